@@ -1,0 +1,1 @@
+"""Events to facts: the FHIR reader and receiver, files, and the PhysioNet converter."""

@@ -1,0 +1,210 @@
+"""One FHIR event, which may be a Bundle, to the resources that it holds."""
+
+import re
+from collections.abc import Iterator, Mapping
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from ingest.fhir.clinical import ClinicalReader
+from ingest.fhir.elements import CLINICAL_TYPES, Bundle, Clinical, Entry, Header, Patient
+from ingest.fhir.stamps import ZONE_REACH, read_stamp
+from wardcast.errors import WardcastError
+from wardcast.model.facts import Refusal, Resource, ResourceVersion, Stage
+from wardcast.model.layout import Layout
+from wardcast.model.times import HOUR, MINUTE, NEVER, format_instant
+
+MAX_DEPTH = 8
+"""Bundles within Bundles."""
+MAX_ENTRIES = 200_000
+_SKEW = 15 * MINUTE
+_ID = re.compile(r"[^\x00-\x1f\x7f/?]{1,256}")
+_REFERENCE = re.compile(r"(?:[^?]*/)?([A-Z][A-Za-z]+)/([^/?]+)(?:/_history/[^/]*)?")
+_UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
+
+_decode = msgspec.json.Decoder(Clinical | Bundle, strict=False).decode
+_decode_entry = msgspec.json.Decoder(Entry).decode
+_decode_header = msgspec.json.Decoder(Header).decode
+_decode_array = msgspec.json.Decoder(tuple[Raw, ...]).decode
+
+
+class Ignored(NamedTuple):
+    """A resource with no facts. Its tombstone takes back any earlier version that had some."""
+
+    reason: str
+    tombstone: Resource | None = None
+
+
+Item = Resource | Ignored | Refusal
+
+
+class _Setting(NamedTuple):
+    now: int
+    aliases: tuple[Mapping[str, str], ...]  # each enclosing Bundle's URNs to "Type/id", innermost first
+    depth: int
+
+
+def standing_part(item: Item) -> Resource | None:
+    return item if isinstance(item, Resource) else item.tombstone if isinstance(item, Ignored) else None
+
+
+def deletion(key: str, updated: int | None = None, number: int | None = None) -> Ignored:
+    if key.partition("/")[0] not in CLINICAL_TYPES:
+        return Ignored("a resource type that is not read")
+    if not _ID.fullmatch(key.partition("/")[2]):
+        raise WardcastError("has an id that is empty, over 256 characters, or holds /, ? or a control character.")
+    return Ignored("deleted", Resource(key, ResourceVersion(updated, None, number, Stage.DELETED)))
+
+
+def _number(version_id: str | None) -> int | None:
+    return int(version_id) if version_id and version_id.isdecimal() and len(version_id) < 19 else None
+
+
+def _key(url: str) -> str | None:
+    match = _REFERENCE.fullmatch(url) if len(url) < 2048 else None
+    return f"{match[1]}/{match[2]}" if match else None
+
+
+class FhirReader:
+    def __init__(self, layout: Layout) -> None:
+        self._clinical = ClinicalReader(layout)
+        self._ahead = 12 * HOUR + ZONE_REACH if self._clinical.takes_dates else _SKEW
+
+    def read(self, event: bytes, where: str, now: int = NEVER, key: str | None = None) -> Iterator[Item]:
+        """Yield one item for each resource in an event. Nothing that an event holds makes this raise.
+
+        A time far ahead of `now` is refused. `key` is the "Type/id" that the event was sent to.
+        """
+        return self._event(event, where, _Setting(now, (), 0), key)
+
+    def _event(
+        self, event: bytes | Raw, where: str, setting: _Setting, key: str | None, own: str = ""
+    ) -> Iterator[Item]:
+        try:
+            resource = _decode(event)
+        except _UNREADABLE as error:
+            yield from self._other(bytes(event), where, setting, error)
+            return
+        kind = type(resource).__name__
+        try:
+            if key and key != f"{kind}/{resource.id or key.partition('/')[2]}":
+                raise WardcastError(f"was sent to {key[:300]}. Send it to its own type and id.")
+            if isinstance(resource, Bundle):
+                yield from self._entries(resource.entry, where, setting)
+            else:
+                yield self._resource(resource, kind, resource.id or (key or own).rpartition("/")[2], setting)
+        except WardcastError as error:
+            name = f"{kind}/{resource.id[:256]}" if resource.id else kind
+            yield Refusal(where, f"{name} {error}", bytes(event))
+
+    def _other(self, event: bytes, where: str, setting: _Setting, error: Exception) -> Iterator[Item]:
+        """Sort out an event that is not a well-formed resource of a type that is read."""
+        try:
+            if setting.depth == 0 and event.lstrip().startswith(b"["):
+                for i, member in enumerate(_decode_array(event)):
+                    yield from self._event(member, f"{where} item {i + 1}", setting._replace(depth=1), None)
+            elif (kind := _decode_header(event).resource_type) in (*CLINICAL_TYPES, "Bundle"):
+                yield Refusal(where, f"This {kind} is not valid FHIR R4: {error}.", event)
+            elif kind.capitalize() in (*CLINICAL_TYPES, "Bundle"):
+                yield Refusal(where, f'The resourceType "{kind}" should be spelt {kind.capitalize()}.', event)
+            else:
+                yield Ignored("a resource type that is not read")
+        except RecursionError:
+            yield Refusal(where, "This JSON nests too deeply to be a FHIR resource.", event)
+        except _UNREADABLE as problem:
+            yield Refusal(where, f"This is not a FHIR resource in UTF-8 JSON: {problem}.", event)
+
+    def _entries(self, raws: tuple[Raw, ...], where: str, setting: _Setting) -> Iterator[Item]:
+        if setting.depth >= MAX_DEPTH:
+            raise WardcastError(f"lies within {MAX_DEPTH} others, which is the limit. Flatten it.")
+        if len(raws) > MAX_ENTRIES:
+            raise WardcastError(f"has over {MAX_ENTRIES:,} entries, which is the limit. Split it.")
+        entries: list[Entry | Exception] = []
+        aliases = {}
+        for raw in raws:
+            try:
+                entries.append(entry := _decode_entry(raw))
+            except _UNREADABLE as error:
+                entries.append(error)
+                continue
+            if entry.full_url and entry.full_url.startswith("urn:"):
+                aliases[entry.full_url] = _own_key(entry)
+        within = _Setting(setting.now, (aliases, *setting.aliases), setting.depth + 1)
+        for i, (raw, found) in enumerate(zip(raws, entries, strict=True)):
+            place = f"{where} entry {i + 1}"
+            try:
+                if isinstance(found, Exception):
+                    raise WardcastError(f"is not valid FHIR R4: {found}.")
+                if found.request and found.request.method.upper() == "DELETE":
+                    yield _deleted(found)
+                elif found.resource:
+                    yield from self._event(found.resource, place, within, None, _own_key(found, decode=False))
+                else:
+                    yield Ignored("an entry with no resource")
+            except WardcastError as error:
+                yield Refusal(place, f"This entry {error}", bytes(raw))
+
+    def _resource(self, resource: Clinical, kind: str, own_id: str, setting: _Setting) -> Resource | Ignored:
+        content, meta = self._clinical.read(resource), resource.meta
+        if own_id and not _ID.fullmatch(own_id):
+            raise WardcastError("has an id over 256 characters, or one that holds /, ? or a control character.")
+        updated = read_stamp(meta.last_updated).earliest if meta and meta.last_updated else None
+        version = ResourceVersion(updated, content.issued, _number(meta and meta.version_id), content.stage)
+        if content.ignored:
+            return Ignored(content.ignored, Resource(f"{kind}/{own_id}", version) if own_id else None)
+        patient = (
+            own_id
+            if isinstance(resource, Patient)
+            else _patient(resource.subject and resource.subject.reference, setting)
+        )
+        if patient is None:
+            return Ignored("not about a patient", Resource(f"{kind}/{own_id}", version) if own_id else None)
+        if not patient:
+            raise WardcastError("has no id, so nothing can refer to it. Give it one.")
+        for fact in content.facts:
+            if fact.known > setting.now + self._ahead:
+                raise WardcastError(
+                    f"is stamped {format_instant(fact.known)}, ahead of the clock's "
+                    f"{format_instant(setting.now)}. Check the sender's clock and time zone."
+                )
+        # With no id, a resource is known by what it says, so a repeat still counts once.
+        own_id = own_id or "?" + blake2b(msgspec.msgpack.encode((patient, content.facts)), digest_size=16).hexdigest()
+        return Resource(f"{kind}/{own_id}", version, patient, content.facts)
+
+
+def _own_key(entry: Entry, *, decode: bool = True) -> str:
+    """Return the "Type/id" by which an entry's resource goes: its own, its URL's, or its URN's last part."""
+    try:
+        header = _decode_header(entry.resource) if decode else Header("")
+    except _UNREADABLE:
+        header = Header("")
+    named = (entry.request and _key(entry.request.url)) or _key(entry.full_url or "") or ""
+    own = header.id or named.partition("/")[2] or (entry.full_url or "").rpartition(":")[2].rpartition("/")[2]
+    return f"{header.resource_type}/{own}"
+
+
+def _deleted(entry: Entry) -> Ignored:
+    if not (key := entry.request and _key(entry.request.url)):
+        raise WardcastError("deletes by a search or with no URL. Send DELETE with Type/id.")
+    response = entry.response
+    updated = read_stamp(response.last_modified).earliest if response and response.last_modified else None
+    return deletion(key, updated, _number((response.etag or "").strip('W/"')) if response else None)
+
+
+def _patient(reference: str | None, setting: _Setting) -> str | None:
+    """Return the id of the patient that a subject names, or None if it names something else."""
+    if not reference:
+        raise WardcastError("has no subject.reference. Send Patient/{id}.")
+    if reference.startswith("urn:"):
+        named = (aliases[reference] for aliases in setting.aliases if reference in aliases)
+        key: str | None = next(named, f"Patient/{reference.rpartition(':')[2]}")
+    else:
+        key = reference if reference.startswith("Patient/") and reference.count("/") == 1 else _key(reference)
+    kind, _, own = (key or "").partition("/")
+    if kind in ("Group", "Device", "Location"):
+        return None
+    if kind != "Patient" or not _ID.fullmatch(own):
+        raise WardcastError(f'has the subject "{reference[:80]}", which names no patient by id. Send Patient/{{id}}.')
+    return own

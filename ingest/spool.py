@@ -1,0 +1,101 @@
+"""Holds a stream's resources on disk, and gives them back in order of time or by patient."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from hashlib import blake2b
+from itertools import groupby, islice
+from operator import itemgetter
+
+import msgspec
+
+from ingest.fhir.reader import Ignored, Item
+from wardcast.model.facts import Fact, Refusal, Resource
+from wardcast.model.times import ALWAYS
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Resource).decode
+
+
+@contextmanager
+def spooled(items: Iterable[Item]) -> Iterator["Spool"]:
+    # SQLite unlinks an unnamed database as it opens it, so even a kill leaves no patient data behind.
+    with closing(sqlite3.connect("")) as database:
+        yield Spool(database, items)
+
+
+class Spool:
+    def __init__(self, database: sqlite3.Connection, items: Iterable[Item]) -> None:
+        self._database = database
+        self.events = self.refused = 0
+        self.ignored: Counter[str] = Counter()
+        self.last_known = ALWAYS
+        self._digest = blake2b(digest_size=16)
+        database.executescript(
+            """
+            PRAGMA journal_mode = OFF;
+            PRAGMA cache_size = -65536;
+            CREATE TABLE resources (key TEXT, patient TEXT, known INTEGER, content BLOB, stands DEFAULT 1);
+            CREATE TABLE refusals (place TEXT, reason TEXT, body BLOB);
+            """
+        )
+        database.executemany("INSERT INTO resources VALUES (?, ?, ?, ?, 1)", self._rows(items))
+        self._settle_versions()
+        self.size: int = database.execute("SELECT count(*) FROM resources").fetchone()[0]
+
+    @property
+    def digest(self) -> str:
+        """Names the content, so that a replay resumes only on the same input read the same way."""
+        return self._digest.hexdigest()
+
+    def _rows(self, items: Iterable[Item]) -> Iterator[tuple[str, str | None, int, bytes]]:
+        for item in items:
+            self.events += 1
+            if isinstance(item, Refusal):
+                self.refused += 1
+                self._database.execute("INSERT INTO refusals VALUES (?, ?, ?)", (item.where, item.reason, item.body))
+                continue
+            if isinstance(item, Ignored):
+                self.ignored[item.reason] += 1
+                if item.tombstone is None:
+                    continue
+                item = item.tombstone
+            self._digest.update(content := _encode(item))
+            self.last_known = max(self.last_known, item.last_known)
+            yield item.key, item.patient, item.first_known, content
+
+    def _settle_versions(self) -> None:
+        """Decide in file order which version of each resource stands, since sorting loses that order."""
+        self._database.executescript(
+            """
+            CREATE TABLE repeated (key TEXT PRIMARY KEY) WITHOUT ROWID;
+            INSERT INTO repeated SELECT key FROM resources GROUP BY key HAVING count(*) > 1;
+            CREATE TABLE rivals AS SELECT key, rowid AS row, known, content FROM resources WHERE key IN repeated;
+            """
+        )
+        rivals = self._database.execute("SELECT * FROM rivals ORDER BY key, row")
+        for _, group in groupby(rivals, itemgetter(0)):
+            versions = [((known, row), _decode(content).version) for _, row, known, content in group]
+            winner = versions[0]
+            for other in versions[1:]:
+                winner = other if other[1].replaces(winner[1]) else winner
+            for place, _version in versions:
+                if place > winner[0]:
+                    self._database.execute("DELETE FROM resources WHERE rowid = ?", place[1:])
+                elif place < winner[0]:
+                    self._database.execute("UPDATE resources SET stands = 0 WHERE rowid = ?", place[1:])
+
+    def refusals(self) -> Iterator[Refusal]:
+        return (Refusal(*row) for row in self._database.execute("SELECT * FROM refusals"))
+
+    def in_order(self, skip: int = 0) -> Iterator[tuple[int, Resource]]:
+        """Yield every version that was ever the standing one, with the time at which it became known."""
+        query = "SELECT known, content FROM resources ORDER BY known, rowid"
+        return ((known, _decode(content)) for known, content in islice(self._database.execute(query), skip, None))
+
+    def by_patient(self) -> Iterator[tuple[str, list[Fact]]]:
+        """Yield each patient's facts that stand at the end."""
+        query = "SELECT patient, content FROM resources WHERE stands AND patient IS NOT NULL ORDER BY patient"
+        for patient, rows in groupby(self._database.execute(query), itemgetter(0)):
+            yield patient, [fact for _, content in rows for fact in _decode(content).facts]

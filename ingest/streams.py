@@ -1,0 +1,115 @@
+"""Files and request bodies to events: one JSON document, or one on each line; gzipped or not."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, cast
+
+from ingest.fhir.reader import FhirReader, Item
+from wardcast.errors import WardcastError
+from wardcast.model.facts import Refusal
+from wardcast.model.times import NEVER
+
+MAX_EVENT_BYTES = 64 * 2**20
+"""The limit on one JSON document or line, after decompression."""
+
+GZIP = b"\x1f\x8b"
+_KEPT_BYTES = 4096
+_SUFFIXES = (".json", ".ndjson", ".jsonl")
+_SNIFFED_LINES = 5
+
+
+def find_files(paths: Sequence[Path]) -> list[Path]:
+    """Return the files named, with a folder standing for the JSON files under it."""
+    files = []
+    for path in paths:
+        if path.is_dir():
+            inside = [p for p in path.rglob("*") if p.name.lower().removesuffix(".gz").endswith(_SUFFIXES)]
+            if not inside:
+                raise WardcastError(f"{path} holds no {', '.join(_SUFFIXES)} files, gzipped or not.")
+            files += sorted(inside)
+        elif path.is_file():
+            files.append(path)
+        else:
+            raise WardcastError(f"There is no file {path}.")
+    return files
+
+
+def read_files(reader: FhirReader, files: Sequence[Path], progress: Callable[[int, int], None]) -> Iterator[Item]:
+    """Yield every item in the files, reporting bytes done and in all."""
+    done, total = 0, sum(path.stat().st_size for path in files)
+    for path in files:
+        with path.open("rb") as file:
+            stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2).startswith(GZIP) else file
+            for count, item in enumerate(read_stream(reader, stream, str(path))):
+                yield item
+                if count % 8192 == 8191:
+                    progress(done + file.tell(), total)
+        progress(done := done + path.stat().st_size, total)
+
+
+def read_stream(reader: FhirReader, stream: IO[bytes], name: str, now: int = NEVER) -> Iterator[Item]:
+    lines = _lines(stream, name)
+    head = list(islice(lines, _SNIFFED_LINES))
+    if not _is_line_by_line([line for _, line in head if isinstance(line, bytes)]):
+        document = _joined(chain(head, lines), name)
+        yield from [document] if isinstance(document, Refusal) else reader.read(document, name, now)
+        return
+    for number, line in chain(head, lines):
+        if isinstance(line, Refusal):
+            yield line
+        else:
+            yield from reader.read(line, f"{name}:{number}", now)
+
+
+def _lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes | Refusal]]:
+    """Yield the numbered lines that are not blank."""
+    number = 0
+    try:
+        while line := stream.readline(MAX_EVENT_BYTES + 1):
+            number += 1
+            if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                yield (
+                    number,
+                    Refusal(name, "This is UTF-16, and FHIR is UTF-8. Save it as UTF-8.", line[:_KEPT_BYTES]),
+                )
+                return
+            if len(line) > MAX_EVENT_BYTES:
+                yield number, _too_large(f"{name}:{number}", line)
+                while line and not line.endswith(b"\n"):
+                    line = stream.readline(2**20)
+            elif (line := line.removeprefix(codecs.BOM_UTF8)) and not line.isspace():
+                yield number, line
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        yield (
+            number + 1,
+            Refusal(f"{name}:{number + 1}", f"The gzip data is cut off or damaged here: {error}.", b""),
+        )
+
+
+def _is_line_by_line(head: Sequence[bytes]) -> bool:
+    """Tell NDJSON from one document spread over lines, even when its first lines are damaged."""
+    if not head or head[0].rstrip() in (b"{", b"["):
+        return not head
+    whole = (line.startswith(b"{") and line.rstrip().endswith(b"}") and b'"resourceType"' in line for line in head)
+    opens_list = head[0].rstrip().endswith((b"[", b"},"))
+    return len(head) == 1 or (any(whole) and not opens_list) or not head[0].lstrip().startswith((b"{", b"["))
+
+
+def _joined(lines: Iterable[tuple[int, bytes | Refusal]], name: str) -> bytes | Refusal:
+    document = bytearray()
+    for _, line in lines:
+        if isinstance(line, Refusal):
+            return line
+        document += line
+        if len(document) > MAX_EVENT_BYTES:
+            return _too_large(name, bytes(document[:_KEPT_BYTES]))
+    return bytes(document)
+
+
+def _too_large(where: str, start: bytes) -> Refusal:
+    reason = f"This event is over the limit of {MAX_EVENT_BYTES // 2**20} MiB. Split it, or send NDJSON."
+    return Refusal(where, reason, start[:_KEPT_BYTES])

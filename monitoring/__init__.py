@@ -1,0 +1,1 @@
+"""How well the served risks matched what happened, and whether learning is held."""

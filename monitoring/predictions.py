@@ -1,0 +1,55 @@
+"""The risks that were recorded as slices closed, beside what happened next."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple, TextIO
+
+from sqlalchemy import Connection
+
+from wardcast.model.model import Model
+from wardcast.model.slices import Record
+from wardcast.model.states import Eligible
+from wardcast.model.times import format_duration, format_instant
+from wardcast.store import models, patients, slices
+from wardcast.store.models import StoredModel
+
+
+class Prediction(NamedTuple):
+    patient: str
+    time: int
+    number: int
+    column: int  # among the model's horizons
+    record: Record
+    label: tuple[int, float] | None  # with its weight; None if not released yet, or not a lesson
+
+
+def predictions(connection: Connection, stored: StoredModel) -> Iterator[Prediction]:
+    """Yield each horizon of each slice that has a recorded risk and, as the facts now stand, was at risk."""
+    spec, now = stored.model.spec, models.clock(connection, stored.id)[0]
+    outcomes = list(spec.outcomes)
+    columns = [(outcomes.index(name), length, spec.outcomes[name].label_lag) for name, length in stored.model.horizons]
+    episodes = {patient: risk.episodes for patient, risk in patients.risks(connection, stored.id)}
+    for patient, one in slices.every(connection, stored.id):
+        if not (one.record and one.findings) or one.eligible == Eligible.NO:
+            continue
+        episode = next(e for e in reversed(episodes[patient]) if e.start <= one.time)
+        teaches = one.eligible == Eligible.YES and one.number >= spec.learning.from_slice
+        for column, (outcome, length, lag) in enumerate(columns):
+            if one.time < episode.onsets[outcome]:
+                released = teaches and one.time + length + lag < now
+                label = episode.label(outcome, one.time, one.time + length) if released else None
+                yield Prediction(patient, one.time, one.number, column, one.record, label)
+
+
+def written(model: Model, rows: Iterable[Prediction], file: TextIO) -> Iterator[Prediction]:
+    """Pass predictions on, writing each as a line of CSV."""
+    writer, stamp = csv.writer(file, lineterminator="\n"), lru_cache(maxsize=4096)(format_instant)
+    writer.writerow(["patient", "time", "slice", "outcome", "horizon", "status", "risk", "model_version"])
+    horizons = [(outcome, format_duration(length)) for outcome, length in model.horizons]
+    for row in rows:
+        # A spreadsheet would run an id that starts like a formula.
+        patient = f"'{row.patient}" if row.patient.lstrip().startswith(("=", "+", "-", "@")) else row.patient
+        status, risk, version = row.record.status, row.record.risks[row.column], row.record.version
+        writer.writerow([patient, stamp(row.time), row.number, *horizons[row.column], status, risk, version])
+        yield row

@@ -1,0 +1,86 @@
+"""The routes that bedside systems poll."""
+
+from typing import Annotated, TypeVar
+
+from litestar import Response, Router, get
+from litestar.exceptions import NotFoundException, ValidationException
+from litestar.params import FromPath, FromQuery, QueryParameter
+from msgspec import Struct
+
+from serving.board import Board, PatientRisk
+from serving.risk_assessment import searchset
+from serving.trajectory import Trajectories, Trajectory
+from wardcast.model.facts import Measurement, measurements
+from wardcast.model.times import format_duration
+from wardcast.service.http import FHIR_JSON, AnyRequest
+from wardcast.store import resources
+
+_Found = TypeVar("_Found")
+
+
+class Worklist(Struct):
+    model: str
+    in_care: int
+    patients: list[PatientRisk]
+
+
+def _known(found: _Found | None) -> _Found:
+    if found is None:
+        raise NotFoundException("No event has named this patient.")
+    return found
+
+
+def routes(board: Board) -> Router:
+    model, trajectories = board.stored.model, Trajectories(board)
+
+    async def only_this_model(request: AnyRequest) -> None:
+        if request.query_params.get("model", model.name) != model.name:
+            raise NotFoundException(f"This service runs only the model {model.name}.")
+
+    @get("/patients/{patient:str}/risk", sync_to_thread=True, summary="A patient's current risk")
+    def risk(patient: FromPath[str]) -> PatientRisk:
+        return board.answer(patient, _known(board.find(patient)))
+
+    @get("/patients/{patient:str}/facts", sync_to_thread=True, summary="The latest value of each measurement")
+    def facts(patient: FromPath[str]) -> dict[str, Measurement]:
+        _known(board.find(patient))
+        with board.store.read() as connection:
+            return dict(measurements(model.spec, resources.facts_of(connection, board.stored.id, patient)))
+
+    @get(
+        "/patients/{patient:str}/trajectory",
+        sync_to_thread=True,
+        summary="The course so far, with its forecast",
+    )
+    def trajectory(patient: FromPath[str]) -> Trajectory:
+        return _known(trajectories.of(patient))
+
+    @get("/worklist", sync_to_thread=True, summary="The patients in care, by risk")
+    def worklist(
+        outcome: FromQuery[str | None] = None,
+        horizon: FromQuery[str | None] = None,
+        limit: Annotated[int | None, QueryParameter(ge=1)] = None,
+    ) -> Worklist:
+        """Ranks by the first risk that matches `outcome` and `horizon`. Patients with no risk to show come last."""
+        choices = [(name, format_duration(length)) for name, length in model.horizons]
+        columns = [
+            i for i, (name, length) in enumerate(choices) if outcome in (None, name) and horizon in (None, length)
+        ]
+        if not columns:
+            raise ValidationException(f"Rank by one of: {', '.join(map(' '.join, choices))}.")
+        ranked = board.worklist(columns[0])
+        return Worklist(model.name, len(ranked), ranked[:limit])
+
+    @get(
+        "/fhir/RiskAssessment",
+        sync_to_thread=True,
+        media_type=FHIR_JSON,
+        summary="The risk as a FHIR searchset",
+    )
+    def assessment(patient: FromQuery[str]) -> Response[bytes]:
+        own = patient.rpartition("/")[2]
+        found = board.find(own)
+        return Response(searchset(found and board.answer(own, found)), media_type=FHIR_JSON)
+
+    handlers = [risk, facts, trajectory, worklist, assessment]
+    return Router("/", route_handlers=handlers, tags=["Risks"], before_request=only_this_model)

@@ -1,0 +1,51 @@
+"""A risk as a FHIR R4 RiskAssessment."""
+
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from fhir.resources.R4B.bundle import Bundle
+
+from serving.board import PatientRisk
+from wardcast.model.status import Status
+from wardcast.model.times import format_instant, parse_duration, to_instant
+
+
+def searchset(answer: PatientRisk | None) -> bytes:
+    bundle: dict[str, Any] = {"resourceType": "Bundle", "type": "searchset", "total": int(answer is not None)}
+    if answer:
+        own = str(UUID(bytes=blake2b(msgspec.json.encode(answer), digest_size=16).digest(), version=4))
+        bundle["entry"] = [
+            {"fullUrl": f"urn:uuid:{own}", "resource": _assessment(own, answer), "search": {"mode": "match"}}
+        ]
+    content: str = Bundle.model_validate(bundle).model_dump_json()
+    return content.encode()
+
+
+def _assessment(own: str, answer: PatientRisk) -> dict[str, Any]:
+    assessment: dict[str, Any] = {
+        "resourceType": "RiskAssessment",
+        "id": own,
+        "status": "final" if answer.status == Status.OK else "cancelled",
+        "subject": {"reference": f"Patient/{answer.patient}"},
+        "method": {"text": f"Wardcast {answer.model}, model version {answer.model_version}"},
+        "occurrenceDateTime": answer.as_of,
+    }
+    if answer.status != Status.OK or answer.as_of is None:
+        return assessment | {"note": [{"text": f"{answer.status}: {answer.reason}"}]}
+    start = to_instant(datetime.fromisoformat(answer.as_of))
+    predictions = [
+        {
+            "outcome": {"text": risk.outcome},
+            "probabilityDecimal": round(100 * risk.probability, 10),  # FHIR defines it as a percentage
+            "whenPeriod": {
+                "start": answer.as_of,
+                "end": format_instant(start + parse_duration(risk.horizon)),
+            },
+        }
+        for risk in answer.risks
+        if risk.probability is not None
+    ]
+    return assessment | {"prediction": predictions}

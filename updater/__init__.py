@@ -1,0 +1,1 @@
+"""Facts to risks and lessons, and lessons to model versions."""

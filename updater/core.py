@@ -1,0 +1,106 @@
+"""`apply`: the one way in which facts and the clock change a store."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from sqlalchemy import Connection
+
+from updater.guard import trusted_intervals
+from updater.settling import Settler
+from updater.standing import supersede
+from wardcast.model.facts import Refusal, Resource
+from wardcast.model.revision import revise
+from wardcast.model.risk import Risk
+from wardcast.model.slices import Scope
+from wardcast.model.times import ALWAYS, MINUTE, NEVER
+from wardcast.model.version import ModelVersion
+from wardcast.store import dead_letters, lessons, models, patients
+from wardcast.store.bulk import batched
+from wardcast.store.cache import RiskCache
+from wardcast.store.database import Store
+from wardcast.store.models import StoredModel
+
+_DOWNTIME = 5 * MINUTE
+"""Under the wall clock, a slice that closes this long after its end was never served."""
+
+
+@dataclass(frozen=True)
+class Mode:
+    wall: bool = False  # `now` is the time of receipt, not the events' own
+    frozen: bool = False
+    first: int = NEVER
+
+
+class Updater:
+    """Runs one model in a store. It resumes wherever the last committed batch left off."""
+
+    def __init__(self, store: Store, stored: StoredModel, mode: Mode, cache: RiskCache | None = None) -> None:
+        self.store, self.stored, self.mode, self._cache = store, stored, mode, cache
+        self._settler = Settler(stored)
+        with store.write() as connection:
+            self.version = models.version(connection, stored)
+            self.clock, self._commits = models.clock(connection, stored.id)
+            patients.wake_active(connection, stored.id)  # the model file's settings may have changed
+
+    def apply(
+        self,
+        arrivals: Sequence[Resource],
+        now: int,
+        refusals: Iterable[Refusal] = (),
+        position: tuple[str, int] | None = None,
+    ) -> list[bool]:
+        """Apply a batch and move the clock to `now`, all or nothing. Return whether each arrival stands.
+
+        1. Store the resources that win, and the refusals.
+        2. Settle each patient who was touched or is due: slices, lessons, current risk.
+        3. If the schedule says so, claim the lessons and publish the next version.
+        4. Store the clock and the source's position, and commit.
+        5. Write the cache.
+
+        A new version makes every active patient due, so the next batch, even an empty one, rescores them.
+        """
+        own, now, commit = self.stored.id, max(now, self.clock), self._commits + 1
+        served_from = max(self.clock, now - _DOWNTIME) if self.mode.wall else self.clock
+        scope = Scope(self.mode.first, served_from, self.stored.teaches_from)
+        written: list[tuple[str, Risk, int]] = []
+        try:
+            with self.store.write() as connection:
+                changes, won = supersede(connection, own, arrivals, now if self.mode.wall else None)
+                dead_letters.add(connection, own, refusals)
+                for some in batched(sorted({*changes, *patients.due(connection, own, now)})):
+                    settled = self._settler.settle(connection, self.version, some, changes, self.clock, now, scope)
+                    patients.save(connection, own, commit, settled)
+                    written += settled if self._cache else []
+                version = self._revised(connection, now) if self._revision_is_due(now) else self.version
+                models.advance(connection, own, now, commit)
+                if position:
+                    models.save_position(connection, own, *position)
+        except BaseException:
+            self._settler = Settler(self.stored)  # its charts hold facts that the store now lacks
+            raise
+        self.version, self.clock, self._commits = version, now, commit
+        if self._cache:
+            for patient, risk, _ in written:
+                self._cache.put(own, patient, commit, risk)
+        return won
+
+    def _revision_is_due(self, now: int) -> bool:
+        every = self.stored.model.spec.learning.revise_every
+        return not self.mode.frozen and self.clock != ALWAYS and now // every > self.clock // every
+
+    def _revised(self, connection: Connection, now: int) -> ModelVersion:
+        stored, current = self.stored, self.version
+        revision = models.next_revision(connection, stored.id)
+        claimed = lessons.claim(connection, stored.id, trusted_intervals(connection, stored, now), revision)
+        if not claimed:
+            return current
+
+        @lru_cache(maxsize=8)
+        def earlier(number: int) -> ModelVersion:
+            return current if number == current.number else models.version(connection, stored, number)
+
+        version = revise(current, lessons.claimed(connection, stored.id, revision, claimed), now, earlier)
+        models.publish(connection, stored.id, version, revision, len(claimed))
+        patients.wake_active(connection, stored.id)
+        return version

@@ -1,0 +1,53 @@
+"""Keeps a broken outcome feed from teaching the model that nobody falls ill."""
+
+import logging
+
+from sqlalchemy import Connection
+
+from wardcast.model.times import format_duration
+from wardcast.store import holds, lessons
+from wardcast.store.models import StoredModel
+
+_RECENT_ONSETS = 20
+_FEWEST_LATE = 3
+
+log = logging.getLogger("wardcast")
+
+
+def trusted_intervals(connection: Connection, stored: StoredModel, now: int) -> list[int]:
+    """Return the intervals whose pending lessons may be learned now, and hold those that need a person."""
+    model, limits = stored.model, stored.model.spec.learning.hold
+    held = {hold.outcome for hold in holds.standing(connection, stored.id)}
+    if held >= model.spec.outcomes.keys():
+        return []
+    pending, trusted = lessons.pending(connection, stored.id), []
+    for number, (name, outcome) in enumerate(model.spec.outcomes.items()):
+        if name in held:
+            continue
+        own = [i for i, interval in enumerate(model.intervals) if interval.outcome == number]
+        sums = pending.get(own[0], lessons.Pending(0, 0.0, 0.0))
+        # One onset is a positive in every slice whose first interval covers it.
+        repeats = max(1.0, model.intervals[own[0]].until / model.layout.step)
+        observed, expected = sums.positives / repeats, sums.expected / repeats
+        judged = holds.last_decided_lesson(connection, stored.id, name)
+        recent = lessons.recent_onsets(connection, stored.id, own[0], judged, _RECENT_ONSETS)
+        heard = any(lessons.recent_onsets(connection, stored.id, i, 0, 1) for i in own)
+        quiet = not heard or max(observed, 0.0) < limits.observed_share * expected - 1e-9
+
+        reason = None
+        if sum(recent) >= max(_FEWEST_LATE, limits.late_share * len(recent)):
+            reason = (
+                f"The outcome feed is late: {sum(recent)} of the last {len(recent)} onsets of {name} came after "
+                f"the label lag of {format_duration(outcome.label_lag)}. Raise label_lag, or speed up the feed."
+            )
+        elif quiet and expected >= limits.expected_onsets:
+            reason = (
+                f"The outcome feed is silent: {observed:.0f} onsets of {name} are recorded where {expected:.0f} "
+                f"were expected. Check that {outcome.variable} is being sent, with its time of onset."
+            )
+        if reason:
+            holds.add(connection, stored.id, holds.Hold(name, reason, now))
+            log.warning("%s Its lessons are held: see `wardcast lessons --help`.", reason)
+        elif not quiet:
+            trusted += own
+    return trusted

@@ -1,0 +1,116 @@
+"""Brings patients' slices, lessons and risks up to date with their facts and the clock."""
+
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from updater.standing import Change
+from wardcast.model.chart import Chart, as_array
+from wardcast.model.episodes import KNOWN, VARIABLE, Episode, find_episodes, first_difference, last_heard
+from wardcast.model.lessons import Lesson, next_release, replacements, standing_lessons
+from wardcast.model.risk import Risk, current_risk
+from wardcast.model.slices import Scope, Slice, changed_slices, closed_numbers
+from wardcast.model.times import ALWAYS, NEVER
+from wardcast.model.version import ModelVersion
+from wardcast.store import lessons, resources, slices
+from wardcast.store.models import StoredModel
+
+_IDLE_CHARTS = 10_000
+"""Charts kept in memory for patients whom the clock no longer affects."""
+
+
+class _Reading(NamedTuple):
+    chart: Chart
+    episodes: tuple[Episode, ...]
+
+
+class Settler:
+    """Keeps a short chart for each patient. All else is read from the store, so forgetting is always safe."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        self._id, self._model, self._layout = stored.id, stored.model, stored.model.layout
+        self._reach = max(interval.delay for interval in stored.model.intervals) + self._layout.step
+        self._active: dict[str, _Reading] = {}
+        self._idle: OrderedDict[str, _Reading] = OrderedDict()
+
+    def settle(
+        self,
+        connection: Connection,
+        version: ModelVersion,
+        patients: Sequence[str],
+        changes: Mapping[str, Change],
+        was: int,
+        now: int,
+        scope: Scope,
+    ) -> list[tuple[str, Risk, int]]:
+        """Move patients from the clock's last reading to `now`. Return each one's risk and next wake."""
+        read = {patient: self._read(connection, patient, changes.get(patient), was, now) for patient in patients}
+        in_order = [patient for patient, (_, since) in read.items() if since is None]
+        recent = slices.since(connection, self._id, in_order, was - self._reach)
+        new_slices: list[tuple[str, Slice]] = []
+        new_lessons: list[tuple[str, Lesson]] = []
+        risks = []
+        for patient, ((chart, episodes), since) in read.items():
+            start = was if since is None else since
+            own = (
+                recent[patient]
+                if since is None
+                else slices.since(connection, self._id, [patient], since - self._reach)[patient]
+            )
+            changed = changed_slices(version, chart.facts, episodes, own, start, now, scope)
+            own.update((new.time, new) for new in changed)
+            new_slices += [(patient, new) for new in changed]
+            if since is None:
+                taught = list(standing_lessons(self._model, episodes, own, now, scope, released_from=was))
+            else:
+                wanted = standing_lessons(self._model, episodes, own, now, scope, since=since - self._reach)
+                taught = replacements(wanted, lessons.latest(connection, self._id, patient, since - self._reach), own)
+            new_lessons += [(patient, lesson) for lesson in taught]
+            wake = self._wake(chart, episodes, now, scope)
+            risks.append((patient, current_risk(version, chart.facts, episodes, own, now), wake))
+            self._keep(patient, _Reading(chart.trimmed(self._layout, episodes, now), episodes), wake)
+        slices.save(connection, self._id, new_slices)
+        lessons.add(connection, self._id, new_lessons)
+        return risks
+
+    def _read(
+        self, connection: Connection, patient: str, change: Change | None, was: int, now: int
+    ) -> tuple[_Reading, int | None]:
+        """Return a patient's chart and episodes, and how far back a change reaches into closed slices, if it does."""
+        layout = self._layout
+        if kept := self._active.pop(patient, None) or self._idle.pop(patient, None):
+            chart, since = kept.chart.changed(layout, change.added, change.removed) if change else (kept.chart, NEVER)
+            if chart:
+                episodes = find_episodes(layout, chart.facts, now)
+                reshaped = first_difference(kept.episodes, episodes)
+                if reshaped >= was and not any(closed_numbers(layout, e, since, was) for e in episodes):
+                    return _Reading(chart, episodes), None
+                if min(since, reshaped) > chart.floor or chart.floor == ALWAYS:
+                    return _Reading(chart, episodes), min(since, reshaped)
+        chart = Chart(as_array(layout, resources.facts_of(connection, self._id, patient)))
+        return _Reading(chart, find_episodes(layout, chart.facts, now)), ALWAYS
+
+    def _wake(self, chart: Chart, episodes: Sequence[Episode], now: int, scope: Scope) -> int:
+        """Return the time after which the clock alone changes something for this patient."""
+        layout, facts = self._layout, chart.facts
+        ahead = facts[layout.is_mark[facts[:, VARIABLE].astype(int)] & (facts[:, KNOWN] > now), KNOWN]
+        times = [
+            next_release(self._model, episodes, now, scope),
+            int(ahead.min()) - 1 if len(ahead) else NEVER,
+        ]
+        if episodes and (episode := episodes[-1]).end == NEVER:
+            times.append(episode.start + layout.longest - 1)
+            if silence := layout.spec.episode.silence:
+                times.append(last_heard(layout, facts) + silence)
+            if numbers := closed_numbers(layout, episode, now, NEVER):
+                # A slice is complete at its end, and closes just after, once nothing more can bear that time.
+                end = episode.start + numbers[0] * layout.step
+                times.append(end - 1 if now < end else end)
+        return min(times)
+
+    def _keep(self, patient: str, reading: _Reading, wake: int) -> None:
+        (self._idle if wake == NEVER else self._active)[patient] = reading
+        if len(self._idle) > _IDLE_CHARTS:
+            self._idle.popitem(last=False)

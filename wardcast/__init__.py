@@ -1,0 +1,1 @@
+"""The library that the Wardcast services stand on."""

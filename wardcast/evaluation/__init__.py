@@ -1,0 +1,1 @@
+"""Discrimination, calibration and the drift detector."""

@@ -1,0 +1,63 @@
+"""How well risks match what happened."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wardcast.arrays import Floats
+from wardcast.evaluation.logistic import damped, gradient_and_hessian, logit
+
+
+@dataclass(frozen=True)
+class Performance:
+    """A figure is None where the data cannot support it, as AUROC with no onsets."""
+
+    slices: int
+    positives: int
+    auroc: float | None
+    slope: float | None
+    observed_expected: float | None
+    brier: float | None
+
+
+def performance(risks: ArrayLike, labels: ArrayLike, shares: ArrayLike = 1.0) -> Performance:
+    """Measure discrimination and calibration. A censored negative counts by the share that was observed.
+
+    >>> performance([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]).auroc
+    0.75
+    """
+    p, y = np.asarray(risks, np.float64), np.asarray(labels, np.float64)
+    w = np.full(len(y), shares, np.float64)
+    positives = int(y.sum())
+    both = 0 < positives < len(y)
+    return Performance(
+        slices=len(y),
+        positives=positives,
+        auroc=_auroc(p, y, w) if both else None,
+        slope=_slope(p, y, w) if both else None,
+        observed_expected=float(w @ y / (w @ p)) if p.any() else None,
+        brier=float(np.average((p - y) ** 2, weights=w)) if len(y) else None,
+    )
+
+
+def _auroc(p: Floats, y: Floats, w: Floats) -> float:
+    rank = np.unique(p, return_inverse=True)[1]
+    positives, negatives = np.bincount(rank, w * y), np.bincount(rank, w * (1 - y))
+    return float(positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum()))
+
+
+def _slope(p: Floats, y: Floats, w: Floats) -> float | None:
+    """Regress the labels on the risks' log odds (Cox 1958). There is no slope if the classes do not overlap."""
+    x = logit(p)
+    if x[y == 0].max() <= x[y == 1].min() or x[y == 1].max() <= x[y == 0].min():
+        return None
+    terms = np.column_stack([x - x.mean(), np.ones(len(x))])
+    weights = np.array([0.0, logit(y.mean(keepdims=True))[0]])
+    for _ in range(200):
+        gradient, hessian = gradient_and_hessian(terms, y, w, weights)
+        step = np.linalg.lstsq(hessian, gradient)[0]
+        weights += damped(step, terms)
+        if np.abs(step).max() < 1e-8:
+            return float(weights[0])
+    return None

@@ -1,0 +1,74 @@
+"""A patient's standing facts, less those that can no longer matter."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardcast.arrays import Floats
+from wardcast.model.episodes import EFFECTIVE, KNOWN, VARIABLE, Episode, last_heard
+from wardcast.model.facts import Fact
+from wardcast.model.layout import Layout
+from wardcast.model.times import ALWAYS, NEVER
+
+SLACK = 6
+"""Slices behind a patient's latest fact within which a late one is applied without reading the store."""
+
+
+def as_array(layout: Layout, facts: Iterable[Fact]) -> Floats:
+    numbers = layout.numbers
+    return np.array([(numbers[f[0]], f[1], f[2], f[3]) for f in facts], np.float64).reshape(-1, 4)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Chart:
+    """Enough facts to work out every slice that ends after `floor`. Its size does not grow with the stay."""
+
+    facts: Floats
+    floor: int = ALWAYS
+
+    def changed(self, layout: Layout, added: Sequence[Fact], removed: Sequence[Fact]) -> tuple["Chart | None", int]:
+        """Return the chart after a change, and when the earliest changed fact became known.
+
+        The chart is None if the change reaches below the floor, and so needs the forgotten facts.
+        """
+        if removed:
+            net = Counter(added)
+            net.subtract(removed)
+            added, removed = list((+net).elements()), list((-net).elements())
+        facts, gone = as_array(layout, added), as_array(layout, removed)
+        since = int(min(facts[:, KNOWN].min(initial=NEVER), gone[:, KNOWN].min(initial=NEVER)))
+        if self.floor != ALWAYS and since <= self.floor:
+            return None, since
+        facts = np.concatenate([self.facts, facts])
+        for fact in gone:
+            facts = np.delete(facts, np.flatnonzero((facts == fact).all(axis=1))[0], axis=0)
+        return Chart(facts, self.floor), since
+
+    def trimmed(self, layout: Layout, episodes: Sequence[Episode], now: int) -> "Chart":
+        """Raise the floor, and forget the facts that no later slice can use."""
+        facts, step = self.facts, layout.step
+        origin = episodes[-1].start if episodes else 0
+        floor = min(now, last_heard(layout, facts)) - SLACK * step
+        if floor < self.floor + step or (episodes and floor < origin):
+            return self
+        variable, known = facts[:, VARIABLE].astype(int), facts[:, KNOWN]
+        is_mark = layout.is_mark[variable]
+        keep = is_mark | (known > floor) | (facts[:, EFFECTIVE] > floor - layout.window - step)
+
+        # A last value and its change can be any age: keep each variable's two latest slices.
+        slices = np.where(known <= floor, np.ceil((facts[:, EFFECTIVE] - origin) / step), -np.inf)
+        for _ in range(2):
+            latest = np.full(len(layout.is_mark), -np.inf)
+            np.maximum.at(latest, variable, slices)
+            on_top = slices == latest[variable]
+            keep |= on_top
+            slices[on_top] = -np.inf
+
+        # Silence is judged by the last fact before each start, end or limit of a stay.
+        times = facts[is_mark, EFFECTIVE]
+        for bound in {floor, *times, *(times - 1), *(times + layout.longest)}:
+            if ALWAYS < bound <= floor:
+                keep |= known == last_heard(layout, facts, int(bound))
+        return Chart(facts[keep], floor)

@@ -1,0 +1,109 @@
+"""Statistics of each variable's history, as it could be known at the end of each slice."""
+
+import numpy as np
+
+from wardcast.arrays import Floats, Ints, Mask, compiled
+from wardcast.model.episodes import EFFECTIVE, KNOWN, VALUE, VARIABLE
+from wardcast.model.layout import Layout
+
+STATISTICS = ("last", "new", "since", "change", "latest", "count", "mean", "max", "min", "trend")
+_LAST, _NEW, _SINCE, _CHANGE, _LATEST, _COUNT, _MEAN, _MAX, _MIN, _TREND = range(len(STATISTICS))
+
+
+def summarise(layout: Layout, facts: Floats, wanted: Ints, start: int, numbers: range, *, unfinished: bool) -> Floats:
+    """Return a row for each slice number, and a column for each `wanted` (variable, statistic, window).
+
+    A value belongs to the slice in which it was effective, and is seen from the slice in which it
+    became known. Each slice reduces a variable to one value, so sending it more often changes nothing.
+
+    In an `unfinished` slice, a variable with no news keeps its history as of the slice before: that
+    it was not measured is evidence only once the slice has closed.
+    """
+    variable = facts[:, VARIABLE].astype(np.int64)
+    counted = layout.lasts[variable] | (facts[:, EFFECTIVE] >= start - layout.spec.episode.lookback)
+    facts, variable = facts[counted], variable[counted]
+    slices = np.ceil((facts[:, EFFECTIVE:] - start) / layout.step).astype(np.int64)
+    rank = np.where(layout.by_median[variable], 0.0, facts[:, EFFECTIVE])
+    order = np.lexsort((facts[:, VALUE], rank, slices[:, 0], variable))
+    out = np.full((len(numbers), len(wanted)), np.nan)
+    _summarise(
+        facts[order], slices[order, 0], np.maximum(slices[order, KNOWN - EFFECTIVE], 0),
+        np.searchsorted(variable[order], np.arange(len(layout.lasts) + 1)),
+        layout.by_median, wanted, numbers.start, unfinished, out, np.empty((2, len(facts) + 1)),
+    )  # fmt: skip
+    return out
+
+
+@compiled
+def _summarise(
+    facts: Floats, effective: Ints, known: Ints, bounds: Ints, by_median: Mask,
+    wanted: Ints, first: int, unfinished: bool, out: Floats, scratch: Floats,
+) -> None:  # fmt: skip
+    """`facts` come sorted by variable, slice and value or time; `wanted` by variable."""
+    values, ages = scratch[0], scratch[1]
+    low_column = 0
+    while low_column < len(wanted):
+        variable, high_column, window = wanted[low_column, 0], low_column, 0
+        while high_column < len(wanted) and wanted[high_column, 0] == variable:
+            window = max(window, wanted[high_column, 2])
+            high_column += 1
+        low = top = bounds[variable]
+        for row in range(len(out)):
+            number = first + row
+            while top < bounds[variable + 1] and effective[top] <= number:
+                top += 1
+
+            # Walk back a slice at a time, through the window and until two slices have given a value.
+            found, latest, is_new, end = 0, np.nan, False, top
+            while end > low and (found < 2 or number - effective[end - 1] <= window):
+                begin, seen = end, 0
+                while begin > low and effective[begin - 1] == effective[end - 1]:
+                    begin -= 1
+                    if known[begin] <= number:
+                        seen += 1
+                        if not found:
+                            is_new = is_new or known[begin] == number
+                            if seen == 1 or facts[begin, EFFECTIVE] > latest:
+                                latest = facts[begin, EFFECTIVE]
+                if seen:
+                    lower, upper = ((seen - 1) // 2, seen // 2) if by_median[variable] else (seen - 1, seen - 1)
+                    total, place = 0.0, 0
+                    for i in range(begin, end):
+                        if known[i] <= number:
+                            total += facts[i, VALUE] * (int(place == lower) + int(place == upper))
+                            place += 1
+                    values[found], ages[found] = total / 2, number - effective[begin]
+                    found += 1
+                end = begin
+            if unfinished and found and ages[0] > 0:
+                for i in range(found):
+                    ages[i] -= 1
+
+            for column in range(low_column, high_column):
+                statistic, n, total, highest, lowest = wanted[column, 1], 0, 0.0, -np.inf, np.inf
+                while n < found and ages[n] < wanted[column, 2]:
+                    total, highest, lowest = (
+                        total + values[n],
+                        max(highest, values[n]),
+                        min(lowest, values[n]),
+                    )
+                    n += 1
+                if statistic == _COUNT:
+                    out[row, column] = n
+                elif found and (statistic == _LAST or (statistic == _NEW and is_new)):
+                    out[row, column] = values[0]
+                elif found and statistic == _SINCE:
+                    out[row, column] = ages[0]
+                elif found > 1 and statistic == _CHANGE:
+                    out[row, column] = values[0] - values[1]
+                elif statistic == _LATEST:
+                    out[row, column] = latest
+                elif n and statistic == _MEAN:
+                    out[row, column] = total / n
+                elif n and statistic == _MAX:
+                    out[row, column] = highest
+                elif n and statistic == _MIN:
+                    out[row, column] = lowest
+                elif n and statistic == _TREND:
+                    out[row, column] = values[0] - total / n
+        low_column = high_column

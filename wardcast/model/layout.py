@@ -1,0 +1,31 @@
+"""The numbers that a model file's names stand for in arrays."""
+
+import numpy as np
+
+from wardcast.model.facts import end_of
+from wardcast.model.mistakes import MAX_SLICES
+from wardcast.model.spec import ModelSpec
+
+
+class Layout:
+    """Variable numbers, and the time grid of an episode."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+        variables, episode = spec.variables, spec.episode
+        self.numbers = {name: i for i, name in enumerate([*variables, *map(end_of, variables)])}
+        shaping = {episode.starts, episode.ends, *(outcome.variable for outcome in spec.outcomes.values())}
+        ends = [True] * len(variables)
+
+        self.is_mark = np.array([v.resource != "Observation" or n in shaping for n, v in variables.items()] + ends)
+        """Facts that are few and shape episodes, so a chart never forgets them."""
+        self.lasts = np.array([v.resource in ("Patient", "Condition") for v in variables.values()] + ends)
+        """Facts that count however long before the episode they came."""
+        self.by_median = np.array([v.is_number and v.per_slice == "median" for v in variables.values()] + ends)
+
+        longest_horizon = max(outcome.horizons[-1] for outcome in spec.outcomes.values())
+        # A static model is one step as long as its last horizon, so only slice 0 ever closes at risk.
+        self.step = spec.step or longest_horizon
+        self.longest = (episode.longest or MAX_SLICES * self.step) if spec.step else self.step
+        self.window = max(node.over or 0 for node in spec.nodes.values())
+        self.finest = spec.step or min(outcome.horizons[0] for outcome in spec.outcomes.values())

@@ -1,0 +1,88 @@
+"""Slices to lessons, once their labels are known."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from wardcast.model.episodes import Episode
+from wardcast.model.model import Interval, Model
+from wardcast.model.slices import Scope, Slice, closed_numbers
+from wardcast.model.states import Eligible
+from wardcast.model.times import ALWAYS, NEVER
+
+
+class Lesson(NamedTuple):
+    time: int  # the end of its slice
+    interval: int
+    findings: bytes
+    label: int
+    weight: float  # a fraction if censored; negative to take a lesson back
+    hazard: float  # what the model expected
+    served: bool  # the first lesson of a slice with a recorded risk
+    late: bool = False  # an onset that came after its slice had been released as a negative
+    discarded: bool = False
+
+
+Key = tuple[int, int]
+
+
+def teaching_numbers(model: Model, episode: Episode, interval: Interval, since: int, now: int, scope: Scope) -> range:
+    """Return the numbers of the slices that end from `since` on, and whose lessons are released before `now`."""
+    numbers = closed_numbers(
+        model.layout, episode, max(since, scope.teaches_from - interval.delay), now - interval.delay
+    )
+    lowest = max(numbers.start, model.spec.learning.from_slice)
+    return range(lowest, min(numbers.stop, scope.first // model.layout.step + 1))
+
+
+def standing_lessons(
+    model: Model,
+    episodes: Sequence[Episode],
+    slices: Mapping[int, Slice],
+    now: int,
+    scope: Scope,
+    *,
+    since: int = ALWAYS,
+    released_from: int = ALWAYS,
+) -> Iterator[Lesson]:
+    """Yield the lessons that the facts now imply, for slices from `since` on.
+
+    Both classes are released at the interval's end plus the label lag. Releasing onsets when they
+    are recorded would make every recent stretch look like an outbreak.
+    """
+    for episode in episodes:
+        for i, interval in enumerate(model.intervals):
+            earliest = max(since, released_from - interval.delay)
+            for number in teaching_numbers(model, episode, interval, earliest, now, scope):
+                own = slices[time := episode.start + number * model.layout.step]
+                known = episode.label(interval.outcome, time + interval.after, time + interval.until)
+                if known and own.findings and own.eligible == Eligible.YES:
+                    yield Lesson(time, i, own.findings, *known, own.hazards[i], own.record is not None)
+
+
+def replacements(wanted: Iterator[Lesson], latest: Mapping[Key, Lesson], slices: Mapping[int, Slice]) -> list[Lesson]:
+    """Return the lessons that turn the `latest` stored lesson of each slice and interval into the `wanted` one."""
+    new = {(lesson.time, lesson.interval): lesson for lesson in wanted}
+    changes = []
+    for key, old in latest.items():
+        lesson, stands = new.pop(key, None), old.weight > 0
+        if stands and lesson and lesson[:5] == old[:5]:
+            continue
+        if stands:
+            changes.append(old._replace(weight=-old.weight, served=False, late=False))
+        if lesson:
+            late = lesson.label > old.label and slices[lesson.time].record is not None
+            changes.append(lesson._replace(served=False, late=late, discarded=old.discarded))
+    return changes + list(new.values())
+
+
+def next_release(model: Model, episodes: Sequence[Episode], now: int, scope: Scope) -> int:
+    """Return when a patient's next lesson is released, or NEVER."""
+    return min(
+        (
+            episode.start + numbers[0] * model.layout.step + interval.delay
+            for episode in episodes
+            for interval in model.intervals
+            if (numbers := teaching_numbers(model, episode, interval, now - interval.delay, NEVER, scope))
+        ),
+        default=NEVER,
+    )

@@ -1,0 +1,172 @@
+"""Mistakes in a model file that its shape alone does not show."""
+
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+
+from wardcast.arrays import MAX_STATES
+from wardcast.errors import WardcastError, suggest
+from wardcast.model.spec import WINDOWED, ModelSpec, NodeSpec, Variable
+from wardcast.model.times import format_duration
+
+MAX_SLICES = 10_000
+"""The most slices in an episode, a window or a horizon."""
+
+Place = tuple[str | int, ...]
+
+
+class MistakeError(WardcastError):
+    """A mistake, with the keys that lead to it in the file."""
+
+    def __init__(self, place: Place, message: str) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+Mistakes = Iterator[MistakeError]
+
+
+def find_mistakes(spec: ModelSpec) -> Mistakes:
+    bound: dict[object, str] = {}
+    for name, variable in spec.variables.items():
+        yield from _variable(("variables", name), variable)
+        for i, code in enumerate(variable.codes):
+            if (other := bound.setdefault((variable.resource, variable.element, code), name)) != name:
+                message = f"{other} has this code too. Bind a code to one variable."
+                yield MistakeError(("variables", name, "codes", i), message)
+    for name, node in spec.nodes.items():
+        yield from _node(spec, ("nodes", name), node)
+    yield from _episode(spec)
+    yield from _outcomes(spec)
+    yield from _names(spec)
+
+
+def _among(place: Place, word: str, what: str, choices: Collection[str]) -> Mistakes:
+    if word not in choices:
+        yield MistakeError(place, f'There is no {what} "{word}". {suggest(word, choices)}')
+
+
+def _whole_steps(spec: ModelSpec, place: Place, length: int | None) -> Mistakes:
+    if spec.step and length and (length % spec.step or length > MAX_SLICES * spec.step):
+        step = format_duration(spec.step)
+        yield MistakeError(place, f"Use a whole number of steps of {step}, and at most {MAX_SLICES:,}.")
+
+
+def _variable(place: Place, variable: Variable) -> Mistakes:
+    given, element = variable.model_fields_set - {"resource"}, variable.element
+    if variable.is_number:
+        needed, optional = {"codes", "unit", "range"}, {"units", "per_slice"}
+    elif variable.resource == "Observation":
+        needed, optional = {"codes", "categories"}, set()
+    elif variable.resource == "Condition":
+        needed, optional = {"codes"}, set()
+    elif variable.resource == "Encounter":
+        needed, optional = {"element", "codes" if variable.is_stay else "categories"}, set()
+    else:
+        needed, optional = {"element", "categories"} if element == "gender" else {"element"}, set()
+    for key in sorted(needed):
+        if getattr(variable, key) in (None, [], {}):
+            yield MistakeError(place, f'This {variable.resource} variable needs "{key}". Add it.')
+    for key in sorted(given - needed - optional):
+        yield MistakeError((*place, key), f"This does not apply to this {variable.resource} variable. Remove it.")
+    if element and "element" in needed:
+        choices = ("gender", "birthDate") if variable.resource == "Patient" else ("class", "type", "serviceType")
+        yield from _among((*place, "element"), element, f"{variable.resource} element", choices)
+    if variable.range and variable.range[0] >= variable.range[1]:
+        yield MistakeError((*place, "range"), "Give the lowest plausible value first, then a higher one.")
+    if len(variable.categories) >= MAX_STATES:
+        yield MistakeError((*place, "categories"), f"Use fewer than {MAX_STATES} categories.")
+
+
+def _node(spec: ModelSpec, place: Place, node: NodeSpec) -> Mistakes:
+    kind, categorical = node.kind, node.kind == "has"
+    for name in node.variables:
+        if (variable := spec.variables.get(name)) is None:
+            yield from _among((*place, kind), name, "variable", spec.variables)
+            return
+        if kind == "age":
+            fits, wanted = variable.element == "birthDate", "a Patient's birthDate"
+        elif kind == "hours_before":
+            fits, wanted = variable.is_stay, "an Encounter"
+        elif kind in ("last", "new"):
+            fits, wanted = variable.is_number or bool(variable.categories), "a number or categories"
+            categorical = bool(variable.categories)
+        elif kind in ("has", "since", "count"):
+            fits, wanted = variable.resource != "Patient", "an Observation, Condition or Encounter"
+        else:
+            fits, wanted = variable.is_number, "a numeric Observation"
+        if not fits:
+            yield MistakeError((*place, kind), f'"{kind}" needs {wanted}, which {name} is not.')
+    if (kind in WINDOWED) != (node.over is not None):
+        yield MistakeError(place, f'{", ".join(WINDOWED)} need a window such as "over: 6h"; others take none.')
+    if not spec.step and kind in (*WINDOWED, "since", "change", "elapsed"):
+        yield MistakeError((*place, kind), f'"{kind}" needs slices. Give the model a "step".')
+    yield from _whole_steps(spec, (*place, "over"), node.over)
+    if categorical and (node.cuts is not None or node.states):
+        yield MistakeError(place, 'This node\'s states are already named. Remove "cuts" and "states".')
+    elif not categorical and not node.cuts:
+        yield MistakeError(place, 'A numeric node needs "cuts": a list, or {percentiles: [25, 50, 75]}.')
+    cuts = node.cuts if isinstance(node.cuts, list) else node.cuts.percentiles if node.cuts else []
+    if any(a >= b for a, b in pairwise(cuts)) or len(cuts) > MAX_STATES - 2:
+        yield MistakeError((*place, "cuts"), f"List up to {MAX_STATES - 2} cuts, each above the one before.")
+    if node.states and not categorical:
+        names = set(node.states) - {"missing"}
+        if not isinstance(node.cuts, list) or not len(names) == len(node.states) == len(cuts) + 1:
+            message = 'Name one more state than there are fixed cuts, each differently, and none "missing".'
+            yield MistakeError((*place, "states"), message)
+
+
+def _episode(spec: ModelSpec) -> Mistakes:
+    episode = spec.episode
+    timed = [name for name, variable in spec.variables.items() if variable.resource != "Patient"]
+    yield from _among(("episode", "starts"), episode.starts, "variable with a time called", timed)
+    if episode.ends:
+        yield from _among(("episode", "ends"), episode.ends, "variable with a time called", timed)
+    yield from _whole_steps(spec, ("episode", "longest"), episode.longest)
+    for i, rule in enumerate(episode.eligible):
+        place = ("episode", "eligible", i)
+        yield from _among((*place, "node"), rule.node, "node", spec.nodes)
+        if (rule.states is None) == (rule.at_least is None and rule.at_most is None):
+            yield MistakeError(place, 'Give either "states", or limits with "at_least" and "at_most".')
+    for i, requirement in enumerate(spec.requires):
+        for j, name in enumerate(requirement.any_of):
+            yield from _among(("requires", i, "any_of", j), name, "variable", spec.variables)
+
+
+def _outcomes(spec: ModelSpec) -> Mistakes:
+    for name, outcome in spec.outcomes.items():
+        place = ("outcomes", name)
+        yield from _among((*place, "variable"), outcome.variable, "variable", spec.variables)
+        if variable := spec.variables.get(outcome.variable):
+            if variable.resource == "Observation" and variable.categories:
+                yield from _among((*place, "state"), outcome.state or "", "state", variable.categories)
+            elif variable.resource != "Condition" or outcome.state:
+                message = 'An outcome is a Condition, or one "state" of an Observation with categories.'
+                yield MistakeError((*place, "variable"), message)
+        if any(a >= b for a, b in pairwise(outcome.horizons)):
+            yield MistakeError((*place, "horizons"), "List the horizons from shortest to longest.")
+        for i, horizon in enumerate(outcome.horizons):
+            yield from _whole_steps(spec, (*place, "horizons", i), horizon)
+        if outcome.readout == "exact" and "weights" in outcome.model_fields_set:
+            yield MistakeError((*place, "weights"), 'Weights need "readout: weighted".')
+        for node in outcome.weights.nodes:
+            yield from _among((*place, "weights", "nodes", node), node, "node", spec.nodes)
+
+
+def _names(spec: ModelSpec) -> Mistakes:
+    names = ["all"]
+    for section in ("nodes", "hidden", "outcomes"):
+        for name in getattr(spec, section):
+            if name in names:
+                yield MistakeError((section, name), f'The name "{name}" is taken. Choose another.')
+            names.append(name)
+    for name, hidden in spec.hidden.items():
+        if not spec.step:
+            yield MistakeError(("hidden", name), 'A hidden node is tracked over slices. Give the model a "step".')
+        if not len(set(hidden.states)) == len(hidden.states) == len(hidden.start) or not sum(hidden.start):
+            yield MistakeError(("hidden", name), 'Name each state once, and give each a share in "start".')
+    for i, arc in enumerate(spec.arcs):
+        yield from _among(("arcs", i, "from"), arc.parent, "node", names[1:])
+        for j, child in enumerate(arc.children):
+            yield from _among(("arcs", i, "to", j), child, "node", names)
+    for name in spec.priors:
+        yield from _among(("priors", name), name, "node", names[1:])

@@ -1,0 +1,140 @@
+"""A model file, checked and compiled. It holds nothing learned except its cuts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States
+from wardcast.bayes import Structure
+from wardcast.model.features import Features
+from wardcast.model.layout import Layout
+from wardcast.model.mistakes import MistakeError
+from wardcast.model.modelfile import located, parse_spec
+from wardcast.model.networks import find_parents, outcome_structure, previous, trajectory_structure
+from wardcast.model.priors import stated_means
+from wardcast.model.spec import ModelSpec, Outcome
+from wardcast.model.states import Cuts, StateMap
+from wardcast.model.times import format_duration
+
+TRAJECTORY = "trajectory"
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One of a model's networks, with its own counts."""
+
+    name: str
+    structure: Structure
+    prior_means: Floats
+    columns: Ints  # for each node, its column in the findings, or -1 if it is not an observed node
+
+    def cases(self, findings: States, labels: ArrayLike | None = None) -> States:
+        """Rearrange findings for this network. `labels` go to node 0, an interval's outcome."""
+        cases = np.ascontiguousarray(np.where(self.columns < 0, np.int8(UNOBSERVED), findings[:, self.columns]))
+        if labels is not None:
+            cases[:, 0] = labels
+        return cases
+
+
+@dataclass(frozen=True, eq=False)
+class Interval(Part):
+    """The network for an onset in (after, until] from a slice's end, given none before."""
+
+    outcome: int
+    spec: Outcome
+    after: int
+    until: int
+
+    @property
+    def delay(self) -> int:
+        """How long after a slice's end its lesson is released."""
+        return self.until + self.spec.label_lag
+
+
+class Model:
+    def __init__(self, text: str, source: str, cuts: Cuts | None = None, spec: ModelSpec | None = None) -> None:
+        """Compile a model file's `text`. `spec` saves parsing it again."""
+        self.text, self.source = text, source
+        self.spec = spec = spec or parse_spec(text, source)
+        self.name = spec.name
+        self.cuts = {name: list(values) for name, values in (cuts or {}).items()}
+        self.layout = Layout(spec)
+        self.features = Features(self.layout)
+        self.horizons = tuple((name, horizon) for name, o in spec.outcomes.items() for horizon in o.horizons)
+        try:
+            self.state_map = StateMap(spec, self.cuts)
+            self._build_parts()
+        except MistakeError as mistake:
+            raise located(text, source, [mistake]) from None
+
+    def _build_parts(self) -> None:
+        spec, states, parents = self.spec, self.state_map.states, find_parents(self.spec)
+        column = {name: i for i, name in enumerate(spec.nodes)}
+
+        def arrays(structure: Structure) -> tuple[Structure, Floats, Ints]:
+            return (
+                structure,
+                stated_means(spec, structure),
+                np.array([column.get(n, -1) for n in structure.names]),
+            )
+
+        intervals = []
+        for i, (name, outcome) in enumerate(spec.outcomes.items()):
+            shared = arrays(outcome_structure(spec, name, parents, states))
+            # An exact dynamic model learns the hazard of one step, and forecasts by repeating it.
+            edges = [spec.step] if spec.step and outcome.readout == "exact" else outcome.horizons
+            for after, until in pairwise([0, *edges]):
+                intervals.append(Interval(f"{name}:{format_duration(until)}", *shared, i, outcome, after, until))
+        self.intervals = tuple(intervals)
+        self.previous = {previous(name): name for name in spec.hidden}
+        self.trajectory = (
+            Part(TRAJECTORY, *arrays(trajectory_structure(spec, parents, states))) if spec.hidden else None
+        )
+        self.parts: tuple[Part, ...] = (*intervals, *([self.trajectory] if self.trajectory else []))
+
+    def variable_meaning(self, name: str) -> object:
+        """What a stored fact of this variable means. Codes, ranges and other units may change freely."""
+        variable = self.spec.variables[name]
+        return [
+            name,
+            variable.resource,
+            variable.element == "birthDate",
+            variable.unit,
+            list(variable.categories),
+        ]
+
+    def node_meaning(self, name: str) -> object:
+        """What a node's states mean. Counts carry over between models only where this is the same."""
+        spec, name = self.spec, self.previous.get(name, name)
+        if name in spec.hidden:
+            return [name, spec.hidden[name].states]
+        if outcome := spec.outcomes.get(name):
+            return [name, self.variable_meaning(outcome.variable), outcome.state]
+        node = spec.nodes[name]
+        variables = [[self.variable_meaning(v), spec.variables[v].per_slice] for v in node.variables]
+        return [name, node.kind, node.over, variables, self.state_map.cuts[name], self.state_map.states[name]]
+
+    def table_meanings(self, part: Part) -> dict[str, object]:
+        spec, episode = self.spec, self.spec.episode
+        frame = [spec.step, episode.starts, episode.lookback, part.after if isinstance(part, Interval) else 0]
+        nodes = part.structure.nodes
+        return {node.name: [frame, *map(self.node_meaning, (*node.parents, node.name))] for node in nodes}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that stored findings and versions depend on. Other settings apply on restart."""
+        spec = self.spec
+        meaning = [
+            [self.variable_meaning(name) for name in sorted(spec.variables)],
+            [self.node_meaning(name) for name in spec.nodes],
+            [[part.name, self.table_meanings(part)] for part in self.parts],
+            [[o.horizons, o.readout, o.weights.pooling] for o in spec.outcomes.values()],
+            {name: [prior.rows, prior.strength, prior.anchor] for name, prior in spec.priors.items()},
+            {name: hidden.start for name, hidden in spec.hidden.items()},
+        ]
+        return sha256(msgspec.json.encode(meaning, order="sorted")).hexdigest()

@@ -1,0 +1,118 @@
+"""Reads a model file's YAML, and reports each mistake with its line."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, SequenceNode
+
+from wardcast.errors import WardcastError, suggest
+from wardcast.model.mistakes import MistakeError, Place, find_mistakes
+from wardcast.model.spec import ModelSpec, Section
+
+MAX_CHARACTERS = 1_000_000
+MAX_ITEMS = 200_000
+"""Values in a file once its aliases are written out."""
+_MOST_SHOWN = 10
+
+
+def parse_spec(text: str, source: str) -> ModelSpec:
+    if len(text) > MAX_CHARACTERS:
+        raise WardcastError(f"{source} is over the limit of {MAX_CHARACTERS:,} characters for a model file.")
+    yaml = YAML(typ="safe", pure=True)
+    try:
+        _limit_size(root := yaml.compose(text), source)
+        content = None if root is None else yaml.constructor.construct_document(root)
+    except MarkedYAMLError as error:
+        line = (error.problem_mark or error.context_mark).line + 1
+        raise WardcastError(f"{source}:{line}: this is not valid YAML: {error.problem}.") from None
+    except (YAMLError, RecursionError) as error:
+        raise WardcastError(f"{source} is not valid YAML, or nests too deeply: {error}") from None
+    if not isinstance(content, dict):
+        raise WardcastError(f"{source} is not a model file. It needs keys such as name, variables and nodes.")
+    try:
+        spec = ModelSpec.model_validate(content)
+    except ValidationError as error:
+        raise located(text, source, _explained(error.errors())) from None
+    if mistakes := list(find_mistakes(spec)):
+        raise located(text, source, mistakes)
+    return spec
+
+
+def located(text: str, source: str, mistakes: Iterable[MistakeError]) -> WardcastError:
+    """Return one error that gives each mistake its line and keys."""
+    root = YAML(typ="safe", pure=True).compose(text)
+    found = sorted({(*_find(root, mistake.place), str(mistake)) for mistake in mistakes})
+    lines = [f"{source}:{line}: {path}{': ' if path else ''}{message}" for line, path, message in found]
+    more = [f"... and {len(lines) - _MOST_SHOWN} more."] if len(lines) > _MOST_SHOWN else []
+    return WardcastError("\n".join(lines[:_MOST_SHOWN] + more))
+
+
+def _find(node: Any, place: Place) -> tuple[int, str]:
+    line, path = node.start_mark.line, ""
+    for key in place:
+        if isinstance(node, SequenceNode) and isinstance(key, int) and key < len(node.value):
+            node, path = node.value[key], f"{path}[{key}]"
+            line = node.start_mark.line
+        elif isinstance(node, MappingNode):
+            for name, value in node.value:
+                if name.value == str(key):
+                    node, line, path = value, name.start_mark.line, f"{path}.{key}"
+    return line + 1, path.removeprefix(".")
+
+
+def _limit_size(root: Any, source: str) -> None:
+    waiting, items = [root], 0
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, MappingNode | SequenceNode):
+            children = node.value if isinstance(node, SequenceNode) else [n for pair in node.value for n in pair]
+            waiting += children
+            if (items := items + len(children)) > MAX_ITEMS:
+                raise WardcastError(f"{source} is over the limit of {MAX_ITEMS:,} values, counting its aliases.")
+
+
+def _explained(errors: list[ErrorDetails]) -> Iterator[MistakeError]:
+    misspelt = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
+    for error in errors:
+        place, kind = error["loc"], error["type"]
+        if kind == "extra_forbidden":
+            message = f'"{place[-1]}" is not a key here. {suggest(str(place[-1]), _keys_at(place[:-1]))}'
+        elif kind == "missing":
+            if place[:-1] in misspelt:
+                continue
+            message = f'"{place[-1]}" is required. Add it.' if isinstance(place[-1], str) else "A value is absent."
+        elif kind == "literal_error":
+            choices = error["ctx"]["expected"].split("'")[1::2]
+            message = f'"{error["input"]}" is not allowed. {suggest(str(error["input"]), choices)}'
+        elif kind == "string_pattern_mismatch":
+            message = "A name starts with a letter, then has up to 62 letters, digits, _ or -."
+        elif kind == "model_type":
+            message = "Input should be a mapping of keys to values."
+        else:
+            message = error["msg"].removeprefix("Value error, ").rstrip(".") + "."
+        if "cuts" in place[2:3] and kind in ("model_type", "list_type"):
+            message = "Give a list of numbers, or {percentiles: [25, 50, 75]}."
+        yield MistakeError(place, message)
+
+
+def _keys_at(place: Place) -> list[str]:
+    section: type[Section] = ModelSpec
+    skip = False
+    for key in place:
+        if not skip and (field := section.model_fields.get(str(key))):
+            section = next(_sections(field.annotation), section)
+            skip = getattr(field.annotation, "__origin__", None) is dict  # the next key is the user's own
+        else:
+            skip = False
+    return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def _sections(annotation: object) -> Iterator[type[Section]]:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections(argument)

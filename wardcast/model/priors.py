@@ -1,0 +1,85 @@
+"""Pseudo-counts for each table: stated in the model file, or pooled from the data."""
+
+from itertools import product
+
+import numpy as np
+
+from wardcast.arrays import Floats
+from wardcast.bayes import Counts, Structure
+from wardcast.errors import suggest
+from wardcast.model.mistakes import MistakeError
+from wardcast.model.networks import previous
+from wardcast.model.spec import ModelSpec, Prior
+
+_FLAT = Prior()
+
+
+def stated_means(spec: ModelSpec, structure: Structure) -> Floats:
+    """Return every table's prior mean, as one flat array. A table with no stated rows is uniform."""
+    means = np.ones(structure.size)
+    starts = {previous(name): hidden.start for name, hidden in spec.hidden.items()}
+    for node, family in zip(structure.nodes, structure.families, strict=True):
+        table = structure.table(means, node.name).reshape(-1, len(node.states))
+        rows, place = (
+            starts.get(node.name) or spec.priors.get(node.name, _FLAT).rows,
+            ("priors", node.name, "rows"),
+        )
+        if isinstance(rows, dict):
+            keys = [", ".join(states) for states in product(*(structure.nodes[i].states for i in family[:-1]))]
+            given = {", ".join(part.strip() for part in key.split(",")): key for key in rows}
+            for key in sorted(given.keys() - set(keys)):
+                raise MistakeError(
+                    (*place, given[key]), f"Name a state of {', '.join(node.parents)}. {suggest(key, keys)}"
+                )
+            for i, key in enumerate(keys):
+                if key not in given:
+                    raise MistakeError(place, f'Add a row for "{key}".')
+                table[i] = _checked((*place, given[key]), rows[given[key]], node.states)
+        elif rows is not None:
+            table[:] = rows if node.name in starts else _checked(place, rows, node.states)
+        elif node.name in spec.hidden or set(node.parents) & set(spec.hidden):
+            message = f"Only priors give hidden states their meaning. Add rows for {node.name} under priors."
+            raise MistakeError(("priors", node.name), message)
+        table /= table.sum(axis=1, keepdims=True)
+    return means
+
+
+def _checked(place: tuple[str, ...], row: list[float], states: tuple[str, ...]) -> list[float]:
+    if len(row) != len(states):
+        raise MistakeError(place, f"Give {len(states)} numbers, one for each of: {', '.join(states)}.")
+    if not all(row):
+        raise MistakeError(place, "A zero would make some patients impossible. Use a small number instead.")
+    return row
+
+
+def pseudo_counts(spec: ModelSpec, means: Floats, counts: Counts, pooling: float | None = None) -> Floats:
+    """Return the prior for `counts`. With `pooling`, the children of node 0 that state none get a pooled one."""
+    structure, prior = counts.structure, means.copy()
+    for node, family in zip(structure.nodes, structure.families, strict=True):
+        table, seen = structure.table(prior, node.name), counts.table(node.name)
+        if pooling and len(family) > 1 and family[0] == 0 and node.name not in spec.priors:
+            table[:] = _pooled(seen.reshape(2, -1, len(node.states)), pooling).reshape(table.shape)
+        else:
+            stated = spec.priors.get(node.name, _FLAT)
+            # An anchored prior grows with the data, so that it never falls below its share of the row.
+            table *= np.maximum(stated.strength, seen.sum(-1, keepdims=True) * stated.anchor / (1 - stated.anchor))
+    return prior
+
+
+def _pooled(seen: Floats, strength: float) -> Floats:
+    """Shrink each row towards the likelihood ratio that its state has over all rows.
+
+    `seen` is class x row x state. Each class gets pseudo-counts in proportion to its size: equal
+    ones would make a state that was never seen look like evidence for the rarer class.
+    """
+    totals = np.maximum(seen.sum(axis=2, keepdims=True), 1)
+    overall = np.maximum(seen.sum(axis=(1, 2)), 1)
+    ratio = (seen[1].sum(axis=0) + 1) / (seen[0].sum(axis=0) * overall[1] / overall[0] + 1)
+    negative = seen[0] + 0.5
+    positive = negative * ratio
+    return strength * np.stack(
+        [
+            negative / negative.sum(axis=1, keepdims=True) * totals[0] / totals[1],
+            positive / positive.sum(axis=1, keepdims=True),
+        ]
+    )

@@ -1,0 +1,85 @@
+"""Lessons to the next model version."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wardcast.arrays import Floats, Ints, States
+from wardcast.model.model import TRAJECTORY
+from wardcast.model.times import DAY
+from wardcast.model.version import Learned, ModelVersion
+
+
+@dataclass(frozen=True, eq=False)
+class Lessons:
+    """Lessons as columns. A negative weight takes back an earlier lesson."""
+
+    intervals: Ints
+    times: Ints
+    findings: States
+    labels: States
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ServedLessons(Lessons):
+    """Each slice once, with the findings, version and prior belief that gave its recorded risk."""
+
+    versions: Ints
+    beliefs: Floats
+
+
+def revise(
+    version: ModelVersion,
+    batches: Iterable[tuple[Lessons, ServedLessons]],
+    now: int,
+    earlier: Callable[[int], ModelVersion],
+) -> ModelVersion:
+    """Return the version that follows from learning the lessons.
+
+    Weights step on the log ratios of the `earlier` version that served each slice. Later counts
+    already hold the same stay's outcome, and would make the findings look better than they are.
+    """
+    model, half_life = version.model, version.model.spec.learning.half_life
+    learned = _aged(version, now)
+
+    def faded(lessons: Lessons) -> Floats:
+        return lessons.weights * 0.5 ** ((now - lessons.times) / half_life) if half_life else lessons.weights
+
+    for lessons, served in batches:
+        for i, interval in enumerate(model.intervals):
+            own, rows = learned[interval.name], lessons.intervals == i
+            cases = interval.cases(lessons.findings[rows], lessons.labels[rows])
+            own = replace(own, counts=own.counts.add(cases, faded(lessons)[rows]))
+            rows = served.intervals == i
+            if own.weights and rows.any():
+                findings, numbers = served.findings[rows], served.versions[rows]
+                terms = np.empty((len(findings), len(own.weights.mean)))
+                for number in np.unique(numbers).tolist():
+                    terms[numbers == number] = earlier(number).terms(interval, findings[numbers == number])
+                own = replace(own, weights=own.weights.stepped(terms, served.labels[rows], served.weights[rows]))
+            learned[interval.name] = own
+        if model.trajectory and version.trajectory:
+            own, rows = learned[TRAJECTORY], served.intervals == 0
+            cases = model.trajectory.cases(served.findings[rows])
+            shares = (faded(served) / served.weights)[rows]  # censoring hides the label, not the measurements
+            expected = version.trajectory.expected_counts(cases, served.beliefs[rows], shares)
+            learned[TRAJECTORY] = replace(own, counts=own.counts.add_expected(expected))
+    return ModelVersion(model, learned, version.number + 1, now)
+
+
+def _aged(version: ModelVersion, now: int) -> dict[str, Learned]:
+    """Discount what came from elsewhere, once; fade counts; and let each intercept drift."""
+    learning = version.model.spec.learning
+    share, passed = (learning.inherit, 0) if version.time is None else (1.0, now - version.time)
+    kept = 0.5 ** (passed / learning.half_life) if learning.half_life else 1.0
+    drift = {i.name: i.spec.weights.daily_drift**2 * passed / DAY for i in version.model.intervals}
+    return {
+        name: Learned(
+            own.inherited.fade(share * kept),
+            own.counts.fade(kept),
+            own.weights and own.weights.loosened(share, drift[name]),
+        )
+        for name, own in version.learned.items()
+    }

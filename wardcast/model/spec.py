@@ -1,0 +1,203 @@
+"""The shape of a model file. `docs/model-file.md` is its reference."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+
+from wardcast.model.times import DAY, parse_duration
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _conversion(value: object) -> object:
+    return value if isinstance(value, dict) else {"times": value}
+
+
+def _code(value: object) -> object:
+    if isinstance(value, float):
+        raise ValueError("YAML reads this code as a number and may drop its zeros. Put it in quotes.")
+    return value if isinstance(value, dict) else {"code": value}
+
+
+def _text(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,62}$")]
+Names = Annotated[list[Name], BeforeValidator(_listed), Field(min_length=1)]
+Text = Annotated[str, BeforeValidator(_text), StringConstraints(min_length=1)]
+Duration = Annotated[int, BeforeValidator(parse_duration)]
+Period = Annotated[Duration, Field(gt=0)]
+Positive = Annotated[float, Field(gt=0)]
+Row = list[Annotated[float, Field(ge=0)]]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Code(Section):
+    code: Text
+    category: Text | None = None
+
+
+class Conversion(Section):
+    """The model's value is (sent value - `minus`) x `times` / `over`."""
+
+    minus: float = 0.0
+    times: Positive = 1.0
+    over: Positive = 1.0
+
+
+class Variable(Section):
+    resource: Literal["Observation", "Condition", "Encounter", "Patient"] = "Observation"
+    element: Literal["gender", "birthDate", "class", "type", "serviceType"] | None = None
+    codes: Annotated[list[Annotated[Code, BeforeValidator(_code)]], BeforeValidator(_listed)] = []
+    unit: str | None = None
+    units: dict[str, Annotated[Conversion, BeforeValidator(_conversion)]] = {}
+    range: tuple[float, float] | None = None
+    categories: dict[Text, Annotated[list[Text], BeforeValidator(_listed)]] = {}
+    per_slice: Literal["median", "last"] = "median"
+
+    @property
+    def is_stay(self) -> bool:
+        return self.resource == "Encounter" and not self.categories
+
+    @property
+    def is_number(self) -> bool:
+        return self.resource == "Observation" and not self.categories
+
+
+class Eligibility(Section):
+    node: Name
+    at_least: float | None = None
+    at_most: float | None = None
+    states: list[Text] | None = None
+    reason: Text
+
+
+class EpisodeSpec(Section):
+    starts: Name
+    end: Literal["negative", "censors"]
+    ends: Name | None = None
+    lookback: Duration = 0
+    silence: Period | None = None
+    longest: Period | None = None
+    eligible: list[Eligibility] = []
+
+
+class Percentiles(Section):
+    percentiles: Annotated[list[Annotated[float, Field(gt=0, lt=100)]], Field(min_length=1)]
+
+
+KINDS = ("last", "new", "mean", "max", "min", "trend", "count", "since", "change", "ratio", "has", "age")
+KINDS_OF_TIME = ("hours_before", "elapsed")
+WINDOWED = ("mean", "max", "min", "trend", "count")
+
+
+class NodeSpec(Section):
+    last: Name | None = None
+    new: Name | None = None
+    mean: Name | None = None
+    max: Name | None = None
+    min: Name | None = None
+    trend: Name | None = None
+    count: Name | None = None
+    since: Name | None = None
+    change: Name | None = None
+    ratio: tuple[Name, Name] | None = None
+    has: Name | None = None
+    age: Name | None = None
+    hours_before: Name | None = None
+    elapsed: Literal["slices"] | None = None
+    over: Period | None = None
+    cuts: list[float] | Percentiles | None = None
+    states: list[Text] | None = None
+    missing: Literal["state", "unknown"] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        if sum(getattr(self, kind) is not None for kind in KINDS + KINDS_OF_TIME) != 1:
+            raise ValueError(f"A node needs exactly one of: {', '.join(KINDS + KINDS_OF_TIME)}.")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in KINDS + KINDS_OF_TIME if getattr(self, kind) is not None)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.ratio or (() if self.elapsed else (getattr(self, self.kind),))
+
+
+class Hidden(Section):
+    states: Annotated[list[Text], Field(min_length=2)]
+    start: Row
+
+
+class Arc(Section):
+    parent: Name = Field(alias="from")
+    children: Names = Field(alias="to")
+
+
+class Prior(Section):
+    rows: Row | dict[Text, Row] | None = None
+    strength: Positive = 1.0
+    anchor: Annotated[float, Field(ge=0, lt=1)] = 0.0
+
+
+class WeightPrior(Section):
+    centre: float = 0.2
+    ridge: Positive = 300.0
+
+
+class Weighting(WeightPrior):
+    pooling: Positive = 400.0
+    daily_drift: Annotated[float, Field(ge=0)] = 0.01
+    nodes: dict[Name, WeightPrior] = {}
+
+
+class Outcome(Section):
+    variable: Name
+    state: Text | None = None
+    horizons: Annotated[list[Period], BeforeValidator(_listed), Field(min_length=1, max_length=20)]
+    label_lag: Duration
+    recurs_after: Period | None = None
+    readout: Literal["exact", "weighted"] = "exact"
+    weights: Weighting = Weighting()
+
+
+class Requirement(Section):
+    any_of: Names
+    within: Period | None = None
+
+
+class HoldSpec(Section):
+    observed_share: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    expected_onsets: Positive = 30.0
+    late_share: Annotated[float, Field(gt=0, le=1)] = 0.25
+
+
+class Learning(Section):
+    revise_every: Period = DAY
+    from_slice: Annotated[int, Field(ge=0)] = 0
+    inherit: Annotated[float, Field(gt=0, le=1)] = 0.3
+    half_life: Period | None = None
+    hold: HoldSpec = HoldSpec()
+
+
+class ModelSpec(Section):
+    name: Name
+    title: str = ""
+    step: Period | None = None
+    variables: Annotated[dict[Name, Variable], Field(max_length=1000)]
+    episode: EpisodeSpec
+    nodes: Annotated[dict[Name, NodeSpec], Field(min_length=1, max_length=1000)]
+    hidden: Annotated[dict[Name, Hidden], Field(max_length=100)] = {}
+    outcomes: Annotated[dict[Name, Outcome], Field(min_length=1, max_length=20)]
+    arcs: list[Arc]
+    priors: dict[Name, Prior] = {}
+    requires: list[Requirement] = []
+    learning: Learning = Learning()

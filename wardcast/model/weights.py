@@ -1,0 +1,90 @@
+"""The weighted read-out: logit risk = b + the sum of w x each table's log likelihood ratio.
+
+With every w at 1 it is the network's own posterior, which counts correlated findings in full and
+so is far too sure. The weights are a logistic regression that undoes that.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wardcast.arrays import Floats, States
+from wardcast.bayes import Network
+from wardcast.errors import WardcastError
+from wardcast.evaluation.logistic import damped, expit, gradient_and_hessian, logit
+from wardcast.model.model import Interval
+
+_CHUNK = 16_384
+_FREE = 1.0
+"""The intercept's ridge: next to nothing, but enough to keep a first step finite."""
+
+Design = NDArray[np.floating]
+
+
+def log_ratios(network: Network) -> Floats:
+    """Return each cell's log likelihood ratio for node 0, the outcome, then a 0 for an unseen family."""
+    structure = network.structure
+    ratios = np.zeros(structure.size + 1)
+    structure.table(ratios, structure.names[0])[:] = 1.0  # the outcome's own column is the intercept
+    for node in structure.nodes[1:]:
+        if node.parents[:1] == structure.names[:1]:
+            table = network.table(node.name)
+            structure.table(ratios, node.name)[:] = np.log(table[1] / table[0])
+    return ratios
+
+
+def design(interval: Interval, ratios: Floats, findings: States) -> Floats:
+    """Return the terms that the weights multiply: a row for each slice, a column for each node."""
+    return ratios[interval.structure.cells(interval.cases(findings, labels=0))]
+
+
+def chunks(rows: int) -> Iterator[slice]:
+    return (slice(start, start + _CHUNK) for start in range(0, rows, _CHUNK))
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """A Gaussian posterior over the weights. The intercept comes first."""
+
+    mean: Floats
+    precision: Floats
+
+    @classmethod
+    def prior(cls, interval: Interval, rate: float) -> "Weights":
+        weighting = interval.spec.weights
+        priors = [weighting.nodes.get(name, weighting) for name in interval.structure.names[1:]]
+        mean = np.array([logit(np.array(rate)), *(prior.centre for prior in priors)])
+        return cls(mean, np.diag([_FREE, *(prior.ridge for prior in priors)]))
+
+    def hazards(self, terms: Floats) -> Floats:
+        # Summed row by row, unlike a matrix product, so that a risk does not depend on its batch.
+        return expit((terms * self.mean).sum(axis=1))
+
+    def fitted(self, terms: Design, labels: States, shares: Floats) -> "Weights":
+        """Return the posterior mode under this prior, by damped Newton steps."""
+        mean = np.zeros(len(self.mean))  # a start at the prior's centre can diverge
+        mean[0] = self.mean[0]
+        for _ in range(100):
+            gradient, precision = self.precision @ (self.mean - mean), self.precision.copy()
+            for rows in chunks(len(terms)):
+                more = gradient_and_hessian(terms[rows].astype(np.float64), labels[rows], shares[rows], mean)
+                gradient, precision = gradient + more[0], precision + more[1]
+            step = np.linalg.solve(precision, gradient)
+            mean = mean + damped(step, terms[:: 1 + len(terms) // _CHUNK])
+            if np.abs(step).max() < 1e-4:
+                return Weights(mean, precision)
+        raise WardcastError("The weights did not converge. Raise the outcome's weights.ridge, or fit on more stays.")
+
+    def stepped(self, terms: Floats, labels: States, shares: Floats) -> "Weights":
+        """Return the posterior after one Newton step on new lessons."""
+        gradient, hessian = gradient_and_hessian(terms, labels, shares, self.mean)
+        precision = self.precision + hessian
+        return Weights(self.mean + damped(np.linalg.solve(precision, gradient), terms), precision)
+
+    def loosened(self, share: float, drift: float) -> "Weights":
+        """Keep `share` of the precision, then add `drift` to the intercept's variance so it can follow incidence."""
+        precision = self.precision * share
+        pull = np.outer(precision[0], precision[0]) * drift / (1 + drift * precision[0, 0])
+        return Weights(self.mean, precision - pull)

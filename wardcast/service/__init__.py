@@ -1,0 +1,1 @@
+"""What every service needs: settings, access, health and logs."""

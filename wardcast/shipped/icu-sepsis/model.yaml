@@ -1,0 +1,427 @@
+# An adult's risk of sepsis onset in intensive care. See MODEL_CARD.md for its evidence and limits.
+name: icu-sepsis
+title: Sepsis onset in adult intensive care
+step: 1h
+
+variables:
+  sex:
+    resource: Patient
+    element: gender
+    categories: {female: female, male: male}
+  birth_date:
+    resource: Patient
+    element: birthDate
+  # An Encounter is the first stay that it matches, so an ICU stay is never also the hospital stay.
+  icu_stay:
+    resource: Encounter
+    element: type
+    codes: [ICU]
+  hospital_stay:
+    resource: Encounter
+    element: class
+    codes: [IMP, ACUTE]
+  icu_unit:
+    resource: Encounter
+    element: serviceType
+    categories: {medical: MICU, surgical: SICU}
+  sepsis_diagnosis:
+    resource: Condition
+    codes: [snomed|91302008]
+
+  heart_rate:
+    codes: [loinc|8867-4]
+    unit: /min
+    units: &per_minute {1/min: 1, bpm: 1, beats/min: 1, beats/minute: 1, breaths/min: 1, breaths/minute: 1,
+      "{beats}/min": 1, "{breaths}/min": 1}
+    range: [10, 350]
+  spo2:
+    codes: [loinc|59408-5, {code: loinc|2708-6, category: vital-signs}]
+    unit: "%"
+    units: &percent {percent: 1}
+    range: [20, 100]
+  temperature:
+    codes: [loinc|8310-5]
+    unit: Cel
+    units: &celsius
+      C: 1
+      degC: 1
+      deg C: 1
+      °C: 1
+      "[degF]": &fahrenheit {minus: 32, over: 1.8}
+      degF: *fahrenheit
+      °F: *fahrenheit
+      F: *fahrenheit
+    range: [20, 45]
+  systolic_bp:
+    codes: [loinc|8480-6]
+    unit: mm[Hg]
+    units: &pressure {mmHg: 1}
+    range: [20, 300]
+  mean_bp:
+    codes: [loinc|8478-0]
+    unit: mm[Hg]
+    units: *pressure
+    range: [15, 300]
+  diastolic_bp:
+    codes: [loinc|8462-4]
+    unit: mm[Hg]
+    units: *pressure
+    range: [10, 250]
+  respiratory_rate:
+    codes: [loinc|9279-1]
+    unit: /min
+    units: *per_minute
+    range: [0, 100]
+  etco2:
+    codes: [loinc|19891-1]
+    unit: mm[Hg]
+    units: &gas {mmHg: 1, kPa: 7.50062}
+    range: [5, 150]
+  base_excess:
+    codes: [loinc|11555-0]
+    unit: mmol/L
+    units: &monovalent {mEq/L: 1}
+    range: [-45, 45]
+  bicarbonate:
+    codes: [loinc|1963-8]
+    unit: mmol/L
+    units: *monovalent
+    range: [1, 70]
+  fio2:
+    codes: [loinc|3150-0]
+    unit: "1"
+    units: {"": 1, fraction: 1, "%": {over: 100}, percent: {over: 100}}
+    range: [0.2, 1]
+  ph:
+    codes: [loinc|11558-4]
+    unit: "[pH]"
+    units: {"": 1, "1": 1, pH: 1}
+    range: [6.3, 8.1]
+  paco2:
+    codes: [loinc|2019-8]
+    unit: mm[Hg]
+    units: *gas
+    range: [5, 250]
+  sao2:
+    codes: [loinc|2708-6]
+    unit: "%"
+    units: *percent
+    range: [10, 100]
+  ast:
+    codes: [loinc|1920-8]
+    unit: U/L
+    units: &enzyme {IU/L: 1, "[IU]/L": 1, ukat/L: 60}
+    range: [1, 50000]
+  urea_nitrogen:
+    codes: [loinc|3094-0]
+    unit: mg/dL
+    units: {mmol/L: 2.801}
+    range: [1, 350]
+  alkaline_phosphatase:
+    codes: [loinc|6768-6]
+    unit: U/L
+    units: *enzyme
+    range: [1, 10000]
+  calcium:
+    codes: [loinc|17861-6]
+    unit: mg/dL
+    units: {mmol/L: 4.008}
+    range: [2, 30]  # refuses ionised calcium in mmol/L that is labelled as total calcium
+  chloride:
+    codes: [loinc|2075-0]
+    unit: mmol/L
+    units: *monovalent
+    range: [50, 170]
+  creatinine:
+    codes: [loinc|2160-0]
+    unit: mg/dL
+    units: {umol/L: {over: 88.42}, µmol/L: {over: 88.42}}
+    range: [0.05, 50]
+  bilirubin_direct:
+    codes: [loinc|1968-7]
+    unit: mg/dL
+    units: &bilirubin {umol/L: {over: 17.1}, µmol/L: {over: 17.1}}
+    range: [0, 80]
+  glucose:
+    codes: [loinc|2345-7]
+    unit: mg/dL
+    units: {mmol/L: 18.016}
+    range: [5, 2500]
+  lactate:
+    codes: [loinc|32693-4]
+    unit: mmol/L
+    units: {mEq/L: 1, mg/dL: {over: 9.008}}
+    range: [0.1, 40]
+  magnesium:
+    codes: [loinc|19123-9]
+    unit: mg/dL
+    units: {mmol/L: 2.431, mEq/L: 1.215}
+    range: [0.1, 15]
+  phosphate:
+    codes: [loinc|2777-1]
+    unit: mg/dL
+    units: {mmol/L: 3.097}
+    range: [0.1, 30]
+  potassium:
+    codes: [loinc|2823-3]
+    unit: mmol/L
+    units: *monovalent
+    range: [1, 15]
+  bilirubin_total:
+    codes: [loinc|1975-2]
+    unit: mg/dL
+    units: *bilirubin
+    range: [0, 100]
+  troponin_i:
+    codes: [loinc|10839-9]
+    unit: ng/mL
+    units: {ug/L: 1, ng/L: {over: 1000}, pg/mL: {over: 1000}}
+    range: [0, 1000]
+  hematocrit:
+    codes: [loinc|4544-3]
+    unit: "%"
+    units: {percent: 1, L/L: 100}
+    range: [5, 80]
+  hemoglobin:
+    codes: [loinc|718-7]
+    unit: g/dL
+    units: {g/L: {over: 10}, mmol/L: 1.611}
+    range: [1, 28]
+  aptt:
+    codes: [loinc|14979-9]
+    unit: s
+    units: {sec: 1, seconds: 1}
+    range: [5, 300]
+  wbc:
+    codes: [loinc|6690-2]
+    unit: 10*3/uL
+    units: &cells {10*9/L: 1, 10^3/uL: 1, 10^9/L: 1, K/uL: 1, /uL: {over: 1000}}
+    range: [0, 600]
+  fibrinogen:
+    codes: [loinc|3255-7]
+    unit: mg/dL
+    units: {g/L: 100}
+    range: [10, 2500]
+  platelets:
+    codes: [loinc|777-3]
+    unit: 10*3/uL
+    units: *cells
+    range: [0, 3000]
+
+episode:
+  starts: icu_stay
+  end: negative  # leaving the ICU without sepsis is a negative label
+  lookback: 6h
+  silence: 72h
+  eligible:
+    - {node: age, at_least: 18, reason: "The patient is under 18, and the model covers adults only."}
+
+requires:
+  - {any_of: birth_date}
+  - {any_of: heart_rate, within: 4h}
+  - {any_of: [mean_bp, systolic_bp, respiratory_rate, spo2], within: 4h}
+
+outcomes:
+  sepsis:
+    variable: sepsis_diagnosis
+    horizons: [6h, 12h]
+    label_lag: 12h
+    recurs_after: 14d
+    readout: weighted
+    weights:
+      nodes:
+        band: {centre: 1, ridge: 1}
+
+learning:
+  revise_every: 24h
+  from_slice: 1  # the fitting data records no onset within six hours of admission
+
+nodes:
+  band: {elapsed: slices, cuts: [3, 6, 12, 24, 36]}
+  sex: {last: sex}
+  unit: {last: icu_unit}
+  age: {age: birth_date, cuts: &spread {percentiles: [5, 20, 40, 60, 80, 95]}}
+  hours_in_hospital: {hours_before: hospital_stay, cuts: *spread}
+
+  # The last value of every measurement.
+  heart_rate: {last: heart_rate, cuts: *spread}
+  spo2: {last: spo2, cuts: *spread}
+  temperature: {last: temperature, cuts: *spread}
+  systolic_bp: {last: systolic_bp, cuts: *spread}
+  mean_bp: {last: mean_bp, cuts: *spread}
+  diastolic_bp: {last: diastolic_bp, cuts: *spread}
+  respiratory_rate: {last: respiratory_rate, cuts: *spread}
+  etco2: {last: etco2, cuts: *spread}
+  base_excess: {last: base_excess, cuts: *spread}
+  bicarbonate: {last: bicarbonate, cuts: *spread}
+  fio2: {last: fio2, cuts: *spread}
+  ph: {last: ph, cuts: *spread}
+  paco2: {last: paco2, cuts: *spread}
+  sao2: {last: sao2, cuts: *spread}
+  ast: {last: ast, cuts: *spread}
+  urea_nitrogen: {last: urea_nitrogen, cuts: *spread}
+  alkaline_phosphatase: {last: alkaline_phosphatase, cuts: *spread}
+  calcium: {last: calcium, cuts: *spread}
+  chloride: {last: chloride, cuts: *spread}
+  creatinine: {last: creatinine, cuts: *spread}
+  bilirubin_direct: {last: bilirubin_direct, cuts: *spread}
+  glucose: {last: glucose, cuts: *spread}
+  lactate: {last: lactate, cuts: *spread}
+  magnesium: {last: magnesium, cuts: *spread}
+  phosphate: {last: phosphate, cuts: *spread}
+  potassium: {last: potassium, cuts: *spread}
+  bilirubin_total: {last: bilirubin_total, cuts: *spread}
+  troponin_i: {last: troponin_i, cuts: *spread}
+  hematocrit: {last: hematocrit, cuts: *spread}
+  hemoglobin: {last: hemoglobin, cuts: *spread}
+  aptt: {last: aptt, cuts: *spread}
+  wbc: {last: wbc, cuts: *spread}
+  fibrinogen: {last: fibrinogen, cuts: *spread}
+  platelets: {last: platelets, cuts: *spread}
+
+  # How recently and how often a test is ordered shows what the team suspects.
+  heart_rate_since: {since: heart_rate, cuts: &hours [0, 2, 5, 11, 23]}
+  heart_rate_count: {count: heart_rate, over: 24h, cuts: &times [0, 1, 2, 4, 8, 16]}
+  temperature_since: {since: temperature, cuts: *hours}
+  temperature_count: {count: temperature, over: 24h, cuts: *times}
+  respiratory_rate_since: {since: respiratory_rate, cuts: *hours}
+  respiratory_rate_count: {count: respiratory_rate, over: 24h, cuts: *times}
+  diastolic_bp_since: {since: diastolic_bp, cuts: *hours}
+  diastolic_bp_count: {count: diastolic_bp, over: 24h, cuts: *times}
+  etco2_since: {since: etco2, cuts: *hours}
+  etco2_count: {count: etco2, over: 24h, cuts: *times}
+  fio2_since: {since: fio2, cuts: *hours}
+  fio2_count: {count: fio2, over: 24h, cuts: *times}
+  ph_since: {since: ph, cuts: *hours}
+  ph_count: {count: ph, over: 24h, cuts: *times}
+  paco2_since: {since: paco2, cuts: *hours}
+  paco2_count: {count: paco2, over: 24h, cuts: *times}
+  sao2_since: {since: sao2, cuts: *hours}
+  sao2_count: {count: sao2, over: 24h, cuts: *times}
+  lactate_since: {since: lactate, cuts: *hours}
+  lactate_count: {count: lactate, over: 24h, cuts: *times}
+  wbc_since: {since: wbc, cuts: *hours}
+  wbc_count: {count: wbc, over: 24h, cuts: *times}
+  urea_nitrogen_since: {since: urea_nitrogen, cuts: *hours}
+  urea_nitrogen_count: {count: urea_nitrogen, over: 24h, cuts: *times}
+  glucose_since: {since: glucose, cuts: *hours}
+  glucose_count: {count: glucose, over: 24h, cuts: *times}
+  bilirubin_total_since: {since: bilirubin_total, cuts: *hours}
+  bilirubin_total_count: {count: bilirubin_total, over: 24h, cuts: *times}
+  aptt_since: {since: aptt, cuts: *hours}
+  aptt_count: {count: aptt, over: 24h, cuts: *times}
+  calcium_since: {since: calcium, cuts: *hours}
+  calcium_count: {count: calcium, over: 24h, cuts: *times}
+
+  # The recent course of the vital signs.
+  heart_rate_mean: {mean: heart_rate, over: 6h, cuts: *spread}
+  heart_rate_max: {max: heart_rate, over: 12h, cuts: *spread}
+  heart_rate_min: {min: heart_rate, over: 12h, cuts: *spread}
+  heart_rate_trend: {trend: heart_rate, over: 24h, cuts: *spread}
+  temperature_mean: {mean: temperature, over: 6h, cuts: *spread}
+  temperature_max: {max: temperature, over: 12h, cuts: *spread}
+  temperature_min: {min: temperature, over: 12h, cuts: *spread}
+  temperature_trend: {trend: temperature, over: 24h, cuts: *spread}
+  respiratory_rate_mean: {mean: respiratory_rate, over: 6h, cuts: *spread}
+  respiratory_rate_max: {max: respiratory_rate, over: 12h, cuts: *spread}
+  respiratory_rate_min: {min: respiratory_rate, over: 12h, cuts: *spread}
+  respiratory_rate_trend: {trend: respiratory_rate, over: 24h, cuts: *spread}
+  mean_bp_mean: {mean: mean_bp, over: 6h, cuts: *spread}
+  mean_bp_max: {max: mean_bp, over: 12h, cuts: *spread}
+  mean_bp_min: {min: mean_bp, over: 12h, cuts: *spread}
+  mean_bp_trend: {trend: mean_bp, over: 24h, cuts: *spread}
+  spo2_mean: {mean: spo2, over: 6h, cuts: *spread}
+  spo2_max: {max: spo2, over: 12h, cuts: *spread}
+  spo2_min: {min: spo2, over: 12h, cuts: *spread}
+  spo2_trend: {trend: spo2, over: 24h, cuts: *spread}
+  shock_index: {ratio: [heart_rate, systolic_bp], cuts: *spread}
+  wbc_change: {change: wbc, cuts: *spread}
+  creatinine_change: {change: creatinine, cuts: *spread}
+  fio2_change: {change: fio2, cuts: *spread}
+
+  # This hour's measurements, which the organ states explain.
+  heart_rate_now: {new: heart_rate, cuts: [90, 110]}
+  mean_bp_now: {new: mean_bp, cuts: [64.9, 75]}
+  systolic_bp_now: {new: systolic_bp, cuts: [90, 100]}
+  lactate_now: {new: lactate, cuts: [2, 4]}
+  respiratory_rate_now: {new: respiratory_rate, cuts: [20, 24]}
+  spo2_now: {new: spo2, cuts: [91, 95]}
+  fio2_now: {new: fio2, cuts: [0.4, 0.6]}
+  temperature_now: {new: temperature, cuts: [35.9, 37.5, 38.2]}
+  wbc_now: {new: wbc, cuts: [3.9, 12, 20]}
+  creatinine_now: {new: creatinine, cuts: [1.2, 2, 3.4]}
+  urea_nitrogen_now: {new: urea_nitrogen, cuts: [20, 40]}
+
+hidden:
+  circulation: &organ {states: [normal, strained, failing], start: [60, 30, 10]}
+  respiration: *organ
+  inflammation: *organ
+  kidney: *organ
+
+arcs:
+  - {from: sepsis, to: all}
+  - {from: band, to: all}
+  - {from: circulation, to: [heart_rate_now, mean_bp_now, systolic_bp_now, lactate_now]}
+  - {from: respiration, to: [respiratory_rate_now, spo2_now, fio2_now]}
+  - {from: inflammation, to: [temperature_now, wbc_now]}
+  - {from: kidney, to: [creatinine_now, urea_nitrogen_now]}
+
+# Rows are in percent. They are model-written, and no clinician has reviewed them.
+# The anchor keeps each state's clinical meaning, which free learning scrambles.
+priors:
+  circulation:
+    strength: 100
+    rows: {normal: [94.5, 5, 0.5], strained: [5, 90, 5], failing: [0.5, 5, 94.5]}
+  heart_rate_now:
+    strength: 100
+    anchor: 0.8
+    rows: {normal: [75, 22, 3], strained: [50, 38, 12], failing: [35, 40, 25]}
+  mean_bp_now:
+    strength: 100
+    anchor: 0.8
+    rows: {normal: [2, 18, 80], strained: [12, 48, 40], failing: [50, 38, 12]}
+  systolic_bp_now:
+    strength: 100
+    anchor: 0.8
+    rows: {normal: [1, 4, 95], strained: [5, 20, 75], failing: [35, 35, 30]}
+  lactate_now:
+    strength: 100
+    anchor: 0.8
+    rows: {normal: [80, 17, 3], strained: [55, 35, 10], failing: [30, 35, 35]}
+  respiration:
+    strength: 100
+    rows: {normal: [94.5, 5, 0.5], strained: [5, 90, 5], failing: [0.5, 5, 94.5]}
+  respiratory_rate_now:
+    strength: 100
+    anchor: 0.8
+    rows: {normal: [85, 12, 3], strained: [40, 42, 18], failing: [15, 25, 60]}
+  spo2_now:
+    strength: 100
+    anchor: 0.8
+    rows: {normal: [1, 14, 85], strained: [5, 40, 55], failing: [25, 40, 35]}
+  fio2_now:
+    strength: 100
+    anchor: 0.8
+    rows: {normal: [65, 28, 7], strained: [45, 38, 17], failing: [25, 35, 40]}
+  inflammation:
+    strength: 100
+    rows: {normal: [97.8, 2, 0.2], strained: [2, 96, 2], failing: [0.2, 2, 97.8]}
+  temperature_now:
+    strength: 100
+    anchor: 0.8
+    rows: {normal: [5, 87, 7, 1], strained: [6, 50, 36, 8], failing: [8, 17, 30, 45]}
+  wbc_now:
+    strength: 100
+    anchor: 0.8
+    rows: {normal: [3, 80, 16, 1], strained: [4, 42, 47, 7], failing: [10, 20, 40, 30]}
+  kidney:
+    strength: 100
+    rows: {normal: [99.45, 0.5, 0.05], strained: [0.5, 99, 0.5], failing: [0.05, 0.5, 99.45]}
+  creatinine_now:
+    strength: 100
+    anchor: 0.8
+    rows: {normal: [90, 8, 1, 1], strained: [20, 58, 19, 3], failing: [2, 8, 35, 55]}
+  urea_nitrogen_now:
+    strength: 100
+    anchor: 0.8
+    rows: {normal: [78, 20, 2], strained: [20, 60, 20], failing: [5, 30, 65]}

@@ -1,0 +1,1 @@
+"""A simulated ward, which sends FHIR events as a hospital would."""

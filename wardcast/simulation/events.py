@@ -1,0 +1,64 @@
+"""Writes the FHIR R4 resources of an ICU stay."""
+
+from typing import Any
+
+from wardcast.model.times import format_instant
+
+Event = dict[str, Any]
+
+_TERMS = "http://terminology.hl7.org/CodeSystem"
+_INPATIENT = {"system": f"{_TERMS}/v3-ActCode", "code": "IMP"}
+
+
+def _concept(system: str, code: str) -> Event:
+    return {"coding": [{"system": system, "code": code}]}
+
+
+def _about(kind: str, own_id: str, patient_id: str) -> Event:
+    return {"resourceType": kind, "id": own_id, "subject": {"reference": f"Patient/{patient_id}"}}
+
+
+def patient(patient_id: str, gender: str, birth_date: str | None) -> Event:
+    born = {"birthDate": birth_date} if birth_date else {}
+    return {"resourceType": "Patient", "id": patient_id, "gender": gender, **born}
+
+
+def hospital_stay(patient_id: str, start: int) -> Event:
+    return _about("Encounter", f"{patient_id}-hospital", patient_id) | {
+        "status": "in-progress",
+        "class": _INPATIENT,
+        "period": {"start": format_instant(start)},
+    }
+
+
+def icu_stay(patient_id: str, start: int, end: int | None, unit: str | None) -> Event:
+    return _about("Encounter", f"{patient_id}-icu", patient_id) | {
+        "status": "in-progress" if end is None else "finished",
+        "class": _INPATIENT,
+        "type": [_concept(f"{_TERMS}/v3-RoleCode", "ICU")],
+        **({"serviceType": {"coding": [{"code": unit}]}} if unit else {}),
+        "partOf": {"reference": f"Encounter/{patient_id}-hospital"},
+        "period": {"start": format_instant(start), **({} if end is None else {"end": format_instant(end)})},
+    }
+
+
+def observation(
+    own_id: str, patient_id: str, loinc: str, value: float, ucum: str, effective: str, *, vital_sign: bool
+) -> Event:
+    return _about("Observation", own_id, patient_id) | {
+        "status": "final",
+        "category": [_concept(f"{_TERMS}/observation-category", "vital-signs" if vital_sign else "laboratory")],
+        "code": _concept("http://loinc.org", loinc),
+        "effectiveDateTime": effective,
+        "valueQuantity": {"value": value, "unit": ucum, "system": "http://unitsofmeasure.org", "code": ucum},
+    }
+
+
+def condition(patient_id: str, snomed: str, onset: int, recorded: int) -> Event:
+    return _about("Condition", f"{patient_id}-{snomed}", patient_id) | {
+        "clinicalStatus": _concept(f"{_TERMS}/condition-clinical", "active"),
+        "verificationStatus": _concept(f"{_TERMS}/condition-ver-status", "confirmed"),
+        "code": _concept("http://snomed.info/sct", snomed),
+        "onsetDateTime": format_instant(onset),
+        "recordedDate": format_instant(recorded),
+    }

@@ -1,0 +1,57 @@
+"""Holds on an outcome's lessons, and who ended each."""
+
+from typing import Literal, NamedTuple
+
+from sqlalchemy import Connection, func, insert, select, update
+
+from wardcast.errors import WardcastError
+from wardcast.model.times import format_instant, wall_time
+from wardcast.store import lessons
+from wardcast.store.models import StoredModel
+from wardcast.store.tables import holds
+
+
+class Hold(NamedTuple):
+    outcome: str
+    reason: str
+    raised: int
+
+    def described(self) -> dict[str, str]:
+        return {"outcome": self.outcome, "reason": self.reason, "since": format_instant(self.raised)}
+
+
+def add(connection: Connection, model: int, hold: Hold) -> None:
+    connection.execute(insert(holds).values(model=model, **hold._asdict()))
+
+
+def standing(connection: Connection, model: int) -> list[Hold]:
+    query = select(holds.c.outcome, holds.c.reason, holds.c.raised)
+    return [Hold(*row) for row in connection.execute(query.where(holds.c.model == model, holds.c.decision.is_(None)))]
+
+
+def last_decided_lesson(connection: Connection, model: int, outcome: str) -> int:
+    query = select(func.max(holds.c.last_lesson)).where(holds.c.model == model, holds.c.outcome == outcome)
+    return connection.scalar(query) or 0
+
+
+def decide(
+    connection: Connection,
+    stored: StoredModel,
+    decision: Literal["release", "discard"],
+    by: str,
+    outcome: str | None,
+) -> int:
+    """End the holds on one outcome or on all, and return how many lessons that released or discarded."""
+    held = [hold.outcome for hold in standing(connection, stored.id) if outcome in (None, hold.outcome)]
+    if not held:
+        raise WardcastError(
+            f"No lessons are held{f' for {outcome}' if outcome else ''}, so there is nothing to {decision}."
+        )
+    names = list(stored.model.spec.outcomes)
+    intervals = [i for i, interval in enumerate(stored.model.intervals) if names[interval.outcome] in held]
+    state = lessons.State.RELEASED if decision == "release" else lessons.State.DISCARDED
+    query = update(holds).where(holds.c.model == stored.id, holds.c.decision.is_(None), holds.c.outcome.in_(held))
+    connection.execute(
+        query.values(decision=decision, decided=wall_time(), decided_by=by, last_lesson=lessons.last_id(connection))
+    )
+    return lessons.decide(connection, stored.id, intervals, state)

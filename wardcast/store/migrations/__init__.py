@@ -1,0 +1,1 @@
+"""Alembic migrations. A store runs them as it opens."""

@@ -1,0 +1,129 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "dead_letters",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("received", sa.BigInteger(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("dead_letters_once", "dead_letters", ["model", "digest"], unique=True)
+    op.create_table(
+        "holds",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("raised", sa.BigInteger(), nullable=False),
+        sa.Column("decision", sa.Text(), nullable=True),
+        sa.Column("decided", sa.BigInteger(), nullable=True),
+        sa.Column("decided_by", sa.Text(), nullable=True),
+        sa.Column("last_lesson", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "lessons",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("patient", sa.Text(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("interval", sa.SmallInteger(), nullable=False),
+        sa.Column("findings", sa.LargeBinary(), nullable=False),
+        sa.Column("label", sa.SmallInteger(), nullable=False),
+        sa.Column("weight", sa.Double(), nullable=False),
+        sa.Column("hazard", sa.Double(), nullable=False),
+        sa.Column("served", sa.Boolean(), nullable=False),
+        sa.Column("late", sa.Boolean(), nullable=False),
+        sa.Column("state", sa.SmallInteger(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("lessons_by_slice", "lessons", ["model", "patient", "time"], unique=False)
+    op.create_index("lessons_by_state", "lessons", ["model", "state"], unique=False)
+    op.create_index(
+        "lessons_with_onset",
+        "lessons",
+        ["model", "interval"],
+        unique=False,
+        sqlite_where=sa.text("label = 1"),
+        postgresql_where=sa.text("label = 1"),
+    )
+    op.create_table(
+        "models",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("cuts", sa.JSON(), nullable=False),
+        sa.Column("origin", sa.JSON(), nullable=False),
+        sa.Column("fit_digest", sa.Text(), nullable=False),
+        sa.Column("teaches_from", sa.BigInteger(), nullable=False),
+        sa.Column("clock", sa.BigInteger(), nullable=False),
+        sa.Column("commits", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "patients",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("patient", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("commit", sa.BigInteger(), nullable=False),
+        sa.Column("in_care", sa.Boolean(), nullable=False),
+        sa.Column("wake", sa.BigInteger(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "patient"),
+    )
+    op.create_index("patients_by_wake", "patients", ["model", "wake"], unique=False)
+    op.create_index("patients_in_care", "patients", ["model", "in_care"], unique=False)
+    op.create_table(
+        "positions",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("source", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "source"),
+    )
+    op.create_table(
+        "resources",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("key", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("patient", sa.Text(), nullable=True),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "key"),
+    )
+    op.create_index("resources_by_patient", "resources", ["model", "patient"], unique=False)
+    op.create_table(
+        "revisions",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("lessons", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "number"),
+    )
+    op.create_table(
+        "slices",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("patient", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("time", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "patient", "time"),
+    )
+    op.create_table(
+        "versions",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=True),
+        sa.Column("created", sa.BigInteger(), nullable=False),
+        sa.Column("revisions", sa.JSON(), nullable=False),
+        sa.Column("parameters", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "number"),
+    )

@@ -1,0 +1,171 @@
+"""Fits a model from its priors up, on the same findings and labels that the updater would find."""
+
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wardcast.arrays import Floats, Ints, Mask, States
+from wardcast.bayes import Counts, DynamicNetwork
+from wardcast.errors import WardcastError
+from wardcast.model.chart import as_array
+from wardcast.model.episodes import Episode, find_episodes
+from wardcast.model.facts import Fact
+from wardcast.model.features import Features
+from wardcast.model.layout import Layout
+from wardcast.model.lessons import teaching_numbers
+from wardcast.model.model import Interval, Model, Part
+from wardcast.model.parameters import Fitted
+from wardcast.model.slices import Scope, closed_numbers
+from wardcast.model.spec import ModelSpec, Percentiles
+from wardcast.model.states import Eligible
+from wardcast.model.times import ALWAYS, NEVER, format_duration
+from wardcast.model.version import Learned, ModelVersion, posterior
+from wardcast.model.weights import Weights, chunks, design, log_ratios
+
+_GROUPS = 5
+_EM_PASSES = 3
+
+Progress = Callable[[str, int, int], None]
+
+
+class _Stay(NamedTuple):
+    group: int
+    facts: Floats
+    episode: Episode
+    numbers: range
+
+
+class _Cases(NamedTuple):
+    rows: Ints  # in the findings
+    labels: States
+    shares: Floats
+
+
+def check_before_fitting(text: str, source: str, spec: ModelSpec) -> None:
+    """Report mistakes in arcs and priors now, and not after minutes of reading."""
+    cuts = {name: node.cuts.percentiles for name, node in spec.nodes.items() if isinstance(node.cuts, Percentiles)}
+    Model(text, source, cuts, spec)
+
+
+def fit(
+    text: str,
+    source: str,
+    spec: ModelSpec,
+    patients: Iterable[tuple[str, Sequence[Fact]]],
+    now: int,
+    first: int = NEVER,
+    progress: Progress = lambda stage, done, total: None,
+) -> Fitted:
+    """Fit on every lesson released before `now`, from slices that end within `first` of their episode's start."""
+    layout, scope, stays = Layout(spec), Scope(first), []
+    for count, (patient, standing) in enumerate(patients):
+        facts = as_array(layout, standing)
+        for episode in find_episodes(layout, facts, now):
+            if numbers := closed_numbers(layout, episode, ALWAYS, min(now, episode.start + first + 1)):
+                stays.append(_Stay(zlib.crc32(patient.encode()) % _GROUPS, facts, episode, numbers))
+        progress("Finding episodes", count + 1, 0)
+    if not stays:
+        raise WardcastError(
+            f"The events hold no episode at risk. `wardcast check` shows what {spec.name} reads in them."
+        )
+    model = Model(text, source, _find_cuts(layout, stays, progress), spec)
+
+    ends = np.cumsum([len(stay.numbers) for stay in stays])
+    findings, eligible = np.empty((ends[-1], len(spec.nodes)), np.int8), np.empty(ends[-1], np.bool_)
+    for i, stay in enumerate(stays):
+        rows = slice(ends[i] - len(stay.numbers), ends[i])
+        values = model.features.closed(stay.facts, stay.episode.start, stay.numbers).nodes
+        findings[rows] = model.state_map.findings(values)
+        eligible[rows] = model.state_map.eligible(values, findings[rows]) == Eligible.YES
+        progress("Working out findings", i + 1, len(stays))
+    groups = np.repeat([stay.group for stay in stays], [len(stay.numbers) for stay in stays])
+
+    learned, lessons, teaching = {}, {}, np.zeros(len(findings))
+    for i, interval in enumerate(model.intervals):
+        progress("Fitting tables", i, len(model.parts))
+        cases = _label(model, interval, stays, eligible, now, scope)
+        if not cases.labels.any() or cases.labels.all():
+            raise WardcastError(
+                f"The {len(cases.rows):,} lessons for {interval.name} do not hold both onsets and negatives. "
+                "Check that the events include the outcome, and run on past its horizon and label lag."
+            )
+        learned[interval.name] = _fit_interval(model, interval, findings[cases.rows], cases, groups[cases.rows])
+        lessons[interval.name] = {"lessons": len(cases.rows), "positives": int(cases.labels.sum())}
+        if i == 0:
+            teaching[cases.rows] = 1.0
+    if model.trajectory:
+        progress("Fitting tables", len(model.intervals), len(model.parts))
+        counts = _fit_trajectory(model, model.trajectory, findings, teaching, ends)
+        learned[model.trajectory.name] = Learned(counts, Counts.zeros(counts.structure))
+    progress("Fitting tables", len(model.parts), len(model.parts))
+    origin = {
+        "episodes": len(stays),
+        "first": None if first == NEVER else format_duration(first),
+        "intervals": lessons,
+    }
+    return Fitted(ModelVersion(model, learned), origin)
+
+
+def _find_cuts(layout: Layout, stays: Sequence[_Stay], progress: Progress) -> dict[str, list[float]]:
+    nodes = list(layout.spec.nodes.items())
+    wanted = {i: node.cuts.percentiles for i, (_, node) in enumerate(nodes) if isinstance(node.cuts, Percentiles)}
+    if not wanted:
+        return {}
+    features, columns, row = Features(layout), list(wanted), 0
+    values = np.full((len(wanted), sum(len(stay.numbers) for stay in stays)), np.nan, np.float32)
+    for i, stay in enumerate(stays):
+        numbers = stay.numbers[layout.spec.learning.from_slice :]
+        values[:, row : (row := row + len(numbers))] = (
+            features.closed(stay.facts, stay.episode.start, numbers).nodes[:, columns].T
+        )
+        progress("Finding cuts", i + 1, len(stays))
+    cuts = {}
+    for (i, percentiles), column in zip(wanted.items(), values, strict=True):
+        seen = column[~np.isnan(column)]
+        found = np.percentile(seen, percentiles, method="lower").tolist() if len(seen) else []
+        cuts[nodes[i][0]] = sorted({float(f"{cut:.6g}") for cut in found})
+    return cuts
+
+
+def _label(model: Model, interval: Interval, stays: Sequence[_Stay], eligible: Mask, now: int, scope: Scope) -> _Cases:
+    labels, shares, offset = np.zeros(len(eligible), np.int8), np.zeros(len(eligible)), 0
+    for stay in stays:
+        for number in teaching_numbers(model, stay.episode, interval, ALWAYS, now, scope):
+            time = stay.episode.start + number * model.layout.step
+            if known := stay.episode.label(interval.outcome, time + interval.after, time + interval.until):
+                labels[offset + number], shares[offset + number] = known
+        offset += len(stay.numbers)
+    rows = np.flatnonzero(eligible & (shares > 0))
+    return _Cases(rows, labels[rows], shares[rows])
+
+
+def _fit_interval(model: Model, interval: Interval, findings: States, cases: _Cases, groups: Ints) -> Learned:
+    zeros = Counts.zeros(interval.structure)
+    members = [np.flatnonzero(groups == group) for group in range(_GROUPS)]
+    parts = [zeros.add(interval.cases(findings[rows], cases.labels[rows]), cases.shares[rows]) for rows in members]
+    counts = zeros.add_expected(np.sum([part.values for part in parts], axis=0))
+    if interval.spec.readout == "exact":
+        return Learned(counts, zeros)
+    # Each patient's terms come from counts that leave that patient out, as they will in service.
+    terms = np.empty((len(findings), len(interval.structure.nodes)), np.float32)
+    for rows, part in zip(members, parts, strict=True):
+        ratios = log_ratios(posterior(model, interval, counts.add_expected(-part.values)))
+        for chunk in chunks(len(rows)):
+            terms[rows[chunk]] = design(interval, ratios, findings[rows[chunk]])
+    prior = Weights.prior(interval, rate=float(np.average(cases.labels, weights=cases.shares)))
+    return Learned(counts, zeros, prior.fitted(terms, cases.labels, cases.shares))
+
+
+def _fit_trajectory(model: Model, part: Part, findings: States, teaching: Floats, ends: Ints) -> Counts:
+    """Run EM on the filter's two-slice expected counts, which are what the updater learns from."""
+    counts, cases = Counts.zeros(part.structure), part.cases(findings)
+    for _ in range(_EM_PASSES):
+        network = DynamicNetwork(posterior(model, part, counts), model.previous)
+        expected = np.zeros(part.structure.size)
+        for stay, shares in zip(np.split(cases, ends[:-1]), np.split(teaching, ends[:-1]), strict=True):
+            before = np.vstack([network.initial, network.filter(stay)[0][:-1]])
+            expected += network.expected_counts(stay, before, shares)
+        counts = Counts(part.structure, expected)
+    return counts

@@ -1,0 +1,3 @@
+from wardcast_cli.main import main
+
+main()

@@ -1,0 +1,139 @@
+"""Commands that work on files alone: check, fit, query and convert."""
+
+import gzip
+from collections import defaultdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from wardcast.errors import WardcastError
+from wardcast_cli import options
+from wardcast_cli.output import print_json, print_table, printable, progress, replacing
+
+_REFUSALS_SHOWN = 20
+
+convert = Typer(help="Turn a public data set into FHIR events.", no_args_is_help=True)
+
+
+def check(files: options.Files, model: options.Model, as_json: options.Json = False) -> None:
+    """Show what a model reads in some events, without storing anything."""
+    from ingest.check import check as dry_run
+    from wardcast.model.layout import Layout
+    from wardcast.shipped import find
+    from wardcast_cli.reading import spool_files
+
+    layout = Layout(find(model, with_parameters=False).spec)
+    with progress() as report, spool_files(layout, files, report) as spool:
+        result = dry_run(layout, spool)
+    if as_json:
+        print_json(result)
+        return
+    values = defaultdict(list)
+    for fact in result["facts"]:
+        values[fact["variable"]].append(fact["value"])
+    print(f"{spool.events:,} events, {len(result['facts']):,} measurements, {result['episodes']:,} episodes.")
+    if values:
+        rows = [(name, len(v), min(v), max(v), layout.spec.variables[name].unit) for name, v in sorted(values.items())]
+        print_table(["variable", "facts", "lowest", "highest", "unit"], rows)
+    for reason, count in result["ignored"].items():
+        print(f"Ignored {count:,}: {reason}.")
+    for refusal in result["refused"][:_REFUSALS_SHOWN]:
+        print(printable(f"Refused {refusal['where']}: {refusal['reason']}"))
+    if spool.refused > _REFUSALS_SHOWN:
+        print(f"Refused {spool.refused:,} in all; --json lists them.")
+
+
+def fit(
+    model: Annotated[str, Argument(help=options.MODEL_HELP)],
+    files: options.Files,
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
+    first: options.First = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit a model from its priors up, on events."""
+    from wardcast.model.layout import Layout
+    from wardcast.model.parameters import check_destination, write_folder
+    from wardcast.shipped import find
+    from wardcast.studies.fit import check_before_fitting
+    from wardcast.studies.fit import fit as fit_model
+    from wardcast_cli.reading import spool_files, warn_of_refusals
+
+    source, limit = find(model, with_parameters=False), options.first_limit(first)
+    check_before_fitting(source.text, source.name, source.spec)
+    check_destination(output)
+    with progress() as report, spool_files(Layout(source.spec), files, report) as spool:
+        warn_of_refusals(spool)
+        fitted = fit_model(
+            source.text, source.name, source.spec, spool.by_patient(), spool.last_known + 1, limit, report
+        )
+    write_folder(fitted, output)
+    if as_json:
+        print_json(
+            {
+                "model": source.spec.name,
+                "output": str(output),
+                "events": spool.events,
+                "refused": spool.refused,
+            }
+            | fitted.origin
+        )
+        return
+    print(f"Fitted {source.spec.name} on {fitted.origin['episodes']:,} episodes, and wrote {output}.")
+    print_table(
+        ["interval", "lessons", "positives"],
+        [(name, *n.values()) for name, n in fitted.origin["intervals"].items()],
+    )
+
+
+def query(
+    network: Annotated[Path, Argument(help="A BIF file, gzipped or not.")],
+    target: Annotated[list[str], Option(help="A node to ask about. Repeat for several.")],
+    evidence: Annotated[list[str] | None, Option(metavar="NODE=STATE", help="Repeat for each finding.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print exact posteriors in a Bayesian network."""
+    from wardcast.bayes import Network
+
+    findings: dict[str, str] = {}
+    for finding in evidence or ():
+        node, equals, state = (part.strip() for part in finding.partition("="))
+        if not equals:
+            raise WardcastError(f'Write the evidence "{finding}" as NODE=STATE.')
+        if findings.setdefault(node, state) != state:
+            raise WardcastError(f"The evidence gives {node} two states. Keep one.")
+    posteriors = Network.read(network).query(target, findings)
+    if as_json:
+        print_json(posteriors)
+    else:
+        rows = [(node, state, p) for node, states in posteriors.items() for state, p in states.items()]
+        print_table(["node", "state", "probability"], rows)
+
+
+@convert.command()
+def physionet2019(
+    source: Annotated[list[Path], Argument(help="Folders, archives or .psv files.")],
+    output: Annotated[Path, Option("--output", "-o", help="The NDJSON file to write; gzipped if it ends in .gz.")],
+    fold: Annotated[
+        list[int] | None, Option(min=0, max=4, help="Keep stays whose number % 5 is this. Repeatable.")
+    ] = None,
+    stays: Annotated[int | None, Option(min=1, help="Keep only this many stays.")] = None,
+    seed: Annotated[int, Option(help="Decides the order of admission.")] = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Convert the PhysioNet/CinC Challenge 2019 sepsis files."""
+    from ingest.physionet import find_stays, stream
+
+    events = 0
+    with progress() as report, replacing(output, keep=source) as scratch:
+        report("Reading stays", 0, 0)
+        found = find_stays(source, fold or (), seed)[:stays]
+        with gzip.open(scratch, "wb", 1) if output.suffix == ".gz" else scratch.open("wb") as file:
+            for done, lines in enumerate(stream(found), start=1):
+                file.write(b"".join(line + b"\n" for line in lines))
+                events += len(lines)
+                report("Writing events", done, len(found))
+    if as_json:
+        print_json({"stays": len(found), "events": events, "output": str(output)})
+    else:
+        print(f"Wrote {events:,} events from {len(found):,} stays to {output}.")

@@ -1,0 +1,94 @@
+"""The commands that serve: `serve` and `demo`."""
+
+from enum import StrEnum
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from typer import Option
+
+from wardcast.model.times import wall_time
+from wardcast_cli import options
+from wardcast_cli.output import print_json
+
+DEMO_MODEL = "icu-sepsis"
+
+
+class Clock(StrEnum):
+    WALL = "wall"
+    EVENTS = "events"
+
+
+def serve(
+    model: options.Model,
+    store: options.Store,
+    port: options.Port = 8000,
+    host: Annotated[str, Option(envvar="WARDCAST_HOST", help="Any but loopback needs WARDCAST_TOKENS.")] = "127.0.0.1",
+    clock: Annotated[Clock, Option(envvar="WARDCAST_CLOCK", help="Follow real time, or the events' own.")] = Clock.WALL,
+    frozen: options.Frozen = False,
+    as_json: options.Json = False,
+) -> None:
+    """Take FHIR events, serve risks and keep learning, in one process."""
+    from wardcast.service import http
+    from wardcast.service.access import Access
+    from wardcast.service.logs import start_logging
+    from wardcast.service.settings import Settings
+    from wardcast.shipped import find
+    from wardcast_cli.embedded import embedded, exit_on_signals
+
+    start_logging()
+    exit_on_signals()
+    access, source = Access(Settings().bearer_tokens()), find(model)
+    wall = wall_time if clock == Clock.WALL else None
+    with (
+        http.listen(host, port, access) as listener,
+        embedded(source, store, access, wall=wall, frozen=frozen) as run,
+    ):
+        url, version = http.address(listener), run.updater.version
+        if as_json:
+            print_json({"url": url, "model": version.model.name, "model_version": version.number})
+        else:
+            print(f"Serving {version.model.name}, version {version.number}, at {url}", flush=True)
+        http.run(run.app, listener)
+
+
+def demo(
+    port: options.Port = 8000,
+    speed: Annotated[float, Option(min=0.001, max=24, help="Simulated hours to a second.")] = 1.0,
+    as_json: options.Json = False,
+) -> None:
+    """Serve live sepsis risks for a simulated ward, while the model learns from it."""
+    from wardcast.service import http
+    from wardcast.service.access import Access
+    from wardcast.service.logs import log, start_logging
+    from wardcast.service.settings import Settings
+    from wardcast.shipped import FOLDER, find
+    from wardcast.simulation.ward import RESIDENT, Scenario, Ward
+    from wardcast_cli.embedded import embedded, exit_on_signals
+    from wardcast_cli.simulated import SimulatedFeed, with_schedule
+
+    start_logging()
+    exit_on_signals()
+    access, scenario = Access(Settings().bearer_tokens()), Scenario.read(FOLDER / DEMO_MODEL / "ward.yaml")
+    source = with_schedule(find(DEMO_MODEL), scenario.revise_every)
+    feed = SimulatedFeed(Ward(source.spec, scenario), speed)
+    log.info("Admitting simulated patients. The first start also compiles the inference code.")
+    with (
+        http.listen("127.0.0.1", port, access) as listener,
+        TemporaryDirectory(prefix="wardcast-demo-") as folder,
+        embedded(source, f"{folder}/demo.db", access, wall=None, latest=lambda: feed.now) as run,
+        feed.running(run.receiver),
+    ):
+        url = http.address(listener)
+        if as_json:
+            print_json({"url": url, "model": DEMO_MODEL, "simulated": True, "patient": RESIDENT})
+        else:
+            print(f"A ward of {scenario.beds} simulated patients is live; an hour passes every {1 / speed:g} s. Try:")
+            for path in (
+                "worklist?limit=3",
+                f"patients/{RESIDENT}/risk",
+                f"patients/{RESIDENT}/trajectory",
+                "lessons",
+            ):
+                print(f"  curl '{url}/{path}'")
+            print("Press Ctrl-C to stop.", flush=True)
+        http.run(run.app, listener)

@@ -1,0 +1,32 @@
+"""The `wardcast` command."""
+
+import json
+import sys
+
+import typer
+
+from wardcast.errors import WardcastError
+from wardcast_cli import data, lessons, live, models, replay
+from wardcast_cli.output import printable
+
+app = typer.Typer(
+    help="Hospital risk models that keep learning from the event stream.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # those print local variables, which hold patient data
+)
+for command in (live.demo, live.serve, replay.replay, data.check, data.fit, data.query, lessons.dead_letters):
+    app.command()(command)
+app.add_typer(data.convert, name="convert")
+app.add_typer(models.app, name="model")
+app.add_typer(lessons.app, name="lessons")
+
+
+def main() -> None:
+    try:
+        app(prog_name="wardcast")
+    except (WardcastError, OSError) as error:
+        print(*map(printable, str(error).split("\n")), sep="\n", file=sys.stderr)
+        if "--json" in sys.argv:
+            print(json.dumps({"error": str(error)}))
+        sys.exit(1)

@@ -1,0 +1,105 @@
+"""The `model` commands: list, show and export."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from wardcast.errors import WardcastError
+from wardcast.model.times import format_instant
+from wardcast_cli import options
+from wardcast_cli.output import print_json, print_table
+
+if TYPE_CHECKING:
+    from wardcast.model.parameters import Fitted
+
+app = Typer(help="List, show and export model versions.", no_args_is_help=True)
+
+Store = Annotated[str | None, Option(envvar="WARDCAST_STORE", help=options.STORE_HELP)]
+Name = Annotated[str | None, Option("--model", help="A model in the store or, with no store, any MODEL.")]
+Number = Annotated[int | None, Argument(metavar="[VERSION]", help="By default, the newest.")]
+
+
+@app.command("list")
+def list_versions(store: Store = None, model: options.StoredName = None, as_json: options.Json = False) -> None:
+    """List a store's versions or, with no store, the shipped models."""
+    from wardcast import shipped
+    from wardcast.store import models
+    from wardcast.store.database import open_store
+
+    rows: list[dict[str, object]] = []
+    if store is None:
+        rows = [{"model": n, "title": shipped.find(n, with_parameters=False).spec.title} for n in shipped.names()]
+    else:
+        with open_store(store) as opened, opened.read() as connection:
+            for name in [models.choose(connection, model).model.name] if model else models.names(connection):
+                for entry in (
+                    e for own in models.lineage(connection, name) for e in models.version_entries(connection, own)
+                ):
+                    time = None if entry.time is None else format_instant(entry.time)
+                    row = {"model": name, "version": entry.number, "time": time, "lessons": entry.lessons}
+                    rows.append(row | {"revisions": entry.revisions})
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+@app.command()
+def show(version: Number = None, store: Store = None, model: Name = None, as_json: options.Json = False) -> None:
+    """Show a version's nodes, arcs and weights. --json adds every table and its counts."""
+    from wardcast.model.description import describe
+
+    fitted = _find(store, model, version)
+    shown = describe(fitted.version) | {"origin": fitted.origin}
+    if as_json:
+        print_json(shown)
+        return
+    print(f"{shown['model']}, version {shown['version']}. {fitted.version.model.spec.title}")
+    for name, network in shown["networks"].items():
+        print(f"\n{name}: {network['cases']:,.0f} cases from this store, {network['inherited_cases']:,.0f} inherited")
+        nodes = network["nodes"].items()
+        rows = [(own, ", ".join(node["parents"]), node["weight"], " | ".join(node["states"])) for own, node in nodes]
+        print_table(["node", "parents", "weight", "states"], rows)
+
+
+@app.command()
+def export(
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
+    version: Number = None,
+    store: Store = None,
+    model: Name = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a version as a folder that any command takes as MODEL. It holds no patient's facts."""
+    from wardcast.model.parameters import write_folder
+
+    write_folder(fitted := _find(store, model, version), output)
+    name, number = fitted.version.model.name, fitted.version.number
+    if as_json:
+        print_json({"model": name, "version": number, "output": str(output)})
+    else:
+        print(f"Wrote {name}, version {number}, to {output}.")
+
+
+def _find(store: str | None, name: str | None, number: int | None) -> "Fitted":
+    from wardcast import shipped
+    from wardcast.model.parameters import Fitted
+    from wardcast.store import models
+    from wardcast.store.database import open_store
+
+    if store is None:
+        if name is None or number not in (None, 1):
+            raise WardcastError(
+                "Give --store for a stored version, or --model alone for a model that is not in a store."
+            )
+        source = shipped.find(name)
+        return source.fitted or Fitted(source.first_version())
+    with open_store(store) as opened, opened.read() as connection:
+        current = models.choose(connection, name)
+        for own in reversed(models.lineage(connection, current.model.name)):
+            if number is None or number in [entry.number for entry in models.version_entries(connection, own)]:
+                stored = current if own == current.id else models.load(connection, own)
+                version = models.version(connection, stored, number)
+                return Fitted(version, stored.origin | {"exported_version": version.number})
+    raise WardcastError(f"{current.model.name} has no version {number}. `wardcast model list` shows those it has.")

@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wardcast.model.times import NEVER, parse_duration
+
+MODEL_HELP = "A shipped model's name, a model file, or a folder written by fit."
+STORE_HELP = "A SQLite file's path or URL."
+
+Json = Annotated[bool, Option("--json", help="Print one JSON value on standard output.")]
+Files = Annotated[list[Path], Argument(help="FHIR JSON or NDJSON, gzipped or not, or folders of them.")]
+Model = Annotated[str, Option(envvar="WARDCAST_MODEL", help=MODEL_HELP)]
+StoredName = Annotated[str | None, Option("--model", help="Which model, if the store holds several.")]
+Store = Annotated[str, Option(envvar="WARDCAST_STORE", help=STORE_HELP)]
+Frozen = Annotated[bool, Option("--frozen", envvar="WARDCAST_FROZEN", help="Publish no new model versions.")]
+First = Annotated[str | None, Option(help="Use only the slices that end this soon in an episode, such as 48h.")]
+Port = Annotated[int, Option(min=0, max=65535, envvar="WARDCAST_PORT", help="0 picks a free port.")]
+
+
+def first_limit(first: str | None) -> int:
+    return NEVER if first is None else parse_duration(first)

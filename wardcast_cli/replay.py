@@ -1,0 +1,107 @@
+"""The replay command."""
+
+import gc
+import time
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from wardcast.model.times import format_duration, format_instant
+from wardcast_cli import options
+from wardcast_cli.output import print_json, print_table, progress, replacing
+
+
+def replay(
+    files: options.Files,
+    model: options.Model,
+    store: options.Store,
+    frozen: options.Frozen = False,
+    first: options.First = None,
+    predictions: Annotated[Path | None, Option(help="Write every recorded risk to this CSV file.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Stream recorded events through the pipeline in order of time. Run it again to resume."""
+    began = time.perf_counter()
+    from monitoring import learning
+    from monitoring import predictions as recorded
+    from monitoring.calibration import assess
+    from updater.core import Mode, Updater
+    from updater.enrolment import enrol
+    from updater.replay import replay as feed
+    from wardcast.service.logs import start_logging
+    from wardcast.shipped import find
+    from wardcast.store import models
+    from wardcast.store.database import open_store
+    from wardcast_cli.reading import spool_files, warn_of_refusals
+
+    source, mode = find(model), Mode(frozen=frozen, first=options.first_limit(first))
+    with ExitStack() as stack:
+        report = stack.enter_context(progress())
+        start_logging()
+        scratch = predictions and stack.enter_context(replacing(predictions, keep=[*files, Path(store)]))
+        opened = stack.enter_context(open_store(store, updating=True))
+        stored = enrol(opened, source)
+        gc.freeze()  # or each collection walks every object that the imports made
+        spool = stack.enter_context(spool_files(stored.model.layout, files, report))
+        updater, name = Updater(opened, stored, mode), f"replay {spool.digest}"
+        updater.apply((), updater.clock, spool.refusals())
+        warn_of_refusals(spool)
+        with opened.read() as connection:
+            resumed = models.position(connection, stored.id, name)
+        report("Replaying", resumed, spool.size)
+        feed(
+            updater,
+            spool.in_order(resumed),
+            name,
+            resumed,
+            spool.last_known,
+            lambda n: report("Replaying", n, spool.size),
+        )
+
+        report("Assessing", 0, 0)
+        with opened.read() as connection:
+            rows = recorded.predictions(connection, stored)
+            if scratch:
+                file = stack.enter_context(scratch.open("w", encoding="utf-8", newline=""))
+                rows = recorded.written(stored.model, rows, file)
+            assessment, state = assess(stored.model, rows), learning.report(connection, stored)
+    seconds = time.perf_counter() - began
+    summary = {
+        "model": state.model,
+        "model_version": state.model_version,
+        "events": spool.events,
+        "applied_before": resumed,
+        "ignored": dict(spool.ignored),
+        "refused": spool.refused,
+        "seconds": round(seconds, 2),
+        "events_per_second": round((spool.events - resumed) / seconds),
+        "lessons": state.lessons,
+        "holds": state.holds,
+        "performance": [
+            {"outcome": outcome, "horizon": format_duration(horizon), **asdict(figures)}
+            for (outcome, horizon), figures in zip(stored.model.horizons, assessment.horizons, strict=True)
+        ],
+        "drift_alarms": [format_instant(alarm) for alarm in assessment.drift_alarms],
+    }
+    if as_json:
+        print_json(summary)
+    else:
+        _print(summary)
+
+
+def _print(summary: dict[str, Any]) -> None:
+    lines = [
+        "Replayed {events:,} events in {seconds:.1f} s ({events_per_second:,} a second); {refused:,} refused.",
+        *(["{applied_before:,} had been applied by an earlier run."] if summary["applied_before"] else []),
+        "{model} is at version {model_version}, and has learned {lessons[learned]:,} lessons in this store.\n",
+    ]
+    print("\n".join(lines).format(**summary))
+    headings = ["outcome", "horizon", "slices", "positives", "AUROC", "slope", "observed/expected", "Brier"]
+    print_table(headings, [list(row.values()) for row in summary["performance"]])
+    if alarms := summary["drift_alarms"]:
+        print(f"\nCalibration drift alarms: {len(alarms)}, the first at {alarms[0]}.")
+    for hold in summary["holds"]:
+        print(f"\nLessons are held since {hold['since']}. {hold['reason']} See `wardcast lessons --help`.")

@@ -1,0 +1,56 @@
+"""Feeds the simulated ward's events to the receiver as its time passes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from threading import Event, Thread
+
+from ingest.receiver import Receiver
+from wardcast.model.model import Model
+from wardcast.model.times import DAY, HOUR, MINUTE
+from wardcast.shipped import Source
+from wardcast.simulation.ward import START, Ward
+
+_WARM_UP = 2 * DAY
+"""Simulated before the first request, so that beds are full and lessons are about to be released."""
+_STRIDE = 15 * MINUTE
+
+
+def with_schedule(source: Source, revise_every: int) -> Source:
+    spec = source.spec.model_copy(
+        update={"learning": source.spec.learning.model_copy(update={"revise_every": revise_every})}
+    )
+    fitted = source.fitted
+    if fitted:
+        model = Model(source.text, source.name, fitted.version.model.cuts, spec)
+        fitted = replace(fitted, version=replace(fitted.version, model=model))
+    return replace(source, spec=spec, fitted=fitted)
+
+
+class SimulatedFeed:
+    def __init__(self, ward: Ward, hours_a_second: float) -> None:
+        self._ward, self._pause = ward, _STRIDE / HOUR / hours_a_second
+        self.now = START
+
+    def advance(self, receiver: Receiver, by: int) -> None:
+        self.now += by
+        items = [
+            item for event in self._ward.until(self.now) for item in receiver.reader.read(event, "the simulated ward")
+        ]
+        receiver.hand_over(items).result()
+
+    @contextmanager
+    def running(self, receiver: Receiver) -> Iterator[None]:
+        self.advance(receiver, _WARM_UP)
+        stopping = Event()
+
+        def run() -> None:
+            while not stopping.wait(self._pause):
+                self.advance(receiver, _STRIDE)
+
+        (thread := Thread(target=run, name="ward")).start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            thread.join()

@@ -1,6 +1,7 @@
 """Finds which variable a code names, and converts a value to the model's unit."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from math import inf
 
 from wardcast.errors import WardcastError, suggest
 from wardcast.model.spec import Conversion, ModelSpec
@@ -56,8 +57,6 @@ class Bindings:
             for key in ((element, system, code), (element, None, code))
             for match in self._codes.get(key, ())
         ]
-        if len(found) == 1 and found[0][0]:
-            return found[0][3]
         present = {None, *categories}
         best = min((match for match in found if match[2] in present), key=lambda match: match[:2], default=None)
         return best and best[3]
@@ -77,18 +76,23 @@ class Bindings:
     def knows_unit(self, name: str, unit: str) -> bool:
         return _spelling(unit) in self._units[name]
 
-    def number(self, name: str, value: float, unit: str) -> float:
-        """Return a value in the model's unit, or refuse it."""
+    def converter(self, name: str, unit: str) -> Callable[[float], float]:
+        """Return a function that gives a value in the model's unit, or refuses it as implausible."""
         variable, model = self._spec.variables[name], self._spec.name
         if (conversion := self._units[name].get(_spelling(unit))) is None:
             sent = f'in "{unit[:40]}", which {model} does not know' if unit else "with no unit"
-            known = " or ".join([variable.unit or "", *filter(None, variable.units)][:3])
+            known = " or ".join(f'"{unit}"' for unit in [variable.unit, *filter(None, variable.units)][:3])
             raise WardcastError(f"gives {name} {sent}. Add it under variables.{name}.units, or send {known}.")
-        converted = round((value - conversion.minus) * conversion.times / conversion.over, 8)
-        low, high = variable.range or (converted, converted)
-        if not low <= converted <= high:
+        low, high = variable.range or (-inf, inf)
+        as_sent = conversion == Conversion()
+
+        def convert(value: float) -> float:
+            converted = value if as_sent else round((value - conversion.minus) * conversion.times / conversion.over, 8)
+            if low <= converted <= high:
+                return converted
             raise WardcastError(
-                f"gives {name} as {value:g} {unit}, outside the plausible {low:g} to {high:g} {variable.unit}. "
-                f"Check its value and unit, or widen variables.{name}.range."
+                f'gives {name} as {value:g} in "{unit}", outside the plausible {low:g} to {high:g} in '
+                f'"{variable.unit}". Check its value and unit, or widen variables.{name}.range.'
             )
-        return converted
+
+        return convert

@@ -5,14 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from hashlib import blake2b
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import itemgetter
 
 import msgspec
+from msgspec.structs import astuple
 
-from ingest.fhir.reader import Ignored, Item
+from ingest.fhir.reader import Item
 from wardcast.model.facts import Fact, Refusal, Resource
 from wardcast.model.times import ALWAYS
+from wardcast.store.bulk import batched
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Resource).decode
@@ -34,13 +36,18 @@ class Spool:
         self._digest = blake2b(digest_size=16)
         database.executescript(
             """
+            PRAGMA page_size = 32768;
+            PRAGMA threads = 2;
             PRAGMA journal_mode = OFF;
             PRAGMA cache_size = -65536;
             CREATE TABLE resources (key TEXT, patient TEXT, known INTEGER, content BLOB, stands DEFAULT 1);
             CREATE TABLE refusals (place TEXT, reason TEXT, body BLOB);
             """
         )
-        database.executemany("INSERT INTO resources VALUES (?, ?, ?, ?, 1)", self._rows(items))
+        for rows in batched(self._rows(items), 200):
+            values = ", ".join(["(?, ?, ?, ?, 1)"] * len(rows))
+            database.execute(f"INSERT INTO resources VALUES {values}", [*chain.from_iterable(rows)])
+            self._digest.update(b"".join(map(itemgetter(3), rows)))
         self._settle_versions()
         self.size: int = database.execute("SELECT count(*) FROM resources").fetchone()[0]
 
@@ -52,18 +59,19 @@ class Spool:
     def _rows(self, items: Iterable[Item]) -> Iterator[tuple[str, str | None, int, bytes]]:
         for item in items:
             self.events += 1
-            if isinstance(item, Refusal):
-                self.refused += 1
-                self._database.execute("INSERT INTO refusals VALUES (?, ?, ?)", (item.where, item.reason, item.body))
-                continue
-            if isinstance(item, Ignored):
+            if not isinstance(item, Resource):
+                if isinstance(item, Refusal):
+                    self.refused += 1
+                    self._database.execute("INSERT INTO refusals VALUES (?, ?, ?)", astuple(item))
+                    continue
                 self.ignored[item.reason] += 1
                 if item.tombstone is None:
                     continue
                 item = item.tombstone
-            self._digest.update(content := _encode(item))
-            self.last_known = max(self.last_known, item.last_known)
-            yield item.key, item.patient, item.first_known, content
+            first, last = item.known()
+            if last > self.last_known:
+                self.last_known = last
+            yield item.key, item.patient, first, _encode(item)
 
     def _settle_versions(self) -> None:
         """Decide in file order which version of each resource stands, since sorting loses that order."""

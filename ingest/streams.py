@@ -4,14 +4,19 @@ import codecs
 import gzip
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from io import BufferedReader
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, cast
 
+import msgspec
+
+from ingest.fhir.elements import Header
 from ingest.fhir.reader import FhirReader, Item
 from wardcast.errors import WardcastError
 from wardcast.model.facts import Refusal
 from wardcast.model.times import NEVER
+from wardcast.store.bulk import batched
 
 MAX_EVENT_BYTES = 64 * 2**20
 """The limit on one JSON document or line, after decompression."""
@@ -19,7 +24,7 @@ MAX_EVENT_BYTES = 64 * 2**20
 GZIP = b"\x1f\x8b"
 _KEPT_BYTES = 4096
 _SUFFIXES = (".json", ".ndjson", ".jsonl")
-_SNIFFED_LINES = 5
+_SNIFFED_LINES = 20
 
 
 def find_files(paths: Sequence[Path]) -> list[Path]:
@@ -42,19 +47,18 @@ def read_files(reader: FhirReader, files: Sequence[Path], progress: Callable[[in
     """Yield every item in the files, reporting bytes done and in all."""
     done, total = 0, sum(path.stat().st_size for path in files)
     for path in files:
-        with path.open("rb") as file:
+        with BufferedReader(path.open("rb", buffering=0), 2**16) as file:
             stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2).startswith(GZIP) else file
-            for count, item in enumerate(read_stream(reader, stream, str(path))):
-                yield item
-                if count % 8192 == 8191:
-                    progress(done + file.tell(), total)
-        progress(done := done + path.stat().st_size, total)
+            for items in batched(read_stream(reader, stream, str(path)), 2000):
+                yield from items
+                progress(done + file.tell(), total)
+        done += path.stat().st_size
 
 
 def read_stream(reader: FhirReader, stream: IO[bytes], name: str, now: int = NEVER) -> Iterator[Item]:
     lines = _lines(stream, name)
     head = list(islice(lines, _SNIFFED_LINES))
-    if not _is_line_by_line([line for _, line in head if isinstance(line, bytes)]):
+    if not _is_line_by_line([line for _, line in head]):
         document = _joined(chain(head, lines), name)
         yield from [document] if isinstance(document, Refusal) else reader.read(document, name, now)
         return
@@ -72,10 +76,7 @@ def _lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes | Refusal]
         while line := stream.readline(MAX_EVENT_BYTES + 1):
             number += 1
             if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                yield (
-                    number,
-                    Refusal(name, "This is UTF-16, and FHIR is UTF-8. Save it as UTF-8.", line[:_KEPT_BYTES]),
-                )
+                yield number, Refusal(name, "This is UTF-16, and FHIR is UTF-8. Save it as UTF-8.", line[:_KEPT_BYTES])
                 return
             if len(line) > MAX_EVENT_BYTES:
                 yield number, _too_large(f"{name}:{number}", line)
@@ -90,13 +91,23 @@ def _lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes | Refusal]
         )
 
 
-def _is_line_by_line(head: Sequence[bytes]) -> bool:
-    """Tell NDJSON from one document spread over lines, even when its first lines are damaged."""
-    if not head or head[0].rstrip() in (b"{", b"["):
-        return not head
-    whole = (line.startswith(b"{") and line.rstrip().endswith(b"}") and b'"resourceType"' in line for line in head)
-    opens_list = head[0].rstrip().endswith((b"[", b"},"))
-    return len(head) == 1 or (any(whole) and not opens_list) or not head[0].lstrip().startswith((b"{", b"["))
+def _is_line_by_line(head: Sequence[bytes | Refusal]) -> bool:
+    """Tell NDJSON from one document spread over lines, even when its first lines are damaged.
+
+    Within a document, a line that holds a whole resource can only be followed by punctuation.
+    """
+    following = [line.lstrip()[:1] if isinstance(line, bytes) else b"" for line in [*head[1:], b""]]
+    return len(head) < 2 or any(
+        after not in (b",", b"]", b"}") and isinstance(line, bytes) and _is_resource(line)
+        for line, after in zip(head, following, strict=True)
+    )
+
+
+def _is_resource(line: bytes) -> bool:
+    try:
+        return bool(msgspec.json.decode(line, type=Header).resource_type)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError):
+        return False
 
 
 def _joined(lines: Iterable[tuple[int, bytes | Refusal]], name: str) -> bytes | Refusal:

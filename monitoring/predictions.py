@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from wardcast.model.model import Model
 from wardcast.model.slices import Record
-from wardcast.model.states import Eligible
+from wardcast.model.states import ELIGIBLE, INELIGIBLE
 from wardcast.model.times import format_duration, format_instant
 from wardcast.store import models, patients, slices
 from wardcast.store.models import StoredModel
@@ -31,10 +31,10 @@ def predictions(connection: Connection, stored: StoredModel) -> Iterator[Predict
     columns = [(outcomes.index(name), length, spec.outcomes[name].label_lag) for name, length in stored.model.horizons]
     episodes = {patient: risk.episodes for patient, risk in patients.risks(connection, stored.id)}
     for patient, one in slices.every(connection, stored.id):
-        if not (one.record and one.findings) or one.eligible == Eligible.NO:
+        if not (one.record and one.findings) or one.eligible == INELIGIBLE:
             continue
         episode = next(e for e in reversed(episodes[patient]) if e.start <= one.time)
-        teaches = one.eligible == Eligible.YES and one.number >= spec.learning.from_slice
+        teaches = one.eligible == ELIGIBLE and one.number >= spec.learning.from_slice
         for column, (outcome, length, lag) in enumerate(columns):
             if one.time < episode.onsets[outcome]:
                 released = teaches and one.time + length + lag < now

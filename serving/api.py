@@ -80,7 +80,7 @@ def routes(board: Board) -> Router:
     def assessment(patient: FromQuery[str]) -> Response[bytes]:
         own = patient.rpartition("/")[2]
         found = board.find(own)
-        return Response(searchset(found and board.answer(own, found)), media_type=FHIR_JSON)
+        return Response(searchset(board.answer(own, found) if found else None), media_type=FHIR_JSON)
 
     handlers = [risk, facts, trajectory, worklist, assessment]
     return Router("/", route_handlers=handlers, tags=["Risks"], before_request=only_this_model)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from serving.board import Board, HorizonRisk, PatientRisk, horizon_risks
-from wardcast.model.states import Eligible
+from wardcast.model.states import INELIGIBLE
 from wardcast.model.status import Status
 from wardcast.model.times import format_instant
 from wardcast.model.version import ModelVersion
@@ -62,7 +62,7 @@ class Trajectories:
 
         past = []
         for time, one in sorted(closed.items()):
-            if one.findings and one.eligible != Eligible.NO:
+            if one.findings and one.eligible != INELIGIBLE:
                 status, version = (one.record.status, one.record.version) if one.record else (None, None)
                 risks = horizon_risks(model, status, one.record.risks if one.record else ())
                 past.append(PastSlice(format_instant(time), one.number, named(one.belief), status, version, risks))

@@ -1,8 +1,8 @@
 """`apply`: the one way in which facts and the clock change a store."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from sqlalchemy import Connection
 
@@ -38,6 +38,7 @@ class Updater:
     def __init__(self, store: Store, stored: StoredModel, mode: Mode, cache: RiskCache | None = None) -> None:
         self.store, self.stored, self.mode, self._cache = store, stored, mode, cache
         self._settler = Settler(stored)
+        self._earlier: deque[ModelVersion] = deque(maxlen=8)  # recent versions, which served the pending lessons
         with store.write() as connection:
             self.version = models.version(connection, stored)
             self.clock, self._commits = models.clock(connection, stored.id)
@@ -96,11 +97,14 @@ class Updater:
         if not claimed:
             return current
 
-        @lru_cache(maxsize=8)
         def earlier(number: int) -> ModelVersion:
-            return current if number == current.number else models.version(connection, stored, number)
+            kept = (version for version in (current, *self._earlier) if version.number == number)
+            if not (version := next(kept, None)):
+                self._earlier.append(version := models.version(connection, stored, number))
+            return version
 
         version = revise(current, lessons.claimed(connection, stored.id, revision, claimed), now, earlier)
+        self._earlier.append(current)
         models.publish(connection, stored.id, version, revision, len(claimed))
         patients.wake_active(connection, stored.id)
         return version

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -9,9 +10,11 @@ from sqlalchemy import Connection
 from updater.standing import Change
 from wardcast.model.chart import Chart, as_array
 from wardcast.model.episodes import KNOWN, VARIABLE, Episode, find_episodes, first_difference, last_heard
-from wardcast.model.lessons import Lesson, next_release, replacements, standing_lessons
+from wardcast.model.lessons import Key, Lesson, next_release, replacements, standing_lessons
 from wardcast.model.risk import Risk, current_risk
-from wardcast.model.slices import Scope, Slice, changed_slices, closed_numbers
+from wardcast.model.runs import closed_numbers, find_runs
+from wardcast.model.scoring import score_runs
+from wardcast.model.slices import Scope, Slice, changed_slices
 from wardcast.model.times import ALWAYS, NEVER
 from wardcast.model.version import ModelVersion
 from wardcast.store import lessons, resources, slices
@@ -46,39 +49,42 @@ class Settler:
         scope: Scope,
     ) -> list[tuple[str, Risk, int]]:
         """Move patients from the clock's last reading to `now`. Return each one's risk and next wake."""
+        model, layout = self._model, self._layout
         read = {patient: self._read(connection, patient, changes.get(patient), was, now) for patient in patients}
-        in_order = [patient for patient, (_, since) in read.items() if since is None]
-        recent = slices.since(connection, self._id, in_order, was - self._reach)
+        stored: dict[str, dict[int, Slice]] = {}
+        taught: dict[str, dict[Key, Lesson]] = {}
+        for since, alike in groupby(sorted(read, key=lambda p: read[p][1]), lambda p: read[p][1]):
+            stored |= slices.since(connection, self._id, some := list(alike), since - self._reach)
+            if since < was:
+                taught |= lessons.latest(connection, self._id, some, since - self._reach)
+        runs = {p: find_runs(layout, own.chart.facts, own.episodes, since, now) for p, (own, since) in read.items()}
+        scores = score_runs(version, [run for own in runs.values() for run in own])
+
         new_slices: list[tuple[str, Slice]] = []
         new_lessons: list[tuple[str, Lesson]] = []
         risks = []
         for patient, ((chart, episodes), since) in read.items():
-            start = was if since is None else since
-            own = (
-                recent[patient]
-                if since is None
-                else slices.since(connection, self._id, [patient], since - self._reach)[patient]
-            )
-            changed = changed_slices(version, chart.facts, episodes, own, start, now, scope)
+            own, scored = stored[patient], list(islice(scores, len(runs[patient])))
+            changed = changed_slices(version, scored, own, since, scope)
             own.update((new.time, new) for new in changed)
             new_slices += [(patient, new) for new in changed]
-            if since is None:
-                taught = list(standing_lessons(self._model, episodes, own, now, scope, released_from=was))
+            if since < was:
+                wanted = standing_lessons(model, episodes, own, now, scope, since=since - self._reach)
+                new_lessons += [(patient, new) for new in replacements(wanted, taught[patient], own)]
             else:
-                wanted = standing_lessons(self._model, episodes, own, now, scope, since=since - self._reach)
-                taught = replacements(wanted, lessons.latest(connection, self._id, patient, since - self._reach), own)
-            new_lessons += [(patient, lesson) for lesson in taught]
+                released = standing_lessons(model, episodes, own, now, scope, released_from=was)
+                new_lessons += [(patient, new) for new in released]
             wake = self._wake(chart, episodes, now, scope)
-            risks.append((patient, current_risk(version, chart.facts, episodes, own, now), wake))
-            self._keep(patient, _Reading(chart.trimmed(self._layout, episodes, now), episodes), wake)
+            risks.append((patient, current_risk(version, episodes, scored, own), wake))
+            self._keep(patient, _Reading(chart.trimmed(layout, episodes, now), episodes), wake)
         slices.save(connection, self._id, new_slices)
         lessons.add(connection, self._id, new_lessons)
         return risks
 
     def _read(
         self, connection: Connection, patient: str, change: Change | None, was: int, now: int
-    ) -> tuple[_Reading, int | None]:
-        """Return a patient's chart and episodes, and how far back a change reaches into closed slices, if it does."""
+    ) -> tuple[_Reading, int]:
+        """Return a patient's chart and episodes, and the time from which their slices need working out."""
         layout = self._layout
         if kept := self._active.pop(patient, None) or self._idle.pop(patient, None):
             chart, since = kept.chart.changed(layout, change.added, change.removed) if change else (kept.chart, NEVER)
@@ -86,7 +92,7 @@ class Settler:
                 episodes = find_episodes(layout, chart.facts, now)
                 reshaped = first_difference(kept.episodes, episodes)
                 if reshaped >= was and not any(closed_numbers(layout, e, since, was) for e in episodes):
-                    return _Reading(chart, episodes), None
+                    return _Reading(chart, episodes), was
                 if min(since, reshaped) > chart.floor or chart.floor == ALWAYS:
                     return _Reading(chart, episodes), min(since, reshaped)
         chart = Chart(as_array(layout, resources.facts_of(connection, self._id, patient)))

@@ -25,20 +25,16 @@ def supersede(
     A deletion with no version of its own beats all that came before it. It is dated when it was
     `received`, if the clock is the wall's, so only a version written since can undo it.
     """
-    before = resources.find(connection, model, {resource.key for resource in arrivals})
+    before = resources.find(connection, model, [resource.key for resource in arrivals])
     after, won = dict(before), []
     for resource in arrivals:
         old = after.get(resource.key)
         won.append(wins := old is None or resource.version.replaces(old.version))
-        if not wins:
-            continue
-        if resource.version.stage == Stage.DELETED and resource.version.updated is None and received is not None:
-            updated = max(received, (old and old.version.updated) or received)
-            resource = structs.replace(resource, version=resource.version._replace(updated=updated))
-        after[resource.key] = resource
+        if wins:
+            after[resource.key] = resource if resource.facts or received is None else _dated(resource, old, received)
 
     changes: dict[str, Change] = defaultdict(Change)
-    written = [resource for key, resource in after.items() if resource != before.get(key)]
+    written = [resource for key, resource in after.items() if key not in before or resource != before[key]]
     for resource in written:
         if (old := before.get(resource.key)) and old.patient is not None:
             changes[old.patient].removed += old.facts
@@ -46,3 +42,10 @@ def supersede(
             changes[resource.patient].added += resource.facts
     resources.save(connection, model, written)
     return dict(changes), won
+
+
+def _dated(tombstone: Resource, old: Resource | None, received: int) -> Resource:
+    if tombstone.version.stage != Stage.DELETED or tombstone.version.updated is not None:
+        return tombstone
+    updated = max(received, (old and old.version.updated) or received)
+    return structs.replace(tombstone, version=structs.replace(tombstone.version, updated=updated))

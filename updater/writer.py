@@ -91,7 +91,7 @@ class Writer:
 
     def _apply(self, batch: list[_Request], received: int) -> list[bool]:
         updater, resources = self.updater, [resource for request in batch for resource in request.resources]
-        now = received if self._wall else max((resource.last_known for resource in resources), default=ALWAYS)
+        now = received if self._wall else max((resource.known()[1] for resource in resources), default=ALWAYS)
         before = updater.version
         won = updater.apply(resources, now, [refusal for request in batch for refusal in request.refusals])
         if updater.version is not before:

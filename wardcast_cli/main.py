@@ -1,6 +1,7 @@
 """The `wardcast` command."""
 
 import json
+import os
 import sys
 
 import typer
@@ -23,6 +24,8 @@ app.add_typer(lessons.app, name="lessons")
 
 
 def main() -> None:
+    # The matrices are small, and idle BLAS threads spin on the cores that the services need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="wardcast")
     except (WardcastError, OSError) as error:

@@ -45,6 +45,7 @@ def replay(
         opened = stack.enter_context(open_store(store, updating=True))
         stored = enrol(opened, source)
         gc.freeze()  # or each collection walks every object that the imports made
+        gc.set_threshold(100_000)
         spool = stack.enter_context(spool_files(stored.model.layout, files, report))
         updater, name = Updater(opened, stored, mode), f"replay {spool.digest}"
         updater.apply((), updater.clock, spool.refusals())

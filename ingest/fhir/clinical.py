@@ -3,8 +3,10 @@
 An error's message continues a sentence that the resource's name begins.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from msgspec import Struct
 
 from ingest.bindings import Bindings, Code
 from ingest.fhir.elements import (
@@ -39,8 +41,10 @@ _STAGES = {
     for status in statuses.split()
 }
 
+_WITHOUT_FACTS = {Stage.WITHDRAWN: "withdrawn", Stage.PLANNED: "planned or unconfirmed"}
 
-class Content(NamedTuple):
+
+class Content(Struct, gc=False):
     stage: Stage
     issued: int | None
     facts: tuple[Fact, ...]
@@ -51,6 +55,7 @@ def _codes(concept: Concept | None) -> list[Code]:
     return [(coding.system, coding.code) for coding in concept.coding] if concept else []
 
 
+@lru_cache(maxsize=64)
 def _stage(status: str | None) -> Stage:
     if (stage := _STAGES.get((status or "final").lower())) is None:
         raise WardcastError(f'has the status "{str(status)[:40]}", which FHIR R4 does not define.')
@@ -64,19 +69,25 @@ def _earliest(text: str | None) -> int | None:
 class ClinicalReader:
     def __init__(self, layout: Layout) -> None:
         self._variables = layout.spec.variables
+        self._numeric = {name for name, variable in self._variables.items() if variable.is_number}
         self._bindings = Bindings(layout.spec)
         self.takes_dates = layout.finest >= _DATES_SUFFICE
+        # A feed repeats a few codes and units millions of times.
+        self._bound = lru_cache(maxsize=4096)(self._find_variable)
+        self._converter = lru_cache(maxsize=4096)(self._find_converter)
 
     def read(self, resource: Clinical) -> Content:
         if isinstance(resource, Observation):
+            if content := self._plain(resource):
+                return content
             stage, issued = _stage(resource.status), _earliest(resource.issued)
         elif isinstance(resource, Condition):
             statuses = [code for _, code in _codes(resource.verification_status) if code in _STAGES]
             stage, issued = _stage(statuses[0] if statuses else None), _earliest(resource.recorded_date)
         else:
             stage, issued = _stage(resource.status if isinstance(resource, Encounter) else None), None
-        if stage in (Stage.WITHDRAWN, Stage.PLANNED):
-            return Content(stage, issued, (), "withdrawn" if stage == Stage.WITHDRAWN else "planned or unconfirmed")
+        if stage in _WITHOUT_FACTS:
+            return Content(stage, issued, (), _WITHOUT_FACTS[stage])
         if isinstance(resource, Observation):
             facts = self._observation(resource, issued)
         elif isinstance(resource, Condition):
@@ -89,6 +100,19 @@ class ClinicalReader:
             return Content(stage, issued, (), f"{type(resource).__name__} with no code that the model binds")
         return Content(stage, issued, tuple(facts), None if facts or isinstance(resource, Patient) else "no value")
 
+    def _plain(self, observation: Observation) -> Content | None:
+        """Read the commonest event, one number at one instant, in half the time. Otherwise return None."""
+        quantity, text = observation.value_quantity, observation.effective_date_time
+        if quantity is None or quantity.value is None or not text or observation.component:
+            return None
+        name, stage = self._bound(observation.code, observation.category), _stage(observation.status)
+        if name not in self._numeric or stage in _WITHOUT_FACTS or (stamp := read_stamp(text)).length:
+            return None
+        issued = read_stamp(observation.issued).earliest if observation.issued else None
+        value = self._converter(name, quantity.system, quantity.code, quantity.unit)(quantity.value)
+        known = stamp.start if issued is None or issued < stamp.start else issued
+        return Content(stage, issued, (Fact(name, value, stamp.start, known),))
+
     def _instant(self, text: str | None, element: str) -> int:
         if not text:
             raise WardcastError(f"has no {element}. Send when it happened.")
@@ -96,14 +120,23 @@ class ClinicalReader:
         if stamp.length and not (self.takes_dates and stamp.length == DAY):
             wanted = "the day" if self.takes_dates else "a time and zone"
             raise WardcastError(f'gives {element} as "{text}", too coarse for this model. Send {wanted} too.')
-        return stamp.middle
+        return stamp.start + stamp.length // 2
+
+    def _find_variable(self, code: Concept | None, category: tuple[Concept, ...]) -> str | None:
+        categories = (coding.code for concept in category for coding in concept.coding)
+        return self._bindings.variable((("Observation", *coding) for coding in _codes(code)), categories)
+
+    def _find_converter(
+        self, name: str, system: str | None, code: str | None, text: str | None
+    ) -> Callable[[float], float]:
+        # A UCUM code is the unit. A code from another system counts only if the model knows it.
+        coded = code and (system == _UCUM or not text or self._bindings.knows_unit(name, code))
+        return self._bindings.converter(name, (code if coded else text) or "")
 
     def _observation(self, observation: Observation, issued: int | None) -> list[Fact] | None:
         values, bound = {}, False
         for part in (observation, *observation.component):
-            codes = [("Observation", c.system, c.code) for c in part.code.coding] if part.code else ()
-            categories = (coding.code for concept in observation.category for coding in concept.coding)
-            if name := self._bindings.variable(codes, categories):
+            if name := self._bound(part.code, observation.category):
                 bound = True
                 if (value := self._value(name, part)) is not None:
                     values[name] = value
@@ -121,17 +154,14 @@ class ClinicalReader:
 
     def _value(self, name: str, part: Component) -> float | None:
         quantity, concept = part.value_quantity, part.value_codeable_concept
-        if quantity and quantity.value is not None and not self._variables[name].categories:
-            code, text = quantity.code, quantity.unit
-            # A UCUM code is the unit. A code from another system counts only if the model knows it.
-            coded = code and (quantity.system == _UCUM or not text or self._bindings.knows_unit(name, code))
-            return self._bindings.number(name, quantity.value, (code if coded else text) or "")
+        if quantity and quantity.value is not None and name in self._numeric:
+            return self._converter(name, quantity.system, quantity.code, quantity.unit)(quantity.value)
         number = f"{quantity.value:g}" if quantity and quantity.value is not None else None
         plain = (part.value_string, part.value_integer, part.value_boolean, number, concept and concept.text)
         sent = [*_codes(concept), *((None, str(value).strip()) for value in plain if value is not None)]
         if not sent:
             return None
-        if self._variables[name].categories:
+        if name not in self._numeric:
             if (category := self._bindings.category(name, sent)) is None:
                 raise self._bindings.unknown_category(name, sent[0][1] or "")
             return float(category)
@@ -139,7 +169,7 @@ class ClinicalReader:
             value = float(part.value_string or "" if part.value_integer is None else part.value_integer)
         except (ValueError, OverflowError):
             raise WardcastError(f'gives {name} as "{str(sent[0][1])[:40]}". Send a valueQuantity.') from None
-        return self._bindings.number(name, value, "")
+        return self._bindings.converter(name, "")(value)
 
     def _condition(self, condition: Condition, recorded: int | None) -> list[Fact] | None:
         name = self._bindings.variable(("Condition", *code) for code in _codes(condition.code))

@@ -3,42 +3,42 @@
 from msgspec import Raw, Struct, field
 
 
-class Element(Struct, rename="camel", gc=False):
+class Element(Struct, rename="camel", frozen=True, gc=False):
     pass
 
 
-class Coding(Element):
+class Coding(Element, frozen=True):
     system: str | None = None
     code: str | None = None
 
 
-class Concept(Element):
+class Concept(Element, frozen=True):
     coding: tuple[Coding, ...] = ()
     text: str | None = None
 
 
-class Quantity(Element):
+class Quantity(Element, frozen=True):
     value: float | None = None
     unit: str | None = None
     system: str | None = None
     code: str | None = None
 
 
-class Period(Element):
+class Period(Element, frozen=True):
     start: str | None = None
     end: str | None = None
 
 
-class Reference(Element):
+class Reference(Element, frozen=True):
     reference: str | None = None
 
 
-class Meta(Element):
+class Meta(Element, frozen=True):
     version_id: str | None = None
     last_updated: str | None = None
 
 
-class Component(Element):
+class Component(Element, frozen=True):
     code: Concept | None = None
     value_quantity: Quantity | None = None
     value_integer: int | None = None
@@ -47,7 +47,7 @@ class Component(Element):
     value_codeable_concept: Concept | None = None
 
 
-class Observation(Component, tag_field="resourceType", tag=True):
+class Observation(Component, tag_field="resourceType", tag=True, frozen=True):
     id: str | None = None
     meta: Meta | None = None
     status: str | None = None
@@ -60,17 +60,17 @@ class Observation(Component, tag_field="resourceType", tag=True):
     component: tuple[Component, ...] = ()
 
 
-class Identified(Element, tag_field="resourceType", tag=True):
+class Identified(Element, tag_field="resourceType", tag=True, frozen=True):
     id: str | None = None
     meta: Meta | None = None
 
 
-class Patient(Identified):
+class Patient(Identified, frozen=True):
     gender: str | None = None
     birth_date: str | None = None
 
 
-class Encounter(Identified):
+class Encounter(Identified, frozen=True):
     status: str | None = None
     class_: Coding | None = field(default=None, name="class")
     type: tuple[Concept, ...] = ()
@@ -79,7 +79,7 @@ class Encounter(Identified):
     period: Period | None = None
 
 
-class Condition(Identified):
+class Condition(Identified, frozen=True):
     verification_status: Concept | None = None
     code: Concept | None = None
     subject: Reference | None = None
@@ -89,28 +89,28 @@ class Condition(Identified):
     recorded_date: str | None = None
 
 
-class Request(Element):
+class Request(Element, frozen=True):
     method: str = ""
     url: str = ""
 
 
-class Response(Element):
+class Response(Element, frozen=True):
     etag: str | None = None
     last_modified: str | None = None
 
 
-class Entry(Element):
+class Entry(Element, frozen=True):
     full_url: str | None = None
     resource: Raw = Raw()
     request: Request | None = None
     response: Response | None = None
 
 
-class Bundle(Identified):
+class Bundle(Identified, frozen=True):
     entry: tuple[Raw, ...] = ()
 
 
-class Header(Element):
+class Header(Element, frozen=True):
     resource_type: str
     id: str | None = None
 

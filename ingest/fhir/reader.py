@@ -1,12 +1,13 @@
 """One FHIR event, which may be a Bundle, to the resources that it holds."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from ingest.fhir.clinical import ClinicalReader
 from ingest.fhir.elements import CLINICAL_TYPES, Bundle, Clinical, Entry, Header, Patient
@@ -20,7 +21,6 @@ MAX_DEPTH = 8
 """Bundles within Bundles."""
 MAX_ENTRIES = 200_000
 _SKEW = 15 * MINUTE
-_ID = re.compile(r"[^\x00-\x1f\x7f/?]{1,256}")
 _REFERENCE = re.compile(r"(?:[^?]*/)?([A-Z][A-Za-z]+)/([^/?]+)(?:/_history/[^/]*)?")
 _UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
@@ -40,7 +40,7 @@ class Ignored(NamedTuple):
 Item = Resource | Ignored | Refusal
 
 
-class _Setting(NamedTuple):
+class _Setting(Struct, gc=False):
     now: int
     aliases: tuple[Mapping[str, str], ...]  # each enclosing Bundle's URNs to "Type/id", innermost first
     depth: int
@@ -53,9 +53,14 @@ def standing_part(item: Item) -> Resource | None:
 def deletion(key: str, updated: int | None = None, number: int | None = None) -> Ignored:
     if key.partition("/")[0] not in CLINICAL_TYPES:
         return Ignored("a resource type that is not read")
-    if not _ID.fullmatch(key.partition("/")[2]):
+    if not _is_id(key.partition("/")[2]):
         raise WardcastError("has an id that is empty, over 256 characters, or holds /, ? or a control character.")
     return Ignored("deleted", Resource(key, ResourceVersion(updated, None, number, Stage.DELETED)))
+
+
+def _is_id(text: str) -> bool:
+    """FHIR allows less, but real feeds send underscores and ids of 130 characters."""
+    return 0 < len(text) <= 256 and text.isprintable() and "/" not in text and "?" not in text
 
 
 def _number(version_id: str | None) -> int | None:
@@ -72,8 +77,8 @@ class FhirReader:
         self._clinical = ClinicalReader(layout)
         self._ahead = 12 * HOUR + ZONE_REACH if self._clinical.takes_dates else _SKEW
 
-    def read(self, event: bytes, where: str, now: int = NEVER, key: str | None = None) -> Iterator[Item]:
-        """Yield one item for each resource in an event. Nothing that an event holds makes this raise.
+    def read(self, event: bytes, where: str, now: int = NEVER, key: str | None = None) -> Iterable[Item]:
+        """Return one item for each resource in an event. Nothing that an event holds makes this raise.
 
         A time far ahead of `now` is refused. `key` is the "Type/id" that the event was sent to.
         """
@@ -81,30 +86,32 @@ class FhirReader:
 
     def _event(
         self, event: bytes | Raw, where: str, setting: _Setting, key: str | None, own: str = ""
-    ) -> Iterator[Item]:
+    ) -> Iterable[Item]:
         try:
             resource = _decode(event)
         except _UNREADABLE as error:
-            yield from self._other(bytes(event), where, setting, error)
-            return
+            return self._other(bytes(event), where, setting, error)
         kind = type(resource).__name__
         try:
             if key and key != f"{kind}/{resource.id or key.partition('/')[2]}":
                 raise WardcastError(f"was sent to {key[:300]}. Send it to its own type and id.")
-            if isinstance(resource, Bundle):
-                yield from self._entries(resource.entry, where, setting)
-            else:
-                yield self._resource(resource, kind, resource.id or (key or own).rpartition("/")[2], setting)
+            if not isinstance(resource, Bundle):
+                return (self._resource(resource, kind, resource.id or (key or own).rpartition("/")[2], setting),)
+            if setting.depth >= MAX_DEPTH:
+                raise WardcastError(f"lies within {MAX_DEPTH} others, which is the limit. Flatten it.")
+            if len(resource.entry) > MAX_ENTRIES:
+                raise WardcastError(f"has over {MAX_ENTRIES:,} entries, which is the limit. Split it.")
+            return self._entries(resource.entry, where, setting)
         except WardcastError as error:
             name = f"{kind}/{resource.id[:256]}" if resource.id else kind
-            yield Refusal(where, f"{name} {error}", bytes(event))
+            return (Refusal(where, f"{name} {error}", bytes(event)),)
 
     def _other(self, event: bytes, where: str, setting: _Setting, error: Exception) -> Iterator[Item]:
         """Sort out an event that is not a well-formed resource of a type that is read."""
         try:
             if setting.depth == 0 and event.lstrip().startswith(b"["):
                 for i, member in enumerate(_decode_array(event)):
-                    yield from self._event(member, f"{where} item {i + 1}", setting._replace(depth=1), None)
+                    yield from self._event(member, f"{where} item {i + 1}", _Setting(setting.now, (), 1), None)
             elif (kind := _decode_header(event).resource_type) in (*CLINICAL_TYPES, "Bundle"):
                 yield Refusal(where, f"This {kind} is not valid FHIR R4: {error}.", event)
             elif kind.capitalize() in (*CLINICAL_TYPES, "Bundle"):
@@ -117,10 +124,6 @@ class FhirReader:
             yield Refusal(where, f"This is not a FHIR resource in UTF-8 JSON: {problem}.", event)
 
     def _entries(self, raws: tuple[Raw, ...], where: str, setting: _Setting) -> Iterator[Item]:
-        if setting.depth >= MAX_DEPTH:
-            raise WardcastError(f"lies within {MAX_DEPTH} others, which is the limit. Flatten it.")
-        if len(raws) > MAX_ENTRIES:
-            raise WardcastError(f"has over {MAX_ENTRIES:,} entries, which is the limit. Split it.")
         entries: list[Entry | Exception] = []
         aliases = {}
         for raw in raws:
@@ -148,19 +151,19 @@ class FhirReader:
 
     def _resource(self, resource: Clinical, kind: str, own_id: str, setting: _Setting) -> Resource | Ignored:
         content, meta = self._clinical.read(resource), resource.meta
-        if own_id and not _ID.fullmatch(own_id):
+        if own_id and not _is_id(own_id):
             raise WardcastError("has an id over 256 characters, or one that holds /, ? or a control character.")
         updated = read_stamp(meta.last_updated).earliest if meta and meta.last_updated else None
-        version = ResourceVersion(updated, content.issued, _number(meta and meta.version_id), content.stage)
-        if content.ignored:
-            return Ignored(content.ignored, Resource(f"{kind}/{own_id}", version) if own_id else None)
-        patient = (
-            own_id
-            if isinstance(resource, Patient)
-            else _patient(resource.subject and resource.subject.reference, setting)
-        )
-        if patient is None:
-            return Ignored("not about a patient", Resource(f"{kind}/{own_id}", version) if own_id else None)
+        version = ResourceVersion(updated, content.issued, _number(meta.version_id) if meta else None, content.stage)
+        patient: str | None = own_id
+        if not (content.ignored or isinstance(resource, Patient)):
+            reference = resource.subject and resource.subject.reference
+            for aliases in setting.aliases:
+                reference = aliases.get(reference or "", reference)
+            patient = _patient(reference)
+        if content.ignored or patient is None:
+            tombstone = Resource(f"{kind}/{own_id}", version) if own_id else None
+            return Ignored(content.ignored or "not about a patient", tombstone)
         if not patient:
             raise WardcastError("has no id, so nothing can refer to it. Give it one.")
         for fact in content.facts:
@@ -193,18 +196,15 @@ def _deleted(entry: Entry) -> Ignored:
     return deletion(key, updated, _number((response.etag or "").strip('W/"')) if response else None)
 
 
-def _patient(reference: str | None, setting: _Setting) -> str | None:
+@lru_cache(maxsize=4096)
+def _patient(reference: str | None) -> str | None:
     """Return the id of the patient that a subject names, or None if it names something else."""
     if not reference:
         raise WardcastError("has no subject.reference. Send Patient/{id}.")
-    if reference.startswith("urn:"):
-        named = (aliases[reference] for aliases in setting.aliases if reference in aliases)
-        key: str | None = next(named, f"Patient/{reference.rpartition(':')[2]}")
-    else:
-        key = reference if reference.startswith("Patient/") and reference.count("/") == 1 else _key(reference)
+    key = f"Patient/{reference.rpartition(':')[2]}" if reference.startswith("urn:uuid:") else _key(reference)
     kind, _, own = (key or "").partition("/")
     if kind in ("Group", "Device", "Location"):
         return None
-    if kind != "Patient" or not _ID.fullmatch(own):
+    if kind != "Patient" or not _is_id(own):
         raise WardcastError(f'has the subject "{reference[:80]}", which names no patient by id. Send Patient/{{id}}.')
     return own

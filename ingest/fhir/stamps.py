@@ -3,7 +3,8 @@
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from wardcast.errors import WardcastError
 from wardcast.model.times import DAY, HOUR, to_instant
@@ -14,7 +15,7 @@ ZONE_REACH = 14 * HOUR
 """How far any time zone is from UTC."""
 
 
-class Stamp(NamedTuple):
+class Stamp(Struct, frozen=True):
     """An instant, or a whole day, month or year in an unknown time zone."""
 
     start: int

@@ -98,7 +98,7 @@ class Structure:
         array = np.asarray(cases)
         if array.ndim != 2 or array.shape[1] != len(self.nodes) or array.dtype.kind not in "iu":
             raise WardcastError(f"Cases need one column of state numbers for each of {len(self.nodes)} nodes.")
-        if ((array < UNOBSERVED) | (array >= self._sizes)).any():
+        if array.size and (array.min() < UNOBSERVED or (array.max(axis=0) >= self._sizes).any()):
             raise WardcastError(f"A state number is out of range. Use {UNOBSERVED} for an unobserved node.")
         return np.ascontiguousarray(array, np.int8)
 

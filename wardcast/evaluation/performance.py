@@ -53,7 +53,7 @@ def _slope(p: Floats, y: Floats, w: Floats) -> float | None:
     if x[y == 0].max() <= x[y == 1].min() or x[y == 1].max() <= x[y == 0].min():
         return None
     terms = np.column_stack([x - x.mean(), np.ones(len(x))])
-    weights = np.array([0.0, logit(y.mean(keepdims=True))[0]])
+    weights: Floats = np.array([0.0, logit(y.mean(keepdims=True))[0]])
     for _ in range(200):
         gradient, hessian = gradient_and_hessian(terms, y, w, weights)
         step = np.linalg.lstsq(hessian, gradient)[0]

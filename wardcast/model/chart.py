@@ -18,7 +18,8 @@ SLACK = 6
 
 def as_array(layout: Layout, facts: Iterable[Fact]) -> Floats:
     numbers = layout.numbers
-    return np.array([(numbers[f[0]], f[1], f[2], f[3]) for f in facts], np.float64).reshape(-1, 4)
+    flat = [cell for f in facts for cell in (numbers[f.variable], f.value, f.effective, f.known)]
+    return np.array(flat, np.float64).reshape(-1, 4)
 
 
 @dataclass(frozen=True, eq=False, slots=True)

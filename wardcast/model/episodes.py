@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-import numpy as np
-
-from wardcast.arrays import Floats
+from wardcast.arrays import Floats, compiled
 from wardcast.model.facts import UNDATED, end_of
 from wardcast.model.layout import Layout
 from wardcast.model.spec import Outcome
@@ -69,10 +67,16 @@ def spans(layout: Layout, marks: Marks, variable: str) -> list[tuple[int, int]]:
 
 def last_heard(layout: Layout, facts: Floats, until: int = NEVER) -> int:
     """Return when the latest fact up to `until` became known. The end of a stay is no sign of life."""
-    known = facts[:, KNOWN]
-    return int(
-        np.max(known, initial=ALWAYS, where=(known <= until) & (facts[:, VARIABLE] < len(layout.spec.variables)))
-    )
+    return int(_last_known(facts, len(layout.spec.variables), until))
+
+
+@compiled
+def _last_known(facts: Floats, variables: int, until: int) -> float:
+    last = float(ALWAYS)
+    for i in range(len(facts)):
+        if last < facts[i, KNOWN] <= until and facts[i, VARIABLE] < variables:
+            last = facts[i, KNOWN]
+    return last
 
 
 def find_episodes(layout: Layout, facts: Floats, now: int) -> tuple[Episode, ...]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
-from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from wardcast.model.spec import ModelSpec
 from wardcast.model.times import ALWAYS, format_instant
@@ -18,7 +18,7 @@ def end_of(variable: str) -> str:
     return f"{variable}.end"
 
 
-class Fact(NamedTuple):
+class Fact(Struct, frozen=True, array_like=True, gc=False):
     variable: str
     value: float  # in the model's unit; a category's number; or a time
     effective: int
@@ -52,7 +52,7 @@ class Stage(IntEnum):
     DELETED = 5
 
 
-class ResourceVersion(NamedTuple):
+class ResourceVersion(Struct, frozen=True, array_like=True, gc=False):
     updated: int | None
     issued: int | None
     number: int | None
@@ -60,9 +60,9 @@ class ResourceVersion(NamedTuple):
 
     def replaces(self, standing: "ResourceVersion") -> bool:
         """Decide by the first field that both have and that differs; on a tie, the later arrival wins."""
-        for mine, theirs in zip(self, standing, strict=True):
+        for mine, theirs in zip(astuple(self), astuple(standing), strict=True):
             if mine is not None and theirs is not None and mine != theirs:
-                return mine > theirs
+                return bool(mine > theirs)
         return True
 
 
@@ -74,17 +74,14 @@ class Resource(Struct, frozen=True, array_like=True, gc=False):
     patient: str | None = None
     facts: tuple[Fact, ...] = ()
 
-    @property
-    def first_known(self) -> int:
-        """Where it belongs in a replay. A tombstone with no time of its own goes first."""
-        if self.facts:
-            return min(fact.known for fact in self.facts)
-        issued = self.version.issued
-        return issued if issued is not None and self.version.stage >= Stage.CORRECTED else ALWAYS
-
-    @property
-    def last_known(self) -> int:
-        return max((fact.known for fact in self.facts), default=ALWAYS)
+    def known(self) -> tuple[int, int]:
+        """Return when its first and last facts became known. A replay orders by the first."""
+        if len(self.facts) == 1:
+            return self.facts[0].known, self.facts[0].known
+        if times := [fact.known for fact in self.facts]:
+            return min(times), max(times)
+        issued = self.version.issued  # a tombstone with no time of its own goes first
+        return issued if issued is not None and self.version.stage >= Stage.CORRECTED else ALWAYS, ALWAYS
 
 
 class Refusal(Struct, frozen=True):

@@ -1,5 +1,7 @@
 """Each node's value in each slice, before it is cut into states."""
 
+from collections.abc import Sequence
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from wardcast.arrays import Floats
 from wardcast.model.episodes import find_marks, spans
 from wardcast.model.history import STATISTICS, summarise
 from wardcast.model.layout import Layout
+from wardcast.model.runs import Run
 from wardcast.model.times import HOUR, years_between
 
 _DECIMALS = 8
@@ -17,6 +20,7 @@ _DECIMALS = 8
 class Values(NamedTuple):
     nodes: Floats  # slice x node; NaN where there is no value
     required: Floats  # slice x requirement: the latest effective time that meets it, or NaN
+    elapsed: Floats  # slices since the episode began
 
 
 class Features:
@@ -44,18 +48,15 @@ class Features:
             if node.kind not in STATISTICS
         ]
 
-    def closed(self, facts: Floats, start: int, numbers: range) -> Values:
-        """Return the values at the end of the given slices of the episode that began at `start`."""
-        history = summarise(self._layout, facts, self._wanted, start, numbers, unfinished=False)
-        return self._derive(facts, start, history, np.array(numbers, np.float64))
-
-    def unfinished(self, facts: Floats, start: int, number: int, as_of: int) -> Values:
-        """Return the values part of the way through a slice."""
-        history = summarise(self._layout, facts, self._wanted, start, range(number, number + 1), unfinished=True)
-        return self._derive(facts, start, history, np.floor([(as_of - start) / self._layout.step + 0.5]))
-
-    def _derive(self, facts: Floats, start: int, history: Floats, elapsed: Floats) -> Values:
-        nodes = history[:, self._columns]
+    def values(self, runs: Sequence[Run]) -> Values:
+        """Return a row for each slice of each run."""
+        layout, lengths = self._layout, [len(run.numbers) for run in runs]
+        history = np.concatenate([summarise(layout, run, self._wanted) for run in runs])
+        elapsed, firsts = (
+            np.array([n for run in runs for n in self._elapsed(run)], np.float64),
+            np.cumsum([0, *lengths]),
+        )
+        nodes = history.take(self._columns, axis=1)
         for i, kind, variables, columns in self._derived:
             if kind == "elapsed":
                 nodes[:, i] = elapsed
@@ -64,12 +65,21 @@ class Features:
             elif kind == "ratio":
                 below = history[:, columns[1]]
                 nodes[:, i] /= np.where(below == 0, np.nan, below)
-            elif kind == "age" and len(nodes) and not np.isnan(born := nodes[0, i]):
-                nodes[:, i] = years_between(int(born), start)
-            elif kind == "hours_before":
-                stays = spans(self._layout, find_marks(self._layout, facts, start), variables[0])
-                nodes[:, i] = min(((start - begun) / HOUR for begun, end in stays if end >= start), default=np.nan)
+            elif kind == "age":
+                births = zip(nodes[firsts[:-1], i].tolist(), runs, strict=True)
+                nodes[:, i] = np.repeat([b if isnan(b) else years_between(int(b), r.start) for b, r in births], lengths)
+            else:
+                nodes[:, i] = np.repeat([self._hours_before(run, variables[0]) for run in runs], lengths)
         required = np.empty((len(nodes), len(self._required)))
         for i, columns in enumerate(self._required):
             required[:, i] = np.fmax.reduce(history[:, columns], axis=1)
-        return Values(nodes.round(_DECIMALS), required)
+        return Values(nodes.round(_DECIMALS, out=nodes), required, elapsed)
+
+    def _elapsed(self, run: Run) -> list[int]:
+        # The current slice counts as the nearest whole one, so a day after diagnosis is still year 0.
+        step = self._layout.step
+        return [*run.closed] + ([] if run.as_of is None else [(run.as_of - run.start + step // 2) // step])
+
+    def _hours_before(self, run: Run, variable: str) -> float:
+        stays = spans(self._layout, find_marks(self._layout, run.facts, run.start), variable)
+        return min(((run.start - begun) / HOUR for begun, end in stays if end >= run.start), default=np.nan)

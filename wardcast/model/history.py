@@ -5,20 +5,23 @@ import numpy as np
 from wardcast.arrays import Floats, Ints, Mask, compiled
 from wardcast.model.episodes import EFFECTIVE, KNOWN, VALUE, VARIABLE
 from wardcast.model.layout import Layout
+from wardcast.model.runs import Run
 
 STATISTICS = ("last", "new", "since", "change", "latest", "count", "mean", "max", "min", "trend")
 _LAST, _NEW, _SINCE, _CHANGE, _LATEST, _COUNT, _MEAN, _MAX, _MIN, _TREND = range(len(STATISTICS))
 
 
-def summarise(layout: Layout, facts: Floats, wanted: Ints, start: int, numbers: range, *, unfinished: bool) -> Floats:
-    """Return a row for each slice number, and a column for each `wanted` (variable, statistic, window).
+def summarise(layout: Layout, run: Run, wanted: Ints) -> Floats:
+    """Return a row for each slice of a run, and a column for each `wanted` (variable, statistic, window).
 
     A value belongs to the slice in which it was effective, and is seen from the slice in which it
     became known. Each slice reduces a variable to one value, so sending it more often changes nothing.
 
-    In an `unfinished` slice, a variable with no news keeps its history as of the slice before: that
+    In an unfinished slice, a variable with no news keeps its history as of the slice before: that
     it was not measured is evidence only once the slice has closed.
     """
+    facts, start, numbers = run.facts, run.start, run.numbers
+    unfinished = run.as_of is not None and run.as_of < start + numbers[-1] * layout.step
     variable = facts[:, VARIABLE].astype(np.int64)
     counted = layout.lasts[variable] | (facts[:, EFFECTIVE] >= start - layout.spec.episode.lookback)
     facts, variable = facts[counted], variable[counted]
@@ -75,7 +78,7 @@ def _summarise(
                     values[found], ages[found] = total / 2, number - effective[begin]
                     found += 1
                 end = begin
-            if unfinished and found and ages[0] > 0:
+            if unfinished and row + 1 == len(out) and found and ages[0] > 0:
                 for i in range(found):
                     ages[i] -= 1
 

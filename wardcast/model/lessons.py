@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from wardcast.model.episodes import Episode
 from wardcast.model.model import Interval, Model
-from wardcast.model.slices import Scope, Slice, closed_numbers
-from wardcast.model.states import Eligible
+from wardcast.model.runs import closed_numbers
+from wardcast.model.slices import Scope, Slice
+from wardcast.model.states import ELIGIBLE
 from wardcast.model.times import ALWAYS, NEVER
 
 
@@ -55,7 +56,7 @@ def standing_lessons(
             for number in teaching_numbers(model, episode, interval, earliest, now, scope):
                 own = slices[time := episode.start + number * model.layout.step]
                 known = episode.label(interval.outcome, time + interval.after, time + interval.until)
-                if known and own.findings and own.eligible == Eligible.YES:
+                if known and own.findings and own.eligible == ELIGIBLE:
                     yield Lesson(time, i, own.findings, *known, own.hazards[i], own.record is not None)
 
 

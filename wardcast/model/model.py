@@ -33,9 +33,14 @@ class Part:
     prior_means: Floats
     columns: Ints  # for each node, its column in the findings, or -1 if it is not an observed node
 
+    @cached_property
+    def unobserved(self) -> Ints:
+        return np.flatnonzero(self.columns < 0)
+
     def cases(self, findings: States, labels: ArrayLike | None = None) -> States:
         """Rearrange findings for this network. `labels` go to node 0, an interval's outcome."""
-        cases = np.ascontiguousarray(np.where(self.columns < 0, np.int8(UNOBSERVED), findings[:, self.columns]))
+        cases = findings.take(self.columns, axis=1)
+        cases[:, self.unobserved] = UNOBSERVED
         if labels is not None:
             cases[:, 0] = labels
         return cases
@@ -79,7 +84,7 @@ class Model:
         def arrays(structure: Structure) -> tuple[Structure, Floats, Ints]:
             return (
                 structure,
-                stated_means(spec, structure),
+                stated_means(spec, structure, parents),
                 np.array([column.get(n, -1) for n in structure.names]),
             )
 

@@ -5,8 +5,8 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from wardcast.errors import WardcastError, suggest
@@ -29,7 +29,9 @@ def parse_spec(text: str, source: str) -> ModelSpec:
     except MarkedYAMLError as error:
         line = (error.problem_mark or error.context_mark).line + 1
         raise WardcastError(f"{source}:{line}: this is not valid YAML: {error.problem}.") from None
-    except (YAMLError, RecursionError) as error:
+    except WardcastError:
+        raise
+    except (YAMLError, RecursionError, ValueError, TypeError) as error:
         raise WardcastError(f"{source} is not valid YAML, or nests too deeply: {error}") from None
     if not isinstance(content, dict):
         raise WardcastError(f"{source} is not a model file. It needs keys such as name, variables and nodes.")

@@ -22,6 +22,7 @@ def previous(hidden: str) -> str:
 def find_parents(spec: ModelSpec) -> Parents:
     """Return each node's parents. An arc between hidden nodes runs from one slice to the next."""
     tracked = {child for arc in spec.arcs if arc.parent in spec.hidden for child in arc.children}
+    tracked &= spec.nodes.keys()
     parents: dict[str, list[str]] = {name: [] for name in (*spec.nodes, *spec.outcomes)}
     parents |= {name: [previous(name)] for name in spec.hidden}
     for i, arc in enumerate(spec.arcs):
@@ -47,7 +48,7 @@ def _problem(spec: ModelSpec, parent: str, child: str, tracked: set[str]) -> str
         parent in spec.outcomes and child in tracked
     ):
         return "Hidden nodes and their children make the trajectory, which has no arcs to or from an outcome."
-    if parent in tracked and parent not in spec.hidden and child not in tracked:
+    if parent in tracked and child not in tracked:
         return f"{parent} is a hidden node's child, so {child} must be one too. Use a second node for its variable."
     if parent in spec.outcomes and child in spec.outcomes:
         return "Each outcome has its own network. Remove the arc between them."

@@ -8,13 +8,13 @@ from wardcast.arrays import Floats
 from wardcast.bayes import Counts, Structure
 from wardcast.errors import suggest
 from wardcast.model.mistakes import MistakeError
-from wardcast.model.networks import previous
+from wardcast.model.networks import Parents, previous
 from wardcast.model.spec import ModelSpec, Prior
 
 _FLAT = Prior()
 
 
-def stated_means(spec: ModelSpec, structure: Structure) -> Floats:
+def stated_means(spec: ModelSpec, structure: Structure, parents: Parents) -> Floats:
     """Return every table's prior mean, as one flat array. A table with no stated rows is uniform."""
     means = np.ones(structure.size)
     starts = {previous(name): hidden.start for name, hidden in spec.hidden.items()}
@@ -24,7 +24,11 @@ def stated_means(spec: ModelSpec, structure: Structure) -> Floats:
             starts.get(node.name) or spec.priors.get(node.name, _FLAT).rows,
             ("priors", node.name, "rows"),
         )
+        if spec.outcomes.keys() & parents.get(node.name, ()) and not spec.outcomes.keys() & node.parents:
+            rows = None  # they are for the network of the outcome that is its parent
         if isinstance(rows, dict):
+            if not node.parents:
+                raise MistakeError(place, f"{node.name} has no parents, so give it one list of numbers.")
             keys = [", ".join(states) for states in product(*(structure.nodes[i].states for i in family[:-1]))]
             given = {", ".join(part.strip() for part in key.split(",")): key for key in rows}
             for key in sorted(given.keys() - set(keys)):
@@ -77,9 +81,10 @@ def _pooled(seen: Floats, strength: float) -> Floats:
     ratio = (seen[1].sum(axis=0) + 1) / (seen[0].sum(axis=0) * overall[1] / overall[0] + 1)
     negative = seen[0] + 0.5
     positive = negative * ratio
-    return strength * np.stack(
+    shares: Floats = np.stack(
         [
             negative / negative.sum(axis=1, keepdims=True) * totals[0] / totals[1],
             positive / positive.sum(axis=1, keepdims=True),
         ]
     )
+    return strength * shares

@@ -60,7 +60,7 @@ def revise(
                     terms[numbers == number] = earlier(number).terms(interval, findings[numbers == number])
                 own = replace(own, weights=own.weights.stepped(terms, served.labels[rows], served.weights[rows]))
             learned[interval.name] = own
-        if model.trajectory and version.trajectory:
+        if model.trajectory and version.trajectory and len(served.beliefs):
             own, rows = learned[TRAJECTORY], served.intervals == 0
             cases = model.trajectory.cases(served.findings[rows])
             shares = (faded(served) / served.weights)[rows]  # censoring hides the label, not the measurements

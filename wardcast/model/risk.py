@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 from msgspec import Struct, structs
 
-from wardcast.arrays import Floats
-from wardcast.model.episodes import Ending, Episode, last_heard
+from wardcast.model.episodes import Ending, Episode
 from wardcast.model.model import Model
+from wardcast.model.scoring import Scored
 from wardcast.model.slices import Slice, belief_before
-from wardcast.model.states import Eligible
+from wardcast.model.states import ELIGIBLE, INELIGIBLE
 from wardcast.model.status import Grounds, Status, judge_inputs
 from wardcast.model.times import NEVER, format_duration, format_instant
 from wardcast.model.version import ModelVersion
@@ -31,28 +30,21 @@ class Risk(Struct, frozen=True, gc=False):
 
 
 def current_risk(
-    version: ModelVersion, facts: Floats, episodes: tuple[Episode, ...], slices: Mapping[int, Slice], now: int
+    version: ModelVersion, episodes: tuple[Episode, ...], runs: Sequence[Scored], slices: Mapping[int, Slice]
 ) -> Risk:
-    model, step = version.model, version.model.layout.step
+    model = version.model
     if not episodes:
         reason = f"No episode has begun: no {model.spec.episode.starts} is recorded."
         return Risk(version.number, None, Grounds(Status.NOT_AT_RISK, reason), episodes)
     episode = episodes[-1]
-    if episode.at_risk_until != NEVER:
+    if not runs or (as_of := runs[-1].run.as_of) is None:
         return Risk(version.number, episode.at_risk_until, _over(model, episode), episodes)
 
-    number = -((episode.start - now) // step)
-    end = episode.start + number * step
-    as_of = now if now == end else min(end, max(end - step, last_heard(model.layout, facts)))
-    if as_of == end:
-        values = model.features.closed(facts, episode.start, range(number, number + 1))
-    else:
-        values = model.features.unfinished(facts, episode.start, number, as_of)
-    findings = model.state_map.findings(values.nodes)
-    risk = Risk(version.number, as_of, judge_inputs(model.spec, values.required[0]), episodes)
-
-    obstacle = model.state_map.obstacle(values.nodes, findings)
-    if obstacle and obstacle[0] == Eligible.NO:
+    scored, number = runs[-1], runs[-1].run.closed.stop
+    risk = Risk(version.number, as_of, judge_inputs(model.spec, scored.required[-1]), episodes)
+    eligible = scored.eligible[-1] == ELIGIBLE
+    obstacle = None if eligible else model.state_map.obstacle(scored.values[-1:], scored.findings[-1:])
+    if obstacle and obstacle[0] == INELIGIBLE:
         return structs.replace(risk, grounds=Grounds(Status.NOT_AT_RISK, obstacle[1].reason))
     if risk.grounds.status != Status.OK:
         return risk
@@ -63,12 +55,12 @@ def current_risk(
         reason = f"The model has no stated prior for {', '.join(version.ungrounded)} and has seen no onset yet."
         return structs.replace(risk, grounds=Grounds(Status.INSUFFICIENT, reason))
 
-    belief = belief_before(version, slices, end, number)
-    if version.trajectory and model.trajectory and as_of > end - step:
-        belief = version.trajectory.filter(model.trajectory.cases(findings), belief)[0][0]
-    risks = version.score(findings, np.floor([(as_of - episode.start) / step + 0.5]))[1][0].tolist()
+    belief = belief_before(version, slices, episode.start, number)
+    if version.trajectory and as_of > episode.start + (number - 1) * model.layout.step:
+        belief = version.trajectory.filter(scored.tracked[-1:], belief)[0][0]
     onsets = dict(zip(model.spec.outcomes, episode.onsets, strict=True))
-    shown = [p if onsets[name] == NEVER else None for (name, _), p in zip(model.horizons, risks, strict=True)]
+    risks = zip(model.horizons, scored.risks[-1], strict=True)
+    shown = [probability if onsets[name] == NEVER else None for (name, _), probability in risks]
     return structs.replace(risk, probabilities=shown, belief=belief.tobytes())
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 from msgspec import Struct, structs
 
 from wardcast.arrays import Floats
-from wardcast.model.episodes import Episode
-from wardcast.model.layout import Layout
-from wardcast.model.states import Eligible
-from wardcast.model.status import Status, judge_inputs
+from wardcast.model.scoring import Scored
+from wardcast.model.states import INELIGIBLE
+from wardcast.model.status import Status
 from wardcast.model.times import ALWAYS, NEVER
 from wardcast.model.version import ModelVersion
 
@@ -44,82 +44,42 @@ class Scope:
     teaches_from: int = ALWAYS  # lessons due before this time taught the model that this one replaced
 
 
-def closed_numbers(layout: Layout, episode: Episode, since: int, now: int) -> range:
-    """Return the numbers of an episode's at-risk slices that end in [since, now)."""
-    start, step = episode.start, layout.step
-    return range(max(0, -((start - since) // step)), -((start - min(now, episode.at_risk_until)) // step))
-
-
 def changed_slices(
-    version: ModelVersion,
-    facts: Floats,
-    episodes: Sequence[Episode],
-    stored: Mapping[int, Slice],
-    since: int,
-    now: int,
-    scope: Scope,
+    version: ModelVersion, runs: Sequence[Scored], stored: Mapping[int, Slice], since: int, scope: Scope
 ) -> list[Slice]:
-    """Work out the slices that end in [since, now), and return those that differ from the `stored` ones."""
-    standing = {
-        new.time: new
-        for episode in episodes
-        if (numbers := closed_numbers(version.model.layout, episode, since, now))
-        for new in _slices(version, facts, episode, numbers, stored, scope)
-    }
+    """Return the slices from `since` on that differ from the `stored` ones, given all that now stand."""
+    standing = {new.time: new for scored in runs for new in _slices(version, scored, stored, scope)}
     gone = [old for old in stored.values() if old.time >= since and old.findings and old.time not in standing]
     changed = [new for new in standing.values() if new is not stored.get(new.time)]
     return changed + [structs.replace(old, findings=None) for old in gone]
 
 
-def belief_before(version: ModelVersion, stored: Mapping[int, Slice], time: int, number: int) -> Floats:
-    if version.trajectory and not number:
+def belief_before(version: ModelVersion, stored: Mapping[int, Slice], start: int, number: int) -> Floats:
+    if not version.trajectory:
+        return np.empty(0)
+    if not number:
         return version.trajectory.initial
-    return np.frombuffer(stored[time - version.model.layout.step].belief) if version.trajectory else np.empty(0)
+    return np.frombuffer(stored[start + (number - 1) * version.model.layout.step].belief)
 
 
-def _slices(
-    version: ModelVersion,
-    facts: Floats,
-    episode: Episode,
-    numbers: range,
-    stored: Mapping[int, Slice],
-    scope: Scope,
-) -> Iterator[Slice]:
-    model, step = version.model, version.model.layout.step
-    values = model.features.closed(facts, episode.start, numbers)
-    findings = model.state_map.findings(values.nodes)
-    eligible = model.state_map.eligible(values.nodes, findings).tolist()
-
-    # Slices stay as they are up to the first change, so that a restart moves no belief.
-    same = 0
-    for number in numbers:
-        old = stored.get(episode.start + number * step)
-        if not old or (old.number, old.findings, old.eligible) != (
-            number,
-            findings[same].tobytes(),
-            eligible[same],
-        ):
-            break
-        yield old
-        same += 1
-    if not (numbers := numbers[same:]):
-        return
-    findings, eligible, required = findings[same:], eligible[same:], values.required[same:]
-
-    before = belief_before(version, stored, episode.start + numbers[0] * step, numbers[0])
-    beliefs = [before.tobytes()] * (len(numbers) + 1)
-    if version.trajectory and model.trajectory:
-        beliefs[1:] = map(np.ndarray.tobytes, version.trajectory.filter(model.trajectory.cases(findings), before)[0])
-    scores = version.score(findings, np.array(numbers, np.float64))
-    # A model with no grounds expects nothing, so its guesses cannot make a live outcome feed look silent.
-    hazards, risks = (scores[0] * (not version.ungrounded)).tolist(), scores[1].tolist()
-    for i, number in enumerate(numbers):
-        time, found = episode.start + number * step, findings[i].tobytes()
+def _slices(version: ModelVersion, scored: Scored, stored: Mapping[int, Slice], scope: Scope) -> Iterator[Slice]:
+    start, step, eligible = scored.run.start, version.model.layout.step, scored.eligible
+    beliefs: Iterator[bytes] | None = None
+    for row, number in enumerate(scored.run.closed):
+        time, found = start + number * step, scored.findings[row].tobytes()
         old = stored.get(time)
-        record, hazard = (old.record, old.hazards) if old and old.record else (None, hazards[i])
-        if not old and time >= scope.served_from and number * step <= scope.first and eligible[i] != Eligible.NO:
-            status = judge_inputs(model.spec, required[i]).at(time)[0]
-            if eligible[i] == Eligible.UNKNOWN or version.ungrounded:
-                status = Status.INSUFFICIENT
-            record = Record(version.number, status, risks[i], found, beliefs[i])
-        yield Slice(time, number, found, eligible[i], beliefs[i + 1], hazard, record)
+        if beliefs is None:
+            # Slices stay as they are up to the first change, so that a restart moves no belief.
+            if old and (old.number, old.findings, old.eligible) == (number, found, eligible[row]):
+                yield old
+                continue
+            first = belief_before(version, stored, start, number)
+            belief, beliefs = first.tobytes(), repeat(b"")
+            if version.trajectory:
+                filtered = version.trajectory.filter(scored.tracked[row : len(scored.run.closed)], first)[0]
+                beliefs = map(np.ndarray.tobytes, filtered)
+        before, belief = belief, next(beliefs)
+        record, hazards = (old.record, old.hazards) if old and old.record else (None, scored.hazards[row])
+        if not old and time >= scope.served_from and number * step <= scope.first and eligible[row] != INELIGIBLE:
+            record = Record(version.number, scored.statuses[row], scored.risks[row], found, before)
+        yield Slice(time, number, found, eligible[row], belief, hazards, record)

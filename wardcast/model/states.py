@@ -1,7 +1,6 @@
 """Cuts values into findings, and decides who is eligible."""
 
 from collections.abc import Mapping, Sequence
-from enum import IntEnum
 from itertools import pairwise
 
 import numpy as np
@@ -18,10 +17,7 @@ MISSING = "missing"
 _NEVER_MISSING = ("elapsed", "count", "has")
 
 
-class Eligible(IntEnum):
-    NO = 0
-    UNKNOWN = 1
-    YES = 2
+INELIGIBLE, UNDECIDED, ELIGIBLE = range(3)
 
 
 class StateMap:
@@ -53,16 +49,16 @@ class StateMap:
         return np.ascontiguousarray(np.where(np.isnan(values), self._missing, states))
 
     def eligible(self, values: Floats, findings: States) -> Ints:
-        """Return each slice's `Eligible` verdict over all the rules."""
-        verdicts = np.full(len(values), Eligible.YES, np.int64)
+        """Return each slice's worst verdict over all the rules."""
+        verdicts = np.full(len(values), ELIGIBLE, np.int64)
         for column, rule in self._rules:
             verdicts = np.minimum(verdicts, self._verdicts(rule, values[:, column], findings[:, column]))
         return verdicts
 
-    def obstacle(self, values: Floats, findings: States) -> tuple[Eligible, Eligibility] | None:
+    def obstacle(self, values: Floats, findings: States) -> tuple[int, Eligibility] | None:
         """Return the rule that stands most in the way of one slice, if any does."""
-        judged = [(Eligible(self._verdicts(r, values[:, c], findings[:, c])[0]), r) for c, r in self._rules]
-        return min((pair for pair in judged if pair[0] != Eligible.YES), key=lambda pair: pair[0], default=None)
+        judged = [(int(self._verdicts(r, values[:, c], findings[:, c])[0]), r) for c, r in self._rules]
+        return min((pair for pair in judged if pair[0] != ELIGIBLE), key=lambda pair: pair[0], default=None)
 
     def _verdicts(self, rule: Eligibility, values: Floats, findings: States) -> Ints:
         if rule.states is not None:
@@ -70,7 +66,7 @@ class StateMap:
         else:
             passes = values >= (-np.inf if rule.at_least is None else rule.at_least)
             passes &= values <= (np.inf if rule.at_most is None else rule.at_most)
-        return np.where(passes, Eligible.YES, np.where(np.isnan(values), Eligible.UNKNOWN, Eligible.NO))
+        return np.where(passes, ELIGIBLE, np.where(np.isnan(values), UNDECIDED, INELIGIBLE))
 
 
 def _cuts_and_states(spec: ModelSpec, name: str, node: NodeSpec, fitted: Cuts) -> tuple[list[float], tuple[str, ...]]:

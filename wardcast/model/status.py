@@ -1,7 +1,7 @@
 """Whether a risk has grounds to be shown, and if not, why."""
 
 from enum import StrEnum
-from math import isnan
+from math import inf, isnan
 from typing import NamedTuple
 
 from wardcast.arrays import Floats
@@ -40,3 +40,10 @@ def judge_inputs(spec: ModelSpec, latest: Floats) -> Grounds:
         return Grounds(Status.OK)
     until, within, variables = min(expiries)
     return Grounds(Status.OK, None, until, f"No {' or '.join(variables)} in the last {format_duration(within)}.")
+
+
+def statuses(spec: ModelSpec, latest: Floats, ends: Floats) -> list[Status]:
+    """Give many slices, each read at its end, the status that `judge_inputs` would."""
+    slack = (latest + [requirement.within or inf for requirement in spec.requires]).min(axis=1, initial=inf) - ends
+    ok, stale, insufficient = Status.OK, Status.STALE, Status.INSUFFICIENT
+    return [ok if left >= 0 else stale if left < 0 else insufficient for left in slack.tolist()]

@@ -37,7 +37,7 @@ def log_ratios(network: Network) -> Floats:
 
 def design(interval: Interval, ratios: Floats, findings: States) -> Floats:
     """Return the terms that the weights multiply: a row for each slice, a column for each node."""
-    return ratios[interval.structure.cells(interval.cases(findings, labels=0))]
+    return ratios.take(interval.structure.cells(interval.cases(findings, labels=0)))
 
 
 def chunks(rows: int) -> Iterator[slice]:

@@ -8,6 +8,7 @@ from typing import Any, cast
 import uvicorn
 from litestar import Litestar, Request, Response, Router, get
 from litestar.datastructures import CacheControlHeader
+from litestar.enums import ScopeType
 from litestar.exceptions import HTTPException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
@@ -70,7 +71,7 @@ def application(routers: Sequence[Router], access: Access, is_ready: Callable[[]
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         # Access wraps the whole application, so a route cannot be added without it.
-        if scope["type"] == "http":
+        if scope["type"] == ScopeType.HTTP:
             headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
             if objection := access.objection(scope["path"], headers):
                 request: AnyRequest = Request(scope)

@@ -17,6 +17,6 @@ class Settings(BaseSettings):
         tokens = self.tokens.get_secret_value().replace(",", " ").split()
         if any(len(token) < SHORTEST_TOKEN for token in tokens):
             raise WardcastError(
-                f"A token in WARDCAST_TOKENS is under {SHORTEST_TOKEN} characters. Make one with `openssl rand -hex 24`."
+                f"A token in WARDCAST_TOKENS is under {SHORTEST_TOKEN} characters. Try `openssl rand -hex 24`."
             )
         return tokens

@@ -1,7 +1,8 @@
 """Opens a store: its connections, its schema, and the lock that keeps it to one writer."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from wardcast.errors import WardcastError
 
 _PRAGMAS = (
-    "journal_mode = WAL",
     "synchronous = FULL",  # an acknowledged event must outlive a power cut
     "busy_timeout = 60000",
     "cache_size = -65536",
@@ -98,6 +98,9 @@ def _migrate(store: Store, path: Path, updating: bool) -> None:
             raise WardcastError(f"{path} is not a Wardcast store. Give the path of one, or of a new file.")
     if current is not None and current not in known:
         raise WardcastError(f"{path} was written by a later Wardcast, or by another program. Upgrade to open it.")
+    if current is None:  # the journal mode stays with the file, so it is set only in one that is ours
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("PRAGMA journal_mode = WAL")
     if current != known[0]:
         with store.write() as connection:
             config.attributes["connection"] = connection

@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import IntEnum
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, and_, bindparam, exists, func, literal_column, or_, select, update
+from sqlalchemy import Connection, and_, exists, func, literal_column, or_, select, update
 
 from wardcast.arrays import States
 from wardcast.model.lessons import Key, Lesson
 from wardcast.model.revision import Lessons, ServedLessons
-from wardcast.store.bulk import batched, put
+from wardcast.store.bulk import batched, matching, put
 from wardcast.store.slices import decode as decode_slice
 from wardcast.store.tables import lessons, slices
 
@@ -33,23 +34,6 @@ class Pending(NamedTuple):
     expected: float
 
 
-_SINCE = (
-    select(
-        c.time,
-        c.interval,
-        c.findings,
-        c.label,
-        c.weight,
-        c.hazard,
-        c.served,
-        c.late,
-        c.state == State.DISCARDED.value,
-    )
-    .where(c.model == bindparam("model"), c.patient == bindparam("patient"), c.time >= bindparam("since"))
-    .order_by(c.time, c.id)
-)
-
-
 def add(connection: Connection, model: int, rows: Iterable[tuple[str, Lesson]]) -> None:
     pending, discarded = State.PENDING.value, State.DISCARDED.value
     put(
@@ -59,10 +43,12 @@ def add(connection: Connection, model: int, rows: Iterable[tuple[str, Lesson]]) 
     )
 
 
-def latest(connection: Connection, model: int, patient: str, since: int) -> dict[Key, Lesson]:
-    """Return the newest lesson for each slice from `since` on, and each interval."""
-    rows = connection.execute(_SINCE, {"model": model, "patient": patient, "since": since}).all()
-    return {(row[0], row[1]): Lesson(*row) for row in rows}
+def latest(connection: Connection, model: int, patients: Collection[str], since: int) -> dict[str, dict[Key, Lesson]]:
+    """Return each patient's newest lesson for each slice from `since` on, and each interval."""
+    found: dict[str, dict[Key, Lesson]] = {patient: {} for patient in patients}
+    for row in sorted(matching(connection, c.patient, model, patients, since), key=itemgetter(0)):
+        found[row[2]][row[3], row[4]] = Lesson._make((*row[3:11], row[11] == State.DISCARDED))
+    return found
 
 
 def pending(connection: Connection, model: int) -> dict[int, Pending]:
@@ -74,7 +60,7 @@ def pending(connection: Connection, model: int) -> dict[int, Pending]:
 
 def count_by_state(connection: Connection, model: int) -> dict[str, int]:
     query = select(c.state, func.count()).where(c.model == model).group_by(c.state)
-    counts = dict(connection.execute(query).tuples().all())
+    counts = dict(connection.execute(query).all())
     return {state.name.lower(): counts.get(state, 0) for state in State}
 
 
@@ -133,7 +119,8 @@ def claimed(
     columns = select(c.interval, c.time, c.findings, c.label, c.weight, c.patient, slices.c.content)
     for chunk in batched(ids, _CHUNK):
         query = columns.outerjoin_from(lessons, slices, its_slice).where(c.id.between(chunk[0], chunk[-1]), own)
-        rows, served = connection.execute(query.order_by(c.id)).all(), []
+        rows: Sequence[Sequence[Any]] = connection.execute(query.order_by(c.id)).all()
+        served = []
         for interval, time, _, label, weight, patient, content in rows:
             label, weight = final.get((patient, time, interval), (label, weight))
             if content and weight > 0 and (record := decode_slice(content).record):

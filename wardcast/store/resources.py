@@ -3,18 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, select
 
 from wardcast.model.facts import Fact, Resource, ResourceVersion
-from wardcast.store.bulk import batched, put
+from wardcast.store.bulk import matching, put
 from wardcast.store.tables import resources
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(tuple[ResourceVersion, tuple[Fact, ...]]).decode
-
-_ALL = select(resources.c.key, resources.c.patient, resources.c.content).where(resources.c.model == bindparam("model"))
-_BY_KEY = _ALL.where(resources.c.key.in_(bindparam("keys", expanding=True)))
-_BY_PATIENT = _ALL.with_only_columns(resources.c.content).where(resources.c.patient == bindparam("patient"))
 
 
 def _resource(key: str, patient: str | None, content: bytes) -> Resource:
@@ -23,20 +19,16 @@ def _resource(key: str, patient: str | None, content: bytes) -> Resource:
 
 
 def find(connection: Connection, model: int, keys: Collection[str]) -> dict[str, Resource]:
-    return {
-        row[0]: _resource(*row)
-        for batch in batched(keys)
-        for row in connection.execute(_BY_KEY, {"model": model, "keys": batch})
-    }
+    return {row[1]: _resource(*row[1:]) for row in matching(connection, resources.c.key, model, keys)}
 
 
 def every(connection: Connection, model: int) -> Iterator[Resource]:
-    return (_resource(*row) for row in connection.execute(_ALL, {"model": model}))
+    query = select(resources.c.key, resources.c.patient, resources.c.content).where(resources.c.model == model)
+    return (_resource(key, patient, content) for key, patient, content in connection.execute(query))
 
 
 def facts_of(connection: Connection, model: int, patient: str) -> list[Fact]:
-    contents = connection.scalars(_BY_PATIENT, {"model": model, "patient": patient}).all()
-    return [fact for content in contents for fact in _decode(content)[1]]
+    return [fact for row in matching(connection, resources.c.patient, model, [patient]) for fact in _decode(row[3])[1]]
 
 
 def save(connection: Connection, model: int, standing: Iterable[Resource]) -> None:

@@ -1,7 +1,7 @@
 """Fits a model from its priors up, on the same findings and labels that the updater would find."""
 
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +12,16 @@ from wardcast.errors import WardcastError
 from wardcast.model.chart import as_array
 from wardcast.model.episodes import Episode, find_episodes
 from wardcast.model.facts import Fact
-from wardcast.model.features import Features
+from wardcast.model.features import Features, Values
 from wardcast.model.layout import Layout
 from wardcast.model.lessons import teaching_numbers
 from wardcast.model.model import Interval, Model, Part
 from wardcast.model.parameters import Fitted
-from wardcast.model.slices import Scope, closed_numbers
+from wardcast.model.runs import Run, closed_numbers
+from wardcast.model.scoring import in_groups
+from wardcast.model.slices import Scope
 from wardcast.model.spec import ModelSpec, Percentiles
-from wardcast.model.states import Eligible
+from wardcast.model.states import ELIGIBLE
 from wardcast.model.times import ALWAYS, NEVER, format_duration
 from wardcast.model.version import Learned, ModelVersion, posterior
 from wardcast.model.weights import Weights, chunks, design, log_ratios
@@ -32,9 +34,8 @@ Progress = Callable[[str, int, int], None]
 
 class _Stay(NamedTuple):
     group: int
-    facts: Floats
     episode: Episode
-    numbers: range
+    run: Run
 
 
 class _Cases(NamedTuple):
@@ -64,7 +65,7 @@ def fit(
         facts = as_array(layout, standing)
         for episode in find_episodes(layout, facts, now):
             if numbers := closed_numbers(layout, episode, ALWAYS, min(now, episode.start + first + 1)):
-                stays.append(_Stay(zlib.crc32(patient.encode()) % _GROUPS, facts, episode, numbers))
+                stays.append(_Stay(zlib.crc32(patient.encode()) % _GROUPS, episode, Run(facts, episode.start, numbers)))
         progress("Finding episodes", count + 1, 0)
     if not stays:
         raise WardcastError(
@@ -72,15 +73,13 @@ def fit(
         )
     model = Model(text, source, _find_cuts(layout, stays, progress), spec)
 
-    ends = np.cumsum([len(stay.numbers) for stay in stays])
+    ends = np.cumsum([len(stay.run.closed) for stay in stays])
     findings, eligible = np.empty((ends[-1], len(spec.nodes)), np.int8), np.empty(ends[-1], np.bool_)
-    for i, stay in enumerate(stays):
-        rows = slice(ends[i] - len(stay.numbers), ends[i])
-        values = model.features.closed(stay.facts, stay.episode.start, stay.numbers).nodes
-        findings[rows] = model.state_map.findings(values)
-        eligible[rows] = model.state_map.eligible(values, findings[rows]) == Eligible.YES
-        progress("Working out findings", i + 1, len(stays))
-    groups = np.repeat([stay.group for stay in stays], [len(stay.numbers) for stay in stays])
+    for rows, values in _values(model.features, stays):
+        findings[rows] = model.state_map.findings(values.nodes)
+        eligible[rows] = model.state_map.eligible(values.nodes, findings[rows]) == ELIGIBLE
+        progress("Working out findings", rows.stop, len(findings))
+    groups = np.repeat([stay.group for stay in stays], [len(stay.run.closed) for stay in stays])
 
     learned, lessons, teaching = {}, {}, np.zeros(len(findings))
     for i, interval in enumerate(model.intervals):
@@ -108,24 +107,28 @@ def fit(
     return Fitted(ModelVersion(model, learned), origin)
 
 
+def _values(features: Features, stays: Sequence[_Stay]) -> Iterator[tuple[slice, Values]]:
+    end = 0
+    for group in in_groups([stay.run for stay in stays]):
+        values = features.values(group)
+        yield slice(end, end := end + len(values.nodes)), values
+
+
 def _find_cuts(layout: Layout, stays: Sequence[_Stay], progress: Progress) -> dict[str, list[float]]:
     nodes = list(layout.spec.nodes.items())
     wanted = {i: node.cuts.percentiles for i, (_, node) in enumerate(nodes) if isinstance(node.cuts, Percentiles)}
     if not wanted:
         return {}
-    features, columns, row = Features(layout), list(wanted), 0
-    values = np.full((len(wanted), sum(len(stay.numbers) for stay in stays)), np.nan, np.float32)
-    for i, stay in enumerate(stays):
-        numbers = stay.numbers[layout.spec.learning.from_slice :]
-        values[:, row : (row := row + len(numbers))] = (
-            features.closed(stay.facts, stay.episode.start, numbers).nodes[:, columns].T
-        )
-        progress("Finding cuts", i + 1, len(stays))
+    values = np.empty((len(wanted), sum(len(stay.run.closed) for stay in stays)), np.float32)
+    for rows, found in _values(Features(layout), stays):
+        teaches = found.elapsed >= layout.spec.learning.from_slice
+        values[:, rows] = np.where(teaches, found.nodes[:, list(wanted)].T, np.nan)
+        progress("Finding cuts", rows.stop, values.shape[1])
     cuts = {}
     for (i, percentiles), column in zip(wanted.items(), values, strict=True):
         seen = column[~np.isnan(column)]
-        found = np.percentile(seen, percentiles, method="lower").tolist() if len(seen) else []
-        cuts[nodes[i][0]] = sorted({float(f"{cut:.6g}") for cut in found})
+        picked = np.percentile(seen, percentiles, method="lower").tolist() if len(seen) else []
+        cuts[nodes[i][0]] = sorted({float(f"{cut:.6g}") for cut in picked})
     return cuts
 
 
@@ -136,7 +139,7 @@ def _label(model: Model, interval: Interval, stays: Sequence[_Stay], eligible: M
             time = stay.episode.start + number * model.layout.step
             if known := stay.episode.label(interval.outcome, time + interval.after, time + interval.until):
                 labels[offset + number], shares[offset + number] = known
-        offset += len(stay.numbers)
+        offset += len(stay.run.closed)
     rows = np.flatnonzero(eligible & (shares > 0))
     return _Cases(rows, labels[rows], shares[rows])
 

@@ -26,7 +26,8 @@ variables:
     categories: {medical: MICU, surgical: SICU}
   sepsis_diagnosis:
     resource: Condition
-    codes: [snomed|91302008]
+    # Sepsis and septic shock; sepsis with no organism named; severe sepsis without and with shock.
+    codes: [snomed|91302008, snomed|76571007, icd10|A41.9, icd10cm|A41.9, icd10cm|R65.20, icd10cm|R65.21]
 
   heart_rate:
     codes: [loinc|8867-4]

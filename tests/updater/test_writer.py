@@ -1,0 +1,32 @@
+import json
+
+import pytest
+
+from serving.board import Board
+from tests import fhir
+from updater import core
+from updater.writer import Writer
+from wardcast.store.cache import RiskCache
+
+
+def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline, monkeypatch, caplog):
+    run = pipeline(wall=True)
+    run.send(fhir.admitted(3))
+    resources = list(run.reader.read(json.dumps(fhir.measured("lactate", 4, 2.6)).encode(), "test"))
+
+    def full_disk(*_):
+        raise OSError("while writing " + "secret".upper())
+
+    with Writer(run.updater, lambda: fhir.at(3)) as writer:
+        board = Board(run.store, run.stored, RiskCache(), lambda: fhir.at(3), writer.is_behind)
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="SECRET"):
+            patch.setattr(core.models, "advance", full_disk)
+            try:
+                writer.submit(resources, []).result()
+            finally:
+                answer = board.answer("p", board.find("p"))
+        assert (answer.status, answer.risks[0].probability) == ("stale", None)
+        assert writer.submit(resources, []).result() == [True]
+        assert board.answer("p", board.find("p")).status == "ok"
+    assert "OSError" in caplog.text
+    assert "SECRET" not in caplog.text

@@ -1,0 +1,42 @@
+"""Which slices of a patient need working out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wardcast.arrays import Floats
+from wardcast.model.episodes import Episode, last_heard
+from wardcast.model.layout import Layout
+from wardcast.model.times import NEVER
+
+
+class Run(NamedTuple):
+    """Consecutive slices of one episode: the `closed` ones and then, if there is an `as_of`, the current one."""
+
+    facts: Floats
+    start: int
+    closed: range
+    as_of: int | None = None
+
+    @property
+    def numbers(self) -> range:
+        return range(self.closed.start, self.closed.stop + (self.as_of is not None))
+
+
+def closed_numbers(layout: Layout, episode: Episode, since: int, now: int) -> range:
+    """Return the numbers of an episode's at-risk slices that end in [since, now)."""
+    start, step = episode.start, layout.step
+    stop = max(0, -((start - min(now, episode.at_risk_until)) // step))
+    return range(min(stop, max(0, -((start - since) // step))), stop)
+
+
+def find_runs(layout: Layout, facts: Floats, episodes: Sequence[Episode], since: int, now: int) -> list[Run]:
+    """Return the at-risk slices that end in [since, now), and the current slice of a patient who is at risk."""
+    runs = []
+    for episode in episodes:
+        closed, as_of = closed_numbers(layout, episode, since, now), None
+        if episode.at_risk_until == NEVER:
+            end = episode.start + closed.stop * layout.step
+            as_of = now if now == end else min(end, max(end - layout.step, last_heard(layout, facts)))
+        if closed or as_of is not None:
+            runs.append(Run(facts, episode.start, closed, as_of))
+    return runs

@@ -1,0 +1,58 @@
+"""Findings and risks for many patients' slices at once, which shares out the cost of each array operation."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wardcast.arrays import Floats, States
+from wardcast.model.runs import Run
+from wardcast.model.states import ELIGIBLE
+from wardcast.model.status import Status, statuses
+from wardcast.model.version import ModelVersion
+
+_SLICES_AT_ONCE = 4096
+
+
+class Scored(NamedTuple):
+    """A run's slices, one to a row."""
+
+    run: Run
+    values: Floats
+    required: Floats
+    findings: States
+    tracked: States  # the findings as the trajectory's network takes them
+    eligible: list[int]
+    statuses: list[Status]
+    hazards: list[list[float]]
+    risks: list[list[float]]
+
+
+def in_groups(runs: Sequence[Run]) -> Iterator[Sequence[Run]]:
+    """Split runs into groups whose arrays stay small."""
+    first = slices = 0
+    for i, run in enumerate(runs, start=1):
+        if (slices := slices + len(run.numbers)) >= _SLICES_AT_ONCE or i == len(runs):
+            yield runs[first:i]
+            first, slices = i, 0
+
+
+def score_runs(version: ModelVersion, runs: Sequence[Run]) -> Iterator[Scored]:
+    model, grounded = version.model, not version.ungrounded
+    for group in in_groups(runs):
+        values = model.features.values(group)
+        findings = model.state_map.findings(values.nodes)
+        eligible = model.state_map.eligible(values.nodes, findings)
+        hazards, risks = version.score(findings, values.elapsed)
+        ends = np.repeat([run.start for run in group], [len(run.numbers) for run in group])
+        judged = statuses(model.spec, values.required, ends + values.elapsed * model.layout.step)
+        for row in np.flatnonzero((eligible != ELIGIBLE) | (not grounded)).tolist():
+            judged[row] = Status.INSUFFICIENT
+        tracked = model.trajectory.cases(findings) if model.trajectory else findings
+        # A model with no grounds expects nothing, so its guesses cannot make a live outcome feed look silent.
+        lists = (eligible.tolist(), judged, (hazards * grounded).tolist(), risks.tolist())
+        end = 0
+        for run in group:
+            rows = slice(end, end := end + len(run.numbers))
+            arrays = values.nodes[rows], values.required[rows], findings[rows], tracked[rows]
+            yield Scored(run, *arrays, lists[0][rows], lists[1][rows], lists[2][rows], lists[3][rows])

@@ -248,11 +248,8 @@ def test_an_in_order_event_costs_the_same_work_on_day_3_and_day_12(pipeline, del
 def test_a_slice_is_recorded_with_the_status_that_it_had_at_its_end(pipeline):
     run, read = pipeline(), []
     for hour in range(9):
-        run.send(admitted(2) if hour == 2 else [patient(), stay()], hour)
+        run.send(vitals(1, start=1) if hour == 2 else [patient(), stay()], hour)
         read.append(run.risk().status)
     run.tick(8.5)
-    assert (
-        [record.status for record in run.records().values()]
-        == read
-        == ["insufficient"] * 2 + ["ok"] * 4 + ["stale"] * 3
-    )
+    assert read == ["insufficient"] * 2 + ["ok"] * 4 + ["stale"] * 3
+    assert [record.status for record in run.records().values()] == read

@@ -13,6 +13,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -56,14 +57,24 @@ def figures(predictions: Path, source: Path) -> dict[str, Any]:
     with predictions.open() as file:
         risks = {(r["patient"], int(r["slice"]), r["horizon"]): float(r["risk"]) for r in csv.DictReader(file)}
     patients = {patient for patient, _, _ in risks}
-    pairs: dict[str, list[tuple[float, bool]]] = {"6h": [], "12h": []}
+    pairs: dict[str, list[tuple[float, bool]]] = defaultdict(list)
     for stay in (stay for stay in find_stays([source]) if stay.name in patients):
         rows = stay.rows()
         labelled = next((row["ICULOS"] for row in rows if row["SepsisLabel"]), float("inf"))
         for hour in (int(row["ICULOS"]) for row in rows if row["ICULOS"] <= min(FIRST, labelled + 5)):
-            pairs["6h"].append((risks[stay.name, hour, "6h"], hour >= labelled))
+            for group in ("6h", "men" if rows[0]["Gender"] else "women", "65+" if rows[0]["Age"] >= 65 else "18-64"):
+                pairs[group].append((risks[stay.name, hour, "6h"], hour >= labelled))
             pairs["12h"].append((risks[stay.name, hour, "12h"], hour >= labelled - 6))
     return {horizon: asdict(performance(*zip(*own, strict=True))) for horizon, own in pairs.items()}
+
+
+def organ_states_in_order(store: Path) -> bool:
+    """Whether each measurement's worst state grows likelier from normal to strained to failing."""
+    nodes = wardcast("model", "show", "--store", store)["networks"]["trajectory"]["nodes"]
+    lower_is_worse = ("mean_bp_now", "systolic_bp_now", "spo2_now")
+    tables = {name: node["table"] for name, node in nodes.items() if name.endswith("_now")}
+    worst = [[row[0 if name in lower_is_worse else -1] for row in table] for name, table in tables.items()]
+    return all(normal < strained < failing for normal, strained, failing in worst)
 
 
 def replayed(work: Path, name: str, events: Path, model: Path, source: Path, *more: str) -> None:
@@ -75,6 +86,7 @@ def replayed(work: Path, name: str, events: Path, model: Path, source: Path, *mo
     kept = {key: summary[key] for key in ("events", "refused", "model_version", "holds", "drift_alarms", "peak_mib")}
     speed = {"events_per_second": round(summary["events"] / summary["wall_seconds"])}
     speed["bytes_stored_per_event"] = round(store.stat().st_size / summary["events"])
+    kept["organ_states_in_order"] = organ_states_in_order(store)
     print(json.dumps({"run": name, **kept, **speed, **figures(predictions, source)}), flush=True)
 
 

@@ -18,7 +18,7 @@ from litestar.exceptions import HTTPException, ServiceUnavailableException
 from litestar.params import FromPath
 
 from ingest.fhir.reader import MAX_ENTRIES, FhirReader, Ignored, Item, deletion, standing_part
-from ingest.streams import GZIP, MAX_EVENT_BYTES, read_stream
+from ingest.streams import GZIP, MAX_EVENT_BYTES, read_events, stream_events
 from wardcast.errors import WardcastError
 from wardcast.model.facts import Refusal, Resource
 from wardcast.service.http import FHIR_JSON, AnyRequest, operation_outcome
@@ -60,7 +60,7 @@ class Receiver:
         if envelope or key or not body.strip():
             items = self.reader.read(body, where, self.now(), key)
         else:
-            items = read_stream(self.reader, BytesIO(body), where, self.now())
+            items = read_events(self.reader, stream_events(BytesIO(body), where), self.now())
         if len(items := list(islice(items, MAX_ENTRIES + 1))) > MAX_ENTRIES:
             raise _too_large(f"{MAX_ENTRIES:,} resources")
         return items, envelope

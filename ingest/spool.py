@@ -5,30 +5,29 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from hashlib import blake2b
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from operator import itemgetter
 
 import msgspec
 from msgspec.structs import astuple
 
-from ingest.fhir.reader import Item
+from ingest.chunks import Chunk
 from wardcast.model.facts import Fact, Refusal, Resource
 from wardcast.model.times import ALWAYS
-from wardcast.store.bulk import batched
 
-_encode = msgspec.msgpack.Encoder().encode
+_CELLS_A_STATEMENT = 4 * 100
 _decode = msgspec.msgpack.Decoder(Resource).decode
 
 
 @contextmanager
-def spooled(items: Iterable[Item]) -> Iterator["Spool"]:
+def spooled(chunks: Iterable[Chunk]) -> Iterator["Spool"]:
     # SQLite unlinks an unnamed database as it opens it, so even a kill leaves no patient data behind.
     with closing(sqlite3.connect("")) as database:
-        yield Spool(database, items)
+        yield Spool(database, chunks)
 
 
 class Spool:
-    def __init__(self, database: sqlite3.Connection, items: Iterable[Item]) -> None:
+    def __init__(self, database: sqlite3.Connection, chunks: Iterable[Chunk]) -> None:
         self._database = database
         self.events = self.refused = 0
         self.ignored: Counter[str] = Counter()
@@ -39,15 +38,13 @@ class Spool:
             PRAGMA page_size = 32768;
             PRAGMA threads = 2;
             PRAGMA journal_mode = OFF;
-            PRAGMA cache_size = -65536;
+            PRAGMA cache_size = -32768;
             CREATE TABLE resources (key TEXT, patient TEXT, known INTEGER, content BLOB, stands DEFAULT 1);
             CREATE TABLE refusals (place TEXT, reason TEXT, body BLOB);
             """
         )
-        for rows in batched(self._rows(items), 200):
-            values = ", ".join(["(?, ?, ?, ?, 1)"] * len(rows))
-            database.execute(f"INSERT INTO resources VALUES {values}", [*chain.from_iterable(rows)])
-            self._digest.update(b"".join(map(itemgetter(3), rows)))
+        for chunk in chunks:
+            self._add(chunk)
         self._settle_versions()
         self.size: int = database.execute("SELECT count(*) FROM resources").fetchone()[0]
 
@@ -56,22 +53,17 @@ class Spool:
         """Names the content, so that a replay resumes only on the same input read the same way."""
         return self._digest.hexdigest()
 
-    def _rows(self, items: Iterable[Item]) -> Iterator[tuple[str, str | None, int, bytes]]:
-        for item in items:
-            self.events += 1
-            if not isinstance(item, Resource):
-                if isinstance(item, Refusal):
-                    self.refused += 1
-                    self._database.execute("INSERT INTO refusals VALUES (?, ?, ?)", astuple(item))
-                    continue
-                self.ignored[item.reason] += 1
-                if item.tombstone is None:
-                    continue
-                item = item.tombstone
-            first, last = item.known()
-            if last > self.last_known:
-                self.last_known = last
-            yield item.key, item.patient, first, _encode(item)
+    def _add(self, chunk: Chunk) -> None:
+        self.events += chunk.events
+        self.refused += len(chunk.refusals)
+        self.ignored += chunk.ignored
+        self.last_known = max(self.last_known, chunk.last_known)
+        self._digest.update(b"".join(chunk.cells[3::4]))
+        self._database.executemany("INSERT INTO refusals VALUES (?, ?, ?)", map(astuple, chunk.refusals))
+        for start in range(0, len(chunk.cells), _CELLS_A_STATEMENT):
+            cells = chunk.cells[start : start + _CELLS_A_STATEMENT]
+            values = ", ".join(["(?, ?, ?, ?, 1)"] * (len(cells) // 4))
+            self._database.execute(f"INSERT INTO resources VALUES {values}", cells)
 
     def _settle_versions(self) -> None:
         """Decide in file order which version of each resource stands, since sorting loses that order."""

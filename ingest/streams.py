@@ -16,7 +16,6 @@ from ingest.fhir.reader import FhirReader, Item
 from wardcast.errors import WardcastError
 from wardcast.model.facts import Refusal
 from wardcast.model.times import NEVER
-from wardcast.store.bulk import batched
 
 MAX_EVENT_BYTES = 64 * 2**20
 """The limit on one JSON document or line, after decompression."""
@@ -25,6 +24,10 @@ GZIP = b"\x1f\x8b"
 _KEPT_BYTES = 4096
 _SUFFIXES = (".json", ".ndjson", ".jsonl")
 _SNIFFED_LINES = 20
+_CHUNK_BYTES = 2**20
+
+Event = tuple[str, bytes] | Refusal
+"""Where an event lies and its bytes, or why they cannot be had."""
 
 
 def find_files(paths: Sequence[Path]) -> list[Path]:
@@ -43,30 +46,37 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
     return files
 
 
-def read_files(reader: FhirReader, files: Sequence[Path], progress: Callable[[int, int], None]) -> Iterator[Item]:
-    """Yield every item in the files, reporting bytes done and in all."""
+def file_events(files: Sequence[Path], progress: Callable[[int, int], None]) -> Iterator[list[Event]]:
+    """Yield the files' events in chunks, reporting bytes done and in all."""
     done, total = 0, sum(path.stat().st_size for path in files)
     for path in files:
         with BufferedReader(path.open("rb", buffering=0), 2**16) as file:
             stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2).startswith(GZIP) else file
-            for items in batched(read_stream(reader, stream, str(path)), 2000):
-                yield from items
-                progress(done + file.tell(), total)
-        done += path.stat().st_size
+            chunk, size = [], 0
+            for event in stream_events(stream, str(path)):
+                chunk.append(event)
+                if (size := size + (len(event[1]) if isinstance(event, tuple) else _KEPT_BYTES)) >= _CHUNK_BYTES:
+                    yield chunk
+                    chunk, size = [], 0
+                    progress(done + file.tell(), total)
+            yield chunk
+        progress(done := done + path.stat().st_size, total)
 
 
-def read_stream(reader: FhirReader, stream: IO[bytes], name: str, now: int = NEVER) -> Iterator[Item]:
+def read_events(reader: FhirReader, events: Iterable[Event], now: int = NEVER) -> Iterator[Item]:
+    for event in events:
+        yield from reader.read(event[1], event[0], now) if isinstance(event, tuple) else [event]
+
+
+def stream_events(stream: IO[bytes], name: str) -> Iterator[Event]:
     lines = _lines(stream, name)
     head = list(islice(lines, _SNIFFED_LINES))
-    if not _is_line_by_line([line for _, line in head]):
+    if _is_line_by_line([line for _, line in head]):
+        for number, line in chain(head, lines):
+            yield line if isinstance(line, Refusal) else (f"{name}:{number}", line)
+    else:
         document = _joined(chain(head, lines), name)
-        yield from [document] if isinstance(document, Refusal) else reader.read(document, name, now)
-        return
-    for number, line in chain(head, lines):
-        if isinstance(line, Refusal):
-            yield line
-        else:
-            yield from reader.read(line, f"{name}:{number}", now)
+        yield document if isinstance(document, Refusal) else (name, document)
 
 
 def _lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes | Refusal]]:

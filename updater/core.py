@@ -1,7 +1,8 @@
 """`apply`: the one way in which facts and the clock change a store."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -39,6 +40,8 @@ class Updater:
         self.store, self.stored, self.mode, self._cache = store, stored, mode, cache
         self._settler = Settler(stored)
         self._earlier: deque[ModelVersion] = deque(maxlen=8)  # recent versions, which served the pending lessons
+        self._connection: Connection | None = None
+        self._uncached: list[tuple[str, Risk, int]] = []
         with store.write() as connection:
             self.version = models.version(connection, stored)
             self.clock, self._commits = models.clock(connection, stored.id)
@@ -61,30 +64,45 @@ class Updater:
 
         A new version makes every active patient due, so the next batch, even an empty one, rescores them.
         """
-        own, now, commit = self.stored.id, max(now, self.clock), self._commits + 1
+        own, now = self.stored.id, max(now, self.clock)
         served_from = max(self.clock, now - _DOWNTIME) if self.mode.wall else self.clock
         scope = Scope(self.mode.first, served_from, self.stored.teaches_from)
-        written: list[tuple[str, Risk, int]] = []
+        with self.transaction() as connection:
+            self._commits += 1
+            changes, won = supersede(connection, own, arrivals, now if self.mode.wall else None)
+            dead_letters.add(connection, own, refusals)
+            for some in batched(sorted({*changes, *patients.due(connection, own, now)})):
+                settled = self._settler.settle(connection, self.version, some, changes, self.clock, now, scope)
+                patients.save(connection, own, self._commits, settled)
+                self._uncached += settled if self._cache else []
+            if self._revision_is_due(now):
+                self.version = self._revised(connection, now)
+            self.clock = now
+            models.advance(connection, own, now, self._commits)
+            if position:
+                models.save_position(connection, own, *position)
+        return won
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """Make one commit of all the batches applied within. If it fails, it is as if none had been."""
+        if self._connection:
+            yield self._connection
+            return
+        before = self.version, self.clock, self._commits
         try:
-            with self.store.write() as connection:
-                changes, won = supersede(connection, own, arrivals, now if self.mode.wall else None)
-                dead_letters.add(connection, own, refusals)
-                for some in batched(sorted({*changes, *patients.due(connection, own, now)})):
-                    settled = self._settler.settle(connection, self.version, some, changes, self.clock, now, scope)
-                    patients.save(connection, own, commit, settled)
-                    written += settled if self._cache else []
-                version = self._revised(connection, now) if self._revision_is_due(now) else self.version
-                models.advance(connection, own, now, commit)
-                if position:
-                    models.save_position(connection, own, *position)
+            with self.store.write() as self._connection:
+                yield self._connection
         except BaseException:
+            self.version, self.clock, self._commits = before
             self._settler = Settler(self.stored)  # its charts hold facts that the store now lacks
+            self._earlier.clear()
             raise
-        self.version, self.clock, self._commits = version, now, commit
+        finally:
+            written, self._uncached, self._connection = self._uncached, [], None
         if self._cache:
             for patient, risk, _ in written:
-                self._cache.put(own, patient, commit, risk)
-        return won
+                self._cache.put(self.stored.id, patient, self._commits, risk)
 
     def _revision_is_due(self, now: int) -> bool:
         every = self.stored.model.spec.learning.revise_every

@@ -73,5 +73,5 @@ def _carry_facts(connection: Connection, old: StoredModel, new: StoredModel) -> 
     kept |= set(map(end_of, kept))
     for batch in batched(resources.every(connection, old.id), 10_000):
         copies = (structs.replace(r, facts=tuple(f for f in r.facts if f.variable in kept)) for r in batch)
-        resources.save(connection, new.id, copies)
+        resources.add(connection, new.id, copies)
     patients.carry_over(connection, old.id, new.id)

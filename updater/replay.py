@@ -1,12 +1,14 @@
 """Feeds the updater a recorded stream, as if it were happening."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from updater.core import Updater
 from wardcast.model.facts import Resource
 from wardcast.model.times import ALWAYS
 
 BATCH = 20_000
+_LONGEST_COMMIT = 200_000
+"""Resources. A commit rewrites index pages all over the store, so commits grow with it, up to this."""
 
 
 def replay(
@@ -17,36 +19,53 @@ def replay(
     last_known: int,
     progress: Callable[[int], None] = lambda done: None,
 ) -> None:
-    """Apply resources in order of known time, `done` of them having been applied before.
+    """Apply resources in order of known time, `done` of them having been applied before."""
+    batches = _batches(timed, updater.clock, last_known, updater.stored.model.spec.learning.revise_every)
+    finished = False
+    while not finished:
+        commit_at = done + min(done // 8, _LONGEST_COMMIT)
+        with updater.transaction():
+            for batch, now in batches:
+                updater.apply(batch, now, position=(source, done := done + len(batch)))
+                progress(done)
+                if batch and done >= commit_at:
+                    break
+            else:
+                finished = True
 
-    A batch never spans a revision, so the result does not depend on where batches end, or on a restart.
+
+def _batches(
+    timed: Iterable[tuple[int, Resource]], clock: int, last_known: int, every: int
+) -> Iterator[tuple[list[Resource], int]]:
+    """Yield batches with the time that each moves the clock to.
+
+    None spans a revision, so the result does not depend on where batches end, or on a restart.
     """
-    every = updater.stored.model.spec.learning.revise_every
+
+    def ending(batch: list[Resource], latest: int, until: int) -> Iterator[tuple[list[Resource], int]]:
+        if clock == ALWAYS:  # the clock must start before it can pass a revision
+            yield batch, latest
+            batch = []
+        yield batch, (latest // every + 1) * every
+        if until // every > latest // every + 1:
+            yield [], until // every * every
+
     batch: list[Resource] = []
-    latest = updater.clock
-
-    def apply(now: int) -> None:
-        nonlocal done
-        updater.apply(batch, now, position=(source, done + len(batch)))
-        progress(done := done + len(batch))
-        batch.clear()
-
-    def pass_revisions(until: int) -> None:
-        if latest != ALWAYS and until // every > latest // every:
-            if updater.clock == ALWAYS:
-                apply(latest)
-            apply((latest // every + 1) * every)
-            if updater.clock < until // every * every:
-                apply(until // every * every)
-
+    latest = clock
     for known, resource in timed:
         if known > latest:
-            pass_revisions(known)
+            if latest != ALWAYS and known // every > latest // every:
+                yield from ending(batch, latest, known)
+                batch, clock = [], latest
             latest = known
         batch.append(resource)
         if len(batch) >= BATCH:
-            apply(latest)
-    if last_known != ALWAYS:
-        pass_revisions(last_known + 1)
-        apply(last_known + 1)  # nothing more can bear the last time, so slices that end then may close
-    apply(updater.clock)
+            yield batch, latest
+            batch = []
+    # Nothing more can bear the last time, so slices that end then may close.
+    end = ALWAYS if last_known == ALWAYS else last_known + 1
+    if latest != ALWAYS and end // every > latest // every:
+        yield from ending(batch, latest, end)
+        batch = []
+    yield batch, end
+    yield [], end  # rescores patients in care if that made a version

@@ -20,7 +20,7 @@ from wardcast.model.version import ModelVersion
 from wardcast.store import lessons, resources, slices
 from wardcast.store.models import StoredModel
 
-_IDLE_CHARTS = 10_000
+_IDLE_CHARTS = 4000
 """Charts kept in memory for patients whom the clock no longer affects."""
 
 

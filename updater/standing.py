@@ -40,7 +40,8 @@ def supersede(
             changes[old.patient].removed += old.facts
         if resource.patient is not None:
             changes[resource.patient].added += resource.facts
-    resources.save(connection, model, written)
+    resources.remove(connection, model, [key for key, old in before.items() if after[key] != old])
+    resources.add(connection, model, written)
     return dict(changes), won
 
 

@@ -1,3 +1,4 @@
 from wardcast_cli.main import main
 
-main()
+if __name__ == "__main__":
+    main()

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
-from ingest.fhir.reader import FhirReader
+from ingest.chunks import read_files
 from ingest.spool import Spool, spooled
-from ingest.streams import find_files, read_files
+from ingest.streams import find_files
 from wardcast.errors import WardcastError
 from wardcast.model.layout import Layout
 from wardcast_cli.output import Report, printable
@@ -17,7 +17,7 @@ from wardcast_cli.output import Report, printable
 def spool_files(layout: Layout, paths: Sequence[Path], report: Report) -> AbstractContextManager[Spool]:
     files = find_files(paths)
     report("Reading events", 0, 1)
-    return spooled(read_files(FhirReader(layout), files, partial(report, "Reading events")))
+    return spooled(read_files(layout, files, partial(report, "Reading events")))
 
 
 def warn_of_refusals(spool: Spool) -> None:

@@ -1,5 +1,6 @@
 """Feeds the simulated ward's events to the receiver as its time passes."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -45,8 +46,11 @@ class SimulatedFeed:
         stopping = Event()
 
         def run() -> None:
-            while not stopping.wait(self._pause):
+            spent = 0.0
+            while not stopping.wait(max(self._pause - spent, self._pause / 4)):
+                began = time.monotonic()
                 self.advance(receiver, _STRIDE)
+                spent = time.monotonic() - began
 
         (thread := Thread(target=run, name="ward")).start()
         try:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ingest import streams
+from ingest import chunks, streams
 from ingest.check import check
 from ingest.fhir.reader import FhirReader, Ignored
 from ingest.spool import spooled
@@ -33,7 +33,7 @@ def coded(*codes, system="http://loinc.org"):
 
 
 def checked(path):
-    with spooled(streams.read_files(READER, streams.find_files([path]), lambda *_: None)) as spool:
+    with spooled(chunks.read_files(LAYOUT, streams.find_files([path]), lambda *_: None)) as spool:
         return check(LAYOUT, spool)
 
 
@@ -215,6 +215,16 @@ def test_a_cut_off_gzip_file_gives_what_it_has_and_says_so(tmp_path):
     assert "cut off" in result["refused"][0]["reason"]
 
 
+def test_two_processes_read_what_one_does(tmp_path, monkeypatch):
+    events = [measured("lactate", 2 if i % 999 else 99, i % 7, id=f"l{i % 6000}") for i in range(9000)]
+    fhir.write(tmp_path / "a.ndjson", events)
+    fhir.write(tmp_path / "b.ndjson", [*EVENTS, fhir.deleted(events[1])])
+    alone = checked(tmp_path)
+    monkeypatch.setattr(chunks, "SHARE_FROM_BYTES", 0)
+    assert checked(tmp_path) == alone
+    assert len(alone["refused"]) == 10
+
+
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=4), inner, max_size=2),
@@ -235,7 +245,7 @@ def test_no_damage_to_an_event_makes_the_reader_raise(data):
         holder[key] = data.draw(JSON)
     items = read(event)
     assert all(isinstance(item, Resource | Ignored | Refusal) for item in items)
-    with spooled(items) as spool:
+    with spooled([chunks.pack(items)]) as spool:
         assert check(LAYOUT, spool)["episodes"] <= 1
 
 

@@ -187,3 +187,11 @@ def test_a_kill_loses_no_acknowledged_event_and_resending_counts_none_twice(serv
     whole.send(everything)
     with type(whole)(tmp_path / "s.db", frozen=True) as resumed:
         assert (resumed.findings(), resumed.lessons()) == (whole.findings(), whole.lessons())
+
+
+def test_the_wall_clock_refuses_a_store_whose_clock_is_in_the_future(pipeline):
+    with pipeline() as replayed:
+        replayed.tick(24 * 365 * 150)
+    assert (
+        "in the future" in run("serve", "--model", "icu-sepsis", "--store", replayed.path, "--port", 0, ok=False).stderr
+    )

@@ -7,6 +7,7 @@ from tests.fhir import ILL, WELL, admitted, at, measured, patient, sepsis, stay,
 from tests.pipeline import edited
 from updater import core
 from wardcast.model.times import HOUR
+from wardcast.store import resources
 
 
 def test_an_ill_patient_has_a_higher_risk_and_a_longer_horizon_never_a_lower_one(pipeline):
@@ -253,3 +254,12 @@ def test_a_slice_is_recorded_with_the_status_that_it_had_at_its_end(pipeline):
     run.tick(8.5)
     assert read == ["insufficient"] * 2 + ["ok"] * 4 + ["stale"] * 3
     assert [record.status for record in run.records().values()] == read
+
+
+def test_two_resources_whose_ids_share_a_checksum_stay_apart(pipeline, monkeypatch):
+    monkeypatch.setattr(resources, "crc32", lambda _: 0)
+    run, lactate = pipeline(), measured("lactate", 9, 1)
+    run.send([*admitted(3), lactate])
+    run.send([fhir.deleted(lactate)])
+    run.restart()
+    assert (run.risk().status, run.state("lactate", 2)) == ("ok", "missing")

@@ -19,7 +19,7 @@ from wardcast.errors import WardcastError
 _PRAGMAS = (
     "synchronous = FULL",  # an acknowledged event must outlive a power cut
     "busy_timeout = 60000",
-    "cache_size = -65536",
+    "cache_size = -131072",
     "wal_autocheckpoint = 16384",
 )
 

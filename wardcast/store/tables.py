@@ -67,10 +67,14 @@ revisions = Table(
 resources = Table(
     "resources",
     metadata,
-    _key("model", Integer),
-    _key("key", Text),
+    Column("id", _SERIAL, primary_key=True),
+    _required("model", Integer),
+    # Real ids are long and random. An index of their checksums is a fifth of the size, and stays in memory.
+    _required("checksum", Integer),
+    _required("key", Text),
     Column("patient", Text),
     _required("content", LargeBinary),
+    Index("resources_by_checksum", "model", "checksum"),
     Index("resources_by_patient", "model", "patient"),
 )
 patients = Table(

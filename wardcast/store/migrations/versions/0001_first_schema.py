@@ -94,12 +94,15 @@ def upgrade() -> None:
     )
     op.create_table(
         "resources",
-        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("key", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("checksum", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
         sa.Column("patient", sa.Text(), nullable=True),
         sa.Column("content", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("model", "key"),
+        sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("resources_by_checksum", "resources", ["model", "checksum"], unique=False)
     op.create_index("resources_by_patient", "resources", ["model", "patient"], unique=False)
     op.create_table(
         "revisions",

@@ -11,6 +11,7 @@ from http import HTTPStatus
 from io import BytesIO
 from itertools import islice
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 from litestar import Response, Router, delete, post, put
@@ -70,9 +71,10 @@ class Receiver:
         results = await self.results(items, HTTPStatus.OK if key else HTTPStatus.CREATED)
         refused_whole = len(items) == 1 and isinstance(items[0], Refusal) and items[0].where == where
         if len(items) == 1 and (refused_whole or not envelope or envelope.resource_type != "Bundle"):
-            status, outcome = results[0]
-            unreadable = isinstance(items[0], Refusal) and not envelope
-            return Response(outcome, status_code=HTTPStatus.BAD_REQUEST if unreadable else status, media_type=FHIR_JSON)
+            [item], [(status, outcome)] = items, results
+            headers = {"Location": f"/fhir/{quote(item.key)}"} if isinstance(item, Resource) else None
+            status = HTTPStatus.BAD_REQUEST if isinstance(item, Refusal) and not envelope else status
+            return Response(outcome, status_code=status, headers=headers, media_type=FHIR_JSON)
         kind = "transaction" if envelope and envelope.type == "transaction" else "batch"
         entries = [{"response": {"status": f"{s.value} {s.phrase}", "outcome": outcome}} for s, outcome in results]
         bundle = {

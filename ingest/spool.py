@@ -39,7 +39,7 @@ class Spool:
             PRAGMA threads = 2;
             PRAGMA journal_mode = OFF;
             PRAGMA cache_size = -32768;
-            CREATE TABLE resources (key TEXT, patient TEXT, known INTEGER, content BLOB, stands DEFAULT 1);
+            CREATE TABLE resources (key TEXT, patient TEXT, known INTEGER, content BLOB, stands, corrects);
             CREATE TABLE refusals (place TEXT, reason TEXT, body BLOB);
             """
         )
@@ -62,7 +62,7 @@ class Spool:
         self._database.executemany("INSERT INTO refusals VALUES (?, ?, ?)", map(astuple, chunk.refusals))
         for start in range(0, len(chunk.cells), _CELLS_A_STATEMENT):
             cells = chunk.cells[start : start + _CELLS_A_STATEMENT]
-            values = ", ".join(["(?, ?, ?, ?, 1)"] * (len(cells) // 4))
+            values = ", ".join(["(?, ?, ?, ?, 1, 0)"] * (len(cells) // 4))
             self._database.execute(f"INSERT INTO resources VALUES {values}", cells)
 
     def _settle_versions(self) -> None:
@@ -80,19 +80,21 @@ class Spool:
             winner = versions[0]
             for other in versions[1:]:
                 winner = other if other[1].replaces(winner[1]) else winner
-            for place, _version in versions:
-                if place > winner[0]:
-                    self._database.execute("DELETE FROM resources WHERE rowid = ?", place[1:])
-                elif place < winner[0]:
-                    self._database.execute("UPDATE resources SET stands = 0 WHERE rowid = ?", place[1:])
+            earliest = min(known for (known, _), _ in versions)
+            for (known, row), _version in versions:
+                if (known, row) > winner[0]:
+                    self._database.execute("DELETE FROM resources WHERE rowid = ?", (row,))
+                else:
+                    query = "UPDATE resources SET stands = ?, corrects = ? WHERE rowid = ?"
+                    self._database.execute(query, (row == winner[0][1], known > earliest, row))
 
     def refusals(self) -> Iterator[Refusal]:
         return (Refusal(*row) for row in self._database.execute("SELECT * FROM refusals"))
 
-    def in_order(self, skip: int = 0) -> Iterator[tuple[int, Resource]]:
-        """Yield every version that was ever the standing one, with the time at which it became known."""
-        query = "SELECT known, content FROM resources ORDER BY known, rowid"
-        return ((known, _decode(content)) for known, content in islice(self._database.execute(query), skip, None))
+    def in_order(self, skip: int = 0) -> Iterator[tuple[int, bool, Resource]]:
+        """Yield each version up to the one that stands: when it became known, and whether an earlier one was."""
+        rows = self._database.execute("SELECT known, corrects, content FROM resources ORDER BY known, rowid")
+        return ((known, corrects, _decode(content)) for known, corrects, content in islice(rows, skip, None))
 
     def by_patient(self) -> Iterator[tuple[str, list[Fact]]]:
         """Yield each patient's facts that stand at the end."""

@@ -61,7 +61,7 @@ class Board:
         model = self.stored.model
         status, reason = risk.grounds.at(self.now())
         if status == Status.OK and self.is_behind():
-            status, reason = Status.STALE, "The pipeline is behind, so newer events may be waiting."
+            status, reason = Status.STALE, "The pipeline is behind or out of step with the clock."
         as_of = None if risk.as_of is None else format_instant(risk.as_of)
         risks = horizon_risks(model, status, risk.probabilities)
         return PatientRisk(patient, model.name, risk.version, as_of, status, reason, risks)

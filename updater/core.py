@@ -65,8 +65,10 @@ class Updater:
         A new version makes every active patient due, so the next batch, even an empty one, rescores them.
         """
         own, now = self.stored.id, max(now, self.clock)
-        served_from = max(self.clock, now - _DOWNTIME) if self.mode.wall else self.clock
-        scope = Scope(self.mode.first, served_from, self.stored.teaches_from)
+        served_from, admitted_from = self.clock, NEVER
+        if self.mode.wall:
+            served_from, admitted_from = max(self.clock, now - _DOWNTIME), now - _DOWNTIME
+        scope = Scope(self.mode.first, served_from, admitted_from, self.stored.teaches_from)
         with self.transaction() as connection:
             self._commits += 1
             changes, won = supersede(connection, own, arrivals, now if self.mode.wall else None)

@@ -42,7 +42,7 @@ def enrol(store: Store, source: Source) -> StoredModel:
         if fitted:
             new = models.add(connection, replace(fitted.version, number=last.number + 1), origin, digest, clock)
         else:
-            taught = old.teaches_from if last.time is None else last.time
+            taught = max(old.teaches_from, last.time or ALWAYS, holds.discarded_until(connection, old.id))
             new = models.add(connection, inherit(model, last), old.origin, old.fit_digest, taught)
             for hold in holds.standing(connection, old.id):
                 if hold.outcome in model.spec.outcomes:

@@ -13,7 +13,7 @@ _LONGEST_COMMIT = 200_000
 
 def replay(
     updater: Updater,
-    timed: Iterable[tuple[int, Resource]],
+    timed: Iterable[tuple[int, bool, Resource]],
     source: str,
     done: int,
     last_known: int,
@@ -21,25 +21,24 @@ def replay(
 ) -> None:
     """Apply resources in order of known time, `done` of them having been applied before."""
     batches = _batches(timed, updater.clock, last_known, updater.stored.model.spec.learning.revise_every)
-    finished = False
-    while not finished:
-        commit_at = done + min(done // 8, _LONGEST_COMMIT)
+    following = next(batches, None)
+    while following:
+        commit_after = done + min(done // 8, _LONGEST_COMMIT)
         with updater.transaction():
-            for batch, now in batches:
+            # A batch that only moves the clock commits with the one before, since a position cannot tell them apart.
+            while following and (done <= commit_after or not following[0]):
+                batch, now = following
                 updater.apply(batch, now, position=(source, done := done + len(batch)))
                 progress(done)
-                if batch and done >= commit_at:
-                    break
-            else:
-                finished = True
+                following = next(batches, None)
 
 
 def _batches(
-    timed: Iterable[tuple[int, Resource]], clock: int, last_known: int, every: int
+    timed: Iterable[tuple[int, bool, Resource]], clock: int, last_known: int, every: int
 ) -> Iterator[tuple[list[Resource], int]]:
     """Yield batches with the time that each moves the clock to.
 
-    None spans a revision, so the result does not depend on where batches end, or on a restart.
+    None spans a revision or a correction, so the result does not depend on where batches end, or on a restart.
     """
 
     def ending(batch: list[Resource], latest: int, until: int) -> Iterator[tuple[list[Resource], int]]:
@@ -51,13 +50,16 @@ def _batches(
             yield [], until // every * every
 
     batch: list[Resource] = []
-    latest = clock
-    for known, resource in timed:
+    latest = closed = clock
+    for known, corrects, resource in timed:
         if known > latest:
             if latest != ALWAYS and known // every > latest // every:
                 yield from ending(batch, latest, known)
                 batch, clock = [], latest
             latest = known
+        if corrects and known > closed:  # the slices before a correction were served without it
+            yield batch, known
+            batch, closed = [], known
         batch.append(resource)
         if len(batch) >= BATCH:
             yield batch, latest

@@ -9,12 +9,14 @@ from sqlalchemy import Connection
 
 from updater.standing import Change
 from wardcast.model.chart import Chart, as_array
-from wardcast.model.episodes import KNOWN, VARIABLE, Episode, find_episodes, first_difference, last_heard
+from wardcast.model.episodes import Episode, find_episodes, first_difference
+from wardcast.model.facts import KNOWN
 from wardcast.model.lessons import Key, Lesson, next_release, replacements, standing_lessons
 from wardcast.model.risk import Risk, current_risk
 from wardcast.model.runs import closed_numbers, find_runs
 from wardcast.model.scoring import score_runs
 from wardcast.model.slices import Scope, Slice, changed_slices
+from wardcast.model.stays import last_heard
 from wardcast.model.times import ALWAYS, NEVER
 from wardcast.model.version import ModelVersion
 from wardcast.store import lessons, resources, slices
@@ -27,6 +29,7 @@ _IDLE_CHARTS = 4000
 class _Reading(NamedTuple):
     chart: Chart
     episodes: tuple[Episode, ...]
+    taught_until: int = ALWAYS  # when its last stored lesson is due; after now only if the label lag has grown
 
 
 class Settler:
@@ -63,20 +66,22 @@ class Settler:
         new_slices: list[tuple[str, Slice]] = []
         new_lessons: list[tuple[str, Lesson]] = []
         risks = []
-        for patient, ((chart, episodes), since) in read.items():
+        for patient, ((chart, episodes, taught_until), since) in read.items():
             own, scored = stored[patient], list(islice(scores, len(runs[patient])))
             changed = changed_slices(version, scored, own, since, scope)
             own.update((new.time, new) for new in changed)
             new_slices += [(patient, new) for new in changed]
             if since < was:
-                wanted = standing_lessons(model, episodes, own, now, scope, since=since - self._reach)
-                new_lessons += [(patient, new) for new in replacements(wanted, taught[patient], own)]
+                latest = taught[patient]
+                wanted = standing_lessons(model, episodes, own, now, scope, since=since - self._reach, released=latest)
+                new_lessons += [(patient, new) for new in replacements(wanted, latest, own)]
+                taught_until = max([taught_until, *(time + model.intervals[i].delay for time, i in latest)])
             else:
                 released = standing_lessons(model, episodes, own, now, scope, released_from=was)
                 new_lessons += [(patient, new) for new in released]
             wake = self._wake(chart, episodes, now, scope)
             risks.append((patient, current_risk(version, episodes, scored, own), wake))
-            self._keep(patient, _Reading(chart.trimmed(layout, episodes, now), episodes), wake)
+            self._keep(patient, _Reading(chart.trimmed(layout, episodes, now), episodes, taught_until), wake)
         slices.save(connection, self._id, new_slices)
         lessons.add(connection, self._id, new_lessons)
         return risks
@@ -91,17 +96,18 @@ class Settler:
             if chart:
                 episodes = find_episodes(layout, chart.facts, now)
                 reshaped = first_difference(kept.episodes, episodes)
+                reading = _Reading(chart, episodes, kept.taught_until)
                 if reshaped >= was and not any(closed_numbers(layout, e, since, was) for e in episodes):
-                    return _Reading(chart, episodes), was
+                    return reading, was if kept.taught_until < was else was - 1
                 if min(since, reshaped) > chart.floor or chart.floor == ALWAYS:
-                    return _Reading(chart, episodes), min(since, reshaped)
+                    return reading, min(since, reshaped)
         chart = Chart(as_array(layout, resources.facts_of(connection, self._id, patient)))
         return _Reading(chart, find_episodes(layout, chart.facts, now)), ALWAYS
 
     def _wake(self, chart: Chart, episodes: Sequence[Episode], now: int, scope: Scope) -> int:
         """Return the time after which the clock alone changes something for this patient."""
         layout, facts = self._layout, chart.facts
-        ahead = facts[layout.is_mark[facts[:, VARIABLE].astype(int)] & (facts[:, KNOWN] > now), KNOWN]
+        ahead = facts[facts[:, KNOWN] > now, KNOWN]
         times = [
             next_release(self._model, episodes, now, scope),
             int(ahead.min()) - 1 if len(ahead) else NEVER,
@@ -109,7 +115,7 @@ class Settler:
         if episodes and (episode := episodes[-1]).end == NEVER:
             times.append(episode.start + layout.longest - 1)
             if silence := layout.spec.episode.silence:
-                times.append(last_heard(layout, facts) + silence)
+                times.append(last_heard(layout, facts, now) + silence)
             if numbers := closed_numbers(layout, episode, now, NEVER):
                 # A slice is complete at its end, and closes just after, once nothing more can bear that time.
                 end = episode.start + numbers[0] * layout.step

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from updater.core import Updater
 from wardcast.model.facts import Refusal, Resource
-from wardcast.model.times import ALWAYS
+from wardcast.model.times import ALWAYS, MINUTE
 from wardcast.service.logs import log_failure
 
 _TICK = 1.0
@@ -49,7 +49,11 @@ class Writer:
         self._thread.join()
 
     def is_behind(self) -> bool:
-        return self._failing or time.monotonic() - self._alive > _PATIENCE
+        return self._failing or time.monotonic() - self._alive > _PATIENCE or self.is_in_the_future()
+
+    def is_in_the_future(self) -> bool:
+        """Whether the store's clock, which never goes back, is ahead of the wall's."""
+        return self._wall is not None and self.updater.clock > self._wall() + MINUTE
 
     def submit(self, resources: Sequence[Resource], refusals: Sequence[Refusal]) -> Future[list[bool]]:
         """Queue an event's content. The future resolves, to whether each resource stands, after the commit."""

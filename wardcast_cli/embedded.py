@@ -17,14 +17,12 @@ from updater.core import Mode, Updater
 from updater.enrolment import enrol
 from updater.writer import Writer
 from wardcast.errors import WardcastError
-from wardcast.model.times import MINUTE, NEVER, format_instant
+from wardcast.model.times import NEVER, format_instant
 from wardcast.service import http
 from wardcast.service.access import Access
 from wardcast.shipped import Source
 from wardcast.store.cache import RiskCache
 from wardcast.store.database import open_store
-
-_CLOCK_SLIP = 15 * MINUTE
 
 
 @dataclass(frozen=True)
@@ -48,12 +46,12 @@ def embedded(
     with open_store(location, updating=True) as store:
         stored, cache = enrol(store, source), RiskCache()
         updater = Updater(store, stored, Mode(wall=wall is not None, frozen=frozen), cache)
-        if wall and updater.clock > wall() + _CLOCK_SLIP:
+        if (writer := Writer(updater, wall)).is_in_the_future():
             raise WardcastError(
-                f"The store's clock reads {format_instant(updater.clock)}, which is in the future, so nothing would "
-                "ever seem stale. Check this machine's time, or use a new store or --clock events."
+                f"The store's clock reads {format_instant(updater.clock)}, which is in the future, so every risk "
+                "would be for the wrong time. Check this machine's time, or use a new store or --clock events."
             )
-        with Writer(updater, wall) as writer:
+        with writer:
             board = Board(store, stored, cache, wall or (lambda: updater.clock), writer.is_behind)
             taker = receiver.Receiver(FhirReader(stored.model.layout), writer.submit, wall or latest)
             yield Embedded(

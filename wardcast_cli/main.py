@@ -3,6 +3,8 @@
 import json
 import os
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -11,7 +13,6 @@ from wardcast_cli import data, lessons, live, models, replay
 from wardcast_cli.output import printable
 
 app = typer.Typer(
-    help="Hospital risk models that keep learning from the event stream.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # those print local variables, which hold patient data
@@ -21,6 +22,19 @@ for command in (live.demo, live.serve, replay.replay, data.check, data.fit, data
 app.add_typer(data.convert, name="convert")
 app.add_typer(models.app, name="model")
 app.add_typer(lessons.app, name="lessons")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("wardcast"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the release.")] = False,
+) -> None:
+    """Hospital risk models that keep learning from the event stream."""
 
 
 def main() -> None:

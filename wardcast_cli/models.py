@@ -38,7 +38,8 @@ def list_versions(store: Store = None, model: options.StoredName = None, as_json
                 ):
                     time = None if entry.time is None else format_instant(entry.time)
                     row = {"model": name, "version": entry.number, "time": time, "lessons": entry.lessons}
-                    rows.append(row | {"revisions": entry.revisions})
+                    runs = ", ".join(f"{first}-{last}" for first, last in entry.revisions) or None
+                    rows.append(row | {"revisions": entry.revisions if as_json else runs})
     if as_json:
         print_json(rows)
     elif rows:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from wardcast.errors import WardcastError
 from wardcast.model.times import format_duration, format_instant
 from wardcast_cli import options
 from wardcast_cli.output import print_json, print_table, progress, replacing
@@ -50,8 +51,11 @@ def replay(
         updater, name = Updater(opened, stored, mode), f"replay {spool.digest}"
         updater.apply((), updater.clock, spool.refusals())
         warn_of_refusals(spool)
-        with opened.read() as connection:
+        with opened.write() as connection:
             resumed = models.position(connection, stored.id, name)
+            if resumed and models.position(connection, stored.id, f"{name} first") != mode.first:
+                raise WardcastError(f"{store} holds a replay of these events with another --first. Use a new store.")
+            models.save_position(connection, stored.id, f"{name} first", mode.first)
         report("Replaying", resumed, spool.size)
         feed(
             updater,

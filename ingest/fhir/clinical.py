@@ -89,7 +89,7 @@ class ClinicalReader:
         if stage in _WITHOUT_FACTS:
             return Content(stage, issued, (), _WITHOUT_FACTS[stage])
         if isinstance(resource, Observation):
-            facts = self._observation(resource, issued)
+            facts = self._observation(resource)
         elif isinstance(resource, Condition):
             facts = self._condition(resource, issued)
         elif isinstance(resource, Encounter):
@@ -108,7 +108,7 @@ class ClinicalReader:
         name, stage = self._bound(observation.code, observation.category), _stage(observation.status)
         if name not in self._numeric or stage in _WITHOUT_FACTS or (stamp := read_stamp(text)).length:
             return None
-        issued = read_stamp(observation.issued).earliest if observation.issued else None
+        issued = self._instant(observation.issued, "issued") if observation.issued else None
         value = self._converter(name, quantity.system, quantity.code, quantity.unit)(quantity.value)
         known = stamp.start if issued is None or issued < stamp.start else issued
         return Content(stage, issued, (Fact(name, value, stamp.start, known),))
@@ -133,7 +133,7 @@ class ClinicalReader:
         coded = code and (system == _UCUM or not text or self._bindings.knows_unit(name, code))
         return self._bindings.converter(name, (code if coded else text) or "")
 
-    def _observation(self, observation: Observation, issued: int | None) -> list[Fact] | None:
+    def _observation(self, observation: Observation) -> list[Fact] | None:
         values, bound = {}, False
         for part in (observation, *observation.component):
             if name := self._bound(part.code, observation.category):
@@ -149,7 +149,7 @@ class ClinicalReader:
             or (period and (period.end or period.start))
         )
         effective = self._instant(text or observation.issued, "effectiveDateTime")
-        known = effective if issued is None else max(effective, issued)
+        known = max(effective, self._instant(observation.issued, "issued")) if observation.issued else effective
         return [Fact(name, value, effective, known) for name, value in values.items()]
 
     def _value(self, name: str, part: Component) -> float | None:

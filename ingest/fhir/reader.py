@@ -13,7 +13,7 @@ from ingest.fhir.clinical import ClinicalReader
 from ingest.fhir.elements import CLINICAL_TYPES, Bundle, Clinical, Entry, Header, Patient
 from ingest.fhir.stamps import ZONE_REACH, read_stamp
 from wardcast.errors import WardcastError
-from wardcast.model.facts import Refusal, Resource, ResourceVersion, Stage
+from wardcast.model.facts import Refusal, Resource, ResourceVersion, Stage, end_of
 from wardcast.model.layout import Layout
 from wardcast.model.times import HOUR, MINUTE, NEVER, format_instant
 
@@ -85,7 +85,7 @@ class FhirReader:
         return self._event(event, where, _Setting(now, (), 0), key)
 
     def _event(
-        self, event: bytes | Raw, where: str, setting: _Setting, key: str | None, own: str = ""
+        self, event: bytes | Raw, where: str, setting: _Setting, key: str | None, entry: Entry | None = None
     ) -> Iterable[Item]:
         try:
             resource = _decode(event)
@@ -96,7 +96,11 @@ class FhirReader:
             if key and key != f"{kind}/{resource.id or key.partition('/')[2]}":
                 raise WardcastError(f"was sent to {key[:300]}. Send it to its own type and id.")
             if not isinstance(resource, Bundle):
-                return (self._resource(resource, kind, resource.id or (key or own).rpartition("/")[2], setting),)
+                return (
+                    self._resource(
+                        resource, kind, resource.id or (key or "").partition("/")[2] or _entry_id(entry, kind), setting
+                    ),
+                )
             if setting.depth >= MAX_DEPTH:
                 raise WardcastError(f"lies within {MAX_DEPTH} others, which is the limit. Flatten it.")
             if len(resource.entry) > MAX_ENTRIES:
@@ -143,7 +147,7 @@ class FhirReader:
                 if found.request and found.request.method.upper() == "DELETE":
                     yield _deleted(found)
                 elif found.resource:
-                    yield from self._event(found.resource, place, within, None, _own_key(found, decode=False))
+                    yield from self._event(found.resource, place, within, None, found)
                 else:
                     yield Ignored("an entry with no resource")
             except WardcastError as error:
@@ -172,20 +176,30 @@ class FhirReader:
                     f"is stamped {format_instant(fact.known)}, ahead of the clock's "
                     f"{format_instant(setting.now)}. Check the sender's clock and time zone."
                 )
-        # With no id, a resource is known by what it says, so a repeat still counts once.
-        own_id = own_id or "?" + blake2b(msgspec.msgpack.encode((patient, content.facts)), digest_size=16).hexdigest()
+        # With no id, a resource is known by what it says, so a repeat counts once and an end finds its start.
+        if not own_id:
+            said = [fact for fact in content.facts if not fact.variable.endswith(end_of(""))]
+            own_id = blake2b(msgspec.msgpack.encode((patient, said)), digest_size=16).hexdigest()
         return Resource(f"{kind}/{own_id}", version, patient, content.facts)
 
 
-def _own_key(entry: Entry, *, decode: bool = True) -> str:
-    """Return the "Type/id" by which an entry's resource goes: its own, its URL's, or its URN's last part."""
+def _own_key(entry: Entry) -> str:
     try:
-        header = _decode_header(entry.resource) if decode else Header("")
+        header = _decode_header(entry.resource)
     except _UNREADABLE:
-        header = Header("")
-    named = (entry.request and _key(entry.request.url)) or _key(entry.full_url or "") or ""
-    own = header.id or named.partition("/")[2] or (entry.full_url or "").rpartition(":")[2].rpartition("/")[2]
-    return f"{header.resource_type}/{own}"
+        header = Header("Patient")  # the entry is refused, and what refers to it may yet meet its correction
+    return f"{header.resource_type}/{header.id or _entry_id(entry, header.resource_type)}"
+
+
+def _entry_id(entry: Entry | None, kind: str) -> str:
+    """Return the id that an entry gives a resource with none of its own: from a URL, or a URN's last part."""
+    if entry is None:
+        return ""
+    full_url = entry.full_url or ""
+    for url in (entry.request.url if entry.request else "", full_url):
+        if (key := _key(url)) and key.startswith(f"{kind}/"):
+            return key.partition("/")[2]
+    return full_url.rpartition(":")[2] if full_url.startswith("urn:") else ""
 
 
 def _deleted(entry: Entry) -> Ignored:

@@ -106,6 +106,7 @@ def test_every_form_of_reference_finds_the_patient(reference):
         (LACTATE | {"effectiveDateTime": "2024-03-01T10:00:00"}, "no time zone"),
         (LACTATE | {"effectiveDateTime": "03/04/2024 10:00"}, "ISO 8601"),
         (LACTATE | {"effectiveDateTime": "9999-12-31T23:59:59Z"}, "outside the years"),
+        (LACTATE | {"issued": "2024-03-02"}, "too coarse"),
         (LACTATE | {"status": "done"}, "status"),
         (LACTATE | {"code": "32693-4"}, "not valid FHIR R4"),
         (LACTATE | {"resourceType": "observation"}, "spelt Observation"),
@@ -121,6 +122,15 @@ def test_what_cannot_be_read_is_refused_with_its_reason_and_never_stops_the_rest
     assert isinstance(before, Resource) and isinstance(after, Resource)
     assert reason in refusal.reason
     assert (refusal.where, json.loads(refusal.body)) == ("here entry 2", event)
+
+
+def test_entries_with_no_id_stay_apart_whatever_their_urls():
+    url = "https://ehr.example/FHIR/Observation"
+    entries = [
+        {"resource": without(measured("lactate", 2, hour), "id"), "fullUrl": url, "request": {"url": url}}
+        for hour in range(5)
+    ]
+    assert len({item.key for item in read({"resourceType": "Bundle", "entry": entries})}) == 5
 
 
 def test_a_stamp_far_ahead_of_the_clock_is_refused():

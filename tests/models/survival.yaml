@@ -9,7 +9,7 @@ variables:
   recurrence: {resource: Condition, codes: snomed|91302008}
   heart_rate: {codes: loinc|8867-4, unit: /min, range: [10, 350]}
   lactate: {codes: loinc|32693-4, unit: mmol/L, range: [0.1, 40]}
-episode: {starts: diagnosis, ends: last_contact, end: censors, lookback: 1y}
+episode: {starts: diagnosis, ends: last_contact, end: censors, lookback: 1y, silence: 3y}
 nodes:
   year: {elapsed: slices, cuts: [1], states: [early, late]}
   marker: {last: lactate, cuts: [2], states: [low, high], missing: unknown}

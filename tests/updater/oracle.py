@@ -1,6 +1,7 @@
 """Findings and labels worked out the slow and plain way, from `docs/model-file.md` alone."""
 
 from collections import defaultdict
+from itertools import pairwise
 from math import ceil, inf
 from statistics import mean, median
 from typing import NamedTuple
@@ -87,13 +88,19 @@ def expected(model, case, now):
     """Return {time: findings} and {(time, interval): (label, weight)} as they should stand at `now`."""
     spec, step = model.spec, hours(model.layout.step)
     end, censored = (inf if case.end is None else case.end), spec.episode.end == "censors"
+    teaches = True
     if not spec.step and end > case.start + step:
         end, censored = case.start + step, True
     if spec.episode.silence:
-        signs = [case.start, *(v.known for v in case.values), *([] if case.onset is None else [case.recorded])]
-        heard = max(time for time in signs if time <= end)
-        if min(end, now) - heard > hours(spec.episode.silence):
-            end, censored = heard, True
+        signs = [*(v.known for v in case.values), *([] if case.onset is None else [case.recorded])]
+        signs += [end] if spec.episode.ends else []  # a last contact is an Observation, unlike a discharge
+        times = [case.start, *sorted(time for time in signs if case.start < time <= min(end, now)), min(end, now)]
+        for i, (heard, following) in enumerate(pairwise(times)):
+            if following - heard > hours(spec.episode.silence):
+                if i or len(times) == 2:
+                    end, censored = heard, True
+                    break
+                teaches = False
     onset = case.onset if case.onset is not None and case.onset <= end else inf
     slices, labels, number = {}, {}, 0
     while (time := case.start + number * step) < min(end, onset, now):
@@ -101,7 +108,7 @@ def expected(model, case, now):
         for i, interval in enumerate(model.intervals):
             after, until = time + hours(interval.after), time + hours(interval.until)
             released = until + hours(interval.spec.label_lag) < now
-            if released and number >= spec.learning.from_slice and onset > after:
+            if teaches and released and number >= spec.learning.from_slice and onset > after:
                 share = 1 if onset <= until or not censored else min(1, (end - after) / (until - after))
                 if share > 0:
                     labels[time, i] = (int(onset <= until), share)

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tests.fhir import patient, sepsis, stay
 from tests.pipeline import edited
 from wardcast.errors import WardcastError
+from wardcast.model.modelfile import parse_spec
 from wardcast.store import holds
 
 # The model expects an onset in a fifth of these patients within four hours, and holds at five expected.
@@ -105,3 +108,13 @@ def test_weights_learn_the_label_that_stands_when_held_lessons_are_released(pipe
 def test_deciding_with_no_hold_is_an_error(pipeline):
     with pytest.raises(WardcastError, match="nothing to discard"):
         decide(pipeline(MODEL), "discard")
+
+
+def test_discarded_lessons_do_not_come_back_under_a_changed_model(pipeline):
+    run = pipeline(MODEL)
+    days(run, range(4), onsets=0)
+    decide(run, "discard")
+    text = MODEL.text.replace("cuts: [2, 4]", "cuts: [3]")
+    run.restart(replace(MODEL, text=text, spec=parse_spec(text, "model.yaml")))
+    days(run, [4])
+    assert outcomes(run) == [8, 2]

@@ -96,9 +96,4 @@ def test_nothing_looks_ahead_even_when_every_later_fact_is_already_stored(name, 
             told.send([event for _, event in due], now)
             for row in live.lesson_rows():
                 assert row.time + live.model.intervals[row.interval].delay < fhir.at(now)
-        early, late = live.records(), told.records()
-        assert {key: late[key].risks for key in early.keys() & late.keys()} == {
-            key: early[key].risks for key in early.keys() & late.keys()
-        }
-        if not live.model.spec.episode.silence:  # facts stored early are signs of life
-            assert early == late
+        assert live.records() == told.records()

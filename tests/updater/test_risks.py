@@ -128,6 +128,19 @@ def test_faded_counts_halve_and_can_still_be_taken_back(pipeline):
         (admitted(3), 6.6, "stale", "in the last 4h"),
         ([*admitted(3), measured("lactate", 2, 9)], 9, "stale", "in the last 4h"),
         (admitted(3), 200, "stale", "censored"),
+        ([*admitted(3), *vitals(2, start=720)], 722, "stale", "censored"),
+        ([*admitted(3), stay(end=100)], 100, "not_at_risk", "has ended"),
+        ([*admitted(3), stay(start=1, end=2, id="bed")], 3, "ok", None),
+        ([*admitted(3), stay(end=2, id="bed")], 3, "ok", None),
+        ([patient(), *vitals(3), *(fhir.without(stay(end=e), "id") for e in (None, 3))], 3, "not_at_risk", "ended"),
+        (
+            [*admitted(3), sepsis(-20), sepsis(-20, id="shock", abatementDateTime=fhir.stamp(-5))],
+            3,
+            "not_at_risk",
+            "present",
+        ),
+        ([patient(born="1800-01-01"), *admitted(3)[1:]], 3, "insufficient", "no plausible value"),
+        ([patient(born="2300-01-01"), *admitted(3)[1:]], 3, "insufficient", "no plausible value"),
     ],
 )
 def test_no_number_is_shown_without_grounds(pipeline, events, now, status, reason):
@@ -157,7 +170,7 @@ def test_a_stay_whose_labels_or_eligibility_are_in_doubt_teaches_nothing(pipelin
 
 def test_a_bed_move_continues_an_episode_and_a_readmission_starts_afresh(pipeline):
     run = pipeline()
-    run.send([*admitted(9), measured("lactate", 9, 1), stay(end=4), stay(start=4, end=9, id="moved")])
+    run.send([*admitted(9), measured("lactate", 9, 1), stay(end=4), stay(start=4.2, end=9, id="moved")])
     assert run.slices()["p", at(8)].number == 8
     run.send([stay(start=50, id="again"), *vitals(3, start=50)])
     assert (run.slices()["p", at(52)].number, run.state("lactate", 52)) == (2, "missing")
@@ -168,8 +181,9 @@ def test_a_lost_discharge_is_censored_at_the_last_sign_of_life(pipeline):
     run = pipeline()
     run.send(admitted(10), 60)
     assert max(time for _, time in run.findings()) == at(59)
+    run.send([measured("heart_rate", 80, 499)])  # from a ward
     run.send([stay(start=500, id="again"), *vitals(2, start=500)])
-    assert run.risk().status == "ok"
+    assert (run.risk().status, run.slices()["p", at(501)].number) == ("ok", 1)
     shares = {(time - at(0)) // HOUR: w for (_, time, interval, *_), w in run.lessons().items() if interval == 0}
     assert shares == pytest.approx({hour: min(1, (9.5 - hour) / 6) for hour in range(1, 10)}, abs=1e-6)
 
@@ -189,7 +203,8 @@ def test_under_the_wall_clock_slices_missed_during_downtime_have_no_recorded_ris
     run.send(admitted(1), 0.99)
     run.tick(1.01)
     run.tick(7.01)
-    assert [time for _, time in run.records()] == [at(1), at(7)]
+    run.send([patient("q"), stay("q", 7)], 7.02)  # an admission is always heard of a little late
+    assert list(run.records()) == [("p", at(1)), ("p", at(7)), ("q", at(7))]
 
 
 def test_only_a_version_written_since_undoes_a_deletion(pipeline):
@@ -242,7 +257,7 @@ def test_an_in_order_event_costs_the_same_work_on_day_3_and_day_12(pipeline, del
 
     done = [0]
     (early_steps, early_facts), (late_steps, late_facts) = work(72), work(288)
-    assert late_facts == early_facts
+    assert late_facts <= early_facts + 2 * 3  # two facts in each 72 hours show that there was no silence
     assert 0 < late_steps <= 1.1 * early_steps
 
 
@@ -263,3 +278,21 @@ def test_two_resources_whose_ids_share_a_checksum_stay_apart(pipeline, monkeypat
     run.send([fhir.deleted(lactate)])
     run.restart()
     assert (run.risk().status, run.state("lactate", 2)) == ("ok", "missing")
+
+
+def test_a_bed_occupied_at_go_live_gets_a_risk_and_teaches_nothing(pipeline):
+    run = pipeline()
+    run.send([patient(), stay(), *vitals(9, start=240)])
+    assert run.risk().status == "ok"
+    run.send([stay(end=250)], 300)
+    assert not run.lessons()
+
+
+@pytest.mark.parametrize("lag", ["36h", "2h"])
+def test_changing_the_label_lag_releases_each_lesson_once(pipeline, lag):
+    run = pipeline()
+    run.send([*admitted(30), stay(end=30)], 45)
+    run.restart(edited("icu-sepsis", ("label_lag: 12h", f"label_lag: {lag}")))
+    for hour in range(46, 90):
+        run.tick(hour)
+    assert [(row.weight, row.served) for row in run.lesson_rows()] == [(1, True)] * 2 * 29

@@ -30,3 +30,11 @@ def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline
         assert board.answer("p", board.find("p")).status == "ok"
     assert "OSError" in caplog.text
     assert "SECRET" not in caplog.text
+
+
+def test_a_wall_clock_that_has_jumped_back_counts_as_behind(pipeline):
+    now = [fhir.at(48)]
+    with Writer(pipeline(wall=True).updater, lambda: now[0]) as writer:
+        assert not writer.is_behind()
+        now[0] = fhir.at(0)
+        assert writer.is_behind()

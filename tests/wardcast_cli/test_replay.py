@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from tests import fhir
 from tests.pipeline import Pipeline, source
 from tests.processes import COMMAND, environment, run, run_json, wait_for
+from tests.updater.worlds import known
 from wardcast import shipped
 from wardcast.model.times import DAY
 from wardcast.simulation.ward import START, Scenario, Ward
@@ -104,6 +105,19 @@ def test_an_id_that_looks_like_a_formula_stays_text_and_an_input_is_never_overwr
     assert (tmp_path / "s.csv").read_text().splitlines()[1].startswith("'=1+1,")
     failed = run(*replay(events, tmp_path / "s")[:-1], events, "--json", ok=False)
     assert "inputs" in json.loads(failed.stdout)["error"]
+
+
+def test_a_replay_serves_a_preliminary_value_until_its_correction_is_issued(tmp_path, pipeline):
+    first = fhir.measured("lactate", 9, 2, issued=2.5, status="preliminary")
+    events = [*fhir.admitted(12), first, fhir.measured("lactate", 1, 2, issued=8.5, id=first["id"])]
+    live = pipeline()
+    for event in sorted(events, key=known):
+        live.send([event])
+    arguments = replay(fhir.write(tmp_path / "e.ndjson", events), tmp_path / "s")
+    run(*arguments)
+    with Pipeline(tmp_path / "s.db") as replayed:
+        assert replayed.records() == live.records()
+    assert "another --first" in run(*arguments, "--first", "2h", ok=False).stderr
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,8 @@ ROW_TOLERANCE = 0.02
 
 
 def read_bif(path: Path) -> tuple[Structure, dict[str, Floats]]:
+    if not path.is_file():
+        raise WardcastError(f"There is no file {path}. Give a network in BIF format.")
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
             text = file.read(MAX_FILE_CHARACTERS + 1)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardcast.arrays import Floats
-from wardcast.model.episodes import EFFECTIVE, KNOWN, VARIABLE, Episode, last_heard
-from wardcast.model.facts import Fact
+from wardcast.model.episodes import Episode
+from wardcast.model.facts import EFFECTIVE, KNOWN, VARIABLE, Fact
 from wardcast.model.layout import Layout
+from wardcast.model.stays import last_heard, signs_of_life
 from wardcast.model.times import ALWAYS, NEVER
 
 SLACK = 6
@@ -24,7 +25,7 @@ def as_array(layout: Layout, facts: Iterable[Fact]) -> Floats:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Chart:
-    """Enough facts to work out every slice that ends after `floor`. Its size does not grow with the stay."""
+    """Enough facts to work out every slice that ends after `floor`. It hardly grows with the stay."""
 
     facts: Floats
     floor: int = ALWAYS
@@ -67,9 +68,12 @@ class Chart:
             keep |= on_top
             slices[on_top] = -np.inf
 
-        # Silence is judged by the last fact before each start, end or limit of a stay.
-        times = facts[is_mark, EFFECTIVE]
-        for bound in {floor, *times, *(times - 1), *(times + layout.longest)}:
-            if ALWAYS < bound <= floor:
-                keep |= known == last_heard(layout, facts, int(bound))
+        # The first and last sign of life in each stretch of the silence limit show every silence that there was.
+        if silence := layout.spec.episode.silence:
+            signs = signs_of_life(layout, facts)
+            rows = np.flatnonzero(signs <= floor)
+            rows = rows[signs[rows].argsort()]
+            stretches = signs[rows] // silence
+            edges = np.flatnonzero(stretches[1:] != stretches[:-1])
+            keep[np.concatenate([rows[:1], rows[edges], rows[edges + 1], rows[-1:]])] = True
         return Chart(facts[keep], floor)

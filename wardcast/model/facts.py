@@ -9,6 +9,9 @@ from msgspec.structs import astuple
 from wardcast.model.spec import ModelSpec
 from wardcast.model.times import ALWAYS, format_instant
 
+VARIABLE, VALUE, EFFECTIVE, KNOWN = range(4)
+"""The columns of a patient's facts as an array."""
+
 DATED, UNDATED = 1.0, 0.0
 """The value of a Condition's fact: whether its effective time is really the onset."""
 

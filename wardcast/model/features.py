@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.arrays import Floats
-from wardcast.model.episodes import find_marks, spans
 from wardcast.model.history import STATISTICS, summarise
 from wardcast.model.layout import Layout
 from wardcast.model.runs import Run
+from wardcast.model.stays import find_marks, spans
 from wardcast.model.times import HOUR, years_between
 
+_OLDEST = 125
 _DECIMALS = 8
 """Rounding makes a mean that equals a cut fall on the same side however it was summed."""
 
@@ -67,7 +68,7 @@ class Features:
                 nodes[:, i] /= np.where(below == 0, np.nan, below)
             elif kind == "age":
                 births = zip(nodes[firsts[:-1], i].tolist(), runs, strict=True)
-                nodes[:, i] = np.repeat([b if isnan(b) else years_between(int(b), r.start) for b, r in births], lengths)
+                nodes[:, i] = np.repeat([_age(born, run.start) for born, run in births], lengths)
             else:
                 nodes[:, i] = np.repeat([self._hours_before(run, variables[0]) for run in runs], lengths)
         required = np.empty((len(nodes), len(self._required)))
@@ -83,3 +84,9 @@ class Features:
     def _hours_before(self, run: Run, variable: str) -> float:
         stays = spans(self._layout, find_marks(self._layout, run.facts, run.start), variable)
         return min(((run.start - begun) / HOUR for begun, end in stays if end >= run.start), default=np.nan)
+
+
+def _age(born: float, start: int) -> float:
+    """An impossible age is unknown. A birth date has no zone, so it may seem up to a day after the start."""
+    years = born if isnan(born) else years_between(int(born), start)
+    return max(years, 0.0) if -1 / 365 < years <= _OLDEST else np.nan

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardcast.arrays import Floats, Ints, Mask, compiled
-from wardcast.model.episodes import EFFECTIVE, KNOWN, VALUE, VARIABLE
+from wardcast.model.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE
 from wardcast.model.layout import Layout
 from wardcast.model.runs import Run
 

@@ -1,6 +1,6 @@
 """Slices to lessons, once their labels are known."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from wardcast.model.episodes import Episode
@@ -44,19 +44,22 @@ def standing_lessons(
     *,
     since: int = ALWAYS,
     released_from: int = ALWAYS,
+    released: Collection[Key] = (),
 ) -> Iterator[Lesson]:
     """Yield the lessons that the facts now imply, for slices from `since` on.
 
     Both classes are released at the interval's end plus the label lag. Releasing onsets when they
-    are recorded would make every recent stretch look like an outbreak.
+    are recorded would make every recent stretch look like an outbreak. One that was `released`
+    under a shorter lag stays released.
     """
     for episode in episodes:
         for i, interval in enumerate(model.intervals):
-            earliest = max(since, released_from - interval.delay)
-            for number in teaching_numbers(model, episode, interval, earliest, now, scope):
+            earliest, due = max(since, released_from - interval.delay), now - interval.delay
+            until = now + interval.spec.label_lag if released else now
+            for number in teaching_numbers(model, episode, interval, earliest, until, scope):
                 own = slices[time := episode.start + number * model.layout.step]
                 known = episode.label(interval.outcome, time + interval.after, time + interval.until)
-                if known and own.findings and own.eligible == ELIGIBLE:
+                if known and own.findings and own.eligible == ELIGIBLE and (time < due or (time, i) in released):
                     yield Lesson(time, i, own.findings, *known, own.hazards[i], own.record is not None)
 
 

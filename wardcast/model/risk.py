@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, structs
 
-from wardcast.model.episodes import Ending, Episode
+from wardcast.model.episodes import Episode
 from wardcast.model.model import Model
 from wardcast.model.scoring import Scored
 from wardcast.model.slices import Slice, belief_before
 from wardcast.model.states import ELIGIBLE, INELIGIBLE
 from wardcast.model.status import Grounds, Status, judge_inputs
+from wardcast.model.stays import Ending
 from wardcast.model.times import NEVER, format_duration, format_instant
 from wardcast.model.version import ModelVersion
 
@@ -49,7 +50,7 @@ def current_risk(
     if risk.grounds.status != Status.OK:
         return risk
     if obstacle:
-        reason = f"Eligibility is unknown, because {obstacle[1].node} has no value."
+        reason = f"Eligibility is unknown, because {obstacle[1].node} has no plausible value."
         return structs.replace(risk, grounds=Grounds(Status.INSUFFICIENT, reason))
     if version.ungrounded:
         reason = f"The model has no stated prior for {', '.join(version.ungrounded)} and has seen no onset yet."
@@ -76,7 +77,10 @@ def _over(model: Model, episode: Episode) -> Grounds:
         ]
         return Grounds(Status.NOT_AT_RISK, f"The outcome has happened: {'; '.join(told)}.")
     if episode.ending == Ending.SILENT:
-        return Grounds(Status.STALE, f"No data since {format_instant(episode.end)}, so the episode is censored.")
+        silence, since = format_duration(model.spec.episode.silence or 0), format_instant(episode.end)
+        return Grounds(Status.STALE, f"No data came for {silence} after {since}, so the episode is censored.")
+    if episode.ending == Ending.SILENT_THEN_RECORDED:
+        return Grounds(Status.NOT_AT_RISK, "The episode has ended.")
     if episode.ending == Ending.LONGEST:
         limit = format_duration(model.layout.longest)
         return Grounds(Status.NOT_AT_RISK, f"The episode has outlasted the {limit} that the model covers.")

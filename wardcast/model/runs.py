@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wardcast.arrays import Floats
-from wardcast.model.episodes import Episode, last_heard
+from wardcast.model.episodes import Episode
 from wardcast.model.layout import Layout
+from wardcast.model.stays import last_heard
 from wardcast.model.times import NEVER
 
 

@@ -41,6 +41,7 @@ class Scope:
 
     first: int = NEVER  # only those that end within this long of the episode's start
     served_from: int = ALWAYS  # a slice that ended before this time was back-filled
+    admitted_from: int = NEVER  # unless it is slice 0 and ended from this time on, for that always comes late
     teaches_from: int = ALWAYS  # lessons due before this time taught the model that this one replaced
 
 
@@ -80,6 +81,7 @@ def _slices(version: ModelVersion, scored: Scored, stored: Mapping[int, Slice], 
                 beliefs = map(np.ndarray.tobytes, filtered)
         before, belief = belief, next(beliefs)
         record, hazards = (old.record, old.hazards) if old and old.record else (None, scored.hazards[row])
-        if not old and time >= scope.served_from and number * step <= scope.first and eligible[row] != INELIGIBLE:
+        live = time >= scope.served_from or (number == 0 and time >= scope.admitted_from)
+        if not old and live and number * step <= scope.first and eligible[row] != INELIGIBLE:
             record = Record(version.number, scored.statuses[row], scored.risks[row], found, before)
         yield Slice(time, number, found, eligible[row], belief, hazards, record)

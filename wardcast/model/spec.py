@@ -83,6 +83,7 @@ class EpisodeSpec(Section):
     end: Literal["negative", "censors"]
     ends: Name | None = None
     lookback: Duration = 0
+    rejoin: Duration = 0
     silence: Period | None = None
     longest: Period | None = None
     eligible: list[Eligibility] = []

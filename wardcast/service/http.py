@@ -51,17 +51,24 @@ def application(routers: Sequence[Router], access: Access, is_ready: Callable[[]
     async def ready() -> Response[dict[str, str]]:
         return Response({"status": "ok"}) if is_ready() else Response({"status": "behind"}, status_code=503)
 
+    @get("/openapi.json", include_in_schema=False)
+    async def schema(request: AnyRequest) -> dict[str, Any]:
+        return request.app.openapi_schema.to_schema()
+
+    @get("/", include_in_schema=False)
+    async def index(request: AnyRequest) -> dict[str, str | None]:
+        return {path: item.get.summary for path, item in (request.app.openapi_schema.paths or {}).items() if item.get}
+
     openapi = OpenAPIConfig(
         "Wardcast",
         version("wardcast"),
-        path="/",
-        render_plugins=[JsonRenderPlugin(path=["/openapi.json", "/schema/openapi.json"])],
+        render_plugins=[JsonRenderPlugin()],
         components=Components(security_schemes={"bearer": SecurityScheme(type="http", scheme="bearer")}),
         security=[{"bearer": []}] if access.has_tokens else None,
         use_handler_docstrings=True,
     )
     app = Litestar(
-        [*routers, health, ready],
+        [*routers, health, ready, schema, index],
         openapi_config=openapi,
         exception_handlers={Exception: _error_response},
         cache_control=CacheControlHeader(no_store=True),

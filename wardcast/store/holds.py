@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 from sqlalchemy import Connection, func, insert, select, update
 
 from wardcast.errors import WardcastError
-from wardcast.model.times import format_instant, wall_time
+from wardcast.model.times import ALWAYS, format_instant, wall_time
 from wardcast.store import lessons
-from wardcast.store.models import StoredModel
+from wardcast.store.models import StoredModel, clock
 from wardcast.store.tables import holds
 
 
@@ -34,6 +34,12 @@ def last_decided_lesson(connection: Connection, model: int, outcome: str) -> int
     return connection.scalar(query) or 0
 
 
+def discarded_until(connection: Connection, model: int) -> int:
+    """Return what the model's clock read when lessons were last discarded."""
+    query = select(func.max(holds.c.clock)).where(holds.c.model == model, holds.c.decision == "discard")
+    return connection.scalar(query) or ALWAYS
+
+
 def decide(
     connection: Connection,
     stored: StoredModel,
@@ -52,6 +58,12 @@ def decide(
     state = lessons.State.RELEASED if decision == "release" else lessons.State.DISCARDED
     query = update(holds).where(holds.c.model == stored.id, holds.c.decision.is_(None), holds.c.outcome.in_(held))
     connection.execute(
-        query.values(decision=decision, decided=wall_time(), decided_by=by, last_lesson=lessons.last_id(connection))
+        query.values(
+            decision=decision,
+            decided=wall_time(),
+            decided_by=by,
+            last_lesson=lessons.last_id(connection),
+            clock=clock(connection, stored.id)[0],
+        )
     )
     return lessons.decide(connection, stored.id, intervals, state)

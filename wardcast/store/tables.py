@@ -135,6 +135,7 @@ holds = Table(
     Column("decided", BigInteger),
     Column("decided_by", Text),
     Column("last_lesson", BigInteger),
+    Column("clock", BigInteger),
 )
 dead_letters = Table(
     "dead_letters",

@@ -213,6 +213,7 @@ episode:
   starts: icu_stay
   end: negative  # leaving the ICU without sepsis is a negative label
   lookback: 6h
+  rejoin: 1h  # a bed move, or a trip to imaging
   silence: 72h
   eligible:
     - {node: age, at_least: 18, reason: "The patient is under 18, and the model covers adults only."}

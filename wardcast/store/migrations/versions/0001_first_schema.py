@@ -31,6 +31,7 @@ def upgrade() -> None:
         sa.Column("decided", sa.BigInteger(), nullable=True),
         sa.Column("decided_by", sa.Text(), nullable=True),
         sa.Column("last_lesson", sa.BigInteger(), nullable=True),
+        sa.Column("clock", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(

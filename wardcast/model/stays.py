@@ -1,0 +1,96 @@
+"""When a patient's stays begin and end, from their recorded periods and their signs of life."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from wardcast.arrays import Floats
+from wardcast.model.facts import KNOWN, VARIABLE, end_of
+from wardcast.model.layout import Layout
+from wardcast.model.times import ALWAYS, NEVER
+
+Marks = dict[int, list[tuple[float, int]]]
+
+
+class Ending(StrEnum):
+    OPEN = "open"
+    RECORDED = "recorded"
+    SILENT = "silent"
+    SILENT_THEN_RECORDED = "silent, then recorded"
+    LONGEST = "longest"
+
+
+class Stay(NamedTuple):
+    start: int
+    end: int  # NEVER while open
+    ending: Ending
+    seen_whole: bool = True  # false if its facts begin only after a silence, as in a bed occupied at go-live
+
+
+def find_marks(layout: Layout, facts: Floats, now: int) -> Marks:
+    """Return the (value, effective time) of each mark known by `now`, by variable."""
+    marks: Marks = {}
+    for variable, value, effective, known in facts[layout.is_mark[facts[:, VARIABLE].astype(int)]].tolist():
+        if known <= now:
+            marks.setdefault(int(variable), []).append((value, int(effective)))
+    return marks
+
+
+def spans(layout: Layout, marks: Marks, variable: str) -> list[tuple[int, int]]:
+    """Return each start of a variable, in order, with its end; or NEVER, until all that start then have ended."""
+    unended, ends = Counter(start for _, start in marks.get(layout.numbers[variable], ())), {}
+    for start, end in sorted(marks.get(layout.numbers[end_of(variable)], ())):
+        unended[int(start)] -= 1
+        ends[int(start)] = end
+    return [(start, NEVER if left > 0 else ends[start]) for start, left in sorted(unended.items())]
+
+
+def signs_of_life(layout: Layout, facts: Floats) -> Floats:
+    """Return when each fact became known, or ALWAYS for the end of a stay, which is no sign."""
+    return np.where(facts[:, VARIABLE] < len(layout.spec.variables), facts[:, KNOWN], ALWAYS)
+
+
+def last_heard(layout: Layout, facts: Floats, until: int = NEVER) -> int:
+    signs = signs_of_life(layout, facts)
+    return int(signs[signs <= until].max(initial=ALWAYS))
+
+
+def find_stays(layout: Layout, facts: Floats, marks: Marks, now: int) -> Iterator[Stay]:
+    """Join periods that overlap or nearly touch, as in a bed move. End those that fall silent or run too long."""
+    episode = layout.spec.episode
+    stops = [time for time, _ in spans(layout, marks, episode.ends)] if episode.ends else []
+    periods = deque(
+        (start, min([end, *(stop for stop in stops if stop >= start)]))
+        for start, end in spans(layout, marks, episode.starts)
+    )
+    signs = np.sort(signs_of_life(layout, facts)) if periods and episode.silence else np.empty(0)
+    while periods:
+        start, end = periods.popleft()
+        while periods:
+            stay = _stay(layout, signs, start, end, by=periods[0][0] - 1)
+            if stay.ending not in (Ending.OPEN, Ending.RECORDED) or stay.end + episode.rejoin < periods[0][0]:
+                break
+            end = max(end, periods.popleft()[1])
+        else:
+            stay = _stay(layout, signs, start, end, by=now)
+        yield stay
+
+
+def _stay(layout: Layout, signs: Floats, start: int, end: int, by: int) -> Stay:
+    longest, whole = start + layout.longest, True
+    if silence := layout.spec.episode.silence:
+        low, high = signs.searchsorted((start, limit := min(end, by, longest)), "right")
+        times = np.concatenate(((start,), signs[low:high], (limit,)))
+        gaps = np.flatnonzero(times[1:] - times[:-1] > silence).tolist()
+        if gaps[:1] == [0] and high > low:
+            gaps, whole = gaps[1:], False
+        # The first silence is final. Later facts may well come from a ward, after a discharge that was never sent.
+        if gaps:
+            ending = Ending.SILENT if end == NEVER else Ending.SILENT_THEN_RECORDED
+            return Stay(start, int(times[gaps[0]]), ending, whole)
+    if end <= longest:
+        return Stay(start, end, Ending.RECORDED, whole)
+    return Stay(start, longest, Ending.LONGEST, whole) if longest <= by else Stay(start, NEVER, Ending.OPEN, whole)

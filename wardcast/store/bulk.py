@@ -45,7 +45,9 @@ def _marks(count: int) -> str:
 def _insert(dialect: Dialect, table: Table, rows: int) -> str:
     quote = dialect.identifier_preparer.quote_identifier
     names = [quote(column.name) for column in table.columns if column is not table.autoincrement_column]
-    insert = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES {', '.join([f'({_marks(len(names))})'] * rows)}"
+    values = ", ".join([f"({_marks(len(names))})"] * rows)
+    # An error rolls back the whole transaction. OR FAIL spares SQLite a copy of each page to undo one statement.
+    insert = f"INSERT OR FAIL INTO {table.name} ({', '.join(names)}) VALUES {values}"
     if table.autoincrement_column is not None:
         return f"{insert} ON CONFLICT DO NOTHING"
     keys = [quote(column.name) for column in table.primary_key]

@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 from ingest.fhir.clinical import ClinicalReader
 from ingest.fhir.elements import CLINICAL_TYPES, Bundle, Clinical, Entry, Header, Patient
 from ingest.fhir.stamps import ZONE_REACH, read_stamp
-from wardcast.errors import WardcastError
+from wardcast.errors import WardcastError, suggest
 from wardcast.model.facts import Refusal, Resource, ResourceVersion, Stage, end_of
 from wardcast.model.layout import Layout
 from wardcast.model.times import HOUR, MINUTE, NEVER, format_instant
@@ -21,6 +21,8 @@ MAX_DEPTH = 8
 """Bundles within Bundles."""
 MAX_ENTRIES = 200_000
 _SKEW = 15 * MINUTE
+_READ_TYPES = (*CLINICAL_TYPES, "Bundle")
+_TYPE = re.compile(r"[A-Z][A-Za-z]+")
 _REFERENCE = re.compile(r"(?:[^?]*/)?([A-Z][A-Za-z]+)/([^/?]+)(?:/_history/[^/]*)?")
 _UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
@@ -116,10 +118,10 @@ class FhirReader:
             if setting.depth == 0 and event.lstrip().startswith(b"["):
                 for i, member in enumerate(_decode_array(event)):
                     yield from self._event(member, f"{where} item {i + 1}", _Setting(setting.now, (), 1), None)
-            elif (kind := _decode_header(event).resource_type) in (*CLINICAL_TYPES, "Bundle"):
+            elif (kind := _decode_header(event).resource_type) in _READ_TYPES:
                 yield Refusal(where, f"This {kind} is not valid FHIR R4: {error}.", event)
-            elif kind.capitalize() in (*CLINICAL_TYPES, "Bundle"):
-                yield Refusal(where, f'The resourceType "{kind}" should be spelt {kind.capitalize()}.', event)
+            elif kind.capitalize() in _READ_TYPES or not _TYPE.fullmatch(kind):
+                yield Refusal(where, f'"{kind[:40]}" is not a resourceType. {suggest(kind, _READ_TYPES)}', event)
             else:
                 yield Ignored("a resource type that is not read")
         except RecursionError:

@@ -97,3 +97,31 @@ def test_nothing_looks_ahead_even_when_every_later_fact_is_already_stored(name, 
             for row in live.lesson_rows():
                 assert row.time + live.model.intervals[row.interval].delay < fhir.at(now)
         assert live.records() == told.records()
+
+
+@FEW
+@given(seed=st.integers(0, 2**32))
+def test_transfers_readmissions_and_silences_stand_the_same_one_event_at_a_time(seed, tmp_path_factory):
+    random, folder = Random(seed), tmp_path_factory.mktemp("stores")
+    span = random.choice([30, 150, 400])
+
+    def hour():
+        return random.randrange(2 * span) / 2
+
+    feed = [(0, fhir.patient())]
+    for i in range(random.randint(1, 4)):
+        start, length = hour(), random.choice([0, 0.5, 3, hour() / 2])
+        feed.append((start, fhir.stay(start=start, id=f"s{i}")))
+        feed += [(start + length, fhir.stay(start=start, end=start + length, id=f"s{i}"))] * (random.random() < 0.7)
+    for i in range(random.randrange(3)):
+        onset = fhir.sepsis(time := hour(), time + 6, id=f"c{i}")
+        feed.append((time + 6, fhir.without(onset, "onsetDateTime") if random.random() < 0.3 else onset))
+    feed += [(time := hour(), fhir.measured("heart_rate", random.randint(50, 150), time)) for _ in range(span // 20)]
+    late = random.choice([0, 5, 100])
+    with Pipeline(folder / "a.db", frozen=True) as stepwise, Pipeline(folder / "b.db", frozen=True) as at_once:
+        for now, i in sorted((time + random.uniform(0, late), i) for i, (time, _) in enumerate(feed)):
+            stepwise.send([feed[i][1]], now)
+        stepwise.tick(now := now + random.choice([0, 30, 120]))
+        at_once.send([event for _, event in feed], now)
+        assert stepwise.board.find("p") == at_once.board.find("p")
+        assert (stepwise.findings(), stepwise.lessons()) == (at_once.findings(), at_once.lessons())

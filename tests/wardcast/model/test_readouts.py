@@ -88,3 +88,18 @@ def test_online_steps_reach_the_batch_fit_and_drift_adds_to_the_intercepts_varia
     assert online.mean == pytest.approx(batch.mean, abs=0.01)
     wanted = np.linalg.inv(0.3 * batch.precision) + np.diag([0.01, 0, 0])
     assert np.linalg.inv(batch.loosened(0.3, 0.01).precision) == pytest.approx(wanted)
+
+
+def test_earlier_diagnoses_and_time_in_hospital_become_findings(pipeline):
+    variables = (
+        "  diabetes: {resource: Condition, codes: dm}\n  ward: {resource: Encounter, element: class, codes: IMP}\n"
+    )
+    nodes = "  diabetic: {has: diabetes}\n  waited: {hours_before: ward, cuts: [29, 30]}\n"
+    run = pipeline(edited("triage", ("episode:", f"{variables}episode:"), ("nodes:\n", f"nodes:\n{nodes}")))
+    wards = [
+        fhir.without(stay(start=start, end=end, id=f"w{start}"), "type") for start, end in [(-90, -50), (-30, None)]
+    ]
+    diabetes = fhir.sepsis(-5 * YEAR, id="dm", code={"coding": [{"code": "dm"}]})
+    run.send([patient(), stay(), *wards, diabetes, patient("q"), stay("q")], 1)
+    assert [run.state(node, 0) for node in ("diabetic", "waited")] == ["yes", "29..30"]
+    assert [run.state(node, 0, "q") for node in ("diabetic", "waited")] == ["no", "missing"]

@@ -108,10 +108,12 @@ class ClinicalReader:
         name, stage = self._bound(observation.code, observation.category), _stage(observation.status)
         if name not in self._numeric or stage in _WITHOUT_FACTS or (stamp := read_stamp(text)).length:
             return None
-        issued = self._instant(observation.issued, "issued") if observation.issued else None
+        known = self._known(observation, stamp.start)
         value = self._converter(name, quantity.system, quantity.code, quantity.unit)(quantity.value)
-        known = stamp.start if issued is None or issued < stamp.start else issued
-        return Content(stage, issued, (Fact(name, value, stamp.start, known),))
+        return Content(stage, _earliest(observation.issued), (Fact(name, value, stamp.start, known),))
+
+    def _known(self, observation: Observation, effective: int) -> int:
+        return max(effective, self._instant(observation.issued, "issued")) if observation.issued else effective
 
     def _instant(self, text: str | None, element: str) -> int:
         if not text:
@@ -149,7 +151,7 @@ class ClinicalReader:
             or (period and (period.end or period.start))
         )
         effective = self._instant(text or observation.issued, "effectiveDateTime")
-        known = max(effective, self._instant(observation.issued, "issued")) if observation.issued else effective
+        known = self._known(observation, effective)
         return [Fact(name, value, effective, known) for name, value in values.items()]
 
     def _value(self, name: str, part: Component) -> float | None:

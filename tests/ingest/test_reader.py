@@ -264,3 +264,12 @@ def test_every_public_r4_example_is_read_ignored_or_refused(data):
     result = checked(data / "fhir" / "synthea-r4-bundles")
     assert {"heart_rate", "systolic_bp", "hematocrit"} <= {fact["variable"] for fact in result["facts"]}
     assert sum(checked(data / "fhir" / "hl7-r4-examples")["ignored"].values()) > 500
+
+
+def test_a_result_issued_on_a_bare_date_can_be_withdrawn_under_a_yearly_model():
+    reader, result = FhirReader(Layout(source("survival").spec)), LACTATE | {"issued": "2024-03-02"}
+    [final], [withdrawn] = (
+        reader.read(json.dumps(event).encode(), "here") for event in (result, result | {"status": "entered-in-error"})
+    )
+    assert final.facts[0].known == at(36)
+    assert withdrawn.tombstone.version.replaces(final.version)

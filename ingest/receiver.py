@@ -18,6 +18,7 @@ from litestar import Response, Router, delete, post, put
 from litestar.exceptions import HTTPException, ServiceUnavailableException
 from litestar.params import FromPath
 
+from ingest.fhir.elements import UNREADABLE
 from ingest.fhir.reader import MAX_ENTRIES, FhirReader, Ignored, Item, deletion, standing_part
 from ingest.streams import GZIP, MAX_EVENT_BYTES, read_events, stream_events
 from wardcast.errors import WardcastError
@@ -55,7 +56,7 @@ class Receiver:
         body = body.removeprefix(codecs.BOM_UTF8)
         try:
             envelope: _Envelope | None = msgspec.json.decode(body, type=_Envelope)
-        except (msgspec.MsgspecError, UnicodeError, RecursionError):
+        except UNREADABLE:
             envelope = None
         items: Iterable[Item]
         if envelope or key or not body.strip():

@@ -9,9 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, cast
 
-import msgspec
-
-from ingest.fhir.elements import Header
+from ingest.fhir.elements import UNREADABLE, decode_header
 from ingest.fhir.reader import FhirReader, Item
 from wardcast.errors import WardcastError
 from wardcast.model.facts import Refusal
@@ -115,8 +113,8 @@ def _is_line_by_line(head: Sequence[bytes | Refusal]) -> bool:
 
 def _is_resource(line: bytes) -> bool:
     try:
-        return bool(msgspec.json.decode(line, type=Header).resource_type)
-    except (msgspec.MsgspecError, UnicodeError, RecursionError):
+        return bool(decode_header(line).resource_type)
+    except UNREADABLE:
         return False
 
 

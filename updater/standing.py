@@ -40,7 +40,7 @@ def supersede(
             changes[old.patient].removed += old.facts
         if resource.patient is not None:
             changes[resource.patient].added += resource.facts
-    resources.remove(connection, model, [key for key, old in before.items() if after[key] != old])
+    resources.remove(connection, model, [resource.key for resource in written if resource.key in before])
     resources.add(connection, model, written)
     return dict(changes), won
 

@@ -122,7 +122,7 @@ class ClinicalReader:
         if stamp.length and not (self.takes_dates and stamp.length == DAY):
             wanted = "the day" if self.takes_dates else "a time and zone"
             raise WardcastError(f'gives {element} as "{text}", too coarse for this model. Send {wanted} too.')
-        return stamp.start + stamp.length // 2
+        return stamp.middle
 
     def _find_variable(self, code: Concept | None, category: tuple[Concept, ...]) -> str | None:
         categories = (coding.code for concept in category for coding in concept.coding)

@@ -1,6 +1,6 @@
 """The few FHIR elements that Wardcast reads. msgspec skips all the others without building them."""
 
-from msgspec import Raw, Struct, field
+from msgspec import MsgspecError, Raw, Struct, field, json
 
 
 class Element(Struct, rename="camel", frozen=True, gc=False):
@@ -117,3 +117,7 @@ class Header(Element, frozen=True):
 
 Clinical = Observation | Patient | Encounter | Condition
 CLINICAL_TYPES = ("Patient", "Encounter", "Observation", "Condition")
+
+UNREADABLE = (MsgspecError, UnicodeError, RecursionError)
+"""All that decoding an event can raise."""
+decode_header = json.Decoder(Header).decode

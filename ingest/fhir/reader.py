@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ingest.fhir.clinical import ClinicalReader
-from ingest.fhir.elements import CLINICAL_TYPES, Bundle, Clinical, Entry, Header, Patient
+from ingest.fhir.elements import CLINICAL_TYPES, UNREADABLE, Bundle, Clinical, Entry, Header, Patient, decode_header
 from ingest.fhir.stamps import ZONE_REACH, read_stamp
 from wardcast.errors import WardcastError, suggest
 from wardcast.model.facts import Refusal, Resource, ResourceVersion, Stage, end_of
@@ -24,11 +24,9 @@ _SKEW = 15 * MINUTE
 _READ_TYPES = (*CLINICAL_TYPES, "Bundle")
 _TYPE = re.compile(r"[A-Z][A-Za-z]+")
 _REFERENCE = re.compile(r"(?:[^?]*/)?([A-Z][A-Za-z]+)/([^/?]+)(?:/_history/[^/]*)?")
-_UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 _decode = msgspec.json.Decoder(Clinical | Bundle, strict=False).decode
 _decode_entry = msgspec.json.Decoder(Entry).decode
-_decode_header = msgspec.json.Decoder(Header).decode
 _decode_array = msgspec.json.Decoder(tuple[Raw, ...]).decode
 
 
@@ -91,7 +89,7 @@ class FhirReader:
     ) -> Iterable[Item]:
         try:
             resource = _decode(event)
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             return self._other(bytes(event), where, setting, error)
         kind = type(resource).__name__
         try:
@@ -118,7 +116,7 @@ class FhirReader:
             if setting.depth == 0 and event.lstrip().startswith(b"["):
                 for i, member in enumerate(_decode_array(event)):
                     yield from self._event(member, f"{where} item {i + 1}", _Setting(setting.now, (), 1), None)
-            elif (kind := _decode_header(event).resource_type) in _READ_TYPES:
+            elif (kind := decode_header(event).resource_type) in _READ_TYPES:
                 yield Refusal(where, f"This {kind} is not valid FHIR R4: {error}.", event)
             elif kind.capitalize() in _READ_TYPES or not _TYPE.fullmatch(kind):
                 yield Refusal(where, f'"{kind[:40]}" is not a resourceType. {suggest(kind, _READ_TYPES)}', event)
@@ -126,7 +124,7 @@ class FhirReader:
                 yield Ignored("a resource type that is not read")
         except RecursionError:
             yield Refusal(where, "This JSON nests too deeply to be a FHIR resource.", event)
-        except _UNREADABLE as problem:
+        except UNREADABLE as problem:
             yield Refusal(where, f"This is not a FHIR resource in UTF-8 JSON: {problem}.", event)
 
     def _entries(self, raws: tuple[Raw, ...], where: str, setting: _Setting) -> Iterator[Item]:
@@ -135,7 +133,7 @@ class FhirReader:
         for raw in raws:
             try:
                 entries.append(entry := _decode_entry(raw))
-            except _UNREADABLE as error:
+            except UNREADABLE as error:
                 entries.append(error)
                 continue
             if entry.full_url and entry.full_url.startswith("urn:"):
@@ -187,8 +185,8 @@ class FhirReader:
 
 def _own_key(entry: Entry) -> str:
     try:
-        header = _decode_header(entry.resource)
-    except _UNREADABLE:
+        header = decode_header(entry.resource)
+    except UNREADABLE:
         header = Header("Patient")  # the entry is refused, and what refers to it may yet meet its correction
     return f"{header.resource_type}/{header.id or _entry_id(entry, header.resource_type)}"
 

@@ -2,13 +2,22 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: demo test lint format lock install
+.PHONY: demo test lint format lock install stack stack-down stack-clean
 
 demo: install
 	$(BIN)/wardcast demo --port $(PORT)
 
 test: install lint
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+stack: install
+	$(BIN)/python -m deploy.native up
+
+stack-down: install
+	$(BIN)/python -m deploy.native down
+
+stack-clean: install
+	$(BIN)/python -m deploy.native clean
 
 lint: install
 	$(BIN)/ruff check

@@ -19,6 +19,10 @@ stack-down: install
 stack-clean: install
 	$(BIN)/python -m deploy.native clean
 
+.env:
+	umask 077; $(PYTHON) -c 'import secrets; [print(f"{name}={secrets.token_hex(24)}") \
+		for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "WARDCAST_TOKENS")]' > $@
+
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

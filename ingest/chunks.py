@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ingest.fhir.reader import FhirReader, Item
-from ingest.streams import file_events, read_events
+from ingest.fhir.reader import FhirReader
+from ingest.streams import Piece, file_events
 from wardcast.errors import WardcastError
-from wardcast.model.facts import Refusal, Resource
+from wardcast.model.events import DeadLetter, Refusal
+from wardcast.model.facts import Resource
 from wardcast.model.layout import Layout
 from wardcast.model.spec import ModelSpec
 from wardcast.model.times import ALWAYS
@@ -29,34 +30,42 @@ _encode = msgspec.msgpack.Encoder().encode
 class Chunk(NamedTuple):
     events: int
     cells: list[Any]  # for each resource in turn: its key, patient, first known time and encoding
-    refusals: list[Refusal]
+    letters: list[DeadLetter]
     ignored: Counter[str]
     last_known: int
 
 
-def pack(items: Iterable[Item]) -> Chunk:
-    events, cells, refusals, ignored, latest = 0, list[Any](), [], Counter[str](), ALWAYS
-    for item in items:
-        events += 1
-        if not isinstance(item, Resource):
-            if isinstance(item, Refusal):
-                refusals.append(item)
-                continue
-            ignored[item.reason] += 1
-            if item.tombstone is None:
-                continue
-            item = item.tombstone
-        first, last = item.known()
-        latest = last if last > latest else latest
-        cells += item.key, item.patient, first, _encode(item)
-    return Chunk(events, cells, refusals, ignored, latest)
+def pack(reader: FhirReader, pieces: Iterable[Piece]) -> Chunk:
+    events, cells, letters, ignored, latest = 0, list[Any](), [], Counter[str](), ALWAYS
+    for piece in pieces:
+        if isinstance(piece, DeadLetter):
+            events += 1
+            letters.append(piece)
+            continue
+        refusals = []
+        for item in reader.read(piece.body, piece.where):
+            events += 1
+            if not isinstance(item, Resource):
+                if isinstance(item, Refusal):
+                    refusals.append(item)
+                    continue
+                ignored[item.reason] += 1
+                if item.tombstone is None:
+                    continue
+                item = item.tombstone
+            first, last = item.known()
+            latest = last if last > latest else latest
+            cells += item.key, item.patient, first, _encode(item)
+        if refusals:
+            letters.append(DeadLetter(piece, refusals))
+    return Chunk(events, cells, letters, ignored, latest)
 
 
 def read_files(layout: Layout, files: Sequence[Path], progress: Callable[[int, int], None]) -> Iterator[Chunk]:
     """Yield the files' chunks in order."""
     reader, chunks = FhirReader(layout), file_events(files, progress)
     if sum(path.stat().st_size for path in files) < SHARE_FROM_BYTES:
-        yield from (pack(read_events(reader, chunk)) for chunk in chunks)
+        yield from (pack(reader, chunk) for chunk in chunks)
         return
     # A spawned process inherits no lock on a store, and ends by itself when its pipe breaks.
     context = multiprocessing.get_context("spawn")
@@ -66,7 +75,7 @@ def read_files(layout: Layout, files: Sequence[Path], progress: Callable[[int, i
     theirs.close()
     try:
         for number, chunk in enumerate(chunks):
-            yield ours.recv() if number % 2 else pack(read_events(reader, chunk))
+            yield ours.recv() if number % 2 else pack(reader, chunk)
     except EOFError:
         raise WardcastError("The second reading process ended early. Check that the files are not changing.") from None
     finally:
@@ -80,4 +89,4 @@ def _read_odd_chunks(spec: ModelSpec, files: Sequence[Path], pipe: Connection) -
     reader = FhirReader(Layout(spec))
     with suppress(BrokenPipeError):
         for chunk in islice(file_events(files, lambda done, total: None), 1, None, 2):
-            pipe.send(pack(read_events(reader, chunk)))
+            pipe.send(pack(reader, chunk))

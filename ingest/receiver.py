@@ -1,15 +1,10 @@
 """The FHIR endpoints that take events."""
 
 import asyncio
-import codecs
-import gzip
-import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from http import HTTPStatus
-from io import BytesIO
-from itertools import islice
+from itertools import count, repeat
 from typing import Any
 from urllib.parse import quote
 
@@ -18,58 +13,36 @@ from litestar import Response, Router, delete, post, put
 from litestar.exceptions import HTTPException, ServiceUnavailableException
 from litestar.params import FromPath
 
-from ingest.fhir.elements import UNREADABLE
-from ingest.fhir.reader import MAX_ENTRIES, FhirReader, Ignored, Item, deletion, standing_part
-from ingest.streams import GZIP, MAX_EVENT_BYTES, read_events, stream_events
-from wardcast.errors import WardcastError
-from wardcast.model.facts import Refusal, Resource
+from ingest.fhir.reader import FhirReader, Ignored, standing_part
+from ingest.messages import Reading, read_message
+from ingest.streams import MAX_EVENT_BYTES
+from wardcast.model.events import Event, Refusal
+from wardcast.model.facts import Resource
+from wardcast.model.times import ALWAYS, wall_time
 from wardcast.service.http import FHIR_JSON, AnyRequest, operation_outcome
+from wardcast.service.logs import log_failure
 
-Submit = Callable[[Sequence[Resource], Sequence[Refusal]], Future[list[bool]]]
+Submit = Callable[[Reading], Future[list[bool]] | Future[None]]
+"""Resolves once the event is durable: to whether each resource stands or, if it is only queued, to None."""
 Reply = Response[dict[str, Any]]
 
 
-class _Envelope(msgspec.Struct, rename="camel"):
-    resource_type: object = None
-    type: object = None
-
-
-@dataclass(frozen=True)
 class Receiver:
-    reader: FhirReader
-    submit: Submit
-    now: Callable[[], int]  # a stamp far ahead of this is refused
+    def __init__(self, reader: FhirReader, submit: Submit, now: Callable[[], int]) -> None:
+        """A stamp far ahead of `now` is refused."""
+        self._reader, self._submit, self._now = reader, submit, now
+        self._numbers, self._received = count(), ALWAYS
 
-    def hand_over(self, items: Sequence[Item]) -> Future[list[bool]]:
-        resources = [resource for item in items if (resource := standing_part(item))]
-        return self.submit(resources, [item for item in items if isinstance(item, Refusal)])
+    def hand_over(self, where: str, body: bytes, key: str | None = None) -> tuple[Reading, Future[Any]]:
+        self._received = max(self._received, wall_time())  # a clock that is set back must not reorder arrivals
+        event = Event(where, body, key, (self._received, 0, next(self._numbers)))
+        reading = read_message(self._reader, event, self._now())
+        if reading.too_large:
+            raise HTTPException(reading.letter().refusals[0].reason, status_code=413)
+        return reading, self._submit(reading)
 
-    def read_body(self, body: bytes, where: str, key: str | None) -> tuple[list[Item], _Envelope | None]:
-        """Return a request's items, and what its JSON says that it is, if it is one JSON object."""
-        if body.startswith(GZIP):
-            try:
-                body = gzip.GzipFile(fileobj=BytesIO(body)).read(MAX_EVENT_BYTES + 1)
-            except (EOFError, OSError, zlib.error) as error:
-                return [Refusal(where, f"The gzip data is cut off or damaged: {error}.", body)], None
-        if len(body) > MAX_EVENT_BYTES:
-            raise _too_large(f"{MAX_EVENT_BYTES // 2**20} MiB once decompressed")
-        body = body.removeprefix(codecs.BOM_UTF8)
-        try:
-            envelope: _Envelope | None = msgspec.json.decode(body, type=_Envelope)
-        except UNREADABLE:
-            envelope = None
-        items: Iterable[Item]
-        if envelope or key or not body.strip():
-            items = self.reader.read(body, where, self.now(), key)
-        else:
-            items = read_events(self.reader, stream_events(BytesIO(body), where), self.now())
-        if len(items := list(islice(items, MAX_ENTRIES + 1))) > MAX_ENTRIES:
-            raise _too_large(f"{MAX_ENTRIES:,} resources")
-        return items, envelope
-
-    async def take(self, request: AnyRequest, where: str, key: str | None = None) -> Reply:
-        items, envelope = await asyncio.to_thread(self.read_body, await request.body(), where, key)
-        results = await self.results(items, HTTPStatus.OK if key else HTTPStatus.CREATED)
+    async def take(self, where: str, body: bytes, key: str | None = None) -> Reply:
+        (_, items, envelope, _), results = await self.results(where, body, key)
         refused_whole = len(items) == 1 and isinstance(items[0], Refusal) and items[0].where == where
         if len(items) == 1 and (refused_whole or not envelope or envelope.resource_type != "Bundle"):
             [item], [(status, outcome)] = items, results
@@ -86,14 +59,23 @@ class Receiver:
         nothing_taken = bool(items) and all(isinstance(item, Refusal) for item in items)
         return Response(bundle, status_code=422 if nothing_taken else 200, media_type=FHIR_JSON)
 
-    async def results(self, items: Sequence[Item], applied: HTTPStatus) -> list[tuple[HTTPStatus, dict[str, Any]]]:
-        """Wait for the commit, then say what became of each item."""
+    async def results(
+        self, where: str, body: bytes, key: str | None
+    ) -> tuple[Reading, list[tuple[HTTPStatus, dict[str, Any]]]]:
+        """Wait until the event is durable, then say what became of each item."""
         try:
-            won = iter(await asyncio.wrap_future(self.hand_over(items)))
-        except Exception:
-            raise ServiceUnavailableException("The event was not stored. Send it again.") from None
+            reading, stored = await asyncio.to_thread(self.hand_over, where, body, key)
+            stand: Sequence[bool] | None = await asyncio.wrap_future(stored)
+        except HTTPException:
+            raise
+        except Exception as error:
+            if "TooLarge" in type(error).__name__:
+                raise _too_large("the events topic's max.message.bytes") from None
+            log_failure("An event was not stored.", error)
+            raise ServiceUnavailableException("The event may not have been stored. Send it again.") from None
+        won, done = (repeat(True), "Queued.") if stand is None else (iter(stand), "Applied.")
         results = []
-        for item in items:
+        for item in reading.items:
             stands = next(won) if standing_part(item) else True
             if isinstance(item, Refusal):
                 results.append((HTTPStatus.UNPROCESSABLE_ENTITY, operation_outcome("error", "invalid", item.reason)))
@@ -101,10 +83,10 @@ class Receiver:
                 message = "Not applied: a later version of this resource, or its deletion, stands."
                 results.append((HTTPStatus.OK, operation_outcome("warning", "duplicate", message)))
             else:
-                message = f"No facts: {item.reason}." if isinstance(item, Ignored) else "Applied."
-                status = HTTPStatus.OK if isinstance(item, Ignored) else applied
+                message = f"No facts: {item.reason}." if isinstance(item, Ignored) else done
+                status = HTTPStatus.OK if key or isinstance(item, Ignored) else HTTPStatus.CREATED
                 results.append((status, operation_outcome("information", "informational", message)))
-        return results
+        return reading, results
 
 
 def _too_large(limit: str) -> HTTPException:
@@ -123,16 +105,16 @@ def routes(receiver: Receiver) -> Router:
         summary="Send a Bundle of any type, one resource, or NDJSON",
     )
     async def send(request: AnyRequest) -> Reply:
-        """Answers once the events are stored and applied. A refused entry never stops the others."""
-        return await receiver.take(request, "POST /fhir")
+        """Answers once the events are durable. A refused entry never stops the others."""
+        return await receiver.take("POST /fhir", await request.body())
 
     @post("/{kind:str}", media_type=FHIR_JSON, summary="Send one resource")
     async def create(request: AnyRequest, kind: FromPath[str]) -> Reply:
-        return await receiver.take(request, f"POST /fhir/{kind[:64]}")
+        return await receiver.take(f"POST /fhir/{kind[:64]}", await request.body())
 
     @put("/{kind:str}/{own_id:str}", media_type=FHIR_JSON, summary="Send or correct one resource")
     async def update(request: AnyRequest, kind: FromPath[str], own_id: FromPath[str]) -> Reply:
-        return await receiver.take(request, f"PUT /fhir/{kind[:64]}/{own_id[:256]}", f"{kind}/{own_id}")
+        return await receiver.take(f"PUT /fhir/{kind[:64]}/{own_id[:256]}", await request.body(), f"{kind}/{own_id}")
 
     @delete(
         "/{kind:str}/{own_id:str}",
@@ -141,11 +123,9 @@ def routes(receiver: Receiver) -> Router:
         summary="Take a resource's facts back",
     )
     async def remove(kind: FromPath[str], own_id: FromPath[str]) -> Reply:
-        try:
-            item: Item = deletion(f"{kind}/{own_id}")
-        except WardcastError as error:
-            item = Refusal(f"DELETE /fhir/{kind}/{own_id[:256]}", f"This deletion {error}", b"")
-        [(status, outcome)] = await receiver.results([item], HTTPStatus.OK)
+        request = {"method": "DELETE", "url": f"{kind}/{own_id}"}
+        body = msgspec.json.encode({"resourceType": "Bundle", "type": "transaction", "entry": [{"request": request}]})
+        _, [(status, outcome)] = await receiver.results(f"DELETE /fhir/{kind[:64]}/{own_id[:256]}", body, None)
         return Response(outcome, status_code=status, media_type=FHIR_JSON)
 
     handlers = [send, create, update, remove]

@@ -9,10 +9,10 @@ from itertools import groupby, islice
 from operator import itemgetter
 
 import msgspec
-from msgspec.structs import astuple
 
 from ingest.chunks import Chunk
-from wardcast.model.facts import Fact, Refusal, Resource
+from wardcast.model.events import DeadLetter, Refusal
+from wardcast.model.facts import Fact, Resource
 from wardcast.model.times import ALWAYS
 
 _CELLS_A_STATEMENT = 4 * 100
@@ -40,7 +40,7 @@ class Spool:
             PRAGMA journal_mode = OFF;
             PRAGMA cache_size = -32768;
             CREATE TABLE resources (key TEXT, patient TEXT, known INTEGER, content BLOB, stands, corrects);
-            CREATE TABLE refusals (place TEXT, reason TEXT, body BLOB);
+            CREATE TABLE letters (content BLOB);
             """
         )
         for chunk in chunks:
@@ -55,11 +55,11 @@ class Spool:
 
     def _add(self, chunk: Chunk) -> None:
         self.events += chunk.events
-        self.refused += len(chunk.refusals)
+        self.refused += sum(len(letter.refusals) for letter in chunk.letters)
         self.ignored += chunk.ignored
         self.last_known = max(self.last_known, chunk.last_known)
         self._digest.update(b"".join(chunk.cells[3::4]))
-        self._database.executemany("INSERT INTO refusals VALUES (?, ?, ?)", map(astuple, chunk.refusals))
+        self._database.executemany("INSERT INTO letters VALUES (?)", zip(map(msgspec.msgpack.encode, chunk.letters)))
         for start in range(0, len(chunk.cells), _CELLS_A_STATEMENT):
             cells = chunk.cells[start : start + _CELLS_A_STATEMENT]
             values = ", ".join(["(?, ?, ?, ?, 1, 0)"] * (len(cells) // 4))
@@ -88,8 +88,12 @@ class Spool:
                     query = "UPDATE resources SET stands = ?, corrects = ? WHERE rowid = ?"
                     self._database.execute(query, (row == winner[0][1], known > earliest, row))
 
+    def letters(self) -> Iterator[DeadLetter]:
+        rows = self._database.execute("SELECT content FROM letters")
+        return (msgspec.msgpack.decode(content, type=DeadLetter) for (content,) in rows)
+
     def refusals(self) -> Iterator[Refusal]:
-        return (Refusal(*row) for row in self._database.execute("SELECT * FROM refusals"))
+        return (refusal for letter in self.letters() for refusal in letter.refusals)
 
     def in_order(self, skip: int = 0) -> Iterator[tuple[int, bool, Resource]]:
         """Yield each version up to the one that stands: when it became known, and whether an earlier one was."""

@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import IO, cast
 
 from ingest.fhir.elements import UNREADABLE, decode_header
-from ingest.fhir.reader import FhirReader, Item
 from wardcast.errors import WardcastError
-from wardcast.model.facts import Refusal
-from wardcast.model.times import NEVER
+from wardcast.model.events import DeadLetter, Event
 
 MAX_EVENT_BYTES = 64 * 2**20
 """The limit on one JSON document or line, after decompression."""
@@ -24,8 +22,8 @@ _SUFFIXES = (".json", ".ndjson", ".jsonl")
 _SNIFFED_LINES = 20
 _CHUNK_BYTES = 2**20
 
-Event = tuple[str, bytes] | Refusal
-"""Where an event lies and its bytes, or why they cannot be had."""
+Piece = Event | DeadLetter
+"""An event, or why its bytes cannot be had."""
 
 
 def find_files(paths: Sequence[Path]) -> list[Path]:
@@ -44,7 +42,7 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
     return files
 
 
-def file_events(files: Sequence[Path], progress: Callable[[int, int], None]) -> Iterator[list[Event]]:
+def file_events(files: Sequence[Path], progress: Callable[[int, int], None]) -> Iterator[list[Piece]]:
     """Yield the files' events in chunks, reporting bytes done and in all."""
     done, total = 0, sum(path.stat().st_size for path in files)
     for path in files:
@@ -53,7 +51,7 @@ def file_events(files: Sequence[Path], progress: Callable[[int, int], None]) -> 
             chunk, size = [], 0
             for event in stream_events(stream, str(path)):
                 chunk.append(event)
-                if (size := size + (len(event[1]) if isinstance(event, tuple) else _KEPT_BYTES)) >= _CHUNK_BYTES:
+                if (size := size + (len(event.body) if isinstance(event, Event) else _KEPT_BYTES)) >= _CHUNK_BYTES:
                     yield chunk
                     chunk, size = [], 0
                     progress(done + file.tell(), total)
@@ -61,30 +59,28 @@ def file_events(files: Sequence[Path], progress: Callable[[int, int], None]) -> 
         progress(done := done + path.stat().st_size, total)
 
 
-def read_events(reader: FhirReader, events: Iterable[Event], now: int = NEVER) -> Iterator[Item]:
-    for event in events:
-        yield from reader.read(event[1], event[0], now) if isinstance(event, tuple) else [event]
-
-
-def stream_events(stream: IO[bytes], name: str) -> Iterator[Event]:
+def stream_events(stream: IO[bytes], name: str) -> Iterator[Piece]:
     lines = _lines(stream, name)
     head = list(islice(lines, _SNIFFED_LINES))
     if _is_line_by_line([line for _, line in head]):
         for number, line in chain(head, lines):
-            yield line if isinstance(line, Refusal) else (f"{name}:{number}", line)
+            yield line if isinstance(line, DeadLetter) else Event(f"{name}:{number}", line)
     else:
         document = _joined(chain(head, lines), name)
-        yield document if isinstance(document, Refusal) else (name, document)
+        yield document if isinstance(document, DeadLetter) else Event(name, document)
 
 
-def _lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes | Refusal]]:
+def _lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes | DeadLetter]]:
     """Yield the numbered lines that are not blank."""
     number = 0
     try:
         while line := stream.readline(MAX_EVENT_BYTES + 1):
             number += 1
             if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                yield number, Refusal(name, "This is UTF-16, and FHIR is UTF-8. Save it as UTF-8.", line[:_KEPT_BYTES])
+                yield (
+                    number,
+                    DeadLetter.whole(name, "This is UTF-16, and FHIR is UTF-8. Save it as UTF-8.", line[:_KEPT_BYTES]),
+                )
                 return
             if len(line) > MAX_EVENT_BYTES:
                 yield number, _too_large(f"{name}:{number}", line)
@@ -95,11 +91,11 @@ def _lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes | Refusal]
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         yield (
             number + 1,
-            Refusal(f"{name}:{number + 1}", f"The gzip data is cut off or damaged here: {error}.", b""),
+            DeadLetter.whole(f"{name}:{number + 1}", f"The gzip data is cut off or damaged here: {error}.", b""),
         )
 
 
-def _is_line_by_line(head: Sequence[bytes | Refusal]) -> bool:
+def _is_line_by_line(head: Sequence[bytes | DeadLetter]) -> bool:
     """Tell NDJSON from one document spread over lines, even when its first lines are damaged.
 
     Within a document, a line that holds a whole resource can only be followed by punctuation.
@@ -118,10 +114,10 @@ def _is_resource(line: bytes) -> bool:
         return False
 
 
-def _joined(lines: Iterable[tuple[int, bytes | Refusal]], name: str) -> bytes | Refusal:
+def _joined(lines: Iterable[tuple[int, bytes | DeadLetter]], name: str) -> bytes | DeadLetter:
     document = bytearray()
     for _, line in lines:
-        if isinstance(line, Refusal):
+        if isinstance(line, DeadLetter):
             return line
         document += line
         if len(document) > MAX_EVENT_BYTES:
@@ -129,6 +125,6 @@ def _joined(lines: Iterable[tuple[int, bytes | Refusal]], name: str) -> bytes | 
     return bytes(document)
 
 
-def _too_large(where: str, start: bytes) -> Refusal:
+def _too_large(where: str, start: bytes) -> DeadLetter:
     reason = f"This event is over the limit of {MAX_EVENT_BYTES // 2**20} MiB. Split it, or send NDJSON."
-    return Refusal(where, reason, start[:_KEPT_BYTES])
+    return DeadLetter.whole(where, reason, start[:_KEPT_BYTES])

@@ -25,10 +25,10 @@ class Learning(Struct):
 
 
 def report(connection: Connection, stored: StoredModel) -> Learning:
-    clock = models.clock(connection, stored.id)[0]
+    clock, _, version = models.reached(connection, stored.id)
     return Learning(
         stored.model.name,
-        models.version_entries(connection, stored.id)[-1].number,
+        version,
         None if clock == ALWAYS else format_instant(clock),
         lessons.count_by_state(connection, stored.id),
         [hold.described() for hold in holds.standing(connection, stored.id)],

@@ -26,7 +26,7 @@ class Prediction(NamedTuple):
 
 def predictions(connection: Connection, stored: StoredModel) -> Iterator[Prediction]:
     """Yield each horizon of each slice that has a recorded risk and, as the facts now stand, was at risk."""
-    spec, now = stored.model.spec, models.clock(connection, stored.id)[0]
+    spec, now = stored.model.spec, models.reached(connection, stored.id).clock
     outcomes = list(spec.outcomes)
     columns = [(outcomes.index(name), length, spec.outcomes[name].label_lag) for name, length in stored.model.horizons]
     episodes = {patient: risk.episodes for patient, risk in patients.risks(connection, stored.id)}

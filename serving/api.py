@@ -2,14 +2,16 @@
 
 from typing import Annotated, TypeVar
 
-from litestar import Response, Router, get
+from litestar import Response, Router, get, post
 from litestar.exceptions import NotFoundException, ValidationException
 from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Struct
 
 from serving.board import Board, PatientRisk
+from serving.queries import Answer, Query, answer
 from serving.risk_assessment import searchset
-from serving.trajectory import Trajectories, Trajectory
+from serving.trajectory import Trajectory, trajectory_of
+from wardcast.errors import WardcastError
 from wardcast.model.facts import Measurement, measurements
 from wardcast.model.times import format_duration
 from wardcast.service.http import FHIR_JSON, AnyRequest
@@ -19,7 +21,10 @@ _Found = TypeVar("_Found")
 
 
 class Worklist(Struct):
+    """While `behind`, patients who were admitted lately may be absent."""
+
     model: str
+    behind: bool
     in_care: int
     patients: list[PatientRisk]
 
@@ -31,7 +36,7 @@ def _known(found: _Found | None) -> _Found:
 
 
 def routes(board: Board) -> Router:
-    model, trajectories = board.stored.model, Trajectories(board)
+    model = board.stored.model
 
     async def only_this_model(request: AnyRequest) -> None:
         if request.query_params.get("model", model.name) != model.name:
@@ -53,7 +58,7 @@ def routes(board: Board) -> Router:
         summary="The course so far, with its forecast",
     )
     def trajectory(patient: FromPath[str]) -> Trajectory:
-        return _known(trajectories.of(patient))
+        return _known(trajectory_of(board, patient))
 
     @get("/worklist", sync_to_thread=True, summary="The patients in care, by risk")
     def worklist(
@@ -69,7 +74,7 @@ def routes(board: Board) -> Router:
         if not columns:
             raise ValidationException(f"Rank by one of: {', '.join(map(' '.join, choices))}.")
         ranked = board.worklist(columns[0])
-        return Worklist(model.name, len(ranked), ranked[:limit])
+        return Worklist(model.name, board.is_behind(), len(ranked), ranked[:limit])
 
     @get(
         "/fhir/RiskAssessment",
@@ -82,5 +87,13 @@ def routes(board: Board) -> Router:
         found = board.find(own)
         return Response(searchset(board.answer(own, found) if found else None), media_type=FHIR_JSON)
 
-    handlers = [risk, facts, trajectory, worklist, assessment]
+    @post("/query", status_code=200, sync_to_thread=True, request_max_body_size=2**20, summary="An ad hoc query")
+    def query(data: Query) -> Answer:
+        """Gives each target's posterior under the newest model version. `evidence` gives nodes' states by name."""
+        try:
+            return answer(board, data)
+        except WardcastError as error:
+            raise ValidationException(str(error)) from None
+
+    handlers = [risk, facts, trajectory, worklist, assessment, query]
     return Router("/", route_handlers=handlers, tags=["Risks"], before_request=only_this_model)

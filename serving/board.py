@@ -1,18 +1,25 @@
 """Reads risks, and works out their status at the moment of reading."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
 
 from msgspec import Struct
+from prometheus_client import Counter
 
 from wardcast.model.model import Model
 from wardcast.model.risk import Risk
 from wardcast.model.status import Status
 from wardcast.model.times import format_duration, format_instant
-from wardcast.store import patients
-from wardcast.store.cache import RiskCache
+from wardcast.model.version import ModelVersion
+from wardcast.store import models, patients
+from wardcast.store.cache import Cache
 from wardcast.store.database import Store
-from wardcast.store.models import StoredModel
+from wardcast.store.models import Edition, StoredModel
+
+_reads = Counter("wardcast_risk_reads", "Look-ups of one patient's risk", ["source"])
+_cached, _stored = _reads.labels("cache"), _reads.labels("store")
+_answers = Counter("wardcast_risks_served", "Risks served", ["status"])
+_served = {status: _answers.labels(status) for status in Status}
 
 
 class HorizonRisk(Struct):
@@ -40,28 +47,35 @@ def horizon_risks(model: Model, status: Status | None, probabilities: Sequence[f
     ]
 
 
-@dataclass(frozen=True)
 class Board:
-    store: Store
-    stored: StoredModel
-    cache: RiskCache
-    now: Callable[[], int]
-    is_behind: Callable[[], bool]
+    def __init__(
+        self, store: Store, stored: StoredModel, cache: Cache, now: Callable[[], int], is_behind: Callable[[], bool]
+    ) -> None:
+        self.store, self.stored, self.cache, self.now, self.is_behind = store, stored, cache, now, is_behind
+        self.version = lru_cache(maxsize=4)(self._load_version)
+
+    def _load_version(self, edition: Edition) -> ModelVersion:
+        with self.store.read() as connection:
+            return models.version(connection, self.stored, edition.number)
 
     def find(self, patient: str) -> Risk | None:
-        if risk := self.cache.get(self.stored.id, patient):
+        if risk := self.cache.risk(self.stored.token, patient):
+            _cached.inc()
             return risk
+        current_at = self.cache.now()
         with self.store.read() as connection:
             found = patients.find(connection, self.stored.id, patient)
+        _stored.inc()
         if found:
-            self.cache.put(self.stored.id, patient, *found)
-        return found and found[1]
+            self.cache.keep_risks(self.stored.token, [found], current_at)
+        return found.risk if found else None
 
     def answer(self, patient: str, risk: Risk) -> PatientRisk:
         model = self.stored.model
         status, reason = risk.grounds.at(self.now())
-        if status == Status.OK and self.is_behind():
+        if self.is_behind():  # whatever the status was, for an admission may be among the events that wait
             status, reason = Status.STALE, "The pipeline is behind or out of step with the clock."
+        _served[status].inc()
         as_of = None if risk.as_of is None else format_instant(risk.as_of)
         risks = horizon_risks(model, status, risk.probabilities)
         return PatientRisk(patient, model.name, risk.version, as_of, status, reason, risks)

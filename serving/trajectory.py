@@ -1,7 +1,5 @@
 """A patient's course so far, with its forecast."""
 
-from functools import lru_cache
-
 import numpy as np
 from msgspec import Struct, structs
 
@@ -9,7 +7,6 @@ from serving.board import Board, HorizonRisk, PatientRisk, horizon_risks
 from wardcast.model.states import INELIGIBLE
 from wardcast.model.status import Status
 from wardcast.model.times import format_instant
-from wardcast.model.version import ModelVersion
 from wardcast.store import models, patients, slices
 
 States = dict[str, dict[str, float]]
@@ -39,40 +36,34 @@ class Trajectory(PatientRisk):
     forecast: list[ForecastSlice]
 
 
-class Trajectories:
-    def __init__(self, board: Board) -> None:
-        self._board = board
-        self._version = lru_cache(maxsize=4)(self._load_version)
+def trajectory_of(board: Board, patient: str) -> Trajectory | None:
+    own, model = board.stored.id, board.stored.model
+    with board.store.read() as connection:
+        if not (found := patients.find(connection, own, patient)):
+            return None
+        risk = found.risk
+        closed = slices.since(connection, own, {patient: risk.episodes[-1].start})[patient] if risk.episodes else {}
+        # Until a new model has worked the patient out, their row is its predecessor's.
+        edition = models.edition(connection, own, risk.version if closed else None)
+    answer = board.answer(patient, risk)
+    network = board.version(edition).trajectory
 
-    def _load_version(self, number: int) -> ModelVersion:
-        with self._board.store.read() as connection:
-            return models.version(connection, self._board.stored, number)
+    def named(belief: bytes) -> States:
+        return network.believed(np.frombuffer(belief)) if network else {}
 
-    def of(self, patient: str) -> Trajectory | None:
-        board, own, model = self._board, self._board.stored.id, self._board.stored.model
-        with board.store.read() as connection:
-            if not (found := patients.find(connection, own, patient)):
-                return None
-            risk = found[1]
-            closed = slices.since(connection, own, [patient], risk.episodes[-1].start)[patient] if risk.episodes else {}
-        answer, network = board.answer(patient, risk), self._version(risk.version).trajectory
-
-        def named(belief: bytes) -> States:
-            return network.believed(np.frombuffer(belief)) if network else {}
-
-        past = []
-        for time, one in sorted(closed.items()):
-            if one.findings and one.eligible != INELIGIBLE:
-                status, version = (one.record.status, one.record.version) if one.record else (None, None)
-                risks = horizon_risks(model, status, one.record.risks if one.record else ())
-                past.append(PastSlice(format_instant(time), one.number, named(one.belief), status, version, risks))
-        states, forecast = None, []
-        if answer.status == Status.OK and risk.as_of is not None:
-            states, step = named(risk.belief), model.layout.step
-            if network:
-                steps = max(horizon for _, horizon in model.horizons) // step
-                for i, marginals in enumerate(network.forecast(np.frombuffer(risk.belief), steps), start=1):
-                    posteriors = network.posteriors(marginals)
-                    hidden = {name: posteriors[name] for name in model.spec.hidden}
-                    forecast.append(ForecastSlice(format_instant(risk.as_of + i * step), hidden))
-        return Trajectory(**structs.asdict(answer), states=states, slices=past, forecast=forecast)
+    past = []
+    for time, one in sorted(closed.items()):
+        if one.findings and one.eligible != INELIGIBLE:
+            status, version = (one.record.status, one.record.version) if one.record else (None, None)
+            risks = horizon_risks(model, status, one.record.risks if one.record else ())
+            past.append(PastSlice(format_instant(time), one.number, named(one.belief), status, version, risks))
+    states, forecast = None, []
+    if answer.status == Status.OK and risk.as_of is not None:
+        states, step = named(risk.belief), model.layout.step
+        if network:
+            steps = max(horizon for _, horizon in model.horizons) // step
+            for i, marginals in enumerate(network.forecast(np.frombuffer(risk.belief), steps), start=1):
+                posteriors = network.posteriors(marginals)
+                hidden = {name: posteriors[name] for name in model.spec.hidden}
+                forecast.append(ForecastSlice(format_instant(risk.as_of + i * step), hidden))
+    return Trajectory(**structs.asdict(answer), states=states, slices=past, forecast=forecast)

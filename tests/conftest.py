@@ -2,12 +2,16 @@ import os
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from deploy.native.servers import absent_programs
+from deploy.native.stack import Stack
+from tests.distributed.cluster import Cluster
 from tests.pipeline import Pipeline
-from tests.processes import Server
+from tests.processes import Server, require
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -18,11 +22,43 @@ settings.load_profile("seeded")
 DATA = Path(os.environ.get("WARDCAST_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep the tests that need servers in one process, so that those start once."""
+    for item in items:
+        if "stack" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("stack"))
+
+
 @pytest.fixture(scope="session")
 def data():
-    if not DATA.is_dir():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("No public data sets: set WARDCAST_TEST_DATA.")
+    require(DATA.is_dir(), "No public data sets: set WARDCAST_TEST_DATA.")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """Start Kafka, PostgreSQL and Redis as `make stack` does."""
+    require(not absent_programs(), f"No servers: apt-get install {' '.join(absent_programs())}")
+    started = Stack(tmp_path_factory.mktemp("stack"))
+    try:
+        started.up()
+        yield started
+    finally:
+        started.clean()
+
+
+@pytest.fixture
+def database(stack):
+    return stack.postgres.create_database(f"t{uuid4().hex}")
+
+
+@pytest.fixture
+def cluster(stack, tmp_path):
+    """Give services a database and topics of their own."""
+    with ExitStack() as exits:
+        exits.callback(stack.up)  # whatever the test did to the servers
+        yield lambda **settings: exits.enter_context(Cluster(stack, tmp_path, **settings))
 
 
 @pytest.fixture

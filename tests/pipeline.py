@@ -14,11 +14,11 @@ from tests.fhir import at
 from updater.core import Mode, Updater
 from updater.enrolment import enrol
 from wardcast import shipped
-from wardcast.model.facts import Refusal
+from wardcast.model.events import Refusal
 from wardcast.model.modelfile import parse_spec
 from wardcast.model.times import ALWAYS
 from wardcast.store import holds, lessons, slices, tables
-from wardcast.store.cache import RiskCache
+from wardcast.store.cache import LocalCache
 from wardcast.store.database import open_store
 
 MODELS = Path(__file__).parent / "models"
@@ -49,7 +49,7 @@ class Pipeline(ExitStack):
         if model:
             self.stored = enrol(self.store, source(model) if isinstance(model, str) else model)
             self.model, self.reader = self.stored.model, FhirReader(self.stored.model.layout)
-        risks = RiskCache()
+        risks = LocalCache()
         self.updater = Updater(self.store, self.stored, self._mode, risks)
         self.board = Board(self.store, self.stored, risks, lambda: self.updater.clock, lambda: False)
         self.updater.apply((), ALWAYS)

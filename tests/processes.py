@@ -9,8 +9,14 @@ import time
 from contextlib import ExitStack
 
 import httpx
+import pytest
 
 COMMAND = [sys.executable, "-m", "wardcast_cli"]
+
+
+def require(present, reason):
+    if not present:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def environment(**more):
@@ -24,8 +30,8 @@ def run(*arguments, ok=True, **env):
     return done
 
 
-def run_json(*arguments):
-    return json.loads(run(*arguments, "--json").stdout)
+def run_json(*arguments, **options):
+    return json.loads(run(*arguments, "--json", **options).stdout)
 
 
 def wait_for(condition, seconds=120):

@@ -7,13 +7,14 @@ from hashlib import blake2b
 from msgspec import structs
 from sqlalchemy import Connection
 
+from wardcast.errors import WardcastError
 from wardcast.model.facts import end_of
 from wardcast.model.inheritance import inherit, inherited_cuts
 from wardcast.model.model import Model
-from wardcast.model.times import ALWAYS
+from wardcast.model.times import ALWAYS, MINUTE, format_instant, wall_time
 from wardcast.model.version import ModelVersion
 from wardcast.shipped import Source
-from wardcast.store import holds, models, patients, resources
+from wardcast.store import dead_letters, holds, locks, models, partitions, patients, resources
 from wardcast.store.bulk import batched
 from wardcast.store.database import Store
 from wardcast.store.models import StoredModel
@@ -21,42 +22,85 @@ from wardcast.store.models import StoredModel
 log = logging.getLogger("wardcast")
 
 
-def enrol(store: Store, source: Source) -> StoredModel:
-    """Return the stored model to run: the one already there, its successor, or a first one."""
-    fitted = source.fitted
-    digest, origin = (_digest(fitted.version), fitted.origin) if fitted else ("", {})
-    with store.write() as connection:
-        if not (lineage := models.lineage(connection, source.spec.name)):
-            return models.add(connection, source.first_version(), origin, digest)
-        old = models.load(connection, lineage[-1])
-        if source.shipped:
-            return old  # an upgrade of Wardcast never swaps a model that is in service
-        cuts = fitted.version.model.cuts if fitted else inherited_cuts(source.spec, old.model)
-        model = Model(source.text, source.name, cuts, source.spec)
-        if model.fingerprint == old.model.fingerprint and digest in ("", old.fit_digest):
-            models.replace_text(connection, old.id, source.text)
-            return replace(old, model=model)
+def enrol(store: Store, source: Source, *, wall: bool | None = None) -> StoredModel:
+    """Return the stored model to run: the one already there, its successor, or a first one.
 
-        last = models.version(connection, old)
-        clock = models.clock(connection, old.id)[0]
-        if fitted:
-            new = models.add(connection, replace(fitted.version, number=last.number + 1), origin, digest, clock)
-        else:
-            taught = max(old.teaches_from, last.time or ALWAYS, holds.discarded_until(connection, old.id))
-            new = models.add(connection, inherit(model, last), old.origin, old.fit_digest, taught)
-            for hold in holds.standing(connection, old.id):
-                if hold.outcome in model.spec.outcomes:
-                    holds.add(connection, new.id, hold)
-        log.warning(
-            "%s differs from the store's copy, so a new model takes over at version %d, starting from %s.",
-            source.name,
-            last.number + 1,
-            "that fit" if fitted else "the counts of every unchanged table",
+    The services of one model must agree on it, and on whether they follow the `wall` clock.
+    """
+    with store.write() as connection:
+        locks.take(connection, locks.Lock.ENROLMENT)
+        alone = store.join(source.spec.name)
+        stored = _matched(connection, source, alone)
+        if wall is not None and wall != models.follows_wall(connection, stored.id):
+            if not alone:
+                raise WardcastError(
+                    f"The running services of {stored.model.name} follow the {'events' if wall else 'wall'} clock. "
+                    "Give every service the same WARDCAST_CLOCK."
+                )
+            models.follow(connection, stored.id, wall=wall)
+        if wall and (clock := models.reached(connection, stored.id).clock) > wall_time() + MINUTE:
+            raise WardcastError(
+                f"The store's clock reads {format_instant(clock)}, which is in the future, so every risk "
+                "would be for the wrong time. Check this machine's time, or use a new store or --clock events."
+            )
+        return stored
+
+
+def is_new_model(source: Source, old: StoredModel) -> bool:
+    """Whether `source` would take over from the store's model."""
+    if source.shipped:
+        return False  # an upgrade of Wardcast never swaps a model that is in service
+    refitted = source.fitted and _digest(source.fitted.version) != old.fit_digest
+    return bool(refitted) or _compiled(source, old).fingerprint != old.model.fingerprint
+
+
+def _compiled(source: Source, old: StoredModel) -> Model:
+    cuts = source.fitted.version.model.cuts if source.fitted else inherited_cuts(source.spec, old.model)
+    return Model(source.text, source.name, cuts, source.spec)
+
+
+def _matched(connection: Connection, source: Source, alone: bool) -> StoredModel:
+    if not (lineage := models.lineage(connection, source.spec.name)):
+        fitted = source.fitted
+        origin, digest = (fitted.origin, _digest(fitted.version)) if fitted else ({}, "")
+        return models.add(connection, source.first_version(), origin, digest)
+    old = models.load(connection, lineage[-1])
+    if source.shipped:
+        return old
+    if not is_new_model(source, old):
+        models.replace_text(connection, old.id, source.text)
+        return replace(old, model=_compiled(source, old))
+    if not alone:
+        raise WardcastError(
+            f"{source.name} is not the {old.model.name} that other services are running. "
+            "Give them all the same WARDCAST_MODEL. To change the model, stop them all first."
         )
-        if clock != ALWAYS:
-            models.advance(connection, new.id, clock, 0)
-        _carry_facts(connection, old, new)
-        return new
+    return _successor(connection, source, old)
+
+
+def _successor(connection: Connection, source: Source, old: StoredModel) -> StoredModel:
+    locks.take(connection, locks.Lock.BATCHES, old.id)
+    last, clock = models.version(connection, old), models.reached(connection, old.id).clock
+    if fitted := source.fitted:
+        first = replace(fitted.version, number=last.number + 1)
+        new = models.add(connection, first, fitted.origin, _digest(fitted.version), clock)
+    else:
+        taught = max(old.teaches_from, last.time or ALWAYS, holds.discarded_until(connection, old.id))
+        new = models.add(connection, inherit(_compiled(source, old), last), old.origin, old.fit_digest, taught)
+        for hold in holds.standing(connection, old.id):
+            if hold.outcome in new.model.spec.outcomes:
+                holds.add(connection, new.id, hold)
+    log.warning(
+        "%s differs from the store's copy, so a new model takes over at version %d, starting from %s.",
+        source.name,
+        last.number + 1,
+        "that fit" if fitted else "the counts of every unchanged table",
+    )
+    models.advance(connection, new.id, clock, ALWAYS)
+    _carry_facts(connection, old, new)
+    dead_letters.carry_over(connection, old.id, new.id)
+    partitions.carry_over(connection, old.id, new.id)
+    return new
 
 
 def _digest(version: ModelVersion) -> str:

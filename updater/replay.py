@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from updater.core import Updater
 from wardcast.model.facts import Resource
 from wardcast.model.times import ALWAYS
+from wardcast.store import models
 
 BATCH = 20_000
 _LONGEST_COMMIT = 200_000
@@ -24,13 +25,14 @@ def replay(
     following = next(batches, None)
     while following:
         commit_after = done + min(done // 8, _LONGEST_COMMIT)
-        with updater.transaction():
+        with updater.transaction() as connection:
             # A batch that only moves the clock commits with the one before, since a position cannot tell them apart.
             while following and (done <= commit_after or not following[0]):
                 batch, now = following
-                updater.apply(batch, now, position=(source, done := done + len(batch)))
-                progress(done)
+                updater.apply(batch, now)
+                progress(done := done + len(batch))
                 following = next(batches, None)
+            models.save_position(connection, updater.stored.id, source, done)
 
 
 def _batches(

@@ -2,17 +2,18 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from itertools import groupby, islice
+from itertools import islice
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from updater.share import EVERYONE, Share
 from updater.standing import Change
 from wardcast.model.chart import Chart, as_array
 from wardcast.model.episodes import Episode, find_episodes, first_difference
 from wardcast.model.facts import KNOWN
-from wardcast.model.lessons import Key, Lesson, next_release, replacements, standing_lessons
-from wardcast.model.risk import Risk, current_risk
+from wardcast.model.lessons import Lesson, next_release, replacements, standing_lessons
+from wardcast.model.risk import current_risk
 from wardcast.model.runs import closed_numbers, find_runs
 from wardcast.model.scoring import score_runs
 from wardcast.model.slices import Scope, Slice, changed_slices
@@ -21,14 +22,16 @@ from wardcast.model.times import ALWAYS, NEVER
 from wardcast.model.version import ModelVersion
 from wardcast.store import lessons, resources, slices
 from wardcast.store.models import StoredModel
+from wardcast.store.patients import Last, Settled
 
 _IDLE_CHARTS = 4000
-"""Charts kept in memory for patients whom the clock no longer affects."""
+"""Charts kept in memory for patients whom the clock no longer affects, or who are another worker's."""
 
 
 class _Reading(NamedTuple):
     chart: Chart
     episodes: tuple[Episode, ...]
+    commit: int  # the patient's, when this was read. Any other means that another worker has changed them
     taught_until: int = ALWAYS  # when its last stored lesson is due; after now only if the label lag has grown
 
 
@@ -40,38 +43,43 @@ class Settler:
         self._reach = max(interval.delay for interval in stored.model.intervals) + self._layout.step
         self._active: dict[str, _Reading] = {}
         self._idle: OrderedDict[str, _Reading] = OrderedDict()
+        self._share = EVERYONE
+
+    def take_share(self, share: Share) -> None:
+        """Forget the patients who have passed to another worker."""
+        if share.own != self._share.own:
+            self._active = {patient: reading for patient, reading in self._active.items() if share.has(patient)}
+        self._share = share
 
     def settle(
         self,
         connection: Connection,
         version: ModelVersion,
-        patients: Sequence[str],
+        patients: Mapping[str, Last],
         changes: Mapping[str, Change],
-        was: int,
         now: int,
         scope: Scope,
-    ) -> list[tuple[str, Risk, int]]:
-        """Move patients from the clock's last reading to `now`. Return each one's risk and next wake."""
+    ) -> list[Settled]:
+        """Move patients from when they were last settled to `now`."""
         model, layout = self._model, self._layout
-        read = {patient: self._read(connection, patient, changes.get(patient), was, now) for patient in patients}
-        stored: dict[str, dict[int, Slice]] = {}
-        taught: dict[str, dict[Key, Lesson]] = {}
-        for since, alike in groupby(sorted(read, key=lambda p: read[p][1]), lambda p: read[p][1]):
-            stored |= slices.since(connection, self._id, some := list(alike), since - self._reach)
-            if since < was:
-                taught |= lessons.latest(connection, self._id, some, since - self._reach)
+        read = {p: self._read(connection, p, changes.get(p), last, now) for p, last in patients.items()}
+        known = {p: since for p, (_, since) in read.items() if patients[p].commit}
+        stored = slices.since(connection, self._id, {p: since - self._reach for p, since in known.items()})
+        taught = lessons.latest(
+            connection, self._id, {p: since - self._reach for p, since in known.items() if since < patients[p].clock}
+        )
         runs = {p: find_runs(layout, own.chart.facts, own.episodes, since, now) for p, (own, since) in read.items()}
         scores = score_runs(version, [run for own in runs.values() for run in own])
 
         new_slices: list[tuple[str, Slice]] = []
         new_lessons: list[tuple[str, Lesson]] = []
         risks = []
-        for patient, ((chart, episodes, taught_until), since) in read.items():
-            own, scored = stored[patient], list(islice(scores, len(runs[patient])))
+        for patient, ((chart, episodes, commit, taught_until), since) in read.items():
+            own, scored = stored.get(patient, {}), list(islice(scores, len(runs[patient])))
             changed = changed_slices(version, scored, own, since, scope)
             own.update((new.time, new) for new in changed)
             new_slices += [(patient, new) for new in changed]
-            if since < was:
+            if since < (was := patients[patient].clock):
                 latest = taught[patient]
                 wanted = standing_lessons(model, episodes, own, now, scope, since=since - self._reach, released=latest)
                 new_lessons += [(patient, new) for new in replacements(wanted, latest, own)]
@@ -80,29 +88,33 @@ class Settler:
                 released = standing_lessons(model, episodes, own, now, scope, released_from=was)
                 new_lessons += [(patient, new) for new in released]
             wake = self._wake(chart, episodes, now, scope)
-            risks.append((patient, current_risk(version, episodes, scored, own), wake))
-            self._keep(patient, _Reading(chart.trimmed(layout, episodes, now), episodes, taught_until), wake)
+            risks.append(Settled(patient, commit + 1, current_risk(version, episodes, scored, own), wake))
+            self._keep(
+                patient, _Reading(chart.trimmed(layout, episodes, now), episodes, commit + 1, taught_until), wake
+            )
         slices.save(connection, self._id, new_slices)
         lessons.add(connection, self._id, new_lessons)
         return risks
 
     def _read(
-        self, connection: Connection, patient: str, change: Change | None, was: int, now: int
+        self, connection: Connection, patient: str, change: Change | None, last: Last, now: int
     ) -> tuple[_Reading, int]:
         """Return a patient's chart and episodes, and the time from which their slices need working out."""
-        layout = self._layout
-        if kept := self._active.pop(patient, None) or self._idle.pop(patient, None):
+        layout, (commit, was) = self._layout, last
+        kept = self._active.pop(patient, None) or self._idle.pop(patient, None)
+        if kept and kept.commit == commit:
             chart, since = kept.chart.changed(layout, change.added, change.removed) if change else (kept.chart, NEVER)
             if chart:
                 episodes = find_episodes(layout, chart.facts, now)
                 reshaped = first_difference(kept.episodes, episodes)
-                reading = _Reading(chart, episodes, kept.taught_until)
+                reading = _Reading(chart, episodes, commit, kept.taught_until)
                 if reshaped >= was and not any(closed_numbers(layout, e, since, was) for e in episodes):
                     return reading, was if kept.taught_until < was else was - 1
                 if min(since, reshaped) > chart.floor or chart.floor == ALWAYS:
                     return reading, min(since, reshaped)
-        chart = Chart(as_array(layout, resources.facts_of(connection, self._id, patient)))
-        return _Reading(chart, find_episodes(layout, chart.facts, now)), ALWAYS
+        facts = change.added if change and not commit else resources.facts_of(connection, self._id, patient)
+        chart = Chart(as_array(layout, facts))
+        return _Reading(chart, find_episodes(layout, chart.facts, now), commit), ALWAYS
 
     def _wake(self, chart: Chart, episodes: Sequence[Episode], now: int, scope: Scope) -> int:
         """Return the time after which the clock alone changes something for this patient."""
@@ -123,6 +135,6 @@ class Settler:
         return min(times)
 
     def _keep(self, patient: str, reading: _Reading, wake: int) -> None:
-        (self._idle if wake == NEVER else self._active)[patient] = reading
+        (self._active if wake != NEVER and self._share.has(patient) else self._idle)[patient] = reading
         if len(self._idle) > _IDLE_CHARTS:
             self._idle.popitem(last=False)

@@ -8,29 +8,32 @@ from threading import Condition, Thread
 from typing import NamedTuple, Self
 
 from updater.core import Updater
-from wardcast.model.facts import Refusal, Resource
-from wardcast.model.times import ALWAYS, MINUTE
+from updater.metrics import observe_commit
+from wardcast.model.events import DeadLetter
+from wardcast.model.facts import Resource
+from wardcast.model.times import ALWAYS, MINUTE, SECOND
 from wardcast.service.logs import log_failure
 
 _TICK = 1.0
 """Seconds between clock ticks while no events come."""
-_PATIENCE = 30.0
-"""Seconds without a commit after which every risk is stale."""
 
 log = logging.getLogger("wardcast")
 
 
 class _Request(NamedTuple):
     resources: Sequence[Resource]
-    refusals: Sequence[Refusal]
+    letters: Sequence[DeadLetter]
     done: Future[list[bool]]
 
 
 class Writer:
-    """`wall` gives the time of receipt. Without it, the clock follows the events."""
+    """`wall` gives the time of receipt. Without it, the clock follows the events.
 
-    def __init__(self, updater: Updater, wall: Callable[[], int] | None) -> None:
-        self.updater, self._wall = updater, wall
+    After `patience` with no progress, it is behind.
+    """
+
+    def __init__(self, updater: Updater, wall: Callable[[], int] | None, patience: int) -> None:
+        self.updater, self._wall, self._patience = updater, wall, patience / SECOND
         self._failing, self._alive = False, time.monotonic()
         self._waiting: list[_Request] = []
         self._changed, self._stopping = Condition(), False
@@ -49,15 +52,15 @@ class Writer:
         self._thread.join()
 
     def is_behind(self) -> bool:
-        return self._failing or time.monotonic() - self._alive > _PATIENCE or self.is_in_the_future()
+        return self._failing or time.monotonic() - self._alive > self._patience or self._is_in_the_future()
 
-    def is_in_the_future(self) -> bool:
+    def _is_in_the_future(self) -> bool:
         """Whether the store's clock, which never goes back, is ahead of the wall's."""
         return self._wall is not None and self.updater.clock > self._wall() + MINUTE
 
-    def submit(self, resources: Sequence[Resource], refusals: Sequence[Refusal]) -> Future[list[bool]]:
+    def submit(self, resources: Sequence[Resource], letters: Sequence[DeadLetter]) -> Future[list[bool]]:
         """Queue an event's content. The future resolves, to whether each resource stands, after the commit."""
-        request = _Request(resources, refusals, Future())
+        request = _Request(resources, letters, Future())
         request.done.set_running_or_notify_cancel()  # a sender who hangs up cannot cancel it
         with self._changed:
             self._waiting.append(request)
@@ -80,7 +83,7 @@ class Writer:
         try:
             won = iter(self._apply(batch, received))
         except Exception as error:
-            log_failure("A batch was not applied", error)
+            log_failure("A batch was not applied.", error)
             if len(batch) > 1:  # one request that cannot be applied must not fail the others
                 for request in batch:
                     self._attempt([request], received)
@@ -96,9 +99,10 @@ class Writer:
     def _apply(self, batch: list[_Request], received: int) -> list[bool]:
         updater, resources = self.updater, [resource for request in batch for resource in request.resources]
         now = received if self._wall else max((resource.known()[1] for resource in resources), default=ALWAYS)
-        before = updater.version
-        won = updater.apply(resources, now, [refusal for request in batch for refusal in request.refusals])
-        if updater.version is not before:
+        before = updater.version.number
+        won = updater.apply(resources, now, [letter for request in batch for letter in request.letters])
+        if updater.version.number != before:
             updater.apply((), now)
             log.info("Model version %d is in service.", updater.version.number)
+        observe_commit(updater, resources)
         return won

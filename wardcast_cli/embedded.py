@@ -1,8 +1,7 @@
 """Wires the four services into one process."""
 
-import signal
-import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -10,18 +9,21 @@ from litestar.types import ASGIApp
 
 from ingest import receiver
 from ingest.fhir.reader import FhirReader
+from ingest.messages import Reading
+from ingest.resending import resending
+from ingest.tally import count_items
 from monitoring import learning
+from monitoring.pipeline import PipelineCollector
 from serving import api
 from serving.board import Board
 from updater.core import Mode, Updater
 from updater.enrolment import enrol
 from updater.writer import Writer
-from wardcast.errors import WardcastError
-from wardcast.model.times import NEVER, format_instant
+from wardcast.model.times import NEVER, wall_time
 from wardcast.service import http
 from wardcast.service.access import Access
 from wardcast.shipped import Source
-from wardcast.store.cache import RiskCache
+from wardcast.store.cache import LocalCache
 from wardcast.store.database import open_store
 
 
@@ -37,35 +39,26 @@ def embedded(
     source: Source,
     location: str,
     access: Access,
+    patience: int,
     *,
-    wall: Callable[[], int] | None,
+    wall: bool,
     frozen: bool = False,
     latest: Callable[[], int] = lambda: NEVER,
 ) -> Iterator[Embedded]:
-    """Run the pipeline on the `wall` clock or, with None, on the events' own up to the `latest` time."""
+    """Run the pipeline on the `wall` clock, or on the events' own up to the `latest` time."""
     with open_store(location, updating=True) as store:
-        stored, cache = enrol(store, source), RiskCache()
-        updater = Updater(store, stored, Mode(wall=wall is not None, frozen=frozen), cache)
-        if (writer := Writer(updater, wall)).is_in_the_future():
-            raise WardcastError(
-                f"The store's clock reads {format_instant(updater.clock)}, which is in the future, so every risk "
-                "would be for the wrong time. Check this machine's time, or use a new store or --clock events."
-            )
-        with writer:
-            board = Board(store, stored, cache, wall or (lambda: updater.clock), writer.is_behind)
-            taker = receiver.Receiver(FhirReader(stored.model.layout), writer.submit, wall or latest)
-            yield Embedded(
-                http.application(
-                    [receiver.routes(taker), api.routes(board), learning.routes(store, stored)],
-                    access,
-                    is_ready=lambda: not writer.is_behind(),
-                ),
-                taker,
-                updater,
-            )
+        stored, cache = enrol(store, source, wall=wall), LocalCache()
+        updater, reader = Updater(store, stored, Mode(wall=wall, frozen=frozen), cache), FhirReader(stored.model.layout)
+        writer, limit = Writer(updater, wall_time if wall else None, patience), wall_time if wall else latest
 
+        def submit(reading: Reading) -> Future[list[bool]]:
+            count_items(reading.items)
+            letter = reading.letter()
+            return writer.submit(reading.resources(), [letter] if letter.refusals else [])
 
-def exit_on_signals() -> None:
-    """Make SIGTERM and Ctrl-C unwind the stack, so that the writer finishes and the store closes."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit(0))
+        with writer, resending(store, stored.id, reader, limit, lambda *content: writer.submit(*content).result()):
+            board = Board(store, stored, cache, wall_time if wall else lambda: updater.clock, writer.is_behind)
+            taker = receiver.Receiver(reader, submit, limit)
+            routers = [receiver.routes(taker), api.routes(board), learning.routes(store, stored)]
+            app = http.application(routers, access, lambda: not writer.is_behind(), [PipelineCollector(store, stored)])
+            yield Embedded(app, taker, updater)

@@ -1,11 +1,10 @@
-"""Commands for what needs a person: held lessons and dead letters."""
+"""The `lessons` commands, by which a person ends a hold."""
 
 import getpass
 from typing import Annotated, Literal
 
 from typer import Option, Typer
 
-from wardcast.model.times import format_instant
 from wardcast_cli import options
 from wardcast_cli.output import print_json, print_table
 
@@ -61,34 +60,3 @@ def _decide(store: str, model: str | None, decision: Literal["release", "discard
 
     with open_store(store) as opened, opened.write() as connection:
         return holds.decide(connection, models.choose(connection, model), decision, getpass.getuser(), outcome)
-
-
-def dead_letters(
-    store: options.Store,
-    model: options.StoredName = None,
-    limit: Annotated[int, Option(min=1, max=10**9, help="How many to list.")] = 20,
-    as_json: options.Json = False,
-) -> None:
-    """List the newest refused events with their reasons. --json includes each event."""
-    from wardcast.store import dead_letters as letters
-    from wardcast.store import models
-    from wardcast.store.database import open_store
-
-    with open_store(store) as opened, opened.read() as connection:
-        own = models.choose(connection, model).id
-        total, newest = letters.count(connection, own), letters.newest(connection, own, limit)
-    rows = [
-        {
-            "received": format_instant(time),
-            "where": r.where,
-            "reason": r.reason,
-            "event": r.body.decode(errors="replace"),
-        }
-        for time, r in newest
-    ]
-    if as_json:
-        print_json({"total": total, "dead_letters": rows})
-        return
-    print(f"Refused events: {total:,}.")
-    if rows:
-        print_table(["received", "where", "reason"], [list(row.values())[:3] for row in rows])

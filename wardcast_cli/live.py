@@ -1,29 +1,23 @@
 """The commands that serve: `serve` and `demo`."""
 
-from enum import StrEnum
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Option
 
-from wardcast.model.times import wall_time
 from wardcast_cli import options
 from wardcast_cli.output import print_json
+from wardcast_cli.signals import exit_on_signals
 
 DEMO_MODEL = "icu-sepsis"
-
-
-class Clock(StrEnum):
-    WALL = "wall"
-    EVENTS = "events"
 
 
 def serve(
     model: options.Model,
     store: options.Store,
     port: options.Port = 8000,
-    host: Annotated[str, Option(envvar="WARDCAST_HOST", help="Any but loopback needs WARDCAST_TOKENS.")] = "127.0.0.1",
-    clock: Annotated[Clock, Option(envvar="WARDCAST_CLOCK", help="Follow real time, or the events' own.")] = Clock.WALL,
+    host: options.Host = "127.0.0.1",
+    clock: options.Clock = options.ClockKind.WALL,
     frozen: options.Frozen = False,
     as_json: options.Json = False,
 ) -> None:
@@ -33,15 +27,15 @@ def serve(
     from wardcast.service.logs import start_logging
     from wardcast.service.settings import Settings
     from wardcast.shipped import find
-    from wardcast_cli.embedded import embedded, exit_on_signals
+    from wardcast_cli.embedded import embedded
 
-    start_logging()
+    start_logging("serve")
     exit_on_signals()
-    access, source = Access(Settings().bearer_tokens()), find(model)
-    wall = wall_time if clock == Clock.WALL else None
+    settings, source = Settings.read(), find(model)
+    access, wall = Access(settings.bearer_tokens()), clock == options.ClockKind.WALL
     with (
         http.listen(host, port, access) as listener,
-        embedded(source, store, access, wall=wall, frozen=frozen) as run,
+        embedded(source, store, access, settings.patience, wall=wall, frozen=frozen) as run,
     ):
         url, version = http.address(listener), run.updater.version
         if as_json:
@@ -63,19 +57,20 @@ def demo(
     from wardcast.service.settings import Settings
     from wardcast.shipped import FOLDER, find
     from wardcast.simulation.ward import RESIDENT, Scenario, Ward
-    from wardcast_cli.embedded import embedded, exit_on_signals
+    from wardcast_cli.embedded import embedded
     from wardcast_cli.simulated import SimulatedFeed, with_schedule
 
     start_logging()
     exit_on_signals()
-    access, scenario = Access(Settings().bearer_tokens()), Scenario.read(FOLDER / DEMO_MODEL / "ward.yaml")
+    settings = Settings.read()
+    access, scenario = Access(settings.bearer_tokens()), Scenario.read(FOLDER / DEMO_MODEL / "ward.yaml")
     source = with_schedule(find(DEMO_MODEL), scenario.revise_every)
     feed = SimulatedFeed(Ward(source.spec, scenario), speed)
     log.info("Admitting simulated patients. The first start also compiles the inference code.")
     with (
         http.listen("127.0.0.1", port, access) as listener,
         TemporaryDirectory(prefix="wardcast-demo-") as folder,
-        embedded(source, f"{folder}/demo.db", access, wall=None, latest=lambda: feed.now) as run,
+        embedded(source, f"{folder}/demo.db", access, settings.patience, wall=False, latest=lambda: feed.now) as run,
         feed.running(run.receiver),
     ):
         url = http.address(listener)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from wardcast.errors import WardcastError
-from wardcast_cli import data, lessons, live, models, replay
+from wardcast_cli import data, dead_letters, doctor, lessons, live, models, publish, replay, services
 from wardcast_cli.output import printable
 
 app = typer.Typer(
@@ -17,11 +17,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # those print local variables, which hold patient data
 )
-for command in (live.demo, live.serve, replay.replay, data.check, data.fit, data.query, lessons.dead_letters):
+for command in (live.demo, live.serve, replay.replay, data.check, data.fit, data.query):
     app.command()(command)
+for distributed in (services.run, publish.publish, publish.simulate, doctor.doctor, doctor.recover):
+    app.command(rich_help_panel="On Kafka")(distributed)
 app.add_typer(data.convert, name="convert")
 app.add_typer(models.app, name="model")
 app.add_typer(lessons.app, name="lessons")
+app.add_typer(dead_letters.app, name="dead-letters")
 
 
 def _print_version(asked: bool) -> None:

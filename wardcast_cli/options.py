@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,13 @@ from typer import Argument, Option
 from wardcast.model.times import NEVER, parse_duration
 
 MODEL_HELP = "A shipped model's name, a model file, or a folder written by fit."
-STORE_HELP = "A SQLite file's path or URL."
+STORE_HELP = "A SQLite file's path, or a postgresql:// URL."
+
+
+class ClockKind(StrEnum):
+    WALL = "wall"
+    EVENTS = "events"
+
 
 Json = Annotated[bool, Option("--json", help="Print one JSON value on standard output.")]
 Files = Annotated[list[Path], Argument(help="FHIR JSON or NDJSON, gzipped or not, or folders of them.")]
@@ -17,6 +24,10 @@ StoredName = Annotated[str | None, Option("--model", help="Which model, if the s
 Store = Annotated[str, Option(envvar="WARDCAST_STORE", help=STORE_HELP)]
 Frozen = Annotated[bool, Option("--frozen", envvar="WARDCAST_FROZEN", help="Publish no new model versions.")]
 First = Annotated[str | None, Option(help="Use only the slices that end this soon in an episode, such as 48h.")]
+Clock = Annotated[
+    ClockKind, Option(envvar="WARDCAST_CLOCK", case_sensitive=False, help="Follow real time, or the events' own.")
+]
+Host = Annotated[str, Option(envvar="WARDCAST_HOST", help="Any but loopback needs WARDCAST_TOKENS.")]
 Port = Annotated[int, Option(min=0, max=65535, envvar="WARDCAST_PORT", help="0 picks a free port.")]
 
 

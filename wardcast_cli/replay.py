@@ -49,7 +49,7 @@ def replay(
         gc.set_threshold(100_000)
         spool = stack.enter_context(spool_files(stored.model.layout, files, report))
         updater, name = Updater(opened, stored, mode), f"replay {spool.digest}"
-        updater.apply((), updater.clock, spool.refusals())
+        updater.apply((), updater.clock, spool.letters())
         warn_of_refusals(spool)
         with opened.write() as connection:
             resumed = models.position(connection, stored.id, name)

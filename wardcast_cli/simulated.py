@@ -35,10 +35,8 @@ class SimulatedFeed:
 
     def advance(self, receiver: Receiver, by: int) -> None:
         self.now += by
-        items = [
-            item for event in self._ward.until(self.now) for item in receiver.reader.read(event, "the simulated ward")
-        ]
-        receiver.hand_over(items).result()
+        if events := self._ward.until(self.now):
+            receiver.hand_over("the simulated ward", b"\n".join(events))[1].result()
 
     @contextmanager
     def running(self, receiver: Receiver) -> Iterator[None]:

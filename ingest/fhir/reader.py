@@ -13,7 +13,8 @@ from ingest.fhir.clinical import ClinicalReader
 from ingest.fhir.elements import CLINICAL_TYPES, UNREADABLE, Bundle, Clinical, Entry, Header, Patient, decode_header
 from ingest.fhir.stamps import ZONE_REACH, read_stamp
 from wardcast.errors import WardcastError, suggest
-from wardcast.model.facts import Refusal, Resource, ResourceVersion, Stage, end_of
+from wardcast.model.events import Refusal
+from wardcast.model.facts import Resource, ResourceVersion, Stage, end_of
 from wardcast.model.layout import Layout
 from wardcast.model.times import HOUR, MINUTE, NEVER, format_instant
 
@@ -50,7 +51,7 @@ def standing_part(item: Item) -> Resource | None:
     return item if isinstance(item, Resource) else item.tombstone if isinstance(item, Ignored) else None
 
 
-def deletion(key: str, updated: int | None = None, number: int | None = None) -> Ignored:
+def _deletion(key: str, updated: int | None, number: int | None) -> Ignored:
     if key.partition("/")[0] not in CLINICAL_TYPES:
         return Ignored("a resource type that is not read")
     if not _is_id(key.partition("/")[2]):
@@ -108,7 +109,7 @@ class FhirReader:
             return self._entries(resource.entry, where, setting)
         except WardcastError as error:
             name = f"{kind}/{resource.id[:256]}" if resource.id else kind
-            return (Refusal(where, f"{name} {error}", bytes(event)),)
+            return (Refusal(where, f"{name} {error}"),)
 
     def _other(self, event: bytes, where: str, setting: _Setting, error: Exception) -> Iterator[Item]:
         """Sort out an event that is not a well-formed resource of a type that is read."""
@@ -117,15 +118,15 @@ class FhirReader:
                 for i, member in enumerate(_decode_array(event)):
                     yield from self._event(member, f"{where} item {i + 1}", _Setting(setting.now, (), 1), None)
             elif (kind := decode_header(event).resource_type) in _READ_TYPES:
-                yield Refusal(where, f"This {kind} is not valid FHIR R4: {error}.", event)
+                yield Refusal(where, f"This {kind} is not valid FHIR R4: {error}.")
             elif kind.capitalize() in _READ_TYPES or not _TYPE.fullmatch(kind):
-                yield Refusal(where, f'"{kind[:40]}" is not a resourceType. {suggest(kind, _READ_TYPES)}', event)
+                yield Refusal(where, f'"{kind[:40]}" is not a resourceType. {suggest(kind, _READ_TYPES)}')
             else:
                 yield Ignored("a resource type that is not read")
         except RecursionError:
-            yield Refusal(where, "This JSON nests too deeply to be a FHIR resource.", event)
+            yield Refusal(where, "This JSON nests too deeply to be a FHIR resource.")
         except UNREADABLE as problem:
-            yield Refusal(where, f"This is not a FHIR resource in UTF-8 JSON: {problem}.", event)
+            yield Refusal(where, f"This is not a FHIR resource in UTF-8 JSON: {problem}.")
 
     def _entries(self, raws: tuple[Raw, ...], where: str, setting: _Setting) -> Iterator[Item]:
         entries: list[Entry | Exception] = []
@@ -139,7 +140,7 @@ class FhirReader:
             if entry.full_url and entry.full_url.startswith("urn:"):
                 aliases[entry.full_url] = _own_key(entry)
         within = _Setting(setting.now, (aliases, *setting.aliases), setting.depth + 1)
-        for i, (raw, found) in enumerate(zip(raws, entries, strict=True)):
+        for i, found in enumerate(entries):
             place = f"{where} entry {i + 1}"
             try:
                 if isinstance(found, Exception):
@@ -151,7 +152,7 @@ class FhirReader:
                 else:
                     yield Ignored("an entry with no resource")
             except WardcastError as error:
-                yield Refusal(place, f"This entry {error}", bytes(raw))
+                yield Refusal(place, f"This entry {error}")
 
     def _resource(self, resource: Clinical, kind: str, own_id: str, setting: _Setting) -> Resource | Ignored:
         content, meta = self._clinical.read(resource), resource.meta
@@ -207,7 +208,7 @@ def _deleted(entry: Entry) -> Ignored:
         raise WardcastError("deletes by a search or with no URL. Send DELETE with Type/id.")
     response = entry.response
     updated = read_stamp(response.last_modified).earliest if response and response.last_modified else None
-    return deletion(key, updated, _number((response.etag or "").strip('W/"')) if response else None)
+    return _deletion(key, updated, _number((response.etag or "").strip('W/"')) if response else None)
 
 
 @lru_cache(maxsize=4096)

@@ -12,7 +12,8 @@ from ingest.spool import spooled
 from tests import fhir
 from tests.fhir import at, bundle, measured, patient, sepsis, stamp, stay, without
 from tests.pipeline import source
-from wardcast.model.facts import Refusal, Resource
+from wardcast.model.events import Event, Refusal
+from wardcast.model.facts import Resource
 from wardcast.model.layout import Layout
 
 LAYOUT = Layout(source("icu-sepsis").spec)
@@ -122,7 +123,7 @@ def test_what_cannot_be_read_is_refused_with_its_reason_and_never_stops_the_rest
     before, refusal, after = read(bundle([patient(), event, stay()]))
     assert isinstance(before, Resource) and isinstance(after, Resource)
     assert reason in refusal.reason
-    assert (refusal.where, json.loads(refusal.body)) == ("here entry 2", event)
+    assert refusal.where == "here entry 2"
 
 
 def test_entries_with_no_id_stay_apart_whatever_their_urls():
@@ -256,7 +257,7 @@ def test_no_damage_to_an_event_makes_the_reader_raise(data):
         holder[key] = data.draw(JSON)
     items = read(event)
     assert all(isinstance(item, Resource | Ignored | Refusal) for item in items)
-    with spooled([chunks.pack(items)]) as spool:
+    with spooled([chunks.pack(READER, [Event("here", json.dumps(event).encode())])]) as spool:
         assert check(LAYOUT, spool)["episodes"] <= 1
 
 

@@ -8,7 +8,8 @@ from fhir.resources.R4B.bundle import Bundle
 from fhir.resources.R4B.operationoutcome import OperationOutcome
 
 from tests import fhir
-from tests.fhir import ILL, admitted, bundle, measured, patient, stamp, stay
+from tests.fhir import ILL, admitted, bundle, measured, patient, stamp, stay, without
+from tests.pipeline import source
 from tests.processes import Server, run, run_json
 from wardcast.model.times import HOUR, wall_time
 
@@ -109,8 +110,11 @@ def test_a_refused_event_is_answered_kept_and_left_out_of_the_log(ward):
     assert [ward.http.post("/fhir", content=body).status_code for body in (b"", b"<Patient/>", b"\x1f\x8bx")] == [
         400
     ] * 3
-    letters = run_json("dead-letters", "--store", ward.store)["dead_letters"]
-    assert [json.loads(letter["event"]) for letter in letters if "secret-id" in letter["event"]] == [bad]
+    letters = run_json("dead-letters", "list", "--store", ward.store)["dead_letters"]
+    assert [json.loads(letter["event"]) for letter in letters if "secret-id" in letter["event"]] == [
+        bundle([bad, patient("secret-id")], "transaction"),
+        bad,
+    ]
     assert "secret-id" not in ward.log()
 
 
@@ -195,3 +199,22 @@ def test_the_wall_clock_refuses_a_store_whose_clock_is_in_the_future(pipeline):
     assert (
         "in the future" in run("serve", "--model", "icu-sepsis", "--store", replayed.path, "--port", 0, ok=False).stderr
     )
+
+
+def test_a_dead_letter_is_read_again_by_the_running_service_after_a_fix(server, tmp_path):
+    text, model, store = source("triage").text, tmp_path / "model.yaml", tmp_path / "s.db"
+    serve = ("serve", "--model", model, "--store", store, "--clock", "events")
+    model.write_text(text)
+    with server(*serve) as first:
+        odd = without(measured("lactate", 450, 1, unit="mg/L"), "id")
+        assert first.http.put("/fhir/Observation/l1", json=odd).status_code == 422
+        assert 'wardcast_dead_letters{model="triage"} 1' in first.http.get("/metrics").text
+    model.write_text(text.replace("unit: mmol/L,", "unit: mmol/L, units: {mg/L: 0.01},"))
+    http = server(*serve).http
+    assert run_json("dead-letters", "resend", "--all", "--store", store) == {"read": 1, "refused": 0, "waiting": 0}
+    assert http.get("/patients/p/facts").json()["lactate"]["value"] == 4.5
+    http.delete("/fhir/Observation/l1")  # it kept the id that it was sent to
+    assert http.get("/patients/p/facts").json() == {}
+    assert [
+        http.post("/query", json=body).status_code for body in ({"targets": ["pulse"]}, {"targets": ["x"]}, [])
+    ] == [200, 400, 400]

@@ -222,7 +222,7 @@ def test_first_limits_what_is_recorded_and_learned_but_not_what_labels_it(pipeli
     assert labels == {1: 0, 2: 0, 3: 0, 4: 1}
 
 
-@pytest.mark.parametrize("step", ["dead_letters.add", "patients.save", "models.publish", "models.advance"])
+@pytest.mark.parametrize("step", ["dead_letters.save", "patients.save", "models.publish", "models.advance"])
 def test_a_failure_at_any_step_of_the_commit_leaves_nothing_behind(pipeline, monkeypatch, step):
     failed, whole = pipeline(), pipeline()
     events = [*admitted(20, values=ILL), sepsis(20)]
@@ -245,7 +245,7 @@ def test_an_in_order_event_costs_the_same_work_on_day_3_and_day_12(pipeline, del
     run = pipeline(frozen=True)
     run.send(admitted(0))
     steps = []
-    event.listen(run.store._engine, "checkout", lambda raw, *_: raw.set_progress_handler(lambda: steps.append(1), 10))
+    event.listen(run.store._reader, "checkout", lambda raw, *_: raw.set_progress_handler(lambda: steps.append(1), 10))
 
     def work(hour):
         for earlier in range(done[0], hour, 6):

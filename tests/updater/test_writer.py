@@ -6,7 +6,7 @@ from serving.board import Board
 from tests import fhir
 from updater import core
 from updater.writer import Writer
-from wardcast.store.cache import RiskCache
+from wardcast.store.cache import LocalCache
 
 
 def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline, monkeypatch, caplog):
@@ -17,8 +17,8 @@ def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline
     def full_disk(*_):
         raise OSError("while writing " + "secret".upper())
 
-    with Writer(run.updater, lambda: fhir.at(3)) as writer:
-        board = Board(run.store, run.stored, RiskCache(), lambda: fhir.at(3), writer.is_behind)
+    with Writer(run.updater, lambda: fhir.at(3), 20_000) as writer:
+        board = Board(run.store, run.stored, LocalCache(), lambda: fhir.at(3), writer.is_behind)
         with monkeypatch.context() as patch, pytest.raises(OSError, match="SECRET"):
             patch.setattr(core.models, "advance", full_disk)
             try:
@@ -34,7 +34,7 @@ def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline
 
 def test_a_wall_clock_that_has_jumped_back_counts_as_behind(pipeline):
     now = [fhir.at(48)]
-    with Writer(pipeline(wall=True).updater, lambda: now[0]) as writer:
+    with Writer(pipeline(wall=True).updater, lambda: now[0], 20_000) as writer:
         assert not writer.is_behind()
         now[0] = fhir.at(0)
         assert writer.is_behind()

@@ -66,7 +66,7 @@ def test_a_killed_replay_resumes_to_the_same_result(simulated):
             process.kill()
     summary = run_json(*arguments)
     assert 0 < summary["applied_before"] < summary["events"] - 1
-    assert run_json("dead-letters", "--store", folder / "killed.db")["total"] == 1
+    assert run_json("dead-letters", "list", "--store", folder / "killed.db")["total"] == 1
     assert_same_outcome(folder / "killed", folder / "whole")
 
 

@@ -55,18 +55,21 @@ class Stage(IntEnum):
     DELETED = 5
 
 
-class ResourceVersion(Struct, frozen=True, array_like=True, gc=False):
+class ResourceVersion(Struct, frozen=True, array_like=True, gc=False, omit_defaults=True):
     updated: int | None
     issued: int | None
     number: int | None
     stage: int
+    # Its event's arrival, then its place in the event. With this, the order in which workers apply it cannot matter.
+    arrival: tuple[int, int, int, int] | None = None
 
     def replaces(self, standing: "ResourceVersion") -> bool:
-        """Decide by the first field that both have and that differs; on a tie, the later arrival wins."""
+        """Decide by the first field that both have and that differs; on a tie, the one applied later wins."""
         for mine, theirs in zip(astuple(self), astuple(standing), strict=True):
             if mine is not None and theirs is not None and mine != theirs:
                 return bool(mine > theirs)
-        return True
+        # A dead letter from a file arrived at no known time, so it never overturns what stands.
+        return self.arrival is None or self.arrival[0] != ALWAYS or self.arrival == standing.arrival
 
 
 class Resource(Struct, frozen=True, array_like=True, gc=False):
@@ -85,11 +88,3 @@ class Resource(Struct, frozen=True, array_like=True, gc=False):
             return min(times), max(times)
         issued = self.version.issued  # a tombstone with no time of its own goes first
         return issued if issued is not None and self.version.stage >= Stage.CORRECTED else ALWAYS, ALWAYS
-
-
-class Refusal(Struct, frozen=True):
-    """An event, or one resource in it, that could not be read."""
-
-    where: str
-    reason: str
-    body: bytes

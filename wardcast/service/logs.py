@@ -1,17 +1,64 @@
 """Logging that never holds patient data."""
 
+import json
 import logging
 import traceback
+
+from wardcast.model.times import format_instant
 
 log = logging.getLogger("wardcast")
 
 
-def start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+class _Json(logging.Formatter):
+    def __init__(self, service: str) -> None:
+        super().__init__()
+        self._service = service
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": format_instant(int(record.created * 1000)),
+            "level": record.levelname.lower(),
+            "service": self._service,
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info and (error := record.exc_info[1]):
+            entry |= _described(error)
+        return json.dumps(entry)
+
+
+class _Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = f"{self.formatTime(record)} {record.levelname} {record.getMessage()}"
+        error = record.exc_info and record.exc_info[1]
+        return "\n".join([line, *_described(error).values()]) if error else line
+
+
+def _described(error: BaseException) -> dict[str, str]:
+    """Give an error's kind and where it was raised. Its message may quote a patient's data, so that stays out."""
+    cause = getattr(error, "orig", None) or error
+    code = getattr(cause, "sqlite_errorname", "")
+    return {
+        "error": f"{type(cause).__name__} {code}".strip(),
+        "trace": "".join(traceback.format_tb(error.__traceback__)),
+    }
+
+
+def start_logging(service: str | None = None) -> None:
+    """Log to standard error: as JSON for a `service`, and otherwise as text."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json(service) if service else _Text())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    logging.captureWarnings(True)
     log.setLevel(logging.INFO)
+    quiet_clients()
+
+
+def quiet_clients() -> None:
+    """These log each retry, some with the message in hand. Every failure that matters is raised, and logged here."""
+    for name in ("aiokafka", "faust", "kafka", "mode", "wardcast.service.kafka.faust_app"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
 
 def log_failure(what: str, error: BaseException) -> None:
-    """Log an error's kind and where it was raised. Its message may quote a patient's data, so that stays out."""
-    cause = getattr(getattr(error, "orig", None), "sqlite_errorname", "")
-    log.error("%s: %s %s\n%s", what, type(error).__name__, cause, "".join(traceback.format_tb(error.__traceback__)))
+    log.error("%s", what, exc_info=error)

@@ -15,7 +15,8 @@ from wardcast.model.times import DAY, HOUR, MINUTE, YEAR, format_instant, to_dat
 from wardcast.simulation import events
 
 START = to_instant(datetime(2025, 1, 1, tzinfo=UTC))
-RESIDENT = "sim-1"
+PREFIX = "sim-"
+RESIDENT = f"{PREFIX}1"
 """The one patient who stays well and never leaves, so that examples have someone to name."""
 
 Timed = Iterator[tuple[int, events.Event]]
@@ -46,12 +47,14 @@ class Scenario(Section):
 
 
 class Ward:
-    """An endless, repeatable stream of FHIR events in order of time. Every patient's id starts with `sim-`."""
+    """An endless, repeatable stream of FHIR events in order of time. Every patient's id starts with `PREFIX`."""
 
-    def __init__(self, spec: ModelSpec, scenario: Scenario, seed: int = 0) -> None:
+    def __init__(self, spec: ModelSpec, scenario: Scenario, seed: int = 0, start: int = START) -> None:
+        # A ward that opens on another day has other patients, so that two can feed one store.
+        self._prefix = PREFIX if start == START else f"{PREFIX}{to_datetime(start):%Y%m%d}-"
         self._spec, self._scenario, self._random = spec, scenario, random.Random(seed)
         self._numbers = count(1)
-        beds = [self._bed(START + bed * DAY // scenario.beds // MINUTE * MINUTE) for bed in range(scenario.beds)]
+        beds = [self._bed(start + bed * DAY // scenario.beds // MINUTE * MINUTE) for bed in range(scenario.beds)]
         self._events = heapq.merge(*beds, key=lambda timed: timed[0])
         self._next = next(self._events)
 
@@ -65,13 +68,13 @@ class Ward:
 
     def _bed(self, time: int) -> Timed:
         while True:
-            for known, event in self._stay(f"sim-{next(self._numbers)}", time):
+            for known, event in self._stay(f"{self._prefix}{next(self._numbers)}", time):
                 yield (time := known), event
             time += self._random.randint(20, 120) * MINUTE
 
     def _stay(self, patient: str, start: int) -> Timed:
         scenario, draw = self._scenario, self._random
-        resident, fate = patient == RESIDENT, draw.random()
+        resident, fate = patient == f"{self._prefix}1", draw.random()
         end = start + (100 * YEAR if resident else draw.randint(*scenario.stay) // MINUTE * MINUTE)
         worst = draw.randint(start + scenario.decline // 2, end) // MINUTE * MINUTE
         ill = not resident and fate < scenario.share_ill

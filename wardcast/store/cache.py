@@ -1,32 +1,67 @@
-"""The in-process cache of current risks."""
+"""The cache of current risks and of answers to queries, and its in-process form."""
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from threading import Lock
+from typing import Protocol
 
 from wardcast.model.risk import Risk
+from wardcast.store.patients import Settled
 
 LIFETIME = 5.0
-"""Seconds. The cache is written after the commit, so a write that is lost misleads for no longer than this."""
+"""Seconds from when a risk was known to be current. A write that is lost or late misleads for no longer."""
+_ANSWERS = 1024
 
 
-class RiskCache:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._lock = clock, Lock()
-        self._entries: OrderedDict[tuple[int, str], tuple[float, int, Risk]] = OrderedDict()
+class Cache(Protocol):
+    """`model` is a stored model's token. Nothing here raises: a cache that fails only misses."""
 
-    def get(self, model: int, patient: str) -> Risk | None:
+    now: Callable[[], float]
+
+    def risk(self, model: str, patient: str) -> Risk | None: ...
+
+    def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
+        """Keep each risk, unless one from a later commit is here. Read `now` before the commit or the query."""
+
+    def answer(self, key: str) -> bytes | None: ...
+
+    def keep_answer(self, key: str, answer: bytes) -> None: ...
+
+
+class LocalCache:
+    def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
+        self.now, self._lock = now, Lock()
+        self._risks: OrderedDict[tuple[str, str], tuple[float, int, Risk]] = OrderedDict()
+        self._answers: OrderedDict[str, bytes] = OrderedDict()
+
+    def risk(self, model: str, patient: str) -> Risk | None:
         with self._lock:
-            entry = self._entries.get((model, patient))
-        return entry[2] if entry and entry[0] > self._clock() else None
+            entry = self._risks.get((model, patient))
+        return entry[2] if entry and entry[0] > self.now() else None
 
-    def put(self, model: int, patient: str, commit: int, risk: Risk) -> None:
-        """Keep a risk, unless one from a later commit is already here."""
-        now, entries, key = self._clock(), self._entries, (model, patient)
+    def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
+        now, entries = self.now(), self._risks
         with self._lock:
-            if key not in entries or entries[key][1] <= commit:
-                entries[key] = (now + LIFETIME, commit, risk)
-                entries.move_to_end(key)
+            for patient, commit, risk, _ in risks:
+                if (key := (model, patient)) not in entries or entries[key][1] <= commit:
+                    entries[key] = (current_at + LIFETIME, commit, risk)
+                    entries.move_to_end(key)
             while entries and next(iter(entries.values()))[0] <= now:
                 entries.popitem(last=False)
+
+    def answer(self, key: str) -> bytes | None:
+        return self._answers.get(key)
+
+    def keep_answer(self, key: str, answer: bytes) -> None:
+        with self._lock:
+            self._answers[key] = answer
+            if len(self._answers) > _ANSWERS:
+                self._answers.popitem(last=False)
+
+
+class NoCache(LocalCache):
+    """For a service with no Redis. It keeps no risks, since it would not hear of other processes' commits."""
+
+    def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
+        pass

@@ -1,107 +1,134 @@
-"""Opens a store: its connections, its schema, and the lock that keeps it to one writer."""
+"""Opens a store: its connections, its schema, and the locks that say who may write to it."""
 
-import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from filelock import FileLock, Timeout
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url
+from sqlalchemy import URL, Connection, Engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from wardcast.errors import WardcastError
+from wardcast.store import locks, postgres, schema, sqlite
+from wardcast.store.bulk import checksum
+from wardcast.store.locks import Lock
 
-_PRAGMAS = (
-    "synchronous = FULL",  # an acknowledged event must outlive a power cut
-    "busy_timeout = 60000",
-    "cache_size = -131072",
-    "wal_autocheckpoint = 16384",
-)
+_FORMS = "Give a SQLite file's path, sqlite:///PATH, or postgresql://USER:PASSWORD@HOST/DATABASE."
+
+
+class EmptyStoreError(WardcastError):
+    """There is nothing to read yet."""
 
 
 class Store:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, name: str) -> None:
+        self.name = name  # holds no password
+        self.keeper: Connection | None = None  # holds the locks that last as long as the process
+        snapshots = engine.dialect.name == "postgresql"
+        self._reader = engine.execution_options(isolation_level="REPEATABLE READ") if snapshots else engine
         self._writer = engine.execution_options(writes=True)
 
     def read(self) -> Connection:
         """Return a connection that sees one snapshot until it is closed."""
-        return self._engine.connect()
+        return self._reader.connect()
 
     def write(self) -> AbstractContextManager[Connection]:
         """Return a transaction that commits when its block ends without an error."""
         return self._writer.begin()
 
-
-@contextmanager
-def open_store(location: str, *, updating: bool = False) -> Iterator[Store]:
-    """Open a SQLite path or URL. For `updating`, create it if need be and lock out other updaters."""
-    path = _path(location)
-    with ExitStack() as stack:
-        if updating:
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(f"{path.resolve()}.lock", timeout=0, thread_local=False))
-                if not path.exists():
-                    path.touch(mode=0o600)
-            except Timeout:
-                raise WardcastError(f"Another Wardcast is updating {path}. Stop it, or use another store.") from None
-        elif not path.is_file():
-            raise WardcastError(f"There is no store at {path}. `wardcast serve` or `wardcast replay` makes one.")
-        # Statement parameters hold patient data, so they stay out of error messages.
-        engine = create_engine(URL.create("sqlite", database=str(path)), hide_parameters=True)
-        stack.callback(engine.dispose)
-        event.listen(engine, "connect", _configure)
-        event.listen(engine, "begin", _begin)
-        store = Store(engine)
-        try:
-            _migrate(store, path, updating)
-        except DBAPIError as error:
-            raise WardcastError(f"Cannot open {path} as a store: {error.orig}.") from None
-        yield store
+    def join(self, model: str) -> bool:
+        """Count this process among those that run a model. Return whether it is the only one."""
+        if not self.keeper:
+            return True
+        alone = locks.hold(self.keeper, Lock.MODEL, checksum(model))
+        locks.hold(self.keeper, Lock.MODEL, checksum(model), shared=True)
+        if alone:
+            locks.release(self.keeper, Lock.MODEL, checksum(model))
+        return alone
 
 
-def _path(location: str) -> Path:
+def parse(location: str) -> Path | URL:
+    """Return a SQLite file's path, or a PostgreSQL URL."""
     if "://" not in location:
         return Path(location)
     try:
         url = make_url(location)
     except (ArgumentError, ValueError):
-        raise WardcastError("The store's URL is malformed. Give a file's path, or sqlite:///PATH.") from None
+        raise WardcastError(f"The store's URL is malformed. {_FORMS}") from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        if "@" in (url.host or ""):  # the rest of a password, which an error would then print
+            raise WardcastError("The store's URL holds a second @. In a password, write it as %40.")
+        return url
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise WardcastError("The store must be a SQLite file. Give its path, or sqlite:///PATH.")
+        raise WardcastError(f"The store must be a SQLite file or a PostgreSQL database. {_FORMS}")
     return Path(str(url.database))
 
 
-def _configure(connection: Any, _record: object) -> None:
-    connection.isolation_level = None  # the driver's own BEGIN comes too late for reads and schema changes
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
+def name_of(place: Path | URL) -> str:
+    if isinstance(place, Path):
+        return str(place)
+    return URL.create("postgresql", place.username, None, place.host, place.port, place.database).render_as_string()
 
 
-def _begin(connection: Connection) -> None:
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+@contextmanager
+def open_store(
+    location: str, *, updating: bool = False, patience: int | None = None, migrating: bool = True
+) -> Iterator[Store]:
+    """Open a store. For `updating`, create it if need be, and lock out other updaters.
+
+    A service of the distributed stack gives its `patience`, and shares the store with others of its kind.
+    """
+    place = parse(location)
+    name = name_of(place)
+    with ExitStack() as stack:
+        if isinstance(place, URL):
+            engine = stack.enter_context(postgres.connect(place, patience))
+        elif patience:
+            raise WardcastError("Services share a PostgreSQL store. Set WARDCAST_STORE, or use `wardcast serve`.")
+        elif not updating and not place.is_file():
+            raise EmptyStoreError(f"There is no store at {place}. `wardcast serve` or `wardcast replay` makes one.")
+        else:
+            engine = stack.enter_context(sqlite.connect(place, updating))
+        store = Store(engine, name)
+        try:
+            if updating and isinstance(place, URL):
+                store.keeper = stack.enter_context(_keeper(engine))
+                if not locks.hold(store.keeper, Lock.STORE, shared=bool(patience)):
+                    raise WardcastError(f"Another Wardcast is updating {name}. Stop it, or use another store.")
+            _migrate(store, engine, updating, migrating)
+        except DBAPIError as error:
+            cure = " Check WARDCAST_STORE, that the server is up, and that the database exists." * isinstance(
+                place, URL
+            )
+            raise WardcastError(f"Cannot open {name} as a store: {cause_of(error)}.{cure}") from None
+        yield store
 
 
-def _migrate(store: Store, path: Path, updating: bool) -> None:
-    config = Config()
-    config.set_main_option("script_location", "wardcast.store:migrations")
-    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
+def cause_of(error: DBAPIError) -> str:
+    """Return the driver's first line. The details that follow it may quote a row."""
+    return str(error.orig).partition("\n")[0].rstrip(".")
+
+
+@contextmanager
+def _keeper(engine: Engine) -> Iterator[Connection]:
+    connection = engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+    try:
+        yield connection
+    finally:
+        with suppress(DBAPIError):
+            connection.invalidate()
+            connection.close()
+
+
+def _migrate(store: Store, engine: Engine, updating: bool, migrating: bool) -> None:
     with store.read() as connection:
-        current = MigrationContext.configure(connection).get_current_revision()
-        if current is None and (not updating or inspect(connection).get_table_names()):
-            raise WardcastError(f"{path} is not a Wardcast store. Give the path of one, or of a new file.")
-    if current is not None and current not in known:
-        raise WardcastError(f"{path} was written by a later Wardcast, or by another program. Upgrade to open it.")
-    if current is None:  # the journal mode stays with the file, so it is set only in one that is ours
-        with closing(sqlite3.connect(path)) as database:
-            database.execute("PRAGMA journal_mode = WAL")
-    if current != known[0]:
+        current = schema.current(connection, store.name)
+    if current is None and not updating:
+        raise EmptyStoreError(f"{store.name} is empty. `wardcast serve`, `replay` or `run` makes a store there.")
+    if current is None and engine.dialect.name == "sqlite":
+        sqlite.adopt(engine)
+    if migrating and current != schema.revisions()[0]:
         with store.write() as connection:
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            if engine.dialect.name == "postgresql":
+                connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+            locks.take(connection, Lock.SCHEMA)  # Alembic reads the revision after this, so only the first does it
+            schema.upgrade(connection)

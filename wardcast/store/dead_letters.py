@@ -1,37 +1,96 @@
-"""Refused events, each kept once with its reason."""
+"""Refused events, each kept once: its bytes, where it came from, and the reasons."""
 
 from collections.abc import Iterable
 from hashlib import blake2b
+from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+import msgspec
+from sqlalchemy import ColumnElement, Connection, delete, func, select, true, update
 
-from wardcast.model.facts import Refusal
+from wardcast.errors import WardcastError
+from wardcast.model.events import DeadLetter, Event
 from wardcast.model.times import wall_time
 from wardcast.store.bulk import batched, put
 from wardcast.store.tables import dead_letters
 
-
-def add(connection: Connection, model: int, refusals: Iterable[Refusal]) -> None:
-    for batch in batched(refusals):
-        put(
-            connection,
-            dead_letters,
-            [(model, _digest(r), wall_time(), r.where, r.reason, r.body) for r in batch],
-        )
+c = dead_letters.c
+_decode = msgspec.msgpack.Decoder(DeadLetter).decode
+_BYTES_AT_ONCE = 64 * 2**20
 
 
-def _digest(refusal: Refusal) -> str:
-    return blake2b(
-        refusal.reason.encode() + (refusal.body.strip() or refusal.where.encode()), digest_size=16
-    ).hexdigest()
+class Entry(NamedTuple):
+    id: str
+    received: int
+    letter: DeadLetter
+
+
+def _digest(event: Event) -> str:
+    content = msgspec.msgpack.encode([event.key, event.body.strip() or event.where])
+    return blake2b(content, digest_size=10).hexdigest()
+
+
+def save(connection: Connection, model: int, letters: Iterable[DeadLetter]) -> None:
+    """Keep each letter in place of any for the same event, or end that one if nothing is refused now."""
+    rows, size = {}, 0
+    for letter in letters:
+        event, digest = letter.event, _digest(letter.event)
+        if not letter.refusals:
+            discard(connection, model, [digest])
+            continue
+        received = event.arrival[0] if event.arrival else wall_time()
+        rows[digest] = (model, digest, received, False, msgspec.msgpack.encode(letter))
+        if (size := size + len(event.body) + 1000) > _BYTES_AT_ONCE:
+            put(connection, dead_letters, sorted(rows.values()))
+            rows, size = {}, 0
+    put(connection, dead_letters, sorted(rows.values()))
 
 
 def count(connection: Connection, model: int) -> int:
-    return connection.execute(select(func.count()).where(dead_letters.c.model == model)).scalar_one()
+    return connection.execute(select(func.count()).where(c.model == model)).scalar_one()
 
 
-def newest(connection: Connection, model: int, most: int) -> list[tuple[int, Refusal]]:
-    """Return the latest dead letters, each with when it was received."""
-    c = dead_letters.c
-    query = select(c.received, c.source, c.reason, c.body).where(c.model == model).order_by(c.id.desc()).limit(most)
-    return [(row[0], Refusal(*row[1:])) for row in connection.execute(query)]
+def _entries(connection: Connection, which: ColumnElement[bool], most: int) -> list[Entry]:
+    query = select(c.digest, c.received, c.content).where(which).order_by(c.received.desc(), c.digest)
+    return [Entry(row[0], row[1], _decode(row[2])) for row in connection.execute(query.limit(most))]
+
+
+def newest(connection: Connection, model: int, most: int) -> list[Entry]:
+    return _entries(connection, c.model == model, most)
+
+
+def find(connection: Connection, model: int, own_id: str) -> Entry:
+    if own_id.isalnum() and (found := _entries(connection, (c.model == model) & (c.digest == own_id.lower()), 1)):
+        return found[0]
+    raise WardcastError(f'There is no dead letter "{own_id}". `wardcast dead-letters list` gives their ids.')
+
+
+def marks(connection: Connection, model: int) -> dict[str, bool]:
+    """Return every letter's id, with whether it waits to be read again."""
+    return dict(connection.execute(select(c.digest, c.resend).where(c.model == model)).all())
+
+
+def ask_to_resend(connection: Connection, model: int, ids: Iterable[str]) -> None:
+    """Mark letters for a running service to read again."""
+    for some in batched(sorted(ids)):
+        connection.execute(update(dead_letters).where(c.model == model, c.digest.in_(some)).values(resend=True))
+
+
+def to_resend(connection: Connection, model: int) -> list[Event]:
+    """Return the oldest of the marked letters' events."""
+    query = select(c.digest, func.length(c.content)).where(c.model == model, c.resend == true())
+    ids, size = [], 0
+    for digest, length in connection.execute(query.order_by(c.received).limit(500)).all():
+        if size < _BYTES_AT_ONCE:
+            ids.append(digest)
+            size += length
+    entries = _entries(connection, (c.model == model) & c.digest.in_(ids), len(ids)) if ids else []
+    return [entry.letter.event for entry in reversed(entries)]
+
+
+def discard(connection: Connection, model: int, ids: Iterable[str]) -> None:
+    for some in batched(ids):
+        connection.execute(delete(dead_letters).where(c.model == model, c.digest.in_(some)))
+
+
+def carry_over(connection: Connection, old: int, new: int) -> None:
+    connection.execute(update(dead_letters).where(c.model == old).values(model=new))

@@ -6,8 +6,8 @@ from sqlalchemy import Connection, func, insert, select, update
 
 from wardcast.errors import WardcastError
 from wardcast.model.times import ALWAYS, format_instant, wall_time
-from wardcast.store import lessons
-from wardcast.store.models import StoredModel, clock
+from wardcast.store import lessons, locks
+from wardcast.store.models import StoredModel, reached
 from wardcast.store.tables import holds
 
 
@@ -48,6 +48,8 @@ def decide(
     outcome: str | None,
 ) -> int:
     """End the holds on one outcome or on all, and return how many lessons that released or discarded."""
+    # A batch in hand may be about to take back a lesson that it read as pending.
+    locks.take(connection, locks.Lock.BATCHES, stored.id)
     held = [hold.outcome for hold in standing(connection, stored.id) if outcome in (None, hold.outcome)]
     if not held:
         raise WardcastError(
@@ -63,7 +65,7 @@ def decide(
             decided=wall_time(),
             decided_by=by,
             last_lesson=lessons.last_id(connection),
-            clock=clock(connection, stored.id)[0],
+            clock=reached(connection, stored.id).clock,
         )
     )
     return lessons.decide(connection, stored.id, intervals, state)

@@ -1,6 +1,6 @@
 """The log of lessons, and their claim by a revision."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -43,11 +43,13 @@ def add(connection: Connection, model: int, rows: Iterable[tuple[str, Lesson]]) 
     )
 
 
-def latest(connection: Connection, model: int, patients: Collection[str], since: int) -> dict[str, dict[Key, Lesson]]:
-    """Return each patient's newest lesson for each slice from `since` on, and each interval."""
-    found: dict[str, dict[Key, Lesson]] = {patient: {} for patient in patients}
-    for row in sorted(matching(connection, c.patient, model, patients, since), key=itemgetter(0)):
-        found[row[2]][row[3], row[4]] = Lesson._make((*row[3:11], row[11] == State.DISCARDED))
+def latest(connection: Connection, model: int, times: Mapping[str, int]) -> dict[str, dict[Key, Lesson]]:
+    """Return each patient's newest lesson for each slice from their time on, and each interval."""
+    found: dict[str, dict[Key, Lesson]] = {patient: {} for patient in times}
+    rows = matching(connection, c.patient, model, times, f"id patient state {' '.join(Lesson._fields[:-1])}")
+    for _, patient, state, *fields in sorted(rows, key=itemgetter(0)):
+        lesson = Lesson._make((*fields, state == State.DISCARDED))
+        found[patient][lesson.time, lesson.interval] = lesson
     return found
 
 
@@ -68,7 +70,8 @@ def recent_onsets(connection: Connection, model: int, interval: int, after_id: i
     """Return whether each of the latest onsets came late, newest first."""
     query = select(c.patient, c.late).where(c.model == model, c.interval == interval, c.label == literal_column("1"))
     late: dict[str, bool] = {}
-    with connection.execute(query.where(c.id > after_id, c.weight > 0).order_by(c.id.desc())) as rows:
+    query = query.where(c.id > after_id, c.weight > 0).order_by(c.id.desc())
+    with connection.execute(query.execution_options(yield_per=200)) as rows:
         for patient, is_late in rows:
             if patient not in late and len(late) == most:
                 break

@@ -1,5 +1,6 @@
 """The models in a store, each with its own copy of its file, its clock and its versions."""
 
+import secrets
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,6 +22,20 @@ class StoredModel:
     origin: dict[str, Any]
     fit_digest: str  # of the fitted parameters that its line of models started from
     teaches_from: int
+    token: str
+
+
+class Reached(NamedTuple):
+    clock: int  # every patient is settled up to this time
+    applied: int  # every event that Kafka received before this time is in the risks
+    version: int
+
+
+class Edition(NamedTuple):
+    """Names a version for good. Its number alone is given again after the store is restored from a backup."""
+
+    number: int
+    created: int
 
 
 class VersionEntry(NamedTuple):
@@ -31,7 +46,9 @@ class VersionEntry(NamedTuple):
     lessons: int | None  # in the revision that made it
 
 
-_CLOCK = select(models.c.clock, models.c.commits).where(models.c.id == bindparam("own"))
+_NEWEST = select(func.max(versions.c.number)).where(versions.c.model == bindparam("own")).scalar_subquery()
+_REACHED = select(models.c.clock, models.c.applied, _NEWEST).where(models.c.id == bindparam("own"))
+_TAKE = select(models.c.id).where(models.c.id == bindparam("own")).with_for_update(skip_locked=True)
 _ADVANCE = update(models).where(models.c.id == bindparam("own"))
 
 
@@ -47,7 +64,7 @@ def lineage(connection: Connection, name: str) -> list[int]:
 def load(connection: Connection, model: int) -> StoredModel:
     row = connection.execute(select(models).where(models.c.id == model)).one()
     compiled = Model(row.text, f"the store's copy of {row.name}", row.cuts)
-    return StoredModel(row.id, compiled, row.origin, row.fit_digest, row.teaches_from)
+    return StoredModel(row.id, compiled, row.origin, row.fit_digest, row.teaches_from, row.token)
 
 
 def choose(connection: Connection, name: str | None) -> StoredModel:
@@ -74,25 +91,37 @@ def add(
         "cuts": model.cuts,
         "origin": origin,
         "fit_digest": fit_digest,
+        "token": (token := secrets.token_hex(8)),
     }
-    query = insert(models).values(**row, teaches_from=teaches_from, clock=ALWAYS, commits=0)
+    query = insert(models).values(**row, teaches_from=teaches_from, clock=ALWAYS, wall=True, applied=ALWAYS)
     own = connection.execute(query.returning(models.c.id)).scalar_one()
     _add_version(connection, own, first, [])
-    return StoredModel(own, model, origin, fit_digest, teaches_from)
+    return StoredModel(own, model, origin, fit_digest, teaches_from, token)
 
 
 def replace_text(connection: Connection, model: int, text: str) -> None:
     connection.execute(_ADVANCE, {"own": model, "text": text})
 
 
-def clock(connection: Connection, model: int) -> tuple[int, int]:
-    """Return a model's clock, and how many batches it has committed."""
-    now, commits = connection.execute(_CLOCK, {"own": model}).one()
-    return now, commits
+def follows_wall(connection: Connection, model: int) -> bool:
+    return bool(connection.scalar(select(models.c.wall).where(models.c.id == model)))
 
 
-def advance(connection: Connection, model: int, now: int, commits: int) -> None:
-    connection.execute(_ADVANCE, {"own": model, "clock": now, "commits": commits})
+def follow(connection: Connection, model: int, *, wall: bool) -> None:
+    connection.execute(_ADVANCE, {"own": model, "wall": wall})
+
+
+def reached(connection: Connection, model: int) -> Reached:
+    return Reached(*connection.execute(_REACHED, {"own": model}).one())
+
+
+def take_clock(connection: Connection, model: int) -> bool:
+    """Take the sole right to move the clock and to revise, until the commit. Return False if another worker has it."""
+    return connection.execute(_TAKE, {"own": model}).first() is not None
+
+
+def advance(connection: Connection, model: int, clock: int, applied: int) -> None:
+    connection.execute(_ADVANCE, {"own": model, "clock": clock, "applied": applied})
 
 
 def position(connection: Connection, model: int, source: str) -> int:
@@ -124,6 +153,12 @@ def version(connection: Connection, stored: StoredModel, number: int | None = No
     query = query if number is None else query.where(versions.c.number == number)
     content, number, time = connection.execute(query.order_by(versions.c.number.desc()).limit(1)).one()
     return parameters.load(stored.model, content, number or 0, time)
+
+
+def edition(connection: Connection, model: int, number: int | None = None) -> Edition:
+    query = select(versions.c.number, versions.c.created).where(versions.c.model == model)
+    query = query if number is None else query.where(versions.c.number == number)
+    return Edition(*connection.execute(query.order_by(versions.c.number.desc()).limit(1)).one())
 
 
 def version_entries(connection: Connection, model: int) -> list[VersionEntry]:

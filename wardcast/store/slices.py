@@ -1,30 +1,30 @@
 """Closed slices. A row is never deleted, so a recorded risk outlives any correction."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 from sqlalchemy import Connection, select
 
 from wardcast.model.slices import Slice
-from wardcast.store.bulk import matching, put
+from wardcast.store.bulk import matching, put, streamed
 from wardcast.store.tables import slices
 
 _encode = msgspec.msgpack.Encoder().encode
 decode = msgspec.msgpack.Decoder(Slice).decode
 
 
-def since(connection: Connection, model: int, patients: Collection[str], time: int) -> dict[str, dict[int, Slice]]:
-    """Return each patient's slices that end from `time` on, by their ends."""
-    found: dict[str, dict[int, Slice]] = {patient: {} for patient in patients}
-    for _, patient, end, content in matching(connection, slices.c.patient, model, patients, time):
+def since(connection: Connection, model: int, times: Mapping[str, int]) -> dict[str, dict[int, Slice]]:
+    """Return each patient's slices that end from their time on, by their ends."""
+    found: dict[str, dict[int, Slice]] = {patient: {} for patient in times}
+    for patient, end, content in matching(connection, slices.c.patient, model, times, "patient time content"):
         found[patient][end] = decode(content)
     return found
 
 
 def every(connection: Connection, model: int) -> Iterator[tuple[str, Slice]]:
     query = select(slices.c.patient, slices.c.content).where(slices.c.model == model)
-    chunks = connection.execute(query.order_by(slices.c.patient, slices.c.time)).partitions(1000)
-    return ((patient, decode(content)) for chunk in chunks for patient, content in chunk)
+    rows = streamed(connection, query.order_by(slices.c.patient, slices.c.time))
+    return ((patient, decode(content)) for patient, content in rows)
 
 
 def save(connection: Connection, model: int, rows: Iterable[tuple[str, Slice]]) -> None:

@@ -23,6 +23,7 @@ from sqlalchemy import (
 
 metadata = MetaData()
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
+_ID = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def _key(name: str, kind: Any) -> Column[Any]:
@@ -44,7 +45,9 @@ models = Table(
     _required("fit_digest", Text),
     _required("teaches_from", BigInteger),
     _required("clock", BigInteger),
-    _required("commits", BigInteger),
+    _required("token", Text),  # random, so that no other store's model is taken for this one
+    _required("wall", Boolean),  # which clock its services last ran on
+    _required("applied", BigInteger),  # every event that Kafka received before this time is in the risks
 )
 versions = Table(
     "versions",
@@ -71,18 +74,22 @@ resources = Table(
     _required("model", Integer),
     # Real ids are long and random. An index of their checksums is a fifth of the size, and stays in memory.
     _required("checksum", Integer),
-    _required("key", Text),
-    Column("patient", Text),
+    _required("key", _ID),
+    Column("patient", _ID),
     _required("content", LargeBinary),
-    Index("resources_by_checksum", "model", "checksum"),
+    Index("resources_by_checksum", "model", "checksum").ddl_if(dialect="sqlite"),
+    # Where there are several writers, this stops two of them from adding the same resource.
+    Index("resources_once", "model", "checksum", "key", unique=True).ddl_if(dialect="postgresql"),
     Index("resources_by_patient", "model", "patient"),
 )
 patients = Table(
     "patients",
     metadata,
     _key("model", Integer),
-    _key("patient", Text),
-    _required("commit", BigInteger),
+    _key("patient", _ID),
+    _required("checksum", Integer),  # of the patient's id. It decides their partition
+    _required("commit", BigInteger),  # how many times the row has been written
+    _required("clock", BigInteger),  # its reading then
     _required("in_care", Boolean),
     _required("wake", BigInteger),
     _required("content", LargeBinary),
@@ -93,7 +100,7 @@ slices = Table(
     "slices",
     metadata,
     _key("model", Integer),
-    _key("patient", Text),
+    _key("patient", _ID),
     _key("time", BigInteger),
     _required("content", LargeBinary),
 )
@@ -102,7 +109,7 @@ lessons = Table(
     metadata,
     Column("id", _SERIAL, primary_key=True),
     _required("model", Integer),
-    _required("patient", Text),
+    _required("patient", _ID),
     _required("time", BigInteger),
     _required("interval", SmallInteger),
     _required("findings", LargeBinary),
@@ -119,6 +126,7 @@ lessons = Table(
         "lessons_with_onset",
         "model",
         "interval",
+        "id",
         sqlite_where=text("label = 1"),
         postgresql_where=text("label = 1"),
     ),
@@ -140,14 +148,12 @@ holds = Table(
 dead_letters = Table(
     "dead_letters",
     metadata,
-    Column("id", _SERIAL, primary_key=True),
-    _required("model", Integer),
-    _required("digest", Text),
+    _key("model", Integer),
+    _key("digest", _ID),
     _required("received", BigInteger),
-    _required("source", Text),
-    _required("reason", Text),
-    _required("body", LargeBinary),
-    Index("dead_letters_once", "model", "digest", unique=True),
+    _required("resend", Boolean),
+    _required("content", LargeBinary),
+    Index("dead_letters_by_time", "model", "resend", "received"),
 )
 positions = Table(
     "positions",
@@ -155,4 +161,20 @@ positions = Table(
     _key("model", Integer),
     _key("source", Text),
     _required("position", BigInteger),
+)
+partitions = Table(
+    "partitions",
+    metadata,
+    _key("model", Integer),
+    _key("topic", Text),
+    _key("number", Integer),
+    _required("identity", Text),
+    _required("epoch", Text),
+    _required("position", BigInteger),
+    _required("messages", BigInteger),
+    _required("time", BigInteger),
+    _required("received", BigInteger),
+    _required("settled", BigInteger),
+    _required("applied", BigInteger),
+    _required("sources", LargeBinary),
 )

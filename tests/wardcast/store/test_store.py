@@ -6,14 +6,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from wardcast.errors import WardcastError
-from wardcast.store.cache import LIFETIME, RiskCache
 from wardcast.store.database import open_store
 from wardcast.store.tables import metadata
 
 
 def test_the_migrations_build_the_tables_that_the_code_uses_in_a_private_file(tmp_path):
     with open_store(f"sqlite:///{tmp_path}/new/s.db", updating=True) as store, store.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        [(change, index)] = compare_metadata(MigrationContext.configure(connection), metadata)
+        assert (change, index.name) == ("add_index", "resources_once")  # which is PostgreSQL's alone
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
     assert (tmp_path / "new" / "s.db").stat().st_mode & 0o077 == 0
 
@@ -48,13 +48,3 @@ def test_a_file_that_is_not_a_store_is_refused_and_left_as_it_was(tmp_path, scri
     with pytest.raises(WardcastError, match=message), open_store(str(path), updating=True):
         pass
     assert path.read_bytes() == before
-
-
-def test_the_cache_keeps_the_later_commit_and_expires():
-    now = [0.0]
-    cache = RiskCache(lambda: now[0])
-    cache.put(1, "p", 7, "newer")
-    cache.put(1, "p", 6, "older")
-    assert (cache.get(1, "p"), cache.get(2, "p")) == ("newer", None)
-    now[0] = LIFETIME
-    assert cache.get(1, "p") is None

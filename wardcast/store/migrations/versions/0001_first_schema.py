@@ -10,16 +10,16 @@ down_revision = None
 def upgrade() -> None:
     op.create_table(
         "dead_letters",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("model", sa.Integer(), nullable=False),
-        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column(
+            "digest", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), autoincrement=False, nullable=False
+        ),
         sa.Column("received", sa.BigInteger(), nullable=False),
-        sa.Column("source", sa.Text(), nullable=False),
-        sa.Column("reason", sa.Text(), nullable=False),
-        sa.Column("body", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
+        sa.Column("resend", sa.Boolean(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "digest"),
     )
-    op.create_index("dead_letters_once", "dead_letters", ["model", "digest"], unique=True)
+    op.create_index("dead_letters_by_time", "dead_letters", ["model", "resend", "received"], unique=False)
     op.create_table(
         "holds",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -38,7 +38,7 @@ def upgrade() -> None:
         "lessons",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("model", sa.Integer(), nullable=False),
-        sa.Column("patient", sa.Text(), nullable=False),
+        sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("time", sa.BigInteger(), nullable=False),
         sa.Column("interval", sa.SmallInteger(), nullable=False),
         sa.Column("findings", sa.LargeBinary(), nullable=False),
@@ -56,7 +56,7 @@ def upgrade() -> None:
     op.create_index(
         "lessons_with_onset",
         "lessons",
-        ["model", "interval"],
+        ["model", "interval", "id"],
         unique=False,
         sqlite_where=sa.text("label = 1"),
         postgresql_where=sa.text("label = 1"),
@@ -71,14 +71,36 @@ def upgrade() -> None:
         sa.Column("fit_digest", sa.Text(), nullable=False),
         sa.Column("teaches_from", sa.BigInteger(), nullable=False),
         sa.Column("clock", sa.BigInteger(), nullable=False),
-        sa.Column("commits", sa.BigInteger(), nullable=False),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("wall", sa.Boolean(), nullable=False),
+        sa.Column("applied", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "partitions",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("topic", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("identity", sa.Text(), nullable=False),
+        sa.Column("epoch", sa.Text(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("messages", sa.BigInteger(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("received", sa.BigInteger(), nullable=False),
+        sa.Column("settled", sa.BigInteger(), nullable=False),
+        sa.Column("applied", sa.BigInteger(), nullable=False),
+        sa.Column("sources", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "topic", "number"),
     )
     op.create_table(
         "patients",
         sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("patient", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column(
+            "patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), autoincrement=False, nullable=False
+        ),
+        sa.Column("checksum", sa.Integer(), nullable=False),
         sa.Column("commit", sa.BigInteger(), nullable=False),
+        sa.Column("clock", sa.BigInteger(), nullable=False),
         sa.Column("in_care", sa.Boolean(), nullable=False),
         sa.Column("wake", sa.BigInteger(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
@@ -98,12 +120,15 @@ def upgrade() -> None:
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("model", sa.Integer(), nullable=False),
         sa.Column("checksum", sa.Integer(), nullable=False),
-        sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("patient", sa.Text(), nullable=True),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("resources_by_checksum", "resources", ["model", "checksum"], unique=False)
+    if op.get_bind().dialect.name == "sqlite":
+        op.create_index("resources_by_checksum", "resources", ["model", "checksum"], unique=False)
+    else:
+        op.create_index("resources_once", "resources", ["model", "checksum", "key"], unique=True)
     op.create_index("resources_by_patient", "resources", ["model", "patient"], unique=False)
     op.create_table(
         "revisions",
@@ -116,7 +141,9 @@ def upgrade() -> None:
     op.create_table(
         "slices",
         sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("patient", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column(
+            "patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), autoincrement=False, nullable=False
+        ),
         sa.Column("time", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("model", "patient", "time"),

@@ -1,0 +1,80 @@
+"""One request body or Kafka message to its resources and refusals."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterable, Iterator
+from io import BytesIO
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ingest.fhir.elements import UNREADABLE
+from ingest.fhir.reader import MAX_ENTRIES, FhirReader, Item, standing_part
+from ingest.streams import GZIP, MAX_EVENT_BYTES, stream_events
+from wardcast.model.events import DeadLetter, Event, Refusal
+from wardcast.model.facts import Resource
+
+KEY_HEADER = "fhir-url"
+"""The Kafka header that gives the "Type/id" to which an event was sent."""
+
+
+class Envelope(msgspec.Struct, rename="camel"):
+    resource_type: object = None
+    type: object = None
+
+
+class Reading(NamedTuple):
+    event: Event
+    items: list[Item]
+    envelope: Envelope | None = None  # what its JSON says that it is, if it is one JSON object
+    too_large: bool = False
+
+    def resources(self) -> list[Resource]:
+        """Return its resources and tombstones, each marked with its arrival."""
+        found = [resource for item in self.items if (resource := standing_part(item))]
+        if not (arrival := self.event.arrival):
+            return found
+        return [replace(r, version=replace(r.version, arrival=(*arrival, i))) for i, r in enumerate(found)]
+
+    def letter(self) -> DeadLetter:
+        return DeadLetter(self.event, [item for item in self.items if isinstance(item, Refusal)])
+
+
+_decode_envelope = msgspec.json.Decoder(Envelope).decode
+
+
+def read_message(reader: FhirReader, event: Event, now: int) -> Reading:
+    """Read a resource, a Bundle, a JSON array or NDJSON, gzipped or not. A time far ahead of `now` is refused."""
+    body, where = event.body, event.where
+    if body.startswith(GZIP):
+        try:
+            body = gzip.GzipFile(fileobj=BytesIO(body)).read(MAX_EVENT_BYTES + 1)
+        except (EOFError, OSError, zlib.error) as error:
+            return Reading(event, [Refusal(where, f"The gzip data is cut off or damaged: {error}.")])
+    if len(body) > MAX_EVENT_BYTES:
+        return _too_large(event, f"{MAX_EVENT_BYTES // 2**20} MiB once decompressed")
+    body = body.removeprefix(codecs.BOM_UTF8)
+    try:
+        envelope: Envelope | None = _decode_envelope(body)
+    except UNREADABLE:
+        envelope = None
+    items: Iterable[Item]
+    if envelope or event.key or not body.strip():
+        items = reader.read(body, where, now, event.key)
+    else:
+        items = _lines(reader, body, where, now)
+    if len(items := list(islice(items, MAX_ENTRIES + 1))) > MAX_ENTRIES:
+        return _too_large(event, f"{MAX_ENTRIES:,} resources")
+    return Reading(event, items, envelope)
+
+
+def _lines(reader: FhirReader, body: bytes, where: str, now: int) -> Iterator[Item]:
+    for piece in stream_events(BytesIO(body), where):
+        yield from reader.read(piece.body, piece.where, now) if isinstance(piece, Event) else piece.refusals
+
+
+def _too_large(event: Event, limit: str) -> Reading:
+    return Reading(event, [Refusal(event.where, f"This event is over the limit of {limit}. Split it.")], None, True)

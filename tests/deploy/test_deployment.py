@@ -1,0 +1,164 @@
+"""The deployment files pass their own tools, and their commands and environments start the services natively."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from contextlib import closing
+from pathlib import Path
+
+import kubernetes_validate
+import pytest
+import redis
+from ruamel.yaml import YAML
+
+from deploy.native.server import free_ports
+from deploy.native.servers import Kafka, Redis
+from tests.distributed.cluster import Service
+from tests.processes import COMMAND, environment, require, wait_for
+from wardcast.service.access import Access
+from wardcast.service.http import check_exposure
+from wardcast.service.kafka.topics import open_topics
+from wardcast.service.settings import Settings
+from wardcast.store.partitions import Topic
+
+ROOT = Path(__file__).parents[2]
+SERVICES = ["ingest", "monitoring", "serving", "updater"]
+DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", " ")
+IMAGE_ENV = dict(re.findall(r"(WARDCAST_\w+)=(\S+)", DOCKERFILE))
+
+
+def tool(name, *arguments):
+    require(shutil.which(name), f"No {name}: micromamba create -p DIR -c conda-forge {name}")
+    return subprocess.run([name, *arguments], cwd=ROOT, capture_output=True, text=True, env=environment())
+
+
+@pytest.fixture(scope="module")
+def compose(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compose")
+    subprocess.run(["make", "-s", "-f", ROOT / "Makefile", ".env", f"PYTHON={sys.executable}"], cwd=folder, check=True)
+    assert (folder / ".env").stat().st_mode & 0o077 == 0
+    done = tool("docker-compose", "--env-file", folder / ".env", "--profile", "simulated", "config", "--format", "json")
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)["services"]
+
+
+@pytest.fixture(scope="module")
+def manifests():
+    done = tool("kustomize", "build", "deploy/kubernetes")
+    assert (done.returncode, done.stderr) == (0, "")
+    return list(YAML(typ="safe").load_all(done.stdout))
+
+
+def start(stack, arguments, env):
+    """Run a container's command, with loopback in place of its own network."""
+    env, [port] = IMAGE_ENV | env, free_ports(1)
+    check_exposure(env["WARDCAST_HOST"], Access(Settings(tokens=env["WARDCAST_TOKENS"]).bearer_tokens()))
+    own = {name: stack.env[name] for name in ("WARDCAST_KAFKA", "WARDCAST_STORE", "WARDCAST_REDIS", "WARDCAST_TOPICS")}
+    env |= own | {"WARDCAST_HOST": "127.0.0.1", "WARDCAST_PORT": str(port)}
+    service = Service(arguments[-1], [*COMMAND, *arguments], environment(**env), stack.folder / f"{port}.log", port)
+    stack.services.append(stack.enter_context(closing(service)))
+    service.http.headers["Authorization"] = f"Bearer {env['WARDCAST_TOKENS']}"
+    return service
+
+
+def test_compose_has_no_default_password_and_publishes_on_loopback_only(compose):
+    bare = tool("docker-compose", "--env-file", "/dev/null", "config")
+    assert bare.returncode and "make .env" in bare.stderr
+    assert {port["host_ip"] for service in compose.values() for port in service.get("ports", ())} == {"127.0.0.1"}
+    assert [name for name, service in compose.items() if service.get("profiles")] == ["ward"]
+    env = compose["serving"]["environment"]
+    assert f":{compose['postgres']['environment']['POSTGRES_PASSWORD']}@postgres:5432/" in env["WARDCAST_STORE"]
+    assert f":{compose['redis']['environment']['REDIS_PASSWORD']}@redis:6379" in env["WARDCAST_REDIS"]
+    assert f"//{env['WARDCAST_KAFKA']}," in compose["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+
+
+def test_composes_services_serve_the_simulated_ward(compose, cluster):
+    stack = cluster()
+    started = {name: start(stack, compose[name]["command"], compose[name]["environment"]) for name in SERVICES}
+    for name, service in started.items():
+        wait_for(service.is_ready)
+        _, _, *check = compose[name]["healthcheck"]["test"]
+        check = [part.replace("8000", str(service.http.base_url.port)) for part in check]
+        assert subprocess.run([sys.executable, *check], env={}).returncode == 0
+        assert service.http.get("/metrics", headers={"Authorization": ""}).status_code == 401
+    ward = start(stack, compose["ward"]["command"], compose["ward"]["environment"])
+
+    def patients_with_risks():
+        return [one for one in started["serving"].http.get("/worklist").json()["patients"] if one["status"] == "ok"]
+
+    wait_for(lambda: len(patients_with_risks()) > 10)
+    assert all(one["patient"].startswith("sim-") for one in patients_with_risks())
+    assert ward.stop() == 0
+
+
+def test_composes_kafka_and_redis_settings_start_them(compose, stack, tmp_path):
+    ports = dict(zip(("19092", "19093", "9092", "6379"), free_ports(4), strict=True))
+    kafka = Kafka(tmp_path, ports["19092"], ports["19093"])
+    kafka.properties = {
+        name.removeprefix("KAFKA_").lower().replace("_", "."): re.sub(
+            r"[\w.]+:(\d+)", lambda found: f"127.0.0.1:{ports[found[1]]}", value
+        )
+        for name, value in compose["kafka"]["environment"].items()
+    } | {"log.dirs": kafka.folder / "data"}
+
+    class ComposedRedis(Redis):
+        def prepare(self):
+            script = compose["redis"]["command"][-1].replace("$$", "$")
+            script = script.replace(" <<", f" --bind 127.0.0.1 --port {self.port} <<")
+            return ["sh", "-c", f"export REDIS_PASSWORD={shlex.quote(password)}; {script}"]
+
+    password = compose["redis"]["environment"]["REDIS_PASSWORD"]
+    cache = ComposedRedis(tmp_path, ports["6379"], password)
+    try:
+        cache.start()
+        with redis.Redis("127.0.0.1", cache.port) as stranger, pytest.raises(redis.AuthenticationError):
+            stranger.ping()
+        kafka.start()
+        with open_topics(Settings(kafka=f"127.0.0.1:{ports['9092']}")) as topics:
+            assert len(topics.ensure(Topic.EVENTS).ends) == 6
+    finally:
+        cache.stop(crash=True)
+        kafka.stop(crash=True)
+
+
+def test_the_manifests_are_valid_and_keep_each_service_to_its_own_pods(manifests):
+    for manifest in manifests:
+        kubernetes_validate.validate(manifest, "1.33", strict=True)
+        if manifest["kind"] in ("Deployment", "Service", "PodDisruptionBudget"):
+            selector = manifest["spec"]["selector"]
+            component = selector.get("matchLabels", selector)["app.kubernetes.io/component"]
+            assert manifest["metadata"]["name"] == f"wardcast-{component}"
+    assert "Secret" not in {manifest["kind"] for manifest in manifests}
+
+
+def test_the_manifests_start_the_services(manifests, cluster):
+    stack, started = cluster(), []
+    maps = {one["metadata"]["name"]: one["data"] for one in manifests if one["kind"] == "ConfigMap"}
+    for pod in (one["spec"]["template"] for one in manifests if one["kind"] == "Deployment"):
+        [container] = pod["spec"]["containers"]
+        assert container["ports"][0]["containerPort"] == int(IMAGE_ENV["WARDCAST_PORT"])
+        assert f"USER {pod['spec']['securityContext']['runAsUser']}\n" in DOCKERFILE
+        env = maps[container["envFrom"][0]["configMapRef"]["name"]] | {"WARDCAST_TOKENS": "t" * 16}
+        for variable in container["env"]:
+            label = variable["valueFrom"]["fieldRef"]["fieldPath"].split("'")[1]
+            env[variable["name"]] = pod["metadata"]["labels"][label]
+        arguments = [re.sub(r"\$\((\w+)\)", lambda found, env=env: env[found[1]], part) for part in container["args"]]
+        started.append((start(stack, arguments, env), container))
+    for service, container in started:
+        wait_for(service.is_ready)
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            path = container[probe]["httpGet"]["path"]
+            assert service.http.get(path, headers={"Authorization": "", "Host": "a-pod:8000"}).status_code == 200
+    assert sorted(service.name for service, _ in started) == SERVICES
+
+
+def test_the_image_is_given_every_package_and_nothing_else():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    needed = {*project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"], "pyproject.toml", "requirements.lock"}
+    needed |= {project["project"]["readme"], *project["project"]["license-files"]}
+    rules = [line for line in (ROOT / ".dockerignore").read_text().splitlines() if not line.startswith("#")]
+    assert (rules[0], {rule[1:] for rule in rules if rule.startswith("!")}) == ("*", needed)

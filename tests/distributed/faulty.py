@@ -1,0 +1,87 @@
+"""The `wardcast` command with faults put in. FAULTS holds JSON with any of:
+
+- `shift`: milliseconds to add to the wall clock;
+- `steps`: [step, action] pairs, fired in turn, each once. An action is raise, kill or freeze;
+- `unchecked`: true to remove the check on the stored offsets.
+"""
+
+import json
+import os
+import pkgutil
+import signal
+import sys
+import threading
+import time
+
+# Each step is where a batch has just got to: the function that has returned.
+STEPS = {
+    "ingest": {
+        "events read": "ingest.relay:Relay._read",
+        "facts published": "wardcast.service.kafka.publisher:Publisher.send_all",
+        "offsets claimed": "wardcast.store.partitions:claim",
+        "offsets stored": "wardcast.store.partitions:save",
+        "dead letters stored": "wardcast.store.dead_letters:save",
+        "committed": "sqlalchemy.engine.default:DefaultDialect.do_commit",
+        "marks published": "ingest.relay:Relay.handle",
+    },
+    "updater": {
+        "facts read": "updater.consumer:Consumer._decoded",
+        "offsets claimed": "wardcast.store.partitions:claim",
+        "offsets stored": "wardcast.store.partitions:save",
+        "resources stored": "wardcast.store.resources:add",
+        "patients locked": "wardcast.store.patients:lock",
+        "slices stored": "wardcast.store.slices:save",
+        "lessons stored": "wardcast.store.lessons:add",
+        "risks stored": "wardcast.store.patients:save",
+        "clock moved": "wardcast.store.models:advance",
+        "committed": "sqlalchemy.engine.default:DefaultDialect.do_commit",
+        "cache written": "wardcast.store.redis_cache:RedisCache.keep_risks",
+    },
+}
+REVISION = {
+    "lessons claimed": "wardcast.store.lessons:claim",
+    "version published": "wardcast.store.models:publish",
+}
+
+
+def after(target, hook):
+    module, _, path = target.partition(":")
+    *owners, name = path.split(".")
+    owner = pkgutil.resolve_name(f"{module}:{'.'.join(owners)}")
+    original = getattr(owner, name)
+
+    def wrapped(*arguments, **options):
+        result = original(*arguments, **options)
+        hook(result)
+        return result
+
+    setattr(owner, name, wrapped)
+
+
+def plant(service, waiting):
+    batch, steps = threading.local(), STEPS[service] | REVISION
+
+    def reached(step):
+        if waiting and waiting[0][0] == step and (step in REVISION or getattr(batch, "has_facts", False)):
+            action = waiting.pop(0)[1]
+            print(json.dumps({"fault": step}), file=sys.stderr, flush=True)
+            if action == "raise":
+                raise RuntimeError(step)
+            os.kill(os.getpid(), signal.SIGKILL if action == "kill" else signal.SIGSTOP)
+
+    after(next(iter(steps.values())), lambda read: setattr(batch, "has_facts", bool(read[0])))
+    for step, target in steps.items():
+        after(target, lambda _, step=step: reached(step))
+
+
+if __name__ == "__main__":
+    from wardcast_cli.main import main
+
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    faults, real = json.loads(os.environ["FAULTS"]), time.time_ns
+    time.time_ns = lambda: real() + faults.get("shift", 0) * 10**6
+    if faults.get("steps"):
+        plant(sys.argv[2], faults["steps"])
+    if faults.get("unchecked"):
+        pkgutil.resolve_name("wardcast.store.partitions").check_offsets = lambda *_: None
+    main()

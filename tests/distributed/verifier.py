@@ -1,0 +1,81 @@
+"""Compares a cluster's store with an embedded replay of the same events, and its tallies with the topics."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from sqlalchemy import select
+
+from wardcast.service.kafka.topics import open_topics
+from wardcast.store import dead_letters, models, patients, resources, slices, tables
+from wardcast.store.database import open_store
+from wardcast.store.partitions import Topic
+
+
+@dataclass
+class Verdict:
+    compared: Counter = field(default_factory=Counter)
+    lost: Counter = field(default_factory=Counter)
+    doubled: Counter = field(default_factory=Counter)
+    differing: Counter = field(default_factory=Counter)
+
+    @property
+    def faults(self):
+        return {name: dict(+found) for name in ("lost", "doubled", "differing") if +(found := getattr(self, name))}
+
+    def count(self, kind, wanted, found):
+        self.compared[kind] += len(wanted)
+        for key in wanted.keys() | found.keys():
+            self.lost[kind] += max(0, wanted[key] - found[key])
+            self.doubled[kind] += max(0, found[key] - wanted[key])
+
+
+class Contents:
+    def __init__(self, store):
+        with store.read() as connection:
+            stored = models.choose(connection, None)
+            own, self.model, self.version = stored.id, stored.model, models.version(connection, stored)
+            rows = connection.execute(select(tables.lessons).where(tables.lessons.c.model == own)).all()
+            self.counted = {
+                "resources": Counter((r.key, r.patient, r.facts) for r in resources.every(connection, own)),
+                "findings": Counter((p, s.time, s.findings) for p, s in slices.every(connection, own) if s.findings),
+                "dead letters": Counter(list(dead_letters.marks(connection, own))),
+                "labels": Counter(),
+            }
+            self.risks = dict(patients.risks(connection, own))
+        for row in rows:
+            self.counted["labels"][row.patient, row.time, row.interval, row.findings, row.label] += row.weight
+        self.served = Counter((row.patient, row.time, row.interval) for row in rows if row.served)
+
+
+def verify(cluster, reference, *, tallies=True):
+    """Without `tallies`, allow for offsets that were moved on purpose."""
+    verdict, ours = Verdict(), Contents(cluster.store)
+    with open_store(str(reference)) as store:
+        theirs = Contents(store)
+    for kind, wanted in theirs.counted.items():
+        verdict.count(kind, +wanted, ours.counted[kind])
+    verdict.doubled["served lessons"] = ours.served.total() - len(ours.served)
+    for interval in ours.model.intervals:
+        wanted, found = (one.version.learned[interval.name].counts.values for one in (theirs, ours))
+        verdict.count("counts", *(Counter(dict(enumerate(values.tolist()))) for values in (wanted, found)))
+
+    # Workers add up a revision's lessons in another order, so learned weights may differ in their last digits.
+    tolerance = 0 if theirs.version.time is None else 1e-9
+    verdict.compared["risks"] = sum(bool(risk.probabilities) for risk in theirs.risks.values())
+    for patient, wanted in theirs.risks.items():
+        found = ours.risks.get(patient)
+        same = found and (found.grounds, found.episodes) == (wanted.grounds, wanted.episodes)
+        same = same and np.allclose(found.probabilities, wanted.probabilities, rtol=tolerance, atol=0)
+        verdict.differing["risks"] += not same
+
+    if tallies:
+        # A repeated fact changes nothing, so only the tally that commits with each batch can show a batch taken twice.
+        rows = cluster.progress()[1]
+        with open_topics(cluster.settings) as topics:
+            ends = topics.contents(Topic.EVENTS).ends
+        for topic, held in ((Topic.EVENTS, ends), (Topic.FACTS, [row.position for row in rows[Topic.FACTS]])):
+            taken = Counter({row.number: row.messages for row in rows[topic]})
+            verdict.count(f"{topic} messages", Counter(dict(enumerate(held))), taken)
+            verdict.compared[f"{topic} messages"] = sum(held)
+    return verdict

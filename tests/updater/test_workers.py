@@ -1,0 +1,72 @@
+"""Partitions are for speed only: any worker may be given any fact, at the same moment as the others."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from random import Random
+from uuid import uuid4
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from psycopg.errors import DeadlockDetected
+from sqlalchemy.exc import OperationalError
+
+from ingest.messages import read_message
+from tests import fhir
+from tests.pipeline import Pipeline, source
+from tests.updater import worlds
+from tests.updater.test_promises import assert_stands_as_the_oracle_says
+from updater.core import Mode, Updater
+from updater.share import Share
+from wardcast.model.events import Event
+from wardcast.model.times import ALWAYS, NEVER
+from wardcast.store.bulk import ConflictError
+
+
+@settings(max_examples=settings().max_examples // 3)
+@given(data=st.data())
+def test_workers_given_any_facts_in_any_order_agree_with_the_oracle(stack, data):
+    world = data.draw(worlds.cases("icu-sepsis", source("icu-sepsis").spec))
+    random = Random(data.draw(st.integers(0, 2**32)))
+    feed = worlds.untidy_feed("icu-sepsis", world, random)
+    # Versions that only their arrival tells apart, first for the wrong patient.
+    for event in [
+        event for event in feed if "valueQuantity" in event and event.get("meta", {}).get("versionId") == "2"
+    ]:
+        if random.random() < 0.2:
+            feed.insert(0, event | {"subject": {"reference": f"Patient/{random.choice(world).who}"}})
+    with Pipeline(stack.postgres.create_database(f"t{uuid4().hex}"), frozen=True) as run:
+        read = {
+            id(event): read_message(run.reader, Event("here", json.dumps(event).encode(), None, (i + 1, 0, 0)), NEVER)
+            for i, event in enumerate(feed)
+        }
+        queues = [[], [], []]
+        for batch in worlds.batches(feed, random):
+            for queue in random.sample(queues, random.choice([1, 1, 1, 2])):
+                queue.append([resource for event in batch for resource in read[id(event)].resources()])
+
+        def work(number):
+            worker = Updater(run.store, run.stored, Mode(frozen=True))
+            for batch in queues[number]:
+                now = max((resource.known()[1] for resource in batch), default=ALWAYS)
+                while not committed(worker, batch, now, Share(3, frozenset({number}), ALWAYS)):
+                    pass
+            return worker
+
+        with ThreadPoolExecutor(3) as pool:
+            workers = list(pool.map(work, range(3)))
+        for number, worker in enumerate(workers):
+            worker.apply((), fhir.at(200), share=Share(3, frozenset({number}), NEVER if number == 2 else ALWAYS))
+        run.updater.clock = workers[-1].clock
+        assert_stands_as_the_oracle_says(run, world)
+
+
+def committed(worker, batch, now, share):
+    with suppress(ConflictError):
+        try:
+            worker.apply(batch, now, share=share)
+        except OperationalError as error:
+            assert isinstance(error.orig, DeadlockDetected)
+        else:
+            return True
+    return False

@@ -1,0 +1,39 @@
+"""The messages of the facts topic: an epoch, a format number, then MessagePack."""
+
+import msgspec
+from msgspec import Struct
+
+from wardcast.errors import WardcastError
+from wardcast.model.facts import Resource
+
+FORMAT = 1
+
+
+class Facts(Struct, tag=0, array_like=True):
+    resources: list[Resource]
+
+
+class Mark(Struct, tag=1, array_like=True):
+    """Says how far ingest has come. It goes to every partition, after all the facts that it vouches for."""
+
+    time: int  # the clock may move up to here
+    received: int  # every event received before this time has been read
+    sources: list[int]  # and so has each events partition, up to this offset
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Facts | Mark).decode
+
+
+def encode(epoch: str, content: Facts | Mark) -> bytes:
+    return b"%b%c%b" % (epoch.encode(), FORMAT, _encode(content))
+
+
+def decode(epoch: str, message: bytes | None) -> Facts | Mark | None:
+    """Return None for a message that was meant for another model or store, or for an epoch that has ended."""
+    if not message or not message.startswith(epoch.encode()):
+        return None
+    if message[len(epoch)] != FORMAT:
+        raise WardcastError("The facts topic holds a message from a later Wardcast. Upgrade the updaters.")
+    content: Facts | Mark = _decode(memoryview(message)[len(epoch) + 1 :])
+    return content

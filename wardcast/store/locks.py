@@ -1,0 +1,28 @@
+"""PostgreSQL's advisory locks. SQLite needs none, since it runs one writing transaction at a time."""
+
+from enum import IntEnum
+
+from sqlalchemy import Connection, text
+
+
+class Lock(IntEnum):
+    SCHEMA = 0x57430001
+    STORE = 0x57430002  # `serve` and `replay` hold it alone, and services share it
+    ENROLMENT = 0x57430003
+    MODEL = 0x57430004  # shared by the services that run a model, so that none can swap it under the others
+    BATCHES = 0x57430005  # shared by the batches in hand
+
+
+def take(connection: Connection, lock: Lock, of: int = 0, *, shared: bool = False) -> None:
+    """Wait for a lock, and hold it until the transaction ends."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'_shared' * shared}({lock:d}, {of:d})")
+
+
+def hold(connection: Connection, lock: Lock, of: int = 0, *, shared: bool = False) -> bool:
+    """Hold a lock until the connection closes. Return False if it cannot be had now."""
+    return bool(connection.scalar(text(f"SELECT pg_try_advisory_lock{'_shared' * shared}({lock:d}, {of:d})")))
+
+
+def release(connection: Connection, lock: Lock, of: int = 0) -> None:
+    connection.exec_driver_sql(f"SELECT pg_advisory_unlock({lock:d}, {of:d})")

@@ -1,0 +1,71 @@
+"""How far each Kafka partition has been read. Offsets live here, so that they commit with the work they stand for."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct, msgpack
+from msgspec.structs import astuple
+from sqlalchemy import Connection, bindparam, delete, select, update
+
+from wardcast.model.times import ALWAYS
+from wardcast.store.bulk import ConflictError, put
+from wardcast.store.tables import partitions
+
+ENDED = ""
+"""The epoch of partitions whose waiting events must be read again."""
+
+c = partitions.c
+_OF_TOPIC = select(*list(c)[2:]).where(c.model == bindparam("own"), c.topic == bindparam("topic")).order_by(c.number)
+
+
+class Topic(StrEnum):
+    EVENTS = "events"
+    FACTS = "facts"
+
+
+class Partition(Struct, frozen=True):
+    number: int
+    identity: str  # Kafka's id for the topic, which tells it from another of the same name
+    epoch: str  # names this line of facts. Messages of any other are passed over
+    position: int  # the next offset to read
+    messages: int = 0  # how many have been taken
+    time: int = ALWAYS  # as far as this partition goes, the clock may move up to here
+    received: int = ALWAYS  # and every event received before this time has been taken
+    settled: int = ALWAYS  # the clock up to which its patients are settled
+    applied: int = ALWAYS  # every event received before this time is in their risks
+    sources: Sequence[int] = ()  # for facts: the events offsets up to which it has taken all that was meant for it
+
+
+def of_topic(connection: Connection, model: int, topic: Topic) -> list[Partition]:
+    rows = connection.execute(_OF_TOPIC, {"own": model, "topic": topic.value})
+    return [Partition(*(*row[:-1], msgpack.decode(row[-1]))) for row in rows]
+
+
+def claim(connection: Connection, model: int, topic: Topic, epoch: str, starts: dict[int, int]) -> list[Partition]:
+    """Lock some partitions until the commit, provided that each is still at the offset where a batch starts.
+
+    This is what fences a worker that has lost them: their new owner has moved on. Returns the whole topic.
+    """
+    keys = select(c.number).where(c.model == model, c.topic == topic.value, c.number.in_(starts)).order_by(c.number)
+    connection.execute(keys.with_for_update()).all()
+    rows = of_topic(connection, model, topic)
+    check_offsets(rows, epoch, starts)
+    return rows
+
+
+def check_offsets(rows: Sequence[Partition], epoch: str, starts: dict[int, int]) -> None:
+    if {row.number: row.position for row in rows if row.number in starts and row.epoch == epoch} != starts:
+        raise ConflictError
+
+
+def save(connection: Connection, model: int, topic: Topic, rows: Sequence[Partition]) -> None:
+    put(connection, partitions, [(model, topic.value, *astuple(row)[:-1], msgpack.encode(row.sources)) for row in rows])
+
+
+def forget(connection: Connection, model: int) -> None:
+    connection.execute(delete(partitions).where(c.model == model))
+
+
+def carry_over(connection: Connection, old: int, new: int) -> None:
+    """Hand the topics to a model's successor. Facts that wait were read for the old model, so their epoch ends."""
+    connection.execute(update(partitions).where(c.model == old).values(model=new, epoch=ENDED))

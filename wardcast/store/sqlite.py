@@ -1,0 +1,54 @@
+"""A store in a SQLite file."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from sqlalchemy import URL, Connection, Engine, create_engine, event
+
+from wardcast.errors import WardcastError
+
+_PRAGMAS = (
+    "synchronous = FULL",  # an acknowledged event must outlive a power cut
+    "busy_timeout = 60000",
+    "cache_size = -131072",
+    "wal_autocheckpoint = 16384",
+)
+
+
+@contextmanager
+def connect(path: Path, updating: bool) -> Iterator[Engine]:
+    with ExitStack() as stack:
+        if updating:
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(FileLock(f"{path.resolve()}.lock", timeout=0, thread_local=False))
+                if not path.exists():
+                    path.touch(mode=0o600)
+            except Timeout:
+                raise WardcastError(f"Another Wardcast is updating {path}. Stop it, or use another store.") from None
+        # Statement parameters hold patient data, so they stay out of error messages.
+        engine = create_engine(URL.create("sqlite", database=str(path)), hide_parameters=True)
+        stack.callback(engine.dispose)
+        event.listen(engine, "connect", _configure)
+        event.listen(engine, "begin", _begin)
+        yield engine
+
+
+def adopt(engine: Engine) -> None:
+    """Set the journal mode. It stays with the file, so this is only for one that is ours."""
+    with closing(sqlite3.connect(str(engine.url.database))) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+
+
+def _configure(connection: Any, _record: object) -> None:
+    connection.isolation_level = None  # the driver's own BEGIN comes too late for reads and schema changes
+    for pragma in _PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin(connection: Connection) -> None:
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")

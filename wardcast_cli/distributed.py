@@ -1,0 +1,137 @@
+"""Wires one service to Kafka, PostgreSQL and Redis.
+
+Each service imports its own parts, so that its `/metrics` holds no other's figures standing at zero.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from litestar.types import ASGIApp
+
+from updater.core import Mode, Updater
+from updater.enrolment import enrol
+from wardcast.model.times import NEVER, wall_time
+from wardcast.service import http
+from wardcast.service.access import Access
+from wardcast.service.kafka.batches import Offsets
+from wardcast.service.kafka.publisher import Publisher
+from wardcast.service.kafka.recovery import attach
+from wardcast.service.kafka.topics import open_topics
+from wardcast.service.pulse import Pulse
+from wardcast.service.settings import Settings
+from wardcast.shipped import Source
+from wardcast.store.cache import Cache, NoCache
+from wardcast.store.database import Store, open_store
+from wardcast.store.models import StoredModel
+from wardcast.store.partitions import Topic
+
+
+class Running(NamedTuple):
+    app: ASGIApp
+    ended: Future[None] | None = None
+
+
+@dataclass(frozen=True)
+class _Parts:
+    stack: ExitStack
+    settings: Settings
+    access: Access
+    store: Store
+    stored: StoredModel
+    mode: Mode
+
+    def offsets(self, topic: Topic) -> tuple[Offsets, int]:
+        with open_topics(self.settings) as topics:
+            epoch, partitions = attach(self.store, self.stored, topics, topic)
+        return Offsets(self.store, self.stored, topic, epoch, self.settings.patience), partitions
+
+    def publisher(self, topic: Topic, linger: int) -> Publisher:
+        return self.stack.enter_context(closing(Publisher(self.settings, topic, linger=linger)))
+
+    def cache(self) -> Cache:
+        from wardcast.store.redis_cache import RedisCache
+
+        url = self.settings.redis
+        return self.stack.enter_context(closing(RedisCache(url.get_secret_value()))) if url else NoCache()
+
+    def pulse(self) -> Pulse:
+        pulse = Pulse(self.store, self.stored.id, self.settings.patience, wall=self.mode.wall)
+        self.stack.enter_context(pulse.beating())
+        return pulse
+
+
+@contextmanager
+def distributed(
+    service: str, source: Source, location: str, settings: Settings, access: Access, mode: Mode
+) -> Iterator[Running]:
+    with ExitStack() as stack:
+        store = stack.enter_context(open_store(location, updating=True, patience=settings.patience))
+        yield _SERVICES[service](_Parts(stack, settings, access, store, enrol(store, source, wall=mode.wall), mode))
+
+
+def _ingest(parts: _Parts) -> Running:
+    from ingest import receiver
+    from ingest.fhir.reader import FhirReader
+    from ingest.publishing import publish_reading
+    from ingest.relay import Relay
+    from ingest.resending import resending
+    from wardcast.service.kafka.worker import Worker
+
+    (offsets, partitions), reader = parts.offsets(Topic.EVENTS), FhirReader(parts.stored.model.layout)
+    limit = wall_time if parts.mode.wall else lambda: NEVER
+    # The relay flushes each batch itself, so its messages can wait for one another.
+    relay = Relay(reader, offsets, parts.publisher(Topic.FACTS, linger=200), partitions, wall=parts.mode.wall)
+    taker = receiver.Receiver(reader, partial(publish_reading, parts.publisher(Topic.EVENTS, linger=0)), limit)
+    worker = parts.stack.enter_context(Worker(parts.settings, offsets, relay.handle))
+    parts.stack.enter_context(resending(parts.store, parts.stored.id, reader, limit, relay.deliver))
+    # The receiver needs only Kafka, so it stays ready while the store is down.
+    return Running(http.application([receiver.routes(taker)], parts.access, worker.is_reading), worker.ended)
+
+
+def _updater(parts: _Parts) -> Running:
+    from updater.consumer import Consumer
+    from wardcast.service.kafka.worker import Worker
+
+    offsets, _ = parts.offsets(Topic.FACTS)
+    updater = Updater(parts.store, parts.stored, parts.mode, parts.cache())
+    updater.version.warm_up()
+    worker = parts.stack.enter_context(Worker(parts.settings, offsets, Consumer(updater, offsets).handle))
+    return Running(http.application([], parts.access, worker.is_committing), worker.ended)
+
+
+def _serving(parts: _Parts) -> Running:
+    from serving import api
+    from serving.board import Board
+
+    pulse = parts.pulse()
+    board = Board(parts.store, parts.stored, parts.cache(), pulse.now, pulse.is_behind)
+    # It stays ready while the workers are behind, because `stale` tells a bedside more than a refused connection.
+    return Running(http.application([api.routes(board)], parts.access, pulse.is_fresh))
+
+
+def _monitoring(parts: _Parts) -> Running:
+    from monitoring import learning
+    from monitoring.pipeline import PipelineCollector
+
+    with open_topics(parts.settings) as topics:
+        for topic in Topic:
+            topics.ensure(topic)
+
+    def ends() -> dict[Topic, list[int]]:
+        with open_topics(parts.settings, timeout=3000) as topics:
+            return {topic: contents.ends for topic in Topic if (contents := topics.contents(topic))}
+
+    routes, collector = learning.routes(parts.store, parts.stored), PipelineCollector(parts.store, parts.stored, ends)
+    return Running(http.application([routes], parts.access, parts.pulse().is_fresh, [collector]))
+
+
+_SERVICES: dict[str, Callable[[_Parts], Running]] = {
+    "ingest": _ingest,
+    "updater": _updater,
+    "serving": _serving,
+    "monitoring": _monitoring,
+}

@@ -1,0 +1,70 @@
+"""The `run` command."""
+
+import gc
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from wardcast.errors import WardcastError
+from wardcast_cli import options
+from wardcast_cli.output import print_json
+from wardcast_cli.signals import exit_on_signals
+
+
+class Service(StrEnum):
+    SERVING = "serving"
+    INGEST = "ingest"
+    UPDATER = "updater"
+    MONITORING = "monitoring"
+
+
+PORTS = {service: 8000 + i for i, service in enumerate(Service)}
+_PORT_HELP = f"By default {', '.join(f'{port} for {service}' for service, port in PORTS.items())}. 0 picks a free one."
+
+
+def run(
+    service: Annotated[Service, Argument()],
+    model: options.Model,
+    store: options.Store,
+    port: Annotated[int | None, Option(min=0, max=65535, envvar="WARDCAST_PORT", help=_PORT_HELP)] = None,
+    host: options.Host = "127.0.0.1",
+    clock: options.Clock = options.ClockKind.WALL,
+    frozen: options.Frozen = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run one service of the distributed stack. Set WARDCAST_KAFKA, and WARDCAST_REDIS for the cache."""
+    exit_on_signals()
+    from sqlalchemy.exc import DBAPIError
+
+    from updater.core import Mode
+    from wardcast.service import http
+    from wardcast.service.access import Access
+    from wardcast.service.logs import log, log_failure, start_logging
+    from wardcast.service.settings import Settings
+    from wardcast.shipped import find
+    from wardcast_cli.distributed import distributed
+
+    start_logging(service)
+    try:
+        settings, mode = Settings.read(), Mode(wall=clock == options.ClockKind.WALL, frozen=frozen)
+        access = Access(settings.bearer_tokens())
+        with (
+            http.listen(host, PORTS[service] if port is None else port, access) as listener,
+            distributed(service, find(model), store, settings, access, mode) as running,
+        ):
+            gc.freeze()  # or each collection walks every object that the imports made
+            gc.set_threshold(20_000)
+            log.info("Listening at %s.", url := http.address(listener))
+            if as_json:
+                print_json({"service": service, "url": url})
+            try:
+                http.run(running.app, listener, running.ended)
+            finally:
+                log.info("Stopping.")
+    except (WardcastError, OSError) as error:
+        log.critical("%s", error)
+        raise Exit(1) from None
+    except DBAPIError as error:
+        log_failure("The store failed while the service was starting.", error)
+        raise Exit(1) from None

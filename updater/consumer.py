@@ -42,7 +42,7 @@ class Consumer:
             own = [reduce(_marked, marks.get(row.number, ()), row) for row in own]
             rows = own + others
             marked = max(updater.clock, min(row.time for row in rows))
-            now = min(marked, self._next_stop(connection, marked, arrivals))
+            now = min(marked, self._next_stop(connection, marked, max(row.settled for row in rows), arrivals))
             received = min(row.received for row in rows) if now == marked else ALWAYS
             own = [replace(row, settled=max(row.settled, now), applied=max(row.applied, received)) for row in own]
             offsets.save(connection, own)
@@ -64,12 +64,17 @@ class Consumer:
                         marks.setdefault(number, []).append(mark)
         return arrivals, marks
 
-    def _next_stop(self, connection: Connection, marked: int, arrivals: Sequence[Resource]) -> int:
-        """The events' own clock stops at each revision, as a replay's does, so that both learn the same."""
+    def _next_stop(self, connection: Connection, marked: int, furthest: int, arrivals: Sequence[Resource]) -> int:
+        """The events' own clock stops at each revision, as a replay's does, so that both learn the same.
+
+        `furthest` is where the foremost worker has got to. No worker leaves a stop until the revision is made.
+        """
         updater = self._updater
         every = updater.stored.model.spec.learning.revise_every
         if updater.mode.wall or updater.mode.frozen or marked // every == updater.clock // every:
             return NEVER
+        if furthest // every > updater.clock // every:
+            return furthest
         known = (fact.known for resource in arrivals for fact in resource.facts if fact.known != ALWAYS)
         first = min(patients.first_wake(connection, updater.stored.id), min(known, default=NEVER))
         if updater.clock == ALWAYS:  # it must start before it can pass a revision

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from prometheus_client import Summary
 from sqlalchemy import Connection
 
 from updater.guard import trusted_intervals
@@ -26,6 +27,8 @@ from wardcast.store.patients import Settled
 
 _DOWNTIME = 5 * MINUTE
 """Under the wall clock, a slice that closes this long after its end was never served."""
+
+_revising = Summary("wardcast_revision_duration_seconds", "Time to claim lessons and publish a version")
 
 
 @dataclass(frozen=True)
@@ -136,7 +139,8 @@ class Updater:
         self._catch_up(connection)
         now, every = max(now, self.clock), self.stored.model.spec.learning.revise_every
         if not self.mode.frozen and self.clock != ALWAYS and now // every > self.clock // every:
-            self.version = self._revised(connection, now)
+            with _revising.time():
+                self.version = self._revised(connection, now)
         self.clock, self.applied = now, max(applied, self.applied)
         models.advance(connection, self.stored.id, self.clock, self.applied)
 

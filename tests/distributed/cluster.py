@@ -19,6 +19,7 @@ from tests import processes
 from wardcast.model.times import wall_time
 from wardcast.service.kafka.publisher import Publisher
 from wardcast.service.kafka.topics import open_topics
+from wardcast.service.logs import quiet_clients
 from wardcast.service.settings import Settings
 from wardcast.store import models, partitions
 from wardcast.store.database import open_store
@@ -69,6 +70,7 @@ class Service:
 class Cluster(ExitStack):
     def __init__(self, stack, folder, **settings):
         super().__init__()
+        quiet_clients()
         self.stack, self.folder, self.services, name = stack, folder, [], f"t{uuid4().hex[:12]}"
         settings = {
             "kafka": stack.kafka.address,

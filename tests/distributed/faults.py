@@ -9,7 +9,7 @@ from tests.processes import wait_for
 
 def kill(cluster, service):
     service.stop(signal.SIGKILL)
-    service.start()
+    service.start(FAULTS="{}")
     cluster.balance()
 
 
@@ -53,4 +53,19 @@ def restart(cluster, server, *, crash=True):
     time.sleep(1)
     server.start()
     cluster.drain()
+    cluster.balance()
+
+
+def at_revision(cluster, feeder, step):
+    """Kill whichever updater makes the next revision, at one of its steps."""
+    updaters, rate = cluster.running("updater"), feeder.rate
+    for updater in updaters:
+        updater.stop()
+        updater.start(FAULTS=json.dumps({"steps": [[step, "kill"]]}))
+    feeder.rate = 2000
+    wait_for(lambda: any(updater.process.poll() is not None for updater in updaters))
+    feeder.rate = rate
+    for updater in updaters:
+        updater.stop()
+        updater.start(FAULTS="{}")
     cluster.balance()

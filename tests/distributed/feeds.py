@@ -35,7 +35,7 @@ class Feeder:
     """Publishes in the background at `rate`, and the rest at full speed when its block ends."""
 
     def __init__(self, cluster, lines, rate):
-        self._cluster, self._lines, self.rate = cluster, lines, rate
+        self._cluster, self._lines, self.rate, self.sent = cluster, lines, rate, 0
         self._pool, self._abandoned = ThreadPoolExecutor(1), False
 
     def __enter__(self):
@@ -56,5 +56,6 @@ class Feeder:
                 with suppress(KafkaError):
                     self._cluster.publish(some)
                     break
+            self.sent += len(some)
             if rate := self.rate:
                 time.sleep(len(some) / rate)

@@ -28,7 +28,8 @@ def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluste
     def publish(since, until):
         """Stand in for the broker's clock: each event is received when it became known."""
         with KafkaAdminClient(bootstrap_servers=stack.settings.kafka) as admin:
-            admin.alter_configs([ConfigResource("TOPIC", topic, {"message.timestamp.type": "CreateTime"})])
+            configs = {"message.timestamp.type": "CreateTime", "retention.ms": "-1"}
+            admin.alter_configs([ConfigResource("TOPIC", topic, configs)])
         with KafkaProducer(bootstrap_servers=stack.settings.kafka) as producer:
             for event in sorted(ward, key=known):
                 if since <= (hours := _hours(event)) < until:

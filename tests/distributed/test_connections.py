@@ -25,6 +25,7 @@ def test_every_client_speaks_tls_and_sasl(cluster, tmp_path):
     login = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
     kafka.properties |= {
         "listeners": f"{kafka.properties['listeners']},SASL_SSL://127.0.0.1:{secure}",
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
         "sasl.enabled.mechanisms": "SCRAM-SHA-512",
         "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": login,
         "listener.name.sasl_ssl.ssl.client.auth": "required",

@@ -81,10 +81,7 @@ def test_answers_stay_right_when_redis_is_flushed_or_down(ward):
     cached, stored = reads("cache"), reads("store")
     well = risk()
     assert (reads("cache"), reads("store")) == (cached + 1, stored)  # the updater wrote it through
-    asked = {
-        "targets": ["circulation"],
-        "evidence": {"lactate_now": source("icu-sepsis").spec.nodes["lactate_now"].states[-1]},
-    }
+    asked = {"targets": ["circulation"], "evidence": {"lactate_now": ">4"}}
     answer = ward.serving.http.post("/query", json=asked).json()
     with redis.Redis.from_url(ward.stack.redis.url) as client:
         [key] = client.keys("wardcast:*:query:1:*")

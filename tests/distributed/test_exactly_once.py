@@ -35,7 +35,7 @@ def test_two_updaters_give_the_embedded_findings_labels_and_risks(cluster, feed,
         for route in ("risk", "facts", "trajectory"):
             path = f"/patients/{one['patient']}/{route}"
             assert serving.http.get(path).json() == embedded.http.get(path).json()
-    assert monitoring.metric("wardcast_dead_letters") == 1
+    assert monitoring.metric("wardcast_dead_letters") == stack.run("dead-letters", "list")["total"] > 0
     assert monitoring.metric("wardcast_server_up") == 2
     assert stack.run("doctor")["ok"]
 

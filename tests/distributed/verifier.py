@@ -39,7 +39,9 @@ class Contents:
             self.counted = {
                 "resources": Counter((r.key, r.patient, r.facts) for r in resources.every(connection, own)),
                 "findings": Counter((p, s.time, s.findings) for p, s in slices.every(connection, own) if s.findings),
-                "dead letters": Counter(list(dead_letters.marks(connection, own))),
+                "dead letters": Counter(
+                    {r.reason for e in dead_letters.newest(connection, own, 10**6) for r in e.letter.refusals}
+                ),
                 "labels": Counter(),
             }
             self.risks = dict(patients.risks(connection, own))

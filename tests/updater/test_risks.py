@@ -272,7 +272,7 @@ def test_a_slice_is_recorded_with_the_status_that_it_had_at_its_end(pipeline):
 
 
 def test_two_resources_whose_ids_share_a_checksum_stay_apart(pipeline, monkeypatch):
-    monkeypatch.setattr(resources, "crc32", lambda _: 0)
+    monkeypatch.setattr(resources, "checksum", lambda _: 0)
     run, lactate = pipeline(), measured("lactate", 9, 1)
     run.send([*admitted(3), lactate])
     run.send([fhir.deleted(lactate)])

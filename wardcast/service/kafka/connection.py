@@ -2,7 +2,10 @@
 
 import re
 import ssl
+from contextlib import ExitStack, closing
 from typing import Any
+
+from kafka.net.compat import KafkaNetClient
 
 from wardcast.errors import WardcastError
 from wardcast.service.settings import Settings
@@ -32,6 +35,16 @@ def client_options(settings: Settings) -> dict[str, Any]:
     if tls:
         options["ssl_context"] = _context(settings)
     return options | {"security_protocol": ("SASL_" if all(sasl) else "") + ("SSL" if tls else "PLAINTEXT")}
+
+
+def connected(kind: Any, **options: Any) -> Any:
+    """Make a kafka-python client. One that cannot reach a broker would otherwise leave its thread and sockets open."""
+    with ExitStack() as on_failure:
+        client = kind(
+            **options, kafka_client=lambda **config: on_failure.enter_context(closing(KafkaNetClient(**config)))
+        )
+        on_failure.pop_all()
+        return client
 
 
 def _context(settings: Settings) -> ssl.SSLContext:

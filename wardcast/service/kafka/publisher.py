@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
-from threading import Lock
+from contextlib import suppress
+from threading import Lock, Thread
 from typing import NamedTuple
 
 from kafka import KafkaProducer
+from kafka.errors import KafkaError
 
 from wardcast.model.times import SECOND
-from wardcast.service.kafka.connection import client_options
+from wardcast.service.kafka.connection import client_options, connected
 from wardcast.service.kafka.topics import MAX_MESSAGE_BYTES, topic_name
 from wardcast.service.settings import Settings
 from wardcast.store.partitions import Topic
@@ -69,9 +71,11 @@ class Publisher:
             raise
 
     def close(self) -> None:
-        if self._producer:
-            self._producer.close(0 if self._failed else 5)
+        if producer := self._producer:
             self._producer = None
+            # Closing waits for what is unsent, which after a failure lasts until it times out.
+            (closer := Thread(target=_close, args=(producer, 2 * self._timeout / SECOND), daemon=True)).start()
+            closer.join(0.5)
 
     def _current(self) -> KafkaProducer:
         """A producer that has failed may have lost its place in its sequence, so it is replaced."""
@@ -79,5 +83,10 @@ class Publisher:
             if self._failed:
                 self.close()
                 self._failed = False
-            self._producer = self._producer or KafkaProducer(**self._options)
+            self._producer = self._producer or connected(KafkaProducer, **self._options)
             return self._producer
+
+
+def _close(producer: KafkaProducer, seconds: float) -> None:
+    with suppress(KafkaError):
+        producer.close(seconds)

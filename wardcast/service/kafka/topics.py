@@ -11,7 +11,7 @@ from kafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrPart
 
 from wardcast.errors import WardcastError
 from wardcast.model.times import DAY, SECOND
-from wardcast.service.kafka.connection import client_options
+from wardcast.service.kafka.connection import client_options, connected
 from wardcast.service.logs import log
 from wardcast.service.settings import Settings
 from wardcast.store.partitions import Topic
@@ -41,7 +41,7 @@ def topic_name(settings: Settings, topic: Topic) -> str:
 def open_topics(settings: Settings, timeout: int = _TIMEOUT) -> Iterator["Topics"]:
     options = client_options(settings) | {"request_timeout_ms": timeout, "bootstrap_timeout_ms": timeout}
     try:
-        with closing(KafkaAdminClient(**options, reconnect_backoff_max_ms=SECOND)) as admin:
+        with closing(connected(KafkaAdminClient, **options, reconnect_backoff_max_ms=SECOND)) as admin:
             yield Topics(admin, settings)
     except KafkaError as error:
         raise WardcastError(explained(settings, error)) from None

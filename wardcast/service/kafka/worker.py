@@ -81,6 +81,7 @@ class Worker:
             async with app.busy:
                 with suppress(Exception):
                     await asyncio.wait_for(app.stop(), 5)
+            starting.add_done_callback(lambda task: task.cancelled() or task.exception())  # or asyncio logs it again
 
     async def _take(self, batch: Batch | Exception) -> bool:
         try:

@@ -14,6 +14,7 @@ from litestar.types import ASGIApp
 
 from updater.core import Mode, Updater
 from updater.enrolment import enrol
+from wardcast.model.scoring import warm_up
 from wardcast.model.times import NEVER, wall_time
 from wardcast.service import http
 from wardcast.service.access import Access
@@ -98,7 +99,7 @@ def _updater(parts: _Parts) -> Running:
 
     offsets, _ = parts.offsets(Topic.FACTS)
     updater = Updater(parts.store, parts.stored, parts.mode, parts.cache())
-    updater.version.warm_up()
+    warm_up(updater.version)
     worker = parts.stack.enter_context(Worker(parts.settings, offsets, Consumer(updater, offsets).handle))
     return Running(http.application([], parts.access, worker.is_committing), worker.ended)
 

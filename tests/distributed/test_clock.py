@@ -19,11 +19,10 @@ def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluste
     topic = f"{stack.settings.topics}.events"
     ward = [*fhir.admitted(40, "well"), *fhir.admitted(14, "ill", fhir.ILL), fhir.sepsis(14, 15, "ill")]
 
-    def start_at(hours, *names):
-        shift = fhir.at(hours) - wall_time()
+    def start(shift, *names):
         started = [stack.start(name, {"shift": shift}) for name in names]
         wait_for(lambda: all(service.is_ready() for service in started))
-        return started, lambda: wall_time() + shift
+        return started
 
     def publish(since, until):
         """Stand in for the broker's clock: each event is received when it became known."""
@@ -40,21 +39,21 @@ def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluste
                     producer.send(topic, json.dumps(event).encode(), None, [], partition, fhir.at(hours))
             producer.flush()
 
-    first, now = start_at(12.2, "ingest", "updater")
+    first = start(shift := fhir.at(12.2) - wall_time(), "ingest", "updater")
     publish(0, 12)
-    stack.drain(since=now())
+    stack.drain(since=wall_time() + shift)
     assert [service.stop(signal.SIGKILL) for service in first] == [-9, -9]
     publish(12, 40)
 
     # A day later, the updaters are back before ingest.
-    (serving, *_), _ = start_at(40, "serving", "updater", "updater")
+    serving, *_ = start(shift := fhir.at(40) - wall_time(), "serving", "updater", "updater")
     answer = serving.http.get("/patients/ill/risk").json()
     assert (answer["status"], answer["risks"][0]["probability"]) == ("stale", None)
     assert serving.http.get("/worklist").json()["behind"]
     assert stack.progress()[0].clock < fhir.at(12.3)
 
-    _, now = start_at(40, "ingest")
-    stack.drain(since=now())
+    start(shift, "ingest")
+    stack.drain(since=wall_time() + shift)
     contents = Contents(stack.store)
     labels = {
         ((time - fhir.ORIGIN) // HOUR, label): weight

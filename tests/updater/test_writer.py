@@ -28,8 +28,8 @@ def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline
         assert (answer.status, answer.risks[0].probability) == ("stale", None)
         assert writer.submit(resources, []).result() == [True]
         assert board.answer("p", board.find("p")).status == "ok"
-    assert "OSError" in caplog.text
-    assert "SECRET" not in caplog.text
+    assert caplog.records[0].failure["error"] == "OSError"
+    assert "SECRET" not in str(vars(caplog.records[0]))
 
 
 def test_a_wall_clock_that_has_jumped_back_counts_as_behind(pipeline):

@@ -56,3 +56,10 @@ def score_runs(version: ModelVersion, runs: Sequence[Run]) -> Iterator[Scored]:
             rows = slice(end, end := end + len(run.numbers))
             arrays = values.nodes[rows], values.required[rows], findings[rows], tracked[rows]
             yield Scored(run, *arrays, lists[0][rows], lists[1][rows], lists[2][rows], lists[3][rows])
+
+
+def warm_up(version: ModelVersion) -> None:
+    """Compile the scoring code now, so that no transaction stands open for the seconds that it takes."""
+    [scored] = score_runs(version, [Run(np.empty((0, 4)), 0, range(1))])
+    if version.trajectory:
+        version.trajectory.filter(scored.tracked)

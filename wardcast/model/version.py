@@ -74,11 +74,6 @@ class ModelVersion:
     def _ratios(self) -> dict[str, Floats]:
         return {name: log_ratios(self.networks[name]) for name, own in self.learned.items() if own.weights}
 
-    def warm_up(self) -> None:
-        """Compile the inference code now, so that no transaction stands open for the seconds that it takes."""
-        for part in self.model.parts:
-            self.networks[part.name].query(part.structure.names[0])
-
     def terms(self, interval: Interval, findings: States) -> Floats:
         """Return each table's log likelihood ratio, for a weighted interval."""
         return design(interval, self._ratios[interval.name], findings)

@@ -22,16 +22,18 @@ class _Json(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         }
-        if record.exc_info and (error := record.exc_info[1]):
-            entry |= _described(error)
-        return json.dumps(entry)
+        return json.dumps(entry | _failure(record))
 
 
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = f"{self.formatTime(record)} {record.levelname} {record.getMessage()}"
-        error = record.exc_info and record.exc_info[1]
-        return "\n".join([line, *_described(error).values()]) if error else line
+        return "\n".join([line, *_failure(record).values()])
+
+
+def _failure(record: logging.LogRecord) -> dict[str, str]:
+    error = record.exc_info and record.exc_info[1]
+    return _described(error) if error else getattr(record, "failure", {})
 
 
 def _described(error: BaseException) -> dict[str, str]:
@@ -61,4 +63,4 @@ def quiet_clients() -> None:
 
 
 def log_failure(what: str, error: BaseException) -> None:
-    log.error("%s", what, exc_info=error)
+    log.error("%s", what, extra={"failure": _described(error)})

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import traceback
 
 from wardcast.model.times import format_instant
@@ -53,6 +54,7 @@ def start_logging(service: str | None = None) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.captureWarnings(True)
     log.setLevel(logging.INFO)
+    threading.excepthook = lambda failed: log_failure("A thread failed.", failed.exc_value or Exception())
     quiet_clients()
 
 

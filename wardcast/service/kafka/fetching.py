@@ -34,7 +34,7 @@ class Fetching:
         """Return None if the partitions have changed hands meanwhile."""
         try:
             return await self._next()
-        except (IllegalStateError, NoOffsetForPartitionError):
+        except (IllegalStateError, NoOffsetForPartitionError, TimeoutError):
             self.rewind()
             return None
         except OffsetOutOfRangeError:
@@ -71,8 +71,10 @@ class Fetching:
             records = first.get(one, []) + (await consumer.getmany(one, max_records=_RECORDS_A_PARTITION)).get(one, [])
             if starts is not self._positions:
                 return None
+            async with asyncio.timeout(TICK / SECOND):  # a new assignment has no position until we seek
+                end = await consumer.position(one)
             # The high-water mark lies past an open transaction, behind which other events may wait.
-            end, last = await consumer.position(one), max(self._ends[one.partition], consumer.highwater(one) or 0)
+            last = max(self._ends[one.partition], consumer.highwater(one) or 0)
             parts[one.partition] = Part(starts[one.partition], end, records, end >= last)
         if starts is not self._positions:
             return None

@@ -16,9 +16,12 @@ from ingest.fhir.reader import MAX_ENTRIES, FhirReader, Item, standing_part
 from ingest.streams import GZIP, MAX_EVENT_BYTES, stream_events
 from wardcast.model.events import DeadLetter, Event, Refusal
 from wardcast.model.facts import Resource
+from wardcast.model.times import ALWAYS
 
 KEY_HEADER = "fhir-url"
 """The Kafka header that gives the "Type/id" to which an event was sent."""
+RESENT_HEADER = "wardcast-resent"
+"""On a dead letter that is sent again: its event as it first came, less the body."""
 
 
 class Envelope(msgspec.Struct, rename="camel"):
@@ -69,6 +72,12 @@ def read_message(reader: FhirReader, event: Event, now: int) -> Reading:
     if len(items := list(islice(items, MAX_ENTRIES + 1))) > MAX_ENTRIES:
         return _too_large(event, f"{MAX_ENTRIES:,} resources")
     return Reading(event, items, envelope)
+
+
+def read_again(reader: FhirReader, event: Event, now: int) -> tuple[list[Resource], DeadLetter]:
+    """Read a dead letter's event. The letter that is returned replaces it, and ends it if nothing is refused."""
+    reading = read_message(reader, replace(event, arrival=event.arrival or (ALWAYS, 0, 0)), now)
+    return reading.resources(), DeadLetter(event, reading.letter().refusals)
 
 
 def _lines(reader: FhirReader, body: bytes, where: str, now: int) -> Iterator[Item]:

@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from itertools import count
 
-from ingest.messages import KEY_HEADER, Reading
+from msgspec import msgpack, structs
+
+from ingest.messages import KEY_HEADER, RESENT_HEADER, Reading
+from wardcast.model.events import Event
 from wardcast.service.kafka.publisher import Message, Publisher
 
 _EVENTS_A_TURN = 500
@@ -18,6 +21,12 @@ def publish_reading(publisher: Publisher, reading: Reading) -> Future[None]:
     event, resources = reading.event, reading.resources()
     key = resources[0].key.encode() if resources else None  # keeps a resource's versions on one broker's clock
     return publisher.send(Message(event.body, key, None, [(KEY_HEADER, event.key.encode())] if event.key else []))
+
+
+def publish_again(publisher: Publisher, events: Iterable[Event]) -> None:
+    """Dead letters go through the events topic, so that a recovery can read them again like any other event."""
+    headers = ((event.body, [(RESENT_HEADER, msgpack.encode(structs.replace(event, body=b"")))]) for event in events)
+    publisher.send_all(Message(body, headers=own) for body, own in headers)
 
 
 def publish_in_order(

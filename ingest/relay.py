@@ -2,14 +2,16 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
 from ingest.fhir.reader import FhirReader
-from ingest.messages import KEY_HEADER, read_message
+from ingest.messages import KEY_HEADER, RESENT_HEADER, read_again, read_message
 from ingest.tally import count_items
-from wardcast.model.events import DeadLetter, Event
+from wardcast.model.events import UNSTAMPED, DeadLetter, Event
 from wardcast.model.facts import Resource
 from wardcast.model.times import ALWAYS, NEVER, SECOND, wall_time
 from wardcast.service.kafka import wire
@@ -20,6 +22,7 @@ from wardcast.store.bulk import batched, checksum
 from wardcast.store.partitions import Partition
 
 _RESOURCES_A_MESSAGE = 1000
+_LOG_APPEND_TIME = 1
 _BUSY_FOR = 2 * SECOND
 _IDLE_TICK = SECOND // 2
 _SKEW = 100
@@ -69,28 +72,27 @@ class Relay:
         value = wire.encode(offsets.epoch, mark)
         self._facts.send_all(Message(value, partition=number) for number in range(self._partitions))
 
-    def deliver(self, resources: Sequence[Resource], letters: Sequence[DeadLetter]) -> None:
-        """Pass on what did not come from the topic."""
-        self._facts.send_all(self._messages(resources))
-        with self._offsets.store.write() as connection:
-            self._offsets.current(connection)
-            dead_letters.save(connection, self._offsets.stored.id, letters)
-
     def _read(self, batch: Batch, now: int) -> tuple[list[Resource], list[DeadLetter], dict[int, tuple[int, int]]]:
         """Also return, for each partition, its last receipt and its latest known time."""
         resources, letters, reached, items = [], [], {}, []
         for number, part in batch.parts.items():
             received = known = ALWAYS
             for record in part.records:
-                received = record.timestamp
-                reading = read_message(self._reader, _event(record), received if self._wall else NEVER)
-                items += reading.items
-                for resource in reading.resources():
-                    resources.append(resource)
-                    known = max(known, resource.known()[1])
-                if (letter := reading.letter()).refusals:
+                received = _received(record)
+                limit = (received or now) if self._wall else NEVER
+                if resent := _resent(record):
+                    own, letter = read_again(self._reader, resent, limit)
                     letters.append(letter)
-            reached[number] = min(received, now), known
+                else:
+                    reading = read_message(self._reader, _event(record, received), limit)
+                    own = reading.resources()
+                    items += reading.items
+                    if (letter := reading.letter()).refusals:
+                        letters.append(letter)
+                resources += own
+                for resource in own:
+                    known = max(known, resource.known()[1])
+            reached[number] = min(received or ALWAYS, now), known
         count_items(items)
         return resources, letters, reached
 
@@ -113,11 +115,23 @@ class Relay:
         return replace(row, received=received, time=max(row.time, received if self._wall else known))
 
 
-def _event(record: Any) -> Event:
-    key = next((value for name, value in record.headers if name == KEY_HEADER), None)
+def _received(record: Any) -> int:
+    """A message from before the topic took the broker's time holds the clock until its partition has caught up."""
+    return int(record.timestamp) if record.timestamp_type == _LOG_APPEND_TIME else UNSTAMPED
+
+
+def _event(record: Any, received: int) -> Event:
+    key = dict(record.headers).get(KEY_HEADER)
     return Event(
         f"{record.topic} partition {record.partition} offset {record.offset}",
         record.value or b"",
         key.decode(errors="replace") if key else None,
-        (record.timestamp, record.partition, record.offset),
+        (received, record.partition, record.offset),
     )
+
+
+def _resent(record: Any) -> Event | None:
+    if record.headers and (first := dict(record.headers).get(RESENT_HEADER)):
+        with suppress(DecodeError):
+            return replace(msgpack.decode(first, type=Event), body=record.value or b"")
+    return None

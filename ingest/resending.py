@@ -1,37 +1,34 @@
-"""Reads again the dead letters that a person has asked for."""
+"""Sends again the dead letters that a person has asked for.
 
+Each event keeps its first arrival, so it cannot overturn a correction that has come since.
+"""
+
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
-from msgspec.structs import replace
-
-from ingest.fhir.reader import FhirReader
-from ingest.messages import read_message
-from wardcast.model.events import DeadLetter
-from wardcast.model.facts import Resource
-from wardcast.model.times import ALWAYS
+from wardcast.model.events import Event
 from wardcast.service.logs import log
 from wardcast.service.periodic import every
 from wardcast.store import dead_letters
 from wardcast.store.database import Store
 
-Deliver = Callable[[Sequence[Resource], Sequence[DeadLetter]], object]
-"""Makes the resources durable, and only then stores the letters."""
+_PATIENCE = 60.0
+"""Seconds after which letters that are still marked are sent once more."""
 
 
-def resending(
-    store: Store, model: int, reader: FhirReader, now: Callable[[], int], deliver: Deliver
-) -> AbstractContextManager[None]:
-    return every(1, lambda: resend(store, model, reader, now, deliver), "Dead letters could not be sent again.")
+def resending(store: Store, model: int, send: Callable[[Sequence[Event]], object]) -> AbstractContextManager[None]:
+    """Whatever reads an event that is sent stores its letter afresh, or ends it. Until then it stays marked."""
+    sent, sent_at = list[Event](), 0.0
 
+    def resend() -> None:
+        nonlocal sent, sent_at
+        with store.read() as connection:
+            events = dead_letters.to_resend(connection, model)
+        if events and (events != sent or time.monotonic() - sent_at > _PATIENCE):
+            send(events)
+            log.info("Dead letters sent again: %d.", len(events))
+            sent_at = time.monotonic()
+        sent = events
 
-def resend(store: Store, model: int, reader: FhirReader, now: Callable[[], int], deliver: Deliver) -> None:
-    """Each event keeps its first arrival, so it cannot overturn a correction that has come since."""
-    with store.read() as connection:
-        events = dead_letters.to_resend(connection, model)
-    if events:
-        readings = [read_message(reader, replace(e, arrival=e.arrival or (ALWAYS, 0, 0)), now()) for e in events]
-        letters = [DeadLetter(event, one.letter().refusals) for event, one in zip(events, readings, strict=True)]
-        deliver([resource for one in readings for resource in one.resources()], letters)
-        refused = sum(bool(letter.refusals) for letter in letters)
-        log.info("Read %d dead letters again, of which %d are still refused.", len(letters), refused)
+    return every(1, resend, "Dead letters could not be sent again.")

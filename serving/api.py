@@ -1,9 +1,10 @@
 """The routes that bedside systems poll."""
 
+from collections.abc import Callable
 from typing import Annotated, TypeVar
 
 from litestar import Response, Router, get, post
-from litestar.exceptions import NotFoundException, ValidationException
+from litestar.exceptions import NotFoundException, ServiceUnavailableException, ValidationException
 from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Struct
 
@@ -35,10 +36,12 @@ def _known(found: _Found | None) -> _Found:
     return found
 
 
-def routes(board: Board) -> Router:
+def routes(board: Board, store_answers: Callable[[], bool] = lambda: True) -> Router:
     model = board.stored.model
 
-    async def only_this_model(request: AnyRequest) -> None:
+    async def check(request: AnyRequest) -> None:
+        if not store_answers():  # a store that hangs would hang the request too
+            raise ServiceUnavailableException("The store is not answering. Try again.")
         if request.query_params.get("model", model.name) != model.name:
             raise NotFoundException(f"This service runs only the model {model.name}.")
 
@@ -96,4 +99,4 @@ def routes(board: Board) -> Router:
             raise ValidationException(str(error)) from None
 
     handlers = [risk, facts, trajectory, worklist, assessment, query]
-    return Router("/", route_handlers=handlers, tags=["Risks"], before_request=only_this_model)
+    return Router("/", route_handlers=handlers, tags=["Risks"], before_request=check)

@@ -10,7 +10,7 @@ from updater.core import Updater
 from updater.metrics import observe_commit
 from updater.share import Share
 from wardcast.model.facts import Resource
-from wardcast.model.times import ALWAYS, NEVER
+from wardcast.model.times import ALWAYS, NEVER, wall_time
 from wardcast.service.kafka import wire
 from wardcast.service.kafka.batches import Batch, Offsets
 from wardcast.service.logs import log
@@ -47,7 +47,9 @@ class Consumer:
             own = [replace(row, settled=max(row.settled, now), applied=max(row.applied, received)) for row in own]
             offsets.save(connection, own)
             settled = min((row.settled for row in others), default=NEVER)
-            share = Share(len(rows), frozenset(batch.parts), settled, min(row.applied for row in own + others))
+            share = Share(
+                len(rows), frozenset(batch.parts), settled, min(row.applied for row in own + others), wall_time()
+            )
             updater.apply(arrivals, now, share=share)
         observe_commit(updater, arrivals)
         self._waiting = any(updater.clock < row.time or updater.applied < row.received for row in own)

@@ -83,7 +83,9 @@ class Updater:
             for some in batched(sorted({*changes, *due})):
                 last = patients.lock(connection, own, some)
                 until = max(now, *(one.clock for one in last.values()))  # another worker may have read the time later
-                settled = self._settler.settle(connection, self.version, last, changes, until, self._scope(until))
+                settled = self._settler.settle(
+                    connection, self.version, last, changes, until, self._scope(max(until, share.real_time))
+                )
                 patients.save(connection, own, until, settled)
                 self._uncached += settled if self._cache else []
             self._scored = scoring

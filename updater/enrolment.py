@@ -29,7 +29,7 @@ def enrol(store: Store, source: Source, *, wall: bool | None = None) -> StoredMo
     """
     with store.write() as connection:
         locks.take(connection, locks.Lock.ENROLMENT)
-        alone = store.join(source.spec.name)
+        alone = store.join(locks.Lock.MODEL, source.spec.name)
         stored = _matched(connection, source, alone)
         if wall is not None and wall != models.follows_wall(connection, stored.id):
             if not alone:
@@ -44,6 +44,18 @@ def enrol(store: Store, source: Source, *, wall: bool | None = None) -> StoredMo
                 "would be for the wrong time. Check this machine's time, or use a new store or --clock events."
             )
         return stored
+
+
+def agree_on_freezing(store: Store, stored: StoredModel, frozen: bool) -> None:
+    """One updater that learns would revise a model that the others' operator believes to be frozen."""
+    mine, other = (locks.Lock.FROZEN, locks.Lock.LEARNING)[:: 1 if frozen else -1]
+    with store.write() as connection:
+        locks.take(connection, locks.Lock.ENROLMENT)
+        if not store.join(mine, stored.model.name, unless=other):
+            raise WardcastError(
+                f"The running updaters of {stored.model.name} are {'not ' * frozen}frozen. "
+                "Give them all the same WARDCAST_FROZEN. To change it, stop them all first."
+            )
 
 
 def is_new_model(source: Source, old: StoredModel) -> bool:

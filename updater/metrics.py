@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from prometheus_client import Counter, Gauge, Histogram
 
 from updater.core import Updater
+from wardcast.model.events import UNSTAMPED
 from wardcast.model.facts import Resource
 from wardcast.model.times import SECOND, wall_time
 
@@ -20,5 +21,5 @@ _delay = Histogram(
 def observe_commit(updater: Updater, arrivals: Sequence[Resource]) -> None:
     _applied.inc(len(arrivals))
     _version.labels(updater.stored.model.name).set(updater.version.number)
-    if received := [arrival[0] for one in arrivals if (arrival := one.version.arrival) and arrival[0] > 0]:
+    if received := [arrival[0] for one in arrivals if (arrival := one.version.arrival) and arrival[0] > UNSTAMPED]:
         _delay.observe(max(0, wall_time() - min(received)) / SECOND)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 from sqlalchemy import Connection
 
+from wardcast.model.events import UNSTAMPED
 from wardcast.model.facts import Fact, Resource, Stage
 from wardcast.store import resources
 
@@ -53,7 +54,7 @@ def _dated(tombstone: Resource, old: Resource | None, now: int) -> Resource:
     version = tombstone.version
     if version.stage != Stage.DELETED or version.updated is not None:
         return tombstone
-    updated = version.arrival[0] if version.arrival else now
+    updated = version.arrival[0] if version.arrival and version.arrival[0] > UNSTAMPED else now
     if old and old.version.updated and not (version.arrival and (old.version.arrival or ()) > version.arrival):
         updated = max(updated, old.version.updated)  # the sender's clock may be ahead of ours
     return structs.replace(tombstone, version=structs.replace(version, updated=updated))

@@ -4,8 +4,9 @@ import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from pydantic import Field, TypeAdapter, ValidationError
 from redis import AuthenticationError, RedisError
 
 from updater.enrolment import is_new_model
@@ -24,6 +25,7 @@ from wardcast.store.models import StoredModel
 from wardcast.store.partitions import Topic
 
 _OPTIONS = ("model", "store", "host", "port", "clock", "frozen", "test_data")
+_Port = Annotated[int, Field(ge=0, le=65535)]
 _SHORTEST_RETENTION = 3 * DAY
 
 
@@ -99,6 +101,11 @@ def _settings(settings: Settings, location: str | None, host: str) -> str:
     check_exposure(host, access)
     if os.environ.get(f"{PREFIX}CLOCK", "").lower() not in ("", "wall", "events"):
         raise WardcastError("WARDCAST_CLOCK must be wall or events.")
+    for name, kind, cure in (("FROZEN", bool, "true or false"), ("PORT", _Port, "a number up to 65535")):
+        try:
+            TypeAdapter(kind).validate_python(os.environ.get(PREFIX + name) or 0)
+        except ValidationError:
+            raise WardcastError(f"{PREFIX}{name} must be {cure}.") from None
     if settings.kafka and location and "://" not in location.replace("sqlite://", ""):
         raise WardcastError("Services on Kafka share a PostgreSQL store. Set WARDCAST_STORE to a postgresql:// URL.")
     return "Requests need a token." if access.has_tokens else "There are no tokens, so services listen on loopback."
@@ -119,7 +126,11 @@ def _store(store: Store, source: Source | None) -> Generator[Finding, None, Stor
             detail = f"{source.name} would take over from the store's model. Stop every service before you start it."
             yield Finding("model", Verdict.WARNING, detail)
         clock = models.reached(connection, stored.id).clock
-        if models.follows_wall(connection, stored.id) and clock > wall_time() + MINUTE:
+        wall = models.follows_wall(connection, stored.id)
+        if wall == (os.environ.get(f"{PREFIX}CLOCK", "").lower() == "events"):
+            detail = f"The store last ran on the {'wall' if wall else 'events'} clock, and WARDCAST_CLOCK differs."
+            yield Finding("clock", Verdict.WARNING, f"{detail} A service is refused while others run on that one.")
+        if wall and clock > wall_time() + MINUTE:
             detail = f"The store's clock reads {format_instant(clock)}, in the future. Check the machines' times."
             yield Finding("clock", Verdict.PROBLEM, detail)
         for hold in holds.standing(connection, stored.id):

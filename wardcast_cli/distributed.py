@@ -13,7 +13,7 @@ from typing import NamedTuple
 from litestar.types import ASGIApp
 
 from updater.core import Mode, Updater
-from updater.enrolment import enrol
+from updater.enrolment import agree_on_freezing, enrol
 from wardcast.model.scoring import warm_up
 from wardcast.model.times import NEVER, wall_time
 from wardcast.service import http
@@ -46,9 +46,13 @@ class _Parts:
     mode: Mode
 
     def offsets(self, topic: Topic) -> tuple[Offsets, int]:
+        """Also return how many partitions the facts topic has."""
         with open_topics(self.settings) as topics:
-            epoch, partitions = attach(self.store, self.stored, topics, topic)
-        return Offsets(self.store, self.stored, topic, epoch, self.settings.patience), partitions
+            rows = attach(self.store, self.stored, topics, topic)
+        first, shape = rows[topic][0], (rows[topic][0].identity, len(rows[topic]))
+        return Offsets(self.store, self.stored, topic, first.epoch, shape, self.settings.patience), len(
+            rows[Topic.FACTS]
+        )
 
     def publisher(self, topic: Topic, linger: int) -> Publisher:
         return self.stack.enter_context(closing(Publisher(self.settings, topic, linger=linger)))
@@ -77,7 +81,7 @@ def distributed(
 def _ingest(parts: _Parts) -> Running:
     from ingest import receiver
     from ingest.fhir.reader import FhirReader
-    from ingest.publishing import publish_reading
+    from ingest.publishing import publish_again, publish_reading
     from ingest.relay import Relay
     from ingest.resending import resending
     from wardcast.service.kafka.worker import Worker
@@ -86,9 +90,10 @@ def _ingest(parts: _Parts) -> Running:
     limit = wall_time if parts.mode.wall else lambda: NEVER
     # The relay flushes each batch itself, so its messages can wait for one another.
     relay = Relay(reader, offsets, parts.publisher(Topic.FACTS, linger=200), partitions, wall=parts.mode.wall)
-    taker = receiver.Receiver(reader, partial(publish_reading, parts.publisher(Topic.EVENTS, linger=0)), limit)
+    events = parts.publisher(Topic.EVENTS, linger=0)
+    taker = receiver.Receiver(reader, partial(publish_reading, events), limit)
     worker = parts.stack.enter_context(Worker(parts.settings, offsets, relay.handle))
-    parts.stack.enter_context(resending(parts.store, parts.stored.id, reader, limit, relay.deliver))
+    parts.stack.enter_context(resending(parts.store, parts.stored.id, partial(publish_again, events)))
     # The receiver needs only Kafka, so it stays ready while the store is down.
     return Running(http.application([receiver.routes(taker)], parts.access, worker.is_reading), worker.ended)
 
@@ -97,6 +102,7 @@ def _updater(parts: _Parts) -> Running:
     from updater.consumer import Consumer
     from wardcast.service.kafka.worker import Worker
 
+    agree_on_freezing(parts.store, parts.stored, parts.mode.frozen)
     offsets, _ = parts.offsets(Topic.FACTS)
     updater = Updater(parts.store, parts.stored, parts.mode, parts.cache())
     warm_up(updater.version)
@@ -111,7 +117,7 @@ def _serving(parts: _Parts) -> Running:
     pulse = parts.pulse()
     board = Board(parts.store, parts.stored, parts.cache(), pulse.now, pulse.is_behind)
     # It stays ready while the workers are behind, because `stale` tells a bedside more than a refused connection.
-    return Running(http.application([api.routes(board)], parts.access, pulse.is_fresh))
+    return Running(http.application([api.routes(board, pulse.is_fresh)], parts.access, pulse.is_fresh))
 
 
 def _monitoring(parts: _Parts) -> Running:

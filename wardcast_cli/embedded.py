@@ -1,6 +1,6 @@
 """Wires the four services into one process."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from litestar.types import ASGIApp
 
 from ingest import receiver
 from ingest.fhir.reader import FhirReader
-from ingest.messages import Reading
+from ingest.messages import Reading, read_again
 from ingest.resending import resending
 from ingest.tally import count_items
 from monitoring import learning
@@ -19,6 +19,7 @@ from serving.board import Board
 from updater.core import Mode, Updater
 from updater.enrolment import enrol
 from updater.writer import Writer
+from wardcast.model.events import Event
 from wardcast.model.times import NEVER, wall_time
 from wardcast.service import http
 from wardcast.service.access import Access
@@ -56,7 +57,11 @@ def embedded(
             letter = reading.letter()
             return writer.submit(reading.resources(), [letter] if letter.refusals else [])
 
-        with writer, resending(store, stored.id, reader, limit, lambda *content: writer.submit(*content).result()):
+        def resend(events: Sequence[Event]) -> None:
+            read = [read_again(reader, event, limit()) for event in events]
+            writer.submit([one for own, _ in read for one in own], [letter for _, letter in read]).result()
+
+        with writer, resending(store, stored.id, resend):
             board = Board(store, stored, cache, wall_time if wall else lambda: updater.clock, writer.is_behind)
             taker = receiver.Receiver(reader, submit, limit)
             routers = [receiver.routes(taker), api.routes(board), learning.routes(store, stored)]

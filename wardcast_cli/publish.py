@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Annotated
 
@@ -52,10 +52,10 @@ def simulate(store: options.Store, as_json: options.Json = False) -> None:
     from wardcast.shipped import FOLDER, find
     from wardcast.simulation.ward import PREFIX, Scenario, Ward
     from wardcast.store import patients
-    from wardcast.store.database import open_store
+    from wardcast.store.database import EmptyStoreError, open_store
 
     start_logging("simulate")
-    with open_store(store) as opened, opened.read() as connection:
+    with suppress(EmptyStoreError), open_store(store) as opened, opened.read() as connection:
         if patients.any_without_prefix(connection, PREFIX):
             raise WardcastError(f"{opened.name} holds patients who are not simulated. Its model would learn from both.")
     scenario = Scenario.read(FOLDER / DEMO_MODEL / "ward.yaml")

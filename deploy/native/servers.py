@@ -51,7 +51,6 @@ class Kafka(Server):
             "controller.listener.names": "CONTROLLER",
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{LOOPBACK}:{controller_port}",
             "log.dirs": self.folder / "data",
-            "log.message.timestamp.type": "LogAppendTime",
             "num.partitions": 6,
             "offsets.topic.num.partitions": 1,
             "offsets.topic.replication.factor": 1,

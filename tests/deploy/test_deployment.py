@@ -78,6 +78,8 @@ def test_compose_has_no_default_password_and_publishes_on_loopback_only(compose)
 
 def test_composes_services_serve_the_simulated_ward(compose, cluster):
     stack = cluster()
+    ward = start(stack, compose["ward"]["command"], compose["ward"]["environment"])
+    wait_for(lambda: "Publishing" in ward.log() or ward.process.poll())  # first, as it may be in the README
     started = {name: start(stack, compose[name]["command"], compose[name]["environment"]) for name in SERVICES}
     for name, service in started.items():
         wait_for(service.is_ready)
@@ -85,7 +87,6 @@ def test_composes_services_serve_the_simulated_ward(compose, cluster):
         check = [part.replace("8000", str(service.http.base_url.port)) for part in check]
         assert subprocess.run([sys.executable, *check], env={}).returncode == 0
         assert service.http.get("/metrics", headers={"Authorization": ""}).status_code == 401
-    ward = start(stack, compose["ward"]["command"], compose["ward"]["environment"])
 
     def patients_with_risks():
         return [one for one in started["serving"].http.get("/worklist").json()["patients"] if one["status"] == "ok"]

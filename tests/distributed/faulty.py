@@ -1,6 +1,6 @@
 """The `wardcast` command with faults put in. FAULTS holds JSON with any of:
 
-- `shift`: milliseconds to add to the wall clock;
+- `shift`: milliseconds to add to the wall clock. A message's `received` header then stands in for the broker's;
 - `steps`: [step, action] pairs, fired in turn, each once. An action is raise, kill or freeze;
 - `unchecked`: true to remove the check on the stored offsets.
 """
@@ -80,6 +80,8 @@ if __name__ == "__main__":
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     faults, real = json.loads(os.environ["FAULTS"]), time.time_ns
     time.time_ns = lambda: real() + faults.get("shift", 0) * 10**6
+    if "shift" in faults:
+        pkgutil.resolve_name("ingest.relay")._received = lambda record: int(dict(record.headers)["received"])
     if faults.get("steps"):
         plant(sys.argv[2], faults["steps"])
     if faults.get("unchecked"):

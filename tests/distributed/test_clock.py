@@ -4,19 +4,18 @@ import json
 import signal
 
 import pytest
-from kafka import KafkaAdminClient, KafkaProducer
-from kafka.admin import ConfigResource
 
 from tests import fhir
 from tests.distributed.verifier import Contents
 from tests.processes import wait_for
 from tests.updater.worlds import known
 from wardcast.model.times import HOUR, wall_time
+from wardcast.service.kafka.publisher import Message
+from wardcast.store import slices
 
 
 def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluster):
     stack = cluster(clock="wall")
-    topic = f"{stack.settings.topics}.events"
     ward = [*fhir.admitted(40, "well"), *fhir.admitted(14, "ill", fhir.ILL), fhir.sepsis(14, 15, "ill")]
 
     def start(shift, *names):
@@ -25,19 +24,17 @@ def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluste
         return started
 
     def publish(since, until):
-        """Stand in for the broker's clock: each event is received when it became known."""
-        with KafkaAdminClient(bootstrap_servers=stack.settings.kafka) as admin:
-            configs = {"message.timestamp.type": "CreateTime", "retention.ms": "-1"}
-            admin.alter_configs([ConfigResource("TOPIC", topic, configs)])
-        with KafkaProducer(bootstrap_servers=stack.settings.kafka) as producer:
-            for event in sorted(ward, key=known):
-                if since <= (hours := _hours(event)) < until:
-                    partition = 3 if event["resourceType"] == "Condition" else 0
-                    if partition:  # the outcome waits behind more than a batch can take
-                        for _ in range(3000):
-                            producer.send(topic, b'{"resourceType": "Basic"}', None, [], 3, fhir.at(since))
-                    producer.send(topic, json.dumps(event).encode(), None, [], partition, fhir.at(hours))
-            producer.flush()
+        """Each event is received when it became known, by the clock that `faulty.py` gives the broker."""
+
+        def message(body, partition, hours):
+            return Message(body, None, partition, [("received", b"%d" % fhir.at(hours))])
+
+        for event in sorted(ward, key=known):
+            if since <= (hours := _hours(event)) < until:
+                if partition := 3 * (event["resourceType"] == "Condition"):  # behind more than a batch can take
+                    stack.publisher.send_all([message(b'{"resourceType": "Basic"}', partition, since)] * 3000)
+                stack.publisher.send(message(json.dumps(event).encode(), partition, hours))
+        stack.publisher.send_all([])
 
     first = start(shift := fhir.at(12.2) - wall_time(), "ingest", "updater")
     publish(0, 12)
@@ -61,6 +58,9 @@ def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluste
         if (who, interval) == ("ill", 0)
     }
     assert labels == {(hour, int(hour >= 8)): 1 for hour in range(1, 14)}  # so none was released and taken back
+    with stack.store.read() as connection:
+        recorded = [one.time for _, one in slices.every(connection, 1) if one.record]
+    assert not [time for time in recorded if time < fhir.at(40)]  # nothing was served meanwhile
     wait_for(lambda: serving.http.get("/patients/ill/risk").json()["status"] == "not_at_risk")
     assert stack.run("lessons", "status")["holds"] == []
 

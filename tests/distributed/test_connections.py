@@ -84,6 +84,9 @@ def test_doctor_names_each_cure_and_shows_no_password(stack, database):
     for cure in ('"WARDCAST_KAFKA_TLS"', "WARDCAST_TOKENS", '"icu-sepsis"', "password authentication", "host:port"):
         assert cure in shown
     assert "Redis refuses the password" in shown and "wrong-password" not in shown + done.stderr
+    for name, value in (("REDIS", f"{stack.redis.url}?ssl=true"), ("FROZEN", "maybe"), ("PORT", "abc")):
+        env = {"WARDCAST_MODEL": "icu-sepsis", "WARDCAST_STORE": database, f"WARDCAST_{name}": value}
+        assert f"WARDCAST_{name} " in run("doctor", ok=False, **env).stdout
     assert run_json("doctor", WARDCAST_MODEL="icu-sepsis", WARDCAST_STORE=database)["ok"]
 
 
@@ -93,6 +96,8 @@ def test_doctor_names_each_cure_and_shows_no_password(stack, database):
         ({"WARDCAST_STORE": "ward.db"}, "PostgreSQL"),
         ({"WARDCAST_PATIENCE": "1s"}, "WARDCAST_PATIENCE: Give from 3s"),
         ({"WARDCAST_STORE": "postgresql://me:a@secret@127.0.0.1/db"}, "%40"),
+        ({"WARDCAST_STORE": "host=127.0.0.1 user=me password=secret"}, "malformed"),
+        ({"WARDCAST_STORE": "postgresql:/me:secret@127.0.0.1/db"}, "malformed"),
     ],
 )
 def test_a_service_with_bad_settings_says_so_in_json(settings, cure):

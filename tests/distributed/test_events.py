@@ -3,6 +3,9 @@
 import gzip
 import json
 import os
+import signal
+import subprocess
+import time
 
 import pytest
 import redis
@@ -12,6 +15,7 @@ from tests import fhir, processes
 from tests.distributed.cluster import Cluster
 from tests.pipeline import source
 from tests.processes import wait_for
+from wardcast.model.times import wall_time
 
 
 @pytest.fixture(scope="module")
@@ -107,17 +111,41 @@ def test_the_receiver_acknowledges_nothing_while_kafka_is_down(ward):
     try:
         assert ward.ingest.http.post("/fhir", json=event).status_code == 503
         wait_for(lambda: not ward.ingest.is_ready())
+        wait_for(lambda: "Kafka cannot be read" in ward.ingest.log())
+        time.sleep(3)
     finally:
         ward.stack.kafka.start()
     wait_for(lambda: ward.ingest.http.post("/fhir", json=event).status_code == 201)
     assert values(ward, "k") == {"lactate": 3}
+    entries = [json.loads(line) for line in ward.ingest.log().splitlines()]
+    assert len(entries) < 40 and "Batches are committing again." in [entry["message"] for entry in entries]
+
+
+def test_a_store_that_hangs_gets_503_and_not_a_hung_request(ward):
+    server = ward.stack.postgres.pid()
+    processes_of_server = [server, *map(int, subprocess.check_output(["pgrep", "-P", str(server)]).split())]
+    try:
+        for pid in processes_of_server:
+            os.kill(pid, signal.SIGSTOP)
+        wait_for(lambda: not ward.serving.is_ready())
+        assert ward.serving.http.get("/patients/k/risk", timeout=5).status_code == 503
+    finally:
+        for pid in processes_of_server:
+            os.kill(pid, signal.SIGCONT)
+    wait_for(ward.serving.is_ready)
 
 
 def test_dead_letters_keep_their_bytes_and_place_and_are_read_again_after_a_fix(cluster, tmp_path):
     text = source("triage").text
     (model := tmp_path / "model.yaml").write_text(text)
-    stack = cluster(model=model)
+    stack = cluster(model=model, partitions=6)
+    # Before any service has run, the broker makes the topic, and keeps the publisher's own timestamps.
+    with KafkaProducer(bootstrap_servers=stack.settings.kafka) as early:
+        for value, ahead in ((100, 600_000), (55, -600_000)):
+            body = json.dumps(fhir.measured("heart_rate", value, 1, "early", id="early")).encode()
+            early.send(f"{stack.settings.topics}.events", body, b"key", timestamp_ms=wall_time() + ahead).get()
     ingest, *_ = stack.up("ingest", "updater", "serving")
+    assert values(stack, "early") == {"heart_rate": 55}
     odd = fhir.measured("lactate", 450, 1, unit="mg/L", subject={"reference": "urn:uuid:7"})
     pulse = fhir.measured("heart_rate", 70, 1)
     entries = [{"fullUrl": "urn:uuid:7", "resource": fhir.patient()}, {"resource": odd}, {"resource": pulse}]
@@ -125,8 +153,7 @@ def test_dead_letters_keep_their_bytes_and_place_and_are_read_again_after_a_fix(
     stack.publish([body, b"\xff\x00junk", fhir.measured("heart_rate", 95, 1, id=pulse["id"])])
     assert values(stack, "p") == {"heart_rate": 95}
 
-    letters = {letter["source"][-8:]: letter for letter in stack.run("dead-letters", "list")["dead_letters"]}
-    bundle, junk = letters["offset 0"], letters["offset 1"]
+    bundle, junk = sorted(stack.run("dead-letters", "list")["dead_letters"], key=lambda letter: letter["source"])
     assert bundle["source"].startswith(f"{stack.settings.topics}.events partition ")
     assert [(one["where"][-7:], "mg/L" in one["reason"]) for one in bundle["refused"]] == [("entry 2", True)]
     assert processes.run("dead-letters", "show", bundle["id"], **stack.env).stdout.encode() == body

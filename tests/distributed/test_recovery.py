@@ -1,11 +1,14 @@
 """The recoveries that docs/recovery.md describes."""
 
+import signal
 import subprocess
+import time
 
 from kafka import KafkaAdminClient, TopicPartition
 
 from deploy.native.servers import postgres_program
 from tests import fhir
+from tests.distributed import faults
 from tests.distributed.verifier import Contents, verify
 from tests.pipeline import source
 from tests.processes import wait_for
@@ -94,9 +97,29 @@ def test_lost_events_are_never_passed_over_in_silence(cluster):
     with KafkaAdminClient(bootstrap_servers=stack.settings.kafka) as admin:
         admin.create_partitions({f"{stack.settings.topics}.events": 5})
     assert ingest.process.wait(60) == 1
+    assert "more partitions" in ingest.log()
     assert "number of partitions" in problems(stack)[0]
     assert stack.run("recover")["lost"] is None
     assert len(stack.progress()[1][Topic.EVENTS]) == 5
+
+
+def test_a_topic_that_is_made_again_under_a_worker_is_not_read_from_the_old_offsets(cluster):
+    stack = cluster(partitions=1, patience="20s")
+    ingest, _ = stack.up("ingest", "updater")
+    stack.publish(fhir.admitted(1))
+    stack.drain()
+    ingest.send(signal.SIGSTOP)
+    with KafkaAdminClient(bootstrap_servers=stack.settings.kafka) as admin:
+        admin.delete_topics([f"{stack.settings.topics}.events"])
+    time.sleep(1)
+    stack.run("publish", fhir.write(stack.folder / "later.ndjson", fhir.admitted(5, "later")))
+    ingest.send(signal.SIGCONT)
+    assert ingest.process.wait(60) == 1 and "wardcast recover" in ingest.log()
+    assert stack.progress()[1][Topic.EVENTS][0].position == 7
+    stack.run("recover", "--accept-loss")
+    stack.up("ingest")
+    stack.drain()
+    assert sum(patient == "later" for _, patient, _ in Contents(stack.store).counted["resources"]) == 27
 
 
 def test_a_new_model_waits_for_the_old_ones_services_and_then_reads_what_they_left(cluster, tmp_path):
@@ -107,6 +130,9 @@ def test_a_new_model_waits_for_the_old_ones_services_and_then_reads_what_they_le
     ingest, updater = stack.up("ingest", "updater")
     stack.publish([fhir.patient(), fhir.stay()])
     stack.drain()
+    faults.restart(stack, stack.stack.postgres)  # the services must take their locks again
+    time.sleep(1)
+    assert "same WARDCAST_FROZEN" in refusal(stack, "updater", WARDCAST_FROZEN="1")
     updater.stop()
     stack.publish([fhir.measured("heart_rate", 120, -1)])
     wait_for(lambda: ingest.metric("wardcast_messages_total") == 3)

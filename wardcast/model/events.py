@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+UNSTAMPED = 0
+"""The time of receipt of a Kafka message that bears only its publisher's. It comes before any that the broker gave."""
+
 
 class Event(Struct, frozen=True, array_like=True, gc=False):
     where: str

@@ -54,8 +54,13 @@ def start_logging(service: str | None = None) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.captureWarnings(True)
     log.setLevel(logging.INFO)
-    threading.excepthook = lambda failed: log_failure("A thread failed.", failed.exc_value or Exception())
+    threading.excepthook = _thread_failed
     quiet_clients()
+
+
+def _thread_failed(failed: threading.ExceptHookArgs) -> None:
+    if isinstance(failed.exc_value, Exception):  # not one that was cancelled or told to exit
+        log_failure("A thread failed.", failed.exc_value)
 
 
 def quiet_clients() -> None:

@@ -3,13 +3,14 @@
 import time
 from contextlib import AbstractContextManager
 
-from wardcast.model.times import MINUTE, SECOND, wall_time
+from wardcast.model.times import MINUTE, wall_time
 from wardcast.service.periodic import every
 from wardcast.store import models
 from wardcast.store.database import Store
 
 _EVERY = 0.1
 """Seconds between readings."""
+_FRESH_FOR = 5.0
 
 
 class Pulse:
@@ -26,7 +27,7 @@ class Pulse:
         self._taken_at = time.monotonic()
 
     def is_fresh(self) -> bool:
-        return time.monotonic() - self._taken_at < self._patience / SECOND
+        return time.monotonic() - self._taken_at < _FRESH_FOR
 
     def now(self) -> int:
         return wall_time() if self._wall else self._reached.clock

@@ -1,7 +1,8 @@
 """Opens a store: its connections, its schema, and the locks that say who may write to it."""
 
+import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, make_url
@@ -10,6 +11,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from wardcast.errors import WardcastError
 from wardcast.store import locks, postgres, schema, sqlite
 from wardcast.store.bulk import checksum
+from wardcast.store.keeper import Keeper
 from wardcast.store.locks import Lock
 
 _FORMS = "Give a SQLite file's path, sqlite:///PATH, or postgresql://USER:PASSWORD@HOST/DATABASE."
@@ -22,7 +24,7 @@ class EmptyStoreError(WardcastError):
 class Store:
     def __init__(self, engine: Engine, name: str) -> None:
         self.name = name  # holds no password
-        self.keeper: Connection | None = None  # holds the locks that last as long as the process
+        self.keeper: Keeper | None = None
         snapshots = engine.dialect.name == "postgresql"
         self._reader = engine.execution_options(isolation_level="REPEATABLE READ") if snapshots else engine
         self._writer = engine.execution_options(writes=True)
@@ -33,22 +35,27 @@ class Store:
 
     def write(self) -> AbstractContextManager[Connection]:
         """Return a transaction that commits when its block ends without an error."""
+        if self.keeper and self.keeper.displaced:
+            raise WardcastError(f"Another Wardcast took over {self.name} while it restarted. Stop one of the two.")
         return self._writer.begin()
 
-    def join(self, model: str) -> bool:
-        """Count this process among those that run a model. Return whether it is the only one."""
+    def join(self, lock: Lock, model: str, *, unless: Lock | None = None) -> bool:
+        """Count this process among those that hold a lock on a model.
+
+        Return whether no other process holds that lock or, if one is given, the `unless` lock.
+        """
         if not self.keeper:
             return True
-        alone = locks.hold(self.keeper, Lock.MODEL, checksum(model))
-        locks.hold(self.keeper, Lock.MODEL, checksum(model), shared=True)
-        if alone:
-            locks.release(self.keeper, Lock.MODEL, checksum(model))
+        alone = self.keeper.is_free(unless or lock, checksum(model))
+        self.keeper.hold(lock, checksum(model), shared=True)
         return alone
 
 
 def parse(location: str) -> Path | URL:
     """Return a SQLite file's path, or a PostgreSQL URL."""
     if "://" not in location:
+        if re.search(r"^postgres(ql)?(\+\w+)?:|(^|\s)(host|dbname|password)\s*=|:[^/\\]*@", location, re.IGNORECASE):
+            raise WardcastError(f"The store's URL is malformed. {_FORMS}")  # it may hold a password, so is not shown
         return Path(location)
     try:
         url = make_url(location)
@@ -91,8 +98,8 @@ def open_store(
         store = Store(engine, name)
         try:
             if updating and isinstance(place, URL):
-                store.keeper = stack.enter_context(_keeper(engine))
-                if not locks.hold(store.keeper, Lock.STORE, shared=bool(patience)):
+                store.keeper = stack.enter_context(Keeper(engine))
+                if not store.keeper.hold(Lock.STORE, shared=bool(patience)):
                     raise WardcastError(f"Another Wardcast is updating {name}. Stop it, or use another store.")
             _migrate(store, engine, updating, migrating)
         except DBAPIError as error:
@@ -106,17 +113,6 @@ def open_store(
 def cause_of(error: DBAPIError) -> str:
     """Return the driver's first line. The details that follow it may quote a row."""
     return str(error.orig).partition("\n")[0].rstrip(".")
-
-
-@contextmanager
-def _keeper(engine: Engine) -> Iterator[Connection]:
-    connection = engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-    try:
-        yield connection
-    finally:
-        with suppress(DBAPIError):
-            connection.invalidate()
-            connection.close()
 
 
 def _migrate(store: Store, engine: Engine, updating: bool, migrating: bool) -> None:

@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, delete, func, select, true, update
 
 from wardcast.errors import WardcastError
-from wardcast.model.events import DeadLetter, Event
+from wardcast.model.events import UNSTAMPED, DeadLetter, Event
 from wardcast.model.times import wall_time
 from wardcast.store.bulk import batched, put
 from wardcast.store.tables import dead_letters
@@ -37,7 +37,7 @@ def save(connection: Connection, model: int, letters: Iterable[DeadLetter]) -> N
         if not letter.refusals:
             discard(connection, model, [digest])
             continue
-        received = event.arrival[0] if event.arrival else wall_time()
+        received = event.arrival[0] if event.arrival and event.arrival[0] > UNSTAMPED else wall_time()
         rows[digest] = (model, digest, received, False, msgspec.msgpack.encode(letter))
         if (size := size + len(event.body) + 1000) > _BYTES_AT_ONCE:
             put(connection, dead_letters, sorted(rows.values()))

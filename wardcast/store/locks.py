@@ -11,6 +11,8 @@ class Lock(IntEnum):
     ENROLMENT = 0x57430003
     MODEL = 0x57430004  # shared by the services that run a model, so that none can swap it under the others
     BATCHES = 0x57430005  # shared by the batches in hand
+    FROZEN = 0x57430006  # shared by a model's frozen updaters
+    LEARNING = 0x57430007  # and by those that learn
 
 
 def take(connection: Connection, lock: Lock, of: int = 0, *, shared: bool = False) -> None:

@@ -47,11 +47,14 @@ log = logging.getLogger("wardcast")
 def client(url: str) -> Redis:
     try:
         # One immediate retry replaces a connection that a restart has closed.
-        return Redis.from_url(
-            url, socket_timeout=_TIMEOUT, socket_connect_timeout=_TIMEOUT, retry=Retry(NoBackoff(), 1)
-        )
-    except ValueError:
-        raise WardcastError("WARDCAST_REDIS is malformed. Write redis://:PASSWORD@HOST:PORT, or rediss://.") from None
+        retry = Retry(NoBackoff(), 1)
+        made = Redis.from_url(url, socket_timeout=_TIMEOUT, socket_connect_timeout=_TIMEOUT, retry=retry)
+        pool = made.connection_pool
+        pool.connection_class(**pool.connection_kwargs)  # or a wrong parameter would show only at the first request
+    except (TypeError, ValueError, RedisError):
+        cure = "Write redis://:PASSWORD@HOST:PORT or, for TLS, rediss://, with only parameters that redis-py knows."
+        raise WardcastError(f"WARDCAST_REDIS is malformed. {cure}") from None
+    return made
 
 
 class RedisCache:
@@ -86,7 +89,7 @@ class RedisCache:
             return None
         try:
             result, self._failing = command(*arguments), False
-        except RedisError as error:
+        except Exception as error:
             _failures.inc()
             if isinstance(error, RedisTimeoutError):
                 self._resting_until = time.monotonic() + _REST

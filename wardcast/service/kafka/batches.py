@@ -51,13 +51,14 @@ class Offsets:
     stored: StoredModel
     topic: Topic
     epoch: str
+    shape: tuple[str, int]  # the topic's id, and how many partitions it has
     patience: int
 
     def read(self) -> list[int]:
         with self.store.read() as connection:
-            return [row.position for row in self.current(connection)]
+            return [row.position for row in self._current(connection)]
 
-    def current(self, connection: Connection) -> list[Partition]:
+    def _current(self, connection: Connection) -> list[Partition]:
         rows = partitions.of_topic(connection, self.stored.id, self.topic)
         if not rows or rows[0].epoch != self.epoch:
             raise WardcastError("The store was recovered or restored, or has a new model. Start this service again.")

@@ -46,6 +46,9 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
         self.fetching = Fetching(consumer, self.app.offsets.read)
         return consumer
 
+    def on_crash(self, *_: object, **__: object) -> None:
+        """This would print the error as it is. The worker logs it instead."""
+
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         self.fetching.rewind()
         await super().on_partitions_assigned(assigned, generation_id)

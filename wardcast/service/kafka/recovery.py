@@ -59,8 +59,8 @@ def describe(topics: Topics, topic: Topic, fault: Fault) -> str:
     return f"{topics.name(topic)} {fault.value}."
 
 
-def attach(store: Store, stored: StoredModel, topics: Topics, reading: Topic) -> tuple[str, int]:
-    """Make sure that a worker can go on from the stored offsets. Return the epoch and the count of facts partitions."""
+def attach(store: Store, stored: StoredModel, topics: Topics, reading: Topic) -> Rows:
+    """Make sure that a worker can go on from the stored offsets. Return the partitions."""
     with store.read() as connection:
         before = stored_rows(connection, stored.id)
     contents = {topic: topics.ensure(topic) for topic in Topic}
@@ -76,8 +76,7 @@ def attach(store: Store, stored: StoredModel, topics: Topics, reading: Topic) ->
             for topic, fault in faults(before, contents, rows):
                 if topic == reading or fault != Fault.EXPIRED:
                     raise WardcastError(f"{describe(topics, topic, fault)} Run `wardcast recover`.")
-        facts = partitions.of_topic(connection, stored.id, Topic.FACTS)
-    return facts[0].epoch, len(facts)
+        return stored_rows(connection, stored.id)
 
 
 def recover(store: Store, stored: StoredModel, topics: Topics, *, accept_loss: bool) -> Recovered:

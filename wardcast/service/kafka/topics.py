@@ -102,6 +102,11 @@ class Topics:
             len(described["partitions"][0]["replica_nodes"]),
         )
 
+    def shape(self, topic: Topic) -> tuple[str, int]:
+        """Return a topic's id and how many partitions it has, which is none if it is gone."""
+        described = self._described(topic)
+        return (str(described["topic_id"]), len(described["partitions"])) if described else ("", 0)
+
     def config(self, topic: Topic) -> dict[str, str]:
         name = self.name(topic)
         found = self._admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]

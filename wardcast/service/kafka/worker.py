@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from threading import Event, Thread
 from typing import Self
 
@@ -14,10 +14,12 @@ from wardcast.errors import WardcastError
 from wardcast.model.times import SECOND
 from wardcast.service.kafka.batches import Batch, Offsets
 from wardcast.service.kafka.faust_app import BatchApp
+from wardcast.service.kafka.topics import Topics, open_topics
 from wardcast.service.logs import log, log_failure
 from wardcast.service.settings import Settings
 from wardcast.store.bulk import ConflictError
 
+_CHECK_EVERY = 1.0
 _PAUSE = 0.5
 """Seconds between tries after a failure."""
 
@@ -37,7 +39,9 @@ class Worker:
         self._settings, self._offsets, self._handle = settings, offsets, handle
         self._patience = settings.patience / SECOND
         self._read_at = self._handled_at = -self._patience
-        self._failure: type[Exception] | None = None
+        self._failures: set[type[Exception]] = set()
+        self._admin, self._checked_at = ExitStack(), 0.0
+        self._topics: Topics | None = None
         self._partitions: list[int] | None = None
         self._stopping, self._thread = Event(), Thread(target=self._run, name="worker", daemon=True)
         self.ended: Future[None] = Future()
@@ -58,12 +62,37 @@ class Worker:
         return time.monotonic() - self._handled_at < self._patience
 
     def _run(self) -> None:
-        while not self._stopping.is_set():
-            try:
-                asyncio.run(self._run_app())
-            except Exception as error:
-                log_failure("The Kafka consumer stopped, and will be started again.", error)
-                self._stopping.wait(_PAUSE)
+        with self._admin:
+            while not self._stopping.is_set():
+                try:
+                    self._check_topic()
+                    asyncio.run(self._run_app())
+                except Exception as error:
+                    self._failed("Kafka cannot be read. The worker will keep trying.", error)
+                    self._stopping.wait(_PAUSE)
+
+    def _check_topic(self) -> None:
+        """Offsets mean nothing in another topic of the same name, and reading on from them would skip messages."""
+        offsets = self._offsets
+        try:
+            self._topics = self._topics or self._admin.enter_context(open_topics(self._settings))
+        except WardcastError:
+            raise ConnectionError from None
+        if (shape := self._topics.shape(offsets.topic)) != offsets.shape:
+            if not shape[1]:  # a broker that is starting may say so too
+                raise LookupError
+            change = "was made again" if shape[0] != offsets.shape[0] else "has been given more partitions"
+            raise WardcastError(f"{self._topics.name(offsets.topic)} {change}. Run `wardcast recover`.")
+        self._checked_at = time.monotonic()
+
+    def _failed(self, what: str, error: Exception) -> None:
+        if isinstance(error, WardcastError):
+            if not self._stopping.is_set():
+                self._stopping.set()
+                self.ended.set_exception(error)
+        elif type(error) not in self._failures:  # each kind is logged once, until a batch commits again
+            self._failures.add(type(error))
+            log_failure(what, error)
 
     async def _run_app(self) -> None:
         stored = self._offsets.stored
@@ -91,18 +120,12 @@ class Worker:
             if not self._stopping.is_set():
                 await asyncio.to_thread(self._commit, batch)
             return True
-        except WardcastError as error:
-            if not self._stopping.is_set():
-                self._stopping.set()
-                self.ended.set_exception(error)
         except ConflictError:
             _failures.labels("conflict").inc()
             log.info("Another worker got to a batch first, so it was rolled back.")
         except Exception as error:
             _failures.labels("error").inc()
-            if type(error) is not self._failure:
-                log_failure("A batch failed. It will be read again until it commits.", error)
-            self._failure = type(error)
+            self._failed("A batch failed. It will be read again until it commits.", error)
             with suppress(Exception):
                 await asyncio.to_thread(self._offsets.after_failure, error)
             await asyncio.sleep(_PAUSE)
@@ -113,13 +136,14 @@ class Worker:
             log.info("Reading the partitions %s of %s.", partitions, self._offsets.topic)
             _owned.set(len(partitions))
             self._partitions = partitions
-        began = time.monotonic()
+        if (began := time.monotonic()) - self._checked_at > _CHECK_EVERY:
+            self._check_topic()
         if batch.parts:
             self._handle(batch)
         self._handled_at = self._read_at = time.monotonic()
         if batch.size:
             _messages.labels(self._offsets.topic).inc(batch.size)
             _seconds.observe(self._handled_at - began)
-        if self._failure:
+        if self._failures:
             log.info("Batches are committing again.")
-            self._failure = None
+            self._failures.clear()

@@ -105,7 +105,7 @@ def test_lost_events_are_never_passed_over_in_silence(cluster):
 
 def test_a_topic_that_is_made_again_under_a_worker_is_not_read_from_the_old_offsets(cluster):
     stack = cluster(partitions=1, patience="20s")
-    ingest, _ = stack.up("ingest", "updater")
+    ingest, updater = stack.up("ingest", "updater")
     stack.publish(fhir.admitted(1))
     stack.drain()
     ingest.send(signal.SIGSTOP)
@@ -117,7 +117,8 @@ def test_a_topic_that_is_made_again_under_a_worker_is_not_read_from_the_old_offs
     assert ingest.process.wait(60) == 1 and "wardcast recover" in ingest.log()
     assert stack.progress()[1][Topic.EVENTS][0].position == 7
     stack.run("recover", "--accept-loss")
-    stack.up("ingest")
+    assert updater.process.wait(60) == 1
+    stack.up("ingest", "updater")
     stack.drain()
     assert sum(patient == "later" for _, patient, _ in Contents(stack.store).counted["resources"]) == 27
 

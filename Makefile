@@ -21,7 +21,7 @@ stack-clean: install
 
 .env:
 	umask 077; $(PYTHON) -c 'import secrets; [print(f"{name}={secrets.token_hex(24)}") \
-		for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "WARDCAST_TOKENS")]' > $@
+		for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "GRAFANA_PASSWORD", "MONITORING_TOKEN", "WARDCAST_TOKENS")]' > $@
 
 lint: install
 	$(BIN)/ruff check

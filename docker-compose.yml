@@ -16,7 +16,7 @@ x-service: &service
     WARDCAST_KAFKA: kafka:19092
     WARDCAST_STORE: postgresql://wardcast:${POSTGRES_PASSWORD:?Run make .env}@postgres:5432/wardcast
     WARDCAST_REDIS: redis://:${REDIS_PASSWORD:?Run make .env}@redis:6379
-    WARDCAST_TOKENS: ${WARDCAST_TOKENS:?Run make .env}
+    WARDCAST_TOKENS: ${WARDCAST_TOKENS:?Run make .env},${MONITORING_TOKEN:?Run make .env}
     WARDCAST_MODEL: ${WARDCAST_MODEL:-icu-sepsis}
     WARDCAST_CLOCK: ${WARDCAST_CLOCK:-wall}
     WARDCAST_FROZEN: ${WARDCAST_FROZEN:-false}
@@ -112,6 +112,37 @@ services:
     environment:
       REDIS_PASSWORD: ${REDIS_PASSWORD:?Run make .env}
 
+  prometheus:
+    image: prom/prometheus:v2.53.0
+    restart: unless-stopped
+    command: [--config.file=/settings/prometheus.yml, --storage.tsdb.path=/prometheus, --storage.tsdb.retention.time=400d]
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./deploy/prometheus:/settings:ro", "prometheus:/prometheus"]
+    secrets: [monitoring_token]
+
+  alertmanager:
+    image: prom/alertmanager:v0.27.0
+    restart: unless-stopped
+    command: [--config.file=/settings/alertmanager.yml, --storage.path=/alertmanager, --cluster.listen-address=]
+    ports: ["127.0.0.1:9093:9093"]
+    volumes: ["./deploy/prometheus:/settings:ro", "alertmanager:/alertmanager"]
+    secrets: [monitoring_token]
+
+  grafana:
+    image: grafana/grafana:11.6.0
+    restart: unless-stopped
+    ports: ["127.0.0.1:3000:3000"]
+    volumes: ["./deploy/grafana/provisioning:/etc/grafana/provisioning:ro", "./deploy/grafana/dashboards:/dashboards:ro"]
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?Run make .env}
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+
+secrets:
+  monitoring_token: {environment: MONITORING_TOKEN}
+
 volumes:
+  alertmanager:
   kafka:
   postgres:
+  prometheus:

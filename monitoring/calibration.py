@@ -19,20 +19,25 @@ class Assessment:
 
 
 def assess(model: Model, predictions: Iterable[Prediction]) -> Assessment:
-    columns = [array("d") for _ in model.horizons]
+    columns, findings = [array("d") for _ in model.horizons], [bytearray() for _ in model.horizons]
+    # Overlapping windows share one onset, and would count it as several surprises.
+    apart = [
+        max(1, horizon // model.layout.step) if horizon == model.spec.outcomes[name].horizons[0] else 0
+        for name, horizon in model.horizons
+    ]
     for row in predictions:
         if row.label:
-            columns[row.column].extend((row.time, row.number, row.record.risks[row.column], *row.label))
+            fed = apart[row.column] and (row.number - model.spec.learning.from_slice) % apart[row.column] == 0
+            columns[row.column].extend((row.time, fed, row.record.risks[row.column], *row.label))
+            if fed:
+                findings[row.column] += row.record.findings
     figures, alarms = [], []
-    for (name, horizon), column in zip(model.horizons, columns, strict=True):
+    for (name, horizon), column, found in zip(model.horizons, columns, findings, strict=True):
         table = np.array(column).reshape(-1, 5)
         figures.append(performance(*table[:, 2:].T))
-        outcome = model.spec.outcomes[name]
-        if horizon == outcome.horizons[0]:
-            # Overlapping windows share one onset, and would count it as several surprises.
-            apart = table[(table[:, 1] - model.spec.learning.from_slice) % max(1, horizon // model.layout.step) == 0]
-            detector = DriftDetector()
-            for time, _, risk, label, share in apart[np.argsort(apart[:, 0], kind="stable")].tolist():
-                if detector.update(risk * share, int(label)):
-                    alarms.append(int(time) + horizon + outcome.label_lag)
+        order = (table := table[table[:, 1] > 0])[:, 0].argsort(kind="stable")
+        times, _, risks, labels, shares = table[order].T
+        members = model.state_map.members(np.frombuffer(found, np.int8).reshape(-1, len(model.spec.nodes))[order])
+        raised = DriftDetector(members.shape[1]).feed(risks * shares, labels, members)
+        alarms += [int(times[alarm.row]) + horizon + model.spec.outcomes[name].label_lag for alarm in raised]
     return Assessment(figures, sorted(alarms))

@@ -25,7 +25,7 @@ class Learning(Struct):
 
 
 def report(connection: Connection, stored: StoredModel) -> Learning:
-    clock, _, version = models.reached(connection, stored.id)
+    clock, _, version, *_ = models.reached(connection, stored.id)
     return Learning(
         stored.model.name,
         version,

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple, TextIO
 
+from msgspec import structs
 from sqlalchemy import Connection
 
 from wardcast.model.model import Model
 from wardcast.model.slices import Record
 from wardcast.model.states import ELIGIBLE, INELIGIBLE
+from wardcast.model.status import Status
 from wardcast.model.times import format_duration, format_instant
-from wardcast.store import models, patients, slices
+from wardcast.store import models, outages, patients, slices
 from wardcast.store.models import StoredModel
 
 
@@ -30,16 +32,21 @@ def predictions(connection: Connection, stored: StoredModel) -> Iterator[Predict
     outcomes = list(spec.outcomes)
     columns = [(outcomes.index(name), length, spec.outcomes[name].label_lag) for name, length in stored.model.horizons]
     episodes = {patient: risk.episodes for patient, risk in patients.risks(connection, stored.id)}
+    broken, held = outages.every(connection, stored.id), outages.broken_spans(connection, stored)
     for patient, one in slices.every(connection, stored.id):
         if not (one.record and one.findings) or one.eligible == INELIGIBLE:
             continue
         episode = next(e for e in reversed(episodes[patient]) if e.start <= one.time)
-        teaches = one.eligible == ELIGIBLE and one.number >= spec.learning.from_slice
+        record, teaches = one.record, one.eligible == ELIGIBLE and one.number >= spec.learning.from_slice
+        if held and any(since <= one.time <= until for since, until in held):
+            teaches = False
+            if record.status == Status.OK and any(e.outage.since <= one.time < e.outage.until for e in broken):
+                record = structs.replace(record, status=Status.STALE)
         for column, (outcome, length, lag) in enumerate(columns):
             if one.time < episode.onsets[outcome]:
                 released = teaches and one.time + length + lag < now
                 label = episode.label(outcome, one.time, one.time + length) if released else None
-                yield Prediction(patient, one.time, one.number, column, one.record, label)
+                yield Prediction(patient, one.time, one.number, column, record, label)
 
 
 def written(model: Model, rows: Iterable[Prediction], file: TextIO) -> Iterator[Prediction]:

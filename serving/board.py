@@ -11,10 +11,11 @@ from wardcast.model.risk import Risk
 from wardcast.model.status import Status
 from wardcast.model.times import format_duration, format_instant
 from wardcast.model.version import ModelVersion
-from wardcast.store import models, patients
+from wardcast.store import patients, versions
 from wardcast.store.cache import Cache
 from wardcast.store.database import Store
-from wardcast.store.models import Edition, StoredModel
+from wardcast.store.models import StoredModel
+from wardcast.store.versions import Edition
 
 _reads = Counter("wardcast_risk_reads", "Look-ups of one patient's risk", ["source"])
 _cached, _stored = _reads.labels("cache"), _reads.labels("store")
@@ -49,14 +50,21 @@ def horizon_risks(model: Model, status: Status | None, probabilities: Sequence[f
 
 class Board:
     def __init__(
-        self, store: Store, stored: StoredModel, cache: Cache, now: Callable[[], int], is_behind: Callable[[], bool]
+        self,
+        store: Store,
+        stored: StoredModel,
+        cache: Cache,
+        now: Callable[[], int],
+        is_behind: Callable[[], bool],
+        outage: Callable[[], str | None],
     ) -> None:
         self.store, self.stored, self.cache, self.now, self.is_behind = store, stored, cache, now, is_behind
+        self._outage = outage
         self.version = lru_cache(maxsize=4)(self._load_version)
 
     def _load_version(self, edition: Edition) -> ModelVersion:
         with self.store.read() as connection:
-            return models.version(connection, self.stored, edition.number)
+            return versions.load(connection, self.stored.id, self.stored.model, edition.number)
 
     def find(self, patient: str) -> Risk | None:
         if risk := self.cache.risk(self.stored.token, patient):
@@ -73,6 +81,8 @@ class Board:
     def answer(self, patient: str, risk: Risk) -> PatientRisk:
         model = self.stored.model
         status, reason = risk.grounds.at(self.now())
+        if status == Status.OK and (outage := self._outage()):
+            status, reason = Status.STALE, outage
         if self.is_behind():  # whatever the status was, for an admission may be among the events that wait
             status, reason = Status.STALE, "The pipeline is behind or out of step with the clock."
         _served[status].inc()

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from serving.board import Board
 from wardcast.model.query import query
-from wardcast.store import models
+from wardcast.store import versions
 
 _MOST_NODES = 1000
 
@@ -29,7 +29,7 @@ class Answer(Struct):
 def answer(board: Board, asked: Query) -> Answer:
     stored = board.stored
     with board.store.read() as connection:
-        newest = models.edition(connection, stored.id)
+        newest = versions.edition(connection, stored.id)
     digest = blake2b(msgspec.json.encode(asked, order="sorted"), digest_size=16).hexdigest()
     key = f"{stored.token}:query:{newest.number}:{newest.created}:{digest}"
     if kept := board.cache.answer(key):

@@ -7,7 +7,7 @@ from serving.board import Board, HorizonRisk, PatientRisk, horizon_risks
 from wardcast.model.states import INELIGIBLE
 from wardcast.model.status import Status
 from wardcast.model.times import format_instant
-from wardcast.store import models, patients, slices
+from wardcast.store import patients, slices, versions
 
 States = dict[str, dict[str, float]]
 
@@ -44,7 +44,7 @@ def trajectory_of(board: Board, patient: str) -> Trajectory | None:
         risk = found.risk
         closed = slices.since(connection, own, {patient: risk.episodes[-1].start})[patient] if risk.episodes else {}
         # Until a new model has worked the patient out, their row is its predecessor's.
-        edition = models.edition(connection, own, risk.version if closed else None)
+        edition = versions.edition(connection, own, risk.version if closed else None)
     answer = board.answer(patient, risk)
     network = board.version(edition).trajectory
 

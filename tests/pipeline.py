@@ -51,7 +51,9 @@ class Pipeline(ExitStack):
             self.model, self.reader = self.stored.model, FhirReader(self.stored.model.layout)
         risks = LocalCache()
         self.updater = Updater(self.store, self.stored, self._mode, risks)
-        self.board = Board(self.store, self.stored, risks, lambda: self.updater.clock, lambda: False)
+        self.board = Board(
+            self.store, self.stored, risks, lambda: self.updater.clock, lambda: False, lambda: self.updater.outage
+        )
         self.updater.apply((), ALWAYS)
 
     def send(self, events, now=None):

@@ -1,34 +1,29 @@
 """`apply`: the one way in which facts and the clock change a store."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from prometheus_client import Summary
 from sqlalchemy import Connection
 
-from updater.guard import trusted_intervals
+from updater.feeds import watch_feeds
+from updater.revising import Reviser
 from updater.settling import Settler
 from updater.share import EVERYONE, Share
 from updater.standing import supersede
 from wardcast.model.events import DeadLetter
 from wardcast.model.facts import Resource
-from wardcast.model.revision import revise
 from wardcast.model.slices import Scope
 from wardcast.model.times import ALWAYS, MINUTE, NEVER
-from wardcast.model.version import ModelVersion
-from wardcast.store import dead_letters, lessons, locks, models, patients
+from wardcast.store import dead_letters, locks, models, patients, versions
 from wardcast.store.bulk import batched
 from wardcast.store.cache import Cache
 from wardcast.store.database import Store
-from wardcast.store.models import StoredModel
+from wardcast.store.models import Reached, StoredModel
 from wardcast.store.patients import Settled
 
 _DOWNTIME = 5 * MINUTE
 """Under the wall clock, a slice that closes this long after its end was never served."""
-
-_revising = Summary("wardcast_revision_duration_seconds", "Time to claim lessons and publish a version")
 
 
 @dataclass(frozen=True)
@@ -43,15 +38,14 @@ class Updater:
 
     def __init__(self, store: Store, stored: StoredModel, mode: Mode, cache: Cache | None = None) -> None:
         self.store, self.stored, self.mode, self._cache = store, stored, mode, cache
-        self._earlier: deque[ModelVersion] = deque(maxlen=8)  # recent versions, which served the pending lessons
         self._connection: Connection | None = None
         self._uncached: list[Settled] = []
-        self._settler = Settler(stored)
+        self._settler, self._reviser = Settler(stored), Reviser(stored)
         self._scored: tuple[int, frozenset[int]] | None = None  # the version and share that last scored everyone
         with store.read() as connection:
-            self.version = models.version(connection, stored)
-            self.clock, self.applied, _ = models.reached(connection, stored.id)
-        self._loaded = True
+            self.version = versions.load(connection, stored.id, stored.model)
+            reached, self._loaded = models.reached(connection, stored.id), True
+        self.clock, self.applied, self.outage = reached.clock, reached.applied, reached.outage
 
     def apply(
         self,
@@ -65,7 +59,7 @@ class Updater:
         1. Catch up with the store's clock and version, which another worker may have moved.
         2. Store the resources that win, and the dead letters.
         3. Lock and settle each patient who was touched or is due: slices, lessons, current risk.
-        4. Move the clock as far as every worker has settled. If that passes a revision, publish the next version.
+        4. Move the clock as far as every worker has settled. Judge the feeds, then make any revision that is due.
         5. Commit. To commit the source's position too, the caller stores it within `transaction`.
         6. Write the cache.
 
@@ -117,17 +111,16 @@ class Updater:
 
     def _forget(self) -> None:
         """Drop all that is held in memory, which may rest on work that the store lacks."""
-        self._settler = Settler(self.stored)
-        self._scored = None
-        self._earlier.clear()
-        self._loaded = False
+        self._settler, self._reviser = Settler(self.stored), Reviser(self.stored)
+        self._scored, self._loaded = None, False
 
-    def _catch_up(self, connection: Connection) -> None:
-        self.clock, self.applied, newest = models.reached(connection, self.stored.id)
-        if newest != self.version.number or not self._loaded:
-            if self._loaded:
-                self._earlier.append(self.version)
-            self.version, self._loaded = models.version(connection, self.stored, newest), True
+    def _catch_up(self, connection: Connection) -> Reached:
+        reached = models.reached(connection, self.stored.id)
+        self.clock, self.applied, self.outage = reached.clock, reached.applied, reached.outage
+        if reached.version != self.version.number or not self._loaded:
+            self.version = versions.load(connection, self.stored.id, self.stored.model, reached.version)
+            self._loaded = True
+        return reached
 
     def _scope(self, now: int) -> Scope:
         served_from, admitted_from = self.clock, NEVER
@@ -138,28 +131,11 @@ class Updater:
     def _advance(self, connection: Connection, now: int, applied: int) -> None:
         if (now <= self.clock and applied <= self.applied) or not models.take_clock(connection, self.stored.id):
             return
-        self._catch_up(connection)
+        reached = self._catch_up(connection)
         now, every = max(now, self.clock), self.stored.model.spec.learning.revise_every
-        if not self.mode.frozen and self.clock != ALWAYS and now // every > self.clock // every:
-            with _revising.time():
-                self.version = self._revised(connection, now)
+        if watch_feeds(connection, self.stored, reached.watched, now):
+            self._catch_up(connection)
+        if not (self.mode.frozen or reached.paused) and self.clock != ALWAYS and now // every > self.clock // every:
+            self.version = self._reviser.revised(connection, self.version, now)
         self.clock, self.applied = now, max(applied, self.applied)
         models.advance(connection, self.stored.id, self.clock, self.applied)
-
-    def _revised(self, connection: Connection, now: int) -> ModelVersion:
-        stored, current = self.stored, self.version
-        revision = models.next_revision(connection, stored.id)
-        claimed = lessons.claim(connection, stored.id, trusted_intervals(connection, stored, now), revision)
-        if not claimed:
-            return current
-
-        def earlier(number: int) -> ModelVersion:
-            kept = (version for version in (current, *self._earlier) if version.number == number)
-            if not (version := next(kept, None)):
-                self._earlier.append(version := models.version(connection, stored, number))
-            return version
-
-        version = revise(current, lessons.claimed(connection, stored.id, revision, claimed), now, earlier)
-        self._earlier.append(current)
-        models.publish(connection, stored.id, version, revision, len(claimed))
-        return version

@@ -14,7 +14,7 @@ from wardcast.model.model import Model
 from wardcast.model.times import ALWAYS, MINUTE, format_instant, wall_time
 from wardcast.model.version import ModelVersion
 from wardcast.shipped import Source
-from wardcast.store import dead_letters, holds, locks, models, partitions, patients, resources
+from wardcast.store import dead_letters, holds, locks, models, outages, partitions, patients, resources, versions
 from wardcast.store.bulk import batched
 from wardcast.store.database import Store
 from wardcast.store.models import StoredModel
@@ -92,7 +92,7 @@ def _matched(connection: Connection, source: Source, alone: bool) -> StoredModel
 
 def _successor(connection: Connection, source: Source, old: StoredModel) -> StoredModel:
     locks.take(connection, locks.Lock.BATCHES, old.id)
-    last, clock = models.version(connection, old), models.reached(connection, old.id).clock
+    last, clock = versions.load(connection, old.id, old.model), models.reached(connection, old.id).clock
     if fitted := source.fitted:
         first = replace(fitted.version, number=last.number + 1)
         new = models.add(connection, first, fitted.origin, _digest(fitted.version), clock)
@@ -111,6 +111,7 @@ def _successor(connection: Connection, source: Source, old: StoredModel) -> Stor
     models.advance(connection, new.id, clock, ALWAYS)
     _carry_facts(connection, old, new)
     dead_letters.carry_over(connection, old.id, new.id)
+    outages.carry_over(connection, old.id, new.id, clock)
     partitions.carry_over(connection, old.id, new.id)
     return new
 

@@ -14,13 +14,13 @@ _FEWEST_LATE = 3
 log = logging.getLogger("wardcast")
 
 
-def trusted_intervals(connection: Connection, stored: StoredModel, now: int) -> list[int]:
+def trusted_intervals(connection: Connection, stored: StoredModel, now: int, broken: lessons.Spans) -> list[int]:
     """Return the intervals whose pending lessons may be learned now, and hold those that need a person."""
     model, limits = stored.model, stored.model.spec.learning.hold
     held = {hold.outcome for hold in holds.standing(connection, stored.id)}
     if held >= model.spec.outcomes.keys():
         return []
-    pending, trusted = lessons.pending(connection, stored.id), []
+    pending, trusted = lessons.pending(connection, stored.id, broken), []
     for number, (name, outcome) in enumerate(model.spec.outcomes.items()):
         if name in held:
             continue

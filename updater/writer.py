@@ -75,8 +75,7 @@ class Writer:
                 # Everything received before this time is in the batch, so the clock never passes a backlog.
                 received = self._wall() if self._wall else ALWAYS
                 batch, self._waiting, stopping = self._waiting, [], self._stopping
-            if batch or self._wall or self._failing:
-                self._attempt(batch, received)
+            self._attempt(batch, received)  # even an empty batch takes up a promotion
             self._alive = time.monotonic()
 
     def _attempt(self, batch: list[_Request], received: int) -> None:

@@ -133,6 +133,8 @@ def _store(store: Store, source: Source | None) -> Generator[Finding, None, Stor
         if wall and clock > wall_time() + MINUTE:
             detail = f"The store's clock reads {format_instant(clock)}, in the future. Check the machines' times."
             yield Finding("clock", Verdict.PROBLEM, detail)
+        if outage := models.reached(connection, stored.id).outage:
+            yield Finding("feeds", Verdict.PROBLEM, f"{outage} See `wardcast feeds --help`.")
         for hold in holds.standing(connection, stored.id):
             yield Finding("lessons", Verdict.WARNING, f"{hold.reason} See `wardcast lessons --help`.")
         if letters := dead_letters.count(connection, stored.id):

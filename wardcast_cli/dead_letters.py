@@ -2,8 +2,6 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
@@ -12,6 +10,7 @@ from wardcast.errors import WardcastError
 from wardcast.model.times import format_instant
 from wardcast_cli import options
 from wardcast_cli.output import print_json, print_table, printable
+from wardcast_cli.stores import stored_model
 
 if TYPE_CHECKING:
     from wardcast.store.database import Store
@@ -35,8 +34,8 @@ def list_letters(
     """List the newest refused events, with where they came from and why. --json includes each event."""
     from wardcast.store import dead_letters
 
-    with _opened(store, model) as (opened, own), opened.read() as connection:
-        total, newest = dead_letters.count(connection, own), dead_letters.newest(connection, own, limit)
+    with stored_model(store, model) as (opened, stored), opened.read() as connection:
+        total, newest = dead_letters.count(connection, stored.id), dead_letters.newest(connection, stored.id, limit)
     if as_json:
         print_json({"total": total, "dead_letters": list(map(_described, newest))})
         return
@@ -60,8 +59,8 @@ def show(
     """Print an event's original bytes, to be mended and published."""
     from wardcast.store import dead_letters
 
-    with _opened(store, model) as (opened, own), opened.read() as connection:
-        entry = dead_letters.find(connection, own, own_id)
+    with stored_model(store, model) as (opened, stored), opened.read() as connection:
+        entry = dead_letters.find(connection, stored.id, own_id)
     if as_json:
         print_json(_described(entry))
     elif sys.stdout.isatty():
@@ -81,15 +80,15 @@ def resend(
     """Have the running `serve` or `run ingest` read events again. Those it can now read leave the list."""
     from wardcast.store import dead_letters
 
-    with _opened(store, model) as (opened, own):
-        chosen = _chosen(opened, own, ids, every)
+    with stored_model(store, model) as (opened, stored):
+        chosen = _chosen(opened, stored.id, ids, every)
         with opened.write() as connection:
-            dead_letters.ask_to_resend(connection, own, chosen)
+            dead_letters.ask_to_resend(connection, stored.id, chosen)
         waiting, refused, deadline = len(chosen), 0, time.monotonic() + _WAIT
         while waiting and time.monotonic() < deadline:
             time.sleep(0.25)
             with opened.read() as connection:
-                marks = dead_letters.marks(connection, own)
+                marks = dead_letters.marks(connection, stored.id)
             left = [marks[one] for one in chosen if one in marks]
             deadline = time.monotonic() + _WAIT if sum(left) < waiting else deadline
             waiting, refused = sum(left), len(left) - sum(left)
@@ -113,22 +112,11 @@ def discard(
     """Delete dead letters for good."""
     from wardcast.store import dead_letters
 
-    with _opened(store, model) as (opened, own):
-        chosen = _chosen(opened, own, ids, every)
+    with stored_model(store, model) as (opened, stored):
+        chosen = _chosen(opened, stored.id, ids, every)
         with opened.write() as connection:
-            dead_letters.discard(connection, own, chosen)
+            dead_letters.discard(connection, stored.id, chosen)
     print_json({"discarded": len(chosen)}) if as_json else print(f"Discarded: {len(chosen):,}.")
-
-
-@contextmanager
-def _opened(store: str, model: str | None) -> Iterator[tuple["Store", int]]:
-    from wardcast.store import models
-    from wardcast.store.database import open_store
-
-    with open_store(store) as opened:
-        with opened.read() as connection:
-            own = models.choose(connection, model).id
-        yield opened, own
 
 
 def _chosen(store: "Store", model: int, ids: list[str] | None, every: bool) -> set[str]:

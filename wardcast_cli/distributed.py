@@ -22,6 +22,7 @@ from wardcast.service.kafka.batches import Offsets
 from wardcast.service.kafka.publisher import Publisher
 from wardcast.service.kafka.recovery import attach
 from wardcast.service.kafka.topics import open_topics
+from wardcast.service.periodic import every
 from wardcast.service.pulse import Pulse
 from wardcast.service.settings import Settings
 from wardcast.shipped import Source
@@ -100,12 +101,15 @@ def _ingest(parts: _Parts) -> Running:
 
 def _updater(parts: _Parts) -> Running:
     from updater.consumer import Consumer
+    from updater.relearning.runner import Relearner
     from wardcast.service.kafka.worker import Worker
 
     agree_on_freezing(parts.store, parts.stored, parts.mode.frozen)
     offsets, _ = parts.offsets(Topic.FACTS)
     updater = Updater(parts.store, parts.stored, parts.mode, parts.cache())
     warm_up(updater.version)
+    if not parts.mode.frozen:
+        parts.stack.enter_context(Relearner(parts.store, parts.stored, parts.settings.patience).running())
     worker = parts.stack.enter_context(Worker(parts.settings, offsets, Consumer(updater, offsets).handle))
     return Running(http.application([], parts.access, worker.is_committing), worker.ended)
 
@@ -115,14 +119,15 @@ def _serving(parts: _Parts) -> Running:
     from serving.board import Board
 
     pulse = parts.pulse()
-    board = Board(parts.store, parts.stored, parts.cache(), pulse.now, pulse.is_behind)
+    board = Board(parts.store, parts.stored, parts.cache(), pulse.now, pulse.is_behind, pulse.outage)
     # It stays ready while the workers are behind, because `stale` tells a bedside more than a refused connection.
     return Running(http.application([api.routes(board, pulse.is_fresh)], parts.access, pulse.is_fresh))
 
 
 def _monitoring(parts: _Parts) -> Running:
-    from monitoring import learning
-    from monitoring.pipeline import PipelineCollector
+    from monitoring import drift, learning
+    from monitoring.collector import StoreCollector
+    from monitoring.tracker import Tracker
 
     with open_topics(parts.settings) as topics:
         for topic in Topic:
@@ -132,8 +137,12 @@ def _monitoring(parts: _Parts) -> Running:
         with open_topics(parts.settings, timeout=3000) as topics:
             return {topic: contents.ends for topic in Topic if (contents := topics.contents(topic))}
 
-    routes, collector = learning.routes(parts.store, parts.stored), PipelineCollector(parts.store, parts.stored, ends)
-    return Running(http.application([routes], parts.access, parts.pulse().is_fresh, [collector]))
+    store, stored = parts.store, parts.stored
+    parts.stack.enter_context(every(1, Tracker(store, stored).step, "Calibration could not be followed."))
+    routers = [learning.routes(store, stored), drift.routes(store, stored)]
+    return Running(
+        http.application(routers, parts.access, parts.pulse().is_fresh, [StoreCollector(store, stored, ends)])
+    )
 
 
 _SERVICES: dict[str, Callable[[_Parts], Running]] = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from litestar.types import ASGIApp
@@ -12,20 +12,24 @@ from ingest.fhir.reader import FhirReader
 from ingest.messages import Reading, read_again
 from ingest.resending import resending
 from ingest.tally import count_items
-from monitoring import learning
-from monitoring.pipeline import PipelineCollector
+from monitoring import drift, learning
+from monitoring.collector import StoreCollector
+from monitoring.tracker import Tracker
 from serving import api
 from serving.board import Board
 from updater.core import Mode, Updater
 from updater.enrolment import enrol
+from updater.relearning.runner import Relearner
 from updater.writer import Writer
 from wardcast.model.events import Event
 from wardcast.model.times import NEVER, wall_time
 from wardcast.service import http
 from wardcast.service.access import Access
+from wardcast.service.periodic import every
 from wardcast.shipped import Source
 from wardcast.store.cache import LocalCache
 from wardcast.store.database import open_store
+from wardcast.store.decisions import WARDCAST
 
 
 @dataclass(frozen=True)
@@ -61,9 +65,33 @@ def embedded(
             read = [read_again(reader, event, limit()) for event in events]
             writer.submit([one for own, _ in read for one in own], [letter for _, letter in read]).result()
 
-        with writer, resending(store, stored.id, resend):
-            board = Board(store, stored, cache, wall_time if wall else lambda: updater.clock, writer.is_behind)
+        tracker = Tracker(store, stored)
+
+        def monitor() -> None:
+            tracker.step()
+            if not frozen:
+                drift.answer_alarms(store, stored, WARDCAST)
+
+        with (
+            writer,
+            resending(store, stored.id, resend),
+            every(1, monitor, "Calibration could not be followed."),
+            nullcontext() if frozen else Relearner(store, stored, patience).running(),
+        ):
+            board = Board(
+                store,
+                stored,
+                cache,
+                wall_time if wall else lambda: updater.clock,
+                writer.is_behind,
+                lambda: updater.outage,
+            )
             taker = receiver.Receiver(reader, submit, limit)
-            routers = [receiver.routes(taker), api.routes(board), learning.routes(store, stored)]
-            app = http.application(routers, access, lambda: not writer.is_behind(), [PipelineCollector(store, stored)])
+            routers = [
+                receiver.routes(taker),
+                api.routes(board),
+                learning.routes(store, stored),
+                drift.routes(store, stored),
+            ]
+            app = http.application(routers, access, lambda: not writer.is_behind(), [StoreCollector(store, stored)])
             yield Embedded(app, taker, updater)

@@ -1,14 +1,14 @@
-"""The `lessons` commands, by which a person ends a hold."""
+"""The `lessons` commands, by which a person ends a hold or pauses learning."""
 
-import getpass
 from typing import Annotated, Literal
 
 from typer import Option, Typer
 
 from wardcast_cli import options
 from wardcast_cli.output import print_json, print_table
+from wardcast_cli.stores import stored_model, user
 
-app = Typer(help="See whether lessons are held, and release or discard them.", no_args_is_help=True)
+app = Typer(help="See whether lessons are held, release or discard them, or pause learning.", no_args_is_help=True)
 
 Outcome = Annotated[str | None, Option(help="Only this outcome's hold.")]
 
@@ -54,9 +54,32 @@ def discard(
     print_json({"lessons": count}) if as_json else print(f"Discarded {count:,} lessons.")
 
 
-def _decide(store: str, model: str | None, decision: Literal["release", "discard"], outcome: str | None) -> int:
-    from wardcast.store import holds, models
-    from wardcast.store.database import open_store
+@app.command()
+def pause(store: options.Store, model: options.StoredName = None, as_json: options.Json = False) -> None:
+    """Stop revisions and relearning. Risks are still served, and lessons wait."""
+    _set_paused(store, model, True)
+    print_json({"paused": True}) if as_json else print("Learning is paused until `wardcast lessons resume`.")
 
-    with open_store(store) as opened, opened.write() as connection:
-        return holds.decide(connection, models.choose(connection, model), decision, getpass.getuser(), outcome)
+
+@app.command()
+def resume(store: options.Store, model: options.StoredName = None, as_json: options.Json = False) -> None:
+    """Go on learning after a pause, from the lessons that waited."""
+    _set_paused(store, model, False)
+    print_json({"paused": False}) if as_json else print("Learning goes on at the next revision.")
+
+
+def _set_paused(store: str, model: str | None, paused: bool) -> None:
+    from wardcast.store import decisions, models
+
+    with stored_model(store, model) as (opened, stored), opened.write() as connection:
+        models.wait_for_clock(connection, stored.id)
+        if models.reached(connection, stored.id).paused != paused:
+            models.set_flags(connection, stored.id, paused=paused)
+            decisions.add(connection, stored.id, decisions.Kind.PAUSED if paused else decisions.Kind.RESUMED, user())
+
+
+def _decide(store: str, model: str | None, decision: Literal["release", "discard"], outcome: str | None) -> int:
+    from wardcast.store import holds
+
+    with stored_model(store, model) as (opened, stored), opened.write() as connection:
+        return holds.decide(connection, stored, decision, user(), outcome)

@@ -1,5 +1,6 @@
 """The commands that serve: `serve` and `demo`."""
 
+from contextlib import nullcontext
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
@@ -47,7 +48,10 @@ def serve(
 
 def demo(
     port: options.Port = 8000,
-    speed: Annotated[float, Option(min=0.001, max=24, help="Simulated hours to a second.")] = 1.0,
+    speed: Annotated[
+        float | None, Option(min=0.001, max=24, help="Simulated hours to a second. By default 1, or 4 with --drift.")
+    ] = None,
+    drift: Annotated[bool, Option("--drift", help="Change the ward partway, and watch the model relearn.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Serve live sepsis risks for a simulated ward, while the model learns from it."""
@@ -57,33 +61,39 @@ def demo(
     from wardcast.service.settings import Settings
     from wardcast.shipped import FOLDER, find
     from wardcast.simulation.ward import RESIDENT, Scenario, Ward
+    from wardcast_cli import drifting
     from wardcast_cli.embedded import embedded
     from wardcast_cli.simulated import SimulatedFeed, with_schedule
 
     start_logging()
     exit_on_signals()
-    settings = Settings.read()
-    access, scenario = Access(settings.bearer_tokens()), Scenario.read(FOLDER / DEMO_MODEL / "ward.yaml")
-    source = with_schedule(find(DEMO_MODEL), scenario.revise_every)
-    feed = SimulatedFeed(Ward(source.spec, scenario), speed)
+    settings, speed = Settings.read(), speed or (4 if drift else 1)
+    access = Access(settings.bearer_tokens())
     log.info("Admitting simulated patients. The first start also compiles the inference code.")
+    if drift:
+        scenario, source = drifting.scenario(), drifting.fitted_source()
+    else:
+        scenario = Scenario.read(FOLDER / DEMO_MODEL / "ward.yaml")
+        source = with_schedule(find(DEMO_MODEL), scenario.revise_every)
+    feed = SimulatedFeed(Ward(source.spec, scenario, change=drifting.CHANGE), speed)
     with (
         http.listen("127.0.0.1", port, access) as listener,
         TemporaryDirectory(prefix="wardcast-demo-") as folder,
-        embedded(source, f"{folder}/demo.db", access, settings.patience, wall=False, latest=lambda: feed.now) as run,
+        embedded(
+            source, store := f"{folder}/demo.db", access, settings.patience, wall=False, latest=lambda: feed.now
+        ) as run,
         feed.running(run.receiver),
+        drifting.narrated(run.updater.store, run.updater.stored) if drift else nullcontext(),
     ):
         url = http.address(listener)
         if as_json:
-            print_json({"url": url, "model": DEMO_MODEL, "simulated": True, "patient": RESIDENT})
+            print_json({"url": url, "model": source.spec.name, "simulated": True, "patient": RESIDENT, "store": store})
         else:
             print(f"A ward of {scenario.beds} simulated patients is live; an hour passes every {1 / speed:g} s. Try:")
-            for path in (
-                "worklist?limit=3",
-                f"patients/{RESIDENT}/risk",
-                f"patients/{RESIDENT}/trajectory",
-                "lessons",
-            ):
+            paths = ["worklist?limit=3", f"patients/{RESIDENT}/risk", f"patients/{RESIDENT}/trajectory", "lessons"]
+            for path in ["drift", "decisions"] if drift else paths:
                 print(f"  curl '{url}/{path}'")
+            if drift:
+                print(f"  wardcast model diff 1 --store {store}")
             print("Press Ctrl-C to stop.", flush=True)
         http.run(run.app, listener)

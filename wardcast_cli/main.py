@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from wardcast.errors import WardcastError
-from wardcast_cli import data, dead_letters, doctor, lessons, live, models, publish, replay, services
+from wardcast_cli import data, dead_letters, doctor, feeds, governing, lessons, live, models, publish, replay, services
 from wardcast_cli.output import printable
 
 app = typer.Typer(
@@ -22,7 +22,9 @@ for command in (live.demo, live.serve, replay.replay, data.check, data.fit, data
 for distributed in (services.run, publish.publish, publish.simulate, doctor.doctor, doctor.recover):
     app.command(rich_help_panel="On Kafka")(distributed)
 app.add_typer(data.convert, name="convert")
+models.app.add_typer(governing.app)
 app.add_typer(models.app, name="model")
+app.add_typer(feeds.app, name="feeds")
 app.add_typer(lessons.app, name="lessons")
 app.add_typer(dead_letters.app, name="dead-letters")
 

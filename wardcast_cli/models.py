@@ -1,4 +1,4 @@
-"""The `model` commands: list, show and export."""
+"""The `model` commands: list, show, diff and export."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +13,7 @@ from wardcast_cli.output import print_json, print_table
 if TYPE_CHECKING:
     from wardcast.model.parameters import Fitted
 
-app = Typer(help="List, show and export model versions.", no_args_is_help=True)
+app = Typer(help="See and compare versions; promote, roll back and relearn.", no_args_is_help=True)
 
 Store = Annotated[str | None, Option(envvar="WARDCAST_STORE", help=options.STORE_HELP)]
 Name = Annotated[str | None, Option("--model", help="A model in the store or, with no store, any MODEL.")]
@@ -24,7 +24,7 @@ Number = Annotated[int | None, Argument(metavar="[VERSION]", help="By default, t
 def list_versions(store: Store = None, model: options.StoredName = None, as_json: options.Json = False) -> None:
     """List a store's versions or, with no store, the shipped models."""
     from wardcast import shipped
-    from wardcast.store import models
+    from wardcast.store import models, versions
     from wardcast.store.database import open_store
 
     rows: list[dict[str, object]] = []
@@ -33,9 +33,7 @@ def list_versions(store: Store = None, model: options.StoredName = None, as_json
     else:
         with open_store(store) as opened, opened.read() as connection:
             for name in [models.choose(connection, model).model.name] if model else models.names(connection):
-                for entry in (
-                    e for own in models.lineage(connection, name) for e in models.version_entries(connection, own)
-                ):
+                for entry in (e for own in models.lineage(connection, name) for e in versions.entries(connection, own)):
                     time = None if entry.time is None else format_instant(entry.time)
                     row = {"model": name, "version": entry.number, "time": time, "lessons": entry.lessons}
                     runs = ", ".join(f"{first}-{last}" for first, last in entry.revisions) or None
@@ -65,6 +63,35 @@ def show(version: Number = None, store: Store = None, model: Name = None, as_jso
 
 
 @app.command()
+def diff(
+    before: Annotated[int, Argument(help="A version's number.")],
+    after: Annotated[int | None, Argument(help="By default, the newest.")] = None,
+    store: Store = None,
+    model: Name = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show the arcs that came and went between two versions, and the tables that changed most."""
+    from wardcast.model.description import differences
+
+    old, new = (_find(store, model, number).version for number in (before, after))
+    found = differences(old, new)
+    if as_json:
+        print_json({"model": new.model.name, "before": old.number, "after": new.number, "networks": found})
+        return
+    for name, network in found.items():
+        print(f"\n{name}, from version {old.number} to {new.number}")
+        if not network["comparable"]:
+            print("  Its nodes or states differ. `wardcast model show` gives each version's.")
+            continue
+        arcs = [f"  {sign} {a} -> {b}" for sign, key in (("+", "added"), ("-", "removed")) for a, b in network[key]]
+        print("\n".join(arcs) or "  The arcs are the same.")
+        if tables := network["tables"]:
+            print_table(["table", "change", "weight before", "weight after"], [list(t.values()) for t in tables[:15]])
+        if len(tables) > 15:
+            print(f"And {len(tables) - 15} more, which --json lists.")
+
+
+@app.command()
 def export(
     output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
     version: Number = None,
@@ -86,7 +113,7 @@ def export(
 def _find(store: str | None, name: str | None, number: int | None) -> "Fitted":
     from wardcast import shipped
     from wardcast.model.parameters import Fitted
-    from wardcast.store import models
+    from wardcast.store import models, versions
     from wardcast.store.database import open_store
 
     if store is None:
@@ -99,8 +126,8 @@ def _find(store: str | None, name: str | None, number: int | None) -> "Fitted":
     with open_store(store) as opened, opened.read() as connection:
         current = models.choose(connection, name)
         for own in reversed(models.lineage(connection, current.model.name)):
-            if number is None or number in [entry.number for entry in models.version_entries(connection, own)]:
+            if number is None or number in [entry.number for entry in versions.entries(connection, own)]:
                 stored = current if own == current.id else models.load(connection, own)
-                version = models.version(connection, stored, number)
+                version = versions.load(connection, stored.id, stored.model, number)
                 return Fitted(version, stored.origin | {"exported_version": version.number})
     raise WardcastError(f"{current.model.name} has no version {number}. `wardcast model list` shows those it has.")

@@ -34,7 +34,7 @@ def replay(
     from updater.replay import replay as feed
     from wardcast.service.logs import start_logging
     from wardcast.shipped import find
-    from wardcast.store import models
+    from wardcast.store import models, outages
     from wardcast.store.database import open_store
     from wardcast_cli.reading import spool_files, warn_of_refusals
 
@@ -73,6 +73,7 @@ def replay(
                 file = stack.enter_context(scratch.open("w", encoding="utf-8", newline=""))
                 rows = recorded.written(stored.model, rows, file)
             assessment, state = assess(stored.model, rows), learning.report(connection, stored)
+            broken = [entry.described() for entry in outages.every(connection, stored.id)]
     seconds = time.perf_counter() - began
     summary = {
         "model": state.model,
@@ -85,6 +86,7 @@ def replay(
         "events_per_second": round((spool.events - resumed) / seconds),
         "lessons": state.lessons,
         "holds": state.holds,
+        "outages": broken,
         "performance": [
             {"outcome": outcome, "horizon": format_duration(horizon), **asdict(figures)}
             for (outcome, horizon), figures in zip(stored.model.horizons, assessment.horizons, strict=True)
@@ -108,5 +110,7 @@ def _print(summary: dict[str, Any]) -> None:
     print_table(headings, [list(row.values()) for row in summary["performance"]])
     if alarms := summary["drift_alarms"]:
         print(f"\nCalibration drift alarms: {len(alarms)}, the first at {alarms[0]}.")
+    for outage in summary["outages"]:
+        print("\nThe feed of {variable} was {kind} from {since}, so those lessons are {lessons}.".format(**outage))
     for hold in summary["holds"]:
         print(f"\nLessons are held since {hold['since']}. {hold['reason']} See `wardcast lessons --help`.")

@@ -30,7 +30,8 @@ def with_schedule(source: Source, revise_every: int) -> Source:
 
 class SimulatedFeed:
     def __init__(self, ward: Ward, hours_a_second: float) -> None:
-        self._ward, self._pause = ward, _STRIDE / HOUR / hours_a_second
+        self._stride = _STRIDE * max(1, round(hours_a_second))
+        self._ward, self._pause = ward, self._stride / HOUR / hours_a_second
         self.now = START
 
     def advance(self, receiver: Receiver, by: int) -> None:
@@ -47,7 +48,7 @@ class SimulatedFeed:
             spent = 0.0
             while not stopping.wait(max(self._pause - spent, self._pause / 4)):
                 began = time.monotonic()
-                self.advance(receiver, _STRIDE)
+                self.advance(receiver, self._stride)
                 spent = time.monotonic() - began
 
         (thread := Thread(target=run, name="ward")).start()

@@ -61,7 +61,6 @@ def start(stack, arguments, env):
     env |= own | {"WARDCAST_HOST": "127.0.0.1", "WARDCAST_PORT": str(port)}
     service = Service(arguments[-1], [*COMMAND, *arguments], environment(**env), stack.folder / f"{port}.log", port)
     stack.services.append(stack.enter_context(closing(service)))
-    service.http.headers["Authorization"] = f"Bearer {env['WARDCAST_TOKENS']}"
     return service
 
 

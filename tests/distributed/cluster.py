@@ -32,6 +32,8 @@ class Service:
     def __init__(self, name, command, env, log, port):
         self.name, self._command, self._env, self._log = name, command, env, log
         self.http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
+        if tokens := env.get("WARDCAST_TOKENS"):
+            self.http.headers["Authorization"] = f"Bearer {tokens.partition(',')[0]}"
         self.start()
 
     def start(self, **more):

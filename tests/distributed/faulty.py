@@ -40,7 +40,7 @@ STEPS = {
 }
 REVISION = {
     "lessons claimed": "wardcast.store.lessons:claim",
-    "version published": "wardcast.store.models:publish",
+    "version published": "wardcast.store.versions:publish",
 }
 
 

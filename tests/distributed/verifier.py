@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import select
 
 from wardcast.service.kafka.topics import open_topics
-from wardcast.store import dead_letters, models, patients, resources, slices, tables
+from wardcast.store import dead_letters, models, patients, resources, slices, tables, versions
 from wardcast.store.database import open_store
 from wardcast.store.partitions import Topic
 
@@ -34,7 +34,7 @@ class Contents:
     def __init__(self, store):
         with store.read() as connection:
             stored = models.choose(connection, None)
-            own, self.model, self.version = stored.id, stored.model, models.version(connection, stored)
+            own, self.model, self.version = stored.id, stored.model, versions.load(connection, stored.id, stored.model)
             rows = connection.execute(select(tables.lessons).where(tables.lessons.c.model == own)).all()
             self.counted = {
                 "resources": Counter((r.key, r.patient, r.facts) for r in resources.every(connection, own)),

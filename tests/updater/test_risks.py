@@ -1,3 +1,5 @@
+import importlib
+
 import numpy as np
 import pytest
 from sqlalchemy import event
@@ -5,7 +7,6 @@ from sqlalchemy import event
 from tests import fhir
 from tests.fhir import ILL, WELL, admitted, at, measured, patient, sepsis, stay, vitals
 from tests.pipeline import edited
-from updater import core
 from wardcast.model.times import HOUR
 from wardcast.store import resources
 
@@ -222,7 +223,7 @@ def test_first_limits_what_is_recorded_and_learned_but_not_what_labels_it(pipeli
     assert labels == {1: 0, 2: 0, 3: 0, 4: 1}
 
 
-@pytest.mark.parametrize("step", ["dead_letters.save", "patients.save", "models.publish", "models.advance"])
+@pytest.mark.parametrize("step", ["dead_letters.save", "patients.save", "versions.publish", "models.advance"])
 def test_a_failure_at_any_step_of_the_commit_leaves_nothing_behind(pipeline, monkeypatch, step):
     failed, whole = pipeline(), pipeline()
     events = [*admitted(20, values=ILL), sepsis(20)]
@@ -231,7 +232,7 @@ def test_a_failure_at_any_step_of_the_commit_leaves_nothing_behind(pipeline, mon
     before = failed.slices(), failed.risk(), failed.updater.clock
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         module, name = step.split(".")
-        patch.setattr(getattr(core, module), name, lambda *_: 1 / 0)
+        patch.setattr(importlib.import_module(f"wardcast.store.{module}"), name, lambda *_: 1 / 0)
         failed.send(events[30:], 49)
     assert (failed.slices(), failed.risk(), failed.updater.clock) == before
     for run in (failed, whole):

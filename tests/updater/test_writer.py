@@ -18,7 +18,7 @@ def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline
         raise OSError("while writing " + "secret".upper())
 
     with Writer(run.updater, lambda: fhir.at(3), 20_000) as writer:
-        board = Board(run.store, run.stored, LocalCache(), lambda: fhir.at(3), writer.is_behind)
+        board = Board(run.store, run.stored, LocalCache(), lambda: fhir.at(3), writer.is_behind, lambda: None)
         with monkeypatch.context() as patch, pytest.raises(OSError, match="SECRET"):
             patch.setattr(core.patients, "save", full_disk)
             try:

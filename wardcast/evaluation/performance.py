@@ -61,3 +61,17 @@ def _slope(p: Floats, y: Floats, w: Floats) -> float | None:
         if np.abs(step).max() < 1e-8:
             return float(weights[0])
     return None
+
+
+def reliability(risks: Floats, labels: Floats, shares: Floats, bins: int) -> list[tuple[float, float]]:
+    """Return the mean risk and the observed rate in each of some equally full bins, from the lowest risks up.
+
+    >>> reliability(np.array([0.5, 0.1, 0.5, 0.1]), np.array([1, 0, 0, 0]), np.ones(4), bins=2)
+    [(0.1, 0.0), (0.5, 0.5)]
+    """
+    # Equal risks stay in the order that they came, which says nothing of their labels.
+    parts = np.array_split(risks.argsort(kind="stable"), bins) if len(risks) >= bins else []
+    return [
+        (float(np.average(risks[rows], weights=shares[rows])), float(np.average(labels[rows], weights=shares[rows])))
+        for rows in parts
+    ]

@@ -1,7 +1,12 @@
 """A model version as plain data, for people and programs to audit."""
 
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
+from wardcast.bayes.reshaping import moved_means
+from wardcast.bayes.search import arcs_of
 from wardcast.model.model import Part
 from wardcast.model.times import format_instant
 from wardcast.model.version import ModelVersion
@@ -34,3 +39,32 @@ def _network(version: ModelVersion, part: Part) -> dict[str, Any]:
             for i, node in enumerate(part.structure.nodes)
         },
     }
+
+
+def differences(old: ModelVersion, new: ModelVersion) -> dict[str, Any]:
+    """Return, for each network, the arcs that came and went, and its tables from the most changed down.
+
+    A table's `change` is the share of its cases that would have to move to turn the old rows into the new.
+    """
+    before = {part.name: part.structure for part in old.model.parts}
+    found = {}
+    for part in new.model.parts:
+        now, was = part.structure, before.get(part.name)
+        if was is None or [(n.name, n.states) for n in was.nodes] != [(n.name, n.states) for n in now.nodes]:
+            found[part.name] = {"comparable": False, "added": [], "removed": [], "tables": []}
+            continue
+        earlier = moved_means(old.networks[part.name].tables, was, now)
+        weights, tables = [v.learned[part.name].weights for v in (old, new)], []
+        for i, name in enumerate(now.names):
+            moved = np.abs(now.table(earlier, name) - new.networks[part.name].table(name)).sum(axis=-1) / 2
+            cases = new.learned[part.name].total.table(name).sum(axis=-1) + 1e-9
+            change, pair = float(np.average(moved, weights=cases)), [w and float(w.mean[i]) for w in weights]
+            if change > 1e-12 or pair[0] != pair[1]:
+                tables.append({"node": name, "change": change, "weight_before": pair[0], "weight_after": pair[1]})
+        found[part.name] = {
+            "comparable": True,
+            "added": sorted(arcs_of(now) - arcs_of(was)),
+            "removed": sorted(arcs_of(was) - arcs_of(now)),
+            "tables": sorted(tables, key=itemgetter("change"), reverse=True),
+        }
+    return found

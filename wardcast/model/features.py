@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats
+from wardcast.arrays import Floats, Mask
 from wardcast.model.history import STATISTICS, summarise
 from wardcast.model.layout import Layout
 from wardcast.model.runs import Run
@@ -22,6 +22,7 @@ class Values(NamedTuple):
     nodes: Floats  # slice x node; NaN where there is no value
     required: Floats  # slice x requirement: the latest effective time that meets it, or NaN
     elapsed: Floats  # slices since the episode began
+    measured: Mask  # slice x watched variable: whether a value became known
 
 
 class Features:
@@ -38,10 +39,12 @@ class Features:
         nodes = list(spec.nodes.values())
         inputs = [[statistic(v, node.kind, node.over) for v in node.variables] for node in nodes]
         required = [[statistic(v, "latest") for v in requirement.any_of] for requirement in spec.requires]
-        wanted = sorted({statistic(spec.episode.starts, "last")}.union(*inputs, *required))
+        watched = [statistic(v, "new") for v in layout.watched]
+        wanted = sorted({statistic(spec.episode.starts, "last")}.union(*inputs, *required, watched))
         column = {key: i for i, key in enumerate(wanted)}
         self._wanted = np.array(wanted, np.int64)
         self._columns = np.array([column[keys[0]] if keys else 0 for keys in inputs])
+        self._watched = np.array([column[key] for key in watched], np.int64)
         self._required = [[column[key] for key in keys] for keys in required]
         self._derived = [
             (i, node.kind, node.variables, [column[key] for key in inputs[i]])
@@ -74,7 +77,9 @@ class Features:
         required = np.empty((len(nodes), len(self._required)))
         for i, columns in enumerate(self._required):
             required[:, i] = np.fmax.reduce(history[:, columns], axis=1)
-        return Values(nodes.round(_DECIMALS, out=nodes), required, elapsed)
+        return Values(
+            nodes.round(_DECIMALS, out=nodes), required, elapsed, ~np.isnan(history.take(self._watched, axis=1))
+        )
 
     def _elapsed(self, run: Run) -> list[int]:
         # The current slice counts as the nearest whole one, so a day after diagnosis is still year 0.

@@ -1,8 +1,11 @@
 """What a changed model keeps from the one it replaces."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from wardcast.bayes import Counts
+from wardcast.bayes.reshaping import moved_counts, with_parents
 from wardcast.model.model import Model
 from wardcast.model.spec import ModelSpec, Percentiles
 from wardcast.model.version import Learned, ModelVersion
@@ -28,12 +31,20 @@ def inherit(model: Model, old: ModelVersion) -> ModelVersion:
     for part in model.parts:
         if (was := before.get(part.name)) is None:
             continue
+        # Where the new file leaves out an arc that the old model had, the table is summed over that parent.
+        fewer = {
+            node.name: node.parents
+            for node in part.structure.nodes
+            if node.name in was.structure.names
+            and set(node.parents) < set(was.structure.nodes[was.structure.index(node.name)].parents)
+        }
+        was = replace(was, structure=with_parents(was.structure, fewer))
         meanings, old_meanings = model.table_meanings(part), old.model.table_meanings(was)
         kept = [name for name, meaning in meanings.items() if meaning == old_meanings.get(name)]
         source, fresh = old.learned[part.name], learned[part.name]
         if (source.weights is None) != (fresh.weights is None):
             continue  # counts without their weights would give risks that nothing has calibrated
-        counts, total = Counts.zeros(part.structure), source.total
+        counts, total = Counts.zeros(part.structure), moved_counts(source.total, was.structure)
         for name in kept:
             counts.table(name)[:] = total.table(name)
         weights = fresh.weights

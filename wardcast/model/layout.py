@@ -6,6 +6,8 @@ from wardcast.model.facts import end_of
 from wardcast.model.mistakes import MAX_SLICES
 from wardcast.model.spec import ModelSpec
 
+_VALUES = ("last", "new")
+
 
 class Layout:
     """Variable numbers, and the time grid of an episode."""
@@ -22,6 +24,15 @@ class Layout:
         self.lasts = np.array([v.resource in ("Patient", "Condition") for v in variables.values()] + ends)
         """Facts that count however long before the episode they came."""
         self.by_median = np.array([v.is_number and v.per_slice == "median" for v in variables.values()] + ends)
+
+        used = {name for node in spec.nodes.values() for name in node.variables}
+        self.watched = sorted(name for name in used if variables[name].resource == "Observation")
+        """The variables whose feeds are watched. Each has a bit in a slice's `measured`."""
+        values = {
+            node.variables[0]: i for i, node in reversed([*enumerate(spec.nodes.values())]) if node.kind in _VALUES
+        }
+        self.watched_nodes = np.array([values.get(name, -1) for name in self.watched], np.int64)
+        """For each, the first node that gives its value, or -1."""
 
         longest_horizon = max(outcome.horizons[-1] for outcome in spec.outcomes.values())
         # A static model is one step as long as its last horizon, so only slice 0 ever closes at risk.

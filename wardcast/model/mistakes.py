@@ -38,6 +38,7 @@ def find_mistakes(spec: ModelSpec) -> Mistakes:
     yield from _episode(spec)
     yield from _outcomes(spec)
     yield from _names(spec)
+    yield from _watching(spec)
 
 
 def _among(place: Place, word: str, what: str, choices: Collection[str]) -> Mistakes:
@@ -170,3 +171,26 @@ def _names(spec: ModelSpec) -> Mistakes:
             yield from _among(("arcs", i, "to", j), child, "node", names)
     for name in spec.priors:
         yield from _among(("priors", name), name, "node", names[1:])
+
+
+def _watching(spec: ModelSpec) -> Mistakes:
+    for name, subgroup in spec.monitoring.subgroups.items():
+        yield from _among(("monitoring", "subgroups", name, "node"), subgroup.node, "node", spec.nodes)
+        if name == "all":
+            yield MistakeError(("monitoring", "subgroups", name), 'The name "all" is taken. Choose another.')
+    for i, name in enumerate(spec.monitoring.feeds.ignore):
+        yield from _among(("monitoring", "feeds", "ignore", i), name, "variable", spec.variables)
+    rules, names, placed = spec.relearning, [*spec.nodes, *spec.outcomes], set()
+    for i, tier in enumerate(rules.tiers):
+        for j, name in enumerate(tier):
+            yield from _among(("relearning", "tiers", i, j), name, "node", names)
+            if name in placed:
+                yield MistakeError(("relearning", "tiers", i, j), f"{name} is in two tiers. Keep one.")
+            placed.add(name)
+    for key in ("required", "forbidden"):
+        for i, arc in enumerate(getattr(rules, key)):
+            yield from _among(("relearning", key, i, "from"), arc.parent, "node", names)
+            for j, child in enumerate(arc.children):
+                yield from _among(("relearning", key, i, "to", j), child, "node", [*names, "all"])
+    if any(a >= b for a, b in pairwise(rules.looks)):
+        yield MistakeError(("relearning", "looks"), "List the looks from fewest episodes to most.")

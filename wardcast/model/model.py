@@ -1,6 +1,8 @@
 """A model file, checked and compiled. It holds nothing learned except its cuts."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from itertools import pairwise
@@ -9,8 +11,11 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, States
+from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States
 from wardcast.bayes import Structure
+from wardcast.bayes.reshaping import moved_means
+from wardcast.bayes.search import arcs_of
+from wardcast.model.constraints import expanded
 from wardcast.model.features import Features
 from wardcast.model.layout import Layout
 from wardcast.model.mistakes import MistakeError
@@ -74,6 +79,7 @@ class Model:
         try:
             self.state_map = StateMap(spec, self.cuts)
             self._build_parts()
+            self._check_relearning()
         except MistakeError as mistake:
             raise located(text, source, [mistake]) from None
 
@@ -95,12 +101,43 @@ class Model:
             edges = [spec.step] if spec.step and outcome.readout == "exact" else outcome.horizons
             for after, until in pairwise([0, *edges]):
                 intervals.append(Interval(f"{name}:{format_duration(until)}", *shared, i, outcome, after, until))
-        self.intervals = tuple(intervals)
+        self.intervals = self._stated = tuple(intervals)
         self.previous = {previous(name): name for name in spec.hidden}
         self.trajectory = (
             Part(TRAJECTORY, *arrays(trajectory_structure(spec, parents, states))) if spec.hidden else None
         )
-        self.parts: tuple[Part, ...] = (*intervals, *([self.trajectory] if self.trajectory else []))
+
+    def _check_relearning(self) -> None:
+        rules = self.spec.relearning
+        for structure in {interval.structure for interval in self.intervals}:
+            arcs = arcs_of(structure)
+            for parent, child in sorted(expanded(rules.required, structure.names) - arcs):
+                raise MistakeError(("relearning", "required"), f"Put {parent} -> {child} under arcs too.")
+            for parent, child in sorted(expanded(rules.forbidden, structure.names) & arcs):
+                raise MistakeError(("relearning", "forbidden"), f"{parent} -> {child} is under arcs. Remove one.")
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (*self.intervals, *([self.trajectory] if self.trajectory else []))
+
+    def with_structures(self, structures: Mapping[int, Structure]) -> "Model":
+        """Return this model with other arcs in some outcomes' networks. Its findings and fingerprint stay the same."""
+        if all(structures.get(own.outcome, own.structure) == own.structure for own in self.intervals):
+            return self
+        sibling, intervals = copy(self), []
+        sibling.fingerprint = self.fingerprint
+        for own, stated in zip(self.intervals, self._stated, strict=True):
+            new = structures.get(own.outcome, own.structure)
+            intervals.append(
+                replace(stated, structure=new, prior_means=moved_means(stated.prior_means, stated.structure, new))
+            )
+        sibling.intervals = tuple(intervals)
+        return sibling
+
+    def is_apart(self, interval: Interval, numbers: Ints) -> Mask:
+        """Pick slices whose windows do not overlap. Overlapping ones would count one onset as several surprises."""
+        apart: Mask = (numbers - self.spec.learning.from_slice) % max(1, interval.until // self.layout.step) == 0
+        return apart
 
     def variable_meaning(self, name: str) -> object:
         """What a stored fact of this variable means. Codes, ranges and other units may change freely."""

@@ -1,4 +1,4 @@
-"""A version's counts and weights as bytes, and a fitted model as a folder."""
+"""A version's arcs, counts and weights as bytes, and a fitted model as a folder."""
 
 import json
 import zipfile
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from wardcast.bayes import Counts
+from wardcast.bayes.reshaping import with_parents
 from wardcast.errors import WardcastError
 from wardcast.model.model import Model
 from wardcast.model.modelfile import MAX_CHARACTERS
@@ -34,6 +35,8 @@ def dump(version: ModelVersion) -> bytes:
         arrays |= {f"inherited{i}": own.inherited.values, f"counts{i}": own.counts.values}
         if own.weights:
             arrays |= {f"mean{i}": own.weights.mean, f"precision{i}": own.weights.precision}
+    arcs = [[node.parents for node in interval.structure.nodes] for interval in version.model.intervals]
+    arrays["arcs"] = np.frombuffer(json.dumps(arcs).encode(), np.uint8)
     np.savez_compressed(buffer := BytesIO(), **arrays)
     return buffer.getvalue()
 
@@ -41,6 +44,12 @@ def dump(version: ModelVersion) -> bytes:
 def load(model: Model, content: bytes, number: int = 1, time: int | None = None) -> ModelVersion:
     learned = {}
     with np.load(BytesIO(content), allow_pickle=False) as arrays:
+        model = model.with_structures(
+            {
+                own.outcome: with_parents(own.structure, dict(zip(own.structure.names, map(tuple, arcs), strict=True)))
+                for own, arcs in zip(model.intervals, json.loads(arrays["arcs"].tobytes()), strict=True)
+            }
+        )
         for i, part in enumerate(model.parts):
             learned[part.name] = Learned(
                 Counts(part.structure, arrays[f"inherited{i}"]),

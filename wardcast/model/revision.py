@@ -1,12 +1,13 @@
 """Lessons to the next model version."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, States
-from wardcast.model.model import TRAJECTORY
+from wardcast.arrays import Floats, Ints, Mask, States
+from wardcast.model.model import TRAJECTORY, Model
 from wardcast.model.times import DAY
 from wardcast.model.version import Learned, ModelVersion
 
@@ -20,14 +21,34 @@ class Lessons:
     findings: States
     labels: States
     weights: Floats
+    patients: Ints  # checksums of their ids
+    origins: Ints  # the revision that learned it or, if it is negative, the lesson that it takes back
+
+    def where(self, rows: Mask) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def within(self, revisions: Collection[int]) -> Self:
+        """A negative lesson applies only where its original did."""
+        return self.where(np.isin(self.origins, list(revisions)))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        parts = [part for part in parts if len(part.labels)] or parts[:1]
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
 @dataclass(frozen=True, eq=False)
 class ServedLessons(Lessons):
     """Each slice once, with the findings, version and prior belief that gave its recorded risk."""
 
+    numbers: Ints
     versions: Ints
     beliefs: Floats
+
+
+def faded(model: Model, lessons: Lessons, now: int) -> Floats:
+    half_life = model.spec.learning.half_life
+    return lessons.weights * 0.5 ** ((now - lessons.times) / half_life) if half_life else lessons.weights
 
 
 def revise(
@@ -41,29 +62,27 @@ def revise(
     Weights step on the log ratios of the `earlier` version that served each slice. Later counts
     already hold the same stay's outcome, and would make the findings look better than they are.
     """
-    model, half_life = version.model, version.model.spec.learning.half_life
-    learned = _aged(version, now)
-
-    def faded(lessons: Lessons) -> Floats:
-        return lessons.weights * 0.5 ** ((now - lessons.times) / half_life) if half_life else lessons.weights
-
+    model, learned = version.model, _aged(version, now)
     for lessons, served in batches:
         for i, interval in enumerate(model.intervals):
             own, rows = learned[interval.name], lessons.intervals == i
             cases = interval.cases(lessons.findings[rows], lessons.labels[rows])
-            own = replace(own, counts=own.counts.add(cases, faded(lessons)[rows]))
+            own = replace(own, counts=own.counts.add(cases, faded(model, lessons, now)[rows]))
             rows = served.intervals == i
             if own.weights and rows.any():
                 findings, numbers = served.findings[rows], served.versions[rows]
                 terms = np.empty((len(findings), len(own.weights.mean)))
                 for number in np.unique(numbers).tolist():
-                    terms[numbers == number] = earlier(number).terms(interval, findings[numbers == number])
+                    old = earlier(number)
+                    terms[numbers == number] = old.terms(old.model.intervals[i], findings[numbers == number])
                 own = replace(own, weights=own.weights.stepped(terms, served.labels[rows], served.weights[rows]))
             learned[interval.name] = own
         if model.trajectory and version.trajectory and len(served.beliefs):
             own, rows = learned[TRAJECTORY], served.intervals == 0
             cases = model.trajectory.cases(served.findings[rows])
-            shares = (faded(served) / served.weights)[rows]  # censoring hides the label, not the measurements
+            shares = (faded(model, served, now) / served.weights)[
+                rows
+            ]  # censoring hides the label, not the measurements
             expected = version.trajectory.expected_counts(cases, served.beliefs[rows], shares)
             learned[TRAJECTORY] = replace(own, counts=own.counts.add_expected(expected))
     return ModelVersion(model, learned, version.number + 1, now)

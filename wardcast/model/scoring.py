@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, States
 from wardcast.model.runs import Run
@@ -22,6 +23,7 @@ class Scored(NamedTuple):
     required: Floats
     findings: States
     tracked: States  # the findings as the trajectory's network takes them
+    measured: NDArray[np.uint8]  # packed bits
     eligible: list[int]
     statuses: list[Status]
     hazards: list[list[float]]
@@ -51,10 +53,10 @@ def score_runs(version: ModelVersion, runs: Sequence[Run]) -> Iterator[Scored]:
         tracked = model.trajectory.cases(findings) if model.trajectory else findings
         # A model with no grounds expects nothing, so its guesses cannot make a live outcome feed look silent.
         lists = (eligible.tolist(), judged, (hazards * grounded).tolist(), risks.tolist())
-        end = 0
+        measured, end = np.packbits(values.measured, axis=1), 0
         for run in group:
             rows = slice(end, end := end + len(run.numbers))
-            arrays = values.nodes[rows], values.required[rows], findings[rows], tracked[rows]
+            arrays = values.nodes[rows], values.required[rows], findings[rows], tracked[rows], measured[rows]
             yield Scored(run, *arrays, lists[0][rows], lists[1][rows], lists[2][rows], lists[3][rows])
 
 

@@ -33,6 +33,7 @@ class Slice(Struct, frozen=True, array_like=True, gc=False):
     belief: bytes
     hazards: list[float]  # for each interval; as served, if it was
     record: Record | None  # None if it was back-filled
+    measured: bytes  # a bit for each watched variable that had a new value
 
 
 @dataclass(frozen=True)
@@ -84,4 +85,4 @@ def _slices(version: ModelVersion, scored: Scored, stored: Mapping[int, Slice], 
         live = time >= scope.served_from or (number == 0 and time >= scope.admitted_from)
         if not old and live and number * step <= scope.first and eligible[row] != INELIGIBLE:
             record = Record(version.number, scored.statuses[row], scored.risks[row], found, before)
-        yield Slice(time, number, found, eligible[row], belief, hazards, record)
+        yield Slice(time, number, found, eligible[row], belief, hazards, record, scored.measured[row].tobytes())

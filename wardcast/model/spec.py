@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
-from wardcast.model.times import DAY, parse_duration
+from wardcast.model.times import DAY, HOUR, parse_duration
 
 
 def _listed(value: object) -> object:
@@ -189,6 +189,39 @@ class Learning(Section):
     hold: HoldSpec = HoldSpec()
 
 
+class Subgroup(Section):
+    node: Name
+    states: Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1)]
+
+
+class Feeds(Section):
+    expected: Positive = 20.0
+    delay: Duration = 2 * HOUR
+    ignore: Annotated[list[Name], BeforeValidator(_listed)] = []
+
+
+class Monitoring(Section):
+    window: Annotated[int, Field(ge=100, le=200_000)] = 20_000
+    subgroups: Annotated[dict[Name, Subgroup], Field(max_length=20)] = {}
+    feeds: Feeds = Feeds()
+
+
+class Relearning(Section):
+    approval: Literal["person", "automatic"] = "person"
+    episodes: Annotated[int, Field(ge=100, le=100_000)] = 3000
+    looks: Annotated[list[Annotated[int, Field(ge=100, le=100_000)]], Field(min_length=1, max_length=4)] = [
+        500,
+        1000,
+        2000,
+        4000,
+    ]
+    tiers: list[Names] = []
+    within_tiers: bool = True
+    required: list[Arc] = []
+    forbidden: list[Arc] = []
+    most_parents: Annotated[int, Field(ge=1, le=20)] = 3
+
+
 class ModelSpec(Section):
     name: Name
     title: str = ""
@@ -202,3 +235,5 @@ class ModelSpec(Section):
     priors: dict[Name, Prior] = {}
     requires: list[Requirement] = []
     learning: Learning = Learning()
+    monitoring: Monitoring = Monitoring()
+    relearning: Relearning = Relearning()

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, States
+from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States
 from wardcast.errors import suggest
 from wardcast.model.mistakes import MistakeError
 from wardcast.model.spec import Eligibility, ModelSpec, NodeSpec, Percentiles
@@ -43,6 +43,19 @@ class StateMap:
             for state in set(rule.states or ()) - set(choices := self.states[rule.node]):
                 message = f'{rule.node} has no state "{state}". {suggest(state, choices)}'
                 raise MistakeError(("episode", "eligible", i, "states"), message)
+        self._subgroups = []
+        for name, group in spec.monitoring.subgroups.items():
+            for state in set(group.states) - set(choices := self.states[group.node]):
+                message = f'{group.node} has no state "{state}". {suggest(state, choices)}'
+                raise MistakeError(("monitoring", "subgroups", name, "states"), message)
+            self._subgroups.append((list(spec.nodes).index(group.node), list(map(choices.index, group.states))))
+
+    def members(self, findings: States) -> Mask:
+        """Return a row for each slice, and a column for each subgroup."""
+        members = np.empty((len(findings), len(self._subgroups)), np.bool_)
+        for i, (column, states) in enumerate(self._subgroups):
+            members[:, i] = np.isin(findings[:, column], states)
+        return members
 
     def findings(self, values: Floats) -> States:
         states = (values[:, None, :] > self._cuts).sum(axis=1, dtype=np.int8)

@@ -78,6 +78,14 @@ class ModelVersion:
         """Return each table's log likelihood ratio, for a weighted interval."""
         return design(interval, self._ratios[interval.name], findings)
 
+    def hazards(self, number: int, findings: States) -> Floats:
+        """Return each slice's hazard for one of the model's intervals."""
+        interval = self.model.intervals[number]
+        if weights := self.learned[interval.name].weights:
+            return weights.hazards(self.terms(interval, findings))
+        cases, places = np.unique(interval.cases(findings), axis=0, return_inverse=True)
+        return np.array([self._forecast(interval, case, 0, 1)[0] for case in cases])[places.ravel()]
+
     def score(self, findings: States, elapsed: Floats) -> tuple[Floats, Floats]:
         """Return each slice's hazard for every interval, and its risk for every horizon."""
         model, hazards, risks = self.model, [], []

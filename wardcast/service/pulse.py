@@ -32,7 +32,10 @@ class Pulse:
     def now(self) -> int:
         return wall_time() if self._wall else self._reached.clock
 
+    def outage(self) -> str | None:
+        return self._reached.outage
+
     def is_behind(self) -> bool:
         """With no word from the store, the last reading only grows older, so that counts as behind too."""
-        now, (clock, applied, _) = wall_time(), self._reached
+        now, (clock, applied, *_) = wall_time(), self._reached
         return abs(now - applied) > self._patience or (self._wall and clock > now + MINUTE)

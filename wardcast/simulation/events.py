@@ -54,6 +54,15 @@ def observation(
     }
 
 
+def finding(patient_id: str, code: str, text: str, effective: int) -> Event:
+    return _about("Observation", f"{patient_id}-{code}", patient_id) | {
+        "status": "final",
+        "code": {"coding": [{"code": code}]},
+        "effectiveDateTime": format_instant(effective),
+        "valueString": text,
+    }
+
+
 def condition(patient_id: str, snomed: str, onset: int, recorded: int) -> Event:
     return _about("Condition", f"{patient_id}-{snomed}", patient_id) | {
         "clinicalStatus": _concept(f"{_TERMS}/condition-clinical", "active"),

@@ -11,7 +11,7 @@ import msgspec
 from ruamel.yaml import YAML
 
 from wardcast.model.spec import ModelSpec, Period, Section
-from wardcast.model.times import DAY, HOUR, MINUTE, YEAR, format_instant, to_datetime, to_instant
+from wardcast.model.times import DAY, HOUR, MINUTE, NEVER, YEAR, format_instant, to_datetime, to_instant
 from wardcast.simulation import events
 
 START = to_instant(datetime(2025, 1, 1, tzinfo=UTC))
@@ -31,6 +31,14 @@ class Measurement(Section):
     decimals: int = 0
 
 
+class Treatment(Section):
+    """A drug that is recorded on admission. It does nothing until the ward changes."""
+
+    variable: str  # with two categories: not given, then given
+    share: float
+    reverses: str  # from then on, in this measurement, the treated look ill when well, and well when ill
+
+
 class Scenario(Section):
     beds: int
     stay: tuple[Period, Period]
@@ -40,6 +48,7 @@ class Scenario(Section):
     recorded_after: Period
     revise_every: Period
     measurements: dict[str, Measurement]
+    treatment: Treatment | None = None
 
     @classmethod
     def read(cls, path: Path) -> "Scenario":
@@ -49,7 +58,11 @@ class Scenario(Section):
 class Ward:
     """An endless, repeatable stream of FHIR events in order of time. Every patient's id starts with `PREFIX`."""
 
-    def __init__(self, spec: ModelSpec, scenario: Scenario, seed: int = 0, start: int = START) -> None:
+    def __init__(
+        self, spec: ModelSpec, scenario: Scenario, seed: int = 0, start: int = START, change: int = NEVER
+    ) -> None:
+        """Patients admitted from the time of `change` on are affected by the scenario's treatment."""
+        self._change = change
         # A ward that opens on another day has other patients, so that two can feed one store.
         self._prefix = PREFIX if start == START else f"{PREFIX}{to_datetime(start):%Y%m%d}-"
         self._spec, self._scenario, self._random = spec, scenario, random.Random(seed)
@@ -86,6 +99,11 @@ class Ward:
         yield start, events.patient(patient, draw.choice(["female", "male"]), born)
         yield start, events.hospital_stay(patient, start - draw.randint(0, 48) * HOUR)
         yield start, events.icu_stay(patient, start, None, unit := draw.choice(["MICU", "SICU"]))
+        reversed_name = None
+        if treatment := scenario.treatment:
+            variable, treated = self._spec.variables[treatment.variable], draw.random() < treatment.share
+            yield start, events.finding(patient, variable.codes[0].code, list(variable.categories)[treated], start)
+            reversed_name = treatment.reverses if treated and start >= self._change else None
         baseline = {name: draw.gauss(m.usual, m.spread * 0.7) for name, m in scenario.measurements.items()}
         taken = dict.fromkeys(baseline, start - YEAR)
         for time in range(start + 10 * MINUTE, end, HOUR):
@@ -98,7 +116,8 @@ class Ward:
                 every = (illness > 0.4 and measurement.every_when_ill) or measurement.every
                 if every and time - taken[name] >= every:
                     taken[name] = time
-                    mean = baseline[name] + min(illness, 1.0) * measurement.when_ill
+                    shown = 1 - min(illness, 1.0) if name == reversed_name else min(illness, 1.0)
+                    mean = baseline[name] + shown * measurement.when_ill
                     yield (
                         time,
                         self._observation(patient, name, draw.gauss(mean, measurement.spread * 0.7), time),

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, func, insert, select, update
 
 from wardcast.errors import WardcastError
 from wardcast.model.times import ALWAYS, format_instant, wall_time
-from wardcast.store import lessons, locks
+from wardcast.store import lessons, locks, outages
 from wardcast.store.models import StoredModel, reached
 from wardcast.store.tables import holds
 
@@ -68,4 +68,4 @@ def decide(
             clock=reached(connection, stored.id).clock,
         )
     )
-    return lessons.decide(connection, stored.id, intervals, state)
+    return lessons.decide(connection, stored.id, intervals, state, outages.held_spans(connection, stored))

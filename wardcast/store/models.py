@@ -1,18 +1,18 @@
-"""The models in a store, each with its own copy of its file, its clock and its versions."""
+"""The models in a store, each with its own copy of its file and its clock."""
 
 import secrets
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, and_, bindparam, func, insert, select, update
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from wardcast.errors import WardcastError, suggest
-from wardcast.model import parameters
 from wardcast.model.model import Model
-from wardcast.model.times import ALWAYS, wall_time
+from wardcast.model.times import ALWAYS
 from wardcast.model.version import ModelVersion
+from wardcast.store import tables, versions
 from wardcast.store.bulk import put
-from wardcast.store.tables import models, positions, revisions, versions
+from wardcast.store.tables import models, positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,25 +29,18 @@ class Reached(NamedTuple):
     clock: int  # every patient is settled up to this time
     applied: int  # every event that Kafka received before this time is in the risks
     version: int
+    watched: int  # the feeds have been judged up to this time
+    outage: str | None
+    paused: bool
+    baseline: int
 
 
-class Edition(NamedTuple):
-    """Names a version for good. Its number alone is given again after the store is restored from a backup."""
-
-    number: int
-    created: int
-
-
-class VersionEntry(NamedTuple):
-    number: int
-    time: int | None
-    created: int
-    revisions: list[list[int]]  # the first and last of each run of revisions that it holds
-    lessons: int | None  # in the revision that made it
-
-
-_NEWEST = select(func.max(versions.c.number)).where(versions.c.model == bindparam("own")).scalar_subquery()
-_REACHED = select(models.c.clock, models.c.applied, _NEWEST).where(models.c.id == bindparam("own"))
+_NEWEST = (
+    select(func.max(tables.versions.c.number)).where(tables.versions.c.model == bindparam("own")).scalar_subquery()
+)
+_REACHED = select(
+    models.c.clock, models.c.applied, _NEWEST, *models.c["watched", "outage", "paused", "baseline"]
+).where(models.c.id == bindparam("own"))
 _TAKE = select(models.c.id).where(models.c.id == bindparam("own")).with_for_update(skip_locked=True)
 _ADVANCE = update(models).where(models.c.id == bindparam("own"))
 
@@ -94,8 +87,9 @@ def add(
         "token": (token := secrets.token_hex(8)),
     }
     query = insert(models).values(**row, teaches_from=teaches_from, clock=ALWAYS, wall=True, applied=ALWAYS)
+    query = query.values(watched=ALWAYS, paused=False, baseline=first.number)
     own = connection.execute(query.returning(models.c.id)).scalar_one()
-    _add_version(connection, own, first, [])
+    versions.add(connection, own, first, versions.Holding(first.number, 0, frozenset()))
     return StoredModel(own, model, origin, fit_digest, teaches_from, token)
 
 
@@ -120,6 +114,11 @@ def take_clock(connection: Connection, model: int) -> bool:
     return connection.execute(_TAKE, {"own": model}).first() is not None
 
 
+def wait_for_clock(connection: Connection, model: int) -> None:
+    """As `take_clock`, for one who changes the model from outside, and so can wait."""
+    connection.execute(_TAKE.with_for_update(), {"own": model}).all()
+
+
 def advance(connection: Connection, model: int, clock: int, applied: int) -> None:
     connection.execute(_ADVANCE, {"own": model, "clock": clock, "applied": applied})
 
@@ -133,36 +132,6 @@ def save_position(connection: Connection, model: int, source: str, reached: int)
     put(connection, positions, [(model, source, reached)])
 
 
-def next_revision(connection: Connection, model: int) -> int:
-    return 1 + (connection.scalar(select(func.max(revisions.c.number)).where(revisions.c.model == model)) or 0)
-
-
-def publish(connection: Connection, model: int, version: ModelVersion, revision: int, lessons: int) -> None:
-    connection.execute(insert(revisions).values(model=model, number=revision, version=version.number, lessons=lessons))
-    _add_version(connection, model, version, [[1, revision]])
-
-
-def _add_version(connection: Connection, model: int, version: ModelVersion, held: list[list[int]]) -> None:
-    row = {"model": model, "number": version.number, "time": version.time, "created": wall_time()}
-    connection.execute(insert(versions).values(**row, revisions=held, parameters=parameters.dump(version)))
-
-
-def version(connection: Connection, stored: StoredModel, number: int | None = None) -> ModelVersion:
-    """Return a version of a model, by default the newest."""
-    query = select(versions.c.parameters, versions.c.number, versions.c.time).where(versions.c.model == stored.id)
-    query = query if number is None else query.where(versions.c.number == number)
-    content, number, time = connection.execute(query.order_by(versions.c.number.desc()).limit(1)).one()
-    return parameters.load(stored.model, content, number or 0, time)
-
-
-def edition(connection: Connection, model: int, number: int | None = None) -> Edition:
-    query = select(versions.c.number, versions.c.created).where(versions.c.model == model)
-    query = query if number is None else query.where(versions.c.number == number)
-    return Edition(*connection.execute(query.order_by(versions.c.number.desc()).limit(1)).one())
-
-
-def version_entries(connection: Connection, model: int) -> list[VersionEntry]:
-    made_it = and_(revisions.c.model == versions.c.model, revisions.c.version == versions.c.number)
-    query = select(versions.c.number, versions.c.time, versions.c.created, versions.c.revisions, revisions.c.lessons)
-    query = query.outerjoin_from(versions, revisions, made_it).where(versions.c.model == model)
-    return [VersionEntry(*row) for row in connection.execute(query.order_by(versions.c.number))]
+def set_flags(connection: Connection, model: int, **values: object) -> None:
+    """Set any of `paused`, `baseline`, `watched` and `outage`."""
+    connection.execute(_ADVANCE, {"own": model, **values})

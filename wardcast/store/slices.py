@@ -29,3 +29,10 @@ def every(connection: Connection, model: int) -> Iterator[tuple[str, Slice]]:
 
 def save(connection: Connection, model: int, rows: Iterable[tuple[str, Slice]]) -> None:
     put(connection, slices, [(model, patient, own.time, _encode(own)) for patient, own in rows])
+
+
+def between(connection: Connection, model: int, since: int, until: int) -> Iterator[tuple[str, Slice]]:
+    """Yield the slices that end in [since, until), in order of time."""
+    c = slices.c
+    query = select(c.patient, c.content).where(c.model == model, c.time >= since, c.time < until).order_by(c.time)
+    return ((patient, decode(content)) for patient, content in streamed(connection, query))

@@ -48,6 +48,10 @@ models = Table(
     _required("token", Text),  # random, so that no other store's model is taken for this one
     _required("wall", Boolean),  # which clock its services last ran on
     _required("applied", BigInteger),  # every event that Kafka received before this time is in the risks
+    _required("watched", BigInteger),  # the feeds have been judged up to this time
+    Column("outage", Text),  # why every risk is stale, while a feed is broken
+    _required("paused", Boolean),
+    _required("baseline", Integer),  # the version that is monitored as the frozen copy
 )
 versions = Table(
     "versions",
@@ -56,7 +60,9 @@ versions = Table(
     _key("number", Integer),
     Column("time", BigInteger),
     _required("created", BigInteger),
-    _required("revisions", JSON),
+    _required("revisions", JSON),  # the first and last of each run of revisions in its counts
+    _required("revision", Integer),  # the latest that there was
+    _required("line", Integer),  # the first, promoted or restored version from which it came by revisions alone
     _required("parameters", LargeBinary),
 )
 revisions = Table(
@@ -66,6 +72,10 @@ revisions = Table(
     _key("number", Integer),
     _required("version", Integer),
     _required("lessons", BigInteger),
+    _required("time", BigInteger),
+    _required("first", BigInteger),  # of its lessons' ids
+    _required("last", BigInteger),
+    Column("excluded", Integer),  # the first version that leaves it out
 )
 resources = Table(
     "resources",
@@ -103,6 +113,7 @@ slices = Table(
     _key("patient", _ID),
     _key("time", BigInteger),
     _required("content", LargeBinary),
+    Index("slices_by_time", "model", "time"),
 )
 lessons = Table(
     "lessons",
@@ -177,4 +188,54 @@ partitions = Table(
     _required("settled", BigInteger),
     _required("applied", BigInteger),
     _required("sources", LargeBinary),
+)
+tallies = Table(
+    "tallies", metadata, _key("model", Integer), _key("hour", BigInteger), _required("content", LargeBinary)
+)
+outages = Table(
+    "outages",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("model", Integer),
+    _required("variable", Text),
+    _required("kind", Text),
+    _required("since", BigInteger),
+    _required("raised", BigInteger),
+    _required("usual", JSON),
+    _required("until", BigInteger),
+    _required("accepted", Boolean),
+    _required("released", Boolean),
+)
+calibration = Table(
+    "calibration",
+    metadata,
+    _key("model", Integer),
+    _key("outcome", Text),
+    _required("step", BigInteger),
+    _required("figures", LargeBinary),
+    _required("content", LargeBinary),
+)
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("model", Integer),
+    _required("stage", Text),
+    _required("step", BigInteger),
+    _required("lease", BigInteger),
+    _required("content", LargeBinary),
+    Column("challengers", LargeBinary),
+    Index("jobs_by_model", "model", "stage"),
+)
+decisions = Table(  # triggers refuse any change but an insert
+    "decisions",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    _required("model", Integer),
+    _required("created", BigInteger),
+    _required("clock", BigInteger),
+    _required("kind", Text),
+    _required("by", Text),
+    _required("details", JSON),
+    Index("decisions_by_kind", "model", "kind"),
 )

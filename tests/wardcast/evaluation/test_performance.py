@@ -3,7 +3,6 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from wardcast.evaluation.drift import DriftDetector
 from wardcast.evaluation.logistic import expit, logit
 from wardcast.evaluation.performance import performance
 
@@ -26,14 +25,3 @@ def test_the_figures_match_scikit_learn_with_ties_and_censoring():
 )
 def test_there_is_no_slope_where_the_data_cannot_give_one(risks, labels):
     assert performance(risks, labels).slope is None
-
-
-@pytest.mark.parametrize(("case_mix", "odds", "alarms"), [(0, 1, False), (0.7, 1, False), (0, 2, True), (0, 0.5, True)])
-def test_the_detector_answers_to_miscalibration_and_not_to_case_mix(case_mix, odds, alarms):
-    random, after = np.random.default_rng(2), np.arange(10_000) >= 5000
-    log_odds = random.normal(-3, 1.2, 10_000) + case_mix * after
-    labels = random.random(10_000) < expit(log_odds + np.log(odds) * after)
-    detector = DriftDetector()
-    raised = [i for i, pair in enumerate(zip(expit(log_odds), labels, strict=True)) if detector.update(*pair)]
-    assert bool(raised) == alarms
-    assert all(i > 5000 for i in raised)

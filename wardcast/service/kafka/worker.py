@@ -25,6 +25,7 @@ _PAUSE = 0.5
 
 _messages = Counter("wardcast_messages", "Kafka messages taken and committed", ["topic"])
 _failures = Counter("wardcast_batch_failures", "Batches that were rolled back, to be read again", ["cause"])
+_conflicts, _errors = _failures.labels("conflict"), _failures.labels("error")
 _seconds = Histogram("wardcast_batch_duration_seconds", "Time to handle a batch that held messages")
 _owned = Gauge("wardcast_partitions_owned", "Partitions that this worker reads")
 
@@ -121,10 +122,10 @@ class Worker:
                 await asyncio.to_thread(self._commit, batch)
             return True
         except ConflictError:
-            _failures.labels("conflict").inc()
+            _conflicts.inc()
             log.info("Another worker got to a batch first, so it was rolled back.")
         except Exception as error:
-            _failures.labels("error").inc()
+            _errors.inc()
             self._failed("A batch failed. It will be read again until it commits.", error)
             with suppress(Exception):
                 await asyncio.to_thread(self._offsets.after_failure, error)

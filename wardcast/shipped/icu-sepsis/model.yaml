@@ -238,6 +238,19 @@ learning:
   revise_every: 24h
   from_slice: 1  # the fitting data records no onset within six hours of admission
 
+monitoring:
+  subgroups:
+    women: {node: sex, states: female}
+    men: {node: sex, states: male}
+    medical: {node: unit, states: medical}
+    surgical: {node: unit, states: surgical}
+
+# Relearning may let who the patient is, or where, change what a finding means.
+relearning:
+  tiers: [band, [sex, unit, age, hours_in_hospital]]
+  within_tiers: false
+  required: [{from: band, to: all}]
+
 nodes:
   band: {elapsed: slices, cuts: [3, 6, 12, 24, 36]}
   sex: {last: sex}

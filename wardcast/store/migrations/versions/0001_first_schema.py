@@ -9,6 +9,15 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "calibration",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("outcome", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("step", sa.BigInteger(), nullable=False),
+        sa.Column("figures", sa.LargeBinary(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "outcome"),
+    )
+    op.create_table(
         "dead_letters",
         sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column(
@@ -20,6 +29,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("model", "digest"),
     )
     op.create_index("dead_letters_by_time", "dead_letters", ["model", "resend", "received"], unique=False)
+    op.create_table(
+        "decisions",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("created", sa.BigInteger(), nullable=False),
+        sa.Column("clock", sa.BigInteger(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("by", sa.Text(), nullable=False),
+        sa.Column("details", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("decisions_by_kind", "decisions", ["model", "kind"], unique=False)
     op.create_table(
         "holds",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -34,6 +55,18 @@ def upgrade() -> None:
         sa.Column("clock", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("stage", sa.Text(), nullable=False),
+        sa.Column("step", sa.BigInteger(), nullable=False),
+        sa.Column("lease", sa.BigInteger(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("challengers", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("jobs_by_model", "jobs", ["model", "stage"], unique=False)
     op.create_table(
         "lessons",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -74,6 +107,24 @@ def upgrade() -> None:
         sa.Column("token", sa.Text(), nullable=False),
         sa.Column("wall", sa.Boolean(), nullable=False),
         sa.Column("applied", sa.BigInteger(), nullable=False),
+        sa.Column("watched", sa.BigInteger(), nullable=False),
+        sa.Column("outage", sa.Text(), nullable=True),
+        sa.Column("paused", sa.Boolean(), nullable=False),
+        sa.Column("baseline", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "outages",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("variable", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("since", sa.BigInteger(), nullable=False),
+        sa.Column("raised", sa.BigInteger(), nullable=False),
+        sa.Column("usual", sa.JSON(), nullable=False),
+        sa.Column("until", sa.BigInteger(), nullable=False),
+        sa.Column("accepted", sa.Boolean(), nullable=False),
+        sa.Column("released", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -136,6 +187,10 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("lessons", sa.BigInteger(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("first", sa.BigInteger(), nullable=False),
+        sa.Column("last", sa.BigInteger(), nullable=False),
+        sa.Column("excluded", sa.Integer(), nullable=True),
         sa.PrimaryKeyConstraint("model", "number"),
     )
     op.create_table(
@@ -148,6 +203,14 @@ def upgrade() -> None:
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("model", "patient", "time"),
     )
+    op.create_index("slices_by_time", "slices", ["model", "time"], unique=False)
+    op.create_table(
+        "tallies",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("hour", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "hour"),
+    )
     op.create_table(
         "versions",
         sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
@@ -155,6 +218,23 @@ def upgrade() -> None:
         sa.Column("time", sa.BigInteger(), nullable=True),
         sa.Column("created", sa.BigInteger(), nullable=False),
         sa.Column("revisions", sa.JSON(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("line", sa.Integer(), nullable=False),
         sa.Column("parameters", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("model", "number"),
     )
+    if op.get_bind().dialect.name == "sqlite":
+        for change in ("UPDATE", "DELETE"):
+            op.execute(
+                f"CREATE TRIGGER decisions_never_{change.lower()} BEFORE {change} ON decisions "
+                "BEGIN SELECT RAISE(ABORT, 'decisions are append-only'); END"
+            )
+    else:
+        op.execute(
+            "CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql "
+            "AS 'BEGIN RAISE ''decisions are append-only''; END'"
+        )
+        op.execute(
+            "CREATE TRIGGER decisions_never_change BEFORE UPDATE OR DELETE OR TRUNCATE ON decisions "
+            "EXECUTE FUNCTION refuse_change()"
+        )

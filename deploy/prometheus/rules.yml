@@ -1,0 +1,107 @@
+# Each alert has an entry in docs/runbook.md, and a test in rules_test.yml.
+groups:
+  - name: wardcast
+    rules:
+      - alert: WardcastDrift
+        expr: max by (model) (wardcast_drift_alarms_open) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "The risks of {{ $labels.model }} are no longer calibrated"
+          runbook: docs/runbook.md#wardcastdrift
+
+      - alert: WardcastChallengerWaiting
+        expr: max by (model) (wardcast_relearning_stage{stage="passed"}) == 1
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "A challenger to {{ $labels.model }} waits for approval"
+          runbook: docs/runbook.md#wardcastchallengerwaiting
+
+      - alert: WardcastFeedBroken
+        expr: max by (model, variable, kind) (wardcast_feed_broken) == 1
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.variable }} is {{ $labels.kind }} across the ward, so risks are stale"
+          runbook: docs/runbook.md#wardcastfeedbroken
+
+      - alert: WardcastLessonsHeld
+        expr: max by (model, outcome) (wardcast_lessons_held) == 1
+        labels: {severity: page}
+        annotations:
+          summary: "The feed of {{ $labels.outcome }} is silent or late, so its lessons are held"
+          runbook: docs/runbook.md#wardcastlessonsheld
+
+      - alert: WardcastRefusals
+        expr: >-
+          sum(rate(wardcast_resources_total{result="refused"}[15m]))
+          > 0.05 * sum(rate(wardcast_resources_total{result!="ignored"}[15m]))
+          and sum(increase(wardcast_resources_total{result="refused"}[15m])) >= 10
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Over 5% of resources are being refused"
+          runbook: docs/runbook.md#wardcastrefusals
+
+      - alert: WardcastNoEvents
+        expr: sum(increase(wardcast_resources_total{result="read"}[20m])) == 0
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: "No event has been read for half an hour"
+          runbook: docs/runbook.md#wardcastnoevents
+
+      - alert: WardcastPipelineBehind
+        expr: time() - max by (model) (wardcast_applied_timestamp_seconds) > 60
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "The workers of {{ $labels.model }} are behind, so risks are stale"
+          runbook: docs/runbook.md#wardcastpipelinebehind
+
+      - alert: WardcastConsumerLag
+        expr: max by (model, topic) (wardcast_consumer_lag_messages) > 10000
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Messages are piling up in the {{ $labels.topic }} topic"
+          runbook: docs/runbook.md#wardcastconsumerlag
+
+      - alert: WardcastSlowRisks
+        expr: histogram_quantile(0.99, sum by (le) (rate(wardcast_event_to_risk_seconds_bucket[5m]))) > 5
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Events take over five seconds to reach their risks"
+          runbook: docs/runbook.md#wardcastslowrisks
+
+      - alert: WardcastServerDown
+        expr: min by (server) (wardcast_server_up) == 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "The {{ $labels.server }} server is not answering"
+          runbook: docs/runbook.md#wardcastserverdown
+
+      - alert: WardcastCacheFailing
+        expr: sum(rate(wardcast_cache_failures_total[5m])) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Redis is failing, so every answer comes from the store"
+          runbook: docs/runbook.md#wardcastcachefailing
+
+      - alert: WardcastServiceDown
+        expr: up{job="wardcast"} == 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped"
+          runbook: docs/runbook.md#wardcastservicedown
+
+      - alert: WardcastUnwatched
+        expr: absent(wardcast_model_version)
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "No monitoring service is reporting, so most of these alerts cannot fire"
+          runbook: docs/runbook.md#wardcastunwatched

@@ -1,0 +1,89 @@
+"""The metrics that are read from the store. Every label's values come from the model file, so they are bounded."""
+
+from collections.abc import Iterator, Mapping
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from sqlalchemy import Connection
+
+from monitoring.drift import report
+from wardcast.evaluation.drift import THRESHOLD
+from wardcast.model.times import ALWAYS, SECOND
+from wardcast.store import dead_letters, decisions, holds, models, outages, partitions
+from wardcast.store.jobs import Stage
+from wardcast.store.models import StoredModel
+from wardcast.store.partitions import Topic
+
+Values = Mapping[tuple[str, ...], float | None]
+_FIGURES = {
+    "observed_expected": ("observed_expected_ratio", "Onsets over the sum of the risks"),
+    "slope": ("slope", "The calibration slope"),
+    "brier": ("brier_score", "The Brier score"),
+    "auroc": ("auroc", "The area under the ROC curve"),
+    "slices": ("predictions", "Predictions in the window"),
+    "positives": ("onsets", "Onsets in the window"),
+}
+
+
+class Families:
+    def __init__(self, connection: Connection, stored: StoredModel) -> None:
+        self._connection, self._stored, self._own = connection, stored, stored.id
+
+    def _gauge(self, name: str, text: str, values: Values | float, *labels: str) -> Metric:
+        family = GaugeMetricFamily(f"wardcast_{name}", text, labels=["model", *labels])
+        for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+            if value is not None:
+                family.add_metric([self._stored.model.name, *key], value)
+        return family
+
+    def pipeline(self) -> Iterator[Metric]:
+        connection, gauge = self._connection, self._gauge
+        reached = models.reached(connection, self._own)
+        yield gauge("model_version", "The newest model version", reached.version)
+        yield gauge("dead_letters", "Refused events that are kept", dead_letters.count(connection, self._own))
+        if reached.clock != ALWAYS:
+            yield gauge("clock_timestamp_seconds", "The model's clock", reached.clock / SECOND)
+
+    def kafka(self, ends: Mapping[Topic, list[int]]) -> Iterator[Metric]:
+        applied = max(0, models.reached(self._connection, self._own).applied) / SECOND
+        text = "Every event that Kafka received before this time is in the risks"
+        yield self._gauge("applied_timestamp_seconds", text, applied)
+        lags: dict[tuple[str, ...], float] = {}
+        for topic, offsets in ends.items():
+            rows = partitions.of_topic(self._connection, self._own, topic)
+            lags[topic.value,] = sum(max(0, end - row.position) for row, end in zip(rows, offsets, strict=False))
+        yield self._gauge("consumer_lag_messages", "Messages that wait to be taken", lags, "topic")
+
+    def feeds(self) -> Iterator[Metric]:
+        connection, model = self._connection, self._stored.model
+        held = {hold.outcome for hold in holds.standing(connection, self._own)}
+        holding: Values = {(name,): name in held for name in model.spec.outcomes}
+        yield self._gauge("lessons_held", "Whether an outcome's lessons are held", holding, "outcome")
+        broken = {(e.outage.variable, e.outage.kind) for e in outages.every(connection, self._own) if e.is_open}
+        states: Values = {(v, k): (v, k) in broken for v in model.layout.watched for k in ("silent", "shifted")}
+        yield self._gauge("feed_broken", "Whether a variable is silent or shifted", states, "variable", "kind")
+        if tallies := outages.recent_tallies(connection, self._own, hours=1):
+            [(slices, counts, _)] = tallies.values()
+            shares: Values = {(v,): n / slices for v, n in zip(model.layout.watched, counts.sum(axis=1), strict=True)}
+            yield self._gauge("feed_measured_ratio", "The share of an hour's slices with a value", shares, "variable")
+
+    def drift(self) -> Iterator[Metric]:
+        drift, gauge = report(self._connection, self._stored), self._gauge
+        labels = ("outcome", "copy", "subgroup")
+        rows = {(one.outcome, one.copy, one.subgroup): one for one in drift.calibration}
+        for field, (name, text) in _FIGURES.items():
+            yield gauge(f"calibration_{name}", text, {key: getattr(one, field) for key, one in rows.items()}, *labels)
+        for i, (name, text) in enumerate([("predicted", "The mean risk"), ("observed", "The observed rate")]):
+            bins: Values = {
+                (*key, f"{n:02}"): pair[i] for key, one in rows.items() for n, pair in enumerate(one.reliability, 1)
+            }
+            yield gauge(f"reliability_{name}_ratio", f"{text} in each tenth of the risks", bins, *labels, "bin")
+        evidence: Values = {key: one.evidence / THRESHOLD for key, one in rows.items()}
+        yield gauge("drift_evidence_ratio", "The detector's evidence over its threshold", evidence, *labels)
+        yield gauge("drift_alarms_open", "Alarms that no relearning has answered", drift.open_alarms)
+        yield gauge("learning_paused", "Whether an operator has paused learning", drift.paused)
+        stages: Values = {(s.value,): bool(drift.job and drift.job["stage"] == s) for s in Stage if s != Stage.ENDED}
+        yield gauge("relearning_stage", "Whether a relearning job is at this stage", stages, "stage")
+        counted = CounterMetricFamily("wardcast_decisions", "Entries in the record", labels=["model", "kind"])
+        for kind, count in decisions.counts(self._connection, self._own).items():
+            counted.add_metric([drift.model, kind.value], count)
+        yield counted

@@ -1,0 +1,156 @@
+"""Follows the calibration of the served model and of a frozen copy, as lessons are released."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+from numpy.typing import ArrayLike
+
+from wardcast.arrays import Floats
+from wardcast.evaluation.drift import DriftDetector
+from wardcast.evaluation.performance import performance, reliability
+from wardcast.model.times import ALWAYS, HOUR, format_duration, format_instant
+from wardcast.model.version import ModelVersion
+from wardcast.service.logs import log
+from wardcast.store import calibration, decisions, lesson_columns, models, outages, versions
+from wardcast.store.bulk import ConflictError
+from wardcast.store.database import Store
+from wardcast.store.decisions import WARDCAST, Kind
+from wardcast.store.lesson_columns import AsServed
+from wardcast.store.models import StoredModel
+
+COPIES = ("served", "frozen")
+EVERYONE = "all"
+_BINS = 10
+_LABEL, _SHARE, _GROUPS = range(2, 5)
+"""The window's columns, after the risk by each copy."""
+
+
+class Figures(Struct):
+    """For one copy and subgroup, over the latest predictions. A figure is null where they cannot support it."""
+
+    outcome: str
+    horizon: str
+    copy: str
+    subgroup: str
+    slices: int
+    positives: int
+    auroc: float | None
+    slope: float | None
+    observed_expected: float | None
+    brier: float | None
+    reliability: list[tuple[float, float]]  # the mean risk and the observed rate, by tenths
+    evidence: float
+
+
+class _State(Struct):
+    cursor: int = ALWAYS
+    subgroups: str = ""
+    starts: list[int] = msgspec.field(default_factory=lambda: [0, 0])  # the served line's first version; the frozen one
+    detectors: list[list[float] | None] = msgspec.field(default_factory=lambda: [None, None])
+    window: bytes = b""
+
+
+class Tracker:
+    """All that it knows is in the store, so it can be restarted, or run twice over."""
+
+    def __init__(self, store: Store, stored: StoredModel) -> None:
+        self._store, self._stored, self._model = store, stored, stored.model
+        self._subgroups = list(stored.model.spec.monitoring.subgroups)
+        self._frozen = lru_cache(maxsize=1)(self._load)
+        self._seen: dict[int, object] = {}
+
+    def _load(self, edition: versions.Edition) -> ModelVersion:
+        with self._store.read() as connection:
+            return versions.load(connection, self._stored.id, self._model, edition.number)
+
+    def step(self) -> None:
+        for i, interval in enumerate(self._model.intervals):
+            with suppress(ConflictError):
+                while interval.after == 0 and self._follow(i):
+                    pass
+
+    def _follow(self, i: int) -> bool:
+        """Take the next of an interval's lessons. Return whether more may be waiting."""
+        own, interval = self._stored.id, self._model.intervals[i]
+        outcome, stride = list(self._model.spec.outcomes)[interval.outcome], min(HOUR, self._model.layout.step)
+        with self._store.read() as connection:
+            reached = models.reached(connection, own)
+            until = (reached.clock - interval.delay) // stride * stride
+            if reached.clock == ALWAYS or self._seen.get(i) == (seen := (until, reached.version, reached.baseline)):
+                return False
+            step, content = calibration.state(connection, own, outcome)
+            state = msgspec.msgpack.decode(content, type=_State) if content else _State()
+            starts = [versions.holding(connection, own).line, reached.baseline]
+            frozen = versions.edition(connection, own, reached.baseline)
+            broken = outages.broken_spans(connection, self._stored)
+            lessons, cursor = lesson_columns.as_served(
+                connection, own, i, state.cursor, max(until, state.cursor), broken
+            )
+
+        changed, window = self._restarted(state, starts)
+        detectors = [DriftDetector(len(self._subgroups), kept) for kept in state.detectors]
+        alarms = []
+        if lessons:
+            rows, times = self._rows(i, lessons, starts[0], self._frozen(frozen))
+            window = np.concatenate([window, rows])[-self._model.spec.monitoring.window :]
+            for copy, detector in enumerate(detectors):
+                for alarm in detector.feed(rows[:, copy] * rows[:, _SHARE], rows[:, _LABEL], rows[:, _GROUPS:] > 0):
+                    subgroup = EVERYONE if alarm.subgroup is None else self._subgroups[alarm.subgroup]
+                    details = {"outcome": outcome, "copy": COPIES[copy], "subgroup": subgroup, "risks": alarm.sign}
+                    alarms.append(details | {"at": format_instant(times[alarm.row] + interval.delay)})
+        if lessons or changed or cursor < until:
+            state.cursor, state.window = cursor, window.tobytes()
+            state.detectors = [detector.state.tolist() for detector in detectors]
+            shown = self._figures(outcome, format_duration(interval.until), window, detectors)
+            with self._store.write() as connection:
+                calibration.save(connection, own, outcome, step, *map(msgspec.msgpack.encode, (shown, state)))
+                for details in alarms:
+                    decisions.add(connection, own, Kind.ALARM, WARDCAST, **details)
+            for details in alarms:
+                log.warning("Drift: the %(copy)s model's risks of %(outcome)s are %(risks)s for %(subgroup)s.", details)
+        if cursor >= until:
+            self._seen[i] = seen
+        return cursor < until
+
+    def _restarted(self, state: _State, starts: list[int]) -> tuple[bool, Floats]:
+        """Forget what was known of a copy that has been replaced. Return whether one was, and the window."""
+        subgroups, changed = repr(self._model.spec.monitoring.subgroups), state.starts != starts
+        if state.starts[0] != starts[0] or state.subgroups != subgroups:
+            state.detectors, state.window, changed = [None, None], b"", True
+        window = np.frombuffer(state.window).reshape(-1, _GROUPS + len(self._subgroups)).copy()
+        if state.starts[1] != starts[1]:
+            state.detectors[1], window[:, 1] = None, np.nan
+        state.starts, state.subgroups = starts, subgroups
+        return changed, window
+
+    def _rows(self, i: int, lessons: AsServed, line: int, frozen: ModelVersion) -> tuple[Floats, list[int]]:
+        rows = self._model.is_apart(self._model.intervals[i], lessons.numbers) & (lessons.versions >= line)
+        rows &= lessons.hazards > 0  # a model with no grounds expects nothing
+        findings = lessons.findings[rows]
+        copied = lessons.hazards[rows] if frozen.ungrounded or not rows.any() else frozen.hazards(i, findings)
+        columns: list[ArrayLike] = [lessons.hazards[rows], copied, lessons.labels[rows], lessons.shares[rows]]
+        return np.column_stack([*columns, self._model.state_map.members(findings)]), lessons.times[rows].tolist()
+
+    def _figures(self, outcome: str, horizon: str, window: Floats, detectors: list[DriftDetector]) -> list[Figures]:
+        shown = []
+        for copy, detector in enumerate(detectors):
+            scored = window[~np.isnan(window[:, copy])]
+            for g, subgroup in enumerate([EVERYONE, *self._subgroups]):
+                rows = scored[scored[:, _GROUPS + g - 1] > 0] if g else scored
+                columns = rows[:, copy], rows[:, _LABEL], rows[:, _SHARE]
+                shown.append(
+                    Figures(
+                        outcome,
+                        horizon,
+                        COPIES[copy],
+                        subgroup,
+                        **asdict(performance(*columns)),
+                        reliability=reliability(*columns, _BINS),
+                        evidence=detector.evidence[g] if g else sum(detector.evidence),
+                    )
+                )
+        return shown

@@ -1,0 +1,86 @@
+"""A broken feed would read as "test not ordered"."""
+
+import numpy as np
+import pytest
+
+from tests.drifting import Hospital
+from tests.pipeline import source
+from tests.processes import run as command
+from tests.processes import run_json
+from wardcast import shipped
+from wardcast.model.feeds import FeedWatch, Tally, width
+from wardcast.model.times import DAY, HOUR
+from wardcast.simulation.ward import START, Scenario
+from wardcast.store import lesson_columns, outages
+
+SCENARIO = Scenario.read(shipped.FOLDER / "icu-sepsis" / "ward.yaml")
+
+
+def is_laboratory(event):
+    return event.get("category", [{}])[0].get("coding", [{}])[0].get("code") == "laboratory"
+
+
+def learned_times(run):
+    return {row.time for row in run.lesson_rows() if row.revision}
+
+
+def test_a_day_with_no_laboratory_results_makes_risks_stale_and_teaches_nothing(pipeline):
+    ward, dropped = Hospital(run := pipeline(), SCENARIO), []
+    ward.hours(5 * 24)
+    assert (run.risk("sim-1").status, ward.report().outages) == ("ok", [])
+    ward.hours(24, lambda event: dropped.append(event) if is_laboratory(event) else event, stride=2)
+    answer = run.risk("sim-1")
+    assert (answer.status, answer.risks[0].probability) == ("stale", None)
+    assert "glucose" in answer.reason and "gone silent" in answer.reason and "heart_rate" not in answer.reason
+    ids = [outage["id"] for outage in run_json("feeds", "list", "--store", run.path)]
+    assert "has not ended" in command("feeds", "release", ids[0], "--store", run.path, ok=False).stderr
+
+    ward.hours(5 * 24, stride=6)
+    assert run.risk("sim-1").status == "ok"
+    with run.store.read() as connection:
+        broken = outages.broken_spans(connection, run.stored)
+        monitored, _ = lesson_columns.as_served(connection, run.stored.id, 0, START, ward.now, broken)
+    run.learn_all()
+    day = range(START + 5 * DAY, START + 6 * DAY)
+    assert not [time for time in [*learned_times(run), *monitored.times.tolist()] if time in day]
+    assert max(learned_times(run)) > START + 9 * DAY
+
+    ward.send(dropped)
+    command("feeds", "release", *(outage["id"] for outage in ward.report().outages), "--store", run.path)
+    run.learn_all()
+    assert [time for time in learned_times(run) if time in day]
+
+
+def test_a_changed_unit_is_a_shift_until_a_person_accepts_it(pipeline):
+    def doubled(event):
+        if event.get("code", {}).get("coding", [{}])[0].get("code") == "9279-1":
+            event["valueQuantity"]["value"] *= 2
+        return event
+
+    ward = Hospital(run := pipeline(frozen=True), SCENARIO)
+    ward.hours(4 * 24)
+    ward.hours(12, doubled, stride=2)
+    [outage] = ward.report().outages
+    assert (outage["variable"], outage["kind"], run.risk("sim-1").status) == ("respiratory_rate", "shifted", "stale")
+    command("feeds", "accept", outage["id"], "--store", run.path)
+    ward.hours(4 * 24, doubled)
+    assert (run.risk("sim-1").status, len(ward.report().outages)) == ("ok", 1)
+
+
+@pytest.mark.parametrize(
+    ("rate", "silent"),
+    [
+        (lambda day, hour: 0.9 * (hour == 5 + 2 * (day >= 12)), False),
+        (lambda day, hour: 0.2 * (day % 7 >= 2), False),
+        (lambda day, hour: 0.9 * (hour == 5 and day < 12), True),
+    ],
+    ids=["a morning round that moves", "nothing at weekends", "a morning round that stops"],
+)
+def test_the_wards_own_rhythm_is_no_silence(rate, silent):
+    model, found = source("icu-sepsis").fitted.version.model, []
+    watch, count = FeedWatch(model, {}, -1), len(model.layout.watched)
+    for hour in range(16 * 24):
+        states = np.zeros((count, width(model)), np.int64)
+        states[0, 0] = 1000 * rate(*divmod(hour, 24))
+        found += watch.take(hour, Tally(1000, states, np.zeros(count, np.int64)), found)
+    assert [outage.raised // HOUR // 24 for outage in found] == [12] * silent

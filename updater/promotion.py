@@ -1,0 +1,158 @@
+"""Promotion and rollback. Each writes a new version, which the workers take up at their next batch."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import numpy as np
+from sqlalchemy import Connection
+
+from wardcast.errors import WardcastError
+from wardcast.model import parameters
+from wardcast.model.challengers import REFIT
+from wardcast.model.revision import revise
+from wardcast.model.times import ALWAYS
+from wardcast.model.version import ModelVersion
+from wardcast.store import decisions, jobs, lesson_columns, models, versions
+from wardcast.store.database import Store
+from wardcast.store.decisions import Kind
+from wardcast.store.jobs import Job, Stage
+from wardcast.store.models import StoredModel
+from wardcast.store.versions import Holding
+
+
+class _CatchingUp:
+    """Teaches a version the revisions that came after it, as if it had been in service."""
+
+    def __init__(self, stored: StoredModel, version: ModelVersion, revision: int, held: Collection[int]) -> None:
+        self._stored, self._line, self._revision, self._held = stored, [version], revision, set(held)
+        self._reach = max(interval.delay for interval in stored.model.intervals)
+
+    def learn(self, connection: Connection, skipped: Collection[int] = ()) -> None:
+        for revision in versions.revisions_after(connection, self._stored.id, self._revision):
+            self._revision = revision.number
+            if revision.excluded or revision.number in skipped:
+                continue
+            self._held.add(revision.number)
+            line = self._line
+            starts = np.array([ALWAYS, *(version.time for version in line[1:])])
+            batches = (
+                (own.within(self._held), replace(served, versions=starts.searchsorted(served.times, "right") - 1))
+                for own, served in lesson_columns.of_revision(connection, self._stored, revision)
+            )
+            version = revise(line[-1], batches, revision.time, line.__getitem__)
+            self._line = [*line[starts.searchsorted(revision.time - self._reach, "right") - 1 :], version]
+
+    def publish(self, connection: Connection) -> int:
+        own = self._stored.id
+        number = models.reached(connection, own).version + 1
+        holding = Holding(number, self._revision, frozenset(self._held))
+        versions.add(connection, own, replace(self._line[-1], number=number), holding)
+        models.set_flags(connection, own, baseline=number)
+        return number
+
+
+def _switch(
+    store: Store,
+    stored: StoredModel,
+    new: _CatchingUp,
+    record: Callable[[Connection, int], None],
+    skipped: Collection[int] = (),
+) -> int:
+    """Catch up first with no lock held. Then stop revisions, learn any that came meanwhile, and publish."""
+    with store.read() as connection:
+        exclusions = decisions.counts(connection, stored.id)[Kind.EXCLUDED]
+        new.learn(connection, skipped)
+    with store.write() as connection:
+        models.wait_for_clock(connection, stored.id)
+        if decisions.counts(connection, stored.id)[Kind.EXCLUDED] != exclusions:
+            raise WardcastError("Someone has just excluded other revisions. Try again.")
+        new.learn(connection, skipped)
+        record(connection, number := new.publish(connection))
+    return number
+
+
+def passed_job(connection: Connection, stored: StoredModel) -> Job:
+    job = jobs.in_hand(connection, stored.id)
+    if not job or job.stage != Stage.PASSED:
+        now = f"Job {job.id} is still {job.stage}." if job else "No relearning is in hand."
+        raise WardcastError(f"No challenger has passed the gate. {now} See `wardcast model status`.")
+    return job
+
+
+def promote(store: Store, stored: StoredModel, by: str) -> int:
+    """Put the challenger that passed the gate into service. Return its version."""
+    with store.read() as connection:
+        job = passed_job(connection, stored)
+        trial, winner = job.trial, job.trial.winner or ""
+        content = jobs.challengers(connection, job)[winner]
+        time = next(r.time for r in versions.revisions_after(connection, stored.id, trial.revision - 1))
+    new = _CatchingUp(stored, parameters.load(stored.model, content, time=time), trial.revision, trial.revisions)
+
+    def record(connection: Connection, number: int) -> None:
+        if (now := passed_job(connection, stored)).id != job.id:
+            raise WardcastError("Another challenger has passed meanwhile. See `wardcast model status`.")
+        details: dict[str, object] = {"challenger": winner, "version": number, "arcs": trial.changes[winner]}
+        if winner == REFIT:  # the change may have been too recent for the search to see
+            details["answers"] = trial.answers
+        jobs.end(connection, stored.id, now, Kind.PROMOTED, by, **details)
+
+    return _switch(store, stored, new, record)
+
+
+def roll_back(store: Store, stored: StoredModel, by: str, number: int | None) -> tuple[int, int]:
+    """Go back to a version, by default the last before the latest promotion or rollback. Return it, and the new one."""
+    with store.read() as connection:
+        if number is None:
+            number = versions.holding(connection, stored.id).line - 1
+            if number < versions.entries(connection, stored.id)[0].number:
+                raise WardcastError(
+                    "This model has had no promotion to undo. Name a version, or use `wardcast model exclude`."
+                )
+        new = _restored(connection, stored, number)
+    return number, _switch(store, stored, new, _recorder(stored, by, number))
+
+
+def exclude(store: Store, stored: StoredModel, by: str, since: int, until: int) -> tuple[list[int], int, int]:
+    """Unlearn the revisions made in a range of the clock, by going back to before them and catching up on the rest.
+
+    Return those revisions, the version that it went back to, and the new one.
+    """
+    with store.read() as connection:
+        every = versions.revisions_after(connection, stored.id)
+        numbers = [one.number for one in every if since <= one.time <= until and not one.excluded]
+        if not numbers:
+            raise WardcastError("No revision that still stands was made in that range. See `wardcast model list`.")
+        base = versions.last_before(connection, stored.id, numbers[0])
+        while tainted := _excluded_in(connection, stored, base):
+            base = versions.last_before(connection, stored.id, tainted[0])
+        new = _restored(connection, stored, base)
+
+    def record(connection: Connection, number: int) -> None:
+        versions.exclude(connection, stored.id, numbers, number)
+        decisions.add(connection, stored.id, Kind.EXCLUDED, by, revisions=versions.runs(numbers))
+        _recorder(stored, by, base)(connection, number)
+
+    return numbers, base, _switch(store, stored, new, record, numbers)
+
+
+def _excluded_in(connection: Connection, stored: StoredModel, number: int) -> list[int]:
+    latest = versions.holding(connection, stored.id, number).revision
+    every = versions.revisions_after(connection, stored.id)
+    return [one.number for one in every if one.number <= latest and one.excluded and one.excluded > number]
+
+
+def _restored(connection: Connection, stored: StoredModel, number: int) -> _CatchingUp:
+    if tainted := _excluded_in(connection, stored, number):
+        raise WardcastError(f"Version {number} has learned revision {tainted[0]}, which is excluded. Name another.")
+    holding = versions.holding(connection, stored.id, number)
+    version = versions.load(connection, stored.id, stored.model, number)
+    return _CatchingUp(stored, version, holding.revision, holding.revisions)
+
+
+def _recorder(stored: StoredModel, by: str, base: int) -> Callable[[Connection, int], None]:
+    def record(connection: Connection, number: int) -> None:
+        if job := jobs.in_hand(connection, stored.id, lock=True):
+            jobs.end(connection, stored.id, job, Kind.ABANDONED, by, reason="Its champion was rolled back.")
+        decisions.add(connection, stored.id, Kind.ROLLED_BACK, by, to=base, version=number)
+
+    return record

@@ -1,0 +1,1 @@
+"""Relearning: fits challengers after an alarm, and tries them on later patients."""

@@ -1,0 +1,47 @@
+"""Claims the lessons that are ready, and publishes the version that has learned them."""
+
+from collections import deque
+
+from prometheus_client import Summary
+from sqlalchemy import Connection
+
+from updater.guard import trusted_intervals
+from wardcast.model.revision import revise
+from wardcast.model.version import ModelVersion
+from wardcast.store import lesson_columns, lessons, outages, versions
+from wardcast.store.models import StoredModel
+from wardcast.store.versions import Holding, Revision
+
+_seconds = Summary("wardcast_revision_duration_seconds", "Time to claim lessons and publish a version")
+
+
+class Reviser:
+    def __init__(self, stored: StoredModel) -> None:
+        self._stored = stored
+        self._earlier: deque[ModelVersion] = deque(maxlen=8)  # recent versions, which served the pending lessons
+
+    def revised(self, connection: Connection, current: ModelVersion, now: int) -> ModelVersion:
+        with _seconds.time():
+            return self._revised(connection, current, now)
+
+    def _revised(self, connection: Connection, current: ModelVersion, now: int) -> ModelVersion:
+        stored, held = self._stored, outages.held_spans(connection, self._stored)
+        before = versions.holding(connection, stored.id, current.number)
+        number = before.revision + 1
+        ids = lessons.claim(connection, stored.id, trusted_intervals(connection, stored, now, held), number, held)
+        if not ids:
+            return current
+        self._earlier.append(current)
+
+        def earlier(wanted: int) -> ModelVersion:
+            wanted = max(wanted, before.line)  # a replaced champion's tables say nothing of these weights
+            if not (version := next((kept for kept in self._earlier if kept.number == wanted), None)):
+                self._earlier.append(version := versions.load(connection, stored.id, stored.model, wanted))
+            return version
+
+        revision = Revision(number, current.number + 1, len(ids), now, ids[0], ids[-1])
+        holding = Holding(before.line, number, before.revisions | {number})
+        batches = lesson_columns.of_revision(connection, stored, revision)
+        version = revise(current, ((own.within(holding.revisions), served) for own, served in batches), now, earlier)
+        versions.publish(connection, stored.id, version, holding, revision)
+        return version

@@ -1,0 +1,46 @@
+"""Which arcs relearning may add or remove."""
+
+from collections.abc import Iterable, Sequence
+from itertools import permutations
+
+from wardcast.bayes.search import Arc, arcs_of
+from wardcast.bayes.structure import Structure
+from wardcast.model import spec as file
+from wardcast.model.spec import ModelSpec
+
+
+def expanded(arcs: Iterable[file.Arc], names: Sequence[str]) -> set[Arc]:
+    """Return the arcs that join two of an outcome's network's `names`. "all" leaves out the outcome."""
+    return {
+        (arc.parent, child)
+        for arc in arcs
+        for named in arc.children
+        for child in (names[1:] if named == "all" else [named])
+        if arc.parent in names and child in names and child != arc.parent
+    }
+
+
+def allowed_arcs(spec: ModelSpec, structure: Structure) -> set[Arc]:
+    """Return the arcs that an outcome's network may have. The outcome is its first node."""
+    rules, (outcome, *nodes) = spec.relearning, structure.names
+    tiers = {name: i for i, tier in enumerate(rules.tiers) for name in tier}
+    last = len(rules.tiers)
+
+    def in_order(parent: str, child: str) -> bool:
+        above, below = tiers.get(parent, last), tiers.get(child, last)
+        return above < below or (above == below and rules.within_tiers)
+
+    arcs = {arc for arc in permutations(nodes, 2) if in_order(*arc)}
+    own = spec.outcomes[outcome]
+    if own.readout == "exact":
+        arcs |= {(node, outcome) for node in nodes if outcome not in tiers or in_order(node, outcome)}
+        if not spec.step or own.horizons[-1] == spec.step:  # a forecast needs the outcome to have parents only
+            arcs |= {(outcome, node) for node in nodes if outcome not in tiers or in_order(outcome, node)}
+    return arcs - expanded(rules.forbidden, structure.names)
+
+
+def required_arcs(spec: ModelSpec, structure: Structure) -> set[Arc]:
+    """A weighted outcome keeps its children, since the weights already decide how much each counts."""
+    outcome = structure.names[0]
+    kept = {arc for arc in arcs_of(structure) if arc[0] == outcome and spec.outcomes[outcome].readout == "weighted"}
+    return kept | expanded(spec.relearning.required, structure.names)

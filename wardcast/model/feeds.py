@@ -1,0 +1,145 @@
+"""Finds a variable whose feed has gone silent or shifted across the ward. It needs no outcomes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from wardcast.arrays import MAX_STATES, Floats, Ints, Mask
+from wardcast.model.model import Model
+from wardcast.model.slices import Slice
+from wardcast.model.times import HOUR, NEVER
+
+_LONGEST, _DAYS = 48, 7
+HOURS_KEPT = _LONGEST + 24 * _DAYS
+_FEWEST_DAYS = 3
+_LEEWAY = 2
+"""Hours by which a daily round may move, as it does at a change of the clocks."""
+_WINDOWS = (3, 6, 12, 24)
+_SILENT_SHARE, _BACK_SHARE, _FEWEST_BACK = 0.1, 0.5, 5
+_SHIFTED, _UNSHIFTED = 0.6, 0.3
+"""Total variation distances from the usual spread of states."""
+_BUCKETS, _FEWEST_PATIENTS = 63, 20
+
+
+class Tally(NamedTuple):
+    """The slices that ended in one hour."""
+
+    slices: int
+    states: Ints  # variable x state: in how many it was measured, by its node's finding
+    patients: Ints  # for each variable, a bit for each of some buckets that its patients fall in
+
+
+class Outage(NamedTuple):
+    variable: str
+    kind: Literal["silent", "shifted"]
+    since: int
+    raised: int
+    usual: list[float]  # the share of slices in which it was measured, by state
+    until: int = NEVER
+    accepted: bool = False  # by a person, as the way things now are
+
+
+def tally(model: Model, slices: Sequence[tuple[str, Slice]]) -> Tally:
+    count, columns = len(model.layout.watched), model.layout.watched_nodes
+    bits = np.frombuffer(b"".join(one.measured for _, one in slices), np.uint8).reshape(len(slices), -1)
+    rows, variables = np.nonzero(np.unpackbits(bits, axis=1, count=count))
+    findings = np.frombuffer(b"".join(one.findings or b"" for _, one in slices), np.int8).reshape(len(slices), -1)
+    states = np.where(columns[variables] < 0, 0, findings[rows, columns[variables]]).clip(0, MAX_STATES)
+    result = Tally(len(slices), np.zeros((count, width(model)), np.int64), np.zeros(count, np.int64))
+    np.add.at(result.states, (variables, states), 1)
+    buckets = np.array([1 << crc32(patient.encode()) % _BUCKETS for patient, _ in slices])
+    np.bitwise_or.at(result.patients, variables, buckets[rows])
+    return result
+
+
+def width(model: Model) -> int:
+    return max(map(len, model.state_map.states.values()))
+
+
+class FeedWatch:
+    """Holds the last days' tallies, oldest first."""
+
+    def __init__(self, model: Model, tallies: Mapping[int, Tally], hour: int) -> None:
+        """`tallies` are by the hour's number since 1970, and `hour` is the last that has been seen."""
+        self._names, self._limits, self._hour = model.layout.watched, model.spec.monitoring.feeds, hour
+        self._slices = np.zeros(HOURS_KEPT)
+        self._states = np.zeros((HOURS_KEPT, len(self._names), width(model)))
+        self._patients = np.zeros((HOURS_KEPT, len(self._names)), np.int64)
+        for number, one in tallies.items():
+            if -HOURS_KEPT <= (row := number - hour - 1) < 0:
+                self._slices[row], self._states[row], self._patients[row] = one
+
+    def take(self, hour: int, latest: Tally, outages: Sequence[Outage]) -> Iterator[Outage]:
+        """Add a later hour. Yield the outages that it begins, and those that it ends."""
+        passed, self._hour, now = min(hour - self._hour, HOURS_KEPT), hour, (hour + 1) * HOUR
+        for array in (self._slices, self._states, self._patients):
+            array[: HOURS_KEPT - passed] = array[passed:]
+            array[-passed:] = 0
+        self._slices[-1], self._states[-1], self._patients[-1] = latest
+
+        # An outage's hours are no guide to what is usual, unless a person says that they are the only guide.
+        starts = np.arange(hour + 1 - HOURS_KEPT, hour + 1) * HOUR
+        sound: Mask = np.ones(self._patients.shape, np.bool_)
+        sound[:, [name in self._limits.ignore for name in self._names]] = False
+        for outage in (outage for outage in outages if outage.variable in self._names):
+            v = self._names.index(outage.variable)
+            sound[
+                starts < outage.since if outage.accepted else (starts >= outage.since) & (starts < outage.until), v
+            ] = 0
+            if outage.until == NEVER:
+                sound[:, v] = False
+                if self._is_over(v, outage):
+                    yield outage._replace(until=now)
+        states, slices = self._states * sound[:, :, None], self._slices[:, None] * sound
+        usual = states[:-24].sum(axis=0) / np.maximum(slices[:-24].sum(axis=0), 1)[:, None]
+        silent = self._silent(states.sum(axis=2), slices)
+        shifted = self._shifted(states, sound, usual) * ((slices[:-24] > 0).sum(axis=0) >= 24 * (_FEWEST_DAYS - 1))
+        for v in np.flatnonzero(silent | shifted).tolist():
+            since = now - int(silent[v] or shifted[v]) * HOUR
+            yield Outage(self._names[v], "silent" if silent[v] else "shifted", since, now, usual[v].tolist())
+
+    def _silent(self, measured: Floats, slices: Floats) -> Ints:
+        """Return each variable's longest silence up to now, in hours.
+
+        It is judged against the quietest of the same hours on earlier days, so a weekend is no silence.
+        """
+        lengths = np.arange(2 * _LEEWAY + 1, _LONGEST + 1)
+        seen, exposed = (np.cumsum([np.zeros_like(a[0]), *a[::-1]], axis=0) for a in (measured, slices))
+        near = 24 * np.arange(1, _DAYS + 1)[:, None] + _LEEWAY
+        far = near + lengths - 2 * _LEEWAY
+        earlier = exposed[far] - exposed[near]
+        now = exposed[lengths - _LEEWAY] - exposed[_LEEWAY]
+        # A day counts if it lies before the silence, and the ward was at least half as full.
+        counts = (earlier > 0) & (2 * earlier >= now) & (near - _LEEWAY >= lengths)[:, :, None]
+        rates = np.where(counts, (seen[far] - seen[near]) / np.maximum(earlier, 1), 1.0).min(axis=0)
+        expected = rates * now * (counts.sum(axis=0) >= _FEWEST_DAYS)
+        is_silent = (expected >= self._limits.expected) & (seen[lengths] <= _SILENT_SHARE * expected)
+        longest: Ints = (is_silent * lengths[:, None]).max(axis=0)
+        return longest
+
+    def _shifted(self, states: Floats, sound: Mask, usual: Floats) -> Ints:
+        """Return, for each variable that has shifted, a number of hours within which the shift began."""
+        hours = np.zeros(len(usual), np.int64)
+        for length in _WINDOWS:
+            patients = np.bitwise_count(np.bitwise_or.reduce((self._patients * sound)[-length:]))
+            far = _distance(states[-length:].sum(axis=0), usual) >= _SHIFTED
+            hours[far & (patients >= _FEWEST_PATIENTS) & usual.any(axis=1)] = length + _LEEWAY
+        return hours
+
+    def _is_over(self, v: int, outage: Outage) -> bool:
+        usual = np.array(outage.usual)
+        for length in (n for n in _WINDOWS if (self._hour + 1 - n) * HOUR >= outage.since):
+            states, expected = self._states[-length:, v].sum(axis=0), usual.sum() * self._slices[-length:].sum()
+            if outage.kind == "silent" and states.sum() >= max(_FEWEST_BACK, _BACK_SHARE * expected):
+                return True
+            if outage.kind == "shifted" and states.sum() >= _FEWEST_PATIENTS and _distance(states, usual) < _UNSHIFTED:
+                return True
+        return False
+
+
+def _distance(one: Floats, other: Floats) -> Floats:
+    a, b = (x / np.maximum(x.sum(axis=-1, keepdims=True), 1e-12) for x in (one, other))
+    distance: Floats = np.abs(a - b).sum(axis=-1) / 2
+    return distance

@@ -1,0 +1,121 @@
+"""Lessons as arrays: a revision's, and those of a stretch of time as they were served."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection, and_, case, exists, select
+
+from wardcast.arrays import Floats, Ints, States
+from wardcast.model.revision import Lessons, ServedLessons
+from wardcast.store import outages
+from wardcast.store.bulk import checksum, streamed
+from wardcast.store.lessons import SAME_SLICE, Spans, State, other, outside
+from wardcast.store.models import StoredModel
+from wardcast.store.slices import decode as decode_slice
+from wardcast.store.tables import lessons, slices
+from wardcast.store.versions import Revision
+
+_CHUNK = 32_768
+c = lessons.c
+_ITS_SLICE = and_(c.served, *(slices.c[name] == c[name] for name in ("model", "patient", "time")))
+
+
+class AsServed(NamedTuple):
+    """One interval's lessons, each slice once: with the findings, hazard and version of its recorded risk."""
+
+    patients: list[str]
+    times: Ints
+    numbers: Ints
+    findings: States
+    labels: States
+    shares: Floats
+    hazards: Floats
+    versions: Ints
+
+
+def of_revision(
+    connection: Connection, stored: StoredModel, revision: Revision
+) -> Iterator[tuple[Lessons, ServedLessons]]:
+    """Yield a revision's lessons in chunks, each beside those of them that were served.
+
+    A served lesson takes the label that stood then. Otherwise lessons held for a late outcome feed
+    would, once released, teach the weights that nobody fell ill. A risk recorded on a broken feed counts as not served.
+    """
+    model, broken = stored.id, outages.broken_spans(connection, stored)
+    # The sum keeps the planner on the range of ids, and off the indexes that start with the model.
+    own = and_(c.model + 0 == model, c.revision == revision.number)
+    replaced = exists().where(SAME_SLICE, other.c.weight < 0)
+    query = select(c.patient, c.time, c.interval, c.label, c.weight).order_by(c.id)
+    query = query.where(c.id.between(revision.first, revision.last), own, ~c.served, replaced)
+    final = {tuple(row[:3]): tuple(row[3:]) for row in connection.execute(query)}
+
+    original = select(other.c.revision).where(SAME_SLICE, other.c.id + 0 < c.id).order_by((other.c.id + 0).desc())
+    origin = case((c.weight < 0, original.limit(1).scalar_subquery()), else_=c.revision)
+    columns = select(c.interval, c.time, c.findings, c.label, c.weight, c.patient, origin, slices.c.content, c.id)
+    columns = columns.outerjoin_from(lessons, slices, _ITS_SLICE & outside(broken)).order_by(c.id).limit(_CHUNK)
+    first = revision.first
+    while rows := connection.execute(columns.where(c.id.between(first, revision.last), own)).all():
+        first, served = rows[-1][-1] + 1, []
+        for interval, time, _, label, weight, patient, _, content, _ in rows:
+            label, weight = final.get((patient, time, interval), (label, weight))
+            if content and weight > 0 and (record := (one := decode_slice(content)).record):
+                taught = (interval, time, record.findings, label, weight, patient, revision.number)
+                served.append((*taught, one.number, record.version, record.belief_before))
+        width = len(rows[0][2])
+        beliefs = np.frombuffer(b"".join(row[9] for row in served))
+        yield (
+            Lessons(*_columns(rows, width)),
+            ServedLessons(
+                *_columns(served, width),
+                np.array([row[7] for row in served], np.int64),
+                np.array([row[8] for row in served], np.int64),
+                beliefs.reshape(len(served), len(beliefs) // max(len(served), 1)),
+            ),
+        )
+
+
+def _columns(rows: Sequence[Sequence[Any]], width: int) -> tuple[Ints, Ints, States, States, Floats, Ints, Ints]:
+    intervals, times, findings, labels, weights, patients, origins = list(zip(*rows, strict=True))[:7] or [()] * 7
+    return (
+        np.array(intervals, np.int64),
+        np.array(times, np.int64),
+        np.frombuffer(b"".join(findings), np.int8).reshape(-1, width),
+        np.array(labels, np.int8),
+        np.array(weights, np.float64),
+        np.array(list(map(checksum, patients)), np.int64),
+        np.array([origin or 0 for origin in origins], np.int64),
+    )
+
+
+def as_served(
+    connection: Connection, model: int, interval: int, since: int, until: int, broken: Spans
+) -> tuple[AsServed | None, int]:
+    """Return the lessons of slices that end from `since`, and the time, at most `until`, before which they end.
+
+    Replacements are left out, and so are lessons that were discarded or lie in a `broken` stretch.
+    """
+    stretch = and_(slices.c.model == model, slices.c.time >= since, slices.c.time < until)
+    beyond = connection.scalar(select(slices.c.time).where(stretch).order_by(slices.c.time).offset(_CHUNK).limit(1))
+    until = until if beyond is None else beyond + 1
+    query = select(c.patient, c.time, c.label, c.weight, c.hazard, slices.c.content)
+    query = query.join_from(slices, lessons, _ITS_SLICE).where(stretch, slices.c.time < until, outside(broken))
+    query = query.where(c.interval + 0 == interval, c.state != State.DISCARDED.value).order_by(slices.c.time, c.patient)
+    rows = [
+        (patient, time, one.number, one.record.findings, label, weight, hazard, one.record.version)
+        for patient, time, label, weight, hazard, content in streamed(connection, query)
+        if (one := decode_slice(content)).record
+    ]
+    if not rows:
+        return None, until
+    patients, times, numbers, findings, labels, shares, hazards, versions = zip(*rows, strict=True)
+    return AsServed(
+        list(patients),
+        np.array(times, np.int64),
+        np.array(numbers, np.int64),
+        np.frombuffer(b"".join(findings), np.int8).reshape(len(rows), -1),
+        np.array(labels, np.int8),
+        np.array(shares, np.float64),
+        np.array(hazards, np.float64),
+        np.array(versions, np.int64),
+    ), until

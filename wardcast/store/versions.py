@@ -1,0 +1,113 @@
+"""A model's versions, and the revisions that each holds."""
+
+from collections.abc import Collection, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, and_, func, insert, select, update
+
+from wardcast.errors import WardcastError
+from wardcast.model import parameters
+from wardcast.model.model import Model
+from wardcast.model.times import wall_time
+from wardcast.model.version import ModelVersion
+from wardcast.store.tables import revisions, versions
+
+c = versions.c
+
+
+class Holding(NamedTuple):
+    line: int  # the first, promoted or restored version from which this one came by revisions alone
+    revision: int  # the latest that there was
+    revisions: frozenset[int]  # in its counts
+
+
+class Revision(NamedTuple):
+    number: int
+    version: int
+    lessons: int
+    time: int
+    first: int  # of its lessons' ids
+    last: int
+    excluded: int | None = None  # the first version that leaves it out
+
+
+class Edition(NamedTuple):
+    """Names a version for good. Its number alone is given again after the store is restored from a backup."""
+
+    number: int
+    created: int
+
+
+class Entry(NamedTuple):
+    number: int
+    time: int | None
+    revisions: list[list[int]]
+    line: int
+    lessons: int | None  # in the revision that made it
+
+
+def runs(numbers: Collection[int]) -> list[list[int]]:
+    """Return the first and last of each run.
+
+    >>> runs({1, 2, 3, 7})
+    [[1, 3], [7, 7]]
+    """
+    grouped = ([n for _, n in run] for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]))
+    return [[run[0], run[-1]] for run in grouped]
+
+
+def add(connection: Connection, model: int, version: ModelVersion, holding: Holding) -> None:
+    row = {"model": model, "number": version.number, "time": version.time, "created": wall_time()}
+    row |= {"line": holding.line, "revision": holding.revision}
+    connection.execute(
+        insert(versions).values(**row, revisions=runs(holding.revisions), parameters=parameters.dump(version))
+    )
+
+
+def _one(connection: Connection, model: int, number: int | None, *columns: ColumnElement[Any]) -> Sequence[Any]:
+    query = select(*columns).where(c.model == model, *([] if number is None else [c.number == number]))
+    if (row := connection.execute(query.order_by(c.number.desc()).limit(1)).first()) is None:
+        raise WardcastError(f"This model has no version {number}. `wardcast model list` shows those it has.")
+    return row
+
+
+def load(connection: Connection, own: int, model: Model, number: int | None = None) -> ModelVersion:
+    """Return a version of a model, by default the newest."""
+    return parameters.load(model, *_one(connection, own, number, c.parameters, c.number, c.time))
+
+
+def edition(connection: Connection, model: int, number: int | None = None) -> Edition:
+    return Edition(*_one(connection, model, number, c.number, c.created))
+
+
+def holding(connection: Connection, model: int, number: int | None = None) -> Holding:
+    line, revision, held = _one(connection, model, number, c.line, c.revision, c.revisions)
+    return Holding(line, revision, frozenset(n for first, last in held for n in range(first, last + 1)))
+
+
+def entries(connection: Connection, model: int) -> list[Entry]:
+    made_it = and_(revisions.c.model == c.model, revisions.c.version == c.number)
+    query = select(c.number, c.time, c.revisions, c.line, revisions.c.lessons)
+    query = query.outerjoin_from(versions, revisions, made_it).where(c.model == model)
+    return [Entry(*row) for row in connection.execute(query.order_by(c.number))]
+
+
+def last_before(connection: Connection, model: int, revision: int) -> int:
+    """Return the newest version that was made before a revision."""
+    return connection.scalar(select(func.max(c.number)).where(c.model == model, c.revision < revision)) or 0
+
+
+def publish(connection: Connection, model: int, version: ModelVersion, holding: Holding, revision: Revision) -> None:
+    connection.execute(insert(revisions).values(model=model, **revision._asdict()))
+    add(connection, model, version, holding)
+
+
+def revisions_after(connection: Connection, model: int, number: int = 0) -> list[Revision]:
+    query = select(*revisions.c[Revision._fields]).where(revisions.c.model == model, revisions.c.number > number)
+    return [Revision(*row) for row in connection.execute(query.order_by(revisions.c.number))]
+
+
+def exclude(connection: Connection, model: int, numbers: Collection[int], version: int) -> None:
+    query = update(revisions).where(revisions.c.model == model, revisions.c.number.in_(numbers))
+    connection.execute(query.values(excluded=version))

@@ -1,0 +1,159 @@
+"""The `model` commands that concern the drift loop."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from wardcast.errors import WardcastError
+from wardcast.model.times import to_instant
+from wardcast_cli import options
+from wardcast_cli.narration import arcs_told, told
+from wardcast_cli.output import print_json, print_table, printable
+from wardcast_cli.stores import stored_model, user
+
+app = Typer()
+
+By = Annotated[str | None, Option(help="Who decides, for the record. By default, your user name.")]
+
+
+@app.command()
+def status(store: options.Store, model: options.StoredName = None, as_json: options.Json = False) -> None:
+    """Show calibration, open alarms, and the challengers in hand."""
+    from monitoring.drift import report
+
+    with stored_model(store, model) as (opened, stored), opened.read() as connection:
+        drift = report(connection, stored)
+    if as_json:
+        print_json(drift)
+        return
+    paused = " Learning is paused." if drift.paused else ""
+    print(f"{drift.model} is at version {drift.model_version}, and the frozen copy is {drift.frozen_version}.{paused}")
+    headings = ["outcome", "copy", "subgroup", "predictions", "onsets", "observed/expected", "slope", "AUROC", "Brier"]
+    if rows := [
+        [
+            f"{f.outcome} {f.horizon}",
+            f.copy,
+            f.subgroup,
+            f.slices,
+            f.positives,
+            f.observed_expected,
+            f.slope,
+            f.auroc,
+            f.brier,
+        ]
+        for f in drift.calibration
+        if f.slices
+    ]:
+        print_table(headings, rows)
+    print(f"\nOpen drift alarms: {drift.open_alarms}.")
+    if not (job := drift.job):
+        print("No relearning is in hand.")
+        return
+    print(f"Relearning job {job['id']}: {job['stage']}, with {job['episodes']:,} later episodes so far.")
+    for name, own in job["challengers"].items():
+        score = own["score"] and " z = {z:.1f} over {episodes:,} episodes with {outcomes} outcomes.".format(
+            **own["score"]
+        )
+        print(f"  {name}: {arcs_told(own)}.{score or ''}")
+    if job["winner"]:
+        print(f'"{job["winner"]}" has passed the gate. Run `wardcast model promote`, or `wardcast model reject`.')
+
+
+@app.command()
+def history(store: options.Store, model: options.StoredName = None, as_json: options.Json = False) -> None:
+    """Show the record: each alarm, data window, score and decision."""
+    from wardcast.store import decisions, models
+
+    with stored_model(store, model) as (opened, stored), opened.read() as connection:
+        entries = decisions.of_models(connection, models.lineage(connection, stored.model.name))
+    if as_json:
+        print_json(entries)
+    else:
+        print("\n".join(printable(f"{e['time']}  {told(e)}") for e in entries) or "Nothing has been decided yet.")
+
+
+@app.command()
+def relearn(
+    store: options.Store, model: options.StoredName = None, by: By = None, as_json: options.Json = False
+) -> None:
+    """Queue relearning without waiting for an alarm. Its challengers must still pass the gate."""
+    from wardcast.store import jobs
+
+    with stored_model(store, model) as (opened, stored), opened.write() as connection:
+        if (job := jobs.queue(connection, stored.id, by or user(), forced=True)) is None:
+            raise WardcastError("A relearning job is already in hand. See `wardcast model status`.")
+    print_json({"job": job}) if as_json else print(f"Queued job {job}. A running updater that is not frozen takes it.")
+
+
+@app.command()
+def promote(
+    store: options.Store, model: options.StoredName = None, by: By = None, as_json: options.Json = False
+) -> None:
+    """Put the challenger that passed the gate into service."""
+    from updater import promotion
+
+    with stored_model(store, model) as (opened, stored):
+        version = promotion.promote(opened, stored, by or user())
+    print_json({"version": version}) if as_json else print(f"The challenger is in service, as version {version}.")
+
+
+@app.command()
+def reject(
+    store: options.Store, model: options.StoredName = None, by: By = None, as_json: options.Json = False
+) -> None:
+    """End the relearning job in hand, and keep the model as it is."""
+    from wardcast.store import decisions, jobs, models
+
+    with stored_model(store, model) as (opened, stored), opened.write() as connection:
+        models.wait_for_clock(connection, stored.id)
+        if not (job := jobs.in_hand(connection, stored.id, lock=True)):
+            raise WardcastError("No relearning is in hand, so there is nothing to reject.")
+        jobs.end(connection, stored.id, job, decisions.Kind.REJECTED, by or user())
+    print_json({"job": job.id}) if as_json else print(f"Job {job.id} is rejected.")
+
+
+@app.command()
+def rollback(
+    store: options.Store,
+    version: Annotated[
+        int | None, Argument(help="By default, the last before the latest promotion or rollback.")
+    ] = None,
+    model: options.StoredName = None,
+    by: By = None,
+    as_json: options.Json = False,
+) -> None:
+    """Go back to an earlier version, and teach it the revisions since."""
+    from updater import promotion
+
+    with stored_model(store, model) as (opened, stored):
+        base, new = promotion.roll_back(opened, stored, by or user(), version)
+    print_json({"to": base, "version": new}) if as_json else print(f"Version {base} has caught up, as version {new}.")
+
+
+@app.command()
+def exclude(
+    store: options.Store,
+    since: Annotated[str, Option("--from", help="An ISO 8601 time, in UTC unless it says otherwise.")],
+    until: Annotated[str, Option(help="Included, as --from is.")],
+    model: options.StoredName = None,
+    by: By = None,
+    as_json: options.Json = False,
+) -> None:
+    """Unlearn the revisions made in a range of time, as `model list` dates them."""
+    from updater import promotion
+
+    with stored_model(store, model) as (opened, stored):
+        numbers, base, new = promotion.exclude(opened, stored, by or user(), _instant(since), _instant(until))
+    if as_json:
+        print_json({"revisions": numbers, "to": base, "version": new})
+    else:
+        print(f"Version {new} is version {base}, caught up on all but the revisions {numbers[0]} to {numbers[-1]}.")
+
+
+def _instant(text: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise WardcastError(f'"{text}" is not an ISO 8601 time. Write it like 2025-03-01T08:00Z.') from None
+    return to_instant(moment if moment.tzinfo else moment.replace(tzinfo=UTC))

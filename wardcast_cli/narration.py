@@ -1,0 +1,38 @@
+"""The record of decisions, in sentences."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_SENTENCES = {
+    "alarm": "Drift alarm: the {copy} model's risks of {outcome} are {risks}, for {subgroup}.",
+    "queued": "Job {job} was queued by {by}.",
+    "passed": 'Job {job}: "{challenger}" passed the gate.',
+    "refused": "Job {job} ended. {reason}",
+    "abandoned": "Job {job} was abandoned. {reason}",
+    "promoted": 'Job {job}: "{challenger}" was promoted as version {version}, by {by}.',
+    "rejected": "Job {job} was rejected by {by}.",
+    "rolled back": "Rolled back to version {to}, as version {version}, by {by}.",
+    "excluded": "The revisions {revisions} were excluded by {by}.",
+    "paused": "Learning was paused by {by}.",
+    "resumed": "Learning was resumed by {by}.",
+    "feed accepted": "The change in {variable} was accepted by {by}.",
+    "feed released": "The lessons from the outage of {variable} were released by {by}.",
+}
+
+
+def arcs_told(changes: Mapping[str, Any]) -> str:
+    told = [f"{verb} {a} -> {b}" for verb, key in (("adds", "added"), ("drops", "removed")) for a, b in changes[key]]
+    return ", ".join(told[:6]) + (f", and {len(told) - 6} more" if len(told) > 6 else "") or "the same arcs"
+
+
+def told(entry: Mapping[str, Any]) -> str:
+    details = entry["details"]
+    if entry["kind"] == "fitted":
+        data = "{episodes:,} episodes from {from} to {until}".format(**details["window"])
+        fielded = "; ".join(f'"{name}": {arcs_told(own)}' for name, own in details["challengers"].items())
+        return f"Job {details['job']}: fitted on {data}. {fielded}."
+    if entry["kind"] == "scored":
+        scores = ", ".join(f'"{name}" has z = {own["z"]:.1f}' for name, own in details["scores"].items())
+        episodes = next(iter(details["scores"].values()))["episodes"]
+        return f"Job {details['job']}: on {episodes:,} later episodes, {scores}."
+    return _SENTENCES[entry["kind"]].format(**details, by=entry["by"])

@@ -18,6 +18,7 @@ x-service: &service
     WARDCAST_REDIS: redis://:${REDIS_PASSWORD:?Run make .env}@redis:6379
     WARDCAST_TOKENS: ${WARDCAST_TOKENS:?Run make .env},${MONITORING_TOKEN:?Run make .env}
     WARDCAST_MODEL: ${WARDCAST_MODEL:-icu-sepsis}
+    WARDCAST_SITE: ${WARDCAST_SITE:-}
     WARDCAST_CLOCK: ${WARDCAST_CLOCK:-wall}
     WARDCAST_FROZEN: ${WARDCAST_FROZEN:-false}
   depends_on:

@@ -1,4 +1,4 @@
-"""The drift detector on real stays that `icu-sepsis` was not fitted on: fold 1 of both hospitals, under a frozen model.
+"""The drift detector on real stays of fold 1 at both hospitals, under `icu-sepsis` fitted on folds 2 to 4 and frozen.
 
     python benchmarks/drift_real.py training_setA training_setB --work FOLDER
 
@@ -10,6 +10,8 @@ from argparse import ArgumentParser
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
+
+from icu import converted, fitted
 
 from ingest.physionet import ADMISSION_GAP
 from monitoring.calibration import assess
@@ -27,8 +29,11 @@ if __name__ == "__main__":
     parser.add_argument("--work", type=Path, required=True)
     arguments = parser.parse_args()
     events, path = arguments.work / "fold-1.ndjson", arguments.work / "fold-1.db"
-    run_json("convert", "physionet2019", *arguments.sources, "--fold", 1, "-o", events)
-    summary = run_json("replay", events, "--model", "icu-sepsis", "--store", path, "--frozen", "--first", "48h")
+    model = fitted(
+        arguments.work / "fit-234", converted(arguments.work / "AB-234.ndjson", arguments.sources, (2, 3, 4))
+    )
+    converted(events, arguments.sources, (1,))
+    summary = run_json("replay", events, "--model", model, "--store", path, "--frozen", "--first", "48h")
     print(f"As it is: drift alarms {summary['drift_alarms']}, outages {summary['outages']}", flush=True)
 
     stays: dict[str, list[Prediction]] = defaultdict(list)

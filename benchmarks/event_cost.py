@@ -14,7 +14,8 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from ingest.fhir.reader import FhirReader, standing_part
+from ingest.items import resources_of
+from ingest.reader import Reader
 from updater.core import Mode, Updater
 from updater.enrolment import enrol
 from wardcast.model.times import DAY, HOUR, format_instant
@@ -30,12 +31,12 @@ DAYS = (2, 10, 60)
 def measure(path: Path, name: str) -> None:
     with open_store(str(path), updating=True) as store:
         stored = enrol(store, find("icu-sepsis"))
-        updater, reader = Updater(store, stored, Mode(frozen=True)), FhirReader(stored.model.layout)
+        updater, reader = Updater(store, stored, Mode(frozen=True)), Reader(stored.model.layout)
 
         def apply(batch: list[events.Event], now: int) -> float:
             began = time.perf_counter()
             items = [item for event in batch for item in reader.read(msgspec.json.encode(event), name)]
-            updater.apply([resource for item in items if (resource := standing_part(item))], now)
+            updater.apply([resource for item in items for resource in resources_of(item)], now)
             return time.perf_counter() - began
 
         apply([events.patient("long", "male", "1960-01-01"), events.icu_stay("long", START, None, None)], START)

@@ -37,10 +37,10 @@ if __name__ == "__main__":
             with run.store.read() as connection:
                 for trial, fielded in list(in_hand):
                     trials.score_lessons(connection, run.stored, trial, fielded, ward.now)
-                    if (due := sum(len(trial.episodes) >= look for look in looks)) > trial.looks:
-                        trial.looks, scores = due, list(trials.scores(trial).values())
+                    if any(trial.looked < look <= len(trial.episodes) for look in looks):
+                        trial.looked, scores = len(trial.episodes), list(trials.scores(trial).values())
                         passed = gate.winner(scores) is not None
-                        if passed or due == len(looks) or all(score.is_hopeless for score in scores):
+                        if passed or trial.looked >= looks[-1] or all(score.is_hopeless for score in scores):
                             ended["passed" if passed else "refused"] += 1
                             in_hand.remove((trial, fielded))
     print(f"{ended['passed']} of {runs} forced runs passed the gate.")

@@ -83,7 +83,10 @@ def replayed(work: Path, name: str, events: Path, model: Path, source: Path, *mo
         old.unlink()
     options = ("--store", store, "--first", f"{FIRST}h", "--predictions", predictions, *more)
     summary = wardcast("replay", events, "--model", model, *options)
-    kept = {key: summary[key] for key in ("events", "refused", "model_version", "holds", "drift_alarms", "peak_mib")}
+    kept = {
+        key: summary[key]
+        for key in ("events", "refused", "model_version", "holds", "outages", "drift_alarms", "peak_mib")
+    }
     speed = {"events_per_second": round(summary["events"] / summary["wall_seconds"])}
     speed["bytes_stored_per_event"] = round(store.stat().st_size / summary["events"])
     kept["organ_states_in_order"] = organ_states_in_order(store)

@@ -12,12 +12,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ingest.fhir.reader import FhirReader
-from ingest.streams import Piece, file_events
+from ingest.files import file_events
+from ingest.items import ignored_for, refusal_of, resources_of
+from ingest.reader import Reader
+from ingest.site import Site
+from ingest.streams import Piece
 from wardcast.errors import WardcastError
-from wardcast.model.events import DeadLetter, Refusal
-from wardcast.model.facts import Resource
+from wardcast.model.events import DeadLetter
 from wardcast.model.layout import Layout
+from wardcast.model.resource import Resource
 from wardcast.model.spec import ModelSpec
 from wardcast.model.times import ALWAYS
 
@@ -29,13 +32,13 @@ _encode = msgspec.msgpack.Encoder().encode
 
 class Chunk(NamedTuple):
     events: int
-    cells: list[Any]  # for each resource in turn: its key, patient, first known time and encoding
+    cells: list[Any]  # for each resource in turn: its key, patient, first known time, encoding, and if others need it
     letters: list[DeadLetter]
     ignored: Counter[str]
     last_known: int
 
 
-def pack(reader: FhirReader, pieces: Iterable[Piece]) -> Chunk:
+def pack(reader: Reader, pieces: Iterable[Piece]) -> Chunk:
     events, cells, letters, ignored, latest = 0, list[Any](), [], Counter[str](), ALWAYS
     for piece in pieces:
         if isinstance(piece, DeadLetter):
@@ -46,31 +49,33 @@ def pack(reader: FhirReader, pieces: Iterable[Piece]) -> Chunk:
         for item in reader.read(piece.body, piece.where):
             events += 1
             if not isinstance(item, Resource):
-                if isinstance(item, Refusal):
-                    refusals.append(item)
-                    continue
-                ignored[item.reason] += 1
-                if item.tombstone is None:
-                    continue
-                item = item.tombstone
-            first, last = item.known()
-            latest = last if last > latest else latest
-            cells += item.key, item.patient, first, _encode(item)
+                if refusal := refusal_of(item):
+                    refusals.append(refusal)
+                elif reason := ignored_for(item):
+                    ignored[reason] += 1
+            for one in resources_of(item):
+                first, last = one.known()
+                latest = last if last > latest else latest
+                cells += one.key, one.patient, first, _encode(one), bool(one.links or (one.notes and not one.patient))
         if refusals:
             letters.append(DeadLetter(piece, refusals))
     return Chunk(events, cells, letters, ignored, latest)
 
 
-def read_files(layout: Layout, files: Sequence[Path], progress: Callable[[int, int], None]) -> Iterator[Chunk]:
+def read_files(
+    reader: Reader, files: Sequence[Path], progress: Callable[[int, int], None], encoding: str | None = None
+) -> Iterator[Chunk]:
     """Yield the files' chunks in order."""
-    reader, chunks = FhirReader(layout), file_events(files, progress)
-    if sum(path.stat().st_size for path in files) < SHARE_FROM_BYTES:
+    chunks = file_events(files, progress, encoding)
+    if reader.survey or sum(path.stat().st_size for path in files) < SHARE_FROM_BYTES:
         yield from (pack(reader, chunk) for chunk in chunks)
         return
     # A spawned process inherits no lock on a store, and ends by itself when its pipe breaks.
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe(duplex=False)
-    partner = context.Process(target=_read_odd_chunks, args=(layout.spec, files, theirs), daemon=True)
+    partner = context.Process(
+        target=_read_odd_chunks, args=(reader.layout.spec, reader.site, files, encoding, theirs), daemon=True
+    )
     partner.start()
     theirs.close()
     try:
@@ -84,9 +89,11 @@ def read_files(layout: Layout, files: Sequence[Path], progress: Callable[[int, i
         partner.join()
 
 
-def _read_odd_chunks(spec: ModelSpec, files: Sequence[Path], pipe: Connection) -> None:
+def _read_odd_chunks(
+    spec: ModelSpec, site: Site, files: Sequence[Path], encoding: str | None, pipe: Connection
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    reader = FhirReader(Layout(spec))
+    reader = Reader(Layout(spec), site)
     with suppress(BrokenPipeError):
-        for chunk in islice(file_events(files, lambda done, total: None), 1, None, 2):
+        for chunk in islice(file_events(files, lambda done, total: None, encoding), 1, None, 2):
             pipe.send(pack(reader, chunk))

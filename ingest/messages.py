@@ -12,10 +12,12 @@ import msgspec
 from msgspec.structs import replace
 
 from ingest.fhir.elements import UNREADABLE
-from ingest.fhir.reader import MAX_ENTRIES, FhirReader, Item, standing_part
-from ingest.streams import GZIP, MAX_EVENT_BYTES, stream_events
+from ingest.fhir.reader import MAX_ENTRIES
+from ingest.items import Item, refusal_of, resources_of
+from ingest.reader import Reader
+from ingest.streams import GZIP, HEAD_BYTES, MAX_EVENT_BYTES, stream_events
 from wardcast.model.events import DeadLetter, Event, Refusal
-from wardcast.model.facts import Resource
+from wardcast.model.resource import Resource
 from wardcast.model.times import ALWAYS
 
 KEY_HEADER = "fhir-url"
@@ -34,23 +36,24 @@ class Reading(NamedTuple):
     items: list[Item]
     envelope: Envelope | None = None  # what its JSON says that it is, if it is one JSON object
     too_large: bool = False
+    size: int = 0  # in bytes, once decompressed
 
     def resources(self) -> list[Resource]:
         """Return its resources and tombstones, each marked with its arrival."""
-        found = [resource for item in self.items if (resource := standing_part(item))]
+        found = [resource for item in self.items for resource in resources_of(item)]
         if not (arrival := self.event.arrival):
             return found
         return [replace(r, version=replace(r.version, arrival=(*arrival, i))) for i, r in enumerate(found)]
 
     def letter(self) -> DeadLetter:
-        return DeadLetter(self.event, [item for item in self.items if isinstance(item, Refusal)])
+        return DeadLetter(self.event, list(filter(None, map(refusal_of, self.items))))
 
 
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
 
 
-def read_message(reader: FhirReader, event: Event, now: int) -> Reading:
-    """Read a resource, a Bundle, a JSON array or NDJSON, gzipped or not. A time far ahead of `now` is refused."""
+def read_message(reader: Reader, event: Event, now: int) -> Reading:
+    """Read a resource, a Bundle, an array, NDJSON or HL7 v2, gzipped or not. A time far ahead of `now` is refused."""
     body, where = event.body, event.where
     if body.startswith(GZIP):
         try:
@@ -59,31 +62,37 @@ def read_message(reader: FhirReader, event: Event, now: int) -> Reading:
             return Reading(event, [Refusal(where, f"The gzip data is cut off or damaged: {error}.")])
     if len(body) > MAX_EVENT_BYTES:
         return _too_large(event, f"{MAX_EVENT_BYTES // 2**20} MiB once decompressed")
-    body = body.removeprefix(codecs.BOM_UTF8)
+    mark, body = codecs.BOM_UTF8 * body.startswith(codecs.BOM_UTF8), body.removeprefix(codecs.BOM_UTF8)
     try:
         envelope: Envelope | None = _decode_envelope(body)
     except UNREADABLE:
         envelope = None
     items: Iterable[Item]
     if envelope or event.key or not body.strip():
-        items = reader.read(body, where, now, event.key)
+        items = reader.read(mark + body, where, now, event.key)
     else:
-        items = _lines(reader, body, where, now)
+        items = _lines(reader, body, mark, where, now)
     if len(items := list(islice(items, MAX_ENTRIES + 1))) > MAX_ENTRIES:
         return _too_large(event, f"{MAX_ENTRIES:,} resources")
-    return Reading(event, items, envelope)
+    return Reading(event, items, envelope, size=len(body))
 
 
-def read_again(reader: FhirReader, event: Event, now: int) -> tuple[list[Resource], DeadLetter]:
+def read_again(reader: Reader, event: Event, now: int) -> tuple[list[Resource], DeadLetter]:
     """Read a dead letter's event. The letter that is returned replaces it, and ends it if nothing is refused."""
     reading = read_message(reader, replace(event, arrival=event.arrival or (ALWAYS, 0, 0)), now)
     return reading.resources(), DeadLetter(event, reading.letter().refusals)
 
 
-def _lines(reader: FhirReader, body: bytes, where: str, now: int) -> Iterator[Item]:
-    for piece in stream_events(BytesIO(body), where):
+def _lines(reader: Reader, body: bytes, mark: bytes, where: str, now: int) -> Iterator[Item]:
+    for piece in stream_events(BytesIO(body), body[:HEAD_BYTES], where, mark):
         yield from reader.read(piece.body, piece.where, now) if isinstance(piece, Event) else piece.refusals
 
 
 def _too_large(event: Event, limit: str) -> Reading:
-    return Reading(event, [Refusal(event.where, f"This event is over the limit of {limit}. Split it.")], None, True)
+    return Reading(
+        event,
+        [Refusal(event.where, f"This event is over the limit of {limit}. Split it.")],
+        None,
+        True,
+        MAX_EVENT_BYTES,
+    )

@@ -1,48 +1,38 @@
 """The FHIR endpoints that take events."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from http import HTTPStatus
-from itertools import count, repeat
+from itertools import repeat
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
-from litestar import Response, Router, delete, post, put
+from litestar import Response, Router, delete, get, post, put
 from litestar.exceptions import HTTPException, ServiceUnavailableException
 from litestar.params import FromPath
 
-from ingest.fhir.reader import FhirReader, Ignored, standing_part
-from ingest.messages import Reading, read_message
+from ingest.fhir.capabilities import capability_statement
+from ingest.fhir.references import searched_identifier
+from ingest.intake import Intake, LimitError
+from ingest.items import ignored_for, refusal_of, resources_of
+from ingest.messages import Reading
 from ingest.streams import MAX_EVENT_BYTES
-from wardcast.model.events import Event, Refusal
-from wardcast.model.facts import Resource
-from wardcast.model.times import ALWAYS, wall_time
+from wardcast.model.events import Refusal
+from wardcast.model.resource import Resource
 from wardcast.service.http import FHIR_JSON, AnyRequest, operation_outcome
 from wardcast.service.logs import log_failure
 
-Submit = Callable[[Reading], Future[list[bool]] | Future[None]]
-"""Resolves once the event is durable: to whether each resource stands or, if it is only queued, to None."""
 Reply = Response[dict[str, Any]]
 
 
-class Receiver:
-    def __init__(self, reader: FhirReader, submit: Submit, now: Callable[[], int]) -> None:
-        """A stamp far ahead of `now` is refused."""
-        self._reader, self._submit, self._now = reader, submit, now
-        self._numbers, self._received = count(), ALWAYS
-
-    def hand_over(self, where: str, body: bytes, key: str | None = None) -> tuple[Reading, Future[Any]]:
-        self._received = max(self._received, wall_time())  # a clock that is set back must not reorder arrivals
-        event = Event(where, body, key, (self._received, 0, next(self._numbers)))
-        reading = read_message(self._reader, event, self._now())
-        if reading.too_large:
-            raise HTTPException(reading.letter().refusals[0].reason, status_code=413)
-        return reading, self._submit(reading)
+class _Receiver:
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
 
     async def take(self, where: str, body: bytes, key: str | None = None) -> Reply:
-        (_, items, envelope, _), results = await self.results(where, body, key)
+        reading, results = await self.results(where, body, key)
+        items, envelope = reading.items, reading.envelope
         refused_whole = len(items) == 1 and isinstance(items[0], Refusal) and items[0].where == where
         if len(items) == 1 and (refused_whole or not envelope or envelope.resource_type != "Bundle"):
             [item], [(status, outcome)] = items, results
@@ -64,10 +54,10 @@ class Receiver:
     ) -> tuple[Reading, list[tuple[HTTPStatus, dict[str, Any]]]]:
         """Wait until the event is durable, then say what became of each item."""
         try:
-            reading, stored = await asyncio.to_thread(self.hand_over, where, body, key)
+            reading, stored = await asyncio.to_thread(self._intake.hand_over, where, body, key)
             stand: Sequence[bool] | None = await asyncio.wrap_future(stored)
-        except HTTPException:
-            raise
+        except LimitError as error:
+            raise _past_limit(error) from None
         except Exception as error:
             if "TooLarge" in type(error).__name__:
                 raise _too_large("the events topic's max.message.bytes") from None
@@ -76,15 +66,16 @@ class Receiver:
         won, done = (repeat(True), "Queued.") if stand is None else (iter(stand), "Applied.")
         results = []
         for item in reading.items:
-            stands = next(won) if standing_part(item) else True
-            if isinstance(item, Refusal):
-                results.append((HTTPStatus.UNPROCESSABLE_ENTITY, operation_outcome("error", "invalid", item.reason)))
-            elif not stands:
+            stands, ignored = [next(won) for _ in resources_of(item)], ignored_for(item)
+            if refusal := refusal_of(item):
+                reason = refusal.reason + " The rest of it was taken." * bool(stands)
+                results.append((HTTPStatus.UNPROCESSABLE_ENTITY, operation_outcome("error", "invalid", reason)))
+            elif stands and not any(stands):
                 message = "Not applied: a later version of this resource, or its deletion, stands."
                 results.append((HTTPStatus.OK, operation_outcome("warning", "duplicate", message)))
             else:
-                message = f"No facts: {item.reason}." if isinstance(item, Ignored) else done
-                status = HTTPStatus.OK if key or isinstance(item, Ignored) else HTTPStatus.CREATED
+                message = f"No facts: {ignored}." if ignored else done
+                status = HTTPStatus.OK if key or ignored else HTTPStatus.CREATED
                 results.append((status, operation_outcome("information", "informational", message)))
         return reading, results
 
@@ -93,8 +84,20 @@ def _too_large(limit: str) -> HTTPException:
     return HTTPException(f"The request is over the limit of {limit}. Split it.", status_code=413)
 
 
-def routes(receiver: Receiver) -> Router:
+def _past_limit(error: LimitError) -> HTTPException:
+    if error.retry_after:
+        return HTTPException(str(error), status_code=429, headers={"Retry-After": str(error.retry_after)})
+    return HTTPException(str(error), status_code=413)
+
+
+def routes(intake: Intake, *, serves_risks: bool) -> Router:
+    receiver = _Receiver(intake)
+
     async def limited(request: AnyRequest) -> None:
+        try:
+            intake.check_rate()
+        except LimitError as error:
+            raise _past_limit(error) from None
         if (request.content_length or 0) > MAX_EVENT_BYTES:
             raise _too_large(f"{MAX_EVENT_BYTES // 2**20} MiB")
 
@@ -102,7 +105,7 @@ def routes(receiver: Receiver) -> Router:
         "/",
         status_code=200,
         media_type=FHIR_JSON,
-        summary="Send a Bundle of any type, one resource, or NDJSON",
+        summary="Send a Bundle of any type, one resource, NDJSON or HL7 v2",
     )
     async def send(request: AnyRequest) -> Reply:
         """Answers once the events are durable. A refused entry never stops the others."""
@@ -111,6 +114,12 @@ def routes(receiver: Receiver) -> Router:
     @post("/{kind:str}", media_type=FHIR_JSON, summary="Send one resource")
     async def create(request: AnyRequest, kind: FromPath[str]) -> Reply:
         return await receiver.take(f"POST /fhir/{kind[:64]}", await request.body())
+
+    @put("/{kind:str}", media_type=FHIR_JSON, summary="Send or correct one resource, known by ?identifier=")
+    async def update_found(request: AnyRequest, kind: FromPath[str]) -> Reply:
+        if not searched_identifier(url := f"{kind}?{request.url.query}"):
+            raise HTTPException("Give the resource's id in the path, or ?identifier=system|value.", status_code=400)
+        return await receiver.take(f"PUT /fhir/{kind[:64]}", await request.body(), url)
 
     @put("/{kind:str}/{own_id:str}", media_type=FHIR_JSON, summary="Send or correct one resource")
     async def update(request: AnyRequest, kind: FromPath[str], own_id: FromPath[str]) -> Reply:
@@ -128,7 +137,11 @@ def routes(receiver: Receiver) -> Router:
         _, [(status, outcome)] = await receiver.results(f"DELETE /fhir/{kind[:64]}/{own_id[:256]}", body, None)
         return Response(outcome, status_code=status, media_type=FHIR_JSON)
 
-    handlers = [send, create, update, remove]
+    @get("/metadata", media_type=FHIR_JSON, summary="The CapabilityStatement")
+    async def metadata() -> dict[str, Any]:
+        return capability_statement(intake.reader.kinds, serves_risks=serves_risks)
+
+    handlers = [metadata, send, create, update_found, update, remove]
     return Router(
         "/fhir",
         route_handlers=handlers,

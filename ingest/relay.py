@@ -8,11 +8,11 @@ from typing import Any
 from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
-from ingest.fhir.reader import FhirReader
 from ingest.messages import KEY_HEADER, RESENT_HEADER, read_again, read_message
+from ingest.reader import Reader
 from ingest.tally import count_items
 from wardcast.model.events import UNSTAMPED, DeadLetter, Event
-from wardcast.model.facts import Resource
+from wardcast.model.resource import Resource
 from wardcast.model.times import ALWAYS, NEVER, SECOND, wall_time
 from wardcast.service.kafka import wire
 from wardcast.service.kafka.batches import Batch, Offsets
@@ -30,7 +30,7 @@ _SKEW = 100
 
 
 class Relay:
-    def __init__(self, reader: FhirReader, offsets: Offsets, facts: Publisher, partitions: int, *, wall: bool) -> None:
+    def __init__(self, reader: Reader, offsets: Offsets, facts: Publisher, partitions: int, *, wall: bool) -> None:
         self._reader, self._offsets, self._facts = reader, offsets, facts
         self._partitions, self._wall = partitions, wall
         self._committed_at = self._busy_at = ALWAYS

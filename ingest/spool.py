@@ -1,21 +1,27 @@
 """Holds a stream's resources on disk, and gives them back in order of time or by patient."""
 
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from hashlib import blake2b
 from itertools import groupby, islice
 from operator import itemgetter
+from typing import Any
 
 import msgspec
 
 from ingest.chunks import Chunk
+from wardcast.model.derivation import derived_facts
 from wardcast.model.events import DeadLetter, Refusal
-from wardcast.model.facts import Fact, Resource
+from wardcast.model.facts import Fact
+from wardcast.model.identities import Alias, find_aliases
+from wardcast.model.notes import Link
+from wardcast.model.resource import Resource, ResourceVersion, contest
+from wardcast.model.spec import ModelSpec
 from wardcast.model.times import ALWAYS
 
-_CELLS_A_STATEMENT = 4 * 100
+_CELLS_A_STATEMENT = 5 * 100
 _decode = msgspec.msgpack.Decoder(Resource).decode
 
 
@@ -39,7 +45,7 @@ class Spool:
             PRAGMA threads = 2;
             PRAGMA journal_mode = OFF;
             PRAGMA cache_size = -32768;
-            CREATE TABLE resources (key TEXT, patient TEXT, known INTEGER, content BLOB, stands, corrects);
+            CREATE TABLE resources (key TEXT, patient TEXT, known INTEGER, content BLOB, shared, stands, corrects);
             CREATE TABLE letters (content BLOB);
             """
         )
@@ -58,11 +64,11 @@ class Spool:
         self.refused += sum(len(letter.refusals) for letter in chunk.letters)
         self.ignored += chunk.ignored
         self.last_known = max(self.last_known, chunk.last_known)
-        self._digest.update(b"".join(chunk.cells[3::4]))
+        self._digest.update(b"".join(chunk.cells[3::5]))
         self._database.executemany("INSERT INTO letters VALUES (?)", zip(map(msgspec.msgpack.encode, chunk.letters)))
         for start in range(0, len(chunk.cells), _CELLS_A_STATEMENT):
             cells = chunk.cells[start : start + _CELLS_A_STATEMENT]
-            values = ", ".join(["(?, ?, ?, ?, 1, 0)"] * (len(cells) // 4))
+            values = ", ".join(["(?, ?, ?, ?, ?, 1, 0)"] * (len(cells) // 5))
             self._database.execute(f"INSERT INTO resources VALUES {values}", cells)
 
     def _settle_versions(self) -> None:
@@ -75,8 +81,7 @@ class Spool:
             """
         )
         rivals = self._database.execute("SELECT * FROM rivals ORDER BY key, row")
-        for _, group in groupby(rivals, itemgetter(0)):
-            versions = [((known, row), _decode(content).version) for _, row, known, content in group]
+        for versions in (own for _, group in groupby(rivals, itemgetter(0)) for own in _versions(group)):
             winner = versions[0]
             for other in versions[1:]:
                 winner = other if other[1].replaces(winner[1]) else winner
@@ -100,8 +105,32 @@ class Spool:
         rows = self._database.execute("SELECT known, corrects, content FROM resources ORDER BY known, rowid")
         return ((known, corrects, _decode(content)) for known, corrects, content in islice(rows, skip, None))
 
-    def by_patient(self) -> Iterator[tuple[str, list[Fact]]]:
-        """Yield each patient's facts that stand at the end."""
-        query = "SELECT patient, content FROM resources WHERE stands AND patient IS NOT NULL ORDER BY patient"
+    def by_patient(self, spec: ModelSpec) -> Iterator[tuple[str, list[Fact]]]:
+        """Yield each patient's facts that stand at the end, under all their names."""
+        links, definitions = list[Link](), {}
+        for (content,) in self._database.execute("SELECT content FROM resources WHERE stands AND shared"):
+            links += (resource := _decode(content)).links
+            if not resource.patient:
+                definitions[resource.key] = resource
+        aliases = find_aliases(links)
+        self._database.execute("CREATE TABLE IF NOT EXISTS aliases (name TEXT PRIMARY KEY, own TEXT) WITHOUT ROWID")
+        self._database.executemany("REPLACE INTO aliases VALUES (?, ?)", ((n, a.patient) for n, a in aliases.items()))
+        query = """
+            SELECT coalesce(own, patient), content FROM resources LEFT JOIN aliases ON name = patient
+            WHERE stands AND patient IS NOT NULL ORDER BY 1
+        """
         for patient, rows in groupby(self._database.execute(query), itemgetter(0)):
-            yield patient, [fact for _, content in rows for fact in _decode(content).facts]
+            own, itself = [_decode(content) for _, content in rows], Alias(patient)
+            facts = [fact for one in own for fact in aliases.get(one.patient or "", itself).counted(one.facts)]
+            yield patient, facts + derived_facts(spec, own, lambda keys: filter(None, map(definitions.get, keys)))
+
+
+def _versions(rows: Iterable[Any]) -> Iterable[list[tuple[tuple[int, int], ResourceVersion]]]:
+    """Split the rows of one key into those that are versions of one another, each with its place in a replay."""
+    rivals = [((known, row), _decode(content)) for _, row, known, content in rows]
+    standing, groups = dict[str, Resource](), defaultdict(list)
+    for _, resource in rivals:
+        standing |= {one.key: one for one in contest(standing, resource)} if resource.series else {}
+    for place, resource in rivals:
+        groups[resource.key_apart if resource.key_apart in standing else resource.key].append((place, resource.version))
+    return groups.values()

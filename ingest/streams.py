@@ -1,73 +1,78 @@
-"""Files and request bodies to events: one JSON document, or one on each line; gzipped or not."""
+"""A file's or a request's bytes to events: JSON documents or lines, XML, or HL7 v2 messages."""
 
 import codecs
 import gzip
+import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from io import BufferedReader
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
+from ingest.fhir import envelopes
 from ingest.fhir.elements import UNREADABLE, decode_header
+from ingest.tables.rows import ROW_START
 from wardcast.errors import WardcastError
 from wardcast.model.events import DeadLetter, Event
 
 MAX_EVENT_BYTES = 64 * 2**20
-"""The limit on one JSON document or line, after decompression."""
+"""The limit on one document, line or message, after decompression."""
 
 GZIP = b"\x1f\x8b"
-_KEPT_BYTES = 4096
-_SUFFIXES = (".json", ".ndjson", ".jsonl")
+HEAD_BYTES = 8192
+KEPT_BYTES = 4096
 _SNIFFED_LINES = 20
-_CHUNK_BYTES = 2**20
+_HL7 = re.compile(rb"(?:\A|[\r\n\x0b])(?:\xef\xbb\xbf)?[ \t]*(?:MSH|FHS|BHS)[^\w\s][^\w\s]")
+_XML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
+_SEGMENT_END = re.compile(rb"[\r\n\x0b\x1c]+")
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError)
 
 Piece = Event | DeadLetter
 """An event, or why its bytes cannot be had."""
 
 
-def find_files(paths: Sequence[Path]) -> list[Path]:
-    """Return the files named, with a folder standing for the JSON files under it."""
-    files = []
-    for path in paths:
-        if path.is_dir():
-            inside = [p for p in path.rglob("*") if p.name.lower().removesuffix(".gz").endswith(_SUFFIXES)]
-            if not inside:
-                raise WardcastError(f"{path} holds no {', '.join(_SUFFIXES)} files, gzipped or not.")
-            files += sorted(inside)
-        elif path.is_file():
-            files.append(path)
-        else:
-            raise WardcastError(f"There is no file {path}.")
-    return files
+def is_hl7(head: bytes) -> bool:
+    return bool(_HL7.search(head)) and not (_XML.match(head) or head.lstrip().startswith(b"{"))
 
 
-def file_events(files: Sequence[Path], progress: Callable[[int, int], None]) -> Iterator[list[Piece]]:
-    """Yield the files' events in chunks, reporting bytes done and in all."""
-    done, total = 0, sum(path.stat().st_size for path in files)
-    for path in files:
-        with BufferedReader(path.open("rb", buffering=0), 2**16) as file:
-            stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2).startswith(GZIP) else file
-            chunk, size = [], 0
-            for event in stream_events(stream, str(path)):
-                chunk.append(event)
-                if (size := size + (len(event.body) if isinstance(event, Event) else _KEPT_BYTES)) >= _CHUNK_BYTES:
-                    yield chunk
-                    chunk, size = [], 0
-                    progress(done + file.tell(), total)
-            yield chunk
-        progress(done := done + path.stat().st_size, total)
+def is_xml(head: bytes) -> bool:
+    return bool(_XML.match(head))
 
 
-def stream_events(stream: IO[bytes], name: str) -> Iterator[Piece]:
-    lines = _lines(stream, name)
-    head = list(islice(lines, _SNIFFED_LINES))
-    if _is_line_by_line([line for _, line in head]):
-        for number, line in chain(head, lines):
-            yield line if isinstance(line, DeadLetter) else Event(f"{name}:{number}", line)
+def stream_events(stream: IO[bytes], head: bytes, name: str, mark: bytes = b"") -> Iterator[Piece]:
+    """`head` is how the stream begins. A byte order `mark` overrules the encoding that HL7 v2 or XML declares."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        yield DeadLetter.whole(
+            name, "This is UTF-16 text. Send UTF-8 or, for a file, give --encoding utf-16.", head[:KEPT_BYTES]
+        )
+    elif is_hl7(head):
+        yield from _messages(stream, name, mark)
+    elif is_xml(head):
+        document = _joined(_lines(stream, name), name)
+        yield document if isinstance(document, DeadLetter) else Event(name, mark + document)
     else:
-        document = _joined(chain(head, lines), name)
-        yield document if isinstance(document, DeadLetter) else Event(name, document)
+        lines = _lines(stream, name)
+        top = _top(lines)
+        if _is_line_by_line([line for _, line in top]):
+            for number, line in chain(top, lines):
+                yield line if isinstance(line, DeadLetter) else Event(f"{name}:{number}", line)
+        else:
+            document = _joined(chain(top, lines), name)
+            yield document if isinstance(document, DeadLetter) else Event(name, document)
+
+
+def _top(lines: Iterator[tuple[int, bytes | DeadLetter]]) -> list[tuple[int, bytes | DeadLetter]]:
+    top, size = [], 0
+    for number, line in islice(lines, _SNIFFED_LINES):
+        top.append((number, line))
+        if isinstance(line, bytes) and (size := size + len(line)) > MAX_EVENT_BYTES:
+            break
+    return top
+
+
+def _damaged(where: str, error: Exception) -> DeadLetter:
+    if isinstance(error, UnicodeError):
+        return DeadLetter.whole(where, "From about here, this is not text in the --encoding given.", b"")
+    return DeadLetter.whole(where, f"The gzip data is cut off or damaged here: {error}.", b"")
 
 
 def _lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes | DeadLetter]]:
@@ -76,23 +81,42 @@ def _lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes | DeadLett
     try:
         while line := stream.readline(MAX_EVENT_BYTES + 1):
             number += 1
-            if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                yield (
-                    number,
-                    DeadLetter.whole(name, "This is UTF-16, and FHIR is UTF-8. Save it as UTF-8.", line[:_KEPT_BYTES]),
-                )
-                return
             if len(line) > MAX_EVENT_BYTES:
                 yield number, _too_large(f"{name}:{number}", line)
                 while line and not line.endswith(b"\n"):
                     line = stream.readline(2**20)
             elif (line := line.removeprefix(codecs.BOM_UTF8)) and not line.isspace():
                 yield number, line
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        yield (
-            number + 1,
-            DeadLetter.whole(f"{name}:{number + 1}", f"The gzip data is cut off or damaged here: {error}.", b""),
+    except _DAMAGE as error:
+        yield number + 1, _damaged(f"{name}:{number + 1}", error)
+
+
+def _messages(stream: IO[bytes], name: str, mark: bytes) -> Iterator[Piece]:
+    """Segments end with CR, LF or both, and a capture may still have MLLP's frames."""
+    number, message, rest, block = 0, bytearray(), b"", b"\r"
+
+    def piece() -> Piece:
+        where = f"{name} message {number}"
+        return (
+            _too_large(where, bytes(message[:KEPT_BYTES]))
+            if len(message) > MAX_EVENT_BYTES
+            else Event(where, mark + message)
         )
+
+    try:
+        while block:
+            *segments, rest = _SEGMENT_END.split(rest + ((block := stream.read(2**22)) or b"\r"))
+            rest = rest[: MAX_EVENT_BYTES + 1]
+            for segment in filter(None, (one.removeprefix(codecs.BOM_UTF8).lstrip() for one in segments)):
+                if segment.startswith(b"MSH"):
+                    yield from [piece()] if message else []
+                    number, message = number + 1, bytearray()
+                if len(message) <= MAX_EVENT_BYTES and not segment.startswith((b"FHS", b"BHS", b"BTS", b"FTS")):
+                    message += segment + b"\r"
+    except _DAMAGE as error:
+        yield _damaged(f"{name} message {number}", error)
+    else:
+        yield from [piece()] if message else []
 
 
 def _is_line_by_line(head: Sequence[bytes | DeadLetter]) -> bool:
@@ -102,15 +126,15 @@ def _is_line_by_line(head: Sequence[bytes | DeadLetter]) -> bool:
     """
     following = [line.lstrip()[:1] if isinstance(line, bytes) else b"" for line in [*head[1:], b""]]
     return len(head) < 2 or any(
-        after not in (b",", b"]", b"}") and isinstance(line, bytes) and _is_resource(line)
+        after not in (b",", b"]", b"}") and isinstance(line, bytes) and _is_event(line)
         for line, after in zip(head, following, strict=True)
     )
 
 
-def _is_resource(line: bytes) -> bool:
+def _is_event(line: bytes) -> bool:
     try:
-        return bool(decode_header(line).resource_type)
-    except UNREADABLE:
+        return line.startswith(ROW_START) or bool(envelopes.opened(line) or decode_header(line).resource_type)
+    except (*UNREADABLE, WardcastError):
         return False
 
 
@@ -121,10 +145,10 @@ def _joined(lines: Iterable[tuple[int, bytes | DeadLetter]], name: str) -> bytes
             return line
         document += line
         if len(document) > MAX_EVENT_BYTES:
-            return _too_large(name, bytes(document[:_KEPT_BYTES]))
+            return _too_large(name, bytes(document[:KEPT_BYTES]))
     return bytes(document)
 
 
 def _too_large(where: str, start: bytes) -> DeadLetter:
     reason = f"This event is over the limit of {MAX_EVENT_BYTES // 2**20} MiB. Split it, or send NDJSON."
-    return DeadLetter.whole(where, reason, start[:_KEPT_BYTES])
+    return DeadLetter.whole(where, reason, start[:KEPT_BYTES])

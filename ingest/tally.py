@@ -5,15 +5,12 @@ from collections.abc import Iterable
 
 from prometheus_client import Counter
 
-from ingest.fhir.reader import Ignored, Item
-from wardcast.model.events import Refusal
-from wardcast.model.facts import Resource
+from ingest.items import Item, ignored_for, refusal_of
 
-_resources = Counter("wardcast_resources", "Resources in the events that were read", ["result"])
-_BY_KIND = {Resource: "read", Ignored: "ignored", Refusal: "refused"}
+_resources = Counter("wardcast_resources", "Resources and messages in the events that were read", ["result"])
 
 
 def count_items(items: Iterable[Item]) -> None:
-    counts = collections.Counter(map(type, items))
-    for kind, result in _BY_KIND.items():
-        _resources.labels(result).inc(counts[kind])
+    counts = collections.Counter("refused" if refusal_of(i) else "ignored" if ignored_for(i) else "read" for i in items)
+    for result in ("read", "ignored", "refused"):
+        _resources.labels(result).inc(counts[result])

@@ -57,8 +57,9 @@ class _State(Struct):
 class Tracker:
     """All that it knows is in the store, so it can be restarted, or run twice over."""
 
-    def __init__(self, store: Store, stored: StoredModel) -> None:
-        self._store, self._stored, self._model = store, stored, stored.model
+    def __init__(self, store: Store, stored: StoredModel, *, frozen: bool = False) -> None:
+        """Nothing guards a `frozen` model's outcome feed, so there an alarm is the only sign of its silence."""
+        self._store, self._stored, self._model, self._is_guarded = store, stored, stored.model, not frozen
         self._subgroups = list(stored.model.spec.monitoring.subgroups)
         self._frozen = lru_cache(maxsize=1)(self._load)
         self._seen: dict[int, object] = {}
@@ -80,6 +81,8 @@ class Tracker:
         with self._store.read() as connection:
             reached = models.reached(connection, own)
             until = (reached.clock - interval.delay) // stride * stride
+            if self._is_guarded:
+                until = min(until, lesson_columns.vouched_until(connection, self._stored, i))
             if reached.clock == ALWAYS or self._seen.get(i) == (seen := (until, reached.version, reached.baseline)):
                 return False
             step, content = calibration.state(connection, own, outcome)
@@ -111,7 +114,7 @@ class Tracker:
                 for details in alarms:
                     decisions.add(connection, own, Kind.ALARM, WARDCAST, **details)
             for details in alarms:
-                log.warning("Drift: the %(copy)s model's risks of %(outcome)s are %(risks)s for %(subgroup)s.", details)
+                log.warning("Drift: the %(copy)s model's risks of %(outcome)s are %(risks)s (%(subgroup)s).", details)
         if cursor >= until:
             self._seen[i] = seen
         return cursor < until

@@ -16,7 +16,7 @@ from wardcast.errors import WardcastError
 from wardcast.model.facts import Measurement, measurements
 from wardcast.model.times import format_duration
 from wardcast.service.http import FHIR_JSON, AnyRequest
-from wardcast.store import resources
+from wardcast.store import charts
 
 _Found = TypeVar("_Found")
 
@@ -47,13 +47,13 @@ def routes(board: Board, store_answers: Callable[[], bool] = lambda: True) -> Ro
 
     @get("/patients/{patient:str}/risk", sync_to_thread=True, summary="A patient's current risk")
     def risk(patient: FromPath[str]) -> PatientRisk:
-        return board.answer(patient, _known(board.find(patient)))
+        return board.answer(*_known(board.identify(patient)))
 
     @get("/patients/{patient:str}/facts", sync_to_thread=True, summary="The latest value of each measurement")
     def facts(patient: FromPath[str]) -> dict[str, Measurement]:
-        _known(board.find(patient))
+        patient, _ = _known(board.identify(patient))
         with board.store.read() as connection:
-            return dict(measurements(model.spec, resources.facts_of(connection, board.stored.id, patient)))
+            return dict(measurements(model.spec, charts.stated(connection, board.stored.id, patient)))
 
     @get(
         "/patients/{patient:str}/trajectory",
@@ -61,7 +61,7 @@ def routes(board: Board, store_answers: Callable[[], bool] = lambda: True) -> Ro
         summary="The course so far, with its forecast",
     )
     def trajectory(patient: FromPath[str]) -> Trajectory:
-        return _known(trajectory_of(board, patient))
+        return _known(trajectory_of(board, _known(board.identify(patient))[0]))
 
     @get("/worklist", sync_to_thread=True, summary="The patients in care, by risk")
     def worklist(
@@ -86,9 +86,8 @@ def routes(board: Board, store_answers: Callable[[], bool] = lambda: True) -> Ro
         summary="The risk as a FHIR searchset",
     )
     def assessment(patient: FromQuery[str]) -> Response[bytes]:
-        own = patient.rpartition("/")[2]
-        found = board.find(own)
-        return Response(searchset(board.answer(own, found) if found else None), media_type=FHIR_JSON)
+        found = board.identify(patient.rpartition("/")[2])
+        return Response(searchset(board.answer(*found) if found else None), media_type=FHIR_JSON)
 
     @post("/query", status_code=200, sync_to_thread=True, request_max_body_size=2**20, summary="An ad hoc query")
     def query(data: Query) -> Answer:

@@ -11,7 +11,7 @@ from wardcast.model.risk import Risk
 from wardcast.model.status import Status
 from wardcast.model.times import format_duration, format_instant
 from wardcast.model.version import ModelVersion
-from wardcast.store import patients, versions
+from wardcast.store import aliases, patients, versions
 from wardcast.store.cache import Cache
 from wardcast.store.database import Store
 from wardcast.store.models import StoredModel
@@ -77,6 +77,15 @@ class Board:
         if found:
             self.cache.keep_risks(self.stored.token, [found], current_at)
         return found.risk if found else None
+
+    def identify(self, name: str) -> tuple[str, Risk] | None:
+        """Follow a merged id, or a record number, to its patient."""
+        if not ((risk := self.find(name)) and risk.episodes) and name.isprintable():
+            with self.store.read() as connection:
+                alias = aliases.find(connection, self.stored.id, [name]).get(name)
+            if alias:
+                name, risk = alias.patient, self.find(alias.patient)
+        return (name, risk) if risk else None
 
     def answer(self, patient: str, risk: Risk) -> PatientRisk:
         model = self.stored.model

@@ -71,6 +71,16 @@ def without(resource, *keys):
     return {key: value for key, value in resource.items() if key not in keys}
 
 
+def encoded(event):
+    return (
+        event.encode() if isinstance(event, str) else event if isinstance(event, bytes) else json.dumps(event).encode()
+    )
+
+
+def coded(*codes, system="http://loinc.org"):
+    return {"coding": [{"system": system, "code": code} for code in codes]}
+
+
 def write(path, resources):
     path.write_text("".join(json.dumps(resource) + "\n" for resource in resources))
     return path

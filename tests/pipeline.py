@@ -1,6 +1,5 @@
 """The reader, updater and board on a real store, with a clock that the test moves."""
 
-import json
 from collections import Counter
 from contextlib import ExitStack
 from functools import cache
@@ -8,16 +7,20 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from ingest.fhir.reader import FhirReader, standing_part
+from ingest.chunks import read_files
+from ingest.items import refusal_of, resources_of
+from ingest.reader import Reader
+from ingest.site import NO_SITE
+from ingest.spool import spooled
 from serving.board import Board
-from tests.fhir import at
+from tests.fhir import at, encoded
 from updater.core import Mode, Updater
 from updater.enrolment import enrol
+from updater.replay import replay
 from wardcast import shipped
-from wardcast.model.events import Refusal
 from wardcast.model.modelfile import parse_spec
-from wardcast.model.times import ALWAYS
-from wardcast.store import holds, lessons, slices, tables
+from wardcast.model.times import ALWAYS, HOUR
+from wardcast.store import charts, holds, lessons, slices, tables
 from wardcast.store.cache import LocalCache
 from wardcast.store.database import open_store
 
@@ -39,16 +42,16 @@ def edited(name, *replacements):
 
 
 class Pipeline(ExitStack):
-    def __init__(self, path, model="icu-sepsis", **mode):
+    def __init__(self, path, model="icu-sepsis", site=NO_SITE, **mode):
         super().__init__()
-        self.path, self._mode = path, Mode(**mode)
+        self.path, self._mode, self._site = path, Mode(**mode), site
         self.store = self.enter_context(open_store(str(path), updating=True))
         self.restart(model)
 
     def restart(self, model=None):
         if model:
             self.stored = enrol(self.store, source(model) if isinstance(model, str) else model)
-            self.model, self.reader = self.stored.model, FhirReader(self.stored.model.layout)
+            self.model, self.reader = self.stored.model, Reader(self.stored.model.layout, self._site)
         risks = LocalCache()
         self.updater = Updater(self.store, self.stored, self._mode, risks)
         self.board = Board(
@@ -58,13 +61,22 @@ class Pipeline(ExitStack):
 
     def send(self, events, now=None):
         """Apply one batch. The clock goes to `now`, in hours, or else follows the events."""
-        items = [item for event in events for item in self.reader.read(json.dumps(event).encode(), "test")]
-        assert not [item.reason for item in items if isinstance(item, Refusal)]
-        resources = [resource for item in items if (resource := standing_part(item))]
+        items = [item for event in events for item in self.reader.read(encoded(event), "test")]
+        assert not list(filter(None, map(refusal_of, items)))
+        resources = [resource for item in items for resource in resources_of(item)]
         time = max((r.known()[1] for r in resources), default=ALWAYS) if now is None else at(now)
         won = self.updater.apply(resources, time)
         self.updater.apply((), time)
         return won
+
+    def send_files(self, *paths):
+        with spooled(read_files(self.reader, paths, lambda *_: None)) as spool:
+            replay(self.updater, spool.in_order(), spool.digest, 0, spool.last_known)
+
+    def values(self, variable, who="p"):
+        with self.store.read() as connection:
+            facts = charts.stated(connection, self.stored.id, who)
+        return sorted(((fact.effective - at(0)) / HOUR, fact.value) for fact in facts if fact.variable == variable)
 
     def tick(self, now):
         self.send([], now)
@@ -76,7 +88,7 @@ class Pipeline(ExitStack):
         self.updater.apply((), self.updater.clock + self.model.spec.learning.revise_every)
 
     def risk(self, who="p"):
-        return self.board.answer(who, self.board.find(who))
+        return self.board.answer(*self.board.identify(who))
 
     def probabilities(self, who="p"):
         return [risk.probability for risk in self.risk(who).risks]

@@ -53,7 +53,7 @@ class Server(ExitStack):
         self.callback(self.process.terminate)
         started = json.loads(self.process.stdout.readline() or "{}")
         assert "url" in started, self.log()
-        self.url = started["url"]
+        self.started, self.url = started, started["url"]
         self.http = self.enter_context(httpx.Client(base_url=self.url, timeout=120, trust_env=False))
 
     def log(self):

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from updater.core import Updater
 from updater.metrics import observe_commit
 from updater.share import Share
-from wardcast.model.facts import Resource
+from wardcast.model.resource import Resource
 from wardcast.model.times import ALWAYS, NEVER, wall_time
 from wardcast.service.kafka import wire
 from wardcast.service.kafka.batches import Batch, Offsets

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
+from updater.attribution import attribute
 from updater.feeds import watch_feeds
 from updater.revising import Reviser
 from updater.settling import Settler
 from updater.share import EVERYONE, Share
 from updater.standing import supersede
 from wardcast.model.events import DeadLetter
-from wardcast.model.facts import Resource
+from wardcast.model.resource import Resource
 from wardcast.model.slices import Scope
 from wardcast.model.times import ALWAYS, MINUTE, NEVER
 from wardcast.store import dead_letters, locks, models, patients, versions
@@ -57,7 +58,7 @@ class Updater:
         """Apply a batch and move the clock to `now`, all or nothing. Return whether each arrival stands.
 
         1. Catch up with the store's clock and version, which another worker may have moved.
-        2. Store the resources that win, and the dead letters.
+        2. Store the resources that win, and the dead letters. Work out whose they are.
         3. Lock and settle each patient who was touched or is due: slices, lessons, current risk.
         4. Move the clock as far as every worker has settled. Judge the feeds, then make any revision that is due.
         5. Commit. To commit the source's position too, the caller stores it within `transaction`.
@@ -68,7 +69,8 @@ class Updater:
         own = self.stored.id
         with self.transaction() as connection:
             now = max(now, self.clock)
-            changes, won = supersede(connection, own, arrivals, now if self.mode.wall else None)
+            replaced, written, won = supersede(connection, own, arrivals, now if self.mode.wall else None)
+            changes = attribute(connection, own, replaced, written)
             dead_letters.save(connection, own, letters)
 
             self._settler.take_share(share)

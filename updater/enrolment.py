@@ -4,7 +4,6 @@ import logging
 from dataclasses import replace
 from hashlib import blake2b
 
-from msgspec import structs
 from sqlalchemy import Connection
 
 from wardcast.errors import WardcastError
@@ -14,9 +13,22 @@ from wardcast.model.model import Model
 from wardcast.model.times import ALWAYS, MINUTE, format_instant, wall_time
 from wardcast.model.version import ModelVersion
 from wardcast.shipped import Source
-from wardcast.store import dead_letters, holds, locks, models, outages, partitions, patients, resources, versions
+from wardcast.store import (
+    aliases,
+    dead_letters,
+    holds,
+    jobs,
+    locks,
+    models,
+    outages,
+    partitions,
+    patients,
+    resources,
+    versions,
+)
 from wardcast.store.bulk import batched
 from wardcast.store.database import Store
+from wardcast.store.decisions import WARDCAST, Kind
 from wardcast.store.models import StoredModel
 
 log = logging.getLogger("wardcast")
@@ -109,6 +121,9 @@ def _successor(connection: Connection, source: Source, old: StoredModel) -> Stor
         "that fit" if fitted else "the counts of every unchanged table",
     )
     models.advance(connection, new.id, clock, ALWAYS)
+    models.set_flags(connection, new.id, paused=models.reached(connection, old.id).paused)
+    if job := jobs.in_hand(connection, old.id):
+        jobs.end(connection, old.id, job, Kind.ABANDONED, WARDCAST, reason="Another model has taken over.")
     _carry_facts(connection, old, new)
     dead_letters.carry_over(connection, old.id, new.id)
     outages.carry_over(connection, old.id, new.id, clock)
@@ -129,6 +144,6 @@ def _carry_facts(connection: Connection, old: StoredModel, new: StoredModel) -> 
     kept = {name for name in shared if old.model.variable_meaning(name) == new.model.variable_meaning(name)}
     kept |= set(map(end_of, kept))
     for batch in batched(resources.every(connection, old.id), 10_000):
-        copies = (structs.replace(r, facts=tuple(f for f in r.facts if f.variable in kept)) for r in batch)
-        resources.add(connection, new.id, copies)
+        resources.add(connection, new.id, [resource.narrowed(kept) for resource in batch])
+    aliases.carry_over(connection, old.id, new.id)
     patients.carry_over(connection, old.id, new.id)

@@ -43,7 +43,7 @@ def trusted_intervals(connection: Connection, stored: StoredModel, now: int, bro
         elif quiet and expected >= limits.expected_onsets:
             reason = (
                 f"The outcome feed is silent: {observed:.0f} onsets of {name} are recorded where {expected:.0f} "
-                f"were expected. Check that {outcome.variable} is being sent, with its time of onset."
+                f"were expected. Check that {' and '.join(outcome.variables)} is being sent, with its time."
             )
         if reason:
             holds.add(connection, stored.id, holds.Hold(name, reason, now))

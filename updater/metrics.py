@@ -6,7 +6,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from updater.core import Updater
 from wardcast.model.events import UNSTAMPED
-from wardcast.model.facts import Resource
+from wardcast.model.resource import Resource
 from wardcast.model.times import SECOND, wall_time
 
 _applied = Counter("wardcast_resources_applied", "Resources in the batches that this updater has committed")

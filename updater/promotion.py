@@ -112,7 +112,9 @@ def roll_back(store: Store, stored: StoredModel, by: str, number: int | None) ->
     return number, _switch(store, stored, new, _recorder(stored, by, number))
 
 
-def exclude(store: Store, stored: StoredModel, by: str, since: int, until: int) -> tuple[list[int], int, int]:
+def exclude(
+    store: Store, stored: StoredModel, by: str, since: int, until: int, *, past_promotion: bool = False
+) -> tuple[list[int], int, int]:
     """Unlearn the revisions made in a range of the clock, by going back to before them and catching up on the rest.
 
     Return those revisions, the version that it went back to, and the new one.
@@ -126,6 +128,14 @@ def exclude(store: Store, stored: StoredModel, by: str, since: int, until: int) 
         while tainted := _excluded_in(connection, stored, base):
             base = versions.last_before(connection, stored.id, tainted[0])
         new = _restored(connection, stored, base)
+        old, current = (versions.load(connection, stored.id, stored.model, number) for number in (base, None))
+        if not past_promotion and any(
+            a.structure != b.structure for a, b in zip(old.model.intervals, current.model.intervals, strict=True)
+        ):
+            raise WardcastError(
+                f"That goes back to version {base}, and loses for good the arcs that were promoted since. "
+                f"See `wardcast model diff {base}`, and add --lose-arcs to go on."
+            )
 
     def record(connection: Connection, number: int) -> None:
         versions.exclude(connection, stored.id, numbers, number)

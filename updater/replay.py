@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from updater.core import Updater
-from wardcast.model.facts import Resource
+from wardcast.model.resource import Resource
 from wardcast.model.times import ALWAYS
 from wardcast.store import models
 

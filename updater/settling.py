@@ -3,15 +3,15 @@
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from sqlalchemy import Connection
 
+from updater.attribution import Change
 from updater.share import EVERYONE, Share
-from updater.standing import Change
 from wardcast.model.chart import Chart, as_array
 from wardcast.model.episodes import Episode, find_episodes, first_difference
-from wardcast.model.facts import KNOWN
+from wardcast.model.facts import KNOWN, Fact
 from wardcast.model.lessons import Lesson, next_release, replacements, standing_lessons
 from wardcast.model.risk import current_risk
 from wardcast.model.runs import closed_numbers, find_runs
@@ -20,7 +20,7 @@ from wardcast.model.slices import Scope, Slice, changed_slices
 from wardcast.model.stays import last_heard
 from wardcast.model.times import ALWAYS, NEVER
 from wardcast.model.version import ModelVersion
-from wardcast.store import lessons, resources, slices
+from wardcast.store import charts, lessons, slices
 from wardcast.store.models import StoredModel
 from wardcast.store.patients import Last, Settled
 
@@ -31,6 +31,7 @@ _IDLE_CHARTS = 4000
 class _Reading(NamedTuple):
     chart: Chart
     episodes: tuple[Episode, ...]
+    derived: Sequence[Fact]  # those of its facts that follow from notes
     commit: int  # the patient's, when this was read. Any other means that another worker has changed them
     taught_until: int = ALWAYS  # when its last stored lesson is due; after now only if the label lag has grown
 
@@ -74,7 +75,7 @@ class Settler:
         new_slices: list[tuple[str, Slice]] = []
         new_lessons: list[tuple[str, Lesson]] = []
         risks = []
-        for patient, ((chart, episodes, commit, taught_until), since) in read.items():
+        for patient, ((chart, episodes, derived, commit, taught_until), since) in read.items():
             own, scored = stored.get(patient, {}), list(islice(scores, len(runs[patient])))
             changed = changed_slices(version, scored, own, since, scope)
             own.update((new.time, new) for new in changed)
@@ -89,9 +90,8 @@ class Settler:
                 new_lessons += [(patient, new) for new in released]
             wake = self._wake(chart, episodes, now, scope)
             risks.append(Settled(patient, commit + 1, current_risk(version, episodes, scored, own), wake))
-            self._keep(
-                patient, _Reading(chart.trimmed(layout, episodes, now), episodes, commit + 1, taught_until), wake
-            )
+            trimmed = chart.trimmed(layout, episodes, now)
+            self._keep(patient, _Reading(trimmed, episodes, derived, commit + 1, taught_until), wake)
         slices.save(connection, self._id, new_slices)
         lessons.add(connection, self._id, new_lessons)
         return risks
@@ -102,19 +102,27 @@ class Settler:
         """Return a patient's chart and episodes, and the time from which their slices need working out."""
         layout, (commit, was) = self._layout, last
         kept = self._active.pop(patient, None) or self._idle.pop(patient, None)
-        if kept and kept.commit == commit:
-            chart, since = kept.chart.changed(layout, change.added, change.removed) if change else (kept.chart, NEVER)
+        if kept and kept.commit == commit and not (change and change.whole):
+            chart, since, derived = cast(Chart | None, kept.chart), NEVER, kept.derived
+            if change and change.noted:
+                derived = charts.derived(connection, self._id, layout.spec, patient)
+                chart, since = kept.chart.changed(layout, [*change.added, *derived], [*change.removed, *kept.derived])
+            elif change:
+                chart, since = kept.chart.changed(layout, change.added, change.removed)
             if chart:
                 episodes = find_episodes(layout, chart.facts, now)
                 reshaped = first_difference(kept.episodes, episodes)
-                reading = _Reading(chart, episodes, commit, kept.taught_until)
+                reading = _Reading(chart, episodes, derived, commit, kept.taught_until)
                 if reshaped >= was and not any(closed_numbers(layout, e, since, was) for e in episodes):
                     return reading, was if kept.taught_until < was else was - 1
                 if min(since, reshaped) > chart.floor or chart.floor == ALWAYS:
                     return reading, min(since, reshaped)
-        facts = change.added if change and not commit else resources.facts_of(connection, self._id, patient)
-        chart = Chart(as_array(layout, facts))
-        return _Reading(chart, find_episodes(layout, chart.facts, now), commit), ALWAYS
+        new = change if change and not (commit or change.whole) else None
+        derived = charts.derived(connection, self._id, layout.spec, patient) if not new or new.noted else []
+        chart = Chart(
+            as_array(layout, [*(new.added if new else charts.stated(connection, self._id, patient)), *derived])
+        )
+        return _Reading(chart, find_episodes(layout, chart.facts, now), derived, commit), ALWAYS
 
     def _wake(self, chart: Chart, episodes: Sequence[Episode], now: int, scope: Scope) -> int:
         """Return the time after which the clock alone changes something for this patient."""

@@ -1,53 +1,38 @@
-"""Decides which version of each resource stands, and what that changes for each patient."""
+"""Decides which version of each resource stands."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from msgspec import structs
 from sqlalchemy import Connection
 
 from wardcast.model.events import UNSTAMPED
-from wardcast.model.facts import Fact, Resource, Stage
+from wardcast.model.resource import Resource, Stage, contest
 from wardcast.store import resources
-
-
-@dataclass(slots=True)
-class Change:
-    added: list[Fact] = field(default_factory=list)
-    removed: list[Fact] = field(default_factory=list)
 
 
 def supersede(
     connection: Connection, model: int, arrivals: Sequence[Resource], now: int | None
-) -> tuple[dict[str, Change], list[bool]]:
-    """Store the arrivals that win. Return each patient's change, and whether each arrival won.
+) -> tuple[list[Resource], list[Resource], list[bool]]:
+    """Store the arrivals that win. Return the versions that they replace, the new ones, and whether each arrival won.
 
     A deletion with no version of its own beats all that came before it. If there is a wall clock to give
     `now`, it is dated when it was received, so only a version written since can undo it.
     """
-    before = resources.find(connection, model, [resource.key for resource in arrivals])
+    keys = [resource.key for resource in arrivals] + [resource.key_apart for resource in arrivals if resource.series]
+    before = resources.find(connection, model, keys)
     after, won = {key: resource for key, (_, resource) in before.items()}, []
     for resource in arrivals:
-        old = after.get(resource.key)
         if now is not None and not resource.facts:
-            resource = _dated(resource, old, now)
-        won.append(wins := old is None or resource.version.replaces(old.version))
-        if wins:
-            after[resource.key] = resource
+            resource = _dated(resource, after.get(resource.key), now)
+        for standing in (winners := contest(after, resource)):
+            after[standing.key] = standing
+        won.append(bool(winners))
 
-    changes: dict[str, Change] = defaultdict(Change)
     written = [resource for key, resource in after.items() if key not in before or resource != before[key][1]]
     replaced = [before[resource.key] for resource in written if resource.key in before]
-    for _, gone in replaced:
-        if gone.patient is not None:
-            changes[gone.patient].removed += gone.facts
-    for resource in written:
-        if resource.patient is not None:
-            changes[resource.patient].added += resource.facts
-    resources.remove(connection, [row for row, _ in replaced])
+    resources.remove(connection, model, replaced)
     resources.add(connection, model, written)
-    return dict(changes), won
+    return [resource for _, resource in replaced], written, won
 
 
 def _dated(tombstone: Resource, old: Resource | None, now: int) -> Resource:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from updater.core import Updater
 from updater.metrics import observe_commit
 from wardcast.model.events import DeadLetter
-from wardcast.model.facts import Resource
+from wardcast.model.resource import Resource
 from wardcast.model.times import ALWAYS, MINUTE, SECOND
 from wardcast.service.logs import log_failure
 

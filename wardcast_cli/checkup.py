@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from pydantic import Field, TypeAdapter, ValidationError
 from redis import AuthenticationError, RedisError
 
+from ingest.site import read_site
 from updater.enrolment import is_new_model
 from wardcast.errors import WardcastError, suggest
 from wardcast.model.times import ALWAYS, DAY, MINUTE, SECOND, format_duration, format_instant, wall_time
@@ -24,7 +26,7 @@ from wardcast.store.database import EmptyStoreError, Store, open_store
 from wardcast.store.models import StoredModel
 from wardcast.store.partitions import Topic
 
-_OPTIONS = ("model", "store", "host", "port", "clock", "frozen", "test_data")
+_OPTIONS = ("model", "store", "host", "port", "clock", "frozen", "site", "mllp_port", "test_data")
 _Port = Annotated[int, Field(ge=0, le=65535)]
 _SHORTEST_RETENTION = 3 * DAY
 
@@ -56,7 +58,9 @@ def check_all(model: str | None, location: str | None, host: str) -> Iterator[Fi
         if not model:
             raise WardcastError("Set WARDCAST_MODEL to a shipped model's name, a model file or a fitted folder.")
         source = find(model)
-        yield Finding("model", Verdict.OK, f"{source.spec.name} can be read.")
+        if site := os.environ.get(f"{PREFIX}SITE"):
+            read_site(Path(site), source.spec)
+        yield Finding("model", Verdict.OK, f"{source.spec.name}{' and the site file' * bool(site)} can be read.")
     except (WardcastError, OSError) as error:
         yield Finding("model", Verdict.PROBLEM, str(error))
 

@@ -1,7 +1,6 @@
-"""Commands that work on files alone: check, fit, query and convert."""
+"""Commands that work on files alone: fit, query and convert."""
 
 import gzip
-from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,39 +8,9 @@ from typer import Argument, Option, Typer
 
 from wardcast.errors import WardcastError
 from wardcast_cli import options
-from wardcast_cli.output import print_json, print_table, printable, progress, replacing
-
-_REFUSALS_SHOWN = 20
+from wardcast_cli.output import print_json, print_table, progress, replacing
 
 convert = Typer(help="Turn a public data set into FHIR events.", no_args_is_help=True)
-
-
-def check(files: options.Files, model: options.Model, as_json: options.Json = False) -> None:
-    """Show what a model reads in some events, without storing anything."""
-    from ingest.check import check as dry_run
-    from wardcast.model.layout import Layout
-    from wardcast.shipped import find
-    from wardcast_cli.reading import spool_files
-
-    layout = Layout(find(model, with_parameters=False).spec)
-    with progress() as report, spool_files(layout, files, report) as spool:
-        result = dry_run(layout, spool)
-    if as_json:
-        print_json(result)
-        return
-    values = defaultdict(list)
-    for fact in result["facts"]:
-        values[fact["variable"]].append(fact["value"])
-    print(f"{spool.events:,} events, {len(result['facts']):,} measurements, {result['episodes']:,} episodes.")
-    if values:
-        rows = [(name, len(v), min(v), max(v), layout.spec.variables[name].unit) for name, v in sorted(values.items())]
-        print_table(["variable", "facts", "lowest", "highest", "unit"], rows)
-    for reason, count in result["ignored"].items():
-        print(f"Ignored {count:,}: {reason}.")
-    for refusal in result["refused"][:_REFUSALS_SHOWN]:
-        print(printable(f"Refused {refusal['where']}: {refusal['reason']}"))
-    if spool.refused > _REFUSALS_SHOWN:
-        print(f"Refused {spool.refused:,} in all; --json lists them.")
 
 
 def fit(
@@ -49,9 +18,13 @@ def fit(
     files: options.Files,
     output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
     first: options.First = None,
+    site: options.Site = None,
+    encoding: options.Encoding = None,
     as_json: options.Json = False,
 ) -> None:
     """Fit a model from its priors up, on events."""
+    from ingest.reader import Reader
+    from ingest.site import read_site
     from wardcast.model.layout import Layout
     from wardcast.model.parameters import check_destination, write_folder
     from wardcast.shipped import find
@@ -62,10 +35,11 @@ def fit(
     source, limit = find(model, with_parameters=False), options.first_limit(first)
     check_before_fitting(source.text, source.name, source.spec)
     check_destination(output)
-    with progress() as report, spool_files(Layout(source.spec), files, report) as spool:
+    reader = Reader(Layout(source.spec), read_site(site, source.spec))
+    with progress() as report, spool_files(reader, files, encoding, report) as spool:
         warn_of_refusals(spool)
         fitted = fit_model(
-            source.text, source.name, source.spec, spool.by_patient(), spool.last_known + 1, limit, report
+            source.text, source.name, source.spec, spool.by_patient(source.spec), spool.last_known + 1, limit, report
         )
     write_folder(fitted, output)
     if as_json:

@@ -8,10 +8,12 @@ from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from litestar.types import ASGIApp
 
+from ingest.intake import Intake
 from updater.core import Mode, Updater
 from updater.enrolment import agree_on_freezing, enrol
 from wardcast.model.scoring import warm_up
@@ -35,6 +37,7 @@ from wardcast.store.partitions import Topic
 class Running(NamedTuple):
     app: ASGIApp
     ended: Future[None] | None = None
+    intake: Intake | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class _Parts:
     store: Store
     stored: StoredModel
     mode: Mode
+    site: Path | None
 
     def offsets(self, topic: Topic) -> tuple[Offsets, int]:
         """Also return how many partitions the facts topic has."""
@@ -72,31 +76,36 @@ class _Parts:
 
 @contextmanager
 def distributed(
-    service: str, source: Source, location: str, settings: Settings, access: Access, mode: Mode
+    service: str, source: Source, location: str, settings: Settings, access: Access, mode: Mode, site: Path | None
 ) -> Iterator[Running]:
     with ExitStack() as stack:
         store = stack.enter_context(open_store(location, updating=True, patience=settings.patience))
-        yield _SERVICES[service](_Parts(stack, settings, access, store, enrol(store, source, wall=mode.wall), mode))
+        yield _SERVICES[service](
+            _Parts(stack, settings, access, store, enrol(store, source, wall=mode.wall), mode, site)
+        )
 
 
 def _ingest(parts: _Parts) -> Running:
     from ingest import receiver
-    from ingest.fhir.reader import FhirReader
     from ingest.publishing import publish_again, publish_reading
+    from ingest.reader import Reader
     from ingest.relay import Relay
     from ingest.resending import resending
+    from ingest.site import read_site
     from wardcast.service.kafka.worker import Worker
 
-    (offsets, partitions), reader = parts.offsets(Topic.EVENTS), FhirReader(parts.stored.model.layout)
+    model = parts.stored.model
+    (offsets, partitions), reader = parts.offsets(Topic.EVENTS), Reader(model.layout, read_site(parts.site, model.spec))
     limit = wall_time if parts.mode.wall else lambda: NEVER
     # The relay flushes each batch itself, so its messages can wait for one another.
     relay = Relay(reader, offsets, parts.publisher(Topic.FACTS, linger=200), partitions, wall=parts.mode.wall)
     events = parts.publisher(Topic.EVENTS, linger=0)
-    taker = receiver.Receiver(reader, partial(publish_reading, events), limit)
+    intake = Intake(reader, partial(publish_reading, events), limit, parts.settings.rate_limit)
     worker = parts.stack.enter_context(Worker(parts.settings, offsets, relay.handle))
     parts.stack.enter_context(resending(parts.store, parts.stored.id, partial(publish_again, events)))
     # The receiver needs only Kafka, so it stays ready while the store is down.
-    return Running(http.application([receiver.routes(taker)], parts.access, worker.is_reading), worker.ended)
+    app = http.application([receiver.routes(intake, serves_risks=False)], parts.access, worker.is_reading)
+    return Running(app, worker.ended, intake)
 
 
 def _updater(parts: _Parts) -> Running:
@@ -138,7 +147,9 @@ def _monitoring(parts: _Parts) -> Running:
             return {topic: contents.ends for topic in Topic if (contents := topics.contents(topic))}
 
     store, stored = parts.store, parts.stored
-    parts.stack.enter_context(every(1, Tracker(store, stored).step, "Calibration could not be followed."))
+    parts.stack.enter_context(
+        every(1, Tracker(store, stored, frozen=parts.mode.frozen).step, "Calibration could not be followed.")
+    )
     routers = [learning.routes(store, stored), drift.routes(store, stored)]
     return Running(
         http.application(routers, parts.access, parts.pulse().is_fresh, [StoreCollector(store, stored, ends)])

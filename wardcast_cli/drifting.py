@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ingest.chunks import pack
-from ingest.fhir.reader import FhirReader
+from ingest.reader import Reader
 from ingest.spool import spooled
 from monitoring.drift import report
 from wardcast import simulation
@@ -38,8 +38,10 @@ def fitted_source() -> Source:
     """Fit the model on other simulated patients, from before the change."""
     source = find(str(FOLDER))
     events = (Event("the simulated ward", body) for body in Ward(source.spec, scenario(), 1).until(START + _HISTORY))
-    with spooled([pack(FhirReader(Layout(source.spec)), events)]) as spool:
-        return replace(source, fitted=fit(source.text, source.name, source.spec, spool.by_patient(), spool.last_known))
+    with spooled([pack(Reader(Layout(source.spec)), events)]) as spool:
+        return replace(
+            source, fitted=fit(source.text, source.name, source.spec, spool.by_patient(source.spec), spool.last_known)
+        )
 
 
 @contextmanager

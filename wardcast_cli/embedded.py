@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from litestar.types import ASGIApp
 
 from ingest import receiver
-from ingest.fhir.reader import FhirReader
+from ingest.intake import Intake
 from ingest.messages import Reading, read_again
+from ingest.reader import Reader
 from ingest.resending import resending
+from ingest.site import NO_SITE, Site
 from ingest.tally import count_items
 from monitoring import drift, learning
 from monitoring.collector import StoreCollector
@@ -26,6 +28,7 @@ from wardcast.model.times import NEVER, wall_time
 from wardcast.service import http
 from wardcast.service.access import Access
 from wardcast.service.periodic import every
+from wardcast.service.settings import Settings
 from wardcast.shipped import Source
 from wardcast.store.cache import LocalCache
 from wardcast.store.database import open_store
@@ -35,7 +38,7 @@ from wardcast.store.decisions import WARDCAST
 @dataclass(frozen=True)
 class Embedded:
     app: ASGIApp
-    receiver: receiver.Receiver
+    intake: Intake
     updater: Updater
 
 
@@ -44,16 +47,20 @@ def embedded(
     source: Source,
     location: str,
     access: Access,
-    patience: int,
+    settings: Settings,
     *,
     wall: bool,
     frozen: bool = False,
+    site: Site = NO_SITE,
     latest: Callable[[], int] = lambda: NEVER,
 ) -> Iterator[Embedded]:
     """Run the pipeline on the `wall` clock, or on the events' own up to the `latest` time."""
     with open_store(location, updating=True) as store:
-        stored, cache = enrol(store, source, wall=wall), LocalCache()
-        updater, reader = Updater(store, stored, Mode(wall=wall, frozen=frozen), cache), FhirReader(stored.model.layout)
+        stored, cache, patience = enrol(store, source, wall=wall), LocalCache(), settings.patience
+        updater, reader = (
+            Updater(store, stored, Mode(wall=wall, frozen=frozen), cache),
+            Reader(stored.model.layout, site),
+        )
         writer, limit = Writer(updater, wall_time if wall else None, patience), wall_time if wall else latest
 
         def submit(reading: Reading) -> Future[list[bool]]:
@@ -65,7 +72,7 @@ def embedded(
             read = [read_again(reader, event, limit()) for event in events]
             writer.submit([one for own, _ in read for one in own], [letter for _, letter in read]).result()
 
-        tracker = Tracker(store, stored)
+        tracker = Tracker(store, stored, frozen=frozen)
 
         def monitor() -> None:
             tracker.step()
@@ -86,12 +93,12 @@ def embedded(
                 writer.is_behind,
                 lambda: updater.outage,
             )
-            taker = receiver.Receiver(reader, submit, limit)
+            intake = Intake(reader, submit, limit, settings.rate_limit)
             routers = [
-                receiver.routes(taker),
+                receiver.routes(intake, serves_risks=True),
                 api.routes(board),
                 learning.routes(store, stored),
                 drift.routes(store, stored),
             ]
             app = http.application(routers, access, lambda: not writer.is_behind(), [StoreCollector(store, stored)])
-            yield Embedded(app, taker, updater)
+            yield Embedded(app, intake, updater)

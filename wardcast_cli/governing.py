@@ -21,9 +21,10 @@ By = Annotated[str | None, Option(help="Who decides, for the record. By default,
 def status(store: options.Store, model: options.StoredName = None, as_json: options.Json = False) -> None:
     """Show calibration, open alarms, and the challengers in hand."""
     from monitoring.drift import report
+    from wardcast.store import holds
 
     with stored_model(store, model) as (opened, stored), opened.read() as connection:
-        drift = report(connection, stored)
+        drift, held = report(connection, stored), holds.standing(connection, stored.id)
     if as_json:
         print_json(drift)
         return
@@ -47,6 +48,10 @@ def status(store: options.Store, model: options.StoredName = None, as_json: opti
     ]:
         print_table(headings, rows)
     print(f"\nOpen drift alarms: {drift.open_alarms}.")
+    for outage in (one for one in drift.outages if not one["until"]):
+        print("Relearning waits: {variable} is {kind} since {since}. See `wardcast feeds --help`.".format(**outage))
+    for hold in held:
+        print(f"Relearning waits: {hold.reason} See `wardcast lessons --help`.")
     if not (job := drift.job):
         print("No relearning is in hand.")
         return
@@ -136,6 +141,7 @@ def exclude(
     store: options.Store,
     since: Annotated[str, Option("--from", help="An ISO 8601 time, in UTC unless it says otherwise.")],
     until: Annotated[str, Option(help="Included, as --from is.")],
+    lose_arcs: Annotated[bool, Option("--lose-arcs", help="Go on even if that undoes a promotion's arcs.")] = False,
     model: options.StoredName = None,
     by: By = None,
     as_json: options.Json = False,
@@ -144,7 +150,9 @@ def exclude(
     from updater import promotion
 
     with stored_model(store, model) as (opened, stored):
-        numbers, base, new = promotion.exclude(opened, stored, by or user(), _instant(since), _instant(until))
+        numbers, base, new = promotion.exclude(
+            opened, stored, by or user(), _instant(since), _instant(until), past_promotion=lose_arcs
+        )
     if as_json:
         print_json({"revisions": numbers, "to": base, "version": new})
     else:

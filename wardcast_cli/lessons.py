@@ -49,7 +49,7 @@ def discard(
     outcome: Outcome = None,
     as_json: options.Json = False,
 ) -> None:
-    """Never learn the held lessons. Do this if their outcomes are lost."""
+    """Never learn the held lessons or, during a pause, any that wait. Do this if they are wrong."""
     count = _decide(store, model, "discard", outcome)
     print_json({"lessons": count}) if as_json else print(f"Discarded {count:,} lessons.")
 

@@ -20,15 +20,19 @@ def serve(
     host: options.Host = "127.0.0.1",
     clock: options.Clock = options.ClockKind.WALL,
     frozen: options.Frozen = False,
+    site: options.Site = None,
+    mllp_port: options.MllpPort = None,
     as_json: options.Json = False,
 ) -> None:
-    """Take FHIR events, serve risks and keep learning, in one process."""
+    """Take events, serve risks and keep learning, in one process."""
+    from ingest.site import read_site
     from wardcast.service import http
     from wardcast.service.access import Access
     from wardcast.service.logs import start_logging
     from wardcast.service.settings import Settings
     from wardcast.shipped import find
     from wardcast_cli.embedded import embedded
+    from wardcast_cli.receiving import mllp
 
     start_logging("serve")
     exit_on_signals()
@@ -36,11 +40,12 @@ def serve(
     access, wall = Access(settings.bearer_tokens()), clock == options.ClockKind.WALL
     with (
         http.listen(host, port, access) as listener,
-        embedded(source, store, access, settings.patience, wall=wall, frozen=frozen) as run,
+        embedded(source, store, access, settings, wall=wall, frozen=frozen, site=read_site(site, source.spec)) as run,
+        mllp(run.intake, host, mllp_port, settings) as more,
     ):
         url, version = http.address(listener), run.updater.version
         if as_json:
-            print_json({"url": url, "model": version.model.name, "model_version": version.number})
+            print_json({"url": url, "model": version.model.name, "model_version": version.number, **more})
         else:
             print(f"Serving {version.model.name}, version {version.number}, at {url}", flush=True)
         http.run(run.app, listener)
@@ -79,10 +84,8 @@ def demo(
     with (
         http.listen("127.0.0.1", port, access) as listener,
         TemporaryDirectory(prefix="wardcast-demo-") as folder,
-        embedded(
-            source, store := f"{folder}/demo.db", access, settings.patience, wall=False, latest=lambda: feed.now
-        ) as run,
-        feed.running(run.receiver),
+        embedded(source, store := f"{folder}/demo.db", access, settings, wall=False, latest=lambda: feed.now) as run,
+        feed.running(run.intake),
         drifting.narrated(run.updater.store, run.updater.stored) if drift else nullcontext(),
     ):
         url = http.address(listener)

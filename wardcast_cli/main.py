@@ -9,7 +9,20 @@ from typing import Annotated
 import typer
 
 from wardcast.errors import WardcastError
-from wardcast_cli import data, dead_letters, doctor, feeds, governing, lessons, live, models, publish, replay, services
+from wardcast_cli import (
+    check,
+    data,
+    dead_letters,
+    doctor,
+    feeds,
+    governing,
+    lessons,
+    live,
+    models,
+    publish,
+    replay,
+    services,
+)
 from wardcast_cli.output import printable
 
 app = typer.Typer(
@@ -17,7 +30,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # those print local variables, which hold patient data
 )
-for command in (live.demo, live.serve, replay.replay, data.check, data.fit, data.query):
+for command in (live.demo, live.serve, replay.replay, check.check, data.fit, data.query):
     app.command()(command)
 for distributed in (services.run, publish.publish, publish.simulate, doctor.doctor, doctor.recover):
     app.command(rich_help_panel="On Kafka")(distributed)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _SENTENCES = {
-    "alarm": "Drift alarm: the {copy} model's risks of {outcome} are {risks}, for {subgroup}.",
+    "alarm": "Drift alarm: the {copy} model's risks of {outcome} are {risks} (subgroup: {subgroup}).",
     "queued": "Job {job} was queued by {by}.",
     "passed": 'Job {job}: "{challenger}" passed the gate.',
     "refused": "Job {job} ended. {reason}",
@@ -12,7 +12,6 @@ _SENTENCES = {
     "promoted": 'Job {job}: "{challenger}" was promoted as version {version}, by {by}.',
     "rejected": "Job {job} was rejected by {by}.",
     "rolled back": "Rolled back to version {to}, as version {version}, by {by}.",
-    "excluded": "The revisions {revisions} were excluded by {by}.",
     "paused": "Learning was paused by {by}.",
     "resumed": "Learning was resumed by {by}.",
     "feed accepted": "The change in {variable} was accepted by {by}.",
@@ -35,4 +34,7 @@ def told(entry: Mapping[str, Any]) -> str:
         scores = ", ".join(f'"{name}" has z = {own["z"]:.1f}' for name, own in details["scores"].items())
         episodes = next(iter(details["scores"].values()))["episodes"]
         return f"Job {details['job']}: on {episodes:,} later episodes, {scores}."
+    if entry["kind"] == "excluded":
+        runs = ", ".join(f"{first} to {last}" for first, last in details["revisions"])
+        return f"The revisions {runs} were excluded by {entry['by']}."
     return _SENTENCES[entry["kind"]].format(**details, by=entry["by"])

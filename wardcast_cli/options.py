@@ -18,7 +18,7 @@ class ClockKind(StrEnum):
 
 
 Json = Annotated[bool, Option("--json", help="Print one JSON value on standard output.")]
-Files = Annotated[list[Path], Argument(help="FHIR JSON or NDJSON, gzipped or not, or folders of them.")]
+Files = Annotated[list[Path], Argument(help="FHIR, HL7 v2 or CSV files, gzipped or not, or folders of them.")]
 Model = Annotated[str, Option(envvar="WARDCAST_MODEL", help=MODEL_HELP)]
 StoredName = Annotated[str | None, Option("--model", help="Which model, if the store holds several.")]
 Store = Annotated[str, Option(envvar="WARDCAST_STORE", help=STORE_HELP)]
@@ -29,6 +29,11 @@ Clock = Annotated[
 ]
 Host = Annotated[str, Option(envvar="WARDCAST_HOST", help="Any but loopback needs WARDCAST_TOKENS.")]
 Port = Annotated[int, Option(min=0, max=65535, envvar="WARDCAST_PORT", help="0 picks a free port.")]
+Site = Annotated[Path | None, Option(envvar="WARDCAST_SITE", help="A site file: local codes, units, locations, zone.")]
+Encoding = Annotated[str | None, Option(help="The files' text encoding, such as cp1252. By default UTF-8.")]
+MllpPort = Annotated[
+    int | None, Option(min=0, max=65535, envvar="WARDCAST_MLLP_PORT", help="Also take HL7 v2 over MLLP, on this port.")
+]
 
 
 def first_limit(first: str | None) -> int:

@@ -20,16 +20,18 @@ from wardcast_cli.signals import exit_on_signals
 def publish(
     files: options.Files,
     rate: Annotated[float | None, Option(min=0.001, help="At most this many events a second.")] = None,
+    encoding: options.Encoding = None,
     as_json: options.Json = False,
 ) -> None:
     """Publish files of events to Kafka, in their order. Publishing the same events again is safe."""
-    from ingest.streams import file_events, find_files
+    from ingest.files import file_events, find_files
+    from ingest.site import text_encoding
     from wardcast.model.events import Event, Refusal
 
     found, unsent = find_files(files), list[Refusal]()
 
     def bodies(report: Callable[[int, int], None]) -> Iterator[bytes]:
-        for chunk in file_events(found, report):
+        for chunk in file_events(found, report, encoding and text_encoding(encoding)):
             for piece in chunk:
                 if isinstance(piece, Event):
                     yield piece.body

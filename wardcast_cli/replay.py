@@ -22,10 +22,14 @@ def replay(
     frozen: options.Frozen = False,
     first: options.First = None,
     predictions: Annotated[Path | None, Option(help="Write every recorded risk to this CSV file.")] = None,
+    site: options.Site = None,
+    encoding: options.Encoding = None,
     as_json: options.Json = False,
 ) -> None:
     """Stream recorded events through the pipeline in order of time. Run it again to resume."""
     began = time.perf_counter()
+    from ingest.reader import Reader
+    from ingest.site import read_site
     from monitoring import learning
     from monitoring import predictions as recorded
     from monitoring.calibration import assess
@@ -39,6 +43,7 @@ def replay(
     from wardcast_cli.reading import spool_files, warn_of_refusals
 
     source, mode = find(model), Mode(frozen=frozen, first=options.first_limit(first))
+    local = read_site(site, source.spec)
     with ExitStack() as stack:
         report = stack.enter_context(progress())
         start_logging()
@@ -47,7 +52,7 @@ def replay(
         stored = enrol(opened, source)
         gc.freeze()  # or each collection walks every object that the imports made
         gc.set_threshold(100_000)
-        spool = stack.enter_context(spool_files(stored.model.layout, files, report))
+        spool = stack.enter_context(spool_files(Reader(stored.model.layout, local), files, encoding, report))
         updater, name = Updater(opened, stored, mode), f"replay {spool.digest}"
         updater.apply((), updater.clock, spool.letters())
         warn_of_refusals(spool)

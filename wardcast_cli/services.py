@@ -31,6 +31,8 @@ def run(
     host: options.Host = "127.0.0.1",
     clock: options.Clock = options.ClockKind.WALL,
     frozen: options.Frozen = False,
+    site: options.Site = None,
+    mllp_port: options.MllpPort = None,
     as_json: options.Json = False,
 ) -> None:
     """Run one service of the distributed stack. Set WARDCAST_KAFKA, and WARDCAST_REDIS for the cache."""
@@ -44,6 +46,7 @@ def run(
     from wardcast.service.settings import Settings
     from wardcast.shipped import find
     from wardcast_cli.distributed import distributed
+    from wardcast_cli.receiving import mllp
 
     start_logging(service)
     try:
@@ -51,13 +54,14 @@ def run(
         access = Access(settings.bearer_tokens())
         with (
             http.listen(host, PORTS[service] if port is None else port, access) as listener,
-            distributed(service, find(model), store, settings, access, mode) as running,
+            distributed(service, find(model), store, settings, access, mode, site) as running,
+            mllp(running.intake, host, mllp_port, settings) as more,
         ):
             gc.freeze()  # or each collection walks every object that the imports made
             gc.set_threshold(20_000)
             log.info("Listening at %s.", url := http.address(listener))
             if as_json:
-                print_json({"service": service, "url": url})
+                print_json({"service": service, "url": url, **more})
             try:
                 http.run(running.app, listener, running.ended)
             finally:

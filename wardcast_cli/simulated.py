@@ -1,4 +1,4 @@
-"""Feeds the simulated ward's events to the receiver as its time passes."""
+"""Feeds the simulated ward's events to the intake as its time passes."""
 
 import time
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from threading import Event, Thread
 
-from ingest.receiver import Receiver
+from ingest.intake import Intake
 from wardcast.model.model import Model
 from wardcast.model.times import DAY, HOUR, MINUTE
 from wardcast.shipped import Source
@@ -34,21 +34,21 @@ class SimulatedFeed:
         self._ward, self._pause = ward, self._stride / HOUR / hours_a_second
         self.now = START
 
-    def advance(self, receiver: Receiver, by: int) -> None:
+    def advance(self, intake: Intake, by: int) -> None:
         self.now += by
         if events := self._ward.until(self.now):
-            receiver.hand_over("the simulated ward", b"\n".join(events))[1].result()
+            intake.hand_over("the simulated ward", b"\n".join(events))[1].result()
 
     @contextmanager
-    def running(self, receiver: Receiver) -> Iterator[None]:
-        self.advance(receiver, _WARM_UP)
+    def running(self, intake: Intake) -> Iterator[None]:
+        self.advance(intake, _WARM_UP)
         stopping = Event()
 
         def run() -> None:
             spent = 0.0
             while not stopping.wait(max(self._pause - spent, self._pause / 4)):
                 began = time.monotonic()
-                self.advance(receiver, self._stride)
+                self.advance(intake, self._stride)
                 spent = time.monotonic() - began
 
         (thread := Thread(target=run, name="ward")).start()

@@ -17,6 +17,21 @@ groups:
           summary: "A challenger to {{ $labels.model }} waits for approval"
           runbook: docs/runbook.md#wardcastchallengerwaiting
 
+      - alert: WardcastRelearningAbandoned
+        expr: max by (model) (increase(wardcast_decisions_total{kind="abandoned"}[1d])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Relearning of {{ $labels.model }} was abandoned, so its drift may stand"
+          runbook: docs/runbook.md#wardcastrelearningabandoned
+
+      - alert: WardcastLearningPaused
+        expr: max by (model) (wardcast_learning_paused) == 1
+        for: 1d
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.model }} has learned nothing for a day, because it is paused"
+          runbook: docs/runbook.md#wardcastlearningpaused
+
       - alert: WardcastFeedBroken
         expr: max by (model, variable, kind) (wardcast_feed_broken) == 1
         labels: {severity: page}

@@ -1,4 +1,4 @@
-# promtool test rules rules_test.yml. Each alert is quiet at 9 minutes, and fires at 40.
+# promtool test rules rules_test.yml. Each alert is quiet at first, and then fires.
 rule_files: [rules.yml]
 evaluation_interval: 1m
 tests:
@@ -178,3 +178,29 @@ tests:
             exp_annotations:
               summary: No monitoring service is reporting, so most of these alerts cannot fire
               runbook: docs/runbook.md#wardcastunwatched
+
+  - interval: 1m
+    input_series:
+      - {series: 'wardcast_decisions_total{model="m", kind="abandoned"}', values: 0x10 1x30}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: WardcastRelearningAbandoned}
+      - eval_time: 40m
+        alertname: WardcastRelearningAbandoned
+        exp_alerts:
+          - exp_labels: {severity: ticket, model: m}
+            exp_annotations:
+              summary: Relearning of m was abandoned, so its drift may stand
+              runbook: docs/runbook.md#wardcastrelearningabandoned
+
+  - interval: 1m
+    input_series:
+      - {series: 'wardcast_learning_paused{model="m"}', values: 1x1500}
+    alert_rule_test:
+      - {eval_time: 23h, alertname: WardcastLearningPaused}
+      - eval_time: 25h
+        alertname: WardcastLearningPaused
+        exp_alerts:
+          - exp_labels: {severity: ticket, model: m}
+            exp_annotations:
+              summary: m has learned nothing for a day, because it is paused
+              runbook: docs/runbook.md#wardcastlearningpaused

@@ -1,1 +1,1 @@
-"""Reads FHIR R4 JSON."""
+"""Reads FHIR R4 and R5, in JSON and XML."""

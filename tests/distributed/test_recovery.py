@@ -117,7 +117,7 @@ def test_a_topic_that_is_made_again_under_a_worker_is_not_read_from_the_old_offs
     assert ingest.process.wait(60) == 1 and "wardcast recover" in ingest.log()
     assert stack.progress()[1][Topic.EVENTS][0].position == 7
     stack.run("recover", "--accept-loss")
-    assert updater.process.wait(60) == 1
+    updater.stop()
     stack.up("ingest", "updater")
     stack.drain()
     assert sum(patient == "later" for _, patient, _ in Contents(stack.store).counted["resources"]) == 27

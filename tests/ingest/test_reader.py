@@ -5,19 +5,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ingest import chunks, streams
+from ingest import chunks, files, streams
 from ingest.check import check
-from ingest.fhir.reader import FhirReader, Ignored
+from ingest.items import Ignored, Parts
+from ingest.reader import Reader
 from ingest.spool import spooled
 from tests import fhir
-from tests.fhir import at, bundle, measured, patient, sepsis, stamp, stay, without
+from tests.fhir import at, bundle, coded, measured, patient, sepsis, stamp, stay, without
 from tests.pipeline import source
 from wardcast.model.events import Event, Refusal
-from wardcast.model.facts import Resource
 from wardcast.model.layout import Layout
+from wardcast.model.resource import Resource
 
 LAYOUT = Layout(source("icu-sepsis").spec)
-READER = FhirReader(LAYOUT)
+READER = Reader(LAYOUT)
 LACTATE = measured("lactate", 2.5, 1, id="lab")
 
 
@@ -29,13 +30,13 @@ def values(event):
     return {fact.variable: fact.value for item in read(event) for fact in item.facts}
 
 
-def coded(*codes, system="http://loinc.org"):
-    return {"coding": [{"system": system, "code": code} for code in codes]}
-
-
 def checked(path):
-    with spooled(chunks.read_files(LAYOUT, streams.find_files([path]), lambda *_: None)) as spool:
-        return check(LAYOUT, spool)
+    with spooled(chunks.read_files(READER, files.find_files([path]), lambda *_: None)) as spool:
+        return {
+            key: value
+            for key, value in check(READER, spool).items()
+            if key in ("facts", "episodes", "ignored", "refused")
+        }
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def checked(path):
             {"systolic_bp": 120},
         ),
         (stay(serviceType=coded("SICU", system="local")), {"icu_stay": 1, "icu_unit": 1}),
-        (without(stay(), "type"), {"hospital_stay": 1}),
+        (without(stay(), "type", "partOf"), {"hospital_stay": 1}),
         (stay(end=5, status="in-progress"), {"icu_stay": 1}),
     ],
 )
@@ -99,21 +100,21 @@ def test_every_form_of_reference_finds_the_patient(reference):
         (measured("temperature", 37, 1, unit="[degF]"), "outside the plausible"),
         (measured("fio2", 40, 1), "outside the plausible"),
         (measured("fio2", 4, 1, unit="L/min"), "does not know"),
-        (without(LACTATE, "valueQuantity") | {"valueString": "haemolysed"}, "Send a valueQuantity"),
+        (without(LACTATE, "valueQuantity") | {"valueString": "haemolysed"}, "not one number"),
         (without(LACTATE, "subject"), "no subject"),
-        (LACTATE | {"subject": {"reference": "Patient?identifier=a|1"}}, "names no patient"),
-        (without(LACTATE, "effectiveDateTime"), "no effectiveDateTime"),
+        (LACTATE | {"subject": {"reference": "Patient?name=Ann"}}, "names no patient"),
+        (without(LACTATE, "effectiveDateTime"), "no effective time"),
         (LACTATE | {"effectiveDateTime": "2024-03-01"}, "too coarse"),
         (LACTATE | {"effectiveDateTime": "2024-03-01T10:00:00"}, "no time zone"),
         (LACTATE | {"effectiveDateTime": "03/04/2024 10:00"}, "ISO 8601"),
         (LACTATE | {"effectiveDateTime": "9999-12-31T23:59:59Z"}, "outside the years"),
         (LACTATE | {"issued": "2024-03-02"}, "too coarse"),
         (LACTATE | {"status": "done"}, "status"),
-        (LACTATE | {"code": "32693-4"}, "not valid FHIR R4"),
+        (LACTATE | {"code": "32693-4"}, "not valid FHIR"),
         (LACTATE | {"resourceType": "observation"}, 'Did you mean "Observation"'),
         (LACTATE | {"resourceType": "Observation "}, 'Did you mean "Observation"'),
         (stay(start=5, end=1), "ends before it starts"),
-        (stay(status="finished"), "no period.end"),
+        (stay(status="finished"), "no end"),
         (without(sepsis(1), "onsetDateTime", "recordedDate"), "when it began"),
         (without(patient(), "id"), "no id"),
         ({"hello": "world"}, "not a FHIR resource"),
@@ -208,7 +209,7 @@ LINES = "".join(json.dumps(event) + "\n" for event in EVENTS)
 def test_a_file_gives_the_same_result_however_it_was_saved(tmp_path, text, compress):
     (tmp_path / "events.json").write_bytes(compress(text.encode()))
     fact = {"patient": "p", "variable": "lactate", "value": 2.5, "unit": "mmol/L", "effective": stamp(1)}
-    ignored = {"a resource type that is not read": 1}
+    ignored = {"a resource type that the model does not read": 1}
     assert checked(tmp_path) == {"facts": [fact], "episodes": 1, "ignored": ignored, "refused": []}
 
 
@@ -256,9 +257,9 @@ def test_no_damage_to_an_event_makes_the_reader_raise(data):
             key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
         holder[key] = data.draw(JSON)
     items = read(event)
-    assert all(isinstance(item, Resource | Ignored | Refusal) for item in items)
+    assert all(isinstance(item, Resource | Ignored | Refusal | Parts) for item in items)
     with spooled([chunks.pack(READER, [Event("here", json.dumps(event).encode())])]) as spool:
-        assert check(LAYOUT, spool)["episodes"] <= 1
+        assert check(READER, spool)["episodes"] <= 1
 
 
 def test_every_public_r4_example_is_read_ignored_or_refused(data):
@@ -268,7 +269,7 @@ def test_every_public_r4_example_is_read_ignored_or_refused(data):
 
 
 def test_a_result_issued_on_a_bare_date_can_be_withdrawn_under_a_yearly_model():
-    reader, result = FhirReader(Layout(source("survival").spec)), LACTATE | {"issued": "2024-03-02"}
+    reader, result = Reader(Layout(source("survival").spec)), LACTATE | {"issued": "2024-03-02"}
     [final], [withdrawn] = (
         reader.read(json.dumps(event).encode(), "here") for event in (result, result | {"status": "entered-in-error"})
     )

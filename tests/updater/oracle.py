@@ -101,6 +101,8 @@ def expected(model, case, now):
                     end, censored = heard, True
                     break
                 teaches = False
+    if (first := spec.episode.first_data) and not any(0 <= v.known - case.start <= hours(first) for v in case.values):
+        teaches = teaches and min(end, now) <= case.start + hours(first)
     onset = case.onset if case.onset is not None and case.onset <= end else inf
     slices, labels, number = {}, {}, 0
     while (time := case.start + number * step) < min(end, onset, now):

@@ -37,6 +37,7 @@ def test_a_day_with_no_laboratory_results_makes_risks_stale_and_teaches_nothing(
 
     ward.hours(5 * 24, stride=6)
     assert run.risk("sim-1").status == "ok"
+    ids = [outage["id"] for outage in ward.report().outages]
     with run.store.read() as connection:
         broken = outages.broken_spans(connection, run.stored)
         monitored, _ = lesson_columns.as_served(connection, run.stored.id, 0, START, ward.now, broken)
@@ -46,7 +47,7 @@ def test_a_day_with_no_laboratory_results_makes_risks_stale_and_teaches_nothing(
     assert max(learned_times(run)) > START + 9 * DAY
 
     ward.send(dropped)
-    command("feeds", "release", *(outage["id"] for outage in ward.report().outages), "--store", run.path)
+    command("feeds", "release", *ids, "--store", run.path)
     run.learn_all()
     assert [time for time in learned_times(run) if time in day]
 
@@ -68,19 +69,20 @@ def test_a_changed_unit_is_a_shift_until_a_person_accepts_it(pipeline):
 
 
 @pytest.mark.parametrize(
-    ("rate", "silent"),
+    ("rate", "patients", "silent"),
     [
-        (lambda day, hour: 0.9 * (hour == 5 + 2 * (day >= 12)), False),
-        (lambda day, hour: 0.2 * (day % 7 >= 2), False),
-        (lambda day, hour: 0.9 * (hour == 5 and day < 12), True),
+        (lambda day, hour: 0.9 * (hour == 5 + 2 * (day >= 12)), 40, False),
+        (lambda day, hour: 0.2 * (day % 7 >= 2), 40, False),
+        (lambda day, hour: 0.9 * (hour == 5 and day < 12), 40, True),
+        (lambda day, hour: 0.003 * (day < 12), 3, False),
     ],
-    ids=["a morning round that moves", "nothing at weekends", "a morning round that stops"],
+    ids=["a morning round that moves", "nothing at weekends", "a morning round that stops", "three patients who leave"],
 )
-def test_the_wards_own_rhythm_is_no_silence(rate, silent):
+def test_the_wards_own_rhythm_is_no_silence(rate, patients, silent):
     model, found = source("icu-sepsis").fitted.version.model, []
     watch, count = FeedWatch(model, {}, -1), len(model.layout.watched)
     for hour in range(16 * 24):
         states = np.zeros((count, width(model)), np.int64)
         states[0, 0] = 1000 * rate(*divmod(hour, 24))
-        found += watch.take(hour, Tally(1000, states, np.zeros(count, np.int64)), found)
+        found += watch.take(hour, Tally(1000, states, (states[:, 0] > 0) * (2**patients - 1)), found)
     assert [outage.raised // HOUR // 24 for outage in found] == [12] * silent

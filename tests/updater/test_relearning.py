@@ -19,7 +19,9 @@ from updater.relearning import runner
 from wardcast.bayes import Counts
 from wardcast.errors import WardcastError
 from wardcast.model import parameters
+from wardcast.model.modelfile import parse_spec
 from wardcast.model.times import DAY, HOUR, format_instant
+from wardcast.shipped import Source
 from wardcast.simulation.ward import START
 from wardcast.store import jobs, tables, versions
 
@@ -99,6 +101,8 @@ def test_a_changed_dependency_is_found_approved_promoted_and_rolled_back(pipelin
         parameters.read_folder(tmp_path / "exported").version.model.intervals[0].structure.nodes[3].parents[1] == "drug"
     )
 
+    everything = "--from", format_instant(START), "--until", format_instant(START + 2 * DAY)
+    assert "--lose-arcs" in command("model", "exclude", *everything, *store, ok=False).stderr
     assert run_json("model", "rollback", *store)["to"] == champion.number
     assert_holds_what_it_says(run)
     assert run.updater.version.model.intervals[0].structure == champion.model.intervals[0].structure
@@ -137,6 +141,49 @@ def test_a_worse_challenger_is_refused(ward, monkeypatch):
     assert [entry["kind"] for entry in ward.record()] == ["queued", "fitted", "scored", "refused"]
     assert ward.record("scored")[0]["details"]["scores"]["refit"]["z"] < -2.5
     assert answer_alarms(ward.run.store, ward.run.stored, "a late webhook") is None
+
+
+def test_a_dead_outcome_feed_neither_raises_drift_nor_passes_a_challenger_that_expects_few(ward, monkeypatch):
+    def complacent(champion, *_):
+        [(name, own)] = champion.learned.items()
+        weights = replace(own.weights, mean=own.weights.mean - [1.2, 0, 0, 0, 0, 0])
+        return {"refit": parameters.dump(replace(champion, learned={name: replace(own, weights=weights)}))}
+
+    monkeypatch.setattr(runner, "fit_apart", complacent)
+    command("model", "relearn", "--store", ward.run.path)
+    ward.until(lambda: ward.now == START + 6 * DAY)
+    dropped = []
+    for _ in range(4):
+        ward.hours(12, lambda event: dropped.append(event) if event["resourceType"] == "Condition" else event)
+        ward.tracker.step()
+        ward.relearner.step()
+    assert "Relearning waits" in command("model", "status", "--store", ward.run.path).stdout
+    ward.send(dropped)
+    command("lessons", "release", "--store", ward.run.path)
+    ward.until(lambda: ward.record("refused"))
+    assert not ward.record("passed", "alarm") and 0.8 < ward.figures().observed_expected < 1.25
+
+
+def test_a_killed_fit_is_tried_three_times(ward, monkeypatch):
+    def killed(*_):
+        raise EOFError
+
+    monkeypatch.setattr(runner, "fit_apart", killed)
+    command("model", "relearn", "--store", ward.run.path)
+    assert [ward.relearner.step() or ward.stage() for _ in range(3)] == ["fitting", "fitting", None]
+    assert "memory" in ward.record("abandoned")[0]["details"]["reason"]
+
+
+def test_a_pause_outlasts_a_new_model_and_what_waits_can_be_discarded(ward):
+    store = "--store", ward.run.path
+    command("lessons", "pause", *store)
+    ward.hours(12)
+    assert (
+        run_json("lessons", "discard", *store)["lessons"] == sum(not row.revision for row in ward.run.lesson_rows()) > 0
+    )
+    text = ward.run.model.text.replace("horizons: 4h", "horizons: 2h")
+    ward.run.restart(Source("model.yaml", text, parse_spec(text, "model.yaml"), None, False))
+    assert (ward.run.stored.id, ward.report().paused) == (2, True)
 
 
 def test_a_job_whose_updater_died_is_taken_up_once_its_lease_has_run_out(ward, monkeypatch):

@@ -140,8 +140,8 @@ def test_faded_counts_halve_and_can_still_be_taken_back(pipeline):
             "not_at_risk",
             "present",
         ),
-        ([patient(born="1800-01-01"), *admitted(3)[1:]], 3, "insufficient", "no plausible value"),
-        ([patient(born="2300-01-01"), *admitted(3)[1:]], 3, "insufficient", "no plausible value"),
+        ([patient(born="1800-01-01"), *admitted(3)[1:]], 3, "insufficient", "no single plausible value"),
+        ([patient(born="2300-01-01"), *admitted(3)[1:]], 3, "insufficient", "no single plausible value"),
     ],
 )
 def test_no_number_is_shown_without_grounds(pipeline, events, now, status, reason):
@@ -171,7 +171,7 @@ def test_a_stay_whose_labels_or_eligibility_are_in_doubt_teaches_nothing(pipelin
 
 def test_a_bed_move_continues_an_episode_and_a_readmission_starts_afresh(pipeline):
     run = pipeline()
-    run.send([*admitted(9), measured("lactate", 9, 1), stay(end=4), stay(start=4.2, end=9, id="moved")])
+    run.send([*admitted(9), measured("lactate", 9, 1), stay(end=4), stay(start=4.03, end=9, id="moved")])
     assert run.slices()["p", at(8)].number == 8
     run.send([stay(start=50, id="again"), *vitals(3, start=50)])
     assert (run.slices()["p", at(52)].number, run.state("lactate", 52)) == (2, "missing")
@@ -192,11 +192,11 @@ def test_a_lost_discharge_is_censored_at_the_last_sign_of_life(pipeline):
 def test_a_revision_rescores_patients_in_care_under_the_new_version(pipeline):
     run = pipeline()
     run.send([*admitted(47, "stays"), *admitted(8, values=ILL), sepsis(8.2), stay(end=9)], 47)
-    before = run.risk("stays")
+    before, first = run.risk("stays"), run.updater.version
     run.tick(48.2)
     assert (before.model_version, run.risk("stays").model_version) == (1, 2)
     inherited = run.updater.version.learned["sepsis:6h"].inherited.values
-    assert inherited == pytest.approx(0.3 * run.updater._earlier[0].learned["sepsis:6h"].inherited.values)
+    assert inherited == pytest.approx(0.3 * first.learned["sepsis:6h"].inherited.values)
 
 
 def test_under_the_wall_clock_slices_missed_during_downtime_have_no_recorded_risk(pipeline):

@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def test_query_prints_posteriors_and_refuses_impossible_evidence(tmp_path):
 def test_check_tells_people_what_it_read_and_keeps_escapes_off_the_terminal(tmp_path):
     events = [*fhir.admitted(2), fhir.measured("lactate", 2, 1, unit="\x1b[2J[bold]")]
     shown = run("check", fhir.write(tmp_path / "e.ndjson", events), "--model", "icu-sepsis").stdout
-    assert "13 events, 10 measurements, 1 episodes" in shown
+    assert "13 events: 12 read, 0 ignored, 1 refused" in shown
     assert "e.ndjson:13: Observation/" in shown
     assert "\x1b" not in shown
 
@@ -94,3 +95,14 @@ def test_the_readmes_curl_commands_work_on_the_demo_installed_from_a_wheel(serve
     assert all(row["patient"].startswith("sim-") for row in listed)
     assert demo.http.post("/fhir", json=fhir.measured("lactate", 2, 24 * 4000, "sim-1")).status_code == 422
     assert any((tmp_path / "site").rglob("*.nbi")), "the demo ran the checkout, not the wheel"
+
+
+def test_the_drift_demo_finds_the_new_arc_with_nobody_stepping_in(server):
+    demo = server("demo", "--drift", "--speed", 24)
+
+    def promoted():
+        time.sleep(1)
+        return [e["details"]["arcs"]["added"] for e in demo.http.get("/decisions").json() if e["kind"] == "promoted"]
+
+    wait_for(lambda: [["drug", "heart_rate"]] in promoted(), 400)
+    assert demo.http.get("/decisions").json()[0]["kind"] == "alarm"

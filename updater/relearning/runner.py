@@ -27,6 +27,7 @@ from wardcast.store.jobs import Job, Stage, Trial
 from wardcast.store.models import StoredModel
 
 _AUTOMATIC = "the model file's automatic approval"
+_MOST_DEATHS = 3
 
 
 class Relearner:
@@ -47,11 +48,17 @@ class Relearner:
         own = self._stored.id
         with self._store.read() as connection:
             job, reached = jobs.in_hand(connection, own), models.reached(connection, own)
-            # While lessons are held, what looks like drift may be a broken feed.
-            if not job or reached.paused or reached.outage or holds.standing(connection, own):
-                return
+            held = holds.standing(connection, own)
+        if not job:
+            return
         with suppress(ConflictError):  # another updater or a person has moved it on
-            if job.stage == Stage.FITTING and not 0 < job.lease - wall_time() <= 3 * self._patience:
+            if held and job.stage != Stage.FITTING:  # its scores may rest on onsets that were never sent
+                with self._store.write() as connection:
+                    jobs.save(connection, job._replace(stage=Stage.FITTING, lease=0, trial=Trial()))
+                log.warning("Lessons are held, so the challengers will be fitted and tried afresh.")
+            elif held or reached.paused or reached.outage:  # what looks like drift may be a broken feed
+                return
+            elif job.stage == Stage.FITTING and not 0 < job.lease - wall_time() <= 3 * self._patience:
                 self._fit(job)
             elif job.stage == Stage.ON_TRIAL:
                 self._try(job, reached.clock)
@@ -72,7 +79,10 @@ class Relearner:
         go_on()
         with self._store.read() as connection:
             answers = decisions.last_id(connection, stored.id)
-            champion, window = versions.load(connection, stored.id, stored.model), read_window(connection, stored)
+            champion, window = (
+                versions.load(connection, stored.id, stored.model),
+                read_window(connection, stored, go_on),
+            )
             latest, began = (
                 versions.holding(connection, stored.id).revision,
                 models.reached(connection, stored.id).clock,
@@ -83,10 +93,14 @@ class Relearner:
             if (contents := fit_apart(champion, window.lessons, window.served, go_on)) is None:
                 return
         except (WardcastError, EOFError) as error:
-            reason = str(error) or "The fitting process was killed. Check the updater's memory."
+            killed = isinstance(error, EOFError)
+            reason = "The fitting process was killed. Check the updater's memory." if killed else str(error)
             with self._store.write() as connection:
-                jobs.end(connection, stored.id, job, Kind.ABANDONED, WARDCAST, reason=reason)
-            log.warning("Relearning was abandoned. %s", reason)
+                if again := killed and job.trial.deaths + 1 < _MOST_DEATHS:
+                    jobs.save(connection, job._replace(lease=0, trial=Trial(deaths=job.trial.deaths + 1)))
+                else:
+                    jobs.end(connection, stored.id, job, Kind.ABANDONED, WARDCAST, reason=reason)
+            log.warning("Relearning %s. %s", "will be tried again" if again else "was abandoned", reason)
             return
         changes = {name: _changes(champion, parameters.load(stored.model, one)) for name, one in contents.items()}
         trial = Trial(window.revisions, latest, began, changes, [began] * len(stored.model.intervals), answers=answers)
@@ -116,13 +130,13 @@ class Relearner:
             and max(new - old for new, old in zip(trial.cursors, cursors, strict=True)) < stored.model.layout.step
         ):
             return
-        due = sum(len(trial.episodes) >= look for look in looks)
+        count = len(trial.episodes)
         with self._store.write() as connection:
-            if due <= trial.looks:
+            if count < min((look for look in looks if look > trial.looked), default=0):
                 jobs.save(connection, job)
                 return
             # The gate looks only at set counts, since looking at every lesson would sooner or later pass a tie.
-            trial.looks, trial.scores = due, trials.scores(trial)
+            trial.looked, trial.scores = count, trials.scores(trial)
             shown = {name: asdict(score) for name, score in trial.scores.items()}
             models.wait_for_clock(connection, stored.id)
             decisions.add(connection, stored.id, Kind.SCORED, WARDCAST, job=job.id, scores=shown)
@@ -131,7 +145,7 @@ class Relearner:
                 jobs.save(connection, job._replace(stage=Stage.PASSED))
                 decisions.add(connection, stored.id, Kind.PASSED, WARDCAST, job=job.id, challenger=trial.winner)
                 log.info("The challenger with %s has passed the gate.", "the same arcs" if best == 0 else "new arcs")
-            elif due == len(looks) or all(score.is_hopeless for score in trial.scores.values()):
+            elif count >= looks[-1] or all(score.is_hopeless for score in trial.scores.values()):
                 reason = "No challenger proved better."
                 jobs.end(connection, stored.id, job, Kind.REFUSED, WARDCAST, reason=reason, answers=trial.answers)
                 log.info("No challenger proved better, so the model stays as it is.")

@@ -18,7 +18,9 @@ def score_lessons(
     """Add the lessons released since the last call to their episodes' sums. Return whether there were any."""
     model, broken, found = stored.model, outages.broken_spans(connection, stored), False
     for i, interval in enumerate(model.intervals):
-        if (until := clock - interval.delay) <= trial.cursors[i]:
+        if (until := min(clock - interval.delay, lesson_columns.vouched_until(connection, stored, i))) <= trial.cursors[
+            i
+        ]:
             continue
         own, trial.cursors[i] = lesson_columns.as_served(connection, stored.id, i, trial.cursors[i], until, broken)
         if own is None:

@@ -1,5 +1,6 @@
 """The recent lessons that challengers are fitted on."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -19,8 +20,11 @@ class Window(NamedTuple):
     outcomes: int
 
 
-def read_window(connection: Connection, stored: StoredModel) -> Window | None:
-    """Return the latest revisions that cover as many episodes as the model file asks, or all that there are."""
+def read_window(connection: Connection, stored: StoredModel, alive: Callable[[], object] = tuple) -> Window | None:
+    """Return the latest revisions that cover as many episodes as the model file asks, or all that there are.
+
+    It can take long, so it calls `alive` as it goes.
+    """
     step, wanted = stored.model.layout.step, stored.model.spec.relearning.episodes
     parts: list[tuple[Lessons, ServedLessons]] = []
     numbers, episodes, ill = [], set[tuple[int, int]](), set[tuple[int, int]]()
@@ -31,6 +35,7 @@ def read_window(connection: Connection, stored: StoredModel) -> Window | None:
             numbers.append(revision.number)
             for own, served in lesson_columns.of_revision(connection, stored, revision):
                 parts.append((own, served))
+                alive()
                 keys = list(zip(served.patients.tolist(), (served.times - served.numbers * step).tolist(), strict=True))
                 episodes.update(keys)
                 ill.update(keys[row] for row in served.labels.nonzero()[0])

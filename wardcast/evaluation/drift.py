@@ -12,6 +12,8 @@ THRESHOLD = 2000.0
 _TOLERATED = 1.2
 _MODEST, _LARGE = 1.6, 2.5
 _SIGNS = ("too low", "too low", "too high", "too high", "not extreme enough", "too extreme")
+_STAKES = (1 / 4, 1 / 4, 1 / 4, 1 / 4, 1 / 12, 1 / 12)
+"""Chosen in simulation, so that about 3% of calibrated runs of 25,000 patients alarm."""
 _BETS = len(_SIGNS)
 
 
@@ -39,8 +41,8 @@ class DriftDetector:
         """`state` is an earlier detector's: each bet's wealth, then the mean log odds and its weight."""
         self.subgroups = subgroups
         self.state: Floats = np.zeros(_BETS + 2 * subgroups + 2) if state is None else np.array(state, np.float64)
-        # Half of the threshold's budget goes to the whole population, and half is shared among the subgroups.
-        self._stakes = np.array([0.5 / _BETS] * _BETS + [0.25 / max(subgroups, 1)] * (2 * subgroups))
+        # The subgroups share their stakes, so naming more of them raises no more false alarms.
+        self._stakes = np.array([*_STAKES, *[0.25 / max(subgroups, 1)] * (2 * subgroups)])
 
     @property
     def evidence(self) -> list[float]:

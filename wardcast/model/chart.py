@@ -10,7 +10,7 @@ from wardcast.arrays import Floats
 from wardcast.model.episodes import Episode
 from wardcast.model.facts import EFFECTIVE, KNOWN, VARIABLE, Fact
 from wardcast.model.layout import Layout
-from wardcast.model.stays import last_heard, signs_of_life
+from wardcast.model.stays import first_data, last_heard, signs_of_life
 from wardcast.model.times import ALWAYS, NEVER
 
 SLACK = 6
@@ -56,8 +56,7 @@ class Chart:
         if floor < self.floor + step or (episodes and floor < origin):
             return self
         variable, known = facts[:, VARIABLE].astype(int), facts[:, KNOWN]
-        is_mark = layout.is_mark[variable]
-        keep = is_mark | (known > floor) | (facts[:, EFFECTIVE] > floor - layout.window - step)
+        keep = layout.is_kept[variable] | (known > floor) | (facts[:, EFFECTIVE] > floor - layout.window - step)
 
         # A last value and its change can be any age: keep each variable's two latest slices.
         slices = np.where(known <= floor, np.ceil((facts[:, EFFECTIVE] - origin) / step), -np.inf)
@@ -76,4 +75,6 @@ class Chart:
             stretches = signs[rows] // silence
             edges = np.flatnonzero(stretches[1:] != stretches[:-1])
             keep[np.concatenate([rows[:1], rows[edges], rows[edges + 1], rows[-1:]])] = True
+        for episode in episodes:
+            keep[first_data(layout, facts, episode.start)[:1]] = True
         return Chart(facts[keep], floor)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wardcast.arrays import Floats
-from wardcast.model.facts import UNDATED
+from wardcast.model.facts import DATED, UNDATED
 from wardcast.model.layout import Layout
+from wardcast.model.rules import moments
 from wardcast.model.spec import Outcome
 from wardcast.model.stays import Ending, Marks, find_marks, find_stays, spans
 from wardcast.model.times import ALWAYS, NEVER
@@ -19,6 +20,7 @@ class Episode(NamedTuple):
     onsets: tuple[int, ...]  # for each outcome; NEVER if none, and not after `start` if it came before
     labelled: tuple[bool, ...]  # false where the outcome was recorded without its time
     seen_whole: bool
+    start_known: bool  # false if the patient was only ever seen to be there already
 
     @property
     def at_risk_until(self) -> int:
@@ -43,15 +45,19 @@ def find_episodes(layout: Layout, facts: Floats, now: int) -> tuple[Episode, ...
     spec = layout.spec
     marks = find_marks(layout, facts, now)
     stays = list(find_stays(layout, facts, marks, now))
+    met = {name: moments(layout, o.rule, facts, now) for name, o in spec.outcomes.items() if o.rule and stays}
+    entries = marks.get(layout.numbers[spec.episode.starts], []) if spec.variables[spec.episode.starts].is_stay else []
+    sightings = {time for value, time in entries if value == UNDATED} - {t for value, t in entries if value == DATED}
     episodes = []
     for i, (start, end, ending, seen_whole) in enumerate(stays):
         following = stays[i + 1][0] if i + 1 < len(stays) else NEVER
         onsets, labelled = zip(
-            *(_onset(layout, marks, outcome, start, end, following) for outcome in spec.outcomes.values()),
+            *(_onset(layout, marks, o, met.get(name), start, end, following) for name, o in spec.outcomes.items()),
             strict=True,
         )
         censored = ending != Ending.RECORDED or spec.episode.end == "censors"
-        episodes.append(Episode(start, end, ending, censored, onsets, labelled, seen_whole))
+        known = start not in sightings
+        episodes.append(Episode(start, end, ending, censored, onsets, labelled, seen_whole and known, known))
     return tuple(episodes)
 
 
@@ -67,11 +73,17 @@ def first_difference(old: Sequence[Episode], new: Sequence[Episode]) -> int:
     return since
 
 
-def _onset(layout: Layout, marks: Marks, outcome: Outcome, start: int, end: int, following: int) -> tuple[int, bool]:
+def _onset(
+    layout: Layout, marks: Marks, outcome: Outcome, met: Floats | None, start: int, end: int, following: int
+) -> tuple[int, bool]:
     """Return an outcome's first onset that bears on a stay, and whether the stay's labels can be known."""
-    found = marks.get(layout.numbers[outcome.variable], [])
-    if not found:
+    reach = outcome.recurs_after or NEVER
+    if met is not None:
+        return int(met[(met > start - reach) & (met <= end)].min(initial=NEVER)), True
+    if not outcome.variable or not (found := marks.get(layout.numbers[outcome.variable])):
         return NEVER, True
+    if following == NEVER and (UNDATED, ALWAYS) in found and all(value == UNDATED for value, _ in found):
+        return start, False  # a death with no date at all
     undated = []
     if outcome.state is not None:
         state = list(layout.spec.variables[outcome.variable].categories).index(outcome.state)
@@ -79,7 +91,6 @@ def _onset(layout: Layout, marks: Marks, outcome: Outcome, start: int, end: int,
     else:
         times = [time for time, abated in spans(layout, marks, outcome.variable) if abated > start]
         undated = [time for value, time in found if value == UNDATED]
-    reach = outcome.recurs_after or NEVER
     onset = min((time for time in times if start - reach < time <= end), default=NEVER)
     # A diagnosis with no time of onset, even one coded after discharge, may belong anywhere in the stay.
     dated = onset != NEVER and onset not in undated

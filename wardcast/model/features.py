@@ -1,12 +1,12 @@
 """Each node's value in each slice, before it is cut into states."""
 
 from collections.abc import Sequence
-from math import isnan
 from typing import NamedTuple
 
 import numpy as np
 
 from wardcast.arrays import Floats, Mask
+from wardcast.model.facts import VALUE, VARIABLE
 from wardcast.model.history import STATISTICS, summarise
 from wardcast.model.layout import Layout
 from wardcast.model.runs import Run
@@ -56,10 +56,7 @@ class Features:
         """Return a row for each slice of each run."""
         layout, lengths = self._layout, [len(run.numbers) for run in runs]
         history = np.concatenate([summarise(layout, run, self._wanted) for run in runs])
-        elapsed, firsts = (
-            np.array([n for run in runs for n in self._elapsed(run)], np.float64),
-            np.cumsum([0, *lengths]),
-        )
+        elapsed = np.array([n for run in runs for n in self._elapsed(run)], np.float64)
         nodes = history.take(self._columns, axis=1)
         for i, kind, variables, columns in self._derived:
             if kind == "elapsed":
@@ -70,8 +67,7 @@ class Features:
                 below = history[:, columns[1]]
                 nodes[:, i] /= np.where(below == 0, np.nan, below)
             elif kind == "age":
-                births = zip(nodes[firsts[:-1], i].tolist(), runs, strict=True)
-                nodes[:, i] = np.repeat([_age(born, run.start) for born, run in births], lengths)
+                nodes[:, i] = np.repeat([_age(run, layout.numbers[variables[0]]) for run in runs], lengths)
             else:
                 nodes[:, i] = np.repeat([self._hours_before(run, variables[0]) for run in runs], lengths)
         required = np.empty((len(nodes), len(self._required)))
@@ -91,7 +87,9 @@ class Features:
         return min(((run.start - begun) / HOUR for begun, end in stays if end >= run.start), default=np.nan)
 
 
-def _age(born: float, start: int) -> float:
-    """An impossible age is unknown. A birth date has no zone, so it may seem up to a day after the start."""
-    years = born if isnan(born) else years_between(int(born), start)
+def _age(run: Run, variable: int) -> float:
+    """An impossible age is unknown. So is one on which records disagree, for they may be two people's."""
+    births = set(run.facts[run.facts[:, VARIABLE] == variable, VALUE].tolist())
+    years = years_between(int(births.pop()), run.start) if len(births) == 1 else np.nan
+    # A birth date has no zone, so it may seem up to a day after the start.
     return max(years, 0.0) if -1 / 365 < years <= _OLDEST else np.nan

@@ -21,6 +21,10 @@ class Layout:
 
         self.is_mark = np.array([v.resource != "Observation" or n in shaping for n, v in variables.items()] + ends)
         """Facts that are few and shape episodes, so a chart never forgets them."""
+        self.is_measurement = np.array([v.resource == "Observation" for v in variables.values()] + [False] * len(ends))
+        tested = {name for outcome in spec.outcomes.values() for name in outcome.variables}
+        self.is_kept = self.is_mark | [name in tested for name in self.numbers]
+        """Marks, and the facts that an outcome's rule reads."""
         self.lasts = np.array([v.resource in ("Patient", "Condition") for v in variables.values()] + ends)
         """Facts that count however long before the episode they came."""
         self.by_median = np.array([v.is_number and v.per_slice == "median" for v in variables.values()] + ends)

@@ -5,11 +5,15 @@ from itertools import pairwise
 
 from wardcast.arrays import MAX_STATES
 from wardcast.errors import WardcastError, suggest
-from wardcast.model.spec import WINDOWED, ModelSpec, NodeSpec, Variable
+from wardcast.model.spec import WINDOWED, ModelSpec, NodeSpec, Outcome, Rule, Variable
 from wardcast.model.times import format_duration
 
 MAX_SLICES = 10_000
 """The most slices in an episode, a window or a horizon."""
+
+_ELEMENTS = {"Patient": ("gender", "birthDate", "deceased"), "Encounter": ("class", "type", "serviceType")}
+_LIMITS, _CHANGES = {"at_least", "at_most", "above", "below"}, {"rise", "fall", "times"}
+_DEEPEST_RULE = 8
 
 Place = tuple[str | int, ...]
 
@@ -30,7 +34,8 @@ def find_mistakes(spec: ModelSpec) -> Mistakes:
     for name, variable in spec.variables.items():
         yield from _variable(("variables", name), variable)
         for i, code in enumerate(variable.codes):
-            if (other := bound.setdefault((variable.resource, variable.element, code), name)) != name:
+            key = variable.resource, variable.element, code.code, code.category
+            if (other := bound.setdefault(key, name)) != name:
                 message = f"{other} has this code too. Bind a code to one variable."
                 yield MistakeError(("variables", name, "codes", i), message)
     for name, node in spec.nodes.items():
@@ -58,10 +63,12 @@ def _variable(place: Place, variable: Variable) -> Mistakes:
         needed, optional = {"codes", "unit", "range"}, {"units", "per_slice"}
     elif variable.resource == "Observation":
         needed, optional = {"codes", "categories"}, set()
-    elif variable.resource == "Condition":
-        needed, optional = {"codes"}, set()
+    elif variable.is_stay:
+        needed, optional = {"element", "codes"}, {"locations", "nested"}
     elif variable.resource == "Encounter":
-        needed, optional = {"element", "codes" if variable.is_stay else "categories"}, set()
+        needed, optional = {"element", "categories"}, set()
+    elif variable.resource != "Patient":
+        needed, optional = {"codes"}, set()
     else:
         needed, optional = {"element", "categories"} if element == "gender" else {"element"}, set()
     for key in sorted(needed):
@@ -70,8 +77,7 @@ def _variable(place: Place, variable: Variable) -> Mistakes:
     for key in sorted(given - needed - optional):
         yield MistakeError((*place, key), f"This does not apply to this {variable.resource} variable. Remove it.")
     if element and "element" in needed:
-        choices = ("gender", "birthDate") if variable.resource == "Patient" else ("class", "type", "serviceType")
-        yield from _among((*place, "element"), element, f"{variable.resource} element", choices)
+        yield from _among((*place, "element"), element, f"{variable.resource} element", _ELEMENTS[variable.resource])
     if variable.range and variable.range[0] >= variable.range[1]:
         yield MistakeError((*place, "range"), "Give the lowest plausible value first, then a higher one.")
     if len(variable.categories) >= MAX_STATES:
@@ -92,7 +98,7 @@ def _node(spec: ModelSpec, place: Place, node: NodeSpec) -> Mistakes:
             fits, wanted = variable.is_number or bool(variable.categories), "a number or categories"
             categorical = bool(variable.categories)
         elif kind in ("has", "since", "count"):
-            fits, wanted = variable.resource != "Patient", "an Observation, Condition or Encounter"
+            fits, wanted = variable.is_timed, "a variable with a time"
         else:
             fits, wanted = variable.is_number, "a numeric Observation"
         if not fits:
@@ -117,8 +123,7 @@ def _node(spec: ModelSpec, place: Place, node: NodeSpec) -> Mistakes:
 
 
 def _episode(spec: ModelSpec) -> Mistakes:
-    episode = spec.episode
-    timed = [name for name, variable in spec.variables.items() if variable.resource != "Patient"]
+    episode, timed = spec.episode, _timed(spec)
     yield from _among(("episode", "starts"), episode.starts, "variable with a time called", timed)
     if episode.ends:
         yield from _among(("episode", "ends"), episode.ends, "variable with a time called", timed)
@@ -136,13 +141,7 @@ def _episode(spec: ModelSpec) -> Mistakes:
 def _outcomes(spec: ModelSpec) -> Mistakes:
     for name, outcome in spec.outcomes.items():
         place = ("outcomes", name)
-        yield from _among((*place, "variable"), outcome.variable, "variable", spec.variables)
-        if variable := spec.variables.get(outcome.variable):
-            if variable.resource == "Observation" and variable.categories:
-                yield from _among((*place, "state"), outcome.state or "", "state", variable.categories)
-            elif variable.resource != "Condition" or outcome.state:
-                message = 'An outcome is a Condition, or one "state" of an Observation with categories.'
-                yield MistakeError((*place, "variable"), message)
+        yield from _onset(spec, place, outcome)
         if any(a >= b for a, b in pairwise(outcome.horizons)):
             yield MistakeError((*place, "horizons"), "List the horizons from shortest to longest.")
         for i, horizon in enumerate(outcome.horizons):
@@ -151,6 +150,54 @@ def _outcomes(spec: ModelSpec) -> Mistakes:
             yield MistakeError((*place, "weights"), 'Weights need "readout: weighted".')
         for node in outcome.weights.nodes:
             yield from _among((*place, "weights", "nodes", node), node, "node", spec.nodes)
+
+
+def _onset(spec: ModelSpec, place: Place, outcome: Outcome) -> Mistakes:
+    if outcome.rule and not (outcome.variable or outcome.state):
+        yield from _rule(spec, (*place, "rule"), outcome.rule, 1)
+        if outcome.label_lag < (needed := outcome.rule.hindsight):
+            message = f'"at: first" dates an onset up to {format_duration(needed)} back. Make the lag at least that.'
+            yield MistakeError((*place, "label_lag"), message)
+    elif outcome.rule or not outcome.variable:
+        yield MistakeError(place, 'Give either "variable" or "rule".')
+    elif (variable := spec.variables.get(outcome.variable)) is None:
+        yield from _among((*place, "variable"), outcome.variable, "variable", spec.variables)
+    elif variable.resource == "Observation" and variable.categories:
+        yield from _among((*place, "state"), outcome.state or "", "state", variable.categories)
+    elif not variable.is_occurrence or outcome.state:
+        message = 'An outcome is a Condition or other occurrence, one "state" of an Observation, or a "rule".'
+        yield MistakeError((*place, "variable"), message)
+
+
+def _rule(spec: ModelSpec, place: Place, rule: Rule, depth: int) -> Mistakes:
+    given, allowed = rule.model_fields_set, {"variable", "any", "all"}
+    if bool(rule.variable) + bool(rule.any) + bool(rule.all) != 1 or depth > _DEEPEST_RULE:
+        yield MistakeError(
+            place, f'A rule has one of "variable", "any" and "all", and nests to {_DEEPEST_RULE} levels.'
+        )
+        return
+    if rule.variable:
+        yield from _among((*place, "variable"), rule.variable, "variable with a time called", _timed(spec))
+        if (variable := spec.variables.get(rule.variable)) is None:
+            return
+        if variable.categories:
+            yield from _among((*place, "state"), rule.state or "", "state", variable.categories)
+        if variable.is_number and not given & (_LIMITS | _CHANGES):
+            yield MistakeError(place, f"Give one of: {', '.join(sorted(_LIMITS | _CHANGES))}.")
+        allowed |= _LIMITS | _CHANGES if variable.is_number else {"state"} if variable.categories else set()
+    if rule.all or given & allowed & _CHANGES:
+        allowed |= {"within", "ordered", "at"} if rule.all else {"within"}
+        if not rule.within:
+            yield MistakeError(place, 'This needs a window, such as "within: 48h".')
+    for key in sorted(given - allowed):
+        yield MistakeError((*place, key), "This does not apply to this rule. Remove it.")
+    for key in ("any", "all"):
+        for i, part in enumerate(getattr(rule, key)):
+            yield from _rule(spec, (*place, key, i), part, depth + 1)
+
+
+def _timed(spec: ModelSpec) -> list[str]:
+    return [name for name, variable in spec.variables.items() if variable.is_timed]
 
 
 def _names(spec: ModelSpec) -> Mistakes:

@@ -156,7 +156,8 @@ class Model:
         if name in spec.hidden:
             return [name, spec.hidden[name].states]
         if outcome := spec.outcomes.get(name):
-            return [name, self.variable_meaning(outcome.variable), outcome.state]
+            test = outcome.rule.model_dump(exclude_defaults=True) if outcome.rule else outcome.state
+            return [name, *map(self.variable_meaning, outcome.variables), test]
         node = spec.nodes[name]
         variables = [[self.variable_meaning(v), spec.variables[v].per_slice] for v in node.variables]
         return [name, node.kind, node.over, variables, self.state_map.cuts[name], self.state_map.states[name]]

@@ -1,7 +1,7 @@
-"""Reads a model file's YAML, and reports each mistake with its line."""
+"""Reads the YAML of a model file or a site file, and reports each mistake with its line."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -19,9 +19,19 @@ MAX_ITEMS = 200_000
 _MOST_SHOWN = 10
 
 
+_Shape = TypeVar("_Shape", bound=Section)
+
+
 def parse_spec(text: str, source: str) -> ModelSpec:
+    spec = parse_yaml(text, source, ModelSpec, "model file")
+    if mistakes := list(find_mistakes(spec)):
+        raise located(text, source, mistakes)
+    return spec
+
+
+def parse_yaml(text: str, source: str, shape: type[_Shape], what: str) -> _Shape:
     if len(text) > MAX_CHARACTERS:
-        raise WardcastError(f"{source} is over the limit of {MAX_CHARACTERS:,} characters for a model file.")
+        raise WardcastError(f"{source} is over the limit of {MAX_CHARACTERS:,} characters for a {what}.")
     yaml = YAML(typ="safe", pure=True)
     try:
         _limit_size(root := yaml.compose(text), source)
@@ -33,15 +43,14 @@ def parse_spec(text: str, source: str) -> ModelSpec:
         raise
     except (YAMLError, RecursionError, ValueError, TypeError) as error:
         raise WardcastError(f"{source} is not valid YAML, or nests too deeply: {error}") from None
-    if not isinstance(content, dict):
-        raise WardcastError(f"{source} is not a model file. It needs keys such as name, variables and nodes.")
+    needed = [name for name, field in shape.model_fields.items() if field.is_required()]
+    if not isinstance(content, dict) and (needed or content is not None):
+        keys = ", ".join((needed or list(shape.model_fields))[:3])
+        raise WardcastError(f"{source} is not a {what}. It needs keys such as {keys}.")
     try:
-        spec = ModelSpec.model_validate(content)
+        return shape.model_validate(content or {})
     except ValidationError as error:
-        raise located(text, source, _explained(error.errors())) from None
-    if mistakes := list(find_mistakes(spec)):
-        raise located(text, source, mistakes)
-    return spec
+        raise located(text, source, _explained(error.errors(), shape)) from None
 
 
 def located(text: str, source: str, mistakes: Iterable[MistakeError]) -> WardcastError:
@@ -77,12 +86,12 @@ def _limit_size(root: Any, source: str) -> None:
                 raise WardcastError(f"{source} is over the limit of {MAX_ITEMS:,} values, counting its aliases.")
 
 
-def _explained(errors: list[ErrorDetails]) -> Iterator[MistakeError]:
+def _explained(errors: list[ErrorDetails], shape: type[Section]) -> Iterator[MistakeError]:
     misspelt = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
     for error in errors:
         place, kind = error["loc"], error["type"]
         if kind == "extra_forbidden":
-            message = f'"{place[-1]}" is not a key here. {suggest(str(place[-1]), _keys_at(place[:-1]))}'
+            message = f'"{place[-1]}" is not a key here. {suggest(str(place[-1]), _keys_at(shape, place[:-1]))}'
         elif kind == "missing":
             if place[:-1] in misspelt:
                 continue
@@ -101,8 +110,7 @@ def _explained(errors: list[ErrorDetails]) -> Iterator[MistakeError]:
         yield MistakeError(place, message)
 
 
-def _keys_at(place: Place) -> list[str]:
-    section: type[Section] = ModelSpec
+def _keys_at(section: type[Section], place: Place) -> list[str]:
     skip = False
     for key in place:
         if not skip and (field := section.model_fields.get(str(key))):

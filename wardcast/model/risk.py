@@ -47,10 +47,13 @@ def current_risk(
     obstacle = None if eligible else model.state_map.obstacle(scored.values[-1:], scored.findings[-1:])
     if obstacle and obstacle[0] == INELIGIBLE:
         return structs.replace(risk, grounds=Grounds(Status.NOT_AT_RISK, obstacle[1].reason))
+    if not episode.start_known:
+        reason = "The start of this stay is unknown. Send the admission or transfer that began it."
+        return structs.replace(risk, grounds=Grounds(Status.INSUFFICIENT, reason))
     if risk.grounds.status != Status.OK:
         return risk
     if obstacle:
-        reason = f"Eligibility is unknown, because {obstacle[1].node} has no plausible value."
+        reason = f"Eligibility is unknown, because {obstacle[1].node} has no single plausible value."
         return structs.replace(risk, grounds=Grounds(Status.INSUFFICIENT, reason))
     if version.ungrounded:
         reason = f"The model has no stated prior for {', '.join(version.ungrounded)} and has seen no onset yet."

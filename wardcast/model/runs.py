@@ -17,6 +17,7 @@ class Run(NamedTuple):
     start: int
     closed: range
     as_of: int | None = None
+    start_known: bool = True
 
     @property
     def numbers(self) -> range:
@@ -39,5 +40,5 @@ def find_runs(layout: Layout, facts: Floats, episodes: Sequence[Episode], since:
             end = episode.start + closed.stop * layout.step
             as_of = now if now == end else min(end, max(end - layout.step, last_heard(layout, facts)))
         if closed or as_of is not None:
-            runs.append(Run(facts, episode.start, closed, as_of))
+            runs.append(Run(facts, episode.start, closed, as_of, episode.start_known))
     return runs

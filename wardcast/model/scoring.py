@@ -56,6 +56,8 @@ def score_runs(version: ModelVersion, runs: Sequence[Run]) -> Iterator[Scored]:
         measured, end = np.packbits(values.measured, axis=1), 0
         for run in group:
             rows = slice(end, end := end + len(run.numbers))
+            if not run.start_known:
+                judged[rows] = [Status.INSUFFICIENT] * len(run.numbers)
             arrays = values.nodes[rows], values.required[rows], findings[rows], tracked[rows], measured[rows]
             yield Scored(run, *arrays, lists[0][rows], lists[1][rows], lists[2][rows], lists[3][rows])
 

@@ -41,6 +41,11 @@ class Section(BaseModel):
 class Code(Section):
     code: Text
     category: Text | None = None
+    unit: str | None = None  # of a number that is sent without one
+
+
+Codes = Annotated[list[Annotated[Code, BeforeValidator(_code)]], BeforeValidator(_listed)]
+Texts = Annotated[list[Text], BeforeValidator(_listed)]
 
 
 class Conversion(Section):
@@ -52,13 +57,18 @@ class Conversion(Section):
 
 
 class Variable(Section):
-    resource: Literal["Observation", "Condition", "Encounter", "Patient"] = "Observation"
-    element: Literal["gender", "birthDate", "class", "type", "serviceType"] | None = None
-    codes: Annotated[list[Annotated[Code, BeforeValidator(_code)]], BeforeValidator(_listed)] = []
+    resource: Literal[
+        "Observation", "Condition", "Encounter", "Patient", "Procedure", "DiagnosticReport", "Medication",
+        "MedicationAdministration", "MedicationStatement", "MedicationRequest", "MedicationDispense",
+    ] = "Observation"  # fmt: skip
+    element: Literal["gender", "birthDate", "deceased", "class", "type", "serviceType"] | None = None
+    codes: Codes = []
+    locations: Texts = []
+    nested: bool = True  # whether an Encounter that is part of another counts
     unit: str | None = None
     units: dict[str, Annotated[Conversion, BeforeValidator(_conversion)]] = {}
     range: tuple[float, float] | None = None
-    categories: dict[Text, Annotated[list[Text], BeforeValidator(_listed)]] = {}
+    categories: dict[Text, Texts] = {}
     per_slice: Literal["median", "last"] = "median"
 
     @property
@@ -68,6 +78,15 @@ class Variable(Section):
     @property
     def is_number(self) -> bool:
         return self.resource == "Observation" and not self.categories
+
+    @property
+    def is_timed(self) -> bool:
+        return self.resource != "Patient" or self.element == "deceased"
+
+    @property
+    def is_occurrence(self) -> bool:
+        """Whether its facts say only that something happened, and when."""
+        return self.is_timed and self.resource not in ("Observation", "Encounter")
 
 
 class Eligibility(Section):
@@ -85,6 +104,7 @@ class EpisodeSpec(Section):
     lookback: Duration = 0
     rejoin: Duration = 0
     silence: Period | None = None
+    first_data: Period | None = None
     longest: Period | None = None
     eligible: list[Eligibility] = []
 
@@ -160,14 +180,48 @@ class Weighting(WeightPrior):
     nodes: dict[Name, WeightPrior] = {}
 
 
-class Outcome(Section):
-    variable: Name
+class Rule(Section):
+    """A test of one variable's facts, or a combination of such tests."""
+
+    variable: Name | None = None
     state: Text | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+    above: float | None = None
+    below: float | None = None
+    rise: Positive | None = None
+    fall: Positive | None = None
+    times: Positive | None = None
+    any: Annotated[list["Rule"], Field(max_length=50)] = []
+    all: Annotated[list["Rule"], Field(max_length=50)] = []
+    within: Period | None = None
+    ordered: bool = False
+    at: Literal["first", "last"] = "last"
+
+    @property
+    def variables(self) -> set[str]:
+        return {self.variable} if self.variable else {name for part in self.any + self.all for name in part.variables}
+
+    @property
+    def hindsight(self) -> int:
+        """How long after an onset the facts that show it can be effective."""
+        own = (self.within or 0) if self.at == "first" else 0
+        return own + max((part.hindsight for part in self.any + self.all), default=0)
+
+
+class Outcome(Section):
+    variable: Name | None = None
+    state: Text | None = None
+    rule: Rule | None = None
     horizons: Annotated[list[Period], BeforeValidator(_listed), Field(min_length=1, max_length=20)]
     label_lag: Duration
     recurs_after: Period | None = None
     readout: Literal["exact", "weighted"] = "exact"
     weights: Weighting = Weighting()
+
+    @property
+    def variables(self) -> list[str]:
+        return [self.variable] if self.variable else sorted(self.rule.variables if self.rule else ())
 
 
 class Requirement(Section):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats
-from wardcast.model.facts import KNOWN, VARIABLE, end_of
+from wardcast.arrays import Floats, Ints
+from wardcast.model.facts import DATED, KNOWN, VARIABLE, end_of
 from wardcast.model.layout import Layout
 from wardcast.model.times import ALWAYS, NEVER
 
@@ -27,7 +27,7 @@ class Stay(NamedTuple):
     start: int
     end: int  # NEVER while open
     ending: Ending
-    seen_whole: bool = True  # false if its facts begin only after a silence, as in a bed occupied at go-live
+    seen_whole: bool = True  # false if its data begins late, as in a bed occupied at go-live
 
 
 def find_marks(layout: Layout, facts: Floats, now: int) -> Marks:
@@ -58,10 +58,19 @@ def last_heard(layout: Layout, facts: Floats, until: int = NEVER) -> int:
     return int(signs[signs <= until].max(initial=ALWAYS))
 
 
+def first_data(layout: Layout, facts: Floats, start: int) -> Ints:
+    """Return the rows of the measurements that show a stay to have been watched from its beginning."""
+    known, until = facts[:, KNOWN], start + (layout.spec.episode.first_data or -1)
+    return np.flatnonzero((known >= start) & (known <= until) & layout.is_measurement[facts[:, VARIABLE].astype(int)])
+
+
 def find_stays(layout: Layout, facts: Floats, marks: Marks, now: int) -> Iterator[Stay]:
     """Join periods that overlap or nearly touch, as in a bed move. End those that fall silent or run too long."""
     episode = layout.spec.episode
-    stops = [time for time, _ in spans(layout, marks, episode.ends)] if episode.ends else []
+    stops = []
+    if episode.ends:
+        any_value = not layout.spec.variables[episode.ends].is_occurrence
+        stops = [time for value, time in marks.get(layout.numbers[episode.ends], ()) if any_value or value == DATED]
     periods = deque(
         (start, min([end, *(stop for stop in stops if stop >= start)]))
         for start, end in spans(layout, marks, episode.starts)
@@ -69,13 +78,21 @@ def find_stays(layout: Layout, facts: Floats, marks: Marks, now: int) -> Iterato
     signs = np.sort(signs_of_life(layout, facts)) if periods and episode.silence else np.empty(0)
     while periods:
         start, end = periods.popleft()
+        ends = [end]
         while periods:
-            stay = _stay(layout, signs, start, end, by=periods[0][0] - 1)
-            if stay.ending not in (Ending.OPEN, Ending.RECORDED) or stay.end + episode.rejoin < periods[0][0]:
+            stay, following = _stay(layout, signs, start, end, by=periods[0][0] - 1), periods[0][0]
+            running = stay.ending in (Ending.OPEN, Ending.RECORDED) and following <= stay.end + episode.rejoin
+            # After a silence, a period that was closed late may hide a readmission. So only a bed move continues it,
+            # or a second record of the same discharge.
+            edges = [time for time in periods[0] if time != NEVER]
+            if not (running or any(abs(edge - one) <= episode.rejoin for one in ends for edge in edges)):
                 break
-            end = max(end, periods.popleft()[1])
+            ends = [*(one for one in ends if one >= following - episode.rejoin), periods.popleft()[1]]
+            end = max(end, ends[-1])
         else:
             stay = _stay(layout, signs, start, end, by=now)
+        if episode.first_data and min(stay.end, now) > start + episode.first_data:
+            stay = stay if len(first_data(layout, facts, start)) else stay._replace(seen_whole=False)
         yield stay
 
 

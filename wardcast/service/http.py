@@ -47,7 +47,14 @@ def _error_response(request: AnyRequest, error: Exception) -> Response[Any]:
     if isinstance(error.extra, list):
         detail = " ".join(f"{problem.get('key')}: {problem.get('message')}." for problem in error.extra)
     if request.scope["path"].startswith("/fhir"):
-        codes = {401: "login", 403: "forbidden", 404: "not-found", 405: "not-supported", 413: "too-long"}
+        codes = {
+            401: "login",
+            403: "forbidden",
+            404: "not-found",
+            405: "not-supported",
+            413: "too-long",
+            429: "throttled",
+        }
         outcome = operation_outcome("error", codes.get(status, "invalid" if status < 500 else "transient"), detail)
         return Response(outcome, status_code=status, headers=error.headers, media_type=FHIR_JSON)
     return Response({"detail": detail}, status_code=status, headers=error.headers)
@@ -133,10 +140,14 @@ def check_exposure(host: str, access: Access) -> None:
 
 def listen(host: str, port: int, access: Access) -> socket.socket:
     check_exposure(host, access)
+    return bind(host, port, "--port")
+
+
+def bind(host: str, port: int, option: str) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise WardcastError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
+        raise WardcastError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another {option}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

@@ -1,9 +1,10 @@
 """Settings from the environment. Secrets come from nowhere else, so they never show in a process list."""
 
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, FilePath, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from wardcast.errors import WardcastError
 from wardcast.model.times import HOUR, SECOND, parse_duration
@@ -18,12 +19,18 @@ def _patience(text: Any) -> int:
     return length
 
 
+def _networks(text: Any) -> Any:
+    return [ip_network(one, strict=False) for one in text.replace(",", " ").split()] if isinstance(text, str) else text
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
 
     tokens: SecretStr = SecretStr("")
     redis: SecretStr | None = None
     patience: Annotated[int, BeforeValidator(_patience)] = "20s"  # type: ignore[assignment]
+    rate_limit: Annotated[int, Field(ge=1)] = 20_000
+    mllp_senders: Annotated[list[IPv4Network | IPv6Network], NoDecode, BeforeValidator(_networks)] = []
 
     kafka: str | None = None
     kafka_tls: bool | None = None  # by default, on if any of the settings below is given

@@ -108,7 +108,7 @@ class Ward:
         taken = dict.fromkeys(baseline, start - YEAR)
         for time in range(start + 10 * MINUTE, end, HOUR):
             if recorded and time >= recorded:
-                outcome = self._spec.variables[next(iter(self._spec.outcomes.values())).variable]
+                outcome = self._spec.variables[next(iter(self._spec.outcomes.values())).variables[0]]
                 yield time, events.condition(patient, outcome.codes[0].code.rpartition("|")[2], worst, time)
                 recorded = None
             illness = peak * max(0.0, 1 - (worst - time if ill else abs(worst - time)) / scenario.decline)

@@ -60,6 +60,7 @@ def matching(
     names: str,
     *,
     lock: bool = False,
+    only_if: str = "true",
 ) -> Iterator[Sequence[Any]]:
     """Yield the named columns of a model's rows in which `column` has one of the values.
 
@@ -68,7 +69,7 @@ def matching(
     table, dialect = column.table, connection.dialect
     wanted = ", ".join(f't."{name}"' for name in names.split())
     timed = isinstance(values, Mapping)
-    found = f"t.{column.name} = v.column1" + (" AND t.time >= v.column2" if timed else "")
+    found = f"t.{column.name} = v.column1 AND {only_if}" + (" AND t.time >= v.column2" if timed else "")
     rows = values.items() if isinstance(values, Mapping) else zip(values)
     if dialect.name == "postgresql":
         # OFFSET makes each value one look-up in the index, whatever the planner believes of a growing table.

@@ -51,6 +51,8 @@ def decide(
     # A batch in hand may be about to take back a lesson that it read as pending.
     locks.take(connection, locks.Lock.BATCHES, stored.id)
     held = [hold.outcome for hold in standing(connection, stored.id) if outcome in (None, hold.outcome)]
+    if decision == "discard" and reached(connection, stored.id).paused:  # what waits may be known to be bad
+        held = [name for name in stored.model.spec.outcomes if outcome in (None, name)]
     if not held:
         raise WardcastError(
             f"No lessons are held{f' for {outcome}' if outcome else ''}, so there is nothing to {decision}."

@@ -32,7 +32,8 @@ class Trial(Struct):
     cursors: list[int] = []  # for each interval, the slices before this time are scored
     episodes: dict[str, bytes] = {}  # challenger x the gate's contributions
     answers: int = 0  # the record's last entry then. A later alarm may be about data that the challengers never saw
-    looks: int = 0
+    looked: int = 0  # the episodes at the last look
+    deaths: int = 0  # of the fitting process
     scores: dict[str, Score] = {}
     winner: str | None = None
 

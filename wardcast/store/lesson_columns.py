@@ -1,14 +1,17 @@
 """Lessons as arrays: a revision's, and those of a stretch of time as they were served."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, and_, case, exists, select
+from sqlalchemy import Connection, and_, case, exists, literal_column, select
 
 from wardcast.arrays import Floats, Ints, States
 from wardcast.model.revision import Lessons, ServedLessons
-from wardcast.store import outages
+from wardcast.model.times import ALWAYS
+from wardcast.store import holds, outages
 from wardcast.store.bulk import checksum, streamed
 from wardcast.store.lessons import SAME_SLICE, Spans, State, other, outside
 from wardcast.store.models import StoredModel
@@ -18,7 +21,7 @@ from wardcast.store.versions import Revision
 
 _CHUNK = 32_768
 c = lessons.c
-_ITS_SLICE = and_(c.served, *(slices.c[name] == c[name] for name in ("model", "patient", "time")))
+_ITS_SLICE = and_(*(slices.c[name] == c[name] for name in ("model", "patient", "time")))
 
 
 class AsServed(NamedTuple):
@@ -53,7 +56,9 @@ def of_revision(
     original = select(other.c.revision).where(SAME_SLICE, other.c.id + 0 < c.id).order_by((other.c.id + 0).desc())
     origin = case((c.weight < 0, original.limit(1).scalar_subquery()), else_=c.revision)
     columns = select(c.interval, c.time, c.findings, c.label, c.weight, c.patient, origin, slices.c.content, c.id)
-    columns = columns.outerjoin_from(lessons, slices, _ITS_SLICE & outside(broken)).order_by(c.id).limit(_CHUNK)
+    columns = (
+        columns.outerjoin_from(lessons, slices, _ITS_SLICE & c.served & outside(broken)).order_by(c.id).limit(_CHUNK)
+    )
     first = revision.first
     while rows := connection.execute(columns.where(c.id.between(first, revision.last), own)).all():
         first, served = rows[-1][-1] + 1, []
@@ -88,24 +93,38 @@ def _columns(rows: Sequence[Sequence[Any]], width: int) -> tuple[Ints, Ints, Sta
     )
 
 
+def vouched_until(connection: Connection, stored: StoredModel, interval: int) -> int:
+    """Return the time before which an outcome's feed is known to have been working.
+
+    A dead feed reads as a ward where nobody falls ill. So only an onset that came in time vouches for what lies before.
+    """
+    outcome = stored.model.intervals[interval].outcome
+    if list(stored.model.spec.outcomes)[outcome] in (hold.outcome for hold in holds.standing(connection, stored.id)):
+        return ALWAYS
+    first = next(i for i, own in enumerate(stored.model.intervals) if own.outcome == outcome)
+    query = select(c.time).where(c.model == stored.id, c.interval == first, c.label == literal_column("1"), c.served)
+    return max(connection.scalars(query.order_by(c.id.desc()).limit(100)), default=ALWAYS - 1) + 1
+
+
 def as_served(
     connection: Connection, model: int, interval: int, since: int, until: int, broken: Spans
 ) -> tuple[AsServed | None, int]:
     """Return the lessons of slices that end from `since`, and the time, at most `until`, before which they end.
 
-    Replacements are left out, and so are lessons that were discarded or lie in a `broken` stretch.
+    Each has the label that now stands. Those that were discarded or lie in a `broken` stretch are left out.
     """
     stretch = and_(slices.c.model == model, slices.c.time >= since, slices.c.time < until)
     beyond = connection.scalar(select(slices.c.time).where(stretch).order_by(slices.c.time).offset(_CHUNK).limit(1))
     until = until if beyond is None else beyond + 1
-    query = select(c.patient, c.time, c.label, c.weight, c.hazard, slices.c.content)
+    query = select(c.patient, c.time, c.label, c.weight, c.hazard, c.served, slices.c.content)
     query = query.join_from(slices, lessons, _ITS_SLICE).where(stretch, slices.c.time < until, outside(broken))
-    query = query.where(c.interval + 0 == interval, c.state != State.DISCARDED.value).order_by(slices.c.time, c.patient)
-    rows = [
-        (patient, time, one.number, one.record.findings, label, weight, hazard, one.record.version)
-        for patient, time, label, weight, hazard, content in streamed(connection, query)
-        if (one := decode_slice(content)).record
-    ]
+    query = query.where(c.interval + 0 == interval, c.state != State.DISCARDED.value)
+    rows = []
+    for _, group in groupby(streamed(connection, query.order_by(slices.c.time, c.patient, c.id)), itemgetter(0, 1)):
+        own = list(group)
+        (patient, time, _, _, hazard, served, content), (label, weight) = own[0], own[-1][2:4]
+        if served and weight > 0 and (one := decode_slice(content)).record:
+            rows.append((patient, time, one.number, one.record.findings, label, weight, hazard, one.record.version))
     if not rows:
         return None, until
     patients, times, numbers, findings, labels, shares, hazards, versions = zip(*rows, strict=True)

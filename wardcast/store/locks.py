@@ -13,6 +13,7 @@ class Lock(IntEnum):
     BATCHES = 0x57430005  # shared by the batches in hand
     FROZEN = 0x57430006  # shared by a model's frozen updaters
     LEARNING = 0x57430007  # and by those that learn
+    LINKS = 0x57430008  # shared by the batches that read who is who; one that changes it holds it alone
 
 
 def take(connection: Connection, lock: Lock, of: int = 0, *, shared: bool = False) -> None:

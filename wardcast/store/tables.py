@@ -85,12 +85,36 @@ resources = Table(
     # Real ids are long and random. An index of their checksums is a fifth of the size, and stays in memory.
     _required("checksum", Integer),
     _required("key", _ID),
-    Column("patient", _ID),
+    Column("patient", _ID),  # as the event named them
+    _required("noted", Boolean),
     _required("content", LargeBinary),
     Index("resources_by_checksum", "model", "checksum").ddl_if(dialect="sqlite"),
     # Where there are several writers, this stops two of them from adding the same resource.
     Index("resources_once", "model", "checksum", "key", unique=True).ddl_if(dialect="postgresql"),
-    Index("resources_by_patient", "model", "patient"),
+    Index("resources_by_patient", "model", "patient", "noted"),
+)
+links = Table(
+    "links",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    _required("model", Integer),
+    _required("key", _ID),  # of the resource that says so
+    _required("tie", SmallInteger),
+    _required("name", _ID),
+    _required("other", _ID),
+    _required("time", BigInteger),
+    Index("links_by_key", "model", "key"),
+    Index("links_by_name", "model", "name", "tie"),
+    Index("links_by_other", "model", "other"),
+)
+aliases = Table(
+    "aliases",
+    metadata,
+    _key("model", Integer),
+    _key("name", _ID),
+    _required("patient", _ID),
+    _required("replaced", Boolean),
+    Index("aliases_by_patient", "model", "patient"),
 )
 patients = Table(
     "patients",

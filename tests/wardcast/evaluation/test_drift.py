@@ -33,6 +33,17 @@ def test_each_kind_of_drift_is_found_and_named(change, sign, subgroup):
     assert sum((alarm.sign, alarm.subgroup) == (sign, subgroup) for alarm in firsts) >= (5 if "slope" in change else 14)
 
 
+@pytest.mark.parametrize(("odds", "most"), [(1.5, 2208), (2, 529), (0.5, 966)])
+def test_changed_odds_are_found_within_the_reference_delays(odds, most):
+    def delay(seed):
+        columns = map(
+            np.concatenate, zip(stream(seed, size=5000), stream(seed + 1000, odds=odds, size=8000), strict=True)
+        )
+        return min((alarm.row - 5000 for alarm in DriftDetector(1).feed(*columns) if alarm.row >= 5000), default=8000)
+
+    assert np.median([delay(seed) for seed in range(100)]) <= most
+
+
 def test_a_detector_rebuilt_from_its_state_goes_on_as_before():
     columns = stream(0, odds=1.5)
     first = DriftDetector(1)

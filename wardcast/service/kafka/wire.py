@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from wardcast.errors import WardcastError
-from wardcast.model.facts import Resource
+from wardcast.model.resource import Resource
 
 FORMAT = 1
 

@@ -11,210 +11,211 @@ variables:
   birth_date:
     resource: Patient
     element: birthDate
+  death:
+    resource: Patient
+    element: deceased
   # An Encounter is the first stay that it matches, so an ICU stay is never also the hospital stay.
   icu_stay:
     resource: Encounter
     element: type
-    codes: [ICU]
+    codes: [ICU, omop|32037]
+    locations: [ICU, MICU, SICU, CCU, CICU, CVICU, CTICU, CSICU, NSICU, TSICU, ITU, intensive care,
+      "*intensive care unit"]
   hospital_stay:
     resource: Encounter
     element: class
-    codes: [IMP, ACUTE]
+    codes: [IMP, ACUTE, NONAC]
+    nested: false
   icu_unit:
     resource: Encounter
     element: serviceType
     categories: {medical: MICU, surgical: SICU}
   sepsis_diagnosis:
     resource: Condition
-    # Sepsis and septic shock; sepsis with no organism named; severe sepsis without and with shock.
-    codes: [snomed|91302008, snomed|76571007, icd10|A41.9, icd10cm|A41.9, icd10cm|R65.20, icd10cm|R65.21]
+    # Sepsis, severe sepsis and septic shock.
+    codes: [snomed|91302008, snomed|76571007, snomed|10001005, icd10|A40*, icd10|A41*, icd10|R65.20, icd10|R65.21,
+      icd10|R57.2, icd9|038*, icd9|995.91, icd9|995.92, icd9|785.52, omop|132797, omop|196236]
 
   heart_rate:
-    codes: [loinc|8867-4]
+    codes: [loinc|8867-4, loinc|8889-8, loinc|8893-0, loinc|76282-3, loinc|68999-2, loinc|69000-8, omop|3027018]
     unit: /min
-    units: &per_minute {1/min: 1, bpm: 1, beats/min: 1, beats/minute: 1, breaths/min: 1, breaths/minute: 1,
-      "{beats}/min": 1, "{breaths}/min": 1}
     range: [10, 350]
   spo2:
-    codes: [loinc|59408-5, {code: loinc|2708-6, category: vital-signs}]
+    codes: [loinc|59408-5, {code: loinc|2708-6, category: vital-signs}, loinc|59410-1, loinc|59417-6, omop|40762499]
     unit: "%"
-    units: &percent {percent: 1}
     range: [20, 100]
   temperature:
-    codes: [loinc|8310-5]
+    codes: [loinc|8310-5, loinc|8331-1, loinc|8332-9, loinc|8333-7, loinc|8328-7, loinc|8329-5, loinc|8334-5,
+      loinc|60834-9, loinc|75539-7, omop|3020891]
     unit: Cel
-    units: &celsius
-      C: 1
-      degC: 1
-      deg C: 1
-      °C: 1
-      "[degF]": &fahrenheit {minus: 32, over: 1.8}
-      degF: *fahrenheit
-      °F: *fahrenheit
-      F: *fahrenheit
+    units: {"[degF]": {minus: 32, over: 1.8}}
     range: [20, 45]
   systolic_bp:
-    codes: [loinc|8480-6]
+    codes: [loinc|8480-6, loinc|76534-7, loinc|76215-3, loinc|8459-0, loinc|8461-6, omop|3004249, omop|21492239]
     unit: mm[Hg]
-    units: &pressure {mmHg: 1}
+    units: &pressure {kPa: 7.50062}
     range: [20, 300]
   mean_bp:
-    codes: [loinc|8478-0]
+    codes: [loinc|8478-0, loinc|76536-2, loinc|76214-6, omop|3027598]
     unit: mm[Hg]
     units: *pressure
     range: [15, 300]
   diastolic_bp:
-    codes: [loinc|8462-4]
+    codes: [loinc|8462-4, loinc|76535-4, loinc|76213-8, loinc|8453-3, loinc|8455-8, omop|3012888, omop|21492240]
     unit: mm[Hg]
     units: *pressure
     range: [10, 250]
   respiratory_rate:
-    codes: [loinc|9279-1]
+    codes: [loinc|9279-1, loinc|76170-0, loinc|76171-8, loinc|76270-8, omop|3024171]
     unit: /min
-    units: *per_minute
     range: [0, 100]
   etco2:
     codes: [loinc|19891-1]
     unit: mm[Hg]
-    units: &gas {mmHg: 1, kPa: 7.50062}
+    units: *pressure
     range: [5, 150]
   base_excess:
-    codes: [loinc|11555-0]
+    codes: [loinc|11555-0, loinc|1925-7, loinc|1927-3, omop|3012501]
     unit: mmol/L
     units: &monovalent {mEq/L: 1}
     range: [-45, 45]
   bicarbonate:
-    codes: [loinc|1963-8]
+    codes: [loinc|1963-8, loinc|1959-6, loinc|1960-4, loinc|14627-4, loinc|2028-9, loinc|20565-8, omop|3016293,
+      omop|3015632, omop|3014094]
     unit: mmol/L
     units: *monovalent
     range: [1, 70]
   fio2:
-    codes: [loinc|3150-0]
+    codes: [loinc|3150-0, loinc|19994-3, loinc|19996-8, omop|3020716]
     unit: "1"
-    units: {"": 1, fraction: 1, "%": {over: 100}, percent: {over: 100}}
+    units: {"": 1, "%": {over: 100}}
     range: [0.2, 1]
   ph:
-    codes: [loinc|11558-4]
+    codes: [loinc|11558-4, loinc|2744-1, loinc|2746-6, omop|3010421, omop|3019977]
     unit: "[pH]"
-    units: {"": 1, "1": 1, pH: 1}
+    units: {"": 1, "1": 1}
     range: [6.3, 8.1]
   paco2:
-    codes: [loinc|2019-8]
+    codes: [loinc|2019-8, loinc|32771-8, loinc|11557-6, omop|3027946, omop|3013290]
     unit: mm[Hg]
-    units: *gas
+    units: *pressure
     range: [5, 250]
   sao2:
-    codes: [loinc|2708-6]
+    codes: [loinc|2708-6, loinc|51733-4, omop|3016502]
     unit: "%"
-    units: *percent
     range: [10, 100]
   ast:
-    codes: [loinc|1920-8]
+    codes: [loinc|1920-8, loinc|30239-8, loinc|88112-8, omop|3013721]
     unit: U/L
-    units: &enzyme {IU/L: 1, "[IU]/L": 1, ukat/L: 60}
+    units: &enzyme {ukat/L: 60}
     range: [1, 50000]
   urea_nitrogen:
-    codes: [loinc|3094-0]
+    codes: [loinc|3094-0, loinc|6299-2, loinc|14937-7, loinc|22664-7, omop|3013682, omop|3004295]
     unit: mg/dL
     units: {mmol/L: 2.801}
     range: [1, 350]
   alkaline_phosphatase:
-    codes: [loinc|6768-6]
+    codes: [loinc|6768-6, loinc|1783-0, omop|3035995]
     unit: U/L
     units: *enzyme
     range: [1, 10000]
   calcium:
-    codes: [loinc|17861-6]
+    codes: [loinc|17861-6, loinc|2000-8, loinc|49765-1, omop|3006906, omop|3032503]
     unit: mg/dL
-    units: {mmol/L: 4.008}
+    units: {mmol/L: 4.008, mEq/L: 2.004}
     range: [2, 30]  # refuses ionised calcium in mmol/L that is labelled as total calcium
   chloride:
-    codes: [loinc|2075-0]
+    codes: [loinc|2075-0, loinc|2069-3, loinc|41650-3, omop|3014576, omop|3018572]
     unit: mmol/L
     units: *monovalent
     range: [50, 170]
   creatinine:
-    codes: [loinc|2160-0]
+    codes: [loinc|2160-0, loinc|38483-4, loinc|14682-9, loinc|59826-8, omop|3016723, omop|3051825]
     unit: mg/dL
-    units: {umol/L: {over: 88.42}, µmol/L: {over: 88.42}}
+    units: {umol/L: {over: 88.42}, mmol/L: {over: 0.08842}, mg/L: {over: 10}}
     range: [0.05, 50]
   bilirubin_direct:
-    codes: [loinc|1968-7]
+    codes: [loinc|1968-7, loinc|14629-0, loinc|15152-2, loinc|29760-6, omop|3027597]
     unit: mg/dL
-    units: &bilirubin {umol/L: {over: 17.1}, µmol/L: {over: 17.1}}
+    units: &bilirubin {umol/L: {over: 17.1}}
     range: [0, 80]
   glucose:
-    codes: [loinc|2345-7]
+    codes: [loinc|2345-7, loinc|2339-0, loinc|41653-7, loinc|2340-8, loinc|14749-6, loinc|15074-8, loinc|14743-9,
+      omop|3004501, omop|3000483]
     unit: mg/dL
     units: {mmol/L: 18.016}
     range: [5, 2500]
   lactate:
-    codes: [loinc|32693-4]
+    codes: [{code: loinc|32693-4, unit: mmol/L}, {code: loinc|2524-7, unit: mmol/L},
+      {code: loinc|2518-9, unit: mmol/L}, {code: loinc|2519-7, unit: mmol/L}, loinc|14118-4, loinc|59032-3,
+      omop|3047181, omop|3018405]
     unit: mmol/L
     units: {mEq/L: 1, mg/dL: {over: 9.008}}
     range: [0.1, 40]
   magnesium:
-    codes: [loinc|19123-9]
+    codes: [loinc|19123-9, loinc|2601-3, loinc|21377-7, omop|3001420]
     unit: mg/dL
     units: {mmol/L: 2.431, mEq/L: 1.215}
     range: [0.1, 15]
   phosphate:
-    codes: [loinc|2777-1]
+    codes: [loinc|2777-1, loinc|14879-1, loinc|2774-8, omop|3011904]
     unit: mg/dL
     units: {mmol/L: 3.097}
     range: [0.1, 30]
   potassium:
-    codes: [loinc|2823-3]
+    codes: [loinc|2823-3, loinc|6298-4, loinc|32713-0, loinc|39789-3, omop|3023103, omop|3005456, omop|3043409]
     unit: mmol/L
     units: *monovalent
     range: [1, 15]
   bilirubin_total:
-    codes: [loinc|1975-2]
+    codes: [loinc|1975-2, loinc|14631-6, loinc|42719-5, omop|3024128]
     unit: mg/dL
     units: *bilirubin
     range: [0, 100]
   troponin_i:
-    codes: [loinc|10839-9]
+    codes: [loinc|10839-9, loinc|42757-5, loinc|49563-0, loinc|89579-7, omop|3021337]
     unit: ng/mL
     units: {ug/L: 1, ng/L: {over: 1000}, pg/mL: {over: 1000}}
     range: [0, 1000]
   hematocrit:
-    codes: [loinc|4544-3]
+    codes: [loinc|4544-3, loinc|20570-8, loinc|4545-0, loinc|31100-1, loinc|48703-3, loinc|32354-3, loinc|71833-8,
+      omop|3023314, omop|3009542, omop|3050746, omop|3023230]
     unit: "%"
-    units: {percent: 1, L/L: 100}
+    units: {L/L: 100, "1": 100}
     range: [5, 80]
   hemoglobin:
-    codes: [loinc|718-7]
+    codes: [loinc|718-7, loinc|20509-6, loinc|30313-1, loinc|30350-3, loinc|59260-0, omop|3000963, omop|3027484]
     unit: g/dL
     units: {g/L: {over: 10}, mmol/L: 1.611}
     range: [1, 28]
   aptt:
-    codes: [loinc|14979-9]
+    codes: [loinc|14979-9, loinc|3173-2, omop|3018677, omop|3013466]
     unit: s
-    units: {sec: 1, seconds: 1}
     range: [5, 300]
   wbc:
-    codes: [loinc|6690-2]
+    codes: [loinc|6690-2, loinc|26464-8, loinc|804-5, omop|3000905]
     unit: 10*3/uL
-    units: &cells {10*9/L: 1, 10^3/uL: 1, 10^9/L: 1, K/uL: 1, /uL: {over: 1000}}
+    units: &cells {/uL: {over: 1000}, G/L: 1}
     range: [0, 600]
   fibrinogen:
-    codes: [loinc|3255-7]
+    codes: [loinc|3255-7, loinc|48664-7, omop|3016407]
     unit: mg/dL
     units: {g/L: 100}
     range: [10, 2500]
   platelets:
-    codes: [loinc|777-3]
+    codes: [loinc|777-3, loinc|26515-7, loinc|778-1, omop|3024929]
     unit: 10*3/uL
     units: *cells
     range: [0, 3000]
 
 episode:
   starts: icu_stay
+  ends: death
   end: negative  # leaving the ICU without sepsis is a negative label
   lookback: 6h
-  rejoin: 1h  # a bed move, or a trip to imaging
+  rejoin: 3min  # a bed move whose two times were entered apart
   silence: 72h
+  first_data: 8h  # a stay with no measurement by then began before the feed did, and teaches nothing
   eligible:
     - {node: age, at_least: 18, reason: "The patient is under 18, and the model covers adults only."}
 

@@ -173,6 +173,7 @@ def upgrade() -> None:
         sa.Column("checksum", sa.Integer(), nullable=False),
         sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
+        sa.Column("noted", sa.Boolean(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -180,7 +181,32 @@ def upgrade() -> None:
         op.create_index("resources_by_checksum", "resources", ["model", "checksum"], unique=False)
     else:
         op.create_index("resources_once", "resources", ["model", "checksum", "key"], unique=True)
-    op.create_index("resources_by_patient", "resources", ["model", "patient"], unique=False)
+    op.create_index("resources_by_patient", "resources", ["model", "patient", "noted"], unique=False)
+    op.create_table(
+        "links",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("tie", sa.SmallInteger(), nullable=False),
+        sa.Column("name", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("other", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("links_by_key", "links", ["model", "key"], unique=False)
+    op.create_index("links_by_name", "links", ["model", "name", "tie"], unique=False)
+    op.create_index("links_by_other", "links", ["model", "other"], unique=False)
+    op.create_table(
+        "aliases",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column(
+            "name", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), autoincrement=False, nullable=False
+        ),
+        sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("replaced", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "name"),
+    )
+    op.create_index("aliases_by_patient", "aliases", ["model", "patient"], unique=False)
     op.create_table(
         "revisions",
         sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),

@@ -1,0 +1,88 @@
+"""`icu-kidney` on the PhysioNet 2019 stays: fitted on folds 2 to 4 and frozen on fold 1, beside LightGBM.
+
+    python benchmarks/kidney.py HOSPITAL_A HOSPITAL_B --work DIR
+
+Labels come from an independent calculation, and are compared with the store's. LightGBM has the values of the
+model's nodes before they are cut into states, and stops early on a tenth of its training stays.
+"""
+
+import csv
+import json
+from argparse import ArgumentParser
+from dataclasses import asdict
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+from icu import FIRST, converted, wardcast
+
+from ingest.chunks import read_files
+from ingest.physionet import find_stays
+from ingest.reader import Reader
+from ingest.spool import spooled
+from tests.kdigo import onset_hour
+from wardcast.evaluation.performance import performance
+from wardcast.model.chart import as_array
+from wardcast.model.episodes import find_episodes
+from wardcast.model.features import Features
+from wardcast.model.layout import Layout
+from wardcast.model.runs import Run
+from wardcast.model.times import HOUR, NEVER
+from wardcast.shipped import find
+from wardcast.store import models, patients
+from wardcast.store.database import open_store
+
+LAYOUT = Layout(find("icu-kidney", with_parameters=False).spec)
+
+
+def node_values(events: Path, onsets: dict[str, float]) -> tuple[list[tuple[str, int]], np.ndarray, np.ndarray]:
+    """Return each at-risk hour's patient and number, values and label."""
+    keys, values, features = [], [], Features(LAYOUT)
+    with spooled(read_files(Reader(LAYOUT), [events], lambda *_: None)) as spool:
+        for patient, standing in spool.by_patient(LAYOUT.spec):
+            [episode] = find_episodes(LAYOUT, facts := as_array(LAYOUT, standing), spool.last_known + 1)
+            if numbers := range(min(FIRST + 1, -((episode.start - episode.at_risk_until) // HOUR))):
+                keys += [(patient, number) for number in numbers]
+                values.append(features.values([Run(facts, episode.start, numbers)]).nodes)
+    return keys, np.concatenate(values), np.array([onsets[patient] <= number + 24 for patient, number in keys])
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser()
+    parser.add_argument("sources", type=Path, nargs=2)
+    parser.add_argument("--work", type=Path, required=True)
+    work, sources = (arguments := parser.parse_args()).work, arguments.sources
+    onsets = {stay.name: onset_hour(stay.rows()) for stay in find_stays(sources, (1, 2, 3, 4))}
+    training = converted(work / "AB-234.ndjson", sources, (2, 3, 4))
+    wardcast("fit", "icu-kidney", training, "--first", f"{FIRST}h", "-o", work / "kidney-234")
+
+    keys, values, labels = node_values(training, onsets)
+    apart = np.array([int(patient[1:]) // 5 % 10 == 0 for patient, _ in keys])
+    peer = lightgbm.train(
+        {"objective": "binary", "learning_rate": 0.05, "min_data_in_leaf": 500, "num_threads": 1, "verbose": -1},
+        lightgbm.Dataset(values[~apart], labels[~apart]),
+        1000,
+        [lightgbm.Dataset(values[apart], labels[apart])],
+        callbacks=[lightgbm.early_stopping(30, verbose=False)],
+    )
+    for name, source in zip("AB", sources, strict=True):
+        events, path = converted(work / f"{name}-1.ndjson", [source], (1,)), work / f"kidney-{name}.db"
+        for old in work.glob(f"{path.name}*"):
+            old.unlink()
+        options = "--frozen", "--first", f"{FIRST}h", "--predictions", path.with_suffix(".csv")
+        summary = wardcast("replay", events, "--model", work / "kidney-234", "--store", path, *options)
+        with open_store(str(path)) as store, store.read() as connection:
+            found = {p: risk.episodes[0] for p, risk in patients.risks(connection, models.choose(connection, None).id)}
+        # A value is taken in the middle of its hour. An episode that falls silent is censored before a later onset.
+        hours = {p: np.inf if e.onsets[0] == NEVER else (e.onsets[0] - e.start) / HOUR + 0.5 for p, e in found.items()}
+        differing = [p for p, hour in hours.items() if hour != onsets[p] and not found[p].censored]
+        with path.with_suffix(".csv").open() as file:
+            served = {(row["patient"], int(row["slice"])): row for row in csv.DictReader(file)}
+        keys, values, labels = node_values(events, onsets)
+        result = {"hospital": name, "stays": len(hours), "onsets": sum(np.isfinite(list(hours.values())).tolist())}
+        result |= {"differing": len(differing), "outages": len(summary["outages"]), "alarms": summary["drift_alarms"]}
+        for part, statuses in (("all hours", ("ok", "stale", "insufficient")), ("ok", ("ok",))):
+            rows = [i for i, key in enumerate(keys) if key in served and served[key]["status"] in statuses]
+            risks = {"wardcast": [float(served[keys[i]]["risk"]) for i in rows], "lightgbm": peer.predict(values[rows])}
+            result[part] = {who: asdict(performance(own, labels[rows])) for who, own in risks.items()}
+        print(json.dumps(result), flush=True)

@@ -1,0 +1,59 @@
+"""Finds the resource in a broker's envelope: as an object, as a string, or in base64."""
+
+import binascii
+import re
+from base64 import b64decode
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from ingest.fhir.references import key_in
+from wardcast.errors import WardcastError
+
+_HOLDERS = ("payload", "resource", "data", "body", "message", "value", "content", "detail")
+_KEYED = re.compile(rb"[\w./-]{1,200}[:\t](?=\{)")
+_decode = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+class Wrapped(NamedTuple):
+    body: bytes = b""
+    deleted: str | None = None
+    ignored: str = ""
+
+
+def opened(event: bytes) -> Wrapped | None:
+    """Take off one layer, or return None if this is no envelope."""
+    if keyed := _KEYED.match(event):  # as console consumers print a message after its key
+        return Wrapped(event[keyed.end() :])
+    if event.lstrip().startswith(b'"'):
+        return Wrapped(body) if (body := _body(event)) else None
+    fields = {name.casefold(): bytes(value) for name, value in _decode(event).items()}
+    if "resourcetype" in fields:
+        return None
+    if "transactiontime" in fields and "output" in fields:
+        return Wrapped(ignored="a bulk export's manifest")
+    bodies = (body for name in _HOLDERS if name in fields and (body := _body(fields[name])))
+    if any(fields.get(name, b"").upper() == b'"DELETE"' for name in ("operationtype", "operation", "action", "method")):
+        return Wrapped(deleted=_deleted(fields.get("payloadid"), next(bodies, b"{}")))
+    return next(map(Wrapped, bodies), None)
+
+
+def _body(value: bytes) -> bytes:
+    if value.lstrip().startswith(b'"'):
+        value = msgspec.json.decode(value).encode().lstrip()
+        if not value.startswith(b"{"):
+            try:
+                value = b64decode(value, validate=True).lstrip()
+            except binascii.Error:
+                return b""
+    return value if value.startswith(b"{") else b""
+
+
+def _deleted(payload_id: bytes | None, body: bytes) -> str:
+    fields = msgspec.json.decode(body, type=dict)
+    named = (msgspec.json.decode(payload_id or b"null"), f"{fields.get('resourceType')}/{fields.get('id') or ''}")
+    for text in named:
+        if isinstance(text, str) and (key := key_in(text)):
+            return key
+    raise WardcastError("deletes a resource that it does not name. Send its Type/id as payloadId.")

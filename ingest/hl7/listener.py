@@ -1,0 +1,109 @@
+"""The MLLP listener. Each connection's messages are taken in turn, and answered once they are durable."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from ipaddress import IPv4Network, IPv6Network, ip_address
+from threading import Event, Thread
+
+from ingest.hl7.acknowledgements import acknowledgement
+from ingest.intake import Intake, LimitError
+from wardcast.service.logs import log, log_failure
+
+MOST_CONNECTIONS = 100
+MAX_MESSAGE_BYTES = 16 * 2**20
+_START, _END = b"\x0b", b"\x1c"
+_STALLED = 60.0
+"""Seconds for which a sender may pause within a message, or leave an ACK unread."""
+
+
+class Listener:
+    def __init__(self, intake: Intake, senders: Sequence[IPv4Network | IPv6Network]) -> None:
+        """MLLP has no credentials. So only this machine and the `senders` may connect."""
+        self._intake, self._senders = intake, senders
+        self._open: dict[socket.socket, Thread] = {}
+        self._stopping = Event()
+
+    @contextmanager
+    def serving(self, listener: socket.socket) -> Iterator[None]:
+        """On the way out, answer the messages in hand."""
+        listener.settimeout(0.2)
+        (accepting := Thread(target=self._accept, args=[listener], name="mllp")).start()
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            accepting.join()
+            for connection, thread in self._open.copy().items():
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RD)
+                thread.join(5)
+
+    def _accept(self, listener: socket.socket) -> None:
+        while not self._stopping.is_set():
+            try:
+                connection, (host, *_) = listener.accept()
+            except OSError as error:
+                self._stopping.wait(0 if isinstance(error, TimeoutError) else 0.2)
+                continue
+            address = ip_address(host)
+            if not (address.is_loopback or any(address in network for network in self._senders)):
+                log.warning("An MLLP connection from %s was closed: it is not in WARDCAST_MLLP_SENDERS.", host)
+            elif len(self._open) >= MOST_CONNECTIONS:
+                log.warning("An MLLP connection was closed: %d are open, which is the limit.", MOST_CONNECTIONS)
+            else:
+                self._open[connection] = thread = Thread(target=self._talk, args=[connection, host], daemon=True)
+                thread.start()
+                continue
+            connection.close()
+
+    def _talk(self, connection: socket.socket, host: str) -> None:
+        with connection, suppress(OSError):
+            try:
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+                for message in _frames(connection):
+                    connection.sendall(_START + self._answer(message, host) + _END + b"\r")
+            finally:
+                del self._open[connection]
+
+    def _answer(self, message: bytes, host: str) -> bytes:
+        if len(message) > MAX_MESSAGE_BYTES:
+            return acknowledgement(
+                message, "AE", f"This message is over the limit of {MAX_MESSAGE_BYTES // 2**20} MiB."
+            )
+        try:
+            reading, stored = self._intake.hand_over(f"MLLP from {host}", message)
+            stored.result()
+        except LimitError as error:
+            return acknowledgement(message, "AR" if error.retry_after else "AE", str(error))
+        except Exception as error:
+            log_failure("An event was not stored.", error)
+            return acknowledgement(message, "AR", "The message may not have been stored. Send it again.")
+        refusals = reading.letter().refusals
+        return acknowledgement(message, "AE", refusals[0].reason) if refusals else acknowledgement(message, "AA")
+
+
+def _frames(connection: socket.socket) -> Iterator[bytes]:
+    """Yield each framed message, cut just past the limit. Anything else ends the connection.
+
+    A web page can make a browser post a frame to loopback, but never without HTTP's own lines before it.
+    """
+    message: bytearray | None = None
+    while True:
+        connection.settimeout(None if message is None else _STALLED)
+        if not (data := connection.recv(2**16)):
+            return
+        connection.settimeout(_STALLED)
+        while data:
+            if message is None:
+                before, started, data = data.partition(_START)
+                if before.strip(b"\r\n \x00"):
+                    log.warning("An MLLP connection was closed: it sent bytes outside a frame.")
+                    return
+                message = bytearray() if started else None
+                continue
+            part, ended, data = data.partition(_END)
+            message += part[: MAX_MESSAGE_BYTES + 1 - len(message)]
+            if ended:
+                yield bytes(message)
+                message = None

@@ -1,0 +1,40 @@
+"""The names under which patients' facts are kept: a FHIR id, a record number, or `system|value`."""
+
+from collections.abc import Iterable
+
+from ingest.site import Patients
+from wardcast.errors import WardcastError
+
+
+def is_id(text: str) -> bool:
+    """FHIR allows less, but real feeds send underscores and ids of 130 characters."""
+    return 0 < len(text) <= 256 and text.isprintable() and "/" not in text and "?" not in text
+
+
+def _plain(system: str) -> str:
+    return system.strip().casefold().removeprefix("urn:oid:")
+
+
+class Names:
+    def __init__(self, patients: Patients) -> None:
+        self.systems, self._prefix = patients.identifier, patients.prefix
+        self._trusted = set(map(_plain, patients.identifier))
+
+    def is_record_number(self, systems: Iterable[str | None]) -> bool:
+        return any(system and _plain(system) in self._trusted for system in systems)
+
+    def of_number(self, value: str) -> str:
+        """Without a site's system, a record number is taken as the patient's id."""
+        name = (self._prefix if self.systems else "") + value.strip().replace("/", "%2F").replace("?", "%3F")
+        if not (value.strip() and is_id(name)) or "\ufffd" in name:
+            raise WardcastError("names a patient by a number that is empty, over 256 characters, or not plain text.")
+        return name
+
+    def of_identifier(self, system: str | None, value: str) -> str:
+        if self.is_record_number([system]):
+            return self.of_number(value)
+        if len(name := f"{system or ''}|{value.strip()}") > 512 or not (name.isprintable() and value.strip()):
+            raise WardcastError(
+                "names a patient by an identifier that is empty, over 512 characters, or not plain text."
+            )
+        return name

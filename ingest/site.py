@@ -1,0 +1,101 @@
+"""The site file: what is particular to one hospital's feeds. `docs/site-file.md` is its reference."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, StringConstraints
+
+from wardcast import shipped
+from wardcast.errors import WardcastError, suggest
+from wardcast.model.mistakes import MistakeError, Mistakes
+from wardcast.model.modelfile import located, parse_yaml
+from wardcast.model.parameters import read_text
+from wardcast.model.spec import Codes, ModelSpec, Name, Section, Text, Texts
+
+
+def _zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f'"{name}" is not a time zone. Give an IANA name, such as Europe/London or UTC.') from None
+
+
+def text_encoding(name: str) -> str:
+    try:
+        "a".encode(name).decode(name)
+    except (LookupError, ValueError):
+        raise WardcastError(f'"{name}" is not a text encoding. Try cp1252 or utf-16.') from None
+    return codecs.lookup(name).name
+
+
+def _filled(entries: object) -> object:
+    """A stub that is only partly filled in has keys with nothing after them."""
+    return (
+        {key: value for key, value in entries.items() if value is not None}
+        if isinstance(entries, dict)
+        else entries or {}
+    )
+
+
+_FILLED = BeforeValidator(_filled)
+
+
+class Patients(Section):
+    identifier: Texts = []
+    prefix: Annotated[str, StringConstraints(pattern=r"^[\w:.-]{0,20}$")] = "mrn:"
+
+
+class Site(Section):
+    time_zone: Annotated[str, AfterValidator(_zone)] | None = None
+    dates: Literal["day_first", "month_first"] | None = None
+    encoding: Annotated[str, AfterValidator(text_encoding)] = "utf-8"
+    strict: Literal["R4", "R5"] | None = None
+    patients: Annotated[Patients, _FILLED] = Patients()
+    codes: Annotated[dict[Name, Codes], _FILLED] = {}
+    units: Annotated[dict[Text, Text], _FILLED] = {}
+    locations: Annotated[dict[Name, Texts], _FILLED] = {}
+    categories: Annotated[dict[Name, dict[Text, Texts]], _FILLED] = {}
+
+    @property
+    def zone(self) -> ZoneInfo | None:
+        return ZoneInfo(self.time_zone) if self.time_zone else None
+
+
+NO_SITE = Site()
+
+
+def read_site(path: Path | None, spec: ModelSpec) -> Site:
+    if path is None:
+        return NO_SITE
+    site = parse_yaml(text := read_text(path), str(path), Site, "site file")
+    if mistakes := list(_mistakes(site, spec)):
+        raise located(text, str(path), mistakes)
+    return site
+
+
+def _mistakes(site: Site, spec: ModelSpec) -> Mistakes:
+    bound: dict[object, str] = {}
+    for key in ("codes", "locations", "categories"):
+        for name, entries in getattr(site, key).items():
+            if not (variable := spec.variables.get(name)):
+                if name not in _shipped_variables():  # one file may serve several models
+                    yield MistakeError((key, name), f'There is no variable "{name}". {suggest(name, spec.variables)}')
+            elif key == "locations" and not variable.is_stay:
+                yield MistakeError((key, name), "Locations go under a stay. List a category's under categories.")
+            elif key == "categories":
+                for category in entries.keys() - variable.categories.keys():
+                    message = f'There is no category "{category}". {suggest(category, variable.categories)}'
+                    yield MistakeError((key, name, category), message)
+            elif key == "codes":
+                for i, code in enumerate(entries):
+                    own = variable.resource, variable.element, code.code.casefold(), code.category
+                    if (other := bound.setdefault(own, name)) != name:
+                        yield MistakeError((key, name, i), f"{other} has this code too. Bind a code to one variable.")
+
+
+def _shipped_variables() -> Iterator[str]:
+    for model in shipped.names():
+        yield from shipped.find(model, with_parameters=False).spec.variables

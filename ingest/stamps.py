@@ -1,0 +1,90 @@
+"""ISO 8601 dates and times to instants."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
+
+from msgspec import Struct
+
+from wardcast.errors import WardcastError
+from wardcast.model.layout import Layout
+from wardcast.model.times import DAY, HOUR, MINUTE, format_instant, to_instant
+
+_DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?")
+_YEARS = range(1800, 2500)
+_ZONE_REACH = 14 * HOUR
+"""How far any time zone is from UTC."""
+_DATES_SUFFICE = 7 * DAY
+"""A model whose slices or horizons are at least this long reads a bare date as noon UTC."""
+_SKEW = 15 * MINUTE
+
+
+class Stamp(Struct, frozen=True):
+    """An instant, or a whole day, month or year in an unknown time zone."""
+
+    start: int
+    length: int = 0
+
+    @property
+    def earliest(self) -> int:
+        return self.start - _ZONE_REACH if self.length else self.start
+
+    @property
+    def middle(self) -> int:
+        return self.start + self.length // 2
+
+    @property
+    def latest(self) -> int:
+        return self.start + self.length + _ZONE_REACH if self.length else self.start
+
+
+class Stamps:
+    """An error's message continues a sentence that names what holds the time."""
+
+    def __init__(self, layout: Layout, zone: tzinfo | None) -> None:
+        self._zone, self._takes_dates = zone, layout.finest >= _DATES_SUFFICE
+        self._ahead = 12 * HOUR + _ZONE_REACH if self._takes_dates else _SKEW
+        self.read = lru_cache(maxsize=4096)(self._read)
+
+    def _read(self, text: str) -> Stamp:
+        try:
+            if date := _DATE.fullmatch(text):
+                moment = datetime(int(date[1]), int(date[2] or 1), int(date[3] or 1), tzinfo=UTC)
+                length = DAY if date[3] else 30 * DAY if date[2] else 365 * DAY
+            elif ":" not in text and "T" not in text:  # Python would read 20250304 as midnight
+                raise ValueError
+            else:
+                moment, length = datetime.fromisoformat(text), 0
+        except ValueError:
+            raise WardcastError(f'has the time "{text[:40]}". Send ISO 8601, such as 2025-03-04T09:30:00Z.') from None
+        if not (moment.tzinfo or self._zone):
+            raise WardcastError(
+                f'has the time "{text[:40]}", with no time zone. Add an offset, or set time_zone in the site file.'
+            )
+        if moment.year not in _YEARS:
+            raise WardcastError(f'has the time "{text[:40]}", outside the years {_YEARS[0]} to {_YEARS[-1]}.')
+        return Stamp(to_instant(moment.replace(tzinfo=moment.tzinfo or self._zone)), length)
+
+    def is_fine(self, text: str) -> bool:
+        """Whether a time is exact enough for the model."""
+        return self.read(text).length <= (DAY if self._takes_dates else 0)
+
+    def instant(self, text: str | None, element: str) -> int:
+        if not text:
+            raise WardcastError(f"has no {element}. Send when it happened.")
+        if not self.is_fine(text):
+            wanted = "the day" if self._takes_dates else "the time of day"
+            raise WardcastError(f'gives {element} as "{text}", too coarse for this model. Send {wanted} too.')
+        return self.read(text).middle
+
+    def earliest(self, text: str | None) -> int | None:
+        return self.read(text).earliest if text else None
+
+    def check_past(self, times: Iterable[int], now: int) -> None:
+        for time in times:
+            if time > now + self._ahead:
+                raise WardcastError(
+                    f"is stamped {format_instant(time)}, ahead of the clock's "
+                    f"{format_instant(now)}. Check the sender's clock and time zone."
+                )

@@ -1,0 +1,41 @@
+"""What a table's headings mean."""
+
+import re
+from functools import lru_cache
+
+_ROLES = {
+    "patient": "patient patient_id patientid pat_id subject subject_id person_id mrn",
+    "time": "time effective datetime date_time timestamp charttime effective_time effectivedatetime start onset",
+    "date": "date",
+    "end": "end end_time stop",
+    "known": "known issued recorded result_time storetime",
+    "variable": "variable name measurement test parameter label",
+    "code": "code loinc loinc_code itemid",
+    "system": "system code_system",
+    "value": "value result valuenum",
+    "unit": "unit units uom valueuom",
+    "location": "location",
+    "status": "status",
+    "result_id": "result_id observation_id",
+    "follow_up": "follow_up followup",
+    "id": "id",
+}
+_BY_HEADING = {heading: role for role, headings in _ROLES.items() for heading in headings.split()}
+_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\])")
+
+
+@lru_cache(maxsize=4096)
+def heading_of(text: str) -> tuple[str, str | None]:
+    """Return a heading's plain name, and the unit in brackets after it.
+
+    >>> heading_of("Heart Rate (bpm)"), heading_of("Patient-ID")
+    (('heart_rate', 'bpm'), ('patient_id', None))
+    """
+    match = _UNIT.fullmatch(text := text[:200].strip())
+    name, unit = (match[1], match[2] if match[3] is None else match[3]) if match else (text, None)
+    return re.sub(r"\s+|(?<=[a-z])-(?=[a-z])", "_", name.casefold()), unit
+
+
+@lru_cache(maxsize=4096)
+def role_of(text: str) -> str | None:
+    return _BY_HEADING.get(heading_of(text)[0])

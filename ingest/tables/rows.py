@@ -1,0 +1,22 @@
+"""A table's row as an event, which carries what the rest of its file showed."""
+
+from typing import Literal
+
+import msgspec
+
+ROW_START = b'{"row":'
+
+
+class Row(msgspec.Struct, omit_defaults=True):
+    row: dict[str, str]  # the cells that are filled, by heading
+    layout: Literal["long", "wide", "omop"] = "long"
+    name: str = ""  # stands for the patient in a table that names none, and is the table's in OMOP
+    by_id: bool = False  # whether the column headed "id" names the patient, there being no other
+    dated: bool = True  # whether the table has a column of times
+    has_units: bool = True
+    dates: Literal["day_first", "month_first"] | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+encode_row = msgspec.json.Encoder().encode
+decode_row = msgspec.json.Decoder(Row).decode

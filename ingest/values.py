@@ -1,0 +1,107 @@
+"""Converts a value to the model's unit, or refuses it. An error's message continues a sentence."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from math import inf
+
+from ingest.codes import Match
+from ingest.site import Site
+from ingest.survey import Survey
+from ingest.units import spelling
+from wardcast.errors import WardcastError, suggest
+from wardcast.model.spec import Conversion, ModelSpec
+
+_QUANTITY = re.compile(
+    r"(?:[<>]=?|[=≤≥~])? ?(?P<number>[-+]?(?:\d+(?:\.\d*|,\d{1,2}(?!\d))?|\.\d+)(?:e[-+]?\d{1,3})?)"
+    r"(?![\d.,]) ?(?P<unit>.*)",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+def split_quantity(text: str) -> tuple[float, str] | None:
+    """Read a number that is sent as text. A comparator gives its bound.
+
+    >>> split_quantity("<0.01 ng/mL"), split_quantity("7,31"), split_quantity("1,200"), split_quantity("60-120")
+    ((0.01, 'ng/mL'), (7.31, ''), None, None)
+    """
+    match = _QUANTITY.fullmatch(" ".join(text.replace("\u2212", "-").split())) if len(text) < 100 else None
+    if not match or re.match(r"[-/~+:]? ?\d(?!0[*^e]|/)", match["unit"]):
+        return None
+    return float(match["number"].replace(",", ".")), match["unit"]
+
+
+class Values:
+    def __init__(self, spec: ModelSpec, site: Site, survey: Survey | None) -> None:
+        self._spec, self._survey = spec, survey
+        self._local = {spelling(sent): spelling(meant) for sent, meant in site.units.items()}
+        self._units = {
+            name: {spelling(unit): conversion for unit, conversion in {**v.units, v.unit or "": Conversion()}.items()}
+            for name, v in spec.variables.items()
+        }
+        self.converter = lru_cache(maxsize=4096)(self._converter)  # a feed repeats a few units millions of times
+
+    def _conversion(self, name: str, unit: str) -> Conversion | None:
+        units, own = self._units[name], spelling(unit)
+        return units.get(self._local.get(own, own)) or units.get(own)
+
+    def knows(self, name: str, unit: str) -> bool:
+        return self._conversion(name, unit) is not None
+
+    def _converter(self, name: str, unit: str) -> Callable[[float], float]:
+        """Return a function that gives a value in the model's unit, or refuses it as implausible."""
+        variable = self._spec.variables[name]
+        if (conversion := self._conversion(name, unit)) is None:
+            raise self._unknown_unit(name, unit)
+        return _converting(name, unit, conversion, variable.unit, variable.range or (-inf, inf))
+
+    def bare(self, match: Match, value: float) -> float:
+        """Convert a number that cannot bear a unit. It has its code's, or the only one in which it is plausible."""
+        name, readings = match.name, set()
+        if match.unit is not None:
+            return self.converter(name, match.unit)(value)
+        for unit in self._units[name]:
+            with suppress(WardcastError):
+                readings.add(self.converter(name, unit)(value))
+        if len(readings) > 1:
+            raise self._unknown_unit(name, "")
+        return readings.pop() if readings else self.converter(name, self._spec.variables[name].unit or "")(value)
+
+    def _unknown_unit(self, name: str, unit: str) -> WardcastError:
+        variable = self._spec.variables[name]
+        if self._survey:
+            self._survey.units[name, unit[:40]] += 1
+        known = " or ".join(f'"{unit}"' for unit in [variable.unit, *filter(None, variable.units)][:3])
+        if not unit:
+            return WardcastError(f"gives {name} with no unit. Send {known}, or give its code a unit in the site file.")
+        cure = "add its spelling under units in the site file"
+        if "\ufffd" in unit:
+            cure = "name the text's encoding: with --encoding for a file, and in the site file for a live feed"
+        return WardcastError(
+            f'gives {name} in "{unit[:40]}", which {self._spec.name} does not know. Send {known}, or {cure}.'
+        )
+
+    def unknown_category(self, name: str, sent: str) -> WardcastError:
+        choices = [code for codes in self._spec.variables[name].categories.values() for code in codes]
+        return WardcastError(
+            f'gives {name} as "{sent[:60]}", which {self._spec.name} does not know. '
+            f"{suggest(sent, choices)} Or add it under categories.{name} in the site file."
+        )
+
+
+def _converting(
+    name: str, unit: str, conversion: Conversion, own: str | None, limits: tuple[float, float]
+) -> Callable[[float], float]:
+    (low, high), as_sent = limits, conversion == Conversion()
+
+    def convert(value: float) -> float:
+        converted = value if as_sent else round((value - conversion.minus) * conversion.times / conversion.over, 8)
+        if low <= converted <= high:
+            return converted
+        raise WardcastError(
+            f'gives {name} as {value:g} in "{unit[:40]}", outside the plausible {low:g} to {high:g} in '
+            f'"{own}". Check its value and unit, or widen variables.{name}.range.'
+        )
+
+    return convert

@@ -1,0 +1,88 @@
+"""The facts that follow from one patient's notes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+
+from wardcast.model.facts import UNDATED, Fact, end_of
+from wardcast.model.movements import by_visit, visit_facts
+from wardcast.model.notes import Definition, Move, Movement, Referred, Undated, Visit
+from wardcast.model.resource import Resource
+from wardcast.model.spec import ModelSpec
+from wardcast.model.times import NEVER
+
+DEEPEST = 8
+"""Definitions within definitions: a bed in a room in a unit, or a drug in a mixture."""
+
+Find = Callable[[Collection[str]], Iterable[Resource]]
+"""Gives the standing resources that have these keys."""
+
+
+def derived_facts(spec: ModelSpec, resources: Iterable[Resource], find: Find) -> list[Fact]:
+    noted = [resource for resource in resources if resource.notes]
+    notes = [note for resource in noted for note in resource.notes]
+    defined = _defined({note.definition for note in notes if isinstance(note, Referred)}, find)
+    derived: list[Fact] = []
+    visits: dict[str, tuple[Visit, list[Fact]]] = {}
+    for resource in noted:
+        referred = [fact for note in resource.notes if isinstance(note, Referred) for fact in _given(note, defined)]
+        derived += referred
+        if visit := next((note for note in resource.notes if isinstance(note, Visit)), None):
+            visits[resource.key] = visit, [*resource.facts, *referred]
+    for key, movements in by_visit(note for note in notes if isinstance(note, Movement)).items():
+        derived += (facts := list(visit_facts(spec, movements)))
+        if movements:
+            end = max((one.time for one in movements if one.move == Move.DISCHARGE), default=NEVER)
+            visits[key] = Visit(None, min([movements[0].time, *(fact.effective for fact in facts)]), end), facts
+    return derived + _placed(spec, {note for note in notes if isinstance(note, Undated)}, visits)
+
+
+def _defined(keys: Collection[str], find: Find) -> dict[str, dict[str, float]]:
+    """Return the variables that each definition gives, with those of its parts."""
+    found: dict[str, Definition] = {}
+    wanted = set(keys)
+    for _ in range(DEEPEST):
+        if not wanted:
+            break
+        new = {r.key: note for r in find(wanted) for note in r.notes if isinstance(note, Definition)}
+        found |= new
+        wanted = {part for note in new.values() for part in note.parts} - found.keys()
+    values = {}
+    for key in keys:
+        reached, level = dict[str, Definition](), [key]
+        while level := [own for own in dict.fromkeys(level) if own in found and own not in reached]:
+            reached |= {own: found[own] for own in level}
+            level = [part for own in level for part in found[own].parts]
+        values[key] = {name: value for note in reversed(reached.values()) for name, value in note.values.items()}
+    return values
+
+
+def _given(note: Referred, defined: Mapping[str, Mapping[str, float]]) -> Iterator[Fact]:
+    values = defined[note.definition]
+    ends = set(map(end_of, values))
+    return (fact for fact in note.facts if values.get(fact.variable) == fact.value or fact.variable in ends)
+
+
+def _placed(
+    spec: ModelSpec, diagnoses: Collection[Undated], visits: Mapping[str, tuple[Visit, list[Fact]]]
+) -> list[Fact]:
+    """Put an outcome with no time at the start of each episode in its visit, and any other diagnosis at the visit's."""
+    if not diagnoses:
+        return []
+    starts = spec.episode.starts
+    outcomes = {outcome.variable for outcome in spec.outcomes.values()} if spec.variables[starts].is_stay else set()
+    families = defaultdict[str, list[Visit]](list)
+    entries: list[tuple[str, int]] = []
+    for key, (visit, facts) in visits.items():
+        families[root := visit.parent or key].append(visit)
+        entries += [(root, fact.effective) for fact in facts if fact.variable == starts]
+    placed = set()
+    for diagnosis in diagnoses:
+        root = (visits[diagnosis.visit][0].parent if diagnosis.visit in visits else None) or diagnosis.visit
+        if not (family := families.get(root)):
+            continue
+        start, end = min(visit.start for visit in family), max(visit.end for visit in family)
+        times = [time for own, time in entries if own == root or start <= time <= end < NEVER]
+        # It is coded after discharge, so a replay must not know of it before.
+        for time in times if diagnosis.variable in outcomes else [start]:
+            placed.add(Fact(diagnosis.variable, UNDATED, time, time if end == NEVER else max(time, end)))
+    return list(placed)

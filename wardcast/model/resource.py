@@ -1,0 +1,86 @@
+"""Resources as they were read, and the rule for which version of each stands."""
+
+from collections.abc import Collection, Mapping
+from enum import IntEnum
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from wardcast.model.facts import Fact
+from wardcast.model.notes import Link, Note, narrowed, note_times
+from wardcast.model.times import ALWAYS
+
+
+class Stage(IntEnum):
+    """How far a resource's status has come. Of two versions otherwise alike, the further one stands."""
+
+    PLANNED = 0
+    PRELIMINARY = 1
+    FINAL = 2
+    CORRECTED = 3
+    WITHDRAWN = 4
+    DELETED = 5
+
+
+class ResourceVersion(Struct, frozen=True, array_like=True, gc=False, omit_defaults=True):
+    updated: int | None
+    issued: int | None
+    number: int | None
+    stage: int
+    # Its event's arrival, then its place in the event. With this, the order in which workers apply it cannot matter.
+    arrival: tuple[int, int, int, int] | None = None
+
+    def replaces(self, standing: "ResourceVersion") -> bool:
+        """Decide by the first field that both have and that differs; on a tie, the one applied later wins."""
+        for mine, theirs in zip(astuple(self), astuple(standing), strict=True):
+            if mine is not None and theirs is not None and mine != theirs:
+                return bool(mine > theirs)
+        # A dead letter from a file arrived at no known time, so it never overturns what stands.
+        return self.arrival is None or self.arrival[0] != ALWAYS or self.arrival == standing.arrival
+
+
+class Resource(Struct, frozen=True, array_like=True, gc=False, omit_defaults=True):
+    """One version of a resource, as read. With no facts or notes it is a tombstone, which takes back earlier ones."""
+
+    key: str
+    version: ResourceVersion
+    patient: str | None = None  # as the event named them
+    facts: tuple[Fact, ...] = ()
+    notes: tuple[Note, ...] = ()
+    links: tuple[Link, ...] = ()
+    # For a result under an order number, which a sender may use again: a digest of its patient and one of its time.
+    series: tuple[int, int] | None = None
+
+    def known(self) -> tuple[int, int]:
+        """Return when its first and last facts became known. A replay orders by the first."""
+        if len(self.facts) == 1 and not self.notes:
+            return self.facts[0].known, self.facts[0].known
+        if times := [fact.known for fact in self.facts] + [time for note in self.notes for time in note_times(note)]:
+            return min(times), max(times)
+        issued = self.version.issued  # a tombstone with no time of its own goes first
+        return issued if issued is not None and self.version.stage >= Stage.CORRECTED else ALWAYS, ALWAYS
+
+    @property
+    def key_apart(self) -> str:
+        """Its key if it proves to be one of a series, and no version of the others."""
+        return f"{self.key.partition('?')[0]}?{self.series[0]:x}-{self.series[1]:x}" if self.series else self.key
+
+    def narrowed(self, variables: Collection[str]) -> "Resource":
+        facts = tuple(fact for fact in self.facts if fact.variable in variables)
+        return replace(self, facts=facts, notes=tuple(n for note in self.notes if (n := narrowed(note, variables))))
+
+
+def contest(standing: Mapping[str, Resource], arrival: Resource) -> list[Resource]:
+    """Return what an arrival makes stand: nothing if it loses."""
+    if arrival.series and arrival.key_apart in standing:
+        arrival = replace(arrival, key=arrival.key_apart)
+    if (old := standing.get(arrival.key)) is None:
+        return [arrival]
+    winner, loser = (arrival, old) if arrival.version.replaces(old.version) else (old, arrival)
+    written = [arrival] if winner is arrival else []
+    if winner.series and loser.series and winner.series != loser.series:
+        # Only a correction moves a result to another time or patient. A withdrawal is of one patient's result.
+        stage, other_patient = winner.version.stage, winner.series[0] != loser.series[0]
+        if stage <= min(Stage.FINAL, loser.version.stage) or (other_patient and stage != Stage.CORRECTED):
+            written.append(replace(loser, key=loser.key_apart))
+    return written

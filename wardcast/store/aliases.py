@@ -1,0 +1,34 @@
+"""The names that stand for another patient: merged ids, and identifiers."""
+
+from collections.abc import Collection, Mapping
+
+from sqlalchemy import Connection, delete, insert, literal, select
+
+from wardcast.model.identities import Alias
+from wardcast.store.bulk import batched, matching, put
+from wardcast.store.tables import aliases
+
+c = aliases.c
+
+
+def find(connection: Connection, model: int, names: Collection[str]) -> dict[str, Alias]:
+    rows = matching(connection, c.name, model, names, "name patient replaced")
+    return {name: Alias(patient, bool(replaced)) for name, patient, replaced in rows}
+
+
+def of_patient(connection: Connection, model: int, patient: str) -> dict[str, Alias]:
+    """Return all of a patient's names. One who was merged away has none."""
+    rows = matching(connection, c.patient, model, [patient], "name replaced")
+    others = {name: Alias(patient, bool(replaced)) for name, replaced in rows}
+    return others | {patient: Alias(patient)} if others or not find(connection, model, [patient]) else {}
+
+
+def save(connection: Connection, model: int, moved: Mapping[str, Alias]) -> None:
+    for some in batched(name for name, alias in moved.items() if alias.patient == name):
+        connection.execute(delete(aliases).where(c.model == model, c.name.in_(some)))
+    put(connection, aliases, [(model, name, *alias) for name, alias in moved.items() if alias.patient != name])
+
+
+def carry_over(connection: Connection, old: int, new: int) -> None:
+    rows = select(literal(new), c.name, c.patient, c.replaced).where(c.model == old)
+    connection.execute(insert(aliases).from_select(list(c), rows))

@@ -21,7 +21,7 @@ from wardcast.model.times import NEVER
 from wardcast.store import models, patients
 from wardcast.store.database import open_store
 
-CHANGE = 3000
+CHANGE, ORDERS = 3000, 41
 
 if __name__ == "__main__":
     parser = ArgumentParser()
@@ -43,16 +43,22 @@ if __name__ == "__main__":
         for row in predictions(connection, stored):
             if row.column == 0:
                 stays[row.patient].append(row)
-    delays = []
-    for seed in range(5):
-        draw, order = random.Random(seed), sorted(septic)
-        draw.shuffle(order)
-        kept = [p for i, p in enumerate(order) if i < CHANGE or not septic[p] or draw.random() < 0.5]
-        step = stored.model.layout.step
-        rows = (
-            row._replace(time=i * ADMISSION_GAP + row.number * step) for i, p in enumerate(kept) for row in stays[p]
-        )
-        admitted = [time // ADMISSION_GAP for time in assess(stored.model, rows).drift_alarms]
-        delays.append(min((stay - CHANGE for stay in admitted if stay >= CHANGE), default=float("inf")))
-        print(f"Half the sepsis cases removed from stay {CHANGE:,} of {len(kept):,}: alarms at stays {admitted}")
-    print(f"Median delay: {median(delays):,} stays")
+    step = stored.model.layout.step
+    for removed in ("stays", "diagnoses"):
+        delays = []
+        for seed in range(ORDERS):
+            draw, order = random.Random(seed), sorted(septic)
+            draw.shuffle(order)
+            gone = {p for i, p in enumerate(order) if i >= CHANGE and septic[p] and draw.random() >= 0.5}
+            kept = [p for p in order if p not in gone or removed == "diagnoses"]
+            rows = (
+                row._replace(
+                    time=i * ADMISSION_GAP + row.number * step, label=row.label and (0, 1.0) if p in gone else row.label
+                )
+                for i, p in enumerate(kept)
+                for row in stays[p]
+            )
+            admitted = [time // ADMISSION_GAP for time in assess(stored.model, rows).drift_alarms]
+            delays.append(min((stay - CHANGE for stay in admitted if stay >= CHANGE), default=float("inf")))
+        print(f"Half the septic {removed} removed from stay {CHANGE:,}: delays of {delays[:5]} stays,", end=" ")
+        print(f"median {median(delays[:5]):,}; over {ORDERS} orders, {median(delays):,}", flush=True)

@@ -20,7 +20,7 @@ _WINDOWS = (3, 6, 12, 24)
 _SILENT_SHARE, _BACK_SHARE, _FEWEST_BACK = 0.1, 0.5, 5
 _SHIFTED, _UNSHIFTED = 0.6, 0.3
 """Total variation distances from the usual spread of states."""
-_BUCKETS, _FEWEST_PATIENTS, _FEWEST_A_DAY = 63, 20, 6
+_BUCKETS, _FEWEST_PATIENTS, _FEWEST_MISSED = 63, 20, 8
 
 
 class Tally(NamedTuple):
@@ -94,19 +94,11 @@ class FeedWatch:
                     yield outage._replace(until=now)
         states, slices = self._states * sound[:, :, None], self._slices[:, None] * sound
         usual = states[:-24].sum(axis=0) / np.maximum(slices[:-24].sum(axis=0), 1)[:, None]
-        silent = self._silent(states.sum(axis=2), slices) * self._is_widespread(slices)
+        silent = self._silent(states.sum(axis=2), slices)
         shifted = self._shifted(states, sound, usual) * ((slices[:-24] > 0).sum(axis=0) >= 24 * (_FEWEST_DAYS - 1))
         for v in np.flatnonzero(silent | shifted).tolist():
             since = now - int(silent[v] or shifted[v]) * HOUR
             yield Outage(self._names[v], "silent" if silent[v] else "shifted", since, now, usual[v].tolist())
-
-    def _is_widespread(self, slices: Floats) -> Mask:
-        """Whether several patients had a variable on every earlier day. If one had it hourly, its end is no outage."""
-        days = slice(-24 * _DAYS, -_LONGEST), (_DAYS - _LONGEST // 24, 24, len(self._names))
-        patients = np.bitwise_count(np.bitwise_or.reduce(self._patients[days[0]].reshape(days[1]), axis=1))
-        whole = (slices[days[0]].reshape(days[1]) > 0).all(axis=1)
-        widespread: Mask = ((patients >= _FEWEST_A_DAY) | ~whole).all(axis=0) & (patients >= _FEWEST_A_DAY).any(axis=0)
-        return widespread
 
     def _silent(self, measured: Floats, slices: Floats) -> Ints:
         """Return each variable's longest silence up to now, in hours.
@@ -123,7 +115,11 @@ class FeedWatch:
         counts = (earlier > 0) & (2 * earlier >= now) & (near - _LEEWAY >= lengths)[:, :, None]
         rates = np.where(counts, (seen[far] - seen[near]) / np.maximum(earlier, 1), 1.0).min(axis=0)
         expected = rates * now * (counts.sum(axis=0) >= _FEWEST_DAYS)
-        is_silent = (expected >= self._limits.expected) & (seen[lengths] <= _SILENT_SHARE * expected)
+        # A few patients who are measured hourly give many values, and it is no outage when they leave.
+        seen_in = np.bitwise_or.accumulate(self._patients[::-1][near + np.arange(far.max() - near.max())], axis=1)
+        patients = np.where(counts, np.bitwise_count(seen_in), _BUCKETS).min(axis=0)
+        is_silent = (expected >= self._limits.expected) & (patients >= _FEWEST_MISSED)
+        is_silent &= seen[lengths] <= _SILENT_SHARE * expected
         longest: Ints = (is_silent * lengths[:, None]).max(axis=0)
         return longest
 

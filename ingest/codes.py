@@ -46,6 +46,10 @@ def short_system(system: str | None) -> str | None:
     return next((name for name, forms in SYSTEMS.items() if re.fullmatch(forms, text)), text or None)
 
 
+def is_standard(system: str | None, code: str) -> bool:
+    return _plain(system, code.rpartition("|")[2])[0] in SYSTEMS
+
+
 def _plain(system: str | None, code: str | None) -> tuple[str | None, str]:
     system, code = short_system(system), (code or "")[:300].strip().casefold()
     if system is None and _LOINC.fullmatch(code):
@@ -123,6 +127,9 @@ class Codes:
             ]
         present = {"", *categories}
         return sorted((match for match in found if match.category in present), key=lambda match: match[:3])
+
+    def matches_anywhere(self, codes: Sequence[Code]) -> list[Match]:
+        return sorted((match for kind in self._bound for match in self.matches(kind, codes)), key=lambda m: m[:3])
 
     def medications(self, codes: Sequence[Code]) -> dict[str, float]:
         return {match.name: 1.0 for kind in MEDICATIONS for match in self.matches(kind, codes)}

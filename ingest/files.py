@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from io import BufferedReader, RawIOBase, TextIOWrapper
@@ -43,9 +44,11 @@ def file_events(
 ) -> Iterator[list[Piece]]:
     """Yield the files' events in chunks, reporting bytes done and in all."""
     done, total = 0, sum(path.stat().st_size for path in files)
+    stems = Counter[str]()
     for path in files:
         chunk, size = [], 0
-        for event, position in _events(path, encoding):
+        stems[stem := Path(path.name.removesuffix(".gz")).stem] += 1
+        for event, position in _events(path, stem if stems[stem] == 1 else f"{stem}({stems[stem]})", encoding):
             chunk.append(event)
             if (size := size + (len(event.body) if isinstance(event, Event) else KEPT_BYTES)) >= _CHUNK_BYTES:
                 yield chunk
@@ -55,7 +58,7 @@ def file_events(
         progress(done := done + path.stat().st_size, total)
 
 
-def _events(path: Path, encoding: str | None) -> Iterator[tuple[Piece, Callable[[], int]]]:
+def _events(path: Path, stem: str, encoding: str | None) -> Iterator[tuple[Piece, Callable[[], int]]]:
     head, name = _head(path, encoding), str(path)
     is_json = b'"resourceType"' in head or b"{" in head.removeprefix(codecs.BOM_UTF8).lstrip()[:20]
     is_table = _suffix(path) in _TABLES or (_suffix(path) not in _SUFFIXES and head.strip() and not is_json)
@@ -68,7 +71,7 @@ def _events(path: Path, encoding: str | None) -> Iterator[tuple[Piece, Callable[
             with _opened(table, None) as (stream, _), TextIOWrapper(stream, encoding or "utf-8", newline="") as decoded:
                 yield decoded
 
-        yield from ((piece, int) for piece in table_events(path, text))
+        yield from ((piece, int) for piece in table_events(path, stem, text))
     else:
         with _opened(path, encoding) as (stream, position):
             yield from (

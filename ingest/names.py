@@ -1,9 +1,12 @@
 """The names under which patients' facts are kept: a FHIR id, a record number, or `system|value`."""
 
+import re
 from collections.abc import Iterable
 
 from ingest.site import Patients
 from wardcast.errors import WardcastError
+
+_PLACEHOLDER = re.compile(r"unk(nown)?|none|null|n/?a|temp|pending|[0-]{3,}|9{6,}", re.IGNORECASE)
 
 
 def is_id(text: str) -> bool:
@@ -28,6 +31,8 @@ class Names:
         name = (self._prefix if self.systems else "") + value.strip().replace("/", "%2F").replace("?", "%3F")
         if not (value.strip() and is_id(name)) or "\ufffd" in name:
             raise WardcastError("names a patient by a number that is empty, over 256 characters, or not plain text.")
+        if _PLACEHOLDER.fullmatch(value.strip()):
+            raise WardcastError(f'names a patient by "{value.strip()}", which stands for no number.')
         return name
 
     def of_identifier(self, system: str | None, value: str) -> str:

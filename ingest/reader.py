@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from datetime import UTC
 from functools import cached_property
 
-from ingest.fhir import xml
 from ingest.fhir.reader import FhirReader, Setting
 from ingest.hl7.reader import Hl7Reader
 from ingest.items import Item
@@ -14,8 +13,6 @@ from ingest.survey import Survey
 from ingest.tables.reader import RowReader
 from ingest.tables.rows import ROW_START
 from ingest.terms import Terms
-from wardcast.errors import WardcastError
-from wardcast.model.events import Refusal
 from wardcast.model.layout import Layout
 from wardcast.model.times import NEVER
 
@@ -42,10 +39,6 @@ class Reader:
             if start == b"MSH":
                 return (self._hl7.read(event, where, now),)
             if start.startswith(b"<"):
-                try:
-                    converted = xml.as_json(event, self.site.strict, self.kinds)
-                except WardcastError as error:
-                    return (Refusal(where, str(error)),)
-                return self._fhir.read(converted, where, Setting(now, None), key)
+                return self._fhir.read_xml(event, where, Setting(now, self.site.strict), key)
             event = event.removeprefix(codecs.BOM_UTF8)
         return self._fhir.read(event, where, Setting(now, self.site.strict), key)

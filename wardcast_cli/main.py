@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from importlib.metadata import version
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -58,6 +59,8 @@ def _options(
 def main() -> None:
     # The matrices are small, and idle BLAS threads spin on the cores that the services need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, TextIOWrapper):  # JSON is UTF-8 whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8" if "--json" in sys.argv else None, errors="replace")
     try:
         app(prog_name="wardcast")
     except (WardcastError, OSError) as error:

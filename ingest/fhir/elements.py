@@ -34,6 +34,7 @@ class Identifier(Element, frozen=True):
     system: str | None = None
     value: str | None = None
     use: str | None = None
+    period: Period | None = None
     type: Concept | None = None
 
 

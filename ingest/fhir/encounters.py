@@ -34,7 +34,8 @@ def read_encounter(terms: Terms, encounter: Encounter, references: References) -
     period = encounter.period or encounter.actual_period or Period()
     # While a stay is in progress, its period's end is only a plan.
     over = stage == Stage.FINAL and bool(period.end or encounter.status)
-    whole = Period(period.start, period.end if over else None)
+    last = encounter.location[-1].period if encounter.location else None
+    whole = Period(period.start, (period.end or (last.end if last else None)) if over else None)
     facts, notes = stay_facts(terms, values.items(), whole, over=over), list[Note]()
 
     for reference, own in _whereabouts(terms, encounter, whole):
@@ -51,7 +52,7 @@ def read_encounter(terms: Terms, encounter: Encounter, references: References) -
             terms.survey.locations[name[:200]] += 1
 
     ignored = None if facts or notes else unbound("Encounter")
-    if period.start and terms.codes.reads("Condition"):
+    if period.start and (not ignored or terms.codes.reads("Condition")):
         with suppress(WardcastError):
             end = terms.stamps.read(whole.end).latest if whole.end else NEVER
             notes.append(

@@ -42,12 +42,12 @@ def opened(event: bytes) -> Wrapped | None:
 def _body(value: bytes) -> bytes:
     if value.lstrip().startswith(b'"'):
         value = msgspec.json.decode(value).encode().lstrip()
-        if not value.startswith(b"{"):
+        if not value.startswith((b"{", b"<")):
             try:
                 value = b64decode(value, validate=True).lstrip()
             except binascii.Error:
                 return b""
-    return value if value.startswith(b"{") else b""
+    return value if value.startswith((b"{", b"<")) else b""
 
 
 def _deleted(payload_id: bytes | None, body: bytes) -> str:

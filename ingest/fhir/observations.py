@@ -18,6 +18,7 @@ from ingest.fhir.elements import (
     decode_header,
     decode_resource,
 )
+from ingest.fhir.references import key_in
 from ingest.terms import Terms
 from ingest.values import split_quantity
 from wardcast.errors import WardcastError
@@ -87,6 +88,8 @@ class Observations:
                 effective_date_time=result.effective_date_time if dated else text,
             )
             try:
+                if len({key_in(one.reference or "") for one in (result.subject, report.subject) if one} - {None}) > 1:
+                    raise WardcastError("contains a result about another patient. Send it apart.")
                 facts += self.read(whole).facts
             except WardcastError as error:
                 refused.append(str(error))

@@ -52,7 +52,8 @@ def patient_links(
     if len(patient.identifier) + len(patient.link) > MOST_LINKS:
         raise WardcastError(f"has over {MOST_LINKS} identifiers and links, which is the limit.")
     for one in dict.fromkeys([*patient.identifier, *filter(None, [conditional])]):
-        sole = terms.names.is_record_number([one.system]) or one is conditional
+        retired = one.use == "old" or bool(one.period and one.period.end)  # it may have gone to someone else
+        sole = (terms.names.is_record_number([one.system]) and not retired) or one is conditional
         personal = one.system in _PERSONAL_SYSTEMS or _PERSONAL_TYPES.intersection(c for _, c in codes_of(one.type))
         if terms.survey and one.system and not personal:
             terms.survey.identifiers[one.system[:200]] += 1

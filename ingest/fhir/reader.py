@@ -1,12 +1,13 @@
-"""One event in FHIR JSON, which may be a Bundle or an envelope, to the resources that it holds."""
+"""One FHIR event, which may be a Bundle or an envelope, to the resources that it holds."""
 
+import codecs
 import re
 from collections.abc import Iterable, Iterator
 
 import msgspec
 from msgspec import Raw, Struct
 
-from ingest.fhir import envelopes, strict
+from ingest.fhir import envelopes, strict, xml
 from ingest.fhir.elements import UNREADABLE, Bundle, Entry, Header, Identifier, Request, decode_header, decode_resource
 from ingest.fhir.references import NO_REFERENCES, References, Urns, key_in, searched_identifier
 from ingest.fhir.resources import Resources
@@ -75,6 +76,13 @@ class FhirReader:
             name = f"{kind}/{resource.id[:256]}" if resource.id else kind
             return (Refusal(where, f"{name} {error}"),)
 
+    def read_xml(self, event: bytes, where: str, setting: Setting, key: str | None) -> Iterable[Item]:
+        try:
+            converted = xml.as_json(event, setting.strict, self.kinds)
+        except WardcastError as error:
+            return (Refusal(where, str(error)),)
+        return self.read(converted, where, Setting(setting.now, None, setting.urns, setting.depth), key)
+
     def _other(self, event: bytes, where: str, setting: Setting, key: str | None, error: Exception) -> Iterator[Item]:
         """Sort out an event that is not a well-formed resource of a type that is read."""
         try:
@@ -101,6 +109,8 @@ class FhirReader:
     def _unwrapped(self, wrapped: envelopes.Wrapped, where: str, setting: Setting, key: str | None) -> Iterable[Item]:
         if wrapped.deleted:
             return (self._resources.deletion(wrapped.deleted),)
+        if wrapped.body.startswith(b"<"):
+            return self.read_xml(codecs.BOM_UTF8 + wrapped.body, where, setting.within(), key)
         return self.read(wrapped.body, where, setting.within(), key) if wrapped.body else (Ignored(wrapped.ignored),)
 
     def _entries(self, bundle: Bundle, where: str, setting: Setting, urns: dict[str, str]) -> Iterator[Item]:

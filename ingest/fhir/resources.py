@@ -67,11 +67,7 @@ class Resources:
         if own_id and not is_id(own_id):
             raise WardcastError("has an id over 256 characters, or one that holds /, ? or a control character.")
         key = f"{kind}/{own_id}"
-        content = (
-            self._observations.read(resource)
-            if isinstance(resource, Observation)
-            else self._content(resource, key, references)
-        )
+        content = self._content(resource, key, references)
         updated, number = (
             (terms.stamps.earliest(meta.last_updated), version_number(meta.version_id)) if meta else (None, None)
         )

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
@@ -87,15 +88,23 @@ class Times:
     def __init__(self, sent: str, zone: tzinfo | None) -> None:
         match = _TIME.fullmatch(sent)
         self._offset: str = (match[8] if match else None) or ""
-        self._has_zone = zone is not None
+        self._zone = zone
+        self._sent: datetime | None = None
         if self._offset and zone:
-            try:
-                moment = datetime.fromisoformat(self.iso(sent, "MSH-7") or "")
-            except ValueError:
-                return
-            # The zone knows better for a time on the other side of a change of the clocks.
-            if moment.tzinfo and moment.utcoffset() == zone.utcoffset(moment.replace(tzinfo=None)):
-                self._offset = ""
+            with suppress(ValueError):
+                self._sent = datetime.fromisoformat(self.iso(sent, "MSH-7") or "")
+
+    def _follows_zone(self, local: str) -> bool:
+        """A sender's zone knows better than MSH-7 for a time on the other side of a change of the clocks."""
+        if not (self._zone and self._sent and self._sent.tzinfo):
+            return False
+        try:
+            offsets = {
+                datetime.fromisoformat(local).replace(tzinfo=self._zone, fold=fold).utcoffset() for fold in (0, 1)
+            }
+            return len(offsets) == 1 and self._sent.utcoffset() == self._sent.astimezone(self._zone).utcoffset()
+        except (ValueError, OverflowError):
+            return False
 
     def iso(self, text: str, field: str) -> str | None:
         if not text:
@@ -105,8 +114,9 @@ class Times:
         day = "-".join(filter(None, match.group(1, 2, 3)))
         if not match[4]:
             return day
-        if not ((offset := match[8] or self._offset) or self._has_zone):
+        local = f"{day}T{match[4]}:{match[5] or '00'}:{match[6] or '00'}{match[7] or ''}"
+        if not ((offset := match[8] or ("" if self._follows_zone(local) else self._offset)) or self._zone):
             raise WardcastError(
                 f'has "{text}" in {field}, and no time zone there or in MSH-7. Set time_zone in the site file.'
             )
-        return f"{day}T{match[4]}:{match[5] or '00'}:{match[6] or '00'}{match[7] or ''}{offset}"
+        return local + offset

@@ -11,6 +11,7 @@ from ingest.fhir.observations import Observations
 from ingest.hl7.context import Context, concept
 from ingest.hl7.message import Segment
 from ingest.items import digest
+from ingest.units import spelling
 from ingest.values import split_quantity
 from wardcast.errors import WardcastError
 from wardcast.model.facts import DATED, Fact
@@ -52,7 +53,8 @@ def read_results(context: Context, observations: Observations, patient: str, seg
             issued, facts = context.time(obr, 22), tuple[Fact, ...]()
             if stage != Stage.WITHDRAWN and status != "X":
                 is_number = context.terms.spec.variables[match.name].is_number
-                observation = _observation(obx, code, category, time, issued, is_number=is_number)
+                known = context.time(obx, 19) or issued  # a panel's own time moves on with each result that it gains
+                observation = _observation(obx, code, category, time, known, is_number=is_number)
                 facts = observations.read(observation).facts
             own = obx.first(3), obx.raw(4)
             seen[own] += 1
@@ -84,7 +86,7 @@ def _add(
 ) -> None:  # fmt: skip
     """A result is known by its order's number, its code and its sub-id. With no number, its patient and time serve."""
     stamps = context.terms.stamps
-    moment, order = stamps.earliest(time) or 0, obr and (obr.first(3) or obr.first(2))
+    moment, order = stamps.earliest(time) or 0, obr and (obr.components(3)[:2] if obr.first(3) else obr.first(2))
     key = digest("v2", order, own) if order else digest("v2", patient, moment, own)
     version = ResourceVersion(None, stamps.earliest(issued), context.sent, stage)
     series = (crc32(patient.encode()), abs(moment)) if order else None
@@ -96,25 +98,26 @@ def _observation(
     obx: Segment, code: Concept, category: tuple[Concept, ...], time: str | None, issued: str | None, *, is_number: bool
 ) -> Observation:
     kind, values, quantity, text, coded = obx.first(2).upper(), obx.repeats(5), None, None, None
-    if kind in _NOT_VALUES or not values:
-        pass
-    elif not is_number:
-        coded, text = (concept(obx, 5), None) if kind in _CODED else (None, " ".join(values[0]).strip())
-    elif re.search(
-        r"\d", sent := "~".join("".join(one[:1] if kind in _CODED else one) for one in values)
-    ):  # else a remark
-        found = (
-            split_quantity(sent)
-            if len(values) == 1 and (kind == "SN" or kind in _CODED or not any(values[0][1:]))
-            else None
-        )
-        if not found:
-            raise WardcastError(f'has "{obx.raw(5)[:40]}" in OBX-5, which is not one number.')
-        unit, name, *_ = obx.components(6)
-        if unit.endswith("10") and name[:1].isdecimal():  # x10^9/L, with its ^ not escaped
-            unit, name = f"{unit}^{name}", ""
-        quantity, text = (Quantity(found[0], name or unit, None, unit), None) if unit or name else (None, sent)
+    if values and kind not in _NOT_VALUES:
+        if is_number:
+            quantity, text = _number(obx, [one[:1] for one in values] if kind in _CODED else values, kind == "SN")
+        else:
+            coded, text = (concept(obx, 5), None) if kind in _CODED else (None, " ".join(values[0]).strip())
     return Observation(
         code=code, category=category, value_quantity=quantity, value_string=text, value_codeable_concept=coded,
         effective_date_time=time, issued=issued,
     )  # fmt: skip
+
+
+def _number(obx: Segment, values: list[list[str]], is_structured: bool) -> tuple[Quantity | None, str | None]:
+    """Return a quantity or, if OBX-6 is empty, the number's text. A remark gives neither."""
+    sent = "~".join(map("".join, values))
+    if not re.search(r"\d", sent):
+        return None, None
+    unit, name, *_ = obx.components(6)
+    if unit.endswith("10") and name[:1].isdecimal():  # x10^9/L, with its ^ not escaped
+        unit, name = f"{unit}^{name}", ""
+    found = split_quantity(sent) if len(values) == 1 and (is_structured or not any(values[0][1:])) else None
+    if not found or (found[1] and (unit or name) and spelling(found[1]) not in map(spelling, (unit, name))):
+        raise WardcastError(f'has "{obx.raw(5)[:40]}" in OBX-5, which is not one number in the unit of OBX-6.')
+    return (Quantity(found[0], name or unit, None, unit), None) if unit or name else (None, sent)

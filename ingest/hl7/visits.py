@@ -7,10 +7,11 @@ from ingest.fhir.observations import Observations
 from ingest.fhir.occurrences import read_condition, read_treatment
 from ingest.fhir.references import NO_REFERENCES
 from ingest.hl7.context import Context, concept
-from ingest.hl7.message import Segment
+from ingest.hl7.message import NULL, Segment
 from ingest.items import digest
 from wardcast.model.notes import Move, Movement
 from wardcast.model.resource import Resource, ResourceVersion, Stage
+from wardcast.model.times import NEVER
 
 MOVES = {
     **dict.fromkeys(["A01", "A04"], Move.ADMIT),
@@ -40,6 +41,8 @@ def read_movement(context: Context, patient: str, visit: str, move: Move, evn: S
     admitted, discharged = exact(pv1, 44), exact(pv1, 45)
     recorded = exact(evn, 2) or terms.stamps.instant(context.time(context.header, 7), "time in EVN-2 or MSH-7")
     time = (discharged if move == Move.DISCHARGE else None) or exact(evn, 6) or recorded
+    if move == Move.UPDATE:  # it says how things stand as it is recorded
+        time, discharged = recorded, NEVER if pv1.raw(45) == NULL else discharged
     elements: dict[str, list[Code]] = {
         "class": [(None, kind), (None, _CLASSES.get(kind.upper()))],
         "serviceType": [(None, pv1.first(10))],

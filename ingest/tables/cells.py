@@ -121,8 +121,10 @@ def plain_number(cell: str, decimal: str | None) -> str:
     if grouped := _GROUPED.search(text):
         mark, rest = grouped[1], text[grouped.end() :]
         sure = mark not in ".," or grouped[0].count(mark) > 1 or rest[:1] in (".", ",")
-        if mark == "," and not (sure or decimal):
-            raise WardcastError(f'has the ambiguous number "{cell[:40]}". Write it as 1234 or as 1.234.')
+        if not sure and (decimal == "?" or (mark == "," and not decimal)):
+            raise WardcastError(
+                f'has the ambiguous number "{cell[:40]}". Write it with no grouping, or give it a fourth decimal.'
+            )
         if sure or mark != (decimal or "."):
             text = text[: grouped.start()] + grouped[0].replace(mark, "") + rest
     return text.replace(",", ".")

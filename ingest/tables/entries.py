@@ -131,7 +131,7 @@ class Entries:
                 values = {name: float(number)}
         period = Period(self.iso(row, entry.time), self.iso(row, entry.end))
         facts, notes = stay_facts(terms, values.items(), period, over=False), tuple[Visit, ...]()
-        if period.start and entry.own_id:
+        if period.start and (facts or entry.own_id):
             end = terms.stamps.read(period.end).latest if period.end else NEVER
             notes = (Visit(entry.visit, terms.stamps.read(period.start).middle, end),)
         ignored = None if facts else unbound("Encounter")

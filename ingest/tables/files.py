@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from ingest.tables import omop
 from ingest.tables.cells import Spelling, is_blank
-from ingest.tables.headings import heading_of, role_of
+from ingest.tables.headings import heading_of, rank_of, role_of
 from ingest.tables.rows import Row, encode_row
 from wardcast.errors import WardcastError
 from wardcast.model.events import DeadLetter, Event
@@ -27,11 +27,14 @@ OpenText = Callable[[Path], AbstractContextManager[IO[str]]]
 Numbered = Iterator[tuple[int, list[str]]]
 
 
-def table_events(path: Path, open_text: OpenText) -> Iterator[Event | DeadLetter]:
-    """Read the file twice: first for how it spells dates and numbers, and to refuse it whole if it is damaged."""
+def table_events(path: Path, stem: str, open_text: OpenText) -> Iterator[Event | DeadLetter]:
+    """Read the file twice: first for how it spells dates and numbers, and to refuse it whole if it is damaged.
+
+    A table that names no patients names them by its `stem`.
+    """
     try:
         spelling, concepts = Spelling(), set[str]()
-        with _table(path, open_text) as (header, rows):
+        with _table(path, open_text) as (header, rows, mark):
             template = _template(path, header)
             if template.layout == "omop" and template.name not in omop.TABLES:
                 yield Event(str(path), encode_row(template))
@@ -40,10 +43,11 @@ def table_events(path: Path, open_text: OpenText) -> Iterator[Event | DeadLetter
             told = [i for i, heading in enumerate(header) if not _is_label(heading)]
             while some := [cells for _, cells in islice(rows, 1000)]:
                 spelling.see({cells[i] for cells in some for i in told})
-                concepts.update(cells[i] for cells in some for i in coded)
-        template.dates, template.decimal = spelling.dates, spelling.decimal
+                concepts.update(cells[i].removesuffix(".0") for cells in some for i in coded)
+        template.dates, template.decimal = spelling.dates, spelling.decimal or ("?" if mark == ";" else None)
+        template.name = template.name if template.layout == "omop" else template.name and stem
         vocabulary = _vocabulary(path, open_text, concepts) if template.layout == "omop" else {}
-        with _table(path, open_text) as (header, rows):
+        with _table(path, open_text) as (header, rows, _):
             yield from _events(path, template, header, rows, vocabulary)
     except UnicodeError:
         reason = "This file is not text in the encoding given, by default UTF-8. Try --encoding cp1252, or utf-16."
@@ -61,7 +65,10 @@ def _is_label(heading: str) -> bool:
 def _events(
     path: Path, row: Row, header: list[str], rows: Numbered, vocabulary: dict[str, str]
 ) -> Iterator[Event | DeadLetter]:
-    stem, is_wide = path.name.partition(".")[0], row.layout == "wide"
+    stem = row.name if row.layout == "wide" else ""
+    if row.layout == "long":
+        first = {role_of(heading): heading for heading in sorted(header, key=rank_of, reverse=True)}
+        header = [heading if first[role_of(heading)] == heading and role_of(heading) else "" for heading in header]
     for count, (line, cells) in enumerate(rows):
         if any(cells[len(header) :]):
             reason = (
@@ -72,13 +79,14 @@ def _events(
         row.row = {
             heading: cell for heading, cell in zip(header, cells, strict=False) if heading and not is_blank(cell)
         }
-        if vocabulary:
+        if row.layout == "omop":  # pandas writes an id as 7.0 once its column has a gap
+            row.row = {h: c.removesuffix(".0") if h.casefold().endswith("_id") else c for h, c in row.row.items()}
             row.row |= {
                 f"{h}:code": vocabulary[c]
                 for h, c in row.row.items()
                 if c in vocabulary and h.casefold().endswith("concept_id")
             }
-        if is_wide and row.name:
+        if stem:
             row.name = f"{stem}-{count}"
         if row.row:
             yield Event(f"{path}:{line}", encode_row(row))
@@ -101,8 +109,8 @@ def _template(path: Path, header: list[str]) -> Row:
 
 
 @contextmanager
-def _table(path: Path, open_text: OpenText, *, quoted: bool = True) -> Iterator[tuple[list[str], Numbered]]:
-    """Yield the headings, and the filled rows under them with their line numbers."""
+def _table(path: Path, open_text: OpenText, *, quoted: bool = True) -> Iterator[tuple[list[str], Numbered, str]]:
+    """Yield the headings, the filled rows under them with their line numbers, and the separator."""
     with open_text(path) as file:
         lines = _lines(file)
         top = list(islice(lines, _TOP_LINES))
@@ -112,20 +120,25 @@ def _table(path: Path, open_text: OpenText, *, quoted: bool = True) -> Iterator[
             raise WardcastError(f"its first {_TOP_LINES} lines hold no row of headings.")
         quoting: Any = csv.QUOTE_MINIMAL if quoted or mark != "\t" else csv.QUOTE_NONE
         reader = csv.reader(
-            chain(top[-skipped:], lines), delimiter=mark, quoting=quoting, skipinitialspace=True, strict=False
+            chain(top[-skipped:], lines), delimiter=mark, quoting=quoting, skipinitialspace=True, strict=True
         )
         header = [cell.strip() for cell in next(reader)]
         if len(header) > MOST_COLUMNS:
             raise WardcastError(f"it has over {MOST_COLUMNS:,} columns, which is the limit.")
-        rows = ((reader.line_num - skipped, [cell.strip() for cell in cells]) for cells in reader)
-        yield (
-            header,
-            (
-                (line, cells + [""] * (len(header) - len(cells)))
-                for line, cells in rows
-                if any(cells) and cells != header
-            ),
-        )
+        yield header, _filled(reader, header, -skipped), mark
+
+
+def _filled(reader: Any, header: list[str], skipped: int) -> Numbered:
+    line = reader.line_num + skipped
+    try:
+        for raw in reader:
+            line, cells = reader.line_num + skipped, [cell.strip() for cell in raw]
+            if any(cells) and cells != header:
+                yield line, cells + [""] * (len(header) - len(cells))
+    except csv.Error as error:
+        raise WardcastError(
+            f"line {line + 1} has a quote that is not closed, or a cell that is too long: {error}."
+        ) from None
 
 
 def _lines(file: IO[str]) -> Iterator[str]:
@@ -150,7 +163,7 @@ def _vocabulary(path: Path, open_text: OpenText, wanted: set[str]) -> dict[str, 
     for other in (
         one for one in path.parent.iterdir() if one.name.partition(".")[0].casefold() == "concept" and one.is_file()
     ):
-        with _table(other, open_text, quoted=False) as (header, rows):
+        with _table(other, open_text, quoted=False) as (header, rows, _):
             names = [heading.casefold() for heading in header]
             if {"concept_id", "vocabulary_id", "concept_code"} <= set(names):
                 own, system, code = map(names.index, ("concept_id", "vocabulary_id", "concept_code"))

@@ -9,7 +9,7 @@ _ROLES = {
     "date": "date",
     "end": "end end_time stop",
     "known": "known issued recorded result_time storetime",
-    "variable": "variable name measurement test parameter label",
+    "variable": "variable test measurement parameter label name",
     "code": "code loinc loinc_code itemid",
     "system": "system code_system",
     "value": "value result valuenum",
@@ -21,6 +21,7 @@ _ROLES = {
     "id": "id",
 }
 _BY_HEADING = {heading: role for role, headings in _ROLES.items() for heading in headings.split()}
+_RANKS = {heading: rank for rank, heading in enumerate(_BY_HEADING)}
 _UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\])")
 
 
@@ -38,4 +39,10 @@ def heading_of(text: str) -> tuple[str, str | None]:
 
 @lru_cache(maxsize=4096)
 def role_of(text: str) -> str | None:
-    return _BY_HEADING.get(heading_of(text)[0])
+    name = heading_of(text)[0]
+    return _BY_HEADING.get(name) or ("unit" if re.search(r"units?(?![a-z])|uom", name) else None)
+
+
+def rank_of(text: str) -> int:
+    """Of two columns with one role, such as a test's name and a patient's, the lower rank has it."""
+    return _RANKS.get(heading_of(text)[0], len(_RANKS))

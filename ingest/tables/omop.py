@@ -1,5 +1,6 @@
 """The OMOP CDM's tables, to entries."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +34,7 @@ _UNITS = {
     "9557": "meq/L", "8645": "U/L", "8923": "U/L", "8842": "ng/mL", "8848": "10*3/uL", "8961": "10*3/uL",
     "9444": "10*9/L", "8555": "s", "8482": "[pH]", "9529": "kg", "8582": "cm", "8523": "1",
 }  # fmt: skip
+_MIDNIGHT = re.compile(r"(.{6,20}?)[T ](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?AM) ?(?:Z|UTC|[+-][\d:]{2,5})?", re.I)
 _SEXES = {"8507": "male", "8532": "female", "m": "male", "f": "female"}
 _CLASSES = {"9201": "IMP", "262": "IMP", "8717": "IMP", "9203": "EMER", "9202": "AMB", "32037": "ICU", "581379": "ICU"}
 
@@ -40,8 +42,9 @@ _CLASSES = {"9201": "IMP", "262": "IMP", "8717": "IMP", "9203": "EMER", "9202": 
 def table_of(path: Path, headings: Collection[str]) -> str | None:
     """Return the name of the CDM table that a file holds, if it holds one."""
     for name, table in TABLES.items():
-        own = {"person": "year_of_birth", "death": "death_date"}.get(name, f"{table.subject}_concept_id")
-        if own in headings and "person_id" in headings:
+        own = {"person": "year_of_birth", "death": "person_id"}.get(name, f"{table.subject}_concept_id")
+        has_time = name == "person" or any(heading.startswith(f"{table.start}_date") for heading in headings)
+        if own in headings and has_time and "person_id" in headings:
             return name
     beside_people = any(
         one.name.partition(".")[0].casefold() == "person" for one in path.parent.glob("[Pp][Ee][Rr][Ss][Oo][Nn].*")
@@ -99,13 +102,8 @@ def _concept(cells: Mapping[str, str], stem: str) -> Concept:
 
 def _time(cells: Mapping[str, str], stem: str, table: str) -> str | None:
     moment, day = cells.get(f"{stem}_datetime"), cells.get(f"{stem}_date")
-    # The CDM writes midnight when it has only the day. Measurements really are taken then, but onsets seldom begin.
-    if (
-        moment
-        and table in ("condition_occurrence", "death")
-        and moment[10:].strip("0:.T ") == ""
-        and moment[4:5] == "-"
-    ):
-        return moment[:10]
     clock = cells.get(f"{stem}_time")
+    # The CDM writes midnight when it has only the day. Measurements really are taken then, but onsets seldom begin.
+    if (midnight := _MIDNIGHT.fullmatch(moment or "")) and (clock or table in ("condition_occurrence", "death")):
+        moment, day = None, midnight[1]
     return moment or (f"{day} {clock}" if day and clock else day)

@@ -1,18 +1,18 @@
 """One row of a table to what is read and refused in it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
-from ingest.codes import ANY, NAME
+from ingest.codes import ANY, NAME, is_standard
 from ingest.fhir.content import note_unmapped
-from ingest.fhir.elements import UNREADABLE, Coding, Concept, codes_of
+from ingest.fhir.elements import UNREADABLE, Coding, Concept
 from ingest.items import Ignored, Item, digest, parts
 from ingest.names import is_id
 from ingest.tables import omop
 from ingest.tables.entries import Entries, Entry
 from ingest.tables.headings import heading_of, role_of
 from ingest.tables.rows import Row, decode_row
-from ingest.tables.wide import Column, wide_entries
+from ingest.tables.wide import NO, YES, Column, wide_entries
 from ingest.terms import Terms
 from wardcast.errors import WardcastError
 from wardcast.model.events import Refusal
@@ -71,64 +71,62 @@ class RowReader:
             return omop.entries(row.name, {heading.casefold(): cell for heading, cell in row.row.items()})
         if row.layout == "wide":
             return wide_entries(self._entries, row, roles, self._wide_column)
+        return self._long(row, roles)
+
+    def _long(self, row: Row, roles: Mapping[str, str]) -> Iterator[Entry]:
         get = roles.get
         if not (get("variable") or get("code")):
             raise WardcastError("has no variable or code.")
         if not (column := self._column(get("variable"), get("system"), get("code"))):
             code = Concept((Coding(get("system"), get("code") or get("variable"), get("variable")),))
             note_unmapped(self._terms.survey, "Observation", code, get("unit"))
-            return ()
-        variable, value, time = self._terms.spec.variables[column.name], get("value"), get("time")
-        if variable.is_occurrence and (value or "").casefold() in ("0", "no", "false"):
-            return ()
-        unit = get("unit", variable.unit if column.is_named and not row.has_units else None)
-        own_id = digest("row", get("result_id"), column.name) if get("result_id") else None
-        places = tuple(filter(None, [get("location")])) if variable.is_stay else ()
-        return [
-            Entry(
-                column.kind,
-                column.code,
-                value,
-                None,
-                unit,
-                time,
-                get("end"),
-                get("known"),
-                get("status"),
-                places,
-                own_id,
-            )
-        ]
+            return
+        variable, value = self._terms.spec.variables[column.name], get("value")
+        if variable.is_occurrence and value and value.casefold() not in YES:
+            if value.casefold() in NO:
+                return
+            if column.is_named:
+                raise WardcastError(f'gives {column.name} as "{value[:40]}". Leave it empty, or write yes or no.')
+        headed = next((heading_of(heading)[1] for heading in row.row if role_of(heading) == "value"), None)
+        unit = (
+            get("unit") or column.unit or headed or (variable.unit if column.is_named and not row.has_units else None)
+        )
+        yield Entry(
+            column.kind, column.code, value, None, unit, get("time"), get("end"), get("known"), get("status"),
+            places=tuple(filter(None, [get("location")])) if variable.is_stay else (),
+            own_id=digest("row", get("result_id"), column.name) if get("result_id") else None,
+        )  # fmt: skip
 
     def _wide_column(self, heading: str) -> Column | None:
-        column = (
-            None
-            if role_of(heading) and heading not in self._terms.spec.variables
-            else self._column(heading, None, None)
-        )
+        column = self._column(heading, None, None)
         if not (column or role_of(heading)):
             note_unmapped(self._terms.survey, "column", Concept(text=heading))
         return column
 
     def _find_column(self, label: str | None, system: str | None, code: str | None) -> Column | None:
-        """Find the variable that a row's code or label names, whichever type of resource it comes from."""
-        variables, codes = self._terms.spec.variables, self._terms.codes
-        sent = [
-            (own, text)
-            for own, text in ((system or ANY, code), (ANY, label), (ANY, label and label.replace("_", " ")))
-            if text
-        ]
-        named = {name.casefold(): name for name in variables}
-        name = next((named[own] for text in (label, code) if text and (own := heading_of(text)[0]) in named), None)
-        concept = Concept(
-            tuple(Coding(*own.split("|", 1)) if "|" in own else Coding(system, own) for system, own in sent)
+        """Find the variable that a row's code names, whichever type of resource it comes from, or else its label."""
+        if code and ((found := self._by_code(system or ANY, code) or self._by_name(code)) or is_standard(system, code)):
+            return found  # urine creatinine is labelled Creatinine too
+        return (
+            (self._by_code(ANY, label) or self._by_code(ANY, label.replace("_", " ")) or self._by_name(label))
+            if label
+            else None
         )
-        kinds = dict.fromkeys(v.element or v.resource for v in variables.values())
-        kinds = {"MedicationAdministration" if kind == "Medication" else kind: None for kind in kinds}
-        found = [match for kind in kinds for match in codes.matches(kind, codes_of(concept))]
-        if not (name or found):
+
+    def _by_code(self, system: str, code: str) -> Column | None:
+        coding = Coding(*code.split("|", 1)) if "|" in code else Coding(system, code)
+        found = self._terms.codes.matches_anywhere([(coding.system, coding.code)])
+        return self._column_of(found[0].name, coding) if found else None
+
+    def _by_name(self, text: str) -> Column | None:
+        plain, unit = heading_of(text)
+        name = next((name for name in self._terms.spec.variables if name.casefold() == plain), None)
+        # What is in brackets may be a unit, or make it another test: Glucose (CSF).
+        if name is None or (unit is not None and not self._terms.values.knows(name, unit)):
             return None
-        own = name or min(found, key=lambda match: match[:3]).name
-        variable = variables[own]
+        return self._column_of(name, Coding(NAME, name))._replace(unit=unit)
+
+    def _column_of(self, name: str, coding: Coding) -> Column:
+        variable = self._terms.spec.variables[name]
         kind = variable.element if variable.resource == "Patient" else variable.resource
-        return Column(own, kind or "", Concept((Coding(NAME, own),)) if name else concept, bool(name))
+        return Column(name, kind or "", Concept((coding,)), coding.system == NAME)

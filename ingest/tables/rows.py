@@ -15,7 +15,7 @@ class Row(msgspec.Struct, omit_defaults=True):
     dated: bool = True  # whether the table has a column of times
     has_units: bool = True
     dates: Literal["day_first", "month_first"] | None = None
-    decimal: Literal[".", ","] | None = None
+    decimal: Literal[".", ",", "?"] | None = None  # "?" where a point may well group thousands
 
 
 encode_row = msgspec.json.Encoder().encode

@@ -14,7 +14,10 @@ from wardcast.model.times import DAY, HOUR, YEAR, format_instant, to_datetime
 
 ORIGIN = "2000-01-01T12:00:00Z"
 """When the episodes of a table with no dates begin."""
-_YES, _NO = {"1", "1.0", "1,0", "yes", "y", "true", "t"}, {"0", "0.0", "0,0", "no", "n", "false", "f"}
+YES, NO = (
+    {"1", "1.0", "1,0", "yes", "y", "true", "t", "positive", "present"},
+    {"0", "0.0", "0,0", "no", "n", "false", "f", "negative", "absent"},
+)
 _LENGTHS = {"h": HOUR, "d": DAY, "w": 7 * DAY, "mo": YEAR / 12, "y": YEAR}
 
 
@@ -23,6 +26,7 @@ class Column(NamedTuple):
     kind: str
     code: Concept
     is_named: bool  # by the variable's own name, and not a code
+    unit: str | None = None  # in brackets after that name
 
 
 def wide_entries(
@@ -31,8 +35,8 @@ def wide_entries(
     spec, stamps = reader.terms.spec, reader.terms.stamps
     cells = {heading_of(heading)[0]: (heading_of(heading)[1], cell) for heading, cell in row.row.items()}
     filled = [
-        (column, *own)
-        for name, own in cells.items()
+        (column, unit, cell)
+        for (name, unit), cell in zip(map(heading_of, row.row), row.row.values(), strict=True)
         if name not in ("age", "follow_up", "followup") and (column := column_of(name))
     ]
     if not filled and "age" not in cells:
@@ -58,9 +62,9 @@ def wide_entries(
             Entry(column.kind, column.code, cell, time=time, known=roles.get("known")),
         )
         if variable.is_occurrence or variable.is_stay:
-            if cell.casefold() in _NO:
+            if cell.casefold() in NO:
                 continue
-            is_outcome = column.name in outcomes and cell.casefold() in _YES
+            is_outcome = column.name in outcomes and cell.casefold() in YES
             if is_outcome and not end:
                 raise WardcastError(
                     f"says that {column.name} happened, but not when. Give its date, or a follow_up column."
@@ -78,7 +82,7 @@ def wide_entries(
 
 
 def _is_flag(cell: str) -> bool:
-    return cell.casefold() in _YES | _NO
+    return cell.casefold() in YES | NO
 
 
 def _number(row: Row, cell: str, what: str) -> float:

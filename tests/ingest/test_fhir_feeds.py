@@ -70,12 +70,24 @@ def test_a_number_in_text_is_never_guessed(text, reason):
         ([visit(location=[{"location": ICU, "status": "reserved"}])], []),
         ([visit(({"display": "ICU Stepdown"}, 0, None))], []),
         ([visit((ICU, 0, 20)), stay(end=20)], [(0, 20)]),
+        ([visit((ICU, 0, 20), status="finished")], [(0, 20)]),
         (
             [visit(({"reference": "#l"}, 0, 5), contained=[{"resourceType": "Location", "id": "l", "name": "icu"}])],
             [(0, 5)],
         ),
     ],
-    ids=["transfers", "bed move", "readmission", "no ends", "no periods", "reserved", "stepdown", "both", "contained"],
+    ids=[
+        "transfers",
+        "bed move",
+        "readmission",
+        "no ends",
+        "no periods",
+        "reserved",
+        "stepdown",
+        "both",
+        "finished",
+        "contained",
+    ],
 )
 def test_locations_give_episodes(events, wanted):
     assert Read(*events).stays(now=60) == wanted
@@ -124,6 +136,13 @@ def test_a_diagnosis_coded_later_is_no_onset_and_its_visit_teaches_nothing(pipel
 @pytest.mark.parametrize("death", [{"deceasedDateTime": stamp(5)}, {"deceasedDateTime": "2024-03-01"}, {}])
 def test_a_death_ends_a_stay_only_at_a_known_time(death):
     assert Read(patient() | death, stay()).stays() == [(0, 5 if "T" in death.get("deceasedDateTime", "") else None)]
+
+
+@pytest.mark.parametrize("death", [{"deceasedBoolean": True}, {"deceasedDateTime": "2024-03-01"}])
+def test_a_dead_patient_has_no_risk(pipeline, death):
+    (run := pipeline()).send(fhir.admitted(2))
+    run.send([patient() | death])
+    assert (run.risk().status, run.probabilities()) == ("not_at_risk", [None, None])
 
 
 def test_a_death_with_no_date_is_never_taught_as_survival():
@@ -192,6 +211,7 @@ def test_a_reports_contained_results_are_read_and_one_bad_one_costs_only_itself(
     assert Read(report | {"status": "corrected", "contained": results[1:]}, report).values("lactate") == []
     partly = Read(report | {"contained": [*results, measured("fio2", 4, 1, unit="L/min")]})
     assert len(partly.patients["p"]) == 2 and "fio2" in partly.refused[0]
+    assert "another patient" in Read(report | {"contained": [measured("wbc", 9, 1, "q")]}).refused[0]
 
 
 TEXT = json.dumps(LACTATE)
@@ -207,6 +227,7 @@ STATUS = {"resourceType": "SubscriptionStatus", "type": "event-notification"}
         {"headers": {}, "payload": {"operationType": "CREATE", "payload": TEXT}},
         {"message": {"data": base64.b64encode(TEXT.encode()).decode()}},
         {"resource": LACTATE},
+        {"payload": as_xml(LACTATE)},
         json.dumps(TEXT),
         f"lab-1:{TEXT}",
         as_xml(bundle([LACTATE])),

@@ -41,6 +41,9 @@ def test_a_time_with_no_offset_takes_the_headers_and_else_the_sites(sent, zone, 
         (oru(obx("lactate", "2~3", 1)), "not one number"),
         (oru(obx("lactate", "^1^-^3", 1, f2="SN")), "not one number"),
         (oru(obx("lactate", 2, 1, f6="g/L")), '"g/L"'),
+        (oru(obx("lactate", "2 samples haemolysed", 1)), "not one number"),
+        (oru(obx("lactate", "7.2 mg/dL", 1)), "unit of OBX-6"),
+        (oru(obx("lactate", 2, 1), who="UNKNOWN"), "no number"),
         (oru(obx("lactate", 2, 1, "Z")), "OBX-11"),
         (oru(obx("lactate", 2, 1), person="PID|1"), "no patient number"),
         (message("ADT^A01", time(1)), "no PID"),
@@ -82,7 +85,7 @@ def test_one_bad_result_costs_only_itself():
     [
         ("F", obx("lactate", 4, 1, "C"), [(1, 4)]),
         ("F", obx("lactate", 4, 0.5, "C"), [(0.5, 4)]),
-        ("P", obx("lactate", 4, 0.5, "F"), [(0.5, 4)]),
+        ("P", obx("lactate", 4, 1, "F"), [(1, 4)]),
         ("F", obx("lactate", "", None, "D"), []),
         ("F", obx("lactate", 2, 1, "W"), []),
         ("P", obx("lactate", "", 1, "X"), []),
@@ -110,8 +113,22 @@ def test_a_monitor_that_sends_one_order_number_for_all_loses_nothing(pipeline):
         assert len(read.values("heart_rate", "q")) == 4
 
 
-def test_a_result_is_known_when_it_was_reported():
-    [fact] = [f for f in Read(oru(obx("lactate", 2, 1), issued=3)).patients["p"] if f.variable == "lactate"]
+def test_results_that_share_an_order_number_stand_the_same_in_any_order():
+    series = [oru(obx("heart_rate", 80 + i, i, status), order="1", sent=i) for i, status in enumerate("RRF")]
+    other = oru(obx("heart_rate", 99, 7, "C"), order="1", who="q", sent=7)
+    for events in permutations([*series, other]):
+        assert [value for _, value in Read(*events).values("heart_rate")] == [80, 81, 82]
+
+
+def test_in_the_repeated_hour_of_autumn_the_headers_offset_decides():
+    event = message("ORU^R01", "202410270205+0000", pid(), obx("lactate", 2, None, f14="202410270150"))
+    assert Read(event, local=site(time_zone="Europe/London")).values("lactate") == Read(event).values("lactate")
+
+
+@pytest.mark.parametrize(("reported", "analysed"), [(3, None), (9, 3)])
+def test_a_result_is_known_when_it_was_analysed_or_else_reported(reported, analysed):
+    read = Read(oru(obx("lactate", 2, 1, f19=time(analysed)), issued=reported))
+    [fact] = [f for f in read.patients["p"] if f.variable == "lactate"]
     assert (fact.effective, fact.known) == (fhir.at(1), fhir.at(3))
 
 
@@ -137,8 +154,19 @@ IN, OUT = adt("A01", 0), adt("A03", 20)
         ([IN, adt("A03", 20, visit="")], [(0, 20)]),
         ([IN, adt("A04", 3, "XRAY", visit="v2", f2="O"), adt("A03", 4, "XRAY", visit="v2")], [(0, None)]),
         ([adt("A05", 0), adt("A08", 1, f2="P")], []),
+        ([adt("A01", -9, "4W"), adt("A08", 1, "4W"), adt("A02", 0, sent=2)], [(0, None)]),
+        ([IN, adt("A08", 11), adt("A02", 10, "4W", sent=12)], [(0, 10)]),
+        (
+            [adt("A01", -9, "4W"), adt("A02", 0), adt("A02", 5, "4W"), *(adt("A12", 5, sent=s) for s in (6, 7))],
+            [(0, None)],
+        ),
+        ([IN, adt("A08", 5, "4W"), adt("A12", 6)], [(0, None)]),
+        ([IN, adt("A08", 5, f45=time(5)), adt("A08", 6, f45='""')], [(0, None)]),
+        ([IN, OUT, adt("A01", 30), adt("A11", 31)], [(0, 20)]),
+        ([fhir.stay(), adt("A02", 9, "4W")], [(0, 9)]),
+        ([fhir.stay(), adt("A02", 5, "ICU^2"), adt("A03", 7, "XRAY", visit="v2", f2="O"), OUT], [(0, 20)]),
     ],
-    ids=range(16),
+    ids=range(24),
 )
 def test_movements_give_the_same_episodes_in_any_order(pipeline, events, wanted):
     for ordered in permutations(events):

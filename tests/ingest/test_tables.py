@@ -1,7 +1,9 @@
 import pytest
 
+from ingest.files import file_events
 from tests.formats import write_rows
-from tests.reading import checked, site
+from tests.reading import Read, checked, site
+from wardcast.model.facts import UNDATED
 
 LONG = """patient,time,variable,value,unit
 p,2025-03-14T09:30:00Z,lactate,2.5,mmol/L
@@ -66,15 +68,57 @@ def test_a_table_gives_the_clean_result_however_it_was_saved(tmp_path, text):
         ("patient,time,variable,value\np,2025-03-14T09:30Z,lactate,2,5", "5 cells under 4 headings"),
         ("patient,time,variable,value,Value\np,2025-03-14T09:30Z,lactate,2,5", "two columns"),
         ("patient,variable,value\np,lactate,2", "needs the columns"),
+        (
+            'patient,time,variable,value,note\np,2025-03-14T09:30Z,lactate,2,"see\np,2025-03-14T10:30Z,lactate,3,',
+            "line 2",
+        ),
+        ("patient;time;variable;value;unit\np;2025-03-14T09:30Z;platelets;250.000;/uL", "ambiguous number"),
+        ("patient,time,variable,value\np,2025-03-14T09:30Z,sepsis_diagnosis,ruled out", "yes or no"),
         ("a,b\n1,2", "no column that names a variable"),
         ("1,2\n3,4", "no row of headings"),
         ("patient,time\n" + "x" * 2**21, "over the limit"),
     ],
-    ids=lambda value: value[:20],
+    ids=lambda value: value[-20:],
 )
 def test_what_is_ambiguous_or_damaged_is_refused_with_its_cause(tmp_path, text, reason):
     found, refused = facts(tmp_path / "t.csv", text)
     assert found == [] and reason in refused[0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "wanted"),
+    [
+        ("test,code,value,unit", "Creatinine,2161-8,45,mg/dL", []),
+        ("test,code,value,unit", "Creatinine,CREA,1.5,mg/dL", [1.5]),
+        ("test,value,unit", "Glucose (CSF),45,mg/dL", []),
+        ("test,value", "Glucose (mmol/L),10", [180.16]),
+        ("test,Value (mmol/L)", "Glucose,10", [180.16]),
+        ("Name,Test,Result,Result Units", "Ann,Glucose,10,mmol/L", [180.16]),
+        ("Care Unit,test,value,unit", "ICU,Glucose,10,mmol/L", [180.16]),
+        ("Creatinine (mg/dL),Creatinine (urine)", "1.5,45", [1.5]),
+    ],
+)
+def test_a_familiar_label_never_makes_another_test_or_unit_the_models(tmp_path, headings, cells, wanted):
+    found, _ = facts(tmp_path / "t.csv", f"patient,time,{headings}\np,2025-03-14T09:30Z,{cells}")
+    assert [value for _, _, value, _ in found] == wanted
+
+
+def test_cohorts_with_like_names_keep_their_patients_apart(tmp_path):
+    for name in ("a/cohort.1.csv", "a/cohort.2.csv", "b/cohort.1.csv"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("age,stage\n50,late")
+    assert checked(tmp_path, model="oncology")["patients"] == 3
+
+
+@pytest.mark.parametrize("midnight", ["2025-03-14 00:00:00 UTC", "2025-03-14T00:00:00Z", "3/14/2025 0:00"])
+def test_omops_midnight_is_only_a_day(tmp_path, midnight):
+    conditions = f"person_id,condition_concept_id,condition_start_datetime\n1,132797.0,{midnight}"
+    (tmp_path / "condition_occurrence.csv").write_text(conditions)
+    [[event]] = file_events([tmp_path / "condition_occurrence.csv"], lambda *_: None)
+    assert [value for _, value in Read(event.body).values("sepsis_diagnosis", "1")] == [UNDATED]
+    headings = "person_id,measurement_concept_id,measurement_datetime,measurement_time,value_as_number,unit_concept_id"
+    [fact], _ = facts(tmp_path / "measurement.csv", f"{headings}\n1,3016723,{midnight},17:30,1.5,8840")
+    assert fact[-1] == "2025-03-14T17:30:00Z"
 
 
 def test_the_site_file_settles_the_order_of_dates(tmp_path):

@@ -93,6 +93,12 @@ def test_a_patient_who_arrives_by_v2_and_by_fhir_is_one_patient(pipeline):
         assert [answer.patient for answer in run.board.worklist(0)] == ["7", "p"]  # whose FHIR id only looks the same
 
 
+@pytest.mark.parametrize("more", [{"use": "old"}, {"period": {"end": "2001"}}, {"value": "UNKNOWN"}])
+def test_a_retired_or_made_up_record_number_merges_nobody(more):
+    first = patient("a") | {"identifier": [{"system": SYSTEM, "value": "7"} | more]}
+    assert list(Read(first, numbered("b", more.get("value", "7")), local=BOTH).patients) == ["a", "b"]
+
+
 def test_two_people_under_one_id_get_no_risk(pipeline):
     run = pipeline()
     run.send([*admitted(2), hl7.adt("A01", 0, person=hl7.pid(born="19900505"))])

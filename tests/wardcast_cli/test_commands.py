@@ -36,6 +36,7 @@ def test_check_tells_people_what_it_read_and_keeps_escapes_off_the_terminal(tmp_
     assert "13 events: 12 read, 0 ignored, 1 refused" in shown
     assert "e.ndjson:13: Observation/" in shown
     assert "\x1b" not in shown
+    assert "?[2J" in run("check", tmp_path / "e.ndjson", "--model", "icu-sepsis", PYTHONIOENCODING="ascii").stdout
 
 
 @pytest.mark.parametrize(

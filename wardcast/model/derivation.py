@@ -28,7 +28,10 @@ def derived_facts(spec: ModelSpec, resources: Iterable[Resource], find: Find) ->
         derived += referred
         if visit := next((note for note in resource.notes if isinstance(note, Visit)), None):
             visits[resource.key] = visit, [*resource.facts, *referred]
-    for key, movements in by_visit(note for note in notes if isinstance(note, Movement)).items():
+    moved = by_visit(note for note in notes if isinstance(note, Movement))
+    if departures := [one for own in moved.values() for one in own if one.move in (Move.TRANSFER, Move.DISCHARGE)]:
+        derived += [end for _, facts in visits.values() for end in _ended(spec, facts, departures)]
+    for key, movements in moved.items():
         derived += (facts := list(visit_facts(spec, movements)))
         if movements:
             end = max((one.time for one in movements if one.move == Move.DISCHARGE), default=NEVER)
@@ -60,6 +63,24 @@ def _given(note: Referred, defined: Mapping[str, Mapping[str, float]]) -> Iterat
     values = defined[note.definition]
     ends = set(map(end_of, values))
     return (fact for fact in note.facts if values.get(fact.variable) == fact.value or fact.variable in ends)
+
+
+def _ended(spec: ModelSpec, facts: list[Fact], departures: list[Movement]) -> Iterator[Fact]:
+    """End an Encounter's open stays when ADT moves the patient on, since an export is often followed by ADT alone."""
+    closed = {(fact.variable, fact.value) for fact in facts}
+    for fact in facts:
+        name, variable = fact.variable, spec.variables.get(fact.variable)
+        if variable and variable.is_stay and (end_of(name), fact.effective) not in closed:
+            times = [one.time for one in departures if one.time > fact.effective and _leaves(spec, one, name)]
+            if times:
+                yield Fact(end_of(name), float(fact.effective), min(times), min(times))
+
+
+def _leaves(spec: ModelSpec, one: Movement, stay: str) -> bool:
+    now = (one.kind or {}) | (one.place or {})
+    if not any(spec.variables[name].is_stay for name in (*now, *(one.prior or ()))):
+        return False  # an outpatient visit says nothing of the bed
+    return one.move == Move.DISCHARGE or (one.kind is not None and one.place is not None and stay not in now)
 
 
 def _placed(

@@ -21,6 +21,7 @@ class Episode(NamedTuple):
     labelled: tuple[bool, ...]  # false where the outcome was recorded without its time
     seen_whole: bool
     start_known: bool  # false if the patient was only ever seen to be there already
+    ended_undated: bool  # what ends it is recorded, with no exact time
 
     @property
     def at_risk_until(self) -> int:
@@ -48,7 +49,9 @@ def find_episodes(layout: Layout, facts: Floats, now: int) -> tuple[Episode, ...
     met = {name: moments(layout, o.rule, facts, now) for name, o in spec.outcomes.items() if o.rule and stays}
     entries = marks.get(layout.numbers[spec.episode.starts], []) if spec.variables[spec.episode.starts].is_stay else []
     sightings = {time for value, time in entries if value == UNDATED} - {t for value, t in entries if value == DATED}
-    episodes = []
+    ends = spec.variables.get(spec.episode.ends or "")
+    stops = marks.get(layout.numbers[spec.episode.ends or ""], []) if ends and ends.is_occurrence else []
+    is_death, episodes = ends is not None and ends.element == "deceased", []
     for i, (start, end, ending, seen_whole) in enumerate(stays):
         following = stays[i + 1][0] if i + 1 < len(stays) else NEVER
         onsets, labelled = zip(
@@ -57,7 +60,8 @@ def find_episodes(layout: Layout, facts: Floats, now: int) -> tuple[Episode, ...
         )
         censored = ending != Ending.RECORDED or spec.episode.end == "censors"
         known = start not in sightings
-        episodes.append(Episode(start, end, ending, censored, onsets, labelled, seen_whole and known, known))
+        ended = any(value == UNDATED and (is_death or time >= start) for value, time in stops)
+        episodes.append(Episode(start, end, ending, censored, onsets, labelled, seen_whole and known, known, ended))
     return tuple(episodes)
 
 

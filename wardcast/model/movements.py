@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from msgspec.structs import replace
 
 from wardcast.model.facts import DATED, UNDATED, Fact, end_of
 from wardcast.model.notes import Move, Movement
 from wardcast.model.spec import ModelSpec
-from wardcast.model.times import HOUR
+from wardcast.model.times import HOUR, NEVER
 
 _JUST_ADMITTED = HOUR
 """A patient who is first seen in a unit this soon after admission was admitted to it."""
@@ -21,54 +22,84 @@ def by_visit(movements: Iterable[Movement]) -> dict[str, list[Movement]]:
     for one in sorted(movements, key=lambda one: (one.order, one.move, one.time, one.visit, repr(one.place))):
         latest = one.visit or latest
         visits[latest].append(one)
-    return {visit: sorted(_corrected(_uncancelled(own)), key=lambda one: one.time) for visit, own in visits.items()}
+    standing = {visit: list(_current(_corrected(_uncancelled(own))))[::-1] for visit, own in visits.items()}
+    return {visit: sorted(own, key=lambda one: one.time) for visit, own in standing.items()}
 
 
 def _uncancelled(sent: list[Movement]) -> list[Movement]:
-    standing, cancelled = list[Movement](), False
+    standing, cancelled, is_void = list[Movement](), set[tuple[Move, int]](), False
     for one in sent:
         if one.move == Move.CANCEL_ADMIT:
-            ended = [i + 1 for i, m in enumerate(standing[:-1]) if m.move == Move.DISCHARGE and not m.visit]
-            standing, cancelled = standing[: max(ended, default=0)], True
+            standing, is_void = standing[: _last_admission(standing)], True
         elif kind := _CANCELS.get(one.move):
-            if targets := [m for m in standing if m.move == kind]:
-                time = one.time if any(m.time == one.time for m in targets) else targets[-1].time
-                first = next(i for i, m in enumerate(standing) if m.move == kind and m.time == time)
-                # The updates that were sent since repeat what is cancelled.
-                later = [m for m in standing[first:] if m.move != Move.UPDATE and (m.move, m.time) != (kind, time)]
-                standing = standing[:first] + later
-            elif kind == Move.DISCHARGE:
-                standing = [replace(m, discharged=None) for m in standing]
-        elif one.move == Move.ADMIT or not cancelled:
+            if (kind, one.time) not in cancelled:
+                standing = _without(standing, kind, one)
+            cancelled.add((kind, one.time))
+        elif one.move == Move.ADMIT or not is_void:
+            if one.discharged == NEVER:
+                standing, one = _undischarged(standing), replace(one, discharged=None)
             standing.append(one)
-            cancelled = False
+            cancelled.discard((one.move, one.time))
+            is_void = False
     return standing
+
+
+def _last_admission(standing: list[Movement]) -> int:
+    """Return where the latest stay begins, for a sender may use one visit number again."""
+    moves = [(i, one.move) for i, one in enumerate(standing) if one.move in (Move.ADMIT, Move.DISCHARGE)]
+    return max((i for (_, was), (i, now) in pairwise(moves) if (was, now) == (Move.DISCHARGE, Move.ADMIT)), default=0)
+
+
+def _without(standing: list[Movement], kind: Move, cancellation: Movement) -> list[Movement]:
+    """Take out a transfer or a discharge, and the updates that have repeated it since."""
+    if times := [one.time for one in standing if one.move == kind]:
+        gone = kind, cancellation.time if cancellation.time in times else times[-1]
+        first = next(i for i, one in enumerate(standing) if (one.move, one.time) == gone)
+        return standing[:first] + [m for m in standing[first:] if m.move != Move.UPDATE and (m.move, m.time) != gone]
+    if kind == Move.DISCHARGE:
+        return _undischarged(standing)
+    while standing and standing[-1].move == Move.UPDATE and cancellation.place not in (None, standing[-1].place):
+        standing.pop()  # the move came as an update
+    return standing
+
+
+def _undischarged(standing: list[Movement]) -> list[Movement]:
+    return [replace(one, discharged=None) if one.discharged else one for one in standing]
 
 
 def _corrected(sent: list[Movement]) -> list[Movement]:
     """Date each admission and discharge by the last message that gives its time."""
     result: list[Movement] = []
-    admission = discharge = None
+    admission: int | None = None
+    discharge: int | None = None
+    first_move = NEVER
     for one in sent:
         if one.move == Move.ADMIT and (admission is None or discharge is not None):
-            admission, discharge = len(result), None
-            one = replace(one, time=one.time if one.admitted is None else one.admitted)
-        elif one.move == Move.DISCHARGE:
-            if discharge is not None:
-                result[discharge] = one
-                continue
-            discharge = len(result)
-        elif one.move == Move.UPDATE:
-            following = [m.time for m in result[(admission or 0) + 1 :] if m.move != Move.UPDATE]
-            if admission is not None and one.admitted is not None and one.admitted <= min(following, default=one.time):
-                result[admission] = replace(result[admission], time=one.admitted)
-            if discharge is not None and one.discharged is not None:
-                result[discharge] = replace(result[discharge], time=one.discharged)
-            elif one.discharged is not None and one.discharged <= one.time:
-                discharge = len(result)
-                one = replace(one, move=Move.DISCHARGE, time=one.discharged)
+            admission, discharge, first_move = len(result), None, NEVER
+            result.append(replace(one, time=one.time if one.admitted is None else one.admitted))
+            continue
+        if one.move != Move.UPDATE:
+            first_move = min(first_move, one.time)
+        elif admission is not None and one.admitted is not None and one.admitted <= min(first_move, one.time):
+            result[admission] = replace(result[admission], time=one.admitted)
+        if one.move == Move.UPDATE and one.discharged is not None and one.discharged <= one.time:
+            one = replace(one, move=Move.DISCHARGE, time=one.discharged)
+        if one.move == Move.DISCHARGE and discharge is not None:
+            result[discharge] = one
+            continue
+        discharge = len(result) if one.move == Move.DISCHARGE else discharge
         result.append(one)
     return result
+
+
+def _current(sent: list[Movement]) -> Iterator[Movement]:
+    """Leave out each update that a later message shows to have been out of date, as when a transfer is entered late."""
+    moved = NEVER
+    for one in reversed(sent):
+        if one.move != Move.UPDATE or one.time < moved:
+            yield one
+        if one.move != Move.UPDATE:
+            moved = min(moved, one.time)
 
 
 def visit_facts(spec: ModelSpec, movements: list[Movement]) -> Iterator[Fact]:

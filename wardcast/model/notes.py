@@ -74,7 +74,7 @@ class Movement(_Note, frozen=True, tag=4):
     time: int
     order: tuple[int, int]  # when it was recorded, and sent
     admitted: int | None = None
-    discharged: int | None = None
+    discharged: int | None = None  # NEVER takes back the time that earlier updates gave
     kind: dict[str, float] | None = None  # the variables that its class and service give; None if it says nothing
     place: dict[str, float] | None = None  # and its location
     prior: dict[str, float] | None = None  # and the location before

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from enum import IntEnum
+from operator import eq
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -79,8 +80,8 @@ def contest(standing: Mapping[str, Resource], arrival: Resource) -> list[Resourc
     winner, loser = (arrival, old) if arrival.version.replaces(old.version) else (old, arrival)
     written = [arrival] if winner is arrival else []
     if winner.series and loser.series and winner.series != loser.series:
-        # Only a correction moves a result to another time or patient. A withdrawal is of one patient's result.
-        stage, other_patient = winner.version.stage, winner.series[0] != loser.series[0]
-        if stage <= min(Stage.FINAL, loser.version.stage) or (other_patient and stage != Stage.CORRECTED):
+        # Only a correction or a withdrawal reaches a result at another time, and only a correction another patient's.
+        stage, (same_patient, same_time) = winner.version.stage, map(eq, winner.series, loser.series)
+        if not (stage >= Stage.CORRECTED if same_patient else stage == Stage.CORRECTED and same_time):
             written.append(replace(loser, key=loser.key_apart))
     return written

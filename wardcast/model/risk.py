@@ -41,6 +41,10 @@ def current_risk(
     if not runs or (as_of := runs[-1].run.as_of) is None:
         return Risk(version.number, episode.at_risk_until, _over(model, episode), episodes)
 
+    if episode.ended_undated:
+        reason = f"The episode has ended: {model.spec.episode.ends} is recorded, with no exact time."
+        return Risk(version.number, as_of, Grounds(Status.NOT_AT_RISK, reason), episodes)
+
     scored, number = runs[-1], runs[-1].run.closed.stop
     risk = Risk(version.number, as_of, judge_inputs(model.spec, scored.required[-1]), episodes)
     eligible = scored.eligible[-1] == ELIGIBLE

@@ -48,7 +48,8 @@ def _tested(layout: Layout, rule: Rule, name: str, facts: Floats) -> Floats:
         if rule.fall:
             met &= highest - values > rule.fall - _SLACK
         if rule.times:
-            met &= values > rule.times * lowest - _SLACK if rule.times >= 1 else values < rule.times * highest + _SLACK
+            baseline, sign = (lowest, 1) if rule.times >= 1 else (highest, -1)
+            met &= (baseline > 0) & (sign * (values - rule.times * baseline) > -_SLACK)
     return times[met]
 
 

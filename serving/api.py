@@ -1,24 +1,23 @@
 """The routes that bedside systems poll."""
 
 from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Annotated, Any
 
 from litestar import Response, Router, get, post
 from litestar.exceptions import NotFoundException, ServiceUnavailableException, ValidationException
 from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Struct
 
-from serving.board import Board, PatientRisk
+from serving import questions
+from serving.board import Board, PatientRisk, known
 from serving.queries import Answer, Query, answer
 from serving.risk_assessment import searchset
 from serving.trajectory import Trajectory, trajectory_of
 from wardcast.errors import WardcastError
 from wardcast.model.facts import Measurement, measurements
-from wardcast.model.times import format_duration
-from wardcast.service.http import FHIR_JSON, AnyRequest
+from wardcast.reasoning.subject import horizon_column
+from wardcast.service.http import FHIR_JSON, AnyRequest, error_response
 from wardcast.store import charts
-
-_Found = TypeVar("_Found")
 
 
 class Worklist(Struct):
@@ -30,10 +29,8 @@ class Worklist(Struct):
     patients: list[PatientRisk]
 
 
-def _known(found: _Found | None) -> _Found:
-    if found is None:
-        raise NotFoundException("No event has named this patient.")
-    return found
+def _refusal(request: AnyRequest, error: WardcastError) -> Response[Any]:
+    return error_response(request, ValidationException(str(error)))
 
 
 def routes(board: Board, store_answers: Callable[[], bool] = lambda: True) -> Router:
@@ -47,11 +44,11 @@ def routes(board: Board, store_answers: Callable[[], bool] = lambda: True) -> Ro
 
     @get("/patients/{patient:str}/risk", sync_to_thread=True, summary="A patient's current risk")
     def risk(patient: FromPath[str]) -> PatientRisk:
-        return board.answer(*_known(board.identify(patient)))
+        return board.answer(*known(board.identify(patient)))
 
     @get("/patients/{patient:str}/facts", sync_to_thread=True, summary="The latest value of each measurement")
     def facts(patient: FromPath[str]) -> dict[str, Measurement]:
-        patient, _ = _known(board.identify(patient))
+        patient, _ = known(board.identify(patient))
         with board.store.read() as connection:
             return dict(measurements(model.spec, charts.stated(connection, board.stored.id, patient)))
 
@@ -61,7 +58,7 @@ def routes(board: Board, store_answers: Callable[[], bool] = lambda: True) -> Ro
         summary="The course so far, with its forecast",
     )
     def trajectory(patient: FromPath[str]) -> Trajectory:
-        return _known(trajectory_of(board, _known(board.identify(patient))[0]))
+        return known(trajectory_of(board, known(board.identify(patient))[0]))
 
     @get("/worklist", sync_to_thread=True, summary="The patients in care, by risk")
     def worklist(
@@ -70,13 +67,7 @@ def routes(board: Board, store_answers: Callable[[], bool] = lambda: True) -> Ro
         limit: Annotated[int | None, QueryParameter(ge=1)] = None,
     ) -> Worklist:
         """Ranks by the first risk that matches `outcome` and `horizon`. Patients with no risk to show come last."""
-        choices = [(name, format_duration(length)) for name, length in model.horizons]
-        columns = [
-            i for i, (name, length) in enumerate(choices) if outcome in (None, name) and horizon in (None, length)
-        ]
-        if not columns:
-            raise ValidationException(f"Rank by one of: {', '.join(map(' '.join, choices))}.")
-        ranked = board.worklist(columns[0])
+        ranked = board.worklist(horizon_column(model, outcome, horizon))
         return Worklist(model.name, board.is_behind(), len(ranked), ranked[:limit])
 
     @get(
@@ -92,10 +83,9 @@ def routes(board: Board, store_answers: Callable[[], bool] = lambda: True) -> Ro
     @post("/query", status_code=200, sync_to_thread=True, request_max_body_size=2**20, summary="An ad hoc query")
     def query(data: Query) -> Answer:
         """Gives each target's posterior under the newest model version. `evidence` gives nodes' states by name."""
-        try:
-            return answer(board, data)
-        except WardcastError as error:
-            raise ValidationException(str(error)) from None
+        return answer(board, data)
 
-    handlers = [risk, facts, trajectory, worklist, assessment, query]
-    return Router("/", route_handlers=handlers, tags=["Risks"], before_request=check)
+    handlers = [risk, facts, trajectory, worklist, assessment, query, *questions.handlers(board)]
+    return Router(
+        "/", route_handlers=handlers, tags=["Risks"], before_request=check, exception_handlers={WardcastError: _refusal}
+    )

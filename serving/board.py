@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import TypeVar
 
+from litestar.exceptions import NotFoundException
 from msgspec import Struct
 from prometheus_client import Counter
 
@@ -17,6 +19,7 @@ from wardcast.store.database import Store
 from wardcast.store.models import StoredModel
 from wardcast.store.versions import Edition
 
+_Found = TypeVar("_Found")
 _reads = Counter("wardcast_risk_reads", "Look-ups of one patient's risk", ["source"])
 _cached, _stored = _reads.labels("cache"), _reads.labels("store")
 _answers = Counter("wardcast_risks_served", "Risks served", ["status"])
@@ -27,6 +30,7 @@ class HorizonRisk(Struct):
     outcome: str
     horizon: str
     probability: float | None
+    interval: tuple[float, float] | None  # 90% credible
 
 
 class PatientRisk(Struct):
@@ -41,10 +45,19 @@ class PatientRisk(Struct):
     risks: list[HorizonRisk]
 
 
-def horizon_risks(model: Model, status: Status | None, probabilities: Sequence[float | None]) -> list[HorizonRisk]:
+def known(found: _Found | None) -> _Found:
+    if found is None:
+        raise NotFoundException("No event has named this patient.")
+    return found
+
+
+def horizon_risks(
+    model: Model, status: Status | None, probabilities: Sequence[float | None], ends: Sequence[float]
+) -> list[HorizonRisk]:
+    shown = probabilities if status == Status.OK else [None] * len(model.horizons)
     return [
-        HorizonRisk(outcome, format_duration(horizon), probabilities[i] if status == Status.OK else None)
-        for i, (outcome, horizon) in enumerate(model.horizons)
+        HorizonRisk(outcome, format_duration(horizon), risk, None if risk is None else (ends[2 * i], ends[2 * i + 1]))
+        for i, ((outcome, horizon), risk) in enumerate(zip(model.horizons, shown, strict=False))
     ]
 
 
@@ -96,7 +109,7 @@ class Board:
             status, reason = Status.STALE, "The pipeline is behind or out of step with the clock."
         _served[status].inc()
         as_of = None if risk.as_of is None else format_instant(risk.as_of)
-        risks = horizon_risks(model, status, risk.probabilities)
+        risks = horizon_risks(model, status, risk.probabilities, risk.intervals)
         return PatientRisk(patient, model.name, risk.version, as_of, status, reason, risks)
 
     def worklist(self, column: int) -> list[PatientRisk]:

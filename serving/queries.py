@@ -6,27 +6,42 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from serving.board import Board
-from wardcast.model.query import query
+from serving.board import Board, known
+from serving.subjects import live
+from wardcast.bayes.diagnosis import Possibility
+from wardcast.bayes.evidence import Evidence
+from wardcast.errors import WardcastError
+from wardcast.model.version import ModelVersion
+from wardcast.reasoning.query import Question, Ranking
 from wardcast.store import versions
 
-_MOST_NODES = 1000
+_FEW = Meta(max_length=1000)
 
 
 class Query(Struct, forbid_unknown_fields=True):
-    targets: Annotated[list[str], Meta(min_length=1, max_length=_MOST_NODES)]
-    evidence: Annotated[dict[str, str], Meta(max_length=_MOST_NODES)] = {}
+    targets: Annotated[list[str], _FEW] = []
+    evidence: Annotated[dict[str, str | dict[str, float]], _FEW] = {}
     network: str | None = None
+    do: Annotated[dict[str, str], _FEW] = {}
+    rank: Ranking | None = None
+    patient: str | None = None
 
 
-class Answer(Struct):
+class Answer(Struct, omit_defaults=True):
     model: str
     model_version: int
     network: str
-    posteriors: dict[str, dict[str, float]]
+    posteriors: dict[str, dict[str, float]] | None = None
+    ranked: list[Possibility] | None = None
+    unsupported: list[str] | None = None
 
 
 def answer(board: Board, asked: Query) -> Answer:
+    if not asked.targets and asked.rank != "most_probable":
+        raise WardcastError("Name a node under targets.")
+    if asked.patient is not None:
+        subject = live(board, *known(board.identify(asked.patient))).required()
+        return _worked_out(subject.version, asked, subject.evidence)
     stored = board.stored
     with board.store.read() as connection:
         newest = versions.edition(connection, stored.id)
@@ -34,8 +49,13 @@ def answer(board: Board, asked: Query) -> Answer:
     key = f"{stored.token}:query:{newest.number}:{newest.created}:{digest}"
     if kept := board.cache.answer(key):
         return msgspec.json.decode(kept, type=Answer)
-    found = Answer(
-        stored.model.name, newest.number, *query(board.version(newest), asked.targets, asked.evidence, asked.network)
-    )
+    found = _worked_out(board.version(newest), asked)
     board.cache.keep_answer(key, msgspec.json.encode(found))
     return found
+
+
+def _worked_out(version: ModelVersion, asked: Query, findings: Evidence | None = None) -> Answer:
+    question = Question(version, asked.targets, asked.evidence, asked.network, asked.do, findings)
+    posteriors, ranked = (None, question.ranked(asked.rank)) if asked.rank else (question.posteriors(), None)
+    gaps = question.unsupported if asked.do else None
+    return Answer(version.model.name, version.number, question.part.name, posteriors, ranked, gaps)

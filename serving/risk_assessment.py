@@ -44,8 +44,9 @@ def _assessment(own: str, answer: PatientRisk) -> dict[str, Any]:
                 "start": answer.as_of,
                 "end": format_instant(start + parse_duration(risk.horizon)),
             },
+            "rationale": "90% credible interval: {:.3g}% to {:.3g}%".format(*(100 * end for end in risk.interval)),
         }
         for risk in answer.risks
-        if risk.probability is not None
+        if risk.probability is not None and risk.interval
     ]
     return assessment | {"prediction": predictions}

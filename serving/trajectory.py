@@ -55,7 +55,9 @@ def trajectory_of(board: Board, patient: str) -> Trajectory | None:
     for time, one in sorted(closed.items()):
         if one.findings and one.eligible != INELIGIBLE:
             status, version = (one.record.status, one.record.version) if one.record else (None, None)
-            risks = horizon_risks(model, status, one.record.risks if one.record else ())
+            risks = horizon_risks(
+                model, status, *((one.record.risks, one.record.intervals) if one.record else ((), ()))
+            )
             past.append(PastSlice(format_instant(time), one.number, named(one.belief), status, version, risks))
     states, forecast = None, []
     if answer.status == Status.OK and risk.as_of is not None:

@@ -1,4 +1,5 @@
 import os
+import warnings
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -74,3 +75,12 @@ def server():
     """Start a serving command in a process of its own."""
     with ExitStack() as stack:
         yield lambda *args, **options: stack.enter_context(Server(*args, **options))
+
+
+@pytest.fixture(scope="session")
+def pyagrum():
+    with warnings.catch_warnings():  # its bindings warn as they load, and crash if that is an error
+        warnings.simplefilter("ignore")
+        import pyagrum
+
+    return pyagrum

@@ -1,4 +1,4 @@
-"""Commands that work on files alone: fit, query and convert."""
+"""Commands that work on files alone: fit and convert."""
 
 import gzip
 from pathlib import Path
@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from wardcast.errors import WardcastError
 from wardcast_cli import options
 from wardcast_cli.output import print_json, print_table, progress, replacing
 
@@ -58,30 +57,6 @@ def fit(
         ["interval", "lessons", "positives"],
         [(name, *n.values()) for name, n in fitted.origin["intervals"].items()],
     )
-
-
-def query(
-    network: Annotated[Path, Argument(help="A BIF file, gzipped or not.")],
-    target: Annotated[list[str], Option(help="A node to ask about. Repeat for several.")],
-    evidence: Annotated[list[str] | None, Option(metavar="NODE=STATE", help="Repeat for each finding.")] = None,
-    as_json: options.Json = False,
-) -> None:
-    """Print exact posteriors in a Bayesian network."""
-    from wardcast.bayes import Network
-
-    findings: dict[str, str] = {}
-    for finding in evidence or ():
-        node, equals, state = (part.strip() for part in finding.partition("="))
-        if not equals:
-            raise WardcastError(f'Write the evidence "{finding}" as NODE=STATE.')
-        if findings.setdefault(node, state) != state:
-            raise WardcastError(f"The evidence gives {node} two states. Keep one.")
-    posteriors = Network.read(network).query(target, findings)
-    if as_json:
-        print_json(posteriors)
-    else:
-        rows = [(node, state, p) for node, states in posteriors.items() for state, p in states.items()]
-        print_table(["node", "state", "probability"], rows)
 
 
 @convert.command()

@@ -11,6 +11,7 @@ import typer
 
 from wardcast.errors import WardcastError
 from wardcast_cli import (
+    cases,
     check,
     data,
     dead_letters,
@@ -20,7 +21,10 @@ from wardcast_cli import (
     lessons,
     live,
     models,
+    networks,
     publish,
+    querying,
+    reasoning,
     replay,
     services,
 )
@@ -31,8 +35,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # those print local variables, which hold patient data
 )
-for command in (live.demo, live.serve, replay.replay, check.check, data.fit, data.query):
+for command in (live.demo, live.serve, replay.replay, check.check, data.fit):
     app.command()(command)
+for question in (
+    *(querying.query, querying.diagnose, reasoning.explain, reasoning.what_if, reasoning.next_test, reasoning.inputs),
+    *(reasoning.sensitivity, querying.bounds, cases.sample, cases.teach),
+):
+    app.command(rich_help_panel="Reasoning")(question)
+app.add_typer(networks.app, name="network", rich_help_panel="Reasoning")
 for distributed in (services.run, publish.publish, publish.simulate, doctor.doctor, doctor.recover):
     app.command(rich_help_panel="On Kafka")(distributed)
 app.add_typer(data.convert, name="convert")

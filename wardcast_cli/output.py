@@ -4,7 +4,9 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from rich import box
@@ -37,7 +39,26 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 
+def print_records(records: Sequence[Any]) -> None:
+    """Print dataclasses of one kind, one to a row."""
+    names = [field.name for field in fields(records[0])] if records else []
+    print_table([name.replace("_", " ") for name in names], ([getattr(one, n) for n in names] for one in records))
+
+
+def print_note(*sentences: str) -> None:
+    for sentence in sentences:
+        print(printable(sentence), file=sys.stderr)
+
+
 def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, tuple):
+        return " to ".join(map(_cell, value))
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value)) or "none"
+    if isinstance(value, dict):
+        return "; ".join(f"{_cell(key)}: {_cell(own)}" for key, own in value.items()) or "none"
     if isinstance(value, float):
         return f"{value:.4g}"
     return "-" if value is None else f"{value:,}" if isinstance(value, int) else printable(value)

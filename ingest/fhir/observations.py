@@ -22,6 +22,7 @@ from ingest.fhir.references import key_in
 from ingest.terms import Terms
 from ingest.values import split_quantity
 from wardcast.errors import WardcastError
+from wardcast.model.classifiers import as_value
 from wardcast.model.facts import DATED, Fact
 from wardcast.model.resource import Stage
 
@@ -41,12 +42,15 @@ class Observations:
         version = self._stamps.earliest(issued) if issued else None
         if stage in WITHOUT_FACTS:
             return Content(stage, version, ignored=WITHOUT_FACTS[stage])
-        values, bound = {}, False
+        values, bound = list[tuple[str, float]](), False
         for part in (observation, *observation.component) if observation.component else (observation,):
             if match := self.match(part.code, observation.category):
                 bound = True
+                if part is observation and (reported := self._probabilities(match.name, observation)):
+                    values = reported
+                    break
                 if (value := self.value(match, part)) is not None:
-                    values[match.name] = value
+                    values = [*(pair for pair in values if pair[0] != match.name), (match.name, value)]
             elif self._terms.survey and not (part is observation and observation.component):
                 quantity = part.value_quantity or Quantity()
                 note_unmapped(self._terms.survey, "Observation", part.code, quantity.unit or quantity.code)
@@ -58,7 +62,28 @@ class Observations:
         known = effective = self._stamps.instant(text or issued, "effective time")
         if issued:
             known = max(effective, self._stamps.instant(issued, "the time of issue"))
-        return Content(stage, version, tuple([Fact(name, value, effective, known) for name, value in values.items()]))
+        return Content(stage, version, tuple([Fact(name, value, effective, known) for name, value in values]))
+
+    def _probabilities(self, name: str, observation: Observation) -> list[tuple[str, float]]:
+        """Read a classifier's output: a component for each category. Of two, one is enough."""
+        variable = self._terms.spec.variables[name]
+        if not variable.prevalence:
+            return []
+        given = {}
+        for part in observation.component:
+            category = self._terms.codes.category(name, codes_of(part.code))
+            if category is not None and (quantity := part.value_quantity) and quantity.value is not None:
+                given[category] = quantity.value / (100 if "%" in (quantity.code, quantity.unit) else 1)
+        if not given:
+            return []
+        if len(given) == 1 and len(variable.categories) == 2:
+            given |= {1 - category: 1 - probability for category, probability in given.items()}
+        if len(given) < len(variable.categories) or min(given.values()) < 0 or abs(sum(given.values()) - 1) > 0.02:
+            raise WardcastError(
+                f"gives probabilities for {name} that do not add up to 1, or to 100 in %. "
+                f"Send one for each of: {', '.join(variable.categories)}."
+            )
+        return [(name, as_value(category, own / sum(given.values()))) for category, own in sorted(given.items())]
 
     def report(self, report: DiagnosticReport) -> Content:
         """A report is one resource with all its contained results' facts, so a correction can also drop one."""

@@ -34,7 +34,7 @@ def table_events(path: Path, stem: str, open_text: OpenText) -> Iterator[Event |
     """
     try:
         spelling, concepts = Spelling(), set[str]()
-        with _table(path, open_text) as (header, rows, mark):
+        with open_table(path, open_text) as (header, rows, mark):
             template = _template(path, header)
             if template.layout == "omop" and template.name not in omop.TABLES:
                 yield Event(str(path), encode_row(template))
@@ -47,7 +47,7 @@ def table_events(path: Path, stem: str, open_text: OpenText) -> Iterator[Event |
         template.dates, template.decimal = spelling.dates, spelling.decimal or ("?" if mark == ";" else None)
         template.name = template.name if template.layout == "omop" else template.name and stem
         vocabulary = _vocabulary(path, open_text, concepts) if template.layout == "omop" else {}
-        with _table(path, open_text) as (header, rows, _):
+        with open_table(path, open_text) as (header, rows, _):
             yield from _events(path, template, header, rows, vocabulary)
     except UnicodeError:
         reason = "This file is not text in the encoding given, by default UTF-8. Try --encoding cp1252, or utf-16."
@@ -109,7 +109,7 @@ def _template(path: Path, header: list[str]) -> Row:
 
 
 @contextmanager
-def _table(path: Path, open_text: OpenText, *, quoted: bool = True) -> Iterator[tuple[list[str], Numbered, str]]:
+def open_table(path: Path, open_text: OpenText, *, quoted: bool = True) -> Iterator[tuple[list[str], Numbered, str]]:
     """Yield the headings, the filled rows under them with their line numbers, and the separator."""
     with open_text(path) as file:
         lines = _lines(file)
@@ -163,7 +163,7 @@ def _vocabulary(path: Path, open_text: OpenText, wanted: set[str]) -> dict[str, 
     for other in (
         one for one in path.parent.iterdir() if one.name.partition(".")[0].casefold() == "concept" and one.is_file()
     ):
-        with _table(other, open_text, quoted=False) as (header, rows, _):
+        with open_table(other, open_text, quoted=False) as (header, rows, _):
             names = [heading.casefold() for heading in header]
             if {"concept_id", "vocabulary_id", "concept_code"} <= set(names):
                 own, system, code = map(names.index, ("concept_id", "vocabulary_id", "concept_code"))

@@ -24,6 +24,14 @@ MAX_CELLS = 2**26
 Scope = tuple[int, ...]
 
 
+class TooLargeError(WardcastError):
+    def __init__(self) -> None:
+        super().__init__(
+            f"Exact inference here needs more than {MAX_CELLS:,} table cells. "
+            "Observe more nodes, remove arcs, or ask for an approximate posterior."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Circuit:
     """The working array holds the leaves, then the ports, a constant 1, and each product's result."""
@@ -80,16 +88,14 @@ def compile_circuit(
         result = _Factor(tuple(v for v in union if v != summed), cells)
         cells += size(result.scope)
         if cells > MAX_CELLS:
-            raise WardcastError(
-                f"Exact inference here needs more than {MAX_CELLS:,} table cells. Observe more nodes, or remove arcs."
-            )
+            raise TooLargeError
         steps = [strides(factor.scope) for factor in (left, right, result)]
         first = len(axes)
         axes.extend([(sizes[v], *(step.get(v, 0) for step in steps)) for v in union] or [(1, 0, 0, 0)])
         products.append((left.start, right.start, result.start, size(result.scope), first, len(axes)))
         return result
 
-    for variable in _elimination_order(scopes, sizes):
+    for variable in elimination_order(scopes, sizes):
         bucket = sorted((f for f in factors if variable in f.scope), key=lambda f: size(f.scope))
         factors = [f for f in factors if variable not in f.scope]
         partial = bucket[0] if len(bucket) > 1 else one
@@ -127,7 +133,7 @@ def _leaves(structure: Structure, strides: Mapping[int, Mapping[int, int]], fixe
     return np.concatenate(parts)
 
 
-def _elimination_order(scopes: Sequence[Scope], sizes: Sequence[int]) -> list[int]:
+def elimination_order(scopes: Sequence[Scope], sizes: Sequence[int]) -> list[int]:
     """Order greedily by weighted fill-in, then by clique size."""
     neighbours: dict[int, set[int]] = {}
     for scope in scopes:

@@ -1,8 +1,5 @@
-"""Conversion to and from pgmpy, which also parses network files. It is slow to import, so that waits."""
+"""Conversion to and from pgmpy. It is slow to import, so that waits."""
 
-import gzip
-import zlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,38 +7,6 @@ import numpy as np
 from wardcast.arrays import Floats
 from wardcast.bayes.structure import Node, Structure
 from wardcast.errors import WardcastError
-
-MAX_FILE_CHARACTERS = 64 * 2**20
-ROW_TOLERANCE = 0.02
-"""How far a row of a file may sum from 1 through rounding. Further off, it is a typing mistake."""
-
-
-def read_bif(path: Path) -> tuple[Structure, dict[str, Floats]]:
-    if not path.is_file():
-        raise WardcastError(f"There is no file {path}. Give a network in BIF format.")
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_CHARACTERS + 1)
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise WardcastError(f"Cannot read {path} as UTF-8 text: {error}") from None
-    if len(text) > MAX_FILE_CHARACTERS:
-        raise WardcastError(f"{path} is over the limit of {MAX_FILE_CHARACTERS:,} characters.")
-
-    from pgmpy.readwrite import BIFReader
-
-    # pgmpy silently drops a block unless a newline comes straight after its closing brace.
-    text = "".join(line.rstrip() + "\n" for line in text.splitlines())
-    try:
-        model = BIFReader(string=text).get_model()
-    except Exception as error:  # pgmpy raises whatever its parser trips over
-        raise WardcastError(f"{path} is not a valid BIF file: {type(error).__name__}: {error}") from None
-    if not model.nodes:
-        raise WardcastError(f"{path} declares no variables. Give a network in BIF format.")
-    structure, tables = from_pgmpy(model)
-    for name, table in tables.items():
-        if not (np.abs(table.sum(-1) - 1) <= ROW_TOLERANCE).all():
-            raise WardcastError(f"{path}: a row of {name}'s table is absent or does not sum to 1.")
-    return structure, tables
 
 
 def from_pgmpy(model: Any) -> tuple[Structure, dict[str, Floats]]:

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wardcast.arrays import UNOBSERVED, Floats, States
-from wardcast.bayes import exchange
+from wardcast.bayes import exchange, formats
 from wardcast.bayes.circuit import Circuit, compile_circuit
-from wardcast.bayes.propagation import propagate
+from wardcast.bayes.evidence import Evidence, observe
+from wardcast.bayes.propagation import Propagated, propagate
 from wardcast.bayes.structure import Structure
 from wardcast.errors import WardcastError
 
@@ -52,8 +53,12 @@ class Network:
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> Self:
-        """Read a BIF file, which may be gzipped (`.gz`)."""
-        return cls.from_tables(*exchange.read_bif(Path(path)))
+        """Read BIF, XMLBIF, Hugin NET or GeNIe XDSL, which may be gzipped (`.gz`)."""
+        return cls.from_tables(*formats.read(Path(path)))
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Write the format that the suffix names: `.bif`, `.xmlbif`, `.net` or `.xdsl`."""
+        Path(path).write_text(formats.text_for(Path(path), self.structure, self.tables), encoding="utf-8")
 
     @classmethod
     def from_pgmpy(cls, model: Any) -> Self:
@@ -66,26 +71,52 @@ class Network:
     def table(self, name: str) -> Floats:
         return self.structure.table(self.tables, name)
 
-    def query(self, targets: str | Sequence[str], evidence: Mapping[str, str] | None = None) -> Posteriors:
-        """Return `{target: {state: probability}}` given the evidence."""
+    def query(self, targets: str | Sequence[str], evidence: Evidence | None = None) -> Posteriors:
+        """Return `{target: {state: probability}}` given the evidence: a node's state, or a likelihood for each."""
         structure = self.structure
         nodes = tuple(map(structure.index, [targets] if isinstance(targets, str) else targets))
-        case = structure.encode([evidence or {}])
-        circuit = _pruned(structure, nodes, frozenset(map(structure.index, evidence or ())), False)
-        marginals = propagate(circuit, self.tables, case).marginals[0]
+        cases, likelihoods = observe(structure, [evidence or {}])
+        if likelihoods is None:
+            circuit = _pruned(structure, nodes, frozenset(map(structure.index, evidence or ())), False)
+            marginals = propagate(circuit, self.tables, cases).marginals[0]
+        else:
+            marginals = self.run(nodes, cases, likelihoods).marginals[0]
         answer = {}
         for i in nodes:
             row = marginals[structure.state_offsets[i] : structure.state_offsets[i + 1]]
             answer[structure.names[i]] = dict(zip(structure.nodes[i].states, (row / row.sum()).tolist(), strict=True))
         return answer
 
-    def joint(self, targets: Sequence[str], case: States) -> Floats:
+    def run(
+        self,
+        nodes: Sequence[int],
+        cases: States,
+        likelihoods: Floats | None = None,
+        *,
+        joint: bool = False,
+        **more: Any,
+    ) -> Propagated:
+        """Propagate cases that may each observe other nodes, through only the tables that `nodes` need."""
+        seen, soft = cases != UNOBSERVED, set[int]()
+        if likelihoods is not None:
+            starts = self.structure.state_offsets[:-1]
+            soft = set(np.flatnonzero(np.add.reduceat((likelihoods != 1).any(axis=0), starts)).tolist())
+        tables = self.structure.ancestry([*nodes, *soft, *np.flatnonzero(seen.any(axis=0)).tolist()])
+        fixed, ports = frozenset(np.flatnonzero(seen.all(axis=0)).tolist()) - {*nodes, *soft}, (tuple(nodes),) * joint
+        circuit = compile_circuit(self.structure, tuple(sorted(tables)), fixed, ports, ports)
+        return propagate(circuit, self.tables, cases, likelihoods=likelihoods, **more)
+
+    def joint(self, targets: Sequence[str], case: States, likelihoods: Floats | None = None) -> Floats:
         """Return the targets' joint posterior, one axis for each, given one row of state numbers."""
         structure = self.structure
         nodes = tuple(map(structure.index, targets))
         cases = structure.checked(case[None])
-        circuit = _pruned(structure, nodes, frozenset(np.flatnonzero(case != UNOBSERVED).tolist()), True)
-        return propagate(circuit, self.tables, cases).forward.reshape([structure.sizes[i] for i in nodes])
+        if likelihoods is None:
+            circuit = _pruned(structure, nodes, frozenset(np.flatnonzero(case != UNOBSERVED).tolist()), True)
+            result = propagate(circuit, self.tables, cases)
+        else:
+            result = self.run(nodes, cases, likelihoods.reshape(1, -1), joint=True)
+        return result.forward.reshape([structure.sizes[i] for i in nodes])
 
     def expected_counts(self, cases: ArrayLike, weights: ArrayLike = 1.0) -> Floats:
         """Return flat counts in which each case is shared out over its unobserved states (the E step)."""

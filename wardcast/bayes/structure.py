@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from math import prod
 
@@ -75,6 +76,34 @@ class Structure:
                 waiting += self.families[node][:-1]
         return found
 
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """The nodes, each after its parents."""
+        return tuple(TopologicalSorter({family[-1]: family[:-1] for family in self.families}).static_order())
+
+    @cached_property
+    def children(self) -> tuple[list[int], ...]:
+        children: tuple[list[int], ...] = tuple([] for _ in self.nodes)
+        for *parents, node in self.families:
+            for parent in parents:
+                children[parent].append(node)
+        return children
+
+    @cached_property
+    def rows(self) -> Ints:
+        """For each cell of the flat tables, the number of its row."""
+        lengths = np.repeat(self._sizes, np.diff(self.offsets) // self._sizes)
+        return np.repeat(np.arange(len(lengths)), lengths)
+
+    def state(self, node: int, state: str) -> int:
+        if state not in (states := self.nodes[node].states):
+            raise WardcastError(f'{self.names[node]} has no state "{state}". {suggest(str(state), states)}')
+        return states.index(state)
+
+    def span(self, node: int) -> slice:
+        """Return where a node's states lie among all nodes' states."""
+        return slice(self.state_offsets[node], self.state_offsets[node + 1])
+
     def table(self, flat: Floats, name: str) -> Floats:
         """Return a view of one node's table in a flat array of probabilities or counts."""
         i = self.index(name)
@@ -86,10 +115,8 @@ class Structure:
         for case in cases:
             row = [UNOBSERVED] * len(self.nodes)
             for name, state in case.items():
-                states = self.nodes[i := self.index(name)].states
-                if state not in states:
-                    raise WardcastError(f'{name} has no state "{state}". {suggest(str(state), states)}')
-                row[i] = states.index(state)
+                i = self.index(name)
+                row[i] = self.state(i, state)
             rows.append(row)
         return np.array(rows, np.int8).reshape(len(rows), len(self.nodes))
 

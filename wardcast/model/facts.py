@@ -1,9 +1,11 @@
 """Facts: the things that are read from events."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from msgspec import Struct
 
+from wardcast.model.classifiers import probabilities
 from wardcast.model.spec import ModelSpec
 from wardcast.model.times import format_instant
 
@@ -29,14 +31,19 @@ class Fact(Struct, frozen=True, array_like=True, gc=False):
 class Measurement(Struct, frozen=True):
     """An Observation's fact, as people read it."""
 
-    value: float | str
+    value: float | str | dict[str, float]  # a number, a category, or a classifier's probabilities
     unit: str | None
     effective: str
 
 
 def measurements(spec: ModelSpec, facts: Iterable[Fact]) -> Iterator[tuple[str, Measurement]]:
     """Yield the facts that came from Observations, oldest first, each with its variable."""
-    for fact in sorted(facts, key=lambda fact: (fact.effective, fact.known, fact.variable, fact.value)):
-        if (variable := spec.variables.get(fact.variable)) and variable.resource == "Observation":
-            value = list(variable.categories)[int(fact.value)] if variable.categories else fact.value
-            yield fact.variable, Measurement(value, variable.unit, format_instant(fact.effective))
+    ordered = sorted(facts, key=lambda fact: (fact.effective, fact.known, fact.variable, fact.value))
+    for (name, time), together in groupby(ordered, lambda fact: (fact.variable, fact.effective)):
+        if (variable := spec.variables.get(name)) and variable.resource == "Observation":
+            values, categories = [fact.value for fact in together], list(variable.categories)
+            shown: list[float | str | dict[str, float]] = [*values]
+            if categories:
+                shown = [categories[int(value)] for value in values if value.is_integer()]
+            for value in shown or [probabilities(variable, values)]:
+                yield name, Measurement(value, variable.unit, format_instant(time))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.arrays import Floats, Mask
-from wardcast.model.facts import VALUE, VARIABLE
+from wardcast.model import classifiers
+from wardcast.model.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE
 from wardcast.model.history import STATISTICS, summarise
 from wardcast.model.layout import Layout
 from wardcast.model.runs import Run
@@ -23,6 +24,7 @@ class Values(NamedTuple):
     required: Floats  # slice x requirement: the latest effective time that meets it, or NaN
     elapsed: Floats  # slices since the episode began
     measured: Mask  # slice x watched variable: whether a value became known
+    soft: list[dict[str, dict[str, float]]]  # for each slice, a classifier's likelihoods by node
 
 
 class Features:
@@ -40,12 +42,18 @@ class Features:
         inputs = [[statistic(v, node.kind, node.over) for v in node.variables] for node in nodes]
         required = [[statistic(v, "latest") for v in requirement.any_of] for requirement in spec.requires]
         watched = [statistic(v, "new") for v in layout.watched]
-        wanted = sorted({statistic(spec.episode.starts, "last")}.union(*inputs, *required, watched))
+        soft = {
+            i: statistic(node.last, "latest")
+            for i, node in enumerate(nodes)
+            if node.last and spec.variables[node.last].prevalence
+        }
+        wanted = sorted({statistic(spec.episode.starts, "last")}.union(*inputs, *required, watched, soft.values()))
         column = {key: i for i, key in enumerate(wanted)}
         self._wanted = np.array(wanted, np.int64)
         self._columns = np.array([column[keys[0]] if keys else 0 for keys in inputs])
         self._watched = np.array([column[key] for key in watched], np.int64)
         self._required = [[column[key] for key in keys] for keys in required]
+        self._soft = {i: column[key] for i, key in soft.items()}
         self._derived = [
             (i, node.kind, node.variables, [column[key] for key in inputs[i]])
             for i, node in enumerate(nodes)
@@ -73,9 +81,27 @@ class Features:
         required = np.empty((len(nodes), len(self._required)))
         for i, columns in enumerate(self._required):
             required[:, i] = np.fmax.reduce(history[:, columns], axis=1)
-        return Values(
-            nodes.round(_DECIMALS, out=nodes), required, elapsed, ~np.isnan(history.take(self._watched, axis=1))
-        )
+        soft = self._take_soft(runs, nodes, history) if self._soft else [{}] * len(nodes)
+        measured = ~np.isnan(history.take(self._watched, axis=1))
+        return Values(nodes.round(_DECIMALS, out=nodes), required, elapsed, measured, soft)
+
+    def _take_soft(self, runs: Sequence[Run], nodes: Floats, history: Floats) -> list[dict[str, dict[str, float]]]:
+        """Where a classifier has the last word on a node, leave the node unknown and return its likelihoods."""
+        layout, named = self._layout, list(self._layout.spec.nodes.items())
+        slices = [(run.facts, run.start + number * layout.step) for run in runs for number in run.numbers]
+        soft: list[dict[str, dict[str, float]]] = [{} for _ in slices]
+        for i, latest in self._soft.items():
+            name, [bound] = named[i][0], named[i][1].variables
+            for row in np.flatnonzero(nodes[:, i] % 1 > 0).tolist():
+                (facts, end), variable = slices[row], layout.spec.variables[bound]
+                own = (facts[:, VARIABLE] == layout.numbers[bound]) & (facts[:, EFFECTIVE] == history[row, latest])
+                values = facts[own & (facts[:, KNOWN] <= end), VALUE]
+                nodes[row, i] = min(values[values % 1 == 0], default=np.nan)
+                if np.isnan(nodes[row, i]):
+                    soft[row][name] = classifiers.likelihoods(
+                        variable, classifiers.probabilities(variable, values.tolist())
+                    )
+        return soft
 
     def _elapsed(self, run: Run) -> list[int]:
         # The current slice counts as the nearest whole one, so a day after diagnosis is still year 0.

@@ -62,7 +62,7 @@ def _variable(place: Place, variable: Variable) -> Mistakes:
     if variable.is_number:
         needed, optional = {"codes", "unit", "range"}, {"units", "per_slice"}
     elif variable.resource == "Observation":
-        needed, optional = {"codes", "categories"}, set()
+        needed, optional = {"codes", "categories"}, {"prevalence"}
     elif variable.is_stay:
         needed, optional = {"element", "codes"}, {"locations", "nested"}
     elif variable.resource == "Encounter":
@@ -74,7 +74,9 @@ def _variable(place: Place, variable: Variable) -> Mistakes:
     for key in sorted(needed):
         if getattr(variable, key) in (None, [], {}):
             yield MistakeError(place, f'This {variable.resource} variable needs "{key}". Add it.')
-    for key in sorted(given - needed - optional):
+    if variable.prevalence and variable.prevalence.keys() != variable.categories.keys():
+        yield MistakeError((*place, "prevalence"), "Give each category's share in the classifier's training data.")
+    for key in sorted(given - needed - optional - ({"treatment"} if variable.resource != "Patient" else set())):
         yield MistakeError((*place, key), f"This does not apply to this {variable.resource} variable. Remove it.")
     if element and "element" in needed:
         yield from _among((*place, "element"), element, f"{variable.resource} element", _ELEMENTS[variable.resource])
@@ -101,6 +103,8 @@ def _node(spec: ModelSpec, place: Place, node: NodeSpec) -> Mistakes:
             fits, wanted = variable.is_timed, "a variable with a time"
         else:
             fits, wanted = variable.is_number, "a numeric Observation"
+        if variable.prevalence and (kind == "new" or (kind == "last" and node.missing == "state")):
+            yield MistakeError(place, f'A classifier reports on {name}. Use "last", and no state for missing.')
         if not fits:
             yield MistakeError((*place, kind), f'"{kind}" needs {wanted}, which {name} is not.')
     if (kind in WINDOWED) != (node.over is not None):
@@ -148,6 +152,8 @@ def _outcomes(spec: ModelSpec) -> Mistakes:
             yield from _whole_steps(spec, (*place, "horizons", i), horizon)
         if outcome.readout == "exact" and "weights" in outcome.model_fields_set:
             yield MistakeError((*place, "weights"), 'Weights need "readout: weighted".')
+        if any(spec.variables[own].prevalence for own in outcome.variables if own in spec.variables):
+            yield MistakeError(place, "A classifier's guess cannot be a label. Use a variable with no prevalence.")
         for node in outcome.weights.nodes:
             yield from _among((*place, "weights", "nodes", node), node, "node", spec.nodes)
 
@@ -216,8 +222,10 @@ def _names(spec: ModelSpec) -> Mistakes:
         yield from _among(("arcs", i, "from"), arc.parent, "node", names[1:])
         for j, child in enumerate(arc.children):
             yield from _among(("arcs", i, "to", j), child, "node", names)
-    for name in spec.priors:
+    for name, prior in spec.priors.items():
         yield from _among(("priors", name), name, "node", names[1:])
+        if prior.rows is not None and prior.noisy:
+            yield MistakeError(("priors", name), 'Give either "rows" or "noisy".')
 
 
 def _watching(spec: ModelSpec) -> Mistakes:

@@ -80,6 +80,7 @@ class Model:
             self.state_map = StateMap(spec, self.cuts)
             self._build_parts()
             self._check_relearning()
+            self._check_readouts()
         except MistakeError as mistake:
             raise located(text, source, [mistake]) from None
 
@@ -116,6 +117,17 @@ class Model:
             for parent, child in sorted(expanded(rules.forbidden, structure.names) & arcs):
                 raise MistakeError(("relearning", "forbidden"), f"{parent} -> {child} is under arcs. Remove one.")
 
+    def _check_readouts(self) -> None:
+        for part in self.parts:
+            weighted = isinstance(part, Interval) and part.spec.readout == "weighted"
+            for name, node in ((n, self.spec.nodes[n]) for n in part.structure.names if n in self.spec.nodes):
+                variables = [self.spec.variables[own] for own in node.variables]
+                if node.last and variables[0].prevalence and (weighted or part is self.trajectory):
+                    raise MistakeError(("nodes", name), "Soft evidence counts only towards an exact outcome.")
+                if weighted and any(variable.treatment for variable in variables):
+                    message = "A weighted read-out is not causal. Remove treatment from its variable, or use exact."
+                    raise MistakeError(("nodes", name), message)
+
     @property
     def parts(self) -> tuple[Part, ...]:
         return (*self.intervals, *([self.trajectory] if self.trajectory else []))
@@ -148,6 +160,7 @@ class Model:
             variable.element == "birthDate",
             variable.unit,
             list(variable.categories),
+            *([variable.prevalence] if variable.prevalence else []),
         ]
 
     def node_meaning(self, name: str) -> object:
@@ -179,5 +192,6 @@ class Model:
             [[o.horizons, o.readout, o.weights.pooling] for o in spec.outcomes.values()],
             {name: [prior.rows, prior.strength, prior.anchor] for name, prior in spec.priors.items()},
             {name: hidden.start for name, hidden in spec.hidden.items()},
+            *([name, prior.noisy.model_dump()] for name, prior in spec.priors.items() if prior.noisy),
         ]
         return sha256(msgspec.json.encode(meaning, order="sorted")).hexdigest()

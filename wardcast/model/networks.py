@@ -62,10 +62,13 @@ def _problem(spec: ModelSpec, parent: str, child: str, tracked: set[str]) -> str
 
 
 def outcome_structure(spec: ModelSpec, outcome: str, parents: Parents, states: StateNames) -> Structure:
-    """Return the outcome, as node 0, with its descendants and all their ancestors."""
+    """Return the outcome, as node 0, with every node that can tell of it."""
     own = {name: tuple(p for p in parents[name] if p == outcome or p in spec.nodes) for name in (outcome, *spec.nodes)}
     children = {name: [child for child in own if name in own[child]] for name in own}
     members = _closure(_closure([outcome], children), own)
+    if spec.outcomes[outcome].readout == "exact":  # a parent that is unknown can be told from its other children
+        tracked = {child for arc in spec.arcs if arc.parent in spec.hidden for child in arc.children}
+        members = _closure([outcome], {name: {*own[name], *children[name]} - tracked for name in own})
     if len(members) == 1:
         raise MistakeError(("outcomes", outcome), f"No arc joins {outcome} to a node. Add one under arcs.")
     return _structure([name for name in own if name in members], own, {**states, outcome: OUTCOME_STATES})

@@ -6,10 +6,11 @@ import numpy as np
 
 from wardcast.arrays import Floats
 from wardcast.bayes import Counts, Structure
+from wardcast.bayes.noisy import noisy_max
 from wardcast.errors import suggest
 from wardcast.model.mistakes import MistakeError
 from wardcast.model.networks import Parents, previous
-from wardcast.model.spec import ModelSpec, Prior
+from wardcast.model.spec import ModelSpec, Noisy, Prior
 
 _FLAT = Prior()
 
@@ -24,9 +25,12 @@ def stated_means(spec: ModelSpec, structure: Structure, parents: Parents) -> Flo
             starts.get(node.name) or spec.priors.get(node.name, _FLAT).rows,
             ("priors", node.name, "rows"),
         )
+        noisy = spec.priors.get(node.name, _FLAT).noisy
         if spec.outcomes.keys() & parents.get(node.name, ()) and not spec.outcomes.keys() & node.parents:
-            rows = None  # they are for the network of the outcome that is its parent
-        if isinstance(rows, dict):
+            rows = noisy = None  # they are for the network of the outcome that is its parent
+        if noisy:
+            table[:] = _noisy(noisy, structure, family).reshape(table.shape)
+        elif isinstance(rows, dict):
             if not node.parents:
                 raise MistakeError(place, f"{node.name} has no parents, so give it one list of numbers.")
             keys = [", ".join(states) for states in product(*(structure.nodes[i].states for i in family[:-1]))]
@@ -46,6 +50,26 @@ def stated_means(spec: ModelSpec, structure: Structure, parents: Parents) -> Flo
             raise MistakeError(("priors", node.name), message)
         table /= table.sum(axis=1, keepdims=True)
     return means
+
+
+def _noisy(noisy: Noisy, structure: Structure, family: tuple[int, ...]) -> Floats:
+    *parents, node = (structure.nodes[i] for i in family)
+    place, size = ("priors", node.name, "noisy"), len(node.states)
+    causes = [np.tile(np.eye(size)[0], (len(parent.states), 1)) for parent in parents]
+    rows = {
+        f"{parent.name.removeprefix(previous(''))}={state}": row
+        for parent, cause in zip(parents, causes, strict=True)
+        for state, row in zip(parent.states, cause, strict=True)
+    }
+    for key, given in noisy.causes.items():
+        if (row := rows.get("=".join(part.strip() for part in key.split("=", 1)))) is None:
+            raise MistakeError((*place, "causes", key), f"Name a parent and its state. {suggest(key, rows)}")
+        if len(given) != size or not given[0]:
+            message = f"Give a number for each of {', '.join(node.states)}, with the first above 0."
+            raise MistakeError((*place, "causes", key), message)
+        row[:] = np.divide(given, sum(given))
+    leak = _checked((*place, "leak"), noisy.leak, node.states)
+    return noisy_max(causes, np.divide(leak, sum(leak)))
 
 
 def _checked(place: tuple[str, ...], row: list[float], states: tuple[str, ...]) -> list[float]:

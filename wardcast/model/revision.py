@@ -73,8 +73,7 @@ def revise(
                 findings, numbers = served.findings[rows], served.versions[rows]
                 terms = np.empty((len(findings), len(own.weights.mean)))
                 for number in np.unique(numbers).tolist():
-                    old = earlier(number)
-                    terms[numbers == number] = old.terms(old.model.intervals[i], findings[numbers == number])
+                    terms[numbers == number] = earlier(number).terms(i, findings[numbers == number])
                 own = replace(own, weights=own.weights.stepped(terms, served.labels[rows], served.weights[rows]))
             learned[interval.name] = own
         if model.trajectory and version.trajectory and len(served.beliefs):

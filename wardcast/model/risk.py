@@ -15,6 +15,15 @@ from wardcast.model.times import NEVER, format_duration, format_instant
 from wardcast.model.version import ModelVersion
 
 
+class Basis(Struct, frozen=True, array_like=True, gc=False):
+    """What a risk was worked out from, so that an explanation is of that very number."""
+
+    number: int  # of the current slice
+    elapsed: float
+    findings: bytes
+    soft: dict[str, dict[str, float]]
+
+
 class Risk(Struct, frozen=True, gc=False):
     """What the updater last worked out for a patient. Read `grounds` before showing any number."""
 
@@ -24,6 +33,8 @@ class Risk(Struct, frozen=True, gc=False):
     episodes: tuple[Episode, ...]
     probabilities: Sequence[float | None] = ()  # for each horizon; None where its outcome has happened
     belief: bytes = b""
+    intervals: Sequence[float] = ()  # each probability's low end, then its high one
+    basis: Basis | None = None
 
     @property
     def in_care(self) -> bool:
@@ -69,7 +80,8 @@ def current_risk(
     onsets = dict(zip(model.spec.outcomes, episode.onsets, strict=True))
     risks = zip(model.horizons, scored.risks[-1], strict=True)
     shown = [probability if onsets[name] == NEVER else None for (name, _), probability in risks]
-    return structs.replace(risk, probabilities=shown, belief=belief.tobytes())
+    basis = Basis(number, scored.elapsed[-1], scored.findings[-1].tobytes(), scored.soft[-1])
+    return Risk(version.number, as_of, risk.grounds, episodes, shown, belief.tobytes(), scored.intervals[-1], basis)
 
 
 def _over(model: Model, episode: Episode) -> Grounds:

@@ -1,12 +1,14 @@
 """Findings and risks for many patients' slices at once, which shares out the cost of each array operation."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, States
+from wardcast.model.credible import credible_intervals
+from wardcast.model.readouts import Moments, score
 from wardcast.model.runs import Run
 from wardcast.model.states import ELIGIBLE
 from wardcast.model.status import Status, statuses
@@ -28,6 +30,9 @@ class Scored(NamedTuple):
     statuses: list[Status]
     hazards: list[list[float]]
     risks: list[list[float]]
+    intervals: list[list[float]]  # each horizon's low end, then its high one
+    soft: list[dict[str, dict[str, float]]]
+    elapsed: list[float]
 
 
 def in_groups(runs: Sequence[Run]) -> Iterator[Sequence[Run]]:
@@ -45,21 +50,23 @@ def score_runs(version: ModelVersion, runs: Sequence[Run]) -> Iterator[Scored]:
         values = model.features.values(group)
         findings = model.state_map.findings(values.nodes)
         eligible = model.state_map.eligible(values.nodes, findings)
-        hazards, risks = version.score(findings, values.elapsed)
+        hazards, risks = score(version.readouts, moments := Moments(findings, values.elapsed, values.soft))
+        intervals = credible_intervals(version.readouts, moments, hazards, risks).reshape(len(risks), -1)
         ends = np.repeat([run.start for run in group], [len(run.numbers) for run in group])
         judged = statuses(model.spec, values.required, ends + values.elapsed * model.layout.step)
         for row in np.flatnonzero((eligible != ELIGIBLE) | (not grounded)).tolist():
             judged[row] = Status.INSUFFICIENT
         tracked = model.trajectory.cases(findings) if model.trajectory else findings
         # A model with no grounds expects nothing, so its guesses cannot make a live outcome feed look silent.
-        lists = (eligible.tolist(), judged, (hazards * grounded).tolist(), risks.tolist())
+        lists: list[list[Any]] = [eligible.tolist(), judged, (hazards * grounded).tolist(), risks.tolist()]
+        lists += intervals.tolist(), values.soft, values.elapsed.tolist()
         measured, end = np.packbits(values.measured, axis=1), 0
         for run in group:
             rows = slice(end, end := end + len(run.numbers))
             if not run.start_known:
                 judged[rows] = [Status.INSUFFICIENT] * len(run.numbers)
             arrays = values.nodes[rows], values.required[rows], findings[rows], tracked[rows], measured[rows]
-            yield Scored(run, *arrays, lists[0][rows], lists[1][rows], lists[2][rows], lists[3][rows])
+            yield Scored(run, *arrays, *[own[rows] for own in lists])
 
 
 def warm_up(version: ModelVersion) -> None:

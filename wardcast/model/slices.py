@@ -23,6 +23,7 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
     risks: list[float]  # for each of the model's horizons
     findings: bytes
     belief_before: bytes
+    intervals: list[float]  # each risk's low end, then its high one
 
 
 class Slice(Struct, frozen=True, array_like=True, gc=False):
@@ -34,6 +35,7 @@ class Slice(Struct, frozen=True, array_like=True, gc=False):
     hazards: list[float]  # for each interval; as served, if it was
     record: Record | None  # None if it was back-filled
     measured: bytes  # a bit for each watched variable that had a new value
+    soft: dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,10 @@ def _slices(version: ModelVersion, scored: Scored, stored: Mapping[int, Slice], 
     beliefs: Iterator[bytes] | None = None
     for row, number in enumerate(scored.run.closed):
         time, found = start + number * step, scored.findings[row].tobytes()
-        old = stored.get(time)
+        old, soft = stored.get(time), scored.soft[row]
         if beliefs is None:
             # Slices stay as they are up to the first change, so that a restart moves no belief.
-            if old and (old.number, old.findings, old.eligible) == (number, found, eligible[row]):
+            if old and (old.number, old.findings, old.eligible, old.soft) == (number, found, eligible[row], soft):
                 yield old
                 continue
             first = belief_before(version, stored, start, number)
@@ -84,5 +86,7 @@ def _slices(version: ModelVersion, scored: Scored, stored: Mapping[int, Slice], 
         record, hazards = (old.record, old.hazards) if old and old.record else (None, scored.hazards[row])
         live = time >= scope.served_from or (number == 0 and time >= scope.admitted_from)
         if not old and live and number * step <= scope.first and eligible[row] != INELIGIBLE:
-            record = Record(version.number, scored.statuses[row], scored.risks[row], found, before)
-        yield Slice(time, number, found, eligible[row], belief, hazards, record, scored.measured[row].tobytes())
+            record = Record(
+                version.number, scored.statuses[row], scored.risks[row], found, before, scored.intervals[row]
+            )
+        yield Slice(time, number, found, eligible[row], belief, hazards, record, scored.measured[row].tobytes(), soft)

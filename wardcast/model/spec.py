@@ -70,6 +70,8 @@ class Variable(Section):
     range: tuple[float, float] | None = None
     categories: dict[Text, Texts] = {}
     per_slice: Literal["median", "last"] = "median"
+    prevalence: dict[Text, Positive] = {}  # of each category, where a classifier that reports on it was trained
+    treatment: bool = False
 
     @property
     def is_stay(self) -> bool:
@@ -163,8 +165,20 @@ class Arc(Section):
     children: Names = Field(alias="to")
 
 
+def _chance(value: object) -> object:
+    return [1 - value, value] if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+class Noisy(Section):
+    """The node's distribution with no cause, and with each "parent=state" as its only cause."""
+
+    leak: Annotated[Row, BeforeValidator(_chance)]
+    causes: dict[Text, Annotated[Row, BeforeValidator(_chance)]]
+
+
 class Prior(Section):
     rows: Row | dict[Text, Row] | None = None
+    noisy: Noisy | None = None
     strength: Positive = 1.0
     anchor: Annotated[float, Field(ge=0, lt=1)] = 0.0
 

@@ -27,13 +27,15 @@ class StateMap:
         self._rules = [(list(spec.nodes).index(rule.node), rule) for rule in spec.episode.eligible]
         self.states: dict[str, tuple[str, ...]] = {}
         self.cuts: dict[str, list[float]] = {}
-        missing = []
+        missing, self._always_known = [], set()
         for name, node in spec.nodes.items():
             self.cuts[name], states = _cuts_and_states(spec, name, node, fitted)
             # This slice's measurement says nothing by its absence; for the rest, "not ordered" is evidence.
             as_state = node.missing == "state" or (node.missing is None and node.kind != "new")
             as_state = as_state and node.kind not in _NEVER_MISSING and MISSING not in states
+            as_state = as_state and not (node.last and spec.variables[node.last].prevalence)
             self.states[name] = (*states, MISSING) if as_state else states
+            self._always_known |= {name} if as_state or node.kind in _NEVER_MISSING else set()
             missing.append(self.states[name].index(MISSING) if MISSING in self.states[name] else UNOBSERVED)
         self._missing = np.array(missing, np.int8)
         self._cuts = np.full((max(map(len, self.cuts.values())), len(missing)), np.inf)
@@ -49,6 +51,9 @@ class StateMap:
                 message = f'{group.node} has no state "{state}". {suggest(state, choices)}'
                 raise MistakeError(("monitoring", "subgroups", name, "states"), message)
             self._subgroups.append((list(spec.nodes).index(group.node), list(map(choices.index, group.states))))
+
+    def is_always_known(self, node: str) -> bool:
+        return node in self._always_known
 
     def members(self, findings: States) -> Mask:
         """Return a row for each slice, and a column for each subgroup."""

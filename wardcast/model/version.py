@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, States
+from wardcast.arrays import Floats, States
 from wardcast.bayes import Counts, DynamicNetwork, Network
 from wardcast.model.model import TRAJECTORY, Interval, Model, Part
 from wardcast.model.priors import pseudo_counts
-from wardcast.model.weights import Weights, design, log_ratios
+from wardcast.model.readouts import Exact, Readout, Weighted
+from wardcast.model.weights import Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +28,14 @@ class Learned:
         return self.inherited.add_expected(self.counts.values)
 
 
-def posterior(model: Model, part: Part, counts: Counts) -> Network:
+def _prior(model: Model, part: Part, counts: Counts) -> Floats:
     weighted = isinstance(part, Interval) and part.spec.readout == "weighted"
     pooling = part.spec.weights.pooling if weighted and isinstance(part, Interval) else None
-    return counts.network(pseudo_counts(model.spec, part.prior_means, counts, pooling))
+    return pseudo_counts(model.spec, part.prior_means, counts, pooling)
+
+
+def posterior(model: Model, part: Part, counts: Counts) -> Network:
+    return counts.network(_prior(model, part, counts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,65 +71,31 @@ class ModelVersion:
             {
                 name
                 for interval in self.model.intervals
-                if not ((name := names[interval.outcome]) in priors and priors[name].rows)
+                if not ((name := names[interval.outcome]) in priors and (priors[name].rows or priors[name].noisy))
                 and not self.learned[interval.name].total.table(name)[..., 1].any()
             }
         )
 
     @cached_property
-    def _ratios(self) -> dict[str, Floats]:
-        return {name: log_ratios(self.networks[name]) for name, own in self.learned.items() if own.weights}
+    def readouts(self) -> tuple[Readout, ...]:
+        """One for each of the model's intervals."""
+        found: list[Readout] = []
+        for interval in self.model.intervals:
+            own = self.learned[interval.name]
+            prior = _prior(self.model, interval, total := own.total)
+            parts = self.model, interval, self.networks[interval.name], total.values, prior
+            found.append(Weighted(*parts, own.weights) if own.weights else Exact(*parts))
+        return tuple(found)
 
-    def terms(self, interval: Interval, findings: States) -> Floats:
+    def terms(self, number: int, findings: States) -> Floats:
         """Return each table's log likelihood ratio, for a weighted interval."""
-        return design(interval, self._ratios[interval.name], findings)
+        return cast(Weighted, self.readouts[number]).terms(findings)
 
     def hazards(self, number: int, findings: States) -> Floats:
-        """Return each slice's hazard for one of the model's intervals."""
-        interval = self.model.intervals[number]
-        if weights := self.learned[interval.name].weights:
-            return weights.hazards(self.terms(interval, findings))
-        cases, places = np.unique(interval.cases(findings), axis=0, return_inverse=True)
-        return np.array([self._forecast(interval, case, 0, 1)[0] for case in cases])[places.ravel()]
-
-    def score(self, findings: States, elapsed: Floats) -> tuple[Floats, Floats]:
-        """Return each slice's hazard for every interval, and its risk for every horizon."""
-        model, hazards, risks = self.model, [], []
-        for interval in model.intervals:
-            if interval.after == 0:
-                survival = np.ones(len(findings))
-            if weights := self.learned[interval.name].weights:
-                steps = weights.hazards(self.terms(interval, findings))[:, None]
-            else:
-                count = interval.spec.horizons[-1] // model.spec.step if model.spec.step else 1
-                cases = interval.cases(findings)
-                steps = np.array([self._forecast(interval, *row, count) for row in zip(cases, elapsed, strict=True)])
-                steps = steps.reshape(len(findings), count)
-            hazards.append(steps[:, 0])
-            reached = [h // interval.until - 1 for h in interval.spec.horizons] if steps.shape[1] > 1 else [0]
-            risks += [1 - survival * (1 - steps[:, step]) for step in reached]
-            survival = survival * (1 - steps[:, 0])
-        return np.column_stack(hazards), np.column_stack(risks)
-
-    def _forecast(self, interval: Interval, case: States, elapsed: float, steps: int) -> Floats:
-        """Return the exact probability of an onset within each of the next `steps` intervals.
-
-        Findings hold still while `elapsed` nodes advance. A parent that is unknown has one state for
-        the whole forecast, so survival is averaged over its states, not the hazard.
-        """
-        network, model = self.networks[interval.name], self.model
-        outcome = interval.structure.nodes[0]
-        if steps == 1:
-            return network.joint([outcome.name], case)[1:]
-        states = {parent: case[interval.structure.index(parent)] for parent in outcome.parents}
-        unknown = [parent for parent, state in states.items() if state == UNOBSERVED]
-        clocks = [parent for parent in states if model.spec.nodes[parent].elapsed]
-        alive = network.joint(unknown, case) if unknown else np.array(1.0)
-        risks = np.empty(steps)
-        for step in range(steps):
-            for clock in clocks:
-                states[clock] = np.searchsorted(model.state_map.cuts[clock], elapsed + step)
-            row = tuple(slice(None) if parent in unknown else state for parent, state in states.items())
-            alive = alive * network.table(outcome.name)[(*row, 0)]
-            risks[step] = 1 - alive.sum()
-        return risks
+        """Return each slice's hazard for one of the model's intervals, from its findings alone."""
+        readout = self.readouts[number]
+        if isinstance(readout, Weighted):
+            return readout.weights.hazards(readout.terms(findings))
+        cases, places = np.unique(readout.interval.cases(findings), axis=0, return_inverse=True)
+        outcome = readout.interval.structure.names[:1]
+        return np.array([readout.network.joint(outcome, case)[1] for case in cases])[places.ravel()]

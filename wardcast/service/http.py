@@ -36,7 +36,7 @@ def operation_outcome(severity: str, code: str, diagnostics: str) -> dict[str, A
     return {"resourceType": "OperationOutcome", "issue": [issue]}
 
 
-def _error_response(request: AnyRequest, error: Exception) -> Response[Any]:
+def error_response(request: AnyRequest, error: Exception) -> Response[Any]:
     if not isinstance(error, HTTPException):
         log_failure("A request failed.", error)
         if isinstance(error, OperationalError | PoolTimeoutError):
@@ -99,7 +99,7 @@ def application(
     app = Litestar(
         [*routers, health, ready, metrics, schema, index],
         openapi_config=openapi,
-        exception_handlers={Exception: _error_response},
+        exception_handlers={Exception: error_response},
         cache_control=CacheControlHeader(no_store=True),
         logging_config=None,  # its logs would hold paths, and paths hold patient ids
         debug=False,
@@ -111,7 +111,7 @@ def application(
             headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
             if objection := access.objection(scope["path"], headers):
                 request: AnyRequest = Request(scope)
-                await _error_response(request, objection).to_asgi_response(None, request)(scope, receive, send)
+                await error_response(request, objection).to_asgi_response(None, request)(scope, receive, send)
                 return
         await app(scope, receive, send)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from wardcast.model.slices import Slice
 from wardcast.store.bulk import matching, put, streamed
@@ -11,6 +11,9 @@ from wardcast.store.tables import slices
 
 _encode = msgspec.msgpack.Encoder().encode
 decode = msgspec.msgpack.Decoder(Slice).decode
+_ONE = select(slices.c.content).where(
+    slices.c.model == bindparam("own"), slices.c.patient == bindparam("patient"), slices.c.time == bindparam("time")
+)
 
 
 def since(connection: Connection, model: int, times: Mapping[str, int]) -> dict[str, dict[int, Slice]]:
@@ -19,6 +22,11 @@ def since(connection: Connection, model: int, times: Mapping[str, int]) -> dict[
     for patient, end, content in matching(connection, slices.c.patient, model, times, "patient time content"):
         found[patient][end] = decode(content)
     return found
+
+
+def at(connection: Connection, model: int, patient: str, time: int) -> Slice | None:
+    content = connection.scalar(_ONE, {"own": model, "patient": patient, "time": time})
+    return None if content is None else decode(content)
 
 
 def every(connection: Connection, model: int) -> Iterator[tuple[str, Slice]]:

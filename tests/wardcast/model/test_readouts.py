@@ -64,7 +64,7 @@ def test_with_every_weight_at_one_the_weighted_readout_is_the_networks_posterior
     ones = np.ones(len(interval.structure.nodes))
     ones[0] = np.log(network.table("sepsis")[1] / network.table("sepsis")[0])
     learned = {**version.learned, interval.name: replace(version.learned[interval.name], weights=Weights(ones, ones))}
-    hazard = ModelVersion(run.model, learned).score(findings, np.array([2.0]))[0][0, 0]
+    hazard = ModelVersion(run.model, learned).hazards(0, findings)[0]
     assert hazard == pytest.approx(network.joint(["sepsis"], interval.cases(findings)[0])[1], rel=1e-9)
 
 

@@ -1,0 +1,46 @@
+"""A live patient as the subject of a question."""
+
+from typing import NamedTuple
+
+import numpy as np
+from litestar.exceptions import HTTPException
+from msgspec import structs
+
+from serving.board import Board, PatientRisk, horizon_risks
+from wardcast.errors import WardcastError
+from wardcast.model.risk import Risk
+from wardcast.model.status import Status
+from wardcast.reasoning.subject import Subject, horizon_column
+from wardcast.store import versions
+
+
+class Live(NamedTuple):
+    answer: PatientRisk
+    subject: Subject | None = None  # None if the risk is not shown
+    start: int = 0  # of the episode
+    number: int = 0  # of the current slice
+    as_of: int | None = None
+
+    def required(self) -> Subject:
+        if self.subject is None:
+            reason = self.answer.reason or "The outcome has happened."
+            raise HTTPException(f"This patient has no risk to reason from. {reason}", status_code=409)
+        return self.subject
+
+
+def live(board: Board, patient: str, risk: Risk, outcome: str | None = None, horizon: str | None = None) -> Live:
+    model, answer = board.stored.model, board.answer(patient, risk)
+    column = horizon_column(model, outcome, horizon)
+    if answer.status != Status.OK or not risk.basis:
+        return Live(answer)
+    try:
+        with board.store.read() as connection:
+            edition = versions.edition(connection, board.stored.id, risk.version)
+    except WardcastError:
+        reason, risks = "A changed model has yet to work this patient out.", horizon_risks(model, Status.STALE, (), ())
+        return Live(structs.replace(answer, status=Status.STALE, reason=reason, risks=risks))
+    if risk.probabilities[column] is None:
+        return Live(answer)
+    number, elapsed, findings, soft = structs.astuple(risk.basis)
+    subject = Subject(board.version(edition), column, np.frombuffer(findings, np.int8), elapsed, soft)
+    return Live(answer, subject, risk.episodes[-1].start, number, risk.as_of)

@@ -1,0 +1,154 @@
+import gzip
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from wardcast.bayes import Network, Node, Structure
+from wardcast.bayes.drawing import network_svg, tornado_svg
+from wardcast.bayes.noisy import noisy_or
+from wardcast.bayes.sensitivity import tornado
+from wardcast.errors import WardcastError
+
+NAMES = ["asia", "insurance", "alarm", "hepar2", "pathfinder", "andes"]
+SUFFIXES = [".bif", ".xmlbif", ".net", ".xdsl"]
+HUGIN = """% saved with comments, a class of attributes, and a table over several lines
+net { node_size = (80 40); HR_Desc = "a; b { c }"; }
+discrete node Rain { label = "It's \\"wet\\""; position = (10 20); states = ("no" "a lot"); subtype = label; }
+node Wet { states = ("no" "yes"); }
+potential (Rain) { data = ( 0.75 0.25 ); experience = 10; }
+potential (Wet | Rain)
+{
+  data = (( 0.9 0.1 )  %  Rain=no
+          ( 2E-1 .8 )); %  Rain=a lot
+}
+"""
+GENIE = """<?xml version="1.0" encoding="ISO-8859-1"?>
+<smile version="1.0" id="n"><nodes>
+<cpt id="flu"><state id="yes"/><state id="no"/><probabilities>0.1 0.9</probabilities></cpt>
+<deterministic id="well"><state id="yes"/><state id="no"/><parents>flu</parents>
+<resultingstates>no yes</resultingstates></deterministic>
+<noisymax id="fever"><state id="yes"/><state id="no"/><parents>flu well</parents>
+<strengths>0 1 1 0</strengths><parameters>0.8 0.2 0 1 0.5 0.5 0 1 0.1 0.9</parameters></noisymax>
+</nodes><extensions><genie version="1.0" name="caf\xe9"/></extensions></smile>
+"""
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_network_survives_every_format(data, tmp_path, name):
+    original = Network.read(data / "networks" / f"{name}.bif.gz")
+    for suffix in SUFFIXES:
+        original.write(path := tmp_path / f"n{suffix}")
+        copy = Network.read(path)
+        assert set(copy.structure.nodes) == set(original.structure.nodes)
+        for node in original.structure.names:
+            np.testing.assert_allclose(copy.table(node), original.table(node), rtol=1e-14)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_pyagrum_reads_our_files_and_we_read_its(data, tmp_path, name, pyagrum):
+    ours = Network.read(data / "networks" / f"{name}.bif.gz")
+    target, finding = (ours.structure.nodes[i] for i in (ours.structure.order[0], ours.structure.order[-1]))
+    state = max((prior := ours.query([finding.name])[finding.name]), key=prior.get)
+    wanted = list(ours.query([target.name], {finding.name: state})[target.name].values())
+    for suffix in (".bif", ".bifxml", ".net"):
+        ours.write(path := tmp_path / f"ours{suffix}")
+        theirs = pyagrum.loadBN(str(path))
+        found = pyagrum.getPosterior(theirs, target=target.name, evs={finding.name: finding.states.index(state)})
+        assert found.tolist() == pytest.approx(wanted, abs=1e-5)
+    for suffix in (".bif", ".bifxml", ".net", ".xdsl"):
+        pyagrum.saveBN(theirs, str(path := tmp_path / f"theirs{suffix}"))
+        found = Network.read(path).query([target.name], {finding.name: state})[target.name]
+        assert list(found.values()) == pytest.approx(wanted, abs=1e-5)
+
+
+def test_pgmpy_reads_our_xdsl(data, tmp_path):
+    from pgmpy.readwrite import XDSLReader
+
+    (ours := Network.read(data / "networks" / "alarm.bif.gz")).write(path := tmp_path / "n.xdsl")
+    theirs = Network.from_pgmpy(XDSLReader(str(path)).get_model())
+    assert all(theirs.table(name) == pytest.approx(ours.table(name)) for name in ours.structure.names)
+
+
+def test_information_explanations_and_interventions_match_pyagrum_and_pgmpy(data, tmp_path, pyagrum):
+    from pgmpy.inference import CausalInference
+
+    from wardcast.bayes.causal import intervention
+    from wardcast.bayes.diagnosis import most_probable
+    from wardcast.bayes.information import value_of_information
+
+    ours = Network.read(data / "networks" / "asia.bif.gz")
+    ours.write(tmp_path / "n.bifxml")
+    engine, evidence = (
+        pyagrum.LazyPropagation(pyagrum.loadBN(str(tmp_path / "n.bifxml"))),
+        {"dysp": "yes", "xray": {"yes": 4, "no": 1}},
+    )
+    engine.setEvidence({"dysp": "yes", "xray": [4, 1]})
+    assert ours.query(["lung"], evidence)["lung"]["yes"] == pytest.approx(engine.posterior("lung")[0])
+    for one in value_of_information(ours, "lung", evidence):
+        assert one.bits == pytest.approx(
+            pyagrum.InformationTheory(engine, "lung", one.name).mutualInformationXY(), abs=1e-7
+        )
+    engine = pyagrum.LazyPropagation(pyagrum.loadBN(str(tmp_path / "n.bifxml")))
+    engine.setEvidence(evidence := {"dysp": "yes", "xray": "yes"})
+    assert most_probable(ours, evidence).states | evidence == engine.mpe().todict(withLabels=True)
+    theirs = CausalInference(ours.to_pgmpy()).query(["dysp"], do={"lung": "yes"}, show_progress=False)
+    assert intervention(ours, "dysp", {"lung": "yes"}).probability == pytest.approx(theirs.get_value(dysp="yes"))
+
+
+@pytest.mark.parametrize("spelled", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+def test_a_hugin_file_is_read_with_its_comments_and_attributes(tmp_path, spelled):
+    (path := tmp_path / "N.NET.gz").write_bytes(gzip.compress(spelled(HUGIN).encode()))
+    assert Network.read(path).query(["Wet"], {"Rain": "a lot"})["Wet"]["yes"] == pytest.approx(0.8)
+
+
+def test_genies_deterministic_and_noisy_nodes_become_tables(tmp_path):
+    (path := tmp_path / "n.xdsl").write_bytes(GENIE.encode("latin-1"))
+    network = Network.read(path)
+    assert network.table("well").tolist() == [[0, 1], [1, 0]]
+    assert network.table("fever")[::-1, :, ::-1] == pytest.approx(noisy_or([0.8, 0.5], 0.1))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HUGIN[:-30], "cut off"),
+        (HUGIN.replace("0.75 0.25", "0.75"), "1 numbers where 2"),
+        (HUGIN.replace("0.75", "0.5"), "does not sum to 1"),
+        (HUGIN.replace("discrete node", "utility"), "not a discrete chance node"),
+        (HUGIN.replace("| Rain", "| Snow"), "never declared"),
+        (GENIE.replace("deterministic", "decision"), "decision node"),
+        (GENIE[:200], "XML"),
+        (
+            '<!DOCTYPE b [<!ENTITY e SYSTEM "secret.txt">]><BIF><VARIABLE><NAME>&e;</NAME></VARIABLE></BIF>',
+            "Cannot read",
+        ),
+    ],
+)
+def test_a_damaged_file_is_refused_with_its_cause(tmp_path, text, message):
+    (tmp_path / "secret.txt").write_text("hidden")
+    (path := tmp_path / "n.net").write_bytes(text.encode("latin-1"))
+    with pytest.raises(WardcastError, match=message) as caught:
+        Network.read(path)
+    assert "hidden" not in str(caught.value)
+
+
+def odd_names():
+    structure = Structure(
+        [Node('<a href="x">&', ("<=2", "2..4", 'say "hi"')), Node("b c", ("no", "yes"), ('<a href="x">&',))]
+    )
+    return Network(structure, np.arange(1, structure.size + 1))
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_names_that_a_format_cannot_hold_are_respelled(tmp_path, suffix):
+    odd_names().write(path := tmp_path / f"n{suffix}")
+    assert Network.read(path).tables == pytest.approx(odd_names().tables)
+
+
+def test_drawings_keep_names_as_text():
+    network = odd_names()
+    for picture in (network_svg(network, {"b c": "yes"}), tornado_svg(tornado(network, "b c"))):
+        elements = list(ElementTree.fromstring(picture).iter())
+        assert any('<a href="x">&' in (one.text or "") for one in elements)
+        assert not any(one.tag.endswith("}a") for one in elements)

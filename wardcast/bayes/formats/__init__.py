@@ -1,0 +1,57 @@
+"""Network files: BIF, XMLBIF, Hugin NET and GeNIe XDSL."""
+
+import gzip
+import re
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from wardcast.arrays import Floats
+from wardcast.bayes.formats import bif, net, xdsl, xmlbif
+from wardcast.bayes.formats.markup import parsed
+from wardcast.bayes.structure import Structure
+from wardcast.errors import WardcastError
+
+MAX_FILE_BYTES = 64 * 2**20
+ROW_TOLERANCE = 0.02
+"""How far a row of a file may sum from 1 through rounding. Further off, it is a typing mistake."""
+WRITERS = {".bif": bif.write, ".xmlbif": xmlbif.write, ".bifxml": xmlbif.write, ".xml": xmlbif.write}
+WRITERS |= {".net": net.write, ".hugin": net.write, ".xdsl": xdsl.write}
+
+
+def read(path: Path) -> tuple[Structure, dict[str, Floats]]:
+    """The content tells the format."""
+    if not path.is_file():
+        raise WardcastError(f"There is no file {path}. Give a network in BIF, XMLBIF, NET or XDSL format.")
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1).removeprefix(b"\xef\xbb\xbf").lstrip()
+        if len(content) > MAX_FILE_BYTES - 3:
+            raise WardcastError(f"it is over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
+        if content.startswith(b"<"):
+            root = parsed(content)
+            structure, tables = (xdsl if root.tag == "smile" else xmlbif).read(root)
+        else:
+            text = content.decode()
+            structure, tables = (net if re.search(r"\bpotential\s*\(", text) else bif).read(text)
+        if not structure.nodes:
+            raise WardcastError("it declares no variables. Give BIF, XMLBIF, NET or XDSL.")
+        for name, table in tables.items():
+            if not (np.abs(table.sum(-1) - 1) <= ROW_TOLERANCE).all() or table.min() < 0:
+                raise WardcastError(f"a row of {name}'s table is absent, has a negative number, or does not sum to 1.")
+    except UnicodeError:
+        raise WardcastError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (WardcastError, OSError, EOFError, zlib.error) as error:
+        raise WardcastError(f"Cannot read {path}: {error}") from None
+    return structure, tables
+
+
+def is_network_file(path: Path) -> bool:
+    return Path(path.name.lower().removesuffix(".gz")).suffix in WRITERS
+
+
+def text_for(path: Path, structure: Structure, tables: Floats) -> str:
+    if not (write := WRITERS.get(path.suffix.lower())):
+        raise WardcastError(f"End {path.name} with .bif, .xmlbif, .net or .xdsl, to say which format to write.")
+    return write(structure, tables)

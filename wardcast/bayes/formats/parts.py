@@ -1,0 +1,76 @@
+"""What the formats share. An error's message continues "Cannot read FILE: "."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from math import prod
+
+import numpy as np
+
+from wardcast.arrays import Floats
+from wardcast.bayes.structure import Node, Structure
+from wardcast.errors import WardcastError
+
+MOST_CELLS = 2**25
+_SIGNS = {"<=": "le_", ">=": "ge_", "<": "lt_", ">": "gt_", "..": "_to_"}
+
+
+def declared(states: Sequence[tuple[str, Sequence[str]]], parents: Sequence[tuple[str, Sequence[str]]]) -> Structure:
+    sizes, families = {name: len(own) for name, own in states}, dict(parents)
+    if len(families) < len(parents):
+        raise WardcastError("a variable has two tables.")
+    for name in (*sizes, *families, *(parent for own in families.values() for parent in own)):
+        if name not in sizes or name not in families:
+            raise WardcastError(f"{name[:100]} {'has no table' if name in sizes else 'is used, but never declared'}.")
+    if sum(prod(sizes[own] for own in (name, *families[name])) for name in sizes) > MOST_CELLS:
+        raise WardcastError(f"its tables have over {MOST_CELLS:,} cells, which is the limit.")
+    return Structure(Node(name, tuple(own), tuple(families[name])) for name, own in states)
+
+
+def numbers(name: str, words: Iterable[str], shape: Sequence[int]) -> Floats:
+    try:
+        values = np.array(list(words), np.float64)
+    except ValueError as error:
+        raise WardcastError(f"{name}'s table holds something other than numbers: {str(error)[:100]}.") from None
+    if len(values) != prod(shape):
+        raise WardcastError(f"{name}'s table has {len(values):,} numbers where {prod(shape):,} are needed.")
+    return values.reshape(shape)
+
+
+def in_rows(structure: Structure, words: Mapping[str, Iterable[str]]) -> dict[str, Floats]:
+    """Read tables in which the node's own state changes fastest, and its first parent's slowest."""
+    return {
+        name: numbers(name, words[name], shape) for name, shape in zip(structure.names, structure.shapes, strict=True)
+    }
+
+
+def written(values: Floats, separator: str = " ") -> str:
+    return separator.join(map(repr, values.ravel().tolist()))
+
+
+def identifiers(names: Sequence[str], start: str = "s") -> list[str]:
+    """Rename only what a format's identifiers cannot hold.
+
+    >>> identifiers(["<=2", "2..4", "high", "very high"])
+    ['le_2', 's2_to_4', 'high', 'very_high']
+    """
+    taken, found = set(names), []
+    for name in names:
+        own = re.sub(r"\W", "_", re.sub(r"[<>]=?|\.\.", lambda sign: _SIGNS[sign[0]], name), flags=re.ASCII)
+        own = own if own[:1].isalpha() else start + own
+        while own != name and own in taken:
+            own += "_"
+        taken.add(own)
+        found.append(own)
+    return found
+
+
+def with_identifiers(structure: Structure, *, states: bool = True) -> Structure:
+    names = dict(zip(structure.names, identifiers(structure.names, "n"), strict=True))
+    return Structure(
+        Node(
+            names[node.name],
+            tuple(identifiers(node.states)) if states else node.states,
+            tuple(map(names.__getitem__, node.parents)),
+        )
+        for node in structure.nodes
+    )

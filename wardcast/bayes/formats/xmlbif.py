@@ -1,0 +1,39 @@
+"""XMLBIF 0.3, as JavaBayes, Weka and pyAgrum save it."""
+
+from html import escape
+from typing import Any
+
+from wardcast.arrays import Floats
+from wardcast.bayes.formats.markup import texts, words
+from wardcast.bayes.formats.parts import declared, in_rows, written
+from wardcast.bayes.structure import Structure
+from wardcast.errors import WardcastError
+
+
+def read(root: Any) -> tuple[Structure, dict[str, Floats]]:
+    states, parents, data = [], [], {}
+    for element in root.iter():
+        if (tag := str(element.tag).lower()) == "variable":
+            name = "".join(texts(element, "name"))
+            if element.get("TYPE", "nature").lower() not in ("nature", "chance", "discrete"):
+                raise WardcastError(f"{name} is not a discrete chance node.")
+            states.append((name, texts(element, "outcome", "value")))
+        elif tag in ("definition", "probability"):
+            parents.append((name := "".join(texts(element, "for")), texts(element, "given")))
+            data[name] = words(element, "table")
+    return (structure := declared(states, parents)), in_rows(structure, data)
+
+
+def write(structure: Structure, tables: Floats) -> str:
+    lines = ['<?xml version="1.0" encoding="UTF-8"?>', '<BIF VERSION="0.3">', "<NETWORK>", "<NAME>unnamed</NAME>"]
+    for node in structure.nodes:
+        states = (f"  <OUTCOME>{escape(state)}</OUTCOME>" for state in node.states)
+        lines += ['<VARIABLE TYPE="nature">', f"  <NAME>{escape(node.name)}</NAME>", *states, "</VARIABLE>"]
+    for node in structure.nodes:
+        lines += [
+            "<DEFINITION>",
+            f"  <FOR>{escape(node.name)}</FOR>",
+            *(f"  <GIVEN>{escape(p)}</GIVEN>" for p in node.parents),
+        ]
+        lines += [f"  <TABLE>{written(structure.table(tables, node.name))}</TABLE>", "</DEFINITION>"]
+    return "\n".join([*lines, "</NETWORK>", "</BIF>\n"])

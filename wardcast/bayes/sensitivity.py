@@ -1,0 +1,157 @@
+"""How a posterior depends on each parameter, and on each risk factor."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardcast.arrays import Floats, Mask, States
+from wardcast.bayes.evidence import Evidence, observe, resolve, without
+from wardcast.bayes.network import Network
+from wardcast.bayes.structure import Structure
+from wardcast.errors import WardcastError
+
+
+@dataclass(frozen=True)
+class Effect:
+    parameter: str
+    value: float
+    derivative: float
+    at_low: float  # the posterior once the parameter is lowered by the spread
+    at_high: float
+
+
+@dataclass(frozen=True)
+class Tornado:
+    target: str
+    probability: float
+    spread: float
+    effects: list[Effect]  # the widest first
+
+
+@dataclass(frozen=True)
+class Importance:
+    """A ratio is None where the probability under it is 0."""
+
+    name: str
+    worst: str
+    best: str
+    at_worst: float
+    at_best: float
+    risk_achievement: float | None  # at_worst over the present risk
+    risk_reduction: float | None  # the present risk over at_best
+    fussell_vesely: float | None  # the share of the present risk that is absent at best
+
+
+def slopes(
+    network: Network, nodes: Sequence[int], values: Floats, case: States, likelihoods: Floats | None = None
+) -> tuple[float, Floats, Floats]:
+    """Return the posterior mean of `values`, each in [0, 1] for a combination of the nodes' states.
+
+    Also return its slope in every cell of the tables, and that of the evidence's log probability. A backward sweep
+    gives all cells' at once (Darwiche 2003).
+    """
+    cases, one = case[None], np.ones(1)
+    plain = network.run(nodes, cases, likelihoods, joint=True, weights=one, slopes=True)
+    mean = float(plain.forward[0] @ values.ravel())
+    tilted = network.run(
+        nodes, cases, likelihoods, joint=True, weights=one, slopes=True, before=1 + values.ravel() - mean
+    )
+    return mean, tilted.counts - plain.counts, plain.counts
+
+
+def target_slopes(network: Network, target: str, evidence: Evidence | None) -> tuple[float, Floats, Floats]:
+    structure, (node, state) = network.structure, resolve(network.structure, target)
+    [case], likelihoods = observe(structure, [evidence or {}])
+    return slopes(network, [node], np.eye(structure.sizes[node])[state], case, likelihoods)
+
+
+def derivatives(network: Network, target: str, evidence: Evidence | None = None) -> Floats:
+    """Return the posterior's derivative in every cell, as one flat array. The rest of its row gives way in proportion.
+
+    >>> from wardcast.bayes import Node, Structure
+    >>> derivatives(Network(Structure([Node("ill", ("no", "yes"))]), [9, 1]), "ill").round(9).tolist()
+    [-1.0, 1.0]
+    """
+    return covaried(network, target_slopes(network, target, evidence)[1])
+
+
+def covaried(network: Network, raw: Floats) -> Floats:
+    rows, cells = network.structure.rows, network.tables
+    rest, others = np.bincount(rows, cells)[rows] - cells, np.bincount(rows)[rows] - 1
+    evenly = np.where(others > 0, (np.bincount(rows, raw)[rows] - raw) / np.maximum(others, 1), raw)
+    covaried: Floats = raw - np.divide(
+        np.bincount(rows, raw * cells)[rows] - raw * cells, rest, out=evenly, where=rest > 1e-12
+    )
+    return covaried
+
+
+def tornado(
+    network: Network, target: str, evidence: Evidence | None = None, spread: float = 0.1, most: int = 15
+) -> Tornado:
+    """Move each parameter by `spread` of its distance from 0 or 1, whichever is nearer.
+
+    A posterior is a ratio of two lines in any one parameter, so the ends are exact (Coupé and van der Gaag 2002).
+    """
+    check_spread(spread)
+    structure, cells, (node, state) = network.structure, network.tables, resolve(network.structure, target)
+    probability, *raw = target_slopes(network, target, evidence)
+    slope, bend = (covaried(network, own) for own in raw)
+    step = spread * np.minimum(cells, 1 - cells)
+    low, high = ((probability + move * slope / (1 + move * bend)).clip(0, 1) for move in (-step, step))
+    widths = np.where(mirrored(structure), 0, np.abs(high - low))
+    widest = [cell for cell in np.argsort(-widths, kind="stable")[:most].tolist() if widths[cell] > 1e-13]
+    effects = [Effect(cell_name(network, i), *(float(own[i]) for own in (cells, slope, low, high))) for i in widest]
+    return Tornado(f"{structure.names[node]}={structure.nodes[node].states[state]}", probability, spread, effects)
+
+
+def mirrored(structure: Structure) -> Mask:
+    """In a row of two, the first parameter only mirrors the second."""
+    first: Mask = (np.bincount(structure.rows)[structure.rows] == 2) & (np.diff(structure.rows, prepend=-1) > 0)
+    return first
+
+
+def check_spread(spread: float) -> None:
+    if not 0 < spread < 1:
+        raise WardcastError("The spread is a share between 0 and 1, such as 0.1.")
+
+
+def cell_name(network: Network, cell: int) -> str:
+    structure = network.structure
+    node = int(np.searchsorted(structure.offsets, cell, "right")) - 1
+    states = np.unravel_index(cell - structure.offsets[node], structure.shapes[node])
+    *given, own = (
+        f"{structure.names[i]}={structure.nodes[i].states[s]}"
+        for i, s in zip(structure.families[node], states, strict=True)
+    )
+    return f"P({own}{' | ' * bool(given)}{', '.join(given)})"
+
+
+def importance(
+    network: Network, target: str, evidence: Evidence | None = None, factors: Sequence[str] | None = None
+) -> list[Importance]:
+    """Rate each factor, by default the target's ancestors, by the risk among those in its worst and best states."""
+    structure, evidence, (node, state) = network.structure, evidence or {}, resolve(network.structure, target)
+    name, risks = structure.names[node], {}
+    others = sorted(structure.ancestry([node]) - {node}) or range(len(structure.nodes))
+    for factor in (own for own in factors or [structure.names[i] for i in others] if own != name):
+        [case], likelihoods = observe(structure, [without(evidence, factor)])
+        rows = zip(
+            structure.nodes[structure.index(factor)].states,
+            network.joint([factor, name], case, likelihoods),
+            strict=True,
+        )
+        risks[factor] = {own: float(row[state] / row.sum()) for own, row in rows if row.any()}
+    return rated(list(network.query([name], evidence)[name].values())[state], risks)
+
+
+def rated(risk: float, risks: Mapping[str, Mapping[str, float]]) -> list[Importance]:
+    """`risks` gives each factor's risk in each of its states."""
+    found = []
+    for name, own in risks.items():
+        worst, best = max(own, key=own.__getitem__), min(own, key=own.__getitem__)
+        ratios = (own[worst] / risk if risk else None, risk / own[best] if own[best] else None)
+        found.append(
+            Importance(name, worst, best, own[worst], own[best], *ratios, 1 - own[best] / risk if risk else None)
+        )
+    return sorted(found, key=lambda one: (one.at_best, -one.at_worst))

@@ -1,0 +1,183 @@
+"""Why a patient's risk is what it is, and what has changed it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import cast
+
+import numpy as np
+
+from wardcast.arrays import UNOBSERVED, Floats
+from wardcast.bayes import Network
+from wardcast.bayes.evidence import observe
+from wardcast.bayes.explanation import SURPRISING, Change, conflicts, log_odds, percent, reasons
+from wardcast.bayes.paths import Path, Routes, arc_strength
+from wardcast.evaluation.logistic import expit
+from wardcast.model.readouts import Moments, Weighted
+from wardcast.model.spec import NodeSpec
+from wardcast.model.states import MISSING
+from wardcast.model.times import format_duration
+from wardcast.reasoning.subject import Subject
+
+
+@dataclass(frozen=True)
+class Finding:
+    node: str
+    state: str
+    log_odds: float  # what it adds to the horizon's, given the other findings
+    without: float  # the risk if it is left out
+
+
+@dataclass(frozen=True)
+class Reason:
+    """One clinical variable, with all its findings left out together."""
+
+    name: str
+    log_odds: float
+    without: float
+    conflicts: bool
+    findings: list[Finding]
+    paths: list[Path]
+
+
+@dataclass(frozen=True)
+class Sum:
+    """A weighted interval's log odds are its intercept plus its terms."""
+
+    interval: str
+    log_odds: float
+    intercept: float
+    terms: dict[str, float]
+
+
+@dataclass(frozen=True)
+class RiskExplanation:
+    outcome: str
+    horizon: str
+    probability: float
+    baseline: float  # the risk with no findings
+    contributions: list[Reason]  # the largest first
+    sums: list[Sum]  # empty for an exact read-out
+    conflicting: bool
+    summary: str
+
+
+def explain(subject: Subject) -> RiskExplanation:
+    subject.check()
+    groups = defaultdict[str, list[str]](list)
+    for node in (seen := [node for node in subject.nodes if node in subject.evidence]):
+        groups[subject.group(node)].append(node)
+    left_out: list[Sequence[str]] = [[], seen, *groups.values(), *([node] for node in seen)]
+    risks, sums = _weighted(subject, groups, left_out) if subject.is_weighted else (_exact(subject, left_out), [])
+    odds = log_odds(risks)
+    shifts, without, routes = (odds[0] - odds).tolist(), risks.tolist(), _routes(subject, seen)
+    rows = enumerate(seen, start=2 + len(groups))
+    findings = {node: Finding(node, subject.state(node) or "", shifts[i], without[i]) for i, node in rows}
+    found = [
+        Reason(
+            name,
+            shifts[i],
+            without[i],
+            conflicts(shifts[i], shifts[1]),
+            sorted((findings[node] for node in nodes), key=lambda one: -one.log_odds * np.sign(shifts[i])),
+            [path for node in nodes for path in routes[node]],
+        )
+        for i, (name, nodes) in enumerate(groups.items(), start=2)
+    ]
+    found.sort(key=lambda one: -abs(one.log_odds))
+    surprising = not subject.is_weighted and _conflict(subject, seen) > SURPRISING
+    summary = (
+        f"The risk of {subject.outcome} within {subject.horizon} is {percent(without[0])}, "
+        f"against {percent(without[1])} with no findings."
+        + reasons([(_phrase(subject, one), one) for one in found], surprising=surprising)
+    )
+    conflicting = surprising or any(one.conflicts for one in found)
+    return RiskExplanation(subject.outcome, subject.horizon, without[0], without[1], found, sums, conflicting, summary)
+
+
+def _exact(subject: Subject, left_out: Sequence[Sequence[str]]) -> Floats:
+    return subject.risks(subject.moments([dict.fromkeys(nodes, UNOBSERVED) for nodes in left_out]))
+
+
+def _weighted(
+    subject: Subject, groups: dict[str, list[str]], left_out: Sequence[Sequence[str]]
+) -> tuple[Floats, list[Sum]]:
+    """To leave a finding out is to drop its term."""
+    structure = subject.readouts[0].interval.structure
+    dropped, survival, sums = np.zeros((len(left_out), len(structure.nodes))), np.ones(len(left_out)), []
+    dropped[
+        [i for i, nodes in enumerate(left_out) for _ in nodes], [structure.index(n) for own in left_out for n in own]
+    ] = 1
+    for readout in cast(list[Weighted], subject.readouts):
+        terms = readout.terms(subject.findings[None]) * readout.weights.mean
+        total, parts = terms.sum(axis=1)[0], dropped @ terms[0]
+        survival *= 1 - expit(total - parts)
+        named = dict(zip(groups, parts[2:].tolist(), strict=False))
+        sums.append(Sum(readout.interval.name, float(total), float(terms[0, 0]), named))
+    return 1 - survival, sums
+
+
+def _routes(subject: Subject, seen: Sequence[str]) -> dict[str, list[Path]]:
+    network = subject.readouts[0].network
+    if subject.is_weighted:
+        return _arcs(network)
+    index = network.structure.index
+    hard = {index(name) for name in network.structure.names if isinstance(subject.evidence.get(name), str)}
+    routes = Routes(network, 0, hard, set(map(index, seen)) - hard)
+    return {node: routes.strongest(index(node)) for node in seen}
+
+
+@lru_cache(maxsize=16)
+def _arcs(network: Network) -> dict[str, list[Path]]:
+    """A weighted read-out uses only the arcs from its outcome."""
+    outcome, *names = network.structure.names
+    children = network.structure.children[0]
+    return {
+        name: [Path([name, outcome], (outcome, name), arc_strength(network, 0, i))] if i in children else []
+        for i, name in enumerate(names, start=1)
+    }
+
+
+def _conflict(subject: Subject, seen: Sequence[str]) -> float:
+    network, evidence = subject.readouts[0].network, {node: subject.evidence[node] for node in seen}
+    logs = network.run([], *observe(network.structure, [evidence, *({n: s} for n, s in evidence.items())])).log_evidence
+    return float(logs[1:].sum() - logs[0])
+
+
+def _phrase(subject: Subject, reason: Reason) -> str:
+    """Name a variable by its strongest finding."""
+    strongest = reason.findings[0]
+    return (
+        f"{reason.name.replace('_', ' ')} ({_said(subject, subject.model.spec.nodes[strongest.node], strongest.state)})"
+    )
+
+
+def _said(subject: Subject, node: NodeSpec, state: str) -> str:
+    window, step = format_duration(node.over or 0), format_duration(subject.model.layout.step)
+    if state == MISSING:
+        return "no earlier value" if node.change else f"none in {window}" if node.over else "not recorded"
+    return {
+        "count": f"measured {state} times in {window}",
+        "since": f"last measured {state} steps of {step} ago",
+        "elapsed": f"{state} steps of {step}",
+        "change": f"change {state}",
+        "trend": f"{state} from its {window} mean",
+    }.get(node.kind, f"{window} {node.kind} {state}" if node.over else state)
+
+
+def changes(subject: Subject, earlier: Subject) -> list[Change]:
+    """Say what each variable that differs adds now, against its having stayed as it was."""
+    differing = defaultdict[str, list[str]](list)
+    for node in subject.nodes:
+        if subject.evidence.get(node) != earlier.evidence.get(node):
+            differing[subject.group(node)].append(node)
+    edits = [{node: earlier.findings[subject.columns[node]] for node in nodes} for nodes in differing.values()]
+    findings, elapsed, soft = subject.moments([{}, *edits])
+    was = [{}, *({node: earlier.soft[node] for node in edit if node in earlier.soft} for edit in edits)]
+    odds = log_odds(subject.risks(Moments(findings, elapsed, [{**a, **b} for a, b in zip(soft, was, strict=True)])))
+    found = []
+    for row, (name, nodes) in enumerate(differing.items(), start=1):
+        before, after = ({node: state for node in nodes if (state := side.state(node))} for side in (earlier, subject))
+        found.append(Change(name, before, after, float(odds[0] - odds[row])))
+    return sorted(found, key=lambda one: -abs(one.log_odds))

@@ -1,0 +1,163 @@
+"""The risk that a question is about."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from wardcast.arrays import UNOBSERVED, Floats, States
+from wardcast.bayes.evidence import Evidence, told
+from wardcast.errors import WardcastError, suggest
+from wardcast.model.credible import credible_intervals
+from wardcast.model.model import Model
+from wardcast.model.readouts import Moments, Readout, Soft, Weighted, score
+from wardcast.model.times import format_duration, parse_duration
+from wardcast.model.version import ModelVersion
+
+Edit = Mapping[str, int]
+"""New state numbers for some nodes."""
+
+
+def horizon_column(model: Model, outcome: str | None = None, horizon: str | None = None) -> int:
+    """Return the place of the first risk that matches."""
+    length = None if horizon is None else parse_duration(horizon)
+    for i, own in enumerate(model.horizons):
+        if outcome in (None, own[0]) and length in (None, own[1]):
+            return i
+    raise WardcastError(f"Choose one of: {', '.join(f'{name} {format_duration(h)}' for name, h in model.horizons)}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    version: ModelVersion
+    column: int  # in the model's horizons
+    findings: States  # one for each of the model's nodes
+    elapsed: float
+    soft: Soft
+
+    @classmethod
+    def of(
+        cls, version: ModelVersion, evidence: Evidence, outcome: str | None = None, horizon: str | None = None
+    ) -> Self:
+        """Describe a patient at the start of an episode by some nodes' states. The rest are unknown."""
+        model = version.model
+        starts = [
+            np.searchsorted(model.state_map.cuts[n], 0) if own.elapsed else UNOBSERVED
+            for n, own in model.spec.nodes.items()
+        ]
+        return cls(version, horizon_column(model, outcome, horizon), np.array(starts, np.int8), 0.0, {}).given(evidence)
+
+    @property
+    def model(self) -> Model:
+        return self.version.model
+
+    @property
+    def outcome(self) -> str:
+        return self.model.horizons[self.column][0]
+
+    @property
+    def horizon(self) -> str:
+        return format_duration(self.model.horizons[self.column][1])
+
+    @cached_property
+    def readouts(self) -> list[Readout]:
+        """Those of the intervals up to the horizon."""
+        name, length = self.model.horizons[self.column]
+        own = list(self.model.spec.outcomes).index(name)
+        return [one for one in self.version.readouts if one.interval.outcome == own and one.interval.after < length]
+
+    @property
+    def place(self) -> int:
+        """The horizon's place among its outcome's."""
+        return self.column - [name for name, _ in self.model.horizons].index(self.outcome)
+
+    @property
+    def is_weighted(self) -> bool:
+        return isinstance(self.readouts[0], Weighted)
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.model.spec.nodes)}
+
+    @cached_property
+    def nodes(self) -> list[str]:
+        """Those in the outcome's network. An exact forecast moves its own clocks, so they are not findings."""
+        names = self.readouts[0].interval.structure.names[1:]
+        return [name for name in names if self.is_weighted or not self.model.spec.nodes[name].elapsed]
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        pairs = zip(self.model.state_map.states.items(), self.findings.tolist(), strict=True)
+        return {**{name: states[state] for (name, states), state in pairs if state != UNOBSERVED}, **self.soft}
+
+    def state(self, node: str) -> str | None:
+        return told(self.evidence[node]) if node in self.evidence else None
+
+    def group(self, node: str) -> str:
+        """Name the clinical variable that a node belongs to."""
+        own = self.model.spec.nodes[node]
+        return (
+            "time in care"
+            if own.elapsed
+            else node
+            if own.kind in ("age", "hours_before", "ratio")
+            else own.variables[0]
+        )
+
+    def given(self, evidence: Evidence) -> Self:
+        """Return the subject with other findings."""
+        findings, soft, states, elapsed = (
+            self.findings.copy(),
+            dict(self.soft),
+            self.model.state_map.states,
+            self.elapsed,
+        )
+        for name, state in evidence.items():
+            if name not in states:
+                raise WardcastError(f'The model has no observed node "{name[:100]}". {suggest(name, states)}')
+            soft.pop(name, None)
+            if not isinstance(state, str):
+                if self.is_weighted:
+                    raise WardcastError("Soft evidence counts only towards an exact outcome.")
+                findings[self.columns[name]], soft[name] = UNOBSERVED, state
+                continue
+            if state not in states[name]:
+                raise WardcastError(f'{name} has no state "{state[:100]}". {suggest(state, states[name])}')
+            if (number := states[name].index(state)) != findings[self.columns[name]] and self.model.spec.nodes[
+                name
+            ].elapsed:
+                elapsed = float(self.model.state_map.cuts[name][number - 1] // 1 + 1) if number else 0.0
+            findings[self.columns[name]] = number
+        return replace(self, findings=findings, soft=soft, elapsed=elapsed)
+
+    def moments(self, edits: Sequence[Edit] = ({},)) -> Moments:
+        rows = np.tile(self.findings, (len(edits), 1))
+        for row, edit in zip(rows, edits, strict=True):
+            for name, state in edit.items():
+                row[self.columns[name]] = state
+        soft = [{name: own for name, own in self.soft.items() if name not in edit} for edit in edits]
+        return Moments(rows, np.full(len(edits), self.elapsed), soft)
+
+    def risks(self, moments: Moments, readouts: Sequence[Readout] | None = None) -> Floats:
+        self.check()
+        return score(readouts or self.readouts, moments)[1][:, self.place]
+
+    def assessed(self, readouts: Sequence[Readout] | None = None) -> tuple[float, tuple[float, float]]:
+        """Return the risk and its credible interval."""
+        self.check()
+        hazards, risks = score(readouts := readouts or self.readouts, moments := self.moments())
+        low, high = credible_intervals(readouts, moments, hazards, risks)[0, self.place].tolist()
+        return float(risks[0, self.place]), (low, high)
+
+    def check(self) -> None:
+        if self.outcome in self.version.ungrounded:
+            raise WardcastError(f"The model has no stated prior for {self.outcome} and has seen no onset yet.")
+        nodes = self.model.spec.nodes
+        unknown = (name for name in self.nodes if name not in self.evidence)
+        if self.is_weighted and (absent := [name for name in unknown if self.model.state_map.is_always_known(name)]):
+            raise WardcastError(
+                f"{self.outcome} has a weighted read-out, which needs a state for every node. "
+                f"{len(absent)} of {len(nodes)} have none, such as {', '.join(absent[:3])}. Ask about a live patient."
+            )

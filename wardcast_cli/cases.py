@@ -1,0 +1,100 @@
+"""The commands that draw simulated cases: sample and teach."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+from typer import Option, prompt
+
+from wardcast.errors import WardcastError
+from wardcast_cli import asking, options
+from wardcast_cli.output import print_json, printable, replacing
+
+if TYPE_CHECKING:
+    from wardcast.bayes import Network
+
+_AT_ONCE = 10_000
+
+
+def sample(
+    source: asking.Source,
+    output: Annotated[Path, Option("--output", "-o", help="A .csv table, or FHIR as .ndjson.")],
+    count: Annotated[int, Option(min=1, help="How many patients.")] = 1000,
+    seed: asking.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Draw simulated patients from a network or a model."""
+    from wardcast.bayes import Network
+    from wardcast.simulation import records
+    from wardcast.simulation.synthetic import draw_patients
+    from wardcast.simulation.ward import PREFIX, START
+
+    if output.suffix.lower() not in (".csv", ".ndjson"):
+        raise WardcastError(f"End {output.name} with .csv for a table, or .ndjson for FHIR.")
+    rows: Iterator[list[object]]
+    if isinstance(loaded := asking.load(source), Network):
+        cases = ((f"{PREFIX}{seed}-{i}", case) for i, case in enumerate(_cases(loaded, count, seed), start=1))
+        header, rows = ["simulated case", *loaded.structure.names], ([name, *case.values()] for name, case in cases)
+        resources = (one for name, case in cases for one in records.case_resources(name, START, case))
+    else:
+        spec, patients = loaded.model.spec, draw_patients(loaded, count, seed)
+        header = records.headings(spec)
+        rows = ([row.get(name, "") for name in header] for row in (records.as_row(spec, one) for one in patients))
+        resources = (one for patient in patients for one in records.as_resources(spec, patient))
+    with replacing(output, keep=[Path(source)]) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        if output.suffix.lower() == ".csv":
+            csv.writer(file).writerows(map(_as_text, row) for row in chain[Sequence[object]]([header], rows))
+        else:
+            file.writelines(f"{msgspec.json.encode(one).decode()}\n" for one in resources)
+    if as_json:
+        print_json({"simulated_patients": count, "output": str(output)})
+    else:
+        print(f"Wrote {count:,} simulated patients to {output}.")
+
+
+def _cases(network: "Network", count: int, seed: int) -> Iterator[dict[str, str]]:
+    import numpy as np
+
+    from wardcast.bayes.sampling import sample as draw
+
+    random = np.random.default_rng(seed)
+    for start in range(0, count, _AT_ONCE):
+        for case in draw(network, min(_AT_ONCE, count - start), random).tolist():
+            yield {node.name: node.states[state] for node, state in zip(network.structure.nodes, case, strict=True)}
+
+
+def _as_text(cell: object) -> object:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"[=+@\t\r-](?![\d.]*$)", cell) else cell
+
+
+def teach(
+    source: asking.Source,
+    target: asking.Target,
+    among: asking.Tests = None,
+    shown: Annotated[int, Option(min=0, help="How many findings the case starts with.")] = 3,
+    seed: Annotated[int | None, Option(min=0, help="The case's number. By default, a new one.")] = None,
+    estimate: Annotated[str | None, Option(help="Your probability, such as 30%. Asked for if absent.")] = None,
+    test: Annotated[str | None, Option(help="The test that you would do next. Asked for if absent.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Draw a simulated case, take your estimate and next test, and show the network's reasoning."""
+    from random import randrange
+
+    from wardcast.bayes.teaching import draw_case, review
+
+    network, seed = asking.load_network(source, target), randrange(10**6) if seed is None else seed
+    case = draw_case(network, target, shown, among, seed)
+    if as_json and (estimate is None or test is None):
+        return print_json({"seed": seed, "case": replace(case, truth={})})
+    if not as_json:
+        findings = ", ".join(f"{name} is {state}" for name, state in case.findings.items()) or "nothing is known"
+        print(printable(f"Simulated case {seed}: {findings}."))
+    guess = asking.number(estimate or prompt(printable(f"How likely is {case.target}, such as 30%")), "An estimate")
+    found = review(network, case, guess, test or prompt(printable(f"Which test next ({', '.join(case.tests)})")))
+    return print_json({"seed": seed, "case": case, "review": found}) if as_json else print(printable(found.feedback))

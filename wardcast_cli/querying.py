@@ -1,0 +1,154 @@
+"""The commands that give posteriors: query, diagnose and bounds."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from wardcast.errors import WardcastError
+from wardcast_cli import asking, options
+from wardcast_cli.output import print_json, print_note, print_table
+
+if TYPE_CHECKING:
+    from wardcast.bayes.evidence import Evidence
+    from wardcast.reasoning.query import Ranking
+
+Part = Annotated[str | None, Option("--network", help="In a model, which of its networks.")]
+
+
+class Method(StrEnum):
+    AUTO = "auto"
+    EXACT = "exact"
+    WEIGHTING = "weighting"
+    LOOPY = "loopy"
+
+
+def query(
+    source: asking.Source,
+    target: Annotated[list[str], Option(help="A node to ask about. Repeat for several.")],
+    evidence: asking.Findings = None,
+    soft: asking.Soft = None,
+    do: asking.Do = None,
+    joint: Annotated[bool, Option("--joint", help="Rank the combinations of the targets' states.")] = False,
+    method: Annotated[
+        Method, Option(case_sensitive=False, help="Auto is exact within --memory, then weighting.")
+    ] = Method.AUTO,
+    memory: Annotated[float, Option(min=0, max=1024, help="MiB that exact inference may use.")] = 1024,
+    samples: Annotated[int, Option(min=1, max=10**8, help="For likelihood weighting.")] = 100_000,
+    sample_size: Annotated[
+        float | None, Option(help="Cases behind each row of a file's tables, for 90% intervals.")
+    ] = None,
+    seed: asking.Seed = 0,
+    network: Part = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print posteriors in a Bayesian network."""
+    from wardcast.bayes import Network
+    from wardcast.bayes.approximate import Estimate, infer
+    from wardcast.bayes.causal import check_actions, intervened
+    from wardcast.bayes.uncertainty import credible_interval
+
+    findings, actions = asking.evidence_of(evidence, soft), asking.pairs(do)
+    if (joint and method != Method.AUTO) or (sample_size is not None and (joint or method != Method.AUTO)):
+        raise WardcastError("Give only one of --joint, --method and --sample-size.")
+    if joint:
+        return _rank(source, "joint", target, findings, actions, network, as_json)
+    check_actions(actions, findings)
+    more: dict[str, Any] = {}
+    if isinstance(loaded := asking.load(source), Network):
+        loaded = intervened(loaded, actions)
+        found = infer(loaded, target, findings, method.value, memory=int(memory * 2**20), samples=samples, seed=seed)
+        if sample_size is not None:
+            more["intervals"] = {
+                node: {state: credible_interval(loaded, sample_size, f"{node}={state}", findings) for state in states}
+                for node, states in found.posteriors.items()
+            }
+    else:
+        from wardcast.reasoning.query import Question
+
+        if method not in (Method.AUTO, Method.EXACT) or sample_size is not None:
+            raise WardcastError(
+                "--method and --sample-size are for network files. A model is exact, and has its own counts."
+            )
+        question = Question(loaded, target, findings, network, actions)
+        found = Estimate("exact", question.posteriors())
+        print_note(*question.unsupported)
+    more |= {"standard_errors": found.standard_errors} if found.standard_errors else {}
+    if as_json:
+        plain = found.method == "exact" and not more
+        return print_json(
+            found.posteriors if plain else {"method": found.method, "posteriors": found.posteriors} | more
+        )
+    rows = [
+        (n, s, p, *(own[n][s] for own in more.values()))
+        for n, states in found.posteriors.items()
+        for s, p in states.items()
+    ]
+    print_table(["node", "state", "probability", *(name[:-1].replace("_", " ") for name in more)], rows)
+    if found.method == "weighting":
+        print(f"Approximate: likelihood weighting, worth {found.effective_samples:,.0f} samples.")
+    elif found.method == "loopy":
+        print("Approximate: loopy belief propagation, whose error is unknown.")
+    return None
+
+
+def diagnose(
+    source: asking.Source,
+    among: Annotated[list[str] | None, Option(metavar="NODE[=STATE]", help="A diagnosis to rank. Repeatable.")] = None,
+    evidence: asking.Findings = None,
+    soft: asking.Soft = None,
+    network: Part = None,
+    as_json: options.Json = False,
+) -> None:
+    """Rank a differential diagnosis or, with no --among, find the most probable explanation."""
+    kind: Ranking = "differential" if among else "most_probable"
+    _rank(source, kind, among or [], asking.evidence_of(evidence, soft), {}, network, as_json)
+
+
+def _rank(
+    source: str,
+    kind: "Ranking",
+    targets: list[str],
+    evidence: "Evidence",
+    do: dict[str, str],
+    network: str | None,
+    as_json: bool,
+) -> None:
+    from wardcast.bayes import Network
+    from wardcast.bayes.causal import check_actions, intervened
+    from wardcast.reasoning.query import Question, ranked
+
+    check_actions(do, evidence)
+    if isinstance(loaded := asking.load(source), Network):
+        found = ranked(intervened(loaded, do), kind, targets, evidence)
+    else:
+        found = (question := Question(loaded, targets, evidence, network, do)).ranked(kind)
+        print_note(*question.unsupported)
+    if as_json:
+        print_json(found)
+    else:
+        print_table(["probability", "states"], [(one.probability, one.states) for one in found])
+
+
+def bounds(
+    source: asking.Source,
+    cases: Annotated[Path, Argument(help="A CSV file with a column for each node. An empty cell is missing.")],
+    target: asking.Target,
+    evidence: asking.Findings = None,
+    prior: Annotated[float, Option(help="The pseudo-count in each cell.")] = 1.0,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Learn a network's tables from cases, and bound a posterior whatever their missing values were."""
+    from ingest.tables.cases import read_cases
+    from wardcast.bayes.uncertainty import robust_bounds
+
+    structure = asking.load_network(source, target).structure
+    rows = read_cases(cases, structure, encoding)
+    low, high = robust_bounds(structure, rows, target, asking.evidence_of(evidence), prior)
+    if as_json:
+        print_json({"target": target, "cases": len(rows), "missing": int((rows < 0).sum()), "bounds": [low, high]})
+    else:
+        found = f"{target} lies between {low:.4g} and {high:.4g}"
+        print(f"Learned from {len(rows):,} cases, {found}, whatever the {(rows < 0).sum():,} missing values were.")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from ingest.streams import GZIP, HEAD_BYTES, KEPT_BYTES, Piece, is_hl7, is_xml, stream_events
-from ingest.tables.files import table_events
+from ingest.tables.files import OpenText, table_events
 from wardcast.errors import WardcastError
 from wardcast.model.events import DeadLetter, Event
 
@@ -61,22 +61,29 @@ def file_events(
 def _events(path: Path, stem: str, encoding: str | None) -> Iterator[tuple[Piece, Callable[[], int]]]:
     head, name = _head(path, encoding), str(path)
     is_json = b'"resourceType"' in head or b"{" in head.removeprefix(codecs.BOM_UTF8).lstrip()[:20]
-    is_table = _suffix(path) in _TABLES or (_suffix(path) not in _SUFFIXES and head.strip() and not is_json)
+    tabular = is_table(path) or (_suffix(path) not in _SUFFIXES and head.strip() and not is_json)
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         yield DeadLetter.whole(name, "This is a workbook or a zip archive. Save it as CSV, or unpack it.", b""), int
-    elif is_table and not (is_hl7(head) or is_xml(head)):
-
-        @contextmanager
-        def text(table: Path) -> Iterator[IO[str]]:
-            with _opened(table, None) as (stream, _), TextIOWrapper(stream, encoding or "utf-8", newline="") as decoded:
-                yield decoded
-
-        yield from ((piece, int) for piece in table_events(path, stem, text))
+    elif tabular and not (is_hl7(head) or is_xml(head)):
+        yield from ((piece, int) for piece in table_events(path, stem, text_opener(encoding)))
     else:
         with _opened(path, encoding) as (stream, position):
             yield from (
                 (piece, position) for piece in stream_events(stream, head, name, codecs.BOM_UTF8 if encoding else b"")
             )
+
+
+def text_opener(encoding: str | None) -> OpenText:
+    @contextmanager
+    def text(table: Path) -> Iterator[IO[str]]:
+        with _opened(table, None) as (stream, _), TextIOWrapper(stream, encoding or "utf-8", newline="") as decoded:
+            yield decoded
+
+    return text
+
+
+def is_table(path: Path) -> bool:
+    return _suffix(path) in _TABLES
 
 
 def _suffix(path: Path) -> str:

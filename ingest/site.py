@@ -67,21 +67,23 @@ class Site(Section):
 NO_SITE = Site()
 
 
-def read_site(path: Path | None, spec: ModelSpec) -> Site:
+def read_site(path: Path | None, *specs: ModelSpec) -> Site:
     if path is None:
         return NO_SITE
     site = parse_yaml(text := read_text(path), str(path), Site, "site file")
-    if mistakes := list(_mistakes(site, spec)):
+    if mistakes := [
+        one for spec in specs for one in _mistakes(site, spec, {name for own in specs for name in own.variables})
+    ]:
         raise located(text, str(path), mistakes)
     return site
 
 
-def _mistakes(site: Site, spec: ModelSpec) -> Mistakes:
+def _mistakes(site: Site, spec: ModelSpec, running: set[str]) -> Mistakes:
     bound: dict[object, str] = {}
     for key in ("codes", "locations", "categories"):
         for name, entries in getattr(site, key).items():
             if not (variable := spec.variables.get(name)):
-                if name not in _shipped_variables():  # one file may serve several models
+                if name not in running and name not in _shipped_variables():  # one file may serve several models
                     yield MistakeError((key, name), f'There is no variable "{name}". {suggest(name, spec.variables)}')
             elif key == "locations" and not variable.is_stay:
                 yield MistakeError((key, name), "Locations go under a stay. List a category's under categories.")

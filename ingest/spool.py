@@ -105,6 +105,10 @@ class Spool:
         rows = self._database.execute("SELECT known, corrects, content FROM resources ORDER BY known, rowid")
         return ((known, corrects, _decode(content)) for known, corrects, content in islice(rows, skip, None))
 
+    def first_seen(self) -> dict[str, int]:
+        """Return a rank for each name, by where it first comes in the files."""
+        return dict(self._database.execute("SELECT patient, min(rowid) FROM resources GROUP BY patient"))
+
     def by_patient(self, spec: ModelSpec) -> Iterator[tuple[str, list[Fact]]]:
         """Yield each patient's facts that stand at the end, under all their names."""
         links, definitions = list[Link](), {}

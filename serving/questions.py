@@ -8,7 +8,8 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Meta, Struct, structs
 
-from serving.board import Board, PatientRisk, known
+from serving.board import PatientRisk, known
+from serving.boards import Boards
 from serving.subjects import Live, live
 from wardcast.bayes.drawing import tornado_svg
 from wardcast.bayes.explanation import Change
@@ -17,10 +18,13 @@ from wardcast.bayes.sensitivity import Importance, Tornado
 from wardcast.errors import WardcastError
 from wardcast.model.chart import as_array
 from wardcast.model.runs import Run
-from wardcast.model.times import format_instant
+from wardcast.model.times import format_duration, format_instant
 from wardcast.reasoning import explanation, information, sensitivity
-from wardcast.reasoning.subject import Subject
-from wardcast.reasoning.what_if import WhatIf, check_treatments, what_if
+from wardcast.reasoning.curves import Curve, curves
+from wardcast.reasoning.subject import Subject, horizon_column
+from wardcast.reasoning.treatments import check_treatments
+from wardcast.reasoning.what_if import WhatIf, what_if
+from wardcast.service.http import AnyRequest
 from wardcast.store import charts, slices
 
 Values = Annotated[dict[str, float | str | dict[str, float]], Meta(max_length=1000)]
@@ -49,6 +53,10 @@ class Sensitivity(PatientRisk):
     importance: list[Importance] | None
 
 
+class Curves(PatientRisk):
+    curves: list[Curve] | None
+
+
 class Supposed(PatientRisk):
     what_if: WhatIf | None
 
@@ -61,8 +69,8 @@ class Supposition(Struct, forbid_unknown_fields=True):
     horizon: str | None = None
 
 
-def _since(board: Board, one: Live, subject: Subject, number: int | None) -> Since | None:
-    model, current = subject.model, one.number
+def _since(one: Live, subject: Subject, number: int | None) -> Since | None:
+    board, model, current = one.board, subject.model, one.number
     wanted = (
         max(0, current - max(1, subject.readouts[0].interval.until // model.layout.step)) if number is None else number
     )
@@ -88,28 +96,31 @@ def _costs(texts: list[str]) -> dict[str, float]:
         raise WardcastError("Write each cost as VARIABLE:NUMBER.") from None
 
 
-def handlers(board: Board) -> list[HTTPRouteHandler]:
+def handlers(boards: Boards) -> list[HTTPRouteHandler]:
     """Each answer holds the risk. What it adds is null unless the status is `ok`."""
 
-    def asked(patient: str, outcome: str | None, horizon: str | None) -> Live:
+    def asked(request: AnyRequest, patient: str, outcome: str | None, horizon: str | None) -> Live:
+        board = boards.of(request)
         return live(board, *known(board.identify(patient)), outcome, horizon)
 
     @get("/patients/{patient:str}/explanation", sync_to_thread=True, summary="Why the risk is what it is")
     def explained(
+        request: AnyRequest,
         patient: FromPath[str],
         outcome: FromQuery[str | None] = None,
         horizon: FromQuery[str | None] = None,
         since: Annotated[int | None, QueryParameter(ge=0, le=10**6)] = None,
     ) -> Explained:
         """`since` is the number of the slice to compare with: by default, one first horizon ago."""
-        one = asked(patient, outcome, horizon)
+        one = asked(request, patient, outcome, horizon)
         why, change = (
-            (explanation.explain(one.subject), _since(board, one, one.subject, since)) if one.subject else (None, None)
+            (explanation.explain(one.subject), _since(one, one.subject, since)) if one.subject else (None, None)
         )
         return Explained(**structs.asdict(one.answer), explanation=why, since=change)
 
     @get("/patients/{patient:str}/next-tests", sync_to_thread=True, summary="What to measure next")
     def next_tests(
+        request: AnyRequest,
         patient: FromPath[str],
         outcome: FromQuery[str | None] = None,
         horizon: FromQuery[str | None] = None,
@@ -117,7 +128,7 @@ def handlers(board: Board) -> list[HTTPRouteHandler]:
         cost: FromQuery[list[str] | None] = None,
     ) -> NextTests:
         """Each `cost` is VARIABLE:NUMBER, in true positives."""
-        one, costs = asked(patient, outcome, horizon), _costs(cost or [])
+        one, costs = asked(request, patient, outcome, horizon), _costs(cost or [])
         return NextTests(
             **structs.asdict(one.answer),
             tests=information.next_tests(one.subject, costs, threshold) if one.subject else None,
@@ -125,12 +136,13 @@ def handlers(board: Board) -> list[HTTPRouteHandler]:
 
     @get("/patients/{patient:str}/sensitivity", sync_to_thread=True, summary="What the risk depends on")
     def sensitive(
+        request: AnyRequest,
         patient: FromPath[str],
         outcome: FromQuery[str | None] = None,
         horizon: FromQuery[str | None] = None,
         spread: FromQuery[float] = 0.1,
     ) -> Sensitivity:
-        answer, subject, *_ = asked(patient, outcome, horizon)
+        _, answer, subject, *_ = asked(request, patient, outcome, horizon)
         found = (sensitivity.tornado(subject, spread), sensitivity.importance(subject)) if subject else (None, None)
         return Sensitivity(**structs.asdict(answer), tornado=found[0], importance=found[1])
 
@@ -141,12 +153,13 @@ def handlers(board: Board) -> list[HTTPRouteHandler]:
         summary="Its tornado plot",
     )
     def plot(
+        request: AnyRequest,
         patient: FromPath[str],
         outcome: FromQuery[str | None] = None,
         horizon: FromQuery[str | None] = None,
         spread: FromQuery[float] = 0.1,
     ) -> Response[str]:
-        subject = asked(patient, outcome, horizon).required()
+        subject = asked(request, patient, outcome, horizon).required()
         return Response(tornado_svg(sensitivity.tornado(subject, spread)), media_type="image/svg+xml")
 
     @post(
@@ -156,10 +169,10 @@ def handlers(board: Board) -> list[HTTPRouteHandler]:
         request_max_body_size=2**20,
         summary="The risk with other findings or treatments",
     )
-    def supposed(patient: FromPath[str], data: Supposition) -> Supposed:
-        model, own = board.stored.model, board.stored.id
+    def supposed(request: AnyRequest, patient: FromPath[str], data: Supposition) -> Supposed:
+        one, found = asked(request, patient, data.outcome, data.horizon), None
+        board, model, own = one.board, one.board.stored.model, one.board.stored.id
         check_treatments(model, data.do)
-        one, found = asked(patient, data.outcome, data.horizon), None
         if one.subject:
             with board.store.read() as connection:
                 name = one.answer.patient
@@ -168,4 +181,19 @@ def handlers(board: Board) -> list[HTTPRouteHandler]:
             found = what_if(one.subject, data.findings, data.do, looking_back=data.counterfactual, run=run)
         return Supposed(**structs.asdict(one.answer), what_if=found)
 
-    return [explained, next_tests, sensitive, plot, supposed]
+    @get("/patients/{patient:str}/curves", sync_to_thread=True, summary="The risk by each step, under each therapy")
+    def by_therapy(
+        request: AnyRequest,
+        patient: FromPath[str],
+        outcome: FromQuery[str | None] = None,
+        horizon: FromQuery[str | None] = None,
+    ) -> Curves:
+        """By default it runs to the outcome's last horizon."""
+        model = boards.of(request).stored.model
+        name = model.horizons[horizon_column(model, outcome)][0]
+        _, answer, subject, *_ = asked(
+            request, patient, name, horizon or format_duration(model.spec.outcomes[name].horizons[-1])
+        )
+        return Curves(**structs.asdict(answer), curves=curves(subject) if subject else None)
+
+    return [by_therapy, explained, next_tests, sensitive, plot, supposed]

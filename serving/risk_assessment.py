@@ -1,6 +1,5 @@
 """A risk as a FHIR R4 RiskAssessment."""
 
-from datetime import datetime
 from hashlib import blake2b
 from typing import Any
 from uuid import UUID
@@ -10,7 +9,7 @@ from fhir.resources.R4B.bundle import Bundle
 
 from serving.board import PatientRisk
 from wardcast.model.status import Status
-from wardcast.model.times import format_instant, parse_duration, to_instant
+from wardcast.model.times import format_instant, parse_duration, parse_instant
 
 
 def searchset(answer: PatientRisk | None) -> bytes:
@@ -35,7 +34,7 @@ def _assessment(own: str, answer: PatientRisk) -> dict[str, Any]:
     }
     if answer.status != Status.OK or answer.as_of is None:
         return assessment | {"note": [{"text": f"{answer.status}: {answer.reason}"}]}
-    start = to_instant(datetime.fromisoformat(answer.as_of))
+    start = parse_instant(answer.as_of)
     predictions = [
         {
             "outcome": {"text": risk.outcome},

@@ -15,6 +15,7 @@ from wardcast.store import versions
 
 
 class Live(NamedTuple):
+    board: Board
     answer: PatientRisk
     subject: Subject | None = None  # None if the risk is not shown
     start: int = 0  # of the episode
@@ -32,15 +33,15 @@ def live(board: Board, patient: str, risk: Risk, outcome: str | None = None, hor
     model, answer = board.stored.model, board.answer(patient, risk)
     column = horizon_column(model, outcome, horizon)
     if answer.status != Status.OK or not risk.basis:
-        return Live(answer)
+        return Live(board, answer)
     try:
         with board.store.read() as connection:
             edition = versions.edition(connection, board.stored.id, risk.version)
     except WardcastError:
         reason, risks = "A changed model has yet to work this patient out.", horizon_risks(model, Status.STALE, (), ())
-        return Live(structs.replace(answer, status=Status.STALE, reason=reason, risks=risks))
+        return Live(board, structs.replace(answer, status=Status.STALE, reason=reason, risks=risks))
     if risk.probabilities[column] is None:
-        return Live(answer)
+        return Live(board, answer)
     number, elapsed, findings, soft = structs.astuple(risk.basis)
     subject = Subject(board.version(edition), column, np.frombuffer(findings, np.int8), elapsed, soft)
-    return Live(answer, subject, risk.episodes[-1].start, number, risk.as_of)
+    return Live(board, answer, subject, risk.episodes[-1].start, number, risk.as_of)

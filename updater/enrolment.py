@@ -6,6 +6,7 @@ from hashlib import blake2b
 
 from sqlalchemy import Connection
 
+from updater import candidates
 from wardcast.errors import WardcastError
 from wardcast.model.facts import end_of
 from wardcast.model.inheritance import inherit, inherited_cuts
@@ -29,20 +30,25 @@ from wardcast.store import (
 from wardcast.store.bulk import batched
 from wardcast.store.database import Store
 from wardcast.store.decisions import WARDCAST, Kind
-from wardcast.store.models import StoredModel
+from wardcast.store.models import Role, StoredModel
+
+_CANDIDATES_FROM = 10_000
+"""A candidate's versions start this far ahead, so that no number names two."""
 
 log = logging.getLogger("wardcast")
 
 
-def enrol(store: Store, source: Source, *, wall: bool | None = None) -> StoredModel:
-    """Return the stored model to run: the one already there, its successor, or a first one.
+def enrol(store: Store, source: Source, *, wall: bool | None = None, candidate: bool = False) -> StoredModel:
+    """Return the stored model to run: the one already there, its successor, or a first one. Or else its `candidate`.
 
     The services of one model must agree on it, and on whether they follow the `wall` clock.
     """
     with store.write() as connection:
         locks.take(connection, locks.Lock.ENROLMENT)
         alone = store.join(locks.Lock.MODEL, source.spec.name)
-        stored = _matched(connection, source, alone)
+        if candidate:
+            alone = store.join(locks.Lock.CANDIDATE, source.spec.name)
+        stored = (_candidate if candidate else _matched)(connection, source, alone)
         if wall is not None and wall != models.follows_wall(connection, stored.id):
             if not alone:
                 raise WardcastError(
@@ -56,6 +62,25 @@ def enrol(store: Store, source: Source, *, wall: bool | None = None) -> StoredMo
                 "would be for the wrong time. Check this machine's time, or use a new store or --clock events."
             )
         return stored
+
+
+def enrol_alone(
+    store: Store, source: Source, candidate: Source | None = None, *, wall: bool | None = None
+) -> list[StoredModel]:
+    """For a process that has the store to itself. Return the model in service, then any candidate beside it."""
+    name = source.spec.name
+    if candidate and candidate.spec.name != name:
+        raise WardcastError(f"A candidate needs the name of the model that it is to replace: {name}.")
+    with store.write() as connection:
+        if not candidate:
+            candidates.drop(connection, name, WARDCAST, "The model ran without it, so it has missed events.")
+        promoted = candidate and models.lineage(connection, name) and _runs(candidate, models.choose(connection, name))
+    if candidate and promoted:  # a restart with the same arguments must not undo the promotion
+        return [enrol(store, candidate, wall=wall)]
+    return [
+        enrol(store, source, wall=wall),
+        *([enrol(store, candidate, wall=wall, candidate=True)] if candidate else []),
+    ]
 
 
 def agree_on_freezing(store: Store, stored: StoredModel, frozen: bool) -> None:
@@ -76,6 +101,10 @@ def is_new_model(source: Source, old: StoredModel) -> bool:
         return False  # an upgrade of Wardcast never swaps a model that is in service
     refitted = source.fitted and _digest(source.fitted.version) != old.fit_digest
     return bool(refitted) or _compiled(source, old).fingerprint != old.model.fingerprint
+
+
+def _runs(source: Source, stored: StoredModel) -> bool:
+    return not is_new_model(replace(source, shipped=False), stored)
 
 
 def _compiled(source: Source, old: StoredModel) -> Model:
@@ -104,37 +133,69 @@ def _matched(connection: Connection, source: Source, alone: bool) -> StoredModel
 
 def _successor(connection: Connection, source: Source, old: StoredModel) -> StoredModel:
     locks.take(connection, locks.Lock.BATCHES, old.id)
+    candidates.drop(connection, old.model.name, WARDCAST, "Another model has taken over.")
     last, clock = versions.load(connection, old.id, old.model), models.reached(connection, old.id).clock
-    if fitted := source.fitted:
-        first = replace(fitted.version, number=last.number + 1)
-        new = models.add(connection, first, fitted.origin, _digest(fitted.version), clock)
-    else:
-        taught = max(old.teaches_from, last.time or ALWAYS, holds.discarded_until(connection, old.id))
-        new = models.add(connection, inherit(_compiled(source, old), last), old.origin, old.fit_digest, taught)
-        for hold in holds.standing(connection, old.id):
-            if hold.outcome in new.model.spec.outcomes:
-                holds.add(connection, new.id, hold)
+    new = _descendant(connection, source, old, last.number + 1, Role.SERVICE)
     log.warning(
         "%s differs from the store's copy, so a new model takes over at version %d, starting from %s.",
         source.name,
         last.number + 1,
-        "that fit" if fitted else "the counts of every unchanged table",
+        "that fit" if source.fitted else "the counts of every unchanged table",
     )
-    models.advance(connection, new.id, clock, ALWAYS)
-    models.set_flags(connection, new.id, paused=models.reached(connection, old.id).paused)
     if job := jobs.in_hand(connection, old.id):
         jobs.end(connection, old.id, job, Kind.ABANDONED, WARDCAST, reason="Another model has taken over.")
-    _carry_facts(connection, old, new)
     dead_letters.carry_over(connection, old.id, new.id)
     outages.carry_over(connection, old.id, new.id, clock)
     partitions.carry_over(connection, old.id, new.id)
     return new
 
 
+def _candidate(connection: Connection, source: Source, alone: bool) -> StoredModel:
+    if not (lineage := models.lineage(connection, name := source.spec.name)):
+        raise WardcastError(f"The store has no {name} in service for this to run beside.")
+    own, old = models.candidate(connection, name), models.load(connection, lineage[-1])
+    for stored in (old, *([] if own is None else [models.load(connection, own)])):
+        if _runs(source, stored):
+            models.replace_text(connection, stored.id, source.text)
+            return replace(stored, model=_compiled(source, stored))
+    if not alone:
+        raise WardcastError(f"{source.name} is not the candidate that other services are running. Stop them first.")
+    candidates.drop(connection, name, WARDCAST, "Another candidate has taken its place.")
+    number = (models.highest_version(connection, name) // _CANDIDATES_FROM + 1) * _CANDIDATES_FROM + 1
+    log.info("%s runs beside the model in service, from version %d.", source.name, number)
+    return _descendant(connection, source, old, number, Role.CANDIDATE)
+
+
+def _descendant(connection: Connection, source: Source, old: StoredModel, number: int, role: Role) -> StoredModel:
+    """Add a model that starts from the old one's facts and clock, and from its own fit or else the old one's counts."""
+    last, reached = versions.load(connection, old.id, old.model), models.reached(connection, old.id)
+    if fitted := source.fitted:
+        new = models.add(
+            connection,
+            replace(fitted.version, number=number),
+            fitted.origin,
+            _digest(fitted.version),
+            reached.clock,
+            role,
+        )
+    else:
+        taught = max(old.teaches_from, last.time or ALWAYS, holds.discarded_until(connection, old.id))
+        first = replace(inherit(_compiled(source, old), last), number=number)
+        new = models.add(connection, first, old.origin, old.fit_digest, taught, role)
+        for hold in holds.standing(connection, old.id):
+            if hold.outcome in new.model.spec.outcomes:
+                holds.add(connection, new.id, hold)
+    models.advance(connection, new.id, reached.clock, ALWAYS)
+    models.set_flags(connection, new.id, paused=reached.paused)
+    _carry_facts(connection, old, new)
+    return new
+
+
 def _digest(version: ModelVersion) -> str:
     digest = blake2b(digest_size=16)
     for part in version.model.parts:
-        digest.update(version.learned[part.name].total.values.tobytes())
+        digest.update((total := version.learned[part.name].total).values.tobytes())
+        digest.update(total.sparse.states.tobytes() + total.sparse.weights.tobytes() if total.sparse else b"")
     return digest.hexdigest()
 
 

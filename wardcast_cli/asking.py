@@ -43,12 +43,13 @@ def load_network(source: str, target: str | None = None, name: str | None = None
 
     if isinstance(found := load(source), Network):
         return found
-    from wardcast.reasoning.query import find_part
+    from wardcast.reasoning.query import find_part, is_plain
 
     part = find_part(found, {target.partition("=")[0].strip()} if target else set(), name)
-    if found.learned[part.name].weights or part.structure.names[0] in found.ungrounded:
+    if not is_plain(found, part) or (target and found.model.spec.step):
         raise WardcastError(
-            f"{part.name} is weighted or has learned nothing, so its network alone gives no sound risks."
+            f"{part.name} is weighted, has a regression, repeats over time or has learned nothing. "
+            "So its network alone gives no sound risks."
         )
     return found.networks[part.name]
 

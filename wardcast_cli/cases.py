@@ -1,10 +1,7 @@
 """The commands that draw simulated cases: sample and teach."""
 
-import csv
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +10,7 @@ from typer import Option, prompt
 
 from wardcast.errors import WardcastError
 from wardcast_cli import asking, options
-from wardcast_cli.output import print_json, printable, replacing
+from wardcast_cli.output import print_json, printable, replacing, write_csv
 
 if TYPE_CHECKING:
     from wardcast.bayes import Network
@@ -46,11 +43,11 @@ def sample(
         header = records.headings(spec)
         rows = ([row.get(name, "") for name in header] for row in (records.as_row(spec, one) for one in patients))
         resources = (one for patient in patients for one in records.as_resources(spec, patient))
-    with replacing(output, keep=[Path(source)]) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        if output.suffix.lower() == ".csv":
-            csv.writer(file).writerows(map(_as_text, row) for row in chain[Sequence[object]]([header], rows))
-        else:
-            file.writelines(f"{msgspec.json.encode(one).decode()}\n" for one in resources)
+    if output.suffix.lower() == ".csv":
+        write_csv(output, header, rows, keep=[Path(source)])
+    else:
+        with replacing(output, keep=[Path(source)]) as scratch, scratch.open("wb") as file:
+            file.writelines(msgspec.json.encode(one) + b"\n" for one in resources)
     if as_json:
         print_json({"simulated_patients": count, "output": str(output)})
     else:
@@ -66,11 +63,6 @@ def _cases(network: "Network", count: int, seed: int) -> Iterator[dict[str, str]
     for start in range(0, count, _AT_ONCE):
         for case in draw(network, min(_AT_ONCE, count - start), random).tolist():
             yield {node.name: node.states[state] for node, state in zip(network.structure.nodes, case, strict=True)}
-
-
-def _as_text(cell: object) -> object:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"[=+@\t\r-](?![\d.]*$)", cell) else cell
 
 
 def teach(

@@ -1,4 +1,4 @@
-"""Commands that work on files alone: fit and convert."""
+"""The `convert` commands."""
 
 import gzip
 from pathlib import Path
@@ -7,56 +7,9 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from wardcast_cli import options
-from wardcast_cli.output import print_json, print_table, progress, replacing
+from wardcast_cli.output import print_json, progress, replacing
 
 convert = Typer(help="Turn a public data set into FHIR events.", no_args_is_help=True)
-
-
-def fit(
-    model: Annotated[str, Argument(help=options.MODEL_HELP)],
-    files: options.Files,
-    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
-    first: options.First = None,
-    site: options.Site = None,
-    encoding: options.Encoding = None,
-    as_json: options.Json = False,
-) -> None:
-    """Fit a model from its priors up, on events."""
-    from ingest.reader import Reader
-    from ingest.site import read_site
-    from wardcast.model.layout import Layout
-    from wardcast.model.parameters import check_destination, write_folder
-    from wardcast.shipped import find
-    from wardcast.studies.fit import check_before_fitting
-    from wardcast.studies.fit import fit as fit_model
-    from wardcast_cli.reading import spool_files, warn_of_refusals
-
-    source, limit = find(model, with_parameters=False), options.first_limit(first)
-    check_before_fitting(source.text, source.name, source.spec)
-    check_destination(output)
-    reader = Reader(Layout(source.spec), read_site(site, source.spec))
-    with progress() as report, spool_files(reader, files, encoding, report) as spool:
-        warn_of_refusals(spool)
-        fitted = fit_model(
-            source.text, source.name, source.spec, spool.by_patient(source.spec), spool.last_known + 1, limit, report
-        )
-    write_folder(fitted, output)
-    if as_json:
-        print_json(
-            {
-                "model": source.spec.name,
-                "output": str(output),
-                "events": spool.events,
-                "refused": spool.refused,
-            }
-            | fitted.origin
-        )
-        return
-    print(f"Fitted {source.spec.name} on {fitted.origin['episodes']:,} episodes, and wrote {output}.")
-    print_table(
-        ["interval", "lessons", "positives"],
-        [(name, *n.values()) for name, n in fitted.origin["intervals"].items()],
-    )
 
 
 @convert.command()

@@ -68,20 +68,30 @@ class _Parts:
         url = self.settings.redis
         return self.stack.enter_context(closing(RedisCache(url.get_secret_value()))) if url else NoCache()
 
-    def pulse(self) -> Pulse:
-        pulse = Pulse(self.store, self.stored.id, self.settings.patience, wall=self.mode.wall)
+    def pulse(self, stored: StoredModel | None = None) -> Pulse:
+        pulse = Pulse(self.store, (stored or self.stored).id, self.settings.patience, wall=self.mode.wall)
         self.stack.enter_context(pulse.beating())
         return pulse
 
 
 @contextmanager
 def distributed(
-    service: str, source: Source, location: str, settings: Settings, access: Access, mode: Mode, site: Path | None
+    service: str,
+    source: Source,
+    location: str,
+    settings: Settings,
+    access: Access,
+    mode: Mode,
+    site: Path | None,
+    *,
+    candidate: bool,
 ) -> Iterator[Running]:
     with ExitStack() as stack:
         store = stack.enter_context(open_store(location, updating=True, patience=settings.patience))
         yield _SERVICES[service](
-            _Parts(stack, settings, access, store, enrol(store, source, wall=mode.wall), mode, site)
+            _Parts(
+                stack, settings, access, store, enrol(store, source, wall=mode.wall, candidate=candidate), mode, site
+            )
         )
 
 
@@ -126,11 +136,18 @@ def _updater(parts: _Parts) -> Running:
 def _serving(parts: _Parts) -> Running:
     from serving import api
     from serving.board import Board
+    from serving.boards import Boards
 
-    pulse = parts.pulse()
-    board = Board(parts.store, parts.stored, parts.cache(), pulse.now, pulse.is_behind, pulse.outage)
+    pulse, cache = parts.pulse(), parts.cache()
+
+    def board_of(stored: StoredModel) -> Board:
+        own = pulse if stored.id == parts.stored.id else parts.pulse(stored)
+        return Board(parts.store, stored, cache, own.now, own.is_behind, own.outage)
+
+    boards = Boards(parts.store, parts.stored.model.name, board_of)
+    parts.stack.enter_context(boards.following())
     # It stays ready while the workers are behind, because `stale` tells a bedside more than a refused connection.
-    return Running(http.application([api.routes(board, pulse.is_fresh)], parts.access, pulse.is_fresh))
+    return Running(http.application([api.routes(boards, pulse.is_fresh)], parts.access, pulse.is_fresh))
 
 
 def _monitoring(parts: _Parts) -> Running:

@@ -14,6 +14,7 @@ from wardcast_cli.stores import stored_model, user
 
 app = Typer()
 
+Candidate = Annotated[bool, Option("--candidate", help="Act on the changed model that runs beside this one.")]
 By = Annotated[str | None, Option(help="Who decides, for the record. By default, your user name.")]
 
 
@@ -93,23 +94,40 @@ def relearn(
 
 @app.command()
 def promote(
-    store: options.Store, model: options.StoredName = None, by: By = None, as_json: options.Json = False
+    store: options.Store,
+    model: options.StoredName = None,
+    candidate: Candidate = False,
+    by: By = None,
+    as_json: options.Json = False,
 ) -> None:
-    """Put the challenger that passed the gate into service."""
-    from updater import promotion
+    """Put the challenger that passed the gate, or else the candidate, into service."""
+    from updater import candidates, promotion
 
     with stored_model(store, model) as (opened, stored):
-        version = promotion.promote(opened, stored, by or user())
-    print_json({"version": version}) if as_json else print(f"The challenger is in service, as version {version}.")
+        by, what = by or user(), "candidate" if candidate else "challenger"
+        version = (
+            candidates.promote(opened, stored.model.name, by) if candidate else promotion.promote(opened, stored, by)
+        )
+    print_json({"version": version}) if as_json else print(f"The {what} is in service, as version {version}.")
 
 
 @app.command()
 def reject(
-    store: options.Store, model: options.StoredName = None, by: By = None, as_json: options.Json = False
+    store: options.Store,
+    model: options.StoredName = None,
+    candidate: Candidate = False,
+    by: By = None,
+    as_json: options.Json = False,
 ) -> None:
-    """End the relearning job in hand, and keep the model as it is."""
+    """End the relearning job in hand, and keep the model as it is. Or else drop the candidate."""
+    from updater import candidates
     from wardcast.store import decisions, jobs, models
 
+    if candidate:
+        with stored_model(store, model) as (opened, stored):
+            candidates.reject(opened, stored.model.name, by or user())
+        print_json({"model": stored.model.name}) if as_json else print("The candidate is dropped. Stop running it.")
+        return
     with stored_model(store, model) as (opened, stored), opened.write() as connection:
         models.wait_for_clock(connection, stored.id)
         if not (job := jobs.in_hand(connection, stored.id, lock=True)):

@@ -22,6 +22,7 @@ def serve(
     frozen: options.Frozen = False,
     site: options.Site = None,
     mllp_port: options.MllpPort = None,
+    candidate: Annotated[str | None, Option(help="A changed MODEL to run beside it, until that is promoted.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Take events, serve risks and keep learning, in one process."""
@@ -38,9 +39,11 @@ def serve(
     exit_on_signals()
     settings, source = Settings.read(), find(model)
     access, wall = Access(settings.bearer_tokens()), clock == options.ClockKind.WALL
+    beside = find(candidate) if candidate else None
+    local = read_site(site, *(one.spec for one in (source, beside) if one))
     with (
         http.listen(host, port, access) as listener,
-        embedded(source, store, access, settings, wall=wall, frozen=frozen, site=read_site(site, source.spec)) as run,
+        embedded(source, store, access, settings, wall=wall, frozen=frozen, site=local, candidate=beside) as run,
         mllp(run.intake, host, mllp_port, settings) as more,
     ):
         url, version = http.address(listener), run.updater.version

@@ -11,6 +11,7 @@ import typer
 
 from wardcast.errors import WardcastError
 from wardcast_cli import (
+    authoring,
     cases,
     check,
     data,
@@ -27,6 +28,7 @@ from wardcast_cli import (
     reasoning,
     replay,
     services,
+    studies,
 )
 from wardcast_cli.output import printable
 
@@ -35,8 +37,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # those print local variables, which hold patient data
 )
-for command in (live.demo, live.serve, replay.replay, check.check, data.fit):
+for command in (live.demo, live.serve, replay.replay, check.check):
     app.command()(command)
+for study in (studies.fit, studies.predict, studies.validate, authoring.elicit, authoring.learn, studies.two_level):
+    app.command(rich_help_panel="Building a model")(study)
+models.app.command()(authoring.init)
 for question in (
     *(querying.query, querying.diagnose, reasoning.explain, reasoning.what_if, reasoning.next_test, reasoning.inputs),
     *(reasoning.sensitivity, querying.bounds, cases.sample, cases.teach),

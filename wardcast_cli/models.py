@@ -60,6 +60,9 @@ def show(version: Number = None, store: Store = None, model: Name = None, as_jso
         nodes = network["nodes"].items()
         rows = [(own, ", ".join(node["parents"]), node["weight"], " | ".join(node["states"])) for own, node in nodes]
         print_table(["node", "parents", "weight", "states"], rows)
+        if "regression" in network:
+            print()
+            print_table(["term", "odds ratio, and its later changes"], network["regression"]["odds_ratios"].items())
 
 
 @app.command()
@@ -125,7 +128,7 @@ def _find(store: str | None, name: str | None, number: int | None) -> "Fitted":
         return source.fitted or Fitted(source.first_version())
     with open_store(store) as opened, opened.read() as connection:
         current = models.choose(connection, name)
-        for own in reversed(models.lineage(connection, current.model.name)):
+        for own in (current.id, *reversed(models.lineage(connection, current.model.name))):
             if number is None or number in [entry.number for entry in versions.entries(connection, own)]:
                 stored = current if own == current.id else models.load(connection, own)
                 version = versions.load(connection, stored.id, stored.model, number)

@@ -12,6 +12,8 @@ _SENTENCES = {
     "promoted": 'Job {job}: "{challenger}" was promoted as version {version}, by {by}.',
     "rejected": "Job {job} was rejected by {by}.",
     "rolled back": "Rolled back to version {to}, as version {version}, by {by}.",
+    "candidate promoted": "The candidate took over from version {replaces}, at version {version}, by {by}.",
+    "candidate dropped": "The candidate was dropped by {by}. {reason}",
     "paused": "Learning was paused by {by}.",
     "resumed": "Learning was resumed by {by}.",
     "feed accepted": "The change in {variable} was accepted by {by}.",

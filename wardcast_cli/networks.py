@@ -41,16 +41,20 @@ def draw(
     network: Part = None,
     as_json: options.Json = False,
 ) -> None:
-    """Draw a network as SVG, with each node's posterior. A weighted outcome's shows its arcs alone."""
+    """Draw a network as SVG, with each node's posterior. One whose outcome is not plain shows its arcs alone."""
+    import numpy as np
+
     from wardcast.bayes import Network
     from wardcast.bayes.drawing import network_svg
-    from wardcast.reasoning.query import find_part
+    from wardcast.reasoning.query import find_part, is_plain
 
     findings, sound = asking.evidence_of(evidence, soft), True
     if not isinstance(found := asking.load(source), Network):
         part = find_part(found, set(findings), network)
-        sound = not (found.learned[part.name].weights or part.structure.names[0] in found.ungrounded)
-        found = found.networks[part.name]
+        if not (sound := is_plain(found, part)):
+            found = Network(part.graph, np.ones(part.graph.size))
+        else:
+            found = found.networks[part.name]
     _write(output, network_svg(found, findings, posteriors=sound), source, as_json)
 
 

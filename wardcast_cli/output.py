@@ -1,10 +1,13 @@
 """Results go to standard output, and progress to standard error."""
 
+import csv
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +29,32 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else "\ufffd" for c in str(text))
 
 
-def print_json(value: object) -> None:
-    print(msgspec.json.encode(value).decode(), flush=True)
+def print_json(value: object, path: Path | None = None) -> None:
+    if path:
+        path.write_bytes(msgspec.json.encode(value) + b"\n")
+    else:
+        print(msgspec.json.encode(value).decode(), flush=True)
+
+
+def as_plain_json(value: Any) -> Any:
+    """Give named tuples their names."""
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value := value._asdict() if hasattr(value, "_asdict") else value, dict):
+        return {key: as_plain_json(own) for key, own in value.items()}
+    return list(map(as_plain_json, value)) if isinstance(value, list) else value
+
+
+def write_csv(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, keep: Iterable[Path] = ()
+) -> None:
+    """A spreadsheet that opens it runs no cell as a formula."""
+    with replacing(path, keep=keep) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(map(_as_text, row) for row in chain[Sequence[object]]([header], rows))
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"[=+@\t\r-](?![\d.]*$)", cell) else cell
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

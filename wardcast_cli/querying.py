@@ -50,8 +50,8 @@ def query(
     from wardcast.bayes.uncertainty import credible_interval
 
     findings, actions = asking.evidence_of(evidence, soft), asking.pairs(do)
-    if (joint and method != Method.AUTO) or (sample_size is not None and (joint or method != Method.AUTO)):
-        raise WardcastError("Give only one of --joint, --method and --sample-size.")
+    if joint + (method != Method.AUTO or memory < 1024) + (sample_size is not None) > 1:
+        raise WardcastError("Give only one of --joint, --sample-size, and --method or --memory.")
     if joint:
         return _rank(source, "joint", target, findings, actions, network, as_json)
     check_actions(actions, findings)
@@ -141,11 +141,12 @@ def bounds(
     as_json: options.Json = False,
 ) -> None:
     """Learn a network's tables from cases, and bound a posterior whatever their missing values were."""
-    from ingest.tables.cases import read_cases
+    from ingest.tables.cases import cases_for
     from wardcast.bayes.uncertainty import robust_bounds
+    from wardcast_cli.reading import sheet_in
 
     structure = asking.load_network(source, target).structure
-    rows = read_cases(cases, structure, encoding)
+    rows = cases_for(sheet_in(cases, encoding), structure)
     low, high = robust_bounds(structure, rows, target, asking.evidence_of(evidence), prior)
     if as_json:
         print_json({"target": target, "cases": len(rows), "missing": int((rows < 0).sum()), "bounds": [low, high]})

@@ -34,7 +34,7 @@ def replay(
     from monitoring import predictions as recorded
     from monitoring.calibration import assess
     from updater.core import Mode, Updater
-    from updater.enrolment import enrol
+    from updater.enrolment import enrol_alone
     from updater.replay import replay as feed
     from wardcast.service.logs import start_logging
     from wardcast.shipped import find
@@ -49,7 +49,7 @@ def replay(
         start_logging()
         scratch = predictions and stack.enter_context(replacing(predictions, keep=[*files, Path(store)]))
         opened = stack.enter_context(open_store(store, updating=True))
-        stored = enrol(opened, source)
+        [stored] = enrol_alone(opened, source)
         gc.freeze()  # or each collection walks every object that the imports made
         gc.set_threshold(100_000)
         spool = stack.enter_context(spool_files(Reader(stored.model.layout, local), files, encoding, report))

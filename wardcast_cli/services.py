@@ -33,6 +33,9 @@ def run(
     frozen: options.Frozen = False,
     site: options.Site = None,
     mllp_port: options.MllpPort = None,
+    candidate: Annotated[
+        bool, Option("--candidate", envvar="WARDCAST_CANDIDATE", help="Run MODEL beside the one in service.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Run one service of the distributed stack. Set WARDCAST_KAFKA, and WARDCAST_REDIS for the cache."""
@@ -54,7 +57,7 @@ def run(
         access = Access(settings.bearer_tokens())
         with (
             http.listen(host, PORTS[service] if port is None else port, access) as listener,
-            distributed(service, find(model), store, settings, access, mode, site) as running,
+            distributed(service, find(model), store, settings, access, mode, site, candidate=candidate) as running,
             mllp(running.intake, host, mllp_port, settings) as more,
         ):
             gc.freeze()  # or each collection walks every object that the imports made

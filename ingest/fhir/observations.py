@@ -25,6 +25,7 @@ from wardcast.errors import WardcastError
 from wardcast.model.classifiers import as_value
 from wardcast.model.facts import DATED, Fact
 from wardcast.model.resource import Stage
+from wardcast.model.times import SECOND
 
 _UCUM = "http://unitsofmeasure.org"
 
@@ -61,7 +62,10 @@ class Observations:
             text = period.end or period.start
         known = effective = self._stamps.instant(text or issued, "effective time")
         if issued:
-            known = max(effective, self._stamps.instant(issued, "the time of issue"))
+            # A time of issue has milliseconds, and an effective time seldom does.
+            known = (
+                time if (time := self._stamps.instant(issued, "the time of issue")) >= effective + SECOND else effective
+            )
         return Content(stage, version, tuple([Fact(name, value, effective, known) for name, value in values]))
 
     def _probabilities(self, name: str, observation: Observation) -> list[tuple[str, float]]:

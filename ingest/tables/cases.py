@@ -1,54 +1,79 @@
-"""A table with a column for each of a network's nodes, to cases."""
+"""A sheet's rows as a network's cases."""
 
-import csv
-from pathlib import Path
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from ingest.tables.cells import is_blank
-from ingest.tables.files import open_table
+from ingest.tables.cells import is_blank, plain_code
+from ingest.tables.sheets import Sheet
 from wardcast.arrays import UNOBSERVED, States
-from wardcast.bayes import Structure
+from wardcast.bayes import Node, Structure
 from wardcast.errors import WardcastError, suggest
+from wardcast.model.states import state_names
+
+MOST_CODES, MOST_CATEGORIES = 8, 30
+_REACH = 2.0
 
 
-def read_cases(path: Path, structure: Structure, encoding: str | None = None) -> States:
-    """An empty cell is a missing value. Other columns are passed over."""
-    try:
-        with open_table(path, lambda own: own.open(encoding=encoding or "utf-8", newline="")) as (header, rows, _):
-            columns = [_column(header, name) for name in structure.names]
-            known = [
-                {s.casefold(): i for i, s in enumerate(n.states)} | {s: i for i, s in enumerate(n.states)}
-                for n in structure.nodes
-            ]
-            cases = bytearray()
-            for line, cells in rows:
-                if any(cells[len(header) :]):
-                    raise WardcastError(f"line {line} has more cells than there are headings.")
-                for node, states, cell in zip(
-                    structure.nodes, known, (cells[i].removeprefix("'") for i in columns), strict=True
-                ):
-                    state = states.get(
-                        cell, states.get(cell.casefold(), states.get(cell.removesuffix(".0"), UNOBSERVED))
-                    )
-                    if state == UNOBSERVED and not is_blank(cell):
-                        raise WardcastError(
-                            f'line {line} gives {node.name} as "{cell[:40]}". {suggest(cell, node.states)}'
-                        )
-                    cases.append(state % 256)
-    except (UnicodeError, LookupError):
+class Kind(NamedTuple):
+    """What a column holds: numbers, with their range and cuts, or else categories."""
+
+    states: tuple[str, ...]
+    cuts: list[float] | None = None
+    range: tuple[float, float] | None = None
+
+
+def kind_of(sheet: Sheet, heading: str, bins: int) -> Kind | None:
+    """Return None for a column that cannot be a node, because it is constant or is free text."""
+    cells = {
+        plain_code(cell).casefold(): plain_code(cell) for cell in reversed(sheet.columns[heading]) if not is_blank(cell)
+    }
+    if (numbers := sheet.numbers(heading)) is None:
+        return Kind(tuple(sorted(cells.values(), key=str.casefold))) if 1 < len(cells) <= MOST_CATEGORIES else None
+    values = np.array([value for value in numbers if value == value])
+    if len(cells) < 2:
+        return None
+    if len(cells) <= MOST_CODES and not (values % 1).any():
+        return Kind(tuple(sorted(cells.values(), key=lambda cell: sheet.number(cell) or 0)))
+    # Even steps of a normal score give the tails, where risk moves most, states of their own.
+    shares = [NormalDist().cdf(_REACH * (2 * i / bins - 1)) for i in range(1, bins)]
+    quantiles = np.quantile(values, shares, method="lower").tolist()
+    rounded = sorted({float(f"{cut:.3g}") if abs(cut) < 1000 else float(round(cut)) for cut in quantiles})
+    cuts = [cut for cut in rounded if cut < values.max()] or [float(values.min())]
+    return Kind(state_names(cuts), cuts, (float(values.min()), float(values.max())))
+
+
+def cases_for(sheet: Sheet, structure: Structure) -> States:
+    """Each cell is a state's name, or empty. Other columns are passed over."""
+    return np.column_stack([_states(sheet, sheet.heading(node.name), node.states) for node in structure.nodes])
+
+
+def discretised(sheet: Sheet, headings: Sequence[str], bins: int) -> tuple[Structure, States]:
+    """Return a node with no arcs for each of the columns that can be one, and the cases."""
+    nodes, columns = [], []
+    for heading in headings:
+        if kind := kind_of(sheet, heading, bins):
+            nodes.append(Node(heading, kind.states))
+            if kind.cuts is None:
+                columns.append(_states(sheet, heading, kind.states))
+            else:
+                values = np.array(sheet.numbers(heading))
+                columns.append(
+                    np.where(np.isnan(values), UNOBSERVED, np.searchsorted(kind.cuts, values)).astype(np.int8)
+                )
+    if len(nodes) < 2:
         raise WardcastError(
-            f"{path} is not text in the encoding given, by default UTF-8. Try --encoding cp1252, or utf-16."
-        ) from None
-    except (WardcastError, csv.Error) as error:
-        raise WardcastError(f"Cannot read {path}: {error}") from None
-    return np.frombuffer(cases, np.int8).reshape(-1, len(columns))
+            f"{sheet.path} needs two columns that vary, of numbers or of up to {MOST_CATEGORIES} categories."
+        )
+    return Structure(nodes), np.column_stack(columns)
 
 
-def _column(header: list[str], name: str) -> int:
-    found = [i for i, own in enumerate(header) if own == name] or [
-        i for i, own in enumerate(header) if own.casefold() == name.casefold()
-    ]
-    if len(found) != 1:
-        raise WardcastError(f'it needs one column headed "{name}", and has {len(found)}.')
-    return found[0]
+def _states(sheet: Sheet, heading: str, states: Sequence[str]) -> States:
+    known, found = {s.casefold(): i for i, s in enumerate(states)} | {s: i for i, s in enumerate(states)}, []
+    for line, cell in zip(sheet.lines, sheet.columns[heading], strict=True):
+        found.append(known.get(cell, known.get(plain_code(cell).casefold(), UNOBSERVED)))
+        if found[-1] == UNOBSERVED and not is_blank(cell):
+            raise WardcastError(f'{sheet.path}: line {line} gives {heading} as "{cell[:40]}". {suggest(cell, states)}')
+    return np.array(found, np.int8)

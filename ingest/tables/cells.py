@@ -46,6 +46,11 @@ _GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:([.,' ])\d{3})+(?![\d])")
 _BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "\\n", "-", "--", ".", "?", "\u2013", "\u2014"])
 
 
+def plain_code(cell: str) -> str:
+    """pandas writes the code 2 as 2.0 once its column has a gap."""
+    return cell[:-2] if cell.endswith((".0", ",0")) and cell[:-2].removeprefix("-").isdecimal() else cell
+
+
 def is_blank(cell: str) -> bool:
     return cell.casefold() in _BLANKS
 

@@ -10,7 +10,7 @@ from ingest.fhir.observations import Observations
 from ingest.fhir.occurrences import read_condition
 from ingest.fhir.patients import birth_facts, death_facts, sex_facts
 from ingest.items import digest
-from ingest.tables.cells import iso_time, plain_number
+from ingest.tables.cells import iso_time, plain_code, plain_number
 from ingest.tables.rows import Row
 from ingest.terms import Terms
 from ingest.values import split_quantity
@@ -98,6 +98,9 @@ class Entries:
                 time = terms.stamps.instant(self.iso(row, entry.time), "time")
                 known = max(time, terms.stamps.earliest(self.iso(row, entry.known)) or time)
                 facts = [Fact(name, DATED, time, known) for name in names]
+                if entry.end and (starts := terms.spec.episode.starts) in names:  # a cohort's follow-up
+                    end = max(time, terms.stamps.instant(self.iso(row, entry.end), "end"))
+                    facts.append(Fact(end_of(starts), float(time), end, max(known, end)))
         return Content(stage, None, tuple(facts), ignored=None if facts else NO_VALUE)
 
     def _observation(self, row: Row, entry: Entry) -> Content:
@@ -105,7 +108,8 @@ class Entries:
         if not match:
             return self._observations.read(Observation(code=entry.code, value_quantity=Quantity(unit=entry.unit)))
         if not self.terms.spec.variables[match.name].is_number:
-            sent = [(system, entry.value) for system in (NAME, ANY) if entry.value] + codes_of(entry.coded)
+            texts = dict.fromkeys([entry.value, plain_code(entry.value)]) if entry.value else {}
+            sent = [(system, own) for own in texts for system in (NAME, ANY)] + codes_of(entry.coded)
             coded = Concept(tuple(Coding(*code) for code in sent)) if sent else None
         elif entry.value:
             text = plain_number(entry.value, row.decimal)

@@ -86,6 +86,8 @@ def _events(
                 for h, c in row.row.items()
                 if c in vocabulary and h.casefold().endswith("concept_id")
             }
+        if row.layout == "wide":
+            row.blank = [heading for heading in header if heading and heading not in row.row]
         if stem:
             row.name = f"{stem}-{count}"
         if row.row:

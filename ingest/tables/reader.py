@@ -9,6 +9,7 @@ from ingest.fhir.elements import UNREADABLE, Coding, Concept
 from ingest.items import Ignored, Item, digest, parts
 from ingest.names import is_id
 from ingest.tables import omop
+from ingest.tables.cohorts import Cohort
 from ingest.tables.entries import Entries, Entry
 from ingest.tables.headings import heading_of, role_of
 from ingest.tables.rows import Row, decode_row
@@ -22,6 +23,7 @@ class RowReader:
     def __init__(self, terms: Terms, in_utc: Terms) -> None:
         """The CDM has no time zones, so it is read `in_utc` unless the site has one."""
         self._terms, self._entries, self._omop = terms, Entries(terms), Entries(in_utc)
+        self._cohort = Cohort(terms.spec)
         self._column = lru_cache(maxsize=4096)(self._find_column)
 
     def read(self, event: bytes, where: str, now: int) -> Item:
@@ -29,6 +31,10 @@ class RowReader:
             row = decode_row(event)
             if row.layout == "omop" and row.name not in omop.TABLES:
                 return Ignored("an OMOP table that is not read")
+            if row.layout == "wide":
+                if (translated := self._cohort.translated(row)) is None:
+                    return Ignored("a row that the model's table.only passes over")
+                row = translated
             roles = self._roles(row)
             patient, entries = self._patient(row, roles), list(self._said(row, roles))
         except UNREADABLE as error:

@@ -16,6 +16,7 @@ class Row(msgspec.Struct, omit_defaults=True):
     has_units: bool = True
     dates: Literal["day_first", "month_first"] | None = None
     decimal: Literal[".", ",", "?"] | None = None  # "?" where a point may well group thousands
+    blank: list[str] = []  # in a wide table, the headings of the cells that are empty
 
 
 encode_row = msgspec.json.Encoder().encode

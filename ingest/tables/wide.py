@@ -18,7 +18,7 @@ YES, NO = (
     {"1", "1.0", "1,0", "yes", "y", "true", "t", "positive", "present"},
     {"0", "0.0", "0,0", "no", "n", "false", "f", "negative", "absent"},
 )
-_LENGTHS = {"h": HOUR, "d": DAY, "w": 7 * DAY, "mo": YEAR / 12, "y": YEAR}
+LENGTHS = {"h": HOUR, "d": DAY, "w": 7 * DAY, "mo": YEAR / 12, "y": YEAR}
 
 
 class Column(NamedTuple):
@@ -39,15 +39,15 @@ def wide_entries(
         for (name, unit), cell in zip(map(heading_of, row.row), row.row.values(), strict=True)
         if name not in ("age", "follow_up", "followup") and (column := column_of(name))
     ]
-    if not filled and "age" not in cells:
+    if not filled and "age" not in cells and not any(column_of(heading_of(heading)[0]) for heading in row.blank):
         raise WardcastError(f"has no column that names a variable of {spec.name}, or one of its codes.")
-    starts, outcomes = spec.episode.starts, {outcome.variable for outcome in spec.outcomes.values()}
+    starts, outcomes = spec.episode.starts, spec.labels
     began = next((cell for column, _, cell in filled if column.name == starts and not _is_flag(cell)), None)
     time = roles.get("time") or began or (None if row.dated else ORIGIN)
     end = roles.get("end")
     follow_up = cells.get("follow_up") or cells.get("followup")
     if follow_up:
-        end = format_instant(stamps.instant(reader.iso(row, began or time), "time") + _length(row, *follow_up))
+        end = format_instant(stamps.instant(reader.iso(row, began or time), "time") + length_of(row, *follow_up))
     # A row of a cohort is an episode. One of a flow sheet, which has times and nothing more, is not.
     if (
         (not row.dated or follow_up)
@@ -91,13 +91,13 @@ def _number(row: Row, cell: str, what: str) -> float:
     return float(text)
 
 
-def _length(row: Row, unit: str | None, cell: str) -> int:
-    if not (length := next((one for stem, one in _LENGTHS.items() if (unit or "").casefold().startswith(stem)), None)):
+def length_of(row: Row, unit: str | None, cell: str, what: str = "follow_up") -> int:
+    if not (length := next((one for stem, one in LENGTHS.items() if (unit or "").casefold().startswith(stem)), None)):
         raise WardcastError(
             'gives follow_up with no unit. Head it "follow_up (days)", or hours, weeks, months or years.'
         )
-    if (total := round(_number(row, cell, "follow_up") * length)) > 200 * YEAR:
-        raise WardcastError("gives a follow_up of over 200 years.")
+    if (total := round(_number(row, cell, what) * length)) > 200 * YEAR:
+        raise WardcastError(f"gives a {what} of over 200 years.")
     return total
 
 

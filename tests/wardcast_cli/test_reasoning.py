@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from fhir.resources.R4B import get_fhir_model_class
 
-from ingest.tables.cases import read_cases
+from ingest.tables.cases import cases_for
+from ingest.tables.sheets import Sheet
 from tests import fhir
 from tests.networks import posterior, question
 from tests.pipeline import MODELS, source
@@ -101,7 +102,7 @@ def test_simulated_patients_are_valid_fhir_that_their_model_reads_whole(pipeline
 )
 def test_cases_are_read_as_people_save_them(tmp_path, text):
     (path := tmp_path / "cases.csv").write_bytes(text.encode())
-    assert read_cases(path, STRUCTURE).tolist() == [[1, 0], [-1, 1], [0, -1]]
+    assert cases_for(Sheet.read(path), STRUCTURE).tolist() == [[1, 0], [-1, 1], [0, -1]]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,7 @@ def test_cases_are_read_as_people_save_them(tmp_path, text):
 def test_cases_that_do_not_fit_the_network_are_refused(tmp_path, text, message):
     (path := tmp_path / "cases.csv").write_text(text)
     with pytest.raises(WardcastError, match=message):
-        read_cases(path, STRUCTURE)
+        cases_for(Sheet.read(path), STRUCTURE)
 
 
 def test_a_state_that_looks_like_a_formula_stays_text_and_reads_back(tmp_path):
@@ -118,7 +119,7 @@ def test_a_state_that_looks_like_a_formula_stays_text_and_reads_back(tmp_path):
     network.write(path := tmp_path / "n.xmlbif")
     run("sample", path, "--count=50", "-o", table := tmp_path / "cases.csv")
     assert {row["a"] for row in csv.DictReader(table.read_text().splitlines())} == {"'=1+1", "-2"}
-    assert set(read_cases(table, network.structure).ravel()) == {0, 1}
+    assert set(cases_for(Sheet.read(table), network.structure).ravel()) == {0, 1}
 
 
 def test_a_model_answers_on_the_command_line_unless_it_is_weighted():

@@ -11,7 +11,7 @@ from updater.promotion import promote
 from updater.relearning import trial as trials
 from updater.relearning.fitting import fit_apart
 from updater.relearning.window import read_window
-from wardcast.bayes.search import arcs_of
+from wardcast.bayes.arcs import arcs_of
 from wardcast.errors import WardcastError
 from wardcast.evaluation import gate
 from wardcast.model import parameters

@@ -37,7 +37,7 @@ class Intervention:
     target: str
     probability: float
     observed: float | None  # among those who merely have those states, if any do
-    adjusted_for: dict[str, list[str] | None]  # a back-door set for each node that is set
+    adjusted_for: dict[str, list[str] | None]  # for each node that is set, beside the evidence
     unsupported: list[str]  # why no data stands behind it, if so
     assumption: str
 
@@ -86,7 +86,10 @@ def intervention(
         observed = network.query([name], {**evidence, **do})[name][own]
     except WardcastError:
         observed = None
-    sets = {action: back_door_set(structure, structure.index(action), node) for action in do}
+    sets = {
+        action: back_door_set(structure, structure.index(action), node, set(map(structure.index, evidence)))
+        for action in do
+    }
     named = {action: None if found is None else [structure.names[i] for i in found] for action, found in sets.items()}
     gaps = unsupported(network, name, do, evidence, counts)
     return Intervention(f"{name}={own}", probability, observed, named, gaps, CAUSAL)

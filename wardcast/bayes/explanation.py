@@ -117,6 +117,10 @@ def explain(network: Network, target: str, evidence: Evidence, groups: Groups | 
     phrases = [(f"{one.name} ({', '.join(one.findings.values())})", one) for one in found]
     summary = f"The probability of {shown} is {percent(probability)}, against {percent(baseline)} with no findings."
     summary += reasons(phrases, surprising=conflict > SURPRISING)
+    if abs(odds[0] - odds[1]) >= _SLIGHT and all(abs(one.log_odds) < _SLIGHT for one in found):
+        alone = zip(evidence, np.abs(odds[2 + len(named) :] - odds[1]), strict=True)
+        enough = [f"{name} ({told(evidence[name])})" for name, shift in alone if shift >= _SLIGHT]
+        summary += f" No one finding is needed: {listed(enough)} each move it alone." * bool(enough)
     conflicting = conflict > SURPRISING or any(one.conflicts for one in found)
     return Explanation(shown, probability, baseline, found, conflict, conflicting, summary)
 

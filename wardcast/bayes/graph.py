@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from statistics import mean
 
 from wardcast.bayes.structure import Structure
@@ -19,6 +20,17 @@ def descendants(structure: Structure, nodes: Iterable[int]) -> set[int]:
     return found
 
 
+def markov_blanket(structure: Structure, node: int) -> Structure:
+    """Return a node with its parents, children and their other parents. Given those, the rest tell nothing of it."""
+    kept = {member for own in (node, *structure.children[node]) for member in structure.families[own]}
+    names = {structure.names[i] for i in kept}
+    return Structure(
+        replace(own, parents=tuple(p for p in own.parents if p in names))
+        for own in structure.nodes
+        if own.name in names
+    )
+
+
 def requisite(structure: Structure, target: int, observed: Collection[int], soft: Collection[int] = ()) -> set[int]:
     """Return the nodes whose tables can move the target's posterior."""
     waiting, reached, needed = structure.ancestry([target, *observed, *soft]), {target}, set[int]()
@@ -28,13 +40,16 @@ def requisite(structure: Structure, target: int, observed: Collection[int], soft
     return needed
 
 
-def back_door_set(structure: Structure, treatment: int, target: int) -> list[int] | None:
-    """Return a minimal set that blocks every back-door path (Pearl 1995), or None if the target is a parent."""
-    chosen = list(structure.families[treatment][:-1])
-    if target in chosen:
+def back_door_set(structure: Structure, treatment: int, target: int, given: Collection[int] = ()) -> list[int] | None:
+    """Return a minimal set that, beside the `given` nodes, blocks every back-door path (Pearl 1995).
+
+    Return None if the target is a parent of the treatment, or a given node follows from it.
+    """
+    chosen = [node for node in structure.families[treatment][:-1] if node not in given]
+    if target in chosen or descendants(structure, [treatment]).intersection(given):
         return None
     for node in list(chosen):
-        if _blocks(structure, treatment, target, fewer := [own for own in chosen if own != node]):
+        if _blocks(structure, treatment, target, [*(fewer := [own for own in chosen if own != node]), *given]):
             chosen = fewer
     return chosen
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from wardcast.arrays import Floats
 from wardcast.bayes.evidence import Evidence, observe, resolve
 from wardcast.bayes.network import Network
+from wardcast.bayes.structure import Structure
 from wardcast.errors import WardcastError, suggest
 
 Measure = Literal["accuracy", "auroc"]
@@ -34,11 +35,11 @@ class Inputs:
     proven: bool  # whether every smaller set was tried
 
 
-def net_benefit(threshold: float, size: int = 2, state: int = 1) -> Floats:
+def net_benefit(threshold: float) -> Floats:
     """Return the utilities of one who treats above a `threshold` of probability, in true positives (Vickers 2006)."""
     if not 0 < threshold < 1:
         raise WardcastError("A threshold is a probability between 0 and 1.")
-    return np.array([np.zeros(size), np.where(np.arange(size) == state, 1, -threshold / (1 - threshold))])
+    return np.array([[0, 0], [-threshold / (1 - threshold), 1]])
 
 
 def ranked(
@@ -65,6 +66,15 @@ def check_costs(costs: Mapping[str, float], names: Sequence[str]) -> None:
             raise WardcastError(f"The cost of {name} must be a number of 0 or more.")
 
 
+def _classes(structure: Structure, target: str, *, one_state: bool) -> tuple[int, Floats]:
+    """Return the target's node, and which states make each class. A state that is named stands against the rest."""
+    if target in structure.names and not one_state:
+        return structure.index(target), np.eye(structure.sizes[structure.index(target)])
+    node, state = resolve(structure, target)
+    named = np.eye(structure.sizes[node])[state]
+    return node, np.array([1 - named, named])
+
+
 def value_of_information(
     network: Network,
     target: str,
@@ -77,18 +87,25 @@ def value_of_information(
 ) -> list[Worth]:
     """Rank the unobserved nodes, with one pass for each state of the target (Howard 1966).
 
-    `utilities` has a row for each action, and a column for each of the target's states. By default a right call is 1.
+    `utilities` has a row for each action, and a column for each of the target's states, or for the rest and then
+    the one that is named. By default a right call is worth 1.
     """
     structure, evidence = network.structure, evidence or {}
-    name = target if target in structure.names else structure.names[resolve(structure, target)[0]]
-    states = structure.nodes[structure.index(name)].states
+    node, classes = _classes(structure, target, one_state=threshold is not None)
+    name, states = structure.names[node], structure.nodes[node].states
     check_costs(costs or {}, structure.names)
     if threshold is not None:
-        utilities = net_benefit(threshold, len(states), resolve(structure, target)[1])
-    table = np.eye(len(states)) if utilities is None else np.asarray(utilities, np.float64)
-    if table.ndim != 2 or table.shape[1] != len(states):
-        raise WardcastError(f"Utilities need a row for each action, and a column for each of: {', '.join(states)}.")
-    nodes = sorted({structure.index(own) for own in tests or structure.names if own != name and own not in evidence})
+        utilities = net_benefit(threshold)
+    table = np.eye(len(classes)) if utilities is None else np.asarray(utilities, np.float64)
+    if table.ndim != 2 or table.shape[1] != len(classes):
+        raise WardcastError(f"Utilities need a row for each action, and {len(classes)} columns.")
+    nodes = sorted(
+        {
+            structure.index(own)
+            for own in tests or structure.names
+            if own != name and not isinstance(evidence.get(own), str)
+        }
+    )
     prior = np.array(list(network.query([name], evidence)[name].values()))
     possible = np.flatnonzero(prior)
     marginals = network.run(nodes, *observe(structure, [{**evidence, name: states[i]} for i in possible])).marginals
@@ -96,7 +113,7 @@ def value_of_information(
     joint[possible] = marginals * prior[possible, None]
     columns = np.repeat(np.isin(np.arange(len(structure.nodes)), nodes), structure.sizes)
     names, sizes = [structure.names[node] for node in nodes], [structure.sizes[node] for node in nodes]
-    return ranked(names, joint[:, columns], sizes, table, costs or {})
+    return ranked(names, classes @ joint[:, columns], sizes, table, costs or {})
 
 
 def smallest_inputs(
@@ -112,8 +129,7 @@ def smallest_inputs(
     Each size is searched whole while that is affordable. After that, it adds the most informative input, then prunes.
     """
     structure, evidence = network.structure, evidence or {}
-    is_node = measure == "accuracy" and target in structure.names
-    node, state = (structure.index(target), 0) if is_node else resolve(structure, target)
+    node, classes = _classes(structure, target, one_state=measure == "auroc")
     name, ([case], soft) = structure.names[node], observe(structure, [evidence])
     names = [own for own in dict.fromkeys(inputs or structure.names) if own != name and own not in evidence]
 
@@ -121,9 +137,9 @@ def smallest_inputs(
         """Return the score, and how much they tell about the target."""
         if prod(structure.sizes[structure.index(own)] for own in (name, *chosen)) > _MOST_CELLS:
             return 0.0, -1.0
-        joint = network.joint([name, *chosen], case, soft).reshape(structure.sizes[node], -1)
+        joint = classes @ network.joint([name, *chosen], case, soft).reshape(structure.sizes[node], -1)
         [worth] = ranked([""], joint, [joint.shape[1]], np.eye(len(joint)), {})
-        return float(joint.max(axis=0).sum()) if measure == "accuracy" else _auroc(joint, state), worth.bits
+        return float(joint.max(axis=0).sum()) if measure == "accuracy" else _auroc(joint), worth.bits
 
     enough, tried, chosen = at_least - 1e-12, 0, list[str]()
     for size in range(len(names) + 1):
@@ -147,8 +163,8 @@ def smallest_inputs(
     return Inputs(chosen, score, proven=len(chosen) == proven_from)
 
 
-def _auroc(joint: Floats, state: int) -> float:
-    positive, total = joint[state], joint.sum(axis=0)
+def _auroc(joint: Floats) -> float:
+    positive, total = joint[1], joint.sum(axis=0)
     _, levels = np.unique((positive / np.maximum(total, 1e-300)).round(12), return_inverse=True)
     positives, negatives = np.bincount(levels, positive), np.bincount(levels, total - positive)
     pairs = positives.sum() * negatives.sum()

@@ -27,7 +27,7 @@ def moved_counts(counts: Counts, new: Structure) -> Counts:
     for name in new.names:
         seen = counts.table(name).reshape(-1, new.sizes[new.index(name)]).sum(axis=0) + 1e-9
         shares[name] = seen / seen.sum()
-    return Counts(new, _moved(counts.values, counts.structure, new, shares))
+    return Counts(new, _moved(counts.values, counts.structure, new, shares), counts.sparse)
 
 
 def moved_means(means: Floats, old: Structure, new: Structure) -> Floats:

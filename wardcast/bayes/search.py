@@ -1,69 +1,183 @@
-"""Structure search: pgmpy's hill climbing, on a BIC score that counts with numpy."""
+"""Learns a network's arcs from cases: by pgmpy's searches where it has them, counting with numpy."""
 
-from collections.abc import Collection
-from math import inf, log, prod
+import warnings
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from itertools import chain, combinations
+from math import inf, log
+from typing import Any
 
 import numpy as np
 
-from wardcast.arrays import Floats, States
-from wardcast.bayes.reshaping import with_parents
+from wardcast.arrays import UNOBSERVED, Floats, States
+from wardcast.bayes.arcs import Arc, Limits, arcs_of, with_arcs
+from wardcast.bayes.estimation import completed, estimate
+from wardcast.bayes.methods import MOST_FOR_EXACT, Method, Score
+from wardcast.bayes.scores import Tally
 from wardcast.bayes.structure import Structure
+from wardcast.errors import WardcastError
 
-Arc = tuple[str, str]
-
-
-def arcs_of(structure: Structure) -> set[Arc]:
-    return {(parent, node.name) for node in structure.nodes for parent in node.parents}
+_SIGNIFICANCE, _MOST_GIVEN = log(0.01), 3
+_ROUNDS, _COPIES = 6, 3
 
 
-def climb(
-    start: Structure,
-    cases: States,
-    weights: Floats,
-    *,
-    allowed: Collection[Arc],
-    required: Collection[Arc],
-    most_parents: int,
-    most_cells: int,
-) -> Structure:
-    """Return the structure at which no one change of an arc raises the BIC (Schwarz 1978).
+def learn(method: Method, start: Structure, cases: States, weights: Floats, limits: Limits) -> Structure:
+    """Return the arcs that a method finds within the limits. For `naive` and `tan`, the class is node 0.
 
-    Only `allowed` arcs are added or kept. An unobserved node is scored as being in a state of its own.
+    >>> from wardcast.bayes import Node
+    >>> nodes = Structure(Node(name, ("no", "yes")) for name in "abc")
+    >>> cases = np.array([[0, 0, 0], [0, 0, 1], [1, 1, 0], [1, 1, 1]] * 20, np.int8)
+    >>> arcs_of(learn("bic", nodes, cases, np.ones(80), Limits({("a", "b"), ("a", "c"), ("b", "c")})))
+    {('a', 'b')}
     """
+    if len(cases) < 2:
+        raise WardcastError("Learning a structure takes more than one case.")
+    tally, (first, *others) = Tally(start, cases, weights, limits.most_cells), start.names
+    match method:
+        case "naive" | "tan":
+            tree = _tree(tally, first) if method == "tan" and len(others) > 1 else []
+            return limits.admit(start, [*((first, name) for name in others), *tree])
+        case "pc":
+            return limits.admit(start, _pc(start, tally, limits))
+        case "mmhc":
+            near = {name: _neighbours(tally, name, limits) for name in start.names}
+            within = {(a, b) for a, b in limits.allowed if a in near[b] and b in near[a]}
+            return _climb("bdeu", with_arcs(start, ()), tally, replace(limits, allowed=within))
+        case "sem":
+            return _structural_em(start, cases, weights, limits)
+        case "exact":
+            return _exact(start, tally, limits)
+    return _climb(method, start, tally, limits)
+
+
+def arc_confidence(
+    method: Method, start: Structure, cases: States, weights: Floats, limits: Limits, resamples: int, seed: int = 0
+) -> dict[Arc, float]:
+    """Return the share of bootstrap resamples in which each arc is found (Friedman, Goldszmidt and Wyner 1999)."""
+    random, found = np.random.default_rng(seed), Counter[Arc]()
+    for rows in (random.integers(len(cases), size=len(cases)) for _ in range(resamples)):
+        found.update(sorted(arcs_of(learn(method, start, cases[rows], weights[rows], limits))))
+    return {arc: count / resamples for arc, count in found.most_common()}
+
+
+def _no_cases(structure: Structure) -> Any:
+    """pgmpy needs only the names, as it does not count."""
     import pandas as pd
+
+    return pd.DataFrame(0, index=range(2), columns=list(structure.names))
+
+
+def _climb(kind: Score, start: Structure, tally: Tally, limits: Limits) -> Structure:
     from pgmpy.base import DAG
     from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
     from pgmpy.structure_score import BaseStructureScore
 
-    columns = {name: np.unique(cases[:, i], return_inverse=True)[1] for i, name in enumerate(start.names)}
-    seen = {name: int(column.max()) + 1 for name, column in columns.items()}
-    penalty = log(weights.sum()) / 2
-
-    class Bic(BaseStructureScore):  # type: ignore[misc]
+    class Counted(BaseStructureScore):  # type: ignore[misc]
         def _local_score(self, variable: str, parents: tuple[str, ...]) -> float:
-            family = (*parents, variable)
-            if prod(start.sizes[start.index(name)] for name in family) > most_cells:
-                return -inf
-            shape = [seen[name] for name in family]
-            cells = np.ravel_multi_index([columns[name] for name in family], shape)
-            counts = np.bincount(cells, weights, prod(shape)).reshape(-1, shape[-1])
-            shares = np.divide(counts, counts.sum(axis=1, keepdims=True), np.ones_like(counts), where=counts > 0)
-            return float((counts * np.log(shares)).sum() - penalty * len(counts) * (shape[-1] - 1))
+            return tally.score(kind, variable, parents)
 
-    names = pd.DataFrame(0, index=range(2), columns=list(start.names))  # pgmpy needs no more, as it does not count
-    graph = DAG()
+    graph, names = DAG(), _no_cases(start)
     graph.add_nodes_from(start.names)
-    graph.add_edges_from(arcs_of(start))
-    forbidden = {(a, b) for a in start.names for b in start.names} - {*allowed, *required}
-    knowledge = ExpertKnowledge(forbidden_edges=forbidden, required_edges=set(required))
+    graph.add_edges_from(sorted(arcs_of(start)))
+    limits.admit(start, ())
+    forbidden = {(a, b) for a in start.names for b in start.names} - {*limits.allowed, *limits.required}
+    knowledge = ExpertKnowledge(forbidden_edges=forbidden, required_edges=set(limits.required))
     search = HillClimbSearch(
-        Bic(names), graph, max_indegree=most_parents, expert_knowledge=knowledge, return_type="dag", show_progress=False
+        Counted(names),
+        graph,
+        max_indegree=limits.most_parents,
+        expert_knowledge=knowledge,
+        return_type="dag",
+        show_progress=False,
     )
-    found, parents = search.fit(names).causal_graph_, {}
-    for node in start.nodes:
-        own = set(found.predecessors(node.name))
-        order = dict.fromkeys(
-            [*start.names[:1], *node.parents, *start.names]
-        )  # node 0 first, and the rest as they were
-        parents[node.name] = tuple(name for name in order if name in own)
-    return with_parents(start, parents)
+    return with_arcs(start, set(search.fit(names).causal_graph_.edges))
+
+
+def _tree(tally: Tally, label: str) -> list[Arc]:
+    """The tree of a tree-augmented naive Bayes (Friedman, Geiger and Goldszmidt 1997). Cases count alike."""
+    import pandas as pd
+
+    with warnings.catch_warnings():  # of names that it will move
+        warnings.simplefilter("ignore", FutureWarning)
+        from pgmpy.estimators import TreeSearch
+
+        search = TreeSearch(
+            pd.DataFrame(tally.columns), root_node=next(n for n in tally.columns if n != label), n_jobs=1
+        )
+        return [arc for arc in search.estimate("tan", class_node=label, show_progress=False).edges if arc[0] != label]
+
+
+def _pc(start: Structure, tally: Tally, limits: Limits) -> list[Arc]:
+    """PC (Spirtes, Glymour and Scheines 2000): the arcs that it directs, then those that may point either way."""
+    from pgmpy.causal_discovery import PC
+
+    def is_independent(one: str, other: str, given: tuple[str, ...], **_: object) -> bool:
+        joinable = (one, other) in limits.allowed or (other, one) in limits.allowed
+        return not joinable or tally.independence(one, other, list(given)) > _SIGNIFICANCE
+
+    search = PC("stable", is_independent, "pdag", max_cond_vars=_MOST_GIVEN, n_jobs=1, show_progress=False)
+    found = search.fit(_no_cases(start)).causal_graph_
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return sorted(found.to_dag().edges, key=lambda arc: (arc not in found.directed_edges, arc))
+
+
+def _neighbours(tally: Tally, node: str, limits: Limits) -> list[str]:
+    """Max-min parents and children (Tsamardinos 2006). pgmpy's admits almost every node, and so never ends."""
+
+    def weakest(other: str, among: list[str]) -> float:
+        subsets = chain.from_iterable(combinations(among, size) for size in range(_MOST_GIVEN + 1))
+        return max(tally.independence(node, other, given) for given in subsets)
+
+    chosen: list[str] = []
+    waiting = [other for other in tally.columns if (node, other) in limits.allowed or (other, node) in limits.allowed]
+    while ranked := sorted(pair for other in waiting if (pair := (weakest(other, chosen), other))[0] < _SIGNIFICANCE):
+        chosen.append(ranked[0][1])
+        waiting = [other for _, other in ranked[1:]]
+    for other in list(chosen):
+        if weakest(other, [own for own in chosen if own != other]) >= _SIGNIFICANCE:
+            chosen.remove(other)
+    return chosen
+
+
+def _structural_em(start: Structure, cases: States, weights: Floats, limits: Limits) -> Structure:
+    """Fill in the missing values from the network so far, climb on the BIC, and repeat (Friedman 1998)."""
+    random, copies = np.random.default_rng(0), _COPIES if (cases == UNOBSERVED).any() else 1
+    found, shares = start, np.tile(weights / copies, copies)
+    for _ in range(_ROUNDS):
+        filled = completed(estimate(found, cases, "em", weights), np.tile(cases, (copies, 1)), random)
+        before, found = found, _climb("bic", found, Tally(found, filled, shares, limits.most_cells), limits)
+        if found == before:
+            break
+    return found
+
+
+def _exact(start: Structure, tally: Tally, limits: Limits) -> Structure:
+    """The best BIC of all, by dynamic programming over subsets (Silander and Myllymäki 2006).
+
+    pgmpy's takes no limits.
+    """
+    if len(start.nodes) > MOST_FOR_EXACT:
+        raise WardcastError(f"Exact search takes up to {MOST_FOR_EXACT} nodes. Use bic, or leave some out.")
+    limits.admit(start, ())
+    required = {name: frozenset(a for a, b in limits.required if b == name) for name in start.names}
+    choices = {name: required[name].union(a for a, b in limits.allowed if b == name) for name in start.names}
+
+    @cache
+    def parents(node: str, among: frozenset[str]) -> tuple[float, tuple[str, ...]]:
+        if not required[node] <= among:
+            return -inf, ()
+        fits = len(among) <= max(limits.most_parents, len(required[node]))
+        own = [(tally.score("bic", node, chosen := tuple(sorted(among))), chosen)] if fits else []
+        return max(own + [parents(node, among - {name}) for name in among - required[node]])
+
+    @cache
+    def best(nodes: frozenset[str]) -> tuple[float, tuple[Arc, ...]]:
+        options = [(last, *parents(last, nodes & choices[last]), *best(nodes - {last})) for last in nodes]
+        return max(
+            ((own + rest, (*arcs, *((p, last) for p in chosen))) for last, own, chosen, rest, arcs in options),
+            default=(0.0, ()),
+        )
+
+    return with_arcs(start, set(best(frozenset(start.names))[1]))

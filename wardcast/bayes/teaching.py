@@ -37,14 +37,18 @@ class Review:
 def draw_case(network: Network, target: str, shown: int = 3, tests: Sequence[str] | None = None, seed: int = 0) -> Case:
     """Draw a simulated case from the network's own population.
 
-    `tests` are what can be observed: by default the nodes that have no parents or no children.
+    `tests` are what can be observed: by default the target's children, and the nodes with no parents or no children.
     """
     structure, random, (node, state) = (
         network.structure,
         np.random.default_rng(seed),
         resolve(network.structure, target),
     )
-    ends = [own.name for i, own in enumerate(structure.nodes) if not (own.parents and structure.children[i])]
+    ends = [
+        own.name
+        for i, own in enumerate(structure.nodes)
+        if i in structure.children[node] or not (own.parents and structure.children[i])
+    ]
     names = [name for name in dict.fromkeys(tests or ends) if structure.index(name) != node]
     if not names:
         raise WardcastError("A teaching case needs a node to test besides its target.")
@@ -63,7 +67,7 @@ def review(network: Network, case: Case, estimate: float, test: str) -> Review:
     name = network.structure.names[resolve(network.structure, case.target)[0]]
     explanation, worths = (
         explain(network, case.target, case.findings),
-        value_of_information(network, name, case.findings, case.tests),
+        value_of_information(network, case.target, case.findings, case.tests),
     )
     after = explain(network, case.target, {**case.findings, test: case.truth[test]}).probability
     error, chosen = estimate - explanation.probability, next(one for one in worths if one.name == test)

@@ -1,12 +1,13 @@
 """Fits the versions that challenge the one in service."""
 
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 
 from wardcast.bayes import Counts, Structure
+from wardcast.bayes.arcs import Limits
 from wardcast.bayes.reshaping import moved_counts
-from wardcast.bayes.search import climb
 from wardcast.model.constraints import allowed_arcs, required_arcs
 from wardcast.model.model import Interval
 from wardcast.model.networks import MAX_TABLE_CELLS
@@ -22,6 +23,8 @@ _GROUPS = 5
 
 def challengers(champion: ModelVersion, lessons: Lessons, served: ServedLessons) -> dict[str, ModelVersion]:
     """Return a refit with the champion's arcs and, if the search finds other arcs, a challenger with those."""
+    from wardcast.bayes.search import learn  # SciPy is slow to import
+
     model, found = champion.model, {}
     for i, interval in enumerate(model.intervals):
         if interval.after == 0:
@@ -29,14 +32,11 @@ def challengers(champion: ModelVersion, lessons: Lessons, served: ServedLessons)
             own = served.where((served.intervals == i) & model.is_apart(interval, served.numbers))
             found[interval.outcome] = interval.structure
             if len(own.labels) > 1:
-                found[interval.outcome] = climb(
-                    interval.structure,
-                    interval.cases(own.findings, own.labels),
-                    own.weights,
-                    allowed=allowed_arcs(model.spec, interval.structure),
-                    required=required_arcs(model.spec, interval.structure),
-                    most_parents=model.spec.relearning.most_parents,
-                    most_cells=MAX_TABLE_CELLS,
+                allowed, required = (rule(model.spec, interval.structure) for rule in (allowed_arcs, required_arcs))
+                limits = Limits(allowed, required, model.spec.relearning.most_parents, MAX_TABLE_CELLS)
+                cases = interval.cases(own.findings, own.labels)
+                found[interval.outcome] = learn(
+                    model.spec.relearning.method, interval.structure, cases, own.weights, limits
                 )
     fielded = {REFIT: refitted(champion, {}, lessons, served)}
     if any(found[interval.outcome] != interval.structure for interval in model.intervals):
@@ -51,12 +51,12 @@ def refitted(
     model, learned = champion.model.with_structures(structures), dict(champion.learned)
     weights = faded(model, lessons, champion.time or 0)
     for i, (interval, before) in enumerate(zip(model.intervals, champion.model.intervals, strict=True)):
-        old, zeros = champion.learned[interval.name], Counts.zeros(interval.structure)
+        old, zeros = champion.learned[interval.name], interval.zeros()
         parts = []
         for group in range(_GROUPS):
             rows = (lessons.intervals == i) & (lessons.patients % _GROUPS == group)
             parts.append(zeros.add(interval.cases(lessons.findings[rows], lessons.labels[rows]), weights[rows]))
-        counts = zeros.add_expected(np.sum([part.values for part in parts], axis=0))
+        counts = reduce(Counts.plus, parts)
         new = Learned(moved_counts(old.total, interval.structure).fade(KEPT), counts)
         if old.weights:
             # Each patient's terms come from counts that leave that patient out, as they will in service.

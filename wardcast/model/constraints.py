@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import permutations
 
-from wardcast.bayes.search import Arc, arcs_of
+from wardcast.bayes.arcs import Arc, arcs_of
 from wardcast.bayes.structure import Structure
 from wardcast.model import spec as file
 from wardcast.model.spec import ModelSpec
@@ -32,7 +32,7 @@ def allowed_arcs(spec: ModelSpec, structure: Structure) -> set[Arc]:
 
     arcs = {arc for arc in permutations(nodes, 2) if in_order(*arc)}
     own = spec.outcomes[outcome]
-    if own.readout == "exact":
+    if own.readout == "exact" and not _is_wide(spec, outcome):
         arcs |= {(node, outcome) for node in nodes if outcome not in tiers or in_order(node, outcome)}
         if not spec.step or own.horizons[-1] == spec.step:  # a forecast needs the outcome to have parents only
             arcs |= {(outcome, node) for node in nodes if outcome not in tiers or in_order(outcome, node)}
@@ -43,4 +43,10 @@ def required_arcs(spec: ModelSpec, structure: Structure) -> set[Arc]:
     """A weighted outcome keeps its children, since the weights already decide how much each counts."""
     outcome = structure.names[0]
     kept = {arc for arc in arcs_of(structure) if arc[0] == outcome and spec.outcomes[outcome].readout == "weighted"}
-    return kept | expanded(spec.relearning.required, structure.names)
+    required = expanded(spec.relearning.required, structure.names)
+    return kept | {arc for arc in required if not (outcome in arc and _is_wide(spec, outcome))}
+
+
+def _is_wide(spec: ModelSpec, outcome: str) -> bool:
+    """Such an outcome keeps its parents, since the regression already decides how much each counts."""
+    return outcome in spec.priors and spec.priors[outcome].regression is not None

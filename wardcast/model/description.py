@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from wardcast.bayes.arcs import arcs_of
 from wardcast.bayes.reshaping import moved_means
-from wardcast.bayes.search import arcs_of
 from wardcast.model.model import Part
 from wardcast.model.times import format_instant
 from wardcast.model.version import ModelVersion
+from wardcast.model.wide import Wide
 
 
 def describe(version: ModelVersion) -> dict[str, Any]:
@@ -24,13 +25,14 @@ def describe(version: ModelVersion) -> dict[str, Any]:
 
 def _network(version: ModelVersion, part: Part) -> dict[str, Any]:
     learned, names = version.learned[part.name], part.structure.names
-    return {
+    wide = [one for one in version.readouts if isinstance(one, Wide) and one.interval is part]
+    return ({"regression": _regression(wide[0])} if wide else {}) | {
         "cases": max(float(learned.counts.table(name).sum()) for name in names),
         "inherited_cases": max(float(learned.inherited.table(name).sum()) for name in names),
         "nodes": {
             node.name: {
                 "states": node.states,
-                "parents": node.parents,
+                "parents": part.graph.nodes[i].parents,
                 "weight": float(learned.weights.mean[i]) if learned.weights else None,
                 "table": version.networks[part.name].table(node.name).tolist(),
                 "counts": learned.counts.table(node.name).tolist(),
@@ -39,6 +41,13 @@ def _network(version: ModelVersion, part: Part) -> dict[str, Any]:
             for i, node in enumerate(part.structure.nodes)
         },
     }
+
+
+def _regression(readout: Wide) -> dict[str, Any]:
+    """Each term's odds ratio at the start, then the factor by which it changes at each of `changes_at`."""
+    logistic, rows = readout.logistic, readout.rows
+    ratios = dict(zip(logistic.coding.names, np.exp(logistic.effects.T).tolist(), strict=True))
+    return {"odds_ratios": ratios, "rows": rows.states.tolist(), "counts": rows.weights.tolist()}
 
 
 def differences(old: ModelVersion, new: ModelVersion) -> dict[str, Any]:

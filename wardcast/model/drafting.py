@@ -28,7 +28,7 @@ def draft_model(network: Network, name: str, outcome: str, horizon: int, sample_
         raise WardcastError(f"An outcome has two states, and {structure.names[target]} has {structure.sizes[target]}.")
     if not 0 < sample_size < np.inf:
         raise WardcastError("A sample size is a number of cases above 0.")
-    names = list(map(_name, structure.names))
+    names = list(map(as_name, structure.names))
     states = [[re.sub(r"\s*,\s*", " ", own).strip() for own in node.states] for node in structure.nodes]
     if len({*names, "encounter", "all"}) < len(names) + 2 or any(len(set(own)) < len(own) for own in states):
         raise WardcastError(
@@ -58,7 +58,7 @@ def draft_model(network: Network, name: str, outcome: str, horizon: int, sample_
         }
     length = format_duration(horizon)
     model = {
-        "name": _name(name),
+        "name": as_name(name),
         "variables": variables,
         "episode": {"starts": "encounter", "end": "censors", "lookback": "1d"},
         "nodes": {own: {"last": own, "missing": "unknown"} for own in names if own != names[target]},
@@ -68,12 +68,17 @@ def draft_model(network: Network, name: str, outcome: str, horizon: int, sample_
         ],
         "priors": priors,
     }
+    return _HEAD + as_yaml(model)
+
+
+def as_yaml(model: dict[str, Any]) -> str:
     writer, text = YAML(typ="safe", pure=True), StringIO()
     writer.default_flow_style, writer.width, writer.sort_base_mapping_type_on_output = None, 120, False  # type: ignore[assignment]
+    writer.representer.ignore_aliases = lambda _: True
     writer.dump(model, text)
-    return _HEAD + text.getvalue()
+    return text.getvalue()
 
 
-def _name(text: str) -> str:
+def as_name(text: str) -> str:
     plain = re.sub(r"[^A-Za-z0-9_-]+", "_", text)
     return (plain if re.match("[A-Za-z]", plain) else f"n{plain}")[:63]

@@ -59,6 +59,10 @@ def find_episodes(layout: Layout, facts: Floats, now: int) -> tuple[Episode, ...
             strict=True,
         )
         censored = ending != Ending.RECORDED or spec.episode.end == "censors"
+        if spec.episode.competing and (first := min(onsets)) != NEVER:
+            onsets = tuple(time if i == onsets.index(first) else NEVER for i, time in enumerate(onsets))
+            end, ending, censored = max(start, first), Ending.RECORDED, False
+            labelled = (all(labelled),) * len(labelled)
         known = start not in sightings
         ended = any(value == UNDATED and (is_death or time >= start) for value, time in stops)
         episodes.append(Episode(start, end, ending, censored, onsets, labelled, seen_whole and known, known, ended))

@@ -4,12 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from wardcast.arrays import UNOBSERVED
 from wardcast.bayes import Counts
 from wardcast.bayes.reshaping import moved_counts, with_parents
-from wardcast.model.model import Model
+from wardcast.model.model import Model, Part
 from wardcast.model.spec import ModelSpec, Percentiles
 from wardcast.model.version import Learned, ModelVersion
 from wardcast.model.weights import Weights
+
+_MOST_UNDER_A_NEW_PARENT = 50
+"""Cases in a row."""
 
 
 def inherited_cuts(spec: ModelSpec, old: Model) -> dict[str, list[float]]:
@@ -24,29 +28,54 @@ def inherited_cuts(spec: ModelSpec, old: Model) -> dict[str, list[float]]:
     return {n: old.cuts[n] for n, node in spec.nodes.items() if isinstance(node.cuts, Percentiles) and unchanged(n)}
 
 
+def _carried(model: Model, part: Part, old: Model, was: Part, total: Counts) -> tuple[Counts, list[str]]:
+    """Return a network's inherited counts, and the tables that keep their weights.
+
+    A table is summed over a parent that has gone. A new parent's rows all start alike, and light enough to move apart.
+    """
+    counts, now, before, kept = part.zeros(), part.structure, was.structure, []
+    if model.frame(part) != old.frame(was):
+        return counts, []
+    same = {name for name in now.names if name in before.names and model.node_meaning(name) == old.node_meaning(name)}
+    shared = {node.name: node for node in now.nodes if node.name in same}
+    fewer = {
+        name: tuple(p for p in node.parents if p in same and p in before.nodes[before.index(name)].parents)
+        for name, node in shared.items()
+    }
+    summed = moved_counts(total, with_parents(before, fewer))
+    for name, node in shared.items():
+        seen, table = summed.table(name), counts.table(name)
+        if fewer[name] == node.parents:
+            kept.append(name)
+        else:
+            cases = seen.sum(axis=-1, keepdims=True)
+            seen = seen * np.minimum(seen.size / table.size, _MOST_UNDER_A_NEW_PARENT / np.maximum(cases, 1e-300))
+        table[:] = np.expand_dims(seen, [i for i, parent in enumerate(node.parents) if parent not in fewer[name]])
+    if counts.sparse and now.names[0] in same:
+        family = total.sparse.family if total.sparse else before.families[0]
+        table = total.table(before.names[0])
+        states, weights = (
+            (total.sparse.states, total.sparse.weights) if total.sparse else (np.argwhere(table), table[table > 0])
+        )
+        cases = np.full((len(weights), len(now.nodes)), UNOBSERVED, np.int8)  # a new parent was unknown in each
+        for column, name in enumerate(before.names[node] for node in family):
+            if name in same:
+                cases[:, now.index(name)] = states[:, column]
+        counts = replace(counts, sparse=counts.sparse.add(cases, weights))
+    return counts, kept
+
+
 def inherit(model: Model, old: ModelVersion) -> ModelVersion:
-    """Return `model`'s first version, with the counts and weights of every table whose meaning is unchanged."""
+    """Return `model`'s first version, with what the old one had learned of every node whose meaning is unchanged."""
     learned = dict(ModelVersion.from_priors(model).learned)
     before = {part.name: part for part in old.model.parts}
     for part in model.parts:
         if (was := before.get(part.name)) is None:
             continue
-        # Where the new file leaves out an arc that the old model had, the table is summed over that parent.
-        fewer = {
-            node.name: node.parents
-            for node in part.structure.nodes
-            if node.name in was.structure.names
-            and set(node.parents) < set(was.structure.nodes[was.structure.index(node.name)].parents)
-        }
-        was = replace(was, structure=with_parents(was.structure, fewer))
-        meanings, old_meanings = model.table_meanings(part), old.model.table_meanings(was)
-        kept = [name for name, meaning in meanings.items() if meaning == old_meanings.get(name)]
         source, fresh = old.learned[part.name], learned[part.name]
         if (source.weights is None) != (fresh.weights is None):
             continue  # counts without their weights would give risks that nothing has calibrated
-        counts, total = Counts.zeros(part.structure), moved_counts(source.total, was.structure)
-        for name in kept:
-            counts.table(name)[:] = total.table(name)
+        counts, kept = _carried(model, part, old.model, was, source.total)
         weights = fresh.weights
         if weights and source.weights:
             here, there = [part.structure.index(n) for n in kept], [was.structure.index(n) for n in kept]

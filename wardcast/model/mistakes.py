@@ -1,5 +1,6 @@
 """Mistakes in a model file that its shape alone does not show."""
 
+import re
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 
@@ -44,6 +45,7 @@ def find_mistakes(spec: ModelSpec) -> Mistakes:
     yield from _outcomes(spec)
     yield from _names(spec)
     yield from _watching(spec)
+    yield from _table(spec)
 
 
 def _among(place: Place, word: str, what: str, choices: Collection[str]) -> Mistakes:
@@ -132,6 +134,8 @@ def _episode(spec: ModelSpec) -> Mistakes:
     if episode.ends:
         yield from _among(("episode", "ends"), episode.ends, "variable with a time called", timed)
     yield from _whole_steps(spec, ("episode", "longest"), episode.longest)
+    if episode.competing and (len(spec.outcomes) < 2 or len({own.readout for own in spec.outcomes.values()}) > 1):
+        yield MistakeError(("episode", "competing"), "Give each event that competes an outcome, all with one readout.")
     for i, rule in enumerate(episode.eligible):
         place = ("episode", "eligible", i)
         yield from _among((*place, "node"), rule.node, "node", spec.nodes)
@@ -224,8 +228,32 @@ def _names(spec: ModelSpec) -> Mistakes:
             yield from _among(("arcs", i, "to", j), child, "node", names)
     for name, prior in spec.priors.items():
         yield from _among(("priors", name), name, "node", names[1:])
-        if prior.rows is not None and prior.noisy:
-            yield MistakeError(("priors", name), 'Give either "rows" or "noisy".')
+        if prior.noisy and (prior.rows is not None or prior.regression):
+            yield MistakeError(("priors", name), 'Give either "noisy", or "rows" or "regression".')
+        if prior.regression:
+            if name not in spec.outcomes or spec.outcomes[name].readout != "exact":
+                yield MistakeError(("priors", name, "regression"), "Only an exact outcome takes a regression.")
+            if isinstance(prior.rows, dict) or isinstance(prior.strength, dict) or prior.anchor:
+                yield MistakeError(("priors", name), "Beside a regression, give one strength, and at most one row.")
+            for i, node in enumerate(prior.regression.ordered):
+                yield from _among(("priors", name, "regression", "ordered", i), node, "node", spec.nodes)
+
+
+def _table(spec: ModelSpec) -> Mistakes:
+    table = spec.table
+    for key in ("columns", "values", "events"):
+        for name in getattr(table, key):
+            yield from _among(("table", key, name), name, "variable", [*spec.variables, *["age"] * (key != "events")])
+    for name in table.events.keys() & spec.variables.keys():
+        if not spec.variables[name].is_occurrence:
+            yield MistakeError(("table", "events", name), "An event is a Condition, a death or another occurrence.")
+    timed = [(("events", name), one.at) for name, own in table.events.items() for one in own if one.at]
+    for place, heading in [*timed, *(((key,), own) for key in ("follow_up", "visit") for own in getattr(table, key))]:
+        if not re.search(r"\((h|d|w|mo|y)[a-z]*\)$", heading):
+            message = f'Give its unit, as "{heading} (days)", or in hours, weeks, months or years.'
+            yield MistakeError(("table", *place), message)
+    if table.events and not (table.follow_up or table.followed):
+        yield MistakeError(("table", "events"), 'Say how long patients were watched, with "follow_up" or "followed".')
 
 
 def _watching(spec: ModelSpec) -> Mistakes:

@@ -12,15 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States
-from wardcast.bayes import Structure
+from wardcast.bayes import Counts, Node, Structure
+from wardcast.bayes.arcs import arcs_of
+from wardcast.bayes.methods import MOST_FOR_EXACT
 from wardcast.bayes.reshaping import moved_means
-from wardcast.bayes.search import arcs_of
 from wardcast.model.constraints import expanded
 from wardcast.model.features import Features
 from wardcast.model.layout import Layout
 from wardcast.model.mistakes import MistakeError
 from wardcast.model.modelfile import located, parse_spec
-from wardcast.model.networks import find_parents, outcome_structure, previous, trajectory_structure
+from wardcast.model.networks import find_parents, outcome_structure, previous, trajectory_structure, wide_parents
 from wardcast.model.priors import stated_means
 from wardcast.model.spec import ModelSpec, Outcome
 from wardcast.model.states import Cuts, StateMap
@@ -37,6 +38,20 @@ class Part:
     structure: Structure
     prior_means: Floats
     columns: Ints  # for each node, its column in the findings, or -1 if it is not an observed node
+    wide: tuple[int, ...]  # the parents of node 0, if its table is kept sparse
+
+    def zeros(self) -> Counts:
+        return Counts.zeros(self.structure, (*self.wide, 0) if self.wide else ())
+
+    @cached_property
+    def graph(self) -> Structure:
+        """Every arc, the sparse table's too. Its nodes have one state each."""
+        parents = (
+            {self.structure.names[0]: tuple(self.structure.names[node] for node in self.wide)} if self.wide else {}
+        )
+        return Structure(
+            Node(node.name, ("any",), parents.get(node.name, node.parents)) for node in self.structure.nodes
+        )
 
     @cached_property
     def unobserved(self) -> Ints:
@@ -88,16 +103,17 @@ class Model:
         spec, states, parents = self.spec, self.state_map.states, find_parents(self.spec)
         column = {name: i for i, name in enumerate(spec.nodes)}
 
-        def arrays(structure: Structure) -> tuple[Structure, Floats, Ints]:
+        def arrays(structure: Structure, wide: tuple[str, ...] = ()) -> tuple[Structure, Floats, Ints, tuple[int, ...]]:
             return (
                 structure,
                 stated_means(spec, structure, parents),
                 np.array([column.get(n, -1) for n in structure.names]),
+                tuple(map(structure.index, wide)),
             )
 
         intervals = []
         for i, (name, outcome) in enumerate(spec.outcomes.items()):
-            shared = arrays(outcome_structure(spec, name, parents, states))
+            shared = arrays(outcome_structure(spec, name, parents, states), wide_parents(spec, name, parents))
             # An exact dynamic model learns the hazard of one step, and forecasts by repeating it.
             edges = [spec.step] if spec.step and outcome.readout == "exact" else outcome.horizons
             for after, until in pairwise([0, *edges]):
@@ -110,8 +126,10 @@ class Model:
 
     def _check_relearning(self) -> None:
         rules = self.spec.relearning
-        for structure in {interval.structure for interval in self.intervals}:
-            arcs = arcs_of(structure)
+        for interval in self.intervals:
+            structure, arcs = interval.structure, arcs_of(interval.graph)
+            if rules.method == "exact" and len(structure.nodes) > MOST_FOR_EXACT:
+                raise MistakeError(("relearning", "method"), f"Exact search takes up to {MOST_FOR_EXACT} nodes.")
             for parent, child in sorted(expanded(rules.required, structure.names) - arcs):
                 raise MistakeError(("relearning", "required"), f"Put {parent} -> {child} under arcs too.")
             for parent, child in sorted(expanded(rules.forbidden, structure.names) & arcs):
@@ -175,9 +193,13 @@ class Model:
         variables = [[self.variable_meaning(v), spec.variables[v].per_slice] for v in node.variables]
         return [name, node.kind, node.over, variables, self.state_map.cuts[name], self.state_map.states[name]]
 
-    def table_meanings(self, part: Part) -> dict[str, object]:
+    def frame(self, part: Part) -> object:
+        """What a network's cases are."""
         spec, episode = self.spec, self.spec.episode
-        frame = [spec.step, episode.starts, episode.lookback, part.after if isinstance(part, Interval) else 0]
+        return [spec.step, episode.starts, episode.lookback, part.after if isinstance(part, Interval) else 0]
+
+    def table_meanings(self, part: Part) -> dict[str, object]:
+        frame = self.frame(part)
         nodes = part.structure.nodes
         return {node.name: [frame, *map(self.node_meaning, (*node.parents, node.name))] for node in nodes}
 
@@ -190,8 +212,11 @@ class Model:
             [self.node_meaning(name) for name in spec.nodes],
             [[part.name, self.table_meanings(part)] for part in self.parts],
             [[o.horizons, o.readout, o.weights.pooling] for o in spec.outcomes.values()],
-            {name: [prior.rows, prior.strength, prior.anchor] for name, prior in spec.priors.items()},
+            {name: [prior.rows, prior.strength or prior.size, prior.anchor] for name, prior in spec.priors.items()},
             {name: hidden.start for name, hidden in spec.hidden.items()},
             *([name, prior.noisy.model_dump()] for name, prior in spec.priors.items() if prior.noisy),
+            *([name, prior.regression.model_dump()] for name, prior in spec.priors.items() if prior.regression),
+            *([part.name, part.wide] for part in self.parts if part.wide),
+            *["competing"] * spec.episode.competing,
         ]
         return sha256(msgspec.json.encode(meaning, order="sorted")).hexdigest()

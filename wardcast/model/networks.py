@@ -71,7 +71,22 @@ def outcome_structure(spec: ModelSpec, outcome: str, parents: Parents, states: S
         members = _closure([outcome], {name: {*own[name], *children[name]} - tracked for name in own})
     if len(members) == 1:
         raise MistakeError(("outcomes", outcome), f"No arc joins {outcome} to a node. Add one under arcs.")
+    if wide_parents(spec, outcome, parents):
+        own[outcome] = ()
     return _structure([name for name in own if name in members], own, {**states, outcome: OUTCOME_STATES})
+
+
+def wide_parents(spec: ModelSpec, outcome: str, parents: Parents) -> tuple[str, ...]:
+    """Return the parents of an outcome that has a regression. Its structure leaves those arcs out."""
+    if not (outcome in spec.priors and spec.priors[outcome].regression):
+        return ()
+    if (
+        any(outcome in own for own in parents.values())
+        or sum(bool(spec.nodes[p].elapsed) for p in parents[outcome]) > 1
+    ):
+        message = "An outcome with a regression has parents only, and at most one of them is elapsed."
+        raise MistakeError(("priors", outcome, "regression"), message)
+    return parents[outcome]
 
 
 def trajectory_structure(spec: ModelSpec, parents: Parents, states: StateNames) -> Structure:

@@ -12,20 +12,23 @@ import numpy as np
 
 from wardcast.bayes import Counts
 from wardcast.bayes.reshaping import with_parents
+from wardcast.bayes.sparse import SparseCounts
 from wardcast.errors import WardcastError
-from wardcast.model.model import Model
+from wardcast.model.model import Model, Part
 from wardcast.model.modelfile import MAX_CHARACTERS
 from wardcast.model.version import Learned, ModelVersion
 from wardcast.model.weights import Weights
 
 FORMAT = 1
 MODEL_FILE, MANIFEST, PARAMETERS = "model.yaml", "fit.json", "parameters.npz"
+ROLL = "patients.bloom"
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     version: ModelVersion
     origin: dict[str, Any] = field(default_factory=dict)  # what it was fitted on, for people to read
+    roll: bytes = b""  # tells whether a patient was fitted on, and holds no record
 
 
 def dump(version: ModelVersion) -> bytes:
@@ -33,6 +36,9 @@ def dump(version: ModelVersion) -> bytes:
     for i, part in enumerate(version.model.parts):
         own = version.learned[part.name]
         arrays |= {f"inherited{i}": own.inherited.values, f"counts{i}": own.counts.values}
+        for name, counts in (("inherited", own.inherited), ("counts", own.counts)):
+            if counts.sparse:
+                arrays |= {f"{name}{i}.states": counts.sparse.states, f"{name}{i}.weights": counts.sparse.weights}
         if own.weights:
             arrays |= {f"mean{i}": own.weights.mean, f"precision{i}": own.weights.precision}
     arcs = [[node.parents for node in interval.structure.nodes] for interval in version.model.intervals]
@@ -52,11 +58,16 @@ def load(model: Model, content: bytes, number: int = 1, time: int | None = None)
         )
         for i, part in enumerate(model.parts):
             learned[part.name] = Learned(
-                Counts(part.structure, arrays[f"inherited{i}"]),
-                Counts(part.structure, arrays[f"counts{i}"]),
+                _counts(part, arrays, f"inherited{i}"),
+                _counts(part, arrays, f"counts{i}"),
                 Weights(arrays[f"mean{i}"], arrays[f"precision{i}"]) if f"mean{i}" in arrays else None,
             )
     return ModelVersion(model, learned, number, time)
+
+
+def _counts(part: Part, arrays: Any, key: str) -> Counts:
+    sparse = SparseCounts((*part.wide, 0), arrays[f"{key}.states"], arrays[f"{key}.weights"]) if part.wide else None
+    return Counts(part.structure, arrays[key], sparse)
 
 
 def read_text(path: Path) -> str:
@@ -77,16 +88,15 @@ def write_folder(fitted: Fitted, folder: Path) -> None:
     """Write a folder that any command takes as MODEL. A store that starts from it inherits all its counts."""
     check_destination(folder)
     model = fitted.version.model
-    learned = {
-        name: Learned(own.total, Counts.zeros(own.counts.structure), own.weights)
-        for name, own in fitted.version.learned.items()
-    }
+    pairs = ((part, fitted.version.learned[part.name]) for part in model.parts)
+    learned = {part.name: Learned(own.total, part.zeros(), own.weights) for part, own in pairs}
     content = dump(ModelVersion(model, learned))
     manifest = {"format": FORMAT, "fingerprint": model.fingerprint, "checksum": zlib.crc32(content)}
     manifest |= {"origin": fitted.origin, "cuts": model.cuts}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
     (folder / PARAMETERS).write_bytes(content)
+    (folder / ROLL).write_bytes(fitted.roll)
     (folder / MODEL_FILE).write_text(model.text, encoding="utf-8")
 
 
@@ -105,6 +115,7 @@ def read_folder(folder: Path) -> Fitted:
         content = (folder / PARAMETERS).read_bytes()
         if zlib.crc32(content) != manifest["checksum"]:
             raise WardcastError(f"{folder / PARAMETERS} is damaged, or from another fit. Run `wardcast fit` again.")
-        return Fitted(load(model, content), manifest["origin"])
+        roll = (folder / ROLL).read_bytes() if (folder / ROLL).exists() else b""
+        return Fitted(load(model, content), manifest["origin"], roll)
     except (OSError, KeyError, TypeError, UnicodeError, json.JSONDecodeError, zipfile.BadZipFile) as error:
         raise WardcastError(f"{folder} is not a folder written by `wardcast fit`: {error!r}") from None

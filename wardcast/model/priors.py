@@ -33,8 +33,9 @@ def stated_means(spec: ModelSpec, structure: Structure, parents: Parents) -> Flo
         elif isinstance(rows, dict):
             if not node.parents:
                 raise MistakeError(place, f"{node.name} has no parents, so give it one list of numbers.")
-            keys = [", ".join(states) for states in product(*(structure.nodes[i].states for i in family[:-1]))]
-            given = {", ".join(part.strip() for part in key.split(",")): key for key in rows}
+            keys, given = row_keys(structure, family), {_spaced(key): key for key in rows}
+            if isinstance(sizes := spec.priors[node.name].strength, dict) and set(map(_spaced, sizes)) != given.keys():
+                raise MistakeError(("priors", node.name, "strength"), "Give one number, or one for each of the rows.")
             for key in sorted(given.keys() - set(keys)):
                 raise MistakeError(
                     (*place, given[key]), f"Name a state of {', '.join(node.parents)}. {suggest(key, keys)}"
@@ -90,8 +91,28 @@ def pseudo_counts(spec: ModelSpec, means: Floats, counts: Counts, pooling: float
         else:
             stated = spec.priors.get(node.name, _FLAT)
             # An anchored prior grows with the data, so that it never falls below its share of the row.
-            table *= np.maximum(stated.strength, seen.sum(-1, keepdims=True) * stated.anchor / (1 - stated.anchor))
+            table *= np.maximum(
+                _strengths(stated, structure, family), seen.sum(-1, keepdims=True) * stated.anchor / (1 - stated.anchor)
+            )
     return prior
+
+
+def _strengths(prior: Prior, structure: Structure, family: tuple[int, ...]) -> Floats | float:
+    """A row that relearning has made takes the average."""
+    if not isinstance(prior.strength, dict):
+        return prior.size
+    given = {_spaced(key): size for key, size in prior.strength.items()}
+    return np.reshape(
+        [given.get(key, prior.size) for key in row_keys(structure, family)], (*structure.shapes[family[-1]][:-1], 1)
+    )
+
+
+def row_keys(structure: Structure, family: tuple[int, ...]) -> list[str]:
+    return [", ".join(states) for states in product(*(structure.nodes[i].states for i in family[:-1]))]
+
+
+def _spaced(key: str) -> str:
+    return ", ".join(part.strip() for part in key.split(","))
 
 
 def _pooled(seen: Floats, strength: float) -> Floats:

@@ -1,17 +1,16 @@
 """How one interval's network gives risks: exactly, or by weighted log likelihood ratios."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, States
+from wardcast.arrays import Floats, States
 from wardcast.bayes import Network
 from wardcast.bayes.evidence import observe
-from wardcast.bayes.sensitivity import slopes
-from wardcast.bayes.uncertainty import row_sizes, variance
+from wardcast.bayes.uncertainty import row_sizes
 from wardcast.model.model import Interval, Model
 from wardcast.model.weights import Weights, design, log_ratios
 
@@ -44,6 +43,10 @@ class Readout:
         """Return the probability of an onset by the end of each step, given none before the interval."""
         raise NotImplementedError
 
+    def hazards(self, findings: States) -> Floats:
+        """Return each slice's probability of an onset in the first step, from its findings alone."""
+        raise NotImplementedError
+
     def variances(self, moments: Moments) -> Floats:
         """Return the posterior variance of the risk at each step that is `reached`."""
         raise NotImplementedError
@@ -65,8 +68,11 @@ class Weighted(Readout):
         """Return each table's log likelihood ratio. The outcome's own column is the intercept's 1."""
         return design(self.interval, self.ratios, findings)
 
+    def hazards(self, findings: States) -> Floats:
+        return self.weights.hazards(self.terms(findings))
+
     def risks(self, moments: Moments) -> Floats:
-        return self.weights.hazards(self.terms(moments.findings))[:, None]
+        return self.hazards(moments.findings)[:, None]
 
     @cached_property
     def _spreads(self) -> tuple[Floats, Floats]:
@@ -105,77 +111,65 @@ class Weighted(Readout):
 
 
 @dataclass(frozen=True, eq=False)
-class Exact(Readout):
+class Stepwise(Readout):
     """In a dynamic model it repeats one step's hazard. Findings hold still while `elapsed` nodes advance.
 
     A parent that is unknown has one state for the whole forecast, so survival is averaged over its states.
     """
 
+    rivals: tuple["Stepwise", ...] = field(default=(), kw_only=True)  # the events that compete with it
+    every_step: bool = field(default=False, kw_only=True)  # as if each were a horizon, for a curve
+
     @cached_property
     def reached(self) -> list[int]:
         step = self.model.spec.step
-        return [horizon // step - 1 for horizon in self.interval.spec.horizons] if step else [0]
+        marks = [horizon // step - 1 for horizon in self.interval.spec.horizons] if step else [0]
+        return list(range(marks[-1] + 1)) if self.every_step else marks
 
-    def _rows(self, moments: Moments) -> list[tuple[States, float, Floats | None]]:
+    def cases(self, moments: Moments) -> list[tuple[States, float, Floats | None]]:
         structure, cases = self.interval.structure, self.interval.cases(moments.findings)
         own = ({name: given for name, given in soft.items() if name in structure.names} for soft in moments.soft)
         likelihoods = [observe(structure, [soft])[1] if soft else None for soft in own]
         return list(zip(cases, moments.elapsed.tolist(), likelihoods, strict=True))
 
-    def places(self, case: States, elapsed: float, steps: int) -> tuple[list[int], list[tuple[int | slice, ...]]]:
-        """Return the outcome's unknown parents, and the part of its table that each step reads."""
-        structure, cuts = self.interval.structure, self.model.state_map.cuts
-        parents = {node: structure.names[node] for node in structure.families[0][:-1]}
-        now = {node: slice(None) if case[node] == UNOBSERVED else int(case[node]) for node in parents}
-        unknown = [node for node in parents if case[node] == UNOBSERVED]
-        clocks = [node for node, name in parents.items() if node not in unknown and self.model.spec.nodes[name].elapsed]
-        later = (
-            {node: int(np.searchsorted(cuts[parents[node]], elapsed + i)) for node in clocks} for i in range(steps)
-        )
-        return unknown, [tuple((now | moved).values()) for moved in later]
+    def alone(self, moments: Moments, steps: int) -> Floats:
+        """Return the risk by the end of each step, if nothing competed."""
+        raise NotImplementedError
+
+    def variances_alone(self, moments: Moments, marks: list[int]) -> Floats:
+        raise NotImplementedError
+
+    def hazard(self, case: States) -> float:
+        raise NotImplementedError
+
+    def hazards(self, findings: States) -> Floats:
+        cases, places = np.unique(self.interval.cases(findings), axis=0, return_inverse=True)
+        return np.array([self.hazard(case) for case in cases])[places.ravel()]
 
     def risks(self, moments: Moments) -> Floats:
-        names, steps = self.interval.structure.names, self.reached[-1] + 1
-        found, stays = np.empty((len(moments.findings), steps)), self.network.table(names[0])[..., 0]
-        for row, (case, elapsed, soft) in zip(found, self._rows(moments), strict=True):
-            if steps == 1:
-                row[:] = self.network.joint(names[:1], case, soft)[1]
-                continue
-            unknown, places = self.places(case, elapsed, steps)
-            alive = self.network.joint([names[node] for node in unknown], case, soft) if unknown else np.array(1.0)
-            for step, place in enumerate(places):
-                alive = alive * stays[place]
-                row[step] = 1 - alive.sum()
+        """With rivals, this is the cumulative incidence: the chance of being the first event."""
+        curves = [one.alone(moments, self.reached[-1] + 1) for one in (self, *self.rivals)]
+        if not self.rivals:
+            return curves[0]
+        stays = np.maximum(1 - np.pad(curves, ((0, 0), (0, 0), (1, 0))), 1e-300)
+        hazards = 1 - stays[..., 1:] / stays[..., :-1]
+        hazards /= np.maximum(hazards.sum(axis=0), 1)
+        spared = np.cumprod(np.pad(1 - hazards.sum(axis=0), ((0, 0), (1, 0)), constant_values=1), axis=1)
+        found: Floats = (spared[:, :-1] * hazards[0]).cumsum(axis=1)
         return found
-
-    def slopes(self, moments: Moments, step: int) -> Floats:
-        return self._slopes(*self._rows(moments)[0], step)
-
-    def _slopes(self, case: States, elapsed: float, soft: Floats | None, step: int) -> Floats:
-        network, structure = self.network, self.interval.structure
-        if self.reached == [0]:
-            return slopes(network, [0], np.array([0.0, 1.0]), case, soft)[1]
-        unknown, places = self.places(case, elapsed, step + 1)
-        stays = network.table(structure.names[0])[..., 0]
-        survival, found = np.prod([stays[place] for place in places], axis=0), np.zeros(structure.size)
-        if unknown:
-            found = slopes(network, unknown, 1 - survival, case, soft)[1]
-            survival = survival * network.joint([structure.names[node] for node in unknown], case, soft)
-        for place in places:
-            structure.table(found, structure.names[0])[(*place, 0)] -= survival / stays[place]
-        return found
-
-    @cached_property
-    def _sizes(self) -> Floats:
-        """Each slice is a new trial of the hazard, but it repeats its patient's findings."""
-        structure, seen = self.interval.structure, self.seen.copy()
-        seen[structure.offsets[1] :] /= self.reached[-1] + 1
-        return row_sizes(structure, seen + self.prior)
 
     def variances(self, moments: Moments) -> Floats:
-        rows, network, sizes = self._rows(moments), self.network, self._sizes
-        found = [variance(network, self._slopes(*row, step), sizes) for row in rows for step in self.reached]
-        return np.reshape(found, (len(rows), len(self.reached)))
+        """A rival takes a patient out halfway, on average."""
+        marks, found = self.reached, self.variances_alone(moments, self.reached)
+        if self.rivals:
+            risks = self.risks(moments)[:, marks]
+            found *= (risks / np.maximum(self.alone(moments, marks[-1] + 1)[:, marks], 1e-300)) ** 2
+            for rival in self.rivals:
+                found += (
+                    rival.variances_alone(moments, marks)
+                    * (risks / (2 - rival.alone(moments, marks[-1] + 1)[:, marks])) ** 2
+                )
+        return found
 
 
 def score(readouts: Sequence[Readout], moments: Moments) -> tuple[Floats, Floats]:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
+from wardcast.bayes.methods import Method
 from wardcast.model.times import DAY, HOUR, parse_duration
 
 
@@ -103,6 +104,7 @@ class EpisodeSpec(Section):
     starts: Name
     end: Literal["negative", "censors"]
     ends: Name | None = None
+    competing: bool = False
     lookback: Duration = 0
     rejoin: Duration = 0
     silence: Period | None = None
@@ -176,11 +178,30 @@ class Noisy(Section):
     causes: dict[Text, Annotated[Row, BeforeValidator(_chance)]]
 
 
+class Regression(Section):
+    """The prior standard deviations of a logistic model's terms, in log odds."""
+
+    effect_sd: Positive = 0.4
+    baseline_sd: Positive = 0.5
+    change_sd: Positive = 0.25
+    straightness: Annotated[float, Field(ge=0, lt=1)] = 0.0  # the correlation between one node's steps
+    changes_at: Annotated[list[Annotated[int, Field(ge=1)]], BeforeValidator(_listed), Field(max_length=10)] = []
+    ordered: Annotated[list[Name], BeforeValidator(_listed)] = []
+
+
 class Prior(Section):
     rows: Row | dict[Text, Row] | None = None
     noisy: Noisy | None = None
-    strength: Positive = 1.0
+    regression: Regression | None = None
+    strength: Positive | dict[Text, Positive] | None = None
     anchor: Annotated[float, Field(ge=0, lt=1)] = 0.0
+
+    @property
+    def size(self) -> float:
+        """How many cases a row is worth, on average."""
+        if isinstance(self.strength, dict):
+            return sum(self.strength.values()) / max(len(self.strength), 1)
+        return self.strength or (200.0 if self.regression else 1.0)
 
 
 class WeightPrior(Section):
@@ -275,6 +296,7 @@ class Monitoring(Section):
 
 
 class Relearning(Section):
+    method: Method = "bic"
     approval: Literal["person", "automatic"] = "person"
     episodes: Annotated[int, Field(ge=100, le=100_000)] = 3000
     looks: Annotated[list[Annotated[int, Field(ge=100, le=100_000)]], Field(min_length=1, max_length=4)] = [
@@ -288,6 +310,34 @@ class Relearning(Section):
     required: list[Arc] = []
     forbidden: list[Arc] = []
     most_parents: Annotated[int, Field(ge=1, le=20)] = 3
+
+
+class Happening(Section):
+    """A column that says whether something happened, as "status" or "status=2", and the one that says when."""
+
+    test: Text = Field(alias="if")
+    at: Text | None = None
+
+    @property
+    def column(self) -> str:
+        return self.test.partition("=")[0].strip()
+
+    @property
+    def value(self) -> str | None:
+        return self.test.partition("=")[2].strip() or None
+
+
+class Table(Section):
+    """How a cohort's table is headed. A column of lengths has its unit in brackets."""
+
+    patient: Texts = []
+    columns: dict[Name, Texts] = {}
+    values: dict[Name, dict[Text, Text | None]] = {}
+    events: dict[Name, Annotated[list[Happening], BeforeValidator(_listed)]] = {}
+    follow_up: Texts = []
+    followed: Period | None = None
+    visit: Texts = []
+    only: dict[Text, Text] = {}
 
 
 class ModelSpec(Section):
@@ -305,3 +355,11 @@ class ModelSpec(Section):
     learning: Learning = Learning()
     monitoring: Monitoring = Monitoring()
     relearning: Relearning = Relearning()
+    table: Table = Table()
+
+    @property
+    def labels(self) -> set[str]:
+        """The variables that record an outcome, and are not findings too."""
+        ruled = {name for own in self.outcomes.values() for name in own.variables if self.variables[name].is_occurrence}
+        read = {name for node in self.nodes.values() for name in node.variables}
+        return (ruled - read) | {own.variable for own in self.outcomes.values() if own.variable}

@@ -97,5 +97,9 @@ def _cuts_and_states(spec: ModelSpec, name: str, node: NodeSpec, fitted: Cuts) -
     cuts = list(fitted[name] if isinstance(node.cuts, Percentiles) else node.cuts)
     if node.states or not cuts:
         return cuts, tuple(node.states or ["any"])
+    return cuts, state_names(cuts)
+
+
+def state_names(cuts: Sequence[float]) -> tuple[str, ...]:
     between = (f"{low:.12g}..{high:.12g}" for low, high in pairwise(cuts))
-    return cuts, (f"<={cuts[0]:.12g}", *between, f">{cuts[-1]:.12g}")
+    return f"<={cuts[0]:.12g}", *between, f">{cuts[-1]:.12g}"

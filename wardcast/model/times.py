@@ -47,6 +47,11 @@ def to_instant(moment: datetime) -> int:
     return (moment - _EPOCH) // _MILLISECOND
 
 
+def parse_instant(text: str) -> int:
+    """Read a time that `format_instant` wrote."""
+    return to_instant(datetime.fromisoformat(text))
+
+
 def to_datetime(instant: int) -> datetime:
     return _EPOCH + instant * _MILLISECOND
 

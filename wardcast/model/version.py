@@ -1,18 +1,19 @@
 """A model version: what a model had learned at one moment, and the risks that it gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
-import numpy as np
-
 from wardcast.arrays import Floats, States
 from wardcast.bayes import Counts, DynamicNetwork, Network
+from wardcast.model.exact import Exact
 from wardcast.model.model import TRAJECTORY, Interval, Model, Part
 from wardcast.model.priors import pseudo_counts
-from wardcast.model.readouts import Exact, Readout, Weighted
+from wardcast.model.readouts import Readout, Stepwise, Weighted
+from wardcast.model.regression import Coding, Logistic
 from wardcast.model.weights import Weights
+from wardcast.model.wide import Wide
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class Learned:
 
     @property
     def total(self) -> Counts:
-        return self.inherited.add_expected(self.counts.values)
+        return self.inherited.plus(self.counts)
 
 
 def _prior(model: Model, part: Part, counts: Counts) -> Floats:
@@ -52,7 +53,7 @@ class ModelVersion:
             weights = None
             if isinstance(part, Interval) and part.spec.readout == "weighted":
                 weights = Weights.prior(part, rate=part.prior_means[1])
-            learned[part.name] = Learned(Counts.zeros(part.structure), Counts.zeros(part.structure), weights)
+            learned[part.name] = Learned(part.zeros(), part.zeros(), weights)
         return cls(model, learned)
 
     @cached_property
@@ -84,7 +85,18 @@ class ModelVersion:
             own = self.learned[interval.name]
             prior = _prior(self.model, interval, total := own.total)
             parts = self.model, interval, self.networks[interval.name], total.values, prior
-            found.append(Weighted(*parts, own.weights) if own.weights else Exact(*parts))
+            if total.sparse:
+                found.append(
+                    Wide(*parts, total.sparse, Logistic.fitted(Coding(self.model, interval), parts[2], total.sparse))
+                )
+            else:
+                found.append(Weighted(*parts, own.weights) if own.weights else Exact(*parts))
+        if self.model.spec.episode.competing and self.model.spec.step:
+            rivals = [one for one in found if isinstance(one, Stepwise)]
+            found = [
+                replace(one, rivals=tuple(r for r in rivals if r is not one)) if isinstance(one, Stepwise) else one
+                for one in found
+            ]
         return tuple(found)
 
     def terms(self, number: int, findings: States) -> Floats:
@@ -93,9 +105,4 @@ class ModelVersion:
 
     def hazards(self, number: int, findings: States) -> Floats:
         """Return each slice's hazard for one of the model's intervals, from its findings alone."""
-        readout = self.readouts[number]
-        if isinstance(readout, Weighted):
-            return readout.weights.hazards(readout.terms(findings))
-        cases, places = np.unique(readout.interval.cases(findings), axis=0, return_inverse=True)
-        outcome = readout.interval.structure.names[:1]
-        return np.array([readout.network.joint(outcome, case)[1] for case in cases])[places.ravel()]
+        return self.readouts[number].hazards(findings)

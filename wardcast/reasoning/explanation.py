@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import cast
 
@@ -124,8 +124,23 @@ def _routes(subject: Subject, seen: Sequence[str]) -> dict[str, list[Path]]:
         return _arcs(network)
     index = network.structure.index
     hard = {index(name) for name in network.structure.names if isinstance(subject.evidence.get(name), str)}
-    routes = Routes(network, 0, hard, set(map(index, seen)) - hard)
-    return {node: routes.strongest(index(node)) for node in seen}
+    soft, names = set(map(index, seen)) - hard, network.structure.names
+    if not (parents := subject.readouts[0].interval.wide):
+        routes = Routes(network, 0, hard, soft)
+        return {node: routes.strongest(index(node)) for node in seen}
+    # A wide table is never written out, so an arc's strength is how far its parent can move this patient's risk.
+    found: dict[str, list[Path]] = {node: [] for node in seen}
+    for parent in (parent for parent in parents if names[parent] in subject.nodes):
+        edits = [{names[parent]: state} for state in range(network.structure.sizes[parent])]
+        last = Path(
+            [names[parent], names[0]], (names[parent], names[0]), float(np.ptp(subject.risks(subject.moments(edits))))
+        )
+        found.get(names[parent], []).append(last)
+        for node in seen if parent not in hard else ():
+            for path in Routes(network, parent, hard, soft).strongest(index(node), 1):
+                weakest = min(path, last, key=lambda one: one.strength)
+                found[node].append(replace(weakest, nodes=[*path.nodes, names[0]]))
+    return {node: sorted(own, key=lambda path: -path.strength)[:3] for node, own in found.items()}
 
 
 @lru_cache(maxsize=16)

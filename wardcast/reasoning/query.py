@@ -1,6 +1,7 @@
 """Ad hoc queries on a model version's networks."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from wardcast.bayes import Network, diagnosis
@@ -10,10 +11,9 @@ from wardcast.bayes.graph import descendants
 from wardcast.bayes.network import Posteriors
 from wardcast.errors import WardcastError, suggest
 from wardcast.model.model import Interval, Part
-from wardcast.model.readouts import Weighted
 from wardcast.model.version import ModelVersion
 from wardcast.reasoning.subject import Subject
-from wardcast.reasoning.what_if import check_treatments
+from wardcast.reasoning.treatments import Treated, check_treatments
 
 Ranking = Literal["joint", "differential", "most_probable"]
 
@@ -44,34 +44,42 @@ class Question:
         if known is not None and not self._outcome:
             raise WardcastError("A patient's hidden states depend on their history. Ask for their trajectory.")
         later = [structure.names[node] for node in descendants(structure, map(structure.index, do))]
-        own = without({name: state for name, state in (known or {}).items() if name in structure.names}, *later)
+        if known is None:  # an episode's start, unless the time is given or asked for
+            known = without(Subject.of(version, {}).evidence, *names) if self._outcome else {}
+        own = without({name: state for name, state in known.items() if name in structure.names}, *later)
         self.evidence: Evidence = {**own, **evidence}
-        self.network = version.networks[part.name]
-        counts = version.learned[part.name].total.values
+        if part.wide and self._outcome in evidence:
+            raise WardcastError(f"{self._outcome} has a regression, so it cannot be evidence.")
+        self.network, counts = intervened(version.networks[part.name], do), version.learned[part.name].total.values
         gaps = (
-            unsupported(self.network, name, do, self.evidence, counts) for name in (names or structure.names[:1]) if do
+            unsupported(version.networks[part.name], name, do, self.evidence, counts)
+            for name in names or structure.names[:1]
+            if do
         )
         self.unsupported = list(dict.fromkeys(reason for own in gaps for reason in own))
-        self.network = intervened(self.network, do) if do else self.network
-        self._weighted = bool(version.learned[part.name].weights) and not isinstance(
-            self.evidence.get(self._outcome), str
-        )
+        if do and part.wide:
+            self.unsupported = Treated.of(Subject.of(version, self.evidence, self._outcome), do).unsupported()
+        self._do, self._own = do, is_plain(version, part) or isinstance(self.evidence.get(self._outcome), str)
 
     def posteriors(self) -> Posteriors:
         found, outcome = self.network.query(self._targets, self.evidence), self._outcome
-        if not (self._weighted and outcome in found):
+        if self._own or outcome not in found:
             return found
-        # The network's own posterior is far too sure, and the weights are calibrated only for whole slices.
-        subject = Subject.of(self._version, self.evidence, outcome)
+        subject = Subject.of(self._version, {**self.evidence, **self._do}, outcome)
         subject.check()
-        [readout] = [one for one in self._version.readouts if isinstance(one, Weighted) and one.interval is self.part]
+        [readout] = [replace(one, network=self.network) for one in self._version.readouts if one.interval is self.part]
         hazard = float(readout.risks(subject.moments())[0, 0])
         return found | {outcome: dict(zip(found[outcome], (1 - hazard, hazard), strict=True))}
 
     def ranked(self, kind: Ranking) -> list[diagnosis.Possibility]:
-        if self._weighted:
-            raise WardcastError(f"{self._outcome} has a weighted read-out, which gives no joint distribution.")
+        if not self._own:
+            raise WardcastError(f"{self._outcome} is weighted or has a regression, so it has no joint distribution.")
         return ranked(self.network, kind, self._targets, self.evidence)
+
+
+def is_plain(version: ModelVersion, part: Part) -> bool:
+    """Whether a network's own posterior of its outcome is the model's. A weighted one's is far too sure."""
+    return not (version.learned[part.name].weights or part.wide or part.structure.names[0] in version.ungrounded)
 
 
 def ranked(network: Network, kind: Ranking, targets: Sequence[str], evidence: Evidence) -> list[diagnosis.Possibility]:

@@ -1,6 +1,10 @@
 """How a patient's risk depends on each parameter, and on each finding."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from math import log
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,39 +12,73 @@ from wardcast.bayes import Network
 from wardcast.bayes.sensitivity import Effect, Importance, Tornado, cell_name, check_spread, covaried, mirrored, rated
 from wardcast.model.readouts import Readout
 from wardcast.model.states import MISSING
+from wardcast.model.wide import Wide
 from wardcast.reasoning.subject import Subject
+
+_NUDGE = 1e-6
+
+
+class _Parameter(NamedTuple):
+    name: str
+    value: float
+    scale: float  # what the spread is a share of
+    moved: Callable[[float], Readout]  # its read-out, given another value
 
 
 def tornado(subject: Subject, spread: float = 0.1, most: int = 15) -> Tornado:
     """Pick the parameters by their derivatives, then work out the risk at both ends of each."""
     check_spread(spread)
-    moments, readouts, candidates = subject.moments(), subject.readouts, []
-    [risk] = subject.risks(moments).tolist()
+    moments, readouts, effects = subject.moments(), subject.readouts, []
     for i, readout in enumerate(readouts):
-        step, cells = readout.reached[min(subject.place, len(readout.reached) - 1)], readout.network.tables
-        others = (1 - risk) / max(1 - readout.risks(moments)[0, step], 1e-300)
-        slopes = others * covaried(readout.network, readout.slopes(moments, step))
-        widths = np.where(mirrored(readout.interval.structure), 0, np.abs(slopes) * np.minimum(cells, 1 - cells))
-        candidates += [(widths[cell], i, cell, slopes[cell]) for cell in np.argsort(-widths)[:most].tolist()]
-    effects = []
-    for width, i, cell, slope in sorted(candidates, reverse=True)[:most]:
-        readout = readouts[i]
-        value, name = float(readout.network.tables[cell]), cell_name(readout.network, cell)
-        moved = (_moved(readout, cell, value + sign * spread * min(value, 1 - value)) for sign in (-1, 1))
-        low, high = (float(subject.risks(moments, [*readouts[:i], own, *readouts[i + 1 :]])[0]) for own in moved)
-        if width > 1e-13:
-            effects.append(
-                Effect(f"{readout.interval.name} {name}" if len(readouts) > 1 else name, value, float(slope), low, high)
+        for name, value, scale, moved in (
+            _odds_ratios(readout) if isinstance(readout, Wide) else _cells(subject, readout, most)
+        ):
+            others = (moved(value + share * scale) for share in (-spread, spread, -_NUDGE, _NUDGE))
+            low, high, below, above = (
+                subject.risks(moments, [*readouts[:i], own, *readouts[i + 1 :]])[0] for own in others
             )
+            if abs(high - low) > 1e-13:
+                named, slope = (
+                    f"{readout.interval.name} {name}" if len(readouts) > 1 else name,
+                    (above - below) / (2 * _NUDGE * scale),
+                )
+                effects.append(Effect(named, value, float(slope), float(low), float(high)))
     effects.sort(key=lambda one: -abs(one.at_high - one.at_low))
-    return Tornado(f"{subject.outcome} within {subject.horizon}", risk, spread, effects)
+    return Tornado(
+        f"{subject.outcome} within {subject.horizon}", float(subject.risks(moments)[0]), spread, effects[:most]
+    )
 
 
-def _moved(readout: Readout, cell: int, value: float) -> Readout:
-    structure, tables = readout.interval.structure, readout.network.tables.copy()
-    tables[structure.rows == structure.rows[cell]] *= (1 - value) / (1 - tables[cell])
-    tables[cell] = value
-    return replace(readout, network=Network(structure, tables))
+def _cells(subject: Subject, readout: Readout, most: int) -> Iterator[_Parameter]:
+    network, step = readout.network, readout.reached[min(subject.place, len(readout.reached) - 1)]
+    rows, scales = network.structure.rows, np.minimum(network.tables, 1 - network.tables)
+    slopes = covaried(network, readout.slopes(subject.moments(), step))
+
+    def moved(cell: int, value: float) -> Readout:
+        tables = network.tables.copy()
+        tables[rows == rows[cell]] *= (1 - value) / (1 - tables[cell])
+        tables[cell] = value
+        return replace(readout, network=Network(network.structure, tables))
+
+    widths = np.where(mirrored(network.structure), 0, np.abs(slopes) * scales)
+    for cell in (cell for cell in np.argsort(-widths)[:most].tolist() if widths[cell] > 1e-13):
+        yield _Parameter(
+            cell_name(network, cell), float(network.tables[cell]), float(scales[cell]), partial(moved, cell)
+        )
+
+
+def _odds_ratios(readout: Wide) -> Iterator[_Parameter]:
+    """Moving one leaves the hazard of a patient without that finding as it is."""
+    logistic, coding = readout.logistic, readout.logistic.coding
+
+    def moved(term: int, value: float) -> Readout:
+        mean, place = logistic.weights.mean.copy(), len(coding.baseline) + term
+        mean[0] += (log(value) - mean[place]) * logistic.centre[term]
+        mean[place] = log(value)
+        return replace(readout, logistic=replace(logistic, weights=replace(logistic.weights, mean=mean)))
+
+    for term, (name, ratio) in enumerate(zip(coding.names, np.exp(logistic.effects[0]).tolist(), strict=True)):
+        yield _Parameter(f"odds ratio of {name}", ratio, ratio, partial(moved, term))
 
 
 def importance(subject: Subject) -> list[Importance]:

@@ -97,23 +97,14 @@ class Subject:
 
     def group(self, node: str) -> str:
         """Name the clinical variable that a node belongs to."""
-        own = self.model.spec.nodes[node]
-        return (
-            "time in care"
-            if own.elapsed
-            else node
-            if own.kind in ("age", "hours_before", "ratio")
-            else own.variables[0]
-        )
+        if (own := self.model.spec.nodes[node]).elapsed:
+            return "time in care"
+        return node if own.kind in ("age", "hours_before", "ratio") else own.variables[0]
 
     def given(self, evidence: Evidence) -> Self:
         """Return the subject with other findings."""
-        findings, soft, states, elapsed = (
-            self.findings.copy(),
-            dict(self.soft),
-            self.model.state_map.states,
-            self.elapsed,
-        )
+        findings, soft, elapsed = self.findings.copy(), dict(self.soft), self.elapsed
+        states, nodes = self.model.state_map.states, self.model.spec.nodes
         for name, state in evidence.items():
             if name not in states:
                 raise WardcastError(f'The model has no observed node "{name[:100]}". {suggest(name, states)}')
@@ -125,12 +116,14 @@ class Subject:
                 continue
             if state not in states[name]:
                 raise WardcastError(f'{name} has no state "{state[:100]}". {suggest(state, states[name])}')
-            if (number := states[name].index(state)) != findings[self.columns[name]] and self.model.spec.nodes[
-                name
-            ].elapsed:
+            if (number := states[name].index(state)) != findings[self.columns[name]] and nodes[name].elapsed:
                 elapsed = float(self.model.state_map.cuts[name][number - 1] // 1 + 1) if number else 0.0
             findings[self.columns[name]] = number
         return replace(self, findings=findings, soft=soft, elapsed=elapsed)
+
+    def forgetting(self, nodes: Sequence[str]) -> Self:
+        moments = self.moments([dict.fromkeys(nodes, UNOBSERVED)])
+        return replace(self, findings=moments.findings[0], soft=moments.soft[0])
 
     def moments(self, edits: Sequence[Edit] = ({},)) -> Moments:
         rows = np.tile(self.findings, (len(edits), 1))

@@ -40,7 +40,12 @@ def _timed(spec: ModelSpec, patient: Patient) -> dict[str, tuple[float, int]]:
     starts = spec.variables[spec.episode.starts]
     opening = sum(starts.range) / 2 if starts.range else 0.0 if starts.categories else DATED
     found = {name: (value, patient.start) for name, value in ({spec.episode.starts: opening} | patient.values).items()}
-    if (ends := spec.episode.ends) and not starts.is_stay and spec.variables[ends].resource != "Patient":
+    if (
+        (ends := spec.episode.ends)
+        and not starts.is_stay
+        and starts.resource != "Condition"
+        and spec.variables[ends].resource != "Patient"
+    ):
         found[ends] = (0.0 if spec.variables[ends].categories else DATED), patient.end
     for name, time in patient.onsets.items():
         if bound := (outcome := spec.outcomes[name]).variable:

@@ -30,6 +30,8 @@ class Kind(StrEnum):
     RESUMED = "resumed"
     FEED_ACCEPTED = "feed accepted"
     FEED_RELEASED = "feed released"
+    CANDIDATE_PROMOTED = "candidate promoted"
+    CANDIDATE_DROPPED = "candidate dropped"
 
 
 _ANSWERS = (Kind.REFUSED, Kind.ABANDONED, Kind.PROMOTED, Kind.REJECTED, Kind.ROLLED_BACK)

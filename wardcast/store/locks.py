@@ -14,6 +14,7 @@ class Lock(IntEnum):
     FROZEN = 0x57430006  # shared by a model's frozen updaters
     LEARNING = 0x57430007  # and by those that learn
     LINKS = 0x57430008  # shared by the batches that read who is who; one that changes it holds it alone
+    CANDIDATE = 0x57430009  # shared by the services that run a model's candidate
 
 
 def take(connection: Connection, lock: Lock, of: int = 0, *, shared: bool = False) -> None:

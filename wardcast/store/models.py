@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, insert, select, update
@@ -13,6 +14,15 @@ from wardcast.model.version import ModelVersion
 from wardcast.store import tables, versions
 from wardcast.store.bulk import put
 from wardcast.store.tables import models, positions
+
+CANDIDATE = "@candidate"
+"""Follows a model's name, to name its candidate."""
+
+
+class Role(StrEnum):
+    SERVICE = "service"
+    CANDIDATE = "candidate"
+    DROPPED = "dropped"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +59,19 @@ def names(connection: Connection) -> list[str]:
     return sorted(set(connection.scalars(select(models.c.name))))
 
 
-def lineage(connection: Connection, name: str) -> list[int]:
+def lineage(connection: Connection, name: str, role: Role = Role.SERVICE) -> list[int]:
     """Return the ids of the models that have gone by a name, oldest first."""
-    return list(connection.scalars(select(models.c.id).where(models.c.name == name).order_by(models.c.id)))
+    query = select(models.c.id).where(models.c.name == name, models.c.role == role.value)
+    return list(connection.scalars(query.order_by(models.c.id)))
+
+
+def candidate(connection: Connection, name: str) -> int | None:
+    return next(iter(lineage(connection, name, Role.CANDIDATE)), None)
+
+
+def highest_version(connection: Connection, name: str) -> int:
+    query = select(func.max(tables.versions.c.number)).join(models, models.c.id == tables.versions.c.model)
+    return connection.scalar(query.where(models.c.name == name)) or 0
 
 
 def load(connection: Connection, model: int) -> StoredModel:
@@ -62,6 +82,10 @@ def load(connection: Connection, model: int) -> StoredModel:
 
 def choose(connection: Connection, name: str | None) -> StoredModel:
     """Return the current model of that name, or the store's only one."""
+    if name and name.endswith(CANDIDATE):
+        if (own := candidate(connection, name.removesuffix(CANDIDATE))) is None:
+            raise WardcastError(f"No candidate runs beside {name.removesuffix(CANDIDATE)}.")
+        return load(connection, own)
     known = names(connection)
     if name is None and len(known) != 1:
         raise WardcastError(f"The store holds {len(known)} models, so name one with --model. {suggest('', known)}")
@@ -76,6 +100,7 @@ def add(
     origin: dict[str, Any],
     fit_digest: str,
     teaches_from: int = ALWAYS,
+    role: Role = Role.SERVICE,
 ) -> StoredModel:
     model = first.model
     row = {
@@ -87,7 +112,7 @@ def add(
         "token": (token := secrets.token_hex(8)),
     }
     query = insert(models).values(**row, teaches_from=teaches_from, clock=ALWAYS, wall=True, applied=ALWAYS)
-    query = query.values(watched=ALWAYS, paused=False, baseline=first.number)
+    query = query.values(watched=ALWAYS, paused=False, baseline=first.number, role=role.value)
     own = connection.execute(query.returning(models.c.id)).scalar_one()
     versions.add(connection, own, first, versions.Holding(first.number, 0, frozenset()))
     return StoredModel(own, model, origin, fit_digest, teaches_from, token)
@@ -133,5 +158,5 @@ def save_position(connection: Connection, model: int, source: str, reached: int)
 
 
 def set_flags(connection: Connection, model: int, **values: object) -> None:
-    """Set any of `paused`, `baseline`, `watched` and `outage`."""
+    """Set any of `paused`, `baseline`, `watched`, `outage` and `role`."""
     connection.execute(_ADVANCE, {"own": model, **values})

@@ -52,6 +52,7 @@ models = Table(
     Column("outage", Text),  # why every risk is stale, while a feed is broken
     _required("paused", Boolean),
     _required("baseline", Integer),  # the version that is monitored as the frozen copy
+    _required("role", Text),  # in service, a candidate beside that one, or a dropped candidate
 )
 versions = Table(
     "versions",

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from wardcast.model.states import ELIGIBLE
 from wardcast.model.times import ALWAYS, NEVER, format_duration
 from wardcast.model.version import Learned, ModelVersion, posterior
 from wardcast.model.weights import Weights, chunks, design, log_ratios
+from wardcast.studies.roll import keys_of, roll_of
 
 _GROUPS = 5
 _EM_PASSES = 3
@@ -58,19 +60,27 @@ def fit(
     now: int,
     first: int = NEVER,
     progress: Progress = lambda stage, done, total: None,
+    *,
+    closed: bool = False,
 ) -> Fitted:
-    """Fit on every lesson released before `now`, from slices that end within `first` of their episode's start."""
-    layout, scope, stays = Layout(spec), Scope(first), []
+    """Fit on every lesson released before `now`, from slices that end within `first` of their episode's start.
+
+    In a `closed` cohort whose episodes have all ended, no label is still to come, so every lesson counts.
+    """
+    layout, scope, stays, keys = Layout(spec), Scope(first), [], []
     for count, (patient, standing) in enumerate(patients):
         facts = as_array(layout, standing)
         for episode in find_episodes(layout, facts, now):
             if numbers := closed_numbers(layout, episode, ALWAYS, min(now, episode.start + first + 1)):
                 stays.append(_Stay(zlib.crc32(patient.encode()) % _GROUPS, episode, Run(facts, episode.start, numbers)))
+                keys.append(keys_of(layout, patient, facts, episode.start))
         progress("Finding episodes", count + 1, 0)
     if not stays:
         raise WardcastError(
             f"The events hold no episode at risk. `wardcast check` shows what {spec.name} reads in them."
         )
+    if closed and all(stay.episode.at_risk_until != NEVER for stay in stays):
+        now = NEVER
     model = Model(text, source, _find_cuts(layout, stays, progress), spec)
 
     ends = np.cumsum([len(stay.run.closed) for stay in stays])
@@ -104,7 +114,7 @@ def fit(
         "first": None if first == NEVER else format_duration(first),
         "intervals": lessons,
     }
-    return Fitted(ModelVersion(model, learned), origin)
+    return Fitted(ModelVersion(model, learned), origin, roll_of(keys))
 
 
 def _values(features: Features, stays: Sequence[_Stay]) -> Iterator[tuple[slice, Values]]:
@@ -145,10 +155,10 @@ def _label(model: Model, interval: Interval, stays: Sequence[_Stay], eligible: M
 
 
 def _fit_interval(model: Model, interval: Interval, findings: States, cases: _Cases, groups: Ints) -> Learned:
-    zeros = Counts.zeros(interval.structure)
+    zeros = interval.zeros()
     members = [np.flatnonzero(groups == group) for group in range(_GROUPS)]
     parts = [zeros.add(interval.cases(findings[rows], cases.labels[rows]), cases.shares[rows]) for rows in members]
-    counts = zeros.add_expected(np.sum([part.values for part in parts], axis=0))
+    counts = reduce(Counts.plus, parts)
     if interval.spec.readout == "exact":
         return Learned(counts, zeros)
     # Each patient's terms come from counts that leave that patient out, as they will in service.

@@ -93,3 +93,13 @@ def test_the_bounds_on_necessity_are_tian_and_pearls():
     found = counterfactual(confounded(), "dies=no", {"drug": "yes"}, {"sick": "yes", "drug": "no", "dies": "yes"})
     assert found.bounds == pytest.approx(((0.8 - 0.4) / 0.8, 0.6 / 0.8))
     assert counterfactual(confounded(), "dies", {"drug": "yes"}, {"drug": "no"}).identified
+
+
+def test_a_finding_that_opens_a_back_door_is_adjusted_around():
+    parents = {"u": (), "v": (), "x": ("u",), "m": ("u", "v"), "y": ("v", "x")}
+    structure = Structure(Node(name, YES_NO, own) for name, own in parents.items())
+    network = Network(structure, np.arange(1, structure.size + 1))
+    assert [intervention(network, "y", {"x": "yes"}, seen).adjusted_for["x"] for seen in ({}, {"m": "yes"})] == [
+        [],
+        ["u"],
+    ]

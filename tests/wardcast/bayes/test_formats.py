@@ -102,6 +102,11 @@ def test_a_hugin_file_is_read_with_its_comments_and_attributes(tmp_path, spelled
     assert Network.read(path).query(["Wet"], {"Rain": "a lot"})["Wet"]["yes"] == pytest.approx(0.8)
 
 
+def test_a_hugin_label_in_another_encoding_does_no_harm(tmp_path):
+    (path := tmp_path / "n.net").write_bytes(HUGIN.replace("It's", "K\xf8b").encode("latin-1"))
+    assert Network.read(path).structure.names == ("Rain", "Wet")
+
+
 def test_genies_deterministic_and_noisy_nodes_become_tables(tmp_path):
     (path := tmp_path / "n.xdsl").write_bytes(GENIE.encode("latin-1"))
     network = Network.read(path)

@@ -230,3 +230,17 @@ def test_a_teaching_case_is_reviewed_against_the_network():
     assert "one tells the most" in found.feedback
     with pytest.raises(WardcastError, match="not a test on offer"):
         teaching.review(network, case, 0.5, "ill")
+
+
+def test_a_named_state_is_told_from_the_rest():
+    structure = Structure([Node("x", ("a", "b", "c")), Node("ab", YES_NO, ("x",)), Node("c", YES_NO, ("x",))])
+    network = Network.from_tables(
+        structure, {"x": [9, 9, 2], "ab": [[1, 0], [0, 1], [1, 1]], "c": [[1, 0], [1, 0], [0, 1]]}
+    )
+    assert [information.value_of_information(network, target)[0].name for target in ("x", "x=c")] == ["ab", "c"]
+    assert information.smallest_inputs(network, "x=c", 0.99).names == ["c"]
+
+
+def test_findings_that_each_suffice_are_still_named():
+    sure = two_tests(((1, 0), (1, 9)), ((1, 0), (1, 9)))
+    assert "one (yes) and two (yes) each move it" in explain(sure, "ill", {"one": "yes", "two": "yes"}).summary

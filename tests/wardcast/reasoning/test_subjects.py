@@ -11,6 +11,7 @@ from tests.pipeline import source
 from wardcast.bayes import Counts, Network
 from wardcast.bayes.causal import intervened
 from wardcast.bayes.sampling import sample
+from wardcast.bayes.sensitivity import covaried
 from wardcast.errors import WardcastError
 from wardcast.model.model import Model
 from wardcast.model.readouts import Moments
@@ -62,7 +63,7 @@ def test_an_exact_explanation_leaves_out_each_finding():
 
 
 def test_a_weighted_explanation_adds_up_to_the_served_risk(ill):
-    answer, subject, *_ = ill("12h")
+    _, answer, subject, *_ = ill("12h")
     found = explain(subject)
     for one in found.sums:
         assert one.intercept + sum(one.terms.values()) == pytest.approx(one.log_odds, abs=1e-12)
@@ -105,8 +106,18 @@ def test_slopes_match_finite_differences(ill, which):
         "static": lambda: Subject.of(source("triage").first_version(), {"pulse": "fast"}, horizon="8h"),
         "weighted": lambda: ill("12h").subject,
     }[which]()
-    effects = sensitivity.tornado(subject, spread=1e-4, most=8).effects
+    effects, readout = sensitivity.tornado(subject, spread=1e-4, most=8).effects, subject.readouts[-1]
     assert len(effects) == 8
+    slopes, step = (
+        covaried(readout.network, readout.slopes(subject.moments(), readout.reached[-1])),
+        readout.reached[-1],
+    )
+    for cell in np.argsort(-np.abs(slopes))[:10]:
+        low, high = (
+            replace(readout, network=nudged(readout.network, cell, move)).risks(subject.moments())[0, step]
+            for move in (-1e-9, 1e-9)
+        )
+        assert slopes[cell] == pytest.approx((high - low) / 2e-9, rel=1e-3)
     for one in effects:
         assert one.derivative == pytest.approx(
             (one.at_high - one.at_low) / (2e-4 * min(one.value, 1 - one.value)), rel=1e-4
@@ -144,7 +155,12 @@ def test_a_treatment_is_set_without_its_confounding_or_what_followed_the_real_on
     assert (done.changed, done.adjusted_for) == ({"surgery": "yes", "marker": None}, {"surgery": ["stage"]})
     assert done.interval[0] < done.probability < done.interval[1]
     assert "rests on fewer than 5 records" in done.unsupported[0]
-    seen = what_if(subject, {"surgery": "yes", "lactate": 1.5})
+    unchanged = what_if(subject, do={"surgery": "no"})
+    assert done.before == unchanged.before == pytest.approx(unchanged.probability)
+    for findings, message in (({"marker": "low"}, "follows from the treatment"), ({"relapse": "yes"}, "not a finding")):
+        with pytest.raises(WardcastError, match=message):
+            what_if(subject, findings, {"surgery": "yes"})
+    seen = what_if(subject, {"surgery": "yes", "lactate": "1.5"})
     assert seen.probability == pytest.approx(three_years({"spread": SCAN, "surgery": "yes", "marker": "low"}))
 
 
@@ -154,6 +170,12 @@ def test_a_counterfactual_keeps_what_the_real_course_revealed():
     assert found.probability == pytest.approx(low * 2 / 3 + high / 3)  # 60% are high untreated, and 20% stay so
     assert found.bounds[0] < found.probability < found.bounds[1]
     assert "rank" in found.assumption
+
+
+def test_a_query_concerns_the_start_of_an_episode():
+    version = source("therapy").first_version()
+    risk = Subject.of(version, {"stage": "late"}).assessed()[0]
+    assert Question(version, ["relapsed"], {"stage": "late"}).posteriors()["relapsed"]["yes"] == pytest.approx(risk)
 
 
 def test_only_declared_treatments_can_be_set(ill):

@@ -33,15 +33,15 @@ def read(path: Path) -> tuple[Structure, dict[str, Floats]]:
             root = parsed(content)
             structure, tables = (xdsl if root.tag == "smile" else xmlbif).read(root)
         else:
-            text = content.decode()
+            text = content.decode(errors="replace")  # Hugin saves labels, which are not used, in the system's code page
             structure, tables = (net if re.search(r"\bpotential\s*\(", text) else bif).read(text)
         if not structure.nodes:
             raise WardcastError("it declares no variables. Give BIF, XMLBIF, NET or XDSL.")
+        if any("\ufffd" in word for node in structure.nodes for word in (node.name, *node.states)):
+            raise WardcastError("a name or a state is not UTF-8 text. Save it as UTF-8.")
         for name, table in tables.items():
             if not (np.abs(table.sum(-1) - 1) <= ROW_TOLERANCE).all() or table.min() < 0:
                 raise WardcastError(f"a row of {name}'s table is absent, has a negative number, or does not sum to 1.")
-    except UnicodeError:
-        raise WardcastError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (WardcastError, OSError, EOFError, zlib.error) as error:
         raise WardcastError(f"Cannot read {path}: {error}") from None
     return structure, tables

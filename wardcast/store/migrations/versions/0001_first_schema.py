@@ -111,6 +111,7 @@ def upgrade() -> None:
         sa.Column("outage", sa.Text(), nullable=True),
         sa.Column("paused", sa.Boolean(), nullable=False),
         sa.Column("baseline", sa.Integer(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(

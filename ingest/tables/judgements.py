@@ -1,0 +1,61 @@
+"""A sheet of experts' limits and quantiles."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from ingest.tables.sheets import Sheet
+from wardcast.elicitation.pools import Answer, Quantity
+from wardcast.errors import WardcastError
+
+_HEADINGS = {
+    "expert": "expert name assessor",
+    "node": "node variable quantity",
+    "state": "state category",
+    "given": "given condition parents",
+    "lower": "lower lowerlimit min minimum l",
+    "upper": "upper upperlimit max maximum u",
+    "weight": "weight",
+    "0.25": "q1 lowerquartile firstquartile",
+    "0.5": "q2 median m",
+    "0.75": "q3 upperquartile thirdquartile",
+}
+_ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
+
+
+def _role(heading: str) -> str | None:
+    plain = re.sub(r"[\s_-]", "", heading.casefold())
+    if plain not in _ROLES and (percent := re.fullmatch(r"[pq](\d\d?(?:\.\d+)?)%?|(\d\d?(?:\.\d+)?)%", plain)):
+        return f"{chance:g}" if (chance := float(percent[1] or percent[2]) / 100) else None
+    return _ROLES.get(plain)
+
+
+def read_answers(sheet: Sheet) -> Iterator[Answer]:
+    """Each row is one expert on one quantity."""
+    roles = {role: heading for heading in reversed(sheet.columns) if (role := _role(heading))}
+    if absent := [
+        _HEADINGS[role].split()[role == "0.5"]
+        for role in ("expert", "node", "lower", "0.25", "0.5", "0.75", "upper")
+        if role not in roles
+    ]:
+        raise WardcastError(f"{sheet.path} has no column headed {', '.join(absent)}.")
+    for row, line in enumerate(sheet.lines):
+        cells = {role: sheet.columns[heading][row] for role, heading in roles.items()}
+        numbers: dict[str, float | None] = {}
+        for role in cells.keys() - {"expert", "node", "state", "given"}:
+            if (number := sheet.number(cells[role].removesuffix("%"))) is None:
+                raise WardcastError(
+                    f'{sheet.path}: line {line} gives {roles[role]} as "{cells[role][:40]}", which is not a number.'
+                )
+            is_share = cells[role].endswith("%") and cells.get("state")
+            numbers[role] = None if math.isnan(number) else number / (100 if is_share else 1)
+        if not (cells["expert"] and cells["node"]):
+            raise WardcastError(f"{sheet.path}: line {line} names no expert, or no node.")
+        quantity, weight = (
+            Quantity(cells["node"], cells.get("state", ""), cells.get("given", "")),
+            numbers.get("weight"),
+        )
+        stated = {float(role): value for role, value in numbers.items() if role[0] == "0"}
+        yield Answer(
+            cells["expert"], quantity, stated, numbers["lower"], numbers["upper"], 1.0 if weight is None else weight
+        )

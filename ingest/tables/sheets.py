@@ -1,0 +1,77 @@
+"""Any CSV file as headings and cells, for the commands that have no model to read it by."""
+
+import csv
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from ingest.files import text_opener
+from ingest.tables.cells import Spelling, is_blank, plain_number
+from ingest.tables.files import open_table
+from wardcast.errors import WardcastError, suggest
+
+MOST_CELLS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    columns: dict[str, list[str]]
+    lines: list[int]
+    decimal: str | None
+
+    @classmethod
+    def read(cls, path: Path, encoding: str | None = None) -> "Sheet":
+        if not path.is_file():
+            raise WardcastError(f"There is no file {path}.")
+        try:
+            with open_table(path, text_opener(encoding)) as (header, rows, mark):
+                columns: dict[str, list[str]] = {heading: [] for heading in header if heading}
+                if len(columns) < sum(map(bool, header)):
+                    raise WardcastError("two columns have the same heading. Rename or remove one.")
+                spelling, lines = Spelling(), list[int]()
+                for line, cells in rows:
+                    if any(cells[len(header) :]):
+                        raise WardcastError(f"line {line} has more cells than there are headings.")
+                    if len(lines) * len(header) > MOST_CELLS:
+                        raise WardcastError(f"it has over {MOST_CELLS:,} cells, which is the limit.")
+                    lines.append(line)
+                    for heading, cell in zip(header, cells, strict=False):
+                        if heading:
+                            columns[heading].append(cell.removeprefix("'"))
+        except UnicodeError:
+            raise WardcastError(
+                f"{path} is not text in the encoding given, by default UTF-8. Try --encoding cp1252, or utf-16."
+            ) from None
+        except (WardcastError, csv.Error, EOFError, OSError) as error:
+            raise WardcastError(f"Cannot read {path}: {error}") from None
+        if not lines:
+            raise WardcastError(f"{path} has no rows under its headings.")
+        spelling.see({cell for cells in columns.values() for cell in cells})
+        return cls(path, columns, lines, spelling.decimal or ("?" if mark == ";" else None))
+
+    def heading(self, name: str) -> str:
+        """Find a column whatever its letter case."""
+        found = [name] if name in self.columns else [own for own in self.columns if own.casefold() == name.casefold()]
+        if len(found) != 1:
+            raise WardcastError(f'{self.path} needs one column headed "{name}". {suggest(name, self.columns)}')
+        return found[0]
+
+    def number(self, cell: str) -> float | None:
+        """Return NaN for an empty cell, and None for one that is not a number."""
+        if is_blank(cell):
+            return math.nan
+        try:
+            text = plain_number(cell, self.decimal)
+        except WardcastError as error:
+            raise WardcastError(f"{self.path} {error}") from None
+        try:
+            return value if not math.isnan(value := float(text)) and "_" not in text else None
+        except ValueError:
+            return None
+
+    def numbers(self, heading: str) -> list[float] | None:
+        """Return a column if all its cells are numbers or empty."""
+        values = {cell: self.number(cell) for cell in set(self.columns[heading])}
+        known = {cell: value for cell, value in values.items() if value is not None and not math.isinf(value)}
+        return [known[cell] for cell in self.columns[heading]] if len(known) == len(values) else None

@@ -1,0 +1,8 @@
+"""The names of the ways to learn a structure, apart from their code so that reading a model file stays quick."""
+
+from typing import Literal
+
+Score = Literal["bic", "bdeu", "k2", "mml"]
+Method = Literal[Score, "naive", "tan", "pc", "mmhc", "sem", "exact"]
+MOST_FOR_EXACT = 14
+"""Nodes."""

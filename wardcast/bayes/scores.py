@@ -1,0 +1,61 @@
+"""How well a set of parents explains a node, from weighted cases. pgmpy's own scores take no weights."""
+
+from collections.abc import Sequence
+from math import comb, e, inf, log, pi, prod
+
+import numpy as np
+from scipy.special import chdtrc, gammaln, xlogy
+
+from wardcast.arrays import Floats, States
+from wardcast.bayes.methods import Score
+from wardcast.bayes.structure import Structure
+
+BDEU_SIZE = 10.0
+
+
+class Tally:
+    """An unobserved node counts as being in a state of its own."""
+
+    def __init__(self, structure: Structure, cases: States, weights: Floats, most_cells: int) -> None:
+        self._structure, self._weights, self._most_cells = structure, weights, most_cells
+        self.columns = {name: np.unique(cases[:, i], return_inverse=True)[1] for i, name in enumerate(structure.names)}
+        self._seen = {name: int(column.max()) + 1 for name, column in self.columns.items()}
+
+    def fits(self, family: Sequence[str]) -> bool:
+        return prod(self._structure.sizes[self._structure.index(name)] for name in family) <= self._most_cells
+
+    def counts(self, family: Sequence[str]) -> Floats:
+        shape = [self._seen[name] for name in family]
+        cells = np.ravel_multi_index([self.columns[name] for name in family], shape)
+        return np.bincount(cells, self._weights, prod(shape)).astype(np.float64).reshape(shape)
+
+    def score(self, kind: Score, node: str, parents: Sequence[str]) -> float:
+        """BIC (Schwarz 1978), BDeu (Heckerman 1995), K2 (Cooper and Herskovits 1992), or minus a message's length.
+
+        That message (Wallace and Korb 1999) names the parents, states each row to its useful precision, then the data.
+        """
+        if not self.fits((*parents, node)):
+            return -inf
+        counts = self.counts((*parents, node)).reshape(-1, size := self._seen[node])
+        totals = counts.sum(axis=1)
+        if kind == "bic":
+            fit = xlogy(counts, counts).sum() - xlogy(totals, totals).sum()
+            return float(fit - log(self._weights.sum()) / 2 * len(counts) * (size - 1))
+        prior = BDEU_SIZE / counts.size if kind == "bdeu" else 1.0
+        evidence = (gammaln(counts + prior) - gammaln(prior)).sum() - (
+            gammaln(totals + size * prior) - gammaln(size * prior)
+        ).sum()
+        if kind == "mml":
+            evidence -= len(counts) * (size - 1) * log(pi * e / 6) / 2 + log(comb(len(self._seen) - 1, len(parents)))
+        return float(evidence)
+
+    def independence(self, one: str, other: str, given: Sequence[str]) -> float:
+        """Return the log of a G-test's p-value, with degrees of freedom from the states seen in each stratum."""
+        if not self.fits((*given, one, other)):
+            return 0.0
+        counts = self.counts((*given, one, other)).reshape(-1, self._seen[one], self._seen[other])
+        rows, columns, totals = counts.sum(axis=2), counts.sum(axis=1), counts.sum(axis=(1, 2))
+        g = 2 * sum(sign * xlogy(own, own).sum() for sign, own in ((1, counts), (-1, rows), (-1, columns), (1, totals)))
+        freedom = (((rows > 0).sum(axis=1) - 1).clip(0) * ((columns > 0).sum(axis=1) - 1).clip(0)).sum()
+        p = chdtrc(freedom, max(g, 0)) if freedom else 1.0
+        return log(p) if p > 0 else float(-g / 2)

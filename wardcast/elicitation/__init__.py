@@ -1,0 +1,1 @@
+"""Experts' judgements to priors, by the Sheffield elicitation framework (SHELF)."""

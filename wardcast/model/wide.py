@@ -1,0 +1,120 @@
+"""The read-out of a hazard with many parents. Its table is never written out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States
+from wardcast.bayes.causal import FEWEST_CASES
+from wardcast.bayes.sampling import weighted_sample
+from wardcast.bayes.sparse import SparseCounts
+from wardcast.evaluation.logistic import expit
+from wardcast.model.readouts import Moments, Stepwise
+from wardcast.model.regression import Logistic
+
+_MOST_COMBINATIONS = 20_000
+"""Of the unknown parents' states. Past this, as many are drawn."""
+
+
+@dataclass(frozen=True, eq=False)
+class Wide(Stepwise):
+    """Each row is Dirichlet, with the logistic model as its prior mean. The network holds the parents' tables."""
+
+    rows: SparseCounts
+    logistic: Logistic
+
+    @cached_property
+    def _hashes(self) -> Ints:
+        """A row's key is the sum of its states times these, wrapping around."""
+        return np.random.default_rng(0).integers(2**62, size=len(self.interval.structure.nodes))
+
+    @cached_property
+    def _whole(self) -> tuple[Ints, Floats, Floats]:
+        """The sorted keys of the rows that show every parent, with their cases and onsets. The last matches nothing."""
+        whole = (self.rows.states != UNOBSERVED).all(axis=1)
+        states, weights = self.rows.states[whole].astype(np.int64), self.rows.weights[whole]
+        keys, places = np.unique(states[:, :-1] @ self._hashes[list(self.rows.family[:-1])], return_inverse=True)
+        cases, onsets = (
+            np.bincount(places, own, len(keys) + 1).astype(np.float64) for own in (weights, weights * states[:, -1])
+        )
+        return np.append(keys, np.iinfo(np.int64).max), cases, onsets
+
+    def _combinations(self, case: States, soft: Floats | None) -> tuple[Ints, Floats]:
+        """Return the states that the covariates may have, and how likely each row of them is."""
+        structure, nodes = self.interval.structure, self.logistic.coding.covariates
+        unknown = [node for node in nodes if case[node] == UNOBSERVED]
+        if not unknown:
+            return case[None, nodes].astype(np.int64), np.ones(1)
+        if prod(sizes := [structure.sizes[node] for node in unknown]) > _MOST_COMBINATIONS:
+            random, likelihoods = np.random.default_rng(0), None if soft is None else soft[0]
+            cases, logs = weighted_sample(self.network, _MOST_COMBINATIONS, random, case, likelihoods)
+            shares = np.exp(logs - logs.max())
+        else:
+            shares = self.network.joint([structure.names[node] for node in unknown], case, soft).ravel()
+            cases = np.tile(case, (len(shares), 1))
+            cases[:, unknown] = np.indices(sizes).reshape(len(sizes), -1).T
+        return cases[:, nodes].astype(np.int64), shares / shares.sum()
+
+    def _forecast(self, case: States, soft: Floats | None, clock: Ints, marks: list[int]) -> Floats:
+        """Return the risk by each step, then its variance at each of the `marks`."""
+        coding, (states, shares), (keys, cases, onsets) = (
+            self.logistic.coding,
+            self._combinations(case, soft),
+            self._whole,
+        )
+        own, steps = np.unique(clock, return_inverse=True)
+        wanted = (states @ self._hashes[coding.covariates])[:, None] + own * self._hashes[coding.clock or 0]
+        places = np.where(keys[places := keys.searchsorted(wanted)] == wanted, places, -1)
+        strength, means = coding.prior.size, expit(self.logistic.log_odds(coded := coding.of(states), own))
+        hazards = ((strength * means + onsets[places]) / (sizes := strength + cases[places])).clip(max=1 - 1e-12)
+        survival, variances = np.cumprod(1 - hazards[:, steps], axis=1), []
+        for mark in marks:
+            slopes = (
+                (shares * survival[:, mark])[:, None]
+                / (1 - hazards)
+                * np.bincount(steps[: mark + 1], minlength=len(own))
+            )
+            of_rows = (slopes**2 * hazards * (1 - hazards) / (sizes + 1)).sum()
+            variances.append(
+                of_rows + self.logistic.variance(coded, own, slopes * strength / sizes * means * (1 - means))
+            )
+        return np.concatenate([1 - shares @ survival, variances])
+
+    def _each(self, moments: Moments, steps: int, marks: list[int]) -> Floats:
+        cuts, found = self.logistic.coding.cuts, np.empty((len(moments.findings), steps + len(marks)))
+        for row, (case, elapsed, soft) in zip(found, self.cases(moments), strict=True):
+            row[:] = self._forecast(case, soft, np.searchsorted(cuts, elapsed + np.arange(steps)), marks)
+        return found
+
+    def alone(self, moments: Moments, steps: int) -> Floats:
+        return self._each(moments, steps, [])
+
+    def variances_alone(self, moments: Moments, marks: list[int]) -> Floats:
+        return self._each(moments, max(marks) + 1, marks)[:, max(marks) + 1 :]
+
+    def hazard(self, case: States) -> float:
+        clock = self.logistic.coding.clock
+        return float(self._forecast(case, None, np.array([0 if clock is None else case[clock]], np.int64), [])[0])
+
+    def unsupported(self, case: States, treatments: list[int]) -> list[str]:
+        """The regression would give any treatment an effect. Name each finding with which it is hardly seen."""
+        structure, rows, reasons = self.interval.structure, self.rows, []
+
+        def named(*nodes: int) -> str:
+            return " and ".join(f"{structure.names[node]}={structure.nodes[node].states[case[node]]}" for node in nodes)
+
+        column = {node: rows.states[:, i] for i, node in enumerate(rows.family[:-1])}
+        treatments = [node for node in treatments if node in column]
+        treated = rows.weights * np.all([column[node] == case[node] for node in treatments], axis=0)
+        if treated.sum() < FEWEST_CASES:
+            return [f"No data supports this: fewer than {FEWEST_CASES} records have {named(*treatments)}."]
+        for node in (
+            node for node in self.logistic.coding.covariates if node not in treatments and case[node] != UNOBSERVED
+        ):
+            if treated @ (column[node] == case[node]) < FEWEST_CASES:
+                reasons.append(
+                    f"No data supports this: fewer than {FEWEST_CASES} records have {named(*treatments, node)}."
+                )
+        return reasons

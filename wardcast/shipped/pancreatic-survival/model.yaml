@@ -1,0 +1,86 @@
+name: pancreatic-survival
+title: Death within 1, 2 and 3 years of a diagnosis of resected pancreatic cancer. Not validated
+step: 1y
+
+variables:
+  birth_date: {resource: Patient, element: birthDate}
+  sex: {resource: Patient, element: gender, categories: {male: male, female: female}}
+  died: {resource: Patient, element: deceased}
+  cancer: {resource: Condition, codes: [snomed|363418001, icd10|C25*]}
+  lost: {codes: follow-up, categories: {lost: lost}}
+  ca19_9: {codes: loinc|24108-3, unit: U/mL, units: {kU/L: 1}, range: [0, 1000000], per_slice: last}
+  size: {codes: [loinc|21889-1, loinc|33728-7], unit: mm, units: {cm: 10}, range: [0, 300], per_slice: last}
+  bmi: {codes: loinc|39156-5, unit: kg/m2, range: [8, 100], per_slice: last}
+  dx_year: {codes: year-of-diagnosis, unit: "1", units: {"": 1}, range: [1900, 2200], per_slice: last}
+  site: {codes: tumour-site, categories: {head: Head of Pancreas, body or tail: [Body of Pancreas, Tail of Pancreas]}}
+  diabetes: {codes: diabetes, categories: &flag {"no": ["no", "0", "false"], "yes": ["yes", "1", "true"]}}
+  symptoms: {codes: symptoms, categories: *flag}
+  asa: {codes: asa-class, categories: {I-II: [I, II, "1", "2"], III-IV: [III, IV, "3", "4"]}}
+  resectability:
+    codes: resectability
+    categories: {resectable: resectable, borderline or advanced: [borderline, locally advanced]}
+  neoadjuvant: {codes: neoadjuvant, categories: *flag}
+
+table:  # the headings of TCGA's clinical data
+  columns: {size: size_cm (cm), site: location}
+  values:
+    site: {Other (please specify): null}
+    neoadjuvant: {"Yes, Radiation Prior to Resection": "yes"}
+  events: {died: {if: os_event}}
+  follow_up: os_days (days)
+
+episode: {starts: cancer, ends: lost, end: censors, lookback: 90d, longest: 5y}
+
+requires:
+  - {any_of: birth_date}
+
+nodes:
+  year: {elapsed: slices, cuts: [0, 1, 2]}
+  ca19_9: {last: ca19_9, cuts: [37, 200, 500], missing: unknown}
+  age: {age: birth_date, cuts: [55, 65, 75], missing: unknown}
+  size: {last: size, cuts: [20, 40], missing: unknown}
+  sex: {last: sex, missing: unknown}
+  bmi: {last: bmi, cuts: [30], missing: unknown}
+  era: {last: dx_year, cuts: [2014], missing: unknown}
+  site: {last: site, missing: unknown}
+  diabetes: {last: diabetes, missing: unknown}
+  symptoms: {last: symptoms, missing: unknown}
+  asa: {last: asa, missing: unknown}
+  resectability: {last: resectability, missing: unknown}
+  neoadjuvant: {last: neoadjuvant, missing: unknown}
+
+outcomes:
+  death: {variable: died, horizons: [1y, 2y, 3y], label_lag: 90d}
+
+arcs:
+  - {from: year, to: death}
+  - {from: ca19_9, to: death}
+  - {from: age, to: death}
+  - {from: size, to: death}
+  - {from: sex, to: death}
+  - {from: bmi, to: death}
+  - {from: era, to: death}
+  - {from: site, to: death}
+  - {from: diabetes, to: death}
+  - {from: symptoms, to: death}
+  - {from: asa, to: death}
+  - {from: resectability, to: death}
+  - {from: neoadjuvant, to: death}
+
+# The experts' pooled priors. The model card says how each was read.
+priors:
+  ca19_9: {rows: [0.080, 0.404, 0.434, 0.082], strength: 10}
+  age: {rows: [0.195, 0.198, 0.241, 0.366], strength: 10}
+  size: {rows: [0.352, 0.545, 0.103], strength: 10}
+  sex: {rows: [7.62, 5.76], strength: 13.38}
+  bmi: {rows: [10.07, 6.69], strength: 16.76}
+  era: {rows: [3.85, 2.08], strength: 5.93}
+  site: {rows: [4.26, 3.63], strength: 7.89}
+  diabetes: {rows: [12.52, 10.0], strength: 22.52}
+  symptoms: {rows: [3.46, 2.15], strength: 5.61}
+  asa: {rows: [4.75, 2.94], strength: 7.69}
+  resectability: {rows: [3.83, 2.13], strength: 5.96}
+  neoadjuvant: {rows: [2.22, 3.46], strength: 5.68}
+  death: {regression: {}}
+
+learning: {revise_every: 30d}

@@ -1,0 +1,38 @@
+"""The plain regression that a model must be compared with, on the same inputs uncut."""
+
+import numpy as np
+
+from wardcast.arrays import Floats, Mask
+from wardcast.evaluation.survival import COMPETING, Cox, FollowUp
+
+
+def baseline_name(follow_up: FollowUp, *, dynamic: bool) -> str:
+    """A Cox model would overstate a risk that another event can cut short."""
+    return "Cox" if dynamic and not (follow_up.endings == COMPETING).any() else "logistic"
+
+
+def baseline_risks(
+    name: str, inputs: Floats, follow_up: FollowUp, training: Mask, testing: Mask, horizons: list[int]
+) -> Floats:
+    """Numbers are standardised. One that is missing takes the training mean, and an indicator."""
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    prepare = make_pipeline(SimpleImputer(add_indicator=True, keep_empty_features=True), StandardScaler())
+    known, new, past = (
+        prepare.fit_transform(inputs[training]),
+        prepare.transform(inputs[testing]),
+        follow_up.where(training),
+    )
+    if name == "Cox":
+        cox = Cox.fitted(known, past)
+        return np.column_stack([cox.risks(new, horizon) for horizon in horizons])
+    risks = []
+    for labels, weights in map(past.at, horizons):
+        if len(set(labels[weights > 0])) < 2:
+            risks.append(np.full(len(new), labels.max()))
+        else:
+            risks.append(LogisticRegression(max_iter=1000).fit(known, labels, weights).predict_proba(new)[:, 1])
+    return np.column_stack(risks)

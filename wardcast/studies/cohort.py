@@ -1,0 +1,91 @@
+"""Patients at one moment of their episodes, with what became of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardcast.arrays import Floats, Ints, Mask
+from wardcast.errors import WardcastError
+from wardcast.evaluation.survival import CENSORED, COMPETING, EVENT, FollowUp
+from wardcast.model.chart import as_array
+from wardcast.model.episodes import Episode, find_episodes
+from wardcast.model.facts import Fact
+from wardcast.model.features import Values
+from wardcast.model.model import Model
+from wardcast.model.readouts import Moments
+from wardcast.model.runs import Run, closed_numbers
+from wardcast.model.scoring import in_groups
+from wardcast.model.states import ELIGIBLE
+from wardcast.model.times import ALWAYS, NEVER, format_duration
+from wardcast.studies.roll import Keys, keys_of
+
+Patients = Sequence[tuple[str, Sequence[Fact]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """A row for each eligible episode that is at risk at the landmark."""
+
+    patients: Ints  # their places in the input
+    values: Values
+    follow_ups: dict[str, FollowUp]  # by outcome, from the landmark
+    usable: dict[str, Mask]  # by outcome: whether it is yet to happen, and can be known
+    keys: list[Keys]
+
+    @classmethod
+    def at(cls, model: Model, patients: Patients, now: int, number: int) -> "Cohort":
+        layout, rows = model.layout, list[tuple[int, Episode, Run]]()
+        for place, (_, standing) in enumerate(patients):
+            for episode in find_episodes(layout, facts := as_array(layout, standing), now):
+                if episode.seen_whole and number in closed_numbers(layout, episode, ALWAYS, now):
+                    rows.append((place, episode, Run(facts, episode.start, range(number, number + 1))))
+        if rows:
+            found = values_of(model, [run for *_, run in rows])
+            eligible = model.state_map.eligible(found.nodes, model.state_map.findings(found.nodes)) == ELIGIBLE
+            rows = [row for row, own in zip(rows, eligible, strict=True) if own]
+        if not rows:
+            raise WardcastError(
+                f"Nobody is at risk {format_duration(number * layout.step)} into an episode. "
+                f"`wardcast check` shows what is read."
+            )
+        follow_ups, usable = {}, {}
+        for i, name in enumerate(model.spec.outcomes):
+            times, endings = np.array([_ending(model, episode, i, now) for _, episode, _ in rows]).T
+            follow_ups[name] = FollowUp(times - number * layout.step, endings.astype(np.int64))
+            usable[name] = (follow_ups[name].times > 0) & [episode.labelled[i] for _, episode, _ in rows]
+        keys = [keys_of(layout, patients[place][0], run.facts, run.start) for place, _, run in rows]
+        return cls(
+            np.array([row[0] for row in rows]), values_of(model, [run for *_, run in rows]), follow_ups, usable, keys
+        )
+
+    def moments(self, model: Model, rows: Mask | None = None) -> Moments:
+        """`model` may have other cuts than the one that the cohort was read with."""
+        own = np.arange(len(self.patients)) if rows is None else np.flatnonzero(rows)
+        return Moments(
+            model.state_map.findings(self.values.nodes[own]),
+            self.values.elapsed[own],
+            [self.values.soft[i] for i in own],
+        )
+
+    def inputs(self, model: Model, nodes: Sequence[str]) -> Floats:
+        """Return the nodes uncut, with an indicator for each category. A missing number is NaN."""
+        columns = [np.zeros((len(self.patients), 0))]
+        for i, (name, node) in enumerate(model.spec.nodes.items()):
+            if name in nodes and not node.elapsed:
+                values, categories = self.values.nodes[:, i, None], np.arange(1, len(model.state_map.cuts[name]) + 1)
+                columns.append(values if node.cuts else np.where(np.isnan(values), np.nan, values == categories))
+        return np.hstack(columns)
+
+
+def values_of(model: Model, runs: Sequence[Run]) -> Values:
+    parts = [model.features.values(group) for group in in_groups(runs)]
+    nodes, required, elapsed, measured = (np.concatenate([part[i] for part in parts]) for i in range(4))
+    return Values(nodes, required, elapsed, measured, [own for part in parts for own in part.soft])
+
+
+def _ending(model: Model, episode: Episode, outcome: int, now: int) -> tuple[float, int]:
+    if (onset := episode.onsets[outcome]) != NEVER:
+        return onset - episode.start, EVENT
+    # An episode whose end means that the outcome did not happen rules it out, as a competing event does.
+    return min(episode.end, now) - episode.start, CENSORED if episode.censored else COMPETING

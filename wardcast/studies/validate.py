@@ -1,0 +1,200 @@
+"""Judges a model on patients that it has not learned from: another cohort, or each fold of this one in turn."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardcast.arrays import Floats, Ints, Mask
+from wardcast.errors import WardcastError
+from wardcast.evaluation.survival import EVENT
+from wardcast.model.model import Model
+from wardcast.model.parameters import Fitted
+from wardcast.model.readouts import score
+from wardcast.model.times import format_duration
+from wardcast.model.version import ModelVersion
+from wardcast.studies.baselines import baseline_name, baseline_risks
+from wardcast.studies.cohort import Cohort, Patients
+from wardcast.studies.figures import THRESHOLDS, Figure, Figures, difference, figures
+from wardcast.studies.fit import Progress
+from wardcast.studies.roll import overlap
+from wardcast.studies.two_level import Classifier, Columns, TwoLevel, classes_of
+
+TWO_LEVEL = "two-level"
+FEWEST_EVENTS = 100
+
+
+@dataclass(frozen=True)
+class Plan:
+    folds: int = 5
+    landmark: int | None = None  # by default, the first slice that teaches
+    resamples: int = 200
+    two_level: Classifier | None = None
+    oversample: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: str
+    horizon: str
+    model: Figures
+    others: dict[str, Figures]  # always cross-validated in this cohort
+    auc_gains: dict[str, Figure | None]  # the model's AUC less each other's
+    subgroups: dict[str, Figures]
+    treat_all: list[float]
+
+
+@dataclass(frozen=True)
+class Routing:
+    classifier: str
+    oversampled: bool
+    patients: int  # whose class is known
+    accuracy: float
+    majority: float  # the accuracy of always guessing the commonest class
+
+
+@dataclass(frozen=True)
+class Validation:
+    model: str
+    title: str
+    design: str  # "external" or "cross-validation"
+    folds: int
+    resamples: int
+    landmark: str
+    patients: int
+    episodes: int
+    left_out: int  # patients with no eligible episode at risk at the landmark
+    overlap: int | None  # episodes that the model was fitted on; None if that cannot be told
+    missing: dict[str, float]  # the share of episodes with no value, by node
+    thresholds: list[float]
+    results: list[Result]
+    routing: Routing | None
+    warnings: list[str]
+
+
+def validate(
+    fitted: Fitted,
+    patients: Patients,
+    now: int,
+    plan: Plan,
+    refit: Callable[[Patients], ModelVersion] | None,
+    progress: Progress,
+) -> Validation:
+    """With `refit`, cross-validate. A patient's fold is their place in the input, modulo the number of folds."""
+    model = fitted.version.model
+    landmark = model.spec.learning.from_slice * model.layout.step if plan.landmark is None else plan.landmark
+    if landmark % model.layout.step:
+        raise WardcastError(f"A landmark is a whole number of steps of {format_duration(model.layout.step)}.")
+    cohort = Cohort.at(model, patients, now, landmark // model.layout.step)
+    folds, risks = cohort.patients % plan.folds, np.empty((len(cohort.patients), len(model.horizons)))
+    if len(set(folds.tolist())) < plan.folds:
+        raise WardcastError(f"{len(folds)} episodes are too few for {plan.folds} folds.")
+    for fold in range(plan.folds):
+        progress("Fitting folds" if refit else "Scoring", fold, plan.folds)
+        version = refit([one for i, one in enumerate(patients) if i % plan.folds != fold]) if refit else fitted.version
+        if version.ungrounded:
+            raise WardcastError(f"The model has no prior for {version.ungrounded[0]}, and has not been fitted.")
+        risks[folds == fold] = score(version.readouts, cohort.moments(version.model, folds == fold))[1]
+
+    results, routing = list[Result](), None
+    for name in model.spec.outcomes:
+        progress("Resampling", len(results), len(model.horizons))
+        others, routed = _others(model, cohort, name, folds, plan)
+        own = risks[:, [outcome == name for outcome, _ in model.horizons]]
+        results, routing = [*results, *_results(model, cohort, name, own, others, plan.resamples)], routing or routed
+    seen = 0 if refit else overlap(fitted.roll, cohort.keys) if fitted.roll else None if fitted.origin else 0
+    shares = np.isnan(cohort.values.nodes).mean(axis=0).tolist()
+    missing = dict(zip(model.spec.nodes, shares, strict=True))
+    count = len(set(cohort.patients.tolist()))
+    return Validation(
+        model.name, model.spec.title, "cross-validation" if refit else "external", plan.folds, plan.resamples,
+        format_duration(landmark), count, len(folds), len(patients) - count, seen, missing, THRESHOLDS.tolist(),
+        results, routing, list(_warnings(results, seen, len(folds), missing)),
+    )  # fmt: skip
+
+
+def _others(
+    model: Model, cohort: Cohort, outcome: str, folds: Ints, plan: Plan
+) -> tuple[dict[str, Floats], Routing | None]:
+    usable, follow_up, horizons = (
+        cohort.usable[outcome],
+        cohort.follow_ups[outcome],
+        model.spec.outcomes[outcome].horizons,
+    )
+    if not (follow_up.endings[usable] == EVENT).any():
+        raise WardcastError(f"No onset of {outcome} is recorded. `wardcast check` shows what is read.")
+    nodes = next(one.graph.names for one in model.intervals if one.graph.names[0] == outcome)
+    baseline, inputs = baseline_name(follow_up, dynamic=bool(model.spec.step)), cohort.inputs(model, nodes)
+    found = {name: np.zeros((len(folds), len(horizons))) for name in (baseline, *[TWO_LEVEL] * bool(plan.two_level))}
+    findings, guessed = cohort.moments(model).findings, np.zeros(len(folds), np.int64)
+    for testing in (folds == fold for fold in range(plan.folds)):
+        training = usable & ~testing
+        found[baseline][testing] = baseline_risks(baseline, inputs, follow_up, training, testing, horizons)
+        if plan.two_level:
+            levels = TwoLevel.fitted(
+                Columns(model, outcome),
+                findings[training],
+                follow_up.where(training),
+                plan.two_level,
+                oversample=plan.oversample,
+            )
+            found[TWO_LEVEL][testing], guessed[testing] = (
+                levels.risks(findings[testing]),
+                levels.classes(findings[testing]),
+            )
+    if not plan.two_level:
+        return found, None
+    classes = classes_of(follow_up, horizons)
+    known = usable & (classes >= 0)
+    accuracy, majority = (guessed[known] == classes[known]).mean(), np.bincount(classes[known]).max() / known.sum()
+    return found, Routing(plan.two_level, plan.oversample, int(known.sum()), float(accuracy), float(majority))
+
+
+def _results(
+    model: Model, cohort: Cohort, outcome: str, risks: Floats, others: dict[str, Floats], count: int
+) -> Iterator[Result]:
+    usable, follow_up = cohort.usable[outcome], cohort.follow_ups[outcome]
+    members = model.state_map.members(cohort.moments(model).findings).T & usable
+
+    def judged(own: Floats, rows: Mask, horizon: int) -> tuple[Figures, Floats]:
+        return figures(own[rows], follow_up.where(rows), horizon, cohort.patients[rows], count)
+
+    for i, horizon in enumerate(model.spec.outcomes[outcome].horizons):
+        main, rest = (
+            judged(risks[:, i], usable, horizon),
+            {name: judged(own[:, i], usable, horizon) for name, own in others.items()},
+        )
+        groups = zip(model.spec.monitoring.subgroups, members, strict=True)
+        labels, weights = follow_up.where(usable).at(horizon)
+        share = labels @ weights / max(weights.sum(), 1e-300)
+        yield Result(
+            outcome,
+            format_duration(horizon),
+            main[0],
+            {name: own[0] for name, own in rest.items()},
+            {name: difference(main, own) for name, own in rest.items()},
+            {name: judged(risks[:, i], rows, horizon)[0] for name, rows in groups if rows.any()},
+            (share - (1 - share) * THRESHOLDS / (1 - THRESHOLDS)).tolist(),
+        )
+
+
+def _warnings(results: list[Result], seen: int | None, episodes: int, missing: dict[str, float]) -> Iterator[str]:
+    if seen:
+        yield (
+            f"{seen:,} of these {episodes:,} episodes were in the training data, so the figures are too good. "
+            f"Use --folds, or other patients."
+        )
+    if seen is None:
+        yield "This fit keeps no record of its patients. Make sure that none of these were in its training data."
+    for one in results:
+        if one.model.auc is None:
+            yield (
+                f"{one.outcome} at {one.horizon} cannot be judged: too few were followed that long, or had the outcome."
+            )
+        elif one.model.events < FEWEST_EVENTS:
+            yield (
+                f"{one.outcome} at {one.horizon} has only {one.model.events} events. "
+                f"About {FEWEST_EVENTS} are needed to judge calibration."
+            )
+    if absent := [name for name, share in missing.items() if share == 1]:
+        yield f"No patient has a value for: {', '.join(absent)}."

@@ -1,0 +1,214 @@
+"""The commands that work on a cohort: fit, predict, validate and two-level."""
+
+from collections import defaultdict
+from enum import StrEnum
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from wardcast.errors import WardcastError
+from wardcast.model.times import format_duration, parse_duration
+from wardcast_cli import asking, options
+from wardcast_cli.output import print_json, print_note, print_table, progress, replacing, write_csv
+
+Model = Annotated[str, Argument(help=options.MODEL_HELP)]
+Oversample = Annotated[bool, Option("--oversample", help="Repeat the classifier's rarer classes, in training only.")]
+
+
+class Classifier(StrEnum):
+    LOGISTIC = "logistic"
+    FOREST = "forest"
+    SVM = "svm"
+    NEURAL = "neural"
+    NAIVE_BAYES = "naive-bayes"
+
+
+def fit(
+    model: Model,
+    files: options.Files,
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
+    first: options.First = None,
+    site: options.Site = None,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit a model from its priors up, on events or a cohort's table."""
+    from wardcast.model.parameters import check_destination, write_folder
+    from wardcast.shipped import find
+    from wardcast_cli.reading import study
+
+    source, limit = find(model, with_parameters=False), options.first_limit(first)
+    check_destination(output)
+    with progress() as report, study(source, files, site, encoding, report) as read:
+        fitted = read.fit(read.spool.by_patient(source.spec), limit, report)
+    write_folder(fitted, output)
+    if as_json:
+        counted = {"events": read.spool.events, "refused": read.spool.refused}
+        return print_json({"model": source.spec.name, "output": str(output)} | counted | fitted.origin)
+    print(f"Fitted {source.spec.name} on {fitted.origin['episodes']:,} episodes, and wrote {output}.")
+    return print_table(
+        ["interval", "lessons", "positives"], [(name, *n.values()) for name, n in fitted.origin["intervals"].items()]
+    )
+
+
+def predict(
+    model: Model,
+    table: Annotated[Path, Argument(help="A CSV file with a column for each variable.")],
+    output: asking.Output,
+    do: Annotated[list[str] | None, Option(metavar="TREATMENT=VALUE", help="Give everyone this. Repeatable.")] = None,
+    intervals: Annotated[bool, Option("--intervals", help="Add each risk's 90% interval.")] = False,
+    curve: Annotated[bool, Option("--curve", help="Give every step up to the last horizon.")] = False,
+    site: options.Site = None,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write the risks for each row of a cohort's table."""
+    from wardcast.shipped import find
+    from wardcast.studies.predict import predict as predictions
+    from wardcast_cli.reading import visits_in
+
+    version = find(model).first_version()
+    visits, absent = visits_in(version.model, table, site, encoding)
+    found = list(predictions(version, visits, absent, asking.pairs(do), every_step=curve))
+    rows, risks = [], defaultdict[tuple[str, str], list[float]](list)
+    for one in found:
+        ends = [*(one.point.interval if one.point else ("", ""))] * intervals
+        rows.append([*one[:3], one.point.probability if one.point else "", *ends, *[one.unsupported] * bool(do)])
+        risks[one.outcome, one.horizon] += [one.point.probability] if one.point else []
+    write_csv(
+        output,
+        ["row", "outcome", "horizon", "risk", *["low", "high"] * intervals, *["unsupported"] * bool(do)],
+        rows,
+        keep=[table],
+    )
+    uncovered, unsupported = (
+        len({one.row for one in found if test(one)})
+        for test in (lambda one: not one.point, lambda one: one.unsupported)
+    )
+    if uncovered:
+        print_note(f"{uncovered:,} rows have no risk: they are not eligible, or lack a required input.")
+    if unsupported:
+        print_note(f"For {unsupported:,} rows, no data supports that treatment. The column `unsupported` says why.")
+    means = [{"outcome": name, "horizon": horizon, "risk": fmean(own)} for (name, horizon), own in risks.items() if own]
+    if as_json:
+        counted = {"rows": len(visits), "absent_columns": absent, "uncovered": uncovered, "unsupported": unsupported}
+        return print_json({"model": version.model.name, "output": str(output), **counted, "mean_risks": means})
+    print(f"Wrote the risks of {len(visits):,} rows to {output}.")
+    return print_table(["outcome", "horizon", "mean risk"], [list(own.values()) for own in means])
+
+
+def validate(
+    model: Model,
+    files: options.Files,
+    output: Annotated[Path, Option("--output", "-o", help="The report to write: .html, or .json.")],
+    folds: Annotated[
+        int | None, Option(min=2, max=100, help="Cross-validate. A model that is not fitted gets 5.")
+    ] = None,
+    at: Annotated[str | None, Option(help="Judge the risks given this long into an episode, such as 2y.")] = None,
+    first: options.First = None,
+    resamples: Annotated[int, Option(min=20, max=10_000, help="For the bootstrap intervals.")] = 200,
+    flat: Annotated[bool, Option("--flat-priors", help="Cross-validate without the stated priors.")] = False,
+    two_level: Annotated[
+        Classifier | None, Option(case_sensitive=False, help="Also report the two-level framework.")
+    ] = None,
+    oversample: Oversample = False,
+    site: options.Site = None,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a validation report: of a fitted model on other patients, or cross-validated by patient."""
+    from dataclasses import replace
+
+    from wardcast.elicitation.priors import flattened
+    from wardcast.reports import render
+    from wardcast.shipped import find
+    from wardcast.studies import checklists
+    from wardcast.studies.validate import Plan
+    from wardcast.studies.validate import validate as judged
+    from wardcast_cli.output import as_plain_json
+    from wardcast_cli.reading import study
+
+    source, limit = find(model), options.first_limit(first)
+    source = replace(source, spec=flattened(source.spec)) if flat else source
+    plan = Plan(
+        folds or 5,
+        None if at is None else parse_duration(at),
+        resamples,
+        two_level.value if two_level else None,
+        oversample,
+    )
+    with progress() as report, study(source, files, site, encoding, report) as read:
+        patients, given = read.patients(), None if folds or flat else source.fitted
+        fitted = given or read.fit(patients, limit)
+        found = judged(
+            fitted, patients, read.now, plan, None if given else lambda own: read.fit(own, limit).version, report
+        )
+    if read.spool.refused:
+        found.warnings.append(
+            f"{read.spool.refused:,} events or rows were refused, in whole or in part. `wardcast check` lists them."
+        )
+    items = {
+        "tripod": checklists.tripod(fitted.version.model, found),
+        "probast": checklists.probast(fitted.version.model, found),
+    }
+    content = as_plain_json(found) | as_plain_json(items)
+    with replacing(output, keep=files) as scratch:
+        if output.suffix.lower() == ".json":
+            print_json(content, scratch)
+        else:
+            scratch.write_text(render("validation.html", found=found, **items), encoding="utf-8")
+    print_note(*(f"Warning: {own}" for own in found.warnings))
+    if as_json:
+        return print_json(content)
+    print(f"Wrote {output}: {found.design}, on {found.patients:,} patients.")
+    rows: list[list[Any]] = []
+    for one in found.results:
+        for name, own in {found.model: one.model, **one.others}.items():
+            values = [
+                figure and figure.value
+                for figure in (own.auc, own.c_index, own.brier, own.observed_expected, own.slope)
+            ]
+            rows.append([f"{one.outcome} {one.horizon}", name, *values])
+    return print_table(["risk", "model", "AUC", "C-index", "Brier", "observed/expected", "slope"], rows)
+
+
+def two_level(
+    model: Model,
+    files: options.Files,
+    patients: Annotated[Path, Option(help="A table of the patients whose therapies are to be ranked.")],
+    output: asking.Output,
+    classifier: Annotated[Classifier, Option(case_sensitive=False)] = Classifier.FOREST,
+    oversample: Oversample = False,
+    site: options.Site = None,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit the two-level framework on a cohort, and rank each new patient's therapies."""
+    from wardcast.shipped import find
+    from wardcast.studies.cohort import Cohort
+    from wardcast.studies.predict import moments_of
+    from wardcast.studies.two_level import Columns, TwoLevel
+    from wardcast_cli.reading import study, visits_in
+
+    source = find(model, with_parameters=False)
+    if len(source.spec.outcomes) > 1:
+        raise WardcastError("Two levels need a model with one outcome.")
+    with progress() as report, study(source, files, site, encoding, report) as read:
+        version = read.fit(known := read.patients()).version
+        cohort, [outcome] = Cohort.at(version.model, known, read.now, 0), source.spec.outcomes
+    usable, columns = cohort.usable[outcome], Columns(version.model, outcome)
+    past = cohort.moments(version.model, usable).findings, cohort.follow_ups[outcome].where(usable)
+    levels, rows = TwoLevel.fitted(columns, *past, classifier.value, oversample=oversample), []
+    moments, covered = moments_of(version, *visits_in(version.model, patients, site, encoding))
+    for row in (row for row, own in enumerate(covered) if own):
+        horizon, ranked = levels.ranked(moments.findings[row])
+        rows += [
+            [row, format_duration(horizon), rank, *one[:2], " ".join(one.unsupported)]
+            for rank, one in enumerate(ranked, start=1)
+        ]
+    write_csv(output, ["row", "horizon", "rank", "therapy", "risk", "unsupported"], rows, keep=[*files, patients])
+    if as_json:
+        return print_json({"rows": sum(covered), "output": str(output)})
+    return print(f"Ranked the therapies of {sum(covered):,} patients in {output}.")

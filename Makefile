@@ -20,8 +20,7 @@ stack-clean: install
 	$(BIN)/python -m deploy.native clean
 
 .env:
-	umask 077; $(PYTHON) -c 'import secrets; [print(f"{name}={secrets.token_hex(24)}") \
-		for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "GRAFANA_PASSWORD", "MONITORING_TOKEN", "WARDCAST_TOKENS")]' > $@
+	umask 077; $(PYTHON) deploy/make_env.py > $@
 
 lint: install
 	$(BIN)/ruff check

@@ -107,7 +107,7 @@ class Codes:
     def reads(self, kind: str) -> bool:
         if kind == "Medication":
             return any(own in self._bound for own in MEDICATIONS)
-        return bool(self._places) if kind == "Location" else kind in self._bound
+        return kind in self._bound
 
     def variables(self, kind: str) -> list[str]:
         return [matches[0].name for (system, _), matches in self._bound.get(kind, {}).items() if system == NAME]

@@ -20,6 +20,7 @@ from ingest.messages import Reading
 from ingest.streams import MAX_EVENT_BYTES
 from wardcast.model.events import Refusal
 from wardcast.model.resource import Resource
+from wardcast.service.callers import Scope, needs
 from wardcast.service.http import FHIR_JSON, AnyRequest, operation_outcome
 from wardcast.service.logs import log_failure
 
@@ -137,14 +138,15 @@ def routes(intake: Intake, *, serves_risks: bool) -> Router:
         _, [(status, outcome)] = await receiver.results(f"DELETE /fhir/{kind[:64]}/{own_id[:256]}", body, None)
         return Response(outcome, status_code=status, media_type=FHIR_JSON)
 
-    @get("/metadata", media_type=FHIR_JSON, summary="The CapabilityStatement")
+    @get("/metadata", opt=needs(Scope.PUBLISH, Scope.READ), media_type=FHIR_JSON, summary="The CapabilityStatement")
     async def metadata() -> dict[str, Any]:
-        return capability_statement(intake.reader.kinds, serves_risks=serves_risks)
+        return capability_statement(intake.kinds, serves_risks=serves_risks)
 
     handlers = [metadata, send, create, update_found, update, remove]
     return Router(
         "/fhir",
         route_handlers=handlers,
+        opt=needs(Scope.PUBLISH),
         before_request=limited,
         request_max_body_size=MAX_EVENT_BYTES,
         tags=["Events"],

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ingest.messages import KEY_HEADER, RESENT_HEADER, read_again, read_message
 from ingest.reader import Reader
-from ingest.tally import count_items
+from ingest.tally import Tally
 from wardcast.model.events import UNSTAMPED, DeadLetter, Event
 from wardcast.model.resource import Resource
 from wardcast.model.times import ALWAYS, NEVER, SECOND, wall_time
@@ -30,8 +30,10 @@ _SKEW = 100
 
 
 class Relay:
-    def __init__(self, reader: Reader, offsets: Offsets, facts: Publisher, partitions: int, *, wall: bool) -> None:
-        self._reader, self._offsets, self._facts = reader, offsets, facts
+    def __init__(
+        self, reader: Reader, tally: Tally, offsets: Offsets, facts: Publisher, partitions: int, *, wall: bool
+    ) -> None:
+        self._reader, self._tally, self._offsets, self._facts = reader, tally, offsets, facts
         self._partitions, self._wall = partitions, wall
         self._committed_at = self._busy_at = ALWAYS
         # When we looked, and the latest known time that any worker had read by then.
@@ -93,7 +95,7 @@ class Relay:
                 for resource in own:
                     known = max(known, resource.known()[1])
             reached[number] = min(received or ALWAYS, now), known
-        count_items(items)
+        self._tally.count(items)
         return resources, letters, reached
 
     def _messages(self, resources: Sequence[Resource]) -> Iterator[Message]:

@@ -1,4 +1,4 @@
-"""What a feed holds that neither the model file nor the site file names. Only `check` keeps one."""
+"""What a feed holds that neither the model file nor the site file names."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -19,6 +19,12 @@ class Survey:
     locations: Counter[str] = field(default_factory=Counter)  # by name or, failing that, by key
     location_names: dict[str, str | None] = field(default_factory=dict)  # by key; None if it is mapped
     identifiers: Counter[str] = field(default_factory=Counter)  # by system or assigning authority
+
+    def drained(self) -> tuple[Counter[Unmapped], Counter[tuple[str, str]]]:
+        """Start afresh, and return the codes and units so far."""
+        before = self.codes, self.units
+        vars(self).update(vars(Survey()))
+        return before[0].copy(), before[1].copy()
 
     def unmapped_locations(self) -> Counter[str]:
         named = Counter[str]()

@@ -1,6 +1,6 @@
 """Reads the store and Kafka whenever Prometheus asks."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -19,8 +19,8 @@ Ends = Callable[[], Mapping[Topic, list[int]]]
 class StoreCollector(Collector):
     """A figure that cannot be read is left out, and `wardcast_server_up` says why."""
 
-    def __init__(self, store: Store, stored: StoredModel, ends: Ends | None = None) -> None:
-        self._store, self._stored, self._ends = store, stored, ends
+    def __init__(self, store: Store, watched: Callable[[], Sequence[StoredModel]], ends: Ends | None = None) -> None:
+        self._store, self._watched, self._ends = store, watched, ends
 
     def describe(self) -> list[Metric]:
         return []
@@ -37,11 +37,19 @@ class StoreCollector(Collector):
                 up.add_metric(["kafka"], 1)
         try:
             with self._store.read() as connection:
-                read = Families(connection, self._stored)
-                found = [*read.pipeline(), *read.feeds(), *read.drift(), *(read.kafka(ends) if self._ends else ())]
+                found: dict[str, Metric] = {}
+                for read in (Families(connection, stored) for stored in self._watched()):
+                    for family in (
+                        *read.pipeline(),
+                        *read.feeds(),
+                        *read.drift(),
+                        *(read.kafka(ends) if self._ends else ()),
+                    ):
+                        if found.setdefault(family.name, family) is not family:
+                            found[family.name].samples += family.samples
         except SQLAlchemyError:
             up.add_metric(["store"], 0)
         else:
             up.add_metric(["store"], 1)
-            yield from found
+            yield from found.values()
         yield up

@@ -8,7 +8,11 @@ from litestar import Router, get, post
 from msgspec import Struct
 from sqlalchemy import Connection
 
+from monitoring.narration import told
 from monitoring.tracker import Figures
+from wardcast.service.callers import Scope, needs
+from wardcast.service.http import AnyRequest
+from wardcast.service.roster import Roster
 from wardcast.store import calibration, decisions, jobs, models, outages
 from wardcast.store.database import Store
 from wardcast.store.models import StoredModel
@@ -72,24 +76,39 @@ def answer_alarms(store: Store, stored: StoredModel, by: str) -> int | None:
         return jobs.queue(connection, stored.id, by)
 
 
-def routes(store: Store, stored: StoredModel) -> Router:
+def routes(roster: Roster) -> Router:
+    store = roster.store
+
     @get("/drift", sync_to_thread=True, summary="Calibration, open alarms, the relearning job, and broken feeds")
-    def status() -> Drift:
+    def status(request: AnyRequest) -> Drift:
         with store.read() as connection:
-            return report(connection, stored)
+            return report(connection, roster.of(request))
 
     @get("/decisions", sync_to_thread=True, summary="The record of alarms, scores and changes to the model")
-    def record() -> list[dict[str, Any]]:
+    def record(request: AnyRequest) -> list[dict[str, Any]]:
         with store.read() as connection:
-            return decisions.of_models(connection, models.lineage(connection, stored.model.name))
+            entries = decisions.of_models(connection, models.lineage(connection, roster.of(request).model.name))
+        return [entry | {"text": told(entry)} for entry in entries]
 
     @post(
-        "/alerts", status_code=200, sync_to_thread=True, request_max_body_size=2**20, summary="Alertmanager's webhook"
+        "/alertmanager",
+        opt=needs(Scope.MONITOR),
+        status_code=200,
+        sync_to_thread=True,
+        request_max_body_size=2**20,
+        summary="Alertmanager's webhook",
     )
     def alerts(data: Notification) -> dict[str, int | None]:
         """The store, not the message, says whether an alarm is open. So a repeated or late message queues nothing."""
-        wanted = {"alertname": ALERT, "model": stored.model.name}.items()
-        firing = any(alert.status == "firing" and wanted <= alert.labels.items() for alert in data.alerts)
-        return {"job": answer_alarms(store, stored, "Alertmanager") if firing else None}
+        firing = {
+            one.labels.get("model")
+            for one in data.alerts
+            if (one.status, one.labels.get("alertname")) == ("firing", ALERT)
+        }
+        queued = [
+            answer_alarms(store, stored, "Alertmanager") for name, stored in roster.named.items() if name in firing
+        ]
+        return {"job": next(filter(None, queued), None)}
 
-    return Router("/", route_handlers=[status, record, alerts], tags=["Learning"])
+    handlers = [status, record, alerts]
+    return Router("/", route_handlers=handlers, opt=needs(Scope.READ, Scope.ADMIN, Scope.MONITOR), tags=["Learning"])

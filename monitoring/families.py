@@ -1,14 +1,14 @@
 """The metrics that are read from the store. Every label's values come from the model file, so they are bounded."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from sqlalchemy import Connection
 
 from monitoring.drift import report
-from wardcast.evaluation.drift import THRESHOLD
 from wardcast.model.times import ALWAYS, SECOND
-from wardcast.store import dead_letters, decisions, holds, models, outages, partitions
+from wardcast.store import alerts, dead_letters, decisions, holds, models, outages, partitions
 from wardcast.store.jobs import Stage
 from wardcast.store.models import StoredModel
 from wardcast.store.partitions import Topic
@@ -40,6 +40,10 @@ class Families:
         reached = models.reached(connection, self._own)
         yield gauge("model_version", "The newest model version", reached.version)
         yield gauge("dead_letters", "Refused events that are kept", dead_letters.count(connection, self._own))
+        yield gauge("alerts_on", "Whether bedside alerts are turned on", reached.alerting)
+        states = Counter[str](one.state for one in alerts.standing(connection, self._stored.model.name))
+        standing: Values = {(own,): states[own] for own in ("open", "acknowledged", "snoozed", "dismissed")}
+        yield gauge("alerts_standing", "Bedside alerts that have not cleared", standing, "state")
         if reached.clock != ALWAYS:
             yield gauge("clock_timestamp_seconds", "The model's clock", reached.clock / SECOND)
 
@@ -77,7 +81,7 @@ class Families:
                 (*key, f"{n:02}"): pair[i] for key, one in rows.items() for n, pair in enumerate(one.reliability, 1)
             }
             yield gauge(f"reliability_{name}_ratio", f"{text} in each tenth of the risks", bins, *labels, "bin")
-        evidence: Values = {key: one.evidence / THRESHOLD for key, one in rows.items()}
+        evidence: Values = {key: one.towards_alarm for key, one in rows.items()}
         yield gauge("drift_evidence_ratio", "The detector's evidence over its threshold", evidence, *labels)
         yield gauge("drift_alarms_open", "Alarms that no relearning has answered", drift.open_alarms)
         yield gauge("learning_paused", "Whether an operator has paused learning", drift.paused)

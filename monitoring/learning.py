@@ -3,15 +3,16 @@
 from typing import Literal
 
 from litestar import Router, get, post
-from litestar.exceptions import HTTPException
 from litestar.params import FromQuery
 from msgspec import Struct
 from sqlalchemy import Connection
 
 from wardcast.errors import WardcastError
 from wardcast.model.times import ALWAYS, format_instant
+from wardcast.service.callers import Scope, needs
+from wardcast.service.http import AnyRequest, refusal
+from wardcast.service.roster import Roster
 from wardcast.store import dead_letters, holds, lessons, models
-from wardcast.store.database import Store
 from wardcast.store.models import StoredModel
 
 
@@ -36,30 +37,33 @@ def report(connection: Connection, stored: StoredModel) -> Learning:
     )
 
 
-def routes(store: Store, stored: StoredModel) -> Router:
-    def decide(decision: Literal["release", "discard"], outcome: str | None) -> dict[str, int]:
-        try:
-            with store.write() as connection:
-                return {"lessons": holds.decide(connection, stored, decision, "the API", outcome)}
-        except WardcastError as error:
-            raise HTTPException(str(error), status_code=409) from None
+def routes(roster: Roster) -> Router:
+    def decide(request: AnyRequest, decision: Literal["release", "discard"], outcome: str | None) -> dict[str, int]:
+        with roster.store.write() as connection:
+            return {"lessons": holds.decide(connection, roster.of(request), decision, request.auth.name, outcome)}
 
-    @get("/", sync_to_thread=True, summary="The clock, the lessons in each state, and any holds")
-    def status() -> Learning:
-        with store.read() as connection:
-            return report(connection, stored)
-
-    @post(
-        "/release",
-        status_code=200,
+    @get(
+        "/",
+        opt=needs(Scope.READ, Scope.ADMIN, Scope.MONITOR),
         sync_to_thread=True,
-        summary="Learn the held lessons at the next revision",
+        summary="The clock, the lessons in each state, and any holds",
     )
-    def release(outcome: FromQuery[str | None] = None) -> dict[str, int]:
-        return decide("release", outcome)
+    def status(request: AnyRequest) -> Learning:
+        with roster.store.read() as connection:
+            return report(connection, roster.of(request))
+
+    @post("/release", status_code=200, sync_to_thread=True, summary="Learn the held lessons at the next revision")
+    def release(request: AnyRequest, outcome: FromQuery[str | None] = None) -> dict[str, int]:
+        return decide(request, "release", outcome)
 
     @post("/discard", status_code=200, sync_to_thread=True, summary="Never learn the held lessons")
-    def discard(outcome: FromQuery[str | None] = None) -> dict[str, int]:
-        return decide("discard", outcome)
+    def discard(request: AnyRequest, outcome: FromQuery[str | None] = None) -> dict[str, int]:
+        return decide(request, "discard", outcome)
 
-    return Router("/lessons", route_handlers=[status, release, discard], tags=["Learning"])
+    return Router(
+        "/lessons",
+        route_handlers=[status, release, discard],
+        opt=needs(Scope.ADMIN),
+        exception_handlers={WardcastError: refusal(409)},
+        tags=["Learning"],
+    )

@@ -8,11 +8,13 @@ from typing import NamedTuple, TextIO
 from msgspec import structs
 from sqlalchemy import Connection
 
+from wardcast.model.episodes import Episode
 from wardcast.model.model import Model
 from wardcast.model.slices import Record
 from wardcast.model.states import ELIGIBLE, INELIGIBLE
 from wardcast.model.status import Status
 from wardcast.model.times import format_duration, format_instant
+from wardcast.spreadsheets import as_text
 from wardcast.store import models, outages, patients, slices
 from wardcast.store.models import StoredModel
 
@@ -24,6 +26,7 @@ class Prediction(NamedTuple):
     column: int  # among the model's horizons
     record: Record
     label: tuple[int, float] | None  # with its weight; None if not released yet, or not a lesson
+    episode: Episode
 
 
 def predictions(connection: Connection, stored: StoredModel) -> Iterator[Prediction]:
@@ -46,7 +49,7 @@ def predictions(connection: Connection, stored: StoredModel) -> Iterator[Predict
             if one.time < episode.onsets[outcome]:
                 released = teaches and one.time + length + lag < now
                 label = episode.label(outcome, one.time, one.time + length) if released else None
-                yield Prediction(patient, one.time, one.number, column, record, label)
+                yield Prediction(patient, one.time, one.number, column, record, label, episode)
 
 
 def written(model: Model, rows: Iterable[Prediction], file: TextIO) -> Iterator[Prediction]:
@@ -55,8 +58,8 @@ def written(model: Model, rows: Iterable[Prediction], file: TextIO) -> Iterator[
     writer.writerow(["patient", "time", "slice", "outcome", "horizon", "status", "risk", "model_version"])
     horizons = [(outcome, format_duration(length)) for outcome, length in model.horizons]
     for row in rows:
-        # A spreadsheet would run an id that starts like a formula.
-        patient = f"'{row.patient}" if row.patient.lstrip().startswith(("=", "+", "-", "@")) else row.patient
         status, risk, version = row.record.status, row.record.risks[row.column], row.record.version
-        writer.writerow([patient, stamp(row.time), row.number, *horizons[row.column], status, risk, version])
+        writer.writerow(
+            [as_text(row.patient), stamp(row.time), row.number, *horizons[row.column], status, risk, version]
+        )
         yield row

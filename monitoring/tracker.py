@@ -10,7 +10,7 @@ from msgspec import Struct
 from numpy.typing import ArrayLike
 
 from wardcast.arrays import Floats
-from wardcast.evaluation.drift import DriftDetector
+from wardcast.evaluation.drift import THRESHOLD, DriftDetector
 from wardcast.evaluation.performance import performance, reliability
 from wardcast.model.times import ALWAYS, HOUR, format_duration, format_instant
 from wardcast.model.version import ModelVersion
@@ -43,7 +43,7 @@ class Figures(Struct):
     observed_expected: float | None
     brier: float | None
     reliability: list[tuple[float, float]]  # the mean risk and the observed rate, by tenths
-    evidence: float
+    towards_alarm: float  # the detector's evidence, as a share of its threshold
 
 
 class _State(Struct):
@@ -96,12 +96,15 @@ class Tracker:
 
         changed, window = self._restarted(state, starts)
         detectors = [DriftDetector(len(self._subgroups), kept) for kept in state.detectors]
-        alarms = []
+        # An alert that works prevents the outcome, which would pass for risks that are too high.
+        alarms, may_prevent = [], reached.alerting and interval.spec.alert and not interval.spec.censored_by
         if lessons:
             rows, times = self._rows(i, lessons, starts[0], self._frozen(frozen))
             window = np.concatenate([window, rows])[-self._model.spec.monitoring.window :]
             for copy, detector in enumerate(detectors):
                 for alarm in detector.feed(rows[:, copy] * rows[:, _SHARE], rows[:, _LABEL], rows[:, _GROUPS:] > 0):
+                    if may_prevent and alarm.sign != "too low":
+                        continue
                     subgroup = EVERYONE if alarm.subgroup is None else self._subgroups[alarm.subgroup]
                     details = {"outcome": outcome, "copy": COPIES[copy], "subgroup": subgroup, "risks": alarm.sign}
                     alarms.append(details | {"at": format_instant(times[alarm.row] + interval.delay)})
@@ -153,7 +156,7 @@ class Tracker:
                         subgroup,
                         **asdict(performance(*columns)),
                         reliability=reliability(*columns, _BINS),
-                        evidence=detector.evidence[g] if g else sum(detector.evidence),
+                        towards_alarm=(detector.evidence[g] if g else sum(detector.evidence)) / THRESHOLD,
                     )
                 )
         return shown

@@ -100,21 +100,15 @@ class Board:
                 name, risk = alias.patient, self.find(alias.patient)
         return (name, risk) if risk else None
 
-    def answer(self, patient: str, risk: Risk) -> PatientRisk:
-        model = self.stored.model
-        status, reason = risk.grounds.at(self.now())
-        if status == Status.OK and (outage := self._outage()):
-            status, reason = Status.STALE, outage
+    def status(self, risk: Risk) -> tuple[Status, str | None]:
         if self.is_behind():  # whatever the status was, for an admission may be among the events that wait
-            status, reason = Status.STALE, "The pipeline is behind or out of step with the clock."
+            return Status.STALE, "The pipeline is behind or out of step with the clock."
+        status, reason = risk.grounds.at(self.now())
+        return (Status.STALE, outage) if status == Status.OK and (outage := self._outage()) else (status, reason)
+
+    def answer(self, patient: str, risk: Risk) -> PatientRisk:
+        model, (status, reason) = self.stored.model, self.status(risk)
         _served[status].inc()
         as_of = None if risk.as_of is None else format_instant(risk.as_of)
         risks = horizon_risks(model, status, risk.probabilities, risk.intervals)
         return PatientRisk(patient, model.name, risk.version, as_of, status, reason, risks)
-
-    def worklist(self, column: int) -> list[PatientRisk]:
-        """Return the patients in care: highest risk first, then those whose risk cannot be shown."""
-        with self.store.read() as connection:
-            answers = [self.answer(*row) for row in patients.risks(connection, self.stored.id, in_care=True)]
-        order = list(Status)
-        return sorted(answers, key=lambda a: (order.index(a.status), -(a.risks[column].probability or 0), a.patient))

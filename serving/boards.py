@@ -1,40 +1,67 @@
-"""Which model answers a request: the one in service under a name, or the candidate that runs beside it."""
+"""The way from a request to a model's board, and to a patient whom the caller may read."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable
+from threading import Lock
 
-from litestar.exceptions import NotFoundException
+from litestar.exceptions import PermissionDeniedException
 
-from serving.board import Board
+from serving.board import Board, known
+from serving.trail import Trail
+from wardcast.errors import WardcastError
+from wardcast.model.risk import Risk
+from wardcast.service.callers import Scope, needs
 from wardcast.service.http import AnyRequest
-from wardcast.service.periodic import every
-from wardcast.store import models
-from wardcast.store.database import Store
+from wardcast.service.roster import Roster
 from wardcast.store.models import StoredModel
+
+ONE_PATIENT = needs(Scope.READ, Scope.ONE_PATIENT)
+"""For a route that finds its patient through `Boards`, and shows no other."""
+
+Naming = Callable[[str | None, str], str]
+"""Gives the name under which an identifier's system and value are kept."""
 
 
 class Boards:
-    """Follows the store, so that a promotion needs no restart. `board_of` gives None for a model that does not run."""
+    def __init__(self, roster: Roster, board_of: Callable[[StoredModel], Board], trail: Trail, naming: Naming) -> None:
+        self.roster, self.trail, self._board_of, self._naming = roster, trail, board_of, naming
+        self._made: dict[int, Board] = {}
+        self._lock = Lock()
 
-    def __init__(self, store: Store, name: str, board_of: Callable[[StoredModel], Board | None]) -> None:
-        self._store, self._name, self._board_of = store, name, board_of
-        self._made: dict[int, Board | None] = {}
-        self._named: dict[str, Board] = {}
-        self._follow()
-
-    def following(self) -> AbstractContextManager[None]:
-        return every(1, self._follow, "The model in service could not be looked up.")
-
-    def _follow(self) -> None:
-        with self._store.read() as connection:
-            ids = {self._name: models.lineage(connection, self._name)[-1]}
-            if (candidate := models.candidate(connection, self._name)) is not None:
-                ids[self._name + models.CANDIDATE] = candidate
-            new = [models.load(connection, own) for own in ids.values() if own not in self._made]
-        self._made |= {stored.id: self._board_of(stored) for stored in new}
-        self._named = {name: board for name, own in ids.items() if (board := self._made[own])}
+    def board(self, stored: StoredModel) -> Board:
+        with self._lock:
+            if stored.id not in self._made:
+                self._made[stored.id] = self._board_of(stored)
+            return self._made[stored.id]
 
     def of(self, request: AnyRequest) -> Board:
-        if not (board := self._named.get(request.query_params.get("model", self._name))):
-            raise NotFoundException(f"This service runs only: {', '.join(self._named)}.")
-        return board
+        return self.board(self.roster.of(request))
+
+    def name_for(self, identifier: str) -> str:
+        system, bar, value = identifier.rpartition("|")
+        if not bar:
+            raise WardcastError("Write an identifier as system|value.")
+        try:
+            return self._naming(system or None, value)
+        except WardcastError as error:
+            raise WardcastError(f"This request {error}") from None
+
+    def find(self, request: AnyRequest, name: str) -> tuple[Board, str, Risk] | None:
+        board, caller = self.of(request), request.auth
+        found = board.identify(name)
+        if Scope.READ not in caller.scopes:
+            allowed = caller.patient if Scope.ONE_PATIENT in caller.scopes else None
+            own = board.identify(allowed) if allowed else None
+            if name != allowed and not (own and found and own[0] == found[0]):
+                raise PermissionDeniedException("This token may not read this patient.")
+        if not found:
+            return None
+        self.note(request, board, found[:1])
+        return board, *found
+
+    def patient(self, request: AnyRequest, name: str) -> tuple[Board, str, Risk]:
+        return known(self.find(request, name))
+
+    def note(self, request: AnyRequest, board: Board, patients: Iterable[str | None]) -> None:
+        """Record that the caller has been shown these patients."""
+        what = f"{request.method} {request.scope['path_template']}"
+        self.trail.read(request.auth.name, what, board.stored.model.name, filter(None, patients))

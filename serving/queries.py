@@ -6,11 +6,11 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from serving.board import Board, known
+from serving.board import Board
 from serving.subjects import live
 from wardcast.bayes.diagnosis import Possibility
 from wardcast.bayes.evidence import Evidence
-from wardcast.errors import WardcastError
+from wardcast.model.risk import Risk
 from wardcast.model.version import ModelVersion
 from wardcast.reasoning.query import Question, Ranking
 from wardcast.store import versions
@@ -36,12 +36,12 @@ class Answer(Struct, omit_defaults=True):
     unsupported: list[str] | None = None
 
 
+def about_patient(board: Board, patient: str, risk: Risk, asked: Query) -> Answer:
+    subject = live(board, patient, risk).required()
+    return _worked_out(subject.version, asked, subject.evidence)
+
+
 def answer(board: Board, asked: Query) -> Answer:
-    if not asked.targets and asked.rank != "most_probable":
-        raise WardcastError("Name a node under targets.")
-    if asked.patient is not None:
-        subject = live(board, *known(board.identify(asked.patient))).required()
-        return _worked_out(subject.version, asked, subject.evidence)
     stored = board.stored
     with board.store.read() as connection:
         newest = versions.edition(connection, stored.id)

@@ -8,7 +8,7 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Meta, Struct, structs
 
-from serving.board import PatientRisk, known
+from serving.board import PatientRisk
 from serving.boards import Boards
 from serving.subjects import Live, live
 from wardcast.bayes.drawing import tornado_svg
@@ -100,8 +100,7 @@ def handlers(boards: Boards) -> list[HTTPRouteHandler]:
     """Each answer holds the risk. What it adds is null unless the status is `ok`."""
 
     def asked(request: AnyRequest, patient: str, outcome: str | None, horizon: str | None) -> Live:
-        board = boards.of(request)
-        return live(board, *known(board.identify(patient)), outcome, horizon)
+        return live(*boards.patient(request, patient), outcome, horizon)
 
     @get("/patients/{patient:str}/explanation", sync_to_thread=True, summary="Why the risk is what it is")
     def explained(
@@ -176,7 +175,7 @@ def handlers(boards: Boards) -> list[HTTPRouteHandler]:
         if one.subject:
             with board.store.read() as connection:
                 name = one.answer.patient
-                facts = [*charts.stated(connection, own, name), *charts.derived(connection, own, model.spec, name)]
+                facts = [*charts.stated(connection, own, name), *charts.noted(connection, own, model.spec, name).facts]
             run = Run(as_array(model.layout, facts), one.start, range(one.number, one.number), one.as_of)
             found = what_if(one.subject, data.findings, data.do, looking_back=data.counterfactual, run=run)
         return Supposed(**structs.asdict(one.answer), what_if=found)

@@ -36,13 +36,16 @@ def attribute(
     redefined = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
     locks.take(connection, locks.Lock.LINKS, model, shared=not (relinked or redefined))
 
+    # Every HL7 v2 result repeats the patient's name.
+    said = {one.key: (one.patient, one.facts, one.notes) for one in replaced if one.notes}
+    repeated = {one.key for one in written if one.notes and said.get(one.key) == (one.patient, one.facts, one.notes)}
     by_name: dict[str, Change] = defaultdict(Change)
     for some, adding in ((replaced, False), (written, True)):
         for resource in some:
             if resource.patient is not None:
                 change = by_name[resource.patient]
                 (change.added if adding else change.removed).extend(resource.facts)
-                if resource.notes:
+                if resource.notes and resource.key not in repeated:
                     change.noted = True
     for name in links.needing(connection, model, redefined) if redefined else ():
         by_name[name].noted = True

@@ -23,10 +23,12 @@ def promote(store: Store, name: str, by: str) -> int:
     """Put the candidate into service, and return its version."""
     with store.write() as connection:
         own = _standing(connection, name)
-        new, old = (models.reached(connection, one) for one in (own, models.lineage(connection, name)[-1]))
+        serving = models.lineage(connection, name)[-1]
+        new, old = (models.reached(connection, one) for one in (own, serving))
         if new.clock < old.clock - _MOST_BEHIND or new.applied < old.applied - _MOST_BEHIND:
             raise WardcastError("The candidate is behind the model in service. Run it until it has caught up.")
         models.set_flags(connection, own, role=Role.SERVICE.value)
+        models.hand_over_alerts(connection, serving, own)
         decisions.add(connection, own, Kind.CANDIDATE_PROMOTED, by, version=new.version, replaces=old.version)
         return new.version
 

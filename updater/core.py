@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
+from updater.alerting import update_alerts
 from updater.attribution import attribute
 from updater.feeds import watch_feeds
 from updater.revising import Reviser
@@ -16,7 +17,7 @@ from wardcast.model.events import DeadLetter
 from wardcast.model.resource import Resource
 from wardcast.model.slices import Scope
 from wardcast.model.times import ALWAYS, MINUTE, NEVER
-from wardcast.store import dead_letters, locks, models, patients, versions
+from wardcast.store import dead_letters, erased, locks, models, patients, versions
 from wardcast.store.bulk import batched
 from wardcast.store.cache import Cache
 from wardcast.store.database import Store
@@ -32,6 +33,7 @@ class Mode:
     wall: bool = False  # `now` is the time of receipt, not the events' own
     frozen: bool = False
     first: int = NEVER
+    live: bool = True  # a replay of history raises no alerts
 
 
 class Updater:
@@ -42,11 +44,12 @@ class Updater:
         self._connection: Connection | None = None
         self._uncached: list[Settled] = []
         self._settler, self._reviser = Settler(stored), Reviser(stored)
-        self._scored: tuple[int, frozenset[int]] | None = None  # the version and share that last scored everyone
+        self._scored: object = None  # the version, share and alerting under which everyone was last scored
         with store.read() as connection:
             self.version = versions.load(connection, stored.id, stored.model)
-            reached, self._loaded = models.reached(connection, stored.id), True
-        self.clock, self.applied, self.outage = reached.clock, reached.applied, reached.outage
+            self._reached, self._loaded = models.reached(connection, stored.id), True
+            self._erased = erased.load(connection)
+        self.clock, self.applied, self.outage = self._reached.clock, self._reached.applied, self._reached.outage
 
     def apply(
         self,
@@ -61,20 +64,24 @@ class Updater:
         2. Store the resources that win, and the dead letters. Work out whose they are.
         3. Lock and settle each patient who was touched or is due: slices, lessons, current risk.
         4. Move the clock as far as every worker has settled. Judge the feeds, then make any revision that is due.
-        5. Commit. To commit the source's position too, the caller stores it within `transaction`.
-        6. Write the cache.
+        5. Raise and clear those patients' alerts.
+        6. Commit. To commit the source's position too, the caller stores it within `transaction`.
+        7. Write the cache.
 
         After a start, a new version or a new share, every active patient is due in the next batch, even an empty one.
         """
         own = self.stored.id
         with self.transaction() as connection:
             now = max(now, self.clock)
-            replaced, written, won = supersede(connection, own, arrivals, now if self.mode.wall else None)
+            replaced, written, won = supersede(
+                connection, own, self._erased.admitted(arrivals), now, wall=self.mode.wall
+            )
             changes = attribute(connection, own, replaced, written)
             dead_letters.save(connection, own, letters)
 
             self._settler.take_share(share)
-            scoring = self.version.number, share.own
+            alerting, judged = self.mode.live and self._reached.alerting, list[Settled]()
+            scoring = self.version.number, share.own, alerting
             due = patients.due(connection, own, now if scoring == self._scored else NEVER, share.partitions, share.own)
             for some in batched(sorted({*changes, *due})):
                 last = patients.lock(connection, own, some)
@@ -84,9 +91,12 @@ class Updater:
                 )
                 patients.save(connection, own, until, settled)
                 self._uncached += settled if self._cache else []
+                judged += settled if alerting else []
             self._scored = scoring
 
             self._advance(connection, min(now, share.others_settled), share.applied)
+            if judged:
+                update_alerts(connection, self.stored, judged, now, outage=bool(self.outage))
         return won
 
     @contextmanager
@@ -117,7 +127,11 @@ class Updater:
         self._scored, self._loaded = None, False
 
     def _catch_up(self, connection: Connection) -> Reached:
-        reached = models.reached(connection, self.stored.id)
+        before, self._reached = self._reached, (reached := models.reached(connection, self.stored.id))
+        if reached.erasures != before.erasures:
+            self._forget()
+        if not self._loaded:
+            self._erased = erased.load(connection)
         self.clock, self.applied, self.outage = reached.clock, reached.applied, reached.outage
         if reached.version != self.version.number or not self._loaded:
             self.version = versions.load(connection, self.stored.id, self.stored.model, reached.version)
@@ -128,7 +142,7 @@ class Updater:
         served_from, admitted_from = self.clock, NEVER
         if self.mode.wall:
             served_from, admitted_from = max(self.clock, now - _DOWNTIME), now - _DOWNTIME
-        return Scope(self.mode.first, served_from, admitted_from, self.stored.teaches_from)
+        return Scope(self.mode.first, served_from, admitted_from, self.stored.teaches_from, self._reached.kept_from)
 
     def _advance(self, connection: Connection, now: int, applied: int) -> None:
         if (now <= self.clock and applied <= self.applied) or not models.take_clock(connection, self.stored.id):

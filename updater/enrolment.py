@@ -16,6 +16,8 @@ from wardcast.model.version import ModelVersion
 from wardcast.shipped import Source
 from wardcast.store import (
     aliases,
+    audit,
+    budgets,
     dead_letters,
     holds,
     jobs,
@@ -27,11 +29,11 @@ from wardcast.store import (
     resources,
     versions,
 )
-from wardcast.store.bulk import batched
 from wardcast.store.database import Store
 from wardcast.store.decisions import WARDCAST, Kind
 from wardcast.store.models import Role, StoredModel
 
+OPERATOR = "whoever started the service"
 _CANDIDATES_FROM = 10_000
 """A candidate's versions start this far ahead, so that no number names two."""
 
@@ -69,8 +71,6 @@ def enrol_alone(
 ) -> list[StoredModel]:
     """For a process that has the store to itself. Return the model in service, then any candidate beside it."""
     name = source.spec.name
-    if candidate and candidate.spec.name != name:
-        raise WardcastError(f"A candidate needs the name of the model that it is to replace: {name}.")
     with store.write() as connection:
         if not candidate:
             candidates.drop(connection, name, WARDCAST, "The model ran without it, so it has missed events.")
@@ -121,6 +121,8 @@ def _matched(connection: Connection, source: Source, alone: bool) -> StoredModel
     if source.shipped:
         return old
     if not is_new_model(source, old):
+        if source.text != old.model.text:
+            audit.add(connection, OPERATOR, audit.Action.CHANGE, "the model file's settings changed", old.model.name)
         models.replace_text(connection, old.id, source.text)
         return replace(old, model=_compiled(source, old))
     if not alone:
@@ -144,6 +146,14 @@ def _successor(connection: Connection, source: Source, old: StoredModel) -> Stor
     )
     if job := jobs.in_hand(connection, old.id):
         jobs.end(connection, old.id, job, Kind.ABANDONED, WARDCAST, reason="Another model has taken over.")
+    models.hand_over_alerts(connection, old.id, new.id)
+    audit.add(
+        connection,
+        OPERATOR,
+        audit.Action.CHANGE,
+        f"a changed model took over, as version {last.number + 1}",
+        old.model.name,
+    )
     dead_letters.carry_over(connection, old.id, new.id)
     outages.carry_over(connection, old.id, new.id, clock)
     partitions.carry_over(connection, old.id, new.id)
@@ -186,7 +196,8 @@ def _descendant(connection: Connection, source: Source, old: StoredModel, number
             if hold.outcome in new.model.spec.outcomes:
                 holds.add(connection, new.id, hold)
     models.advance(connection, new.id, reached.clock, ALWAYS)
-    models.set_flags(connection, new.id, paused=reached.paused)
+    models.set_flags(connection, new.id, paused=reached.paused, kept_from=reached.kept_from)
+    budgets.carry_over(connection, old.id, new.id)
     _carry_facts(connection, old, new)
     return new
 
@@ -204,7 +215,6 @@ def _carry_facts(connection: Connection, old: StoredModel, new: StoredModel) -> 
     shared = old.model.spec.variables.keys() & new.model.spec.variables.keys()
     kept = {name for name in shared if old.model.variable_meaning(name) == new.model.variable_meaning(name)}
     kept |= set(map(end_of, kept))
-    for batch in batched(resources.every(connection, old.id), 10_000):
-        resources.add(connection, new.id, [resource.narrowed(kept) for resource in batch])
+    resources.carry_over(connection, old.id, new.id, kept)
     aliases.carry_over(connection, old.id, new.id)
     patients.carry_over(connection, old.id, new.id)

@@ -60,15 +60,20 @@ def _switch(
 ) -> int:
     """Catch up first with no lock held. Then stop revisions, learn any that came meanwhile, and publish."""
     with store.read() as connection:
-        exclusions = decisions.counts(connection, stored.id)[Kind.EXCLUDED]
+        unlearnings = _unlearnings(connection, stored)
         new.learn(connection, skipped)
     with store.write() as connection:
         models.wait_for_clock(connection, stored.id)
-        if decisions.counts(connection, stored.id)[Kind.EXCLUDED] != exclusions:
-            raise WardcastError("Someone has just excluded other revisions. Try again.")
+        if _unlearnings(connection, stored) != unlearnings:
+            raise WardcastError("Someone has just excluded revisions or erased a patient. Try again.")
         new.learn(connection, skipped)
         record(connection, number := new.publish(connection))
     return number
+
+
+def _unlearnings(connection: Connection, stored: StoredModel) -> int:
+    counts = decisions.counts(connection, stored.id)
+    return counts[Kind.EXCLUDED] + counts[Kind.ERASED]
 
 
 def passed_job(connection: Connection, stored: StoredModel) -> Job:
@@ -79,10 +84,11 @@ def passed_job(connection: Connection, stored: StoredModel) -> Job:
     return job
 
 
-def promote(store: Store, stored: StoredModel, by: str) -> int:
-    """Put the challenger that passed the gate into service. Return its version."""
+def promote(store: Store, stored: StoredModel, by: str, seen: int | None = None) -> int:
+    """Put the challenger that passed the gate into service, if it is of the job that was `seen`. Return its version."""
     with store.read() as connection:
-        job = passed_job(connection, stored)
+        if seen not in (None, (job := passed_job(connection, stored)).id):
+            raise WardcastError("Another challenger has passed meanwhile. See `wardcast model status`.")
         trial, winner = job.trial, job.trial.winner or ""
         content = jobs.challengers(connection, job)[winner]
         time = next(r.time for r in versions.revisions_after(connection, stored.id, trial.revision - 1))
@@ -97,6 +103,16 @@ def promote(store: Store, stored: StoredModel, by: str) -> int:
         jobs.end(connection, stored.id, now, Kind.PROMOTED, by, **details)
 
     return _switch(store, stored, new, record)
+
+
+def reject(store: Store, stored: StoredModel, by: str, seen: int | None = None) -> int:
+    """End the job in hand, and return its id."""
+    with store.write() as connection:
+        models.wait_for_clock(connection, stored.id)
+        if not (job := jobs.in_hand(connection, stored.id, lock=True)) or seen not in (None, job.id):
+            raise WardcastError("No such relearning is in hand, so there is nothing to reject.")
+        jobs.end(connection, stored.id, job, Kind.REJECTED, by)
+    return job.id
 
 
 def roll_back(store: Store, stored: StoredModel, by: str, number: int | None) -> tuple[int, int]:
@@ -155,6 +171,8 @@ def _restored(connection: Connection, stored: StoredModel, number: int) -> _Catc
     if tainted := _excluded_in(connection, stored, number):
         raise WardcastError(f"Version {number} has learned revision {tainted[0]}, which is excluded. Name another.")
     holding = versions.holding(connection, stored.id, number)
+    if any(one.number > holding.revision + 1 for one in versions.revisions_after(connection, stored.id)[:1]):
+        raise WardcastError(f"Retention has taken lessons that version {number} would have to learn. Name a later one.")
     version = versions.load(connection, stored.id, stored.model, number)
     return _CatchingUp(stored, version, holding.revision, holding.revisions)
 

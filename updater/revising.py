@@ -34,7 +34,8 @@ class Reviser:
         self._earlier.append(current)
 
         def earlier(wanted: int) -> ModelVersion:
-            wanted = max(wanted, before.line)  # a replaced champion's tables say nothing of these weights
+            # A replaced champion's tables say nothing of these weights, and retention may have taken a version.
+            wanted = versions.first_from(connection, stored.id, max(wanted, before.line))
             if not (version := next((kept for kept in self._earlier if kept.number == wanted), None)):
                 self._earlier.append(version := versions.load(connection, stored.id, stored.model, wanted))
             return version

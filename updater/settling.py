@@ -11,19 +11,22 @@ from updater.attribution import Change
 from updater.share import EVERYONE, Share
 from wardcast.model.chart import Chart, as_array
 from wardcast.model.episodes import Episode, find_episodes, first_difference
-from wardcast.model.facts import KNOWN, Fact
+from wardcast.model.facts import KNOWN
 from wardcast.model.lessons import Lesson, next_release, replacements, standing_lessons
 from wardcast.model.risk import current_risk
 from wardcast.model.runs import closed_numbers, find_runs
 from wardcast.model.scoring import score_runs
 from wardcast.model.slices import Scope, Slice, changed_slices
 from wardcast.model.stays import last_heard
-from wardcast.model.times import ALWAYS, NEVER
+from wardcast.model.times import ALWAYS, MINUTE, NEVER
 from wardcast.model.version import ModelVersion
 from wardcast.store import charts, lessons, slices
+from wardcast.store.charts import Noted
 from wardcast.store.models import StoredModel
 from wardcast.store.patients import Last, Settled
 
+MUTED_FOR = 15 * MINUTE
+"""A patient raises no alert until their history has stopped arriving for this long."""
 _IDLE_CHARTS = 4000
 """Charts kept in memory for patients whom the clock no longer affects, or who are another worker's."""
 
@@ -31,8 +34,8 @@ _IDLE_CHARTS = 4000
 class _Reading(NamedTuple):
     chart: Chart
     episodes: tuple[Episode, ...]
-    derived: Sequence[Fact]  # those of its facts that follow from notes
-    commit: int  # the patient's, when this was read. Any other means that another worker has changed them
+    noted: Noted
+    last: tuple[int, int]  # the patient's commit and clock then. Any others mean that someone else has changed them
     taught_until: int = ALWAYS  # when its last stored lesson is due; after now only if the label lag has grown
 
 
@@ -63,7 +66,7 @@ class Settler:
     ) -> list[Settled]:
         """Move patients from when they were last settled to `now`."""
         model, layout = self._model, self._layout
-        read = {p: self._read(connection, p, changes.get(p), last, now) for p, last in patients.items()}
+        read = {p: self._read(connection, p, changes.get(p), last, now, scope) for p, last in patients.items()}
         known = {p: since for p, (_, since) in read.items() if patients[p].commit}
         stored = slices.since(connection, self._id, {p: since - self._reach for p, since in known.items()})
         taught = lessons.latest(
@@ -75,12 +78,13 @@ class Settler:
         new_slices: list[tuple[str, Slice]] = []
         new_lessons: list[tuple[str, Lesson]] = []
         risks = []
-        for patient, ((chart, episodes, derived, commit, taught_until), since) in read.items():
+        for patient, ((chart, episodes, noted, _, taught_until), since) in read.items():
+            commit, was, filled, review = patients[patient]
             own, scored = stored.get(patient, {}), list(islice(scores, len(runs[patient])))
             changed = changed_slices(version, scored, own, since, scope)
             own.update((new.time, new) for new in changed)
             new_slices += [(patient, new) for new in changed]
-            if since < (was := patients[patient].clock):
+            if since < was:
                 latest = taught[patient]
                 wanted = standing_lessons(model, episodes, own, now, scope, since=since - self._reach, released=latest)
                 new_lessons += [(patient, new) for new in replacements(wanted, latest, own)]
@@ -88,41 +92,49 @@ class Settler:
             else:
                 released = standing_lessons(model, episodes, own, now, scope, released_from=was)
                 new_lessons += [(patient, new) for new in released]
-            wake = self._wake(chart, episodes, now, scope)
-            risks.append(Settled(patient, commit + 1, current_risk(version, episodes, scored, own), wake))
+            risk, wake = current_risk(version, episodes, scored, own), self._wake(chart, episodes, now, scope)
+            if any(new.findings and not new.record for new in changed):
+                filled = now
+            if now < filled + MUTED_FOR and risk.probabilities:
+                wake = min(wake, filled + MUTED_FOR - 1)
+            review = min(review, episodes[0].end if episodes else max(now, scope.kept_from))
+            risks.append(Settled(patient, commit + 1, risk, wake, filled, review, noted.card))
             trimmed = chart.trimmed(layout, episodes, now)
-            self._keep(patient, _Reading(trimmed, episodes, derived, commit + 1, taught_until), wake)
+            self._keep(patient, _Reading(trimmed, episodes, noted, (commit + 1, now), taught_until), wake)
         slices.save(connection, self._id, new_slices)
         lessons.add(connection, self._id, new_lessons)
         return risks
 
     def _read(
-        self, connection: Connection, patient: str, change: Change | None, last: Last, now: int
+        self, connection: Connection, patient: str, change: Change | None, last: Last, now: int, scope: Scope
     ) -> tuple[_Reading, int]:
         """Return a patient's chart and episodes, and the time from which their slices need working out."""
-        layout, (commit, was) = self._layout, last
+        layout, (commit, was, *_) = self._layout, last
+
+        def episodes_in(chart: Chart) -> tuple[Episode, ...]:
+            return tuple([one for one in find_episodes(layout, chart.facts, now) if one.end >= scope.kept_from])
+
         kept = self._active.pop(patient, None) or self._idle.pop(patient, None)
-        if kept and kept.commit == commit and not (change and change.whole):
-            chart, since, derived = cast(Chart | None, kept.chart), NEVER, kept.derived
+        if kept and kept.last == (commit, was) and not (change and change.whole):
+            chart, since, noted = cast(Chart | None, kept.chart), NEVER, kept.noted
             if change and change.noted:
-                derived = charts.derived(connection, self._id, layout.spec, patient)
-                chart, since = kept.chart.changed(layout, [*change.added, *derived], [*change.removed, *kept.derived])
+                noted = charts.noted(connection, self._id, layout.spec, patient)
+                added, removed = [*change.added, *noted.facts], [*change.removed, *kept.noted.facts]
+                chart, since = kept.chart.changed(layout, added, removed)
             elif change:
                 chart, since = kept.chart.changed(layout, change.added, change.removed)
             if chart:
-                episodes = find_episodes(layout, chart.facts, now)
-                reshaped = first_difference(kept.episodes, episodes)
-                reading = _Reading(chart, episodes, derived, commit, kept.taught_until)
+                reshaped = first_difference(kept.episodes, episodes := episodes_in(chart))
+                reading = _Reading(chart, episodes, noted, kept.last, kept.taught_until)
                 if reshaped >= was and not any(closed_numbers(layout, e, since, was) for e in episodes):
                     return reading, was if kept.taught_until < was else was - 1
                 if min(since, reshaped) > chart.floor or chart.floor == ALWAYS:
                     return reading, min(since, reshaped)
         new = change if change and not (commit or change.whole) else None
-        derived = charts.derived(connection, self._id, layout.spec, patient) if not new or new.noted else []
-        chart = Chart(
-            as_array(layout, [*(new.added if new else charts.stated(connection, self._id, patient)), *derived])
-        )
-        return _Reading(chart, find_episodes(layout, chart.facts, now), derived, commit), ALWAYS
+        noted = charts.noted(connection, self._id, layout.spec, patient) if not new or new.noted else Noted()
+        stated = new.added if new else charts.stated(connection, self._id, patient)
+        chart = Chart(as_array(layout, [*stated, *noted.facts]))
+        return _Reading(chart, episodes_in(chart), noted, (commit, was)), ALWAYS
 
     def _wake(self, chart: Chart, episodes: Sequence[Episode], now: int, scope: Scope) -> int:
         """Return the time after which the clock alone changes something for this patient."""

@@ -11,27 +11,27 @@ from wardcast.store import resources
 
 
 def supersede(
-    connection: Connection, model: int, arrivals: Sequence[Resource], now: int | None
+    connection: Connection, model: int, arrivals: Sequence[Resource | None], now: int, *, wall: bool
 ) -> tuple[list[Resource], list[Resource], list[bool]]:
     """Store the arrivals that win. Return the versions that they replace, the new ones, and whether each arrival won.
 
-    A deletion with no version of its own beats all that came before it. If there is a wall clock to give
-    `now`, it is dated when it was received, so only a version written since can undo it.
+    A deletion with no version of its own beats all that came before it. Under the `wall` clock it is dated when
+    it was received, so only a version written since can undo it. None stands for an erased patient's resource.
     """
-    keys = [resource.key for resource in arrivals] + [resource.key_apart for resource in arrivals if resource.series]
+    keys = [one.key for one in arrivals if one] + [one.key_apart for one in arrivals if one and one.series]
     before = resources.find(connection, model, keys)
     after, won = {key: resource for key, (_, resource) in before.items()}, []
     for resource in arrivals:
-        if now is not None and not resource.facts:
+        if wall and resource and not resource.facts:
             resource = _dated(resource, after.get(resource.key), now)
-        for standing in (winners := contest(after, resource)):
+        for standing in (winners := contest(after, resource) if resource else []):
             after[standing.key] = standing
         won.append(bool(winners))
 
     written = [resource for key, resource in after.items() if key not in before or resource != before[key][1]]
     replaced = [before[resource.key] for resource in written if resource.key in before]
     resources.remove(connection, model, replaced)
-    resources.add(connection, model, written)
+    resources.add(connection, model, written, now)
     return [resource for _, resource in replaced], written, won
 
 

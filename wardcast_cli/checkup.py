@@ -15,18 +15,19 @@ from updater.enrolment import is_new_model
 from wardcast.errors import WardcastError, suggest
 from wardcast.model.times import ALWAYS, DAY, MINUTE, SECOND, format_duration, format_instant, wall_time
 from wardcast.service.access import Access
-from wardcast.service.http import check_exposure
 from wardcast.service.kafka import recovery
 from wardcast.service.kafka.topics import MAX_MESSAGE_BYTES, REQUIRED, Topics, open_topics
+from wardcast.service.listening import check_exposure, tls_context
 from wardcast.service.settings import PREFIX, Settings
-from wardcast.shipped import Source, find
+from wardcast.shipped import Source
 from wardcast.store import dead_letters, holds, models, redis_cache, schema
 from wardcast.store.cache import LIFETIME
 from wardcast.store.database import EmptyStoreError, Store, open_store
 from wardcast.store.models import StoredModel
 from wardcast.store.partitions import Topic
+from wardcast_cli import options
 
-_OPTIONS = ("model", "store", "host", "port", "clock", "frozen", "site", "mllp_port", "test_data")
+_OPTIONS = ("model", "store", "host", "port", "clock", "frozen", "site", "mllp_port", "candidate", "test_data")
 _Port = Annotated[int, Field(ge=0, le=65535)]
 _SHORTEST_RETENTION = 3 * DAY
 
@@ -53,24 +54,25 @@ def check_all(model: str | None, location: str | None, host: str) -> Iterator[Fi
         yield Finding("settings", Verdict.PROBLEM, str(error))
         return
     yield _judged("settings", lambda: _settings(settings, location, host))
-    source = None
+    sources = []
     try:
-        if not model:
-            raise WardcastError("Set WARDCAST_MODEL to a shipped model's name, a model file or a fitted folder.")
-        source = find(model)
+        sources = options.sources([model] if model else None)
         if site := os.environ.get(f"{PREFIX}SITE"):
-            read_site(Path(site), source.spec)
-        yield Finding("model", Verdict.OK, f"{source.spec.name}{' and the site file' * bool(site)} can be read.")
+            read_site(Path(site), *(one.spec for one in sources))
+        names = ", ".join(one.spec.name for one in sources)
+        yield Finding("model", Verdict.OK, f"{names}{' and the site file' * bool(site)} can be read.")
     except (WardcastError, OSError) as error:
         yield Finding("model", Verdict.PROBLEM, str(error))
 
     with ExitStack() as stack:
-        store, stored = None, None
+        store, held = None, list[StoredModel]()
         try:
             if not location:
                 raise WardcastError("Set WARDCAST_STORE.")
             store = stack.enter_context(open_store(location, migrating=False))
-            stored = yield from _store(store, source)
+            if (yield from _schema(store)):
+                for source in sources:
+                    held += filter(None, [(yield from _store(store, source))])
         except EmptyStoreError as error:
             yield Finding("store", Verdict.OK, str(error))
         except WardcastError as error:
@@ -87,8 +89,8 @@ def check_all(model: str | None, location: str | None, host: str) -> Iterator[Fi
                     yield Finding("kafka", Verdict.OK, f"{settings.kafka} answers.")
                     for topic in Topic:
                         yield from _topic(topics, topic)
-                    if store and stored:
-                        yield from _progress(store, stored, topics, settings)
+                    for stored in held:
+                        yield from _progress(store, stored, topics, settings) if store else ()
             except WardcastError as error:
                 yield Finding("kafka", Verdict.PROBLEM, str(error))
 
@@ -101,7 +103,8 @@ def _judged(check: str, test: Callable[[], str]) -> Finding:
 
 
 def _settings(settings: Settings, location: str | None, host: str) -> str:
-    access = Access(settings.bearer_tokens())
+    access = Access(settings)
+    tls_context(settings)
     check_exposure(host, access)
     if os.environ.get(f"{PREFIX}CLOCK", "").lower() not in ("", "wall", "events"):
         raise WardcastError("WARDCAST_CLOCK must be wall or events.")
@@ -115,15 +118,20 @@ def _settings(settings: Settings, location: str | None, host: str) -> str:
     return "Requests need a token." if access.has_tokens else "There are no tokens, so services listen on loopback."
 
 
-def _store(store: Store, source: Source | None) -> Generator[Finding, None, StoredModel | None]:
+def _schema(store: Store) -> Generator[Finding, None, bool]:
     with store.read() as connection:
         current, newest = schema.current(connection, store.name), schema.revisions()[0]
         if current != newest:
             detail = f"The schema is {current}. Back the store up: the next service to start migrates it to {newest}."
             yield Finding("store", Verdict.WARNING, detail)
-            return None
-        yield Finding("store", Verdict.OK, f"{store.name} has the current schema, {current}.")
-        if not source or not (lineage := models.lineage(connection, source.spec.name)):
+            return False
+    yield Finding("store", Verdict.OK, f"{store.name} has the current schema, {current}.")
+    return True
+
+
+def _store(store: Store, source: Source) -> Generator[Finding, None, StoredModel | None]:
+    with store.read() as connection:
+        if not (lineage := models.lineage(connection, source.spec.name)):
             return None
         stored = models.load(connection, lineage[-1])
         if is_new_model(source, stored):

@@ -11,9 +11,11 @@ from ingest.chunks import pack
 from ingest.reader import Reader
 from ingest.spool import spooled
 from monitoring.drift import report
+from monitoring.narration import told
 from wardcast import simulation
 from wardcast.model.events import Event
 from wardcast.model.layout import Layout
+from wardcast.model.modelfile import parse_spec
 from wardcast.model.times import DAY
 from wardcast.service.logs import log
 from wardcast.service.periodic import every
@@ -23,7 +25,6 @@ from wardcast.store import decisions, models
 from wardcast.store.database import Store
 from wardcast.store.models import StoredModel
 from wardcast.studies.fit import fit
-from wardcast_cli.narration import told
 
 FOLDER = Path(simulation.__file__).with_name("drifting")
 CHANGE = START + 6 * DAY
@@ -34,9 +35,12 @@ def scenario() -> Scenario:
     return Scenario.read(FOLDER / "ward.yaml")
 
 
-def fitted_source() -> Source:
+def fitted_source(*, by_person: bool = False) -> Source:
     """Fit the model on other simulated patients, from before the change."""
     source = find(str(FOLDER))
+    if by_person:
+        text = source.text.replace("approval: automatic", "approval: person")
+        source = replace(source, text=text, spec=parse_spec(text, source.name))
     events = (Event("the simulated ward", body) for body in Ward(source.spec, scenario(), 1).until(START + _HISTORY))
     with spooled([pack(Reader(Layout(source.spec)), events)]) as spool:
         return replace(

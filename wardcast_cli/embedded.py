@@ -2,62 +2,65 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from litestar.types import ASGIApp
 
 from ingest import receiver
 from ingest.intake import Intake
-from ingest.messages import Reading, read_again, read_message
+from ingest.messages import Reading, read_again
 from ingest.reader import Reader
 from ingest.resending import resending
 from ingest.site import NO_SITE, Site
-from ingest.tally import count_items
-from monitoring import drift, learning
+from ingest.tally import Tally
+from monitoring import drift
 from monitoring.collector import StoreCollector
-from monitoring.tracker import Tracker
-from serving import api
 from serving.board import Board
-from serving.boards import Boards
 from updater.core import Mode, Updater
 from updater.enrolment import enrol_alone
 from updater.relearning.runner import Relearner
 from updater.writer import Writer
+from wardcast.errors import WardcastError
 from wardcast.model.events import Event
 from wardcast.model.times import NEVER, wall_time
-from wardcast.service import http
 from wardcast.service.access import Access
 from wardcast.service.periodic import every
+from wardcast.service.roster import Roster
 from wardcast.service.settings import Settings
 from wardcast.shipped import Source
 from wardcast.store.cache import LocalCache
-from wardcast.store.database import Store, open_store
+from wardcast.store.database import open_store
 from wardcast.store.decisions import WARDCAST
-from wardcast.store.models import StoredModel
+from wardcast_cli.front import front
+from wardcast_cli.upkeep import start_upkeep
 
 
 @dataclass(frozen=True)
 class Embedded:
     app: ASGIApp
     intake: Intake
-    updater: Updater
+    updaters: list[Updater]
 
 
 @dataclass(frozen=True)
 class _Running:
     reader: Reader
+    tally: Tally | None
     writer: Writer
     board: Board
 
     def submit(self, reading: Reading) -> Future[list[bool]]:
+        if self.tally:
+            self.tally.count(reading.items)
         letter = reading.letter()
         return self.writer.submit(reading.resources(), [letter] if letter.refusals else [])
 
 
 @contextmanager
 def embedded(
-    source: Source,
+    sources: Sequence[Source],
     location: str,
     access: Access,
     settings: Settings,
@@ -65,82 +68,74 @@ def embedded(
     wall: bool,
     frozen: bool = False,
     site: Site = NO_SITE,
-    latest: Callable[[], int] = lambda: NEVER,
+    latest: Callable[[], int] | None = None,
     candidate: Source | None = None,
 ) -> Iterator[Embedded]:
-    """Run the pipeline on the `wall` clock, or on the events' own up to the `latest` time."""
+    """Run the pipeline on the `wall` clock, or on the events' own. A simulated ward gives its `latest` time."""
+    if candidate and candidate.spec.name not in (names := [one.spec.name for one in sources]):
+        raise WardcastError(f"A candidate needs the name of the model that it is to replace: {' or '.join(names)}.")
     with open_store(location, updating=True) as store, ExitStack() as stack:
-        mode, limit = Mode(wall=wall, frozen=frozen), wall_time if wall else latest
-        enrolled = enrol_alone(store, source, candidate, wall=wall)
-        running = {
-            one.id: stack.enter_context(_run(store, one, mode, site, settings.patience, limit)) for one in enrolled
-        }
-        stored, (first, *others) = enrolled[0], running.values()
-
-        def submit(reading: Reading) -> Future[list[bool]]:
-            count_items(reading.items)
-            beside = [one.submit(read_message(one.reader, reading.event, limit())) for one in others]
-            return _after(first.submit(reading), beside)
-
-        boards = Boards(store, stored.model.name, lambda one: running[one.id].board if one.id in running else None)
-        stack.enter_context(boards.following())
-        intake = Intake(first.reader, submit, limit, settings.rate_limit)
-        routers = [
-            receiver.routes(intake, serves_risks=True),
-            api.routes(boards),
-            learning.routes(store, stored),
-            drift.routes(store, stored),
+        mode, cache = Mode(wall=wall, frozen=frozen), LocalCache()
+        limit = wall_time if wall else latest or (lambda: NEVER)
+        groups = [
+            enrol_alone(
+                store, one, candidate if candidate and candidate.spec.name == one.spec.name else None, wall=wall
+            )
+            for one in sources
         ]
-        app = http.application(
-            routers,
+        enrolled = [own[0] for own in groups] + [one for own in groups for one in own[1:]]
+        start_upkeep(stack, store, enrolled, settings, frozen=frozen)
+        running = {}
+        for i, stored in enumerate(enrolled):
+            tally = Tally(store, stored.model.name) if i < len(sources) else None
+            running[stored.id] = stack.enter_context(
+                _run(Updater(store, stored, mode, cache), cache, tally, site, settings.patience, limit)
+            )
+
+        def submit(readings: Sequence[Reading]) -> list[Future[list[bool]]]:
+            return [one.submit(reading) for one, reading in zip(running.values(), readings, strict=True)]
+
+        intake = Intake([one.reader for one in running.values()], submit, limit, settings.rate_limit, len(sources))
+        stack.enter_context((roster := Roster(store, enrolled, only_these=True)).following())
+        app = front(
+            stack,
+            roster,
+            lambda stored: running[stored.id].board,
+            cache,
             access,
-            lambda: not any(one.writer.is_behind() for one in running.values()),
-            [StoreCollector(store, stored)],
+            settings,
+            site,
+            is_ready=lambda: not any(one.writer.is_behind() for one in running.values()),
+            more=[receiver.routes(intake, serves_risks=True)],
+            collectors=[StoreCollector(store, roster.in_service)],
+            simulated=latest is not None,
         )
-        yield Embedded(app, intake, first.writer.updater)
-
-
-def _after(result: Future[list[bool]], others: Sequence[Future[list[bool]]]) -> Future[list[bool]]:
-    """An event is acknowledged only once every model has stored it."""
-    if not others:
-        return result
-    both = Future[list[bool]]()
-    both.set_running_or_notify_cancel()
-
-    def finish(_: object) -> None:
-        if error := result.exception() or others[0].exception():
-            both.set_exception(error)
-        else:
-            both.set_result(result.result())
-
-    result.add_done_callback(lambda _: others[0].add_done_callback(finish))
-    return _after(both, others[1:])
+        yield Embedded(app, intake, [one.writer.updater for one in running.values()][: len(sources)])
 
 
 @contextmanager
 def _run(
-    store: Store, stored: StoredModel, mode: Mode, site: Site, patience: int, limit: Callable[[], int]
+    updater: Updater, cache: LocalCache, tally: Tally | None, site: Site, patience: int, limit: Callable[[], int]
 ) -> Iterator[_Running]:
-    updater, reader = Updater(store, stored, mode, cache := LocalCache()), Reader(stored.model.layout, site)
-    writer, tracker = (
-        Writer(updater, wall_time if mode.wall else None, patience),
-        Tracker(store, stored, frozen=mode.frozen),
-    )
+    store, stored, mode = updater.store, updater.stored, updater.mode
+    reader = Reader(stored.model.layout, site, tally.survey if tally else None)
+    writer = Writer(updater, wall_time if mode.wall else None, patience)
 
     def resend(events: Sequence[Event]) -> None:
         read = [read_again(reader, event, limit()) for event in events]
         writer.submit([one for own, _ in read for one in own], [letter for _, letter in read]).result()
 
-    def monitor() -> None:
-        tracker.step()
+    with ExitStack() as stack:
+        stack.enter_context(writer)
+        stack.enter_context(resending(store, stored.id, resend))
+        if tally:
+            stack.enter_context(tally.saving())
         if not mode.frozen:
-            drift.answer_alarms(store, stored, WARDCAST)
-
-    with (
-        writer,
-        resending(store, stored.id, resend),
-        every(1, monitor, "Calibration could not be followed."),
-        nullcontext() if mode.frozen else Relearner(store, stored, patience).running(),
-    ):
+            stack.enter_context(
+                every(1, partial(drift.answer_alarms, store, stored, WARDCAST), "An alarm could not be answered.")
+            )
+            stack.enter_context(Relearner(store, stored, patience).running())
         now = wall_time if mode.wall else lambda: updater.clock
-        yield _Running(reader, writer, Board(store, stored, cache, now, writer.is_behind, lambda: updater.outage))
+        yield _Running(
+            reader, tally, writer, Board(store, stored, cache, now, writer.is_behind, lambda: updater.outage)
+        )

@@ -1,14 +1,13 @@
 """The `model` commands that concern the drift loop."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from monitoring.narration import arcs_told, told
 from wardcast.errors import WardcastError
-from wardcast.model.times import to_instant
+from wardcast.model.times import parse_span
 from wardcast_cli import options
-from wardcast_cli.narration import arcs_told, told
 from wardcast_cli.output import print_json, print_table, printable
 from wardcast_cli.stores import stored_model, user
 
@@ -120,20 +119,16 @@ def reject(
     as_json: options.Json = False,
 ) -> None:
     """End the relearning job in hand, and keep the model as it is. Or else drop the candidate."""
-    from updater import candidates
-    from wardcast.store import decisions, jobs, models
+    from updater import candidates, promotion
 
     if candidate:
         with stored_model(store, model) as (opened, stored):
             candidates.reject(opened, stored.model.name, by or user())
         print_json({"model": stored.model.name}) if as_json else print("The candidate is dropped. Stop running it.")
         return
-    with stored_model(store, model) as (opened, stored), opened.write() as connection:
-        models.wait_for_clock(connection, stored.id)
-        if not (job := jobs.in_hand(connection, stored.id, lock=True)):
-            raise WardcastError("No relearning is in hand, so there is nothing to reject.")
-        jobs.end(connection, stored.id, job, decisions.Kind.REJECTED, by or user())
-    print_json({"job": job.id}) if as_json else print(f"Job {job.id} is rejected.")
+    with stored_model(store, model) as (opened, stored):
+        job = promotion.reject(opened, stored, by or user())
+    print_json({"job": job}) if as_json else print(f"Job {job} is rejected.")
 
 
 @app.command()
@@ -169,17 +164,9 @@ def exclude(
 
     with stored_model(store, model) as (opened, stored):
         numbers, base, new = promotion.exclude(
-            opened, stored, by or user(), _instant(since), _instant(until), past_promotion=lose_arcs
+            opened, stored, by or user(), parse_span(since)[0], parse_span(until)[1], past_promotion=lose_arcs
         )
     if as_json:
         print_json({"revisions": numbers, "to": base, "version": new})
     else:
         print(f"Version {new} is version {base}, caught up on all but the revisions {numbers[0]} to {numbers[-1]}.")
-
-
-def _instant(text: str) -> int:
-    try:
-        moment = datetime.fromisoformat(text.strip().upper())
-    except ValueError:
-        raise WardcastError(f'"{text}" is not an ISO 8601 time. Write it like 2025-03-01T08:00Z.') from None
-    return to_instant(moment if moment.tzinfo else moment.replace(tzinfo=UTC))

@@ -11,6 +11,7 @@ import typer
 
 from wardcast.errors import WardcastError
 from wardcast_cli import (
+    alerts,
     authoring,
     cases,
     check,
@@ -23,6 +24,7 @@ from wardcast_cli import (
     live,
     models,
     networks,
+    privacy,
     publish,
     querying,
     reasoning,
@@ -53,6 +55,9 @@ for distributed in (services.run, publish.publish, publish.simulate, doctor.doct
 app.add_typer(data.convert, name="convert")
 models.app.add_typer(governing.app)
 app.add_typer(models.app, name="model")
+for guarding in (privacy.token, privacy.audit, privacy.erase, privacy.prune):
+    app.command(rich_help_panel="Access and privacy")(guarding)
+app.add_typer(alerts.app, name="alerts")
 app.add_typer(feeds.app, name="feeds")
 app.add_typer(lessons.app, name="lessons")
 app.add_typer(dead_letters.app, name="dead-letters")

@@ -1,12 +1,17 @@
 """Options that several commands share."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from wardcast.errors import WardcastError
 from wardcast.model.times import NEVER, parse_duration
+
+if TYPE_CHECKING:
+    from wardcast.shipped import Source
 
 MODEL_HELP = "A shipped model's name, a model file, or a folder written by fit."
 STORE_HELP = "A SQLite file's path, or a postgresql:// URL."
@@ -20,6 +25,9 @@ class ClockKind(StrEnum):
 Json = Annotated[bool, Option("--json", help="Print one JSON value on standard output.")]
 Files = Annotated[list[Path], Argument(help="FHIR, HL7 v2 or CSV files, gzipped or not, or folders of them.")]
 Model = Annotated[str, Option(envvar="WARDCAST_MODEL", help=MODEL_HELP)]
+Models = Annotated[
+    list[str] | None, Option("--model", help=f"{MODEL_HELP} Repeat it for several, or list them in WARDCAST_MODEL.")
+]
 StoredName = Annotated[str | None, Option("--model", help="Which model, if the store holds several.")]
 Store = Annotated[str, Option(envvar="WARDCAST_STORE", help=STORE_HELP)]
 Frozen = Annotated[bool, Option("--frozen", envvar="WARDCAST_FROZEN", help="Publish no new model versions.")]
@@ -34,6 +42,17 @@ Encoding = Annotated[str | None, Option(help="The files' text encoding, such as 
 MllpPort = Annotated[
     int | None, Option(min=0, max=65535, envvar="WARDCAST_MLLP_PORT", help="Also take HL7 v2 over MLLP, on this port.")
 ]
+
+
+def sources(models: list[str] | None) -> list["Source"]:
+    from wardcast.shipped import find
+
+    if not (names := models or [one.strip() for one in os.environ.get("WARDCAST_MODEL", "").split(",") if one.strip()]):
+        raise WardcastError(f"Give --model, or set WARDCAST_MODEL. {MODEL_HELP}")
+    found = [find(own) for name in names for own in ([name] if Path(name).exists() else name.split(","))]
+    if len({one.spec.name for one in found}) < len(found):
+        raise WardcastError("Two of these models have the same name. Rename one, or run it as a candidate.")
+    return found
 
 
 def first_limit(first: str | None) -> int:

@@ -1,7 +1,6 @@
 """Results go to standard output, and progress to standard error."""
 
 import csv
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +16,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
+
+from wardcast.spreadsheets import as_text
 
 Report = Callable[[str, int, int], None]
 """Takes a stage's name, how much of it is done, and its total or 0."""
@@ -50,11 +51,7 @@ def write_csv(
 ) -> None:
     """A spreadsheet that opens it runs no cell as a formula."""
     with replacing(path, keep=keep) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(map(_as_text, row) for row in chain[Sequence[object]]([header], rows))
-
-
-def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"[=+@\t\r-](?![\d.]*$)", cell) else cell
+        csv.writer(file).writerows(map(as_text, row) for row in chain[Sequence[object]]([header], rows))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

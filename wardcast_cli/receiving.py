@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from ingest.hl7.listener import Listener
 from ingest.intake import Intake
 from wardcast.errors import WardcastError
-from wardcast.service import http
-from wardcast.service.access import is_loopback
+from wardcast.service.listening import bind, tls_context
 from wardcast.service.logs import log
-from wardcast.service.settings import Settings
+from wardcast.service.settings import Settings, is_loopback
 
 
 def check_senders(host: str, port: int | None, settings: Settings) -> None:
@@ -27,6 +26,7 @@ def mllp(intake: Intake | None, host: str, port: int | None, settings: Settings)
         yield {}
         return
     check_senders(host, port, settings)
-    with http.bind(host, port, "--mllp-port") as listener, Listener(intake, settings.mllp_senders).serving(listener):
+    tls = tls_context(settings) if settings.mllp_tls else None
+    with bind(host, port, "--mllp-port") as listener, Listener(intake, settings.mllp_senders, tls).serving(listener):
         log.info("Taking HL7 v2 over MLLP on port %d.", port := listener.getsockname()[1])
         yield {"mllp_port": port}

@@ -12,6 +12,7 @@ from typer import Option
 from wardcast.errors import WardcastError
 from wardcast.model.times import format_duration, format_instant
 from wardcast_cli import options
+from wardcast_cli.alerts import print_burdens
 from wardcast_cli.output import print_json, print_table, progress, replacing
 
 
@@ -42,7 +43,7 @@ def replay(
     from wardcast.store.database import open_store
     from wardcast_cli.reading import spool_files, warn_of_refusals
 
-    source, mode = find(model), Mode(frozen=frozen, first=options.first_limit(first))
+    source, mode = find(model), Mode(frozen=frozen, first=options.first_limit(first), live=False)
     local = read_site(site, source.spec)
     with ExitStack() as stack:
         report = stack.enter_context(progress())
@@ -77,7 +78,7 @@ def replay(
             if scratch:
                 file = stack.enter_context(scratch.open("w", encoding="utf-8", newline=""))
                 rows = recorded.written(stored.model, rows, file)
-            assessment, state = assess(stored.model, rows), learning.report(connection, stored)
+            assessment, state = assess(stored.model, rows, updater.clock), learning.report(connection, stored)
             broken = [entry.described() for entry in outages.every(connection, stored.id)]
     seconds = time.perf_counter() - began
     summary = {
@@ -96,6 +97,7 @@ def replay(
             {"outcome": outcome, "horizon": format_duration(horizon), **asdict(figures)}
             for (outcome, horizon), figures in zip(stored.model.horizons, assessment.horizons, strict=True)
         ],
+        "alerts": assessment.alerts,
         "drift_alarms": [format_instant(alarm) for alarm in assessment.drift_alarms],
     }
     if as_json:
@@ -113,6 +115,7 @@ def _print(summary: dict[str, Any]) -> None:
     print("\n".join(lines).format(**summary))
     headings = ["outcome", "horizon", "slices", "positives", "AUROC", "slope", "observed/expected", "Brier"]
     print_table(headings, [list(row.values()) for row in summary["performance"]])
+    print_burdens(summary["alerts"])
     if alarms := summary["drift_alarms"]:
         print(f"\nCalibration drift alarms: {len(alarms)}, the first at {alarms[0]}.")
     for outage in summary["outages"]:

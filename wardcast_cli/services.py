@@ -25,8 +25,8 @@ _PORT_HELP = f"By default {', '.join(f'{port} for {service}' for service, port i
 
 def run(
     service: Annotated[Service, Argument()],
-    model: options.Model,
     store: options.Store,
+    models: options.Models = None,
     port: Annotated[int | None, Option(min=0, max=65535, envvar="WARDCAST_PORT", help=_PORT_HELP)] = None,
     host: options.Host = "127.0.0.1",
     clock: options.Clock = options.ClockKind.WALL,
@@ -43,30 +43,31 @@ def run(
     from sqlalchemy.exc import DBAPIError
 
     from updater.core import Mode
-    from wardcast.service import http
+    from wardcast.service import listening
     from wardcast.service.access import Access
     from wardcast.service.logs import log, log_failure, start_logging
     from wardcast.service.settings import Settings
-    from wardcast.shipped import find
     from wardcast_cli.distributed import distributed
     from wardcast_cli.receiving import mllp
 
     start_logging(service)
     try:
         settings, mode = Settings.read(), Mode(wall=clock == options.ClockKind.WALL, frozen=frozen)
-        access = Access(settings.bearer_tokens())
+        access = Access(settings)
         with (
-            http.listen(host, PORTS[service] if port is None else port, access) as listener,
-            distributed(service, find(model), store, settings, access, mode, site, candidate=candidate) as running,
+            listening.listen(host, PORTS[service] if port is None else port, access, settings) as listener,
+            distributed(
+                service, options.sources(models), store, settings, access, mode, site, candidate=candidate
+            ) as running,
             mllp(running.intake, host, mllp_port, settings) as more,
         ):
             gc.freeze()  # or each collection walks every object that the imports made
             gc.set_threshold(20_000)
-            log.info("Listening at %s.", url := http.address(listener))
+            log.info("Listening at %s.", url := listening.address(listener, settings))
             if as_json:
                 print_json({"service": service, "url": url, **more})
             try:
-                http.run(running.app, listener, running.ended)
+                listening.run(running.app, listener, settings, running.ended)
             finally:
                 log.info("Stopping.")
     except (WardcastError, OSError) as error:

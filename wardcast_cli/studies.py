@@ -11,6 +11,7 @@ from typer import Argument, Option
 from wardcast.errors import WardcastError
 from wardcast.model.times import format_duration, parse_duration
 from wardcast_cli import asking, options
+from wardcast_cli.alerts import print_burdens
 from wardcast_cli.output import print_json, print_note, print_table, progress, replacing, write_csv
 
 Model = Annotated[str, Argument(help=options.MODEL_HELP)]
@@ -138,12 +139,18 @@ def validate(
         resamples,
         two_level.value if two_level else None,
         oversample,
+        limit,
     )
     with progress() as report, study(source, files, site, encoding, report) as read:
         patients, given = read.patients(), None if folds or flat else source.fitted
         fitted = given or read.fit(patients, limit)
         found = judged(
-            fitted, patients, read.now, plan, None if given else lambda own: read.fit(own, limit).version, report
+            fitted,
+            patients,
+            read.now,
+            replace(plan, closed=read.closed),
+            None if given else lambda own: read.fit(own, limit).version,
+            report,
         )
     if read.spool.refused:
         found.warnings.append(
@@ -171,7 +178,8 @@ def validate(
                 for figure in (own.auc, own.c_index, own.brier, own.observed_expected, own.slope)
             ]
             rows.append([f"{one.outcome} {one.horizon}", name, *values])
-    return print_table(["risk", "model", "AUC", "C-index", "Brier", "observed/expected", "slope"], rows)
+    print_table(["risk", "model", "AUC", "C-index", "Brier", "observed/expected", "slope"], rows)
+    return print_burdens([one for one in found.alerts if one.threshold])
 
 
 def two_level(

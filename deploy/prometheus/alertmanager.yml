@@ -19,7 +19,7 @@ inhibit_rules:
 receivers:
   - name: relearning
     webhook_configs:
-      - url: http://monitoring:8000/alerts
+      - url: http://monitoring:8000/alertmanager
         send_resolved: false
         http_config:
           authorization: {credentials_file: /run/secrets/monitoring_token}

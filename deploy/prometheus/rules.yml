@@ -97,6 +97,14 @@ groups:
           summary: "The {{ $labels.server }} server is not answering"
           runbook: docs/runbook.md#wardcastserverdown
 
+      - alert: WardcastAlertsUndelivered
+        expr: sum by (destination) (increase(wardcast_alert_deliveries_total{result!="delivered"}[5m])) > 0
+        for: 4m
+        labels: {severity: page}
+        annotations:
+          summary: "Bedside alerts are not reaching {{ $labels.destination }}"
+          runbook: docs/runbook.md#wardcastalertsundelivered
+
       - alert: WardcastCacheFailing
         expr: sum(rate(wardcast_cache_failures_total[5m])) > 0
         for: 10m

@@ -204,3 +204,17 @@ tests:
             exp_annotations:
               summary: m has learned nothing for a day, because it is paused
               runbook: docs/runbook.md#wardcastlearningpaused
+
+  - interval: 1m
+    input_series:
+      - {series: 'wardcast_alert_deliveries_total{destination="Kafka", result="failed"}', values: 0x10 1+1x20}
+      - {series: 'wardcast_alert_deliveries_total{destination="webhook 1", result="delivered"}', values: 0+1x30}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: WardcastAlertsUndelivered}
+      - eval_time: 20m
+        alertname: WardcastAlertsUndelivered
+        exp_alerts:
+          - exp_labels: {severity: page, destination: Kafka}
+            exp_annotations:
+              summary: Bedside alerts are not reaching Kafka
+              runbook: docs/runbook.md#wardcastalertsundelivered

@@ -100,7 +100,15 @@ class PatientLink(Element, frozen=True):
     type: str | None = None
 
 
+class HumanName(Element, frozen=True):
+    use: str | None = None
+    text: str | None = None
+    family: str | None = None
+    given: tuple[str | None, ...] = ()
+
+
 class Patient(Identified, frozen=True):
+    name: tuple[HumanName, ...] = ()
     identifier: tuple[Identifier, ...] = ()
     gender: str | None = None
     birth_date: str | None = None
@@ -112,6 +120,8 @@ class Patient(Identified, frozen=True):
 class Whereabouts(Element, frozen=True):
     location: Reference | None = None
     status: str | None = None
+    physical_type: Concept | None = None
+    form: Concept | None = None
     period: Period | None = None
 
 
@@ -129,6 +139,8 @@ class Location(Identified, frozen=True):
     identifier: tuple[Identifier, ...] = ()
     name: str | None = None
     alias: tuple[str, ...] = ()
+    physical_type: Concept | None = None
+    form: Concept | None = None
     type: tuple[Concept, ...] = ()
     part_of: Reference | None = None
 

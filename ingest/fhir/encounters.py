@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ingest.fhir.content import WITHOUT_FACTS, Content, stage_of, unbound
-from ingest.fhir.elements import Coding, Concept, Encounter, Location, Period, Reference, codes_of
+from ingest.fhir.elements import Coding, Concept, Encounter, Location, Period, Reference, Whereabouts, codes_of
 from ingest.fhir.references import References
 from ingest.terms import Terms
 from wardcast.errors import WardcastError
+from wardcast.model.cards import is_within_a_unit, shown
 from wardcast.model.facts import Fact, end_of
-from wardcast.model.notes import Definition, Note, Referred, Visit
+from wardcast.model.notes import Definition, Note, Place, Referred, Spot, Visit
 from wardcast.model.resource import Stage
-from wardcast.model.times import NEVER
+from wardcast.model.times import ALWAYS, NEVER
 
 MOST_LOCATIONS = 2000
 
@@ -58,6 +59,8 @@ def read_encounter(terms: Terms, encounter: Encounter, references: References) -
             notes.append(
                 Visit(references.key(encounter.part_of, "Encounter"), terms.stamps.read(period.start).middle, end)
             )
+    with suppress(WardcastError):  # no risk depends on it
+        notes += [place] if not over and (place := _place(terms, encounter, references, period.start)) else []
     return Content(stage, None, tuple(facts), tuple(notes), ignored)
 
 
@@ -102,9 +105,34 @@ def read_location(terms: Terms, location: Location, key: str, references: Refere
     parent = references.key(location.part_of, "Location")
     if location.part_of:
         values = terms.codes.place([parent, location.part_of.display]) | values
-    if not (values or parent):
-        return Content(Stage.FINAL, None, ignored="Location that the model does not name")
-    return Content(Stage.FINAL, None, notes=(Definition(values, (parent,) if parent else ()),))
+    definition = Definition(values, (parent,) if parent else (), shown(location.name), _form(location))
+    ignored = None if values or parent else "Location that the model does not name"
+    return Content(Stage.FINAL, None, notes=(definition,), ignored=ignored)
+
+
+def _form(one: Location | Whereabouts) -> str | None:
+    return next((code for _, code in codes_of(one.physical_type, one.form) if code and len(code) == 2), None)
+
+
+def _place(terms: Terms, encounter: Encounter, references: References, start: str | None) -> Place | None:
+    """Of each form of location, the one entered last is where the patient is."""
+    latest: dict[str | None, tuple[int, Spot]] = {}
+    since = terms.stamps.earliest(start) or ALWAYS
+    for one in encounter.location:
+        period = one.period or Period()
+        if one.location and (one.status == "active" or not (one.status or period.end)):
+            name, form = one.location.display, _form(one)
+            if isinstance(contained := references.contained(one.location), Location):
+                name, form = contained.name or name, form or _form(contained)
+            entered = terms.stamps.earliest(period.start) or since
+            kind = form or ("bd" if is_within_a_unit(name, form) else None)
+            if entered >= latest.get(kind, (ALWAYS,))[0]:
+                latest[kind] = entered, Spot(references.key(one.location, "Location"), shown(name), form)
+    given = encounter.service_type
+    service = given if isinstance(given, Concept) else given[0].concept if given else None
+    named = shown(service.text or next((one.display or one.code for one in service.coding), None)) if service else None
+    spots = tuple(spot for _, spot in latest.values())
+    return Place(max([since, *(time for time, _ in latest.values())]), named, spots) if spots or named else None
 
 
 def _names(location: Location) -> list[str | None]:

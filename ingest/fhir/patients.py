@@ -8,8 +8,9 @@ from ingest.fhir.elements import Identifier, Patient, codes_of
 from ingest.fhir.references import References
 from ingest.terms import Terms
 from wardcast.errors import WardcastError
+from wardcast.model.cards import shown
 from wardcast.model.facts import DATED, UNDATED, Fact
-from wardcast.model.notes import Link, Tie
+from wardcast.model.notes import Link, Person, Tie
 from wardcast.model.times import ALWAYS, DAY
 
 MOST_LINKS = 200
@@ -43,6 +44,20 @@ def death_facts(terms: Terms, text: str | None, *, dead: bool) -> list[Fact]:
 def patient_facts(terms: Terms, patient: Patient) -> tuple[Fact, ...]:
     death = death_facts(terms, patient.deceased_date_time, dead=bool(patient.deceased_boolean))
     return (*sex_facts(terms, [(None, patient.gender)]), *birth_facts(terms, patient.birth_date), *death)
+
+
+def person_notes(terms: Terms, patient: Patient) -> tuple[Person, ...]:
+    current = [one for one in patient.name if one.use not in ("old", "maiden")]
+    best = min(current, key=lambda one: one.use not in ("official", "usual"), default=None)
+    name = shown(*best.given, best.family) or shown(best.text) if best else None
+    numbers = [
+        (not trusted, one.value)
+        for one in patient.identifier
+        if (trusted := terms.names.is_record_number([one.system])) or "MR" in (c for _, c in codes_of(one.type))
+        if one.value and one.use != "old"
+    ]
+    number = shown(min(numbers, key=lambda pair: pair[0])[1]) if numbers else None
+    return (Person(name, number),) if name or number else ()
 
 
 def patient_links(

@@ -18,14 +18,14 @@ from ingest.fhir.elements import (
 from ingest.fhir.encounters import read_encounter, read_location
 from ingest.fhir.observations import Observations
 from ingest.fhir.occurrences import read_condition, read_medication, read_treatment
-from ingest.fhir.patients import patient_facts, patient_links
+from ingest.fhir.patients import patient_facts, patient_links, person_notes
 from ingest.fhir.references import References
 from ingest.items import NOT_READ, Ignored, Item, digest, parts
 from ingest.names import is_id
 from ingest.terms import Terms
 from wardcast.errors import WardcastError
 from wardcast.model.facts import end_of
-from wardcast.model.notes import Definition, Link, Referred, Tie
+from wardcast.model.notes import Definition, Link, Place, Referred, Tie
 from wardcast.model.resource import Resource, ResourceVersion, Stage
 from wardcast.model.times import NEVER
 
@@ -37,6 +37,7 @@ def version_number(version_id: str | None) -> int | None:
 def needs(name: str, content: Content) -> tuple[Link, ...]:
     keys = [note.definition for note in content.notes if isinstance(note, Referred)]
     keys += [key for note in content.notes if isinstance(note, Definition) for key in note.parts]
+    keys += [spot.key for note in content.notes if isinstance(note, Place) for spot in note.spots if spot.key]
     return tuple(Link(Tie.NEEDS, name, key) for key in dict.fromkeys(keys))
 
 
@@ -45,7 +46,7 @@ class Resources:
 
     def __init__(self, terms: Terms) -> None:
         self._terms, self._observations = terms, Observations(terms)
-        always = ("Patient", "Encounter", "Observation", "Condition", "DiagnosticReport")
+        always = ("Patient", "Encounter", "Observation", "Condition", "DiagnosticReport", "Location")
         self.kinds = {kind for kind in CLINICAL_TYPES if kind in always or terms.codes.reads(kind)}
 
     def deletion(self, key: str, updated: str | None = None, version_id: str | None = None) -> Ignored:
@@ -72,10 +73,11 @@ class Resources:
             (terms.stamps.earliest(meta.last_updated), version_number(meta.version_id)) if meta else (None, None)
         )
         version = ResourceVersion(updated, content.issued, number, content.stage)
-        if content.ignored:
+        if content.ignored and not (own_id and isinstance(resource, Location)):
             return self._ignored(resource, Resource(key, version) if own_id else None, content, where, references)
         if isinstance(resource, Location | Medication):
-            return Resource(key, version, None, (), content.notes, needs(key, content)) if own_id else Ignored("no id")
+            read = Resource(key, version, None, (), content.notes, needs(key, content))
+            return Ignored("no id") if not own_id else Ignored(content.ignored, read) if content.ignored else read
 
         if isinstance(resource, Patient):
             patient = own_id or self._by_identifier(resource)
@@ -104,7 +106,7 @@ class Resources:
             case Observation():
                 return self._observations.read(resource)
             case Patient():
-                return Content(Stage.FINAL, None, patient_facts(terms, resource))
+                return Content(Stage.FINAL, None, patient_facts(terms, resource), person_notes(terms, resource))
             case Encounter():
                 return read_encounter(terms, resource, references)
             case Condition():
@@ -128,7 +130,9 @@ class Resources:
         if tombstone and content.notes and isinstance(resource, Encounter):  # a diagnosis may yet refer to it
             with suppress(WardcastError):
                 if patient := references.patient(resource.subject, self._terms.names):
-                    tombstone = Resource(tombstone.key, tombstone.version, patient, (), content.notes)
+                    tombstone = Resource(
+                        tombstone.key, tombstone.version, patient, (), content.notes, needs(patient, content)
+                    )
         return Ignored(content.ignored or "", tombstone)
 
     def _by_identifier(self, patient: Patient) -> str:

@@ -1,6 +1,7 @@
 """The MLLP listener. Each connection's messages are taken in turn, and answered once they are durable."""
 
 import socket
+import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from ipaddress import IPv4Network, IPv6Network, ip_address
@@ -18,9 +19,11 @@ _STALLED = 60.0
 
 
 class Listener:
-    def __init__(self, intake: Intake, senders: Sequence[IPv4Network | IPv6Network]) -> None:
+    def __init__(
+        self, intake: Intake, senders: Sequence[IPv4Network | IPv6Network], tls: ssl.SSLContext | None = None
+    ) -> None:
         """MLLP has no credentials. So only this machine and the `senders` may connect."""
-        self._intake, self._senders = intake, senders
+        self._intake, self._senders, self._tls = intake, senders, tls
         self._open: dict[socket.socket, Thread] = {}
         self._stopping = Event()
 
@@ -36,7 +39,7 @@ class Listener:
             accepting.join()
             for connection, thread in self._open.copy().items():
                 with suppress(OSError):
-                    connection.shutdown(socket.SHUT_RD)
+                    socket.socket.shutdown(connection, socket.SHUT_RD)  # TLS's own would send the last ACK in the clear
                 thread.join(5)
 
     def _accept(self, listener: socket.socket) -> None:
@@ -52,6 +55,8 @@ class Listener:
             elif len(self._open) >= MOST_CONNECTIONS:
                 log.warning("An MLLP connection was closed: %d are open, which is the limit.", MOST_CONNECTIONS)
             else:
+                if self._tls:  # the handshake is left to the first read, in the connection's own thread
+                    connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
                 self._open[connection] = thread = Thread(target=self._talk, args=[connection, host], daemon=True)
                 thread.start()
                 continue

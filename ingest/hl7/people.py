@@ -1,12 +1,15 @@
 """Reads PID and MRG: who a message is about, and which numbers are one patient."""
 
+from urllib.parse import unquote
+
 from ingest.fhir.patients import birth_facts, death_facts, sex_facts
 from ingest.hl7.context import Context
 from ingest.hl7.message import NULL, Segment
 from ingest.items import digest
 from wardcast.errors import WardcastError
+from wardcast.model.cards import shown
 from wardcast.model.facts import Fact
-from wardcast.model.notes import Link, Tie
+from wardcast.model.notes import Link, Person, Tie
 from wardcast.model.resource import Resource, ResourceVersion, Stage
 from wardcast.model.times import ALWAYS
 
@@ -37,10 +40,14 @@ def read_person(context: Context, pid: Segment, *, is_registry: bool) -> str:
     terms, (patient, authority) = context.terms, identify(context, pid, 3, 2)
     version = ResourceVersion(context.sent if is_registry else ALWAYS, None, context.sent, Stage.FINAL)
 
-    def add(field: str, facts: list[Fact]) -> None:
+    def add(field: str, facts: list[Fact], *notes: Person) -> None:
         key = f"Patient/{digest('v2', patient, authority, field)}"
-        context.add(Resource(key, version, patient, tuple(facts)), is_news=is_registry)
+        context.add(Resource(key, version, patient, tuple(facts), notes), is_news=is_registry)
 
+    if pid.raw(5):
+        family, *given = (one.partition(pid.marks.part)[0] for one in pid.components(5)[:3])
+        number = unquote(patient.removeprefix(terms.site.patients.prefix if terms.names.systems else ""))
+        add("name", [], Person(None if pid.raw(5) == NULL else shown(*given, family), number))
     if pid.raw(8):
         add("sex", sex_facts(terms, [(None, sex := pid.first(8)), (None, _SEXES.get(sex.upper()))]))
     if pid.raw(7):

@@ -9,6 +9,7 @@ from ingest.fhir.references import NO_REFERENCES
 from ingest.hl7.context import Context, concept
 from ingest.hl7.message import NULL, Segment
 from ingest.items import digest
+from wardcast.model.cards import shown
 from wardcast.model.notes import Move, Movement
 from wardcast.model.resource import Resource, ResourceVersion, Stage
 from wardcast.model.times import NEVER
@@ -50,7 +51,7 @@ def read_movement(context: Context, patient: str, visit: str, move: Move, evn: S
     given = terms.codes.visit(elements) if kind else None
     movement = Movement(
         visit, move, time, (recorded, context.sent or recorded), admitted, discharged, given,
-        _place(context, pv1, 3), _place(context, pv1, 6),
+        _place(context, pv1, 3), _place(context, pv1, 6), _where(pv1),
     )  # fmt: skip
     version = ResourceVersion(context.sent, None, None, Stage.FINAL)
     context.add(
@@ -61,6 +62,11 @@ def read_movement(context: Context, patient: str, visit: str, move: Move, evn: S
             notes=(movement,),
         )
     )
+
+
+def _where(pv1: Segment) -> tuple[str, str] | None:
+    unit, room, bed, *_ = (one.partition(pv1.marks.part)[0] for one in pv1.components(3))
+    return (shown(unit) or "", shown(room, bed) or "") if unit or room or bed else None
 
 
 def _place(context: Context, pv1: Segment, number: int) -> dict[str, float] | None:

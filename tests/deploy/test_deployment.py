@@ -17,11 +17,12 @@ from ruamel.yaml import YAML
 
 from deploy.native.server import free_ports
 from deploy.native.servers import Kafka, Redis
+from tests.callers import TOKENS, bearing
 from tests.distributed.cluster import Service
 from tests.processes import COMMAND, environment, require, wait_for
 from wardcast.service.access import Access
-from wardcast.service.http import check_exposure
 from wardcast.service.kafka.topics import open_topics
+from wardcast.service.listening import check_exposure
 from wardcast.service.settings import Settings
 from wardcast.store.partitions import Topic
 
@@ -43,7 +44,11 @@ def compose(tmp_path_factory):
     assert (folder / ".env").stat().st_mode & 0o077 == 0
     done = tool("docker-compose", "--env-file", folder / ".env", "--profile", "simulated", "config", "--format", "json")
     assert (done.returncode, done.stderr) == (0, "")
-    return json.loads(done.stdout)["services"]
+    made = dict(line.split("=") for line in (folder / ".env").read_text().splitlines())
+    assert not any(value in done.stdout for name, value in made.items() if name in ("READ_TOKEN", "ADMIN_TOKEN"))
+    services = json.loads(done.stdout)["services"]
+    services["serving"]["token"] = made["READ_TOKEN"]
+    return services
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +61,7 @@ def manifests():
 def start(stack, arguments, env):
     """Run a container's command, with loopback in place of its own network."""
     env, [port] = IMAGE_ENV | env, free_ports(1)
-    check_exposure(env["WARDCAST_HOST"], Access(Settings(tokens=env["WARDCAST_TOKENS"]).bearer_tokens()))
+    check_exposure(env["WARDCAST_HOST"], Access(Settings(tokens=env["WARDCAST_TOKENS"])))
     own = {name: stack.env[name] for name in ("WARDCAST_KAFKA", "WARDCAST_STORE", "WARDCAST_REDIS", "WARDCAST_TOPICS")}
     env |= own | {"WARDCAST_HOST": "127.0.0.1", "WARDCAST_PORT": str(port)}
     service = Service(arguments[-1], [*COMMAND, *arguments], environment(**env), stack.folder / f"{port}.log", port)
@@ -86,6 +91,8 @@ def test_composes_services_serve_the_simulated_ward(compose, cluster):
         check = [part.replace("8000", str(service.http.base_url.port)) for part in check]
         assert subprocess.run([sys.executable, *check], env={}).returncode == 0
         assert service.http.get("/metrics", headers={"Authorization": ""}).status_code == 401
+
+    started["serving"].http.headers.update(bearing(compose["serving"]["token"]))
 
     def patients_with_risks():
         return [one for one in started["serving"].http.get("/worklist").json()["patients"] if one["status"] == "ok"]
@@ -142,7 +149,7 @@ def test_the_manifests_start_the_services(manifests, cluster):
         [container] = pod["spec"]["containers"]
         assert container["ports"][0]["containerPort"] == int(IMAGE_ENV["WARDCAST_PORT"])
         assert f"USER {pod['spec']['securityContext']['runAsUser']}\n" in DOCKERFILE
-        env = maps[container["envFrom"][0]["configMapRef"]["name"]] | {"WARDCAST_TOKENS": "t" * 16}
+        env = maps[container["envFrom"][0]["configMapRef"]["name"]] | {"WARDCAST_TOKENS": TOKENS}
         for variable in container["env"]:
             label = variable["valueFrom"]["fieldRef"]["fieldPath"].split("'")[1]
             env[variable["name"]] = pod["metadata"]["labels"][label]

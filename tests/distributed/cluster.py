@@ -16,6 +16,7 @@ from sqlalchemy.exc import DBAPIError
 from deploy.native.server import free_ports
 from ingest.publishing import publish_in_order
 from tests import processes
+from tests.callers import EVERYTHING, bearing
 from wardcast.model.times import wall_time
 from wardcast.service.kafka.publisher import Publisher
 from wardcast.service.kafka.topics import open_topics
@@ -32,8 +33,8 @@ class Service:
     def __init__(self, name, command, env, log, port):
         self.name, self._command, self._env, self._log = name, command, env, log
         self.http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
-        if tokens := env.get("WARDCAST_TOKENS"):
-            self.http.headers["Authorization"] = f"Bearer {tokens.partition(',')[0]}"
+        if env.get("WARDCAST_TOKENS"):
+            self.http.headers.update(bearing(EVERYTHING))
         self.start()
 
     def start(self, **more):
@@ -137,10 +138,10 @@ class Cluster(ExitStack):
         bodies = (event if isinstance(event, bytes) else json.dumps(event).encode() for event in events)
         publish_in_order(self.publisher, self.settings.partitions, bodies, rate)
 
-    def progress(self):
+    def progress(self, number=0):
         """Return how far the model has come, and each topic's partitions."""
         with self.store.read() as connection:
-            own = models.lineage(connection, models.names(connection)[0])[-1]
+            own = models.lineage(connection, models.names(connection)[number])[-1]
             return models.reached(connection, own), {t: partitions.of_topic(connection, own, t) for t in Topic}
 
     def drain(self, seconds=120, since=None):

@@ -15,6 +15,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from deploy.native.server import Server, free_ports
+from tests.callers import TOKENS
 from tests.drifting import fitted
 from tests.processes import require, wait_for
 from wardcast.model.parameters import write_folder
@@ -24,7 +25,6 @@ from wardcast_cli import drifting
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = ROOT / "deploy" / "prometheus"
-TOKEN = "a-token-for-these-tests"
 yaml = YAML(typ="safe")
 
 
@@ -55,7 +55,7 @@ def alertmanager():
 def watch(stack, program, monitoring):
     """Start both on the shipped files, with loopback for the host names and seconds for the minutes."""
     folder, (one, other) = stack.folder, free_ports(2)
-    (folder / "token").write_text(TOKEN)
+    (folder / "token").write_text("token-to-monitor")
     names = {
         "/run/secrets/monitoring_token": str(folder / "token"),
         "alertmanager:9093": f"127.0.0.1:{other}",
@@ -98,7 +98,7 @@ def test_the_alert_rules_pass_their_unit_tests_and_each_has_a_runbook_entry(aler
 
 def test_an_alert_leads_to_a_new_arc_in_every_worker_and_calibration_returns(cluster, alertmanager, tmp_path):
     write_folder(fitted().fitted, tmp_path / "model")
-    stack = cluster(model=tmp_path / "model", tokens=TOKEN)
+    stack = cluster(model=tmp_path / "model", tokens=TOKENS)
     _, *updaters, serving, monitoring = stack.up("ingest", "updater", "updater", "serving", "monitoring")
     prometheus, alerts = watch(stack, alertmanager, monitoring)
     ward, now, fired = Ward(fitted().spec, drifting.scenario(), change=START + 3 * DAY), START, set()
@@ -126,12 +126,12 @@ def test_an_alert_leads_to_a_new_arc_in_every_worker_and_calibration_returns(clu
     wait_for(lambda: monitoring.http.get("/drift").json()["calibration"])
     assert served()["auroc"] > 0.85 and not fired
     notice = {"alerts": [{"status": "firing", "labels": {"alertname": "WardcastDrift", "model": "drift-demo"}}]}
-    assert monitoring.http.post("/alerts", json=notice, headers={"Authorization": ""}).status_code == 401
-    assert monitoring.http.post("/alerts", json=notice).json() == {"job": None}  # no alarm is open
+    assert monitoring.http.post("/alertmanager", json=notice, headers={"Authorization": ""}).status_code == 401
+    assert monitoring.http.post("/alertmanager", json=notice).json() == {"job": None}  # no alarm is open
 
     pass_time(48)
     wait_for(lambda: record("queued"))
-    assert monitoring.http.post("/alerts", json=notice).json() == {"job": None}  # one is in hand
+    assert monitoring.http.post("/alertmanager", json=notice).json() == {"job": None}  # one is in hand
     monitoring.stop(signal.SIGKILL)
     monitoring.start()
     stack.balance()

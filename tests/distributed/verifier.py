@@ -36,8 +36,11 @@ class Contents:
             stored = models.choose(connection, None)
             own, self.model, self.version = stored.id, stored.model, versions.load(connection, stored.id, stored.model)
             rows = connection.execute(select(tables.lessons).where(tables.lessons.c.model == own)).all()
+            c = tables.resources.c
+            held = connection.execute(select(c.key, c.patient, c.content).where(c.model == own))
+            standing = [(key, resources._resource(*rest)) for key, *rest in held]
             self.counted = {
-                "resources": Counter((r.key, r.patient, r.facts) for r in resources.every(connection, own)),
+                "resources": Counter((key, r.patient, r.facts) for key, r in standing),
                 "findings": Counter((p, s.time, s.findings) for p, s in slices.every(connection, own) if s.findings),
                 "dead letters": Counter(
                     {r.reason for e in dead_letters.newest(connection, own, 10**6) for r in e.letter.refusals}

@@ -40,6 +40,7 @@ def answers(http):
         http.get("/fhir/Observation/1"),
         http.get("/fhir/metadata"),
         *(http.get("/fhir/RiskAssessment", params={"patient": who}) for who in ("p", "home", "nobody")),
+        http.get("/fhir/AuditEvent"),
     ]
 
 

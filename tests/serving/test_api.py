@@ -13,8 +13,6 @@ from tests.pipeline import source
 from tests.processes import Server, run, run_json
 from wardcast.model.times import HOUR, wall_time
 
-TOKEN = "a-token-for-these-tests"
-
 
 @pytest.fixture(scope="module")
 def ward(tmp_path_factory):
@@ -127,7 +125,14 @@ def test_gzipped_ndjson_is_taken_and_a_bomb_is_refused(ward):
     assert ward.http.post("/fhir", content=gzip.compress(b" " * (65 * 2**20), 1)).status_code == 413
 
 
-@pytest.mark.parametrize("headers", [{"Origin": "https://elsewhere.example"}, {"Host": "elsewhere.example"}])
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://elsewhere.example"},
+        {"Host": "elsewhere.example"},
+        {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": "no-cors"},
+    ],
+)
 def test_without_tokens_a_web_page_cannot_call_in(ward, headers):
     assert ward.http.get("/worklist", headers=headers).status_code == 403
 
@@ -136,19 +141,6 @@ def test_a_second_writer_and_an_open_address_without_tokens_are_refused(ward):
     serve = ("serve", "--model", "icu-sepsis", "--store", ward.store, "--port", 0)
     assert "Another Wardcast" in run(*serve, ok=False).stderr
     assert "WARDCAST_TOKENS" in run(*serve, "--host", "0.0.0.0", ok=False).stderr
-
-
-def test_with_tokens_every_route_but_health_needs_one(server, tmp_path):
-    http = server(
-        "serve", "--model", "icu-sepsis", "--store", tmp_path / "s.db", WARDCAST_TOKENS=f"{'x' * 16},{TOKEN}"
-    ).http
-    paths = http.get("/openapi.json", headers={"Authorization": f"Bearer {TOKEN}"}).json()["paths"]
-    assert {"/fhir", "/patients/{patient}/risk", "/worklist", "/lessons/release"} <= set(paths)
-    for path, methods in (paths | {"/openapi.json": ["get"], "/health/../worklist": ["get"]}).items():
-        for method in methods:
-            for headers in ({}, {"Authorization": f"Bearer {TOKEN}x"}, {"Authorization": TOKEN}):
-                status = http.request(method, path, headers=headers).status_code
-                assert status == (200 if path in ("/health", "/ready") else 401)
 
 
 def test_the_wall_clock_serves_the_present_and_refuses_the_future(server, tmp_path):

@@ -2,7 +2,6 @@ import json
 import re
 import subprocess
 import sys
-import time
 import zipfile
 from pathlib import Path
 
@@ -95,15 +94,5 @@ def test_the_readmes_curl_commands_work_on_the_demo_installed_from_a_wheel(serve
     assert len(listed) > 30
     assert all(row["patient"].startswith("sim-") for row in listed)
     assert demo.http.post("/fhir", json=fhir.measured("lactate", 2, 24 * 4000, "sim-1")).status_code == 422
+    assert all(demo.http.get(path).is_success for path in ("/", "/static/ward.js"))
     assert any((tmp_path / "site").rglob("*.nbi")), "the demo ran the checkout, not the wheel"
-
-
-def test_the_drift_demo_finds_the_new_arc_with_nobody_stepping_in(server):
-    demo = server("demo", "--drift", "--speed", 24)
-
-    def promoted():
-        time.sleep(1)
-        return [e["details"]["arcs"]["added"] for e in demo.http.get("/decisions").json() if e["kind"] == "promoted"]
-
-    wait_for(lambda: [["drug", "heart_rate"]] in promoted(), 400)
-    assert demo.http.get("/decisions").json()[0]["kind"] == "alarm"

@@ -22,6 +22,7 @@ class Episode(NamedTuple):
     seen_whole: bool
     start_known: bool  # false if the patient was only ever seen to be there already
     ended_undated: bool  # what ends it is recorded, with no exact time
+    treated: tuple[int, ...]  # for each outcome, when the treatment that censors it was first given; NEVER if not
 
     @property
     def at_risk_until(self) -> int:
@@ -29,15 +30,15 @@ class Episode(NamedTuple):
 
     def label(self, outcome: int, after: int, until: int) -> tuple[int, float] | None:
         """Return the label and weight of the interval (after, until], or None if it teaches nothing."""
-        onset = self.onsets[outcome]
+        onset, treated = self.onsets[outcome], self.treated[outcome]
         if onset <= after or not (self.labelled[outcome] and self.seen_whole):
             return None
-        if onset <= until:
+        if onset <= until and onset <= treated:
             return 1, 1.0
-        if not self.censored or self.end >= until:
+        if (seen_until := min(treated, self.end) if self.censored else treated) >= until:
             return 0, 1.0
         # A multiple of 2^-20 adds and subtracts exactly, so taking a lesson back leaves no trace.
-        share = round((self.end - after) / (until - after) * 2**20) / 2**20
+        share = round((seen_until - after) / (until - after) * 2**20) / 2**20
         return (0, share) if share > 0 else None
 
 
@@ -65,7 +66,9 @@ def find_episodes(layout: Layout, facts: Floats, now: int) -> tuple[Episode, ...
             labelled = (all(labelled),) * len(labelled)
         known = start not in sightings
         ended = any(value == UNDATED and (is_death or time >= start) for value, time in stops)
-        episodes.append(Episode(start, end, ending, censored, onsets, labelled, seen_whole and known, known, ended))
+        treated = tuple([_treated(layout, marks, own, start, end) for own in spec.outcomes.values()])
+        whole = seen_whole and known
+        episodes.append(Episode(start, end, ending, censored, onsets, labelled, whole, known, ended, treated))
     return tuple(episodes)
 
 
@@ -77,8 +80,15 @@ def first_difference(old: Sequence[Episode], new: Sequence[Episode]) -> int:
     for was, now in zip(old, new, strict=True):
         if (was.end, was.censored) != (now.end, now.censored):
             since = min(since, was.end, now.end)
-        since = min([since, *(min(pair) for pair in zip(was.onsets, now.onsets, strict=True) if pair[0] != pair[1])])
+        pairs = zip(was.onsets + was.treated, now.onsets + now.treated, strict=True)
+        since = min([since, *(min(pair) for pair in pairs if pair[0] != pair[1])])
     return since
+
+
+def _treated(layout: Layout, marks: Marks, outcome: Outcome, start: int, end: int) -> int:
+    """A treatment may have prevented the outcome, so what follows it says nothing of the risk without it."""
+    given = marks.get(layout.numbers[outcome.censored_by], ()) if outcome.censored_by else ()
+    return min((time for _, time in given if start <= time < end), default=NEVER)
 
 
 def _onset(

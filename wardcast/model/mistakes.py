@@ -158,6 +158,14 @@ def _outcomes(spec: ModelSpec) -> Mistakes:
             yield MistakeError((*place, "weights"), 'Weights need "readout: weighted".')
         if any(spec.variables[own].prevalence for own in outcome.variables if own in spec.variables):
             yield MistakeError(place, "A classifier's guess cannot be a label. Use a variable with no prevalence.")
+        if outcome.censored_by:
+            occurrences = [own for own, variable in spec.variables.items() if variable.is_occurrence]
+            yield from _among((*place, "censored_by"), outcome.censored_by, "drug or procedure", occurrences)
+        if (alert := outcome.alert) and not (alert.threshold or alert.budget):
+            yield MistakeError((*place, "alert"), 'Give a "threshold", a "budget", or both.')
+        if alert and alert.horizon and alert.horizon not in outcome.horizons:
+            known = ", ".join(map(format_duration, outcome.horizons))
+            yield MistakeError((*place, "alert", "horizon"), f"Name one of the outcome's horizons: {known}.")
         for node in outcome.weights.nodes:
             yield from _among((*place, "weights", "nodes", node), node, "node", spec.nodes)
 

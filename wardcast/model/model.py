@@ -164,6 +164,11 @@ class Model:
         sibling.intervals = tuple(intervals)
         return sibling
 
+    def alert_column(self, name: str) -> int:
+        """Return which of the horizons an outcome's alert watches."""
+        outcome = self.spec.outcomes[name]
+        return self.horizons.index((name, (outcome.alert and outcome.alert.horizon) or outcome.horizons[0]))
+
     def is_apart(self, interval: Interval, numbers: Ints) -> Mask:
         """Pick slices whose windows do not overlap. Overlapping ones would count one onset as several surprises."""
         apart: Mask = (numbers - self.spec.learning.from_slice) % max(1, interval.until // self.layout.step) == 0

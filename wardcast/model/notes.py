@@ -32,6 +32,8 @@ class Definition(_Note, frozen=True, tag=0):
 
     values: dict[str, float]
     parts: tuple[str, ...] = ()
+    name: str | None = None
+    form: str | None = None  # a Location's physical type, such as "bd"
 
 
 class Referred(_Note, frozen=True, tag=1):
@@ -78,9 +80,29 @@ class Movement(_Note, frozen=True, tag=4):
     kind: dict[str, float] | None = None  # the variables that its class and service give; None if it says nothing
     place: dict[str, float] | None = None  # and its location
     prior: dict[str, float] | None = None  # and the location before
+    where: tuple[str, str] | None = None  # its unit and bed, as people know them
 
 
-Note = Definition | Referred | Visit | Undated | Movement
+class Person(_Note, frozen=True, tag=5):
+    name: str | None
+    number: str | None  # on their record
+
+
+class Spot(_Note, frozen=True):
+    key: str | None
+    name: str | None
+    form: str | None
+
+
+class Place(_Note, frozen=True, tag=6):
+    """Where an open Encounter has the patient now."""
+
+    since: int
+    service: str | None
+    spots: tuple[Spot, ...]
+
+
+Note = Definition | Referred | Visit | Undated | Movement | Person | Place
 
 
 def note_times(note: Note) -> list[int]:

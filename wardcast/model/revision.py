@@ -87,6 +87,17 @@ def revise(
     return ModelVersion(model, learned, version.number + 1, now)
 
 
+def unlearned(version: ModelVersion, lessons: Lessons) -> ModelVersion:
+    """Return a version without the counts of some lessons that it holds."""
+    model, learned = version.model, dict(version.learned)
+    weights = -faded(model, lessons, version.time or 0)
+    for i, interval in enumerate(model.intervals):
+        own, rows = learned[interval.name], lessons.intervals == i
+        cases = interval.cases(lessons.findings[rows], lessons.labels[rows])
+        learned[interval.name] = replace(own, counts=own.counts.add(cases, weights[rows]))
+    return replace(version, learned=learned)
+
+
 def _aged(version: ModelVersion, now: int) -> dict[str, Learned]:
     """Discount what came from elsewhere, once; fade counts; and let each intercept drift."""
     learning = version.model.spec.learning

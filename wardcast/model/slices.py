@@ -46,6 +46,7 @@ class Scope:
     served_from: int = ALWAYS  # a slice that ended before this time was back-filled
     admitted_from: int = NEVER  # unless it is slice 0 and ended from this time on, for that always comes late
     teaches_from: int = ALWAYS  # lessons due before this time taught the model that this one replaced
+    kept_from: int = ALWAYS  # an episode that ended before this time has no slices or lessons any more
 
 
 def changed_slices(

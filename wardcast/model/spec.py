@@ -244,6 +244,15 @@ class Rule(Section):
         return own + max((part.hindsight for part in self.any + self.all), default=0)
 
 
+class AlertRule(Section):
+    horizon: Period | None = None  # by default, the outcome's first
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
+    budget: Positive | None = None  # alerts in 100 patient-days
+    clear_below: Annotated[float, Field(gt=0, le=1)] = 0.8  # as a share of the threshold
+    quiet: Duration = 8 * HOUR
+    window: Period | None = None  # how soon an onset must follow for an alert to count; by default, the last horizon
+
+
 class Outcome(Section):
     variable: Name | None = None
     state: Text | None = None
@@ -251,6 +260,8 @@ class Outcome(Section):
     horizons: Annotated[list[Period], BeforeValidator(_listed), Field(min_length=1, max_length=20)]
     label_lag: Duration
     recurs_after: Period | None = None
+    censored_by: Name | None = None
+    alert: AlertRule | None = None
     readout: Literal["exact", "weighted"] = "exact"
     weights: Weighting = Weighting()
 

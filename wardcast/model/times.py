@@ -78,3 +78,18 @@ def years_between(born: int, then: int) -> float:
 
     year = moment.year if birthday(moment.year) <= then else moment.year - 1
     return year - birth.year + (then - birthday(year)) / (birthday(year + 1) - birthday(year))
+
+
+def parse_span(text: str) -> tuple[int, int]:
+    """Read a time that a person typed, in UTC unless it says otherwise. A date runs to its last moment.
+
+    >>> first, last = parse_span("1970-01-02")
+    >>> first // HOUR, last // HOUR
+    (24, 47)
+    """
+    try:
+        moment = datetime.fromisoformat(text := text.strip().upper())
+        first = to_instant(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    except (ValueError, OverflowError):
+        raise WardcastError(f'"{text[:40]}" is not an ISO 8601 time. Write it like 2025-03-01T08:00Z.') from None
+    return first, first + (DAY - 1) * (len(text) <= 10)

@@ -1,9 +1,11 @@
 """Why a patient's risk is what it is, and what has changed it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from math import floor
 from typing import cast
 
 import numpy as np
@@ -14,8 +16,8 @@ from wardcast.bayes.evidence import observe
 from wardcast.bayes.explanation import SURPRISING, Change, conflicts, log_odds, percent, reasons
 from wardcast.bayes.paths import Path, Routes, arc_strength
 from wardcast.evaluation.logistic import expit
+from wardcast.model.model import Model
 from wardcast.model.readouts import Moments, Weighted
-from wardcast.model.spec import NodeSpec
 from wardcast.model.states import MISSING
 from wardcast.model.times import format_duration
 from wardcast.reasoning.subject import Subject
@@ -39,6 +41,7 @@ class Reason:
     conflicts: bool
     findings: list[Finding]
     paths: list[Path]
+    text: str = ""  # its name, with its strongest finding
 
 
 @dataclass(frozen=True)
@@ -85,12 +88,12 @@ def explain(subject: Subject) -> RiskExplanation:
         )
         for i, (name, nodes) in enumerate(groups.items(), start=2)
     ]
-    found.sort(key=lambda one: -abs(one.log_odds))
+    found = [replace(one, text=_phrase(subject, one)) for one in sorted(found, key=lambda one: -abs(one.log_odds))]
     surprising = not subject.is_weighted and _conflict(subject, seen) > SURPRISING
     summary = (
         f"The risk of {subject.outcome} within {subject.horizon} is {percent(without[0])}, "
         f"against {percent(without[1])} with no findings."
-        + reasons([(_phrase(subject, one), one) for one in found], surprising=surprising)
+        + reasons([(one.text, one) for one in found], surprising=surprising)
     )
     conflicting = surprising or any(one.conflicts for one in found)
     return RiskExplanation(subject.outcome, subject.horizon, without[0], without[1], found, sums, conflicting, summary)
@@ -162,20 +165,26 @@ def _conflict(subject: Subject, seen: Sequence[str]) -> float:
 
 def _phrase(subject: Subject, reason: Reason) -> str:
     """Name a variable by its strongest finding."""
-    strongest = reason.findings[0]
-    return (
-        f"{reason.name.replace('_', ' ')} ({_said(subject, subject.model.spec.nodes[strongest.node], strongest.state)})"
-    )
+    return f"{reason.name.replace('_', ' ')} ({_said(subject.model, reason.findings[0])})"
 
 
-def _said(subject: Subject, node: NodeSpec, state: str) -> str:
-    window, step = format_duration(node.over or 0), format_duration(subject.model.layout.step)
+def _said(model: Model, finding: Finding) -> str:
+    node, state = model.spec.nodes[finding.node], finding.state
+    window = format_duration(node.over or 0)
     if state == MISSING:
         return "no earlier value" if node.change else f"none in {window}" if node.over else "not recorded"
+    if node.kind in ("count", "since", "elapsed") and not node.states:
+        cuts, number = model.state_map.cuts[finding.node], model.state_map.states[finding.node].index(state)
+        ends = [floor(cuts[number - 1]) + 1 if number else 0, *map(floor, cuts[number : number + 1])]
+        if node.since and ends == [0, 0]:
+            return "just measured"
+        told = [str(end) if node.count else format_duration(end * model.layout.step) if end else "0" for end in ends]
+        state = " to ".join(dict.fromkeys(told)) + " or more" * (len(ends) == 1)
+    elif node.cuts and not node.states:
+        state = re.sub(r"\d+\.\d{3,}", lambda found: f"{float(found[0]):.4g}", state.replace("..", " to "))
     return {
-        "count": f"measured {state} times in {window}",
-        "since": f"last measured {state} steps of {step} ago",
-        "elapsed": f"{state} steps of {step}",
+        "count": f"measurements in {window}: {state}",
+        "since": f"measured {state} ago",
         "change": f"change {state}",
         "trend": f"{state} from its {window} mean",
     }.get(node.kind, f"{window} {node.kind} {state}" if node.over else state)

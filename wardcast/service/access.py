@@ -1,47 +1,97 @@
-"""Who may call a service: holders of a bearer token or, with no tokens set, programs on this machine."""
+"""Works out who is calling: the holder of a token or a sign-in or, with no tokens set, a program on this machine."""
 
-from collections.abc import Mapping, Sequence
-from hashlib import sha256
-from ipaddress import ip_address
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from hmac import compare_digest
 from urllib.parse import urlsplit
 
-from litestar.exceptions import HTTPException, NotAuthorizedException, PermissionDeniedException
+from litestar.exceptions import NotAuthorizedException, PermissionDeniedException
+from msgspec.structs import replace
 
-OPEN_PATHS = ("/health", "/ready")
+from wardcast.model.times import NEVER, wall_time
+from wardcast.service import sessions
+from wardcast.service.callers import GRANTABLE, Caller, RefusedError
+from wardcast.service.settings import Settings, is_loopback
+from wardcast.service.signed import Provider, Signer, hooks_caller, issuer_of
+from wardcast.service.tokens import digest_of, read_tokens
+from wardcast.store import passes
+from wardcast.store.database import Store
 
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ip_address(host or "").is_loopback
-    except ValueError:
-        return False
+_LOCAL = Caller("someone on this machine", frozenset(GRANTABLE), NEVER)
+_HOOKS = "/cds-services/"
 
 
 class Access:
-    def __init__(self, tokens: Sequence[str]) -> None:
-        # Comparing digests leaks nothing about a token through timing.
-        self._digests = {sha256(token.encode()).digest() for token in tokens}
+    def __init__(self, settings: Settings) -> None:
+        self._tokens, self._url = read_tokens(settings.tokens.get_secret_value()), settings.url
+        issuer, audience = settings.oidc_issuer, settings.oidc_audience
+        self.provider = Provider(issuer, audience, settings.oidc_keys) if issuer and audience else None
+        self._clients = {own: Signer(own, partial(str, keys)) for own, keys in settings.cds_clients.items()}
+        self.has_tokens = bool(self._tokens or self.provider or self._clients)
+        self.store: Store | None = None  # only the service with the pages takes sign-ins and hooks
 
-    @property
-    def has_tokens(self) -> bool:
-        return bool(self._digests)
+    def at_once(self, headers: Mapping[str, str]) -> Caller | None:
+        """Return the caller if that takes no waiting."""
+        if not self.has_tokens:
+            check_local(headers)
+            return _LOCAL
+        known = self._tokens.get(digest_of(token)) if (token := _bearer(headers)) else None
+        return known if known and known.expires > wall_time() else None
 
-    def objection(self, path: str, headers: Mapping[str, str]) -> HTTPException | None:
-        if path in OPEN_PATHS:
-            return None
-        if self._digests:
-            scheme, _, token = headers.get("authorization", "").partition(" ")
-            if scheme.lower() == "bearer" and sha256(token.strip().encode()).digest() in self._digests:
-                return None
-            return NotAuthorizedException("Send Authorization: Bearer TOKEN.", headers={"WWW-Authenticate": "Bearer"})
-        # Any web page can make a browser call loopback, or point its own host name there.
-        host = headers.get("host", "localhost")
+    def identify(self, method: str, path: str, headers: Mapping[str, str], cookie: str | None) -> Caller:
         try:
-            if (
-                is_loopback(urlsplit(f"//{host}").hostname)
-                and headers.get("origin", f"http://{host}") == f"http://{host}"
-            ):
-                return None
-        except ValueError:
-            pass
-        return PermissionDeniedException("Other host names and web origins need a token. Set WARDCAST_TOKENS.")
+            if token := _bearer(headers):
+                return self.bearer(token, path)
+            if not (cookie and self.store and (caller := sessions.find(self.store, cookie))):
+                raise RefusedError("Sign in, or send Authorization: Bearer TOKEN.")
+            if caller.token:
+                caller = replace(self._static(caller.token), expires=caller.expires)
+        except RefusedError as error:
+            raise NotAuthorizedException(str(error), headers={"WWW-Authenticate": "Bearer"}) from None
+        if method not in ("GET", "HEAD") and not is_same(headers.get(sessions.HEADER), sessions.csrf_token(cookie)):
+            raise PermissionDeniedException("This request did not come from Wardcast's own page. Reload it.")
+        return caller
+
+    def bearer(self, token: str, path: str = "") -> Caller:
+        if token.count(".") != 2 or digest_of(token) in self._tokens:
+            return self._static(digest_of(token))
+        issuer = issuer_of(token)
+        if path.startswith(_HOOKS) and self.store and (client := self._clients.get(str(issuer))):
+            return hooks_caller(client, token, f"{self._url}{path}", partial(_spend, self.store))
+        if self.provider and issuer == self.provider.signer.issuer:
+            return self.provider.caller(token)
+        raise RefusedError("The token's issuer is not trusted here.")
+
+    def _static(self, digest: bytes) -> Caller:
+        if not (known := self._tokens.get(digest)):
+            raise RefusedError("The token is not known.")
+        if known.expires <= wall_time():
+            raise RefusedError("The token has expired.")
+        return known
+
+
+def is_same(given: object, wanted: str) -> bool:
+    return isinstance(given, str) and compare_digest(given.encode(errors="replace"), wanted.encode())
+
+
+def check_local(headers: Mapping[str, str]) -> None:
+    """Any web page can make a browser call loopback, or point its own host name there. A link may still lead here."""
+    host = headers.get("host", "localhost")
+    is_embedded = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+    is_embedded &= (headers.get("sec-fetch-mode"), headers.get("sec-fetch-dest")) != ("navigate", "document")
+    with suppress(ValueError):
+        origins = (None, f"http://{host}", f"https://{host}")
+        if is_loopback(urlsplit(f"//{host}").hostname) and headers.get("origin") in origins and not is_embedded:
+            return
+    raise PermissionDeniedException("Other host names and web origins need a token. Set WARDCAST_TOKENS.")
+
+
+def _bearer(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def _spend(store: Store, secret: str, expires: int) -> bool:
+    with store.write() as connection:
+        return passes.add(connection, secret, expires)

@@ -1,32 +1,42 @@
-"""Builds and runs a service's HTTP application."""
+"""Builds a service's HTTP application."""
 
-import socket
+import asyncio
+import re
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from importlib.metadata import version
-from typing import Any, cast
+from typing import Any
 
-import uvicorn
-from litestar import Litestar, Request, Response, Router, get
+from litestar import Litestar, Request, Response, Router, get, types
+from litestar.connection import ASGIConnection
 from litestar.datastructures import CacheControlHeader
 from litestar.enums import ScopeType
-from litestar.exceptions import HTTPException
+from litestar.exceptions import HTTPException, NotAuthorizedException, PermissionDeniedException
+from litestar.handlers import BaseRouteHandler
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
-from litestar.types import ASGIApp, Message, Receive, Scope, Send
+from litestar.types import ASGIApp, Message, Receive, Send
 from prometheus_client import CollectorRegistry, Histogram, disable_created_metrics, generate_latest
 from prometheus_client.registry import Collector
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from wardcast.errors import WardcastError
-from wardcast.service.access import Access, is_loopback
+from wardcast.service import sessions
+from wardcast.service.access import Access
+from wardcast.service.callers import GRANTABLE, OPEN, Caller, Scope, needs
 from wardcast.service.logs import log_failure
 
 FHIR_JSON = "application/fhir+json"
-AnyRequest = Request[Any, Any, Any]
+AnyRequest = Request[Any, Caller, Any]
+
+_PROBES = ("/health", "/ready")
+_OPEN_PATHS = re.compile(r"/sign-in(/provider|/return)?|/cds-services|/static/[\w.-]+")
+_HEADERS = [
+    (b"content-security-policy", b"default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"same-origin"),
+]
 
 _requests = Histogram("wardcast_request_duration_seconds", "Time to answer a request", ["route", "code"])
 
@@ -60,33 +70,49 @@ def error_response(request: AnyRequest, error: Exception) -> Response[Any]:
     return Response({"detail": detail}, status_code=status, headers=error.headers)
 
 
+def refusal(status: int) -> Callable[[AnyRequest, Exception], Response[Any]]:
+    """Return a handler that answers with an error's own message."""
+    return lambda request, error: error_response(request, HTTPException(str(error), status_code=status))
+
+
+def _check_scope(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
+    """A route that states no scopes refuses everyone."""
+    wanted, caller = handler.opt.get("scopes", ()), connection.scope.get("auth")
+    if wanted is not None and not (caller and caller.scopes.intersection(wanted)):
+        named = " or ".join(scope for scope in wanted if scope in GRANTABLE)
+        raise PermissionDeniedException(
+            f"This needs a token with the scope {named}." if named else "Nobody may do this."
+        )
+
+
 def application(
-    routers: Sequence[Router], access: Access, is_ready: Callable[[], bool], collectors: Sequence[Collector] = ()
+    routers: Sequence[Router],
+    access: Access,
+    is_ready: Callable[[], bool],
+    collectors: Sequence[Collector] = (),
+    sign_in: Callable[[AnyRequest], Response[Any]] | None = None,
 ) -> ASGIApp:
+    """A service with pages has a `sign_in` page, which a browser gets in place of a bare refusal."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
     own = CollectorRegistry()
     for collector in collectors:
         own.register(collector)
 
-    @get("/health", summary="Whether the process is up")
+    @get("/health", opt=OPEN, summary="Whether the process is up")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @get("/ready", summary="Whether it can do its work; 503 if not")
+    @get("/ready", opt=OPEN, summary="Whether it can do its work; 503 if not")
     async def ready() -> Response[dict[str, str]]:
         return Response({"status": "ok"}) if is_ready() else Response({"status": "not ready"}, status_code=503)
 
-    @get("/metrics", sync_to_thread=True, summary="Metrics for Prometheus")
+    @get("/metrics", opt=needs(Scope.MONITOR, Scope.ADMIN), sync_to_thread=True, summary="Metrics for Prometheus")
     def metrics() -> Response[bytes]:
         return Response(generate_latest() + generate_latest(own), media_type="text/plain; version=0.0.4")
 
-    @get("/openapi.json", include_in_schema=False)
+    @get("/openapi.json", opt=needs(*GRANTABLE), summary="Every route")
     async def schema(request: AnyRequest) -> dict[str, Any]:
         return request.app.openapi_schema.to_schema()
-
-    @get("/", include_in_schema=False)
-    async def index(request: AnyRequest) -> dict[str, str | None]:
-        return {path: item.get.summary for path, item in (request.app.openapi_schema.paths or {}).items() if item.get}
 
     openapi = OpenAPIConfig(
         "Wardcast",
@@ -97,7 +123,8 @@ def application(
         use_handler_docstrings=True,
     )
     app = Litestar(
-        [*routers, health, ready, metrics, schema, index],
+        [*routers, health, ready, metrics, schema],
+        guards=[_check_scope],
         openapi_config=openapi,
         exception_handlers={Exception: error_response},
         cache_control=CacheControlHeader(no_store=True),
@@ -105,13 +132,20 @@ def application(
         debug=False,
     )
 
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        # Access wraps the whole application, so a route cannot be added without it.
-        if scope["type"] == ScopeType.HTTP:
+    async def guarded(scope: types.Scope, receive: Receive, send: Send) -> None:
+        # This wraps the whole application, so that even an unknown path tells a stranger nothing.
+        if scope["type"] == ScopeType.HTTP and scope["path"] not in _PROBES:
+            request: AnyRequest = Request(scope)
             headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-            if objection := access.objection(scope["path"], headers):
-                request: AnyRequest = Request(scope)
-                await error_response(request, objection).to_asgi_response(None, request)(scope, receive, send)
+            try:
+                scope["auth"] = access.at_once(headers)
+                if not (scope["auth"] or (sign_in and _OPEN_PATHS.fullmatch(scope["path"]))):
+                    asked = request.method, scope["path"], headers, request.cookies.get(sessions.COOKIE)
+                    scope["auth"] = await asyncio.to_thread(access.identify, *asked)
+            except Exception as error:
+                is_browser = isinstance(error, NotAuthorizedException) and "text/html" in headers.get("accept", "")
+                response = sign_in(request) if sign_in and is_browser else error_response(request, error)
+                await response.to_asgi_response(None, request)(scope, receive, send)
                 return
         await app(scope, receive, send)
 
@@ -119,57 +153,16 @@ def application(
 
 
 def _measured(app: ASGIApp) -> ASGIApp:
-    async def measured(scope: Scope, receive: Receive, send: Send) -> None:
+    async def measured(scope: types.Scope, receive: Receive, send: Send) -> None:
         began = time.perf_counter()
 
         async def sending(message: Message) -> None:
             if message["type"] == "http.response.start":
                 route = scope.get("path_template", "other")  # never the path, which holds a patient's id
                 _requests.labels(route, message["status"]).observe(time.perf_counter() - began)
+                message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
         await app(scope, receive, sending)
 
     return measured
-
-
-def check_exposure(host: str, access: Access) -> None:
-    if not access.has_tokens and not is_loopback(host):
-        raise WardcastError(f"Listening on {host} would expose patient data. Set WARDCAST_TOKENS, or use 127.0.0.1.")
-
-
-def listen(host: str, port: int, access: Access) -> socket.socket:
-    check_exposure(host, access)
-    return bind(host, port, "--port")
-
-
-def bind(host: str, port: int, option: str) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise WardcastError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another {option}.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def address(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def run(app: ASGIApp, listener: socket.socket, ended: Future[None] | None = None) -> None:
-    """Serve until SIGINT or SIGTERM, or until a worker has `ended`. Finish the requests in hand, then raise that."""
-    config = uvicorn.Config(
-        cast(Any, app),
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        ws="none",
-        timeout_graceful_shutdown=20,
-    )
-    server = uvicorn.Server(config)
-    if ended:
-        ended.add_done_callback(lambda _: setattr(server, "should_exit", True))
-    server.run([listener])
-    if ended and ended.done():
-        ended.result()

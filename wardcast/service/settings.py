@@ -1,15 +1,17 @@
 """Settings from the environment. Secrets come from nowhere else, so they never show in a process list."""
 
-from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import Annotated, Any, Literal
+import base64
+from contextlib import suppress
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, FilePath, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from wardcast.errors import WardcastError
-from wardcast.model.times import HOUR, SECOND, parse_duration
+from wardcast.model.times import DAY, HOUR, SECOND, parse_duration
 
-SHORTEST_TOKEN = 16
 PREFIX = "WARDCAST_"
 
 
@@ -23,10 +25,86 @@ def _networks(text: Any) -> Any:
     return [ip_network(one, strict=False) for one in text.replace(",", " ").split()] if isinstance(text, str) else text
 
 
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def _secure(url: str) -> str:
+    parts = urlsplit(url)
+    if not (parts.hostname and (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname)))):
+        raise ValueError("Give an https:// address. Plain http:// is for loopback only.")
+    return url
+
+
+def _keys(source: str) -> str:
+    return _secure(source) if "://" in source else source
+
+
+def _words(text: Any) -> Any:
+    return text.replace(",", " ").split() if isinstance(text, str) else text
+
+
+def _pairs(text: Any) -> Any:
+    if isinstance(text, str) and not all("=" in one for one in _words(text)):
+        raise ValueError("Write each as ISSUER=KEYS, where KEYS is the address or file of its JSON Web Key Set.")
+    return dict(one.split("=", 1) for one in _words(text)) if isinstance(text, str) else text
+
+
+def _period(text: Any) -> int:
+    if (length := parse_duration(text)) < DAY:
+        raise ValueError("Give at least 1d.")
+    return length
+
+
+def _webhook_secret(secret: SecretStr) -> SecretStr:
+    with suppress(ValueError):
+        if len(webhook_key(secret)) >= 24:
+            return secret
+    raise ValueError("Give 24 bytes or more in base64. Try `openssl rand -base64 32`.")
+
+
+def webhook_key(secret: SecretStr) -> bytes:
+    return base64.b64decode(secret.get_secret_value().removeprefix("whsec_"), validate=True)
+
+
+Url = Annotated[str, AfterValidator(_secure)]
+Keys = Annotated[str, AfterValidator(_keys)]
+Period = Annotated[int, BeforeValidator(_period)]
+_NEEDS = {
+    "tls_certificate": ["tls_key"],
+    "tls_key": ["tls_certificate"],
+    "mllp_tls": ["tls_certificate"],
+    "oidc_issuer": ["oidc_audience"],
+    "oidc_audience": ["oidc_issuer"],
+    "oidc_client": ["oidc_issuer", "url"],
+    "cds_clients": ["url"],
+    "webhooks": ["webhook_secret"],
+}
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
 
+    url: Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))] | None = None  # by which people reach the pages
+    tls_certificate: FilePath | None = None
+    tls_key: FilePath | None = None
+    mllp_tls: bool = False
     tokens: SecretStr = SecretStr("")
+    oidc_issuer: Url | None = None
+    oidc_audience: str | None = None
+    oidc_keys: Keys | None = None
+    oidc_client: str | None = None
+    oidc_secret: SecretStr | None = None
+    oidc_scopes: str = "openid user/*.read"
+    cds_clients: Annotated[dict[str, Keys], NoDecode, BeforeValidator(_pairs)] = {}
+    webhooks: Annotated[list[Url], NoDecode, BeforeValidator(_words)] = []
+    webhook_secret: Annotated[SecretStr, AfterValidator(_webhook_secret)] | None = None
+    retention: Period | None = None
+    audit_retention: Period | None = None
+
     redis: SecretStr | None = None
     patience: Annotated[int, BeforeValidator(_patience)] = "20s"  # type: ignore[assignment]
     rate_limit: Annotated[int, Field(ge=1)] = 20_000
@@ -43,18 +121,19 @@ class Settings(BaseSettings):
     topics: Annotated[str, Field(pattern=r"^[\w.-]{1,200}$")] = "wardcast"
     partitions: Annotated[int, Field(ge=1, le=1000)] = 6
 
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        for name, others in _NEEDS.items():
+            for other in (other for other in others if getattr(self, name) and not getattr(self, other)):
+                raise WardcastError(f"{PREFIX}{name.upper()} needs {PREFIX}{other.upper()} too.")
+        return self
+
     @classmethod
     def read(cls) -> "Settings":
         try:
             return cls()
         except ValidationError as error:  # its own text would quote the values
-            problems = (f"{PREFIX}{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
-            raise WardcastError("\n".join(problems).replace("Value error, ", "")) from None
-
-    def bearer_tokens(self) -> list[str]:
-        tokens = self.tokens.get_secret_value().replace(",", " ").split()
-        if any(len(token) < SHORTEST_TOKEN for token in tokens):
-            raise WardcastError(
-                f"A token in WARDCAST_TOKENS is under {SHORTEST_TOKEN} characters. Try `openssl rand -hex 24`."
+            problems = (
+                "".join(f"{PREFIX}{str(own).upper()}: " for own in e["loc"][:1]) + e["msg"] for e in error.errors()
             )
-        return tokens
+            raise WardcastError("\n".join(problems).replace("Value error, ", "")) from None

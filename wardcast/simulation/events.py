@@ -23,6 +23,19 @@ def patient(patient_id: str, gender: str, birth_date: str | None) -> Event:
     return {"resourceType": "Patient", "id": patient_id, "gender": gender, **born}
 
 
+def named(name: str, number: str) -> Event:
+    identifier = {"type": _concept(f"{_TERMS}/v2-0203", "MR"), "system": "urn:wardcast:simulated", "value": number}
+    return {"name": [{"text": name}], "identifier": [identifier]}
+
+
+def in_bed(name: str) -> Event:
+    return {
+        "location": [
+            {"location": {"display": name}, "physicalType": _concept(f"{_TERMS}/location-physical-type", "bd")}
+        ]
+    }
+
+
 def hospital_stay(patient_id: str, start: int) -> Event:
     return _about("Encounter", f"{patient_id}-hospital", patient_id) | {
         "status": "in-progress",

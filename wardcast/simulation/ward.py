@@ -67,7 +67,9 @@ class Ward:
         self._prefix = PREFIX if start == START else f"{PREFIX}{to_datetime(start):%Y%m%d}-"
         self._spec, self._scenario, self._random = spec, scenario, random.Random(seed)
         self._numbers = count(1)
-        beds = [self._bed(start + bed * DAY // scenario.beds // MINUTE * MINUTE) for bed in range(scenario.beds)]
+        beds = [
+            self._bed(bed + 1, start + bed * DAY // scenario.beds // MINUTE * MINUTE) for bed in range(scenario.beds)
+        ]
         self._events = heapq.merge(*beds, key=lambda timed: timed[0])
         self._next = next(self._events)
 
@@ -79,13 +81,13 @@ class Ward:
             self._next = next(self._events)
         return due
 
-    def _bed(self, time: int) -> Timed:
+    def _bed(self, bed: int, time: int) -> Timed:
         while True:
-            for known, event in self._stay(f"{self._prefix}{next(self._numbers)}", time):
+            for known, event in self._stay(f"{self._prefix}{next(self._numbers)}", bed, time):
                 yield (time := known), event
             time += self._random.randint(20, 120) * MINUTE
 
-    def _stay(self, patient: str, start: int) -> Timed:
+    def _stay(self, patient: str, bed: int, start: int) -> Timed:
         scenario, draw = self._scenario, self._random
         resident, fate = patient == f"{self._prefix}1", draw.random()
         end = start + (100 * YEAR if resident else draw.randint(*scenario.stay) // MINUTE * MINUTE)
@@ -96,9 +98,16 @@ class Ward:
         end = max(end, (recorded or end) + HOUR)
 
         born = to_datetime(start - round(draw.uniform(25, 88) * YEAR)).date().isoformat()
-        yield start, events.patient(patient, draw.choice(["female", "male"]), born)
+        yield (
+            start,
+            events.patient(patient, draw.choice(["female", "male"]), born)
+            | events.named(f"Simulated {patient.removeprefix(PREFIX)}", patient.upper()),
+        )
         yield start, events.hospital_stay(patient, start - draw.randint(0, 48) * HOUR)
-        yield start, events.icu_stay(patient, start, None, unit := draw.choice(["MICU", "SICU"]))
+        yield (
+            start,
+            events.icu_stay(patient, start, None, unit := draw.choice(["MICU", "SICU"])) | events.in_bed(f"Bed {bed}"),
+        )
         reversed_name = None
         if treatment := scenario.treatment:
             variable, treated = self._spec.variables[treatment.variable], draw.random() < treatment.share

@@ -6,6 +6,7 @@ from sqlalchemy import Connection, delete, insert, literal, select
 
 from wardcast.model.identities import Alias
 from wardcast.store.bulk import batched, matching, put
+from wardcast.store.models import every as every_model
 from wardcast.store.tables import aliases
 
 c = aliases.c
@@ -32,3 +33,14 @@ def save(connection: Connection, model: int, moved: Mapping[str, Alias]) -> None
 def carry_over(connection: Connection, old: int, new: int) -> None:
     rows = select(literal(new), c.name, c.patient, c.replaced).where(c.model == old)
     connection.execute(insert(aliases).from_select(list(c), rows))
+
+
+def all_names(connection: Connection, name: str) -> set[str]:
+    """Return every name that any model takes for the same patient."""
+    names, waiting, ids = set[str](), {name}, every_model(connection)
+    while waiting:
+        names |= waiting
+        own = {*waiting, *(alias.patient for one in ids for alias in find(connection, one, waiting).values())}
+        waiting = {other for one in ids for patient in own for other in of_patient(connection, one, patient)}
+        waiting -= names
+    return names

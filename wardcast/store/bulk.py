@@ -26,9 +26,9 @@ def batched(items: Iterable[_Item], size: int = 500) -> Iterator[list[_Item]]:
         yield batch
 
 
-def streamed(connection: Connection, query: Executable) -> Iterator[Sequence[Any]]:
+def streamed(connection: Connection, query: Executable, at_once: int = 1000) -> Iterator[Sequence[Any]]:
     """Yield a query's rows without holding them all."""
-    with connection.execute(query, execution_options={"yield_per": 1000}) as rows:
+    with connection.execute(query, execution_options={"yield_per": at_once}) as rows:
         yield from chain.from_iterable(rows.partitions())
 
 

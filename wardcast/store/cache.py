@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from threading import Lock
 from typing import Protocol
 
@@ -24,6 +24,8 @@ class Cache(Protocol):
     def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
         """Keep each risk, unless one from a later commit is here. Read `now` before the commit or the query."""
 
+    def forget(self, model: str, patients: Collection[str]) -> None: ...
+
     def answer(self, key: str) -> bytes | None: ...
 
     def keep_answer(self, key: str, answer: bytes) -> None: ...
@@ -43,12 +45,17 @@ class LocalCache:
     def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
         now, entries = self.now(), self._risks
         with self._lock:
-            for patient, commit, risk, _ in risks:
+            for patient, commit, risk, *_ in risks:
                 if (key := (model, patient)) not in entries or entries[key][1] <= commit:
                     entries[key] = (current_at + LIFETIME, commit, risk)
                     entries.move_to_end(key)
             while entries and next(iter(entries.values()))[0] <= now:
                 entries.popitem(last=False)
+
+    def forget(self, model: str, patients: Collection[str]) -> None:
+        with self._lock:
+            for patient in patients:
+                self._risks.pop((model, patient), None)
 
     def answer(self, key: str) -> bytes | None:
         return self._answers.get(key)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, make_url
@@ -38,6 +38,12 @@ class Store:
         if self.keeper and self.keeper.displaced:
             raise WardcastError(f"Another Wardcast took over {self.name} while it restarted. Stop one of the two.")
         return self._writer.begin()
+
+    def flush_log(self) -> None:
+        """Empty SQLite's write-ahead log, which still holds rows that have been deleted."""
+        if self._reader.dialect.name == "sqlite":
+            with closing(self._reader.raw_connection()) as connection:
+                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def join(self, lock: Lock, model: str, *, unless: Lock | None = None) -> bool:
         """Count this process among those that hold a lock on a model.

@@ -1,6 +1,6 @@
 """Refused events, each kept once: its bytes, where it came from, and the reasons."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from sqlalchemy import ColumnElement, Connection, delete, func, select, true, up
 from wardcast.errors import WardcastError
 from wardcast.model.events import UNSTAMPED, DeadLetter, Event
 from wardcast.model.times import wall_time
-from wardcast.store.bulk import batched, put
+from wardcast.store import erased
+from wardcast.store.bulk import batched, put, streamed
 from wardcast.store.tables import dead_letters
 
 c = dead_letters.c
@@ -31,10 +32,10 @@ def _digest(event: Event) -> str:
 
 def save(connection: Connection, model: int, letters: Iterable[DeadLetter]) -> None:
     """Keep each letter in place of any for the same event, or end that one if nothing is refused now."""
-    rows, size = {}, 0
+    rows, size, gone = {}, 0, None
     for letter in letters:
-        event, digest = letter.event, _digest(letter.event)
-        if not letter.refusals:
+        event, digest, gone = letter.event, _digest(letter.event), gone or erased.load(connection)
+        if not letter.refusals or gone.is_named_in(event):
             discard(connection, model, [digest])
             continue
         received = event.arrival[0] if event.arrival and event.arrival[0] > UNSTAMPED else wall_time()
@@ -90,6 +91,21 @@ def to_resend(connection: Connection, model: int) -> list[Event]:
 def discard(connection: Connection, model: int, ids: Iterable[str]) -> None:
     for some in batched(ids):
         connection.execute(delete(dead_letters).where(c.model == model, c.digest.in_(some)))
+
+
+def discard_naming(connection: Connection, names: Collection[str]) -> int:
+    """Delete every model's letters that mention a patient, whoever else they hold. Return how many."""
+    texts, found = erased.spellings(names), set()
+    for digest, content in streamed(connection, select(c.digest, c.content), 10):
+        if not texts.isdisjoint(erased.mentions(_decode(content).event)):
+            found.add(digest)
+    for some in batched(found):
+        connection.execute(delete(dead_letters).where(c.digest.in_(some)))
+    return len(found)
+
+
+def discard_before(connection: Connection, model: int, time: int) -> None:
+    connection.execute(delete(dead_letters).where(c.model == model, c.received < time))
 
 
 def carry_over(connection: Connection, old: int, new: int) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 from sqlalchemy import Connection, func, insert, select
 
 from wardcast.model.times import ALWAYS, format_instant, wall_time
-from wardcast.store import models
+from wardcast.store import audit, models
+from wardcast.store.audit import Action
 from wardcast.store.tables import decisions
 
 c = decisions.c
@@ -32,14 +33,22 @@ class Kind(StrEnum):
     FEED_RELEASED = "feed released"
     CANDIDATE_PROMOTED = "candidate promoted"
     CANDIDATE_DROPPED = "candidate dropped"
+    ALERTS_ON = "alerts on"
+    ALERTS_OFF = "alerts off"
+    ERASED = "erased"
 
 
+_FINDINGS = (Kind.ALARM, Kind.FITTED, Kind.SCORED, Kind.PASSED, Kind.REFUSED, Kind.ABANDONED)
+"""These change nothing in service, so the audit trail leaves them out."""
 _ANSWERS = (Kind.REFUSED, Kind.ABANDONED, Kind.PROMOTED, Kind.REJECTED, Kind.ROLLED_BACK)
 
 
 def add(connection: Connection, model: int, kind: Kind, by: str, **details: Any) -> None:
     row = {"model": model, "created": wall_time(), "clock": models.reached(connection, model).clock}
     connection.execute(insert(decisions).values(**row, kind=kind.value, by=by, details=details))
+    if kind not in _FINDINGS:
+        what = f"{kind}, as version {details['version']}" if "version" in details else kind.value
+        audit.add(connection, by, Action.CHANGE, what, models.name_of(connection, model))
 
 
 def of_models(connection: Connection, ids: Collection[int]) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, func, insert, select, update
 
 from wardcast.errors import WardcastError
 from wardcast.model.times import ALWAYS, format_instant, wall_time
-from wardcast.store import lessons, locks, outages
+from wardcast.store import audit, lessons, locks, outages
 from wardcast.store.models import StoredModel, reached
 from wardcast.store.tables import holds
 
@@ -57,6 +57,7 @@ def decide(
         raise WardcastError(
             f"No lessons are held{f' for {outcome}' if outcome else ''}, so there is nothing to {decision}."
         )
+    audit.add(connection, by, audit.Action.CHANGE, f"{decision} the held lessons", stored.model.name)
     names = list(stored.model.spec.outcomes)
     intervals = [i for i, interval in enumerate(stored.model.intervals) if names[interval.outcome] in held]
     state = lessons.State.RELEASED if decision == "release" else lessons.State.DISCARDED

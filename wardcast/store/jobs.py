@@ -88,6 +88,6 @@ def challengers(connection: Connection, job: Job) -> dict[str, bytes]:
 def end(connection: Connection, model: int, job: Job, kind: Kind, by: str, **details: Any) -> None:
     """Close a job with its alarms, or those that it `answers`. The version in service becomes the frozen copy."""
     models.wait_for_clock(connection, model)
-    save(connection, job._replace(stage=Stage.ENDED, trial=msgspec.structs.replace(job.trial, episodes={})))
+    save(connection, job._replace(stage=Stage.ENDED, trial=msgspec.structs.replace(job.trial, episodes={})), {})
     decisions.add(connection, model, kind, by, job=job.id, **details)
     models.set_flags(connection, model, baseline=models.reached(connection, model).version)

@@ -1,6 +1,6 @@
 """Lessons as arrays: a revision's, and those of a stretch of time as they were served."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -138,3 +138,15 @@ def as_served(
         np.array(hazards, np.float64),
         np.array(versions, np.int64),
     ), until
+
+
+def learned_from(connection: Connection, stored: StoredModel, names: Collection[str]) -> tuple[Lessons, Ints]:
+    """Return a patient's lessons that have been learned, and the revision that claimed each."""
+    query = select(c.interval, c.time, c.findings, c.label, c.weight, c.patient, c.revision).order_by(c.id)
+    rows, before = [], dict[tuple[object, ...], int | None]()
+    for *own, revision in connection.execute(query.where(c.model == stored.id, c.patient.in_(names))):
+        key = own[0], own[1], own[5]
+        if revision is not None:
+            rows.append((*own, before.get(key) if own[4] < 0 else revision, revision))
+        before[key] = revision
+    return Lessons(*_columns(rows, len(stored.model.spec.nodes))), np.array([row[-1] for row in rows], np.int64)

@@ -59,3 +59,8 @@ def needing(connection: Connection, model: int, definitions: Sequence[str]) -> s
         level = {name for (name,) in rows} - reached
         reached |= level
     return {name for name in reached if not name.startswith(("Location/", "Medication/"))}
+
+
+def keys_naming(connection: Connection, model: int, names: Collection[str]) -> set[str]:
+    """Return the keys of the resources that link any of some names."""
+    return {key for column in (c.name, c.other) for (key,) in matching(connection, column, model, names, "key")}

@@ -15,6 +15,7 @@ class Lock(IntEnum):
     LEARNING = 0x57430007  # and by those that learn
     LINKS = 0x57430008  # shared by the batches that read who is who; one that changes it holds it alone
     CANDIDATE = 0x57430009  # shared by the services that run a model's candidate
+    ALERTS = 0x5743000A  # held while alerts change, so that the changes commit in the order of their numbers
 
 
 def take(connection: Connection, lock: Lock, of: int = 0, *, shared: bool = False) -> None:

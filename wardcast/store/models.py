@@ -43,20 +43,33 @@ class Reached(NamedTuple):
     outage: str | None
     paused: bool
     baseline: int
+    alerting: bool
+    erasures: int
+    kept_from: int
 
 
 _NEWEST = (
     select(func.max(tables.versions.c.number)).where(tables.versions.c.model == bindparam("own")).scalar_subquery()
 )
-_REACHED = select(
-    models.c.clock, models.c.applied, _NEWEST, *models.c["watched", "outage", "paused", "baseline"]
-).where(models.c.id == bindparam("own"))
+_REACHED = select(models.c.clock, models.c.applied, _NEWEST, *models.c[Reached._fields[3:]]).where(
+    models.c.id == bindparam("own")
+)
 _TAKE = select(models.c.id).where(models.c.id == bindparam("own")).with_for_update(skip_locked=True)
 _ADVANCE = update(models).where(models.c.id == bindparam("own"))
 
 
 def names(connection: Connection) -> list[str]:
     return sorted(set(connection.scalars(select(models.c.name))))
+
+
+def every(connection: Connection) -> list[int]:
+    """Return the id of every model that the store has held."""
+    return list(connection.scalars(select(models.c.id).order_by(models.c.id)))
+
+
+def name_of(connection: Connection, model: int) -> str:
+    name: str = connection.execute(select(models.c.name).where(models.c.id == model)).scalar_one()
+    return name
 
 
 def lineage(connection: Connection, name: str, role: Role = Role.SERVICE) -> list[int]:
@@ -113,6 +126,7 @@ def add(
     }
     query = insert(models).values(**row, teaches_from=teaches_from, clock=ALWAYS, wall=True, applied=ALWAYS)
     query = query.values(watched=ALWAYS, paused=False, baseline=first.number, role=role.value)
+    query = query.values(alerting=False, erasures=0, kept_from=ALWAYS)
     own = connection.execute(query.returning(models.c.id)).scalar_one()
     versions.add(connection, own, first, versions.Holding(first.number, 0, frozenset()))
     return StoredModel(own, model, origin, fit_digest, teaches_from, token)
@@ -158,5 +172,10 @@ def save_position(connection: Connection, model: int, source: str, reached: int)
 
 
 def set_flags(connection: Connection, model: int, **values: object) -> None:
-    """Set any of `paused`, `baseline`, `watched`, `outage` and `role`."""
+    """Set some of the columns of a model's row."""
     connection.execute(_ADVANCE, {"own": model, **values})
+
+
+def hand_over_alerts(connection: Connection, old: int, new: int) -> None:
+    set_flags(connection, new, alerting=reached(connection, old).alerting)
+    set_flags(connection, old, alerting=False)

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, func, insert, literal, select, true
+from sqlalchemy import Connection, bindparam, func, insert, literal, select, true, update
 
+from wardcast.model.cards import Card
 from wardcast.model.risk import Risk
 from wardcast.model.times import ALWAYS, NEVER
 from wardcast.store.bulk import ConflictError, checksum, matching, put, streamed
@@ -14,6 +15,7 @@ from wardcast.store.tables import patients
 c = patients.c
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Risk).decode
+_decode_card = msgspec.msgpack.Decoder(Card).decode
 
 _OWN = c.model == bindparam("own")
 _ONE = select(c.commit, c.content).where(_OWN, c.patient == bindparam("patient"))
@@ -27,6 +29,8 @@ class Last(NamedTuple):
 
     commit: int = 0
     clock: int = ALWAYS
+    filled: int = ALWAYS  # when a slice of theirs was last back-filled
+    review: int = NEVER  # retention has work here once it passes this time
 
 
 class Settled(NamedTuple):
@@ -34,18 +38,34 @@ class Settled(NamedTuple):
     commit: int
     risk: Risk
     wake: int = NEVER
+    filled: int = ALWAYS
+    review: int = NEVER
+    card: Card = Card()
 
 
 def lock(connection: Connection, model: int, names: Sequence[str]) -> dict[str, Last]:
     """Keep other workers off these patients until the commit. A new patient has no row to lock, so `save` checks."""
-    rows = matching(connection, c.patient, model, names, "patient commit clock", lock=True)
-    return dict.fromkeys(names, Last()) | {patient: Last(commit, clock) for patient, commit, clock in rows}
+    rows = matching(connection, c.patient, model, names, f"patient {' '.join(Last._fields)}", lock=True)
+    return dict.fromkeys(names, Last()) | {patient: Last(*rest) for patient, *rest in rows}
 
 
 def save(connection: Connection, model: int, clock: int, settled: Sequence[Settled]) -> None:
     rows = [
-        (model, name, checksum(name), commit, clock, risk.in_care, wake, _encode(risk))
-        for name, commit, risk, wake in settled
+        (
+            model,
+            name,
+            checksum(name),
+            commit,
+            clock,
+            risk.in_care,
+            wake,
+            _encode(risk),
+            filled,
+            review,
+            card.unit,
+            _encode(card),
+        )
+        for name, commit, risk, wake, filled, review, card in settled
     ]
     if put(connection, patients, rows, only_if='patients."commit" + 1 = excluded."commit"') != len(rows):
         raise ConflictError
@@ -58,10 +78,39 @@ def find(connection: Connection, model: int, patient: str) -> Settled | None:
     return Settled(patient, row[0], _decode(row[1])) if row else None
 
 
-def risks(connection: Connection, model: int, *, in_care: bool = False) -> Iterator[tuple[str, Risk]]:
-    query = select(c.patient, c.content).where(c.model == model)
-    rows = streamed(connection, query.where(c.in_care == true()) if in_care else query)
+def card(connection: Connection, model: int, patient: str) -> Card:
+    content = connection.scalar(select(c.card).where(c.model == model, c.patient == patient))
+    return _decode_card(content) if content else Card()
+
+
+def risks(connection: Connection, model: int) -> Iterator[tuple[str, Risk]]:
+    rows = streamed(connection, select(c.patient, c.content).where(c.model == model))
     return ((patient, _decode(content)) for patient, content in rows)
+
+
+def in_care(connection: Connection, model: int, unit: str | None = None) -> Iterator[tuple[str, Risk, Card]]:
+    """An empty `unit` picks the patients who have none."""
+    query = select(c.patient, c.content, c.card).where(c.model == model, c.in_care == true())
+    rows = streamed(connection, query if unit is None else query.where(c.unit == (unit or None)))
+    return ((patient, _decode(content), _decode_card(card)) for patient, content, card in rows)
+
+
+def units(connection: Connection, model: int) -> dict[str, int]:
+    query = select(c.unit, func.count()).where(c.model == model, c.in_care == true()).group_by(c.unit)
+    return dict(sorted((unit or "", count) for unit, count in connection.execute(query)))
+
+
+def to_review(connection: Connection, model: int, before: int, most: int) -> tuple[list[str], int]:
+    """Return about `most` of the patients for retention, and the time before which that is all of them."""
+    query = select(c.review).where(c.model == model, c.review < before).order_by(c.review)
+    before = before if (beyond := connection.scalar(query.offset(most).limit(1))) is None else beyond + 1
+    return list(connection.scalars(query.with_only_columns(c.patient).where(c.review < before))), before
+
+
+def mark_reviewed(connection: Connection, model: int, patient: str, review: int) -> None:
+    """The new commit number makes every worker read the patient again."""
+    query = update(patients).where(c.model == model, c.patient == patient)
+    connection.execute(query.values(review=review, commit=c.commit + 1))
 
 
 def any_without_prefix(connection: Connection, prefix: str) -> bool:
@@ -81,4 +130,5 @@ def first_wake(connection: Connection, model: int) -> int:
 def carry_over(connection: Connection, old: int, new: int) -> None:
     """List a model's patients under its successor, all due to be worked out afresh."""
     rows = select(literal(new), c.patient, c.checksum, c.commit, c.clock, c.in_care, literal(ALWAYS - 1), c.content)
+    rows = rows.add_columns(c.filled, c.review, c.unit, c.card)
     connection.execute(insert(patients).from_select(list(c), rows.where(c.model == old)))

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -77,6 +77,9 @@ class RedisCache:
         for some in batched(risks):
             keys = [f"wardcast:{model}:risk:{one.patient}" for one in some]
             self._call(self._keep, keys, limits + [part for one in some for part in (one.commit, _encode(one.risk))])
+
+    def forget(self, model: str, patients: Collection[str]) -> None:
+        self._call(self._redis.delete, *(f"wardcast:{model}:risk:{patient}" for patient in patients))
 
     def answer(self, key: str) -> bytes | None:
         return self._call(self._redis.get, f"wardcast:{key}") or None

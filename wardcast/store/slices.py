@@ -1,4 +1,4 @@
-"""Closed slices. A row is never deleted, so a recorded risk outlives any correction."""
+"""Closed slices. A correction deletes no row, so a recorded risk outlives it."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -6,6 +6,7 @@ import msgspec
 from sqlalchemy import Connection, bindparam, select
 
 from wardcast.model.slices import Slice
+from wardcast.model.times import ALWAYS
 from wardcast.store.bulk import matching, put, streamed
 from wardcast.store.tables import slices
 
@@ -44,3 +45,10 @@ def between(connection: Connection, model: int, since: int, until: int) -> Itera
     c = slices.c
     query = select(c.patient, c.content).where(c.model == model, c.time >= since, c.time < until).order_by(c.time)
     return ((patient, decode(content)) for patient, content in streamed(connection, query))
+
+
+def start_of_latest(connection: Connection, model: int, until: int, most: int) -> int:
+    """Return the time from which `most` slices end before `until`."""
+    c = slices.c
+    query = select(c.time).where(c.model == model, c.time < until).order_by(c.time.desc())
+    return ALWAYS if (time := connection.scalar(query.offset(most).limit(1))) is None else time + 1

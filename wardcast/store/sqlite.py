@@ -13,6 +13,7 @@ from wardcast.errors import WardcastError
 
 _PRAGMAS = (
     "synchronous = FULL",  # an acknowledged event must outlive a power cut
+    "secure_delete = ON",  # an erased patient must not linger in the file's free pages
     "busy_timeout = 60000",
     "cache_size = -131072",
     "wal_autocheckpoint = 16384",

@@ -53,6 +53,9 @@ models = Table(
     _required("paused", Boolean),
     _required("baseline", Integer),  # the version that is monitored as the frozen copy
     _required("role", Text),  # in service, a candidate beside that one, or a dropped candidate
+    _required("alerting", Boolean),
+    _required("erasures", Integer),  # how often the list of erased patients has changed
+    _required("kept_from", BigInteger),  # retention has taken the episodes that ended before this time
 )
 versions = Table(
     "versions",
@@ -85,14 +88,22 @@ resources = Table(
     _required("model", Integer),
     # Real ids are long and random. An index of their checksums is a fifth of the size, and stays in memory.
     _required("checksum", Integer),
-    _required("key", _ID),
+    _required("key", LargeBinary),  # a digest, since a tombstone belongs to nobody and its id may hold a patient's
     Column("patient", _ID),  # as the event named them
+    Column("buried", BigInteger),  # the clock when it was written, if it says nothing at all
     _required("noted", Boolean),
     _required("content", LargeBinary),
     Index("resources_by_checksum", "model", "checksum").ddl_if(dialect="sqlite"),
     # Where there are several writers, this stops two of them from adding the same resource.
     Index("resources_once", "model", "checksum", "key", unique=True).ddl_if(dialect="postgresql"),
     Index("resources_by_patient", "model", "patient", "noted"),
+    Index(
+        "resources_by_burial",
+        "model",
+        "buried",
+        sqlite_where=text("buried IS NOT NULL"),
+        postgresql_where=text("buried IS NOT NULL"),
+    ),
 )
 links = Table(
     "links",
@@ -128,7 +139,12 @@ patients = Table(
     _required("in_care", Boolean),
     _required("wake", BigInteger),
     _required("content", LargeBinary),
+    _required("filled", BigInteger),  # the clock when a slice of theirs was last back-filled
+    _required("review", BigInteger),  # retention has work here once it passes this time
+    Column("unit", Text),
+    _required("card", LargeBinary),
     Index("patients_by_wake", "model", "wake"),
+    Index("patients_by_review", "model", "review"),
     Index("patients_in_care", "model", "in_care"),
 )
 slices = Table(
@@ -263,4 +279,66 @@ decisions = Table(  # triggers refuse any change but an insert
     _required("by", Text),
     _required("details", JSON),
     Index("decisions_by_kind", "model", "kind"),
+)
+alerts = Table(
+    "alerts",
+    metadata,
+    _key("id", _ID),
+    _required("name", Text),  # of the model, so that an alert outlives a change of model
+    Column("patient", _ID),
+    _required("standing", Boolean),
+    _required("raised", BigInteger),
+    _required("wake", BigInteger),  # when a snooze ends
+    _required("content", LargeBinary),
+    Index("alerts_by_patient", "patient", "name", "raised"),
+    Index("alerts_standing", "name", "standing", "raised"),
+)
+alert_changes = Table(
+    "alert_changes",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    _required("alert", _ID),
+    _required("name", Text),
+    _required("content", LargeBinary),
+    Index("alert_changes_by_alert", "alert"),
+    sqlite_autoincrement=True,  # readers keep their place by the id, so none may be given twice
+)
+budgets = Table("budgets", metadata, _key("model", Integer), _key("outcome", Text), _required("content", LargeBinary))
+audit = Table(  # a trigger refuses updates
+    "audit",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    _required("time", BigInteger),
+    _required("who", Text),
+    _required("action", Text),
+    _required("what", Text),
+    Column("model", Text),
+    Column("patient", _ID),
+    Index("audit_by_patient", "patient"),
+    Index("audit_by_time", "time"),
+    sqlite_autoincrement=True,
+)
+passes = Table(  # sign-ins, and the one-time tokens that have been spent
+    "passes",
+    metadata,
+    _key("digest", LargeBinary),
+    _required("expires", BigInteger),
+    _required("content", LargeBinary),
+    Index("passes_by_expiry", "expires"),
+)
+erased = Table(
+    "erased",
+    metadata,
+    _key("digest", LargeBinary),
+    _key("erasure", Text),  # random, and the same for all of one patient's names
+)
+keys = Table("keys", metadata, _key("name", Text), _required("value", LargeBinary))
+intake = Table(
+    "intake",
+    metadata,
+    _key("name", Text),  # of the model
+    _key("time", BigInteger),
+    _key("kind", Text),
+    _key("what", Text),
+    _required("count", BigInteger),
 )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, and_, delete, func, insert, select, update
 
 from wardcast.errors import WardcastError
 from wardcast.model import parameters
@@ -93,6 +93,10 @@ def entries(connection: Connection, model: int) -> list[Entry]:
     return [Entry(*row) for row in connection.execute(query.order_by(c.number))]
 
 
+def first_from(connection: Connection, model: int, number: int) -> int:
+    return connection.scalar(select(func.min(c.number)).where(c.model == model, c.number >= number)) or number
+
+
 def last_before(connection: Connection, model: int, revision: int) -> int:
     """Return the newest version that was made before a revision."""
     return connection.scalar(select(func.max(c.number)).where(c.model == model, c.revision < revision)) or 0
@@ -111,3 +115,20 @@ def revisions_after(connection: Connection, model: int, number: int = 0) -> list
 def exclude(connection: Connection, model: int, numbers: Collection[int], version: int) -> None:
     query = update(revisions).where(revisions.c.model == model, revisions.c.number.in_(numbers))
     connection.execute(query.values(excluded=version))
+
+
+def rewrite(connection: Connection, model: int, version: ModelVersion) -> None:
+    """Only an erasure changes a version. It becomes another edition, so no copy in memory passes for it."""
+    query = update(versions).where(c.model == model, c.number == version.number)
+    connection.execute(query.values(parameters=parameters.dump(version), created=c.created + 1))
+
+
+def remove_before(connection: Connection, model: int, time: int, spared: int) -> int:
+    """Delete the versions that were out of service by `time`, but for one. Return the last revision that goes too."""
+    oldest = connection.scalar(select(func.max(c.number)).where(c.model == model, c.time < time))
+    if oldest is None:
+        return 0
+    connection.execute(delete(versions).where(c.model == model, c.number < oldest, c.number != spared))
+    passed = holding(connection, model, oldest).revision
+    connection.execute(delete(revisions).where(revisions.c.model == model, revisions.c.number < passed))
+    return passed - 1

@@ -85,7 +85,9 @@ def values_of(model: Model, runs: Sequence[Run]) -> Values:
 
 
 def _ending(model: Model, episode: Episode, outcome: int, now: int) -> tuple[float, int]:
-    if (onset := episode.onsets[outcome]) != NEVER:
+    if (treated := episode.treated[outcome]) < (onset := episode.onsets[outcome]):
+        return treated - episode.start, CENSORED
+    if onset != NEVER:
         return onset - episode.start, EVENT
     # An episode whose end means that the outcome did not happen rules it out, as a competing event does.
     return min(episode.end, now) - episode.start, CENSORED if episode.censored else COMPETING

@@ -8,10 +8,17 @@ import numpy as np
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.errors import WardcastError
 from wardcast.evaluation.survival import EVENT
+from wardcast.model.burden import AlertReport, AlertTally
+from wardcast.model.chart import as_array
+from wardcast.model.episodes import find_episodes
 from wardcast.model.model import Model
 from wardcast.model.parameters import Fitted
 from wardcast.model.readouts import score
-from wardcast.model.times import format_duration
+from wardcast.model.runs import Run, closed_numbers
+from wardcast.model.scoring import score_runs
+from wardcast.model.states import INELIGIBLE
+from wardcast.model.status import Status
+from wardcast.model.times import ALWAYS, NEVER, format_duration
 from wardcast.model.version import ModelVersion
 from wardcast.studies.baselines import baseline_name, baseline_risks
 from wardcast.studies.cohort import Cohort, Patients
@@ -31,6 +38,8 @@ class Plan:
     resamples: int = 200
     two_level: Classifier | None = None
     oversample: bool = False
+    first: int = NEVER
+    closed: bool = False  # a cohort's table, in which no label is still to come
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,7 @@ class Validation:
     results: list[Result]
     routing: Routing | None
     warnings: list[str]
+    alerts: list[AlertReport]
 
 
 def validate(
@@ -89,12 +99,14 @@ def validate(
     folds, risks = cohort.patients % plan.folds, np.empty((len(cohort.patients), len(model.horizons)))
     if len(set(folds.tolist())) < plan.folds:
         raise WardcastError(f"{len(folds)} episodes are too few for {plan.folds} folds.")
+    tallies = [AlertTally(model, name, NEVER if plan.closed else now) for name in model.spec.outcomes]
     for fold in range(plan.folds):
         progress("Fitting folds" if refit else "Scoring", fold, plan.folds)
         version = refit([one for i, one in enumerate(patients) if i % plan.folds != fold]) if refit else fitted.version
         if version.ungrounded:
             raise WardcastError(f"The model has no prior for {version.ungrounded[0]}, and has not been fitted.")
         risks[folds == fold] = score(version.readouts, cohort.moments(version.model, folds == fold))[1]
+        _tally_alerts(version, patients[fold :: plan.folds], now, plan.first, tallies)
 
     results, routing = list[Result](), None
     for name in model.spec.outcomes:
@@ -109,8 +121,26 @@ def validate(
     return Validation(
         model.name, model.spec.title, "cross-validation" if refit else "external", plan.folds, plan.resamples,
         format_duration(landmark), count, len(folds), len(patients) - count, seen, missing, THRESHOLDS.tolist(),
-        results, routing, list(_warnings(results, seen, len(folds), missing)),
+        results, routing, list(_warnings(results, seen, len(folds), missing)), [one.report() for one in tallies],
     )  # fmt: skip
+
+
+def _tally_alerts(version: ModelVersion, patients: Patients, now: int, first: int, tallies: list[AlertTally]) -> None:
+    """Unlike the other figures, these use every slice."""
+    layout, episodes, runs = version.model.layout, [], []
+    for _, standing in patients:
+        for episode in find_episodes(layout, facts := as_array(layout, standing), now):
+            if numbers := closed_numbers(layout, episode, ALWAYS, min(now, episode.start + first + 1)):
+                episodes.append(episode)
+                runs.append(Run(facts, episode.start, numbers, None, episode.start_known))
+    for episode, scored in zip(episodes, score_runs(version, runs), strict=True):
+        for row, number in enumerate(scored.run.closed):
+            time = episode.start + number * layout.step
+            for tally, onset in zip(tallies, episode.onsets, strict=True):
+                if time < onset and scored.eligible[row] != INELIGIBLE:
+                    tally.add(
+                        episode, time, scored.risks[row][tally.column] if scored.statuses[row] == Status.OK else None
+                    )
 
 
 def _others(

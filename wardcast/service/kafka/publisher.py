@@ -13,7 +13,6 @@ from wardcast.model.times import SECOND
 from wardcast.service.kafka.connection import client_options, connected
 from wardcast.service.kafka.topics import MAX_MESSAGE_BYTES, topic_name
 from wardcast.service.settings import Settings
-from wardcast.store.partitions import Topic
 
 
 class Message(NamedTuple):
@@ -24,7 +23,7 @@ class Message(NamedTuple):
 
 
 class Publisher:
-    def __init__(self, settings: Settings, topic: Topic, *, linger: int = 0) -> None:
+    def __init__(self, settings: Settings, topic: str, *, linger: int = 0) -> None:
         """A message waits up to `linger` milliseconds for others to share its request."""
         self._topic, self._timeout = topic_name(settings, topic), settings.patience
         self._options = client_options(settings) | {

@@ -1,4 +1,4 @@
-"""Creates Wardcast's two topics, and says what they hold."""
+"""Creates Wardcast's topics, and says what they hold."""
 
 import time
 from collections.abc import Iterator
@@ -18,7 +18,9 @@ from wardcast.store.partitions import Topic
 
 MAX_MESSAGE_BYTES = 65 * 2**20
 """The largest event, and room for its headers."""
-REQUIRED = {
+ALERTS = "alerts"
+REQUIRED: dict[str, dict[str, str]] = {
+    ALERTS: {},
     Topic.EVENTS: {"message.timestamp.type": "LogAppendTime"},  # the clock must not rest on a publisher's word
     Topic.FACTS: {"cleanup.policy": "delete"},  # compaction would keep only each patient's last message
 }
@@ -33,7 +35,7 @@ class Contents(NamedTuple):
     replicas: int
 
 
-def topic_name(settings: Settings, topic: Topic) -> str:
+def topic_name(settings: Settings, topic: str) -> str:
     return f"{settings.topics}.{topic}"
 
 
@@ -64,10 +66,10 @@ class Topics:
     def __init__(self, admin: KafkaAdminClient, settings: Settings) -> None:
         self._admin, self._settings = admin, settings
 
-    def name(self, topic: Topic) -> str:
+    def name(self, topic: str) -> str:
         return topic_name(self._settings, topic)
 
-    def ensure(self, topic: Topic) -> Contents:
+    def ensure(self, topic: str) -> Contents:
         """Create a topic if it is missing, and give it the settings that Wardcast depends on."""
         if not self._described(topic):
             self._create(topic)
@@ -84,7 +86,7 @@ class Topics:
             self._alter(topic, "max.message.bytes", str(MAX_MESSAGE_BYTES))
         return contents
 
-    def contents(self, topic: Topic) -> Contents | None:
+    def contents(self, topic: str) -> Contents | None:
         if not (described := self._described(topic)):
             return None
         every = [TopicPartition(self.name(topic), number) for number in range(len(described["partitions"]))]
@@ -102,25 +104,25 @@ class Topics:
             len(described["partitions"][0]["replica_nodes"]),
         )
 
-    def shape(self, topic: Topic) -> tuple[str, int]:
+    def shape(self, topic: str) -> tuple[str, int]:
         """Return a topic's id and how many partitions it has, which is none if it is gone."""
         described = self._described(topic)
         return (str(described["topic_id"]), len(described["partitions"])) if described else ("", 0)
 
-    def config(self, topic: Topic) -> dict[str, str]:
+    def config(self, topic: str) -> dict[str, str]:
         name = self.name(topic)
         found = self._admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]
         if not found:
             raise WardcastError(f"Kafka will not give the settings of {name}. Allow this user DescribeConfigs on it.")
         return {key: entry["value"] for key, entry in found.items()}
 
-    def _described(self, topic: Topic) -> dict[str, Any] | None:
+    def _described(self, topic: str) -> dict[str, Any] | None:
         [described] = self._admin.describe_topics([self.name(topic)])
         if described["error_code"] not in (0, UnknownTopicOrPartitionError.errno):
             raise for_code(described["error_code"])
         return described if described["partitions"] else None
 
-    def _create(self, topic: Topic) -> None:
+    def _create(self, topic: str) -> None:
         replicas = min(3, len(self._admin.describe_cluster()["brokers"]))
         configs = {"cleanup.policy": "delete", "retention.ms": _RETENTION, **REQUIRED[topic]}
         # With no second copy, only the disk can make an acknowledgement mean that the message is safe.
@@ -132,7 +134,7 @@ class Topics:
             )
             log.info("Created the topic %s.", self.name(topic))
 
-    def _alter(self, topic: Topic, key: str, value: str) -> bool:
+    def _alter(self, topic: str, key: str, value: str) -> bool:
         """Try to change a setting, which a managed cluster may forbid."""
         name = self.name(topic)
         with suppress(KafkaError):

@@ -27,7 +27,7 @@ _messages = Counter("wardcast_messages", "Kafka messages taken and committed", [
 _failures = Counter("wardcast_batch_failures", "Batches that were rolled back, to be read again", ["cause"])
 _conflicts, _errors = _failures.labels("conflict"), _failures.labels("error")
 _seconds = Histogram("wardcast_batch_duration_seconds", "Time to handle a batch that held messages")
-_owned = Gauge("wardcast_partitions_owned", "Partitions that this worker reads")
+_owned = Gauge("wardcast_partitions_owned", "Partitions that this worker reads", ["model"])
 
 
 class Worker:
@@ -135,7 +135,7 @@ class Worker:
     def _commit(self, batch: Batch) -> None:
         if (partitions := list(batch.parts)) != self._partitions:
             log.info("Reading the partitions %s of %s.", partitions, self._offsets.topic)
-            _owned.set(len(partitions))
+            _owned.labels(self._offsets.stored.model.name).set(len(partitions))
             self._partitions = partitions
         if (began := time.monotonic()) - self._checked_at > _CHECK_EVERY:
             self._check_topic()

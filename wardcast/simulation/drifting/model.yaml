@@ -23,6 +23,7 @@ outcomes:
     variable: sepsis_diagnosis
     horizons: 4h
     label_lag: 4h
+    alert: {threshold: 0.4}
     readout: weighted
     weights: {centre: 1, ridge: 5, pooling: 10}
 arcs: [{from: sepsis, to: all}]

@@ -9,6 +9,63 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "alert_changes",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("alert", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("alert_changes_by_alert", "alert_changes", ["alert"], unique=False)
+    op.create_table(
+        "alerts",
+        sa.Column(
+            "id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), autoincrement=False, nullable=False
+        ),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
+        sa.Column("standing", sa.Boolean(), nullable=False),
+        sa.Column("raised", sa.BigInteger(), nullable=False),
+        sa.Column("wake", sa.BigInteger(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("alerts_by_patient", "alerts", ["patient", "name", "raised"], unique=False)
+    op.create_index("alerts_standing", "alerts", ["name", "standing", "raised"], unique=False)
+    op.create_table(
+        "aliases",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column(
+            "name", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), autoincrement=False, nullable=False
+        ),
+        sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("replaced", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "name"),
+    )
+    op.create_index("aliases_by_patient", "aliases", ["model", "patient"], unique=False)
+    op.create_table(
+        "audit",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("what", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("audit_by_patient", "audit", ["patient"], unique=False)
+    op.create_index("audit_by_time", "audit", ["time"], unique=False)
+    op.create_table(
+        "budgets",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("outcome", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "outcome"),
+    )
+    op.create_table(
         "calibration",
         sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("outcome", sa.Text(), autoincrement=False, nullable=False),
@@ -42,6 +99,12 @@ def upgrade() -> None:
     )
     op.create_index("decisions_by_kind", "decisions", ["model", "kind"], unique=False)
     op.create_table(
+        "erased",
+        sa.Column("digest", sa.LargeBinary(), autoincrement=False, nullable=False),
+        sa.Column("erasure", sa.Text(), autoincrement=False, nullable=False),
+        sa.PrimaryKeyConstraint("digest", "erasure"),
+    )
+    op.create_table(
         "holds",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("model", sa.Integer(), nullable=False),
@@ -56,6 +119,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "intake",
+        sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("time", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("kind", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("what", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name", "time", "kind", "what"),
+    )
+    op.create_table(
         "jobs",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("model", sa.Integer(), nullable=False),
@@ -67,6 +139,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("jobs_by_model", "jobs", ["model", "stage"], unique=False)
+    op.create_table(
+        "keys",
+        sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
     op.create_table(
         "lessons",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -95,6 +173,20 @@ def upgrade() -> None:
         postgresql_where=sa.text("label = 1"),
     )
     op.create_table(
+        "links",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("tie", sa.SmallInteger(), nullable=False),
+        sa.Column("name", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("other", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("links_by_key", "links", ["model", "key"], unique=False)
+    op.create_index("links_by_name", "links", ["model", "name", "tie"], unique=False)
+    op.create_index("links_by_other", "links", ["model", "other"], unique=False)
+    op.create_table(
         "models",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -112,6 +204,9 @@ def upgrade() -> None:
         sa.Column("paused", sa.Boolean(), nullable=False),
         sa.Column("baseline", sa.Integer(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("alerting", sa.Boolean(), nullable=False),
+        sa.Column("erasures", sa.Integer(), nullable=False),
+        sa.Column("kept_from", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -145,6 +240,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("model", "topic", "number"),
     )
     op.create_table(
+        "passes",
+        sa.Column("digest", sa.LargeBinary(), autoincrement=False, nullable=False),
+        sa.Column("expires", sa.BigInteger(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_index("passes_by_expiry", "passes", ["expires"], unique=False)
+    op.create_table(
         "patients",
         sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column(
@@ -156,8 +259,13 @@ def upgrade() -> None:
         sa.Column("in_care", sa.Boolean(), nullable=False),
         sa.Column("wake", sa.BigInteger(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("filled", sa.BigInteger(), nullable=False),
+        sa.Column("review", sa.BigInteger(), nullable=False),
+        sa.Column("unit", sa.Text(), nullable=True),
+        sa.Column("card", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("model", "patient"),
     )
+    op.create_index("patients_by_review", "patients", ["model", "review"], unique=False)
     op.create_index("patients_by_wake", "patients", ["model", "wake"], unique=False)
     op.create_index("patients_in_care", "patients", ["model", "in_care"], unique=False)
     op.create_table(
@@ -172,42 +280,22 @@ def upgrade() -> None:
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("model", sa.Integer(), nullable=False),
         sa.Column("checksum", sa.Integer(), nullable=False),
-        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("key", sa.LargeBinary(), nullable=False),
         sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
+        sa.Column("buried", sa.BigInteger(), nullable=True),
         sa.Column("noted", sa.Boolean(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    if op.get_bind().dialect.name == "sqlite":
-        op.create_index("resources_by_checksum", "resources", ["model", "checksum"], unique=False)
-    else:
-        op.create_index("resources_once", "resources", ["model", "checksum", "key"], unique=True)
+    op.create_index(
+        "resources_by_burial",
+        "resources",
+        ["model", "buried"],
+        unique=False,
+        sqlite_where=sa.text("buried IS NOT NULL"),
+        postgresql_where=sa.text("buried IS NOT NULL"),
+    )
     op.create_index("resources_by_patient", "resources", ["model", "patient", "noted"], unique=False)
-    op.create_table(
-        "links",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("model", sa.Integer(), nullable=False),
-        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
-        sa.Column("tie", sa.SmallInteger(), nullable=False),
-        sa.Column("name", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
-        sa.Column("other", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
-        sa.Column("time", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_index("links_by_key", "links", ["model", "key"], unique=False)
-    op.create_index("links_by_name", "links", ["model", "name", "tie"], unique=False)
-    op.create_index("links_by_other", "links", ["model", "other"], unique=False)
-    op.create_table(
-        "aliases",
-        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column(
-            "name", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), autoincrement=False, nullable=False
-        ),
-        sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
-        sa.Column("replaced", sa.Boolean(), nullable=False),
-        sa.PrimaryKeyConstraint("model", "name"),
-    )
-    op.create_index("aliases_by_patient", "aliases", ["model", "patient"], unique=False)
     op.create_table(
         "revisions",
         sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
@@ -251,17 +339,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("model", "number"),
     )
     if op.get_bind().dialect.name == "sqlite":
-        for change in ("UPDATE", "DELETE"):
+        op.create_index("resources_by_checksum", "resources", ["model", "checksum"])
+        for table, change in (("decisions", "UPDATE"), ("decisions", "DELETE"), ("audit", "UPDATE")):
             op.execute(
-                f"CREATE TRIGGER decisions_never_{change.lower()} BEFORE {change} ON decisions "
-                "BEGIN SELECT RAISE(ABORT, 'decisions are append-only'); END"
+                f"CREATE TRIGGER {table}_never_{change.lower()} BEFORE {change} ON {table} "
+                "BEGIN SELECT RAISE(ABORT, 'this record is append-only'); END"
             )
     else:
+        op.create_index("resources_once", "resources", ["model", "checksum", "key"], unique=True)
         op.execute(
             "CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql "
-            "AS 'BEGIN RAISE ''decisions are append-only''; END'"
+            "AS 'BEGIN RAISE ''this record is append-only''; END'"
         )
-        op.execute(
-            "CREATE TRIGGER decisions_never_change BEFORE UPDATE OR DELETE OR TRUNCATE ON decisions "
-            "EXECUTE FUNCTION refuse_change()"
-        )
+        for table, changes in (("decisions", "UPDATE OR DELETE OR TRUNCATE"), ("audit", "UPDATE OR TRUNCATE")):
+            op.execute(
+                f"CREATE TRIGGER {table}_never_change BEFORE {changes} ON {table} EXECUTE FUNCTION refuse_change()"
+            )

@@ -1,0 +1,166 @@
+"""CDS Hooks 2.0: a `patient-view` service for each model."""
+
+import re
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+from uuid import uuid4
+
+from litestar import Router, get, post
+from litestar.params import FromPath
+from msgspec import Meta, Struct
+
+from serving.alerts.answers import LONGEST_REASON, answered
+from serving.board import Board
+from serving.boards import Boards
+from serving.subjects import live
+from serving.worklist import listed
+from wardcast.bayes.explanation import percent
+from wardcast.model.cards import shown
+from wardcast.model.risk import Risk
+from wardcast.model.status import Status
+from wardcast.reasoning.explanation import explain
+from wardcast.service.callers import OPEN, Scope, needs
+from wardcast.service.http import AnyRequest
+from wardcast.store import alerts, audit
+
+_LONGEST_SUMMARY = 139
+_OVERRIDES = {
+    "known": "Already known and treated",
+    "explained": "Explained by something else",
+    "wrong-data": "The data is wrong",
+}
+
+
+class _Element(Struct, rename="camel"):
+    pass
+
+
+class Context(_Element):
+    patient_id: str
+    user_id: str = ""
+
+
+class Call(_Element):
+    hook: Literal["patient-view"]
+    hook_instance: str
+    context: Context
+
+
+class Coding(_Element):
+    code: str = ""
+    display: str = ""
+
+
+class Override(_Element):
+    reason: Coding | None = None
+    user_comment: str = ""
+
+
+class Response(_Element):
+    card: str
+    outcome: Literal["accepted", "overridden"]
+    override_reason: Override | None = None
+
+
+class Feedback(_Element):
+    feedback: Annotated[list[Response], Meta(max_length=100)]
+
+
+def _plain(text: str) -> str:
+    """A card's detail is Markdown."""
+    return re.sub(r"([\\`*_\[\]<>&~|#])", r"\\\1", text)
+
+
+def _cards(board: Board, patient: str, risk: Risk, url: str | None) -> list[dict[str, Any]]:
+    model, now, cards = board.stored.model, listed(board, patient, risk), []
+    for outcome in model.spec.outcomes if now.status != Status.NOT_AT_RISK else ():
+        own = now.risks[model.alert_column(outcome)]
+        asked, card = (
+            live(board, patient, risk, outcome, own.horizon),
+            dict[str, Any](uuid=str(uuid4()), indicator="info"),
+        )
+        if asked.subject and own.probability is not None and own.interval:
+            summary = f"Risk of {outcome} within {own.horizon}: {percent(own.probability)}"
+            detail = "{} The 90% interval is {} to {}. As of {}, by version {}.".format(
+                explain(asked.subject).summary, *map(percent, own.interval), now.as_of, now.model_version
+            )
+        elif asked.answer.status == Status.OK:
+            continue  # this outcome has happened
+        else:
+            summary, detail = (
+                f"No risk of {outcome} can be given. This does not mean that it is low.",
+                asked.answer.reason or "",
+            )
+        if alert := next((one for one in now.alerts if one.outcome == outcome and one.state == "open"), None):
+            detail = f"Alert at {alert.raised}: {alert.text} {detail}"
+            card = {
+                "uuid": alert.id,
+                "indicator": "warning",
+                "suggestions": [{"label": "Acknowledge", "uuid": str(uuid4())}],
+                "selectionBehavior": "at-most-one",
+                "overrideReasons": [
+                    {"system": "urn:wardcast:dismissal", "code": code, "display": text}
+                    for code, text in _OVERRIDES.items()
+                ],
+            }
+        if url:
+            address = f"{url}/pages/patient/{quote(patient, safe='')}?model={model.name}"
+            card["links"] = [{"label": "Course and reasons", "url": address, "type": "absolute"}]
+        source = {"label": f"Wardcast {model.name}"}
+        cards.append(card | {"summary": summary[:_LONGEST_SUMMARY], "detail": _plain(detail), "source": source})
+    return cards
+
+
+def routes(boards: Boards, url: str | None) -> Router:
+    roster = boards.roster
+
+    @get("/", opt=OPEN, summary="CDS Hooks discovery")
+    async def discovery() -> dict[str, list[dict[str, str]]]:
+        specs = [stored.model.spec for stored in roster.in_service()]
+        return {
+            "services": [
+                {
+                    "hook": "patient-view",
+                    "id": one.name,
+                    "title": f"Wardcast {one.name}",
+                    "description": one.title or f"The risk of {', '.join(one.outcomes)}",
+                }
+                for one in specs
+            ]
+        }
+
+    @post("/{service:str}", status_code=200, sync_to_thread=True, summary="The cards for a patient")
+    def call(request: AnyRequest, service: FromPath[str], data: Call) -> dict[str, list[dict[str, Any]]]:
+        board = boards.board(roster.find(service))
+        if not (found := board.identify(data.context.patient_id.removeprefix("Patient/"))):
+            return {"cards": []}
+        who = f"{request.auth.name}, for {user}" if (user := shown(data.context.user_id)) else request.auth.name
+        boards.trail.read(who, "CDS Hooks patient-view", board.stored.model.name, found[:1])
+        return {"cards": _cards(board, *found, url)}
+
+    @post("/{service:str}/feedback", status_code=200, sync_to_thread=True, summary="What a clinician did with cards")
+    def feedback(request: AnyRequest, service: FromPath[str], data: Feedback) -> dict[str, str]:
+        """Accepting an alert's card acknowledges it, and overriding dismisses it."""
+        name, by = roster.find(service).model.name, request.auth.name
+        with roster.store.write() as connection:
+            alerts.lock(connection)
+            for one in data.feedback:
+                override = one.override_reason or Override()
+                parts = [override.reason and (override.reason.display or override.reason.code), override.user_comment]
+                reason = ". ".join(part for part in parts if isinstance(part, str) and part)[:LONGEST_REASON]
+                if (alert := alerts.find(connection, one.card)) and alert.model == name and alert.state != "cleared":
+                    if one.outcome == "accepted":
+                        answered(connection, alert, "acknowledged", by, reason)
+                    else:
+                        answered(connection, alert, "dismissed", by, reason or "Overridden in the EHR, with no reason.")
+                else:
+                    audit.add(connection, by, audit.Action.ANSWER, f"{one.outcome} card {shown(one.card)}", name)
+        return {}
+
+    return Router(
+        "/cds-services",
+        route_handlers=[discovery, call, feedback],
+        opt=needs(Scope.READ, Scope.HOOKS),
+        request_max_body_size=2**22,
+        tags=["CDS Hooks"],
+    )

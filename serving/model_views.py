@@ -1,0 +1,115 @@
+"""The routes that describe a model: what it reads, its networks, and its versions."""
+
+from typing import Annotated, Any
+
+from litestar import Router, get
+from litestar.params import QueryParameter
+
+from serving.boards import Boards
+from wardcast.bayes.graph import layers
+from wardcast.model.description import differences
+from wardcast.model.model import Interval, Model, Part
+from wardcast.model.times import format_duration, format_instant
+from wardcast.model.version import ModelVersion
+from wardcast.service.callers import Scope, needs
+from wardcast.service.http import AnyRequest
+from wardcast.store import budgets, models, versions
+
+Number = Annotated[int, QueryParameter(ge=0, lt=2**31)]
+
+
+def _outline(model: Model) -> dict[str, Any]:
+    spec = model.spec
+    read = {name for node in spec.nodes.values() for name in node.variables}
+    return {
+        "name": spec.name,
+        "title": spec.title,
+        "step": format_duration(model.layout.step),
+        "horizons": [{"outcome": name, "horizon": format_duration(length)} for name, length in model.horizons],
+        "survival": [name for name, own in spec.outcomes.items() if spec.step and own.readout == "exact"],
+        "hidden": list(spec.hidden),
+        "variables": {
+            name: {
+                "unit": own.unit,
+                "choices": ["no", "yes"] if own.is_occurrence else list(own.categories),
+                "treatment": own.treatment,
+            }
+            for name, own in spec.variables.items()
+            if name in read and (own.resource == "Observation" or own.is_occurrence)
+        },
+    }
+
+
+def _network(version: ModelVersion, part: Part) -> dict[str, Any]:
+    """A weighted read-out needs every finding, so its explorer starts from each one's commonest state."""
+    names, start = part.structure.names, {}
+    if weighted := bool(version.learned[part.name].weights):
+        start = {
+            name: max(own, key=own.__getitem__) for name, own in version.networks[part.name].query(names[1:]).items()
+        }
+    return {
+        "name": part.name,
+        "outcome": names[0] if isinstance(part, Interval) else None,
+        "between": list(map(format_duration, (part.after, part.until))) if isinstance(part, Interval) else None,
+        "weighted": weighted,
+        "start": start,
+        "layers": [[names[node] for node in row] for row in layers(part.graph)],
+        "nodes": {
+            node.name: {"states": node.states, "parents": part.graph.nodes[i].parents}
+            for i, node in enumerate(part.structure.nodes)
+        },
+    }
+
+
+def routes(boards: Boards) -> Router:
+    @get(
+        "/model",
+        opt=needs(Scope.READ, Scope.ADMIN, Scope.ONE_PATIENT),
+        sync_to_thread=True,
+        summary="What the model reads and predicts, and whether its alerts are on",
+    )
+    def outline(request: AnyRequest) -> dict[str, Any]:
+        stored = (board := boards.of(request)).stored
+        with board.store.read() as connection:
+            reached, thresholds = models.reached(connection, stored.id), budgets.thresholds(connection, stored)
+        rules = {name: own.alert for name, own in stored.model.spec.outcomes.items() if own.alert}
+        alerts = [
+            {
+                "outcome": name,
+                "horizon": format_duration(stored.model.horizons[stored.model.alert_column(name)][1]),
+                "threshold": thresholds[name],
+                "budget": rule.budget,
+            }
+            for name, rule in rules.items()
+        ]
+        return _outline(stored.model) | {"version": reached.version, "alerting": reached.alerting, "alerts": alerts}
+
+    @get("/model/networks", sync_to_thread=True, summary="The newest version's nodes, states and arcs")
+    def networks(request: AnyRequest) -> list[dict[str, Any]]:
+        with (board := boards.of(request)).store.read() as connection:
+            newest = versions.edition(connection, board.stored.id)
+        version = board.version(newest)
+        return [_network(version, part) for part in version.model.parts]
+
+    @get("/model/versions", sync_to_thread=True, summary="The versions, newest first")
+    def listing(request: AnyRequest) -> list[dict[str, Any]]:
+        with (board := boards.of(request)).store.read() as connection:
+            entries = versions.entries(connection, board.stored.id)
+        return [
+            {
+                "version": one.number,
+                "time": one.time and format_instant(one.time),
+                "line": one.line,
+                "lessons": one.lessons,
+            }
+            for one in reversed(entries)
+        ]
+
+    @get("/model/diff", sync_to_thread=True, summary="The arcs and tables that differ between two versions")
+    def diff(request: AnyRequest, before: Number, after: Number) -> dict[str, Any]:
+        stored = (board := boards.of(request)).stored
+        with board.store.read() as connection:
+            return differences(*(versions.load(connection, stored.id, stored.model, own) for own in (before, after)))
+
+    handlers = [outline, networks, listing, diff]
+    return Router("/", route_handlers=handlers, opt=needs(Scope.READ, Scope.ADMIN), tags=["Model"])

@@ -1,0 +1,162 @@
+"""Signing in to the pages: with a token, or at the OpenID provider by the code flow with PKCE."""
+
+import re
+import secrets
+from base64 import urlsafe_b64encode
+from hashlib import sha256
+from typing import Annotated, Any
+from urllib.parse import quote, unquote, urlencode, urlsplit
+
+import httpx
+from litestar import Response, Router, get, post
+from litestar.enums import RequestEncodingType
+from litestar.params import Body, FromQuery, QueryParameter
+from litestar.response import Redirect
+from msgspec import Struct
+from msgspec.structs import replace
+
+from serving.pages import VIEWERS, rendered
+from wardcast.model.times import NEVER
+from wardcast.service import sessions
+from wardcast.service.access import Access, is_same
+from wardcast.service.callers import OPEN, Caller, RefusedError, Scope, needs
+from wardcast.service.http import AnyRequest
+from wardcast.service.logs import log_failure
+from wardcast.service.settings import Settings, is_loopback
+from wardcast.store.database import Store
+
+_VISIT, _GOING_TO = "wardcast_sign_in", "wardcast_next"
+_EXPIRED = "That sign-in had expired, or did not begin here. Try again. Beyond this machine, it needs HTTPS."
+
+
+class Form(Struct):
+    token: str = ""
+    csrf: str = ""
+    next: str = "/"
+
+
+def _local_path(path: str) -> str:
+    return path if re.fullmatch(r"/(?!/)[\w/?&=%@.:|+~-]{0,1000}", path, re.ASCII) else "/"
+
+
+def _verifier(visit: str) -> str:
+    return sha256(f"pkce {visit}".encode(errors="replace")).hexdigest()
+
+
+class SignIn:
+    def __init__(self, store: Store, access: Access, settings: Settings) -> None:
+        self._store, self._access, self._settings = store, access, settings
+        self._return = f"{settings.url}/sign-in/return"
+
+    def page(
+        self, request: AnyRequest, problem: str = "", going_to: str | None = None, status: int = 401
+    ) -> Response[Any]:
+        visit = request.cookies.get(_VISIT) or secrets.token_urlsafe(32)
+        query = request.scope["query_string"].decode("latin-1")
+        going_to = _local_path(going_to or quote(request.scope["path"]) + f"?{query}" * bool(query))
+        values = {"csrf": sessions.csrf_token(visit), "has_provider": bool(self._settings.oidc_client)}
+        response = rendered("sign_in", status, problem=problem, going_to=going_to, **values)
+        response.headers |= {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+        return self._with(request, response, _VISIT, visit)
+
+    def _with(self, request: AnyRequest, response: Response[Any], name: str, value: str) -> Response[Any]:
+        """Lax, so that a link from the EHR finds its user signed in."""
+        is_plain = request.scope["scheme"] == "http" and is_loopback(
+            urlsplit(self._settings.url or f"//{request.headers.get('host')}").hostname
+        )
+        response.set_cookie(
+            name, value, max_age=None if value else 0, secure=not is_plain, httponly=True, samesite="lax"
+        )
+        return response
+
+    def _begin(self, request: AnyRequest, caller: Caller, going_to: str) -> Response[Any]:
+        if not caller.scopes.intersection(VIEWERS):
+            raise RefusedError("That does not allow reading or administering.")
+        if (going_to := _local_path(going_to)) == "/" and Scope.READ not in caller.scopes:
+            going_to = (
+                "/pages/model"
+                if Scope.ADMIN in caller.scopes
+                else f"/pages/patient/{quote(caller.patient or '', safe='')}"
+            )
+        response = self._with(request, Redirect(going_to, status_code=303), _VISIT, "")
+        return self._with(request, response, sessions.COOKIE, sessions.begin(self._store, caller))
+
+    def _from_provider(self, code: str, visit: str) -> Caller:
+        provider, settings = self._access.provider, self._settings
+        if not (provider and settings.oidc_client and code):
+            raise RefusedError("The identity provider did not sign you in.")
+        form = {"grant_type": "authorization_code", "code": code, "redirect_uri": self._return}
+        form |= {"client_id": settings.oidc_client, "code_verifier": _verifier(visit)}
+        auth = (settings.oidc_client, settings.oidc_secret.get_secret_value()) if settings.oidc_secret else None
+        answer = httpx.post(provider.addresses["token_endpoint"], data=form, auth=auth, timeout=10).raise_for_status()
+        return replace(provider.caller(str(answer.json()["access_token"])), expires=NEVER)
+
+    def routes(self) -> Router:
+        def is_ours(request: AnyRequest, given: str) -> bool:
+            return bool(visit := request.cookies.get(_VISIT)) and is_same(given, sessions.csrf_token(visit or ""))
+
+        def unreachable(request: AnyRequest, error: Exception) -> Response[Any]:
+            log_failure("The identity provider failed.", error)
+            return self.page(request, "The identity provider failed. Try again.", "/", 502)
+
+        @get("/sign-in", summary="The sign-in page")
+        async def form(
+            request: AnyRequest, going_to: Annotated[str, QueryParameter(name="next")] = "/"
+        ) -> Response[Any]:
+            return self.page(request, "", going_to or "/", 200) if self._access.has_tokens else Redirect("/")
+
+        @post("/sign-in", sync_to_thread=True, request_max_body_size=2**16, summary="Sign in with a token")
+        def with_token(
+            request: AnyRequest, data: Annotated[Form, Body(media_type=RequestEncodingType.URL_ENCODED)]
+        ) -> Response[Any]:
+            if not is_ours(request, data.csrf):
+                return self.page(request, _EXPIRED, data.next or "/", 403)
+            try:
+                return self._begin(request, self._access.bearer(data.token.strip()), data.next)
+            except RefusedError as error:
+                return self.page(request, str(error), data.next or "/")
+
+        @get("/sign-in/provider", sync_to_thread=True, summary="Go to the identity provider")
+        def leave(request: AnyRequest, going_to: Annotated[str, QueryParameter(name="next")] = "/") -> Response[Any]:
+            provider, settings, visit = self._access.provider, self._settings, secrets.token_urlsafe(32)
+            if not (provider and settings.oidc_client):
+                return self.page(request, "No identity provider is set up.", "/", 404)
+            query = {
+                "response_type": "code",
+                "client_id": settings.oidc_client,
+                "redirect_uri": self._return,
+                "scope": settings.oidc_scopes,
+                "aud": settings.oidc_audience,
+                "state": sessions.csrf_token(visit),
+                "code_challenge": urlsafe_b64encode(sha256(_verifier(visit).encode()).digest()).decode().rstrip("="),
+                "code_challenge_method": "S256",
+            }
+            try:
+                address = provider.addresses["authorization_endpoint"]
+            except (httpx.HTTPError, LookupError, ValueError) as error:
+                return unreachable(request, error)
+            response = Redirect(f"{address}{'&' if '?' in address else '?'}{urlencode(query)}")
+            return self._with(
+                request, self._with(request, response, _VISIT, visit), _GOING_TO, quote(_local_path(going_to), safe="")
+            )
+
+        @get("/sign-in/return", sync_to_thread=True, summary="Where the identity provider sends people back")
+        def come_back(
+            request: AnyRequest, code: FromQuery[str] = "", given: Annotated[str, QueryParameter(name="state")] = ""
+        ) -> Response[Any]:
+            if not is_ours(request, given):
+                return self.page(request, _EXPIRED, "/", 403)
+            try:
+                caller = self._from_provider(code, request.cookies[_VISIT])
+                return self._begin(request, caller, unquote(request.cookies.get(_GOING_TO, "/")))
+            except RefusedError as error:
+                return self.page(request, str(error), "/")
+            except (httpx.HTTPError, LookupError, ValueError) as error:
+                return unreachable(request, error)
+
+        @post("/sign-out", opt=needs(*VIEWERS), status_code=200, sync_to_thread=True, summary="End this sign-in")
+        def sign_out(request: AnyRequest) -> Response[Any]:
+            sessions.end(self._store, request.cookies.get(sessions.COOKIE, ""))
+            return self._with(request, Response({}), sessions.COOKIE, "")
+
+        return Router("/", route_handlers=[form, with_token, leave, come_back, sign_out], opt=OPEN, tags=["Pages"])

@@ -1,0 +1,159 @@
+import gzip
+
+import pytest
+
+from tests import fhir, hl7
+from tests.drifting import Hospital, demo_model
+from tests.fhir import measured, patient, sepsis, stay
+from tests.pipeline import edited
+from tests.processes import run as command
+from tests.processes import run_json
+from tests.searching import sizes, tables_naming
+from tests.updater.test_alerts import turned
+from updater import erasure, promotion, retention
+from wardcast.errors import WardcastError
+from wardcast.model.events import DeadLetter
+from wardcast.model.times import DAY
+from wardcast.store import dead_letters, versions
+from wardcast.store.cache import NoCache
+from wardcast_cli import drifting
+
+WHO, OLD, NUMBER, NAME = "erased-7731", "merged-5520", "MRN990417", "Quillfeather"
+
+
+def course(who, hour):
+    if hour == 0:
+        return [patient(who), stay(who)]
+    events = [measured("heart_rate", 70 + 5 * hour, hour, who, id=f"{who}-{hour}")]
+    return events + [sepsis(13.5, 14, who)] * (hour == 14)
+
+
+def theirs(hour):
+    if hour == 0:
+        known = {"name": [{"family": NAME}], "identifier": [{"system": "urn:h", "value": NUMBER}]}
+        merged = patient(OLD) | {"link": [{"type": "replaced-by", "other": {"reference": f"Patient/{WHO}"}}]}
+        return [patient(WHO) | known, stay(WHO), merged]
+    unbound = measured("lactate", 2, hour, WHO, id=f"{WHO}-lactate-{hour}")
+    corrected = [measured("heart_rate", 150, 1, WHO, id=f"{WHO}-1", status="corrected")] * (hour == 9)
+    return [
+        *course(WHO if hour % 2 else OLD, hour),
+        unbound,
+        *corrected,
+        *[fhir.deleted(course(WHO, 3)[0])] * (hour == 11),
+    ]
+
+
+def counts(run, number=None):
+    with run.store.read() as connection:
+        version = versions.load(connection, run.stored.id, run.model, number)
+    return [version.learned[one.name].counts.values.tolist() for one in run.model.intervals]
+
+
+@pytest.fixture
+def pair(pipeline):
+    """One store that has had the patient, and one that never did."""
+    had, never = turned(pipeline("pulse")), pipeline("pulse")
+    for hour in range(16):
+        others = [
+            *course("a", hour),
+            *course("b", hour)[: 1 + (hour == 0)],
+            *[sepsis(1.5, 2, "c"), stay("c")] * (hour == 1),
+        ]
+        had.send([*others, *theirs(hour)], hour)
+        never.send(others, hour)
+    for run in (had, never):
+        run.tick(30)
+    return had, never
+
+
+def test_after_an_erasure_only_the_audit_trail_names_the_patient_and_the_counts_are_as_if_they_never_came(pair):
+    had, never = pair
+    bodies = [fhir.encoded(measured("heart_rate", -1, 1, who)) for who in (OLD, "a")]
+    bodies += [gzip.compress(bodies[0]), hl7.oru(hl7.obx("heart_rate", "x", 1), who=NUMBER).encode()]
+    had.updater.apply((), had.updater.clock, [DeadLetter.whole("here", "Bad.", body) for body in bodies])
+    assert counts(had) != counts(never)
+    assert {"resources", "lessons", "slices", "alerts", "dead_letters"} <= tables_naming(had.store, WHO, OLD)
+
+    done = run_json("erase", OLD, "--store", had.path, "--by", "the officer")
+    assert (done["names"], done["dead_letters"]) == (3, 3)
+    assert tables_naming(had.store, WHO, OLD, NUMBER, NAME) == {"audit"}
+    assert not any(NAME.encode() in path.read_bytes() for path in had.path.parent.glob(f"{had.path.name}*"))
+    assert counts(had) == counts(never) and had.lessons() == never.lessons()
+
+    promotion.roll_back(had.store, had.stored, "a person", 3)
+    assert counts(had) == counts(never)
+
+
+def test_an_erased_patients_events_are_dropped_until_they_are_allowed_again(pair):
+    had, never = pair
+    erasure.erase(had.store, NoCache(), WHO, "the officer")
+    sharer = patient("a") | {"identifier": [{"system": "urn:h", "value": NUMBER}]}
+    assert had.send([patient(WHO), stay(OLD), sharer], 31) == [False, False, True]
+    had.updater.apply((), had.updater.clock, [DeadLetter.whole("here", "Bad.", fhir.encoded(stay(WHO))[:-9])])
+    for run in pair:
+        run.tick(50)
+    assert tables_naming(had.store, WHO, OLD, NUMBER) == {"audit"} and counts(had) == counts(never)
+
+    erasure.allow_again(had.store, OLD, "the officer")
+    assert had.send([patient(WHO)], 51) == [True]
+
+
+def test_erasure_reaches_a_model_that_was_replaced_and_refuses_an_unknown_id(pair):
+    had, _ = pair
+    had.restart(edited("pulse", ("cuts: [100, 120]", "cuts: [100, 121]")))
+    assert "holds nothing" in command("erase", WHO.upper(), "--store", had.path, ok=False).stderr
+    erasure.erase(had.store, NoCache(), WHO, "the officer")
+    assert tables_naming(had.store, WHO, OLD, NUMBER, NAME) == {"audit"}
+
+
+def test_a_short_id_takes_no_other_patients_dead_letter(pipeline):
+    (run := pipeline("pulse")).send([patient("1")])
+    bodies = [hl7.oru(hl7.obx("heart_rate", 1, 1, f1=1), who=who).encode() for who in ("1", "11")]
+    run.updater.apply((), 0, [DeadLetter.whole("here", "Bad.", body) for body in bodies])
+    erasure.erase(run.store, NoCache(), "1", "the officer")
+    with run.store.read() as connection:
+        assert [one.letter.event.body for one in dead_letters.newest(connection, run.stored.id, 9)] == bodies[1:]
+
+
+def test_retention_stops_a_stores_growth_and_changes_no_count_or_risk(pipeline):
+    scenario = drifting.scenario().model_copy(update={"beds": 25})
+    pruned, whole = wards = [Hospital(pipeline(demo_model()), scenario) for _ in range(2)]
+    seen = []
+    for _ in range(6):
+        for ward in wards:
+            ward.hours(4 * 24)
+        retention.sweep(pruned.run.store, "drift-demo", 3 * DAY)
+        seen.append(sizes(pruned.run.store))
+    for table in ("resources", "slices", "lessons", "patients", "versions", "revisions", "aliases"):
+        assert seen[-1][table] < 1.4 * seen[2][table] and seen[-1][table] < 0.45 * sizes(whole.run.store)[table], table
+    pruned.restart()
+    for ward in wards:
+        ward.hours(24)
+    assert counts(pruned.run) == counts(whole.run)
+    assert pruned.run.probabilities("sim-1") == pytest.approx(whole.run.probabilities("sim-1"))
+
+    with pruned.run.store.read() as connection:
+        first, oldest, *_ = (one.number for one in versions.entries(connection, pruned.run.stored.id))
+    with pytest.raises(WardcastError, match="Retention"):
+        promotion.roll_back(pruned.run.store, pruned.run.stored, "a person", first)
+    promotion.roll_back(pruned.run.store, pruned.run.stored, "a person", oldest)
+    assert counts(pruned.run)[0] == pytest.approx(counts(whole.run)[0])
+
+
+def test_a_stay_that_retention_has_taken_teaches_nothing_when_it_is_sent_again(pipeline):
+    run, history = (
+        pipeline("pulse"),
+        [*(event for hour in range(15) for event in course("gone", hour)), stay("gone", 0, 20)],
+    )
+    run.send([*history, *(event for hour in range(3) for event in course("back", hour)), stay("back", 0, 4)], 30)
+    run.send([stay("back", 200, id="second"), measured("heart_rate", 130, 200.5, "back")])
+    before = counts(run)
+    assert "at least" in command("prune", "--store", run.path, "--keep", "1h", ok=False).stderr
+    run_json("prune", "--store", run.path, "--keep", "2d")
+    assert tables_naming(run.store, "gone") == set()
+    assert run.values("heart_rate", "back") == [(200.5, 130)]
+    run.send([*history, measured("heart_rate", 130, 200.6, "back")])
+    assert run.risk("back").status == "ok"
+    run.send([fhir.deleted(stay("back", 200, id="second"))])
+    run.learn_all()
+    assert counts(run) == before

@@ -1,0 +1,114 @@
+"""Deletes ended episodes and old versions, a few patients to a transaction. The counts keep what they taught."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from sqlalchemy import Connection
+
+from wardcast.errors import WardcastError
+from wardcast.model.model import Model
+from wardcast.model.spec import Rule
+from wardcast.model.times import ALWAYS, DAY, NEVER, format_duration, wall_time
+from wardcast.store import alerts, aliases, dead_letters, jobs, locks, models, patients, removal, resources, versions
+from wardcast.store.database import Store
+from wardcast.store.models import Role, StoredModel
+
+_PATIENTS, _TOMBSTONES = 100, 20_000
+_PAUSE = 0.15
+"""Seconds between transactions: longer than SQLite lets a waiting writer sleep."""
+_LOOK_AGAIN = 7 * DAY
+"""At a patient who is still heard of, but has no episode."""
+
+
+def check_period(model: Model, period: int) -> None:
+    """An episode must have taught all that it can before it goes."""
+    if period < (least := max(one.delay for one in model.intervals) + model.spec.learning.revise_every):
+        raise WardcastError(
+            f"{model.name} needs a retention of at least {format_duration(least)} to learn from an episode."
+        )
+
+
+def sweep(store: Store, name: str, period: int) -> None:
+    """A model that has been out of service for the whole period keeps only its last version."""
+    with store.read() as connection:
+        serving, candidate = models.choose(connection, name), models.candidate(connection, name)
+        if (clock := models.reached(connection, serving.id).clock) == ALWAYS:
+            return
+        running = [serving, *([] if candidate is None else [models.load(connection, candidate)])]
+        retired = [*models.lineage(connection, name)[:-1], *models.lineage(connection, name, Role.DROPPED)]
+        retired = [own for own in retired if models.reached(connection, own).clock < clock - period]
+    for own in retired:
+        _repeat(store, partial(removal.remove_some, model=own))
+    for stored in running:
+        _repeat(store, partial(_step, stored=stored, period=period))
+        with store.write() as connection:
+            _old_versions(connection, stored, clock - period)
+            dead_letters.discard_before(connection, stored.id, wall_time() - period)
+            alerts.remove_cleared(connection, name, clock - period)
+
+
+def _repeat(store: Store, step: Callable[[Connection], bool]) -> None:
+    while True:
+        with store.write() as connection:
+            if not step(connection):
+                return
+        time.sleep(_PAUSE)
+
+
+def _step(connection: Connection, stored: StoredModel, period: int) -> bool:
+    """`kept_from` moves with the deletion, or a worker would take back the lessons of an episode that it has passed."""
+    locks.take(connection, locks.Lock.BATCHES, stored.id)
+    cutoff = models.reached(connection, stored.id).clock - period
+    names, before = patients.to_review(connection, stored.id, cutoff, _PATIENTS)
+    kept_from = max(before, models.reached(connection, stored.id).kept_from)
+    for patient, last in patients.lock(connection, stored.id, names).items():
+        _review(connection, stored, patient, last.clock, kept_from)
+    models.set_flags(connection, stored.id, kept_from=kept_from)
+    return resources.remove_tombstones(connection, stored.id, cutoff, _TOMBSTONES) == _TOMBSTONES or before < cutoff
+
+
+def _review(connection: Connection, stored: StoredModel, patient: str, touched: int, cutoff: int) -> None:
+    own, layout = stored.id, stored.model.layout
+    found = patients.find(connection, own, patient)
+    kept = [one for one in (found.risk.episodes if found else ()) if one.end >= cutoff]
+    names = list(aliases.of_patient(connection, own, patient)) or [patient]
+    if touched < cutoff and not kept:
+        removal.remove_history(connection, own, names, NEVER)
+        if patient in aliases.find(
+            connection, own, [patient]
+        ):  # their facts now belong to the one who survived a merge
+            removal.remove_row(connection, own, patient)
+        else:
+            removal.remove_patient(connection, own, names, cutoff)
+        return
+    removal.remove_history(connection, own, [patient], start := min([cutoff, *(one.start for one in kept)]))
+    unused = {name for name, number in layout.numbers.items() if not layout.is_mark[number]}
+    until = start - _reach(stored.model)
+    old = [
+        (row, one)
+        for row, one in resources.under(connection, own, names)
+        if one.facts and not one.notes and all(fact.variable in unused and fact.known < until for fact in one.facts)
+    ]
+    resources.remove(connection, own, old)
+    review = kept[0].end if kept else max(cutoff, min(touched, cutoff + _LOOK_AGAIN))
+    patients.mark_reviewed(connection, own, patient, review)
+
+
+def _reach(model: Model) -> int:
+    """Return how long before an episode a measurement can bear on it."""
+
+    def span(rule: Rule) -> int:
+        return (rule.within or 0) + max(map(span, rule.any + rule.all), default=0)
+
+    rules = (span(one.rule) + (one.recurs_after or 0) for one in model.spec.outcomes.values() if one.rule)
+    return max([model.spec.episode.lookback, *rules])
+
+
+def _old_versions(connection: Connection, stored: StoredModel, cutoff: int) -> None:
+    """The frozen copy stays, and so does all that a challenger in hand has yet to learn."""
+    models.wait_for_clock(connection, stored.id)
+    if (job := jobs.in_hand(connection, stored.id)) and job.trial.began:
+        cutoff = min(cutoff, job.trial.began)
+    passed = versions.remove_before(connection, stored.id, cutoff, models.reached(connection, stored.id).baseline)
+    removal.remove_nameless_lessons(connection, stored.id, passed)

@@ -1,0 +1,121 @@
+"""JWTs: those of an OpenID provider, with SMART scopes, and those with which an EHR signs CDS Hooks calls."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import httpx
+import jwt
+
+from wardcast.model.cards import shown
+from wardcast.model.times import SECOND
+from wardcast.service.callers import Caller, RefusedError, Scope
+from wardcast.service.logs import log_failure
+
+_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
+_LEEWAY, _REFRESH, _RETRY, _TIMEOUT = 30, 3600, 10, 5
+"""Seconds."""
+_SMART = re.compile(r"(patient|user|system)/(\*|RiskAssessment)\.(\*|read|write|c?r?u?d?s?)")
+
+
+def fetched(url: str) -> Any:
+    return httpx.get(url, timeout=_TIMEOUT).raise_for_status().json()
+
+
+def issuer_of(token: str) -> object:
+    """Unverified. It only chooses whose keys to try."""
+    try:
+        return jwt.decode(token, options={"verify_signature": False}).get("iss")
+    except (jwt.PyJWTError, RecursionError):
+        raise RefusedError("The token is not known.") from None
+
+
+class Signer:
+    """An issuer's public keys. They come from where the settings say, and never from a token's own `jku`."""
+
+    def __init__(self, issuer: str, source: Callable[[], str]) -> None:
+        self.issuer, self._source, self._lock = issuer, source, Lock()
+        self._keys: list[dict[str, Any]] = []
+        self._loaded = self._tried = -float("inf")
+
+    def claims(self, token: str, audience: str, *required: str) -> dict[str, Any]:
+        try:
+            header = jwt.get_unverified_header(token)
+            if (algorithm := header.get("alg")) not in _ALGORITHMS:
+                raise RefusedError("The token must be signed with a public-key algorithm.")
+            key = jwt.PyJWK(self._key(header.get("kid")), algorithm)
+            options: Any = {"require": ["exp", *required]}
+            return jwt.decode(token, key, [algorithm], options, audience=audience, issuer=self.issuer, leeway=_LEEWAY)
+        except (jwt.PyJWTError, TypeError, ValueError, OverflowError) as error:
+            raise RefusedError(f"The token is refused: {type(error).__name__}.") from None
+
+    def _key(self, wanted: object) -> dict[str, Any]:
+        def matches() -> list[dict[str, Any]]:
+            return [key for key in self._keys if key.get("use", "sig") == "sig" and wanted in (None, key.get("kid"))]
+
+        now = time.monotonic()
+        if (not matches() or now > self._loaded + _REFRESH) and self._lock.acquire(blocking=not self._keys):
+            try:
+                if time.monotonic() > self._tried + _RETRY:  # made-up key ids must not hammer the provider
+                    source = self._source()
+                    content = fetched(source) if "://" in source else json.loads(Path(source).read_bytes())
+                    self._keys, self._loaded = [dict(key) for key in content["keys"]], now
+                    self._tried = time.monotonic()
+            except (httpx.HTTPError, OSError, ValueError, LookupError, TypeError) as error:
+                self._tried = time.monotonic()
+                log_failure(f"The keys of {self.issuer} could not be read.", error)
+            finally:
+                self._lock.release()
+        if len(found := matches()) != 1:
+            raise RefusedError("The token is signed with a key that its issuer does not publish.")
+        return found[0]
+
+
+class Provider:
+    def __init__(self, issuer: str, audience: str, keys: str | None) -> None:
+        self.signer, self._audience = Signer(issuer, lambda: keys or self.addresses["jwks_uri"]), audience
+
+    @cached_property
+    def addresses(self) -> dict[str, Any]:
+        return dict(fetched(f"{self.signer.issuer.rstrip('/')}/.well-known/openid-configuration"))
+
+    def caller(self, token: str) -> Caller:
+        claims = self.signer.claims(token, self._audience)
+        if not (name := shown(str(claims.get("sub") or claims.get("client_id") or ""))):
+            raise RefusedError("The token names no subject.")
+        granted, patient = claims.get("scope") or claims.get("scp") or "", claims.get("patient")
+        texts = granted.split() if isinstance(granted, str) else map(str, granted) if isinstance(granted, list) else ()
+        scopes = frozenset(scope for text in texts for scope in _scopes(text))
+        patient = patient.removeprefix("Patient/") if isinstance(patient, str) else None
+        return Caller(name, scopes, (int(claims["exp"]) + _LEEWAY) * SECOND, patient)
+
+
+def _scopes(text: str) -> Iterator[Scope]:
+    """A SMART scope that is narrower than one of Wardcast's grants nothing.
+
+    >>> [list(_scopes(text)) for text in ("user/*.rs", "system/*.cud", "system/Observation.write")]
+    [[<Scope.READ: 'read'>], [<Scope.PUBLISH: 'publish'>], []]
+    """
+    if text in ("wardcast/admin", "wardcast/monitor"):
+        yield Scope(text.removeprefix("wardcast/"))
+    elif match := _SMART.fullmatch(text):
+        context, resource, rights = match.groups()
+        rights = {"*": "cruds", "read": "rs", "write": "cud"}.get(rights, rights)
+        if "r" in rights and (context == "patient" or "s" in rights):
+            yield Scope.ONE_PATIENT if context == "patient" else Scope.READ
+        if context != "patient" and resource == "*" and set("cud") <= set(rights):
+            yield Scope.PUBLISH
+
+
+def hooks_caller(signer: Signer, token: str, url: str, spend: Callable[[str, int], bool]) -> Caller:
+    """The token is for one call to one address. `spend` says whether its id is new."""
+    claims = signer.claims(token, url, "iat", "jti")
+    expires = (int(claims["exp"]) + _LEEWAY) * SECOND
+    if not spend(f"hook {signer.issuer} {claims['jti']}", min(expires, 2**62)):
+        raise RefusedError("The token has been used before.")
+    return Caller(signer.issuer, frozenset({Scope.HOOKS}), expires)

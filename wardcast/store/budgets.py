@@ -1,0 +1,43 @@
+"""The threshold at which each outcome's alerts keep to their budget."""
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, insert, literal, select
+
+from wardcast.store.bulk import put
+from wardcast.store.models import StoredModel
+from wardcast.store.tables import budgets
+
+c = budgets.c
+
+
+class Setting(Struct, frozen=True):
+    time: int
+    budget: float
+    threshold: float | None = None  # None until there are enough recorded risks
+    raised: float = 0.0  # recent alerts, fading
+    expected: float = 0.0  # and as many as the recorded risks alone would have raised
+
+
+def settings(connection: Connection, model: int) -> dict[str, Setting]:
+    rows = connection.execute(select(c.outcome, c.content).where(c.model == model))
+    return {outcome: msgspec.msgpack.decode(content, type=Setting) for outcome, content in rows}
+
+
+def thresholds(connection: Connection, stored: StoredModel) -> dict[str, float | None]:
+    """Return the threshold in force for each outcome that has an alert."""
+    rules = {name: own.alert for name, own in stored.model.spec.outcomes.items() if own.alert}
+    found = settings(connection, stored.id) if any(rule.budget for rule in rules.values()) else {}
+    return {
+        name: (found[name].threshold if rule.budget and name in found else None) or rule.threshold
+        for name, rule in rules.items()
+    }
+
+
+def save(connection: Connection, model: int, outcome: str, setting: Setting) -> None:
+    put(connection, budgets, [(model, outcome, msgspec.msgpack.encode(setting))])
+
+
+def carry_over(connection: Connection, old: int, new: int) -> None:
+    rows = select(literal(new), c.outcome, c.content).where(c.model == old)
+    connection.execute(insert(budgets).from_select(list(c), rows))

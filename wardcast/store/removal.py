@@ -1,0 +1,67 @@
+"""Deletes what a model holds of a patient, for erasure and retention."""
+
+from collections.abc import Collection
+from secrets import token_hex
+
+from sqlalchemy import Connection, and_, case, delete, func, select, update
+
+from wardcast.store import links, resources, tables
+from wardcast.store.bulk import batched
+from wardcast.store.erased import unlinked
+from wardcast.store.lessons import State
+from wardcast.store.tables import aliases, lessons, patients, slices
+
+_NOBODY = "\x01"
+"""Begins the name on lessons that have lost their patient. No patient's name holds such a character."""
+_UNLEARNED = 2**31 - 1
+
+
+def remove_patient(connection: Connection, model: int, names: Collection[str], now: int) -> None:
+    """Delete all but the lessons. Another patient's resource that links to these names loses that link."""
+    resources.remove(connection, model, resources.under(connection, model, names))
+    others = list(resources.find(connection, model, links.keys_naming(connection, model, names)).values())
+    resources.remove(connection, model, others)
+    resources.add(connection, model, [unlinked(one, names) for _, one in others], now)
+    for table in (aliases, patients, slices):
+        connection.execute(delete(table).where(table.c.model == model, table.c.patient.in_(names)))
+
+
+def remove_row(connection: Connection, model: int, patient: str) -> None:
+    connection.execute(delete(patients).where(patients.c.model == model, patients.c.patient == patient))
+
+
+def remove_lessons(connection: Connection, model: int, names: Collection[str]) -> None:
+    connection.execute(delete(lessons).where(lessons.c.model == model, lessons.c.patient.in_(names)))
+
+
+def remove_history(connection: Connection, model: int, names: Collection[str], before: int) -> None:
+    """Delete early slices. Their lessons lose their name, and stay while a rollback may have to learn them again."""
+    c = lessons.c
+    connection.execute(
+        delete(slices).where(slices.c.model == model, slices.c.patient.in_(names), slices.c.time < before)
+    )
+    for name in names:
+        query = update(lessons).where(c.model == model, c.patient == name, c.time < before)
+        connection.execute(query.values(patient=_NOBODY + token_hex(8)))
+
+
+def remove_nameless_lessons(connection: Connection, model: int, revision: int) -> None:
+    """Delete those that nothing after `revision` needs."""
+    c = lessons.c
+    nameless = and_(c.model == model, c.patient > _NOBODY, c.patient < chr(ord(_NOBODY) + 1))
+    needed_until = case((c.state == State.DISCARDED.value, 0), else_=func.coalesce(c.revision, _UNLEARNED))
+    done = select(c.patient).where(nameless).group_by(c.patient).having(func.max(needed_until) <= revision)
+    for some in batched(connection.scalars(done).all()):
+        remove_lessons(connection, model, some)
+
+
+def remove_some(connection: Connection, model: int) -> bool:
+    """Delete part of what a model that is out of service holds. Return whether there is more."""
+    for table in (tables.resources, tables.links, lessons, slices, aliases, patients):
+        key, own = table.c.id if "id" in table.c else table.c.patient, table.c.model == model
+        if connection.execute(delete(table).where(own, key.in_(select(key).where(own).limit(10_000)))).rowcount:
+            return True
+    own, number = tables.versions.c.model == model, tables.versions.c.number
+    last = connection.scalar(select(func.max(number)).where(own))
+    connection.execute(delete(tables.versions).where(own, number < last))
+    return False

@@ -1,0 +1,140 @@
+"""The commands for whoever answers for patients' data: `token`, `audit`, `erase` and `prune`."""
+
+import secrets
+import sys
+from contextlib import ExitStack, closing
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wardcast.model.times import ALWAYS, NEVER, parse_duration, parse_span, to_datetime, wall_time
+from wardcast_cli import options
+from wardcast_cli.governing import By
+from wardcast_cli.output import print_json, print_note, replacing
+from wardcast_cli.stores import user
+
+
+class Granted(StrEnum):
+    PUBLISH = "publish"
+    READ = "read"
+    ADMIN = "admin"
+    MONITOR = "monitor"
+
+
+def token(
+    name: Annotated[str, Argument(help="Whose it is, for the audit trail.")],
+    scope: Annotated[list[Granted], Option(case_sensitive=False, help="Repeatable.")],
+    lasts: Annotated[str | None, Option(help="Such as 90d. By default it does not expire.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Make a token, and the entry for WARDCAST_TOKENS that holds its hash."""
+    from wardcast.service.tokens import entry_for
+
+    secret, last_day = secrets.token_hex(24), to_datetime(wall_time() + parse_duration(lasts)).date() if lasts else None
+    entry = entry_for(secret, name, dict.fromkeys(scope), last_day)
+    if as_json:
+        return print_json({"token": secret, "entry": entry})
+    return print(
+        f"Give this to {name}. It is not kept:\n  {secret}\nAdd this to WARDCAST_TOKENS, and restart:\n  {entry}"
+    )
+
+
+def audit(
+    store: options.Store,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The NDJSON file to write. By default it is printed.")
+    ] = None,
+    patient: Annotated[str | None, Option(help="Only this patient, under all their ids.")] = None,
+    since: Annotated[
+        str | None, Option("--from", help="An ISO 8601 date or time, in UTC unless it says otherwise.")
+    ] = None,
+    until: Annotated[str | None, Option(help="Included, as --from is.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Export who read which patient, and who changed the model, as FHIR AuditEvents."""
+    import msgspec
+
+    from serving.audit_events import audit_event
+    from wardcast.store import aliases
+    from wardcast.store import audit as trail
+    from wardcast.store.database import open_store
+
+    span = parse_span(since)[0] if since else ALWAYS, parse_span(until)[1] if until else NEVER
+    with open_store(store) as opened, opened.read() as connection, ExitStack() as stack:
+        file = (
+            stack.enter_context(stack.enter_context(replacing(output, keep=[Path(store)])).open("wb"))
+            if output
+            else sys.stdout.buffer
+        )
+        names, after, count = sorted(aliases.all_names(connection, patient)) if patient else [], 0, 0
+        is_array = as_json and not output
+        file.write(b"[" * is_array)
+        while page := trail.page(connection, after, 5000, names, *span):
+            for after, entry in page:
+                file.write(b"," * (is_array and count > 0) + msgspec.json.encode(audit_event(after, entry)) + b"\n")
+                count += 1
+        file.write(b"]\n" * is_array)
+    if output:
+        print_json({"events": count, "output": str(output)}) if as_json else print(
+            f"Wrote {count:,} events to {output}."
+        )
+
+
+def erase(
+    patient: Annotated[str, Argument(help="Any of their ids.")],
+    store: options.Store,
+    unseen: Annotated[bool, Option("--unseen", help="Bar the id even if the store holds nothing under it.")] = False,
+    allow_again: Annotated[bool, Option("--allow-again", help="Take an erased patient's events again.")] = False,
+    by: By = None,
+    as_json: options.Json = False,
+) -> None:
+    """Erase a patient from every model for good, take back their lessons, and drop their events from now on."""
+    from updater import erasure
+    from wardcast.service.settings import Settings
+    from wardcast.store.cache import Cache, NoCache
+    from wardcast.store.database import open_store
+    from wardcast.store.redis_cache import RedisCache
+
+    with open_store(store) as opened, ExitStack() as stack:
+        if allow_again:
+            erasure.allow_again(opened, patient, by or user())
+            return (
+                print_json({"allowed": True})
+                if as_json
+                else print("Their events are taken again. What was erased stays so.")
+            )
+        cache: Cache = NoCache()
+        if url := Settings.read().redis:
+            cache = stack.enter_context(closing(RedisCache(url.get_secret_value())))
+        done = erasure.erase(opened, cache, patient, by or user(), unseen=unseen)._asdict()
+    print_note("Kafka, backups and exported models keep what they had.")
+    told = "Erased. Ids: {names}. Lessons: {lessons:,}, in {versions:,} versions. Dead letters: {dead_letters:,}."
+    return print_json(done) if as_json else print(told.format(**done))
+
+
+def prune(
+    store: options.Store,
+    keep: Annotated[str, Option(envvar="WARDCAST_RETENTION", help="How long to keep what has ended, such as 90d.")],
+    model: options.StoredName = None,
+    as_json: options.Json = False,
+) -> None:
+    """Delete ended episodes and old versions now, as a running service does with WARDCAST_RETENTION."""
+    from updater import retention
+    from wardcast.store import models
+    from wardcast.store.database import open_store
+
+    with open_store(store) as opened:
+        with opened.read() as connection:
+            chosen = [
+                models.choose(connection, name).model for name in ([model] if model else models.names(connection))
+            ]
+        for one in chosen:
+            retention.check_period(one, parse_duration(keep))
+        for one in chosen:
+            retention.sweep(opened, one.name, parse_duration(keep))
+    names = [one.name for one in chosen]
+    print_json({"pruned": names}) if as_json else print(
+        f"Pruned {', '.join(names)}. The freed space will be used again."
+    )

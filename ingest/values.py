@@ -83,7 +83,8 @@ class Values:
         )
 
     def unknown_category(self, name: str, sent: str) -> WardcastError:
-        choices = [code for codes in self._spec.variables[name].categories.values() for code in codes]
+        categories = self._spec.variables[name].categories
+        choices = [*categories, *(code for codes in categories.values() for code in codes)]
         return WardcastError(
             f'gives {name} as "{sent[:60]}", which {self._spec.name} does not know. '
             f"{suggest(sent, choices)} Or add it under categories.{name} in the site file."

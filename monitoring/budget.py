@@ -6,7 +6,7 @@ from math import nan
 import numpy as np
 from sqlalchemy import Connection
 
-from wardcast.evaluation.alerts import Course, raised, threshold_for
+from wardcast.evaluation.alerts import Course, threshold_for
 from wardcast.model.burden import rule_of
 from wardcast.model.status import Status
 from wardcast.model.times import ALWAYS, DAY, HOUR
@@ -16,13 +16,16 @@ from wardcast.store.database import Store
 from wardcast.store.models import StoredModel
 
 _DAYS, _MOST_SLICES, _FEWEST_ALERTS = 14, 300_000, 10
-_KEPT, _SETTLING = 0.9, 10.0
-"""The share of yesterday's tallies that is kept, and the alerts that it takes to move their ratio."""
+_SETTLING, _MOST_EXCESS = 5.0, 50.0
+"""The alerts that it takes to move the excess, and its limit."""
 
 
 def keep_budgets(store: Store, stored: StoredModel) -> None:
-    """A risk can cross the threshold and fall back within a slice. So live alerts outnumber those that the recorded
-    risks would raise, and the budget is divided by how much they have done so."""
+    """Set the threshold at which the recent recorded risks would have met the budget, divided by the excess.
+
+    A risk can cross the threshold and fall back within a slice, so live alerts outnumber those. The excess grows
+    while they are over the budget, and shrinks while they are under it.
+    """
     for name, outcome in stored.model.spec.outcomes.items():
         if not (outcome.alert and (budget := outcome.alert.budget)):
             continue
@@ -31,18 +34,16 @@ def keep_budgets(store: Store, stored: StoredModel) -> None:
             now, last = reached.clock, budgets.settings(connection, stored.id).get(name, Setting(ALWAYS, budget))
             if now == ALWAYS or (last.budget == budget and now < last.time + (DAY if last.threshold else HOUR)):
                 continue
-            course, rule = _recorded(connection, stored, name, now), rule_of(outcome)
-            live, expected = _KEPT * last.raised, _KEPT * last.expected
-            if reached.alerting and last.threshold:
-                live += sum(
-                    one.outcome == name for one in alerts.raised_since(connection, stored.model.name, last.time)
-                )
-                expected += int((raised(course, rule, last.threshold) & (course.times >= last.time)).sum())
-        allowed, threshold = budget * course.days / 100, last.threshold
+            course, excess = _recorded(connection, stored, name, now), last.excess
+            if reached.alerting and last.threshold and last.budget == budget:
+                recent = alerts.raised_since(connection, stored.model.name, last.time)
+                due = budget * int((course.times >= last.time).sum()) * course.step / DAY / 100
+                excess *= (sum(one.outcome == name for one in recent) + _SETTLING) / (due + _SETTLING)
+        allowed, threshold, excess = budget * course.days / 100, last.threshold, min(max(excess, 1), _MOST_EXCESS)
         if allowed >= _FEWEST_ALERTS and (course.risks > 0).any():
-            threshold = threshold_for(course, rule, allowed / max(1, (live + _SETTLING) / (expected + _SETTLING)))
+            threshold = threshold_for(course, rule_of(outcome), allowed / excess)
         with store.write() as connection:
-            budgets.save(connection, stored.id, name, Setting(now, budget, threshold, live, expected))
+            budgets.save(connection, stored.id, name, Setting(now, budget, threshold, excess))
 
 
 def _recorded(connection: Connection, stored: StoredModel, outcome: str, now: int) -> Course:

@@ -25,10 +25,9 @@ DATA = Path(os.environ.get("WARDCAST_TEST_DATA", Path(__file__).parents[2] / "sh
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep the tests that need servers in one process, so that those start once."""
+    """Keep a file's tests, and all that need servers, in one process, so that what they share starts once."""
     for item in items:
-        if "stack" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("stack"))
+        item.add_marker(pytest.mark.xdist_group("stack" if "stack" in item.fixturenames else item.path.stem))
 
 
 @pytest.fixture(scope="session")

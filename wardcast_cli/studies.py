@@ -1,6 +1,7 @@
 """The commands that work on a cohort: fit, predict, validate and two-level."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from statistics import fmean
@@ -36,17 +37,28 @@ def fit(
     as_json: options.Json = False,
 ) -> None:
     """Fit a model from its priors up, on events or a cohort's table."""
+    from wardcast.model.facts import Fact
     from wardcast.model.parameters import check_destination, write_folder
     from wardcast.shipped import find
+    from wardcast.studies.cohort import unrecorded
     from wardcast_cli.reading import study
 
     source, limit = find(model, with_parameters=False), options.first_limit(first)
     check_destination(output)
     with progress() as report, study(source, files, site, encoding, report) as read:
-        fitted = read.fit(read.spool.by_patient(source.spec), limit, report)
+        seen = set[str]()
+
+        def patients() -> Iterator[tuple[str, list[Fact]]]:
+            for patient, facts in read.spool.by_patient(source.spec):
+                seen.update(fact.variable for fact in facts)
+                yield patient, facts
+
+        fitted = read.fit(patients(), limit, report)
+    if absent := unrecorded(source.spec, seen):
+        print_note(f"No patient has any record of: {', '.join(absent)}. The fit has learned nothing about them.")
     write_folder(fitted, output)
     if as_json:
-        counted = {"events": read.spool.events, "refused": read.spool.refused}
+        counted = {"events": read.spool.events, "refused": read.spool.refused, "unrecorded": absent}
         return print_json({"model": source.spec.name, "output": str(output)} | counted | fitted.origin)
     print(f"Fitted {source.spec.name} on {fitted.origin['episodes']:,} episodes, and wrote {output}.")
     return print_table(

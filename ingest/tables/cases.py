@@ -14,7 +14,7 @@ from wardcast.errors import WardcastError, suggest
 from wardcast.model.states import state_names
 
 MOST_CODES, MOST_CATEGORIES = 8, 30
-_REACH = 2.0
+_REACH, _MOST_ODD = 2.0, 3
 
 
 class Kind(NamedTuple):
@@ -31,6 +31,13 @@ def kind_of(sheet: Sheet, heading: str, bins: int) -> Kind | None:
         plain_code(cell).casefold(): plain_code(cell) for cell in reversed(sheet.columns[heading]) if not is_blank(cell)
     }
     if (numbers := sheet.numbers(heading)) is None:
+        odd = {cell for cell in set(sheet.columns[heading]) if sheet.number(cell) is None}
+        if 0 < len(odd) <= _MOST_ODD and len(cells) - len(odd) > MOST_CODES:
+            line, cell = next(pair for pair in zip(sheet.lines, sheet.columns[heading], strict=True) if pair[1] in odd)
+            raise WardcastError(
+                f'{sheet.path}: line {line} gives {heading} as "{cell[:40]}", among numbers. '
+                f"Make it a number or empty, or give --ignore."
+            )
         return Kind(tuple(sorted(cells.values(), key=str.casefold))) if 1 < len(cells) <= MOST_CATEGORIES else None
     values = np.array([value for value in numbers if value == value])
     if len(cells) < 2:

@@ -95,7 +95,8 @@ class Cohort:
     def _length(self, row: Row, cells: dict[str, str], headings: list[str]) -> int | None:
         for name, unit in map(heading_of, headings):
             if name in cells:
-                return length_of(row, unit, cells[name], name)
+                own = next(own for plain, own in map(heading_of, row.row) if plain == name)
+                return length_of(row, own or unit, cells[name], name)
         return None
 
 

@@ -19,7 +19,9 @@ from wardcast.model.drafting import as_name, as_yaml
 from wardcast.model.times import DAY, YEAR, format_duration
 
 _EVENT = re.compile(r"(.*_)?(status|event|death|died|dead|outcome|recur|recurrence|relapse)|etype")
-_TIME = re.compile(r"(.*_|.?|fu|os|surv|[drp]fs)time|(.*_)?follow_?up|(.*_)?(hours|days|weeks|months|years)")
+_TIME = re.compile(
+    r"(.*_|.?|fu|os|surv|[drp]fs)time|(.*_)?follow_?up(_.*)?|(.*_)?surv(ival)?(_.*)?|os|duration|(.*_)?(hours|days|weeks|months|years)"
+)
 _ID = re.compile(r"p?id|.*_id|patient|subject|seqn|simulated_case")
 _TAKEN = {"all", "start", "birth_date", "period", "age"}
 
@@ -59,6 +61,10 @@ class Draft:
         step, arcs = None, list[Any]()
         if lengths is None:
             horizons = wishes.horizons[-1:] or [30 * DAY]
+            self.notes.append(
+                f"Guessed: no column gives a follow-up, so all outcomes are known by {format_duration(horizons[0])}. "
+                "If one does, give --follow-up, or it will pass for a predictor."
+            )
             self._table["followed"] = format_duration(horizons[0])
             arcs = [{"from": own, "to": "all"} for own in outcomes]
             if wishes.structure:
@@ -152,7 +158,7 @@ class Draft:
             times = [
                 h
                 for h, plain in self._plain.items()
-                if _TIME.fullmatch(plain) and h not in self._used and self._sheet.numbers(h)
+                if _TIME.fullmatch(plain) and h not in self._used and self._sheet.numbers(h) and not self._is_flag(h)
             ]
             if not times:
                 return None

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
+from ingest.tables.cells import is_blank
 from ingest.tables.sheets import Sheet
 from wardcast.elicitation.pools import Answer, Quantity
 from wardcast.errors import WardcastError
@@ -15,7 +16,7 @@ _HEADINGS = {
     "given": "given condition parents",
     "lower": "lower lowerlimit min minimum l",
     "upper": "upper upperlimit max maximum u",
-    "weight": "weight",
+    "weight": "weight weights w",
     "0.25": "q1 lowerquartile firstquartile",
     "0.5": "q2 median m",
     "0.75": "q3 upperquartile thirdquartile",
@@ -24,7 +25,9 @@ _ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in h
 
 
 def _role(heading: str) -> str | None:
-    plain = re.sub(r"[\s_-]", "", heading.casefold())
+    plain = re.sub(r"[\s_-]|[(\[].*", "", heading.casefold()).replace(",", ".")
+    if re.fullmatch(r"0?\.\d*[1-9]0*", plain):
+        return f"{float(plain):g}"
     if plain not in _ROLES and (percent := re.fullmatch(r"[pq](\d\d?(?:\.\d+)?)%?|(\d\d?(?:\.\d+)?)%", plain)):
         return f"{chance:g}" if (chance := float(percent[1] or percent[2]) / 100) else None
     return _ROLES.get(plain)
@@ -39,6 +42,14 @@ def read_answers(sheet: Sheet) -> Iterator[Answer]:
         if role not in roles
     ]:
         raise WardcastError(f"{sheet.path} has no column headed {', '.join(absent)}.")
+    if unused := [
+        heading for heading in sheet.columns if "weight" in heading.casefold() and heading != roles.get("weight")
+    ]:
+        raise WardcastError(f'{sheet.path}: it is unclear what "{unused[0]}" is. Head one column "weight".')
+    weights = sheet.columns[roles["weight"]] if "weight" in roles else []
+    if any(map(is_blank, weights)) and not all(map(is_blank, weights)):
+        raise WardcastError(f"{sheet.path}: some rows have no weight. Give every row one, or none.")
+    spellings: dict[str, Quantity] = {}
     for row, line in enumerate(sheet.lines):
         cells = {role: sheet.columns[heading][row] for role, heading in roles.items()}
         numbers: dict[str, float | None] = {}
@@ -47,7 +58,9 @@ def read_answers(sheet: Sheet) -> Iterator[Answer]:
                 raise WardcastError(
                     f'{sheet.path}: line {line} gives {roles[role]} as "{cells[role][:40]}", which is not a number.'
                 )
-            is_share = cells[role].endswith("%") and cells.get("state")
+            if math.isinf(number) and role not in ("lower", "upper"):
+                raise WardcastError(f"{sheet.path}: line {line} gives an infinite {roles[role]}.")
+            is_share = (cells[role].endswith("%") or "%)" in roles[role]) and cells.get("state")
             numbers[role] = None if math.isnan(number) else number / (100 if is_share else 1)
         if not (cells["expert"] and cells["node"]):
             raise WardcastError(f"{sheet.path}: line {line} names no expert, or no node.")
@@ -55,6 +68,7 @@ def read_answers(sheet: Sheet) -> Iterator[Answer]:
             Quantity(cells["node"], cells.get("state", ""), cells.get("given", "")),
             numbers.get("weight"),
         )
+        quantity = spellings.setdefault(str(quantity).casefold(), quantity)
         stated = {float(role): value for role, value in numbers.items() if role[0] == "0"}
         yield Answer(
             cells["expert"], quantity, stated, numbers["lower"], numbers["upper"], 1.0 if weight is None else weight

@@ -86,7 +86,7 @@ def test_a_unit_is_polled_in_one_request_that_is_empty_while_nothing_changes(war
     admit(ward, 130, "West")
     again = ward.http.get("/worklist?unit=East", headers=tag)
     assert (again.status_code, again.content) == (304, b"")
-    send(ward, measured("heart_rate", 110, ward.hour + 0.01, well))
+    pass_hours(ward, 0.01, well)
     assert ward.http.get("/worklist?unit=East", headers=tag).status_code == 200
 
 

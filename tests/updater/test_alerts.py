@@ -115,13 +115,13 @@ def test_burden_counts_alerts_cases_and_lead_time():
 
 def test_a_budget_holds_the_alerts_of_a_live_ward(pipeline):
     ward = Hospital(run := turned(pipeline(demo_model(("threshold: 0.4", "budget: 8")), frozen=True)))
-    for _ in range(12):
+    for _ in range(16):
         ward.hours(12, stride=1)
         keep_budgets(run.store, run.stored)
     with run.store.read() as connection:
         assert 0 < budgets.thresholds(connection, run.stored)["sepsis"] < 1
-        count = len(alerts.raised_since(connection, run.model.name, ward.now - 4 * DAY))
-    days = sum(time >= ward.now - 4 * DAY for _, time in run.records()) / 12
+        count = len(alerts.raised_since(connection, run.model.name, ward.now - 3 * DAY))
+    days = sum(time >= ward.now - 3 * DAY for _, time in run.records()) / 12
     assert 100 * count / days == pytest.approx(8, rel=0.3)
 
 

@@ -62,7 +62,8 @@ class Pool:
         low, high = min(stated), max(stated)
         while not self.cdf(low) < chance < self.cdf(high):
             low, high = 2 * low - high, 2 * high - low
-        return float(brentq(lambda x: self.cdf(x) - chance, low, high, xtol=1e-12))
+        found = float(brentq(lambda x: self.cdf(x) - chance, low, high, xtol=1e-12))
+        return min(max(found, 0), 1) if self.quantity.state else found
 
     def grid(self) -> Floats:
         """Values that span the experts' limits, or all but the pool's tails."""

@@ -34,9 +34,13 @@ def _structure(model: Model, node: str) -> Structure:
     raise WardcastError(f'The model has no node "{node}". {suggest(node, [*model.spec.nodes, *model.spec.outcomes])}')
 
 
-def _key(structure: Structure, quantity: Quantity) -> str:
-    """Take the parents' states in their order, or as `parent=state` in any."""
+def _key(spec: ModelSpec, structure: Structure, quantity: Quantity) -> str:
+    """Take the parents' states in their order, or as `parent=state` in any. If they are clocks, none means all."""
     family = structure.families[structure.index(quantity.node)]
+    if not quantity.given and all(
+        name in spec.nodes and spec.nodes[name].elapsed for name in structure.nodes[family[-1]].parents
+    ):
+        return ""
     parts = [part.strip() for part in quantity.given.replace(";", ",").split(",")]
     named = {name.strip().casefold(): state.strip() for name, _, state in (part.partition("=") for part in parts)}
     parents = [structure.names[i].casefold() for i in family[:-1]]
@@ -59,7 +63,7 @@ def prior_rows(model: Model, pools: Sequence[Pool], strength: float) -> dict[Qua
     """
     grouped, rows = defaultdict[tuple[str, str], list[Pool]](list), dict[Quantity, Row]()
     for pool in pools:
-        grouped[pool.quantity.node, _key(_structure(model, pool.quantity.node), pool.quantity)].append(pool)
+        grouped[pool.quantity.node, _key(model.spec, _structure(model, pool.quantity.node), pool.quantity)].append(pool)
     for (node, key), own in grouped.items():
         states = (structure := _structure(model, node)).nodes[structure.index(node)].states
         if all(pool.quantity.state for pool in own):
@@ -121,6 +125,7 @@ def with_priors(model: Model, rows: Mapping[Quantity, Row]) -> str:
             row_keys(structure, structure.families[structure.index(node)]),
             {r.key: r for r in rows.values() if r.node == node},
         )
+        own = dict.fromkeys(keys, own[""]) | own if "" in own else own
         if (absent := [key for key in keys if key not in own]) and not (stated.rows or stated.noisy):
             raise WardcastError(
                 f'No answer is usable for {node} given "{absent[0]}". Ask for it, '
@@ -141,8 +146,10 @@ def with_priors(model: Model, rows: Mapping[Quantity, Row]) -> str:
                 else stated.size
             )
         prior = {key: value for key, value in content.setdefault("priors", {}).get(node, {}).items() if key != "noisy"}
-        if stated.regression:  # the row is the hazard of an average patient, and the strength belongs to the regression
-            content["priors"][node] = prior | {"rows": table[""]}
+        if stated.regression:  # the row is an average patient's first hazard, and its worth is the intercept's
+            spread = ((own[""].strength + 1) * table[""][0] * table[""][1]) ** -0.5
+            regression = dict(prior["regression"]) | {"intercept_sd": float(f"{spread:.3g}")}
+            content["priors"][node] = prior | {"rows": table[""], "regression": regression}
         else:
             content["priors"][node] = prior | (
                 {"rows": table, "strength": sizes} if keys[0] else {"rows": table[""], "strength": sizes[""]}

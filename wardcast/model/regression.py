@@ -17,8 +17,6 @@ from wardcast.model.spec import Regression
 from wardcast.model.states import MISSING
 from wardcast.model.weights import Weights, chunks
 
-_INTERCEPT_SD = 3.0
-
 
 class Coding:
     """A step up each ordered state, and an indicator for each other one. Effects may change with the clock."""
@@ -52,7 +50,10 @@ class Coding:
             1 - settings.straightness
         )
         self.precision = (
-            np.diag([_INTERCEPT_SD, *[settings.baseline_sd] * len(self.cuts), *[1] * (len(scales) * len(lines))]) ** 2
+            np.diag(
+                [settings.intercept_sd, *[settings.baseline_sd] * len(self.cuts), *[1] * (len(scales) * len(lines))]
+            )
+            ** 2
         )
         self.precision[len(begins) :, len(begins) :] = np.kron(scales, together)
         self.precision = np.linalg.inv(self.precision).astype(np.float64)

@@ -182,6 +182,7 @@ class Regression(Section):
     """The prior standard deviations of a logistic model's terms, in log odds."""
 
     effect_sd: Positive = 0.4
+    intercept_sd: Positive = 3.0
     baseline_sd: Positive = 0.5
     change_sd: Positive = 0.25
     straightness: Annotated[float, Field(ge=0, lt=1)] = 0.0  # the correlation between one node's steps

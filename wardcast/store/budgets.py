@@ -15,8 +15,7 @@ class Setting(Struct, frozen=True):
     time: int
     budget: float
     threshold: float | None = None  # None until there are enough recorded risks
-    raised: float = 0.0  # recent alerts, fading
-    expected: float = 0.0  # and as many as the recorded risks alone would have raised
+    excess: float = 1.0  # of live alerts over those that the recorded risks would raise
 
 
 def settings(connection: Connection, model: int) -> dict[str, Setting]:

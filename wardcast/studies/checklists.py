@@ -15,7 +15,7 @@ class Item(NamedTuple):
 def tripod(model: Model, found: Validation) -> list[Item]:
     spec, episode = model.spec, model.spec.episode
     outcomes = (
-        f"{name}: {' or '.join(own.variables)}, within {' and '.join(map(format_duration, own.horizons))}"
+        f"{name}, from {' or '.join(own.variables)}, within {' and '.join(map(format_duration, own.horizons))}"
         for name, own in spec.outcomes.items()
     )
     kinds = {"a logistic prior" if one.wide else f"a {one.spec.readout} read-out" for one in model.intervals}
@@ -29,7 +29,8 @@ def tripod(model: Model, found: Validation) -> list[Item]:
         Item("Source of data, setting and dates", None),
         Item(
             "Eligibility",
-            f"An episode begun by {episode.starts}, and at risk {found.landmark} into it. "
+            f"An episode that begins with the variable {episode.starts}, and is at risk "
+            + ("at its start. " if found.landmark == "0s" else f"{found.landmark} into it. ")
             + " ".join(f"Left out if: {r.reason}" for r in episode.eligible),
         ),
         Item("Outcome and horizon", f"{'; '.join(outcomes)}."),
@@ -48,7 +49,7 @@ def tripod(model: Model, found: Validation) -> list[Item]:
         Item("Validation", f"{design}. Intervals are from {found.resamples} resamples of patients."),
         Item("Class imbalance", "The model uses no resampling or reweighting of classes."),
         Item("Fairness", f"Subgroups: {', '.join(spec.monitoring.subgroups)}." if spec.monitoring.subgroups else None),
-        Item("Model output", "A probability for each horizon, with a 90% credible interval. No threshold is set."),
+        Item("Model output", "A probability for each horizon, with a 90% credible interval."),
         Item(
             "Participants",
             f"{found.patients:,} patients and {found.episodes:,} episodes. "
@@ -70,9 +71,10 @@ def probast(model: Model, found: Validation) -> list[Item]:
     fewest, cut = min(one.model.events for one in found.results), any(node.cuts for node in model.spec.nodes.values())
     unseen = "Yes: each fold is scored by a fit without it. Choices made in the model file are not covered."
     if found.design == "external":
-        unseen = {0: "Yes: no patient was in the training data.", None: "Unclear."}.get(
-            found.overlap, "No: some patients were in the training data."
-        )
+        unseen = {
+            0: "Probably: no record matches the training data. One with both a new id and other columns would not.",
+            None: "Unclear.",
+        }.get(found.overlap, "No: some patients were in the training data.")
     return [
         Item("Were the data source and exclusions appropriate?", None),
         Item("Were predictors and outcome defined alike for all, and assessed blind?", None),

@@ -1,11 +1,11 @@
 """Patients at one moment of their episodes, with what became of them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, Mask
+from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask
 from wardcast.errors import WardcastError
 from wardcast.evaluation.survival import CENSORED, COMPETING, EVENT, FollowUp
 from wardcast.model.chart import as_array
@@ -16,6 +16,7 @@ from wardcast.model.model import Model
 from wardcast.model.readouts import Moments
 from wardcast.model.runs import Run, closed_numbers
 from wardcast.model.scoring import in_groups
+from wardcast.model.spec import ModelSpec
 from wardcast.model.states import ELIGIBLE
 from wardcast.model.times import ALWAYS, NEVER, format_duration
 from wardcast.studies.roll import Keys, keys_of
@@ -32,6 +33,7 @@ class Cohort:
     follow_ups: dict[str, FollowUp]  # by outcome, from the landmark
     usable: dict[str, Mask]  # by outcome: whether it is yet to happen, and can be known
     keys: list[Keys]
+    unknown: Collection[str] = ()  # variables that a table has no column for
 
     @classmethod
     def at(cls, model: Model, patients: Patients, now: int, number: int) -> "Cohort":
@@ -54,7 +56,7 @@ class Cohort:
             times, endings = np.array([_ending(model, episode, i, now) for _, episode, _ in rows]).T
             follow_ups[name] = FollowUp(times - number * layout.step, endings.astype(np.int64))
             usable[name] = (follow_ups[name].times > 0) & [episode.labelled[i] for _, episode, _ in rows]
-        keys = [keys_of(layout, patients[place][0], run.facts, run.start) for place, _, run in rows]
+        keys = [keys_of(layout, patients[place][0], run.facts, episode) for place, episode, run in rows]
         return cls(
             np.array([row[0] for row in rows]), values_of(model, [run for *_, run in rows]), follow_ups, usable, keys
         )
@@ -62,8 +64,10 @@ class Cohort:
     def moments(self, model: Model, rows: Mask | None = None) -> Moments:
         """`model` may have other cuts than the one that the cohort was read with."""
         own = np.arange(len(self.patients)) if rows is None else np.flatnonzero(rows)
+        findings = model.state_map.findings(self.values.nodes[own])
+        findings[:, reading(model, self.unknown)] = UNOBSERVED
         return Moments(
-            model.state_map.findings(self.values.nodes[own]),
+            findings,
             self.values.elapsed[own],
             [self.values.soft[i] for i in own],
         )
@@ -76,6 +80,18 @@ class Cohort:
                 values, categories = self.values.nodes[:, i, None], np.arange(1, len(model.state_map.cuts[name]) + 1)
                 columns.append(values if node.cuts else np.where(np.isnan(values), np.nan, values == categories))
         return np.hstack(columns)
+
+
+def reading(model: Model, variables: Collection[str]) -> list[bool]:
+    """Say of each node whether it reads any of some variables."""
+    return [any(name in variables for name in node.variables) for node in model.spec.nodes.values()]
+
+
+def unrecorded(spec: ModelSpec, seen: Collection[str]) -> list[str]:
+    """Return the variables that the model needs and no patient has."""
+    needed = [name for own in spec.nodes.values() for name in own.variables]
+    needed += [name for own in spec.outcomes.values() for name in own.variables]
+    return [name for name in dict.fromkeys(needed) if name not in seen]
 
 
 def values_of(model: Model, runs: Sequence[Run]) -> Values:

@@ -73,7 +73,7 @@ def fit(
         for episode in find_episodes(layout, facts, now):
             if numbers := closed_numbers(layout, episode, ALWAYS, min(now, episode.start + first + 1)):
                 stays.append(_Stay(zlib.crc32(patient.encode()) % _GROUPS, episode, Run(facts, episode.start, numbers)))
-                keys.append(keys_of(layout, patient, facts, episode.start))
+                keys.append(keys_of(layout, patient, facts, episode))
         progress("Finding episodes", count + 1, 0)
     if not stays:
         raise WardcastError(

@@ -17,13 +17,14 @@ from wardcast.model.version import ModelVersion
 from wardcast.reasoning.curves import Point, points
 from wardcast.reasoning.subject import Subject, horizon_column
 from wardcast.reasoning.treatments import Treated, check_treatments
-from wardcast.studies.cohort import values_of
+from wardcast.studies.cohort import reading, values_of
 
 
 class Visit(NamedTuple):
     where: str
     facts: Floats  # all of its patient's
     time: int | None  # None for the start of the episode
+    unknown: Collection[str] = ()  # the occurrences of which the row says neither yes nor no
 
 
 class Prediction(NamedTuple):
@@ -40,7 +41,7 @@ def moments_of(version: ModelVersion, visits: Sequence[Visit], absent: Collectio
     To an exact model, a column that is `absent` is unknown. It does not say "no", or "not ordered".
     """
     model, runs = version.model, []
-    for where, facts, time in visits:
+    for where, facts, time, _ in visits:
         starts = facts[facts[:, VARIABLE] == model.layout.numbers[model.spec.episode.starts], EFFECTIVE]
         if not len(starts := starts if time is None else starts[starts <= time]):
             raise WardcastError(
@@ -54,12 +55,12 @@ def moments_of(version: ModelVersion, visits: Sequence[Visit], absent: Collectio
     findings = model.state_map.findings(values.nodes)
     covered = model.state_map.eligible(values.nodes, findings) != INELIGIBLE
     covered &= [run.closed.stop * model.layout.step <= model.layout.longest for run in runs]
-    if any(outcome.readout == "weighted" for outcome in model.spec.outcomes.values()):
-        covered &= [
-            own == Status.OK for own in statuses(model.spec, values.required, np.array([run.as_of for run in runs]))
-        ]
-    else:
-        findings[:, [any(name in absent for name in node.variables) for node in model.spec.nodes.values()]] = UNOBSERVED
+    covered &= [
+        own == Status.OK for own in statuses(model.spec, values.required, np.array([run.as_of for run in runs]))
+    ]
+    if all(outcome.readout == "exact" for outcome in model.spec.outcomes.values()):
+        for row, visit in zip(findings, visits, strict=True):
+            row[reading(model, {*absent, *visit.unknown})] = UNOBSERVED
     return Moments(findings, values.elapsed, values.soft), covered.tolist()
 
 

@@ -1,7 +1,7 @@
 """Judges a model on patients that it has not learned from: another cohort, or each fold of this one in turn."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from wardcast.model.status import Status
 from wardcast.model.times import ALWAYS, NEVER, format_duration
 from wardcast.model.version import ModelVersion
 from wardcast.studies.baselines import baseline_name, baseline_risks
-from wardcast.studies.cohort import Cohort, Patients
+from wardcast.studies.cohort import Cohort, Patients, reading, unrecorded
 from wardcast.studies.figures import THRESHOLDS, Figure, Figures, difference, figures
 from wardcast.studies.fit import Progress
 from wardcast.studies.roll import overlap
@@ -96,6 +96,9 @@ def validate(
     if landmark % model.layout.step:
         raise WardcastError(f"A landmark is a whole number of steps of {format_duration(model.layout.step)}.")
     cohort = Cohort.at(model, patients, now, landmark // model.layout.step)
+    absent = unrecorded(model.spec, {fact.variable for _, own in patients for fact in own})
+    if plan.closed and all(own.readout == "exact" for own in model.spec.outcomes.values()):
+        cohort = replace(cohort, unknown=absent)
     folds, risks = cohort.patients % plan.folds, np.empty((len(cohort.patients), len(model.horizons)))
     if len(set(folds.tolist())) < plan.folds:
         raise WardcastError(f"{len(folds)} episodes are too few for {plan.folds} folds.")
@@ -115,13 +118,13 @@ def validate(
         own = risks[:, [outcome == name for outcome, _ in model.horizons]]
         results, routing = [*results, *_results(model, cohort, name, own, others, plan.resamples)], routing or routed
     seen = 0 if refit else overlap(fitted.roll, cohort.keys) if fitted.roll else None if fitted.origin else 0
-    shares = np.isnan(cohort.values.nodes).mean(axis=0).tolist()
+    shares = np.where(reading(model, absent), 1, np.isnan(cohort.values.nodes).mean(axis=0)).tolist()
     missing = dict(zip(model.spec.nodes, shares, strict=True))
     count = len(set(cohort.patients.tolist()))
     return Validation(
         model.name, model.spec.title, "cross-validation" if refit else "external", plan.folds, plan.resamples,
         format_duration(landmark), count, len(folds), len(patients) - count, seen, missing, THRESHOLDS.tolist(),
-        results, routing, list(_warnings(results, seen, len(folds), missing)), [one.report() for one in tallies],
+        results, routing, list(_warnings(results, seen, len(folds), absent)), [one.report() for one in tallies],
     )  # fmt: skip
 
 
@@ -208,7 +211,7 @@ def _results(
         )
 
 
-def _warnings(results: list[Result], seen: int | None, episodes: int, missing: dict[str, float]) -> Iterator[str]:
+def _warnings(results: list[Result], seen: int | None, episodes: int, absent: list[str]) -> Iterator[str]:
     if seen:
         yield (
             f"{seen:,} of these {episodes:,} episodes were in the training data, so the figures are too good. "
@@ -226,5 +229,5 @@ def _warnings(results: list[Result], seen: int | None, episodes: int, missing: d
                 f"{one.outcome} at {one.horizon} has only {one.model.events} events. "
                 f"About {FEWEST_EVENTS} are needed to judge calibration."
             )
-    if absent := [name for name, share in missing.items() if share == 1]:
-        yield f"No patient has a value for: {', '.join(absent)}."
+    if absent:
+        yield f"No patient has any record of: {', '.join(absent)}. If the data has them, check their headings or codes."

@@ -3,7 +3,8 @@ import pytest
 
 from tests.pipeline import edited
 from wardcast.bayes import Node, Structure
-from wardcast.bayes.search import arcs_of, climb
+from wardcast.bayes.arcs import Limits, arcs_of
+from wardcast.bayes.search import learn
 from wardcast.errors import WardcastError
 from wardcast.model.constraints import allowed_arcs, required_arcs
 from wardcast.model.inheritance import inherit
@@ -24,17 +25,8 @@ def test_the_search_keeps_to_tiers_required_and_forbidden_arcs_and_the_limit_on_
     def found(rules):
         model = triage(rules).model
         start, spec = model.intervals[0].structure, model.spec
-        limits = {"most_parents": spec.relearning.most_parents, "most_cells": 1000}
-        return arcs_of(
-            climb(
-                start,
-                cases,
-                np.ones(5000),
-                allowed=allowed_arcs(spec, start),
-                required=required_arcs(spec, start),
-                **limits,
-            )
-        )
+        limits = Limits(allowed_arcs(spec, start), required_arcs(spec, start), spec.relearning.most_parents, 1000)
+        return arcs_of(learn("bic", start, cases, np.ones(5000), limits))
 
     tiers = "tiers: [age, pulse, lactate]"
     assert found(f"{{{tiers}}}") == {("age", "pulse"), ("age", "lactate"), ("pulse", "lactate")}

@@ -277,3 +277,52 @@ def test_a_network_is_learned_from_a_table_within_limits(table, tmp_path):
     assert wardcast("query", network, "--target=malignant")["malignant"]["1"] == pytest.approx(445 / 961, abs=0.01)
     draft = wardcast("model", "init", table("mammographic_mass"), "--structure=tan", "--ignore=birads")["text"]
     assert draft.count("{from:") == 7
+
+
+def test_predict_scores_each_row_alone_sums_out_an_empty_treatment_and_needs_the_required_inputs(saved, risks):
+    rows = [(60, 22, "NO"), (60, 22, "YES"), (60, 22, None), (60, None, "NO"), (8, 22, "NO")]
+    frame = pd.DataFrame(rows, columns=["age", "size_mm", "chemo"]).assign(patient_id="same")
+    without, given, unknown, unmeasured, child = risks("breast-survival", saved(frame)).risk
+    assert min(without, given) < unknown < max(without, given) and np.isnan([unmeasured, child]).all()
+
+
+def test_training_patients_are_found_under_new_ids_or_with_other_columns(table, tmp_path, saved):
+    frame, report = pd.read_csv(table("gbsg2")), ("-o", tmp_path / "r.json", "--resamples=20")
+    wardcast("fit", "breast-recurrence", saved(frame[:400]), "-o", tmp_path / "fit")
+    renamed = wardcast("validate", tmp_path / "fit", saved(frame.assign(pid=frame.pid + 10_000)), *report)
+    fewer = wardcast("validate", tmp_path / "fit", saved(frame.drop(columns="hormon")), *report)
+    assert [renamed["overlap"], fewer["overlap"]] == pytest.approx([400, 400], abs=3)
+    assert fewer["missing"]["hormon"] == 1 and any("hormon" in own for own in fewer["warnings"])
+
+
+def test_a_tables_own_unit_of_time_stands(table, tmp_path, saved):
+    frame = pd.read_csv(table("metabric"))[:300]
+    in_days = frame.assign(os_months=frame.os_months * 365.25 / 12).rename(columns={"os_months": "os_months (days)"})
+    found = [
+        wardcast("fit", "breast-survival", saved(own), "-o", tmp_path / "fit")["intervals"] for own in (frame, in_days)
+    ]
+    assert found[0] == found[1]
+
+
+def test_a_draft_finds_a_follow_up_headed_survival_and_names_an_odd_cell(table, saved):
+    frame = pd.read_csv(table("colon")).query("etype == 2").rename(columns={"time": "Survival (days)"})
+    assert "follow_up: survival (days)" in wardcast("model", "init", saved(frame))["text"]
+    with pytest.raises(WardcastError, match='line 2 gives age as ">89"'):
+        wardcast("model", "init", saved(frame.assign(age=[">89", *frame.age[1:]])))
+
+
+def test_experts_spread_reaches_a_regression_and_one_answer_fills_every_period(table, tmp_path):
+    wardcast("model", "init", table("colon"), "-o", draft := tmp_path / "colon.yaml", "--outcome=death:status")
+    priors = []
+    for quartiles in ("0.49,0.5,0.51", "0.3,0.5,0.7"):
+        rows = f"A,death,yes,0,{quartiles},1,9\nB,Death,YES,0,{quartiles},1,1\nA,age,,20,50,60,70,90,1\n"
+        (sheet := tmp_path / "e.csv").write_text(f"expert,node,state,lower,0.25,0.5,0.75,upper,Weights\n{rows}")
+        found = wardcast("elicit", sheet, "--model", draft, "-o", tmp_path / "new.yaml")
+        assert [one["weight"] for one in found["pools"][0]["experts"]] == [9, 1]
+        priors.append(shipped.find(str(tmp_path / "new.yaml")).spec.priors)
+    assert [own["death"].regression.intercept_sd for own in priors] == pytest.approx([0.06, 1.1], rel=0.3)
+    assert len({tuple(row) for row in priors[0]["age"].rows.values()}) == 1
+    for weight, message in (("inf", "infinite"), ("", "no weight")):
+        sheet.write_text(sheet.read_text().rpartition(",")[0] + f",{weight}\n")
+        with pytest.raises(WardcastError, match=message):
+            wardcast("elicit", sheet)

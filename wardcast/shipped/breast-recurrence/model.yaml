@@ -29,7 +29,13 @@ table:  # the headings of the Rotterdam and GBSG2 tables in R's survival package
     died: {if: death, at: dtime (days)}
   follow_up: [dtime (days), rfstime (days)]
 
-episode: {starts: surgery, ends: lost, end: censors, lookback: 90d, longest: 15y}
+episode:
+  starts: surgery
+  ends: lost
+  end: censors
+  lookback: 90d
+  longest: 15y
+  eligible: [{node: age, at_least: 18, reason: The model covers adults only.}]
 
 requires:
   - {any_of: birth_date}

@@ -34,7 +34,13 @@ table:  # METABRIC's headings
   events: {died: {if: os_event}}
   follow_up: os_months (months)
 
-episode: {starts: cancer, ends: lost, end: censors, lookback: 90d, longest: 15y}
+episode:
+  starts: cancer
+  ends: lost
+  end: censors
+  lookback: 90d
+  longest: 15y
+  eligible: [{node: age, at_least: 18, reason: The model covers adults only.}]
 
 requires:
   - {any_of: birth_date}

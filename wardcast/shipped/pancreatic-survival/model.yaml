@@ -29,7 +29,13 @@ table:  # the headings of TCGA's clinical data
   events: {died: {if: os_event}}
   follow_up: os_days (days)
 
-episode: {starts: cancer, ends: lost, end: censors, lookback: 90d, longest: 5y}
+episode:
+  starts: cancer
+  ends: lost
+  end: censors
+  lookback: 90d
+  longest: 5y
+  eligible: [{node: age, at_least: 18, reason: The model covers adults only.}]
 
 requires:
   - {any_of: birth_date}

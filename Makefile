@@ -20,7 +20,7 @@ stack-clean: install
 	$(BIN)/python -m deploy.native clean
 
 .env:
-	umask 077; $(PYTHON) deploy/make_env.py > $@
+	umask 077; $(PYTHON) $(dir $(lastword $(MAKEFILE_LIST)))deploy/make_env.py > $@
 
 lint: install
 	$(BIN)/ruff check

@@ -21,7 +21,7 @@ from wardcast.model.burden import rule_of
 from wardcast.model.times import HOUR
 from wardcast.shipped import find
 
-# The Royal College of Physicians' bands (2017): each upper limit, and the points up to it. The data has no consciousness.
+# The Royal College of Physicians' bands (2017): upper limits, and the points up to each. The data lacks consciousness.
 BANDS = {
     "Resp": ([8, 11, 20, 24], [3, 1, 0, 2, 3]),
     "O2Sat": ([91, 93, 95], [3, 2, 1, 0]),
@@ -41,7 +41,11 @@ def hours(source: Path, predictions: Path) -> np.ndarray:
         rows, points = stay.rows(), {}
         onset = next((row["ICULOS"] + 5.5 for row in rows if row["SepsisLabel"]), inf)
         for row in (row for row in rows if row["ICULOS"] <= min(FIRST, onset)):
-            points |= {name: own[bisect_left(limits, row[name])] for name, (limits, own) in BANDS.items() if row.get(name, nan) >= 0}
+            points |= {
+                name: own[bisect_left(limits, row[name])]
+                for name, (limits, own) in BANDS.items()
+                if row.get(name, nan) >= 0
+            }
             one = served[stay.name, hour := int(row["ICULOS"])]
             risk = float(one["risk"]) if one["status"] == "ok" else nan
             found.append((number, hour * HOUR, risk, sum(points.values()), (onset - hour) * HOUR))

@@ -1,4 +1,7 @@
 import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does, before numpy loads
+
 import warnings
 from contextlib import ExitStack
 from itertools import count

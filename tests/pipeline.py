@@ -13,6 +13,7 @@ from ingest.reader import Reader
 from ingest.site import NO_SITE
 from ingest.spool import spooled
 from serving.board import Board
+from serving.worklist import worklist
 from tests.fhir import at, encoded
 from updater.core import Mode, Updater
 from updater.enrolment import enrol
@@ -89,6 +90,11 @@ class Pipeline(ExitStack):
 
     def risk(self, who="p"):
         return self.board.answer(*self.board.identify(who))
+
+    def worklist(self):
+        return [
+            (one.patient, one.status, one.risks) for one in worklist(self.board, 0, None, None, detail=False).patients
+        ]
 
     def probabilities(self, who="p"):
         return [risk.probability for risk in self.risk(who).risks]

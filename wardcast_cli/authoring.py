@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from wardcast.bayes.methods import Method
 from wardcast.errors import WardcastError
+from wardcast.methods import Method
 from wardcast.model.times import parse_duration
 from wardcast_cli import asking, options
 from wardcast_cli.output import print_json, print_note, print_table, progress, replacing

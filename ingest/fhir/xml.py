@@ -77,7 +77,9 @@ def _forms(kind: type[Struct]) -> dict[str, list[_Form]]:
     for field in msgspec.structs.fields(kind):
         options = (field.type,) if get_origin(field.type) is tuple else get_args(field.type) or (field.type,)
         forms[field.encode_name] = [
-            _Form(True, get_args(one)[0]) if get_origin(one) is tuple else _Form(False, one)
+            _Form(True, (get_args(member := get_args(one)[0]) or (member,))[0])
+            if get_origin(one) is tuple
+            else _Form(False, one)
             for one in options
             if one is not type(None)
         ]

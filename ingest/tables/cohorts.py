@@ -62,7 +62,9 @@ class Cohort:
                 h: _date(visit) if h.casefold() in happens and cell.casefold() in YES else cell
                 for h, cell in new.items()
             }
-            new, dated = new | {spec.episode.starts: ORIGIN, "time": _date(visit)}, True
+            # The time goes first, since a variable named "start" also reads as one.
+            timed = {"time": _date(visit)}
+            new, dated = timed | new | {spec.episode.starts: ORIGIN} | timed, True
         elif blank & {heading_of(heading)[0] for heading in table.visit}:
             raise WardcastError(f"has no {heading_of(table.visit[0])[0]}, so its visit cannot be placed.")
         if outcomes:

@@ -13,8 +13,8 @@ from ingest.tables.headings import heading_of, role_of
 from ingest.tables.sheets import Sheet
 from ingest.tables.wide import LENGTHS, NO, YES
 from wardcast.bayes.arcs import Limits, arcs_of, in_tiers
-from wardcast.bayes.methods import Method
 from wardcast.errors import WardcastError
+from wardcast.methods import Method
 from wardcast.model.drafting import as_name, as_yaml
 from wardcast.model.times import DAY, YEAR, format_duration
 

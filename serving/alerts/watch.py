@@ -1,5 +1,6 @@
 """Raises an alert when a whole unit has gone stale, and ends snoozes. It runs here because the updater may be dead."""
 
+import time
 from collections import defaultdict
 from uuid import uuid4
 
@@ -13,7 +14,7 @@ from wardcast.store import alerts, models, patients
 from wardcast.store.alerts import Alert, Kind
 from wardcast.store.decisions import WARDCAST
 
-EVERY = 2.0
+EVERY, _REST = 2.0, 10
 _FEWEST = 2
 """One stale patient says nothing of a unit, unless the pipeline is behind."""
 
@@ -21,10 +22,16 @@ _FEWEST = 2
 class Watch:
     def __init__(self, boards: Boards, patience: int) -> None:
         """A unit must stay stale for the `patience`, so that a restart alerts nobody."""
-        self._boards, self._patience = boards, patience
+        self._boards, self._patience, self._resting_until = boards, patience, 0.0
         self._stale_since: dict[tuple[str, str | None], int] = {}
 
     def step(self) -> None:
+        """A look at many patients is followed by a longer rest, so that it takes little from the requests."""
+        if (began := time.monotonic()) >= self._resting_until:
+            self._look()
+            self._resting_until = began + _REST * (time.monotonic() - began)
+
+    def _look(self) -> None:
         since: dict[tuple[str, str | None], int] = {}
         for board in map(self._boards.board, self._boards.roster.in_service()):
             name = board.stored.model.name

@@ -41,7 +41,7 @@ def test_four_guarded_services_run_two_models_deliver_alerts_and_erase_a_patient
         KafkaConsumer(topic, bootstrap_servers=address, auto_offset_reset="earliest", consumer_timeout_ms=60_000)
     ) as consumer:
         delivered = [json.loads(next(consumer).value) for _ in range(2)]
-    assert delivered == serving.http.get("/alerts/changes").json()["changes"]
+    assert sorted(delivered, key=lambda one: one["number"]) == serving.http.get("/alerts/changes").json()["changes"]
 
     status("secret-erased")
     assert stack.run("erase", "secret-erased")["names"] == 1

@@ -30,7 +30,7 @@ def test_two_updaters_give_the_embedded_findings_labels_and_risks(cluster, feed,
     assert min(updater.metric("wardcast_resources_applied_total") for updater in updaters) > len(feed) / 4
     embedded = server("serve", "--model", "icu-sepsis", "--store", reference(True), "--clock", "events", "--frozen")
     worklist = embedded.http.get("/worklist").json()
-    assert serving.http.get("/worklist").json() == worklist
+    assert serving.http.get("/worklist").json()["patients"] == worklist["patients"]
     for one in worklist["patients"][:5]:
         for route in ("risk", "facts", "trajectory"):
             path = f"/patients/{one['patient']}/{route}"

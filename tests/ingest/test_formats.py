@@ -43,7 +43,7 @@ def test_the_same_stays_give_identical_risks_in_every_format(pipeline, tmp_path)
         assert checked(*own)["refused"] == []
         (run := pipeline()).send_files(*own)
         risks = {key: (record.status, record.risks, record.version) for key, record in run.records().items()}
-        results.append((risks, run.lessons(), run.board.worklist(0)))
+        results.append((risks, run.lessons(), run.worklist()))
     assert len(results[0][0]) > 300 and any(label for *_, label in results[0][1])
     assert [own[0].name for own, result in zip(paths, results, strict=True) if result != results[0]] == []
 

@@ -66,7 +66,7 @@ def test_merged_patients_are_one_patient_counted_once(pipeline, merge):
     one.send([*admitted(15, values=fhir.ILL), *second], 30)
     assert merged.lessons() == one.lessons() and merged.findings() == one.findings()
     assert merged.risk("old") == merged.risk("p") and merged.risk().status == "ok"
-    assert [answer.patient for answer in merged.board.worklist(0)] == ["p"]
+    assert [who for who, *_ in merged.worklist()] == ["p"]
 
 
 def test_a_link_that_is_taken_back_parts_the_patients_again(pipeline):
@@ -90,7 +90,7 @@ def test_a_patient_who_arrives_by_v2_and_by_fhir_is_one_patient(pipeline):
         for event in ordered:
             run.send([event])
         assert run.risk("mrn:7") == run.risk("p") and run.risk().status == "ok"
-        assert [answer.patient for answer in run.board.worklist(0)] == ["7", "p"]  # whose FHIR id only looks the same
+        assert [who for who, *_ in run.worklist()] == ["7", "p"]  # whose FHIR id only looks the same
 
 
 @pytest.mark.parametrize("more", [{"use": "old"}, {"period": {"end": "2001"}}, {"value": "UNKNOWN"}])

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import chdtrc, gammaln, xlogy
 
 from wardcast.arrays import Floats, States
-from wardcast.bayes.methods import Score
 from wardcast.bayes.structure import Structure
+from wardcast.methods import Score
 
 BDEU_SIZE = 10.0
 

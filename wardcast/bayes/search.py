@@ -13,10 +13,10 @@ import numpy as np
 from wardcast.arrays import UNOBSERVED, Floats, States
 from wardcast.bayes.arcs import Arc, Limits, arcs_of, with_arcs
 from wardcast.bayes.estimation import completed, estimate
-from wardcast.bayes.methods import MOST_FOR_EXACT, Method, Score
 from wardcast.bayes.scores import Tally
 from wardcast.bayes.structure import Structure
 from wardcast.errors import WardcastError
+from wardcast.methods import MOST_FOR_EXACT, Method, Score
 
 _SIGNIFICANCE, _MOST_GIVEN = log(0.01), 3
 _ROUNDS, _COPIES = 6, 3

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States
 from wardcast.bayes import Counts, Node, Structure
 from wardcast.bayes.arcs import arcs_of
-from wardcast.bayes.methods import MOST_FOR_EXACT
 from wardcast.bayes.reshaping import moved_means
+from wardcast.methods import MOST_FOR_EXACT
 from wardcast.model.constraints import expanded
 from wardcast.model.features import Features
 from wardcast.model.layout import Layout

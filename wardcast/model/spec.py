@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
-from wardcast.bayes.methods import Method
+from wardcast.methods import Method
 from wardcast.model.times import DAY, HOUR, parse_duration
 
 

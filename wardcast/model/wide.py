@@ -1,7 +1,7 @@
 """The read-out of a hazard with many parents. Its table is never written out."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, lru_cache
 from math import prod
 
 import numpy as np
@@ -18,28 +18,30 @@ _MOST_COMBINATIONS = 20_000
 """Of the unknown parents' states. Past this, as many are drawn."""
 
 
+@cache
+def _hashes(nodes: int) -> Ints:
+    """A row's key is the sum of its states times these, wrapping around."""
+    return np.random.default_rng(0).integers(2**62, size=nodes)
+
+
+@lru_cache(maxsize=32)
+def _whole(rows: SparseCounts, nodes: int) -> tuple[Ints, Floats, Floats]:
+    """The sorted keys of the rows that show every parent, with their cases and onsets. The last matches nothing."""
+    whole = (rows.states != UNOBSERVED).all(axis=1)
+    states, weights = rows.states[whole].astype(np.int64), rows.weights[whole]
+    keys, places = np.unique(states[:, :-1] @ _hashes(nodes)[list(rows.family[:-1])], return_inverse=True)
+    cases, onsets = (
+        np.bincount(places, own, len(keys) + 1).astype(np.float64) for own in (weights, weights * states[:, -1])
+    )
+    return np.append(keys, np.iinfo(np.int64).max), cases, onsets
+
+
 @dataclass(frozen=True, eq=False)
 class Wide(Stepwise):
     """Each row is Dirichlet, with the logistic model as its prior mean. The network holds the parents' tables."""
 
     rows: SparseCounts
     logistic: Logistic
-
-    @cached_property
-    def _hashes(self) -> Ints:
-        """A row's key is the sum of its states times these, wrapping around."""
-        return np.random.default_rng(0).integers(2**62, size=len(self.interval.structure.nodes))
-
-    @cached_property
-    def _whole(self) -> tuple[Ints, Floats, Floats]:
-        """The sorted keys of the rows that show every parent, with their cases and onsets. The last matches nothing."""
-        whole = (self.rows.states != UNOBSERVED).all(axis=1)
-        states, weights = self.rows.states[whole].astype(np.int64), self.rows.weights[whole]
-        keys, places = np.unique(states[:, :-1] @ self._hashes[list(self.rows.family[:-1])], return_inverse=True)
-        cases, onsets = (
-            np.bincount(places, own, len(keys) + 1).astype(np.float64) for own in (weights, weights * states[:, -1])
-        )
-        return np.append(keys, np.iinfo(np.int64).max), cases, onsets
 
     def _combinations(self, case: States, soft: Floats | None) -> tuple[Ints, Floats]:
         """Return the states that the covariates may have, and how likely each row of them is."""
@@ -62,10 +64,10 @@ class Wide(Stepwise):
         coding, (states, shares), (keys, cases, onsets) = (
             self.logistic.coding,
             self._combinations(case, soft),
-            self._whole,
+            _whole(self.rows, len(case)),
         )
         own, steps = np.unique(clock, return_inverse=True)
-        wanted = (states @ self._hashes[coding.covariates])[:, None] + own * self._hashes[coding.clock or 0]
+        wanted = (states @ _hashes(len(case))[coding.covariates])[:, None] + own * _hashes(len(case))[coding.clock or 0]
         places = np.where(keys[places := keys.searchsorted(wanted)] == wanted, places, -1)
         strength, means = coding.prior.size, expit(self.logistic.log_odds(coded := coding.of(states), own))
         hazards = ((strength * means + onsets[places]) / (sizes := strength + cases[places])).clip(max=1 - 1e-12)

@@ -10,11 +10,11 @@ from wardcast.bayes import Network, Node, Structure
 from wardcast.bayes.arcs import Limits, arcs_of, in_tiers, with_arcs
 from wardcast.bayes.estimation import estimate
 from wardcast.bayes.graph import markov_blanket
-from wardcast.bayes.methods import Method
 from wardcast.bayes.sampling import sample
 from wardcast.bayes.scores import Tally
 from wardcast.bayes.search import arc_confidence, learn
 from wardcast.errors import WardcastError
+from wardcast.methods import Method
 
 PARENTS = {"y": ("a", "b"), "a": (), "b": (), "c": ("y",), "d": ("c",), "e": ()}
 COPY = [[85, 15], [15, 85]]

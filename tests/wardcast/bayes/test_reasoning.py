@@ -105,7 +105,9 @@ def test_information_and_gain_match_enumeration(seed):
     utilities = np.random.default_rng(seed).normal(size=(3, len(posterior(network, [target]))))
     costs = dict.fromkeys(network.structure.names[:2], 0.01)
     found = information.value_of_information(network, target, evidence, costs=costs, utilities=utilities)
-    assert {one.name for one in found} == set(network.structure.names) - {target, *evidence}
+    assert {one.name for one in found} == {
+        n for n in network.structure.names if n != target and not isinstance(evidence.get(n), str)
+    }
     assert [one.net_gain for one in found] == sorted((one.net_gain for one in found), reverse=True)
     for one in found:
         joint = posterior(network, [target, one.name], evidence)

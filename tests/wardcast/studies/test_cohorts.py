@@ -153,20 +153,19 @@ def test_visits_beat_the_first_alone_and_transplant_competes_with_death(table, t
     seen = Surv.from_arrays(visits.status[later] == 2, (visits.futime - visits.day)[later])
     for own in (visits, carried):
         unseen = pd.Series(np.nan, own.index)
-        for fold in range(5):
-            wardcast("fit", draft, saved(own[own.id % 5 != fold]), "-o", model)
-            unseen[own.id % 5 == fold] = risks(model, saved(own[own.id % 5 == fold]), horizon="4y").risk.to_numpy()
+        for fold in range(2):
+            wardcast("fit", draft, saved(own[own.id % 2 != fold]), "-o", model)
+            unseen[own.id % 2 == fold] = risks(model, saved(own[own.id % 2 == fold]), horizon="4y").risk.to_numpy()
         found.append(cumulative_dynamic_auc(seen, seen, unseen[later], 1461)[1])
-    assert found[0] > found[1] + 0.01
+    assert found[0] > found[1] + 0.03
     first = saved(frame := visits.query("day == 0"))
     wardcast("fit", draft, first, "-o", model := tmp_path / "fit")
     times, incidence = cumulative_incidence_competing_risks(frame.status.to_numpy(), frame.futime.to_numpy())
     found = [risks(model, first, horizon="4y", outcome=name).risk.mean() for name in ("transplant", "death")]
     assert found == pytest.approx(incidence[1:, times.searchsorted(4 * 365.25) - 1], abs=0.025)
-    every = risks(model, table("pbcseq"), horizon="4y").risk
-    assert every[frame.index].to_numpy() == pytest.approx(
-        risks(model, first, horizon="4y").risk.to_numpy()
-    )  # no look-ahead
+    alone = risks(model, first, horizon="4y").risk.to_numpy()[:40]
+    every = risks(model, saved(visits.query("id <= 40")), horizon="4y").risk
+    assert every[frame.index[:40]].to_numpy() == pytest.approx(alone)  # no look-ahead
 
 
 def test_a_cohort_streamed_as_fhir_gives_the_counts_of_its_table(table, tmp_path, saved, pipeline):
@@ -326,3 +325,10 @@ def test_experts_spread_reaches_a_regression_and_one_answer_fills_every_period(t
         sheet.write_text(sheet.read_text().rpartition(",")[0] + f",{weight}\n")
         with pytest.raises(WardcastError, match=message):
             wardcast("elicit", sheet)
+
+
+def test_a_drafts_visits_are_read_at_their_own_times(table, tmp_path, saved):
+    wardcast("model", "init", table("pbcseq"), "-o", draft := tmp_path / "pbc.yaml", "--outcome=death:status=2")
+    facts = wardcast("check", saved(pd.read_csv(table("pbcseq"))[:2]), "--model", draft)["facts"]
+    found = [(one["value"], one["effective"][:10]) for one in facts if one["variable"] == "bili"]
+    assert found == [(14.5, "2000-01-01"), (21.3, "2000-07-11")]

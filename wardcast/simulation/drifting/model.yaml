@@ -6,6 +6,7 @@ variables:
   sex: {resource: Patient, element: gender, categories: {female: female, male: male}}
   icu_stay: {resource: Encounter, element: type, codes: ICU}
   sepsis_diagnosis: {resource: Condition, codes: snomed|91302008}
+  antibiotic: {resource: Procedure, codes: simulated-antibiotic}
   drug: {codes: simulated-drug, categories: {untreated: untreated, treated: treated}}
   heart_rate: {codes: loinc|8867-4, unit: /min, range: [10, 350]}
   temperature: {codes: loinc|8310-5, unit: Cel, range: [25, 45]}
@@ -23,6 +24,7 @@ outcomes:
     variable: sepsis_diagnosis
     horizons: 4h
     label_lag: 4h
+    censored_by: antibiotic  # none is ever given, so drift of any kind may start relearning while alerts are on
     alert: {threshold: 0.4}
     readout: weighted
     weights: {centre: 1, ridge: 5, pooling: 10}

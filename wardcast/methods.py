@@ -1,4 +1,4 @@
-"""The names of the ways to learn a structure, apart from their code so that reading a model file stays quick."""
+"""The names of the ways to learn a structure, apart from their code so that a command starts quickly."""
 
 from typing import Literal
 

@@ -1,5 +1,6 @@
 """The `wardcast` command."""
 
+import gc
 import json
 import os
 import sys
@@ -79,6 +80,7 @@ def _options(
 def main() -> None:
     # The matrices are small, and idle BLAS threads spin on the cores that the services need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000)  # at the default, collecting takes an eighth of the time to start
     if isinstance(sys.stdout, TextIOWrapper):  # JSON is UTF-8 whatever the locale
         sys.stdout.reconfigure(encoding="utf-8" if "--json" in sys.argv else None, errors="replace")
     try:

@@ -62,7 +62,6 @@ def run(
             mllp(running.intake, host, mllp_port, settings) as more,
         ):
             gc.freeze()  # or each collection walks every object that the imports made
-            gc.set_threshold(20_000)
             log.info("Listening at %s.", url := listening.address(listener, settings))
             if as_json:
                 print_json({"service": service, "url": url, **more})

@@ -100,14 +100,15 @@ def burden(course: Course, rule: Rule, threshold: float, waits: Floats, weights:
 
 
 def round_thresholds(risks: Floats) -> list[float]:
-    """Return round numbers from about the median risk to the highest.
+    """Return round numbers from the median risk, or a tenth of the highest, to the highest.
 
     >>> round_thresholds(np.array([0.01, 0.025, 0.12]))
-    [0.03, 0.05, 0.07, 0.1]
+    [0.015, 0.02, 0.03, 0.05, 0.07, 0.1]
     """
     if not len(risks := risks[risks > 0]):
         return []
-    low, high = float(np.median(risks)), float(risks.max())
+    high = float(risks.max())
+    low = min(float(np.median(risks)), high / 10)
     powers = range(floor(log10(low)), ceil(log10(high)) + 1)
     found = [float(f"{digits}e{power}") for power in powers for digits in (1, 1.5, 2, 3, 5, 7)]
     found = [one for one in found if low <= one <= high]

@@ -136,7 +136,7 @@ outcomes:
     horizons: 24h
     label_lag: 6h
     recurs_after: 7d
-    alert: {budget: 10, threshold: 0.25, quiet: 24h}
+    alert: {budget: 10, threshold: 0.3, quiet: 24h}
     readout: weighted
     weights:
       nodes:

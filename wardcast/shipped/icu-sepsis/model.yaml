@@ -230,7 +230,7 @@ outcomes:
     horizons: [6h, 12h]
     label_lag: 12h
     recurs_after: 14d
-    alert: {budget: 20, threshold: 0.02, window: 24h}
+    alert: {budget: 20, threshold: 0.03, window: 24h}
     readout: weighted
     weights:
       nodes:

@@ -72,7 +72,7 @@ class _Receiver:
                 reason = refusal.reason + " The rest of it was taken." * bool(stands)
                 results.append((HTTPStatus.UNPROCESSABLE_ENTITY, operation_outcome("error", "invalid", reason)))
             elif stands and not any(stands):
-                message = "Not applied: a later version of this resource, or its deletion, stands."
+                message = "Not applied: a later version of this resource, its deletion or its patient's erasure stands."
                 results.append((HTTPStatus.OK, operation_outcome("warning", "duplicate", message)))
             else:
                 message = f"No facts: {ignored}." if ignored else done

@@ -12,7 +12,7 @@ from wardcast.errors import WardcastError
 from wardcast.model.times import ALWAYS, NEVER, format_instant, parse_span
 from wardcast.service.callers import Scope, needs
 from wardcast.service.http import FHIR_JSON, AnyRequest
-from wardcast.store import aliases, audit
+from wardcast.store import audit
 from wardcast.store.audit import Action, Entry
 
 _DICOM = "http://dicom.nema.org/resources/ontology/DCM"
@@ -76,7 +76,7 @@ def routes(boards: Boards, url: str | None) -> Router:
         boards.trail.read(request.auth.name, "GET /fhir/AuditEvent", boards.roster.names[0], [None])
         boards.trail.flush()
         with store.read() as connection:
-            names = sorted(aliases.all_names(connection, patient.removeprefix("Patient/"))) if patient else []
+            names = audit.names_of(connection, patient.removeprefix("Patient/")) if patient else []
             found = audit.page(connection, after, count, names, since, until)
         base = url or f"{request.url.scheme}://{request.url.netloc}"
 

@@ -9,10 +9,11 @@ from sqlalchemy import Connection
 from updater.settling import MUTED_FOR
 from wardcast.bayes.explanation import percent
 from wardcast.errors import WardcastError
+from wardcast.model.cards import Card
 from wardcast.model.model import Model
 from wardcast.model.status import Status
 from wardcast.model.times import ALWAYS, format_duration, format_instant, parse_instant
-from wardcast.store import alerts, budgets, decisions, locks, models
+from wardcast.store import alerts, aliases, budgets, decisions, locks, models
 from wardcast.store.alerts import Alert
 from wardcast.store.decisions import WARDCAST, Kind
 from wardcast.store.models import StoredModel
@@ -27,12 +28,40 @@ def update_alerts(
     """The caller holds these patients' locks, so only people can have changed their alerts meanwhile."""
     model, thresholds = stored.model, budgets.thresholds(connection, stored)
     known = alerts.of_patients(connection, model.name, [one.patient for one in settled])
-    latest = {(one.patient, one.outcome): one for one in known}
+    if _follow_patients(connection, stored, known, {one.patient: one.card for one in settled}):
+        known = alerts.of_patients(connection, model.name, [one.patient for one in settled])
+    latest = {(one.patient, one.outcome): one for one in sorted(known, key=lambda one: one.state != "cleared")}
     steps = [step for one in settled for step in _steps(model, one, thresholds, latest.get, now, outage)]
     if steps:
         alerts.lock(connection)
     for alert, kind, reason in steps:
         alerts.record(connection, alert, kind, WARDCAST, reason)
+
+
+def _follow_patients(
+    connection: Connection, stored: StoredModel, known: Sequence[Alert], cards: Mapping[str, Card]
+) -> bool:
+    """Move standing alerts to their patients' new beds, and to the survivors of merges. Return whether any changed."""
+    standing, changed = [one for one in known if one.state != "cleared"], False
+    merged, taken = (
+        aliases.find(connection, stored.id, {one.patient or "" for one in standing}),
+        {(one.patient, one.outcome) for one in standing},
+    )
+    for alert in standing:
+        patient = alias.patient if (alias := merged.get(alert.patient or "")) else alert.patient or ""
+        card = cards.get(patient, Card())
+        place = (card.unit, card.bed) if card.unit or card.bed else (alert.unit, alert.bed)
+        if alias or place != (alert.unit, alert.bed):
+            alerts.lock(connection)
+            if alias and (patient, alert.outcome) in taken:
+                alerts.record(
+                    connection, alert, "cleared", WARDCAST, "The record was merged into one that has this alert."
+                )
+            else:
+                alerts.move(connection, alert.id, patient, *place)
+            taken.add((patient, alert.outcome))
+            changed = True
+    return changed
 
 
 def _steps(

@@ -25,6 +25,7 @@ from wardcast.store import (
     removal,
     versions,
 )
+from wardcast.store.alerts import Alert
 from wardcast.store.cache import Cache
 from wardcast.store.database import Store
 from wardcast.store.decisions import Kind
@@ -47,6 +48,8 @@ def erase(store: Store, cache: Cache, name: str, by: str, *, unseen: bool = Fals
         held = _stopped(connection)
         names = aliases.all_names(connection, name)
         is_known = len(names) > 1 or any(patients.find(connection, one.id, name) for one in held)
+        if not (is_known or unseen):
+            aliases.refuse_near_miss(connection, name, patients.c.patient, aliases.c.name)
         letters = dead_letters.discard_naming(connection, names)
         if not (is_known or letters or unseen):
             raise WardcastError("The store holds nothing under that id. Check it, and its letter case.")
@@ -55,10 +58,9 @@ def erase(store: Store, cache: Cache, name: str, by: str, *, unseen: bool = Fals
             removal.remove_lessons(connection, one.id, names)
             removal.remove_patient(connection, one.id, names, models.reached(connection, one.id).clock)
         alerts.lock(connection)
-        alerts.remove_patient(connection, names)
+        _end_alerts(connection, {one.model.name for one in held}, names, by)
         erased.add(connection, names)
-        for own in sorted(names):
-            audit.add(connection, by, audit.Action.ERASE, "erased", patient=own)
+        audit.add_erasure(connection, by, names)
     for one in held:
         cache.forget(one.token, names)
     store.flush_log()
@@ -71,6 +73,21 @@ def allow_again(store: Store, name: str, by: str) -> None:
         if not erased.lift(connection, name):
             raise WardcastError("No patient has been erased under that id.")
         audit.add(connection, by, audit.Action.ERASE, "allowed again", patient=name)
+
+
+def _end_alerts(connection: Connection, held: Collection[str], names: Collection[str], by: str) -> None:
+    """Whoever was sent an alert is told that it has ended, in a message that names nobody."""
+    standing = [
+        one for name in sorted(held) for one in alerts.of_patients(connection, name, names) if one.state != "cleared"
+    ]
+    alerts.remove_patient(connection, names)
+    for one in standing:
+        alerts.record(
+            connection,
+            Alert(one.id, one.model, one.kind, one.raised, "The patient was erased.", one.unit),
+            "cleared",
+            by,
+        )
 
 
 def _stopped(connection: Connection) -> list[StoredModel]:

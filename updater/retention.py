@@ -1,15 +1,14 @@
 """Deletes ended episodes and old versions, a few patients to a transaction. The counts keep what they taught."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from sqlalchemy import Connection
 
-from wardcast.errors import WardcastError
 from wardcast.model.model import Model
 from wardcast.model.spec import Rule
-from wardcast.model.times import ALWAYS, DAY, NEVER, format_duration, wall_time
+from wardcast.model.times import ALWAYS, DAY, NEVER, wall_time
 from wardcast.store import alerts, aliases, dead_letters, jobs, locks, models, patients, removal, resources, versions
 from wardcast.store.database import Store
 from wardcast.store.models import Role, StoredModel
@@ -21,12 +20,16 @@ _LOOK_AGAIN = 7 * DAY
 """At a patient who is still heard of, but has no episode."""
 
 
-def check_period(model: Model, period: int) -> None:
+def period_for(model: Model, period: int) -> int:
     """An episode must have taught all that it can before it goes."""
-    if period < (least := max(one.delay for one in model.intervals) + model.spec.learning.revise_every):
-        raise WardcastError(
-            f"{model.name} needs a retention of at least {format_duration(least)} to learn from an episode."
-        )
+    least = max(one.delay for one in model.intervals) + model.spec.learning.revise_every
+    return max(period, -(-least // DAY) * DAY)
+
+
+def lengthened(held: Iterable[Model], period: int) -> list[str]:
+    """Return a sentence for each model that keeps its episodes for longer than was asked."""
+    longer = {one.name: period_for(one, period) for one in held if period_for(one, period) > period}
+    return [f"{name} keeps an ended episode for {own // DAY:,} days, to learn from it." for name, own in longer.items()]
 
 
 def sweep(store: Store, name: str, period: int) -> None:
@@ -41,9 +44,9 @@ def sweep(store: Store, name: str, period: int) -> None:
     for own in retired:
         _repeat(store, partial(removal.remove_some, model=own))
     for stored in running:
-        _repeat(store, partial(_step, stored=stored, period=period))
+        _repeat(store, partial(_step, stored=stored, period=(own := period_for(stored.model, period))))
         with store.write() as connection:
-            _old_versions(connection, stored, clock - period)
+            _old_versions(connection, stored, clock - own)
             dead_letters.discard_before(connection, stored.id, wall_time() - period)
             alerts.remove_cleared(connection, name, clock - period)
 

@@ -13,12 +13,12 @@ from wardcast.model.chart import Chart, as_array
 from wardcast.model.episodes import Episode, find_episodes, first_difference
 from wardcast.model.facts import KNOWN
 from wardcast.model.lessons import Lesson, next_release, replacements, standing_lessons
-from wardcast.model.risk import current_risk
+from wardcast.model.risk import current_risk, heard_again
 from wardcast.model.runs import closed_numbers, find_runs
 from wardcast.model.scoring import score_runs
 from wardcast.model.slices import Scope, Slice, changed_slices
-from wardcast.model.stays import last_heard
-from wardcast.model.times import ALWAYS, MINUTE, NEVER
+from wardcast.model.stays import Ending, last_heard
+from wardcast.model.times import ALWAYS, HOUR, MINUTE, NEVER
 from wardcast.model.version import ModelVersion
 from wardcast.store import charts, lessons, slices
 from wardcast.store.charts import Noted
@@ -37,6 +37,13 @@ class _Reading(NamedTuple):
     noted: Noted
     last: tuple[int, int]  # the patient's commit and clock then. Any others mean that someone else has changed them
     taught_until: int = ALWAYS  # when its last stored lesson is due; after now only if the label lag has grown
+
+
+def _is_back_fill(changed: Sequence[Slice], stored: Mapping[int, Slice], now: int, step: int) -> bool:
+    """An admission that comes a little late is not, nor a correction for a patient whose risks are being served."""
+    if not any(new.findings and not new.record and new.time < now - HOUR for new in changed):
+        return False
+    return not any(one.record and one.time > now - 2 * step for one in stored.values())
 
 
 class Settler:
@@ -93,8 +100,11 @@ class Settler:
                 released = standing_lessons(model, episodes, own, now, scope, released_from=was)
                 new_lessons += [(patient, new) for new in released]
             risk, wake = current_risk(version, episodes, scored, own), self._wake(chart, episodes, now, scope)
-            if any(new.findings and not new.record for new in changed):
+            if _is_back_fill(changed, own, now, layout.step):
                 filled = now
+            if episodes and episodes[-1].ending == Ending.SILENT:
+                risk, until = heard_again(layout, risk, chart.facts, now)
+                wake = min(wake, until)
             if now < filled + MUTED_FOR and risk.probabilities:
                 wake = min(wake, filled + MUTED_FOR - 1)
             review = min(review, episodes[0].end if episodes else max(now, scope.kept_from))

@@ -65,5 +65,12 @@ def front(
         exception_handlers={WardcastError: http.refusal(400)},
     )
     sign_in = SignIn(store, access, settings)
-    routers = [stored, pages.routes(roster, simulated=simulated), sign_in.routes(), *more]
+    routers = [
+        stored,
+        pages.routes(
+            roster, lambda request, error: sign_in.page(request, error.detail, status=403), simulated=simulated
+        ),
+        sign_in.routes(),
+        *more,
+    ]
     return http.application(routers, access, is_ready, collectors, sign_in.page)

@@ -57,7 +57,6 @@ def audit(
     import msgspec
 
     from serving.audit_events import audit_event
-    from wardcast.store import aliases
     from wardcast.store import audit as trail
     from wardcast.store.database import open_store
 
@@ -68,7 +67,7 @@ def audit(
             if output
             else sys.stdout.buffer
         )
-        names, after, count = sorted(aliases.all_names(connection, patient)) if patient else [], 0, 0
+        names, after, count = trail.names_of(connection, patient) if patient else [], 0, 0
         is_array = as_json and not output
         file.write(b"[" * is_array)
         while page := trail.page(connection, after, 5000, names, *span):
@@ -76,6 +75,8 @@ def audit(
                 file.write(b"," * (is_array and count > 0) + msgspec.json.encode(audit_event(after, entry)) + b"\n")
                 count += 1
         file.write(b"]\n" * is_array)
+    if not count:
+        print_note("No entry matches.")
     if output:
         print_json({"events": count, "output": str(output)}) if as_json else print(
             f"Wrote {count:,} events to {output}."
@@ -83,7 +84,7 @@ def audit(
 
 
 def erase(
-    patient: Annotated[str, Argument(help="Any of their ids.")],
+    patient: Annotated[str, Argument(help="Any id that the API takes, such as p1 or mrn:700003.")],
     store: options.Store,
     unseen: Annotated[bool, Option("--unseen", help="Bar the id even if the store holds nothing under it.")] = False,
     allow_again: Annotated[bool, Option("--allow-again", help="Take an erased patient's events again.")] = False,
@@ -130,8 +131,7 @@ def prune(
             chosen = [
                 models.choose(connection, name).model for name in ([model] if model else models.names(connection))
             ]
-        for one in chosen:
-            retention.check_period(one, parse_duration(keep))
+        print_note(*retention.lengthened(chosen, parse_duration(keep)))
         for one in chosen:
             retention.sweep(opened, one.name, parse_duration(keep))
     names = [one.name for one in chosen]

@@ -9,6 +9,7 @@ from monitoring.budget import keep_budgets
 from monitoring.tracker import Tracker
 from updater import retention
 from wardcast.model.times import wall_time
+from wardcast.service.logs import log
 from wardcast.service.periodic import every
 from wardcast.service.settings import Settings
 from wardcast.store import audit
@@ -21,9 +22,11 @@ _SWEEP_EVERY = 3600.0
 def start_upkeep(
     stack: ExitStack, store: Store, enrolled: Sequence[StoredModel], settings: Settings, *, frozen: bool
 ) -> None:
+    for sentence in (
+        retention.lengthened([one.model for one in enrolled], settings.retention) if settings.retention else ()
+    ):
+        log.warning("%s", sentence)
     for stored in enrolled:
-        if settings.retention:
-            retention.check_period(stored.model, settings.retention)
         stack.enter_context(every(1, Tracker(store, stored, frozen=frozen).step, "Calibration could not be followed."))
         stack.enter_context(every(5, partial(keep_budgets, store, stored), "An alert's budget could not be kept."))
     due = 0.0

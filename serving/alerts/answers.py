@@ -60,7 +60,6 @@ def routes(boards: Boards) -> Router:
 
     @get("/", sync_to_thread=True, summary="The alerts that stand")
     def standing(request: AnyRequest, unit: FromQuery[str | None] = None) -> Response[bytes]:
-        """They are listed under the unit in which they were raised."""
         board = boards.of(request)
         with store.read() as connection:
             listed = [

@@ -58,7 +58,7 @@ def _units(connection: Connection, board: Board) -> tuple[dict[str | None, str],
         status, reason = board.status(risk)
         if status == Status.OK:
             served.add(card.unit)
-        elif status == Status.STALE:
+        elif status == Status.STALE and not risk.is_back:
             reasons[card.unit].append(reason)
     dark = reasons.keys() - served
     told = {

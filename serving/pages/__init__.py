@@ -1,11 +1,13 @@
 """The pages. Each is a shell that its script fills from the same routes that any caller may use."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from litestar import MediaType, Response, Router, get
+from litestar.exceptions import PermissionDeniedException
 from litestar.params import FromPath
 from litestar.static_files import create_static_files_router
 
@@ -25,7 +27,7 @@ def rendered(template: str, status: int = 200, **values: Any) -> Response[str]:
     )
 
 
-def routes(roster: Roster, *, simulated: bool) -> Router:
+def routes(roster: Roster, refused: Callable[[AnyRequest, Any], Response[Any]], *, simulated: bool) -> Router:
     def page(name: str, request: AnyRequest, patient: str = "") -> Response[str]:
         roster.of(request)
         cookie, model = request.cookies.get(sessions.COOKIE), request.query_params.get("model", roster.names[0])
@@ -49,4 +51,10 @@ def routes(roster: Roster, *, simulated: bool) -> Router:
         return page("feeds", request)
 
     static = create_static_files_router("/static", [_FOLDER / "static"], opt=OPEN)
-    return Router("/", route_handlers=[ward, one, model, feeds, static], opt=needs(Scope.READ), tags=["Pages"])
+    return Router(
+        "/",
+        route_handlers=[ward, one, model, feeds, static],
+        opt=needs(Scope.READ),
+        exception_handlers={PermissionDeniedException: refused},
+        tags=["Pages"],
+    )

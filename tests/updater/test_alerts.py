@@ -137,3 +137,36 @@ def test_a_treatment_censors_the_lessons_that_follow_it(pipeline):
     after = {(key[1], key[4]): weight for key, weight in run.lessons().items()}
     assert (fhir.at(4), 1) in before
     assert after == {(fhir.at(0), 0): 1, (fhir.at(1), 0): 1, (fhir.at(2), 0): 0.25}
+
+
+def test_a_late_admission_or_a_corrected_one_mutes_nobody(pipeline):
+    run = turned(pipeline("pulse", wall=True, frozen=True))
+    run.tick(0.5)
+    run.send([stay("late"), measured("heart_rate", HIGH, 0.4, "late"), stay()], 0.5)
+    for hour in range(1, 4):
+        run.send([measured("heart_rate", LOW, hour)], hour + 0.01)
+    run.send([stay(start=0.02), measured("heart_rate", HIGH, 3.1)], 3.1)
+    assert told(run) == [("raised", 0.5), ("raised", 3.1)]
+
+
+def test_an_acknowledged_alert_follows_a_transfer_and_a_merge(ward):
+    pulses(ward, [LOW, LOW, HIGH])
+    with ward.store.write() as connection:
+        alerts.record(connection, *alerts.standing(connection, "pulse"), "acknowledged", "a nurse")
+    ward.send([stay(serviceType={"text": "SICU"})])
+    ward.send([patient("q"), patient() | {"link": [{"type": "replaced-by", "other": {"reference": "Patient/q"}}]}])
+    assert [kind for kind, _ in told(ward)] == ["raised", "acknowledged", "moved", "moved"]
+    with ward.store.read() as connection:
+        assert [(one.patient, one.unit, one.state) for one in alerts.standing(connection, "pulse")] == [
+            ("q", "SICU", "acknowledged")
+        ]
+
+
+def test_a_patient_who_is_heard_of_after_a_long_silence_is_listed_with_no_risk(ward):
+    pulses(ward, [LOW])
+    ward.tick(60)
+    assert ward.worklist() == []
+    pulses(ward, [HIGH], start=61)
+    assert [row[:2] for row in ward.worklist()] == [("p", "stale")] and "Data has come since" in ward.risk().reason
+    ward.tick(120)
+    assert ward.worklist() == []

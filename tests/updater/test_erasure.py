@@ -2,6 +2,7 @@ import gzip
 
 import pytest
 
+from ingest.site import Site
 from tests import fhir, hl7
 from tests.drifting import Hospital, demo_model
 from tests.fhir import measured, patient, sepsis, stay
@@ -14,7 +15,7 @@ from updater import erasure, promotion, retention
 from wardcast.errors import WardcastError
 from wardcast.model.events import DeadLetter
 from wardcast.model.times import DAY
-from wardcast.store import dead_letters, versions
+from wardcast.store import alerts, audit, dead_letters, versions
 from wardcast.store.cache import NoCache
 from wardcast_cli import drifting
 
@@ -109,10 +110,11 @@ def test_erasure_reaches_a_model_that_was_replaced_and_refuses_an_unknown_id(pai
 def test_a_short_id_takes_no_other_patients_dead_letter(pipeline):
     (run := pipeline("pulse")).send([patient("1")])
     bodies = [hl7.oru(hl7.obx("heart_rate", 1, 1, f1=1), who=who).encode() for who in ("1", "11")]
+    bodies += [fhir.encoded(measured("heart_rate", 1, 1, "11", id="1")), b'{"row":{"patient":"11","value":"1"}}']
     run.updater.apply((), 0, [DeadLetter.whole("here", "Bad.", body) for body in bodies])
     erasure.erase(run.store, NoCache(), "1", "the officer")
     with run.store.read() as connection:
-        assert [one.letter.event.body for one in dead_letters.newest(connection, run.stored.id, 9)] == bodies[1:]
+        assert {one.letter.event.body for one in dead_letters.newest(connection, run.stored.id, 9)} == set(bodies[1:])
 
 
 def test_retention_stops_a_stores_growth_and_changes_no_count_or_risk(pipeline):
@@ -148,8 +150,7 @@ def test_a_stay_that_retention_has_taken_teaches_nothing_when_it_is_sent_again(p
     run.send([*history, *(event for hour in range(3) for event in course("back", hour)), stay("back", 0, 4)], 30)
     run.send([stay("back", 200, id="second"), measured("heart_rate", 130, 200.5, "back")])
     before = counts(run)
-    assert "at least" in command("prune", "--store", run.path, "--keep", "1h", ok=False).stderr
-    run_json("prune", "--store", run.path, "--keep", "2d")
+    assert "to learn from it" in command("prune", "--store", run.path, "--keep", "1h").stderr
     assert tables_naming(run.store, "gone") == set()
     assert run.values("heart_rate", "back") == [(200.5, 130)]
     run.send([*history, measured("heart_rate", 130, 200.6, "back")])
@@ -157,3 +158,21 @@ def test_a_stay_that_retention_has_taken_teaches_nothing_when_it_is_sent_again(p
     run.send([fhir.deleted(stay("back", 200, id="second"))])
     run.learn_all()
     assert counts(run) == before
+
+
+def test_a_bare_record_number_is_never_taken_for_an_erasure_and_the_trail_still_ties_the_ids(pipeline):
+    run = turned(pipeline("pulse", Site(patients={"identifier": "GENERAL"})))
+    known = patient(WHO) | {"identifier": [{"system": "GENERAL", "value": "700003"}]}
+    run.send([known, hl7.adt("A01", 0, who="700003"), stay(WHO), measured("heart_rate", 130, 0.5, WHO)])
+    run.updater.apply((), 0, [DeadLetter.whole("here", "Bad.", hl7.oru(who="700003").encode())])
+    for typed in ("700003", "GENERAL|700003"):
+        with pytest.raises(WardcastError, match="Did you mean mrn:700003"):
+            erasure.erase(run.store, NoCache(), typed, "the officer")
+    assert erasure.erase(run.store, NoCache(), "mrn:700003", "the officer").dead_letters == 1
+    with run.store.read() as connection:
+        assert audit.names_of(connection, "mrn:700003") == [WHO, "mrn:700003"]
+        assert [(one.change, one.alert.patient) for one in alerts.changes_after(connection, 0, 9)] == [
+            ("cleared", None)
+        ]
+        with pytest.raises(WardcastError, match="Did you mean mrn:700003"):
+            audit.names_of(connection, "700003")

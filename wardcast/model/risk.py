@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, structs
 
+from wardcast.arrays import Floats
 from wardcast.model.episodes import Episode
+from wardcast.model.layout import Layout
 from wardcast.model.model import Model
 from wardcast.model.scoring import Scored
 from wardcast.model.slices import Slice, belief_before
 from wardcast.model.states import ELIGIBLE, INELIGIBLE
 from wardcast.model.status import Grounds, Status, judge_inputs
-from wardcast.model.stays import Ending
+from wardcast.model.stays import Ending, last_heard
 from wardcast.model.times import NEVER, format_duration, format_instant
 from wardcast.model.version import ModelVersion
 
@@ -35,10 +37,11 @@ class Risk(Struct, frozen=True, gc=False):
     belief: bytes = b""
     intervals: Sequence[float] = ()  # each probability's low end, then its high one
     basis: Basis | None = None
+    is_back: bool = False  # their episode fell silent, with no discharge, and data has come since
 
     @property
     def in_care(self) -> bool:
-        return bool(self.episodes) and self.episodes[-1].ending == Ending.OPEN
+        return self.is_back or (bool(self.episodes) and self.episodes[-1].ending == Ending.OPEN)
 
 
 def current_risk(
@@ -82,6 +85,15 @@ def current_risk(
     shown = [probability if onsets[name] == NEVER else None for (name, _), probability in risks]
     basis = Basis(number, scored.elapsed[-1], scored.findings[-1].tobytes(), scored.soft[-1])
     return Risk(version.number, as_of, risk.grounds, episodes, shown, belief.tobytes(), scored.intervals[-1], basis)
+
+
+def heard_again(layout: Layout, risk: Risk, facts: Floats, now: int) -> tuple[Risk, int]:
+    """After a silence, new data gives no risk, but the patient may well be in the bed. Say until when to list them."""
+    until = (heard := last_heard(layout, facts, now)) + (layout.spec.episode.silence or 0)
+    if heard <= risk.episodes[-1].end or now > until:
+        return risk, NEVER
+    reason = f"{risk.grounds.reason} Data has come since. Send the missing events, or the discharge."
+    return structs.replace(risk, grounds=risk.grounds._replace(reason=reason), is_back=True), until
 
 
 def _over(model: Model, episode: Episode) -> Grounds:

@@ -12,11 +12,12 @@ from sqlalchemy import ColumnElement, Connection, delete, false, func, insert, s
 from wardcast.model.times import NEVER, format_instant, parse_instant, wall_time
 from wardcast.store import locks
 from wardcast.store.bulk import batched, put
+from wardcast.store.decisions import WARDCAST
 from wardcast.store.tables import alert_changes, alerts
 
 c, log = alerts.c, alert_changes.c
 State = Literal["open", "acknowledged", "snoozed", "dismissed", "cleared"]
-Kind = Literal["raised", "acknowledged", "snoozed", "dismissed", "reminded", "cleared"]
+Kind = Literal["raised", "acknowledged", "snoozed", "dismissed", "reminded", "moved", "cleared"]
 _STATE_AFTER: dict[Kind, State] = {
     "raised": "open",
     "acknowledged": "acknowledged",
@@ -28,7 +29,7 @@ _STATE_AFTER: dict[Kind, State] = {
 
 
 class Alert(Struct, frozen=True):
-    """Its figures and place are those at the moment it was raised. It stands until it is `cleared`."""
+    """Its figures are those at the moment it was raised. It stands until it is `cleared`."""
 
     id: str
     model: str
@@ -66,12 +67,23 @@ def record(
     connection: Connection, alert: Alert, kind: Kind, by: str, reason: str | None = None, until: int = NEVER
 ) -> Alert:
     """Store an alert as a change leaves it. `until` ends a snooze."""
-    alert = replace(alert, state=_STATE_AFTER[kind], snoozed_until=None if until == NEVER else format_instant(until))
+    alert = replace(
+        alert,
+        state=_STATE_AFTER.get(kind, alert.state),
+        snoozed_until=None if until == NEVER else format_instant(until),
+    )
     keys = alert.id, alert.model, alert.patient
     put(connection, alerts, [(*keys, kind != "cleared", parse_instant(alert.raised), until, _encode(alert))])
     change = Change(str(uuid4()), 0, kind, format_instant(wall_time()), by, reason, alert)
     connection.execute(insert(alert_changes).values(alert=alert.id, name=alert.model, content=_encode(change)))
     return alert
+
+
+def move(connection: Connection, own: str, patient: str, unit: str | None, bed: str | None) -> None:
+    """Follow a transfer or a merge. What people have said of the alert stands."""
+    if alert := find(connection, own):
+        until = parse_instant(alert.snoozed_until) if alert.snoozed_until else NEVER
+        record(connection, replace(alert, patient=patient, unit=unit, bed=bed), "moved", WARDCAST, until=until)
 
 
 _encode = msgspec.msgpack.Encoder().encode

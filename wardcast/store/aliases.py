@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Connection, delete, insert, literal, select
+from sqlalchemy import Column, Connection, delete, insert, literal, or_, select
 
+from wardcast.errors import WardcastError
 from wardcast.model.identities import Alias
 from wardcast.store.bulk import batched, matching, put
 from wardcast.store.models import every as every_model
@@ -44,3 +45,12 @@ def all_names(connection: Connection, name: str) -> set[str]:
         waiting = {other for one in ids for patient in own for other in of_patient(connection, one, patient)}
         waiting -= names
     return names
+
+
+def refuse_near_miss(connection: Connection, text: str, *columns: Column[str]) -> None:
+    """A record number is kept behind a prefix or a system, which people leave out. A guess would be unsafe."""
+    value = text.rpartition("|")[2].replace("/", "%2F")
+    for column in columns:
+        near = or_(column == value, *(column.endswith(mark + value, autoescape=True) for mark in ":|"))
+        if found := sorted(connection.scalars(select(column).where(near).distinct().limit(5))):
+            raise WardcastError(f"Nobody has exactly that id. Did you mean {' or '.join(found)}?")

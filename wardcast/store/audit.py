@@ -1,12 +1,14 @@
 """Who read which patient, and who changed the model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import StrEnum
+from secrets import token_hex
 from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, select
 
 from wardcast.model.times import ALWAYS, NEVER, wall_time
+from wardcast.store import aliases
 from wardcast.store.bulk import put
 from wardcast.store.tables import audit
 
@@ -38,6 +40,23 @@ def add(
 
 def add_all(connection: Connection, entries: Sequence[Entry]) -> None:
     put(connection, audit, entries)
+
+
+def add_erasure(connection: Connection, who: str, names: Collection[str]) -> None:
+    """The entries share a label, which is all that still ties the patient's ids together."""
+    what = f"erased, as erasure {token_hex(6)}"
+    add_all(connection, [Entry(wall_time(), who, Action.ERASE.value, what, None, name) for name in sorted(names)])
+
+
+def names_of(connection: Connection, name: str) -> list[str]:
+    """Return every id under which the trail may have a patient."""
+    names = aliases.all_names(connection, name)
+    erasures = select(c.what).where(c.patient.in_(names), c.action == Action.ERASE.value, c.what.startswith("erased"))
+    if labels := connection.scalars(erasures).all():
+        names.update(connection.scalars(select(c.patient).where(c.what.in_(labels))))
+    if connection.scalar(select(c.id).where(c.patient.in_(names)).limit(1)) is None:
+        aliases.refuse_near_miss(connection, name, c.patient)
+    return sorted(names)
 
 
 def page(

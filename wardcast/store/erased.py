@@ -5,7 +5,7 @@ import hmac
 import re
 import secrets
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from io import BytesIO
 from typing import NamedTuple
@@ -20,12 +20,11 @@ from wardcast.store.tables import erased, keys
 
 c = erased.c
 _MOST_BYTES = 64 * 2**20
-_PLACES = re.compile(
-    r"""(?:Patient/|urn:uuid:|identifier=[^"'&|]{0,200}\|)([^\s"'/?<&\\]{1,256})"""
-    r"""|\\?"(?:value|mrn|patient|subject|[a-z_ ]{0,20}id)\\?"\s{0,9}:\s{0,9}\\?"?([^"\\,{}\n]{1,256})"""
-    r"""|<(?:id|value)\s{1,9}value=["']([^"']{1,256})""",
-    re.IGNORECASE,
-)
+_REFERENCES = re.compile(r"""(?:Patient/|urn:uuid:|identifier=[^"'&|]{0,200}\|)([^\s"'/?<&\\]{1,256})""")
+_MEMBERS = re.compile(r'"([\w ]{1,20})\\?"\s{0,9}:\s{0,9}\\?"([^"\\\n]{1,256})')
+_ELEMENTS = re.compile(r"""<(/?identifier|id|value)\b(?:\s{1,9}value=["']([^"']{1,256}))?""")
+_IS_PATIENT = re.compile(r"""resourceType\\?"\s{0,9}:\s{0,9}\\?"Patient|<Patient\b""")
+_PATIENT_COLUMN = re.compile(r"id|mrn|(pat|patient|person|subject)[_ ]?(id)?", re.IGNORECASE)
 _SEGMENTS = re.compile(r"(?:PID\|[^|\r\n]*\|([^|\r\n]*\|[^|\r\n]*))|MRG\|([^|\r\n]*)")
 _LONG_WORDS = re.compile(r"[\w.-]{8,256}")
 
@@ -45,9 +44,21 @@ def mentions(event: Event) -> set[str]:
     with suppress(EOFError, OSError, zlib.error):
         body = gzip.GzipFile(fileobj=BytesIO(body)).read(_MOST_BYTES) or body
     text = f"{event.where} {event.key or ''} {body.decode(errors='replace')}"
-    found = {"".join(groups).strip() for groups in _PLACES.findall(text)}
+    found = {*_REFERENCES.findall(text), *_identifiers(text, is_row=body.startswith(b'{"row":'))}
     numbers = (own for groups in _SEGMENTS.findall(text) for own in re.split(r"[|~]", "".join(groups)))
     return found | {own.partition("^")[0].strip() for own in numbers} | set(_LONG_WORDS.findall(text))
+
+
+def _identifiers(text: str, *, is_row: bool) -> Iterator[str]:
+    """A result's value or a resource's own id may equal a short id by chance, so those are left out."""
+    has_patient, within = bool(_IS_PATIENT.search(text)), False
+    for key, value in _MEMBERS.findall(text):
+        if _PATIENT_COLUMN.fullmatch(key) if is_row else key == "value" or (key == "id" and has_patient):
+            yield value.strip()
+    for tag, value in _ELEMENTS.findall(text):
+        within = tag == "identifier" or (within and tag != "/identifier")
+        if (tag == "value" and within) or (tag == "id" and has_patient):
+            yield value
 
 
 class Erased(NamedTuple):

@@ -14,8 +14,8 @@ export const range = ([low, high]) => `${percent(low)} to ${percent(high)}`;
 export function obstacle(one, column, lost) {
   if (lost) return ["⚠ Not live", "The risk is unknown until the connection is back."];
   if (one.risks[column].probability != null) return null;
-  if (one.status === "ok" || one.reason.startsWith("The outcome has happened")) return ["◆ Onset recorded", one.reason ?? "This outcome has happened."];
-  return [STATUSES[one.status], one.reason];
+  const reason = one.reason?.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => when(time)) ?? "The outcome has happened.";
+  return [reason.startsWith("The outcome has happened") ? "◆ Onset recorded" : STATUSES[one.status], reason];
 }
 
 export function offerRisks(select, model) {

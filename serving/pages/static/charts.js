@@ -24,7 +24,7 @@ export function chart(label, { across, up, series, marks = [], width = 560, heig
   const path = (points, i) => points.map((one) => `${x(one[0])},${y(one[i])}`).join(" ");
   const drawn = series.map(({ points, dots }, i) => stretches(points).map((own) => [
     own[0][2] != null && s("polygon", { class: "band", points: `${path(own, 2)} ${path(own.toReversed(), 3)}` }),
-    s("polyline", { class: `line s${i % 8}`, points: path(own, 1) }),
+    s("polyline", { class: `line s${i % 9}`, points: path(own, 1) }),
     (dots || own.length === 1) && own.map((one) => s("circle", { class: "dot", cx: x(one[0]), cy: y(one[1]), r: 3 })),
   ]));
   const anchor = (i) => (i === across.length - 1 && i ? "end" : i ? "middle" : "start");
@@ -41,7 +41,7 @@ export function chart(label, { across, up, series, marks = [], width = 560, heig
   ];
 }
 
-export const swatch = (i) => s("svg", { width: 34, height: 10, "aria-hidden": "true" }, s("path", { class: `line s${i % 8}`, d: "M0 5H34" }));
+export const swatch = (i) => s("svg", { width: 34, height: 10, "aria-hidden": "true" }, s("path", { class: `line s${i % 9}`, d: "M0 5H34" }));
 
 /** From zero, and never less than `least` high, so that noise does not look like a change. */
 export function sparkline(values, least) {

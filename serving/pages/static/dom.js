@@ -62,6 +62,7 @@ export const note = (...text) => h("p", { class: "quiet" }, text);
 export const banner = (...text) => h("p", { class: "banner" }, text);
 export const whole = (text) => h("span", { class: "whole" }, text);
 export const words = (name) => name.replaceAll("_", " ");
+export const plainUnit = (unit) => (unit && unit !== "1" ? unit.replace(/[{}[\]]/g, "") : "");
 export const count = (number) => Math.round(number).toLocaleString("en");
 export const fixed = (number, digits = 2) => (number == null ? "–" : number.toFixed(digits));
 

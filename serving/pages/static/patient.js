@@ -1,10 +1,10 @@
 import { alertButton, nameOf, obstacle, offerRisks, placeOf, range } from "./bedside.js";
 import { bar, chart, percentTicks, swatch } from "./charts.js";
-import { banner, byId, h, note, percent, show, table, when, whole, words } from "./dom.js";
+import { banner, byId, h, note, percent, plainUnit, show, table, when, whole, words } from "./dom.js";
 import { call, keepCurrent, patient } from "./live.js";
 import { startWhatIf } from "./what_if.js";
 
-const PATH = `/patients/${encodeURIComponent(patient)}`, MOST_SLICES = 168, MOST_CURVES = 8;
+const PATH = `/patients/${encodeURIComponent(patient)}`, MOST_SLICES = 168, MOST_CURVES = 9;
 let model, suppose;
 
 async function load() {
@@ -87,6 +87,7 @@ function therapies([own, ...others]) {
   };
   return [
     h("div", { class: "columns" }, h("div", null, chart("The risk by each time ahead, under each therapy", { across, up, series, legend: false })), table("Therapies", ["Therapy", `Risk by ${own.points.at(-1).after}`], [own, ...others].map(row))),
+    others.length >= drawn.length && note("A therapy with no line beside it is not drawn."),
     others.length > 0 && banner("These are effects only if the model holds all that decided who was treated. Its model card says whether that is so."),
   ];
 }
@@ -101,7 +102,7 @@ function draw({ who, course, why, facts, curves, column, threshold }, lost) {
   show("organs", model.hidden.length > 0 && organs(course, blocked));
   byId("curves-card").hidden = !curves;
   show("curves", !blocked && curves.curves ? therapies(curves.curves) : none());
-  const value = ({ value, unit }) => (typeof value === "object" ? Object.entries(value).map(([state, share]) => `${state} ${percent(share)}`).join(", ") : `${typeof value === "number" ? +value.toPrecision(4) : value} ${unit && unit !== "1" ? unit : ""}`);
+  const value = ({ value, unit }) => (typeof value === "object" ? Object.entries(value).map(([state, share]) => `${state} ${percent(share)}`).join(", ") : `${typeof value === "number" ? +value.toPrecision(4) : value} ${plainUnit(unit)}`);
   const rows = Object.entries(facts).sort().map(([name, fact]) => [words(name), value(fact), when(fact.effective, model.step.endsWith("y"))]);
   show("facts", rows.length ? table("Measurements", ["Variable", "Value", "Taken"], rows, "short") : note("None has come."));
   suppose(model.horizons[column], blocked);

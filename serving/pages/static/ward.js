@@ -20,9 +20,11 @@ function direction(trend, now) {
   return now > 1.3 * before ? "↑ rising" : now < before / 1.3 ? "↓ falling" : "→ steady";
 }
 
-function row(one, { column, thresholds }, lost) {
+const linkTo = (one, where) => h("a", { href: address(`/pages/patient/${encodeURIComponent(one.patient)}`), "data-key": `${where} ${one.patient}` }, nameOf(one));
+
+function row(one, { column, thresholds, alerting }, lost) {
   const risk = one.risks[column], blocked = obstacle(one, column, lost);
-  const link = h("a", { href: address(`/pages/patient/${encodeURIComponent(one.patient)}`), "data-key": `patient ${one.patient}` }, nameOf(one));
+  const isHeld = alerting && !blocked && risk.probability >= (thresholds[risk.outcome] ?? Infinity) && model.alerts.some((own) => own.outcome === risk.outcome && own.horizon === risk.horizon);
   const about = [nameOf(one), placeOf(one)].filter(Boolean).join(", ");
   const middle = blocked ? h("td", { colspan: 3 }, h("span", { class: "status" }, blocked[0]), h("small", null, blocked[1])) : [
     h("td", null, h("span", { class: "figure" }, percent(risk.probability)), h("small", null, range(risk.interval))),
@@ -31,9 +33,10 @@ function row(one, { column, thresholds }, lost) {
   ];
   return h("tr", { class: one.alerts.some((own) => own.state === "open") ? "alerted" : blocked && "blind", "data-patient": one.patient },
     h("td", null, one.bed ?? "–"),
-    h("th", { scope: "row" }, link, h("small", null, one.number ?? (one.name && `id ${one.patient}`))),
+    h("th", { scope: "row" }, linkTo(one, "row"), h("small", null, one.number ?? (one.name && `id ${one.patient}`))),
     middle,
-    h("td", null, one.alerts.map((own) => alertButton(own, about, refresh))));
+    h("td", null, one.alerts.map((own) => alertButton(own, about, refresh)),
+      isHeld && !one.alerts.length && [h("span", { class: "status" }, "△ High"), h("small", null, "Its alert is held back.")]));
 }
 
 function section([name, patients], list, lost) {
@@ -52,12 +55,16 @@ function draw(list, lost) {
   show("alerting", list.alerting ? `Alerts are on: ${open.length} open.${waiting}` : "Alerts are off.");
   if (open.some(([id]) => !announced.has(id))) show("announcement", `New alert: ${open.filter(([id]) => !announced.has(id)).map(([, name]) => name).join(", ")}`);
   announced = new Set(open.map(([id]) => id));
+  const alerted = list.patients.filter((one) => one.alerts.some((own) => own.state === "open"));
+  const named = (one, i) => [i ? "; " : " ", linkTo(one, "alerted"), placeOf(one) && ` (${placeOf(one)})`];
   show("notices",
+    alerted.length > 0 && h("p", { class: "banner urgent" }, "▲ Open alerts:", alerted.slice(0, 8).map(named), alerted.length > 8 && `; and ${alerted.length - 8} more`),
+    unit !== ALL && !(unit.slice(1) in list.units) && banner(`⚠ No patient is in a unit named “${unit.slice(1)}”. If that is wrong, choose the unit from the list.`),
     list.behind && banner("⚠ The pipeline is behind. No risk can be shown, and new patients may be missing."),
     list.unit_alerts.map((one) => h("p", { class: "banner urgent" }, one.text, alertButton(one, one.unit ?? "No unit given", refresh))),
     list.in_care > list.patients.length && banner(`Only ${list.patients.length} of ${list.in_care} patients are listed, and those with no risk come last. Choose a unit.`));
   const groups = names.map((name) => [name, list.patients.filter((one) => (one.unit ?? "") === name)]).filter(([, own]) => own.length);
-  show("units", groups.length ? groups.map((group) => section(group, list, lost)) : note("No patient is in care here."));
+  show("units", groups.length ? groups.map((group) => section(group, list, lost)) : unit === ALL && note("No patient is in care."));
 }
 
 const refresh = keepCurrent(load, draw);

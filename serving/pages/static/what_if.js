@@ -1,7 +1,7 @@
 // The patient page's what-if form. Suppositions add up until they are cleared, and follow the live findings.
 
 import { range } from "./bedside.js";
-import { banner, byId, h, note, offer, percent, show, words } from "./dom.js";
+import { banner, byId, h, note, offer, percent, plainUnit, show, words } from "./dom.js";
 import { call } from "./live.js";
 
 /** Returns a function that asks again, for a horizon. */
@@ -12,7 +12,7 @@ export function startWhatIf(path, { variables }) {
   function offerValue() {
     const { unit, choices } = variables[select.value];
     const field = choices.length ? h("select", { name: "value" }, choices.map((one) => h("option", null, one))) : h("input", { name: "value", type: "number", step: "any", required: true });
-    byId("value").replaceChildren(h("label", null, unit && unit !== "1" ? `Value in ${unit} ` : "Value ", field));
+    byId("value").replaceChildren(h("label", null, plainUnit(unit) ? `Value in ${plainUnit(unit)} ` : "Value ", field));
   }
 
   async function answer(asked = horizon, blocked = false) {

@@ -19,7 +19,9 @@ def test_a_candidate_reads_the_new_variables_history_and_is_promoted_without_a_r
     old = wait_for(lambda: risk("triage"))
     for name in ("ingest", "updater"):
         stack.start(name, WARDCAST_MODEL=str(new), WARDCAST_CANDIDATE="true")
-    assert odds(wait_for(lambda: risk("triage@candidate"))) == pytest.approx(4 * odds(old))
+    wait_for(
+        lambda: odds(risk("triage@candidate") or old) == pytest.approx(4 * odds(old)), 60
+    )  # the cache follows a commit
     assert risk("triage") in (old, None)
     run("model", "promote", "--candidate", "--store", stack.env["WARDCAST_STORE"])
     wait_for(lambda: (risk("triage") or old)["model_version"] == 10_001)

@@ -1,14 +1,19 @@
 PYTHON ?= python3
 PORT ?= 8000
+DATA ?= $(or $(WARDCAST_TEST_DATA),../shared/data)
+WORK ?= .bench
 BIN := .venv/bin
 
-.PHONY: demo test lint format lock install stack stack-down stack-clean
+.PHONY: demo test bench lint format lock install stack stack-down stack-clean
 
 demo: install
 	$(BIN)/wardcast demo --port $(PORT)
 
 test: install lint
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+bench: install
+	$(BIN)/python -m benchmarks $(ONLY) --data $(DATA) --work $(WORK)
 
 stack: install
 	$(BIN)/python -m deploy.native up

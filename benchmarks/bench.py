@@ -1,0 +1,55 @@
+"""What every section is given, and how it writes its figures."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Bench:
+    data: Path  # the public data sets, laid out as docs/benchmarks.md says
+    work: Path  # keeps converted events from one run to the next
+
+    def hospital(self, name: str) -> Path:
+        return self.data / "physionet2019" / f"hospital-{name.lower()}.tar.xz"
+
+    def events(self, hospitals: str, folds: str = "1234") -> Path:
+        """Return some folds of the PhysioNet stays as FHIR, such as `events("AB", "234")`."""
+        path = self.work / f"{hospitals}-{folds}.ndjson"
+        if not path.exists():
+            sources = map(self.hospital, hospitals)
+            wardcast("convert", "physionet2019", *sources, *(f"--fold={fold}" for fold in folds), "-o", path)
+        return path
+
+
+def wardcast(*arguments: object) -> dict[str, Any]:
+    """Run a command, and add its wall time, CPU time and peak memory to its JSON."""
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "wardcast_cli", *map(str, arguments), "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read() if process.stdout else b""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(output.decode())
+    cost = {"cpu_seconds": usage.ru_utime + usage.ru_stime, "peak_mib": usage.ru_maxrss // 1024}
+    return {**json.loads(output), "wall_seconds": time.perf_counter() - began, **cost}
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [f"| {' | '.join(map(str, cells))} |".replace("|  |", "| |") for cells in (headings, *rows)]
+    return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]])
+
+
+def figure(value: float) -> str:
+    """Write a time, rate or ratio to three significant digits."""
+    return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def verdict(target: str, holds: bool) -> str:
+    return f"{target}: {'met' if holds else '**missed**'}"

@@ -2,15 +2,19 @@
 
 import multiprocessing
 import signal
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
 from multiprocessing.connection import Connection
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
+from msgspec import Struct
 
 from ingest.files import file_events
 from ingest.items import ignored_for, refusal_of, resources_of
@@ -28,18 +32,36 @@ SHARE_FROM_BYTES = 64 * 2**20
 """Smaller input is read before a second process would have started."""
 
 _encode = msgspec.msgpack.Encoder().encode
+_links = attrgetter("links")
+
+
+class Group(Struct, array_like=True, gc=False):
+    """Resources that follow each other, and have one patient and one first known time."""
+
+    size: int
+    patient: str | None
+    known: int
+    is_shared: bool  # other patients' facts may depend on it
+    content: bytes
+
+    @classmethod
+    def of(cls, own: Sequence[Resource], known: int) -> "Group":
+        patient = own[0].patient
+        is_shared = any(map(_links, own)) or (not patient and any(one.notes for one in own))
+        return cls(len(own), patient, known, is_shared, _encode(own))
 
 
 class Chunk(NamedTuple):
     events: int
-    cells: list[Any]  # for each resource in turn: its key, patient, first known time, encoding, and if others need it
+    groups: list[Group]
+    checksums: "array[int]"  # of each resource's key
     letters: list[DeadLetter]
     ignored: Counter[str]
     last_known: int
 
 
 def pack(reader: Reader, pieces: Iterable[Piece]) -> Chunk:
-    events, cells, letters, ignored, latest = 0, list[Any](), [], Counter[str](), ALWAYS
+    events, read, letters, ignored = 0, list[Resource](), [], Counter[str]()
     for piece in pieces:
         if isinstance(piece, DeadLetter):
             events += 1
@@ -48,18 +70,21 @@ def pack(reader: Reader, pieces: Iterable[Piece]) -> Chunk:
         refusals = []
         for item in reader.read(piece.body, piece.where):
             events += 1
-            if not isinstance(item, Resource):
-                if refusal := refusal_of(item):
-                    refusals.append(refusal)
-                elif reason := ignored_for(item):
-                    ignored[reason] += 1
-            for one in resources_of(item):
-                first, last = one.known()
-                latest = last if last > latest else latest
-                cells += one.key, one.patient, first, _encode(one), bool(one.links or (one.notes and not one.patient))
+            if isinstance(item, Resource):
+                read.append(item)
+                continue
+            read += resources_of(item)
+            if refusal := refusal_of(item):
+                refusals.append(refusal)
+            elif reason := ignored_for(item):
+                ignored[reason] += 1
         if refusals:
             letters.append(DeadLetter(piece, refusals))
-    return Chunk(events, cells, letters, ignored, latest)
+    groups, latest = [], ALWAYS
+    for (_, (first, last)), own in groupby(read, lambda one: (one.patient, one.known())):
+        groups.append(Group.of(list(own), first))
+        latest = max(latest, last)
+    return Chunk(events, groups, array("I", [crc32(one.key.encode()) for one in read]), letters, ignored, latest)
 
 
 def read_files(

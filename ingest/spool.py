@@ -1,17 +1,19 @@
 """Holds a stream's resources on disk, and gives them back in order of time or by patient."""
 
 import sqlite3
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from hashlib import blake2b
-from itertools import groupby, islice
+from itertools import accumulate, groupby
 from operator import itemgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from ingest.chunks import Chunk
+from ingest.chunks import Chunk, Group
 from wardcast.model.derivation import derived_facts
 from wardcast.model.events import DeadLetter, Refusal
 from wardcast.model.facts import Fact
@@ -21,8 +23,7 @@ from wardcast.model.resource import Resource, ResourceVersion, contest
 from wardcast.model.spec import ModelSpec
 from wardcast.model.times import ALWAYS
 
-_CELLS_A_STATEMENT = 5 * 100
-_decode = msgspec.msgpack.Decoder(Resource).decode
+_decode = msgspec.msgpack.Decoder(list[Resource]).decode
 
 
 @contextmanager
@@ -45,53 +46,59 @@ class Spool:
             PRAGMA threads = 2;
             PRAGMA journal_mode = OFF;
             PRAGMA cache_size = -32768;
-            CREATE TABLE resources (key TEXT, patient TEXT, known INTEGER, content BLOB, shared, stands, corrects);
+            CREATE TABLE groups (place INTEGER PRIMARY KEY, patient TEXT, known, shared, content, stands, corrects);
             CREATE TABLE letters (content BLOB);
             """
         )
+        checksums = array("I")
         for chunk in chunks:
-            self._add(chunk)
-        self._settle_versions()
-        self.size: int = database.execute("SELECT count(*) FROM resources").fetchone()[0]
+            self._add(chunk, len(checksums))
+            checksums += chunk.checksums
+        self.size = len(checksums)
+        self._settle_versions(_repeated(checksums))
 
     @property
     def digest(self) -> str:
         """Names the content, so that a replay resumes only on the same input read the same way."""
         return self._digest.hexdigest()
 
-    def _add(self, chunk: Chunk) -> None:
+    def _add(self, chunk: Chunk, first: int) -> None:
         self.events += chunk.events
         self.refused += sum(len(letter.refusals) for letter in chunk.letters)
         self.ignored += chunk.ignored
         self.last_known = max(self.last_known, chunk.last_known)
-        self._digest.update(b"".join(chunk.cells[3::5]))
+        self._digest.update(b"".join([group.content for group in chunk.groups]))
         self._database.executemany("INSERT INTO letters VALUES (?)", zip(map(msgspec.msgpack.encode, chunk.letters)))
-        for start in range(0, len(chunk.cells), _CELLS_A_STATEMENT):
-            cells = chunk.cells[start : start + _CELLS_A_STATEMENT]
-            values = ", ".join(["(?, ?, ?, ?, ?, 1, 0)"] * (len(cells) // 5))
-            self._database.execute(f"INSERT INTO resources VALUES {values}", cells)
+        self._put(first, chunk.groups)
 
-    def _settle_versions(self) -> None:
+    def _put(self, first: int, groups: Sequence[Group]) -> None:
+        """A group's place is the number of resources before it."""
+        places = accumulate((group.size for group in groups), initial=first)
+        rows = ((place, g.patient, g.known, g.is_shared, g.content) for place, g in zip(places, groups, strict=False))
+        self._database.executemany("REPLACE INTO groups VALUES (?, ?, ?, ?, ?, 1, 0)", rows)
+
+    def _settle_versions(self, places: Iterable[int]) -> None:
         """Decide in file order which version of each resource stands, since sorting loses that order."""
-        self._database.executescript(
-            """
-            CREATE TABLE repeated (key TEXT PRIMARY KEY) WITHOUT ROWID;
-            INSERT INTO repeated SELECT key FROM resources GROUP BY key HAVING count(*) > 1;
-            CREATE TABLE rivals AS SELECT key, rowid AS row, known, content FROM resources WHERE key IN repeated;
-            """
-        )
-        rivals = self._database.execute("SELECT * FROM rivals ORDER BY key, row")
-        for versions in (own for _, group in groupby(rivals, itemgetter(0)) for own in _versions(group)):
+        database = self._database
+        database.execute("CREATE TABLE rivals (key TEXT, place INTEGER)")
+        for place in places:
+            query = "SELECT place, known, content FROM groups WHERE place <= ? ORDER BY place DESC LIMIT 1"
+            first, known, content = database.execute(query, (place,)).fetchone()
+            if len(own := _decode(content)) > 1:
+                self._put(first, [Group.of([one], known) for one in own])
+            database.execute("INSERT INTO rivals VALUES (?, ?)", (own[place - first].key, place))
+        query = "SELECT key, place, known, content FROM rivals JOIN groups USING (place) ORDER BY key, place"
+        for versions in (own for _, rows in groupby(database.execute(query), itemgetter(0)) for own in _versions(rows)):
             winner = versions[0]
             for other in versions[1:]:
                 winner = other if other[1].replaces(winner[1]) else winner
             earliest = min(known for (known, _), _ in versions)
-            for (known, row), _version in versions:
-                if (known, row) > winner[0]:
-                    self._database.execute("DELETE FROM resources WHERE rowid = ?", (row,))
+            for (known, place), _version in versions:
+                if (known, place) > winner[0]:
+                    self.size -= database.execute("DELETE FROM groups WHERE place = ?", (place,)).rowcount
                 else:
-                    query = "UPDATE resources SET stands = ?, corrects = ? WHERE rowid = ?"
-                    self._database.execute(query, (row == winner[0][1], known > earliest, row))
+                    query = "UPDATE groups SET stands = ?, corrects = ? WHERE place = ?"
+                    database.execute(query, (place == winner[0][1], known > earliest, place))
 
     def letters(self) -> Iterator[DeadLetter]:
         rows = self._database.execute("SELECT content FROM letters")
@@ -100,38 +107,56 @@ class Spool:
     def refusals(self) -> Iterator[Refusal]:
         return (refusal for letter in self.letters() for refusal in letter.refusals)
 
-    def in_order(self, skip: int = 0) -> Iterator[tuple[int, bool, Resource]]:
+    def in_order(self, skip: int = 0) -> Iterator[tuple[int, bool, list[Resource]]]:
         """Yield each version up to the one that stands: when it became known, and whether an earlier one was."""
-        rows = self._database.execute("SELECT known, corrects, content FROM resources ORDER BY known, rowid")
-        return ((known, corrects, _decode(content)) for known, corrects, content in islice(rows, skip, None))
+        query = "SELECT known, corrects, content FROM groups ORDER BY known, place"
+        for known, corrects, content in self._database.execute(query):
+            own = _decode(content)
+            if skip < len(own):
+                yield known, corrects, own[skip:] if skip else own
+            skip = skip and max(0, skip - len(own))
 
     def first_seen(self) -> dict[str, int]:
         """Return a rank for each name, by where it first comes in the files."""
-        return dict(self._database.execute("SELECT patient, min(rowid) FROM resources GROUP BY patient"))
+        return dict(self._database.execute("SELECT patient, min(place) FROM groups GROUP BY patient"))
 
     def by_patient(self, spec: ModelSpec) -> Iterator[tuple[str, list[Fact]]]:
         """Yield each patient's facts that stand at the end, under all their names."""
         links, definitions = list[Link](), {}
-        for (content,) in self._database.execute("SELECT content FROM resources WHERE stands AND shared"):
-            links += (resource := _decode(content)).links
-            if not resource.patient:
-                definitions[resource.key] = resource
+        for (content,) in self._database.execute("SELECT content FROM groups WHERE stands AND shared"):
+            for resource in _decode(content):
+                links += resource.links
+                if not resource.patient:
+                    definitions[resource.key] = resource
         aliases = find_aliases(links)
         self._database.execute("CREATE TABLE IF NOT EXISTS aliases (name TEXT PRIMARY KEY, own TEXT) WITHOUT ROWID")
         self._database.executemany("REPLACE INTO aliases VALUES (?, ?)", ((n, a.patient) for n, a in aliases.items()))
         query = """
-            SELECT coalesce(own, patient), content FROM resources LEFT JOIN aliases ON name = patient
+            SELECT coalesce(own, patient), content FROM groups LEFT JOIN aliases ON name = patient
             WHERE stands AND patient IS NOT NULL ORDER BY 1
         """
         for patient, rows in groupby(self._database.execute(query), itemgetter(0)):
-            own, itself = [_decode(content) for _, content in rows], Alias(patient)
+            own, itself = [one for _, content in rows for one in _decode(content)], Alias(patient)
             facts = [fact for one in own for fact in aliases.get(one.patient or "", itself).counted(one.facts)]
             yield patient, facts + derived_facts(spec, own, lambda keys: filter(None, map(definitions.get, keys)))
 
 
+def _repeated(checksums: "array[int]") -> list[int]:
+    """Return the places of the resources whose keys may come more than once."""
+    every = np.frombuffer(checksums, np.uintc)
+    ordered = np.sort(every)
+    twice = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    # A table of their low bits rules out most places, with no second sort.
+    likely = np.zeros(2**24, np.bool_)
+    likely[twice % len(likely)] = True
+    places = np.flatnonzero(likely[every % len(likely)])
+    found: list[int] = places[np.isin(every[places], twice)].tolist()
+    return found
+
+
 def _versions(rows: Iterable[Any]) -> Iterable[list[tuple[tuple[int, int], ResourceVersion]]]:
     """Split the rows of one key into those that are versions of one another, each with its place in a replay."""
-    rivals = [((known, row), _decode(content)) for _, row, known, content in rows]
+    rivals = [((known, place), _decode(content)[0]) for _, place, known, content in rows]
     standing, groups = dict[str, Resource](), defaultdict(list)
     for _, resource in rivals:
         standing |= {one.key: one for one in contest(standing, resource)} if resource.series else {}

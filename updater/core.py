@@ -79,7 +79,7 @@ class Updater:
             changes = attribute(connection, own, replaced, written)
             dead_letters.save(connection, own, letters)
 
-            self._settler.take_share(share)
+            self._settler.readings.take_share(share)
             alerting, judged = self.mode.live and self._reached.alerting, list[Settled]()
             scoring = self.version.number, share.own, alerting
             due = patients.due(connection, own, now if scoring == self._scored else NEVER, share.partitions, share.own)

@@ -1,6 +1,6 @@
 """Feeds the updater a recorded stream, as if it were happening."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from updater.core import Updater
 from wardcast.model.resource import Resource
@@ -14,7 +14,7 @@ _LONGEST_COMMIT = 200_000
 
 def replay(
     updater: Updater,
-    timed: Iterable[tuple[int, bool, Resource]],
+    timed: Iterable[tuple[int, bool, Sequence[Resource]]],
     source: str,
     done: int,
     last_known: int,
@@ -36,7 +36,7 @@ def replay(
 
 
 def _batches(
-    timed: Iterable[tuple[int, bool, Resource]], clock: int, last_known: int, every: int
+    timed: Iterable[tuple[int, bool, Sequence[Resource]]], clock: int, last_known: int, every: int
 ) -> Iterator[tuple[list[Resource], int]]:
     """Yield batches with the time that each moves the clock to.
 
@@ -53,7 +53,7 @@ def _batches(
 
     batch: list[Resource] = []
     latest = closed = clock
-    for known, corrects, resource in timed:
+    for known, corrects, resources in timed:
         if known > latest:
             if latest != ALWAYS and known // every > latest // every:
                 yield from ending(batch, latest, known)
@@ -62,7 +62,7 @@ def _batches(
         if corrects and known > closed:  # the slices before a correction were served without it
             yield batch, known
             batch, closed = [], known
-        batch.append(resource)
+        batch += resources
         if len(batch) >= BATCH:
             yield batch, latest
             batch = []

@@ -13,7 +13,7 @@ from wardcast.store import alerts, aliases, dead_letters, jobs, locks, models, p
 from wardcast.store.database import Store
 from wardcast.store.models import Role, StoredModel
 
-_PATIENTS, _TOMBSTONES = 100, 20_000
+_PATIENTS, _PARCELS = 100, 500
 _PAUSE = 0.15
 """Seconds between transactions: longer than SQLite lets a waiting writer sleep."""
 _LOOK_AGAIN = 7 * DAY
@@ -68,19 +68,17 @@ def _step(connection: Connection, stored: StoredModel, period: int) -> bool:
     for patient, last in patients.lock(connection, stored.id, names).items():
         _review(connection, stored, patient, last.clock, kept_from)
     models.set_flags(connection, stored.id, kept_from=kept_from)
-    return resources.remove_tombstones(connection, stored.id, cutoff, _TOMBSTONES) == _TOMBSTONES or before < cutoff
+    return resources.remove_tombstones(connection, stored.id, cutoff, _PARCELS) or before < cutoff
 
 
 def _review(connection: Connection, stored: StoredModel, patient: str, touched: int, cutoff: int) -> None:
     own, layout = stored.id, stored.model.layout
     found = patients.find(connection, own, patient)
     kept = [one for one in (found.risk.episodes if found else ()) if one.end >= cutoff]
-    names = list(aliases.of_patient(connection, own, patient)) or [patient]
+    names = list(aliases.of_patients(connection, own, [patient])) or [patient]
     if touched < cutoff and not kept:
         removal.remove_history(connection, own, names, NEVER)
-        if patient in aliases.find(
-            connection, own, [patient]
-        ):  # their facts now belong to the one who survived a merge
+        if aliases.find(connection, own, [patient]):  # their facts now belong to the one who survived a merge
             removal.remove_row(connection, own, patient)
         else:
             removal.remove_patient(connection, own, names, cutoff)
@@ -89,9 +87,11 @@ def _review(connection: Connection, stored: StoredModel, patient: str, touched: 
     unused = {name for name, number in layout.numbers.items() if not layout.is_mark[number]}
     until = start - _reach(stored.model)
     old = [
-        (row, one)
-        for row, one in resources.under(connection, own, names)
-        if one.facts and not one.notes and all(fact.variable in unused and fact.known < until for fact in one.facts)
+        found
+        for found in resources.under(connection, own, names)
+        if (one := found.resource).facts
+        and not one.notes
+        and all(fact.variable in unused and fact.known < until for fact in one.facts)
     ]
     resources.remove(connection, own, old)
     review = kept[0].end if kept else max(cutoff, min(touched, cutoff + _LOOK_AGAIN))

@@ -1,6 +1,7 @@
 """Decides which version of each resource stands."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from msgspec import structs
 from sqlalchemy import Connection
@@ -19,20 +20,28 @@ def supersede(
     it was received, so only a version written since can undo it. None stands for an erased patient's resource.
     """
     keys = [one.key for one in arrivals if one] + [one.key_apart for one in arrivals if one and one.series]
-    before = resources.find(connection, model, keys)
-    after, won = {key: resource for key, (_, resource) in before.items()}, []
+    before = resources.find(connection, model, keys, digest := cache(resources.digest_of))
+    after, won = {key: one.resource for key, one in before.items()}, []
     for resource in arrivals:
+        if resource and resource.facts and not resource.series and resource.key not in after:
+            after[resource.key] = resource  # as most are: new, and with no rival
+            won.append(True)
+            continue
         if wall and resource and not resource.facts:
             resource = _dated(resource, after.get(resource.key), now)
         for standing in (winners := contest(after, resource) if resource else []):
             after[standing.key] = standing
         won.append(bool(winners))
 
-    written = [resource for key, resource in after.items() if key not in before or resource != before[key][1]]
-    replaced = [before[resource.key] for resource in written if resource.key in before]
+    replaced = []
+    for key, old in before.items():
+        if after[key] == old.resource:
+            del after[key]
+        else:
+            replaced.append(old)
     resources.remove(connection, model, replaced)
-    resources.add(connection, model, written, now)
-    return [resource for _, resource in replaced], written, won
+    resources.add(connection, model, written := list(after.values()), now, digest)
+    return [old.resource for old in replaced], written, won
 
 
 def _dated(tombstone: Resource, old: Resource | None, now: int) -> Resource:

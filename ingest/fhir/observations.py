@@ -19,6 +19,7 @@ from ingest.fhir.elements import (
     decode_resource,
 )
 from ingest.fhir.references import key_in
+from ingest.stamps import Stamps
 from ingest.terms import Terms
 from ingest.values import split_quantity
 from wardcast.errors import WardcastError
@@ -30,13 +31,21 @@ from wardcast.model.times import SECOND
 _UCUM = "http://unitsofmeasure.org"
 
 
+def times_of(stamps: Stamps, text: str | None, issued: str | None) -> tuple[int, int]:
+    """Return when a result was effective, and when it became known."""
+    effective = stamps.instant(text or issued, "effective time")
+    known = stamps.instant(issued, "the time of issue") if issued else effective
+    # A time of issue has milliseconds, and an effective time seldom does.
+    return effective, known if known >= effective + SECOND else effective
+
+
 class Observations:
     def __init__(self, terms: Terms) -> None:
         self._terms, self._stamps = terms, terms.stamps
         self._numeric = {name for name, variable in terms.spec.variables.items() if variable.is_number}
         # A feed repeats a few codes and units millions of times.
         self.match = lru_cache(maxsize=4096)(self._match)
-        self._converter = lru_cache(maxsize=4096)(self._find_converter)
+        self.converter = lru_cache(maxsize=4096)(self._find_converter)
 
     def read(self, observation: Observation) -> Content:
         stage, issued = stage_of(observation.status), observation.issued
@@ -60,12 +69,7 @@ class Observations:
         text = observation.effective_date_time or observation.effective_instant
         if not text and (period := observation.effective_period):
             text = period.end or period.start
-        known = effective = self._stamps.instant(text or issued, "effective time")
-        if issued:
-            # A time of issue has milliseconds, and an effective time seldom does.
-            known = (
-                time if (time := self._stamps.instant(issued, "the time of issue")) >= effective + SECOND else effective
-            )
+        effective, known = times_of(self._stamps, text, issued)
         return Content(stage, version, tuple([Fact(name, value, effective, known) for name, value in values]))
 
     def _probabilities(self, name: str, observation: Observation) -> list[tuple[str, float]]:
@@ -140,7 +144,7 @@ class Observations:
     def value(self, match: Match, part: Component) -> float | None:
         name, quantity, concept = match.name, part.value_quantity, part.value_codeable_concept
         if quantity and quantity.value is not None and name in self._numeric:
-            return self._converter(match, quantity.system, quantity.code, quantity.unit)(quantity.value)
+            return self.converter(match, quantity.system, quantity.code, quantity.unit)(quantity.value)
         number = f"{quantity.value:g}" if quantity and quantity.value is not None else None
         plain = (part.value_string, part.value_integer, part.value_boolean, number, concept and concept.text)
         sent = [
@@ -163,5 +167,5 @@ class Observations:
             if limit and (limit.unit or limit.code)
         ]
         if unit := Quantity(unit=found[1]) if found[1] else limits[0] if limits else None:
-            return self._converter(match, unit.system, unit.code, unit.unit)(found[0])
+            return self.converter(match, unit.system, unit.code, unit.unit)(found[0])
         return self._terms.values.bare(match, found[0])

@@ -8,7 +8,19 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ingest.fhir import envelopes, strict, xml
-from ingest.fhir.elements import UNREADABLE, Bundle, Entry, Header, Identifier, Request, decode_header, decode_resource
+from ingest.fhir.elements import (
+    UNREADABLE,
+    Bundle,
+    Entry,
+    Header,
+    Identifier,
+    Observation,
+    Request,
+    decode_header,
+    decode_resource,
+)
+from ingest.fhir.observations import Observations
+from ingest.fhir.plain import PlainObservations
 from ingest.fhir.references import NO_REFERENCES, References, Urns, key_in, searched_identifier
 from ingest.fhir.resources import Resources
 from ingest.items import NOT_READ, Ignored, Item, digest
@@ -41,7 +53,8 @@ class Setting(Struct, gc=False):
 
 class FhirReader:
     def __init__(self, terms: Terms) -> None:
-        self._resources = Resources(terms)
+        observations = Observations(terms)
+        self._resources, self._plain = Resources(terms, observations), PlainObservations(terms, observations)
         self.kinds = self._resources.kinds
 
     def read(
@@ -52,6 +65,9 @@ class FhirReader:
             resource = decode_resource(event)
         except UNREADABLE as error:
             return self._other(bytes(event), where, setting, key, error)
+        is_bare = type(resource) is Observation and not (key or setting.strict or any(setting.urns))
+        if is_bare and (plain := self._plain.read(resource, setting.now)):
+            return (plain,)
         kind = type(resource).__name__
         if key and "?" in key:
             entry, key = Entry(request=Request("PUT", key)), None

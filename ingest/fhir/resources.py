@@ -12,6 +12,7 @@ from ingest.fhir.elements import (
     Identifier,
     Location,
     Medication,
+    Meta,
     Observation,
     Patient,
 )
@@ -34,6 +35,12 @@ def version_number(version_id: str | None) -> int | None:
     return int(version_id) if version_id and version_id.isdecimal() and len(version_id) < 19 else None
 
 
+def version_of(terms: Terms, meta: Meta | None, issued: int | None, stage: Stage) -> ResourceVersion:
+    if not meta:
+        return ResourceVersion(None, issued, None, stage)
+    return ResourceVersion(terms.stamps.earliest(meta.last_updated), issued, version_number(meta.version_id), stage)
+
+
 def needs(name: str, content: Content) -> tuple[Link, ...]:
     keys = [note.definition for note in content.notes if isinstance(note, Referred)]
     keys += [key for note in content.notes if isinstance(note, Definition) for key in note.parts]
@@ -44,8 +51,8 @@ def needs(name: str, content: Content) -> tuple[Link, ...]:
 class Resources:
     """An error's message continues a sentence that the resource's name begins."""
 
-    def __init__(self, terms: Terms) -> None:
-        self._terms, self._observations = terms, Observations(terms)
+    def __init__(self, terms: Terms, observations: Observations) -> None:
+        self._terms, self._observations = terms, observations
         always = ("Patient", "Encounter", "Observation", "Condition", "DiagnosticReport", "Location")
         self.kinds = {kind for kind in CLINICAL_TYPES if kind in always or terms.codes.reads(kind)}
 
@@ -64,15 +71,12 @@ class Resources:
         references: References,
         conditional: Identifier | None,
     ) -> Item:
-        terms, kind, meta = self._terms, type(resource).__name__, resource.meta
+        terms, kind = self._terms, type(resource).__name__
         if own_id and not is_id(own_id):
             raise WardcastError("has an id over 256 characters, or one that holds /, ? or a control character.")
         key = f"{kind}/{own_id}"
         content = self._content(resource, key, references)
-        updated, number = (
-            (terms.stamps.earliest(meta.last_updated), version_number(meta.version_id)) if meta else (None, None)
-        )
-        version = ResourceVersion(updated, content.issued, number, content.stage)
+        version = version_of(terms, resource.meta, content.issued, content.stage)
         if content.ignored and not (own_id and isinstance(resource, Location)):
             return self._ignored(resource, Resource(key, version) if own_id else None, content, where, references)
         if isinstance(resource, Location | Medication):

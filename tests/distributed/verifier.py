@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import select
 
 from wardcast.service.kafka.topics import open_topics
-from wardcast.store import dead_letters, models, patients, resources, slices, tables, versions
+from wardcast.store import dead_letters, models, parcels, patients, slices, tables, versions
 from wardcast.store.database import open_store
 from wardcast.store.partitions import Topic
 
@@ -36,11 +36,13 @@ class Contents:
             stored = models.choose(connection, None)
             own, self.model, self.version = stored.id, stored.model, versions.load(connection, stored.id, stored.model)
             rows = connection.execute(select(tables.lessons).where(tables.lessons.c.model == own)).all()
-            c = tables.resources.c
-            held = connection.execute(select(c.key, c.patient, c.content).where(c.model == own))
-            standing = [(key, resources._resource(*rest)) for key, *rest in held]
+            c, keys = tables.parcels.c, tables.resources.c
+            held = connection.execute(select(c.id, c.patient, c.content).where(c.model == own)).all()
+            standing = [(key, one, parcel) for parcel, *rest in held for key, one in parcels.unpacked(*rest).items()]
+            listed = connection.execute(select(keys.key, keys.parcel).where(keys.model == own)).all()
+            assert sorted(map(tuple, listed)) == sorted((key, parcel) for key, _, parcel in standing)
             self.counted = {
-                "resources": Counter((key, r.patient, r.facts) for key, r in standing),
+                "resources": Counter((key, r.patient, r.facts) for key, r, _ in standing),
                 "findings": Counter((p, s.time, s.findings) for p, s in slices.every(connection, own) if s.findings),
                 "dead letters": Counter(
                     {r.reason for e in dead_letters.newest(connection, own, 10**6) for r in e.letter.refusals}

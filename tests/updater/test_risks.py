@@ -8,7 +8,7 @@ from tests import fhir
 from tests.fhir import ILL, WELL, admitted, at, measured, patient, sepsis, stay, vitals
 from tests.pipeline import edited
 from wardcast.model.times import HOUR
-from wardcast.store import resources
+from wardcast.store import parcels
 
 
 def test_an_ill_patient_has_a_higher_risk_and_a_longer_horizon_never_a_lower_one(pipeline):
@@ -254,7 +254,7 @@ def test_an_in_order_event_costs_the_same_work_on_day_3_and_day_12(pipeline, del
         done[0] = hour
         steps.clear()
         run.send([measured("heart_rate", 90, hour + 0.1)], hour + 0.2 + delay)
-        return len(steps), len(run.updater._settler._active["p"].chart.facts)
+        return len(steps), len(run.updater._settler.readings._active["p"].chart.facts)
 
     done = [0]
     (early_steps, early_facts), (late_steps, late_facts) = work(72), work(288)
@@ -272,13 +272,14 @@ def test_a_slice_is_recorded_with_the_status_that_it_had_at_its_end(pipeline):
     assert [record.status for record in run.records().values()] == read
 
 
-def test_two_resources_whose_ids_share_a_checksum_stay_apart(pipeline, monkeypatch):
-    monkeypatch.setattr(resources, "checksum", lambda _: 0)
-    run, lactate = pipeline(), measured("lactate", 9, 1)
-    run.send([*admitted(3), lactate])
-    run.send([fhir.deleted(lactate)])
+def test_deleting_one_resource_of_a_batch_keeps_the_others(pipeline):
+    run, lactates = pipeline(), [measured("lactate", 1 + i / 100, 1 + i / 1000) for i in range(parcels.MOST + 20)]
+    run.send([*admitted(3), *lactates])
+    before = run.values("lactate")
+    run.send([fhir.deleted(lactates[0]), fhir.deleted(lactates[-1])])
+    run.send(lactates[1:-1])
     run.restart()
-    assert (run.risk().status, run.state("lactate", 2)) == ("ok", "missing")
+    assert (run.risk().status, run.values("lactate")) == ("ok", before[1:-1])
 
 
 def test_a_bed_occupied_at_go_live_gets_a_risk_and_teaches_nothing(pipeline):

@@ -3,24 +3,26 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from struct import Struct
 
 import numpy as np
 
-from wardcast.arrays import Floats
+from wardcast.arrays import Floats, Ints, Mask, compiled
 from wardcast.model.episodes import Episode
 from wardcast.model.facts import EFFECTIVE, KNOWN, VARIABLE, Fact
 from wardcast.model.layout import Layout
-from wardcast.model.stays import first_data, last_heard, signs_of_life
+from wardcast.model.stays import first_data, last_heard
 from wardcast.model.times import ALWAYS, NEVER
 
 SLACK = 6
 """Slices behind a patient's latest fact within which a late one is applied without reading the store."""
+_pack = Struct("4d").pack
 
 
 def as_array(layout: Layout, facts: Iterable[Fact]) -> Floats:
     numbers = layout.numbers
-    flat = [cell for f in facts for cell in (numbers[f.variable], f.value, f.effective, f.known)]
-    return np.array(flat, np.float64).reshape(-1, 4)
+    packed = b"".join([_pack(numbers[fact.variable], fact.value, fact.effective, fact.known) for fact in facts])
+    return np.frombuffer(bytearray(packed)).reshape(-1, 4)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -39,12 +41,12 @@ class Chart:
             net = Counter(added)
             net.subtract(removed)
             added, removed = list((+net).elements()), list((-net).elements())
-        facts, gone = as_array(layout, added), as_array(layout, removed)
-        since = int(min(facts[:, KNOWN].min(initial=NEVER), gone[:, KNOWN].min(initial=NEVER)))
+        facts = as_array(layout, added)
+        since = int(min([facts[:, KNOWN].min(initial=NEVER), *(fact.known for fact in removed)]))
         if self.floor != ALWAYS and since <= self.floor:
             return None, since
         facts = np.concatenate([self.facts, facts])
-        for fact in gone:
+        for fact in as_array(layout, removed) if removed else ():
             facts = np.delete(facts, np.flatnonzero((facts == fact).all(axis=1))[0], axis=0)
         return Chart(facts, self.floor), since
 
@@ -55,26 +57,39 @@ class Chart:
         floor = min(now, last_heard(layout, facts)) - SLACK * step
         if floor < self.floor + step or (episodes and floor < origin):
             return self
-        variable, known = facts[:, VARIABLE].astype(int), facts[:, KNOWN]
-        keep = layout.is_kept[variable] | (known > floor) | (facts[:, EFFECTIVE] > floor - layout.window - step)
-
-        # A last value and its change can be any age: keep each variable's two latest slices.
-        slices = np.where(known <= floor, np.ceil((facts[:, EFFECTIVE] - origin) / step), -np.inf)
-        for _ in range(2):
-            latest = np.full(len(layout.is_mark), -np.inf)
-            np.maximum.at(latest, variable, slices)
-            on_top = slices == latest[variable]
-            keep |= on_top
-            slices[on_top] = -np.inf
-
-        # The first and last sign of life in each stretch of the silence limit show every silence that there was.
+        keep, latest = np.zeros(len(facts), np.bool_), np.full((len(layout.is_kept), 2), -np.inf)
+        _keep_for_slices(facts, layout.is_kept, floor, floor - layout.window - step, origin, step, latest, keep)
         if silence := layout.spec.episode.silence:
-            signs = signs_of_life(layout, facts)
-            rows = np.flatnonzero(signs <= floor)
-            rows = rows[signs[rows].argsort()]
-            stretches = signs[rows] // silence
-            edges = np.flatnonzero(stretches[1:] != stretches[:-1])
-            keep[np.concatenate([rows[:1], rows[edges], rows[edges + 1], rows[-1:]])] = True
+            _keep_for_silences(facts, facts[:, KNOWN].argsort(kind="stable"), layout.is_sign, floor, silence, keep)
         for episode in episodes:
-            keep[first_data(layout, facts, episode.start)[:1]] = True
-        return Chart(facts[keep], floor)
+            if (row := first_data(layout, facts, episode.start)) >= 0:
+                keep[row] = True
+        return Chart(facts.compress(keep, axis=0), floor)
+
+
+@compiled
+def _keep_for_slices(
+    facts: Floats, is_kept: Mask, floor: int, reach: int, origin: int, step: int, latest: Floats, keep: Mask
+) -> None:
+    """Keep what is recent. A last value and its change can be any age, so keep each variable's two `latest` slices."""
+    for row in range(len(facts)):
+        own, number = latest[int(facts[row, VARIABLE])], np.ceil((facts[row, EFFECTIVE] - origin) / step)
+        if facts[row, KNOWN] <= floor and number > own[1] and number != own[0]:
+            own[0], own[1] = max(number, own[0]), min(number, own[0])
+    for row in range(len(facts)):
+        variable, effective = int(facts[row, VARIABLE]), facts[row, EFFECTIVE]
+        is_recent = facts[row, KNOWN] > floor or effective > reach
+        keep[row] = is_kept[variable] or is_recent or np.ceil((effective - origin) / step) >= latest[variable, 1]
+
+
+@compiled
+def _keep_for_silences(facts: Floats, order: Ints, is_sign: Mask, floor: int, silence: int, keep: Mask) -> None:
+    """The first and last sign of life in each stretch of the silence limit show every silence that there was."""
+    last = -1
+    for row in order:
+        if facts[row, KNOWN] <= floor and is_sign[int(facts[row, VARIABLE])]:
+            if last < 0 or facts[row, KNOWN] // silence != facts[last, KNOWN] // silence:
+                keep[row] = keep[row if last < 0 else last] = True
+            last = row
+    if last >= 0:
+        keep[last] = True

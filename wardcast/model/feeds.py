@@ -17,6 +17,8 @@ _FEWEST_DAYS = 3
 _LEEWAY = 2
 """Hours by which a daily round may move, as it does at a change of the clocks."""
 _WINDOWS = (3, 6, 12, 24)
+_SPANS = np.array([np.arange(HOURS_KEPT, 0, -1) > 24, *(np.arange(HOURS_KEPT, 0, -1) <= n for n in _WINDOWS)], float)
+"""The hours before the last day, which say what is usual, and those of each window."""
 _SILENT_SHARE, _BACK_SHARE, _FEWEST_BACK = 0.1, 0.5, 5
 _SHIFTED, _UNSHIFTED = 0.6, 0.3
 """Total variation distances from the usual spread of states."""
@@ -67,22 +69,24 @@ class FeedWatch:
         self._slices = np.zeros(HOURS_KEPT)
         self._states = np.zeros((HOURS_KEPT, len(self._names), width(model)))
         self._patients = np.zeros((HOURS_KEPT, len(self._names)), np.int64)
+        self._watched = np.array([name not in self._limits.ignore for name in self._names])
         for number, one in tallies.items():
             if -HOURS_KEPT <= (row := number - hour - 1) < 0:
                 self._slices[row], self._states[row], self._patients[row] = one
+        self._measured = self._states.sum(axis=2)
 
     def take(self, hour: int, latest: Tally, outages: Sequence[Outage]) -> Iterator[Outage]:
         """Add a later hour. Yield the outages that it begins, and those that it ends."""
         passed, self._hour, now = min(hour - self._hour, HOURS_KEPT), hour, (hour + 1) * HOUR
-        for array in (self._slices, self._states, self._patients):
+        for array in (self._slices, self._states, self._patients, self._measured):
             array[: HOURS_KEPT - passed] = array[passed:]
             array[-passed:] = 0
         self._slices[-1], self._states[-1], self._patients[-1] = latest
+        self._measured[-1] = latest.states.sum(axis=1)
 
         # An outage's hours are no guide to what is usual, unless a person says that they are the only guide.
         starts = np.arange(hour + 1 - HOURS_KEPT, hour + 1) * HOUR
-        sound: Mask = np.ones(self._patients.shape, np.bool_)
-        sound[:, [name in self._limits.ignore for name in self._names]] = False
+        sound: Mask = np.tile(self._watched, (HOURS_KEPT, 1))
         for outage in (outage for outage in outages if outage.variable in self._names):
             v = self._names.index(outage.variable)
             sound[
@@ -92,10 +96,11 @@ class FeedWatch:
                 sound[:, v] = False
                 if self._is_over(v, outage):
                     yield outage._replace(until=now)
-        states, slices = self._states * sound[:, :, None], self._slices[:, None] * sound
-        usual = states[:-24].sum(axis=0) / np.maximum(slices[:-24].sum(axis=0), 1)[:, None]
-        silent = self._silent(states.sum(axis=2), slices)
-        shifted = self._shifted(states, sound, usual) * ((slices[:-24] > 0).sum(axis=0) >= 24 * (_FEWEST_DAYS - 1))
+        slices, sums = self._slices[:, None] * sound, (_SPANS * sound.T[:, None]) @ self._states.swapaxes(0, 1)
+        usual = sums[:, 0] / np.maximum(slices[:-24].sum(axis=0), 1)[:, None]
+        silent = self._silent(self._measured * sound, slices)
+        shifted = self._shifted(sums[:, 1:], sound, usual)
+        shifted *= np.count_nonzero(slices[:-24], axis=0) >= 24 * (_FEWEST_DAYS - 1)
         for v in np.flatnonzero(silent | shifted).tolist():
             since = now - int(silent[v] or shifted[v]) * HOUR
             yield Outage(self._names[v], "silent" if silent[v] else "shifted", since, now, usual[v].tolist())
@@ -106,30 +111,36 @@ class FeedWatch:
         It is judged against the quietest of the same hours on earlier days, so a weekend is no silence.
         """
         lengths = np.arange(2 * _LEEWAY + 1, _LONGEST + 1)
-        seen, exposed = (np.cumsum([np.zeros_like(a[0]), *a[::-1]], axis=0) for a in (measured, slices))
+        seen, exposed = np.zeros((2, HOURS_KEPT + 1, len(self._names)))
+        measured[::-1].cumsum(axis=0, out=seen[1:])
+        slices[::-1].cumsum(axis=0, out=exposed[1:])
+        now = exposed[lengths - _LEEWAY] - exposed[_LEEWAY]
+        # No more is expected than one a slice, nor than twice all that was seen before the last day.
+        most = np.minimum(now, 2 * (seen[-1] - seen[24]))
+        quiet = np.flatnonzero(((most >= self._limits.expected) & (seen[lengths] <= _SILENT_SHARE * most)).any(axis=0))
+        seen, exposed, now = seen[:, quiet], exposed[:, quiet], now[:, quiet]
         near = 24 * np.arange(1, _DAYS + 1)[:, None] + _LEEWAY
         far = near + lengths - 2 * _LEEWAY
         earlier = exposed[far] - exposed[near]
-        now = exposed[lengths - _LEEWAY] - exposed[_LEEWAY]
         # A day counts if it lies before the silence, and the ward was at least half as full.
         counts = (earlier > 0) & (2 * earlier >= now) & (near - _LEEWAY >= lengths)[:, :, None]
         rates = np.where(counts, (seen[far] - seen[near]) / np.maximum(earlier, 1), 1.0).min(axis=0)
         expected = rates * now * (counts.sum(axis=0) >= _FEWEST_DAYS)
-        # A few patients who are measured hourly give many values, and it is no outage when they leave.
-        seen_in = np.bitwise_or.accumulate(self._patients[::-1][near + np.arange(far.max() - near.max())], axis=1)
-        patients = np.where(counts, np.bitwise_count(seen_in), _BUCKETS).min(axis=0)
-        is_silent = (expected >= self._limits.expected) & (patients >= _FEWEST_MISSED)
-        is_silent &= seen[lengths] <= _SILENT_SHARE * expected
-        longest: Ints = (is_silent * lengths[:, None]).max(axis=0)
+        is_silent = (expected >= self._limits.expected) & (seen[lengths] <= _SILENT_SHARE * expected)
+        longest = np.zeros(len(self._names), np.int64)
+        if is_silent.any():
+            # A few patients who are measured hourly give many values, and it is no outage when they leave.
+            hours = self._patients[::-1, quiet][near + np.arange(far.max() - near.max())]
+            patients = np.where(counts, np.bitwise_count(np.bitwise_or.accumulate(hours, axis=1)), _BUCKETS).min(axis=0)
+            longest[quiet] = (is_silent * (patients >= _FEWEST_MISSED) * lengths[:, None]).max(axis=0)
         return longest
 
-    def _shifted(self, states: Floats, sound: Mask, usual: Floats) -> Ints:
+    def _shifted(self, windows: Floats, sound: Mask, usual: Floats) -> Ints:
         """Return, for each variable that has shifted, a number of hours within which the shift began."""
-        hours = np.zeros(len(usual), np.int64)
-        for length in _WINDOWS:
-            patients = np.bitwise_count(np.bitwise_or.reduce((self._patients * sound)[-length:]))
-            far = _distance(states[-length:].sum(axis=0), usual) >= _SHIFTED
-            hours[far & (patients >= _FEWEST_PATIENTS) & usual.any(axis=1)] = length + _LEEWAY
+        lengths = np.array(_WINDOWS)
+        patients = np.bitwise_count(np.bitwise_or.accumulate((self._patients[-24:] * sound[-24:])[::-1])[lengths - 1])
+        far = (_distance(windows, usual[:, None]) >= _SHIFTED) & (patients.T >= _FEWEST_PATIENTS)
+        hours: Ints = (far * (lengths + _LEEWAY)).max(axis=1) * usual.any(axis=1)
         return hours
 
     def _is_over(self, v: int, outage: Outage) -> bool:

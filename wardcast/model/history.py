@@ -9,6 +9,8 @@ from wardcast.model.runs import Run
 
 STATISTICS = ("last", "new", "since", "change", "latest", "count", "mean", "max", "min", "trend")
 _LAST, _NEW, _SINCE, _CHANGE, _LATEST, _COUNT, _MEAN, _MAX, _MIN, _TREND = range(len(STATISTICS))
+_SLICE, _SEEN, _VALUE, _TIME = range(4)
+"""A row: the slice in which a fact was effective, the first that sees it, its value and its effective time."""
 
 
 def summarise(layout: Layout, run: Run, wanted: Ints) -> Floats:
@@ -22,27 +24,66 @@ def summarise(layout: Layout, run: Run, wanted: Ints) -> Floats:
     """
     facts, start, numbers = run.facts, run.start, run.numbers
     unfinished = run.as_of is not None and run.as_of < start + numbers[-1] * layout.step
-    variable = facts[:, VARIABLE].astype(np.int64)
-    counted = layout.lasts[variable] | (facts[:, EFFECTIVE] >= start - layout.spec.episode.lookback)
-    facts, variable = facts[counted], variable[counted]
-    slices = np.ceil((facts[:, EFFECTIVE:] - start) / layout.step).astype(np.int64)
-    rank = np.where(layout.by_median[variable], 0.0, facts[:, EFFECTIVE])
-    order = np.lexsort((facts[:, VALUE], rank, slices[:, 0], variable))
-    out = np.full((len(numbers), len(wanted)), np.nan)
-    _summarise(
-        facts[order], slices[order, 0], np.maximum(slices[order, KNOWN - EFFECTIVE], 0),
-        np.searchsorted(variable[order], np.arange(len(layout.lasts) + 1)),
-        layout.by_median, wanted, numbers.start, unfinished, out, np.empty((2, len(facts) + 1)),
-    )  # fmt: skip
+    rows, bounds = np.empty((len(facts), 4)), np.zeros(len(layout.lasts) + 2, np.int64)
+    _arrange(facts, layout.lasts, start - layout.spec.episode.lookback, start, layout.step, rows, bounds)
+    _sort(rows, bounds, layout.by_median)
+    out, scratch = np.empty((len(numbers), len(wanted))), np.empty((2, len(facts) + 1))
+    _summarise(rows, bounds, layout.by_median, wanted, numbers.start, unfinished, out, scratch)
     return out
 
 
 @compiled
+def _arrange(facts: Floats, lasts: Mask, since: int, start: int, step: int, rows: Floats, bounds: Ints) -> None:
+    """Fill `rows` with the facts that count, so that variable v has those from `bounds[v]` to `bounds[v + 1]`."""
+    for i in range(len(facts)):
+        variable = int(facts[i, VARIABLE])
+        bounds[variable + 2] += lasts[variable] or facts[i, EFFECTIVE] >= since
+    for variable in range(len(lasts)):
+        bounds[variable + 2] += bounds[variable + 1]
+    for i in range(len(facts)):
+        variable = int(facts[i, VARIABLE])
+        if lasts[variable] or facts[i, EFFECTIVE] >= since:
+            row = bounds[variable + 1]
+            bounds[variable + 1] += 1
+            rows[row, _SLICE] = np.ceil((facts[i, EFFECTIVE] - start) / step)
+            rows[row, _SEEN] = max(np.ceil((facts[i, KNOWN] - start) / step), 0.0)
+            rows[row, _VALUE], rows[row, _TIME] = facts[i, VALUE], facts[i, EFFECTIVE]
+
+
+@compiled
+def _sort(rows: Floats, bounds: Ints, by_median: Mask) -> None:
+    """Order each variable's rows by slice for a median, or else by time, and then by value.
+
+    Shell's sort passes over rows that are nearly in order already, and compiles in a tenth of the time of numba's own.
+    """
+    for variable in range(len(by_median)):
+        low, high, key, gap = bounds[variable], bounds[variable + 1], _SLICE if by_median[variable] else _TIME, 1
+        while 9 * gap < high - low:
+            gap = 3 * gap + 1
+        while gap:
+            for i in range(low + gap, high):
+                for later in range(i, low + gap - 1, -gap):
+                    step = rows[later, key] - rows[later - gap, key]
+                    if step > 0 or (step == 0 and rows[later, _VALUE] >= rows[later - gap, _VALUE]):
+                        break
+                    for cell in range(4):
+                        rows[later, cell], rows[later - gap, cell] = rows[later - gap, cell], rows[later, cell]
+            gap //= 3
+
+
+@compiled
 def _summarise(
-    facts: Floats, effective: Ints, known: Ints, bounds: Ints, by_median: Mask,
-    wanted: Ints, first: int, unfinished: bool, out: Floats, scratch: Floats,
-) -> None:  # fmt: skip
-    """`facts` come sorted by variable, slice and value or time; `wanted` by variable."""
+    rows: Floats,
+    bounds: Ints,
+    by_median: Mask,
+    wanted: Ints,
+    first: int,
+    unfinished: bool,
+    out: Floats,
+    scratch: Floats,
+) -> None:
+    """`wanted` comes sorted by variable."""
+    effective, known = rows[:, _SLICE], rows[:, _SEEN]
     values, ages = scratch[0], scratch[1]
     low_column = 0
     while low_column < len(wanted):
@@ -66,14 +107,14 @@ def _summarise(
                         seen += 1
                         if not found:
                             is_new = is_new or known[begin] == number
-                            if seen == 1 or facts[begin, EFFECTIVE] > latest:
-                                latest = facts[begin, EFFECTIVE]
+                            if seen == 1 or rows[begin, _TIME] > latest:
+                                latest = rows[begin, _TIME]
                 if seen:
                     lower, upper = ((seen - 1) // 2, seen // 2) if by_median[variable] else (seen - 1, seen - 1)
                     total, place = 0.0, 0
                     for i in range(begin, end):
                         if known[i] <= number:
-                            total += facts[i, VALUE] * (int(place == lower) + int(place == upper))
+                            total += rows[i, _VALUE] * (int(place == lower) + int(place == upper))
                             place += 1
                     values[found], ages[found] = total / 2, number - effective[begin]
                     found += 1
@@ -85,11 +126,7 @@ def _summarise(
             for column in range(low_column, high_column):
                 statistic, n, total, highest, lowest = wanted[column, 1], 0, 0.0, -np.inf, np.inf
                 while n < found and ages[n] < wanted[column, 2]:
-                    total, highest, lowest = (
-                        total + values[n],
-                        max(highest, values[n]),
-                        min(lowest, values[n]),
-                    )
+                    total, highest, lowest = total + values[n], max(highest, values[n]), min(lowest, values[n])
                     n += 1
                 if statistic == _COUNT:
                     out[row, column] = n
@@ -109,4 +146,6 @@ def _summarise(
                     out[row, column] = lowest
                 elif n and statistic == _TREND:
                     out[row, column] = values[0] - total / n
+                else:
+                    out[row, column] = np.nan
         low_column = high_column

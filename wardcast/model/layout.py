@@ -22,6 +22,8 @@ class Layout:
         self.is_mark = np.array([v.resource != "Observation" or n in shaping for n, v in variables.items()] + ends)
         """Facts that are few and shape episodes, so a chart never forgets them."""
         self.is_measurement = np.array([v.resource == "Observation" for v in variables.values()] + [False] * len(ends))
+        self.is_sign = np.array([True] * len(variables) + [False] * len(ends))
+        """Facts that are signs of life. The end of a stay is none."""
         tested = {name for outcome in spec.outcomes.values() for name in outcome.variables}
         self.is_kept = self.is_mark | [name in tested for name in self.numbers]
         """Marks, and the facts that an outcome's rule reads."""

@@ -1,13 +1,13 @@
 """When a patient's stays begin and end, from their recorded periods and their signs of life."""
 
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints
+from wardcast.arrays import Floats, Mask, compiled
 from wardcast.model.facts import DATED, KNOWN, VARIABLE, end_of
 from wardcast.model.layout import Layout
 from wardcast.model.times import ALWAYS, NEVER
@@ -33,7 +33,8 @@ class Stay(NamedTuple):
 def find_marks(layout: Layout, facts: Floats, now: int) -> Marks:
     """Return the (value, effective time) of each mark known by `now`, by variable."""
     marks: Marks = {}
-    for variable, value, effective, known in facts[layout.is_mark[facts[:, VARIABLE].astype(int)]].tolist():
+    is_mark = layout.is_mark.take(facts[:, VARIABLE].astype(np.intp))
+    for variable, value, effective, known in facts.compress(is_mark, axis=0).tolist():
         if known <= now:
             marks.setdefault(int(variable), []).append((value, int(effective)))
     return marks
@@ -41,27 +42,34 @@ def find_marks(layout: Layout, facts: Floats, now: int) -> Marks:
 
 def spans(layout: Layout, marks: Marks, variable: str) -> list[tuple[int, int]]:
     """Return each start of a variable, in order, with its end; or NEVER, until all that start then have ended."""
-    unended, ends = Counter(start for _, start in marks.get(layout.numbers[variable], ())), {}
-    for start, end in sorted(marks.get(layout.numbers[end_of(variable)], ())):
-        unended[int(start)] -= 1
-        ends[int(start)] = end
+    unended, ends = dict[int, int](), {}
+    for _, start in marks.get(layout.numbers[variable], ()):
+        unended[start] = unended.get(start, 0) + 1
+    for own, end in sorted(marks.get(layout.numbers[end_of(variable)], ())):
+        if (start := int(own)) in unended:
+            unended[start] -= 1
+            ends[start] = end
     return [(start, NEVER if left > 0 else ends[start]) for start, left in sorted(unended.items())]
 
 
-def signs_of_life(layout: Layout, facts: Floats) -> Floats:
-    """Return when each fact became known, or ALWAYS for the end of a stay, which is no sign."""
-    return np.where(facts[:, VARIABLE] < len(layout.spec.variables), facts[:, KNOWN], ALWAYS)
-
-
 def last_heard(layout: Layout, facts: Floats, until: int = NEVER) -> int:
-    signs = signs_of_life(layout, facts)
-    return int(signs[signs <= until].max(initial=ALWAYS))
+    row = _latest(facts, layout.is_sign, ALWAYS, until)
+    return ALWAYS if row < 0 else int(facts[row, KNOWN])
 
 
-def first_data(layout: Layout, facts: Floats, start: int) -> Ints:
-    """Return the rows of the measurements that show a stay to have been watched from its beginning."""
-    known, until = facts[:, KNOWN], start + (layout.spec.episode.first_data or -1)
-    return np.flatnonzero((known >= start) & (known <= until) & layout.is_measurement[facts[:, VARIABLE].astype(int)])
+def first_data(layout: Layout, facts: Floats, start: int) -> int:
+    """Return the row of a measurement that shows a stay to have been watched from its beginning, or -1."""
+    return _latest(facts, layout.is_measurement, start, start + (layout.spec.episode.first_data or -1))
+
+
+@compiled
+def _latest(facts: Floats, wanted: Mask, since: int, until: int) -> int:
+    """Return the row that became known last in [since, until], of those whose variable is `wanted`, or -1."""
+    found, time = -1, float(since)
+    for row in range(len(facts)):
+        if time <= facts[row, KNOWN] <= until and wanted[int(facts[row, VARIABLE])]:
+            found, time = row, facts[row, KNOWN]
+    return found
 
 
 def find_stays(layout: Layout, facts: Floats, marks: Marks, now: int) -> Iterator[Stay]:
@@ -75,12 +83,19 @@ def find_stays(layout: Layout, facts: Floats, marks: Marks, now: int) -> Iterato
         (start, min([end, *(stop for stop in stops if stop >= start)]))
         for start, end in spans(layout, marks, episode.starts)
     )
-    signs = np.sort(signs_of_life(layout, facts)) if periods and episode.silence else np.empty(0)
+    signs: Floats | None = None
+
+    def heard() -> Floats:
+        nonlocal signs
+        if signs is None:
+            signs = np.sort(facts[:, KNOWN].compress(layout.is_sign.take(facts[:, VARIABLE].astype(np.intp))))
+        return signs
+
     while periods:
         start, end = periods.popleft()
         ends = [end]
         while periods:
-            stay, following = _stay(layout, signs, start, end, by=periods[0][0] - 1), periods[0][0]
+            stay, following = _stay(layout, heard, start, end, by=periods[0][0] - 1), periods[0][0]
             running = stay.ending in (Ending.OPEN, Ending.RECORDED) and following <= stay.end + episode.rejoin
             # After a silence, a period that was closed late may hide a readmission. So only a bed move continues it,
             # or a second record of the same discharge.
@@ -90,17 +105,18 @@ def find_stays(layout: Layout, facts: Floats, marks: Marks, now: int) -> Iterato
             ends = [*(one for one in ends if one >= following - episode.rejoin), periods.popleft()[1]]
             end = max(end, ends[-1])
         else:
-            stay = _stay(layout, signs, start, end, by=now)
+            stay = _stay(layout, heard, start, end, by=now)
         if episode.first_data and min(stay.end, now) > start + episode.first_data:
-            stay = stay if len(first_data(layout, facts, start)) else stay._replace(seen_whole=False)
+            stay = stay if first_data(layout, facts, start) >= 0 else stay._replace(seen_whole=False)
         yield stay
 
 
-def _stay(layout: Layout, signs: Floats, start: int, end: int, by: int) -> Stay:
+def _stay(layout: Layout, heard: Callable[[], Floats], start: int, end: int, by: int) -> Stay:
+    """`heard` gives the times of the signs of life, in order. Few stays are long enough to need them."""
     longest, whole = start + layout.longest, True
-    if silence := layout.spec.episode.silence:
-        low, high = signs.searchsorted((start, limit := min(end, by, longest)), "right")
-        times = np.concatenate(((start,), signs[low:high], (limit,)))
+    if (silence := layout.spec.episode.silence) and (limit := min(end, by, longest)) - start > silence:
+        low, high = heard().searchsorted((start, limit), "right")
+        times = np.concatenate(((start,), heard()[low:high], (limit,)))
         gaps = np.flatnonzero(times[1:] - times[:-1] > silence).tolist()
         if gaps[:1] == [0] and high > low:
             gaps, whole = gaps[1:], False

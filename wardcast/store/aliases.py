@@ -18,11 +18,12 @@ def find(connection: Connection, model: int, names: Collection[str]) -> dict[str
     return {name: Alias(patient, bool(replaced)) for name, patient, replaced in rows}
 
 
-def of_patient(connection: Connection, model: int, patient: str) -> dict[str, Alias]:
-    """Return all of a patient's names. One who was merged away has none."""
-    rows = matching(connection, c.patient, model, [patient], "name replaced")
-    others = {name: Alias(patient, bool(replaced)) for name, replaced in rows}
-    return others | {patient: Alias(patient)} if others or not find(connection, model, [patient]) else {}
+def of_patients(connection: Connection, model: int, patients: Collection[str]) -> dict[str, Alias]:
+    """Return all the patients' names. One who was merged away has none."""
+    rows = matching(connection, c.patient, model, list(patients), "name patient replaced")
+    others = {name: Alias(patient, bool(replaced)) for name, patient, replaced in rows}
+    merged = find(connection, model, list(patients))
+    return others | {patient: Alias(patient) for patient in patients if patient not in merged}
 
 
 def save(connection: Connection, model: int, moved: Mapping[str, Alias]) -> None:
@@ -42,7 +43,7 @@ def all_names(connection: Connection, name: str) -> set[str]:
     while waiting:
         names |= waiting
         own = {*waiting, *(alias.patient for one in ids for alias in find(connection, one, waiting).values())}
-        waiting = {other for one in ids for patient in own for other in of_patient(connection, one, patient)}
+        waiting = {other for one in ids for other in of_patients(connection, one, own)}
         waiting -= names
     return names
 

@@ -1,7 +1,7 @@
 """Statements over many rows. They go straight to the driver, which is several times faster than Core."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 from zlib import crc32
@@ -32,24 +32,38 @@ def streamed(connection: Connection, query: Executable, at_once: int = 1000) -> 
         yield from chain.from_iterable(rows.partitions())
 
 
-def put(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], only_if: str = "true") -> int:
-    """Write rows in column order, leaving out a generated id. Return how many were written.
+def put(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], only_if: str | None = "true") -> int:
+    """Write rows in column order, with or without a generated id. Return how many were written.
 
-    A row replaces one with the same primary key, `only_if` that SQL condition holds.
+    A row replaces one with the same primary key, `only_if` that SQL condition holds. With None, it never does.
     """
+    if not rows:
+        return 0
     dialect, written = connection.dialect, 0
+    insert = partial(_insert, dialect, table, len(rows[0]), only_if)
     if dialect.name == "postgresql":
         for some in batched(rows, 10_000):
             arrays = tuple(map(list, zip(*some, strict=True)))
-            written += connection.exec_driver_sql(_insert(dialect, table, 0, only_if), arrays).rowcount
+            written += connection.exec_driver_sql(insert(0), arrays).rowcount
         return written
     whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
     if whole:
         groups = [tuple(chain.from_iterable(group)) for group in batched(rows[:whole], _ROWS_A_STATEMENT)]
-        written += connection.exec_driver_sql(_insert(dialect, table, _ROWS_A_STATEMENT, only_if), groups).rowcount
+        written += connection.exec_driver_sql(insert(_ROWS_A_STATEMENT), groups).rowcount
     if whole < len(rows):
-        written += connection.exec_driver_sql(_insert(dialect, table, 1, only_if), list(rows[whole:])).rowcount
+        written += connection.exec_driver_sql(insert(1), list(rows[whole:])).rowcount
     return written
+
+
+def new_ids(connection: Connection, table: Table, count: int) -> Sequence[int]:
+    """Return ids for rows that are about to be written."""
+    if not count:
+        return ()
+    if connection.dialect.name == "postgresql":
+        query = f"SELECT nextval('{table.name}_id_seq') FROM generate_series(1, %s)"
+        return connection.exec_driver_sql(query, (count,)).scalars().all()
+    first = connection.exec_driver_sql(f"SELECT coalesce(max(id), 0) + 1 FROM {table.name}").scalar_one()
+    return range(first, first + count)
 
 
 def matching(
@@ -61,10 +75,12 @@ def matching(
     *,
     lock: bool = False,
     only_if: str = "true",
+    within: str = "{}",
 ) -> Iterator[Sequence[Any]]:
     """Yield the named columns of a model's rows in which `column` has one of the values.
 
     If `values` is a mapping, each gives the earliest `time` that is wanted. Rows are locked in the values' order.
+    `within` is a query to make of those rows.
     """
     table, dialect = column.table, connection.dialect
     wanted = ", ".join(f't."{name}"' for name in names.split())
@@ -75,14 +91,14 @@ def matching(
         # OFFSET makes each value one look-up in the index, whatever the planner believes of a growing table.
         arrays = _arrays(dialect, [column, table.c.time] if timed else [column])
         each = f"SELECT {wanted} FROM {table.name} t WHERE t.model = %s AND {found} OFFSET 0{' FOR UPDATE' * lock}"
-        query = f"SELECT t.* FROM {arrays} v (column1{', column2' * timed}), LATERAL ({each}) t"
+        query = within.format(f"SELECT t.* FROM {arrays} v (column1{', column2' * timed}), LATERAL ({each}) t")
         for some in batched(rows, 10_000):
             yield from connection.exec_driver_sql(query, (*map(list, zip(*some, strict=True)), model)).all()
         return
     for some in batched(rows):
         listed = ", ".join(["(?, ?)" if timed else "(?)"] * len(some))
         query = f"SELECT {wanted} FROM (VALUES {listed}) v CROSS JOIN {table.name} t ON t.model = ? AND {found}"
-        yield from connection.exec_driver_sql(query, (*chain.from_iterable(some), model)).all()
+        yield from connection.exec_driver_sql(within.format(query), (*chain.from_iterable(some), model)).all()
 
 
 def _arrays(dialect: Dialect, columns: Iterable[Column[Any]]) -> str:
@@ -91,9 +107,9 @@ def _arrays(dialect: Dialect, columns: Iterable[Column[Any]]) -> str:
 
 
 @cache
-def _insert(dialect: Dialect, table: Table, rows: int, only_if: str) -> str:
+def _insert(dialect: Dialect, table: Table, width: int, only_if: str | None, rows: int) -> str:
     quote = dialect.identifier_preparer.quote_identifier
-    columns = [column for column in table.columns if column is not table.autoincrement_column]
+    columns = list(table.columns)[-width:]
     names = [quote(column.name) for column in columns]
     into = f"INTO {table.name} ({', '.join(names)})"
     if dialect.name == "postgresql":
@@ -102,7 +118,7 @@ def _insert(dialect: Dialect, table: Table, rows: int, only_if: str) -> str:
         # An error rolls back the whole transaction. OR FAIL spares SQLite a copy of each page to undo one statement.
         values = f"({', '.join('?' * len(names))})"
         insert = f"INSERT OR FAIL {into} VALUES {', '.join([values] * rows)}"
-    if table.autoincrement_column is not None:
+    if only_if is None or width < len(table.columns):
         return f"{insert} ON CONFLICT DO NOTHING"
     keys = [quote(column.name) for column in table.primary_key]
     changes = ", ".join(f"{name} = excluded.{name}" for name in names if name not in keys)

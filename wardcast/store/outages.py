@@ -101,11 +101,15 @@ def recent_tallies(connection: Connection, model: int, hours: int = HOURS_KEPT) 
     found, query = {}, select(tallies.c.hour, tallies.c.content).where(tallies.c.model == model)
     for hour, content in connection.execute(query.order_by(tallies.c.hour.desc()).limit(hours)):
         slices, states, patients = msgspec.msgpack.decode(content)
-        found[hour] = Tally(slices, np.array(states, np.int64), np.array(patients, np.int64))
+        bits = np.frombuffer(patients, "<i8")
+        found[hour] = Tally(slices, np.frombuffer(states, "<i4").reshape(len(bits), -1).astype(np.int64), bits)
     return found
 
 
 def save_tallies(connection: Connection, model: int, new: Mapping[int, Tally]) -> None:
-    rows = [(h, msgspec.msgpack.encode((t.slices, t.states.tolist(), t.patients.tolist()))) for h, t in new.items()]
-    put(connection, tallies, [(model, *row) for row in rows[-HOURS_KEPT:]])
+    def encoded(one: Tally) -> bytes:
+        cells = one.states.astype("<i4").tobytes(), one.patients.astype("<i8").tobytes()
+        return msgspec.msgpack.encode((one.slices, *cells))
+
+    put(connection, tallies, [(model, hour, encoded(one)) for hour, one in list(new.items())[-HOURS_KEPT:]])
     connection.execute(delete(tallies).where(tallies.c.model == model, tallies.c.hour <= max(new) - HOURS_KEPT))

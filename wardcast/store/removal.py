@@ -21,7 +21,7 @@ def remove_patient(connection: Connection, model: int, names: Collection[str], n
     resources.remove(connection, model, resources.under(connection, model, names))
     others = list(resources.find(connection, model, links.keys_naming(connection, model, names)).values())
     resources.remove(connection, model, others)
-    resources.add(connection, model, [unlinked(one, names) for _, one in others], now)
+    resources.add(connection, model, [unlinked(one.resource, names) for one in others], now)
     for table in (aliases, patients, slices):
         connection.execute(delete(table).where(table.c.model == model, table.c.patient.in_(names)))
 
@@ -57,8 +57,9 @@ def remove_nameless_lessons(connection: Connection, model: int, revision: int) -
 
 def remove_some(connection: Connection, model: int) -> bool:
     """Delete part of what a model that is out of service holds. Return whether there is more."""
-    for table in (tables.resources, tables.links, lessons, slices, aliases, patients):
-        key, own = table.c.id if "id" in table.c else table.c.patient, table.c.model == model
+    for table in (tables.parcels, tables.resources, tables.links, lessons, slices, aliases, patients):
+        key = next(table.c[name] for name in ("id", "patient", "key") if name in table.c)
+        own = table.c.model == model
         if connection.execute(delete(table).where(own, key.in_(select(key).where(own).limit(10_000)))).rowcount:
             return True
     own, number = tables.versions.c.model == model, tables.versions.c.number

@@ -1,75 +1,71 @@
 """The standing version of every resource, with its facts, and the tombstones."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from hashlib import blake2b
-from typing import Any
+from itertools import repeat
+from operator import attrgetter, itemgetter
+from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 from sqlalchemy import Connection, delete, select
 
 from wardcast.model.facts import Fact
-from wardcast.model.notes import Link, Note
-from wardcast.model.resource import Resource, ResourceVersion
+from wardcast.model.resource import Resource
 from wardcast.store import links
-from wardcast.store.bulk import ConflictError, batched, checksum, matching, put, streamed
-from wardcast.store.tables import resources
+from wardcast.store.bulk import ConflictError, batched, matching, new_ids, put, streamed
+from wardcast.store.parcels import DIGEST_BYTES, MOST, facts_in, packed, unpacked
+from wardcast.store.tables import parcels, resources
 
-c = resources.c
-
-
-class _Content(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
-    version: ResourceVersion
-    facts: tuple[Fact, ...] = ()
-    notes: tuple[Note, ...] = ()
-    links: tuple[Link, ...] = ()
-    series: tuple[int, int] | None = None
-    key: str = ""  # kept only where notes or links need it
+c = parcels.c
+_THEIR_PARCELS = """
+    SELECT parcel, (SELECT patient FROM parcels WHERE id = parcel), (SELECT content FROM parcels WHERE id = parcel)
+    FROM (SELECT DISTINCT parcel FROM ({}) found) each_once
+"""
 
 
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(_Content).decode
+class Stored(NamedTuple):
+    parcel: int
+    digest: bytes
+    resource: Resource
 
 
-def _digest(key: str) -> bytes:
-    return blake2b(key.encode(), digest_size=16).digest()
+class _Parcel(NamedTuple):
+    patient: str | None
+    buried: int | None
+    digests: Sequence[bytes]
+    resources: Sequence[Resource]
 
 
-def _resource(patient: str | None, content: bytes, key: str = "") -> Resource:
-    own = _decode(content)
-    return Resource(key or own.key, own.version, patient, own.facts, own.notes, own.links, own.series)
+def digest_of(key: str) -> bytes:
+    return blake2b(key.encode(), digest_size=DIGEST_BYTES).digest()
 
 
-def _content(one: Resource) -> bytes:
-    key = one.key if one.notes or one.links else ""
-    return _encode(_Content(one.version, one.facts, one.notes, one.links, one.series, key))
+def find(
+    connection: Connection, model: int, keys: Iterable[str], digest: Callable[[str], bytes] = digest_of
+) -> dict[str, Stored]:
+    """Return the standing version of each resource that has one. One statement reads keys and parcels together."""
+    wanted = dict(zip(map(digest, keys := list(keys)), keys, strict=True))
+    rows = matching(connection, resources.c.key, model, sorted(wanted), "parcel", within=_THEIR_PARCELS)
+    return {
+        key: Stored(parcel, own, replace(resource, key=key))
+        for parcel, held in {parcel: held for parcel, *held in rows}.items()
+        for own, resource in unpacked(*held).items()
+        if (key := wanted.get(own))
+    }
 
 
-def find(connection: Connection, model: int, keys: Iterable[str]) -> dict[str, tuple[int, Resource]]:
-    """Return the standing version of each resource that has one, with its row's id."""
-    wanted = set(keys)
-    rows = list(matching(connection, c.checksum, model, sorted(set(map(checksum, wanted))), "id key patient content"))
-    named = {_digest(key): key for key in wanted} if rows else {}
-    return {key: (row[0], _resource(row[2], row[3], key)) for row in rows if (key := named.get(row[1]))}
+def facts_under(connection: Connection, model: int, names: Collection[str]) -> Iterator[tuple[str, Iterable[Fact]]]:
+    """Yield the names' facts, a few at a time."""
+    rows = matching(connection, c.patient, model, names, "patient content")
+    return ((name, facts_in(content)) for name, content in rows)
 
 
-def facts_under(connection: Connection, model: int, name: str) -> list[Fact]:
-    return [
-        fact
-        for (content,) in matching(connection, c.patient, model, [name], "content")
-        for fact in _decode(content).facts
-    ]
-
-
-def under(connection: Connection, model: int, names: Collection[str]) -> list[tuple[int, Resource]]:
-    """Return the names' resources with their rows' ids. Only one with notes or links has its key."""
-    return [
-        (row[0], _resource(*row[1:])) for row in matching(connection, c.patient, model, names, "id patient content")
-    ]
-
-
-def noted_under(connection: Connection, model: int, names: Sequence[str]) -> list[Resource]:
-    rows = matching(connection, c.patient, model, names, "patient content", only_if="t.noted = true")
-    return [_resource(*row) for row in rows]
+def under(connection: Connection, model: int, names: Collection[str], *, noted: bool = False) -> list[Stored]:
+    """Return the names' resources, or those with notes. Only one with notes or links has its key."""
+    only_if = "t.noted = true" if noted else "true"
+    rows = matching(connection, c.patient, model, names, "id patient content", only_if=only_if)
+    return [Stored(parcel, *pair) for parcel, *rest in rows for pair in unpacked(*rest).items()]
 
 
 def in_use(connection: Connection, model: int, names: Sequence[str]) -> set[str]:
@@ -77,45 +73,74 @@ def in_use(connection: Connection, model: int, names: Sequence[str]) -> set[str]
     return {name for (name,) in matching(connection, c.patient, model, names, "patient")}
 
 
-def remove(connection: Connection, model: int, old: Sequence[tuple[int, Resource]]) -> None:
-    for some in batched(sorted(row for row, _ in old)):
-        if connection.execute(delete(resources).where(c.id.in_(some))).rowcount != len(some):
-            raise ConflictError
-    links.remove(connection, model, [resource.key for _, resource in old if resource.links])
-
-
-def remove_tombstones(connection: Connection, model: int, before: int, most: int) -> int:
-    old = select(c.id).where(c.model == model, c.buried < before).limit(most)
-    return connection.execute(delete(resources).where(c.id.in_(old))).rowcount
-
-
-def add(connection: Connection, model: int, new: Sequence[Resource], now: int) -> None:
+def add(
+    connection: Connection, model: int, new: Sequence[Resource], now: int, digest: Callable[[str], bytes] = digest_of
+) -> None:
     """Store resources whose keys the model does not have."""
-    rows = [
-        (
-            model,
-            checksum(r.key),
-            _digest(r.key),
-            r.patient,
-            None if r.patient or r.notes or r.links else now,
-            bool(r.notes),
-            _content(r),
-        )
-        for r in new
+    alike = defaultdict[tuple[str | None, bool, bool], list[Resource]](list)
+    for one in new:
+        alike[one.patient, not one.notes, not one.links].append(one)
+    filled = [
+        _Parcel(patient, now if not patient and all(bare) else None, [digest(one.key) for one in some], some)
+        for (patient, *bare), own in alike.items()
+        for some in batched(own, MOST)
     ]
-    _put(connection, model, rows, new)
+    _put(connection, model, filled)
+
+
+def remove(connection: Connection, model: int, old: Sequence[Stored]) -> None:
+    """Each parcel is read again under a lock, since another worker may be taking something else out of it."""
+    leaving = defaultdict[int, set[bytes]](set)
+    for one in old:
+        leaving[one.parcel].add(one.digest)
+    emptied, rewritten = [], []
+    rows = matching(connection, c.id, model, sorted(leaving), "id patient buried noted content", lock=True)
+    for parcel, patient, buried, noted, content in list(rows):
+        held, gone = unpacked(patient, content), leaving.pop(parcel)
+        if not gone <= held.keys():
+            raise ConflictError
+        if kept := {digest: one for digest, one in held.items() if digest not in gone}:
+            rewritten.append((parcel, model, patient, buried, bool(noted), packed(kept, list(kept.values()))))
+        else:
+            emptied.append(parcel)
+    if leaving:
+        raise ConflictError
+    put(connection, parcels, rewritten)
+    for ids in batched(emptied):
+        connection.execute(delete(parcels).where(c.id.in_(ids)))
+    for keys in batched(sorted(one.digest for one in old)):
+        connection.execute(delete(resources).where(resources.c.model == model, resources.c.key.in_(keys)))
+    links.remove(connection, model, [one.resource.key for one in old if one.resource.links])
+
+
+def remove_tombstones(connection: Connection, model: int, before: int, most: int) -> bool:
+    """Delete up to `most` parcels of old tombstones. Return whether there may be more."""
+    rows = connection.execute(select(c.id, c.content).where(c.model == model, c.buried < before).limit(most)).all()
+    remove(connection, model, [Stored(own, *pair) for own, content in rows for pair in unpacked(None, content).items()])
+    return len(rows) == most
 
 
 def carry_over(connection: Connection, old: int, new: int, variables: Collection[str]) -> None:
     """Copy a model's resources to its successor, with the facts of some variables."""
-    query = select(c.checksum, c.key, c.patient, c.buried, c.content).where(c.model == old)
-    for some in batched(streamed(connection, query), 10_000):
-        kept = [_resource(row[2], row[4]).narrowed(variables) for row in some]
-        rows = [(new, *row[:4], bool(one.notes), _content(one)) for row, one in zip(some, kept, strict=True)]
-        _put(connection, new, rows, kept)
+    query = select(c.patient, c.buried, c.content).where(c.model == old)
+    for rows in batched(streamed(connection, query), 1000):
+        filled = []
+        for patient, buried, content in rows:
+            held = unpacked(patient, content)
+            filled.append(_Parcel(patient, buried, list(held), [one.narrowed(variables) for one in held.values()]))
+        _put(connection, new, filled)
 
 
-def _put(connection: Connection, model: int, rows: list[tuple[Any, ...]], new: Sequence[Resource]) -> None:
-    if put(connection, resources, rows) != len(rows):
+def _put(connection: Connection, model: int, filled: Sequence[_Parcel]) -> None:
+    """Keys go in in order: that keeps to nearby pages, and two workers with the same keys cannot deadlock."""
+    rows, keys = [], list[tuple[int, bytes, int]]()
+    for own, one in zip(new_ids(connection, parcels, len(filled)), filled, strict=True):
+        noted = any(map(attrgetter("notes"), one.resources))
+        rows.append((own, model, one.patient, one.buried, noted, packed(one.digests, one.resources)))
+        keys += zip(repeat(model), one.digests, repeat(own))
+    keys.sort(key=itemgetter(1))
+    if put(connection, resources, keys, only_if=None) != len(keys):
         raise ConflictError
-    links.add(connection, model, [(r.key, link) for r in new if r.links for link in r.links])
+    put(connection, parcels, rows)
+    linked = (resource for one in filled for resource in one.resources if resource.links)
+    links.add(connection, model, [(resource.key, link) for resource in linked for link in resource.links])

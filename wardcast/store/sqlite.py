@@ -19,6 +19,10 @@ _PRAGMAS = (
     "wal_autocheckpoint = 16384",
 )
 
+# Or the driver searches each such value for a way to adapt it, which takes longer than SQLite takes to store it.
+sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(bool, int)
+
 
 @contextmanager
 def connect(path: Path, updating: bool) -> Iterator[Engine]:

@@ -81,24 +81,26 @@ revisions = Table(
     _required("last", BigInteger),
     Column("excluded", Integer),  # the first version that leaves it out
 )
-resources = Table(
+resources = Table(  # says which parcel holds each. Its primary key stops two workers from adding the same one
     "resources",
+    metadata,
+    _key("model", Integer),
+    _key("key", LargeBinary),  # a digest, since a tombstone belongs to nobody and its id may hold a patient's
+    _required("parcel", BigInteger),
+    sqlite_with_rowid=False,
+)
+parcels = Table(
+    "parcels",
     metadata,
     Column("id", _SERIAL, primary_key=True),
     _required("model", Integer),
-    # Real ids are long and random. An index of their checksums is a fifth of the size, and stays in memory.
-    _required("checksum", Integer),
-    _required("key", LargeBinary),  # a digest, since a tombstone belongs to nobody and its id may hold a patient's
-    Column("patient", _ID),  # as the event named them
-    Column("buried", BigInteger),  # the clock when it was written, if it says nothing at all
+    Column("patient", _ID),  # as the events named them
+    Column("buried", BigInteger),  # the clock when it was written, if its resources say nothing at all
     _required("noted", Boolean),
     _required("content", LargeBinary),
-    Index("resources_by_checksum", "model", "checksum").ddl_if(dialect="sqlite"),
-    # Where there are several writers, this stops two of them from adding the same resource.
-    Index("resources_once", "model", "checksum", "key", unique=True).ddl_if(dialect="postgresql"),
-    Index("resources_by_patient", "model", "patient", "noted"),
+    Index("parcels_by_patient", "model", "patient", "noted"),
     Index(
-        "resources_by_burial",
+        "parcels_by_burial",
         "model",
         "buried",
         sqlite_where=text("buried IS NOT NULL"),

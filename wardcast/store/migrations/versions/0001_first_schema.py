@@ -277,10 +277,16 @@ def upgrade() -> None:
     )
     op.create_table(
         "resources",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("key", sa.LargeBinary(), autoincrement=False, nullable=False),
+        sa.Column("parcel", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "key"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "parcels",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("model", sa.Integer(), nullable=False),
-        sa.Column("checksum", sa.Integer(), nullable=False),
-        sa.Column("key", sa.LargeBinary(), nullable=False),
         sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
         sa.Column("buried", sa.BigInteger(), nullable=True),
         sa.Column("noted", sa.Boolean(), nullable=False),
@@ -288,14 +294,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
-        "resources_by_burial",
-        "resources",
+        "parcels_by_burial",
+        "parcels",
         ["model", "buried"],
         unique=False,
         sqlite_where=sa.text("buried IS NOT NULL"),
         postgresql_where=sa.text("buried IS NOT NULL"),
     )
-    op.create_index("resources_by_patient", "resources", ["model", "patient", "noted"], unique=False)
+    op.create_index("parcels_by_patient", "parcels", ["model", "patient", "noted"], unique=False)
     op.create_table(
         "revisions",
         sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
@@ -339,14 +345,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("model", "number"),
     )
     if op.get_bind().dialect.name == "sqlite":
-        op.create_index("resources_by_checksum", "resources", ["model", "checksum"])
         for table, change in (("decisions", "UPDATE"), ("decisions", "DELETE"), ("audit", "UPDATE")):
             op.execute(
                 f"CREATE TRIGGER {table}_never_{change.lower()} BEFORE {change} ON {table} "
                 "BEGIN SELECT RAISE(ABORT, 'this record is append-only'); END"
             )
     else:
-        op.create_index("resources_once", "resources", ["model", "checksum", "key"], unique=True)
         op.execute(
             "CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql "
             "AS 'BEGIN RAISE ''this record is append-only''; END'"

@@ -5,18 +5,13 @@ import re
 import sys
 from argparse import ArgumentParser
 from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, measure
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 BLOCK = re.compile(r"(?<=<!-- bench )(\w+) -->\n.*?(?=<!-- end -->)", re.DOTALL)
-
-
-def measure(section: str, bench: Bench) -> str:
-    return import_module(f"benchmarks.{section}").measure(bench)
 
 
 def write(section: str, figures: str) -> None:

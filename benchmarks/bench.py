@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,11 @@ class Bench:
             sources = map(self.hospital, hospitals)
             wardcast("convert", "physionet2019", *sources, *(f"--fold={fold}" for fold in folds), "-o", path)
         return path
+
+
+def measure(section: str, bench: Bench) -> str:
+    """Return a section's figures as Markdown."""
+    return import_module(f"benchmarks.{section}").measure(bench)
 
 
 def wardcast(*arguments: object) -> dict[str, Any]:

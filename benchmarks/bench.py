@@ -47,6 +47,11 @@ def wardcast(*arguments: object) -> dict[str, Any]:
     return {**json.loads(output), "wall_seconds": time.perf_counter() - began, **cost}
 
 
+def memory_mib(process: int | str, kind: str) -> float:
+    """Return a line of Linux's account of a process: VmRSS for its memory now, and VmHWM for its peak."""
+    return int(Path(f"/proc/{process}/status").read_text().split(f"{kind}:")[1].split()[0]) / 1024
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [f"| {' | '.join(map(str, cells))} |".replace("|  |", "| |") for cells in (headings, *rows)]
     return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]])

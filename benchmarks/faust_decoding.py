@@ -1,4 +1,4 @@
-"""The peer in `distributed.py`: prints how many messages a second a stock Faust agent decodes.
+"""The peer in `kafka_stack.py`: prints how many messages a second a stock Faust agent decodes.
 
 python benchmarks/faust_decoding.py BROKER TOPIC COUNT FOLDER
 """

@@ -1,6 +1,6 @@
 """Real stays through Kafka under random faults, verified against an embedded replay.
 
-    python benchmarks/soak.py training_setB [--faults 60] [--seed 0]
+    python -m benchmarks.soak training_setB [--faults 60] [--seed 0]
 
 Rounds alternate between a frozen and a learning model. A last round runs with the offset check removed, and must fail.
 """

@@ -70,7 +70,7 @@ def _pattern(names: Iterable[str]) -> re.Pattern[str]:
 
 class Codes:
     def __init__(self, spec: ModelSpec, site: Site) -> None:
-        self._spec = spec
+        self._spec, self._visit = spec, lru_cache(maxsize=1024)(self._find_visit)
         self._bound: dict[str, dict[tuple[str | None, str], list[Match]]] = {}
         self._stems: dict[str, list[tuple[str | None, str, Match]]] = {}
         self._categories: dict[str, dict[tuple[str | None, str], int]] = {}
@@ -148,15 +148,14 @@ class Codes:
 
     def visit(self, elements: dict[str, list[Code]], *, nested: bool = False) -> dict[str, float]:
         """Return what an Encounter's class, type and serviceType give: the first stay that matches, and categories."""
+        return dict(self._visit(tuple((element, tuple(codes)) for element, codes in elements.items()), nested))
+
+    def _find_visit(self, elements: Sequence[tuple[str, Sequence[Code]]], nested: bool) -> dict[str, float]:
         variables = self._spec.variables
-        found = sorted(
-            (m for element, codes in elements.items() for m in self.matches(element, codes)), key=lambda m: m[:3]
-        )
+        found = sorted((m for element, codes in elements for m in self.matches(element, codes)), key=lambda m: m[:3])
         stays = [m.name for m in found if variables[m.name].is_stay and (variables[m.name].nested or not nested)]
         values = {
-            name: value
-            for element, codes in elements.items()
-            for name, value in self.categorised(element, codes).items()
+            name: value for element, codes in elements for name, value in self.categorised(element, codes).items()
         }
         return values | dict.fromkeys(stays[:1], 1.0)
 

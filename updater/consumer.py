@@ -52,7 +52,8 @@ class Consumer:
             )
             updater.apply(arrivals, now, share=share)
         observe_commit(updater, arrivals)
-        self._waiting = any(updater.clock < row.time or updater.applied < row.received for row in own)
+        is_behind = any(updater.clock < row.time or updater.applied < row.received for row in own)
+        self._waiting = is_behind or updater.is_rescoring
         return now < marked
 
     def _decoded(self, batch: Batch) -> tuple[list[Resource], dict[int, list[wire.Mark]]]:

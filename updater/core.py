@@ -26,6 +26,7 @@ from wardcast.store.patients import Settled
 
 _DOWNTIME = 5 * MINUTE
 """Under the wall clock, a slice that closes this long after its end was never served."""
+RESCORED_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Updater:
         self._connection: Connection | None = None
         self._uncached: list[Settled] = []
         self._settler, self._reviser = Settler(stored), Reviser(stored)
-        self._scored: object = None  # the version, share and alerting under which everyone was last scored
+        self._scored: object = None  # the version, share and alerting under which everyone is to be scored
+        self._unscored: set[str] = set()
         with store.read() as connection:
             self.version = versions.load(connection, stored.id, stored.model)
             self._reached, self._loaded = models.reached(connection, stored.id), True
@@ -68,7 +70,7 @@ class Updater:
         6. Commit. To commit the source's position too, the caller stores it within `transaction`.
         7. Write the cache.
 
-        After a start, a new version or a new share, every active patient is due in the next batch, even an empty one.
+        After a start, a new version or a new share, the next batches score every active patient, even empty ones.
         """
         own = self.stored.id
         with self.transaction() as connection:
@@ -81,9 +83,8 @@ class Updater:
 
             self._settler.readings.take_share(share)
             alerting, judged = self.mode.live and self._reached.alerting, list[Settled]()
-            scoring = self.version.number, share.own, alerting
-            due = patients.due(connection, own, now if scoring == self._scored else NEVER, share.partitions, share.own)
-            for some in batched(sorted({*changes, *due})):
+            named = {*changes, *patients.due(connection, own, now, share.partitions, share.own)}
+            for some in batched(sorted(self._with_unscored(connection, named, share, alerting))):
                 last = patients.lock(connection, own, some)
                 until = max(now, *(one.clock for one in last.values()))  # another worker may have read the time later
                 settled = self._settler.settle(
@@ -92,12 +93,30 @@ class Updater:
                 patients.save(connection, own, until, settled)
                 self._uncached += settled if self._cache else []
                 judged += settled if alerting else []
-            self._scored = scoring
 
             self._advance(connection, min(now, share.others_settled), share.applied)
             if judged:
                 update_alerts(connection, self.stored, judged, now, outage=bool(self.outage))
         return won
+
+    @property
+    def is_rescoring(self) -> bool:
+        """Whether patients wait to be scored again, so that an empty batch has work to do."""
+        return bool(self._unscored)
+
+    def _with_unscored(self, connection: Connection, named: set[str], share: Share, alerting: bool) -> set[str]:
+        """Add some who wait to be scored again: in service only a few, so that events do not queue behind them.
+
+        An early revision makes nobody wait. It reaches each patient with their next event or slice.
+        """
+        time, every = self.version.time, self.stored.model.spec.learning.revise_every
+        scoring = self._reached.baseline, None if time is None else time // every, share.own, alerting
+        if scoring != self._scored:
+            active = patients.due(connection, self.stored.id, NEVER, share.partitions, share.own)
+            self._scored, self._unscored = scoring, set(active)
+        self._unscored -= named
+        count = min(len(self._unscored), RESCORED_AT_ONCE if self.mode.live else NEVER)
+        return named | {self._unscored.pop() for _ in range(count)}
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -124,7 +143,7 @@ class Updater:
     def _forget(self) -> None:
         """Drop all that is held in memory, which may rest on work that the store lacks."""
         self._settler, self._reviser = Settler(self.stored), Reviser(self.stored)
-        self._scored, self._loaded = None, False
+        self._scored, self._unscored, self._loaded = None, set(), False
 
     def _catch_up(self, connection: Connection) -> Reached:
         before, self._reached = self._reached, (reached := models.reached(connection, self.stored.id))
@@ -148,10 +167,11 @@ class Updater:
         if (now <= self.clock and applied <= self.applied) or not models.take_clock(connection, self.stored.id):
             return
         reached = self._catch_up(connection)
-        now, every = max(now, self.clock), self.stored.model.spec.learning.revise_every
+        now = max(now, self.clock)
         if watch_feeds(connection, self.stored, reached.watched, now):
             self._catch_up(connection)
-        if not (self.mode.frozen or reached.paused) and self.clock != ALWAYS and now // every > self.clock // every:
+        learns = not (self.mode.frozen or reached.paused) and self.clock != ALWAYS
+        if learns and self._reviser.is_due(connection, self.clock, now, wall=self.mode.wall):
             self.version = self._reviser.revised(connection, self.version, now)
         self.clock, self.applied = now, max(applied, self.applied)
         models.advance(connection, self.stored.id, self.clock, self.applied)

@@ -7,10 +7,14 @@ from sqlalchemy import Connection
 
 from updater.guard import trusted_intervals
 from wardcast.model.revision import revise
+from wardcast.model.times import MINUTE
 from wardcast.model.version import ModelVersion
 from wardcast.store import lesson_columns, lessons, outages, versions
 from wardcast.store.models import StoredModel
 from wardcast.store.versions import Holding, Revision
+
+EARLY_AT = 50_000
+"""New lessons, which is about a second's work."""
 
 _seconds = Summary("wardcast_revision_duration_seconds", "Time to claim lessons and publish a version")
 
@@ -19,8 +23,18 @@ class Reviser:
     def __init__(self, stored: StoredModel) -> None:
         self._stored = stored
         self._earlier: deque[ModelVersion] = deque(maxlen=8)  # recent versions, which served the pending lessons
+        self._looked = 0  # the last lesson that there was when this worker last tried to revise
+
+    def is_due(self, connection: Connection, was: int, now: int, *, wall: bool) -> bool:
+        """Events wait while a revision is made. So under the `wall` clock, one comes early rather than grow large."""
+        every = self._stored.model.spec.learning.revise_every
+        if now // every > was // every:
+            return True
+        may_be_early = wall and now // MINUTE > was // MINUTE
+        return may_be_early and lessons.as_many_pending(connection, self._stored.id, self._looked, EARLY_AT)
 
     def revised(self, connection: Connection, current: ModelVersion, now: int) -> ModelVersion:
+        self._looked = lessons.last_id(connection)
         with _seconds.time():
             return self._revised(connection, current, now)
 

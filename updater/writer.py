@@ -40,7 +40,10 @@ class Writer:
         self._thread = Thread(target=self._run, name="writer")
 
     def __enter__(self) -> Self:
-        self._apply([], self._wall() if self._wall else ALWAYS)  # no answer may predate the settings in force
+        now = self._wall() if self._wall else ALWAYS
+        self._apply([], now)
+        while self.updater.is_rescoring:  # no answer may predate the settings in force
+            self._apply([], now)
         self._alive = time.monotonic()
         self._thread.start()
         return self
@@ -71,7 +74,7 @@ class Writer:
         stopping = False
         while not stopping:
             with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._stopping, _TICK)
+                self._changed.wait_for(lambda: self._waiting or self._stopping or self.updater.is_rescoring, _TICK)
                 # Everything received before this time is in the batch, so the clock never passes a backlog.
                 received = self._wall() if self._wall else ALWAYS
                 batch, self._waiting, stopping = self._waiting, [], self._stopping

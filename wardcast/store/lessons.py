@@ -61,6 +61,11 @@ def pending(connection: Connection, model: int, held: Spans) -> dict[int, Pendin
     return {row[0]: Pending(*row[1:]) for row in connection.execute(query)}
 
 
+def as_many_pending(connection: Connection, model: int, after_id: int, count: int) -> bool:
+    query = select(c.id).where(c.model == model, c.state == State.PENDING.value, c.id > after_id)
+    return connection.scalar(query.offset(count - 1).limit(1)) is not None
+
+
 def count_by_state(connection: Connection, model: int) -> dict[str, int]:
     query = select(c.state, func.count()).where(c.model == model).group_by(c.state)
     counts = dict(connection.execute(query).all())

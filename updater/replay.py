@@ -8,7 +8,7 @@ from wardcast.model.times import ALWAYS
 from wardcast.store import models
 
 BATCH = 20_000
-_LONGEST_COMMIT = 200_000
+_LONGEST_COMMIT = 400_000
 """Resources. A commit rewrites index pages all over the store, so commits grow with it, up to this."""
 
 

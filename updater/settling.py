@@ -56,9 +56,8 @@ class Settler:
             p: next_release(model, own.episodes, since, scope) if since >= patients[p].clock else ALWAYS
             for p, (own, since) in read.items()
         }
-        # With no lesson to release or replace, only the last slices are needed: to carry the belief on.
-        reaches = {p: since - (self._reach if releases[p] < now else 2 * layout.step) for p, since in known.items()}
-        stored = slices.since(connection, self._id, reaches)
+        spans = [(p, *span) for p, since in known.items() for span in self._spans(since, releases[p], now)]
+        stored = slices.within(connection, self._id, spans)
         taught = lessons.latest(
             connection, self._id, {p: since - self._reach for p, since in known.items() if since < patients[p].clock}
         )
@@ -98,6 +97,18 @@ class Settler:
         slices.save(connection, self._id, new_slices)
         lessons.add(connection, self._id, new_lessons)
         return risks
+
+    def _spans(self, since: int, release: int, now: int) -> list[tuple[int, int]]:
+        """Return the slices to read: the latest, to carry the belief on, and those whose lessons are due."""
+        latest = since - 2 * self._layout.step
+        if release >= now:
+            return [(latest, NEVER)]
+        if release == ALWAYS or now - since > self._layout.step:
+            return [(since - self._reach, NEVER)]
+        return [
+            (latest, NEVER),
+            *((since - interval.delay, now - interval.delay) for interval in self._model.intervals),
+        ]
 
     def _wake(self, chart: Chart, episodes: Sequence[Episode], now: int) -> int:
         """Return the time after which the clock alone changes a patient's episodes or slices."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from random import Random
 from uuid import uuid4
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from psycopg.errors import DeadlockDetected
@@ -20,6 +21,7 @@ from updater.core import Mode, Updater
 from updater.share import Share
 from wardcast.model.events import Event
 from wardcast.model.times import ALWAYS, NEVER
+from wardcast.store import resources
 from wardcast.store.bulk import ConflictError
 
 
@@ -59,6 +61,20 @@ def test_workers_given_any_facts_in_any_order_agree_with_the_oracle(stack, data)
             worker.apply((), fhir.at(200), share=Share(3, frozenset({number}), NEVER if number == 2 else ALWAYS))
         run.updater.clock = workers[-1].clock
         assert_stands_as_the_oracle_says(run, world)
+
+
+def test_two_workers_may_each_take_a_resource_out_of_one_parcel(database):
+    with Pipeline(database, frozen=True) as run:
+        run.send([fhir.measured("lactate", value, value, id=f"r{value}") for value in (1, 2, 3)])
+        with run.store.read() as connection:
+            found = resources.find(connection, run.stored.id, ["Observation/r1", "Observation/r2"]).values()
+        assert len({one.parcel for one in found}) == 1
+        for one in found:
+            with run.store.write() as connection:
+                resources.remove(connection, run.stored.id, [one])
+        assert run.values("lactate") == [(3, 3)]
+        with pytest.raises(ConflictError), run.store.write() as connection:
+            resources.remove(connection, run.stored.id, [one])
 
 
 def committed(worker, batch, now, share):

@@ -96,7 +96,9 @@ class FeedWatch:
                 sound[:, v] = False
                 if self._is_over(v, outage):
                     yield outage._replace(until=now)
-        slices, sums = self._slices[:, None] * sound, (_SPANS * sound.T[:, None]) @ self._states.swapaxes(0, 1)
+        slices, sums = self._slices[:, None] * sound, np.tensordot(_SPANS, self._states, 1).swapaxes(0, 1)
+        for v in np.flatnonzero(~sound.all(axis=0)).tolist():
+            sums[v] = (_SPANS * sound[:, v]) @ self._states[:, v]
         usual = sums[:, 0] / np.maximum(slices[:-24].sum(axis=0), 1)[:, None]
         silent = self._silent(self._measured * sound, slices)
         shifted = self._shifted(sums[:, 1:], sound, usual)

@@ -24,7 +24,7 @@ class Lessons:
     patients: Ints  # checksums of their ids
     origins: Ints  # the revision that learned it or, if it is negative, the lesson that it takes back
 
-    def where(self, rows: Mask) -> Self:
+    def where(self, rows: Mask | Ints) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def within(self, revisions: Collection[int]) -> Self:
@@ -79,9 +79,8 @@ def revise(
         if model.trajectory and version.trajectory and len(served.beliefs):
             own, rows = learned[TRAJECTORY], served.intervals == 0
             cases = model.trajectory.cases(served.findings[rows])
-            shares = (faded(model, served, now) / served.weights)[
-                rows
-            ]  # censoring hides the label, not the measurements
+            # Censoring hides the label, and not the measurements.
+            shares = (faded(model, served, now) / served.weights)[rows]
             expected = version.trajectory.expected_counts(cases, served.beliefs[rows], shares)
             learned[TRAJECTORY] = replace(own, counts=own.counts.add_expected(expected))
     return ModelVersion(model, learned, version.number + 1, now)

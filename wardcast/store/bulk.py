@@ -1,6 +1,6 @@
 """Statements over many rows. They go straight to the driver, which is several times faster than Core."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -73,30 +73,32 @@ def matching(
     values: Collection[Any],
     names: str,
     *,
+    timed: bool = False,
     lock: bool = False,
     only_if: str = "true",
     within: str = "{}",
 ) -> Iterator[Sequence[Any]]:
     """Yield the named columns of a model's rows in which `column` has one of the values.
 
-    If `values` is a mapping, each gives the earliest `time` that is wanted. Rows are locked in the values' order.
+    If `timed`, each value comes with the first and last `time` that is wanted. Rows are locked in the values' order.
     `within` is a query to make of those rows.
     """
     table, dialect = column.table, connection.dialect
     wanted = ", ".join(f't."{name}"' for name in names.split())
-    timed = isinstance(values, Mapping)
-    found = f"t.{column.name} = v.column1 AND {only_if}" + (" AND t.time >= v.column2" if timed else "")
-    rows = values.items() if isinstance(values, Mapping) else zip(values)
+    found = f"t.{column.name} = v.column1 AND {only_if}" + (
+        " AND t.time BETWEEN v.column2 AND v.column3" if timed else ""
+    )
+    rows = values if timed else zip(values)
     if dialect.name == "postgresql":
         # OFFSET makes each value one look-up in the index, whatever the planner believes of a growing table.
-        arrays = _arrays(dialect, [column, table.c.time] if timed else [column])
+        arrays = _arrays(dialect, [column, table.c.time, table.c.time] if timed else [column])
         each = f"SELECT {wanted} FROM {table.name} t WHERE t.model = %s AND {found} OFFSET 0{' FOR UPDATE' * lock}"
-        query = within.format(f"SELECT t.* FROM {arrays} v (column1{', column2' * timed}), LATERAL ({each}) t")
+        query = within.format(f"SELECT t.* FROM {arrays} v (column1{', column2, column3' * timed}), LATERAL ({each}) t")
         for some in batched(rows, 10_000):
             yield from connection.exec_driver_sql(query, (*map(list, zip(*some, strict=True)), model)).all()
         return
     for some in batched(rows):
-        listed = ", ".join(["(?, ?)" if timed else "(?)"] * len(some))
+        listed = ", ".join(["(?, ?, ?)" if timed else "(?)"] * len(some))
         query = f"SELECT {wanted} FROM (VALUES {listed}) v CROSS JOIN {table.name} t ON t.model = ? AND {found}"
         yield from connection.exec_driver_sql(within.format(query), (*chain.from_iterable(some), model)).all()
 

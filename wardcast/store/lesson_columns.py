@@ -1,6 +1,8 @@
 """Lessons as arrays: a revision's, and those of a stretch of time as they were served."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -61,34 +63,45 @@ def of_revision(
     )
     first = revision.first
     while rows := connection.execute(columns.where(c.id.between(first, revision.last), own)).all():
-        first, served = rows[-1][-1] + 1, []
-        for interval, time, _, label, weight, patient, _, content, _ in rows:
-            label, weight = final.get((patient, time, interval), (label, weight))
-            if content and weight > 0 and (record := (one := decode_slice(content)).record):
-                taught = (interval, time, record.findings, label, weight, patient, revision.number)
-                served.append((*taught, one.number, record.version, record.belief_before))
-        width = len(rows[0][2])
-        beliefs = np.frombuffer(b"".join(row[9] for row in served))
-        yield (
-            Lessons(*_columns(rows, width)),
-            ServedLessons(
-                *_columns(served, width),
-                np.array([row[7] for row in served], np.int64),
-                np.array([row[8] for row in served], np.int64),
-                beliefs.reshape(len(served), len(beliefs) // max(len(served), 1)),
-            ),
-        )
+        *fields, contents, ids = zip(*rows, strict=True)
+        first, taught = ids[-1] + 1, _lessons(fields, len(stored.model.spec.nodes))
+        latest = replace(taught, labels=taught.labels.copy(), weights=taught.weights.copy())
+        for row, (interval, time, _, _, _, patient, *_) in enumerate(rows if final else ()):
+            if now := final.get((patient, time, interval)):
+                latest.labels[row], latest.weights[row] = now
+        yield taught, _served(latest, contents)
 
 
-def _columns(rows: Sequence[Sequence[Any]], width: int) -> tuple[Ints, Ints, States, States, Floats, Ints, Ints]:
-    intervals, times, findings, labels, weights, patients, origins = list(zip(*rows, strict=True))[:7] or [()] * 7
-    return (
+def _served(latest: Lessons, contents: Sequence[bytes | None]) -> ServedLessons:
+    """Return the lessons whose slices, given as they are stored, have a recorded risk."""
+    decoded = (
+        decode_slice(own) if own and weight > 0 else None
+        for own, weight in zip(contents, latest.weights.tolist(), strict=True)
+    )
+    kept = [(row, one.number, one.record) for row, one in enumerate(decoded) if one and one.record]
+    own = latest.where(np.array([row for row, _, _ in kept], np.int64))
+    beliefs = np.frombuffer(b"".join([record.belief_before for _, _, record in kept]))
+    return ServedLessons(
+        **vars(replace(own, findings=_findings([record.findings for _, _, record in kept], own.findings.shape[1]))),
+        numbers=np.array([number for _, number, _ in kept], np.int64),
+        versions=np.array([record.version for _, _, record in kept], np.int64),
+        beliefs=beliefs.reshape(len(kept), len(beliefs) // max(len(kept), 1)),
+    )
+
+
+def _findings(rows: Iterable[bytes], width: int) -> States:
+    return np.frombuffer(b"".join(rows), np.int8).reshape(-1, width)
+
+
+def _lessons(columns: Sequence[Sequence[Any]], width: int) -> Lessons:
+    intervals, times, findings, labels, weights, patients, origins = columns
+    return Lessons(
         np.array(intervals, np.int64),
         np.array(times, np.int64),
-        np.frombuffer(b"".join(findings), np.int8).reshape(-1, width),
+        _findings(findings, width),
         np.array(labels, np.int8),
         np.array(weights, np.float64),
-        np.array(list(map(checksum, patients)), np.int64),
+        np.array(list(map(cache(checksum), patients)), np.int64),
         np.array([origin or 0 for origin in origins], np.int64),
     )
 
@@ -132,7 +145,7 @@ def as_served(
         list(patients),
         np.array(times, np.int64),
         np.array(numbers, np.int64),
-        np.frombuffer(b"".join(findings), np.int8).reshape(len(rows), -1),
+        _findings(findings, len(findings[0])),
         np.array(labels, np.int8),
         np.array(shares, np.float64),
         np.array(hazards, np.float64),
@@ -149,4 +162,5 @@ def learned_from(connection: Connection, stored: StoredModel, names: Collection[
         if revision is not None:
             rows.append((*own, before.get(key) if own[4] < 0 else revision, revision))
         before[key] = revision
-    return Lessons(*_columns(rows, len(stored.model.spec.nodes))), np.array([row[-1] for row in rows], np.int64)
+    *columns, revisions = zip(*rows, strict=True) if rows else [()] * 8
+    return _lessons(columns, len(stored.model.spec.nodes)), np.array(revisions, np.int64)

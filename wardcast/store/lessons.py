@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, and_, exists, func, literal_column, or_, select, true, update
 
 from wardcast.model.lessons import Key, Lesson
+from wardcast.model.times import NEVER
 from wardcast.store.bulk import matching, put
 from wardcast.store.tables import lessons
 
@@ -43,7 +44,10 @@ def add(connection: Connection, model: int, rows: Iterable[tuple[str, Lesson]]) 
 def latest(connection: Connection, model: int, times: Mapping[str, int]) -> dict[str, dict[Key, Lesson]]:
     """Return each patient's newest lesson for each slice from their time on, and each interval."""
     found: dict[str, dict[Key, Lesson]] = {patient: {} for patient in times}
-    rows = matching(connection, c.patient, model, times, f"id patient state {' '.join(Lesson._fields[:-1])}")
+    spans = [(patient, time, NEVER) for patient, time in times.items()]
+    rows = matching(
+        connection, c.patient, model, spans, f"id patient state {' '.join(Lesson._fields[:-1])}", timed=True
+    )
     for _, patient, state, *fields in sorted(rows, key=itemgetter(0)):
         lesson = Lesson._make((*fields, state == State.DISCARDED))
         found[patient][lesson.time, lesson.interval] = lesson

@@ -1,12 +1,12 @@
 """Closed slices. A correction deletes no row, so a recorded risk outlives it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import msgspec
 from sqlalchemy import Connection, bindparam, select
 
 from wardcast.model.slices import Slice
-from wardcast.model.times import ALWAYS
+from wardcast.model.times import ALWAYS, NEVER
 from wardcast.store.bulk import matching, put, streamed
 from wardcast.store.tables import slices
 
@@ -18,10 +18,15 @@ _ONE = select(slices.c.content).where(
 
 
 def since(connection: Connection, model: int, times: Mapping[str, int]) -> dict[str, dict[int, Slice]]:
-    """Return each patient's slices that end from their time on, by their ends."""
-    found: dict[str, dict[int, Slice]] = {patient: {} for patient in times}
-    for patient, end, content in matching(connection, slices.c.patient, model, times, "patient time content"):
-        found[patient][end] = decode(content)
+    return within(connection, model, [(patient, time, NEVER) for patient, time in times.items()])
+
+
+def within(connection: Connection, model: int, spans: Collection[tuple[str, int, int]]) -> dict[str, dict[int, Slice]]:
+    """Return each patient's slices that end in any of their spans, by their ends."""
+    found: dict[str, dict[int, Slice]] = {patient: {} for patient, _, _ in spans}
+    for patient, content in matching(connection, slices.c.patient, model, spans, "patient content", timed=True):
+        one = decode(content)
+        found[patient][one.time] = one
     return found
 
 

@@ -22,8 +22,7 @@ def test_services_that_start_at_once_migrate_once_and_lock_out_a_sole_writer(dat
         opening = [open_store(database, updating=True, patience=5000) for _ in range(6)]
         store, *_ = pool.map(stack.enter_context, opening)
         with store.read() as connection:
-            [(change, index)] = compare_metadata(MigrationContext.configure(connection), metadata)
-        assert (change, index.name) == ("add_index", "resources_by_checksum")  # which is SQLite's alone
+            assert compare_metadata(MigrationContext.configure(connection), metadata) == []
         with pytest.raises(WardcastError, match="Another Wardcast"), open_store(database, updating=True):
             pass
 

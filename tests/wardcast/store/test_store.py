@@ -12,8 +12,7 @@ from wardcast.store.tables import metadata
 
 def test_the_migrations_build_the_tables_that_the_code_uses_in_a_private_file(tmp_path):
     with open_store(f"sqlite:///{tmp_path}/new/s.db", updating=True) as store, store.read() as connection:
-        [(change, index)] = compare_metadata(MigrationContext.configure(connection), metadata)
-        assert (change, index.name) == ("add_index", "resources_once")  # which is PostgreSQL's alone
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
     assert (tmp_path / "new" / "s.db").stat().st_mode & 0o077 == 0
 

@@ -12,6 +12,7 @@ from wardcast.model.events import UNSTAMPED, DeadLetter, Event
 from wardcast.model.times import wall_time
 from wardcast.store import erased
 from wardcast.store.bulk import batched, put, streamed
+from wardcast.store.mentions import mentions, spellings
 from wardcast.store.tables import dead_letters
 
 c = dead_letters.c
@@ -95,9 +96,9 @@ def discard(connection: Connection, model: int, ids: Iterable[str]) -> None:
 
 def discard_naming(connection: Connection, names: Collection[str]) -> int:
     """Delete every model's letters that mention a patient, whoever else they hold. Return how many."""
-    texts, found = erased.spellings(names), set()
+    texts, found = spellings(names), set()
     for digest, content in streamed(connection, select(c.digest, c.content), 10):
-        if not texts.isdisjoint(erased.mentions(_decode(content).event)):
+        if not texts.isdisjoint(mentions(_decode(content).event)):
             found.add(digest)
     for some in batched(found):
         connection.execute(delete(dead_letters).where(c.digest.in_(some)))

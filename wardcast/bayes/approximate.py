@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats, States
-from wardcast.bayes.circuit import MAX_CELLS, TooLargeError, compile_circuit
+from wardcast.bayes.circuit import MAX_CELLS, TooLargeError
 from wardcast.bayes.evidence import Evidence, observe
 from wardcast.bayes.network import Network, Posteriors
 from wardcast.bayes.propagation import ImpossibleEvidenceError
@@ -42,14 +42,10 @@ def infer(
     """`auto` is exact within `memory` bytes, and likelihood weighting past it."""
     structure, evidence = network.structure, evidence or {}
     nodes, ([case], soft) = list(map(structure.index, targets)), observe(structure, [evidence])
-    likelihoods, needed = (
-        None if soft is None else soft[0],
-        structure.ancestry([*nodes, *map(structure.index, evidence)]),
-    )
+    likelihoods = None if soft is None else soft[0]
     if method in ("auto", "exact"):
         try:
-            fixed = frozenset(np.flatnonzero(case != UNOBSERVED).tolist()) - set(nodes)
-            if 16 * compile_circuit(structure, tuple(sorted(needed)), fixed).cells <= memory:
+            if 16 * network.working_cells(targets, evidence) <= memory:
                 return Estimate("exact", network.query(targets, evidence))
         except TooLargeError:
             pass
@@ -58,14 +54,11 @@ def infer(
                 f"Exact inference here needs more than the {min(memory, MEMORY) / 2**20:g} MiB allowed."
             )
 
-    def named(values: Floats) -> Posteriors:
-        pairs = ((structure.nodes[node], values[structure.span(node)].tolist()) for node in nodes)
-        return {node.name: dict(zip(node.states, own, strict=True)) for node, own in pairs}
-
     if method == "loopy":
-        return Estimate("loopy", named(_loopy(network, sorted(needed), case, likelihoods)))
+        needed = structure.ancestry([*nodes, *map(structure.index, evidence)])
+        return Estimate("loopy", structure.named(_loopy(network, sorted(needed), case, likelihoods), nodes))
     means, errors, effective = _weighting(network, nodes, case, likelihoods, samples, seed)
-    return Estimate("weighting", named(means), named(errors), effective)
+    return Estimate("weighting", structure.named(means, nodes), structure.named(errors, nodes), effective)
 
 
 def _weighting(
@@ -87,7 +80,7 @@ def _weighting(
             "Take more, or use loopy belief propagation."
         )
     weights /= weights.sum()
-    means, errors = np.zeros((2, structure.state_offsets[-1]))
+    means, errors = np.zeros((2, structure.state_count))
     for column, node in enumerate(nodes):
         mean, squares = (np.bincount(drawn[:, column], own, structure.sizes[node]) for own in (weights, weights**2))
         variance = squares * (1 - mean) ** 2 + (squares.sum() - squares) * mean**2
@@ -100,7 +93,7 @@ def _weighting(
 def _loopy(network: Network, tables: Sequence[int], case: States, likelihoods: Floats | None) -> Floats:
     """Loopy belief propagation (Murphy, Weiss and Jordan 1999), with damping. It is exact where there are no loops."""
     structure = network.structure
-    own = np.ones(structure.state_offsets[-1]) if likelihoods is None else likelihoods.copy()
+    own = np.ones(structure.state_count) if likelihoods is None else likelihoods.copy()
     for node in np.flatnonzero(case != UNOBSERVED).tolist():
         own[structure.span(node)] = np.arange(structure.sizes[node]) == case[node]
     sent = {

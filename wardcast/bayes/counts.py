@@ -1,6 +1,6 @@
 """Dirichlet counts for every table of a network."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -8,12 +8,11 @@ from numpy.typing import ArrayLike
 
 from wardcast.arrays import Floats
 from wardcast.bayes.network import Network
-from wardcast.bayes.sparse import SparseCounts
-from wardcast.bayes.structure import Structure
+from wardcast.bayes.sparse import SparseCounts, settled
+from wardcast.bayes.structure import Structure, find_cells
 from wardcast.errors import WardcastError
 
-_CHUNK = 16_384
-_ROUNDING = 1e-6
+_NO_CELLS = np.empty((0, 0), np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,25 +39,21 @@ class Counts:
 
     def add(self, cases: ArrayLike, weights: ArrayLike = 1.0) -> "Counts":
         """Count each case in every table whose family it shows in full. A negative weight takes it back."""
-        rows = np.asarray(cases)
-        each = np.full(len(rows), weights, np.float64)
-        change = np.zeros(self.structure.size + 1)
-        for start in range(0, len(rows), _CHUNK):
-            cells = self.structure.cells(rows[start : start + _CHUNK]) + 1
-            spread = np.repeat(each[start : start + _CHUNK], cells.shape[1])
-            change += np.bincount(cells.ravel(), spread, len(change))
-        return replace(self.add_expected(change[1:]), sparse=self.sparse and self.sparse.add(rows, each))
+        structure = self.structure
+        rows = structure.checked(cases)
+        each, values = np.empty(len(rows)), self.values.astype(np.float64)
+        each[...] = weights
+        find_cells(rows, structure.members, structure.lengths, structure.offsets, _NO_CELLS, each, values)
+        values = values if isinstance(weights, float) and weights >= 0 else settled(values)
+        return Counts(structure, values, self.sparse and self.sparse.add(rows, each))
 
     def plus(self, other: "Counts") -> "Counts":
         sparse = self.sparse.plus(other.sparse) if self.sparse and other.sparse else None
-        return replace(self.add_expected(other.values), sparse=sparse)
+        return Counts(self.structure, settled(self.values + other.values), sparse)
 
     def add_expected(self, expected: Floats) -> "Counts":
         """Add flat counts, such as a network's `expected_counts`."""
-        values = self.values + expected
-        if not (values >= -_ROUNDING).all():
-            raise WardcastError("A count would fall below zero. Take back only cases that were added.")
-        return Counts(self.structure, np.maximum(values, 0.0), self.sparse)
+        return Counts(self.structure, settled(self.values + expected), self.sparse)
 
     def fade(self, factor: float) -> "Counts":
         """Keep `factor` of every count. A faded case is taken back at its faded weight."""

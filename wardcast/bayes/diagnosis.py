@@ -9,9 +9,10 @@ from math import exp, prod
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats
-from wardcast.bayes.circuit import MAX_CELLS, TooLargeError, elimination_order
+from wardcast.bayes.circuit import MAX_CELLS, TooLargeError
 from wardcast.bayes.evidence import Evidence, observe, resolve
 from wardcast.bayes.network import Network
+from wardcast.bayes.ordering import elimination_order
 from wardcast.errors import WardcastError
 
 MOST_COMBINATIONS = 100_000
@@ -67,8 +68,13 @@ def most_probable(network: Network, evidence: Evidence | None = None) -> Possibi
             logs = np.log(table[tuple(slice(None) if case[i] == UNOBSERVED else case[i] for i in family)])
         factors.append((tuple(i for i in family if case[i] == UNOBSERVED), logs))
 
-    choices, cells = [], 0
-    for node in elimination_order([scope for scope, _ in factors], structure.sizes):
+    choices, cells, starts = [], 0, np.cumsum([0, *map(len, structure.families)])
+    lengths = np.where(cases[0] == UNOBSERVED, structure.lengths, 1)
+    order, _ = elimination_order(np.arange(len(case)), structure.members, starts, lengths, -1)
+    for node in [
+        *order.tolist(),
+        *(i for i, size in enumerate(structure.sizes) if size == 1 and case[i] == UNOBSERVED),
+    ]:
         bucket, factors = [f for f in factors if node in f[0]], [f for f in factors if node not in f[0]]
         rest = sorted({i for scope, _ in bucket for i in scope} - {node})
         if (cells := cells + prod(structure.sizes[i] for i in (node, *rest))) > MAX_CELLS:

@@ -1,15 +1,15 @@
 """Two-slice dynamic networks: filter, smoother and forecast."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wardcast.arrays import UNOBSERVED, Floats, States
-from wardcast.bayes.circuit import compile_circuit
+from wardcast.bayes.circuit import Circuit, Scope, compile_circuit
 from wardcast.bayes.network import Network, Posteriors
-from wardcast.bayes.propagation import propagate
+from wardcast.bayes.propagation import chain_of, propagate
 from wardcast.bayes.structure import Node, Structure
 from wardcast.errors import WardcastError
 
@@ -48,9 +48,8 @@ class DynamicNetwork:
             parts = [*(p for p in parts if not p & linked), linked.union(*(p for p in parts if p & linked))]
         self._before = tuple(sorted(tuple(sorted(p & repeats.keys())) for p in parts if p & repeats.keys()))
         self._after = tuple(tuple(repeats[was] for was in block) for block in self._before)
-        self._repeats = sorted(repeats)
-        self._current = tuple(i for i in range(len(structure.nodes)) if i not in repeats)
-        self._circuit = compile_circuit(structure, self._current, frozenset(), self._before, self._after)
+        self._observable = np.array([0 if i in repeats else size for i, size in enumerate(structure.sizes)], np.int64)
+        self._circuit = _slice_circuit(structure, self._before, self._after)
 
     @cached_property
     def initial(self) -> Floats:
@@ -64,6 +63,11 @@ class DynamicNetwork:
         before = self.initial if belief is None else belief
         result = propagate(self._circuit, self.network.tables, self._checked(cases), before, chained=True)
         return result.forward, result.marginals
+
+    def beliefs(self, cases: ArrayLike, belief: Floats | None = None) -> Floats:
+        """Filter, and return only the belief after each slice, which takes less time."""
+        before = self.initial if belief is None else belief
+        return chain_of(self._circuit, self.network.tables, self._checked(cases), before)
 
     def smooth(self, cases: ArrayLike) -> Floats:
         """Return each slice's marginals, given all the slices."""
@@ -84,15 +88,11 @@ class DynamicNetwork:
         """Return the two-slice expected counts of cases, each given the belief that came `before` it."""
         rows = self._checked(cases)
         each = np.full(len(rows), weights, np.float64)
-        return propagate(self._circuit, self.network.tables, rows, before, weights=each).counts
+        return self.network.tables * propagate(self._circuit, self.network.tables, rows, before, weights=each).slopes
 
     def posteriors(self, marginals: Floats) -> Posteriors:
         """Name one slice's marginals: `{node: {state: probability}}`."""
-        return {
-            node.name: dict(zip(node.states, marginals[start:].tolist(), strict=False))
-            for node, start in zip(self.structure.nodes, self.structure.state_offsets, strict=False)
-            if node.name not in self.previous
-        }
+        return self.structure.named(marginals, self._observable.nonzero()[0].tolist())
 
     def believed(self, belief: Floats) -> Posteriors:
         """Name the marginals of the repeated nodes in a belief."""
@@ -120,7 +120,15 @@ class DynamicNetwork:
         return np.full((slices, len(self.structure.nodes)), UNOBSERVED, np.int8)
 
     def _checked(self, cases: ArrayLike) -> States:
-        rows = self.structure.checked(cases)
-        if (rows[:, self._repeats] != UNOBSERVED).any():
-            raise WardcastError("Give evidence on a node in its own slice, not on the previous slice's copy.")
-        return rows
+        try:
+            return self.structure.checked(cases, self._observable)
+        except WardcastError:
+            self.structure.checked(cases)
+            raise WardcastError("Give evidence on a node in its own slice, not on the previous slice's copy.") from None
+
+
+@lru_cache(maxsize=64)
+def _slice_circuit(structure: Structure, before: tuple[Scope, ...], after: tuple[Scope, ...]) -> Circuit:
+    """Every version of a model shares it."""
+    current = sorted(set(range(len(structure.nodes))).difference(*before))
+    return compile_circuit(structure, current, (), current, before, after)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from wardcast.arrays import UNOBSERVED, States
 from wardcast.bayes.counts import Counts
 from wardcast.bayes.network import Network
+from wardcast.bayes.sparse import distinct
 from wardcast.bayes.structure import Structure
 
 Estimator = Literal["mle", "bayes", "em"]
@@ -30,8 +31,7 @@ def estimate(
         return counts.network((np.bincount(rows, counts.values)[rows] == 0).astype(np.float64))
     network = counts.network(prior := row_size / np.bincount(rows)[rows])
     if method == "em":
-        different, places = np.unique(structure.checked(cases), axis=0, return_inverse=True)
-        shares = np.bincount(places.ravel(), np.full(len(places), weights, np.float64))
+        different, shares = distinct(given := structure.checked(cases), np.full(len(given), weights, np.float64))
         for _ in range(_MOST_PASSES):
             before, network = network, Network(structure, network.expected_counts(different, shares) + prior)
             if np.abs(network.tables - before.tables).max() < _SETTLED:

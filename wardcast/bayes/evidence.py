@@ -1,6 +1,7 @@
 """Evidence by name, hard or soft, to arrays."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -14,12 +15,19 @@ Evidence = Mapping[str, str | Mapping[str, float]]
 _PRESENT = ("yes", "true", "present", "positive", "1")
 
 
+def soft_nodes(evidence: Evidence) -> tuple[str, ...]:
+    for given in evidence.values():  # most evidence has none, and is spared the generator
+        if not isinstance(given, str):
+            return tuple(name for name, given in evidence.items() if not isinstance(given, str))
+    return ()
+
+
 def observe(structure: Structure, cases: Sequence[Evidence]) -> tuple[States, Floats | None]:
     """Return each case's state numbers and, if any evidence is soft, its likelihood for every state."""
+    if not any(map(soft_nodes, cases)):
+        return structure.encode(cast("Sequence[Mapping[str, str]]", cases)), None
     hard = [{name: state for name, state in case.items() if isinstance(state, str)} for case in cases]
-    if all(len(own) == len(case) for own, case in zip(hard, cases, strict=True)):
-        return structure.encode(hard), None
-    likelihoods = np.ones((len(cases), structure.state_offsets[-1]))
+    likelihoods = np.ones((len(cases), structure.state_count))
     for row, case in enumerate(cases):
         for name, given in case.items():
             if not isinstance(given, str):

@@ -110,10 +110,7 @@ def explain(network: Network, target: str, evidence: Evidence, groups: Groups | 
         for row, (name, nodes) in enumerate(named.items(), start=2)
     ]
     found.sort(key=lambda one: -abs(one.log_odds))
-    shown, (probability, baseline) = (
-        f"{structure.names[node]}={structure.nodes[node].states[state]}",
-        probabilities[:2].tolist(),
-    )
+    shown, (probability, baseline) = structure.label(node, state), probabilities[:2].tolist()
     phrases = [(f"{one.name} ({', '.join(one.findings.values())})", one) for one in found]
     summary = f"The probability of {shown} is {percent(probability)}, against {percent(baseline)} with no findings."
     summary += reasons(phrases, surprising=conflict > SURPRISING)

@@ -9,15 +9,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardcast.arrays import UNOBSERVED, Floats, States
+from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States, kernel
 from wardcast.bayes import exchange, formats
-from wardcast.bayes.circuit import Circuit, compile_circuit
-from wardcast.bayes.evidence import Evidence, observe
-from wardcast.bayes.propagation import Propagated, propagate
+from wardcast.bayes.circuit import Circuit, Scope, compile_circuit
+from wardcast.bayes.evidence import Evidence, observe, soft_nodes
+from wardcast.bayes.propagation import Propagated, marginals_of, propagate
 from wardcast.bayes.structure import Structure
 from wardcast.errors import WardcastError
 
+Names = tuple[str, ...]
 Posteriors = dict[str, dict[str, float]]
+_UNFIT = -2
 
 
 class Network:
@@ -33,14 +35,11 @@ class Network:
     def __init__(self, structure: Structure, weights: ArrayLike) -> None:
         """Take all tables as one flat array, in any positive scale for each row."""
         flat = np.array(weights, np.float64)
-        if flat.shape != (structure.size,) or not np.isfinite(flat).all() or (flat < 0).any():
+        fault = _normalise(flat, structure.offsets, structure.lengths) if flat.shape == (structure.size,) else _UNFIT
+        if fault == _UNFIT:
             raise WardcastError(f"The tables need {structure.size} finite numbers, none negative.")
-        for name in structure.names:
-            table = structure.table(flat, name)
-            totals = table.sum(-1, keepdims=True)
-            if not totals.all():
-                raise WardcastError(f"A row of {name}'s table is all zeros. Give it a prior.")
-            table /= totals
+        if fault >= 0:
+            raise WardcastError(f"A row of {structure.names[fault]}'s table is all zeros. Give it a prior.")
         self.structure = structure
         self.tables: Floats = flat
 
@@ -73,19 +72,15 @@ class Network:
 
     def query(self, targets: str | Sequence[str], evidence: Evidence | None = None) -> Posteriors:
         """Return `{target: {state: probability}}` given the evidence: a node's state, or a likelihood for each."""
-        structure = self.structure
-        nodes = tuple(map(structure.index, [targets] if isinstance(targets, str) else targets))
-        cases, likelihoods = observe(structure, [evidence or {}])
-        if likelihoods is None:
-            circuit = _pruned(structure, nodes, frozenset(map(structure.index, evidence or ())), False)
-            marginals = propagate(circuit, self.tables, cases).marginals[0]
-        else:
-            marginals = self.run(nodes, cases, likelihoods).marginals[0]
-        answer = {}
-        for i in nodes:
-            row = marginals[structure.state_offsets[i] : structure.state_offsets[i + 1]]
-            answer[structure.names[i]] = dict(zip(structure.nodes[i].states, (row / row.sum()).tolist(), strict=True))
-        return answer
+        structure, evidence = self.structure, evidence or {}
+        names, soft = (targets,) if isinstance(targets, str) else tuple(targets), soft_nodes(evidence)
+        circuit, nodes = _query(structure, names, tuple(evidence), soft)
+        cases, likelihoods = observe(structure, [evidence]) if soft else (structure.encode([evidence]), None)  # type: ignore[list-item]
+        return structure.named(marginals_of(circuit, self.tables, cases, likelihoods), nodes)
+
+    def working_cells(self, targets: Sequence[str], evidence: Evidence) -> int:
+        """Return how many cells `query` would hold at once, without running it."""
+        return _query(self.structure, tuple(targets), tuple(evidence), soft_nodes(evidence))[0].cells
 
     def run(
         self,
@@ -101,9 +96,8 @@ class Network:
         if likelihoods is not None:
             starts = self.structure.state_offsets[:-1]
             soft = set(np.flatnonzero(np.add.reduceat((likelihoods != 1).any(axis=0), starts)).tolist())
-        tables = self.structure.ancestry([*nodes, *soft, *np.flatnonzero(seen.any(axis=0)).tolist()])
-        fixed, ports = frozenset(np.flatnonzero(seen.all(axis=0)).tolist()) - {*nodes, *soft}, (tuple(nodes),) * joint
-        circuit = compile_circuit(self.structure, tuple(sorted(tables)), fixed, ports, ports)
+        always, ever = _nodes(seen.all(axis=0)), _nodes(seen.any(axis=0))
+        circuit = _pruned(self.structure, (ever - always).union(nodes, soft), always, (tuple(nodes),) * joint)
         return propagate(circuit, self.tables, cases, likelihoods=likelihoods, **more)
 
     def joint(self, targets: Sequence[str], case: States, likelihoods: Floats | None = None) -> Floats:
@@ -112,7 +106,7 @@ class Network:
         nodes = tuple(map(structure.index, targets))
         cases = structure.checked(case[None])
         if likelihoods is None:
-            circuit = _pruned(structure, nodes, frozenset(np.flatnonzero(case != UNOBSERVED).tolist()), True)
+            circuit = _pruned(structure, frozenset(nodes), _nodes(case != UNOBSERVED), (nodes,))
             result = propagate(circuit, self.tables, cases)
         else:
             result = self.run(nodes, cases, likelihoods.reshape(1, -1), joint=True)
@@ -121,14 +115,43 @@ class Network:
     def expected_counts(self, cases: ArrayLike, weights: ArrayLike = 1.0) -> Floats:
         """Return flat counts in which each case is shared out over its unobserved states (the E step)."""
         rows = self.structure.checked(cases)
-        always = frozenset(np.flatnonzero((rows != UNOBSERVED).all(axis=0)).tolist())
-        circuit = compile_circuit(self.structure, tuple(range(rows.shape[1])), always)
-        return propagate(circuit, self.tables, rows, weights=np.full(len(rows), weights, np.float64)).counts
+        everything = frozenset(range(rows.shape[1]))
+        circuit = _pruned(self.structure, everything - (always := _nodes((rows != UNOBSERVED).all(axis=0))), always)
+        slopes = propagate(circuit, self.tables, rows, weights=np.full(len(rows), weights, np.float64)).slopes
+        return self.tables * slopes
+
+
+@kernel
+def _normalise(flat: Floats, offsets: Ints, sizes: Ints) -> int:
+    """Make each row add up to 1. Return `_UNFIT` for a bad number, the node if a row is all zeros, or else -1."""
+    node = start = 0
+    while start < len(flat):
+        end, total = start + sizes[node], 0.0
+        for i in range(start, end):
+            total += flat[i] if flat[i] >= 0 else np.inf
+        if not 0 < total < np.inf:
+            return _UNFIT if total else node
+        while start < end:
+            flat[start] /= total
+            start += 1
+        node += end == offsets[node + 1]
+    return -1
+
+
+def _nodes(chosen: Mask) -> frozenset[int]:
+    return frozenset(chosen.nonzero()[0].tolist())
+
+
+# Only barren nodes go from a circuit. Evidence that cannot move the targets stays, because it may be impossible.
+@lru_cache(maxsize=1024)
+def _query(structure: Structure, targets: Names, seen: Names, soft: Names) -> tuple[Circuit, list[int]]:
+    nodes, observed = [*map(structure.index, targets)], [*map(structure.index, seen)]
+    asked = [*nodes, *map(structure.index, soft)] if soft else nodes
+    return compile_circuit(structure, observed, observed, asked, ancestors=True, jit=True), nodes
 
 
 @lru_cache(maxsize=1024)
-def _pruned(structure: Structure, targets: tuple[int, ...], seen: frozenset[int], joint: bool) -> Circuit:
-    # Only barren nodes go. Evidence that cannot move the targets stays, because it may be impossible.
-    tables = tuple(sorted(structure.ancestry([*targets, *seen])))
-    ports = (targets,) if joint else ()
-    return compile_circuit(structure, tables, seen - set(targets), ports, ports)
+def _pruned(
+    structure: Structure, asked: frozenset[int], seen: frozenset[int], ports: tuple[Scope, ...] = ()
+) -> Circuit:
+    return compile_circuit(structure, seen, seen, asked, ports, ports, ancestors=True)

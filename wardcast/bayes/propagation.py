@@ -1,15 +1,38 @@
 """Runs a compiled circuit over cases. Queries, filtering, smoothing and expected counts all come here."""
 
+from math import log
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uintp  # as an index, it spares the test for a negative one
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, States, compiled
-from wardcast.bayes.circuit import Circuit
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States, inlined, kernel
+from wardcast.bayes.circuit import (
+    END,
+    FIRST,
+    HOLDS,
+    IN_LEFT,
+    IN_RIGHT,
+    INDICATOR,
+    KIND,
+    LEFT,
+    LENGTH,
+    OWN,
+    PORT,
+    PRODUCT,
+    RIGHT,
+    SIZE,
+    START,
+    TABLE,
+    VARIABLE,
+    Circuit,
+    Rows,
+)
 from wardcast.errors import WardcastError
 
 _RESCALE_BELOW = 1e-30
-_NO_COUNTS, _NO_LIKELIHOODS = np.empty(0), np.empty((0, 0))
+_WHEELS = 32  # more axes than a product within MAX_CELLS can have
+_NONE, _NO_ROWS = np.empty(0), np.empty((0, 0))
 
 
 class ImpossibleEvidenceError(WardcastError):
@@ -17,10 +40,10 @@ class ImpossibleEvidenceError(WardcastError):
 
 
 class Propagated(NamedTuple):
-    marginals: Floats  # per case: the posterior of every node that is not fixed, side by side
+    marginals: Floats  # per case: the posterior of each node that is asked for, in its place among all states
     forward: Floats  # per case: the message that reaches the `after` ports
     backward: Floats  # per case: the message that reaches the `before` ports
-    counts: Floats  # the weighted sum of every family's posterior or, for `slopes`, of the slope of `log_evidence`
+    slopes: Floats  # of `log_evidence` in each cell of the tables, summed over the cases by their weights
     log_evidence: Floats  # per case
 
 
@@ -34,128 +57,166 @@ def propagate(
     chained: bool = False,
     weights: Floats | None = None,
     likelihoods: Floats | None = None,
-    slopes: bool = False,
 ) -> Propagated:
     """Condition on each case in turn. If `chained`, a case's forward message is the next one's `before`.
 
-    `likelihoods` gives each case a factor for each state of each node that is not fixed.
+    `likelihoods` gives each case a factor for each state of each node that is asked for.
     """
-    n, width, structure = len(cases), circuit.blocks[-1], circuit.structure
-    ports = np.ones((n, 2 * width))
-    if before is not None:
-        ports[:, :width] = before
+    n, width, structure = len(cases), circuit.width, circuit.structure
+    ports, marginals, logs = _ports(n, width, before), np.zeros((n, structure.state_count)), np.empty(n)
     if after is not None:
         ports[:, width:] = after
-    marginals = np.zeros((n, structure.state_offsets[-1]))
-    counts = _NO_COUNTS if weights is None else np.zeros(structure.size)
-    logs = np.zeros(n)
+    slopes = _NONE if weights is None else np.zeros(structure.size)
+    _run(
+        circuit, tables, cases, _NO_ROWS if likelihoods is None else likelihoods, _NONE if weights is None else weights,
+        PORT | INDICATOR | (0 if weights is None else TABLE), chained, ports, marginals, slopes, logs,
+    )  # fmt: skip
+    return Propagated(marginals, ports[:, width:], ports[:, :width], slopes, logs)
+
+
+def marginals_of(circuit: Circuit, tables: Floats, case: States, likelihoods: Floats | None) -> Floats:
+    """Return `propagate(...).marginals[0]` for a circuit with no ports and an array of one case, with less work."""
+    marginals, soft = np.zeros((1, circuit.structure.state_count)), _NO_ROWS if likelihoods is None else likelihoods
+    _run(circuit, tables, case, soft, _NONE, INDICATOR, False, _NO_ROWS, marginals, _NONE, _NONE)
+    return marginals[0]  # type: ignore[no-any-return]
+
+
+def chain_of(circuit: Circuit, tables: Floats, cases: States, before: Floats) -> Floats:
+    """Return `propagate(..., chained=True).forward`, with less work."""
+    ports = _ports(len(cases), circuit.width, before)
+    _run(circuit, tables, cases, _NO_ROWS, _NONE, PORT, True, ports, _NO_ROWS, _NONE, _NONE)
+    return ports[:, circuit.width :]
+
+
+def _ports(count: int, width: int, before: Floats | None) -> Floats:
+    ports = np.empty((count, 2 * width))
+    ports.fill(1.0)
+    if before is not None:
+        ports[:, :width] = before
+    return ports
+
+
+def _run(
+    circuit: Circuit, tables: Floats, cases: States, likelihoods: Floats, weights: Floats, wanted: int, chained: bool,
+    ports: Floats, marginals: Floats, slopes: Floats, logs: Floats,
+) -> None:  # fmt: skip
+    structure, factors, axes, blocks, _, cells = circuit
+    memory, places = np.empty((2, cells)), np.zeros(len(factors) + _WHEELS, np.int64)
     impossible = _sweep(
-        circuit.leaves, circuit.shifts, circuit.products, circuit.axes, circuit.blocks,
-        structure.state_offsets, tables, cases, ports, chained,
-        _NO_COUNTS if weights is None else weights, marginals, counts,
-        np.empty((2, circuit.cells)), _NO_LIKELIHOODS if likelihoods is None else likelihoods, slopes, logs,
+        factors, axes, blocks, tables, cases, likelihoods, weights, wanted, chained, memory, places, ports, marginals,
+        slopes, logs,
     )  # fmt: skip
     if impossible >= 0:
-        seen = [
-            f"{node.name}={node.states[state]}"
-            for node, state in zip(structure.nodes, cases[impossible], strict=True)
-            if state != UNOBSERVED
-        ]
+        seen = [structure.label(*own) for own in enumerate(cases[impossible].tolist()) if own[1] != UNOBSERVED]
         raise ImpossibleEvidenceError(
             f"The evidence is impossible: the network gives {', '.join(seen) or 'it'} probability 0. "
             "Check the evidence, or give the tables a prior with no zeros."
         )
-    return Propagated(marginals, ports[:, width:], ports[:, :width], counts, logs)
 
 
-@compiled
+@kernel
 def _sweep(
-    leaves: Ints, shifts: Ints, products: Ints, axes: Ints, blocks: Ints, state_offsets: Ints,
-    tables: Floats, cases: States, ports: Floats, chained: bool,
-    weights: Floats, marginals: Floats, counts: Floats, memory: Floats, likelihoods: Floats, slopes: bool, logs: Floats,
+    factors: Rows, axes: Rows, blocks: Ints, tables: Floats, cases: States, likelihoods: Floats, weights: Floats,
+    wanted: int, chained: bool, memory: Floats, places: Ints, ports: Floats, marginals: Floats, slopes: Floats,
+    logs: Floats,
 ) -> int:  # fmt: skip
-    """Replace each row of `ports` by the messages that reach it. Return the first impossible case, or -1."""
+    """Replace each case's `ports` by the messages that reach them. Return the first impossible case, or -1.
+
+    The backward pass reaches only the `wanted` kinds of factor. `places` holds where each factor starts for the
+    case in hand, and then an odometer.
+    """
     value, slope = memory[0], memory[1]
-    width, root, soft = blocks[-1], len(value) - 1, len(likelihoods) > 0
-    shift = np.empty(cases.shape[1], np.int64)
-    scale = np.empty(len(products))
-    position = np.zeros(cases.shape[1] + 1, np.int64)
+    width, root = blocks[-1], len(value) - 1
+    states, value[factors[0, START]] = factors[0, START] - 2 * width, 1.0
     for t in range(len(cases)):
-        for node in range(len(shift)):
-            shift[node] = 0
-        for s in range(len(shifts)):
-            shift[shifts[s, 0]] += shifts[s, 2] * cases[t, shifts[s, 1]]
-        for i in range(len(value)):
-            value[i] = slope[i] = 0.0
-        for i in range(len(leaves)):
-            node, state = leaves[i, 1], leaves[i, 2]
-            if state < 0 or cases[t, node] == UNOBSERVED or cases[t, node] == state:
-                value[i] = tables[leaves[i, 0] + shift[node]]
-                if soft and state >= 0:
-                    value[i] *= likelihoods[t, state_offsets[node] + state]
         for i in range(2 * width):
-            value[len(leaves) + i] = ports[t - 1, width + i] if chained and t and i < width else ports[t, i]
-        value[len(leaves) + 2 * width] = 1.0
-
-        for p in range(len(products)):
-            _contract(value, value, products[p], axes, position, 0.0)
-            start, end = products[p, 2], products[p, 2] + products[p, 3]
-            peak = 0.0
-            for i in range(start, end):
-                peak = max(peak, value[i])
-            if peak == 0.0:
-                return t
-            scale[p] = 1.0
-            if peak < _RESCALE_BELOW:  # long evidence must not underflow into "impossible"
-                scale[p] = 1.0 / peak
-                logs[t] += np.log(peak)
+            value[states + i] = ports[t - 1, width + i] if chained and t and i < width else ports[t, i]
+            slope[states + i] = 0.0
+        lost = 0.0
+        for f in range(len(factors)):
+            kind, start, left, right = factors[f, KIND], factors[f, START], factors[f, LEFT], factors[f, RIGHT]
+            end, places[f] = start + factors[f, SIZE], start
+            if kind == TABLE:
+                for axis in range(factors[f, FIRST], factors[f, END]):
+                    places[f] += axes[axis, OWN] * cases[t, axes[axis, VARIABLE]]
+            elif kind == INDICATOR:
                 for i in range(start, end):
-                    value[i] *= scale[p]
+                    fits = (cases[t, left] == UNOBSERVED) | (cases[t, left] == i - start)
+                    value[i], slope[i] = fits * (likelihoods[t, i] if len(likelihoods) else 1.0), 0.0
+            elif kind == PRODUCT:
+                for i in range(start, end):
+                    value[i] = slope[i] = 0.0
+                _contract(
+                    value, places[f], OWN, 1.0,
+                    tables if factors[left, KIND] == TABLE else value, places[left], IN_LEFT,
+                    tables if factors[right, KIND] == TABLE else value, places[right], IN_RIGHT,
+                    axes, factors[f, FIRST], factors[f, END], places,
+                )  # fmt: skip
+                peak, value[start - 1] = 0.0, 1.0
+                while end > start and peak < _RESCALE_BELOW:
+                    end -= 1
+                    peak = value[end] if value[end] > peak else peak
+                if peak == 0.0:
+                    return t
+                if peak < _RESCALE_BELOW:  # long evidence must not underflow into "impossible"
+                    lost += log(peak)
+                    for i in range(start - 1, start + factors[f, SIZE]):
+                        value[i] /= peak
         slope[root] = 1.0 / value[root]
-        logs[t] += np.log(value[root])
-        for p in range(len(products) - 1, -1, -1):
-            _contract(value, slope, products[p], axes, position, scale[p])
+        if len(logs):
+            logs[t] = lost + log(value[root])
 
-        for i in range(len(leaves)):
-            node, state = leaves[i, 1], leaves[i, 2]
-            if state >= 0:
-                marginals[t, state_offsets[node] + state] += value[i] * slope[i]
-            if len(counts) and (state < 0 or cases[t, node] == UNOBSERVED or cases[t, node] == state):
-                factor = likelihoods[t, state_offsets[node] + state] if soft and state >= 0 else 1.0
-                counts[leaves[i, 0] + shift[node]] += weights[t] * (factor if slopes else value[i]) * slope[i]
-        for side in (0, width):
-            for block in range(len(blocks) - 1):
-                total = 0.0
-                for i in range(side + blocks[block], side + blocks[block + 1]):
-                    total += slope[len(leaves) + i]
-                for i in range(side + blocks[block], side + blocks[block + 1]):
-                    ports[t, i] = slope[len(leaves) + i] / total if total else 0.0
+        for f in range(len(factors) - 1, 0, -1):
+            start = places[f]
+            if factors[f, KIND] & INDICATOR & wanted:
+                end, total = start + factors[f, SIZE], 0.0
+                for i in range(start, end):
+                    total += value[i] * slope[i]
+                for i in range(start, end):  # the total is 1 but for rounding, which must not take a certainty past 1
+                    marginals[t, i] = value[i] * slope[i] / total
+            for side in range(2 * (factors[f, KIND] == PRODUCT)):
+                one, other = factors[f, LEFT + side], factors[f, RIGHT - side]
+                if factors[one, HOLDS] & wanted:
+                    is_table = factors[one, KIND] == TABLE
+                    _contract(
+                        slopes if is_table else slope, places[one], IN_LEFT + side,
+                        value[start - 1] * (weights[t] if is_table else 1.0),
+                        slope, start, OWN,
+                        tables if factors[other, KIND] == TABLE else value, places[other], IN_RIGHT - side,
+                        axes, factors[f, FIRST], factors[f, END], places,
+                    )  # fmt: skip
+        for block in range(2 * (len(blocks) - 1)):
+            start, end = blocks[block // 2] + block % 2 * width, blocks[block // 2 + 1] + block % 2 * width
+            total = 0.0
+            for i in range(start, end):
+                total += slope[states + i]
+            for i in range(start, end):
+                ports[t, i] = slope[states + i] / total if total else 0.0
     return -1
 
 
-@compiled
-def _contract(value: Floats, slope: Floats, product: Ints, axes: Ints, position: Ints, scale: float) -> None:
-    """With `scale` 0, add left x right into the result. Otherwise pass the result's slope back to both."""
-    left, right, result, first, inner = product[0], product[1], product[2], product[4], product[5] - 1
-    length, to_left, to_right, to_result = axes[inner, 0], axes[inner, 1], axes[inner, 2], axes[inner, 3]
-    while True:
-        if scale == 0.0:
+@inlined
+def _contract(
+    sums: Floats, s: int, in_sums: int, gain: float, xs: Floats, x: int, in_xs: int, ys: Floats, y: int, in_ys: int,
+    axes: Rows, first: int, end: int, wheels: Ints,
+) -> None:  # fmt: skip
+    """Add `gain * xs * ys` to `sums` over some axes. Each array comes with its first cell and its column of strides."""
+    length, to_sum, to_x, to_y = axes[first, LENGTH], axes[first, in_sums], axes[first, in_xs], axes[first, in_ys]
+    axis = first
+    while axis < end:
+        if to_sum:
             for i in range(length):
-                value[result + i * to_result] += value[left + i * to_left] * value[right + i * to_right]
+                sums[uintp(s + i * to_sum)] += gain * xs[uintp(x + i * to_x)] * ys[uintp(y + i * to_y)]
         else:
+            total = 0.0
             for i in range(length):
-                passed = slope[result + i * to_result] * scale
-                slope[left + i * to_left] += passed * value[right + i * to_right]
-                slope[right + i * to_right] += passed * value[left + i * to_left]
-        axis = inner - 1
-        while axis >= first:  # step the outer axes like an odometer
-            step = 1 if position[axis - first] + 1 < axes[axis, 0] else 1 - axes[axis, 0]
-            position[axis - first] += step
-            left += step * axes[axis, 1]
-            right += step * axes[axis, 2]
-            result += step * axes[axis, 3]
+                total += xs[uintp(x + i * to_x)] * ys[uintp(y + i * to_y)]
+            sums[uintp(s)] += gain * total
+        axis = first + 1
+        while axis < end:  # step the outer axes like an odometer
+            step = 1 if wheels[first - axis] + 1 < axes[axis, LENGTH] else -wheels[first - axis]
+            wheels[first - axis] += step
+            s, x, y = s + step * axes[axis, in_sums], x + step * axes[axis, in_xs], y + step * axes[axis, in_ys]
             if step == 1:
                 break
-            axis -= 1
-        if axis < first:
-            return
+            axis += 1

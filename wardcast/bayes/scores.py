@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from math import comb, e, inf, log, pi, prod
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtrc, gammaln, xlogy
 
-from wardcast.arrays import Floats, States
+from wardcast.arrays import UNOBSERVED, Floats, States
+from wardcast.bayes.sparse import distinct
 from wardcast.bayes.structure import Structure
 from wardcast.methods import Score
 
@@ -17,8 +19,9 @@ class Tally:
     """An unobserved node counts as being in a state of its own."""
 
     def __init__(self, structure: Structure, cases: States, weights: Floats, most_cells: int) -> None:
-        self._structure, self._weights, self._most_cells = structure, weights, most_cells
-        self.columns = {name: np.unique(cases[:, i], return_inverse=True)[1] for i, name in enumerate(structure.names)}
+        rows, self._weights = distinct(structure.checked(cases), weights)
+        self._structure, self._most_cells, self._total = structure, most_cells, float(weights.sum())
+        self.columns = {name: _renumbered(own) for name, own in zip(structure.names, rows.T, strict=True)}
         self._seen = {name: int(column.max()) + 1 for name, column in self.columns.items()}
 
     def fits(self, family: Sequence[str]) -> bool:
@@ -26,8 +29,12 @@ class Tally:
 
     def counts(self, family: Sequence[str]) -> Floats:
         shape = [self._seen[name] for name in family]
-        cells = np.ravel_multi_index([self.columns[name] for name in family], shape)
-        return np.bincount(cells, self._weights, prod(shape)).astype(np.float64).reshape(shape)
+        narrow = np.min_scalar_type(prod(shape))  # the fewer bytes, the sooner the sums are done
+        cells = self.columns[family[0]].astype(narrow)
+        for name in family[1:]:
+            cells *= self._seen[name]
+            cells += self.columns[name]
+        return np.asarray(np.bincount(cells, self._weights, prod(shape)), np.float64).reshape(shape)
 
     def score(self, kind: Score, node: str, parents: Sequence[str]) -> float:
         """BIC (Schwarz 1978), BDeu (Heckerman 1995), K2 (Cooper and Herskovits 1992), or minus a message's length.
@@ -40,7 +47,7 @@ class Tally:
         totals = counts.sum(axis=1)
         if kind == "bic":
             fit = xlogy(counts, counts).sum() - xlogy(totals, totals).sum()
-            return float(fit - log(self._weights.sum()) / 2 * len(counts) * (size - 1))
+            return float(fit - log(self._total) / 2 * len(counts) * (size - 1))
         prior = BDEU_SIZE / counts.size if kind == "bdeu" else 1.0
         evidence = (gammaln(counts + prior) - gammaln(prior)).sum() - (
             gammaln(totals + size * prior) - gammaln(size * prior)
@@ -59,3 +66,9 @@ class Tally:
         freedom = (((rows > 0).sum(axis=1) - 1).clip(0) * ((columns > 0).sum(axis=1) - 1).clip(0)).sum()
         p = chdtrc(freedom, max(g, 0)) if freedom else 1.0
         return log(p) if p > 0 else float(-g / 2)
+
+
+def _renumbered(states: States) -> NDArray[np.uint8]:
+    """Number only the states that occur, from 0."""
+    shifted = states.astype(np.int64) - UNOBSERVED
+    return ((np.bincount(shifted) > 0).cumsum() - 1).astype(np.uint8).take(shifted)

@@ -1,17 +1,17 @@
-"""Learns a network's arcs from cases: by pgmpy's searches where it has them, counting with numpy."""
+"""Learns a network's arcs from cases. PC and the tree of TAN are pgmpy's searches."""
 
 import warnings
 from collections import Counter
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain, combinations
 from math import inf, log
-from typing import Any
 
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats, States
 from wardcast.bayes.arcs import Arc, Limits, arcs_of, with_arcs
+from wardcast.bayes.climbing import climb
 from wardcast.bayes.estimation import completed, estimate
 from wardcast.bayes.scores import Tally
 from wardcast.bayes.structure import Structure
@@ -36,7 +36,7 @@ def learn(method: Method, start: Structure, cases: States, weights: Floats, limi
     tally, (first, *others) = Tally(start, cases, weights, limits.most_cells), start.names
     match method:
         case "naive" | "tan":
-            tree = _tree(tally, first) if method == "tan" and len(others) > 1 else []
+            tree = _tree(start, cases) if method == "tan" and len(others) > 1 else []
             return limits.admit(start, [*((first, name) for name in others), *tree])
         case "pc":
             return limits.admit(start, _pc(start, tally, limits))
@@ -61,40 +61,11 @@ def arc_confidence(
     return {arc: count / resamples for arc, count in found.most_common()}
 
 
-def _no_cases(structure: Structure) -> Any:
-    """pgmpy needs only the names, as it does not count."""
-    import pandas as pd
-
-    return pd.DataFrame(0, index=range(2), columns=list(structure.names))
-
-
 def _climb(kind: Score, start: Structure, tally: Tally, limits: Limits) -> Structure:
-    from pgmpy.base import DAG
-    from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
-    from pgmpy.structure_score import BaseStructureScore
-
-    class Counted(BaseStructureScore):  # type: ignore[misc]
-        def _local_score(self, variable: str, parents: tuple[str, ...]) -> float:
-            return tally.score(kind, variable, parents)
-
-    graph, names = DAG(), _no_cases(start)
-    graph.add_nodes_from(start.names)
-    graph.add_edges_from(sorted(arcs_of(start)))
-    limits.admit(start, ())
-    forbidden = {(a, b) for a in start.names for b in start.names} - {*limits.allowed, *limits.required}
-    knowledge = ExpertKnowledge(forbidden_edges=forbidden, required_edges=set(limits.required))
-    search = HillClimbSearch(
-        Counted(names),
-        graph,
-        max_indegree=limits.most_parents,
-        expert_knowledge=knowledge,
-        return_type="dag",
-        show_progress=False,
-    )
-    return with_arcs(start, set(search.fit(names).causal_graph_.edges))
+    return climb(start, partial(tally.score, kind), limits)
 
 
-def _tree(tally: Tally, label: str) -> list[Arc]:
+def _tree(start: Structure, cases: States) -> list[Arc]:
     """The tree of a tree-augmented naive Bayes (Friedman, Geiger and Goldszmidt 1997). Cases count alike."""
     import pandas as pd
 
@@ -102,14 +73,14 @@ def _tree(tally: Tally, label: str) -> list[Arc]:
         warnings.simplefilter("ignore", FutureWarning)
         from pgmpy.estimators import TreeSearch
 
-        search = TreeSearch(
-            pd.DataFrame(tally.columns), root_node=next(n for n in tally.columns if n != label), n_jobs=1
-        )
+        label, root = start.names[:2]
+        search = TreeSearch(pd.DataFrame(cases, columns=list(start.names)), root_node=root, n_jobs=1)
         return [arc for arc in search.estimate("tan", class_node=label, show_progress=False).edges if arc[0] != label]
 
 
 def _pc(start: Structure, tally: Tally, limits: Limits) -> list[Arc]:
     """PC (Spirtes, Glymour and Scheines 2000): the arcs that it directs, then those that may point either way."""
+    import pandas as pd
     from pgmpy.causal_discovery import PC
 
     def is_independent(one: str, other: str, given: tuple[str, ...], **_: object) -> bool:
@@ -117,7 +88,7 @@ def _pc(start: Structure, tally: Tally, limits: Limits) -> list[Arc]:
         return not joinable or tally.independence(one, other, list(given)) > _SIGNIFICANCE
 
     search = PC("stable", is_independent, "pdag", max_cond_vars=_MOST_GIVEN, n_jobs=1, show_progress=False)
-    found = search.fit(_no_cases(start)).causal_graph_
+    found = search.fit(pd.DataFrame(0, range(2), list(start.names))).causal_graph_  # it needs only the names
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return sorted(found.to_dag().edges, key=lambda arc: (arc not in found.directed_edges, arc))

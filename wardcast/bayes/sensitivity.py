@@ -52,12 +52,10 @@ def slopes(
     gives all cells' at once (Darwiche 2003).
     """
     cases, one = case[None], np.ones(1)
-    plain = network.run(nodes, cases, likelihoods, joint=True, weights=one, slopes=True)
+    plain = network.run(nodes, cases, likelihoods, joint=True, weights=one)
     mean = float(plain.forward[0] @ values.ravel())
-    tilted = network.run(
-        nodes, cases, likelihoods, joint=True, weights=one, slopes=True, before=1 + values.ravel() - mean
-    )
-    return mean, tilted.counts - plain.counts, plain.counts
+    tilted = network.run(nodes, cases, likelihoods, joint=True, weights=one, before=1 + values.ravel() - mean)
+    return mean, tilted.slopes - plain.slopes, plain.slopes
 
 
 def target_slopes(network: Network, target: str, evidence: Evidence | None) -> tuple[float, Floats, Floats]:
@@ -102,7 +100,7 @@ def tornado(
     widths = np.where(mirrored(structure), 0, np.abs(high - low))
     widest = [cell for cell in np.argsort(-widths, kind="stable")[:most].tolist() if widths[cell] > 1e-13]
     effects = [Effect(cell_name(network, i), *(float(own[i]) for own in (cells, slope, low, high))) for i in widest]
-    return Tornado(f"{structure.names[node]}={structure.nodes[node].states[state]}", probability, spread, effects)
+    return Tornado(structure.label(node, state), probability, spread, effects)
 
 
 def mirrored(structure: Structure) -> Mask:
@@ -120,10 +118,7 @@ def cell_name(network: Network, cell: int) -> str:
     structure = network.structure
     node = int(np.searchsorted(structure.offsets, cell, "right")) - 1
     states = np.unravel_index(cell - structure.offsets[node], structure.shapes[node])
-    *given, own = (
-        f"{structure.names[i]}={structure.nodes[i].states[s]}"
-        for i, s in zip(structure.families[node], states, strict=True)
-    )
+    *given, own = map(structure.label, structure.families[node], map(int, states))
     return f"P({own}{' | ' * bool(given)}{', '.join(given)})"
 
 

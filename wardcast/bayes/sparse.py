@@ -10,6 +10,21 @@ from wardcast.errors import WardcastError
 _ROUNDING = 1e-6
 
 
+def distinct(cases: States, weights: Floats) -> tuple[States, Floats]:
+    """Return each different case once, with the sum of its weights."""
+    rows = np.ascontiguousarray(cases, np.int8)
+    _, first, places = np.unique(rows.view(f"V{rows.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    return rows[first], np.bincount(places, weights).astype(np.float64)
+
+
+def settled(counts: Floats) -> Floats:
+    """Return counts without what rounding has left below zero. Any more than that is refused."""
+    least = counts[counts.argmin()] if len(counts) else 0.0  # sooner than `min`, and it also finds a NaN
+    if not least >= -_ROUNDING:
+        raise WardcastError("A count would fall below zero. Take back only cases that were added.")
+    return np.maximum(counts, 0.0) if least < 0 else counts
+
+
 @dataclass(frozen=True, eq=False)
 class SparseCounts:
     """A case counts even where some of its parents are unobserved.
@@ -33,13 +48,9 @@ class SparseCounts:
     def plus(self, other: "SparseCounts") -> "SparseCounts":
         if not len(other.weights):
             return self
-        rows = np.ascontiguousarray(np.concatenate([self.states, other.states]), np.int8)
-        _, first, places = np.unique(rows.view(f"V{rows.shape[1]}").ravel(), return_index=True, return_inverse=True)
-        totals = np.bincount(places, np.concatenate([self.weights, other.weights])).astype(np.float64)
-        if not (totals >= -_ROUNDING).all():
-            raise WardcastError("A count would fall below zero. Take back only cases that were added.")
-        kept = totals > 1e-12
-        return SparseCounts(self.family, rows[first[kept]], totals[kept])
+        rows, totals = distinct(np.concatenate([self.states, other.states]), np.append(self.weights, other.weights))
+        kept = settled(totals) > 1e-12
+        return SparseCounts(self.family, rows[kept], totals[kept])
 
     def fade(self, factor: float) -> "SparseCounts":
         return SparseCounts(self.family, self.states, self.weights * factor)

@@ -1,16 +1,20 @@
 """A network's nodes and arcs, and where each table lies in one flat array."""
 
+from array import array
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise, starmap
 from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardcast.arrays import MAX_STATES, UNOBSERVED, Floats, Ints, States, compiled
+from wardcast.arrays import MAX_STATES, UNOBSERVED, Floats, Ints, States, kernel
 from wardcast.errors import WardcastError, suggest
+
+_NONE = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,11 @@ class Structure:
         self.offsets = np.cumsum([0, *map(prod, self.shapes)], dtype=np.int64)
         self.size = int(self.offsets[-1])
         self.state_offsets = np.cumsum([0, *self.sizes], dtype=np.int64)
-        self._members = np.array([i for family in self.families for i in family], np.int64)
-        self._sizes = np.array(self.sizes, np.int64)
+        self.state_count = sum(self.sizes)
+        self.members = np.array([i for family in self.families for i in family], np.int64)
+        self.lengths = np.array(self.sizes, np.int64)  # `sizes`, for compiled code
+        self._spans = tuple(starmap(slice, pairwise(self.state_offsets.tolist())))
+        self._blank = array("b", [UNOBSERVED] * len(self.nodes))
         self._hash = hash(self.nodes)
 
     def __eq__(self, other: object) -> bool:
@@ -63,17 +70,20 @@ class Structure:
             raise WardcastError(f"The arcs form a cycle: {' -> '.join(error.args[1])}. Remove one.") from None
 
     def index(self, name: str) -> int:
-        if name not in self._index:
-            raise WardcastError(f'There is no node "{name}". {suggest(str(name), self.names)}')
-        return self._index[name]
+        try:
+            return self._index[name]
+        except KeyError:
+            raise WardcastError(f'There is no node "{name}". {suggest(str(name), self.names)}') from None
 
     def ancestry(self, nodes: Iterable[int]) -> set[int]:
         """Return `nodes` and all their ancestors."""
-        found, waiting = set(), list(nodes)
-        while waiting:
-            if (node := waiting.pop()) not in found:
-                found.add(node)
-                waiting += self.families[node][:-1]
+        found, families = set(nodes), self.families
+        waiting = list(found)
+        for node in waiting:
+            for member in families[node]:
+                if member not in found:
+                    found.add(member)
+                    waiting.append(member)
         return found
 
     @cached_property
@@ -92,7 +102,7 @@ class Structure:
     @cached_property
     def rows(self) -> Ints:
         """For each cell of the flat tables, the number of its row."""
-        lengths = np.repeat(self._sizes, np.diff(self.offsets) // self._sizes)
+        lengths = np.repeat(self.lengths, np.diff(self.offsets) // self.lengths)
         return np.repeat(np.arange(len(lengths)), lengths)
 
     def state(self, node: int, state: str) -> int:
@@ -100,9 +110,19 @@ class Structure:
             raise WardcastError(f'{self.names[node]} has no state "{state}". {suggest(str(state), states)}')
         return states.index(state)
 
+    def label(self, node: int, state: int) -> str:
+        return f"{self.names[node]}={self.nodes[node].states[state]}"
+
     def span(self, node: int) -> slice:
         """Return where a node's states lie among all nodes' states."""
-        return slice(self.state_offsets[node], self.state_offsets[node + 1])
+        return self._spans[node]
+
+    def named(self, values: Floats, nodes: Iterable[int]) -> dict[str, dict[str, float]]:
+        """Turn a value for each of all nodes' states into `{node: {state: value}}` for some nodes."""
+        answer = {}
+        for i in nodes:
+            answer[self.names[i]] = dict(zip(self.nodes[i].states, values[self._spans[i]].tolist()))  # noqa: B905
+        return answer
 
     def table(self, flat: Floats, name: str) -> Floats:
         """Return a view of one node's table in a flat array of probabilities or counts."""
@@ -111,39 +131,61 @@ class Structure:
 
     def encode(self, cases: Iterable[Mapping[str, str]]) -> States:
         """Turn `{node: state}` mappings into rows of state numbers."""
-        rows = []
+        rows, count, blank = array("b"), 0, self._blank
         for case in cases:
-            row = [UNOBSERVED] * len(self.nodes)
+            start, count = len(rows), count + 1
+            rows += blank
             for name, state in case.items():
-                i = self.index(name)
-                row[i] = self.state(i, state)
-            rows.append(row)
-        return np.array(rows, np.int8).reshape(len(rows), len(self.nodes))
+                try:
+                    node = self._index[name]
+                    rows[start + node] = self.nodes[node].states.index(state)
+                except (KeyError, ValueError):
+                    self.state(self.index(name), state)  # says what is wrong
+        return np.ndarray((count, len(blank)), np.int8, rows)
 
-    def checked(self, cases: ArrayLike) -> States:
-        """Return `cases` ready for compiled code, which does not check bounds itself."""
-        array = np.asarray(cases)
-        if array.ndim != 2 or array.shape[1] != len(self.nodes) or array.dtype.kind not in "iu":
+    def checked(self, cases: ArrayLike, sizes: Ints | None = None) -> States:
+        """Return `cases` ready for compiled code, which does not check bounds itself. `sizes` may allow less."""
+        given = np.asarray(cases)
+        if given.ndim != 2 or given.shape[1] != len(self.nodes) or given.dtype.kind not in "iu":
             raise WardcastError(f"Cases need one column of state numbers for each of {len(self.nodes)} nodes.")
-        if array.size and (array.min() < UNOBSERVED or (array.max(axis=0) >= self._sizes).any()):
+        rows = np.ascontiguousarray(given, np.int8)
+        if not _are_within(rows, self.lengths if sizes is None else sizes) or (
+            rows is not given and (rows != given).any()
+        ):
             raise WardcastError(f"A state number is out of range. Use {UNOBSERVED} for an unobserved node.")
-        return np.ascontiguousarray(array, np.int8)
+        return rows
 
     def cells(self, cases: ArrayLike) -> Ints:
         """Return the flat cell that each case selects in each table, or -1 if its family is not all seen."""
         rows = self.checked(cases)
         cells = np.empty(rows.shape, np.int64)
-        _find_cells(rows, self._members, self._sizes, self.offsets, cells)
+        find_cells(rows, self.members, self.lengths, self.offsets, cells, _NONE, _NONE)
         return cells
 
 
-@compiled
-def _find_cells(cases: States, members: Ints, sizes: Ints, offsets: Ints, cells: Ints) -> None:
+@kernel
+def _are_within(cases: States, sizes: Ints) -> bool:
+    """Whether each state number is `UNOBSERVED`, or one of as many as its column's size."""
+    within = True
+    for row in range(len(cases)):
+        for node in range(len(sizes)):
+            within &= (cases[row, node] >= UNOBSERVED) & (cases[row, node] < sizes[node])
+    return within
+
+
+@kernel
+def find_cells(
+    cases: States, members: Ints, sizes: Ints, offsets: Ints, cells: Ints, weights: Floats, counts: Floats
+) -> None:
+    """Write each checked case's cells in `cells` or, if that is empty, add its weight to them in `counts`."""
     for row in range(len(cases)):
         node, cell, seen = 0, 0, True
         for member in members:
-            seen = seen and cases[row, member] != UNOBSERVED
+            seen &= cases[row, member] != UNOBSERVED
             cell = cell * sizes[member] + cases[row, member]
             if member == node:  # each family ends with its own node
-                cells[row, node] = offsets[node] + cell if seen else -1
+                if len(cells):
+                    cells[row, node] = offsets[node] + cell if seen else -1
+                elif seen:
+                    counts[offsets[node] + cell] += weights[row]
                 node, cell, seen = node + 1, 0, True

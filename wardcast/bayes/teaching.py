@@ -39,11 +39,8 @@ def draw_case(network: Network, target: str, shown: int = 3, tests: Sequence[str
 
     `tests` are what can be observed: by default the target's children, and the nodes with no parents or no children.
     """
-    structure, random, (node, state) = (
-        network.structure,
-        np.random.default_rng(seed),
-        resolve(network.structure, target),
-    )
+    structure, random = network.structure, np.random.default_rng(seed)
+    node, state = resolve(structure, target)
     ends = [
         own.name
         for i, own in enumerate(structure.nodes)
@@ -55,8 +52,8 @@ def draw_case(network: Network, target: str, shown: int = 3, tests: Sequence[str
     [case] = sample(network, 1, random)
     truth = {own.name: own.states[i] for own, i in zip(structure.nodes, case, strict=True)}
     given = {names[i] for i in random.permutation(len(names))[: max(0, min(shown, len(names) - 1))]}
-    findings, shown_as = {name: truth[name] for name in names if name in given}, structure.nodes[node].states[state]
-    return Case(f"{structure.names[node]}={shown_as}", findings, [name for name in names if name not in given], truth)
+    findings = {name: truth[name] for name in names if name in given}
+    return Case(structure.label(node, state), findings, [name for name in names if name not in given], truth)
 
 
 def review(network: Network, case: Case, estimate: float, test: str) -> Review:

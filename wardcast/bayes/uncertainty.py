@@ -93,7 +93,7 @@ def robust_bounds(
         return float(case[node] == state), float(case[node] == state)
     observed = frozenset(np.flatnonzero(case != UNOBSERVED).tolist())
     tables = requisite(structure, node, observed, set(map(structure.index, evidence or ())) - observed)
-    circuit = compile_circuit(structure, tuple(sorted(tables)), observed, ((node,),), ((node,),))
+    circuit = compile_circuit(structure, tables, observed, tables - observed, ((node,),), ((node,),))
     is_target = np.eye(structure.sizes[node])[state]
 
     def weight(cells: Floats, states: Floats) -> float:

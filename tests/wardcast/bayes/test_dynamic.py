@@ -83,6 +83,8 @@ def test_a_filter_resumes_from_a_belief_and_keeps_independent_chains_apart():
     beliefs = dynamic.filter(cases)[0]
     assert beliefs.shape[1] == 3 * 2 + 2 * 2
     assert np.array_equal(dynamic.filter(cases[2:], beliefs[1])[0], beliefs[2:])
+    assert np.array_equal(dynamic.beliefs(cases), beliefs)
+    assert np.array_equal(dynamic.beliefs(cases[2:], beliefs[1]), beliefs[2:])
 
 
 def test_an_impossible_sequence_is_an_error():

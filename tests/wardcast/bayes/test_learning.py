@@ -72,6 +72,34 @@ def test_exact_search_has_the_best_score_of_all_graphs(seed):
     ) == pytest.approx(best)
 
 
+def test_a_peak_with_arcs_the_wrong_way_round_is_left_for_the_true_one():
+    peak = with_arcs(EMPTY, {("y", "a"), ("y", "b"), ("a", "b"), ("y", "c"), ("c", "d")})
+    assert arcs_of(learn("bic", peak, CASES, ONES, FREE)) == arcs_of(TRUTH.structure)
+
+
+def test_arcs_stay_as_they_are_where_others_would_only_score_the_same():
+    nodes = Structure(Node(name, ("no", "yes")) for name in "cd")
+    for arcs in ({("c", "d")}, {("d", "c")}):
+        start, limits = with_arcs(nodes, arcs), Limits(in_tiers("cd", []))
+        assert learn("bic", start, CASES[:, 3:5], ONES, limits) == start
+
+
+def test_a_climb_drops_arcs_that_are_barred_too_wide_or_against_a_required_one():
+    found = learn("bic", TRUTH.structure, CASES, ONES, Limits(set(FREE.allowed) - {("c", "d")}, {("c", "y")}, 3, 4))
+    assert ("c", "y") in arcs_of(found) and ("c", "d") not in arcs_of(found)
+    assert max(len(node.parents) for node in found.nodes) == 1
+
+
+def test_a_repeated_case_counts_like_a_weighted_one():
+    twice, weighted = (
+        Tally(EMPTY, np.tile(with_gaps(0.1), (2, 1)), np.ones(6000), 99),
+        Tally(EMPTY, with_gaps(0.1), 2 * ONES, 99),
+    )
+    wanted = np.zeros((3, 3))
+    np.add.at(wanted, tuple(with_gaps(0.1)[:, :2].T + 1), 2)
+    assert twice.counts(["y", "a"]).tolist() == weighted.counts(["y", "a"]).tolist() == wanted.tolist()
+
+
 def test_scores_and_estimates_match_pgmpys():
     from pgmpy.parameter_estimator import DiscreteMLE
     from pgmpy.structure_score import BIC, K2, BDeu

@@ -1,4 +1,7 @@
 import gzip
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from random import Random
 
@@ -7,8 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.processes import environment
 from wardcast import bayes
-from wardcast.bayes import Counts, ImpossibleEvidenceError, Network, Node, Structure
+from wardcast.bayes import Counts, ImpossibleEvidenceError, Network, Node, Structure, circuit
 from wardcast.errors import WardcastError
 
 BIF = """network wet {
@@ -119,6 +123,71 @@ def test_a_pgmpy_table_that_lists_a_parents_states_in_another_order_is_read_by_n
     assert Network.from_pgmpy(model).query("b", {"a": "x"})["b"] == pytest.approx({"0": 0.2, "1": 0.8})
 
 
+def grid(side, states):
+    """Each node's parents are its neighbours above and to the left, so that the cliques are wide."""
+    nodes = [
+        Node(f"{i},{j}", states, (f"{i - 1},{j}",) * (i > 0) + (f"{i},{j - 1}",) * (j > 0))
+        for i, j in product(range(side), repeat=2)
+    ]
+    return Network(structure := Structure(nodes), np.random.default_rng(0).random(structure.size) ** 3)
+
+
+def test_a_network_with_wide_cliques_matches_pgmpy():
+    from pgmpy.inference import VariableElimination
+
+    network, evidence = grid(6, ("a", "b", "c")), {"5,5": "a", "0,5": "b", "4,1": "c"}
+    oracle, together = VariableElimination(network.to_pgmpy()), network.query(["0,0", "3,3", "5,4"], evidence)
+    for target, posterior in together.items():
+        wanted = pytest.approx(oracle.query([target], evidence, show_progress=False).values, abs=1e-9)
+        assert list(posterior.values()) == wanted
+        assert list(network.query(target, evidence)[target].values()) == wanted
+
+
+@given(networks())
+def test_the_interpreter_compiles_the_same_circuit_as_the_machine_code(drawn):
+    structure, seen = drawn[0].structure, np.flatnonzero(drawn[1] >= 0).tolist()
+    problem = structure, seen, seen, [0], ((0,),), ((0,),)
+    quick = circuit.compile_circuit(*problem, ancestors=True, jit=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(circuit, "without_waiting", lambda function: function.py_func)
+        slow = circuit.compile_circuit(*problem, ancestors=True)
+    assert np.array_equal(quick.factors[:, : circuit.LEFT], slow.factors[:, : circuit.LEFT])
+    assert np.array_equal(
+        quick.axes[:, circuit.LENGTH : circuit.IN_LEFT], slow.axes[:, circuit.LENGTH : circuit.IN_LEFT]
+    )
+
+
+def test_scoring_does_not_wait_for_the_query_compilers_machine_code():
+    program = """
+from wardcast import shipped
+from wardcast.bayes import circuit
+from wardcast.model.scoring import warm_up
+for name in shipped.names():
+    warm_up(shipped.find(name).first_version())
+assert not circuit._plan.overloads
+"""
+    subprocess.run([sys.executable, "-c", program], env=environment(), check=True)
+
+
+def test_threads_that_share_a_network_get_their_own_answers():
+    network = grid(6, ("a", "b"))
+    asked = [(name, {"5,5": state}) for name in network.structure.names for state in "ab"] * 5
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(lambda query: network.query(*query), asked))
+    assert together == [network.query(*query) for query in asked]
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [([1, 1, 1, 1, 0, 0], "wet's table is all zeros"), ([0, 0, 1, 1, 1, 1], "rain's table is all zeros")]
+    + [([1, 1, 1, 1, 2, bad], "6 finite numbers") for bad in (-1, np.nan, np.inf)]
+    + [([1, 1], "6 finite numbers")],
+)
+def test_tables_that_are_no_probabilities_are_refused(weights, message):
+    with pytest.raises(WardcastError, match=message):
+        Network(Structure([Node("rain", ("no", "yes")), Node("wet", ("no", "yes"), ("rain",))]), weights)
+
+
 def test_long_unlikely_evidence_does_not_underflow():
     children = [Node(f"c{i}", ("rare", "usual"), ("root",)) for i in range(150)]
     tables = {"root": [1, 1]} | {child.name: [[1e-4, 1 - 1e-4], [1.01e-4, 1 - 1.01e-4]] for child in children}
@@ -159,8 +228,9 @@ def test_mistakes_are_named_with_a_suggestion():
         network.query(["rian"])
     with pytest.raises(WardcastError, match='Did you mean "yes"'):
         network.query(["rain"], {"rain": "Yes"})
-    with pytest.raises(WardcastError, match="out of range"):
-        network.expected_counts([[2]])
+    for state in (2, -2, 256):
+        with pytest.raises(WardcastError, match="out of range"):
+            network.expected_counts([[state]])
     with pytest.raises(WardcastError, match="cycle"):
         Structure([Node("a", ("x",), ("b",)), Node("b", ("x",), ("a",))])
 
@@ -170,8 +240,9 @@ def test_counts_add_take_back_and_fade():
     counts = Counts.zeros(structure).add([[0, 1], [1, 1], [1, -1], [-1, 0]], [1, 2, 4, 8])
     assert (counts.table("a").tolist(), counts.table("b").tolist()) == ([1, 6], [[0, 1], [0, 2]])
     assert counts.fade(0.5).add([[1, 1]], -1).table("b").tolist() == [[0, 0.5], [0, 0]]
-    with pytest.raises(WardcastError, match="below zero"):
-        counts.add([[0, 0]], -1)
+    for weight in (-1, -1.0, np.nan, [-1]):
+        with pytest.raises(WardcastError, match="below zero"):
+            counts.add([[0, 0]], weight)
 
 
 def test_the_public_names():

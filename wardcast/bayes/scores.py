@@ -71,4 +71,4 @@ class Tally:
 def _renumbered(states: States) -> NDArray[np.uint8]:
     """Number only the states that occur, from 0."""
     shifted = states.astype(np.int64) - UNOBSERVED
-    return ((np.bincount(shifted) > 0).cumsum() - 1).astype(np.uint8).take(shifted)
+    return np.asarray((np.bincount(shifted) > 0).cumsum() - 1, np.uint8)[shifted]

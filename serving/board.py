@@ -1,29 +1,29 @@
 """Reads risks, and works out their status at the moment of reading."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TypeVar
 
 from litestar.exceptions import NotFoundException
 from msgspec import Struct
 from prometheus_client import Counter
 
+from serving.finder import Finder
 from wardcast.model.model import Model
 from wardcast.model.risk import Risk
 from wardcast.model.status import Status
 from wardcast.model.times import format_duration, format_instant
 from wardcast.model.version import ModelVersion
-from wardcast.store import aliases, patients, versions
+from wardcast.store import aliases, versions
 from wardcast.store.cache import Cache
 from wardcast.store.database import Store
 from wardcast.store.models import StoredModel
 from wardcast.store.versions import Edition
 
 _Found = TypeVar("_Found")
-_reads = Counter("wardcast_risk_reads", "Look-ups of one patient's risk", ["source"])
-_cached, _stored = _reads.labels("cache"), _reads.labels("store")
 _answers = Counter("wardcast_risks_served", "Risks served", ["status"])
 _served = {status: _answers.labels(status) for status in Status}
+_duration = cache(format_duration)
 
 
 class HorizonRisk(Struct):
@@ -56,7 +56,7 @@ def horizon_risks(
 ) -> list[HorizonRisk]:
     shown = probabilities if status == Status.OK else [None] * len(model.horizons)
     return [
-        HorizonRisk(outcome, format_duration(horizon), risk, None if risk is None else (ends[2 * i], ends[2 * i + 1]))
+        HorizonRisk(outcome, _duration(horizon), risk, None if risk is None else (ends[2 * i], ends[2 * i + 1]))
         for i, ((outcome, horizon), risk) in enumerate(zip(model.horizons, shown, strict=False))
     ]
 
@@ -72,7 +72,7 @@ class Board:
         outage: Callable[[], str | None],
     ) -> None:
         self.store, self.stored, self.cache, self.now, self.is_behind = store, stored, cache, now, is_behind
-        self._outage = outage
+        self._outage, self.finder = outage, Finder(store, stored, cache)
         self.version = lru_cache(maxsize=4)(self._load_version)
 
     def _load_version(self, edition: Edition) -> ModelVersion:
@@ -80,16 +80,7 @@ class Board:
             return versions.load(connection, self.stored.id, self.stored.model, edition.number)
 
     def find(self, patient: str) -> Risk | None:
-        if risk := self.cache.risk(self.stored.token, patient):
-            _cached.inc()
-            return risk
-        current_at = self.cache.now()
-        with self.store.read() as connection:
-            found = patients.find(connection, self.stored.id, patient)
-        _stored.inc()
-        if found:
-            self.cache.keep_risks(self.stored.token, [found], current_at)
-        return found.risk if found else None
+        return self.finder.find_all([patient]).get(patient)
 
     def identify(self, name: str) -> tuple[str, Risk] | None:
         """Follow a merged id, or a record number, to its patient."""

@@ -36,6 +36,11 @@ class Boards:
     def of(self, request: AnyRequest) -> Board:
         return self.board(self.roster.of(request))
 
+    def at_once(self, name: str | None) -> Board | None:
+        """Return a model's board if that takes no waiting. With no name, it is the default model's."""
+        stored = self.roster.named.get(name or self.roster.names[0])
+        return self._made.get(stored.id) if stored else None
+
     def name_for(self, identifier: str) -> str:
         system, bar, value = identifier.rpartition("|")
         if not bar:
@@ -60,6 +65,10 @@ class Boards:
 
     def patient(self, request: AnyRequest, name: str) -> tuple[Board, str, Risk]:
         return known(self.find(request, name))
+
+    def renew(self) -> None:
+        for board in list(self._made.values()):
+            board.finder.renew()
 
     def note(self, request: AnyRequest, board: Board, patients: Iterable[str | None]) -> None:
         """Record that the caller has been shown these patients."""

@@ -5,7 +5,6 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from fhir.resources.R4B.bundle import Bundle
 
 from serving.board import PatientRisk
 from wardcast.model.status import Status
@@ -13,6 +12,8 @@ from wardcast.model.times import format_instant, parse_duration, parse_instant
 
 
 def searchset(answer: PatientRisk | None) -> bytes:
+    from fhir.resources.R4B.bundle import Bundle  # slow to import, and no other route needs it
+
     bundle: dict[str, Any] = {"resourceType": "Bundle", "type": "searchset", "total": int(answer is not None)}
     if answer:
         own = str(UUID(bytes=blake2b(msgspec.json.encode(answer), digest_size=16).digest(), version=4))

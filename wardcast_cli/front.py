@@ -11,11 +11,12 @@ from prometheus_client.registry import Collector
 from ingest.names import Names
 from ingest.site import Site
 from monitoring import drift, feeds, learning
-from serving import api, audit_events, hooks, model_views, pages
+from serving import api, audit_events, hooks, model_views, pages, polls
 from serving.alerts import answers, watch
 from serving.alerts.delivery import delivering
 from serving.board import Board
 from serving.boards import Boards
+from serving.finder import RENEW_EVERY
 from serving.pages.sign_in import SignIn
 from serving.trail import Trail
 from updater import routes as administration
@@ -51,6 +52,7 @@ def front(
     access.store = store = roster.store
     boards = Boards(roster, board_of, trail := Trail(store), Names(site.patients).of_identifier)
     stack.enter_context(trail.writing())
+    stack.enter_context(every(RENEW_EVERY, boards.renew, "Cached risks could not be renewed."))
     stack.enter_context(delivering(store, settings))
     stack.enter_context(every(watch.EVERY, watch.Watch(boards, settings.patience).step, "Units could not be watched."))
     stored = Router(
@@ -73,4 +75,4 @@ def front(
         sign_in.routes(),
         *more,
     ]
-    return http.application(routers, access, is_ready, collectors, sign_in.page)
+    return http.application(routers, access, is_ready, collectors, sign_in.page, polls.shortcut(boards, store_answers))

@@ -60,6 +60,7 @@ def serve(
         else:
             told = "; ".join(f"{one.model.name}, version {one.number}" for one in versions)
             print(f"Serving {told}. The ward is at {url}/", flush=True)
+        listening.shorten_pauses()
         listening.run(run.app, listener, settings)
 
 
@@ -117,4 +118,5 @@ def demo(
             if drift:
                 print(f"  wardcast model diff 1 --store {store}")
             print("Press Ctrl-C to stop.", flush=True)
+        listening.shorten_pauses()
         listening.run(run.app, listener, settings)

@@ -1,6 +1,5 @@
 """The `run` command."""
 
-import gc
 from enum import StrEnum
 from typing import Annotated
 
@@ -61,10 +60,11 @@ def run(
             ) as running,
             mllp(running.intake, host, mllp_port, settings) as more,
         ):
-            gc.freeze()  # or each collection walks every object that the imports made
             log.info("Listening at %s.", url := listening.address(listener, settings))
             if as_json:
                 print_json({"service": service, "url": url, **more})
+            if service == Service.SERVING:
+                listening.shorten_pauses()
             try:
                 listening.run(running.app, listener, settings, running.ended)
             finally:

@@ -1,8 +1,7 @@
 """Works out who is calling: the holder of a token or a sign-in or, with no tokens set, a program on this machine."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from hmac import compare_digest
 from urllib.parse import urlsplit
 
@@ -80,11 +79,16 @@ def check_local(headers: Mapping[str, str]) -> None:
     host = headers.get("host", "localhost")
     is_embedded = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
     is_embedded &= (headers.get("sec-fetch-mode"), headers.get("sec-fetch-dest")) != ("navigate", "document")
-    with suppress(ValueError):
-        origins = (None, f"http://{host}", f"https://{host}")
-        if is_loopback(urlsplit(f"//{host}").hostname) and headers.get("origin") in origins and not is_embedded:
-            return
-    raise PermissionDeniedException("Other host names and web origins need a token. Set WARDCAST_TOKENS.")
+    if is_embedded or not _is_own(host, headers.get("origin")):
+        raise PermissionDeniedException("Other host names and web origins need a token. Set WARDCAST_TOKENS.")
+
+
+@lru_cache(maxsize=16)
+def _is_own(host: str, origin: str | None) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{host}").hostname) and origin in (None, f"http://{host}", f"https://{host}")
+    except ValueError:
+        return False
 
 
 def _bearer(headers: Mapping[str, str]) -> str:

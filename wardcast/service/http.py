@@ -3,16 +3,14 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 from litestar import Litestar, Request, Response, Router, get, types
-from litestar.connection import ASGIConnection
-from litestar.datastructures import CacheControlHeader
 from litestar.enums import ScopeType
 from litestar.exceptions import HTTPException, NotAuthorizedException, PermissionDeniedException
-from litestar.handlers import BaseRouteHandler
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
@@ -29,16 +27,20 @@ from wardcast.service.logs import log_failure
 
 FHIR_JSON = "application/fhir+json"
 AnyRequest = Request[Any, Caller, Any]
+Shortcut = Callable[[types.HTTPScope], Awaitable[bytes | None]]
+"""Gives a known caller a JSON answer, or leaves the request to the routes. It checks their scopes itself."""
 
 _PROBES = ("/health", "/ready")
 _OPEN_PATHS = re.compile(r"/sign-in(/provider|/return)?|/cds-services|/static/[\w.-]+")
 _HEADERS = [
+    (b"cache-control", b"no-store"),
     (b"content-security-policy", b"default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"),
     (b"x-content-type-options", b"nosniff"),
     (b"referrer-policy", b"same-origin"),
 ]
 
 _requests = Histogram("wardcast_request_duration_seconds", "Time to answer a request", ["route", "code"])
+_series = cache(_requests.labels)
 
 
 def operation_outcome(severity: str, code: str, diagnostics: str) -> dict[str, Any]:
@@ -75,14 +77,19 @@ def refusal(status: int) -> Callable[[AnyRequest, Exception], Response[Any]]:
     return lambda request, error: error_response(request, HTTPException(str(error), status_code=status))
 
 
-def _check_scope(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
-    """A route that states no scopes refuses everyone."""
-    wanted, caller = handler.opt.get("scopes", ()), connection.scope.get("auth")
-    if wanted is not None and not (caller and caller.scopes.intersection(wanted)):
-        named = " or ".join(scope for scope in wanted if scope in GRANTABLE)
-        raise PermissionDeniedException(
-            f"This needs a token with the scope {named}." if named else "Nobody may do this."
-        )
+def _scoped(app: ASGIApp) -> ASGIApp:
+    """A route that states no scopes refuses everyone. A Litestar guard would copy its route for each request."""
+
+    async def scoped(scope: types.Scope, receive: Receive, send: Send) -> None:
+        wanted, caller = scope["route_handler"].opt.get("scopes", ()), scope.get("auth")
+        if wanted is not None and not (caller and caller.scopes.intersection(wanted)):
+            named = " or ".join(one for one in wanted if one in GRANTABLE)
+            raise PermissionDeniedException(
+                f"This needs a token with the scope {named}." if named else "Nobody may do this."
+            )
+        await app(scope, receive, send)
+
+    return scoped
 
 
 def application(
@@ -91,6 +98,7 @@ def application(
     is_ready: Callable[[], bool],
     collectors: Sequence[Collector] = (),
     sign_in: Callable[[AnyRequest], Response[Any]] | None = None,
+    shortcut: Shortcut | None = None,
 ) -> ASGIApp:
     """A service with pages has a `sign_in` page, which a browser gets in place of a bare refusal."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -124,10 +132,9 @@ def application(
     )
     app = Litestar(
         [*routers, health, ready, metrics, schema],
-        guards=[_check_scope],
+        middleware=[_scoped],
         openapi_config=openapi,
         exception_handlers={Exception: error_response},
-        cache_control=CacheControlHeader(no_store=True),
         logging_config=None,  # its logs would hold paths, and paths hold patient ids
         debug=False,
     )
@@ -135,21 +142,31 @@ def application(
     async def guarded(scope: types.Scope, receive: Receive, send: Send) -> None:
         # This wraps the whole application, so that even an unknown path tells a stranger nothing.
         if scope["type"] == ScopeType.HTTP and scope["path"] not in _PROBES:
-            request: AnyRequest = Request(scope)
             headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
             try:
                 scope["auth"] = access.at_once(headers)
                 if not (scope["auth"] or (sign_in and _OPEN_PATHS.fullmatch(scope["path"]))):
-                    asked = request.method, scope["path"], headers, request.cookies.get(sessions.COOKIE)
+                    asked = scope["method"], scope["path"], headers, AnyRequest(scope).cookies.get(sessions.COOKIE)
                     scope["auth"] = await asyncio.to_thread(access.identify, *asked)
+                body = await shortcut(scope) if shortcut and scope["auth"] else None
             except Exception as error:
+                request = AnyRequest(scope)
                 is_browser = isinstance(error, NotAuthorizedException) and "text/html" in headers.get("accept", "")
                 response = sign_in(request) if sign_in and is_browser else error_response(request, error)
                 await response.to_asgi_response(None, request)(scope, receive, send)
                 return
+            if body is not None:
+                await _send_json(send, body)
+                return
         await app(scope, receive, send)
 
     return _measured(guarded)
+
+
+async def _send_json(send: Send, body: bytes) -> None:
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await send({"type": "http.response.body", "body": body, "more_body": False})
 
 
 def _measured(app: ASGIApp) -> ASGIApp:
@@ -159,7 +176,7 @@ def _measured(app: ASGIApp) -> ASGIApp:
         async def sending(message: Message) -> None:
             if message["type"] == "http.response.start":
                 route = scope.get("path_template", "other")  # never the path, which holds a patient's id
-                _requests.labels(route, message["status"]).observe(time.perf_counter() - began)
+                _series(route, message["status"]).observe(time.perf_counter() - began)
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 

@@ -1,7 +1,9 @@
 """Opens a service's port, with TLS if it has a certificate, and runs its application there."""
 
+import gc
 import socket
 import ssl
+import sys
 from concurrent.futures import Future
 from typing import Any, cast
 
@@ -53,6 +55,12 @@ def address(listener: socket.socket, settings: Settings) -> str:
     return f"http{'s' * bool(settings.tls_certificate)}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
+def shorten_pauses() -> None:
+    """Keep other threads and the garbage collector from holding up polls, at a small cost in bulk work."""
+    sys.setswitchinterval(0.0005)  # a request waits this long for a busy thread, each time that it has touched a socket
+    gc.set_threshold(700, 3, 1000)  # young objects in small lots, and seldom a walk over every patient in memory
+
+
 def run(app: ASGIApp, listener: socket.socket, settings: Settings, ended: Future[None] | None = None) -> None:
     """Serve until SIGINT or SIGTERM, or until a worker has `ended`. Finish the requests in hand, then raise that."""
     config = uvicorn.Config(
@@ -68,6 +76,7 @@ def run(app: ASGIApp, listener: socket.socket, settings: Settings, ended: Future
     server = uvicorn.Server(config)
     if ended:
         ended.add_done_callback(lambda _: setattr(server, "should_exit", True))
+    gc.freeze()  # or each collection walks every object that the imports made
     server.run([listener])
     if ended and ended.done():
         ended.result()

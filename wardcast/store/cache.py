@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from threading import Lock
 from typing import Protocol
 
@@ -18,11 +18,18 @@ class Cache(Protocol):
     """`model` is a stored model's token. Nothing here raises: a cache that fails only misses."""
 
     now: Callable[[], float]
+    keeps_risks: bool
 
-    def risk(self, model: str, patient: str) -> Risk | None: ...
+    def at_once(self, model: str, patient: str) -> Risk | None:
+        """Return the risk if that takes no waiting."""
+
+    def risks(self, model: str, patients: Collection[str]) -> dict[str, Risk]: ...
 
     def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
         """Keep each risk, unless one from a later commit is here. Read `now` before the commit or the query."""
+
+    def renew(self, model: str, commits: Mapping[str, int], current_at: float) -> None:
+        """Keep for longer each risk that is here and is of its patient's commit. It never brings one back."""
 
     def forget(self, model: str, patients: Collection[str]) -> None: ...
 
@@ -32,15 +39,19 @@ class Cache(Protocol):
 
 
 class LocalCache:
+    keeps_risks = True
+
     def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
         self.now, self._lock = now, Lock()
         self._risks: OrderedDict[tuple[str, str], tuple[float, int, Risk]] = OrderedDict()
         self._answers: OrderedDict[str, bytes] = OrderedDict()
 
-    def risk(self, model: str, patient: str) -> Risk | None:
-        with self._lock:
-            entry = self._risks.get((model, patient))
+    def at_once(self, model: str, patient: str) -> Risk | None:
+        entry = self._risks.get((model, patient))  # one step, so it need not wait for a writer's lock
         return entry[2] if entry and entry[0] > self.now() else None
+
+    def risks(self, model: str, patients: Collection[str]) -> dict[str, Risk]:
+        return {patient: risk for patient in patients if (risk := self.at_once(model, patient))}
 
     def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
         now, entries = self.now(), self._risks
@@ -51,6 +62,14 @@ class LocalCache:
                     entries.move_to_end(key)
             while entries and next(iter(entries.values()))[0] <= now:
                 entries.popitem(last=False)
+
+    def renew(self, model: str, commits: Mapping[str, int], current_at: float) -> None:
+        entries = self._risks
+        with self._lock:
+            for patient, commit in commits.items():
+                if (entry := entries.get(key := (model, patient))) and entry[1] == commit:
+                    entries[key] = (max(entry[0], current_at + LIFETIME), commit, entry[2])
+                    entries.move_to_end(key)
 
     def forget(self, model: str, patients: Collection[str]) -> None:
         with self._lock:
@@ -69,6 +88,8 @@ class LocalCache:
 
 class NoCache(LocalCache):
     """For a service with no Redis. It keeps no risks, since it would not hear of other processes' commits."""
+
+    keeps_risks = False
 
     def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
         pass

@@ -18,7 +18,6 @@ _decode = msgspec.msgpack.Decoder(Risk).decode
 _decode_card = msgspec.msgpack.Decoder(Card).decode
 
 _OWN = c.model == bindparam("own")
-_ONE = select(c.commit, c.content).where(_OWN, c.patient == bindparam("patient"))
 _DUE = select(c.patient).where(
     _OWN, c.wake < bindparam("now"), (c.checksum % bindparam("count")).in_(bindparam("numbers", expanding=True))
 )
@@ -72,10 +71,17 @@ def save(connection: Connection, model: int, clock: int, settled: Sequence[Settl
 
 
 def find(connection: Connection, model: int, patient: str) -> Settled | None:
-    if not patient.isprintable():  # no id is, and PostgreSQL takes a NUL for an error
-        return None
-    row = connection.execute(_ONE, {"own": model, "patient": patient}).first()
-    return Settled(patient, row[0], _decode(row[1])) if row else None
+    return next(iter(find_all(connection, model, [patient])), None)
+
+
+def find_all(connection: Connection, model: int, names: Collection[str]) -> list[Settled]:
+    plain = [name for name in names if name.isprintable()]  # every id is, and PostgreSQL takes a NUL for an error
+    rows = matching(connection, c.patient, model, plain, "patient commit content")
+    return [Settled(patient, commit, _decode(content)) for patient, commit, content in rows]
+
+
+def commits(connection: Connection, model: int, names: Collection[str]) -> dict[str, int]:
+    return {row[0]: row[1] for row in matching(connection, c.patient, model, names, "patient commit")}
 
 
 def card(connection: Connection, model: int, patient: str) -> Card:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ from prometheus_client import Counter
 from redis import Redis, RedisError
 from redis import TimeoutError as RedisTimeoutError
 from redis.backoff import NoBackoff
+from redis.commands.core import Script
 from redis.retry import Retry
 
 from wardcast.errors import WardcastError
@@ -24,19 +25,22 @@ _REST = 5.0
 """Seconds for which a server that timed out is left alone, so that it does not slow every request."""
 _ANSWER_LIFETIME = 3600
 
+_DIGITS = 20
+"""An entry is its commit's number, in this many, and then the risk."""
+
 # The deadline is absolute, so a writer that wakes from a freeze after the newer risk has expired writes nothing.
-_KEEP = """
+_EACH_KEY = f"""
 local now = redis.call('TIME')
 local left = math.min(tonumber(ARGV[1]) - now[1] * 1000 - math.floor(now[2] / 1000), tonumber(ARGV[2]))
 if left <= 0 then return end
 for i, key in ipairs(KEYS) do
-  local commit = ARGV[2 * i + 1]
-  if tonumber(redis.call('HGET', key, 'commit') or 0) <= tonumber(commit) then
-    redis.call('HSET', key, 'commit', commit, 'risk', ARGV[2 * i + 2])
-    redis.call('PEXPIRE', key, left)
-  end
+  local kept = tonumber(redis.call('GETRANGE', key, 0, {_DIGITS - 1}))
+  local given = tonumber(string.sub(ARGV[i + 2], 1, {_DIGITS}))
+  %s
 end
 """
+_KEEP = _EACH_KEY % "if (kept or 0) <= given then redis.call('SET', key, ARGV[i + 2], 'PX', left) end"
+_RENEW = _EACH_KEY % "if kept == given then redis.call('PEXPIRE', key, left) end"
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Risk).decode
@@ -57,29 +61,47 @@ def client(url: str) -> Redis:
     return made
 
 
+def _key(model: str, patient: str) -> str:
+    return f"wardcast:{model}:risk:{patient}"
+
+
 class RedisCache:
+    keeps_risks = True
+
     def __init__(self, url: str, now: Callable[[], float] = time.time) -> None:
         self.now, self._redis = now, client(url)
-        self._keep = self._redis.register_script(_KEEP)
+        self._keep, self._renew = map(self._redis.register_script, (_KEEP, _RENEW))
         self._resting_until, self._failing = 0.0, False
 
     def close(self) -> None:
         self._redis.close()
 
-    def risk(self, model: str, patient: str) -> Risk | None:
-        if content := self._call(self._redis.hget, f"wardcast:{model}:risk:{patient}", "risk"):
-            with suppress(msgspec.DecodeError):  # as written by another release
-                return _decode(content)
+    def at_once(self, model: str, patient: str) -> None:
         return None
 
+    def risks(self, model: str, patients: Collection[str]) -> dict[str, Risk]:
+        entries = self._call(self._redis.mget, [_key(model, patient) for patient in patients]) or ()
+        found = dict[str, Risk]()
+        for patient, entry in zip(patients, entries, strict=False):
+            if entry:
+                with suppress(msgspec.DecodeError):  # as written by another release
+                    found[patient] = _decode(entry[_DIGITS:])
+        return found
+
     def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
+        entries = [(one.patient, b"%0*d%b" % (_DIGITS, one.commit, _encode(one.risk))) for one in risks]
+        self._run(self._keep, model, entries, current_at)
+
+    def renew(self, model: str, commits: Mapping[str, int], current_at: float) -> None:
+        self._run(self._renew, model, commits.items(), current_at)
+
+    def _run(self, script: Script, model: str, given: Iterable[tuple[str, object]], current_at: float) -> None:
         limits = [int((current_at + LIFETIME) * 1000), int(LIFETIME * 1000)]
-        for some in batched(risks):
-            keys = [f"wardcast:{model}:risk:{one.patient}" for one in some]
-            self._call(self._keep, keys, limits + [part for one in some for part in (one.commit, _encode(one.risk))])
+        for some in batched(given):
+            self._call(script, [_key(model, patient) for patient, _ in some], [*limits, *(own for _, own in some)])
 
     def forget(self, model: str, patients: Collection[str]) -> None:
-        self._call(self._redis.delete, *(f"wardcast:{model}:risk:{patient}" for patient in patients))
+        self._call(self._redis.delete, *(_key(model, patient) for patient in patients))
 
     def answer(self, key: str) -> bytes | None:
         return self._call(self._redis.get, f"wardcast:{key}") or None

@@ -1,0 +1,28 @@
+"""The baselines for polling: Wardcast's HTTP server giving a fixed body, through a Litestar route or bare."""
+
+import json
+import sys
+
+from litestar import Litestar, MediaType, get
+from litestar.types import Receive, Scope, Send
+
+from wardcast.service import listening
+from wardcast.service.settings import Settings
+
+if __name__ == "__main__":
+    kind, body = sys.argv[1], sys.argv[2].encode()
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+
+    @get("/patients/{patient:str}/risk", media_type=MediaType.JSON)
+    async def constant() -> bytes:
+        return body
+
+    async def bare(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.body", "body": body, "more_body": False})
+
+    app = bare if kind == "bare" else Litestar([constant], openapi_config=None, logging_config=None)
+    with listening.bind("127.0.0.1", 0, "port") as listener:
+        print(json.dumps({"url": listening.address(listener, settings := Settings())}), flush=True)
+        listening.run(app, listener, settings)

@@ -1,0 +1,60 @@
+"""Finds the risks that the updater last stored: in the cache, or else in the store."""
+
+import time
+from collections.abc import Collection
+
+from prometheus_client import Counter
+
+from serving.gathering import Gathering
+from wardcast.model.risk import Risk
+from wardcast.store import patients
+from wardcast.store.bulk import batched
+from wardcast.store.cache import LIFETIME, Cache
+from wardcast.store.database import Store
+from wardcast.store.models import StoredModel
+
+RENEW_EVERY = LIFETIME / 2
+_RENEW_FOR = 60.0
+"""Seconds after a poll. For a rarer poll, a miss costs less than the renewals would."""
+
+_reads = Counter("wardcast_risk_reads", "Look-ups of one patient's risk", ["source"])
+_cached, _stored = _reads.labels("cache"), _reads.labels("store")
+
+
+class Finder:
+    def __init__(self, store: Store, stored: StoredModel, cache: Cache) -> None:
+        self._store, self._model, self._token, self._cache = store, stored.id, stored.token, cache
+        self._gathering = Gathering(self.find_all)
+        self._polled: dict[str, float] = {}
+
+    def find_all(self, names: Collection[str]) -> dict[str, Risk]:
+        risks = self._cache.risks(self._token, names)
+        _cached.inc(len(risks))
+        if missed := [name for name in names if name not in risks]:
+            current_at = self._cache.now()
+            with self._store.read() as connection:
+                found = patients.find_all(connection, self._model, missed)
+            _stored.inc(len(missed))
+            self._cache.keep_risks(self._token, found, current_at)
+            risks |= {one.patient: one.risk for one in found}
+        return risks
+
+    async def poll(self, patient: str) -> Risk | None:
+        """For the event loop, which must never wait for Redis or the store."""
+        if risk := self._cache.at_once(self._token, patient):
+            _cached.inc()
+        elif not (risk := await self._gathering.find(patient)):
+            return None
+        self._polled[patient] = time.monotonic()
+        return risk
+
+    def renew(self) -> None:
+        """Keep polled risks in the cache, for as long as the store says that they are current."""
+        polled, since = self._polled.copy(), time.monotonic() - _RENEW_FOR
+        for patient in (patient for patient, at in polled.items() if at < since):
+            del self._polled[patient]
+        for some in batched(polled if self._cache.keeps_risks else ()):
+            current_at = self._cache.now()
+            with self._store.read() as connection:
+                commits = patients.commits(connection, self._model, some)
+            self._cache.renew(self._token, commits, current_at)

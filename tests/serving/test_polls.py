@@ -1,0 +1,88 @@
+import asyncio
+import threading
+
+import pytest
+from prometheus_client import REGISTRY
+
+from serving.board import Board
+from serving.gathering import Gathering
+from tests.fhir import admitted, bundle, patient
+from tests.processes import run, wait_for
+from updater.erasure import erase
+from wardcast.store.cache import LIFETIME, LocalCache, NoCache
+
+
+def from_store():
+    return REGISTRY.get_sample_value("wardcast_risk_reads_total", {"source": "store"})
+
+
+def test_a_poll_is_answered_and_recorded_as_by_the_route(server, tmp_path):
+    ward = server("serve", "--model", "icu-sepsis", "--store", store := tmp_path / "s.db", "--clock", "events")
+    old = patient("old") | {"link": [{"type": "replaced-by", "other": {"reference": "Patient/p"}}]}
+    ward.http.post("/fhir", json=bundle([*admitted(3), *admitted(3, "q"), old])).raise_for_status()
+
+    def answer(path):
+        response = ward.http.get(path)
+        return response.status_code, response.content, {**response.headers, "date": ""}
+
+    by_route = answer("/patients/old/risk")
+    assert by_route[0] == 200 and by_route[2]["cache-control"] == "no-store"
+    assert answer("/patients/p/risk") == answer("/patients/p/risk?model=icu-sepsis") == by_route
+    assert [answer(f"/patients/p/risk?model={name}")[0] for name in ("other", "icu-sepsis@candidate")] == [404, 404]
+    assert ward.http.post("/patients/p/risk").status_code == 405
+    assert ward.http.get("/patients/q/risk").json()["patient"] == "q"
+    assert "GET /patients/{patient}/risk" in wait_for(lambda: run("audit", "--store", store, "--patient", "q").stdout)
+    assert 'count{code="200",route="/patients/{patient}/risk"} 4.0' in ward.http.get("/metrics").text
+
+
+def test_a_polled_risk_stays_cached_until_another_process_changes_it(pipeline):
+    ward, now = pipeline(), [0.0]
+    ward.send([*admitted(3), *admitted(3, "q"), *admitted(3, "r")])
+    finder = Board(ward.store, ward.stored, LocalCache(lambda: now[0]), lambda: 0, lambda: False, lambda: None).finder
+
+    def polled():
+        return [asyncio.run(finder.poll(name)) for name in "pqr"]
+
+    first = polled()
+    ward.send(admitted(4, "q"), now=2.9)
+    erase(ward.store, NoCache(), "r", "a test")
+    now[0], before = LIFETIME - 1, from_store()
+    finder.renew()
+    now[0] = LIFETIME + 1
+    assert polled()[1:] == [ward.board.find("q"), None] != first[1:]
+    assert from_store() - before == 2
+
+
+def test_requests_share_a_look_up_but_never_one_that_has_begun():
+    asked, begun, go_on = [], threading.Event(), threading.Event()
+
+    def find_all(keys):
+        asked.append(keys)
+        number = len(asked)
+        if number == 1:
+            begun.set()
+            go_on.wait()
+        return {key: number for key in keys if key != "nobody"}
+
+    async def requests():
+        gathering = Gathering(find_all)
+        hanging = [gathering.find(key) for key in ("a", "b", "a", "nobody")]
+        await asyncio.to_thread(begun.wait)
+        hanging.pop(1).cancel()
+        later = await gathering.find("a")
+        go_on.set()
+        return await asyncio.gather(*hanging), later
+
+    assert asyncio.run(requests()) == ([1, 1, None], 2)
+    assert asked == [["a", "b", "nobody"], ["a"]]
+
+
+def test_a_failed_look_up_fails_only_its_own_requests():
+    gathering = Gathering(lambda keys: {key: int(key) for key in keys})
+
+    async def requests():
+        with pytest.raises(ValueError, match="invalid literal"):
+            await gathering.find("x")
+        return await gathering.find("7")
+
+    assert asyncio.run(requests()) == 7

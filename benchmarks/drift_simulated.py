@@ -1,31 +1,30 @@
 """False alarms and delays of the drift detector in simulation, beside River's detectors on the same streams.
 
-    python benchmarks/drift_simulated.py [RUNS]
-
 Each run is 25,000 patients whose log odds are N(-3, 1.2²), a fifth of them in a subgroup. The change comes after 5,000.
 River's detectors watch each patient's Brier score, with their default settings.
 """
 
-import sys
 from collections.abc import Callable
 
 import numpy as np
 from river import drift
 
+from benchmarks.bench import Bench, table
 from wardcast.arrays import Floats, Mask
 from wardcast.evaluation.drift import DriftDetector
 from wardcast.evaluation.logistic import expit
 
-PATIENTS, CHANGE = 25_000, 5000
+RUNS, PATIENTS, CHANGE = 400, 25_000, 5000
 CHANGES: dict[str, Callable[[Floats, Mask], tuple[Floats, Floats]]] = {  # to the stated and the true log odds
-    "none": lambda x, group: (x, x),
+    "no change": lambda x, group: (x, x),
     "case mix alone": lambda x, group: (x + 0.7, x + 0.7),
-    "odds x1.5": lambda x, group: (x, x + np.log(1.5)),
-    "odds x2": lambda x, group: (x, x + np.log(2)),
-    "odds x0.5": lambda x, group: (x, x + np.log(0.5)),
-    "slope 0.6": lambda x, group: (x, -2 + 0.6 * (x + 2)),
-    "subgroup's odds x2.5": lambda x, group: (x, x + np.log(2.5) * group),
+    "odds times 1.5": lambda x, group: (x, x + np.log(1.5)),
+    "odds times 2": lambda x, group: (x, x + np.log(2)),
+    "odds times 0.5": lambda x, group: (x, x + np.log(0.5)),
+    "a slope of 0.6": lambda x, group: (x, -2 + 0.6 * (x + 2)),
+    "one subgroup's odds times 2.5": lambda x, group: (x, x + np.log(2.5) * group),
 }
+CALIBRATED = ("no change", "case mix alone")
 
 
 def stream(seed: int, name: str) -> tuple[Floats, Mask, Mask]:
@@ -52,12 +51,25 @@ DETECTORS: dict[str, Callable[[Floats, Mask, Mask], list[int]]] = {
     "Page-Hinkley": lambda risks, labels, _: peer(drift.PageHinkley(), risks, labels),
 }
 
-if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 400
-    for name in CHANGES:
-        streams, cells = [stream(seed, name) for seed in range(runs)], []
-        for detector, alarms_of in DETECTORS.items():
-            alarms = [alarms_of(*columns) for columns in streams]
-            delay = np.median([min((row - CHANGE for row in own if row >= CHANGE), default=np.inf) for own in alarms])
-            cells.append(f"{detector} {np.mean(list(map(bool, alarms))):.1%} alarm, median delay {delay:,.0f}")
-        print(f"{name}: {'; '.join(cells)}", flush=True)
+
+def delay(alarms: list[list[int]]) -> str:
+    delays = np.array([min((row - CHANGE for row in own if row >= CHANGE), default=np.inf) for own in alarms])
+    return f"{median:,.0f}" if np.isfinite(median := np.median(delays)) else f"missed in {np.isinf(delays).mean():.0%}"
+
+
+def false_alarms(alarms: list[list[int]]) -> str:
+    return f"{np.mean(list(map(bool, alarms))):.1%}"
+
+
+def measure(bench: Bench) -> str:
+    def row(name: str, summary: Callable[[list[list[int]]], str]) -> list[str]:
+        return [name, *(summary([own(*stream(seed, name)) for seed in range(RUNS)]) for own in DETECTORS.values())]
+
+    false = [row(name, false_alarms) for name in CALIBRATED]
+    true = [row(name, delay) for name in CHANGES if name not in CALIBRATED]
+    return "\n\n".join(
+        [
+            table(["runs with a false alarm", *DETECTORS], false),
+            table(["median patients to an alarm", *DETECTORS], true),
+        ]
+    )

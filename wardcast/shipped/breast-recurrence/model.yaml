@@ -43,11 +43,11 @@ requires:
 
 nodes:
   year: {elapsed: slices, cuts: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 13]}
-  age: {age: birth_date, cuts: [40, 50, 60, 70], missing: unknown}
-  nodes: {last: nodes, cuts: [0, 1, 3, 6, 9], missing: unknown}
+  age: {age: birth_date, cuts: [30, 35, 40, 45, 50, 55, 60, 65, 70, 75, 80], missing: unknown}
+  nodes: {last: nodes, cuts: [0, 1, 2, 3, 4, 5, 7, 9, 12, 15, 20], missing: unknown}
   size: {last: size, cuts: [20, 50], missing: unknown}
-  pgr: {last: pgr, cuts: [9, 99], missing: unknown}
-  er: {last: er, cuts: [9, 99], missing: unknown}
+  pgr: {last: pgr, cuts: [0, 4, 9, 19, 49, 99, 199, 499], missing: unknown}
+  er: {last: er, cuts: [0, 4, 9, 19, 49, 99, 199, 499], missing: unknown}
   grade: {last: grade, missing: unknown}
   meno: {last: meno, missing: unknown}
   hormon: {has: hormon}
@@ -67,7 +67,8 @@ arcs:
   - {from: hormon, to: recurrence}
 
 priors:
-  recurrence: {regression: {changes_at: [2, 5]}}
+  # The cuts are fine, so each step is small and is held close to its node's other steps.
+  recurrence: {regression: {effect_sd: 0.2, straightness: 0.8, changes_at: [2, 5], change_sd: 0.12}}
 
 learning: {revise_every: 30d}
 

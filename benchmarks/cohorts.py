@@ -1,11 +1,10 @@
 """The figures in the cancer models' cards, and those of drafts for the colon and pbcseq cohorts.
 
-    python benchmarks/cohorts.py COHORTS
+    python -m benchmarks.cohorts DATA
 
-COHORTS holds a folder for each cohort, such as `metabric/metabric.csv`.
+DATA holds each cohort as `cohorts/metabric/metabric.csv`.
 """
 
-import json
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,25 +12,20 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from sksurv.metrics import cumulative_dynamic_auc
 from sksurv.util import Surv
-from typer.testing import CliRunner
 
-from wardcast_cli.main import app
-
-
-def wardcast(*arguments: object) -> dict:
-    return json.loads(CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False).stdout)
+from benchmarks.bench import wardcast
 
 
 def table(name: str) -> Path:
-    return Path(sys.argv[1], name, f"{name}.csv")
+    return Path(sys.argv[1], "cohorts", name, f"{name}.csv")
 
 
-def saved(frame: pd.DataFrame) -> Path:
+def saved(work: Path, frame: pd.DataFrame) -> Path:
     frame.to_csv(path := work / "table.csv", index=False)
     return path
 
 
-def report(title: str, *arguments: object) -> None:
+def report(work: Path, title: str, *arguments: object) -> None:
     found = wardcast("validate", *arguments, "-o", work / "report.json")
     print(title, found["routing"] or "")
     for one in found["results"]:
@@ -47,13 +41,13 @@ def report(title: str, *arguments: object) -> None:
                 )
 
 
-def risks(model: object, path: Path, *more: str) -> pd.Series:
+def risks(work: Path, model: object, path: Path, *more: str) -> pd.Series:
     """Return each row's first risk."""
     wardcast("predict", model, path, "-o", work / "risks.csv", *more)
     return pd.read_csv(work / "risks.csv").groupby("row").risk.first()
 
 
-def visits() -> None:
+def visits(work: Path) -> None:
     wardcast(
         "model",
         "init",
@@ -69,8 +63,10 @@ def visits() -> None:
     later, found = frame.day > 0, pd.DataFrame(index=frame.index)
     for name, own in (("updated", frame), ("first visit", first)):
         for fold in range(5):
-            wardcast("fit", draft, saved(own[own.id % 5 != fold]), "-o", work / "fit")
-            found.loc[own.id % 5 == fold, name] = risks(work / "fit", saved(own[own.id % 5 == fold])).to_numpy()
+            wardcast("fit", draft, saved(work, own[own.id % 5 != fold]), "-o", work / "fit")
+            found.loc[own.id % 5 == fold, name] = risks(
+                work, work / "fit", saved(work, own[own.id % 5 == fold])
+            ).to_numpy()
     seen = Surv.from_arrays(frame.status[later] == 2, (frame.futime - frame.day)[later])
     print(
         "pbcseq, 4-year AUC over later visits:",
@@ -78,21 +74,20 @@ def visits() -> None:
     )
 
 
-with TemporaryDirectory() as folder:
-    work, rotterdam = Path(folder), pd.read_csv(table("rotterdam"))
-    visits()
-    report("METABRIC", "breast-survival", table("metabric"), "--folds=5", "--two-level=forest", "--oversample")
-    report("Rotterdam", "breast-recurrence", table("rotterdam"), "--folds=5")
-    report("GBSG2, as shipped", "breast-recurrence", table("gbsg2"))
-    wardcast("fit", "breast-recurrence", saved(rotterdam.query("nodes > 0")), "-o", work / "fit")
-    report("GBSG2, from node-positive Rotterdam", work / "fit", table("gbsg2"))
-    report("Mammographic Mass", "mammography", table("mammographic_mass"), "--folds=5")
-    report("TCGA", "pancreatic-survival", table("tcga_paad"), "--folds=5")
+def cards(work: Path) -> None:
+    report(work, "METABRIC", "breast-survival", table("metabric"), "--folds=5", "--two-level=forest", "--oversample")
+    report(work, "Rotterdam", "breast-recurrence", table("rotterdam"), "--folds=5")
+    report(work, "GBSG2, as shipped", "breast-recurrence", table("gbsg2"))
+    report(work, "Mammographic Mass", "mammography", table("mammographic_mass"), "--folds=5")
+    report(work, "TCGA", "pancreatic-survival", table("tcga_paad"), "--folds=5")
 
+
+def treatments(work: Path) -> None:
+    rotterdam = pd.read_csv(table("rotterdam"))
     asked = "--outcome=death", "--treatment=hormon", "--horizon=5y"
     wardcast("model", "init", table("rotterdam"), "-o", work / "rotterdam.yaml", *asked)
     wardcast("fit", work / "rotterdam.yaml", table("rotterdam"), "-o", work / "fit")
-    without, given = (risks(work / "fit", table("rotterdam"), f"--do=hormon={own}") for own in ("no", "yes"))
+    without, given = (risks(work, work / "fit", table("rotterdam"), f"--do=hormon={own}") for own in ("no", "yes"))
     gains = 100 * (without - given)
     print(
         f"Rotterdam, hormones on death: "
@@ -100,5 +95,11 @@ with TemporaryDirectory() as folder:
     )
     wardcast("model", "init", table("colon"), "-o", work / "colon.yaml", "--treatment=rx", "--horizon=5y")
     wardcast("fit", work / "colon.yaml", table("colon"), "-o", work / "fit")
-    without, given = (risks(work / "fit", table("colon"), f"--do=rx={arm}").mean() for arm in ("Obs", "Lev+5FU"))
+    without, given = (risks(work, work / "fit", table("colon"), f"--do=rx={arm}").mean() for arm in ("Obs", "Lev+5FU"))
     print(f"colon, Lev+5FU: {100 * (without - given):.1f} points")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        for part in (cards, treatments, visits):
+            part(Path(folder))

@@ -1,6 +1,6 @@
 """How often forced relearning passes the gate when nothing has changed.
 
-    python benchmarks/gate.py [RUNS]
+    python -m benchmarks.gate [RUNS]
 
 It runs the real pipeline on the simulated ward of `wardcast demo --drift`, without the change. A job is forced every
 half day, and each is tried against the learning champion at the usual four looks.

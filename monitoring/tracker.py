@@ -1,7 +1,7 @@
 """Follows the calibration of the served model and of a frozen copy, as lessons are released."""
 
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 
 import msgspec
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from wardcast.arrays import Floats
 from wardcast.evaluation.drift import THRESHOLD, DriftDetector
-from wardcast.evaluation.performance import performance, reliability
+from wardcast.evaluation.performance import Performance, performance, reliability
 from wardcast.model.times import ALWAYS, HOUR, format_duration, format_instant
 from wardcast.model.version import ModelVersion
 from wardcast.service.logs import log
@@ -29,19 +29,14 @@ _LABEL, _SHARE, _GROUPS = range(2, 5)
 """The window's columns, after the risk by each copy."""
 
 
-class Figures(Struct):
+@dataclass(frozen=True)
+class Figures(Performance):
     """For one copy and subgroup, over the latest predictions. A figure is null where they cannot support it."""
 
     outcome: str
     horizon: str
     copy: str
     subgroup: str
-    slices: int
-    positives: int
-    auroc: float | None
-    slope: float | None
-    observed_expected: float | None
-    brier: float | None
     reliability: list[tuple[float, float]]  # the mean risk and the observed rate, by tenths
     towards_alarm: float  # the detector's evidence, as a share of its threshold
 
@@ -150,11 +145,11 @@ class Tracker:
                 columns = rows[:, copy], rows[:, _LABEL], rows[:, _SHARE]
                 shown.append(
                     Figures(
-                        outcome,
-                        horizon,
-                        COPIES[copy],
-                        subgroup,
                         **asdict(performance(*columns)),
+                        outcome=outcome,
+                        horizon=horizon,
+                        copy=COPIES[copy],
+                        subgroup=subgroup,
                         reliability=reliability(*columns, _BINS),
                         towards_alarm=(detector.evidence[g] if g else sum(detector.evidence)) / THRESHOLD,
                     )

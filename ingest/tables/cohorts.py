@@ -2,15 +2,13 @@
 
 from msgspec.structs import replace
 
-from ingest.tables.cells import plain_code
-from ingest.tables.headings import heading_of, role_of
+from ingest.tables.cells import YES, is_flag, plain_code
+from ingest.tables.headings import FOLLOW_UP, heading_of, role_of
+from ingest.tables.lengths import ORIGIN, length_of
 from ingest.tables.rows import Row
-from ingest.tables.wide import NO, ORIGIN, YES, length_of
 from wardcast.errors import WardcastError
 from wardcast.model.spec import Happening, ModelSpec
 from wardcast.model.times import HOUR, format_instant, parse_instant
-
-_FOLLOW_UP = ("follow_up", "followup")
 
 
 class Cohort:
@@ -38,7 +36,7 @@ class Cohort:
         blank = {heading_of(heading)[0] for heading in row.blank}
         if outcomes and any(_differs(cells.get(heading_of(h)[0], own), own) for h, own in table.only.items()):
             return None
-        dropped = self._used if outcomes else {*self._used, *self._labels, *_FOLLOW_UP}
+        dropped = self._used if outcomes else {*self._used, *self._labels, *FOLLOW_UP}
         new = {}
         for heading, cell in row.row.items():
             name, unit = heading_of(heading)
@@ -69,7 +67,7 @@ class Cohort:
             raise WardcastError(f"has no {heading_of(table.visit[0])[0]}, so its visit cannot be placed.")
         if outcomes:
             new |= self._ending(row, cells, blank)
-        elif dated and {*cells, *blank}.intersection(_FOLLOW_UP) and spec.episode.starts not in map(str.casefold, new):
+        elif dated and {*cells, *blank}.intersection(FOLLOW_UP) and spec.episode.starts not in map(str.casefold, new):
             new[spec.episode.starts] = "yes"
         return replace(
             row, row=new, dated=dated, blank=[self.variable_of(h) for h in row.blank if heading_of(h)[0] not in dropped]
@@ -83,7 +81,7 @@ class Cohort:
             length = table.followed
         events = [(name, one) for name, own in table.events.items() for one in own]
         unknown = any(heading_of(one.column)[0] in blank for _, one in events)
-        if unknown or (length is None and blank & {*self._outcomes, *_FOLLOW_UP}):
+        if unknown or (length is None and blank & {*self._outcomes, *FOLLOW_UP}):
             return {"follow_up (hours)": "0"} | dict.fromkeys(
                 [heading for heading in row.row if heading.casefold() in self._labels], "no"
             )
@@ -111,6 +109,6 @@ def _differs(cell: str, wanted: str) -> bool:
 
 
 def _happened(cell: str | None, event: Happening) -> bool:
-    if cell is not None and event.value is None and cell.casefold() not in YES | NO:
+    if cell is not None and event.value is None and not is_flag(cell):
         raise WardcastError(f'gives {event.column} as "{cell[:40]}", which is neither yes nor no.')
     return cell is not None and (cell.casefold() in YES if event.value is None else not _differs(cell, event.value))

@@ -10,7 +10,8 @@ from ingest.fhir.observations import Observations
 from ingest.fhir.occurrences import read_condition
 from ingest.fhir.patients import birth_facts, death_facts, sex_facts
 from ingest.items import digest
-from ingest.tables.cells import iso_time, plain_code, plain_number
+from ingest.tables.cells import plain_code, plain_number
+from ingest.tables.dates import iso_time
 from ingest.tables.rows import Row
 from ingest.terms import Terms
 from ingest.values import split_quantity

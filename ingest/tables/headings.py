@@ -20,6 +20,7 @@ _ROLES = {
     "follow_up": "follow_up followup",
     "id": "id",
 }
+FOLLOW_UP = tuple(_ROLES["follow_up"].split())
 _BY_HEADING = {heading: role for role, headings in _ROLES.items() for heading in headings.split()}
 _RANKS = {heading: rank for rank, heading in enumerate(_BY_HEADING)}
 _UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\])")

@@ -64,10 +64,8 @@ def read_answers(sheet: Sheet) -> Iterator[Answer]:
             numbers[role] = None if math.isnan(number) else number / (100 if is_share else 1)
         if not (cells["expert"] and cells["node"]):
             raise WardcastError(f"{sheet.path}: line {line} names no expert, or no node.")
-        quantity, weight = (
-            Quantity(cells["node"], cells.get("state", ""), cells.get("given", "")),
-            numbers.get("weight"),
-        )
+        quantity = Quantity(cells["node"], cells.get("state", ""), cells.get("given", ""))
+        weight = numbers.get("weight")
         quantity = spellings.setdefault(str(quantity).casefold(), quantity)
         stated = {float(role): value for role, value in numbers.items() if role[0] == "0"}
         yield Answer(

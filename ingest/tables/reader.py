@@ -9,11 +9,12 @@ from ingest.fhir.elements import UNREADABLE, Coding, Concept
 from ingest.items import Ignored, Item, digest, parts
 from ingest.names import is_id
 from ingest.tables import omop
+from ingest.tables.cells import NO, YES
 from ingest.tables.cohorts import Cohort
 from ingest.tables.entries import Entries, Entry
 from ingest.tables.headings import heading_of, role_of
 from ingest.tables.rows import Row, decode_row
-from ingest.tables.wide import NO, YES, Column, wide_entries
+from ingest.tables.wide import Column, wide_entries
 from ingest.terms import Terms
 from wardcast.errors import WardcastError
 from wardcast.model.events import Refusal

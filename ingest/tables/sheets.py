@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ingest.files import text_opener
-from ingest.tables.cells import Spelling, is_blank, plain_number
-from ingest.tables.files import open_table
+from ingest.tables.cells import NO, YES, Spelling, is_blank, plain_number
+from ingest.tables.opening import NOT_TEXT, open_table
 from wardcast.errors import WardcastError, suggest
 
 MOST_CELLS = 20_000_000
@@ -25,11 +25,11 @@ class Sheet:
         if not path.is_file():
             raise WardcastError(f"There is no file {path}.")
         try:
-            with open_table(path, text_opener(encoding)) as (header, rows, mark):
+            with open_table(text_opener(encoding)(path)) as (header, rows, mark):
                 columns: dict[str, list[str]] = {heading: [] for heading in header if heading}
                 if len(columns) < sum(map(bool, header)):
                     raise WardcastError("two columns have the same heading. Rename or remove one.")
-                spelling, lines = Spelling(), list[int]()
+                spelling, lines = Spelling(mark), list[int]()
                 for line, cells in rows:
                     if any(cells[len(header) :]):
                         raise WardcastError(f"line {line} has more cells than there are headings.")
@@ -40,15 +40,13 @@ class Sheet:
                         if heading:
                             columns[heading].append(cell.removeprefix("'"))
         except UnicodeError:
-            raise WardcastError(
-                f"{path} is not text in the encoding given, by default UTF-8. Try --encoding cp1252, or utf-16."
-            ) from None
+            raise WardcastError(f"{path} {NOT_TEXT}") from None
         except (WardcastError, csv.Error, EOFError, OSError) as error:
             raise WardcastError(f"Cannot read {path}: {error}") from None
         if not lines:
             raise WardcastError(f"{path} has no rows under its headings.")
         spelling.see({cell for cells in columns.values() for cell in cells})
-        return cls(path, columns, lines, spelling.decimal or ("?" if mark == ";" else None))
+        return cls(path, columns, lines, spelling.decimal)
 
     def heading(self, name: str) -> str:
         """Find a column whatever its letter case."""
@@ -56,6 +54,11 @@ class Sheet:
         if len(found) != 1:
             raise WardcastError(f'{self.path} needs one column headed "{name}". {suggest(name, self.columns)}')
         return found[0]
+
+    def is_flag(self, heading: str) -> bool:
+        """Whether a column holds both yes and no, and nothing else."""
+        cells = {cell.casefold() for cell in self.columns[heading] if not is_blank(cell)}
+        return bool(cells & YES and cells & NO) and cells <= YES | NO
 
     def number(self, cell: str) -> float | None:
         """Return NaN for an empty cell, and None for one that is not a number."""

@@ -6,10 +6,10 @@ from pathlib import Path
 from ingest.files import file_events, find_files
 from ingest.items import refusal_of, resources_of
 from ingest.reader import Reader
+from ingest.tables.cells import is_flag
 from ingest.tables.cohorts import Cohort
 from ingest.tables.headings import heading_of
 from ingest.tables.rows import ROW_START, decode_row, encode_row
-from ingest.tables.wide import NO, YES
 from wardcast.errors import WardcastError
 from wardcast.model.chart import as_array
 from wardcast.model.events import DeadLetter
@@ -40,7 +40,7 @@ def read_visits(reader: Reader, path: Path, encoding: str | None) -> tuple[list[
         # Only dated rows are one patient's visits. Any other is scored alone, whatever its id.
         own = [((row.dated and one.patient) or piece.where, fact) for one in resources_of(item) for fact in one.facts]
         for heading, cell in row.row.items():
-            dated_columns.update([heading_of(heading)[0]] * (cell.casefold() not in YES | NO))
+            dated_columns.update([heading_of(heading)[0]] * (not is_flag(cell)))
         for patient, fact in own:
             facts[patient].append(fact)
         times = [

@@ -30,11 +30,9 @@ class Fit:
     squares: float = 0.0
 
     def cdf(self, values: ArrayLike) -> Floats:
-        x, (first, second), kind = (
-            _own_scale(self.family, values, self.lower, self.upper),
-            self.parameters,
-            _kind(self.family),
-        )
+        x = _own_scale(self.family, values, self.lower, self.upper)
+        first, second = self.parameters
+        kind = _kind(self.family)
         if kind == "gamma":
             found = gammainc(first, second * x)
         elif kind == "beta":

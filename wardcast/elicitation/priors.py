@@ -121,10 +121,8 @@ def with_priors(model: Model, rows: Mapping[Quantity, Row]) -> str:
     content = yaml.load(model.text)
     for node in dict.fromkeys(row.node for row in rows.values()):
         structure, stated = _structure(model, node), model.spec.priors.get(node, Prior())
-        keys, own = (
-            row_keys(structure, structure.families[structure.index(node)]),
-            {r.key: r for r in rows.values() if r.node == node},
-        )
+        keys = row_keys(structure, structure.families[structure.index(node)])
+        own = {r.key: r for r in rows.values() if r.node == node}
         own = dict.fromkeys(keys, own[""]) | own if "" in own else own
         if (absent := [key for key in keys if key not in own]) and not (stated.rows or stated.noisy):
             raise WardcastError(

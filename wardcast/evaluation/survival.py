@@ -1,4 +1,4 @@
-"""Judging risks where follow-up is censored, and a Cox model to judge them against."""
+"""Judging risks where follow-up is censored."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from wardcast.arrays import Floats, Ints, Mask, compiled
-from wardcast.evaluation.logistic import damped
 
 CENSORED, EVENT, COMPETING = range(3)
 
@@ -72,35 +71,3 @@ def net_benefits(risks: Floats, labels: Floats, weights: Floats, thresholds: Flo
     gains = np.array([((risks >= t) * weights) @ (labels - (1 - labels) * t / (1 - t)) for t in thresholds])
     found: Floats = gains / max(weights.sum(), 1e-300)
     return found
-
-
-@dataclass(frozen=True, eq=False)
-class Cox:
-    """Proportional hazards (Cox 1972), with Breslow's handling of ties and a light ridge."""
-
-    coefficients: Floats
-    times: Floats
-    cumulative_hazard: Floats
-
-    @classmethod
-    def fitted(cls, inputs: Floats, follow_up: FollowUp, ridge: float = 1.0) -> "Cox":
-        order = np.argsort(-follow_up.times, kind="stable")
-        x, times, events = inputs[order], follow_up.times[order], follow_up.endings[order] == EVENT
-        last, beta = (-times).searchsorted(-times, "right")[events] - 1, np.zeros(x.shape[1])
-        for _ in range(100):
-            hazards = np.exp(x @ beta)
-            totals = hazards.cumsum()[last]
-            means = (hazards[:, None] * x).cumsum(axis=0)[last] / totals[:, None]
-            exposure = hazards * np.bincount(last, 1 / totals, len(x))[::-1].cumsum()[::-1]
-            information = (x.T * exposure) @ x - means.T @ means + ridge * np.eye(len(beta))
-            step = np.linalg.solve(information, (x[events] - means).sum(axis=0) - ridge * beta)
-            if not np.abs(step).max(initial=0) > 1e-9:
-                break
-            beta += damped(step, x)
-        return cls(beta, times[events][::-1], np.concatenate([[0], (1 / totals)[::-1].cumsum()]))
-
-    def risks(self, inputs: Floats, horizon: float) -> Floats:
-        found: Floats = -np.expm1(
-            -self.cumulative_hazard[self.times.searchsorted(horizon, "right")] * np.exp(inputs @ self.coefficients)
-        )
-        return found

@@ -1,18 +1,17 @@
 """A network to the draft of a model file, so that it can be served and can learn."""
 
 import re
-from io import StringIO
 from itertools import product
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML
 
 from wardcast.bayes import Network
 from wardcast.bayes.evidence import resolve
 from wardcast.errors import WardcastError
 from wardcast.model.networks import OUTCOME_STATES
 from wardcast.model.times import format_duration
+from wardcast.model.writing import as_name, as_yaml
 
 _LEAST = 1e-6
 _HEAD = """\
@@ -69,16 +68,3 @@ def draft_model(network: Network, name: str, outcome: str, horizon: int, sample_
         "priors": priors,
     }
     return _HEAD + as_yaml(model)
-
-
-def as_yaml(model: dict[str, Any]) -> str:
-    writer, text = YAML(typ="safe", pure=True), StringIO()
-    writer.default_flow_style, writer.width, writer.sort_base_mapping_type_on_output = None, 120, False  # type: ignore[assignment]
-    writer.representer.ignore_aliases = lambda _: True
-    writer.dump(model, text)
-    return text.getvalue()
-
-
-def as_name(text: str) -> str:
-    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", text)
-    return (plain if re.match("[A-Za-z]", plain) else f"n{plain}")[:63]

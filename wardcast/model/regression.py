@@ -18,6 +18,16 @@ from wardcast.model.states import MISSING
 from wardcast.model.weights import Weights, chunks
 
 
+def _precision(settings: Regression, clock_steps: int, lines: list[int]) -> Floats:
+    """Return the prior of the baseline's terms, then of the effects in each period. Steps in one line correlate."""
+    baseline = np.square([settings.intercept_sd, *[settings.baseline_sd] * clock_steps])
+    periods = np.square([settings.effect_sd, *[settings.change_sd] * len(settings.changes_at)])
+    together = np.equal.outer(lines, lines) * settings.straightness + np.eye(len(lines)) * (1 - settings.straightness)
+    covariance = np.diag(np.pad(baseline, (0, len(periods) * len(lines))))
+    covariance[len(baseline) :, len(baseline) :] = np.kron(np.diag(periods), together)
+    return np.linalg.inv(covariance).astype(np.float64)
+
+
 class Coding:
     """A step up each ordered state, and an indicator for each other one. Effects may change with the clock."""
 
@@ -45,18 +55,7 @@ class Coding:
                 for i, state in enumerate(node.states)
                 if i >= ordered
             ]
-        scales = np.diag([settings.effect_sd, *[settings.change_sd] * len(settings.changes_at)]) ** 2
-        together = np.equal.outer(lines, lines) * settings.straightness + np.eye(len(lines)) * (
-            1 - settings.straightness
-        )
-        self.precision = (
-            np.diag(
-                [settings.intercept_sd, *[settings.baseline_sd] * len(self.cuts), *[1] * (len(scales) * len(lines))]
-            )
-            ** 2
-        )
-        self.precision[len(begins) :, len(begins) :] = np.kron(scales, together)
-        self.precision = np.linalg.inv(self.precision).astype(np.float64)
+        self.precision = _precision(settings, len(self.cuts), lines)
 
     def of(self, states: States | Ints) -> Floats:
         """Code rows that give each covariate's state."""
@@ -64,10 +63,8 @@ class Coding:
 
     def expected(self, network: Network, cases: States) -> Floats:
         """Code cases, with an unknown covariate at its expectation given the others."""
-        coded, gaps = (
-            self.of(cases[:, self.covariates]),
-            np.flatnonzero((cases[:, self.covariates] == UNOBSERVED).any(axis=1)),
-        )
+        coded = self.of(cases[:, self.covariates])
+        gaps = np.flatnonzero((cases[:, self.covariates] == UNOBSERVED).any(axis=1))
         for rows in (gaps[chunk] for chunk in chunks(len(gaps))):
             marginals = network.run(self.covariates, cases[rows]).marginals
             spans = map(network.structure.span, self.covariates)

@@ -61,11 +61,9 @@ class Wide(Stepwise):
 
     def _forecast(self, case: States, soft: Floats | None, clock: Ints, marks: list[int]) -> Floats:
         """Return the risk by each step, then its variance at each of the `marks`."""
-        coding, (states, shares), (keys, cases, onsets) = (
-            self.logistic.coding,
-            self._combinations(case, soft),
-            _whole(self.rows, len(case)),
-        )
+        coding = self.logistic.coding
+        states, shares = self._combinations(case, soft)
+        keys, cases, onsets = _whole(self.rows, len(case))
         own, steps = np.unique(clock, return_inverse=True)
         wanted = (states @ _hashes(len(case))[coding.covariates])[:, None] + own * _hashes(len(case))[coding.clock or 0]
         places = np.where(keys[places := keys.searchsorted(wanted)] == wanted, places, -1)

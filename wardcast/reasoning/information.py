@@ -42,10 +42,8 @@ def _exact(subject: Subject, node: str, risk: float) -> Floats:
     network, results = subject.readouts[0].network, _results(subject, node)
     evidence = {name: own for name, own in subject.evidence.items() if name in network.structure.names}
     [case], soft = observe(network.structure, [evidence if node in subject.soft else without(evidence, node)])
-    chances, risks = (
-        network.joint([node], case, soft)[results],
-        subject.risks(subject.moments([{node: i} for i in results])),
-    )
+    chances = network.joint([node], case, soft)[results]
+    risks = subject.risks(subject.moments([{node: i} for i in results]))
     joint: Floats = np.array([1 - risks, risks]) * chances / chances.sum()
     return joint
 

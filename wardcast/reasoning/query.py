@@ -12,7 +12,7 @@ from wardcast.bayes.network import Posteriors
 from wardcast.errors import WardcastError, suggest
 from wardcast.model.model import Interval, Part
 from wardcast.model.version import ModelVersion
-from wardcast.reasoning.subject import Subject
+from wardcast.reasoning.subject import Subject, check_grounded
 from wardcast.reasoning.treatments import Treated, check_treatments
 
 Ranking = Literal["joint", "differential", "most_probable"]
@@ -39,8 +39,7 @@ class Question:
         self.part = part = find_part(version, {*names, *evidence, *do}, network)
         self._version, self._targets, structure = version, targets, part.structure
         self._outcome = structure.names[0] if isinstance(part, Interval) else ""
-        if self._outcome in version.ungrounded:
-            raise WardcastError(f"The model has no stated prior for {self._outcome} and has seen no onset yet.")
+        check_grounded(version, self._outcome)
         if known is not None and not self._outcome:
             raise WardcastError("A patient's hidden states depend on their history. Ask for their trajectory.")
         later = [structure.names[node] for node in descendants(structure, map(structure.index, do))]

@@ -38,10 +38,8 @@ def tornado(subject: Subject, spread: float = 0.1, most: int = 15) -> Tornado:
                 subject.risks(moments, [*readouts[:i], own, *readouts[i + 1 :]])[0] for own in others
             )
             if abs(high - low) > 1e-13:
-                named, slope = (
-                    f"{readout.interval.name} {name}" if len(readouts) > 1 else name,
-                    (above - below) / (2 * _NUDGE * scale),
-                )
+                named = f"{readout.interval.name} {name}" if len(readouts) > 1 else name
+                slope = (above - below) / (2 * _NUDGE * scale)
                 effects.append(Effect(named, value, float(slope), float(low), float(high)))
     effects.sort(key=lambda one: -abs(one.at_high - one.at_low))
     return Tornado(

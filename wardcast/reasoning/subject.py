@@ -29,6 +29,12 @@ def horizon_column(model: Model, outcome: str | None = None, horizon: str | None
     raise WardcastError(f"Choose one of: {', '.join(f'{name} {format_duration(h)}' for name, h in model.horizons)}.")
 
 
+def check_grounded(version: ModelVersion, *outcomes: str) -> None:
+    for outcome in outcomes:
+        if outcome in version.ungrounded:
+            raise WardcastError(f"The model has no stated prior for {outcome} and has seen no onset yet.")
+
+
 @dataclass(frozen=True, eq=False)
 class Subject:
     version: ModelVersion
@@ -145,8 +151,7 @@ class Subject:
         return float(risks[0, self.place]), (low, high)
 
     def check(self) -> None:
-        if self.outcome in self.version.ungrounded:
-            raise WardcastError(f"The model has no stated prior for {self.outcome} and has seen no onset yet.")
+        check_grounded(self.version, self.outcome)
         nodes = self.model.spec.nodes
         unknown = (name for name in self.nodes if name not in self.evidence)
         if self.is_weighted and (absent := [name for name in unknown if self.model.state_map.is_always_known(name)]):

@@ -16,6 +16,7 @@ from wardcast.model.runs import Run
 from wardcast.model.states import INELIGIBLE, MISSING
 from wardcast.model.times import DAY, HOUR, MINUTE, YEAR
 from wardcast.model.version import ModelVersion
+from wardcast.reasoning.subject import check_grounded
 from wardcast.simulation.ward import PREFIX, START
 
 _AT_ONCE = 1000
@@ -33,8 +34,7 @@ class Patient(NamedTuple):
 def draw_patients(version: ModelVersion, count: int, seed: int = 0) -> Iterator[Patient]:
     """Yield eligible patients, who start an hour apart and are followed to the last horizon."""
     model, random, made = version.model, np.random.default_rng(seed), 0
-    if version.ungrounded:
-        raise WardcastError(f"The model has no stated prior for {version.ungrounded[0]} and has seen no onset yet.")
+    check_grounded(version, *model.spec.outcomes)
     while made < count:
         drawn = _values(version, random)
         runs = [Run(as_array(model.layout, _facts(model, values)), 0, range(1)) for values in drawn]

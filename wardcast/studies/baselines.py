@@ -3,7 +3,8 @@
 import numpy as np
 
 from wardcast.arrays import Floats, Mask
-from wardcast.evaluation.survival import COMPETING, Cox, FollowUp
+from wardcast.evaluation.cox import Cox
+from wardcast.evaluation.survival import COMPETING, FollowUp
 
 
 def baseline_name(follow_up: FollowUp, *, dynamic: bool) -> str:
@@ -21,11 +22,9 @@ def baseline_risks(
     from sklearn.preprocessing import StandardScaler
 
     prepare = make_pipeline(SimpleImputer(add_indicator=True, keep_empty_features=True), StandardScaler())
-    known, new, past = (
-        prepare.fit_transform(inputs[training]),
-        prepare.transform(inputs[testing]),
-        follow_up.where(training),
-    )
+    known = prepare.fit_transform(inputs[training])
+    new = prepare.transform(inputs[testing])
+    past = follow_up.where(training)
     if name == "Cox":
         cox = Cox.fitted(known, past)
         return np.column_stack([cox.risks(new, horizon) for horizon in horizons])

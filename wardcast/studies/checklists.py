@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from wardcast.model.model import Model
 from wardcast.model.times import format_duration
-from wardcast.studies.validate import FEWEST_EVENTS, Validation
+from wardcast.studies.results import FEWEST_EVENTS, Validation
 
 
 class Item(NamedTuple):

@@ -84,10 +84,8 @@ def predict(
             subject = Subject(version, horizon_column(model, name) + len(horizons) - 1, *own)
             if do:
                 treated = Treated.of(subject, do)
-                found, gaps = (
-                    points(treated.subject, treated.readouts, every_step=every_step),
-                    " ".join(treated.unsupported()),
-                )
+                found = points(treated.subject, treated.readouts, every_step=every_step)
+                gaps = " ".join(treated.unsupported())
             else:
                 found, gaps = points(subject, subject.readouts, every_step=every_step), ""
             yield from (Prediction(row, name, point.after, point, gaps) for point in found)

@@ -8,7 +8,7 @@ import numpy as np
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.errors import WardcastError
 from wardcast.evaluation.survival import EVENT
-from wardcast.model.burden import AlertReport, AlertTally
+from wardcast.model.burden import AlertTally
 from wardcast.model.chart import as_array
 from wardcast.model.episodes import find_episodes
 from wardcast.model.model import Model
@@ -22,13 +22,13 @@ from wardcast.model.times import ALWAYS, NEVER, format_duration
 from wardcast.model.version import ModelVersion
 from wardcast.studies.baselines import baseline_name, baseline_risks
 from wardcast.studies.cohort import Cohort, Patients, reading, unrecorded
-from wardcast.studies.figures import THRESHOLDS, Figure, Figures, difference, figures
+from wardcast.studies.figures import THRESHOLDS, Figures, difference, figures
 from wardcast.studies.fit import Progress
+from wardcast.studies.results import Result, Routing, Validation, warnings
 from wardcast.studies.roll import overlap
 from wardcast.studies.two_level import Classifier, Columns, TwoLevel, classes_of
 
 TWO_LEVEL = "two-level"
-FEWEST_EVENTS = 100
 
 
 @dataclass(frozen=True)
@@ -40,46 +40,6 @@ class Plan:
     oversample: bool = False
     first: int = NEVER
     closed: bool = False  # a cohort's table, in which no label is still to come
-
-
-@dataclass(frozen=True)
-class Result:
-    outcome: str
-    horizon: str
-    model: Figures
-    others: dict[str, Figures]  # always cross-validated in this cohort
-    auc_gains: dict[str, Figure | None]  # the model's AUC less each other's
-    subgroups: dict[str, Figures]
-    treat_all: list[float]
-
-
-@dataclass(frozen=True)
-class Routing:
-    classifier: str
-    oversampled: bool
-    patients: int  # whose class is known
-    accuracy: float
-    majority: float  # the accuracy of always guessing the commonest class
-
-
-@dataclass(frozen=True)
-class Validation:
-    model: str
-    title: str
-    design: str  # "external" or "cross-validation"
-    folds: int
-    resamples: int
-    landmark: str
-    patients: int
-    episodes: int
-    left_out: int  # patients with no eligible episode at risk at the landmark
-    overlap: int | None  # episodes that the model was fitted on; None if that cannot be told
-    missing: dict[str, float]  # the share of episodes with no value, by node
-    thresholds: list[float]
-    results: list[Result]
-    routing: Routing | None
-    warnings: list[str]
-    alerts: list[AlertReport]
 
 
 def validate(
@@ -124,7 +84,7 @@ def validate(
     return Validation(
         model.name, model.spec.title, "cross-validation" if refit else "external", plan.folds, plan.resamples,
         format_duration(landmark), count, len(folds), len(patients) - count, seen, missing, THRESHOLDS.tolist(),
-        results, routing, list(_warnings(results, seen, len(folds), absent)), [one.report() for one in tallies],
+        results, routing, list(warnings(results, seen, len(folds), absent)), [one.report() for one in tallies],
     )  # fmt: skip
 
 
@@ -149,11 +109,9 @@ def _tally_alerts(version: ModelVersion, patients: Patients, now: int, first: in
 def _others(
     model: Model, cohort: Cohort, outcome: str, folds: Ints, plan: Plan
 ) -> tuple[dict[str, Floats], Routing | None]:
-    usable, follow_up, horizons = (
-        cohort.usable[outcome],
-        cohort.follow_ups[outcome],
-        model.spec.outcomes[outcome].horizons,
-    )
+    usable = cohort.usable[outcome]
+    follow_up = cohort.follow_ups[outcome]
+    horizons = model.spec.outcomes[outcome].horizons
     if not (follow_up.endings[usable] == EVENT).any():
         raise WardcastError(f"No onset of {outcome} is recorded. `wardcast check` shows what is read.")
     nodes = next(one.graph.names for one in model.intervals if one.graph.names[0] == outcome)
@@ -193,10 +151,8 @@ def _results(
         return figures(own[rows], follow_up.where(rows), horizon, cohort.patients[rows], count)
 
     for i, horizon in enumerate(model.spec.outcomes[outcome].horizons):
-        main, rest = (
-            judged(risks[:, i], usable, horizon),
-            {name: judged(own[:, i], usable, horizon) for name, own in others.items()},
-        )
+        main = judged(risks[:, i], usable, horizon)
+        rest = {name: judged(own[:, i], usable, horizon) for name, own in others.items()}
         groups = zip(model.spec.monitoring.subgroups, members, strict=True)
         labels, weights = follow_up.where(usable).at(horizon)
         share = labels @ weights / max(weights.sum(), 1e-300)
@@ -209,25 +165,3 @@ def _results(
             {name: judged(risks[:, i], rows, horizon)[0] for name, rows in groups if rows.any()},
             (share - (1 - share) * THRESHOLDS / (1 - THRESHOLDS)).tolist(),
         )
-
-
-def _warnings(results: list[Result], seen: int | None, episodes: int, absent: list[str]) -> Iterator[str]:
-    if seen:
-        yield (
-            f"{seen:,} of these {episodes:,} episodes were in the training data, so the figures are too good. "
-            f"Use --folds, or other patients."
-        )
-    if seen is None:
-        yield "This fit keeps no record of its patients. Make sure that none of these were in its training data."
-    for one in results:
-        if one.model.auc is None:
-            yield (
-                f"{one.outcome} at {one.horizon} cannot be judged: too few were followed that long, or had the outcome."
-            )
-        elif one.model.events < FEWEST_EVENTS:
-            yield (
-                f"{one.outcome} at {one.horizon} has only {one.model.events} events. "
-                f"About {FEWEST_EVENTS} are needed to judge calibration."
-            )
-    if absent:
-        yield f"No patient has any record of: {', '.join(absent)}. If the data has them, check their headings or codes."

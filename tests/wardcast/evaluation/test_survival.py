@@ -5,7 +5,8 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.nonparametric import cumulative_incidence_competing_risks
 from sksurv.util import Surv
 
-from wardcast.evaluation.survival import EVENT, Cox, FollowUp, net_benefits
+from wardcast.evaluation.cox import Cox
+from wardcast.evaluation.survival import EVENT, FollowUp, net_benefits
 from wardcast.studies.figures import figures
 
 

@@ -1,0 +1,71 @@
+"""What a validation finds, and what its reader must be warned of."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from wardcast.model.burden import AlertReport
+from wardcast.studies.figures import Figure, Figures
+
+FEWEST_EVENTS = 100
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: str
+    horizon: str
+    model: Figures
+    others: dict[str, Figures]  # always cross-validated in this cohort
+    auc_gains: dict[str, Figure | None]  # the model's AUC less each other's
+    subgroups: dict[str, Figures]
+    treat_all: list[float]
+
+
+@dataclass(frozen=True)
+class Routing:
+    classifier: str
+    oversampled: bool
+    patients: int  # whose class is known
+    accuracy: float
+    majority: float  # the accuracy of always guessing the commonest class
+
+
+@dataclass(frozen=True)
+class Validation:
+    model: str
+    title: str
+    design: str  # "external" or "cross-validation"
+    folds: int
+    resamples: int
+    landmark: str
+    patients: int
+    episodes: int
+    left_out: int  # patients with no eligible episode at risk at the landmark
+    overlap: int | None  # episodes that the model was fitted on; None if that cannot be told
+    missing: dict[str, float]  # the share of episodes with no value, by node
+    thresholds: list[float]
+    results: list[Result]
+    routing: Routing | None
+    warnings: list[str]
+    alerts: list[AlertReport]
+
+
+def warnings(results: list[Result], seen: int | None, episodes: int, absent: list[str]) -> Iterator[str]:
+    if seen:
+        yield (
+            f"{seen:,} of these {episodes:,} episodes were in the training data, so the figures are too good. "
+            f"Use --folds, or other patients."
+        )
+    if seen is None:
+        yield "This fit keeps no record of its patients. Make sure that none of these were in its training data."
+    for one in results:
+        if one.model.auc is None:
+            yield (
+                f"{one.outcome} at {one.horizon} cannot be judged: too few were followed that long, or had the outcome."
+            )
+        elif one.model.events < FEWEST_EVENTS:
+            yield (
+                f"{one.outcome} at {one.horizon} has only {one.model.events} events. "
+                f"About {FEWEST_EVENTS} are needed to judge calibration."
+            )
+    if absent:
+        yield f"No patient has any record of: {', '.join(absent)}. If the data has them, check their headings or codes."

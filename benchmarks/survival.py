@@ -1,7 +1,6 @@
 """The breast cancer models' 5-year AUC, beside scikit-survival's spline Cox model and random survival forest."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,6 +34,11 @@ class Cohort:
 
     def where(self, rows: Any) -> "Cohort":
         return Cohort(self.rows[rows], self.covariates[rows], self.outcomes[np.asarray(rows)])
+
+    def to_horizon(self) -> "Cohort":
+        """Stop following everyone just after it."""
+        events, times = self.outcomes["event"], self.outcomes["time"]
+        return replace(self, outcomes=Surv.from_arrays(events & (times <= YEARS), times.clip(max=YEARS + 0.01)))
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ def spline_cox(task: Task, training: Cohort, testing: Cohort) -> Floats:
         (make_pipeline(SimpleImputer(strategy="median"), FunctionTransformer(np.log1p), splines), task.curved),
         (MissingIndicator(error_on_new=False), task.curved),
         (
-            OneHotEncoder(drop="if_binary", handle_unknown="ignore", sparse_output=False),
+            OneHotEncoder(handle_unknown="ignore", sparse_output=False),
             training.covariates.columns.difference(task.curved),
         ),
     ).fit(training.covariates)
@@ -118,37 +122,39 @@ def _by_horizon(fitted: Any, covariates: Any) -> Floats:
     return np.array([1 - survival(YEARS) for survival in fitted.predict_survival_function(covariates)])
 
 
-LEARNERS: dict[str, Callable[[Task, Cohort, Cohort], Floats]] = {
-    "Wardcast": network,
-    "spline Cox": spline_cox,
-    "random survival forest": forest,
-}
+PEERS = {"spline Cox": spline_cox, "random survival forest": forest}
+
+
+def carried(task: Task, training: Cohort, testing: Cohort) -> Floats:
+    """Return Wardcast's risks, then each peer's: from all the follow-up, and from that up to the horizon.
+
+    Effects change with time, so the second can suit a peer better.
+    """
+    peers = [learn(task, own, testing) for learn in PEERS.values() for own in (training, training.to_horizon())]
+    return np.array([network(task, training, testing), *peers])
 
 
 def cross_validated(task: Task, cohort: Cohort) -> Floats:
-    risks, folds = np.empty((len(LEARNERS), len(cohort.rows))), cohort.rows.index % FOLDS
-    for own, learn in zip(risks, LEARNERS.values(), strict=True):
-        for fold in range(FOLDS):
-            own[folds == fold] = learn(task, cohort.where(folds != fold), cohort.where(folds == fold))
+    risks, folds = np.empty((1 + 2 * len(PEERS), len(cohort.rows))), cohort.rows.index % FOLDS
+    for fold in range(FOLDS):
+        risks[:, folds == fold] = carried(task, cohort.where(folds != fold), cohort.where(folds == fold))
     return risks
 
 
-def compared(title: str, cohort: Cohort, risks: Floats) -> list[str]:
-    """Every model is scored on the same resamples, so the interval is that of a paired difference."""
-    outcomes = Surv.from_arrays(
-        cohort.outcomes["event"] & (cohort.outcomes["time"] <= YEARS), cohort.outcomes["time"].clip(max=YEARS + 1)
-    )
+def column(cohort: Cohort, risks: Floats) -> list[str]:
+    """Both models are scored on the same resamples, so the interval is that of a paired difference."""
+    outcomes = cohort.to_horizon().outcomes
 
     def auc(model: int, rows: Ints) -> float:
         return float(cumulative_dynamic_auc(outcomes[rows], outcomes[rows], risks[model, rows], YEARS)[1])
 
     everyone = np.arange(len(outcomes))
     aucs = [auc(model, everyone) for model in range(len(risks))]
-    better = 1 + int(np.argmax(aucs[1:]))
-    gain = aucs[0] - aucs[better]
-    low, high = np.quantile([auc(0, own) - auc(better, own) for own in resamples(everyone, RESAMPLES)], [0.025, 0.975])
+    best = 1 + int(np.argmax(aucs[1:]))
+    gain = aucs[0] - aucs[best]
+    low, high = np.quantile([auc(0, own) - auc(best, own) for own in resamples(everyone, RESAMPLES)], [0.025, 0.975])
     return [
-        f"{title}: {len(outcomes):,} patients, {outcomes['event'].sum()} events",
+        f"{len(outcomes):,}; {outcomes['event'].sum()}",
         *(f"{own:.3f}" for own in aucs),
         f"{gain:+.4f} ({low:+.3f} to {high:+.3f})",
         verdict(f"within {MARGIN}", gain >= -MARGIN),
@@ -156,9 +162,12 @@ def compared(title: str, cohort: Cohort, risks: Floats) -> list[str]:
 
 
 def measure(bench: Bench) -> str:
-    inside, training, outside = metabric(bench), rotterdam(bench), gbsg2(bench)
-    carried = np.array([learn(RECURRENCE, training, outside) for learn in LEARNERS.values()])
-    return table(
-        [f"{YEARS}-year AUC", *LEARNERS, "Wardcast less the better peer (95% interval)", "target"],
-        [compared("METABRIC", inside, cross_validated(SURVIVAL, inside)), compared("GBSG2", outside, carried)],
+    inside, outside = metabric(bench), gbsg2(bench)
+    peers = [name + how for name in PEERS for how in ("", f", follow-up cut at {YEARS} years")]
+    rows = zip(
+        ["patients; events", "Wardcast", *peers, "Wardcast less the best peer (95% interval)", "target"],
+        column(inside, cross_validated(SURVIVAL, inside)),
+        column(outside, carried(RECURRENCE, rotterdam(bench), outside)),
+        strict=True,
     )
+    return table([f"{YEARS}-year AUC", "METABRIC", "GBSG2"], rows)

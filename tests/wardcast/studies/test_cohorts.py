@@ -83,7 +83,7 @@ def test_rotterdam_carries_over_to_gbsg2_and_the_report_agrees_with_scikit_survi
     seen = Surv.from_arrays(frame.status == 1, frame.rfstime)
     theirs = cumulative_dynamic_auc(seen, seen, risks(model, table("gbsg2")).risk, 5 * 365.25)[0][0]
     assert report["results"][0]["model"]["auc"]["value"] == pytest.approx(theirs, abs=1e-3)
-    assert theirs >= 0.715
+    assert theirs >= 0.73
     assert (report["design"], report["overlap"], report["results"][1]["model"]["auc"]) == ("external", 0, None)
 
 

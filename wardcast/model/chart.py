@@ -7,7 +7,7 @@ from struct import Struct
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, Mask, compiled
+from wardcast.arrays import Floats, Ints, Mask, kernel
 from wardcast.model.episodes import Episode
 from wardcast.model.facts import EFFECTIVE, KNOWN, VARIABLE, Fact
 from wardcast.model.layout import Layout
@@ -67,7 +67,7 @@ class Chart:
         return Chart(facts.compress(keep, axis=0), floor)
 
 
-@compiled
+@kernel
 def _keep_for_slices(
     facts: Floats, is_kept: Mask, floor: int, reach: int, origin: int, step: int, latest: Floats, keep: Mask
 ) -> None:
@@ -82,7 +82,7 @@ def _keep_for_slices(
         keep[row] = is_kept[variable] or is_recent or np.ceil((effective - origin) / step) >= latest[variable, 1]
 
 
-@compiled
+@kernel
 def _keep_for_silences(facts: Floats, order: Ints, is_sign: Mask, floor: int, silence: int, keep: Mask) -> None:
     """The first and last sign of life in each stretch of the silence limit show every silence that there was."""
     last = -1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, Mask, compiled
+from wardcast.arrays import Floats, Ints, Mask, kernel
 from wardcast.model.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE
 from wardcast.model.layout import Layout
 from wardcast.model.runs import Run
@@ -32,7 +32,7 @@ def summarise(layout: Layout, run: Run, wanted: Ints) -> Floats:
     return out
 
 
-@compiled
+@kernel
 def _arrange(facts: Floats, lasts: Mask, since: int, start: int, step: int, rows: Floats, bounds: Ints) -> None:
     """Fill `rows` with the facts that count, so that variable v has those from `bounds[v]` to `bounds[v + 1]`."""
     for i in range(len(facts)):
@@ -50,7 +50,7 @@ def _arrange(facts: Floats, lasts: Mask, since: int, start: int, step: int, rows
             rows[row, _VALUE], rows[row, _TIME] = facts[i, VALUE], facts[i, EFFECTIVE]
 
 
-@compiled
+@kernel
 def _sort(rows: Floats, bounds: Ints, by_median: Mask) -> None:
     """Order each variable's rows by slice for a median, or else by time, and then by value.
 
@@ -71,7 +71,7 @@ def _sort(rows: Floats, bounds: Ints, by_median: Mask) -> None:
             gap //= 3
 
 
-@compiled
+@kernel
 def _summarise(
     rows: Floats,
     bounds: Ints,

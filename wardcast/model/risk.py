@@ -79,7 +79,7 @@ def current_risk(
 
     belief = belief_before(version, slices, episode.start, number)
     if version.trajectory and as_of > episode.start + (number - 1) * model.layout.step:
-        belief = version.trajectory.filter(scored.tracked[-1:], belief)[0][0]
+        belief = version.trajectory.beliefs(scored.tracked[-1:], belief)[0]
     onsets = dict(zip(model.spec.outcomes, episode.onsets, strict=True))
     risks = zip(model.horizons, scored.risks[-1], strict=True)
     shown = [probability if onsets[name] == NEVER else None for (name, _), probability in risks]

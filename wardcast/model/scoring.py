@@ -73,4 +73,4 @@ def warm_up(version: ModelVersion) -> None:
     """Compile the scoring code now, so that no transaction stands open for the seconds that it takes."""
     [scored] = score_runs(version, [Run(np.empty((0, 4)), 0, range(1))])
     if version.trajectory:
-        version.trajectory.filter(scored.tracked)
+        version.trajectory.beliefs(scored.tracked)

@@ -81,7 +81,7 @@ def _slices(version: ModelVersion, scored: Scored, stored: Mapping[int, Slice], 
             first = belief_before(version, stored, start, number)
             belief, beliefs = first.tobytes(), repeat(b"")
             if version.trajectory:
-                filtered = version.trajectory.filter(scored.tracked[row : len(scored.run.closed)], first)[0]
+                filtered = version.trajectory.beliefs(scored.tracked[row : len(scored.run.closed)], first)
                 beliefs = map(np.ndarray.tobytes, filtered)
         before, belief = belief, next(beliefs)
         record, hazards = (old.record, old.hazards) if old and old.record else (None, scored.hazards[row])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Mask, compiled
+from wardcast.arrays import Floats, Mask, kernel
 from wardcast.model.facts import DATED, KNOWN, VARIABLE, end_of
 from wardcast.model.layout import Layout
 from wardcast.model.times import ALWAYS, NEVER
@@ -62,7 +62,7 @@ def first_data(layout: Layout, facts: Floats, start: int) -> int:
     return _latest(facts, layout.is_measurement, start, start + (layout.spec.episode.first_data or -1))
 
 
-@compiled
+@kernel
 def _latest(facts: Floats, wanted: Mask, since: int, until: int) -> int:
     """Return the row that became known last in [since, until], of those whose variable is `wanted`, or -1."""
     found, time = -1, float(since)

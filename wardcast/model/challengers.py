@@ -1,24 +1,24 @@
 """Fits the versions that challenge the one in service."""
 
 from collections.abc import Mapping
-from functools import reduce
+from dataclasses import replace
 
 import numpy as np
 
-from wardcast.bayes import Counts, Structure
+from wardcast.bayes import Structure
 from wardcast.bayes.arcs import Limits
 from wardcast.bayes.reshaping import moved_counts
 from wardcast.model.constraints import allowed_arcs, required_arcs
+from wardcast.model.crossfit import counted, held_out, total
 from wardcast.model.model import Interval
 from wardcast.model.networks import MAX_TABLE_CELLS
 from wardcast.model.revision import Lessons, ServedLessons, faded
-from wardcast.model.version import Learned, ModelVersion, posterior
-from wardcast.model.weights import Weights, chunks, design, log_ratios
+from wardcast.model.version import Learned, ModelVersion
+from wardcast.model.weights import Weights
 
 REFIT, NEW_ARCS = "refit", "new arcs"
 KEPT = 0.1
 """The share of the champion's counts, and of its weights' precision, with which a challenger starts."""
-_GROUPS = 5
 
 
 def challengers(champion: ModelVersion, lessons: Lessons, served: ServedLessons) -> dict[str, ModelVersion]:
@@ -51,24 +51,16 @@ def refitted(
     model, learned = champion.model.with_structures(structures), dict(champion.learned)
     weights = faded(model, lessons, champion.time or 0)
     for i, (interval, before) in enumerate(zip(model.intervals, champion.model.intervals, strict=True)):
-        old, zeros = champion.learned[interval.name], interval.zeros()
-        parts = []
-        for group in range(_GROUPS):
-            rows = (lessons.intervals == i) & (lessons.patients % _GROUPS == group)
-            parts.append(zeros.add(interval.cases(lessons.findings[rows], lessons.labels[rows]), weights[rows]))
-        counts = reduce(Counts.plus, parts)
-        new = Learned(moved_counts(old.total, interval.structure).fade(KEPT), counts)
+        old = champion.learned[interval.name]
+        rows = lessons.intervals == i
+        groups = counted(interval, lessons.findings[rows], lessons.labels[rows], weights[rows], lessons.patients[rows])
+        moved = moved_counts(old.total, interval.structure)
+        new = Learned(replace(old.total, structure=moved.structure, values=moved.values).fade(KEPT), total(groups))
         if old.weights:
-            # Each patient's terms come from counts that leave that patient out, as they will in service.
             own = served.where(served.intervals == i)
-            terms = np.empty((len(own.labels), len(interval.structure.nodes)), np.float32)
-            for group, part in enumerate(parts):
-                ratios = log_ratios(posterior(model, interval, new.total.add_expected(-part.values)))
-                members = np.flatnonzero(own.patients % _GROUPS == group)
-                for chunk in chunks(len(members)):
-                    terms[members[chunk]] = design(interval, ratios, own.findings[members[chunk]])
+            terms = held_out(model, interval, new.inherited, groups, own.findings, own.patients)
             prior = _shrunk(old.weights, before, interval)
-            new = Learned(new.inherited, counts, prior.fitted(terms, own.labels, own.weights) if len(terms) else prior)
+            new = replace(new, weights=prior.fitted(terms, own.labels, own.weights) if len(terms) else prior)
         learned[interval.name] = new
     return ModelVersion(model, learned, champion.number, champion.time)
 
@@ -78,6 +70,7 @@ def _shrunk(champion: Weights, before: Interval, interval: Interval) -> Weights:
     fresh = Weights.prior(interval, rate=0.5)
     pairs = zip(interval.structure.nodes, before.structure.nodes, strict=True)
     kept = [i for i, (node, was) in enumerate(pairs) if i and node == was]
+    kept += range(len(interval.structure.nodes), len(interval.terms))
     mean, precision = fresh.mean.copy(), fresh.precision.copy()
     mean[[0, *kept]] = champion.mean[[0, *kept]]
     precision[np.ix_(kept, kept)] = KEPT * champion.precision[np.ix_(kept, kept)]

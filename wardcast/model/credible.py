@@ -8,7 +8,7 @@ import numpy as np
 from wardcast.arrays import Floats
 from wardcast.bayes.uncertainty import LEVEL, beta_interval
 from wardcast.evaluation.logistic import expit, logit
-from wardcast.model.readouts import Moments, Readout, Weighted
+from wardcast.model.readouts import Moments, Readout, Weighted, chained
 
 _ENDS = np.array([-1, 1]) * NormalDist().inv_cdf((1 + LEVEL) / 2)
 _TINY = 1e-12
@@ -16,18 +16,20 @@ _CORRELATION = 0.5
 """Between the errors of a dynamic model's intervals, which learn the same onsets from different slices."""
 
 
-def credible_intervals(readouts: Sequence[Readout], moments: Moments, hazards: Floats, risks: Floats) -> Floats:
-    """Take what `score` gave, and return slice x horizon x (low, high)."""
+def assess(readouts: Sequence[Readout], moments: Moments) -> tuple[Floats, Floats, Floats]:
+    """Return what `score` does, and the intervals as slice x horizon x (low, high)."""
+    steps, variances = zip(*(readout.assessed(moments) for readout in readouts), strict=True)
+    hazards, risks = chained(readouts, steps)
     found, columns = np.empty((*risks.shape, 2)), iter(range(risks.shape[1]))
-    for readout, hazard in zip(readouts, hazards.T, strict=True):
+    for readout, hazard, each in zip(readouts, hazards.T, variances, strict=True):
         if readout.interval.after == 0:
             survival, before = np.ones(len(risks)), np.zeros(len(risks))
-        for variance in readout.variances(moments).T:
+        for variance in each.T:
             column, earlier, own = next(columns), before * (1 - hazard), survival * np.sqrt(variance)
             deviation = np.sqrt(earlier**2 + own**2 + 2 * _CORRELATION * bool(readout.model.spec.step) * earlier * own)
             found[:, column] = _ends(risks[:, column], deviation, weighted=isinstance(readout, Weighted))
         survival, before = survival * (1 - hazard), deviation
-    return found
+    return hazards, risks, found
 
 
 def _ends(risks: Floats, deviations: Floats, *, weighted: bool) -> Floats:

@@ -7,7 +7,8 @@ import numpy as np
 
 from wardcast.bayes.arcs import arcs_of
 from wardcast.bayes.reshaping import moved_means
-from wardcast.model.model import Part
+from wardcast.model.contexts import ContextCounts
+from wardcast.model.model import Interval, Part
 from wardcast.model.times import format_instant
 from wardcast.model.version import ModelVersion
 from wardcast.model.wide import Wide
@@ -26,7 +27,12 @@ def describe(version: ModelVersion) -> dict[str, Any]:
 def _network(version: ModelVersion, part: Part) -> dict[str, Any]:
     learned, names = version.learned[part.name], part.structure.names
     wide = [one for one in version.readouts if isinstance(one, Wide) and one.interval is part]
-    return ({"regression": _regression(wide[0])} if wide else {}) | {
+    more = {"regression": _regression(wide[0])} if wide else {}
+    if isinstance(part, Interval) and learned.weights and part.terms != names:
+        more["terms"] = dict(zip(part.terms[len(names) :], learned.weights.mean[len(names) :].tolist(), strict=True))
+    if isinstance(learned.counts, ContextCounts) and isinstance(learned.inherited, ContextCounts):
+        more["contexts"] = {"counts": _contexts(learned.counts), "inherited_counts": _contexts(learned.inherited)}
+    return more | {
         "cases": max(float(learned.counts.table(name).sum()) for name in names),
         "inherited_cases": max(float(learned.inherited.table(name).sum()) for name in names),
         "nodes": {
@@ -40,6 +46,15 @@ def _network(version: ModelVersion, part: Part) -> dict[str, Any]:
             }
             for i, node in enumerate(part.structure.nodes)
         },
+    }
+
+
+def _contexts(counts: ContextCounts) -> dict[str, Any]:
+    """For each context and node, the cases inside the context, by class and state."""
+    structure = counts.structure
+    return {
+        context: {name: counts.within[:, structure.span(j), i].tolist() for j, name in enumerate(structure.names) if j}
+        for i, context in enumerate(counts.contexts.names)
     }
 
 

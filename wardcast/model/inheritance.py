@@ -7,7 +7,8 @@ import numpy as np
 from wardcast.arrays import UNOBSERVED
 from wardcast.bayes import Counts
 from wardcast.bayes.reshaping import moved_counts, with_parents
-from wardcast.model.model import Model, Part
+from wardcast.model.contexts import ContextCounts, context_terms
+from wardcast.model.model import SATURATION, Interval, Model, Part
 from wardcast.model.spec import ModelSpec, Percentiles
 from wardcast.model.version import Learned, ModelVersion
 from wardcast.model.weights import Weights
@@ -29,7 +30,7 @@ def inherited_cuts(spec: ModelSpec, old: Model) -> dict[str, list[float]]:
 
 
 def _carried(model: Model, part: Part, old: Model, was: Part, total: Counts) -> tuple[Counts, list[str]]:
-    """Return a network's inherited counts, and the tables that keep their weights.
+    """Return a network's inherited counts, and the terms that keep their weights.
 
     A table is summed over a parent that has gone. A new parent's rows all start alike, and light enough to move apart.
     """
@@ -62,6 +63,17 @@ def _carried(model: Model, part: Part, old: Model, was: Part, total: Counts) -> 
             if name in same:
                 cases[:, now.index(name)] = states[:, column]
         counts = replace(counts, sparse=counts.sparse.add(cases, weights))
+    if isinstance(part, Interval) and isinstance(was, Interval) and now.names[0] in same:
+        meant, meanings = old.context_meanings(was), model.context_meanings(part)
+        contexts = [name for name in meanings if meanings[name] == meant.get(name)]
+        if isinstance(counts, ContextCounts) and isinstance(total, ContextCounts):
+            # A new context starts with every inherited case outside it.
+            here, there = ([*map(own.contexts.names.index, contexts), -1] for own in (part, was))
+            for name in same:
+                seen = total.within[:, before.span(before.index(name))]
+                counts.within[:, now.span(now.index(name))][..., here] = seen[..., there]
+        kept += [term for name in contexts for term in context_terms(name)]
+        kept += {SATURATION} & {*part.terms} & {*was.terms}
     return counts, kept
 
 
@@ -77,8 +89,8 @@ def inherit(model: Model, old: ModelVersion) -> ModelVersion:
             continue  # counts without their weights would give risks that nothing has calibrated
         counts, kept = _carried(model, part, old.model, was, source.total)
         weights = fresh.weights
-        if weights and source.weights:
-            here, there = [part.structure.index(n) for n in kept], [was.structure.index(n) for n in kept]
+        if weights and source.weights and isinstance(part, Interval) and isinstance(was, Interval):
+            here, there = ([own.terms.index(name) for name in kept] for own in (part, was))
             mean, precision = weights.mean.copy(), weights.precision.copy()
             mean[here] = source.weights.mean[there]
             precision[np.ix_(here, here)] = source.weights.precision[np.ix_(there, there)]

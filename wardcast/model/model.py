@@ -17,6 +17,7 @@ from wardcast.bayes.arcs import arcs_of
 from wardcast.bayes.reshaping import moved_means
 from wardcast.methods import MOST_FOR_EXACT
 from wardcast.model.constraints import expanded
+from wardcast.model.contexts import ContextCounts, Contexts, compile_contexts, context_terms
 from wardcast.model.features import Features
 from wardcast.model.layout import Layout
 from wardcast.model.mistakes import MistakeError
@@ -28,6 +29,7 @@ from wardcast.model.states import Cuts, StateMap
 from wardcast.model.times import format_duration
 
 TRAJECTORY = "trajectory"
+SATURATION = "all findings"
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,16 @@ class Interval(Part):
     spec: Outcome
     after: int
     until: int
+    contexts: Contexts
+
+    def zeros(self) -> Counts:
+        return ContextCounts.of(self.structure, self.contexts) if self.contexts else super().zeros()
+
+    @cached_property
+    def terms(self) -> tuple[str, ...]:
+        """What a weighted read-out has weights for. The outcome stands for the intercept."""
+        contexts = (context_terms(name)[kind] for kind in range(2) for name in self.contexts.names)
+        return *self.structure.names, *contexts, *[SATURATION] * self.spec.weights.saturates
 
     @property
     def delay(self) -> int:
@@ -116,8 +128,10 @@ class Model:
             shared = arrays(outcome_structure(spec, name, parents, states), wide_parents(spec, name, parents))
             # An exact dynamic model learns the hazard of one step, and forecasts by repeating it.
             edges = [spec.step] if spec.step and outcome.readout == "exact" else outcome.horizons
+            contexts = compile_contexts(spec, name, shared[0], self.state_map)
             for after, until in pairwise([0, *edges]):
-                intervals.append(Interval(f"{name}:{format_duration(until)}", *shared, i, outcome, after, until))
+                named = f"{name}:{format_duration(until)}"
+                intervals.append(Interval(named, *shared, i, outcome, after, until, contexts))
         self.intervals = self._stated = tuple(intervals)
         self.previous = {previous(name): name for name in spec.hidden}
         self.trajectory = (
@@ -198,6 +212,13 @@ class Model:
         variables = [[self.variable_meaning(v), spec.variables[v].per_slice] for v in node.variables]
         return [name, node.kind, node.over, variables, self.state_map.cuts[name], self.state_map.states[name]]
 
+    def context_meanings(self, interval: Interval) -> dict[str, object]:
+        contexts, names = interval.contexts, interval.structure.names
+        return {
+            name: [self.frame(interval), self.node_meaning(names[node]), np.flatnonzero(members).tolist()]
+            for name, node, members in zip(contexts.names, contexts.nodes, contexts.members, strict=True)
+        }
+
     def frame(self, part: Part) -> object:
         """What a network's cases are."""
         spec, episode = self.spec, self.spec.episode
@@ -222,6 +243,7 @@ class Model:
             *([name, prior.noisy.model_dump()] for name, prior in spec.priors.items() if prior.noisy),
             *([name, prior.regression.model_dump()] for name, prior in spec.priors.items() if prior.regression),
             *([part.name, part.wide] for part in self.parts if part.wide),
+            *([own.terms, self.context_meanings(own)] for own in self.intervals if own.terms != own.structure.names),
             *["competing"] * spec.episode.competing,
         ]
         return sha256(msgspec.json.encode(meaning, order="sorted")).hexdigest()

@@ -21,8 +21,7 @@ def previous(hidden: str) -> str:
 
 def find_parents(spec: ModelSpec) -> Parents:
     """Return each node's parents. An arc between hidden nodes runs from one slice to the next."""
-    tracked = {child for arc in spec.arcs if arc.parent in spec.hidden for child in arc.children}
-    tracked &= spec.nodes.keys()
+    tracked = spec.tracked
     parents: dict[str, list[str]] = {name: [] for name in (*spec.nodes, *spec.outcomes)}
     parents |= {name: [previous(name)] for name in spec.hidden}
     for i, arc in enumerate(spec.arcs):
@@ -67,7 +66,7 @@ def outcome_structure(spec: ModelSpec, outcome: str, parents: Parents, states: S
     children = {name: [child for child in own if name in own[child]] for name in own}
     members = _closure(_closure([outcome], children), own)
     if spec.outcomes[outcome].readout == "exact":  # a parent that is unknown can be told from its other children
-        tracked = {child for arc in spec.arcs if arc.parent in spec.hidden for child in arc.children}
+        tracked = spec.tracked
         members = _closure([outcome], {name: {*own[name], *children[name]} - tracked for name in own})
     if len(members) == 1:
         raise MistakeError(("outcomes", outcome), f"No arc joins {outcome} to a node. Add one under arcs.")

@@ -3,7 +3,7 @@
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from wardcast.bayes import Counts
 from wardcast.bayes.reshaping import with_parents
 from wardcast.bayes.sparse import SparseCounts
 from wardcast.errors import WardcastError
+from wardcast.model.contexts import ContextCounts
 from wardcast.model.model import Model, Part
 from wardcast.model.modelfile import MAX_CHARACTERS
 from wardcast.model.version import Learned, ModelVersion
@@ -31,7 +32,7 @@ class Fitted:
     roll: bytes = b""  # tells whether a patient was fitted on, and holds no record
 
 
-def dump(version: ModelVersion) -> bytes:
+def dump(version: ModelVersion, *, deflate: bool = True) -> bytes:
     arrays: dict[str, Any] = {}
     for i, part in enumerate(version.model.parts):
         own = version.learned[part.name]
@@ -39,11 +40,13 @@ def dump(version: ModelVersion) -> bytes:
         for name, counts in (("inherited", own.inherited), ("counts", own.counts)):
             if counts.sparse:
                 arrays |= {f"{name}{i}.states": counts.sparse.states, f"{name}{i}.weights": counts.sparse.weights}
+            if isinstance(counts, ContextCounts):
+                arrays[f"{name}{i}.within"] = counts.within
         if own.weights:
             arrays |= {f"mean{i}": own.weights.mean, f"precision{i}": own.weights.precision}
     arcs = [[node.parents for node in interval.structure.nodes] for interval in version.model.intervals]
     arrays["arcs"] = np.frombuffer(json.dumps(arcs).encode(), np.uint8)
-    np.savez_compressed(buffer := BytesIO(), **arrays)
+    (np.savez_compressed if deflate else np.savez)(buffer := BytesIO(), **arrays)
     return buffer.getvalue()
 
 
@@ -66,6 +69,8 @@ def load(model: Model, content: bytes, number: int = 1, time: int | None = None)
 
 
 def _counts(part: Part, arrays: Any, key: str) -> Counts:
+    if isinstance(zeros := part.zeros(), ContextCounts):
+        return replace(zeros, values=arrays[key], within=arrays[f"{key}.within"])
     sparse = SparseCounts((*part.wide, 0), arrays[f"{key}.states"], arrays[f"{key}.weights"]) if part.wide else None
     return Counts(part.structure, arrays[key], sparse)
 

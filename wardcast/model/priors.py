@@ -10,6 +10,7 @@ from wardcast.bayes.noisy import noisy_max
 from wardcast.errors import suggest
 from wardcast.model.mistakes import MistakeError
 from wardcast.model.networks import Parents, previous
+from wardcast.model.pooling import halves, pooled_tables
 from wardcast.model.spec import ModelSpec, Noisy, Prior
 
 _FLAT = Prior()
@@ -84,16 +85,14 @@ def _checked(place: tuple[str, ...], row: list[float], states: tuple[str, ...]) 
 def pseudo_counts(spec: ModelSpec, means: Floats, counts: Counts, pooling: float | None = None) -> Floats:
     """Return the prior for `counts`. With `pooling`, the children of node 0 that state none get a pooled one."""
     structure, prior = counts.structure, means.copy()
+    if pooling:
+        prior[halves(structure).cells] = pooled_tables(structure, counts.values, pooling)
     for node, family in zip(structure.nodes, structure.families, strict=True):
-        table, seen = structure.table(prior, node.name), counts.table(node.name)
-        if pooling and len(family) > 1 and family[0] == 0 and node.name not in spec.priors:
-            table[:] = _pooled(seen.reshape(2, -1, len(node.states)), pooling).reshape(table.shape)
-        else:
-            stated = spec.priors.get(node.name, _FLAT)
+        if not pooling or len(family) == 1 or family[0] != 0 or node.name in spec.priors:
+            stated, cases = spec.priors.get(node.name, _FLAT), counts.table(node.name).sum(-1, keepdims=True)
             # An anchored prior grows with the data, so that it never falls below its share of the row.
-            table *= np.maximum(
-                _strengths(stated, structure, family), seen.sum(-1, keepdims=True) * stated.anchor / (1 - stated.anchor)
-            )
+            sizes = np.maximum(_strengths(stated, structure, family), cases * stated.anchor / (1 - stated.anchor))
+            structure.table(prior, node.name)[:] = structure.table(means, node.name) * sizes
     return prior
 
 
@@ -113,23 +112,3 @@ def row_keys(structure: Structure, family: tuple[int, ...]) -> list[str]:
 
 def _spaced(key: str) -> str:
     return ", ".join(part.strip() for part in key.split(","))
-
-
-def _pooled(seen: Floats, strength: float) -> Floats:
-    """Shrink each row towards the likelihood ratio that its state has over all rows.
-
-    `seen` is class x row x state. Each class gets pseudo-counts in proportion to its size: equal
-    ones would make a state that was never seen look like evidence for the rarer class.
-    """
-    totals = np.maximum(seen.sum(axis=2, keepdims=True), 1)
-    overall = np.maximum(seen.sum(axis=(1, 2)), 1)
-    ratio = (seen[1].sum(axis=0) + 1) / (seen[0].sum(axis=0) * overall[1] / overall[0] + 1)
-    negative = seen[0] + 0.5
-    positive = negative * ratio
-    shares: Floats = np.stack(
-        [
-            negative / negative.sum(axis=1, keepdims=True) * totals[0] / totals[1],
-            positive / positive.sum(axis=1, keepdims=True),
-        ]
-    )
-    return strength * shares

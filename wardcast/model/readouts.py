@@ -8,11 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.arrays import Floats, States
-from wardcast.bayes import Network
+from wardcast.bayes import Counts, Network
 from wardcast.bayes.evidence import observe
 from wardcast.bayes.uncertainty import row_sizes
 from wardcast.model.model import Interval, Model
-from wardcast.model.weights import Weights, design, log_ratios
+from wardcast.model.pooling import halves
+from wardcast.model.terms import Terms
+from wardcast.model.weights import Weights, chunks
+
+_IN_CACHE = 256
+"""Slices whose terms are worked on at once. With more, the time goes on fetching memory."""
 
 Soft = Mapping[str, Mapping[str, float]]
 """A classifier's likelihood for each state, by node."""
@@ -47,8 +52,8 @@ class Readout:
         """Return each slice's probability of an onset in the first step, from its findings alone."""
         raise NotImplementedError
 
-    def variances(self, moments: Moments) -> Floats:
-        """Return the posterior variance of the risk at each step that is `reached`."""
+    def assessed(self, moments: Moments) -> tuple[Floats, Floats]:
+        """Return `risks`, and the posterior variance of the risk at each step that is `reached`."""
         raise NotImplementedError
 
     def slopes(self, moments: Moments, step: int) -> Floats:
@@ -59,53 +64,51 @@ class Readout:
 @dataclass(frozen=True, eq=False)
 class Weighted(Readout):
     weights: Weights
+    counts: Counts
 
     @cached_property
-    def ratios(self) -> Floats:
-        return log_ratios(self.network)
-
-    def terms(self, findings: States) -> Floats:
-        """Return each table's log likelihood ratio. The outcome's own column is the intercept's 1."""
-        return design(self.interval, self.ratios, findings)
+    def terms(self) -> Terms:
+        repeats = max(1, (self.interval.until - self.interval.after) // self.model.layout.step)
+        return Terms(self.interval, self.network, self.counts, repeats)
 
     def hazards(self, findings: States) -> Floats:
-        return self.weights.hazards(self.terms(findings))
+        return self.weights.hazards(self.terms.of(findings))
 
     def risks(self, moments: Moments) -> Floats:
         return self.hazards(moments.findings)[:, None]
 
     @cached_property
     def _spreads(self) -> tuple[Floats, Floats]:
-        """The covariance of the weights, and the variance of each log ratio.
+        """A square root of the weights' covariance, and the variance of each log ratio.
 
         One onset labels every slice whose interval holds it. So the data's share of each variance counts that often.
         """
-        interval, structure, cells = self.interval, self.network.structure, self.network.tables
-        repeats = max(1, (interval.until - interval.after) // self.model.layout.step)
+        structure, cells, repeats = self.network.structure, self.network.tables, self.terms.repeats
         seen, sizes = (row_sizes(structure, own)[structure.rows] for own in (self.seen, self.seen + self.prior))
         of_logs = (1 - cells) / cells / (sizes + 1) * (1 + (repeats - 1) * seen / sizes)
-        of_ratios = np.zeros(structure.size + 1)
-        for name in (structure.names[child] for child in structure.children[0]):
-            structure.table(of_ratios, name)[:] = structure.table(of_logs, name).sum(axis=0)
-        covariance, ridge = np.linalg.inv(self.weights.precision), Weights.prior(interval, 0.5).precision
-        scales, axes = np.linalg.eigh(covariance - covariance @ ridge @ covariance)
-        return covariance + (repeats - 1) * (axes * scales.clip(0)) @ axes.T, of_ratios
+        of_ratios, pairs = np.zeros(structure.size + 1), halves(structure).cells
+        of_ratios[pairs] = of_logs[pairs].sum(axis=0)
+        # In units of the prior's spread, 1 / size of each axis's precision is the prior's, and the rest is the data's.
+        units = np.diag(Weights.prior(self.interval, 0.5).precision) ** -0.5
+        sizes, axes = np.linalg.eigh(self.weights.precision * np.outer(units, units))
+        variances = (1 + (repeats - 1) * (1 - 1 / sizes).clip(0)) / sizes
+        return units[:, None] * axes * np.sqrt(variances), of_ratios
 
-    def variances(self, moments: Moments) -> Floats:
-        interval, (covariance, of_ratios) = self.interval, self._spreads
-        cells = interval.structure.cells(interval.cases(moments.findings, labels=0))
-        terms = self.ratios.take(cells)
-        of_odds = np.einsum("ij,ij->i", terms @ covariance, terms) + of_ratios.take(cells) @ self.weights.mean**2
-        hazards = self.weights.hazards(terms)
-        found: Floats = of_odds * (hazards * (1 - hazards)) ** 2
-        return found[:, None]
+    def assessed(self, moments: Moments) -> tuple[Floats, Floats]:
+        (root, of_ratios), (hazards, of_odds) = self._spreads, np.empty((2, len(moments.findings)))
+        for rows in chunks(len(hazards), _IN_CACHE):
+            terms, of_tables = self.terms.with_variance(moments.findings[rows], self.weights.mean, of_ratios)
+            hazards[rows], along = self.weights.hazards(terms), terms @ root
+            of_odds[rows] = np.einsum("ij,ij->i", along, along) + of_tables
+        return hazards[:, None], (of_odds * (hazards * (1 - hazards)) ** 2)[:, None]
 
     def slopes(self, moments: Moments, step: int) -> Floats:
         structure, found = self.interval.structure, np.zeros(self.interval.structure.size)
         hazard, children = self.risks(moments)[0, 0], structure.children[0]
+        pulls = self.terms.pulls(moments.findings[0], self.weights.mean)
         for label, sign in enumerate((-1, 1)):
             cells = structure.cells(self.interval.cases(moments.findings[:1], labels=label))[0, children]
-            weights, cells = self.weights.mean[children][cells >= 0], cells[cells >= 0]
+            weights, cells = pulls[children][cells >= 0], cells[cells >= 0]
             found[cells] = sign * hazard * (1 - hazard) * weights / self.network.tables[cells]
         return found
 
@@ -158,6 +161,9 @@ class Stepwise(Readout):
         found: Floats = (spared[:, :-1] * hazards[0]).cumsum(axis=1)
         return found
 
+    def assessed(self, moments: Moments) -> tuple[Floats, Floats]:
+        return self.risks(moments), self.variances(moments)
+
     def variances(self, moments: Moments) -> Floats:
         """A rival takes a patient out halfway, on average."""
         marks, found = self.reached, self.variances_alone(moments, self.reached)
@@ -174,11 +180,15 @@ class Stepwise(Readout):
 
 def score(readouts: Sequence[Readout], moments: Moments) -> tuple[Floats, Floats]:
     """Return each slice's hazard for every interval, and its risk for every horizon."""
+    return chained(readouts, [readout.risks(moments) for readout in readouts])
+
+
+def chained(readouts: Sequence[Readout], each: Sequence[Floats]) -> tuple[Floats, Floats]:
+    """Multiply out the risks that `each` interval gives, which assume no onset before it."""
     hazards, risks = [], []
-    for readout in readouts:
+    for readout, steps in zip(readouts, each, strict=True):
         if readout.interval.after == 0:
-            survival = np.ones(len(moments.findings))
-        steps = readout.risks(moments)
+            survival = np.ones(len(steps))
         hazards.append(steps[:, 0])
         risks += [1 - survival * (1 - steps[:, step]) for step in readout.reached]
         survival = survival * (1 - steps[:, 0])

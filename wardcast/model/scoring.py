@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, States
-from wardcast.model.credible import credible_intervals
-from wardcast.model.readouts import Moments, score
+from wardcast.model.credible import assess
+from wardcast.model.readouts import Moments
 from wardcast.model.runs import Run
 from wardcast.model.states import ELIGIBLE
 from wardcast.model.status import Status, statuses
@@ -50,8 +50,8 @@ def score_runs(version: ModelVersion, runs: Sequence[Run]) -> Iterator[Scored]:
         values = model.features.values(group)
         findings = model.state_map.findings(values.nodes)
         eligible = model.state_map.eligible(values.nodes, findings)
-        hazards, risks = score(version.readouts, moments := Moments(findings, values.elapsed, values.soft))
-        intervals = credible_intervals(version.readouts, moments, hazards, risks).reshape(len(risks), -1)
+        hazards, risks, intervals = assess(version.readouts, Moments(findings, values.elapsed, values.soft))
+        intervals = intervals.reshape(len(risks), -1)
         ends = np.repeat([run.start for run in group], [len(run.numbers) for run in group])
         judged = statuses(model.spec, values.required, ends + values.elapsed * model.layout.step)
         for row in np.flatnonzero((eligible != ELIGIBLE) | (not grounded)).tolist():

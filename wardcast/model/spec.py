@@ -210,10 +210,31 @@ class WeightPrior(Section):
     ridge: Positive = 300.0
 
 
+class Context(Section):
+    """Some of a node's states: those named, or those on one side of a cut."""
+
+    node: Name
+    states: Texts = []
+    at_most: float | None = None
+    above: float | None = None
+
+    @model_validator(mode="after")
+    def _has_one_test(self) -> Self:
+        if bool(self.states) + (self.at_most is not None) + (self.above is not None) != 1:
+            raise ValueError("A context needs exactly one of: states, at_most, above.")
+        return self
+
+    @property
+    def bound(self) -> float:
+        return self.at_most or self.above or 0.0
+
+
 class Weighting(WeightPrior):
     pooling: Positive = 400.0
     daily_drift: Annotated[float, Field(ge=0)] = 0.01
     nodes: dict[Name, WeightPrior] = {}
+    contexts: Annotated[dict[Name, Context], Field(max_length=50)] = {}
+    saturates: bool = False
 
 
 class Rule(Section):
@@ -368,6 +389,11 @@ class ModelSpec(Section):
     monitoring: Monitoring = Monitoring()
     relearning: Relearning = Relearning()
     table: Table = Table()
+
+    @property
+    def tracked(self) -> set[str]:
+        """The observed children of hidden nodes."""
+        return {child for arc in self.arcs if arc.parent in self.hidden for child in arc.children} & self.nodes.keys()
 
     @property
     def labels(self) -> set[str]:

@@ -57,8 +57,14 @@ class ModelVersion:
         return cls(model, learned)
 
     @cached_property
+    def _totals(self) -> dict[str, tuple[Counts, Floats]]:
+        """Each network's counts and pseudo-counts."""
+        totals = ((part, self.learned[part.name].total) for part in self.model.parts)
+        return {part.name: (total, _prior(self.model, part, total)) for part, total in totals}
+
+    @cached_property
     def networks(self) -> dict[str, Network]:
-        return {p.name: posterior(self.model, p, self.learned[p.name].total) for p in self.model.parts}
+        return {name: total.network(prior) for name, (total, prior) in self._totals.items()}
 
     @cached_property
     def trajectory(self) -> DynamicNetwork | None:
@@ -73,7 +79,7 @@ class ModelVersion:
                 name
                 for interval in self.model.intervals
                 if not ((name := names[interval.outcome]) in priors and (priors[name].rows or priors[name].noisy))
-                and not self.learned[interval.name].total.table(name)[..., 1].any()
+                and not self._totals[interval.name][0].table(name)[..., 1].any()
             }
         )
 
@@ -82,15 +88,14 @@ class ModelVersion:
         """One for each of the model's intervals."""
         found: list[Readout] = []
         for interval in self.model.intervals:
-            own = self.learned[interval.name]
-            prior = _prior(self.model, interval, total := own.total)
+            own, (total, prior) = self.learned[interval.name], self._totals[interval.name]
             parts = self.model, interval, self.networks[interval.name], total.values, prior
             if total.sparse:
                 found.append(
                     Wide(*parts, total.sparse, Logistic.fitted(Coding(self.model, interval), parts[2], total.sparse))
                 )
             else:
-                found.append(Weighted(*parts, own.weights) if own.weights else Exact(*parts))
+                found.append(Weighted(*parts, own.weights, total) if own.weights else Exact(*parts))
         if self.model.spec.episode.competing and self.model.spec.step:
             rivals = [one for one in found if isinstance(one, Stepwise)]
             found = [
@@ -100,8 +105,8 @@ class ModelVersion:
         return tuple(found)
 
     def terms(self, number: int, findings: States) -> Floats:
-        """Return each table's log likelihood ratio, for a weighted interval."""
-        return cast(Weighted, self.readouts[number]).terms(findings)
+        """Return what a weighted interval's weights multiply."""
+        return cast(Weighted, self.readouts[number]).terms.of(findings)
 
     def hazards(self, number: int, findings: States) -> Floats:
         """Return each slice's hazard for one of the model's intervals, from its findings alone."""

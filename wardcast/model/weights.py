@@ -1,7 +1,7 @@
-"""The weighted read-out: logit risk = b + the sum of w x each table's log likelihood ratio.
+"""The weights of a weighted read-out: logit risk = the sum of each weight x its term.
 
-With every w at 1 it is the network's own posterior, which counts correlated findings in full and
-so is far too sure. The weights are a logistic regression that undoes that.
+With a weight of 1 on each table's log likelihood ratio it is the network's own posterior, which counts correlated
+findings in full and so is far too sure. The weights are a logistic regression that undoes that.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, States
-from wardcast.bayes import Network
 from wardcast.errors import WardcastError
 from wardcast.evaluation.logistic import damped, expit, gradient_and_hessian, logit
 from wardcast.model.model import Interval
@@ -23,25 +22,8 @@ _FREE = 1.0
 Design = NDArray[np.floating]
 
 
-def log_ratios(network: Network) -> Floats:
-    """Return each cell's log likelihood ratio for node 0, the outcome, then a 0 for an unseen family."""
-    structure = network.structure
-    ratios = np.zeros(structure.size + 1)
-    structure.table(ratios, structure.names[0])[:] = 1.0  # the outcome's own column is the intercept
-    for node in structure.nodes[1:]:
-        if node.parents[:1] == structure.names[:1]:
-            table = network.table(node.name)
-            structure.table(ratios, node.name)[:] = np.log(table[1] / table[0])
-    return ratios
-
-
-def design(interval: Interval, ratios: Floats, findings: States) -> Floats:
-    """Return the terms that the weights multiply: a row for each slice, a column for each node."""
-    return ratios.take(interval.structure.cells(interval.cases(findings, labels=0)))
-
-
-def chunks(rows: int) -> Iterator[slice]:
-    return (slice(start, start + _CHUNK) for start in range(0, rows, _CHUNK))
+def chunks(rows: int, size: int = _CHUNK) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, rows, size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +37,9 @@ class Weights:
     def prior(cls, interval: Interval, rate: float) -> "Weights":
         weighting = interval.spec.weights
         priors = [weighting.nodes.get(name, weighting) for name in interval.structure.names[1:]]
+        # A context's shift is evidence as a table's ratio is. Nothing is expected of its offset, or of the saturation.
+        priors += [weighting] * len(interval.contexts)
+        priors += [weighting.model_copy(update={"centre": 0.0})] * (len(interval.terms) - len(priors) - 1)
         mean = np.array([logit(np.array(rate)), *(prior.centre for prior in priors)])
         return cls(mean, np.diag([_FREE, *(prior.ridge for prior in priors)]))
 

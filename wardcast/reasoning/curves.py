@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 
-from wardcast.model.credible import credible_intervals
-from wardcast.model.readouts import Readout, Stepwise, score
+from wardcast.model.credible import assess
+from wardcast.model.readouts import Readout, Stepwise
 from wardcast.model.states import MISSING
 from wardcast.model.times import format_duration
 from wardcast.reasoning.subject import Subject
@@ -47,8 +47,8 @@ def curves(subject: Subject) -> list[Curve]:
 def points(subject: Subject, readouts: Sequence[Readout], *, every_step: bool = True) -> list[Point]:
     subject.check()
     readouts = [replace(one, every_step=True) if every_step and isinstance(one, Stepwise) else one for one in readouts]
-    hazards, risks = score(readouts, moments := subject.moments())
-    ends = credible_intervals(readouts, moments, hazards, risks)[0].tolist()
+    _, risks, intervals = assess(readouts, subject.moments())
+    ends = intervals[0].tolist()
     times = [one.interval.until * (step + 1) for one in readouts for step in one.reached]
     rows = zip(times, risks[0].tolist(), ends, strict=True)
     last = subject.model.horizons[subject.column][1]

@@ -106,18 +106,18 @@ def _exact(subject: Subject, left_out: Sequence[Sequence[str]]) -> Floats:
 def _weighted(
     subject: Subject, groups: dict[str, list[str]], left_out: Sequence[Sequence[str]]
 ) -> tuple[Floats, list[Sum]]:
-    """To leave a finding out is to drop its term."""
+    """To leave a finding out is to drop its part of the log odds."""
     structure = subject.readouts[0].interval.structure
     dropped, survival, sums = np.zeros((len(left_out), len(structure.nodes))), np.ones(len(left_out)), []
     dropped[
         [i for i, nodes in enumerate(left_out) for _ in nodes], [structure.index(n) for own in left_out for n in own]
     ] = 1
     for readout in cast(list[Weighted], subject.readouts):
-        terms = readout.terms(subject.findings[None]) * readout.weights.mean
-        total, parts = terms.sum(axis=1)[0], dropped @ terms[0]
+        terms = readout.terms.parts(subject.findings, readout.weights.mean)
+        total, parts = terms.sum(), dropped @ terms
         survival *= 1 - expit(total - parts)
         named = dict(zip(groups, parts[2:].tolist(), strict=False))
-        sums.append(Sum(readout.interval.name, float(total), float(terms[0, 0]), named))
+        sums.append(Sum(readout.interval.name, float(total), float(terms[0]), named))
     return 1 - survival, sums
 
 

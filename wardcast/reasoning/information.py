@@ -49,7 +49,7 @@ def _exact(subject: Subject, node: str, risk: float) -> Floats:
 
 
 def _weighted(subject: Subject, node: str, risk: float) -> Floats:
-    """A result moves the odds by its likelihood ratio to the power of its weight. Being ordered does not count."""
+    """Results differ in their likelihood ratios as the read-out's odds do. Being ordered does not count."""
     readout, results = subject.readouts[0], _results(subject, node)
     assert isinstance(readout, Weighted)
     index = readout.interval.structure.index(node)
@@ -57,6 +57,7 @@ def _weighted(subject: Subject, node: str, risk: float) -> Floats:
     given = [case[parent] for parent in family[1:-1]]
     if family[0] != 0 or UNOBSERVED in given:
         return np.array([[1 - risk], [risk]])
-    well, ill = readout.network.table(node)[(slice(None), *given)][:, results]
-    ill = well * (ill / well) ** readout.weights.mean[index]
+    well = readout.network.table(node)[(0, *given)][results]
+    hazards = readout.hazards(subject.moments([{node: result} for result in results]).findings)
+    ill = well * hazards / (1 - hazards)
     return np.array([(1 - risk) * well / well.sum(), risk * ill / ill.sum()])

@@ -10,7 +10,7 @@ import numpy as np
 from wardcast.arrays import UNOBSERVED, Floats, States
 from wardcast.bayes.evidence import Evidence, told
 from wardcast.errors import WardcastError, suggest
-from wardcast.model.credible import credible_intervals
+from wardcast.model.credible import assess
 from wardcast.model.model import Model
 from wardcast.model.readouts import Moments, Readout, Soft, Weighted, score
 from wardcast.model.times import format_duration, parse_duration
@@ -146,8 +146,8 @@ class Subject:
     def assessed(self, readouts: Sequence[Readout] | None = None) -> tuple[float, tuple[float, float]]:
         """Return the risk and its credible interval."""
         self.check()
-        hazards, risks = score(readouts := readouts or self.readouts, moments := self.moments())
-        low, high = credible_intervals(readouts, moments, hazards, risks)[0, self.place].tolist()
+        _, risks, intervals = assess(readouts or self.readouts, self.moments())
+        low, high = intervals[0, self.place].tolist()
         return float(risks[0, self.place]), (low, high)
 
     def check(self) -> None:

@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from wardcast.arrays import Floats, Ints, Mask, States
 from wardcast.bayes import Counts, DynamicNetwork
 from wardcast.errors import WardcastError
 from wardcast.model.chart import as_array
+from wardcast.model.crossfit import counted, held_out, total
 from wardcast.model.episodes import Episode, find_episodes
 from wardcast.model.facts import Fact
 from wardcast.model.features import Features, Values
@@ -25,17 +25,16 @@ from wardcast.model.spec import ModelSpec, Percentiles
 from wardcast.model.states import ELIGIBLE
 from wardcast.model.times import ALWAYS, NEVER, format_duration
 from wardcast.model.version import Learned, ModelVersion, posterior
-from wardcast.model.weights import Weights, chunks, design, log_ratios
+from wardcast.model.weights import Weights
 from wardcast.studies.roll import keys_of, roll_of
 
-_GROUPS = 5
 _EM_PASSES = 3
 
 Progress = Callable[[str, int, int], None]
 
 
 class _Stay(NamedTuple):
-    group: int
+    checksum: int  # of the patient's id
     episode: Episode
     run: Run
 
@@ -72,7 +71,7 @@ def fit(
         facts = as_array(layout, standing)
         for episode in find_episodes(layout, facts, now):
             if numbers := closed_numbers(layout, episode, ALWAYS, min(now, episode.start + first + 1)):
-                stays.append(_Stay(zlib.crc32(patient.encode()) % _GROUPS, episode, Run(facts, episode.start, numbers)))
+                stays.append(_Stay(zlib.crc32(patient.encode()), episode, Run(facts, episode.start, numbers)))
                 keys.append(keys_of(layout, patient, facts, episode))
         progress("Finding episodes", count + 1, 0)
     if not stays:
@@ -89,7 +88,7 @@ def fit(
         findings[rows] = model.state_map.findings(values.nodes)
         eligible[rows] = model.state_map.eligible(values.nodes, findings[rows]) == ELIGIBLE
         progress("Working out findings", rows.stop, len(findings))
-    groups = np.repeat([stay.group for stay in stays], [len(stay.run.closed) for stay in stays])
+    checksums = np.repeat([stay.checksum for stay in stays], [len(stay.run.closed) for stay in stays])
 
     learned, lessons, teaching = {}, {}, np.zeros(len(findings))
     for i, interval in enumerate(model.intervals):
@@ -100,7 +99,7 @@ def fit(
                 f"The {len(cases.rows):,} lessons for {interval.name} do not hold both onsets and negatives. "
                 "Check that the events include the outcome, and run on past its horizon and label lag."
             )
-        learned[interval.name] = _fit_interval(model, interval, findings[cases.rows], cases, groups[cases.rows])
+        learned[interval.name] = _fit_interval(model, interval, findings[cases.rows], cases, checksums[cases.rows])
         lessons[interval.name] = {"lessons": len(cases.rows), "positives": int(cases.labels.sum())}
         if i == 0:
             teaching[cases.rows] = 1.0
@@ -154,21 +153,13 @@ def _label(model: Model, interval: Interval, stays: Sequence[_Stay], eligible: M
     return _Cases(rows, labels[rows], shares[rows])
 
 
-def _fit_interval(model: Model, interval: Interval, findings: States, cases: _Cases, groups: Ints) -> Learned:
-    zeros = interval.zeros()
-    members = [np.flatnonzero(groups == group) for group in range(_GROUPS)]
-    parts = [zeros.add(interval.cases(findings[rows], cases.labels[rows]), cases.shares[rows]) for rows in members]
-    counts = reduce(Counts.plus, parts)
+def _fit_interval(model: Model, interval: Interval, findings: States, cases: _Cases, patients: Ints) -> Learned:
+    zeros, groups = interval.zeros(), counted(interval, findings, cases.labels, cases.shares, patients)
     if interval.spec.readout == "exact":
-        return Learned(counts, zeros)
-    # Each patient's terms come from counts that leave that patient out, as they will in service.
-    terms = np.empty((len(findings), len(interval.structure.nodes)), np.float32)
-    for rows, part in zip(members, parts, strict=True):
-        ratios = log_ratios(posterior(model, interval, counts.add_expected(-part.values)))
-        for chunk in chunks(len(rows)):
-            terms[rows[chunk]] = design(interval, ratios, findings[rows[chunk]])
+        return Learned(total(groups), zeros)
+    terms = held_out(model, interval, zeros, groups, findings, patients)
     prior = Weights.prior(interval, rate=float(np.average(cases.labels, weights=cases.shares)))
-    return Learned(counts, zeros, prior.fitted(terms, cases.labels, cases.shares))
+    return Learned(total(groups), zeros, prior.fitted(terms, cases.labels, cases.shares))
 
 
 def _fit_trajectory(model: Model, part: Part, findings: States, teaching: Floats, ends: Ints) -> Counts:
@@ -178,7 +169,7 @@ def _fit_trajectory(model: Model, part: Part, findings: States, teaching: Floats
         network = DynamicNetwork(posterior(model, part, counts), model.previous)
         expected = np.zeros(part.structure.size)
         for stay, shares in zip(np.split(cases, ends[:-1]), np.split(teaching, ends[:-1]), strict=True):
-            before = np.vstack([network.initial, network.filter(stay)[0][:-1]])
+            before = np.vstack([network.initial, network.beliefs(stay)[:-1]])
             expected += network.expected_counts(stay, before, shares)
         counts = Counts(part.structure, expected)
     return counts

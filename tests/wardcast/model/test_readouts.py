@@ -56,12 +56,12 @@ def test_each_of_several_outcomes_ends_by_itself(pipeline):
     assert (run.risk().status, run.probabilities()) == ("ok", [pytest.approx(0.1), None, None])
 
 
-def test_with_every_weight_at_one_the_weighted_readout_is_the_networks_posterior(pipeline):
+def test_with_only_the_tables_weights_at_one_the_weighted_readout_is_the_networks_posterior(pipeline):
     run = pipeline()
     run.send(admitted(2, values=ILL), 2.5)
     findings, version = np.frombuffer(run.findings()["p", fhir.at(2)], np.int8)[None], run.updater.version
     interval, network = run.model.intervals[0], version.networks["sepsis:6h"]
-    ones = np.ones(len(interval.structure.nodes))
+    ones = np.isin(interval.terms, interval.structure.names).astype(float)
     ones[0] = np.log(network.table("sepsis")[1] / network.table("sepsis")[0])
     learned = {**version.learned, interval.name: replace(version.learned[interval.name], weights=Weights(ones, ones))}
     hazard = ModelVersion(run.model, learned).hazards(0, findings)[0]

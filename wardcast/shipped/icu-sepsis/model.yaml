@@ -233,8 +233,27 @@ outcomes:
     alert: {budget: 20, threshold: 0.03, window: 24h}
     readout: weighted
     weights:
+      centre: 0.1
+      ridge: 100
+      pooling: 1500
+      saturates: true
       nodes:
         band: {centre: 1, ridge: 1}
+      # How a patient came to the unit, and how they are being cared for, change what each finding means.
+      contexts:
+        just_arrived: {node: band, at_most: 6}
+        past_first_day: {node: band, above: 24}
+        admitted_directly: {node: hours_in_hospital, at_most: 1.5}
+        long_in_hospital: {node: hours_in_hospital, above: 50}
+        surgical: {node: unit, states: surgical}
+        on_oxygen: {node: fio2_since, at_most: 5}
+        fever: {node: temperature_max, above: 37.8}
+        temperature_watched: {node: temperature_count, above: 8}
+        gases_repeated: {node: ph_count, above: 2}
+        no_shock_index: {node: shock_index, states: missing}
+        no_bicarbonate: {node: bicarbonate, states: missing}
+        no_blood_count: {node: wbc, states: missing}
+        no_liver_tests: {node: alkaline_phosphatase, states: missing}
 
 learning:
   revise_every: 24h
@@ -258,7 +277,7 @@ nodes:
   sex: {last: sex}
   unit: {last: icu_unit}
   age: {age: birth_date, cuts: &spread {percentiles: [5, 20, 40, 60, 80, 95]}}
-  hours_in_hospital: {hours_before: hospital_stay, cuts: *spread}
+  hours_in_hospital: {hours_before: hospital_stay, cuts: [0, 0.05, 0.5, 1.5, 4, 16, 50, 200]}
 
   # The last value of every measurement.
   heart_rate: {last: heart_rate, cuts: *spread}
@@ -336,7 +355,7 @@ nodes:
   heart_rate_min: {min: heart_rate, over: 12h, cuts: *spread}
   heart_rate_trend: {trend: heart_rate, over: 24h, cuts: *spread}
   temperature_mean: {mean: temperature, over: 6h, cuts: *spread}
-  temperature_max: {max: temperature, over: 12h, cuts: *spread}
+  temperature_max: {max: temperature, over: 12h, cuts: [36.2, 36.7, 37, 37.4, 37.8, 38.5]}
   temperature_min: {min: temperature, over: 12h, cuts: *spread}
   temperature_trend: {trend: temperature, over: 24h, cuts: *spread}
   respiratory_rate_mean: {mean: respiratory_rate, over: 6h, cuts: *spread}

@@ -1,0 +1,145 @@
+"""Contexts, on simulated patients in whom a drug reverses what a fast pulse means."""
+
+import numpy as np
+import pytest
+
+from wardcast.errors import WardcastError
+from wardcast.evaluation.logistic import logit
+from wardcast.evaluation.performance import performance
+from wardcast.model import parameters
+from wardcast.model.challengers import KEPT, refitted
+from wardcast.model.description import describe
+from wardcast.model.inheritance import inherit
+from wardcast.model.model import Model
+from wardcast.model.revision import ServedLessons, revise, unlearned
+from wardcast.model.times import DAY
+from wardcast.model.version import ModelVersion
+
+TEXT = """
+name: reversal
+step: 1h
+variables:
+  stay: {resource: Encounter, element: type, codes: ICU}
+  diagnosis: {resource: Condition, codes: ill}
+  drug: {resource: Procedure, codes: drug}
+  pulse: {codes: pulse, unit: /min, range: [0, 300]}
+  heat: {codes: heat, unit: Cel, range: [20, 45]}
+episode: {starts: stay, end: negative}
+nodes:
+  drugged: {has: drug}
+  fast: {last: pulse, cuts: [100], missing: unknown}
+  warm: {last: heat, cuts: [37, 38]}
+outcomes:
+  ill:
+    variable: diagnosis
+    horizons: 1h
+    label_lag: 0h
+    readout: weighted
+    weights:
+      ridge: 1
+      pooling: 20
+      saturates: true
+      contexts: {treated: {node: drugged, states: "yes"}, fever: {node: warm, above: 37}}
+arcs: [{from: ill, to: all}]
+"""
+NAME = "ill:1h"
+
+
+def model(*replacements):
+    text = TEXT
+    for old, new in replacements:
+        assert old in text
+        text = text.replace(old, new)
+    return Model(text, "model.yaml")
+
+
+def lessons(seed, size=2000, version=1):
+    random = np.random.default_rng(seed)
+    drugged, fast = random.integers(2, size=(2, size))
+    labels = (random.random(size) < np.where(drugged == fast, 0.05, 0.4)).astype(np.int8)
+    findings = np.column_stack([drugged, np.where(random.random(size) < 0.1, -1, fast), random.integers(4, size=size)])
+    zeros, ones = np.zeros(size, np.int64), np.ones(size, np.int64)
+    columns = zeros, zeros, findings.astype(np.int8), labels, np.ones(size), np.arange(size), zeros
+    return ServedLessons(*columns, zeros, ones * version, np.empty((size, 0)))
+
+
+def taught(own, days=20):
+    version = ModelVersion.from_priors(own)
+    for day in range(days):
+        batch = lessons(day, version=version.number)
+        version = revise(version, [(batch, batch)], day * DAY, {version.number: version}.__getitem__)
+    return version
+
+
+def test_a_context_learns_online_what_no_single_table_can():
+    unseen, plain = lessons(99, 20_000), model(("contexts: {", "# {"), ("saturates: true", ""))
+    known = unseen.findings[:, 1] >= 0
+    risks, others = (taught(own).hazards(0, unseen.findings)[known] for own in (model(), plain))
+    drugged, fast, _ = unseen.findings[known].T
+    assert risks == pytest.approx(np.where(drugged == fast, 0.05, 0.4), abs=0.05)
+    assert performance(others, unseen.labels[known]).auroc == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_shift_is_what_an_arc_from_the_context_would_add_to_the_overall_ratio():
+    joined = taught(model(("to: all}", "to: all}, {from: drugged, to: warm}")), 2)
+    table, seen = joined.networks[NAME].table("warm"), joined.learned[NAME].total.table("warm").sum(axis=1)
+    overall = (seen[1] + 1) / (seen[0] * seen[1].sum() / seen[0].sum() + 1)
+    readout = taught(model(), 2).readouts[0]
+    inside, outside = readout.terms.shifts.means[[0, 2], readout.interval.structure.span(3)]
+    assert np.array([outside, inside]) == pytest.approx(np.log(table[1] / table[0] / overall))
+
+
+def test_context_counts_equal_a_plain_count_and_can_be_taken_back():
+    batch, version = lessons(1), taught(model(), 2)
+    shown = describe(unlearned(version, lessons(0)))["networks"][NAME]["contexts"]["counts"]
+    _, fast, warm = batch.findings.T
+    feverish = (warm == 1) | (warm == 2)  # the last state is missing, which is above nothing
+    wanted = [[(feverish & (batch.labels == label) & (fast == state)).sum() for state in (0, 1)] for label in (0, 1)]
+    assert shown["fever"]["fast"] == wanted
+
+
+def test_each_slices_parts_add_up_to_its_log_odds():
+    readout, findings = taught(model(), 3).readouts[0], lessons(9, 50).findings
+    parts = np.array([readout.terms.parts(row, readout.weights.mean) for row in findings])
+    assert parts.sum(axis=1) == pytest.approx(logit(readout.hazards(findings)), abs=1e-10)
+    assert parts[:, 0] == pytest.approx(readout.weights.mean[0])
+    assert (findings[:, 1] < 0).any()
+    assert not parts[findings[:, 1] < 0, 2].any(), "an unknown finding has no part"
+
+
+def test_a_stored_version_gives_the_same_risks():
+    version, findings = taught(model(), 3), lessons(9).findings
+    loaded = parameters.load(model(), parameters.dump(version, deflate=False))
+    assert np.array_equal(loaded.hazards(0, findings), version.hazards(0, findings))
+
+
+def test_a_changed_context_starts_afresh_and_the_others_are_inherited():
+    old, changed = taught(model(), 3), model(("above: 37", "above: 38"))
+    assert changed.fingerprint != old.model.fingerprint
+    before, after = old.learned[NAME], inherit(changed, old).learned[NAME]
+    assert np.array_equal(after.total.within[..., [0, 2]], before.total.within[..., [0, 2]])
+    assert not after.total.within[..., 1].any()
+    terms = zip(changed.intervals[0].terms, before.weights.mean, after.weights.mean, strict=True)
+    assert {name: new for name, was, new in terms if new != was} == {"fever shift": 0.2, "fever offset": 0.0}
+
+
+def test_a_challenger_with_new_arcs_keeps_its_contexts():
+    champion, recent = taught(model(), 3), lessons(7, 20_000)
+    arcs = model(("to: all}", "to: all}, {from: drugged, to: warm}")).intervals[0].structure
+    new = refitted(champion, {0: arcs}, recent, recent)
+    assert new.learned[NAME].inherited.within == pytest.approx(KEPT * champion.learned[NAME].total.within)
+    assert new.hazards(0, np.array([[0, 0, 0], [1, 0, 0]], np.int8)) == pytest.approx([0.05, 0.4], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("above: 37", "above: 37.5", "list 37.5 among warm's cuts"),
+        ("above: 37", "above: 37, at_most: 38", "exactly one of"),
+        ("node: warm", "node: wram", 'no node "wram"'),
+        ('states: "yes"', "states: given", 'drugged has no state "given"'),
+    ],
+)
+def test_a_wrong_context_is_refused_with_its_cure(old, new, message):
+    with pytest.raises(WardcastError, match=message):
+        model((old, new))

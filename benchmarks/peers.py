@@ -35,7 +35,7 @@ def to_pyagrum(network: Network) -> pyagrum.BayesNet:
 
 def lazy_engine(network: pyagrum.BayesNet) -> pyagrum.LazyPropagation:
     engine = pyagrum.LazyPropagation(network)
-    engine.setNumberOfThreads(1)  # which is faster on networks of this size
+    engine.setNumberOfThreads(1)  # as every side has
     return engine
 
 

@@ -124,17 +124,19 @@ class Network:
 @kernel
 def _normalise(flat: Floats, offsets: Ints, sizes: Ints) -> int:
     """Make each row add up to 1. Return `_UNFIT` for a bad number, the node if a row is all zeros, or else -1."""
-    node = start = 0
-    while start < len(flat):
-        end, total = start + sizes[node], 0.0
-        for i in range(start, end):
-            total += flat[i] if flat[i] >= 0 else np.inf
-        if not 0 < total < np.inf:
-            return _UNFIT if total else node
+    for node in range(len(sizes)):
+        start, size, end = offsets[node], sizes[node], offsets[node + 1]
         while start < end:
-            flat[start] /= total
-            start += 1
-        node += end == offsets[node + 1]
+            total, is_fit, cell = 0.0, True, start
+            while cell < start + size:
+                total += flat[np.uintp(cell)]
+                is_fit &= flat[np.uintp(cell)] >= 0
+                cell += 1
+            if not (is_fit and 0 < total < np.inf):
+                return node if is_fit and not total else _UNFIT
+            while start < cell:
+                flat[np.uintp(start)] /= total
+                start += 1
     return -1
 
 

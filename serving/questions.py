@@ -13,8 +13,9 @@ from serving.boards import Boards
 from serving.subjects import Live, live
 from wardcast.bayes.drawing import tornado_svg
 from wardcast.bayes.explanation import Change
+from wardcast.bayes.importance import Importance
 from wardcast.bayes.information import Worth
-from wardcast.bayes.sensitivity import Importance, Tornado
+from wardcast.bayes.sensitivity import Tornado
 from wardcast.errors import WardcastError
 from wardcast.model.chart import as_array
 from wardcast.model.runs import Run

@@ -142,7 +142,7 @@ def bounds(
 ) -> None:
     """Learn a network's tables from cases, and bound a posterior whatever their missing values were."""
     from ingest.tables.cases import cases_for
-    from wardcast.bayes.uncertainty import robust_bounds
+    from wardcast.bayes.robust import robust_bounds
     from wardcast_cli.reading import sheet_in
 
     structure = asking.load_network(source, target).structure

@@ -95,7 +95,7 @@ def inputs(
     as_json: options.Json = False,
 ) -> None:
     """Find the fewest inputs that keep a stated accuracy, in the network's own population."""
-    from wardcast.bayes.information import smallest_inputs
+    from wardcast.bayes.inputs import smallest_inputs
 
     found = smallest_inputs(
         asking.load_network(source, target), target, at_least, among, asking.evidence_of(evidence), measure.value
@@ -121,13 +121,14 @@ def sensitivity(
     from wardcast.bayes import Network
     from wardcast.bayes import sensitivity as on_networks
     from wardcast.bayes.drawing import tornado_svg
+    from wardcast.bayes.importance import importance
     from wardcast.reasoning import sensitivity as on_models
 
     findings = asking.evidence_of(evidence, soft)
     if isinstance(loaded := asking.load(source), Network):
         tornado, factors = (
             on_networks.tornado(loaded, target, findings, spread, most),
-            on_networks.importance(loaded, target, findings),
+            importance(loaded, target, findings),
         )
     else:
         subject = asking.subject_of(loaded, target, horizon, findings)
@@ -157,7 +158,7 @@ def what_if(
     as_json: options.Json = False,
 ) -> None:
     """Give a posterior with other findings, under an intervention, or as it would have been."""
-    from wardcast.bayes import Network, causal
+    from wardcast.bayes import Network, causal, counterfactuals
     from wardcast.reasoning import what_if as on_models
 
     findings, changed, actions = asking.evidence_of(evidence, soft), asking.pairs(change), asking.pairs(do)
@@ -168,7 +169,7 @@ def what_if(
         subject = asking.subject_of(loaded, target, horizon, findings)
         found = on_models.what_if(subject, changed, actions, looking_back=counterfactual)
     elif actions:
-        found = (causal.counterfactual if counterfactual else causal.intervention)(
+        found = (counterfactuals.counterfactual if counterfactual else causal.intervention)(
             loaded, target, actions, {**findings, **changed}
         )
     else:

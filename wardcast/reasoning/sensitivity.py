@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.bayes import Network
-from wardcast.bayes.sensitivity import Effect, Importance, Tornado, cell_name, check_spread, covaried, mirrored, rated
+from wardcast.bayes.importance import Importance, rated
+from wardcast.bayes.sensitivity import Effect, Tornado, cell_name, check_spread, covaried, mirrored
 from wardcast.model.readouts import Readout
 from wardcast.model.states import MISSING
 from wardcast.model.wide import Wide

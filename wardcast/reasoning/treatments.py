@@ -9,7 +9,8 @@ import numpy as np
 
 from wardcast.arrays import UNOBSERVED
 from wardcast.bayes import Network
-from wardcast.bayes.causal import Counterfactual, counterfactual, intervened, unsupported
+from wardcast.bayes.causal import intervened, unsupported
+from wardcast.bayes.counterfactuals import Counterfactual, counterfactual
 from wardcast.bayes.evidence import Evidence, without
 from wardcast.bayes.graph import back_door_set, descendants
 from wardcast.bayes.reshaping import with_parents

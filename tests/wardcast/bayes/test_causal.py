@@ -6,7 +6,8 @@ from hypothesis import given
 
 from tests.networks import assignments, posterior, random_network, seeds
 from wardcast.bayes import Network, Node, Structure
-from wardcast.bayes.causal import counterfactual, intervention
+from wardcast.bayes.causal import intervention
+from wardcast.bayes.counterfactuals import counterfactual
 from wardcast.errors import WardcastError
 
 YES_NO = ("no", "yes")

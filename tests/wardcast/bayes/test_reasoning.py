@@ -8,6 +8,8 @@ from tests.networks import assignments, log_odds, nudged, posterior, question, s
 from wardcast.bayes import Network, Node, Structure, approximate, diagnosis, information, sensitivity, teaching
 from wardcast.bayes.evidence import from_classifier, without
 from wardcast.bayes.explanation import changes, explain
+from wardcast.bayes.importance import importance
+from wardcast.bayes.inputs import smallest_inputs
 from wardcast.bayes.noisy import noisy_max, noisy_or
 from wardcast.bayes.sampling import sample
 from wardcast.errors import WardcastError
@@ -125,7 +127,7 @@ def test_no_smaller_set_of_inputs_keeps_the_accuracy(seed):
         return posterior(network, [target, *chosen]).max(axis=0).sum()
 
     bar = (accuracy([]) + 3 * accuracy(names)) / 4
-    found = information.smallest_inputs(network, target, bar)
+    found = smallest_inputs(network, target, bar)
     fewest = min(
         n for n in range(len(names) + 1) if any(accuracy(own) >= bar - 1e-12 for own in combinations(names, n))
     )
@@ -133,10 +135,10 @@ def test_no_smaller_set_of_inputs_keeps_the_accuracy(seed):
 
 
 def test_inputs_are_judged_by_auroc_and_a_bar_out_of_reach_is_refused():
-    found = information.smallest_inputs(two_tests(second=((7, 3), (3, 7))), "ill", 0.85, measure="auroc")
+    found = smallest_inputs(two_tests(second=((7, 3), (3, 7))), "ill", 0.85, measure="auroc")
     assert (found.names, found.score) == (["one"], exactly(0.9))
     with pytest.raises(WardcastError, match=r"the best accuracy is 0\.9000"):
-        information.smallest_inputs(two_tests(), "ill", 0.99)
+        smallest_inputs(two_tests(), "ill", 0.99)
 
 
 @given(seeds)
@@ -169,7 +171,7 @@ def test_a_parameter_of_zero_has_its_derivative():
 def test_importance_matches_its_definitions(seed):
     network, target, evidence = question(seed)
     risk = posterior(network, [target], evidence)[0]
-    for one in sensitivity.importance(network, f"{target}=a", evidence):
+    for one in importance(network, f"{target}=a", evidence):
         risks = [posterior(network, [target], evidence | own)[0] for own in assignments(network, [one.name])]
         wanted = max(risks) / risk, risk / min(risks), 1 - min(risks) / risk
         assert (one.risk_achievement, one.risk_reduction, one.fussell_vesely) == exactly(wanted)
@@ -240,7 +242,7 @@ def test_a_named_state_is_told_from_the_rest():
         structure, {"x": [9, 9, 2], "ab": [[1, 0], [0, 1], [1, 1]], "c": [[1, 0], [1, 0], [0, 1]]}
     )
     assert [information.value_of_information(network, target)[0].name for target in ("x", "x=c")] == ["ab", "c"]
-    assert information.smallest_inputs(network, "x=c", 0.99).names == ["c"]
+    assert smallest_inputs(network, "x=c", 0.99).names == ["c"]
 
 
 def test_findings_that_each_suffice_are_still_named():

@@ -6,8 +6,9 @@ from hypothesis import given
 
 from tests.networks import posterior, question, seeds
 from wardcast.bayes import Counts, Network, Node, Structure
+from wardcast.bayes.robust import robust_bounds
 from wardcast.bayes.sampling import sample
-from wardcast.bayes.uncertainty import credible_interval, robust_bounds, row_sizes
+from wardcast.bayes.uncertainty import credible_interval, row_sizes
 
 
 @pytest.mark.parametrize("cases", [100, 2000])

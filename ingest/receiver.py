@@ -21,8 +21,9 @@ from ingest.streams import MAX_EVENT_BYTES
 from wardcast.model.events import Refusal
 from wardcast.model.resource import Resource
 from wardcast.service.callers import Scope, needs
-from wardcast.service.http import FHIR_JSON, AnyRequest, operation_outcome
+from wardcast.service.http import AnyRequest
 from wardcast.service.logs import log_failure
+from wardcast.service.refusals import FHIR_JSON, operation_outcome
 
 Reply = Response[dict[str, Any]]
 

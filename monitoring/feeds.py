@@ -12,7 +12,8 @@ from wardcast.errors import WardcastError
 from wardcast.model.feeds import HOURS_KEPT
 from wardcast.model.times import DAY, HOUR, MINUTE, format_instant, wall_time
 from wardcast.service.callers import Scope, needs
-from wardcast.service.http import AnyRequest, refusal
+from wardcast.service.http import AnyRequest
+from wardcast.service.refusals import refusal
 from wardcast.service.roster import Roster
 from wardcast.store import audit, dead_letters, holds, intake, outages
 from wardcast.store.models import StoredModel

@@ -10,7 +10,8 @@ from sqlalchemy import Connection
 from wardcast.errors import WardcastError
 from wardcast.model.times import ALWAYS, format_instant
 from wardcast.service.callers import Scope, needs
-from wardcast.service.http import AnyRequest, refusal
+from wardcast.service.http import AnyRequest
+from wardcast.service.refusals import refusal
 from wardcast.service.roster import Roster
 from wardcast.store import dead_letters, holds, lessons, models
 from wardcast.store.models import StoredModel

@@ -1,16 +1,15 @@
 """The routes that bedside systems poll."""
 
-from hashlib import blake2b
 from typing import Annotated
 
-import msgspec
-from litestar import MediaType, Response, Router, get, post
+from litestar import Response, Router, get, post
 from litestar.openapi import ResponseSpec
 from litestar.params import FromPath, FromQuery, QueryParameter
 
 from serving import questions
 from serving.board import PatientRisk, known
 from serving.boards import ONE_PATIENT, Boards
+from serving.etags import tagged
 from serving.queries import Answer, Query, about_patient, answer
 from serving.risk_assessment import searchset
 from serving.trajectory import Trajectory, trajectory_of
@@ -19,20 +18,11 @@ from wardcast.errors import WardcastError
 from wardcast.model.facts import Measurement, measurements
 from wardcast.reasoning.subject import horizon_column
 from wardcast.service.callers import Scope, needs
-from wardcast.service.http import FHIR_JSON, AnyRequest
+from wardcast.service.http import AnyRequest
+from wardcast.service.refusals import FHIR_JSON
 from wardcast.store import charts
 
 _BY_IDENTIFIER = ("patient.identifier", "patient:identifier", "subject.identifier", "subject:identifier")
-
-
-def tagged(request: AnyRequest, value: object) -> Response[bytes]:
-    """Answer 304, with no body, if the caller has this already."""
-    content = msgspec.json.encode(value)
-    tag = f'"{blake2b(content, digest_size=16).hexdigest()}"'
-    theirs = {one.strip().removeprefix("W/") for one in request.headers.get("if-none-match", "").split(",")}
-    if theirs & {tag, "*"}:
-        return Response(b"", status_code=304, headers={"ETag": tag})
-    return Response(content, media_type=MediaType.JSON, headers={"ETag": tag})
 
 
 def routes(boards: Boards) -> Router:

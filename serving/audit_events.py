@@ -11,7 +11,8 @@ from serving.boards import Boards
 from wardcast.errors import WardcastError
 from wardcast.model.times import ALWAYS, NEVER, format_instant, parse_span
 from wardcast.service.callers import Scope, needs
-from wardcast.service.http import FHIR_JSON, AnyRequest
+from wardcast.service.http import AnyRequest
+from wardcast.service.refusals import FHIR_JSON
 from wardcast.store import audit
 from wardcast.store.audit import Action, Entry
 

@@ -11,7 +11,7 @@ from wardcast.model.description import differences
 from wardcast.model.model import Interval, Model, Part
 from wardcast.model.times import format_duration, format_instant
 from wardcast.model.version import ModelVersion
-from wardcast.service.callers import Scope, needs
+from wardcast.service.callers import VIEWERS, Scope, needs
 from wardcast.service.http import AnyRequest
 from wardcast.store import budgets, models, versions
 
@@ -64,7 +64,7 @@ def _network(version: ModelVersion, part: Part) -> dict[str, Any]:
 def routes(boards: Boards) -> Router:
     @get(
         "/model",
-        opt=needs(Scope.READ, Scope.ADMIN, Scope.ONE_PATIENT),
+        opt=needs(*VIEWERS),
         sync_to_thread=True,
         summary="What the model reads and predicts, and whether its alerts are on",
     )

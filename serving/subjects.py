@@ -8,8 +8,9 @@ from msgspec import structs
 
 from serving.board import Board, PatientRisk, horizon_risks
 from wardcast.errors import WardcastError
-from wardcast.model.risk import Risk
+from wardcast.model.risk import Basis, Risk
 from wardcast.model.status import Status
+from wardcast.model.version import ModelVersion
 from wardcast.reasoning.subject import Subject, horizon_column
 from wardcast.store import versions
 
@@ -29,6 +30,10 @@ class Live(NamedTuple):
         return self.subject
 
 
+def subject_of(version: ModelVersion, column: int, basis: Basis) -> Subject:
+    return Subject(version, column, np.frombuffer(basis.findings, np.int8), basis.elapsed, basis.soft)
+
+
 def live(board: Board, patient: str, risk: Risk, outcome: str | None = None, horizon: str | None = None) -> Live:
     model, answer = board.stored.model, board.answer(patient, risk)
     column = horizon_column(model, outcome, horizon)
@@ -42,6 +47,5 @@ def live(board: Board, patient: str, risk: Risk, outcome: str | None = None, hor
         return Live(board, structs.replace(answer, status=Status.STALE, reason=reason, risks=risks))
     if risk.probabilities[column] is None:
         return Live(board, answer)
-    number, elapsed, findings, soft = structs.astuple(risk.basis)
-    subject = Subject(board.version(edition), column, np.frombuffer(findings, np.int8), elapsed, soft)
-    return Live(board, answer, subject, risk.episodes[-1].start, number, risk.as_of)
+    subject = subject_of(board.version(edition), column, risk.basis)
+    return Live(board, answer, subject, risk.episodes[-1].start, risk.basis.number, risk.as_of)

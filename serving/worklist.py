@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-import numpy as np
 from msgspec import Struct, msgpack, structs
 
 from serving.board import Board, PatientRisk
+from serving.subjects import subject_of
 from wardcast.errors import WardcastError
 from wardcast.model.cards import Card
 from wardcast.model.risk import Basis, Risk
 from wardcast.model.status import Status
 from wardcast.reasoning.explanation import explain
-from wardcast.reasoning.subject import Subject
 from wardcast.store import alerts, budgets, models, patients, slices, versions
 from wardcast.store.alerts import Alert
 from wardcast.store.versions import Edition
@@ -105,6 +104,5 @@ def _add_detail(board: Board, column: int, rows: Sequence[tuple[Listed, Risk]]) 
 
 @lru_cache(maxsize=4096)
 def _reasons(board: Board, edition: Edition, column: int, encoded: bytes) -> list[str]:
-    basis = msgpack.decode(encoded, type=Basis)
-    subject = Subject(board.version(edition), column, np.frombuffer(basis.findings, np.int8), basis.elapsed, basis.soft)
+    subject = subject_of(board.version(edition), column, msgpack.decode(encoded, type=Basis))
     return [one.text for one in explain(subject).contributions if one.log_odds >= _LEAST_LOG_ODDS][:_REASONS]

@@ -7,7 +7,8 @@ from msgspec import Struct
 from updater import alerting, erasure, promotion
 from wardcast.errors import WardcastError
 from wardcast.service.callers import Scope, needs
-from wardcast.service.http import AnyRequest, refusal
+from wardcast.service.http import AnyRequest
+from wardcast.service.refusals import refusal
 from wardcast.service.roster import Roster
 from wardcast.store.cache import Cache
 

@@ -1,31 +1,27 @@
-"""The `alerts` commands, and the table of an alert's burden."""
-
-from collections.abc import Sequence
-from dataclasses import astuple
-from typing import TYPE_CHECKING
+"""The `alerts` commands."""
 
 from typer import Typer
 
 from wardcast_cli import options
-from wardcast_cli.governing import By
-from wardcast_cli.output import print_json, print_table
+from wardcast_cli.output import print_json
 from wardcast_cli.stores import stored_model, user
-
-if TYPE_CHECKING:
-    from wardcast.model.burden import AlertReport
 
 app = Typer(help="Turn bedside alerts on and off. They are off until you do.", no_args_is_help=True)
 
 
 @app.command()
-def on(store: options.Store, model: options.StoredName = None, by: By = None, as_json: options.Json = False) -> None:
+def on(
+    store: options.Store, model: options.StoredName = None, by: options.By = None, as_json: options.Json = False
+) -> None:
     """Start raising alerts. Everyone who is above the threshold now gets one."""
     _switch(store, model, by, on=True)
     status(store, model, as_json)
 
 
 @app.command()
-def off(store: options.Store, model: options.StoredName = None, by: By = None, as_json: options.Json = False) -> None:
+def off(
+    store: options.Store, model: options.StoredName = None, by: options.By = None, as_json: options.Json = False
+) -> None:
     """Stop raising alerts, and clear those that stand."""
     _switch(store, model, by, on=False)
     status(store, model, as_json)
@@ -56,12 +52,3 @@ def _switch(store: str, model: str | None, by: str | None, *, on: bool) -> None:
 
     with stored_model(store, model) as (opened, stored), opened.write() as connection:
         switch(connection, stored, by or user(), on=on)
-
-
-def print_burdens(reports: Sequence["AlertReport"]) -> None:
-    headings = ["threshold", "alerts", "per 100 patient-days", "cases", "caught", "predictive value", "lead, hours", ""]
-    for one in (one for one in reports if one.thresholds):
-        print(f"\nAlerts on {one.outcome} within {one.horizon}. One is true if the onset follows within {one.window}.")
-        print_table(
-            headings, [[*astuple(own), "the model file's" * (own.threshold == one.threshold)] for own in one.thresholds]
-        )

@@ -20,6 +20,7 @@ Target = Annotated[
 Findings = Annotated[list[str] | None, Option("--evidence", metavar="NODE=STATE", help="Repeat for each finding.")]
 Soft = Annotated[list[str] | None, Option(metavar="NODE=STATE:LIKELIHOOD,...", help="Soft evidence, with every state.")]
 Do = Annotated[list[str] | None, Option(metavar="NODE=STATE", help="Set a node, whatever its causes. Repeatable.")]
+Part = Annotated[str | None, Option("--network", help="In a model, which of its networks.")]
 Horizon = Annotated[str | None, Option(help="In a model, which horizon. By default the first.")]
 Tests = Annotated[list[str] | None, Option("--among", metavar="NODE", help="Consider only these nodes. Repeatable.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]

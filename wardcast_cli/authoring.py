@@ -10,7 +10,9 @@ from wardcast.errors import WardcastError
 from wardcast.methods import Method
 from wardcast.model.times import parse_duration
 from wardcast_cli import asking, options
-from wardcast_cli.output import print_json, print_note, print_table, progress, replacing
+from wardcast_cli.output import as_plain_json, print_json, print_note, print_result, print_table
+from wardcast_cli.progress import progress
+from wardcast_cli.writing import write_text
 
 Table = Annotated[Path, Argument(help="A CSV file with a row for each patient or visit.")]
 Ignored = Annotated[list[str] | None, Option("--ignore", metavar="COLUMN", help="Leave a column out. Repeatable.")]
@@ -71,11 +73,12 @@ def init(
     Model(text := draft.text((output or table).name.partition(".")[0]), "the draft")
     print_note(*draft.notes)
     if output:
-        with replacing(output) as scratch:
-            scratch.write_text(text, encoding="utf-8")
-    if as_json:
-        return print_json({"output": output and str(output), "text": text, "notes": draft.notes})
-    return print(f"Wrote {output}. Read it before you fit it." if output else text.rstrip())
+        write_text(output, text)
+    print_result(
+        as_json,
+        {"output": output and str(output), "text": text, "notes": draft.notes},
+        f"Wrote {output}. Read it before you fit it." if output else text.rstrip(),
+    )
 
 
 def elicit(
@@ -99,7 +102,6 @@ def elicit(
     from wardcast.reports import render
     from wardcast.shipped import find
     from wardcast.studies.comparison import compare_priors
-    from wardcast_cli.output import as_plain_json
     from wardcast_cli.reading import sheet_in, study
 
     if (output or cohort) and not model:
@@ -127,8 +129,7 @@ def elicit(
     written[report] = render("elicitation.html", pools=pools, left_out=left_out, rows=rows, comparison=comparison)
     for path, text in written.items():
         if path:
-            with replacing(path, keep=[sheet]) as scratch:
-                scratch.write_text(text, encoding="utf-8")
+            write_text(path, text, keep=[sheet])
     found: list[dict[str, Any]] = [
         {"quantity": str(one.quantity), **{f"q{round(100 * p):02}": one.quantile(p) for p in (0.05, 0.5, 0.95)}}
         | {"concordance": f"{one.commonest[0]} {one.commonest[1]}/{len(one.experts)}", "overlap": one.overlap}
@@ -209,8 +210,7 @@ def learn(
             cases[:, [found.index(name) for name in markov_blanket(found, 0).names]],
             markov_blanket(found, 0),
         )
-    with replacing(output, keep=[table]) as scratch:
-        scratch.write_text(text_for(output, found, estimate(found, cases, parameters.value).tables), encoding="utf-8")
+    write_text(output, text_for(output, found, estimate(found, cases, parameters.value).tables), keep=[table])
     rows = [
         [a, b, *[confidence.get((a, b), 0.0), confidence.get((b, a), 0.0)] * bool(bootstrap)]
         for a, b in sorted(arcs_of(found))

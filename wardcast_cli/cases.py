@@ -10,7 +10,8 @@ from typer import Option, prompt
 
 from wardcast.errors import WardcastError
 from wardcast_cli import asking, options
-from wardcast_cli.output import print_json, printable, replacing, write_csv
+from wardcast_cli.output import print_json, print_result, printable
+from wardcast_cli.writing import replacing, write_csv
 
 if TYPE_CHECKING:
     from wardcast.bayes import Network
@@ -48,10 +49,11 @@ def sample(
     else:
         with replacing(output, keep=[Path(source)]) as scratch, scratch.open("wb") as file:
             file.writelines(msgspec.json.encode(one) + b"\n" for one in resources)
-    if as_json:
-        print_json({"simulated_patients": count, "output": str(output)})
-    else:
-        print(f"Wrote {count:,} simulated patients to {output}.")
+    print_result(
+        as_json,
+        {"simulated_patients": count, "output": str(output)},
+        f"Wrote {count:,} simulated patients to {output}.",
+    )
 
 
 def _cases(network: "Network", count: int, seed: int) -> Iterator[dict[str, str]]:
@@ -89,4 +91,4 @@ def teach(
         print(printable(f"Simulated case {seed}: {findings}."))
     guess = asking.number(estimate or prompt(printable(f"How likely is {case.target}, such as 30%")), "An estimate")
     found = review(network, case, guess, test or prompt(printable(f"Which test next ({', '.join(case.tests)})")))
-    return print_json({"seed": seed, "case": case, "review": found}) if as_json else print(printable(found.feedback))
+    return print_result(as_json, {"seed": seed, "case": case, "review": found}, printable(found.feedback))

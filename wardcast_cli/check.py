@@ -8,7 +8,8 @@ from typer import Option
 
 from wardcast.errors import WardcastError
 from wardcast_cli import options
-from wardcast_cli.output import print_json, print_table, printable, progress
+from wardcast_cli.output import print_json, print_table, printable
+from wardcast_cli.progress import progress
 
 _SHOWN = 15
 

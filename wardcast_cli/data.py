@@ -7,7 +7,9 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from wardcast_cli import options
-from wardcast_cli.output import print_json, progress, replacing
+from wardcast_cli.output import print_result
+from wardcast_cli.progress import progress
+from wardcast_cli.writing import replacing
 
 convert = Typer(help="Turn a public data set into FHIR events.", no_args_is_help=True)
 
@@ -35,7 +37,8 @@ def physionet2019(
                 file.write(b"".join(line + b"\n" for line in lines))
                 events += len(lines)
                 report("Writing events", done, len(found))
-    if as_json:
-        print_json({"stays": len(found), "events": events, "output": str(output)})
-    else:
-        print(f"Wrote {events:,} events from {len(found):,} stays to {output}.")
+    print_result(
+        as_json,
+        {"stays": len(found), "events": events, "output": str(output)},
+        f"Wrote {events:,} events from {len(found):,} stays to {output}.",
+    )

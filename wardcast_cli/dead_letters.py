@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer
 from wardcast.errors import WardcastError
 from wardcast.model.times import format_instant
 from wardcast_cli import options
-from wardcast_cli.output import print_json, print_table, printable
+from wardcast_cli.output import print_json, print_result, print_table, printable
 from wardcast_cli.stores import stored_model
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def discard(
         chosen = _chosen(opened, stored.id, ids, every)
         with opened.write() as connection:
             dead_letters.discard(connection, stored.id, chosen)
-    print_json({"discarded": len(chosen)}) if as_json else print(f"Discarded: {len(chosen):,}.")
+    print_result(as_json, {"discarded": len(chosen)}, f"Discarded: {len(chosen):,}.")
 
 
 def _chosen(store: "Store", model: int, ids: list[str] | None, every: bool) -> set[str]:

@@ -6,6 +6,7 @@ from typer import Exit, Option
 
 from wardcast_cli import options
 from wardcast_cli.output import print_json, print_table
+from wardcast_cli.stores import stored_model
 
 
 def doctor(
@@ -39,13 +40,9 @@ def recover(
     from wardcast.service.kafka.topics import open_topics
     from wardcast.service.logs import quiet_clients
     from wardcast.service.settings import Settings
-    from wardcast.store import models
-    from wardcast.store.database import open_store
 
     quiet_clients()
-    with open_store(store) as opened, open_topics(Settings.read()) as topics:
-        with opened.read() as connection:
-            stored = models.choose(connection, model)
+    with stored_model(store, model) as (opened, stored), open_topics(Settings.read()) as topics:
         done = recovery.recover(opened, stored, topics, accept_loss=accept_loss)
     if as_json:
         print_json(done._asdict())

@@ -6,7 +6,7 @@ from typer import Argument, Typer
 
 from wardcast.errors import WardcastError
 from wardcast_cli import options
-from wardcast_cli.output import print_json, print_table
+from wardcast_cli.output import print_json, print_result, print_table
 from wardcast_cli.stores import stored_model, user
 
 app = Typer(help="See which variables have gone silent or shifted, and answer for it.", no_args_is_help=True)
@@ -31,14 +31,14 @@ def list_outages(store: options.Store, model: options.StoredName = None, as_json
 def accept(ids: Ids, store: options.Store, model: options.StoredName = None, as_json: options.Json = False) -> None:
     """End outages because practice has really changed. Risks are served again, and the model learns the new way."""
     _answer(store, model, ids, accepting=True)
-    print_json({"accepted": ids}) if as_json else print("Accepted. What comes from now on is taken as usual.")
+    print_result(as_json, {"accepted": ids}, "Accepted. What comes from now on is taken as usual.")
 
 
 @app.command()
 def release(ids: Ids, store: options.Store, model: options.StoredName = None, as_json: options.Json = False) -> None:
     """Learn the lessons from outages that have ended. Do this only once their missing events have been sent."""
     _answer(store, model, ids, accepting=False)
-    print_json({"released": ids}) if as_json else print("Released. Their lessons teach counts at the next revision.")
+    print_result(as_json, {"released": ids}, "Released. Their lessons teach counts at the next revision.")
 
 
 def _answer(store: str, model: str | None, ids: list[int], *, accepting: bool) -> None:

@@ -24,6 +24,7 @@ from wardcast.errors import WardcastError
 from wardcast.service import http
 from wardcast.service.access import Access
 from wardcast.service.periodic import every
+from wardcast.service.refusals import refusal
 from wardcast.service.roster import Roster
 from wardcast.service.settings import Settings
 from wardcast.store.cache import Cache
@@ -64,7 +65,7 @@ def front(
             administration.routes(roster, cache),
         ],
         before_request=check,
-        exception_handlers={WardcastError: http.refusal(400)},
+        exception_handlers={WardcastError: refusal(400)},
     )
     sign_in = SignIn(store, access, settings)
     routers = [

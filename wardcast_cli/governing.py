@@ -8,13 +8,12 @@ from monitoring.narration import arcs_told, told
 from wardcast.errors import WardcastError
 from wardcast.model.times import parse_span
 from wardcast_cli import options
-from wardcast_cli.output import print_json, print_table, printable
+from wardcast_cli.output import print_json, print_result, print_table, printable
 from wardcast_cli.stores import stored_model, user
 
 app = Typer()
 
 Candidate = Annotated[bool, Option("--candidate", help="Act on the changed model that runs beside this one.")]
-By = Annotated[str | None, Option(help="Who decides, for the record. By default, your user name.")]
 
 
 @app.command()
@@ -72,15 +71,16 @@ def history(store: options.Store, model: options.StoredName = None, as_json: opt
 
     with stored_model(store, model) as (opened, stored), opened.read() as connection:
         entries = decisions.of_models(connection, models.lineage(connection, stored.model.name))
-    if as_json:
-        print_json(entries)
-    else:
-        print("\n".join(printable(f"{e['time']}  {told(e)}") for e in entries) or "Nothing has been decided yet.")
+    print_result(
+        as_json,
+        entries,
+        "\n".join(printable(f"{e['time']}  {told(e)}") for e in entries) or "Nothing has been decided yet.",
+    )
 
 
 @app.command()
 def relearn(
-    store: options.Store, model: options.StoredName = None, by: By = None, as_json: options.Json = False
+    store: options.Store, model: options.StoredName = None, by: options.By = None, as_json: options.Json = False
 ) -> None:
     """Queue relearning without waiting for an alarm. Its challengers must still pass the gate."""
     from wardcast.store import jobs
@@ -88,7 +88,7 @@ def relearn(
     with stored_model(store, model) as (opened, stored), opened.write() as connection:
         if (job := jobs.queue(connection, stored.id, by or user(), forced=True)) is None:
             raise WardcastError("A relearning job is already in hand. See `wardcast model status`.")
-    print_json({"job": job}) if as_json else print(f"Queued job {job}. A running updater that is not frozen takes it.")
+    print_result(as_json, {"job": job}, f"Queued job {job}. A running updater that is not frozen takes it.")
 
 
 @app.command()
@@ -96,7 +96,7 @@ def promote(
     store: options.Store,
     model: options.StoredName = None,
     candidate: Candidate = False,
-    by: By = None,
+    by: options.By = None,
     as_json: options.Json = False,
 ) -> None:
     """Put the challenger that passed the gate, or else the candidate, into service."""
@@ -107,7 +107,7 @@ def promote(
         version = (
             candidates.promote(opened, stored.model.name, by) if candidate else promotion.promote(opened, stored, by)
         )
-    print_json({"version": version}) if as_json else print(f"The {what} is in service, as version {version}.")
+    print_result(as_json, {"version": version}, f"The {what} is in service, as version {version}.")
 
 
 @app.command()
@@ -115,20 +115,19 @@ def reject(
     store: options.Store,
     model: options.StoredName = None,
     candidate: Candidate = False,
-    by: By = None,
+    by: options.By = None,
     as_json: options.Json = False,
 ) -> None:
     """End the relearning job in hand, and keep the model as it is. Or else drop the candidate."""
     from updater import candidates, promotion
 
-    if candidate:
-        with stored_model(store, model) as (opened, stored):
-            candidates.reject(opened, stored.model.name, by or user())
-        print_json({"model": stored.model.name}) if as_json else print("The candidate is dropped. Stop running it.")
-        return
     with stored_model(store, model) as (opened, stored):
-        job = promotion.reject(opened, stored, by or user())
-    print_json({"job": job}) if as_json else print(f"Job {job} is rejected.")
+        if candidate:
+            candidates.reject(opened, stored.model.name, by or user())
+            print_result(as_json, {"model": stored.model.name}, "The candidate is dropped. Stop running it.")
+        else:
+            job = promotion.reject(opened, stored, by or user())
+            print_result(as_json, {"job": job}, f"Job {job} is rejected.")
 
 
 @app.command()
@@ -138,7 +137,7 @@ def rollback(
         int | None, Argument(help="By default, the last before the latest promotion or rollback.")
     ] = None,
     model: options.StoredName = None,
-    by: By = None,
+    by: options.By = None,
     as_json: options.Json = False,
 ) -> None:
     """Go back to an earlier version, and teach it the revisions since."""
@@ -146,7 +145,7 @@ def rollback(
 
     with stored_model(store, model) as (opened, stored):
         base, new = promotion.roll_back(opened, stored, by or user(), version)
-    print_json({"to": base, "version": new}) if as_json else print(f"Version {base} has caught up, as version {new}.")
+    print_result(as_json, {"to": base, "version": new}, f"Version {base} has caught up, as version {new}.")
 
 
 @app.command()
@@ -156,7 +155,7 @@ def exclude(
     until: Annotated[str, Option(help="Included, as --from is.")],
     lose_arcs: Annotated[bool, Option("--lose-arcs", help="Go on even if that undoes a promotion's arcs.")] = False,
     model: options.StoredName = None,
-    by: By = None,
+    by: options.By = None,
     as_json: options.Json = False,
 ) -> None:
     """Unlearn the revisions made in a range of time, as `model list` dates them."""
@@ -166,7 +165,8 @@ def exclude(
         numbers, base, new = promotion.exclude(
             opened, stored, by or user(), parse_span(since)[0], parse_span(until)[1], past_promotion=lose_arcs
         )
-    if as_json:
-        print_json({"revisions": numbers, "to": base, "version": new})
-    else:
-        print(f"Version {new} is version {base}, caught up on all but the revisions {numbers[0]} to {numbers[-1]}.")
+    print_result(
+        as_json,
+        {"revisions": numbers, "to": base, "version": new},
+        f"Version {new} is version {base}, caught up on all but the revisions {numbers[0]} to {numbers[-1]}.",
+    )

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from typer import Option, Typer
 
 from wardcast_cli import options
-from wardcast_cli.output import print_json, print_table
+from wardcast_cli.output import print_json, print_result, print_table
 from wardcast_cli.stores import stored_model, user
 
 app = Typer(help="See whether lessons are held, release or discard them, or pause learning.", no_args_is_help=True)
@@ -17,11 +17,9 @@ Outcome = Annotated[str | None, Option(help="Only this outcome's hold.")]
 def status(store: options.Store, model: options.StoredName = None, as_json: options.Json = False) -> None:
     """Count the lessons in each state, and give the reason for any hold."""
     from monitoring.learning import report
-    from wardcast.store import models
-    from wardcast.store.database import open_store
 
-    with open_store(store) as opened, opened.read() as connection:
-        state = report(connection, models.choose(connection, model))
+    with stored_model(store, model) as (opened, stored), opened.read() as connection:
+        state = report(connection, stored)
     if as_json:
         print_json(state)
         return
@@ -39,7 +37,7 @@ def release(
 ) -> None:
     """Learn the held lessons at the next revision. Do this if their labels are now right."""
     count = _decide(store, model, "release", outcome)
-    print_json({"lessons": count}) if as_json else print(f"Released {count:,} lessons to the next revision.")
+    print_result(as_json, {"lessons": count}, f"Released {count:,} lessons to the next revision.")
 
 
 @app.command()
@@ -51,21 +49,21 @@ def discard(
 ) -> None:
     """Never learn the held lessons or, during a pause, any that wait. Do this if they are wrong."""
     count = _decide(store, model, "discard", outcome)
-    print_json({"lessons": count}) if as_json else print(f"Discarded {count:,} lessons.")
+    print_result(as_json, {"lessons": count}, f"Discarded {count:,} lessons.")
 
 
 @app.command()
 def pause(store: options.Store, model: options.StoredName = None, as_json: options.Json = False) -> None:
     """Stop revisions and relearning. Risks are still served, and lessons wait."""
     _set_paused(store, model, True)
-    print_json({"paused": True}) if as_json else print("Learning is paused until `wardcast lessons resume`.")
+    print_result(as_json, {"paused": True}, "Learning is paused until `wardcast lessons resume`.")
 
 
 @app.command()
 def resume(store: options.Store, model: options.StoredName = None, as_json: options.Json = False) -> None:
     """Go on learning after a pause, from the lessons that waited."""
     _set_paused(store, model, False)
-    print_json({"paused": False}) if as_json else print("Learning goes on at the next revision.")
+    print_result(as_json, {"paused": False}, "Learning goes on at the next revision.")
 
 
 def _set_paused(store: str, model: str | None, paused: bool) -> None:

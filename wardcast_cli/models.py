@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from wardcast.errors import WardcastError
 from wardcast.model.times import format_instant
 from wardcast_cli import options
-from wardcast_cli.output import print_json, print_table
+from wardcast_cli.output import print_json, print_result, print_table
 
 if TYPE_CHECKING:
     from wardcast.model.parameters import Fitted
@@ -107,10 +107,11 @@ def export(
 
     write_folder(fitted := _find(store, model, version), output)
     name, number = fitted.version.model.name, fitted.version.number
-    if as_json:
-        print_json({"model": name, "version": number, "output": str(output)})
-    else:
-        print(f"Wrote {name}, version {number}, to {output}.")
+    print_result(
+        as_json,
+        {"model": name, "version": number, "output": str(output)},
+        f"Wrote {name}, version {number}, to {output}.",
+    )
 
 
 def _find(store: str | None, name: str | None, number: int | None) -> "Fitted":

@@ -8,23 +8,21 @@ from typer import Option, Typer
 from wardcast.errors import WardcastError
 from wardcast.model.times import parse_duration
 from wardcast_cli import asking, options
-from wardcast_cli.output import print_json, replacing
-from wardcast_cli.querying import Part
+from wardcast_cli.output import print_result
+from wardcast_cli.writing import write_text
 
 app = Typer(help="Convert, draw and import Bayesian networks.", no_args_is_help=True)
 
 
 def _write(output: Path, text: str, source: str, as_json: bool) -> None:
-    with replacing(output, keep=[Path(source)]) as scratch:
-        scratch.write_text(text, encoding="utf-8")
-    if as_json:
-        print_json({"output": str(output)})
-    else:
-        print(f"Wrote {output}.")
+    write_text(output, text, keep=[Path(source)])
+    print_result(as_json, {"output": str(output)}, f"Wrote {output}.")
 
 
 @app.command()
-def convert(source: asking.Source, output: asking.Output, network: Part = None, as_json: options.Json = False) -> None:
+def convert(
+    source: asking.Source, output: asking.Output, network: asking.Part = None, as_json: options.Json = False
+) -> None:
     """Write a network in the format that the output's suffix names: .bif, .xmlbif, .net or .xdsl."""
     from wardcast.bayes.formats import text_for
 
@@ -38,7 +36,7 @@ def draw(
     output: asking.Output,
     evidence: asking.Findings = None,
     soft: asking.Soft = None,
-    network: Part = None,
+    network: asking.Part = None,
     as_json: options.Json = False,
 ) -> None:
     """Draw a network as SVG, with each node's posterior. One whose outcome is not plain shows its arcs alone."""

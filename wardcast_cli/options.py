@@ -30,6 +30,7 @@ Models = Annotated[
 ]
 StoredName = Annotated[str | None, Option("--model", help="Which model, if the store holds several.")]
 Store = Annotated[str, Option(envvar="WARDCAST_STORE", help=STORE_HELP)]
+By = Annotated[str | None, Option(help="Who decides, for the record. By default, your user name.")]
 Frozen = Annotated[bool, Option("--frozen", envvar="WARDCAST_FROZEN", help="Publish no new model versions.")]
 First = Annotated[str | None, Option(help="Use only the slices that end this soon in an episode, such as 48h.")]
 Clock = Annotated[

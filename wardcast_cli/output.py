@@ -1,28 +1,15 @@
-"""Results go to standard output, and progress to standard error."""
+"""Prints results on standard output, and notes on standard error."""
 
-import csv
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
-from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
-
-from wardcast.spreadsheets import as_text
-
-Report = Callable[[str, int, int], None]
-"""Takes a stage's name, how much of it is done, and its total or 0."""
-
-_LOG_EVERY = 10.0
 
 
 def printable(text: object) -> str:
@@ -30,11 +17,15 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else "\ufffd" for c in str(text))
 
 
-def print_json(value: object, path: Path | None = None) -> None:
-    if path:
-        path.write_bytes(msgspec.json.encode(value) + b"\n")
+def print_json(value: object) -> None:
+    print(msgspec.json.encode(value).decode(), flush=True)
+
+
+def print_result(as_json: bool, value: object, sentence: str) -> None:
+    if as_json:
+        print_json(value)
     else:
-        print(msgspec.json.encode(value).decode(), flush=True)
+        print(sentence)
 
 
 def as_plain_json(value: Any) -> Any:
@@ -44,14 +35,6 @@ def as_plain_json(value: Any) -> Any:
     if isinstance(value := value._asdict() if hasattr(value, "_asdict") else value, dict):
         return {key: as_plain_json(own) for key, own in value.items()}
     return list(map(as_plain_json, value)) if isinstance(value, list) else value
-
-
-def write_csv(
-    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, keep: Iterable[Path] = ()
-) -> None:
-    """A spreadsheet that opens it runs no cell as a formula."""
-    with replacing(path, keep=keep) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(map(as_text, row) for row in chain[Sequence[object]]([header], rows))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -86,50 +69,3 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     return "-" if value is None else f"{value:,}" if isinstance(value, int) else printable(value)
-
-
-@contextmanager
-def progress() -> Iterator[Report]:
-    """Show bars on a terminal. Elsewhere, print a line for each stage and every ten seconds."""
-    console = Console(stderr=True)
-    columns = (
-        TextColumn("{task.description}"),
-        BarColumn(),
-        TextColumn("{task.fields[amount]}"),
-        TimeElapsedColumn(),
-    )
-    tasks: dict[str, TaskID] = {}
-    printed = 0.0
-    with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as bars:
-
-        def report(stage: str, done: int, total: int) -> None:
-            nonlocal printed
-            amount = f"{done / total:.0%}" if total else f"{done:,}" if done else ""
-            if not console.is_terminal and (stage not in tasks or time.monotonic() - printed > _LOG_EVERY):
-                printed = time.monotonic()
-                print(f"{stage} {amount}", file=sys.stderr, flush=True)
-            if stage not in tasks:
-                for earlier in tasks.values():
-                    bars.update(earlier, completed=1, total=1, amount="100%")
-                tasks[stage] = bars.add_task(stage, total=None, amount=amount)
-            bars.update(tasks[stage], completed=done, total=total or None, amount=amount)
-
-        yield report
-
-
-@contextmanager
-def replacing(path: Path, *, keep: Iterable[Path] = ()) -> Iterator[Path]:
-    """Yield a scratch file that takes `path`'s place only once it is complete. It may not be one of `keep`."""
-    if path.is_dir() or any(path.resolve() == other.resolve() for other in keep):
-        raise FileExistsError(f"{path} is a folder or one of the inputs. Choose another name for the output.")
-    if path.exists() and not path.is_file():  # a pipe or a device
-        yield path
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.partial")
-    scratch.touch(mode=0o600)
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)

@@ -11,9 +11,9 @@ from typer import Argument, Option
 
 from wardcast.model.times import ALWAYS, NEVER, parse_duration, parse_span, to_datetime, wall_time
 from wardcast_cli import options
-from wardcast_cli.governing import By
-from wardcast_cli.output import print_json, print_note, replacing
+from wardcast_cli.output import print_note, print_result
 from wardcast_cli.stores import user
+from wardcast_cli.writing import replacing
 
 
 class Granted(StrEnum):
@@ -34,10 +34,10 @@ def token(
 
     secret, last_day = secrets.token_hex(24), to_datetime(wall_time() + parse_duration(lasts)).date() if lasts else None
     entry = entry_for(secret, name, dict.fromkeys(scope), last_day)
-    if as_json:
-        return print_json({"token": secret, "entry": entry})
-    return print(
-        f"Give this to {name}. It is not kept:\n  {secret}\nAdd this to WARDCAST_TOKENS, and restart:\n  {entry}"
+    print_result(
+        as_json,
+        {"token": secret, "entry": entry},
+        f"Give this to {name}. It is not kept:\n  {secret}\nAdd this to WARDCAST_TOKENS, and restart:\n  {entry}",
     )
 
 
@@ -78,9 +78,7 @@ def audit(
     if not count:
         print_note("No entry matches.")
     if output:
-        print_json({"events": count, "output": str(output)}) if as_json else print(
-            f"Wrote {count:,} events to {output}."
-        )
+        print_result(as_json, {"events": count, "output": str(output)}, f"Wrote {count:,} events to {output}.")
 
 
 def erase(
@@ -88,7 +86,7 @@ def erase(
     store: options.Store,
     unseen: Annotated[bool, Option("--unseen", help="Bar the id even if the store holds nothing under it.")] = False,
     allow_again: Annotated[bool, Option("--allow-again", help="Take an erased patient's events again.")] = False,
-    by: By = None,
+    by: options.By = None,
     as_json: options.Json = False,
 ) -> None:
     """Erase a patient from every model for good, take back their lessons, and drop their events from now on."""
@@ -101,18 +99,14 @@ def erase(
     with open_store(store) as opened, ExitStack() as stack:
         if allow_again:
             erasure.allow_again(opened, patient, by or user())
-            return (
-                print_json({"allowed": True})
-                if as_json
-                else print("Their events are taken again. What was erased stays so.")
-            )
+            return print_result(as_json, {"allowed": True}, "Their events are taken again. What was erased stays so.")
         cache: Cache = NoCache()
         if url := Settings.read().redis:
             cache = stack.enter_context(closing(RedisCache(url.get_secret_value())))
         done = erasure.erase(opened, cache, patient, by or user(), unseen=unseen)._asdict()
     print_note("Kafka, backups and exported models keep what they had.")
     told = "Erased. Ids: {names}. Lessons: {lessons:,}, in {versions:,} versions. Dead letters: {dead_letters:,}."
-    return print_json(done) if as_json else print(told.format(**done))
+    return print_result(as_json, done, told.format(**done))
 
 
 def prune(
@@ -135,6 +129,4 @@ def prune(
         for one in chosen:
             retention.sweep(opened, one.name, parse_duration(keep))
     names = [one.name for one in chosen]
-    print_json({"pruned": names}) if as_json else print(
-        f"Pruned {', '.join(names)}. The freed space will be used again."
-    )
+    print_result(as_json, {"pruned": names}, f"Pruned {', '.join(names)}. The freed space will be used again.")

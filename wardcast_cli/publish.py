@@ -13,7 +13,8 @@ from wardcast.errors import WardcastError
 from wardcast.model.times import DAY, wall_time
 from wardcast_cli import options
 from wardcast_cli.live import DEMO_MODEL
-from wardcast_cli.output import print_json, printable, progress
+from wardcast_cli.output import print_json, print_result, printable
+from wardcast_cli.progress import progress
 from wardcast_cli.signals import exit_on_signals
 
 
@@ -44,7 +45,7 @@ def publish(
         for refusal in unsent[:20]:
             print(printable(f"{refusal.where}: {refusal.reason}"), file=sys.stderr)
         raise WardcastError(f"Published {count:,} events to {topic}, but {len(unsent):,} could not be read.")
-    print_json({"topic": topic, "events": count}) if as_json else print(f"Published {count:,} events to {topic}.")
+    print_result(as_json, {"topic": topic, "events": count}, f"Published {count:,} events to {topic}.")
 
 
 def simulate(store: options.Store, as_json: options.Json = False) -> None:

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from wardcast.bayes.evidence import Evidence
     from wardcast.reasoning.query import Ranking
 
-Part = Annotated[str | None, Option("--network", help="In a model, which of its networks.")]
-
 
 class Method(StrEnum):
     AUTO = "auto"
@@ -40,7 +38,7 @@ def query(
         float | None, Option(help="Cases behind each row of a file's tables, for 90% intervals.")
     ] = None,
     seed: asking.Seed = 0,
-    network: Part = None,
+    network: asking.Part = None,
     as_json: options.Json = False,
 ) -> None:
     """Print posteriors in a Bayesian network."""
@@ -98,7 +96,7 @@ def diagnose(
     among: Annotated[list[str] | None, Option(metavar="NODE[=STATE]", help="A diagnosis to rank. Repeatable.")] = None,
     evidence: asking.Findings = None,
     soft: asking.Soft = None,
-    network: Part = None,
+    network: asking.Part = None,
     as_json: options.Json = False,
 ) -> None:
     """Rank a differential diagnosis or, with no --among, find the most probable explanation."""

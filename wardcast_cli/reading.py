@@ -24,7 +24,8 @@ from wardcast.shipped import Source
 from wardcast.studies.cohort import Patients
 from wardcast.studies.fit import check_before_fitting, fit
 from wardcast.studies.predict import Visit
-from wardcast_cli.output import Report, print_note, printable
+from wardcast_cli.output import print_note, printable
+from wardcast_cli.progress import Report
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typer import Option
 
 from wardcast.errors import WardcastError
 from wardcast_cli import asking, options
-from wardcast_cli.output import print_json, print_records, print_table, printable, replacing
+from wardcast_cli.output import print_json, print_records, print_table, printable
+from wardcast_cli.writing import write_text
 
 
 class Measure(StrEnum):
@@ -134,8 +135,7 @@ def sensitivity(
         subject = asking.subject_of(loaded, target, horizon, findings)
         tornado, factors = on_models.tornado(subject, spread, most), on_models.importance(subject)
     if plot:
-        with replacing(plot, keep=[Path(source)]) as scratch:
-            scratch.write_text(tornado_svg(tornado), encoding="utf-8")
+        write_text(plot, tornado_svg(tornado), keep=[Path(source)])
     if as_json:
         return print_json({"tornado": tornado, "importance": factors})
     print(printable(f"{tornado.target}: {tornado.probability:.4g}"), end="\n\n")

@@ -12,8 +12,10 @@ from typer import Option
 from wardcast.errors import WardcastError
 from wardcast.model.times import format_duration, format_instant
 from wardcast_cli import options
-from wardcast_cli.alerts import print_burdens
-from wardcast_cli.output import print_json, print_table, progress, replacing
+from wardcast_cli.burdens import print_burdens
+from wardcast_cli.output import print_json, print_table
+from wardcast_cli.progress import progress
+from wardcast_cli.writing import replacing
 
 
 def replay(

@@ -2,29 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
 
+import msgspec
 from typer import Argument, Option
 
 from wardcast.errors import WardcastError
+from wardcast.methods import Classifier
 from wardcast.model.times import format_duration, parse_duration
 from wardcast_cli import asking, options
-from wardcast_cli.alerts import print_burdens
-from wardcast_cli.output import print_json, print_note, print_table, progress, replacing, write_csv
+from wardcast_cli.burdens import print_burdens
+from wardcast_cli.output import as_plain_json, print_json, print_note, print_result, print_table
+from wardcast_cli.progress import progress
+from wardcast_cli.writing import write_csv, write_text
 
 Model = Annotated[str, Argument(help=options.MODEL_HELP)]
 Oversample = Annotated[bool, Option("--oversample", help="Repeat the classifier's rarer classes, in training only.")]
-
-
-class Classifier(StrEnum):
-    LOGISTIC = "logistic"
-    FOREST = "forest"
-    SVM = "svm"
-    NEURAL = "neural"
-    NAIVE_BAYES = "naive-bayes"
 
 
 def fit(
@@ -140,7 +135,6 @@ def validate(
     from wardcast.studies import checklists
     from wardcast.studies.validate import Plan
     from wardcast.studies.validate import validate as judged
-    from wardcast_cli.output import as_plain_json
     from wardcast_cli.reading import study
 
     source, limit = find(model), options.first_limit(first)
@@ -149,7 +143,7 @@ def validate(
         folds or 5,
         None if at is None else parse_duration(at),
         resamples,
-        two_level.value if two_level else None,
+        two_level,
         oversample,
         limit,
     )
@@ -173,11 +167,10 @@ def validate(
         "probast": checklists.probast(fitted.version.model, found),
     }
     content = as_plain_json(found) | as_plain_json(items)
-    with replacing(output, keep=files) as scratch:
-        if output.suffix.lower() == ".json":
-            print_json(content, scratch)
-        else:
-            scratch.write_text(render("validation.html", found=found, **items), encoding="utf-8")
+    if output.suffix.lower() == ".json":
+        write_text(output, f"{msgspec.json.encode(content).decode()}\n", keep=files)
+    else:
+        write_text(output, render("validation.html", found=found, **items), keep=files)
     print_note(*(f"Warning: {own}" for own in found.warnings))
     if as_json:
         return print_json(content)
@@ -199,7 +192,7 @@ def two_level(
     files: options.Files,
     patients: Annotated[Path, Option(help="A table of the patients whose therapies are to be ranked.")],
     output: asking.Output,
-    classifier: Annotated[Classifier, Option(case_sensitive=False)] = Classifier.FOREST,
+    classifier: Annotated[Classifier, Option(case_sensitive=False)] = "forest",
     oversample: Oversample = False,
     site: options.Site = None,
     encoding: options.Encoding = None,
@@ -220,7 +213,7 @@ def two_level(
         cohort, [outcome] = Cohort.at(version.model, known, read.now, 0), source.spec.outcomes
     usable, columns = cohort.usable[outcome], Columns(version.model, outcome)
     past = cohort.moments(version.model, usable).findings, cohort.follow_ups[outcome].where(usable)
-    levels, rows = TwoLevel.fitted(columns, *past, classifier.value, oversample=oversample), []
+    levels, rows = TwoLevel.fitted(columns, *past, classifier, oversample=oversample), []
     moments, covered = moments_of(version, *visits_in(version.model, patients, site, encoding))
     for row in (row for row, own in enumerate(covered) if own):
         horizon, ranked = levels.ranked(moments.findings[row])
@@ -229,6 +222,8 @@ def two_level(
             for rank, one in enumerate(ranked, start=1)
         ]
     write_csv(output, ["row", "horizon", "rank", "therapy", "risk", "unsupported"], rows, keep=[*files, patients])
-    if as_json:
-        return print_json({"rows": sum(covered), "output": str(output)})
-    return print(f"Ranked the therapies of {sum(covered):,} patients in {output}.")
+    print_result(
+        as_json,
+        {"rows": sum(covered), "output": str(output)},
+        f"Ranked the therapies of {sum(covered):,} patients in {output}.",
+    )

@@ -8,8 +8,8 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Meta, Struct
 from sqlalchemy import Connection
 
-from serving.api import tagged
 from serving.boards import Boards
+from serving.etags import tagged
 from wardcast.errors import WardcastError
 from wardcast.model.times import DAY, MINUTE, NEVER
 from wardcast.service.callers import Scope, needs

@@ -16,7 +16,6 @@ from wardcast.service.callers import OPEN, Scope, needs
 from wardcast.service.http import AnyRequest
 from wardcast.service.roster import Roster
 
-VIEWERS = (Scope.READ, Scope.ADMIN, Scope.ONE_PATIENT)
 _FOLDER = Path(__file__).parent
 _templates = Environment(loader=FileSystemLoader(_FOLDER / "templates"), autoescape=True, undefined=StrictUndefined)
 

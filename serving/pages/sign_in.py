@@ -15,11 +15,11 @@ from litestar.response import Redirect
 from msgspec import Struct
 from msgspec.structs import replace
 
-from serving.pages import VIEWERS, rendered
+from serving.pages import rendered
 from wardcast.model.times import NEVER
 from wardcast.service import sessions
 from wardcast.service.access import Access, is_same
-from wardcast.service.callers import OPEN, Caller, RefusedError, Scope, needs
+from wardcast.service.callers import OPEN, VIEWERS, Caller, RefusedError, Scope, needs
 from wardcast.service.http import AnyRequest
 from wardcast.service.logs import log_failure
 from wardcast.service.settings import Settings, is_loopback

@@ -16,6 +16,7 @@ class Scope(StrEnum):
 
 
 GRANTABLE = (Scope.PUBLISH, Scope.READ, Scope.ADMIN, Scope.MONITOR)
+VIEWERS = (Scope.READ, Scope.ADMIN, Scope.ONE_PATIENT)
 
 
 class Caller(Struct, frozen=True):

@@ -10,22 +10,19 @@ from typing import Any
 
 from litestar import Litestar, Request, Response, Router, get, types
 from litestar.enums import ScopeType
-from litestar.exceptions import HTTPException, NotAuthorizedException, PermissionDeniedException
+from litestar.exceptions import NotAuthorizedException, PermissionDeniedException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import ASGIApp, Message, Receive, Send
 from prometheus_client import CollectorRegistry, Histogram, disable_created_metrics, generate_latest
 from prometheus_client.registry import Collector
-from sqlalchemy.exc import OperationalError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from wardcast.service import sessions
 from wardcast.service.access import Access
 from wardcast.service.callers import GRANTABLE, OPEN, Caller, Scope, needs
-from wardcast.service.logs import log_failure
+from wardcast.service.refusals import error_response
 
-FHIR_JSON = "application/fhir+json"
 AnyRequest = Request[Any, Caller, Any]
 Shortcut = Callable[[types.HTTPScope], Awaitable[bytes | None]]
 """Gives a known caller a JSON answer, or leaves the request to the routes. It checks their scopes itself."""
@@ -41,40 +38,6 @@ _HEADERS = [
 
 _requests = Histogram("wardcast_request_duration_seconds", "Time to answer a request", ["route", "code"])
 _series = cache(_requests.labels)
-
-
-def operation_outcome(severity: str, code: str, diagnostics: str) -> dict[str, Any]:
-    issue = {"severity": severity, "code": code, "diagnostics": diagnostics}
-    return {"resourceType": "OperationOutcome", "issue": [issue]}
-
-
-def error_response(request: AnyRequest, error: Exception) -> Response[Any]:
-    if not isinstance(error, HTTPException):
-        log_failure("A request failed.", error)
-        if isinstance(error, OperationalError | PoolTimeoutError):
-            error = HTTPException("The store is not answering. Try again.", status_code=503)
-        else:
-            error = HTTPException("The request failed. The service's log has the cause.", status_code=500)
-    status, detail = error.status_code, error.detail
-    if isinstance(error.extra, list):
-        detail = " ".join(f"{problem.get('key')}: {problem.get('message')}." for problem in error.extra)
-    if request.scope["path"].startswith("/fhir"):
-        codes = {
-            401: "login",
-            403: "forbidden",
-            404: "not-found",
-            405: "not-supported",
-            413: "too-long",
-            429: "throttled",
-        }
-        outcome = operation_outcome("error", codes.get(status, "invalid" if status < 500 else "transient"), detail)
-        return Response(outcome, status_code=status, headers=error.headers, media_type=FHIR_JSON)
-    return Response({"detail": detail}, status_code=status, headers=error.headers)
-
-
-def refusal(status: int) -> Callable[[AnyRequest, Exception], Response[Any]]:
-    """Return a handler that answers with an error's own message."""
-    return lambda request, error: error_response(request, HTTPException(str(error), status_code=status))
 
 
 def _scoped(app: ASGIApp) -> ASGIApp:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, islice
 from urllib.parse import urlsplit
 
 import httpx
@@ -79,20 +79,19 @@ def polls() -> Iterator[bytes]:
 
 def poll_each(port: int) -> bytes:
     """Poll for every patient once, as the bedsides of a running ward have. Return one of the answers."""
-    return load.on_schedule(Call(0, port, poll) for poll in _POLLS)[0].body
+    return load.on_schedule(Call(0, port, poll) for poll in _POLLS)[0][0].body
 
 
-def traffic(serving: int, ingest: int, seconds: int, start: int) -> list[Call]:
-    """Polls and single events, each for a patient drawn at random. The events' stamps run on from `start`."""
-    calls = [Call(i / POLLS, serving, poll) for i, poll in zip(range(seconds * POLLS), polls(), strict=False)]
+def under_load(serving: int, ingest: int, seconds: int, start: int, *more: Call) -> tuple[list[Reply], list[Reply]]:
+    """Send polls and single events, each for a patient drawn at random. The events' stamps run on from `start`."""
+    asked = [Call(i / POLLS, serving, poll) for i, poll in enumerate(islice(polls(), seconds * POLLS))]
+    sent = []
     for due in (_draw.uniform(0, seconds) for _ in range(seconds * EVENTS)):
         event = measurement(_draw.choice(PATIENTS), _draw.choice(VITALS), start + int(due * SECOND))
-        calls.append(Call(due, ingest, load.post("/fhir", event)))
-    return calls
-
-
-def of_polls(replies: Iterable[Reply]) -> list[Reply]:
-    return [reply for reply in replies if reply.call.request.startswith(b"GET")]
+        sent.append(Call(due, ingest, load.post("/fhir", event)))
+    polled, taken, _ = load.on_schedule(asked, sent, more)
+    check_ok([reply.body for reply in polled])
+    return polled, taken
 
 
 def check_ok(bodies: Sequence[bytes]) -> None:

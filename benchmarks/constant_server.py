@@ -4,6 +4,7 @@ import json
 import sys
 
 from litestar import Litestar, MediaType, get
+from litestar.enums import ScopeType
 from litestar.types import Receive, Scope, Send
 
 from wardcast.service import listening
@@ -18,7 +19,7 @@ if __name__ == "__main__":
         return body
 
     async def bare(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
+        if scope["type"] == ScopeType.HTTP:
             await send({"type": "http.response.start", "status": 200, "headers": headers})
             await send({"type": "http.response.body", "body": body, "more_body": False})
 

@@ -6,12 +6,13 @@ import socket
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from math import inf
 from typing import NamedTuple
 
 import httptools
 
 _MOST_CONNECTIONS = 256
-_LONGEST_WAIT = 120.0
+_LONGEST_WAIT, _LONGEST_IDLE = 120.0, 2.0  # seconds; the server closes a connection after five
 
 
 class Call(NamedTuple):
@@ -21,7 +22,6 @@ class Call(NamedTuple):
 
 
 class Reply(NamedTuple):
-    call: Call
     delay: float  # from when the call was due, so that a stall counts against every call that it held up
     body: bytes
 
@@ -86,30 +86,48 @@ def flat_out(port: int, requests: Iterator[bytes], seconds: float, connections: 
     return bodies
 
 
-def on_schedule(calls: Iterable[Call]) -> list[Reply]:
-    """Send each call when it is due, on another connection if the earlier ones are still waiting."""
-    waiting, replies = sorted(calls, reverse=True), []
-    idle: dict[int, list[tuple[float, _Connection]]] = {call.port: [] for call in waiting}
-    busy: dict[socket.socket, _Connection] = {}
+class _Lane:
+    """The calls of one kind, with connections of their own, so that slow events never keep a poll from being sent."""
+
+    def __init__(self, calls: Iterable[Call], stack: ExitStack) -> None:
+        self.waiting, self.in_hand, self._stack = sorted(calls, reverse=True), 0, stack
+        self._idle: list[tuple[float, _Connection]] = []
+
+    def next_due(self) -> float:
+        return self.waiting[-1].due if self.waiting and self.in_hand < _MOST_CONNECTIONS else inf
+
+    def send(self, now: float) -> _Connection:
+        call, self.in_hand = self.waiting.pop(), self.in_hand + 1
+        while self._idle and self._idle[0][0] < now - _LONGEST_IDLE:
+            self._idle.pop(0)[1].socket.close()
+        if self._idle:
+            one = self._idle.pop()[1]
+        else:
+            self._stack.enter_context((one := _Connection(call.port)).socket)
+        one.call = call
+        one.socket.sendall(call.request)
+        return one
+
+    def take_back(self, one: _Connection, now: float) -> None:
+        self._idle.append((now, one))
+        self.in_hand -= 1
+
+
+def on_schedule(*kinds: Iterable[Call]) -> list[list[Reply]]:
+    """Send each call when it is due, whether or not earlier ones are answered. Each kind goes to one port."""
     with _client() as stack:
-        start = time.perf_counter()
-        while waiting or busy:
-            now, pause = time.perf_counter() - start, _LONGEST_WAIT
-            if waiting and len(busy) < _MOST_CONNECTIONS and (pause := max(0.0, waiting[-1].due - now)) == 0:
-                free = idle[(call := waiting.pop()).port]
-                while free and free[0][0] < now - 2:  # before the server would close it
-                    free.pop(0)[1].socket.close()
-                one = free.pop()[1] if free else _Connection(call.port)
-                if not hasattr(one, "call"):
-                    stack.enter_context(one.socket)
-                one.call, busy[one.socket] = call, one
-                one.socket.sendall(call.request)
-            ready = select.select(busy, (), (), pause)[0]
-            if not ready and pause == _LONGEST_WAIT:
+        replies = {_Lane(calls, stack): list[Reply]() for calls in kinds}
+        busy, start = dict[socket.socket, tuple[_Lane, _Connection]](), time.perf_counter()
+        while busy or any(lane.waiting for lane in replies):
+            lane, now = min(replies, key=_Lane.next_due), time.perf_counter() - start
+            if (pause := min(max(0.0, lane.next_due() - now), _LONGEST_WAIT)) == 0:
+                one = lane.send(now)
+                busy[one.socket] = lane, one
+            if not (ready := select.select(busy, (), (), pause)[0]) and pause == _LONGEST_WAIT:
                 raise SystemExit("The server stopped answering.")
             for own in ready:
-                if (body := busy[own].receive()) is not None:
-                    one, now = busy.pop(own), time.perf_counter() - start
-                    replies.append(Reply(one.call, now - one.call.due, body))
-                    idle[one.call.port].append((now, one))
-    return replies
+                if (body := busy[own][1].receive()) is not None:
+                    (lane, one), now = busy.pop(own), time.perf_counter() - start
+                    replies[lane].append(Reply(now - one.call.due, body))
+                    lane.take_back(one, now)
+    return list(replies.values())

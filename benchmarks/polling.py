@@ -24,18 +24,13 @@ def rate(port: int) -> float:
     return len(bodies) / ROUND
 
 
-def steady(serving: int, ingest: int) -> list[float]:
-    replies = bedside.of_polls(load.on_schedule(bedside.traffic(serving, ingest, STEADY, wall_time())))
-    bedside.check_ok([reply.body for reply in replies])
-    return bedside.delays(replies)
-
-
 def compare(name: str, serving: int, ingest: int, share: float) -> Rows:
     body = bedside.poll_each(serving).decode()
     with started(CONSTANT, "route", body) as route, started(CONSTANT, "bare", body) as bare:
         rounds = [list(map(rate, (serving, route, bare))) for _ in range(ROUNDS)]
     ours, theirs, most = map(median, zip(*rounds, strict=True))
-    found, shares = steady(serving, ingest), [f"{figure(own)} ({ours / own:.2f})" for own in (theirs, most)]
+    found = bedside.delays(bedside.under_load(serving, ingest, STEADY, wall_time())[0])
+    shares = [f"{figure(own)} ({ours / own:.2f})" for own in (theirs, most)]
     return (
         [name, figure(ours), *shares, verdict(f"{share} of the route", ours / theirs >= share)],
         [name, *figures(found), verdict("p99 under 10 ms", found[1] < 10)],

@@ -1,7 +1,7 @@
 """The slowest answers while a revision and a rollback each put a new model version into service."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,7 +11,7 @@ from benchmarks import bedside, load
 from benchmarks.bedside import DELAYS, PATIENTS, VITALS, figures, started
 from benchmarks.bench import Bench, table, verdict
 from benchmarks.load import Call
-from wardcast.model.times import DAY, HOUR, SECOND
+from wardcast.model.times import DAY, HOUR, MINUTE, SECOND
 from wardcast.simulation import events
 from wardcast.simulation.ward import START
 
@@ -29,16 +29,15 @@ def first_day() -> Iterator[bytes]:
         yield from (bedside.measurement(one, vital, time) for one in everyone for vital in VITALS[:2])
         if time == START + 8 * HOUR:
             yield from (json.dumps(events.condition(one, SEPSIS, time, time)).encode() for one in ILL)
+    yield bedside.measurement(PATIENTS[0], VITALS[0], MIDNIGHT - MINUTE)
 
 
-def row(name: str, port: int, start: int, new_versions: int, more: Sequence[Call] = ()) -> list[str]:
-    replies = load.on_schedule([*bedside.traffic(port, port, SECONDS, start), *more])
-    polled = bedside.of_polls(replies)
-    bedside.check_ok([one.body for one in polled])
+def row(name: str, port: int, start: int, new_versions: int, *more: Call) -> list[str]:
+    polled, taken = bedside.under_load(port, port, SECONDS, start, *more)
     if len(seen := {json.loads(one.body)["model_version"] for one in polled}) != 1 + new_versions:
         raise SystemExit(f"During {name}, the answers came from the versions {sorted(seen)}.")
-    found, sent = bedside.delays(polled), [one for one in replies if one.call.request.startswith(b"POST /fhir")]
-    return [name, *figures([*found, bedside.delays(sent)[2]]), verdict(f"no poll over {STALL} ms", found[2] < STALL)]
+    found = bedside.delays(polled)
+    return [name, *figures([*found, bedside.delays(taken)[2]]), verdict(f"no poll over {STALL} ms", found[2] < STALL)]
 
 
 def measure(bench: Bench) -> str:
@@ -54,7 +53,7 @@ def measure(bench: Bench) -> str:
         rows = [
             row("no change", port, MIDNIGHT - (SECONDS + BEFORE) * SECOND, 0),
             row("a revision", port, MIDNIGHT - BEFORE * SECOND, 1),
-            row("a rollback", port, MIDNIGHT + SECONDS * SECOND, 1, [back]),
+            row("a rollback", port, MIDNIGHT + SECONDS * SECOND, 1, back),
         ]
         lessons = httpx.get(f"http://127.0.0.1:{port}/model/versions", trust_env=False).json()[-2]["lessons"]
     title = f"{len(PATIENTS):,} patients, {lessons:,} lessons"

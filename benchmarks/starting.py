@@ -28,7 +28,7 @@ def to_help() -> float:
 def to_first_risk(*arguments: object) -> float:
     began = time.perf_counter()
     with started("wardcast_cli", *arguments) as port:
-        [reply] = load.on_schedule([Call(0, port, load.get(f"/patients/{RESIDENT}/risk"))])
+        [[reply]] = load.on_schedule([Call(0, port, load.get(f"/patients/{RESIDENT}/risk"))])
         bedside.check_ok([reply.body])
         return time.perf_counter() - began
 

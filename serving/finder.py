@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import Collection
+from itertools import cycle
 
 from prometheus_client import Counter
 
 from serving.gathering import Gathering
 from wardcast.model.risk import Risk
 from wardcast.store import patients
-from wardcast.store.bulk import batched
 from wardcast.store.cache import LIFETIME, Cache
 from wardcast.store.database import Store
 from wardcast.store.models import StoredModel
 
-RENEW_EVERY = LIFETIME / 2
+SHARES = 25
+"""The polled patients are renewed a share at a time, so that no poll waits for long behind that."""
+RENEW_EVERY = LIFETIME / 2 / SHARES
 _RENEW_FOR = 60.0
 """Seconds after a poll. For a rarer poll, a miss costs less than the renewals would."""
 
@@ -25,7 +27,8 @@ class Finder:
     def __init__(self, store: Store, stored: StoredModel, cache: Cache) -> None:
         self._store, self._model, self._token, self._cache = store, stored.id, stored.token, cache
         self._gathering = Gathering(self.find_all)
-        self._polled: dict[str, float] = {}
+        self._polled = [dict[str, float]() for _ in range(SHARES)]
+        self._turns = cycle(self._polled)
 
     def find_all(self, names: Collection[str]) -> dict[str, Risk]:
         risks = self._cache.risks(self._token, names)
@@ -45,16 +48,17 @@ class Finder:
             _cached.inc()
         elif not (risk := await self._gathering.find(patient)):
             return None
-        self._polled[patient] = time.monotonic()
+        self._polled[hash(patient) % SHARES][patient] = time.monotonic()
         return risk
 
     def renew(self) -> None:
-        """Keep polled risks in the cache, for as long as the store says that they are current."""
-        polled, since = self._polled.copy(), time.monotonic() - _RENEW_FOR
-        for patient in (patient for patient, at in polled.items() if at < since):
-            del self._polled[patient]
-        for some in batched(polled if self._cache.keeps_risks else ()):
+        """Keep a share of the polled risks in the cache, if the store says that they are still current."""
+        share, since = next(self._turns), time.monotonic() - _RENEW_FOR
+        for patient, polled_at in share.copy().items():
+            if polled_at < since:
+                del share[patient]
+        if share and self._cache.keeps_risks:
             current_at = self._cache.now()
             with self._store.read() as connection:
-                commits = patients.commits(connection, self._model, some)
+                commits = patients.commits(connection, self._model, list(share))
             self._cache.renew(self._token, commits, current_at)

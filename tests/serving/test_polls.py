@@ -5,6 +5,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from serving.board import Board
+from serving.finder import SHARES
 from serving.gathering import Gathering
 from tests.fhir import admitted, bundle, patient
 from tests.processes import run, wait_for
@@ -47,7 +48,8 @@ def test_a_polled_risk_stays_cached_until_another_process_changes_it(pipeline):
     ward.send(admitted(4, "q"), now=2.9)
     erase(ward.store, NoCache(), "r", "a test")
     now[0], before = LIFETIME - 1, from_store()
-    finder.renew()
+    for _ in range(SHARES):
+        finder.renew()
     now[0] = LIFETIME + 1
     assert polled()[1:] == [ward.board.find("q"), None] != first[1:]
     assert from_store() - before == 2

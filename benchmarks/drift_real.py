@@ -1,22 +1,20 @@
 """The drift detector on real stays of fold 1 at both hospitals, under `icu-sepsis` fitted on folds 2 to 4 and frozen.
 
-    python benchmarks/drift_real.py training_setA training_setB --work FOLDER
+    python -m benchmarks.drift_real --data FOLDER --work FOLDER
 
 A frozen model's risks for a stay do not depend on the others. So one replay serves for every order of admission.
 """
 
 import random
-from argparse import ArgumentParser
 from collections import defaultdict
-from pathlib import Path
 from statistics import median
 
-from icu import converted, fitted
-
+from benchmarks.bench import wardcast
+from benchmarks.stays import fitted, from_arguments, in_folds, read
 from ingest.physionet import ADMISSION_GAP
 from monitoring.calibration import assess
 from monitoring.predictions import Prediction, predictions
-from tests.processes import run_json
+from wardcast.model.parameters import write_folder
 from wardcast.model.times import NEVER
 from wardcast.store import models, patients
 from wardcast.store.database import open_store
@@ -24,16 +22,14 @@ from wardcast.store.database import open_store
 CHANGE, ORDERS = 3000, 41
 
 if __name__ == "__main__":
-    parser = ArgumentParser()
-    parser.add_argument("sources", type=Path, nargs=2)
-    parser.add_argument("--work", type=Path, required=True)
-    arguments = parser.parse_args()
-    events, path = arguments.work / "fold-1.ndjson", arguments.work / "fold-1.db"
-    model = fitted(
-        arguments.work / "fit-234", converted(arguments.work / "AB-234.ndjson", arguments.sources, (2, 3, 4))
+    bench = from_arguments()
+    model, path = bench.work / "fit-234", bench.work / "fold-1.db"
+    write_folder(fitted([stay for name in "AB" for stay in in_folds(read(bench, name), (2, 3, 4))]), model)
+    for old in bench.work.glob(f"{path.name}*"):
+        old.unlink()
+    summary = wardcast(
+        "replay", bench.events("AB", "1"), "--model", model, "--store", path, "--frozen", "--first", "48h"
     )
-    converted(events, arguments.sources, (1,))
-    summary = run_json("replay", events, "--model", model, "--store", path, "--frozen", "--first", "48h")
     print(f"As it is: drift alarms {summary['drift_alarms']}, outages {summary['outages']}", flush=True)
 
     stays: dict[str, list[Prediction]] = defaultdict(list)

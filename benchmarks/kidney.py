@@ -1,6 +1,6 @@
 """`icu-kidney` on the PhysioNet 2019 stays: fitted on folds 2 to 4 and frozen on fold 1, beside LightGBM.
 
-    python benchmarks/kidney.py HOSPITAL_A HOSPITAL_B --work DIR
+    python -m benchmarks.kidney --data FOLDER --work FOLDER
 
 Labels come from an independent calculation, and are compared with the store's. LightGBM has the values of the
 model's nodes before they are cut into states, and stops early on a tenth of its training stays.
@@ -8,14 +8,14 @@ model's nodes before they are cut into states, and stops early on a tenth of its
 
 import csv
 import json
-from argparse import ArgumentParser
 from dataclasses import asdict
 from pathlib import Path
 
 import lightgbm
 import numpy as np
-from icu import FIRST, converted, wardcast
 
+from benchmarks.bench import wardcast
+from benchmarks.stays import FIRST, from_arguments
 from ingest.chunks import read_files
 from ingest.physionet import find_stays
 from ingest.reader import Reader
@@ -48,12 +48,10 @@ def node_values(events: Path, onsets: dict[str, float]) -> tuple[list[tuple[str,
 
 
 if __name__ == "__main__":
-    parser = ArgumentParser()
-    parser.add_argument("sources", type=Path, nargs=2)
-    parser.add_argument("--work", type=Path, required=True)
-    work, sources = (arguments := parser.parse_args()).work, arguments.sources
+    bench = from_arguments()
+    work, sources = bench.work, [bench.hospital(name) for name in "AB"]
     onsets = {stay.name: onset_hour(stay.rows()) for stay in find_stays(sources, (1, 2, 3, 4))}
-    training = converted(work / "AB-234.ndjson", sources, (2, 3, 4))
+    training = bench.events("AB", "234")
     wardcast("fit", "icu-kidney", training, "--first", f"{FIRST}h", "-o", work / "kidney-234")
 
     keys, values, labels = node_values(training, onsets)
@@ -65,8 +63,8 @@ if __name__ == "__main__":
         [lightgbm.Dataset(values[apart], labels[apart])],
         callbacks=[lightgbm.early_stopping(30, verbose=False)],
     )
-    for name, source in zip("AB", sources, strict=True):
-        events, path = converted(work / f"{name}-1.ndjson", [source], (1,)), work / f"kidney-{name}.db"
+    for name in "AB":
+        events, path = bench.events(name, "1"), work / f"kidney-{name}.db"
         for old in work.glob(f"{path.name}*"):
             old.unlink()
         options = "--frozen", "--first", f"{FIRST}h", "--predictions", path.with_suffix(".csv")

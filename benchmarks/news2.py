@@ -1,69 +1,75 @@
-"""icu-sepsis's alerts beside those of NEWS2, at the same burden, on fold 1.
+"""The figures of `icu-sepsis`'s card: its subgroups, and its alerts beside those of NEWS2 at the same burden.
 
-    python benchmarks/news2.py HOSPITAL_A HOSPITAL_B WORK
+    python -m benchmarks.news2 --data FOLDER --work FOLDER
 
-Both use the same hours and the same rule. The threshold is matched by the count of alerts alone, with no labels.
+It is fitted on folds 2 to 4 and frozen on fold 1. Both alerts use the same hours and the same rule. The threshold is
+matched by the count of alerts alone, with no labels.
 """
 
-import csv
-import sys
-from bisect import bisect_left
-from math import inf, nan
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from icu import FIRST, converted, fitted, wardcast
-from sklearn.metrics import roc_auc_score
 
-from ingest.physionet import find_stays
+from benchmarks.accuracy import judged
+from benchmarks.bench import table
+from benchmarks.stays import Hours, fitted, from_arguments, in_folds, read
 from wardcast.evaluation.alerts import Course, burden, raised, threshold_for
 from wardcast.model.burden import rule_of
+from wardcast.model.scoring import score_runs
+from wardcast.model.status import Status
 from wardcast.model.times import HOUR
-from wardcast.shipped import find
+from wardcast.model.version import ModelVersion
 
 # The Royal College of Physicians' bands (2017): upper limits, and the points up to each. The data lacks consciousness.
 BANDS = {
-    "Resp": ([8, 11, 20, 24], [3, 1, 0, 2, 3]),
-    "O2Sat": ([91, 93, 95], [3, 2, 1, 0]),
-    "SBP": ([90, 100, 110, 219], [3, 2, 1, 0, 3]),
-    "HR": ([40, 50, 90, 110, 130], [3, 1, 0, 1, 2, 3]),
-    "Temp": ([35, 36, 38, 39], [3, 1, 0, 1, 2]),
-    "FiO2": ([0.21], [0, 2]),
+    "respiratory_rate": ([8, 11, 20, 24], [3, 1, 0, 2, 3]),
+    "spo2": ([91, 93, 95], [3, 2, 1, 0]),
+    "systolic_bp": ([90, 100, 110, 219], [3, 2, 1, 0, 3]),
+    "heart_rate": ([40, 50, 90, 110, 130], [3, 1, 0, 1, 2, 3]),
+    "temperature": ([35, 36, 38, 39], [3, 1, 0, 1, 2]),
+    "fio2": ([0.21], [0, 2]),
 }
 
 
-def hours(source: Path, predictions: Path) -> np.ndarray:
-    """Return each at-risk hour's stay, time, risk, NEWS2 from the latest vital signs, and time to the onset."""
-    with predictions.open() as file:
-        served = {(r["patient"], int(r["slice"])): r for r in csv.DictReader(file) if r["horizon"] == "6h"}
-    patients, found = {patient for patient, _ in served}, []
-    for number, stay in enumerate(stay for stay in find_stays([source]) if stay.name in patients):
-        rows, points = stay.rows(), {}
-        onset = next((row["ICULOS"] + 5.5 for row in rows if row["SepsisLabel"]), inf)
-        for row in (row for row in rows if row["ICULOS"] <= min(FIRST, onset)):
-            points |= {
-                name: own[bisect_left(limits, row[name])]
-                for name, (limits, own) in BANDS.items()
-                if row.get(name, nan) >= 0
-            }
-            one = served[stay.name, hour := int(row["ICULOS"])]
-            risk = float(one["risk"]) if one["status"] == "ok" else nan
-            found.append((number, hour * HOUR, risk, sum(points.values()), (onset - hour) * HOUR))
-    return np.array(found)
+def rows_of(version: ModelVersion, hours: Hours) -> tuple[list[Sequence[object]], list[Sequence[object]]]:
+    """Return one hospital's rows of the two tables."""
+    scored = list(score_runs(version, hours.runs))
+    risks, filed = np.concatenate([own.risks for own in scored]), hours.filed
+    values = dict(zip(version.model.spec.nodes, np.concatenate([own.values for own in scored]).T, strict=True))
+    scores = sum(
+        np.take(points, np.searchsorted(limits, values[name])) * ~np.isnan(values[name])
+        for name, (limits, points) in BANDS.items()
+    )
+    groups = {"women": values["sex"] == 0, "men": values["sex"] == 1}
+    groups |= {"under 65": values["age"] < 65, "65 and over": values["age"] >= 65}
+    parts = [("12 h", risks[:, 1], hours.waits <= 12, filed)]
+    parts += [(f"6 h, {name}", risks[:, 0], hours.labels, filed & own) for name, own in groups.items()]
+    subgroups: list[Sequence[object]] = [
+        (name, f"{rows.sum():,}", f"{labels[rows].sum():,}", *judged(own, labels, rows).cells()[:3])
+        for name, own, labels, rows in parts
+    ]
+    subgroups.append(("NEWS2, 6 h", "", "", f"{judged((scores + 1) / 22, hours.labels, filed).auroc:.3f}", "", ""))
+    shown = np.where(np.concatenate([own.statuses for own in scored]) == Status.OK, risks[:, 0], np.nan)
+    stays, times = hours.each(np.arange(len(hours.stays)))[filed], hours.times[filed]
+    ours, theirs = (Course(stays, times, own[filed], HOUR) for own in (shown, scores))
+    return subgroups, list(alerts(version, ours, theirs, hours))
 
 
-*sources, work = map(Path, sys.argv[1:])
-model = fitted(work / "fit-234", converted(work / "AB-234.ndjson", sources, (2, 3, 4)))
-rule = rule_of(find(str(model)).spec.outcomes["sepsis"])
-for name, source in zip("AB", sources, strict=True):
-    if not (predictions := work / f"{name}-1.csv").exists():
-        options = "--store", work / f"{name}-1.db", "--first", f"{FIRST}h", "--frozen", "--predictions", predictions
-        wardcast("replay", converted(work / f"{name}-1.ndjson", [source], (1,)), "--model", model, *options)
-    stays, times, risks, scores, waits = hours(source, predictions).T
-    ours, theirs = (Course(stays.astype(int), times.astype(int), own, HOUR) for own in (risks, scores))
-    print(f"{name}: NEWS2's 6-hour AUROC is {roc_auc_score(waits <= 6 * HOUR, scores):.3f}")
-    for level in (5, 7):
+def alerts(version: ModelVersion, ours: Course, theirs: Course, hours: Hours) -> Iterator[Sequence[object]]:
+    rule, waits = rule_of(version.model.spec.outcomes["sepsis"]), hours.waits[hours.filed] * HOUR
+    compared = []
+    for level in (7, 5):
         matched = threshold_for(ours, rule, raised(theirs, rule, level).sum())
-        print(f"  NEWS2 {level}:", burden(theirs, rule, level, waits, np.ones(len(waits))))
-        print("  Wardcast:", burden(ours, rule, matched, waits, np.ones(len(waits))))
-    print("  At 20:   ", burden(ours, rule, threshold_for(ours, rule, ours.days / 5), waits, np.ones(len(waits))))
+        compared += [(f"NEWS2 ≥ {level}", theirs, level), ("Wardcast", ours, matched)]
+    for name, course, level in (*compared, ("the shipped budget", ours, threshold_for(ours, rule, ours.days / 5))):
+        yield name, burden(course, rule, level, waits, np.ones(len(waits)))
+
+
+if __name__ == "__main__":
+    hospitals = {name: read(from_arguments(), name) for name in "AB"}
+    model = fitted([stay for stays in hospitals.values() for stay in in_folds(stays, (2, 3, 4))]).version
+    found = {name: rows_of(model, Hours(in_folds(stays, (1,)))) for name, stays in hospitals.items()}
+    headings = "hospital", "risk", "hours", "with an onset ahead", "AUROC", "slope", "observed/expected"
+    print(table(headings, [(name, *row) for name, own in found.items() for row in own[0]]))
+    for name, own in found.items():
+        print(*(f"{name}, {alert}: {cost}" for alert, cost in own[1]), sep="\n")

@@ -39,7 +39,7 @@ class _Stay(NamedTuple):
     run: Run
 
 
-class _Cases(NamedTuple):
+class Cases(NamedTuple):
     rows: Ints  # in the findings
     labels: States
     shares: Floats
@@ -99,7 +99,7 @@ def fit(
                 f"The {len(cases.rows):,} lessons for {interval.name} do not hold both onsets and negatives. "
                 "Check that the events include the outcome, and run on past its horizon and label lag."
             )
-        learned[interval.name] = _fit_interval(model, interval, findings[cases.rows], cases, checksums[cases.rows])
+        learned[interval.name] = fit_interval(model, interval, findings[cases.rows], cases, checksums[cases.rows])
         lessons[interval.name] = {"lessons": len(cases.rows), "positives": int(cases.labels.sum())}
         if i == 0:
             teaching[cases.rows] = 1.0
@@ -141,7 +141,7 @@ def _find_cuts(layout: Layout, stays: Sequence[_Stay], progress: Progress) -> di
     return cuts
 
 
-def _label(model: Model, interval: Interval, stays: Sequence[_Stay], eligible: Mask, now: int, scope: Scope) -> _Cases:
+def _label(model: Model, interval: Interval, stays: Sequence[_Stay], eligible: Mask, now: int, scope: Scope) -> Cases:
     labels, shares, offset = np.zeros(len(eligible), np.int8), np.zeros(len(eligible)), 0
     for stay in stays:
         for number in teaching_numbers(model, stay.episode, interval, ALWAYS, now, scope):
@@ -150,10 +150,10 @@ def _label(model: Model, interval: Interval, stays: Sequence[_Stay], eligible: M
                 labels[offset + number], shares[offset + number] = known
         offset += len(stay.run.closed)
     rows = np.flatnonzero(eligible & (shares > 0))
-    return _Cases(rows, labels[rows], shares[rows])
+    return Cases(rows, labels[rows], shares[rows])
 
 
-def _fit_interval(model: Model, interval: Interval, findings: States, cases: _Cases, patients: Ints) -> Learned:
+def fit_interval(model: Model, interval: Interval, findings: States, cases: Cases, patients: Ints) -> Learned:
     zeros, groups = interval.zeros(), counted(interval, findings, cases.labels, cases.shares, patients)
     if interval.spec.readout == "exact":
         return Learned(total(groups), zeros)

@@ -80,7 +80,7 @@ class Board:
             return versions.load(connection, self.stored.id, self.stored.model, edition.number)
 
     def find(self, patient: str) -> Risk | None:
-        return self.finder.find_all([patient]).get(patient)
+        return self.finder.find(patient)
 
     def identify(self, name: str) -> tuple[str, Risk] | None:
         """Follow a merged id, or a record number, to its patient."""

@@ -26,30 +26,32 @@ _cached, _stored = _reads.labels("cache"), _reads.labels("store")
 class Finder:
     def __init__(self, store: Store, stored: StoredModel, cache: Cache) -> None:
         self._store, self._model, self._token, self._cache = store, stored.id, stored.token, cache
-        self._gathering = Gathering(self.find_all)
+        self._gathering = Gathering(self._from_store)
         self._polled = [dict[str, float]() for _ in range(SHARES)]
         self._turns = cycle(self._polled)
 
-    def find_all(self, names: Collection[str]) -> dict[str, Risk]:
-        risks = self._cache.risks(self._token, names)
-        _cached.inc(len(risks))
-        if missed := [name for name in names if name not in risks]:
-            current_at = self._cache.now()
-            with self._store.read() as connection:
-                found = patients.find_all(connection, self._model, missed)
-            _stored.inc(len(missed))
-            self._cache.keep_risks(self._token, found, current_at)
-            risks |= {one.patient: one.risk for one in found}
-        return risks
+    def find(self, patient: str) -> Risk | None:
+        if risk := self._cache.risk(self._token, patient):
+            _cached.inc()
+            return risk
+        return self._from_store([patient]).get(patient)
 
     async def poll(self, patient: str) -> Risk | None:
-        """For the event loop, which must never wait for Redis or the store."""
-        if risk := self._cache.at_once(self._token, patient):
+        """`find`, for the event loop. It also has the risk renewed."""
+        if risk := await self._cache.poll(self._token, patient):
             _cached.inc()
         elif not (risk := await self._gathering.find(patient)):
             return None
         self._polled[hash(patient) % SHARES][patient] = time.monotonic()
         return risk
+
+    def _from_store(self, names: Collection[str]) -> dict[str, Risk]:
+        current_at = self._cache.now()
+        with self._store.read() as connection:
+            found = patients.find_all(connection, self._model, names)
+        _stored.inc(len(names))
+        self._cache.keep_risks(self._token, found, current_at)
+        return {one.patient: one.risk for one in found}
 
     def renew(self) -> None:
         """Keep a share of the polled risks in the cache, if the store says that they are still current."""

@@ -76,4 +76,5 @@ def front(
         sign_in.routes(),
         *more,
     ]
-    return http.application(routers, access, is_ready, collectors, sign_in.page, polls.shortcut(boards, store_answers))
+    shortcut = polls.shortcut(boards, store_answers)
+    return http.application(routers, access, is_ready, collectors, sign_in.page, shortcut, [cache.end_polls])

@@ -62,6 +62,7 @@ def application(
     collectors: Sequence[Collector] = (),
     sign_in: Callable[[AnyRequest], Response[Any]] | None = None,
     shortcut: Shortcut | None = None,
+    on_shutdown: Sequence[Callable[[], Awaitable[None]]] = (),
 ) -> ASGIApp:
     """A service with pages has a `sign_in` page, which a browser gets in place of a bare refusal."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -96,6 +97,7 @@ def application(
     app = Litestar(
         [*routers, health, ready, metrics, schema],
         middleware=[_scoped],
+        on_shutdown=on_shutdown,
         openapi_config=openapi,
         exception_handlers={Exception: error_response},
         logging_config=None,  # its logs would hold paths, and paths hold patient ids

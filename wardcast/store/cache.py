@@ -20,10 +20,13 @@ class Cache(Protocol):
     now: Callable[[], float]
     keeps_risks: bool
 
-    def at_once(self, model: str, patient: str) -> Risk | None:
-        """Return the risk if that takes no waiting."""
+    def risk(self, model: str, patient: str) -> Risk | None: ...
 
-    def risks(self, model: str, patients: Collection[str]) -> dict[str, Risk]: ...
+    async def poll(self, model: str, patient: str) -> Risk | None:
+        """`risk`, for the event loop."""
+
+    async def end_polls(self) -> None:
+        """Call this before that loop closes."""
 
     def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
         """Keep each risk, unless one from a later commit is here. Read `now` before the commit or the query."""
@@ -46,12 +49,15 @@ class LocalCache:
         self._risks: OrderedDict[tuple[str, str], tuple[float, int, Risk]] = OrderedDict()
         self._answers: OrderedDict[str, bytes] = OrderedDict()
 
-    def at_once(self, model: str, patient: str) -> Risk | None:
+    def risk(self, model: str, patient: str) -> Risk | None:
         entry = self._risks.get((model, patient))  # one step, so it need not wait for a writer's lock
         return entry[2] if entry and entry[0] > self.now() else None
 
-    def risks(self, model: str, patients: Collection[str]) -> dict[str, Risk]:
-        return {patient: risk for patient in patients if (risk := self.at_once(model, patient))}
+    async def poll(self, model: str, patient: str) -> Risk | None:
+        return self.risk(model, patient)
+
+    async def end_polls(self) -> None:
+        pass
 
     def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
         now, entries = self.now(), self._risks

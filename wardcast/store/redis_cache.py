@@ -2,14 +2,17 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 from prometheus_client import Counter
 from redis import Redis, RedisError
 from redis import TimeoutError as RedisTimeoutError
+from redis.asyncio import BlockingConnectionPool
+from redis.asyncio import Redis as AsyncRedis
+from redis.asyncio.retry import Retry as AsyncRetry
 from redis.backoff import NoBackoff
 from redis.commands.core import Script
 from redis.retry import Retry
@@ -24,6 +27,8 @@ _TIMEOUT = 0.5
 _REST = 5.0
 """Seconds for which a server that timed out is left alone, so that it does not slow every request."""
 _ANSWER_LIFETIME = 3600
+_POLLS = 64
+"""How many may be at the server at once."""
 
 _DIGITS = 20
 """An entry is its commit's number, in this many, and then the risk."""
@@ -61,6 +66,19 @@ def client(url: str) -> Redis:
     return made
 
 
+def _loop_client(url: str) -> AsyncRedis:
+    timeouts = dict.fromkeys(("timeout", "socket_timeout", "socket_connect_timeout"), _TIMEOUT)
+    retry = AsyncRetry(NoBackoff(), 1)
+    return AsyncRedis.from_pool(BlockingConnectionPool.from_url(url, max_connections=_POLLS, retry=retry, **timeouts))
+
+
+def _risk_in(entry: Any) -> Risk | None:
+    try:
+        return _decode(entry[_DIGITS:]) if entry else None
+    except msgspec.DecodeError:  # as written by another release
+        return None
+
+
 def _key(model: str, patient: str) -> str:
     return f"wardcast:{model}:risk:{patient}"
 
@@ -69,24 +87,24 @@ class RedisCache:
     keeps_risks = True
 
     def __init__(self, url: str, now: Callable[[], float] = time.time) -> None:
-        self.now, self._redis = now, client(url)
+        self.now, self._redis, self._polls = now, client(url), _loop_client(url)
         self._keep, self._renew = map(self._redis.register_script, (_KEEP, _RENEW))
         self._resting_until, self._failing = 0.0, False
 
     def close(self) -> None:
         self._redis.close()
 
-    def at_once(self, model: str, patient: str) -> None:
+    def risk(self, model: str, patient: str) -> Risk | None:
+        return _risk_in(self._call(self._redis.get, _key(model, patient)))
+
+    async def poll(self, model: str, patient: str) -> Risk | None:
+        if time.monotonic() >= self._resting_until:
+            with self._missing_on_failure():
+                return _risk_in(await self._polls.get(_key(model, patient)))
         return None
 
-    def risks(self, model: str, patients: Collection[str]) -> dict[str, Risk]:
-        entries = self._call(self._redis.mget, [_key(model, patient) for patient in patients]) or ()
-        found = dict[str, Risk]()
-        for patient, entry in zip(patients, entries, strict=False):
-            if entry:
-                with suppress(msgspec.DecodeError):  # as written by another release
-                    found[patient] = _decode(entry[_DIGITS:])
-        return found
+    async def end_polls(self) -> None:
+        await self._polls.aclose()
 
     def keep_risks(self, model: str, risks: Sequence[Settled], current_at: float) -> None:
         entries = [(one.patient, b"%0*d%b" % (_DIGITS, one.commit, _encode(one.risk))) for one in risks]
@@ -110,15 +128,20 @@ class RedisCache:
         self._call(self._redis.set, f"wardcast:{key}", answer, _ANSWER_LIFETIME)
 
     def _call(self, command: Callable[..., Any], *arguments: object) -> Any:
-        if time.monotonic() < self._resting_until:
-            return None
+        if time.monotonic() >= self._resting_until:
+            with self._missing_on_failure():
+                return command(*arguments)
+        return None
+
+    @contextmanager
+    def _missing_on_failure(self) -> Iterator[None]:
         try:
-            result, self._failing = command(*arguments), False
+            yield
+            self._failing = False
         except Exception as error:
             _failures.inc()
             if isinstance(error, RedisTimeoutError):
                 self._resting_until = time.monotonic() + _REST
             if not self._failing:
                 log.warning("Redis failed with %s, so answers come from the store.", type(error).__name__)
-            result, self._failing = None, True
-        return result
+            self._failing = True

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 import time
@@ -19,7 +20,15 @@ def written(commit, patients="p"):
 
 
 def versions(cache, model):
-    return {patient: risk.version for patient, risk in cache.risks(model, list("opqrs")).items()}
+    async def polled():
+        try:
+            return [await cache.poll(model, patient) for patient in "opqrs"]
+        finally:
+            await cache.end_polls()
+
+    risks = asyncio.run(polled())
+    assert risks == [cache.risk(model, patient) for patient in "opqrs"]
+    return {patient: risk.version for patient, risk in zip("opqrs", risks, strict=True) if risk}
 
 
 def an_older_write_never_replaces_a_newer(cache):

@@ -14,7 +14,8 @@ from tests.distributed.cluster import Cluster
 from wardcast.model.times import wall_time
 
 CONSTANT = "benchmarks.constant_server"
-ROUNDS, ROUND, STEADY = 3, 2, 15  # the last two in seconds
+ROUNDS = 3
+ROUND, WARM_UP, STEADY = 1.5, 3, 15  # seconds
 
 Rows = tuple[list[str], list[str]]
 
@@ -29,6 +30,7 @@ def compare(name: str, serving: int, ingest: int, share: float) -> Rows:
     with started(CONSTANT, "route", body) as route, started(CONSTANT, "bare", body) as bare:
         rounds = [list(map(rate, (serving, route, bare))) for _ in range(ROUNDS)]
     ours, theirs, most = map(median, zip(*rounds, strict=True))
+    bedside.under_load(serving, ingest, WARM_UP, wall_time())
     found = bedside.delays(bedside.under_load(serving, ingest, STEADY, wall_time())[0])
     shares = [f"{figure(own)} ({ours / own:.2f})" for own in (theirs, most)]
     return (

@@ -18,7 +18,7 @@ _QUERY = re.compile(rb"(?:model=([\w.@%-]+))?")
 def shortcut(boards: Boards, store_answers: Callable[[], bool]) -> Shortcut:
     """The usual poll is by a caller who may read every patient, under the own id of one who has had an episode.
 
-    All else, and every refusal, is left to the route in `serving.api`.
+    All else is left to the route in `serving.api`.
     """
 
     async def poll(scope: HTTPScope) -> bytes | None:

@@ -1,16 +1,18 @@
 """Finds the risks that the updater last stored: in the cache, or else in the store."""
 
+import asyncio
 import time
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
 from prometheus_client import Counter
 
-from serving.gathering import Gathering
 from wardcast.model.risk import Risk
 from wardcast.store import patients
 from wardcast.store.cache import LIFETIME, Cache
 from wardcast.store.database import Store
+from wardcast.store.gathering import Gathering
 from wardcast.store.models import StoredModel
 
 SHARES = 25
@@ -19,6 +21,7 @@ RENEW_EVERY = LIFETIME / 2 / SHARES
 _RENEW_FOR = 60.0
 """Seconds after a poll. For a rarer poll, a miss costs less than the renewals would."""
 
+_threads = ThreadPoolExecutor(8, "look-up")  # its own, so that slow routes cannot take them all
 _reads = Counter("wardcast_risk_reads", "Look-ups of one patient's risk", ["source"])
 _cached, _stored = _reads.labels("cache"), _reads.labels("store")
 
@@ -26,7 +29,7 @@ _cached, _stored = _reads.labels("cache"), _reads.labels("store")
 class Finder:
     def __init__(self, store: Store, stored: StoredModel, cache: Cache) -> None:
         self._store, self._model, self._token, self._cache = store, stored.id, stored.token, cache
-        self._gathering = Gathering(self._from_store)
+        self._gathering = Gathering(lambda names: asyncio.wrap_future(_threads.submit(self._from_store, names)))
         self._polled = [dict[str, float]() for _ in range(SHARES)]
         self._turns = cycle(self._polled)
 

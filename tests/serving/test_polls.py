@@ -1,12 +1,9 @@
 import asyncio
-import threading
 
-import pytest
 from prometheus_client import REGISTRY
 
 from serving.board import Board
 from serving.finder import SHARES
-from serving.gathering import Gathering
 from tests.fhir import admitted, bundle, patient
 from tests.processes import run, wait_for
 from updater.erasure import erase
@@ -53,38 +50,3 @@ def test_a_polled_risk_stays_cached_until_another_process_changes_it(pipeline):
     now[0] = LIFETIME + 1
     assert polled()[1:] == [ward.board.find("q"), None] != first[1:]
     assert from_store() - before == 2
-
-
-def test_requests_share_a_look_up_but_never_one_that_has_begun():
-    asked, begun, go_on = [], threading.Event(), threading.Event()
-
-    def find_all(keys):
-        asked.append(keys)
-        number = len(asked)
-        if number == 1:
-            begun.set()
-            go_on.wait()
-        return {key: number for key in keys if key != "nobody"}
-
-    async def requests():
-        gathering = Gathering(find_all)
-        hanging = [gathering.find(key) for key in ("a", "b", "a", "nobody")]
-        await asyncio.to_thread(begun.wait)
-        hanging.pop(1).cancel()
-        later = await gathering.find("a")
-        go_on.set()
-        return await asyncio.gather(*hanging), later
-
-    assert asyncio.run(requests()) == ([1, 1, None], 2)
-    assert asked == [["a", "b", "nobody"], ["a"]]
-
-
-def test_a_failed_look_up_fails_only_its_own_requests():
-    gathering = Gathering(lambda keys: {key: int(key) for key in keys})
-
-    async def requests():
-        with pytest.raises(ValueError, match="invalid literal"):
-            await gathering.find("x")
-        return await gathering.find("7")
-
-    assert asyncio.run(requests()) == 7

@@ -21,14 +21,15 @@ from wardcast.errors import WardcastError
 from wardcast.model.risk import Risk
 from wardcast.store.bulk import batched
 from wardcast.store.cache import LIFETIME
+from wardcast.store.gathering import Gathering
 from wardcast.store.patients import Settled
 
 _TIMEOUT = 0.5
 _REST = 5.0
 """Seconds for which a server that timed out is left alone, so that it does not slow every request."""
 _ANSWER_LIFETIME = 3600
-_POLLS = 64
-"""How many may be at the server at once."""
+_POLLS = 16
+"""How many look-ups may be at the server at once."""
 
 _DIGITS = 20
 """An entry is its commit's number, in this many, and then the risk."""
@@ -89,6 +90,7 @@ class RedisCache:
     def __init__(self, url: str, now: Callable[[], float] = time.time) -> None:
         self.now, self._redis, self._polls = now, client(url), _loop_client(url)
         self._keep, self._renew = map(self._redis.register_script, (_KEEP, _RENEW))
+        self._gathering = Gathering(self._entries)
         self._resting_until, self._failing = 0.0, False
 
     def close(self) -> None:
@@ -98,10 +100,13 @@ class RedisCache:
         return _risk_in(self._call(self._redis.get, _key(model, patient)))
 
     async def poll(self, model: str, patient: str) -> Risk | None:
+        return _risk_in(await self._gathering.find(_key(model, patient)))
+
+    async def _entries(self, keys: Collection[str]) -> dict[str, Any]:
         if time.monotonic() >= self._resting_until:
             with self._missing_on_failure():
-                return _risk_in(await self._polls.get(_key(model, patient)))
-        return None
+                return dict(zip(keys, await self._polls.mget(keys), strict=True))
+        return {}
 
     async def end_polls(self) -> None:
         await self._polls.aclose()

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from uuid import uuid4
 
 import httpx
@@ -17,7 +17,7 @@ from deploy.native.server import free_ports
 from ingest.publishing import publish_in_order
 from tests import processes
 from tests.callers import EVERYTHING, bearing
-from wardcast.model.times import wall_time
+from wardcast.model.times import ALWAYS, wall_time
 from wardcast.service.kafka.publisher import Publisher
 from wardcast.service.kafka.topics import open_topics
 from wardcast.service.logs import quiet_clients
@@ -148,12 +148,17 @@ class Cluster(ExitStack):
         """Wait until all that has been published is in the risks, the clock has followed, and patients are rescored."""
         events_clock = self.env["WARDCAST_CLOCK"] == "events"
 
-        def is_past(moment):
+        def has_reached(applied, clock):
             time.sleep(0.1)
             with suppress(DBAPIError):
                 reached, rows = self.progress()
-                latest = max((row.time for row in rows[Topic.EVENTS]), default=0)
-                return reached.applied >= moment and (reached.clock >= latest or not events_clock)
+                if reached.applied >= applied and reached.clock >= clock:
+                    return [row.time for row in rows[Topic.EVENTS]]
+            return []
 
         for _ in range(2):
-            processes.wait_for(lambda moment=since or wall_time(): is_past(moment), seconds)  # noqa: B008
+            moment = since or wall_time()
+            # The time to reach is read once, since a feed that is still running keeps ahead of the clock.
+            latest = max(processes.wait_for(partial(has_reached, moment, ALWAYS), seconds))
+            if events_clock:
+                processes.wait_for(partial(has_reached, moment, latest), seconds)

@@ -85,9 +85,9 @@ def matching(
     """
     table, dialect = column.table, connection.dialect
     wanted = ", ".join(f't."{name}"' for name in names.split())
-    found = f"t.{column.name} = v.column1 AND {only_if}" + (
-        " AND t.time BETWEEN v.column2 AND v.column3" if timed else ""
-    )
+    found = f"t.{column.name} = v.column1 AND {only_if}"
+    if timed:  # bounds on the pair, or PostgreSQL may take an index of times and read every patient's rows for each
+        found = f"(t.{column.name}, t.time) BETWEEN (v.column1, v.column2) AND (v.column1, v.column3) AND {only_if}"
     rows = values if timed else zip(values)
     if dialect.name == "postgresql":
         # OFFSET makes each value one look-up in the index, whatever the planner believes of a growing table.

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import zstandard
 from sqlalchemy import ColumnElement, Connection, and_, delete, func, insert, select, update
 
 from wardcast.errors import WardcastError
@@ -60,9 +61,12 @@ def runs(numbers: Collection[int]) -> list[list[int]]:
 def add(connection: Connection, model: int, version: ModelVersion, holding: Holding) -> None:
     row = {"model": model, "number": version.number, "time": version.time, "created": wall_time()}
     row |= {"line": holding.line, "revision": holding.revision}
-    connection.execute(
-        insert(versions).values(**row, revisions=runs(holding.revisions), parameters=parameters.dump(version))
-    )
+    connection.execute(insert(versions).values(**row, revisions=runs(holding.revisions), parameters=_packed(version)))
+
+
+def _packed(version: ModelVersion) -> bytes:
+    """Events wait for this, and zstd takes a tenth of the time that deflate does."""
+    return zstandard.compress(parameters.dump(version, deflate=False))
 
 
 def _one(connection: Connection, model: int, number: int | None, *columns: ColumnElement[Any]) -> Sequence[Any]:
@@ -74,7 +78,8 @@ def _one(connection: Connection, model: int, number: int | None, *columns: Colum
 
 def load(connection: Connection, own: int, model: Model, number: int | None = None) -> ModelVersion:
     """Return a version of a model, by default the newest."""
-    return parameters.load(model, *_one(connection, own, number, c.parameters, c.number, c.time))
+    content, found, time = _one(connection, own, number, c.parameters, c.number, c.time)
+    return parameters.load(model, zstandard.decompress(content), found, time)
 
 
 def edition(connection: Connection, model: int, number: int | None = None) -> Edition:
@@ -120,7 +125,7 @@ def exclude(connection: Connection, model: int, numbers: Collection[int], versio
 def rewrite(connection: Connection, model: int, version: ModelVersion) -> None:
     """Only an erasure changes a version. It becomes another edition, so no copy in memory passes for it."""
     query = update(versions).where(c.model == model, c.number == version.number)
-    connection.execute(query.values(parameters=parameters.dump(version), created=c.created + 1))
+    connection.execute(query.values(parameters=_packed(version), created=c.created + 1))
 
 
 def remove_before(connection: Connection, model: int, time: int, spared: int) -> int:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from wardcast.bayes.estimation import estimate
 from wardcast.bayes.search import learn
 from wardcast.errors import WardcastError
 from wardcast.evaluation.survival import FollowUp
+from wardcast.methods import Classifier
 from wardcast.model.model import Model
 from wardcast.model.states import MISSING
 
-Classifier = Literal["logistic", "forest", "svm", "neural", "naive-bayes"]
 THERAPY = "therapy given"
 
 

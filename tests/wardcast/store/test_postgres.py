@@ -10,9 +10,11 @@ from sqlalchemy.exc import OperationalError
 
 from tests import fhir
 from tests.distributed.verifier import Contents
+from tests.fhir import admitted, at
+from tests.pipeline import Pipeline
 from tests.processes import run, run_json
 from wardcast.errors import WardcastError
-from wardcast.store import locks, postgres
+from wardcast.store import locks, postgres, slices
 from wardcast.store.database import open_store
 from wardcast.store.tables import metadata
 
@@ -58,3 +60,15 @@ def test_a_replay_into_postgresql_gives_what_one_into_sqlite_does(database, tmp_
             found.append((Contents(opened).counted, (tmp_path / f"{i}.csv").read_text()))
     assert found[0] == found[1]
     assert run_json("model", "list", "--store", database)[-1]["version"] == 2
+
+
+def test_a_patients_slices_are_found_without_reading_everyone_elses(database):
+    with Pipeline(database, frozen=True) as run:
+        run.send([event for i in range(30) for event in admitted(20, f"p{i}")], 20.5)
+        with run.store.read() as connection:
+            counted = "SELECT sum(pg_stat_get_xact_tuples_returned(indexrelid)) FROM pg_index"
+            counted += " WHERE indrelid = 'slices'::regclass"
+            before = connection.exec_driver_sql(counted).scalar()
+            found = slices.within(connection, run.stored.id, [(f"p{i}", at(5), at(6)) for i in range(30)])
+            assert connection.exec_driver_sql(counted).scalar() - before == 60
+    assert [list(own) for own in found.values()] == [[at(5), at(6)]] * 30

@@ -8,6 +8,7 @@ import numpy as np
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.errors import WardcastError
 from wardcast.evaluation.survival import EVENT
+from wardcast.methods import Classifier
 from wardcast.model.burden import AlertTally
 from wardcast.model.chart import as_array
 from wardcast.model.episodes import find_episodes
@@ -26,7 +27,7 @@ from wardcast.studies.figures import THRESHOLDS, Figures, difference, figures
 from wardcast.studies.fit import Progress
 from wardcast.studies.results import Result, Routing, Validation, warnings
 from wardcast.studies.roll import overlap
-from wardcast.studies.two_level import Classifier, Columns, TwoLevel, classes_of
+from wardcast.studies.two_level import Columns, TwoLevel, classes_of
 
 TWO_LEVEL = "two-level"
 

@@ -81,7 +81,8 @@ class Settler:
             elif releases[patient] < now:
                 released = standing_lessons(model, episodes, own, now, scope, released_from=was)
                 new_lessons += [(patient, new) for new in released]
-            release = releases[patient] if releases[patient] >= now else next_release(model, episodes, now, scope)
+            still_ahead = since >= was and releases[patient] >= now
+            release = releases[patient] if still_ahead else next_release(model, episodes, now, scope)
             risk, wake = current_risk(version, episodes, scored, own), min(release, self._wake(chart, episodes, now))
             if _is_back_fill(changed, own, now, layout.step):
                 filled = now

@@ -21,7 +21,7 @@ from updater.core import Mode, Updater
 from updater.share import Share
 from wardcast.model.events import Event
 from wardcast.model.times import ALWAYS, NEVER
-from wardcast.store import resources
+from wardcast.store import patients, resources
 from wardcast.store.bulk import ConflictError
 
 
@@ -75,6 +75,17 @@ def test_two_workers_may_each_take_a_resource_out_of_one_parcel(database):
         assert run.values("lactate") == [(3, 3)]
         with pytest.raises(ConflictError), run.store.write() as connection:
             resources.remove(connection, run.stored.id, [one])
+
+
+def test_facts_that_come_before_the_clock_starts_do_not_hold_it(database):
+    with Pipeline(database) as run:
+        for events in ([fhir.patient()], [fhir.stay(start=2)], [fhir.measured("lactate", 2, 3)]):
+            arrivals = [
+                read_message(run.reader, Event("here", fhir.encoded(one), None, (1, 0, 0)), NEVER) for one in events
+            ]
+            run.updater.apply([resource for one in arrivals for resource in one.resources()], ALWAYS)
+        with run.store.read() as connection:
+            assert patients.first_wake(connection, run.stored.id) == fhir.at(2) - 1
 
 
 def committed(worker, batch, now, share):

@@ -92,8 +92,11 @@ class Network:
         **more: Any,
     ) -> Propagated:
         """Propagate cases that may each observe other nodes, through only the tables that `nodes` need."""
+        cases = self.structure.checked(cases)
         seen, soft = cases != UNOBSERVED, set[int]()
         if likelihoods is not None:
+            if likelihoods.shape != (shape := (len(cases), self.structure.state_count)):
+                raise WardcastError(f"Likelihoods need the shape {shape}: a row for each case, with every state.")
             starts = self.structure.state_offsets[:-1]
             soft = set(np.flatnonzero(np.add.reduceat((likelihoods != 1).any(axis=0), starts)).tolist())
         always, ever = _nodes(seen.all(axis=0)), _nodes(seen.any(axis=0))

@@ -231,6 +231,10 @@ def test_mistakes_are_named_with_a_suggestion():
     for state in (2, -2, 256):
         with pytest.raises(WardcastError, match="out of range"):
             network.expected_counts([[state]])
+        with pytest.raises(WardcastError, match="out of range"):
+            network.run([0], np.array([[state]]))
+    with pytest.raises(WardcastError, match="Likelihoods need"):
+        network.joint(["rain"], np.array([-1]), np.ones(1))
     with pytest.raises(WardcastError, match="cycle"):
         Structure([Node("a", ("x",), ("b",)), Node("b", ("x",), ("a",))])
 

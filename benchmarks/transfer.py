@@ -84,7 +84,7 @@ def measure(bench: Bench) -> str:
     frozen, monthly = refitted(past, home.labels, inputs, away, delay)
     river = online(past, home.labels, inputs, away, delay)
     fold_1, rows = away.filed & away.each([stay.fold == 1 for stay in away.stays]), []
-    ours = judged(learning, away.labels, away.filed).auroc
+    ours = judged(learning, away.labels, fold_1).auroc
     for name, risks, target, margin in (
         ("Wardcast, learning", learning, "", 0.0),
         ("Wardcast, frozen", away.risks(version)[:, 0], "", 0.0),
@@ -93,6 +93,7 @@ def measure(bench: Bench) -> str:
         ("LightGBM, refitted monthly", monthly, "within 0.01", -0.01),
     ):
         whole, part = (judged(risks, away.labels, own) for own in (away.filed, fold_1))
-        met = target and f"{ours - whole.auroc:+.3f}; {verdict(target, ours - whole.auroc > margin)}"
-        rows.append((name, *whole.cells(), f"{part.auroc:.3f}", met))
-    return f"{table(('', *HEADINGS, 'AUROC on fold 1', 'learning Wardcast against it'), rows)}\n\n{told}"
+        met = target and f"{ours - part.auroc:+.3f}; {verdict(target, ours - part.auroc > margin)}"
+        rows.append((name, *part.cells(), met, f"{whole.auroc:.3f}"))
+    headings = "fold 1", *HEADINGS, "learning Wardcast against it", "AUROC on folds 1 to 4"
+    return f"{table(headings, rows)}\n\n{told}"

@@ -8,7 +8,7 @@ from wardcast.arrays import UNOBSERVED
 from wardcast.bayes import Counts
 from wardcast.bayes.reshaping import moved_counts, with_parents
 from wardcast.model.contexts import ContextCounts, context_terms
-from wardcast.model.model import SATURATION, Interval, Model, Part
+from wardcast.model.model import Interval, Model, Part
 from wardcast.model.spec import ModelSpec, Percentiles
 from wardcast.model.version import Learned, ModelVersion
 from wardcast.model.weights import Weights
@@ -27,6 +27,10 @@ def inherited_cuts(spec: ModelSpec, old: Model) -> dict[str, list[float]]:
         )
 
     return {n: old.cuts[n] for n, node in spec.nodes.items() if isinstance(node.cuts, Percentiles) and unchanged(n)}
+
+
+def _means_the_same(node: str, model: Model, old: Model) -> bool:
+    return node in model.spec.nodes and node in old.spec.nodes and model.node_meaning(node) == old.node_meaning(node)
 
 
 def _carried(model: Model, part: Part, old: Model, was: Part, total: Counts) -> tuple[Counts, list[str]]:
@@ -73,7 +77,6 @@ def _carried(model: Model, part: Part, old: Model, was: Part, total: Counts) -> 
                 seen = total.within[:, before.span(before.index(name))]
                 counts.within[:, now.span(now.index(name))][..., here] = seen[..., there]
         kept += [term for name in contexts for term in context_terms(name)]
-        kept += {SATURATION} & {*part.terms} & {*was.terms}
     return counts, kept
 
 
@@ -92,7 +95,12 @@ def inherit(model: Model, old: ModelVersion) -> ModelVersion:
         if weights and source.weights and isinstance(part, Interval) and isinstance(was, Interval):
             here, there = ([own.terms.index(name) for name in kept] for own in (part, was))
             mean, precision = weights.mean.copy(), weights.precision.copy()
-            mean[here] = source.weights.mean[there]
+            lost = [
+                i
+                for i, name in enumerate(was.terms)
+                if name not in kept and not _means_the_same(name, model, old.model)
+            ]
+            mean[here] = source.weights.without(lost, there)
             precision[np.ix_(here, here)] = source.weights.precision[np.ix_(there, there)]
             weights = Weights(mean, precision)
         learned[part.name] = Learned(counts, fresh.counts, weights)

@@ -29,7 +29,6 @@ from wardcast.model.states import Cuts, StateMap
 from wardcast.model.times import format_duration
 
 TRAJECTORY = "trajectory"
-SATURATION = "all findings"
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +84,7 @@ class Interval(Part):
     def terms(self) -> tuple[str, ...]:
         """What a weighted read-out has weights for. The outcome stands for the intercept."""
         contexts = (context_terms(name)[kind] for kind in range(2) for name in self.contexts.names)
-        return *self.structure.names, *contexts, *[SATURATION] * self.spec.weights.saturates
+        return *self.structure.names, *contexts
 
     @property
     def delay(self) -> int:

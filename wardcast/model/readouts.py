@@ -105,10 +105,9 @@ class Weighted(Readout):
     def slopes(self, moments: Moments, step: int) -> Floats:
         structure, found = self.interval.structure, np.zeros(self.interval.structure.size)
         hazard, children = self.risks(moments)[0, 0], structure.children[0]
-        pulls = self.terms.pulls(moments.findings[0], self.weights.mean)
         for label, sign in enumerate((-1, 1)):
             cells = structure.cells(self.interval.cases(moments.findings[:1], labels=label))[0, children]
-            weights, cells = pulls[children][cells >= 0], cells[cells >= 0]
+            weights, cells = self.weights.mean[children][cells >= 0], cells[cells >= 0]
             found[cells] = sign * hazard * (1 - hazard) * weights / self.network.tables[cells]
         return found
 

@@ -234,7 +234,6 @@ class Weighting(WeightPrior):
     daily_drift: Annotated[float, Field(ge=0)] = 0.01
     nodes: dict[Name, WeightPrior] = {}
     contexts: Annotated[dict[Name, Context], Field(max_length=50)] = {}
-    saturates: bool = False
 
 
 class Rule(Section):

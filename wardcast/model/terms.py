@@ -1,7 +1,8 @@
 """The terms of a weighted read-out, which its weights multiply. `Interval.terms` names them.
 
-They are the intercept's 1, each table's log likelihood ratio, each context's shift, each context's offset, and the
-saturation. Sums over the tables are divided by the root of their number, so that one prior suits every weight.
+They are the intercept's 1, each table's log likelihood ratio, each context's shift, and each context's offset.
+A shift is a sum over the tables, divided by the root of their number so that one prior suits every weight.
+A context whose node is unknown has neither.
 """
 
 from dataclasses import dataclass
@@ -49,17 +50,13 @@ class Terms:
     def _of(self, findings: States) -> tuple[Floats, Ints, Ints]:
         """Return the terms, the cells that they come from, and the side of each context."""
         interval, cases = self.interval, self.interval.cases(findings, labels=0)
-        found = [ratios := self.ratios.take(cells := interval.structure.cells(cases))]
+        ratios = self.ratios.take(cells := interval.structure.cells(cases))
         sides = interval.contexts.sides(inside := interval.contexts.hold(cases))
-        if shifts := self.shifts:
-            found += summed(shifts, interval.structure, cases, sides) * self._scale, inside - shifts.shares
-        if interval.spec.weights.saturates:
-            found.append(_saturation(self._total(ratios))[:, None])
-        return np.concatenate(found, axis=1), cells, sides
-
-    def _total(self, ratios: Floats) -> Floats:
-        found: Floats = ratios[:, 1 : len(self.interval.structure.nodes)].sum(axis=1) * self._scale
-        return found
+        if not (shifts := self.shifts):
+            return ratios, cells, sides
+        known = cases.take(interval.contexts.nodes, axis=1) != UNOBSERVED
+        moved = summed(shifts, interval.structure, cases, sides) * self._scale
+        return np.concatenate([ratios, moved * known, (inside - shifts.shares) * known], axis=1), cells, sides
 
     def with_variance(self, findings: States, weights: Floats, of_ratios: Floats) -> tuple[Floats, Floats]:
         """Return the terms, and the variance that the tables add to each slice's log odds."""
@@ -72,34 +69,31 @@ class Terms:
         nodes, contexts = len(self.interval.structure.nodes), len(self.interval.contexts)
         return weights[:nodes], weights[nodes:][:contexts] * self._scale, weights[nodes + contexts :][:contexts]
 
-    def pulls(self, findings: States, weights: Floats) -> Floats:
-        """Return the slope of one slice's log odds in each node's log likelihood ratio."""
-        own = self._split(weights)[0]
-        if not self.interval.spec.weights.saturates:
-            return own
-        found: Floats = own + weights[-1] * 2 * np.tanh(self._total(self.of(findings[None]))) * self._scale
-        return found
-
     def parts(self, findings: States, weights: Floats) -> Floats:
         """Split one slice's log odds into the intercept and a part for each node.
 
-        A node has its own ratio and shifts, the offsets of the contexts that read it, and its share of the saturation.
+        A shift needs both its finding and its context's node, so each gets half. Those are their Shapley values.
         """
-        interval, terms = self.interval, self.of(findings[None])
+        alone, paired = self._pieces(findings, weights)
+        found: Floats = alone + paired.sum(axis=0) / 2
+        np.add.at(found, self.interval.contexts.nodes, paired.sum(axis=1) / 2)
+        return found
+
+    def keeping(self, findings: States, weights: Floats, kept: Floats) -> Floats:
+        """Return one slice's log odds for each row of `kept`, which has 1 for a node that counts and 0 for the rest."""
+        alone, paired = self._pieces(findings, weights)
+        found: Floats = kept @ alone + (kept @ paired.T * kept[:, self.interval.contexts.nodes]).sum(axis=1)
+        return found
+
+    def _pieces(self, findings: States, weights: Floats) -> tuple[Floats, Floats]:
+        """Return what each node adds by itself, and what each context adds through each node."""
+        interval, [terms] = self.interval, self.of(findings[None])
         (own, moved, offsets), contexts = self._split(weights), interval.contexts
-        found: Floats = own * (ratios := terms[0, : len(own)])
+        alone, paired = own * terms[: len(own)], np.zeros((len(contexts), len(own)))
         if shifts := self.shifts:
             [case] = cases = interval.cases(findings[None], labels=0)
             [inside], seen = contexts.hold(cases), np.flatnonzero(case != UNOBSERVED)
-            states = interval.structure.state_offsets[seen] + case[seen]
-            found[seen] += moved @ shifts.means[np.ix_(contexts.sides(inside), states)]
-            np.add.at(found, contexts.nodes, offsets * (inside - shifts.shares))
-        if interval.spec.weights.saturates and (total := self._total(terms)[0]):
-            found[1:] += weights[-1] * terms[0, -1] * ratios[1:] * self._scale / total
-        return found
-
-
-def _saturation(totals: Floats) -> Floats:
-    """A square near zero and straight far from it, so that its slope is bounded for an extreme patient."""
-    found: Floats = 2 * (np.logaddexp(totals, -totals) - np.log(2))
-    return found
+            means = shifts.means[np.ix_(contexts.sides(inside), interval.structure.state_offsets[seen] + case[seen])]
+            paired[:, seen] = (moved * (case[contexts.nodes] != UNOBSERVED))[:, None] * means
+            np.add.at(alone, contexts.nodes, offsets * terms[-len(contexts) :])
+        return alone, paired

@@ -37,9 +37,9 @@ class Weights:
     def prior(cls, interval: Interval, rate: float) -> "Weights":
         weighting = interval.spec.weights
         priors = [weighting.nodes.get(name, weighting) for name in interval.structure.names[1:]]
-        # A context's shift is evidence as a table's ratio is. Nothing is expected of its offset, or of the saturation.
+        # A context's shift is evidence as a table's ratio is. Nothing is expected of its offset.
         priors += [weighting] * len(interval.contexts)
-        priors += [weighting.model_copy(update={"centre": 0.0})] * (len(interval.terms) - len(priors) - 1)
+        priors += [weighting.model_copy(update={"centre": 0.0})] * len(interval.contexts)
         mean = np.array([logit(np.array(rate)), *(prior.centre for prior in priors)])
         return cls(mean, np.diag([_FREE, *(prior.ridge for prior in priors)]))
 
@@ -67,6 +67,12 @@ class Weights:
         gradient, hessian = gradient_and_hessian(terms, labels, shares, self.mean)
         precision = self.precision + hessian
         return Weights(self.mean + damped(np.linalg.solve(precision, gradient), terms), precision)
+
+    def without(self, lost: list[int], kept: list[int]) -> Floats:
+        """Return the best `kept` weights if the `lost` ones are 0. They were fitted together, so they must make up."""
+        rows = self.precision[kept]
+        found: Floats = self.mean[kept] + np.linalg.solve(rows[:, kept], rows[:, lost] @ self.mean[lost])
+        return found
 
     def loosened(self, share: float, drift: float) -> "Weights":
         """Keep `share` of the precision, then add `drift` to the intercept's variance so it can follow incidence."""

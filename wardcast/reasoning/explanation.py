@@ -72,8 +72,11 @@ def explain(subject: Subject) -> RiskExplanation:
     for node in (seen := [node for node in subject.nodes if node in subject.evidence]):
         groups[subject.group(node)].append(node)
     left_out: list[Sequence[str]] = [[], seen, *groups.values(), *([node] for node in seen)]
-    risks, sums = _weighted(subject, groups, left_out) if subject.is_weighted else (_exact(subject, left_out), [])
-    odds = log_odds(risks)
+    if subject.is_weighted:
+        risks, less_parts, sums = _weighted(subject, groups, left_out)
+    else:
+        risks, sums = (less_parts := _exact(subject, left_out)), []
+    odds = log_odds(less_parts)
     shifts, without, routes = (odds[0] - odds).tolist(), risks.tolist(), _routes(subject, seen)
     rows = enumerate(seen, start=2 + len(groups))
     findings = {node: Finding(node, subject.state(node) or "", shifts[i], without[i]) for i, node in rows}
@@ -105,20 +108,21 @@ def _exact(subject: Subject, left_out: Sequence[Sequence[str]]) -> Floats:
 
 def _weighted(
     subject: Subject, groups: dict[str, list[str]], left_out: Sequence[Sequence[str]]
-) -> tuple[Floats, list[Sum]]:
-    """To leave a finding out is to drop its part of the log odds."""
+) -> tuple[Floats, Floats, list[Sum]]:
+    """Return the risks with findings left out, and with only their parts dropped. Contexts make the two differ."""
     structure = subject.readouts[0].interval.structure
-    dropped, survival, sums = np.zeros((len(left_out), len(structure.nodes))), np.ones(len(left_out)), []
+    dropped, survival, sums = np.zeros((len(left_out), len(structure.nodes))), np.ones((2, len(left_out))), []
     dropped[
         [i for i, nodes in enumerate(left_out) for _ in nodes], [structure.index(n) for own in left_out for n in own]
     ] = 1
     for readout in cast(list[Weighted], subject.readouts):
         terms = readout.terms.parts(subject.findings, readout.weights.mean)
         total, parts = terms.sum(), dropped @ terms
-        survival *= 1 - expit(total - parts)
+        kept = readout.terms.keeping(subject.findings, readout.weights.mean, 1 - dropped)
+        survival *= 1 - expit(np.array([kept, total - parts]))
         named = dict(zip(groups, parts[2:].tolist(), strict=False))
         sums.append(Sum(readout.interval.name, float(total), float(terms[0]), named))
-    return 1 - survival, sums
+    return 1 - survival[0], 1 - survival[1], sums
 
 
 def _routes(subject: Subject, seen: Sequence[str]) -> dict[str, list[Path]]:

@@ -38,7 +38,6 @@ outcomes:
     weights:
       ridge: 1
       pooling: 20
-      saturates: true
       contexts: {treated: {node: drugged, states: "yes"}, fever: {node: warm, above: 37}}
 arcs: [{from: ill, to: all}]
 """
@@ -72,7 +71,7 @@ def taught(own, days=20):
 
 
 def test_a_context_learns_online_what_no_single_table_can():
-    unseen, plain = lessons(99, 20_000), model(("contexts: {", "# {"), ("saturates: true", ""))
+    unseen, plain = lessons(99, 20_000), model(("contexts: {", "# {"))
     known = unseen.findings[:, 1] >= 0
     risks, others = (taught(own).hazards(0, unseen.findings)[known] for own in (model(), plain))
     drugged, fast, _ = unseen.findings[known].T
@@ -119,8 +118,27 @@ def test_a_changed_context_starts_afresh_and_the_others_are_inherited():
     before, after = old.learned[NAME], inherit(changed, old).learned[NAME]
     assert np.array_equal(after.total.within[..., [0, 2]], before.total.within[..., [0, 2]])
     assert not after.total.within[..., 1].any()
-    terms = zip(changed.intervals[0].terms, before.weights.mean, after.weights.mean, strict=True)
-    assert {name: new for name, was, new in terms if new != was} == {"fever shift": 0.2, "fever offset": 0.0}
+    weights = dict(zip(changed.intervals[0].terms, after.weights.mean, strict=True))
+    assert (weights["fever shift"], weights["fever offset"]) == (0.2, 0.0)
+
+
+def test_the_other_weights_make_up_for_a_context_that_is_removed():
+    old, findings = taught(model()), lessons(99, 20_000).findings
+    new = inherit(
+        model((", fever: {node: warm, above: 37}", ""), ("treated: {node: drugged", "hot: {node: drugged")), old
+    )
+    before, risks = old.readouts[0], old.hazards(0, findings)
+    terms, root = before.terms.of(findings), np.sqrt(risks * (1 - risks))
+    closest = np.linalg.lstsq(terms[:, :4] * root[:, None], terms @ before.weights.mean * root)[0]
+    assert new.readouts[0].weights.mean[0] == pytest.approx(closest[0], abs=0.05)
+    assert abs(before.weights.mean[0] - closest[0]) > 0.2
+
+
+def test_leaving_a_finding_out_gives_the_risk_with_it_unknown():
+    readout, kept = taught(model(), 3).readouts[0], 1 - np.eye(4)[1:]
+    for row in lessons(9, 20).findings:
+        unknown = np.where(kept[:, 1:], row, -1).astype(np.int8)
+        assert readout.terms.keeping(row, readout.weights.mean, kept) == pytest.approx(logit(readout.hazards(unknown)))
 
 
 def test_a_challenger_with_new_arcs_keeps_its_contexts():

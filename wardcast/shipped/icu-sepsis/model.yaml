@@ -236,7 +236,6 @@ outcomes:
       centre: 0.1
       ridge: 100
       pooling: 1500
-      saturates: true
       nodes:
         band: {centre: 1, ridge: 1}
       # How a patient came to the unit, and how they are being cared for, change what each finding means.

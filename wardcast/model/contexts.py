@@ -18,6 +18,10 @@ from wardcast.model.pooling import pooled, state_ratios, sums
 from wardcast.model.spec import ModelSpec
 from wardcast.model.states import StateMap
 
+_ALIKE = 8
+"""How many of a context's tables err together, since they count the same patients. It makes intervals as wide as a
+bootstrap's at one hospital."""
+
 
 @dataclass(frozen=True, eq=False)
 class Contexts:
@@ -113,6 +117,7 @@ class ContextCounts(Counts):
         means, variances = np.log(cells[1] / cells[0] / ratios), ((1 / cells - 1) * spreads).sum(axis=0)
         told = np.isin(nodes, structure.children[0])
         typical = ((cells[0] * variances).reshape(-1, width).T * told).sum(axis=1)
+        typical *= min(_ALIKE, len(structure.children[0]))
         table = np.zeros((width, len(nodes) + 1))
         table[:, :-1] = means.reshape(-1, width).T * told
         return Shifts(table, typical, inside[:, :2].sum(axis=(0, 1)) / max(everywhere[:, :2].sum(), 1e-300))

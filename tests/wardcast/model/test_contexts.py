@@ -11,6 +11,7 @@ from wardcast.model.challengers import KEPT, refitted
 from wardcast.model.description import describe
 from wardcast.model.inheritance import inherit
 from wardcast.model.model import Model
+from wardcast.model.readouts import Moments
 from wardcast.model.revision import ServedLessons, revise, unlearned
 from wardcast.model.times import DAY
 from wardcast.model.version import ModelVersion
@@ -104,6 +105,17 @@ def test_each_slices_parts_add_up_to_its_log_odds():
     assert parts[:, 0] == pytest.approx(readout.weights.mean[0])
     assert (findings[:, 1] < 0).any()
     assert not parts[findings[:, 1] < 0, 2].any(), "an unknown finding has no part"
+
+
+def test_a_risk_is_less_sure_inside_a_context_with_few_cases():
+    batch = lessons(0, 20_000)
+    batch = batch.where((batch.findings[:, 0] == 0) | (batch.patients < 200))
+    readout = refitted(ModelVersion.from_priors(model()), {}, batch, batch).readouts[0]
+    inside, _, outside, _ = readout.terms.shifts.variances
+    assert inside > 20 * outside
+    hazards, variances = readout.assessed(Moments(np.array([[0, 0, 0], [1, 1, 0]], np.int8), np.zeros(2), [{}, {}]))
+    untreated, treated = (variances / (hazards * (1 - hazards)) ** 2).ravel()
+    assert treated > 5 * untreated
 
 
 def test_a_stored_version_gives_the_same_risks():

@@ -62,7 +62,9 @@ def alerts(version: ModelVersion, ours: Course, theirs: Course, hours: Hours) ->
         matched = threshold_for(ours, rule, raised(theirs, rule, level).sum())
         compared += [(f"NEWS2 ≥ {level}", theirs, level), ("Wardcast", ours, matched)]
     for name, course, level in (*compared, ("the shipped budget", ours, threshold_for(ours, rule, ours.days / 5))):
-        yield name, burden(course, rule, level, waits, np.ones(len(waits)))
+        found = burden(course, rule, level, waits, np.ones(len(waits)))
+        shares = f"{found.caught:.0%} of {found.cases}", f"{found.predictive_value:.1%}"
+        yield name, f"{level:.2g}", f"{found.per_100_days:.0f}", *shares, found.lead_hours
 
 
 if __name__ == "__main__":
@@ -71,5 +73,5 @@ if __name__ == "__main__":
     found = {name: rows_of(model, Hours(in_folds(stays, (1,)))) for name, stays in hospitals.items()}
     headings = "hospital", "risk", "hours", "with an onset ahead", "AUROC", "slope", "observed/expected"
     print(table(headings, [(name, *row) for name, own in found.items() for row in own[0]]))
-    for name, own in found.items():
-        print(*(f"{name}, {alert}: {cost}" for alert, cost in own[1]), sep="\n")
+    headings = "hospital", "alert", "threshold", "per 100 patient-days", "cases caught", "predictive value", "lead"
+    print(table(headings, [(name, *row) for name, own in found.items() for row in own[1]]))

@@ -54,7 +54,7 @@ if __name__ == "__main__":
                 for i, p in enumerate(kept)
                 for row in stays[p]
             )
-            admitted = [time // ADMISSION_GAP for time in assess(stored.model, rows).drift_alarms]
+            admitted = [time // ADMISSION_GAP for time in assess(stored.model, rows, NEVER).drift_alarms]
             delays.append(min((stay - CHANGE for stay in admitted if stay >= CHANGE), default=float("inf")))
         print(f"Half the septic {removed} removed from stay {CHANGE:,}: delays of {delays[:5]} stays,", end=" ")
         print(f"median {median(delays[:5]):,}; over {ORDERS} orders, {median(delays):,}", flush=True)

@@ -62,7 +62,9 @@ def _repeat(store: Store, step: Callable[[Connection], bool]) -> None:
 def _step(connection: Connection, stored: StoredModel, period: int) -> bool:
     """`kept_from` moves with the deletion, or a worker would take back the lessons of an episode that it has passed."""
     locks.take(connection, locks.Lock.BATCHES, stored.id)
-    cutoff = models.reached(connection, stored.id).clock - period
+    cutoff = (clock := models.reached(connection, stored.id).clock) - period
+    patients.touch_unreached(connection, stored.id, cutoff, clock)
+    resources.date_tombstones(connection, stored.id, clock)
     names, before = patients.to_review(connection, stored.id, cutoff, _PATIENTS)
     kept_from = max(before, models.reached(connection, stored.id).kept_from)
     for patient, last in patients.lock(connection, stored.id, names).items():

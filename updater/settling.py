@@ -91,6 +91,7 @@ class Settler:
                 wake = min(wake, until)
             if now < filled + MUTED_FOR and risk.probabilities:
                 wake = min(wake, filled + MUTED_FOR - 1)
+            review = NEVER if was == ALWAYS else review
             review = min(review, episodes[0].end if episodes else max(now, scope.kept_from))
             risks.append(Settled(patient, commit + 1, risk, wake, filled, review, noted.card))
             trimmed = chart.trimmed(layout, episodes, now)

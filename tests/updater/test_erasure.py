@@ -2,6 +2,7 @@ import gzip
 
 import pytest
 
+from ingest.items import resources_of
 from ingest.site import Site
 from tests import fhir, hl7
 from tests.drifting import Hospital, demo_model
@@ -14,7 +15,7 @@ from tests.updater.test_alerts import turned
 from updater import erasure, promotion, retention
 from wardcast.errors import WardcastError
 from wardcast.model.events import DeadLetter
-from wardcast.model.times import DAY
+from wardcast.model.times import ALWAYS, DAY
 from wardcast.store import alerts, audit, dead_letters, versions
 from wardcast.store.cache import NoCache
 from wardcast_cli import drifting
@@ -176,3 +177,22 @@ def test_a_bare_record_number_is_never_taken_for_an_erasure_and_the_trail_still_
         ]
         with pytest.raises(WardcastError, match="Did you mean mrn:700003"):
             audit.names_of(connection, "700003")
+
+
+def test_retention_counts_from_when_the_clock_reaches_a_patient(pipeline):
+    run, removed = pipeline("icu-sepsis"), measured("lactate", 9, 2.5, id="wrong")
+    for events in (
+        [patient(), patient("never-admitted"), fhir.deleted(removed)],
+        [patient("later"), stay("later", 300 * 24)],
+    ):
+        items = [item for event in events for item in run.reader.read(fhir.encoded(event), "test")]
+        run.updater.apply([resource for item in items for resource in resources_of(item)], ALWAYS)
+    before = sizes(run.store)
+    run.tick(1)
+    retention.sweep(run.store, "icu-sepsis", 90 * DAY)
+    assert sizes(run.store) == before
+    run.tick(200 * 24)
+    retention.sweep(run.store, "icu-sepsis", 90 * DAY)
+    assert (sizes(run.store)["patients"], sizes(run.store)["resources"]) == (1, 2)
+    run.send([measured(name, 85, 300 * 24 + 0.5, "later") for name in ("heart_rate", "mean_bp")])
+    assert run.risk("later").status == "ok"

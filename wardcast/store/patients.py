@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, func, insert, literal, select, true, update
+from sqlalchemy import Connection, bindparam, case, func, insert, literal, or_, select, true, update
 
 from wardcast.model.cards import Card
 from wardcast.model.risk import Risk
@@ -104,6 +104,14 @@ def in_care(connection: Connection, model: int, unit: str | None = None) -> Iter
 def units(connection: Connection, model: int) -> dict[str, int]:
     query = select(c.unit, func.count()).where(c.model == model, c.in_care == true()).group_by(c.unit)
     return dict(sorted((unit or "", count) for unit, count in connection.execute(query)))
+
+
+def touch_unreached(connection: Connection, model: int, before: int, clock: int) -> None:
+    """Count as heard of now those who came before the clock started, and those whose facts it has yet to reach."""
+    query = update(patients).where(c.model == model, c.review < before, c.clock < before)
+    query = query.where(or_(c.clock == ALWAYS, c.wake != NEVER))
+    review = case((c.review == ALWAYS, literal(clock, c.review.type)), else_=c.review)
+    connection.execute(query.values(clock=clock, review=review, commit=c.commit + 1))
 
 
 def to_review(connection: Connection, model: int, before: int, most: int) -> tuple[list[str], int]:

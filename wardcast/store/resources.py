@@ -8,10 +8,11 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, select, update
 
 from wardcast.model.facts import Fact
 from wardcast.model.resource import Resource
+from wardcast.model.times import ALWAYS
 from wardcast.store import links
 from wardcast.store.bulk import ConflictError, batched, matching, new_ids, put, streamed
 from wardcast.store.parcels import DIGEST_BYTES, MOST, facts_in, packed, unpacked
@@ -111,6 +112,11 @@ def remove(connection: Connection, model: int, old: Sequence[Stored]) -> None:
     for keys in batched(sorted(one.digest for one in old)):
         connection.execute(delete(resources).where(resources.c.model == model, resources.c.key.in_(keys)))
     links.remove(connection, model, [one.resource.key for one in old if one.resource.links])
+
+
+def date_tombstones(connection: Connection, model: int, clock: int) -> None:
+    """Those that came before the clock started have no date."""
+    connection.execute(update(parcels).where(c.model == model, c.buried == ALWAYS).values(buried=clock))
 
 
 def remove_tombstones(connection: Connection, model: int, before: int, most: int) -> bool:

@@ -78,7 +78,7 @@ class Consumer:
             return NEVER
         if furthest // every > updater.clock // every:
             return furthest
-        known = (fact.known for resource in arrivals for fact in resource.facts if fact.known != ALWAYS)
+        known = (time for resource in arrivals for time in resource.times() if time != ALWAYS)
         first = min(patients.first_wake(connection, updater.stored.id), min(known, default=NEVER))
         if updater.clock == ALWAYS:  # it must start before it can pass a revision
             return first

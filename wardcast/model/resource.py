@@ -52,11 +52,14 @@ class Resource(Struct, frozen=True, array_like=True, gc=False, omit_defaults=Tru
     # For a result under an order number, which a sender may use again: a digest of its patient and one of its time.
     series: tuple[int, int] | None = None
 
+    def times(self) -> list[int]:
+        return [fact.known for fact in self.facts] + [time for note in self.notes for time in note_times(note)]
+
     def known(self) -> tuple[int, int]:
         """Return when its first and last facts became known. A replay orders by the first."""
         if len(self.facts) == 1 and not self.notes:
             return self.facts[0].known, self.facts[0].known
-        if times := [fact.known for fact in self.facts] + [time for note in self.notes for time in note_times(note)]:
+        if times := self.times():
             return min(times), max(times)
         issued = self.version.issued  # a tombstone with no time of its own goes first
         return issued if issued is not None and self.version.stage >= Stage.CORRECTED else ALWAYS, ALWAYS

@@ -47,22 +47,22 @@ class Terms:
         """Return a row for each slice."""
         return self._of(findings)[0]
 
-    def _of(self, findings: States) -> tuple[Floats, Ints, Ints]:
-        """Return the terms, the cells that they come from, and the side of each context."""
+    def _of(self, findings: States) -> tuple[Floats, Ints, Floats]:
+        """Return the terms, the cells that they come from, and the variance of each shift."""
         interval, cases = self.interval, self.interval.cases(findings, labels=0)
         ratios = self.ratios.take(cells := interval.structure.cells(cases))
-        sides = interval.contexts.sides(inside := interval.contexts.hold(cases))
         if not (shifts := self.shifts):
-            return ratios, cells, sides
+            return ratios, cells, np.zeros((len(cases), len(interval.contexts)))
+        sides = interval.contexts.sides(inside := interval.contexts.hold(cases))
         known = cases.take(interval.contexts.nodes, axis=1) != UNOBSERVED
         moved = summed(shifts, interval.structure, cases, sides) * self._scale
-        return np.concatenate([ratios, moved * known, (inside - shifts.shares) * known], axis=1), cells, sides
+        terms = np.concatenate([ratios, moved * known, (inside - shifts.shares) * known], axis=1)
+        return terms, cells, shifts.variances.take(sides) * known
 
     def with_variance(self, findings: States, weights: Floats, of_ratios: Floats) -> tuple[Floats, Floats]:
         """Return the terms, and the variance that the tables add to each slice's log odds."""
-        (terms, cells, sides), (own, moved, _) = self._of(findings), self._split(weights)
-        of_shifts = self.shifts.variances.take(sides) @ moved**2 if self.shifts else 0.0
-        return terms, of_ratios.take(cells) @ own**2 + of_shifts
+        (terms, cells, of_shifts), (own, moved, _) = self._of(findings), self._split(weights)
+        return terms, of_ratios.take(cells) @ own**2 + of_shifts @ moved**2
 
     def _split(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the weights of the nodes' ratios, of a single table's shifts, and of the offsets."""

@@ -118,6 +118,12 @@ def test_a_risk_is_less_sure_inside_a_context_with_few_cases():
     assert treated > 5 * untreated
 
 
+def test_a_context_whose_node_is_unknown_adds_no_variance():
+    readout, findings = taught(model(), 3).readouts[0], np.array([[-1, 1, -1], [0, 1, -1]], np.int8)
+    unknown, known = readout.terms.with_variance(findings, readout.weights.mean, np.zeros_like(readout.terms.ratios))[1]
+    assert unknown == 0 < known
+
+
 def test_a_stored_version_gives_the_same_risks():
     version, findings = taught(model(), 3), lessons(9).findings
     loaded = parameters.load(model(), parameters.dump(version, deflate=False))

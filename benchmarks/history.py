@@ -22,6 +22,8 @@ def multiply(path: Path) -> None:
     """Store every patient's rows again under other names, with as many more keys, which are random."""
     with closing(sqlite3.connect(path)) as database:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000000")
+        # Or the next revision would read past all the copies. In a real store, history comes before what is pending.
+        database.execute("UPDATE lessons SET state = ? WHERE state = ?", (State.DISCARDED.value, State.PENDING.value))
         copies = ", ".join(f"({number})" for number in range(1, TIMES))
         for own in (tables.parcels, tables.slices, tables.lessons, tables.patients):
             names = [f'"{column.name}"' for column in own.columns if column is not own.autoincrement_column]

@@ -44,9 +44,10 @@ def _network(version: ModelVersion, part: Part) -> dict[str, Any]:
     """A weighted read-out needs every finding, so its explorer starts from each one's commonest state."""
     names, start = part.structure.names, {}
     if weighted := bool(version.learned[part.name].weights):
-        start = {
-            name: max(own, key=own.__getitem__) for name, own in version.networks[part.name].query(names[1:]).items()
-        }
+        # Not `query`, whose first call after an install would keep the page waiting for seconds.
+        [shares] = version.networks[part.name].run(range(len(names)), part.structure.encode([{}])).marginals
+        found = part.structure.named(shares, list(range(1, len(names))))
+        start = {name: max(own, key=own.__getitem__) for name, own in found.items()}
     return {
         "name": part.name,
         "outcome": names[0] if isinstance(part, Interval) else None,

@@ -63,9 +63,10 @@ def _step(connection: Connection, stored: StoredModel, period: int) -> bool:
     """`kept_from` moves with the deletion, or a worker would take back the lessons of an episode that it has passed."""
     locks.take(connection, locks.Lock.BATCHES, stored.id)
     cutoff = (clock := models.reached(connection, stored.id).clock) - period
-    patients.touch_unreached(connection, stored.id, cutoff, clock)
+    before = patients.review_until(connection, stored.id, cutoff, _PATIENTS)
+    patients.touch_unreached(connection, stored.id, before, cutoff, clock)
     resources.date_tombstones(connection, stored.id, clock)
-    names, before = patients.to_review(connection, stored.id, cutoff, _PATIENTS)
+    names = patients.to_review(connection, stored.id, before)
     kept_from = max(before, models.reached(connection, stored.id).kept_from)
     for patient, last in patients.lock(connection, stored.id, names).items():
         _review(connection, stored, patient, last.clock, kept_from)

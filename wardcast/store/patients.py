@@ -106,19 +106,22 @@ def units(connection: Connection, model: int) -> dict[str, int]:
     return dict(sorted((unit or "", count) for unit, count in connection.execute(query)))
 
 
-def touch_unreached(connection: Connection, model: int, before: int, clock: int) -> None:
+def review_until(connection: Connection, model: int, cutoff: int, most: int) -> int:
+    """Return a time, at most `cutoff`, before which about `most` patients are due for retention."""
+    query = select(c.review).where(c.model == model, c.review < cutoff).order_by(c.review)
+    return cutoff if (beyond := connection.scalar(query.offset(most).limit(1))) is None else beyond + 1
+
+
+def touch_unreached(connection: Connection, model: int, before: int, cutoff: int, clock: int) -> None:
     """Count as heard of now those who came before the clock started, and those whose facts it has yet to reach."""
-    query = update(patients).where(c.model == model, c.review < before, c.clock < before)
+    query = update(patients).where(c.model == model, c.review < before, c.clock < cutoff)
     query = query.where(or_(c.clock == ALWAYS, c.wake != NEVER))
     review = case((c.review == ALWAYS, literal(clock, c.review.type)), else_=c.review)
     connection.execute(query.values(clock=clock, review=review, commit=c.commit + 1))
 
 
-def to_review(connection: Connection, model: int, before: int, most: int) -> tuple[list[str], int]:
-    """Return about `most` of the patients for retention, and the time before which that is all of them."""
-    query = select(c.review).where(c.model == model, c.review < before).order_by(c.review)
-    before = before if (beyond := connection.scalar(query.offset(most).limit(1))) is None else beyond + 1
-    return list(connection.scalars(query.with_only_columns(c.patient).where(c.review < before))), before
+def to_review(connection: Connection, model: int, before: int) -> list[str]:
+    return list(connection.scalars(select(c.patient).where(c.model == model, c.review < before).order_by(c.review)))
 
 
 def mark_reviewed(connection: Connection, model: int, patient: str, review: int) -> None:

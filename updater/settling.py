@@ -53,10 +53,11 @@ class Settler:
         read = self.readings.take(connection, patients, changes, now, scope)
         known = {p: since for p, (_, since) in read.items() if patients[p].commit}
         releases = {
-            p: next_release(model, own.episodes, since, scope) if since >= patients[p].clock else ALWAYS
+            p: next_release(model, own.episodes, since, scope)
             for p, (own, since) in read.items()
+            if since >= patients[p].clock
         }
-        spans = [(p, *span) for p, since in known.items() for span in self._spans(since, releases[p], now)]
+        spans = [(p, *span) for p, since in known.items() for span in self._spans(since, releases.get(p), now)]
         stored = slices.within(connection, self._id, spans)
         taught = lessons.latest(
             connection, self._id, {p: since - self._reach for p, since in known.items() if since < patients[p].clock}
@@ -81,8 +82,8 @@ class Settler:
             elif releases[patient] < now:
                 released = standing_lessons(model, episodes, own, now, scope, released_from=was)
                 new_lessons += [(patient, new) for new in released]
-            still_ahead = since >= was and releases[patient] >= now
-            release = releases[patient] if still_ahead else next_release(model, episodes, now, scope)
+            if (release := releases.get(patient)) is None or release < now:
+                release = next_release(model, episodes, now, scope)
             risk, wake = current_risk(version, episodes, scored, own), min(release, self._wake(chart, episodes, now))
             if _is_back_fill(changed, own, now, layout.step):
                 filled = now
@@ -100,12 +101,15 @@ class Settler:
         lessons.add(connection, self._id, new_lessons)
         return risks
 
-    def _spans(self, since: int, release: int, now: int) -> list[tuple[int, int]]:
-        """Return the slices to read: the latest, to carry the belief on, and those whose lessons are due."""
+    def _spans(self, since: int, release: int | None, now: int) -> list[tuple[int, int]]:
+        """Return the slices to read: the latest, to carry the belief on, and those whose lessons are due.
+
+        `release` is None where a change reaches back, so that any recent lesson may be replaced.
+        """
         latest = since - 2 * self._layout.step
-        if release >= now:
+        if release is not None and release >= now:
             return [(latest, NEVER)]
-        if release == ALWAYS or now - since > self._layout.step:
+        if release is None or now - since > self._layout.step:
             return [(since - self._reach, NEVER)]
         return [
             (latest, NEVER),

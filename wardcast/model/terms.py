@@ -7,6 +7,7 @@ A context whose node is unknown has neither.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,28 @@ from wardcast.bayes import Counts, Network
 from wardcast.model.contexts import ContextCounts, Shifts, summed
 from wardcast.model.model import Interval
 from wardcast.model.pooling import halves
+
+
+class Pieces(NamedTuple):
+    """What makes up one slice's log odds."""
+
+    alone: Floats  # what each node adds by itself
+    paired: Floats  # what each context adds through each node
+    context_nodes: Ints
+
+    def parts(self) -> Floats:
+        """Split the log odds into the intercept and a part for each node.
+
+        A shift needs both its finding and its context's node, so each gets half. Those are their Shapley values.
+        """
+        found: Floats = self.alone + self.paired.sum(axis=0) / 2
+        np.add.at(found, self.context_nodes, self.paired.sum(axis=1) / 2)
+        return found
+
+    def keeping(self, kept: Floats) -> Floats:
+        """Return the log odds for each row of `kept`, which has 1 for a node that counts and 0 for the rest."""
+        found: Floats = kept @ self.alone + (kept @ self.paired.T * kept[:, self.context_nodes]).sum(axis=1)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,24 +92,7 @@ class Terms:
         nodes, contexts = len(self.interval.structure.nodes), len(self.interval.contexts)
         return weights[:nodes], weights[nodes:][:contexts] * self._scale, weights[nodes + contexts :][:contexts]
 
-    def parts(self, findings: States, weights: Floats) -> Floats:
-        """Split one slice's log odds into the intercept and a part for each node.
-
-        A shift needs both its finding and its context's node, so each gets half. Those are their Shapley values.
-        """
-        alone, paired = self._pieces(findings, weights)
-        found: Floats = alone + paired.sum(axis=0) / 2
-        np.add.at(found, self.interval.contexts.nodes, paired.sum(axis=1) / 2)
-        return found
-
-    def keeping(self, findings: States, weights: Floats, kept: Floats) -> Floats:
-        """Return one slice's log odds for each row of `kept`, which has 1 for a node that counts and 0 for the rest."""
-        alone, paired = self._pieces(findings, weights)
-        found: Floats = kept @ alone + (kept @ paired.T * kept[:, self.interval.contexts.nodes]).sum(axis=1)
-        return found
-
-    def _pieces(self, findings: States, weights: Floats) -> tuple[Floats, Floats]:
-        """Return what each node adds by itself, and what each context adds through each node."""
+    def pieces(self, findings: States, weights: Floats) -> Pieces:
         interval, [terms] = self.interval, self.of(findings[None])
         (own, moved, offsets), contexts = self._split(weights), interval.contexts
         alone, paired = own * terms[: len(own)], np.zeros((len(contexts), len(own)))
@@ -96,4 +102,4 @@ class Terms:
             means = shifts.means[np.ix_(contexts.sides(inside), interval.structure.state_offsets[seen] + case[seen])]
             paired[:, seen] = (moved * (case[contexts.nodes] != UNOBSERVED))[:, None] * means
             np.add.at(alone, contexts.nodes, offsets * terms[-len(contexts) :])
-        return alone, paired
+        return Pieces(alone, paired, contexts.nodes)

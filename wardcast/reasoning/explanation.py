@@ -116,9 +116,9 @@ def _weighted(
         [i for i, nodes in enumerate(left_out) for _ in nodes], [structure.index(n) for own in left_out for n in own]
     ] = 1
     for readout in cast(list[Weighted], subject.readouts):
-        terms = readout.terms.parts(subject.findings, readout.weights.mean)
+        pieces = readout.terms.pieces(subject.findings, readout.weights.mean)
+        terms, kept = pieces.parts(), pieces.keeping(1 - dropped)
         total, parts = terms.sum(), dropped @ terms
-        kept = readout.terms.keeping(subject.findings, readout.weights.mean, 1 - dropped)
         survival *= 1 - expit(np.array([kept, total - parts]))
         named = dict(zip(groups, parts[2:].tolist(), strict=False))
         sums.append(Sum(readout.interval.name, float(total), float(terms[0]), named))

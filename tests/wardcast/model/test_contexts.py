@@ -100,7 +100,7 @@ def test_context_counts_equal_a_plain_count_and_can_be_taken_back():
 
 def test_each_slices_parts_add_up_to_its_log_odds():
     readout, findings = taught(model(), 3).readouts[0], lessons(9, 50).findings
-    parts = np.array([readout.terms.parts(row, readout.weights.mean) for row in findings])
+    parts = np.array([readout.terms.pieces(row, readout.weights.mean).parts() for row in findings])
     assert parts.sum(axis=1) == pytest.approx(logit(readout.hazards(findings)), abs=1e-10)
     assert parts[:, 0] == pytest.approx(readout.weights.mean[0])
     assert (findings[:, 1] < 0).any()
@@ -156,7 +156,8 @@ def test_leaving_a_finding_out_gives_the_risk_with_it_unknown():
     readout, kept = taught(model(), 3).readouts[0], 1 - np.eye(4)[1:]
     for row in lessons(9, 20).findings:
         unknown = np.where(kept[:, 1:], row, -1).astype(np.int8)
-        assert readout.terms.keeping(row, readout.weights.mean, kept) == pytest.approx(logit(readout.hazards(unknown)))
+        pieces = readout.terms.pieces(row, readout.weights.mean)
+        assert pieces.keeping(kept) == pytest.approx(logit(readout.hazards(unknown)))
 
 
 def test_a_challenger_with_new_arcs_keeps_its_contexts():

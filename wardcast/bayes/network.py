@@ -107,12 +107,12 @@ class Network:
         """Return the targets' joint posterior, one axis for each, given one row of state numbers."""
         structure = self.structure
         nodes = tuple(map(structure.index, targets))
-        cases = structure.checked(case[None])
         if likelihoods is None:
+            cases = structure.checked(case[None])
             circuit = _pruned(structure, frozenset(nodes), _nodes(case != UNOBSERVED), (nodes,))
             result = propagate(circuit, self.tables, cases)
         else:
-            result = self.run(nodes, cases, likelihoods.reshape(1, -1), joint=True)
+            result = self.run(nodes, case[None], likelihoods.reshape(1, -1), joint=True)
         return result.forward.reshape([structure.sizes[i] for i in nodes])
 
     def expected_counts(self, cases: ArrayLike, weights: ArrayLike = 1.0) -> Floats:

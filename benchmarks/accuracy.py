@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, Mask
-from wardcast.evaluation.performance import performance
+from wardcast.evaluation.performance import measure_performance
 
 HEADINGS = ("AUROC", "slope", "observed/expected", "log loss, in thousandths")
 _BOOSTING = {
@@ -34,7 +34,7 @@ class Judged(NamedTuple):
 
 def judged(risks: Floats, labels: Mask, rows: Mask) -> Judged:
     risks, labels = risks[rows], labels[rows]
-    found, loss = performance(risks, labels), -np.log(np.where(labels, risks, 1 - risks)).mean()
+    found, loss = measure_performance(risks, labels), -np.log(np.where(labels, risks, 1 - risks)).mean()
     return Judged(*np.array([found.auroc, found.slope, found.observed_expected, loss], np.float64).tolist())
 
 

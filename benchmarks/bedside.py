@@ -17,9 +17,9 @@ import numpy as np
 from benchmarks import load
 from benchmarks.bench import figure
 from benchmarks.load import Call, Reply
-from wardcast.model.times import HOUR, SECOND, format_instant, wall_time
-from wardcast.simulation import events
-from wardcast.store.bulk import batched
+from wardcast.records.times import HOUR, SECOND, format_instant, wall_clock_time
+from wardcast.simulation import fhir_resources
+from wardcast.store.sql.bulk import batched
 
 PATIENTS = [f"sim-{i}" for i in range(5000)]
 POLLS, EVENTS = 1000, 100  # a second
@@ -46,7 +46,10 @@ def started(module: str, *arguments: object) -> Iterator[int]:
 
 def admission(patient: str, start: int) -> list[bytes]:
     born = f"{_draw.randrange(1940, 2000)}-01-01"
-    own = events.patient(patient, _draw.choice(["female", "male"]), born), events.icu_stay(patient, start, None, "MICU")
+    own = (
+        fhir_resources.build_patient(patient, _draw.choice(["female", "male"]), born),
+        fhir_resources.build_icu_stay(patient, start, None, "MICU"),
+    )
     return list(map(msgspec.json.encode, own))
 
 
@@ -54,13 +57,13 @@ def measurement(patient: str, vital: tuple[str, int, str], time: int) -> bytes:
     code, usual, unit = vital
     own, value = f"o{next(_numbers)}", usual + _draw.randint(-3, 3)
     return msgspec.json.encode(
-        events.observation(own, patient, code, value, unit, format_instant(time), vital_sign=True)
+        fhir_resources.build_observation(own, patient, code, value, unit, format_instant(time), vital_sign=True)
     )
 
 
 def admitted_lately(patients: Iterable[str]) -> Iterator[bytes]:
     """Give each a stay that began one to two hours ago by the wall clock, and fresh vital signs."""
-    now = wall_time()
+    now = wall_clock_time()
     for patient in patients:
         yield from admission(patient, now - HOUR - _draw.randrange(HOUR))
         yield from (measurement(patient, vital, now) for vital in VITALS)

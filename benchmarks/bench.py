@@ -37,7 +37,7 @@ def measure(section: str, bench: Bench) -> str:
 def wardcast(*arguments: object) -> dict[str, Any]:
     """Run a command, and add its wall time, CPU time and peak memory to its JSON."""
     began = time.perf_counter()
-    command = [sys.executable, "-m", "wardcast_cli", *map(str, arguments), "--json"]
+    command = [sys.executable, "-m", "wardcast.cli", *map(str, arguments), "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         output = process.stdout.read() if process.stdout else b""
         _, status, usage = os.wait4(process.pid, 0)

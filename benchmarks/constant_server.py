@@ -7,8 +7,8 @@ from litestar import Litestar, MediaType, get
 from litestar.enums import ScopeType
 from litestar.types import Receive, Scope, Send
 
-from wardcast.service import listening
 from wardcast.service.settings import Settings
+from wardcast.service.web import listening
 
 if __name__ == "__main__":
     kind, body = sys.argv[1], sys.argv[2].encode()
@@ -24,6 +24,6 @@ if __name__ == "__main__":
             await send({"type": "http.response.body", "body": body, "more_body": False})
 
     app = bare if kind == "bare" else Litestar([constant], openapi_config=None, logging_config=None)
-    with listening.bind("127.0.0.1", 0, "port") as listener:
-        print(json.dumps({"url": listening.address(listener, settings := Settings())}), flush=True)
-        listening.run(app, listener, settings)
+    with listening.bind_socket("127.0.0.1", 0, "port") as listener:
+        print(json.dumps({"url": listening.listener_url(listener, settings := Settings())}), flush=True)
+        listening.run_server(app, listener, settings)

@@ -13,25 +13,25 @@ from pathlib import Path
 
 import numpy as np
 
-from ingest.histories import spooled_history
-from ingest.reader import Reader
 from wardcast.arrays import Floats
-from wardcast.evaluation.performance import performance
-from wardcast.model.chart import as_array
-from wardcast.model.episodes import Episode, find_episodes
-from wardcast.model.facts import EFFECTIVE, VARIABLE
-from wardcast.model.feeds import Tally, judge_hours, tally
-from wardcast.model.outages import Outage
-from wardcast.model.runs import Run, closed_numbers
-from wardcast.model.scoring import score_runs
-from wardcast.model.slices import Scope, changed_slices
-from wardcast.model.times import DAY, HOUR
-from wardcast.shipped import find
+from wardcast.evaluation.performance import measure_performance
+from wardcast.features.episodes import Episode, find_episodes
+from wardcast.features.fact_window import facts_to_array
+from wardcast.features.outages import Outage
+from wardcast.features.slice_runs import SliceRun, closed_slice_numbers
+from wardcast.ingest.event_reader import EventReader
+from wardcast.ingest.files.history import spool_history
+from wardcast.records.facts import EFFECTIVE, VARIABLE
+from wardcast.records.times import DAY, HOUR
+from wardcast.scoring.outage_detection import HourlyFeedCounts, count_hourly_measurements, detect_outages
+from wardcast.scoring.scored_runs import score_runs
+from wardcast.scoring.slices import SliceScope, find_changed_slices
+from wardcast.shipped import load_model_source
 
-VERSION = find("icu-sepsis").first_version()
+VERSION = load_model_source("icu-sepsis").first_version()
 LAYOUT = VERSION.model.layout
 BEDSIDE = {"heart_rate", "spo2", "temperature", "systolic_bp", "mean_bp", "diastolic_bp", "respiratory_rate"}
-LABORATORY = [name for name in LAYOUT.watched if name not in {*BEDSIDE, "etco2", "fio2"}]
+LABORATORY = [name for name in LAYOUT.watched_variables if name not in {*BEDSIDE, "etco2", "fio2"}]
 BANDS = [(0, 12), (12, 24), (24, 48)]
 """Hours since the feed was cut."""
 FOLLOWED = 2 * DAY
@@ -40,20 +40,20 @@ Stay = tuple[Floats, Episode]
 
 
 def without_laboratory(stays: Sequence[Stay], cut: int) -> list[Stay]:
-    numbers = [LAYOUT.numbers[name] for name in LABORATORY]
+    numbers = [LAYOUT.variable_numbers[name] for name in LABORATORY]
     return [
         (facts[~np.isin(facts[:, VARIABLE], numbers) | (facts[:, EFFECTIVE] < cut)], episode)
         for facts, episode in stays
     ]
 
 
-def runs_between(stays: Sequence[Stay], since: int, until: int) -> list[tuple[Run, Episode]]:
+def runs_between(stays: Sequence[Stay], since: int, until: int) -> list[tuple[SliceRun, Episode]]:
     """Return the slices from the first to the 48th of each stay that end in a stretch of time."""
     runs = []
     for facts, episode in stays:
         first, last = max(since, episode.start + HOUR), min(until, episode.start + 49 * HOUR)
-        if numbers := closed_numbers(LAYOUT, episode, first, last):
-            runs.append((Run(facts, episode.start, numbers), episode))
+        if numbers := closed_slice_numbers(LAYOUT, episode, first, last):
+            runs.append((SliceRun(facts, episode.start, numbers), episode))
     return runs
 
 
@@ -68,31 +68,33 @@ def risks_after(stays: Sequence[Stay], cut: int, outages: Sequence[Outage] = ())
     return np.array(rows)
 
 
-def tallies_between(stays: Sequence[Stay], since: int, until: int) -> dict[int, Tally]:
+def tallies_between(stays: Sequence[Stay], since: int, until: int) -> dict[int, HourlyFeedCounts]:
     slices = []
     for scored in score_runs(
         VERSION, [run._replace(closed=range(run.closed.stop)) for run, _ in runs_between(stays, since, until)]
     ):
-        changed = changed_slices(VERSION, [scored], {}, since, Scope())
+        changed = find_changed_slices(VERSION, [scored], {}, since, SliceScope())
         slices += [(str(scored.run.start), one) for one in changed if one.number and one.time >= since]
     slices.sort(key=lambda pair: pair[1].time)
     hours = groupby(slices, lambda pair: pair[1].time // HOUR)
-    return {hour: tally(VERSION.model, list(group)) for hour, group in hours}
+    return {hour: count_hourly_measurements(VERSION.model, list(group)) for hour, group in hours}
 
 
-def hours_to_find(tallies: dict[int, Tally], broken: Sequence[Stay], cut: int) -> dict[str, float]:
+def hours_to_find(tallies: dict[int, HourlyFeedCounts], broken: Sequence[Stay], cut: int) -> dict[str, float]:
     """Return how long after the cut the updater would find each silence that it finds at all."""
     hours = range(cut // HOUR, (cut + FOLLOWED) // HOUR)
     counted = tallies | tallies_between(broken, cut, cut + FOLLOWED)
     delay = VERSION.model.spec.monitoring.feeds.delay
-    outages = judge_hours(VERSION.model, counted, hours, [], is_ward_empty=False)
+    outages = detect_outages(VERSION.model, counted, hours, [], is_ward_empty=False)
     return {outage.variable: (outage.raised + delay - cut) / HOUR for outage in outages}
 
 
 def main(events: Path) -> None:
-    with spooled_history(Reader(LAYOUT), [events], lambda done, total: None) as spool:
-        charts = [as_array(LAYOUT, facts) for _, facts in spool.by_patient(LAYOUT.spec)]
-        stays = [(facts, episode) for facts in charts for episode in find_episodes(LAYOUT, facts, spool.latest + 1)]
+    with spool_history(EventReader(LAYOUT), [events], lambda done, total: None) as spool:
+        charts = [facts_to_array(LAYOUT, facts) for _, facts in spool.facts_by_patient(LAYOUT.spec)]
+        stays = [
+            (facts, episode) for facts in charts for episode in find_episodes(LAYOUT, facts, spool.latest_time + 1)
+        ]
     starts = [episode.start // HOUR * HOUR for _, episode in stays]
     tallies = tallies_between(stays, min(starts), max(starts))
     tables, waits = [], []
@@ -111,7 +113,7 @@ def main(events: Path) -> None:
     for low, high in BANDS:
         rows = table[(table[:, 0] >= low) & (table[:, 0] < high)]
         for column, name in enumerate(["whole record", "read as not ordered", "counted as unknown"], start=2):
-            auroc = performance(rows[:, column], rows[:, 1], np.ones(len(rows))).auroc
+            auroc = measure_performance(rows[:, column], rows[:, 1], np.ones(len(rows))).auroc
             ratio = rows[:, column].mean() / rows[:, 2].mean()
             print(f"{low}-{high} h, {name}: mean risk x{ratio:.2f}, AUROC {auroc:.3f}")
 

@@ -11,13 +11,14 @@ from statistics import median
 
 from benchmarks.bench import wardcast
 from benchmarks.stays import fitted, from_arguments, in_folds, read
-from ingest.physionet import ADMISSION_GAP
-from monitoring.calibration import assess
-from monitoring.predictions import Prediction, predictions
-from wardcast.model.parameters import write_folder
-from wardcast.model.times import NEVER
-from wardcast.store import models, patients
+from wardcast.ingest.files.physionet import ADMISSION_GAP
+from wardcast.monitoring.assessment import assess_predictions
+from wardcast.monitoring.predictions import RecordedPrediction, read_predictions
+from wardcast.records.times import NEVER
 from wardcast.store.database import open_store
+from wardcast.store.records import patients
+from wardcast.store.registry import models
+from wardcast.versions.fitted_folder import write_folder
 
 CHANGE, ORDERS = 3000, 41
 
@@ -32,12 +33,14 @@ if __name__ == "__main__":
     )
     print(f"As it is: drift alarms {summary['drift_alarms']}, outages {summary['outages']}", flush=True)
 
-    stays: dict[str, list[Prediction]] = defaultdict(list)
+    stays: dict[str, list[RecordedPrediction]] = defaultdict(list)
     with open_store(str(path)) as store, store.read() as connection:
-        stored = models.choose(connection, None)
-        septic = {p: r.episodes[0].onsets[0] != NEVER for p, r in patients.risks(connection, stored.id) if r.episodes}
-        for row in predictions(connection, stored):
-            if row.column == 0:
+        stored = models.load_by_name(connection, None)
+        septic = {
+            p: r.episodes[0].onsets[0] != NEVER for p, r in patients.stream_risks(connection, stored.id) if r.episodes
+        }
+        for row in read_predictions(connection, stored):
+            if row.horizon_index == 0:
                 stays[row.patient].append(row)
     step = stored.model.layout.step
     for removed in ("stays", "diagnoses"):
@@ -49,12 +52,13 @@ if __name__ == "__main__":
             kept = [p for p in order if p not in gone or removed == "diagnoses"]
             rows = (
                 row._replace(
-                    time=i * ADMISSION_GAP + row.number * step, label=row.label and (0, 1.0) if p in gone else row.label
+                    time=i * ADMISSION_GAP + row.slice_number * step,
+                    label=row.label and (0, 1.0) if p in gone else row.label,
                 )
                 for i, p in enumerate(kept)
                 for row in stays[p]
             )
-            admitted = [time // ADMISSION_GAP for time in assess(stored.model, rows, NEVER).drift_alarms]
+            admitted = [time // ADMISSION_GAP for time in assess_predictions(stored.model, rows, NEVER).drift_alarms]
             delays.append(min((stay - CHANGE for stay in admitted if stay >= CHANGE), default=float("inf")))
         print(f"Half the septic {removed} removed from stay {CHANGE:,}: delays of {delays[:5]} stays,", end=" ")
         print(f"median {median(delays[:5]):,}; over {ORDERS} orders, {median(delays):,}", flush=True)

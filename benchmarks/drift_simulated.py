@@ -46,7 +46,7 @@ def peer(detector: drift.ADWIN | drift.PageHinkley, risks: Floats, labels: Mask)
 
 
 DETECTORS: dict[str, Callable[[Floats, Mask, Mask], list[int]]] = {
-    "Wardcast": lambda *columns: [alarm.row for alarm in DriftDetector(1).feed(*columns)],
+    "Wardcast": lambda *columns: [alarm.row for alarm in DriftDetector(1).update(*columns)],
     "ADWIN": lambda risks, labels, _: peer(drift.ADWIN(), risks, labels),
     "Page-Hinkley": lambda risks, labels, _: peer(drift.PageHinkley(), risks, labels),
 }

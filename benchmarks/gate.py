@@ -12,13 +12,13 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.drifting import Hospital, demo_model
-from tests.pipeline import Pipeline
-from updater.relearning import trial as trials
-from updater.relearning.window import read_window
+from tests.support.feeds.drifting_ward import Hospital, demo_model
+from tests.support.pipeline import Pipeline
 from wardcast.evaluation import gate
-from wardcast.model.challengers import challengers
-from wardcast.store.jobs import Trial
+from wardcast.learning.challengers import fit_challengers
+from wardcast.store.learning.jobs import ChallengerTrial
+from wardcast.updater.relearning import trial as trials
+from wardcast.updater.relearning.training_window import read_training_window
 
 USUAL = ("episodes: 600", "episodes: 3000"), ("  half_life: 4d\n", "")
 
@@ -30,16 +30,18 @@ if __name__ == "__main__":
         while ended.total() < runs:
             with run.store.read() as connection:
                 if (started := started + 1) <= runs:
-                    window = read_window(connection, run.stored)
-                    fielded = challengers(run.updater.version, window.lessons, window.served)
-                    in_hand.append((Trial(began=ward.now, changes=dict.fromkeys(fielded), cursors=[ward.now]), fielded))
+                    window = read_training_window(connection, run.stored)
+                    fielded = fit_challengers(run.updater.version, window.lessons, window.served)
+                    in_hand.append(
+                        (ChallengerTrial(began=ward.now, changes=dict.fromkeys(fielded), cursors=[ward.now]), fielded)
+                    )
             ward.hours(12)
             with run.store.read() as connection:
                 for trial, fielded in list(in_hand):
                     trials.score_lessons(connection, run.stored, trial, fielded, ward.now)
                     if any(trial.looked < look <= len(trial.episodes) for look in looks):
-                        trial.looked, scores = len(trial.episodes), list(trials.scores(trial).values())
-                        passed = gate.winner(scores) is not None
+                        trial.looked, scores = len(trial.episodes), list(trials.compute_trial_scores(trial).values())
+                        passed = gate.pick_winner(scores) is not None
                         if passed or trial.looked >= looks[-1] or all(score.is_hopeless for score in scores):
                             ended["passed" if passed else "refused"] += 1
                             in_hand.remove((trial, fielded))

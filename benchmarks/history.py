@@ -12,8 +12,8 @@ from benchmarks.large_ward import ward_in
 from benchmarks.replay import hospital_store, replayed
 from benchmarks.scale import EVENTS, SIZES
 from wardcast.store import tables
-from wardcast.store.lessons import State
-from wardcast.store.parcels import DIGEST_BYTES
+from wardcast.store.learning.lessons import LessonState
+from wardcast.store.records.resource_blocks import DIGEST_BYTES
 
 TIMES = 10
 
@@ -23,13 +23,15 @@ def multiply(path: Path) -> None:
     with closing(sqlite3.connect(path)) as database:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000000")
         # Or the next revision would read past all the copies. In a real store, history comes before what is pending.
-        database.execute("UPDATE lessons SET state = ? WHERE state = ?", (State.DISCARDED.value, State.PENDING.value))
+        database.execute(
+            "UPDATE lessons SET state = ? WHERE state = ?", (LessonState.DISCARDED.value, LessonState.PENDING.value)
+        )
         copies = ", ".join(f"({number})" for number in range(1, TIMES))
         for own in (tables.parcels, tables.slices, tables.lessons, tables.patients):
             names = [f'"{column.name}"' for column in own.columns if column is not own.autoincrement_column]
             cells = ", ".join(names).replace('"patient"', "column1 || patient")
             # The copies' lessons are in no revision.
-            cells = cells.replace('"state"', str(State.DISCARDED.value)).replace('"revision"', "NULL")
+            cells = cells.replace('"state"', str(LessonState.DISCARDED.value)).replace('"revision"', "NULL")
             [(last,)] = database.execute(f"SELECT max(rowid) FROM {own.name}")
             source = f"(VALUES {copies}) CROSS JOIN {own.name} WHERE {own.name}.rowid <= {last}"
             database.execute(f"INSERT INTO {own.name} ({', '.join(names)}) SELECT {cells} FROM {source}")

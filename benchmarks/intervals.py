@@ -16,17 +16,17 @@ from benchmarks.bench import table
 from benchmarks.stays import Hours, Stay, fitted, from_arguments, in_folds, read
 from wardcast.arrays import Ints, States
 from wardcast.evaluation.logistic import logit
-from wardcast.model.chart import as_array
-from wardcast.model.credible import assess
-from wardcast.model.episodes import find_episodes
-from wardcast.model.readouts import Moments, score
-from wardcast.model.runs import find_runs
-from wardcast.model.scoring import score_runs
-from wardcast.model.status import Status
-from wardcast.model.times import ALWAYS, HOUR, NEVER
-from wardcast.model.version import ModelVersion
-from wardcast.shipped import find
-from wardcast.studies.fit import Cases, fit_interval
+from wardcast.features.episodes import find_episodes
+from wardcast.features.fact_window import facts_to_array
+from wardcast.features.slice_runs import find_slice_runs
+from wardcast.predictors.credible_intervals import predict_with_intervals
+from wardcast.predictors.forecast import FeatureBatch, predict_horizons
+from wardcast.records.times import ALWAYS, HOUR, NEVER
+from wardcast.scoring.scored_runs import score_runs
+from wardcast.scoring.status import RiskStatusCode
+from wardcast.shipped import load_model_source
+from wardcast.studies.fit import LabelledRows, fit_interval
+from wardcast.versions.version import ModelVersion
 
 FITS = 20
 _LATER = NEVER // 2
@@ -41,7 +41,9 @@ def refitted(version: ModelVersion, hours: Hours, findings: States, copies: Ints
     shares, patients, learned = hours.each(copies), hours.each(np.arange(len(copies))), dict(version.learned)
     for interval in version.model.intervals:
         rows = np.flatnonzero((shares > 0) & (hours.waits > interval.after / HOUR))
-        cases = Cases(rows, (hours.waits[rows] <= interval.until / HOUR).astype(np.int8), shares[rows].astype(float))
+        cases = LabelledRows(
+            rows, (hours.waits[rows] <= interval.until / HOUR).astype(np.int8), shares[rows].astype(float)
+        )
         learned[interval.name] = fit_interval(version.model, interval, findings[rows], cases, patients[rows])
     return replace(version, learned=learned)
 
@@ -51,10 +53,10 @@ def widths(stays: Sequence[Stay]) -> Iterator[str]:
     training, random = Hours(in_folds(stays, (2, 3))), np.random.default_rng(0)
     version, count = fitted(training.stays).version, len(training.stays)
     known, unseen = findings_of(version, training), findings_of(version, Hours(in_folds(stays, (4,))[:1000]))
-    moments = Moments(unseen, np.zeros(len(unseen)), [{}] * len(unseen))
-    stated = np.diff(logit(assess(version.readouts, moments)[2]))[..., 0]
+    moments = FeatureBatch(unseen, np.zeros(len(unseen)), [{}] * len(unseen))
+    stated = np.diff(logit(predict_with_intervals(version.readouts, moments)[2]))[..., 0]
     draws = random.multinomial(count, np.full(count, 1 / count), FITS)
-    refits = [logit(score(refitted(version, training, known, own).readouts, moments)[1]) for own in draws]
+    refits = [logit(predict_horizons(refitted(version, training, known, own).readouts, moments)[1]) for own in draws]
     resampled = 2 * NormalDist().inv_cdf(0.95) * np.std(refits, axis=0, ddof=1)
     percentiles = np.percentile(stated / resampled, [50, 1, 99], axis=0)
     return (f"{median:.2f} ({low:.2f} to {high:.2f})" for median, low, high in percentiles.T)
@@ -62,13 +64,13 @@ def widths(stays: Sequence[Stay]) -> Iterator[str]:
 
 def extremes(name: str, stays: Sequence[Stay]) -> tuple[str, int, str, int]:
     """Return a shipped model's `ok` slices, its highest bound on a risk below 5%, and how many have a bound fall."""
-    version = find(name).first_version()
+    version = load_model_source(name).first_version()
     layout, runs = version.model.layout, []
     for stay in stays:
-        facts = as_array(layout, [fact for fact in stay.facts() if fact.variable in layout.numbers])
-        runs += find_runs(layout, facts, find_episodes(layout, facts, _LATER), ALWAYS, _LATER)
+        facts = facts_to_array(layout, [fact for fact in stay.facts() if fact.variable in layout.variable_numbers])
+        runs += find_slice_runs(layout, facts, find_episodes(layout, facts, _LATER), ALWAYS, _LATER)
     scores = list(score_runs(version, runs))
-    is_ok = np.concatenate([scored.statuses for scored in scores]) == Status.OK
+    is_ok = np.concatenate([scored.statuses for scored in scores]) == RiskStatusCode.OK
     risks = np.concatenate([scored.risks for scored in scores])[is_ok]
     bounds = np.concatenate([scored.intervals for scored in scores])[is_ok].reshape(*risks.shape, 2)
     falls = (np.diff(bounds, axis=1) < 0).any(axis=(1, 2))

@@ -20,11 +20,12 @@ from sqlalchemy import func, select
 from benchmarks.bedside import PATIENTS, VITALS, admitted_lately, measurement
 from benchmarks.bench import Bench, figure, memory_mib, table, verdict
 from deploy.native.stack import Stack
-from tests.distributed.cluster import Cluster, Service
-from wardcast.model.times import DAY, to_datetime, wall_time
-from wardcast.service.kafka.publisher import Message
-from wardcast.store import patients, tables
-from wardcast.store.partitions import Topic
+from tests.support.distributed.cluster import Cluster, Service
+from wardcast.records.times import DAY, to_datetime, wall_clock_time
+from wardcast.service.kafka.publisher import OutgoingMessage
+from wardcast.store import tables
+from wardcast.store.feeds.partitions import TopicKind
+from wardcast.store.records import patients
 
 REAL, SCATTERED = 750_000, 300_000
 RATE, SECONDS = 500, 60
@@ -70,12 +71,14 @@ def beside_faust(cluster: Cluster, load: str, rate: float, cost: float) -> list[
 def sizes(cluster: Cluster, feed: Sequence[bytes]) -> str:
     with cluster.store.read() as connection:
         now = cluster.progress()[0].clock
-        days = sum(min(e.end, now) - e.start for _, r in patients.risks(connection, 1) for e in r.episodes) / DAY
+        days = sum(min(e.end, now) - e.start for _, r in patients.stream_risks(connection, 1) for e in r.episodes) / DAY
         versions = connection.scalar(select(func.pg_total_relation_size("versions")))
         size = connection.scalar(select(func.pg_database_size(func.current_database()))) - versions
         count = connection.scalar(select(func.count()).select_from(tables.versions))
     logs = cluster.stack.kafka.folder / "data"
-    kept = sum(file.stat().st_size for own in Topic for file in logs.glob(f"{cluster.settings.topics}.{own}-*/*.log"))
+    kept = sum(
+        file.stat().st_size for own in TopicKind for file in logs.glob(f"{cluster.settings.topics}.{own}-*/*.log")
+    )
     return (
         f"A real patient-day is {len(feed) / days:.0f} events of {sum(map(len, feed)) / len(feed):.0f} bytes. "
         f"It takes {figure(size / days / 1000)} KB in PostgreSQL, and {figure(kept / days / 1000)} KB in the topics. "
@@ -86,15 +89,15 @@ def sizes(cluster: Cluster, feed: Sequence[bytes]) -> str:
 def scattered() -> Iterator[bytes]:
     """Every event is for a patient drawn at random, so hardly any two share the work of a risk."""
     while True:
-        yield measurement(random.choice(PATIENTS[4:]), random.choice(VITALS), wall_time())
+        yield measurement(random.choice(PATIENTS[4:]), random.choice(VITALS), wall_clock_time())
 
 
 def probe(cluster: Cluster, serving: Service, patient: str, until: float) -> list[float]:
     delays = []
     while time.monotonic() < until:
         time.sleep(random.uniform(0, 0.2))
-        began, stamp = time.monotonic(), wall_time() | 1
-        cluster.publisher.send_all([Message(measurement(patient, VITALS[0], stamp))])
+        began, stamp = time.monotonic(), wall_clock_time() | 1
+        cluster.publisher.send_all([OutgoingMessage(measurement(patient, VITALS[0], stamp))])
         while True:
             answer = serving.http.get(f"/patients/{patient}/risk").json()
             if answer["status"] == "ok" and datetime.fromisoformat(answer["as_of"]) >= to_datetime(stamp):

@@ -16,41 +16,42 @@ import numpy as np
 
 from benchmarks.bench import wardcast
 from benchmarks.stays import FIRST, from_arguments
-from ingest.chunks import read_files
-from ingest.physionet import find_stays
-from ingest.reader import Reader
-from ingest.spool import spooled
-from tests.kdigo import onset_hour
-from wardcast.evaluation.performance import performance
-from wardcast.model.chart import as_array
-from wardcast.model.episodes import find_episodes
-from wardcast.model.features import Features
-from wardcast.model.layout import Layout
-from wardcast.model.runs import Run
-from wardcast.model.times import HOUR, NEVER
-from wardcast.shipped import find
-from wardcast.store import models, patients
+from tests.support.oracles.kdigo import onset_hour
+from wardcast.evaluation.performance import measure_performance
+from wardcast.features.episodes import find_episodes
+from wardcast.features.fact_window import facts_to_array
+from wardcast.features.layout import Layout
+from wardcast.features.node_values import NodeValueCalculator
+from wardcast.features.slice_runs import SliceRun
+from wardcast.ingest.event_reader import EventReader
+from wardcast.ingest.files.chunks import read_files
+from wardcast.ingest.files.physionet import find_stays
+from wardcast.ingest.files.spool import open_spool
+from wardcast.records.times import HOUR, NEVER
+from wardcast.shipped import load_model_source
 from wardcast.store.database import open_store
+from wardcast.store.records import patients
+from wardcast.store.registry import models
 
-LAYOUT = Layout(find("icu-kidney", with_parameters=False).spec)
+LAYOUT = Layout(load_model_source("icu-kidney", with_parameters=False).spec)
 
 
 def node_values(events: Path, onsets: dict[str, float]) -> tuple[list[tuple[str, int]], np.ndarray, np.ndarray]:
     """Return each at-risk hour's patient and number, values and label."""
-    keys, values, features = [], [], Features(LAYOUT)
-    with spooled(read_files(Reader(LAYOUT), [events], lambda *_: None)) as spool:
-        for patient, standing in spool.by_patient(LAYOUT.spec):
-            [episode] = find_episodes(LAYOUT, facts := as_array(LAYOUT, standing), spool.last_known + 1)
+    keys, values, features = [], [], NodeValueCalculator(LAYOUT)
+    with open_spool(read_files(EventReader(LAYOUT), [events], lambda *_: None)) as spool:
+        for patient, standing in spool.facts_by_patient(LAYOUT.spec):
+            [episode] = find_episodes(LAYOUT, facts := facts_to_array(LAYOUT, standing), spool.last_known + 1)
             if numbers := range(min(FIRST + 1, -((episode.start - episode.at_risk_until) // HOUR))):
                 keys += [(patient, number) for number in numbers]
-                values.append(features.values([Run(facts, episode.start, numbers)]).nodes)
+                values.append(features.compute([SliceRun(facts, episode.start, numbers)]).nodes)
     return keys, np.concatenate(values), np.array([onsets[patient] <= number + 24 for patient, number in keys])
 
 
 if __name__ == "__main__":
     bench = from_arguments()
     work, sources = bench.work, [bench.hospital(name) for name in "AB"]
-    onsets = {stay.name: onset_hour(stay.rows()) for stay in find_stays(sources, (1, 2, 3, 4))}
+    onsets = {stay.name: onset_hour(stay.parse_rows()) for stay in find_stays(sources, (1, 2, 3, 4))}
     training = bench.events("AB", "234")
     wardcast("fit", "icu-kidney", training, "--first", f"{FIRST}h", "-o", work / "kidney-234")
 
@@ -70,7 +71,10 @@ if __name__ == "__main__":
         options = "--frozen", "--first", f"{FIRST}h", "--predictions", path.with_suffix(".csv")
         summary = wardcast("replay", events, "--model", work / "kidney-234", "--store", path, *options)
         with open_store(str(path)) as store, store.read() as connection:
-            found = {p: risk.episodes[0] for p, risk in patients.risks(connection, models.choose(connection, None).id)}
+            found = {
+                p: risk.episodes[0]
+                for p, risk in patients.stream_risks(connection, models.load_by_name(connection, None).id)
+            }
         # A value is taken in the middle of its hour. An episode that falls silent is censored before a later onset.
         hours = {p: np.inf if e.onsets[0] == NEVER else (e.onsets[0] - e.start) / HOUR + 0.5 for p, e in found.items()}
         differing = [p for p, hour in hours.items() if hour != onsets[p] and not found[p].censored]
@@ -82,5 +86,5 @@ if __name__ == "__main__":
         for part, statuses in (("all hours", ("ok", "stale", "insufficient")), ("ok", ("ok",))):
             rows = [i for i, key in enumerate(keys) if key in served and served[key]["status"] in statuses]
             risks = {"wardcast": [float(served[keys[i]]["risk"]) for i in rows], "lightgbm": peer.predict(values[rows])}
-            result[part] = {who: asdict(performance(own, labels[rows])) for who, own in risks.items()}
+            result[part] = {who: asdict(measure_performance(own, labels[rows])) for who, own in risks.items()}
         print(json.dumps(result), flush=True)

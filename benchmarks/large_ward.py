@@ -11,20 +11,21 @@ from typing import NamedTuple
 import msgspec
 
 from benchmarks.bedside import VITALS, admission, measurement
-from ingest.items import resources_of
-from ingest.reader import Reader
-from updater.core import Mode, Updater
-from updater.enrolment import enrol
-from wardcast.model.facts import Fact
-from wardcast.model.resource import Resource
-from wardcast.model.times import DAY, HOUR, MINUTE
-from wardcast.shipped import find
-from wardcast.simulation import events
-from wardcast.simulation.ward import START
-from wardcast.store import holds, outages
-from wardcast.store.bulk import batched
-from wardcast.store.cache import LocalCache
+from wardcast.ingest.event_reader import EventReader
+from wardcast.ingest.items import resources_of
+from wardcast.records.facts import Fact
+from wardcast.records.resources import Resource
+from wardcast.records.times import DAY, HOUR, MINUTE
+from wardcast.shipped import load_model_source
+from wardcast.simulation import fhir_resources
+from wardcast.simulation.ward import SIMULATION_START
+from wardcast.store.caching.cache import LocalCache
 from wardcast.store.database import open_store
+from wardcast.store.feeds import outages
+from wardcast.store.learning import holds
+from wardcast.store.sql.bulk import batched
+from wardcast.updater.engine.core import Updater, UpdaterMode
+from wardcast.updater.lifecycle.registration import register_model
 
 PANEL = [*VITALS, ("8480-6", 120, "mm[Hg]"), ("8310-5", 37, "Cel")]
 HISTORY = 32
@@ -42,8 +43,10 @@ class Timing(NamedTuple):
 class Ward:
     def __init__(self, updater: Updater) -> None:
         self.updater, self.size = updater, 0
-        self._reader, self._draw = Reader(updater.stored.model.layout), random.Random(0)
-        self._now = max(START, updater.clock + 30 * DAY) // DAY * DAY + HOUR  # once any earlier patients have left
+        self._reader, self._draw = EventReader(updater.stored_model.model.layout), random.Random(0)
+        self._now = (
+            max(SIMULATION_START, updater.clock + 30 * DAY) // DAY * DAY + HOUR
+        )  # once any earlier patients have left
         self._apply([])
 
     def _read(self, bodies: Iterable[bytes]) -> list[Resource]:
@@ -56,7 +59,7 @@ class Ward:
         if self._draw.random() >= hours * _ONSETS_AN_HOUR:
             return []
         onset = self._now - self._draw.randrange(hours * HOUR)
-        return [msgspec.json.encode(events.condition(patient, _SEPSIS, onset, self._now))]
+        return [msgspec.json.encode(fhir_resources.build_condition(patient, _SEPSIS, onset, self._now))]
 
     def _history(self, patient: str) -> list[Resource]:
         """To fill the ward sooner, the earlier measurements come as one resource."""
@@ -92,9 +95,11 @@ class Ward:
         return Timing(sent, sum(seconds), max(seconds))
 
     def _check(self, version: int) -> None:
-        own = self.updater.stored.id
+        own = self.updater.stored_model.id
         with self.updater.store.read() as connection:
-            stopped = holds.standing(connection, own) or [one for one in outages.every(connection, own) if one.is_open]
+            stopped = holds.list_active(connection, own) or [
+                one for one in outages.list_faults(connection, own) if one.is_open
+            ]
         if stopped or self.updater.version.number == version:
             raise SystemExit(f"The ward of {self.size:,} learned nothing, so its time would flatter. {stopped}")
 
@@ -111,4 +116,11 @@ class Ward:
 @contextmanager
 def ward_in(path: Path) -> Iterator[Ward]:
     with open_store(str(path), updating=True) as store:
-        yield Ward(Updater(store, enrol(store, find("icu-sepsis")), Mode(wall=True), LocalCache()))
+        yield Ward(
+            Updater(
+                store,
+                register_model(store, load_model_source("icu-sepsis")),
+                UpdaterMode(wall_clock=True),
+                LocalCache(),
+            )
+        )

@@ -13,12 +13,12 @@ import numpy as np
 from benchmarks.accuracy import judged
 from benchmarks.bench import table
 from benchmarks.stays import Hours, fitted, from_arguments, in_folds, read
-from wardcast.evaluation.alerts import Course, burden, raised, threshold_for
-from wardcast.model.burden import rule_of
-from wardcast.model.scoring import score_runs
-from wardcast.model.status import Status
-from wardcast.model.times import HOUR
-from wardcast.model.version import ModelVersion
+from wardcast.evaluation.alerts import RiskSeries, find_threshold_for_budget, measure_alert_burden, simulate_alerts
+from wardcast.records.times import HOUR
+from wardcast.scoring.alert_burden import alert_rule_for
+from wardcast.scoring.scored_runs import score_runs
+from wardcast.scoring.status import RiskStatusCode
+from wardcast.versions.version import ModelVersion
 
 # The Royal College of Physicians' bands (2017): upper limits, and the points up to each. The data lacks consciousness.
 BANDS = {
@@ -49,20 +49,23 @@ def rows_of(version: ModelVersion, hours: Hours) -> tuple[list[Sequence[object]]
         for name, own, labels, rows in parts
     ]
     subgroups.append(("NEWS2, 6 h", "", "", f"{judged((scores + 1) / 22, hours.labels, filed).auroc:.3f}", "", ""))
-    shown = np.where(np.concatenate([own.statuses for own in scored]) == Status.OK, risks[:, 0], np.nan)
+    shown = np.where(np.concatenate([own.statuses for own in scored]) == RiskStatusCode.OK, risks[:, 0], np.nan)
     stays, times = hours.each(np.arange(len(hours.stays)))[filed], hours.times[filed]
-    ours, theirs = (Course(stays, times, own[filed], HOUR) for own in (shown, scores))
+    ours, theirs = (RiskSeries(stays, times, own[filed], HOUR) for own in (shown, scores))
     return subgroups, list(alerts(version, ours, theirs, hours))
 
 
-def alerts(version: ModelVersion, ours: Course, theirs: Course, hours: Hours) -> Iterator[Sequence[object]]:
-    rule, waits = rule_of(version.model.spec.outcomes["sepsis"]), hours.waits[hours.filed] * HOUR
+def alerts(version: ModelVersion, ours: RiskSeries, theirs: RiskSeries, hours: Hours) -> Iterator[Sequence[object]]:
+    rule, waits = alert_rule_for(version.model.spec.outcomes["sepsis"]), hours.waits[hours.filed] * HOUR
     compared = []
     for level in (7, 5):
-        matched = threshold_for(ours, rule, raised(theirs, rule, level).sum())
+        matched = find_threshold_for_budget(ours, rule, simulate_alerts(theirs, rule, level).sum())
         compared += [(f"NEWS2 ≥ {level}", theirs, level), ("Wardcast", ours, matched)]
-    for name, course, level in (*compared, ("the shipped budget", ours, threshold_for(ours, rule, ours.days / 5))):
-        found = burden(course, rule, level, waits, np.ones(len(waits)))
+    for name, course, level in (
+        *compared,
+        ("the shipped budget", ours, find_threshold_for_budget(ours, rule, ours.patient_days / 5)),
+    ):
+        found = measure_alert_burden(course, rule, level, waits, np.ones(len(waits)))
         shares = f"{found.caught:.0%} of {found.cases}", f"{found.predictive_value:.1%}"
         yield name, f"{level:.2g}", f"{found.per_100_days:.0f}", *shares, found.lead_hours
 

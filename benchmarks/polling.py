@@ -10,8 +10,8 @@ from benchmarks import bedside, load
 from benchmarks.bedside import DELAYS, PATIENTS, figures, started
 from benchmarks.bench import Bench, figure, table, verdict
 from deploy.native.stack import Stack
-from tests.distributed.cluster import Cluster
-from wardcast.model.times import wall_time
+from tests.support.distributed.cluster import Cluster
+from wardcast.records.times import wall_clock_time
 
 CONSTANT = "benchmarks.constant_server"
 ROUNDS = 3
@@ -30,8 +30,8 @@ def compare(name: str, serving: int, ingest: int, share: float) -> Rows:
     with started(CONSTANT, "route", body) as route, started(CONSTANT, "bare", body) as bare:
         rounds = [list(map(rate, (serving, route, bare))) for _ in range(ROUNDS)]
     ours, theirs, most = map(median, zip(*rounds, strict=True))
-    bedside.under_load(serving, ingest, WARM_UP, wall_time())
-    found = bedside.delays(bedside.under_load(serving, ingest, STEADY, wall_time())[0])
+    bedside.under_load(serving, ingest, WARM_UP, wall_clock_time())
+    found = bedside.delays(bedside.under_load(serving, ingest, STEADY, wall_clock_time())[0])
     shares = [f"{figure(own)} ({ours / own:.2f})" for own in (theirs, most)]
     return (
         [name, figure(ours), *shares, verdict(f"{share} of the route", ours / theirs >= share)],
@@ -40,7 +40,7 @@ def compare(name: str, serving: int, ingest: int, share: float) -> Rows:
 
 
 def in_process(folder: Path) -> Rows:
-    with started("wardcast_cli", "serve", "--model", "icu-sepsis", "--store", folder / "ward.db") as port:
+    with started("wardcast.cli", "serve", "--model", "icu-sepsis", "--store", folder / "ward.db") as port:
         bedside.send(port, bedside.admitted_lately(PATIENTS))
         return compare("in process", port, port, 0.5)
 

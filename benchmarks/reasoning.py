@@ -14,13 +14,13 @@ import pyagrum
 
 from benchmarks.bench import Bench, figure, table
 from benchmarks.peers import agree, lazy_engine, shared_network, timed, to_pyagrum
-from tests.processes import Server
+from tests.support.processes import Server
 from wardcast import shipped
 from wardcast.bayes import Network
 from wardcast.bayes.information import value_of_information
 from wardcast.bayes.sampling import sample
-from wardcast.model.times import DAY
-from wardcast.simulation.ward import START, Scenario, Ward
+from wardcast.records.times import DAY
+from wardcast.simulation.ward import SIMULATION_START, SimulatedWard, WardScenario
 
 TARGET, FINDINGS, CASES = "Cirrhosis", 5, 20
 
@@ -59,9 +59,15 @@ def milliseconds(connection: http.client.HTTPConnection, path: str) -> float:
 
 
 def over_http(folder: Path) -> str:
-    spec, scenario = shipped.find("icu-sepsis").spec, Scenario.read(shipped.FOLDER / "icu-sepsis" / "ward.yaml")
+    spec, scenario = (
+        shipped.load_model_source("icu-sepsis").spec,
+        WardScenario.read(shipped.SHIPPED_FOLDER / "icu-sepsis" / "ward.yaml"),
+    )
     with Server("serve", "--model", "icu-sepsis", "--store", folder / "s.db", "--clock", "events") as server:
-        entries = [{"resource": json.loads(event)} for event in Ward(spec, scenario).until(START + 2 * DAY)]
+        entries = [
+            {"resource": json.loads(event)}
+            for event in SimulatedWard(spec, scenario).advance_to(SIMULATION_START + 2 * DAY)
+        ]
         for start in range(0, len(entries), 1000):
             bundle = {"resourceType": "Bundle", "type": "collection", "entry": entries[start : start + 1000]}
             server.http.post("/fhir", json=bundle).raise_for_status()

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from benchmarks.bench import Bench, figure, table, verdict, wardcast
-from wardcast.store.bulk import batched
+from wardcast.store.sql.bulk import batched
 
 
 def replayed(bench: Bench, store: Path) -> dict[str, float]:

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.bench import Bench, figure, memory_mib, table, verdict
 from benchmarks.large_ward import ward_in
-from updater.promotion import roll_back
+from wardcast.updater.lifecycle.promotion import roll_back
 
 SIZES = (1000, 10_000, 100_000)
 EVENTS = 180_000
@@ -18,7 +18,7 @@ def measure(bench: Bench) -> str:
         for size in SIZES:
             ward.grow(size)
             timing, updater = ward.run(EVENTS), ward.updater
-            roll_back(updater.store, updater.stored, "benchmark", updater.version.number)
+            roll_back(updater.store, updater.stored_model, "benchmark", updater.version.number)
             switch, memory = ward.rescore(), memory_mib("self", "VmRSS")
             costs.append(1e6 * timing.seconds / timing.events)
             growths += [(memory - before[1]) * 2**20 / 1000 / (size - before[0])] if before else []

@@ -10,9 +10,9 @@ from benchmarks.accuracy import HEADINGS, Judged, boosted, judged, predicted
 from benchmarks.bench import Bench, table, verdict
 from benchmarks.stays import SEPSIS, Hours, Stay, fitted, in_folds, read
 from wardcast.arrays import Floats, Mask
-from wardcast.model.modelfile import parse_spec
-from wardcast.model.times import NEVER
-from wardcast.model.version import ModelVersion
+from wardcast.records.times import NEVER
+from wardcast.spec.loading import parse_spec
+from wardcast.versions.version import ModelVersion
 
 WHO = ("Wardcast", "LightGBM")
 _BANDS = "band: {elapsed: slices, cuts: [3, 6, 12, 24, 36"

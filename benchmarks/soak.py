@@ -17,12 +17,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from deploy.native.stack import Stack
-from tests.distributed import faults
-from tests.distributed.cluster import Cluster
-from tests.distributed.faulty import REVISION, STEPS
-from tests.distributed.feeds import Feeder, real_feed, replayed
-from tests.distributed.verifier import Verdict, verify
-from tests.processes import wait_for
+from tests.support.distributed import faults
+from tests.support.distributed.cluster import Cluster
+from tests.support.distributed.faulty_command import REVISION, STEPS
+from tests.support.distributed.feeds import Feeder, real_feed, replayed
+from tests.support.distributed.verifier import Verdict, verify
+from tests.support.processes import wait_for
 
 FAULTS_A_ROUND = 15
 STAYS = 800

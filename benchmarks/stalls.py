@@ -11,12 +11,12 @@ from benchmarks import bedside, load
 from benchmarks.bedside import DELAYS, PATIENTS, VITALS, figures, started
 from benchmarks.bench import Bench, table, verdict
 from benchmarks.load import Call
-from wardcast.model.times import DAY, HOUR, MINUTE, SECOND
-from wardcast.simulation import events
-from wardcast.simulation.ward import START
+from wardcast.records.times import DAY, HOUR, MINUTE, SECOND
+from wardcast.simulation import fhir_resources
+from wardcast.simulation.ward import SIMULATION_START
 
 SECONDS, BEFORE = 12, 2  # of load for each row, and of that before the change
-MIDNIGHT = START + DAY  # when icu-sepsis is revised
+MIDNIGHT = SIMULATION_START + DAY  # when icu-sepsis is revised
 ILL, SEPSIS = [f"sim-ill-{i}" for i in range(100)], "91302008"  # with no onset at all, lessons would be held
 STALL = 100  # milliseconds: what a person at a screen would begin to notice
 
@@ -24,11 +24,11 @@ STALL = 100  # milliseconds: what a person at a screen would begin to notice
 def first_day() -> Iterator[bytes]:
     """Admit everyone at one time, so that all their slices close at the revision too."""
     for patient in (everyone := [*PATIENTS, *ILL]):
-        yield from bedside.admission(patient, START)
-    for time in range(START + 2 * HOUR, MIDNIGHT, 3 * HOUR):
+        yield from bedside.admission(patient, SIMULATION_START)
+    for time in range(SIMULATION_START + 2 * HOUR, MIDNIGHT, 3 * HOUR):
         yield from (bedside.measurement(one, vital, time) for one in everyone for vital in VITALS[:2])
-        if time == START + 8 * HOUR:
-            yield from (json.dumps(events.condition(one, SEPSIS, time, time)).encode() for one in ILL)
+        if time == SIMULATION_START + 8 * HOUR:
+            yield from (json.dumps(fhir_resources.build_condition(one, SEPSIS, time, time)).encode() for one in ILL)
     yield bedside.measurement(PATIENTS[0], VITALS[0], MIDNIGHT - MINUTE)
 
 
@@ -44,7 +44,7 @@ def measure(bench: Bench) -> str:
     with (
         TemporaryDirectory() as folder,
         started(
-            "wardcast_cli", "serve", "--model", "icu-sepsis", "--store", Path(folder) / "ward.db", "--clock", "events"
+            "wardcast.cli", "serve", "--model", "icu-sepsis", "--store", Path(folder) / "ward.db", "--clock", "events"
         ) as port,
     ):
         bedside.send(port, first_day())

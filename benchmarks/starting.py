@@ -14,21 +14,21 @@ from benchmarks import bedside, load
 from benchmarks.bedside import PATIENTS, started
 from benchmarks.bench import Bench, figure, table, verdict
 from benchmarks.load import Call
-from wardcast.simulation.ward import RESIDENT
+from wardcast.simulation.ward import RESIDENT_PATIENT_ID
 
 RUNS, BEDS = 5, 1000
 
 
 def to_help() -> float:
     began = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "wardcast_cli", "--help"], stdout=subprocess.DEVNULL, check=True)
+    subprocess.run([sys.executable, "-m", "wardcast.cli", "--help"], stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - began
 
 
 def to_first_risk(*arguments: object) -> float:
     began = time.perf_counter()
-    with started("wardcast_cli", *arguments) as port:
-        [[reply]] = load.on_schedule([Call(0, port, load.get(f"/patients/{RESIDENT}/risk"))])
+    with started("wardcast.cli", *arguments) as port:
+        [[reply]] = load.on_schedule([Call(0, port, load.get(f"/patients/{RESIDENT_PATIENT_ID}/risk"))])
         bedside.check_ok([reply.body])
         return time.perf_counter() - began
 
@@ -44,7 +44,7 @@ def measure(bench: Bench) -> str:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ |= {"PYTHONPYCACHEPREFIX": f"{folder}/bytecode", "NUMBA_CACHE_DIR": f"{folder}/numba"}
         cold, serve = to_first_risk("demo"), ["serve", "--model", "icu-sepsis", "--store", Path(folder) / "ward.db"]
-        with started("wardcast_cli", *serve) as port:
+        with started("wardcast.cli", *serve) as port:
             bedside.send(port, bedside.admitted_lately(PATIENTS[:BEDS]))
         to_help()
         rows = [

@@ -14,25 +14,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.bench import Bench
-from ingest.physionet import find_stays
+from wardcast.app.workflows.study_data import open_study_data
 from wardcast.arrays import Floats, Ints, Mask
-from wardcast.model.chart import as_array
-from wardcast.model.episodes import find_episodes
-from wardcast.model.facts import Fact
-from wardcast.model.features import Features
-from wardcast.model.layout import Layout
-from wardcast.model.parameters import Fitted
-from wardcast.model.runs import Run
-from wardcast.model.scoring import in_groups, score_runs
-from wardcast.model.times import HOUR, NEVER
-from wardcast.model.version import ModelVersion
-from wardcast.shipped import Source, find
+from wardcast.features.episodes import find_episodes
+from wardcast.features.fact_window import facts_to_array
+from wardcast.features.layout import Layout
+from wardcast.features.node_values import NodeValueCalculator
+from wardcast.features.slice_runs import SliceRun
+from wardcast.ingest.files.physionet import find_stays
+from wardcast.records.facts import Fact
+from wardcast.records.times import HOUR, NEVER
+from wardcast.scoring.scored_runs import in_groups, score_runs
+from wardcast.shipped import ModelSource, load_model_source
 from wardcast.studies.fit import fit
-from wardcast_cli.study_files import study
+from wardcast.versions.fitted_folder import FittedModel
+from wardcast.versions.version import ModelVersion
 
 FIRST = 48
 """Later hours are a sampling artefact: nearly all stays without sepsis stop by hour 60."""
-SEPSIS = find("icu-sepsis", with_parameters=False)
+SEPSIS = load_model_source("icu-sepsis", with_parameters=False)
 _LAYOUT, _LATER = Layout(SEPSIS.spec), NEVER // 2
 
 
@@ -63,11 +63,11 @@ def read(bench: Bench, hospital: str) -> list[Stay]:
     """Read a hospital's FHIR events. What comes of it is kept until the model's variables change."""
     variables = sha256(SEPSIS.spec.model_dump_json(include={"variables"}).encode()).hexdigest()[:8]
     if not (path := bench.work / f"{hospital}-{variables}.stays").exists():
-        with study(SEPSIS, [bench.events(hospital)], None, None, lambda *_: None) as events:
-            packed = {name: msgspec.msgpack.encode(facts) for name, facts in events.spool.by_patient(SEPSIS.spec)}
+        with open_study_data(SEPSIS, [bench.events(hospital)], None, None, lambda *_: None) as events:
+            packed = {name: msgspec.msgpack.encode(facts) for name, facts in events.spool.facts_by_patient(SEPSIS.spec)}
         stays = []
         for stay in find_stays([bench.hospital(hospital)], (1, 2, 3, 4)):
-            rows = stay.rows()
+            rows = stay.parse_rows()
             labelled = next((row["ICULOS"] for row in rows if row["SepsisLabel"]), inf)
             stays.append(Stay(stay.name, packed[stay.name], [int(row["ICULOS"]) for row in rows], labelled))
         path.write_bytes(msgspec.msgpack.encode(stays))
@@ -78,7 +78,7 @@ def in_folds(stays: Sequence[Stay], folds: Collection[int]) -> list[Stay]:
     return [stay for stay in stays if stay.fold in folds]
 
 
-def fitted(stays: Sequence[Stay], source: Source = SEPSIS, first: int = FIRST * HOUR) -> Fitted:
+def fitted(stays: Sequence[Stay], source: ModelSource = SEPSIS, first: int = FIRST * HOUR) -> FittedModel:
     """Fit as `wardcast fit` does."""
     return fit(source.text, source.name, source.spec, ((stay.name, stay.facts()) for stay in stays), _LATER, first)
 
@@ -92,12 +92,12 @@ class Hours:
     after_onset: bool = False
 
     @cached_property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[SliceRun]:
         found = []
         for stay in self.stays:
-            [episode] = find_episodes(_LAYOUT, facts := as_array(_LAYOUT, stay.facts()), _LATER)
+            [episode] = find_episodes(_LAYOUT, facts := facts_to_array(_LAYOUT, stay.facts()), _LATER)
             end = stay.hours[-1] if self.after_onset or stay.labelled == inf else stay.labelled + 5
-            found.append(Run(facts, episode.start, range(1, int(min(end, self.last)) + 1)))
+            found.append(SliceRun(facts, episode.start, range(1, int(min(end, self.last)) + 1)))
         return found
 
     def each(self, values: Sequence[Any]) -> NDArray[Any]:
@@ -124,8 +124,8 @@ class Hours:
     @cached_property
     def filed(self) -> Mask:
         """Whether each hour is an adult's, with a row in the challenge's file. Only those are judged."""
-        features, age = Features(_LAYOUT), list(SEPSIS.spec.nodes).index("age")
-        adults = [features.values([run._replace(closed=range(1))]).nodes[0, age] >= 18 for run in self.runs]
+        features, age = NodeValueCalculator(_LAYOUT), list(SEPSIS.spec.nodes).index("age")
+        adults = [features.compute([run._replace(closed=range(1))]).nodes[0, age] >= 18 for run in self.runs]
         rows = [np.isin(run.closed, own.hours) for run, own in zip(self.runs, self.stays, strict=True)]
         return np.concatenate(rows) & self.each(adults)
 
@@ -134,9 +134,9 @@ class Hours:
 
     def inputs(self, version: ModelVersion) -> NDArray[np.float32]:
         """Return the values of the nodes that a version's risk reads, before they are cut into states."""
-        features, columns = version.model.features, version.model.intervals[0].columns[1:]
+        features, columns = version.model.node_values, version.model.intervals[0].finding_columns[1:]
         return np.concatenate(
-            [features.values(own).nodes[:, columns].astype(np.float32) for own in in_groups(self.runs)]
+            [features.compute(own).nodes[:, columns].astype(np.float32) for own in in_groups(self.runs)]
         )
 
     def risks(self, version: ModelVersion) -> Floats:

@@ -37,7 +37,7 @@ class Filtering:
         self.findings = by_name(structure, self.cases)
 
     def _flat(self, belief: Floats) -> Floats:
-        believed = self.dynamic.believed(belief)
+        believed = self.dynamic.belief_marginals(belief)
         return np.array([share for now in self.dynamic.previous.values() for share in believed[now].values()])
 
     def wardcast(self, count: int) -> Work:
@@ -174,7 +174,7 @@ def compare(heading: str, single: Side, batched: Side, peers: Mapping[str, tuple
 
 
 def measure(bench: Bench) -> str:
-    trajectory = shipped.find("icu-sepsis").first_version().trajectory
+    trajectory = shipped.load_model_source("icu-sepsis").first_version().trajectory
     assert trajectory
     step, case = Filtering(trajectory), Learning(shared_network(bench, "alarm"))
     filters = {"pyAgrum's lazy propagation": (step.pyagrum, 200), "pgmpy's variable elimination": (step.pgmpy, 50)}

@@ -14,23 +14,23 @@ from benchmarks.bench import Bench, figure, table, verdict
 from benchmarks.peers import frame, shared_network, timed, to_pyagrum
 from wardcast.arrays import States
 from wardcast.bayes import Structure
-from wardcast.bayes.arcs import Arc, Limits, arcs_of, in_tiers, with_arcs
+from wardcast.bayes.learning.arcs import ArcPair, SearchLimits, arcs_allowed_by_tiers, list_arcs, with_arcs
 from wardcast.bayes.sampling import sample
 from wardcast.bayes.search import learn
 
 ROWS, SAMPLES = 20_000, 3
 
 
-def by_wardcast(nodes: Structure, cases: States) -> set[Arc]:
-    anything = Limits(in_tiers(nodes.names, []), most_parents=len(nodes.names))
-    return arcs_of(learn("bic", nodes, cases, np.ones(len(cases)), anything))
+def by_wardcast(nodes: Structure, cases: States) -> set[ArcPair]:
+    anything = SearchLimits(arcs_allowed_by_tiers(nodes.names, []), most_parents=len(nodes.names))
+    return list_arcs(learn("bic", nodes, cases, np.ones(len(cases)), anything))
 
 
-def by_pgmpy(data: pd.DataFrame) -> set[Arc]:
+def by_pgmpy(data: pd.DataFrame) -> set[ArcPair]:
     return set(HillClimbSearch("bic-d", return_type="dag", show_progress=False).fit(data).causal_graph_.edges)
 
 
-def by_pyagrum(learner: pyagrum.BNLearner) -> set[Arc]:
+def by_pyagrum(learner: pyagrum.BNLearner) -> set[ArcPair]:
     learner.setNumberOfThreads(1)
     learner.useGreedyHillClimbing()
     learner.useScoreBIC()
@@ -38,7 +38,7 @@ def by_pyagrum(learner: pyagrum.BNLearner) -> set[Arc]:
     return {(learner.nameFromId(a), learner.nameFromId(b)) for a, b in learner.learnDAG().arcs()}
 
 
-def bic(nodes: Structure, data: pd.DataFrame, arcs: Iterable[Arc]) -> float:
+def bic(nodes: Structure, data: pd.DataFrame, arcs: Iterable[ArcPair]) -> float:
     scorer = BIC(data)
     return float(sum(scorer.local_score(node.name, node.parents) for node in with_arcs(nodes, set(arcs)).nodes))
 
@@ -51,7 +51,7 @@ def measure(bench: Bench) -> str:
         data = frame(nodes, cases := sample(truth, ROWS, seed))
         learner = pyagrum.BNLearner(data, to_pyagrum(truth))
         searches = partial(by_wardcast, nodes, cases), partial(by_pgmpy, data), partial(by_pyagrum, learner)
-        results, true_score = [timed(search) for search in searches], bic(nodes, data, arcs_of(truth.structure))
+        results, true_score = [timed(search) for search in searches], bic(nodes, data, list_arcs(truth.structure))
         seconds.append([taken for taken, _ in results])
         scores.append([bic(nodes, data, arcs) - true_score for _, arcs in results])
     times = [mean(own) for own in zip(*seconds, strict=True)]

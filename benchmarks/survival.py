@@ -19,7 +19,7 @@ from sksurv.util import Surv
 
 from benchmarks.bench import Bench, table, verdict, wardcast
 from wardcast.arrays import Floats, Ints
-from wardcast.studies.figures import resamples
+from wardcast.studies.metrics import draw_bootstrap_rows
 
 YEARS, MARGIN, RESAMPLES, FOLDS = 5, 0.005, 1000, 5
 
@@ -152,7 +152,9 @@ def column(cohort: Cohort, risks: Floats) -> list[str]:
     aucs = [auc(model, everyone) for model in range(len(risks))]
     best = 1 + int(np.argmax(aucs[1:]))
     gain = aucs[0] - aucs[best]
-    low, high = np.quantile([auc(0, own) - auc(best, own) for own in resamples(everyone, RESAMPLES)], [0.025, 0.975])
+    low, high = np.quantile(
+        [auc(0, own) - auc(best, own) for own in draw_bootstrap_rows(everyone, RESAMPLES)], [0.025, 0.975]
+    )
     return [
         f"{len(outcomes):,}; {outcomes['event'].sum()}",
         *(f"{own:.3f}" for own in aucs),

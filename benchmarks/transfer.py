@@ -13,14 +13,14 @@ from benchmarks.accuracy import HEADINGS, boosted, judged, predicted
 from benchmarks.bench import Bench, table, verdict, wardcast
 from benchmarks.stays import FIRST, Hours, fitted, read
 from wardcast.arrays import Floats, Mask
-from wardcast.model.parameters import Fitted, write_folder
-from wardcast.model.times import DAY, HOUR
+from wardcast.records.times import DAY, HOUR
+from wardcast.versions.fitted_folder import FittedModel, write_folder
 
 Inputs = NDArray[np.float32]
 MONTH = 30 * DAY
 
 
-def replayed(bench: Bench, model: Fitted, hours: Hours) -> tuple[Floats, str]:
+def replayed(bench: Bench, model: FittedModel, hours: Hours) -> tuple[Floats, str]:
     """Return the 6-hour risks that a learning replay recorded, and what it noticed."""
     with TemporaryDirectory(dir=bench.work) as folder:
         fit, store, predictions = (Path(folder, name) for name in ("fit", "store.db", "predictions.csv"))
@@ -79,7 +79,7 @@ def online(past: Inputs, known: Mask, inputs: Inputs, hours: Hours, delay: int) 
 def measure(bench: Bench) -> str:
     home, away = Hours(read(bench, "A")), Hours(read(bench, "B"))
     version = (model := fitted(home.stays)).version
-    past, inputs, delay = home.inputs(version), away.inputs(version), version.model.intervals[0].delay
+    past, inputs, delay = home.inputs(version), away.inputs(version), version.model.intervals[0].release_delay
     learning, told = replayed(bench, model, away)
     frozen, monthly = refitted(past, home.labels, inputs, away, delay)
     river = online(past, home.labels, inputs, away, delay)

@@ -13,15 +13,17 @@ from hypothesis import HealthCheck, settings
 
 from deploy.native.servers import absent_programs
 from deploy.native.stack import Stack
-from tests.distributed.cluster import Cluster
-from tests.pipeline import Pipeline
-from tests.processes import Server, require
+from tests.support.distributed.cluster import Cluster
+from tests.support.pipeline import Pipeline
+from tests.support.processes import Server, require
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=1000, derandomize=False)
 settings.load_profile("seeded")
+
+pytest.register_assert_rewrite("tests.support.released.checks")
 
 DATA = Path(os.environ.get("WARDCAST_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

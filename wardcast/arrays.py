@@ -44,6 +44,6 @@ def jitable(function: _Function) -> _Function:
     return cast(_Function, register_jitable(function))
 
 
-def without_waiting(function: _Function) -> _Function:
+def compiled_if_ready(function: _Function) -> _Function:
     """Return a compiled function if this process already has its machine code, or else its Python original."""
     return function if getattr(function, "overloads", True) else cast(_Function, function.py_func)  # type: ignore[attr-defined]

@@ -8,10 +8,10 @@ class WardcastError(ValueError):
     """A problem with what the user gave. The message names the cause and the cure."""
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def suggest_choice(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that points from a wrong word to the right one.
 
-    >>> suggest("lactat", ["lactate", "glucose"])
+    >>> suggest_choice("lactat", ["lactate", "glucose"])
     'Did you mean "lactate"?'
     """
     by_case = {choice.lower(): choice for choice in choices}

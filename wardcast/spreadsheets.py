@@ -5,9 +5,9 @@ import re
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+@\uff1d\uff0b\uff0d\uff20-](?![\d.]*$)")
 
 
-def as_text(cell: object) -> object:
+def escape_formula(cell: object) -> object:
     """
-    >>> [as_text(cell) for cell in (" =1+1", "-2.5", "@x", 3)]
+    >>> [escape_formula(cell) for cell in (" =1+1", "-2.5", "@x", 3)]
     ["' =1+1", '-2.5', "'@x", 3]
     """
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -1,9 +1,9 @@
 """Discrete Bayesian networks: counts, exact inference and filtering. Arrays in, arrays out."""
 
-from wardcast.bayes.counts import Counts
-from wardcast.bayes.dynamic import DynamicNetwork
-from wardcast.bayes.network import Network
-from wardcast.bayes.propagation import ImpossibleEvidenceError
-from wardcast.bayes.structure import Node, Structure
+from wardcast.bayes.core.dynamic import DynamicNetwork
+from wardcast.bayes.core.network import Network
+from wardcast.bayes.core.structure import Node, Structure
+from wardcast.bayes.inference.propagation import ImpossibleEvidenceError
+from wardcast.bayes.learning.counts import Counts
 
 __all__ = ["Counts", "DynamicNetwork", "ImpossibleEvidenceError", "Network", "Node", "Structure"]

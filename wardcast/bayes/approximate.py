@@ -7,23 +7,23 @@ from typing import Any, Literal
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats, States
-from wardcast.bayes.circuit import MAX_CELLS, TooLargeError
-from wardcast.bayes.evidence import Evidence, observe
-from wardcast.bayes.network import Network, Posteriors
-from wardcast.bayes.propagation import ImpossibleEvidenceError
+from wardcast.bayes.core.network import Network, Posteriors
+from wardcast.bayes.evidence import Evidence, encode_evidence
+from wardcast.bayes.inference.circuit import MAX_CELLS, CircuitTooLargeError
+from wardcast.bayes.inference.propagation import ImpossibleEvidenceError
 from wardcast.bayes.sampling import weighted_sample
 from wardcast.errors import WardcastError
 
-Method = Literal["auto", "exact", "weighting", "loopy"]
-MEMORY = 16 * MAX_CELLS
+InferenceMethodName = Literal["auto", "exact", "weighting", "loopy"]
+DEFAULT_MEMORY_BYTES = 16 * MAX_CELLS
 """Bytes."""
 _FEWEST_EFFECTIVE = 100
 _SAMPLES_AT_ONCE, _MOST_SWEEPS, _SETTLED = 20_000, 500, 1e-9
 
 
 @dataclass(frozen=True)
-class Estimate:
-    method: Method
+class PosteriorEstimate:
+    method: InferenceMethodName
     posteriors: Posteriors
     standard_errors: Posteriors | None = None  # for likelihood weighting
     effective_samples: float | None = None
@@ -33,32 +33,36 @@ def infer(
     network: Network,
     targets: Sequence[str],
     evidence: Evidence | None = None,
-    method: Method = "auto",
+    method: InferenceMethodName = "auto",
     *,
-    memory: int = MEMORY,
+    memory: int = DEFAULT_MEMORY_BYTES,
     samples: int = 100_000,
     seed: int = 0,
-) -> Estimate:
+) -> PosteriorEstimate:
     """`auto` is exact within `memory` bytes, and likelihood weighting past it."""
     structure, evidence = network.structure, evidence or {}
-    nodes, ([case], soft) = list(map(structure.index, targets)), observe(structure, [evidence])
+    nodes, ([case], soft) = list(map(structure.index, targets)), encode_evidence(structure, [evidence])
     likelihoods = None if soft is None else soft[0]
     if method in ("auto", "exact"):
         try:
             if 16 * network.working_cells(targets, evidence) <= memory:
-                return Estimate("exact", network.query(targets, evidence))
-        except TooLargeError:
+                return PosteriorEstimate("exact", network.query(targets, evidence))
+        except CircuitTooLargeError:
             pass
         if method == "exact":
             raise WardcastError(
-                f"Exact inference here needs more than the {min(memory, MEMORY) / 2**20:g} MiB allowed."
+                f"Exact inference here needs more than the {min(memory, DEFAULT_MEMORY_BYTES) / 2**20:g} MiB allowed."
             )
 
     if method == "loopy":
         needed = structure.ancestry([*nodes, *map(structure.index, evidence)])
-        return Estimate("loopy", structure.named(_loopy(network, sorted(needed), case, likelihoods), nodes))
+        return PosteriorEstimate(
+            "loopy", structure.name_state_values(_loopy(network, sorted(needed), case, likelihoods), nodes)
+        )
     means, errors, effective = _weighting(network, nodes, case, likelihoods, samples, seed)
-    return Estimate("weighting", structure.named(means, nodes), structure.named(errors, nodes), effective)
+    return PosteriorEstimate(
+        "weighting", structure.name_state_values(means, nodes), structure.name_state_values(errors, nodes), effective
+    )
 
 
 def _weighting(
@@ -86,7 +90,10 @@ def _weighting(
         variance = squares * (1 - mean) ** 2 + (squares.sum() - squares) * mean**2
         # A state that was never drawn is not thereby known to be impossible.
         least = 0 if case[node] != UNOBSERVED else 1 / effective
-        means[structure.span(node)], errors[structure.span(node)] = mean, np.maximum(np.sqrt(variance), least)
+        means[structure.state_slice(node)], errors[structure.state_slice(node)] = (
+            mean,
+            np.maximum(np.sqrt(variance), least),
+        )
     return means, errors, float(effective)
 
 
@@ -95,14 +102,14 @@ def _loopy(network: Network, tables: Sequence[int], case: States, likelihoods: F
     structure = network.structure
     own = np.ones(structure.state_count) if likelihoods is None else likelihoods.copy()
     for node in np.flatnonzero(case != UNOBSERVED).tolist():
-        own[structure.span(node)] = np.arange(structure.sizes[node]) == case[node]
+        own[structure.state_slice(node)] = np.arange(structure.sizes[node]) == case[node]
     sent = {
         node: {table: np.ones(structure.sizes[node]) for table in tables if node in structure.families[table]}
         for node in tables
     }
 
     def belief(node: int, but: int = -1) -> Floats:
-        product = own[structure.span(node)]
+        product = own[structure.state_slice(node)]
         for message in (message for table, message in sent[node].items() if table != but):
             product = _normalised(product * message)
         return _normalised(product)
@@ -120,7 +127,7 @@ def _loopy(network: Network, tables: Sequence[int], case: States, likelihoods: F
                 sent[node][table] = new if sweep < 20 else (new + sent[node][table]) / 2
         if change < _SETTLED:
             for node in tables:
-                own[structure.span(node)] = belief(node)
+                own[structure.state_slice(node)] = belief(node)
             return own
     raise WardcastError(f"Loopy belief propagation did not settle in {_MOST_SWEEPS} sweeps. Use likelihood weighting.")
 

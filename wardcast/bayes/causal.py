@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardcast.arrays import Floats
-from wardcast.bayes.evidence import Evidence, observe, resolve
-from wardcast.bayes.graph import back_door_set, descendants
-from wardcast.bayes.network import Network
+from wardcast.bayes.core.network import Network
+from wardcast.bayes.evidence import Evidence, encode_evidence, resolve_target
+from wardcast.bayes.graphs.algorithms import back_door_set, descendants
 from wardcast.errors import WardcastError
 
-CAUSAL = "This is an effect only if the arcs are causes, and every common cause of two nodes is in the network."
-ASSOCIATION = (
+CAUSAL_CAVEAT = "This is an effect only if the arcs are causes, and every common cause of two nodes is in the network."
+ASSOCIATION_CAVEAT = (
     "This is the probability among those who have these findings. It does not say what changing them would do."
 )
-FEWEST_CASES = 5
+MIN_SUPPORTING_CASES = 5
 _TOLERATED = 0.05
 
 Actions = Mapping[str, str]
@@ -26,7 +26,7 @@ class Supposition:
     target: str
     before: float
     probability: float
-    assumption: str = ASSOCIATION
+    assumption: str = ASSOCIATION_CAVEAT
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ class Intervention:
 
 def supposition(network: Network, target: str, changed: Evidence, evidence: Evidence | None = None) -> Supposition:
     """Return the posterior before and after some findings are changed."""
-    node, state = resolve(network.structure, target)
+    node, state = resolve_target(network.structure, target)
     name, own = network.structure.names[node], network.structure.nodes[node].states[state]
     before, after = (network.query([name], {**(evidence or {}), **more})[name][own] for more in ({}, changed))
     return Supposition(f"{name}={own}", before, after)
 
 
-def intervened(network: Network, do: Actions) -> Network:
+def apply_intervention(network: Network, do: Actions) -> Network:
     """Return the network in which some nodes are set, whatever their parents (Pearl 2009)."""
     structure, tables = network.structure, network.tables.copy()
     for name, state in do.items():
@@ -65,10 +65,10 @@ def intervention(
     network: Network, target: str, do: Actions, evidence: Evidence | None = None, counts: Floats | None = None
 ) -> Intervention:
     """Return P(target | do, evidence), which equals the back-door adjustment. `counts` are the tables' data."""
-    structure, evidence, (node, state) = network.structure, evidence or {}, resolve(network.structure, target)
+    structure, evidence, (node, state) = network.structure, evidence or {}, resolve_target(network.structure, target)
     check_actions(do, evidence)
     name, own = structure.names[node], structure.nodes[node].states[state]
-    probability = intervened(network, do).query([name], evidence)[name][own]
+    probability = apply_intervention(network, do).query([name], evidence)[name][own]
     try:
         observed = network.query([name], {**evidence, **do})[name][own]
     except WardcastError:
@@ -78,16 +78,16 @@ def intervention(
         for action in do
     }
     named = {action: None if found is None else [structure.names[i] for i in found] for action, found in sets.items()}
-    gaps = unsupported(network, name, do, evidence, counts)
-    return Intervention(f"{name}={own}", probability, observed, named, gaps, CAUSAL)
+    gaps = find_positivity_violations(network, name, do, evidence, counts)
+    return Intervention(f"{name}={own}", probability, observed, named, gaps, CAUSAL_CAVEAT)
 
 
-def unsupported(
+def find_positivity_violations(
     network: Network, target: str, do: Actions, evidence: Evidence, counts: Floats | None = None
 ) -> list[str]:
     """Say where an intervention leads to cases that never occur or, given `counts`, that the data hardly holds."""
-    structure, after, reasons = network.structure, intervened(network, do), []
-    [case], likelihoods = observe(structure, [evidence])
+    structure, after, reasons = network.structure, apply_intervention(network, do), []
+    [case], likelihoods = encode_evidence(structure, [evidence])
 
     def share(node: int, rare: Floats) -> float:
         parents = structure.nodes[node].parents
@@ -101,9 +101,9 @@ def unsupported(
     between = (descendants(structure, actions) - actions) & structure.ancestry([structure.index(target)])
     for node in sorted(between) if counts is not None else ():
         seen = structure.table(np.asarray(counts), structure.names[node]).sum(axis=-1)
-        if (thin := share(node, seen < FEWEST_CASES)) > _TOLERATED:
+        if (thin := share(node, seen < MIN_SUPPORTING_CASES)) > _TOLERATED:
             reasons.append(
-                f"In {thin:.0%} of such cases, {structure.names[node]} rests on fewer than {FEWEST_CASES} records, "
+                f"In {thin:.0%} of such cases, {structure.names[node]} rests on fewer than {MIN_SUPPORTING_CASES} records, "
                 "and so on its prior."
             )
     return reasons

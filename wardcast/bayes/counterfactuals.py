@@ -6,14 +6,14 @@ from math import prod
 import numpy as np
 
 from wardcast.arrays import Floats
-from wardcast.bayes.causal import CAUSAL, Actions, unsupported
-from wardcast.bayes.evidence import Evidence, observe, resolve, without
-from wardcast.bayes.graph import descendants
-from wardcast.bayes.network import Network
-from wardcast.bayes.structure import Node, Structure
+from wardcast.bayes.causal import CAUSAL_CAVEAT, Actions, find_positivity_violations
+from wardcast.bayes.core.network import Network
+from wardcast.bayes.core.structure import Node, Structure
+from wardcast.bayes.evidence import Evidence, drop_evidence, encode_evidence, resolve_target
+from wardcast.bayes.graphs.algorithms import descendants
 from wardcast.errors import WardcastError
 
-MONOTONE = "Each node keeps its rank in its own distribution, with its states in their listed order."
+MONOTONICITY_CAVEAT = "Each node keeps its rank in its own distribution, with its states in their listed order."
 _MOST_CELLS = 2**24
 
 
@@ -31,7 +31,7 @@ def counterfactual(
     network: Network, target: str, do: Actions, evidence: Evidence, counts: Floats | None = None
 ) -> Counterfactual:
     """Given what was seen, how likely would the target have been had some nodes been set? (Balke and Pearl 1994)"""
-    structure, (node, state) = network.structure, resolve(network.structure, target)
+    structure, (node, state) = network.structure, resolve_target(network.structure, target)
     name, own = structure.names[node], structure.nodes[node].states[state]
     changed = [structure.index(action) for action, value in do.items() if evidence.get(action) != value]
     affected = descendants(structure, changed)
@@ -41,16 +41,21 @@ def counterfactual(
     # Only what the change could have altered ties the two worlds by more than the tables can tell.
     roots = {structure.names[i] for i in changed if not affected.intersection(structure.families[i][:-1])}
     later = [seen for seen in evidence if structure.index(seen) in affected and seen not in roots]
-    earlier, bounds = without(evidence, *later), (probability, probability)
+    earlier, bounds = drop_evidence(evidence, *later), (probability, probability)
     if later and node in affected and name not in do:
         alone = twin.query([copy], earlier)[copy][own]
-        logs = network.run([], *observe(structure, [evidence, earlier])).log_evidence
+        logs = network.run([], *encode_evidence(structure, [evidence, earlier])).log_evidence
         likely = max(float(np.exp(logs[0] - logs[1])), 1e-300)
         bounds = min(probability, max(0.0, 1 - (1 - alone) / likely)), max(probability, min(1.0, alone / likely))
     identified = bounds[1] - bounds[0] < 1e-12
-    gaps = unsupported(network, name, do, without(earlier, *do), counts)
+    gaps = find_positivity_violations(network, name, do, drop_evidence(earlier, *do), counts)
     return Counterfactual(
-        f"{name}={own}", probability, identified, bounds, gaps, CAUSAL + f" {MONOTONE}" * (not identified)
+        f"{name}={own}",
+        probability,
+        identified,
+        bounds,
+        gaps,
+        CAUSAL_CAVEAT + f" {MONOTONICITY_CAVEAT}" * (not identified),
     )
 
 

@@ -9,38 +9,40 @@ from math import exp, prod
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats
-from wardcast.bayes.circuit import MAX_CELLS, TooLargeError
-from wardcast.bayes.evidence import Evidence, observe, resolve
-from wardcast.bayes.network import Network
-from wardcast.bayes.ordering import elimination_order
+from wardcast.bayes.core.network import Network
+from wardcast.bayes.evidence import Evidence, encode_evidence, resolve_target
+from wardcast.bayes.inference.circuit import MAX_CELLS, CircuitTooLargeError
+from wardcast.bayes.inference.elimination import elimination_order
 from wardcast.errors import WardcastError
 
-MOST_COMBINATIONS = 100_000
+MAX_COMBINATIONS = 100_000
 
 
 @dataclass(frozen=True)
-class Possibility:
+class StateCombination:
     states: dict[str, str]
     probability: float
 
 
-def joint(network: Network, targets: Sequence[str], evidence: Evidence | None = None) -> list[Possibility]:
+def joint(network: Network, targets: Sequence[str], evidence: Evidence | None = None) -> list[StateCombination]:
     """Return every combination of the targets' states, likeliest first."""
     structure, names = network.structure, list(dict.fromkeys(targets))
     states = [structure.nodes[structure.index(name)].states for name in names]
-    if prod(map(len, states)) > MOST_COMBINATIONS:
-        raise WardcastError(f"These nodes have over {MOST_COMBINATIONS:,} combinations of states. Name fewer.")
-    [case], likelihoods = observe(structure, [evidence or {}])
+    if prod(map(len, states)) > MAX_COMBINATIONS:
+        raise WardcastError(f"These nodes have over {MAX_COMBINATIONS:,} combinations of states. Name fewer.")
+    [case], likelihoods = encode_evidence(structure, [evidence or {}])
     pairs = zip(product(*states), network.joint(names, case, likelihoods).ravel().tolist(), strict=True)
-    return _ranked([Possibility(dict(zip(names, own, strict=True)), probability) for own, probability in pairs])
+    return _ranked([StateCombination(dict(zip(names, own, strict=True)), probability) for own, probability in pairs])
 
 
-def differential(network: Network, diagnoses: Sequence[str], evidence: Evidence | None = None) -> list[Possibility]:
+def differential(
+    network: Network, diagnoses: Sequence[str], evidence: Evidence | None = None
+) -> list[StateCombination]:
     """Rank diagnoses, each `node=state` or a node. A node with no state such as yes or present gives all of its own."""
     structure, pairs = network.structure, list[tuple[int, int]]()
     for diagnosis in diagnoses:
         try:
-            pairs.append(resolve(structure, diagnosis))
+            pairs.append(resolve_target(structure, diagnosis))
         except WardcastError:
             if diagnosis not in structure.names:
                 raise
@@ -48,21 +50,21 @@ def differential(network: Network, diagnoses: Sequence[str], evidence: Evidence 
             pairs += [(node, state) for state in range(structure.sizes[node])]
     named = [(structure.names[node], structure.nodes[node].states[state]) for node, state in dict.fromkeys(pairs)]
     posteriors = network.query(list(dict(named)), evidence)
-    return _ranked([Possibility({name: state}, posteriors[name][state]) for name, state in named])
+    return _ranked([StateCombination({name: state}, posteriors[name][state]) for name, state in named])
 
 
-def _ranked(found: list[Possibility]) -> list[Possibility]:
+def _ranked(found: list[StateCombination]) -> list[StateCombination]:
     return sorted(found, key=lambda one: -one.probability)
 
 
-def most_probable(network: Network, evidence: Evidence | None = None) -> Possibility:
+def most_probable(network: Network, evidence: Evidence | None = None) -> StateCombination:
     """Return the likeliest states of all unobserved nodes together, by max-product elimination (Dechter 1999)."""
-    structure, (cases, likelihoods) = network.structure, observe(network.structure, [evidence or {}])
+    structure, (cases, likelihoods) = network.structure, encode_evidence(network.structure, [evidence or {}])
     log_evidence, case = network.run([], cases, likelihoods).log_evidence[0], cases[0].tolist()
     factors: list[tuple[tuple[int, ...], Floats]] = []
     for node, family in enumerate(structure.families):
         table = network.table(structure.names[node]) * (
-            1 if likelihoods is None else likelihoods[0, structure.span(node)]
+            1 if likelihoods is None else likelihoods[0, structure.state_slice(node)]
         )
         with np.errstate(divide="ignore"):
             logs = np.log(table[tuple(slice(None) if case[i] == UNOBSERVED else case[i] for i in family)])
@@ -78,7 +80,7 @@ def most_probable(network: Network, evidence: Evidence | None = None) -> Possibi
         bucket, factors = [f for f in factors if node in f[0]], [f for f in factors if node not in f[0]]
         rest = sorted({i for scope, _ in bucket for i in scope} - {node})
         if (cells := cells + prod(structure.sizes[i] for i in (node, *rest))) > MAX_CELLS:
-            raise TooLargeError
+            raise CircuitTooLargeError
         total = reduce(np.add, (_aligned(*factor, [node, *rest]) for factor in bucket))
         factors.append((tuple(rest), total.max(axis=0)))
         choices.append((node, rest, total.argmax(axis=0)))
@@ -87,7 +89,7 @@ def most_probable(network: Network, evidence: Evidence | None = None) -> Possibi
     states = {
         structure.names[node]: structure.nodes[node].states[case[node]] for node in sorted(n for n, *_ in choices)
     }
-    return Possibility(states, min(1.0, exp(sum(float(logs) for _, logs in factors) - log_evidence)))
+    return StateCombination(states, min(1.0, exp(sum(float(logs) for _, logs in factors) - log_evidence)))
 
 
 def _aligned(scope: Sequence[int], values: Floats, axes: Sequence[int]) -> Floats:

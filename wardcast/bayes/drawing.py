@@ -3,10 +3,10 @@
 from collections import Counter
 from html import escape
 
+from wardcast.bayes.core.network import Network
 from wardcast.bayes.evidence import Evidence
-from wardcast.bayes.explanation import percent
-from wardcast.bayes.graph import layers
-from wardcast.bayes.network import Network
+from wardcast.bayes.explanation import format_percent
+from wardcast.bayes.graphs.algorithms import assign_layers
 from wardcast.bayes.sensitivity import Tornado
 
 _INK, _BLUE, _AMBER, _PALE = "#1c2733", "#2b6cb0", "#b7791f", "#dbe7f3"
@@ -40,7 +40,7 @@ def network_svg(network: Network, evidence: Evidence | None = None, *, posterior
     structure, evidence = network.structure, evidence or {}
     found = network.query(structure.names, evidence) if posteriors else {name: {} for name in structure.names}
     heights = [_LINE * min(len(found[name]), _STATES_SHOWN) + 26 for name in structure.names]
-    rows, corners, y = layers(structure), dict[int, tuple[float, float]](), float(_GAP)
+    rows, corners, y = assign_layers(structure), dict[int, tuple[float, float]](), float(_GAP)
     width = max(map(len, rows)) * (_WIDTH + _GAP) + _GAP
     for row in rows:
         left = (width - len(row) * (_WIDTH + _GAP) + _GAP) / 2
@@ -83,7 +83,9 @@ def network_svg(network: Network, evidence: Evidence | None = None, *, posterior
                 _box(x + 6, line_top, (_WIDTH - 12) * share, _LINE - 2, _PALE),
                 _text(x + 8, line_top + 11, state, 18),
             ]
-            parts.append(_text(x + _WIDTH - 8, line_top + 11, percent(round(share, 6)), more='text-anchor="end"'))
+            parts.append(
+                _text(x + _WIDTH - 8, line_top + 11, format_percent(round(share, 6)), more='text-anchor="end"')
+            )
     return _svg(width, y - _RISE + _GAP, parts)
 
 

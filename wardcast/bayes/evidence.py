@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from wardcast.arrays import Floats, States
-from wardcast.bayes.structure import Structure
+from wardcast.bayes.core.structure import Structure
 from wardcast.errors import WardcastError
 
 Evidence = Mapping[str, str | Mapping[str, float]]
@@ -22,7 +22,7 @@ def soft_nodes(evidence: Evidence) -> tuple[str, ...]:
     return ()
 
 
-def observe(structure: Structure, cases: Sequence[Evidence]) -> tuple[States, Floats | None]:
+def encode_evidence(structure: Structure, cases: Sequence[Evidence]) -> tuple[States, Floats | None]:
     """Return each case's state numbers and, if any evidence is soft, its likelihood for every state."""
     if not any(map(soft_nodes, cases)):
         return structure.encode(cast("Sequence[Mapping[str, str]]", cases)), None
@@ -32,7 +32,7 @@ def observe(structure: Structure, cases: Sequence[Evidence]) -> tuple[States, Fl
         for name, given in case.items():
             if not isinstance(given, str):
                 node = structure.index(name)
-                likelihoods[row, structure.span(node)] = _likelihoods(structure, node, given)
+                likelihoods[row, structure.state_slice(node)] = _likelihoods(structure, node, given)
     return structure.encode(hard), likelihoods
 
 
@@ -62,7 +62,7 @@ def from_classifier(probabilities: Mapping[str, float], prevalence: Mapping[str,
     return {state: probability / prevalence[state] for state, probability in probabilities.items()}
 
 
-def resolve(structure: Structure, target: str) -> tuple[int, int]:
+def resolve_target(structure: Structure, target: str) -> tuple[int, int]:
     """Return the node and state that `node=state` names. A node alone means yes, true, present or positive."""
     name, equals, state = (target, "", "") if target in structure.names else target.partition("=")
     node = structure.index(name.strip())
@@ -75,9 +75,9 @@ def resolve(structure: Structure, target: str) -> tuple[int, int]:
     raise WardcastError(f"Say which state of {name} you mean, such as {name}={states[0]}.")
 
 
-def without(evidence: Evidence, *names: str) -> Evidence:
+def drop_evidence(evidence: Evidence, *names: str) -> Evidence:
     return {name: state for name, state in evidence.items() if name not in names}
 
 
-def told(state: str | Mapping[str, float]) -> str:
+def describe_finding(state: str | Mapping[str, float]) -> str:
     return state if isinstance(state, str) else f"soft evidence for {max(state, key=lambda own: state[own])}"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from wardcast.bayes.evidence import Evidence, observe, resolve, without
-from wardcast.bayes.network import Network
+from wardcast.bayes.core.network import Network
+from wardcast.bayes.evidence import Evidence, drop_evidence, encode_evidence, resolve_target
 
 
 @dataclass(frozen=True)
@@ -25,21 +25,21 @@ def importance(
     network: Network, target: str, evidence: Evidence | None = None, factors: Sequence[str] | None = None
 ) -> list[Importance]:
     """Rate each factor, by default the target's ancestors, by the risk among those in its worst and best states."""
-    structure, evidence, (node, state) = network.structure, evidence or {}, resolve(network.structure, target)
+    structure, evidence, (node, state) = network.structure, evidence or {}, resolve_target(network.structure, target)
     name, risks = structure.names[node], {}
     others = sorted(structure.ancestry([node]) - {node}) or range(len(structure.nodes))
     for factor in (own for own in factors or [structure.names[i] for i in others] if own != name):
-        [case], likelihoods = observe(structure, [without(evidence, factor)])
+        [case], likelihoods = encode_evidence(structure, [drop_evidence(evidence, factor)])
         rows = zip(
             structure.nodes[structure.index(factor)].states,
             network.joint([factor, name], case, likelihoods),
             strict=True,
         )
         risks[factor] = {own: float(row[state] / row.sum()) for own, row in rows if row.any()}
-    return rated(list(network.query([name], evidence)[name].values())[state], risks)
+    return rate_factors(list(network.query([name], evidence)[name].values())[state], risks)
 
 
-def rated(risk: float, risks: Mapping[str, Mapping[str, float]]) -> list[Importance]:
+def rate_factors(risk: float, risks: Mapping[str, Mapping[str, float]]) -> list[Importance]:
     """`risks` gives each factor's risk in each of its states."""
     found = []
     for name, own in risks.items():

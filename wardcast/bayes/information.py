@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wardcast.arrays import Floats
-from wardcast.bayes.evidence import Evidence, observe, resolve
-from wardcast.bayes.network import Network
-from wardcast.bayes.structure import Structure
-from wardcast.errors import WardcastError, suggest
+from wardcast.bayes.core.network import Network
+from wardcast.bayes.core.structure import Structure
+from wardcast.bayes.evidence import Evidence, encode_evidence, resolve_target
+from wardcast.errors import WardcastError, suggest_choice
 
 
 @dataclass(frozen=True)
-class Worth:
+class InformationValue:
     name: str
     bits: float  # mutual information with the target
     gain: float  # in expected utility, from acting on its result
@@ -29,9 +29,9 @@ def net_benefit(threshold: float) -> Floats:
     return np.array([[0, 0], [-threshold / (1 - threshold), 1]])
 
 
-def ranked(
+def rank_tests(
     names: Sequence[str], joint: Floats, sizes: Sequence[int], utilities: Floats, costs: Mapping[str, float]
-) -> list[Worth]:
+) -> list[InformationValue]:
     """Rank by information or, given costs, by net gain. `joint` has the target's states by all the tests' results."""
     if not names:
         return []
@@ -41,14 +41,14 @@ def ranked(
     bits = np.add.reduceat(terms.sum(axis=0), starts).clip(0)
     gains = (np.add.reduceat((utilities @ joint).max(axis=0), starts) - (utilities @ prior).max()).clip(0).round(14)
     rows = zip(names, bits.tolist(), gains.tolist(), (costs.get(name, 0.0) for name in names), strict=True)
-    found = [Worth(name, own, gain, cost, gain - cost) for name, own, gain, cost in rows]
+    found = [InformationValue(name, own, gain, cost, gain - cost) for name, own, gain, cost in rows]
     return sorted(found, key=lambda one: (-one.net_gain if costs else 0, -one.bits))
 
 
 def check_costs(costs: Mapping[str, float], names: Sequence[str]) -> None:
     for name, cost in costs.items():
         if name not in names:
-            raise WardcastError(f'There is no test "{name[:100]}". {suggest(name, names)}')
+            raise WardcastError(f'There is no test "{name[:100]}". {suggest_choice(name, names)}')
         if not 0 <= cost < np.inf:
             raise WardcastError(f"The cost of {name} must be a number of 0 or more.")
 
@@ -57,7 +57,7 @@ def target_classes(structure: Structure, target: str, *, one_state: bool) -> tup
     """Return the target's node, and which states make each class. A state that is named stands against the rest."""
     if target in structure.names and not one_state:
         return structure.index(target), np.eye(structure.sizes[structure.index(target)])
-    node, state = resolve(structure, target)
+    node, state = resolve_target(structure, target)
     named = np.eye(structure.sizes[node])[state]
     return node, np.array([1 - named, named])
 
@@ -71,7 +71,7 @@ def value_of_information(
     costs: Mapping[str, float] | None = None,
     threshold: float | None = None,
     utilities: ArrayLike | None = None,
-) -> list[Worth]:
+) -> list[InformationValue]:
     """Rank the unobserved nodes, with one pass for each state of the target (Howard 1966).
 
     `utilities` has a row for each action, and a column for each of the target's states, or for the rest and then
@@ -95,9 +95,11 @@ def value_of_information(
     )
     prior = np.array(list(network.query([name], evidence)[name].values()))
     possible = np.flatnonzero(prior)
-    marginals = network.run(nodes, *observe(structure, [{**evidence, name: states[i]} for i in possible])).marginals
+    marginals = network.run(
+        nodes, *encode_evidence(structure, [{**evidence, name: states[i]} for i in possible])
+    ).marginals
     joint = np.zeros((len(states), marginals.shape[1]))
     joint[possible] = marginals * prior[possible, None]
     columns = np.repeat(np.isin(np.arange(len(structure.nodes)), nodes), structure.sizes)
     names, sizes = [structure.names[node] for node in nodes], [structure.sizes[node] for node in nodes]
-    return ranked(names, classes @ joint[:, columns], sizes, table, costs or {})
+    return rank_tests(names, classes @ joint[:, columns], sizes, table, costs or {})

@@ -9,17 +9,17 @@ from typing import Literal
 import numpy as np
 
 from wardcast.arrays import Floats
-from wardcast.bayes.evidence import Evidence, observe
-from wardcast.bayes.information import ranked, target_classes
-from wardcast.bayes.network import Network
+from wardcast.bayes.core.network import Network
+from wardcast.bayes.evidence import Evidence, encode_evidence
+from wardcast.bayes.information import rank_tests, target_classes
 from wardcast.errors import WardcastError
 
-Measure = Literal["accuracy", "auroc"]
+InputMetric = Literal["accuracy", "auroc"]
 _MOST_SETS, _MOST_CELLS = 3000, 2**20
 
 
 @dataclass(frozen=True)
-class Inputs:
+class InputSubset:
     names: list[str]
     score: float
     proven: bool  # whether every smaller set was tried
@@ -31,15 +31,15 @@ def smallest_inputs(
     at_least: float,
     inputs: Sequence[str] | None = None,
     evidence: Evidence | None = None,
-    measure: Measure = "accuracy",
-) -> Inputs:
+    measure: InputMetric = "accuracy",
+) -> InputSubset:
     """Find the fewest inputs whose accuracy or AUROC, over the network's own population, is `at_least` this.
 
     Each size is searched whole while that is affordable. After that, it adds the most informative input, then prunes.
     """
     structure, evidence = network.structure, evidence or {}
     node, classes = target_classes(structure, target, one_state=measure == "auroc")
-    name, ([case], soft) = structure.names[node], observe(structure, [evidence])
+    name, ([case], soft) = structure.names[node], encode_evidence(structure, [evidence])
     names = [own for own in dict.fromkeys(inputs or structure.names) if own != name and own not in evidence]
 
     def judged(chosen: Sequence[str]) -> tuple[float, float]:
@@ -47,7 +47,7 @@ def smallest_inputs(
         if prod(structure.sizes[structure.index(own)] for own in (name, *chosen)) > _MOST_CELLS:
             return 0.0, -1.0
         joint = classes @ network.joint([name, *chosen], case, soft).reshape(structure.sizes[node], -1)
-        [worth] = ranked([""], joint, [joint.shape[1]], np.eye(len(joint)), {})
+        [worth] = rank_tests([""], joint, [joint.shape[1]], np.eye(len(joint)), {})
         return float(joint.max(axis=0).sum()) if measure == "accuracy" else _auroc(joint), worth.bits
 
     enough, tried, chosen = at_least - 1e-12, 0, list[str]()
@@ -56,7 +56,7 @@ def smallest_inputs(
             break
         (score, _), chosen = max((judged(own), list(own)) for own in combinations(names, size))
         if score >= enough:
-            return Inputs(chosen, score, proven=True)
+            return InputSubset(chosen, score, proven=True)
     proven_from = len(chosen) + 1
     while (score := judged(chosen)[0]) < enough:
         options = [(*judged([*chosen, own])[::-1], own) for own in names if own not in chosen]
@@ -69,7 +69,7 @@ def smallest_inputs(
         if (fewer := judged([other for other in chosen if other != own])[0]) >= enough:
             chosen.remove(own)
             score = fewer
-    return Inputs(chosen, score, proven=len(chosen) == proven_from)
+    return InputSubset(chosen, score, proven=len(chosen) == proven_from)
 
 
 def _auroc(joint: Floats) -> float:

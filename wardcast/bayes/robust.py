@@ -7,17 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wardcast.arrays import UNOBSERVED, Floats
-from wardcast.bayes.circuit import compile_circuit
-from wardcast.bayes.evidence import Evidence, observe, resolve
-from wardcast.bayes.graph import requisite
-from wardcast.bayes.propagation import ImpossibleEvidenceError, propagate
-from wardcast.bayes.structure import Structure
+from wardcast.bayes.core.structure import Structure
+from wardcast.bayes.evidence import Evidence, encode_evidence, resolve_target
+from wardcast.bayes.graphs.algorithms import requisite_nodes
+from wardcast.bayes.inference.circuit import compile_circuit
+from wardcast.bayes.inference.propagation import ImpossibleEvidenceError, propagate
 from wardcast.errors import WardcastError
 
 
 def robust_tables(structure: Structure, cases: ArrayLike, prior: Floats | float = 1.0) -> tuple[Floats, Floats]:
     """Return each cell's lowest and highest estimate however the cases are filled in (Ramoni and Sebastiani 2001)."""
-    rows, lower, upper = structure.checked(cases), np.empty(structure.size), np.empty(structure.size)
+    rows, lower, upper = structure.validate_cases(cases), np.empty(structure.size), np.empty(structure.size)
     priors = np.broadcast_to(np.asarray(prior, np.float64), structure.size)
     if not (priors > 0).all():
         raise WardcastError("The prior needs a pseudo-count above 0 in every cell.")
@@ -43,11 +43,11 @@ def robust_bounds(
 
     The bounds always hold. They may be wider than the tightest, since each cell goes to its extreme by itself.
     """
-    (node, state), ([case], soft) = resolve(structure, target), observe(structure, [evidence or {}])
+    (node, state), ([case], soft) = resolve_target(structure, target), encode_evidence(structure, [evidence or {}])
     if case[node] != UNOBSERVED:
         return float(case[node] == state), float(case[node] == state)
     observed = frozenset(np.flatnonzero(case != UNOBSERVED).tolist())
-    tables = requisite(structure, node, observed, set(map(structure.index, evidence or ())) - observed)
+    tables = requisite_nodes(structure, node, observed, set(map(structure.index, evidence or ())) - observed)
     circuit = compile_circuit(structure, tables, observed, tables - observed, ((node,),), ((node,),))
     is_target = np.eye(structure.sizes[node])[state]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats, States
-from wardcast.bayes.network import Network
+from wardcast.bayes.core.network import Network
 
 
 def sample(network: Network, count: int, seed: int | np.random.Generator = 0) -> States:
@@ -28,7 +28,7 @@ def weighted_sample(
         parents, size = structure.families[node][:-1], structure.sizes[node]
         rows = np.broadcast_to(network.table(structure.names[node])[tuple(cases[list(parents)])], (count, size))
         if case[node] != UNOBSERVED or likelihoods is not None:
-            rows = rows * (1 if likelihoods is None else likelihoods[structure.span(node)])
+            rows = rows * (1 if likelihoods is None else likelihoods[structure.state_slice(node)])
             rows *= 1 if case[node] == UNOBSERVED else np.arange(size) == case[node]
         sums = rows.cumsum(axis=1)
         with np.errstate(divide="ignore"):

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardcast.arrays import Floats, Mask, States
-from wardcast.bayes.evidence import Evidence, observe, resolve
-from wardcast.bayes.network import Network
-from wardcast.bayes.structure import Structure
+from wardcast.bayes.core.network import Network
+from wardcast.bayes.core.structure import Structure
+from wardcast.bayes.evidence import Evidence, encode_evidence, resolve_target
 from wardcast.errors import WardcastError
 
 
 @dataclass(frozen=True)
-class Effect:
+class ParameterEffect:
     parameter: str
     value: float
     derivative: float
@@ -26,10 +26,10 @@ class Tornado:
     target: str
     probability: float
     spread: float
-    effects: list[Effect]  # the widest first
+    effects: list[ParameterEffect]  # the widest first
 
 
-def slopes(
+def posterior_gradients(
     network: Network, nodes: Sequence[int], values: Floats, case: States, likelihoods: Floats | None = None
 ) -> tuple[float, Floats, Floats]:
     """Return the posterior mean of `values`, each in [0, 1] for a combination of the nodes' states.
@@ -41,13 +41,13 @@ def slopes(
     plain = network.run(nodes, cases, likelihoods, joint=True, weights=one)
     mean = float(plain.forward[0] @ values.ravel())
     tilted = network.run(nodes, cases, likelihoods, joint=True, weights=one, before=1 + values.ravel() - mean)
-    return mean, tilted.slopes - plain.slopes, plain.slopes
+    return mean, tilted.gradient - plain.gradient, plain.gradient
 
 
-def target_slopes(network: Network, target: str, evidence: Evidence | None) -> tuple[float, Floats, Floats]:
-    structure, (node, state) = network.structure, resolve(network.structure, target)
-    [case], likelihoods = observe(structure, [evidence or {}])
-    return slopes(network, [node], np.eye(structure.sizes[node])[state], case, likelihoods)
+def target_gradients(network: Network, target: str, evidence: Evidence | None) -> tuple[float, Floats, Floats]:
+    structure, (node, state) = network.structure, resolve_target(network.structure, target)
+    [case], likelihoods = encode_evidence(structure, [evidence or {}])
+    return posterior_gradients(network, [node], np.eye(structure.sizes[node])[state], case, likelihoods)
 
 
 def derivatives(network: Network, target: str, evidence: Evidence | None = None) -> Floats:
@@ -57,10 +57,10 @@ def derivatives(network: Network, target: str, evidence: Evidence | None = None)
     >>> derivatives(Network(Structure([Node("ill", ("no", "yes"))]), [9, 1]), "ill").round(9).tolist()
     [-1.0, 1.0]
     """
-    return covaried(network, target_slopes(network, target, evidence)[1])
+    return apply_proportional_covariation(network, target_gradients(network, target, evidence)[1])
 
 
-def covaried(network: Network, raw: Floats) -> Floats:
+def apply_proportional_covariation(network: Network, raw: Floats) -> Floats:
     rows, cells = network.structure.rows, network.tables
     rest, others = np.bincount(rows, cells)[rows] - cells, np.bincount(rows)[rows] - 1
     evenly = np.where(others > 0, (np.bincount(rows, raw)[rows] - raw) / np.maximum(others, 1), raw)
@@ -78,18 +78,21 @@ def tornado(
     A posterior is a ratio of two lines in any one parameter, so the ends are exact (Coupé and van der Gaag 2002).
     """
     check_spread(spread)
-    structure, cells, (node, state) = network.structure, network.tables, resolve(network.structure, target)
-    probability, *raw = target_slopes(network, target, evidence)
-    slope, bend = (covaried(network, own) for own in raw)
+    structure, cells, (node, state) = network.structure, network.tables, resolve_target(network.structure, target)
+    probability, *raw = target_gradients(network, target, evidence)
+    slope, bend = (apply_proportional_covariation(network, own) for own in raw)
     step = spread * np.minimum(cells, 1 - cells)
     low, high = ((probability + move * slope / (1 + move * bend)).clip(0, 1) for move in (-step, step))
-    widths = np.where(mirrored(structure), 0, np.abs(high - low))
+    widths = np.where(find_mirror_cells(structure), 0, np.abs(high - low))
     widest = [cell for cell in np.argsort(-widths, kind="stable")[:most].tolist() if widths[cell] > 1e-13]
-    effects = [Effect(cell_name(network, i), *(float(own[i]) for own in (cells, slope, low, high))) for i in widest]
+    effects = [
+        ParameterEffect(describe_cell(network, i), *(float(own[i]) for own in (cells, slope, low, high)))
+        for i in widest
+    ]
     return Tornado(structure.label(node, state), probability, spread, effects)
 
 
-def mirrored(structure: Structure) -> Mask:
+def find_mirror_cells(structure: Structure) -> Mask:
     """In a row of two, the first parameter only mirrors the second."""
     first: Mask = (np.bincount(structure.rows)[structure.rows] == 2) & (np.diff(structure.rows, prepend=-1) > 0)
     return first
@@ -100,7 +103,7 @@ def check_spread(spread: float) -> None:
         raise WardcastError("The spread is a share between 0 and 1, such as 0.1.")
 
 
-def cell_name(network: Network, cell: int) -> str:
+def describe_cell(network: Network, cell: int) -> str:
     structure = network.structure
     node = int(np.searchsorted(structure.offsets, cell, "right")) - 1
     states = np.unravel_index(cell - structure.offsets[node], structure.shapes[node])

@@ -3,13 +3,13 @@
 import numpy as np
 
 from wardcast.arrays import Floats
+from wardcast.bayes.core.network import Network
+from wardcast.bayes.core.structure import Structure
 from wardcast.bayes.evidence import Evidence
-from wardcast.bayes.network import Network
-from wardcast.bayes.sensitivity import target_slopes
-from wardcast.bayes.structure import Structure
+from wardcast.bayes.sensitivity import target_gradients
 from wardcast.errors import WardcastError
 
-LEVEL = 0.9
+CREDIBLE_LEVEL = 0.9
 
 
 def row_sizes(structure: Structure, pseudo_counts: Floats) -> Floats:
@@ -24,7 +24,7 @@ def variance(network: Network, raw_slopes: Floats, sizes: Floats | float) -> flo
     return float((spreads.clip(0) / (sizes + 1)).sum())
 
 
-def beta_interval(mean: float, spread: float, level: float = LEVEL) -> tuple[float, float]:
+def beta_interval(mean: float, spread: float, level: float = CREDIBLE_LEVEL) -> tuple[float, float]:
     """Return the central interval of the Beta distribution with this mean and variance, widened to hold the mean."""
     from scipy.special import betaincinv  # slow to import, and weighted models never need it
 
@@ -38,7 +38,11 @@ def beta_interval(mean: float, spread: float, level: float = LEVEL) -> tuple[flo
 
 
 def credible_interval(
-    network: Network, sizes: Floats | float, target: str, evidence: Evidence | None = None, level: float = LEVEL
+    network: Network,
+    sizes: Floats | float,
+    target: str,
+    evidence: Evidence | None = None,
+    level: float = CREDIBLE_LEVEL,
 ) -> tuple[float, float]:
     """`sizes` gives the cases behind each row, or one number for all (Van Allen, Singh, Greiner and Hooper 2008).
 
@@ -49,5 +53,5 @@ def credible_interval(
     """
     if not np.all(np.asarray(sizes) > 0):
         raise WardcastError("A sample size is a number of cases above 0.")
-    mean, raw, _ = target_slopes(network, target, evidence)
+    mean, raw, _ = target_gradients(network, target, evidence)
     return beta_interval(mean, variance(network, raw, sizes), level)

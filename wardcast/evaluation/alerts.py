@@ -13,13 +13,13 @@ _DAY, _HOUR = 86_400_000, 3_600_000
 _MOST_LISTED = 12
 
 
-class Rule(NamedTuple):
+class AlertPolicy(NamedTuple):
     clear_below: float  # as a share of the threshold
-    quiet: int
+    quiet_period: int
     window: int  # an alert is true if the onset follows within this long
 
 
-class Course(NamedTuple):
+class RiskSeries(NamedTuple):
     """A row for each slice at risk. An episode's are together, in order of time."""
 
     episodes: Ints
@@ -28,12 +28,12 @@ class Course(NamedTuple):
     step: int
 
     @property
-    def days(self) -> float:
+    def patient_days(self) -> float:
         return len(self.times) * self.step / _DAY
 
 
 @dataclass(frozen=True)
-class Burden:
+class AlertBurden:
     threshold: float
     alerts: int
     per_100_days: float  # of patients at risk
@@ -43,11 +43,11 @@ class Burden:
     lead_hours: float | None  # the median, from a case's first true alert to its onset
 
 
-def raised(course: Course, rule: Rule, threshold: float) -> Mask:
+def simulate_alerts(course: RiskSeries, rule: AlertPolicy, threshold: float) -> Mask:
     """Return the slices at which an alert is raised.
 
     >>> risks = np.array([0.1, 0.6, 0.45, 0.6, 0.1, 0.6])
-    >>> raised(Course(np.zeros(6, int), np.arange(6), risks, 1), Rule(0.8, 0, 1), 0.5).nonzero()[0].tolist()
+    >>> simulate_alerts(RiskSeries(np.zeros(6, int), np.arange(6), risks, 1), AlertPolicy(0.8, 0, 1), 0.5).nonzero()[0].tolist()
     [1, 5]
     """
     found, high = np.zeros(len(course.times), np.bool_), np.flatnonzero(course.risks >= threshold)
@@ -56,12 +56,12 @@ def raised(course: Course, rule: Rule, threshold: float) -> Mask:
     for row, own, time, falls_so_far in zip(
         high.tolist(), course.episodes[high].tolist(), course.times[high].tolist(), falls, strict=True
     ):
-        if own != episode or (falls_so_far > fallen and time >= last + rule.quiet):
+        if own != episode or (falls_so_far > fallen and time >= last + rule.quiet_period):
             found[row], episode, last, fallen = True, own, time, falls_so_far
     return found
 
 
-def threshold_for(course: Course, rule: Rule, alerts: float) -> float:
+def find_threshold_for_budget(course: RiskSeries, rule: AlertPolicy, alerts: float) -> float:
     """Return a threshold at which the alerts first reach a number, coming down from the highest risk.
 
     Far lower, everyone stays above it and alerts are few again. So the search widens from the top before it bisects.
@@ -69,7 +69,7 @@ def threshold_for(course: Course, rule: Rule, alerts: float) -> float:
     risks = np.unique(course.risks[course.risks > 0])[::-1]
 
     def count(place: int) -> int:
-        return int(raised(course, rule, risks[place]).sum())
+        return int(simulate_alerts(course, rule, risks[place]).sum())
 
     within, beyond, busiest = 0, 1, 0
     while beyond < len(risks) and (reached := count(beyond)) <= alerts:
@@ -83,17 +83,19 @@ def threshold_for(course: Course, rule: Rule, alerts: float) -> float:
     return float(risks[within])
 
 
-def burden(course: Course, rule: Rule, threshold: float, waits: Floats, weights: Floats) -> Burden:
+def measure_alert_burden(
+    course: RiskSeries, rule: AlertPolicy, threshold: float, waits: Floats, weights: Floats
+) -> AlertBurden:
     """`waits` is each slice's time to the onset, or infinite. `weights` is how much of its window has been seen."""
-    alerts, ahead = raised(course, rule, threshold), (waits <= rule.window) & (weights > 0)
+    alerts, ahead = simulate_alerts(course, rule, threshold), (waits <= rule.window) & (weights > 0)
     cases = len(np.unique(course.episodes[ahead]))
     judged = alerts & (weights > 0)
     true = np.flatnonzero(alerts & ahead)
     first = true[np.unique(course.episodes[true], return_index=True)[1]]
-    return Burden(
+    return AlertBurden(
         threshold,
         int(alerts.sum()),
-        float(100 * alerts.sum() / course.days),
+        float(100 * alerts.sum() / course.patient_days),
         cases,
         len(first) / cases if cases else None,
         _share_with_onset(waits[judged], weights[judged], rule.window),
@@ -105,16 +107,16 @@ def _share_with_onset(waits: Floats, seen_shares: Floats, window: int) -> float 
     """Return the Kaplan-Meier share of slices that an onset follows within the window, if that can be told."""
     has_onset = waits <= window
     follow_up = FollowUp(np.where(has_onset, waits, seen_shares * window), np.where(has_onset, EVENT, CENSORED))
-    if not follow_up.reaches(window):
+    if not follow_up.covers_horizon(window):
         return None
-    labels, weights = follow_up.at(window)
+    labels, weights = follow_up.labels_and_weights_at(window)
     return float(np.average(labels, weights=weights))
 
 
-def round_thresholds(risks: Floats) -> list[float]:
+def suggest_round_thresholds(risks: Floats) -> list[float]:
     """Return round numbers from the median risk, or a tenth of the highest, to the highest.
 
-    >>> round_thresholds(np.array([0.01, 0.025, 0.12]))
+    >>> suggest_round_thresholds(np.array([0.01, 0.025, 0.12]))
     [0.015, 0.02, 0.03, 0.05, 0.07, 0.1]
     """
     if not len(risks := risks[risks > 0]):

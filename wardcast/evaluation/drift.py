@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from wardcast.arrays import Floats, Ints, Mask, compiled
 
-THRESHOLD = 2000.0
+ALARM_THRESHOLD = 2000.0
 _TOLERATED = 1.2
 _MODEST, _LARGE = 1.6, 2.5
 _SIGNS = ("too low", "too low", "too high", "too high", "not extreme enough", "too extreme")
@@ -17,9 +17,9 @@ _STAKES = (1 / 4, 1 / 4, 1 / 4, 1 / 4, 1 / 12, 1 / 12)
 _BETS = len(_SIGNS)
 
 
-class Alarm(NamedTuple):
+class DriftAlarm(NamedTuple):
     row: int
-    sign: str  # what the risks are, by the bet that had won most
+    miscalibration: str  # what the risks are, by the bet that had won most
     subgroup: int | None
 
 
@@ -31,9 +31,9 @@ class DriftDetector:
     Feed it predictions whose windows do not overlap.
 
     >>> detector = DriftDetector()
-    >>> detector.feed([0.1] * 5000, [1, *[0] * 9] * 500)
+    >>> detector.update([0.1] * 5000, [1, *[0] * 9] * 500)
     []
-    >>> detector.feed([0.1] * 400, [1, 0, 0, 0] * 100)[0].sign
+    >>> detector.update([0.1] * 400, [1, 0, 0, 0] * 100)[0].miscalibration
     'too low'
     """
 
@@ -46,11 +46,11 @@ class DriftDetector:
 
     @property
     def evidence(self) -> list[float]:
-        """The whole population's evidence, then each subgroup's. An alarm is raised when they add up to `THRESHOLD`."""
+        """The whole population's evidence, then each subgroup's. An alarm is raised when they add up to `ALARM_THRESHOLD`."""
         won = self.state[:-2] * self._stakes
         return [float(won[:_BETS].sum()), *won[_BETS:].reshape(-1, 2).sum(axis=1).tolist()]
 
-    def feed(self, risks: ArrayLike, labels: ArrayLike, members: Mask | None = None) -> list[Alarm]:
+    def update(self, risks: ArrayLike, labels: ArrayLike, members: Mask | None = None) -> list[DriftAlarm]:
         """Take predictions in order, with their outcomes and a column for each subgroup. An alarm resets it."""
         p, y = np.clip(np.asarray(risks, np.float64), 1e-12, 1 - 1e-12), np.asarray(labels, np.int64)
         groups = np.zeros((len(p), 0), np.bool_) if members is None else np.ascontiguousarray(members)
@@ -59,7 +59,9 @@ class DriftDetector:
         winners = np.full(len(p), -1, np.int64)
         _bet(p, y, groups, self._stakes, self.state, winners)
         return [
-            Alarm(row, _SIGNS[bet], None) if bet < _BETS else Alarm(row, _SIGNS[1 + bet % 2], (bet - _BETS) // 2)
+            DriftAlarm(row, _SIGNS[bet], None)
+            if bet < _BETS
+            else DriftAlarm(row, _SIGNS[1 + bet % 2], (bet - _BETS) // 2)
             for row in np.flatnonzero(winners >= 0).tolist()
             for bet in [int(winners[row])]
         ]
@@ -84,6 +86,6 @@ def _bet(risks: Floats, labels: Ints, members: Mask, stakes: Floats, state: Floa
             total += state[bet] * stakes[bet]
             if state[bet] * stakes[bet] > state[best] * stakes[best]:
                 best = bet
-        if total >= THRESHOLD:
+        if total >= ALARM_THRESHOLD:
             winners[row] = best
             state[:-2] = 0.0

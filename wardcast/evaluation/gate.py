@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 
 from wardcast.arrays import Floats
 
-LEAST_Z = 2.5
-FEWEST_OUTCOMES = 20
-CALIBRATED = (0.67, 1.5)
+MIN_Z_SCORE = 2.5
+MIN_OUTCOMES = 20
+OBSERVED_EXPECTED_RANGE = (0.67, 1.5)
 
 
 @dataclass(frozen=True)
-class Score:
+class ChallengerScore:
     episodes: int
     outcomes: int
     gain: float  # the champion's log loss less the challenger's, for the mean episode
@@ -23,16 +23,16 @@ class Score:
 
     @property
     def passes(self) -> bool:
-        low, high = CALIBRATED
-        return self.z >= LEAST_Z and self.outcomes >= FEWEST_OUTCOMES and low <= (self.observed_expected or 0) <= high
+        low, high = OBSERVED_EXPECTED_RANGE
+        return self.z >= MIN_Z_SCORE and self.outcomes >= MIN_OUTCOMES and low <= (self.observed_expected or 0) <= high
 
     @property
     def is_hopeless(self) -> bool:
         """As clearly worse as it would have to be better. Ending its trial can only make passing rarer."""
-        return self.z <= -LEAST_Z
+        return self.z <= -MIN_Z_SCORE
 
 
-def contributions(labels: ArrayLike, shares: ArrayLike, champion: Floats, challenger: Floats) -> Floats:
+def compute_contributions(labels: ArrayLike, shares: ArrayLike, champion: Floats, challenger: Floats) -> Floats:
     """Return each lesson's gain, observed onsets and expected onsets. They add up within an episode."""
     y, w = np.asarray(labels, np.float64), np.asarray(shares, np.float64)
 
@@ -40,11 +40,11 @@ def contributions(labels: ArrayLike, shares: ArrayLike, champion: Floats, challe
     return np.column_stack([w * (new - old), w * y, w * challenger])
 
 
-def score(episodes: Floats) -> Score:
+def score_challenger(episodes: Floats) -> ChallengerScore:
     """Take each episode's summed `contributions`. Slices of one stay are correlated, so the episode is the unit."""
     gains, observed, expected = episodes.T
     spread = float(gains.std(ddof=1)) if len(gains) > 1 else 0.0
-    return Score(
+    return ChallengerScore(
         len(gains),
         int((observed > 0).sum()),
         float(gains.mean()),
@@ -53,6 +53,6 @@ def score(episodes: Floats) -> Score:
     )
 
 
-def winner(scores: Sequence[Score]) -> int | None:
+def pick_winner(scores: Sequence[ChallengerScore]) -> int | None:
     """Return which challenger passes with the greatest gain."""
     return max((i for i, one in enumerate(scores) if one.passes), key=lambda i: scores[i].gain, default=None)

@@ -27,5 +27,5 @@ def gradient_and_hessian(
     return (shares * (labels - p)) @ terms, scaled.T @ scaled
 
 
-def damped(step: NDArray[np.floating], terms: NDArray[np.floating]) -> Floats:
+def damp_newton_step(step: NDArray[np.floating], terms: NDArray[np.floating]) -> Floats:
     return step.astype(np.float64) / max(1.0, float(np.abs(terms @ step).max()) / _LARGEST_MOVE)

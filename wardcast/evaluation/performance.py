@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wardcast.arrays import Floats
-from wardcast.evaluation.logistic import damped, gradient_and_hessian, logit
+from wardcast.evaluation.logistic import damp_newton_step, gradient_and_hessian, logit
 
 
 @dataclass(frozen=True)
-class Performance:
+class PerformanceMetrics:
     """A figure is None where the data cannot support it, as AUROC with no onsets."""
 
     slices: int
@@ -21,17 +21,17 @@ class Performance:
     brier: float | None
 
 
-def performance(risks: ArrayLike, labels: ArrayLike, shares: ArrayLike = 1.0) -> Performance:
+def measure_performance(risks: ArrayLike, labels: ArrayLike, sample_weights: ArrayLike = 1.0) -> PerformanceMetrics:
     """Measure discrimination and calibration. A censored negative counts by the share that was observed.
 
-    >>> performance([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]).auroc
+    >>> measure_performance([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]).auroc
     0.75
     """
     p, y = np.asarray(risks, np.float64), np.asarray(labels, np.float64)
-    w = np.full(len(y), shares, np.float64)
+    w = np.full(len(y), sample_weights, np.float64)
     positives = int(y.sum())
     both = 0 < positives < len(y)
-    return Performance(
+    return PerformanceMetrics(
         slices=len(y),
         positives=positives,
         auroc=_auroc(p, y, w) if both else None,
@@ -57,16 +57,16 @@ def _slope(p: Floats, y: Floats, w: Floats) -> float | None:
     for _ in range(200):
         gradient, hessian = gradient_and_hessian(terms, y, w, weights)
         step = np.linalg.lstsq(hessian, gradient)[0]
-        weights += damped(step, terms)
+        weights += damp_newton_step(step, terms)
         if np.abs(step).max() < 1e-8:
             return float(weights[0])
     return None
 
 
-def reliability(risks: Floats, labels: Floats, shares: Floats, bins: int) -> list[tuple[float, float]]:
+def reliability_curve(risks: Floats, labels: Floats, shares: Floats, bins: int) -> list[tuple[float, float]]:
     """Return the mean risk and the observed rate in each of some equally full bins, from the lowest risks up.
 
-    >>> reliability(np.array([0.5, 0.1, 0.5, 0.1]), np.array([1, 0, 0, 0]), np.ones(4), bins=2)
+    >>> reliability_curve(np.array([0.5, 0.1, 0.5, 0.1]), np.array([1, 0, 0, 0]), np.ones(4), bins=2)
     [(0.1, 0.0), (0.5, 0.5)]
     """
     # Equal risks stay in the order that they came, which says nothing of their labels.

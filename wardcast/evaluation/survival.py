@@ -16,15 +16,15 @@ class FollowUp:
     endings: Ints  # CENSORED, EVENT or COMPETING
     event_weight: float = 1.0  # how many patients each one with the event stands for
 
-    def where(self, rows: Ints | Mask) -> Self:
+    def select(self, rows: Ints | Mask) -> Self:
         return type(self)(self.times[rows], self.endings[rows], self.event_weight)
 
-    def at(self, horizon: float) -> tuple[Floats, Floats]:
+    def labels_and_weights_at(self, horizon: float) -> tuple[Floats, Floats]:
         """Return who had the event by the horizon, and each one's weight: one over the chance of being seen that long.
 
         Those who were censored before it weigh nothing (Uno 2007).
 
-        >>> FollowUp(np.array([1.0, 2, 3, 9]), np.array([EVENT, CENSORED, EVENT, CENSORED])).at(5)[1].round(9).tolist()
+        >>> FollowUp(np.array([1.0, 2, 3, 9]), np.array([EVENT, CENSORED, EVENT, CENSORED])).labels_and_weights_at(5)[1].round(9).tolist()
         [1.0, 0.0, 1.5, 1.5]
         """
         times, places = np.unique(self.times, return_inverse=True)
@@ -37,11 +37,11 @@ class FollowUp:
         weights = known * np.where(had_event, self.event_weight, 1.0) / np.maximum(chances, 1e-300)
         return (had_event & (self.times <= horizon)).astype(np.float64), weights
 
-    def reaches(self, horizon: float) -> bool:
+    def covers_horizon(self, horizon: float) -> bool:
         """Say whether risks at a horizon can be judged. They cannot if censoring has left nobody by then."""
         if (self.times >= horizon).any():
             return True
-        weights = FollowUp(self.times, self.endings).at(horizon)[1]
+        weights = FollowUp(self.times, self.endings).labels_and_weights_at(horizon)[1]
         return bool(len(weights) and weights.sum() >= 0.999 * len(weights))
 
     def concordance(self, risks: Floats, horizon: float = np.inf) -> float | None:

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from itertools import permutations
 
-from wardcast.bayes.arcs import Arc, arcs_of
-from wardcast.bayes.structure import Structure
-from wardcast.model import spec as file
-from wardcast.model.spec import ModelSpec
+from wardcast.bayes.core.structure import Structure
+from wardcast.bayes.learning.arcs import ArcPair, list_arcs
+from wardcast.spec import schema as file
+from wardcast.spec.schema import ModelSpec
 
 
-def expanded(arcs: Iterable[file.Arc], names: Sequence[str]) -> set[Arc]:
+def expanded(arcs: Iterable[file.ArcSpec], names: Sequence[str]) -> set[ArcPair]:
     """Return the arcs that join two of an outcome's network's `names`. "all" leaves out the outcome."""
     return {
         (arc.parent, child)
@@ -20,7 +20,7 @@ def expanded(arcs: Iterable[file.Arc], names: Sequence[str]) -> set[Arc]:
     }
 
 
-def allowed_arcs(spec: ModelSpec, structure: Structure) -> set[Arc]:
+def allowed_arcs(spec: ModelSpec, structure: Structure) -> set[ArcPair]:
     """Return the arcs that an outcome's network may have. The outcome is its first node."""
     rules, (outcome, *nodes) = spec.relearning, structure.names
     tiers = {name: i for i, tier in enumerate(rules.tiers) for name in tier}
@@ -39,10 +39,10 @@ def allowed_arcs(spec: ModelSpec, structure: Structure) -> set[Arc]:
     return arcs - expanded(rules.forbidden, structure.names)
 
 
-def required_arcs(spec: ModelSpec, structure: Structure) -> set[Arc]:
+def required_arcs(spec: ModelSpec, structure: Structure) -> set[ArcPair]:
     """A weighted outcome keeps its children, since the weights already decide how much each counts."""
     outcome = structure.names[0]
-    kept = {arc for arc in arcs_of(structure) if arc[0] == outcome and spec.outcomes[outcome].readout == "weighted"}
+    kept = {arc for arc in list_arcs(structure) if arc[0] == outcome and spec.outcomes[outcome].readout == "weighted"}
     required = expanded(spec.relearning.required, structure.names)
     return kept | {arc for arc in required if not (outcome in arc and _is_wide(spec, outcome))}
 

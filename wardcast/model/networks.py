@@ -5,8 +5,8 @@ from graphlib import CycleError, TopologicalSorter
 from math import prod
 
 from wardcast.bayes import Node, Structure
-from wardcast.model.mistakes import MistakeError
-from wardcast.model.spec import ModelSpec
+from wardcast.spec.schema import ModelSpec
+from wardcast.spec.validation import SpecError
 
 MAX_TABLE_CELLS = 1_000_000
 OUTCOME_STATES = ("no", "yes")
@@ -15,27 +15,27 @@ Parents = Mapping[str, tuple[str, ...]]
 StateNames = Mapping[str, tuple[str, ...]]
 
 
-def previous(hidden: str) -> str:
+def previous_slice_name(hidden: str) -> str:
     return f"previous {hidden}"
 
 
 def find_parents(spec: ModelSpec) -> Parents:
     """Return each node's parents. An arc between hidden nodes runs from one slice to the next."""
-    tracked = spec.tracked
+    tracked = spec.tracked_nodes
     parents: dict[str, list[str]] = {name: [] for name in (*spec.nodes, *spec.outcomes)}
-    parents |= {name: [previous(name)] for name in spec.hidden}
+    parents |= {name: [previous_slice_name(name)] for name in spec.hidden}
     for i, arc in enumerate(spec.arcs):
         everything = [name for name in spec.nodes if name not in tracked and name != arc.parent]
         for child in (name for named in arc.children for name in (everything if named == "all" else [named])):
             if problem := _problem(spec, arc.parent, child, tracked):
-                raise MistakeError(("arcs", i), problem)
-            parent = previous(arc.parent) if child in spec.hidden else arc.parent
+                raise SpecError(("arcs", i), problem)
+            parent = previous_slice_name(arc.parent) if child in spec.hidden else arc.parent
             if parent not in parents[child]:
                 parents[child].append(parent)
     try:
         TopologicalSorter(parents).prepare()
     except CycleError as error:
-        raise MistakeError(("arcs",), f"These form a cycle: {' -> '.join(error.args[1])}. Remove one.") from None
+        raise SpecError(("arcs",), f"These form a cycle: {' -> '.join(error.args[1])}. Remove one.") from None
     # The outcome comes first, so the two halves of a child's table are its two classes.
     return {name: tuple(sorted(own, key=lambda p: p not in spec.outcomes)) for name, own in parents.items()}
 
@@ -66,10 +66,10 @@ def outcome_structure(spec: ModelSpec, outcome: str, parents: Parents, states: S
     children = {name: [child for child in own if name in own[child]] for name in own}
     members = _closure(_closure([outcome], children), own)
     if spec.outcomes[outcome].readout == "exact":  # a parent that is unknown can be told from its other children
-        tracked = spec.tracked
+        tracked = spec.tracked_nodes
         members = _closure([outcome], {name: {*own[name], *children[name]} - tracked for name in own})
     if len(members) == 1:
-        raise MistakeError(("outcomes", outcome), f"No arc joins {outcome} to a node. Add one under arcs.")
+        raise SpecError(("outcomes", outcome), f"No arc joins {outcome} to a node. Add one under arcs.")
     if wide_parents(spec, outcome, parents):
         own[outcome] = ()
     return _structure([name for name in own if name in members], own, {**states, outcome: OUTCOME_STATES})
@@ -84,17 +84,19 @@ def wide_parents(spec: ModelSpec, outcome: str, parents: Parents) -> tuple[str, 
         or sum(bool(spec.nodes[p].elapsed) for p in parents[outcome]) > 1
     ):
         message = "An outcome with a regression has parents only, and at most one of them is elapsed."
-        raise MistakeError(("priors", outcome, "regression"), message)
+        raise SpecError(("priors", outcome, "regression"), message)
     return parents[outcome]
 
 
 def trajectory_structure(spec: ModelSpec, parents: Parents, states: StateNames) -> Structure:
     """Return the hidden nodes in two slices, with their children and those children's other parents."""
-    own = {previous(name): () for name in spec.hidden} | {
+    own = {previous_slice_name(name): () for name in spec.hidden} | {
         name: tuple(p for p in parents[name] if p not in spec.outcomes) for name in (*spec.hidden, *spec.nodes)
     }
     members = _closure([n for n in own if n in spec.hidden or set(own[n]) & set(spec.hidden)], own)
-    hidden = {named: tuple(node.states) for name, node in spec.hidden.items() for named in (name, previous(name))}
+    hidden = {
+        named: tuple(node.states) for name, node in spec.hidden.items() for named in (name, previous_slice_name(name))
+    }
     return _structure([name for name in own if name in members], own, {**states, **hidden})
 
 
@@ -113,5 +115,5 @@ def _structure(names: list[str], parents: Parents, states: StateNames) -> Struct
             message = (
                 f"{name}'s table would have {cells:,} cells; the limit is {MAX_TABLE_CELLS:,}. Give it fewer parents."
             )
-            raise MistakeError(("arcs",), message)
+            raise SpecError(("arcs",), message)
     return Structure(Node(name, states[name], parents[name]) for name in names)

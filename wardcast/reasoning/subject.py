@@ -8,19 +8,19 @@ from typing import Self
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats, States
-from wardcast.bayes.evidence import Evidence, told
-from wardcast.errors import WardcastError, suggest
-from wardcast.model.credible import assess
-from wardcast.model.model import Model
-from wardcast.model.readouts import Moments, Readout, Soft, Weighted, score
-from wardcast.model.times import format_duration, parse_duration
-from wardcast.model.version import ModelVersion
+from wardcast.bayes.evidence import Evidence, describe_finding
+from wardcast.errors import WardcastError, suggest_choice
+from wardcast.predictors.credible_intervals import predict_with_intervals
+from wardcast.predictors.forecast import FeatureBatch, Readout, SoftFindings, WeightedNaiveBayes, predict_horizons
+from wardcast.records.times import format_duration, parse_duration
+from wardcast.versions.model import Model
+from wardcast.versions.version import ModelVersion
 
-Edit = Mapping[str, int]
+StateOverrides = Mapping[str, int]
 """New state numbers for some nodes."""
 
 
-def horizon_column(model: Model, outcome: str | None = None, horizon: str | None = None) -> int:
+def find_horizon_column(model: Model, outcome: str | None = None, horizon: str | None = None) -> int:
     """Return the place of the first risk that matches."""
     length = None if horizon is None else parse_duration(horizon)
     for i, own in enumerate(model.horizons):
@@ -29,32 +29,34 @@ def horizon_column(model: Model, outcome: str | None = None, horizon: str | None
     raise WardcastError(f"Choose one of: {', '.join(f'{name} {format_duration(h)}' for name, h in model.horizons)}.")
 
 
-def check_grounded(version: ModelVersion, *outcomes: str) -> None:
+def check_outcomes_estimable(version: ModelVersion, *outcomes: str) -> None:
     for outcome in outcomes:
-        if outcome in version.ungrounded:
+        if outcome in version.unestimated_outcomes:
             raise WardcastError(f"The model has no stated prior for {outcome} and has seen no onset yet.")
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
     version: ModelVersion
-    column: int  # in the model's horizons
+    horizon_column: int  # in the model's horizons
     findings: States  # one for each of the model's nodes
     elapsed: float
-    soft: Soft
-    unknown: tuple[str, ...] = ()  # the variables of which an outage withholds some findings
+    soft_evidence: SoftFindings
+    withheld_variables: tuple[str, ...] = ()  # the variables of which an outage withholds some findings
 
     @classmethod
-    def of(
+    def from_evidence(
         cls, version: ModelVersion, evidence: Evidence, outcome: str | None = None, horizon: str | None = None
     ) -> Self:
         """Describe a patient at the start of an episode by some nodes' states. The rest are unknown."""
         model = version.model
         starts = [
-            np.searchsorted(model.state_map.cuts[n], 0) if own.elapsed else UNOBSERVED
+            np.searchsorted(model.discretiser.cuts[n], 0) if own.elapsed else UNOBSERVED
             for n, own in model.spec.nodes.items()
         ]
-        return cls(version, horizon_column(model, outcome, horizon), np.array(starts, np.int8), 0.0, {}).given(evidence)
+        return cls(
+            version, find_horizon_column(model, outcome, horizon), np.array(starts, np.int8), 0.0, {}
+        ).with_evidence(evidence)
 
     @property
     def model(self) -> Model:
@@ -62,104 +64,104 @@ class Subject:
 
     @property
     def outcome(self) -> str:
-        return self.model.horizons[self.column][0]
+        return self.model.horizons[self.horizon_column][0]
 
     @property
     def horizon(self) -> str:
-        return format_duration(self.model.horizons[self.column][1])
+        return format_duration(self.model.horizons[self.horizon_column][1])
 
     @cached_property
     def readouts(self) -> list[Readout]:
         """Those of the intervals up to the horizon."""
-        name, length = self.model.horizons[self.column]
+        name, length = self.model.horizons[self.horizon_column]
         own = list(self.model.spec.outcomes).index(name)
         return [one for one in self.version.readouts if one.interval.outcome == own and one.interval.after < length]
 
     @property
-    def place(self) -> int:
+    def horizon_index(self) -> int:
         """The horizon's place among its outcome's."""
-        return self.column - [name for name, _ in self.model.horizons].index(self.outcome)
+        return self.horizon_column - [name for name, _ in self.model.horizons].index(self.outcome)
 
     @property
     def is_weighted(self) -> bool:
-        return isinstance(self.readouts[0], Weighted)
+        return isinstance(self.readouts[0], WeightedNaiveBayes)
 
     @cached_property
-    def columns(self) -> dict[str, int]:
+    def node_columns(self) -> dict[str, int]:
         return {name: i for i, name in enumerate(self.model.spec.nodes)}
 
     @cached_property
-    def nodes(self) -> list[str]:
+    def finding_nodes(self) -> list[str]:
         """Those in the outcome's network. An exact forecast moves its own clocks, so they are not findings."""
         names = self.readouts[0].interval.structure.names[1:]
         return [name for name in names if self.is_weighted or not self.model.spec.nodes[name].elapsed]
 
     @cached_property
     def evidence(self) -> Evidence:
-        pairs = zip(self.model.state_map.states.items(), self.findings.tolist(), strict=True)
-        return {**{name: states[state] for (name, states), state in pairs if state != UNOBSERVED}, **self.soft}
+        pairs = zip(self.model.discretiser.states.items(), self.findings.tolist(), strict=True)
+        return {**{name: states[state] for (name, states), state in pairs if state != UNOBSERVED}, **self.soft_evidence}
 
-    def state(self, node: str) -> str | None:
-        return told(self.evidence[node]) if node in self.evidence else None
+    def describe_state(self, node: str) -> str | None:
+        return describe_finding(self.evidence[node]) if node in self.evidence else None
 
-    def group(self, node: str) -> str:
+    def variable_of(self, node: str) -> str:
         """Name the clinical variable that a node belongs to."""
         if (own := self.model.spec.nodes[node]).elapsed:
             return "time in care"
         return node if own.kind in ("age", "hours_before", "ratio") else own.variables[0]
 
-    def given(self, evidence: Evidence) -> Self:
+    def with_evidence(self, evidence: Evidence) -> Self:
         """Return the subject with other findings."""
-        findings, soft, elapsed = self.findings.copy(), dict(self.soft), self.elapsed
-        states, nodes = self.model.state_map.states, self.model.spec.nodes
+        findings, soft, elapsed = self.findings.copy(), dict(self.soft_evidence), self.elapsed
+        states, nodes = self.model.discretiser.states, self.model.spec.nodes
         for name, state in evidence.items():
             if name not in states:
-                raise WardcastError(f'The model has no observed node "{name[:100]}". {suggest(name, states)}')
+                raise WardcastError(f'The model has no observed node "{name[:100]}". {suggest_choice(name, states)}')
             soft.pop(name, None)
             if not isinstance(state, str):
                 if self.is_weighted:
                     raise WardcastError("Soft evidence counts only towards an exact outcome.")
-                findings[self.columns[name]], soft[name] = UNOBSERVED, state
+                findings[self.node_columns[name]], soft[name] = UNOBSERVED, state
                 continue
             if state not in states[name]:
-                raise WardcastError(f'{name} has no state "{state[:100]}". {suggest(state, states[name])}')
-            if (number := states[name].index(state)) != findings[self.columns[name]] and nodes[name].elapsed:
-                elapsed = float(self.model.state_map.cuts[name][number - 1] // 1 + 1) if number else 0.0
-            findings[self.columns[name]] = number
-        return replace(self, findings=findings, soft=soft, elapsed=elapsed)
+                raise WardcastError(f'{name} has no state "{state[:100]}". {suggest_choice(state, states[name])}')
+            if (number := states[name].index(state)) != findings[self.node_columns[name]] and nodes[name].elapsed:
+                elapsed = float(self.model.discretiser.cuts[name][number - 1] // 1 + 1) if number else 0.0
+            findings[self.node_columns[name]] = number
+        return replace(self, findings=findings, soft_evidence=soft, elapsed=elapsed)
 
-    def forgetting(self, nodes: Sequence[str]) -> Self:
-        moments = self.moments([dict.fromkeys(nodes, UNOBSERVED)])
-        return replace(self, findings=moments.findings[0], soft=moments.soft[0])
+    def without_findings(self, nodes: Sequence[str]) -> Self:
+        moments = self.build_feature_batch([dict.fromkeys(nodes, UNOBSERVED)])
+        return replace(self, findings=moments.findings[0], soft_evidence=moments.soft_evidence[0])
 
-    def moments(self, edits: Sequence[Edit] = ({},)) -> Moments:
+    def build_feature_batch(self, edits: Sequence[StateOverrides] = ({},)) -> FeatureBatch:
         rows = np.tile(self.findings, (len(edits), 1))
         for row, edit in zip(rows, edits, strict=True):
             for name, state in edit.items():
-                row[self.columns[name]] = state
-        soft = [{name: own for name, own in self.soft.items() if name not in edit} for edit in edits]
-        return Moments(rows, np.full(len(edits), self.elapsed), soft)
+                row[self.node_columns[name]] = state
+        soft = [{name: own for name, own in self.soft_evidence.items() if name not in edit} for edit in edits]
+        return FeatureBatch(rows, np.full(len(edits), self.elapsed), soft)
 
-    def risks(self, moments: Moments, readouts: Sequence[Readout] | None = None) -> Floats:
-        self.check()
-        return score(readouts or self.readouts, moments)[1][:, self.place]
+    def predict_risks(self, moments: FeatureBatch, readouts: Sequence[Readout] | None = None) -> Floats:
+        self.check_predictable()
+        return predict_horizons(readouts or self.readouts, moments)[1][:, self.horizon_index]
 
-    def assessed(self, readouts: Sequence[Readout] | None = None) -> tuple[float, tuple[float, float]]:
+    def predict_with_interval(self, readouts: Sequence[Readout] | None = None) -> tuple[float, tuple[float, float]]:
         """Return the risk and its credible interval."""
-        self.check()
-        _, risks, intervals = assess(readouts or self.readouts, self.moments())
-        low, high = intervals[0, self.place].tolist()
-        return float(risks[0, self.place]), (low, high)
+        self.check_predictable()
+        _, risks, intervals = predict_with_intervals(readouts or self.readouts, self.build_feature_batch())
+        low, high = intervals[0, self.horizon_index].tolist()
+        return float(risks[0, self.horizon_index]), (low, high)
 
-    def check(self) -> None:
-        check_grounded(self.version, self.outcome)
+    def check_predictable(self) -> None:
+        check_outcomes_estimable(self.version, self.outcome)
         nodes = self.model.spec.nodes
         unstated = (
             name
-            for name in self.nodes
-            if name not in self.evidence and set(self.unknown).isdisjoint(nodes[name].variables)
+            for name in self.finding_nodes
+            if name not in self.evidence and set(self.withheld_variables).isdisjoint(nodes[name].variables)
         )
-        if self.is_weighted and (absent := [name for name in unstated if self.model.state_map.is_always_known(name)]):
+        if self.is_weighted and (absent := [name for name in unstated if self.model.discretiser.is_always_known(name)]):
             raise WardcastError(
                 f"{self.outcome} has a weighted read-out, which needs a state for every node. "
                 f"{len(absent)} of {len(nodes)} have none, such as {', '.join(absent[:3])}. Ask about a live patient."

@@ -4,22 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardcast.bayes.causal import ASSOCIATION
+from wardcast.bayes.causal import ASSOCIATION_CAVEAT
 from wardcast.errors import WardcastError
-from wardcast.model.runs import Run
-from wardcast.model.states import MISSING
+from wardcast.features.discretisation import MISSING
+from wardcast.features.slice_runs import SliceRun
 from wardcast.reasoning.subject import Subject
-from wardcast.reasoning.suppositions import Values, supposed
-from wardcast.reasoning.treatments import NOT_CAUSAL, Treated, check_treatments, treatment_assumption
+from wardcast.reasoning.suppositions import SupposedValues, apply_supposed_values
+from wardcast.reasoning.treatments import NOT_CAUSAL_CAVEAT, TreatedSubject, check_treatments, treatment_assumption
 
-ORDERING = (
+TEST_ORDERING_CAVEAT = (
     "It also counts the test's being done, which this model reads as a sign in itself. "
     "For the effect of the value alone, compare two values."
 )
 
 
 @dataclass(frozen=True)
-class WhatIf:
+class WhatIfResult:
     outcome: str
     horizon: str
     before: float  # what `probability` is to be compared with
@@ -35,40 +35,52 @@ class WhatIf:
 
 def what_if(
     subject: Subject,
-    findings: Values | None = None,
-    do: Values | None = None,
+    findings: SupposedValues | None = None,
+    do: SupposedValues | None = None,
     *,
-    looking_back: bool = False,
-    run: Run | None = None,
-) -> WhatIf:
+    counterfactual: bool = False,
+    run: SliceRun | None = None,
+) -> WhatIfResult:
     """Change `findings`, then set the treatments in `do`. If `looking_back`, ask what would have been."""
     check_treatments(subject.model, do or {})
-    (other, nodes), about = supposed(subject, findings or {}, run), (subject.outcome, subject.horizon)
+    (other, nodes), about = apply_supposed_values(subject, findings or {}, run), (subject.outcome, subject.horizon)
     if not do:
-        if looking_back:
+        if counterfactual:
             raise WardcastError("A counterfactual needs a treatment to set.")
         changed, spec = _differences(subject, other), subject.model.spec
-        ordered = any(subject.state(n) == MISSING or spec.nodes[n].kind in ("since", "count") for n in changed)
-        return WhatIf(*about, subject.assessed()[0], *other.assessed(), changed, ASSOCIATION + f" {ORDERING}" * ordered)
+        ordered = any(subject.describe_state(n) == MISSING or spec.nodes[n].kind in ("since", "count") for n in changed)
+        return WhatIfResult(
+            *about,
+            subject.predict_with_interval()[0],
+            *other.predict_with_interval(),
+            changed,
+            ASSOCIATION_CAVEAT + f" {TEST_ORDERING_CAVEAT}" * ordered,
+        )
 
-    treated = Treated.of(other, do, run)
-    grounds = treated.adjusted_for(), treated.unsupported()
+    treated = TreatedSubject.from_treatments(other, do, run)
+    grounds = treated.find_adjustment_sets(), treated.find_unsupported_reasons()
     causal = subject.model.spec.causal
-    if looking_back:
+    if counterfactual:
         twins = treated.counterfactuals()
         risk, low, high = (
             1 - np.prod([1 - np.array([one.probability, *one.bounds]) for one in twins], axis=0)
         ).tolist()
-        changed = _differences(subject, other.given(treated.settings))
-        assumption = max((one.assumption for one in twins), key=len) if causal else NOT_CAUSAL
-        return WhatIf(*about, other.assessed()[0], risk, None, changed, assumption, *grounds, (low, high), causal)
-    if downstream := [name for name in nodes if name in treated.affected]:
+        changed = _differences(subject, other.with_evidence(treated.treatment_states))
+        assumption = max((one.assumption for one in twins), key=len) if causal else NOT_CAUSAL_CAVEAT
+        return WhatIfResult(
+            *about, other.predict_with_interval()[0], risk, None, changed, assumption, *grounds, (low, high), causal
+        )
+    if downstream := [name for name in nodes if name in treated.affected_nodes]:
         raise WardcastError(f"{downstream[0]} follows from the treatment, so it cannot be supposed beside it.")
-    risk, interval = treated.subject.assessed(treated.readouts)
+    risk, interval = treated.subject.predict_with_interval(treated.readouts)
     changed = _differences(subject, treated.subject)
     assumption = treatment_assumption(subject.model)
-    return WhatIf(*about, treated.comparator(), risk, interval, changed, assumption, *grounds, causal=causal)
+    return WhatIfResult(
+        *about, treated.predict_comparator_risk(), risk, interval, changed, assumption, *grounds, causal=causal
+    )
 
 
 def _differences(subject: Subject, other: Subject) -> dict[str, str | None]:
-    return {n: other.state(n) for n in subject.model.spec.nodes if other.evidence.get(n) != subject.evidence.get(n)}
+    return {
+        n: other.describe_state(n) for n in subject.model.spec.nodes if other.evidence.get(n) != subject.evidence.get(n)
+    }

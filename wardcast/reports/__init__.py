@@ -5,7 +5,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from wardcast.reports.charts import Series, line_chart
 
 
-def render(template: str, **values: object) -> str:
+def render_report(template: str, **values: object) -> str:
     environment = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )

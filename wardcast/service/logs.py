@@ -5,7 +5,7 @@ import logging
 import threading
 import traceback
 
-from wardcast.model.times import format_instant
+from wardcast.records.times import format_instant
 
 log = logging.getLogger("wardcast")
 
@@ -55,7 +55,7 @@ def start_logging(service: str | None = None) -> None:
     logging.captureWarnings(True)
     log.setLevel(logging.INFO)
     threading.excepthook = _thread_failed
-    quiet_clients()
+    silence_kafka_loggers()
 
 
 def _thread_failed(failed: threading.ExceptHookArgs) -> None:
@@ -63,7 +63,7 @@ def _thread_failed(failed: threading.ExceptHookArgs) -> None:
         log_failure("A thread failed.", failed.exc_value)
 
 
-def quiet_clients() -> None:
+def silence_kafka_loggers() -> None:
     """These log each retry, some with the message in hand. Every failure that matters is raised, and logged here."""
     for name in ("aiokafka", "faust", "kafka", "mode", "wardcast.service.kafka.faust_app"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)

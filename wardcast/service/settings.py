@@ -10,9 +10,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from wardcast.errors import WardcastError
-from wardcast.model.times import DAY, HOUR, SECOND, parse_duration
+from wardcast.records.times import DAY, HOUR, SECOND, parse_duration
 
-PREFIX = "WARDCAST_"
+ENV_PREFIX = "WARDCAST_"
 
 
 def _patience(text: Any) -> int:
@@ -61,19 +61,19 @@ def _period(text: Any) -> int:
 
 def _webhook_secret(secret: SecretStr) -> SecretStr:
     with suppress(ValueError):
-        if min(map(len, webhook_keys(secret))) >= 24:
+        if min(map(len, decode_webhook_keys(secret))) >= 24:
             return secret
     raise ValueError("Give 24 bytes or more in base64, or several such with commas. Try `openssl rand -base64 32`.")
 
 
-def webhook_keys(secret: SecretStr) -> list[bytes]:
+def decode_webhook_keys(secret: SecretStr) -> list[bytes]:
     """Decode the signing keys. There are several while one is being replaced."""
     return [base64.b64decode(text.removeprefix("whsec_"), validate=True) for text in _words(secret.get_secret_value())]
 
 
-Url = Annotated[str, AfterValidator(_secure)]
-Keys = Annotated[str, AfterValidator(_keys)]
-Period = Annotated[int, BeforeValidator(_period)]
+SecureUrl = Annotated[str, AfterValidator(_secure)]
+KeySetSource = Annotated[str, AfterValidator(_keys)]
+RetentionPeriod = Annotated[int, BeforeValidator(_period)]
 _NEEDS = {
     "tls_certificate": ["tls_key"],
     "tls_key": ["tls_certificate"],
@@ -87,24 +87,26 @@ _NEEDS = {
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True)
 
-    url: Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))] | None = None  # by which people reach the pages
+    url: Annotated[SecureUrl, AfterValidator(lambda url: url.rstrip("/"))] | None = (
+        None  # by which people reach the pages
+    )
     tls_certificate: FilePath | None = None
     tls_key: FilePath | None = None
     mllp_tls: bool = False
     tokens: SecretStr = SecretStr("")
-    oidc_issuer: Url | None = None
+    oidc_issuer: SecureUrl | None = None
     oidc_audience: str | None = None
-    oidc_keys: Keys | None = None
+    oidc_keys: KeySetSource | None = None
     oidc_client: str | None = None
     oidc_secret: SecretStr | None = None
     oidc_scopes: str = "openid user/*.read"
-    cds_clients: Annotated[dict[str, Keys], NoDecode, BeforeValidator(_pairs)] = {}
-    webhooks: Annotated[list[Url], NoDecode, BeforeValidator(_words)] = []
+    cds_clients: Annotated[dict[str, KeySetSource], NoDecode, BeforeValidator(_pairs)] = {}
+    webhooks: Annotated[list[SecureUrl], NoDecode, BeforeValidator(_words)] = []
     webhook_secret: Annotated[SecretStr, AfterValidator(_webhook_secret)] | None = None
-    retention: Period | None = None
-    audit_retention: Period | None = None
+    retention: RetentionPeriod | None = None
+    audit_retention: RetentionPeriod | None = None
 
     redis: SecretStr | None = None
     patience: Annotated[int, BeforeValidator(_patience)] = "20s"  # type: ignore[assignment]
@@ -126,15 +128,15 @@ class Settings(BaseSettings):
     def _is_whole(self) -> Self:
         for name, others in _NEEDS.items():
             for other in (other for other in others if getattr(self, name) and not getattr(self, other)):
-                raise WardcastError(f"{PREFIX}{name.upper()} needs {PREFIX}{other.upper()} too.")
+                raise WardcastError(f"{ENV_PREFIX}{name.upper()} needs {ENV_PREFIX}{other.upper()} too.")
         return self
 
     @classmethod
-    def read(cls) -> "Settings":
+    def from_environment(cls) -> "Settings":
         try:
             return cls()
         except ValidationError as error:  # its own text would quote the values
             problems = (
-                "".join(f"{PREFIX}{str(own).upper()}: " for own in e["loc"][:1]) + e["msg"] for e in error.errors()
+                "".join(f"{ENV_PREFIX}{str(own).upper()}: " for own in e["loc"][:1]) + e["msg"] for e in error.errors()
             )
             raise WardcastError("\n".join(problems).replace("Value error, ", "")) from None

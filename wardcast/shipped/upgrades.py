@@ -17,14 +17,14 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from wardcast.errors import WardcastError
-from wardcast.model.mistakes import find_mistakes
-from wardcast.model.model import Model
-from wardcast.model.spec import ModelSpec, Percentiles
-from wardcast.model.writing import as_yaml
+from wardcast.spec.schema import ModelSpec, Percentiles
+from wardcast.spec.validation import find_spec_errors
+from wardcast.spec.writing import dump_model_yaml
+from wardcast.versions.model import Model
 
-Content = dict[str, Any]
+ModelFileContent = dict[str, Any]
 """A model file, as YAML reads it."""
-Settings = dict[str, Any]
+SettingsByPath = dict[str, Any]
 """Values by their dotted paths, such as `variables.lactate` or `episode.silence`."""
 
 _DEPTHS = {
@@ -49,7 +49,7 @@ _FIRST_RELEASE = Path(__file__).with_name("first_release.json")
 """The digests for the copies that the first release made, which lack the comment."""
 
 
-def with_digests(shipped_text: str) -> str:
+def append_digests(shipped_text: str) -> str:
     """Return a shipped file's text as a copy of it is kept."""
     return _with_comment(shipped_text, _digests(_settings(_parse(shipped_text))))
 
@@ -80,12 +80,12 @@ def upgrade_text(text: str, shipped_text: str) -> str:
     upgraded = _apply(content, changes)
     same_order = list(upgraded["variables"]) == list(shipped_content["variables"])
     if upgraded == shipped_content and same_order and _fingerprint(shipped_content) == fingerprint:
-        return with_digests(shipped_text)  # which keeps its comments
+        return append_digests(shipped_text)  # which keeps its comments
     unchanged_digests = {path: digest for path, digest in original_digests.items() if path not in changes}
-    return _with_comment(as_yaml(upgraded), unchanged_digests | _digests(changes))
+    return _with_comment(dump_model_yaml(upgraded), unchanged_digests | _digests(changes))
 
 
-def changed_settings(before: str, after: str) -> list[str]:
+def list_changed_settings(before: str, after: str) -> list[str]:
     """Return the keys, down to the second level, whose values differ between two model files."""
     old, new = _parse(before), _parse(after)
     depths = dict.fromkeys([*old, *new], 1)
@@ -93,13 +93,13 @@ def changed_settings(before: str, after: str) -> list[str]:
     return [path for path in old_values | new_values if old_values.get(path) != new_values.get(path)]
 
 
-def _parse(text: str) -> Content:
-    content: Content = YAML(typ="safe", pure=True).load(text)
+def _parse(text: str) -> ModelFileContent:
+    content: ModelFileContent = YAML(typ="safe", pure=True).load(text)
     return content
 
 
-def _flatten(content: Content, depths: dict[str, int]) -> Settings:
-    values: Settings = {}
+def _flatten(content: ModelFileContent, depths: dict[str, int]) -> SettingsByPath:
+    values: SettingsByPath = {}
     for key, depth in depths.items():
         value = content.get(key)
         if depth and isinstance(value, dict):
@@ -110,13 +110,13 @@ def _flatten(content: Content, depths: dict[str, int]) -> Settings:
     return values
 
 
-def _settings(content: Content) -> Settings:
+def _settings(content: ModelFileContent) -> SettingsByPath:
     return {
         path: value for path, value in _flatten(content, _DEPTHS).items() if not _CHOSEN_FOR_THE_FIT.fullmatch(path)
     }
 
 
-def _digests(settings: Settings) -> dict[str, str]:
+def _digests(settings: SettingsByPath) -> dict[str, str]:
     present = {path: value for path, value in settings.items() if value is not None}
     return {path: sha256(json.dumps(value, default=str).encode()).hexdigest()[:8] for path, value in present.items()}
 
@@ -134,7 +134,7 @@ def _with_comment(text: str, digests: dict[str, str]) -> str:
     return _DIGEST_COMMENT.sub("", text).rstrip("\n") + "\n\n" + _HEADING + "".join(f"# {line}\n" for line in lines)
 
 
-def _wanted(path: str, settings: Settings, shipped_settings: Settings) -> Any:
+def _wanted(path: str, settings: SettingsByPath, shipped_settings: SettingsByPath) -> Any:
     """Return the value that an unedited setting should have, or None if it should go."""
     value, shipped_value = settings.get(path), shipped_settings.get(path)
     if not path.startswith("variables."):
@@ -145,7 +145,7 @@ def _wanted(path: str, settings: Settings, shipped_settings: Settings) -> Any:
     return bindings | {key: value[key] for key in _KEYS_OF_MEANING if key in value}
 
 
-def _apply(content: Content, changes: Settings) -> Content:
+def _apply(content: ModelFileContent, changes: SettingsByPath) -> ModelFileContent:
     changed = deepcopy(content)
     for path, value in changes.items():
         *parents, key = path.split(".")
@@ -159,13 +159,13 @@ def _apply(content: Content, changes: Settings) -> Content:
     return changed
 
 
-def _harmless_changes(content: Content, changes: Settings, fingerprint: str | None) -> Settings:
+def _harmless_changes(content: ModelFileContent, changes: SettingsByPath, fingerprint: str | None) -> SettingsByPath:
     """Return as many of the changes as leave the model valid, and its fingerprint as it is."""
     if fingerprint is None:
         return {}
     if _fingerprint(_apply(content, changes)) == fingerprint:
         return changes
-    accepted: Settings = {}
+    accepted: SettingsByPath = {}
     while True:  # one change may need another first, as when a code moves between two variables
         count = len(accepted)
         for path, value in changes.items():
@@ -175,11 +175,11 @@ def _harmless_changes(content: Content, changes: Settings, fingerprint: str | No
             return accepted
 
 
-def _fingerprint(content: Content) -> str | None:
+def _fingerprint(content: ModelFileContent) -> str | None:
     """Return the fingerprint with stand-ins for any fitted cuts, or None if the content is not a valid model."""
     try:
         spec = ModelSpec.model_validate(content)
-        if any(find_mistakes(spec)):
+        if any(find_spec_errors(spec)):
             return None
         cuts = {name: node.cuts.percentiles for name, node in spec.nodes.items() if isinstance(node.cuts, Percentiles)}
         return Model("name: trial", "a trial of an upgrade", cuts, spec).fingerprint

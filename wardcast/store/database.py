@@ -10,10 +10,10 @@ from sqlalchemy import URL, Connection, Engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from wardcast.errors import WardcastError
-from wardcast.store import locks, postgres, schema, sqlite
-from wardcast.store.bulk import checksum
-from wardcast.store.keeper import Keeper
-from wardcast.store.locks import Lock
+from wardcast.store.sql import locks, postgres, schema, sqlite
+from wardcast.store.sql.bulk import checksum
+from wardcast.store.sql.locks import LockKey
+from wardcast.store.sql.session_locks import AdvisoryLock
 
 _FORMS = "Give a SQLite file's path, sqlite:///PATH, or postgresql://USER:PASSWORD@HOST/DATABASE."
 
@@ -27,7 +27,7 @@ class EmptyStoreError(WardcastError):
 class Store:
     def __init__(self, engine: Engine, name: str) -> None:
         self.name = name  # holds no password
-        self.keeper: Keeper | None = None
+        self.session_locks: AdvisoryLock | None = None
         snapshots = engine.dialect.name == "postgresql"
         self._reader = engine.execution_options(isolation_level="REPEATABLE READ") if snapshots else engine
         self._writer = engine.execution_options(writes=True)
@@ -38,29 +38,29 @@ class Store:
 
     def write(self) -> AbstractContextManager[Connection]:
         """Return a transaction that commits when its block ends without an error."""
-        if self.keeper and self.keeper.displaced:
+        if self.session_locks and self.session_locks.lost_store_lock:
             raise WardcastError(f"Another Wardcast took over {self.name} while it restarted. Stop one of the two.")
         return self._writer.begin()
 
-    def flush_log(self) -> None:
+    def truncate_wal(self) -> None:
         """Empty SQLite's write-ahead log, which still holds rows that have been deleted."""
         if self._reader.dialect.name == "sqlite":
             with closing(self._reader.raw_connection()) as connection:
                 connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def join(self, lock: Lock, model: str, *, unless: Lock | None = None) -> bool:
+    def join_lock_group(self, lock: LockKey, model: str, *, unless: LockKey | None = None) -> bool:
         """Count this process among those that hold a lock on a model.
 
         Return whether no other process holds that lock or, if one is given, the `unless` lock.
         """
-        if not self.keeper:
+        if not self.session_locks:
             return True
-        alone = self.keeper.is_free(unless or lock, checksum(model))
-        self.keeper.hold(lock, checksum(model), shared=True)
+        alone = self.session_locks.is_free(unless or lock, checksum(model))
+        self.session_locks.try_acquire(lock, checksum(model), shared=True)
         return alone
 
 
-def parse(location: str) -> Path | URL:
+def parse_store_location(location: str) -> Path | URL:
     """Return a SQLite file's path, or a PostgreSQL URL."""
     if "://" not in location:
         if re.search(r"^postgres(ql)?(\+\w+)?:|(^|\s)(host|dbname|password)\s*=|:[^/\\]*@", location, re.IGNORECASE):
@@ -79,7 +79,7 @@ def parse(location: str) -> Path | URL:
     return Path(str(url.database))
 
 
-def name_of(place: Path | URL) -> str:
+def describe_store_location(place: Path | URL) -> str:
     if isinstance(place, Path):
         return str(place)
     return URL.create("postgresql", place.username, None, place.host, place.port, place.database).render_as_string()
@@ -93,8 +93,8 @@ def open_store(
 
     A service of the distributed stack gives its `patience`, and shares the store with others of its kind.
     """
-    place = parse(location)
-    name = name_of(place)
+    place = parse_store_location(location)
+    name = describe_store_location(place)
     with ExitStack() as stack:
         if isinstance(place, URL):
             engine = stack.enter_context(postgres.connect(place, patience))
@@ -108,18 +108,18 @@ def open_store(
         try:
             _migrate(store, engine, place, updating, migrating)
             if updating and isinstance(place, URL):
-                store.keeper = stack.enter_context(Keeper(engine))
-                if not store.keeper.hold(Lock.STORE, shared=bool(patience)):
+                store.session_locks = stack.enter_context(AdvisoryLock(engine))
+                if not store.session_locks.try_acquire(LockKey.STORE, shared=bool(patience)):
                     raise WardcastError(f"Another Wardcast is updating {name}. Stop it, or use another store.")
         except DBAPIError as error:
             cure = " Check WARDCAST_STORE, that the server is up, and that the database exists." * isinstance(
                 place, URL
             )
-            raise WardcastError(f"Cannot open {name} as a store: {cause_of(error)}.{cure}") from None
+            raise WardcastError(f"Cannot open {name} as a store: {describe_database_error(error)}.{cure}") from None
         yield store
 
 
-def cause_of(error: DBAPIError) -> str:
+def describe_database_error(error: DBAPIError) -> str:
     """Return the driver's first line. The details that follow it may quote a row."""
     return str(error.orig).partition("\n")[0].rstrip(".")
 
@@ -127,21 +127,21 @@ def cause_of(error: DBAPIError) -> str:
 def _migrate(store: Store, engine: Engine, place: Path | URL, updating: bool, migrating: bool) -> None:
     """Bring the tables up to date in one transaction, unless an earlier release is still writing to them."""
     with store.read() as connection:
-        current = schema.current(connection, store.name)
+        current = schema.current_revision(connection, store.name)
     if current is None and not updating:
         raise EmptyStoreError(f"{store.name} is empty. `wardcast serve`, `replay` or `run` makes a store there.")
     if current is None and engine.dialect.name == "sqlite":
-        sqlite.adopt(engine)
-    if migrating and current != schema.revisions()[0]:
+        sqlite.enable_wal(engine)
+    if migrating and current != schema.known_revisions()[0]:
         with store.write() as connection:
             if engine.dialect.name == "postgresql":
                 connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
-            locks.take(connection, Lock.SCHEMA)
-            current = schema.current(connection, store.name)
-            if current == schema.revisions()[0]:
+            locks.acquire_for_transaction(connection, LockKey.SCHEMA)
+            current = schema.current_revision(connection, store.name)
+            if current == schema.known_revisions()[0]:
                 return  # another process migrated it while this one waited
             if isinstance(place, URL):
-                is_in_use = not locks.is_free(connection, Lock.STORE)
+                is_in_use = not locks.is_free(connection, LockKey.STORE)
             else:
                 is_in_use = not updating and sqlite.is_being_updated(place)
             if current and is_in_use:
@@ -150,5 +150,5 @@ def _migrate(store: Store, engine: Engine, place: Path | URL, updating: bool, mi
                     "Stop every one of its services and back the store up, then start this release."
                 )
             schema.upgrade(connection)
-    if migrating and current not in (None, schema.revisions()[0]):
+    if migrating and current not in (None, schema.known_revisions()[0]):
         log.warning("Upgraded the tables of %s. Earlier releases can no longer open it.", store.name)

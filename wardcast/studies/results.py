@@ -3,28 +3,28 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from wardcast.model.burden import AlertReport
-from wardcast.studies.accounting import UNDATED_OUTCOME
-from wardcast.studies.figures import Figure, Figures
+from wardcast.scoring.alert_burden import AlertBurdenReport
+from wardcast.studies.exclusions import UNDATED_OUTCOME
+from wardcast.studies.metrics import MetricEstimate, ValidationMetrics
 
-FEWEST_EVENTS = 100
-FEWEST_WITHOUT_EVENT = 20
+MIN_EVENTS = 100
+MIN_NON_EVENTS = 20
 
 
 @dataclass(frozen=True)
-class Result:
+class HorizonResult:
     outcome: str
     horizon: str
-    model: Figures
-    others: dict[str, Figures]  # always cross-validated in this cohort
-    auc_gains: dict[str, Figure | None]  # the model's AUC less each other's
-    subgroups: dict[str, Figures]
+    model: ValidationMetrics
+    others: dict[str, ValidationMetrics]  # always cross-validated in this cohort
+    auc_gains: dict[str, MetricEstimate | None]  # the model's AUC less each other's
+    subgroups: dict[str, ValidationMetrics]
     treat_all: list[float]
     without_event: int  # episodes that are known not to have had the outcome by the horizon
 
 
 @dataclass(frozen=True)
-class Routing:
+class RoutingAccuracy:
     classifier: str
     oversampled: bool
     patients: int  # whose class is known
@@ -33,7 +33,7 @@ class Routing:
 
 
 @dataclass(frozen=True)
-class Validation:
+class ValidationReport:
     model: str
     title: str
     design: str  # "external" or "cross-validation"
@@ -47,14 +47,14 @@ class Validation:
     overlap: int | None  # episodes that the model was fitted on; None if that cannot be told
     missing: dict[str, float]  # the share of episodes with no value, by node
     thresholds: list[float]
-    results: list[Result]
-    routing: Routing | None
+    results: list[HorizonResult]
+    routing: RoutingAccuracy | None
     warnings: list[str]
-    alerts: list[AlertReport]
+    alerts: list[AlertBurdenReport]
 
 
-def warnings(
-    results: list[Result], seen: int | None, episodes: int, absent: list[str], left_out: Mapping[str, int]
+def generate_warnings(
+    results: list[HorizonResult], seen: int | None, episodes: int, absent: list[str], left_out: Mapping[str, int]
 ) -> Iterator[str]:
     if seen:
         yield (
@@ -73,12 +73,12 @@ def warnings(
             yield (
                 f"{one.outcome} at {one.horizon} cannot be judged: too few were followed that long, or had the outcome."
             )
-        elif one.model.events < FEWEST_EVENTS:
+        elif one.model.events < MIN_EVENTS:
             yield (
                 f"{one.outcome} at {one.horizon} has only {one.model.events} events. "
-                f"About {FEWEST_EVENTS} are needed to judge calibration."
+                f"About {MIN_EVENTS} are needed to judge calibration."
             )
-        if one.model.auc and one.without_event < FEWEST_WITHOUT_EVENT:
+        if one.model.auc and one.without_event < MIN_NON_EVENTS:
             yield (
                 f"{one.outcome} at {one.horizon} rests on too few who were followed that long without it: "
                 f"{one.without_event}. Do not rely on its figures."

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from wardcast.arrays import Floats
+from wardcast.bayes.core.structure import Structure
 from wardcast.bayes.formats import bif, net, xdsl, xmlbif
-from wardcast.bayes.formats.markup import parsed
-from wardcast.bayes.formats.parts import with_identifiers
-from wardcast.bayes.structure import Structure
+from wardcast.bayes.formats.declarations import with_identifiers
+from wardcast.bayes.formats.xml_parsing import parse_xml
 from wardcast.errors import WardcastError
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -32,7 +32,7 @@ def read(path: Path) -> tuple[Structure, dict[str, Floats]]:
         if len(content) > MAX_FILE_BYTES - 3:
             raise WardcastError(f"it is over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
         if content.startswith(b"<"):
-            root = parsed(content)
+            root = parse_xml(content)
             structure, tables = (xdsl if root.tag == "smile" else xmlbif).read(root)
         else:
             text = content.decode(errors="replace")  # Hugin saves labels, which are not used, in the system's code page
@@ -53,13 +53,13 @@ def is_network_file(path: Path) -> bool:
     return Path(path.name.lower().removesuffix(".gz")).suffix in WRITERS
 
 
-def text_for(path: Path, structure: Structure, tables: Floats) -> str:
+def serialise_network(path: Path, structure: Structure, tables: Floats) -> str:
     if not (write := WRITERS.get(path.suffix.lower())):
         raise WardcastError(f"End {path.name} with .bif, .xmlbif, .net or .xdsl, to say which format to write.")
     return write(structure, tables)
 
 
-def respelling_note(path: Path, structure: Structure) -> str | None:
+def describe_renamed_identifiers(path: Path, structure: Structure) -> str | None:
     """Return a sentence that lists the names which `text_for` changes, or None if the format holds them all."""
     write = WRITERS.get(path.suffix.lower())
     if write is xmlbif.write:

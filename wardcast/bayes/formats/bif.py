@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from wardcast.arrays import Floats
-from wardcast.bayes.formats.parts import declared, numbers, with_identifiers, written
-from wardcast.bayes.structure import Structure
+from wardcast.bayes.core.structure import Structure
+from wardcast.bayes.formats.declarations import build_structure, format_numbers, parse_table, with_identifiers
 from wardcast.errors import WardcastError
 
 _TOKEN = re.compile(r'(//[^\n]*|/\*.*?(?:\*/|\Z))|("[^"\n]*"|[{};]|[^{};"/]+|.)', re.DOTALL)
@@ -71,7 +71,7 @@ def read(text: str) -> tuple[Structure, dict[str, Floats]]:
         name, *given = _family(heading, variables)
         parents.append((name, given))
         bodies[name] = statements
-    structure = declared(states, parents)
+    structure = build_structure(states, parents)
     return structure, {name: _table(structure, node, bodies[name]) for node, name in enumerate(structure.names)}
 
 
@@ -97,11 +97,11 @@ def _table(structure: Structure, node: int, statements: list[str]) -> Floats:
     for statement in sorted(statements, key=lambda statement: not statement.startswith("default")):
         if statement.startswith("("):
             given, _, row = statement[1:].rpartition(")")
-            table[_row_index(structure, node, given)] = numbers(name, _words(row), shape[-1:])
+            table[_row_index(structure, node, given)] = parse_table(name, _words(row), shape[-1:])
         elif statement.startswith("default"):
-            table[:] = numbers(name, _words(statement)[1:], shape[-1:])
+            table[:] = parse_table(name, _words(statement)[1:], shape[-1:])
         elif statement.startswith("table"):  # here the node's own state changes slowest
-            table[:] = np.moveaxis(numbers(name, _words(statement)[1:], (shape[-1], *shape[:-1])), 0, -1)
+            table[:] = np.moveaxis(parse_table(name, _words(statement)[1:], (shape[-1], *shape[:-1])), 0, -1)
         elif not statement.startswith("property"):
             raise WardcastError(f"a row of {name}'s table does not name one state for each parent.")
     return table
@@ -132,6 +132,10 @@ def write(structure: Structure, tables: Floats) -> str:
         lines.append(f"probability ( {node.name}{' | ' * bool(node.parents)}{', '.join(node.parents)} ) {{")
         rows = structure.table(tables, node.name).reshape(-1, len(node.states))
         for given, row in zip(product(*(structure.nodes[i].states for i in family[:-1])), rows, strict=True):
-            lines.append(f"  ({', '.join(given)}) {written(row, ', ')};" if given else f"  table {written(row, ', ')};")
+            lines.append(
+                f"  ({', '.join(given)}) {format_numbers(row, ', ')};"
+                if given
+                else f"  table {format_numbers(row, ', ')};"
+            )
         lines.append("}")
     return "\n".join(lines) + "\n"

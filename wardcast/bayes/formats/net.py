@@ -3,8 +3,13 @@
 import re
 
 from wardcast.arrays import Floats
-from wardcast.bayes.formats.parts import declared, in_rows, with_identifiers, written
-from wardcast.bayes.structure import Structure
+from wardcast.bayes.core.structure import Structure
+from wardcast.bayes.formats.declarations import (
+    build_structure,
+    format_numbers,
+    parse_row_major_tables,
+    with_identifiers,
+)
 from wardcast.errors import WardcastError
 
 _TOKEN = re.compile(r'%[^\n]*|("(?:[^"\\\n]|\\.)*"|[{};=]|[^\s{}();=|"%,]+)')
@@ -42,12 +47,12 @@ def read(text: str) -> tuple[Structure, dict[str, Floats]]:
             heading = None
     if heading is not None or words:
         raise WardcastError("it is cut off.")
-    return (structure := declared(states, parents)), in_rows(structure, data)
+    return (structure := build_structure(states, parents)), parse_row_major_tables(structure, data)
 
 
 def _nested(table: Floats, depth: int = 0) -> str:
     if table.ndim == 1:
-        return f"( {written(table)} )"
+        return f"( {format_numbers(table)} )"
     return "(" + f"\n{' ' * (10 + depth)}".join(_nested(part, depth + 1) for part in table) + ")"
 
 

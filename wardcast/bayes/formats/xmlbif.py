@@ -4,9 +4,9 @@ from html import escape
 from typing import Any
 
 from wardcast.arrays import Floats
-from wardcast.bayes.formats.markup import texts, words
-from wardcast.bayes.formats.parts import declared, in_rows, written
-from wardcast.bayes.structure import Structure
+from wardcast.bayes.core.structure import Structure
+from wardcast.bayes.formats.declarations import build_structure, format_numbers, parse_row_major_tables
+from wardcast.bayes.formats.xml_parsing import child_texts, child_words
 from wardcast.errors import WardcastError
 
 
@@ -14,14 +14,14 @@ def read(root: Any) -> tuple[Structure, dict[str, Floats]]:
     states, parents, data = [], [], {}
     for element in root.iter():
         if (tag := str(element.tag).lower()) == "variable":
-            name = "".join(texts(element, "name"))
+            name = "".join(child_texts(element, "name"))
             if element.get("TYPE", "nature").lower() not in ("nature", "chance", "discrete"):
                 raise WardcastError(f"{name} is not a discrete chance node.")
-            states.append((name, texts(element, "outcome", "value")))
+            states.append((name, child_texts(element, "outcome", "value")))
         elif tag in ("definition", "probability"):
-            parents.append((name := "".join(texts(element, "for")), texts(element, "given")))
-            data[name] = words(element, "table")
-    return (structure := declared(states, parents)), in_rows(structure, data)
+            parents.append((name := "".join(child_texts(element, "for")), child_texts(element, "given")))
+            data[name] = child_words(element, "table")
+    return (structure := build_structure(states, parents)), parse_row_major_tables(structure, data)
 
 
 def write(structure: Structure, tables: Floats) -> str:
@@ -35,5 +35,5 @@ def write(structure: Structure, tables: Floats) -> str:
             f"  <FOR>{escape(node.name)}</FOR>",
             *(f"  <GIVEN>{escape(p)}</GIVEN>" for p in node.parents),
         ]
-        lines += [f"  <TABLE>{written(structure.table(tables, node.name))}</TABLE>", "</DEFINITION>"]
+        lines += [f"  <TABLE>{format_numbers(structure.table(tables, node.name))}</TABLE>", "</DEFINITION>"]
     return "\n".join([*lines, "</NETWORK>", "</BIF>\n"])

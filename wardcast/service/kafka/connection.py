@@ -9,7 +9,7 @@ from wardcast.errors import WardcastError
 from wardcast.service.settings import Settings
 
 
-def client_options(settings: Settings) -> dict[str, Any]:
+def build_client_options(settings: Settings) -> dict[str, Any]:
     servers = [server.strip() for server in (settings.kafka or "").split(",")]
     if not all(re.fullmatch(r"(\[[\da-fA-F:]+\]|[\w.-]+):\d{1,5}", server) for server in servers):
         raise WardcastError(
@@ -35,7 +35,7 @@ def client_options(settings: Settings) -> dict[str, Any]:
     return options | {"security_protocol": ("SASL_" if all(sasl) else "") + ("SSL" if tls else "PLAINTEXT")}
 
 
-def connected(kind: Any, **options: Any) -> Any:
+def connect_client(kind: Any, **options: Any) -> Any:
     """Make a kafka-python client. One that cannot reach a broker would otherwise leave its thread and sockets open."""
     network_client = kind.DEFAULT_CONFIG["kafka_client"]
     with ExitStack() as on_failure:

@@ -15,14 +15,14 @@ from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssigno
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 
-from wardcast.model.times import SECOND
-from wardcast.service.kafka.batches import Batch, Offsets
-from wardcast.service.kafka.connection import client_options
-from wardcast.service.kafka.fetching import TICK, Fetching
+from wardcast.records.times import SECOND
+from wardcast.service.kafka.batches import ConsumerBatch, StoredOffsets
+from wardcast.service.kafka.connection import build_client_options
+from wardcast.service.kafka.fetcher import TICK_MILLISECONDS, BatchFetcher
 from wardcast.service.kafka.topics import topic_name
 from wardcast.service.settings import Settings
 
-Handle = Callable[[Batch | Exception], Awaitable[bool]]
+BatchHandler = Callable[[ConsumerBatch | Exception], Awaitable[bool]]
 """Takes a batch, or what stopped one from being read. Returns whether to go on from it, not from the store."""
 
 _SHORTEST_SESSION = 6 * SECOND
@@ -33,13 +33,13 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
     def _create_worker_consumer(self, transport: object) -> AIOKafkaConsumer:
         settings = self.app.settings
         consumer = AIOKafkaConsumer(
-            **client_options(settings),
+            **build_client_options(settings),
             group_id=self.app.conf.id,
             partition_assignment_strategy=[RoundRobinPartitionAssignor],
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",  # so that offsets lost to retention are an error, never a silent skip
-            fetch_max_wait_ms=TICK,
+            fetch_max_wait_ms=TICK_MILLISECONDS,
             max_partition_fetch_bytes=2**18,
             session_timeout_ms=max(settings.patience // 2, _SHORTEST_SESSION),
             heartbeat_interval_ms=min(1000, settings.patience // 8),
@@ -47,7 +47,7 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
             request_timeout_ms=2 * settings.patience,
             metadata_max_age_ms=settings.patience,
         )
-        self.fetching = Fetching(consumer, self.app.offsets.read)
+        self.fetching = BatchFetcher(consumer, self.app.offsets.read)
         return consumer
 
     def on_crash(self, *_: object, **__: object) -> None:
@@ -63,7 +63,7 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
-        return {}  # `Fetching` seeks, after every assignment
+        return {}  # `BatchFetcher` seeks, after every assignment
 
     async def verify_all_partitions_active(self) -> None:
         """Faust would look for commits to Kafka, and there are none."""
@@ -73,24 +73,24 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
         if not self.flow_active:
             await self.wait(self.can_resume_flow)
         try:
-            batch = await thread.call_thread(thread.fetching.next)
+            batch = await thread.call_thread(thread.fetching.fetch_batch)
         except Exception as error:
-            await app.handle(error)
+            await app.handle_batch(error)
             return
         if batch and not batch.parts:
-            await app.handle(batch)
+            await app.handle_batch(batch)
         elif batch:
             # A rebalance may drop the message. Then the next batch does not start at the stored offsets, and fails.
             carrier = TP(app.topic_name, min(batch.parts))
-            app.taken.clear()
+            app.batch_taken.clear()
             generation = app.consumer_generation_id
             yield (
                 carrier,
                 ConsumerMessage(*carrier, 0, 0.0, 0, [], None, batch, None, 0, 0, carrier, generation_id=generation),
             )
             with suppress(TimeoutError):
-                await asyncio.wait_for(app.taken.wait(), 1)
-        async with app.busy:
+                await asyncio.wait_for(app.batch_taken.wait(), 1)
+        async with app.batch_lock:
             if app.must_rewind:
                 app.must_rewind = False
                 await thread.call_thread(thread.fetching.rewind)
@@ -104,10 +104,10 @@ class BatchApp(faust.App):  # type: ignore[misc]
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
         enable_kafka_producer = False
 
-    def __init__(self, settings: Settings, offsets: Offsets, group: str, handle: Handle) -> None:
+    def __init__(self, settings: Settings, offsets: StoredOffsets, group: str, handle: BatchHandler) -> None:
         super().__init__(
             group,
-            broker=[f"kafka://{server}" for server in client_options(settings)["bootstrap_servers"]],
+            broker=[f"kafka://{server}" for server in build_client_options(settings)["bootstrap_servers"]],
             key_serializer="raw",
             value_serializer="raw",
             web_enabled=False,
@@ -116,15 +116,15 @@ class BatchApp(faust.App):  # type: ignore[misc]
             stream_wait_empty=False,
             loop=asyncio.get_running_loop(),
         )
-        self.settings, self.offsets, self.handle = settings, offsets, handle
+        self.settings, self.offsets, self.handle_batch = settings, offsets, handle
         self.topic_name = topic_name(settings, offsets.topic)
-        self.taken, self.busy, self.must_rewind = asyncio.Event(), asyncio.Lock(), False
+        self.batch_taken, self.batch_lock, self.must_rewind = asyncio.Event(), asyncio.Lock(), False
 
         @self.agent(self.topic(self.topic_name, acks=False), name=offsets.topic.value)  # type: ignore[untyped-decorator]
         async def agent(batches: Any) -> None:
             async for batch in batches:
-                async with self.busy:
-                    self.taken.set()
+                async with self.batch_lock:
+                    self.batch_taken.set()
                     self.must_rewind |= not await handle(batch)
 
     def _new_transport(self) -> _Transport:

@@ -9,30 +9,30 @@ from typing import NamedTuple
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
-from wardcast.model.times import SECOND
-from wardcast.service.kafka.connection import client_options, connected
+from wardcast.records.times import SECOND
+from wardcast.service.kafka.connection import build_client_options, connect_client
 from wardcast.service.kafka.topics import MAX_MESSAGE_BYTES, topic_name
 from wardcast.service.settings import Settings
 
 
-class Message(NamedTuple):
+class OutgoingMessage(NamedTuple):
     value: bytes
     key: bytes | None = None
     partition: int | None = None
     headers: Sequence[tuple[str, bytes]] = ()
 
 
-class Publisher:
-    def __init__(self, settings: Settings, topic: str, *, linger: int = 0) -> None:
+class KafkaPublisher:
+    def __init__(self, settings: Settings, topic: str, *, linger_ms: int = 0) -> None:
         """A message waits up to `linger` milliseconds for others to share its request."""
         self._topic, self._timeout = topic_name(settings, topic), settings.patience
-        self._options = client_options(settings) | {
+        self._options = build_client_options(settings) | {
             "acks": "all",
             "enable_idempotence": True,
             "allow_auto_create_topics": False,
             "compression_type": "zstd",
             "batch_size": 2**20,
-            "linger_ms": linger,
+            "linger_ms": linger_ms,
             "max_request_size": MAX_MESSAGE_BYTES,
             "bootstrap_timeout_ms": self._timeout // 2,
             "max_block_ms": self._timeout // 2,
@@ -44,7 +44,7 @@ class Publisher:
         self._lock, self._failed = Lock(), False
         self._producer: KafkaProducer | None = None
 
-    def send(self, message: Message) -> Future[None]:
+    def send(self, message: OutgoingMessage) -> Future[None]:
         done: Future[None] = Future()
         done.set_running_or_notify_cancel()
 
@@ -57,7 +57,7 @@ class Publisher:
         sent.add_callback(lambda _: done.set_result(None)).add_errback(failed)
         return done
 
-    def send_all(self, messages: Iterable[Message]) -> None:
+    def send_all(self, messages: Iterable[OutgoingMessage]) -> None:
         """Return once the brokers have every message. If it raises, they may have any of them."""
         producer = self._current()
         try:
@@ -82,7 +82,7 @@ class Publisher:
             if self._failed:
                 self.close()
                 self._failed = False
-            self._producer = self._producer or connected(KafkaProducer, **self._options)
+            self._producer = self._producer or connect_client(KafkaProducer, **self._options)
             return self._producer
 
 

@@ -10,29 +10,29 @@ from kafka.admin import ConfigResource, OffsetSpec
 from kafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
 
 from wardcast.errors import WardcastError
-from wardcast.model.times import DAY, SECOND
-from wardcast.service.kafka.connection import client_options, connected
+from wardcast.records.times import DAY, SECOND
+from wardcast.service.kafka.connection import build_client_options, connect_client
 from wardcast.service.logs import log
 from wardcast.service.settings import Settings
-from wardcast.store.partitions import Topic
+from wardcast.store.feeds.partitions import TopicKind
 
 MAX_MESSAGE_BYTES = 65 * 2**20
 """The largest event, and room for its headers."""
-ALERTS = "alerts"
-REQUIRED: dict[str, dict[str, str]] = {
-    ALERTS: {},
-    Topic.EVENTS: {"message.timestamp.type": "LogAppendTime"},  # the clock must not rest on a publisher's word
-    Topic.FACTS: {"cleanup.policy": "delete"},  # compaction would keep only each patient's last message
+ALERTS_TOPIC = "alerts"
+REQUIRED_TOPIC_CONFIG: dict[str, dict[str, str]] = {
+    ALERTS_TOPIC: {},
+    TopicKind.EVENTS: {"message.timestamp.type": "LogAppendTime"},  # the clock must not rest on a publisher's word
+    TopicKind.FACTS: {"cleanup.policy": "delete"},  # compaction would keep only each patient's last message
 }
 _RETENTION = 14 * DAY
 _TIMEOUT = 10 * SECOND
 
 
-class Contents(NamedTuple):
-    identity: str
-    firsts: list[int]  # each partition's earliest offset
-    ends: list[int]
-    replicas: int
+class TopicMetadata(NamedTuple):
+    topic_id: str
+    start_offsets: list[int]  # each partition's earliest offset
+    end_offsets: list[int]
+    replication_factor: int
 
 
 def topic_name(settings: Settings, topic: str) -> str:
@@ -40,16 +40,16 @@ def topic_name(settings: Settings, topic: str) -> str:
 
 
 @contextmanager
-def open_topics(settings: Settings, timeout: int = _TIMEOUT) -> Iterator["Topics"]:
-    options = client_options(settings) | {"request_timeout_ms": timeout, "bootstrap_timeout_ms": timeout}
+def open_topic_admin(settings: Settings, timeout: int = _TIMEOUT) -> Iterator["TopicAdmin"]:
+    options = build_client_options(settings) | {"request_timeout_ms": timeout, "bootstrap_timeout_ms": timeout}
     try:
-        with closing(connected(KafkaAdminClient, **options, reconnect_backoff_max_ms=SECOND)) as admin:
-            yield Topics(admin, settings)
+        with closing(connect_client(KafkaAdminClient, **options, reconnect_backoff_max_ms=SECOND)) as admin:
+            yield TopicAdmin(admin, settings)
     except KafkaError as error:
-        raise WardcastError(explained(settings, error)) from None
+        raise WardcastError(explain_kafka_error(settings, error)) from None
 
 
-def explained(settings: Settings, error: BaseException) -> str:
+def explain_kafka_error(settings: Settings, error: BaseException) -> str:
     name = type(error).__name__
     if "Authorization" in name:
         cure = f"Allow this user to use the topics {settings.topics}.* and the groups wardcast.*."
@@ -62,34 +62,36 @@ def explained(settings: Settings, error: BaseException) -> str:
     return f"Kafka at {settings.kafka} failed with {name}. {cure}"
 
 
-class Topics:
+class TopicAdmin:
     def __init__(self, admin: KafkaAdminClient, settings: Settings) -> None:
         self._admin, self._settings = admin, settings
 
-    def name(self, topic: str) -> str:
+    def full_name(self, topic: str) -> str:
         return topic_name(self._settings, topic)
 
-    def ensure(self, topic: str) -> Contents:
+    def ensure_topic(self, topic: str) -> TopicMetadata:
         """Create a topic if it is missing, and give it the settings that Wardcast depends on."""
         if not self._described(topic):
             self._create(topic)
         deadline = time.monotonic() + _TIMEOUT / SECOND
-        while not (contents := self.contents(topic)):  # a new topic takes a moment to reach every broker
+        while not (contents := self.fetch_metadata(topic)):  # a new topic takes a moment to reach every broker
             if time.monotonic() > deadline:
-                raise WardcastError(f"Kafka has no leader for {self.name(topic)}. Check its brokers.")
+                raise WardcastError(f"Kafka has no leader for {self.full_name(topic)}. Check its brokers.")
             time.sleep(0.1)
-        config = self.config(topic)
-        for key, value in REQUIRED[topic].items():
+        config = self.fetch_config(topic)
+        for key, value in REQUIRED_TOPIC_CONFIG[topic].items():
             if config[key] != value and not self._alter(topic, key, value):
-                raise WardcastError(f"{self.name(topic)} needs {key}={value}. Ask Kafka's administrator to set it.")
+                raise WardcastError(
+                    f"{self.full_name(topic)} needs {key}={value}. Ask Kafka's administrator to set it."
+                )
         if int(config["max.message.bytes"]) < MAX_MESSAGE_BYTES:
             self._alter(topic, "max.message.bytes", str(MAX_MESSAGE_BYTES))
         return contents
 
-    def contents(self, topic: str) -> Contents | None:
+    def fetch_metadata(self, topic: str) -> TopicMetadata | None:
         if not (described := self._described(topic)):
             return None
-        every = [TopicPartition(self.name(topic), number) for number in range(len(described["partitions"]))]
+        every = [TopicPartition(self.full_name(topic), number) for number in range(len(described["partitions"]))]
         try:
             firsts, ends = (
                 self._admin.list_partition_offsets(dict.fromkeys(every, edge))
@@ -97,46 +99,46 @@ class Topics:
             )
         except UnknownTopicOrPartitionError:
             return None
-        return Contents(
+        return TopicMetadata(
             str(described["topic_id"]),
             [firsts[one].offset for one in every],
             [ends[one].offset for one in every],
             len(described["partitions"][0]["replica_nodes"]),
         )
 
-    def shape(self, topic: str) -> tuple[str, int]:
+    def fetch_shape(self, topic: str) -> tuple[str, int]:
         """Return a topic's id and how many partitions it has, which is none if it is gone."""
         described = self._described(topic)
         return (str(described["topic_id"]), len(described["partitions"])) if described else ("", 0)
 
-    def config(self, topic: str) -> dict[str, str]:
-        name = self.name(topic)
+    def fetch_config(self, topic: str) -> dict[str, str]:
+        name = self.full_name(topic)
         found = self._admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]
         if not found:
             raise WardcastError(f"Kafka will not give the settings of {name}. Allow this user DescribeConfigs on it.")
         return {key: entry["value"] for key, entry in found.items()}
 
     def _described(self, topic: str) -> dict[str, Any] | None:
-        [described] = self._admin.describe_topics([self.name(topic)])
+        [described] = self._admin.describe_topics([self.full_name(topic)])
         if described["error_code"] not in (0, UnknownTopicOrPartitionError.errno):
             raise for_code(described["error_code"])
         return described if described["partitions"] else None
 
     def _create(self, topic: str) -> None:
         replicas = min(3, len(self._admin.describe_cluster()["brokers"]))
-        configs = {"cleanup.policy": "delete", "retention.ms": _RETENTION, **REQUIRED[topic]}
+        configs = {"cleanup.policy": "delete", "retention.ms": _RETENTION, **REQUIRED_TOPIC_CONFIG[topic]}
         # With no second copy, only the disk can make an acknowledgement mean that the message is safe.
         configs |= {"flush.messages": 1} if replicas < 3 else {"min.insync.replicas": 2}
         options = {"num_partitions": self._settings.partitions, "replication_factor": replicas}
         with suppress(TopicAlreadyExistsError):
             self._admin.create_topics(
-                {self.name(topic): options | {"configs": {k: str(v) for k, v in configs.items()}}}
+                {self.full_name(topic): options | {"configs": {k: str(v) for k, v in configs.items()}}}
             )
-            log.info("Created the topic %s.", self.name(topic))
+            log.info("Created the topic %s.", self.full_name(topic))
 
     def _alter(self, topic: str, key: str, value: str) -> bool:
         """Try to change a setting, which a managed cluster may forbid."""
-        name = self.name(topic)
+        name = self.full_name(topic)
         with suppress(KafkaError):
             return bool(self._admin.alter_configs([ConfigResource("TOPIC", name, {key: value})])["topic"][name] == "OK")
         return False

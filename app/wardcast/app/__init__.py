@@ -1,0 +1,1 @@
+"""The composition root and the workflows: the one place that wires the services together."""

@@ -1,0 +1,1 @@
+"""The simulated wards that `wardcast demo` serves."""

@@ -1,0 +1,1 @@
+"""Builds the running services, in one process or one to a process on Kafka."""

@@ -1,0 +1,1 @@
+"""Commands for analysts: build, judge and question models."""

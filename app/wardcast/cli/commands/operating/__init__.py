@@ -1,0 +1,1 @@
+"""Commands for operators: inspect and steer a running store."""

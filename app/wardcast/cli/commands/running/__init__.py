@@ -1,0 +1,1 @@
+"""Commands that take in events and serve risks."""

@@ -1,0 +1,62 @@
+"""Options that several commands share."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from wardcast.errors import WardcastError
+from wardcast.records.times import NEVER, parse_duration
+
+if TYPE_CHECKING:
+    from wardcast.shipped import ModelSource
+
+MODEL_HELP = "A shipped model's name, a model file, or a folder written by fit."
+STORE_HELP = "A SQLite file's path, or a postgresql:// URL."
+
+
+class ClockKind(StrEnum):
+    WALL = "wall"
+    EVENTS = "events"
+
+
+Json = Annotated[bool, Option("--json", help="Print one JSON value on standard output.")]
+Files = Annotated[list[Path], Argument(help="FHIR, HL7 v2 or CSV files, gzipped or not, or folders of them.")]
+ModelNameOrPath = Annotated[str, Option(envvar="WARDCAST_MODEL", help=MODEL_HELP)]
+ModelNamesOrPaths = Annotated[
+    list[str] | None, Option("--model", help=f"{MODEL_HELP} Repeat it for several, or list them in WARDCAST_MODEL.")
+]
+StoredModelName = Annotated[str | None, Option("--model", help="Which model, if the store holds several.")]
+StoreLocation = Annotated[str, Option(envvar="WARDCAST_STORE", help=STORE_HELP)]
+DecidedBy = Annotated[str | None, Option(help="Who decides, for the record. By default, your user name.")]
+Frozen = Annotated[bool, Option("--frozen", envvar="WARDCAST_FROZEN", help="Publish no new model versions.")]
+FirstDuration = Annotated[str | None, Option(help="Use only the slices that end this soon in an episode, such as 48h.")]
+Clock = Annotated[
+    ClockKind, Option(envvar="WARDCAST_CLOCK", case_sensitive=False, help="Follow real time, or the events' own.")
+]
+Host = Annotated[str, Option(envvar="WARDCAST_HOST", help="Any but loopback needs WARDCAST_TOKENS.")]
+Port = Annotated[int, Option(min=0, max=65535, envvar="WARDCAST_PORT", help="0 picks a free port.")]
+SiteFile = Annotated[
+    Path | None, Option(envvar="WARDCAST_SITE", help="A site file: local codes, units, locations, zone.")
+]
+Encoding = Annotated[str | None, Option(help="The files' text encoding, such as cp1252. By default UTF-8.")]
+MllpPort = Annotated[
+    int | None, Option(min=0, max=65535, envvar="WARDCAST_MLLP_PORT", help="Also take HL7 v2 over MLLP, on this port.")
+]
+
+
+def find_model_sources(models: list[str] | None) -> list["ModelSource"]:
+    from wardcast.shipped import load_model_source
+
+    if not (names := models or [one.strip() for one in os.environ.get("WARDCAST_MODEL", "").split(",") if one.strip()]):
+        raise WardcastError(f"Give --model, or set WARDCAST_MODEL. {MODEL_HELP}")
+    found = [load_model_source(own) for name in names for own in ([name] if Path(name).exists() else name.split(","))]
+    if len({one.spec.name for one in found}) < len(found):
+        raise WardcastError("Two of these models have the same name. Rename one, or run it as a candidate.")
+    return found
+
+
+def parse_first_duration(first: str | None) -> int:
+    return NEVER if first is None else parse_duration(first)

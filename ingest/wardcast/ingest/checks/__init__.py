@@ -1,0 +1,1 @@
+"""Reports what a model understands of a sample of a feed."""

@@ -1,0 +1,1 @@
+"""Turns each type of FHIR resource into facts."""

@@ -1,0 +1,1 @@
+"""Reads events from files, and sorts them by time on disk."""

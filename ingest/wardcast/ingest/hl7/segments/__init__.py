@@ -1,0 +1,1 @@
+"""Turns each kind of HL7 v2 segment into facts."""

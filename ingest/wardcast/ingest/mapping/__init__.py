@@ -1,0 +1,1 @@
+"""Maps a site's codes, units, times and identifiers to a model's."""

@@ -1,0 +1,1 @@
+"""The layouts of a table of events: long, wide and OMOP."""

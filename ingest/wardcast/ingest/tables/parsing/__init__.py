@@ -1,0 +1,1 @@
+"""Turns the text of a table into headings, cells and dates."""

@@ -1,0 +1,1 @@
+"""Carries events in: over HTTP, and through Kafka."""

@@ -1,0 +1,1 @@
+"""The web pages, and signing in to them."""

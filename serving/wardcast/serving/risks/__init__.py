@@ -1,0 +1,1 @@
+"""Looks up stored risks and shapes them as answers."""

@@ -1,0 +1,64 @@
+"""With many patients in care, no one batch does all the work that a new version brings."""
+
+import pytest
+
+from tests.support.feeds.fhir import admitted, at, sepsis
+from wardcast.updater.engine import core, revising
+from wardcast.updater.lifecycle.promotion import roll_back
+from wardcast.updater.runners.live_writer import LiveWriter
+
+WARD = [*(f"p{i}" for i in range(6)), "ill"]
+
+
+def versions(run):
+    return sorted(run.risk(who).model_version for who in WARD)
+
+
+@pytest.fixture
+def ward(pipeline):
+    def fill(**mode):
+        run = pipeline(**mode)
+        run.tick(25)
+        stays = [event for who in WARD[:-1] for event in admitted(30, who)]
+        run.send([*stays, *admitted(9, "ill"), sepsis(8, who="ill")], 30.1)
+        return run
+
+    return fill
+
+
+def test_after_a_rollback_each_batch_scores_a_few_until_all_are_done(ward, monkeypatch):
+    monkeypatch.setattr(core, "MAX_RESCORED_PER_BATCH", 3)
+    run, seen = ward(wall=True), []
+    roll_back(run.store, run.stored, "test", 1)
+    for _ in range(3):
+        run.updater.apply((), at(30.1))
+        seen.append((versions(run).count(2), run.updater.is_rescoring))
+    assert seen == [(3, True), (6, True), (7, False)]
+
+
+def test_a_server_scores_everyone_before_it_starts(ward, monkeypatch):
+    monkeypatch.setattr(core, "MAX_RESCORED_PER_BATCH", 1)
+    run = ward(wall=True)
+    roll_back(run.store, run.stored, "test", 1)
+    run.restart()
+    with LiveWriter(run.updater, lambda: at(30.1), 20_000):
+        assert versions(run) == [2] * 7
+
+
+@pytest.mark.parametrize(("wall", "spare", "number"), [(True, 0, 2), (True, 1, 1), (False, 0, 1)])
+def test_under_the_wall_clock_a_revision_comes_early_once_enough_lessons_wait(ward, monkeypatch, wall, spare, number):
+    run = ward(wall=wall)
+    monkeypatch.setattr(revising, "EARLY_REVISION_LESSONS", len(run.lesson_rows()) + spare)
+    run.tick(30.2)
+    run.tick(30.3)
+    assert run.updater.version.number == number
+
+
+def test_a_later_early_revision_reaches_patients_with_their_next_slice(ward, monkeypatch):
+    monkeypatch.setattr(revising, "EARLY_REVISION_LESSONS", 10)
+    run = ward(wall=True)
+    run.tick(30.2)
+    run.send([*admitted(9, "also"), sepsis(8, who="also")], 31.1)
+    assert (run.updater.version.number, run.risk("p0").model_version, run.updater.is_rescoring) == (3, 2, False)
+    run.updater.apply((), at(32.1))
+    assert run.risk("p0").model_version == 3

@@ -1,0 +1,40 @@
+import json
+
+import pytest
+
+from tests.support.feeds import fhir
+from wardcast.serving.risks.risk_service import RiskService
+from wardcast.store.caching.cache import LocalCache
+from wardcast.updater.engine import core
+from wardcast.updater.runners.live_writer import LiveWriter
+
+
+def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline, monkeypatch, caplog):
+    run = pipeline(wall=True)
+    run.send(fhir.admitted(3))
+    resources = list(run.reader.read(json.dumps(fhir.measured("lactate", 4, 2.6)).encode(), "test"))
+
+    def full_disk(*_):
+        raise OSError("while writing " + "secret".upper())
+
+    with LiveWriter(run.updater, lambda: fhir.at(3), 20_000) as writer:
+        board = RiskService(run.store, run.stored, LocalCache(), lambda: fhir.at(3), writer.is_behind, lambda: None)
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="SECRET"):
+            patch.setattr(core.patients, "save", full_disk)
+            try:
+                writer.submit(resources, []).result()
+            finally:
+                answer = board.build_response("p", board.find_risk("p"))
+        assert (answer.status, answer.risks[0].probability) == ("stale", None)
+        assert writer.submit(resources, []).result() == [True]
+        assert board.build_response("p", board.find_risk("p")).status == "ok"
+    assert caplog.records[0].failure["error"] == "OSError"
+    assert "SECRET" not in str(vars(caplog.records[0]))
+
+
+def test_a_wall_clock_that_has_jumped_back_counts_as_behind(pipeline):
+    now = [fhir.at(48)]
+    with LiveWriter(pipeline(wall=True).updater, lambda: now[0], 20_000) as writer:
+        assert not writer.is_behind()
+        now[0] = fhir.at(0)
+        assert writer.is_behind()

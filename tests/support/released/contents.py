@@ -1,0 +1,79 @@
+"""A model's recorded risks and lessons, read from a store in the release's format or in today's."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import create_engine, select, text
+
+from wardcast.store import tables
+from wardcast.store.database import open_store
+from wardcast.store.records import slices
+from wardcast.store.registry import models
+
+
+class RecordedRisk(NamedTuple):
+    version: int
+    status: str
+    risks: list[float]
+    intervals: list[float]
+
+
+class LessonRow(NamedTuple):
+    patient: str
+    time: int
+    interval: int
+    findings: bytes
+    label: int
+    weight: float
+    served: bool
+    revision: int | None
+
+
+@dataclass(frozen=True)
+class Contents:
+    recorded_risks: dict[tuple[str, int], RecordedRisk]  # by patient and the slice's end
+    lessons: list[LessonRow]  # oldest first
+
+    def net_lessons(self) -> dict[tuple[str, int, int, bytes, int], float]:
+        """Return the weight that stands for each patient, time, interval, findings and label."""
+        weights = Counter()
+        for row in self.lessons:
+            weights[row.patient, row.time, row.interval, row.findings, row.label] += row.weight
+        return {key: weight for key, weight in weights.items() if abs(weight) > 1e-9}
+
+
+def read_released(location: str, model_name: str) -> Contents:
+    """Read the release's tables with plain SQL, so that nothing is migrated and none of today's code is trusted."""
+    is_postgresql = "://" in location
+    engine = create_engine(location.replace("://", "+psycopg://") if is_postgresql else f"sqlite:///{location}")
+    of_model = "model = (SELECT max(id) FROM models WHERE name = :name)"
+    lesson_columns = ", ".join(f'"{name}"' for name in LessonRow._fields)
+    with engine.connect() as connection:
+        slice_query = text(f"SELECT patient, time, content FROM slices WHERE {of_model}")
+        slice_rows = connection.execute(slice_query, {"name": model_name}).all()
+        lesson_query = text(f"SELECT {lesson_columns} FROM lessons WHERE {of_model} ORDER BY id")
+        lesson_rows = connection.execute(lesson_query, {"name": model_name}).all()
+    engine.dispose()
+    recorded_risks = {}
+    for patient, time, content in slice_rows:
+        if record := msgspec.msgpack.decode(content)[6]:
+            version, status, risks, _findings, _belief, intervals = record
+            recorded_risks[patient, time] = RecordedRisk(version, status, risks, intervals)
+    return Contents(recorded_risks, [LessonRow(*row) for row in lesson_rows])
+
+
+def read_current(location: str, model_name: str) -> Contents:
+    with open_store(location) as store, store.read() as connection:
+        model_id = models.load_by_name(connection, model_name).id
+        records = {(patient, row.time): row.prediction_log for patient, row in slices.stream_all(connection, model_id)}
+        columns = tables.lessons.c
+        query = select(*columns[LessonRow._fields]).where(columns.model == model_id).order_by(columns.id)
+        lessons = [LessonRow(*row) for row in connection.execute(query)]
+    recorded_risks = {
+        key: RecordedRisk(record.version, record.status, record.risks, record.intervals)
+        for key, record in records.items()
+        if record
+    }
+    return Contents(recorded_risks, lessons)

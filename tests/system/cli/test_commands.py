@@ -1,0 +1,98 @@
+import json
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.feeds import fhir
+from tests.support.pipeline import MODELS
+from tests.support.processes import run, run_json, wait_for
+from tests.system.bayes.test_network import BIF
+from wardcast.versions.model import Model
+
+ROOT = Path(__file__).parents[3]
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, wardcast.cli.main; print({'numpy', 'sqlalchemy', 'litestar', 'pgmpy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_query_prints_posteriors_and_refuses_impossible_evidence(tmp_path):
+    (path := tmp_path / "wet.bif").write_text(BIF)
+    answer = run_json("query", path, "--target", "rain", "--evidence", "wet=yes")
+    assert answer == {"rain": pytest.approx({"no": 0.075 / 0.325, "yes": 0.25 / 0.325})}
+    failed = run("query", path, "--target", "rain", "--evidence", "wet=no", "--evidence", "rain=yes", ok=False)
+    assert ("impossible" in failed.stderr, failed.stdout) == (True, "")
+
+
+def test_check_tells_people_what_it_read_and_keeps_escapes_off_the_terminal(tmp_path):
+    events = [*fhir.admitted(2), fhir.measured("lactate", 2, 1, unit="\x1b[2J[bold]")]
+    shown = run("check", fhir.write(tmp_path / "e.ndjson", events), "--model", "icu-sepsis").stdout
+    assert "13 events: 12 read, 0 ignored, 1 refused" in shown
+    assert "e.ndjson:13: Observation/" in shown
+    assert "\x1b" not in shown
+    assert "?[2J" in run("check", tmp_path / "e.ndjson", "--model", "icu-sepsis", PYTHONIOENCODING="ascii").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["check", "absent.json", "--model", "icu-sepsis"], "no file absent.json"),
+        (["check", "absent.json", "--model", "icu-sepis"], 'Did you mean "icu-sepsis"'),
+        (["model", "list", "--store", "absent.db"], "no store"),
+        (["fit", "icu-sepsis", ROOT / "LICENSE", "-o", "unused"], "No event could be read"),
+    ],
+)
+def test_an_error_names_its_cause(arguments, message):
+    assert message in run(*arguments, ok=False).stderr
+
+
+def test_a_static_model_fits_from_its_priors_and_percentile_cuts(tmp_path):
+    text = (MODELS / "triage.yaml").read_text().replace("cuts: [2, 4]", "cuts: {percentiles: [50]}")
+    (tmp_path / "m.yaml").write_text(text)
+    events = [fhir.measured("lactate", 1, 99, "last")]
+    for i in range(9):
+        events += [fhir.patient(who := f"p{i}"), fhir.stay(who), fhir.measured("lactate", i + 1, -1, who)]
+        events += [fhir.sepsis(1 if i > 6 else 5, who=who)] if i > 5 else []
+    fitted = run_json("fit", tmp_path / "m.yaml", fhir.write(tmp_path / "e.ndjson", events), "-o", tmp_path / "fit")
+    assert fitted["intervals"] == {
+        "sepsis:4h": {"lessons": 9, "positives": 2},
+        "sepsis:8h": {"lessons": 7, "positives": 1},
+    }
+    nodes = run_json("model", "show", "--model", tmp_path / "fit")["networks"]["sepsis:4h"]["nodes"]
+    assert nodes["lactate"]["states"] == ["<=5", ">5", "missing"]
+    assert nodes["sepsis"]["table"][1][1] == pytest.approx((4 + 2) / (20 + 9))
+
+
+def test_the_model_files_in_the_docs_compile():
+    examples = re.findall(r"```yaml\n(name: .*?)```", (ROOT / "docs" / "model-file.md").read_text("utf-8"), re.DOTALL)
+    assert [Model(text, "docs").name for text in examples] == ["ward-shock", "relapse"]
+
+
+def test_the_readmes_curl_commands_work_on_the_demo_installed_from_a_wheel(server, tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    demo = server("demo", "--speed", 4, cwd=tmp_path / "site")  # `python -m` looks in its own folder first
+
+    blocks = re.findall(r"```sh\n(curl .*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    sent, read = (
+        json.loads(subprocess.check_output(["bash", "-c", block.replace("http://127.0.0.1:8000", demo.url)]))
+        for block in blocks
+    )
+    assert sent["issue"][0]["diagnostics"] == "Applied."
+    assert (read["patient"], read["status"]) == ("sim-1", "ok")
+    assert 0 < read["risks"][0]["probability"] < 1
+    assert demo.http.get("/patients/sim-1/facts").json()["lactate"]["value"] == 6.1
+
+    wait_for(lambda: demo.http.get("/patients/sim-1/risk").json()["model_version"] >= read["model_version"] + 2)
+    listed = demo.http.get("/worklist").json()["patients"]
+    assert len(listed) > 30
+    assert all(row["patient"].startswith("sim-") for row in listed)
+    assert demo.http.post("/fhir", json=fhir.measured("lactate", 2, 24 * 4000, "sim-1")).status_code == 422
+    assert all(demo.http.get(path).is_success for path in ("/", "/static/ward.js"))
+    assert any((tmp_path / "site").rglob("*.nbi")), "the demo ran the checkout, not the wheel"

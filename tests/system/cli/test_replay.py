@@ -1,0 +1,174 @@
+import csv
+import json
+import sqlite3
+import subprocess
+from contextlib import closing, suppress
+from random import Random
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from tests.support.feeds import fhir
+from tests.support.feeds.worlds import known
+from tests.support.pipeline import Pipeline, source
+from tests.support.processes import COMMAND, environment, run, run_json, wait_for
+from wardcast import shipped
+from wardcast.records.times import DAY
+from wardcast.simulation.ward import SIMULATION_START, SimulatedWard, WardScenario
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated")
+    ward = SimulatedWard(
+        source("icu-sepsis").spec, WardScenario.read(shipped.SHIPPED_FOLDER / "icu-sepsis" / "ward.yaml")
+    )
+    (folder / "ward.ndjson").write_bytes(b"\n".join([*ward.advance_to(SIMULATION_START + 10 * DAY), b"not an event"]))
+    summary = run_json(*replay(folder / "ward.ndjson", folder / "whole"))
+    return folder, summary
+
+
+def replay(events, name, model="icu-sepsis"):
+    return "replay", events, "--model", model, "--store", f"{name}.db", "--predictions", f"{name}.csv"
+
+
+def assert_same_outcome(one, other):
+    assert one.with_suffix(".csv").read_text() == other.with_suffix(".csv").read_text()
+    with Pipeline(one.with_suffix(".db")) as a, Pipeline(other.with_suffix(".db")) as b:
+        assert (a.findings(), a.lessons()) == (b.findings(), b.lessons())
+        for name, learned in a.updater.version.learned.items():
+            assert learned.local_counts.values == pytest.approx(
+                b.updater.version.learned[name].local_counts.values, rel=1e-9
+            )
+
+
+def test_a_replay_learns_and_reports(simulated):
+    folder, summary = simulated
+    assert summary["model_version"] > 5
+    assert (summary["refused"], summary["holds"], type(summary["drift_alarms"])) == (1, [], list)
+    assert summary["performance"][0]["auroc"] > 0.7
+    lines = (folder / "whole.csv").read_text().splitlines()
+    assert lines[0] == "patient,time,slice,outcome,horizon,status,risk,model_version"
+    assert lines[3].startswith("sim-1,2025-01-01T01:00:00Z,1,sepsis,6h,ok,0.0")
+
+
+def test_a_killed_replay_resumes_to_the_same_result(simulated):
+    folder, _ = simulated
+    arguments = replay(folder / "ward.ndjson", folder / "killed")
+
+    def versions():
+        with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{folder}/killed.db?mode=ro", uri=True)) as store:
+            return store.execute("SELECT count(*) FROM versions").fetchone()[0]
+        return 0
+
+    for reached in (2, 4):
+        with subprocess.Popen(
+            [*COMMAND, *map(str, arguments)], stderr=subprocess.DEVNULL, env=environment()
+        ) as process:
+            wait_for(lambda reached=reached: versions() >= reached)
+            process.kill()
+    summary = run_json(*arguments)
+    assert 0 < summary["applied_before"] < summary["events"] - 1
+    assert run_json("dead-letters", "list", "--store", folder / "killed.db")["total"] == 1
+    assert_same_outcome(folder / "killed", folder / "whole")
+
+
+def test_a_shuffled_file_with_repeats_replays_to_the_same_result(simulated):
+    folder, _ = simulated
+    lines = (folder / "ward.ndjson").read_text().splitlines()
+    lines += lines[::7]
+    Random(0).shuffle(lines)
+    (folder / "shuffled.ndjson").write_text("\n".join(lines))
+    run(*replay(folder / "shuffled.ndjson", folder / "shuffled"))
+    assert_same_outcome(folder / "shuffled", folder / "whole")
+
+
+def test_versions_can_be_listed_shown_and_exported(simulated, tmp_path):
+    folder, summary = simulated
+    store, newest = ("--store", folder / "whole.db"), summary["model_version"]
+    listed = run_json("model", "list", *store)
+    assert [row["version"] for row in listed] == list(range(1, newest + 1))
+    assert listed[-1]["revisions"] == [[1, newest - 1]]
+    assert sum(row["lessons"] or 0 for row in listed) == run_json("lessons", "status", *store)["lessons"]["learned"]
+    assert "heart_rate" in run("model", "show", *store).stdout
+    assert "no version 99" in run("model", "show", 99, *store, ok=False).stderr
+    run("model", "export", 3, *store, "-o", tmp_path)
+    shown = [
+        run_json("model", "show", *where)["networks"]["sepsis:6h"]["nodes"]
+        for where in [(3, *store), ("--model", tmp_path)]
+    ]
+    assert [(n["table"], n["weight"]) for n in shown[0].values()] == [
+        (n["table"], n["weight"]) for n in shown[1].values()
+    ]
+
+
+def test_an_id_that_looks_like_a_formula_stays_text_and_an_input_is_never_overwritten(tmp_path):
+    events = fhir.write(tmp_path / "e.ndjson", fhir.admitted(2, "=1+1"))
+    run(*replay(events, tmp_path / "s"))
+    assert (tmp_path / "s.csv").read_text().splitlines()[1].startswith("'=1+1,")
+    failed = run(*replay(events, tmp_path / "s")[:-1], events, "--json", ok=False)
+    assert "inputs" in json.loads(failed.stdout)["error"]
+
+
+def test_a_replay_serves_a_preliminary_value_until_its_correction_is_issued(tmp_path, pipeline):
+    first = fhir.measured("lactate", 9, 2, issued=2.5, status="preliminary")
+    events = [*fhir.admitted(12), first, fhir.measured("lactate", 1, 2, issued=8.5, id=first["id"])]
+    live = pipeline()
+    for event in sorted(events, key=known):
+        live.send([event])
+    arguments = replay(fhir.write(tmp_path / "e.ndjson", events), tmp_path / "s")
+    run(*arguments)
+    with Pipeline(tmp_path / "s.db") as replayed:
+        assert replayed.records() == live.records()
+    assert "another --first" in run(*arguments, "--first", "2h", ok=False).stderr
+
+
+@pytest.fixture(scope="module")
+def real(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    archive = data / "physionet2019" / "hospital-b.tar.xz"
+    run("convert", "physionet2019", archive, "--fold", 2, "--stays", 600, "-o", folder / "b.ndjson.gz")
+    run("fit", "icu-sepsis", folder / "b.ndjson.gz", "--first", "48h", "-o", folder / "fit")
+    return folder, archive, run_json(*replay(folder / "b.ndjson.gz", folder / "b", folder / "fit"), "--first", "48h")
+
+
+def test_on_real_stays_streaming_counts_equal_the_fits(real):
+    folder = real[0]
+    fitted = shipped.load_model_source(str(folder / "fit"))
+    with Pipeline(folder / "b.db", fitted, first=2 * DAY) as streamed:
+        streamed.learn_all()
+        for interval in streamed.model.intervals:
+            counts = streamed.updater.version.learned[interval.name].local_counts.values
+            assert counts.sum() > 10**6
+            assert np.array_equal(counts, fitted.fitted.version.learned[interval.name].total_counts.values)
+
+
+def test_on_real_stays_the_at_risk_hours_and_labels_are_the_challenges(real):
+    from wardcast.ingest.files.physionet import find_stays
+
+    folder, archive, summary = real
+    wanted = {}
+    for stay in find_stays([archive], [2])[:600]:
+        rows = stay.parse_rows()
+        first = next((row["ICULOS"] for row in rows if row["SepsisLabel"]), None)
+        last = int(rows[-1]["ICULOS"] if first is None else first + 5)
+        if rows[0]["Age"] >= 18:
+            wanted |= {(stay.name, k): first is not None and k >= first for k in range(1, min(last, 48) + 1)}
+    with (folder / "b.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["horizon"] == "6h" and row["slice"] != "0"]
+    risks = {(row["patient"], int(row["slice"])): float(row["risk"]) for row in rows}
+    assert risks.keys() == wanted.keys()
+    auroc = roc_auc_score(list(wanted.values()), [risks[key] for key in wanted])
+    assert summary["performance"][0]["auroc"] == pytest.approx(auroc, abs=0.002)
+    assert auroc > 0.75
+
+
+def test_the_organ_states_keep_their_clinical_order(simulated):
+    with Pipeline(simulated[0] / "whole.db") as learned:
+        for version in (source("icu-sepsis").fitted.version, learned.updater.version):
+            network = version.networks["trajectory"]
+            worst_is_lowest = {"mean_bp_now", "systolic_bp_now", "spo2_now"}
+            for name in (name for name in network.structure.names if name.endswith("_now")):
+                worst = network.table(name)[:, 0 if name in worst_is_lowest else -1]
+                assert worst[0] < worst[1] < worst[2], name

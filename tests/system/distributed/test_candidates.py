@@ -1,0 +1,27 @@
+import pytest
+
+from tests.support.feeds import fhir
+from tests.support.pipeline import edited
+from tests.support.processes import run, wait_for
+from tests.system.serving.test_candidates import FEVER, OLD, admitted, odds
+
+
+def test_a_candidate_reads_the_new_variables_history_and_is_promoted_without_a_restart(cluster, tmp_path):
+    (new := tmp_path / "new.yaml").write_text(edited("triage", *FEVER).text)
+    stack = cluster(model=OLD)
+    ingest, _, serving = stack.up("ingest", "updater", "serving")
+    ingest.http.post("/fhir", json=fhir.bundle(admitted("a", 0))).raise_for_status()
+
+    def risk(model):
+        found = serving.http.get("/patients/a/risk", params={"model": model}).json()
+        return found if found.get("status") == "ok" else None
+
+    old = wait_for(lambda: risk("triage"))
+    for name in ("ingest", "updater"):
+        stack.start(name, WARDCAST_MODEL=str(new), WARDCAST_CANDIDATE="true")
+    wait_for(
+        lambda: odds(risk("triage@candidate") or old) == pytest.approx(4 * odds(old)), 60
+    )  # the cache follows a commit
+    assert risk("triage") in (old, None)
+    run("model", "promote", "--candidate", "--store", stack.env["WARDCAST_STORE"])
+    wait_for(lambda: (risk("triage") or old)["model_version"] == 10_001)

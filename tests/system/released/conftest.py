@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import run
+from tests.support.released.contents import Contents, read_current
+from tests.support.released.release import Release, unpack
+from tests.support.released.ward import Ward
+
+
+@pytest.fixture(scope="session")
+def release(pytestconfig: pytest.Config) -> Release:
+    return unpack(pytestconfig.rootpath, pytestconfig.cache.mkdir("released"))
+
+
+@pytest.fixture(scope="session")
+def ward() -> Ward:
+    return Ward()
+
+
+@pytest.fixture(scope="session")
+def ward_files(ward: Ward, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return ward.write(tmp_path_factory.mktemp("ward") / "events")
+
+
+@pytest.fixture(scope="session")
+def fresh_contents(ward_files: Path, tmp_path_factory: pytest.TempPathFactory) -> Contents:
+    """What today's code makes of the whole feed in a new store."""
+    store = tmp_path_factory.mktemp("fresh") / "ward.db"
+    run("replay", ward_files, "--model", "icu-sepsis", "--store", store, "--frozen")
+    return read_current(str(store), "icu-sepsis")

@@ -1,0 +1,182 @@
+"""The pages, in Chromium."""
+
+import shutil
+import signal
+import time
+from contextlib import contextmanager
+
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.feeds import fhir
+from tests.support.feeds.fhir import bundle, measured, patient, stay
+from tests.support.identity_provider import EVERYTHING, TOKENS, bearing
+from tests.support.pipeline import MODELS
+from tests.support.processes import require, wait_for
+
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+expect.set_options(timeout=60_000)
+
+
+@contextmanager
+def browsing(live):
+    """Fail on a console error, a script's dialog, or a request to anywhere else."""
+    require(program := shutil.which("chromium"), "No browser: apt-get install chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        page = browser.new_page(base_url=live.url, viewport={"width": 820, "height": 1180})
+        page.faults = []
+        page.on("console", lambda message: message.type == "error" and page.faults.append(message.text))
+        for kind in ("pageerror", "dialog"):
+            page.on(kind, lambda fault: page.faults.append(fault))
+        page.on("request", lambda request: request.url.startswith(live.url) or page.faults.append(request.url))
+        yield page
+        assert page.faults == []
+
+
+def check(page):
+    found = Axe().run(page).response["violations"]
+    assert [(one["id"], one["nodes"][0]["html"]) for one in found if one["impact"] in ("serious", "critical")] == []
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def visit(page, path):
+    page.goto(path)
+    expect(page.locator("#freshness")).to_contain_text("Live at")
+    check(page)
+
+
+def test_an_event_moves_a_patient_up_the_demos_ward_and_their_alert_is_acknowledged_by_keyboard(server):
+    demo = server("demo", "--speed", 0.001)
+    with browsing(demo) as page:
+        visit(page, "/")
+        row = page.locator("[data-patient=sim-1]")
+        expect(row).to_contain_text("Bed 1Simulated 1SIM-1")
+        before = row.evaluate("row => row.sectionRowIndex")
+        last = demo.http.get("/patients/sim-1/facts").json()["heart_rate"]["effective"]
+        signs = fhir.ILL | {"lactate": 7, "wbc": 24, "fio2": 0.8}
+        events = [
+            measured(name, value, 0, "sim-1", effectiveDateTime=last) for name, value in signs.items() for _ in range(3)
+        ]
+        demo.http.post("/fhir", json=bundle(events)).raise_for_status()
+        button = row.get_by_role("button", name="Alert")
+        expect(button).to_be_visible()
+        assert row.evaluate("row => row.sectionRowIndex") < before
+
+        button.press("Enter")
+        expect(page.get_by_role("dialog")).to_contain_text("Simulated 1")
+        check(page)
+        page.get_by_role("button", name="Acknowledge", exact=True).press("Enter")
+        expect(row.get_by_role("button", name="Acknowledged")).to_be_focused()
+        assert demo.http.get("/patients/sim-1").json()["alerts"][0]["state"] == "acknowledged"
+
+        row.get_by_role("link").click()
+        expect(page.locator("#why")).to_contain_text("It is raised most by")
+        expect(page.locator("#organs svg.chart")).to_have_count(4)
+        page.get_by_label("Variable").select_option("temperature")
+        page.get_by_label("Value in Cel").fill("36.8")
+        page.get_by_role("button", name="Try it").click()
+        expect(page.locator("#supposed")).to_contain_text("→")
+        check(page)
+
+        visit(page, "/pages/model")
+        expect(answer := page.locator("#answer")).to_contain_text("Risk of sepsis within 6h")
+        usual = answer.inner_text()
+        page.locator("[data-node=temperature] button").last.click()
+        expect(answer).not_to_have_text(usual)
+        visit(page, "/pages/feeds")
+        expect(page.locator("#variables")).to_contain_text("heart rate✓ flowing")
+
+
+def test_a_challenger_in_the_drift_demo_is_approved_compared_and_rolled_back(server):
+    demo = server("demo", "--drift", "--approve", "--speed", 24)
+
+    def passed():
+        job = demo.http.get("/drift").json()["job"]
+        if job and job["winner"] == "refit":
+            demo.http.post("/model/promote", json={"job": job["id"]}).raise_for_status()
+        return time.sleep(1) or (job and job["winner"] == "new arcs")
+
+    wait_for(passed, 400)
+    with browsing(demo) as page:
+        visit(page, "/pages/model")
+        expect(page.locator("#challengers")).to_contain_text("adds drug → heart_rate")
+        page.get_by_role("button", name="Approve").click()
+        page.get_by_role("dialog").get_by_role("button", name="Approve").click()
+        expect(page.locator("#record")).to_contain_text('"new arcs" was promoted')
+        expect(page.locator("[data-node=heart_rate]")).to_contain_text("drug")
+        page.get_by_label("From").fill("1")
+        page.get_by_role("button", name="Compare").click()
+        expect(page.locator("#diff")).to_contain_text("adds drug → heart_rate")
+        page.get_by_role("button", name="Roll back").click()
+        page.get_by_role("dialog").get_by_role("button", name="Roll back").click()
+        expect(page.locator("#record")).to_contain_text("Rolled back")
+
+
+def test_markup_stays_text_no_status_looks_like_low_risk_and_a_lost_connection_is_shown(server, tmp_path):
+    models = f"{MODELS / 'pulse.yaml'},breast-survival"
+    live = server(
+        "serve", "--store", tmp_path / "s.db", "--clock", "events", WARDCAST_MODEL=models, WARDCAST_TOKENS=TOKENS
+    )
+    live.http.headers.update(bearing(EVERYTHING))
+    live.http.post("/model/alerts", json={"on": True}).raise_for_status()
+    who, place = "<i>p", {"serviceType": {"text": MARKUP}, "location": [{"location": {"display": f"Bed {MARKUP}"}}]}
+    named = {"name": [{"text": MARKUP}], "identifier": [{"type": fhir.coded("MR"), "value": MARKUP}]}
+    events = [patient(who) | named, stay(who, **place), measured("heart_rate", 130, 9, who)]
+    events += [
+        stay("stale"),
+        measured("heart_rate", 80, 1, "stale"),
+        stay("unmeasured"),
+        stay("ill"),
+        fhir.sepsis(2, who="ill"),
+    ]
+    events += [
+        measured("wbc", 1, 1, who, code={"coding": [{"code": MARKUP, "display": MARKUP}]}),
+        measured("heart_rate", 1, 1, who, unit=MARKUP),
+    ]
+    events += [fhir.sepsis(0, who=who, id="cancer", code=fhir.coded("254837009", system="http://snomed.info/sct"))]
+    events += [measured("lactate", 25, 0, who, unit="mm", code=fhir.coded("21889-1"))]
+    live.http.post("/fhir", json=bundle(events)).raise_for_status()
+
+    with browsing(live) as page:
+        page.goto("/sign-in")
+        check(page)
+        page.get_by_label("Token").fill(EVERYTHING)
+        page.keyboard.press("Enter")
+        for own, label in (("stale", "Stale"), ("unmeasured", "Too little data"), ("ill", "Onset recorded")):
+            expect(row := page.locator(f"[data-patient={own}]")).to_contain_text(label)
+            expect(row).not_to_contain_text("%")
+        page.get_by_role("button", name="Alert").click()
+        expect(page.get_by_role("dialog")).to_contain_text(MARKUP)
+        page.get_by_role("button", name="Snooze for an hour").click()
+        expect(page.get_by_role("button", name="Snoozed")).to_be_visible()
+        for path, part in (
+            ("/", "#units"),
+            ("/pages/feeds", "#codes"),
+            ("/pages/feeds", "#letters"),
+            ("/pages/patient/%3Ci%3Ep", "#name"),
+            ("/pages/patient/%3Ci%3Ep?model=breast-survival", "#now"),
+        ):
+            visit(page, path)
+            expect(page.locator(part)).to_contain_text(MARKUP[:30])
+            expect(page.locator("body img, body b, body i")).to_have_count(0)
+        expect(page.locator("#curves tbody tr")).to_have_count(9)
+        expect(page.locator("#curves")).to_contain_text("It is not the treatment's effect")
+        page.locator("#variable").select_option("chemo")
+        page.locator("#what-if [name=value]").select_option("yes")
+        page.locator("#what-if").evaluate("form => form.requestSubmit()")
+        expect(page.locator("#supposed")).to_contain_text("Among similar patients with chemo yes")
+        expect(page.locator("#supposed")).not_to_contain_text("→")
+        visit(page, "/pages/model?model=breast-survival")
+        expect(page.locator("#graph .arc").first).to_be_attached()
+
+        visit(page, "/")
+        assert page.faults == []
+        live.process.send_signal(signal.SIGSTOP)
+        try:
+            expect(page.get_by_role("alert").first).to_contain_text("Connection lost")
+            expect(page.locator("#units")).not_to_contain_text("%")
+        finally:
+            live.process.send_signal(signal.SIGCONT)
+        expect(page.locator("#units")).to_contain_text("30%")
+        page.faults.clear()

@@ -1,0 +1,54 @@
+"""A store with the first schema is upgraded whole or not at all."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from alembic import command
+from alembic.autogenerate import compare_metadata
+from alembic.config import Config
+from alembic.migration import MigrationContext
+from sqlalchemy import create_engine, inspect
+
+from wardcast.errors import WardcastError
+from wardcast.store.database import open_store
+from wardcast.store.sql import schema
+from wardcast.store.tables import metadata
+
+
+def create_first_schema(url, *more_statements):
+    engine = create_engine(url.replace("postgresql://", "postgresql+psycopg://"))
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "wardcast.store:migrations")
+        command.upgrade(config, "0001")
+        for statement in more_statements:
+            connection.exec_driver_sql(statement)
+    engine.dispose()
+
+
+def assert_a_failed_upgrade_changes_nothing(url):
+    create_first_schema(url, "CREATE TABLE undelivered (in_the_way integer)")
+    with pytest.raises(WardcastError, match="already exists"), open_store(url):
+        pass
+    with open_store(url, migrating=False) as store, store.read() as connection:
+        assert schema.current_revision(connection, store.name) == "0001"
+        assert "diagnosed" not in [column["name"] for column in inspect(connection).get_columns("patients")]
+
+
+def test_a_failed_upgrade_changes_nothing_in_sqlite(tmp_path):
+    assert_a_failed_upgrade_changes_nothing(f"sqlite:///{tmp_path}/ward.db")
+
+
+def test_a_failed_upgrade_changes_nothing_in_postgresql(database):
+    assert_a_failed_upgrade_changes_nothing(database)
+
+
+def test_services_that_start_at_once_upgrade_the_tables_once(database, caplog):
+    create_first_schema(database)
+    with ExitStack() as stack, ThreadPoolExecutor(6) as pool:
+        opening = [open_store(database, updating=True, patience=20_000) for _ in range(6)]
+        store, *_ = pool.map(stack.enter_context, opening)
+        with store.read() as connection:
+            assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+    assert caplog.text.count("Upgraded the tables") == 1

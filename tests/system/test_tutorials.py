@@ -1,0 +1,44 @@
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.processes import environment
+
+
+def test_the_tutorial_on_reasoning_runs_and_prints_what_it_says(tmp_path, server):
+    follow("tutorial.md", tmp_path, server)
+
+
+def test_the_tutorial_on_a_cohort_runs_and_prints_what_it_says(tmp_path, server, data):
+    shutil.copy(data / "cohorts" / "colon" / "colon.csv", tmp_path)
+    follow("tutorial-cohort.md", tmp_path, server)
+
+
+def follow(name, tmp_path, server):
+    page = (Path(__file__).parents[2] / "docs" / name).read_text("utf-8")
+    env = environment(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", no_proxy="127.0.0.1")
+    printed, url, checked = "", None, 0
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if kind in ("bif", "csv"):
+            (tmp_path / re.search(rf"`(\S+\.{kind})`[.:]\s+```{kind}\n{re.escape(block)}", page)[1]).write_text(block)
+        elif kind == "text":
+            for line in block.splitlines():
+                assert " ".join(line.split()) in " ".join(printed.split())
+            checked += 1
+        elif block.startswith("wardcast serve"):
+            url = server(*shlex.split(block)[1:], cwd=tmp_path).url
+        else:
+            assert url or "http://" not in block
+            program = (
+                ["sh", "-ec", block.replace("http://127.0.0.1:8000", url or "")]
+                if kind == "sh"
+                else [sys.executable, "-c", block]
+            )
+            done = subprocess.run(program, cwd=tmp_path, env=env, capture_output=True, text=True)
+            assert done.returncode == 0, block + done.stderr
+            printed = done.stdout
+    assert checked > 3

@@ -1,0 +1,1 @@
+"""Applies a batch of resources: stores them, scores their patients and learns."""

@@ -1,0 +1,1 @@
+"""Watches the input and outcome feeds, and stops a broken one from teaching."""

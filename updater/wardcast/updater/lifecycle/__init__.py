@@ -1,0 +1,1 @@
+"""Registers, replaces, promotes and rolls back the models in a store."""

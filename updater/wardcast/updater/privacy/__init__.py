@@ -1,0 +1,1 @@
+"""Erasure of a patient, and retention of old data."""

@@ -1,0 +1,1 @@
+"""Feeds batches to the engine: from requests, from Kafka, or from recorded events."""

@@ -1,1 +1,0 @@
-"""The library that the Wardcast services stand on."""

@@ -1,0 +1,1 @@
+"""Helps an analyst write a model file: drafts from a cohort, and priors from experts."""

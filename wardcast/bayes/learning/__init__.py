@@ -1,0 +1,1 @@
+"""Dirichlet counts, structure scores and hill climbing."""

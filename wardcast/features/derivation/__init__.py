@@ -1,0 +1,1 @@
+"""Works out the facts that follow only from several resources together."""

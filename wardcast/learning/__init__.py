@@ -1,0 +1,1 @@
+"""From outcomes to lessons, and from lessons to the next model version."""

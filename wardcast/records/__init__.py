@@ -1,0 +1,1 @@
+"""What a feed sends and what is read from it: events, resources, facts, identities and times."""

@@ -1,0 +1,1 @@
+"""From features to the risks that are stored and shown."""

@@ -1,0 +1,1 @@
+"""Finds out who a caller is, from a token or a session."""

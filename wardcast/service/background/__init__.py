@@ -1,0 +1,1 @@
+"""Work that a service does between requests."""

@@ -1,0 +1,1 @@
+"""Queries on alerts, their budgets and their delivery."""

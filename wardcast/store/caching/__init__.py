@@ -1,0 +1,1 @@
+"""The cache of current risks, in memory or in Redis."""

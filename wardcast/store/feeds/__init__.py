@@ -1,0 +1,1 @@
+"""Queries on the state of the feeds: offsets, counts, outages and refused events."""

@@ -1,0 +1,1 @@
+"""Queries on lessons, holds, calibration and relearning jobs."""

@@ -1,0 +1,1 @@
+"""Queries for the audit trail, sign-ins and erasure."""

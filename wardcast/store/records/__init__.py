@@ -1,0 +1,1 @@
+"""Queries on patients' resources, slices and current risks."""

@@ -1,0 +1,1 @@
+"""Queries on the models in a store, their versions and the decisions about them."""

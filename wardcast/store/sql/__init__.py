@@ -1,0 +1,1 @@
+"""What differs between SQLite and PostgreSQL, bulk queries, locks and migrations."""

@@ -1,0 +1,1 @@
+"""A compiled model, and the immutable versions of what it has learned."""

@@ -1,4 +1,0 @@
-from wardcast_cli.main import main
-
-if __name__ == "__main__":
-    main()

@@ -1,31 +1,44 @@
-"""Events as they were sent, and those that were refused."""
+"""Events as they were sent, and dead letters: the events that were refused, kept so that they can be sent again.
+
+An *event* is the raw bytes of one thing that a feed sent: a FHIR resource or Bundle, an HL7 v2 message, or a table's
+row. Ingest reads each into `Resource`s. These structs are stored by position, so the order of their fields is fixed.
+"""
 
 from collections.abc import Sequence
 
 from msgspec import Struct
 
+from wardcast.records.times import ALWAYS
+
 NO_RECEIPT_TIME = 0
-"""The time of receipt of a Kafka message that bears only its publisher's. It comes before any that the broker gave."""
+"""The time of receipt for a Kafka record that has only its publisher's timestamp. It sorts before any real one."""
+
+FILE_ARRIVAL = (ALWAYS, 0, 0)
+"""Takes the place of `Event.arrival` for an event from a file, where one is needed. It sorts before any live event."""
 
 
 class Event(Struct, frozen=True, array_like=True, gc=False):
-    where: str
+    """One unparsed event, and where it came from."""
+
+    where: str  # its source, for people to read: "labs.ndjson:12", or "POST /fhir"
     body: bytes
-    key: str | None = None  # the "Type/id" that it was sent to
-    arrival: tuple[int, int, int] | None = None  # its time of receipt, partition and offset; None in a file
+    key: str | None = None  # the "Type/id" that it was sent to, as with an HTTP PUT
+    # Orders live events: the time of receipt (ms since the epoch), partition and offset. None for a file's events.
+    arrival: tuple[int, int, int] | None = None
 
 
 class Refusal(Struct, frozen=True, array_like=True, gc=False):
     """Why an event, or one resource in it, could not be read."""
 
     where: str
-    reason: str
+    reason: str  # for the sender: the cause, and how to mend it
 
 
 class DeadLetter(Struct, frozen=True, array_like=True):
-    """An event is kept whole, since an entry may mean something else outside its Bundle.
+    """An event that was refused in whole or in part, with the reasons.
 
-    With no refusals, it is one that was sent again and read, and so ends the stored letter.
+    The whole event is kept, since an entry may mean something else outside its Bundle. A dead letter with no refusals
+    means that the event was sent again and read without fault: saving it deletes the stored one.
     """
 
     event: Event
@@ -33,4 +46,5 @@ class DeadLetter(Struct, frozen=True, array_like=True):
 
     @classmethod
     def for_whole_event(cls, where: str, reason: str, body: bytes) -> "DeadLetter":
+        """Return the dead letter for input that could not be read at all. `body` may be only its start, or empty."""
         return cls(Event(where, body), [Refusal(where, reason)])

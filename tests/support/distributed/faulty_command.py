@@ -16,8 +16,8 @@ import time
 # Each step is where a batch has just got to: the function that has returned.
 STEPS = {
     "ingest": {
-        "events read": "wardcast.ingest.transport.kafka_relay:KafkaRelay._read",
-        "facts published": "wardcast.service.kafka.publisher:Publisher.send_all",
+        "events read": "wardcast.ingest.transport.kafka_relay:KafkaRelay._read_events",
+        "facts published": "wardcast.service.kafka.publisher:KafkaPublisher.send_all",
         "offsets claimed": "wardcast.store.feeds.partitions:lock_at_offsets",
         "offsets stored": "wardcast.store.feeds.partitions:save",
         "dead letters stored": "wardcast.store.feeds.dead_letters:save",
@@ -82,7 +82,7 @@ if __name__ == "__main__":
     faults, real = json.loads(os.environ["FAULTS"]), time.time_ns
     time.time_ns = lambda: real() + faults.get("shift", 0) * 10**6
     if "shift" in faults:
-        pkgutil.resolve_name("wardcast.ingest.transport.kafka_relay")._received = lambda record: int(
+        pkgutil.resolve_name("wardcast.ingest.transport.kafka_relay")._receipt_time = lambda record: int(
             dict(record.headers)["received"]
         )
     if faults.get("steps"):

@@ -1,4 +1,9 @@
-"""Takes a live event from HTTP or MLLP, within the limits, and hands it on."""
+"""The one entry point for live events: applies the limits, reads each event for every model, and submits it.
+
+The HTTP receiver and the MLLP listener call `EventIntake.accept_event`, and answer the sender from what it returns.
+What submitting means depends on the mode. `wardcast serve` applies the event to the store, while `wardcast run ingest`
+only queues it on Kafka.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -15,16 +20,23 @@ from wardcast.records.events import Event
 from wardcast.records.times import ALWAYS, wall_clock_time
 
 SubmitReadings = Callable[[Sequence[EventReading]], Sequence[Future[list[bool]]] | Future[None]]
-"""Takes each model's reading. Gives each one's word on whether its resources stand or, if the event is only queued,
-one future that resolves to None."""
+"""Makes an event durable, given each model's reading of it.
 
-_BURST = 10
-"""Seconds' worth of the rate that may come at once."""
-_BYTES_AN_ITEM = 4096
+If it applies the event, it returns a future for each model, with a flag for each resource: whether that became the
+current version. If it only queues the event, it returns one future that resolves to None.
+"""
+
+_BURST_SECONDS = 10
+"""How many seconds' worth of the rate limit may come at once."""
+_BYTES_PER_ITEM = 4096
+"""Against the rate limit, an event counts as at least one item for every so many bytes."""
 
 
 class IntakeLimitError(Exception):
-    """An event was not taken. Unless there is a time after which to retry, it never will be."""
+    """An event was not taken, because of the limit on rate or on size.
+
+    `retry_after` is the seconds to wait before sending it again. If that is 0, sending it again will not help.
+    """
 
     def __init__(self, message: str, retry_after: int = 0) -> None:
         super().__init__(message)
@@ -32,6 +44,8 @@ class IntakeLimitError(Exception):
 
 
 class EventIntake:
+    """Accepts live events on behalf of all the running models."""
+
     def __init__(
         self,
         readers: Sequence[EventReader],
@@ -41,79 +55,139 @@ class EventIntake:
         reporting_readers: int = 0,
         screens: Sequence[ItemScreen | None] = (),
     ) -> None:
-        """A stamp far ahead of `now` is refused. `rate` is in resources or messages a second.
+        """Set up the intake with one reader for each model.
 
-        The sender is told what the first `heard` readers made of an event: by default, all.
-        `screens` has a further check for each reader, if any is wanted.
+        `now` gives the clock in ms since the epoch, and a time far ahead of it is refused. `rate` is the limit, in
+        resources or messages a second. Only the first `reporting_readers` readers (by default, all) shape the answer to
+        the sender, so that a candidate model can run without being noticed. `screens` is empty, or has an extra check
+        or None for each reader.
         """
-        self._readers, self._submit, self._now, self._rate = readers, submit, now, rate
-        self._heard, self.resource_types = (
-            reporting_readers or len(readers),
-            {kind for reader in readers for kind in reader.resource_types},
-        )
+        self._readers = readers
+        self._submit = submit
+        self._now = now
+        self._rate = rate
+        self._reporting_reader_count = reporting_readers or len(readers)
         self._screens = screens or [None] * len(readers)
-        self._numbers, self._received = count(), ALWAYS
-        self._paid_until, self._lock = 0.0, Lock()
+        self.resource_types = {resource_type for reader in readers for resource_type in reader.resource_types}
+        self._sequence_numbers = count()
+        self._last_received = ALWAYS
+        # The rate limit is a leaky bucket. Each event moves this `time.monotonic` value on by its share of a second,
+        # and events are refused while it lies in the future.
+        self._blocked_until = 0.0
+        self._rate_lock = Lock()
 
     def check_rate(self) -> None:
-        if (wait := self._paid_until - time.monotonic()) > 0:
+        """Raise `IntakeLimitError` if events have been coming faster than the rate limit."""
+        wait_seconds = self._blocked_until - time.monotonic()
+        if wait_seconds > 0:
             limit = f"{self._rate:,} resources a second (WARDCAST_RATE_LIMIT)"
-            raise IntakeLimitError(f"Events are coming faster than the limit of {limit}. Send it again.", ceil(wait))
+            raise IntakeLimitError(
+                f"Events are coming faster than the limit of {limit}. Send it again.", ceil(wait_seconds)
+            )
 
     def accept_event(
         self, where: str, body: bytes, key: str | None = None
     ) -> tuple[EventReading, Future[list[bool] | None]]:
-        """The future resolves once the event is durable for every model."""
+        """Read an event and submit it. Return the reading to report to the sender, and a future.
+
+        The future resolves once the event is durable for every model. It gives a flag for each resource in the
+        reading, which says whether that became the current version, or None if the event was only queued.
+
+        `where` names the event's source in messages, and `key` is the "Type/id" that it was sent to. Raises
+        `IntakeLimitError` if the event is over a limit.
+        """
         self.check_rate()
-        self._received = max(self._received, wall_clock_time())  # a clock that is set back must not reorder arrivals
-        event = Event(where, body, key, (self._received, 0, next(self._numbers)))
+        event = Event(where, body, key, self._next_arrival())
         readings = [
             read_message(reader, event, self._now()).apply_screen(screen)
             for reader, screen in zip(self._readers, self._screens, strict=True)
         ]
         first = readings[0]
-        with self._lock:
-            cost = max(1, len(first.items), first.size_bytes // _BYTES_AN_ITEM) / self._rate
-            self._paid_until = max(self._paid_until, time.monotonic() - _BURST) + cost
+        self._count_against_rate(first)
         if first.too_large:
             raise IntakeLimitError(first.to_dead_letter().refusals[0].reason)
-        told = [one for one in readings[: self._heard] if len(one.items) == len(first.items)]
-        picks = (
-            [min(range(len(told)), key=lambda own: _rank(told[own].items[i])) for i in range(len(first.items))]
-            if told[1:]
-            else None
-        )
-        merged = first._replace(items=[told[own].items[i] for i, own in enumerate(picks)]) if picks else first
-        stored = self._submit(readings)
-        if isinstance(stored, Future):
-            return merged, _after([stored], lambda: None)
 
-        def stands() -> list[bool]:
-            if not picks:
-                return stored[0].result()
-            results = {id(reading): iter(one.result()) for reading, one in zip(readings, stored, strict=True)}
-            each = [[[next(results[id(one)]) for _ in resources_of(item)] for item in one.items] for one in told]
-            return [won for i, own in enumerate(picks) for won in each[own][i]]
+        report = _SenderReport(readings[: self._reporting_reader_count])
+        submitted = self._submit(readings)
+        if isinstance(submitted, Future):
+            return report.reading, _when_all_done([submitted], lambda: None)
+        return report.reading, _when_all_done(submitted, lambda: report.select_flags(submitted))
 
-        return merged, _after(stored, stands)
+    def _next_arrival(self) -> tuple[int, int, int]:
+        """Return an `Event.arrival` later than all before it. A sequence number takes the place of a Kafka offset."""
+        # A system clock that is set back must not reorder arrivals.
+        self._last_received = max(self._last_received, wall_clock_time())
+        return self._last_received, 0, next(self._sequence_numbers)
+
+    def _count_against_rate(self, reading: EventReading) -> None:
+        item_count = max(1, len(reading.items), reading.size_bytes // _BYTES_PER_ITEM)
+        with self._rate_lock:
+            self._blocked_until = max(self._blocked_until, time.monotonic() - _BURST_SECONDS) + item_count / self._rate
 
 
-def _rank(item: EventItem) -> int:
-    """One model's refusal must be heard, and one that ignores what another reads need not be."""
-    return 0 if refusal_of(item) else 2 if ignored_reason_of(item) else 1
+class _SenderReport:
+    """Merges several models' readings of one event into the single `reading` that its sender is told about.
+
+    Each item is taken from the model whose result matters most. A refusal by any model must reach the sender, while an
+    item that one model ignores and another reads counts as read.
+    """
+
+    def __init__(self, readings: Sequence[EventReading]) -> None:
+        self._readings = readings
+        self.reading = readings[0]
+        self._model_by_item: list[int] = []  # indexes into `readings`; empty if there is nothing to merge
+        item_count = len(self.reading.items)
+        # Items are matched by position, so a model that split the event differently is left out.
+        models = [model for model, reading in enumerate(readings) if len(reading.items) == item_count]
+        if len(models) > 1:
+            self._model_by_item = [self._choose_model(models, index) for index in range(item_count)]
+            items = [readings[model].items[index] for index, model in enumerate(self._model_by_item)]
+            self.reading = self.reading._replace(items=items)
+
+    def _choose_model(self, models: Sequence[int], item_index: int) -> int:
+        return min(models, key=lambda model: _report_order(self._readings[model].items[item_index]))
+
+    def select_flags(self, finished: Sequence[Future[list[bool]]]) -> list[bool]:
+        """Return whether each resource in the merged reading became current, given each model's finished future."""
+        if not self._model_by_item:
+            return finished[0].result()
+        flags_by_model = {
+            model: _split_flags_by_item(self._readings[model], finished[model].result())
+            for model in set(self._model_by_item)
+        }
+        return [flag for index, model in enumerate(self._model_by_item) for flag in flags_by_model[model][index]]
 
 
-def _after(waiting: Sequence[Future[Any]], result: Callable[[], list[bool] | None]) -> Future[list[bool] | None]:
-    done = Future[list[bool] | None]()
-    done.set_running_or_notify_cancel()
+def _report_order(item: EventItem) -> int:
+    """Return a sort key that puts a refused item first, then one that was read, then one that was ignored."""
+    if refusal_of(item):
+        return 0
+    return 2 if ignored_reason_of(item) else 1
 
-    def go_on(_: object = None) -> None:
-        if unfinished := next((one for one in waiting if not one.done()), None):
-            unfinished.add_done_callback(go_on)
-        elif error := next(filter(None, (one.exception() for one in waiting)), None):
-            done.set_exception(error)
+
+def _split_flags_by_item(reading: EventReading, flags: Sequence[bool]) -> list[list[bool]]:
+    """Turn one flag for each of a reading's resources into one list of flags for each of its items."""
+    remaining = iter(flags)
+    return [[next(remaining) for _ in resources_of(item)] for item in reading.items]
+
+
+def _when_all_done(
+    futures: Sequence[Future[Any]], make_result: Callable[[], list[bool] | None]
+) -> Future[list[bool] | None]:
+    """Return a future that waits for all of `futures`, and then gives the first error or else `make_result()`."""
+    combined = Future[list[bool] | None]()
+    combined.set_running_or_notify_cancel()  # so that a caller who gives up cannot cancel it
+
+    def wait_or_resolve(_: object = None) -> None:
+        unfinished = next((future for future in futures if not future.done()), None)
+        if unfinished:
+            unfinished.add_done_callback(wait_or_resolve)
+            return
+        errors = (future.exception() for future in futures)
+        if first_error := next(filter(None, errors), None):
+            combined.set_exception(first_error)
         else:
-            done.set_result(result())
+            combined.set_result(make_result())
 
-    go_on()
-    return done
+    wait_or_resolve()
+    return combined

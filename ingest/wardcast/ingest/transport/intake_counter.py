@@ -1,12 +1,15 @@
-"""Counts what becomes of the resources in live events: for Prometheus, and in the store for the feeds page."""
+"""Counts how many live resources and messages were read, ignored and refused, and which codes and units were unknown.
 
-import collections
+The totals go to Prometheus. They also go to the store, with the codes and units, for the feeds page to show.
+"""
+
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from threading import Lock
 
 import msgspec
-from prometheus_client import Counter
+import prometheus_client
 
 from wardcast.ingest.items import EventItem, ignored_reason_of, refusal_of
 from wardcast.ingest.mapping.survey import MappingSurvey
@@ -16,40 +19,64 @@ from wardcast.service.background.periodic import run_periodically
 from wardcast.store.database import Store
 from wardcast.store.feeds import intake_counts
 
-_EVERY, _MOST_CODES = 2.0, 50
-_resources = Counter("wardcast_resources", "Resources and messages in the events that were read", ["model", "result"])
+_SAVE_INTERVAL_SECONDS = 2.0
+_MAX_SAVED_PER_KIND = 50
+"""Each save keeps only this many of the commonest unmapped codes, and as many unknown units."""
+_RESOURCES_METRIC = prometheus_client.Counter(
+    "wardcast_resources", "Resources and messages in the events that were read", ["model", "result"]
+)
 
 
 class IntakeCounter:
-    """Give the model's reader its `survey`."""
+    """Keeps one model's counts in memory between saves.
 
-    def __init__(self, store: Store, name: str) -> None:
-        self._store, self._name, self._lock = store, name, Lock()
-        self._results, self.survey = collections.Counter[str](), MappingSurvey()
+    Pass its `survey` to the model's `EventReader`, which records the unknown codes and units there.
+    """
+
+    def __init__(self, store: Store, model_name: str) -> None:
+        self._store = store
+        self._model_name = model_name
+        self._unsaved_results = Counter[str]()
+        self._results_lock = Lock()
+        self.survey = MappingSurvey()
 
     def count_items(self, items: Iterable[EventItem]) -> None:
-        counts = collections.Counter(
-            "refused" if refusal_of(i) else "ignored" if ignored_reason_of(i) else "read" for i in items
-        )
+        """Count each item as read, ignored or refused."""
+        counts = Counter(map(_classify, items))
         for result in ("read", "ignored", "refused"):
-            _resources.labels(self._name, result).inc(counts[result])
-        with self._lock:
-            self._results += counts
+            _RESOURCES_METRIC.labels(self._model_name, result).inc(counts[result])
+        with self._results_lock:
+            self._unsaved_results += counts
 
     def save_in_background(self) -> AbstractContextManager[None]:
-        return run_periodically(_EVERY, self._save, "The counts of events could not be stored.")
+        """Return a context manager that, while it is open, adds the new counts to the store every two seconds."""
+        return run_periodically(_SAVE_INTERVAL_SECONDS, self._save, "The counts of events could not be stored.")
 
     def _save(self) -> None:
-        with self._lock:
-            results, self._results = self._results, collections.Counter()
-        codes, units = self.survey.drain()
-        counts = collections.Counter[tuple[intake_counts.IntakeCountKind, str]](
-            {("result", what): n for what, n in results.items()}
-        )
-        for one, n in codes.most_common(_MOST_CODES):
-            counts["code", msgspec.json.encode([join_display_text(text) for text in one]).decode()] += n
-        for pair, n in units.most_common(_MOST_CODES):
-            counts["unit", msgspec.json.encode([join_display_text(text) for text in pair]).decode()] += n
+        """Add what has been counted since the last save to the store, and start again from zero."""
+        with self._results_lock:
+            results = self._unsaved_results
+            self._unsaved_results = Counter()
+        unmapped_codes, unknown_units = self.survey.drain()
+
+        counts = Counter[tuple[intake_counts.IntakeCountKind, str]]()
+        for result, count in results.items():
+            counts["result", result] = count
+        for code, count in unmapped_codes.most_common(_MAX_SAVED_PER_KIND):
+            counts["code", _to_json_label(code)] += count
+        for variable_and_unit, count in unknown_units.most_common(_MAX_SAVED_PER_KIND):
+            counts["unit", _to_json_label(variable_and_unit)] += count
         if counts:
             with self._store.write() as connection:
-                intake_counts.add(connection, self._name, wall_clock_time(), counts)
+                intake_counts.add(connection, self._model_name, wall_clock_time(), counts)
+
+
+def _classify(item: EventItem) -> str:
+    if refusal_of(item):
+        return "refused"
+    return "ignored" if ignored_reason_of(item) else "read"
+
+
+def _to_json_label(texts: Iterable[str]) -> str:
+    """Return a sender's texts, each tidied for display, as a JSON array."""
+    return msgspec.json.encode([join_display_text(text) for text in texts]).decode()

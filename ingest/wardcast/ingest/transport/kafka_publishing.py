@@ -1,8 +1,8 @@
-"""Puts events on the events topic, as they were sent."""
+"""Puts events on the Kafka events topic, with their bodies as they were sent. `KafkaRelay` reads them from there."""
 
 import random
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from itertools import count
 
@@ -12,23 +12,38 @@ from wardcast.ingest.transport.messages import RESENT_HEADER, RESOURCE_KEY_HEADE
 from wardcast.records.events import Event
 from wardcast.service.kafka.publisher import KafkaPublisher, OutgoingMessage
 
-_EVENTS_A_TURN = 500
-_BYTES_A_TURN = 2**20
+_MAX_BATCH_EVENTS = 500
+_MAX_BATCH_BYTES = 2**20
+_BATCHES_PER_SECOND = 20
+"""Under a rate limit, batches are made small enough for about this many to go each second."""
+_MIN_PAUSE_SECONDS = 0.002
+"""The pause before a batch, which gives it a later time of receipt than the batch before."""
 
 
 def publish_reading(publisher: KafkaPublisher, reading: EventReading) -> Future[None]:
-    """Publish a request's event, even if it is refused: the workers keep the dead letters."""
-    event, resources = reading.event, reading.resources()
-    key = resources[0].key.encode() if resources else None  # keeps a resource's versions on one broker's clock
-    return publisher.send(
-        OutgoingMessage(event.body, key, None, [(RESOURCE_KEY_HEADER, event.key.encode())] if event.key else [])
-    )
+    """Publish a live event, and return a future that resolves once the brokers have it.
+
+    An event that was refused is published too, since it is the relay that stores dead letters.
+    """
+    event = reading.event
+    resources = reading.resources()
+    # The key sends all versions of a resource to one partition, so that one broker's clock orders them.
+    key = resources[0].key.encode() if resources else None
+    headers = [(RESOURCE_KEY_HEADER, event.key.encode())] if event.key else []
+    return publisher.send(OutgoingMessage(event.body, key=key, headers=headers))
 
 
 def republish_dead_letters(publisher: KafkaPublisher, events: Iterable[Event]) -> None:
-    """Dead letters go through the events topic, so that a recovery can read them again like any other event."""
-    headers = ((event.body, [(RESENT_HEADER, msgpack.encode(structs.replace(event, body=b"")))]) for event in events)
-    publisher.send_all(OutgoingMessage(body, headers=own) for body, own in headers)
+    """Publish refused events again, each with a header that holds its first source and arrival.
+
+    They go through the events topic so that a recovery can read them again like any other event.
+    """
+
+    def to_message(event: Event) -> OutgoingMessage:
+        event_without_body = msgpack.encode(structs.replace(event, body=b""))
+        return OutgoingMessage(event.body, headers=[(RESENT_HEADER, event_without_body)])
+
+    publisher.send_all(map(to_message, events))
 
 
 def publish_in_order(
@@ -38,18 +53,37 @@ def publish_in_order(
     rate: float | None = None,
     acknowledged: Callable[[int], None] = lambda done: None,
 ) -> int:
-    """Publish to one partition at a time, so that times of receipt follow the events' order. Return how many."""
-    most = min(_EVENTS_A_TURN, max(1, int(rate / 20))) if rate else _EVENTS_A_TURN
-    remaining, done, began = iter(events), 0, time.monotonic()
-    for turn in count(random.randrange(partitions)):
-        messages, size = [], 0
-        for event in remaining:
-            messages.append(OutgoingMessage(event, partition=turn % partitions))
-            if len(messages) == most or (size := size + len(event)) > _BYTES_A_TURN:
-                break
-        if not messages:
+    """Publish event bodies so that their times of receipt follow their order, and return how many there were.
+
+    Kafka keeps order only within a partition. So each batch goes to one of the topic's `partitions`, in rotation, and
+    the next is not sent until the brokers have it. `rate` is the most events to send a second. After each batch,
+    `acknowledged` is called with the total so far.
+    """
+    max_events = _MAX_BATCH_EVENTS
+    if rate:
+        max_events = min(max_events, max(1, int(rate / _BATCHES_PER_SECOND)))
+    remaining = iter(events)
+    published_count = 0
+    started_at = time.monotonic()
+    for batch_number in count(random.randrange(partitions)):
+        bodies = _take_batch(remaining, max_events)
+        if not bodies:
             break
-        time.sleep(max(0.002, began + done / rate - time.monotonic() if rate else 0))  # receipts differ by turn
-        publisher.send_all(messages)
-        acknowledged(done := done + len(messages))
-    return done
+        seconds_until_due = started_at + published_count / rate - time.monotonic() if rate else 0
+        time.sleep(max(_MIN_PAUSE_SECONDS, seconds_until_due))
+        publisher.send_all([OutgoingMessage(body, partition=batch_number % partitions) for body in bodies])
+        published_count += len(bodies)
+        acknowledged(published_count)
+    return published_count
+
+
+def _take_batch(bodies: Iterator[bytes], max_events: int) -> list[bytes]:
+    """Take bodies from the iterator until there are `max_events`, or they pass `_MAX_BATCH_BYTES`."""
+    batch = []
+    size_bytes = 0
+    for body in bodies:
+        batch.append(body)
+        size_bytes += len(body)
+        if len(batch) == max_events or size_bytes > _MAX_BATCH_BYTES:
+            break
+    return batch

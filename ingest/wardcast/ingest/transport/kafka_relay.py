@@ -1,15 +1,24 @@
-"""The ingest worker: batches of events in, facts and marks out."""
+"""The worker behind `wardcast run ingest`: reads raw events from one Kafka topic, and publishes their facts to another.
+
+The updaters consume that facts topic. After each batch the relay also publishes a *watermark*: the time up to which
+every partition of the events topic has been read. The updaters move the model's clock no further than the watermark,
+so they never close a time step while one of its events still waits in a slow partition.
+
+Under the wall clock, the watermark follows the times at which the broker received the events. Under the events clock,
+which is for feeding in recorded data, it follows the times written in the events. All times are ms since the epoch.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
 from wardcast.ingest.checks.clock_guard import ClockGuard
 from wardcast.ingest.event_reader import EventReader
+from wardcast.ingest.items import EventItem
 from wardcast.ingest.transport.intake_counter import IntakeCounter
 from wardcast.ingest.transport.messages import RESENT_HEADER, RESOURCE_KEY_HEADER, read_message, reread_dead_letter
 from wardcast.records.events import NO_RECEIPT_TIME, DeadLetter, Event
@@ -23,131 +32,210 @@ from wardcast.store.feeds.partitions import PartitionProgress
 from wardcast.store.sql import locks
 from wardcast.store.sql.bulk import batched, checksum
 
-_RESOURCES_A_MESSAGE = 1000
+_MAX_RESOURCES_PER_MESSAGE = 1000
 _LOG_APPEND_TIME = 1
-_BUSY_FOR = 2 * SECOND
-_IDLE_TICK = SECOND // 2
-_SKEW = 100
+"""Kafka's code for a timestamp that the broker set, and not the publisher."""
+_IDLE_AFTER = 2 * SECOND
+"""A relay that has seen no progress for this long is idle."""
+_IDLE_COMMIT_INTERVAL = SECOND // 2
+"""How often an idle relay still commits and publishes a watermark."""
+_MAX_PUBLISH_SKEW = 100
 """Milliseconds by which a publisher's messages to different partitions may overtake each other."""
 
 
+class _PartitionTimes(NamedTuple):
+    """How far in time the events of one partition reach in a batch. Both are ALWAYS if it has none."""
+
+    last_received: int  # when the broker received the last event
+    latest_known: int  # the latest known time of any fact
+
+
+class _BatchContent(NamedTuple):
+    """All that was read from one batch of events."""
+
+    resources: list[Resource]
+    dead_letters: list[DeadLetter]
+    times_by_partition: dict[int, _PartitionTimes]
+
+
+class _EventTimeSample(NamedTuple):
+    """The latest known time that any worker had read, and the wall-clock time at which this worker saw that."""
+
+    seen_at: int
+    latest_known: int
+
+
 class KafkaRelay:
+    """Turns batches of the events topic into messages on the facts topic. The Kafka worker calls `handle` for each."""
+
     def __init__(
         self,
         reader: EventReader,
-        tally: IntakeCounter,
+        counter: IntakeCounter,
         offsets: StoredOffsets,
-        facts: KafkaPublisher,
-        partitions: int,
+        facts_publisher: KafkaPublisher,
+        facts_partition_count: int,
         *,
         use_wall_clock: bool,
     ) -> None:
-        self._reader, self._tally, self._offsets, self._facts = reader, tally, offsets, facts
-        self._partitions, self._wall = partitions, use_wall_clock
+        self._reader = reader
+        self._counter = counter
+        self._offsets = offsets
+        self._facts_publisher = facts_publisher
+        self._facts_partition_count = facts_partition_count
+        self._use_wall_clock = use_wall_clock
+        # Under the events clock, one mistyped year would move the clock for everyone, so such dates are refused.
         self._screen = None if use_wall_clock else ClockGuard(offsets.store, offsets.stored_model).refuse_outliers
-        self._committed_at = self._busy_at = ALWAYS
-        # When we looked, and the latest known time that any worker had read by then.
-        self._latest: deque[tuple[int, int]] = deque(maxlen=20)
+        self._last_commit_at = ALWAYS
+        self._last_progress_at = ALWAYS
+        self._event_time_samples: deque[_EventTimeSample] = deque(maxlen=20)  # filled only under the events clock
 
     def handle(self, batch: ConsumerBatch) -> None:
-        """Pass a batch's facts on.
+        """Publish the facts in a batch of events, and commit its offsets. An empty batch can still move the watermark.
 
         1. Read the events.
         2. Publish their facts, and wait for the brokers.
         3. Commit the offsets with the dead letters, if no other worker has moved them.
-        4. Publish a mark of how far all the workers have come.
+        4. Publish a watermark that says how far all the workers have come.
 
         A failure after step 2 publishes the same facts again. They carry their arrival, so a repeat changes nothing.
         """
         now = wall_clock_time()
         if batch.advances_offsets:
-            self._busy_at = now
-        elif now - self._busy_at > _BUSY_FOR and 0 <= now - self._committed_at < _IDLE_TICK:
+            self._last_progress_at = now
+        elif self._can_skip_empty_batch(now):
             return
-        resources, letters, reached = self._read(batch, now)
-        self._facts.send_all(self._messages(resources))
+        content = self._read_events(batch, now)
+        self._facts_publisher.send_all(self._build_fact_messages(content.resources))
+        partitions = self._commit(batch, content)
+        self._last_commit_at = wall_clock_time()
+        if not self._use_wall_clock:
+            self._sample_event_time(partitions)
+        self._publish_watermark(partitions)
 
-        offsets = self._offsets
-        with offsets.store.write() as connection:
-            locks.acquire_for_transaction(connection, locks.LockKey.BATCHES, offsets.stored_model.id, shared=True)
-            own, others = offsets.claim(connection, batch)
-            own = [self._moved(row, batch, *reached[row.number]) for row in own]
-            offsets.save(connection, own)
-            dead_letters.save(connection, offsets.stored_model.id, letters)
+    def _can_skip_empty_batch(self, now: int) -> bool:
+        """Return whether the relay is idle and has only just committed."""
+        is_idle = now - self._last_progress_at > _IDLE_AFTER
+        return is_idle and 0 <= now - self._last_commit_at < _IDLE_COMMIT_INTERVAL
 
-        rows, self._committed_at = sorted(own + others, key=lambda row: row.number), wall_clock_time()
-        latest = max(row.time for row in rows)
-        if not self._wall and (not self._latest or latest > self._latest[-1][1]):
-            self._busy_at = self._committed_at
-            self._latest.append((self._committed_at, latest))
-        mark = fact_messages.WatermarkMessage(
-            min(r.time for r in rows), min(r.received for r in rows), [r.position for r in rows]
-        )
-        value = fact_messages.encode_message(offsets.epoch, mark)
-        self._facts.send_all(OutgoingMessage(value, partition=number) for number in range(self._partitions))
-
-    def _read(
-        self, batch: ConsumerBatch, now: int
-    ) -> tuple[list[Resource], list[DeadLetter], dict[int, tuple[int, int]]]:
-        """Also return, for each partition, its last receipt and its latest known time."""
-        resources, letters, reached, items = [], [], {}, []
-        for number, part in batch.parts.items():
-            received = known = ALWAYS
-            for record in part.records:
-                received = _received(record)
-                limit = (received or now) if self._wall else NEVER
-                if resent := _resent(record):
-                    own, letter = reread_dead_letter(self._reader, resent, limit, self._screen)
-                    letters.append(letter)
+    def _read_events(self, batch: ConsumerBatch, now: int) -> _BatchContent:
+        """Read every record in a batch, and count what became of those that came for the first time."""
+        content = _BatchContent(resources=[], dead_letters=[], times_by_partition={})
+        items_to_count: list[EventItem] = []
+        for partition_number, partition_batch in batch.parts.items():
+            received = ALWAYS
+            latest_known = ALWAYS
+            for record in partition_batch.records:
+                received = _receipt_time(record)
+                clock = (received or now) if self._use_wall_clock else NEVER  # a time far ahead of this is refused
+                if resent_event := _to_resent_event(record):
+                    resources, letter = reread_dead_letter(self._reader, resent_event, clock, self._screen)
+                    content.dead_letters.append(letter)  # even with no refusals, since that deletes the stored one
                 else:
-                    reading = read_message(self._reader, _event(record, received), limit).apply_screen(self._screen)
-                    own = reading.resources()
-                    items += reading.items
-                    if (letter := reading.to_dead_letter()).refusals:
-                        letters.append(letter)
-                resources += own
-                for resource in own:
-                    known = max(known, resource.known_time_range()[1])
-            reached[number] = min(received or ALWAYS, now), known
-        self._tally.count_items(items)
-        return resources, letters, reached
+                    reading = read_message(self._reader, _to_event(record, received), clock).apply_screen(self._screen)
+                    resources = reading.resources()
+                    items_to_count += reading.items
+                    letter = reading.to_dead_letter()
+                    if letter.refusals:
+                        content.dead_letters.append(letter)
+                content.resources.extend(resources)
+                for resource in resources:
+                    _, last_known = resource.known_time_range()
+                    latest_known = max(latest_known, last_known)
+            content.times_by_partition[partition_number] = _PartitionTimes(min(received or ALWAYS, now), latest_known)
+        self._counter.count_items(items_to_count)
+        return content
 
-    def _messages(self, resources: Sequence[Resource]) -> Iterator[OutgoingMessage]:
-        by_patient = defaultdict(list)
+    def _build_fact_messages(self, resources: Sequence[Resource]) -> Iterator[OutgoingMessage]:
+        """Yield the resources as messages, each for one patient and addressed to that patient's partition."""
+        resources_by_patient = defaultdict(list)
         for resource in resources:
-            by_patient[resource.patient or resource.key].append(resource)
-        for patient, own in by_patient.items():
-            for some in batched(own, _RESOURCES_A_MESSAGE):
-                value = fact_messages.encode_message(self._offsets.epoch, fact_messages.FactsMessage(some))
-                yield OutgoingMessage(value, patient.encode(), checksum(patient) % self._partitions)
+            # A resource with no patient, such as a Location or a tombstone, is routed by its own key.
+            resources_by_patient[resource.patient or resource.key].append(resource)
+        for patient, patient_resources in resources_by_patient.items():
+            partition = checksum(patient) % self._facts_partition_count
+            for message_resources in batched(patient_resources, _MAX_RESOURCES_PER_MESSAGE):
+                value = fact_messages.encode_message(self._offsets.epoch, fact_messages.FactsMessage(message_resources))
+                yield OutgoingMessage(value, key=patient.encode(), partition=partition)
 
-    def _moved(self, row: PartitionProgress, batch: ConsumerBatch, received: int, known: int) -> PartitionProgress:
-        """Work out how far the clock may go without passing an event that this partition still holds."""
-        if batch.parts[row.number].is_caught_up:
+    def _commit(self, batch: ConsumerBatch, content: _BatchContent) -> list[PartitionProgress]:
+        """Store a batch's offsets, times and dead letters in one transaction.
+
+        Return the progress of every events partition, other workers' too, in order of number.
+        """
+        offsets = self._offsets
+        model_id = offsets.stored_model.id
+        with offsets.store.write() as connection:
+            locks.acquire_for_transaction(connection, locks.LockKey.BATCHES, model_id, shared=True)
+            claimed, of_other_workers = offsets.claim(connection, batch)
+            advanced = [
+                self._advance_times(progress, batch, content.times_by_partition[progress.number])
+                for progress in claimed
+            ]
+            offsets.save(connection, advanced)
+            dead_letters.save(connection, model_id, content.dead_letters)
+        return sorted(advanced + of_other_workers, key=lambda progress: progress.number)
+
+    def _advance_times(
+        self, progress: PartitionProgress, batch: ConsumerBatch, times: _PartitionTimes
+    ) -> PartitionProgress:
+        """Return a partition's progress with its times moved as far as they can go without passing an unread event."""
+        received = max(progress.received, times.last_received)
+        latest_known = times.latest_known
+        if batch.parts[progress.number].is_caught_up:
+            # A quiet partition must not hold the clock back. It had nothing more when its end offset was read, so
+            # it holds nothing that was sent before what the other partitions had given by then.
             received = max(received, batch.end_offsets_read_at)
-            # It holds nothing that was sent before what other partitions had given by then.
-            known = max([known, *(time for seen, time in self._latest if seen + _SKEW <= batch.end_offsets_read_at)])
-        received = max(row.received, received)
-        return replace(row, received=received, time=max(row.time, received if self._wall else known))
+            for sample in self._event_time_samples:
+                if sample.seen_at + _MAX_PUBLISH_SKEW <= batch.end_offsets_read_at:
+                    latest_known = max(latest_known, sample.latest_known)
+        watermark = received if self._use_wall_clock else latest_known
+        return replace(progress, received=received, time=max(progress.time, watermark))
+
+    def _sample_event_time(self, partitions: Sequence[PartitionProgress]) -> None:
+        """Remember the latest known time of any partition, if it has moved, for quiet partitions to follow."""
+        latest_known = max(progress.time for progress in partitions)
+        samples = self._event_time_samples
+        if not samples or latest_known > samples[-1].latest_known:
+            self._last_progress_at = self._last_commit_at
+            samples.append(_EventTimeSample(self._last_commit_at, latest_known))
+
+    def _publish_watermark(self, partitions: Sequence[PartitionProgress]) -> None:
+        """Tell every facts partition how far the slowest events partition has been read."""
+        watermark = fact_messages.WatermarkMessage(
+            time=min(progress.time for progress in partitions),
+            received_before=min(progress.received for progress in partitions),
+            event_offsets=[progress.position for progress in partitions],
+        )
+        value = fact_messages.encode_message(self._offsets.epoch, watermark)
+        self._facts_publisher.send_all(
+            OutgoingMessage(value, partition=number) for number in range(self._facts_partition_count)
+        )
 
 
-def _received(record: Any) -> int:
-    """A message from before the topic took the broker's time holds the clock until its partition has caught up."""
+def _receipt_time(record: Any) -> int:
+    """Return when the broker received a Kafka record, or `NO_RECEIPT_TIME` if it bears only its publisher's time.
+
+    Such a record dates from before the topic was set to use the broker's time. It holds the watermark back until its
+    partition has caught up.
+    """
     return int(record.timestamp) if record.timestamp_type == _LOG_APPEND_TIME else NO_RECEIPT_TIME
 
 
-def _event(record: Any, received: int) -> Event:
+def _to_event(record: Any, received: int) -> Event:
+    """Return the event in a Kafka record."""
     key = dict(record.headers).get(RESOURCE_KEY_HEADER)
     return Event(
-        f"{record.topic} partition {record.partition} offset {record.offset}",
-        record.value or b"",
-        key.decode(errors="replace") if key else None,
-        (received, record.partition, record.offset),
+        where=f"{record.topic} partition {record.partition} offset {record.offset}",
+        body=record.value or b"",
+        key=key.decode(errors="replace") if key else None,
+        arrival=(received, record.partition, record.offset),
     )
 
 
-def _resent(record: Any) -> Event | None:
-    if record.headers and (first := dict(record.headers).get(RESENT_HEADER)):
+def _to_resent_event(record: Any) -> Event | None:
+    """Return the event as it first came, if the record is a dead letter that was sent again. Otherwise return None."""
+    if record.headers and (encoded_event := dict(record.headers).get(RESENT_HEADER)):
         with suppress(DecodeError):
-            return replace(msgpack.decode(first, type=Event), body=record.value or b"")
+            return replace(msgpack.decode(encoded_event, type=Event), body=record.value or b"")
     return None

@@ -1,4 +1,8 @@
-"""One request body or Kafka message to its resources and refusals."""
+"""Reads one live event (the body of an HTTP request, an MLLP message or a Kafka record) into resources and refusals.
+
+This adds to `EventReader` what live traffic needs: gzip, limits on size, bodies that hold several lines or messages,
+and the stamp of arrival that orders versions of a resource. `EventIntake` and `KafkaRelay` call it.
+"""
 
 import codecs
 import gzip
@@ -16,42 +20,51 @@ from wardcast.ingest.event_splitting import GZIP_MAGIC, HEAD_BYTES, MAX_EVENT_BY
 from wardcast.ingest.fhir.elements import DECODE_ERRORS
 from wardcast.ingest.fhir.reader import MAX_BUNDLE_ENTRIES
 from wardcast.ingest.items import EventItem, refusal_of, resources_of
-from wardcast.records.events import DeadLetter, Event, Refusal
+from wardcast.records.events import FILE_ARRIVAL, DeadLetter, Event, Refusal
 from wardcast.records.resources import Resource
-from wardcast.records.times import ALWAYS
 
 RESOURCE_KEY_HEADER = "fhir-url"
 """The Kafka header that gives the "Type/id" to which an event was sent."""
 RESENT_HEADER = "wardcast-resent"
-"""On a dead letter that is sent again: its event as it first came, less the body."""
+"""The Kafka header on a dead letter that is sent again. It holds the original `Event`, less its body, as msgpack."""
 
 ItemScreen = Callable[[Sequence[EventItem], str], list[EventItem]]
-"""Takes an event's items and its place, and returns them with any that cannot be taken refused."""
+"""An extra check. It takes an event's items and its `where`, and returns the items with any that fail refused."""
 
 
 class JsonEnvelope(msgspec.Struct, rename="camel"):
+    """The top-level `resourceType` and `type` of a JSON body, which decide the form of the HTTP response."""
+
     resource_type: object = None
     type: object = None
 
 
 class EventReading(NamedTuple):
+    """A live event, and what one model's reader made of it."""
+
     event: Event
-    items: list[EventItem]
-    envelope: JsonEnvelope | None = None  # what its JSON says that it is, if it is one JSON object
-    too_large: bool = False
-    size_bytes: int = 0  # in bytes, once decompressed
+    items: list[EventItem]  # one for each resource or message in it
+    envelope: JsonEnvelope | None = None  # None unless the body is a single JSON object
+    too_large: bool = False  # if so, the only item is the refusal that says so
+    size_bytes: int = 0  # once decompressed
 
     def resources(self) -> list[Resource]:
-        """Return its resources and tombstones, each marked with its arrival."""
-        found = [resource for item in self.items for resource in resources_of(item)]
-        if not (arrival := self.event.arrival):
-            return found
-        return [replace(r, version=replace(r.version, arrival=(*arrival, i))) for i, r in enumerate(found)]
+        """Return the resources and tombstones to store, each stamped with the event's arrival and its index in it."""
+        resources = [resource for item in self.items for resource in resources_of(item)]
+        arrival = self.event.arrival
+        if not arrival:
+            return resources
+        return [
+            replace(resource, version=replace(resource.version, arrival=(*arrival, index)))
+            for index, resource in enumerate(resources)
+        ]
 
     def apply_screen(self, screen: ItemScreen | None) -> "EventReading":
+        """Return this reading with the items that fail `screen` refused. With no screen, return it as it is."""
         return self._replace(items=screen(self.items, self.event.where)) if screen else self
 
     def to_dead_letter(self) -> DeadLetter:
+        """Return the event with all its refusals. The list is empty if nothing was refused."""
         return DeadLetter(self.event, list(filter(None, map(refusal_of, self.items))))
 
 
@@ -59,48 +72,61 @@ _decode_envelope = msgspec.json.Decoder(JsonEnvelope).decode
 
 
 def read_message(reader: EventReader, event: Event, now: int) -> EventReading:
-    """Read a resource, a Bundle, an array, NDJSON or HL7 v2, gzipped or not. A time far ahead of `now` is refused."""
-    body, where = event.body, event.where
+    """Read an event whose body is a resource, a Bundle, an array, NDJSON or HL7 v2, gzipped or not.
+
+    Bad input gives refusals, and never raises. A time far ahead of `now` (ms since the epoch) is refused.
+    """
+    body = event.body
     if body.startswith(GZIP_MAGIC):
         try:
             body = gzip.GzipFile(fileobj=BytesIO(body)).read(MAX_EVENT_BYTES + 1)
         except (EOFError, OSError, zlib.error) as error:
-            return EventReading(event, [Refusal(where, f"The gzip data is cut off or damaged: {error}.")])
+            return EventReading(event, [Refusal(event.where, f"The gzip data is cut off or damaged: {error}.")])
     if len(body) > MAX_EVENT_BYTES:
-        return _too_large(event, f"{MAX_EVENT_BYTES // 2**20} MiB once decompressed")
-    mark, body = codecs.BOM_UTF8 * body.startswith(codecs.BOM_UTF8), body.removeprefix(codecs.BOM_UTF8)
+        return _refuse_as_too_large(event, f"{MAX_EVENT_BYTES // 2**20} MiB once decompressed")
+
+    # The JSON decoder cannot take a byte order mark. The reader needs it, since it overrules a declared encoding.
+    byte_order_mark = codecs.BOM_UTF8 if body.startswith(codecs.BOM_UTF8) else b""
+    body = body.removeprefix(codecs.BOM_UTF8)
     try:
         envelope: JsonEnvelope | None = _decode_envelope(body)
     except DECODE_ERRORS:
         envelope = None
-    items: Iterable[EventItem]
-    if envelope or event.key or not body.strip():
-        items = reader.read(mark + body, where, now, event.key)
+
+    all_items: Iterable[EventItem]
+    if envelope or event.key or not body.strip():  # there is nothing to split
+        all_items = reader.read(byte_order_mark + body, event.where, now, event.key)
     else:
-        items = _lines(reader, body, mark, where, now)
-    if len(items := list(islice(items, MAX_BUNDLE_ENTRIES + 1))) > MAX_BUNDLE_ENTRIES:
-        return _too_large(event, f"{MAX_BUNDLE_ENTRIES:,} resources")
+        all_items = _split_and_read(reader, body, byte_order_mark, event.where, now)
+    items = list(islice(all_items, MAX_BUNDLE_ENTRIES + 1))
+    if len(items) > MAX_BUNDLE_ENTRIES:
+        return _refuse_as_too_large(event, f"{MAX_BUNDLE_ENTRIES:,} resources")
     return EventReading(event, items, envelope, size_bytes=len(body))
 
 
 def reread_dead_letter(
     reader: EventReader, event: Event, now: int, screen: ItemScreen | None = None
 ) -> tuple[list[Resource], DeadLetter]:
-    """Read a dead letter's event. The letter that is returned replaces it, and ends it if nothing is refused."""
-    reading = read_message(reader, replace(event, arrival=event.arrival or (ALWAYS, 0, 0)), now).apply_screen(screen)
+    """Read a refused event again. Return its resources, and the dead letter that is to replace the stored one.
+
+    If nothing is refused this time, that letter has no refusals, and saving it deletes the stored one.
+    """
+    stamped_event = replace(event, arrival=event.arrival or FILE_ARRIVAL)
+    reading = read_message(reader, stamped_event, now).apply_screen(screen)
     return reading.resources(), DeadLetter(event, reading.to_dead_letter().refusals)
 
 
-def _lines(reader: EventReader, body: bytes, mark: bytes, where: str, now: int) -> Iterator[EventItem]:
-    for piece in split_stream(BytesIO(body), body[:HEAD_BYTES], where, mark):
-        yield from reader.read(piece.body, piece.where, now) if isinstance(piece, Event) else piece.refusals
+def _split_and_read(
+    reader: EventReader, body: bytes, byte_order_mark: bytes, where: str, now: int
+) -> Iterator[EventItem]:
+    """Yield the items of a body that may hold several events, such as lines of NDJSON or HL7 v2 messages."""
+    for part in split_stream(BytesIO(body), body[:HEAD_BYTES], where, byte_order_mark):
+        if isinstance(part, Event):
+            yield from reader.read(part.body, part.where, now)
+        else:
+            yield from part.refusals
 
 
-def _too_large(event: Event, limit: str) -> EventReading:
-    return EventReading(
-        event,
-        [Refusal(event.where, f"This event is over the limit of {limit}. Split it.")],
-        None,
-        True,
-        MAX_EVENT_BYTES,
-    )
+def _refuse_as_too_large(event: Event, limit: str) -> EventReading:
+    refusal = Refusal(event.where, f"This event is over the limit of {limit}. Split it.")
+    return EventReading(event, [refusal], too_large=True, size_bytes=MAX_EVENT_BYTES)

@@ -1,6 +1,7 @@
-"""Sends again the dead letters that a person has asked for.
+"""Sends dead letters (stored events that were refused) through ingest again, once a person has asked for that.
 
-Each event keeps its first arrival, so it cannot overturn a correction that has come since.
+`wardcast dead-letters resend` only marks them in the store. The running service polls for the marks here. Each event
+keeps its first arrival, so it cannot overturn a correction that has come since.
 """
 
 import time
@@ -13,24 +14,30 @@ from wardcast.service.logs import log
 from wardcast.store.database import Store
 from wardcast.store.feeds import dead_letters
 
-_PATIENCE = 60.0
-"""Seconds after which letters that are still marked are sent once more."""
+_POLL_SECONDS = 1
+_RETRY_SECONDS = 60.0
+"""Dead letters that are still marked this long after they were sent are sent once more."""
 
 
 def resend_in_background(
-    store: Store, model: int, send: Callable[[Sequence[Event]], object]
+    store: Store, model_id: int, send: Callable[[Sequence[Event]], object]
 ) -> AbstractContextManager[None]:
-    """Whatever reads an event that is sent stores its letter afresh, or ends it. Until then it stays marked."""
-    sent, sent_at = list[Event](), 0.0
+    """Return a context manager that, while it is open, passes a model's marked dead letters to `send`.
 
-    def resend() -> None:
-        nonlocal sent, sent_at
+    Sending does not clear a mark. Whatever then reads the event does, by replacing or deleting its dead letter.
+    """
+    previous_events: list[Event] = []
+    last_sent_at = 0.0
+
+    def resend_marked() -> None:
+        nonlocal previous_events, last_sent_at
         with store.read() as connection:
-            events = dead_letters.load_events_to_resend(connection, model)
-        if events and (events != sent or time.monotonic() - sent_at > _PATIENCE):
+            events = dead_letters.load_events_to_resend(connection, model_id)
+        is_due = events != previous_events or time.monotonic() - last_sent_at > _RETRY_SECONDS
+        if events and is_due:
             send(events)
             log.info("Dead letters sent again: %d.", len(events))
-            sent_at = time.monotonic()
-        sent = events
+            last_sent_at = time.monotonic()
+        previous_events = events
 
-    return run_periodically(1, resend, "Dead letters could not be sent again.")
+    return run_periodically(_POLL_SECONDS, resend_marked, "Dead letters could not be sent again.")

@@ -1,42 +1,53 @@
-"""Finds the patient whose chart an EHR has open, by its FHIR id or by the record numbers of its Patient resource.
+"""Finds the stored patient whose chart an EHR has open, for a CDS Hooks call.
 
-A feed of HL7 v2 carries no FHIR ids. Unless the site file names the system of its record numbers, those share one set
-of names with FHIR ids, so one patient's number can equal another's id. Such a match needs a second piece of evidence.
+The EHR sends its FHIR id for the patient, and usually their Patient resource too. Wardcast tries the id first, and
+then the medical record numbers (MRNs) in the resource.
+
+A feed of HL7 v2 carries no FHIR ids. Unless the site file names the system of its record numbers, those numbers are
+used as ids, so one patient's number can equal another's FHIR id. Such a match needs a second piece of evidence: the
+birth date, or an identifier that is typed as a record number.
 """
 
-from contextlib import suppress
 from datetime import UTC, date, datetime
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from wardcast.errors import WardcastError
 from wardcast.records.times import HOUR, to_instant
-from wardcast.scoring.current_risk import CurrentRisk
 from wardcast.serving.access.patient_references import PatientNamingRules
-from wardcast.serving.risks.risk_service import RiskService
+from wardcast.serving.risks.risk_service import ResolvedPatient, RiskService
 from wardcast.store.records import patient_records, patients
 
-_MOST_IDENTIFIERS = 200
-_WIDEST_ZONE = 14 * HOUR
-"""A birth date is kept as midnight in the site's zone, which is at most this far from UTC."""
+_MAX_IDENTIFIERS = 200
+_MAX_UTC_OFFSET = 14 * HOUR
+"""A birth date is stored as midnight in the site's time zone, which is at most this far from UTC."""
+_DATE_LENGTH = len("YYYY-MM-DD")
 
 
 class IdentifierTypeCoding(Struct):
+    """One of a FHIR `Identifier.type.coding`. The code MR means a medical record number."""
+
     code: str = ""
 
 
 class IdentifierType(Struct):
+    """A FHIR `Identifier.type`, which says what kind of number it is."""
+
     coding: list[IdentifierTypeCoding] = []
     text: str = ""
 
 
 class IdentifierPeriod(Struct):
+    """A FHIR `Identifier.period`. Only the end of its validity matters here."""
+
     end: str = ""
 
 
 class EhrIdentifier(Struct):
+    """One of the identifiers in the EHR's Patient resource."""
+
     system: str | None = None
     value: str = ""
     use: str = ""
@@ -44,17 +55,19 @@ class EhrIdentifier(Struct):
     period: IdentifierPeriod | None = None
 
     def is_current(self) -> bool:
-        """A number that is old or has ended may have gone to someone else."""
-        has_ended = self.period and self.period.end and self.period.end[:10] < datetime.now(UTC).date().isoformat()
+        """Return whether it has a value and is still in use. An old or ended number may have gone to someone else."""
+        end_date = self.period.end[:_DATE_LENGTH] if self.period else ""
+        has_ended = bool(end_date) and end_date < datetime.now(UTC).date().isoformat()
         return bool(self.value.strip()) and self.use != "old" and not has_ended
 
     def is_typed_as_record_number(self) -> bool:
-        kind = self.type or IdentifierType()
-        return kind.text.upper() == "MRN" or any(coding.code == "MR" for coding in kind.coding)
+        """Return whether its type, as a code or as text, says that it is a medical record number."""
+        identifier_type = self.type or IdentifierType()
+        return identifier_type.text.upper() == "MRN" or any(coding.code == "MR" for coding in identifier_type.coding)
 
 
 class EhrPatient(Struct, rename="camel"):
-    """What is needed of a FHIR Patient."""
+    """The parts of the EHR's FHIR Patient resource that matching reads."""
 
     resource_type: Literal["Patient"]
     id: str
@@ -62,13 +75,8 @@ class EhrPatient(Struct, rename="camel"):
     birth_date: str = ""
 
 
-class PatientMatch(NamedTuple):
-    patient: str
-    risk: CurrentRisk
-
-
 def read_ehr_patient(resource: object, fhir_id: str) -> EhrPatient | None:
-    """Return a prefetched Patient, or None if the resource is absent, malformed or someone else's."""
+    """Parse a prefetched Patient. Return None if the resource is absent, malformed or someone else's."""
     try:
         ehr_patient = msgspec.convert(resource, EhrPatient)
     except msgspec.ValidationError:
@@ -77,70 +85,91 @@ def read_ehr_patient(resource: object, fhir_id: str) -> EhrPatient | None:
 
 
 def find_matches(
-    board: RiskService, names: PatientNamingRules, fhir_id: str, ehr_patient: EhrPatient | None
-) -> list[PatientMatch]:
-    """Return the stored patients who are this one. There are several only if records in care have not been linked."""
+    service: RiskService, naming_rules: PatientNamingRules, fhir_id: str, ehr_patient: EhrPatient | None
+) -> list[ResolvedPatient]:
+    """Return the stored patients who are the EHR's patient: those in care, or else the first that matched.
+
+    There are several only if one person has several records in care, which have not been merged.
+    """
     matches = []
-    if by_id := board.resolve_patient(fhir_id):
-        match = PatientMatch(*by_id)
-        if names.record_number_systems or not ehr_patient or not _is_anothers_number(board, match, ehr_patient):
-            if match.risk.in_care:
-                return [match]
-            matches.append(match)
+    if match := _match_by_id(service, naming_rules, fhir_id, ehr_patient):
+        if match.risk.in_care:
+            return [match]
+        matches.append(match)
     if ehr_patient:
-        for identifier in ehr_patient.identifier[:_MOST_IDENTIFIERS]:
-            if identifier.is_current() and (by_number := _by_number(board, names, identifier, ehr_patient)):
-                matches.append(by_number)
-    distinct = list({match.patient: match for match in matches}.values())
-    return [match for match in distinct if match.risk.in_care] or distinct[:1]
+        for identifier in ehr_patient.identifier[:_MAX_IDENTIFIERS]:
+            if not identifier.is_current():
+                continue
+            if match := _match_by_record_number(service, naming_rules, identifier, ehr_patient):
+                matches.append(match)
+    distinct = list({match.patient_id: match for match in matches}.values())
+    in_care = [match for match in distinct if match.risk.in_care]
+    return in_care or distinct[:1]
 
 
-def _by_number(
-    board: RiskService, names: PatientNamingRules, identifier: EhrIdentifier, ehr_patient: EhrPatient
-) -> PatientMatch | None:
-    identified = None
-    with suppress(WardcastError):  # a placeholder, such as UNKNOWN
-        identified = board.resolve_patient(names.from_record_number(identifier.value))
-    if not identified:
+def _match_by_id(
+    service: RiskService, naming_rules: PatientNamingRules, fhir_id: str, ehr_patient: EhrPatient | None
+) -> ResolvedPatient | None:
+    """Return the patient stored under the EHR's id, unless the evidence shows them to be someone else."""
+    match = service.resolve_patient(fhir_id)
+    numbers_serve_as_ids = not naming_rules.record_number_systems
+    if match and numbers_serve_as_ids and ehr_patient and _is_someone_else(service, match.patient_id, ehr_patient):
         return None
-    match = PatientMatch(*identified)
-    if names.has_record_number_system([identifier.system]):
+    return match
+
+
+def _match_by_record_number(
+    service: RiskService, naming_rules: PatientNamingRules, identifier: EhrIdentifier, ehr_patient: EhrPatient
+) -> ResolvedPatient | None:
+    """Return the patient who has this number, if its system, the birth date or its type confirms the match."""
+    try:
+        match = service.resolve_patient(naming_rules.from_record_number(identifier.value))
+    except WardcastError:  # a placeholder, such as UNKNOWN
+        return None
+    if not match:
+        return None
+    if naming_rules.has_record_number_system([identifier.system]):
         return match
-    same_birth_date = _has_same_birth_date(board, match, ehr_patient)
+    same_birth_date = _has_same_birth_date(service, match.patient_id, ehr_patient)
     if same_birth_date is not None:
         return match if same_birth_date else None
-    is_same_number = identifier.is_typed_as_record_number() and _record_number(board, match) == identifier.value.strip()
-    return match if is_same_number and not names.record_number_systems else None
+    if naming_rules.record_number_systems or not identifier.is_typed_as_record_number():
+        return None
+    return match if _load_record_number(service, match.patient_id) == identifier.value.strip() else None
 
 
-def _is_anothers_number(board: RiskService, match: PatientMatch, ehr_patient: EhrPatient) -> bool:
+def _is_someone_else(service: RiskService, patient_id: str, ehr_patient: EhrPatient) -> bool:
     """Return whether the EHR's id has found a different patient, whose record number happens to equal it."""
-    numbers = [identifier.value for identifier in ehr_patient.identifier if identifier.is_typed_as_record_number()]
-    stored_number = _record_number(board, match)
-    if ehr_patient.id in numbers or stored_number in numbers:
+    ehr_numbers = [identifier.value for identifier in ehr_patient.identifier if identifier.is_typed_as_record_number()]
+    stored_number = _load_record_number(service, patient_id)
+    if ehr_patient.id in ehr_numbers or stored_number in ehr_numbers:
         return False
-    same_birth_date = _has_same_birth_date(board, match, ehr_patient)
+    same_birth_date = _has_same_birth_date(service, patient_id, ehr_patient)
     if same_birth_date is not None:
         return not same_birth_date
-    return bool(numbers) and stored_number == ehr_patient.id
+    return bool(ehr_numbers) and stored_number == ehr_patient.id
 
 
-def _record_number(board: RiskService, match: PatientMatch) -> str | None:
-    with board.store.read() as connection:
-        return patients.load_banner(connection, board.stored_model.id, match.patient).number
+def _load_record_number(service: RiskService, patient_id: str) -> str | None:
+    with service.store.read() as connection:
+        return patients.load_banner(connection, service.stored_model.id, patient_id).number
 
 
-def _has_same_birth_date(board: RiskService, match: PatientMatch, ehr_patient: EhrPatient) -> bool | None:
-    """Return None if either side has no full date. Wardcast keeps one only for a model that reads age."""
+def _has_same_birth_date(service: RiskService, patient_id: str, ehr_patient: EhrPatient) -> bool | None:
+    """Compare the stored birth date with the EHR's. Return None if either side has no full date.
+
+    Wardcast stores one only for a model that reads age.
+    """
     try:
-        born = date.fromisoformat(ehr_patient.birth_date)
+        birth_date = date.fromisoformat(ehr_patient.birth_date)
     except ValueError:
         return None
-    midnight = to_instant(datetime(born.year, born.month, born.day, tzinfo=UTC))
-    variables = {
-        name for name, variable in board.stored_model.model.spec.variables.items() if variable.element == "birthDate"
-    }
-    with board.store.read() as connection:
-        facts = patient_records.load_direct_facts(connection, board.stored_model.id, match.patient)
-    stored = [fact.value for fact in facts if fact.variable in variables and isinstance(fact.value, float)]
-    return any(abs(time - midnight) <= _WIDEST_ZONE for time in stored) if stored else None
+    utc_midnight = to_instant(datetime(birth_date.year, birth_date.month, birth_date.day, tzinfo=UTC))
+    variables = service.stored_model.model.spec.variables
+    birth_variables = {name for name, variable in variables.items() if variable.element == "birthDate"}
+    with service.store.read() as connection:
+        facts = patient_records.load_direct_facts(connection, service.stored_model.id, patient_id)
+    birth_times = [fact.value for fact in facts if fact.variable in birth_variables and isinstance(fact.value, float)]
+    if not birth_times:
+        return None
+    return any(abs(birth_time - utc_midnight) <= _MAX_UTC_OFFSET for birth_time in birth_times)

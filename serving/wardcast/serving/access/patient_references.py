@@ -1,4 +1,8 @@
-"""Turns the names under which patients are kept back into FHIR references."""
+"""Turns the id under which a patient is stored back into a FHIR Reference.
+
+A stored id is the patient's FHIR id if the feed gave one. Otherwise ingest made it from an identifier, such as a
+medical record number, and the reference must give that identifier back.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -10,33 +14,40 @@ _ABSOLUTE_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:\S+")
 
 
 class PatientNamingRules(Protocol):
-    """The site's rules for naming patients, which `PatientIdMapper` holds."""
+    """The site's rules for making patient ids from identifiers.
+
+    Ingest's `PatientIdMapper` implements them. This protocol lets serving use it without importing ingest.
+    """
 
     @property
     def record_number_systems(self) -> Sequence[str]:
-        """The systems of the site's record numbers. With none, a record number is taken as the FHIR id."""
+        """The identifier systems of the site's record numbers. With none, a record number is taken as the FHIR id."""
 
-    def has_record_number_system(self, systems: Iterable[str | None]) -> bool: ...
+    def has_record_number_system(self, systems: Iterable[str | None], /) -> bool:
+        """Return whether any of these is one of the site's record number systems."""
 
-    def from_record_number(self, value: str) -> str: ...
+    def from_record_number(self, value: str, /) -> str:
+        """Return the patient id for a record number. Raises `WardcastError` for a placeholder such as UNKNOWN."""
 
-    def from_identifier(self, system: str | None, value: str) -> str: ...
+    def from_identifier(self, system: str | None, value: str, /) -> str:
+        """Return the patient id for an identifier of any system."""
 
-    def to_identifier(self, name: str) -> tuple[str | None, str] | None: ...
+    def to_identifier(self, patient_id: str, /) -> tuple[str | None, str] | None:
+        """Return the system and value that a patient id was made from, or None if it was not made from one."""
 
 
-def build_patient_reference(name: str, names: PatientNamingRules | None = None) -> dict[str, Any]:
-    """Return a FHIR Reference to a patient: by id if the name is a valid one, and otherwise by identifier.
+def build_patient_reference(patient_id: str, naming_rules: PatientNamingRules | None = None) -> dict[str, Any]:
+    """Return a FHIR Reference to a patient: by id if theirs is a valid FHIR id, and otherwise by identifier.
 
     >>> build_patient_reference("p1")
     {'reference': 'Patient/p1'}
     >>> build_patient_reference("bed_4")
     {'type': 'Patient', 'identifier': {'value': 'bed_4'}}
     """
-    system_and_value = names.to_identifier(name) if names else None
-    if not system_and_value and _FHIR_ID.fullmatch(name):
-        return {"reference": f"Patient/{name}"}
-    system, value = system_and_value or (None, name)
+    system_and_value = naming_rules.to_identifier(patient_id) if naming_rules else None
+    if not system_and_value and _FHIR_ID.fullmatch(patient_id):
+        return {"reference": f"Patient/{patient_id}"}
+    system, value = system_and_value or (None, patient_id)
     identifier: dict[str, Any] = {"value": value}
     if system and _OID.fullmatch(system):
         identifier["system"] = f"urn:oid:{system}"

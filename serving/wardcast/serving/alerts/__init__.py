@@ -1,1 +1,1 @@
-"""Alerts once they are raised: people's answers, units that go stale, and delivery."""
+"""Background jobs for alerts: delivering them, raising those about stale units, and ending snoozes."""

@@ -1,6 +1,10 @@
-"""Sends each change to an alert to the webhooks and to Kafka, again and again until each has taken it.
+"""Delivers alerts to webhooks and to Kafka, at least once.
 
-New changes go first, in order. One that fails waits for a retry, and holds back only later changes to the same alert.
+Everything that happens to an alert (raised, acknowledged, cleared and so on) is a numbered *change* in the store.
+Each destination has an outbox there of the changes that it has yet to accept. New changes go first, in order. One that
+fails is retried with exponential backoff, and holds back only later changes to the same alert.
+
+Several replicas of the service may run this. A lease in the store lets one at a time send to each destination.
 """
 
 import time
@@ -21,35 +25,44 @@ from wardcast.store.alerting import deliveries
 from wardcast.store.alerting.deliveries import Delivery
 from wardcast.store.database import Store
 
-_POLL_SECONDS = 0.25
-_TIMEOUT_SECONDS = 15.0
+_POLL_INTERVAL_SECONDS = 0.25
+_WEBHOOK_TIMEOUT_SECONDS = 15.0
 _TURN_SECONDS = 5.0
-"""A replica starts no request this long after it took the lease, so that it has finished before that runs out."""
-_LEASE = MINUTE
-_LONGEST_PAUSE = MINUTE
-_OVERTAKEN_AFTER = 4
-"""Attempts at a refused change. From then on its alert's later changes go past it, since one may be a reminder."""
+"""A replica starts no request this long after it took the lease, so that it finishes before the lease expires."""
+_LEASE_DURATION = MINUTE
+_MAX_RETRY_PAUSE = MINUTE
+_MAX_BACKOFF_DOUBLINGS = 10
+_MAX_BLOCKING_REFUSALS = 4
+"""Once a change has been refused this often, its alert's later changes go past it, since one may be a reminder."""
 
-_tries = Counter("wardcast_alert_deliveries", "Tries at delivering a change to an alert", ["destination", "result"])
+_delivery_attempts = Counter(
+    "wardcast_alert_deliveries", "Tries at delivering a change to an alert", ["destination", "result"]
+)
 
 
 class AlertDestination:
-    """One webhook, or Kafka. Its address may hold a secret, so only the label is ever stored or shown."""
+    """One webhook, or Kafka. Its address may hold a secret, so only its label and a hash are stored or shown."""
 
     def __init__(self, store: Store, label: str, address: str, send: AlertSender) -> None:
         self._store = store
         self._send = send
         self.label = label
         self.key = blake2b(address.encode(), digest_size=12).hexdigest()
-        self._counters = {result: _tries.labels(label, result) for result in ("delivered", "refused", "failed")}
+        self._counters = {
+            result: _delivery_attempts.labels(label, result) for result in ("delivered", "refused", "failed")
+        }
 
     def deliver_due_changes(self) -> None:
-        """Send what is due, if no other replica is doing so. A failure ends the turn, which spares a sick receiver."""
+        """Take the lease, send what is due for a few seconds, and release it. Do nothing if another replica has it.
+
+        A failure ends the turn, which spares a struggling receiver. If the receiver asked for a pause, the lease stays
+        taken for that long, so that every replica respects it.
+        """
         with self._store.read() as connection:
             if not deliveries.has_work(connection, self.key):
                 return
         with self._store.write() as connection:
-            if not deliveries.acquire_lease(connection, self.key, _LEASE):
+            if not deliveries.acquire_lease(connection, self.key, _LEASE_DURATION):
                 return
             deliveries.enqueue(connection, self.key, self.label)
         deadline = time.monotonic() + _TURN_SECONDS
@@ -62,10 +75,9 @@ class AlertDestination:
                     break
                 failure = self._send_in_order(queue, deadline)
         finally:
+            pause = min(failure.retry_after, _MAX_RETRY_PAUSE) if failure else 0
             with self._store.write() as connection:
-                deliveries.release_lease(
-                    connection, self.key, min(failure.retry_after, _LONGEST_PAUSE) if failure else 0
-                )
+                deliveries.release_lease(connection, self.key, pause)
 
     def _send_in_order(self, queue: Sequence[Delivery], deadline: float) -> DeliveryFailure | None:
         """Send one alert's waiting changes. Return the last failure, if there was any."""
@@ -73,26 +85,27 @@ class AlertDestination:
         for delivery in queue:
             if failure := self._attempt(delivery):
                 last_failure = failure
-                if not failure.is_refusal or delivery.attempts + 1 < _OVERTAKEN_AFTER:
+                may_be_overtaken = failure.is_refusal and delivery.attempts + 1 >= _MAX_BLOCKING_REFUSALS
+                if not may_be_overtaken:
                     break
             if time.monotonic() >= deadline:
                 break
         return last_failure
 
     def _attempt(self, delivery: Delivery) -> DeliveryFailure | None:
-        """Send one change, and record how that went."""
+        """Send one change, and mark it delivered or schedule its retry. Return the failure, if it failed."""
         change = delivery.change
         try:
             failure = self._send(change)
         except Exception as error:
-            failure = DeliveryFailure(type(error).__name__)
+            failure = DeliveryFailure(type(error).__name__)  # not its message, which may quote the address
         if not failure:
             self._counters["delivered"].inc()
             with self._store.write() as connection:
                 deliveries.mark_delivered(connection, self.key, change.number)
             return None
         self._counters["refused" if failure.is_refusal else "failed"].inc()
-        if not delivery.attempts:
+        if not delivery.attempts:  # only the first failure is logged
             log.error(
                 "Change %d to an alert did not reach %s: %s. It will be sent again until it does. "
                 "See `wardcast alerts undelivered`.",
@@ -100,7 +113,7 @@ class AlertDestination:
                 self.label,
                 failure.problem,
             )
-        pause = min(SECOND * 2 ** min(delivery.attempts, 10), _LONGEST_PAUSE)
+        pause = min(SECOND * 2 ** min(delivery.attempts, _MAX_BACKOFF_DOUBLINGS), _MAX_RETRY_PAUSE)
         with self._store.write() as connection:
             deliveries.mark_failed(connection, self.key, change, failure.problem, wall_clock_time() + pause)
         return failure
@@ -112,20 +125,18 @@ def open_destinations(store: Store, settings: Settings) -> Iterator[list[AlertDe
     with ExitStack() as stack:
         destinations = []
         if settings.webhooks and settings.webhook_secret:
-            client = stack.enter_context(httpx.Client(timeout=_TIMEOUT_SECONDS))
-            keys = decode_webhook_keys(settings.webhook_secret)
+            client = stack.enter_context(httpx.Client(timeout=_WEBHOOK_TIMEOUT_SECONDS))
+            signing_keys = decode_webhook_keys(settings.webhook_secret)
             for number, url in enumerate(settings.webhooks, start=1):
-                destinations.append(
-                    AlertDestination(store, f"webhook {number}", url, partial(post_webhook, client, url, keys))
-                )
+                send_to_webhook = partial(post_webhook, client, url, signing_keys)
+                destinations.append(AlertDestination(store, f"webhook {number}", url, send_to_webhook))
         if settings.kafka:
-            destinations.append(
-                AlertDestination(store, "Kafka", settings.topics, stack.enter_context(open_kafka_sender(settings)))
-            )
-        configured = [destination.key for destination in destinations]
+            send_to_kafka = stack.enter_context(open_kafka_sender(settings))
+            destinations.append(AlertDestination(store, "Kafka", settings.topics, send_to_kafka))
+        configured_keys = [destination.key for destination in destinations]
         for destination in destinations:
             with store.write() as connection:
-                deliveries.register_destination(connection, destination.key, destination.label, configured)
+                deliveries.register_destination(connection, destination.key, destination.label, configured_keys)
         yield destinations
 
 
@@ -136,7 +147,7 @@ def deliver_in_background(store: Store, settings: Settings) -> Iterator[None]:
         for destination in destinations:
             threads.enter_context(
                 run_periodically(
-                    _POLL_SECONDS, destination.deliver_due_changes, "Alerts could not be read for delivery."
+                    _POLL_INTERVAL_SECONDS, destination.deliver_due_changes, "Alerts could not be read for delivery."
                 )
             )
         yield

@@ -1,4 +1,7 @@
-"""The ways to send one change to an alert: a signed webhook, or Kafka."""
+"""The ways to send one change to an alert: a signed webhook, or Kafka.
+
+A sender makes a single attempt. `delivery` decides what to send, and when to try again.
+"""
 
 import hmac
 import time
@@ -16,14 +19,16 @@ from wardcast.service.background.periodic import run_periodically
 from wardcast.service.settings import Settings
 from wardcast.store.alerting.alerts import AlertChange
 
-_UNAVAILABLE = (408, 429, 502, 503, 504)
-"""These speak of the receiver. Any other answer may be about the one message."""
+_UNAVAILABLE_STATUSES = (408, 429, 502, 503, 504)
+"""HTTP statuses that mean the receiver is down or overloaded. Any other error may be about the one message."""
 
 
 class DeliveryFailure(NamedTuple):
+    """Why a destination did not accept a change."""
+
     problem: str  # for logs and operators, so it quotes neither the message nor the address
     is_refusal: bool = False  # the receiver is up, and may take other messages
-    retry_after: int = 0  # milliseconds for which it asks to be left alone
+    retry_after: int = 0  # how long the receiver asks senders to wait, in milliseconds
 
 
 AlertSender = Callable[[AlertChange], DeliveryFailure | None]
@@ -31,13 +36,13 @@ AlertSender = Callable[[AlertChange], DeliveryFailure | None]
 
 
 def sign_webhook(key: bytes, message_id: str, timestamp: int, body: bytes) -> str:
-    """Sign a message as the Standard Webhooks specification has it."""
+    """Return a message's HMAC signature, as the Standard Webhooks specification defines it. Time is in seconds."""
     digest = hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")
     return f"v1,{b64encode(digest).decode()}"
 
 
 def post_webhook(client: httpx.Client, url: str, keys: Sequence[bytes], change: AlertChange) -> DeliveryFailure | None:
-    """Post a change with one signature for each key. Only a 2xx is a success."""
+    """Post a change as JSON, with one signature for each key. Return None for a 2xx, and otherwise the failure."""
     body = msgspec.json.encode(change)
     timestamp = int(time.time())
     headers = {
@@ -50,18 +55,23 @@ def post_webhook(client: httpx.Client, url: str, keys: Sequence[bytes], change: 
         if response.is_success:
             return None
         problem = f"HTTP {response.status_code}"
-        if response.status_code not in _UNAVAILABLE:
+        if response.status_code not in _UNAVAILABLE_STATUSES:
             return DeliveryFailure(problem, is_refusal=True)
         seconds = response.headers.get("retry-after", "")
-        return DeliveryFailure(problem, retry_after=int(seconds) * SECOND if seconds.isdecimal() else 0)
+        retry_after = int(seconds) * SECOND if seconds.isdecimal() else 0
+        return DeliveryFailure(problem, retry_after=retry_after)
 
 
 @contextmanager
 def open_kafka_sender(settings: Settings) -> Iterator[AlertSender]:
+    """Yield a sender that publishes to the alerts topic. The key is the alert's id, which keeps its changes in order.
+
+    The topic is created in the background, so that consumers can subscribe before the first alert.
+    """
     from wardcast.service.kafka.publisher import KafkaPublisher, OutgoingMessage
     from wardcast.service.kafka.topics import ALERTS_TOPIC, open_topic_admin
 
-    @cache
+    @cache  # runs until it has succeeded once
     def ensure_topic() -> None:
         with open_topic_admin(settings) as topics:
             topics.ensure_topic(ALERTS_TOPIC)
@@ -69,7 +79,8 @@ def open_kafka_sender(settings: Settings) -> Iterator[AlertSender]:
     def send(change: AlertChange) -> None:
         ensure_topic()
         headers = [("id", change.id.encode())]
-        publisher.send_all([OutgoingMessage(msgspec.json.encode(change), change.alert.id.encode(), headers=headers)])
+        message = OutgoingMessage(msgspec.json.encode(change), change.alert.id.encode(), headers=headers)
+        publisher.send_all([message])
 
     with (
         closing(KafkaPublisher(settings, ALERTS_TOPIC)) as publisher,

@@ -1,7 +1,13 @@
-"""Raises an alert when a whole unit has gone stale, and ends snoozes. It runs here because the updater may be dead."""
+"""Raises an alert when no risk can be shown for a whole hospital unit, and sends reminders when snoozes end.
+
+A risk is *stale* when its inputs are too old or the pipeline is behind. One stale patient is routine, but a whole
+unit suggests a broken feed. Alerts about patients are raised by the updater. This job runs in the serving process
+because the updater may be the thing that has died.
+"""
 
 import time
 from collections import defaultdict
+from typing import NamedTuple
 from uuid import uuid4
 
 from sqlalchemy import Connection
@@ -16,75 +22,114 @@ from wardcast.store.records import patients
 from wardcast.store.registry import models
 from wardcast.store.registry.decisions import SYSTEM_ACTOR
 
-CHECK_INTERVAL_SECONDS, _REST = 2.0, 10
-_FEWEST = 2
-"""One stale patient says nothing of a unit, unless the pipeline is behind."""
+CHECK_INTERVAL_SECONDS = 2.0
+_MIN_PERIOD_PER_CHECK_TIME = 10
+"""Checks begin at least this many times their own duration apart, so they take a tenth of the time at most."""
+_MIN_STALE_PATIENTS = 2
+"""One stale patient says nothing about a unit, unless the pipeline is behind."""
+
+_Unit = str | None
+"""A unit's name. None groups the patients whose unit is unknown."""
+
+
+class _UnitSurvey(NamedTuple):
+    """The stale units of one model. Raising an alert takes more evidence than keeping it active does."""
+
+    without_risks: set[_Unit]  # someone is stale and nobody has a risk, so an active alert stays
+    alert_texts: dict[_Unit, str]  # those of them that warrant a new alert, with what it would say
 
 
 class StaleUnitMonitor:
-    def __init__(self, boards: PatientAccess, patience: int) -> None:
-        """A unit must stay stale for the `patience`, so that a restart alerts nobody."""
-        self._boards, self._patience, self._resting_until = boards, patience, 0.0
-        self._stale_since: dict[tuple[str, str | None], int] = {}
+    """Raises and clears "stale unit" alerts, and ends snoozes, for every model whose alerts are on."""
+
+    def __init__(self, access: PatientAccess, patience: int) -> None:
+        """Alert only once a unit has been stale for `patience` milliseconds, so that a restart alerts nobody."""
+        self._access = access
+        self._patience = patience
+        self._next_check_at = 0.0  # on the monotonic clock
+        self._stale_since_by_model: dict[str, dict[_Unit, int]] = {}
 
     def check_if_due(self) -> None:
-        """A look at many patients is followed by a longer rest, so that it takes little from the requests."""
-        if (began := time.monotonic()) >= self._resting_until:
-            self._look()
-            self._resting_until = began + _REST * (time.monotonic() - began)
+        """Check every model, unless the last check was so slow that another would take time from requests."""
+        started_at = time.monotonic()
+        if started_at < self._next_check_at:
+            return
+        self._stale_since_by_model = {
+            stored_model.model.name: self._check_model(self._access.service_for_model(stored_model))
+            for stored_model in self._access.registry.models_in_service()
+        }
+        duration = time.monotonic() - started_at
+        self._next_check_at = started_at + _MIN_PERIOD_PER_CHECK_TIME * duration
 
-    def _look(self) -> None:
-        since: dict[tuple[str, str | None], int] = {}
-        for board in map(self._boards.service_for_model, self._boards.registry.models_in_service()):
-            name = board.stored_model.model.name
-            with board.store.read() as connection:
-                if not models.load_progress(connection, board.stored_model.id).alerting:
-                    continue
-                stale, dark = _units(connection, board)
-                since |= {(name, unit): self._stale_since.get((name, unit), wall_clock_time()) for unit in stale}
-                due = {
-                    unit: text
-                    for unit, text in stale.items()
-                    if since[name, unit] <= wall_clock_time() - self._patience
-                }
-                has_work = _steps(connection, board, due, dark)
-            if has_work:
-                with board.store.write() as connection:
-                    alerts.lock(connection)
-                    if models.load_progress(connection, board.stored_model.id).alerting:
-                        for alert, kind in _steps(connection, board, due, dark):
-                            alerts.record_change(connection, alert, kind, SYSTEM_ACTOR)
-        self._stale_since = since
+    def _check_model(self, service: RiskService) -> dict[_Unit, int]:
+        """Bring one model's alerts up to date. Return when each of its stale units was first seen to be stale."""
+        with service.store.read() as connection:
+            if not _is_alerting(connection, service):
+                return {}
+            survey = _survey_units(connection, service)
+            now = wall_clock_time()
+            previously_stale_since = self._stale_since_by_model.get(service.stored_model.model.name, {})
+            stale_since = {unit: previously_stale_since.get(unit, now) for unit in survey.alert_texts}
+            due_texts = {
+                unit: text for unit, text in survey.alert_texts.items() if stale_since[unit] <= now - self._patience
+            }
+            has_changes = bool(_plan_changes(connection, service, due_texts, survey.without_risks))
+        if has_changes:
+            # Plan again under the lock, since another replica or a user may have acted in the meantime.
+            with service.store.write() as connection:
+                alerts.lock(connection)
+                if _is_alerting(connection, service):
+                    for alert, change in _plan_changes(connection, service, due_texts, survey.without_risks):
+                        alerts.record_change(connection, alert, change, SYSTEM_ACTOR)
+        return stale_since
 
 
-def _units(connection: Connection, board: RiskService) -> tuple[dict[str | None, str], set[str | None]]:
-    """Return what to say of each unit that is stale, and the units in which anyone is stale and nobody has a risk."""
-    reasons, served = defaultdict[str | None, list[str | None]](list), set[str | None]()
-    for _, risk, card in patients.stream_in_care(connection, board.stored_model.id):
-        status, reason = board.current_status(risk)
+def _is_alerting(connection: Connection, service: RiskService) -> bool:
+    return models.load_progress(connection, service.stored_model.id).alerting
+
+
+def _survey_units(connection: Connection, service: RiskService) -> _UnitSurvey:
+    """Find the stale units, from the current status of every patient in care."""
+    stale_reasons: defaultdict[_Unit, list[str | None]] = defaultdict(list)
+    units_with_risks: set[_Unit] = set()
+    for _, risk, banner in patients.stream_in_care(connection, service.stored_model.id):
+        status, reason = service.current_status(risk)
         if status == RiskStatusCode.OK:
-            served.add(card.unit)
-        elif status == RiskStatusCode.STALE and not risk.has_data_after_silence:
-            reasons[card.unit].append(reason)
-    dark = reasons.keys() - served
-    told = {
-        unit: f"No risk can be shown for any patient {f'in {unit}' if unit else 'without a unit'}. {reasons[unit][0]}"
-        for unit in dark
-        if len(reasons[unit]) >= _FEWEST or board.is_behind()
-    }
-    return told, dark
+            units_with_risks.add(banner.unit)
+        elif status == RiskStatusCode.STALE and not risk.has_data_after_silence:  # else their feed is working
+            stale_reasons[banner.unit].append(reason)
+
+    without_risks = stale_reasons.keys() - units_with_risks
+    alert_texts = {}
+    for unit in without_risks:
+        reasons = stale_reasons[unit]
+        if len(reasons) >= _MIN_STALE_PATIENTS or service.is_behind():
+            place = f"in {unit}" if unit else "without a unit"
+            alert_texts[unit] = f"No risk can be shown for any patient {place}. {reasons[0]}"
+    return _UnitSurvey(without_risks, alert_texts)
 
 
-def _steps(
-    connection: Connection, board: RiskService, due: dict[str | None, str], dark: set[str | None]
+def _plan_changes(
+    connection: Connection, service: RiskService, due_texts: dict[_Unit, str], units_without_risks: set[_Unit]
 ) -> list[tuple[Alert, AlertChangeKind]]:
-    name, now = board.stored_model.model.name, board.now()
-    standing = {one.unit: one for one in alerts.list_active(connection, name) if one.kind == "stale unit"}
-    over = [one for unit, one in standing.items() if unit not in dark]
-    new = [
-        Alert(str(uuid4()), name, "stale unit", format_instant(now), due[unit], unit)
-        for unit in due.keys() - standing.keys()
-    ]
-    woken = [one for one in alerts.list_expired_snoozes(connection, name, now) if one not in over]
-    kinds: tuple[tuple[list[Alert], AlertChangeKind], ...] = (over, "cleared"), (new, "raised"), (woken, "reminded")
-    return [(one, kind) for some, kind in kinds for one in some]
+    """Return the changes to record: clear recovered units, raise newly stale ones, and remind of expired snoozes."""
+    model_name = service.stored_model.model.name
+    now = service.now()
+    active = {alert.unit: alert for alert in alerts.list_active(connection, model_name) if alert.kind == "stale unit"}
+    recovered = [alert for unit, alert in active.items() if unit not in units_without_risks]
+
+    changes: list[tuple[Alert, AlertChangeKind]] = [(alert, "cleared") for alert in recovered]
+    for unit in due_texts.keys() - active.keys():
+        new_alert = Alert(
+            id=str(uuid4()),
+            model=model_name,
+            kind="stale unit",
+            raised=format_instant(now),
+            text=due_texts[unit],
+            unit=unit,
+        )
+        changes.append((new_alert, "raised"))
+    for alert in alerts.list_expired_snoozes(connection, model_name, now):
+        if alert not in recovered:
+            changes.append((alert, "reminded"))
+    return changes

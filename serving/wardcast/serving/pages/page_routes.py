@@ -1,7 +1,10 @@
-"""The pages. Each is a shell that its script fills from the same routes that any caller may use."""
+"""Serves the web pages: the ward, a patient, the model and the feeds.
+
+A page is an empty Jinja shell, `templates/NAME.html`. Its script, `static/NAME.js`, fills it from the same API that
+any caller may use, so patient data is checked and audited there and not here.
+"""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,50 +24,59 @@ _templates = Environment(loader=FileSystemLoader(_FOLDER / "templates"), autoesc
 
 
 def render_template(template: str, status: int = 200, **values: Any) -> Response[str]:
-    return Response(
-        _templates.get_template(f"{template}.html").render(values), status_code=status, media_type=MediaType.HTML
-    )
+    """Return `templates/TEMPLATE.html`, filled with `values`, as an HTML response."""
+    html = _templates.get_template(f"{template}.html").render(values)
+    return Response(html, status_code=status, media_type=MediaType.HTML)
 
 
 def create_page_router(
-    roster: ModelRegistry, refused: Callable[[AnyRequest, Any], Response[Any]], *, simulated: bool
+    registry: ModelRegistry, render_forbidden: Callable[[AnyRequest, Any], Response[Any]], *, simulated: bool
 ) -> Router:
-    def page(name: str, request: AnyRequest, patient: str = "") -> Response[str]:
-        roster.model_for_request(request)
-        cookie, model = (
-            request.cookies.get(sessions.SESSION_COOKIE),
-            request.query_params.get("model", roster.model_names[0]),
+    """Return the routes of the pages and their static files.
+
+    `render_forbidden(request, error)` answers a caller who lacks a page's scope. With `simulated`, as in the demo,
+    every page says that its patients are not real.
+    """
+
+    def render_page(page: str, request: AnyRequest, patient_id: str = "") -> Response[str]:
+        registry.model_for_request(request)  # raises if `?model=` names an unknown model
+        session_cookie = request.cookies.get(sessions.SESSION_COOKIE)
+        return render_template(
+            page,
+            page=page,
+            model=request.query_params.get("model", registry.model_names[0]),
+            models=list(registry.models_by_name),
+            patient=patient_id,
+            caller=request.auth,
+            csrf=sessions.csrf_token(session_cookie) if session_cookie else "",
+            simulated=simulated,
         )
-        shown = partial(
-            render_template, name, page=name, model=model, models=list(roster.models_by_name), patient=patient
-        )
-        return shown(caller=request.auth, csrf=sessions.csrf_token(cookie) if cookie else "", simulated=simulated)
 
     @get("/", summary="The ward page")
-    async def ward(request: AnyRequest) -> Response[str]:
-        return page("ward", request)
+    async def show_ward(request: AnyRequest) -> Response[str]:
+        return render_page("ward", request)
 
     @get(
         "/pages/patient/{patient:str}",
         opt=require_any_scope(AccessScope.READ, AccessScope.ONE_PATIENT),
         summary="A patient's page",
     )
-    async def one(request: AnyRequest, patient: FromPath[str]) -> Response[str]:
-        return page("patient", request, patient)
+    async def show_patient(request: AnyRequest, patient: FromPath[str]) -> Response[str]:
+        return render_page("patient", request, patient)
 
     @get("/pages/model", opt=require_any_scope(AccessScope.READ, AccessScope.ADMIN), summary="The model's page")
-    async def model(request: AnyRequest) -> Response[str]:
-        return page("model", request)
+    async def show_model(request: AnyRequest) -> Response[str]:
+        return render_page("model", request)
 
     @get("/pages/feeds", opt=require_any_scope(AccessScope.ADMIN), summary="The feeds' page")
-    async def feeds(request: AnyRequest) -> Response[str]:
-        return page("feeds", request)
+    async def show_feeds(request: AnyRequest) -> Response[str]:
+        return render_page("feeds", request)
 
-    static = create_static_files_router("/static", [_FOLDER / "static"], opt=PUBLIC_ROUTE)
+    static_files = create_static_files_router("/static", [_FOLDER / "static"], opt=PUBLIC_ROUTE)
     return Router(
         "/",
-        route_handlers=[ward, one, model, feeds, static],
+        route_handlers=[show_ward, show_patient, show_model, show_feeds, static_files],
         opt=require_any_scope(AccessScope.READ),
-        exception_handlers={PermissionDeniedException: refused},
+        exception_handlers={PermissionDeniedException: render_forbidden},
         tags=["Pages"],
     )

@@ -1,4 +1,9 @@
-"""Signing in to the pages: with a token, or at the OpenID provider by the code flow with PKCE."""
+"""The routes by which a browser signs in to the pages: with a pasted token, or at an OpenID Connect provider.
+
+Either way ends with a session cookie (see `wardcast.service.auth.sessions`). Until then, the browser holds a random
+*attempt secret* in a cookie of its own. The form's CSRF token and the OAuth `state` are a hash of that secret, so only
+the browser that began a sign-in can finish it, and the server stores nothing in between.
+"""
 
 import re
 import secrets
@@ -12,8 +17,7 @@ from litestar import Response, Router, get, post
 from litestar.enums import RequestEncodingType
 from litestar.params import Body, FromQuery, QueryParameter
 from litestar.response import Redirect
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Struct, structs
 
 from wardcast.records.times import NEVER
 from wardcast.service.auth import sessions
@@ -33,143 +37,60 @@ from wardcast.service.web.app_factory import AnyRequest
 from wardcast.serving.pages.page_routes import render_template
 from wardcast.store.database import Store
 
-_VISIT, _GOING_TO = "wardcast_sign_in", "wardcast_next"
-_EXPIRED = "That sign-in had expired, or did not begin here. Try again. Beyond this machine, it needs HTTPS."
+_ATTEMPT_COOKIE = "wardcast_sign_in"
+_NEXT_PATH_COOKIE = "wardcast_next"
+"""Remembers the page that was wanted while the browser is away at the provider."""
+_SECRET_BYTES = 32
+_MAX_FORM_BYTES = 2**16
+_LOCAL_PATH = re.compile(r"/(?!/)[\w/?&=%@.:|+~-]{0,1000}", re.ASCII)
+_EXPIRED_MESSAGE = "That sign-in had expired, or did not begin here. Try again. Beyond this machine, it needs HTTPS."
+
+_NextParameter = Annotated[str, QueryParameter(name="next")]
 
 
 class SignInForm(Struct):
+    """The form for signing in with a token. `next` is the page to show afterwards."""
+
     token: str = ""
     csrf: str = ""
     next: str = "/"
 
 
-def _local_path(path: str) -> str:
-    return path if re.fullmatch(r"/(?!/)[\w/?&=%@.:|+~-]{0,1000}", path, re.ASCII) else "/"
-
-
-def _verifier(visit: str) -> str:
-    return sha256(f"pkce {visit}".encode(errors="replace")).hexdigest()
-
-
 class SignInFlow:
-    def __init__(self, store: Store, access: Authenticator, settings: Settings) -> None:
-        self._store, self._access, self._settings = store, access, settings
-        self._return = f"{settings.url}/sign-in/return"
+    """The sign-in page, and the routes that start and end a browser's session."""
 
-    def render_page(
-        self, request: AnyRequest, problem: str = "", going_to: str | None = None, status: int = 401
-    ) -> Response[Any]:
-        visit = request.cookies.get(_VISIT) or secrets.token_urlsafe(32)
-        query = request.scope["query_string"].decode("latin-1")
-        going_to = _local_path(going_to or quote(request.scope["path"]) + f"?{query}" * bool(query))
-        values = {"csrf": sessions.csrf_token(visit), "has_provider": bool(self._settings.oidc_client)}
-        response = render_template("sign_in", status, problem=problem, going_to=going_to, **values)
-        response.headers |= {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-        return self._with(request, response, _VISIT, visit)
-
-    def _with(self, request: AnyRequest, response: Response[Any], name: str, value: str) -> Response[Any]:
-        """Lax, so that a link from the EHR finds its user signed in."""
-        is_plain = request.scope["scheme"] == "http" and is_loopback(
-            urlsplit(self._settings.url or f"//{request.headers.get('host')}").hostname
-        )
-        response.set_cookie(
-            name, value, max_age=None if value else 0, secure=not is_plain, httponly=True, samesite="lax"
-        )
-        return response
-
-    def _begin(self, request: AnyRequest, caller: Caller, going_to: str) -> Response[Any]:
-        if not caller.scopes.intersection(VIEWER_SCOPES):
-            raise CredentialsRejectedError("That does not allow reading or administering.")
-        if (going_to := _local_path(going_to)) == "/" and AccessScope.READ not in caller.scopes:
-            going_to = (
-                "/pages/model"
-                if AccessScope.ADMIN in caller.scopes
-                else f"/pages/patient/{quote(caller.patient or '', safe='')}"
-            )
-        if previous_session := request.cookies.get(sessions.SESSION_COOKIE):
-            sessions.end_session(self._store, previous_session)
-        response = self._with(request, Redirect(going_to, status_code=303), _VISIT, "")
-        return self._with(request, response, sessions.SESSION_COOKIE, sessions.start_session(self._store, caller))
-
-    def _from_provider(self, code: str, visit: str) -> Caller:
-        provider, settings = self._access.provider, self._settings
-        if not (provider and settings.oidc_client and code):
-            raise CredentialsRejectedError("The identity provider did not sign you in.")
-        form = {"grant_type": "authorization_code", "code": code, "redirect_uri": self._return}
-        secret = settings.oidc_secret.get_secret_value() if settings.oidc_secret else None
-        token = provider.request_token(form | {"code_verifier": _verifier(visit)}, settings.oidc_client, secret)
-        return replace(provider.identify_caller(token), expires=NEVER)
+    def __init__(self, store: Store, authenticator: Authenticator, settings: Settings) -> None:
+        self._store = store
+        self._authenticator = authenticator
+        self._settings = settings
+        self._redirect_uri = f"{settings.url}/sign-in/return"
 
     def create_router(self) -> Router:
-        def is_ours(request: AnyRequest, given: str) -> bool:
-            return bool(visit := request.cookies.get(_VISIT)) and constant_time_equals(
-                given, sessions.csrf_token(visit or "")
-            )
-
-        def unreachable(request: AnyRequest, error: Exception) -> Response[Any]:
-            log_failure("The identity provider failed.", error)
-            return self.render_page(request, "The identity provider failed. Try again.", "/", 502)
+        """Return the `/sign-in` routes, which are open to anyone, and `/sign-out`."""
 
         @get("/sign-in", summary="The sign-in page")
-        async def form(
-            request: AnyRequest, going_to: Annotated[str, QueryParameter(name="next")] = "/"
-        ) -> Response[Any]:
-            return (
-                self.render_page(request, "", going_to or "/", 200)
-                if self._access.requires_authentication
-                else Redirect("/")
-            )
+        async def show_form(request: AnyRequest, next_path: _NextParameter = "/") -> Response[Any]:
+            if not self._authenticator.requires_authentication:
+                return Redirect("/")
+            return self.render_page(request, next_path=next_path or "/", status=200)
 
-        @post("/sign-in", sync_to_thread=True, request_max_body_size=2**16, summary="Sign in with a token")
-        def with_token(
+        @post("/sign-in", sync_to_thread=True, request_max_body_size=_MAX_FORM_BYTES, summary="Sign in with a token")
+        def submit_token(
             request: AnyRequest, data: Annotated[SignInForm, Body(media_type=RequestEncodingType.URL_ENCODED)]
         ) -> Response[Any]:
-            if not is_ours(request, data.csrf):
-                return self.render_page(request, _EXPIRED, data.next or "/", 403)
-            try:
-                return self._begin(request, self._access.identify_bearer_token(data.token.strip()), data.next)
-            except CredentialsRejectedError as error:
-                return self.render_page(request, str(error), data.next or "/")
+            return self._sign_in_with_token(request, data)
 
         @get("/sign-in/provider", sync_to_thread=True, summary="Go to the identity provider")
-        def leave(request: AnyRequest, going_to: Annotated[str, QueryParameter(name="next")] = "/") -> Response[Any]:
-            provider, settings, visit = self._access.provider, self._settings, secrets.token_urlsafe(32)
-            if not (provider and settings.oidc_client):
-                return self.render_page(request, "No identity provider is set up.", "/", 404)
-            query = {
-                "response_type": "code",
-                "client_id": settings.oidc_client,
-                "redirect_uri": self._return,
-                "scope": settings.oidc_scopes,
-                "aud": settings.oidc_audience,
-                "state": sessions.csrf_token(visit),
-                "code_challenge": urlsafe_b64encode(sha256(_verifier(visit).encode()).digest()).decode().rstrip("="),
-                "code_challenge_method": "S256",
-            }
-            try:
-                address = provider.discovery_document["authorization_endpoint"]
-            except (httpx.HTTPError, LookupError, ValueError) as error:
-                return unreachable(request, error)
-            response = Redirect(f"{address}{'&' if '?' in address else '?'}{urlencode(query)}")
-            return self._with(
-                request, self._with(request, response, _VISIT, visit), _GOING_TO, quote(_local_path(going_to), safe="")
-            )
+        def go_to_provider(request: AnyRequest, next_path: _NextParameter = "/") -> Response[Any]:
+            return self._redirect_to_provider(request, next_path)
 
         @get("/sign-in/return", sync_to_thread=True, summary="Where the identity provider sends people back")
-        def come_back(
-            request: AnyRequest, code: FromQuery[str] = "", given: Annotated[str, QueryParameter(name="state")] = ""
+        def return_from_provider(
+            request: AnyRequest,
+            code: FromQuery[str] = "",
+            oauth_state: Annotated[str, QueryParameter(name="state")] = "",  # Litestar reserves the name `state`
         ) -> Response[Any]:
-            if not is_ours(request, given):
-                return self.render_page(request, _EXPIRED, "/", 403)
-            if refusal := request.query_params.get("error"):
-                return self.render_page(request, str(explain_oauth_error(refusal)), "/")
-            try:
-                caller = self._from_provider(code, request.cookies[_VISIT])
-                return self._begin(request, caller, unquote(request.cookies.get(_GOING_TO, "/")))
-            except CredentialsRejectedError as error:
-                return self.render_page(request, str(error), "/")
-            except (httpx.HTTPError, LookupError, ValueError) as error:
-                return unreachable(request, error)
+            return self._sign_in_with_code(request, code, oauth_state)
 
         @post(
             "/sign-out",
@@ -180,8 +101,154 @@ class SignInFlow:
         )
         def sign_out(request: AnyRequest) -> Response[Any]:
             sessions.end_session(self._store, request.cookies.get(sessions.SESSION_COOKIE, ""))
-            return self._with(request, Response({}), sessions.SESSION_COOKIE, "")
+            response: Response[Any] = Response({})
+            self._set_cookie(request, response, sessions.SESSION_COOKIE, "")
+            return response
 
-        return Router(
-            "/", route_handlers=[form, with_token, leave, come_back, sign_out], opt=PUBLIC_ROUTE, tags=["Pages"]
+        handlers = [show_form, submit_token, go_to_provider, return_from_provider, sign_out]
+        return Router("/", route_handlers=handlers, opt=PUBLIC_ROUTE, tags=["Pages"])
+
+    def render_page(
+        self, request: AnyRequest, problem: str = "", next_path: str | None = None, status: int = 401
+    ) -> Response[Any]:
+        """Return the sign-in page, showing any `problem`. Signing in leads to `next_path`, or else to this address."""
+        attempt_secret = request.cookies.get(_ATTEMPT_COOKIE) or secrets.token_urlsafe(_SECRET_BYTES)
+        response = render_template(
+            "sign_in",
+            status,
+            problem=problem,
+            next_path=restrict_to_local_path(next_path or _requested_path(request)),
+            csrf=sessions.csrf_token(attempt_secret),
+            has_provider=bool(self._settings.oidc_client),
         )
+        if status == 401:
+            response.headers["WWW-Authenticate"] = "Bearer"
+        self._set_cookie(request, response, _ATTEMPT_COOKIE, attempt_secret)
+        return response
+
+    def _sign_in_with_token(self, request: AnyRequest, form: SignInForm) -> Response[Any]:
+        """Start a session for the holder of the form's token, or show the form again with the problem."""
+        if not _began_in_this_browser(request, form.csrf):
+            return self.render_page(request, _EXPIRED_MESSAGE, form.next or "/", status=403)
+        try:
+            caller = self._authenticator.identify_bearer_token(form.token.strip())
+            return self._start_session(request, caller, form.next)
+        except CredentialsRejectedError as error:
+            return self.render_page(request, str(error), form.next or "/")
+
+    def _redirect_to_provider(self, request: AnyRequest, next_path: str) -> Response[Any]:
+        """Begin a new attempt, and send the browser to the provider to get an authorization code."""
+        provider = self._authenticator.provider
+        if not (provider and self._settings.oidc_client):
+            return self.render_page(request, "No identity provider is set up.", "/", status=404)
+        attempt_secret = secrets.token_urlsafe(_SECRET_BYTES)
+        challenge = urlsafe_b64encode(sha256(_derive_code_verifier(attempt_secret).encode()).digest())
+        query = {
+            "response_type": "code",
+            "client_id": self._settings.oidc_client,
+            "redirect_uri": self._redirect_uri,
+            "scope": self._settings.oidc_scopes,
+            "aud": self._settings.oidc_audience,
+            "state": sessions.csrf_token(attempt_secret),
+            "code_challenge": challenge.decode().rstrip("="),
+            "code_challenge_method": "S256",
+        }
+        try:
+            endpoint = provider.discovery_document["authorization_endpoint"]
+        except (httpx.HTTPError, LookupError, ValueError) as error:
+            return self._report_provider_failure(request, error)
+        response = Redirect(f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}")
+        self._set_cookie(request, response, _ATTEMPT_COOKIE, attempt_secret)
+        self._set_cookie(request, response, _NEXT_PATH_COOKIE, quote(restrict_to_local_path(next_path), safe=""))
+        return response
+
+    def _sign_in_with_code(self, request: AnyRequest, code: str, oauth_state: str) -> Response[Any]:
+        """Start a session from the provider's authorization code, or show the sign-in page with the problem."""
+        if not _began_in_this_browser(request, oauth_state):
+            return self.render_page(request, _EXPIRED_MESSAGE, "/", status=403)
+        if error_code := request.query_params.get("error"):
+            return self.render_page(request, str(explain_oauth_error(error_code)), "/")
+        try:
+            caller = self._exchange_code(code, request.cookies[_ATTEMPT_COOKIE])
+            # The session lasts its full length, and does not end with the provider's short-lived access token.
+            caller = structs.replace(caller, expires=NEVER)
+            return self._start_session(request, caller, unquote(request.cookies.get(_NEXT_PATH_COOKIE, "/")))
+        except CredentialsRejectedError as error:
+            return self.render_page(request, str(error), "/")
+        except (httpx.HTTPError, LookupError, ValueError) as error:
+            return self._report_provider_failure(request, error)
+
+    def _exchange_code(self, code: str, attempt_secret: str) -> Caller:
+        provider = self._authenticator.provider
+        if not (provider and self._settings.oidc_client and code):
+            raise CredentialsRejectedError("The identity provider did not sign you in.")
+        grant = {
+            "grant_type": "authorization_code",
+            "code": code,
+            "redirect_uri": self._redirect_uri,
+            "code_verifier": _derive_code_verifier(attempt_secret),
+        }
+        secret = self._settings.oidc_secret.get_secret_value() if self._settings.oidc_secret else None
+        return provider.identify_caller(provider.request_token(grant, self._settings.oidc_client, secret))
+
+    def _report_provider_failure(self, request: AnyRequest, error: Exception) -> Response[Any]:
+        log_failure("The identity provider failed.", error)
+        return self.render_page(request, "The identity provider failed. Try again.", "/", status=502)
+
+    def _start_session(self, request: AnyRequest, caller: Caller, next_path: str) -> Response[Any]:
+        """Replace any session that the browser has with one for `caller`, and redirect to their first page."""
+        if not caller.scopes.intersection(VIEWER_SCOPES):
+            raise CredentialsRejectedError("That does not allow reading or administering.")
+        if previous_session := request.cookies.get(sessions.SESSION_COOKIE):
+            sessions.end_session(self._store, previous_session)
+        response = Redirect(choose_landing_page(caller, next_path), status_code=303)
+        self._set_cookie(request, response, _ATTEMPT_COOKIE, "")
+        self._set_cookie(request, response, sessions.SESSION_COOKIE, sessions.start_session(self._store, caller))
+        return response
+
+    def _set_cookie(self, request: AnyRequest, response: Response[Any], name: str, value: str) -> None:
+        """Set an HttpOnly cookie, or delete it if `value` is empty. It needs HTTPS, except on this machine."""
+        own_url = self._settings.url or f"//{request.headers.get('host')}"
+        is_local_http = request.scope["scheme"] == "http" and is_loopback(urlsplit(own_url).hostname)
+        response.set_cookie(
+            name,
+            value,
+            max_age=None if value else 0,
+            secure=not is_local_http,
+            httponly=True,
+            samesite="lax",  # not strict, so that a link from the EHR finds its user signed in
+        )
+
+
+def restrict_to_local_path(path: str) -> str:
+    """Return `path` if it is a path on this site, and otherwise "/", so that a link cannot redirect a user away."""
+    return path if _LOCAL_PATH.fullmatch(path) else "/"
+
+
+def choose_landing_page(caller: Caller, next_path: str) -> str:
+    """Return where to go after signing in: `next_path`, unless that is the ward page and the caller may not see it."""
+    next_path = restrict_to_local_path(next_path)
+    if next_path != "/" or AccessScope.READ in caller.scopes:
+        return next_path
+    if AccessScope.ADMIN in caller.scopes:
+        return "/pages/model"
+    return f"/pages/patient/{quote(caller.patient or '', safe='')}"
+
+
+def _requested_path(request: AnyRequest) -> str:
+    """Return the request's own path and query."""
+    path = quote(request.scope["path"])
+    query = request.scope["query_string"].decode("latin-1")
+    return f"{path}?{query}" if query else path
+
+
+def _began_in_this_browser(request: AnyRequest, csrf_token: str) -> bool:
+    """Return whether a form's CSRF token, or an OAuth `state`, was made from this browser's attempt secret."""
+    attempt_secret = request.cookies.get(_ATTEMPT_COOKIE)
+    if not attempt_secret:
+        return False
+    return constant_time_equals(csrf_token, sessions.csrf_token(attempt_secret))
+
+
+def _derive_code_verifier(attempt_secret: str) -> str:
+    return sha256(f"pkce {attempt_secret}".encode(errors="replace")).hexdigest()

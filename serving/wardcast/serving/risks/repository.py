@@ -1,4 +1,8 @@
-"""Finds the risks that the updater last stored: in the cache, or else in the store."""
+"""Fetches the risk that the updater last stored for a patient: from the cache, or else from the database.
+
+Cache entries expire within seconds, so that a missed update cannot leave an old risk on show. To keep polls fast all
+the same, a background job renews the entries of recently polled patients, once it has checked that they are current.
+"""
 
 import asyncio
 import time
@@ -16,54 +20,74 @@ from wardcast.store.records import patients
 from wardcast.store.registry.models import StoredModel
 
 RENEWAL_SHARDS = 25
-"""The polled patients are renewed a share at a time, so that no poll waits for long behind that."""
+"""Polled patients are renewed one shard at a time, so that no poll waits for long behind a renewal."""
 RENEWAL_INTERVAL_SECONDS = RISK_TTL_SECONDS / 2 / RENEWAL_SHARDS
-_RENEW_FOR = 60.0
-"""Seconds after a poll. For a rarer poll, a miss costs less than the renewals would."""
+"""The time between shards, at which every entry is renewed twice in its lifetime."""
+_RENEW_FOR_SECONDS = 60.0
+"""How long after a poll an entry is still renewed. For a rarer poll, a miss costs less than the renewals would."""
 
-_threads = ThreadPoolExecutor(8, "look-up")  # its own, so that slow routes cannot take them all
-_reads = Counter("wardcast_risk_reads", "Look-ups of one patient's risk", ["source"])
-_cached, _stored = _reads.labels("cache"), _reads.labels("store")
+_lookup_threads = ThreadPoolExecutor(8, "look-up")  # apart from the routes' threads, which slow routes can use up
+_risk_reads = Counter("wardcast_risk_reads", "Look-ups of one patient's risk", ["source"])
+_cache_reads = _risk_reads.labels("cache")
+_store_reads = _risk_reads.labels("store")
 
 
 class RiskRepository:
-    def __init__(self, store: Store, stored: StoredModel, cache: RiskCache) -> None:
-        self._store, self._model, self._token, self._cache = store, stored.id, stored.token, cache
-        self._gathering = LookupBatcher(lambda names: asyncio.wrap_future(_threads.submit(self._from_store, names)))
-        self._polled = [dict[str, float]() for _ in range(RENEWAL_SHARDS)]
-        self._turns = cycle(self._polled)
+    """A read-through cache of one model's current risks."""
 
-    def find(self, patient: str) -> CurrentRisk | None:
-        if risk := self._cache.get_risk(self._token, patient):
-            _cached.inc()
+    def __init__(self, store: Store, stored_model: StoredModel, cache: RiskCache) -> None:
+        self._store = store
+        self._model_id = stored_model.id
+        self._cache = cache
+        self._cache_namespace = stored_model.token
+        self._miss_batcher = LookupBatcher(self._load_in_thread)
+        # Each shard maps a patient's id to the time of their last poll, on the monotonic clock.
+        self._poll_shards: list[dict[str, float]] = [{} for _ in range(RENEWAL_SHARDS)]
+        self._shards_to_renew = cycle(self._poll_shards)
+
+    def find(self, patient_id: str) -> CurrentRisk | None:
+        """Return the risk stored under exactly this id, or None. It may block on the cache or the database."""
+        if risk := self._cache.get_risk(self._cache_namespace, patient_id):
+            _cache_reads.inc()
             return risk
-        return self._from_store([patient]).get(patient)
+        return self._load_and_cache([patient_id]).get(patient_id)
 
-    async def poll(self, patient: str) -> CurrentRisk | None:
-        """`find`, for the event loop. It also has the risk renewed."""
-        if risk := await self._cache.get_risk_async(self._token, patient):
-            _cached.inc()
-        elif not (risk := await self._gathering.find(patient)):
-            return None
-        self._polled[hash(patient) % RENEWAL_SHARDS][patient] = time.monotonic()
+    async def poll(self, patient_id: str) -> CurrentRisk | None:
+        """Do as `find` does without blocking the event loop, and keep the patient's cache entry renewed.
+
+        Misses that happen together are read from the database in one query.
+        """
+        risk = await self._cache.get_risk_async(self._cache_namespace, patient_id)
+        if risk:
+            _cache_reads.inc()
+        else:
+            risk = await self._miss_batcher.find(patient_id)
+            if not risk:
+                return None
+        self._poll_shards[hash(patient_id) % RENEWAL_SHARDS][patient_id] = time.monotonic()
         return risk
 
-    def _from_store(self, names: Collection[str]) -> dict[str, CurrentRisk]:
-        current_at = self._cache.now()
-        with self._store.read() as connection:
-            found = patients.find_all(connection, self._model, names)
-        _stored.inc(len(names))
-        self._cache.put_risks(self._token, found, current_at)
-        return {one.patient: one.risk for one in found}
-
     def renew_cached_risks(self) -> None:
-        """Keep a share of the polled risks in the cache, if the store says that they are still current."""
-        share, since = next(self._turns), time.monotonic() - _RENEW_FOR
-        for patient, polled_at in share.copy().items():
-            if polled_at < since:
-                del share[patient]
-        if share and self._cache.caches_risks:
+        """Extend the cache entries of the next shard of polled patients, where the database has nothing newer."""
+        shard = next(self._shards_to_renew)
+        cutoff = time.monotonic() - _RENEW_FOR_SECONDS
+        for patient_id, polled_at in shard.copy().items():
+            if polled_at < cutoff:
+                del shard[patient_id]
+        if shard and self._cache.caches_risks:
             current_at = self._cache.now()
             with self._store.read() as connection:
-                commits = patients.load_commit_numbers(connection, self._model, list(share))
-            self._cache.renew_risks(self._token, commits, current_at)
+                commit_numbers = patients.load_commit_numbers(connection, self._model_id, list(shard))
+            self._cache.renew_risks(self._cache_namespace, commit_numbers, current_at)
+
+    def _load_in_thread(self, patient_ids: Collection[str]) -> asyncio.Future[dict[str, CurrentRisk]]:
+        return asyncio.wrap_future(_lookup_threads.submit(self._load_and_cache, patient_ids))
+
+    def _load_and_cache(self, patient_ids: Collection[str]) -> dict[str, CurrentRisk]:
+        """Read these patients' risks from the database, cache them, and return them by id."""
+        current_at = self._cache.now()  # taken before the read, so that a slow read cannot lengthen an entry's life
+        with self._store.read() as connection:
+            rows = patients.find_all(connection, self._model_id, patient_ids)
+        _store_reads.inc(len(patient_ids))
+        self._cache.put_risks(self._cache_namespace, rows, current_at)
+        return {row.patient: row.risk for row in rows}

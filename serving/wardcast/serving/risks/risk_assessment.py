@@ -1,4 +1,4 @@
-"""A risk as a FHIR R4 RiskAssessment."""
+"""Writes a patient's risk as a FHIR R4 RiskAssessment, for `GET /fhir/RiskAssessment`."""
 
 from hashlib import blake2b
 from typing import Any
@@ -12,43 +12,56 @@ from wardcast.serving.access.patient_references import PatientNamingRules, build
 from wardcast.serving.risks.risk_service import PatientRisk
 
 
-def encode_risk_searchset(answer: PatientRisk | None, names: PatientNamingRules | None = None) -> bytes:
+def encode_risk_searchset(patient_risk: PatientRisk | None, naming_rules: PatientNamingRules | None = None) -> bytes:
+    """Return the JSON of a searchset Bundle: with one RiskAssessment, or empty if there is no such patient."""
     from fhir.resources.R4B.bundle import Bundle  # slow to import, and no other route needs it
 
-    bundle: dict[str, Any] = {"resourceType": "Bundle", "type": "searchset", "total": int(answer is not None)}
-    if answer:
-        own = str(UUID(bytes=blake2b(msgspec.json.encode(answer), digest_size=16).digest(), version=4))
+    bundle: dict[str, Any] = {"resourceType": "Bundle", "type": "searchset", "total": 0}
+    if patient_risk:
+        assessment = _build_assessment(patient_risk, naming_rules)
+        bundle["total"] = 1
         bundle["entry"] = [
-            {"fullUrl": f"urn:uuid:{own}", "resource": _assessment(own, answer, names), "search": {"mode": "match"}}
+            {"fullUrl": f"urn:uuid:{assessment['id']}", "resource": assessment, "search": {"mode": "match"}}
         ]
     content: str = Bundle.model_validate(bundle).model_dump_json()
     return content.encode()
 
 
-def _assessment(own: str, answer: PatientRisk, names: PatientNamingRules | None) -> dict[str, Any]:
+def _build_assessment(patient_risk: PatientRisk, naming_rules: PatientNamingRules | None) -> dict[str, Any]:
+    """Return the resource. If no risk can be shown, it is `cancelled` and has the reason in place of predictions."""
+    is_ok = patient_risk.status == RiskStatusCode.OK
+    digest = blake2b(msgspec.json.encode(patient_risk), digest_size=16).digest()
     assessment: dict[str, Any] = {
         "resourceType": "RiskAssessment",
-        "id": own,
-        "status": "final" if answer.status == RiskStatusCode.OK else "cancelled",
-        "subject": build_patient_reference(answer.patient, names),
-        "method": {"text": f"Wardcast {answer.model}, model version {answer.model_version}"},
-        "occurrenceDateTime": answer.as_of,
+        "id": str(UUID(bytes=digest, version=4)),  # the same content always has the same id
+        "status": "final" if is_ok else "cancelled",
+        "subject": build_patient_reference(patient_risk.patient, naming_rules),
+        "method": {"text": f"Wardcast {patient_risk.model}, model version {patient_risk.model_version}"},
+        "occurrenceDateTime": patient_risk.as_of,
     }
-    if answer.status != RiskStatusCode.OK or answer.as_of is None:
-        return assessment | {"note": [{"text": f"{answer.status}: {answer.reason}"}]}
-    start = parse_instant(answer.as_of)
-    predictions = [
-        {
-            "outcome": {"text": risk.outcome},
-            "probabilityDecimal": round(100 * risk.probability, 10),  # FHIR defines it as a percentage
-            "whenPeriod": {
-                "start": answer.as_of,
-                "end": format_instant(start + parse_duration(risk.horizon)),
-            },
-            "rationale": "90% credible interval: {:.3g}% to {:.3g}%".format(*(100 * end for end in risk.interval)),
-        }
-        for risk in answer.risks
-        if risk.probability is not None and risk.interval
-    ]
-    notes = {"note": [{"text": answer.caution}]} if answer.caution else {}
-    return assessment | {"prediction": predictions} | notes
+    if not is_ok or patient_risk.as_of is None:
+        assessment["note"] = [{"text": f"{patient_risk.status}: {patient_risk.reason}"}]
+        return assessment
+    assessment["prediction"] = _build_predictions(patient_risk, patient_risk.as_of)
+    if patient_risk.caution:
+        assessment["note"] = [{"text": patient_risk.caution}]
+    return assessment
+
+
+def _build_predictions(patient_risk: PatientRisk, as_of: str) -> list[dict[str, Any]]:
+    """Return a `RiskAssessment.prediction` for each horizon whose outcome has not yet happened."""
+    start = parse_instant(as_of)
+    predictions = []
+    for risk in patient_risk.risks:
+        if risk.probability is None or not risk.interval:
+            continue
+        low, high = risk.interval
+        predictions.append(
+            {
+                "outcome": {"text": risk.outcome},
+                "probabilityDecimal": round(100 * risk.probability, 10),  # FHIR defines it as a percentage
+                "whenPeriod": {"start": as_of, "end": format_instant(start + parse_duration(risk.horizon))},
+                "rationale": f"90% credible interval: {100 * low:.3g}% to {100 * high:.3g}%",
+            }
+        )
+    return predictions

@@ -1,8 +1,12 @@
-"""Reads risks, and works out their status at the moment of reading."""
+"""Turns the risk that the updater stored for a patient into the answer that callers see.
+
+Nothing is predicted here. What is decided here is the *status*, at the moment of reading: a stored risk turns `stale`
+when its inputs grow old or the pipeline falls behind, and then its probabilities are withheld.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from litestar.exceptions import NotFoundException
 from msgspec import Struct
@@ -22,21 +26,25 @@ from wardcast.store.registry.versions import VersionStamp
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
-_Found = TypeVar("_Found")
-_answers = Counter("wardcast_risks_served", "Risks served", ["status"])
-_served = {status: _answers.labels(status) for status in RiskStatusCode}
-_duration = cache(format_duration)
+_T = TypeVar("_T")
+_CACHED_VERSIONS = 4
+
+_risks_served = Counter("wardcast_risks_served", "Risks served", ["status"])
+_served_by_status = {status: _risks_served.labels(status) for status in RiskStatusCode}
+_format_horizon = cache(format_duration)
 
 
 class HorizonRisk(Struct):
+    """The probability that an outcome begins within a horizon, such as sepsis within 6h."""
+
     outcome: str
     horizon: str
     probability: float | None
-    interval: tuple[float, float] | None  # 90% credible
+    interval: tuple[float, float] | None  # the 90% credible interval
 
 
 class PatientRisk(Struct):
-    """Any status but `ok` has a reason, and null for every probability.
+    """A patient's risk for each outcome and horizon. Any status but `ok` has a reason, and null for every probability.
 
     An `ok` risk that was worked out without some of its usual inputs names them, and has a `caution` to show with it.
     """
@@ -52,63 +60,104 @@ class PatientRisk(Struct):
     caution: str | None
 
 
-def require_patient(found: _Found | None) -> _Found:
-    if found is None:
+class ResolvedPatient(NamedTuple):
+    """The id under which a patient is stored, after any merge, and their stored risk."""
+
+    patient_id: str
+    risk: CurrentRisk
+
+
+def require_patient(lookup_result: _T | None) -> _T:
+    """Return the result of looking a patient up, or raise a 404 if it is None."""
+    if lookup_result is None:
         raise NotFoundException("No event has named this patient.")
-    return found
+    return lookup_result
 
 
 def build_horizon_risks(
-    model: Model, status: RiskStatusCode | None, probabilities: Sequence[float | None], ends: Sequence[float]
+    model: Model, status: RiskStatusCode | None, probabilities: Sequence[float | None], interval_ends: Sequence[float]
 ) -> list[HorizonRisk]:
+    """Return a `HorizonRisk` for each of the model's horizons, with no numbers unless the status is `ok`.
+
+    `probabilities` has one value for each horizon. `interval_ends` has two: the low end, then the high one.
+    """
     shown = probabilities if status == RiskStatusCode.OK else [None] * len(model.horizons)
-    return [
-        HorizonRisk(outcome, _duration(horizon), risk, None if risk is None else (ends[2 * i], ends[2 * i + 1]))
-        for i, ((outcome, horizon), risk) in enumerate(zip(model.horizons, shown, strict=False))
-    ]
+    risks = []
+    for column, ((outcome, horizon), probability) in enumerate(zip(model.horizons, shown, strict=False)):
+        interval = None if probability is None else (interval_ends[2 * column], interval_ends[2 * column + 1])
+        risks.append(HorizonRisk(outcome, _format_horizon(horizon), probability, interval))
+    return risks
 
 
 class RiskService:
+    """Reads one model's risks and versions. It checks no permissions: routes reach it through `PatientAccess`.
+
+    Three functions, which the embedded and distributed modes supply differently, say how the pipeline is doing:
+
+    - `now()` is the pipeline's clock, in milliseconds since the epoch.
+    - `is_behind()` is true while events wait too long to be applied.
+    - `describe_outage()` says which feeds are broken, or is None if none is.
+    """
+
     def __init__(
         self,
         store: Store,
-        stored: StoredModel,
+        stored_model: StoredModel,
         cache: RiskCache,
         now: Callable[[], int],
         is_behind: Callable[[], bool],
-        outage: Callable[[], str | None],
+        describe_outage: Callable[[], str | None],
     ) -> None:
-        self.store, self.stored_model, self.cache, self.now, self.is_behind = store, stored, cache, now, is_behind
-        self.describe_outage = outage  # says which feeds are broken, if any is
-        self.repository = RiskRepository(store, stored, cache)
-        self.load_version = lru_cache(maxsize=4)(self._load_version)
+        self.store = store
+        self.stored_model = stored_model
+        self.cache = cache
+        self.now = now
+        self.is_behind = is_behind
+        self.describe_outage = describe_outage
+        self.repository = RiskRepository(store, stored_model, cache)
+        self.load_version = lru_cache(maxsize=_CACHED_VERSIONS)(self._load_version)
 
-    def _load_version(self, edition: VersionStamp) -> ModelVersion:
+    def _load_version(self, stamp: VersionStamp) -> ModelVersion:
+        """Load a model version's parameters. `load_version` caches this by the stamp, which identifies the version."""
         with self.store.read() as connection:
-            return versions.load(connection, self.stored_model.id, self.stored_model.model, edition.number)
+            return versions.load(connection, self.stored_model.id, self.stored_model.model, stamp.number)
 
-    def find_risk(self, patient: str) -> CurrentRisk | None:
-        return self.repository.find(patient)
+    def find_risk(self, patient_id: str) -> CurrentRisk | None:
+        """Return the risk stored under exactly this id, or None. `resolve_patient` also follows aliases."""
+        return self.repository.find(patient_id)
 
-    def resolve_patient(self, name: str) -> tuple[str, CurrentRisk] | None:
-        """Follow a merged id, or a record number, to its patient."""
-        if not ((risk := self.find_risk(name)) and risk.episodes) and name.isprintable():
+    def resolve_patient(self, patient_id: str) -> ResolvedPatient | None:
+        """Find a patient by their id, a record number, or an id that was merged into theirs. Return None if unknown."""
+        risk = self.find_risk(patient_id)
+        may_be_alias = not (risk and risk.episodes)  # an id that was merged away keeps no episodes
+        if may_be_alias and patient_id.isprintable():
             with self.store.read() as connection:
-                alias = aliases.find(connection, self.stored_model.id, [name]).get(name)
+                alias = aliases.find(connection, self.stored_model.id, [patient_id]).get(patient_id)
             if alias:
-                name, risk = alias.patient, self.find_risk(alias.patient)
-        return (name, risk) if risk else None
+                patient_id = alias.patient
+                risk = self.find_risk(patient_id)
+        return ResolvedPatient(patient_id, risk) if risk else None
 
     def current_status(self, risk: CurrentRisk) -> tuple[RiskStatusCode, str | None]:
-        if self.is_behind():  # whatever the status was, for an admission may be among the events that wait
+        """Return a stored risk's status at this moment, and the reason if that is not `ok`."""
+        if self.is_behind():  # even if they were not at risk, since an admission may be among the events that wait
             return RiskStatusCode.STALE, "The pipeline is behind or out of step with the clock."
         return risk.status.status_at(self.now())
 
-    def build_response(self, patient: str, risk: CurrentRisk) -> PatientRisk:
-        model, (status, reason) = self.stored_model.model, self.current_status(risk)
-        _served[status].inc()
-        as_of = None if risk.as_of is None else format_instant(risk.as_of)
-        risks = build_horizon_risks(model, status, risk.probabilities, risk.intervals)
-        unknown = risk.inputs.withheld_variables if risk.inputs and status == RiskStatusCode.OK else ()
-        caution = format_outage_caution(unknown) if unknown else None
-        return PatientRisk(patient, model.name, risk.version, as_of, status, reason, risks, unknown, caution)
+    def build_response(self, patient_id: str, risk: CurrentRisk) -> PatientRisk:
+        """Return a stored risk as the API shows it at this moment, and count it in the metrics."""
+        model = self.stored_model.model
+        status, reason = self.current_status(risk)
+        _served_by_status[status].inc()
+        unknown_inputs = risk.inputs.withheld_variables if risk.inputs and status == RiskStatusCode.OK else ()
+        return PatientRisk(
+            patient=patient_id,
+            model=model.name,
+            model_version=risk.version,
+            as_of=None if risk.as_of is None else format_instant(risk.as_of),
+            status=status,
+            reason=reason,
+            risks=build_horizon_risks(model, status, risk.probabilities, risk.intervals),
+            unknown_inputs=unknown_inputs,
+            caution=format_outage_caution(unknown_inputs) if unknown_inputs else None,
+        )

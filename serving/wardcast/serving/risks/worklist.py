@@ -1,4 +1,8 @@
-"""The patients in care, with who and where they are, their alerts and, for a ward's screen, their trend and reasons."""
+"""Builds the worklist: the patients in care, ranked by risk, each with their name, bed and alerts.
+
+The ward page also asks for *detail*: each patient's recent trend, and the findings that raise their risk most.
+A `column` is the position of one outcome and horizon among a model's risks.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,6 +15,7 @@ from wardcast.errors import WardcastError
 from wardcast.reasoning.explanation import explain
 from wardcast.scoring.current_risk import CurrentRisk, PredictionInputs
 from wardcast.scoring.patient_banner import PatientBanner
+from wardcast.scoring.slices import Slice
 from wardcast.scoring.status import RiskStatusCode
 from wardcast.serving.risks.live_patient import build_subject
 from wardcast.serving.risks.risk_service import PatientRisk, RiskService
@@ -21,100 +26,135 @@ from wardcast.store.registry import models, versions
 from wardcast.store.registry.versions import VersionStamp
 
 MAX_DETAILED_PATIENTS = 200
-_TREND, _REASONS, _LEAST_LOG_ODDS = 12, 3, 0.05
-_ORDER = {status: i for i, status in enumerate(RiskStatusCode)}
+_TREND_SLICES = 12
+"""How many past time steps a trend covers."""
+_MAX_REASONS = 3
+_MIN_REASON_LOG_ODDS = 0.05
+"""A finding that raises the log-odds by less than this is not worth naming."""
+_STATUS_RANK = {status: rank for rank, status in enumerate(RiskStatusCode)}
 
 
 class WorklistEntry(PatientRisk, omit_defaults=True):
+    """A patient's risk, with who and where they are, and their active alerts."""
+
     name: str | None
-    number: str | None
+    number: str | None  # the medical record number
     unit: str | None
     bed: str | None
     alerts: list[Alert]
-    trend: list[float | None] | None = None  # the risks recorded for the last slices, oldest first
+    trend: list[float | None] | None = None  # the risks served in the last time steps, oldest first
     reasons: list[str] | None = None  # what raises the risk most
 
 
 class Worklist(Struct):
-    """While `behind`, patients who were admitted lately may be absent."""
+    """The patients in care, highest risk first. While `behind`, patients who were admitted lately may be absent."""
 
     model: str
     behind: bool
     outage: str | None  # which feeds are broken, if any is
-    in_care: int
-    units: (
-        dict[str, int] | None
-    )  # how many are in each, unless one is polled without `detail`. "" is for those with none
+    in_care: int  # how many patients there are before any limit
+    # The number of patients in each unit, with "" for those in none. Null if one unit is asked for without `detail`.
+    units: dict[str, int] | None
     alerting: bool
-    thresholds: dict[str, float | None]
+    thresholds: dict[str, float | None]  # each outcome's alert threshold
     unit_alerts: list[Alert]
     patients: list[WorklistEntry]
 
 
-def load_worklist_entry(board: RiskService, patient: str, risk: CurrentRisk) -> WorklistEntry:
-    with board.store.read() as connection:
-        card, own = (
-            patients.load_banner(connection, board.stored_model.id, patient),
-            alerts.list_for_patients(connection, board.stored_model.model.name, [patient]),
-        )
-    return _listed(board, patient, risk, card, [one for one in own if one.state != "cleared"])
+def load_worklist_entry(service: RiskService, patient_id: str, risk: CurrentRisk) -> WorklistEntry:
+    """Return one patient's entry, without detail. They need not be in care."""
+    with service.store.read() as connection:
+        banner = patients.load_banner(connection, service.stored_model.id, patient_id)
+        patient_alerts = alerts.list_for_patients(connection, service.stored_model.model.name, [patient_id])
+    active_alerts = [alert for alert in patient_alerts if alert.state != "cleared"]
+    return _build_entry(service, patient_id, risk, banner, active_alerts)
 
 
-def _listed(
-    board: RiskService, patient: str, risk: CurrentRisk, card: PatientBanner, standing: list[Alert]
-) -> WorklistEntry:
-    return WorklistEntry(**structs.asdict(board.build_response(patient, risk)), **card._asdict(), alerts=standing)
+def build_worklist(service: RiskService, column: int, unit: str | None, limit: int | None, *, detail: bool) -> Worklist:
+    """Return up to `limit` patients in care, ranked by the risk in `column`. Those with no risk to show come last.
 
-
-def build_worklist(board: RiskService, column: int, unit: str | None, limit: int | None, *, detail: bool) -> Worklist:
-    """Highest risk first, then those whose risk cannot be shown. Only the first of them are given in `detail`."""
-    stored, standing = board.stored_model, defaultdict[str | None, list[Alert]](list)
+    A `unit` of None means every unit, and "" the patients who have none. With `detail`, the first
+    `MAX_DETAILED_PATIENTS` also get a trend and reasons.
+    """
     if unit and not unit.isprintable():
         raise WardcastError("A unit's name is plain text.")
-    with board.store.read() as connection:
-        alerting = models.load_progress(connection, stored.id).alerting
-        for alert in alerts.list_active(connection, stored.model.name) if alerting else ():
-            standing[alert.patient].append(alert)
-        rows = [
-            (_listed(board, p, risk, card, standing.get(p, [])), risk)
-            for p, risk, card in patients.stream_in_care(connection, stored.id, unit)
-        ]
-        units, thresholds = (
-            patients.count_by_unit(connection, stored.id) if unit is None or detail else None,
-            budgets.load_effective_thresholds(connection, stored),
-        )
-    rows.sort(key=lambda row: (_ORDER[row[0].status], -(row[0].risks[column].probability or 0), row[0].patient))
+    stored_model = service.stored_model
+    alerts_by_patient: defaultdict[str | None, list[Alert]] = defaultdict(list)  # under None, those about a unit
+    entries = []
+    risks_by_patient = {}
+    with service.store.read() as connection:
+        alerting = models.load_progress(connection, stored_model.id).alerting
+        if alerting:
+            for alert in alerts.list_active(connection, stored_model.model.name):
+                alerts_by_patient[alert.patient].append(alert)
+        for patient_id, risk, banner in patients.stream_in_care(connection, stored_model.id, unit):
+            entries.append(_build_entry(service, patient_id, risk, banner, alerts_by_patient.get(patient_id, [])))
+            risks_by_patient[patient_id] = risk
+        unit_sizes = patients.count_by_unit(connection, stored_model.id) if unit is None or detail else None
+        thresholds = budgets.load_effective_thresholds(connection, stored_model)
+
+    entries.sort(key=lambda entry: (_STATUS_RANK[entry.status], -(entry.risks[column].probability or 0), entry.patient))
+    listed = entries[:limit]
     if detail:
-        _add_detail(board, column, rows[:limit][:MAX_DETAILED_PATIENTS])
-    of_units = [one for one in standing[None] if unit in (None, one.unit or "")]
-    shown = [one for one, _ in rows[:limit]]
-    is_behind, outage = board.is_behind(), board.describe_outage()
-    return Worklist(stored.model.name, is_behind, outage, len(rows), units, alerting, thresholds, of_units, shown)
+        _add_detail(service, column, listed[:MAX_DETAILED_PATIENTS], risks_by_patient)
+    return Worklist(
+        model=stored_model.model.name,
+        behind=service.is_behind(),
+        outage=service.describe_outage(),
+        in_care=len(entries),
+        units=unit_sizes,
+        alerting=alerting,
+        thresholds=thresholds,
+        unit_alerts=[alert for alert in alerts_by_patient[None] if unit is None or unit == (alert.unit or "")],
+        patients=listed,
+    )
 
 
-def _add_detail(board: RiskService, column: int, rows: Sequence[tuple[WorklistEntry, CurrentRisk]]) -> None:
-    own, step = board.stored_model.id, board.stored_model.model.layout.step
-    shown = [
-        (one, risk, risk.inputs) for one, risk in rows if risk.inputs and one.risks[column].probability is not None
-    ]
-    since = {
-        one.patient: risk.episodes[-1].start + max(0, basis.slice_number - _TREND) * step for one, risk, basis in shown
-    }
-    with board.store.read() as connection:
-        closed, editions = slices.load_since(connection, own, since), dict[int, VersionStamp]()
-        for number in {risk.version for _, risk, _ in shown}:
-            with suppress(WardcastError):  # a changed model has yet to work these patients out
-                editions[number] = versions.load_stamp(connection, own, number)
-    for one, risk, basis in shown:
-        records = [past.prediction_log for _, past in sorted(closed[one.patient].items()) if past.findings]
-        one.trend = [
-            record.risks[column] if record and record.status == RiskStatusCode.OK else None for record in records
-        ]
-        if risk.version in editions:
-            one.reasons = _reasons(board, editions[risk.version], column, msgpack.encode(basis))
+def _build_entry(
+    service: RiskService, patient_id: str, risk: CurrentRisk, banner: PatientBanner, active_alerts: list[Alert]
+) -> WorklistEntry:
+    patient_risk = service.build_response(patient_id, risk)
+    return WorklistEntry(**structs.asdict(patient_risk), **banner._asdict(), alerts=active_alerts)
+
+
+def _add_detail(
+    service: RiskService, column: int, entries: Sequence[WorklistEntry], risks_by_patient: dict[str, CurrentRisk]
+) -> None:
+    """Fill in `trend` and `reasons` on those entries that show a probability in `column`."""
+    model_id = service.stored_model.id
+    step = service.stored_model.model.layout.step
+    scored = []
+    trend_starts = {}
+    for entry in entries:
+        risk = risks_by_patient[entry.patient]
+        if risk.inputs and entry.risks[column].probability is not None:
+            scored.append((entry, risk))
+            first_slice_number = max(0, risk.inputs.slice_number - _TREND_SLICES)
+            trend_starts[entry.patient] = risk.episodes[-1].start + first_slice_number * step
+
+    stamps: dict[int, VersionStamp] = {}
+    with service.store.read() as connection:
+        slices_by_patient = slices.load_since(connection, model_id, trend_starts)
+        for version_number in {risk.version for _, risk in scored}:
+            with suppress(WardcastError):  # the model has changed, and has yet to score these patients
+                stamps[version_number] = versions.load_stamp(connection, model_id, version_number)
+
+    for entry, risk in scored:
+        entry.trend = _build_trend(slices_by_patient[entry.patient], column)
+        if risk.version in stamps:
+            entry.reasons = _find_main_reasons(service, stamps[risk.version], column, msgpack.encode(risk.inputs))
+
+
+def _build_trend(slices_by_time: dict[int, Slice], column: int) -> list[float | None]:
+    """Return the risk served in each slice in which the patient was at risk, or None where none was served."""
+    logs = [past.prediction_log for _, past in sorted(slices_by_time.items()) if past.findings]
+    return [log.risks[column] if log and log.status == RiskStatusCode.OK else None for log in logs]
 
 
 @lru_cache(maxsize=4096)
-def _reasons(board: RiskService, edition: VersionStamp, column: int, encoded: bytes) -> list[str]:
-    subject = build_subject(board.load_version(edition), column, msgpack.decode(encoded, type=PredictionInputs))
-    return [one.text for one in explain(subject).contributions if one.log_odds >= _LEAST_LOG_ODDS][:_REASONS]
+def _find_main_reasons(service: RiskService, stamp: VersionStamp, column: int, encoded_inputs: bytes) -> list[str]:
+    """Describe the findings that raise a risk most. The inputs come as bytes so that they can be a cache key."""
+    inputs = msgpack.decode(encoded_inputs, type=PredictionInputs)
+    explanation = explain(build_subject(service.load_version(stamp), column, inputs))
+    reasons = [finding.text for finding in explanation.contributions if finding.log_odds >= _MIN_REASON_LOG_ODDS]
+    return reasons[:_MAX_REASONS]

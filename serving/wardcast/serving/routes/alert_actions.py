@@ -1,4 +1,8 @@
-"""The routes that list alerts, and by which a person answers one."""
+"""The `/alerts` routes, which list alerts and let a person acknowledge, snooze or dismiss one.
+
+An alert is *active* until its cause ends and it is cleared, whatever people do with it. Everything that happens to it
+is stored as a numbered *change*, which other systems can follow at `/alerts/changes`.
+"""
 
 from typing import Annotated, Literal
 
@@ -19,94 +23,109 @@ from wardcast.store.alerting.alerts import Alert, AlertChange
 from wardcast.store.privacy import audit
 
 MAX_REASON_LENGTH = 1000
-_PAGE = 500
+_CHANGES_PER_PAGE = 500
+_MAX_BODY_BYTES = 2**16
+
 AlertAction = Literal["acknowledged", "snoozed", "dismissed"]
 
 
 class AlertActionRequest(Struct, forbid_unknown_fields=True):
+    """The optional body of an action on an alert. A dismissal needs a `reason`. `minutes` is a snooze's length."""
+
     reason: Annotated[str, Meta(max_length=MAX_REASON_LENGTH)] = ""
-    minutes: Annotated[int, Meta(ge=1, le=DAY // MINUTE)] = 60  # of a snooze
+    minutes: Annotated[int, Meta(ge=1, le=DAY // MINUTE)] = 60
 
 
 class AlertChangePage(Struct):
+    """A page of the log of changes to alerts. Send `after` with the next request to read on from here."""
+
     changes: list[AlertChange]
-    after: int  # to give next time
+    after: int
 
 
 def record_alert_action(
-    connection: Connection, alert: Alert, kind: AlertAction, by: str, reason: str, until: int = NEVER
+    connection: Connection, alert: Alert, action: AlertAction, actor: str, reason: str, snoozed_until: int = NEVER
 ) -> Alert:
-    """The caller holds the lock on alerts."""
-    audit.add(connection, by, audit.AuditAction.ANSWER, f"{kind} alert {alert.id}", alert.model, alert.patient)
-    return alerts.record_change(connection, alert, kind, by, reason or None, until)
+    """Store a person's action on an alert, audit it, and return the changed alert. Call `alerts.lock` first."""
+    audit.add(connection, actor, audit.AuditAction.ANSWER, f"{action} alert {alert.id}", alert.model, alert.patient)
+    return alerts.record_change(connection, alert, action, actor, reason or None, snoozed_until)
 
 
-def create_alert_router(boards: PatientAccess) -> Router:
-    store = boards.registry.store
+def create_alert_router(access: PatientAccess) -> Router:
+    """Return the `/alerts` routes, all of which need the `read` scope."""
+    store = access.registry.store
 
-    def found(connection: Connection, own: str) -> Alert:
-        if not (alert := alerts.find(connection, own)):
-            raise NotFoundException("There is no such alert.")
-        return alert
-
-    def answer(request: AnyRequest, own: str, kind: AlertAction, reply: AlertActionRequest | None) -> Alert:
-        reply, until = reply or AlertActionRequest(), NEVER
-        if kind == "dismissed" and not reply.reason.strip():
-            raise WardcastError("Give a reason for dismissing it.")
-        with store.write() as connection:
-            alerts.lock(connection)
-            if (alert := found(connection, own)).state == "cleared":
-                raise HTTPException("This alert has cleared.", status_code=409)
-            if kind == "snoozed":
-                until = boards.service_for_model(boards.registry.get_model(alert.model)).now() + reply.minutes * MINUTE
-            return record_alert_action(connection, alert, kind, request.auth.name, reply.reason.strip(), until)
-
-    @get("/", sync_to_thread=True, summary="The alerts that stand")
-    def standing(request: AnyRequest, unit: FromQuery[str | None] = None) -> Response[bytes]:
-        board = boards.service_for_request(request)
+    @get("/", sync_to_thread=True, summary="The active alerts")
+    def list_alerts(request: AnyRequest, unit: FromQuery[str | None] = None) -> Response[bytes]:
+        service = access.service_for_request(request)
         with store.read() as connection:
-            listed = [
-                one
-                for one in alerts.list_active(connection, board.stored_model.model.name)
-                if unit in (None, one.unit or "")
-            ]
-        boards.audit_read(request, board, [one.patient for one in listed])
+            active_alerts = alerts.list_active(connection, service.stored_model.model.name)
+        listed = [alert for alert in active_alerts if unit is None or unit == (alert.unit or "")]
+        access.audit_read(request, service, [alert.patient for alert in listed])
         return respond_with_etag(request, {"alerts": listed})
 
     @get("/changes", sync_to_thread=True, summary="Every change to an alert, in order")
-    def changes(request: AnyRequest, after: Annotated[int, QueryParameter(ge=0, lt=2**62)] = 0) -> AlertChangePage:
-        board = boards.service_for_request(request)
+    def list_changes(request: AnyRequest, after: Annotated[int, QueryParameter(ge=0, lt=2**62)] = 0) -> AlertChangePage:
+        service = access.service_for_request(request)
         with store.read() as connection:
-            page = alerts.list_changes_after(connection, after, _PAGE, board.stored_model.model.name)
+            changes = alerts.list_changes_after(connection, after, _CHANGES_PER_PAGE, service.stored_model.model.name)
             # A store restored from a backup numbers its changes from there, so a reader who is ahead is led back.
-            reached = page[-1].number if page else min(after, alerts.last_change_number(connection))
-        boards.audit_read(request, board, [one.alert.patient for one in page])
-        return AlertChangePage(page, reached)
+            next_after = changes[-1].number if changes else min(after, alerts.last_change_number(connection))
+        access.audit_read(request, service, [change.alert.patient for change in changes])
+        return AlertChangePage(changes, next_after)
 
     @get("/{alert:str}", sync_to_thread=True, summary="One alert's history")
-    def history(request: AnyRequest, alert: FromPath[str]) -> list[AlertChange]:
+    def get_history(request: AnyRequest, alert: FromPath[str]) -> list[AlertChange]:
         with store.read() as connection:
-            own, listed = found(connection, alert), alerts.load_history(connection, alert)
-        boards.audit_read(request, boards.service_for_model(boards.registry.get_model(own.model)), [own.patient])
-        return listed
+            stored_alert = _require_alert(connection, alert)
+            history = alerts.load_history(connection, alert)
+        service = access.service_for_model(access.registry.get_model(stored_alert.model))
+        access.audit_read(request, service, [stored_alert.patient])
+        return history
 
     @post("/{alert:str}/acknowledge", status_code=200, sync_to_thread=True, summary="Say that it has been seen to")
     def acknowledge(request: AnyRequest, alert: FromPath[str], data: AlertActionRequest | None = None) -> Alert:
-        return answer(request, alert, "acknowledged", data)
+        return _act_on_alert(access, request, alert, "acknowledged", data)
 
-    @post("/{alert:str}/snooze", status_code=200, sync_to_thread=True, summary="Be reminded later, if it still stands")
+    @post("/{alert:str}/snooze", status_code=200, sync_to_thread=True, summary="Be reminded later, if still active")
     def snooze(request: AnyRequest, alert: FromPath[str], data: AlertActionRequest | None = None) -> Alert:
-        return answer(request, alert, "snoozed", data)
+        return _act_on_alert(access, request, alert, "snoozed", data)
 
     @post("/{alert:str}/dismiss", status_code=200, sync_to_thread=True, summary="Set it aside, with a reason")
     def dismiss(request: AnyRequest, alert: FromPath[str], data: AlertActionRequest | None = None) -> Alert:
-        return answer(request, alert, "dismissed", data)
+        return _act_on_alert(access, request, alert, "dismissed", data)
 
-    handlers = [standing, changes, history, acknowledge, snooze, dismiss]
     return Router(
         "/alerts",
-        route_handlers=handlers,
+        route_handlers=[list_alerts, list_changes, get_history, acknowledge, snooze, dismiss],
         opt=require_any_scope(AccessScope.READ),
-        request_max_body_size=2**16,
+        request_max_body_size=_MAX_BODY_BYTES,
         tags=["Alerts"],
     )
+
+
+def _act_on_alert(
+    access: PatientAccess, request: AnyRequest, alert_id: str, action: AlertAction, body: AlertActionRequest | None
+) -> Alert:
+    """Check and record the caller's action, and return the changed alert. One that has cleared gives a 409."""
+    body = body or AlertActionRequest()
+    reason = body.reason.strip()
+    if action == "dismissed" and not reason:
+        raise WardcastError("Give a reason for dismissing it.")
+    with access.registry.store.write() as connection:
+        alerts.lock(connection)
+        alert = _require_alert(connection, alert_id)
+        if alert.state == "cleared":
+            raise HTTPException("This alert has cleared.", status_code=409)
+        snoozed_until = NEVER
+        if action == "snoozed":
+            service = access.service_for_model(access.registry.get_model(alert.model))
+            snoozed_until = service.now() + body.minutes * MINUTE
+        return record_alert_action(connection, alert, action, request.auth.name, reason, snoozed_until)
+
+
+def _require_alert(connection: Connection, alert_id: str) -> Alert:
+    alert = alerts.find(connection, alert_id)
+    if not alert:
+        raise NotFoundException("There is no such alert.")
+    return alert

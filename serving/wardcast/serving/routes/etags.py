@@ -1,4 +1,4 @@
-"""Spares a caller who polls for a list the body of one that has not changed."""
+"""Conditional GET: spares a caller who polls for a list the body of one that has not changed."""
 
 from hashlib import blake2b
 
@@ -9,10 +9,11 @@ from wardcast.service.web.app_factory import AnyRequest
 
 
 def respond_with_etag(request: AnyRequest, value: object) -> Response[bytes]:
-    """Answer 304, with no body, if the caller has this already."""
+    """Return `value` as JSON with an ETag, or an empty 304 if the request's If-None-Match has that tag."""
     content = msgspec.json.encode(value)
-    tag = f'"{blake2b(content, digest_size=16).hexdigest()}"'
-    theirs = {one.strip().removeprefix("W/") for one in request.headers.get("if-none-match", "").split(",")}
-    if theirs & {tag, "*"}:
-        return Response(b"", status_code=304, headers={"ETag": tag})
-    return Response(content, media_type=MediaType.JSON, headers={"ETag": tag})
+    etag = f'"{blake2b(content, digest_size=16).hexdigest()}"'
+    if_none_match = request.headers.get("if-none-match", "")
+    known_etags = {tag.strip().removeprefix("W/") for tag in if_none_match.split(",")}
+    if etag in known_etags or "*" in known_etags:
+        return Response(b"", status_code=304, headers={"ETag": etag})
+    return Response(content, media_type=MediaType.JSON, headers={"ETag": etag})

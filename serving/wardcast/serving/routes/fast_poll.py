@@ -1,4 +1,8 @@
-"""Answers the usual poll for a risk in the event loop, ahead of the framework and its threads."""
+"""A fast path for the commonest request, `GET /patients/{patient}/risk`.
+
+It answers in the event loop, ahead of Litestar's router and its threads, with the same body and audit entry as the
+ordinary route in `patient_risks`. Anything unusual is left to that route.
+"""
 
 import re
 from collections.abc import Callable
@@ -11,26 +15,36 @@ from wardcast.service.auth.callers import AccessScope
 from wardcast.service.web.app_factory import FastPath
 from wardcast.serving.access.patient_access import PatientAccess
 
-_ROUTE, _PATH = "/patients/{patient}/risk", re.compile(r"/patients/([^/]+)/risk")
-_QUERY = re.compile(rb"(?:model=([\w.@%-]+))?")
+_PATH_TEMPLATE = "/patients/{patient}/risk"
+_PATH_PATTERN = re.compile(r"/patients/(?P<patient>[^/]+)/risk")
+_QUERY_PATTERN = re.compile(rb"(?:model=(?P<model>[\w.@%-]+))?")
 
 
-def create_poll_fast_path(boards: PatientAccess, store_answers: Callable[[], bool]) -> FastPath:
-    """The usual poll is by a caller who may read every patient, under the own id of one who has had an episode.
+def create_poll_fast_path(access: PatientAccess, is_store_responsive: Callable[[], bool]) -> FastPath:
+    """Return a function that answers a poll with JSON, or with None to leave the request to the router.
 
-    All else is left to the route in `serving.api`.
+    It answers only a caller who may read every patient, and only for the stored id (not an alias) of a patient who
+    has had an episode.
     """
 
-    async def poll(scope: HTTPScope) -> bytes | None:
-        path, query, caller = _PATH.fullmatch(scope["path"]), _QUERY.fullmatch(scope["query_string"]), scope["auth"]
-        if not (path and query and scope["method"] == "GET" and AccessScope.READ in caller.scopes and store_answers()):
+    async def answer_poll(scope: HTTPScope) -> bytes | None:
+        path = _PATH_PATTERN.fullmatch(scope["path"])
+        query = _QUERY_PATTERN.fullmatch(scope["query_string"])
+        if not (path and query and scope["method"] == "GET"):
             return None
-        if not (board := boards.cached_service(unquote(query[1]) if query[1] else None)):
+        caller = scope["auth"]
+        if AccessScope.READ not in caller.scopes or not is_store_responsive():
             return None
-        scope["path_template"] = _ROUTE
-        if not ((risk := await board.repository.poll(path[1])) and risk.episodes):
+        service = access.cached_service(unquote(query["model"]) if query["model"] else None)
+        if not service:
             return None
-        boards.audit_writer.record_read(caller.name, f"GET {_ROUTE}", board.stored_model.model.name, [path[1]])
-        return msgspec.json.encode(board.build_response(path[1], risk))
+        scope["path_template"] = _PATH_TEMPLATE  # the router would set this, and the latency metric reads it
+        patient_id = path["patient"]
+        risk = await service.repository.poll(patient_id)
+        if not (risk and risk.episodes):
+            return None
+        model_name = service.stored_model.model.name
+        access.audit_writer.record_read(caller.name, f"GET {_PATH_TEMPLATE}", model_name, [patient_id])
+        return msgspec.json.encode(service.build_response(patient_id, risk))
 
-    return poll
+    return answer_poll

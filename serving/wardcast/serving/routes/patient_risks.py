@@ -1,8 +1,13 @@
-"""The routes that bedside systems poll."""
+"""The routes that give risks: for one patient, for the ward, as FHIR, and for an ad hoc query.
+
+Handlers only check access and pass arguments on; the `risks` package builds the answers. Most polls of
+`/patients/{patient}/risk` never get here, because `fast_poll` answers them first.
+"""
 
 from typing import Annotated
 
 from litestar import Response, Router, get, post
+from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import ResponseSpec
 from litestar.params import FromPath, FromQuery, QueryParameter
 
@@ -22,38 +27,55 @@ from wardcast.serving.routes import reasoning
 from wardcast.serving.routes.etags import respond_with_etag
 from wardcast.store.records import patient_records
 
-_BY_IDENTIFIER = ("patient.identifier", "patient:identifier", "subject.identifier", "subject:identifier")
+_IDENTIFIER_PARAMETERS = ("patient.identifier", "patient:identifier", "subject.identifier", "subject:identifier")
+"""The ways in which a FHIR search can name a patient by identifier."""
+_MAX_QUERY_BYTES = 2**20
 
 
-def create_risk_router(boards: PatientAccess) -> Router:
+def create_risk_router(access: PatientAccess) -> Router:
+    """Return these routes and those of `reasoning`. A token for one patient may use any that sets no other scopes."""
+    handlers = [
+        *_create_patient_handlers(access),
+        _create_worklist_handler(access),
+        _create_risk_assessment_handler(access),
+        _create_query_handler(access),
+        *reasoning.create_reasoning_handlers(access),
+    ]
+    return Router("/", route_handlers=handlers, opt=SINGLE_PATIENT_ROUTE, tags=["Risks"])
+
+
+def _create_patient_handlers(access: PatientAccess) -> list[HTTPRouteHandler]:
     @get("/patients", sync_to_thread=True, summary="Find a patient by ?identifier=system|value")
-    def search(request: AnyRequest, identifier: FromQuery[str]) -> WorklistEntry:
-        return load_worklist_entry(*boards.get_patient(request, boards.patient_id_for_identifier(identifier)))
+    def find_by_identifier(request: AnyRequest, identifier: FromQuery[str]) -> WorklistEntry:
+        service, patient_id, risk = access.get_patient(request, access.patient_id_for_identifier(identifier))
+        return load_worklist_entry(service, patient_id, risk)
 
     @get("/patients/{patient:str}", sync_to_thread=True, summary="A patient's risk, name, bed and alerts")
-    def one(request: AnyRequest, patient: FromPath[str]) -> WorklistEntry:
-        return load_worklist_entry(*boards.get_patient(request, patient))
+    def get_patient(request: AnyRequest, patient: FromPath[str]) -> WorklistEntry:
+        service, patient_id, risk = access.get_patient(request, patient)
+        return load_worklist_entry(service, patient_id, risk)
 
     @get("/patients/{patient:str}/risk", sync_to_thread=True, summary="A patient's current risk")
-    def risk(request: AnyRequest, patient: FromPath[str]) -> PatientRisk:
-        board, patient, own = boards.get_patient(request, patient)
-        return board.build_response(patient, own)
+    def get_risk(request: AnyRequest, patient: FromPath[str]) -> PatientRisk:
+        service, patient_id, risk = access.get_patient(request, patient)
+        return service.build_response(patient_id, risk)
 
     @get("/patients/{patient:str}/facts", sync_to_thread=True, summary="The latest value of each measurement")
-    def facts(request: AnyRequest, patient: FromPath[str]) -> dict[str, DisplayedMeasurement]:
-        board, patient, _ = boards.get_patient(request, patient)
-        with board.store.read() as connection:
-            return dict(
-                format_measurements(
-                    board.stored_model.model.spec,
-                    patient_records.load_direct_facts(connection, board.stored_model.id, patient),
-                )
-            )
+    def get_facts(request: AnyRequest, patient: FromPath[str]) -> dict[str, DisplayedMeasurement]:
+        service, patient_id, _ = access.get_patient(request, patient)
+        with service.store.read() as connection:
+            facts = patient_records.load_direct_facts(connection, service.stored_model.id, patient_id)
+            return dict(format_measurements(service.stored_model.model.spec, facts))
 
     @get("/patients/{patient:str}/trajectory", sync_to_thread=True, summary="The course so far, with its forecast")
-    def trajectory(request: AnyRequest, patient: FromPath[str]) -> TrajectoryResponse:
-        return require_patient(load_trajectory(*boards.get_patient(request, patient)[:2]))
+    def get_trajectory(request: AnyRequest, patient: FromPath[str]) -> TrajectoryResponse:
+        service, patient_id, _ = access.get_patient(request, patient)
+        return require_patient(load_trajectory(service, patient_id))
 
+    return [find_by_identifier, get_patient, get_risk, get_facts, get_trajectory]
+
+
+def _create_worklist_handler(access: PatientAccess) -> HTTPRouteHandler:
     @get(
         "/worklist",
         opt=require_any_scope(AccessScope.READ),
@@ -61,7 +83,7 @@ def create_risk_router(boards: PatientAccess) -> Router:
         summary="The patients in care, by risk",
         responses={200: ResponseSpec(Worklist, generate_examples=False)},
     )
-    def ranked(
+    def get_worklist(
         request: AnyRequest,
         unit: FromQuery[str | None] = None,
         outcome: FromQuery[str | None] = None,
@@ -69,53 +91,52 @@ def create_risk_router(boards: PatientAccess) -> Router:
         limit: Annotated[int | None, QueryParameter(ge=1)] = None,
         detail: FromQuery[bool] = False,
     ) -> Response[bytes]:
-        """Ranks by the first risk that matches `outcome` and `horizon`. Patients with no risk to show come last."""
-        board = boards.service_for_request(request)
-        found = build_worklist(
-            board, find_horizon_column(board.stored_model.model, outcome, horizon), unit, limit, detail=detail
-        )
-        boards.audit_read(request, board, [own.patient for own in found.patients])
-        return respond_with_etag(request, found)
+        """Rank by the first risk that matches `outcome` and `horizon`. Patients with no risk to show come last."""
+        service = access.service_for_request(request)
+        column = find_horizon_column(service.stored_model.model, outcome, horizon)
+        worklist = build_worklist(service, column, unit, limit, detail=detail)
+        access.audit_read(request, service, [entry.patient for entry in worklist.patients])
+        return respond_with_etag(request, worklist)
 
+    return get_worklist
+
+
+def _create_risk_assessment_handler(access: PatientAccess) -> HTTPRouteHandler:
     @get("/fhir/RiskAssessment", sync_to_thread=True, media_type=FHIR_JSON, summary="The risk as a FHIR searchset")
-    def assessment(request: AnyRequest, patient: FromQuery[str | None] = None) -> Response[bytes]:
+    def search_assessments(request: AnyRequest, patient: FromQuery[str | None] = None) -> Response[bytes]:
         """Name the patient by `patient`, or by `patient.identifier=system|value`."""
-        names = [
-            boards.patient_id_for_identifier(request.query_params[key])
-            for key in _BY_IDENTIFIER
-            if key in request.query_params
+        requested_ids = [
+            access.patient_id_for_identifier(request.query_params[parameter])
+            for parameter in _IDENTIFIER_PARAMETERS
+            if parameter in request.query_params
         ]
-        if len(names := names + ([patient.rpartition("/")[2]] if patient else [])) != 1:
+        if patient:
+            requested_ids.append(patient.rpartition("/")[2])  # it may be an id, Patient/ID or a full URL
+        if len(requested_ids) != 1:
             raise WardcastError("Name one patient, as patient=ID or patient.identifier=system|value.")
-        found = boards.find_patient(request, names[0])
-        risk = found[0].build_response(*found[1:]) if found else None
-        return Response(encode_risk_searchset(risk, boards.naming_rules), media_type=FHIR_JSON)
+        match = access.find_patient(request, requested_ids[0])
+        patient_risk = match.service.build_response(match.patient_id, match.risk) if match else None
+        return Response(encode_risk_searchset(patient_risk, access.naming_rules), media_type=FHIR_JSON)
 
+    return search_assessments
+
+
+def _create_query_handler(access: PatientAccess) -> HTTPRouteHandler:
     @post(
         "/query",
         opt=require_any_scope(AccessScope.READ, AccessScope.ADMIN),
         status_code=200,
         sync_to_thread=True,
-        request_max_body_size=2**20,
+        request_max_body_size=_MAX_QUERY_BYTES,
         summary="An ad hoc query",
     )
-    def query(request: AnyRequest, data: QueryRequest) -> QueryResponse:
-        """Gives each target's posterior under the newest model version. `evidence` gives nodes' states by name."""
+    def run_query(request: AnyRequest, data: QueryRequest) -> QueryResponse:
+        """Give each target's posterior under the newest model version. `evidence` gives nodes' states by name."""
         if not data.targets and data.rank != "most_probable":
             raise WardcastError("Name a node under targets.")
         if data.patient is None:
-            return answer_query(boards.service_for_request(request), data)
-        return answer_patient_query(*boards.get_patient(request, data.patient), data)
+            return answer_query(access.service_for_request(request), data)
+        service, patient_id, risk = access.get_patient(request, data.patient)
+        return answer_patient_query(service, patient_id, risk, data)
 
-    handlers = [
-        search,
-        one,
-        risk,
-        facts,
-        trajectory,
-        ranked,
-        assessment,
-        query,
-        *reasoning.create_reasoning_handlers(boards),
-    ]
-    return Router("/", route_handlers=handlers, opt=SINGLE_PATIENT_ROUTE, tags=["Risks"])
+    return run_query

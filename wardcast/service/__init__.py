@@ -1,1 +1,5 @@
-"""What every service needs: settings, access, health and logs."""
+"""What the four services (ingest, updater, serving and monitoring) all need in order to run.
+
+`settings` reads the environment, and `logs` sets up logging. `auth` identifies callers, `web` is the HTTP server,
+`kafka` reads and writes the topics, and `background` holds the jobs that run between requests.
+"""

@@ -1,4 +1,8 @@
-"""Settings from the environment. Secrets come from nowhere else, so they never show in a process list."""
+"""The settings that a service reads from `WARDCAST_*` environment variables, and the checks on them.
+
+Secrets come only from the environment, never from an option, so they do not show in a process list. Variables that
+stand in for a command's option, such as `WARDCAST_MODEL` and `WARDCAST_STORE`, are read by that command instead.
+"""
 
 import base64
 from contextlib import suppress
@@ -13,68 +17,100 @@ from wardcast.errors import WardcastError
 from wardcast.records.times import DAY, HOUR, SECOND, parse_duration
 
 ENV_PREFIX = "WARDCAST_"
-
-
-def _patience(text: Any) -> int:
-    if not 3 * SECOND <= (length := parse_duration(text)) <= HOUR:
-        raise ValueError("Give from 3s to 1h.")
-    return length
-
-
-def _networks(text: Any) -> Any:
-    return [ip_network(one, strict=False) for one in text.replace(",", " ").split()] if isinstance(text, str) else text
+_MIN_WEBHOOK_KEY_BYTES = 24
 
 
 def is_loopback(host: str | None) -> bool:
+    """Return whether a host is `localhost` or a loopback IP address. No name is looked up in DNS."""
     try:
         return host == "localhost" or ip_address(host or "").is_loopback
     except ValueError:
         return False
 
 
-def _secure(url: str) -> str:
+def decode_webhook_keys(secret: SecretStr) -> list[bytes]:
+    """Return the keys that sign webhook calls. There are several while one is being replaced.
+
+    Each is in base64, with or without the `whsec_` prefix of the Standard Webhooks specification.
+    """
+    encoded_keys = _split_list(secret.get_secret_value())
+    return [base64.b64decode(encoded.removeprefix("whsec_"), validate=True) for encoded in encoded_keys]
+
+
+# The functions below are pydantic validators. Those that take `Any` parse a variable's text, and leave a value of any
+# other type, as Python code may give, to pydantic.
+
+
+def _split_list(text: Any) -> Any:
+    """Split text at commas and white space."""
+    return text.replace(",", " ").split() if isinstance(text, str) else text
+
+
+def _parse_networks(text: Any) -> Any:
+    """Parse a list of IP addresses and CIDR ranges."""
+    if not isinstance(text, str):
+        return text
+    return [ip_network(network, strict=False) for network in _split_list(text)]
+
+
+def _parse_issuer_keys(text: Any) -> Any:
+    """Parse a list of `ISSUER=KEYS` into a dict."""
+    if not isinstance(text, str):
+        return text
+    entries = _split_list(text)
+    if not all("=" in entry for entry in entries):
+        raise ValueError("Write each as ISSUER=KEYS, where KEYS is the address or file of its JSON Web Key Set.")
+    return dict(entry.split("=", 1) for entry in entries)
+
+
+def _parse_patience(text: Any) -> int:
+    """Parse a duration such as `20s` into ms."""
+    duration = parse_duration(text)
+    if not 3 * SECOND <= duration <= HOUR:
+        raise ValueError("Give from 3s to 1h.")
+    return duration
+
+
+def _parse_retention(text: Any) -> int:
+    """Parse a duration such as `90d` into ms."""
+    duration = parse_duration(text)
+    if duration < DAY:
+        raise ValueError("Give at least 1d.")
+    return duration
+
+
+def _check_url_is_secure(url: str) -> str:
     parts = urlsplit(url)
-    if not (parts.hostname and (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname)))):
+    is_local_http = parts.scheme == "http" and is_loopback(parts.hostname)
+    if not (parts.hostname and (parts.scheme == "https" or is_local_http)):
         raise ValueError("Give an https:// address. Plain http:// is for loopback only.")
     return url
 
 
-def _keys(source: str) -> str:
-    return _secure(source) if "://" in source else source
+def _strip_trailing_slashes(url: str) -> str:
+    return url.rstrip("/")
 
 
-def _words(text: Any) -> Any:
-    return text.replace(",", " ").split() if isinstance(text, str) else text
+def _check_key_set_source(source: str) -> str:
+    """Accept a file's path or a secure URL."""
+    return _check_url_is_secure(source) if "://" in source else source
 
 
-def _pairs(text: Any) -> Any:
-    if isinstance(text, str) and not all("=" in one for one in _words(text)):
-        raise ValueError("Write each as ISSUER=KEYS, where KEYS is the address or file of its JSON Web Key Set.")
-    return dict(one.split("=", 1) for one in _words(text)) if isinstance(text, str) else text
-
-
-def _period(text: Any) -> int:
-    if (length := parse_duration(text)) < DAY:
-        raise ValueError("Give at least 1d.")
-    return length
-
-
-def _webhook_secret(secret: SecretStr) -> SecretStr:
-    with suppress(ValueError):
-        if min(map(len, decode_webhook_keys(secret))) >= 24:
+def _check_webhook_secret(secret: SecretStr) -> SecretStr:
+    with suppress(ValueError):  # not base64, or no key at all
+        if min(len(key) for key in decode_webhook_keys(secret)) >= _MIN_WEBHOOK_KEY_BYTES:
             return secret
     raise ValueError("Give 24 bytes or more in base64, or several such with commas. Try `openssl rand -base64 32`.")
 
 
-def decode_webhook_keys(secret: SecretStr) -> list[bytes]:
-    """Decode the signing keys. There are several while one is being replaced."""
-    return [base64.b64decode(text.removeprefix("whsec_"), validate=True) for text in _words(secret.get_secret_value())]
+SecureUrl = Annotated[str, AfterValidator(_check_url_is_secure)]
+"""An https:// URL, or an http:// one on loopback."""
+KeySetSource = Annotated[str, AfterValidator(_check_key_set_source)]
+"""The URL or file of a JSON Web Key Set."""
+RetentionPeriod = Annotated[int, BeforeValidator(_parse_retention)]
+"""How long something is kept, in ms."""
 
-
-SecureUrl = Annotated[str, AfterValidator(_secure)]
-KeySetSource = Annotated[str, AfterValidator(_keys)]
-RetentionPeriod = Annotated[int, BeforeValidator(_period)]
-_NEEDS = {
+_DEPENDENCIES = {
     "tls_certificate": ["tls_key"],
     "tls_key": ["tls_certificate"],
     "mllp_tls": ["tls_certificate"],
@@ -84,59 +120,88 @@ _NEEDS = {
     "cds_clients": ["url"],
     "webhooks": ["webhook_secret"],
 }
+"""For each setting, the others that must be given if it is."""
 
 
 class Settings(BaseSettings):
+    """A service's settings. Each field is read from the variable of its name: `tls_key` from `WARDCAST_TLS_KEY`.
+
+    An empty variable counts as not set. `NoDecode` stops pydantic from reading a list or a dict as JSON.
+    """
+
     model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True)
 
-    url: Annotated[SecureUrl, AfterValidator(lambda url: url.rstrip("/"))] | None = (
-        None  # by which people reach the pages
-    )
+    # The address at which people reach the pages.
+    url: Annotated[SecureUrl, AfterValidator(_strip_trailing_slashes)] | None = None
+
+    # TLS on Wardcast's own ports.
     tls_certificate: FilePath | None = None
     tls_key: FilePath | None = None
-    mllp_tls: bool = False
-    tokens: SecretStr = SecretStr("")
+    mllp_tls: bool = False  # use the certificate on the HL7 v2 port too
+
+    # Who may call. See `wardcast.service.auth`.
+    tokens: SecretStr = SecretStr("")  # the digests and scopes of static tokens
     oidc_issuer: SecureUrl | None = None
     oidc_audience: str | None = None
-    oidc_keys: KeySetSource | None = None
-    oidc_client: str | None = None
+    oidc_keys: KeySetSource | None = None  # by default, found through the issuer's discovery document
+    oidc_client: str | None = None  # the client id with which the pages sign people in
     oidc_secret: SecretStr | None = None
-    oidc_scopes: str = "openid user/*.read"
-    cds_clients: Annotated[dict[str, KeySetSource], NoDecode, BeforeValidator(_pairs)] = {}
-    webhooks: Annotated[list[SecureUrl], NoDecode, BeforeValidator(_words)] = []
-    webhook_secret: Annotated[SecretStr, AfterValidator(_webhook_secret)] | None = None
+    oidc_scopes: str = "openid user/*.read"  # what a sign-in asks for
+    # The EHRs that may make CDS Hooks calls: each one's issuer, and its public keys.
+    cds_clients: Annotated[dict[str, KeySetSource], NoDecode, BeforeValidator(_parse_issuer_keys)] = {}
+
+    # Where alerts are posted, and the keys that sign them.
+    webhooks: Annotated[list[SecureUrl], NoDecode, BeforeValidator(_split_list)] = []
+    webhook_secret: Annotated[SecretStr, AfterValidator(_check_webhook_secret)] | None = None
+
+    # How long patients' data and the audit trail are kept. None is for ever.
     retention: RetentionPeriod | None = None
     audit_retention: RetentionPeriod | None = None
 
-    redis: SecretStr | None = None
-    patience: Annotated[int, BeforeValidator(_patience)] = "20s"  # type: ignore[assignment]
-    rate_limit: Annotated[int, Field(ge=1)] = 20_000
-    mllp_senders: Annotated[list[IPv4Network | IPv6Network], NoDecode, BeforeValidator(_networks)] = []
+    redis: SecretStr | None = None  # the risk cache's URL, which may hold a password
+    # How far behind the pipeline may be, in ms, before every risk is shown as stale. Kafka's and the store's
+    # time-outs are derived from it. The default is text because it goes through the validator too.
+    patience: Annotated[int, BeforeValidator(_parse_patience)] = "20s"  # type: ignore[assignment]
+    rate_limit: Annotated[int, Field(ge=1)] = 20_000  # resources or messages a second that one process takes in
+    # The networks that may send HL7 v2 over MLLP.
+    mllp_senders: Annotated[list[IPv4Network | IPv6Network], NoDecode, BeforeValidator(_parse_networks)] = []
 
-    kafka: str | None = None
-    kafka_tls: bool | None = None  # by default, on if any of the settings below is given
+    kafka: str | None = None  # the brokers, as host:port with commas between
+    kafka_tls: bool | None = None  # by default, on if any of the `kafka_` settings below is given
     kafka_ca: FilePath | None = None
     kafka_certificate: FilePath | None = None
     kafka_key: FilePath | None = None
     kafka_sasl: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], BeforeValidator(str.upper)] | None = None
     kafka_username: str | None = None
     kafka_password: SecretStr | None = None
-    topics: Annotated[str, Field(pattern=r"^[\w.-]{1,200}$")] = "wardcast"
-    partitions: Annotated[int, Field(ge=1, le=1000)] = 6
+    topics: Annotated[str, Field(pattern=r"^[\w.-]{1,200}$")] = "wardcast"  # the prefix of every topic's name
+    partitions: Annotated[int, Field(ge=1, le=1000)] = 6  # for topics that Wardcast creates
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        for name, others in _NEEDS.items():
-            for other in (other for other in others if getattr(self, name) and not getattr(self, other)):
-                raise WardcastError(f"{ENV_PREFIX}{name.upper()} needs {ENV_PREFIX}{other.upper()} too.")
+    def _check_dependencies(self) -> Self:
+        """Refuse a setting that is given without another that it needs."""
+        for name, needed_names in _DEPENDENCIES.items():
+            for needed in needed_names:
+                if getattr(self, name) and not getattr(self, needed):
+                    raise WardcastError(f"{_variable_name(name)} needs {_variable_name(needed)} too.")
         return self
 
     @classmethod
     def from_environment(cls) -> "Settings":
+        """Read the settings, or raise a `WardcastError` that names each bad variable.
+
+        pydantic's own error is not shown, because it quotes the values, and they may be secrets.
+        """
         try:
             return cls()
-        except ValidationError as error:  # its own text would quote the values
-            problems = (
-                "".join(f"{ENV_PREFIX}{str(own).upper()}: " for own in e["loc"][:1]) + e["msg"] for e in error.errors()
-            )
-            raise WardcastError("\n".join(problems).replace("Value error, ", "")) from None
+        except ValidationError as error:
+            lines = []
+            for problem in error.errors():
+                prefix = f"{_variable_name(str(problem['loc'][0]))}: " if problem["loc"] else ""
+                lines.append(prefix + problem["msg"])
+            raise WardcastError("\n".join(lines).replace("Value error, ", "")) from None
+
+
+def _variable_name(field_name: str) -> str:
+    """Return the environment variable that sets a field."""
+    return ENV_PREFIX + field_name.upper()

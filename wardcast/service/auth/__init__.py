@@ -1,1 +1,4 @@
-"""Finds out who a caller is, from a token or a session."""
+"""Finds out who is calling an HTTP route, and with which permissions.
+
+Start at `authenticator`. It turns a static token, a signed token (JWT) or a session cookie into a `callers.Caller`.
+"""

@@ -1,4 +1,7 @@
-"""Who is calling, and what they may do."""
+"""Who is calling, which permissions (scopes) they have, and how a route states the scopes that it needs.
+
+`wardcast.service.web.app_factory` compares the two on each request.
+"""
 
 from enum import StrEnum
 from typing import Any
@@ -7,33 +10,40 @@ from msgspec import Struct
 
 
 class AccessScope(StrEnum):
-    PUBLISH = "publish"
-    READ = "read"
-    ADMIN = "admin"
-    MONITOR = "monitor"
-    ONE_PATIENT = "one patient"  # only a SMART token has it
-    HOOKS = "hooks"  # only an EHR's CDS Hooks token has it
+    """A permission that a caller can hold."""
+
+    PUBLISH = "publish"  # send events in
+    READ = "read"  # see every patient's risks, and answer alerts
+    ADMIN = "admin"  # change the model, erase patients, and see the feeds and the audit trail
+    MONITOR = "monitor"  # read metrics and reports, which name no patient
+    ONE_PATIENT = "one patient"  # see the one patient that a SMART on FHIR token names
+    HOOKS = "hooks"  # call the CDS Hooks services; only an EHR's CDS Hooks token has it
 
 
 GRANTABLE_SCOPES = (AccessScope.PUBLISH, AccessScope.READ, AccessScope.ADMIN, AccessScope.MONITOR)
+"""The scopes that an operator can give to a static token."""
 VIEWER_SCOPES = (AccessScope.READ, AccessScope.ADMIN, AccessScope.ONE_PATIENT)
+"""A caller needs one of these to sign in to the web pages."""
 
 
 class Caller(Struct, frozen=True):
-    name: str
+    """A person or program whose credentials are accepted. Sessions store these, so the fields keep their names."""
+
+    name: str  # as the audit trail shows it
     scopes: frozenset[AccessScope]
-    expires: int
-    patient: str | None = None  # the one whom ONE_PATIENT allows
-    token: bytes = b""  # a static token's digest
+    expires: int  # when the credentials end, in ms since the epoch
+    patient: str | None = None  # the id of the patient whom ONE_PATIENT allows
+    token: bytes = b""  # the SHA-256 digest of the static token, if they used one
 
 
 class CredentialsRejectedError(Exception):
-    """A token is not accepted. The message says why, and never quotes it."""
+    """A token or a sign-in is not accepted. The message says why, and never quotes the token."""
 
 
 def require_any_scope(*scopes: AccessScope) -> dict[str, Any]:
-    """A route's options, if any one of these scopes may use it."""
+    """Return the Litestar `opt` for a route that is open to callers with at least one of these scopes."""
     return {"scopes": scopes}
 
 
 PUBLIC_ROUTE: dict[str, Any] = {"scopes": None}
+"""The Litestar `opt` for a route that needs no scope. A route that states neither refuses everyone."""

@@ -1,10 +1,18 @@
-"""JWTs: those of an OpenID provider, with SMART scopes, and those with which an EHR signs CDS Hooks calls."""
+"""Verifies signed tokens (JWTs), and turns their claims into a `Caller`.
+
+There are two kinds, and `Authenticator` chooses between them by the token's issuer:
+
+- An access token from the hospital's OpenID Connect provider. Its SMART on FHIR scopes are mapped to Wardcast's.
+- The single-use token with which an EHR signs each CDS Hooks call.
+"""
 
 import json
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from http import HTTPStatus
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -18,13 +26,22 @@ from wardcast.scoring.patient_banner import join_display_text
 from wardcast.service.auth.callers import AccessScope, Caller, CredentialsRejectedError
 from wardcast.service.logs import log_failure
 
-_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
-_LEEWAY, _REFRESH, _RETRY, _TIMEOUT = 30, 3600, 10, 5
-"""Seconds."""
-_SMART = re.compile(r"(patient|user|system)[/.](\*|all|RiskAssessment)\.(\*|all|read|write|c?r?u?d?s?)")
-"""Entra ID allows no `/` in a scope's name. Its own FHIR service writes `.` for that, and `all` for `*`."""
+_PUBLIC_KEY_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
+_CLOCK_LEEWAY_SECONDS = 30
+_KEY_MAX_AGE_SECONDS = 3600
+_KEY_RELOAD_GAP_SECONDS = 10
+"""The least time between two attempts to load an issuer's keys, so that made-up key ids cannot hammer the issuer."""
+_HTTP_TIMEOUT_SECONDS = 5
+_LATEST_STORABLE_TIME = 2**62
+"""Keeps an absurd `exp` claim within the store's 64-bit column."""
+
+# Entra ID allows no `/` in a scope's name. Its own FHIR service writes `.` for that, and `all` for `*`.
+_SMART_SCOPE = re.compile(r"(patient|user|system)[/.](\*|all|RiskAssessment)\.(\*|all|read|write|c?r?u?d?s?)")
 _WARDCAST_SCOPE = re.compile(r"wardcast[/.](admin|monitor)")
-_CURES = {
+_SMART_V2_RIGHTS = {"*": "cruds", "all": "cruds", "read": "rs", "write": "cud"}
+"""SMART v1's rights in the letters of v2: create, read, update, delete and search."""
+
+_ADVICE_BY_OAUTH_ERROR = {
     "invalid_client": "Check WARDCAST_OIDC_CLIENT and WARDCAST_OIDC_SECRET.",
     "unauthorized_client": "Allow this client the authorization code flow.",
     "invalid_scope": "Check WARDCAST_OIDC_SCOPES.",
@@ -33,19 +50,18 @@ _CURES = {
 }
 
 
-def fetch_json(url: str) -> Any:
-    return httpx.get(url, timeout=_TIMEOUT).raise_for_status().json()
-
-
 def explain_oauth_error(error_code: object) -> CredentialsRejectedError:
-    """Explain an OAuth error code. One that is not known is not repeated, since anyone can put text in an address."""
-    if cure := _CURES.get(str(error_code)):
-        return CredentialsRejectedError(f"The identity provider answered {error_code}. {cure}")
+    """Return an error that says what to do about an OAuth error code.
+
+    An unknown code is not repeated, since it may come from a URL, in which anyone can put any text.
+    """
+    if advice := _ADVICE_BY_OAUTH_ERROR.get(str(error_code)):
+        return CredentialsRejectedError(f"The identity provider answered {error_code}. {advice}")
     return CredentialsRejectedError("The identity provider did not sign you in.")
 
 
 def read_unverified_issuer(token: str) -> object:
-    """Unverified. It only chooses whose keys to try."""
+    """Return a JWT's `iss` claim without checking its signature. Use it only to choose whose keys to verify with."""
     try:
         return jwt.decode(token, options={"verify_signature": False}).get("iss")
     except (jwt.PyJWTError, RecursionError):
@@ -53,115 +69,185 @@ def read_unverified_issuer(token: str) -> object:
 
 
 class JwtVerifier:
-    """An issuer's public keys. They come from where the settings say, and never from a token's own `jku`."""
+    """Verifies one issuer's JWTs against its public keys, which it loads when first needed and then caches.
+
+    `source` returns the URL or file of the issuer's JSON Web Key Set. The keys come only from there, and never from
+    a token's own `jku` header.
+    """
 
     def __init__(self, issuer: str, source: Callable[[], str]) -> None:
-        self.issuer, self._source, self._lock = issuer, source, Lock()
+        self.issuer = issuer
+        self._locate_key_set = source
         self._keys: list[dict[str, Any]] = []
-        self._loaded = self._tried = -float("inf")
+        self._reload_lock = Lock()
+        # Both are readings of `time.monotonic`.
+        self._loaded_at = -math.inf
+        self._last_attempt_at = -math.inf
 
     def verify(self, token: str, audience: str, *required: str) -> dict[str, Any]:
+        """Return a token's claims, or raise `CredentialsRejectedError`.
+
+        It checks the signature, issuer, audience and expiry, and that each of the `required` claims is present.
+        """
         try:
             header = jwt.get_unverified_header(token)
-            if (algorithm := header.get("alg")) not in _ALGORITHMS:
+            algorithm = header.get("alg")
+            if algorithm not in _PUBLIC_KEY_ALGORITHMS:
                 raise CredentialsRejectedError("The token must be signed with a public-key algorithm.")
-            key = jwt.PyJWK(self._key(header.get("kid")), algorithm)
+            key = jwt.PyJWK(self._find_key(header.get("kid")), algorithm)
             options: Any = {"require": ["exp", *required]}
-            return jwt.decode(token, key, [algorithm], options, audience=audience, issuer=self.issuer, leeway=_LEEWAY)
+            return jwt.decode(
+                token,
+                key,
+                algorithms=[algorithm],
+                options=options,
+                audience=audience,
+                issuer=self.issuer,
+                leeway=_CLOCK_LEEWAY_SECONDS,
+            )
         except (jwt.PyJWTError, TypeError, ValueError, OverflowError) as error:
             raise CredentialsRejectedError(f"The token is refused: {type(error).__name__}.") from None
 
-    def _key(self, wanted: object) -> dict[str, Any]:
-        def matches() -> list[dict[str, Any]]:
-            return [key for key in self._keys if key.get("use", "sig") == "sig" and wanted in (None, key.get("kid"))]
-
+    def _find_key(self, key_id: object) -> dict[str, Any]:
+        """Return the one signing key with this id. The keys are reloaded first if they are old, or none has it."""
         now = time.monotonic()
-        if (not matches() or now > self._loaded + _REFRESH) and self._lock.acquire(blocking=not self._keys):
-            try:
-                if time.monotonic() > self._tried + _RETRY:  # made-up key ids must not hammer the provider
-                    source = self._source()
-                    content = fetch_json(source) if "://" in source else json.loads(Path(source).read_bytes())
-                    self._keys, self._loaded = [dict(key) for key in content["keys"]], now
-                    self._tried = time.monotonic()
-            except (httpx.HTTPError, OSError, ValueError, LookupError, TypeError) as error:
-                self._tried = time.monotonic()
-                log_failure(f"The keys of {self.issuer} could not be read.", error)
-            finally:
-                self._lock.release()
-        if len(found := matches()) != 1:
+        if not self._signing_keys(key_id) or now > self._loaded_at + _KEY_MAX_AGE_SECONDS:
+            self._reload_keys(now)
+        keys = self._signing_keys(key_id)
+        if len(keys) != 1:
             raise CredentialsRejectedError("The token is signed with a key that its issuer does not publish.")
-        return found[0]
+        return keys[0]
+
+    def _signing_keys(self, key_id: object) -> list[dict[str, Any]]:
+        """Return the cached signing keys with this id, or all of them if the token names none."""
+        return [key for key in self._keys if key.get("use", "sig") == "sig" and key_id in (None, key.get("kid"))]
+
+    def _reload_keys(self, now: float) -> None:
+        """Load the key set again, unless that was tried moments ago. A failure is logged, and the old keys stay."""
+        # If another thread is loading, wait for it only when there are no keys to go on with.
+        if not self._reload_lock.acquire(blocking=not self._keys):
+            return
+        try:
+            if time.monotonic() > self._last_attempt_at + _KEY_RELOAD_GAP_SECONDS:
+                self._keys = _read_key_set(self._locate_key_set())
+                self._loaded_at = now
+                self._last_attempt_at = time.monotonic()
+        except (httpx.HTTPError, OSError, ValueError, LookupError, TypeError) as error:
+            self._last_attempt_at = time.monotonic()
+            log_failure(f"The keys of {self.issuer} could not be read.", error)
+        finally:
+            self._reload_lock.release()
+
+
+def _read_key_set(source: str) -> list[dict[str, Any]]:
+    """Return the keys of the JSON Web Key Set at a URL or in a file."""
+    key_set = fetch_json(source) if "://" in source else json.loads(Path(source).read_bytes())
+    return [dict(key) for key in key_set["keys"]]
+
+
+def fetch_json(url: str) -> Any:
+    """Return the JSON at a URL. Raise `httpx.HTTPError` if the request fails."""
+    return httpx.get(url, timeout=_HTTP_TIMEOUT_SECONDS).raise_for_status().json()
 
 
 class OidcProvider:
+    """The hospital's OpenID Connect provider, which issues access tokens to people and programs.
+
+    `keys` is the URL or file of its key set. If that is None, the provider's discovery document gives the URL.
+    """
+
     def __init__(self, issuer: str, audience: str, keys: str | None) -> None:
-        self.verifier, self._audience = (
-            JwtVerifier(issuer, lambda: keys or self.discovery_document["jwks_uri"]),
-            audience,
-        )
+        self.verifier = JwtVerifier(issuer, lambda: keys or self.discovery_document["jwks_uri"])
+        self._audience = audience
 
     @cached_property
     def discovery_document(self) -> dict[str, Any]:
+        """The provider's published metadata, which lists its endpoints. It is fetched on first use."""
         return dict(fetch_json(f"{self.verifier.issuer.rstrip('/')}/.well-known/openid-configuration"))
 
     def request_token(self, grant: dict[str, str], client_id: str, secret: str | None) -> str:
-        """Exchange a grant for an access token.
+        """Post a grant, such as a sign-in's authorization code, to the token endpoint. Return the access token.
 
         The client is named in just one place, and Basic credentials are form-encoded first (RFC 6749, 2.3 and 2.3.1).
         """
-        methods = self.discovery_document.get("token_endpoint_auth_methods_supported") or []
-        form, basic = grant, None
+        auth_methods = self.discovery_document.get("token_endpoint_auth_methods_supported") or []
+        form = dict(grant)
+        basic_credentials = None
         if secret is None:
-            form = grant | {"client_id": client_id}
-        elif "client_secret_post" in methods and "client_secret_basic" not in methods:
-            form = grant | {"client_id": client_id, "client_secret": secret}
+            form["client_id"] = client_id
+        elif "client_secret_post" in auth_methods and "client_secret_basic" not in auth_methods:
+            form["client_id"] = client_id
+            form["client_secret"] = secret
         else:
-            basic = (quote(client_id, safe=""), quote(secret, safe=""))
-        answer = httpx.post(self.discovery_document["token_endpoint"], data=form, auth=basic, timeout=2 * _TIMEOUT)
-        if answer.status_code in (400, 401):
-            raise explain_oauth_error(answer.json()["error"])
-        return str(answer.raise_for_status().json()["access_token"])
+            basic_credentials = (quote(client_id, safe=""), quote(secret, safe=""))
+
+        endpoint = self.discovery_document["token_endpoint"]
+        response = httpx.post(endpoint, data=form, auth=basic_credentials, timeout=2 * _HTTP_TIMEOUT_SECONDS)
+        if response.status_code in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNAUTHORIZED):
+            raise explain_oauth_error(response.json()["error"])
+        return str(response.raise_for_status().json()["access_token"])
 
     def identify_caller(self, token: str) -> Caller:
+        """Verify an access token, and return its holder, with the Wardcast scopes that its claims grant."""
         claims = self.verifier.verify(token, self._audience)
-        if not (name := join_display_text(str(claims.get("sub") or claims.get("client_id") or ""))):
+        name = join_display_text(str(claims.get("sub") or claims.get("client_id") or ""))
+        if not name:
             raise CredentialsRejectedError("The token names no subject.")
+
+        oauth_scopes = _read_list_claim(claims.get("scope") or claims.get("scp"))
         # Entra ID gives a program's permissions, and the roles assigned to a person, in `roles`.
-        granted = [*_words(claims.get("scope") or claims.get("scp")), *_words(claims.get("roles"))]
-        scopes = frozenset(scope for text in granted for scope in _scopes(text))
-        patient = claims.get("patient")
-        patient = patient.removeprefix("Patient/") if isinstance(patient, str) else None
-        return Caller(name, scopes, (int(claims["exp"]) + _LEEWAY) * SECOND, patient)
+        oauth_scopes += _read_list_claim(claims.get("roles"))
+        scopes: set[AccessScope] = set()
+        for oauth_scope in oauth_scopes:
+            scopes.update(_translate_scope(oauth_scope))
+
+        patient_claim = claims.get("patient")
+        patient_id = patient_claim.removeprefix("Patient/") if isinstance(patient_claim, str) else None
+        return Caller(name, frozenset(scopes), _expiry_time(claims), patient_id)
 
 
-def _words(claim: object) -> list[str]:
-    """Read a claim that is a list, or a text with spaces between its items."""
+def _read_list_claim(claim: object) -> list[str]:
+    """Return the items of a claim that is a list, or a text with spaces between its items."""
     if isinstance(claim, str):
         return claim.split()
     return [str(item) for item in claim] if isinstance(claim, list) else []
 
 
-def _scopes(text: str) -> Iterator[AccessScope]:
-    """A SMART scope that is narrower than one of Wardcast's grants nothing.
+def _translate_scope(oauth_scope: str) -> Iterator[AccessScope]:
+    """Yield the Wardcast scopes that one OAuth scope grants. One that is narrower than Wardcast's grants nothing.
 
-    >>> [list(_scopes(text)) for text in ("user/*.rs", "system/*.cud", "system/Observation.write")]
+    >>> [list(_translate_scope(scope)) for scope in ("user/*.rs", "system/*.cud", "system/Observation.write")]
     [[<AccessScope.READ: 'read'>], [<AccessScope.PUBLISH: 'publish'>], []]
     """
-    if match := _WARDCAST_SCOPE.fullmatch(text):
+    if match := _WARDCAST_SCOPE.fullmatch(oauth_scope):
         yield AccessScope(match[1])
-    elif match := _SMART.fullmatch(text):
-        context, resource, rights = match.groups()
-        rights = {"*": "cruds", "all": "cruds", "read": "rs", "write": "cud"}.get(rights, rights)
-        if "r" in rights and (context == "patient" or "s" in rights):
-            yield AccessScope.ONE_PATIENT if context == "patient" else AccessScope.READ
-        if context != "patient" and resource in ("*", "all") and set("cud") <= set(rights):
+    elif match := _SMART_SCOPE.fullmatch(oauth_scope):
+        context, resource_type, rights_text = match.groups()
+        rights = set(_SMART_V2_RIGHTS.get(rights_text, rights_text))
+        if context == "patient":
+            if "r" in rights:
+                yield AccessScope.ONE_PATIENT
+            return
+        if rights >= set("rs"):
+            yield AccessScope.READ
+        if rights >= set("cud") and resource_type in ("*", "all"):
             yield AccessScope.PUBLISH
 
 
+def _expiry_time(claims: dict[str, Any]) -> int:
+    """Return when a token stops being accepted, in ms since the epoch."""
+    return (int(claims["exp"]) + _CLOCK_LEEWAY_SECONDS) * SECOND
+
+
 def identify_cds_hooks_caller(signer: JwtVerifier, token: str, url: str, spend: Callable[[str, int], bool]) -> Caller:
-    """The token is for one call to one address. `spend` says whether its id is new."""
+    """Verify the token on an EHR's CDS Hooks call, and return the EHR as a caller.
+
+    The token is good for one call to one address, so its audience must be `url`. `spend(token_id, expires)` records
+    the id as used until then, and returns False if it had been used already.
+    """
     claims = signer.verify(token, url, "iat", "jti")
-    expires = (int(claims["exp"]) + _LEEWAY) * SECOND
-    if not spend(f"hook {signer.issuer} {claims['jti']}", min(expires, 2**62)):
+    expires = _expiry_time(claims)
+    is_first_use = spend(f"hook {signer.issuer} {claims['jti']}", min(expires, _LATEST_STORABLE_TIME))
+    if not is_first_use:
         raise CredentialsRejectedError("The token has been used before.")
     return Caller(signer.issuer, frozenset({AccessScope.HOOKS}), expires)

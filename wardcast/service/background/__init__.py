@@ -1,1 +1,1 @@
-"""Work that a service does between requests."""
+"""Jobs that a service repeats in background threads, so that a request finds their results already in memory."""

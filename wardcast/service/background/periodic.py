@@ -6,26 +6,33 @@ from threading import Event, Thread
 
 from wardcast.service.logs import log_failure
 
+_SHUTDOWN_WAIT_SECONDS = 10
+
 
 @contextmanager
 def run_periodically(seconds: float, job: Callable[[], object], failure: str) -> Iterator[None]:
-    """A run of failures is logged once, and never ends the job."""
+    """Call `job` repeatedly for as long as the `with` block lasts, waiting `seconds` before each call.
+
+    An exception never ends the repeats. The sentence `failure` is logged for the first one, and not again until the
+    job has succeeded. Leaving the block waits up to ten seconds for a call that is in progress.
+    """
     stopping = Event()
 
-    def run() -> None:
-        failing = False
+    def repeat() -> None:
+        is_failing = False
         while not stopping.wait(seconds):
             try:
                 job()
-                failing = False
+                is_failing = False
             except Exception as error:
-                if not failing:
+                if not is_failing:
                     log_failure(failure, error)
-                failing = True
+                is_failing = True
 
-    (thread := Thread(target=run, daemon=True)).start()
+    thread = Thread(target=repeat, daemon=True)
+    thread.start()
     try:
         yield
     finally:
         stopping.set()
-        thread.join(10)
+        thread.join(_SHUTDOWN_WAIT_SECONDS)

@@ -1,4 +1,8 @@
-"""How far the workers have come, as the store last said."""
+"""Tells a service whether the ingest and updater workers are keeping up with the events.
+
+On Kafka those workers are other processes, and they record their progress in the store. The serving service polls
+that record, and shows every risk as stale while they are behind. Times are in ms since the epoch.
+"""
 
 import time
 from contextlib import AbstractContextManager
@@ -8,34 +12,54 @@ from wardcast.service.background.periodic import run_periodically
 from wardcast.store.database import Store
 from wardcast.store.registry import models
 
-_EVERY = 0.1
-"""Seconds between readings."""
-_FRESH_FOR = 5.0
+_REFRESH_SECONDS = 0.1
+_FRESH_FOR_SECONDS = 5.0
+_MAX_CLOCK_LEAD = MINUTE
+"""How far the pipeline's clock may run ahead of this machine's before its risks are distrusted."""
 
 
 class PipelineLag:
+    """The latest reading of one model's progress. Its answers come from memory, so a request may ask freely.
+
+    `model` is the model's id in the store, and `patience` is the lag, in ms, that is tolerated. `uses_wall_clock` is
+    False if the pipeline takes its time from the events' own timestamps, as when past data is fed to it.
+    """
+
     def __init__(self, store: Store, model: int, patience: int, *, uses_wall_clock: bool) -> None:
-        self._store, self._model, self._patience, self._wall = store, model, patience, uses_wall_clock
-        self._take()
+        self._store = store
+        self._model_id = model
+        self._patience = patience
+        self._uses_wall_clock = uses_wall_clock
+        self._refresh()
 
     def refresh_in_background(self) -> AbstractContextManager[None]:
-        return run_periodically(_EVERY, self._take, "The store is not answering.")
+        """Return a context manager that reads the progress ten times a second."""
+        return run_periodically(_REFRESH_SECONDS, self._refresh, "The store is not answering.")
 
-    def _take(self) -> None:
+    def _refresh(self) -> None:
         with self._store.read() as connection:
-            self._reached = models.load_progress(connection, self._model)
-        self._taken_at = time.monotonic()
+            self._progress = models.load_progress(connection, self._model_id)
+        self._refreshed_at = time.monotonic()
 
     def is_fresh(self) -> bool:
-        return time.monotonic() - self._taken_at < _FRESH_FOR
+        """Return whether the store has answered in the last five seconds."""
+        return time.monotonic() - self._refreshed_at < _FRESH_FOR_SECONDS
 
     def now(self) -> int:
-        return wall_clock_time() if self._wall else self._reached.clock
+        """Return the model's present time: the wall clock's, or else the event time that the updaters have reached."""
+        return wall_clock_time() if self._uses_wall_clock else self._progress.clock
 
     def describe_outage(self) -> str | None:
-        return self._reached.outage
+        """Return a sentence that says which feed is broken, or None if none is."""
+        return self._progress.outage
 
     def is_behind(self) -> bool:
-        """With no word from the store, the last reading only grows older, so that counts as behind too."""
-        now, (clock, applied, *_) = wall_clock_time(), self._reached
-        return abs(now - applied) > self._patience or (self._wall and clock > now + MINUTE)
+        """Return whether the risks may be out of date, because the workers lag or their clocks disagree with ours.
+
+        If the store stops answering, the last reading only grows older, so that soon counts as behind too.
+        """
+        now = wall_clock_time()
+        progress = self._progress
+        lag = now - progress.applied  # every event received before `applied` is in the risks
+        is_clock_ahead = self._uses_wall_clock and progress.clock > now + _MAX_CLOCK_LEAD
+        return abs(lag) > self._patience or is_clock_ahead

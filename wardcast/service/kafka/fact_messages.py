@@ -1,4 +1,10 @@
-"""The messages of the facts topic: an epoch, a format number, then MessagePack."""
+"""The messages that ingest workers send to updater workers through the facts topic, and their encoding.
+
+A message's bytes are the epoch in ASCII, one byte for the format's version, and then MessagePack.
+
+The *epoch* is a random id, kept with the offsets in the store. Changing the model or recovering from lost offsets
+starts a new one, and has ingest read the waiting events again. Updaters skip the messages of any other epoch.
+"""
 
 import msgspec
 from msgspec import Struct
@@ -7,19 +13,28 @@ from wardcast.errors import WardcastError
 from wardcast.records.resources import Resource
 
 FORMAT_VERSION = 2
-"""Format 2 adds kinds of note and link, and trailing fields with defaults. So one decoder reads format 1 too."""
+"""Raise this when a struct in these messages changes, and keep a reader for the older formats.
+
+Format 2 only adds kinds of deferred reference and link, and trailing fields with defaults. So one decoder reads
+format 1 too.
+"""
 
 
 class FactsMessage(Struct, tag=0, array_like=True):
+    """Resources of one patient, each with the facts (timed values) that ingest read from it."""
+
     resources: list[Resource]
 
 
 class WatermarkMessage(Struct, tag=1, array_like=True):
-    """Says how far ingest has come. It goes to every partition, after all the facts that it vouches for."""
+    """Says how far ingest has read, so that the updaters can move their clock without overtaking an event.
 
-    time: int  # the clock may move up to here
-    received_before: int  # every event received before this time has been read
-    event_offsets: list[int]  # and so has each events partition, up to this offset
+    It is sent to every partition, after all the facts of the events that it covers. Times are in ms since the epoch.
+    """
+
+    time: int  # the updaters' clock may move up to here
+    received_before: int  # every event that Kafka received before this time has been read
+    event_offsets: list[int]  # each partition of the events topic has been read up to this offset
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -27,14 +42,20 @@ _decode = msgspec.msgpack.Decoder(FactsMessage | WatermarkMessage).decode
 
 
 def encode_message(epoch: str, content: FactsMessage | WatermarkMessage) -> bytes:
+    """Return the bytes to publish as a Kafka record's value."""
     return b"%b%c%b" % (epoch.encode(), FORMAT_VERSION, _encode(content))
 
 
 def decode_message(epoch: str, message: bytes | None) -> FactsMessage | WatermarkMessage | None:
-    """Return None for a message that was meant for another model or store, or for an epoch that has ended."""
+    """Return the content of a Kafka record's value, or None if it is not of this epoch.
+
+    Such a message was meant for another model or store, or for an epoch that has ended. Raises a `WardcastError` if
+    the message's format is newer than this code.
+    """
     if not message or not message.startswith(epoch.encode()):
         return None
-    if message[len(epoch)] > FORMAT_VERSION:
+    format_version = message[len(epoch)]
+    if format_version > FORMAT_VERSION:
         raise WardcastError("The facts topic holds a message from a later Wardcast. Upgrade the updaters.")
     content: FactsMessage | WatermarkMessage = _decode(memoryview(message)[len(epoch) + 1 :])
     return content

@@ -1,1 +1,1 @@
-"""The HTTP server that every service shares."""
+"""The HTTP server that every service shares: `app_factory` builds the application, and `listening` runs it."""

@@ -1,4 +1,4 @@
-"""Words a refusal or a failure: as an OperationOutcome under /fhir, and elsewhere as plain JSON."""
+"""Turns an exception into an HTTP response: a FHIR OperationOutcome under /fhir, and `{"detail": ...}` elsewhere."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,38 +12,58 @@ from wardcast.service.logs import log_failure
 
 FHIR_JSON = "application/fhir+json"
 
+_FHIR_ISSUE_TYPE_BY_STATUS = {
+    401: "login",
+    403: "forbidden",
+    404: "not-found",
+    405: "not-supported",
+    413: "too-long",
+    429: "throttled",
+}
+
 
 def build_operation_outcome(severity: str, code: str, diagnostics: str) -> dict[str, Any]:
+    """Return a FHIR OperationOutcome with one issue. `code` is from FHIR's IssueType value set."""
     issue = {"severity": severity, "code": code, "diagnostics": diagnostics}
     return {"resourceType": "OperationOutcome", "issue": [issue]}
 
 
 def build_error_response(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
+    """Return the response to a request that raised `error`.
+
+    An `HTTPException` is a deliberate refusal, so its status and message are sent. Any other exception is logged, and
+    answered with a fixed sentence, since its message may hold patient data.
+    """
     if not isinstance(error, HTTPException):
         log_failure("A request failed.", error)
-        if isinstance(error, OperationalError | PoolTimeoutError):
-            error = HTTPException("The store is not answering. Try again.", status_code=503)
-        else:
-            error = HTTPException("The request failed. The service's log has the cause.", status_code=500)
-    status, detail = error.status_code, error.detail
-    if isinstance(error.extra, list):
+        error = _mask_unexpected_error(error)
+
+    status = error.status_code
+    detail = error.detail
+    if isinstance(error.extra, list):  # Litestar's list of the parameters that failed validation
         detail = " ".join(f"{problem.get('key')}: {problem.get('message')}." for problem in error.extra)
+
     if request.scope["path"].startswith("/fhir"):
-        codes = {
-            401: "login",
-            403: "forbidden",
-            404: "not-found",
-            405: "not-supported",
-            413: "too-long",
-            429: "throttled",
-        }
-        outcome = build_operation_outcome(
-            "error", codes.get(status, "invalid" if status < 500 else "transient"), detail
-        )
+        issue_type = _FHIR_ISSUE_TYPE_BY_STATUS.get(status, "invalid" if status < 500 else "transient")
+        outcome = build_operation_outcome("error", issue_type, detail)
         return Response(outcome, status_code=status, headers=error.headers, media_type=FHIR_JSON)
     return Response({"detail": detail}, status_code=status, headers=error.headers)
 
 
+def _mask_unexpected_error(error: Exception) -> HTTPException:
+    """Return a 503 if the database is unreachable or busy, and otherwise a 500."""
+    if isinstance(error, OperationalError | PoolTimeoutError):
+        return HTTPException("The store is not answering. Try again.", status_code=503)
+    return HTTPException("The request failed. The service's log has the cause.", status_code=500)
+
+
 def create_error_handler(status: int) -> Callable[[Request[Any, Any, Any], Exception], Response[Any]]:
-    """Return a handler that answers with an error's own message."""
-    return lambda request, error: build_error_response(request, HTTPException(str(error), status_code=status))
+    """Return a Litestar exception handler that answers with this status and the exception's own message.
+
+    Use it only for exceptions whose messages are written for the caller, such as `WardcastError`.
+    """
+
+    def handle(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
+        return build_error_response(request, HTTPException(str(error), status_code=status))
+
+    return handle

@@ -1,4 +1,4 @@
-"""What `make stack`, `make stack-down` and `make stack-clean` run."""
+"""Starts, stops or deletes the local servers. `make stack`, `make stack-down` and `make stack-clean` run this."""
 
 import sys
 from argparse import ArgumentParser
@@ -9,7 +9,8 @@ from wardcast.errors import WardcastError
 
 parser = ArgumentParser(description="Run Kafka, PostgreSQL and Redis on loopback, with their data in .stack.")
 parser.add_argument("action", choices=["up", "down", "clean"])
-action, stack = parser.parse_args().action, Stack(Path(".stack"))
+action = parser.parse_args().action
+stack = Stack(Path(".stack"))
 try:
     if action == "up":
         print("Starting Kafka, PostgreSQL and Redis. The first start downloads Kafka.", flush=True)

@@ -1,4 +1,8 @@
-"""A server process that outlives the command that started it, and is found again by its id."""
+"""Starts and stops a local server process, for development and tests, and finds ports for it.
+
+The process outlives the command that started it. A later command finds it again through its pid file. `servers` has
+the subclasses for Kafka, PostgreSQL and Redis.
+"""
 
 import os
 import signal
@@ -15,7 +19,9 @@ from typing import Any
 from wardcast.errors import WardcastError
 
 LOOPBACK = "127.0.0.1"
-_SECONDS_TO_START = 120
+_START_TIMEOUT_SECONDS = 120
+_OUTPUT_TAIL_CHARACTERS = 2000
+"""How much of a failed program's output an error quotes."""
 
 
 def free_ports(count: int) -> list[int]:
@@ -29,70 +35,93 @@ def free_ports(count: int) -> list[int]:
     raise WardcastError("No free port was found on loopback.")
 
 
-def _started_at(pid: int) -> str:
-    """Return when a live process began, which tells it from a later one with the same id."""
-    listed = subprocess.run(
-        ["ps", "-o", "stat=", "-o", "lstart=", "-p", str(pid)],
-        capture_output=True,
-        text=True,
-        env={"PATH": os.environ["PATH"], "TZ": "UTC"},
-    )
-    state, _, began = listed.stdout.strip().partition(" ")
-    return "" if state.startswith("Z") else began.strip()
-
-
 class Server(ABC):
+    """A server on a loopback port. A subclass says how to set it up, and how to tell that it is ready.
+
+    Its files are named after the subclass. For `Redis`, `folder` gets `redis/`, `redis.log` and `redis.pid`.
+    """
+
     stop_signal = signal.SIGTERM
     crash_signal = signal.SIGKILL
 
     def __init__(self, folder: Path, port: int) -> None:
-        self.name, self.port = type(self).__name__, port
+        self.name = type(self).__name__
+        self.port = port
         self.folder = folder / self.name.lower()
-        self._log, self._pid = self.folder.with_suffix(".log"), self.folder.with_suffix(".pid")
+        self._log_file = self.folder.with_suffix(".log")
+        self._pid_file = self.folder.with_suffix(".pid")  # holds the process's id, a space, and its start time
 
     @abstractmethod
     def prepare(self) -> Sequence[str | Path]:
         """Make the server's files if they are missing, and return the command that runs it."""
 
     @abstractmethod
-    def answers(self) -> bool: ...
+    def answers(self) -> bool:
+        """Return whether the server is ready for clients."""
 
     def process_options(self) -> dict[str, Any]:
+        """Return any further `subprocess` arguments for the server and its set-up commands, such as their user."""
         return {}
 
     def pid(self) -> int | None:
-        pid, _, began = self._pid.read_text().partition(" ") if self._pid.exists() else ("", "", "")
-        return int(pid) if began and _started_at(int(pid)) == began else None
+        """Return the id of the server's process, or None if it is not running.
+
+        The start time must match too, since the system may have given a dead server's id to another process.
+        """
+        if not self._pid_file.exists():
+            return None
+        pid, _, start_time = self._pid_file.read_text().partition(" ")
+        is_running = start_time and _read_start_time(int(pid)) == start_time
+        return int(pid) if is_running else None
 
     def run(self, *command: str | Path, stdin: str = "") -> None:
-        done = subprocess.run(command, input=stdin, capture_output=True, text=True, **self.process_options())
-        if done.returncode:
-            raise WardcastError(f"{self.name} could not be set up:\n{(done.stdout + done.stderr)[-2000:]}")
+        """Run a set-up command to its end. If it fails, raise a `WardcastError` with the last of its output."""
+        result = subprocess.run(command, input=stdin, capture_output=True, text=True, **self.process_options())
+        if result.returncode:
+            output = result.stdout + result.stderr
+            raise WardcastError(f"{self.name} could not be set up:\n{output[-_OUTPUT_TAIL_CHARACTERS:]}")
 
     def start(self) -> None:
+        """Start the server and wait until it answers. Do nothing if it is running already."""
         if self.pid():
             return
         command = self.prepare()
-        with self._log.open("ab") as log:
+        with self._log_file.open("ab") as log:
             process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
+                start_new_session=True,  # so that Ctrl-C in this terminal does not reach it
                 **self.process_options(),
             )
-        self._pid.write_text(f"{process.pid} {_started_at(process.pid)}")
-        Thread(target=process.wait, daemon=True).start()
-        deadline = time.monotonic() + _SECONDS_TO_START
+        self._pid_file.write_text(f"{process.pid} {_read_start_time(process.pid)}")
+        Thread(target=process.wait, daemon=True).start()  # reaps the process, and sets its `returncode`
+
+        deadline = time.monotonic() + _START_TIMEOUT_SECONDS
         while not self.answers():
             if process.returncode is not None or time.monotonic() > deadline:
-                raise WardcastError(f"{self.name} did not start. {self._log} ends:\n{self._log.read_text()[-2000:]}")
+                log_tail = self._log_file.read_text()[-_OUTPUT_TAIL_CHARACTERS:]
+                raise WardcastError(f"{self.name} did not start. {self._log_file} ends:\n{log_tail}")
             time.sleep(0.2)
 
     def stop(self, *, crash: bool = False) -> None:
+        """Stop the server and wait for it to exit. With `crash`, it gets no chance to shut down cleanly."""
         if pid := self.pid():
             os.kill(pid, self.crash_signal if crash else self.stop_signal)
             while self.pid():
                 time.sleep(0.1)
-        self._pid.unlink(missing_ok=True)
+        self._pid_file.unlink(missing_ok=True)
+
+
+def _read_start_time(pid: int) -> str:
+    """Return when a process began, as `ps` prints it, or "" if it has exited."""
+    listing = subprocess.run(
+        ["ps", "-o", "stat=", "-o", "lstart=", "-p", str(pid)],
+        capture_output=True,
+        text=True,
+        env={"PATH": os.environ["PATH"], "TZ": "UTC"},  # the same text in any shell's locale and time zone
+    )
+    state, _, start_time = listing.stdout.strip().partition(" ")
+    is_zombie = state.startswith("Z")
+    return "" if is_zombie else start_time.strip()

@@ -1,4 +1,14 @@
-"""What a resource says that becomes a fact only beside other resources, which may come in any order."""
+"""The parts of a resource that cannot be turned into facts until other resources are at hand.
+
+A reader sees one event at a time, and events come in any order. An Encounter may refer to a Location that has not been
+sent yet, and an ADT transfer means little without the visit's other movements. So the reader stores what was said as a
+*deferred reference*, and `wardcast.features.derivation` works out the facts later, from all that are current.
+
+A *link* is stored in the same way. It relates two ids, so that the store can find what depends on what.
+
+These structs are stored and sent to Kafka by position, so their tags and the order of their fields are fixed. Times
+are ms since the epoch. A dict of "values" maps each variable that applies to its value: 1.0, or a category's index.
+"""
 
 from collections.abc import Collection
 from enum import IntEnum
@@ -11,74 +21,83 @@ from wardcast.records.times import ALWAYS
 
 
 class LinkType(IntEnum):
-    REPLACED_BY = 0  # a merge
-    SAME_AS = 1  # a patient, and an identifier that is known to name one patient
-    HAS_IDENTIFIER = 2  # a patient, and an identifier that others may share
-    NEEDS_DEFINITION = 3  # a patient or a definition, and the key of a definition that it refers to
-    AMENDS = 4  # the patient whose resources an `Amendment` changes, and the patient whose they become
+    """What a `ResourceLink` says of its source and its target. The first three decide patients' identities."""
+
+    REPLACED_BY = 0  # the source patient was merged into the target
+    SAME_AS = 1  # the source patient has the target identifier, of a kind that only one patient can have
+    HAS_IDENTIFIER = 2  # the source patient has the target identifier, which others may share
+    NEEDS_DEFINITION = 3  # the source, a patient or a `ResourceDefinition`, refers to the definition with this key
+    AMENDS = 4  # an `Amendment` changes the source patient's resources, which then belong to the target patient
 
 
 class ResourceLink(Struct, frozen=True, array_like=True, gc=False):
+    """A relation between two ids, each a patient's id, an identifier or a resource's key."""
+
     link_type: LinkType
     source: str
     target: str
-    time: int = 0  # of a merge
+    time: int = 0  # for a merge, when it was made
 
 
 class OrderIdentifiers(Struct, frozen=True, array_like=True, gc=False):
-    """What names an HL7 v2 order. One number can cover several tests, or be used again at another time."""
+    """What identifies an HL7 v2 order. A number is not enough, since it can cover several tests or be used again."""
 
     placer_number: str = ""
     filler_number: str = ""
     service: str = ""  # the code of the test
-    collected: int | None = None
+    collected: int | None = None  # when the specimen was taken
 
 
 class FilingNumbers(Struct, frozen=True, array_like=True, gc=False):
-    """The numbers under which an HL7 v2 message filed a resource, by which an `Amendment` finds it."""
+    """The visit, account and order under which an HL7 v2 message sent a resource. An `Amendment` finds it by them."""
 
     visit: str = ""  # the account's number, if the visit has none
     account: str = ""
     order: OrderIdentifiers | None = None
-    renumbered_at: int = ALWAYS  # the time of the last `VisitRenumbering` that changed it
+    renumbered_at: int = ALWAYS  # the time of the last `VisitRenumbering` that changed them
 
 
-class _Note(Struct, frozen=True, array_like=True, gc=False):
-    pass
+class _DeferredStruct(Struct, frozen=True, array_like=True, gc=False):
+    """Gives the structs below their shared msgspec options."""
 
 
-class ResourceDefinition(_Note, frozen=True, tag=0):
-    """A Medication or a Location: the variables that it gives, and the keys of its ingredients or surroundings."""
+class ResourceDefinition(_DeferredStruct, frozen=True, tag=0):
+    """What a FHIR Medication or Location means to the model. Other resources refer to it by its key."""
 
-    values: dict[str, float]
-    related_keys: tuple[str, ...] = ()
+    values: dict[str, float]  # what its own codes and names map to
+    related_keys: tuple[str, ...] = ()  # a Medication's ingredients, or the Location that this one is part of
     name: str | None = None
-    physical_type: str | None = None  # a Location's physical type, such as "bd"
+    physical_type: str | None = None  # a Location's, such as "bd" for a bed
 
 
-class ConditionalFacts(_Note, frozen=True, tag=1):
-    """Every fact that a reference could give. Those stand whose variable and value its definition has."""
+class ConditionalFacts(_DeferredStruct, frozen=True, tag=1):
+    """Every fact that a reference to a Medication or a Location could give, whatever that turns out to be.
+
+    Once the `ResourceDefinition` is known, the facts that count are those whose variable and value it has.
+    """
 
     definition_key: str
     facts: tuple[Fact, ...]
 
 
-class EncounterPeriod(_Note, frozen=True, tag=2):
-    """An Encounter's extent, and the key of the one that it is part of."""
+class EncounterPeriod(_DeferredStruct, frozen=True, tag=2):
+    """When an Encounter began and ended, for resources that name it and give no time of their own."""
 
-    parent: str | None
+    parent: str | None  # the key of the Encounter that it is part of
     start: int
-    end: int
+    end: int  # NEVER while it is open
 
 
-class UndatedDiagnosis(_Note, frozen=True, tag=3):
-    """A diagnosis that has a visit and no time."""
+class UndatedDiagnosis(_DeferredStruct, frozen=True, tag=3):
+    """A diagnosis that names its visit and gives no time. It takes its time from that visit."""
 
     variable: str
     visit: str
 
 
 class MovementType(IntEnum):
+    """What an ADT (admit, discharge, transfer) message does."""
+
     ADMIT = 0
     TRANSFER = 1
     UPDATE = 2
@@ -88,53 +107,61 @@ class MovementType(IntEnum):
     CANCEL_DISCHARGE = 6
 
 
-class AdtMovement(_Note, frozen=True, tag=4):
-    """One ADT message: where a patient is from now on, and what it says of the visit as a whole."""
+class AdtMovement(_DeferredStruct, frozen=True, tag=4):
+    """One ADT message: where a patient is from `time` on, and what it says of the visit as a whole.
+
+    Each dict of values is None if the message says nothing on that point, and empty if what it says maps to nothing.
+    """
 
     visit: str
     movement_type: MovementType
     time: int
-    message_times: tuple[int, int]  # when it was recorded, and sent
+    message_times: tuple[int, int]  # when the message was recorded, and when it was sent
     admitted: int | None = None
     discharged: int | None = None  # NEVER takes back the time that earlier updates gave
-    class_values: dict[str, float] | None = (
-        None  # the variables that its class and service give; None if it says nothing
-    )
-    location_values: dict[str, float] | None = None  # and its location
-    prior_location_values: dict[str, float] | None = None  # and the location before
-    unit_and_bed: tuple[str, str] | None = None  # its unit and bed, as people know them
+    class_values: dict[str, float] | None = None  # what the patient class and the hospital service map to
+    location_values: dict[str, float] | None = None  # what the location maps to
+    prior_location_values: dict[str, float] | None = None  # what the previous location maps to
+    unit_and_bed: tuple[str, str] | None = None  # for display
     former_visit: str | None = None  # the number that it was sent under, if the visit has been merged or renumbered
-    is_discharge_date_only: bool = False  # only the day of discharge was sent, so an exact time stands over it
+    is_discharge_date_only: bool = False  # only the day of discharge was sent, so any exact time is preferred
 
 
-class NameAndRecordNumber(_Note, frozen=True, tag=5):
+class NameAndRecordNumber(_DeferredStruct, frozen=True, tag=5):
+    """A patient's name and medical record number. They give no facts, and are kept for the patient banner."""
+
     name: str | None
-    number: str | None  # on their record
+    number: str | None
 
 
-class LocationReference(_Note, frozen=True):
+class LocationReference(_DeferredStruct, frozen=True):
+    """One place in a `CurrentLocation`, such as a ward or a bed, as the Encounter refers to it."""
+
     key: str | None
     name: str | None
     physical_type: str | None
 
 
-class CurrentLocation(_Note, frozen=True, tag=6):
-    """Where an open Encounter has the patient now."""
+class CurrentLocation(_DeferredStruct, frozen=True, tag=6):
+    """Where an open Encounter says that the patient is. It gives no facts, and is kept for the patient banner."""
 
     since: int
     service: str | None
     locations: tuple[LocationReference, ...]
 
 
-class OrderCancellation(_Note, frozen=True, tag=7):
+class OrderCancellation(_DeferredStruct, frozen=True, tag=7):
     """Takes back all that was sent under an order up to `time`."""
 
     time: int
     order: OrderIdentifiers
 
 
-class VisitRenumbering(_Note, frozen=True, tag=8):
-    """Gives a visit, or with no `old_visit` a whole account, new numbers. Its link may name a new patient too."""
+class VisitRenumbering(_DeferredStruct, frozen=True, tag=8):
+    """Gives new numbers to a visit or, if `old_visit` is empty, to a whole account.
+
+    It may also move them to another patient: the target of its resource's `AMENDS` link.
+    """
 
     time: int
     old_visit: str
@@ -144,51 +171,57 @@ class VisitRenumbering(_Note, frozen=True, tag=8):
 
 
 class DiagnosisCertainty(IntEnum):
+    """How far an HL7 v2 diagnosis can be relied on, and what its time means."""
+
     WORKING = 0  # counts only once a final diagnosis confirms it
     STATED = 1  # an admitting diagnosis, one of no type, or a procedure
-    FINAL = 2  # its time is when it was coded, and no onset
+    FINAL = 2  # its time is when it was coded, and not the onset
 
 
 class CodedEntry(Struct, frozen=True, array_like=True, gc=False):
     """One diagnosis or procedure in a `CodedList`."""
 
     code: str
-    identifier: str = ""  # the sender's own, if it has one
-    variable: str | None = None  # None deletes the entry with this identifier or code
+    identifier: str = ""  # the sender's id for the entry, if it has one
+    variable: str | None = None  # what the code maps to. None deletes the earlier entry with this identifier or code
     certainty: DiagnosisCertainty = DiagnosisCertainty.STATED
     time: int | None = None
     is_time_exact: bool = False  # if not, `time` is the earliest that the date can mean
-    attested: int | None = None
+    attested: int | None = None  # when a clinician signed it
     present_on_admission: bool = False
 
 
-class CodedList(_Note, frozen=True, tag=9):
-    """The diagnoses or the procedures in one message. A snapshot replaces the earlier ones; any other edits them."""
+class CodedList(_DeferredStruct, frozen=True, tag=9):
+    """The diagnoses, or the procedures, that one HL7 v2 message lists for a visit."""
 
     visit: str
-    segment: str  # "DG1" or "PR1"
+    segment: str  # "DG1" for diagnoses, or "PR1" for procedures
     source: str  # the type of message, such as "ADT" or "BAR"
     time: int
-    message_times: tuple[int, int]  # when it was recorded, and sent
-    control_id: str
-    is_snapshot: bool
-    has_final: bool  # even one that the model does not bind
+    message_times: tuple[int, int]  # when the message was recorded, and when it was sent
+    control_id: str  # the message's id, MSH-10
+    is_snapshot: bool  # a snapshot replaces the earlier lists, and any other list edits them
+    has_final: bool  # whether it has a final diagnosis, even one that the model does not read
     entries: tuple[CodedEntry, ...]
 
 
-class LocationSnapshot(_Note, frozen=True, tag=10):
-    """Where one version of an Encounter had the patient, with no period. It outlives that version."""
+class LocationSnapshot(_DeferredStruct, frozen=True, tag=10):
+    """Where one version of a FHIR Encounter had the patient, when the Encounter gives no periods for its locations.
 
-    encounter: str  # its key
+    Some servers overwrite the location at each transfer. So a snapshot outlives its version of the Encounter, and the
+    series of snapshots shows the patient's moves.
+    """
+
+    encounter: str  # the Encounter's key
     time: int
-    values: dict[str, float]  # the variables that the locations give by their names
-    locations: tuple[str, ...]  # and the keys of their definitions
+    values: dict[str, float]  # what the locations' names map to
+    locations: tuple[str, ...]  # the keys of their definitions, which may map to more
     admitted: int
     discharged: int | None = None
 
 
 Amendment = OrderCancellation | VisitRenumbering
-"""A note that changes other resources. `wardcast.model.amendments` applies it."""
+"""A deferred reference that changes other resources. `wardcast.records.amendments` applies it."""
 
 DeferredReference = (
     ResourceDefinition
@@ -203,45 +236,56 @@ DeferredReference = (
     | CodedList
     | LocationSnapshot
 )
+"""Anything that `Resource.deferred` can hold."""
 
 
-def deferred_known_times(note: DeferredReference) -> list[int]:
-    """Return when the facts that may follow from a note become known."""
-    if isinstance(note, AdtMovement):
-        return (
-            [note.time]
-            if note.movement_type != MovementType.ADMIT or note.admitted is None
-            else [note.admitted, note.time]
-        )
-    if isinstance(note, CodedList):
-        stated = [entry for entry in note.entries if entry.certainty == DiagnosisCertainty.STATED]
-        return [note.time, *(max(entry.time, entry.attested or ALWAYS) for entry in stated if entry.time is not None)]
-    if isinstance(note, LocationSnapshot):
-        return [note.admitted] if note.discharged is None else [note.admitted, note.discharged]
-    if isinstance(note, Amendment):
-        return [note.time]
-    return [fact.known for fact in note.facts] if isinstance(note, ConditionalFacts) else []
+def deferred_known_times(reference: DeferredReference) -> list[int]:
+    """Return the times at which facts derived from a deferred reference may become known. It may have none."""
+    match reference:
+        case AdtMovement():
+            if reference.movement_type == MovementType.ADMIT and reference.admitted is not None:
+                return [reference.admitted, reference.time]
+            return [reference.time]
+        case CodedList():
+            entry_times = [
+                max(entry.time, entry.attested or ALWAYS)
+                for entry in reference.entries
+                if entry.certainty == DiagnosisCertainty.STATED and entry.time is not None
+            ]
+            return [reference.time, *entry_times]
+        case LocationSnapshot():
+            return [reference.admitted] if reference.discharged is None else [reference.admitted, reference.discharged]
+        case OrderCancellation() | VisitRenumbering():
+            return [reference.time]
+        case ConditionalFacts():
+            return [fact.known for fact in reference.facts]
+    return []
 
 
-def restrict_to_variables(note: DeferredReference, variables: Collection[str]) -> DeferredReference | None:
-    def kept(values: dict[str, float] | None) -> dict[str, float] | None:
+def restrict_to_variables(reference: DeferredReference, variables: Collection[str]) -> DeferredReference | None:
+    """Return a deferred reference without what it says of other variables, or None if that was its whole point."""
+
+    def restrict(values: dict[str, float] | None) -> dict[str, float] | None:
         return values and {name: value for name, value in values.items() if name in variables}
 
-    match note:
+    match reference:
         case ResourceDefinition() | LocationSnapshot():
-            return replace(note, values=kept(note.values))
+            return replace(reference, values=restrict(reference.values))
         case ConditionalFacts():
-            return replace(note, facts=tuple(fact for fact in note.facts if fact.variable in variables))
+            return replace(reference, facts=tuple(fact for fact in reference.facts if fact.variable in variables))
         case AdtMovement():
             return replace(
-                note,
-                class_values=kept(note.class_values),
-                location_values=kept(note.location_values),
-                prior_location_values=kept(note.prior_location_values),
+                reference,
+                class_values=restrict(reference.class_values),
+                location_values=restrict(reference.location_values),
+                prior_location_values=restrict(reference.prior_location_values),
             )
         case CodedList():
+            # An entry is emptied and not dropped, since it must still replace any earlier one with its identifier.
             entries = (
-                entry if entry.variable in variables else replace(entry, variable=None) for entry in note.entries
+                entry if entry.variable in variables else replace(entry, variable=None) for entry in reference.entries
             )
-            return replace(note, entries=tuple(entries))
-    return None if isinstance(note, UndatedDiagnosis) and note.variable not in variables else note
+            return replace(reference, entries=tuple(entries))
+        case UndatedDiagnosis() if reference.variable not in variables:
+            return None
+    return reference

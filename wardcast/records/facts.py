@@ -1,41 +1,56 @@
-"""Facts: the things that are read from events."""
+"""A fact is one value of one of the model's variables, such as a heart rate of 90, read from an event.
+
+Most facts bear their variable's name. A few mark a moment that belongs to a variable, and add a suffix to its name, as
+`icu_stay.end` does. The functions here build those names and take them apart.
+"""
 
 from msgspec import Struct
 
 VARIABLE, VALUE, EFFECTIVE, KNOWN = range(4)
-"""The columns of a patient's facts as an array."""
+"""The column numbers when a patient's facts are held as a float array of shape (facts, 4)."""
 
-DATED, UNDATED = 1.0, 0.0
-"""The value of an occurrence's fact, or a stay's: whether its effective time is really when it began."""
+DATED = 1.0
+"""The value of a fact that marks an occurrence or the start of a stay, when its effective time is the true start."""
+UNDATED = 0.0
+"""The value of such a fact when the true start is not known, and its effective time is only a bound or an estimate."""
+
+
+class Fact(Struct, frozen=True, array_like=True, gc=False):
+    """One value of one variable, with when it was true and when it became known (both in ms since the epoch).
+
+    A blood sample drawn at 08:00 and reported at 09:30 is effective at 08:00 and known at 09:30. A prediction uses only
+    the facts that were known by then, so a replay of history cannot look ahead.
+    """
+
+    variable: str
+    value: float  # a number in the model's unit, a category's index, a time, or DATED or UNDATED
+    effective: int
+    known: int  # never before `effective`
 
 
 def end_fact_name(variable: str) -> str:
-    """Name the fact that ends an Encounter or a Condition. Its value is the start that it belongs to."""
+    """Return the name of the fact that ends an Encounter or a Condition. Its value is the start time that it ends."""
     return f"{variable}.end"
 
 
 def trip_fact_name(stay: str) -> str:
-    """Name the fact that begins a period in one of a stay's `trips`, such as a scanner. It ends as a stay does."""
+    """Return the name of the fact that starts a trip: a visit to a place, such as a scanner, that does not end a stay.
+
+    The model file lists such places under the stay's `trips`. A trip has an end fact, as a stay does.
+    """
     return f"{stay}.trip"
 
 
 def recovery_fact_name(stay: str) -> str:
-    """Name the kind of trip that counts only straight after another, as a recovery room does after theatre."""
+    """Return the name for a trip that counts only straight after another, like a recovery room after theatre."""
     return trip_fact_name(f"{stay}.recovery")
 
 
 def is_trip_fact(name: str) -> bool:
-    """Return whether facts of this name begin or end a trip of either kind."""
-    return name.removesuffix(end_fact_name("")).endswith(trip_fact_name(""))
+    """Return whether facts of this name start or end a trip of either kind."""
+    return name.removesuffix(".end").endswith(".trip")
 
 
 def base_variable_name(name: str) -> str:
-    """Return the model's variable to which facts of this name belong."""
+    """Return the model variable that a fact's name belongs to: "icu_stay" for "icu_stay.trip.end"."""
     return name.partition(".")[0]
-
-
-class Fact(Struct, frozen=True, array_like=True, gc=False):
-    variable: str
-    value: float  # in the model's unit; a category's number; or a time
-    effective: int
-    known: int  # never before `effective`

@@ -1,7 +1,12 @@
-"""Which names are one patient. The answer depends on the links that stand, and not on their order."""
+"""Works out which ids belong to one patient, from merges and shared identifiers.
+
+A feed may call a patient by a FHIR id, a record number or another identifier, and may merge two records. Facts stay
+stored under the id that they were sent with, and the aliases found here say whose they are. The answer depends only on
+which links are current, and not on the order in which they came, so taking a link back undoes its merge.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from wardcast.records.deferred_references import LinkType, ResourceLink
@@ -9,60 +14,105 @@ from wardcast.records.facts import Fact
 from wardcast.records.times import ALWAYS
 
 MAX_RECORDS_PER_IDENTIFIER = 20
-"""An identifier that more records share is a placeholder, even if they are all one patient's."""
+"""An identifier on more records than this is taken as a placeholder, even if they are all one patient's."""
 
 
 class PatientAlias(NamedTuple):
-    patient: str
-    replaced: bool = False
+    """Says which patient an id belongs to."""
+
+    patient: str  # the patient's main id
+    replaced: bool = False  # whether the id's record was merged into another, which survives
 
     def filter_facts(self, facts: Iterable[Fact]) -> list[Fact]:
-        """A record that was merged away often has a made-up birth date, so only the survivor's counts."""
+        """Return the facts sent under this id that count for the patient.
+
+        A record that was merged away often has a made-up birth date. So its timeless facts, such as birth date and
+        sex, are dropped in favour of the survivor's.
+        """
         return [fact for fact in facts if not self.replaced or fact.effective != ALWAYS]
 
 
-def _are_one(names: Collection[str], root: Callable[[str], str]) -> bool:
-    return len(names) <= MAX_RECORDS_PER_IDENTIFIER and len(set(map(root, names))) == 1
-
-
 def resolve_aliases(links: Iterable[ResourceLink]) -> dict[str, PatientAlias]:
-    """Return the patient of each name that is not its own patient.
+    """Return an alias for every id that is not its patient's main id, sorted by id.
 
-    >>> resolve_aliases([ResourceLink(LinkType.REPLACED_BY, "old", "new"), ResourceLink(LinkType.SAME_AS, "new", "mrn:7")])
+    >>> merge = ResourceLink(LinkType.REPLACED_BY, "old", "new")
+    >>> resolve_aliases([merge, ResourceLink(LinkType.SAME_AS, "new", "mrn:7")])
     {'mrn:7': PatientAlias(patient='new', replaced=False), 'old': PatientAlias(patient='new', replaced=True)}
     """
-    parents: dict[str, str] = {}
+    links = list(links)
+    records_by_identifier = defaultdict[str, set[str]](set)
+    for link in links:
+        if link.link_type in (LinkType.SAME_AS, LinkType.HAS_IDENTIFIER):
+            records_by_identifier[link.target].add(link.source)
+    replaced = _find_replaced_ids(links, records_by_identifier)
 
-    def root(name: str) -> str:
-        while (parent := parents.setdefault(name, name)) != name:
-            parents[name] = name = parents[parent]
-        return name
+    aliases = {}
+    for ids in _group_by_patient(links, records_by_identifier):
+        # For the main id, prefer one that was not merged away, then a record to an identifier, then the first by name.
+        main_id = min(ids, key=lambda name: (name in replaced, name in records_by_identifier, name))
+        for name in ids:
+            if name != main_id:
+                aliases[name] = PatientAlias(main_id, replaced=name in replaced and main_id not in replaced)
+    return dict(sorted(aliases.items()))
 
-    holders, numbers, lost, won = defaultdict(set), defaultdict(set), dict[str, int](), dict[str, int]()
+
+def _group_by_patient(links: list[ResourceLink], records_by_identifier: dict[str, set[str]]) -> Iterable[list[str]]:
+    """Return the linked ids in groups, one for each patient."""
+    patients = _DisjointSets()
     for link in links:
         if link.link_type in (LinkType.REPLACED_BY, LinkType.SAME_AS):
-            parents[root(link.source)] = root(link.target)
-        if link.link_type == LinkType.REPLACED_BY:
-            lost[link.source] = max(link.time, lost.get(link.source, ALWAYS))
-            won[link.target] = max(link.time, won.get(link.target, ALWAYS))
-        elif link.link_type in (LinkType.SAME_AS, LinkType.HAS_IDENTIFIER):
-            holders[link.target].add(link.source)
-            if link.link_type == LinkType.SAME_AS:
-                numbers[link.source].add(link.target)
-    # An identifier that two patients share, such as a family's insurance number, names neither.
-    sole = [(identifier, min(own)) for identifier, own in holders.items() if _are_one(own, root)]
-    for identifier, holder in sole:
-        parents[root(identifier)] = root(holder)
+            patients.union(link.source, link.target)
+    # An identifier that two patients share, such as a family's insurance number, belongs to neither.
+    unshared = [
+        (identifier, min(records))
+        for identifier, records in records_by_identifier.items()
+        if len(records) <= MAX_RECORDS_PER_IDENTIFIER and len(set(map(patients.find, records))) == 1
+    ]
+    for identifier, record in unshared:
+        patients.union(identifier, record)
+    return patients.groups()
 
-    merged = {name for name, time in lost.items() if time >= won.get(name, ALWAYS)}
-    replaced = merged | {name for name, own in numbers.items() if own <= merged}
-    replaced |= {identifier for identifier, own in holders.items() if own <= merged}
-    groups = defaultdict(list)
-    for name in list(parents):
-        groups[root(name)].append(name)
-    aliases: dict[str, PatientAlias] = {}
-    for names in groups.values():
-        patient = min(names, key=lambda name: (name in replaced, name in holders, name))
-        aliases |= {name: PatientAlias(patient, name in replaced and patient not in replaced) for name in names}
-        del aliases[patient]
-    return dict(sorted(aliases.items()))
+
+def _find_replaced_ids(links: list[ResourceLink], records_by_identifier: dict[str, set[str]]) -> set[str]:
+    """Return the ids of records that were merged away, and the ids that are only other names for such records."""
+    last_merged_away: dict[str, int] = {}
+    last_survived: dict[str, int] = {}
+    record_numbers = defaultdict[str, set[str]](set)
+    for link in links:
+        if link.link_type == LinkType.REPLACED_BY:
+            last_merged_away[link.source] = max(link.time, last_merged_away.get(link.source, ALWAYS))
+            last_survived[link.target] = max(link.time, last_survived.get(link.target, ALWAYS))
+        elif link.link_type == LinkType.SAME_AS:
+            record_numbers[link.source].add(link.target)
+    # A record that was merged away counts as a survivor again if a later merge went the other way.
+    merged_away = {name for name, time in last_merged_away.items() if time >= last_survived.get(name, ALWAYS)}
+    return (
+        merged_away
+        | {record for record, numbers in record_numbers.items() if numbers <= merged_away}
+        | {identifier for identifier, records in records_by_identifier.items() if records <= merged_away}
+    )
+
+
+class _DisjointSets:
+    """A union-find structure over ids. An id joins it when it is first mentioned."""
+
+    def __init__(self) -> None:
+        self._parents: dict[str, str] = {}
+
+    def find(self, name: str) -> str:
+        """Return the id that represents this one's set, halving the path to it on the way."""
+        parents = self._parents
+        while (parent := parents.setdefault(name, name)) != name:
+            grandparent = parents[parent]
+            parents[name] = grandparent
+            name = grandparent
+        return name
+
+    def union(self, first: str, second: str) -> None:
+        self._parents[self.find(first)] = self.find(second)
+
+    def groups(self) -> Iterable[list[str]]:
+        ids_by_root = defaultdict(list)
+        for name in list(self._parents):
+            ids_by_root[self.find(name)].append(name)
+        return ids_by_root.values()

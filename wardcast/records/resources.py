@@ -1,8 +1,15 @@
-"""Resources as they were read, and the rule for which version of each stands."""
+"""A resource as Wardcast stores it, and the rule that decides which version of each is current.
+
+Every format is read into `Resource`s: a FHIR resource, one result in an HL7 v2 message, or one value in a table's row.
+Versions of one resource share a key. They may arrive late, twice or out of order, and `resolve_conflict` keeps the
+newest regardless. A *tombstone* is a version with no content, which takes back what the earlier ones said.
+
+These structs are stored and sent to Kafka by position, so the order of their fields is fixed. Times are ms since the
+epoch.
+"""
 
 from collections.abc import Collection, Mapping
 from enum import IntEnum
-from operator import eq
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -14,12 +21,13 @@ from wardcast.records.deferred_references import (
     deferred_known_times,
     restrict_to_variables,
 )
+from wardcast.records.events import FILE_ARRIVAL
 from wardcast.records.facts import Fact
 from wardcast.records.times import ALWAYS
 
 
 class ResourceStage(IntEnum):
-    """How far a resource's status has come. Of two versions otherwise alike, the further one stands."""
+    """How far a resource's status has come. Of two versions that are otherwise alike, the later stage is the newer."""
 
     PLANNED = 0
     PRELIMINARY = 1
@@ -30,94 +38,125 @@ class ResourceStage(IntEnum):
 
 
 class ResourceVersion(Struct, frozen=True, array_like=True, gc=False, omit_defaults=True):
-    updated: int | None
-    issued: int | None
-    number: int | None
-    stage: int
-    # Its event's arrival, then its place in the event. With this, the order in which workers apply it cannot matter.
+    """What orders the versions of one resource. The fields are in order of precedence, and None means not given."""
+
+    updated: int | None  # when the sender last changed it, such as FHIR's meta.lastUpdated
+    issued: int | None  # when it was reported or recorded
+    number: int | None  # FHIR's meta.versionId, or for an HL7 v2 result or dose, the time of its message
+    stage: int  # a `ResourceStage`
+    # `Event.arrival`, then the resource's index in the event. It breaks every tie between live events, so the order in
+    # which workers apply them cannot matter. None for a resource that was read from a file.
     arrival: tuple[int, int, int, int] | None = None
 
-    def supersedes(self, standing: "ResourceVersion") -> bool:
-        """Decide by the first field that both have and that differs; on a tie, the one applied later wins."""
-        for mine, theirs in zip(astuple(self), astuple(standing), strict=True):
-            if mine is not None and theirs is not None and mine != theirs:
-                return bool(mine > theirs)
-        # A dead letter from a file arrived at no known time, so it never overturns what stands.
-        return self.arrival is None or self.arrival[0] != ALWAYS or self.arrival == standing.arrival
+    def supersedes(self, stored: "ResourceVersion") -> bool:
+        """Return whether this version should replace the stored one.
+
+        The first field that both have, and that differs, decides. On a tie this one wins, as the later to be applied.
+        """
+        for new_field, stored_field in zip(astuple(self), astuple(stored), strict=True):
+            if new_field is not None and stored_field is not None and new_field != stored_field:
+                return bool(new_field > stored_field)
+        # One exception: a file's dead letter that is sent again arrived at no known time, so it loses a tie.
+        is_resent_from_file = self.arrival is not None and self.arrival[0] == ALWAYS
+        return not is_resent_from_file or self.arrival == stored.arrival
 
 
 class Resource(Struct, frozen=True, array_like=True, gc=False, omit_defaults=True):
-    """One version of a resource, as read. With no facts or notes it is a tombstone, which takes back earlier ones."""
+    """One version of a resource, reduced to what the model needs. With no content, it is a tombstone."""
 
-    key: str
+    key: str  # shared by all its versions, such as "Observation/123"
     version: ResourceVersion
-    patient: str | None = None  # as the event named them
+    patient: str | None = None  # the id as the event gave it, before any merge
     facts: tuple[Fact, ...] = ()
-    deferred: tuple[DeferredReference, ...] = ()
+    deferred: tuple[DeferredReference, ...] = ()  # what gives facts only together with other resources
     links: tuple[ResourceLink, ...] = ()
-    # For a result under an order number, which a sender may use again: a digest of its patient and one of its time.
+    # Set for a result that is keyed by an order number. A sender may use that number again, for another patient or
+    # time, so this holds a number that stands for the patient and one for the time. See `resolve_conflict`.
     series: tuple[int, int] | None = None
     filing: FilingNumbers | None = None  # HL7 v2 only
 
     def known_times(self) -> list[int]:
-        return [fact.known for fact in self.facts] + [
-            time for note in self.deferred for time in deferred_known_times(note)
-        ]
+        """Return when each of its facts became known, including those that its deferred references may give."""
+        deferred_times = [time for reference in self.deferred for time in deferred_known_times(reference)]
+        return [fact.known for fact in self.facts] + deferred_times
 
     def known_time_range(self) -> tuple[int, int]:
-        """Return when its first and last facts became known. A replay orders by the first."""
-        if len(self.facts) == 1 and not self.deferred:
+        """Return when its first and last facts became known. A replay sorts resources by the first.
+
+        With no facts both are ALWAYS, so that it sorts before everything. But for a correction or a withdrawal, the
+        first is when it was issued, if it says.
+        """
+        if len(self.facts) == 1 and not self.deferred:  # a fast path for the usual case
             return self.facts[0].known, self.facts[0].known
         if times := self.known_times():
             return min(times), max(times)
-        issued = self.version.issued  # a tombstone with no time of its own goes first
-        return issued if issued is not None and self.version.stage >= ResourceStage.CORRECTED else ALWAYS, ALWAYS
+        if self.version.issued is not None and self.version.stage >= ResourceStage.CORRECTED:
+            return self.version.issued, ALWAYS
+        return ALWAYS, ALWAYS
 
     def latest_time(self) -> int:
-        """Return how far it would move the clock. A tombstone has only a first time."""
+        """Return the time to which it would move a clock that follows the events. A tombstone's issue time counts."""
         return max(self.known_time_range())
 
     @property
     def series_key(self) -> str:
-        """Its key if it proves to be one of a series, and no version of the others."""
-        return f"{self.key.partition('?')[0]}?{self.series[0]:x}-{self.series[1]:x}" if self.series else self.key
+        """The key that it is kept under if its order number proves to have been used for another result too."""
+        if not self.series:
+            return self.key
+        patient_number, time_number = self.series
+        return f"{self.key.partition('?')[0]}?{patient_number:x}-{time_number:x}"
 
     def restrict_to_variables(self, variables: Collection[str]) -> "Resource":
+        """Return a copy that keeps only the facts and deferred values whose names are in `variables`."""
         facts = tuple(fact for fact in self.facts if fact.variable in variables)
-        return replace(
-            self,
-            facts=facts,
-            deferred=tuple(n for note in self.deferred if (n := restrict_to_variables(note, variables))),
-        )
+        restricted = (restrict_to_variables(reference, variables) for reference in self.deferred)
+        return replace(self, facts=facts, deferred=tuple(reference for reference in restricted if reference))
 
 
-def _is_second_reading(arrival: Resource, standing: Resource) -> bool:
-    """Return whether a dead letter that was sent again meets the tombstone that its own refusal left."""
-    if standing.facts or standing.deferred or not arrival.version.arrival:
+def resolve_conflict(current: Mapping[str, Resource], incoming: Resource) -> list[Resource]:
+    """Resolve an incoming resource against the stored version with the same key, and return the resources to write.
+
+    `current` holds the stored versions by key. The result is usually `[incoming]`, or nothing if the stored one is
+    newer. But two results under one order number may be separate measurements, and not versions of each other. Then
+    the older one is returned as well, moved to its `series_key`, so that both are kept.
+    """
+    if incoming.series and incoming.series_key in current:
+        incoming = replace(incoming, key=incoming.series_key)
+    stored = current.get(incoming.key)
+    if stored is None:
+        return [incoming]
+    is_newer = incoming.version.supersedes(stored.version) or _replaces_own_tombstone(incoming, stored)
+    winner, loser = (incoming, stored) if is_newer else (stored, incoming)
+    to_write = [incoming] if winner is incoming else []
+    if _are_separate_results(winner, loser):
+        to_write.append(replace(loser, key=loser.series_key))
+    return to_write
+
+
+def _replaces_own_tombstone(incoming: Resource, stored: Resource) -> bool:
+    """Return whether `incoming` is a dead letter sent again, and `stored` is the tombstone that its refusal left."""
+    if stored.facts or stored.deferred or not incoming.version.arrival:
         return False
-    first_arrival = standing.version.arrival or (ALWAYS, 0, 0)  # a file's events have none
-    if arrival.version.arrival[:3] != first_arrival[:3]:
+    stored_arrival = stored.version.arrival or FILE_ARRIVAL
+    if incoming.version.arrival[:3] != stored_arrival[:3]:  # the first three numbers name the event
         return False
-    return replace(arrival.version, arrival=None).supersedes(standing.version)
+    # The index in the event may have changed now that more of it can be read, so leave the arrival out.
+    return replace(incoming.version, arrival=None).supersedes(stored.version)
 
 
-def resolve_conflict(standing: Mapping[str, Resource], arrival: Resource) -> list[Resource]:
-    """Return what an arrival makes stand: nothing if it loses."""
-    if arrival.series and arrival.series_key in standing:
-        arrival = replace(arrival, key=arrival.series_key)
-    if (old := standing.get(arrival.key)) is None:
-        return [arrival]
-    is_newer = arrival.version.supersedes(old.version) or _is_second_reading(arrival, old)
-    winner, loser = (arrival, old) if is_newer else (old, arrival)
-    written = [arrival] if winner is arrival else []
-    if winner.series and loser.series and winner.series != loser.series:
-        # Only a correction or a withdrawal reaches a result at another time, and only a correction another patient's.
-        stage, (same_patient, same_time) = winner.version.stage, map(eq, winner.series, loser.series)
-        # A withdrawal reaches it too if both name one visit, which has then been moved to the other patient.
-        same_visit = winner.filing and loser.filing and winner.filing.visit == loser.filing.visit != ""
-        crosses_patients = same_time and (
-            stage == ResourceStage.CORRECTED or (stage == ResourceStage.WITHDRAWN and same_visit)
-        )
-        if not (stage >= ResourceStage.CORRECTED if same_patient else crosses_patients):
-            written.append(replace(loser, key=loser.series_key))
-    return written
+def _are_separate_results(winner: Resource, loser: Resource) -> bool:
+    """Return whether two resources with one key are different results that only share an order number."""
+    if not (winner.series and loser.series) or winner.series == loser.series:
+        return False
+    winner_patient, winner_time = winner.series
+    loser_patient, loser_time = loser.series
+    stage = winner.version.stage
+    if winner_patient == loser_patient:
+        # Only a correction or a withdrawal can replace a result that has another time.
+        return stage < ResourceStage.CORRECTED
+    if winner_time != loser_time:
+        return True
+    # A correction can replace another patient's result. So can a withdrawal if both name one visit, since that visit
+    # must have been moved to the other patient.
+    is_same_visit = winner.filing and loser.filing and winner.filing.visit == loser.filing.visit != ""
+    return not (stage == ResourceStage.CORRECTED or (stage == ResourceStage.WITHDRAWN and is_same_visit))

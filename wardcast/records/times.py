@@ -1,4 +1,7 @@
-"""Instants and durations. Both are whole milliseconds; an instant counts from 1970 in UTC."""
+"""Parses and formats instants and durations.
+
+Throughout Wardcast both are whole milliseconds in an `int`. An instant counts from the epoch: 1 January 1970 in UTC.
+"""
 
 import re
 import time
@@ -12,86 +15,106 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 YEAR = 365 * DAY + 6 * HOUR
 MAX_AGE_YEARS = 125
-"""In years. Nobody is older."""
+"""An age above this is taken to be an error in the data."""
 
 ALWAYS = -(2**52)
-"""Before every instant, and still exact as a float."""
+"""Minus infinity for instants: it is before every real one, and still exact as a float."""
 NEVER = 2**52
+"""Plus infinity for instants, such as the end of a stay that has not ended."""
 
-_UNITS = {"y": YEAR, "d": DAY, "h": HOUR, "min": MINUTE, "s": SECOND}
+_DURATION = re.compile(r"(?P<number>\d{1,9}(?:\.\d{1,9})?) ?(?P<unit>y|d|h|min|s)")
+_DURATION_UNITS = {"y": YEAR, "d": DAY, "h": HOUR, "min": MINUTE, "s": SECOND}  # longest first
+_MAX_DURATION = 200 * YEAR
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
 
 def parse_duration(text: object) -> int:
-    """Read a duration such as `90min`, `6h`, `30d` or `5y`. A year is 365.25 days."""
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})?) ?(y|d|h|min|s)", str(text).strip().lower())
-    if not match or (length := round(float(match[1]) * _UNITS[match[2]])) > 200 * YEAR:
-        raise WardcastError(
-            f'"{text}" is not a duration of up to 200 years. Write a number and s, min, h, d or y, such as 6h.'
-        )
-    return length
+    """Return the milliseconds in a duration such as `90min`, `6h`, `30d` or `5y`. A year is 365.25 days."""
+    if match := _DURATION.fullmatch(str(text).strip().lower()):
+        duration = round(float(match["number"]) * _DURATION_UNITS[match["unit"]])
+        if duration <= _MAX_DURATION:
+            return duration
+    raise WardcastError(
+        f'"{text}" is not a duration of up to 200 years. Write a number and s, min, h, d or y, such as 6h.'
+    )
 
 
 def format_duration(length: int) -> str:
-    """Write a duration as clinicians say it.
+    """Write milliseconds in the longest unit that divides them. Up to three days are given in hours, as on a ward.
 
     >>> [format_duration(d) for d in (90 * MINUTE, 2 * DAY, 30 * DAY, 5 * YEAR)]
     ['90min', '48h', '30d', '5y']
     """
-    for name, unit in _UNITS.items():
-        if length and length % unit == 0 and not (name == "d" and length <= 3 * DAY):
-            return f"{length // unit}{name}"
+    for unit, unit_length in _DURATION_UNITS.items():
+        if unit == "d" and length <= 3 * DAY:
+            continue
+        if length and length % unit_length == 0:
+            return f"{length // unit_length}{unit}"
     return f"{length / SECOND:g}s"
 
 
 def to_instant(moment: datetime) -> int:
+    """Return a datetime, which must have a time zone, as ms since the epoch."""
     return (moment - _EPOCH) // _MILLISECOND
 
 
 def parse_instant(text: str) -> int:
-    """Read a time that `format_instant` wrote."""
+    """Return the instant in an ISO 8601 time with an offset, such as `format_instant` writes."""
     return to_instant(datetime.fromisoformat(text))
 
 
 def to_datetime(instant: int) -> datetime:
+    """Return ms since the epoch as a datetime in UTC."""
     return _EPOCH + instant * _MILLISECOND
 
 
 def format_instant(instant: int) -> str:
-    """Write an instant in ISO 8601, in UTC.
+    """Write an instant in ISO 8601, in UTC, with milliseconds only if it has some.
 
     >>> format_instant(DAY)
     '1970-01-02T00:00:00Z'
     """
-    return to_datetime(instant).isoformat(timespec="milliseconds" if instant % SECOND else "seconds")[:-6] + "Z"
+    precision = "milliseconds" if instant % SECOND else "seconds"
+    return to_datetime(instant).isoformat(timespec=precision).removesuffix("+00:00") + "Z"
 
 
 def wall_clock_time() -> int:
+    """Return this computer's time in ms since the epoch. The model's clock may differ, as it does in a replay."""
     return time.time_ns() // 1_000_000
 
 
 def years_between(born: int, then: int) -> float:
-    """Return an age in years that turns over on the birthday, whatever the leap years."""
-    birth, moment = to_datetime(born), to_datetime(then)
+    """Return the age in years at the instant `then`. It is a whole number on each birthday, whatever the leap years."""
+    birth = to_datetime(born)
 
-    def birthday(year: int) -> int:
+    def birthday_in(year: int) -> int:
+        # Counting from the first of the month turns 29 February into 1 March in other years.
         return to_instant(datetime(year, birth.month, 1, tzinfo=UTC)) + (birth.day - 1) * DAY
 
-    year = moment.year if birthday(moment.year) <= then else moment.year - 1
-    return year - birth.year + (then - birthday(year)) / (birthday(year + 1) - birthday(year))
+    year = to_datetime(then).year
+    if birthday_in(year) > then:
+        year -= 1
+    last_birthday = birthday_in(year)
+    next_birthday = birthday_in(year + 1)
+    return year - birth.year + (then - last_birthday) / (next_birthday - last_birthday)
 
 
 def parse_time_range(text: str) -> tuple[int, int]:
-    """Read a time that a person typed, in UTC unless it says otherwise. A date runs to its last moment.
+    """Return the first and last instants of an ISO 8601 time that a person typed, in UTC unless it says otherwise.
+
+    A date alone covers its whole day. With a time of day, the two instants are the same.
 
     >>> first, last = parse_time_range("1970-01-02")
     >>> first // HOUR, last // HOUR
     (24, 47)
     """
+    text = text.strip().upper()
     try:
-        moment = datetime.fromisoformat(text := text.strip().upper())
+        moment = datetime.fromisoformat(text)
         first = to_instant(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
     except (ValueError, OverflowError):
         raise WardcastError(f'"{text[:40]}" is not an ISO 8601 time. Write it like 2025-03-01T08:00Z.') from None
-    return first, first + (DAY - 1) * (len(text) <= 10)
+    is_date_only = len(text) <= len("YYYY-MM-DD")
+    last = first + DAY - 1 if is_date_only else first
+    return first, last

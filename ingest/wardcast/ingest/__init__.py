@@ -1,1 +1,9 @@
-"""Events to facts: the FHIR reader and receiver, files, and the PhysioNet converter."""
+"""Turns the events that a hospital sends (FHIR, HL7 v2 and tables) into facts about the model's variables.
+
+Start at `event_reader.EventReader`, which reads one event of any format. Around it:
+
+- `files` and `transport` bring the events: from files on disk, and live over HTTP or Kafka.
+- `fhir`, `hl7` and `tables` each read one format.
+- `mapping` translates a site's codes, units, times and patient ids, for all three formats.
+- `checks` reports on a feed before it is used, and guards against dates that are far in the future.
+"""

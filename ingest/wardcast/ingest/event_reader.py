@@ -1,4 +1,8 @@
-"""One event, in any format, to what is read, ignored and refused in it."""
+"""Reads one event in any format: finds out whether it is FHIR, HL7 v2 or a table's row, and calls that reader.
+
+Files and live feeds both come through here. No event's reading depends on an earlier one, so any worker can read any
+event.
+"""
 
 import codecs
 from collections.abc import Iterable
@@ -18,27 +22,39 @@ from wardcast.records.times import NEVER
 
 
 class EventReader:
+    """Reads events for one model at one site.
+
+    `layout` gives the model's variables, and `site` the hospital's own codes and conventions. If a `survey` is given,
+    the codes, units and locations that neither of them knows are counted in it.
+    """
+
     def __init__(self, layout: Layout, site: Site = DEFAULT_SITE, survey: MappingSurvey | None = None) -> None:
-        self.layout, self.site, self.survey, self._terms = layout, site, survey, FeedMapping(layout, site, survey)
-        self._fhir, self._hl7 = FhirReader(self._terms), Hl7Reader(self._terms)
-        self.resource_types = self._fhir.resource_types
+        self.layout = layout
+        self.site = site
+        self.survey = survey
+        self._mapping = FeedMapping(layout, site, survey)
+        self._fhir_reader = FhirReader(self._mapping)
+        self._hl7_reader = Hl7Reader(self._mapping)
+        self.resource_types = self._fhir_reader.resource_types  # the FHIR types that this model reads
 
     @cached_property
-    def _rows(self) -> RowReader:
-        return RowReader(self._terms, FeedMapping(self.layout, self.site, self.survey, UTC))
+    def _row_reader(self) -> RowReader:
+        """The reader for tables, built on first use. OMOP has no time zones, so its mapping defaults to UTC."""
+        return RowReader(self._mapping, FeedMapping(self.layout, self.site, self.survey, UTC))
 
     def read(self, event: bytes, where: str, now: int = NEVER, key: str | None = None) -> Iterable[EventItem]:
-        """Return one item for each resource, message or row in an event. Nothing that it holds makes this raise.
+        """Return one item for each resource, message or row in an event. Bad input gives a refusal, and never raises.
 
-        A time far ahead of `now` is refused. `key` is the "Type/id" that the event was sent to.
+        `where` names the event's source in refusals. A time far ahead of `now` (ms since the epoch) is refused. `key`
+        is the "Type/id" that the event was sent to, as with an HTTP PUT.
         """
         if event.startswith(ROW_EVENT_PREFIX):
-            return (self._rows.read(event, where, now),)
-        if not event.startswith(b"{"):
+            return (self._row_reader.read(event, where, now),)
+        if not event.startswith(b"{"):  # plain JSON, the usual case, skips these checks
             start = event.removeprefix(codecs.BOM_UTF8).lstrip()[:3]
             if start == b"MSH":
-                return (self._hl7.read(event, where, now),)
+                return (self._hl7_reader.read(event, where, now),)
             if start.startswith(b"<"):
-                return self._fhir.read_xml(event, where, FhirReadContext(now, self.site.strict), key)
+                return self._fhir_reader.read_xml(event, where, FhirReadContext(now, self.site.strict), key)
             event = event.removeprefix(codecs.BOM_UTF8)
-        return self._fhir.read(event, where, FhirReadContext(now, self.site.strict), key)
+        return self._fhir_reader.read(event, where, FhirReadContext(now, self.site.strict), key)

@@ -1,4 +1,8 @@
-"""A file's or a request's bytes to events: JSON documents or lines, XML, or HL7 v2 messages."""
+"""Splits the bytes of a file or a request into events: JSON or XML documents, lines of NDJSON, or HL7 v2 messages.
+
+It finds only where each event starts and ends. `EventReader` parses them afterwards, and tables are split in the
+`tables` package. Input that is too large or damaged becomes a dead letter, in its place among the events.
+"""
 
 import codecs
 import gzip
@@ -17,163 +21,196 @@ from wardcast.records.events import DeadLetter, Event
 
 MAX_EVENT_BYTES = 64 * 2**20
 """The limit on one document, line or message, after decompression."""
-
 GZIP_MAGIC = b"\x1f\x8b"
 HEAD_BYTES = 8192
+"""How much of the start of a stream is looked at to tell its format."""
 DEAD_LETTER_EXCERPT_BYTES = 4096
-_SNIFFED_LINES = 20
-_HL7 = re.compile(rb"(?:\A|[\r\n\x0b])(?:\xef\xbb\xbf)?[ \t]*(?:MSH|FHS|BHS)[^\w\s][^\w\s]")
-_XML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
-_LINE_BREAKS = b"\r\n\x0b\x1c"
-_LINE = re.compile(rb"[^\r\n\x0b\x1c]+[\r\n\x0b\x1c]*")
-_MESSAGE_HEADER = re.compile(rb"MSH[^\w\s]")
-_BATCH_SEGMENT = re.compile(rb"(?:FHS|BHS|BTS|FTS)(?:[^\w ]|$)")
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError)
+"""How much is kept of input that cannot be kept whole."""
+DAMAGED_STREAM_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError)
+"""What reading a stream raises if its gzip data is damaged, or if it is not text in the encoding that was given."""
+
+_SAMPLE_LINE_COUNT = 20
+"""How many lines are looked at to tell NDJSON from one JSON document."""
+_SKIP_BLOCK_BYTES = 2**20
+_HL7_BLOCK_BYTES = 2**22
+
+# In these patterns, \xef\xbb\xbf is UTF-8's byte order mark. MLLP starts a frame with \x0b, and ends it with \x1c.
+_XML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
+_HL7_HEADER_LINE = re.compile(rb"(?:\A|[\r\n\x0b])(?:\xef\xbb\xbf)?[ \t]*(?:MSH|FHS|BHS)[^\w\s][^\w\s]")
+_HL7_LINE_BREAKS = b"\r\n\x0b\x1c"
+_HL7_LINE = re.compile(rb"[^\r\n\x0b\x1c]+[\r\n\x0b\x1c]*")
+_HL7_MESSAGE_HEADER = re.compile(rb"MSH[^\w\s]")
+_HL7_BATCH_SEGMENT = re.compile(rb"(?:FHS|BHS|BTS|FTS)(?:[^\w ]|$)")
 
 EventOrDeadLetter = Event | DeadLetter
-"""An event, or why its bytes cannot be had."""
+"""An event, or the reason that its bytes could not be had."""
+
+_NumberedLine = tuple[int, bytes | DeadLetter]
+"""A line's number, from 1, and either the line or the reason that it could not be had."""
 
 
 def is_hl7(head: bytes) -> bool:
-    return bool(_HL7.search(head)) and not (_XML.match(head) or head.lstrip().startswith(b"{"))
+    """Return whether a stream that starts with `head` is HL7 v2: it has a header segment, and is not XML or JSON."""
+    return bool(_HL7_HEADER_LINE.search(head)) and not (is_xml(head) or head.lstrip().startswith(b"{"))
 
 
 def is_xml(head: bytes) -> bool:
-    return bool(_XML.match(head))
+    """Return whether a stream that starts with `head` is XML."""
+    return bool(_XML_START.match(head))
 
 
-def split_stream(stream: IO[bytes], head: bytes, name: str, mark: bytes = b"") -> Iterator[EventOrDeadLetter]:
-    """`head` is how the stream begins. A byte order `mark` overrules the encoding that HL7 v2 or XML declares."""
+def split_stream(
+    stream: IO[bytes], head: bytes, name: str, byte_order_mark: bytes = b""
+) -> Iterator[EventOrDeadLetter]:
+    """Yield the events in a stream, in order. Each one's `where` is `name`, with its line or message number if any.
+
+    `head` is a copy of the stream's first bytes. If the stream is known to be UTF-8, pass UTF-8's `byte_order_mark`.
+    It is put before each HL7 v2 message or XML document, where it overrules any encoding that they declare.
+    """
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        yield DeadLetter.for_whole_event(
-            name,
-            "This is UTF-16 text. Send UTF-8 or, for a file, give --encoding utf-16.",
-            head[:DEAD_LETTER_EXCERPT_BYTES],
-        )
+        reason = "This is UTF-16 text. Send UTF-8 or, for a file, give --encoding utf-16."
+        yield DeadLetter.for_whole_event(name, reason, head[:DEAD_LETTER_EXCERPT_BYTES])
     elif is_hl7(head):
-        yield from _messages(stream, name, mark)
+        yield from _split_hl7_events(stream, name, byte_order_mark)
     elif is_xml(head):
-        document = _joined(_lines(stream, name), name)
-        yield document if isinstance(document, DeadLetter) else Event(name, mark + document)
+        yield _join_document(_read_lines(stream, name), name, byte_order_mark)
     else:
-        lines = _lines(stream, name)
-        top = _top(lines)
-        if _is_line_by_line([line for _, line in top]):
-            for number, line in chain(top, lines):
+        later_lines = _read_lines(stream, name)
+        first_lines = _take_sample(later_lines)
+        lines = chain(first_lines, later_lines)
+        if _is_ndjson([line for _, line in first_lines]):
+            for number, line in lines:
                 yield line if isinstance(line, DeadLetter) else Event(f"{name}:{number}", line)
         else:
-            document = _joined(chain(top, lines), name)
-            yield document if isinstance(document, DeadLetter) else Event(name, document)
+            yield _join_document(lines, name)
 
 
-def _top(lines: Iterator[tuple[int, bytes | DeadLetter]]) -> list[tuple[int, bytes | DeadLetter]]:
-    top, size = [], 0
-    for number, line in islice(lines, _SNIFFED_LINES):
-        top.append((number, line))
-        if isinstance(line, bytes) and (size := size + len(line)) > MAX_EVENT_BYTES:
-            break
-    return top
+def split_hl7_messages(body: bytes) -> list[bytes]:
+    """Return the HL7 v2 messages in some bytes, split just as `split_stream` splits them."""
+    return list(_read_hl7_messages(BytesIO(body)))
 
 
-def _damaged(where: str, error: Exception) -> DeadLetter:
-    if isinstance(error, UnicodeError):
-        return DeadLetter.for_whole_event(where, "From about here, this is not text in the --encoding given.", b"")
-    return DeadLetter.for_whole_event(where, f"The gzip data is cut off or damaged here: {error}.", b"")
-
-
-def _lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes | DeadLetter]]:
-    """Yield the numbered lines that are not blank."""
+def _read_lines(stream: IO[bytes], name: str) -> Iterator[_NumberedLine]:
+    """Yield the lines that are not blank. Reading goes on after a line that is too long, and stops at damage."""
     number = 0
     try:
         while line := stream.readline(MAX_EVENT_BYTES + 1):
             number += 1
             if len(line) > MAX_EVENT_BYTES:
-                yield number, _too_large(f"{name}:{number}", line)
-                while line and not line.endswith(b"\n"):
-                    line = stream.readline(2**20)
-            elif (line := line.removeprefix(codecs.BOM_UTF8)) and not line.isspace():
+                yield number, _too_large_letter(f"{name}:{number}", line)
+                while line and not line.endswith(b"\n"):  # skip the rest of it
+                    line = stream.readline(_SKIP_BLOCK_BYTES)
+                continue
+            line = line.removeprefix(codecs.BOM_UTF8)
+            if line and not line.isspace():
                 yield number, line
-    except _DAMAGE as error:
-        yield number + 1, _damaged(f"{name}:{number + 1}", error)
+    except DAMAGED_STREAM_ERRORS as error:
+        yield number + 1, _damage_letter(f"{name}:{number + 1}", error)
 
 
-def split_hl7_messages(body: bytes) -> list[bytes]:
-    """Return the HL7 v2 messages in some bytes, as `stream_events` splits them."""
-    return list(_split_messages(BytesIO(body)))
+def _take_sample(lines: Iterator[_NumberedLine]) -> list[_NumberedLine]:
+    """Take the first lines from an iterator, stopping early once they add up to more than one event's limit."""
+    sample = []
+    size_bytes = 0
+    for number, line in islice(lines, _SAMPLE_LINE_COUNT):
+        sample.append((number, line))
+        if isinstance(line, bytes):
+            size_bytes += len(line)
+        if size_bytes > MAX_EVENT_BYTES:
+            break
+    return sample
 
 
-def _messages(stream: IO[bytes], name: str, mark: bytes) -> Iterator[EventOrDeadLetter]:
-    number = 0
-    try:
-        for message in _split_messages(stream):
-            number += message.startswith(b"MSH")
-            where = f"{name} message {number}"
-            yield _too_large(where, message) if len(message) > MAX_EVENT_BYTES else Event(where, mark + message)
-    except _DAMAGE as error:
-        yield _damaged(f"{name} message {number + 1}", error)
+def _is_ndjson(first_lines: Sequence[bytes | DeadLetter]) -> bool:
+    """Tell NDJSON from one JSON document that is spread over lines, even if some of the first lines are damaged.
 
-
-def _split_messages(stream: IO[bytes]) -> Iterator[bytes]:
-    """Yield each message, cut just past the limit, and leave out the segments of a batch.
-
-    Line breaks are kept as they are, since one that differs from the header's may be text in a field.
+    Inside a document, a line that holds a whole resource can only be followed by a comma or a closing bracket. So one
+    that is followed by anything else shows NDJSON.
     """
-    message = bytearray()
-    for line in _hl7_lines(stream):
-        text = line.removeprefix(codecs.BOM_UTF8).lstrip()
-        if _MESSAGE_HEADER.match(text):
-            if message:
-                yield bytes(message)
-            message = bytearray(text)
-        elif text.strip(_LINE_BREAKS) and len(message) <= MAX_EVENT_BYTES and not _BATCH_SEGMENT.match(text):
-            message += line
-    if message:
-        yield bytes(message)
+    if len(first_lines) < 2:
+        return True
+    for line, next_line in zip(first_lines, [*first_lines[1:], b""], strict=True):
+        document_goes_on = isinstance(next_line, bytes) and next_line.lstrip().startswith((b",", b"]", b"}"))
+        if not document_goes_on and isinstance(line, bytes) and _is_whole_event(line):
+            return True
+    return False
 
 
-def _hl7_lines(stream: IO[bytes]) -> Iterator[bytes]:
-    """Yield each line with the breaks that end it: CR, LF, or MLLP's frames if a capture still has them."""
-    rest = b""
-    while block := stream.read(2**22):
-        *lines, rest = _LINE.findall(rest + block) or [b""]
-        yield from lines
-        if len(rest) > MAX_EVENT_BYTES:
-            rest = rest[:MAX_EVENT_BYTES] + rest[-1:]
-    yield rest
-
-
-def _is_line_by_line(head: Sequence[bytes | DeadLetter]) -> bool:
-    """Tell NDJSON from one document spread over lines, even when its first lines are damaged.
-
-    Within a document, a line that holds a whole resource can only be followed by punctuation.
-    """
-    following = [line.lstrip()[:1] if isinstance(line, bytes) else b"" for line in [*head[1:], b""]]
-    return len(head) < 2 or any(
-        after not in (b",", b"]", b"}") and isinstance(line, bytes) and _is_event(line)
-        for line, after in zip(head, following, strict=True)
-    )
-
-
-def _is_event(line: bytes) -> bool:
+def _is_whole_event(line: bytes) -> bool:
+    """Return whether a line is by itself a table's row, a FHIR resource, or an envelope around a resource."""
+    if line.startswith(ROW_EVENT_PREFIX):
+        return True
     try:
-        return line.startswith(ROW_EVENT_PREFIX) or bool(
-            envelopes.unwrap_envelope(line) or decode_header(line).resource_type
-        )
+        return bool(envelopes.unwrap_envelope(line) or decode_header(line).resource_type)
     except (*DECODE_ERRORS, WardcastError):
         return False
 
 
-def _joined(lines: Iterable[tuple[int, bytes | DeadLetter]], name: str) -> bytes | DeadLetter:
+def _join_document(lines: Iterable[_NumberedLine], name: str, byte_order_mark: bytes = b"") -> EventOrDeadLetter:
+    """Return all the lines as one event, or a dead letter if any is missing or together they are too large."""
     document = bytearray()
     for _, line in lines:
         if isinstance(line, DeadLetter):
             return line
         document += line
         if len(document) > MAX_EVENT_BYTES:
-            return _too_large(name, bytes(document[:DEAD_LETTER_EXCERPT_BYTES]))
-    return bytes(document)
+            return _too_large_letter(name, bytes(document[:DEAD_LETTER_EXCERPT_BYTES]))
+    return Event(name, byte_order_mark + bytes(document))
 
 
-def _too_large(where: str, start: bytes) -> DeadLetter:
+def _split_hl7_events(stream: IO[bytes], name: str, byte_order_mark: bytes) -> Iterator[EventOrDeadLetter]:
+    """Yield each HL7 v2 message as an event. They are numbered from 1, and any text before the first is number 0."""
+    number = 0
+    try:
+        for message in _read_hl7_messages(stream):
+            if message.startswith(b"MSH"):
+                number += 1
+            where = f"{name} message {number}"
+            if len(message) > MAX_EVENT_BYTES:
+                yield _too_large_letter(where, message)
+            else:
+                yield Event(where, byte_order_mark + message)
+    except DAMAGED_STREAM_ERRORS as error:
+        yield _damage_letter(f"{name} message {number + 1}", error)
+
+
+def _read_hl7_messages(stream: IO[bytes]) -> Iterator[bytes]:
+    """Yield each message, from one MSH segment to the next, without the header and trailer segments of a batch.
+
+    A message that is too large is cut off just past the limit. Line breaks are kept as they are, since one that differs
+    from the header's may be text in a field.
+    """
+    message = bytearray()
+    for line in _read_hl7_lines(stream):
+        text = line.removeprefix(codecs.BOM_UTF8).lstrip()
+        if _HL7_MESSAGE_HEADER.match(text):
+            if message:
+                yield bytes(message)
+            message = bytearray(text)
+        elif text.strip(_HL7_LINE_BREAKS) and len(message) <= MAX_EVENT_BYTES and not _HL7_BATCH_SEGMENT.match(text):
+            message += line
+    if message:
+        yield bytes(message)
+
+
+def _read_hl7_lines(stream: IO[bytes]) -> Iterator[bytes]:
+    """Yield each line with the breaks that end it: CR, LF, or MLLP's framing bytes if a capture still has them."""
+    last_line = b""  # held back, since the next block may continue it
+    while block := stream.read(_HL7_BLOCK_BYTES):
+        *whole_lines, last_line = _HL7_LINE.findall(last_line + block) or [b""]
+        yield from whole_lines
+        if len(last_line) > MAX_EVENT_BYTES:
+            # Keep enough to show that it is too large, and its last byte, which may be the break that ends it.
+            last_line = last_line[:MAX_EVENT_BYTES] + last_line[-1:]
+    yield last_line
+
+
+def _damage_letter(where: str, error: Exception) -> DeadLetter:
+    if isinstance(error, UnicodeError):
+        return DeadLetter.for_whole_event(where, "From about here, this is not text in the --encoding given.", b"")
+    return DeadLetter.for_whole_event(where, f"The gzip data is cut off or damaged here: {error}.", b"")
+
+
+def _too_large_letter(where: str, start: bytes) -> DeadLetter:
     reason = f"This event is over the limit of {MAX_EVENT_BYTES // 2**20} MiB. Split it, or send NDJSON."
     return DeadLetter.for_whole_event(where, reason, start[:DEAD_LETTER_EXCERPT_BYTES])

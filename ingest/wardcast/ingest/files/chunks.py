@@ -1,10 +1,14 @@
-"""Reads files a chunk of events at a time, on two cores if they are large."""
+"""Reads files of events into resources, a chunk of about 1 MiB at a time, ready for a `Spool` to store.
+
+Large input is read on two cores. Both processes split all the files into the same chunks, which is cheap. This one
+then parses the even chunks, while the other parses the odd ones and sends them back through a pipe.
+"""
 
 import multiprocessing
 import signal
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby, islice
 from multiprocessing.connection import Connection
@@ -21,7 +25,7 @@ from wardcast.features.layout import Layout
 from wardcast.ingest.checks.date_outliers import refuse_after_cutoff
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.event_splitting import EventOrDeadLetter
-from wardcast.ingest.files.input_files import split_files, total_bytes
+from wardcast.ingest.files.input_files import ReportProgress, split_files, total_bytes
 from wardcast.ingest.files.skipped import SkippedFile
 from wardcast.ingest.items import ignored_reason_of, refusal_of, resources_of
 from wardcast.ingest.mapping.site_file import Site
@@ -32,119 +36,152 @@ from wardcast.records.times import ALWAYS, NEVER
 from wardcast.spec.schema import ModelSpec
 
 PARALLEL_READ_MIN_BYTES = 64 * 2**20
-"""Smaller input is read before a second process would have started."""
+"""Input smaller than this is read in one process, since it is finished before a second would have started."""
 
-_encode = msgspec.msgpack.Encoder().encode
-_links = attrgetter("links")
+_encode_msgpack = msgspec.msgpack.Encoder().encode
+_get_links = attrgetter("links")
 
 
 class ResourceGroup(Struct, array_like=True, gc=False):
-    """Resources that follow each other, and have one patient and one first known time."""
+    """Consecutive resources with the same patient and known times, such as one set of vital signs.
 
-    size: int
+    The spool stores and sorts a group as one row, which is much faster than a row for each resource.
+    """
+
+    size: int  # how many resources
     patient: str | None
-    first_known: int
-    is_shared: bool  # other patients' facts may depend on it
-    content: bytes
+    first_known: int  # ms since the epoch
+    is_shared: bool  # other patients' facts may depend on it, since it holds a link or a definition such as a Location
+    content: bytes  # the list of resources, as msgpack
 
     @classmethod
-    def from_resources(cls, own: Sequence[Resource], known: int) -> "ResourceGroup":
-        patient = own[0].patient
-        is_shared = any(map(_links, own)) or (not patient and any(one.deferred for one in own))
-        return cls(len(own), patient, known, is_shared, _encode(own))
+    def from_resources(cls, resources: Sequence[Resource], first_known: int) -> "ResourceGroup":
+        """Pack one or more resources that have the same patient."""
+        patient = resources[0].patient
+        has_definitions = not patient and any(resource.deferred for resource in resources)
+        is_shared = has_definitions or any(map(_get_links, resources))
+        return cls(len(resources), patient, first_known, is_shared, _encode_msgpack(resources))
 
 
 class EventChunk(NamedTuple):
-    event_count: int
+    """All that was read from one chunk of events. Times are ms since the epoch."""
+
+    event_count: int  # resources, messages and rows, whether read, ignored or refused
     groups: list[ResourceGroup]
-    key_checksums: "array[int]"  # of each resource's key
+    key_checksums: "array[int]"  # the CRC-32 of each resource's key, in order, for finding repeated keys quickly
     dead_letters: list[DeadLetter]
     ignored_by_reason: Counter[str]
-    last_known: int
-    known_times: Collection[int]  # at which its resources begin and cease to become known
-    file_count: int = 0  # how many files it accounts for, the skipped ones among them
+    last_known: int  # the latest known time of any fact
+    known_times: Collection[int]  # the first and the last known time of every resource
+    file_count: int = 0  # how many files there were, skipped ones included. Only the last chunk has these two
     skipped_files: Sequence[SkippedFile] = ()
-
-
-def read_chunk(reader: EventReader, pieces: Iterable[EventOrDeadLetter], cutoff: int = NEVER) -> EventChunk:
-    """Read some events into a chunk, refusing what is dated after `cutoff`."""
-    events, read, letters, ignored = 0, list[Resource](), [], Counter[str]()
-    for piece in pieces:
-        if isinstance(piece, DeadLetter):
-            events += 1
-            letters.append(piece)
-            continue
-        refusals = []
-        items = reader.read(piece.body, piece.where)
-        if cutoff != NEVER:
-            items = [
-                refuse_after_cutoff(cutoff, item, piece.where, all_or_nothing=piece.body.startswith(ROW_EVENT_PREFIX))
-                for item in items
-            ]
-        for item in items:
-            events += 1
-            if isinstance(item, Resource):
-                read.append(item)
-                continue
-            read += resources_of(item)
-            if refusal := refusal_of(item):
-                refusals.append(refusal)
-            elif reason := ignored_reason_of(item):
-                ignored[reason] += 1
-        if refusals:
-            letters.append(DeadLetter(piece, refusals))
-    groups, latest, times = [], ALWAYS, set[int]()
-    for (_, (first, last)), own in groupby(read, lambda one: (one.patient, one.known_time_range())):
-        groups.append(ResourceGroup.from_resources(list(own), first))
-        latest = max(latest, last)
-        times.update((first, last))
-    checksums = array("I", [crc32(one.key.encode()) for one in read])
-    return EventChunk(events, groups, checksums, letters, ignored, latest, times)
 
 
 def read_files(
     reader: EventReader,
     files: Sequence[Path | SkippedFile],
-    progress: Callable[[int, int], None],
+    progress: ReportProgress,
     encoding: str | None = None,
     cutoff: int = NEVER,
 ) -> Iterator[EventChunk]:
-    """Yield the files' chunks in order, and last a chunk with no events that accounts for the files."""
-    skipped = list[SkippedFile]()
-    yield from _packed(reader, split_files(files, progress, encoding, skipped.append), files, encoding, cutoff)
-    yield read_chunk(reader, ())._replace(file_count=len(files), skipped_files=skipped)
+    """Yield the files' chunks in order, refusing anything dated after `cutoff`.
+
+    The last chunk has no events. It gives the number of files, and lists those that were skipped.
+    """
+    skipped_files: list[SkippedFile] = []
+    unread_chunks = split_files(files, progress, encoding, skipped_files.append)
+    # A survey of unmapped codes would miss whatever a second process read.
+    if reader.survey or total_bytes(files) < PARALLEL_READ_MIN_BYTES:
+        yield from (read_chunk(reader, events, cutoff) for events in unread_chunks)
+    else:
+        yield from _read_in_two_processes(reader, unread_chunks, files, encoding, cutoff)
+    yield read_chunk(reader, ())._replace(file_count=len(files), skipped_files=skipped_files)
 
 
-def _packed(
+def read_chunk(reader: EventReader, events: Iterable[EventOrDeadLetter], cutoff: int = NEVER) -> EventChunk:
+    """Read some events into a chunk, refusing anything dated after `cutoff`."""
+    event_count = 0
+    resources: list[Resource] = []
+    dead_letters = []
+    ignored_by_reason = Counter[str]()
+    for event in events:
+        if isinstance(event, DeadLetter):
+            event_count += 1
+            dead_letters.append(event)
+            continue
+        items = reader.read(event.body, event.where)
+        if cutoff != NEVER:
+            is_table_row = event.body.startswith(ROW_EVENT_PREFIX)
+            items = [refuse_after_cutoff(cutoff, item, event.where, all_or_nothing=is_table_row) for item in items]
+        refusals = []
+        for item in items:
+            event_count += 1
+            if isinstance(item, Resource):  # a fast path for the usual case
+                resources.append(item)
+                continue
+            resources += resources_of(item)
+            if refusal := refusal_of(item):
+                refusals.append(refusal)
+            elif reason := ignored_reason_of(item):
+                ignored_by_reason[reason] += 1
+        if refusals:
+            dead_letters.append(DeadLetter(event, refusals))
+
+    groups, known_times, last_known = _group_resources(resources)
+    return EventChunk(
+        event_count=event_count,
+        groups=groups,
+        key_checksums=array("I", [crc32(resource.key.encode()) for resource in resources]),
+        dead_letters=dead_letters,
+        ignored_by_reason=ignored_by_reason,
+        last_known=last_known,
+        known_times=known_times,
+    )
+
+
+def _group_resources(resources: Iterable[Resource]) -> tuple[list[ResourceGroup], set[int], int]:
+    """Pack resources into groups. Return the groups, all their first and last known times, and the latest last one."""
+    groups = []
+    known_times = set[int]()
+    latest = ALWAYS
+    runs = groupby(resources, key=lambda resource: (resource.patient, resource.known_time_range()))
+    for (_patient, (first_known, last_known)), run in runs:
+        groups.append(ResourceGroup.from_resources(list(run), first_known))
+        known_times.update((first_known, last_known))
+        latest = max(latest, last_known)
+    return groups, known_times, latest
+
+
+def _read_in_two_processes(
     reader: EventReader,
-    chunks: Iterable[list[EventOrDeadLetter]],
+    unread_chunks: Iterable[list[EventOrDeadLetter]],
     files: Sequence[Path | SkippedFile],
     encoding: str | None,
     cutoff: int,
 ) -> Iterator[EventChunk]:
-    if reader.survey or total_bytes(files) < PARALLEL_READ_MIN_BYTES:
-        yield from (read_chunk(reader, chunk, cutoff) for chunk in chunks)
-        return
+    """Yield every chunk in order, reading the even ones here and taking the odd ones from a second process."""
     # A spawned process inherits no lock on a store, and ends by itself when its pipe breaks.
     context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe(duplex=False)
-    partner = context.Process(
-        target=_read_odd_chunks, args=(reader.layout.spec, reader.site, files, encoding, cutoff, theirs), daemon=True
+    receiving_end, sending_end = context.Pipe(duplex=False)
+    second_process = context.Process(
+        target=_send_odd_chunks,
+        args=(reader.layout.spec, reader.site, files, encoding, cutoff, sending_end),
+        daemon=True,
     )
-    partner.start()
-    theirs.close()
+    second_process.start()
+    sending_end.close()
     try:
-        for number, chunk in enumerate(chunks):
-            yield ours.recv() if number % 2 else read_chunk(reader, chunk, cutoff)
+        for number, events in enumerate(unread_chunks):
+            yield receiving_end.recv() if number % 2 else read_chunk(reader, events, cutoff)
     except EOFError:
         raise WardcastError("The second reading process ended early. Check that the files are not changing.") from None
     finally:
-        ours.close()
-        partner.terminate()
-        partner.join()
+        receiving_end.close()
+        second_process.terminate()
+        second_process.join()
 
 
-def _read_odd_chunks(
+def _send_odd_chunks(
     spec: ModelSpec,
     site: Site,
     files: Sequence[Path | SkippedFile],
@@ -152,8 +189,10 @@ def _read_odd_chunks(
     cutoff: int,
     pipe: Connection,
 ) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Run the second process: read chunks 1, 3, 5 and so on, and send each down the pipe."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the first process ends this one
     reader = EventReader(Layout(spec), site)
+    unread_chunks = split_files(files, lambda done, total: None, encoding)
     with suppress(BrokenPipeError):
-        for chunk in islice(split_files(files, lambda done, total: None, encoding), 1, None, 2):
-            pipe.send(read_chunk(reader, chunk, cutoff))
+        for events in islice(unread_chunks, 1, None, 2):
+            pipe.send(read_chunk(reader, events, cutoff))

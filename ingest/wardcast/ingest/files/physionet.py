@@ -1,4 +1,13 @@
-"""The PhysioNet/CinC Challenge 2019 files as a stream of FHIR events. `docs/replay.md` gives the mapping."""
+"""Converts the PhysioNet/CinC Challenge 2019 sepsis data into FHIR events, for `wardcast convert physionet2019`.
+
+The challenge has a `.psv` file for each ICU stay, with a row for each hour and no dates. Here the stays are given
+made-up admission times, half an hour apart, so that they overlap as on a real ward. The events come out in the order
+in which a hospital would have sent them. Times are ms since the epoch, but the files' own columns are in hours:
+
+- `ICULOS` is the hours since ICU admission, and `HospAdmTime` is the hospital admission relative to that.
+- `SepsisLabel` is 1 from six hours before the onset of sepsis.
+- `Unit1` marks a medical ICU, and `Unit2` a surgical one.
+"""
 
 import csv
 import heapq
@@ -23,8 +32,17 @@ from wardcast.simulation import fhir_resources
 FIRST_ADMISSION_TIME = to_instant(datetime(2020, 1, 1, tzinfo=UTC))
 ADMISSION_GAP = 30 * MINUTE
 MAX_FILE_BYTES = 4 * 2**20
-_SEPSIS = "91302008"
+
+_FOLD_COUNT = 5
+_MAX_HOURS = 10**5
+_LABEL_LEAD_HOURS = 6
+"""The challenge's label turns to 1 this long before the onset."""
+_RECORDING_DELAY = 6 * HOUR
+"""How long after its onset the sepsis is taken to have been recorded."""
+_DISCHARGE_DELAY = 15 * MINUTE
+_SEPSIS_SNOMED_CODE = "91302008"
 _VITAL_SIGNS = ("HR", "O2Sat", "Temp", "SBP", "MAP", "DBP", "Resp", "EtCO2")
+# The LOINC code and the UCUM unit of each column of measurements.
 _MEASUREMENTS = {
     "HR": ("8867-4", "/min"), "O2Sat": ("59408-5", "%"), "Temp": ("8310-5", "Cel"),
     "SBP": ("8480-6", "mm[Hg]"), "MAP": ("8478-0", "mm[Hg]"), "DBP": ("8462-4", "mm[Hg]"),
@@ -41,32 +59,46 @@ _MEASUREMENTS = {
 }  # fmt: skip
 _COLUMNS = (*_MEASUREMENTS, "Age", "Gender", "Unit1", "Unit2", "HospAdmTime", "ICULOS", "SepsisLabel")
 
+_HourlyRow = dict[str, float]
+"""One hour of a stay, by column. A value that was not measured is NaN."""
+_TimedResource = tuple[int, fhir_resources.ResourceJson]
+"""When a FHIR resource would have been sent, and the resource."""
+
 
 class PhysioNetStay(NamedTuple):
-    name: str
-    compressed_file: bytes  # the file, compressed so that a whole hospital fits in little memory
+    """One of the challenge's files, not yet parsed."""
 
-    def parse_rows(self) -> list[dict[str, float]]:
+    name: str  # the file's name without ".psv", which becomes the patient's id
+    compressed_file: bytes  # compressed so that a whole hospital fits in little memory
+
+    def parse_rows(self) -> list[_HourlyRow]:
+        """Return the file's rows in order of hour, or raise a `WardcastError` that says where it is at fault.
+
+        A file saved from a spreadsheet is read too: it may have a title, another separator or decimal commas.
+        """
         try:
             lines = zlib.decompress(self.compressed_file).decode("utf-8-sig").splitlines()
         except UnicodeError as error:
             raise WardcastError(f"{self.name}.psv is not UTF-8 text: {error}") from None
-        top = next((i for i, line in enumerate(lines) if "iculos" in line.lower()), 0)
-        separator = max("|,;\t", key=lines[top].count) if lines else "|"
-        table = csv.reader(lines[top:], delimiter=separator)
-        header = [name.strip().lower() for name in next(table, [])]
-        if absent := [name for name in _COLUMNS if name.lower() not in header]:
-            raise WardcastError(f"{self.name}.psv lacks the challenge's columns {', '.join(absent[:5])}.")
-        places, rows = [(name, header.index(name.lower())) for name in _COLUMNS], []
-        for number, cells in enumerate(table, start=top + 2):
+        header_index = next((index for index, line in enumerate(lines) if "iculos" in line.lower()), 0)
+        separator = max("|,;\t", key=lines[header_index].count) if lines else "|"
+        table = csv.reader(lines[header_index:], delimiter=separator)
+        header = [heading.strip().lower() for heading in next(table, [])]
+        if missing := [column for column in _COLUMNS if column.lower() not in header]:
+            raise WardcastError(f"{self.name}.psv lacks the challenge's columns {', '.join(missing[:5])}.")
+
+        column_indexes = [(column, header.index(column.lower())) for column in _COLUMNS]
+        rows = []
+        for line_number, cells in enumerate(table, start=header_index + 2):
             if not "".join(cells).strip():
                 continue
             try:
-                row = {name: float(cells[i].strip().replace(",", ".") or "nan") for name, i in places}
-                if not (0 < row["ICULOS"] < 10**5 and isfinite(row["SepsisLabel"])) or any(cells[len(header) :]):
+                row = {column: float(cells[i].strip().replace(",", ".") or "nan") for column, i in column_indexes}
+                is_complete = 0 < row["ICULOS"] < _MAX_HOURS and isfinite(row["SepsisLabel"])
+                if not is_complete or any(cells[len(header) :]):
                     raise ValueError("it needs an ICULOS, a SepsisLabel and no extra cells")
             except (ValueError, IndexError) as error:
-                raise WardcastError(f"{self.name}.psv:{number} is not a row of numbers: {error}.") from None
+                raise WardcastError(f"{self.name}.psv:{line_number} is not a row of numbers: {error}.") from None
             rows.append(row)
         if not rows:
             raise WardcastError(f"{self.name}.psv has no rows.")
@@ -74,88 +106,131 @@ class PhysioNetStay(NamedTuple):
 
 
 def find_stays(sources: Sequence[Path], folds: Collection[int] = (), seed: int = 0) -> list[PhysioNetStay]:
-    """Return the stays in folders, archives or files, shuffled. A stay's fold is its number modulo 5."""
-    stays: dict[str, PhysioNetStay] = {}
+    """Return the stays in some folders, archives or `.psv` files, shuffled by `seed`.
+
+    If `folds` are given, only their stays are kept. A stay's fold is the number in its name, modulo 5.
+    """
+    stays_by_name: dict[str, PhysioNetStay] = {}
     for source in sources:
         try:
-            for path, content in _files(source):
+            for path, content in _read_psv_files(source):
                 if len(content) > MAX_FILE_BYTES:
                     raise WardcastError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB for one stay.")
                 name = Path(path).stem
-                if not folds or int(re.sub(r"\D", "", name) or 0) % 5 in folds:
-                    stay = PhysioNetStay(name, zlib.compress(content, 1))
-                    if stays.setdefault(name, stay) != stay:
-                        raise WardcastError(f"Two different files are called {name}.psv. Rename one.")
+                if folds and _fold_of(name) not in folds:
+                    continue
+                stay = PhysioNetStay(name, zlib.compress(content, level=1))
+                if stays_by_name.setdefault(name, stay) != stay:
+                    raise WardcastError(f"Two different files are called {name}.psv. Rename one.")
         except (OSError, EOFError, LZMAError, zlib.error, tarfile.TarError, zipfile.BadZipFile) as error:
             raise WardcastError(f"Cannot read {source} as a folder, archive or .psv file: {error}") from None
-    if not stays:
+    if not stays_by_name:
         raise WardcastError("No .psv files were found" + (" in those folds." if folds else "."))
-    ordered = sorted(stays.values())
-    random.Random(seed).shuffle(ordered)
-    return ordered
-
-
-def _files(source: Path) -> Iterator[tuple[str, bytes]]:
-    def wanted(name: str) -> bool:
-        return name.lower().endswith(".psv") and not Path(name).name.startswith(".")
-
-    if source.is_dir() or wanted(source.name):
-        for path in source.rglob("*") if source.is_dir() else [source]:
-            if wanted(path.name):
-                with path.open("rb") as file:
-                    yield str(path), file.read(MAX_FILE_BYTES + 1)
-    elif zipfile.is_zipfile(source):
-        with zipfile.ZipFile(source) as zipped:
-            for name in filter(wanted, zipped.namelist()):
-                with zipped.open(name) as inner:
-                    yield name, inner.read(MAX_FILE_BYTES + 1)
-    else:
-        with tarfile.open(source, "r|*") as archive:
-            for member in archive:
-                if wanted(member.name) and member.isfile() and (extracted := archive.extractfile(member)):
-                    yield member.name, extracted.read(MAX_FILE_BYTES + 1)
+    stays = sorted(stays_by_name.values())  # so that the shuffle does not depend on the order in which they were found
+    random.Random(seed).shuffle(stays)
+    return stays
 
 
 def stream_fhir_events(stays: Sequence[PhysioNetStay], start: int = FIRST_ADMISSION_TIME) -> Iterator[list[bytes]]:
-    """Admit the stays one after another. For each, yield the events that come before the next admission."""
-    waiting: list[tuple[int, int, int, bytes]] = []
-    for i, stay in enumerate(stays):
-        admitted = start + i * ADMISSION_GAP
-        for j, (known, event) in enumerate(_events(stay, admitted)):
-            heapq.heappush(waiting, (known, i, j, msgspec.json.encode(event)))
-        due = []
-        while waiting and (waiting[0][0] < admitted + ADMISSION_GAP or i + 1 == len(stays)):
-            due.append(heapq.heappop(waiting)[-1])
-        yield due
+    """Admit the stays one after another from `start`, and yield all their events, as JSON, in order of time.
+
+    There is one list for each admission. It holds every patient's events up to the next admission, and the last list
+    holds all that remain.
+    """
+    pending: list[tuple[int, int, int, bytes]] = []  # a heap of (time sent, stay's index, event's index, event)
+    for stay_index, stay in enumerate(stays):
+        admitted = start + stay_index * ADMISSION_GAP
+        for event_index, (sent_at, resource) in enumerate(_convert_stay(stay, admitted)):
+            heapq.heappush(pending, (sent_at, stay_index, event_index, msgspec.json.encode(resource)))
+        next_admission = admitted + ADMISSION_GAP
+        is_last_stay = stay_index == len(stays) - 1
+        events = []
+        while pending and (is_last_stay or pending[0][0] < next_admission):
+            _, _, _, event = heapq.heappop(pending)
+            events.append(event)
+        yield events
 
 
-def _events(stay: PhysioNetStay, admitted: int) -> Iterator[tuple[int, fhir_resources.ResourceJson]]:
-    rows, name = stay.parse_rows(), stay.name
-    first = rows[0]
-    gender = {0.0: "female", 1.0: "male"}.get(first["Gender"], "unknown")
-    yield admitted, fhir_resources.build_patient(name, gender, _birth_date(first["Age"], admitted))
-    if abs(first["HospAdmTime"]) < 10**5:
-        yield admitted, fhir_resources.build_hospital_stay(name, admitted + round(min(first["HospAdmTime"], 0) * HOUR))
-    unit = "MICU" if first["Unit1"] == 1 else "SICU" if first["Unit2"] == 1 else None
-    yield admitted, fhir_resources.build_icu_stay(name, admitted, None, unit)
+def _fold_of(stay_name: str) -> int:
+    digits = re.sub(r"\D", "", stay_name)
+    return int(digits or 0) % _FOLD_COUNT
+
+
+def _is_psv_name(path: str) -> bool:
+    return path.lower().endswith(".psv") and not Path(path).name.startswith(".")
+
+
+def _read_psv_files(source: Path) -> Iterator[tuple[str, bytes]]:
+    """Yield the path and content of each `.psv` file in a source. One that is too large is cut just past the limit."""
+    if source.is_dir() or _is_psv_name(source.name):
+        for path in source.rglob("*") if source.is_dir() else [source]:
+            if _is_psv_name(path.name):
+                with path.open("rb") as file:
+                    yield str(path), file.read(MAX_FILE_BYTES + 1)
+    elif zipfile.is_zipfile(source):
+        with zipfile.ZipFile(source) as zip_archive:
+            for name in filter(_is_psv_name, zip_archive.namelist()):
+                with zip_archive.open(name) as zipped_file:
+                    yield name, zipped_file.read(MAX_FILE_BYTES + 1)
+    else:
+        with tarfile.open(source, "r|*") as tar_archive:
+            for member in tar_archive:
+                if _is_psv_name(member.name) and member.isfile() and (tarred_file := tar_archive.extractfile(member)):
+                    yield member.name, tarred_file.read(MAX_FILE_BYTES + 1)
+
+
+def _convert_stay(stay: PhysioNetStay, admitted: int) -> Iterator[_TimedResource]:
+    """Yield a stay's Patient, Encounters, Observations and any sepsis Condition, given when it enters the ICU."""
+    patient_id = stay.name
+    rows = stay.parse_rows()
+    first_row = rows[0]
+    gender = {0.0: "female", 1.0: "male"}.get(first_row["Gender"], "unknown")
+    yield admitted, fhir_resources.build_patient(patient_id, gender, _birth_date(first_row["Age"], admitted))
+    if abs(first_row["HospAdmTime"]) < _MAX_HOURS:  # false for NaN too
+        hospital_admitted = admitted + round(min(first_row["HospAdmTime"], 0) * HOUR)
+        yield admitted, fhir_resources.build_hospital_stay(patient_id, hospital_admitted)
+    icu_type = _icu_type(first_row)
+    yield admitted, fhir_resources.build_icu_stay(patient_id, admitted, None, icu_type)
+
+    yield from _convert_measurements(patient_id, rows, admitted)
+
+    stay_end = admitted + round(rows[-1]["ICULOS"] * HOUR)
+    if labelled_hours := [row["ICULOS"] for row in rows if row["SepsisLabel"] == 1]:
+        onset = admitted + round((labelled_hours[0] + (_LABEL_LEAD_HOURS - 0.5)) * HOUR)  # in the middle of its hour
+        recorded = onset + _RECORDING_DELAY
+        yield recorded, fhir_resources.build_condition(patient_id, _SEPSIS_SNOMED_CODE, onset, recorded=recorded)
+        stay_end = max(stay_end, onset)
+    discharged = stay_end + _DISCHARGE_DELAY
+    yield discharged, fhir_resources.build_icu_stay(patient_id, admitted, discharged, icu_type)
+
+
+def _convert_measurements(patient_id: str, rows: Sequence[_HourlyRow], admitted: int) -> Iterator[_TimedResource]:
+    """Yield an Observation for each measured value, timed in the middle of its row's hour."""
     for row in rows:
         time = admitted + round((row["ICULOS"] - 0.5) * HOUR)
-        stamp = format_instant(time)
-        for column, (code, ucum) in _MEASUREMENTS.items():
-            if not isnan(value := row[column]):
-                own, vital = f"{name}-{row['ICULOS']:g}-{code}", column in _VITAL_SIGNS
-                yield time, fhir_resources.build_observation(own, name, code, value, ucum, stamp, vital_sign=vital)
-    end = admitted + round(rows[-1]["ICULOS"] * HOUR)
-    if labelled := [row["ICULOS"] for row in rows if row["SepsisLabel"] == 1]:
-        onset = admitted + round((labelled[0] + 5.5) * HOUR)  # the label starts six hours before onset
-        yield onset + 6 * HOUR, fhir_resources.build_condition(name, _SEPSIS, onset, recorded=onset + 6 * HOUR)
-        end = max(end, onset)
-    yield end + 15 * MINUTE, fhir_resources.build_icu_stay(name, admitted, end + 15 * MINUTE, unit)
+        iso_time = format_instant(time)
+        for column, (loinc_code, unit) in _MEASUREMENTS.items():
+            value = row[column]
+            if isnan(value):
+                continue
+            observation_id = f"{patient_id}-{row['ICULOS']:g}-{loinc_code}"
+            observation = fhir_resources.build_observation(
+                observation_id, patient_id, loinc_code, value, unit, iso_time, vital_sign=column in _VITAL_SIGNS
+            )
+            yield time, observation
 
 
-def _birth_date(age: float, admitted: int) -> str | None:
-    if not 0 <= age < 150:
+def _icu_type(row: _HourlyRow) -> str | None:
+    if row["Unit1"] == 1:
+        return "MICU"
+    return "SICU" if row["Unit2"] == 1 else None
+
+
+def _birth_date(age_years: float, admitted: int) -> str | None:
+    """Return the ISO 8601 birth date that gives this age on admission, or None if the age is missing or impossible."""
+    if not 0 <= age_years < 150:
         return None
-    day = to_datetime(admitted)
-    birthday = day.replace(year=day.year - int(age), day=min(day.day, 28) if day.month == 2 else day.day)
-    return (birthday - timedelta(days=age % 1 * 365.25)).date().isoformat()
+    admission = to_datetime(admitted)
+    day = min(admission.day, 28) if admission.month == 2 else admission.day  # the year of birth may have no 29 February
+    whole_years_before = admission.replace(year=admission.year - int(age_years), day=day)
+    return (whole_years_before - timedelta(days=age_years % 1 * 365.25)).date().isoformat()

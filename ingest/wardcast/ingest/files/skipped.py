@@ -1,4 +1,4 @@
-"""Files that a command was given and does not read, and why."""
+"""The reasons for which a command may leave a file unread. Each completes the sentence "Skipped 2 of 9 files as..."."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -12,5 +12,7 @@ OTHER_OMOP_TABLE = "an OMOP table whose rows are not read as events"
 
 
 class SkippedFile(NamedTuple):
+    """A file that a command was given and did not read. It is reported, so that nothing is dropped in silence."""
+
     path: Path
-    reason: str
+    reason: str  # one of the constants above

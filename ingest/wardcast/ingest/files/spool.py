@@ -1,14 +1,20 @@
-"""Holds a stream's resources on disk, and gives them back in order of time or by patient."""
+"""A temporary on-disk store for the resources read from files, which may be too many to sort in memory.
+
+A replay takes them back in order of time. Fitting, predicting and `check` take each patient's final facts.
+
+The spool is a SQLite database with a row for each `ResourceGroup`. A resource's *position* is how many resources come
+before it in the files. Times are ms since the epoch.
+"""
 
 import sqlite3
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from hashlib import blake2b
 from itertools import accumulate, groupby
 from operator import itemgetter
-from typing import Any
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,58 +23,159 @@ from wardcast.features.derivation.derived_facts import derive_facts
 from wardcast.ingest.files.chunks import EventChunk, ResourceGroup
 from wardcast.ingest.files.skipped import SkippedFile
 from wardcast.records.amendments import Amendments, is_amendment
-from wardcast.records.deferred_references import ResourceLink
 from wardcast.records.events import DeadLetter, Refusal
 from wardcast.records.facts import Fact
 from wardcast.records.identities import PatientAlias, resolve_aliases
-from wardcast.records.resources import Resource, ResourceVersion, resolve_conflict
+from wardcast.records.resources import Resource, resolve_conflict
 from wardcast.records.times import ALWAYS, HOUR
 from wardcast.spec.schema import ModelSpec
 
-_decode = msgspec.msgpack.Decoder(list[Resource]).decode
+_SCHEMA = """
+    PRAGMA page_size = 32768;
+    PRAGMA threads = 2;
+    PRAGMA journal_mode = OFF;
+    PRAGMA cache_size = -32768;
+    CREATE TABLE groups (
+        position INTEGER PRIMARY KEY,  -- of the group's first resource
+        patient TEXT,
+        first_known,
+        is_shared,
+        content,
+        is_current,                    -- false for a version that a later one replaces
+        is_correction                  -- true if another version of it became known earlier
+    );
+    CREATE TABLE dead_letters (content BLOB);
+"""
+_CHECKSUM_FILTER_SIZE = 2**24
+
+_decode_resources = msgspec.msgpack.Decoder(list[Resource]).decode
 
 
 @contextmanager
 def open_spool(chunks: Iterable[EventChunk]) -> Iterator["Spool"]:
+    """Fill a spool from all the chunks, and delete it when the `with` block ends."""
     # SQLite unlinks an unnamed database as it opens it, so even a kill leaves no patient data behind.
     with closing(sqlite3.connect("")) as database:
         yield Spool(database, chunks)
 
 
+class _SpooledResource(NamedTuple):
+    """A resource that has a row to itself."""
+
+    first_known: int
+    position: int
+    resource: Resource
+
+    @property
+    def replay_order(self) -> tuple[int, int]:
+        return self.first_known, self.position
+
+
 class Spool:
+    """The resources and dead letters from some files, with counts of what was read. Make one with `open_spool`."""
+
     def __init__(self, database: sqlite3.Connection, chunks: Iterable[EventChunk]) -> None:
         self._database = database
-        self.event_count = self.refused_count = 0
+        self._hash = blake2b(digest_size=16)
+        self.event_count = 0
+        self.refused_count = 0
         self.ignored_by_reason: Counter[str] = Counter()
         self.file_count = 0
         self.skipped_files: list[SkippedFile] = []
-        self.last_known = ALWAYS
-        self.latest_time = ALWAYS  # of any time that would move the clock, a tombstone's among them
-        self.event_hours: set[int] = set()  # the numbers, since 1970, of the hours that hold such a time
-        self._digest = blake2b(digest_size=16)
-        database.executescript(
-            """
-            PRAGMA page_size = 32768;
-            PRAGMA threads = 2;
-            PRAGMA journal_mode = OFF;
-            PRAGMA cache_size = -32768;
-            CREATE TABLE groups (place INTEGER PRIMARY KEY, patient TEXT, known, shared, content, stands, corrects);
-            CREATE TABLE letters (content BLOB);
-            """
-        )
-        checksums = array("I")
+        self.last_known = ALWAYS  # the latest known time of any fact
+        self.latest_time = ALWAYS  # the latest time that would move a replay's clock, which may be a tombstone's
+        self.event_hours: set[int] = set()  # the hours, counted from the epoch, that hold any such time
+
+        database.executescript(_SCHEMA)
+        key_checksums = array("I")
         for chunk in chunks:
-            self._add(chunk, len(checksums))
-            checksums += chunk.key_checksums
-        self.resource_count = len(checksums)
-        self._settle_versions(_repeated(checksums))
+            self._count_chunk(chunk)
+            self._store_chunk(chunk, first_position=len(key_checksums))
+            key_checksums += chunk.key_checksums
+        self.resource_count = len(key_checksums)  # how many a replay gives. The next step may lower it
+        self._resolve_versions(_find_repeated(key_checksums))
 
     @property
     def digest(self) -> str:
-        """Names the content, so that a replay resumes only on the same input read the same way."""
-        return self._digest.hexdigest()
+        """A hash of all the resources, so that a replay resumes only on the same input, read in the same way."""
+        return self._hash.hexdigest()
 
-    def _add(self, chunk: EventChunk, first: int) -> None:
+    def dead_letters(self) -> Iterator[DeadLetter]:
+        """Yield the events that were refused in whole or in part, in the files' order."""
+        rows = self._database.execute("SELECT content FROM dead_letters")
+        return (msgspec.msgpack.decode(content, type=DeadLetter) for (content,) in rows)
+
+    def refusals(self) -> Iterator[Refusal]:
+        """Yield the refusals of all the dead letters."""
+        return (refusal for letter in self.dead_letters() for refusal in letter.refusals)
+
+    def resources_in_time_order(self, skip: int = 0) -> Iterator[tuple[int, bool, list[Resource]]]:
+        """Yield (first known time, is a correction, resources) for each group, in the order for a replay.
+
+        A resource's earlier versions are included, so that a replay sees what was known at the time. A correction is
+        any later version, or an amendment such as a cancelled order. The first `skip` resources are left out, for a
+        replay that resumes.
+        """
+        query = "SELECT first_known, is_correction, is_shared, content FROM groups ORDER BY first_known, position"
+        for first_known, is_correction, is_shared, content in self._database.execute(query):
+            resources = _decode_resources(content)
+            if skip >= len(resources):
+                skip -= len(resources)
+                continue
+            is_correction = is_correction or (is_shared and any(map(is_amendment, resources)))
+            yield first_known, is_correction, resources[skip:] if skip else resources
+            skip = 0
+
+    def resources_after(self, time: int) -> list[Resource]:
+        """Return the resources that would move a replay's clock past `time`. This reads the whole spool."""
+        rows = self._database.execute("SELECT content FROM groups")
+        resources = (resource for (content,) in rows for resource in _decode_resources(content))
+        return [resource for resource in resources if resource.latest_time() > time]
+
+    def first_position_by_patient(self) -> dict[str, int]:
+        """Return where each patient's id, as it was sent, first comes in the files. No patient is the key None."""
+        return dict(self._database.execute("SELECT patient, min(position) FROM groups GROUP BY patient"))
+
+    def facts_by_patient(self, spec: ModelSpec) -> Iterator[tuple[str, list[Fact]]]:
+        """Yield each patient's main id and final facts, once all corrections, merges and amendments are applied."""
+        shared = self._load_shared_resources()
+        aliases = resolve_aliases(link for resource in shared for link in resource.links)
+        amendments = Amendments(shared, lambda name: aliases[name].patient if name in aliases else name)
+        definitions = {resource.key: resource for resource in shared if not resource.patient}
+
+        def find_definitions(keys: Iterable[str]) -> Iterable[Resource]:
+            return filter(None, map(definitions.get, keys))
+
+        for patient, resources in amendments.apply_by_patient(self._current_resources_by_patient(aliases)):
+            main_alias = PatientAlias(patient)
+            facts: list[Fact] = []
+            for resource in resources:
+                facts += aliases.get(resource.patient or "", main_alias).filter_facts(resource.facts)
+            yield patient, facts + derive_facts(spec, resources, find_definitions)
+
+    def _load_shared_resources(self) -> list[Resource]:
+        """Return the current resources that other patients' facts may depend on: merges, amendments and definitions."""
+        rows = self._database.execute("SELECT content FROM groups WHERE is_current AND is_shared")
+        resources = (resource for (content,) in rows for resource in _decode_resources(content))
+        return [resource for resource in resources if resource.links or not resource.patient]
+
+    def _current_resources_by_patient(
+        self, aliases: Mapping[str, PatientAlias]
+    ) -> Iterator[tuple[str, list[Resource]]]:
+        """Yield each patient's main id with the current resources under all their ids, in order of main id."""
+        database = self._database
+        database.execute("CREATE TABLE IF NOT EXISTS aliases (alias TEXT PRIMARY KEY, main_id TEXT) WITHOUT ROWID")
+        database.executemany(
+            "REPLACE INTO aliases VALUES (?, ?)", ((name, alias.patient) for name, alias in aliases.items())
+        )
+        query = """
+            SELECT coalesce(main_id, patient), content FROM groups LEFT JOIN aliases ON alias = patient
+            WHERE is_current AND patient IS NOT NULL ORDER BY 1
+        """
+        for patient, rows in groupby(database.execute(query), key=itemgetter(0)):
+            yield patient, [resource for _, content in rows for resource in _decode_resources(content)]
+
+    def _count_chunk(self, chunk: EventChunk) -> None:
         self.event_count += chunk.event_count
         self.refused_count += sum(len(letter.refusals) for letter in chunk.dead_letters)
         self.ignored_by_reason += chunk.ignored_by_reason
@@ -77,118 +184,99 @@ class Spool:
         self.last_known = max(self.last_known, chunk.last_known)
         self.latest_time = max(self.latest_time, max(chunk.known_times, default=ALWAYS))
         self.event_hours.update(time // HOUR for time in chunk.known_times if time != ALWAYS)
-        self._digest.update(b"".join([group.content for group in chunk.groups]))
-        self._database.executemany(
-            "INSERT INTO letters VALUES (?)", zip(map(msgspec.msgpack.encode, chunk.dead_letters))
-        )
-        self._put(first, chunk.groups)
+        self._hash.update(b"".join([group.content for group in chunk.groups]))
 
-    def _put(self, first: int, groups: Sequence[ResourceGroup]) -> None:
-        """A group's place is the number of resources before it."""
-        places = accumulate((group.size for group in groups), initial=first)
+    def _store_chunk(self, chunk: EventChunk, first_position: int) -> None:
+        letter_rows = [(msgspec.msgpack.encode(letter),) for letter in chunk.dead_letters]
+        self._database.executemany("INSERT INTO dead_letters VALUES (?)", letter_rows)
+        self._store_groups(chunk.groups, first_position)
+
+    def _store_groups(self, groups: Sequence[ResourceGroup], first_position: int) -> None:
+        """Write consecutive groups, each as current and as no correction, over any rows at their positions."""
+        positions = accumulate((group.size for group in groups), initial=first_position)
         rows = (
-            (place, g.patient, g.first_known, g.is_shared, g.content) for place, g in zip(places, groups, strict=False)
+            (position, group.patient, group.first_known, group.is_shared, group.content)
+            for position, group in zip(positions, groups, strict=False)
         )
         self._database.executemany("REPLACE INTO groups VALUES (?, ?, ?, ?, ?, 1, 0)", rows)
 
-    def _settle_versions(self, places: Iterable[int]) -> None:
-        """Decide in file order which version of each resource stands, since sorting loses that order."""
-        database = self._database
-        database.execute("CREATE TABLE rivals (key TEXT, place INTEGER)")
-        for place in places:
-            query = "SELECT place, known, content FROM groups WHERE place <= ? ORDER BY place DESC LIMIT 1"
-            first, known, content = database.execute(query, (place,)).fetchone()
-            if len(own := _decode(content)) > 1:
-                self._put(first, [ResourceGroup.from_resources([one], known) for one in own])
-            database.execute("INSERT INTO rivals VALUES (?, ?)", (own[place - first].key, place))
-        query = "SELECT key, place, known, content FROM rivals JOIN groups USING (place) ORDER BY key, place"
-        for versions in (own for _, rows in groupby(database.execute(query), itemgetter(0)) for own in _versions(rows)):
-            winner = versions[0]
-            for other in versions[1:]:
-                winner = other if other[1].supersedes(winner[1]) else winner
-            earliest = min(known for (known, _), _ in versions)
-            for (known, place), _version in versions:
-                if (known, place) > winner[0]:
-                    self.resource_count -= database.execute("DELETE FROM groups WHERE place = ?", (place,)).rowcount
-                else:
-                    query = "UPDATE groups SET stands = ?, corrects = ? WHERE place = ?"
-                    database.execute(query, (place == winner[0][1], known > earliest, place))
+    def _resolve_versions(self, positions: Iterable[int]) -> None:
+        """Decide which version of each resource is current, given the positions of those whose keys may repeat.
 
-    def dead_letters(self) -> Iterator[DeadLetter]:
-        rows = self._database.execute("SELECT content FROM letters")
-        return (msgspec.msgpack.decode(content, type=DeadLetter) for (content,) in rows)
-
-    def refusals(self) -> Iterator[Refusal]:
-        return (refusal for letter in self.dead_letters() for refusal in letter.refusals)
-
-    def resources_in_time_order(self, skip: int = 0) -> Iterator[tuple[int, bool, list[Resource]]]:
-        """Yield each version up to the one that stands: when it became known, and whether an earlier one was."""
-        query = "SELECT known, corrects, shared, content FROM groups ORDER BY known, place"
-        for known, corrects, is_shared, content in self._database.execute(query):
-            own = _decode(content)
-            if skip < len(own):
-                yield known, corrects or (is_shared and any(map(is_amendment, own))), own[skip:] if skip else own
-            skip = skip and max(0, skip - len(own))
-
-    def resources_after(self, time: int) -> list[Resource]:
-        """Return the resources that would move the clock past a time. This reads the whole spool."""
-        groups = self._database.execute("SELECT content FROM groups")
-        return [resource for (content,) in groups for resource in _decode(content) if resource.latest_time() > time]
-
-    def first_position_by_patient(self) -> dict[str, int]:
-        """Return a rank for each name, by where it first comes in the files."""
-        return dict(self._database.execute("SELECT patient, min(place) FROM groups GROUP BY patient"))
-
-    def facts_by_patient(self, spec: ModelSpec) -> Iterator[tuple[str, list[Fact]]]:
-        """Yield each patient's facts that stand at the end, under all their names."""
-        links, definitions = list[ResourceLink](), {}
-        amending: list[Resource] = []
-        for (content,) in self._database.execute("SELECT content FROM groups WHERE stands AND shared"):
-            for resource in _decode(content):
-                links += resource.links
-                if is_amendment(resource):
-                    amending.append(resource)
-                if not resource.patient:
-                    definitions[resource.key] = resource
-        aliases = resolve_aliases(links)
-        self._database.execute("CREATE TABLE IF NOT EXISTS aliases (name TEXT PRIMARY KEY, own TEXT) WITHOUT ROWID")
-        self._database.executemany("REPLACE INTO aliases VALUES (?, ?)", ((n, a.patient) for n, a in aliases.items()))
-        query = """
-            SELECT coalesce(own, patient), content FROM groups LEFT JOIN aliases ON name = patient
-            WHERE stands AND patient IS NOT NULL ORDER BY 1
+        A tie between versions goes to the later one in the files. Sorting loses that order, so this comes first.
         """
-        as_sent = (
-            (patient, [resource for _, content in rows for resource in _decode(content)])
-            for patient, rows in groupby(self._database.execute(query), itemgetter(0))
-        )
-        amendments = Amendments(amending, lambda name: aliases[name].patient if name in aliases else name)
-        for patient, own in amendments.apply_by_patient(as_sent):
-            itself = PatientAlias(patient)
-            facts = [fact for one in own for fact in aliases.get(one.patient or "", itself).filter_facts(one.facts)]
-            yield patient, facts + derive_facts(spec, own, lambda keys: filter(None, map(definitions.get, keys)))
+        database = self._database
+        database.execute("CREATE TABLE repeated (key TEXT, position INTEGER)")
+        for position in positions:
+            resource = self._give_own_row(position)
+            database.execute("INSERT INTO repeated VALUES (?, ?)", (resource.key, position))
+        query = """
+            SELECT key, first_known, position, content FROM repeated JOIN groups USING (position)
+            ORDER BY key, position
+        """
+        for _, rows in groupby(database.execute(query), key=itemgetter(0)):
+            with_same_key = [
+                _SpooledResource(first_known, position, _decode_resources(content)[0])
+                for _, first_known, position, content in rows
+            ]
+            for versions in _separate_reused_keys(with_same_key):
+                self._mark_current_version(versions)
+
+    def _give_own_row(self, position: int) -> Resource:
+        """Split the group that holds a position into a row for each resource, and return the resource there."""
+        query = "SELECT position, first_known, content FROM groups WHERE position <= ? ORDER BY position DESC LIMIT 1"
+        group_position, first_known, content = self._database.execute(query, (position,)).fetchone()
+        resources = _decode_resources(content)
+        if len(resources) > 1:
+            singles = [ResourceGroup.from_resources([resource], first_known) for resource in resources]
+            self._store_groups(singles, group_position)
+        resource: Resource = resources[position - group_position]
+        return resource
+
+    def _mark_current_version(self, versions: Sequence[_SpooledResource]) -> None:
+        """Flag the newest of one resource's versions, given in the files' order, and delete any replayed after it."""
+        newest = versions[0]
+        for version in versions[1:]:
+            if version.resource.version.supersedes(newest.resource.version):
+                newest = version
+        earliest_known = min(version.first_known for version in versions)
+        for version in versions:
+            if version.replay_order > newest.replay_order:
+                deletion = self._database.execute("DELETE FROM groups WHERE position = ?", (version.position,))
+                self.resource_count -= deletion.rowcount
+            else:
+                self._database.execute(
+                    "UPDATE groups SET is_current = ?, is_correction = ? WHERE position = ?",
+                    (version is newest, version.first_known > earliest_known, version.position),
+                )
 
 
-def _repeated(checksums: "array[int]") -> list[int]:
-    """Return the places of the resources whose keys may come more than once."""
-    every = np.frombuffer(checksums, np.uintc)
-    ordered = np.sort(every)
-    twice = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-    # A table of their low bits rules out most places, with no second sort.
-    likely = np.zeros(2**24, np.bool_)
-    likely[twice % len(likely)] = True
-    places = np.flatnonzero(likely[every % len(likely)])
-    found: list[int] = places[np.isin(every[places], twice)].tolist()
-    return found
+def _find_repeated(key_checksums: "array[int]") -> list[int]:
+    """Return the positions whose checksums come more than once. Their keys are very likely, but not sure, to repeat."""
+    checksums = np.frombuffer(key_checksums, np.uintc)
+    in_order = np.sort(checksums)
+    repeated = np.unique(in_order[1:][in_order[1:] == in_order[:-1]])
+    # A table of their low bits rules out most positions, which saves `isin` from sorting all the checksums again.
+    low_bits_repeat = np.zeros(_CHECKSUM_FILTER_SIZE, np.bool_)
+    low_bits_repeat[repeated % _CHECKSUM_FILTER_SIZE] = True
+    candidates = np.flatnonzero(low_bits_repeat[checksums % _CHECKSUM_FILTER_SIZE])
+    positions: list[int] = candidates[np.isin(checksums[candidates], repeated)].tolist()
+    return positions
 
 
-def _versions(rows: Iterable[Any]) -> Iterable[list[tuple[tuple[int, int], ResourceVersion]]]:
-    """Split the rows of one key into those that are versions of one another, each with its place in a replay."""
-    rivals = [((known, place), _decode(content)[0]) for _, place, known, content in rows]
-    standing, groups = dict[str, Resource](), defaultdict(list)
-    for _, resource in rivals:
-        standing |= {one.key: one for one in resolve_conflict(standing, resource)} if resource.series else {}
-    for place, resource in rivals:
-        groups[resource.series_key if resource.series_key in standing else resource.key].append(
-            (place, resource.version)
-        )
-    return groups.values()
+def _separate_reused_keys(with_same_key: Sequence[_SpooledResource]) -> Iterable[list[_SpooledResource]]:
+    """Split resources that share a key into lists that are truly versions of one another.
+
+    There is usually one list. But a laboratory may use an order number again, for another patient or time, and
+    `resolve_conflict` then moves the earlier result to a key of its own.
+    """
+    current: dict[str, Resource] = {}
+    for spooled in with_same_key:
+        if spooled.resource.series:
+            current |= {written.key: written for written in resolve_conflict(current, spooled.resource)}
+    versions_by_key = defaultdict(list)
+    for spooled in with_same_key:
+        resource = spooled.resource
+        key = resource.series_key if resource.series_key in current else resource.key
+        versions_by_key[key].append(spooled)
+    return versions_by_key.values()

@@ -1,18 +1,27 @@
-"""Finds which variable a code or a location names, by the site file and the model file."""
+"""Finds which of the model's variables a clinical code or a location's name refers to.
+
+A *binding* ties a code to a variable, as LOINC 8867-4 is tied to `heart_rate`. The model file gives the standard ones,
+and the site file adds the hospital's own, which are preferred. Each binding applies to one *kind* of place: a FHIR
+resource type such as "Observation", or an element of a Patient or an Encounter such as "class". HL7 v2 messages and
+tables look their codes up under the same kinds.
+
+A *stay* is a variable for a period in some unit, such as `icu_stay`. It is recognised by a code or by a location.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from wardcast.ingest.mapping.site_file import Site
 from wardcast.records.facts import recovery_fact_name, trip_fact_name
-from wardcast.spec.schema import ModelSpec, VariableSpec
+from wardcast.spec.schema import CodeSpec, ModelSpec, VariableSpec
 
 VARIABLE_NAME_SYSTEM = "(variable)"
-"""The system of a table's cell that may be a variable's own name."""
+"""A made-up code system in which each variable's code, and each category's, is its own name. Tables use it."""
 ANY_SYSTEM = "(any)"
-"""The system of a table's code that comes with none."""
+"""A made-up code system for a table's code that comes with none. It matches that code in most systems."""
 
 CODE_SYSTEM_PATTERNS = {
     "loinc": r"ln|loinc|https?://loinc\.org/?|(urn:oid:)?2\.16\.840\.1\.113883\.6\.1",
@@ -24,187 +33,312 @@ CODE_SYSTEM_PATTERNS = {
     "atc": r"wc|atc|https?://(www\.whocc\.no|fhir\.de/codesystem/\w+)/atc|(urn:oid:)?2\.16\.840\.1\.113883\.6\.73",
     "mdc": r"mdc|urn:iso:std:iso:11073:10101|https?://rtmms\.nist\.gov|(urn:oid:)?2\.16\.840\.1\.113883\.6\.24",
 }
-_NEEDS_ITS_SYSTEM = ("omop", "mdc")
-"""These codes are plain numbers, like a site's own, so a table's code that names no system never matches them."""
-_LOINC = re.compile(r"\d{3,6}-\d")
+"""For each standard code system, the ways in which senders name it: HL7 v2 abbreviations, URLs and OIDs."""
+
 MEDICATION_RESOURCE_TYPES = (
     "MedicationAdministration",
     "MedicationStatement",
     "MedicationRequest",
     "MedicationDispense",
 )
+
+_SYSTEMS_THAT_MUST_BE_NAMED = ("omop", "mdc")
+"""Their codes are plain numbers, like a site's own, so a code in `ANY_SYSTEM` never matches them."""
 _DRUG_SYSTEMS = ("rxnorm", "atc")
-_OF_A_VISIT = ("class", "type", "serviceType")
+_ENCOUNTER_ELEMENTS = ("class", "type", "serviceType")
+_LOINC_CODE = re.compile(r"\d{3,6}-\d")
+_MAX_CODE_LENGTH = 300
 
 SystemAndCode = tuple[str | None, str | None]
-"""A system and a code. A bound code with no system matches in any."""
+"""A code system and a code, as they were sent."""
+_CodeKey = tuple[str | None, str]
+"""A code system and a code, normalised for look-up. A code that is bound with no system matches in any."""
 
 
 class CodeBinding(NamedTuple):
-    """They sort by preference: the site's first, then one that asks for a category, then the first in the file."""
+    """Ties a code to a variable. When several bindings match, the first three fields rank them, lowest first."""
 
-    from_model: bool
-    unconditional: bool
-    position: int
+    from_model: bool  # False for the site file's bindings, which so come first
+    unconditional: bool  # False if it requires a category, so that the more specific binding comes first
+    position: int  # the variable's index in the model file
     variable_name: str
-    category: str
-    unit: str | None
+    category: str  # the category, such as "laboratory", that the resource must also have. Empty if any will do
+    unit: str | None  # the unit of a value that is sent under this code without one
+
+
+_BY_PREFERENCE = attrgetter("from_model", "unconditional", "position")
+
+
+class _PrefixBinding(NamedTuple):
+    """A binding for every code that starts with `prefix`. The files write it with a star, as in `icd10|A41*`."""
+
+    system: str | None
+    prefix: str
+    binding: CodeBinding
+
+
+class _LocationRule(NamedTuple):
+    """Says that a location whose name fits `pattern` gives this fact this value."""
+
+    fact_name: str
+    value: float  # 1.0 for a stay or a trip, or a category's index
+    pattern: re.Pattern[str]
 
 
 @lru_cache(maxsize=1024)
 def normalise_system(system: str | None) -> str | None:
-    text = (system or "")[:300].strip().casefold()
-    return next((name for name, forms in CODE_SYSTEM_PATTERNS.items() if re.fullmatch(forms, text)), text or None)
+    """Return a standard code system's short name, such as "loinc". Any other is put in lower case, and none is None."""
+    text = (system or "")[:_MAX_CODE_LENGTH].strip().casefold()
+    for short_name, pattern in CODE_SYSTEM_PATTERNS.items():
+        if re.fullmatch(pattern, text):
+            return short_name
+    return text or None
 
 
 def is_standard_code(system: str | None, code: str) -> bool:
-    return _plain(system, code.rpartition("|")[2])[0] in CODE_SYSTEM_PATTERNS
-
-
-def _plain(system: str | None, code: str | None) -> tuple[str | None, str]:
-    system, code = normalise_system(system), (code or "")[:300].strip().casefold()
-    if system is None and _LOINC.fullmatch(code):
-        return "loinc", code
-    return system, code.replace(".", "") if system in ("icd9", "icd10") else code
-
-
-def _split(text: str) -> tuple[str | None, str]:
-    system, _, code = text.rpartition("|")
-    return _plain(system, code) if system else (None, code.strip().casefold())
-
-
-def _kinds_read(variable: VariableSpec) -> tuple[str, ...]:
-    """Return the resource types, or the element, in which a variable's codes are looked for.
-
-    A procedure that lists drugs is also read from their records, since feeds record such a therapy in either way.
-    """
-    if variable.resource == "Medication":
-        return MEDICATION_RESOURCE_TYPES
-    if variable.resource == "Procedure" and any(_split(code.code)[0] in _DRUG_SYSTEMS for code in variable.codes):
-        return ("Procedure", *MEDICATION_RESOURCE_TYPES)
-    return (variable.element or variable.resource,)
-
-
-def _pattern(names: Iterable[str]) -> re.Pattern[str]:
-    return re.compile(
-        "|".join(".*".join(map(re.escape, name.strip().casefold().split("*"))) for name in names) or "(?!)"
-    )
+    """Return whether a code is from a standard system, such as LOINC, and so is not one of the site's own."""
+    normalised_system, _ = _normalise_code(system, code.rpartition("|")[2])
+    return normalised_system in CODE_SYSTEM_PATTERNS
 
 
 class CodeMapper:
+    """Looks up codes, categories and locations for one model at one site.
+
+    The `map_` methods return a dict from each variable that applies to its value: 1.0, or a category's index.
+    """
+
     def __init__(self, spec: ModelSpec, site: Site) -> None:
-        self._spec, self._visit = spec, lru_cache(maxsize=1024)(self._find_visit)
-        self._bound: dict[str, dict[tuple[str | None, str], list[CodeBinding]]] = {}
-        self._stems: dict[str, list[tuple[str | None, str, CodeBinding]]] = {}
-        self._categories: dict[str, dict[tuple[str | None, str], int]] = {}
-        self._places: list[tuple[str, float, re.Pattern[str]]] = []
+        self._spec = spec
+        self._bindings_by_kind: dict[str, dict[_CodeKey, list[CodeBinding]]] = {}
+        self._prefixes_by_kind: dict[str, list[_PrefixBinding]] = {}
+        self._category_indexes_by_variable: dict[str, dict[_CodeKey, int]] = {}
+        self._location_rules: list[_LocationRule] = []
         for position, (name, variable) in enumerate(spec.variables.items()):
-            for kind in _OF_A_VISIT if variable.is_stay else ():  # a site knows its ICU by whichever it has
-                for one in site.codes.get(name, []) if kind != variable.element else ():
-                    match = CodeBinding(False, True, position, name, "", None)
-                    self._bound.setdefault(kind, {}).setdefault(_split(one.code), []).append(match)
-            for kind in _kinds_read(variable):
-                bound, stems = self._bound.setdefault(kind, {}), self._stems.setdefault(kind, [])
-                bound[VARIABLE_NAME_SYSTEM, name.casefold()] = [CodeBinding(True, True, position, name, "", None)]
-                for from_model, codes in ((False, site.codes.get(name, [])), (True, variable.codes)):
-                    for one in codes:
-                        match = CodeBinding(from_model, not one.category, position, name, one.category or "", one.unit)
-                        system, code = _split(one.code)
-                        if code.endswith("*"):
-                            stems.append((system, code[:-1], match))
-                        for own in (system, ANY_SYSTEM) if system and system not in _NEEDS_ITS_SYSTEM else (system,):
-                            bound.setdefault((own, code), []).append(match)
-            local, self._categories[name] = site.categories.get(name, {}), {}
-            for number, (category, known) in enumerate(variable.categories.items()):
-                self._categories[name] |= {(VARIABLE_NAME_SYSTEM, category.casefold()): number} | dict.fromkeys(
-                    map(_split, known), number
+            site_codes = site.codes.get(name, [])
+            if variable.is_stay:
+                self._bind_in_other_encounter_elements(position, name, variable, site_codes)
+            for kind in _kinds_read_for(variable):
+                self._bind_codes(kind, position, name, site_codes, variable.codes)
+            self._category_indexes_by_variable[name] = _index_categories(name, variable, site)
+            self._location_rules += _build_location_rules(name, variable, site)
+        self._map_encounter_cached = lru_cache(maxsize=1024)(self._map_encounter)
+
+    def _bind_in_other_encounter_elements(
+        self, position: int, name: str, stay: VariableSpec, site_codes: Sequence[CodeSpec]
+    ) -> None:
+        """Bind a site's codes for a stay in the elements that the model file does not name. A site may use any."""
+        binding = CodeBinding(
+            from_model=False, unconditional=True, position=position, variable_name=name, category="", unit=None
+        )
+        for element in _ENCOUNTER_ELEMENTS:
+            if element == stay.element:
+                continue
+            for code_spec in site_codes:
+                bindings = self._bindings_by_kind.setdefault(element, {})
+                bindings.setdefault(_parse_bound_code(code_spec.code), []).append(binding)
+
+    def _bind_codes(
+        self, kind: str, position: int, name: str, site_codes: Sequence[CodeSpec], model_codes: Sequence[CodeSpec]
+    ) -> None:
+        """Bind a variable's name, the site's codes for it and the model's codes for it, under one kind."""
+        bindings = self._bindings_by_kind.setdefault(kind, {})
+        prefixes = self._prefixes_by_kind.setdefault(kind, [])
+        by_name = CodeBinding(
+            from_model=True, unconditional=True, position=position, variable_name=name, category="", unit=None
+        )
+        bindings[VARIABLE_NAME_SYSTEM, name.casefold()] = [by_name]
+        for from_model, code_specs in ((False, site_codes), (True, model_codes)):
+            for code_spec in code_specs:
+                binding = CodeBinding(
+                    from_model=from_model,
+                    unconditional=not code_spec.category,
+                    position=position,
+                    variable_name=name,
+                    category=code_spec.category or "",
+                    unit=code_spec.unit,
                 )
-                if variable.element == "serviceType":
-                    self._places.append((name, float(number), _pattern([*known, *local.get(category, ())])))
-            for number, category in enumerate(variable.categories):
-                self._categories[name] |= dict.fromkeys(map(_split, local.get(category, ())), number)
-            if places := site.locations.get(name, variable.locations):
-                self._places.append((name, 1.0, _pattern(places)))
-            if trips := site.trips.get(name, variable.trips):
-                self._places.append((trip_fact_name(name), 1.0, _pattern(trips)))
-                if variable.recovery:
-                    self._places.append((recovery_fact_name(name), 1.0, _pattern(variable.recovery)))
+                system, code = _parse_bound_code(code_spec.code)
+                if code.endswith("*"):
+                    prefixes.append(_PrefixBinding(system, code.removesuffix("*"), binding))
+                bindings.setdefault((system, code), []).append(binding)
+                if system and system not in _SYSTEMS_THAT_MUST_BE_NAMED:
+                    bindings.setdefault((ANY_SYSTEM, code), []).append(binding)
 
     def has_bindings_for(self, kind: str) -> bool:
+        """Return whether the model reads anything of this kind. "Medication" covers all four records of a drug."""
         if kind == "Medication":
-            return any(own in self._bound for own in MEDICATION_RESOURCE_TYPES)
-        return kind in self._bound
+            return any(resource_type in self._bindings_by_kind for resource_type in MEDICATION_RESOURCE_TYPES)
+        return kind in self._bindings_by_kind
 
     def variables_for(self, kind: str) -> list[str]:
+        """Return the names of the variables that are read from this kind, in the model file's order."""
         return [
-            matches[0].variable_name
-            for (system, _), matches in self._bound.get(kind, {}).items()
+            bindings[0].variable_name
+            for (system, _), bindings in self._bindings_by_kind.get(kind, {}).items()
             if system == VARIABLE_NAME_SYSTEM
         ]
 
     def find_bindings(
         self, kind: str, codes: Iterable[SystemAndCode], categories: Iterable[str | None] = ()
     ) -> list[CodeBinding]:
-        """Return the bindings of a resource type, or an Encounter's element, that the codes meet. Best first."""
-        bound, stems, found = self._bound.get(kind, {}), self._stems.get(kind, ()), list[CodeBinding]()
-        for system, code in (_plain(*one) for one in codes):
-            found += [*bound.get((system, code), ()), *bound.get((None, code), ())]
-            undotted = code.replace(".", "")
+        """Return the bindings of this kind that any of the codes match, best first.
+
+        A binding that requires a category is returned only if that is among the resource's `categories`.
+        """
+        bindings = self._bindings_by_kind.get(kind, {})
+        prefixes = self._prefixes_by_kind.get(kind, ())
+        matches: list[CodeBinding] = []
+        for sent_system, sent_code in codes:
+            system, code = _normalise_code(sent_system, sent_code)
+            matches += bindings.get((system, code), ())
+            matches += bindings.get((None, code), ())
+            undotted = code.replace(".", "")  # ICD codes are bound without their dots
             if system == ANY_SYSTEM and undotted != code:
-                found += bound.get((ANY_SYSTEM, undotted), ())
-            found += [
-                match
-                for own, stem, match in stems
-                if (own is None or system in (own, ANY_SYSTEM)) and (code.startswith(stem) or undotted.startswith(stem))
-            ]
-        present = {"", *categories}
-        return sorted((match for match in found if match.category in present), key=lambda match: match[:3])
+                matches += bindings.get((ANY_SYSTEM, undotted), ())
+            for bound_system, prefix, binding in prefixes:
+                system_fits = bound_system is None or system in (bound_system, ANY_SYSTEM)
+                if system_fits and (code.startswith(prefix) or undotted.startswith(prefix)):
+                    matches.append(binding)
+        allowed_categories = {"", *categories}
+        return sorted((binding for binding in matches if binding.category in allowed_categories), key=_BY_PREFERENCE)
 
     def find_bindings_of_any_kind(self, codes: Sequence[SystemAndCode]) -> list[CodeBinding]:
-        return sorted((match for kind in self._bound for match in self.find_bindings(kind, codes)), key=lambda m: m[:3])
+        """Return the bindings that the codes match, best first, when it is not known what sort of thing they name."""
+        matches = (binding for kind in self._bindings_by_kind for binding in self.find_bindings(kind, codes))
+        return sorted(matches, key=_BY_PREFERENCE)
 
     def map_medications(self, codes: Sequence[SystemAndCode]) -> dict[str, float]:
+        """Return the variables that a drug with these codes counts as, each with the value 1.0."""
         return {
-            match.variable_name: 1.0 for kind in MEDICATION_RESOURCE_TYPES for match in self.find_bindings(kind, codes)
+            binding.variable_name: 1.0
+            for resource_type in MEDICATION_RESOURCE_TYPES
+            for binding in self.find_bindings(resource_type, codes)
         }
 
-    def find_category_index(self, name: str, codes: Iterable[SystemAndCode]) -> int | None:
-        known, plain = self._categories[name], [_plain(*one) for one in codes]
-        keys = ((within, code) for system, code in plain for within in (system, None))
-        if (number := next((known[key] for key in keys if key in known), None)) is not None:
-            return number
-        anywhere = {code for system, code in plain if system == ANY_SYSTEM}
-        return next((number for (_, code), number in known.items() if code in anywhere), None)
+    def find_category_index(self, variable_name: str, codes: Iterable[SystemAndCode]) -> int | None:
+        """Return the index of the variable's category that the first matching code names, or None if none does."""
+        index_by_code = self._category_indexes_by_variable[variable_name]
+        normalised = [_normalise_code(system, code) for system, code in codes]
+        for system, code in normalised:
+            for key in ((system, code), (None, code)):
+                if key in index_by_code:
+                    return index_by_code[key]
+        codes_without_system = {code for system, code in normalised if system == ANY_SYSTEM}
+        return next((index for (_, code), index in index_by_code.items() if code in codes_without_system), None)
 
     def map_categories(self, element: str, codes: Sequence[SystemAndCode]) -> dict[str, float]:
-        found = ((name, self.find_category_index(name, codes)) for name in self.variables_for(element))
-        return {name: float(number) for name, number in found if number is not None}
+        """Return the category that the codes give to each variable that is read from an element, such as "gender"."""
+        values = {}
+        for name in self.variables_for(element):
+            index = self.find_category_index(name, codes)
+            if index is not None:
+                values[name] = float(index)
+        return values
 
     def map_encounter(self, elements: dict[str, list[SystemAndCode]], *, nested: bool = False) -> dict[str, float]:
-        """Return what an Encounter's class, type and serviceType give: the first stay that matches, and categories."""
-        return dict(self._visit(tuple((element, tuple(codes)) for element, codes in elements.items()), nested))
+        """Return the best-matching stay, and any categories, that an Encounter's codes give.
 
-    def _find_visit(self, elements: Sequence[tuple[str, Sequence[SystemAndCode]]], nested: bool) -> dict[str, float]:
-        variables = self._spec.variables
-        found = sorted(
-            (m for element, codes in elements for m in self.find_bindings(element, codes)), key=lambda m: m[:3]
-        )
-        stays = [
-            m.variable_name
-            for m in found
-            if variables[m.variable_name].is_stay and (variables[m.variable_name].nested or not nested)
-        ]
-        values = {
-            name: value for element, codes in elements for name, value in self.map_categories(element, codes).items()
-        }
-        return values | dict.fromkeys(stays[:1], 1.0)
+        `elements` holds the codes of its "class", "type" and "serviceType". `nested` says that it is part of another
+        Encounter, which the model file can rule out for a stay.
+        """
+        hashable_elements = tuple((element, tuple(codes)) for element, codes in elements.items())
+        return dict(self._map_encounter_cached(hashable_elements, nested))  # a copy, which the caller may change
+
+    def _map_encounter(self, elements: Sequence[tuple[str, Sequence[SystemAndCode]]], nested: bool) -> dict[str, float]:
+        values: dict[str, float] = {}
+        matches: list[CodeBinding] = []
+        for element, codes in elements:
+            values |= self.map_categories(element, codes)
+            matches += self.find_bindings(element, codes)
+        for binding in sorted(matches, key=_BY_PREFERENCE):
+            variable = self._spec.variables[binding.variable_name]
+            if variable.is_stay and (variable.nested or not nested):
+                values[binding.variable_name] = 1.0
+                break
+        return values
 
     def map_location(self, names: Iterable[str | None]) -> dict[str, float]:
-        """Return what a location gives by any of its names. "Main, 4 East (ICU)" is also each of its three parts."""
-        whole = [name[:200].casefold() for name in names if name]
-        own = {part.strip() for name in whole for part in (name, *re.split("[,()]", name))}
-        return {name: value for name, value, pattern in reversed(self._places) if any(map(pattern.fullmatch, own))}
+        """Return the stays, trips and categories that a location gives, by any of its names.
+
+        A name also matches by its parts, so "Main, 4 East (ICU)" is "Main", "4 East" and "ICU" too.
+        """
+        whole_names = [name[:200].casefold() for name in names if name]
+        candidates = {part.strip() for name in whole_names for part in (name, *re.split("[,()]", name))}
+        return {
+            rule.fact_name: rule.value
+            for rule in reversed(self._location_rules)  # so that, of a variable's categories, the first to match wins
+            if any(map(rule.pattern.fullmatch, candidates))
+        }
 
     @property
     def location_values(self) -> list[tuple[str, float]]:
-        return [(name, value) for name, value, _ in self._places]
+        """Every pair of a fact's name and a value that some location could give."""
+        return [(rule.fact_name, rule.value) for rule in self._location_rules]
+
+
+def _normalise_code(system: str | None, code: str | None) -> _CodeKey:
+    """Return a code as it is looked up. With no system, one that is shaped like a LOINC code is taken as LOINC."""
+    system = normalise_system(system)
+    code = (code or "")[:_MAX_CODE_LENGTH].strip().casefold()
+    if system is None and _LOINC_CODE.fullmatch(code):
+        return "loinc", code
+    if system in ("icd9", "icd10"):
+        return system, code.replace(".", "")
+    return system, code
+
+
+def _parse_bound_code(text: str) -> _CodeKey:
+    """Parse a code as the model file and the site file write it: `system|code`, or `code` alone."""
+    system, _, code = text.rpartition("|")
+    return _normalise_code(system, code) if system else (None, code.strip().casefold())
+
+
+def _kinds_read_for(variable: VariableSpec) -> tuple[str, ...]:
+    """Return the resource types, or the element, in which a variable's codes are looked for.
+
+    A procedure that lists drugs is also read from their records, since feeds record such a therapy in either way.
+    """
+    if variable.resource == "Medication":
+        return MEDICATION_RESOURCE_TYPES
+    if variable.resource == "Procedure":
+        bound_codes = (_parse_bound_code(code_spec.code) for code_spec in variable.codes)
+        if any(system in _DRUG_SYSTEMS for system, _ in bound_codes):
+            return ("Procedure", *MEDICATION_RESOURCE_TYPES)
+    return (variable.element or variable.resource,)
+
+
+def _index_categories(name: str, variable: VariableSpec, site: Site) -> dict[_CodeKey, int]:
+    """Return the index of the category that each code names. The site's codes overrule the model's."""
+    index_by_code: dict[_CodeKey, int] = {}
+    for index, (category, model_codes) in enumerate(variable.categories.items()):
+        index_by_code[VARIABLE_NAME_SYSTEM, category.casefold()] = index
+        for code in model_codes:
+            index_by_code[_parse_bound_code(code)] = index
+    site_categories = site.categories.get(name, {})
+    for index, category in enumerate(variable.categories):
+        for code in site_categories.get(category, ()):
+            index_by_code[_parse_bound_code(code)] = index
+    return index_by_code
+
+
+def _build_location_rules(name: str, variable: VariableSpec, site: Site) -> list[_LocationRule]:
+    """Return the rules by which locations give a variable. A site's list of locations or trips replaces the model's."""
+    rules = []
+    if variable.element == "serviceType":  # the codes of a service, such as "MICU", often name its unit too
+        site_categories = site.categories.get(name, {})
+        for index, (category, model_codes) in enumerate(variable.categories.items()):
+            pattern = _compile_wildcards([*model_codes, *site_categories.get(category, ())])
+            rules.append(_LocationRule(name, float(index), pattern))
+    if locations := site.locations.get(name, variable.locations):
+        rules.append(_LocationRule(name, 1.0, _compile_wildcards(locations)))
+    if trips := site.trips.get(name, variable.trips):
+        rules.append(_LocationRule(trip_fact_name(name), 1.0, _compile_wildcards(trips)))
+        if variable.recovery:
+            rules.append(_LocationRule(recovery_fact_name(name), 1.0, _compile_wildcards(variable.recovery)))
+    return rules
+
+
+def _compile_wildcards(names: Iterable[str]) -> re.Pattern[str]:
+    """Return a pattern for any of the names in lower case, where `*` matches anything. With no names, nothing fits."""
+    alternatives = (".*".join(map(re.escape, name.strip().casefold().split("*"))) for name in names)
+    return re.compile("|".join(alternatives) or "(?!)")

@@ -1,4 +1,4 @@
-"""All that turns a sender's words into a model's."""
+"""Gathers the translators that the FHIR, HL7 v2 and table readers share. `EventReader` builds it and hands it on."""
 
 from datetime import tzinfo
 
@@ -12,9 +12,19 @@ from wardcast.ingest.mapping.values import ValueConverter
 
 
 class FeedMapping:
-    def __init__(self, layout: Layout, site: Site, survey: MappingSurvey | None, zone: tzinfo | None = None) -> None:
-        """`zone` is for times that have none, if the site has none either."""
-        self.spec, self.site, self.survey = layout.spec, site, survey
+    """Everything needed to translate one site's codes, values, times and patient ids for one model.
+
+    If there is a `survey`, what cannot be translated is counted in it. `default_zone` is for times that are sent
+    without an offset, when the site file sets no time zone. With neither, such times are refused.
+    """
+
+    def __init__(
+        self, layout: Layout, site: Site, survey: MappingSurvey | None, default_zone: tzinfo | None = None
+    ) -> None:
+        self.spec = layout.spec
+        self.site = site
+        self.survey = survey
         self.codes = CodeMapper(layout.spec, site.with_locations_of(layout.spec))
         self.values = ValueConverter(layout.spec, site, survey)
-        self.timestamps, self.patient_ids = TimestampParser(layout, site.zone or zone), PatientIdMapper(site.patients)
+        self.timestamps = TimestampParser(layout, site.zone or default_zone)
+        self.patient_ids = PatientIdMapper(site.patients)

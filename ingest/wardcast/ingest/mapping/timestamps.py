@@ -1,4 +1,8 @@
-"""ISO 8601 dates and times to instants."""
+"""Parses a feed's ISO 8601 dates and times into instants (ms since the epoch), and judges whether they can be used.
+
+A time may be a placeholder such as 1900-01-01, too coarse for the model, or in the future. The HL7 v2 and table
+readers rewrite their times as ISO 8601 first, so that these rules hold for every format.
+"""
 
 import re
 from collections.abc import Iterable
@@ -11,15 +15,18 @@ from wardcast.errors import WardcastError
 from wardcast.features.layout import Layout
 from wardcast.records.times import ALWAYS, DAY, HOUR, MINUTE, NEVER, YEAR, format_instant, to_instant, wall_clock_time
 
-_DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?")
-_YEARS = range(1800, 2500)
-_ZONE_REACH = 14 * HOUR
-"""How far any time zone is from UTC."""
-_DATES_SUFFICE = 7 * DAY
-"""A model whose slices or horizons are at least this long reads a bare date as noon UTC."""
-_SKEW = 15 * MINUTE
-_END_OF_DAY = re.compile(r"(?<=\d[T ])24(?=:00(?::00(?:[.,]0+)?)?(?:[Z+-]|$))")
-_PLACEHOLDERS = (
+_DATE_ONLY = re.compile(r"(?P<year>\d{4})(?:-(?P<month>\d\d)(?:-(?P<day>\d\d))?)?")
+_HOUR_24 = re.compile(r"(?<=\d[T ])24(?=:00(?::00(?:[.,]0+)?)?(?:[Z+-]|$))")
+"""The "24" in a time of 24:00, which means the midnight at the end of a day."""
+_VALID_YEARS = range(1800, 2500)
+_MAX_ZONE_OFFSET = 14 * HOUR
+"""The furthest that any time zone is from UTC."""
+_MIN_RESOLUTION_FOR_DATES = 7 * DAY
+"""A model whose time steps or horizons are at least this long accepts a date with no time, and reads it as noon UTC."""
+_MAX_CLOCK_SKEW = 15 * MINUTE
+"""How far a sender's clock may run ahead of ours."""
+
+_PLACEHOLDER_DATES = (
     "0000",
     "9999",
     # The days from which .NET, Windows, SQL Server, MUMPS, VMS and spreadsheets count, and the days on which a
@@ -43,103 +50,113 @@ _PLACEHOLDERS = (
     "2999-12-31",
     "4712-12-31",
 )
-_NO_END = ("2099-12-31", "1970-01-01T00:00:00")
-"""What databases write for an end that has not come, beside the placeholders of any date."""
+"""The starts of the texts that systems write where they have no date."""
+_PLACEHOLDER_ENDS = ("2099-12-31", "1970-01-01T00:00:00")
+"""Further placeholders, which databases write only for an end that has not come."""
 
 
 def drop_placeholder_date(text: str | None) -> str | None:
-    """Return an ISO 8601 date or time, or None if it is one that systems write where they have no date.
+    """Return an ISO 8601 date or time as it is, or None if it is empty or a placeholder for no date.
 
     >>> drop_placeholder_date("2025-03-04"), drop_placeholder_date("1899-12-30T00:00:00"), drop_placeholder_date("")
     ('2025-03-04', None, None)
     """
-    return text if text and not text.startswith(_PLACEHOLDERS) else None
+    return text if text and not text.startswith(_PLACEHOLDER_DATES) else None
 
 
 def drop_placeholder_end(text: str | None) -> str | None:
-    """Return the end of a period, or None if it is one that systems write for an end that has not come."""
-    return None if text and text.startswith(_NO_END) else drop_placeholder_date(text)
+    """Return the end of a period as it is, or None if it is empty or a placeholder for an end that has not come."""
+    return None if text and text.startswith(_PLACEHOLDER_ENDS) else drop_placeholder_date(text)
 
 
 class ParsedTimestamp(Struct, frozen=True):
-    """An instant, or a whole day, month or year in an unknown time zone."""
+    """An exact instant, or a whole day, month or year in an unknown time zone."""
 
-    start: int
-    length: int = 0
+    start: int  # ms since the epoch. For a day, month or year, its start in UTC
+    length: int = 0  # in ms, and 0 for an exact instant
 
     @property
     def earliest(self) -> int:
-        return self.start - _ZONE_REACH if self.length else self.start
+        """The first instant that it can mean, in any time zone."""
+        return self.start - _MAX_ZONE_OFFSET if self.length else self.start
 
     @property
     def middle(self) -> int:
+        """The best single instant for it. For a day, that is noon UTC."""
         return self.start + self.length // 2
 
     @property
     def latest(self) -> int:
-        return self.start + self.length + _ZONE_REACH if self.length else self.start
+        """The last instant that it can mean, in any time zone."""
+        return self.start + self.length + _MAX_ZONE_OFFSET if self.length else self.start
 
 
 class TimestampParser:
-    """An error's message continues a sentence that names what holds the time."""
+    """Parses times for one model, whose time resolution decides whether a date alone is precise enough.
+
+    `parse(text)` returns a `ParsedTimestamp`, and the other methods build on it. `zone` is for times that have no
+    offset, and without it they are refused. A refusal is a `WardcastError` whose message has no subject ("has the
+    time..."), since the reader puts the resource's name first.
+    """
 
     def __init__(self, layout: Layout, zone: tzinfo | None) -> None:
-        self._zone, self._takes_dates = zone, layout.time_resolution >= _DATES_SUFFICE
-        self._ahead = 12 * HOUR + _ZONE_REACH if self._takes_dates else _SKEW
-        self.parse = lru_cache(maxsize=4096)(self._read)
+        self._zone = zone
+        self._accepts_dates = layout.time_resolution >= _MIN_RESOLUTION_FOR_DATES
+        # How far ahead of the clock a time may be. Today's date is read as noon UTC, which in the most easterly zone
+        # can be 26 hours away.
+        self._future_tolerance = 12 * HOUR + _MAX_ZONE_OFFSET if self._accepts_dates else _MAX_CLOCK_SKEW
+        self.parse = lru_cache(maxsize=4096)(self._parse_uncached)
 
-    def _read(self, text: str) -> ParsedTimestamp:
+    def _parse_uncached(self, text: str) -> ParsedTimestamp:
         try:
-            if date := _DATE.fullmatch(text):
-                moment = datetime(int(date[1]), int(date[2] or 1), int(date[3] or 1), tzinfo=UTC)
-                length = DAY if date[3] else 30 * DAY if date[2] else 365 * DAY
-            elif ":" not in text and "T" not in text:  # Python would read 20250304 as midnight
-                raise ValueError
-            elif _END_OF_DAY.search(text):
-                moment, length = datetime.fromisoformat(_END_OF_DAY.sub("00", text)) + timedelta(days=1), 0
-            else:
-                moment, length = datetime.fromisoformat(text), 0
+            moment, length = _parse_iso_8601(text)
         except (ValueError, OverflowError):
             raise WardcastError(f'has the time "{text[:40]}". Send ISO 8601, such as 2025-03-04T09:30:00Z.') from None
-        if not (moment.tzinfo or self._zone):
+        zone = moment.tzinfo or self._zone
+        if not zone:
             raise WardcastError(
                 f'has the time "{text[:40]}", with no time zone. Add an offset, or set time_zone in the site file.'
             )
-        if moment.year not in _YEARS:
-            raise WardcastError(f'has the time "{text[:40]}", outside the years {_YEARS[0]} to {_YEARS[-1]}.')
-        return ParsedTimestamp(to_instant(moment.replace(tzinfo=moment.tzinfo or self._zone)), length)
+        if moment.year not in _VALID_YEARS:
+            raise WardcastError(
+                f'has the time "{text[:40]}", outside the years {_VALID_YEARS[0]} to {_VALID_YEARS[-1]}.'
+            )
+        return ParsedTimestamp(to_instant(moment.replace(tzinfo=zone)), length)
 
     def is_precise_enough(self, text: str) -> bool:
-        """Whether a time is exact enough for the model. A placeholder is not."""
-        return not text.startswith(_PLACEHOLDERS) and self.parse(text).length <= (DAY if self._takes_dates else 0)
+        """Return whether a time has a time of day or, if the model accepts dates, a day. A placeholder has neither."""
+        if text.startswith(_PLACEHOLDER_DATES):
+            return False
+        return self.parse(text).length <= (DAY if self._accepts_dates else 0)
 
     def require_instant(self, text: str | None, element: str) -> int:
-        """Return a time that must be there, and be exact enough for the model. `element` names it in an error."""
+        """Return the instant for a time that must be present and precise enough. `element` names it in a refusal."""
         if not text:
             raise WardcastError(f"has no {element}. Send when it happened.")
-        if text.startswith(_PLACEHOLDERS):
+        if text.startswith(_PLACEHOLDER_DATES):
             raise WardcastError(f'has no {element}: "{text[:40]}" stands for no date. Send when it happened.')
         if not self.is_precise_enough(text):
-            wanted = "the day" if self._takes_dates else "the time of day"
+            wanted = "the day" if self._accepts_dates else "the time of day"
             raise WardcastError(f'gives {element} as "{text}", too coarse for this model. Send {wanted} too.')
         return self.parse(text).middle
 
     def earliest_instant(self, text: str | None) -> int | None:
         """Return the first instant that a date or time can mean, or None if it is absent or a placeholder."""
-        return self.parse(text).earliest if text and not text.startswith(_PLACEHOLDERS) else None
+        return self.parse(text).earliest if text and not text.startswith(_PLACEHOLDER_DATES) else None
 
     def is_credible(self, time: int, now: int, about: int = ALWAYS) -> bool:
-        """Return whether a record can have been written at `time`.
+        """Return whether a record can have been written at `time`, which it cannot if that is in the future.
 
-        Where no clock runs, `now` is NEVER. A time in the future is then still credible within a year of the time that
-        the record is `about`, since de-identified data is often shifted by a century.
+        `about` is when the thing that the record describes happened. Where no clock runs, as for files, `now` is
+        NEVER. A future time is then still credible up to a year after `about`, since de-identified data is often
+        shifted by a century.
         """
         if now != NEVER:
-            return time <= now + self._ahead
-        return time <= about + YEAR or time <= wall_clock_time() + self._ahead
+            return time <= now + self._future_tolerance
+        return time <= about + YEAR or time <= wall_clock_time() + self._future_tolerance
 
     def parse_version_time(self, text: str | None, now: int, about: int = ALWAYS) -> int | None:
-        """Return a time that only orders versions, or None if it is absent, unreadable or not credible."""
+        """Return a time that serves only to order versions, or None if it is absent, unreadable or not credible."""
         try:
             time = self.earliest_instant(text)
         except WardcastError:
@@ -147,9 +164,24 @@ class TimestampParser:
         return time if time is not None and self.is_credible(time, now, about) else None
 
     def check_not_in_future(self, times: Iterable[int], now: int) -> None:
+        """Refuse the first of these times that is further ahead of `now` than clock skew or time zones explain."""
         for time in times:
-            if time > now + self._ahead:
+            if time > now + self._future_tolerance:
                 raise WardcastError(
                     f"is stamped {format_instant(time)}, ahead of the clock's "
                     f"{format_instant(now)}. Check the sender's clock and time zone."
                 )
+
+
+def _parse_iso_8601(text: str) -> tuple[datetime, int]:
+    """Return where a date or time starts, and its length in ms. Raise ValueError if it is not ISO 8601."""
+    if date := _DATE_ONLY.fullmatch(text):
+        start = datetime(int(date["year"]), int(date["month"] or 1), int(date["day"] or 1), tzinfo=UTC)
+        if date["day"]:
+            return start, DAY
+        return start, 30 * DAY if date["month"] else 365 * DAY
+    if ":" not in text and "T" not in text:  # Python would read 20250304 as midnight
+        raise ValueError
+    if _HOUR_24.search(text):
+        return datetime.fromisoformat(_HOUR_24.sub("00", text)) + timedelta(days=1), 0
+    return datetime.fromisoformat(text), 0

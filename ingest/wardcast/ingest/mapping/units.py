@@ -1,13 +1,21 @@
-"""The ways in which senders spell a unit. What it converts to depends on the analyte, so that is in the model file."""
+"""Reduces the many ways in which senders spell a unit to one, so that units can be compared.
+
+No value is converted here. A conversion depends on the analyte, so the model file gives it and `values` applies it.
+"""
 
 import re
 import unicodedata
 
-_ANNOTATION = re.compile(r"\{[^{}]*\}")
-_RATE = re.compile(r"(?:1|b|br|beats?|breaths?|insp|resps?)?(?:/|per)min(?:ute)?")
-_COUNT = re.compile(r"[x*\u00d7]?10(?:[*^e]|\*\*|~)?\(?(3|6|9|12)\)?(?:cells)?/(ul|mcl|mm3|cumm|l)")
-# An export that has lost its degree signs writes "?C".
-_SAME = {
+_UCUM_ANNOTATION = re.compile(r"\{[^{}]*\}")
+"""A comment inside a UCUM unit, such as the "{beats}" of "{beats}/min"."""
+_PER_MINUTE = re.compile(r"(?:1|b|br|beats?|breaths?|insp|resps?)?(?:/|per)min(?:ute)?")
+_CELL_COUNT = re.compile(
+    r"[x*\u00d7]?10(?:[*^e]|\*\*|~)?\(?(?P<exponent>3|6|9|12)\)?(?:cells)?/(?P<volume>ul|mcl|mm3|cumm|l)"
+)
+"""A power of ten per litre or per microlitre, such as "x10^9/l" or "10*3/ul"."""
+
+# Each unit's other spellings, in lower case and parted by spaces. An export that has lost its degree signs writes "?C".
+_SYNONYMS = {
     "/min": "bpm min-1 count/min mdc_dim_per_min mdc_dim_beat_per_min mdc_dim_puls_per_min mdc_dim_resp_per_min",
     "mm[hg]": "mmhg millimeterofmercury millimetersofmercury millimetermercurycolumn torr mdc_dim_mmhg",
     "cel": "c °c ?c degc deg.c degreec degreesc celsius degreecelsius degreescelsius mdc_dim_degc",
@@ -29,17 +37,25 @@ _SAME = {
     "kg/m2": "kg/m^2",
     "s": "sec secs second seconds",
 }
-_SPELLINGS = {spelling: unit for unit, spellings in _SAME.items() for spelling in spellings.split()}
+_UNIT_BY_SYNONYM = {synonym: unit for unit, synonyms in _SYNONYMS.items() for synonym in synonyms.split()}
 
 
 def normalise_unit(unit: str) -> str:
-    """Return one spelling for all that mean the same.
+    """Return the one spelling, close to lower-case UCUM, for all that mean the same. An unknown unit is only tidied.
 
-    >>> normalise_unit("x10^9/L"), normalise_unit("10*3/µL"), normalise_unit("{Beats} / minute"), normalise_unit("{score}")
-    ('10*9/l', '10*9/l', '/min', '1')
+    >>> [normalise_unit(unit) for unit in ("x10^9/L", "10*3/µL", "{Beats} / minute", "{score}")]
+    ['10*9/l', '10*9/l', '/min', '1']
     """
-    text = "".join(unicodedata.normalize("NFKC", unit[:200].replace("º", "°")).split()).casefold().replace("μ", "u")
-    text = _ANNOTATION.sub("", text) or ("1" if text else "")
-    if count := _COUNT.fullmatch(text):
-        return f"10*{int(count[1]) + (0 if count[2] == 'l' else 6)}/l"
-    return "/min" if _RATE.fullmatch(text) else _SPELLINGS.get(text, text)
+    text = unit[:200].replace("º", "°")  # the ordinal sign is often typed for the degree sign
+    text = unicodedata.normalize("NFKC", text)
+    text = "".join(text.split()).casefold().replace("μ", "u")
+    if text:
+        text = _UCUM_ANNOTATION.sub("", text) or "1"  # in UCUM, an annotation alone is a plain number
+    if cell_count := _CELL_COUNT.fullmatch(text):
+        exponent = int(cell_count["exponent"])
+        if cell_count["volume"] != "l":
+            exponent += 6  # all the other volumes are a microlitre
+        return f"10*{exponent}/l"
+    if _PER_MINUTE.fullmatch(text):
+        return "/min"
+    return _UNIT_BY_SYNONYM.get(text, text)

@@ -15,6 +15,7 @@ from urllib.parse import quote
 import msgspec
 from litestar import Response, Router, delete, get, post, put
 from litestar.exceptions import HTTPException, ServiceUnavailableException
+from litestar.handlers import HTTPRouteHandler
 from litestar.params import FromPath
 
 from wardcast.ingest.event_splitting import MAX_EVENT_BYTES
@@ -42,10 +43,30 @@ def create_fhir_router(intake: EventIntake, *, serves_risks: bool) -> Router:
 
     `serves_risks` says whether this process also serves RiskAssessments, which the CapabilityStatement then lists.
     """
-    receiver = _FhirReceiver(intake)
 
-    # In these routes `kind` is the resource type, and `own_id` is the resource's id. Each handler passes on a `where`,
-    # which names the request in refusals and dead letters, with the sender's text cut to a safe length.
+    @get(
+        "/metadata",
+        opt=require_any_scope(AccessScope.PUBLISH, AccessScope.READ),
+        media_type=FHIR_JSON,
+        summary="The CapabilityStatement",
+    )
+    async def metadata() -> dict[str, Any]:
+        return build_capability_statement(intake.resource_types, serves_risks=serves_risks)
+
+    return Router(
+        "/fhir",
+        route_handlers=[metadata, *_create_event_routes(_FhirReceiver(intake))],
+        opt=require_any_scope(AccessScope.PUBLISH),
+        request_max_body_size=None,  # `_FhirReceiver._read_body` enforces the limit
+        tags=["Events"],
+    )
+
+
+def _create_event_routes(receiver: "_FhirReceiver") -> list[HTTPRouteHandler]:
+    """Return the routes that take events. In their paths, `kind` is the resource's type and `own_id` is its id.
+
+    Each passes on a `where`, which names the request in refusals, with the sender's text cut to a safe length.
+    """
 
     @post(
         "/",
@@ -81,22 +102,7 @@ def create_fhir_router(intake: EventIntake, *, serves_risks: bool) -> Router:
     async def remove(kind: FromPath[str], own_id: FromPath[str]) -> FhirResponse:
         return await receiver.handle_delete(f"DELETE /fhir/{kind[:64]}/{own_id[:256]}", key=f"{kind}/{own_id}")
 
-    @get(
-        "/metadata",
-        opt=require_any_scope(AccessScope.PUBLISH, AccessScope.READ),
-        media_type=FHIR_JSON,
-        summary="The CapabilityStatement",
-    )
-    async def metadata() -> dict[str, Any]:
-        return build_capability_statement(intake.resource_types, serves_risks=serves_risks)
-
-    return Router(
-        "/fhir",
-        route_handlers=[metadata, send, create, update_found, update, remove],
-        opt=require_any_scope(AccessScope.PUBLISH),
-        request_max_body_size=None,  # `_FhirReceiver._read_body` enforces the limit
-        tags=["Events"],
-    )
+    return [send, create, update_found, update, remove]
 
 
 class _ItemResult(NamedTuple):

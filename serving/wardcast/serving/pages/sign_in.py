@@ -3,16 +3,14 @@
 Either way ends with a session cookie (see `wardcast.service.auth.sessions`). Until then, the browser holds a random
 *attempt secret* in a cookie of its own. The form's CSRF token and the OAuth `state` are a hash of that secret, so only
 the browser that began a sign-in can finish it, and the server stores nothing in between.
+`oidc_client` talks to the provider.
 """
 
 import re
 import secrets
-from base64 import urlsafe_b64encode
-from hashlib import sha256
 from typing import Annotated, Any
-from urllib.parse import quote, unquote, urlencode, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
-import httpx
 from litestar import Response, Router, get, post
 from litestar.enums import RequestEncodingType
 from litestar.params import Body, FromQuery, QueryParameter
@@ -63,7 +61,11 @@ class SignInFlow:
         self._store = store
         self._authenticator = authenticator
         self._settings = settings
-        self._redirect_uri = f"{settings.url}/sign-in/return"
+        self._oidc_client = None
+        if authenticator.provider and settings.oidc_client:
+            from wardcast.serving.pages.oidc_client import OidcClient  # Authlib is slow to import
+
+            self._oidc_client = OidcClient(authenticator.provider, settings.oidc_client, settings)
 
     def create_router(self) -> Router:
         """Return the `/sign-in` routes, which are open to anyone, and `/sign-out`."""
@@ -119,7 +121,7 @@ class SignInFlow:
             problem=problem,
             next_path=restrict_to_local_path(next_path or _requested_path(request)),
             csrf=sessions.csrf_token(attempt_secret),
-            has_provider=bool(self._settings.oidc_client),
+            has_provider=self._oidc_client is not None,
         )
         if status == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
@@ -138,26 +140,14 @@ class SignInFlow:
 
     def _redirect_to_provider(self, request: AnyRequest, next_path: str) -> Response[Any]:
         """Begin a new attempt, and send the browser to the provider to get an authorization code."""
-        provider = self._authenticator.provider
-        if not (provider and self._settings.oidc_client):
+        if not self._oidc_client:
             return self.render_page(request, "No identity provider is set up.", "/", status=404)
         attempt_secret = secrets.token_urlsafe(_SECRET_BYTES)
-        challenge = urlsafe_b64encode(sha256(_derive_code_verifier(attempt_secret).encode()).digest())
-        query = {
-            "response_type": "code",
-            "client_id": self._settings.oidc_client,
-            "redirect_uri": self._redirect_uri,
-            "scope": self._settings.oidc_scopes,
-            "aud": self._settings.oidc_audience,
-            "state": sessions.csrf_token(attempt_secret),
-            "code_challenge": challenge.decode().rstrip("="),
-            "code_challenge_method": "S256",
-        }
         try:
-            endpoint = provider.discovery_document["authorization_endpoint"]
-        except (httpx.HTTPError, LookupError, ValueError) as error:
+            url = self._oidc_client.build_authorization_url(attempt_secret, state=sessions.csrf_token(attempt_secret))
+        except Exception as error:  # the provider is unreachable, or its answer is malformed
             return self._report_provider_failure(request, error)
-        response = Redirect(f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}")
+        response = Redirect(url)
         self._set_cookie(request, response, _ATTEMPT_COOKIE, attempt_secret)
         self._set_cookie(request, response, _NEXT_PATH_COOKIE, quote(restrict_to_local_path(next_path), safe=""))
         return response
@@ -168,28 +158,20 @@ class SignInFlow:
             return self.render_page(request, _EXPIRED_MESSAGE, "/", status=403)
         if error_code := request.query_params.get("error"):
             return self.render_page(request, str(explain_oauth_error(error_code)), "/")
+        if not (self._oidc_client and code):
+            return self.render_page(request, "The identity provider did not sign you in.", "/")
         try:
-            caller = self._exchange_code(code, request.cookies[_ATTEMPT_COOKIE])
-            # The session lasts its full length, and does not end with the provider's short-lived access token.
-            caller = structs.replace(caller, expires=NEVER)
+            caller = self._oidc_client.exchange_code(code, request.cookies[_ATTEMPT_COOKIE])
+        except CredentialsRejectedError as error:
+            return self.render_page(request, str(error), "/")
+        except Exception as error:  # the provider is unreachable, or its answer is malformed
+            return self._report_provider_failure(request, error)
+        # The session lasts its full length, and does not end with the provider's short-lived access token.
+        caller = structs.replace(caller, expires=NEVER)
+        try:
             return self._start_session(request, caller, unquote(request.cookies.get(_NEXT_PATH_COOKIE, "/")))
         except CredentialsRejectedError as error:
             return self.render_page(request, str(error), "/")
-        except (httpx.HTTPError, LookupError, ValueError) as error:
-            return self._report_provider_failure(request, error)
-
-    def _exchange_code(self, code: str, attempt_secret: str) -> Caller:
-        provider = self._authenticator.provider
-        if not (provider and self._settings.oidc_client and code):
-            raise CredentialsRejectedError("The identity provider did not sign you in.")
-        grant = {
-            "grant_type": "authorization_code",
-            "code": code,
-            "redirect_uri": self._redirect_uri,
-            "code_verifier": _derive_code_verifier(attempt_secret),
-        }
-        secret = self._settings.oidc_secret.get_secret_value() if self._settings.oidc_secret else None
-        return provider.identify_caller(provider.request_token(grant, self._settings.oidc_client, secret))
 
     def _report_provider_failure(self, request: AnyRequest, error: Exception) -> Response[Any]:
         log_failure("The identity provider failed.", error)
@@ -248,7 +230,3 @@ def _began_in_this_browser(request: AnyRequest, csrf_token: str) -> bool:
     if not attempt_secret:
         return False
     return constant_time_equals(csrf_token, sessions.csrf_token(attempt_secret))
-
-
-def _derive_code_verifier(attempt_secret: str) -> str:
-    return sha256(f"pkce {attempt_secret}".encode(errors="replace")).hexdigest()

@@ -59,7 +59,7 @@ def draw_results(model, rng, hours, size=25):
         name: variable
         for name, variable in layout(model).spec.variables.items()
         if (variable.is_number or variable.categories) and variable.resource == "Observation" and variable.codes
-        if not variable.codes[0].find_category_index
+        if not variable.codes[0].category
     }
     results = []
     for flaw in [*FATES, *rng.choices(list(FATES), [6, 1, 1, 1, 1], k=size)]:

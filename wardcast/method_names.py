@@ -1,9 +1,14 @@
-"""The names of the ways to learn, apart from their code so that a command starts quickly."""
+"""The names of the learning methods that commands and model files accept.
+
+They are kept apart from the methods' code, so that a command can list them without importing numba or SciPy.
+`wardcast.bayes.search` describes the structure methods.
+"""
 
 from typing import Literal
 
 StructureScoreName = Literal["bic", "bdeu", "k2", "mml"]
 StructureMethodName = Literal[StructureScoreName, "naive", "tan", "pc", "mmhc", "sem", "exact"]
 ClassifierName = Literal["logistic", "forest", "svm", "neural", "naive-bayes"]
+
 MAX_NODES_FOR_EXACT_SEARCH = 14
-"""Nodes."""
+"""Exact structure search visits every subset of the nodes, so each further node doubles its work."""

@@ -1,4 +1,8 @@
-"""What an alert rule would have done over recorded risks: its burden, and the cases that it catches."""
+"""Simulates an alert rule over recorded risks, to measure its burden and the cases that it catches.
+
+An episode is the stretch in which a patient is at risk, and a slice is one time step of it. An onset is the moment
+at which the outcome occurs. Times and durations are in ms.
+"""
 
 from dataclasses import dataclass
 from math import ceil, floor, inf, log10
@@ -9,104 +13,148 @@ import numpy as np
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.evaluation.survival import CENSORED, EVENT, FollowUp
 
-_DAY, _HOUR = 86_400_000, 3_600_000
-_MOST_LISTED = 12
+_DAY = 86_400_000
+_HOUR = 3_600_000
+_MAX_SUGGESTED_THRESHOLDS = 12
+_ROUND_MANTISSAS = (1, 1.5, 2, 3, 5, 7)
 
 
 class AlertPolicy(NamedTuple):
-    clear_below: float  # as a share of the threshold
-    quiet_period: int
+    """When an alert may be raised again for the same episode, and when an alert counts as true."""
+
+    clear_below: float  # the risk must first fall below this share of the threshold
+    quiet_period: int  # and this long must have passed since the last alert
     window: int  # an alert is true if the onset follows within this long
 
 
 class RiskSeries(NamedTuple):
-    """A row for each slice at risk. An episode's are together, in order of time."""
+    """Recorded risks, with an entry for each slice at risk. An episode's entries are together, in order of time."""
 
-    episodes: Ints
+    episodes: Ints  # the number of each slice's episode
     times: Ints
     risks: Floats  # NaN where none could be shown
-    step: int
+    step: int  # the length of a slice
 
     @property
     def patient_days(self) -> float:
+        """The total time at risk, in days."""
         return len(self.times) * self.step / _DAY
 
 
 @dataclass(frozen=True)
 class AlertBurden:
+    """What one threshold would have cost and achieved. A figure is None where the data cannot support it."""
+
     threshold: float
     alerts: int
-    per_100_days: float  # of patients at risk
-    cases: int
+    per_100_days: float  # alerts for each 100 patient-days at risk
+    cases: int  # episodes with an onset that an alert could have preceded
     caught: float | None  # the share of cases with a true alert
     predictive_value: float | None  # the share of alerts that are true, allowing for censoring
     lead_hours: float | None  # the median, from a case's first true alert to its onset
 
 
 def simulate_alerts(course: RiskSeries, rule: AlertPolicy, threshold: float) -> Mask:
-    """Return the slices at which an alert is raised.
+    """Return, for each slice, whether an alert is raised at it.
+
+    An episode's first risk at or above the threshold raises one. Another needs the risk to have cleared since, and
+    the quiet period to have passed.
 
     >>> risks = np.array([0.1, 0.6, 0.45, 0.6, 0.1, 0.6])
-    >>> simulate_alerts(RiskSeries(np.zeros(6, int), np.arange(6), risks, 1), AlertPolicy(0.8, 0, 1), 0.5).nonzero()[0].tolist()
+    >>> series = RiskSeries(episodes=np.zeros(6, int), times=np.arange(6), risks=risks, step=1)
+    >>> simulate_alerts(series, AlertPolicy(clear_below=0.8, quiet_period=0, window=1), 0.5).nonzero()[0].tolist()
     [1, 5]
     """
-    found, high = np.zeros(len(course.times), np.bool_), np.flatnonzero(course.risks >= threshold)
-    falls = np.cumsum(course.risks < rule.clear_below * threshold)[high].tolist()
-    episode, last, fallen = None, -inf, -1
-    for row, own, time, falls_so_far in zip(
-        high.tolist(), course.episodes[high].tolist(), course.times[high].tolist(), falls, strict=True
+    is_alert = np.zeros(len(course.times), np.bool_)
+    high_rows = np.flatnonzero(course.risks >= threshold)
+    # A running count of the slices with a cleared risk. If it grew between two rows, the risk cleared between them.
+    clear_counts = np.cumsum(course.risks < rule.clear_below * threshold)
+    last_episode = None
+    last_time = -inf
+    last_clear_count = -1
+    for row, episode, time, clear_count in zip(
+        high_rows.tolist(),
+        course.episodes[high_rows].tolist(),
+        course.times[high_rows].tolist(),
+        clear_counts[high_rows].tolist(),
+        strict=True,
     ):
-        if own != episode or (falls_so_far > fallen and time >= last + rule.quiet_period):
-            found[row], episode, last, fallen = True, own, time, falls_so_far
-    return found
+        if episode != last_episode or (clear_count > last_clear_count and time >= last_time + rule.quiet_period):
+            is_alert[row] = True
+            last_episode = episode
+            last_time = time
+            last_clear_count = clear_count
+    return is_alert
 
 
 def find_threshold_for_budget(course: RiskSeries, rule: AlertPolicy, alerts: float) -> float:
-    """Return a threshold at which the alerts first reach a number, coming down from the highest risk.
+    """Return the last threshold that raises at most `alerts` alerts in all, coming down from the highest risk.
 
-    Far lower, everyone stays above it and alerts are few again. So the search widens from the top before it bisects.
+    The count is not monotonic: under a very low threshold everyone stays above it, and alerts are few again. So
+    the search doubles its step from the top before it bisects. If no threshold that it tries exceeds the budget,
+    it returns the one that raised the most alerts.
     """
-    risks = np.unique(course.risks[course.risks > 0])[::-1]
+    thresholds = np.unique(course.risks[course.risks > 0])[::-1]
 
-    def count(place: int) -> int:
-        return int(simulate_alerts(course, rule, risks[place]).sum())
+    def count_alerts(index: int) -> int:
+        return int(simulate_alerts(course, rule, thresholds[index]).sum())
 
-    within, beyond, busiest = 0, 1, 0
-    while beyond < len(risks) and (reached := count(beyond)) <= alerts:
-        busiest = beyond if reached > count(busiest) else busiest
-        within, beyond = beyond, 2 * beyond
-    if beyond >= len(risks):
-        return float(risks[busiest])
-    while beyond - within > 1:
-        middle = (within + beyond) // 2
-        within, beyond = (middle, beyond) if count(middle) <= alerts else (within, middle)
-    return float(risks[within])
+    within_budget = 0
+    over_budget = 1
+    busiest = 0
+    while over_budget < len(thresholds):
+        alert_count = count_alerts(over_budget)
+        if not alert_count <= alerts:
+            break
+        if alert_count > count_alerts(busiest):
+            busiest = over_budget
+        within_budget = over_budget
+        over_budget *= 2
+    if over_budget >= len(thresholds):
+        return float(thresholds[busiest])
+
+    while over_budget - within_budget > 1:
+        middle = (within_budget + over_budget) // 2
+        if count_alerts(middle) <= alerts:
+            within_budget = middle
+        else:
+            over_budget = middle
+    return float(thresholds[within_budget])
 
 
 def measure_alert_burden(
     course: RiskSeries, rule: AlertPolicy, threshold: float, waits: Floats, weights: Floats
 ) -> AlertBurden:
-    """`waits` is each slice's time to the onset, or infinite. `weights` is how much of its window has been seen."""
-    alerts, ahead = simulate_alerts(course, rule, threshold), (waits <= rule.window) & (weights > 0)
-    cases = len(np.unique(course.episodes[ahead]))
-    judged = alerts & (weights > 0)
-    true = np.flatnonzero(alerts & ahead)
-    first = true[np.unique(course.episodes[true], return_index=True)[1]]
+    """Simulate the alerts at one threshold, and compare them with the onsets that followed.
+
+    For each slice, `waits` is the time to the onset, or infinite, and `weights` is the share of the alert window
+    that was observed. A slice whose weight is 0 adds to the count of alerts, and to no other figure.
+    """
+    is_alert = simulate_alerts(course, rule, threshold)
+    is_observed = weights > 0
+    precedes_onset = (waits <= rule.window) & is_observed
+    case_count = len(np.unique(course.episodes[precedes_onset]))
+    true_rows = np.flatnonzero(is_alert & precedes_onset)
+    _, first_of_episode = np.unique(course.episodes[true_rows], return_index=True)
+    first_true_rows = true_rows[first_of_episode]
+    is_judged = is_alert & is_observed
     return AlertBurden(
-        threshold,
-        int(alerts.sum()),
-        float(100 * alerts.sum() / course.patient_days),
-        cases,
-        len(first) / cases if cases else None,
-        _share_with_onset(waits[judged], weights[judged], rule.window),
-        float(np.median(waits[first]) / _HOUR) if len(first) else None,
+        threshold=threshold,
+        alerts=int(is_alert.sum()),
+        per_100_days=float(100 * is_alert.sum() / course.patient_days),
+        cases=case_count,
+        caught=len(first_true_rows) / case_count if case_count else None,
+        predictive_value=_share_with_onset(waits[is_judged], weights[is_judged], rule.window),
+        lead_hours=float(np.median(waits[first_true_rows]) / _HOUR) if len(first_true_rows) else None,
     )
 
 
-def _share_with_onset(waits: Floats, seen_shares: Floats, window: int) -> float | None:
-    """Return the Kaplan-Meier share of slices that an onset follows within the window, if that can be told."""
+def _share_with_onset(waits: Floats, observed_shares: Floats, window: int) -> float | None:
+    """Return the Kaplan-Meier share of slices with an onset within the window, or None if follow-up is too short."""
     has_onset = waits <= window
-    follow_up = FollowUp(np.where(has_onset, waits, seen_shares * window), np.where(has_onset, EVENT, CENSORED))
+    follow_up = FollowUp(
+        times=np.where(has_onset, waits, observed_shares * window), endings=np.where(has_onset, EVENT, CENSORED)
+    )
     if not follow_up.covers_horizon(window):
         return None
     labels, weights = follow_up.labels_and_weights_at(window)
@@ -114,16 +162,18 @@ def _share_with_onset(waits: Floats, seen_shares: Floats, window: int) -> float 
 
 
 def suggest_round_thresholds(risks: Floats) -> list[float]:
-    """Return round numbers from the median risk, or a tenth of the highest, to the highest.
+    """Return up to 12 round numbers from the median risk, or a tenth of the highest if lower, to the highest.
 
     >>> suggest_round_thresholds(np.array([0.01, 0.025, 0.12]))
     [0.015, 0.02, 0.03, 0.05, 0.07, 0.1]
     """
-    if not len(risks := risks[risks > 0]):
+    positive_risks = risks[risks > 0]
+    if not len(positive_risks):
         return []
-    high = float(risks.max())
-    low = min(float(np.median(risks)), high / 10)
+    high = float(positive_risks.max())
+    low = min(float(np.median(positive_risks)), high / 10)
     powers = range(floor(log10(low)), ceil(log10(high)) + 1)
-    found = [float(f"{digits}e{power}") for power in powers for digits in (1, 1.5, 2, 3, 5, 7)]
-    found = [one for one in found if low <= one <= high]
-    return found[:: ceil(len(found) / _MOST_LISTED) or 1]
+    round_numbers = [float(f"{mantissa}e{power}") for power in powers for mantissa in _ROUND_MANTISSAS]
+    thresholds = [number for number in round_numbers if low <= number <= high]
+    stride = ceil(len(thresholds) / _MAX_SUGGESTED_THRESHOLDS) or 1
+    return thresholds[::stride]

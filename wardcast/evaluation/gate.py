@@ -1,4 +1,8 @@
-"""Decides whether a challenger has proved better than the champion."""
+"""The promotion test: whether a newly fitted model version (a challenger) beats the one in service (the champion).
+
+Both predict the same labelled examples. The test is a paired z-test on their log loss, with an episode (one
+patient's stretch at risk) as the unit, and a check of the challenger's calibration. The updater runs it on trials.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,44 +19,60 @@ OBSERVED_EXPECTED_RANGE = (0.67, 1.5)
 
 @dataclass(frozen=True)
 class ChallengerScore:
+    """How a challenger has done against the champion so far."""
+
     episodes: int
-    outcomes: int
+    outcomes: int  # episodes in which the outcome occurred
     gain: float  # the champion's log loss less the challenger's, for the mean episode
-    z: float
-    observed_expected: float | None
+    z: float  # the gain over its standard error
+    observed_expected: float | None  # outcomes that occurred, over those that the challenger predicted
 
     @property
     def passes(self) -> bool:
+        """Whether the challenger is clearly better, on enough outcomes, and is calibrated overall."""
         low, high = OBSERVED_EXPECTED_RANGE
         return self.z >= MIN_Z_SCORE and self.outcomes >= MIN_OUTCOMES and low <= (self.observed_expected or 0) <= high
 
     @property
     def is_hopeless(self) -> bool:
-        """As clearly worse as it would have to be better. Ending its trial can only make passing rarer."""
+        """Whether it is as clearly worse as it would have to be better. Stopping early only makes passing rarer."""
         return self.z <= -MIN_Z_SCORE
 
 
 def compute_contributions(labels: ArrayLike, shares: ArrayLike, champion: Floats, challenger: Floats) -> Floats:
-    """Return each lesson's gain, observed onsets and expected onsets. They add up within an episode."""
-    y, w = np.asarray(labels, np.float64), np.asarray(shares, np.float64)
+    """Return an array of shape (examples, 3): the challenger's gain in log likelihood, the label, and its risk.
 
-    old, new = (np.log(np.clip(np.where(y > 0, risks, 1 - risks), 1e-12, 1)) for risks in (champion, challenger))
-    return np.column_stack([w * (new - old), w * y, w * challenger])
+    Each row is multiplied by its example's sample weight. `champion` and `challenger` are the two versions' risks.
+    Add the rows up within each episode, and pass the sums to `score_challenger`.
+    """
+    outcomes = np.asarray(labels, np.float64)
+    weights = np.asarray(shares, np.float64)
+    gains = _log_likelihoods(challenger, outcomes) - _log_likelihoods(champion, outcomes)
+    return np.column_stack([weights * gains, weights * outcomes, weights * challenger])
+
+
+def _log_likelihoods(risks: Floats, outcomes: Floats) -> Floats:
+    likelihoods: Floats = np.clip(np.where(outcomes > 0, risks, 1 - risks), 1e-12, 1)
+    return np.log(likelihoods)
 
 
 def score_challenger(episodes: Floats) -> ChallengerScore:
-    """Take each episode's summed `contributions`. Slices of one stay are correlated, so the episode is the unit."""
+    """Score a challenger from the rows of `compute_contributions`, summed by episode: shape (episodes, 3).
+
+    The examples of one stay are correlated, so the episode is the unit.
+    """
     gains, observed, expected = episodes.T
-    spread = float(gains.std(ddof=1)) if len(gains) > 1 else 0.0
+    deviation = float(gains.std(ddof=1)) if len(gains) > 1 else 0.0
     return ChallengerScore(
-        len(gains),
-        int((observed > 0).sum()),
-        float(gains.mean()),
-        float(gains.mean() / spread * np.sqrt(len(gains))) if spread else 0.0,
-        float(observed.sum() / expected.sum()) if expected.any() else None,
+        episodes=len(gains),
+        outcomes=int((observed > 0).sum()),
+        gain=float(gains.mean()),
+        z=float(gains.mean() / deviation * np.sqrt(len(gains))) if deviation else 0.0,
+        observed_expected=float(observed.sum() / expected.sum()) if expected.any() else None,
     )
 
 
 def pick_winner(scores: Sequence[ChallengerScore]) -> int | None:
-    """Return which challenger passes with the greatest gain."""
-    return max((i for i, one in enumerate(scores) if one.passes), key=lambda i: scores[i].gain, default=None)
+    """Return the index of the passing challenger with the greatest gain, or None if none passes."""
+    passing = [index for index, score in enumerate(scores) if score.passes]
+    return max(passing, key=lambda index: scores[index].gain, default=None)

@@ -1,19 +1,20 @@
-"""The pieces of a logistic regression. SciPy has the first two, but takes a second to import."""
+"""The pieces of a logistic regression by Newton's method. SciPy has the first two, but takes a second to import."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import Floats
 
-_LARGEST_MOVE = 3.0
-"""The most that one Newton step may change any row's log odds."""
+_MAX_LOG_ODDS_CHANGE = 3.0
 
 
 def expit(log_odds: Floats) -> Floats:
+    """Turn log odds into probabilities, without overflow."""
     return np.exp(-np.logaddexp(0.0, -log_odds))
 
 
 def logit(probabilities: Floats) -> Floats:
+    """Turn probabilities into log odds. They are kept 1e-12 away from 0 and 1, so the result is finite."""
     clipped = np.clip(probabilities, 1e-12, 1 - 1e-12)
     return np.log(clipped / (1 - clipped))
 
@@ -21,11 +22,17 @@ def logit(probabilities: Floats) -> Floats:
 def gradient_and_hessian(
     terms: Floats, labels: NDArray[np.number], shares: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """Return the log likelihood's gradient, and its negated Hessian."""
-    p = expit(terms @ weights)
-    scaled = terms * np.sqrt(shares * p * (1 - p))[:, None]
-    return (shares * (labels - p)) @ terms, scaled.T @ scaled
+    """Return the log likelihood's gradient in the coefficients, and its negated Hessian.
+
+    The arguments are the design matrix, of shape (rows, coefficients); each row's label; each row's sample weight;
+    and the coefficients.
+    """
+    risks = expit(terms @ weights)
+    scaled = terms * np.sqrt(shares * risks * (1 - risks))[:, None]
+    return (shares * (labels - risks)) @ terms, scaled.T @ scaled
 
 
 def damp_newton_step(step: NDArray[np.floating], terms: NDArray[np.floating]) -> Floats:
-    return step.astype(np.float64) / max(1.0, float(np.abs(terms @ step).max()) / _LARGEST_MOVE)
+    """Shorten a step in the coefficients so that no row of the design matrix moves by more than 3 in log odds."""
+    largest_change = float(np.abs(terms @ step).max())
+    return step.astype(np.float64) / max(1.0, largest_change / _MAX_LOG_ODDS_CHANGE)

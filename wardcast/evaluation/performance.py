@@ -1,4 +1,4 @@
-"""How well risks match what happened."""
+"""Discrimination and calibration of predicted risks against binary outcomes."""
 
 from dataclasses import dataclass
 
@@ -8,70 +8,86 @@ from numpy.typing import ArrayLike
 from wardcast.arrays import Floats
 from wardcast.evaluation.logistic import damp_newton_step, gradient_and_hessian, logit
 
+_MAX_NEWTON_STEPS = 200
+_CONVERGED_STEP = 1e-8
+
 
 @dataclass(frozen=True)
 class PerformanceMetrics:
-    """A figure is None where the data cannot support it, as AUROC with no onsets."""
+    """The standard figures for a set of predictions. One is None where the data cannot support it."""
 
-    slices: int
+    slices: int  # how many predictions were judged; a slice is one time step of one patient
     positives: int
     auroc: float | None
-    slope: float | None
-    observed_expected: float | None
+    slope: float | None  # the calibration slope: 1 is ideal, and less means that the risks are too extreme
+    observed_expected: float | None  # positives over the sum of the risks
     brier: float | None
 
 
 def measure_performance(risks: ArrayLike, labels: ArrayLike, sample_weights: ArrayLike = 1.0) -> PerformanceMetrics:
-    """Measure discrimination and calibration. A censored negative counts by the share that was observed.
+    """Measure discrimination and calibration, given a label of 0 or 1 for each risk.
+
+    The sample weights let a censored negative count by the share of its window that was observed.
 
     >>> measure_performance([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]).auroc
     0.75
     """
-    p, y = np.asarray(risks, np.float64), np.asarray(labels, np.float64)
-    w = np.full(len(y), sample_weights, np.float64)
-    positives = int(y.sum())
-    both = 0 < positives < len(y)
+    predicted = np.asarray(risks, np.float64)
+    observed = np.asarray(labels, np.float64)
+    weights = np.full(len(observed), sample_weights, np.float64)
+    positives = int(observed.sum())
+    has_both_classes = 0 < positives < len(observed)
     return PerformanceMetrics(
-        slices=len(y),
+        slices=len(observed),
         positives=positives,
-        auroc=_auroc(p, y, w) if both else None,
-        slope=_slope(p, y, w) if both else None,
-        observed_expected=float(w @ y / (w @ p)) if p.any() else None,
-        brier=float(np.average((p - y) ** 2, weights=w)) if len(y) else None,
+        auroc=_auroc(predicted, observed, weights) if has_both_classes else None,
+        slope=_calibration_slope(predicted, observed, weights) if has_both_classes else None,
+        observed_expected=float(weights @ observed / (weights @ predicted)) if predicted.any() else None,
+        brier=float(np.average((predicted - observed) ** 2, weights=weights)) if len(observed) else None,
     )
 
 
-def _auroc(p: Floats, y: Floats, w: Floats) -> float:
-    rank = np.unique(p, return_inverse=True)[1]
-    positives, negatives = np.bincount(rank, w * y), np.bincount(rank, w * (1 - y))
-    return float(positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum()))
+def _auroc(risks: Floats, labels: Floats, weights: Floats) -> float:
+    """Return the weighted chance that a positive has a higher risk than a negative. A tie counts half."""
+    _, ranks = np.unique(risks, return_inverse=True)
+    positives = np.bincount(ranks, weights * labels)
+    negatives = np.bincount(ranks, weights * (1 - labels))
+    negatives_below = negatives.cumsum() - negatives / 2
+    return float(positives @ negatives_below / (positives.sum() * negatives.sum()))
 
 
-def _slope(p: Floats, y: Floats, w: Floats) -> float | None:
+def _calibration_slope(risks: Floats, labels: Floats, weights: Floats) -> float | None:
     """Regress the labels on the risks' log odds (Cox 1958). There is no slope if the classes do not overlap."""
-    x = logit(p)
-    if x[y == 0].max() <= x[y == 1].min() or x[y == 1].max() <= x[y == 0].min():
+    log_odds = logit(risks)
+    negatives = log_odds[labels == 0]
+    positives = log_odds[labels == 1]
+    if negatives.max() <= positives.min() or positives.max() <= negatives.min():
         return None
-    terms = np.column_stack([x - x.mean(), np.ones(len(x))])
-    weights: Floats = np.array([0.0, logit(y.mean(keepdims=True))[0]])
-    for _ in range(200):
-        gradient, hessian = gradient_and_hessian(terms, y, w, weights)
+    design_matrix = np.column_stack([log_odds - log_odds.mean(), np.ones(len(log_odds))])
+    coefficients: Floats = np.array([0.0, logit(labels.mean(keepdims=True))[0]])  # the slope, then the intercept
+    for _ in range(_MAX_NEWTON_STEPS):
+        gradient, hessian = gradient_and_hessian(design_matrix, labels, weights, coefficients)
         step = np.linalg.lstsq(hessian, gradient)[0]
-        weights += damp_newton_step(step, terms)
-        if np.abs(step).max() < 1e-8:
-            return float(weights[0])
+        coefficients += damp_newton_step(step, design_matrix)
+        if np.abs(step).max() < _CONVERGED_STEP:
+            return float(coefficients[0])
     return None
 
 
 def reliability_curve(risks: Floats, labels: Floats, shares: Floats, bins: int) -> list[tuple[float, float]]:
     """Return the mean risk and the observed rate in each of some equally full bins, from the lowest risks up.
 
+    Both are weighted by the sample weights. With fewer risks than bins, the curve is empty.
+
     >>> reliability_curve(np.array([0.5, 0.1, 0.5, 0.1]), np.array([1, 0, 0, 0]), np.ones(4), bins=2)
     [(0.1, 0.0), (0.5, 0.5)]
     """
+    if len(risks) < bins:
+        return []
+    curve = []
     # Equal risks stay in the order that they came, which says nothing of their labels.
-    parts = np.array_split(risks.argsort(kind="stable"), bins) if len(risks) >= bins else []
-    return [
-        (float(np.average(risks[rows], weights=shares[rows])), float(np.average(labels[rows], weights=shares[rows])))
-        for rows in parts
-    ]
+    for rows in np.array_split(risks.argsort(kind="stable"), bins):
+        mean_risk = float(np.average(risks[rows], weights=shares[rows]))
+        observed_rate = float(np.average(labels[rows], weights=shares[rows]))
+        curve.append((mean_risk, observed_rate))
+    return curve

@@ -1,4 +1,7 @@
-"""Posteriors past the memory that exact inference may use. An answer always says how it was found."""
+"""Approximate posteriors, for queries that exact inference cannot answer within its memory limit.
+
+`infer` chooses between exact inference, likelihood weighting and loopy belief propagation, and says which it used.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,14 +18,20 @@ from wardcast.bayes.sampling import weighted_sample
 from wardcast.errors import WardcastError
 
 InferenceMethodName = Literal["auto", "exact", "weighting", "loopy"]
-DEFAULT_MEMORY_BYTES = 16 * MAX_CELLS
-"""Bytes."""
-_FEWEST_EFFECTIVE = 100
-_SAMPLES_AT_ONCE, _MOST_SWEEPS, _SETTLED = 20_000, 500, 1e-9
+_BYTES_PER_CELL = 16
+DEFAULT_MEMORY_BYTES = _BYTES_PER_CELL * MAX_CELLS
+
+_MIN_EFFECTIVE_SAMPLES = 100
+_SAMPLES_PER_BATCH = 20_000
+_MAX_SWEEPS = 500
+_UNDAMPED_SWEEPS = 20
+_CONVERGED_CHANGE = 1e-9
 
 
 @dataclass(frozen=True)
 class PosteriorEstimate:
+    """Posteriors, with the method that gave them and, if they were sampled, their precision."""
+
     method: InferenceMethodName
     posteriors: Posteriors
     standard_errors: Posteriors | None = None  # for likelihood weighting
@@ -39,100 +48,135 @@ def infer(
     samples: int = 100_000,
     seed: int = 0,
 ) -> PosteriorEstimate:
-    """`auto` is exact within `memory` bytes, and likelihood weighting past it."""
-    structure, evidence = network.structure, evidence or {}
-    nodes, ([case], soft) = list(map(structure.index, targets)), encode_evidence(structure, [evidence])
-    likelihoods = None if soft is None else soft[0]
+    """Return the targets' posteriors by one of these methods.
+
+    - `exact` is refused if it needs more than `memory` bytes.
+    - `weighting` draws `samples` cases by likelihood weighting, and gives standard errors.
+    - `loopy` is loopy belief propagation, which gives no measure of its error.
+    - `auto` is `exact` if that fits, and otherwise `weighting`.
+    """
+    structure = network.structure
+    evidence = evidence or {}
+    nodes = list(map(structure.index, targets))
+    [case], soft_evidence = encode_evidence(structure, [evidence])
+    likelihoods = None if soft_evidence is None else soft_evidence[0]
     if method in ("auto", "exact"):
-        try:
-            if 16 * network.working_cells(targets, evidence) <= memory:
-                return PosteriorEstimate("exact", network.query(targets, evidence))
-        except CircuitTooLargeError:
-            pass
+        if _fits_in_memory(network, targets, evidence, memory):
+            return PosteriorEstimate("exact", network.query(targets, evidence))
         if method == "exact":
             raise WardcastError(
                 f"Exact inference here needs more than the {min(memory, DEFAULT_MEMORY_BYTES) / 2**20:g} MiB allowed."
             )
-
     if method == "loopy":
-        needed = structure.ancestry([*nodes, *map(structure.index, evidence)])
-        return PosteriorEstimate(
-            "loopy", structure.name_state_values(_loopy(network, sorted(needed), case, likelihoods), nodes)
-        )
-    means, errors, effective = _weighting(network, nodes, case, likelihoods, samples, seed)
-    return PosteriorEstimate(
-        "weighting", structure.name_state_values(means, nodes), structure.name_state_values(errors, nodes), effective
-    )
+        relevant = structure.ancestry([*nodes, *map(structure.index, evidence)])
+        marginals = _propagate_loopy_beliefs(network, sorted(relevant), case, likelihoods)
+        return PosteriorEstimate("loopy", structure.name_state_values(marginals, nodes))
+    return _estimate_by_weighting(network, nodes, case, likelihoods, samples, seed)
 
 
-def _weighting(
+def _fits_in_memory(network: Network, targets: Sequence[str], evidence: Evidence, memory: int) -> bool:
+    try:
+        return _BYTES_PER_CELL * network.working_cells(targets, evidence) <= memory
+    except CircuitTooLargeError:
+        return False
+
+
+def _estimate_by_weighting(
     network: Network, nodes: Sequence[int], case: States, likelihoods: Floats | None, samples: int, seed: int
-) -> tuple[Floats, Floats, float]:
-    """Likelihood weighting (Shachter and Peot 1989), with the standard error of a ratio."""
-    structure, random = network.structure, np.random.default_rng(seed)
-    counts = [min(_SAMPLES_AT_ONCE, samples - start) for start in range(0, samples, _SAMPLES_AT_ONCE)]
-    parts = [
-        (cases[:, nodes], logs)
-        for n in counts
-        for cases, logs in [weighted_sample(network, n, random, case, likelihoods)]
-    ]
-    drawn, logs = np.concatenate([cases for cases, _ in parts]), np.concatenate([logs for _, logs in parts])
-    weights = np.exp(logs - logs.max()) if np.isfinite(logs.max()) else np.zeros(samples)
-    if (effective := weights.sum() ** 2 / max((weights**2).sum(), 1e-300)) < _FEWEST_EFFECTIVE:
+) -> PosteriorEstimate:
+    """Estimate posteriors by likelihood weighting (Shachter and Peot 1989), with the standard error of a ratio."""
+    structure = network.structure
+    random = np.random.default_rng(seed)
+    state_batches = []
+    log_weight_batches = []
+    for start in range(0, samples, _SAMPLES_PER_BATCH):
+        count = min(_SAMPLES_PER_BATCH, samples - start)
+        cases, log_weights = weighted_sample(network, count, random, case, likelihoods)
+        state_batches.append(cases[:, nodes])
+        log_weight_batches.append(log_weights)
+    drawn_states = np.concatenate(state_batches)
+    log_weights = np.concatenate(log_weight_batches)
+
+    weights = np.exp(log_weights - log_weights.max()) if np.isfinite(log_weights.max()) else np.zeros(samples)
+    effective = weights.sum() ** 2 / max((weights**2).sum(), 1e-300)  # the effective sample size
+    if effective < _MIN_EFFECTIVE_SAMPLES:
         raise WardcastError(
             f"The evidence is so unlikely, or impossible, that {samples:,} samples are worth only {effective:.0f}. "
             "Take more, or use loopy belief propagation."
         )
     weights /= weights.sum()
-    means, errors = np.zeros((2, structure.state_count))
+
+    means = np.zeros(structure.state_count)
+    errors = np.zeros(structure.state_count)
     for column, node in enumerate(nodes):
-        mean, squares = (np.bincount(drawn[:, column], own, structure.sizes[node]) for own in (weights, weights**2))
-        variance = squares * (1 - mean) ** 2 + (squares.sum() - squares) * mean**2
+        mean = np.bincount(drawn_states[:, column], weights, structure.sizes[node])
+        squared_weights = np.bincount(drawn_states[:, column], weights**2, structure.sizes[node])
+        variance = squared_weights * (1 - mean) ** 2 + (squared_weights.sum() - squared_weights) * mean**2
         # A state that was never drawn is not thereby known to be impossible.
-        least = 0 if case[node] != UNOBSERVED else 1 / effective
-        means[structure.state_slice(node)], errors[structure.state_slice(node)] = (
-            mean,
-            np.maximum(np.sqrt(variance), least),
-        )
-    return means, errors, float(effective)
+        least_error = 0 if case[node] != UNOBSERVED else 1 / effective
+        means[structure.state_slice(node)] = mean
+        errors[structure.state_slice(node)] = np.maximum(np.sqrt(variance), least_error)
+    return PosteriorEstimate(
+        method="weighting",
+        posteriors=structure.name_state_values(means, nodes),
+        standard_errors=structure.name_state_values(errors, nodes),
+        effective_samples=float(effective),
+    )
 
 
-def _loopy(network: Network, tables: Sequence[int], case: States, likelihoods: Floats | None) -> Floats:
-    """Loopy belief propagation (Murphy, Weiss and Jordan 1999), with damping. It is exact where there are no loops."""
+def _propagate_loopy_beliefs(
+    network: Network, nodes: Sequence[int], case: States, likelihoods: Floats | None
+) -> Floats:
+    """Return marginals by loopy belief propagation (Murphy, Weiss and Jordan 1999), over the tables of `nodes`.
+
+    It is exact where there are no loops. Later sweeps are damped, to calm messages that oscillate.
+    """
     structure = network.structure
-    own = np.ones(structure.state_count) if likelihoods is None else likelihoods.copy()
+    evidence = np.ones(structure.state_count) if likelihoods is None else likelihoods.copy()
     for node in np.flatnonzero(case != UNOBSERVED).tolist():
-        own[structure.state_slice(node)] = np.arange(structure.sizes[node]) == case[node]
-    sent = {
-        node: {table: np.ones(structure.sizes[node]) for table in tables if node in structure.families[table]}
-        for node in tables
+        evidence[structure.state_slice(node)] = np.arange(structure.sizes[node]) == case[node]
+    # `messages[node][table]` goes to a node from a table that it is in. A table has the number of its own node.
+    messages = {
+        node: {table: np.ones(structure.sizes[node]) for table in nodes if node in structure.families[table]}
+        for node in nodes
     }
 
-    def belief(node: int, but: int = -1) -> Floats:
-        product = own[structure.state_slice(node)]
-        for message in (message for table, message in sent[node].items() if table != but):
-            product = _normalised(product * message)
-        return _normalised(product)
+    def compute_belief(node: int, without_table: int | None = None) -> Floats:
+        product = evidence[structure.state_slice(node)]
+        for table, message in messages[node].items():
+            if table != without_table:
+                product = _normalise(product * message)
+        return _normalise(product)
 
-    for sweep in range(_MOST_SWEEPS):
-        change = 0.0
-        for table in tables[:: -1 if sweep % 2 else 1]:
-            family, values = structure.families[table], network.table(structure.names[table])
-            heard = [belief(node, table) for node in family]
+    for sweep in range(_MAX_SWEEPS):
+        largest_change = 0.0
+        for table in reversed(nodes) if sweep % 2 else nodes:
+            family = structure.families[table]
+            probabilities = network.table(structure.names[table])
+            incoming = [compute_belief(node, without_table=table) for node in family]
             for axis, node in enumerate(family):
-                others = [part for i, message in enumerate(heard) if i != axis for part in (message, [i])]
-                operands: list[Any] = [values, range(len(family)), *others, [axis]]
-                new = _normalised(np.einsum(*operands))
-                change = max(change, float(np.abs(new - sent[node][table]).max()))
-                sent[node][table] = new if sweep < 20 else (new + sent[node][table]) / 2
-        if change < _SETTLED:
-            for node in tables:
-                own[structure.state_slice(node)] = belief(node)
-            return own
-    raise WardcastError(f"Loopy belief propagation did not settle in {_MOST_SWEEPS} sweeps. Use likelihood weighting.")
+                old = messages[node][table]
+                new = _compute_message(probabilities, incoming, axis)
+                largest_change = max(largest_change, float(np.abs(new - old).max()))
+                messages[node][table] = new if sweep < _UNDAMPED_SWEEPS else (new + old) / 2
+        if largest_change < _CONVERGED_CHANGE:
+            marginals = evidence.copy()
+            for node in nodes:
+                marginals[structure.state_slice(node)] = compute_belief(node)
+            return marginals
+    raise WardcastError(f"Loopy belief propagation did not settle in {_MAX_SWEEPS} sweeps. Use likelihood weighting.")
 
 
-def _normalised(values: Floats) -> Floats:
+def _compute_message(table: Floats, incoming: Sequence[Floats], axis: int) -> Floats:
+    """Return a table's message along one axis: its sum over the other axes, weighted by their incoming messages."""
+    operands: list[Any] = [table, range(table.ndim)]
+    for other_axis, message in enumerate(incoming):
+        if other_axis != axis:
+            operands += [message, [other_axis]]
+    return _normalise(np.einsum(*operands, [axis]))
+
+
+def _normalise(values: Floats) -> Floats:
     if not values.any():
         raise ImpossibleEvidenceError("The evidence is impossible: the network gives it probability 0.")
     scaled: Floats = values / values.sum()

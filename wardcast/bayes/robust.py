@@ -1,4 +1,7 @@
-"""Bounds on a posterior that hold whatever was missing from the data behind the tables."""
+"""Bounds on a posterior that hold whatever the missing values in the training data were.
+
+EM assumes that values are missing at random, which clinical data seldom is. These bounds assume nothing about it.
+"""
 
 from collections import Counter
 from math import exp
@@ -14,53 +17,76 @@ from wardcast.bayes.inference.circuit import compile_circuit
 from wardcast.bayes.inference.propagation import ImpossibleEvidenceError, propagate
 from wardcast.errors import WardcastError
 
+_LOG_OF_ZERO = -1e9  # finite, so that it can be subtracted from itself
+_MAX_EXPONENT = 700  # `exp` overflows soon after
+
 
 def robust_tables(structure: Structure, cases: ArrayLike, prior: Floats | float = 1.0) -> tuple[Floats, Floats]:
-    """Return each cell's lowest and highest estimate however the cases are filled in (Ramoni and Sebastiani 2001)."""
-    rows, lower, upper = structure.validate_cases(cases), np.empty(structure.size), np.empty(structure.size)
+    """Return each flat cell's lowest and highest estimate, however the cases are filled in.
+
+    This is the robust Bayesian estimator (Ramoni and Sebastiani 2001). `prior` gives the cells' pseudo-counts.
+    """
+    rows = structure.validate_cases(cases)
+    lower = np.empty(structure.size)
+    upper = np.empty(structure.size)
     priors = np.broadcast_to(np.asarray(prior, np.float64), structure.size)
     if not (priors > 0).all():
         raise WardcastError("The prior needs a pseudo-count above 0 in every cell.")
     for name, family, shape in zip(structure.names, structure.families, structure.shapes, strict=True):
-        seen, could_be, could_not = structure.table(priors.copy(), name), np.zeros(shape), np.zeros(shape)
+        complete = structure.table(priors.copy(), name)
+        could_raise = np.zeros(shape)  # incomplete cases that could fall in each cell
+        could_lower = np.zeros(shape)  # and that could fall elsewhere in its row
+        size = shape[-1]
         for states, count in Counter(map(tuple, rows[:, list(family)].tolist())).items():
-            place = tuple(slice(None) if state == UNOBSERVED else state for state in states)
+            matching = tuple(slice(None) if state == UNOBSERVED else state for state in states)
             if UNOBSERVED not in states:
-                seen[place] += count
-            else:
-                could_be[place] += count
-                could_not[place[:-1]] += count * (np.arange(shape[-1]) != states[-1]) * (shape[-1] > 1)
-        totals = seen.sum(axis=-1, keepdims=True)
-        structure.table(lower, name)[:] = seen / (totals + could_not)
-        structure.table(upper, name)[:] = (seen + could_be) / (totals + could_be)
+                complete[matching] += count
+                continue
+            could_raise[matching] += count
+            if size > 1:
+                could_lower[matching[:-1]] += count * (np.arange(size) != states[-1])
+        totals = complete.sum(axis=-1, keepdims=True)
+        structure.table(lower, name)[:] = complete / (totals + could_lower)
+        structure.table(upper, name)[:] = (complete + could_raise) / (totals + could_raise)
     return lower, upper
 
 
 def robust_bounds(
     structure: Structure, cases: ArrayLike, target: str, evidence: Evidence | None = None, prior: Floats | float = 1.0
 ) -> tuple[float, float]:
-    """Bound the posterior of a network learned from `cases`, whatever their missing values were.
+    """Return the lowest and highest posterior of a network learned from `cases`, whatever their missing values were.
 
     The bounds always hold. They may be wider than the tightest, since each cell goes to its extreme by itself.
     """
-    (node, state), ([case], soft) = resolve_target(structure, target), encode_evidence(structure, [evidence or {}])
+    node, state = resolve_target(structure, target)
+    [case], likelihoods = encode_evidence(structure, [evidence or {}])
     if case[node] != UNOBSERVED:
-        return float(case[node] == state), float(case[node] == state)
+        certainty = float(case[node] == state)
+        return certainty, certainty
     observed = frozenset(np.flatnonzero(case != UNOBSERVED).tolist())
-    tables = requisite_nodes(structure, node, observed, set(map(structure.index, evidence or ())) - observed)
-    circuit = compile_circuit(structure, tables, observed, tables - observed, ((node,),), ((node,),))
-    is_target = np.eye(structure.sizes[node])[state]
+    soft = set(map(structure.index, evidence or ())) - observed
+    # The extreme tables' rows do not add up to 1, so a table that cannot move the target would only widen the bounds.
+    requisite = requisite_nodes(structure, node, observed, soft)
+    target_port = ((node,),)  # an extra factor on the target, which selects the states to sum over
+    circuit = compile_circuit(
+        structure, tables=requisite, fixed=observed, asked=requisite - observed, before=target_port, after=target_port
+    )
 
-    def weight(cells: Floats, states: Floats) -> float:
+    def log_joint(tables: Floats, selected_states: Floats) -> float:
+        """Return the log weight, under some tables, of the evidence with the target in one of the selected states."""
         try:
-            return float(propagate(circuit, cells, case[None], states, likelihoods=soft).log_evidence[0])
+            result = propagate(circuit, tables, case[None], before=selected_states, likelihoods=likelihoods)
         except ImpossibleEvidenceError:
-            return -1e9
+            return _LOG_OF_ZERO
+        return float(result.log_evidence[0])
 
     lower, upper = robust_tables(structure, cases, prior)
-    against = (
-        weight(upper, 1 - is_target) - weight(lower, is_target),
-        weight(lower, 1 - is_target) - weight(upper, is_target),
-    )
-    low, high = (1 / (1 + exp(min(own, 700))) for own in against)
-    return low, high
+    target_state = np.eye(structure.sizes[node])[state]
+    other_states = 1 - target_state
+    most_against = log_joint(upper, other_states) - log_joint(lower, target_state)
+    least_against = log_joint(lower, other_states) - log_joint(upper, target_state)
+    return _to_probability(most_against), _to_probability(least_against)
+
+
+def _to_probability(log_odds_against: float) -> float:
+    return 1 / (1 + exp(min(log_odds_against, _MAX_EXPONENT)))

@@ -1,4 +1,15 @@
-"""Learns a network's arcs from cases. PC and the tree of TAN are pgmpy's searches."""
+"""Structure learning: finds a network's arcs from cases. `estimation` then learns its tables.
+
+| method | finds |
+|---|---|
+| `bic`, `bdeu`, `k2`, `mml` | a local optimum of that score, by hill climbing |
+| `naive` | naive Bayes: an arc from the class to every other node |
+| `tan` | naive Bayes, with a tree among the other nodes (by pgmpy's search) |
+| `pc` | the arcs that tests of conditional independence leave (by pgmpy's search) |
+| `mmhc` | a hill climb on BDeu, among the arcs that such tests leave |
+| `sem` | a hill climb on BIC, in turn with filling in the missing values |
+| `exact` | the best BIC of all, for a few nodes |
+"""
 
 import warnings
 from collections import Counter
@@ -18,14 +29,18 @@ from wardcast.bayes.learning.structure_scores import FamilyScorer
 from wardcast.errors import WardcastError
 from wardcast.method_names import MAX_NODES_FOR_EXACT_SEARCH, StructureMethodName, StructureScoreName
 
-_SIGNIFICANCE, _MOST_GIVEN = log(0.01), 3
-_ROUNDS, _COPIES = 6, 3
+_LOG_SIGNIFICANCE = log(0.01)
+_MAX_CONDITIONING_NODES = 3
+_MAX_EM_ROUNDS = 6
+_IMPUTATIONS = 3
 
 
 def learn(
     method: StructureMethodName, start: Structure, cases: States, weights: Floats, limits: SearchLimits
 ) -> Structure:
-    """Return the arcs that a method finds within the limits. For `naive` and `tan`, the class is node 0.
+    """Return the nodes of `start` with the arcs that a method finds in weighted cases, within the limits.
+
+    For `naive` and `tan`, the class is node 0. The scores and `sem` climb from the arcs of `start`.
 
     >>> from wardcast.bayes import Node
     >>> nodes = Structure(Node(name, ("no", "yes")) for name in "abc")
@@ -35,22 +50,22 @@ def learn(
     """
     if len(cases) < 2:
         raise WardcastError("Learning a structure takes more than one case.")
-    tally, (first, *others) = FamilyScorer(start, cases, weights, limits.most_cells), start.names
+    scorer = FamilyScorer(start, cases, weights, limits.most_cells)
     match method:
         case "naive" | "tan":
-            tree = _tree(start, cases) if method == "tan" and len(others) > 1 else []
-            return limits.admit(start, [*((first, name) for name in others), *tree])
+            class_name, *features = start.names
+            naive_arcs = [(class_name, feature) for feature in features]
+            tree_arcs = _find_tan_tree(start, cases) if method == "tan" and len(features) > 1 else []
+            return limits.admit(start, naive_arcs + tree_arcs)
         case "pc":
-            return limits.admit(start, _pc(start, tally, limits))
+            return limits.admit(start, _find_pc_arcs(start, scorer, limits))
         case "mmhc":
-            near = {name: _neighbours(tally, name, limits) for name in start.names}
-            within = {(a, b) for a, b in limits.allowed if a in near[b] and b in near[a]}
-            return _climb("bdeu", with_arcs(start, ()), tally, replace(limits, allowed=within))
+            return _max_min_hill_climb(start, scorer, limits)
         case "sem":
             return _structural_em(start, cases, weights, limits)
         case "exact":
-            return _exact(start, tally, limits)
-    return _climb(method, start, tally, limits)
+            return _search_exactly(start, scorer, limits)
+    return _climb(method, start, scorer, limits)
 
 
 def arc_confidence(
@@ -63,100 +78,133 @@ def arc_confidence(
     seed: int = 0,
 ) -> dict[ArcPair, float]:
     """Return the share of bootstrap resamples in which each arc is found (Friedman, Goldszmidt and Wyner 1999)."""
-    random, found = np.random.default_rng(seed), Counter[ArcPair]()
-    for rows in (random.integers(len(cases), size=len(cases)) for _ in range(resamples)):
-        found.update(sorted(list_arcs(learn(method, start, cases[rows], weights[rows], limits))))
-    return {arc: count / resamples for arc, count in found.most_common()}
+    random = np.random.default_rng(seed)
+    arc_counts = Counter[ArcPair]()
+    for _ in range(resamples):
+        rows = random.integers(len(cases), size=len(cases))
+        learned = learn(method, start, cases[rows], weights[rows], limits)
+        arc_counts.update(sorted(list_arcs(learned)))
+    return {arc: count / resamples for arc, count in arc_counts.most_common()}
 
 
-def _climb(kind: StructureScoreName, start: Structure, tally: FamilyScorer, limits: SearchLimits) -> Structure:
-    return hill_climb(start, partial(tally.score, kind), limits)
+def _climb(kind: StructureScoreName, start: Structure, scorer: FamilyScorer, limits: SearchLimits) -> Structure:
+    return hill_climb(start, partial(scorer.score, kind), limits)
 
 
-def _tree(start: Structure, cases: States) -> list[ArcPair]:
-    """The tree of a tree-augmented naive Bayes (Friedman, Geiger and Goldszmidt 1997). Cases count alike."""
+def _find_tan_tree(start: Structure, cases: States) -> list[ArcPair]:
+    """Return the tree of a tree-augmented naive Bayes (Friedman, Geiger and Goldszmidt 1997). It ignores weights."""
     import pandas as pd
 
-    with warnings.catch_warnings():  # of names that it will move
+    with warnings.catch_warnings():  # pgmpy warns of names that it will move
         warnings.simplefilter("ignore", FutureWarning)
         from pgmpy.estimators import TreeSearch
 
-        label, root = start.names[:2]
+        class_name, root = start.names[:2]
         search = TreeSearch(pd.DataFrame(cases, columns=list(start.names)), root_node=root, n_jobs=1)
-        return [arc for arc in search.estimate("tan", class_node=label, show_progress=False).edges if arc[0] != label]
+        graph = search.estimate("tan", class_node=class_name, show_progress=False)
+        return [(parent, child) for parent, child in graph.edges if parent != class_name]
 
 
-def _pc(start: Structure, tally: FamilyScorer, limits: SearchLimits) -> list[ArcPair]:
-    """PC (Spirtes, Glymour and Scheines 2000): the arcs that it directs, then those that may point either way."""
+def _find_pc_arcs(start: Structure, scorer: FamilyScorer, limits: SearchLimits) -> list[ArcPair]:
+    """Run PC (Spirtes, Glymour and Scheines 2000). Return the arcs that it directs, then those that go either way."""
     import pandas as pd
     from pgmpy.causal_discovery import PC
 
-    def is_independent(one: str, other: str, given: tuple[str, ...], **_: object) -> bool:
-        joinable = (one, other) in limits.allowed or (other, one) in limits.allowed
-        return not joinable or tally.independence_log_p_value(one, other, list(given)) > _SIGNIFICANCE
+    def is_independent(first: str, second: str, given: tuple[str, ...], **_: object) -> bool:
+        if not limits.allows_either_way(first, second):
+            return True
+        return scorer.independence_log_p_value(first, second, list(given)) > _LOG_SIGNIFICANCE
 
-    search = PC("stable", is_independent, "pdag", max_cond_vars=_MOST_GIVEN, n_jobs=1, show_progress=False)
-    found = search.fit(pd.DataFrame(0, range(2), list(start.names))).causal_graph_  # it needs only the names
+    search = PC("stable", is_independent, "pdag", max_cond_vars=_MAX_CONDITIONING_NODES, n_jobs=1, show_progress=False)
+    names_only = pd.DataFrame(0, range(2), list(start.names))  # our test holds the data
+    graph = search.fit(names_only).causal_graph_
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return sorted(found.to_dag().edges, key=lambda arc: (arc not in found.directed_edges, arc))
+        return sorted(graph.to_dag().edges, key=lambda arc: (arc not in graph.directed_edges, arc))
 
 
-def _neighbours(tally: FamilyScorer, node: str, limits: SearchLimits) -> list[str]:
-    """Max-min parents and children (Tsamardinos 2006). pgmpy's admits almost every node, and so never ends."""
+def _max_min_hill_climb(start: Structure, scorer: FamilyScorer, limits: SearchLimits) -> Structure:
+    """Climb from no arcs, allowing arcs only between mutual neighbours (Tsamardinos 2006)."""
+    neighbours = {name: _find_neighbours(scorer, name, limits) for name in start.names}
+    allowed = {
+        (parent, child)
+        for parent, child in limits.allowed
+        if parent in neighbours[child] and child in neighbours[parent]
+    }
+    return _climb("bdeu", with_arcs(start, ()), scorer, replace(limits, allowed=allowed))
 
-    def weakest(other: str, among: list[str]) -> float:
-        subsets = chain.from_iterable(combinations(among, size) for size in range(_MOST_GIVEN + 1))
-        return max(tally.independence_log_p_value(node, other, given) for given in subsets)
 
-    chosen: list[str] = []
-    waiting = [other for other in tally.columns if (node, other) in limits.allowed or (other, node) in limits.allowed]
-    while ranked := sorted(pair for other in waiting if (pair := (weakest(other, chosen), other))[0] < _SIGNIFICANCE):
-        chosen.append(ranked[0][1])
-        waiting = [other for _, other in ranked[1:]]
-    for other in list(chosen):
-        if weakest(other, [own for own in chosen if own != other]) >= _SIGNIFICANCE:
-            chosen.remove(other)
-    return chosen
+def _find_neighbours(scorer: FamilyScorer, node: str, limits: SearchLimits) -> list[str]:
+    """Return a node's likely parents and children, by max-min. pgmpy's admits almost every node, and so never ends."""
+
+    def largest_log_p_value(other: str, among: list[str]) -> float:
+        """Return how weak the association with `other` can be made, by conditioning on a few of some nodes."""
+        subsets = chain.from_iterable(combinations(among, size) for size in range(_MAX_CONDITIONING_NODES + 1))
+        return max(scorer.independence_log_p_value(node, other, given) for given in subsets)
+
+    neighbours: list[str] = []
+    candidates = [other for other in scorer.columns if limits.allows_either_way(node, other)]
+    while candidates:  # take the most strongly associated, and drop those that have become independent
+        ranked = sorted((largest_log_p_value(other, neighbours), other) for other in candidates)
+        candidates = [other for log_p_value, other in ranked if log_p_value < _LOG_SIGNIFICANCE]
+        if candidates:
+            neighbours.append(candidates.pop(0))
+    for neighbour in list(neighbours):  # one that was taken early may be explained by later ones
+        others = [other for other in neighbours if other != neighbour]
+        if largest_log_p_value(neighbour, others) >= _LOG_SIGNIFICANCE:
+            neighbours.remove(neighbour)
+    return neighbours
 
 
 def _structural_em(start: Structure, cases: States, weights: Floats, limits: SearchLimits) -> Structure:
     """Fill in the missing values from the network so far, climb on the BIC, and repeat (Friedman 1998)."""
-    random, copies = np.random.default_rng(0), _COPIES if (cases == UNOBSERVED).any() else 1
-    found, shares = start, np.tile(weights / copies, copies)
-    for _ in range(_ROUNDS):
-        filled = impute_missing(estimate(found, cases, "em", weights), np.tile(cases, (copies, 1)), random)
-        before, found = found, _climb("bic", found, FamilyScorer(found, filled, shares, limits.most_cells), limits)
-        if found == before:
+    random = np.random.default_rng(0)
+    copies = _IMPUTATIONS if (cases == UNOBSERVED).any() else 1
+    copy_weights = np.tile(weights / copies, copies)
+    structure = start
+    for _ in range(_MAX_EM_ROUNDS):
+        network = estimate(structure, cases, "em", weights)
+        completed = impute_missing(network, np.tile(cases, (copies, 1)), random)
+        previous = structure
+        structure = _climb("bic", previous, FamilyScorer(previous, completed, copy_weights, limits.most_cells), limits)
+        if structure == previous:
             break
-    return found
+    return structure
 
 
-def _exact(start: Structure, tally: FamilyScorer, limits: SearchLimits) -> Structure:
-    """The best BIC of all, by dynamic programming over subsets (Silander and Myllymäki 2006).
+def _search_exactly(start: Structure, scorer: FamilyScorer, limits: SearchLimits) -> Structure:
+    """Return the structure with the best BIC, by dynamic programming over subsets (Silander and Myllymäki 2006).
 
-    pgmpy's takes no limits.
+    pgmpy's exact search takes no limits.
     """
     if len(start.nodes) > MAX_NODES_FOR_EXACT_SEARCH:
         raise WardcastError(f"Exact search takes up to {MAX_NODES_FOR_EXACT_SEARCH} nodes. Use bic, or leave some out.")
-    limits.admit(start, ())
-    required = {name: frozenset(a for a, b in limits.required if b == name) for name in start.names}
-    choices = {name: required[name].union(a for a, b in limits.allowed if b == name) for name in start.names}
+    limits.admit(start, ())  # raises an error if the required arcs form a cycle
+    required = {name: frozenset(limits.required_parents(name)) for name in start.names}
+    possible = {
+        name: required[name].union(parent for parent, child in limits.allowed if child == name) for name in start.names
+    }
 
     @cache
-    def parents(node: str, among: frozenset[str]) -> tuple[float, tuple[str, ...]]:
+    def best_parents(node: str, among: frozenset[str]) -> tuple[float, tuple[str, ...]]:
+        """Return the best score of a node whose parents are a subset of `among`, and that subset."""
         if not required[node] <= among:
             return -inf, ()
-        fits = len(among) <= max(limits.most_parents, len(required[node]))
-        own = [(tally.score("bic", node, chosen := tuple(sorted(among))), chosen)] if fits else []
-        return max(own + [parents(node, among - {name}) for name in among - required[node]])
+        options = [best_parents(node, among - {name}) for name in among - required[node]]
+        if len(among) <= max(limits.most_parents, len(required[node])):
+            parents = tuple(sorted(among))
+            options.append((scorer.score("bic", node, parents), parents))
+        return max(options)
 
     @cache
-    def best(nodes: frozenset[str]) -> tuple[float, tuple[ArcPair, ...]]:
-        options = [(last, *parents(last, nodes & choices[last]), *best(nodes - {last})) for last in nodes]
-        return max(
-            ((own + rest, (*arcs, *((p, last) for p in chosen))) for last, own, chosen, rest, arcs in options),
-            default=(0.0, ()),
-        )
+    def best_graph(nodes: frozenset[str]) -> tuple[float, tuple[ArcPair, ...]]:
+        """Return the best score of a graph over some nodes, and its arcs. One node has no children, so try each."""
+        options = []
+        for sink in nodes:
+            sink_score, parents = best_parents(sink, nodes & possible[sink])
+            rest_score, rest_arcs = best_graph(nodes - {sink})
+            options.append((sink_score + rest_score, (*rest_arcs, *((parent, sink) for parent in parents))))
+        return max(options, default=(0.0, ()))
 
-    return with_arcs(start, set(best(frozenset(start.names))[1]))
+    _, arcs = best_graph(frozenset(start.names))
+    return with_arcs(start, set(arcs))

@@ -1,4 +1,8 @@
-"""How a posterior depends on each parameter."""
+"""Sensitivity analysis: how a posterior depends on each parameter, which is one cell of one table.
+
+A *gradient* here treats the cells as free of each other. A *derivative* keeps the cell's row adding up to 1, by
+moving the rest of the row in proportion. Both are laid out like the network's flat tables.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,10 +15,14 @@ from wardcast.bayes.core.structure import Structure
 from wardcast.bayes.evidence import Evidence, encode_evidence, resolve_target
 from wardcast.errors import WardcastError
 
+_NEGLIGIBLE_SWING = 1e-13
+
 
 @dataclass(frozen=True)
 class ParameterEffect:
-    parameter: str
+    """How the posterior responds to one parameter: one bar of a tornado plot."""
+
+    parameter: str  # such as "P(test=pos | ill=yes)"
     value: float
     derivative: float
     at_low: float  # the posterior once the parameter is lowered by the spread
@@ -23,6 +31,8 @@ class ParameterEffect:
 
 @dataclass(frozen=True)
 class Tornado:
+    """The parameters that move a posterior most, when each in turn is lowered and raised by `spread`."""
+
     target: str
     probability: float
     spread: float
@@ -32,20 +42,25 @@ class Tornado:
 def posterior_gradients(
     network: Network, nodes: Sequence[int], values: Floats, case: States, likelihoods: Floats | None = None
 ) -> tuple[float, Floats, Floats]:
-    """Return the posterior mean of `values`, each in [0, 1] for a combination of the nodes' states.
+    """Return the posterior mean of `values`, its gradient, and the gradient of the evidence's log probability.
 
-    Also return its slope in every cell of the tables, and that of the evidence's log probability. A backward sweep
-    gives all cells' at once (Darwiche 2003).
+    `values` has a number in [0, 1] for each combination of the nodes' states. A backward pass gives the gradient in
+    all cells at once (Darwiche 2003).
     """
-    cases, one = case[None], np.ones(1)
-    plain = network.run(nodes, cases, likelihoods, joint=True, weights=one)
+    cases = case[None]
+    weights = np.ones(1)
+    plain = network.run(nodes, cases, likelihoods, joint=True, weights=weights)
     mean = float(plain.forward[0] @ values.ravel())
-    tilted = network.run(nodes, cases, likelihoods, joint=True, weights=one, before=1 + values.ravel() - mean)
+    # One more factor, f, adds log E[f] to the log evidence. With f = 1 + values - mean, E[f] is 1, and so the
+    # gradient of that term is the gradient of the mean.
+    tilted = network.run(nodes, cases, likelihoods, joint=True, weights=weights, before=1 + values.ravel() - mean)
     return mean, tilted.gradient - plain.gradient, plain.gradient
 
 
 def target_gradients(network: Network, target: str, evidence: Evidence | None) -> tuple[float, Floats, Floats]:
-    structure, (node, state) = network.structure, resolve_target(network.structure, target)
+    """Return the posterior of `node=state`, its gradient, and the gradient of the evidence's log probability."""
+    structure = network.structure
+    node, state = resolve_target(structure, target)
     [case], likelihoods = encode_evidence(structure, [evidence or {}])
     return posterior_gradients(network, [node], np.eye(structure.sizes[node])[state], case, likelihoods)
 
@@ -57,55 +72,88 @@ def derivatives(network: Network, target: str, evidence: Evidence | None = None)
     >>> derivatives(Network(Structure([Node("ill", ("no", "yes"))]), [9, 1]), "ill").round(9).tolist()
     [-1.0, 1.0]
     """
-    return apply_proportional_covariation(network, target_gradients(network, target, evidence)[1])
+    _, gradient, _ = target_gradients(network, target, evidence)
+    return apply_proportional_covariation(network, gradient)
 
 
 def apply_proportional_covariation(network: Network, raw: Floats) -> Floats:
-    rows, cells = network.structure.rows, network.tables
-    rest, others = np.bincount(rows, cells)[rows] - cells, np.bincount(rows)[rows] - 1
-    evenly = np.where(others > 0, (np.bincount(rows, raw)[rows] - raw) / np.maximum(others, 1), raw)
-    covaried: Floats = raw - np.divide(
-        np.bincount(rows, raw * cells)[rows] - raw * cells, rest, out=evenly, where=rest > 1e-12
+    """Turn a gradient into derivatives, by taking from each cell the mean gradient of the rest of its row.
+
+    That mean is weighted by the cells' probabilities or, if the rest of the row is all zeros, is unweighted.
+    """
+    rows = network.structure.rows
+    cells = network.tables
+
+    def sum_rest_of_row(values: Floats) -> Floats:
+        sums: Floats = np.bincount(rows, values)[rows] - values
+        return sums
+
+    other_cell_counts = np.bincount(rows)[rows] - 1
+    unweighted_mean = np.where(other_cell_counts > 0, sum_rest_of_row(raw) / np.maximum(other_cell_counts, 1), raw)
+    rest_probability = sum_rest_of_row(cells)
+    mean = np.divide(
+        sum_rest_of_row(raw * cells), rest_probability, out=unweighted_mean, where=rest_probability > 1e-12
     )
+    covaried: Floats = raw - mean
     return covaried
 
 
 def tornado(
     network: Network, target: str, evidence: Evidence | None = None, spread: float = 0.1, most: int = 15
 ) -> Tornado:
-    """Move each parameter by `spread` of its distance from 0 or 1, whichever is nearer.
+    """Return up to `most` parameters that swing the posterior furthest, widest first.
 
-    A posterior is a ratio of two lines in any one parameter, so the ends are exact (Coupé and van der Gaag 2002).
+    Each moves by `spread` of its distance from 0 or 1, whichever is nearer. A posterior is a ratio of two linear
+    functions of any one parameter, so the ends are exact (Coupé and van der Gaag 2002).
     """
     check_spread(spread)
-    structure, cells, (node, state) = network.structure, network.tables, resolve_target(network.structure, target)
-    probability, *raw = target_gradients(network, target, evidence)
-    slope, bend = (apply_proportional_covariation(network, own) for own in raw)
-    step = spread * np.minimum(cells, 1 - cells)
-    low, high = ((probability + move * slope / (1 + move * bend)).clip(0, 1) for move in (-step, step))
-    widths = np.where(find_mirror_cells(structure), 0, np.abs(high - low))
-    widest = [cell for cell in np.argsort(-widths, kind="stable")[:most].tolist() if widths[cell] > 1e-13]
+    structure = network.structure
+    cells = network.tables
+    node, state = resolve_target(structure, target)
+    probability, posterior_gradient, evidence_gradient = target_gradients(network, target, evidence)
+    slopes = apply_proportional_covariation(network, posterior_gradient)
+    evidence_slopes = apply_proportional_covariation(network, evidence_gradient)
+
+    def posteriors_after(moves: Floats) -> Floats:
+        posteriors: Floats = (probability + moves * slopes / (1 + moves * evidence_slopes)).clip(0, 1)
+        return posteriors
+
+    steps = spread * np.minimum(cells, 1 - cells)
+    at_low = posteriors_after(-steps)
+    at_high = posteriors_after(steps)
+    swings = np.where(find_mirror_cells(structure), 0, np.abs(at_high - at_low))
     effects = [
-        ParameterEffect(describe_cell(network, i), *(float(own[i]) for own in (cells, slope, low, high)))
-        for i in widest
+        ParameterEffect(
+            parameter=describe_cell(network, cell),
+            value=float(cells[cell]),
+            derivative=float(slopes[cell]),
+            at_low=float(at_low[cell]),
+            at_high=float(at_high[cell]),
+        )
+        for cell in np.argsort(-swings, kind="stable")[:most].tolist()
+        if swings[cell] > _NEGLIGIBLE_SWING
     ]
     return Tornado(structure.label(node, state), probability, spread, effects)
 
 
 def find_mirror_cells(structure: Structure) -> Mask:
-    """In a row of two, the first parameter only mirrors the second."""
-    first: Mask = (np.bincount(structure.rows)[structure.rows] == 2) & (np.diff(structure.rows, prepend=-1) > 0)
-    return first
+    """Mark the first cell of each row of two. It is 1 less the second, so a report need not show both."""
+    is_in_row_of_two = np.bincount(structure.rows)[structure.rows] == 2
+    is_first_in_row = np.diff(structure.rows, prepend=-1) > 0
+    is_mirror: Mask = is_in_row_of_two & is_first_in_row
+    return is_mirror
 
 
 def check_spread(spread: float) -> None:
+    """Raise a `WardcastError` unless a tornado's spread is between 0 and 1."""
     if not 0 < spread < 1:
         raise WardcastError("The spread is a share between 0 and 1, such as 0.1.")
 
 
 def describe_cell(network: Network, cell: int) -> str:
+    """Return the name of a cell of the flat tables, such as `P(test=pos | ill=yes)`."""
     structure = network.structure
     node = int(np.searchsorted(structure.offsets, cell, "right")) - 1
     states = np.unravel_index(cell - structure.offsets[node], structure.shapes[node])
-    *given, own = map(structure.label, structure.families[node], map(int, states))
-    return f"P({own}{' | ' * bool(given)}{', '.join(given)})"
+    *conditions, event = map(structure.label, structure.families[node], map(int, states))
+    return f"P({event} | {', '.join(conditions)})" if conditions else f"P({event})"

@@ -1,4 +1,8 @@
-"""How sure a posterior is, given how much data lies behind the tables."""
+"""Credible intervals for a posterior, given how much data lies behind the tables.
+
+Each row of a table is taken to be Dirichlet. The delta method gives the posterior's variance, and a Beta
+distribution with that mean and variance gives the interval (Van Allen, Singh, Greiner and Hooper 2008).
+"""
 
 import numpy as np
 
@@ -13,15 +17,16 @@ CREDIBLE_LEVEL = 0.9
 
 
 def row_sizes(structure: Structure, pseudo_counts: Floats) -> Floats:
-    """Return how many cases each row of the tables is worth."""
+    """Return how many cases each row of the tables is worth: the sum of its flat pseudo-counts."""
     return np.bincount(structure.rows, pseudo_counts).astype(np.float64)
 
 
 def variance(network: Network, raw_slopes: Floats, sizes: Floats | float) -> float:
-    """Return the variance of a function of tables whose rows are Dirichlet, each worth its size in cases."""
-    rows, weighted = network.structure.rows, raw_slopes * network.tables
-    spreads = np.bincount(rows, weighted * raw_slopes) - np.bincount(rows, weighted) ** 2
-    return float((spreads.clip(0) / (sizes + 1)).sum())
+    """Return the variance of a function of the tables, given its gradient in them and the cases behind each row."""
+    rows = network.structure.rows
+    weighted = raw_slopes * network.tables
+    gradient_variances = np.bincount(rows, weighted * raw_slopes) - np.bincount(rows, weighted) ** 2  # within each row
+    return float((gradient_variances.clip(0) / (sizes + 1)).sum())
 
 
 def beta_interval(mean: float, spread: float, level: float = CREDIBLE_LEVEL) -> tuple[float, float]:
@@ -32,8 +37,9 @@ def beta_interval(mean: float, spread: float, level: float = CREDIBLE_LEVEL) -> 
         raise WardcastError("A credible level lies between 0 and 1, such as 0.9.")
     if spread < 1e-30 or not 0 < mean < 1:
         return mean, mean
-    size = max(mean * (1 - mean) / spread - 1, 0.01)
-    low, high = betaincinv(mean * size, (1 - mean) * size, [(1 - level) / 2, (1 + level) / 2]).tolist()
+    concentration = max(mean * (1 - mean) / spread - 1, 0.01)
+    quantiles = [(1 - level) / 2, (1 + level) / 2]
+    low, high = betaincinv(mean * concentration, (1 - mean) * concentration, quantiles).tolist()
     return min(low, mean), max(high, mean)
 
 
@@ -44,7 +50,7 @@ def credible_interval(
     evidence: Evidence | None = None,
     level: float = CREDIBLE_LEVEL,
 ) -> tuple[float, float]:
-    """`sizes` gives the cases behind each row, or one number for all (Van Allen, Singh, Greiner and Hooper 2008).
+    """Return an interval for the posterior of `node=state`. `sizes` has the cases behind each row, or one for all.
 
     >>> from wardcast.bayes import Node, Structure
     >>> ill = Network(Structure([Node("ill", ("no", "yes"))]), [9, 1])
@@ -53,5 +59,5 @@ def credible_interval(
     """
     if not np.all(np.asarray(sizes) > 0):
         raise WardcastError("A sample size is a number of cases above 0.")
-    mean, raw, _ = target_gradients(network, target, evidence)
-    return beta_interval(mean, variance(network, raw, sizes), level)
+    mean, gradient, _ = target_gradients(network, target, evidence)
+    return beta_interval(mean, variance(network, gradient, sizes), level)

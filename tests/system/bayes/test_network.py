@@ -154,17 +154,17 @@ def test_the_interpreter_compiles_the_same_circuit_as_the_machine_code(drawn):
         slow = circuit.compile_circuit(*problem, ancestors=True)
     assert np.array_equal(quick.factors[:, : circuit.LEFT], slow.factors[:, : circuit.LEFT])
     assert np.array_equal(
-        quick.axes[:, circuit.LENGTH : circuit.IN_LEFT], slow.axes[:, circuit.LENGTH : circuit.IN_LEFT]
+        quick.axes[:, circuit.LENGTH : circuit.LEFT_STRIDE], slow.axes[:, circuit.LENGTH : circuit.LEFT_STRIDE]
     )
 
 
 def test_scoring_does_not_wait_for_the_query_compilers_machine_code():
     program = """
 from wardcast import shipped
-from wardcast.bayes import circuit
-from wardcast.model.scoring import warm_up
-for name in shipped.names():
-    warm_up(shipped.find(name).first_version())
+from wardcast.bayes.inference import circuit
+from wardcast.scoring.scored_runs import warm_up
+for name in shipped.list_model_names():
+    warm_up(shipped.load_model_source(name).first_version())
 assert not circuit._plan.overloads
 """
     subprocess.run([sys.executable, "-c", program], env=environment(), check=True)

@@ -1,1 +1,1 @@
-"""The types that the rest stands on: structures, networks and two-slice networks."""
+"""The basic types: structures, networks and two-slice networks."""

@@ -1,4 +1,7 @@
-"""Two-slice dynamic networks: filter, smoother and forecast."""
+"""Two-slice dynamic Bayesian networks: filter, smoother and forecast.
+
+A slice is one time step. Cases have the shape (slices, nodes), and marginals the shape (slices, state_count).
+"""
 
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
@@ -17,7 +20,7 @@ from wardcast.errors import WardcastError
 class DynamicNetwork:
     """A network repeated over slices, run by the interface algorithm (Murphy 2002).
 
-    `previous` maps each node that stands for the previous slice to the node that it repeats. The
+    `previous` maps each node that represents the previous slice to the node that it repeats. The
     tables of those nodes give the state one step before the first slice.
 
     A *belief* is the joint distribution of the repeated nodes, as one flat array. Parts of the
@@ -35,100 +38,130 @@ class DynamicNetwork:
     """
 
     def __init__(self, network: Network, previous: Mapping[str, str]) -> None:
-        self.network, self.previous = network, dict(previous)
+        self.network = network
+        self.previous = dict(previous)
         self.structure = structure = network.structure
-        repeats = {structure.index(was): structure.index(now) for was, now in previous.items()}
-        for was, now in repeats.items():
-            if structure.nodes[was].states != structure.nodes[now].states or now in repeats:
-                raise WardcastError(f"{structure.names[was]} must repeat a current node with its states.")
-            if not set(structure.families[was]) <= repeats.keys():
-                raise WardcastError(f"{structure.names[was]} may have parents only in the previous slice.")
-        parts: list[set[int]] = []
-        for linked in map(set, (*structure.families, *repeats.items())):
-            parts = [*(p for p in parts if not p & linked), linked.union(*(p for p in parts if p & linked))]
-        self._before = tuple(sorted(tuple(sorted(p & repeats.keys())) for p in parts if p & repeats.keys()))
-        self._after = tuple(tuple(repeats[was] for was in block) for block in self._before)
-        self._observable = np.array([0 if i in repeats else size for i, size in enumerate(structure.sizes)], np.int64)
-        self._circuit = _slice_circuit(structure, self._before, self._after)
+        current_of = {structure.index(earlier): structure.index(current) for earlier, current in previous.items()}
+        _validate_previous_slice(structure, current_of)
+        # The nodes in each block of a belief, as the previous slice and as the current one numbers them.
+        self._previous_blocks = _find_belief_blocks(structure, current_of)
+        self._current_blocks = tuple(tuple(current_of[node] for node in block) for block in self._previous_blocks)
+        # How many states a case may give each node: none, for a node of the previous slice.
+        self._observable_sizes = np.array(
+            [0 if node in current_of else size for node, size in enumerate(structure.sizes)], np.int64
+        )
+        self._circuit = _compile_slice(structure, self._previous_blocks, self._current_blocks)
 
     @cached_property
     def initial(self) -> Floats:
         """The belief before the first slice."""
-        nothing, names = self._unobserved(1)[0], self.structure.names
-        blocks = [self.network.joint([names[i] for i in block], nothing).ravel() for block in self._before]
-        return np.concatenate([np.empty(0), *blocks])
+        [no_evidence] = self._unobserved_cases(1)
+        blocks = [np.empty(0)]
+        for block in self._previous_blocks:
+            names = [self.structure.names[node] for node in block]
+            blocks.append(self.network.joint(names, no_evidence).ravel())
+        return np.concatenate(blocks)
 
     def filter(self, cases: ArrayLike, belief: Floats | None = None) -> tuple[Floats, Floats]:
-        """Return the belief and the marginals after each slice, given the slices so far."""
+        """Return the belief and the marginals after each slice, given the slices so far.
+
+        To resume an earlier run, pass its last `belief`.
+        """
         before = self.initial if belief is None else belief
-        result = propagate(self._circuit, self.network.tables, self._checked(cases), before, chained=True)
+        result = propagate(self._circuit, self.network.tables, self._validate_cases(cases), before, chained=True)
         return result.forward, result.marginals
 
     def beliefs(self, cases: ArrayLike, belief: Floats | None = None) -> Floats:
         """Filter, and return only the belief after each slice, which takes less time."""
         before = self.initial if belief is None else belief
-        return propagate_chain(self._circuit, self.network.tables, self._checked(cases), before)
+        return propagate_chain(self._circuit, self.network.tables, self._validate_cases(cases), before)
 
     def smooth(self, cases: ArrayLike) -> Floats:
         """Return each slice's marginals, given all the slices."""
-        rows = self._checked(cases)
+        rows = self._validate_cases(cases)
         beliefs, marginals = self.filter(rows)
-        later = None
-        for t in reversed(range(len(rows))):
-            before = beliefs[t - 1] if t else self.initial
-            result = propagate(self._circuit, self.network.tables, rows[t : t + 1], before, later)
-            marginals[t], later = result.marginals[0], result.backward
+        from_later_slices = None
+        for step in reversed(range(len(rows))):
+            before = beliefs[step - 1] if step else self.initial
+            result = propagate(self._circuit, self.network.tables, rows[step : step + 1], before, from_later_slices)
+            marginals[step] = result.marginals[0]
+            from_later_slices = result.backward
         return marginals
 
     def forecast(self, belief: Floats, steps: int) -> Floats:
-        """Return the marginals of each of the next `steps` slices."""
-        return self.filter(self._unobserved(steps), belief)[1]
+        """Return the marginals of each of the next `steps` slices, with nothing observed in them."""
+        _, marginals = self.filter(self._unobserved_cases(steps), belief)
+        return marginals
 
     def expected_counts(self, cases: ArrayLike, before: Floats, weights: ArrayLike = 1.0) -> Floats:
-        """Return the two-slice expected counts of cases, each given the belief that came `before` it."""
-        rows = self._checked(cases)
-        each = np.full(len(rows), weights, np.float64)
-        return self.network.tables * propagate(self._circuit, self.network.tables, rows, before, weights=each).gradient
+        """Return the flat two-slice expected counts of cases, each given the belief that came `before` it."""
+        rows = self._validate_cases(cases)
+        case_weights = np.full(len(rows), weights, np.float64)
+        result = propagate(self._circuit, self.network.tables, rows, before, weights=case_weights)
+        return self.network.tables * result.gradient
 
     def posteriors(self, marginals: Floats) -> Posteriors:
-        """Name one slice's marginals: `{node: {state: probability}}`."""
-        return self.structure.name_state_values(marginals, self._observable.nonzero()[0].tolist())
+        """Turn one slice's marginals into `{node: {state: probability}}`, for the current slice's nodes."""
+        return self.structure.name_state_values(marginals, self._observable_sizes.nonzero()[0].tolist())
 
     def belief_marginals(self, belief: Floats) -> Posteriors:
-        """Name the marginals of the repeated nodes in a belief."""
-        answer = {}
-        for block, start, end in zip(self._after, self._circuit.blocks, self._circuit.blocks[1:], strict=False):
-            joint = belief[start:end].reshape([self.structure.sizes[i] for i in block])
-            for axis, i in enumerate(block):
-                node, others = self.structure.nodes[i], tuple(a for a in range(len(block)) if a != axis)
-                answer[node.name] = dict(zip(node.states, joint.sum(others).tolist(), strict=True))
-        return answer
+        """Turn a belief into `{node: {state: probability}}`, for the repeated nodes."""
+        posteriors = {}
+        edges = self._circuit.blocks
+        for block, start, end in zip(self._current_blocks, edges, edges[1:], strict=False):
+            joint = belief[start:end].reshape([self.structure.sizes[index] for index in block])
+            for axis, index in enumerate(block):
+                node = self.structure.nodes[index]
+                other_axes = tuple(other for other in range(len(block)) if other != axis)
+                posteriors[node.name] = dict(zip(node.states, joint.sum(other_axes).tolist(), strict=True))
+        return posteriors
 
     def unroll(self, slices: int) -> Network:
         """Return the static network over `slices` slices. Node `x` of slice 2 is `x@2`."""
-        nodes, tables = [], {}
-        for t in range(slices):
-            rename = {name: f"{name}@{t}" for name in self.structure.names}
-            rename |= {was: f"{now}@{t - 1}" for was, now in self.previous.items()}
+        nodes = []
+        tables = {}
+        for step in range(slices):
+            new_names = {name: f"{name}@{step}" for name in self.structure.names}
+            new_names |= {earlier: f"{current}@{step - 1}" for earlier, current in self.previous.items()}
             for node in self.structure.nodes:
-                if t == 0 or node.name not in self.previous:
-                    nodes.append(Node(rename[node.name], node.states, tuple(rename[p] for p in node.parents)))
-                    tables[rename[node.name]] = self.network.table(node.name)
+                if step == 0 or node.name not in self.previous:
+                    parents = tuple(new_names[parent] for parent in node.parents)
+                    nodes.append(Node(new_names[node.name], node.states, parents))
+                    tables[new_names[node.name]] = self.network.table(node.name)
         return Network.from_tables(Structure(nodes), tables)
 
-    def _unobserved(self, slices: int) -> States:
+    def _unobserved_cases(self, slices: int) -> States:
         return np.full((slices, len(self.structure.nodes)), UNOBSERVED, np.int8)
 
-    def _checked(self, cases: ArrayLike) -> States:
+    def _validate_cases(self, cases: ArrayLike) -> States:
         try:
-            return self.structure.validate_cases(cases, self._observable)
+            return self.structure.validate_cases(cases, self._observable_sizes)
         except WardcastError:
-            self.structure.validate_cases(cases)
+            self.structure.validate_cases(cases)  # any other fault has its own message
             raise WardcastError("Give evidence on a node in its own slice, not on the previous slice's copy.") from None
 
 
+def _validate_previous_slice(structure: Structure, current_of: Mapping[int, int]) -> None:
+    for earlier, current in current_of.items():
+        if structure.nodes[earlier].states != structure.nodes[current].states or current in current_of:
+            raise WardcastError(f"{structure.names[earlier]} must repeat a current node with its states.")
+        if not set(structure.families[earlier]) <= current_of.keys():
+            raise WardcastError(f"{structure.names[earlier]} may have parents only in the previous slice.")
+
+
+def _find_belief_blocks(structure: Structure, current_of: Mapping[int, int]) -> tuple[FactorScope, ...]:
+    """Group the previous slice's nodes by connected component. Arcs connect nodes, and so does repeating one."""
+    components: list[set[int]] = []
+    for linked in map(set, (*structure.families, *current_of.items())):
+        touching = [component for component in components if component & linked]
+        components = [component for component in components if not component & linked]
+        components.append(linked.union(*touching))
+    blocks = [tuple(sorted(component & current_of.keys())) for component in components]
+    return tuple(sorted(block for block in blocks if block))
+
+
 @lru_cache(maxsize=64)
-def _slice_circuit(structure: Structure, before: tuple[FactorScope, ...], after: tuple[FactorScope, ...]) -> Circuit:
-    """Every version of a model shares it."""
-    current = sorted(set(range(len(structure.nodes))).difference(*before))
-    return compile_circuit(structure, current, (), current, before, after)
+def _compile_slice(structure: Structure, before: tuple[FactorScope, ...], after: tuple[FactorScope, ...]) -> Circuit:
+    """Compile one step of the filter. It depends on the structure alone, so networks with other tables share it."""
+    current_nodes = sorted(set(range(len(structure.nodes))).difference(*before))
+    return compile_circuit(structure, tables=current_nodes, asked=current_nodes, before=before, after=after)

@@ -1,4 +1,8 @@
-"""A discrete Bayesian network and its exact queries."""
+"""A discrete Bayesian network and its exact queries.
+
+A query is compiled into a circuit (`inference.circuit`), which is cached, and then run (`inference.propagation`).
+`structure` explains cases, families and the flat tables.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -20,7 +24,10 @@ from wardcast.errors import WardcastError
 
 NodeNames = tuple[str, ...]
 Posteriors = dict[str, dict[str, float]]
-_UNFIT = -2
+"""`{node: {state: probability}}`."""
+
+_NO_FAULT = -1
+_INVALID_NUMBERS = -2
 
 
 class Network:
@@ -36,16 +43,20 @@ class Network:
     def __init__(self, structure: Structure, weights: ArrayLike) -> None:
         """Take all tables as one flat array, in any positive scale for each row."""
         flat = np.array(weights, np.float64)
-        fault = _normalise(flat, structure.offsets, structure.lengths) if flat.shape == (structure.size,) else _UNFIT
-        if fault == _UNFIT:
+        if flat.shape == (structure.size,):
+            fault = _normalise_rows(flat, structure.offsets, structure.lengths)
+        else:
+            fault = _INVALID_NUMBERS
+        if fault == _INVALID_NUMBERS:
             raise WardcastError(f"The tables need {structure.size} finite numbers, none negative.")
-        if fault >= 0:
+        if fault != _NO_FAULT:
             raise WardcastError(f"A row of {structure.names[fault]}'s table is all zeros. Give it a prior.")
         self.structure = structure
         self.tables: Floats = flat
 
     @classmethod
     def from_tables(cls, structure: Structure, tables: Mapping[str, ArrayLike]) -> Self:
+        """Build a network from a table for each node, which has an axis for each parent and then one for the node."""
         for name, shape in zip(structure.names, structure.shapes, strict=True):
             if name not in tables or np.shape(tables[name]) != shape:
                 raise WardcastError(f"{name} needs a table of shape {shape}: its parents, then itself.")
@@ -66,22 +77,37 @@ class Network:
         return cls.from_tables(*pgmpy_conversion.from_pgmpy(model))
 
     def to_pgmpy(self) -> Any:
+        """Return the same network as a pgmpy `DiscreteBayesianNetwork`."""
         return pgmpy_conversion.to_pgmpy(self.structure, self.tables)
 
     def table(self, name: str) -> Floats:
+        """Return a view of a node's table, with an axis for each parent and then one for the node."""
         return self.structure.table(self.tables, name)
 
     def query(self, targets: str | Sequence[str], evidence: Evidence | None = None) -> Posteriors:
         """Return `{target: {state: probability}}` given the evidence: a node's state, or a likelihood for each."""
-        structure, evidence = self.structure, evidence or {}
-        names, soft = (targets,) if isinstance(targets, str) else tuple(targets), soft_nodes(evidence)
-        circuit, nodes = _query(structure, names, tuple(evidence), soft)
-        cases, likelihoods = encode_evidence(structure, [evidence]) if soft else (structure.encode([evidence]), None)  # type: ignore[list-item]
-        return structure.name_state_values(propagate_marginals(circuit, self.tables, cases, likelihoods), nodes)
+        structure = self.structure
+        evidence = evidence or {}
+        target_names = (targets,) if isinstance(targets, str) else tuple(targets)
+        soft_names = soft_nodes(evidence)
+        circuit, target_nodes = _compile_query(structure, target_names, tuple(evidence), soft_names)
+        if soft_names:
+            cases, likelihoods = encode_evidence(structure, [evidence])
+        else:
+            cases = structure.encode([evidence])  # type: ignore[list-item]
+            likelihoods = None
+        marginals = propagate_marginals(circuit, self.tables, cases, likelihoods)
+        return structure.name_state_values(marginals, target_nodes)
+
+    def state_probability(self, node: int, state: int, evidence: Evidence) -> float:
+        """Return the posterior probability of one state of one node, both given by number."""
+        name = self.structure.names[node]
+        return self.query([name], evidence)[name][self.structure.nodes[node].states[state]]
 
     def working_cells(self, targets: Sequence[str], evidence: Evidence) -> int:
-        """Return how many cells `query` would hold at once, without running it."""
-        return _query(self.structure, tuple(targets), tuple(evidence), soft_nodes(evidence))[0].cells
+        """Return how many cells `query` would hold in memory at once, without running it."""
+        circuit, _ = _compile_query(self.structure, tuple(targets), tuple(evidence), soft_nodes(evidence))
+        return circuit.cells
 
     def run(
         self,
@@ -90,19 +116,27 @@ class Network:
         likelihoods: Floats | None = None,
         *,
         joint: bool = False,
-        **more: Any,
+        **options: Any,
     ) -> PropagationResult:
-        """Propagate cases that may each observe other nodes, through only the tables that `nodes` need."""
+        """Compute the posteriors of `nodes` for many cases at once. Each case may observe different nodes.
+
+        `likelihoods` is soft evidence, of shape (cases, state_count). With `joint`, the result's `forward` holds
+        each case's joint posterior of `nodes`, flattened. Other options go to `propagate`.
+        """
         cases = self.structure.validate_cases(cases)
-        seen, soft = cases != UNOBSERVED, set[int]()
+        soft = set[int]()
         if likelihoods is not None:
-            if likelihoods.shape != (shape := (len(cases), self.structure.state_count)):
+            shape = (len(cases), self.structure.state_count)
+            if likelihoods.shape != shape:
                 raise WardcastError(f"Likelihoods need the shape {shape}: a row for each case, with every state.")
-            starts = self.structure.state_offsets[:-1]
-            soft = set(np.flatnonzero(np.add.reduceat((likelihoods != 1).any(axis=0), starts)).tolist())
-        always, ever = _nodes(seen.all(axis=0)), _nodes(seen.any(axis=0))
-        circuit = _pruned(self.structure, (ever - always).union(nodes, soft), always, (tuple(nodes),) * joint)
-        return propagate(circuit, self.tables, cases, likelihoods=likelihoods, **more)
+            is_soft_state = (likelihoods != 1).any(axis=0)
+            soft = set(np.flatnonzero(np.add.reduceat(is_soft_state, self.structure.state_offsets[:-1])).tolist())
+        is_observed = cases != UNOBSERVED
+        always_observed = _nodes_where(is_observed.all(axis=0))
+        sometimes_observed = _nodes_where(is_observed.any(axis=0)) - always_observed
+        ports = (tuple(nodes),) if joint else ()
+        circuit = _compile_pruned(self.structure, sometimes_observed.union(nodes, soft), always_observed, ports)
+        return propagate(circuit, self.tables, cases, likelihoods=likelihoods, **options)
 
     def joint(self, targets: Sequence[str], case: States, likelihoods: Floats | None = None) -> Floats:
         """Return the targets' joint posterior, one axis for each, given one row of state numbers."""
@@ -110,54 +144,70 @@ class Network:
         nodes = tuple(map(structure.index, targets))
         if likelihoods is None:
             cases = structure.validate_cases(case[None])
-            circuit = _pruned(structure, frozenset(nodes), _nodes(case != UNOBSERVED), (nodes,))
+            circuit = _compile_pruned(structure, frozenset(nodes), _nodes_where(case != UNOBSERVED), (nodes,))
             result = propagate(circuit, self.tables, cases)
         else:
             result = self.run(nodes, case[None], likelihoods.reshape(1, -1), joint=True)
-        return result.forward.reshape([structure.sizes[i] for i in nodes])
+        return result.forward.reshape([structure.sizes[node] for node in nodes])
 
     def expected_counts(self, cases: ArrayLike, weights: ArrayLike = 1.0) -> Floats:
-        """Return flat counts in which each case is shared out over its unobserved states (the E step)."""
+        """Return flat counts in which each case is shared out over its unobserved states (the E step of EM)."""
         rows = self.structure.validate_cases(cases)
-        everything = frozenset(range(rows.shape[1]))
-        circuit = _pruned(self.structure, everything - (always := _nodes((rows != UNOBSERVED).all(axis=0))), always)
-        slopes = propagate(circuit, self.tables, rows, weights=np.full(len(rows), weights, np.float64)).gradient
-        return self.tables * slopes
+        all_nodes = frozenset(range(rows.shape[1]))
+        always_observed = _nodes_where((rows != UNOBSERVED).all(axis=0))
+        circuit = _compile_pruned(self.structure, all_nodes - always_observed, always_observed)
+        result = propagate(circuit, self.tables, rows, weights=np.full(len(rows), weights, np.float64))
+        # A cell's expected count is its probability times the log likelihood's derivative in it (Darwiche 2003).
+        return self.tables * result.gradient
 
 
 @kernel
-def _normalise(flat: Floats, offsets: Ints, sizes: Ints) -> int:
-    """Make each row add up to 1. Return `_UNFIT` for a bad number, the node if a row is all zeros, or else -1."""
+def _normalise_rows(flat: Floats, offsets: Ints, sizes: Ints) -> int:
+    """Scale each row in place to add up to 1. Return `_NO_FAULT`, `_INVALID_NUMBERS`, or a node with a row of zeros."""
     for node in range(len(sizes)):
-        start, size, end = offsets[node], sizes[node], offsets[node + 1]
-        while start < end:
-            total, is_fit, cell = 0.0, True, start
-            while cell < start + size:
-                total += flat[np.uintp(cell)]
-                is_fit &= flat[np.uintp(cell)] >= 0
+        start = offsets[node]
+        table_end = offsets[node + 1]
+        row_length = sizes[node]
+        while start < table_end:
+            total = 0.0
+            is_valid = True
+            cell = start
+            while cell < start + row_length:
+                total += flat[np.uintp(cell)]  # an unsigned index spares the test for a negative one
+                is_valid &= flat[np.uintp(cell)] >= 0
                 cell += 1
-            if not (is_fit and 0 < total < np.inf):
-                return node if is_fit and not total else _UNFIT
+            if not (is_valid and 0 < total < np.inf):
+                return node if is_valid and not total else _INVALID_NUMBERS
             while start < cell:
                 flat[np.uintp(start)] /= total
                 start += 1
-    return -1
+    return _NO_FAULT
 
 
-def _nodes(chosen: Mask) -> frozenset[int]:
-    return frozenset(chosen.nonzero()[0].tolist())
-
-
-# Only barren nodes go from a circuit. Evidence that cannot move the targets stays, because it may be impossible.
-@lru_cache(maxsize=1024)
-def _query(structure: Structure, targets: NodeNames, seen: NodeNames, soft: NodeNames) -> tuple[Circuit, list[int]]:
-    nodes, observed = [*map(structure.index, targets)], [*map(structure.index, seen)]
-    asked = [*nodes, *map(structure.index, soft)] if soft else nodes
-    return compile_circuit(structure, observed, observed, asked, ancestors=True, jit=True), nodes
+def _nodes_where(is_chosen: Mask) -> frozenset[int]:
+    return frozenset(is_chosen.nonzero()[0].tolist())
 
 
 @lru_cache(maxsize=1024)
-def _pruned(
-    structure: Structure, asked: frozenset[int], seen: frozenset[int], ports: tuple[FactorScope, ...] = ()
+def _compile_query(
+    structure: Structure, targets: NodeNames, evidence_names: NodeNames, soft_names: NodeNames
+) -> tuple[Circuit, list[int]]:
+    """Like `_compile_pruned`, but cached by name, which is faster. Also return the targets' numbers."""
+    target_nodes = [*map(structure.index, targets)]
+    observed = [*map(structure.index, evidence_names)]
+    asked = [*target_nodes, *map(structure.index, soft_names)] if soft_names else target_nodes
+    circuit = compile_circuit(structure, tables=observed, fixed=observed, asked=asked, ancestors=True, jit=True)
+    return circuit, target_nodes
+
+
+@lru_cache(maxsize=1024)
+def _compile_pruned(
+    structure: Structure, asked: frozenset[int], observed: frozenset[int], ports: tuple[FactorScope, ...] = ()
 ) -> Circuit:
-    return compile_circuit(structure, seen, seen, asked, ports, ports, ancestors=True)
+    """Compile a circuit over the asked and observed nodes and their ancestors. The rest are barren: they sum to 1.
+
+    Evidence that cannot move the targets stays in, because it may be impossible.
+    """
+    return compile_circuit(
+        structure, tables=observed, fixed=observed, asked=asked, before=ports, after=ports, ancestors=True
+    )

@@ -1,8 +1,12 @@
-"""What the formats share. An error's message continues "Cannot read FILE: "."""
+"""The steps that all the network formats share: checking declarations, reading numbers, and respelling names.
+
+An error's message starts in lower case, because it continues "Cannot read FILE: ".
+"""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from math import prod
 
 import numpy as np
@@ -12,7 +16,7 @@ from wardcast.bayes.core.structure import Node, Structure
 from wardcast.errors import WardcastError
 
 MAX_FILE_CELLS = 2**25
-_SIGNS = {
+_SIGN_WORDS = {
     r"<=|\u2264": "le_",
     r">=|\u2265": "ge_",
     r"<": "lt_",
@@ -22,24 +26,30 @@ _SIGNS = {
     r"(?<![a-zA-Z0-9])-(?=[\d.])": "minus_",
     r"-(?=\W*$)": "_minus",
 }
-"""Spelled out, since they may be all that tells two states apart."""
+"""The words that replace signs in an identifier. A sign may be all that tells two states apart."""
 
 
 def build_structure(
     states: Sequence[tuple[str, Sequence[str]]], parents: Sequence[tuple[str, Sequence[str]]]
 ) -> Structure:
-    sizes, families = {name: len(own) for name, own in states}, dict(parents)
-    if len(families) < len(parents):
+    """Check a file's declarations, and return its structure. Each is a variable's name with its states, or parents."""
+    sizes = {name: len(state_names) for name, state_names in states}
+    parents_of = dict(parents)
+    if len(parents_of) < len(parents):
         raise WardcastError("a variable has two tables.")
-    for name in (*sizes, *families, *(parent for own in families.values() for parent in own)):
-        if name not in sizes or name not in families:
-            raise WardcastError(f"{name[:100]} {'has no table' if name in sizes else 'is used, but never declared'}.")
-    if sum(prod(sizes[own] for own in (name, *families[name])) for name in sizes) > MAX_FILE_CELLS:
+    for name in chain(sizes, parents_of, *parents_of.values()):
+        if name not in sizes:
+            raise WardcastError(f"{name[:100]} is used, but never declared.")
+        if name not in parents_of:
+            raise WardcastError(f"{name[:100]} has no table.")
+    cells = sum(prod(sizes[member] for member in (name, *parents_of[name])) for name in sizes)
+    if cells > MAX_FILE_CELLS:
         raise WardcastError(f"its tables have over {MAX_FILE_CELLS:,} cells, which is the limit.")
-    return Structure(Node(name, tuple(own), tuple(families[name])) for name, own in states)
+    return Structure(Node(name, tuple(state_names), tuple(parents_of[name])) for name, state_names in states)
 
 
 def parse_table(name: str, words: Iterable[str], shape: Sequence[int]) -> Floats:
+    """Turn words into an array of numbers with this shape. `name` is the node that an error cites."""
     try:
         values = np.array(list(words), np.float64)
     except ValueError as error:
@@ -58,36 +68,46 @@ def parse_row_major_tables(structure: Structure, words: Mapping[str, Iterable[st
 
 
 def format_numbers(values: Floats, separator: str = " ") -> str:
+    """Return an array's numbers in row-major order, with all the digits needed to read them back exactly."""
     return separator.join(map(repr, values.ravel().tolist()))
 
 
 def make_identifiers(names: Sequence[str], start: str = "s") -> list[str]:
-    """Rename only what a format's identifiers cannot hold.
+    """Return distinct ASCII identifiers for some names, changing only those that need it.
+
+    `start` goes in front of one that would not begin with a letter.
 
     >>> make_identifiers(["<=2", "-2..4", "high", "very high", "ER+", "ER-", "\u00e9lev\u00e9"])
     ['le_2', 'minus_2_to_4', 'high', 'very_high', 'ER_plus', 'ER_minus', 'eleve']
     """
-    taken, found = set(names), []
+    taken = set(names)
+    identifiers = []
     for name in names:
-        own = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))
-        for sign, word in _SIGNS.items():
-            own = re.sub(sign, word, own)
-        own = re.sub(r"\W", "_", own, flags=re.ASCII)
-        own = own if own[:1].isalpha() else start + own
-        while own != name and own in taken:
-            own += "_"
-        taken.add(own)
-        found.append(own)
-    return found
+        identifier = _spell_as_identifier(name, start)
+        while identifier != name and identifier in taken:
+            identifier += "_"
+        taken.add(identifier)
+        identifiers.append(identifier)
+    return identifiers
+
+
+def _spell_as_identifier(name: str, prefix: str) -> str:
+    """Drop accents, spell out signs, and replace any other character that is not allowed by an underscore."""
+    text = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))
+    for sign, word in _SIGN_WORDS.items():
+        text = re.sub(sign, word, text)
+    text = re.sub(r"\W", "_", text, flags=re.ASCII)
+    return text if text[:1].isalpha() else prefix + text
 
 
 def with_identifiers(structure: Structure, *, states: bool = True) -> Structure:
-    names = dict(zip(structure.names, make_identifiers(structure.names, "n"), strict=True))
+    """Return the structure with its nodes' names, and optionally their states, respelled as identifiers."""
+    new_names = dict(zip(structure.names, make_identifiers(structure.names, "n"), strict=True))
     return Structure(
         Node(
-            names[node.name],
-            tuple(make_identifiers(node.states)) if states else node.states,
-            tuple(map(names.__getitem__, node.parents)),
+            name=new_names[node.name],
+            states=tuple(make_identifiers(node.states)) if states else node.states,
+            parents=tuple(new_names[parent] for parent in node.parents),
         )
         for node in structure.nodes
     )

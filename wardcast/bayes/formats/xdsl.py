@@ -1,4 +1,4 @@
-"""GeNIe's XDSL, for chance, deterministic and noisy-MAX nodes."""
+"""GeNIe's XML format, XDSL. It reads chance, deterministic and noisy-MAX nodes, and writes chance nodes."""
 
 from math import prod
 from typing import Any
@@ -13,22 +13,33 @@ from wardcast.bayes.graphs.algorithms import assign_layers
 from wardcast.bayes.noisy import noisy_max
 from wardcast.errors import WardcastError
 
+_NODE_STYLE = '<interior color="e5f6f7"/><outline color="000080"/><font color="000000" name="Arial" size="8"/>'
+
 
 def read(root: Any) -> tuple[Structure, dict[str, Floats]]:
+    """Return the structure and each node's table, given the root element of an XDSL file."""
     elements = root.findall("nodes/*")
     for element in elements:
         if element.tag not in ("cpt", "deterministic", "noisymax") or root.find("dynamic") is not None:
             kind = "part of a dynamic network" if element.tag == "cpt" else f"a {element.tag} node"
             raise WardcastError(f"{element.get('id')} is {kind}. In GeNIe, unroll it or make it a general chance node.")
-    states = [(one.get("id", ""), [state.get("id", "") for state in one.findall("state")]) for one in elements]
     # In GeNIe's tables the last parent changes fastest. In pyAgrum's, the first does.
-    order = -1 if any(one.get("app", "").startswith("aGrUM") for one in root.findall("extensions/genie")) else 1
-    structure = build_structure(states, [(one.get("id", ""), child_words(one, "parents")[::order]) for one in elements])
-    return structure, {structure.names[node]: _table(structure, node, one) for node, one in enumerate(elements)}
+    is_from_pyagrum = any(genie.get("app", "").startswith("aGrUM") for genie in root.findall("extensions/genie"))
+    states = []
+    parents = []
+    for element in elements:
+        name = element.get("id", "")
+        parent_names = child_words(element, "parents")
+        states.append((name, [state.get("id", "") for state in element.findall("state")]))
+        parents.append((name, parent_names[::-1] if is_from_pyagrum else parent_names))
+    structure = build_structure(states, parents)
+    tables = {structure.names[node]: _read_table(structure, node, element) for node, element in enumerate(elements)}
+    return structure, tables
 
 
-def _table(structure: Structure, node: int, element: Any) -> Floats:
-    name, shape = structure.names[node], structure.shapes[node]
+def _read_table(structure: Structure, node: int, element: Any) -> Floats:
+    name = structure.names[node]
+    shape = structure.shapes[node]
     if element.tag == "cpt":
         return parse_table(name, child_words(element, "probabilities"), shape)
     if element.tag == "deterministic":
@@ -36,36 +47,51 @@ def _table(structure: Structure, node: int, element: Any) -> Floats:
         if len(results) != prod(shape[:-1]):
             raise WardcastError(f"{name} needs a resulting state for each combination of its parents' states.")
         return np.eye(shape[-1])[results].reshape(shape)
-    # GeNIe lists the node's states from worst to absent, and each parent's in the order of its strengths.
-    *rows, leak = parse_table(name, child_words(element, "parameters"), (sum(shape[:-1]) + 1, shape[-1]))[:, ::-1]
-    strengths, causes = parse_table(name, child_words(element, "strengths"), (len(rows),)), []
-    for size in shape[:-1]:
-        if sorted(strengths[:size]) != list(range(size)):
+    return _read_noisy_max_table(name, shape, element)
+
+
+def _read_noisy_max_table(name: str, shape: tuple[int, ...], element: Any) -> Floats:
+    """Expand a noisy-MAX node's parameters, a row for each state of each parent and then the leak, into its table.
+
+    GeNIe lists the node's states from worst to absent, which is the reverse of `noisy_max`, and each parent's
+    states in the order of its `strengths`.
+    """
+    *parent_sizes, size = shape
+    parameters = parse_table(name, child_words(element, "parameters"), (sum(parent_sizes) + 1, size))[:, ::-1]
+    strengths = parse_table(name, child_words(element, "strengths"), (sum(parent_sizes),))
+    causes = []
+    start = 0
+    for parent_size in parent_sizes:
+        rows = slice(start, start + parent_size)
+        if sorted(strengths[rows]) != list(range(parent_size)):
             raise WardcastError(f"{name}'s strengths do not list each state of each parent once.")
-        causes.append(np.array(rows[:size])[strengths[:size].argsort()])
-        rows, strengths = rows[size:], strengths[size:]
-    return noisy_max(causes, leak)[..., ::-1]
+        causes.append(parameters[rows][strengths[rows].argsort()])
+        start += parent_size
+    return noisy_max(causes, leak=parameters[-1])[..., ::-1]
 
 
 def write(structure: Structure, tables: Floats) -> str:
+    """Return a network, given its flat tables, as XDSL with a layout. Names that are not identifiers are respelled."""
     structure = with_identifiers(structure)
     lines = [
         '<?xml version="1.0" encoding="UTF-8"?>',
         '<smile version="1.0" id="unnamed" numsamples="10000">',
         "<nodes>",
     ]
-    # GeNIe needs each node after its parents.
-    for node in (structure.nodes[i] for i in structure.order):
-        lines += [f'  <cpt id="{node.name}">', *(f'    <state id="{state}"/>' for state in node.states)]
-        lines += [f"    <parents>{' '.join(node.parents)}</parents>"] if node.parents else []
-        lines += [
-            f"    <probabilities>{format_numbers(structure.table(tables, node.name))}</probabilities>",
-            "  </cpt>",
-        ]
+    for index in structure.order:  # GeNIe needs each node after its parents
+        node = structure.nodes[index]
+        lines.append(f'  <cpt id="{node.name}">')
+        lines += [f'    <state id="{state}"/>' for state in node.states]
+        if node.parents:
+            lines.append(f"    <parents>{' '.join(node.parents)}</parents>")
+        lines.append(f"    <probabilities>{format_numbers(structure.table(tables, node.name))}</probabilities>")
+        lines.append("  </cpt>")
     lines += ["</nodes>", "<extensions>", '  <genie version="1.0" app="Wardcast" name="unnamed">']
-    for y, row in enumerate(assign_layers(structure)):
-        for x, name in enumerate(structure.names[i] for i in row):
-            looks = '<interior color="e5f6f7"/><outline color="000080"/><font color="000000" name="Arial" size="8"/>'
-            place = f"{20 + 140 * x} {20 + 100 * y} {140 + 140 * x} {70 + 100 * y}"
-            lines.append(f'    <node id="{name}"><name>{name}</name>{looks}<position>{place}</position></node>')
+    for row, layer in enumerate(assign_layers(structure)):
+        for column, index in enumerate(layer):
+            name = structure.names[index]
+            left = 20 + 140 * column
+            top = 20 + 100 * row
+            position = f"<position>{left} {top} {left + 120} {top + 50}</position>"
+            lines.append(f'    <node id="{name}"><name>{name}</name>{_NODE_STYLE}{position}</node>')
     return "\n".join([*lines, "  </genie>", "</extensions>", "</smile>\n"])

@@ -1,1 +1,1 @@
-"""Algorithms on a network's graph alone."""
+"""Algorithms on a network's arcs: ancestry, separation, layout, and the paths by which evidence flows."""

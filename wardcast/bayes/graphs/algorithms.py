@@ -1,87 +1,122 @@
-"""What a network's arcs alone say: who depends on whom."""
+"""Graph algorithms that need a network's arcs but not its tables. Nodes are given by number."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from math import ceil
 from statistics import mean
 
 from wardcast.bayes.core.structure import Structure
 
-_ACROSS = 10
+_MAX_LAYER_WIDTH = 10
 
 
 def descendants(structure: Structure, nodes: Iterable[int]) -> set[int]:
     """Return `nodes` and all their descendants."""
-    found, waiting = set(), list(nodes)
-    while waiting:
-        if (node := waiting.pop()) not in found:
-            found.add(node)
-            waiting += structure.children[node]
-    return found
+    reached = set()
+    stack = list(nodes)
+    while stack:
+        node = stack.pop()
+        if node not in reached:
+            reached.add(node)
+            stack += structure.children[node]
+    return reached
 
 
 def markov_blanket(structure: Structure, node: int) -> Structure:
-    """Return a node with its parents, children and their other parents. Given those, the rest tell nothing of it."""
-    kept = {member for own in (node, *structure.children[node]) for member in structure.families[own]}
-    names = {structure.names[i] for i in kept}
+    """Return the subgraph of a node, its parents, its children and their other parents.
+
+    Given those, the rest of the network tells nothing about the node.
+    """
+    members = {member for child in (node, *structure.children[node]) for member in structure.families[child]}
+    names = {structure.names[member] for member in members}
+    kept_nodes = [candidate for candidate in structure.nodes if candidate.name in names]
     return Structure(
-        replace(own, parents=tuple(p for p in own.parents if p in names))
-        for own in structure.nodes
-        if own.name in names
+        replace(kept, parents=tuple(parent for parent in kept.parents if parent in names)) for kept in kept_nodes
     )
 
 
 def requisite_nodes(
     structure: Structure, target: int, observed: Collection[int], soft: Collection[int] = ()
 ) -> set[int]:
-    """Return the nodes whose tables can move the target's posterior."""
-    waiting, reached, needed = structure.ancestry([target, *observed, *soft]), {target}, set[int]()
-    while touching := {node for node in waiting if reached.intersection(structure.families[node])}:
-        waiting, needed = waiting - touching, needed | touching
-        reached |= {member for node in touching for member in structure.families[node] if member not in observed}
-    return needed
+    """Return the nodes whose tables can move the target's posterior, given which have hard and `soft` evidence.
+
+    Among the ancestors of the target and the evidence, those are the tables linked to the target by unobserved nodes.
+    """
+    candidates = structure.ancestry([target, *observed, *soft])
+    linked = {target}
+    requisite = set[int]()
+    while touching := {node for node in candidates if linked.intersection(structure.families[node])}:
+        candidates = candidates - touching
+        requisite = requisite | touching
+        for node in touching:
+            linked.update(member for member in structure.families[node] if member not in observed)
+    return requisite
 
 
 def back_door_set(structure: Structure, treatment: int, target: int, given: Collection[int] = ()) -> list[int] | None:
     """Return a minimal set that, beside the `given` nodes, blocks every back-door path (Pearl 1995).
 
-    Return None if the target is a parent of the treatment, or a given node follows from it.
+    It starts from the treatment's parents, and drops each that is not needed. Return None if the target is one of
+    them, or a given node descends from the treatment.
     """
-    chosen = [node for node in structure.families[treatment][:-1] if node not in given]
-    if target in chosen or descendants(structure, [treatment]).intersection(given):
+    adjustment = [parent for parent in structure.families[treatment][:-1] if parent not in given]
+    if target in adjustment or descendants(structure, [treatment]).intersection(given):
         return None
-    for node in list(chosen):
-        if _blocks(structure, treatment, target, [*(fewer := [own for own in chosen if own != node]), *given]):
-            chosen = fewer
-    return chosen
+    for parent in list(adjustment):
+        smaller = [other for other in adjustment if other != parent]
+        if _blocks_back_doors(structure, treatment, target, [*smaller, *given]):
+            adjustment = smaller
+    return adjustment
 
 
-def _blocks(structure: Structure, treatment: int, target: int, given: Collection[int]) -> bool:
-    """Whether the two are apart in the moral graph of their ancestors, once the treatment's own arcs are cut."""
-    families, waiting = {}, [treatment, target, *given]
-    while waiting:
-        if (node := waiting.pop()) not in families:
+def _blocks_back_doors(structure: Structure, treatment: int, target: int, given: Collection[int]) -> bool:
+    """Say whether `given` separates the two in the ancestral moral graph, without the arcs out of the treatment."""
+    families = {}  # each is a clique of the moral graph
+    stack = [treatment, target, *given]
+    while stack:
+        node = stack.pop()
+        if node not in families:
             families[node] = {node, *(parent for parent in structure.families[node] if parent != treatment)}
-            waiting += families[node]
+            stack += families[node]
     reached = {treatment}
-    while more := {n for own in families.values() if own & reached for n in own if n not in given} - reached:
-        reached |= more
-    return target not in reached
+    while True:
+        adjacent = set[int]().union(*(family for family in families.values() if family & reached))
+        newly_reached = adjacent.difference(given, reached)
+        if not newly_reached:
+            return target not in reached
+        reached |= newly_reached
 
 
 def assign_layers(structure: Structure) -> list[list[int]]:
-    """Put each node below its parents, near its neighbours. A layer that is too wide is wrapped."""
+    """Lay a network out for drawing. Return its layers from the top, each with its nodes from the left.
+
+    Each node is below its parents and near its neighbours. A layer of more than ten is dealt into several.
+    """
+    layers = _group_by_depth(structure)
+    # The barycentre heuristic: sweep down and up, and sort each layer by the mean position of its nodes' neighbours.
+    for layer in [*layers, *layers[::-1]] * 2 + layers:
+        positions = {node: i - (len(row) - 1) / 2 for row in layers for i, node in enumerate(row)}
+        barycentres = {
+            node: mean(positions[other] for other in (*structure.families[node], *structure.children[node]))
+            for node in layer
+        }
+        layer.sort(key=barycentres.__getitem__)
+    wrapped = []
+    for layer in layers:
+        parts = ceil(len(layer) / _MAX_LAYER_WIDTH)
+        wrapped += [layer[start::parts] for start in range(parts)]
+    return wrapped
+
+
+def _group_by_depth(structure: Structure) -> list[list[int]]:
+    """Put each node just below its lowest parent, then move each parent down to just above its highest child."""
     depths: dict[int, int] = {}
     for node in structure.order:
         depths[node] = max((depths[parent] + 1 for parent in structure.families[node][:-1]), default=0)
     for node in reversed(structure.order):
         depths[node] = min((depths[child] - 1 for child in structure.children[node]), default=depths[node])
-    levels = defaultdict[int, list[int]](list)
+    by_depth = defaultdict[int, list[int]](list)
     for node in range(len(structure.nodes)):
-        levels[depths[node]].append(node)
-    rows = [levels[depth] for depth in sorted(levels)]
-    for row in [*rows, *rows[::-1]] * 2 + rows:
-        places = {node: i - (len(own) - 1) / 2 for own in rows for i, node in enumerate(own)}
-        keys = {n: mean(places[other] for other in (*structure.families[n], *structure.children[n])) for n in row}
-        row.sort(key=keys.__getitem__)
-    return [row[start :: -(-len(row) // _ACROSS)] for row in rows for start in range(-(-len(row) // _ACROSS))]
+        by_depth[depths[node]].append(node)
+    return [by_depth[depth] for depth in sorted(by_depth)]

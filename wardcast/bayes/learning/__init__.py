@@ -1,1 +1,1 @@
-"""Dirichlet counts, structure scores and hill climbing."""
+"""The parts that `estimation` and `search` learn with: Dirichlet counts, structure scores and hill climbing."""

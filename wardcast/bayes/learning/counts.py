@@ -1,4 +1,4 @@
-"""Dirichlet counts for every table of a network."""
+"""Dirichlet counts for every table of a network: what it has learned from data, in a form that adds and subtracts."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -17,7 +17,9 @@ _NO_CELLS = np.empty((0, 0), np.int64)
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """Data counts, kept apart from any prior (Spiegelhalter and Lauritzen 1990).
+    """The weighted number of cases in each cell, kept apart from any prior (Spiegelhalter and Lauritzen 1990).
+
+    Every method leaves these counts as they are, and returns new ones.
 
     >>> from wardcast.bayes import Node
     >>> structure = Structure([Node("coin", ("heads", "tails"))])
@@ -27,27 +29,33 @@ class Counts:
     """
 
     structure: Structure
-    values: Floats
-    sparse: SparseCounts | None = None  # of one more table, whose arcs the structure leaves out
+    values: Floats  # laid out like the structure's flat tables
+    sparse: SparseCounts | None = None  # of one more table, so wide that the structure leaves its arcs out
 
     @classmethod
     def zeros(cls, structure: Structure, sparse_family: tuple[int, ...] = ()) -> Self:
+        """Return the counts of no cases. `sparse_family` numbers the parents and node of a `sparse` table, if any."""
         return cls(structure, np.zeros(structure.size), SparseCounts.zeros(sparse_family) if sparse_family else None)
 
     def table(self, name: str) -> Floats:
+        """Return a view of one node's counts, with an axis for each parent and then one for the node."""
         return self.structure.table(self.values, name)
 
     def add(self, cases: ArrayLike, weights: ArrayLike = 1.0) -> "Counts":
-        """Count each case in every table whose family it shows in full. A negative weight takes it back."""
+        """Count each case in every table whose node and parents it observes. A negative weight takes it back."""
         structure = self.structure
         rows = structure.validate_cases(cases)
-        each, values = np.empty(len(rows)), self.values.astype(np.float64)
-        each[...] = weights
-        find_cells(rows, structure.members, structure.lengths, structure.offsets, _NO_CELLS, each, values)
-        values = values if isinstance(weights, float) and weights >= 0 else clip_rounding_errors(values)
-        return Counts(structure, values, self.sparse and self.sparse.add(rows, each))
+        case_weights = np.empty(len(rows))
+        case_weights[...] = weights
+        values = self.values.astype(np.float64)  # a copy, which `find_cells` adds to
+        find_cells(rows, structure.members, structure.lengths, structure.offsets, _NO_CELLS, case_weights, values)
+        only_adds = isinstance(weights, float) and weights >= 0
+        if not only_adds:
+            values = clip_rounding_errors(values)
+        return Counts(structure, values, self.sparse.add(rows, case_weights) if self.sparse else None)
 
     def plus(self, other: "Counts") -> "Counts":
+        """Add other counts of the same structure. Sparse counts are kept only if both have them."""
         sparse = self.sparse.plus(other.sparse) if self.sparse and other.sparse else None
         return Counts(self.structure, clip_rounding_errors(self.values + other.values), sparse)
 
@@ -56,11 +64,11 @@ class Counts:
         return Counts(self.structure, clip_rounding_errors(self.values + expected), self.sparse)
 
     def fade(self, factor: float) -> "Counts":
-        """Keep `factor` of every count. A faded case is taken back at its faded weight."""
+        """Multiply every count by a forgetting factor. To take a case back afterwards, use its faded weight."""
         if not 0 <= factor <= 1:
             raise WardcastError(f"A fading factor lies between 0 and 1, not {factor}.")
-        return Counts(self.structure, self.values * factor, self.sparse and self.sparse.fade(factor))
+        return Counts(self.structure, self.values * factor, self.sparse.fade(factor) if self.sparse else None)
 
     def network(self, prior: Floats | float) -> Network:
-        """Return the posterior mean under the pseudo-counts `prior`."""
+        """Return the posterior mean network, given `prior` pseudo-counts: a flat array, or one number for all cells."""
         return Network(self.structure, self.values + prior)

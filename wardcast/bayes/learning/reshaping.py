@@ -1,4 +1,4 @@
-"""Moves tables to a network with the same nodes and other arcs."""
+"""Carries counts and probabilities over to a structure with the same nodes and other arcs, as after a search."""
 
 from collections.abc import Mapping
 
@@ -10,42 +10,48 @@ from wardcast.bayes.learning.counts import Counts
 
 
 def with_parents(structure: Structure, parents: Mapping[str, tuple[str, ...]]) -> Structure:
+    """Return the structure with new parents for the nodes that `parents` names."""
     return Structure(Node(node.name, node.states, parents.get(node.name, node.parents)) for node in structure.nodes)
 
 
 def reshape_counts(counts: Counts, new: Structure) -> Counts:
-    """Sum out the parents that have gone, and share each row among a new parent's states by how common they are.
+    """Return the counts for a new structure, keeping each table's total and what it has learned of the arcs that stay.
 
-    So a table keeps what it has learned of the arcs that stay, and holds as many cases as before.
+    A parent that has gone is summed out. Each row is shared among a new parent's states by how common they are.
 
     >>> old = Structure([Node("a", ("0", "1")), Node("b", ("0", "1"))])
     >>> counts = Counts.zeros(old).add([[0, 0], [0, 0], [0, 1], [1, 1]])
     >>> reshape_counts(counts, with_parents(old, {"b": ("a",)})).table("b").round(2).tolist()
     [[1.5, 1.5], [0.5, 0.5]]
     """
-    shares = {}
-    for name in new.names:
-        seen = counts.table(name).reshape(-1, new.sizes[new.index(name)]).sum(axis=0) + 1e-9
-        shares[name] = seen / seen.sum()
-    return Counts(new, _moved(counts.values, counts.structure, new, shares), counts.sparse)
+    state_shares = {}
+    for name, size in zip(new.names, new.sizes, strict=True):
+        state_counts = counts.table(name).reshape(-1, size).sum(axis=0) + 1e-9  # even shares if there are no cases
+        state_shares[name] = state_counts / state_counts.sum()
+    return Counts(new, _reshape_tables(counts.values, counts.structure, new, state_shares), counts.sparse)
 
 
 def reshape_means(means: Floats, old: Structure, new: Structure) -> Floats:
-    """Average the rows over the parents that have gone, and repeat them for a new one."""
-    moved = _moved(means, old, new, {name: np.ones(size) for name, size in zip(new.names, new.sizes, strict=True)})
-    for node, before in zip(new.nodes, old.nodes, strict=True):
-        if node.parents != before.parents:
-            table = new.table(moved, node.name)
+    """Return flat probabilities for a new structure: averaged over lost parents, and repeated for new ones."""
+    ones = {name: np.ones(size) for name, size in zip(new.names, new.sizes, strict=True)}
+    reshaped = _reshape_tables(means, old, new, ones)
+    for new_node, old_node in zip(new.nodes, old.nodes, strict=True):
+        if new_node.parents != old_node.parents:
+            table = new.table(reshaped, new_node.name)
             table /= table.sum(axis=-1, keepdims=True)
-    return moved
+    return reshaped
 
 
-def _moved(values: Floats, old: Structure, new: Structure, shares: Mapping[str, Floats]) -> Floats:
-    moved = np.empty(new.size)
-    for node, before in zip(new.nodes, old.nodes, strict=True):
-        axes = {name: i for i, name in enumerate({*node.parents, *before.parents, node.name})}
-        operands: list[object] = [old.table(values, node.name), [axes[n] for n in (*before.parents, node.name)]]
-        for name in set(node.parents) - set(before.parents):
-            operands += [shares[name], [axes[name]]]
-        new.table(moved, node.name)[:] = np.einsum(*operands, [axes[n] for n in (*node.parents, node.name)])  # type: ignore[call-overload]
-    return moved
+def _reshape_tables(values: Floats, old: Structure, new: Structure, multipliers: Mapping[str, Floats]) -> Floats:
+    """Sum each flat table over the parents that have gone, and spread it over each new one by its `multipliers`."""
+    reshaped = np.empty(new.size)
+    for new_node, old_node in zip(new.nodes, old.nodes, strict=True):
+        name = new_node.name
+        axis_of = {member: axis for axis, member in enumerate({*new_node.parents, *old_node.parents, name})}
+        old_axes = [axis_of[member] for member in (*old_node.parents, name)]
+        new_axes = [axis_of[member] for member in (*new_node.parents, name)]
+        operands: list[object] = [old.table(values, name), old_axes]
+        for parent in set(new_node.parents) - set(old_node.parents):
+            operands += [multipliers[parent], [axis_of[parent]]]
+        new.table(reshaped, name)[:] = np.einsum(*operands, new_axes)  # type: ignore[call-overload]
+    return reshaped

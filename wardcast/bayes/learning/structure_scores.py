@@ -1,4 +1,4 @@
-"""How well a set of parents explains a node, from weighted cases. pgmpy's own scores take no weights."""
+"""The scores and independence test that a structure search asks for, from weighted cases. pgmpy's take no weights."""
 
 from collections.abc import Sequence
 from math import comb, e, inf, log, pi, prod
@@ -16,59 +16,86 @@ BDEU_EQUIVALENT_SAMPLE_SIZE = 10.0
 
 
 class FamilyScorer:
-    """An unobserved node counts as being in a state of its own."""
+    """Scores a family, which is a node with a candidate set of parents, on one data set.
+
+    Only the states that occur in the cases are counted, and being unobserved is a state of its own.
+    """
 
     def __init__(self, structure: Structure, cases: States, weights: Floats, most_cells: int) -> None:
         rows, self._weights = merge_duplicate_cases(structure.validate_cases(cases), weights)
-        self._structure, self._most_cells, self._total = structure, most_cells, float(weights.sum())
-        self.columns = {name: _renumbered(own) for name, own in zip(structure.names, rows.T, strict=True)}
-        self._seen = {name: int(column.max()) + 1 for name, column in self.columns.items()}
+        self._structure = structure
+        self._max_cells = most_cells
+        self._total_weight = float(weights.sum())
+        self.columns = {name: _renumber_states(column) for name, column in zip(structure.names, rows.T, strict=True)}
+        self._sizes = {name: int(column.max()) + 1 for name, column in self.columns.items()}
 
     def is_within_cell_limit(self, family: Sequence[str]) -> bool:
-        return prod(self._structure.sizes[self._structure.index(name)] for name in family) <= self._most_cells
+        """Say whether a table over these nodes, with all their declared states, is small enough."""
+        return prod(self._structure.sizes[self._structure.index(name)] for name in family) <= self._max_cells
 
     def counts(self, family: Sequence[str]) -> Floats:
-        shape = [self._seen[name] for name in family]
-        narrow = np.min_scalar_type(prod(shape))  # the fewer bytes, the sooner the sums are done
-        cells = self.columns[family[0]].astype(narrow)
+        """Return the weighted contingency table of some nodes, with an axis for each."""
+        shape = [self._sizes[name] for name in family]
+        cell_type = np.min_scalar_type(prod(shape))  # the fewer bytes, the sooner the sums are done
+        cells = self.columns[family[0]].astype(cell_type)
         for name in family[1:]:
-            cells *= self._seen[name]
+            cells *= self._sizes[name]
             cells += self.columns[name]
         return np.asarray(np.bincount(cells, self._weights, prod(shape)), np.float64).reshape(shape)
 
     def score(self, kind: StructureScoreName, node: str, parents: Sequence[str]) -> float:
-        """BIC (Schwarz 1978), BDeu (Heckerman 1995), K2 (Cooper and Herskovits 1992), or minus a message's length.
+        """Return how well the parents explain the node, in nats. Higher is better; too large a table scores -inf.
 
-        That message (Wallace and Korb 1999) names the parents, states each row to its useful precision, then the data.
+        The kinds are BIC (Schwarz 1978), BDeu (Heckerman 1995), K2 (Cooper and Herskovits 1992), and MML. That is
+        minus the length of a message that names the parents, states each row to its useful precision, and then
+        gives the data (Wallace and Korb 1999).
         """
         if not self.is_within_cell_limit((*parents, node)):
             return -inf
-        counts = self.counts((*parents, node)).reshape(-1, size := self._seen[node])
+        size = self._sizes[node]
+        counts = self.counts((*parents, node)).reshape(-1, size)
         totals = counts.sum(axis=1)
         if kind == "bic":
-            fit = xlogy(counts, counts).sum() - xlogy(totals, totals).sum()
-            return float(fit - log(self._total) / 2 * len(counts) * (size - 1))
+            log_likelihood = xlogy(counts, counts).sum() - xlogy(totals, totals).sum()
+            return float(log_likelihood - log(self._total_weight) / 2 * len(counts) * (size - 1))
+        # The others start from the log marginal likelihood, under a Dirichlet prior with this count in each cell.
         prior = BDEU_EQUIVALENT_SAMPLE_SIZE / counts.size if kind == "bdeu" else 1.0
-        evidence = (gammaln(counts + prior) - gammaln(prior)).sum() - (
-            gammaln(totals + size * prior) - gammaln(size * prior)
-        ).sum()
+        cell_terms = gammaln(counts + prior) - gammaln(prior)
+        row_terms = gammaln(totals + size * prior) - gammaln(size * prior)
+        score = cell_terms.sum() - row_terms.sum()
         if kind == "mml":
-            evidence -= len(counts) * (size - 1) * log(pi * e / 6) / 2 + log(comb(len(self._seen) - 1, len(parents)))
-        return float(evidence)
+            parameter_cost = len(counts) * (size - 1) * log(pi * e / 6) / 2
+            parent_set_cost = log(comb(len(self._sizes) - 1, len(parents)))
+            score -= parameter_cost + parent_set_cost
+        return float(score)
 
-    def independence_log_p_value(self, one: str, other: str, given: Sequence[str]) -> float:
-        """Return the log of a G-test's p-value, with degrees of freedom from the states seen in each stratum."""
-        if not self.is_within_cell_limit((*given, one, other)):
+    def independence_log_p_value(self, first: str, second: str, given: Sequence[str]) -> float:
+        """Return the log p-value of a G-test that two nodes are independent given others, or 0 if too large to test.
+
+        The degrees of freedom come from the states seen in each stratum.
+        """
+        if not self.is_within_cell_limit((*given, first, second)):
             return 0.0
-        counts = self.counts((*given, one, other)).reshape(-1, self._seen[one], self._seen[other])
-        rows, columns, totals = counts.sum(axis=2), counts.sum(axis=1), counts.sum(axis=(1, 2))
-        g = 2 * sum(sign * xlogy(own, own).sum() for sign, own in ((1, counts), (-1, rows), (-1, columns), (1, totals)))
-        freedom = (((rows > 0).sum(axis=1) - 1).clip(0) * ((columns > 0).sum(axis=1) - 1).clip(0)).sum()
-        p = chdtrc(freedom, max(g, 0)) if freedom else 1.0
-        return log(p) if p > 0 else float(-g / 2)
+        counts = self.counts((*given, first, second)).reshape(-1, self._sizes[first], self._sizes[second])
+        rows = counts.sum(axis=2)
+        columns = counts.sum(axis=1)
+        totals = counts.sum(axis=(1, 2))
+        statistic = 2 * (
+            xlogy(counts, counts).sum()
+            - xlogy(rows, rows).sum()
+            - xlogy(columns, columns).sum()
+            + xlogy(totals, totals).sum()
+        )
+        free_rows = ((rows > 0).sum(axis=1) - 1).clip(0)
+        free_columns = ((columns > 0).sum(axis=1) - 1).clip(0)
+        degrees_of_freedom = (free_rows * free_columns).sum()
+        p_value = chdtrc(degrees_of_freedom, max(statistic, 0)) if degrees_of_freedom else 1.0
+        # Where the p-value underflows, the leading term of its log still ranks the strongest associations.
+        return log(p_value) if p_value > 0 else float(-statistic / 2)
 
 
-def _renumbered(states: States) -> NDArray[np.uint8]:
-    """Number only the states that occur, from 0."""
+def _renumber_states(states: States) -> NDArray[np.uint8]:
+    """Renumber a column from 0, using only the states that occur in it."""
     shifted = states.astype(np.int64) - UNOBSERVED
-    return np.asarray((np.bincount(shifted) > 0).cumsum() - 1, np.uint8)[shifted]
+    new_numbers = (np.bincount(shifted) > 0).cumsum() - 1
+    return np.asarray(new_numbers, np.uint8)[shifted]

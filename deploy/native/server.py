@@ -4,16 +4,19 @@ The process outlives the command that started it. A later command finds it again
 the subclasses for Kafka, PostgreSQL and Redis.
 """
 
+import fcntl
 import os
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any
 
 from wardcast.errors import WardcastError
@@ -23,16 +26,61 @@ _START_TIMEOUT_SECONDS = 120
 _OUTPUT_TAIL_CHARACTERS = 2000
 """How much of a failed program's output an error quotes."""
 
+_PORTS = range(20_000, 32_768)
+"""Below the ephemeral ports that outgoing connections take, which start at 32768 on Linux and 49152 on macOS."""
+_reserved_ports: set[int] = set()  # by this process
+_reservation_lock = Lock()
+
 
 def free_ports(count: int) -> list[int]:
-    """Return ports below the range that outgoing connections take, so that a restart finds each still free."""
+    """Return loopback ports that nothing is listening on, and reserve them until this process exits.
+
+    A port is unbound until its server starts, and again while that server restarts. Meanwhile no outgoing connection
+    takes it, since it is not an ephemeral port, and no other call returns it, in any process of this user.
+    """
+    # A random start makes it unlikely to meet ports that are not reserved, such as those of a stopped `make stack`.
+    start = int.from_bytes(os.urandom(2)) % len(_PORTS)
     ports: list[int] = []
-    for port in range(20_000 + int.from_bytes(os.urandom(2)) % 12_000, 32_768):
-        with suppress(OSError), socket.create_server((LOOPBACK, port)):
-            ports.append(port)
-        if len(ports) == count:
-            return ports
+    with _reservation_lock:
+        for port in chain(_PORTS[start:], _PORTS[:start]):
+            # Reserve first. The trial bind could otherwise collide with the server of the port's rightful holder.
+            if _try_to_reserve(port) and _can_bind(port):
+                ports.append(port)
+            if len(ports) == count:
+                return ports
     raise WardcastError("No free port was found on loopback.")
+
+
+def _try_to_reserve(port: int) -> bool:
+    """Reserve a port, and return False if this or another process already has.
+
+    A reservation is a lock on the byte of a shared file whose offset is the port's number. The system releases it
+    when the process exits, even by a crash.
+    """
+    if port in _reserved_ports:  # a process's own locks never block it
+        return False
+    reservations_file = _open_reservations_file()
+    try:
+        fcntl.lockf(reservations_file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+    except (BlockingIOError, PermissionError):  # POSIX allows either for a lock that is held
+        return False
+    _reserved_ports.add(port)
+    return True
+
+
+@cache
+def _open_reservations_file() -> int:
+    """Return the descriptor of this user's lock file. It is never closed, because that would release every lock."""
+    path = Path(tempfile.gettempdir()) / f"wardcast-ports-{os.getuid()}.lock"
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+
+
+def _can_bind(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True
 
 
 class Server(ABC):

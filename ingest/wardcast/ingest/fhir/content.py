@@ -1,4 +1,8 @@
-"""What one resource says, before it is known whose it is."""
+"""`ResourceContent`, which the reader of each resource type returns, and the status rules that those readers share.
+
+FHIR has different status codes for each type of resource. Wardcast reduces them all to a *stage*: planned, preliminary,
+final, corrected or withdrawn. A code is *bound* if the model file or the site file maps it to a model variable.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -6,63 +10,86 @@ from functools import lru_cache
 from msgspec import Struct
 
 from wardcast.errors import WardcastError
-from wardcast.ingest.fhir.elements import CodeableConcept
+from wardcast.ingest.fhir.elements import CodeableConcept, Coding
 from wardcast.ingest.mapping.codes import ANY_SYSTEM, CODE_SYSTEM_PATTERNS, VARIABLE_NAME_SYSTEM, normalise_system
 from wardcast.ingest.mapping.survey import MappingSurvey, UnmappedCode
 from wardcast.records.deferred_references import DeferredReference, LocationSnapshot
 from wardcast.records.facts import Fact
 from wardcast.records.resources import ResourceStage
 
-_STAGES = {
-    status: stage
-    for stage, statuses in {
-        ResourceStage.PLANNED: "planned registered provisional differential unconfirmed draft intended preparation",
-        ResourceStage.PRELIMINARY: "preliminary partial arrived triaged in-progress onleave on-hold active unknown",
-        ResourceStage.FINAL: "final finished confirmed completed discharged discontinued stopped ended recorded",
-        ResourceStage.CORRECTED: "amended corrected appended modified",
-        ResourceStage.WITHDRAWN: "cancelled entered-in-error refuted not-done not-taken declined",
-    }.items()
-    for status in statuses.split()
+_STATUSES_BY_STAGE = {
+    ResourceStage.PLANNED: "planned registered provisional differential unconfirmed draft intended preparation",
+    ResourceStage.PRELIMINARY: "preliminary partial arrived triaged in-progress onleave on-hold active unknown",
+    ResourceStage.FINAL: "final finished confirmed completed discharged discontinued stopped ended recorded",
+    ResourceStage.CORRECTED: "amended corrected appended modified",
+    ResourceStage.WITHDRAWN: "cancelled entered-in-error refuted not-done not-taken declined",
 }
+_STAGE_BY_STATUS = {status: stage for stage, statuses in _STATUSES_BY_STAGE.items() for status in statuses.split()}
+
 IGNORED_STAGE_REASONS = {ResourceStage.WITHDRAWN: "withdrawn", ResourceStage.PLANNED: "planned or unconfirmed"}
+"""The stages at which a resource gives no facts, each with the reason that the user is shown."""
 NO_VALUE_REASON = "no value"
 
 
 class ResourceContent(Struct, gc=False):
+    """The clinical content of one resource, before its key, version and patient are added."""
+
     stage: ResourceStage
-    issued: int | None
+    issued: int | None  # when it was issued or recorded, in ms since the epoch; helps to order its versions
     facts: tuple[Fact, ...] = ()
+    # What becomes a fact only when it is joined to another resource, such as a reference to a Location.
     notes: tuple[DeferredReference, ...] = ()
     ignored_reason: str | None = None  # why it gives the model nothing
     refusal_reasons: Sequence[str] = ()  # why some of its parts could not be read
-    sighting: LocationSnapshot | None = None  # is stored apart, so that a later version does not replace it
+    # Where this version of an Encounter puts the patient. Stored apart, so that a later version does not replace it.
+    location_snapshot: LocationSnapshot | None = None
 
 
 def is_known_status(status: str | None) -> bool:
-    return status in _STAGES
+    """Return whether this is a FHIR status code, in lower case, of any resource type that Wardcast reads."""
+    return status in _STAGE_BY_STATUS
 
 
 @lru_cache(maxsize=64)
 def parse_status(status: str | None) -> ResourceStage:
-    if (stage := _STAGES.get((status or "final").lower())) is None:
+    """Return the stage of a FHIR status code. A missing status is final, and an unknown one raises `WardcastError`."""
+    stage = _STAGE_BY_STATUS.get((status or "final").lower())
+    if stage is None:
         raise WardcastError(f'has the status "{str(status)[:40]}", which FHIR does not define.')
     return stage
 
 
-def unmapped_code_reason(kind: str) -> str:
-    return f"{kind} with no code that the model binds"
+def unmapped_code_reason(resource_type: str) -> str:
+    """Return the reason that the user is shown when none of a resource's codes maps to a model variable."""
+    return f"{resource_type} with no code that the model binds"
 
 
 def count_unmapped_code(
-    survey: MappingSurvey | None, kind: str, concept: CodeableConcept | None, unit: str | None = None
+    survey: MappingSurvey | None, resource_type: str, concept: CodeableConcept | None, unit: str | None = None
 ) -> None:
-    if survey and concept:
-        codings = [one for one in concept.coding if one.code and one.system != VARIABLE_NAME_SYSTEM]
-        first = next(
-            (one for one in codings if normalise_system(one.system) == "loinc"), codings[0] if codings else None
-        )
-        system = first.system if first and first.system != ANY_SYSTEM else None
-        system = short if (short := normalise_system(system)) in CODE_SYSTEM_PATTERNS else system
-        if code := (f"{system}|{first.code}" if system else first.code) if first else concept.text:
-            display = (first and first.display) or concept.text or ""
-            survey.unmapped_codes[UnmappedCode(kind, code[:300], display[:80], (unit or "")[:40])] += 1
+    """Count a code that maps to no variable, so that `wardcast check` can list it. With no survey, do nothing."""
+    if not (survey and concept):
+        return
+    coding = _coding_to_report(concept)
+    code = _format_code(coding) if coding else concept.text
+    if code:
+        display = (coding and coding.display) or concept.text or ""
+        survey.unmapped_codes[UnmappedCode(resource_type, code[:300], display[:80], (unit or "")[:40])] += 1
+
+
+def _coding_to_report(concept: CodeableConcept) -> Coding | None:
+    """Return a concept's LOINC coding, or else the first that the sender gave."""
+    codings = [coding for coding in concept.coding if coding.code and coding.system != VARIABLE_NAME_SYSTEM]
+    for coding in codings:
+        if normalise_system(coding.system) == "loinc":
+            return coding
+    return codings[0] if codings else None
+
+
+def _format_code(coding: Coding) -> str | None:
+    """Write a code as a site file would: `system|code`, with a short name such as `loinc` for a standard system."""
+    system = None if coding.system == ANY_SYSTEM else coding.system
+    short_name = normalise_system(system)
+    if short_name in CODE_SYSTEM_PATTERNS:
+        system = short_name
+    return f"{system}|{coding.code}" if system else coding.code

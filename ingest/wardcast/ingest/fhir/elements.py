@@ -1,4 +1,11 @@
-"""The few elements of FHIR R4 and R5 that Wardcast reads. msgspec skips all the others without building them."""
+"""The parts of FHIR that Wardcast reads, as msgspec structs, and the decoders that build them from JSON.
+
+Only the elements that are used are declared, and msgspec skips all others without building them. One struct serves both
+R4 and R5: where the releases name an element differently, it has a field for each. Times stay as the ISO 8601 text that
+was sent. A `Raw` field holds JSON that is decoded later, so that one bad entry does not fail a whole Bundle.
+
+The class name of a resource is its `resourceType`, so it must not be changed.
+"""
 
 from msgspec import MsgspecError, Raw, Struct, field, json
 
@@ -6,35 +13,43 @@ from wardcast.ingest.mapping.timestamps import drop_placeholder_date
 
 
 class FhirElement(Struct, rename="camel", frozen=True, gc=False):
-    pass
+    """The base of every struct here: immutable, hashable, and with camelCase names in JSON."""
 
 
 class OpaqueElement(FhirElement, frozen=True):
-    """An element of which it matters only that it is there."""
+    """An element whose content is not read: only its presence matters."""
 
 
 class Extension(FhirElement, frozen=True):
+    """A FHIR extension. Only its URL is read."""
+
     url: str = ""
 
 
 class BackboneElement(FhirElement, frozen=True):
-    """A resource, or a part of one, that an extension can give another meaning."""
+    """A resource, or a part of one, whose meaning a modifier extension can change. See `modifiers`."""
 
     modifier_extension: tuple[Extension, ...] = ()
 
 
 class Coding(FhirElement, frozen=True):
+    """One code from one code system, such as LOINC."""
+
     system: str | None = None
     code: str | None = None
     display: str | None = None
 
 
 class CodeableConcept(FhirElement, frozen=True):
+    """One idea, as any number of equivalent codes and as free text."""
+
     coding: tuple[Coding, ...] = ()
     text: str | None = None
 
 
 class Quantity(FhirElement, frozen=True):
+    """A number with its unit: `unit` for people, and `system` and `code` for machines. `comparator` may be "<"."""
+
     value: float | None = None
     unit: str | None = None
     system: str | None = None
@@ -43,11 +58,15 @@ class Quantity(FhirElement, frozen=True):
 
 
 class Period(FhirElement, frozen=True):
+    """A span of time. Either end may be missing."""
+
     start: str | None = None
     end: str | None = None
 
 
 class Identifier(FhirElement, frozen=True):
+    """A business identifier, such as a medical record number, with the system that issued it."""
+
     system: str | None = None
     value: str | None = None
     use: str | None = None
@@ -56,6 +75,8 @@ class Identifier(FhirElement, frozen=True):
 
 
 class Reference(FhirElement, frozen=True):
+    """A pointer to another resource, by a URL such as "Patient/7" or by an identifier."""
+
     reference: str | None = None
     identifier: Identifier | None = None
     display: str | None = None
@@ -63,21 +84,29 @@ class Reference(FhirElement, frozen=True):
 
 
 class CodeableReference(FhirElement, frozen=True):
+    """R5's way to give either a code or a reference in one element."""
+
     concept: CodeableConcept | None = None
     reference: Reference | None = None
 
 
 class Meta(FhirElement, frozen=True):
+    """The sending server's version number and time of update, which order the versions of a resource."""
+
     version_id: str | None = None
     last_updated: str | None = None
 
 
 class Range(BackboneElement, frozen=True):
+    """A low and a high limit. It serves both for a `valueRange` and for a `referenceRange`."""
+
     low: Quantity | None = None
     high: Quantity | None = None
 
 
 class ObservationComponent(BackboneElement, frozen=True):
+    """A code with its value, such as the systolic part of a blood pressure. An Observation has these fields too."""
+
     code: CodeableConcept | None = None
     value_quantity: Quantity | None = None
     value_integer: int | None = None
@@ -97,6 +126,12 @@ class ObservationComponent(BackboneElement, frozen=True):
 
 
 class Observation(ObservationComponent, tag_field="resourceType", tag=True, frozen=True):
+    """A measurement or a test result.
+
+    It extends `ObservationComponent`, so that its own value and its components' values are read by the same code. That
+    is why it repeats the fields of `DomainResource`.
+    """
+
     id: str | None = None
     meta: Meta | None = None
     implicit_rules: str | None = None
@@ -114,6 +149,8 @@ class Observation(ObservationComponent, tag_field="resourceType", tag=True, froz
 
 
 class DomainResource(BackboneElement, tag_field="resourceType", tag=True, frozen=True):
+    """The fields that every resource has. A subclass is chosen by the `resourceType` in the JSON."""
+
     id: str | None = None
     meta: Meta | None = None
     implicit_rules: str | None = None
@@ -121,16 +158,22 @@ class DomainResource(BackboneElement, tag_field="resourceType", tag=True, frozen
 
 
 class SubjectResource(DomainResource, frozen=True):
+    """A resource that has a status and is about someone, as a rule a patient."""
+
     status: str | None = None
     subject: Reference | None = None
 
 
 class PatientLink(BackboneElement, frozen=True):
+    """A link to another Patient record. The types `replaces` and `replaced-by` report a merge."""
+
     other: Reference | None = None
     type: str | None = None
 
 
 class HumanName(FhirElement, frozen=True):
+    """One of a person's names. `use` says which, such as `official` or `maiden`."""
+
     use: str | None = None
     text: str | None = None
     family: str | None = None
@@ -138,6 +181,8 @@ class HumanName(FhirElement, frozen=True):
 
 
 class Patient(DomainResource, frozen=True):
+    """A patient's identifiers and demographics."""
+
     name: tuple[HumanName, ...] = ()
     identifier: tuple[Identifier, ...] = ()
     gender: str | None = None
@@ -148,39 +193,49 @@ class Patient(DomainResource, frozen=True):
 
 
 class EncounterLocation(BackboneElement, frozen=True):
+    """One place where the patient was during an Encounter, and when."""
+
     location: Reference | None = None
     status: str | None = None
     physical_type: CodeableConcept | None = None
-    form: CodeableConcept | None = None
+    form: CodeableConcept | None = None  # R5's name for physicalType
     period: Period | None = None
 
 
 class Encounter(SubjectResource, frozen=True):
-    class_: Coding | tuple[CodeableConcept, ...] | None = field(default=None, name="class")
+    """A visit or a hospital stay."""
+
+    class_: Coding | tuple[CodeableConcept, ...] | None = field(default=None, name="class")  # a list in R5
     type: tuple[CodeableConcept, ...] = ()
-    service_type: CodeableConcept | tuple[CodeableReference, ...] | None = None
+    service_type: CodeableConcept | tuple[CodeableReference, ...] | None = None  # a list in R5
     period: Period | None = None
-    actual_period: Period | None = None
+    actual_period: Period | None = None  # R5's name for period
     location: tuple[EncounterLocation, ...] = ()
     part_of: Reference | None = None
 
 
 class Location(DomainResource, frozen=True):
+    """A place such as a unit, a room or a bed. `part_of` leads to the place that contains it."""
+
     identifier: tuple[Identifier, ...] = ()
     name: str | None = None
     alias: tuple[str, ...] = ()
     physical_type: CodeableConcept | None = None
-    form: CodeableConcept | None = None
+    form: CodeableConcept | None = None  # R5's name for physicalType
     type: tuple[CodeableConcept, ...] = ()
     part_of: Reference | None = None
 
 
 class ConditionStage(BackboneElement, frozen=True):
+    """The stage or grade of a disease. `type` says what was staged, and `summary` gives the result."""
+
     summary: CodeableConcept | None = None
     type: CodeableConcept | None = None
 
 
 class Condition(SubjectResource, frozen=True):
+    """A diagnosis, or an entry on the problem list. Its abatement is when it resolved."""
+
     clinical_status: str | CodeableConcept | None = None  # a bare code before R4
     verification_status: CodeableConcept | None = None
     category: tuple[CodeableConcept, ...] = ()
@@ -202,6 +257,8 @@ class Condition(SubjectResource, frozen=True):
 
 
 class DiagnosticReport(SubjectResource, frozen=True):
+    """The report of a test or a panel, which may contain its results as Observations."""
+
     code: CodeableConcept | None = None
     category: tuple[CodeableConcept, ...] = ()
     effective_date_time: str | None = None
@@ -211,18 +268,24 @@ class DiagnosticReport(SubjectResource, frozen=True):
 
 
 class MedicationIngredient(BackboneElement, frozen=True):
+    """One ingredient of a Medication, as a code or as a reference."""
+
     item_codeable_concept: CodeableConcept | None = None
     item_reference: Reference | None = None
-    item: CodeableReference | None = None
+    item: CodeableReference | None = None  # R5
 
 
 class Medication(DomainResource, frozen=True):
+    """The definition of a drug, which orders and doses may refer to in place of giving a code."""
+
     status: str | None = None
     code: CodeableConcept | None = None
     ingredient: tuple[MedicationIngredient, ...] = ()
 
 
 class MedicationAdherence(BackboneElement, frozen=True):
+    """Whether the patient takes the drug in an R5 MedicationStatement."""
+
     code: CodeableConcept | None = None
 
 
@@ -232,7 +295,7 @@ class TreatmentResource(SubjectResource, frozen=True):
     code: CodeableConcept | None = None
     medication_codeable_concept: CodeableConcept | None = None
     medication_reference: Reference | None = None
-    medication: CodeableReference | None = None
+    medication: CodeableReference | None = None  # R5
     intent: str | None = None
     do_not_perform: bool | None = None
     adherence: MedicationAdherence | None = None
@@ -255,7 +318,7 @@ class TreatmentResource(SubjectResource, frozen=True):
 
     @property
     def start_time(self) -> str | None:
-        """When it began, or failing that when it was ordered or reported."""
+        """When it began or, failing that, when it was ordered or reported. Placeholder dates are skipped."""
         period = self.performed_period or self.occurrence_period or self.occurence_period or self.effective_period
         times = (
             self.performed_date_time,
@@ -271,37 +334,43 @@ class TreatmentResource(SubjectResource, frozen=True):
 
 
 class Procedure(TreatmentResource, frozen=True):
-    pass
+    """Something that was done to the patient, such as surgery or dialysis."""
 
 
 class MedicationAdministration(TreatmentResource, frozen=True):
-    pass
+    """A dose that was given."""
 
 
 class MedicationStatement(TreatmentResource, frozen=True):
-    pass
+    """A report that the patient takes, or took, a drug."""
 
 
 class MedicationRequest(TreatmentResource, frozen=True):
-    pass
+    """An order or a prescription for a drug."""
 
 
 class MedicationDispense(TreatmentResource, frozen=True):
-    pass
+    """A supply of a drug by the pharmacy."""
 
 
 class BundleEntryRequest(BackboneElement, frozen=True):
+    """The HTTP request that a Bundle entry represents. `if_none_exist` is the search of a conditional create."""
+
     method: str = ""
     url: str = ""
     if_none_exist: str | None = None
 
 
 class BundleEntryResponse(BackboneElement, frozen=True):
+    """The server's record of an entry in a history Bundle, which gives the version of a deletion."""
+
     etag: str | None = None
     last_modified: str | None = None
 
 
 class BundleEntry(BackboneElement, frozen=True):
+    """One entry of a Bundle. `full_url` is the name by which other entries refer to it."""
+
     full_url: str | None = None
     resource: Raw = Raw()
     request: BundleEntryRequest | None = None
@@ -309,11 +378,15 @@ class BundleEntry(BackboneElement, frozen=True):
 
 
 class Bundle(DomainResource, frozen=True):
+    """A list of resources. Each entry is decoded alone, as a `BundleEntry`."""
+
     type: str | None = None
     entry: tuple[Raw, ...] = ()
 
 
 class ResourceHeader(FhirElement, frozen=True):
+    """The type and id of any resource, for when the rest is not needed or cannot be decoded."""
+
     resource_type: str
     id: str | None = None
 
@@ -322,17 +395,26 @@ ClinicalResource = (
     Observation | Patient | Encounter | Condition | DiagnosticReport | Location | Medication | Procedure
     | MedicationAdministration | MedicationStatement | MedicationRequest | MedicationDispense
 )  # fmt: skip
-CLINICAL_RESOURCE_TYPES: dict[str, type[Struct]] = {kind.__name__: kind for kind in ClinicalResource.__args__}
+CLINICAL_RESOURCE_TYPES: dict[str, type[Struct]] = {struct.__name__: struct for struct in ClinicalResource.__args__}
+"""The struct for each `resourceType` that Wardcast can read."""
 
 DECODE_ERRORS = (MsgspecError, UnicodeError, RecursionError)
-"""All that decoding an event can raise."""
+"""Every exception that decoding an event can raise."""
 decode_header = json.Decoder(ResourceHeader).decode
 decode_resource = json.Decoder(ClinicalResource | Bundle, strict=False).decode
 
 
 def extract_codes(*concepts: CodeableConcept | None) -> list[tuple[str | None, str | None]]:
-    """A concept with no coding is known by its text."""
+    """Return the (system, code) pairs of some concepts. A concept with no code gives (None, its text).
+
+    >>> extract_codes(CodeableConcept((Coding("http://loinc.org", "8867-4"),), "Pulse"), CodeableConcept(text="HR"))
+    [('http://loinc.org', '8867-4'), (None, 'HR')]
+    """
     codes: list[tuple[str | None, str | None]] = []
     for concept in filter(None, concepts):
-        codes += [(one.system, one.code) for one in concept.coding if one.code] or [(None, concept.text)]
-    return [code for code in codes if code[1]]
+        coded = [(coding.system, coding.code) for coding in concept.coding if coding.code]
+        if coded:
+            codes += coded
+        elif concept.text:
+            codes.append((None, concept.text))
+    return codes

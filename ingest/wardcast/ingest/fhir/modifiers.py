@@ -1,10 +1,13 @@
-"""The parts of a FHIR resource that change what the rest of it means. `docs/fhir.md` lists them all.
+"""Checks the FHIR elements that can change what the rest of a resource means. `docs/fhir.md` lists them all.
 
-An error's message continues a sentence that the resource's name begins.
+A modifier extension may, for example, negate a result, so a resource with an unknown one is refused. An Observation's
+`focus` may say that it describes a fetus or a donor, and not the patient in whose record it is.
+
+Error messages start with a verb ("has the ..."), because the caller puts the resource's name before them.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from wardcast.errors import WardcastError
 from wardcast.ingest.fhir.elements import (
@@ -15,6 +18,7 @@ from wardcast.ingest.fhir.elements import (
     Medication,
     Observation,
     Patient,
+    Reference,
     TreatmentResource,
     extract_codes,
 )
@@ -24,7 +28,7 @@ from wardcast.ingest.mapping.site_file import Site
 
 OTHER_FOCUS_REASON = "about someone or something other than the patient"
 
-_PATIENTS_OWN = frozenset(
+_FOCUS_TYPES_OF_THE_PATIENT = frozenset(
     {
         "Condition",
         "Device",
@@ -40,40 +44,41 @@ _PATIENTS_OWN = frozenset(
         "Specimen",
     }
 )
-"""An Observation whose focus is one of these still describes its subject, as a stage describes a cancer."""
+"""An Observation whose focus is one of these still describes its subject, as the stage of their cancer does."""
 _FETUS = re.compile(r"fo?et(us|al)|embryo", re.IGNORECASE)
 
 
 class UnknownModifierError(WardcastError):
-    """A resource may not mean what it seems to, for a reason that Wardcast cannot interpret."""
+    """A resource has a modifier that Wardcast cannot interpret, so it may not mean what it seems to."""
 
 
 def check_modifier_extensions(site: Site, *elements: BackboneElement | None) -> None:
-    """Refuse a modifier extension on any of the elements, unless the site file says that it is harmless."""
+    """Raise `UnknownModifierError` if an element has a modifier extension that the site file does not call harmless."""
     for element in elements:
-        for extension in element.modifier_extension if element else ():
-            _check_harmless(site, "modifierExtension", extension.url)
+        if element:
+            for extension in element.modifier_extension:
+                _check_harmless(site, "modifierExtension", extension.url)
 
 
 def check_resource_modifiers(site: Site, resource: DomainResource | Observation) -> None:
-    """Refuse implicit rules, and a modifier extension on a resource or on any part of it that is read.
+    """Raise `UnknownModifierError` for unknown implicit rules or modifier extensions in what is read of a resource.
 
-    An Observation's components are left to its reader, which refuses each one alone.
+    An Observation's components are left to its reader, which can refuse one and keep the others.
     """
     if resource.implicit_rules:
         _check_harmless(site, "implicitRules", resource.implicit_rules)
-    check_modifier_extensions(site, resource, *_parts_read(resource))
+    check_modifier_extensions(site, resource, *_parts_that_are_read(resource))
 
 
-def _check_harmless(site: Site, element: str, url: str) -> None:
+def _check_harmless(site: Site, element_name: str, url: str) -> None:
     if url not in site.harmless_modifiers:
         raise UnknownModifierError(
-            f'has the {element} "{url[:300]}", which may change its meaning. '
+            f'has the {element_name} "{url[:300]}", which may change its meaning. '
             "If it does not, add it to harmless_modifiers in the site file."
         )
 
 
-def _parts_read(resource: DomainResource | Observation) -> Sequence[BackboneElement | None]:
+def _parts_that_are_read(resource: DomainResource | Observation) -> Sequence[BackboneElement | None]:
     match resource:
         case Patient():
             return resource.link
@@ -88,31 +93,29 @@ def _parts_read(resource: DomainResource | Observation) -> Sequence[BackboneElem
     return ()
 
 
-def has_other_focus(terms: FeedMapping, observation: Observation, references: ReferenceResolver) -> bool:
+def has_other_focus(mapping: FeedMapping, observation: Observation, references: ReferenceResolver) -> bool:
     """Return whether an Observation in the patient's record describes someone else, such as a fetus or a donor."""
-    return not all(_focus_is_patient(terms, observation, references))
+    return not all(_describes_patient(mapping, observation, focus, references) for focus in observation.focus)
 
 
-def _focus_is_patient(terms: FeedMapping, observation: Observation, references: ReferenceResolver) -> Iterator[bool]:
-    for focus in observation.focus:
-        kind = references.resolve_type(focus)
-        if focus == observation.subject or kind in _PATIENTS_OWN:
-            yield True
-        elif kind == "Patient":
-            yield references.resolve_patient(focus, terms.patient_ids) == references.resolve_patient(
-                observation.subject, terms.patient_ids
-            )
-        elif _FETUS.search(f"{focus.reference} {focus.display}"):
-            yield False
-        elif kind == "BodyStructure":
-            # FHIR uses one type for a tumour and for a fetus. A stay's measurements are of a whole body, and so are
-            # vital signs, so there it can only be another body.
-            follows_stay = terms.spec.variables[terms.spec.episode.starts].is_stay
-            is_vital_sign = any(code == "vital-signs" for _, code in extract_codes(*observation.category))
-            yield not (follows_stay or is_vital_sign)
-        elif kind:
-            yield False
-        else:
-            raise UnknownModifierError(
-                "has a focus of no known type, so it may not describe the patient. Send Type/id."
-            )
+def _describes_patient(
+    mapping: FeedMapping, observation: Observation, focus: Reference, references: ReferenceResolver
+) -> bool:
+    """Return whether one focus is the Observation's subject, or something of theirs. Raise if it has no type."""
+    focus_type = references.resolve_type(focus)
+    if focus == observation.subject or focus_type in _FOCUS_TYPES_OF_THE_PATIENT:
+        return True
+    if focus_type == "Patient":
+        focus_id = references.resolve_patient(focus, mapping.patient_ids)
+        return focus_id == references.resolve_patient(observation.subject, mapping.patient_ids)
+    if _FETUS.search(f"{focus.reference} {focus.display}"):
+        return False
+    if focus_type == "BodyStructure":
+        # FHIR uses this type both for a tumour and for a fetus. Vital signs, and the inputs of a model that follows a
+        # hospital stay, are measured on a whole body. So there the structure can only be another body.
+        model_follows_stay = mapping.spec.variables[mapping.spec.episode.starts].is_stay
+        is_vital_sign = any(code == "vital-signs" for _, code in extract_codes(*observation.category))
+        return not (model_follows_stay or is_vital_sign)
+    if focus_type:
+        return False
+    raise UnknownModifierError("has a focus of no known type, so it may not describe the patient. Send Type/id.")

@@ -1,7 +1,11 @@
-"""Resolves references, within the Bundles and the resource that hold them."""
+"""Works out which resource, or which patient, a FHIR reference points to.
+
+Only the event itself is consulted: the reference, the Bundles around the resource, and the resources that it contains.
+A resource's *key* is its "Type/id".
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from urllib.parse import parse_qsl
 
@@ -11,95 +15,133 @@ from wardcast.errors import WardcastError
 from wardcast.ingest.fhir.elements import DECODE_ERRORS, Identifier, Patient, Reference, decode_header, decode_resource
 from wardcast.ingest.mapping.patient_ids import PatientIdMapper, is_valid_id
 
-_REFERENCE = re.compile(r"(?:[^?]*/)?([A-Z][A-Za-z]+)/([^/?]+)(?:/_history/[^/]*)?")
-_NOT_PATIENTS = ("Group", "Device", "Location", "Organization", "Practitioner", "Substance", "Medication")
 MAX_CONTAINED_RESOURCES = 10_000
+_URL_LENGTH_LIMIT = 2048
+_RESOURCE_URL = re.compile(r"(?:[^?]*/)?(?P<type>[A-Z][A-Za-z]+)/(?P<id>[^/?]+)(?:/_history/[^/]*)?")
+_OTHER_SUBJECT_TYPES = ("Group", "Device", "Location", "Organization", "Practitioner", "Substance", "Medication")
+"""What FHIR allows a resource's subject to be, besides a Patient."""
 
 BundleUrnMaps = tuple[Mapping[str, str], ...]
-"""Each enclosing Bundle's URNs to "Type/id", innermost first."""
+"""For each Bundle around a resource, innermost first: the "Type/id" of each entry, by its URN."""
 
 
 def parse_resource_key(url: str) -> str | None:
-    match = _REFERENCE.fullmatch(url) if len(url) < 2048 else None
-    return f"{match[1]}/{match[2]}" if match and is_valid_id(match[2]) else None
+    """Return the "Type/id" in a relative, absolute or versioned URL, or None if it has none.
+
+    >>> parse_resource_key("https://ehr.example/fhir/Patient/7/_history/2")
+    'Patient/7'
+    """
+    match = _RESOURCE_URL.fullmatch(url) if len(url) < _URL_LENGTH_LIMIT else None
+    return f"{match['type']}/{match['id']}" if match and is_valid_id(match["id"]) else None
 
 
 def parse_identifier_search(url: str | None) -> Identifier | None:
     """Return the identifier in a conditional reference or request, such as `Patient?identifier=system|7`."""
-    if (
-        url
-        and len(url) < 2048
-        and (token := dict(parse_qsl(url.rpartition("?")[2].replace("+", "%2B"))).get("identifier"))
-    ):
-        system, _, value = token.rpartition("|")
-        return Identifier(system or None, value)
-    return None
+    if not url or len(url) >= _URL_LENGTH_LIMIT:
+        return None
+    query = url.rpartition("?")[2].replace("+", "%2B")  # a plus is part of the identifier, and not a space
+    token = dict(parse_qsl(query)).get("identifier")
+    if not token:
+        return None
+    system, _, value = token.rpartition("|")
+    return Identifier(system or None, value)
+
+
+def patient_id_from_identifiers(identifiers: Iterable[Identifier | None], patient_ids: PatientIdMapper) -> str | None:
+    """Return a patient id made from the site's record number, or else from the first identifier that has a value."""
+    usable = [identifier for identifier in identifiers if identifier and identifier.value]
+    if not usable:
+        return None
+    record_numbers = (identifier for identifier in usable if patient_ids.has_record_number_system([identifier.system]))
+    best = next(record_numbers, usable[0])
+    return patient_ids.from_identifier(best.system, best.value or "")
 
 
 @lru_cache(maxsize=4096)
-def _key(reference: str, kind: str) -> str | None:
-    if reference.startswith(("urn:uuid:", "urn:oid:")) and is_valid_id(own := reference.rpartition(":")[2]):
-        return f"{kind}/{own}"
+def _parse_url_or_urn(reference: str, expected_type: str) -> str | None:
+    if reference.startswith(("urn:uuid:", "urn:oid:")):
+        urn_id = reference.rpartition(":")[2]
+        if is_valid_id(urn_id):
+            return f"{expected_type}/{urn_id}"
     return parse_resource_key(reference)
 
 
 class ReferenceResolver:
-    def __init__(self, urns: BundleUrnMaps = (), contained: Sequence[Raw] = ()) -> None:
-        self._urns, self._contained = urns, dict[str, Raw]()
+    """Resolves the references in one resource, given the URNs of its Bundles and the resources that it contains."""
+
+    def __init__(self, urn_maps: BundleUrnMaps = (), contained: Sequence[Raw] = ()) -> None:
         if len(contained) > MAX_CONTAINED_RESOURCES:
             raise WardcastError(
                 f"contains over {MAX_CONTAINED_RESOURCES:,} resources, which is the limit. Send them apart."
             )
-        for raw in contained:
+        self._urn_maps = urn_maps
+        self._contained: dict[str, Raw] = {}  # by the text that refers to each: "#id"
+        for raw_resource in contained:
             try:
-                self._contained[f"#{(decode_header(raw).id or '').removeprefix('#')}"] = raw
+                local_id = decode_header(raw_resource).id or ""
             except DECODE_ERRORS:
                 continue
+            self._contained[f"#{local_id.removeprefix('#')}"] = raw_resource
 
-    def resolve_key(self, reference: Reference | None, kind: str) -> str | None:
-        """Return the "Type/id" that a reference gives, if it gives one. A URN is taken to be of the `kind` expected."""
-        if not (text := reference and reference.reference):
+    def resolve_key(self, reference: Reference | None, expected_type: str) -> str | None:
+        """Return the "Type/id" that a reference gives, or None. A URN that no Bundle defines gets `expected_type`."""
+        if not (reference and reference.reference):
             return None
-        for urns in self._urns:
-            text = urns.get(text, text)
-        return _key(text, kind)
+        target = reference.reference
+        for keys_by_urn in self._urn_maps:
+            target = keys_by_urn.get(target, target)
+        return _parse_url_or_urn(target, expected_type)
 
     def resolve_type(self, reference: Reference) -> str | None:
-        """Return the type of resource that a reference names, if anything says."""
-        if raw := self._contained.get(reference.reference or ""):
-            return decode_header(raw).resource_type
-        stated = (reference.type or "").rpartition("/")[2]
-        key = self.resolve_key(reference, stated) or ""
-        searched, is_search, _ = (reference.reference or "").partition("?")
-        return key.partition("/")[0] or stated or (searched.rpartition("/")[2] if is_search else None)
+        """Return the type of resource that a reference points to, or None if nothing says."""
+        target = reference.reference or ""
+        if raw_resource := self._contained.get(target):
+            return decode_header(raw_resource).resource_type
+        stated_type = (reference.type or "").rpartition("/")[2]
+        key = self.resolve_key(reference, stated_type) or ""
+        path, question_mark, _ = target.partition("?")
+        searched_type = path.rpartition("/")[2] if question_mark else None
+        return key.partition("/")[0] or stated_type or searched_type
 
     def resolve_contained(self, reference: Reference | None) -> object:
-        if not (raw := self._contained.get((reference and reference.reference) or "")):
+        """Return the contained resource that a reference such as "#bed" points to, or None if none can be decoded."""
+        raw_resource = self._contained.get(reference.reference or "") if reference else None
+        if not raw_resource:
             return None
         try:
-            return decode_resource(raw)
+            return decode_resource(raw_resource)
         except DECODE_ERRORS:
             return None
 
-    def resolve_patient(self, subject: Reference | None, names: PatientIdMapper) -> str | None:
-        """Return the name of the patient that a subject refers to, or None if it refers to something else."""
+    def resolve_patient(self, subject: Reference | None, patient_ids: PatientIdMapper) -> str | None:
+        """Return the id of the patient that a subject refers to, or None if it is something else, such as a Group.
+
+        Raises `WardcastError` if the subject is missing or identifies nobody.
+        """
         if key := self.resolve_key(subject, "Patient"):
-            kind, _, own = key.partition("/")
-            if kind == "Patient" or kind in _NOT_PATIENTS:
-                return own if kind == "Patient" else None
+            resource_type, _, resource_id = key.partition("/")
+            if resource_type == "Patient":
+                return resource_id
+            if resource_type in _OTHER_SUBJECT_TYPES:
+                return None
         if not subject or not (subject.reference or subject.identifier):
             raise WardcastError("has no subject.reference. Send Patient/{id}.")
-        if subject.type in _NOT_PATIENTS:
+        if subject.type in _OTHER_SUBJECT_TYPES:
             return None
-        text, own_record = subject.reference or "", self.resolve_contained(subject)
-        identifiers = [parse_identifier_search(text) if "Patient?" in text else None, subject.identifier]
-        identifiers += own_record.identifier if isinstance(own_record, Patient) else ()
-        if usable := [one for one in identifiers if one and one.value]:
-            best = min(usable, key=lambda one: not names.has_record_number_system([one.system]))
-            return names.from_identifier(best.system, best.value or "")
-        raise WardcastError(
-            f'has the subject "{text[:80]}", which names no patient. Send Patient/{{id}} or an identifier.'
-        )
+
+        target = subject.reference or ""
+        searched_identifier = parse_identifier_search(target) if "Patient?" in target else None
+        identifiers = [searched_identifier, subject.identifier]
+        contained = self.resolve_contained(subject)
+        if isinstance(contained, Patient):
+            identifiers += contained.identifier
+        patient_id = patient_id_from_identifiers(identifiers, patient_ids)
+        if patient_id is None:
+            raise WardcastError(
+                f'has the subject "{target[:80]}", which names no patient. Send Patient/{{id}} or an identifier.'
+            )
+        return patient_id
 
 
 EMPTY_RESOLVER = ReferenceResolver()
+"""The resolver for a resource that is in no Bundle and contains no others."""

@@ -1,4 +1,13 @@
-"""One FHIR resource to what is stored for it: its key, version, patient and facts."""
+"""Turns one decoded FHIR resource into the `Resource` that is stored: its key, version, patient and facts.
+
+`reader` calls this. The facts come from the modules in `resource_types`, and this adds what all types share.
+
+A *tombstone* is a `Resource` with no facts. It is stored for a resource that is deleted or ignored, so that the facts
+of its earlier versions stop counting. A *definition* is a Location or a Medication: it belongs to no patient, and gives
+meaning to the references to it.
+
+Error messages start with a verb ("has no ..."), because the caller puts the resource's name before them.
+"""
 
 from contextlib import suppress
 
@@ -20,15 +29,13 @@ from wardcast.ingest.fhir.elements import (
     TreatmentResource,
 )
 from wardcast.ingest.fhir.modifiers import UnknownModifierError, check_resource_modifiers
-from wardcast.ingest.fhir.references import ReferenceResolver
+from wardcast.ingest.fhir.references import ReferenceResolver, patient_id_from_identifiers
 from wardcast.ingest.fhir.resource_types.conditions import read_condition
-from wardcast.ingest.fhir.resource_types.encounters import read_encounter, read_location
+from wardcast.ingest.fhir.resource_types.diagnostic_reports import read_diagnostic_report
+from wardcast.ingest.fhir.resource_types.encounters import read_encounter
+from wardcast.ingest.fhir.resource_types.locations import read_location
 from wardcast.ingest.fhir.resource_types.observations import ObservationReader
-from wardcast.ingest.fhir.resource_types.patients import (
-    read_name_and_record_number,
-    read_patient_facts,
-    read_patient_links,
-)
+from wardcast.ingest.fhir.resource_types.patients import read_patient, read_patient_links
 from wardcast.ingest.fhir.resource_types.treatments import read_medication, read_treatment
 from wardcast.ingest.fhir.versions import parse_version_number, read_clinical_time, read_version
 from wardcast.ingest.items import (
@@ -56,190 +63,151 @@ from wardcast.records.facts import end_fact_name
 from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
 from wardcast.records.times import ALWAYS, NEVER
 
-
-def dependency_links(name: str, content: ResourceContent) -> tuple[ResourceLink, ...]:
-    keys = [note.definition_key for note in content.notes if isinstance(note, ConditionalFacts)]
-    keys += [key for note in content.notes if isinstance(note, ResourceDefinition) for key in note.related_keys]
-    keys += [
-        spot.key for note in content.notes if isinstance(note, CurrentLocation) for spot in note.locations if spot.key
-    ]
-    return tuple(ResourceLink(LinkType.NEEDS_DEFINITION, name, key) for key in dict.fromkeys(keys))
-
-
-def _disowns_earlier_versions(resource: ClinicalResource, error: WardcastError) -> bool:
-    """Return whether a resource that is refused still takes back its earlier versions.
-
-    A result that has been replaced is no longer vouched for, and an unknown modifier may be a negation. A patient, a
-    stay or a diagnosis that is sent again with some other defect is as real as it was.
-    """
-    if isinstance(resource, Observation):
-        return True
-    return isinstance(error, UnknownModifierError) and isinstance(
-        resource, Condition | DiagnosticReport | TreatmentResource
-    )
+_TYPES_ALWAYS_READ = ("Patient", "Encounter", "Observation", "Condition", "DiagnosticReport", "Location")
+"""Procedures and medications are read only if the model has a variable that comes from them."""
 
 
 class FhirResourceReader:
-    """An error's message continues a sentence that the resource's name begins."""
+    """Reads single resources for one model and site. `resource_types` names the types that the model has a use for."""
 
-    def __init__(self, terms: FeedMapping, observations: ObservationReader) -> None:
-        self._terms, self._observations = terms, observations
-        always = ("Patient", "Encounter", "Observation", "Condition", "DiagnosticReport", "Location")
+    def __init__(self, mapping: FeedMapping, observations: ObservationReader) -> None:
+        self._mapping = mapping
+        self._observations = observations
         self.resource_types = {
-            kind for kind in CLINICAL_RESOURCE_TYPES if kind in always or terms.codes.has_bindings_for(kind)
+            resource_type
+            for resource_type in CLINICAL_RESOURCE_TYPES
+            if resource_type in _TYPES_ALWAYS_READ or mapping.codes.has_bindings_for(resource_type)
         }
 
     def read_deletion(
-        self, key: str, now: int, updated: str | None = None, version_id: str | None = None
+        self, key: str, now: int, last_modified: str | None = None, version_id: str | None = None
     ) -> IgnoredItem:
+        """Return the item that deletes the resource with this "Type/id". It holds a tombstone if the type is read."""
         if key.partition("/")[0] not in self.resource_types:
             return IgnoredItem(UNREAD_RESOURCE_TYPE)
-        deleted_at = self._terms.timestamps.parse_version_time(updated, now)
-        version = ResourceVersion(deleted_at, None, parse_version_number(version_id), ResourceStage.DELETED)
+        version = ResourceVersion(
+            updated=self._mapping.timestamps.parse_version_time(last_modified, now),
+            issued=None,
+            number=parse_version_number(version_id),
+            stage=ResourceStage.DELETED,
+        )
         return IgnoredItem("deleted", Resource(key, version))
 
     def read(
         self,
         resource: ClinicalResource,
-        own_id: str,
+        resource_id: str,
         where: str,
         now: int,
         references: ReferenceResolver,
-        conditional: Identifier | None,
+        conditional_identifier: Identifier | None,
     ) -> EventItem:
-        """Return what is stored for a resource, or why it is ignored or refused."""
-        if own_id and not is_valid_id(own_id):
-            raise WardcastError("has an id over 256 characters, or one that holds /, ? or a control character.")
-        resource = self._without_false_update(resource, now)
-        key = f"{type(resource).__name__}/{own_id}"
-        try:
-            content = self._content(resource, key, references, now)
-            item = self._item(resource, content, own_id, where, now, references, conditional)
-            return self._with_sighting(item, content.sighting, now) if content.sighting else item
-        except WardcastError as error:
-            if not (own_id and _disowns_earlier_versions(resource, error)):
-                raise
-            return build_composite_item(
-                where, [Resource(key, self._refused_version(resource, now))], [f"{key} {error}"]
-            )
+        """Return what to store for a resource, with any reason to ignore it or to refuse a part of it.
 
-    def _without_false_update(self, resource: ClinicalResource, now: int) -> ClinicalResource:
-        """Drop a meta.lastUpdated that cannot be true, so that nothing is dated or ordered by it."""
-        stamps = self._terms.timestamps
+        `resource_id` is "" if it has none. `where` is the event's origin, for a refusal to show, and `now` is when it
+        was received. `conditional_identifier` is what a conditional create or update searched for.
+
+        Raises `WardcastError` if the resource is refused and leaves nothing to store.
+        """
+        if resource_id and not is_valid_id(resource_id):
+            raise WardcastError("has an id over 256 characters, or one that holds /, ? or a control character.")
+        resource = self._drop_incredible_update_time(resource, now)
+        key = f"{type(resource).__name__}/{resource_id}"
+        try:
+            content = self._read_content(resource, key, references, now)
+            item = self._build_item(resource, content, resource_id, where, now, references, conditional_identifier)
+            if content.location_snapshot:
+                return self._add_location_snapshot(item, content.location_snapshot, now)
+            return item
+        except WardcastError as error:
+            if not (resource_id and _refusal_retracts_earlier_versions(resource, error)):
+                raise
+            tombstone = Resource(key, self._read_refused_version(resource, now))
+            return build_composite_item(where, [tombstone], [f"{key} {error}"])
+
+    def _drop_incredible_update_time(self, resource: ClinicalResource, now: int) -> ClinicalResource:
+        """Remove a meta.lastUpdated that is unreadable or in the future, so that nothing is dated or ordered by it."""
+        timestamps = self._mapping.timestamps
         meta = resource.meta
         if not (meta and meta.last_updated):
             return resource
-        if stamps.parse_version_time(meta.last_updated, now, read_clinical_time(stamps, resource)) is not None:
+        if timestamps.parse_version_time(meta.last_updated, now, read_clinical_time(timestamps, resource)) is not None:
             return resource
         return replace(resource, meta=replace(meta, last_updated=None))
 
-    def _refused_version(self, resource: ClinicalResource, now: int) -> ResourceVersion:
-        """Return as much of a refused resource's version as can be read."""
-        stamps = self._terms.timestamps
-        about = read_clinical_time(stamps, resource)
-        status = resource.status if isinstance(resource, Observation | DiagnosticReport | TreatmentResource) else None
-        issued = resource.issued if isinstance(resource, Observation | DiagnosticReport) else None
-        stage = parse_status(status if is_known_status(status) else None)
-        return read_version(stamps, resource.meta, stamps.parse_version_time(issued, now, about), stage, now, about)
-
-    def _with_sighting(self, item: EventItem, sighting: LocationSnapshot, now: int) -> EventItem:
-        """Add a resource of its own for where this version of an Encounter has the patient."""
-        [encounter] = resources_of(item)
-        if not encounter.patient:
-            return item
-        number = encounter.version.number
-        # A version that is dated by its arrival may be sent again. The highest number wins, so its first time stands.
-        version = ResourceVersion(None, None, -sighting.time, ResourceStage.FINAL)
-        key = f"{encounter.key}?seen={sighting.time if encounter.version.updated or number is None else number}"
-        links = tuple(
-            ResourceLink(LinkType.NEEDS_DEFINITION, encounter.patient, location)
-            for location in dict.fromkeys(sighting.locations)
-        )
-        seen = Resource(key, version, encounter.patient, (), (sighting,), links)
-        self._terms.timestamps.check_not_in_future(seen.known_times(), now)
-        return CompositeItem([encounter, seen], refusal_of(item), ignored_reason_of(item))
-
-    def _item(
-        self,
-        resource: ClinicalResource,
-        content: ResourceContent,
-        own_id: str,
-        where: str,
-        now: int,
-        references: ReferenceResolver,
-        conditional: Identifier | None,
-    ) -> EventItem:
-        terms = self._terms
-        key = f"{type(resource).__name__}/{own_id}"
-        if not content.ignored_reason:
-            check_resource_modifiers(terms.site, resource)
-        about = read_clinical_time(terms.timestamps, resource) if resource.meta or content.issued else ALWAYS
-        version = read_version(terms.timestamps, resource.meta, content.issued, content.stage, now, about)
-        if content.ignored_reason and not (own_id and isinstance(resource, Location)):
-            return self._ignored(resource, Resource(key, version) if own_id else None, content, where, references)
-        if isinstance(resource, Location | Medication):
-            read = Resource(key, version, None, (), content.notes, dependency_links(key, content))
-            return (
-                IgnoredItem("no id")
-                if not own_id
-                else IgnoredItem(content.ignored_reason, read)
-                if content.ignored_reason
-                else read
-            )
-
-        if isinstance(resource, Patient):
-            patient = own_id or self._by_identifier(resource)
-            links = tuple(read_patient_links(terms, resource, patient, references, conditional))
-            key = key if own_id else f"Patient/{content_id(patient)}"
-        elif (name := references.resolve_patient(resource.subject, terms.patient_ids)) is None:
-            return IgnoredItem("not about a patient", Resource(key, version) if own_id else None)
-        else:
-            patient, links = name, dependency_links(name, content) if content.notes else ()
-            if not own_id:
-                # It is known by what it says, so a repeat counts once and an end finds its start.
-                facts = [
-                    *content.facts,
-                    *(f for note in content.notes if isinstance(note, ConditionalFacts) for f in note.facts),
-                ]
-                said = [fact for fact in facts if not fact.variable.endswith(end_fact_name(""))]
-                key += content_id(patient, said or content.notes, links)
-        read = Resource(key, version, patient, content.facts, content.notes, links)
-        if now != NEVER:
-            terms.timestamps.check_not_in_future((fact.known for fact in read.facts), now)
-        return (
-            build_composite_item(where, [read], [f"{key} {reason}" for reason in content.refusal_reasons])
-            if content.refusal_reasons
-            else read
-        )
-
-    def _content(
+    def _read_content(
         self, resource: ClinicalResource, key: str, references: ReferenceResolver, now: int
     ) -> ResourceContent:
-        terms = self._terms
+        """Hand a resource to the reader for its type."""
+        mapping = self._mapping
         match resource:
             case Observation():
                 return self._observations.read(resource, references)
             case Patient():
-                return ResourceContent(
-                    ResourceStage.FINAL,
-                    None,
-                    read_patient_facts(terms, resource),
-                    read_name_and_record_number(terms, resource),
-                )
+                return read_patient(mapping, resource)
             case Encounter():
-                return read_encounter(terms, resource, key, references, now)
+                return read_encounter(mapping, resource, key, references, now)
             case Condition():
-                visit = references.resolve_key(resource.encounter, "Encounter")
-                return read_condition(terms, self._observations, resource, visit, now)
+                encounter_key = references.resolve_key(resource.encounter, "Encounter")
+                return read_condition(mapping, self._observations, resource, encounter_key, now)
             case DiagnosticReport():
-                return self._observations.read_report(resource, references)
+                return read_diagnostic_report(mapping, self._observations, resource, references)
             case Location():
-                return read_location(terms, resource, key, references)
+                return read_location(mapping, resource, key, references)
             case Medication():
-                return read_medication(terms, resource, references)
-        return read_treatment(terms, resource, references)
+                return read_medication(mapping, resource, references)
+        return read_treatment(mapping, resource, references)
 
-    def _ignored(
+    def _build_item(
+        self,
+        resource: ClinicalResource,
+        content: ResourceContent,
+        resource_id: str,
+        where: str,
+        now: int,
+        references: ReferenceResolver,
+        conditional_identifier: Identifier | None,
+    ) -> EventItem:
+        """Add a key, a version, a patient and links to a resource's content."""
+        mapping = self._mapping
+        key = f"{type(resource).__name__}/{resource_id}"
+        if not content.ignored_reason:
+            check_resource_modifiers(mapping.site, resource)
+        has_version_times = resource.meta or content.issued
+        clinical_time = read_clinical_time(mapping.timestamps, resource) if has_version_times else ALWAYS
+        version = read_version(mapping.timestamps, resource.meta, content.issued, content.stage, now, clinical_time)
+
+        if resource_id and isinstance(resource, Location):
+            return _build_definition_item(key, version, content)
+        if content.ignored_reason:
+            tombstone = Resource(key, version) if resource_id else None
+            return self._build_ignored_item(resource, tombstone, content, where, references)
+        if isinstance(resource, Location | Medication):
+            return _build_definition_item(key, version, content) if resource_id else IgnoredItem("no id")
+
+        if isinstance(resource, Patient):
+            patient_id = resource_id or patient_id_from_identifiers(resource.identifier, mapping.patient_ids)
+            if patient_id is None:
+                raise WardcastError("has no id or identifier, so nothing can refer to it. Give it one.")
+            links = tuple(read_patient_links(mapping, resource, patient_id, references, conditional_identifier))
+            if not resource_id:
+                key += content_id(patient_id)
+        else:
+            patient_id = references.resolve_patient(resource.subject, mapping.patient_ids)
+            if patient_id is None:
+                return IgnoredItem("not about a patient", Resource(key, version) if resource_id else None)
+            links = dependency_links(patient_id, content) if content.notes else ()
+            if not resource_id:
+                key += _derive_id_from_content(patient_id, content, links)
+
+        if now != NEVER:
+            mapping.timestamps.check_not_in_future((fact.known for fact in content.facts), now)
+        stored = Resource(key, version, patient_id, content.facts, content.notes, links)
+        if content.refusal_reasons:
+            return build_composite_item(where, [stored], [f"{key} {reason}" for reason in content.refusal_reasons])
+        return stored
+
+    def _build_ignored_item(
         self,
         resource: ClinicalResource,
         tombstone: Resource | None,
@@ -247,22 +215,99 @@ class FhirResourceReader:
         where: str,
         references: ReferenceResolver,
     ) -> EventItem:
+        """Return the item for a resource that gives no facts. `tombstone` is None if it has no id."""
         if content.refusal_reasons:
             name = tombstone.key if tombstone else type(resource).__name__
-            return build_composite_item(
-                where, [tombstone] if tombstone else [], [f"{name} {reason}" for reason in content.refusal_reasons]
-            )
-        if tombstone and content.notes and isinstance(resource, Encounter):  # a diagnosis may yet refer to it
+            reasons = [f"{name} {reason}" for reason in content.refusal_reasons]
+            return build_composite_item(where, [tombstone] if tombstone else [], reasons)
+        if tombstone and content.notes and isinstance(resource, Encounter):
+            # Keep its period under its patient, since a diagnosis with no date may yet refer to it.
             with suppress(WardcastError):
-                if patient := references.resolve_patient(resource.subject, self._terms.patient_ids):
-                    tombstone = Resource(
-                        tombstone.key, tombstone.version, patient, (), content.notes, dependency_links(patient, content)
-                    )
+                if patient_id := references.resolve_patient(resource.subject, self._mapping.patient_ids):
+                    links = dependency_links(patient_id, content)
+                    tombstone = replace(tombstone, patient=patient_id, deferred=content.notes, links=links)
         return IgnoredItem(content.ignored_reason or "", tombstone)
 
-    def _by_identifier(self, patient: Patient) -> str:
-        names = self._terms.patient_ids
-        if usable := [one for one in patient.identifier if one.value]:
-            best = min(usable, key=lambda one: not names.has_record_number_system([one.system]))
-            return names.from_identifier(best.system, best.value or "")
-        raise WardcastError("has no id or identifier, so nothing can refer to it. Give it one.")
+    def _add_location_snapshot(self, item: EventItem, snapshot: LocationSnapshot, now: int) -> EventItem:
+        """Add to an Encounter's item a second resource, which records where this version puts the patient.
+
+        Its key differs for each version of the Encounter, so the snapshots add up to a history of transfers.
+        """
+        [encounter] = resources_of(item)
+        if not encounter.patient:
+            return item
+        is_known_by_number = not encounter.version.updated and encounter.version.number is not None
+        version_label = encounter.version.number if is_known_by_number else snapshot.time
+        links = tuple(
+            ResourceLink(LinkType.NEEDS_DEFINITION, encounter.patient, location_key)
+            for location_key in dict.fromkeys(snapshot.locations)
+        )
+        snapshot_resource = Resource(
+            key=f"{encounter.key}?seen={version_label}",
+            # A version with no time of its own is dated by its arrival, and may be sent again. The highest number
+            # wins, so negating the time keeps the first arrival.
+            version=ResourceVersion(updated=None, issued=None, number=-snapshot.time, stage=ResourceStage.FINAL),
+            patient=encounter.patient,
+            deferred=(snapshot,),
+            links=links,
+        )
+        self._mapping.timestamps.check_not_in_future(snapshot_resource.known_times(), now)
+        return CompositeItem([encounter, snapshot_resource], refusal_of(item), ignored_reason_of(item))
+
+    def _read_refused_version(self, resource: ClinicalResource, now: int) -> ResourceVersion:
+        """Return as much of a refused resource's version as can be read."""
+        timestamps = self._mapping.timestamps
+        clinical_time = read_clinical_time(timestamps, resource)
+        status = resource.status if isinstance(resource, Observation | DiagnosticReport | TreatmentResource) else None
+        stage = parse_status(status if is_known_status(status) else None)
+        issued_text = resource.issued if isinstance(resource, Observation | DiagnosticReport) else None
+        issued = timestamps.parse_version_time(issued_text, now, clinical_time)
+        return read_version(timestamps, resource.meta, issued, stage, now, clinical_time)
+
+
+def dependency_links(source: str, content: ResourceContent) -> tuple[ResourceLink, ...]:
+    """Return a link from `source` to each Location or Medication that the content refers to.
+
+    `source` is a patient's id or a definition's key. The links show whose facts to work out again when a definition
+    arrives or changes.
+    """
+    keys: list[str] = []
+    for deferred in content.notes:
+        if isinstance(deferred, ConditionalFacts):
+            keys.append(deferred.definition_key)
+        elif isinstance(deferred, ResourceDefinition):
+            keys += deferred.related_keys
+        elif isinstance(deferred, CurrentLocation):
+            keys += [location.key for location in deferred.locations if location.key]
+    return tuple(ResourceLink(LinkType.NEEDS_DEFINITION, source, key) for key in dict.fromkeys(keys))
+
+
+def _build_definition_item(key: str, version: ResourceVersion, content: ResourceContent) -> EventItem:
+    """Return the item for a Location or a Medication. An ignored Location is stored too, so its name can be shown."""
+    definition = Resource(key, version, deferred=content.notes, links=dependency_links(key, content))
+    return IgnoredItem(content.ignored_reason, definition) if content.ignored_reason else definition
+
+
+def _derive_id_from_content(patient_id: str, content: ResourceContent, links: tuple[ResourceLink, ...]) -> str:
+    """Return an id for a resource that has none, by hashing what it says, so that a repeat of it counts once.
+
+    The facts that end a period are left out, so that a finished stay replaces the same stay in progress.
+    """
+    facts = list(content.facts)
+    for deferred in content.notes:
+        if isinstance(deferred, ConditionalFacts):
+            facts += deferred.facts
+    facts_without_ends = [fact for fact in facts if not fact.variable.endswith(end_fact_name(""))]
+    return content_id(patient_id, facts_without_ends or content.notes, links)
+
+
+def _refusal_retracts_earlier_versions(resource: ClinicalResource, error: WardcastError) -> bool:
+    """Return whether the facts of a resource's earlier versions stop counting when a new version is refused.
+
+    A result that its sender has replaced can no longer be trusted, and an unknown modifier may be a negation. But a
+    patient, a stay or a diagnosis that is sent again with some other defect is as real as it was.
+    """
+    if isinstance(resource, Observation):
+        return True
+    can_be_negated = isinstance(resource, Condition | DiagnosticReport | TreatmentResource)
+    return can_be_negated and isinstance(error, UnknownModifierError)

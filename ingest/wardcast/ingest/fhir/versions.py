@@ -1,4 +1,8 @@
-"""Reads the fields that say which of two versions of a resource is the later."""
+"""Reads the fields that decide which of two versions of a FHIR resource is the later.
+
+Versions may arrive in any order, so each is stored with a `ResourceVersion`, and `wardcast.records.resources` compares
+them. Times are in ms since the epoch.
+"""
 
 from contextlib import suppress
 
@@ -10,34 +14,49 @@ from wardcast.ingest.fhir.elements import (
     Encounter,
     Meta,
     Observation,
-    Period,
     TreatmentResource,
 )
 from wardcast.ingest.mapping.timestamps import TimestampParser
 from wardcast.records.resources import ResourceStage, ResourceVersion
 from wardcast.records.times import ALWAYS
 
+_MAX_VERSION_DIGITS = 18
+"""Any number of this many digits fits in a signed 64-bit integer."""
+
 
 def parse_version_number(version_id: str | None) -> int | None:
-    return int(version_id) if version_id and version_id.isdecimal() and len(version_id) < 19 else None
+    """Return a `meta.versionId` as a number, or None if it is not a whole number and so cannot order versions."""
+    if version_id and version_id.isdecimal() and len(version_id) <= _MAX_VERSION_DIGITS:
+        return int(version_id)
+    return None
 
 
 def read_version(
-    stamps: TimestampParser, meta: Meta | None, issued: int | None, stage: ResourceStage, now: int, about: int
+    timestamps: TimestampParser,
+    meta: Meta | None,
+    issued: int | None,
+    stage: ResourceStage,
+    now: int,
+    clinical_time: int,
 ) -> ResourceVersion:
-    """Return a resource's version, less any time that lies in the future, which would block every correction.
+    """Return a resource's version. A time in the future is left out, since no correction could ever beat it.
 
-    `about` is when the thing that the resource describes happened.
+    `now` is when the resource was received, and `clinical_time` is when the thing that it describes happened. The
+    latter is needed for files, whose dates may all have been shifted into the future to de-identify them.
     """
-    if issued is not None and not stamps.is_credible(issued, now, about):
+    if issued is not None and not timestamps.is_credible(issued, now, clinical_time):
         issued = None
-    if not meta:
-        return ResourceVersion(None, issued, None, stage)
-    updated = stamps.parse_version_time(meta.last_updated, now, about)
-    return ResourceVersion(updated, issued, parse_version_number(meta.version_id), stage)
+    updated = timestamps.parse_version_time(meta.last_updated, now, clinical_time) if meta else None
+    number = parse_version_number(meta.version_id) if meta else None
+    return ResourceVersion(updated, issued, number, stage)
 
 
-def read_clinical_time(stamps: TimestampParser, resource: ClinicalResource) -> int:
+def read_update_time(timestamps: TimestampParser, meta: Meta | None) -> int | None:
+    """Return a resource's `meta.lastUpdated`, or None if it has none."""
+    return timestamps.earliest_instant(meta.last_updated) if meta else None
+
+
+def read_clinical_time(timestamps: TimestampParser, resource: ClinicalResource) -> int:
     """Return roughly when the thing that a resource describes happened, or ALWAYS if it does not say."""
     period = None
     text = None
@@ -55,6 +74,8 @@ def read_clinical_time(stamps: TimestampParser, resource: ClinicalResource) -> i
             text = resource.onset_date_time
         case TreatmentResource():
             text = resource.start_time
+    if not text and period:
+        text = period.start
     with suppress(WardcastError):
-        return stamps.earliest_instant(text or (period or Period()).start) or ALWAYS
+        return timestamps.earliest_instant(text) or ALWAYS
     return ALWAYS

@@ -1,4 +1,8 @@
-"""FHIR XML to the JSON of the elements that are read."""
+"""Converts FHIR XML to FHIR JSON, so that one reader serves both.
+
+XML does not show which elements are lists, so the conversion is guided by the type annotations in `elements`. Anything
+that is not declared there is dropped. Primitive values stay as text, which the JSON decoder then converts.
+"""
 
 import codecs
 from collections.abc import Collection
@@ -15,21 +19,41 @@ from wardcast.ingest.fhir.elements import CLINICAL_RESOURCE_TYPES, Bundle, Bundl
 
 MAX_XML_TAGS = 4_000_000
 MAX_XML_DEPTH = 100
-_FHIR = "{http://hl7.org/fhir}"
+_FHIR_NAMESPACE = "http://hl7.org/fhir"
+_TAG_PREFIX = f"{{{_FHIR_NAMESPACE}}}"
+"""How lxml writes the namespace before a tag's name."""
 
 
-class _Form(NamedTuple):
-    repeats: bool
-    kind: Any
+class _FieldShape(NamedTuple):
+    """One way in which a field can appear in JSON."""
+
+    is_list: bool
+    value_type: Any  # a struct, a primitive type, or `Raw` for a whole resource
 
 
-def convert_to_json(document: bytes, strict_version: str | None, checked: Collection[str]) -> bytes:
-    """Under a `strict_version`, resources of the `checked` types must be valid."""
+class _UnreadResource(Struct):
+    """All that is kept of a resource whose type Wardcast does not read."""
+
+    id: str | None = None
+
+
+def convert_to_json(document: bytes, strict_version: str | None, types_to_validate: Collection[str]) -> bytes:
+    """Return the JSON for a FHIR XML document. Raise `WardcastError` if it is malformed, unsafe or too large.
+
+    If `strict_version` is "R4" or "R5", each resource of the `types_to_validate` must also be valid in that release.
+    """
+    root = _parse_safely(document)
+    if strict_version:
+        _validate_resources(root, strict_version, types_to_validate)
+    return msgspec.json.encode(_convert_resource(root, depth=0))
+
+
+def _parse_safely(document: bytes) -> Any:
+    """Return the root element of a FHIR document, without resolving entities or fetching anything."""
     if document.count(b"<") > MAX_XML_TAGS:
         raise WardcastError(f"This XML has over {MAX_XML_TAGS:,} tags, which is the limit. Split it.")
-    encoding = "utf-8" if document.startswith(codecs.BOM_UTF8) else None
     parser = etree.XMLParser(
-        encoding=encoding,
+        encoding="utf-8" if document.startswith(codecs.BOM_UTF8) else None,
         resolve_entities=False,
         no_network=True,
         load_dtd=False,
@@ -41,69 +65,96 @@ def convert_to_json(document: bytes, strict_version: str | None, checked: Collec
     except (etree.LxmlError, ValueError) as error:
         if "depth" in str(error):
             raise WardcastError(f"This XML nests more than {MAX_XML_DEPTH} deep, which is the limit.") from None
-        cure = " For a file, name its encoding, such as --encoding cp1252." if "ncoding" in str(error) else ""
-        raise WardcastError(f"This is not well-formed XML: {str(error)[:200]}.{cure}") from None
+        is_about_encoding = "ncoding" in str(error)  # the parser writes both "Encoding" and "encoding"
+        advice = " For a file, name its encoding, such as --encoding cp1252." if is_about_encoding else ""
+        raise WardcastError(f"This is not well-formed XML: {str(error)[:200]}.{advice}") from None
     if root.getroottree().docinfo.doctype:
         raise WardcastError("This XML has a DOCTYPE, which FHIR forbids. Its entities are never resolved. Remove it.")
-    if not root.tag.startswith(_FHIR):
-        raise WardcastError(f'This XML is not FHIR. Its root needs xmlns="{_FHIR[1:-1]}".')
-    for element in root.iter(*(_FHIR + kind for kind in checked)) if strict_version else ():
+    if not root.tag.startswith(_TAG_PREFIX):
+        raise WardcastError(f'This XML is not FHIR. Its root needs xmlns="{_FHIR_NAMESPACE}".')
+    return root
+
+
+def _validate_resources(root: Any, fhir_version: str, resource_types: Collection[str]) -> None:
+    tags = [_TAG_PREFIX + resource_type for resource_type in resource_types]
+    for element in root.iter(*tags):
+        resource_type = _tag_name(element)
         try:
-            strict_mode.validate_resource(
-                strict_version or "", _name(element), etree.tostring(element, with_tail=False)
-            )
+            strict_mode.validate_resource(fhir_version, resource_type, etree.tostring(element, with_tail=False))
         except WardcastError as error:
-            raise WardcastError(f"The {_name(element)} on line {element.sourceline} {error}") from None
-    return msgspec.json.encode(_resource(root, 0))
+            raise WardcastError(f"The {resource_type} on line {element.sourceline} {error}") from None
 
 
-def _name(element: Any) -> str:
-    return str(element.tag).removeprefix(_FHIR)
+def _tag_name(element: Any) -> str:
+    return str(element.tag).removeprefix(_TAG_PREFIX)
 
 
-def _resource(element: Any, depth: int) -> dict[str, Any]:
-    name = _name(element)
-    return {"resourceType": name} | _struct(
-        element, Bundle if name == "Bundle" else CLINICAL_RESOURCE_TYPES.get(name, _Unread), depth
-    )
+def _convert_resource(element: Any, depth: int) -> dict[str, Any]:
+    resource_type = _tag_name(element)
+    struct = Bundle if resource_type == "Bundle" else CLINICAL_RESOURCE_TYPES.get(resource_type, _UnreadResource)
+    return {"resourceType": resource_type} | _convert_element(element, struct, depth)
 
 
-class _Unread(Struct):
-    id: str | None = None
+def _convert_element(element: Any, struct: type[Struct], depth: int) -> dict[str, Any]:
+    """Return the JSON object for an element, with those of its children that `struct` declares."""
+    if depth > MAX_XML_DEPTH:
+        raise WardcastError(f"This XML nests more than {MAX_XML_DEPTH} deep, which is the limit.")
+    if struct is Extension:
+        return {"url": element.get("url", "")}  # an attribute in XML, and not a child
+    converted: dict[str, Any] = {}
+    for child in element:
+        name = _tag_name(child)
+        shapes = _field_shapes(struct).get(name)
+        if not shapes:
+            continue
+        shape = shapes[0] if len(shapes) == 1 else _choose_shape(child, shapes)
+        if shape.value_type is Raw:  # such as <contained>, whose one child is a resource
+            value = _convert_resource(child[0], depth + 2) if len(child) else None
+        elif issubclass(shape.value_type, Struct):
+            value = _convert_element(child, shape.value_type, depth + 1)
+        else:
+            value = child.get("value")
+        if value is None:
+            continue
+        if shape.is_list and isinstance(converted.setdefault(name, []), list):
+            converted[name].append(value)
+        else:
+            converted[name] = value
+    return converted
+
+
+def _choose_shape(element: Any, shapes: list[_FieldShape]) -> _FieldShape:
+    """Return a later shape if the element has a child that this shape declares, and otherwise the first."""
+    child_names = set(map(_tag_name, element))
+    for shape in shapes[1:]:
+        if _field_shapes(shape.value_type).keys() & child_names:
+            return shape
+    return shapes[0]
 
 
 @cache
-def _forms(kind: type[Struct]) -> dict[str, list[_Form]]:
-    """Return each element's forms. It has two where R4 and R5 differ."""
-    forms = {}
-    for field in msgspec.structs.fields(kind):
-        options = (field.type,) if get_origin(field.type) is tuple else get_args(field.type) or (field.type,)
-        forms[field.encode_name] = [
-            _Form(True, (get_args(member := get_args(one)[0]) or (member,))[0])
-            if get_origin(one) is tuple
-            else _Form(False, one)
-            for one in options
-            if one is not type(None)
-        ]
-    return forms | ({"entry": [_Form(True, BundleEntry)]} if kind is Bundle else {})
+def _field_shapes(struct: type[Struct]) -> dict[str, list[_FieldShape]]:
+    """Return the shapes of each of a struct's fields, by its FHIR name. A field has two if FHIR's releases differ."""
+    shapes = {field.encode_name: _shapes_of_annotation(field.type) for field in msgspec.structs.fields(struct)}
+    if struct is Bundle:
+        shapes["entry"] = [_FieldShape(is_list=True, value_type=BundleEntry)]  # declared `Raw`, but not a resource
+    return shapes
 
 
-def _struct(element: Any, kind: type[Struct], depth: int) -> dict[str, Any]:
-    if depth > MAX_XML_DEPTH:
-        raise WardcastError(f"This XML nests more than {MAX_XML_DEPTH} deep, which is the limit.")
-    if kind is Extension:
-        return {"url": element.get("url", "")}
-    found: dict[str, Any] = {}
-    for child in element:
-        if not (forms := _forms(kind).get(name := _name(child))):
-            continue
-        form = next((one for one in forms[1:] if _forms(one.kind).keys() & map(_name, child)), forms[0])
-        if form.kind is Raw:
-            value = _resource(child[0], depth + 2) if len(child) else None
-        else:
-            value = _struct(child, form.kind, depth + 1) if issubclass(form.kind, Struct) else child.get("value")
-        if value is not None and form.repeats and isinstance(found.setdefault(name, []), list):
-            found[name].append(value)
-        elif value is not None:
-            found[name] = value
-    return found
+def _shapes_of_annotation(annotation: Any) -> list[_FieldShape]:
+    """Return a shape for each alternative, except None, in an annotation such as `A | tuple[B, ...] | None`."""
+    shapes = []
+    for alternative in _alternatives(annotation):
+        if get_origin(alternative) is tuple:
+            member = get_args(alternative)[0]
+            shapes.append(_FieldShape(is_list=True, value_type=_alternatives(member)[0]))
+        elif alternative is not type(None):
+            shapes.append(_FieldShape(is_list=False, value_type=alternative))
+    return shapes
+
+
+def _alternatives(annotation: Any) -> tuple[Any, ...]:
+    """Return the members of a union, or else the annotation alone."""
+    if get_origin(annotation) is tuple:
+        return (annotation,)
+    return get_args(annotation) or (annotation,)

@@ -1,9 +1,12 @@
-"""Writes the answer to an MLLP frame: an ACK for each message, in that message's own delimiters."""
+"""Writes the answer to an MLLP frame: an HL7 v2 ACK for each message in it, in that message's own delimiters.
+
+`mllp_listener` calls this once the messages are stored or refused. A frame holds one message, or a batch of them within
+batch (BHS) and file (FHS) headers.
+"""
 
 import codecs
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
@@ -13,91 +16,98 @@ from wardcast.ingest.hl7.parser import Hl7Delimiters, Segment, parse_segments
 from wardcast.ingest.items import EventItem, ignored_reason_of, refusal_of
 from wardcast.records.times import to_datetime, wall_clock_time
 
-_LONGEST_TEXT = 2000
+_MAX_TEXT_LENGTH = 2000
+_STAND_IN_HEADER = Segment(["MSH", "|", "^~\\&"], Hl7Delimiters())
+"""What is answered in place of a header that cannot be read."""
 
 
 class AckStatus(NamedTuple):
+    """What became of one message: the code for MSA-1, and the explanation for MSA-3."""
+
     code: Literal["AA", "AE", "AR"]  # accepted; refused for what it holds; not taken, so send it again
     text: str = ""
 
 
 def ack_status_for(item: EventItem) -> AckStatus:
+    """Return AE if any part of a message was refused, and otherwise AA, with the reason if it gave no facts."""
     if refusal := refusal_of(item):
         return AckStatus("AE", refusal.reason)
     reason = ignored_reason_of(item)
     return AckStatus("AA", f"No facts: {reason}." if reason else "")
 
 
-def build_acknowledgement(frame: bytes, verdicts: Sequence[AckStatus]) -> bytes:
-    """Return the answer to a frame. A batch gets a batch.
+def build_acknowledgement(frame: bytes, statuses: Sequence[AckStatus]) -> bytes:
+    """Return the answer to a frame, without MLLP's framing bytes. A batch is answered by a batch.
 
-    `verdicts` has one for each message or, for them all, just one.
+    `statuses` has one for each message, or just one for them all.
     """
     messages = split_hl7_messages(frame)
-    envelope = _envelope_headers(frame)
-    if not (messages or envelope):
-        messages = [frame]
-    if len(verdicts) != len(messages):
-        worst = next((verdict for verdict in verdicts if verdict.code != "AA"), AckStatus("AA"))
-        verdicts = [worst] * len(messages)
-    answer = b"".join(map(_ack, messages, verdicts))
-    for header in reversed(envelope):
+    batch_headers = _read_batch_headers(frame)
+    if not (messages or batch_headers):
+        messages = [frame]  # it is not HL7, but its sender still waits for an answer
+    if len(statuses) != len(messages):
+        shared_status = next((status for status in statuses if status.code != "AA"), AckStatus("AA"))
+        statuses = [shared_status] * len(messages)
+    answer = b"".join(map(_build_ack, messages, statuses))
+    for header in reversed(batch_headers):  # the batch's header goes inside the file's
+        # Fields 8 to 10 are empty. Field 11 is this answer's control id, and field 12 is that of what it answers.
+        reply_header = [*_reply_header_fields(header), "", "", "", _new_control_id(), header.raw_field(11)]
         trailer = ["BTS", str(len(messages))] if header.name == "BHS" else ["FTS", "1"]
-        reply = [*_reply_header(header), "", "", "", _new_control_id(), header.raw_field(11)]
-        answer = _encode([reply], header.delimiters) + answer + _encode([trailer], header.delimiters)
+        answer = _encode([reply_header], header.delimiters) + answer + _encode([trailer], header.delimiters)
     return answer
 
 
-def _header(start: bytes) -> Segment | None:
-    """Read the segment that some bytes start with, keeping each of the sender's bytes for the echo."""
-    with suppress(WardcastError):
-        return next(parse_segments(start[:HEAD_BYTES].removeprefix(codecs.BOM_UTF8), "latin-1", "surrogateescape"))
-    return None
+def _read_header(message: bytes) -> Segment | None:
+    """Return the MSH, BHS or FHS that some bytes start with, decoded so that its fields can be echoed byte for byte."""
+    try:
+        return next(parse_segments(message[:HEAD_BYTES].removeprefix(codecs.BOM_UTF8), "latin-1", "surrogateescape"))
+    except WardcastError:
+        return None
 
 
-def _envelope_headers(frame: bytes) -> list[Segment]:
+def _read_batch_headers(frame: bytes) -> list[Segment]:
     """Return the file header and the batch header that a frame begins with, if it has them."""
     lines = frame[:HEAD_BYTES].removeprefix(codecs.BOM_UTF8).strip().splitlines()
-    headers = filter(None, map(_header, [line for line in lines if line][:2]))
+    first_two_lines = [line for line in lines if line][:2]
+    headers = filter(None, map(_read_header, first_two_lines))
     return list(takewhile(lambda header: header.name != "MSH", headers))
 
 
-def _ack(message: bytes, verdict: AckStatus) -> bytes:
-    header = _header(message) or Segment(["MSH", "|", "^~\\&"], Hl7Delimiters())
-    marks = header.delimiters
-    trigger = next(iter(header.raw_repetitions(9)), ["", ""])[1]
-    message_type = marks.component.join(["ACK", trigger, "ACK"])
-    text = marks.escape_text(verdict.text[:_LONGEST_TEXT].encode("ascii", "replace").decode())
-    segments = [
-        [
-            *_reply_header(header),
-            "",
-            message_type,
-            _new_control_id(),
-            header.raw_field(11) or "P",
-            header.raw_field(12) or "2.5",
-        ],
-        ["MSA", verdict.code, header.raw_field(10), text],
+def _build_ack(message: bytes, status: AckStatus) -> bytes:
+    """Return the ACK for one message: an MSH, an MSA and, unless the message was accepted, an ERR."""
+    header = _read_header(message) or _STAND_IN_HEADER
+    delimiters = header.delimiters
+    sent_types = header.raw_repetitions(9)
+    trigger = sent_types[0][1] if sent_types else ""
+    msh = [
+        *_reply_header_fields(header),
+        "",  # MSH-8, security
+        delimiters.component.join(["ACK", trigger, "ACK"]),
+        _new_control_id(),
+        header.raw_field(11) or "P",  # the processing id
+        header.raw_field(12) or "2.5",  # the version of HL7
     ]
-    if verdict.code != "AA":
-        error = marks.component.join(["207", "Application internal error", "HL70357"])
-        segments.append(["ERR", "", "", error, "E", "", "", "", text])
-    return _encode(segments, marks)
+    ascii_text = status.text[:_MAX_TEXT_LENGTH].encode("ascii", "replace").decode()
+    text = delimiters.escape_text(ascii_text)
+    sent_control_id = header.raw_field(10)
+    segments = [msh, ["MSA", status.code, sent_control_id, text]]
+    if status.code != "AA":
+        error_code = delimiters.component.join(["207", "Application internal error", "HL70357"])
+        segments.append(["ERR", "", "", error_code, "E", "", "", "", text])  # the text is in ERR-8
+    return _encode(segments, delimiters)
 
 
-def _reply_header(header: Segment) -> list[str]:
-    """Return a header's first seven fields, with its sender and receiver swapped."""
-    marks = header.delimiters
-    delimiters = marks.component + marks.repetition + marks.escape + marks.subcomponent
-    now = f"{to_datetime(wall_clock_time()):%Y%m%d%H%M%S}+0000"
+def _reply_header_fields(header: Segment) -> list[str]:
+    """Return the reply to a header, up to its field 7: the sender and the receiver are swapped, and the time is now."""
+    delimiters = header.delimiters
     return [
         header.name,
-        delimiters,
-        header.raw_field(5),
+        delimiters.component + delimiters.repetition + delimiters.escape + delimiters.subcomponent,
+        header.raw_field(5),  # the application and the facility that received it
         header.raw_field(6),
-        header.raw_field(3),
+        header.raw_field(3),  # and those that sent it
         header.raw_field(4),
-        now,
+        f"{to_datetime(wall_clock_time()):%Y%m%d%H%M%S}+0000",
     ]
 
 
@@ -105,9 +115,10 @@ def _new_control_id() -> str:
     return os.urandom(10).hex()
 
 
-def _encode(segments: Sequence[Sequence[str]], marks: Hl7Delimiters) -> bytes:
-    text = "".join(marks.field.join(fields).rstrip(marks.field) + "\r" for fields in segments)
+def _encode(segments: Sequence[Sequence[str]], delimiters: Hl7Delimiters) -> bytes:
+    """Join each segment's fields, without any empty ones at its end, and encode them as the sender does."""
+    text = "".join(delimiters.field.join(fields).rstrip(delimiters.field) + "\r" for fields in segments)
     try:
-        return text.encode(marks.encoding, "surrogateescape")
+        return text.encode(delimiters.encoding, "surrogateescape")
     except UnicodeError:
-        return text.encode(marks.encoding, "replace")
+        return text.encode(delimiters.encoding, "replace")

@@ -1,132 +1,163 @@
-"""What every part of one message needs, and what they have given so far."""
+"""The working state of one HL7 v2 message while it is read.
+
+`reader` makes an `Hl7MessageContext` for each message, and passes it to the modules in `segments`. They read times
+through it, and add to it the *resources* (the units that are stored, each with a key, a version and facts) and the
+reasons for any part that they refuse.
+
+A time is ISO 8601 text if its type is `str`, and ms since the epoch if it is `int`. It is *exact* if it is precise
+enough for the model: a bare date is not, for a model that works in hours.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from wardcast.errors import WardcastError
-from wardcast.ingest.fhir.elements import CodeableConcept, Coding
 from wardcast.ingest.hl7.parser import Segment, find_segment
 from wardcast.ingest.hl7.times import Hl7TimeConverter
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
+from wardcast.records.times import format_instant
 
-_EVENT_TIMES = {"EVN": 2, "PV1": 44, "OBR": 7, "OBX": 14, "ORC": 9, "RXA": 3}
+_CLINICAL_TIME_FIELDS = {"EVN": 2, "PV1": 44, "OBR": 7, "OBX": 14, "ORC": 9, "RXA": 3}
 """For each segment, a field that says when what a message describes happened."""
+_REASONS_CHECKED_FOR_REPEATS = 10
+
+
+class TriggerTimes(NamedTuple):
+    """When the event behind a message, such as a transfer, was recorded. The last two order it among other events."""
+
+    recorded: int
+    recorded_order: int  # the same, but all times in the hour that is repeated in autumn are equal
+    sent_order: int  # likewise, when the message was sent
 
 
 class Hl7MessageContext:
-    def __init__(self, terms: FeedMapping, header: Segment, segments: Sequence[Segment], now: int) -> None:
-        """A time far ahead of `now` is refused."""
-        self.terms = terms
+    """The header fields that all of a message's segments need, and what those segments have given so far.
+
+    `header` is the MSH, and `segments` are the others. `now` is when the message was received, and a time far ahead of
+    it is refused.
+    """
+
+    def __init__(self, mapping: FeedMapping, header: Segment, segments: Sequence[Segment], now: int) -> None:
+        self.mapping = mapping
         self.header = header
         self.evn = find_segment(segments, "EVN")
-        self._segments = segments
         self.now = now
+        self._segments = segments
+        self._time_converter = Hl7TimeConverter(header.first_text(7), mapping.site.zone, now)
+
         self.resources: list[Resource] = []
         self.refusal_reasons: list[str] = []
-        self.part_names_by_key: dict[str, str] = {}
-        self._part_name = "A segment"
-        self.has_relevant_content = False
-        self._times = Hl7TimeConverter(header.first_text(7), terms.site.zone, now)
+        self.part_names_by_key: dict[str, str] = {}  # the part that gave each resource, such as "OBX 2"
+        self.has_relevant_content = False  # if it stays False, the message is counted as ignored
+        self._current_part_name = "A segment"
 
-        # Some engines write "ADT_A01" as the type.
+        # MSH-9 is written "ADT^A01", but some interface engines write "ADT_A01".
         self.message_type, _, joined_trigger = header.table_code(9).partition("_")
         self.trigger = header.components(9)[1].upper() or joined_trigger or self.evn.table_code(1)
+        # MSH-7 is read in two ways: to order this message among others, and as the exact time at which it was sent.
         self.message_order = self.read_version_time(header, 7)
-        """Orders this message among others. Use `sent_at` for when something happened."""
         try:
-            self.sent_at = self._exact(self.read_time(header, 7))
+            self.sent_at = self._parse_if_exact(self.read_time(header, 7))
         except WardcastError:
             self.sent_at = None
 
-    def read_time(self, segment: Segment, number: int) -> str | None:
-        """Return a field's time in ISO 8601, or None if it is empty or a placeholder."""
-        text = segment.first_text(number)
-        return self._times.to_iso(text, f"{segment.name}-{number}") if text else None
+    @property
+    def sent_at_iso(self) -> str | None:
+        """When the message was sent, in ISO 8601, or None if MSH-7 is not exact."""
+        return None if self.sent_at is None else format_instant(self.sent_at)
 
-    def read_optional_time(self, segment: Segment, number: int) -> str | None:
-        """Like `time`, for a field that its segment can do without. One that is unreadable is refused alone."""
-        if not segment.raw_field(number):
+    def read_time(self, segment: Segment, field_number: int) -> str | None:
+        """Return a field's time in ISO 8601, or None if it is empty or a placeholder. Raise if it is malformed."""
+        text = segment.first_text(field_number)
+        return self._time_converter.to_iso(text, f"{segment.name}-{field_number}") if text else None
+
+    def read_optional_time(self, segment: Segment, field_number: int) -> str | None:
+        """Return a time that its segment can do without. If it is unreadable, record a refusal and return None."""
+        if not segment.raw_field(field_number):
             return None
         with self.collect_refusals(segment.name):
-            if text := self.read_time(segment, number):
-                self.terms.timestamps.parse(text)
+            text = self.read_time(segment, field_number)
+            if text:
+                self.mapping.timestamps.parse(text)  # raises for a date that does not exist
             return text
         return None
 
-    def read_exact_time(self, segment: Segment, number: int) -> int | None:
-        """Return an optional field's time, if it is exact enough for the model."""
-        return self._exact(self.read_optional_time(segment, number))
+    def read_exact_time(self, segment: Segment, field_number: int) -> int | None:
+        """Return an optional field's time if it is exact, and otherwise None."""
+        return self._parse_if_exact(self.read_optional_time(segment, field_number))
 
-    def _exact(self, text: str | None) -> int | None:
-        stamps = self.terms.timestamps
-        return stamps.parse(text).middle if text and stamps.is_precise_enough(text) else None
+    def _parse_if_exact(self, text: str | None) -> int | None:
+        timestamps = self.mapping.timestamps
+        return timestamps.parse(text).middle if text and timestamps.is_precise_enough(text) else None
 
-    def read_version_time(self, segment: Segment, number: int) -> int | None:
-        """Return a field's time for ordering versions, or None if it is unreadable or has yet to come."""
+    def read_version_time(self, segment: Segment, field_number: int) -> int | None:
+        """Return a field's time for ordering versions, or None if it is absent, unreadable or in the future."""
+        field_name = f"{segment.name}-{field_number}"
         try:
-            text = self._times.to_iso_for_ordering(segment.first_text(number), f"{segment.name}-{number}")
+            text = self._time_converter.to_iso_for_ordering(segment.first_text(field_number), field_name)
         except WardcastError:
             return None
-        stamps = self.terms.timestamps
-        time = stamps.parse_version_time(text, self.now)
+        timestamps = self.mapping.timestamps
+        time = timestamps.parse_version_time(text, self.now)
         if time is not None or text is None:
             return time
-        # In a file, all dates may have been shifted into the future.
-        return stamps.parse_version_time(text, self.now, max(self._event_times(), default=self.now))
+        # In a de-identified file, all dates may have been shifted into the future. Then it is near the others.
+        return timestamps.parse_version_time(text, self.now, max(self._clinical_times(), default=self.now))
 
-    def _event_times(self) -> Iterator[int]:
+    def _clinical_times(self) -> Iterator[int]:
+        """Yield each readable time at which something in the message happened."""
         for segment in self._segments:
-            with suppress(WardcastError):
-                if segment.name in _EVENT_TIMES and (text := self.read_time(segment, _EVENT_TIMES[segment.name])):
-                    yield self.terms.timestamps.parse(text).middle
+            if segment.name in _CLINICAL_TIME_FIELDS:
+                with suppress(WardcastError):
+                    if text := self.read_time(segment, _CLINICAL_TIME_FIELDS[segment.name]):
+                        yield self.mapping.timestamps.parse(text).middle
 
-    def read_recorded_time_and_order(self, fallback_time: int | None = None) -> tuple[int, tuple[int, int]]:
-        """Return when the message's event was recorded, and what orders it among other events."""
-        if (recorded := self.read_exact_time(self.evn, 2)) is not None:
-            rank = self.read_version_time(self.evn, 2) or recorded
-        elif (recorded := self.sent_at) is not None:
-            rank = self.message_order or recorded
+    def read_trigger_times(self, fallback_time: int | None = None) -> TriggerTimes:
+        """Return when the message's event was recorded: by EVN-2, else MSH-7, else `fallback_time`. Else raise."""
+        recorded = self.read_exact_time(self.evn, 2)
+        if recorded is not None:
+            recorded_order = self.read_version_time(self.evn, 2) or recorded
+        elif self.sent_at is not None:
+            recorded = self.sent_at
+            recorded_order = self.message_order or recorded
         else:
-            rank = recorded = fallback_time or self.terms.timestamps.require_instant(
+            # With no fallback this raises, and says what is wrong with MSH-7.
+            recorded = fallback_time or self.mapping.timestamps.require_instant(
                 self.read_time(self.header, 7), "time in EVN-2 or MSH-7"
             )
-        return recorded, (rank, self.message_order or rank)
+            recorded_order = recorded
+        return TriggerTimes(recorded, recorded_order, sent_order=self.message_order or recorded_order)
 
     def make_version(self, stage: ResourceStage = ResourceStage.FINAL) -> ResourceVersion:
-        """Return a version that beats those of earlier messages."""
-        return ResourceVersion(self.message_order, None, None, stage)
+        """Return a version that supersedes those from messages that were sent earlier."""
+        return ResourceVersion(updated=self.message_order, issued=None, number=None, stage=stage)
 
     def add_resource(self, resource: Resource, *, is_relevant: bool = True) -> None:
-        self.terms.timestamps.check_not_in_future(resource.known_time_range()[1:], self.now)
+        """Add a resource to the message's result, or raise if it is dated in the future.
+
+        A resource that is not relevant is stored too, but does not keep the message from being counted as ignored.
+        """
+        _, last_known = resource.known_time_range()
+        self.mapping.timestamps.check_not_in_future((last_known,), self.now)
         self.resources.append(resource)
-        self.part_names_by_key[resource.key] = self._part_name
+        self.part_names_by_key[resource.key] = self._current_part_name
         self.has_relevant_content |= is_relevant
 
     @contextmanager
-    def collect_refusals(self, name: str) -> Iterator[None]:
-        """A part that is refused never stops the others."""
-        outer_name = self._part_name
-        self._part_name = name
+    def collect_refusals(self, part_name: str) -> Iterator[None]:
+        """Catch a `WardcastError` in the block and record it, so that one refused part never stops the others.
+
+        The error's message starts with a verb, and `part_name` is put before it: "OBX 2" + "has no ...".
+        """
+        outer_part_name = self._current_part_name
+        self._current_part_name = part_name
         try:
             yield
         except WardcastError as error:
-            if (reason := f"{name} {error}") not in self.refusal_reasons[-10:]:
+            reason = f"{part_name} {error}"
+            if reason not in self.refusal_reasons[-_REASONS_CHECKED_FOR_REPEATS:]:
                 self.refusal_reasons.append(reason)
         finally:
-            self._part_name = outer_name
-
-
-def read_concept(segment: Segment, number: int, system: str = "") -> CodeableConcept:
-    """Read a coded field: its code and its alternative, each with a text and a system."""
-    code, text, code_system, other_code, other_text, other_system, *_ = segment.components(number)
-    codings = (Coding(code_system or system or None, code, text), Coding(other_system or None, other_code, other_text))
-    return CodeableConcept(tuple(coding for coding in codings if coding.code), text or code or None)
-
-
-def undefined_code_error(segment: Segment, number: int) -> WardcastError:
-    """Return the error for a status or an action that HL7's table for the field does not have."""
-    field = f"{segment.name}-{number}"
-    return WardcastError(
-        f'has "{segment.first_text(number)[:20]}" in {field}, which HL7 does not define. Send one of its codes.'
-    )
+            self._current_part_name = outer_part_name

@@ -1,4 +1,8 @@
-"""What is done with each type of message and each trigger event: HL7's tables 0076 and 0003."""
+"""Says how each kind of HL7 v2 message is read: which segments count, and what it does to a visit or a patient.
+
+A message has a type, such as ADT or ORU (HL7's table 0076), and a trigger event, such as A01 (table 0003). `reader`
+looks them up here. The kinds with no bearing on a risk are listed too, so that an unknown kind can be told from them.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -7,63 +11,65 @@ from wardcast.records.deferred_references import MovementType
 
 @dataclass(frozen=True)
 class MessageHandling:
-    """How one kind of message is read. With the defaults it has no bearing on a risk."""
+    """How one kind of message is read. With the defaults, nothing in it is."""
 
     segments_to_read: frozenset[str] = frozenset()  # those that give facts, or take them back
-    is_patient_registry: bool = False  # its PID is news in itself, and outranks other systems' copies
+    # It comes from the system that registers patients. So its PID is worth reading alone, and outranks others' copies.
+    is_patient_registry: bool = False
     reports_results: bool = False  # its OBR says when a specimen was taken, not when one is wanted
-    movement_type: MovementType | None = None
-    merges_patients: bool = False
+    movement_type: MovementType | None = None  # the admission, transfer or discharge that it reports or cancels
+    merges_patients: bool = False  # the patient in its MRG is the one in its PID
     must_reassign_visit: bool = False  # its MRG moves, merges or renumbers a visit or an account
-    may_reassign_visit: bool = False  # it does that too if its MRG has an old number
-    refusal_reason: str | None = None  # continues a sentence
+    may_reassign_visit: bool = False  # it does that only if its MRG has an old visit or account number
+    refusal_reason: str | None = None  # why it is always refused; follows the words "This HL7 v2 message"
 
 
-def _each(names: str, handling: MessageHandling) -> dict[str, MessageHandling]:
-    return dict.fromkeys(names.split(), handling)
+def _handle_alike(codes: str, handling: MessageHandling) -> dict[str, MessageHandling]:
+    """Return table entries that give one handling to each of some codes, which are separated by spaces."""
+    return dict.fromkeys(codes.split(), handling)
 
 
-def _reading(names: str) -> MessageHandling:
-    return MessageHandling(frozenset(names.split()))
+def _read_only(*segment_names: str) -> MessageHandling:
+    return MessageHandling(segments_to_read=frozenset(segment_names))
 
 
 IRRELEVANT_MESSAGE = MessageHandling()
-_CODED = _reading("OBX DG1 PR1")
-_REGISTRY = replace(_CODED, is_patient_registry=True)
-_MERGE = replace(_REGISTRY, merges_patients=True)
-_REFILING = replace(_REGISTRY, must_reassign_visit=True)
+_CLINICAL_SEGMENTS = _read_only("OBX", "DG1", "PR1")  # results, diagnoses and procedures
+_REGISTRY = replace(_CLINICAL_SEGMENTS, is_patient_registry=True)
+_PATIENT_MERGE = replace(_REGISTRY, merges_patients=True)
 
-_ADT = {
-    **_each("A01 A04", replace(_REGISTRY, movement_type=MovementType.ADMIT)),
-    **_each("A02 A17", replace(_REGISTRY, movement_type=MovementType.TRANSFER)),
-    **_each("A06 A07", replace(_REGISTRY, movement_type=MovementType.TRANSFER, may_reassign_visit=True)),
+_HANDLING_BY_ADT_TRIGGER = {
+    **_handle_alike("A01 A04", replace(_REGISTRY, movement_type=MovementType.ADMIT)),
+    **_handle_alike("A02 A17", replace(_REGISTRY, movement_type=MovementType.TRANSFER)),
+    # An outpatient becomes an inpatient, or the reverse.
+    **_handle_alike("A06 A07", replace(_REGISTRY, movement_type=MovementType.TRANSFER, may_reassign_visit=True)),
     "A03": replace(_REGISTRY, movement_type=MovementType.DISCHARGE),
     "A08": replace(_REGISTRY, movement_type=MovementType.UPDATE),
-    **_each("A11 A23", replace(_REGISTRY, movement_type=MovementType.CANCEL_ADMIT)),
+    **_handle_alike("A11 A23", replace(_REGISTRY, movement_type=MovementType.CANCEL_ADMIT)),
     "A12": replace(_REGISTRY, movement_type=MovementType.CANCEL_TRANSFER),
     "A13": replace(_REGISTRY, movement_type=MovementType.CANCEL_DISCHARGE),
-    **_each("A05 A28 A31", _REGISTRY),
-    **_each("A18 A30 A34 A39 A43 A46 A47", _MERGE),
-    **_each("A36 A40", replace(_MERGE, may_reassign_visit=True)),
-    **_each("A35 A41 A42 A44 A45 A49 A50", _REFILING),
+    **_handle_alike("A05 A28 A31", _REGISTRY),  # only the patient's details
+    **_handle_alike("A18 A30 A34 A39 A43 A46 A47", _PATIENT_MERGE),
+    **_handle_alike("A36 A40", replace(_PATIENT_MERGE, may_reassign_visit=True)),
+    **_handle_alike("A35 A41 A42 A44 A45 A49 A50", replace(_REGISTRY, must_reassign_visit=True)),
     "A29": MessageHandling(refusal_reason="deletes a person (A29). If their data must go, run wardcast erase."),
     # These leave the patient in the same bed under the same numbers. Only the segments that they carry count.
-    **_each("A09 A10 A32 A33", _CODED),  # tracking
-    **_each("A14 A15 A16 A25 A26 A27 A38", _CODED),  # plans, and their cancellations
-    **_each("A21 A22 A52 A53", _CODED),  # leave of absence
-    **_each("A19 A20 A24 A37 A48 A51 A54 A55 A60 A61 A62", _CODED),
+    **_handle_alike("A09 A10 A32 A33", _CLINICAL_SEGMENTS),  # tracking
+    **_handle_alike("A14 A15 A16 A25 A26 A27 A38", _CLINICAL_SEGMENTS),  # plans, and their cancellations
+    **_handle_alike("A21 A22 A52 A53", _CLINICAL_SEGMENTS),  # leave of absence
+    **_handle_alike("A19 A20 A24 A37 A48 A51 A54 A55 A60 A61 A62", _CLINICAL_SEGMENTS),  # queries, links, doctors
 }
 
-_BY_TYPE = {
-    **_each("ORU OUL OPU ORF", replace(_reading("OBX OBR ORC"), reports_results=True)),
-    **_each("OML OMG OMI OPL OSU ORR ORG ORI ORL OPR", _reading("OBX OBR ORC")),
-    **_each("ORM OMP", _reading("OBX OBR ORC RXO")),
-    "RDE": _reading("OBX ORC RXE"),
-    "RDS": _reading("OBX ORC RXD"),
-    **_each("RAS VXU", _reading("OBX RXA")),
-    **_each("BAR DFT", _CODED),
-    "PPR": _reading("OBX PRB"),
-    **_each(
+_HANDLING_BY_TYPE = {
+    **_handle_alike("ORU OUL OPU ORF", replace(_read_only("OBX", "OBR", "ORC"), reports_results=True)),
+    **_handle_alike("OML OMG OMI OPL OSU ORR ORG ORI ORL OPR", _read_only("OBX", "OBR", "ORC")),  # orders for tests
+    **_handle_alike("ORM OMP", _read_only("OBX", "OBR", "ORC", "RXO")),  # orders that may be for a drug
+    "RDE": _read_only("OBX", "ORC", "RXE"),  # a prescription
+    "RDS": _read_only("OBX", "ORC", "RXD"),  # a drug that was dispensed
+    **_handle_alike("RAS VXU", _read_only("OBX", "RXA")),  # a dose or a vaccine that was given
+    **_handle_alike("BAR DFT", _CLINICAL_SEGMENTS),  # billing
+    "PPR": _read_only("OBX", "PRB"),  # the problem list
+    **_handle_alike(
         """
         ACK ADR BPS BRP BRT BTS CCF CCI CCM CCQ CCR CCU CQU CRM CSU DBC DBU DEL DEO DER DOC DPR DRC DSR EAC EAN EAR EHC
         ESR ESU INR INU LSR LSU MDM MFD MFK MFN MFQ MFR NMD NMQ NMR OMB OMD OMN OMQ OMS ORA ORB ORD ORN ORP ORS ORX OSM
@@ -77,8 +83,10 @@ _BY_TYPE = {
 
 
 def look_up_handling(message_type: str, trigger: str) -> MessageHandling | None:
-    """Return how a message is read, or None if HL7 does not define its type. Only ADT's events differ in this."""
+    """Return how a message is read, or None if HL7 does not define its type. The trigger matters only for ADT."""
     if message_type != "ADT":
-        return _BY_TYPE.get(message_type)
-    refusal = f'has the ADT event "{trigger[:10]}", which HL7 does not define. Send it as one that does, such as A08.'
-    return _ADT.get(trigger) or MessageHandling(refusal_reason=refusal)
+        return _HANDLING_BY_TYPE.get(message_type)
+    if trigger in _HANDLING_BY_ADT_TRIGGER:
+        return _HANDLING_BY_ADT_TRIGGER[trigger]
+    reason = f'has the ADT event "{trigger[:10]}", which HL7 does not define. Send it as one that does, such as A08.'
+    return MessageHandling(refusal_reason=reason)

@@ -1,4 +1,9 @@
-"""One HL7 v2 message to what is read and refused in it."""
+"""Reads one HL7 v2 message into the resources to store, and the reasons for any part that is refused.
+
+`EventReader` calls this for each event that starts with MSH. It checks the header, looks up how that kind of message is
+read in `message_types`, and hands each patient's segments to the modules in `segments`. A bad segment is refused alone,
+and the rest of the message is still read.
+"""
 
 from collections.abc import Sequence
 
@@ -7,10 +12,11 @@ from wardcast.ingest.fhir.resource_types.observations import ObservationReader
 from wardcast.ingest.hl7.context import Hl7MessageContext
 from wardcast.ingest.hl7.message_types import IRRELEVANT_MESSAGE, MessageHandling, look_up_handling
 from wardcast.ingest.hl7.parser import Segment, find_segment, has_segment, parse_segments, split_before
-from wardcast.ingest.hl7.segments.diagnoses import read_coded_list, read_problem
+from wardcast.ingest.hl7.segments.diagnoses import read_coded_list
 from wardcast.ingest.hl7.segments.medications import PHARMACY_SEGMENT_LAYOUTS, read_pharmacy_segment
 from wardcast.ingest.hl7.segments.orders import read_cancellation, split_into_orders
 from wardcast.ingest.hl7.segments.patients import read_patient_details, read_patient_merge
+from wardcast.ingest.hl7.segments.problems import read_problem
 from wardcast.ingest.hl7.segments.results import OrderResultReader, has_mapped_result
 from wardcast.ingest.hl7.segments.visits import read_movement, read_visit_numbers, read_visit_reassignment
 from wardcast.ingest.items import EventItem, IgnoredItem, build_composite_item
@@ -18,62 +24,75 @@ from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.records.deferred_references import FilingNumbers, MovementType
 from wardcast.records.events import Refusal
 
-_PROCESSING_IDS = {"P": "production", "T": "training", "D": "debugging", "N": "non-production", "V": "validation"}
-_NO_BEARING = "a kind of HL7 v2 message with no bearing on a risk"
+_PURPOSE_BY_PROCESSING_ID = {
+    "P": "production",
+    "T": "training",
+    "D": "debugging",
+    "N": "non-production",
+    "V": "validation",
+}
+_IRRELEVANT_MESSAGE_REASON = "a kind of HL7 v2 message with no bearing on a risk"
 
 
 class Hl7Reader:
-    def __init__(self, terms: FeedMapping) -> None:
-        self._terms = terms
-        self._observations = ObservationReader(terms)
-        self._processing_ids = {processing_id.upper() for processing_id in terms.site.processing_ids}
+    """Reads HL7 v2 messages for one model and site. No message affects how another is read."""
+
+    def __init__(self, mapping: FeedMapping) -> None:
+        self._mapping = mapping
+        self._observations = ObservationReader(mapping)
+        self._accepted_processing_ids = {processing_id.upper() for processing_id in mapping.site.processing_ids}
 
     def read(self, event: bytes, where: str, now: int) -> EventItem:
-        """Return what a message gives. A time far ahead of `now` is refused."""
+        """Return the resources in a message with any partial refusal, or why all of it is ignored or refused.
+
+        `where` is the message's origin, for a refusal to show. `now` is when it was received, in ms since the epoch,
+        and a time far ahead of that is refused.
+        """
         try:
-            header, *segments = parse_segments(event, self._terms.site.encoding)
-            if reason := self._not_for_us(header):
+            header, *segments = parse_segments(event, self._mapping.site.encoding)
+            if reason := self._ignored_processing_id_reason(header):
                 return IgnoredItem(reason)
-            context = Hl7MessageContext(self._terms, header, segments, now)
-            handling = self._handling(context, segments)
-            if not (
-                handling.is_patient_registry
-                or handling.reports_results
-                or has_segment(segments, *handling.segments_to_read)
-            ):
-                return IgnoredItem(_NO_BEARING)
+            context = Hl7MessageContext(self._mapping, header, segments, now)
+            handling = self._choose_handling(context, segments)
+            is_always_read = handling.is_patient_registry or handling.reports_results
+            if not (is_always_read or has_segment(segments, *handling.segments_to_read)):
+                return IgnoredItem(_IRRELEVANT_MESSAGE_REASON)
             if not has_segment(segments, "PID"):
-                cure = " Send it whole, since it continues another (MSH-14)." if header.raw_field(14) else ""
-                raise WardcastError(f"has no PID segment, so it names no patient.{cure}")
+                advice = " Send it whole, since it continues another (MSH-14)." if header.raw_field(14) else ""
+                raise WardcastError(f"has no PID segment, so it names no patient.{advice}")
         except WardcastError as error:
             return Refusal(where, f"This HL7 v2 message {error}")
 
-        for group in split_before(_without_fragments(context, segments), "PID"):
+        for patient_segments in split_before(_drop_split_segments(context, segments), "PID"):
             with context.collect_refusals("PID"):
-                if group[0].name == "PID":
-                    self._read_patient(context, handling, group)
-                elif has_mapped_result(self._observations, group):
+                if patient_segments[0].name == "PID":
+                    self._read_patient(context, handling, patient_segments)
+                elif has_mapped_result(self._observations, patient_segments):
                     raise WardcastError("comes after some results, so they name no patient. Send it before them.")
-        unused = "results with no value" if handling.reports_results else "an HL7 v2 message with nothing"
-        ignored = None if context.has_relevant_content else f"{unused} that the model binds"
-        return build_composite_item(where, context.resources, context.refusal_reasons, ignored)._replace(
-            segment_by_key=context.part_names_by_key
-        )
 
-    def _not_for_us(self, header: Segment) -> str | None:
-        """Return why a message is not about real patients, if MSH-11 says so."""
+        if context.has_relevant_content:
+            ignored_reason = None
+        elif handling.reports_results:
+            ignored_reason = "results with no value that the model binds"
+        else:
+            ignored_reason = "an HL7 v2 message with nothing that the model binds"
+        item = build_composite_item(where, context.resources, context.refusal_reasons, ignored_reason)
+        return item._replace(segment_by_key=context.part_names_by_key)
+
+    def _ignored_processing_id_reason(self, header: Segment) -> str | None:
+        """Return why a message is ignored, if MSH-11 marks it as a kind that the site does not take, such as a test."""
         processing_id = header.table_code(11) or "P"
-        if processing_id in self._processing_ids:
+        if processing_id in self._accepted_processing_ids:
             return None
-        if processing_id not in _PROCESSING_IDS:
+        if processing_id not in _PURPOSE_BY_PROCESSING_ID:
             raise WardcastError(
                 f'has "{processing_id[:10]}" in MSH-11. Send P, or list it under processing_ids in the site file.'
             )
-        purpose = _PROCESSING_IDS[processing_id]
+        purpose = _PURPOSE_BY_PROCESSING_ID[processing_id]
         return f"a {purpose} message (MSH-11 is {processing_id}, which is not in the site file's processing_ids)"
 
-    def _handling(self, context: Hl7MessageContext, segments: Sequence[Segment]) -> MessageHandling:
-        """Return how a message is read. Refuse one that would otherwise lose a result or a change to a visit."""
+    def _choose_handling(self, context: Hl7MessageContext, segments: Sequence[Segment]) -> MessageHandling:
+        """Return how a message is read. Raise if that would silently lose a result or a change to a visit."""
         message_type = context.message_type
         if not message_type:
             raise WardcastError("has no type in MSH-9.")
@@ -87,76 +106,98 @@ class Hl7Reader:
             raise WardcastError(f"has results, which are not read in the type {message_type[:10]}. Send them as ORU.")
         return handling
 
-    def _read_patient(self, context: Hl7MessageContext, handling: MessageHandling, group: Sequence[Segment]) -> None:
-        """Read a PID and the segments up to the next."""
-        pid = group[0]
-        patient = read_patient_details(context, pid, is_patient_registry=handling.is_patient_registry)
+    def _read_patient(self, context: Hl7MessageContext, handling: MessageHandling, segments: Sequence[Segment]) -> None:
+        """Read one patient's segments: a PID, and all that follows it up to the next PID."""
+        pid = segments[0]
+        patient_id = read_patient_details(context, pid, is_patient_registry=handling.is_patient_registry)
         if handling.merges_patients or handling.must_reassign_visit or handling.may_reassign_visit:
-            _read_merges(context, handling, patient, group)
-        pv1 = find_segment(group, "PV1")
-        filing = read_visit_numbers(pid, pv1)
+            _read_merges(context, handling, patient_id, segments)
+        pv1 = find_segment(segments, "PV1")
+        visit_numbers = read_visit_numbers(pid, pv1)
         if handling.movement_type is not None:
             with context.collect_refusals("The visit"):
-                read_movement(context, patient, filing, handling.movement_type, pv1)
-        # A bill may list several visits, each with its own codes.
-        for visit in split_before(group, "PV1") if "DG1" in handling.segments_to_read else ():
-            visit_filing = read_visit_numbers(pid, find_segment([*visit, pv1], "PV1"))
-            for name in ("DG1", "PR1"):
-                read_coded_list(context, self._observations, patient, visit_filing, visit, name)
-        for prb in group if "PRB" in handling.segments_to_read else ():
-            if prb.name == "PRB":
-                with context.collect_refusals("PRB"):
-                    read_problem(context, self._observations, patient, filing, prb)
-        self._read_orders(context, handling, patient, filing, group)
+                read_movement(context, patient_id, visit_numbers, handling.movement_type, pv1)
+        if "DG1" in handling.segments_to_read:
+            self._read_diagnoses_and_procedures(context, patient_id, segments)
+        if "PRB" in handling.segments_to_read:
+            for segment in segments:
+                if segment.name == "PRB":
+                    with context.collect_refusals("PRB"):
+                        read_problem(context, self._observations, patient_id, visit_numbers, segment)
+        self._read_orders(context, handling, patient_id, visit_numbers, segments)
+
+    def _read_diagnoses_and_procedures(
+        self, context: Hl7MessageContext, patient_id: str, segments: Sequence[Segment]
+    ) -> None:
+        """Read the DG1 and PR1 segments of each visit, since a bill may list several visits with their own codes."""
+        pid = segments[0]
+        first_pv1 = find_segment(segments, "PV1")  # for any codes that come before it
+        for visit_segments in split_before(segments, "PV1"):
+            visit_numbers = read_visit_numbers(pid, find_segment([*visit_segments, first_pv1], "PV1"))
+            for segment_name in ("DG1", "PR1"):
+                read_coded_list(context, self._observations, patient_id, visit_numbers, visit_segments, segment_name)
 
     def _read_orders(
         self,
         context: Hl7MessageContext,
         handling: MessageHandling,
-        patient: str,
-        filing: FilingNumbers,
+        patient_id: str,
+        visit_numbers: FilingNumbers,
         segments: Sequence[Segment],
     ) -> None:
+        """Read each order's cancellation, results and drugs."""
         for order in split_into_orders(context, segments):
             if "ORC" in handling.segments_to_read:
                 with context.collect_refusals("The order"):
-                    read_cancellation(context, patient, order)
+                    read_cancellation(context, patient_id, order)
             is_report = handling.reports_results or order.has_results
-            OrderResultReader(context, self._observations, patient, filing, order).read(is_report=is_report)
+            OrderResultReader(context, self._observations, patient_id, visit_numbers, order, is_report=is_report).read()
             for segment in order.segments:
                 if segment.name in PHARMACY_SEGMENT_LAYOUTS and segment.name in handling.segments_to_read:
                     with context.collect_refusals(segment.name):
-                        read_pharmacy_segment(context, patient, filing, order, segment)
+                        read_pharmacy_segment(context, patient_id, visit_numbers, order, segment)
 
 
-def _read_merges(context: Hl7MessageContext, handling: MessageHandling, patient: str, group: Sequence[Segment]) -> None:
-    """Read each MRG, with the PV1 that follows it."""
-    pid = group[0]
-    merges = split_before(group, "MRG")[1:]
+def _read_merges(
+    context: Hl7MessageContext, handling: MessageHandling, patient_id: str, segments: Sequence[Segment]
+) -> None:
+    """Read each MRG among a patient's segments. It holds the old numbers, and the PID and the next PV1 hold the new."""
+    pid = segments[0]
+    merges = split_before(segments, "MRG")[1:]
     if not merges and (handling.merges_patients or handling.must_reassign_visit):
         context.refusal_reasons.append("The merge has no MRG segment.")
-    for segments in merges:
-        mrg, pv1 = segments[0], find_segment([*segments, *group], "PV1")
-        filing = read_visit_numbers(pid, pv1)
+    for merge_segments in merges:
+        mrg = merge_segments[0]
+        pv1 = find_segment([*merge_segments, *segments], "PV1")  # if none follows the MRG, the patient's first
+        new_numbers = read_visit_numbers(pid, pv1)
         with context.collect_refusals("The merge"):
             if handling.merges_patients:
                 read_patient_merge(context, pid, mrg)
             if handling.must_reassign_visit or handling.may_reassign_visit:
-                read_visit_reassignment(context, patient, filing, mrg, required=handling.must_reassign_visit)
-            if handling.must_reassign_visit and pv1.raw_field(19):  # it also says how the visit now stands
-                read_movement(context, patient, filing, MovementType.UPDATE, pv1)
+                read_visit_reassignment(context, patient_id, new_numbers, mrg, required=handling.must_reassign_visit)
+            if handling.must_reassign_visit and pv1.raw_field(19):  # the PV1 also gives the visit's present state
+                read_movement(context, patient_id, new_numbers, MovementType.UPDATE, pv1)
 
 
-def _without_fragments(context: Hl7MessageContext, segments: Sequence[Segment]) -> Sequence[Segment]:
-    """Refuse and leave out each piece of a segment that is split between messages, since its fields may be cut."""
+def _drop_split_segments(context: Hl7MessageContext, segments: Sequence[Segment]) -> Sequence[Segment]:
+    """Refuse and leave out each piece of a segment that is split between messages, since its fields may be cut short.
+
+    The parser has joined each ADD that continues a segment in this message. One that is left either opens the message,
+    with the rest of an earlier message's segment, or is empty. An empty one before a DSC says that the segment before
+    it goes on in the next message.
+    """
     if not has_segment(segments, "ADD"):
         return segments
-    # `parse` has joined every other ADD. One that is left either opens the message or is empty, and marks a cut.
-    cuts = {i for i, segment in enumerate(segments) if segment.name == "ADD"}
-    fragments = {max(0, i - 1) for i in cuts if i == 0 or has_segment(segments[i + 1 : i + 2], "DSC")}
-    for i in sorted(fragments):
+    add_positions = {position for position, segment in enumerate(segments) if segment.name == "ADD"}
+    piece_positions = set()
+    for position in add_positions:
+        if position == 0:
+            piece_positions.add(position)
+        elif has_segment(segments[position + 1 : position + 2], "DSC"):
+            piece_positions.add(position - 1)
+    for position in sorted(piece_positions):
         context.refusal_reasons.append(
-            f"{segments[i].name} is part of a segment that is split between messages. Send it whole."
+            f"{segments[position].name} is part of a segment that is split between messages. Send it whole."
         )
-    left_out = cuts | fragments
-    return [segment for i, segment in enumerate(segments) if i not in left_out]
+    left_out = add_positions | piece_positions
+    return [segment for position, segment in enumerate(segments) if position not in left_out]

@@ -1,112 +1,181 @@
-"""Reads a Patient's facts, and the links to their other names. An error's message continues a sentence."""
+"""Reads a Patient: the facts of sex, birth and death, the name to show, and links to the patient's other ids.
+
+The HL7 v2 and table readers use the functions for single facts too. Sex and birth date hold for all time, so their
+facts are effective and known from ALWAYS, the earliest instant. Error messages start with a verb ("has over ..."),
+because the caller puts the resource's name before them.
+"""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from wardcast.errors import WardcastError
+from wardcast.ingest.fhir.content import ResourceContent
 from wardcast.ingest.fhir.elements import Identifier, Patient, extract_codes
 from wardcast.ingest.fhir.references import ReferenceResolver
+from wardcast.ingest.fhir.versions import read_update_time
 from wardcast.ingest.mapping.codes import SystemAndCode
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.timestamps import drop_placeholder_date
 from wardcast.records.deferred_references import LinkType, NameAndRecordNumber, ResourceLink
 from wardcast.records.facts import DATED, UNDATED, Fact
+from wardcast.records.resources import ResourceStage
 from wardcast.records.times import ALWAYS, DAY
 from wardcast.scoring.patient_banner import join_display_text
 
 MAX_PATIENT_LINKS = 200
-_PERSONAL_TYPES = {"SS", "SB", "DL", "PPN"}
-_PERSONAL_SYSTEMS = ("http://hl7.org/fhir/sid/us-ssn", "urn:oid:2.16.840.1.113883.4.1")
-"""Social security, driving licence and passport numbers are not kept, unless the site names patients by them."""
+_DATE_LENGTH = len("YYYY-MM-DD")
+
+# Social security, driving licence and passport numbers are not kept, unless the site identifies patients by them.
+_SENSITIVE_IDENTIFIER_TYPES = {"SS", "SB", "DL", "PPN"}
+_SENSITIVE_IDENTIFIER_SYSTEMS = ("http://hl7.org/fhir/sid/us-ssn", "urn:oid:2.16.840.1.113883.4.1")
 
 
-def read_sex_facts(terms: FeedMapping, codes: list[SystemAndCode]) -> list[Fact]:
-    return [Fact(name, value, ALWAYS, ALWAYS) for name, value in terms.codes.map_categories("gender", codes).items()]
+def read_patient(mapping: FeedMapping, patient: Patient) -> ResourceContent:
+    """Return a Patient's facts, with the name and record number that the pages show."""
+    birth_date = drop_placeholder_date(patient.birth_date)
+    death_facts = read_death_facts(
+        mapping, patient.deceased_date_time, is_dead=bool(patient.deceased_boolean), birth_date=birth_date
+    )
+    facts = (*read_sex_facts(mapping, [(None, patient.gender)]), *read_birth_facts(mapping, birth_date), *death_facts)
+    name = _choose_display_name(patient)
+    record_number = _choose_record_number(mapping, patient)
+    deferred = (NameAndRecordNumber(name, record_number),) if name or record_number else ()
+    return ResourceContent(ResourceStage.FINAL, None, facts, deferred)
 
 
-def read_birth_facts(terms: FeedMapping, text: str | None) -> list[Fact]:
-    """Return the facts of a birth date. A placeholder gives none.
+def read_sex_facts(mapping: FeedMapping, codes: list[SystemAndCode]) -> list[Fact]:
+    """Return a fact for each variable that the model reads from `gender`, if a code is one of its categories."""
+    category_by_variable = mapping.codes.map_categories("gender", codes)
+    return [Fact(name, category, ALWAYS, ALWAYS) for name, category in category_by_variable.items()]
 
-    1900-01-01 is read, since an age in a cohort can give it. Where it was sent as a date, pass it through
-    `unless_placeholder` first.
+
+def read_birth_facts(mapping: FeedMapping, birth_date: str | None) -> list[Fact]:
+    """Return the facts of an ISO 8601 birth date, whose value is that date in ms since the epoch.
+
+    A bare year or month is read as its middle. A placeholder date gives no facts, except for 1900-01-01, which can be
+    worked out from an age in a cohort. So pass a date that was really sent through `drop_placeholder_date` first.
     """
-    if not text or not (drop_placeholder_date(text[:10]) or text == "1900-01-01"):
+    if not birth_date:
         return []
-    born = terms.timestamps.parse(text[:10])
-    time = float(born.middle if born.length > DAY else born.start)
-    return [Fact(name, time, ALWAYS, ALWAYS) for name in terms.codes.variables_for("birthDate")]
+    day = birth_date[:_DATE_LENGTH]
+    if not drop_placeholder_date(day) and birth_date != "1900-01-01":
+        return []
+    birth = mapping.timestamps.parse(day)
+    birth_time = float(birth.middle if birth.length > DAY else birth.start)
+    return [Fact(name, birth_time, ALWAYS, ALWAYS) for name in mapping.codes.variables_for("birthDate")]
 
 
 def read_death_facts(
-    terms: FeedMapping, text: str | None, *, is_dead: bool, birth_date: str | None = None
+    mapping: FeedMapping, time_of_death: str | None, *, is_dead: bool, birth_date: str | None = None
 ) -> list[Fact]:
-    """Return the facts of a death at the time `text`. `dead` is whether anything but that time says so.
+    """Return the facts of a death, or none if nothing shows one. Both times are in ISO 8601.
 
-    A placeholder, or a time before the date of birth `born`, is no time of death.
+    `is_dead` is whether a flag, apart from the time, says that the patient died. A placeholder, or a time before the
+    birth, is no time of death. The facts' value is DATED if the time is exact enough for the model, and else UNDATED.
     """
-    if not (names := terms.codes.variables_for("deceased")):
+    variable_names = mapping.codes.variables_for("deceased")
+    if not variable_names:
         return []
-    text, birth_date = drop_placeholder_date(text), drop_placeholder_date(birth_date)
-    if text and birth_date and terms.timestamps.parse(text).latest < terms.timestamps.parse(birth_date[:10]).earliest:
-        text = None
-    if not (text or is_dead):
-        return []
-    if text and terms.timestamps.is_precise_enough(text):
-        value, time = DATED, terms.timestamps.parse(text).middle
+    timestamps = mapping.timestamps
+    time_of_death = drop_placeholder_date(time_of_death)
+    birth_date = drop_placeholder_date(birth_date)
+    if time_of_death and birth_date:
+        latest_death = timestamps.parse(time_of_death).latest
+        if latest_death < timestamps.parse(birth_date[:_DATE_LENGTH]).earliest:
+            time_of_death = None
+
+    if time_of_death and timestamps.is_precise_enough(time_of_death):
+        value = DATED
+        time = timestamps.parse(time_of_death).middle
+    elif time_of_death or is_dead:
+        value = UNDATED
+        time = timestamps.parse(time_of_death).earliest if time_of_death else ALWAYS
     else:
-        value, time = UNDATED, terms.timestamps.parse(text).earliest if text else ALWAYS
-    return [Fact(name, value, time, time) for name in names]
+        return []
+    return [Fact(name, value, time, time) for name in variable_names]
 
 
-def read_patient_facts(terms: FeedMapping, patient: Patient) -> tuple[Fact, ...]:
-    born = drop_placeholder_date(patient.birth_date)
-    death = read_death_facts(terms, patient.deceased_date_time, is_dead=bool(patient.deceased_boolean), birth_date=born)
-    return (*read_sex_facts(terms, [(None, patient.gender)]), *read_birth_facts(terms, born), *death)
+def _choose_display_name(patient: Patient) -> str | None:
+    """Return the official or usual name, or else the first that is still in use."""
+    current_names = [name for name in patient.name if name.use not in ("old", "maiden")]
+    if not current_names:
+        return None
+    best = next((name for name in current_names if name.use in ("official", "usual")), current_names[0])
+    return join_display_text(*best.given, best.family) or join_display_text(best.text)
 
 
-def read_name_and_record_number(terms: FeedMapping, patient: Patient) -> tuple[NameAndRecordNumber, ...]:
-    current = [one for one in patient.name if one.use not in ("old", "maiden")]
-    best = min(current, key=lambda one: one.use not in ("official", "usual"), default=None)
-    name = join_display_text(*best.given, best.family) or join_display_text(best.text) if best else None
-    numbers = [
-        (not trusted, one.value)
-        for one in patient.identifier
-        if (trusted := terms.patient_ids.has_record_number_system([one.system]))
-        or "MR" in (c for _, c in extract_codes(one.type))
-        if one.value and one.use != "old"
-    ]
-    number = join_display_text(min(numbers, key=lambda pair: pair[0])[1]) if numbers else None
-    return (NameAndRecordNumber(name, number),) if name or number else ()
+def _choose_record_number(mapping: FeedMapping, patient: Patient) -> str | None:
+    """Return the number in the site's system for record numbers, or else the first of the type MR (medical record)."""
+    current = [identifier for identifier in patient.identifier if identifier.value and identifier.use != "old"]
+    for identifier in current:
+        if mapping.patient_ids.has_record_number_system([identifier.system]):
+            return join_display_text(identifier.value)
+    for identifier in current:
+        if "MR" in _type_codes(identifier):
+            return join_display_text(identifier.value)
+    return None
+
+
+def _type_codes(identifier: Identifier) -> set[str | None]:
+    return {code for _, code in extract_codes(identifier.type)}
 
 
 def read_patient_links(
-    terms: FeedMapping, patient: Patient, name: str, references: ReferenceResolver, conditional: Identifier | None
+    mapping: FeedMapping,
+    patient: Patient,
+    patient_id: str,
+    references: ReferenceResolver,
+    conditional_identifier: Identifier | None,
 ) -> Iterator[ResourceLink]:
-    """A request that is `conditional` on an identifier says that it names one patient."""
+    """Yield the links from which `wardcast.records.identities` works out which ids belong to one person.
+
+    There is one for each identifier and one for each merge. `conditional_identifier` is what a conditional create or
+    update searched for, which its sender thereby says is unique.
+    """
     if len(patient.identifier) + len(patient.link) > MAX_PATIENT_LINKS:
         raise WardcastError(f"has over {MAX_PATIENT_LINKS} identifiers and links, which is the limit.")
-    for one in dict.fromkeys([*patient.identifier, *filter(None, [conditional])]):
-        retired = one.use == "old" or bool(
-            one.period and drop_placeholder_date(one.period.end)
-        )  # it may have gone to someone else
-        sole = (terms.patient_ids.has_record_number_system([one.system]) and not retired) or one is conditional
-        personal = one.system in _PERSONAL_SYSTEMS or _PERSONAL_TYPES.intersection(
-            c for _, c in extract_codes(one.type)
+    yield from _read_identifier_links(mapping, patient, patient_id, conditional_identifier)
+    yield from _read_merge_links(mapping, patient, patient_id, references)
+
+
+def _read_identifier_links(
+    mapping: FeedMapping, patient: Patient, patient_id: str, conditional_identifier: Identifier | None
+) -> Iterator[ResourceLink]:
+    """Yield SAME_AS for each identifier that is known to be unique, and HAS_IDENTIFIER for one that may be shared."""
+    identifiers = list(patient.identifier)
+    if conditional_identifier:
+        identifiers.append(conditional_identifier)
+    for identifier in dict.fromkeys(identifiers):
+        # A retired number may since have been given to someone else.
+        is_retired = identifier.use == "old" or (identifier.period and drop_placeholder_date(identifier.period.end))
+        is_record_number = mapping.patient_ids.has_record_number_system([identifier.system])
+        is_unique = (is_record_number and not is_retired) or identifier is conditional_identifier
+        is_sensitive = (
+            identifier.system in _SENSITIVE_IDENTIFIER_SYSTEMS or _type_codes(identifier) & _SENSITIVE_IDENTIFIER_TYPES
         )
-        if terms.survey and one.system and not personal:
-            terms.survey.identifier_systems[one.system[:200]] += 1
-        with suppress(WardcastError):
-            if (
-                one.value
-                and (sole or not personal)
-                and (other := terms.patient_ids.from_identifier(one.system, one.value)) != name
-            ):
-                yield ResourceLink(LinkType.SAME_AS if sole else LinkType.HAS_IDENTIFIER, name, other)
-    time = terms.timestamps.earliest_instant(patient.meta.last_updated if patient.meta else None) or 0
+        if mapping.survey and identifier.system and not is_sensitive:
+            mapping.survey.identifier_systems[identifier.system[:200]] += 1
+        if not identifier.value or (is_sensitive and not is_unique):
+            continue
+        try:
+            other_id = mapping.patient_ids.from_identifier(identifier.system, identifier.value)
+        except WardcastError:  # such as "UNKNOWN" for a record number
+            continue
+        if other_id != patient_id:
+            yield ResourceLink(LinkType.SAME_AS if is_unique else LinkType.HAS_IDENTIFIER, patient_id, other_id)
+
+
+def _read_merge_links(
+    mapping: FeedMapping, patient: Patient, patient_id: str, references: ReferenceResolver
+) -> Iterator[ResourceLink]:
+    """Yield a link from the replaced id to the surviving one, for each merge that the Patient reports."""
+    merged_at = read_update_time(mapping.timestamps, patient.meta) or 0
     for link in patient.link:
-        if link.type in ("replaced-by", "replaces") and (
-            found := references.resolve_patient(link.other, terms.patient_ids)
-        ):
-            old, new = (name, found) if link.type == "replaced-by" else (found, name)
-            if old != new:
-                yield ResourceLink(LinkType.REPLACED_BY, old, new, time)
+        if link.type not in ("replaced-by", "replaces"):
+            continue
+        other_id = references.resolve_patient(link.other, mapping.patient_ids)
+        if not other_id or other_id == patient_id:
+            continue
+        if link.type == "replaced-by":
+            yield ResourceLink(LinkType.REPLACED_BY, patient_id, other_id, merged_at)
+        else:
+            yield ResourceLink(LinkType.REPLACED_BY, other_id, patient_id, merged_at)

@@ -1,1 +1,1 @@
-"""Turns each kind of HL7 v2 segment into facts."""
+"""Reads each kind of HL7 v2 segment, and adds the resources that it gives to the message's `Hl7MessageContext`."""

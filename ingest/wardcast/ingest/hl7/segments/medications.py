@@ -1,4 +1,8 @@
-"""Reads the pharmacy's segments: a drug that was ordered (RXO, RXE), dispensed (RXD) or given (RXA)."""
+"""Reads the pharmacy's segments: a drug that was ordered (RXO, RXE), dispensed (RXD) or given (RXA).
+
+A drug's fact says only that it happened, and when. The dose is not kept. Error messages start with a verb ("has no
+..."), because the caller puts the segment's name before them.
+"""
 
 from typing import NamedTuple
 
@@ -6,7 +10,8 @@ from msgspec.structs import replace
 
 from wardcast.ingest.fhir.content import count_unmapped_code
 from wardcast.ingest.fhir.elements import extract_codes
-from wardcast.ingest.hl7.context import Hl7MessageContext, read_concept, undefined_code_error
+from wardcast.ingest.hl7.context import Hl7MessageContext
+from wardcast.ingest.hl7.fields import read_concept, undefined_code_error
 from wardcast.ingest.hl7.parser import Segment, find_segment
 from wardcast.ingest.hl7.segments.orders import OrderGroup
 from wardcast.ingest.items import content_id
@@ -15,71 +20,87 @@ from wardcast.records.facts import DATED, Fact
 from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
 
 
-class _Layout(NamedTuple):
-    resource_type: str
+class _PharmacyLayout(NamedTuple):
+    resource_type: str  # the FHIR type that the segment corresponds to
     code_field: int
-    time_field: int | None  # None if the order gives the time
+    time_field: int | None  # None for a prescription, whose order gives the time
 
 
 PHARMACY_SEGMENT_LAYOUTS = {
-    "RXO": _Layout("MedicationRequest", 1, None),
-    "RXE": _Layout("MedicationRequest", 2, None),
-    "RXD": _Layout("MedicationDispense", 2, 3),
-    "RXA": _Layout("MedicationAdministration", 5, 3),
+    "RXO": _PharmacyLayout("MedicationRequest", code_field=1, time_field=None),
+    "RXE": _PharmacyLayout("MedicationRequest", code_field=2, time_field=None),
+    "RXD": _PharmacyLayout("MedicationDispense", code_field=2, time_field=3),
+    "RXA": _PharmacyLayout("MedicationAdministration", code_field=5, time_field=3),
 }
-_WAS_GIVEN = {"": True, "CP": True, "PA": True, "NA": False, "RE": False}
+_WAS_GIVEN_BY_COMPLETION_STATUS = {"": True, "CP": True, "PA": True, "NA": False, "RE": False}
 """By RXA-20: complete, partial, not administered and refused."""
-_ACTIONS = ("", "A", "D", "U", "X")
+_KNOWN_ACTIONS = ("", "A", "D", "U", "X")
+"""By RXA-21: add, delete, update and no change."""
 _STOPPING_CONTROLS = ("DC", "DR", "OD", "HD", "HR", "OH")
-"""The values of ORC-1 that discontinue or hold an order. It has still been made, at its own time."""
+"""The values of ORC-1 that discontinue or hold an order. The drug was still prescribed, so they change no fact."""
 
 
 def read_pharmacy_segment(
-    context: Hl7MessageContext, patient: str, filing: FilingNumbers, group: OrderGroup, segment: Segment
+    context: Hl7MessageContext, patient_id: str, visit_numbers: FilingNumbers, order: OrderGroup, segment: Segment
 ) -> None:
-    """Read one of the segments in `PHARMACY_SEGMENT_LAYOUTS`, with the components of its order's mixture."""
-    terms, layout = context.terms, PHARMACY_SEGMENT_LAYOUTS[segment.name]
-    is_request = layout.time_field is None
-    if not terms.codes.has_bindings_for(layout.resource_type) or (
-        is_request and group.orc.table_code(1) in _STOPPING_CONTROLS
-    ):
+    """Add to the context the facts of an RXO, RXE, RXD or RXA, or their withdrawal if it was cancelled or not given."""
+    mapping = context.mapping
+    layout = PHARMACY_SEGMENT_LAYOUTS[segment.name]
+    is_prescription = layout.time_field is None
+    is_dose = segment.name == "RXA"
+    if not mapping.codes.has_bindings_for(layout.resource_type):
+        return
+    if is_prescription and order.control in _STOPPING_CONTROLS:
         return
     drug = read_concept(segment, layout.code_field)
-    codes = extract_codes(drug, *(read_concept(rxc, 2) for rxc in group.segments_named("RXC")))
-    if not (names := sorted({match.variable_name for match in terms.codes.find_bindings(layout.resource_type, codes)})):
-        count_unmapped_code(terms.survey, layout.resource_type, drug)
+    mixture_components = [read_concept(rxc, 2) for rxc in order.segments_named("RXC")]
+    bindings = mapping.codes.find_bindings(layout.resource_type, extract_codes(drug, *mixture_components))
+    variable_names = sorted({binding.variable_name for binding in bindings})
+    if not variable_names:
+        count_unmapped_code(mapping.survey, layout.resource_type, drug)
         return
 
-    text = context.read_time(segment, layout.time_field) if layout.time_field else _order_time(context, group)
-    time = terms.timestamps.require_instant(text, "time")
-    order = group.identify_order()
-    identity = order.placer_number or order.filler_number if order and is_request else time
-    key = f"{layout.resource_type}/{content_id('v2', patient, identity, names)}"
-    is_taken_back = not _was_given(segment) if segment.name == "RXA" else False
-    if is_taken_back or group.is_cancelled:
-        context.add_resource(Resource(key, ResourceVersion(None, None, context.message_order, ResourceStage.WITHDRAWN)))
+    time_text = context.read_time(segment, layout.time_field) if layout.time_field else _read_order_time(context, order)
+    effective = mapping.timestamps.require_instant(time_text, "time")
+    # Only a prescription is known by its order's number, and filed under it. Others are known by their time, so that
+    # cancelling an order does not undo the doses that were given under it.
+    identifiers = order.identify_order() if is_prescription else None
+    identity = (identifiers.placer_number or identifiers.filler_number) if identifiers else effective
+    key = f"{layout.resource_type}/{content_id('v2', patient_id, identity, variable_names)}"
+    is_withdrawn = (is_dose and not _was_given(segment)) or order.is_cancelled
+    stage = ResourceStage.WITHDRAWN if is_withdrawn else ResourceStage.FINAL
+    version = ResourceVersion(updated=None, issued=None, number=context.message_order, stage=stage)
+    if is_withdrawn:
+        context.add_resource(Resource(key, version))
         return
-    entered = context.read_exact_time(segment, 22) if segment.name == "RXA" else None
-    facts = tuple(Fact(name, DATED, time, max(time, entered or time)) for name in names)
-    # Cancelling an order does not undo the doses that were given under it.
-    filing = replace(filing, order=order if is_request else None)
-    context.add_resource(
-        Resource(
-            key, ResourceVersion(None, None, context.message_order, ResourceStage.FINAL), patient, facts, filing=filing
-        )
+
+    charted = context.read_exact_time(segment, 22) if is_dose else None
+    known = max(effective, charted or effective)
+    facts = tuple(Fact(name, DATED, effective, known) for name in variable_names)
+    context.add_resource(Resource(key, version, patient_id, facts, filing=replace(visit_numbers, order=identifiers)))
+
+
+def _read_order_time(context: Hl7MessageContext, order: OrderGroup) -> str | None:
+    """Return when an order took effect, else when it was entered, else when it is to start, else when it was sent."""
+    tq1 = find_segment(order.segments, "TQ1")
+    return (
+        context.read_time(order.orc, 15)
+        or context.read_time(order.orc, 9)
+        or context.read_time(tq1, 7)
+        or context.read_time(context.header, 7)
     )
 
 
-def _order_time(context: Hl7MessageContext, group: OrderGroup) -> str | None:
-    """Return when an order took effect, else when it was entered, else when it is to start, else when it was sent."""
-    fields = ((group.orc, 15), (group.orc, 9), (find_segment(group.segments, "TQ1"), 7), (context.header, 7))
-    return next(filter(None, (context.read_time(segment, number) for segment, number in fields)), None)
-
-
 def _was_given(rxa: Segment) -> bool:
-    if rxa.table_code(20) not in _WAS_GIVEN:
+    """Return whether the patient received the dose, by each field that can say that they did not."""
+    completion_status = rxa.table_code(20)
+    if completion_status not in _WAS_GIVEN_BY_COMPLETION_STATUS:
         raise undefined_code_error(rxa, 20)
-    if rxa.table_code(21) not in _ACTIONS:
+    action = rxa.table_code(21)
+    if action not in _KNOWN_ACTIONS:
         raise undefined_code_error(rxa, 21)
-    is_zero_dose = bool(rxa.first_text(6)) and not rxa.first_text(6).strip("0.")
-    return _WAS_GIVEN[rxa.table_code(20)] and rxa.table_code(21) != "D" and not (rxa.first_text(18) or is_zero_dose)
+    amount = rxa.first_text(6)
+    is_zero_dose = bool(amount) and not amount.strip("0.")
+    has_refusal_reason = bool(rxa.first_text(18))
+    is_denied = action == "D" or has_refusal_reason or is_zero_dose
+    return _WAS_GIVEN_BY_COMPLETION_STATUS[completion_status] and not is_denied

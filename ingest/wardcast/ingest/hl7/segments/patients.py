@@ -1,13 +1,18 @@
-"""Reads PID and MRG: who a message is about, and which numbers are one patient."""
+"""Reads PID (patient identification) and MRG (merge): who a message is about, and which numbers are one patient.
+
+Error messages start with a verb ("has no ..."), because the caller puts the segment's name before them.
+"""
 
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from wardcast.errors import WardcastError
 from wardcast.ingest.fhir.resource_types.patients import read_birth_facts, read_death_facts, read_sex_facts
-from wardcast.ingest.hl7.context import Hl7MessageContext, undefined_code_error
+from wardcast.ingest.hl7.context import Hl7MessageContext
+from wardcast.ingest.hl7.fields import undefined_code_error
 from wardcast.ingest.hl7.parser import HL7_NULL, Segment
 from wardcast.ingest.items import content_id
+from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.timestamps import drop_placeholder_date
 from wardcast.records.deferred_references import LinkType, NameAndRecordNumber, ResourceLink
 from wardcast.records.facts import Fact
@@ -15,109 +20,140 @@ from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
 from wardcast.records.times import ALWAYS
 from wardcast.scoring.patient_banner import join_display_text
 
-_SEXES = {"F": "female", "M": "male", "O": "other", "A": "other"}
-_IS_DEAD = {"Y": True, "YES": True, "N": False, "NO": False, "": None, "U": None, "UNK": None}
+PID_NUMBER_FIELDS = (3, 2)
+"""Where a PID lists the patient's numbers. PID-2 is for older versions of HL7."""
+MRG_NUMBER_FIELDS = (1, 4)
+"""Where an MRG lists the numbers that the patient had before."""
+
+_FHIR_GENDER_BY_CODE = {"F": "female", "M": "male", "O": "other", "A": "other"}
+_IS_DEAD_BY_CODE = {"Y": True, "YES": True, "N": False, "NO": False, "": None, "U": None, "UNK": None}
+_DATE_LENGTH = len("YYYYMMDD")
 
 
 class Hl7PatientId(NamedTuple):
+    """The id under which a patient's facts are stored, and the authority that assigned the number behind it."""
+
     patient_id: str
-    authority: str  # that assigned the number; empty if the site file names the authorities
+    authority: str  # empty if the site file names the authorities, since those all count as one
 
 
-class _Identifier(NamedTuple):
+class _PatientNumber(NamedTuple):
+    """One repetition of a field such as PID-3: `12345^^^GENERAL&1.2.3&ISO^MR`."""
+
     number: str
-    authority: list[str]  # its local name, then its universal id and that id's type
-    kind: str
+    authority_names: list[str]  # its local name, then its universal id and that id's type
+    type_code: str  # such as MR, for a medical record number
+
+    @property
+    def authority(self) -> str:
+        return self.authority_names[0]
 
 
-def identify_patient(context: Hl7MessageContext, segment: Segment, *fields: int) -> Hl7PatientId:
-    """Name a patient by the site's number in some fields, or else by the first record number, or else the first."""
-    names, marks = context.terms.patient_ids, segment.delimiters
-    identifiers = [
-        _Identifier(number, marks.split_subcomponents(components[3]), marks.decode_text(components[4]))
-        for field in fields
-        for components in segment.raw_repetitions(field)
-        if (number := marks.decode_text(components[0]))
-    ]
-    if survey := context.terms.survey:
-        survey.identifier_systems.update(
-            {identifier.authority[0] or identifier.kind for identifier in identifiers} - {""}
-        )
-    if names.record_number_systems:
-        identifiers = [each for each in identifiers if names.has_record_number_system([*each.authority, each.kind])]
-    if not identifiers:
-        wanted = (
-            f" from {' or '.join(names.record_number_systems)}, as the site file asks"
-            if names.record_number_systems
-            else ""
-        )
-        raise WardcastError(f"has no patient number in {segment.name}-{fields[0]}{wanted}.")
-    best = min(identifiers, key=lambda identifier: identifier.kind.upper() not in ("MR", "MRN"))
-    return Hl7PatientId(names.from_record_number(best.number), "" if names.record_number_systems else best.authority[0])
+def identify_patient(context: Hl7MessageContext, segment: Segment, field_numbers: tuple[int, ...]) -> Hl7PatientId:
+    """Return the patient that some fields identify, or raise if they hold no usable number.
+
+    If the site file names the authorities for record numbers, only their numbers are usable. Of the usable numbers, the
+    first medical record number is taken, or else the first.
+    """
+    patient_ids = context.mapping.patient_ids
+    site_authorities = patient_ids.record_number_systems
+    candidates = _read_patient_numbers(segment, field_numbers)
+    if survey := context.mapping.survey:
+        survey.identifier_systems.update({number.authority or number.type_code for number in candidates} - {""})
+    if site_authorities:
+        candidates = [
+            number
+            for number in candidates
+            if patient_ids.has_record_number_system([*number.authority_names, number.type_code])
+        ]
+    if not candidates:
+        wanted = f" from {' or '.join(site_authorities)}, as the site file asks" if site_authorities else ""
+        raise WardcastError(f"has no patient number in {segment.name}-{field_numbers[0]}{wanted}.")
+    best = next((number for number in candidates if number.type_code.upper() in ("MR", "MRN")), candidates[0])
+    return Hl7PatientId(patient_ids.from_record_number(best.number), "" if site_authorities else best.authority)
+
+
+def _read_patient_numbers(segment: Segment, field_numbers: tuple[int, ...]) -> list[_PatientNumber]:
+    delimiters = segment.delimiters
+    numbers = []
+    for field_number in field_numbers:
+        for raw_number, _, _, raw_authority, raw_type, *_ in segment.raw_repetitions(field_number):
+            if number := delimiters.decode_text(raw_number):
+                authority_names = delimiters.split_subcomponents(raw_authority)
+                numbers.append(_PatientNumber(number, authority_names, delimiters.decode_text(raw_type)))
+    return numbers
 
 
 def read_patient_details(context: Hl7MessageContext, pid: Segment, *, is_patient_registry: bool) -> str:
-    """Read a patient's details, and return their name.
+    """Add the patient's name, sex, birth date and death to the context, and return the patient's id.
 
-    Each field is a resource of its own, since one that is empty changes nothing. The registry's ADT messages outrank a
-    laboratory's copy, which may be out of date.
+    Each detail is a resource of its own, since a field that is empty must leave the stored value as it is. A message
+    from the patient registry (ADT) outranks any other system's copy, such as a laboratory's, which may be out of date.
     """
-    terms = context.terms
-    patient, authority = identify_patient(context, pid, 3, 2)
-    version = ResourceVersion(
-        context.message_order if is_patient_registry else ALWAYS, None, context.message_order, ResourceStage.FINAL
-    )
+    mapping = context.mapping
+    patient_id, authority = identify_patient(context, pid, PID_NUMBER_FIELDS)
+    # Versions are compared by `updated` first, and ALWAYS is the earliest time. `number` then orders the other copies.
+    updated = context.message_order if is_patient_registry else ALWAYS
+    version = ResourceVersion(updated=updated, issued=None, number=context.message_order, stage=ResourceStage.FINAL)
 
-    def add(field: str, facts: list[Fact], *notes: NameAndRecordNumber) -> None:
-        key = f"Patient/{content_id('v2', patient, authority, field)}"
-        context.add_resource(Resource(key, version, patient, tuple(facts), notes), is_relevant=is_patient_registry)
+    def add_detail(detail: str, facts: list[Fact], *deferred: NameAndRecordNumber) -> None:
+        key = f"Patient/{content_id('v2', patient_id, authority, detail)}"
+        resource = Resource(key, version, patient_id, tuple(facts), deferred)
+        context.add_resource(resource, is_relevant=is_patient_registry)
 
     if pid.raw_field(5):
-        family, *given = pid.first_subcomponents(5)[:3]
-        number = unquote(
-            patient.removeprefix(terms.site.patients.prefix if terms.patient_ids.record_number_systems else "")
-        )
-        add(
-            "name",
-            [],
-            NameAndRecordNumber(None if pid.raw_field(5) == HL7_NULL else join_display_text(*given, family), number),
-        )
+        add_detail("name", [], _read_name_and_record_number(mapping, pid, patient_id))
     if pid.raw_field(8):
         with context.collect_refusals("PID-8"):
-            add("sex", _sex(context, pid))
-    born = None
-    if _birth_date(pid) or pid.raw_field(7) == HL7_NULL:
+            add_detail("sex", _read_sex(mapping, pid))
+    sent_birth_date = _read_birth_date(pid)
+    valid_birth_date = None
+    if sent_birth_date or pid.raw_field(7) == HL7_NULL:
         with context.collect_refusals("PID-7"):
-            add("birth", read_birth_facts(terms, _birth_date(pid)))
-            born = _birth_date(pid)
-    if (pid.raw_field(29) or pid.raw_field(30)) and terms.codes.has_bindings_for("deceased"):
+            add_detail("birth", read_birth_facts(mapping, sent_birth_date))
+            valid_birth_date = sent_birth_date
+    if (pid.raw_field(29) or pid.raw_field(30)) and mapping.codes.has_bindings_for("deceased"):
         with context.collect_refusals("PID"):
-            add("death", _death(context, pid, born))
-    return patient
+            add_detail("death", _read_death(context, pid, valid_birth_date))
+    return patient_id
 
 
-def _sex(context: Hl7MessageContext, pid: Segment) -> list[Fact]:
-    sex = pid.first_text(8)
-    if sex[:8].isdecimal() and len(sex) >= 8:
+def _read_name_and_record_number(mapping: FeedMapping, pid: Segment, patient_id: str) -> NameAndRecordNumber:
+    """Return what the pages show of a patient: the name in PID-5, and the number that their id was made from."""
+    family, given, middle, *_ = pid.first_subcomponents(5)
+    name = None if pid.raw_field(5) == HL7_NULL else join_display_text(given, middle, family)
+    id_prefix = mapping.site.patients.prefix if mapping.patient_ids.record_number_systems else ""
+    return NameAndRecordNumber(name, unquote(patient_id.removeprefix(id_prefix)))
+
+
+def _read_sex(mapping: FeedMapping, pid: Segment) -> list[Fact]:
+    """Return the facts of PID-8, which a model may know by HL7's code or by FHIR's."""
+    code = pid.first_text(8)
+    if len(code) >= _DATE_LENGTH and code[:_DATE_LENGTH].isdecimal():
         raise WardcastError(
             "holds a date, so a character in the name has split a field. Escape it, or name the encoding in MSH-18."
         )
-    return read_sex_facts(context.terms, [(None, sex), (None, _SEXES.get(sex.upper()))])
+    return read_sex_facts(mapping, [(None, code), (None, _FHIR_GENDER_BY_CODE.get(code.upper()))])
 
 
-def _birth_date(pid: Segment) -> str | None:
-    day = pid.first_text(7)[:8]
-    if not day.strip("0"):
+def _read_birth_date(pid: Segment) -> str | None:
+    """Return PID-7 in ISO 8601, or None if it is empty or a placeholder. Other text is passed on as it is."""
+    text = pid.first_text(7)
+    date = text[:_DATE_LENGTH]
+    if not date.strip("0"):
         return None
-    iso = "-".join(filter(None, (day[:4], day[4:6], day[6:]))) if day.isdecimal() else pid.first_text(7)
-    return drop_placeholder_date(iso)
+    if date.isdecimal():
+        text = "-".join(filter(None, (date[:4], date[4:6], date[6:])))
+    return drop_placeholder_date(text)
 
 
-def _death(context: Hl7MessageContext, pid: Segment, born: str | None) -> list[Fact]:
-    if pid.table_code(30) not in _IS_DEAD:
+def _read_death(context: Hl7MessageContext, pid: Segment, birth_date: str | None) -> list[Fact]:
+    """Return the facts of a death, from its time in PID-29 and its flag in PID-30."""
+    if pid.table_code(30) not in _IS_DEAD_BY_CODE:
         raise undefined_code_error(pid, 30)
-    is_dead = _IS_DEAD[pid.table_code(30)]
-    facts = read_death_facts(context.terms, context.read_optional_time(pid, 29), is_dead=bool(is_dead), birth_date=born)
+    is_dead = _IS_DEAD_BY_CODE[pid.table_code(30)]  # None if the flag does not say
+    time_of_death = context.read_optional_time(pid, 29)
+    facts = read_death_facts(context.mapping, time_of_death, is_dead=bool(is_dead), birth_date=birth_date)
     if facts and is_dead is False:
         context.refusal_reasons.append(
             "PID has a time of death in PID-29 and N in PID-30, so is read as alive. Correct one."
@@ -127,17 +163,15 @@ def _death(context: Hl7MessageContext, pid: Segment, born: str | None) -> list[F
 
 
 def read_patient_merge(context: Hl7MessageContext, pid: Segment, mrg: Segment) -> None:
-    """Make the patient in MRG the one in PID."""
+    """Add to the context a link which says that the patient in MRG is the same person as the one in PID."""
     if context.trigger == "A46" and pid.raw_field(3) and not mrg.raw_field(1):
-        return  # it changes PID-2, and the patient is named by PID-3
-    old, new = identify_patient(context, mrg, 1, 4), identify_patient(context, pid, 3, 2)
+        return  # it changes PID-2, and the patient is identified by PID-3
+    old = identify_patient(context, mrg, MRG_NUMBER_FIELDS)
+    new = identify_patient(context, pid, PID_NUMBER_FIELDS)
     if old.patient_id == new.patient_id:
         return
     if context.trigger == "A43" and old.authority != new.authority:
         raise WardcastError("has numbers from two authorities. Set patients.identifier in the site file.")
     link = ResourceLink(LinkType.REPLACED_BY, old.patient_id, new.patient_id, context.message_order or 0)
-    context.add_resource(
-        Resource(
-            f"Patient/{content_id('v2 merge', old.patient_id, new.patient_id)}", context.make_version(), links=(link,)
-        )
-    )
+    key = f"Patient/{content_id('v2 merge', old.patient_id, new.patient_id)}"
+    context.add_resource(Resource(key, context.make_version(), links=(link,)))

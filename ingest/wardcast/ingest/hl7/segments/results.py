@@ -1,6 +1,12 @@
-"""Reads OBR and OBX."""
+"""Reads the results of one order: each OBX (a measurement), and the OBR that says which test was done.
 
-import re
+An OBX is built into a FHIR Observation by `result_values`, and then read as FHIR is. This module adds what FHIR would
+have said outright: the result's status, its times, and a key by which a correction can find it. A fact is *effective*
+when the specimen was taken, and *known* when the result was issued. "Results" in `docs/hl7v2.md` lists the rules.
+
+Error messages start with a verb ("has no ..."), because the caller puts the segment's name before them.
+"""
+
 from collections.abc import Sequence
 from functools import cached_property
 from zlib import crc32
@@ -9,245 +15,237 @@ from msgspec.structs import replace
 
 from wardcast.errors import WardcastError
 from wardcast.ingest.fhir.content import count_unmapped_code
-from wardcast.ingest.fhir.elements import CodeableConcept, Coding, Observation, Quantity, extract_codes
+from wardcast.ingest.fhir.elements import CodeableConcept, Coding, Observation, extract_codes
 from wardcast.ingest.fhir.resource_types.observations import ObservationReader
-from wardcast.ingest.hl7.context import Hl7MessageContext, read_concept, undefined_code_error
+from wardcast.ingest.hl7.context import Hl7MessageContext
+from wardcast.ingest.hl7.fields import read_concept, undefined_code_error
 from wardcast.ingest.hl7.parser import Segment
 from wardcast.ingest.hl7.segments.orders import OrderGroup
+from wardcast.ingest.hl7.segments.result_values import add_value, find_null_flavour, has_value, unreadable_value_error
 from wardcast.ingest.items import content_id
-from wardcast.ingest.mapping.units import normalise_unit
-from wardcast.ingest.mapping.values import split_quantity
 from wardcast.records.deferred_references import FilingNumbers
 from wardcast.records.facts import DATED, Fact
 from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
 from wardcast.records.times import HOUR, SECOND
 
-_STAGES = {
-    **dict.fromkeys("PRS", ResourceStage.PRELIMINARY),
-    **dict.fromkeys("FUVX", ResourceStage.FINAL),
-    **dict.fromkeys("CAB", ResourceStage.CORRECTED),
-    **dict.fromkeys("DW", ResourceStage.WITHDRAWN),
-    **dict.fromkeys("ION", ResourceStage.PLANNED),
+_STAGE_BY_RESULT_STATUS = {
+    **dict.fromkeys(["P", "R", "S"], ResourceStage.PRELIMINARY),
+    **dict.fromkeys(["F", "U", "V", "X"], ResourceStage.FINAL),
+    **dict.fromkeys(["C", "A", "B"], ResourceStage.CORRECTED),
+    **dict.fromkeys(["D", "W"], ResourceStage.WITHDRAWN),
+    **dict.fromkeys(["I", "O", "N"], ResourceStage.PLANNED),
 }
 """By OBX-11."""
-_ORDER_STAGES = {**dict.fromkeys("PR", ResourceStage.PRELIMINARY), **dict.fromkeys("CM", ResourceStage.CORRECTED)}
-"""By OBR-25, for an OBX with no status of its own. With any other it is final."""
-_NOT_COLLECTED = ("O", "S", "Y", "Z")
+_STAGE_BY_ORDER_STATUS = {
+    **dict.fromkeys(["P", "R"], ResourceStage.PRELIMINARY),
+    **dict.fromkeys(["C", "M"], ResourceStage.CORRECTED),
+}
+"""By OBR-25, for an OBX with no status of its own. With any other code it is final."""
+_NOT_COLLECTED_STATUSES = ("O", "S", "Y", "Z")
 """The values of OBR-25 which say that no specimen has been received."""
-_NOT_A_PATIENTS = ("B", "C", "E", "F", "L", "O", "Q", "R", "V")
+_NON_PATIENT_SPECIMEN_ROLES = ("B", "C", "E", "F", "L", "O", "Q", "R", "V")
 """The roles in SPM-11 of controls, calibrators and pools."""
-_LONGEST_TURNAROUND = 6 * HOUR
-"""A result with no time of issue that is sent later than this is taken for part of a back-fill."""
-_NOT_VALUES = ("ED", "RP", "NA", "MA")
-_NULL_FLAVOURS = {"NI", "NAV", "NASK", "ASKU", "UNK", "MSK", "OTH", "INV", "NAN", "OFF"}
-"""The flags in OBX-8 which say that there is no value, whatever fills OBX-5."""
-_CODED = ("CE", "CWE", "CNE")
-_PULSE_AND_BREATHING = ("8867-4", "9279-1", "8889-8")
-_VITAL_SIGNS = (CodeableConcept((Coding(code="vital-signs"),)),)
+_MAX_TURNAROUND = 6 * HOUR
+"""A result with no time of issue that is sent later than this is taken for part of a load of old results."""
+_PULSE_AND_BREATHING_LOINC_CODES = ("8867-4", "9279-1", "8889-8")
+_VITAL_SIGNS_CATEGORY = (CodeableConcept((Coding(code="vital-signs"),)),)
 
 
 def has_mapped_result(observations: ObservationReader, segments: Sequence[Segment]) -> bool:
-    """Whether any OBX has a value and a code that the model binds."""
+    """Return whether any OBX has a value, and a code that maps to a model variable."""
     return any(
-        obx.name == "OBX" and obx.raw_field(5) and observations.match_variable(read_concept(obx, 3), ())
-        for obx in segments
+        segment.name == "OBX" and segment.raw_field(5) and observations.match_variable(read_concept(segment, 3), ())
+        for segment in segments
     )
 
 
 class OrderResultReader:
-    """Reads the results of one order, or those of a patient that belong to none."""
+    """Reads the results of one order, or those of a patient that belong to no order.
+
+    `is_report` is whether the order reports results. If it only asks for them, its OBR-7 is when a specimen is wanted,
+    and dates no result.
+    """
 
     def __init__(
         self,
         context: Hl7MessageContext,
         observations: ObservationReader,
-        patient: str,
-        filing: FilingNumbers,
-        group: OrderGroup,
+        patient_id: str,
+        visit_numbers: FilingNumbers,
+        order: OrderGroup,
+        *,
+        is_report: bool,
     ) -> None:
         self._context = context
         self._observations = observations
-        self._patient = patient
-        self._filing = filing
-        self._group = group
-        self._is_cancelled = group.is_cancelled
-        self._repeats: dict[tuple[str, str], int] = {}
+        self._patient_id = patient_id
+        self._visit_numbers = visit_numbers
+        self._order = order
+        self._is_report = is_report
+        self._is_cancelled = order.is_cancelled
+        self._counts_by_code_and_sub_id: dict[tuple[str, str], int] = {}
 
-    def read(self, *, is_report: bool) -> None:
-        """Unless the order `is_report`, its OBR-7 is when a specimen is wanted, and dates no result."""
-        context, group = self._context, self._group
-        if group.spm.table_code(11) in _NOT_A_PATIENTS:
+    def read(self) -> None:
+        """Add to the context a resource for each result that maps to a model variable. A bad one is refused alone."""
+        context = self._context
+        order = self._order
+        if order.spm.table_code(11) in _NON_PATIENT_SPECIMEN_ROLES:
             return
-        if is_report and group.obr.raw_field(4):
+        if self._is_report and order.obr.raw_field(4):
             with context.collect_refusals("OBR"):
-                self._read_report()
-        results = [(obx, read_concept(obx, 3)) for obx in group.segments_named("OBX")]
-        # Monitors send pulse oximetry as arterial saturation, and v2 has no category. A pulse beside it shows which.
-        category = _VITAL_SIGNS if any(obx.first_text(3) in _PULSE_AND_BREATHING for obx, _ in results) else ()
-        for obx, code in results:
-            if self._observations.match_variable(code, category):
+                self._read_test_done()
+        results = order.segments_named("OBX")
+        # Monitors send pulse oximetry under the code for arterial saturation, and HL7 v2 has no category to tell them
+        # apart. A pulse or a respiratory rate in the same order shows that it comes from a monitor.
+        is_from_monitor = any(obx.first_text(3) in _PULSE_AND_BREATHING_LOINC_CODES for obx in results)
+        category = _VITAL_SIGNS_CATEGORY if is_from_monitor else ()
+        for obx in results:
+            code = read_concept(obx, 3)
+            if binding := self._observations.match_variable(code, category):
                 with context.collect_refusals(f"OBX {obx.first_text(1)[:10]}".strip()):
-                    self._read_result(obx, code, category, is_report=is_report)
+                    self._read_result(obx, code, category, binding.variable_name)
             else:
-                count_unmapped_code(context.terms.survey, "Observation", code, obx.first_text(6))
+                count_unmapped_code(context.mapping.survey, "Observation", code, obx.first_text(6))
+
+    def _read_test_done(self) -> None:
+        """Read the test in OBR-4, for a model that asks whether it was done, as it may of a blood culture."""
+        context = self._context
+        obr = self._order.obr
+        bindings = context.mapping.codes.find_bindings("DiagnosticReport", extract_codes(read_concept(obr, 4)))
+        if not bindings or (self._order.result_status in _NOT_COLLECTED_STATUSES and not self._is_cancelled):
+            return
+        time_text = context.read_time(obr, 7) or context.read_time(self._order.spm, 17)
+        identity = (obr.first_text(4),)
+        if self._is_cancelled:
+            self._add_resource(identity, time_text, ResourceStage.WITHDRAWN, ())
+        else:
+            collected = context.mapping.timestamps.require_instant(time_text, "time in OBR-7")
+            fact = Fact(bindings[0].variable_name, DATED, collected, collected)
+            self._add_resource(identity, time_text, ResourceStage.FINAL, (fact,))
 
     def _read_result(
-        self, obx: Segment, code: CodeableConcept, category: tuple[CodeableConcept, ...], *, is_report: bool
+        self, obx: Segment, code: CodeableConcept, category: tuple[CodeableConcept, ...], variable_name: str
     ) -> None:
-        if (stage := self._stage(obx)) == ResourceStage.PLANNED:
+        stage = self._read_stage(obx)
+        if stage == ResourceStage.PLANNED:
             return
-        code_and_sub_id = obx.first_text(3), obx.raw_field(4)
-        self._repeats[code_and_sub_id] = repeat = self._repeats.get(code_and_sub_id, 0) + 1
-        time = self._effective_time(obx, is_report=is_report)
+        # Within its order, a result is known by its code, its sub-id (OBX-4), and how many so far have had both.
+        code_and_sub_id = (obx.first_text(3), obx.raw_field(4))
+        count = self._counts_by_code_and_sub_id.get(code_and_sub_id, 0) + 1
+        self._counts_by_code_and_sub_id[code_and_sub_id] = count
+        time_text = self._read_effective_time(obx)
         facts: tuple[Fact, ...] = ()
         try:
-            if stage != ResourceStage.WITHDRAWN and obx.table_code(11) != "X":
-                facts = self._facts(obx, code, category, time)
+            if stage != ResourceStage.WITHDRAWN and obx.table_code(11) != "X":  # X: no result could be obtained
+                facts = self._read_facts(obx, code, category, variable_name, time_text)
         finally:  # a refused value still takes back the one that it corrects
-            self._add((*code_and_sub_id, repeat), time, stage, facts)
+            self._add_resource((*code_and_sub_id, count), time_text, stage, facts)
 
-    def _read_report(self) -> None:
-        """Read the order itself, for a model that asks whether a test was done."""
-        context, obr = self._context, self._group.obr
-        matches = context.terms.codes.find_bindings("DiagnosticReport", extract_codes(read_concept(obr, 4)))
-        if not matches or (obr.table_code(25) in _NOT_COLLECTED and not self._is_cancelled):
-            return
-        time = context.read_time(obr, 7) or context.read_time(self._group.spm, 17)
-        if self._is_cancelled:
-            self._add((obr.first_text(4),), time, ResourceStage.WITHDRAWN, ())
-        else:
-            taken = context.terms.timestamps.require_instant(time, "time in OBR-7")
-            self._add(
-                (obr.first_text(4),), time, ResourceStage.FINAL, (Fact(matches[0].variable_name, DATED, taken, taken),)
-            )
-
-    def _stage(self, obx: Segment) -> ResourceStage:
+    def _read_stage(self, obx: Segment) -> ResourceStage:
+        """Return how far a result has come, by its own status or else its order's. PLANNED means that it is skipped."""
         status = obx.table_code(11)
-        if status and status not in _STAGES:
+        if status and status not in _STAGE_BY_RESULT_STATUS:
             raise undefined_code_error(obx, 11)
         if self._is_cancelled:
             return ResourceStage.WITHDRAWN
-        if status == "U" and not obx.first_text(5):  # it changes the status alone
+        if status == "U" and not obx.first_text(5):  # it makes an earlier value final, without repeating it
             return ResourceStage.PLANNED
-        return _STAGES[status] if status else _ORDER_STAGES.get(self._group.obr.table_code(25), ResourceStage.FINAL)
+        if status:
+            return _STAGE_BY_RESULT_STATUS[status]
+        return _STAGE_BY_ORDER_STATUS.get(self._order.result_status, ResourceStage.FINAL)
 
-    def _effective_time(self, obx: Segment, *, is_report: bool) -> str | None:
-        """Return the first time of observation that is given or, if that is only a day, an exact one on that day."""
-        fields = [(obx, 14), (self._group.obr, 7), (self._group.spm, 17)] if is_report else [(obx, 14)]
+    def _read_effective_time(self, obx: Segment) -> str | None:
+        """Return the first time in OBX-14, OBR-7 or SPM-17. If that is only a day, prefer an exact one on that day."""
+        fields = [(obx, 14), (self._order.obr, 7), (self._order.spm, 17)] if self._is_report else [(obx, 14)]
+        is_precise_enough = self._context.mapping.timestamps.is_precise_enough
+        # This is lazy, so a bad time in a field that is not needed refuses nothing.
         times = filter(None, (self._context.read_time(segment, number) for segment, number in fields))
-        first, is_fine = next(times, None), self._context.terms.timestamps.is_precise_enough
-        if first is None or is_fine(first):
+        first = next(times, None)
+        if first is None or is_precise_enough(first):
             return first
-        return next((time for time in times if time.startswith(first) and is_fine(time)), first)
+        return next((time for time in times if time.startswith(first) and is_precise_enough(time)), first)
 
-    def _facts(
-        self, obx: Segment, code: CodeableConcept, category: tuple[CodeableConcept, ...], time: str | None
+    def _read_facts(
+        self,
+        obx: Segment,
+        code: CodeableConcept,
+        category: tuple[CodeableConcept, ...],
+        variable_name: str,
+        time_text: str | None,
     ) -> tuple[Fact, ...]:
+        """Return the facts of a result, or none if it has no value. Raise if it has one that cannot be read."""
         context = self._context
-        # A panel's own time moves on with each result that it gains.
-        issued = context.read_optional_time(obx, 19) or context.read_optional_time(self._group.obr, 22)
-        match = self._observations.match_variable(code, category)
-        is_number = match is not None and context.terms.spec.variables[match.variable_name].is_number
-        if obx.raw_field(8) and (flavour := _null_flavour(obx)):
-            if not _has_value(obx):
+        # OBX-19 comes first, because a panel's own time, in OBR-22, moves on with each result that it gains.
+        issued_text = context.read_optional_time(obx, 19) or context.read_optional_time(self._order.obr, 22)
+        if obx.raw_field(8) and (null_flavour := find_null_flavour(obx)):
+            if not has_value(obx):
                 return ()
-            raise WardcastError(f"has {flavour} in OBX-8, so its OBX-5 is taken for a filler. Leave one of them empty.")
-        observation = _observation(obx, code, category, time, issued, is_number=is_number)
-        facts = self._observations.read(observation).facts
-        if match and not facts and _has_value(obx):
-            form = f"the type {obx.table_code(2)}" if obx.table_code(2) in _NOT_VALUES else f'"{obx.raw_field(5)[:40]}"'
             raise WardcastError(
-                f"gives {match.variable_name} as {form}, which is not one value. Send one, or X in OBX-11 if there is none."
+                f"has {null_flavour} in OBX-8, so its OBX-5 is taken for a filler. Leave one of them empty."
             )
-        if facts and (sent := self._sent_as_issued(facts[0], issued)):
-            return tuple(replace(fact, known=sent) for fact in facts)
+        observation = Observation(code=code, category=category, effective_date_time=time_text, issued=issued_text)
+        observation = add_value(observation, obx, is_number=context.mapping.spec.variables[variable_name].is_number)
+        facts = self._observations.read(observation).facts
+        if not facts and has_value(obx):
+            raise unreadable_value_error(obx, variable_name)
+        if facts and (known := self._sending_time_as_known(facts[0].effective, issued_text)):
+            return tuple(replace(fact, known=known) for fact in facts)
         return facts
 
-    def _sent_as_issued(self, fact: Fact, issued: str | None) -> int | None:
-        """Return MSH-7 if it says better than the time of issue when a result became known."""
-        stamps, sent = self._context.terms.timestamps, self._context.sent_at
-        if sent is None or (issued and stamps.is_precise_enough(issued)):
-            return None
-        latest = stamps.parse(issued).latest if issued else fact.effective + _LONGEST_TURNAROUND
-        return sent if fact.effective + SECOND <= sent <= min(latest, self._context.now) else None
+    def _sending_time_as_known(self, effective: int, issued_text: str | None) -> int | None:
+        """Return MSH-7 if it is the best guide to when a result became known, and otherwise None.
 
-    def _add(self, name: tuple[object, ...], time: str | None, stage: ResourceStage, facts: tuple[Fact, ...]) -> None:
-        """A result is known by its order's number and its `name` in the order. With no number, by patient and time."""
-        context, patient, obr = self._context, self._patient, self._group.obr
-        moment = context.terms.timestamps.earliest_instant(time) or 0
-        number = obr.components(3)[:2] if obr.first_text(3) else obr.first_text(2)
-        key = content_id("v2", number, name) if number else content_id("v2", patient, moment, name)
+        It is if there is no exact time of issue, and the message was sent by the day of issue or soon after the sample.
+        """
+        timestamps = self._context.mapping.timestamps
+        sent_at = self._context.sent_at
+        if sent_at is None or (issued_text and timestamps.is_precise_enough(issued_text)):
+            return None
+        latest = timestamps.parse(issued_text).latest if issued_text else effective + _MAX_TURNAROUND
+        return sent_at if effective + SECOND <= sent_at <= min(latest, self._context.now) else None
+
+    def _add_resource(
+        self, identity: tuple[object, ...], time_text: str | None, stage: ResourceStage, facts: tuple[Fact, ...]
+    ) -> None:
+        """Add one result to the context. With no facts, it takes back the earlier versions of that result.
+
+        Its key comes from its order's number and its `identity` in the order. With no number, patient and time serve.
+        """
+        context = self._context
+        patient_id = self._patient_id
+        obr = self._order.obr
+        time = context.mapping.timestamps.earliest_instant(time_text) or 0
+        # The filler's number with its namespace, or else the placer's number.
+        order_number = obr.components(3)[:2] if obr.first_text(3) else obr.first_text(2)
+        if order_number:
+            resource_id = content_id("v2", order_number, identity)
+            # Some monitors send one order number for ever. This tells their results apart by patient and time.
+            series = (crc32(patient_id.encode()), abs(time))
+        else:
+            resource_id = content_id("v2", patient_id, time, identity)
+            series = None
+        # Versions are ordered by when they were reported, then by when they were sent, then by their stage.
+        version = ResourceVersion(None, self._reported_at, context.message_order, stage)
         resource = Resource(
-            f"Observation/{key}",
-            self._version(stage),
-            patient if facts else None,
+            f"Observation/{resource_id}",
+            version,
+            patient_id if facts else None,
             facts,
-            series=(crc32(patient.encode()), abs(moment)) if number else None,
-            filing=self._order_filing,
+            series=series,
+            filing=self._filing_numbers,
         )
         context.add_resource(resource, is_relevant=bool(facts) or stage >= ResourceStage.CORRECTED)
 
-    def _version(self, stage: ResourceStage) -> ResourceVersion:
-        return ResourceVersion(None, self._reported, self._context.message_order, stage)
-
     @cached_property
-    def _reported(self) -> int | None:
+    def _reported_at(self) -> int | None:
         """OBR-22, if it is exact. A bare day cannot say which of two versions is the later."""
-        context, obr = self._context, self._group.obr
-        return None if context.read_exact_time(obr, 22) is None else context.read_version_time(obr, 22)
+        if self._context.read_exact_time(self._order.obr, 22) is None:
+            return None
+        return self._context.read_version_time(self._order.obr, 22)
 
     @cached_property
-    def _order_filing(self) -> FilingNumbers | None:
-        order = self._group.identify_order(self._context.read_exact_time(self._group.obr, 7))
-        return replace(self._filing, order=order) if order or self._filing.visit else None
-
-
-def _has_value(obx: Segment) -> bool:
-    return any(map(any, obx.repetitions(5)))
-
-
-def _null_flavour(obx: Segment) -> str | None:
-    """Return the flag in OBX-8 which says that there is no value, if there is one.
-
-    Laboratories also write NA where no range applies, so that counts only beside a zero.
-    """
-    flags = {components[0].upper() for components in obx.repetitions(8)}
-    if "NA" in flags and (quantity := split_quantity(obx.first_text(5))) and quantity[0] == 0:
-        return "NA"
-    return min(flags & _NULL_FLAVOURS, default=None)
-
-
-def _observation(
-    obx: Segment,
-    code: CodeableConcept,
-    category: tuple[CodeableConcept, ...],
-    time: str | None,
-    issued: str | None,
-    *,
-    is_number: bool,
-) -> Observation:
-    observation = Observation(code=code, category=category, effective_date_time=time, issued=issued)
-    value_type, values = obx.table_code(2), obx.repetitions(5)
-    if not values or value_type in _NOT_VALUES:
-        return observation
-    if is_number:
-        numbers = [components[:1] for components in values] if value_type in _CODED else values
-        quantity, text = _number(obx, numbers, is_structured=value_type == "SN")
-        return replace(observation, value_quantity=quantity, value_string=text)
-    if value_type in _CODED:
-        return replace(observation, value_codeable_concept=read_concept(obx, 5))
-    return replace(observation, value_string=" ".join(values[0]).strip())
-
-
-def _number(obx: Segment, values: list[list[str]], *, is_structured: bool) -> tuple[Quantity | None, str | None]:
-    """Return a quantity or, if OBX-6 is empty, the number's text. A remark gives neither."""
-    sent = "~".join(map("".join, values))
-    if not re.search(r"\d", sent):
-        return None, None
-    unit, name, *_ = obx.components(6)
-    if unit.endswith("10") and name[:1].isdecimal():  # x10^9/L, with its ^ not escaped
-        unit, name = f"{unit}^{name}", ""
-    found = split_quantity(sent) if len(values) == 1 and (is_structured or not any(values[0][1:])) else None
-    if not found or (found[1] and (unit or name) and normalise_unit(found[1]) not in map(normalise_unit, (unit, name))):
-        raise WardcastError(f'has "{obx.raw_field(5)[:40]}" in OBX-5, which is not one number in the unit of OBX-6.')
-    return (Quantity(found[0], name or unit, None, unit), None) if unit or name else (None, sent)
+    def _filing_numbers(self) -> FilingNumbers | None:
+        """The order and visit numbers by which a later cancellation, or a move of the visit, finds these results."""
+        collected = self._context.read_exact_time(self._order.obr, 7)
+        identifiers = self._order.identify_order(collected)
+        return replace(self._visit_numbers, order=identifiers) if identifiers or self._visit_numbers.visit else None

@@ -1,3 +1,5 @@
+"""The fast path for simple Observations must agree with the full reader."""
+
 import json
 
 from hypothesis import given, settings
@@ -33,23 +35,28 @@ CHANGES = {
     "valueString": ["72 /min"],
     "component": [[{"code": fhir.coded("9279-1"), "valueQuantity": {"value": 18, "unit": "/min"}}]],
 }
+ELEMENTS_AND_VALUES = [(element, value) for element, values in CHANGES.items() for value in values]
 
 
-def test_the_short_way_reads_each_observation_as_the_long_way_does(monkeypatch):
-    taken = []
+def test_the_fast_path_reads_each_observation_as_the_full_reader_does(monkeypatch):
+    fast_path_results = []
+    read_by_fast_path = ObservationFastPath.read
+
+    def read_and_record(*arguments):
+        fast_path_results.append(read_by_fast_path(*arguments))
+        return fast_path_results[-1]
 
     @settings(max_examples=400)
-    @given(st.lists(st.sampled_from([(key, one) for key, own in CHANGES.items() for one in own]), max_size=3))
+    @given(st.lists(st.sampled_from(ELEMENTS_AND_VALUES), max_size=3))
     def compare(changes):
         event = fhir.measured("heart_rate", 80, 3) | dict(changes)
         body = json.dumps({key: value for key, value in event.items() if value is not None}).encode()
         with monkeypatch.context() as patch:
             patch.setattr(ObservationFastPath, "read", lambda *_: None)
-            long = list(READER.read(body, "here", fhir.at(10)))
+            by_full_reader = list(READER.read(body, "here", fhir.at(10)))
         with monkeypatch.context() as patch:
-            read = ObservationFastPath.read
-            patch.setattr(ObservationFastPath, "read", lambda *own: taken.append(found := read(*own)) or found)
-            assert list(READER.read(body, "here", fhir.at(10))) == long
+            patch.setattr(ObservationFastPath, "read", read_and_record)
+            assert list(READER.read(body, "here", fhir.at(10))) == by_full_reader
 
     compare()
-    assert 20 < taken.count(None) < len(taken) - 20
+    assert 20 < fast_path_results.count(None) < len(fast_path_results) - 20

@@ -45,7 +45,7 @@ def recover(
     with open_stored_model(store, model) as (opened, stored), open_topic_admin(Settings.from_environment()) as topics:
         done = recovery.recover_offsets(opened, stored, topics, accept_loss=accept_loss)
     if as_json:
-        print_json(done._asdict())
+        print_json({"faults": done.faults, "reread": done.events_to_reread, "lost": done.loss_description})
     elif done.faults or done.loss_description:
         print(*done.faults, sep="\n")
         lost = f"{done.loss_description} The lessons are held: see `wardcast lessons status`."

@@ -12,11 +12,9 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from http import HTTPStatus
 from pathlib import Path
 from threading import Lock
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 import jwt
@@ -164,28 +162,6 @@ class OidcProvider:
     def discovery_document(self) -> dict[str, Any]:
         """The provider's published metadata, which lists its endpoints. It is fetched on first use."""
         return dict(fetch_json(f"{self.verifier.issuer.rstrip('/')}/.well-known/openid-configuration"))
-
-    def request_token(self, grant: dict[str, str], client_id: str, secret: str | None) -> str:
-        """Post a grant, such as a sign-in's authorization code, to the token endpoint. Return the access token.
-
-        The client is named in just one place, and Basic credentials are form-encoded first (RFC 6749, 2.3 and 2.3.1).
-        """
-        auth_methods = self.discovery_document.get("token_endpoint_auth_methods_supported") or []
-        form = dict(grant)
-        basic_credentials = None
-        if secret is None:
-            form["client_id"] = client_id
-        elif "client_secret_post" in auth_methods and "client_secret_basic" not in auth_methods:
-            form["client_id"] = client_id
-            form["client_secret"] = secret
-        else:
-            basic_credentials = (quote(client_id, safe=""), quote(secret, safe=""))
-
-        endpoint = self.discovery_document["token_endpoint"]
-        response = httpx.post(endpoint, data=form, auth=basic_credentials, timeout=2 * _HTTP_TIMEOUT_SECONDS)
-        if response.status_code in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNAUTHORIZED):
-            raise explain_oauth_error(response.json()["error"])
-        return str(response.raise_for_status().json()["access_token"])
 
     def identify_caller(self, token: str) -> Caller:
         """Verify an access token, and return its holder, with the Wardcast scopes that its claims grant."""

@@ -15,24 +15,26 @@ from wardcast.ingest.fhir import xml
 
 LACTATE = measured("lactate", 2.5, 1, id="lab")
 BARE = without(LACTATE, "valueQuantity")
-SNOMED, RXNORM = "http://snomed.info/sct", "http://www.nlm.nih.gov/research/umls/rxnorm"
+SNOMED = "http://snomed.info/sct"
+RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
 ABOUT = {"subject": {"reference": "Patient/p"}}
 
 
-def visit(*places, end=None, own="v", **more):
+def visit(*places, end=None, encounter_id="v", **elements):
     """A hospital stay with each (location, start, end)."""
     located = [
         {"location": place, "period": {"start": stamp(start), **({} if until is None else {"end": stamp(until)})}}
         for place, start, until in places
     ]
-    return without(stay(start=-10, end=end), "type", "partOf") | {"id": own, "location": located} | more
+    return without(stay(start=-10, end=end), "type", "partOf") | {"id": encounter_id, "location": located} | elements
 
 
-ICU, WARD = {"display": "Main, 2 West, ICU"}, {"display": "Ward 4"}
+ICU = {"display": "Main, 2 West, ICU"}
+WARD = {"display": "Ward 4"}
 
 
 @pytest.mark.parametrize(
-    ("more", "variable", "wanted"),
+    ("elements", "variable", "wanted"),
     [
         ({"valueString": "<0.5"}, "lactate", 0.5),
         ({"valueString": "18.016 mg/dL"}, "lactate", 2),
@@ -48,8 +50,8 @@ ICU, WARD = {"display": "Main, 2 West, ICU"}, {"display": "Ward 4"}
         ({"code": coded("3151-8"), "valueQuantity": {"value": 0.5, "unit": "L/min"}}, "fio2", None),
     ],
 )
-def test_a_value_is_read_however_it_is_sent(more, variable, wanted):
-    assert Read(BARE | more).values(variable) == ([] if wanted is None else [(1, wanted)])
+def test_a_value_is_read_however_it_is_sent(elements, variable, wanted):
+    assert Read(BARE | elements).values(variable) == ([] if wanted is None else [(1, wanted)])
 
 
 @pytest.mark.parametrize(
@@ -112,7 +114,7 @@ def test_a_bed_is_in_its_unit_whenever_the_locations_arrive(pipeline):
 
 
 def test_an_icu_encounter_within_a_hospital_stay_is_not_the_hospital_stay():
-    inner = visit((ICU, 0, 5), own="inner", period={"start": stamp(0)}, partOf={"reference": "Encounter/v"})
+    inner = visit((ICU, 0, 5), encounter_id="inner", period={"start": stamp(0)}, partOf={"reference": "Encounter/v"})
     assert Read(visit(), inner).values("hospital_stay") == [(-10, 1)]
 
 
@@ -120,11 +122,9 @@ def test_an_icu_encounter_within_a_hospital_stay_is_not_the_hospital_stay():
 def test_a_diagnosis_coded_later_is_no_onset_and_its_visit_teaches_nothing(pipeline, encounter):
     code = coded("A419", system="http://mimic.example/CodeSystem/diagnosis-icd10")
     diagnosis = {"resourceType": "Condition", "id": "dx", "code": code, **ABOUT}
-    emergency = visit(own="emergency", partOf={"reference": "Encounter/v"}) | {"class": {"code": "EMER"}}
-    run, later = (
-        pipeline(frozen=True),
-        visit((ICU, 500, 510), end=510, own="w") | {"period": {"start": stamp(499), "end": stamp(510)}},
-    )
+    emergency = visit(encounter_id="emergency", partOf={"reference": "Encounter/v"}) | {"class": {"code": "EMER"}}
+    run = pipeline(frozen=True)
+    later = visit((ICU, 500, 510), end=510, encounter_id="w") | {"period": {"start": stamp(499), "end": stamp(510)}}
     run.send(
         [patient(), visit((ICU, 0, 10), end=20), emergency, *fhir.vitals(10), later, *fhir.vitals(10, start=500)], 600
     )
@@ -193,13 +193,13 @@ def test_a_medication_is_found_however_it_is_named(pipeline, events):
     assert run.state("gefitinib", 3) == "yes"
 
 
-@pytest.mark.parametrize("more", [{"status": "not-done"}, {"doNotPerform": True}, {"intent": "proposal"}])
-def test_a_treatment_that_was_not_given_is_no_fact(more):
-    assert Read(GIVEN | {"medicationCodeableConcept": GEFITINIB} | more, model="oncology").patients == {}
+@pytest.mark.parametrize("elements", [{"status": "not-done"}, {"doNotPerform": True}, {"intent": "proposal"}])
+def test_a_treatment_that_was_not_given_is_no_fact(elements):
+    assert Read(GIVEN | {"medicationCodeableConcept": GEFITINIB} | elements, model="oncology").patients == {}
 
 
 def test_a_reports_contained_results_are_read_and_one_bad_one_costs_only_itself():
-    results = [without(one, "subject", "effectiveDateTime") for one in (LACTATE, measured("wbc", 9, 1))]
+    results = [without(result, "subject", "effectiveDateTime") for result in (LACTATE, measured("wbc", 9, 1))]
     report = {
         "resourceType": "DiagnosticReport",
         "id": "r",

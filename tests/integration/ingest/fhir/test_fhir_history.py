@@ -59,7 +59,8 @@ def test_history_leaves_the_stay_at_risk_and_a_negative(changes, visit):
 
 
 def test_a_patient_in_shock_keeps_their_risk_and_teaches_as_any_other(pipeline):
-    with_history, plain = pipeline(), pipeline()
+    with_history = pipeline()
+    plain = pipeline()
     names = ["abated in 2019", "onset in words", "onset at an age"]
     entries = [entry(HISTORY[name] | LISTED | VISIT | {"id": f"c{i}"}) for i, name in enumerate(names)]
     with_history.send([*admitted(9, values=ILL), *entries], 9)
@@ -96,7 +97,8 @@ def test_an_onset_in_this_stay_stands_once_it_is_resolved():
 
 
 def test_a_resolved_outcome_with_no_abatement_does_not_rule_out_every_later_stay(pipeline):
-    active, resolved = pipeline(model="pulse"), pipeline(model="pulse")  # its outcome has no recurs_after
+    active = pipeline(model="pulse")
+    resolved = pipeline(model="pulse")
     active.send([*admitted(3), sepsis(-24 * 900, 2)], 3)
     resolved.send([*admitted(3), sepsis(-24 * 900, 2) | RESOLVED], 3)
     assert active.risk().status == "not_at_risk"

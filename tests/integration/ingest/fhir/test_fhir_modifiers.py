@@ -22,12 +22,18 @@ DRUG = {"resourceType": "Medication", "id": "m", "code": TAMOXIFEN}
 REPORT = {"resourceType": "DiagnosticReport", "id": "r", "status": "final", **SUBJECT, "contained": [PULSE]}
 
 
-def treatment(kind, time, **more):
-    return {"resourceType": kind, "id": "t", **SUBJECT, "medicationCodeableConcept": TAMOXIFEN, time: stamp(1)} | more
+def treatment(kind, time, **elements):
+    return {
+        "resourceType": kind,
+        "id": "t",
+        **SUBJECT,
+        "medicationCodeableConcept": TAMOXIFEN,
+        time: stamp(1),
+    } | elements
 
 
-def located(location, **more):
-    whereabouts = {"location": {"reference": location}, "period": {"start": stamp(0)}} | more
+def located(location, **elements):
+    whereabouts = {"location": {"reference": location}, "period": {"start": stamp(0)}} | elements
     return without(stay(), "type") | {"location": [whereabouts]}
 
 
@@ -166,8 +172,8 @@ def test_every_status_of_r4_and_r5(outcome, kind, read, ignored):
     assert {status: outcome(kind, {"status": status} | period) for status in wanted} == wanted
 
 
-def focus(reference, **more):
-    return {"focus": [{"reference": reference} | more]}
+def focus(reference, **elements):
+    return {"focus": [{"reference": reference} | elements]}
 
 
 def adherence(code):

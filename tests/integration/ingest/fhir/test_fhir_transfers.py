@@ -13,9 +13,9 @@ UNIT = {"resourceType": "Location", "id": "unit", "name": "ICU"}
 WARD = {"display": "4 West"}
 
 
-def version(hour, location, **more):
+def version(hour, location, **elements):
     whereabouts = [{"location": location}] if location else []
-    return VISIT | {"meta": {"lastUpdated": stamp(hour)}, "location": whereabouts} | more
+    return VISIT | {"meta": {"lastUpdated": stamp(hour)}, "location": whereabouts} | elements
 
 
 def discharged(hour, location):
@@ -45,7 +45,7 @@ def test_the_standing_version_bounds_what_the_others_showed(events, stays):
 
 
 def test_a_live_version_with_no_time_is_dated_by_its_first_arrival(pipeline):
-    run = pipeline(wall=True)
+    run = pipeline(wall_clock=True)
     for hour, number, location in [(0, 1, WARD), (5, 2, {"display": "ICU"}), (7, 2, {"display": "ICU"})]:
         event = version(0, location, meta={"versionId": str(number)})
         [item] = run.reader.read(encoded(event), "test", at(hour))
@@ -58,7 +58,8 @@ def test_a_live_version_with_no_time_is_dated_by_its_first_arrival(pipeline):
 def test_a_stay_that_ended_in_a_transfer_teaches_as_one_with_dates(pipeline, tmp_path):
     versions = [version(0.1, WARD), version(5, {"display": "ICU"}), version(14, WARD), discharged(20, WARD)]
     periods = [{"location": {"display": "ICU"}, "period": {"start": stamp(5), "end": stamp(14)}}]
-    current, dated = pipeline(), pipeline()
+    current = pipeline()
+    dated = pipeline()
     current.send_files(write(tmp_path / "current.ndjson", [patient(), *versions, *vitals(20)]))
     dated.send_files(write(tmp_path / "dated.ndjson", [patient(), versions[-1] | {"location": periods}, *vitals(20)]))
     for run in (current, dated):

@@ -1,3 +1,5 @@
+"""HL7 v2 results, movements and merges, from the message to the patient's facts."""
+
 from itertools import permutations
 
 import pytest
@@ -58,7 +60,7 @@ def test_what_cannot_be_read_is_refused_with_its_reason(event, reason):
 
 
 @pytest.mark.parametrize(
-    ("variable", "value", "more", "wanted"),
+    ("variable", "value", "fields", "wanted"),
     [
         ("lactate", ">^15", {"f2": "SN"}, 15),
         ("lactate", "<0.5", {"f2": "ST"}, 0.5),
@@ -69,8 +71,8 @@ def test_what_cannot_be_read_is_refused_with_its_reason(event, reason):
         ("heart_rate", 80, {"f6": "264864^MDC_DIM_BEAT_PER_MIN^MDC"}, 80),
     ],
 )
-def test_values_are_read_as_laboratories_and_monitors_write_them(variable, value, more, wanted):
-    assert Read(oru(obx(variable, value, 1, **more))).values(variable) == ([(1, wanted)] if wanted else [])
+def test_values_are_read_as_laboratories_and_monitors_write_them(variable, value, fields, wanted):
+    assert Read(oru(obx(variable, value, 1, **fields))).values(variable) == ([(1, wanted)] if wanted else [])
 
 
 def test_one_bad_result_costs_only_itself():
@@ -131,7 +133,8 @@ def test_a_result_is_known_when_it_was_analysed_or_else_reported(reported, analy
     assert (fact.effective, fact.known) == (fhir.at(1), fhir.at(3))
 
 
-IN, OUT = adt("A01", 0), adt("A03", 20)
+IN = adt("A01", 0)
+OUT = adt("A03", 20)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +183,8 @@ def test_movements_give_the_same_episodes_in_any_order(pipeline, events, wanted)
 
 
 def test_a_patient_first_seen_in_a_bed_has_no_risk_until_the_admission_is_back_filled(pipeline):
-    run, whole = pipeline(frozen=True), pipeline(frozen=True)
+    run = pipeline(frozen=True)
+    whole = pipeline(frozen=True)
     run.send([adt("A08", 30, f44=time(-9)), *fhir.vitals(30, start=30)])
     assert run.risk().status == "insufficient" and "start of this stay" in run.risk().reason
     assert run.lessons() == {} and {record.status for record in run.records().values()} == {"insufficient"}

@@ -44,7 +44,8 @@ def control_id(message):
     return message.split("|")[9].encode()
 
 
-GOOD, BAD = adt("A01", 0), oru(obx("lactate", 999, 1))
+GOOD = adt("A01", 0)
+BAD = oru(obx("lactate", 999, 1))
 
 
 def test_a_byte_order_mark_before_the_frame_is_passed_over(exchange):

@@ -9,12 +9,14 @@ from tests.support.feeds.hl7 import adt, message, pid, segment, time
 from tests.support.reading import Read, hours
 from wardcast.records.facts import DATED, UNDATED
 
-SEPSIS, SHOCK, PANCREATITIS = "A41.9^^I10", "R65.21^^I10", "K85.9^^I10"
+SEPSIS = "A41.9^^I10"
+SHOCK = "R65.21^^I10"
+PANCREATITIS = "K85.9^^I10"
 ADMISSION = adt("A01", 0)
 
 
-def dg1(code, kind, when=None, **more):
-    return segment("DG1", **{"f3": code, "f5": time(when), "f6": kind} | more)
+def dg1(code, kind, when=None, **fields):
+    return segment("DG1", **{"f3": code, "f5": time(when), "f6": kind} | fields)
 
 
 def update(sent, *diagnoses, **fields):
@@ -115,8 +117,8 @@ def test_an_unknown_type_or_action_is_refused_and_takes_nothing_back(fields, rea
     assert reason in read.refused[0] and "sepsis_diagnosis" in {fact.variable for fact in read.patients["p"]}
 
 
-def surgery(when, **more):
-    return segment("PR1", f3="392021009^^SCT", f5=time(when), **more)
+def surgery(when, **fields):
+    return segment("PR1", f3="392021009^^SCT", f5=time(when), **fields)
 
 
 @pytest.mark.parametrize(

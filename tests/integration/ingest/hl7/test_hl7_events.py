@@ -32,7 +32,8 @@ def test_an_adt_event_is_applied_refused_or_listed_as_having_no_bearing(trigger)
     history += [adt("A01", 0, who="q", visit="v0", person=pid("q", f18="a0"))]
     merge = segment("MRG", f1="q^^^GENERAL^MR", f3="a0", f5="v0")
     event = adt(trigger, 3, "MICU", sent=5, person=pid(born="19600101", f18="a1"), more=[merge], f44=time(-1))
-    before, after = Read(*history), Read(*history, event)
+    before = Read(*history)
+    after = Read(*history, event)
     if trigger in NO_BEARING:
         assert after.patients == before.patients and not after.refused and sum(after.ignored.values()) == 1
         return

@@ -11,15 +11,16 @@ from wardcast.records.events import Event
 from wardcast.records.times import NEVER
 
 
-def obr(number="F1", service="GAS", collected=1, **more):
-    return segment("OBR", **{"f2": f"P{number}", "f3": number, "f4": service, "f7": time(collected)} | more)
+def obr(number="F1", service="GAS", collected=1, **fields):
+    return segment("OBR", **{"f2": f"P{number}", "f3": number, "f4": service, "f7": time(collected)} | fields)
 
 
 def report(*segments, sent=2, kind="ORU^R01", who="p"):
     return message(kind, time(sent), pid(who), *segments)
 
 
-LACTATE, WBC = obx("lactate", 9, None), obx("wbc", 8, None)
+LACTATE = obx("lactate", 9, None)
+WBC = obx("wbc", 8, None)
 RESULTS = report(obr(), LACTATE, obr(service="CBC"), WBC)
 
 
@@ -88,7 +89,8 @@ def specimen(hours, role=""):
     return segment("SPM", f11=role, f17=time(hours))
 
 
-FIRST, SECOND = obr(collected=None), obr("F2", collected=None)
+FIRST = obr(collected=None)
+SECOND = obr("F2", collected=None)
 
 
 @pytest.mark.parametrize(
@@ -144,16 +146,16 @@ def test_a_test_is_done_once_its_specimen_is_received(status, wanted):
     assert Read(event, model="sepsis-rule").values("blood_culture") == wanted
 
 
-def dose(sent=2, drug="11124^vancomycin^RXNORM", more=(), **fields):
+def dose(sent=2, drug="11124^vancomycin^RXNORM", components=(), **fields):
     rxa = segment("RXA", **{"f3": time(1), "f5": drug, "f6": 1000} | fields)
-    return report("ORC|RE|R1", *more, rxa, kind="RAS^O17", sent=sent)
+    return report("ORC|RE|R1", *components, rxa, kind="RAS^O17", sent=sent)
 
 
 @pytest.mark.parametrize(
     ("events", "wanted"),
     [
         ([dose()], [(1, 1)]),
-        ([dose(drug="BAG", more=["RXC|A|11124^^RXNORM"])], [(1, 1)]),
+        ([dose(drug="BAG", components=["RXC|A|11124^^RXNORM"])], [(1, 1)]),
         ([dose(f20="RE")], []),
         ([dose(f6=0)], []),
         ([dose(), dose(3, f21="D")], []),

@@ -122,7 +122,8 @@ def test_a_death_that_pid_30_denies_is_refused_and_one_that_it_alone_gives_is_re
 
 
 def test_an_update_with_only_the_day_of_discharge_ends_a_stay_but_moves_no_exact_end():
-    admission, update = adt("A01", 0), adt("A08", 15, f45="20240301")
+    admission = adt("A01", 0)
+    update = adt("A08", 15, f45="20240301")
     assert Read(admission, update).stays() == [(0, 15)]
     assert Read(admission, adt("A03", 9), update).stays() == [(0, 9)]
 

@@ -90,12 +90,12 @@ def test_the_risk_goes_with_the_visit(pipeline):
 
 
 def test_a_replay_moves_a_visit_and_its_lessons(pipeline, tmp_path):
-    def replayed(who, *more):
+    def replayed(who, *extra_events):
         person = pid(who) + "\r" + segment("PV1", f19="v1")
         vitals = [
             oru(obx("heart_rate", 90, hour), obx("mean_bp", 70, hour), sent=hour, person=person) for hour in range(9)
         ]
-        events = [adt("A01", 0, who=who), *vitals, *more, adt("A03", 9, who="q"), adt("A01", 200, who="other")]
+        events = [adt("A01", 0, who=who), *vitals, *extra_events, adt("A03", 9, who="q"), adt("A01", 200, who="other")]
         (path := tmp_path / f"{who}.hl7").write_text("".join(events))
         run = pipeline()
         run.send_files(path)

@@ -1,73 +1,136 @@
-// The model page's network. A click on a state gives it as evidence, and a second click takes it back.
+/**
+ * @file The network explorer on the model page. It draws a Bayesian network with each node's probabilities.
+ *
+ * A click on a state gives it as evidence, and a second click takes it back. A `weighted` network (weighted naive
+ * Bayes) needs a state for every finding, so there a state can only be changed, and only the outcome is computed.
+ */
 
-import { byId, h, offer, percent, s, show, words } from "./dom.js";
-import { call } from "./live.js";
+import { describeError, getJson, postJson } from "./api.js";
+import { byId, html, setOptions, show, small, svg } from "./dom.js";
+import { formatName, formatPercent } from "./format.js";
 
-const MOST_ARCS = 60;
-let networks = [], network, evidence = {}, turn = 0;
+/** More arcs than this would hide the network, so none is drawn. Each node also names its parents in words. */
+const MAX_ARCS = 60;
+const LAYOUT_DELAY_MS = 20;
+const WEIGHTED_GUIDE =
+  "This read-out needs every finding, so each starts in its commonest state. Choose another to see the risk move.";
+const EXACT_GUIDE =
+  "Choose a state to give it as evidence, and again to take it back. Time in care is at the start until you set it.";
 
+let networks = [];
+let network; // the one on show
+let evidence = {}; // the chosen state of each node that has one
+let latestQuery = 0; // numbers the queries, so that a slow answer cannot overwrite a newer one
+
+/** Fetch the networks of the model's newest version, and show the selected one with its starting evidence. */
 export async function loadNetworks() {
-  networks = await call("/model/networks");
-  offer(byId("network"), networks.map(({ name }) => [name, name]));
-  restart();
+  networks = await getJson("/model/networks");
+  const options = networks.map(({ name }) => [name, name]);
+  setOptions(byId("network"), options);
+  resetEvidence();
 }
 
-function restart() {
+function resetEvidence() {
   network = networks.find(({ name }) => name === byId("network").value);
   evidence = { ...network.start };
-  show("guide", network.weighted
-    ? "This read-out needs every finding, so each starts in its commonest state. Choose another to see the risk move."
-    : "Choose a state to give it as evidence, and again to take it back. Time in care is at the start until you set it.");
-  answer();
+  show("guide", network.weighted ? WEIGHTED_GUIDE : EXACT_GUIDE);
+  queryAndDraw();
 }
 
-async function answer() {
-  const own = ++turn, { name, outcome, between, weighted, nodes } = network;
-  let posteriors = {}, told;
+async function queryAndDraw() {
+  latestQuery += 1;
+  const thisQuery = latestQuery;
+  const targets = network.weighted ? [network.outcome] : Object.keys(network.nodes);
+  let posteriors = {};
+  let headline;
   try {
-    ({ posteriors } = await call("/query", {}, { network: name, targets: weighted ? [outcome] : Object.keys(nodes), evidence }));
-    const stretch = between && (between[0] === "0s" ? `within ${between[1]}` : `from ${between[0]} to ${between[1]}, if none came before`);
-    told = outcome && `Risk of ${words(outcome)} ${stretch}: ${percent(posteriors[outcome].yes)}`;
+    const answer = await postJson("/query", { network: network.name, targets, evidence });
+    posteriors = answer.posteriors;
+    headline = describeRisk(posteriors);
   } catch (error) {
-    told = `⚠ ${error.status ? error.message : "No answer came."}`;
+    headline = `⚠ ${describeError(error)}`;
   }
-  if (own !== turn) return;
-  show("answer", told);
-  show("graph", s("svg", { "aria-hidden": "true" }), network.layers.map((row) => h("div", { class: "layer" }, row.map((one) => node(one, posteriors[one])))));
-  setTimeout(drawArcs, 20);
+  if (thisQuery !== latestQuery) return;
+  show("answer", headline);
+  const layers = network.layers.map((nodeNames) => {
+    const nodes = nodeNames.map((name) => renderNode(name, posteriors[name]));
+    return html("div", { class: "layer" }, nodes);
+  });
+  show("graph", svg("svg", { "aria-hidden": "true" }), layers);
+  setTimeout(drawArcs, LAYOUT_DELAY_MS); // arcs need the nodes' positions
 }
 
-function node(name, posterior) {
-  const { states, parents } = network.nodes[name];
-  const choice = (state) => {
-    const given = evidence[name] === state;
-    const content = [h("span", null, given && "✓ ", state), posterior && !(name in evidence) && h("span", null, percent(posterior[state]))];
-    const click = () => {
-      if (given && !network.weighted) delete evidence[name];
-      else evidence[name] = state;
-      answer();
-    };
-    const element = name === network.outcome ? h("div", { class: "state" }, content) : h("button", { type: "button", "aria-pressed": `${given}`, "data-key": `${name} ${state}`, click }, content);
-    element.style.setProperty("--share", `${100 * (posterior?.[state] ?? 0)}%`);
-    return element;
-  };
-  const isSet = name in evidence && evidence[name] !== network.start[name];
-  return h("div", { class: `node ${isSet ? "given" : ""}`, role: "group", "aria-label": words(name), "data-node": name },
-    h("h3", null, words(name)), parents.length > 0 && h("small", null, `parents: ${parents.map(words).join(", ")}`), states.map(choice));
+/** Return the outcome's risk as a sentence, or null for a network of hidden states, which has no outcome. */
+function describeRisk(posteriors) {
+  if (!network.outcome) return null;
+  const [from, until] = network.between;
+  const period = from === "0s" ? `within ${until}` : `from ${from} to ${until}, if none came before`;
+  return `Risk of ${formatName(network.outcome)} ${period}: ${formatPercent(posteriors[network.outcome].yes)}`;
 }
 
-/** A large network's arcs would hide it, so each node names its parents too. */
+function renderNode(nodeName, posterior) {
+  const { states, parents } = network.nodes[nodeName];
+  const isSetByUser = nodeName in evidence && evidence[nodeName] !== network.start[nodeName];
+  const title = formatName(nodeName);
+  return html(
+    "div",
+    { class: `node ${isSetByUser ? "given" : ""}`, role: "group", "aria-label": title, "data-node": nodeName },
+    html("h3", null, title),
+    parents.length > 0 && small(`parents: ${parents.map(formatName).join(", ")}`),
+    states.map((state) => renderState(nodeName, state, posterior)),
+  );
+}
+
+/** Return one state's row, shaded in proportion to its probability. It is a button, except on the outcome. */
+function renderState(nodeName, state, posterior) {
+  const isGiven = evidence[nodeName] === state;
+  const showsProbability = posterior && !(nodeName in evidence);
+  const content = [
+    html("span", null, isGiven && "✓ ", state),
+    showsProbability && html("span", null, formatPercent(posterior[state])),
+  ];
+
+  function toggle() {
+    if (isGiven && !network.weighted) delete evidence[nodeName];
+    else evidence[nodeName] = state;
+    queryAndDraw();
+  }
+
+  const button = { type: "button", "aria-pressed": `${isGiven}`, "data-key": `${nodeName} ${state}`, click: toggle };
+  const row = nodeName === network.outcome ? html("div", { class: "state" }, content) : html("button", button, content);
+  row.style.setProperty("--share", `${100 * (posterior?.[state] ?? 0)}%`);
+  return row;
+}
+
+/** Draw an arrow from each parent to its child, in the SVG that lies behind the nodes. */
 function drawArcs() {
-  const graph = byId("graph"), frame = graph.getBoundingClientRect();
-  const boxes = new Map([...graph.querySelectorAll("[data-node]")].map((one) => [one.dataset.node, one.getBoundingClientRect()]));
-  const arcs = Object.entries(network?.nodes ?? {}).flatMap(([child, { parents }]) => parents.map((parent, i) => [boxes.get(parent), boxes.get(child), (i + 1) / (parents.length + 1)]));
-  const arc = ([from, to, along]) => {
-    const [x0, y0, x1, y1] = [from.x + from.width / 2 - frame.x, from.bottom - frame.y, to.x + to.width * along - frame.x, to.y - frame.y];
-    return s("path", { class: "arc", d: `M${x0} ${y0}C${x0} ${y0 + 24} ${x1} ${y1 - 30} ${x1} ${y1}m-4 -7l4 7l4 -7` });
-  };
-  graph.querySelector("svg")?.replaceChildren(...(arcs.length > MOST_ARCS ? [] : arcs.filter(([from, to]) => from && to).map(arc)));
+  const graph = byId("graph");
+  const boxes = new Map();
+  for (const element of graph.querySelectorAll("[data-node]")) {
+    boxes.set(element.dataset.node, element.getBoundingClientRect());
+  }
+  const arcs = Object.entries(network?.nodes ?? {}).flatMap(([child, { parents }]) =>
+    parents.map((parent, index) => ({
+      parentBox: boxes.get(parent),
+      childBox: boxes.get(child),
+      fractionAlong: (index + 1) / (parents.length + 1), // spreads the arrowheads along the child's top edge
+    })),
+  );
+  const drawableArcs = arcs.length > MAX_ARCS ? [] : arcs.filter((arc) => arc.parentBox && arc.childBox);
+  const graphBox = graph.getBoundingClientRect();
+  graph.querySelector("svg")?.replaceChildren(...drawableArcs.map((arc) => renderArc(arc, graphBox)));
 }
 
-byId("network").addEventListener("change", restart);
-byId("clear").addEventListener("click", restart);
+function renderArc({ parentBox, childBox, fractionAlong }, graphBox) {
+  const startX = parentBox.x + parentBox.width / 2 - graphBox.x;
+  const startY = parentBox.bottom - graphBox.y;
+  const endX = childBox.x + childBox.width * fractionAlong - graphBox.x;
+  const endY = childBox.y - graphBox.y;
+  const curve = `M${startX} ${startY}C${startX} ${startY + 24} ${endX} ${endY - 30} ${endX} ${endY}`;
+  const arrowhead = "m-4 -7l4 7l4 -7";
+  return svg("path", { class: "arc", d: curve + arrowhead });
+}
+
+byId("network").addEventListener("change", resetEvidence);
+byId("clear").addEventListener("click", resetEvidence);
 addEventListener("resize", drawArcs);

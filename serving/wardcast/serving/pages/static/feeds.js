@@ -1,40 +1,117 @@
-import { chart, roundTicks } from "./charts.js";
-import { banner, count, h, note, show, table, when, whole, words } from "./dom.js";
-import { ask, call, keepCurrent } from "./live.js";
+/**
+ * @file The feeds page, for administrators, from `GET /feeds`: how much data arrives, which variables have stopped,
+ * which codes are not understood, and the dead letters (events that were refused, and kept to be read again).
+ */
 
+import { getJson, postJson } from "./api.js";
+import { lineChart, roundTickValues } from "./charts.js";
+import { openDialog } from "./dialog.js";
+import { banner, html, note, noWrap, paragraph, show, small, statusLabel, table } from "./dom.js";
+import { formatCount, formatName, formatTime } from "./format.js";
+import { startPolling } from "./polling.js";
+
+/** What can become of a resource. Each is a line in the chart of rates. */
 const RESULTS = ["read", "ignored", "refused"];
-
-function rates(minutes) {
-  const times = minutes.map((one) => Date.parse(one.time)), top = Math.max(4, ...minutes.flatMap((one) => RESULTS.map((own) => one[own])));
-  const series = RESULTS.map((name) => ({ name, points: minutes.map((one, i) => [times[i], one[name]]) }));
-  const totals = `In the last hour: ${RESULTS.map((name) => `${count(minutes.reduce((sum, one) => sum + one[name], 0))} ${name}`).join(", ")}.`;
-  const up = roundTicks(top).map((one) => [one, one.toLocaleString("en", { notation: "compact" })]);
-  return [chart(totals, { across: [times[0], times.at(-1)].map((time) => [time, when(time)]), up, series }), note(totals, " The last minute is not over.")];
-}
-
-function letter(one) {
-  const send = () => call(`/dead-letters/${one.id}/resend`, {}, {}).then(refresh);
-  const click = () => ask(`Read ${one.id} again?`, h("p", null, "It leaves this list if it can now be read."), [["Read it again", send]]);
-  const reason = [one.reason, one.refusals > 1 && ` And ${count(one.refusals - 1)} more.`, h("small", null, one.where)];
-  return [[when(one.received), h("small", null, one.id)], reason, h("button", { type: "button", "data-key": one.id, "aria-label": `Resend ${one.id}`, click }, "Resend")];
-}
+const MIN_RATE_AXIS_TOP = 4;
 
 function draw(feeds) {
-  const broken = feeds.variables.filter((one) => one.since);
-  show("notices",
-    broken.length > 0 && banner(`⚠ These feeds are broken: ${broken.map((one) => words(one.variable)).join(", ")}. They count as unknown, and a risk that requires one is stale.`),
-    feeds.holds.map((one) => banner(`⚠ The lessons of ${words(one.outcome)} are held. ${one.reason}`)));
-  show("rates", rates(feeds.minutes));
-  const state = (one) => (one.since ? h("span", { class: "status" }, `⚠ ${one.state} since ${when(one.since)}`) : whole(one.last_day ? "✓ flowing" : "– not seen"));
-  show("variables", table("Variables", ["Variable", "State", "Slices in the last day", "In a usual day"], feeds.variables.map((one) => [words(one.variable), state(one), count(one.last_day), one.usual_day == null ? "–" : count(one.usual_day)]), "short"));
-  const unknown = [
-    ...feeds.unknown_units.map((one) => ["unit", [one.unit ?? "none", h("small", null, `for ${words(one.variable)}`)], count(one.count)]),
-    ...feeds.unmapped_codes.map((one) => [one.kind, [one.code, h("small", null, [one.display, one.unit].filter(Boolean).join(", "))], count(one.count)]),
-  ];
-  show("codes", unknown.length ? [table("Unmapped", ["Kind", "As sent", "Times"], unknown, "short wrap"), note("Bind those that you need in the site file.")] : note("None."));
-  show("letters", feeds.dead_letters
-    ? [note(`Refused events that are kept: ${count(feeds.dead_letters)}. The newest come first.`), table("Refused events", ["Received", "Why", "Action"], feeds.newest_dead_letters.map(letter))]
-    : note("None."));
+  show("notices", renderNotices(feeds));
+  show("rates", renderRates(feeds.minutes));
+  show("variables", renderVariables(feeds.variables));
+  show("codes", renderUnmapped(feeds));
+  show("letters", renderDeadLetters(feeds));
 }
 
-const refresh = keepCurrent(() => call("/feeds"), draw);
+/** Warn of broken feeds, and of outcomes whose lessons (training examples) are being kept from the model. */
+function renderNotices({ variables, holds }) {
+  const brokenNames = variables.filter(isBroken).map(({ variable }) => formatName(variable));
+  const consequence = "They count as unknown, and a risk that requires one is stale.";
+  return [
+    brokenNames.length > 0 && banner(`⚠ These feeds are broken: ${brokenNames.join(", ")}. ${consequence}`),
+    holds.map((hold) => banner(`⚠ The lessons of ${formatName(hold.outcome)} are held. ${hold.reason}`)),
+  ];
+}
+
+function isBroken(feed) {
+  return Boolean(feed.since);
+}
+
+function renderRates(minutes) {
+  const times = minutes.map((minute) => Date.parse(minute.time));
+  const series = RESULTS.map((result) => ({
+    name: result,
+    points: minutes.map((minute, index) => ({ x: times[index], y: minute[result] })),
+  }));
+  const totals = RESULTS.map((result) => {
+    const total = minutes.reduce((sum, minute) => sum + minute[result], 0);
+    return `${formatCount(total)} ${result}`;
+  });
+  const summary = `In the last hour: ${totals.join(", ")}.`;
+
+  const rates = series.flatMap(({ points }) => points.map((point) => point.y));
+  const yValues = roundTickValues(Math.max(MIN_RATE_AXIS_TOP, ...rates));
+  const yTicks = yValues.map((value) => ({ value, label: value.toLocaleString("en", { notation: "compact" }) }));
+  const xTicks = [times[0], times.at(-1)].map((time) => ({ value: time, label: formatTime(time) }));
+  return [lineChart(summary, { xTicks, yTicks, series }), note(summary, " The last minute is not over.")];
+}
+
+function renderVariables(variables) {
+  const rows = variables.map((feed) => [
+    formatName(feed.variable),
+    renderFeedState(feed),
+    formatCount(feed.last_day),
+    feed.usual_day == null ? "–" : formatCount(feed.usual_day),
+  ]);
+  return table("Variables", ["Variable", "State", "Slices in the last day", "In a usual day"], rows, "short");
+}
+
+function renderFeedState(feed) {
+  if (isBroken(feed)) return statusLabel(`⚠ ${feed.state} since ${formatTime(feed.since)}`);
+  return noWrap(feed.last_day ? "✓ flowing" : "– not seen");
+}
+
+function renderUnmapped(feeds) {
+  const unitRows = feeds.unknown_units.map(({ unit, variable, count }) => {
+    const asSent = [unit ?? "none", small(`for ${formatName(variable)}`)];
+    return ["unit", asSent, formatCount(count)];
+  });
+  const codeRows = feeds.unmapped_codes.map(({ kind, code, display, unit, count }) => {
+    const asSent = [code, small([display, unit].filter(Boolean).join(", "))];
+    return [kind, asSent, formatCount(count)];
+  });
+  const rows = [...unitRows, ...codeRows];
+  if (rows.length === 0) return note("None.");
+  return [
+    table("Unmapped", ["Kind", "As sent", "Times"], rows, "short wrap"),
+    note("Bind those that you need in the site file."),
+  ];
+}
+
+function renderDeadLetters({ dead_letters: count, newest_dead_letters: letters }) {
+  if (!count) return note("None.");
+  return [
+    note(`Refused events that are kept: ${formatCount(count)}. The newest come first.`),
+    table("Refused events", ["Received", "Why", "Action"], letters.map(deadLetterRow)),
+  ];
+}
+
+function deadLetterRow(letter) {
+  const received = [formatTime(letter.received), small(letter.id)];
+  const otherRefusals = letter.refusals > 1 && ` And ${formatCount(letter.refusals - 1)} more.`;
+  const reason = [letter.reason, otherRefusals, small(letter.where)];
+  const button = {
+    type: "button",
+    "data-key": letter.id,
+    "aria-label": `Resend ${letter.id}`,
+    click: () => confirmResend(letter.id),
+  };
+  return [received, reason, html("button", button, "Resend")];
+}
+
+function confirmResend(letterId) {
+  openDialog(`Read ${letterId} again?`, paragraph("It leaves this list if it can now be read."), [
+    { label: "Read it again", run: () => postJson(`/dead-letters/${letterId}/resend`).then(refresh) },
+  ]);
+}
+
+const refresh = startPolling(() => getJson("/feeds"), draw);

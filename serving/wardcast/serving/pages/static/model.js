@@ -1,89 +1,239 @@
-import { chart, percentTicks } from "./charts.js";
-import { banner, byId, count, fixed, h, note, percent, scrolling, show, table, when, whole, words } from "./dom.js";
-import { loadNetworks } from "./explorer.js";
-import { ask, call, keepCurrent, may } from "./live.js";
+/**
+ * @file The model page: challengers, alert rules, calibration, versions and the log of decisions.
+ *
+ * A *challenger* is a relearned model that may replace the one in service. A version's `line` is the number of the
+ * first, promoted or restored version from which it descends by incremental updates alone.
+ * `explorer.js` draws the network at the foot of the page.
+ */
 
-const MOST_VERSIONS = 50;
-let line, newest;
+import { describeError, getJson, hasScope, postJson } from "./api.js";
+import { lineChart, percentTicks } from "./charts.js";
+import { openDialog } from "./dialog.js";
+import { banner, byId, html, note, noWrap, paragraph, scrollArea, show, small, table } from "./dom.js";
+import { loadNetworks } from "./explorer.js";
+import { formatCount, formatDecimal, formatName, formatPercent, formatRiskName, formatTime } from "./format.js";
+import { startPolling } from "./polling.js";
+
+const MAX_VERSIONS = 50;
+const MAX_DECISIONS = 100;
+const MAX_CHANGED_TABLES = 5;
+const MIN_CALIBRATION_AXIS_TOP = 0.01;
+
+let newestVersion;
 
 async function load() {
-  const [model, drift, record, versions] = await Promise.all(["/model", "/drift", "/decisions", "/model/versions"].map((path) => call(path)));
-  if (versions[0].line !== line) await loadNetworks();
-  [line, newest] = [versions[0].line, versions[0].version];
-  return { model, drift, record, versions };
+  const [model, drift, decisions, versions] = await Promise.all([
+    getJson("/model"),
+    getJson("/drift"),
+    getJson("/decisions"),
+    getJson("/model/versions"), // newest first
+  ]);
+  // The arcs can change only when a new line begins.
+  if (versions[0].line !== newestVersion?.line) await loadNetworks();
+  newestVersion = versions[0];
+  return { model, drift, decisions, versions };
 }
 
-function action(label, question, explained, path, body, primary = false) {
-  const click = () => ask(question, h("p", null, explained), [[label, () => call(path, {}, body).then(refresh)]]);
-  return may("admin") && h("button", { type: "button", class: primary && "primary", "data-key": `${label} ${JSON.stringify(body)}`, click }, label);
+function draw({ model, drift, decisions, versions }) {
+  const title = model.title ? `${model.title}. ` : "";
+  show("outline", note(`${title}Version ${model.version} is in service.`));
+  show("challengers", renderChallengers(drift, versions));
+  show("alerts", renderAlertRules(model));
+  show("calibration", renderCalibration(drift));
+  show("versions", renderVersions(versions));
+  show("record", renderDecisions(decisions));
 }
 
-const arcs = ({ added, removed }) => [...added.map(([a, b]) => `adds ${a} → ${b}`), ...removed.map(([a, b]) => `drops ${a} → ${b}`)].join(", ") || "the same arcs";
+/** Return a button that asks `question` and then posts `body` to `path`, or null if the user is no administrator. */
+function adminButton({ label, question, consequence, path, body, isPrimary = false }) {
+  if (!hasScope("admin")) return null;
+  const action = { label, run: () => postJson(path, body).then(refresh) };
+  const attributes = {
+    type: "button",
+    class: isPrimary && "primary",
+    "data-key": `${label} ${JSON.stringify(body)}`,
+    click: () => openDialog(question, paragraph(consequence), [action]),
+  };
+  return html("button", attributes, label);
+}
 
-function challengers({ job, open_alarms: alarms, paused }, versions) {
-  const before = versions.find((one) => one.version < versions[0].line);
-  const undo = before && action("Roll back", `Go back to version ${before.version}?`, `It was in service before version ${versions[0].line}. It will learn the revisions since, and take over at once.`, "/model/rollback", { version: before.version });
-  const notices = [paused && banner("Learning is paused."), alarms > 0 && banner(`⚠ Drift alarms that are open: ${alarms}.`)];
-  if (!job) return [notices, note("No relearning is in hand."), undo];
-  const rows = Object.entries(job.challengers).map(([name, own]) => [name === job.winner ? h("strong", null, `✓ ${name}`) : name, arcs(own), own.score ? `z = ${fixed(own.score.z, 1)}` : "not yet"]);
+function renderChallengers({ job, open_alarms: openAlarms, paused }, versions) {
+  const notices = [
+    paused && banner("Learning is paused."),
+    openAlarms > 0 && banner(`⚠ Drift alarms that are open: ${openAlarms}.`),
+  ];
+  if (!job) return [notices, note("No relearning is in hand."), rollbackButton(versions)];
+
+  const progress = job.winner
+    ? `“${job.winner}” has passed the gate, on ${formatCount(job.episodes)} later episodes.`
+    : `Job ${job.id} is ${job.stage}, with ${formatCount(job.episodes)} later episodes so far.`;
+  const rows = Object.entries(job.challengers).map(([name, challenger]) => [
+    name === job.winner ? html("strong", null, `✓ ${name}`) : name,
+    describeArcChanges(challenger),
+    challenger.score ? `z = ${formatDecimal(challenger.score.z, 1)}` : "not yet",
+  ]);
   return [
     notices,
-    h("p", null, job.winner ? `“${job.winner}” has passed the gate, on ${count(job.episodes)} later episodes.` : `Job ${job.id} is ${job.stage}, with ${count(job.episodes)} later episodes so far.`),
+    paragraph(progress),
     rows.length > 0 && table("Challengers", ["Challenger", "Changes", "Evidence"], rows),
-    h("div", { class: "heading" },
-      job.winner && action("Approve", `Put “${job.winner}” into service?`, "Every risk will come from it within seconds. You can roll back.", "/model/promote", { job: job.id }, true),
-      action("Reject", `Reject job ${job.id}?`, "The model stays as it is, and the open alarms are closed.", "/model/reject", { job: job.id }), undo),
+    html("div", { class: "heading" }, job.winner && approveButton(job), rejectButton(job), rollbackButton(versions)),
   ];
 }
 
-function alerts({ alerting, alerts: rules }) {
-  if (!rules.length) return note("The model file sets no alert.");
-  const rows = rules.map((one) => [`${words(one.outcome)} within ${one.horizon}`, one.threshold ? `${fixed(100 * one.threshold)}%` : "⚠ none yet", one.budget ? `${one.budget} in 100 patient-days` : "none"]);
+function approveButton(job) {
+  return adminButton({
+    label: "Approve",
+    question: `Put “${job.winner}” into service?`,
+    consequence: "Every risk will come from it within seconds. You can roll back.",
+    path: "/model/promote",
+    body: { job: job.id },
+    isPrimary: true,
+  });
+}
+
+function rejectButton(job) {
+  return adminButton({
+    label: "Reject",
+    question: `Reject job ${job.id}?`,
+    consequence: "The model stays as it is, and the open alarms are closed.",
+    path: "/model/reject",
+    body: { job: job.id },
+  });
+}
+
+/** Return a button that restores the last version before the current line, or null if there is none. */
+function rollbackButton(versions) {
+  const lineStart = versions[0].line;
+  const previous = versions.find(({ version }) => version < lineStart);
+  if (!previous) return null;
+  return adminButton({
+    label: "Roll back",
+    question: `Go back to version ${previous.version}?`,
+    consequence:
+      `It was in service before version ${lineStart}. ` + "It will learn the revisions since, and take over at once.",
+    path: "/model/rollback",
+    body: { version: previous.version },
+  });
+}
+
+function describeArcChanges({ added, removed }) {
+  const changes = [
+    ...added.map(([parent, child]) => `adds ${parent} → ${child}`),
+    ...removed.map(([parent, child]) => `drops ${parent} → ${child}`),
+  ];
+  return changes.join(", ") || "the same arcs";
+}
+
+function renderAlertRules({ alerting, alerts: rules }) {
+  if (rules.length === 0) return note("The model file sets no alert.");
+  const rows = rules.map((rule) => [
+    formatRiskName(rule),
+    rule.threshold ? `${formatDecimal(100 * rule.threshold)}%` : "⚠ none yet",
+    rule.budget ? `${rule.budget} in 100 patient-days` : "none",
+  ]);
+  const switchButton = adminButton({
+    label: alerting ? "Turn off" : "Turn on",
+    question: alerting ? "Turn alerts off?" : "Turn alerts on?",
+    consequence: alerting
+      ? "Those that stand will be cleared."
+      : "Everyone who is above the threshold now will get one.",
+    path: "/model/alerts",
+    body: { on: !alerting },
+  });
   return [
-    h("p", null, "Alerts are ", h("strong", null, alerting ? "on" : "off"), "."),
+    paragraph("Alerts are ", html("strong", null, alerting ? "on" : "off"), "."),
     table("Alert rules", ["Risk", "Threshold", "Budget"], rows),
-    h("div", { class: "heading" }, alerting
-      ? action("Turn off", "Turn alerts off?", "Those that stand will be cleared.", "/model/alerts", { on: false })
-      : action("Turn on", "Turn alerts on?", "Everyone who is above the threshold now will get one.", "/model/alerts", { on: true })),
+    html("div", { class: "heading" }, switchButton),
   ];
 }
 
-function calibration({ calibration: every, frozen_version: frozen }) {
-  const scored = every.filter((one) => one.slices);
-  if (!scored.length) return note("No outcome has matured yet.");
-  const plots = scored.filter((one) => one.subgroup === "all" && one.reliability.length);
-  const ticks = percentTicks(Math.max(0.01, ...plots.flatMap((one) => one.reliability.flat()))), top = ticks.at(-1)[0];
-  const series = plots.map((one) => ({ name: `${words(one.outcome)}, ${one.copy}`, points: one.reliability, dots: one.copy === "served" }));
-  const rows = scored.map((one) => [[words(one.subgroup), h("small", null, whole(`${words(one.outcome)}, ${one.copy}`))], whole(`${count(one.positives)} / ${count(one.slices)}`), fixed(one.observed_expected), fixed(one.slope), fixed(one.auroc), `${Math.round(100 * one.towards_alarm)}%`]);
-  return h("div", { class: "columns" },
-    h("div", null, chart("Observed rate against predicted risk", { across: ticks, up: ticks, series, marks: [{ points: [[0, 0], [top, top]] }] }),
-      note(`The observed rate, up, against the predicted risk, across. O/E is onsets observed over expected. The frozen copy is version ${frozen}.`)),
-    table("Calibration", ["Group", "Onsets / risks", "O/E", "Slope", "AUROC", "To an alarm"], rows, "short"));
+/** Each group is one outcome and subgroup, for one `copy` of the model: as it was served, or frozen at a version. */
+function renderCalibration({ calibration, frozen_version: frozenVersion }) {
+  const groups = calibration.filter((group) => group.slices);
+  if (groups.length === 0) return note("No outcome has matured yet.");
+  const caption = note(
+    "The observed rate, up, against the predicted risk, across. O/E is onsets observed over expected. " +
+      `The frozen copy is version ${frozenVersion}.`,
+  );
+  const rows = groups.map((group) => [
+    [formatName(group.subgroup), small(noWrap(describeCopy(group)))],
+    noWrap(`${formatCount(group.positives)} / ${formatCount(group.slices)}`),
+    formatDecimal(group.observed_expected),
+    formatDecimal(group.slope),
+    formatDecimal(group.auroc),
+    `${Math.round(100 * group.towards_alarm)}%`,
+  ]);
+  return html(
+    "div",
+    { class: "columns" },
+    html("div", null, renderReliabilityChart(groups), caption),
+    table("Calibration", ["Group", "Onsets / risks", "O/E", "Slope", "AUROC", "To an alarm"], rows, "short"),
+  );
 }
 
-function draw({ model, drift, record, versions }) {
-  show("outline", note(`${model.title ? `${model.title}. ` : ""}Version ${model.version} is in service.`));
-  show("challengers", challengers(drift, versions));
-  show("alerts", alerts(model));
-  show("calibration", calibration(drift));
-  const made = (one) => (one.lessons != null ? `${count(one.lessons)} lessons` : one.line !== one.version ? "an erasure" : one === versions.at(-1) ? "the start" : "a promotion or rollback");
-  show("versions", table("Versions", ["Version", "Clock", "Made by"], versions.slice(0, MOST_VERSIONS).map((one) => [`${one.version}`, one.time ? when(one.time) : "–", made(one)]), "short"));
-  const entries = record.slice(-100).reverse().map((one) => h("p", null, h("small", null, `${when(one.time)} `), one.text));
-  show("record", entries.length ? scrolling("Entries", entries, "short") : note("Nothing has been decided yet."));
+function describeCopy(group) {
+  return `${formatName(group.outcome)}, ${group.copy}`;
 }
 
-byId("compare").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  const [before, after] = [byId("before").value, byId("after").value || newest];
-  const weights = (one) => (one.weight_after == null ? "–" : `${fixed(one.weight_before)} → ${fixed(one.weight_after)}`);
-  try {
-    show("diff", Object.entries(await call("/model/diff", { before, after })).map(([name, own]) => [
-      h("h3", null, `${name}, from ${before} to ${after}: ${arcs(own)}`),
-      own.tables.length > 0 && table(name, ["Table", "Share of cases moved", "Weight"], own.tables.slice(0, 5).map((one) => [words(one.node), percent(one.change), weights(one)])),
-    ]));
-  } catch (error) {
-    show("diff", banner(error.status ? error.message : "No answer came."));
+function renderReliabilityChart(groups) {
+  const plotted = groups.filter((group) => group.subgroup === "all" && group.reliability.length > 0);
+  const series = plotted.map((group) => ({
+    name: describeCopy(group),
+    points: group.reliability.map(([predicted, observed]) => ({ x: predicted, y: observed })),
+    showDots: group.copy === "served",
+  }));
+  const rates = plotted.flatMap((group) => group.reliability.flat());
+  const ticks = percentTicks(Math.max(MIN_CALIBRATION_AXIS_TOP, ...rates));
+  const axisTop = ticks.at(-1).value;
+  const diagonal = { points: [0, axisTop].map((rate) => ({ x: rate, y: rate })) };
+  const options = { xTicks: ticks, yTicks: ticks, series, guides: [diagonal] };
+  return lineChart("Observed rate against predicted risk", options);
+}
+
+function renderVersions(versions) {
+  function describeOrigin(summary) {
+    if (summary.lessons != null) return `${formatCount(summary.lessons)} lessons`;
+    if (summary.line !== summary.version) return "an erasure";
+    return summary === versions.at(-1) ? "the start" : "a promotion or rollback";
   }
-});
 
-const refresh = keepCurrent(load, draw);
+  const rows = versions
+    .slice(0, MAX_VERSIONS)
+    .map((summary) => [`${summary.version}`, summary.time ? formatTime(summary.time) : "–", describeOrigin(summary)]);
+  return table("Versions", ["Version", "Clock", "Made by"], rows, "short");
+}
+
+function renderDecisions(decisions) {
+  if (decisions.length === 0) return note("Nothing has been decided yet.");
+  const newestFirst = decisions.slice(-MAX_DECISIONS).reverse();
+  const entries = newestFirst.map(({ time, text }) => paragraph(small(`${formatTime(time)} `), text));
+  return scrollArea("Entries", entries, "short");
+}
+
+async function compareVersions(event) {
+  event.preventDefault();
+  const before = byId("before").value;
+  const after = byId("after").value || newestVersion?.version;
+  try {
+    const diffsByNetwork = await getJson("/model/diff", { before, after });
+    const sections = Object.entries(diffsByNetwork).map(([networkName, diff]) => [
+      html("h3", null, `${networkName}, from ${before} to ${after}: ${describeArcChanges(diff)}`),
+      diff.tables.length > 0 && renderChangedTables(networkName, diff.tables),
+    ]);
+    show("diff", sections);
+  } catch (error) {
+    show("diff", banner(describeError(error)));
+  }
+}
+
+/** List the conditional probability tables that changed most. */
+function renderChangedTables(networkName, changedTables) {
+  const rows = changedTables.slice(0, MAX_CHANGED_TABLES).map(({ node, change, weight_before, weight_after }) => {
+    const weights = weight_after == null ? "–" : `${formatDecimal(weight_before)} → ${formatDecimal(weight_after)}`;
+    return [formatName(node), formatPercent(change), weights];
+  });
+  return table(networkName, ["Table", "Share of cases moved", "Weight"], rows);
+}
+
+byId("compare").addEventListener("submit", compareVersions);
+const refresh = startPolling(load, draw);

@@ -1,116 +1,153 @@
-import { alertButton, nameOf, obstacle, offerRisks, placeOf, range } from "./bedside.js";
-import { bar, chart, percentTicks, swatch } from "./charts.js";
-import { banner, byId, h, note, percent, plainUnit, show, table, when, whole, words } from "./dom.js";
-import { call, keepCurrent, patient } from "./live.js";
-import { startWhatIf } from "./what_if.js";
+/**
+ * @file A patient's page: their current risks, the reasons for the selected one, and their latest measurements.
+ *
+ * `patient_charts.js` draws the page's charts, and `what_if.js` runs its what-if form.
+ */
 
-const PATH = `/patients/${encodeURIComponent(patient)}`, MOST_SLICES = 168, MOST_CURVES = 9;
-let model, suppose;
+import { getJson, patientId } from "./api.js";
+import {
+  alertButton,
+  displayLocation,
+  displayName,
+  explainMissingRisk,
+  isSameRisk,
+  syncRiskSelector,
+} from "./bedside.js";
+import { divergingBar } from "./charts.js";
+import { banner, byId, html, largeFigure, note, noWrap, paragraph, show, small, statusLabel, table } from "./dom.js";
+import { formatInterval, formatName, formatPercent, formatRiskName, formatTime, formatUnit } from "./format.js";
+import { renderHiddenStates, renderRiskHistory, renderTherapyCurves } from "./patient_charts.js";
+import { startPolling } from "./polling.js";
+import { NO_RISK_MESSAGE, startWhatIf } from "./what_if.js";
+
+const PATIENT_PATH = `/patients/${encodeURIComponent(patientId)}`;
+const MAX_CONTRIBUTIONS = 7;
+const MAX_RECENT_CHANGES = 3;
+const MIN_CHANGE_LOG_ODDS = 0.05;
+/** Bars are scaled to at least this, so that small contributions look small. */
+const MIN_BAR_SCALE_LOG_ODDS = 0.1;
+
+let model;
+let updateWhatIf;
 
 async function load() {
-  model ??= await call("/model");
-  const column = offerRisks(byId("risk"), model), asked = model.horizons[column];
-  suppose ??= startWhatIf(PATH, model);
-  const survives = model.survival.includes(asked.outcome);
-  const [who, course, why, facts, curves, { alerts }] = await Promise.all([
-    call(PATH), call(`${PATH}/trajectory`), call(`${PATH}/explanation`, asked), call(`${PATH}/facts`), survives && call(`${PATH}/curves`, asked), call("/model"),
+  model ??= await getJson("/model");
+  const column = syncRiskSelector(byId("risk"), model);
+  const selectedRisk = model.horizons[column];
+  updateWhatIf ??= startWhatIf(PATIENT_PATH, model);
+  const hasCurves = model.survival.includes(selectedRisk.outcome);
+  const [entry, trajectory, explainedRisk, facts, therapyCurves, latestModel] = await Promise.all([
+    getJson(PATIENT_PATH),
+    getJson(`${PATIENT_PATH}/trajectory`),
+    getJson(`${PATIENT_PATH}/explanation`, selectedRisk),
+    getJson(`${PATIENT_PATH}/facts`),
+    hasCurves && getJson(`${PATIENT_PATH}/curves`, selectedRisk),
+    getJson("/model"), // again, because an alert's threshold can move
   ]);
-  const threshold = alerts.find((one) => one.outcome === asked.outcome && one.horizon === asked.horizon)?.threshold;
-  return { who, course, why, facts, curves, column, threshold };
+  const threshold = latestModel.alerts.find((rule) => isSameRisk(rule, selectedRisk))?.threshold;
+  return { entry, trajectory, explainedRisk, facts, therapyCurves, column, threshold };
 }
 
-function timeTicks(times) {
-  const [first, last] = [times[0], times.at(-1)], year = last - first > 90 * 86_400_000;
-  return [...new Set([first, (first + last) / 2, last])].map((time) => [time, when(time, year)]);
+function draw({ entry, trajectory, explainedRisk, facts, therapyCurves, column, threshold }, isOffline) {
+  const hasRisk = !explainMissingRisk(explainedRisk, column, isOffline);
+  show("name", displayName(entry));
+  // The figures come from the same answer as their explanation, so that the two always agree.
+  show("now", renderSummary(entry, explainedRisk, isOffline));
+  show("course", renderRiskHistory(trajectory, column, threshold, isOffline));
+  show("why", hasRisk ? renderExplanation(explainedRisk) : note(NO_RISK_MESSAGE));
+
+  const hasHiddenNodes = model.hidden.length > 0;
+  byId("organs-card").hidden = !hasHiddenNodes;
+  show("organs", hasHiddenNodes && renderHiddenStates(trajectory, model.hidden, hasRisk));
+
+  byId("curves-card").hidden = !therapyCurves;
+  show("curves", hasRisk && therapyCurves.curves ? renderTherapyCurves(therapyCurves) : note(NO_RISK_MESSAGE));
+
+  show("facts", renderMeasurements(facts));
+  updateWhatIf(model.horizons[column], hasRisk);
 }
 
-function now(who, why, lost) {
-  const tile = (risk, column) => {
-    const blocked = obstacle(why, column, lost), title = h("div", { class: "quiet" }, `${words(risk.outcome)} within ${risk.horizon}`);
-    return h("div", null, title, blocked ? [h("span", { class: "status" }, blocked[0]), " ", blocked[1]] : [h("span", { class: "figure" }, percent(risk.probability)), h("small", null, ` 90% interval ${range(risk.interval)}`)]);
-  };
-  const dated = why.as_of && `as of ${when(why.as_of, model.step.endsWith("y"))}`;
+/** Write a time with its year if the model steps in years, and otherwise with its time of day. */
+function formatModelTime(time) {
+  return formatTime(time, { withYear: model.step.endsWith("y") });
+}
+
+function renderSummary(entry, patientRisk, isOffline) {
+  const details = [
+    entry.number && `Record ${entry.number}`,
+    displayLocation(entry),
+    patientRisk.as_of && `as of ${formatModelTime(patientRisk.as_of)}`,
+    `model version ${patientRisk.model_version}`,
+  ];
+  const tiles = patientRisk.risks.map((risk, column) =>
+    renderRiskTile(risk, explainMissingRisk(patientRisk, column, isOffline)),
+  );
   return [
-    note([who.number && `Record ${who.number}`, placeOf(who), dated, `model version ${why.model_version}`].filter(Boolean).join(" · ")),
-    who.alerts.map((one) => h("p", { class: `banner ${one.state === "open" ? "urgent" : ""}` }, `${when(one.raised)}: ${one.text}`, alertButton(one, nameOf(who), refresh))),
-    !lost && why.caution && banner(`⚠ ${why.caution}`),
-    h("div", { class: "card tiles" }, why.risks.map(tile)),
+    note(details.filter(Boolean).join(" · ")),
+    entry.alerts.map((alert) => renderAlert(alert, displayName(entry))),
+    !isOffline && patientRisk.caution && banner(`⚠ ${patientRisk.caution}`),
+    html("div", { class: "card tiles" }, tiles),
   ];
 }
 
-function riskOverTime(course, column, threshold, blocked) {
-  const point = (time, risk) => [Date.parse(time), risk?.probability, ...(risk?.interval ?? [])];
-  const points = [...course.slices.slice(-MOST_SLICES).map((one) => point(one.time, one.risks[column])), ...(blocked ? [] : [point(course.as_of, course.risks[column])])];
-  const shown = points.filter((one) => one[1] != null);
-  if (!shown.length) return note("No risk has been recorded in this episode.");
-  const up = percentTicks(Math.max(0.01, threshold ?? 0, Math.min(Math.max(...shown.map((one) => one[3])), 2.5 * Math.max(...shown.map((one) => one[1])))));
-  const label = `The risk went from ${percent(shown[0][1])} to ${percent(shown.at(-1)[1])}.`;
-  const marks = threshold ? [{ y: threshold, label: "alert threshold" }] : [];
-  return [chart(label, { across: timeTicks(points.map(([time]) => time)), up, series: [{ points }], marks }), note("Each risk as it was served, in its 90% interval. A gap had none.")];
+function renderAlert(alert, patientName) {
+  return html(
+    "p",
+    { class: `banner ${alert.state === "open" ? "urgent" : ""}` },
+    `${formatTime(alert.raised)}: ${alert.text}`,
+    alertButton(alert, patientName, refresh),
+  );
 }
 
-function explanation({ explanation: { summary, contributions }, since }) {
-  const top = contributions.slice(0, 7), largest = Math.max(0.1, ...top.map((one) => Math.abs(one.log_odds)));
-  const odds = (shift) => `${shift > 0 ? "↑" : "↓"} ×${Math.exp(shift).toFixed(2)}`;
-  const moved = since?.changes.filter((one) => Math.abs(one.log_odds) >= 0.05).slice(0, 3) ?? [];
+function renderRiskTile(risk, missingRisk) {
+  const title = html("div", { class: "quiet" }, formatRiskName(risk));
+  if (missingRisk) return html("div", null, title, statusLabel(missingRisk.label), " ", missingRisk.reason);
+  const interval = small(` 90% interval ${formatInterval(risk.interval)}`);
+  return html("div", null, title, largeFigure(formatPercent(risk.probability)), interval);
+}
+
+/** Show the findings that move the risk most, and which of them have changed since an earlier time step. */
+function renderExplanation({ explanation, since }) {
+  const contributions = explanation.contributions.slice(0, MAX_CONTRIBUTIONS);
+  const barScale = Math.max(MIN_BAR_SCALE_LOG_ODDS, ...contributions.map(({ log_odds }) => Math.abs(log_odds)));
+  const rows = contributions.map(({ text, log_odds }) => [
+    text,
+    divergingBar(log_odds, barScale),
+    noWrap(formatOddsRatio(log_odds)),
+  ]);
+  const changes = (since?.changes ?? [])
+    .filter(({ log_odds }) => Math.abs(log_odds) >= MIN_CHANGE_LOG_ODDS)
+    .slice(0, MAX_RECENT_CHANGES)
+    .map(({ name, log_odds }) => `${formatName(name)} ${formatOddsRatio(log_odds)}`);
   return [
-    h("p", null, summary),
-    table("Contributions", ["Finding", "Lowers or raises", "Odds"], top.map((one) => [one.text, bar(one.log_odds, largest), whole(odds(one.log_odds))])),
-    moved.length > 0 && note(`Since ${when(since.time)}: ${moved.map((one) => `${words(one.name)} ${odds(one.log_odds)}`).join(", ")}.`),
+    paragraph(explanation.summary),
+    table("Contributions", ["Finding", "Lowers or raises", "Odds"], rows),
+    changes.length > 0 && note(`Since ${formatTime(since.time)}: ${changes.join(", ")}.`),
   ];
 }
 
-function organs(course, blocked) {
-  const present = blocked || !course.states ? [] : [{ time: course.as_of, states: course.states }, ...course.forecast];
-  const steps = [...course.slices.slice(-48), ...present], times = steps.map((one) => Date.parse(one.time));
-  if (!steps.length) return note("No slice has closed yet.");
-  const one = (name) => {
-    const states = Object.keys(steps[0].states[name]), current = present[0]?.states[name];
-    const likeliest = current && states.reduce((a, b) => (current[b] > current[a] ? b : a));
-    const title = `${words(name)}${current ? `: ${likeliest}, ${percent(current[likeliest])}` : ""}`;
-    const series = states.map((state) => ({ name: state, points: steps.map((step, i) => [times[i], step.states[name][state]]) }));
-    const marks = current ? [{ x: Date.parse(course.as_of), label: "now" }] : [];
-    const across = [times[0], times.at(-1)].map((time) => [time, when(time)]);
-    return h("div", null, h("h3", null, title), chart(title, { across, up: [[0, "0%"], [0.5, "50%"], [1, "100%"]], series, marks, width: 280, height: 150 }));
-  };
-  return [h("div", { class: "tiles" }, model.hidden.map(one)), note("The chance of each state. To the right of “now” is the forecast.")];
+function formatOddsRatio(logOdds) {
+  const arrow = logOdds > 0 ? "↑" : "↓";
+  return `${arrow} ×${Math.exp(logOdds).toFixed(2)}`;
 }
 
-function therapies({ curves: [own, ...others], causal, assumption }) {
-  const name = (curve) => Object.entries(curve.therapy).map(([what, state]) => `${words(what)}: ${state}`).join(", ") || "As recorded";
-  // An order by risk would read as advice, which only a causal model can give.
-  if (!causal) others.sort((first, second) => name(first).localeCompare(name(second)));
-  const heading = causal ? "Therapy" : "Similar patients who had";
-  const drawn = [own, ...others.filter((one) => !one.unsupported.length)].slice(0, MOST_CURVES), last = own.points.length;
-  const series = drawn.map((curve, i) => ({ name: name(curve), points: [[0, 0, ...(i ? [] : [0, 0])], ...curve.points.map((one, step) => [step + 1, one.probability, ...(i ? [] : one.interval)])] }));
-  const across = [[0, "now"], ...own.points.map((one, step) => [step + 1, one.after]).filter(([step]) => (last - step) % Math.ceil(last / 10) === 0)];
-  const up = percentTicks(Math.max(own.points.at(-1).interval[1], ...drawn.map((one) => one.points.at(-1).probability)));
-  const row = (curve) => {
-    const end = curve.points.at(-1), label = [drawn.includes(curve) && swatch(drawn.indexOf(curve)), name(curve)];
-    return [label, curve.unsupported.length ? [h("span", { class: "status" }, "⚠ No data"), h("small", null, curve.unsupported[0])] : `${percent(end.probability)} (${range(end.interval)})`];
-  };
-  return [
-    others.length > 0 && (causal ? note : banner)(assumption),
-    h("div", { class: "columns" }, h("div", null, chart("The risk by each time ahead, by therapy", { across, up, series, legend: false })), table("Therapies", [heading, `Risk by ${own.points.at(-1).after}`], [own, ...others].map(row))),
-    others.length >= drawn.length && note("A therapy with no line beside it is not drawn."),
-  ];
+function renderMeasurements(facts) {
+  const rows = Object.entries(facts)
+    .sort()
+    .map(([variable, fact]) => [formatName(variable), formatMeasurement(fact), formatModelTime(fact.effective)]);
+  if (rows.length === 0) return note("None has come.");
+  return table("Measurements", ["Variable", "Value", "Taken"], rows, "short");
 }
 
-function draw({ who, course, why, facts, curves, column, threshold }, lost) {
-  const blocked = obstacle(why, column, lost), none = () => note("There is no risk to reason from.");
-  show("name", nameOf(who));
-  show("now", now(who, why, lost));
-  show("course", riskOverTime(course, column, threshold, obstacle(course, column, lost)));
-  show("why", blocked ? none() : explanation(why));
-  byId("organs-card").hidden = !model.hidden.length;
-  show("organs", model.hidden.length > 0 && organs(course, blocked));
-  byId("curves-card").hidden = !curves;
-  show("curves", !blocked && curves.curves ? therapies(curves) : none());
-  const value = ({ value, unit }) => (typeof value === "object" ? Object.entries(value).map(([state, share]) => `${state} ${percent(share)}`).join(", ") : `${typeof value === "number" ? +value.toPrecision(4) : value} ${plainUnit(unit)}`);
-  const rows = Object.entries(facts).sort().map(([name, fact]) => [words(name), value(fact), when(fact.effective, model.step.endsWith("y"))]);
-  show("facts", rows.length ? table("Measurements", ["Variable", "Value", "Taken"], rows, "short") : note("None has come."));
-  suppose(model.horizons[column], blocked);
+/** A value is a number, a category, or the probability that a classifier gave to each category. */
+function formatMeasurement({ value, unit }) {
+  if (typeof value === "object") {
+    const states = Object.entries(value).map(([state, probability]) => `${state} ${formatPercent(probability)}`);
+    return states.join(", ");
+  }
+  const rounded = typeof value === "number" ? Number(value.toPrecision(4)) : value;
+  return `${rounded} ${formatUnit(unit)}`;
 }
 
-const refresh = keepCurrent(load, draw);
+const refresh = startPolling(load, draw);
 byId("risk").addEventListener("change", refresh);

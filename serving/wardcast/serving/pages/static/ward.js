@@ -1,79 +1,222 @@
-import { alertButton, nameOf, obstacle, offerRisks, placeOf, range, withLocalTimes } from "./bedside.js";
-import { sparkline } from "./charts.js";
-import { banner, byId, h, note, offer, percent, scrolling, show, words } from "./dom.js";
-import { address, call, keepCurrent } from "./live.js";
+/** @file The ward page: a table for each unit of the patients in care, highest risk first, from `GET /worklist`. */
 
-const ALL = "all", MOST = 500;
-const asked = new URLSearchParams(location.search).get("unit");
-let unit = asked == null ? ALL : `=${asked}`, model, announced = new Set();
+import { buildUrl, getJson } from "./api.js";
+import {
+  alertButton,
+  displayLocation,
+  displayName,
+  explainMissingRisk,
+  isSameRisk,
+  syncRiskSelector,
+} from "./bedside.js";
+import { sparkline } from "./charts.js";
+import {
+  banner,
+  byId,
+  html,
+  largeFigure,
+  note,
+  scrollArea,
+  setOptions,
+  show,
+  small,
+  statusLabel,
+  tableHead,
+} from "./dom.js";
+import { formatInterval, formatName, formatPercent, localizeTimes } from "./format.js";
+import { startPolling } from "./polling.js";
+
+const MAX_PATIENTS = 500;
+const MAX_NAMES_IN_BANNER = 8;
+const NO_UNIT_LABEL = "No unit given";
+/** A risk is rising or falling once it differs by this factor from what it was a few time steps ago. */
+const TREND_FACTOR = 1.3;
+const TREND_LOOKBACK_STEPS = 4;
+/** The least height of a sparkline's axis, for an outcome that has no alert threshold. */
+const DEFAULT_SPARKLINE_TOP = 0.02;
+// A unit's option is this prefix and its name, so that no name can be mistaken for the option "all".
+const UNIT_OPTION_PREFIX = "=";
+const ALL_UNITS_OPTION = "all";
+
+/** The name of the unit to show: null for all units, and "" for the patients who have none. */
+let selectedUnit = new URLSearchParams(location.search).get("unit");
+let model;
+let announcedAlertIds = new Set();
 
 async function load() {
-  model ??= await call("/model");
-  const column = offerRisks(byId("risk"), model);
-  const query = { ...model.horizons[column], detail: true, limit: MOST, ...(unit === ALL ? {} : { unit: unit.slice(1) }) };
-  return { ...(await call("/worklist", query)), column };
+  model ??= await getJson("/model");
+  const column = syncRiskSelector(byId("risk"), model);
+  const query = { ...model.horizons[column], detail: true, limit: MAX_PATIENTS, ...unitQuery() };
+  const worklist = await getJson("/worklist", query);
+  return { ...worklist, column };
 }
 
-function direction(trend, now) {
-  const before = trend.slice(-4).find((one) => one != null);
-  if (before == null) return "new";
-  return now > 1.3 * before ? "↑ rising" : now < before / 1.3 ? "↓ falling" : "→ steady";
+function unitQuery() {
+  return selectedUnit == null ? {} : { unit: selectedUnit };
 }
 
-const linkTo = (one, where) => h("a", { href: address(`/pages/patient/${encodeURIComponent(one.patient)}`), "data-key": `${where} ${one.patient}` }, nameOf(one));
+function draw(worklist, isOffline) {
+  const unitNames = Object.keys(worklist.units);
+  if (selectedUnit != null && !unitNames.includes(selectedUnit)) unitNames.push(selectedUnit);
+  drawUnitSelector(unitNames);
+  drawAlertSummary(worklist);
+  show("notices", renderNotices(worklist));
 
-const unknownInputs = (names) => (names.length > 2 ? `${names.length} inputs` : names.map(words).join(" and "));
+  const sections = [];
+  for (const unitName of unitNames) {
+    const entries = worklist.patients.filter((entry) => (entry.unit ?? "") === unitName);
+    if (entries.length > 0) sections.push(renderUnit(unitName, entries, worklist, isOffline));
+  }
+  const isWardEmpty = sections.length === 0 && selectedUnit == null;
+  show("units", isWardEmpty ? note("No patient is in care.") : sections);
+}
 
-function row(one, { column, thresholds, alerting }, lost) {
-  const risk = one.risks[column], blocked = obstacle(one, column, lost);
-  const isHeld = alerting && !blocked && risk.probability >= (thresholds[risk.outcome] ?? Infinity) && model.alerts.some((own) => own.outcome === risk.outcome && own.horizon === risk.horizon);
-  const about = [nameOf(one), placeOf(one)].filter(Boolean).join(", ");
-  const middle = blocked ? h("td", { colspan: 3 }, h("span", { class: "status" }, blocked[0]), h("small", null, blocked[1])) : [
-    h("td", null, h("span", { class: "figure" }, percent(risk.probability)), h("small", null, range(risk.interval)), one.unknown_inputs.length > 0 && h("small", { title: one.caution }, `⚠ ${unknownInputs(one.unknown_inputs)} unknown`)),
-    h("td", null, one.trend && [sparkline([...one.trend, risk.probability], thresholds[risk.outcome] ?? 0.02), h("small", null, direction(one.trend, risk.probability))]),
-    h("td", null, h("ul", null, one.reasons?.map((text) => h("li", null, text)))),
+function drawUnitSelector(unitNames) {
+  const unitOptions = unitNames.map((name) => [UNIT_OPTION_PREFIX + name, name || NO_UNIT_LABEL]);
+  const selectedOption = selectedUnit == null ? ALL_UNITS_OPTION : UNIT_OPTION_PREFIX + selectedUnit;
+  setOptions(byId("unit"), [[ALL_UNITS_OPTION, "All units"], ...unitOptions], selectedOption);
+}
+
+/** Show how many alerts are open, and announce new ones to screen readers. */
+function drawAlertSummary(worklist) {
+  const openAlerts = worklist.patients.flatMap((entry) =>
+    entry.alerts.filter(isOpen).map(({ id }) => ({ id, patientName: displayName(entry) })),
+  );
+  const lacksThreshold = Object.values(worklist.thresholds).includes(null);
+  const thresholdWarning = lacksThreshold ? " Some wait for a threshold, and raise nothing yet." : "";
+  const summary = `Alerts are on: ${openAlerts.length} open.${thresholdWarning}`;
+  show("alerting", worklist.alerting ? summary : "Alerts are off.");
+
+  const newAlerts = openAlerts.filter(({ id }) => !announcedAlertIds.has(id));
+  if (newAlerts.length > 0) {
+    show("announcement", `New alert: ${newAlerts.map(({ patientName }) => patientName).join(", ")}`);
+  }
+  announcedAlertIds = new Set(openAlerts.map(({ id }) => id));
+}
+
+function isOpen(alert) {
+  return alert.state === "open";
+}
+
+/** Return the banners above the tables: open alerts, and whatever makes the list incomplete. */
+function renderNotices(worklist) {
+  const notices = [];
+  const alertedEntries = worklist.patients.filter((entry) => entry.alerts.some(isOpen));
+  if (alertedEntries.length > 0) notices.push(renderOpenAlertsBanner(alertedEntries));
+  if (selectedUnit != null && !(selectedUnit in worklist.units)) {
+    const problem = `No patient is in a unit named “${selectedUnit}”.`;
+    notices.push(banner(`⚠ ${problem} If that is wrong, choose the unit from the list.`));
+  }
+  if (worklist.behind) {
+    notices.push(banner("⚠ The pipeline is behind. No risk can be shown, and new patients may be missing."));
+  }
+  if (worklist.outage) {
+    const outage = formatName(localizeTimes(worklist.outage));
+    notices.push(banner(`⚠ ${outage} What a broken feed would have sent counts as unknown.`));
+  }
+  for (const alert of worklist.unit_alerts) {
+    const button = alertButton(alert, alert.unit ?? NO_UNIT_LABEL, refresh);
+    notices.push(html("p", { class: "banner urgent" }, alert.text, button));
+  }
+  if (worklist.in_care > worklist.patients.length) {
+    const listed = `Only ${worklist.patients.length} of ${worklist.in_care} patients are listed`;
+    notices.push(banner(`${listed}, and those with no risk come last. Choose a unit.`));
+  }
+  return notices;
+}
+
+function renderOpenAlertsBanner(entries) {
+  const links = entries.slice(0, MAX_NAMES_IN_BANNER).map((entry, index) => {
+    const separator = index === 0 ? " " : "; ";
+    const place = displayLocation(entry);
+    return [separator, patientLink(entry, "alerted"), place && ` (${place})`];
+  });
+  const unnamedCount = entries.length - MAX_NAMES_IN_BANNER;
+  const remainder = unnamedCount > 0 && `; and ${unnamedCount} more`;
+  return html("p", { class: "banner urgent" }, "▲ Open alerts:", links, remainder);
+}
+
+/** Link to a patient's page. `keyPrefix` tells two links to one patient apart, so that the right one keeps focus. */
+function patientLink(entry, keyPrefix) {
+  const href = buildUrl(`/pages/patient/${encodeURIComponent(entry.patient)}`);
+  return html("a", { href, "data-key": `${keyPrefix} ${entry.patient}` }, displayName(entry));
+}
+
+function renderUnit(unitName, entries, worklist, isOffline) {
+  const title = unitName || NO_UNIT_LABEL;
+  const noRiskCount = entries.filter((entry) => explainMissingRisk(entry, worklist.column, isOffline)).length;
+  const counts = small(`${entries.length} in care`, noRiskCount > 0 ? `, ${noRiskCount} with no risk shown` : "");
+  const head = tableHead(["Bed", "Patient", "Risk", "Trend", "Main reasons", "Alert"]);
+  const rows = entries.map((entry) => renderRow(entry, worklist, isOffline));
+  const patientTable = html("table", { class: "ward" }, head, html("tbody", null, rows));
+  return html("section", { class: "card" }, html("h2", null, title, " ", counts), scrollArea(title, patientTable));
+}
+
+function renderRow(entry, worklist, isOffline) {
+  const risk = entry.risks[worklist.column];
+  const threshold = worklist.thresholds[risk.outcome];
+  const missingRisk = explainMissingRisk(entry, worklist.column, isOffline);
+  const riskCells = missingRisk
+    ? html("td", { colspan: 3 }, statusLabel(missingRisk.label), small(missingRisk.reason))
+    : renderRiskCells(entry, risk, threshold);
+  const warrantsAlert =
+    worklist.alerting &&
+    !missingRisk &&
+    risk.probability >= (threshold ?? Infinity) &&
+    model.alerts.some((rule) => isSameRisk(rule, risk));
+  const rowClass = entry.alerts.some(isOpen) ? "alerted" : missingRisk && "no-risk";
+  const identifier = entry.number ?? (entry.name && `id ${entry.patient}`);
+  return html(
+    "tr",
+    { class: rowClass, "data-patient": entry.patient },
+    html("td", null, entry.bed ?? "–"),
+    html("th", { scope: "row" }, patientLink(entry, "row"), small(identifier)),
+    riskCells,
+    html("td", null, renderAlerts(entry, warrantsAlert)),
+  );
+}
+
+/** Return the cells under Risk, Trend and Main reasons. */
+function renderRiskCells(entry, risk, threshold) {
+  const interval = small(formatInterval(risk.interval));
+  const trend = entry.trend && [
+    sparkline([...entry.trend, risk.probability], threshold ?? DEFAULT_SPARKLINE_TOP),
+    small(describeTrend(entry.trend, risk.probability)),
   ];
-  return h("tr", { class: one.alerts.some((own) => own.state === "open") ? "alerted" : blocked && "blind", "data-patient": one.patient },
-    h("td", null, one.bed ?? "–"),
-    h("th", { scope: "row" }, linkTo(one, "row"), h("small", null, one.number ?? (one.name && `id ${one.patient}`))),
-    middle,
-    h("td", null, one.alerts.map((own) => alertButton(own, about, refresh)),
-      isHeld && !one.alerts.length && [h("span", { class: "status" }, "△ High"), h("small", null, "Its alert is held back.")]));
+  const reasons = entry.reasons?.map((reason) => html("li", null, reason));
+  return [
+    html("td", null, largeFigure(formatPercent(risk.probability)), interval, renderUnknownInputs(entry)),
+    html("td", null, trend),
+    html("td", null, html("ul", null, reasons)),
+  ];
 }
 
-function section([name, patients], list, lost) {
-  const title = name || "No unit given", blind = patients.filter((one) => obstacle(one, list.column, lost)).length;
-  const head = h("tr", null, ["Bed", "Patient", "Risk", "Trend", "Main reasons", "Alert"].map((text) => h("th", { scope: "col" }, text)));
-  return h("section", { class: "card" },
-    h("h2", null, title, " ", h("small", null, `${patients.length} in care`, blind ? `, ${blind} with no risk shown` : "")),
-    scrolling(title, h("table", { class: "ward" }, h("thead", null, head), h("tbody", null, patients.map((one) => row(one, list, lost))))));
+function renderUnknownInputs({ unknown_inputs: names, caution }) {
+  if (names.length === 0) return null;
+  const inputs = names.length > 2 ? `${names.length} inputs` : names.map(formatName).join(" and ");
+  return html("small", { title: caution }, `⚠ ${inputs} unknown`);
 }
 
-function draw(list, lost) {
-  const names = [...new Set([...Object.keys(list.units), ...(unit === ALL ? [] : [unit.slice(1)])])];
-  offer(byId("unit"), [[ALL, "All units"], ...names.map((name) => [`=${name}`, name || "No unit given"])], unit);
-  const open = list.patients.flatMap((one) => one.alerts.filter((own) => own.state === "open").map((own) => [own.id, nameOf(one)]));
-  const waiting = Object.values(list.thresholds).includes(null) ? " Some wait for a threshold, and raise nothing yet." : "";
-  show("alerting", list.alerting ? `Alerts are on: ${open.length} open.${waiting}` : "Alerts are off.");
-  if (open.some(([id]) => !announced.has(id))) show("announcement", `New alert: ${open.filter(([id]) => !announced.has(id)).map(([, name]) => name).join(", ")}`);
-  announced = new Set(open.map(([id]) => id));
-  const alerted = list.patients.filter((one) => one.alerts.some((own) => own.state === "open"));
-  const named = (one, i) => [i ? "; " : " ", linkTo(one, "alerted"), placeOf(one) && ` (${placeOf(one)})`];
-  show("notices",
-    alerted.length > 0 && h("p", { class: "banner urgent" }, "▲ Open alerts:", alerted.slice(0, 8).map(named), alerted.length > 8 && `; and ${alerted.length - 8} more`),
-    unit !== ALL && !(unit.slice(1) in list.units) && banner(`⚠ No patient is in a unit named “${unit.slice(1)}”. If that is wrong, choose the unit from the list.`),
-    list.behind && banner("⚠ The pipeline is behind. No risk can be shown, and new patients may be missing."),
-    list.outage && banner(`⚠ ${words(withLocalTimes(list.outage))} What a broken feed would have sent counts as unknown.`),
-    list.unit_alerts.map((one) => h("p", { class: "banner urgent" }, one.text, alertButton(one, one.unit ?? "No unit given", refresh))),
-    list.in_care > list.patients.length && banner(`Only ${list.patients.length} of ${list.in_care} patients are listed, and those with no risk come last. Choose a unit.`));
-  const groups = names.map((name) => [name, list.patients.filter((one) => (one.unit ?? "") === name)]).filter(([, own]) => own.length);
-  show("units", groups.length ? groups.map((group) => section(group, list, lost)) : unit === ALL && note("No patient is in care."));
+function describeTrend(pastRisks, currentRisk) {
+  const earlierRisk = pastRisks.slice(-TREND_LOOKBACK_STEPS).find((risk) => risk != null);
+  if (earlierRisk == null) return "new";
+  if (currentRisk > TREND_FACTOR * earlierRisk) return "↑ rising";
+  if (currentRisk < earlierRisk / TREND_FACTOR) return "↓ falling";
+  return "→ steady";
 }
 
-const refresh = keepCurrent(load, draw);
+/** Return a button for each alert. A patient above the threshold who has none must still not look well. */
+function renderAlerts(entry, warrantsAlert) {
+  if (warrantsAlert && entry.alerts.length === 0) return [statusLabel("△ High"), small("Its alert is held back.")];
+  const subject = [displayName(entry), displayLocation(entry)].filter(Boolean).join(", ");
+  return entry.alerts.map((alert) => alertButton(alert, subject, refresh));
+}
+
+const refresh = startPolling(load, draw);
 byId("risk").addEventListener("change", refresh);
-byId("unit").addEventListener("change", ({ target }) => {
-  unit = target.value;
-  history.replaceState(null, "", address("/", unit === ALL ? {} : { unit: unit.slice(1) }));
+byId("unit").addEventListener("change", (event) => {
+  const option = event.target.value;
+  selectedUnit = option === ALL_UNITS_OPTION ? null : option.slice(UNIT_OPTION_PREFIX.length);
+  history.replaceState(null, "", buildUrl("/", unitQuery()));
   refresh();
 });

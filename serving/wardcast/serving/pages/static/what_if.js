@@ -1,64 +1,108 @@
-// The patient page's what-if form. Suppositions add up until they are cleared, and follow the live findings.
+/**
+ * @file The what-if form on a patient's page, which shows the risk with other measurements or treatments.
+ *
+ * The values that a user tries add up until they are cleared. They are laid over the patient's live findings again at
+ * every poll, and are never stored.
+ */
 
-import { range } from "./bedside.js";
-import { banner, byId, h, note, offer, percent, plainUnit, show, words } from "./dom.js";
-import { call } from "./live.js";
+import { describeError, postJson } from "./api.js";
+import { banner, byId, html, largeFigure, note, paragraph, setOptions, show, small } from "./dom.js";
+import { formatInterval, formatName, formatPercent, formatUnit } from "./format.js";
 
-/** Returns the elements of an answer. An arrow would make a treatment look like a cause, so only a causal model's gets one. */
-function described(whatIf, suppositions, setsTreatment) {
-  const supposed = suppositions.map(([name, value]) => `${words(name)} ${value}`).join(", ");
-  const risk = [h("span", { class: "figure" }, percent(whatIf.probability)), h("small", null, ` ${range(whatIf.interval)}`)];
-  if (whatIf.unsupported?.length) return [h("p", null, `With ${supposed}:`), banner("⚠ ", whatIf.unsupported[0])];
-  if (setsTreatment && !whatIf.causal) {
-    return [
-      banner(whatIf.assumption),
-      h("p", null, `Among similar patients with ${supposed}: `, risk),
-      h("p", null, `Among those recorded as this patient is: ${percent(whatIf.before)}`),
-    ];
-  }
-  return [h("p", null, `With ${supposed}:`), h("p", null, `${percent(whatIf.before)} → `, risk), note(whatIf.assumption)];
-}
+/** Shown in place of any reasoning about a patient who has no risk. */
+export const NO_RISK_MESSAGE = "There is no risk to reason from.";
 
-/** Returns a function that asks again, for a horizon. */
-export function startWhatIf(path, { variables }) {
-  const select = byId("variable"), form = byId("what-if");
-  let supposed = {}, horizon, turn = 0;
+/**
+ * Set up the form.
+ * @param {string} patientPath The patient's route, such as "/patients/p1".
+ * @param {Object} model The answer to `GET /model`.
+ * @returns {function({outcome: string, horizon: string}, boolean): Promise} A function that the page calls at each
+ *   poll, with the selected risk and whether the patient has one.
+ */
+export function startWhatIf(patientPath, { variables }) {
+  const form = byId("what-if");
+  const variableSelect = byId("variable");
+  let triedValues = {}; // by variable
+  let selectedRisk;
+  let latestRequest = 0; // numbers the requests, so that a slow answer cannot overwrite a newer one
 
-  function offerValue() {
-    const { unit, choices } = variables[select.value];
-    const field = choices.length ? h("select", { name: "value" }, choices.map((one) => h("option", null, one))) : h("input", { name: "value", type: "number", step: "any", required: true });
-    byId("value").replaceChildren(h("label", null, plainUnit(unit) ? `Value in ${plainUnit(unit)} ` : "Value ", field));
-  }
-
-  async function answer(asked = horizon, blocked = false) {
-    const own = ++turn, entries = Object.entries(supposed);
-    horizon = asked;
-    if (blocked || !entries.length) return show("supposed", note(blocked ? "There is no risk to reason from." : "Nothing that you try here is stored."));
-    const part = (treatment) => Object.fromEntries(entries.filter(([name]) => variables[name].treatment === treatment));
-    let content;
-    try {
-      const { what_if: found } = await call(`${path}/what-if`, {}, { ...horizon, findings: part(false), do: part(true) });
-      content = found ? described(found, entries, Object.keys(part(true)).length > 0) : note("There is no risk to reason from.");
-    } catch (error) {
-      content = banner(error.status ? error.message : "No answer came.");
+  async function update(risk = selectedRisk, hasRisk = true) {
+    selectedRisk = risk;
+    latestRequest += 1;
+    const thisRequest = latestRequest;
+    if (!hasRisk) {
+      show("supposed", note(NO_RISK_MESSAGE));
+    } else if (Object.keys(triedValues).length === 0) {
+      show("supposed", note("Nothing that you try here is stored."));
+    } else {
+      const content = await fetchResult(patientPath, selectedRisk, Object.entries(triedValues), variables);
+      if (thisRequest === latestRequest) show("supposed", content);
     }
-    if (own === turn) show("supposed", content);
   }
 
-  form.hidden = !Object.keys(variables).length;
-  offer(select, Object.keys(variables).sort().map((name) => [name, words(name)]));
-  if (!form.hidden) offerValue();
-  select.addEventListener("change", offerValue);
+  const variableNames = Object.keys(variables).sort();
+  const options = variableNames.map((name) => [name, formatName(name)]);
+  const showValueField = () => byId("value").replaceChildren(renderValueField(variables[variableSelect.value]));
+  form.hidden = variableNames.length === 0;
+  setOptions(variableSelect, options);
+  if (!form.hidden) showValueField();
+
+  variableSelect.addEventListener("change", showValueField);
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    const { value, type } = form.elements.value;
-    supposed[select.value] = type === "number" ? +value : value;
-    answer();
+    const field = form.elements.value;
+    triedValues[variableSelect.value] = field.type === "number" ? Number(field.value) : field.value;
+    update();
   });
   form.addEventListener("reset", (event) => {
     event.preventDefault();
-    supposed = {};
-    answer();
+    triedValues = {};
+    update();
   });
-  return answer;
+  return update;
+}
+
+/** Return a list to choose from for a categorical variable, and otherwise a box for a number. */
+function renderValueField({ unit, choices }) {
+  const options = choices.map((choice) => html("option", null, choice));
+  const field =
+    options.length > 0
+      ? html("select", { name: "value" }, options)
+      : html("input", { name: "value", type: "number", step: "any", required: true });
+  const unitText = formatUnit(unit);
+  return html("label", null, unitText ? `Value in ${unitText} ` : "Value ", field);
+}
+
+/** Ask for the risk with these `[variable, value]` pairs, and return the elements that show the result or the error. */
+async function fetchResult(patientPath, risk, triedPairs, variables) {
+  const findings = {};
+  const treatments = {};
+  for (const [name, value] of triedPairs) {
+    if (variables[name].treatment) treatments[name] = value;
+    else findings[name] = value;
+  }
+  try {
+    const answer = await postJson(`${patientPath}/what-if`, { ...risk, findings, do: treatments });
+    if (!answer.what_if) return note(NO_RISK_MESSAGE);
+    return renderResult(answer.what_if, triedPairs, Object.keys(treatments).length > 0);
+  } catch (error) {
+    return banner(describeError(error));
+  }
+}
+
+function renderResult(result, triedPairs, setsTreatment) {
+  const tried = triedPairs.map(([name, value]) => `${formatName(name)} ${value}`).join(", ");
+  if (result.unsupported?.length) return [paragraph(`With ${tried}:`), banner("⚠ ", result.unsupported[0])];
+
+  const riskBefore = formatPercent(result.before);
+  const riskAfter = [largeFigure(formatPercent(result.probability)), small(` ${formatInterval(result.interval)}`)];
+  // An arrow from one risk to the other would make a treatment look like a cause, so only a causal model gets one.
+  if (setsTreatment && !result.causal) {
+    return [
+      banner(result.assumption),
+      paragraph(`Among similar patients with ${tried}: `, riskAfter),
+      paragraph(`Among those recorded as this patient is: ${riskBefore}`),
+    ];
+  }
+  return [paragraph(`With ${tried}:`), paragraph(`${riskBefore} → `, riskAfter), note(result.assumption)];
 }

@@ -1,0 +1,52 @@
+/** @file Writes numbers, times and names as text for people to read. */
+
+/** Turn a name from the model file into words: "heart_rate" becomes "heart rate". */
+export function formatName(name) {
+  return name.replaceAll("_", " ");
+}
+
+/** Name a risk by its outcome and horizon, as in "sepsis within 6h". */
+export function formatRiskName({ outcome, horizon }) {
+  return `${formatName(outcome)} within ${horizon}`;
+}
+
+/** Drop the brackets from a UCUM unit: "mm[Hg]" becomes "mmHg". The unit "1", which means none, becomes "". */
+export function formatUnit(unit) {
+  return unit && unit !== "1" ? unit.replace(/[{}[\]]/g, "") : "";
+}
+
+/** Round to a whole number, with commas between the thousands. */
+export function formatCount(number) {
+  return Math.round(number).toLocaleString("en");
+}
+
+/** Write a number with a fixed number of decimals, or a dash if it is missing. */
+export function formatDecimal(number, decimals = 2) {
+  return number == null ? "–" : number.toFixed(decimals);
+}
+
+/** Write a probability as a percentage with two significant digits, and never as 0% or 100%. */
+export function formatPercent(probability) {
+  if (probability < 0.0001) return "<0.01%";
+  if (probability > 0.99) return ">99%";
+  return `${(100 * probability).toPrecision(2)}%`;
+}
+
+/** Write an interval of probabilities, as in "1.2% to 3.4%". */
+export function formatInterval([low, high]) {
+  return `${formatPercent(low)} to ${formatPercent(high)}`;
+}
+
+/**
+ * Write an instant in the browser's time zone: the month and day, with either the time of day or the year.
+ * @param {string|number} time ISO 8601 text, or milliseconds since the epoch.
+ */
+export function formatTime(time, { withYear = false } = {}) {
+  const detail = withYear ? { year: "numeric" } : { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+  return new Date(time).toLocaleString(undefined, { month: "short", day: "numeric", ...detail });
+}
+
+/** Rewrite each UTC timestamp within a message from the server as a local time. */
+export function localizeTimes(text) {
+  return text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => formatTime(time));
+}

@@ -79,7 +79,7 @@ def verify(cluster, reference, *, tallies=True):
     verdict.compared["risks"] = sum(bool(risk.probabilities) for risk in theirs.risks.values())
     for patient, wanted in theirs.risks.items():
         found = ours.risks.get(patient)
-        same = found and (found.grounds, found.episodes) == (wanted.status, wanted.episodes)
+        same = found and (found.status, found.episodes) == (wanted.status, wanted.episodes)
         same = same and np.allclose(found.probabilities, wanted.probabilities, rtol=tolerance, atol=0)
         verdict.differing["risks"] += not same
 

@@ -16,11 +16,12 @@ from benchmarks.bench import table
 from benchmarks.stays import Hours, Stay, fitted, from_arguments, in_folds, read
 from wardcast.arrays import Ints, States
 from wardcast.evaluation.logistic import logit
+from wardcast.features.batches import FeatureBatch
 from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.slice_runs import find_slice_runs
 from wardcast.predictors.credible_intervals import predict_with_intervals
-from wardcast.predictors.forecast import FeatureBatch, predict_horizons
+from wardcast.predictors.forecast import predict_horizons
 from wardcast.records.times import ALWAYS, HOUR, NEVER
 from wardcast.scoring.scored_runs import score_runs
 from wardcast.scoring.status import RiskStatusCode

@@ -20,11 +20,11 @@ from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
 from wardcast.features.node_values import NodeValueCalculator
-from wardcast.features.slice_runs import SliceRun
+from wardcast.features.slice_runs import SliceRun, group_runs
 from wardcast.ingest.files.physionet import find_stays
 from wardcast.records.facts import Fact
 from wardcast.records.times import HOUR, NEVER
-from wardcast.scoring.scored_runs import in_groups, score_runs
+from wardcast.scoring.scored_runs import score_runs
 from wardcast.shipped import ModelSource, load_model_source
 from wardcast.studies.fit import fit
 from wardcast.versions.fitted_folder import FittedModel
@@ -136,7 +136,7 @@ class Hours:
         """Return the values of the nodes that a version's risk reads, before they are cut into states."""
         features, columns = version.model.node_values, version.model.intervals[0].finding_columns[1:]
         return np.concatenate(
-            [features.compute(own).nodes[:, columns].astype(np.float32) for own in in_groups(self.runs)]
+            [features.compute(own).nodes[:, columns].astype(np.float32) for own in group_runs(self.runs)]
         )
 
     def risks(self, version: ModelVersion) -> Floats:

@@ -1,105 +1,148 @@
-"""Cuts values into findings, and decides who is eligible."""
+"""Cuts each node's value into a state, and judges from the states who is eligible and who is in each subgroup."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States
 from wardcast.errors import suggest_choice
-from wardcast.spec.schema import EligibilitySpec, ModelSpec, NodeSpec, Percentiles
-from wardcast.spec.validation import SpecError
+from wardcast.spec.schema import EligibilitySpec, ModelSpec, Percentiles
+from wardcast.spec.validation import KeyPath, SpecError
 
 Cuts = Mapping[str, Sequence[float]]
-"""The cuts that `fit` found for each node whose file gives percentiles."""
+"""The bin edges that `fit` found for each node whose file gives percentiles."""
 
 MISSING = "missing"
-_NEVER_MISSING = ("elapsed", "count", "has")
+"""The state of a node that has no value, where that is evidence in itself: a test that nobody ordered."""
 
+_KINDS_NEVER_MISSING = ("elapsed", "count", "has")
 
 INELIGIBLE, UNDECIDED, ELIGIBLE = range(3)
+"""A slice's eligibility, from worst to best. It is undecided where a rule's node has no value."""
+
+
+class FailedRule(NamedTuple):
+    """An eligibility rule that a slice does not pass."""
+
+    verdict: int  # INELIGIBLE or UNDECIDED
+    rule: EligibilitySpec
 
 
 class Discretiser:
-    """Every observed node's states. A value equal to a cut falls in the lower state."""
+    """Every observed node's cuts and states. A value that equals a cut falls in the lower state.
 
-    def __init__(self, spec: ModelSpec, fitted: Cuts) -> None:
-        self._rules = [(list(spec.nodes).index(rule.node), rule) for rule in spec.episode.eligible]
-        self.states: dict[str, tuple[str, ...]] = {}
+    Attributes:
+        cuts: Each node's bin edges. Categories are numbered from 0, so theirs lie halfway between.
+        states: Each node's state names, with `MISSING` last if it has that state.
+
+    """
+
+    def __init__(self, spec: ModelSpec, fitted_cuts: Cuts) -> None:
         self.cuts: dict[str, list[float]] = {}
-        missing, self._always_known = [], set()
+        self.states: dict[str, tuple[str, ...]] = {}
+        self._always_known = set()
         for name, node in spec.nodes.items():
-            self.cuts[name], states = _cuts_and_states(spec, name, node, fitted)
-            # This slice's measurement says nothing by its absence; for the rest, "not ordered" is evidence.
-            as_state = node.missing == "state" or (node.missing is None and node.kind != "new")
-            as_state = as_state and node.kind not in _NEVER_MISSING and MISSING not in states
-            as_state = as_state and not (node.last and spec.variables[node.last].prevalence)
-            self.states[name] = (*states, MISSING) if as_state else states
-            self._always_known |= {name} if as_state or node.kind in _NEVER_MISSING else set()
-            missing.append(self.states[name].index(MISSING) if MISSING in self.states[name] else UNOBSERVED)
-        self._missing = np.array(missing, np.int8)
-        self._cuts = np.full((max(map(len, self.cuts.values())), len(missing)), np.inf)
-        for i, cuts in enumerate(self.cuts.values()):
-            self._cuts[: len(cuts), i] = cuts
-        for i, rule in enumerate(spec.episode.eligible):
-            for state in set(rule.states or ()) - set(choices := self.states[rule.node]):
-                message = f'{rule.node} has no state "{state}". {suggest_choice(state, choices)}'
-                raise SpecError(("episode", "eligible", i, "states"), message)
-        self._subgroups = []
-        for name, group in spec.monitoring.subgroups.items():
-            for state in set(group.states) - set(choices := self.states[group.node]):
-                message = f'{group.node} has no state "{state}". {suggest_choice(state, choices)}'
-                raise SpecError(("monitoring", "subgroups", name, "states"), message)
-            self._subgroups.append((list(spec.nodes).index(group.node), list(map(choices.index, group.states))))
+            self.cuts[name], states = _find_cuts_and_states(spec, name, fitted_cuts)
+            gains_missing_state = _absence_is_evidence(spec, name) and MISSING not in states
+            self.states[name] = (*states, MISSING) if gains_missing_state else states
+            if gains_missing_state or node.kind in _KINDS_NEVER_MISSING:
+                self._always_known.add(name)
+
+        self._states_for_no_value = np.array(
+            [states.index(MISSING) if MISSING in states else UNOBSERVED for states in self.states.values()], np.int8
+        )
+        self._cut_matrix = np.full((max(map(len, self.cuts.values())), len(spec.nodes)), np.inf)  # cut x node
+        for column, cuts in enumerate(self.cuts.values()):
+            self._cut_matrix[: len(cuts), column] = cuts
+
+        self._columns = {name: column for column, name in enumerate(spec.nodes)}
+        self._rules = spec.episode.eligible
+        for position, rule in enumerate(self._rules):
+            self._check_states(rule.node, rule.states or (), ("episode", "eligible", position, "states"))
+        self._subgroups = list(spec.monitoring.subgroups.values())
+        for name, subgroup in spec.monitoring.subgroups.items():
+            self._check_states(subgroup.node, subgroup.states, ("monitoring", "subgroups", name, "states"))
 
     def is_always_known(self, node: str) -> bool:
+        """Return whether a node has a state in every slice, unless an outage withholds it."""
         return node in self._always_known
 
-    def subgroup_membership(self, findings: States) -> Mask:
-        """Return a row for each slice, and a column for each subgroup."""
-        members = np.empty((len(findings), len(self._subgroups)), np.bool_)
-        for i, (column, states) in enumerate(self._subgroups):
-            members[:, i] = np.isin(findings[:, column], states)
-        return members
-
     def discretise(self, values: Floats) -> States:
-        states = (values[:, None, :] > self._cuts).sum(axis=1, dtype=np.int8)
-        return np.ascontiguousarray(np.where(np.isnan(values), self._missing, states))
+        """Return the state number of each value in an array that is slice x node."""
+        states = (values[:, None, :] > self._cut_matrix).sum(axis=1, dtype=np.int8)
+        return np.ascontiguousarray(np.where(np.isnan(values), self._states_for_no_value, states))
+
+    def subgroup_membership(self, findings: States) -> Mask:
+        """Return slice x subgroup: whether the slice is in each of the subgroups that the model file monitors."""
+        is_member = np.empty((len(findings), len(self._subgroups)), np.bool_)
+        for column, subgroup in enumerate(self._subgroups):
+            is_member[:, column] = self._has_any_state(findings, subgroup.node, subgroup.states)
+        return is_member
 
     def judge_eligibility(self, values: Floats, findings: States) -> Ints:
-        """Return each slice's worst verdict over all the rules."""
+        """Return each slice's worst verdict over all the eligibility rules."""
         verdicts = np.full(len(values), ELIGIBLE, np.int64)
-        for column, rule in self._rules:
-            verdicts = np.minimum(verdicts, self._verdicts(rule, values[:, column], findings[:, column]))
+        for rule in self._rules:
+            verdicts = np.minimum(verdicts, self._judge_rule(rule, values, findings))
         return verdicts
 
-    def find_failed_rule(self, values: Floats, findings: States) -> tuple[int, EligibilitySpec] | None:
-        """Return the rule that stands most in the way of one slice, if any does."""
-        judged = [(int(self._verdicts(r, values[:, c], findings[:, c])[0]), r) for c, r in self._rules]
-        return min((pair for pair in judged if pair[0] != ELIGIBLE), key=lambda pair: pair[0], default=None)
+    def find_failed_rule(self, values: Floats, findings: States) -> FailedRule | None:
+        """Return the rule with the worst verdict on the first slice, or None if that slice passes them all."""
+        judged = [FailedRule(int(self._judge_rule(rule, values, findings)[0]), rule) for rule in self._rules]
+        failed = [judgement for judgement in judged if judgement.verdict != ELIGIBLE]
+        return min(failed, key=lambda judgement: judgement.verdict, default=None)
 
-    def _verdicts(self, rule: EligibilitySpec, values: Floats, findings: States) -> Ints:
+    def _judge_rule(self, rule: EligibilitySpec, values: Floats, findings: States) -> Ints:
+        node_values = values[:, self._columns[rule.node]]
         if rule.states is not None:
-            passes = np.isin(findings, [self.states[rule.node].index(state) for state in rule.states])
+            passes = self._has_any_state(findings, rule.node, rule.states)
         else:
-            passes = values >= (-np.inf if rule.at_least is None else rule.at_least)
-            passes &= values <= (np.inf if rule.at_most is None else rule.at_most)
-        return np.where(passes, ELIGIBLE, np.where(np.isnan(values), UNDECIDED, INELIGIBLE))
+            passes = node_values >= (-np.inf if rule.at_least is None else rule.at_least)
+            passes &= node_values <= (np.inf if rule.at_most is None else rule.at_most)
+        return np.where(passes, ELIGIBLE, np.where(np.isnan(node_values), UNDECIDED, INELIGIBLE))
 
+    def _has_any_state(self, findings: States, node: str, states: Iterable[str]) -> Mask:
+        return np.isin(findings[:, self._columns[node]], [self.states[node].index(state) for state in states])
 
-def _cuts_and_states(spec: ModelSpec, name: str, node: NodeSpec, fitted: Cuts) -> tuple[list[float], tuple[str, ...]]:
-    if node.cuts is None:
-        states = ("no", "yes") if node.has else tuple(spec.variables[node.variables[0]].categories)
-        return [i + 0.5 for i in range(len(states) - 1)], states
-    if isinstance(node.cuts, Percentiles) and name not in fitted:
-        message = "Percentile cuts come from data. Run `wardcast fit` and use the folder it writes, or list the cuts."
-        raise SpecError(("nodes", name, "cuts"), message)
-    cuts = list(fitted[name] if isinstance(node.cuts, Percentiles) else node.cuts)
-    if node.states or not cuts:
-        return cuts, tuple(node.states or ["any"])
-    return cuts, name_states(cuts)
+    def _check_states(self, node: str, states: Iterable[str], key_path: KeyPath) -> None:
+        for state in states:
+            if state not in self.states[node]:
+                raise SpecError(key_path, f'{node} has no state "{state}". {suggest_choice(state, self.states[node])}')
 
 
 def name_states(cuts: Sequence[float]) -> tuple[str, ...]:
+    """Return the default names of the states that one or more cuts make.
+
+    >>> name_states([2, 4])
+    ('<=2', '2..4', '>4')
+    """
     between = (f"{low:.12g}..{high:.12g}" for low, high in pairwise(cuts))
     return f"<={cuts[0]:.12g}", *between, f">{cuts[-1]:.12g}"
+
+
+def _absence_is_evidence(spec: ModelSpec, name: str) -> bool:
+    """Return whether a node with no value is `MISSING`, and not merely unobserved.
+
+    By default it is, since a test that was not ordered says something. That there is no new value in this very slice
+    does not, so a `new` node is the exception.
+    """
+    node = spec.nodes[name]
+    if node.kind in _KINDS_NEVER_MISSING or spec.has_soft_evidence(name):
+        return False
+    return node.missing == "state" or (node.missing is None and node.kind != "new")
+
+
+def _find_cuts_and_states(spec: ModelSpec, name: str, fitted_cuts: Cuts) -> tuple[list[float], tuple[str, ...]]:
+    node = spec.nodes[name]
+    if node.cuts is None:
+        categories = ("no", "yes") if node.has else tuple(spec.variables[node.variables[0]].categories)
+        return [number + 0.5 for number in range(len(categories) - 1)], categories
+    if isinstance(node.cuts, Percentiles) and name not in fitted_cuts:
+        message = "Percentile cuts come from data. Run `wardcast fit` and use the folder it writes, or list the cuts."
+        raise SpecError(("nodes", name, "cuts"), message)
+    cuts = list(fitted_cuts[name] if isinstance(node.cuts, Percentiles) else node.cuts)
+    if node.states or not cuts:
+        return cuts, tuple(node.states or ["any"])
+    return cuts, name_states(cuts)

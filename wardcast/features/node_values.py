@@ -7,6 +7,7 @@ import numpy as np
 
 from wardcast.arrays import Floats, Mask
 from wardcast.features import soft_evidence
+from wardcast.features.batches import SoftFindings
 from wardcast.features.layout import Layout
 from wardcast.features.slice_runs import SliceRun
 from wardcast.features.stays import find_marker_facts, find_stay_periods
@@ -23,7 +24,7 @@ class NodeValues(NamedTuple):
     required: Floats  # slice x requirement: the latest effective time that meets it, or NaN
     elapsed: Floats  # slices since the episode began
     measured: Mask  # slice x watched variable: whether a value became known
-    soft_evidence: list[dict[str, dict[str, float]]]  # for each slice, a classifier's likelihoods by node
+    soft_evidence: Sequence[SoftFindings]  # for each slice, a classifier's likelihoods by node
 
 
 class NodeValueCalculator:

@@ -1,6 +1,6 @@
 """Which slices of a patient need working out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wardcast.arrays import Floats
@@ -8,6 +8,8 @@ from wardcast.features.episodes import Episode
 from wardcast.features.layout import Layout
 from wardcast.features.stays import last_activity_time
 from wardcast.records.times import NEVER
+
+_SLICES_IN_A_GROUP = 4096
 
 
 class SliceRun(NamedTuple):
@@ -42,3 +44,24 @@ def find_slice_runs(layout: Layout, facts: Floats, episodes: Sequence[Episode], 
         if closed or as_of is not None:
             runs.append(SliceRun(facts, episode.start, closed, as_of, episode.start_known))
     return runs
+
+
+def rows_of_runs(runs: Sequence[SliceRun]) -> Iterator[tuple[SliceRun, slice]]:
+    """Yield each run with the rows that it takes up in an array that has a row for every slice of every run."""
+    first_row = 0
+    for run in runs:
+        end_row = first_row + len(run.slice_numbers)
+        yield run, slice(first_row, end_row)
+        first_row = end_row
+
+
+def group_runs(runs: Sequence[SliceRun]) -> Iterator[Sequence[SliceRun]]:
+    """Split runs into consecutive groups of a few thousand slices."""
+    group_start = 0
+    slice_count = 0
+    for group_end, run in enumerate(runs, start=1):
+        slice_count += len(run.slice_numbers)
+        if slice_count >= _SLICES_IN_A_GROUP or group_end == len(runs):
+            yield runs[group_start:group_end]
+            group_start = group_end
+            slice_count = 0

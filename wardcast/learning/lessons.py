@@ -1,40 +1,56 @@
-"""Slices to lessons, once their labels are known."""
+"""Turns slices into lessons once their labels are known, and corrects lessons when the facts change.
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+A *lesson* is a labelled training example: one slice, and whether the outcome began in one interval after it. It is
+*released* at the interval's end plus the label lag, whatever its label. Releasing onsets as soon as they are recorded
+would make every recent stretch look like an outbreak.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from wardcast.features.discretisation import ELIGIBLE
 from wardcast.features.episodes import Episode
 from wardcast.features.slice_runs import closed_slice_numbers
+from wardcast.model.definitions import OutcomeInterval
 from wardcast.records.times import ALWAYS, NEVER
 from wardcast.scoring.slices import Slice, SliceScope
-from wardcast.versions.model import Model, OutcomeInterval
+from wardcast.versions.model import Model
+
+LessonKey = tuple[int, int]
+"""Which of a patient's lessons: the end time of its slice, and the number of its interval."""
 
 
 class Lesson(NamedTuple):
+    """One row of a patient's log of lessons. Predictors take many at once, as a `LessonBatch`."""
+
     time: int  # the end of its slice
     interval: int
     findings: bytes
+    values: bytes  # empty unless the model `keeps_values`
     label: int
-    weight: float  # a fraction if censored; negative to take a lesson back
+    weight: float  # a fraction if follow-up was censored; negative to take an earlier lesson back
     hazard: float  # what the model expected
-    served: bool  # the first lesson of a slice with a recorded risk
+    served: bool  # it is the first lesson of a slice that had a recorded risk
     late: bool = False  # an onset that came after its slice had been released as a negative
     discarded: bool = False
 
+    def teaches_same_as(self, other: "Lesson") -> bool:
+        """Return whether two lessons of one slice and interval would teach a predictor the same."""
+        has_same_inputs = self.findings == other.findings and self.values == other.values
+        return has_same_inputs and self.label == other.label and self.weight == other.weight
 
-LessonKey = tuple[int, int]
 
-
-def teaching_numbers(
+def label_slices(
     model: Model, episode: Episode, interval: OutcomeInterval, since: int, now: int, scope: SliceScope
-) -> range:
-    """Return the numbers of the slices that end from `since` on, and whose lessons are released before `now`."""
-    numbers = closed_slice_numbers(
-        model.layout, episode, max(since, scope.learns_from - interval.release_delay), now - interval.release_delay
-    )
-    lowest = max(numbers.start, model.spec.learning.from_slice)
-    return range(lowest, min(numbers.stop, scope.max_elapsed // model.layout.step + 1))
+) -> Iterator[tuple[int, int, float]]:
+    """Yield (slice number, label, weight) for the slices that end from `since` on and are released before `now`.
+
+    This is the one path from facts to labels, for fitting and for the updater. Slices that have no label are left out.
+    """
+    for number in _teaching_slice_numbers(model, episode, interval, since, now, scope):
+        slice_end = episode.start + number * model.layout.step
+        if label_and_weight := episode.label(interval.outcome, slice_end + interval.after, slice_end + interval.until):
+            yield number, *label_and_weight
 
 
 def derive_lessons(
@@ -48,49 +64,75 @@ def derive_lessons(
     released_from: int = ALWAYS,
     released: Collection[LessonKey] = (),
 ) -> Iterator[Lesson]:
-    """Yield the lessons that the facts now imply, for slices from `since` on.
+    """Yield the lessons that one patient's current facts imply, and that are released before `now`.
 
-    Both classes are released at the interval's end plus the label lag. Releasing onsets when they
-    are recorded would make every recent stretch look like an outbreak. One that was `released`
-    under a shorter lag stays released.
+    Args:
+        model: The model that the lessons are for.
+        episodes: The patient's episodes.
+        slices: Their closed slices, by end time.
+        now: The clock.
+        scope: Which slices may teach.
+        since: Only slices that end from this time on.
+        released_from: Only lessons that are released from this time on.
+        released: Lessons that are already stored. They stay released even if the label lag has since grown.
+
     """
     for episode in episodes:
-        for i, interval in enumerate(model.intervals):
-            earliest, due = max(since, released_from - interval.release_delay), now - interval.release_delay
-            until = now + interval.outcome_spec.label_lag if released else now
-            for number in teaching_numbers(model, episode, interval, earliest, until, scope):
-                own = slices[time := episode.start + number * model.layout.step]
-                known = episode.label(interval.outcome, time + interval.after, time + interval.until)
-                if known and own.findings and own.eligible == ELIGIBLE and (time < due or (time, i) in released):
-                    yield Lesson(time, i, own.findings, *known, own.hazards[i], own.prediction_log is not None)
+        for interval_number, interval in enumerate(model.intervals):
+            first_end = max(since, released_from - interval.release_delay)
+            due_before = now - interval.release_delay
+            look_until = now + interval.outcome_spec.label_lag if released else now
+            for slice_number, label, weight in label_slices(model, episode, interval, first_end, look_until, scope):
+                time = episode.start + slice_number * model.layout.step
+                closed = slices[time]
+                is_released = time < due_before or (time, interval_number) in released
+                if is_released and closed.findings and closed.eligible == ELIGIBLE:
+                    hazard = closed.hazards[interval_number]
+                    was_served = closed.prediction_log is not None
+                    yield Lesson(
+                        time, interval_number, closed.findings, closed.values, label, weight, hazard, was_served
+                    )
 
 
 def find_corrections(
-    wanted: Iterator[Lesson], latest: Mapping[LessonKey, Lesson], slices: Mapping[int, Slice]
+    wanted: Iterable[Lesson], latest: Mapping[LessonKey, Lesson], slices: Mapping[int, Slice]
 ) -> list[Lesson]:
-    """Return the lessons that turn the `latest` stored lesson of each slice and interval into the `wanted` one."""
-    new = {(lesson.time, lesson.interval): lesson for lesson in wanted}
-    changes = []
-    for key, old in latest.items():
-        lesson, stands = new.pop(key, None), old.weight > 0
-        if stands and lesson and lesson[:5] == old[:5]:
+    """Return the lessons to append so that the `latest` stored one for each slice and interval is the `wanted` one.
+
+    The log is never edited. A stored lesson that is wrong is taken back by a copy with a negative weight.
+    """
+    unmatched = {(lesson.time, lesson.interval): lesson for lesson in wanted}
+    corrections = []
+    for key, previous in latest.items():
+        lesson = unmatched.pop(key, None)
+        is_current = previous.weight > 0
+        if is_current and lesson and lesson.teaches_same_as(previous):
             continue
-        if stands:
-            changes.append(old._replace(weight=-old.weight, served=False, late=False))
+        if is_current:
+            corrections.append(previous._replace(weight=-previous.weight, served=False, late=False))
         if lesson:
-            late = lesson.label > old.label and slices[lesson.time].prediction_log is not None
-            changes.append(lesson._replace(served=False, late=late, discarded=old.discarded))
-    return changes + list(new.values())
+            is_late = lesson.label > previous.label and slices[lesson.time].prediction_log is not None
+            corrections.append(lesson._replace(served=False, late=is_late, discarded=previous.discarded))
+    return corrections + list(unmatched.values())
 
 
 def next_release_time(model: Model, episodes: Sequence[Episode], now: int, scope: SliceScope) -> int:
-    """Return when a patient's next lesson is released, or NEVER."""
-    return min(
-        (
-            episode.start + numbers[0] * model.layout.step + interval.release_delay
-            for episode in episodes
-            for interval in model.intervals
-            if (numbers := teaching_numbers(model, episode, interval, now - interval.release_delay, NEVER, scope))
-        ),
-        default=NEVER,
-    )
+    """Return when a patient's next lesson is released, or `NEVER` if none is to come."""
+    next_release = NEVER
+    for episode in episodes:
+        for interval in model.intervals:
+            pending = _teaching_slice_numbers(model, episode, interval, now - interval.release_delay, NEVER, scope)
+            if pending:
+                slice_end = episode.start + pending[0] * model.layout.step
+                next_release = min(next_release, slice_end + interval.release_delay)
+    return next_release
+
+
+def _teaching_slice_numbers(
+    model: Model, episode: Episode, interval: OutcomeInterval, since: int, now: int, scope: SliceScope
+) -> range:
+    """Return the numbers of the slices that end from `since` on, and whose lessons are released before `now`."""
+    first_end = max(since, scope.learns_from - interval.release_delay)
+    numbers = closed_slice_numbers(model.layout, episode, first_end, now - interval.release_delay)
+    last_in_scope = scope.max_elapsed // model.layout.step
+    return range(max(numbers.start, model.spec.learning.from_slice), min(numbers.stop, last_in_scope + 1))

@@ -1,113 +1,86 @@
-"""Lessons to the next model version."""
+"""Makes the next model version from a batch of lessons. That incremental update is called a *revision*."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
-import numpy as np
-
-from wardcast.arrays import Floats, Ints, Mask, States
-from wardcast.records.times import DAY
-from wardcast.versions.model import TRAJECTORY, Model
-from wardcast.versions.version import Learned, ModelVersion
-
-
-@dataclass(frozen=True, eq=False)
-class LessonBatch:
-    """Lessons as columns. A negative weight takes back an earlier lesson."""
-
-    intervals: Ints
-    times: Ints
-    findings: States
-    labels: States
-    weights: Floats
-    patients: Ints  # checksums of their ids
-    origins: Ints  # the revision that learned it or, if it is negative, the lesson that it takes back
-
-    def select(self, rows: Mask | Ints) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    def from_revisions(self, revisions: Collection[int]) -> Self:
-        """A negative lesson applies only where its original did."""
-        return self.select(np.isin(self.origins, list(revisions)))
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        parts = [part for part in parts if len(part.labels)] or parts[:1]
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
-
-
-@dataclass(frozen=True, eq=False)
-class ServedLessons(LessonBatch):
-    """Each slice once, with the findings, version and prior belief that gave its recorded risk."""
-
-    numbers: Ints
-    versions: Ints
-    beliefs: Floats
-
-
-def faded(model: Model, lessons: LessonBatch, now: int) -> Floats:
-    half_life = model.spec.learning.half_life
-    return lessons.weights * 0.5 ** ((now - lessons.times) / half_life) if half_life else lessons.weights
+from wardcast.features.batches import LessonBatch
+from wardcast.model.definitions import TRAJECTORY
+from wardcast.model.trajectory import LearnedTrajectory
+from wardcast.predictors.base import Predictor
+from wardcast.versions.model import Model
+from wardcast.versions.version import ModelVersion
 
 
 def revise(
     version: ModelVersion,
-    batches: Iterable[tuple[LessonBatch, ServedLessons]],
+    batches: Iterable[tuple[LessonBatch, LessonBatch]],
     now: int,
-    earlier: Callable[[int], ModelVersion],
+    earlier_version: Callable[[int], ModelVersion],
 ) -> ModelVersion:
-    """Return the version that follows from learning the lessons.
+    """Return the version that follows from learning some lessons at the time `now`.
 
-    Weights step on the log ratios of the `earlier` version that served each slice. Later counts
-    already hold the same stay's outcome, and would make the findings look better than they are.
+    Args:
+        version: The version to start from.
+        batches: The lessons in chunks, each as (all its lessons, those that were served). See `Predictor.update`.
+        now: The time of the revision.
+        earlier_version: Returns the version that served a lesson, given its number.
+
     """
-    model, learned = version.model, _aged(version, now)
+    revised = _age_version(version, now)
     for lessons, served in batches:
-        for i, interval in enumerate(model.intervals):
-            own, rows = learned[interval.name], lessons.intervals == i
-            cases = interval.to_cases(lessons.findings[rows], lessons.labels[rows])
-            own = replace(own, local_counts=own.local_counts.add(cases, faded(model, lessons, now)[rows]))
-            rows = served.intervals == i
-            if own.weights and rows.any():
-                findings, numbers = served.findings[rows], served.versions[rows]
-                terms = np.empty((len(findings), len(own.weights.mean)))
-                for number in np.unique(numbers).tolist():
-                    terms[numbers == number] = earlier(number).terms(i, findings[numbers == number])
-                own = replace(own, weights=own.weights.stepped(terms, served.labels[rows], served.weights[rows]))
-            learned[interval.name] = own
-        if model.trajectory and version.trajectory and len(served.beliefs):
-            own, rows = learned[TRAJECTORY], served.intervals == 0
-            cases = model.trajectory.to_cases(served.findings[rows])
-            # Censoring hides the label, and not the measurements.
-            shares = (faded(model, served, now) / served.weights)[rows]
-            expected = version.trajectory.expected_counts(cases, served.beliefs[rows], shares)
-            learned[TRAJECTORY] = replace(own, local_counts=own.local_counts.add_expected(expected))
-    return ModelVersion(model, learned, version.number + 1, now)
+        faded_lessons = fade_lessons(version.model, lessons, now)
+        revised = revised.with_networks(
+            _update_predictor(predictor, number, faded_lessons, served, earlier_version)
+            for number, predictor in enumerate(revised.predictors)
+        )
+        trajectory = revised.learned.get(TRAJECTORY)
+        if isinstance(trajectory, LearnedTrajectory) and version.trajectory and len(served):
+            # The first interval has each slice once. Censoring hides the label and not the measurements, so only the
+            # fading counts towards a slice's weight.
+            slices = served.for_interval(0)
+            slices = replace(slices, weights=fade_lessons(version.model, slices, now).weights / slices.weights)
+            revised = revised.with_networks([trajectory.update(slices, expected_by=version.trajectory)])
+    return replace(revised, number=version.number + 1, time=now)
 
 
 def unlearn(version: ModelVersion, lessons: LessonBatch) -> ModelVersion:
-    """Return a version without the counts of some lessons that it holds."""
-    model, learned = version.model, dict(version.learned)
-    weights = -faded(model, lessons, version.time or 0)
-    for i, interval in enumerate(model.intervals):
-        own, rows = learned[interval.name], lessons.intervals == i
-        cases = interval.to_cases(lessons.findings[rows], lessons.labels[rows])
-        learned[interval.name] = replace(own, local_counts=own.local_counts.add(cases, weights[rows]))
-    return replace(version, learned=learned)
+    """Return a version without the counts of some lessons that it holds, as when a patient is erased."""
+    faded = fade_lessons(version.model, lessons, version.time or 0)
+    negated = replace(faded, weights=-faded.weights)
+    return version.with_networks(
+        predictor.count(negated.for_interval(number)) for number, predictor in enumerate(version.predictors)
+    )
 
 
-def _aged(version: ModelVersion, now: int) -> dict[str, Learned]:
-    """Discount what came from elsewhere, once; fade counts; and let each intercept drift."""
+def fade_lessons(model: Model, lessons: LessonBatch, now: int) -> LessonBatch:
+    """Return the lessons with their weights reduced for their age at `now`, if the model file gives a half-life."""
+    half_life = model.spec.learning.half_life
+    if not half_life:
+        return lessons
+    return replace(lessons, weights=lessons.weights * 0.5 ** ((now - lessons.times) / half_life))
+
+
+def _update_predictor(
+    predictor: Predictor,
+    interval_number: int,
+    lessons: LessonBatch,
+    served: LessonBatch,
+    earlier_version: Callable[[int], ModelVersion],
+) -> Predictor:
+    return predictor.update(
+        lessons.for_interval(interval_number),
+        served.for_interval(interval_number),
+        served_by=lambda version_number: earlier_version(version_number).predictors[interval_number],
+    )
+
+
+def _age_version(version: ModelVersion, now: int) -> ModelVersion:
+    """Let time pass for every network. A store's first revision also discounts what was learned elsewhere, once."""
     learning = version.model.spec.learning
-    share, passed = (learning.inherit, 0) if version.time is None else (1.0, now - version.time)
-    kept = 0.5 ** (passed / learning.half_life) if learning.half_life else 1.0
-    drift = {i.name: i.outcome_spec.weights.daily_drift**2 * passed / DAY for i in version.model.intervals}
-    return {
-        name: Learned(
-            own.inherited_counts.fade(share * kept),
-            own.local_counts.fade(kept),
-            own.weights and own.weights.loosened(share, drift[name]),
-        )
-        for name, own in version.learned.items()
-    }
+    inherited_share = learning.inherit if version.time is None else 1.0
+    elapsed = 0 if version.time is None else now - version.time
+    recent_share = 0.5 ** (elapsed / learning.half_life) if learning.half_life else 1.0
+    return version.with_networks(
+        network.age(inherited_share=inherited_share, recent_share=recent_share, elapsed=elapsed)
+        for network in version.learned.values()
+    )

@@ -1,1 +1,1 @@
-"""Model files, and the pure functions from facts to episodes, slices, findings, risks and lessons."""
+"""A model's Bayesian networks: their graphs, priors and counts, and the arcs that relearning may change."""

@@ -1,52 +1,68 @@
-"""Which arcs relearning may add or remove."""
+"""Which arcs of an outcome's network relearning may add or remove, by the model file's `relearning` section."""
 
 from collections.abc import Iterable, Sequence
 from itertools import permutations
 
-from wardcast.bayes.core.structure import Structure
 from wardcast.bayes.learning.arcs import ArcPair, list_arcs
-from wardcast.spec import schema as file
-from wardcast.spec.schema import ModelSpec
+from wardcast.method_names import MAX_NODES_FOR_EXACT_SEARCH
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.spec.schema import ArcSpec
+from wardcast.spec.validation import SpecError
 
 
-def expanded(arcs: Iterable[file.ArcSpec], names: Sequence[str]) -> set[ArcPair]:
-    """Return the arcs that join two of an outcome's network's `names`. "all" leaves out the outcome."""
-    return {
-        (arc.parent, child)
-        for arc in arcs
-        for named in arc.children
-        for child in (names[1:] if named == "all" else [named])
-        if arc.parent in names and child in names and child != arc.parent
-    }
+def allowed_arcs(interval: OutcomeInterval) -> set[ArcPair]:
+    """Return the arcs that the structure search may add, as (parent, child)."""
+    rules = interval.spec.relearning
+    outcome, *nodes = interval.structure.names
+    tier_of = {name: tier for tier, names in enumerate(rules.tiers) for name in names}
+    last_tier = len(rules.tiers)
+
+    def follows_tiers(parent: str, child: str) -> bool:
+        if outcome in (parent, child) and outcome not in tier_of:
+            return True
+        parent_tier = tier_of.get(parent, last_tier)
+        child_tier = tier_of.get(child, last_tier)
+        return parent_tier < child_tier or (parent_tier == child_tier and rules.within_tiers)
+
+    candidates = set(permutations(nodes, 2))
+    if interval.traits.may_relearn_outcome_arcs:
+        candidates |= {(node, outcome) for node in nodes}
+        if interval.horizon_steps == [0]:  # a forecast over several steps needs the outcome to have parents only
+            candidates |= {(outcome, node) for node in nodes}
+    forbidden = _expand_arcs(rules.forbidden, interval.structure.names)
+    return {arc for arc in candidates if follows_tiers(*arc)} - forbidden
 
 
-def allowed_arcs(spec: ModelSpec, structure: Structure) -> set[ArcPair]:
-    """Return the arcs that an outcome's network may have. The outcome is its first node."""
-    rules, (outcome, *nodes) = spec.relearning, structure.names
-    tiers = {name: i for i, tier in enumerate(rules.tiers) for name in tier}
-    last = len(rules.tiers)
-
-    def in_order(parent: str, child: str) -> bool:
-        above, below = tiers.get(parent, last), tiers.get(child, last)
-        return above < below or (above == below and rules.within_tiers)
-
-    arcs = {arc for arc in permutations(nodes, 2) if in_order(*arc)}
-    own = spec.outcomes[outcome]
-    if own.readout == "exact" and not _is_wide(spec, outcome):
-        arcs |= {(node, outcome) for node in nodes if outcome not in tiers or in_order(node, outcome)}
-        if not spec.step or own.horizons[-1] == spec.step:  # a forecast needs the outcome to have parents only
-            arcs |= {(outcome, node) for node in nodes if outcome not in tiers or in_order(outcome, node)}
-    return arcs - expanded(rules.forbidden, structure.names)
+def required_arcs(interval: OutcomeInterval) -> set[ArcPair]:
+    """Return the arcs that the structure search must keep, as (parent, child)."""
+    required = _expand_arcs(interval.spec.relearning.required, interval.structure.names)
+    if interval.traits.may_relearn_outcome_arcs:
+        return required
+    outcome = interval.outcome_name
+    outcome_arcs = {arc for arc in list_arcs(interval.structure) if outcome in arc}
+    return outcome_arcs | {arc for arc in required if outcome not in arc}
 
 
-def required_arcs(spec: ModelSpec, structure: Structure) -> set[ArcPair]:
-    """A weighted outcome keeps its children, since the weights already decide how much each counts."""
-    outcome = structure.names[0]
-    kept = {arc for arc in list_arcs(structure) if arc[0] == outcome and spec.outcomes[outcome].readout == "weighted"}
-    required = expanded(spec.relearning.required, structure.names)
-    return kept | {arc for arc in required if not (outcome in arc and _is_wide(spec, outcome))}
+def check_relearning_rules(interval: OutcomeInterval) -> None:
+    """Raise if the `relearning` section contradicts the arcs that the model file states."""
+    rules = interval.spec.relearning
+    names = interval.structure.names
+    stated = list_arcs(interval.graph)
+    if rules.method == "exact" and len(names) > MAX_NODES_FOR_EXACT_SEARCH:
+        raise SpecError(("relearning", "method"), f"Exact search takes up to {MAX_NODES_FOR_EXACT_SEARCH} nodes.")
+    if absent := _expand_arcs(rules.required, names) - stated:
+        parent, child = min(absent)
+        raise SpecError(("relearning", "required"), f"Put {parent} -> {child} under arcs too.")
+    if contradicted := _expand_arcs(rules.forbidden, names) & stated:
+        parent, child = min(contradicted)
+        raise SpecError(("relearning", "forbidden"), f"{parent} -> {child} is under arcs. Remove one.")
 
 
-def _is_wide(spec: ModelSpec, outcome: str) -> bool:
-    """Such an outcome keeps its parents, since the regression already decides how much each counts."""
-    return outcome in spec.priors and spec.priors[outcome].regression is not None
+def _expand_arcs(entries: Iterable[ArcSpec], names: Sequence[str]) -> set[ArcPair]:
+    """Return the arcs among `names` that some entries state. `to: all` leaves out the outcome, which comes first."""
+    arcs = set()
+    for entry in entries:
+        for target in entry.children:
+            children = names[1:] if target == "all" else [target]
+            arcs |= {(entry.parent, child) for child in children}
+    return {(parent, child) for parent, child in arcs if parent in names and child in names and parent != child}

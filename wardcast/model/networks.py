@@ -1,119 +1,144 @@
-"""A model file's arcs to its networks: one for each outcome, and one for the trajectory."""
+"""Builds graphs from a model file's arcs: one for each outcome, and one for the trajectory of the hidden nodes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from math import prod
+from typing import NamedTuple
 
 from wardcast.bayes import Node, Structure
+from wardcast.model.traits import ReadoutTraits
 from wardcast.spec.schema import ModelSpec
-from wardcast.spec.validation import SpecError
+from wardcast.spec.validation import KeyPath, SpecError
 
 MAX_TABLE_CELLS = 1_000_000
 OUTCOME_STATES = ("no", "yes")
 
 Parents = Mapping[str, tuple[str, ...]]
+"""Each node's parents, by name."""
 StateNames = Mapping[str, tuple[str, ...]]
+"""Each node's states, by name."""
 
 
-def previous_slice_name(hidden: str) -> str:
-    return f"previous {hidden}"
+class StatedArc(NamedTuple):
+    """One arc of a model file, with the keys of the entry that states it."""
+
+    parent: str
+    child: str
+    key_path: KeyPath
+
+
+def previous_slice_name(hidden_node: str) -> str:
+    """Return the name of a hidden node's copy in the slice before."""
+    return f"previous {hidden_node}"
+
+
+def list_stated_arcs(spec: ModelSpec) -> Iterator[StatedArc]:
+    """Yield every arc in a model file. `to: all` means each observed node that is outside the trajectory."""
+    tracked_nodes = spec.tracked_nodes
+    for position, entry in enumerate(spec.arcs):
+        all_nodes = [name for name in spec.nodes if name not in tracked_nodes and name != entry.parent]
+        for target in entry.children:
+            for child in all_nodes if target == "all" else [target]:
+                yield StatedArc(entry.parent, child, ("arcs", position))
 
 
 def find_parents(spec: ModelSpec) -> Parents:
-    """Return each node's parents. An arc between hidden nodes runs from one slice to the next."""
-    tracked = spec.tracked_nodes
+    """Return each node's parents, or raise if an arc is not allowed.
+
+    An arc between two hidden nodes runs from one slice to the next. An outcome comes first among a node's parents, so
+    that the two halves of the node's table are the outcome's two classes.
+    """
+    tracked_nodes = spec.tracked_nodes
     parents: dict[str, list[str]] = {name: [] for name in (*spec.nodes, *spec.outcomes)}
     parents |= {name: [previous_slice_name(name)] for name in spec.hidden}
-    for i, arc in enumerate(spec.arcs):
-        everything = [name for name in spec.nodes if name not in tracked and name != arc.parent]
-        for child in (name for named in arc.children for name in (everything if named == "all" else [named])):
-            if problem := _problem(spec, arc.parent, child, tracked):
-                raise SpecError(("arcs", i), problem)
-            parent = previous_slice_name(arc.parent) if child in spec.hidden else arc.parent
-            if parent not in parents[child]:
-                parents[child].append(parent)
+    for arc in list_stated_arcs(spec):
+        if problem := _find_arc_problem(spec, arc.parent, arc.child, tracked_nodes):
+            raise SpecError(arc.key_path, problem)
+        parent = previous_slice_name(arc.parent) if arc.child in spec.hidden else arc.parent
+        if parent not in parents[arc.child]:
+            parents[arc.child].append(parent)
     try:
         TopologicalSorter(parents).prepare()
     except CycleError as error:
         raise SpecError(("arcs",), f"These form a cycle: {' -> '.join(error.args[1])}. Remove one.") from None
-    # The outcome comes first, so the two halves of a child's table are its two classes.
-    return {name: tuple(sorted(own, key=lambda p: p not in spec.outcomes)) for name, own in parents.items()}
+    return {
+        name: tuple(sorted(node_parents, key=lambda parent: parent not in spec.outcomes))
+        for name, node_parents in parents.items()
+    }
 
 
-def _problem(spec: ModelSpec, parent: str, child: str, tracked: set[str]) -> str | None:
+def _find_arc_problem(spec: ModelSpec, parent: str, child: str, tracked_nodes: set[str]) -> str | None:
+    """Return why no model may have an arc, or None. `tracked_nodes` are the hidden nodes' children."""
     if child in spec.hidden and parent not in spec.hidden:
         return f"{child} is hidden, so its parents must be hidden too. Reverse or remove this arc."
-    if (child in spec.outcomes and (parent in tracked or parent in spec.hidden)) or (
-        parent in spec.outcomes and child in tracked
-    ):
+    leaves_trajectory = child in spec.outcomes and (parent in tracked_nodes or parent in spec.hidden)
+    enters_trajectory = parent in spec.outcomes and child in tracked_nodes
+    if leaves_trajectory or enters_trajectory:
         return "Hidden nodes and their children make the trajectory, which has no arcs to or from an outcome."
-    if parent in tracked and child not in tracked:
+    if parent in tracked_nodes and child not in tracked_nodes:
         return f"{parent} is a hidden node's child, so {child} must be one too. Use a second node for its variable."
     if parent in spec.outcomes and child in spec.outcomes:
         return "Each outcome has its own network. Remove the arc between them."
-    if child in spec.outcomes and spec.outcomes[child].readout == "weighted":
-        return f"A weighted outcome has children and no parents. Write from: {child}, to: {parent}."
-    if parent in spec.outcomes and spec.step:
-        outcome = spec.outcomes[parent]
-        if outcome.readout == "exact" and outcome.horizons[-1] > spec.step:
-            return f"An exact forecast needs {parent} to have parents only. Reverse the arc, or use readout: weighted."
     return None
 
 
-def outcome_structure(spec: ModelSpec, outcome: str, parents: Parents, states: StateNames) -> Structure:
-    """Return the outcome, as node 0, with every node that can tell of it."""
-    own = {name: tuple(p for p in parents[name] if p == outcome or p in spec.nodes) for name in (outcome, *spec.nodes)}
-    children = {name: [child for child in own if name in own[child]] for name in own}
-    members = _closure(_closure([outcome], children), own)
-    if spec.outcomes[outcome].readout == "exact":  # a parent that is unknown can be told from its other children
-        tracked = spec.tracked_nodes
-        members = _closure([outcome], {name: {*own[name], *children[name]} - tracked for name in own})
+def build_outcome_structure(
+    spec: ModelSpec, outcome: str, traits: ReadoutTraits, all_parents: Parents, states: StateNames
+) -> Structure:
+    """Return an outcome's graph: the outcome as node 0, and every observed node that can say something about it."""
+    parents = {
+        name: tuple(parent for parent in all_parents[name] if parent == outcome or parent in spec.nodes)
+        for name in (outcome, *spec.nodes)
+    }
+    children = {name: [child for child in parents if name in parents[child]] for name in parents}
+    if traits.infers_unknown_inputs:
+        # Any connected node counts, since a parent that is unknown can be inferred from its other children.
+        tracked_nodes = spec.tracked_nodes
+        neighbours = {name: {*parents[name], *children[name]} - tracked_nodes for name in parents}
+        members = _find_reachable([outcome], neighbours)
+    else:
+        descendants = _find_reachable([outcome], children)
+        members = _find_reachable(descendants, parents)
     if len(members) == 1:
         raise SpecError(("outcomes", outcome), f"No arc joins {outcome} to a node. Add one under arcs.")
-    if wide_parents(spec, outcome, parents):
-        own[outcome] = ()
-    return _structure([name for name in own if name in members], own, {**states, outcome: OUTCOME_STATES})
+    if traits.has_sparse_table:
+        parents[outcome] = ()
+    return _build_structure(members, parents, {**states, outcome: OUTCOME_STATES})
 
 
-def wide_parents(spec: ModelSpec, outcome: str, parents: Parents) -> tuple[str, ...]:
-    """Return the parents of an outcome that has a regression. Its structure leaves those arcs out."""
-    if not (outcome in spec.priors and spec.priors[outcome].regression):
-        return ()
-    if (
-        any(outcome in own for own in parents.values())
-        or sum(bool(spec.nodes[p].elapsed) for p in parents[outcome]) > 1
-    ):
-        message = "An outcome with a regression has parents only, and at most one of them is elapsed."
-        raise SpecError(("priors", outcome, "regression"), message)
-    return parents[outcome]
+def build_trajectory_structure(spec: ModelSpec, all_parents: Parents, states: StateNames) -> Structure:
+    """Return the graph of the hidden nodes in two slices, with their children and those children's other parents."""
+    parents: dict[str, tuple[str, ...]] = {previous_slice_name(name): () for name in spec.hidden}
+    for name in (*spec.hidden, *spec.nodes):
+        parents[name] = tuple(parent for parent in all_parents[name] if parent not in spec.outcomes)
+    hidden_and_children = [name for name in parents if not spec.hidden.keys().isdisjoint((name, *parents[name]))]
+    all_states = dict(states)
+    for name, hidden_node in spec.hidden.items():
+        all_states[name] = all_states[previous_slice_name(name)] = tuple(hidden_node.states)
+    return _build_structure(_find_reachable(hidden_and_children, parents), parents, all_states)
 
 
-def trajectory_structure(spec: ModelSpec, parents: Parents, states: StateNames) -> Structure:
-    """Return the hidden nodes in two slices, with their children and those children's other parents."""
-    own = {previous_slice_name(name): () for name in spec.hidden} | {
-        name: tuple(p for p in parents[name] if p not in spec.outcomes) for name in (*spec.hidden, *spec.nodes)
-    }
-    members = _closure([n for n in own if n in spec.hidden or set(own[n]) & set(spec.hidden)], own)
-    hidden = {
-        named: tuple(node.states) for name, node in spec.hidden.items() for named in (name, previous_slice_name(name))
-    }
-    return _structure([name for name in own if name in members], own, {**states, **hidden})
-
-
-def _closure(names: Iterable[str], links: Mapping[str, Iterable[str]]) -> set[str]:
-    found, waiting = set(), list(names)
+def _find_reachable(starts: Iterable[str], links: Mapping[str, Iterable[str]]) -> set[str]:
+    """Return the `starts`, and every node that can be reached from them by following `links`."""
+    reached = set()
+    waiting = list(starts)
     while waiting:
-        if (name := waiting.pop()) not in found:
-            found.add(name)
+        name = waiting.pop()
+        if name not in reached:
+            reached.add(name)
             waiting += links[name]
-    return found
+    return reached
 
 
-def _structure(names: list[str], parents: Parents, states: StateNames) -> Structure:
+def _build_structure(members: set[str], parents: Parents, states: StateNames) -> Structure:
+    """Return the graph of the `members`, in the order of `parents`. Raise if any table would be too large."""
+    names = [name for name in parents if name in members]
     for name in names:
-        if (cells := prod(len(states[n]) for n in (name, *parents[name]))) > MAX_TABLE_CELLS:
-            message = (
-                f"{name}'s table would have {cells:,} cells; the limit is {MAX_TABLE_CELLS:,}. Give it fewer parents."
+        cell_count = prod(len(states[member]) for member in (name, *parents[name]))
+        if cell_count > MAX_TABLE_CELLS:
+            raise SpecError(
+                ("arcs",),
+                f"{name}'s table would have {cell_count:,} cells; the limit is {MAX_TABLE_CELLS:,}. "
+                "Give it fewer parents.",
             )
-            raise SpecError(("arcs",), message)
     return Structure(Node(name, states[name], parents[name]) for name in names)

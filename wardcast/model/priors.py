@@ -1,115 +1,132 @@
-"""Pseudo-counts for each table: stated in the model file, or pooled from the data."""
+"""Turns the `priors` section of a model file into Dirichlet pseudo-counts for each table."""
 
 from itertools import product
 
 import numpy as np
 
 from wardcast.arrays import Floats
-from wardcast.bayes import Counts, Structure
+from wardcast.bayes import Counts, Node, Structure
 from wardcast.bayes.noisy import noisy_max
 from wardcast.errors import suggest_choice
 from wardcast.model.networks import Parents, previous_slice_name
-from wardcast.predictors.weighted.pooled_priors import halves, pooled_tables
 from wardcast.spec.schema import ModelSpec, NoisyPriorSpec, PriorSpec
-from wardcast.spec.validation import SpecError
+from wardcast.spec.validation import KeyPath, SpecError
 
-_FLAT = PriorSpec()
+_FLAT_PRIOR = PriorSpec()
 
 
 def stated_means(spec: ModelSpec, structure: Structure, parents: Parents) -> Floats:
-    """Return every table's prior mean, as one flat array. A table with no stated rows is uniform."""
+    """Return every table's prior mean, as one flat array. A table for which the file states nothing is uniform."""
     means = np.ones(structure.size)
-    starts = {previous_slice_name(name): hidden.start for name, hidden in spec.hidden.items()}
+    start_rows = {previous_slice_name(name): hidden.start for name, hidden in spec.hidden.items()}
     for node, family in zip(structure.nodes, structure.families, strict=True):
         table = structure.table(means, node.name).reshape(-1, len(node.states))
-        rows, place = (
-            starts.get(node.name) or spec.priors.get(node.name, _FLAT).rows,
-            ("priors", node.name, "rows"),
-        )
-        noisy = spec.priors.get(node.name, _FLAT).noisy
+        prior = spec.priors.get(node.name, _FLAT_PRIOR)
         if spec.outcomes.keys() & parents.get(node.name, ()) and not spec.outcomes.keys() & node.parents:
-            rows = noisy = None  # they are for the network of the outcome that is its parent
-        if noisy:
-            table[:] = _noisy(noisy, structure, family).reshape(table.shape)
-        elif isinstance(rows, dict):
-            if not node.parents:
-                raise SpecError(place, f"{node.name} has no parents, so give it one list of numbers.")
-            keys, given = row_keys(structure, family), {_spaced(key): key for key in rows}
-            if isinstance(sizes := spec.priors[node.name].strength, dict) and set(map(_spaced, sizes)) != given.keys():
-                raise SpecError(("priors", node.name, "strength"), "Give one number, or one for each of the rows.")
-            for key in sorted(given.keys() - set(keys)):
-                raise SpecError(
-                    (*place, given[key]), f"Name a state of {', '.join(node.parents)}. {suggest_choice(key, keys)}"
-                )
-            for i, key in enumerate(keys):
-                if key not in given:
-                    raise SpecError(place, f'Add a row for "{key}".')
-                table[i] = _checked((*place, given[key]), rows[given[key]], node.states)
-        elif rows is not None:
-            table[:] = rows if node.name in starts else _checked(place, rows, node.states)
-        elif node.name in spec.hidden or set(node.parents) & set(spec.hidden):
+            prior = _FLAT_PRIOR  # its rows are for another network: that of the outcome which is its parent
+        if start_row := start_rows.get(node.name):
+            table[:] = start_row
+        elif prior.noisy:
+            table[:] = _build_noisy_max_table(prior.noisy, structure, family).reshape(table.shape)
+        elif isinstance(prior.rows, dict):
+            table[:] = _order_named_rows(node, prior, prior.rows, row_keys(structure, family))
+        elif prior.rows is not None:
+            table[:] = _check_row(("priors", node.name, "rows"), prior.rows, node.states)
+        elif node.name in spec.hidden or spec.hidden.keys() & node.parents:
             message = f"Only priors give hidden states their meaning. Add rows for {node.name} under priors."
             raise SpecError(("priors", node.name), message)
         table /= table.sum(axis=1, keepdims=True)
     return means
 
 
-def _noisy(noisy: NoisyPriorSpec, structure: Structure, family: tuple[int, ...]) -> Floats:
-    *parents, node = (structure.nodes[i] for i in family)
-    place, size = ("priors", node.name, "noisy"), len(node.states)
-    causes = [np.tile(np.eye(size)[0], (len(parent.states), 1)) for parent in parents]
-    rows = {
-        f"{parent.name.removeprefix(previous_slice_name(''))}={state}": row
-        for parent, cause in zip(parents, causes, strict=True)
-        for state, row in zip(parent.states, cause, strict=True)
-    }
-    for key, given in noisy.causes.items():
-        if (row := rows.get("=".join(part.strip() for part in key.split("=", 1)))) is None:
-            raise SpecError((*place, "causes", key), f"Name a parent and its state. {suggest_choice(key, rows)}")
-        if len(given) != size or not given[0]:
-            message = f"Give a number for each of {', '.join(node.states)}, with the first above 0."
-            raise SpecError((*place, "causes", key), message)
-        row[:] = np.divide(given, sum(given))
-    leak = _checked((*place, "leak"), noisy.leak, node.states)
-    return noisy_max(causes, np.divide(leak, sum(leak)))
+def stated_pseudo_counts(spec: ModelSpec, means: Floats, counts: Counts) -> Floats:
+    """Return each cell's pseudo-count, as one flat array: its prior mean times its row's prior strength.
 
-
-def _checked(place: tuple[str, ...], row: list[float], states: tuple[str, ...]) -> list[float]:
-    if len(row) != len(states):
-        raise SpecError(place, f"Give {len(states)} numbers, one for each of: {', '.join(states)}.")
-    if not all(row):
-        raise SpecError(place, "A zero would make some patients impossible. Use a small number instead.")
-    return row
-
-
-def pseudo_counts(spec: ModelSpec, means: Floats, counts: Counts, pooling: float | None = None) -> Floats:
-    """Return the prior for `counts`. With `pooling`, the children of node 0 that state none get a pooled one."""
-    structure, prior = counts.structure, means.copy()
-    if pooling:
-        prior[halves(structure).cells] = pooled_tables(structure, counts.values, pooling)
+    An anchored prior grows with the data's `counts`, so that it never falls below its share of a row.
+    """
+    structure = counts.structure
+    pseudo_counts = np.empty(structure.size)
     for node, family in zip(structure.nodes, structure.families, strict=True):
-        if not pooling or len(family) == 1 or family[0] != 0 or node.name in spec.priors:
-            stated, cases = spec.priors.get(node.name, _FLAT), counts.table(node.name).sum(-1, keepdims=True)
-            # An anchored prior grows with the data, so that it never falls below its share of the row.
-            sizes = np.maximum(_strengths(stated, structure, family), cases * stated.anchor / (1 - stated.anchor))
-            structure.table(prior, node.name)[:] = structure.table(means, node.name) * sizes
-    return prior
-
-
-def _strengths(prior: PriorSpec, structure: Structure, family: tuple[int, ...]) -> Floats | float:
-    """A row that relearning has made takes the average."""
-    if not isinstance(prior.strength, dict):
-        return prior.equivalent_sample_size
-    given = {_spaced(key): size for key, size in prior.strength.items()}
-    return np.reshape(
-        [given.get(key, prior.equivalent_sample_size) for key in row_keys(structure, family)],
-        (*structure.shapes[family[-1]][:-1], 1),
-    )
+        prior = spec.priors.get(node.name, _FLAT_PRIOR)
+        row_cases = counts.table(node.name).sum(-1, keepdims=True)
+        anchored_strengths = row_cases * prior.anchor / (1 - prior.anchor)
+        strengths = np.maximum(_row_strengths(prior, structure, family), anchored_strengths)
+        structure.table(pseudo_counts, node.name)[:] = structure.table(means, node.name) * strengths
+    return pseudo_counts
 
 
 def row_keys(structure: Structure, family: tuple[int, ...]) -> list[str]:
-    return [", ".join(states) for states in product(*(structure.nodes[i].states for i in family[:-1]))]
+    """Return the name of each row of a table, as a model file writes it: its parents' states, joined by commas."""
+    parent_states = [structure.nodes[parent].states for parent in family[:-1]]
+    return [", ".join(states) for states in product(*parent_states)]
 
 
-def _spaced(key: str) -> str:
+def _order_named_rows(
+    node: Node, prior: PriorSpec, rows: dict[str, list[float]], table_keys: list[str]
+) -> list[list[float]]:
+    """Return a prior's named rows in the table's order, or raise unless they name each row exactly."""
+    key_path = ("priors", node.name, "rows")
+    if not node.parents:
+        raise SpecError(key_path, f"{node.name} has no parents, so give it one list of numbers.")
+    written_keys = {_normalise_key(key): key for key in rows}
+    if isinstance(prior.strength, dict) and set(map(_normalise_key, prior.strength)) != written_keys.keys():
+        raise SpecError(("priors", node.name, "strength"), "Give one number, or one for each of the rows.")
+    if unknown_keys := written_keys.keys() - set(table_keys):
+        key = min(unknown_keys)
+        message = f"Name a state of {', '.join(node.parents)}. {suggest_choice(key, table_keys)}"
+        raise SpecError((*key_path, written_keys[key]), message)
+    ordered_rows = []
+    for key in table_keys:
+        if key not in written_keys:
+            raise SpecError(key_path, f'Add a row for "{key}".')
+        written_key = written_keys[key]
+        ordered_rows.append(_check_row((*key_path, written_key), rows[written_key], node.states))
+    return ordered_rows
+
+
+def _build_noisy_max_table(noisy: NoisyPriorSpec, structure: Structure, family: tuple[int, ...]) -> Floats:
+    """Return the table that a `noisy` prior states. A parent's state that it does not name causes nothing."""
+    *parents, node = (structure.nodes[member] for member in family)
+    key_path = ("priors", node.name, "noisy")
+    no_effect = np.eye(len(node.states))[0]
+    effects_by_parent = [np.tile(no_effect, (len(parent.states), 1)) for parent in parents]
+    effect_by_cause = {}  # views into `effects_by_parent`
+    for parent, effects in zip(parents, effects_by_parent, strict=True):
+        parent_name = parent.name.removeprefix(previous_slice_name(""))
+        for state, effect in zip(parent.states, effects, strict=True):
+            effect_by_cause[f"{parent_name}={state}"] = effect
+
+    for written_cause, stated_effect in noisy.causes.items():
+        cause = "=".join(part.strip() for part in written_cause.split("=", 1))
+        if cause not in effect_by_cause:
+            message = f"Name a parent and its state. {suggest_choice(written_cause, effect_by_cause)}"
+            raise SpecError((*key_path, "causes", written_cause), message)
+        if len(stated_effect) != len(node.states) or not stated_effect[0]:
+            message = f"Give a number for each of {', '.join(node.states)}, with the first above 0."
+            raise SpecError((*key_path, "causes", written_cause), message)
+        effect_by_cause[cause][:] = np.divide(stated_effect, sum(stated_effect))
+    leak = _check_row((*key_path, "leak"), noisy.leak, node.states)
+    return noisy_max(effects_by_parent, np.divide(leak, sum(leak)))
+
+
+def _check_row(key_path: KeyPath, row: list[float], states: tuple[str, ...]) -> list[float]:
+    """Return a stated row, or raise unless it has a positive number for each state."""
+    if len(row) != len(states):
+        raise SpecError(key_path, f"Give {len(states)} numbers, one for each of: {', '.join(states)}.")
+    if not all(row):
+        raise SpecError(key_path, "A zero would make some patients impossible. Use a small number instead.")
+    return row
+
+
+def _row_strengths(prior: PriorSpec, structure: Structure, family: tuple[int, ...]) -> Floats | float:
+    """Return how many cases the prior of each row is worth. A row that relearning has made takes the average."""
+    if not isinstance(prior.strength, dict):
+        return prior.equivalent_sample_size
+    stated = {_normalise_key(key): strength for key, strength in prior.strength.items()}
+    strengths = [stated.get(key, prior.equivalent_sample_size) for key in row_keys(structure, family)]
+    parent_sizes = structure.shapes[family[-1]][:-1]
+    return np.reshape(strengths, (*parent_sizes, 1))
+
+
+def _normalise_key(key: str) -> str:
     return ", ".join(part.strip() for part in key.split(","))

@@ -1,4 +1,4 @@
-"""The states that a case's unknown nodes may have, and how far they could move its risk."""
+"""Fills in a case's unobserved nodes in every possible way, so that a risk can be averaged over them."""
 
 from collections.abc import Sequence
 from math import prod
@@ -9,34 +9,35 @@ from wardcast.arrays import UNOBSERVED, Floats, States
 from wardcast.bayes import Network
 from wardcast.bayes.sampling import weighted_sample
 
-ENOUGH_FOR_A_WIDTH = 1000
-"""So many drawn completions give an interval's width within a few percent."""
+COMPLETIONS_FOR_A_WIDTH = 1000
+"""So many drawn completions give a credible interval's width within a few percent."""
 
 
-def completions(
-    network: Network, case: States, soft: Floats | None, nodes: Sequence[int], most: int
+def complete_case(
+    network: Network, case: States, likelihoods: Floats | None, nodes: Sequence[int], limit: int
 ) -> tuple[States, Floats]:
-    """Return a copy of the case for each way to fill in those of `nodes` that are unknown, and how likely each is.
+    """Return a copy of the case for each way to fill in those of `nodes` that are unobserved, and its probability.
 
-    If there are more than `most` ways, that many are drawn, always with the same seed.
+    `likelihoods` is the case's soft evidence. If there are more than `limit` ways, that many are drawn by likelihood
+    weighting, always with the same seed.
     """
     structure = network.structure
-    unknown = [node for node in nodes if case[node] == UNOBSERVED]
-    if not unknown:
+    unobserved = [node for node in nodes if case[node] == UNOBSERVED]
+    if not unobserved:
         return case[None], np.ones(1)
-    sizes = [int(structure.sizes[node]) for node in unknown]
-    if prod(sizes) > most:
-        likelihoods = None if soft is None else soft[0]
-        cases, logs = weighted_sample(network, most, np.random.default_rng(0), case, likelihoods)
-        shares = np.exp(logs - logs.max())
+    state_counts = [int(structure.sizes[node]) for node in unobserved]
+    if prod(state_counts) > limit:
+        case_likelihoods = None if likelihoods is None else likelihoods[0]
+        completions, log_weights = weighted_sample(network, limit, np.random.default_rng(0), case, case_likelihoods)
+        weights = np.exp(log_weights - log_weights.max())
     else:
-        shares = network.joint([structure.names[node] for node in unknown], case, soft).ravel()
-        cases = np.tile(case, (len(shares), 1))
-        cases[:, unknown] = np.indices(sizes).reshape(len(sizes), -1).T
-    return cases, shares / shares.sum()
+        weights = network.joint([structure.names[node] for node in unobserved], case, likelihoods).ravel()
+        completions = np.tile(case, (len(weights), 1))
+        completions[:, unobserved] = np.indices(state_counts).reshape(len(state_counts), -1).T
+    return completions, weights / weights.sum()
 
 
-def variance_between(risks: Floats, shares: Floats) -> Floats:
-    """Return the variance of each column of risks, which have a row for each completion."""
-    variance: Floats = shares @ (risks - shares @ risks) ** 2
+def variance_between(risks: Floats, probabilities: Floats) -> Floats:
+    """Return the variance of each column of `risks`, which has a row for each completion."""
+    variance: Floats = probabilities @ (risks - probabilities @ risks) ** 2
     return variance

@@ -1,96 +1,166 @@
-"""The read-out that gives a network's own posterior."""
+"""The `exact` read-out: the hazard is the network's own posterior probability of the outcome."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats, States
+from wardcast.bayes.graphs.influence_paths import InfluencePath, InfluencePathFinder
 from wardcast.bayes.sensitivity import posterior_gradients
 from wardcast.bayes.uncertainty import row_sizes, variance
 from wardcast.evaluation.logistic import expit
-from wardcast.predictors.completions import ENOUGH_FOR_A_WIDTH, completions, variance_between
-from wardcast.predictors.forecast import FeatureBatch, Stepwise
+from wardcast.features.batches import FeatureBatch
+from wardcast.model.traits import ReadoutTraits
+from wardcast.predictors.abilities import JointDistribution, QuestionSubject, TunableParameter
+from wardcast.predictors.completions import COMPLETIONS_FOR_A_WIDTH, complete_case, variance_between
+from wardcast.predictors.network_hazard import NetworkHazard, SliceEvidence
+from wardcast.predictors.table_sensitivity import list_influential_cells
+
+
+class _TableLookups(NamedTuple):
+    """Where a forecast reads the outcome's table."""
+
+    unobserved_parents: list[int]
+    indices: list[tuple[int | slice, ...]]  # one for each step; it leaves an axis for each unobserved parent
 
 
 @dataclass(frozen=True, eq=False)
-class ExactPosterior(Stepwise):
-    def places(self, case: States, elapsed: float, steps: int) -> tuple[list[int], list[tuple[int | slice, ...]]]:
-        """Return the outcome's unknown parents, and the part of its table that each step reads."""
-        structure, cuts = self.interval.structure, self.model.discretiser.cuts
-        parents = {node: structure.names[node] for node in structure.families[0][:-1]}
-        now = {node: slice(None) if case[node] == UNOBSERVED else int(case[node]) for node in parents}
-        unknown = [node for node in parents if case[node] == UNOBSERVED]
-        clocks = [node for node, name in parents.items() if node not in unknown and self.model.spec.nodes[name].elapsed]
-        later = (
-            {node: int(np.searchsorted(cuts[parents[node]], elapsed + i)) for node in clocks} for i in range(steps)
-        )
-        return unknown, [tuple((now | moved).values()) for moved in later]
+class ExactPosterior(NetworkHazard, JointDistribution):
+    """Predicts by exact inference. It has no parameters but the Dirichlet counts."""
 
-    def hazard(self, case: States) -> float:
-        return float(self.network.joint(self.interval.structure.names[:1], case)[1])
+    traits = ReadoutTraits(repeats_one_step=True, infers_unknown_inputs=True, may_relearn_outcome_arcs=True)
 
-    def alone(self, moments: FeatureBatch, steps: int) -> Floats:
-        names = self.interval.structure.names
-        found, stays = np.empty((len(moments.findings), steps)), self.network.table(names[0])[..., 0]
-        for row, (case, elapsed, soft) in zip(found, self.cases(moments), strict=True):
-            if steps == 1:
-                row[:] = self.network.joint(names[:1], case, soft)[1]
+    def predict(self, features: FeatureBatch, step_count: int = 1) -> Floats:
+        """Return the probability of an onset by the end of each step, as slice x step."""
+        risks = np.empty((len(features), step_count))
+        for row, evidence in enumerate(self._iterate_slices(features)):
+            if step_count == 1:
+                risks[row] = self._joint([0], evidence)[1]
                 continue
-            unknown, places = self.places(case, elapsed, steps)
-            alive = self.network.joint([names[node] for node in unknown], case, soft) if unknown else np.array(1.0)
-            for step, place in enumerate(places):
-                alive = alive * stays[place]
-                row[step] = 1 - alive.sum()
-        return found
+            lookups = self._find_table_lookups(evidence, step_count)
+            # For each combination of the unobserved parents' states: its probability, and that of no onset so far.
+            survival = self._joint(lookups.unobserved_parents, evidence)
+            for step, index in enumerate(lookups.indices):
+                survival = survival * self._step_survival[index]
+                risks[row, step] = 1 - survival.sum()
+        return risks
 
-    def slopes(self, moments: FeatureBatch, step: int) -> Floats:
-        return self._slopes(*self.cases(moments)[0], step)
+    def predict_with_variances(self, features: FeatureBatch, steps: Sequence[int]) -> tuple[Floats, Floats]:
+        """Return the risks, and their variances under the tables' Dirichlet posteriors, by the delta method."""
+        variances = np.empty((len(features), len(steps)))
+        for row, evidence in enumerate(self._iterate_slices(features)):
+            for column, step in enumerate(steps):
+                gradient = self._risk_gradient(evidence, step)
+                variances[row, column] = variance(self.network, gradient, self._effective_row_sizes)
+        return self.predict(features, steps[-1] + 1), variances
 
-    def _slopes(self, case: States, elapsed: float, soft: Floats | None, step: int) -> Floats:
-        network, structure = self.network, self.interval.structure
-        if not step:
-            return posterior_gradients(network, [0], np.array([0.0, 1.0]), case, soft)[1]
-        unknown, places = self.places(case, elapsed, step + 1)
-        stays = network.table(structure.names[0])[..., 0]
-        survival, found = np.prod([stays[place] for place in places], axis=0), np.zeros(structure.size)
-        if unknown:
-            found = posterior_gradients(network, unknown, 1 - survival, case, soft)[1]
-            survival = survival * network.joint([structure.names[node] for node in unknown], case, soft)
-        for place in places:
-            structure.table(found, structure.names[0])[(*place, 0)] -= survival / stays[place]
-        return found
+    def risk_gradient(self, features: FeatureBatch, step: int) -> Floats:
+        """Return the gradient of the first row's risk by the end of `step`, in each cell of the tables."""
+        return self._risk_gradient(next(self._iterate_slices(features)), step)
+
+    def list_influential_parameters(
+        self, features: FeatureBatch, step: int, limit: int
+    ) -> Iterator[TunableParameter[Self]]:
+        """Yield the cells of the tables that bear most on the first row's risk."""
+        return list_influential_cells(self, self.risk_gradient(features, step), limit)
+
+    def trace_paths(self, subject: QuestionSubject, nodes: Sequence[str]) -> Mapping[str, list[InfluencePath]]:
+        """Return the strongest paths from each node to the outcome that the evidence leaves open."""
+        structure = self.network.structure
+        hard_nodes, soft_nodes = self._split_evidence_nodes(subject, nodes)
+        finder = InfluencePathFinder(self.network, 0, hard_nodes, soft_nodes)
+        return {node: finder.strongest(structure.index(node)) for node in nodes}
 
     @cached_property
-    def _sizes(self) -> Floats:
-        """Each slice is a new trial of the hazard, but it repeats its patient's findings."""
-        structure, seen = self.interval.structure, self.seen.copy()
-        seen[structure.offsets[1] :] /= self.reached[-1] + 1
-        return row_sizes(structure, seen + self.prior)
+    def _step_survival(self) -> Floats:
+        """The probability of no onset in one step, with an axis for each of the outcome's parents."""
+        return self.network.table(self.interval.outcome_name)[..., 0]
 
-    def variances_alone(self, moments: FeatureBatch, marks: list[int]) -> Floats:
-        rows, network, sizes = self.cases(moments), self.network, self._sizes
-        found = [variance(network, self._slopes(*row, step), sizes) for row in rows for step in marks]
-        return np.reshape(found, (len(rows), len(marks)))
+    @cached_property
+    def _effective_row_sizes(self) -> Floats:
+        """How many cases each row is worth.
 
-    def input_variance_alone(self, case: States, elapsed: float, soft: Floats | None) -> Floats:
-        """Only the outcome's parents, its children and their other parents bear on it once they are known."""
+        Each slice is a new trial of the hazard. For the other tables it only repeats its patient's findings, so their
+        counts are divided by the steps in a forecast.
+        """
         structure = self.interval.structure
-        families = [0, *structure.children[0]]
-        blanket = sorted({int(node) for family in families for node in structure.families[family]} - {0})
-        cases, shares = completions(self.network, case, soft, blanket, ENOUGH_FOR_A_WIDTH)
-        if self.reached == [0]:
-            return variance_between(self._posteriors(cases, families)[:, None], shares)
-        unknown, places = self.places(case, elapsed, self.reached[-1] + 1)
-        stays = self.network.table(structure.names[0])[..., 0]
-        steps = [np.broadcast_to(stays[place][tuple(cases[:, unknown].T)], len(cases)) for place in places]
-        return variance_between(np.cumprod(steps, axis=0)[self.reached].T, shares)
+        counts = self.total_counts.values.copy()
+        counts[structure.offsets[1] :] /= self.interval.horizon_steps[-1] + 1
+        return row_sizes(structure, counts + self.pseudo_counts)
 
-    def _posteriors(self, cases: States, families: list[int]) -> Floats:
-        """Return the probability of an onset in each case, which shows every node of the outcome's `families`."""
-        labelled, log_likelihoods = cases.copy(), []
+    def _joint(self, nodes: Sequence[int], evidence: SliceEvidence) -> Floats:
+        """Return the joint posterior of some nodes, with an axis for each."""
+        if not nodes:
+            return np.array(1.0)
+        names = [self.interval.structure.names[node] for node in nodes]
+        return self.network.joint(names, evidence.case, evidence.likelihoods)
+
+    def _find_table_lookups(self, evidence: SliceEvidence, step_count: int) -> _TableLookups:
+        """Return the part of the outcome's table that each step reads. Only `elapsed` parents differ between steps."""
+        interval = self.interval
+        parents = interval.structure.families[0][:-1]
+        unobserved = [parent for parent in parents if evidence.case[parent] == UNOBSERVED]
+        states_by_parent: list[Sequence[int | slice]] = []
+        for parent in parents:
+            name = interval.structure.names[parent]
+            if parent in unobserved:
+                states_by_parent.append([slice(None)] * step_count)
+            elif interval.spec.nodes[name].elapsed:
+                times = evidence.elapsed + np.arange(step_count)
+                states_by_parent.append(np.searchsorted(interval.discretiser.cuts[name], times).tolist())
+            else:
+                states_by_parent.append([int(evidence.case[parent])] * step_count)
+        indices = [tuple(states[step] for states in states_by_parent) for step in range(step_count)]
+        return _TableLookups(unobserved, indices)
+
+    def _predict_hazard(self, case: States) -> float:
+        return float(self.network.joint([self.interval.outcome_name], case)[1])
+
+    def _risk_gradient(self, evidence: SliceEvidence, step: int) -> Floats:
+        structure = self.interval.structure
+        case, _, likelihoods = evidence
+        if step == 0:
+            is_onset = np.array([0.0, 1.0])
+            return posterior_gradients(self.network, [0], is_onset, case, likelihoods)[1]
+        unobserved, indices = self._find_table_lookups(evidence, step + 1)
+        survival = np.prod([self._step_survival[index] for index in indices], axis=0)
+        gradient = np.zeros(structure.size)
+        if unobserved:  # the other tables count through the posterior of those parents
+            gradient = posterior_gradients(self.network, unobserved, 1 - survival, case, likelihoods)[1]
+            survival = survival * self._joint(unobserved, evidence)
+        outcome_gradient = structure.table(gradient, self.interval.outcome_name)
+        for index in indices:
+            outcome_gradient[(*index, 0)] -= survival / self._step_survival[index]
+        return gradient
+
+    def _input_variance(self, evidence: SliceEvidence, steps: Sequence[int]) -> Floats:
+        """Fill in only the outcome's Markov blanket: once that is known, no other node bears on the risk."""
+        structure = self.interval.structure
+        outcome_and_children = [0, *structure.children[0]]
+        blanket = sorted({int(member) for node in outcome_and_children for member in structure.families[node]} - {0})
+        completions, probabilities = complete_case(
+            self.network, evidence.case, evidence.likelihoods, blanket, COMPLETIONS_FOR_A_WIDTH
+        )
+        if steps[-1] == 0:
+            hazards = self._predict_complete_cases(completions, outcome_and_children)
+            return variance_between(hazards[:, None], probabilities)
+        unobserved, indices = self._find_table_lookups(evidence, steps[-1] + 1)
+        parent_states = tuple(completions[:, unobserved].T)
+        step_survival = [
+            np.broadcast_to(self._step_survival[index][parent_states], len(completions)) for index in indices
+        ]
+        survival = np.cumprod(step_survival, axis=0)[steps].T
+        return variance_between(survival, probabilities)
+
+    def _predict_complete_cases(self, cases: States, outcome_and_children: list[int]) -> Floats:
+        """Return the probability of an onset in each case, which shows the whole Markov blanket of the outcome."""
+        labelled_cases = cases.copy()
+        log_likelihoods = []
         for label in (0, 1):
-            labelled[:, 0] = label
-            cells = self.network.structure.cells(labelled)[:, families]
+            labelled_cases[:, 0] = label
+            cells = self.network.structure.cells(labelled_cases)[:, outcome_and_children]
             log_likelihoods.append(np.log(np.maximum(self.network.tables[cells], 1e-300)).sum(axis=1))
         return expit(log_likelihoods[1] - log_likelihoods[0])

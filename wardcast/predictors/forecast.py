@@ -1,244 +1,130 @@
-"""How one interval's network gives risks: exactly, or by weighted log likelihood ratios."""
+"""From predictors to the risks at a model's horizons: repeats steps, allows for competing events, and joins intervals.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+Each predictor gives the risk in its own interval, given no onset before it. This module serves every read-out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, States
-from wardcast.bayes import Counts, Network
-from wardcast.bayes.evidence import encode_evidence
-from wardcast.bayes.uncertainty import row_sizes
-from wardcast.predictors.gaussian_weights import GaussianWeights, chunks
-from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder
-from wardcast.predictors.weighted.pooled_priors import halves, ratio_variances
-from wardcast.versions.model import Model, OutcomeInterval
+from wardcast.arrays import Floats
+from wardcast.bayes.causal import Actions
+from wardcast.features.batches import FeatureBatch
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.predictors.abilities import Intervenable
+from wardcast.predictors.base import Predictor
 
-_IN_CACHE = 256
-"""Slices whose terms are worked on at once. With more, the time goes on fetching memory."""
-
-SoftFindings = Mapping[str, Mapping[str, float]]
-"""A classifier's likelihood for each state, by node."""
+_TINY = 1e-300
 
 
-class FeatureBatch(NamedTuple):
-    """All that risks are worked out from, one slice to a row."""
+class UncertainRisks(NamedTuple):
+    """An interval's risks, and their variances at the reported steps. Each slice has a row."""
 
-    findings: States
-    elapsed: Floats
-    soft_evidence: Sequence[SoftFindings]
+    risks: Floats  # slice x step, for every step up to the last that is reported
+    parameter_variances: Floats  # from doubt about what was learned
+    input_variances: Floats  # from doubt about the findings that are unobserved
 
 
 @dataclass(frozen=True, eq=False)
-class Readout:
-    model: Model
-    interval: OutcomeInterval
-    network: Network
-    seen: Floats  # the counts of data
-    prior: Floats
+class IntervalForecast:
+    """One interval's predictor, with the events that compete with its outcome.
 
-    @cached_property
-    def reached(self) -> list[int]:
-        """Which of the steps that `risks` gives end at a horizon."""
-        return [0]
+    Attributes:
+        predictor: Predicts the outcome as if nothing competed.
+        competitors: The predictors of the other outcomes, if any one of them ends the episode.
+        reports_every_step: Report each step as if it were a horizon, for a curve.
 
-    def risks(self, moments: FeatureBatch) -> Floats:
-        """Return the probability of an onset by the end of each step, given none before the interval."""
-        raise NotImplementedError
-
-    def hazards(self, findings: States) -> Floats:
-        """Return each slice's probability of an onset in the first step, from its findings alone."""
-        raise NotImplementedError
-
-    def assessed(self, moments: FeatureBatch) -> tuple[Floats, Floats]:
-        """Return `risks`, and the posterior variance of the risk at each step that is `reached`."""
-        raise NotImplementedError
-
-    def input_variances(self, moments: FeatureBatch) -> Floats:
-        """Return how much the risk at each step that is `reached` varies over the states of the unknown findings."""
-        raise NotImplementedError
-
-    def slopes(self, moments: FeatureBatch, step: int) -> Floats:
-        """Return the slope of the first row's risk in each cell of the tables."""
-        raise NotImplementedError
-
-
-@dataclass(frozen=True, eq=False)
-class WeightedNaiveBayes(Readout):
-    weights: GaussianWeights
-    counts: Counts
-
-    @cached_property
-    def terms(self) -> DesignMatrixBuilder:
-        repeats = max(1, (self.interval.until - self.interval.after) // self.model.layout.step)
-        return DesignMatrixBuilder(self.interval, self.network, self.counts, repeats)
-
-    def hazards(self, findings: States) -> Floats:
-        return self.weights.hazards(self.terms.of(findings))
-
-    def risks(self, moments: FeatureBatch) -> Floats:
-        return self.hazards(moments.findings)[:, None]
-
-    @cached_property
-    def _spreads(self) -> tuple[Floats, Floats]:
-        """A square root of the weights' covariance, and the variance of each log ratio.
-
-        One onset labels every slice whose interval holds it. So the data's share of each variance counts that often.
-        """
-        structure, cells, repeats = self.network.structure, self.network.tables, self.terms.repeats
-        seen, sizes = (row_sizes(structure, own)[structure.rows] for own in (self.seen, self.seen + self.prior))
-        of_logs = (1 - cells) / cells / (sizes + 1) * (1 + (repeats - 1) * seen / sizes)
-        of_ratios, pairs = np.zeros(structure.size + 1), halves(structure).cells
-        of_ratios[pairs] = ratio_variances(of_logs[pairs])
-        # In units of the prior's spread, 1 / size of each axis's precision is the prior's, and the rest is the data's.
-        units = np.diag(GaussianWeights.prior(self.interval, 0.5).precision) ** -0.5
-        sizes, axes = np.linalg.eigh(self.weights.precision * np.outer(units, units))
-        variances = (1 + (repeats - 1) * (1 - 1 / sizes).clip(0)) / sizes
-        return units[:, None] * axes * np.sqrt(variances), of_ratios
-
-    def assessed(self, moments: FeatureBatch) -> tuple[Floats, Floats]:
-        (root, of_ratios), (hazards, of_odds) = self._spreads, np.empty((2, len(moments.findings)))
-        for rows in chunks(len(hazards), _IN_CACHE):
-            terms, of_tables = self.terms.with_variance(moments.findings[rows], self.weights.mean, of_ratios)
-            hazards[rows], along = self.weights.hazards(terms), terms @ root
-            of_odds[rows] = np.einsum("ij,ij->i", along, along) + of_tables
-        return hazards[:, None], (of_odds * (hazards * (1 - hazards)) ** 2)[:, None]
-
-    @cached_property
-    def _part_variances(self) -> Floats:
-        """The variance of each node's part of the log odds, in a slice with no onset whose finding is unknown.
-
-        It is the spread between the node's states, plus the mean doubt about a state's ratio and the node's weight.
-        """
-        structure, (root, of_ratios) = self.network.structure, self._spreads
-        cells, count = halves(structure).cells[0], len(structure.nodes)
-        nodes = structure.offsets.searchsorted(cells, "right") - 1
-        counts, ratios = (self.seen + self.prior)[cells], self.terms.ratios[cells]
-        shares = counts / np.bincount(nodes, counts)[nodes]
-        deviations = ratios - np.bincount(nodes, shares * ratios)[nodes]
-        of_ratio = np.bincount(nodes, shares * (deviations**2 + of_ratios[cells]), count)
-        of_weight = np.bincount(nodes, shares * ratios**2, count) * (root[:count] ** 2).sum(axis=1)
-        variances: Floats = of_ratio * self.weights.mean[:count] ** 2 + of_weight
-        return variances
-
-    def input_variances(self, moments: FeatureBatch) -> Floats:
-        """Unknown findings are taken to vary independently of each other."""
-        is_unknown = self.interval.to_cases(moments.findings, labels=0) == UNOBSERVED
-        variances = np.zeros((len(is_unknown), 1))
-        if len(rows := np.flatnonzero(is_unknown.any(axis=1))):
-            hazards = self.hazards(moments.findings[rows])
-            variances[rows, 0] = (is_unknown[rows] * self._part_variances).sum(axis=1) * (hazards * (1 - hazards)) ** 2
-        return variances
-
-    def slopes(self, moments: FeatureBatch, step: int) -> Floats:
-        structure, found = self.interval.structure, np.zeros(self.interval.structure.size)
-        hazard, children = self.risks(moments)[0, 0], structure.children[0]
-        for label, sign in enumerate((-1, 1)):
-            cells = structure.cells(self.interval.to_cases(moments.findings[:1], labels=label))[0, children]
-            weights, cells = self.weights.mean[children][cells >= 0], cells[cells >= 0]
-            found[cells] = sign * hazard * (1 - hazard) * weights / self.network.tables[cells]
-        return found
-
-
-@dataclass(frozen=True, eq=False)
-class Stepwise(Readout):
-    """In a dynamic model it repeats one step's hazard. Findings hold still while `elapsed` nodes advance.
-
-    A parent that is unknown has one state for the whole forecast, so survival is averaged over its states.
     """
 
-    rivals: tuple["Stepwise", ...] = field(default=(), kw_only=True)  # the events that compete with it
-    every_step: bool = field(default=False, kw_only=True)  # as if each were a horizon, for a curve
+    predictor: Predictor
+    competitors: tuple[Predictor, ...] = ()
+    reports_every_step: bool = False
 
-    @cached_property
-    def reached(self) -> list[int]:
-        step = self.model.spec.step
-        marks = [horizon // step - 1 for horizon in self.interval.outcome_spec.horizons] if step else [0]
-        return list(range(marks[-1] + 1)) if self.every_step else marks
+    @property
+    def interval(self) -> OutcomeInterval:
+        """The interval that is forecast."""
+        return self.predictor.definition
 
-    def cases(self, moments: FeatureBatch) -> list[tuple[States, float, Floats | None]]:
-        structure, cases = self.interval.structure, self.interval.to_cases(moments.findings)
-        own = (
-            {name: given for name, given in soft.items() if name in structure.names} for soft in moments.soft_evidence
-        )
-        likelihoods = [encode_evidence(structure, [soft])[1] if soft else None for soft in own]
-        return list(zip(cases, moments.elapsed.tolist(), likelihoods, strict=True))
+    @property
+    def reported_steps(self) -> list[int]:
+        """Which columns of `predict` are reported as risks."""
+        horizon_steps = self.interval.horizon_steps
+        return list(range(horizon_steps[-1] + 1)) if self.reports_every_step else horizon_steps
 
-    def alone(self, moments: FeatureBatch, steps: int) -> Floats:
-        """Return the risk by the end of each step, if nothing competed."""
-        raise NotImplementedError
+    def predict(self, features: FeatureBatch) -> Floats:
+        """Return the probability that the outcome is the first event by the end of each step, as slice x step."""
+        step_count = self.reported_steps[-1] + 1
+        curves = [predictor.predict(features, step_count) for predictor in (self.predictor, *self.competitors)]
+        return _cumulative_incidence(curves) if self.competitors else curves[0]
 
-    def variances_alone(self, moments: FeatureBatch, marks: list[int]) -> Floats:
-        raise NotImplementedError
+    def predict_with_variances(self, features: FeatureBatch) -> UncertainRisks:
+        """Return what `predict` does, with the variances of the reported risks."""
+        steps = self.reported_steps
+        lone_risks, parameter_variances = self.predictor.predict_with_variances(features, steps)
+        input_variances = self.predictor.input_variances(features, steps)
+        if not self.competitors:
+            return UncertainRisks(lone_risks, parameter_variances, input_variances)
 
-    def input_variance_alone(self, case: States, elapsed: float, soft: Floats | None) -> Floats:
-        """Return one case's `input_variances`, if nothing competed."""
-        raise NotImplementedError
+        competing = [competitor.predict_with_variances(features, steps) for competitor in self.competitors]
+        risks = _cumulative_incidence([lone_risks, *(competing_risks for competing_risks, _ in competing)])
+        # Competitors shrink the standard deviations by as much as they shrink the risks.
+        shrinkage = (risks / np.maximum(lone_risks, _TINY))[:, steps] ** 2
+        parameter_variances = parameter_variances * shrinkage
+        for competing_risks, competing_variances in competing:
+            # On average, a competing event takes a patient out halfway to the horizon.
+            sensitivity = risks[:, steps] / (2 - competing_risks[:, steps])
+            parameter_variances += competing_variances * sensitivity**2
+        return UncertainRisks(risks, parameter_variances, input_variances * shrinkage)
 
-    def hazard(self, case: States) -> float:
-        raise NotImplementedError
+    def intervene(self, actions: Actions) -> Self:
+        """Return the forecast with some treatments set, for the competing events too."""
 
-    def hazards(self, findings: States) -> Floats:
-        cases, places = np.unique(self.interval.to_cases(findings), axis=0, return_inverse=True)
-        return np.array([self.hazard(case) for case in cases])[places.ravel()]
+        def apply_actions(predictor: Predictor) -> Predictor:
+            return predictor.intervene(actions) if isinstance(predictor, Intervenable) else predictor
 
-    def risks(self, moments: FeatureBatch) -> Floats:
-        """With rivals, this is the cumulative incidence: the chance of being the first event."""
-        curves = [one.alone(moments, self.reached[-1] + 1) for one in (self, *self.rivals)]
-        if not self.rivals:
-            return curves[0]
-        stays = np.maximum(1 - np.pad(curves, ((0, 0), (0, 0), (1, 0))), 1e-300)
-        hazards = 1 - stays[..., 1:] / stays[..., :-1]
-        hazards /= np.maximum(hazards.sum(axis=0), 1)
-        spared = np.cumprod(np.pad(1 - hazards.sum(axis=0), ((0, 0), (1, 0)), constant_values=1), axis=1)
-        found: Floats = (spared[:, :-1] * hazards[0]).cumsum(axis=1)
-        return found
-
-    def assessed(self, moments: FeatureBatch) -> tuple[Floats, Floats]:
-        return self.risks(moments), self.variances(moments)
-
-    def variances(self, moments: FeatureBatch) -> Floats:
-        """A rival takes a patient out halfway, on average."""
-        marks = self.reached
-        found = self._among_rivals(moments, self.variances_alone(moments, marks))
-        if not self.rivals:
-            return found
-        risks = self.risks(moments)[:, marks]
-        for rival in self.rivals:
-            spared = 2 - rival.alone(moments, marks[-1] + 1)[:, marks]
-            found += rival.variances_alone(moments, marks) * (risks / spared) ** 2
-        return found
-
-    def input_variances(self, moments: FeatureBatch) -> Floats:
-        variances = np.zeros((len(moments.findings), len(self.reached)))
-        for row, (case, elapsed, soft) in enumerate(self.cases(moments)):
-            if (case[1:] == UNOBSERVED).any():
-                variances[row] = self.input_variance_alone(case, elapsed, soft)
-        return self._among_rivals(moments, variances) if variances.any() else variances
-
-    def _among_rivals(self, moments: FeatureBatch, variances: Floats) -> Floats:
-        """Scale the variances of the risks if nothing competed, by as much as the rivals lower those risks."""
-        if not self.rivals:
-            return variances
-        alone = self.alone(moments, self.reached[-1] + 1)
-        scaled: Floats = variances * (self.risks(moments) / np.maximum(alone, 1e-300))[:, self.reached] ** 2
-        return scaled
+        competitors = tuple(map(apply_actions, self.competitors))
+        return replace(self, predictor=apply_actions(self.predictor), competitors=competitors)
 
 
-def predict_horizons(readouts: Sequence[Readout], moments: FeatureBatch) -> tuple[Floats, Floats]:
-    """Return each slice's hazard for every interval, and its risk for every horizon."""
-    return chained(readouts, [readout.risks(moments) for readout in readouts])
+def build_forecasts(predictors: Sequence[Predictor]) -> tuple[IntervalForecast, ...]:
+    """Return a forecast for each of a version's predictors. Events compete only where steps are repeated."""
+    spec = predictors[0].interval.spec
+    if not (spec.episode.competing and spec.step and predictors[0].traits.repeats_one_step):
+        return tuple(map(IntervalForecast, predictors))
+    return tuple(
+        IntervalForecast(predictor, tuple(other for other in predictors if other is not predictor))
+        for predictor in predictors
+    )
 
 
-def chained(readouts: Sequence[Readout], each: Sequence[Floats]) -> tuple[Floats, Floats]:
-    """Multiply out the risks that `each` interval gives, which assume no onset before it."""
-    hazards, risks = [], []
-    for readout, steps in zip(readouts, each, strict=True):
-        if readout.interval.after == 0:
-            survival = np.ones(len(steps))
-        hazards.append(steps[:, 0])
-        risks += [1 - survival * (1 - steps[:, step]) for step in readout.reached]
-        survival = survival * (1 - steps[:, 0])
-    return np.column_stack(hazards), np.column_stack(risks)
+def predict_horizons(forecasts: Sequence[IntervalForecast], features: FeatureBatch) -> Floats:
+    """Return each slice's risk at every horizon that the forecasts cover, as slice x horizon."""
+    return chain_intervals(forecasts, [forecast.predict(features) for forecast in forecasts])
+
+
+def chain_intervals(forecasts: Sequence[IntervalForecast], interval_risks: Sequence[Floats]) -> Floats:
+    """Multiply out each interval's risks, which assume no onset before it, into risks as slice x horizon.
+
+    So a longer horizon never has a lower risk.
+    """
+    horizon_risks = []
+    for forecast, risks in zip(forecasts, interval_risks, strict=True):
+        if forecast.interval.after == 0:  # the first interval of the next outcome
+            survival = np.ones(len(risks))
+        horizon_risks += [1 - survival * (1 - risks[:, step]) for step in forecast.reported_steps]
+        survival = survival * (1 - risks[:, 0])
+    return np.column_stack(horizon_risks)
+
+
+def _cumulative_incidence(lone_risks: Sequence[Floats]) -> Floats:
+    """Return the chance that the first event is the first to happen, given each event's risks if nothing competed."""
+    from_step_zero = np.pad(lone_risks, ((0, 0), (0, 0), (1, 0)))  # event x slice x step
+    lone_survival = np.maximum(1 - from_step_zero, _TINY)
+    hazards = 1 - lone_survival[..., 1:] / lone_survival[..., :-1]
+    hazards /= np.maximum(hazards.sum(axis=0), 1)
+    no_event_in_step = np.pad(1 - hazards.sum(axis=0), ((0, 0), (1, 0)), constant_values=1)
+    no_event_before_step = np.cumprod(no_event_in_step, axis=1)[:, :-1]
+    incidence: Floats = (no_event_before_step * hazards[0]).cumsum(axis=1)
+    return incidence

@@ -1,8 +1,4 @@
-"""The weights of a weighted read-out: logit risk = the sum of each weight x its term.
-
-With a weight of 1 on each table's log likelihood ratio it is the network's own posterior, which counts correlated
-findings in full and so is far too sure. The weights are a logistic regression that undoes that.
-"""
+"""Bayesian logistic regression with a Gaussian (Laplace) posterior, which two of the read-outs share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,70 +8,78 @@ from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, States
 from wardcast.errors import WardcastError
-from wardcast.evaluation.logistic import damp_newton_step, expit, gradient_and_hessian, logit
-from wardcast.versions.model import OutcomeInterval
+from wardcast.evaluation.logistic import damp_newton_step, expit, gradient_and_hessian
 
-_CHUNK = 16_384
-_FREE = 1.0
-"""The intercept's ridge: next to nothing, but enough to keep a first step finite."""
+_ROWS_IN_A_CHUNK = 16_384
+_MAX_NEWTON_STEPS = 100
+_CONVERGED_STEP = 1e-4
 
-Design = NDArray[np.floating]
+DesignMatrix = NDArray[np.floating]
+"""A row for each slice, and a column for each weight. The first column is the intercept's 1."""
 
 
-def chunks(rows: int, size: int = _CHUNK) -> Iterator[slice]:
-    return (slice(start, start + size) for start in range(0, rows, size))
+def chunk_rows(row_count: int, chunk_size: int = _ROWS_IN_A_CHUNK) -> Iterator[slice]:
+    """Yield slices that cover `row_count` rows, `chunk_size` at a time."""
+    return (slice(start, start + chunk_size) for start in range(0, row_count, chunk_size))
 
 
 @dataclass(frozen=True, eq=False)
 class GaussianWeights:
-    """A Gaussian posterior over the weights. The intercept comes first."""
+    """A Gaussian distribution over the weights of a logistic regression. The intercept comes first."""
 
     mean: Floats
     precision: Floats
 
-    @classmethod
-    def prior(cls, interval: OutcomeInterval, rate: float) -> "GaussianWeights":
-        weighting = interval.outcome_spec.weights
-        priors = [weighting.nodes.get(name, weighting) for name in interval.structure.names[1:]]
-        # A context's shift is evidence as a table's ratio is. Nothing is expected of its offset.
-        priors += [weighting] * len(interval.contexts)
-        priors += [weighting.model_copy(update={"centre": 0.0})] * len(interval.contexts)
-        mean = np.array([logit(np.array(rate)), *(prior.centre for prior in priors)])
-        return cls(mean, np.diag([_FREE, *(prior.ridge for prior in priors)]))
-
-    def hazards(self, terms: Floats) -> Floats:
+    def predict(self, design: Floats) -> Floats:
+        """Return the probability for each row of a design matrix."""
         # Summed row by row, unlike a matrix product, so that a risk does not depend on its batch.
-        return expit((terms * self.mean).sum(axis=1))
+        return expit((design * self.mean).sum(axis=1))
 
-    def fitted(self, terms: Design, labels: States, shares: Floats) -> "GaussianWeights":
-        """Return the posterior mode under this prior, by damped Newton steps."""
+    def fit(self, design: DesignMatrix, labels: States, sample_weights: Floats) -> "GaussianWeights":
+        """Return the posterior under this prior. Its mode is found by damped Newton steps."""
+        if not len(design):
+            return self
         mean = np.zeros(len(self.mean))  # a start at the prior's centre can diverge
         mean[0] = self.mean[0]
-        for _ in range(100):
-            gradient, precision = self.precision @ (self.mean - mean), self.precision.copy()
-            for rows in chunks(len(terms)):
-                more = gradient_and_hessian(terms[rows].astype(np.float64), labels[rows], shares[rows], mean)
-                gradient, precision = gradient + more[0], precision + more[1]
+        sample_of_rows = design[:: 1 + len(design) // _ROWS_IN_A_CHUNK]
+        for _ in range(_MAX_NEWTON_STEPS):
+            gradient = self.precision @ (self.mean - mean)
+            precision = self.precision
+            for rows in chunk_rows(len(design)):
+                chunk = design[rows].astype(np.float64)
+                chunk_gradient, chunk_hessian = gradient_and_hessian(chunk, labels[rows], sample_weights[rows], mean)
+                gradient = gradient + chunk_gradient
+                precision = precision + chunk_hessian
             step = np.linalg.solve(precision, gradient)
-            mean = mean + damp_newton_step(step, terms[:: 1 + len(terms) // _CHUNK])
-            if np.abs(step).max() < 1e-4:
+            mean = mean + damp_newton_step(step, sample_of_rows)
+            if np.abs(step).max() < _CONVERGED_STEP:
                 return GaussianWeights(mean, precision)
         raise WardcastError("The weights did not converge. Raise the outcome's weights.ridge, or fit on more stays.")
 
-    def stepped(self, terms: Floats, labels: States, shares: Floats) -> "GaussianWeights":
-        """Return the posterior after one Newton step on new lessons."""
-        gradient, hessian = gradient_and_hessian(terms, labels, shares, self.mean)
+    def update(self, design: Floats, labels: States, sample_weights: Floats) -> "GaussianWeights":
+        """Return the posterior after one Newton step on new rows, as an extended Kalman filter would."""
+        gradient, hessian = gradient_and_hessian(design, labels, sample_weights, self.mean)
         precision = self.precision + hessian
-        return GaussianWeights(self.mean + damp_newton_step(np.linalg.solve(precision, gradient), terms), precision)
+        step = np.linalg.solve(precision, gradient)
+        return GaussianWeights(self.mean + damp_newton_step(step, design), precision)
 
-    def without(self, lost: list[int], kept: list[int]) -> Floats:
-        """Return the best `kept` weights if the `lost` ones are 0. They were fitted together, so they must make up."""
+    def forget(self, kept_share: float, intercept_variance: float) -> "GaussianWeights":
+        """Apply the Kalman predict step, which makes the weights less certain and leaves their means alone.
+
+        The precision is scaled by `kept_share`. Then `intercept_variance` is added to the intercept as process noise,
+        so that it can track a changing base rate.
+        """
+        precision = self.precision * kept_share
+        # The Sherman-Morrison formula, which saves inverting the precision twice.
+        scaled_outer_product = np.outer(precision[0], precision[0]) * intercept_variance
+        correction = scaled_outer_product / (1 + intercept_variance * precision[0, 0])
+        return GaussianWeights(self.mean, precision - correction)
+
+    def mean_without(self, dropped: list[int], kept: list[int]) -> Floats:
+        """Return the best values of the `kept` weights if the `dropped` ones are 0, by Gaussian conditioning.
+
+        They were fitted together, so those that stay must make up for those that go.
+        """
         rows = self.precision[kept]
-        found: Floats = self.mean[kept] + np.linalg.solve(rows[:, kept], rows[:, lost] @ self.mean[lost])
-        return found
-
-    def loosened(self, share: float, drift: float) -> "GaussianWeights":
-        """Keep `share` of the precision, then add `drift` to the intercept's variance so it can follow incidence."""
-        precision = self.precision * share
-        pull = np.outer(precision[0], precision[0]) * drift / (1 + drift * precision[0, 0])
-        return GaussianWeights(self.mean, precision - pull)
+        mean: Floats = self.mean[kept] + np.linalg.solve(rows[:, kept], rows[:, dropped] @ self.mean[dropped])
+        return mean

@@ -1,4 +1,4 @@
-"""A patient's risk by each step ahead, as things are and under each combination of therapy."""
+"""A patient's risk by each step ahead, as things are and under each combination of treatments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from math import prod
 
 from wardcast.features.discretisation import MISSING
 from wardcast.predictors.credible_intervals import predict_with_intervals
-from wardcast.predictors.forecast import Readout, Stepwise
+from wardcast.predictors.forecast import IntervalForecast
 from wardcast.reasoning.subject import Subject
 from wardcast.reasoning.treatments import TreatedSubject, treatment_nodes
 from wardcast.records.times import format_duration
@@ -17,6 +17,8 @@ MAX_THERAPY_COMBINATIONS = 64
 
 @dataclass(frozen=True)
 class RiskCurvePoint:
+    """The risk of an onset within some time, such as `2y`, with its 90% credible interval."""
+
     after: str
     probability: float
     interval: tuple[float, float]
@@ -24,40 +26,50 @@ class RiskCurvePoint:
 
 @dataclass(frozen=True)
 class RiskCurve:
+    """The risk by each step ahead under one therapy, which is a state for each treatment."""
+
     therapy: dict[str, str]  # empty for the patient as they are
     points: list[RiskCurvePoint]
-    unsupported: list[str]
+    unsupported: list[str]  # why the data cannot support this therapy's curve, if it cannot
 
 
 def compute_risk_curves(subject: Subject) -> list[RiskCurve]:
-    """Return the patient's own curve up to the horizon, then the therapies from the lowest risk up.
+    """Return the patient's own curve up to the horizon, then the therapies' from the lowest risk up.
 
     Those that no data supports come last. The order ranks the therapies only if the model is causal.
     """
-    graph, states = subject.readouts[0].interval.graph, subject.model.discretiser.states
-    nodes = [name for name in treatment_nodes(subject) if graph.index(name) in graph.ancestry([0])]
-    choices, therapies = [[state for state in states[name] if state != MISSING] for name in nodes], []
-    for own in product(*choices) if nodes and prod(map(len, choices)) <= MAX_THERAPY_COMBINATIONS else ():
-        treated = TreatedSubject.from_treatments(subject, therapy := dict(zip(nodes, own, strict=True)))
-        therapies.append(
-            RiskCurve(
-                therapy, compute_curve_points(treated.subject, treated.readouts), treated.find_unsupported_reasons()
-            )
-        )
-    therapies.sort(key=lambda one: (bool(one.unsupported), one.points[-1].probability))
-    return [RiskCurve({}, compute_curve_points(subject, subject.readouts), []), *therapies]
+    therapy_curves = []
+    for therapy in _list_therapies(subject):
+        treated = TreatedSubject.from_treatments(subject, therapy)
+        points = compute_curve_points(treated.subject, treated.forecasts)
+        therapy_curves.append(RiskCurve(therapy, points, treated.find_unsupported_reasons()))
+    therapy_curves.sort(key=lambda curve: (bool(curve.unsupported), curve.points[-1].probability))
+    return [RiskCurve({}, compute_curve_points(subject, subject.forecasts), []), *therapy_curves]
 
 
 def compute_curve_points(
-    subject: Subject, readouts: Sequence[Readout], *, every_step: bool = True
+    subject: Subject, forecasts: Sequence[IntervalForecast], *, every_step: bool = True
 ) -> list[RiskCurvePoint]:
+    """Return the subject's risk up to the horizon: at `every_step` that the forecasts have, or only at the horizons."""
     subject.check_predictable()
-    readouts = [replace(one, every_step=True) if every_step and isinstance(one, Stepwise) else one for one in readouts]
-    _, risks, intervals = predict_with_intervals(readouts, subject.build_feature_batch())
-    ends = intervals[0].tolist()
-    times = [one.interval.until * (step + 1) for one in readouts for step in one.reached]
-    rows = zip(times, risks[0].tolist(), ends, strict=True)
-    last = subject.model.horizons[subject.horizon_column][1]
+    forecasts = [replace(forecast, reports_every_step=every_step) for forecast in forecasts]
+    prediction = predict_with_intervals(forecasts, subject.build_feature_batch())
+    times = [forecast.interval.until * (step + 1) for forecast in forecasts for step in forecast.reported_steps]
     return [
-        RiskCurvePoint(format_duration(time), risk, (low, high)) for time, risk, (low, high) in rows if time <= last
+        RiskCurvePoint(format_duration(time), risk, (low, high))
+        for time, risk, (low, high) in zip(
+            times, prediction.risks[0].tolist(), prediction.bounds[0].tolist(), strict=True
+        )
+        if time <= subject.horizon_length
     ]
+
+
+def _list_therapies(subject: Subject) -> list[dict[str, str]]:
+    """Return every combination of states of the treatments that lead to the outcome, or none if there are too many."""
+    graph = subject.predictor.interval.graph
+    ancestors = graph.ancestry([0])
+    nodes = [name for name in treatment_nodes(subject) if graph.index(name) in ancestors]
+    choices = [[state for state in subject.model.discretiser.states[name] if state != MISSING] for name in nodes]
+    if not nodes or prod(map(len, choices)) > MAX_THERAPY_COMBINATIONS:
+        return []
+    return [dict(zip(nodes, states, strict=True)) for states in product(*choices)]

@@ -1,6 +1,6 @@
-"""Ad hoc queries on a model version's networks."""
+"""Ad hoc queries on one of a model version's networks, for `wardcast query` and `POST /query`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -10,18 +10,26 @@ from wardcast.bayes.core.network import Posteriors
 from wardcast.bayes.evidence import Evidence, drop_evidence
 from wardcast.bayes.graphs.algorithms import descendants
 from wardcast.errors import WardcastError, suggest_choice
+from wardcast.model.definitions import NetworkDefinition
+from wardcast.predictors.abilities import JointDistribution
+from wardcast.predictors.base import Predictor
 from wardcast.reasoning.subject import Subject, check_outcomes_estimable
 from wardcast.reasoning.treatments import TreatedSubject, check_treatments, treatment_assumption
-from wardcast.versions.model import NetworkDefinition, OutcomeInterval
 from wardcast.versions.version import ModelVersion
 
 RankingKind = Literal["joint", "differential", "most_probable"]
 
 
 class NetworkQuery:
-    """Evidence on one of a version's networks: the one named, or the first that has every node.
+    """A query that has been checked and bound to one of a version's networks.
 
-    `known` is a patient's findings, which the evidence overrules.
+    Attributes:
+        part: The definition of that network.
+        network: Its tables, with any treatments set.
+        evidence: The evidence, together with the patient's own findings.
+        unsupported_reasons: Why the data cannot support the treatments that were set, if it cannot.
+        assumption: How to read the answer if a treatment was set, and otherwise None.
+
     """
 
     def __init__(
@@ -34,90 +42,122 @@ class NetworkQuery:
         known: Evidence | None = None,
         unknown: tuple[str, ...] = (),
     ) -> None:
-        """`known` holds a patient's findings, and `unknown` the variables of which an outage withholds some."""
-        self._unknown = unknown
-        check_treatments(version.model, do := do or {})
-        check_actions(do, evidence)
-        names = [target.partition("=")[0].strip() for target in targets]
-        self.part = part = find_network_part(version, {*names, *evidence, *do}, network)
-        self._version, self._targets, structure = version, targets, part.structure
-        self._outcome = structure.names[0] if isinstance(part, OutcomeInterval) else ""
+        """Check a query.
+
+        Args:
+            version: The model version that answers.
+            targets: The nodes to ask about, each as NODE or NODE=STATE.
+            evidence: States or likelihoods. They overrule the patient's.
+            network: The name of the network to use. By default it is the first that has every node.
+            do: Treatments to set.
+            known: A patient's findings to start from.
+            unknown: The variables of which an outage withholds some of that patient's findings.
+
+        """
+        self._version = version
+        self._targets = targets
+        self._actions = do or {}
+        self._withheld_variables = unknown
+        check_treatments(version.model, self._actions)
+        check_actions(self._actions, evidence)
+        target_nodes = [target.partition("=")[0].strip() for target in targets]
+        self.part = find_network_part(version, {*target_nodes, *evidence, *self._actions}, network)
+        self._learned = version.learned[self.part.name]
+        self._outcome = self._learned.interval.outcome_name if isinstance(self._learned, Predictor) else ""
         check_outcomes_estimable(version, self._outcome)
-        if known is not None and not self._outcome:
-            raise WardcastError("A patient's hidden states depend on their history. Ask for their trajectory.")
-        later = [structure.names[node] for node in descendants(structure, map(structure.index, do))]
-        if known is None:  # an episode's start, unless the time is given or asked for
-            known = drop_evidence(Subject.from_evidence(version, {}).evidence, *names) if self._outcome else {}
-        own = drop_evidence({name: state for name, state in known.items() if name in structure.names}, *later)
-        self.evidence: Evidence = {**own, **evidence}
-        if part.sparse_parents and self._outcome in evidence:
-            raise WardcastError(f"{self._outcome} has a regression, so it cannot be evidence.")
-        self.network, counts = (
-            apply_intervention(version.networks[part.name], do),
-            version.learned[part.name].total_counts.values,
-        )
-        gaps = (
-            find_positivity_violations(version.networks[part.name], name, do, self.evidence, counts)
-            for name in names or structure.names[:1]
-            if do
-        )
-        self.unsupported_reasons = list(dict.fromkeys(reason for own in gaps for reason in own))
-        if do and part.sparse_parents:
-            self.unsupported_reasons = TreatedSubject.from_treatments(
-                Subject.from_evidence(version, self.evidence, self._outcome), do
-            ).find_unsupported_reasons()
-        self.assumption = treatment_assumption(version.model) if do else None
-        self._do, self._own = (
-            do,
-            has_plain_posterior(version, part) or isinstance(self.evidence.get(self._outcome), str),
-        )
+
+        self.evidence: Evidence = {**self._find_background_evidence(known, target_nodes), **evidence}
+        if isinstance(self._learned, Predictor):
+            self._learned.check_query_evidence(evidence)
+        self.network = apply_intervention(self._learned.posterior, self._actions)
+        self.unsupported_reasons = self._find_unsupported_reasons(target_nodes) if self._actions else []
+        self.assumption = treatment_assumption(version.model) if self._actions else None
 
     def posteriors(self) -> Posteriors:
-        found, outcome = self.network.query(self._targets, self.evidence), self._outcome
-        if self._own or outcome not in found:
-            return found
-        subject = replace(
-            Subject.from_evidence(self._version, {**self.evidence, **self._do}, outcome),
-            withheld_variables=self._unknown,
-        )
+        """Return each target's distribution. Where the network's is not sound, the outcome's is its predictor's."""
+        posteriors = self.network.query(self._targets, self.evidence)
+        outcome = self._outcome
+        if self._is_network_sound or outcome not in posteriors:
+            return posteriors
+        subject = Subject.from_evidence(self._version, {**self.evidence, **self._actions}, outcome)
+        subject = replace(subject, withheld_variables=self._withheld_variables)
         subject.check_predictable()
-        [readout] = [replace(one, network=self.network) for one in self._version.readouts if one.interval is self.part]
-        hazard = float(readout.risks(subject.build_feature_batch())[0, 0])
-        return found | {outcome: dict(zip(found[outcome], (1 - hazard, hazard), strict=True))}
+        forecast = next(forecast for forecast in self._version.forecasts if forecast.predictor is self._learned)
+        forecast = replace(forecast, predictor=forecast.predictor.with_network(self.network))
+        hazard = float(forecast.predict(subject.build_feature_batch())[0, 0])
+        return posteriors | {outcome: dict(zip(posteriors[outcome], (1 - hazard, hazard), strict=True))}
 
     def rank_possibilities(self, kind: RankingKind) -> list[diagnosis.StateCombination]:
-        if not self._own:
-            raise WardcastError(f"{self._outcome} is weighted or has a regression, so it has no joint distribution.")
+        """Return the likeliest combinations of states, or raise if the network has no sound joint distribution."""
+        if not self._is_network_sound:
+            raise WardcastError(f"The read-out of {self._outcome} has no joint distribution, so it cannot be ranked.")
         return rank_network_possibilities(self.network, kind, self._targets, self.evidence)
 
+    @property
+    def _is_network_sound(self) -> bool:
+        """Whether the network can answer by itself. It always can once the outcome's state is given."""
+        return has_plain_posterior(self._version, self.part) or isinstance(self.evidence.get(self._outcome), str)
 
-def has_plain_posterior(version: ModelVersion, part: NetworkDefinition) -> bool:
-    """Whether a network's own posterior of its outcome is the model's. A weighted one's is far too sure."""
-    return not (
-        version.learned[part.name].weights
-        or part.sparse_parents
-        or part.structure.names[0] in version.unestimated_outcomes
-    )
+    def _find_background_evidence(self, patient_findings: Evidence | None, target_nodes: list[str]) -> Evidence:
+        """Return the patient's findings that still hold once the treatments are set.
+
+        With no patient, the time is an episode's start, unless it is asked about.
+        """
+        if not self._outcome:
+            if patient_findings is not None:
+                raise WardcastError("A patient's hidden states depend on their history. Ask for their trajectory.")
+            return {}
+        if patient_findings is None:
+            patient_findings = drop_evidence(Subject.from_evidence(self._version, {}).evidence, *target_nodes)
+        structure = self.part.structure
+        affected = [structure.names[node] for node in descendants(structure, map(structure.index, self._actions))]
+        in_network = {name: finding for name, finding in patient_findings.items() if name in structure.names}
+        return drop_evidence(in_network, *affected)
+
+    def _find_unsupported_reasons(self, target_nodes: list[str]) -> list[str]:
+        if not has_plain_posterior(self._version, self.part):  # then only the predictor knows what it has seen
+            subject = Subject.from_evidence(self._version, self.evidence, self._outcome)
+            return TreatedSubject.from_treatments(subject, self._actions).find_unsupported_reasons()
+        counts = self._learned.total_counts.values
+        reasons = []
+        for target in target_nodes or self.part.structure.names[:1]:
+            reasons += find_positivity_violations(self._learned.posterior, target, self._actions, self.evidence, counts)
+        return list(dict.fromkeys(reasons))
+
+
+def has_plain_posterior(version: ModelVersion, definition: NetworkDefinition) -> bool:
+    """Return whether a network's own posteriors are the model's answers, so that it can be used as it is."""
+    learned = version.learned[definition.name]
+    if not isinstance(learned, Predictor):
+        return True
+    return isinstance(learned, JointDistribution) and learned.interval.outcome_name not in version.unestimated_outcomes
 
 
 def rank_network_possibilities(
     network: Network, kind: RankingKind, targets: Sequence[str], evidence: Evidence
 ) -> list[diagnosis.StateCombination]:
+    """Return the targets' joint states, a differential diagnosis or the most probable explanation, likeliest first."""
     if kind == "most_probable":
         return [diagnosis.most_probable(network, evidence)]
-    return (diagnosis.joint if kind == "joint" else diagnosis.differential)(network, targets, evidence)
+    rank = diagnosis.joint if kind == "joint" else diagnosis.differential
+    return rank(network, targets, evidence)
 
 
-def find_network_part(version: ModelVersion, names: set[str], network: str | None) -> NetworkDefinition:
-    parts: Mapping[str, NetworkDefinition] = {part.name: part for part in version.model.networks}
-    if network is not None:
-        if network not in parts:
-            raise WardcastError(f'The model has no network "{network[:100]}". {suggest_choice(network, parts)}')
-        return parts[network]
-    known = {name for part in parts.values() for name in part.structure.names}
-    if unknown := sorted(names - known):
-        raise WardcastError(f'The model has no node "{unknown[0][:100]}". {suggest_choice(unknown[0], sorted(known))}')
-    for part in parts.values():
-        if names <= set(part.structure.names):
-            return part
-    raise WardcastError(f"No one network has all of these nodes. `wardcast model show` lists them: {', '.join(parts)}.")
+def find_network_part(version: ModelVersion, nodes: set[str], network_name: str | None) -> NetworkDefinition:
+    """Return the network with the given name or, given none, the first that has all the `nodes`."""
+    networks = {definition.name: definition for definition in version.model.networks}
+    if network_name is not None:
+        if network_name not in networks:
+            suggestion = suggest_choice(network_name, networks)
+            raise WardcastError(f'The model has no network "{network_name[:100]}". {suggestion}')
+        return networks[network_name]
+    all_nodes = {name for definition in networks.values() for name in definition.structure.names}
+    if nodes - all_nodes:
+        name = min(nodes - all_nodes)
+        raise WardcastError(f'The model has no node "{name[:100]}". {suggest_choice(name, sorted(all_nodes))}')
+    for definition in networks.values():
+        if nodes <= set(definition.structure.names):
+            return definition
+    raise WardcastError(
+        f"No one network has all of these nodes. `wardcast model show` lists them: {', '.join(networks)}."
+    )

@@ -1,6 +1,9 @@
-"""The risk that a question is about."""
+"""The subject of a question: one patient's findings, an outcome and a horizon, under one model version.
 
-from collections.abc import Mapping, Sequence
+Every other module here takes a `Subject`: to explain its risk, to ask what if, or to rank the next tests.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,26 +13,28 @@ import numpy as np
 from wardcast.arrays import UNOBSERVED, Floats, States
 from wardcast.bayes.evidence import Evidence, describe_finding
 from wardcast.errors import WardcastError, suggest_choice
+from wardcast.features.batches import FeatureBatch, SoftFindings
+from wardcast.predictors.abilities import StateOverrides
+from wardcast.predictors.base import Predictor
 from wardcast.predictors.credible_intervals import predict_with_intervals
-from wardcast.predictors.forecast import FeatureBatch, Readout, SoftFindings, WeightedNaiveBayes, predict_horizons
+from wardcast.predictors.forecast import IntervalForecast, predict_horizons
 from wardcast.records.times import format_duration, parse_duration
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
-StateOverrides = Mapping[str, int]
-"""New state numbers for some nodes."""
-
 
 def find_horizon_column(model: Model, outcome: str | None = None, horizon: str | None = None) -> int:
-    """Return the place of the first risk that matches."""
-    length = None if horizon is None else parse_duration(horizon)
-    for i, own in enumerate(model.horizons):
-        if outcome in (None, own[0]) and length in (None, own[1]):
-            return i
-    raise WardcastError(f"Choose one of: {', '.join(f'{name} {format_duration(h)}' for name, h in model.horizons)}.")
+    """Return the place among the model's horizons of the first that matches. None matches any."""
+    wanted_length = None if horizon is None else parse_duration(horizon)
+    for column, (name, length) in enumerate(model.horizons):
+        if outcome in (None, name) and wanted_length in (None, length):
+            return column
+    choices = ", ".join(f"{name} {format_duration(length)}" for name, length in model.horizons)
+    raise WardcastError(f"Choose one of: {choices}.")
 
 
 def check_outcomes_estimable(version: ModelVersion, *outcomes: str) -> None:
+    """Raise if the version has nothing to go on for any of the outcomes."""
     for outcome in outcomes:
         if outcome in version.unestimated_outcomes:
             raise WardcastError(f"The model has no stated prior for {outcome} and has seen no onset yet.")
@@ -37,132 +42,200 @@ def check_outcomes_estimable(version: ModelVersion, *outcomes: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
+    """One patient at one moment, and the risk that is asked about.
+
+    Attributes:
+        version: The model version that answers.
+        horizon_column: The outcome and horizon, as a place among the model's `horizons`.
+        findings: A state number for each of the model's nodes, or `UNOBSERVED`.
+        elapsed: Steps since the episode began.
+        soft_evidence: What classifiers say of nodes that are unobserved.
+        withheld_variables: The variables of which an outage withholds some findings.
+        values: The value behind each finding, or None if only the states are known.
+
+    """
+
     version: ModelVersion
-    horizon_column: int  # in the model's horizons
-    findings: States  # one for each of the model's nodes
+    horizon_column: int
+    findings: States
     elapsed: float
     soft_evidence: SoftFindings
-    withheld_variables: tuple[str, ...] = ()  # the variables of which an outage withholds some findings
+    withheld_variables: tuple[str, ...] = ()
+    values: Floats | None = None
 
     @classmethod
     def from_evidence(
         cls, version: ModelVersion, evidence: Evidence, outcome: str | None = None, horizon: str | None = None
     ) -> Self:
-        """Describe a patient at the start of an episode by some nodes' states. The rest are unknown."""
+        """Describe a patient at the start of an episode by some nodes' states. The rest are unobserved."""
         model = version.model
-        starts = [
-            np.searchsorted(model.discretiser.cuts[n], 0) if own.elapsed else UNOBSERVED
-            for n, own in model.spec.nodes.items()
+        findings = [
+            np.searchsorted(model.discretiser.cuts[name], 0) if node.elapsed else UNOBSERVED
+            for name, node in model.spec.nodes.items()
         ]
-        return cls(
-            version, find_horizon_column(model, outcome, horizon), np.array(starts, np.int8), 0.0, {}
-        ).with_evidence(evidence)
+        column = find_horizon_column(model, outcome, horizon)
+        return cls(version, column, np.array(findings, np.int8), 0.0, {}).with_evidence(evidence)
 
     @property
     def model(self) -> Model:
+        """The version's model."""
         return self.version.model
 
     @property
     def outcome(self) -> str:
+        """The name of the outcome that is asked about."""
         return self.model.horizons[self.horizon_column][0]
 
     @property
-    def horizon(self) -> str:
-        return format_duration(self.model.horizons[self.horizon_column][1])
+    def horizon_length(self) -> int:
+        """How far ahead the question looks, in milliseconds."""
+        return self.model.horizons[self.horizon_column][1]
 
-    @cached_property
-    def readouts(self) -> list[Readout]:
-        """Those of the intervals up to the horizon."""
-        name, length = self.model.horizons[self.horizon_column]
-        own = list(self.model.spec.outcomes).index(name)
-        return [one for one in self.version.readouts if one.interval.outcome == own and one.interval.after < length]
+    @property
+    def horizon(self) -> str:
+        """How far ahead the question looks, as a model file writes it."""
+        return format_duration(self.horizon_length)
 
     @property
     def horizon_index(self) -> int:
-        """The horizon's place among its outcome's."""
-        return self.horizon_column - [name for name, _ in self.model.horizons].index(self.outcome)
+        """The horizon's place among those of its own outcome."""
+        return self.model.spec.outcomes[self.outcome].horizons.index(self.horizon_length)
+
+    @cached_property
+    def forecasts(self) -> list[IntervalForecast]:
+        """The forecasts of the outcome's intervals, up to the horizon."""
+        return [
+            forecast
+            for forecast in self.version.forecasts
+            if forecast.interval.outcome_name == self.outcome and forecast.interval.after < self.horizon_length
+        ]
 
     @property
-    def is_weighted(self) -> bool:
-        return isinstance(self.readouts[0], WeightedNaiveBayes)
+    def predictor(self) -> Predictor:
+        """The predictor of the outcome's first interval. The later ones have the same class and graph."""
+        return self.forecasts[0].predictor
+
+    def last_step(self, forecast: IntervalForecast) -> int:
+        """Return the last of a forecast's steps that the horizon covers."""
+        steps = forecast.reported_steps
+        return steps[min(self.horizon_index, len(steps) - 1)]
 
     @cached_property
     def node_columns(self) -> dict[str, int]:
-        return {name: i for i, name in enumerate(self.model.spec.nodes)}
+        """Each node's place in `findings`."""
+        return {name: column for column, name in enumerate(self.model.spec.nodes)}
 
     @cached_property
     def finding_nodes(self) -> list[str]:
-        """Those in the outcome's network. An exact forecast moves its own clocks, so they are not findings."""
-        names = self.readouts[0].interval.structure.names[1:]
-        return [name for name in names if self.is_weighted or not self.model.spec.nodes[name].elapsed]
+        """The observed nodes of the outcome's network, but for clocks that a forecast moves by itself."""
+        names = self.predictor.interval.structure.names[1:]
+        moves_clocks = self.predictor.traits.repeats_one_step
+        return [name for name in names if not (moves_clocks and self.model.spec.nodes[name].elapsed)]
 
     @cached_property
     def evidence(self) -> Evidence:
-        pairs = zip(self.model.discretiser.states.items(), self.findings.tolist(), strict=True)
-        return {**{name: states[state] for (name, states), state in pairs if state != UNOBSERVED}, **self.soft_evidence}
+        """What is known of each node that is not unobserved: a state's name, or likelihoods."""
+        node_states = self.model.discretiser.states.items()
+        observed = {
+            name: states[number]
+            for (name, states), number in zip(node_states, self.findings.tolist(), strict=True)
+            if number != UNOBSERVED
+        }
+        return {**observed, **self.soft_evidence}
 
     def describe_state(self, node: str) -> str | None:
+        """Return a node's finding in words, or None if it is unobserved."""
         return describe_finding(self.evidence[node]) if node in self.evidence else None
 
     def variable_of(self, node: str) -> str:
-        """Name the clinical variable that a node belongs to."""
-        if (own := self.model.spec.nodes[node]).elapsed:
+        """Return the name of the clinical variable that a node belongs to, by which explanations group nodes."""
+        node_spec = self.model.spec.nodes[node]
+        if node_spec.elapsed:
             return "time in care"
-        return node if own.kind in ("age", "hours_before", "ratio") else own.variables[0]
+        return node if node_spec.kind in ("age", "hours_before", "ratio") else node_spec.variables[0]
 
     def with_evidence(self, evidence: Evidence) -> Self:
-        """Return the subject with other findings."""
-        findings, soft, elapsed = self.findings.copy(), dict(self.soft_evidence), self.elapsed
-        states, nodes = self.model.discretiser.states, self.model.spec.nodes
-        for name, state in evidence.items():
-            if name not in states:
-                raise WardcastError(f'The model has no observed node "{name[:100]}". {suggest_choice(name, states)}')
-            soft.pop(name, None)
-            if not isinstance(state, str):
-                if self.is_weighted:
-                    raise WardcastError("Soft evidence counts only towards an exact outcome.")
-                findings[self.node_columns[name]], soft[name] = UNOBSERVED, state
-                continue
-            if state not in states[name]:
-                raise WardcastError(f'{name} has no state "{state[:100]}". {suggest_choice(state, states[name])}')
-            if (number := states[name].index(state)) != findings[self.node_columns[name]] and nodes[name].elapsed:
-                elapsed = float(self.model.discretiser.cuts[name][number - 1] // 1 + 1) if number else 0.0
-            findings[self.node_columns[name]] = number
-        return replace(self, findings=findings, soft_evidence=soft, elapsed=elapsed)
+        """Return the subject with some findings replaced by named states or likelihoods."""
+        overrides = {name: self._number_state(name, finding) for name, finding in evidence.items()}
+        likelihoods = {name: finding for name, finding in evidence.items() if not isinstance(finding, str)}
+        elapsed = self.elapsed
+        for name, state in overrides.items():
+            is_moved = state not in (UNOBSERVED, self.findings[self.node_columns[name]])
+            if is_moved and self.model.spec.nodes[name].elapsed:  # go to the first step of that state
+                elapsed = float(self.model.discretiser.cuts[name][state - 1] // 1 + 1) if state else 0.0
+        subject = self.with_states(overrides)
+        return replace(subject, soft_evidence={**subject.soft_evidence, **likelihoods}, elapsed=elapsed)
+
+    def with_states(self, overrides: StateOverrides) -> Self:
+        """Return the subject with some findings replaced by state numbers."""
+        features = self.build_feature_batch([overrides])
+        return replace(
+            self, findings=features.findings[0], values=features.values[0], soft_evidence=features.soft_evidence[0]
+        )
 
     def without_findings(self, nodes: Sequence[str]) -> Self:
-        moments = self.build_feature_batch([dict.fromkeys(nodes, UNOBSERVED)])
-        return replace(self, findings=moments.findings[0], soft_evidence=moments.soft_evidence[0])
+        """Return the subject with some nodes unobserved."""
+        return self.with_states(dict.fromkeys(nodes, UNOBSERVED))
 
-    def build_feature_batch(self, edits: Sequence[StateOverrides] = ({},)) -> FeatureBatch:
-        rows = np.tile(self.findings, (len(edits), 1))
-        for row, edit in zip(rows, edits, strict=True):
-            for name, state in edit.items():
+    def build_feature_batch(self, variants: Sequence[StateOverrides] = ({},)) -> FeatureBatch:
+        """Return a row for each variant of the patient. A node whose state is changed loses its value."""
+        findings = np.tile(self.findings, (len(variants), 1))
+        for row, overrides in zip(findings, variants, strict=True):
+            for name, state in overrides.items():
                 row[self.node_columns[name]] = state
-        soft = [{name: own for name, own in self.soft_evidence.items() if name not in edit} for edit in edits]
-        return FeatureBatch(rows, np.full(len(edits), self.elapsed), soft)
+        values = np.where(findings == self.findings, np.nan if self.values is None else self.values, np.nan)
+        soft_evidence = [
+            {name: likelihoods for name, likelihoods in self.soft_evidence.items() if name not in overrides}
+            for overrides in variants
+        ]
+        return FeatureBatch(findings, values, np.full(len(variants), self.elapsed), soft_evidence)
 
-    def predict_risks(self, moments: FeatureBatch, readouts: Sequence[Readout] | None = None) -> Floats:
+    def predict_risks(self, features: FeatureBatch, forecasts: Sequence[IntervalForecast] | None = None) -> Floats:
+        """Return each row's risk at the horizon, by the subject's own forecasts unless others are given."""
         self.check_predictable()
-        return predict_horizons(readouts or self.readouts, moments)[1][:, self.horizon_index]
+        return predict_horizons(forecasts or self.forecasts, features)[:, self.horizon_index]
 
-    def predict_with_interval(self, readouts: Sequence[Readout] | None = None) -> tuple[float, tuple[float, float]]:
-        """Return the risk and its credible interval."""
+    def predict_with_interval(
+        self, forecasts: Sequence[IntervalForecast] | None = None
+    ) -> tuple[float, tuple[float, float]]:
+        """Return the patient's risk at the horizon, and its 90% credible interval."""
         self.check_predictable()
-        _, risks, intervals = predict_with_intervals(readouts or self.readouts, self.build_feature_batch())
-        low, high = intervals[0, self.horizon_index].tolist()
-        return float(risks[0, self.horizon_index]), (low, high)
+        prediction = predict_with_intervals(forecasts or self.forecasts, self.build_feature_batch())
+        low, high = prediction.bounds[0, self.horizon_index].tolist()
+        return float(prediction.risks[0, self.horizon_index]), (low, high)
 
     def check_predictable(self) -> None:
+        """Raise if the model has nothing to go on, or its read-out needs findings that the subject lacks."""
         check_outcomes_estimable(self.version, self.outcome)
-        nodes = self.model.spec.nodes
-        unstated = (
+        if self.predictor.traits.infers_unknown_inputs:
+            return
+        node_specs = self.model.spec.nodes
+        absent = [
             name
             for name in self.finding_nodes
-            if name not in self.evidence and set(self.withheld_variables).isdisjoint(nodes[name].variables)
-        )
-        if self.is_weighted and (absent := [name for name in unstated if self.model.discretiser.is_always_known(name)]):
+            if name not in self.evidence
+            and self.model.discretiser.is_always_known(name)
+            and set(self.withheld_variables).isdisjoint(node_specs[name].variables)
+        ]
+        if absent:
             raise WardcastError(
-                f"{self.outcome} has a weighted read-out, which needs a state for every node. "
-                f"{len(absent)} of {len(nodes)} have none, such as {', '.join(absent[:3])}. Ask about a live patient."
+                f"{self.outcome} has a {self.predictor.readout} read-out, which needs a state for every node. "
+                f"{len(absent)} of {len(node_specs)} have none, such as {', '.join(absent[:3])}. "
+                "Ask about a live patient."
             )
+
+    def _number_state(self, node: str, finding: object) -> int:
+        """Return the number of a state that a user has named, or `UNOBSERVED` for likelihoods. Raise if it is wrong."""
+        states_by_node = self.model.discretiser.states
+        if node not in states_by_node:
+            raise WardcastError(
+                f'The model has no observed node "{node[:100]}". {suggest_choice(node, states_by_node)}'
+            )
+        if not isinstance(finding, str):
+            if not self.predictor.traits.infers_unknown_inputs:
+                raise WardcastError("Soft evidence counts only towards an exact outcome.")
+            return UNOBSERVED
+        states = states_by_node[node]
+        if finding not in states:
+            raise WardcastError(f'{node} has no state "{finding[:100]}". {suggest_choice(finding, states)}')
+        return states.index(finding)

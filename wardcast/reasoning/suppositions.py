@@ -1,11 +1,11 @@
-"""A subject with other values of its variables, or other states of its nodes."""
+"""Supposes other values for a patient's variables, or other states for their nodes, for a what-if question."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from wardcast.arrays import Floats
+from wardcast.arrays import Floats, Mask
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.features.slice_runs import SliceRun
 from wardcast.reasoning.subject import Subject
@@ -13,68 +13,95 @@ from wardcast.records.facts import DATED, EFFECTIVE, VARIABLE
 from wardcast.versions.model import Model
 
 SupposedValues = Mapping[str, float | str | Mapping[str, float]]
-"""A variable's value, or a node's state or likelihoods."""
+"""By name: a variable's value, or a node's state or likelihoods."""
 
 
 def apply_supposed_values(
-    subject: Subject, values: SupposedValues, run: SliceRun | None = None
+    subject: Subject, supposed: SupposedValues, run: SliceRun | None = None
 ) -> tuple[Subject, list[str]]:
-    """Also return the nodes that the values bear on.
+    """Return the subject with the supposed values, and the nodes that those bear on.
 
-    `run` is the current slice with its facts. With it, a variable's new value moves all the nodes that read it.
+    A node's state moves that node alone. A variable's value counts as measured now, and moves every node that reads it.
+    `run` is the patient's current slice with its facts, which nodes such as trends and maxima also need.
     """
+    fact_values = {}
+    node_findings: dict[str, str | Mapping[str, float]] = {}
+    for name, value in supposed.items():
+        fact_value = _parse_fact_value(subject.model, name, value)
+        if fact_value is not None:
+            fact_values[name] = fact_value
+        else:
+            node_findings[name] = value if isinstance(value, str | Mapping) else f"{value:g}"
+
+    moved_nodes = [
+        name
+        for name, node in subject.model.spec.nodes.items()
+        # One more value does not say how many an outage has lost, so a count stays unknown.
+        if fact_values.keys() & set(node.variables) and node.count not in subject.withheld_variables
+    ]
+    if fact_values:
+        subject = _recompute_nodes(subject, moved_nodes, fact_values, run or SliceRun(np.empty((0, 4)), 0, range(0), 0))
+    return subject.with_evidence(node_findings), [*moved_nodes, *node_findings]
+
+
+def _recompute_nodes(subject: Subject, nodes: list[str], fact_values: Mapping[str, float], run: SliceRun) -> Subject:
+    """Return the subject with some nodes worked out again, as if the values had been measured in the current slice."""
     model = subject.model
-    numbers = {name: number for name, value in values.items() if (number := _value(model, name, value)) is not None}
-    states = {n: v if isinstance(v, str | Mapping) else f"{v:g}" for n, v in values.items() if n not in numbers}
-    nodes = [name for name, node in model.spec.nodes.items() if numbers.keys() & set(node.variables)]
-    # One more value does not say how many an outage has lost.
-    nodes = [name for name in nodes if model.spec.nodes[name].count not in subject.withheld_variables]
-    if numbers:
-        run = run or SliceRun(np.empty((0, 4)), 0, range(0), 0)
-        facts, opening = run.facts, run.start + (run.closed.stop - 1) * model.layout.step
-        time = max(run.as_of or 0, opening + 1)
-        for name, value in numbers.items():
-            facts = _with_value(model, facts, name, value, opening, time)
-        found = model.discretiser.discretise(model.node_values.compute([run._replace(facts=facts, as_of=time)]).nodes)[
-            -1
-        ]
-        moments = subject.build_feature_batch([{node: found[subject.node_columns[node]] for node in nodes}])
-        subject = replace(subject, findings=moments.findings[0], soft_evidence=moments.soft_evidence[0])
-    return subject.with_evidence(states), [*nodes, *states]
+    slice_start = run.start + (run.closed.stop - 1) * model.layout.step
+    now = max(run.as_of or 0, slice_start + 1)
+    facts = run.facts
+    for variable, value in fact_values.items():
+        facts = _put_fact(model, facts, variable, value, slice_start, now)
+    features = model.extractor.extract([run._replace(facts=facts, as_of=now)]).features
+
+    columns = [subject.node_columns[node] for node in nodes]
+    subject = subject.with_states(dict(zip(nodes, features.findings[-1, columns].tolist(), strict=True)))
+    [values] = subject.build_feature_batch().values
+    values[columns] = features.values[-1, columns]
+    return replace(subject, values=values)
 
 
-def _with_value(model: Model, facts: Floats, name: str, value: float, opening: int, time: int) -> Floats:
-    """A measurement replaces those of the current slice. An occurrence is added or taken out altogether.
+def _put_fact(model: Model, facts: Floats, variable: str, value: float, slice_start: int, now: int) -> Floats:
+    """Return the facts with a supposed one. An occurrence, such as a drug, is added or taken out altogether.
 
-    The measurement is put at the slice's end, where it is not smoothed with a monitor's readings in the slice before.
+    A measurement replaces those of the current slice. It is put at the slice's end, where it is not smoothed with a
+    monitor's readings in the slice before.
     """
-    number = model.layout.variable_numbers[name]
-    own, new = facts[:, VARIABLE] == number, [number, value, time, time]
-    if not model.spec.variables[name].is_occurrence:
-        earlier = facts[~(own & (facts[:, EFFECTIVE] > opening))]
-        return np.vstack([earlier, [number, value, opening + model.layout.step, time]])
-    return facts[~own] if not value else facts if own.any() else np.vstack([facts, new])
+    number = model.layout.variable_numbers[variable]
+    is_of_variable: Mask = facts[:, VARIABLE] == number
+    if not model.spec.variables[variable].is_occurrence:
+        is_replaced = is_of_variable & (facts[:, EFFECTIVE] > slice_start)
+        return np.vstack([facts[~is_replaced], [number, value, slice_start + model.layout.step, now]])
+    if not value:
+        return facts[~is_of_variable]
+    return facts if is_of_variable.any() else np.vstack([facts, [number, value, now, now]])
 
 
-def _value(model: Model, name: str, value: object) -> float | None:
-    """Return a variable's value as a fact holds it, or None if it can only be a node's state."""
-    variable, states = model.spec.variables.get(name), model.discretiser.states.get(name)
-    if name in model.spec.outcomes or (variable and not any(name in n.variables for n in model.spec.nodes.values())):
+def _parse_fact_value(model: Model, name: str, value: object) -> float | None:
+    """Return a variable's value as a fact holds it, or None if it can only be a node's state. Raise if neither."""
+    variable = model.spec.variables.get(name)
+    node_states = model.discretiser.states.get(name, ())  # a node may have its variable's name
+    is_read = any(name in node.variables for node in model.spec.nodes.values())
+    if name in model.spec.outcomes or (variable and not is_read):
         raise WardcastError(f"{name} is not a finding. A model is asked only about a patient who is still at risk.")
     if variable is None or isinstance(value, Mapping):
         return None
-    if variable.is_number and variable.range and value not in (states or ()):
+
+    if variable.is_number and variable.range and value not in node_states:
+        low, high = variable.range
         try:
-            if variable.range[0] <= (number := float(str(value))) <= variable.range[1]:
+            number = float(str(value))
+            if low <= number <= high:
                 return number
         except ValueError:
-            if states:
+            if node_states:
                 return None
-        low, high = variable.range
         raise WardcastError(f'Give {name} as a number from {low:g} to {high:g}, in "{variable.unit}".')
+
+    text = f"{value:g}" if isinstance(value, float) else str(value)
     choices = ["no", "yes"] if variable.is_occurrence else list(variable.categories)
-    if (text := f"{value:g}" if isinstance(value, float) else str(value)) in choices:
-        return DATED * (text == "yes") if variable.is_occurrence else float(choices.index(text))
-    if not states:
+    if text in choices:
+        return DATED if variable.is_occurrence and text == "yes" else float(choices.index(text))
+    if not node_states:
         raise WardcastError(f"{name} cannot be given that value. {suggest_choice(text, choices)}")
     return None

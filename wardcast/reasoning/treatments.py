@@ -1,28 +1,32 @@
-"""A subject whose treatments are set, and not merely seen."""
+"""Sets a patient's treatments, as Pearl's do-operator does, and says how far the answer can be trusted.
 
-from collections.abc import Iterable, Sequence
+Setting a treatment differs from seeing it: who is treated says nothing about the patient once the choice is ours.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
+from typing import Self
 
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED
 from wardcast.bayes import Network
-from wardcast.bayes.causal import CAUSAL_CAVEAT, apply_intervention, find_positivity_violations
+from wardcast.bayes.causal import CAUSAL_CAVEAT
 from wardcast.bayes.counterfactuals import Counterfactual, counterfactual
 from wardcast.bayes.evidence import Evidence, drop_evidence
 from wardcast.bayes.graphs.algorithms import back_door_set, descendants
 from wardcast.bayes.learning.reshaping import with_parents
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.features.slice_runs import SliceRun
-from wardcast.predictors.forecast import Readout, Stepwise
-from wardcast.predictors.logistic_hazard.predictor import LogisticHazard
+from wardcast.predictors.abilities import Intervenable, JointDistribution
+from wardcast.predictors.forecast import IntervalForecast
 from wardcast.reasoning.subject import Subject
 from wardcast.reasoning.suppositions import SupposedValues, apply_supposed_values
 from wardcast.versions.model import Model
 
-_MOST_ROWS = 5000
+_MAX_COUNTERFACTUAL_ROWS = 5000
 NOT_CAUSAL_CAVEAT = (
     "This compares similar patients who did and did not have the treatment. It is not the treatment's effect: "
     "those who were treated may have been sicker, or fitter, in ways that the model does not see. "
@@ -36,9 +40,14 @@ def treatment_assumption(model: Model) -> str:
 
 
 def check_treatments(model: Model, names: Iterable[str]) -> None:
+    """Raise unless each name is a variable that is declared a treatment, or a node that reads only such a variable."""
     treatments = [name for name, variable in model.spec.variables.items() if variable.treatment]
-    nodes = [name for name, node in model.spec.nodes.items() if node.variables in [(own,) for own in treatments]]
-    for name in (name for name in names if name not in (*treatments, *nodes)):
+    nodes = [
+        name for name, node in model.spec.nodes.items() if len(node.variables) == 1 and node.variables[0] in treatments
+    ]
+    for name in names:
+        if name in treatments or name in nodes:
+            continue
         if not treatments:
             raise WardcastError(
                 f"{model.name} is not causal: it declares no treatment, so it cannot say what one would do."
@@ -47,105 +56,124 @@ def check_treatments(model: Model, names: Iterable[str]) -> None:
 
 
 def treatment_nodes(subject: Subject) -> list[str]:
+    """Return the nodes of the outcome's network that say whether a treatment was given, or which."""
     spec = subject.model.spec
-    named = ((name, spec.nodes[name]) for name in subject.finding_nodes)
-    return [name for name, node in named if (bound := node.has or node.last) and spec.variables[bound].treatment]
+    variable_of_node = {name: spec.nodes[name].has or spec.nodes[name].last for name in subject.finding_nodes}
+    return [name for name, variable in variable_of_node.items() if variable and spec.variables[variable].treatment]
 
 
 @dataclass(frozen=True)
 class TreatedSubject:
+    """A patient with some treatments set.
+
+    Attributes:
+        factual_subject: The patient as they really are.
+        subject: The patient with the treatments' states, and without the findings that those affect, since these were
+            seen under the real treatments.
+        treatment_states: The state that each treatment's node is set to.
+        affected_nodes: The observed nodes that lie downstream of the treatments.
+
+    """
+
     factual_subject: Subject
-    subject: Subject  # without the findings that the treatments affect, which were seen under the real ones
+    subject: Subject
     treatment_states: dict[str, str]
     affected_nodes: list[str]
 
     @classmethod
-    def from_treatments(cls, real: Subject, do: SupposedValues, run: SliceRun | None = None) -> "TreatedSubject":
-        check_treatments(real.model, do)
-        (changed, nodes), graph = apply_supposed_values(real, do, run), real.readouts[0].interval.graph
-        states = {node: changed.evidence.get(node) for node in nodes if node in graph.names}
-        settings = {node: state for node, state in states.items() if isinstance(state, str)}
-        effects = descendants(graph, map(graph.index, settings))
-        if len(settings) < len(states) or 0 not in effects:
+    def from_treatments(cls, factual: Subject, treatments: SupposedValues, run: SliceRun | None = None) -> Self:
+        """Set treatments, given by variable or by node. `run` is as in `apply_supposed_values`."""
+        check_treatments(factual.model, treatments)
+        treated, moved_nodes = apply_supposed_values(factual, treatments, run)
+        graph = factual.predictor.interval.graph
+        findings = {node: treated.evidence.get(node) for node in moved_nodes if node in graph.names}
+        states = {node: finding for node, finding in findings.items() if isinstance(finding, str)}
+        downstream = descendants(graph, map(graph.index, states))
+        if len(states) < len(findings) or 0 not in downstream:
             raise WardcastError(
-                f"Give each treatment one state. The model needs an arc that leads from it to {real.outcome}."
+                f"Give each treatment one state. The model needs an arc that leads from it to {factual.outcome}."
             )
-        affected = [name for i, name in enumerate(graph.names) if i and i in effects and name not in settings]
-        return cls(real, changed.without_findings(affected), settings, affected)
-
-    def _set(self, readout: Readout) -> Readout:
-        names = readout.interval.structure.names
-        network = apply_intervention(
-            readout.network, {name: state for name, state in self.treatment_states.items() if name in names}
-        )
-        if isinstance(readout, Stepwise) and readout.rivals:
-            return replace(readout, network=network, rivals=tuple(map(self._set, readout.rivals)))  # type: ignore[arg-type]
-        return replace(readout, network=network)
+        affected = [name for name in graph.names[1:] if graph.index(name) in downstream and name not in states]
+        return cls(factual, treated.without_findings(affected), states, affected)
 
     @property
-    def readouts(self) -> list[Readout]:
-        return list(map(self._set, self.subject.readouts))
+    def forecasts(self) -> list[IntervalForecast]:
+        """The subject's forecasts, with the treatments set."""
+        return [forecast.intervene(self.treatment_states) for forecast in self.subject.forecasts]
 
     def predict_comparator_risk(self) -> float:
         """Return the risk from the same findings, with the treatments set as they really are, where that is known."""
-        real = {
-            name: state
-            for name in self.treatment_states
-            if isinstance(state := self.factual_subject.evidence.get(name), str)
-        }
-        same = TreatedSubject(
-            self.factual_subject, self.factual_subject.without_findings(self.affected_nodes), real, self.affected_nodes
-        )
-        return same.subject.predict_with_interval(same.readouts)[0]
-
-    def _evidence(self, subject: Subject) -> Evidence:
-        names = subject.readouts[0].interval.structure.names
-        return {name: own for name, own in subject.evidence.items() if name in names}
+        factual = self.factual_subject
+        real_findings = {node: factual.evidence.get(node) for node in self.treatment_states}
+        real_states = {node: finding for node, finding in real_findings.items() if isinstance(finding, str)}
+        comparator = replace(self, subject=factual.without_findings(self.affected_nodes), treatment_states=real_states)
+        risk, _ = comparator.subject.predict_with_interval(comparator.forecasts)
+        return risk
 
     def find_adjustment_sets(self) -> dict[str, list[str] | None]:
-        graph = self.subject.readouts[0].interval.graph
-        given = set(map(graph.index, drop_evidence(self._evidence(self.subject), *self.treatment_states)))
-        sets = {name: back_door_set(graph, graph.index(name), 0, given) for name in self.treatment_states}
-        return {name: None if own is None else [graph.names[node] for node in own] for name, own in sets.items()}
+        """Return, for each treatment, the further nodes that close its back-door paths, or None if none do."""
+        graph = self.subject.predictor.interval.graph
+        observed = set(map(graph.index, self._other_evidence))
+        adjustment_sets: dict[str, list[str] | None] = {}
+        for treatment in self.treatment_states:
+            nodes = back_door_set(graph, graph.index(treatment), 0, observed)
+            adjustment_sets[treatment] = None if nodes is None else [graph.names[node] for node in nodes]
+        return adjustment_sets
 
     def find_unsupported_reasons(self) -> list[str]:
-        evidence, reasons = drop_evidence(self._evidence(self.subject), *self.treatment_states), []
-        for one in self.subject.readouts:
-            reasons += find_positivity_violations(
-                one.network, self.subject.outcome, self.treatment_states, evidence, one.seen
-            )
-            if isinstance(one, LogisticHazard):
-                [case] = one.interval.to_cases(self.subject.findings[None])
-                reasons += one.unsupported(case, list(map(one.interval.structure.index, self.treatment_states)))
+        """Return a sentence for each way in which the data holds too few such treated patients to go on."""
+        reasons = []
+        for forecast in self.subject.forecasts:
+            if isinstance(forecast.predictor, Intervenable):
+                reasons += forecast.predictor.find_unsupported(
+                    self.treatment_states, self._other_evidence, self.subject.findings
+                )
         return list(dict.fromkeys(reasons))
 
     def counterfactuals(self) -> list[Counterfactual]:
-        """One for each interval up to the horizon."""
-        target, evidence = f"{self.factual_subject.outcome}=yes", self._evidence(self.factual_subject)
+        """Return, for each interval up to the horizon, the risk that this very patient would have had if so treated."""
+        factual = self.factual_subject
+        target = f"{factual.outcome}=yes"
         return [
-            counterfactual(self._to_horizon(one), target, self.treatment_states, evidence)
-            for one in self.factual_subject.readouts
+            counterfactual(
+                self._build_horizon_network(forecast), target, self.treatment_states, _network_evidence(factual)
+            )
+            for forecast in factual.forecasts
         ]
 
-    def _to_horizon(self, readout: Readout) -> Network:
-        """Return a network whose outcome is an onset by the horizon. Its parents are those that may differ."""
-        subject, interval, structure = self.factual_subject, readout.interval, readout.interval.structure
-        step = readout.reached[min(subject.horizon_index, len(readout.reached) - 1)]
-        if not (step or interval.sparse_parents):
-            return readout.network
-        parents = interval.graph.nodes[0].parents
-        free = tuple(
-            n
-            for n in parents
-            if n in (*self.treatment_states, *self.affected_nodes)
-            or subject.findings[subject.node_columns[n]] == UNOBSERVED
+    @property
+    def _other_evidence(self) -> Evidence:
+        return drop_evidence(_network_evidence(self.subject), *self.treatment_states)
+
+    def _build_horizon_network(self, forecast: IntervalForecast) -> Network:
+        """Return a plain network whose outcome is an onset by the horizon, for this patient.
+
+        The outcome keeps only the parents that could differ between the real world and the treated one.
+        """
+        factual = self.factual_subject
+        network = forecast.predictor.network
+        structure = network.structure
+        step = factual.last_step(forecast)
+        if step == 0 and isinstance(forecast.predictor, JointDistribution):
+            return network
+        free_parents = tuple(
+            parent
+            for parent in forecast.interval.graph.nodes[0].parents
+            if parent in self.treatment_states
+            or parent in self.affected_nodes
+            or factual.findings[factual.node_columns[parent]] == UNOBSERVED
         )
-        if prod(sizes := [structure.sizes[structure.index(name)] for name in free]) > _MOST_ROWS:
+        sizes = [structure.sizes[structure.index(parent)] for parent in free_parents]
+        if prod(sizes) > _MAX_COUNTERFACTUAL_ROWS:
             raise WardcastError("Too many findings are unknown for a counterfactual. Ask for an intervention.")
-        edits: Sequence[dict[str, int]] = [dict(zip(free, own, strict=True)) for own in product(*map(range, sizes))]
-        risks = readout.risks(subject.build_feature_batch(edits))[:, step].reshape(sizes)
-        tables = {name: readout.network.table(name) for name in structure.names}
-        return Network.from_tables(
-            with_parents(structure, {subject.outcome: free}),
-            tables | {subject.outcome: np.stack([1 - risks, risks], axis=-1)},
-        )
+        variants = [dict(zip(free_parents, states, strict=True)) for states in product(*map(range, sizes))]
+        risks = forecast.predict(factual.build_feature_batch(variants))[:, step].reshape(sizes)
+        tables = {name: network.table(name) for name in structure.names}
+        tables[factual.outcome] = np.stack([1 - risks, risks], axis=-1)
+        return Network.from_tables(with_parents(structure, {factual.outcome: free_parents}), tables)
+
+
+def _network_evidence(subject: Subject) -> Evidence:
+    """Return the part of a subject's evidence that concerns the outcome's network."""
+    names = subject.predictor.interval.structure.names
+    return {name: finding for name, finding in subject.evidence.items() if name in names}

@@ -1,4 +1,4 @@
-"""A patient's risk with other findings, or under another treatment."""
+"""Answers "what if": a patient's risk with other findings, under another treatment, or as it would have been."""
 
 from dataclasses import dataclass
 
@@ -20,6 +20,8 @@ TEST_ORDERING_CAVEAT = (
 
 @dataclass(frozen=True)
 class WhatIfResult:
+    """A supposed risk, with what it is to be compared with and how to read it."""
+
     outcome: str
     horizon: str
     before: float  # what `probability` is to be compared with
@@ -41,46 +43,81 @@ def what_if(
     counterfactual: bool = False,
     run: SliceRun | None = None,
 ) -> WhatIfResult:
-    """Change `findings`, then set the treatments in `do`. If `looking_back`, ask what would have been."""
+    """Change some `findings`, set the treatments in `do`, and return the risk.
+
+    With `counterfactual`, ask what would have been for this very patient, given all that was seen under the real
+    treatment. `run` is as in `apply_supposed_values`.
+    """
     check_treatments(subject.model, do or {})
-    (other, nodes), about = apply_supposed_values(subject, findings or {}, run), (subject.outcome, subject.horizon)
+    supposed, supposed_nodes = apply_supposed_values(subject, findings or {}, run)
     if not do:
         if counterfactual:
             raise WardcastError("A counterfactual needs a treatment to set.")
-        changed, spec = _differences(subject, other), subject.model.spec
-        ordered = any(subject.describe_state(n) == MISSING or spec.nodes[n].kind in ("since", "count") for n in changed)
-        return WhatIfResult(
-            *about,
-            subject.predict_with_interval()[0],
-            *other.predict_with_interval(),
-            changed,
-            ASSOCIATION_CAVEAT + f" {TEST_ORDERING_CAVEAT}" * ordered,
-        )
-
-    treated = TreatedSubject.from_treatments(other, do, run)
-    grounds = treated.find_adjustment_sets(), treated.find_unsupported_reasons()
-    causal = subject.model.spec.causal
+        return _answer_other_findings(subject, supposed)
+    treated = TreatedSubject.from_treatments(supposed, do, run)
     if counterfactual:
-        twins = treated.counterfactuals()
-        risk, low, high = (
-            1 - np.prod([1 - np.array([one.probability, *one.bounds]) for one in twins], axis=0)
-        ).tolist()
-        changed = _differences(subject, other.with_evidence(treated.treatment_states))
-        assumption = max((one.assumption for one in twins), key=len) if causal else NOT_CAUSAL_CAVEAT
-        return WhatIfResult(
-            *about, other.predict_with_interval()[0], risk, None, changed, assumption, *grounds, (low, high), causal
-        )
-    if downstream := [name for name in nodes if name in treated.affected_nodes]:
-        raise WardcastError(f"{downstream[0]} follows from the treatment, so it cannot be supposed beside it.")
-    risk, interval = treated.subject.predict_with_interval(treated.readouts)
-    changed = _differences(subject, treated.subject)
-    assumption = treatment_assumption(subject.model)
+        return _answer_counterfactual(subject, treated)
+    for node in supposed_nodes:
+        if node in treated.affected_nodes:
+            raise WardcastError(f"{node} follows from the treatment, so it cannot be supposed beside it.")
+    return _answer_intervention(subject, treated)
+
+
+def _answer_other_findings(subject: Subject, supposed: Subject) -> WhatIfResult:
+    changed = _list_differences(subject, supposed)
+    implies_a_test = any(
+        subject.describe_state(node) == MISSING or subject.model.spec.nodes[node].kind in ("since", "count")
+        for node in changed
+    )
+    assumption = f"{ASSOCIATION_CAVEAT} {TEST_ORDERING_CAVEAT}" if implies_a_test else ASSOCIATION_CAVEAT
+    before, _ = subject.predict_with_interval()
+    risk, interval = supposed.predict_with_interval()
+    return WhatIfResult(subject.outcome, subject.horizon, before, risk, interval, changed, assumption)
+
+
+def _answer_intervention(subject: Subject, treated: TreatedSubject) -> WhatIfResult:
+    risk, interval = treated.subject.predict_with_interval(treated.forecasts)
     return WhatIfResult(
-        *about, treated.predict_comparator_risk(), risk, interval, changed, assumption, *grounds, causal=causal
+        outcome=subject.outcome,
+        horizon=subject.horizon,
+        before=treated.predict_comparator_risk(),
+        probability=risk,
+        interval=interval,
+        changed=_list_differences(subject, treated.subject),
+        assumption=treatment_assumption(subject.model),
+        adjusted_for=treated.find_adjustment_sets(),
+        unsupported=treated.find_unsupported_reasons(),
+        causal=subject.model.spec.causal,
     )
 
 
-def _differences(subject: Subject, other: Subject) -> dict[str, str | None]:
+def _answer_counterfactual(subject: Subject, treated: TreatedSubject) -> WhatIfResult:
+    factual = treated.factual_subject
+    is_causal = subject.model.spec.causal
+    by_interval = treated.counterfactuals()
+    hazards = np.array([[answer.probability, *answer.bounds] for answer in by_interval])
+    risk, low, high = (1 - np.prod(1 - hazards, axis=0)).tolist()
+    fullest_assumption = max((answer.assumption for answer in by_interval), key=len)
+    before, _ = factual.predict_with_interval()
+    return WhatIfResult(
+        outcome=subject.outcome,
+        horizon=subject.horizon,
+        before=before,
+        probability=risk,
+        interval=None,
+        changed=_list_differences(subject, factual.with_evidence(treated.treatment_states)),
+        assumption=fullest_assumption if is_causal else NOT_CAUSAL_CAVEAT,
+        adjusted_for=treated.find_adjustment_sets(),
+        unsupported=treated.find_unsupported_reasons(),
+        bounds=(low, high),
+        causal=is_causal,
+    )
+
+
+def _list_differences(subject: Subject, other: Subject) -> dict[str, str | None]:
+    """Return `other`'s finding for each node on which the two differ."""
     return {
-        n: other.describe_state(n) for n in subject.model.spec.nodes if other.evidence.get(n) != subject.evidence.get(n)
+        node: other.describe_state(node)
+        for node in subject.model.spec.nodes
+        if other.evidence.get(node) != subject.evidence.get(node)
     }

@@ -1,10 +1,11 @@
-"""A patient's current risk, part of the way through a slice."""
+"""A patient's current risk, part of the way through a slice. The updater stores it, and the API serves it."""
 
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, structs
 
 from wardcast.arrays import Floats
+from wardcast.features.batches import SoftFindings
 from wardcast.features.discretisation import ELIGIBLE, INELIGIBLE
 from wardcast.features.episodes import Episode
 from wardcast.features.layout import Layout
@@ -17,127 +18,153 @@ from wardcast.scoring.status import RiskStatus, RiskStatusCode, check_required_i
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
+_STORED_NAMES = {"status": "grounds", "inputs": "basis", "has_data_after_silence": "is_back"}
+"""The keys under which stores hold these fields of `CurrentRisk`."""
+
 
 class PredictionInputs(Struct, frozen=True, array_like=True, gc=False):
-    """What a risk was worked out from, so that an explanation is of that very number."""
+    """What a risk was worked out from, so that an explanation is of that very number. Stored by position."""
 
     slice_number: int  # of the current slice
-    elapsed: float
-    findings: bytes
-    soft_evidence: dict[str, dict[str, float]]
-    withheld_variables: tuple[str, ...] = ()  # the variables of which an outage withholds some findings
-
-
-_STORED_NAMES = {"status": "grounds", "inputs": "basis", "has_data_after_silence": "is_back"}
-"""The keys under which released stores hold these fields."""
+    elapsed: float  # steps since the episode began
+    findings: bytes  # a byte for each node's state
+    soft_evidence: SoftFindings
+    withheld_variables: tuple[str, ...] = ()  # those of which an outage withholds some findings
+    values: bytes = b""  # each node's value as float64, if the model `keeps_values`
 
 
 class CurrentRisk(Struct, frozen=True, gc=False, rename=_STORED_NAMES):
-    """What the updater last worked out for a patient. Read `grounds` before showing any number."""
+    """What the updater last worked out for a patient. Check `status` before showing any number."""
 
     version: int
-    as_of: int | None
+    as_of: int | None  # the time of the latest fact or closed slice
     status: RiskStatus
     episodes: tuple[Episode, ...]
     probabilities: Sequence[float | None] = ()  # for each horizon; None where its outcome has happened
-    belief: bytes = b""
-    intervals: Sequence[float] = ()  # each probability's low end, then its high one
+    belief: bytes = b""  # the hidden nodes' distribution, as float64
+    intervals: Sequence[float] = ()  # each probability's low bound, then its high one
     inputs: PredictionInputs | None = None
     has_data_after_silence: bool = False  # their episode fell silent, with no discharge, and data has come since
 
     @property
     def in_care(self) -> bool:
+        """Whether the patient is thought to be in a bed, and so belongs on the worklist."""
         return self.has_data_after_silence or (bool(self.episodes) and self.episodes[-1].ending == StayEnding.OPEN)
 
 
 def compute_current_risk(
     version: ModelVersion, episodes: tuple[Episode, ...], runs: Sequence[ScoredRun], slices: Mapping[int, Slice]
 ) -> CurrentRisk:
+    """Return a patient's risk from the last row of their last run, or else the reason that they have none.
+
+    `slices` holds their latest closed slices by end time, from which the hidden nodes' belief is carried on.
+    """
     model = version.model
     if not episodes:
         reason = f"No episode has begun: no {model.spec.episode.starts} is recorded."
         return CurrentRisk(version.number, None, RiskStatus(RiskStatusCode.NOT_AT_RISK, reason), episodes)
     episode = episodes[-1]
-    if not runs or (as_of := runs[-1].run.as_of) is None:
-        return CurrentRisk(version.number, episode.at_risk_until, _over(model, episode), episodes)
+    as_of = runs[-1].run.as_of if runs else None
+    if as_of is None:
+        return CurrentRisk(version.number, episode.at_risk_until, _explain_ended_episode(model, episode), episodes)
+    scored = runs[-1]
+    status = _judge_current_slice(version, episode, scored)
+    if status.code != RiskStatusCode.OK:
+        return CurrentRisk(version.number, as_of, status, episodes)
 
-    if episode.ended_undated:
-        reason = f"The episode has ended: {model.spec.episode.ends} is recorded, with no exact time."
-        return CurrentRisk(version.number, as_of, RiskStatus(RiskStatusCode.NOT_AT_RISK, reason), episodes)
-
-    scored, number = runs[-1], runs[-1].run.closed.stop
-    risk = CurrentRisk(version.number, as_of, check_required_inputs(model.spec, scored.required[-1]), episodes)
-    eligible = scored.eligible[-1] == ELIGIBLE
-    obstacle = None if eligible else model.discretiser.find_failed_rule(scored.values[-1:], scored.unmasked[-1:])
-    if obstacle and obstacle[0] == INELIGIBLE:
-        return structs.replace(risk, status=RiskStatus(RiskStatusCode.NOT_AT_RISK, obstacle[1].reason))
-    if not episode.start_known:
-        reason = "The start of this stay is unknown. Send the admission or transfer that began it."
-        return structs.replace(risk, status=RiskStatus(RiskStatusCode.INSUFFICIENT, reason))
-    if scored.unknowns and scored.unknowns.blocking:
-        return structs.replace(risk, status=_blocked_by(scored.unknowns.blocking))
-    if risk.status.code != RiskStatusCode.OK:
-        return risk
-    if obstacle:
-        reason = f"Eligibility is unknown, because {obstacle[1].node} has no single plausible value."
-        return structs.replace(risk, status=RiskStatus(RiskStatusCode.INSUFFICIENT, reason))
-    if version.unestimated_outcomes:
-        reason = (
-            f"The model has no stated prior for {', '.join(version.unestimated_outcomes)} and has seen no onset yet."
-        )
-        return structs.replace(risk, status=RiskStatus(RiskStatusCode.INSUFFICIENT, reason))
-
-    belief = belief_before(version, slices, episode.start, number)
-    if version.trajectory and as_of > episode.start + (number - 1) * model.layout.step:
-        belief = version.trajectory.beliefs(scored.tracked[-1:], belief)[0]
+    slice_number = scored.run.closed.stop
+    belief = belief_before(version, slices, episode.start, slice_number)
+    slice_start = episode.start + (slice_number - 1) * model.layout.step
+    if version.trajectory and as_of > slice_start:
+        belief = version.trajectory.beliefs(scored.trajectory_cases[-1:], belief)[0]
     onsets = dict(zip(model.spec.outcomes, episode.onsets, strict=True))
-    risks = zip(model.horizons, scored.risks[-1], strict=True)
-    shown = [probability if onsets[name] == NEVER else None for (name, _), probability in risks]
-    unknown = scored.unknowns.variables if scored.unknowns else ()
-    basis = PredictionInputs(number, scored.elapsed[-1], scored.findings[-1].tobytes(), scored.soft[-1], unknown)
-    return CurrentRisk(
-        version.number, as_of, risk.status, episodes, shown, belief.tobytes(), scored.intervals[-1], basis
+    probabilities = [
+        probability if onsets[outcome] == NEVER else None
+        for (outcome, _), probability in zip(model.horizons, scored.risks[-1], strict=True)
+    ]
+    inputs = PredictionInputs(
+        slice_number=slice_number,
+        elapsed=scored.elapsed[-1],
+        findings=scored.findings[-1].tobytes(),
+        soft_evidence=scored.soft_evidence[-1],
+        withheld_variables=scored.withheld.variables if scored.withheld else (),
+        values=scored.stored_values[-1].tobytes(),
     )
+    intervals = scored.intervals[-1]
+    return CurrentRisk(version.number, as_of, status, episodes, probabilities, belief.tobytes(), intervals, inputs)
 
 
 def note_data_after_silence(layout: Layout, risk: CurrentRisk, facts: Floats, now: int) -> tuple[CurrentRisk, int]:
-    """After a silence, new data gives no risk, but the patient may well be in the bed. Say until when to list them."""
-    until = (heard := last_activity_time(layout, facts, now)) + (layout.spec.episode.silence or 0)
-    if heard <= risk.episodes[-1].end or now > until:
+    """Mark a patient whose episode was ended by a silence, if data has come since. Also return when the mark lapses.
+
+    That data gives no risk, but the patient may well be in the bed, so they are listed again.
+    """
+    last_activity = last_activity_time(layout, facts, now)
+    listed_until = last_activity + (layout.spec.episode.silence or 0)
+    if last_activity <= risk.episodes[-1].end or now > listed_until:
         return risk, NEVER
     reason = f"{risk.status.reason} Data has come since. Send the missing events, or the discharge."
-    return structs.replace(risk, status=risk.status._replace(reason=reason), has_data_after_silence=True), until
+    return structs.replace(risk, status=risk.status._replace(reason=reason), has_data_after_silence=True), listed_until
 
 
-def _blocked_by(outages: Sequence[Outage]) -> RiskStatus:
+def _judge_current_slice(version: ModelVersion, episode: Episode, scored: ScoredRun) -> RiskStatus:
+    """Return the status of a run's last row. Where several reasons hold, the first below is given."""
+    model = version.model
+    if episode.ended_undated:
+        reason = f"The episode has ended: {model.spec.episode.ends} is recorded, with no exact time."
+        return RiskStatus(RiskStatusCode.NOT_AT_RISK, reason)
+    failed_rule = None
+    if scored.eligibility[-1] != ELIGIBLE:
+        failed_rule = model.discretiser.find_failed_rule(scored.unmasked_values[-1:], scored.unmasked_findings[-1:])
+    if failed_rule and failed_rule.verdict == INELIGIBLE:
+        return RiskStatus(RiskStatusCode.NOT_AT_RISK, failed_rule.rule.reason)
+    if not episode.start_known:
+        reason = "The start of this stay is unknown. Send the admission or transfer that began it."
+        return RiskStatus(RiskStatusCode.INSUFFICIENT, reason)
+    if scored.withheld and scored.withheld.blocking:
+        return _explain_blocking_outages(scored.withheld.blocking)
+    status = check_required_inputs(model.spec, scored.requirement_times[-1])
+    if status.code != RiskStatusCode.OK:
+        return status
+    if failed_rule:
+        reason = f"Eligibility is unknown, because {failed_rule.rule.node} has no single plausible value."
+        return RiskStatus(RiskStatusCode.INSUFFICIENT, reason)
+    if version.unestimated_outcomes:
+        outcomes = ", ".join(version.unestimated_outcomes)
+        reason = f"The model has no stated prior for {outcomes} and has seen no onset yet."
+        return RiskStatus(RiskStatusCode.INSUFFICIENT, reason)
+    return status
+
+
+def _explain_blocking_outages(outages: Sequence[Outage]) -> RiskStatus:
     """Say which outages leave a patient without a required input."""
     if open_outages := [outage for outage in outages if outage.is_open]:
-        return RiskStatus(
-            RiskStatusCode.STALE, f"{describe_outages(open_outages)} The risk cannot be given without it."
-        )
-    names = " or ".join(dict.fromkeys(outage.variable for outage in outages))
-    return RiskStatus(RiskStatusCode.STALE, f"No sound {names} has come since its feed was mended.")
+        reason = f"{describe_outages(open_outages)} The risk cannot be given without it."
+        return RiskStatus(RiskStatusCode.STALE, reason)
+    variables = " or ".join(dict.fromkeys(outage.variable for outage in outages))
+    return RiskStatus(RiskStatusCode.STALE, f"No sound {variables} has come since its feed was mended.")
 
 
-def _over(model: Model, episode: Episode) -> RiskStatus:
+def _explain_ended_episode(model: Model, episode: Episode) -> RiskStatus:
+    """Say why a patient whose last episode is over has no risk."""
     if NEVER not in episode.onsets:
-        told = [
-            f"{name} was present when the episode began"
-            if onset <= episode.start
-            else f"{name} began at {format_instant(onset)}"
-            if dated
-            else f"{name} is recorded, with no time of onset"
-            for name, onset, dated in zip(model.spec.outcomes, episode.onsets, episode.labelled, strict=True)
-        ]
-        return RiskStatus(RiskStatusCode.NOT_AT_RISK, f"The outcome has happened: {'; '.join(told)}.")
+        onsets = "; ".join(_describe_onset(episode, number, name) for number, name in enumerate(model.spec.outcomes))
+        return RiskStatus(RiskStatusCode.NOT_AT_RISK, f"The outcome has happened: {onsets}.")
     if episode.ending == StayEnding.SILENT:
-        silence, since = format_duration(model.spec.episode.silence or 0), format_instant(episode.end)
-        return RiskStatus(
-            RiskStatusCode.STALE, f"No data came for {silence} after {since}, so the episode is censored."
-        )
+        silence = format_duration(model.spec.episode.silence or 0)
+        reason = f"No data came for {silence} after {format_instant(episode.end)}, so the episode is censored."
+        return RiskStatus(RiskStatusCode.STALE, reason)
     if episode.ending == StayEnding.SILENT_THEN_RECORDED:
         return RiskStatus(RiskStatusCode.NOT_AT_RISK, "The episode has ended.")
     if episode.ending == StayEnding.LONGEST:
         limit = format_duration(model.layout.longest_episode)
         return RiskStatus(RiskStatusCode.NOT_AT_RISK, f"The episode has outlasted the {limit} that the model covers.")
     return RiskStatus(RiskStatusCode.NOT_AT_RISK, f"The episode ended at {format_instant(episode.end)}.")
+
+
+def _describe_onset(episode: Episode, outcome: int, name: str) -> str:
+    if episode.onsets[outcome] <= episode.start:
+        return f"{name} was present when the episode began"
+    if episode.labelled[outcome]:
+        return f"{name} began at {format_instant(episode.onsets[outcome])}"
+    return f"{name} is recorded, with no time of onset"

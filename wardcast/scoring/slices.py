@@ -1,4 +1,8 @@
-"""Closed slices: their findings, beliefs and recorded risks."""
+"""Closed slices as they are stored: each time step's findings, hidden-state belief and recorded risk.
+
+A slice closes when its time step ends. A late fact or a correction may change its findings afterwards, but the risk
+that was given at the time, its `PredictionLog`, is never rewritten.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +12,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from wardcast.arrays import Floats
+from wardcast.features.batches import SoftFindings
 from wardcast.features.discretisation import INELIGIBLE
 from wardcast.features.outages import Outage
 from wardcast.records.times import ALWAYS, NEVER
@@ -17,92 +22,123 @@ from wardcast.versions.version import ModelVersion
 
 
 class PredictionLog(Struct, frozen=True, array_like=True, gc=False):
-    """A slice as it was served when it closed. It is never rewritten."""
+    """The risks that a slice was given when it closed, with what they were worked out from. Stored by position."""
 
     version: int
     status: RiskStatusCode
     risks: list[float]  # for each of the model's horizons
-    findings: bytes
-    belief_before: bytes
-    intervals: list[float]  # each risk's low end, then its high one
+    findings: bytes  # a byte for each node's state
+    belief_before: bytes  # the hidden nodes' distribution at the slice's start, as float64
+    intervals: list[float]  # each risk's low bound, then its high one
+    values: bytes = b""  # each node's value as float64, if the model `keeps_values`
 
 
 class Slice(Struct, frozen=True, array_like=True, gc=False):
+    """One closed time step of a patient's episode, as the current facts give it. Stored by position."""
+
     time: int  # its end
-    number: int
-    findings: bytes | None  # None once it is known not to be at risk
-    eligible: int
-    belief: bytes
-    hazards: list[float]  # for each interval; as served, if it was
-    prediction_log: PredictionLog | None  # None if it was back-filled
+    number: int  # its place in the episode; slice 0 is the start itself
+    findings: bytes | None  # a byte for each node's state; None once the patient is known not to have been at risk
+    eligible: int  # ELIGIBLE, UNDECIDED or INELIGIBLE
+    belief: bytes  # the hidden nodes' distribution at its end, as float64
+    hazards: list[float]  # for each interval; as they were served, if they were
+    prediction_log: PredictionLog | None  # None if it was back-filled: it had ended before the updater knew of it
     measured: bytes  # a bit for each watched variable that had a new value
-    soft_evidence: dict[str, dict[str, float]]
+    soft_evidence: SoftFindings
     unmasked_findings: bytes = b""  # the findings as the facts alone give them, if an outage withholds any
+    values: bytes = b""  # each node's value as float64, if the model `keeps_values`
 
 
 @dataclass(frozen=True)
 class SliceScope:
-    """Which slices are scored and learned."""
+    """Which slices get a recorded risk, and which give lessons.
 
-    max_elapsed: int = NEVER  # only those that end within this long of the episode's start
-    served_from: int = ALWAYS  # a slice that ended before this time was back-filled
-    admitted_from: int = NEVER  # unless it is slice 0 and ended from this time on, for that always comes late
-    learns_from: int = ALWAYS  # lessons due before this time taught the model that this one replaced
-    kept_from: int = ALWAYS  # an episode that ended before this time has no slices or lessons any more
-    outages: Sequence[Outage] = ()  # those whose events are still missing
+    Attributes:
+        max_elapsed: Only slices that end within this long of their episode's start count.
+        served_from: A slice that ended before this time is back-filled, and gets no recorded risk.
+        admitted_from: Slice 0 always comes late, so it gets one if it ended from this earlier time on.
+        learns_from: Lessons that were due before this time taught the model that this one replaced.
+        kept_from: An episode that ended before this time has been deleted, with its slices and lessons.
+        outages: The feed outages whose events are still missing.
+
+    """
+
+    max_elapsed: int = NEVER
+    served_from: int = ALWAYS
+    admitted_from: int = NEVER
+    learns_from: int = ALWAYS
+    kept_from: int = ALWAYS
+    outages: Sequence[Outage] = ()
 
 
 def find_changed_slices(
     version: ModelVersion, runs: Sequence[ScoredRun], stored: Mapping[int, Slice], since: int, scope: SliceScope
 ) -> list[Slice]:
-    """Return the slices from `since` on that differ from the `stored` ones, given all that now stand."""
-    standing = {new.time: new for scored in runs for new in _slices(version, scored, stored, scope)}
-    gone = [old for old in stored.values() if old.time >= since and old.findings and old.time not in standing]
-    changed = [new for new in standing.values() if new is not stored.get(new.time)]
-    return changed + [structs.replace(old, findings=None) for old in gone]
+    """Return one patient's slices that must be written, given all their `runs` from the time `since` on.
+
+    Those are the slices that are new or differ from the `stored` one with the same end time, and the stored ones that
+    no run covers any more. The latter lose their findings, and keep their recorded risk.
+    """
+    current = {new.time: new for scored in runs for new in _build_slices(version, scored, stored, scope)}
+    changed = [new for new in current.values() if new is not stored.get(new.time)]
+    withdrawn = [old for old in stored.values() if old.time >= since and old.findings and old.time not in current]
+    return changed + [structs.replace(old, findings=None) for old in withdrawn]
 
 
-def belief_before(version: ModelVersion, stored: Mapping[int, Slice], start: int, number: int) -> Floats:
+def belief_before(version: ModelVersion, stored: Mapping[int, Slice], episode_start: int, slice_number: int) -> Floats:
+    """Return the hidden nodes' distribution at a slice's start. It is empty if the model has no hidden nodes."""
     if not version.trajectory:
         return np.empty(0)
-    if not number:
+    if slice_number == 0:
         return version.trajectory.initial
-    return np.frombuffer(stored[start + (number - 1) * version.model.layout.step].belief)
+    previous_end = episode_start + (slice_number - 1) * version.model.layout.step
+    return np.frombuffer(stored[previous_end].belief)
 
 
-def _slices(
+def _build_slices(
     version: ModelVersion, scored: ScoredRun, stored: Mapping[int, Slice], scope: SliceScope
 ) -> Iterator[Slice]:
-    start, step, eligible = scored.run.start, version.model.layout.step, scored.eligible
-    beliefs: Iterator[bytes] | None = None
+    """Yield a run's closed slices. Up to the first change they are the stored ones, so a restart moves no belief."""
+    episode_start = scored.run.start
+    step = version.model.layout.step
+    later_beliefs: Iterator[bytes] | None = None  # None until the first slice that has changed
     for row, number in enumerate(scored.run.closed):
-        time, found = start + number * step, scored.findings[row].tobytes()
-        old, soft = stored.get(time), scored.soft[row]
-        measured = scored.measured[row].tobytes()
-        unmasked = scored.unmasked[row].tobytes() if scored.unknowns and scored.unknowns.nodes[row].any() else b""
-        if beliefs is None:
-            # Slices stay as they are up to the first change, so that a restart moves no belief.
-            if old and (old.number, old.findings, old.eligible, old.soft_evidence) == (
-                number,
-                found,
-                eligible[row],
-                soft,
-            ):
-                is_same = (old.measured, old.unmasked_findings) == (measured, unmasked)
+        time = episode_start + number * step
+        old = stored.get(time)
+        findings = scored.findings[row].tobytes()
+        values = scored.stored_values[row].tobytes()
+        eligible = scored.eligibility[row]
+        soft_evidence = scored.soft_evidence[row]
+        measured = scored.measured_bits[row].tobytes()
+        is_masked = scored.withheld and scored.withheld.nodes[row].any()
+        unmasked = scored.unmasked_findings[row].tobytes() if is_masked else b""
+
+        if later_beliefs is None:
+            inputs = (number, findings, values, eligible, soft_evidence)
+            if old and (old.number, old.findings, old.values, old.eligible, old.soft_evidence) == inputs:
+                is_same = old.measured == measured and old.unmasked_findings == unmasked
                 yield old if is_same else structs.replace(old, measured=measured, unmasked_findings=unmasked)
                 continue
-            first = belief_before(version, stored, start, number)
-            belief, beliefs = first.tobytes(), repeat(b"")
-            if version.trajectory:
-                filtered = version.trajectory.beliefs(scored.tracked[row : len(scored.run.closed)], first)
-                beliefs = map(np.ndarray.tobytes, filtered)
-        before, belief = belief, next(beliefs)
-        record, hazards = (
-            (old.prediction_log, old.hazards) if old and old.prediction_log else (None, scored.hazards[row])
-        )
-        live = time >= scope.served_from or (number == 0 and time >= scope.admitted_from)
-        if not old and live and number * step <= scope.max_elapsed and eligible[row] != INELIGIBLE:
-            record = PredictionLog(
-                version.number, scored.statuses[row], scored.risks[row], found, before, scored.intervals[row]
+            first_belief = belief_before(version, stored, episode_start, number)
+            belief = first_belief.tobytes()
+            later_beliefs = _filter_beliefs(version, scored, row, first_belief)
+        previous_belief = belief
+        belief = next(later_beliefs)
+
+        log = old.prediction_log if old else None
+        hazards = old.hazards if old and log else scored.hazards[row]
+        is_live = time >= scope.served_from or (number == 0 and time >= scope.admitted_from)
+        if not old and is_live and number * step <= scope.max_elapsed and eligible != INELIGIBLE:
+            status = scored.statuses[row]
+            log = PredictionLog(
+                version.number, status, scored.risks[row], findings, previous_belief, scored.intervals[row], values
             )
-        yield Slice(time, number, found, eligible[row], belief, hazards, record, measured, soft, unmasked)
+        yield Slice(time, number, findings, eligible, belief, hazards, log, measured, soft_evidence, unmasked, values)
+
+
+def _filter_beliefs(version: ModelVersion, scored: ScoredRun, first_row: int, first_belief: Floats) -> Iterator[bytes]:
+    """Return the belief at the end of each closed slice from `first_row` on, as bytes."""
+    if not version.trajectory:
+        return repeat(b"")
+    cases = scored.trajectory_cases[first_row : len(scored.run.closed)]
+    return map(np.ndarray.tobytes, version.trajectory.beliefs(cases, first_belief))

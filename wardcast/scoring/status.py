@@ -1,4 +1,4 @@
-"""Whether a risk has grounds to be shown, and if not, why."""
+"""A risk's status: whether a probability may be shown, and if not, why."""
 
 from enum import StrEnum
 from math import inf, isnan
@@ -10,14 +10,16 @@ from wardcast.spec.schema import ModelSpec
 
 
 class RiskStatusCode(StrEnum):
+    """The `status` of an answer. A probability is shown only when it is `ok`."""
+
     OK = "ok"
-    STALE = "stale"
-    INSUFFICIENT = "insufficient"
-    NOT_AT_RISK = "not_at_risk"
+    STALE = "stale"  # a required input is too old, or its feed is broken
+    INSUFFICIENT = "insufficient"  # a required input is absent, or the model has nothing to go on
+    NOT_AT_RISK = "not_at_risk"  # there is no open episode, the patient is ineligible, or the outcome has happened
 
 
 class RiskStatus(NamedTuple):
-    """A status that can be read at any later time: `ok` turns `stale` by itself."""
+    """A stored status that can be read at any later time: `ok` turns `stale` by itself after `fresh_until`."""
 
     code: RiskStatusCode
     reason: str | None = None
@@ -25,27 +27,35 @@ class RiskStatus(NamedTuple):
     stale_reason: str | None = None
 
     def status_at(self, now: int) -> tuple[RiskStatusCode, str | None]:
+        """Return the code and the reason as they are at `now`."""
         if self.code == RiskStatusCode.OK and now > self.fresh_until:
             return RiskStatusCode.STALE, self.stale_reason
         return self.code, self.reason
 
 
-def check_required_inputs(spec: ModelSpec, latest: Floats) -> RiskStatus:
-    """Judge one slice by the latest time at which each requirement was met."""
-    pairs = list(zip(spec.requires, latest.tolist(), strict=True))
-    if absent := [" or ".join(requirement.any_of) for requirement, time in pairs if isnan(time)]:
+def check_required_inputs(spec: ModelSpec, requirement_times: Floats) -> RiskStatus:
+    """Return one slice's status, given when each of the model's `requires` was last met, or NaN if it never was."""
+    absent = []
+    expiries = []
+    for requirement, time in zip(spec.requires, requirement_times.tolist(), strict=True):
+        if isnan(time):
+            absent.append(" or ".join(requirement.any_of))
+        elif requirement.within:
+            expiries.append((int(time) + requirement.within, requirement.within, requirement.any_of))
+    if absent:
         return RiskStatus(RiskStatusCode.INSUFFICIENT, f"Required inputs are absent: {'; '.join(absent)}.")
-    expiries = [(int(time) + r.within, r.within, r.any_of) for r, time in pairs if r.within]
     if not expiries:
         return RiskStatus(RiskStatusCode.OK)
-    until, within, variables = min(expiries)
-    return RiskStatus(
-        RiskStatusCode.OK, None, until, f"No {' or '.join(variables)} in the last {format_duration(within)}."
-    )
+    fresh_until, max_age, variables = min(expiries)
+    stale_reason = f"No {' or '.join(variables)} in the last {format_duration(max_age)}."
+    return RiskStatus(RiskStatusCode.OK, None, fresh_until, stale_reason)
 
 
-def compute_status_codes(spec: ModelSpec, latest: Floats, ends: Floats) -> list[RiskStatusCode]:
-    """Give many slices, each read at its end, the status that `judge_inputs` would."""
-    slack = (latest + [requirement.within or inf for requirement in spec.requires]).min(axis=1, initial=inf) - ends
-    ok, stale, insufficient = RiskStatusCode.OK, RiskStatusCode.STALE, RiskStatusCode.INSUFFICIENT
-    return [ok if left >= 0 else stale if left < 0 else insufficient for left in slack.tolist()]
+def compute_status_codes(spec: ModelSpec, requirement_times: Floats, slice_ends: Floats) -> list[RiskStatusCode]:
+    """Return the code that `check_required_inputs` would give each of many slices, read at its end."""
+    expiries = requirement_times + [requirement.within or inf for requirement in spec.requires]
+    times_left = expiries.min(axis=1, initial=inf) - slice_ends  # NaN where an input is absent
+    return [
+        RiskStatusCode.OK if time_left >= 0 else RiskStatusCode.STALE if time_left < 0 else RiskStatusCode.INSUFFICIENT
+        for time_left in times_left.tolist()
+    ]

@@ -8,10 +8,10 @@ import numpy as np
 from wardcast.arrays import UNOBSERVED
 from wardcast.bayes.sampling import weighted_sample
 from wardcast.errors import WardcastError
+from wardcast.features.batches import FeatureBatch
 from wardcast.features.discretisation import INELIGIBLE, MISSING
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.slice_runs import SliceRun
-from wardcast.predictors.forecast import FeatureBatch
 from wardcast.reasoning.subject import check_outcomes_estimable
 from wardcast.records.facts import DATED, Fact
 from wardcast.records.times import DAY, HOUR, MINUTE, YEAR
@@ -38,16 +38,11 @@ def draw_patients(version: ModelVersion, count: int, seed: int = 0) -> Iterator[
     while made < count:
         drawn = _values(version, random)
         runs = [SliceRun(facts_to_array(model.layout, _facts(model, values)), 0, range(1)) for values in drawn]
-        found = model.node_values.compute(runs)
-        findings = model.discretiser.discretise(found.nodes)
-        eligible = np.flatnonzero(model.discretiser.judge_eligibility(found.nodes, findings) != INELIGIBLE)[
-            : count - made
-        ].tolist()
+        slices = model.extractor.extract(runs)
+        eligible = np.flatnonzero(slices.eligibility != INELIGIBLE)[: count - made].tolist()
         if not eligible:
             raise WardcastError("The model's tables give hardly any patient who is eligible.")
-        onsets = _onsets(
-            version, FeatureBatch(findings[eligible], found.elapsed[eligible], [{}] * len(eligible)), random
-        )
+        onsets = _onsets(version, slices.features.select(np.array(eligible)), random)
         for row, own in zip(eligible, onsets, strict=True):
             start, made = SIMULATION_START + made * HOUR, made + 1
             values = {n: v + start * (model.spec.variables[n].element == "birthDate") for n, v in drawn[row].items()}
@@ -75,7 +70,7 @@ def _values(version: ModelVersion, random: np.random.Generator) -> list[dict[str
         case = np.full(len(part.finding_columns), UNOBSERVED, np.int8)
         for i in (i for i, node in nodes.items() if node.elapsed):
             case[i] = np.searchsorted(model.discretiser.cuts[part.structure.names[i]], 0)
-        cases = weighted_sample(version.networks[part.name], _AT_ONCE, random, case)[0]
+        cases = weighted_sample(version.learned[part.name].posterior, _AT_ONCE, random, case)[0]
         for i, node in nodes.items():
             if node.kind in ("last", "new", "has", "age") and (bound := node.variables[0]) not in done:
                 done.add(bound)
@@ -107,8 +102,8 @@ def _value(model: Model, name: str, state: int, random: np.random.Generator) -> 
 
 def _onsets(version: ModelVersion, moments: FeatureBatch, random: np.random.Generator) -> list[dict[str, int]]:
     names, found = list(version.model.spec.outcomes), [dict[str, int]() for _ in moments.findings]
-    for readout in version.readouts:
-        interval, risks = readout.interval, readout.risks(moments)
+    for forecast in version.forecasts:
+        interval, risks = forecast.interval, forecast.predict(moments)
         length = interval.until - interval.after
         steps = (risks <= random.random((len(risks), 1))).sum(axis=1)
         times = (

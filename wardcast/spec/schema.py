@@ -293,7 +293,7 @@ class OutcomeSpec(StrictSection):
     recurs_after: PositiveDuration | None = None
     censored_by: Name | None = None
     alert: AlertSpec | None = None
-    readout: Literal["exact", "weighted"] = "exact"
+    readout: Text = "exact"  # one of those in predictors/registry.py
     weights: WeightingSpec = WeightingSpec()
 
     @property
@@ -422,6 +422,11 @@ class ModelSpec(StrictSection):
     def tracked_nodes(self) -> set[str]:
         """The observed children of hidden nodes."""
         return {child for arc in self.arcs if arc.parent in self.hidden for child in arc.children} & self.nodes.keys()
+
+    def has_soft_evidence(self, node_name: str) -> bool:
+        """Return whether an observed node takes its state from a classifier's probabilities."""
+        variable = self.nodes[node_name].last
+        return bool(variable and self.variables[variable].prevalence)
 
     def starts_period(self, fact_name: str) -> bool:
         """Return whether facts of this name begin a stay or a trip."""

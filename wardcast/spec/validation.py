@@ -134,8 +134,8 @@ def _episode(spec: ModelSpec) -> SpecErrors:
     if episode.ends:
         yield from _among(("episode", "ends"), episode.ends, "variable with a time called", timed)
     yield from _whole_steps(spec, ("episode", "longest"), episode.longest)
-    if episode.competing and (len(spec.outcomes) < 2 or len({own.readout for own in spec.outcomes.values()}) > 1):
-        yield SpecError(("episode", "competing"), "Give each event that competes an outcome, all with one readout.")
+    if episode.competing and len(spec.outcomes) < 2:
+        yield SpecError(("episode", "competing"), "Give each event that competes an outcome.")
     for i, rule in enumerate(episode.eligible):
         place = ("episode", "eligible", i)
         yield from _among((*place, "node"), rule.node, "node", spec.nodes)
@@ -154,8 +154,6 @@ def _outcomes(spec: ModelSpec) -> SpecErrors:
             yield SpecError((*place, "horizons"), "List the horizons from shortest to longest.")
         for i, horizon in enumerate(outcome.horizons):
             yield from _whole_steps(spec, (*place, "horizons", i), horizon)
-        if outcome.readout == "exact" and "weights" in outcome.model_fields_set:
-            yield SpecError((*place, "weights"), 'Weights need "readout: weighted".')
         if any(spec.variables[own].prevalence for own in outcome.variables if own in spec.variables):
             yield SpecError(place, "A classifier's guess cannot be a label. Use a variable with no prevalence.")
         if outcome.censored_by:
@@ -237,7 +235,7 @@ def _names(spec: ModelSpec) -> SpecErrors:
         if prior.noisy and (prior.rows is not None or prior.regression):
             yield SpecError(("priors", name), 'Give either "noisy", or "rows" or "regression".')
         if prior.regression:
-            if name not in spec.outcomes or spec.outcomes[name].readout != "exact":
+            if name not in spec.outcomes:
                 yield SpecError(("priors", name, "regression"), "Only an exact outcome takes a regression.")
             if isinstance(prior.rows, dict) or isinstance(prior.strength, dict) or prior.anchor:
                 yield SpecError(("priors", name), "Beside a regression, give one strength, and at most one row.")

@@ -177,6 +177,7 @@ lessons = Table(
     _required("late", Boolean),
     _required("state", SmallInteger),
     Column("revision", Integer),
+    Column("node_values", LargeBinary),  # each node's value as float64, if a predictor reads them
     Index("lessons_by_slice", "model", "patient", "time"),
     Index("lessons_by_state", "model", "state"),
     Index(

@@ -10,13 +10,11 @@ from wardcast.evaluation.survival import CENSORED, EVENT, FollowUp
 from wardcast.features.discretisation import INELIGIBLE
 from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
-from wardcast.features.slice_runs import SliceRun, closed_slice_numbers
 from wardcast.records.facts import EFFECTIVE, VARIABLE
-from wardcast.records.times import ALWAYS
 from wardcast.scoring.alert_burden import AlertBurdenAccumulator, AlertBurdenReport, alert_rule_for, build_alert_report
 from wardcast.scoring.scored_runs import score_runs
 from wardcast.scoring.status import RiskStatusCode
-from wardcast.studies.cohort import PatientHistories
+from wardcast.studies.episodes import PatientHistories, find_study_episodes
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
@@ -54,16 +52,14 @@ def tally_slice_alerts(
     version: ModelVersion, patients: PatientHistories, now: int, first: int, tallies: list[AlertBurdenAccumulator]
 ) -> None:
     """Score every slice within `first` of its episode's start, and add it to each outcome's tally."""
-    layout, episodes, runs = version.model.layout, [], []
-    for _, standing in patients:
-        for episode in find_episodes(layout, facts := facts_to_array(layout, standing), now):
-            if numbers := closed_slice_numbers(layout, episode, ALWAYS, min(now, episode.start + first + 1)):
-                episodes.append(episode)
-                runs.append(SliceRun(facts, episode.start, numbers, None, episode.start_known))
-    for episode, scored in zip(episodes, score_runs(version, runs), strict=True):
+    layout = version.model.layout
+    study_episodes, _ = find_study_episodes(layout, patients, now)
+    runs = [study_episode.closed_slices(layout, now, first) for study_episode in study_episodes]
+    episodes = [study_episode.episode for study_episode, run in zip(study_episodes, runs, strict=True) if run.closed]
+    for episode, scored in zip(episodes, score_runs(version, [run for run in runs if run.closed]), strict=True):
         for row, number in enumerate(scored.run.closed):
             time = episode.start + number * layout.step
             for tally in tallies:
-                if time < episode.onsets[tally.outcome_number] and scored.eligible[row] != INELIGIBLE:
+                if time < episode.onsets[tally.outcome_number] and scored.eligibility[row] != INELIGIBLE:
                     risk = scored.risks[row][tally.risk_column] if scored.statuses[row] == RiskStatusCode.OK else None
                     tally.add(episode, time, risk)

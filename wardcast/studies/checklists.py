@@ -19,10 +19,7 @@ def build_tripod_checklist(model: Model, found: ValidationReport) -> list[Checkl
         f"{name}, from {' or '.join(own.variables)}, within {' and '.join(map(format_duration, own.horizons))}"
         for name, own in spec.outcomes.items()
     )
-    kinds = {
-        "a logistic prior" if one.sparse_parents else f"the {one.outcome_spec.readout} read-out"
-        for one in model.intervals
-    }
+    kinds = {model.predictor_type(interval).describe_method() for interval in model.intervals}
     gaps = [f"{name} {share:.0%}" for name, share in found.missing.items() if share >= 0.005]
     design = (
         f"{found.folds}-fold cross-validation by patient"

@@ -1,152 +1,157 @@
-"""Patients at one moment of their episodes, with what became of them."""
+"""A landmark cohort: the patients who are at risk at one moment of their episodes, with what became of them."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Self
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States
+from wardcast.arrays import Floats, Ints, Mask
 from wardcast.errors import WardcastError
 from wardcast.evaluation.survival import CENSORED, COMPETING, EVENT, FollowUp
+from wardcast.features.batches import FeatureBatch
 from wardcast.features.discretisation import ELIGIBLE
-from wardcast.features.episodes import Episode, find_episodes
-from wardcast.features.fact_window import facts_to_array
-from wardcast.features.node_values import NodeValues
-from wardcast.features.slice_runs import SliceRun, closed_slice_numbers
-from wardcast.predictors.forecast import FeatureBatch
-from wardcast.records.facts import Fact
-from wardcast.records.times import ALWAYS, NEVER, format_duration
-from wardcast.scoring.scored_runs import in_groups
+from wardcast.features.episodes import Episode
+from wardcast.features.extraction import ExtractedSlices
+from wardcast.records.times import NEVER, format_duration
 from wardcast.scoring.status import RiskStatusCode, compute_status_codes
 from wardcast.spec.schema import ModelSpec
 from wardcast.studies import exclusions
+from wardcast.studies.episodes import PatientHistories, find_study_episodes, mark_unobserved
 from wardcast.studies.training_set_filter import EpisodeKeys, hash_episode
 from wardcast.versions.model import Model
-
-PatientHistories = Sequence[tuple[str, Sequence[Fact]]]
-UnansweredVariables = Mapping[str, Collection[str]]
-"""For each patient, the occurrences of which their row says neither yes nor no."""
 
 
 @dataclass(frozen=True, eq=False)
 class LandmarkCohort:
-    """A row for each eligible episode that is at risk at the landmark, with an outcome that can be judged."""
+    """A row for each eligible episode that is at risk at the landmark, with an outcome that can be judged.
 
-    patient_indices: Ints  # their places in the input
-    values: NodeValues
-    follow_ups: dict[str, FollowUp]  # by outcome, from the landmark
-    usable: dict[str, Mask]  # by outcome: whether it is yet to happen, and can be known
+    Attributes:
+        patient_indices: Each row's patient, as a place in the input.
+        features: The features at the landmark, under the cuts of the model that read them.
+        follow_ups: By outcome, the time from the landmark to the outcome, a competing event or censoring.
+        usable: By outcome, whether it is yet to happen at the landmark and can be known.
+        episode_keys: What recognises each episode in a fit's training set.
+        left_out: All other patients and episodes, counted by reason.
+        unknown: The variables that a cohort's table has no column for.
+        unanswered: By a patient's place in the input, the occurrences of which their row says neither yes nor no.
+
+    """
+
+    patient_indices: Ints
+    features: FeatureBatch
+    follow_ups: dict[str, FollowUp]
+    usable: dict[str, Mask]
     episode_keys: list[EpisodeKeys]
-    left_out: Counter[str]  # all other patients and episodes, by reason
-    unknown: Collection[str] = ()  # variables that a table has no column for
-    unanswered: Mapping[int, Collection[str]] = field(default_factory=dict)  # by a patient's place in the input
+    left_out: Counter[str]
+    unknown: Collection[str] = ()
+    unanswered: Mapping[int, Collection[str]] = field(default_factory=dict)
 
     @classmethod
     def at_slice(
-        cls, model: Model, patients: PatientHistories, now: int, number: int, *, needs_inputs: bool = False
-    ) -> "LandmarkCohort":
-        """Gather the episodes at their slice `number`. With `needs_inputs`, each must have those required."""
-        layout, landmark = model.layout, number * model.layout.step
-        rows: list[tuple[int, Episode, SliceRun]] = []
-        left_out: Counter[str] = Counter()
-        every_episode: list[Episode] = []
-        for place, (_, standing) in enumerate(patients):
-            facts = facts_to_array(layout, standing)
-            if not (episodes := find_episodes(layout, facts, now)):
-                left_out[exclusions.NO_EPISODE] += 1
-            every_episode += episodes
-            for episode in episodes:
-                if reason := exclusions.find_exclusion_reason(episode, landmark):
-                    left_out[reason] += 1
-                elif number not in closed_slice_numbers(layout, episode, ALWAYS, now):
-                    left_out[exclusions.TOO_RECENT] += 1
-                else:
-                    rows.append((place, episode, SliceRun(facts, episode.start, range(number, number + 1))))
-        onset_weights = exclusions.compute_onset_weights(model.spec, every_episode)
-        reasons = _reasons_for_no_risk(model, [run for *_, run in rows]) if rows else []
-        reasons = [None if reason == exclusions.LACKS_INPUT and not needs_inputs else reason for reason in reasons]
+        cls, model: Model, patients: PatientHistories, now: int, slice_number: int, *, needs_inputs: bool = False
+    ) -> Self:
+        """Gather the episodes at one slice. With `needs_inputs`, each must have the model's required inputs there."""
+        layout = model.layout
+        landmark = slice_number * layout.step
+        all_episodes, left_out = find_study_episodes(layout, patients, now)
+        onset_weights = exclusions.compute_onset_weights(model.spec, [member.episode for member in all_episodes])
+        candidates = []
+        runs = []
+        for member in all_episodes:
+            run = member.closed_slices(layout, now)
+            if reason := exclusions.find_exclusion_reason(member.episode, landmark):
+                left_out[reason] += 1
+            elif slice_number not in run.closed:
+                left_out[exclusions.TOO_RECENT] += 1
+            else:
+                candidates.append(member)
+                runs.append(run._replace(closed=range(slice_number, slice_number + 1)))
+
+        slices = model.extractor.extract(runs) if runs else None
+        reasons = _find_reasons_for_no_risk(model, slices, landmark, needs_inputs) if slices else []
         left_out.update(filter(None, reasons))
-        rows = [row for row, reason in zip(rows, reasons, strict=True) if not reason]
-        if not rows:
+        has_risk = [reason is None for reason in reasons]
+        members = list(compress(candidates, has_risk))
+        if not slices or not members:
             raise WardcastError(
                 f"Nobody is at risk {format_duration(landmark)} into an episode. "
-                f"Left out: {exclusions.describe_exclusions(left_out) or 'nobody'}. `wardcast check` shows what is read."
+                f"Left out: {exclusions.describe_exclusions(left_out) or 'nobody'}. "
+                "`wardcast check` shows what is read."
             )
-        follow_ups, usable = {}, {}
-        for i, name in enumerate(model.spec.outcomes):
-            times, endings = np.array([_ending(model, episode, i, now) for _, episode, _ in rows]).T
-            follow_ups[name] = FollowUp(times - landmark, endings.astype(np.int64), onset_weights[i])
-            usable[name] = (follow_ups[name].times > 0) & [episode.labelled[i] for _, episode, _ in rows]
-        keys = [hash_episode(layout, patients[place][0], run.facts, episode) for place, episode, run in rows]
-        places = np.array([place for place, *_ in rows])
-        return cls(places, compute_feature_values(model, [run for *_, run in rows]), follow_ups, usable, keys, left_out)
 
-    def build_feature_batch(self, model: Model, rows: Mask | None = None) -> FeatureBatch:
-        """`model` may have other cuts than the one that the cohort was read with."""
-        own = np.arange(len(self.patient_indices)) if rows is None else np.flatnonzero(rows)
-        findings = model.discretiser.discretise(self.values.nodes[own])
-        mark_unobserved(model, findings, self.unknown)
-        for row, place in zip(findings, self.patient_indices[own].tolist(), strict=True):
-            mark_unobserved(model, row, self.unanswered.get(place, ()))
-        return FeatureBatch(
-            findings,
-            self.values.elapsed[own],
-            [self.values.soft_evidence[i] for i in own],
+        follow_ups = {}
+        usable = {}
+        for outcome, name in enumerate(model.spec.outcomes):
+            times, endings = np.array([_find_ending(member.episode, outcome, now) for member in members]).T
+            follow_ups[name] = FollowUp(times - landmark, endings.astype(np.int64), onset_weights[outcome])
+            usable[name] = (follow_ups[name].times > 0) & [member.episode.labelled[outcome] for member in members]
+        return cls(
+            patient_indices=np.array([member.patient_index for member in members]),
+            features=slices.features.select(np.flatnonzero(has_risk)),
+            follow_ups=follow_ups,
+            usable=usable,
+            episode_keys=[hash_episode(layout, member.patient_id, member.facts, member.episode) for member in members],
+            left_out=left_out,
         )
 
+    def build_feature_batch(self, model: Model, is_selected: Mask | None = None) -> FeatureBatch:
+        """Return the selected rows, or all, as `model` sees them. It may have other cuts, as a fold's fit does."""
+        rows = np.arange(len(self.features)) if is_selected is None else np.flatnonzero(is_selected)
+        features = self.features.select(rows)
+        features = replace(features, findings=model.discretiser.discretise(features.values))
+        mark_unobserved(model, features, slice(None), self.unknown)
+        for row, patient_index in enumerate(self.patient_indices[rows].tolist()):
+            mark_unobserved(model, features, row, self.unanswered.get(patient_index, ()))
+        return features
+
     def build_baseline_inputs(self, model: Model, nodes: Sequence[str]) -> Floats:
-        """Return the nodes uncut, with an indicator for each category. A missing number is NaN."""
-        columns = [np.zeros((len(self.patient_indices), 0))]
-        for i, (name, node) in enumerate(model.spec.nodes.items()):
-            if name in nodes and not node.elapsed:
-                values, categories = self.values.nodes[:, i, None], np.arange(1, len(model.discretiser.cuts[name]) + 1)
-                columns.append(values if node.cuts else np.where(np.isnan(values), np.nan, values == categories))
+        """Return some nodes for a baseline regression: numbers uncut, and categories as indicators. Missing is NaN."""
+        columns = [np.zeros((len(self.features), 0))]
+        for column, (name, node) in enumerate(model.spec.nodes.items()):
+            if name not in nodes or node.elapsed:
+                continue
+            values = self.features.values[:, column, None]
+            if node.cuts:
+                columns.append(values)
+            else:
+                categories_after_first = np.arange(1, len(model.discretiser.cuts[name]) + 1)
+                columns.append(np.where(np.isnan(values), np.nan, values == categories_after_first))
         return np.hstack(columns)
 
 
-def find_dependent_nodes(model: Model, variables: Collection[str]) -> list[bool]:
-    """Say of each node whether it reads any of some variables."""
-    return [any(name in variables for name in node.variables) for node in model.spec.nodes.values()]
+def find_unrecorded_variables(spec: ModelSpec, recorded: Collection[str]) -> list[str]:
+    """Return the variables that the model's nodes and outcomes read, and that are not among those `recorded`."""
+    needed = [name for node in spec.nodes.values() for name in node.variables]
+    needed += [name for outcome in spec.outcomes.values() for name in outcome.variables]
+    return [name for name in dict.fromkeys(needed) if name not in recorded]
 
 
-def mark_unobserved(model: Model, findings: States, variables: Collection[str]) -> None:
-    """Make the nodes that read some variables unknown, in place. A weighted read-out needs a state for each."""
-    if variables and all(outcome.readout == "exact" for outcome in model.spec.outcomes.values()):
-        findings[..., find_dependent_nodes(model, variables)] = UNOBSERVED
+def _find_reasons_for_no_risk(
+    model: Model, slices: ExtractedSlices, landmark: int, needs_inputs: bool
+) -> list[str | None]:
+    """Return, for runs of one slice each, why the model in service would give no risk there, or None if it would."""
+    slice_ends = np.array([run.start + landmark for run in slices.runs])
+    statuses = compute_status_codes(model.spec, slices.requirement_times, slice_ends)
+    reasons: list[str | None] = []
+    for eligibility, status in zip(slices.eligibility, statuses, strict=True):
+        if eligibility != ELIGIBLE:
+            reasons.append(exclusions.INELIGIBLE)
+        elif needs_inputs and status != RiskStatusCode.OK:
+            reasons.append(exclusions.LACKS_INPUT)
+        else:
+            reasons.append(None)
+    return reasons
 
 
-def find_unrecorded_variables(spec: ModelSpec, seen: Collection[str]) -> list[str]:
-    """Return the variables that the model needs and no patient has."""
-    needed = [name for own in spec.nodes.values() for name in own.variables]
-    needed += [name for own in spec.outcomes.values() for name in own.variables]
-    return [name for name in dict.fromkeys(needed) if name not in seen]
-
-
-def compute_feature_values(model: Model, runs: Sequence[SliceRun]) -> NodeValues:
-    parts = [model.node_values.compute(group) for group in in_groups(runs)]
-    nodes, required, elapsed, measured = (np.concatenate([part[i] for part in parts]) for i in range(4))
-    return NodeValues(nodes, required, elapsed, measured, [own for part in parts for own in part.soft_evidence])
-
-
-def _reasons_for_no_risk(model: Model, runs: Sequence[SliceRun]) -> list[str | None]:
-    """Return, for runs of one slice each, why the model in service would give no risk there; None if it would."""
-    values = compute_feature_values(model, runs)
-    eligibility = model.discretiser.judge_eligibility(values.nodes, model.discretiser.discretise(values.nodes))
-    ends = np.array([run.start + run.closed.start * model.layout.step for run in runs])
-    return [
-        exclusions.INELIGIBLE
-        if eligible != ELIGIBLE
-        else exclusions.LACKS_INPUT
-        if status != RiskStatusCode.OK
-        else None
-        for eligible, status in zip(eligibility, compute_status_codes(model.spec, values.required, ends), strict=True)
-    ]
-
-
-def _ending(model: Model, episode: Episode, outcome: int, now: int) -> tuple[float, int]:
-    if (treated := episode.treatment_times[outcome]) < (onset := episode.onsets[outcome]):
-        return treated - episode.start, CENSORED
+def _find_ending(episode: Episode, outcome: int, now: int) -> tuple[float, int]:
+    """Return how long after an episode's start its follow-up for an outcome ended, and how."""
+    onset = episode.onsets[outcome]
+    treatment_time = episode.treatment_times[outcome]
+    if treatment_time < onset:
+        return treatment_time - episode.start, CENSORED
     if onset != NEVER:
         return onset - episode.start, EVENT
     # An episode whose end means that the outcome did not happen rules it out, as a competing event does.

@@ -1,58 +1,70 @@
-"""Fits a model from its priors up, on the same findings and labels that the updater would find."""
+"""Fits a model from its priors up, on the same features and labels that the updater would find."""
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from wardcast.arrays import Floats, Ints, Mask, States
-from wardcast.bayes import Counts, DynamicNetwork
 from wardcast.errors import WardcastError
+from wardcast.features.batches import LessonBatch
 from wardcast.features.discretisation import ELIGIBLE
-from wardcast.features.episodes import Episode, find_episodes
-from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
-from wardcast.features.node_values import NodeValueCalculator, NodeValues
-from wardcast.features.slice_runs import SliceRun, closed_slice_numbers
-from wardcast.learning.lessons import teaching_numbers
-from wardcast.predictors.gaussian_weights import GaussianWeights
-from wardcast.predictors.weighted.cross_fitting import counted, held_out, total
+from wardcast.features.node_values import NodeValueCalculator
+from wardcast.features.slice_runs import SliceRun, group_runs, rows_of_runs
+from wardcast.learning.lessons import label_slices
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.model.learned_network import LearnedNetwork
+from wardcast.model.trajectory import LearnedTrajectory
 from wardcast.records.facts import Fact
 from wardcast.records.times import ALWAYS, NEVER, format_duration
-from wardcast.scoring.scored_runs import in_groups
 from wardcast.scoring.slices import SliceScope
 from wardcast.spec.schema import ModelSpec, Percentiles
 from wardcast.studies import exclusions
-from wardcast.studies.cohort import UnansweredVariables, mark_unobserved
+from wardcast.studies.episodes import (
+    ProgressCallback,
+    StudyEpisode,
+    UnansweredVariables,
+    find_study_episodes,
+    ignore_progress,
+    mark_unobserved,
+)
 from wardcast.studies.training_set_filter import build_training_set_filter, hash_episode
 from wardcast.versions.fitted_folder import FittedModel
-from wardcast.versions.model import Model, NetworkDefinition, OutcomeInterval
-from wardcast.versions.version import Learned, ModelVersion, posterior
-
-_EM_PASSES = 3
-
-ProgressCallback = Callable[[str, int, int], None]
+from wardcast.versions.model import Model
+from wardcast.versions.version import ModelVersion
 
 
-class _Stay(NamedTuple):
-    checksum: int  # of the patient's id
-    episode: Episode
-    run: SliceRun
-    unanswered: Collection[str]
+@dataclass(frozen=True, eq=False)
+class _TrainingSlices:
+    """Every closed slice of the episodes that are fitted on, one to a row."""
 
+    episodes: Sequence[StudyEpisode]
+    episode_rows: Sequence[slice]
+    findings: States
+    values: Floats  # it has no columns unless the model `keeps_values`
+    is_eligible: Mask
+    slice_numbers: Ints
+    patient_checksums: Ints
 
-class LabelledRows(NamedTuple):
-    rows: Ints  # in the findings
-    labels: States
-    sample_weights: Floats
+    def select_lessons(self, labels: States, weights: Floats) -> LessonBatch:
+        """Return a lesson for each row that has a weight, given every row's label and weight."""
+        rows = np.flatnonzero(weights)
+        return replace(
+            LessonBatch.from_labels(self.findings[rows], labels[rows], weights[rows]),
+            values=self.values[rows],
+            slice_numbers=self.slice_numbers[rows],
+            patient_checksums=self.patient_checksums[rows],
+        )
 
 
 def check_before_fitting(text: str, source: str, spec: ModelSpec) -> None:
-    """Report mistakes in arcs and priors now, and not after minutes of reading."""
-    cuts = {name: node.cuts.percentiles for name, node in spec.nodes.items() if isinstance(node.cuts, Percentiles)}
-    Model(text, source, cuts, spec)
+    """Report mistakes in a model file's arcs and priors now, and not after minutes of reading."""
+    stand_in_cuts = _list_percentiles(spec)
+    Model(text, source, stand_in_cuts, spec)
 
 
 def fit(
@@ -62,169 +74,196 @@ def fit(
     patients: Iterable[tuple[str, Sequence[Fact]]],
     now: int,
     first: int = NEVER,
-    progress: ProgressCallback = lambda stage, done, total: None,
+    progress: ProgressCallback = ignore_progress,
     *,
     closed: bool = False,
     unanswered: UnansweredVariables | None = None,
 ) -> FittedModel:
-    """Fit on every lesson released before `now`, from slices that end within `first` of their episode's start.
+    """Find a model's cuts, and fit each of its networks on every lesson that is released before `now`.
 
-    In a `closed` cohort whose episodes have all ended, no label is still to come, so every lesson counts.
-    The fit's `origin` counts the episodes that taught, and under `left_out` all other patients and episodes.
+    Args:
+        text: The model file.
+        source: Where it came from, for error messages.
+        spec: The model file, parsed.
+        patients: Each patient's id and facts.
+        now: The time of the last event.
+        first: Use only the slices that end within this long of their episode's start.
+        progress: Is told of each stage.
+        closed: The patients are a finished cohort. If all their episodes have ended, no label is still to come, so
+            every lesson counts.
+        unanswered: What a cohort's table leaves unsaid about each patient.
+
+    Returns:
+        The fit. Its `origin` counts the episodes that taught, and under `left_out` all other patients and episodes.
+
     """
-    layout, scope, stays, keys = Layout(spec), SliceScope(first), [], []
-    left_out: Counter[str] = Counter()
-    every_episode: list[Episode] = []
-    first_slice = spec.learning.from_slice * layout.step
-    for count, (patient, standing) in enumerate(patients):
-        facts = facts_to_array(layout, standing)
-        if not (episodes := find_episodes(layout, facts, now)):
-            left_out[exclusions.NO_EPISODE] += 1
-        every_episode += episodes
-        for episode in episodes:
-            if numbers := closed_slice_numbers(layout, episode, ALWAYS, min(now, episode.start + first + 1)):
-                run = SliceRun(facts, episode.start, numbers)
-                stays.append(_Stay(zlib.crc32(patient.encode()), episode, run, (unanswered or {}).get(patient, ())))
-                keys.append(hash_episode(layout, patient, facts, episode))
-            else:
-                left_out[exclusions.find_exclusion_reason(episode, first_slice) or exclusions.TOO_RECENT] += 1
-        progress("Finding episodes", count + 1, 0)
-    onset_weights = exclusions.compute_onset_weights(spec, every_episode)
-    if not stays:
+    layout = Layout(spec)
+    first_teaching_slice = spec.learning.from_slice * layout.step
+    all_episodes, left_out = find_study_episodes(layout, patients, now, progress)
+    onset_weights = exclusions.compute_onset_weights(spec, [study_episode.episode for study_episode in all_episodes])
+    episodes = []
+    runs = []
+    for study_episode in all_episodes:
+        run = study_episode.closed_slices(layout, now, first)
+        if run.closed:
+            episodes.append(study_episode)
+            runs.append(run)
+        else:
+            reason = exclusions.find_exclusion_reason(study_episode.episode, first_teaching_slice)
+            left_out[reason or exclusions.TOO_RECENT] += 1
+    if not episodes:
         raise WardcastError(
             f"The events hold no episode at risk. Left out: {exclusions.describe_exclusions(left_out) or 'nobody'}. "
             f"`wardcast check` shows what {spec.name} reads in them."
         )
-    if closed and all(stay.episode.at_risk_until != NEVER for stay in stays):
+    if closed and all(study_episode.episode.at_risk_until != NEVER for study_episode in episodes):
         now = NEVER
-    model = Model(text, source, _find_cuts(layout, stays, progress), spec)
 
-    ends = np.cumsum([len(stay.run.closed) for stay in stays])
-    findings, eligible = np.empty((ends[-1], len(spec.nodes)), np.int8), np.empty(ends[-1], np.bool_)
-    for rows, values in _values(model.node_values, stays):
-        findings[rows] = model.discretiser.discretise(values.nodes)
-        eligible[rows] = model.discretiser.judge_eligibility(values.nodes, findings[rows]) == ELIGIBLE
-        progress("Working out findings", rows.stop, len(findings))
-    for stay, end in zip(stays, ends.tolist(), strict=True):
-        mark_unobserved(model, findings[end - len(stay.run.closed) : end], stay.unanswered)
-    checksums = np.repeat([stay.checksum for stay in stays], [len(stay.run.closed) for stay in stays])
-
-    learned, lessons, teaching = {}, {}, np.zeros(len(findings))
+    model = Model(text, source, _find_cuts(layout, runs, progress), spec)
+    slices = _extract_slices(model, episodes, runs, unanswered or {}, progress)
     labelled = [
-        _label(model, interval, stays, eligible, now, scope, onset_weights[interval.outcome])
+        _label_rows(model, interval, slices, now, SliceScope(first), onset_weights[interval.outcome])
         for interval in model.intervals
     ]
-    reasons = _reasons_untaught(stays, labelled, eligible, ends, first_slice)
-    left_out.update(reasons)
-    for i, (interval, cases) in enumerate(zip(model.intervals, labelled, strict=True)):
-        progress("Fitting tables", i, len(model.networks))
-        if not cases.labels.any() or cases.labels.all():
-            raise WardcastError(
-                f"The {len(cases.rows):,} lessons for {interval.name} do not hold both onsets and negatives. "
-                "Check that the events include the outcome, and run on past its horizon and label lag."
-                + (f" Left out: {exclusions.describe_exclusions(left_out)}." if left_out else "")
-            )
-        learned[interval.name] = fit_interval(model, interval, findings[cases.rows], cases, checksums[cases.rows])
-        lessons[interval.name] = {"lessons": len(cases.rows), "positives": int(cases.labels.sum())}
-        if i == 0:
-            teaching[cases.rows] = 1.0
-    if model.trajectory:
-        progress("Fitting tables", len(model.intervals), len(model.networks))
-        counts = _fit_trajectory(model, model.trajectory, findings, teaching, ends)
-        learned[model.trajectory.name] = Learned(counts, Counts.zeros(counts.structure))
-    progress("Fitting tables", len(model.networks), len(model.networks))
+    has_lesson = np.any([weights > 0 for _, weights in labelled], axis=0)
+    untaught_reasons = _explain_untaught_episodes(slices, has_lesson, first_teaching_slice)
+    left_out.update(untaught_reasons)
+    version = _fit_networks(model, slices, labelled, left_out, progress)
+
     origin = {
-        "episodes": len(stays) - len(reasons),
+        "episodes": len(episodes) - len(untaught_reasons),
         "left_out": dict(left_out),
         "first": None if first == NEVER else format_duration(first),
-        "intervals": lessons,
+        "intervals": {
+            interval.name: {"lessons": int((weights > 0).sum()), "positives": int(labels[weights > 0].sum())}
+            for interval, (labels, weights) in zip(model.intervals, labelled, strict=True)
+        },
     }
-    return FittedModel(ModelVersion(model, learned), origin, build_training_set_filter(keys))
+    keys = [hash_episode(layout, patient_id, facts, episode) for _, patient_id, facts, episode in episodes]
+    return FittedModel(version, origin, build_training_set_filter(keys))
 
 
-def _reasons_untaught(
-    stays: Sequence[_Stay], labelled: Sequence[LabelledRows], eligible: Mask, ends: Ints, first_slice: int
-) -> list[str]:
-    """Return a reason for each stay that gave no lesson. `ends` says where each stay's findings end."""
-    taught = np.zeros(len(eligible), np.bool_)
-    for cases in labelled:
-        taught[cases.rows] = True
-    first_rows = np.concatenate([[0], ends[:-1]])
-    was_eligible = np.logical_or.reduceat(eligible, first_rows)
-    return [
-        exclusions.find_exclusion_reason(stays[i].episode, first_slice)
-        or (exclusions.TOO_RECENT if was_eligible[i] else exclusions.INELIGIBLE)
-        for i in np.flatnonzero(~np.logical_or.reduceat(taught, first_rows)).tolist()
-    ]
+def _list_percentiles(spec: ModelSpec) -> dict[str, list[float]]:
+    """Return the percentiles of each node whose cuts are to come from the data."""
+    return {name: node.cuts.percentiles for name, node in spec.nodes.items() if isinstance(node.cuts, Percentiles)}
 
 
-def _values(features: NodeValueCalculator, stays: Sequence[_Stay]) -> Iterator[tuple[slice, NodeValues]]:
-    end = 0
-    for group in in_groups([stay.run for stay in stays]):
-        values = features.compute(group)
-        yield slice(end, end := end + len(values.nodes)), values
-
-
-def _find_cuts(layout: Layout, stays: Sequence[_Stay], progress: ProgressCallback) -> dict[str, list[float]]:
-    nodes = list(layout.spec.nodes.items())
-    wanted = {i: node.cuts.percentiles for i, (_, node) in enumerate(nodes) if isinstance(node.cuts, Percentiles)}
-    if not wanted:
+def _find_cuts(layout: Layout, runs: Sequence[SliceRun], progress: ProgressCallback) -> dict[str, list[float]]:
+    """Return the distinct values at each such node's percentiles, over the slices that may teach."""
+    percentiles_by_node = _list_percentiles(layout.spec)
+    if not percentiles_by_node:
         return {}
-    values = np.empty((len(wanted), sum(len(stay.run.closed) for stay in stays)), np.float32)
-    for rows, found in _values(NodeValueCalculator(layout), stays):
-        teaches = found.elapsed >= layout.spec.learning.from_slice
-        values[:, rows] = np.where(teaches, found.nodes[:, list(wanted)].T, np.nan)
-        progress("Finding cuts", rows.stop, values.shape[1])
+    columns = [list(layout.spec.nodes).index(name) for name in percentiles_by_node]
+    calculator = NodeValueCalculator(layout)
+    slice_count = sum(len(run.closed) for run in runs)
+    values_by_node = np.empty((len(columns), slice_count), np.float32)
+    done = 0
+    for group in group_runs(runs):
+        values = calculator.compute(group)
+        may_teach = values.elapsed >= layout.spec.learning.from_slice
+        values_by_node[:, done : done + len(may_teach)] = np.where(may_teach, values.nodes[:, columns].T, np.nan)
+        done += len(may_teach)
+        progress("Finding cuts", done, slice_count)
+
     cuts = {}
-    for (i, percentiles), column in zip(wanted.items(), values, strict=True):
-        seen = column[~np.isnan(column)]
-        picked = np.percentile(seen, percentiles, method="lower").tolist() if len(seen) else []
-        cuts[nodes[i][0]] = sorted({float(f"{cut:.6g}") for cut in picked})
+    for (name, percentiles), node_values in zip(percentiles_by_node.items(), values_by_node, strict=True):
+        known_values = node_values[~np.isnan(node_values)]
+        edges = np.percentile(known_values, percentiles, method="lower").tolist() if len(known_values) else []
+        cuts[name] = sorted({float(f"{edge:.6g}") for edge in edges})
     return cuts
 
 
-def _label(
+def _extract_slices(
     model: Model,
-    interval: OutcomeInterval,
-    stays: Sequence[_Stay],
-    eligible: Mask,
-    now: int,
-    scope: SliceScope,
-    onset_weight: float,
-) -> LabelledRows:
-    """Return an interval's lessons. Those of a stay that had the outcome are multiplied by `onset_weight`."""
-    labels, shares, offset = np.zeros(len(eligible), np.int8), np.zeros(len(eligible)), 0
-    for stay in stays:
-        for number in teaching_numbers(model, stay.episode, interval, ALWAYS, now, scope):
-            time = stay.episode.start + number * model.layout.step
-            if known := stay.episode.label(interval.outcome, time + interval.after, time + interval.until):
-                labels[offset + number], shares[offset + number] = known
-        if stay.episode.has_outcome(interval.outcome):
-            shares[offset : offset + len(stay.run.closed)] *= onset_weight
-        offset += len(stay.run.closed)
-    rows = np.flatnonzero(eligible & (shares > 0))
-    return LabelledRows(rows, labels[rows], shares[rows])
+    episodes: Sequence[StudyEpisode],
+    runs: Sequence[SliceRun],
+    unanswered: UnansweredVariables,
+    progress: ProgressCallback,
+) -> _TrainingSlices:
+    """Work out the features of each episode's run, a group at a time, keeping only what fitting needs."""
+    run_lengths = [len(run.closed) for run in runs]
+    slice_count = sum(run_lengths)
+    node_count = len(model.spec.nodes)
+    findings = np.empty((slice_count, node_count), np.int8)
+    values = np.empty((slice_count, node_count if model.keeps_values else 0))
+    is_eligible = np.empty(slice_count, np.bool_)
+    remaining_episodes = iter(episodes)
+    done = 0
+    for group in model.extractor.extract_in_groups(runs):
+        for _, run_rows in rows_of_runs(group.runs):
+            mark_unobserved(model, group.features, run_rows, unanswered.get(next(remaining_episodes).patient_id, ()))
+        rows = slice(done, done + len(group.features))
+        findings[rows] = group.features.findings
+        values[rows] = group.features.values[:, : values.shape[1]]
+        is_eligible[rows] = group.eligibility == ELIGIBLE
+        done = rows.stop
+        progress("Working out findings", done, slice_count)
+    checksums = [zlib.crc32(study_episode.patient_id.encode()) for study_episode in episodes]
+    return _TrainingSlices(
+        episodes=episodes,
+        episode_rows=[rows for _, rows in rows_of_runs(runs)],
+        findings=findings,
+        values=values,
+        is_eligible=is_eligible,
+        slice_numbers=np.concatenate([np.arange(length) for length in run_lengths]),
+        patient_checksums=np.repeat(checksums, run_lengths),
+    )
 
 
-def fit_interval(
-    model: Model, interval: OutcomeInterval, findings: States, cases: LabelledRows, patients: Ints
-) -> Learned:
-    zeros, groups = interval.zeros(), counted(interval, findings, cases.labels, cases.sample_weights, patients)
-    if interval.outcome_spec.readout == "exact":
-        return Learned(total(groups), zeros)
-    terms = held_out(model, interval, zeros, groups, findings, patients)
-    prior = GaussianWeights.prior(interval, rate=float(np.average(cases.labels, weights=cases.sample_weights)))
-    return Learned(total(groups), zeros, prior.fitted(terms, cases.labels, cases.sample_weights))
+def _label_rows(
+    model: Model, interval: OutcomeInterval, slices: _TrainingSlices, now: int, scope: SliceScope, onset_weight: float
+) -> tuple[States, Floats]:
+    """Return every row's label and weight for one interval. A row that gives no lesson has the weight 0.
+
+    The weights of an episode that had the outcome are multiplied by `onset_weight`, to stand for undated diagnoses.
+    """
+    labels = np.zeros(len(slices.findings), np.int8)
+    weights = np.zeros(len(slices.findings))
+    for study_episode, rows in zip(slices.episodes, slices.episode_rows, strict=True):
+        episode = study_episode.episode
+        for slice_number, label, weight in label_slices(model, episode, interval, ALWAYS, now, scope):
+            labels[rows.start + slice_number] = label
+            weights[rows.start + slice_number] = weight
+        if episode.has_outcome(interval.outcome):
+            weights[rows] *= onset_weight
+    return labels, weights * slices.is_eligible
 
 
-def _fit_trajectory(model: Model, part: NetworkDefinition, findings: States, teaching: Floats, ends: Ints) -> Counts:
-    """Run EM on the filter's two-slice expected counts, which are what the updater learns from."""
-    counts, cases = Counts.zeros(part.structure), part.to_cases(findings)
-    for _ in range(_EM_PASSES):
-        network = DynamicNetwork(posterior(model, part, counts), model.previous_slice_nodes)
-        expected = np.zeros(part.structure.size)
-        for stay, shares in zip(np.split(cases, ends[:-1]), np.split(teaching, ends[:-1]), strict=True):
-            before = np.vstack([network.initial, network.beliefs(stay)[:-1]])
-            expected += network.expected_counts(stay, before, shares)
-        counts = Counts(part.structure, expected)
-    return counts
+def _explain_untaught_episodes(slices: _TrainingSlices, has_lesson: Mask, first_teaching_slice: int) -> list[str]:
+    """Return a reason for each episode in which no row `has_lesson`."""
+    reasons = []
+    for study_episode, rows in zip(slices.episodes, slices.episode_rows, strict=True):
+        if not has_lesson[rows].any():
+            other_reason = exclusions.TOO_RECENT if slices.is_eligible[rows].any() else exclusions.INELIGIBLE
+            reasons.append(
+                exclusions.find_exclusion_reason(study_episode.episode, first_teaching_slice) or other_reason
+            )
+    return reasons
+
+
+def _fit_networks(
+    model: Model,
+    slices: _TrainingSlices,
+    labelled: Sequence[tuple[States, Floats]],
+    left_out: Counter[str],
+    progress: ProgressCallback,
+) -> ModelVersion:
+    """Fit each interval's predictor on its labels and weights, and then the trajectory."""
+    networks: list[LearnedNetwork[Any]] = []
+    for interval, (labels, weights) in zip(model.intervals, labelled, strict=True):
+        progress("Fitting tables", len(networks), len(model.networks))
+        lessons = slices.select_lessons(labels, weights)
+        if not lessons.labels.any() or lessons.labels.all():
+            raise WardcastError(
+                f"The {len(lessons):,} lessons for {interval.name} do not hold both onsets and negatives. "
+                "Check that the events include the outcome, and run on past its horizon and label lag."
+                + (f" Left out: {exclusions.describe_exclusions(left_out)}." if left_out else "")
+            )
+        networks.append(model.predictor_type(interval).fit(interval, lessons))
+    if model.trajectory:
+        progress("Fitting tables", len(networks), len(model.networks))
+        _, first_interval_weights = labelled[0]  # as in service, it learns from the slices that teach that interval
+        teaches = (first_interval_weights > 0).astype(np.float64)
+        networks.append(LearnedTrajectory.fit(model.trajectory, slices.findings, teaches, slices.episode_rows))
+    progress("Fitting tables", len(networks), len(model.networks))
+    return ModelVersion.from_networks(model, networks)

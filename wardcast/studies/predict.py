@@ -1,25 +1,28 @@
-"""Risks for the rows of a cohort's table."""
+"""Predicts risks for the rows of a cohort's table, for `wardcast predict`."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from wardcast.arrays import Floats, States
+from wardcast.arrays import Floats
+from wardcast.features.batches import FeatureBatch
 from wardcast.features.discretisation import INELIGIBLE
+from wardcast.features.extraction import ExtractedSlices
 from wardcast.features.slice_runs import SliceRun
-from wardcast.predictors.forecast import FeatureBatch
 from wardcast.reasoning.curves import RiskCurvePoint, compute_curve_points
 from wardcast.reasoning.subject import Subject, find_horizon_column
 from wardcast.reasoning.treatments import TreatedSubject, check_treatments
 from wardcast.records.facts import EFFECTIVE, KNOWN, VARIABLE
 from wardcast.records.times import format_duration
 from wardcast.scoring.status import RiskStatusCode, check_required_inputs
-from wardcast.studies.cohort import compute_feature_values, mark_unobserved
+from wardcast.studies.episodes import mark_unobserved
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
 
 class TableVisit(NamedTuple):
-    where: str
+    """One row of a cohort's table: a patient at the start of their episode, or at a later visit."""
+
+    where: str  # the file and line, for messages
     facts: Floats  # all of its patient's
     time: int | None  # None for the start of the episode
     unanswered_variables: Collection[str] = ()  # the occurrences of which the row says neither yes nor no
@@ -27,11 +30,13 @@ class TableVisit(NamedTuple):
 
 
 class RowPrediction(NamedTuple):
+    """One row's risk of one outcome at one horizon."""
+
     row: int
     outcome: str
     horizon: str
-    point: RiskCurvePoint | None  # None for one whom the model does not cover
-    unsupported: str
+    point: RiskCurvePoint | None  # None for a patient whom the model does not cover
+    unsupported: str  # why the data cannot support the treatments that were set, if it cannot
     reason: str = ""  # why there is no point
 
 
@@ -40,47 +45,19 @@ def build_visit_features(
 ) -> tuple[FeatureBatch, list[str]]:
     """Return what each row knew by its time, and the reason that it has no risk, which is empty if it has one.
 
-    To an exact model, a column that is `absent` is unknown. It does not say "no", or "not ordered".
+    `absent` holds the variables that the table has no column for.
     """
     model = version.model
-    runs = [_run(model, visit) for visit in visits]
-    nothing = SliceRun(visits[0].facts[:0], 0, range(0), 0)
-    values = compute_feature_values(model, [run or nothing for run in runs])
-    findings = model.discretiser.discretise(values.nodes)
+    runs = [_find_current_slice(model, visit) for visit in visits]
+    empty_run = SliceRun(visits[0].facts[:0], 0, range(0), 0)  # keeps a row's place where no episode has begun
+    slices = model.extractor.extract([run or empty_run for run in runs])
     reasons = [
-        visit.refusal or _reason_for_no_risk(model, run, values.nodes[row], findings[row], values.required[row])
+        visit.refusal or _find_reason_for_no_risk(model, run, slices, row)
         for row, (visit, run) in enumerate(zip(visits, runs, strict=True))
     ]
-    for case, visit in zip(findings, visits, strict=True):
-        mark_unobserved(model, case, {*absent, *visit.unanswered_variables})
-    return FeatureBatch(findings, values.elapsed, values.soft_evidence), reasons
-
-
-def _run(model: Model, visit: TableVisit) -> SliceRun | None:
-    """Return a visit's current slice, or None if no episode has begun by then."""
-    facts = visit.facts
-    starts = facts[facts[:, VARIABLE] == model.layout.variable_numbers[model.spec.episode.starts], EFFECTIVE]
-    if visit.time is not None:
-        starts = starts[starts <= visit.time]
-    if not len(starts):
-        return None
-    start = int(starts.max())
-    time = start if visit.time is None else visit.time
-    number = -((start - time) // model.layout.step)
-    return SliceRun(facts[facts[:, KNOWN] <= time], start, range(number, number), time)
-
-
-def _reason_for_no_risk(model: Model, run: SliceRun | None, values: Floats, findings: States, required: Floats) -> str:
-    """Return why the model in service would give a slice no risk; nothing if it would give one."""
-    if run is None or run.as_of is None:
-        return f"No episode has begun. Give its date in a column {model.spec.episode.starts}."
-    obstacle = model.discretiser.find_failed_rule(values[None], findings[None])
-    if obstacle and obstacle[0] == INELIGIBLE:
-        return obstacle[1].reason
-    if run.closed.stop * model.layout.step > model.layout.longest_episode:
-        return f"The model covers only the first {format_duration(model.layout.longest_episode)} of an episode."
-    status, reason = check_required_inputs(model.spec, required).status_at(run.as_of)
-    return "" if status == RiskStatusCode.OK else reason or str(status)
+    for row, visit in enumerate(visits):
+        mark_unobserved(model, slices.features, row, {*absent, *visit.unanswered_variables})
+    return slices.features, reasons
 
 
 def predict(
@@ -91,20 +68,58 @@ def predict(
     *,
     every_step: bool = False,
 ) -> Iterator[RowPrediction]:
+    """Yield each row's risk of each outcome at each horizon, or at `every_step`, with the treatments in `do` set."""
     model = version.model
     check_treatments(model, do)
-    moments, reasons = build_visit_features(version, visits, absent)
-    for row, own in enumerate(zip(*moments, strict=True)):
+    features, reasons = build_visit_features(version, visits, absent)
+    for row, reason in enumerate(reasons):
         for name, outcome in model.spec.outcomes.items():
-            horizons = list(map(format_duration, outcome.horizons))
-            if reasons[row]:
-                yield from (RowPrediction(row, name, horizon, None, "", reasons[row]) for horizon in horizons)
+            if reason:
+                for horizon in outcome.horizons:
+                    yield RowPrediction(row, name, format_duration(horizon), None, "", reason)
                 continue
-            subject = Subject(version, find_horizon_column(model, name) + len(horizons) - 1, *own)
+            subject = Subject(
+                version,
+                horizon_column=find_horizon_column(model, name) + len(outcome.horizons) - 1,  # the last
+                findings=features.findings[row],
+                elapsed=features.elapsed[row],
+                soft_evidence=features.soft_evidence[row],
+                values=features.values[row],
+            )
             if do:
                 treated = TreatedSubject.from_treatments(subject, do)
-                found = compute_curve_points(treated.subject, treated.readouts, every_step=every_step)
-                gaps = " ".join(treated.find_unsupported_reasons())
+                points = compute_curve_points(treated.subject, treated.forecasts, every_step=every_step)
+                unsupported = " ".join(treated.find_unsupported_reasons())
             else:
-                found, gaps = compute_curve_points(subject, subject.readouts, every_step=every_step), ""
-            yield from (RowPrediction(row, name, point.after, point, gaps) for point in found)
+                points = compute_curve_points(subject, subject.forecasts, every_step=every_step)
+                unsupported = ""
+            for point in points:
+                yield RowPrediction(row, name, point.after, point, unsupported)
+
+
+def _find_current_slice(model: Model, visit: TableVisit) -> SliceRun | None:
+    """Return a run of only the slice in which a visit falls, or None if no episode has begun by then."""
+    facts = visit.facts
+    start_variable = model.layout.variable_numbers[model.spec.episode.starts]
+    starts = facts[facts[:, VARIABLE] == start_variable, EFFECTIVE]
+    if visit.time is not None:
+        starts = starts[starts <= visit.time]
+    if not len(starts):
+        return None
+    start = int(starts.max())
+    time = start if visit.time is None else visit.time
+    slice_number = -((start - time) // model.layout.step)  # rounded up
+    return SliceRun(facts[facts[:, KNOWN] <= time], start, range(slice_number, slice_number), time)
+
+
+def _find_reason_for_no_risk(model: Model, run: SliceRun | None, slices: ExtractedSlices, row: int) -> str:
+    """Return why the model in service would give one row no risk, or nothing if it would give one."""
+    if run is None or run.as_of is None:
+        return f"No episode has begun. Give its date in a column {model.spec.episode.starts}."
+    failed_rule = model.discretiser.find_failed_rule(slices.features.values[[row]], slices.features.findings[[row]])
+    if failed_rule and failed_rule.verdict == INELIGIBLE:
+        return failed_rule.rule.reason
+    if run.closed.stop * model.layout.step > model.layout.longest_episode:
+        return f"The model covers only the first {format_duration(model.layout.longest_episode)} of an episode."
+    status, reason = check_required_inputs(model.spec, slices.requirement_times[row]).status_at(run.as_of)
+    return "" if status == RiskStatusCode.OK else reason or str(status)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.predictors.forecast import predict_horizons
 from wardcast.records.times import format_duration
-from wardcast.studies.cohort import LandmarkCohort, PatientHistories
+from wardcast.studies.cohort import LandmarkCohort
+from wardcast.studies.episodes import PatientHistories
 from wardcast.versions.version import ModelVersion
 
 
@@ -24,9 +24,7 @@ def compare_priors(
 ) -> list[PriorComparison]:
     model = informative.model
     cohort = LandmarkCohort.at_slice(model, patients, now, model.spec.learning.from_slice)
-    first, second = (
-        predict_horizons(own.readouts, cohort.build_feature_batch(own.model))[1].T for own in (informative, flat)
-    )
+    first, second = (own.predict_risks(cohort.build_feature_batch(own.model)).T for own in (informative, flat))
     return [
         PriorComparison(
             name,

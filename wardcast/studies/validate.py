@@ -9,19 +9,12 @@ from wardcast.arrays import Floats, Ints, Mask
 from wardcast.errors import WardcastError
 from wardcast.evaluation.survival import EVENT
 from wardcast.method_names import ClassifierName
-from wardcast.predictors.forecast import predict_horizons
 from wardcast.records.times import NEVER, format_duration
 from wardcast.scoring.alert_burden import AlertBurdenAccumulator
 from wardcast.studies.alert_burden import evaluate_alerts_at_landmark, has_later_findings, tally_slice_alerts
 from wardcast.studies.baselines import choose_baseline, predict_baseline_risks
-from wardcast.studies.cohort import (
-    LandmarkCohort,
-    PatientHistories,
-    UnansweredVariables,
-    find_dependent_nodes,
-    find_unrecorded_variables,
-)
-from wardcast.studies.fit import ProgressCallback
+from wardcast.studies.cohort import LandmarkCohort, find_unrecorded_variables
+from wardcast.studies.episodes import PatientHistories, ProgressCallback, UnansweredVariables, find_dependent_nodes
 from wardcast.studies.metrics import DECISION_THRESHOLDS, ValidationMetrics, bootstrap_metrics, compute_auc_difference
 from wardcast.studies.results import HorizonResult, RoutingAccuracy, ValidationReport, generate_warnings
 from wardcast.studies.training_set_filter import count_training_overlap
@@ -76,9 +69,7 @@ def validate(
             raise WardcastError(
                 f"The model has no prior for {version.unestimated_outcomes[0]}, and has not been fitted."
             )
-        risks[folds == fold] = predict_horizons(
-            version.readouts, cohort.build_feature_batch(version.model, folds == fold)
-        )[1]
+        risks[folds == fold] = version.predict_risks(cohort.build_feature_batch(version.model, folds == fold))
         if tallies:
             tally_slice_alerts(version, patients[fold :: plan.folds], now, plan.first, tallies)
     alerts = [tally.report() for tally in tallies]
@@ -102,7 +93,7 @@ def validate(
         if fitted.origin
         else 0
     )
-    shares = np.where(find_dependent_nodes(model, absent), 1, np.isnan(cohort.values.nodes).mean(axis=0)).tolist()
+    shares = np.where(find_dependent_nodes(model, absent), 1, np.isnan(cohort.features.values).mean(axis=0)).tolist()
     missing = dict(zip(model.spec.nodes, shares, strict=True))
     count = len(set(cohort.patient_indices.tolist()))
     return ValidationReport(

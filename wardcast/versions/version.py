@@ -1,121 +1,89 @@
-"""A model version: what a model had learned at one moment, and the risks that it gives."""
+"""A model version: all that a model had learned at one moment. It never changes, and every answer cites one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import Any, Self
 
-from wardcast.arrays import Floats, States
-from wardcast.bayes import Counts, DynamicNetwork, Network
-from wardcast.model.priors import pseudo_counts
-from wardcast.predictors.exact_posterior import ExactPosterior
-from wardcast.predictors.forecast import Readout, Stepwise, WeightedNaiveBayes
-from wardcast.predictors.gaussian_weights import GaussianWeights
-from wardcast.predictors.logistic_hazard.predictor import LogisticHazard
-from wardcast.predictors.logistic_hazard.regression import CovariateCoding, HazardRegression
-from wardcast.versions.model import TRAJECTORY, Model, NetworkDefinition, OutcomeInterval
-
-
-@dataclass(frozen=True, eq=False)
-class Learned:
-    """One network's parameters. `counts` holds this store's lessons alone, so it can be audited against them."""
-
-    inherited_counts: Counts
-    local_counts: Counts
-    weights: GaussianWeights | None = None
-
-    @property
-    def total_counts(self) -> Counts:
-        return self.inherited_counts.plus(self.local_counts)
-
-
-def _prior(model: Model, part: NetworkDefinition, counts: Counts) -> Floats:
-    weighted = isinstance(part, OutcomeInterval) and part.outcome_spec.readout == "weighted"
-    pooling = part.outcome_spec.weights.pooling if weighted and isinstance(part, OutcomeInterval) else None
-    return pseudo_counts(model.spec, part.prior_means, counts, pooling)
-
-
-def posterior(model: Model, part: NetworkDefinition, counts: Counts) -> Network:
-    return counts.network(_prior(model, part, counts))
+from wardcast.arrays import Floats
+from wardcast.bayes import DynamicNetwork
+from wardcast.features.batches import FeatureBatch
+from wardcast.model.definitions import TRAJECTORY
+from wardcast.model.learned_network import LearnedNetwork
+from wardcast.model.trajectory import LearnedTrajectory
+from wardcast.predictors.base import Predictor
+from wardcast.predictors.forecast import IntervalForecast, build_forecasts, predict_horizons
+from wardcast.versions.model import Model
 
 
 @dataclass(frozen=True, eq=False)
 class ModelVersion:
+    """A model with its learned parameters.
+
+    Attributes:
+        model: The compiled model file, with this version's arcs.
+        learned: Each of the model's networks with its parameters, by name and in the order of `Model.networks`.
+        number: Its number among the model's versions in a store.
+        time: When the revision that made it was due, or None while it has learned nothing in this store.
+
+    """
+
     model: Model
-    learned: Mapping[str, Learned]  # by the name of each part of the model
+    learned: Mapping[str, LearnedNetwork[Any]]
     number: int = 1
-    time: int | None = None  # of its revision; None while it has learned nothing in this store
+    time: int | None = None
 
     @classmethod
-    def from_priors(cls, model: Model) -> "ModelVersion":
-        learned = {}
-        for part in model.networks:
-            weights = None
-            if isinstance(part, OutcomeInterval) and part.outcome_spec.readout == "weighted":
-                weights = GaussianWeights.prior(part, rate=part.prior_means[1])
-            learned[part.name] = Learned(part.zeros(), part.zeros(), weights)
-        return cls(model, learned)
+    def from_networks(
+        cls, model: Model, networks: Iterable[LearnedNetwork[Any]], number: int = 1, time: int | None = None
+    ) -> Self:
+        """Return the version that is made of one learned network for each of the model's."""
+        return cls(model, {network.definition.name: network for network in networks}, number, time)
+
+    @classmethod
+    def from_priors(cls, model: Model) -> Self:
+        """Return a first version, which has learned nothing and answers from the model file's priors."""
+        networks = [model.learner_type(definition).from_priors(definition) for definition in model.networks]
+        return cls.from_networks(model, networks)
+
+    def with_networks(self, networks: Iterable[LearnedNetwork[Any]]) -> Self:
+        """Return the version with some of its networks replaced by those of the same name."""
+        replacements = {network.definition.name: network for network in networks}
+        return replace(self, learned={**self.learned, **replacements})
+
+    def with_model(self, model: Model) -> Self:
+        """Return the same parameters under a model that has the same fingerprint and arcs, and other settings."""
+        networks = [replace(self.learned[definition.name], definition=definition) for definition in model.networks]
+        return self.from_networks(model, networks, self.number, self.time)
 
     @cached_property
-    def _totals(self) -> dict[str, tuple[Counts, Floats]]:
-        """Each network's counts and pseudo-counts."""
-        totals = ((part, self.learned[part.name].total_counts) for part in self.model.networks)
-        return {part.name: (total, _prior(self.model, part, total)) for part, total in totals}
+    def predictors(self) -> tuple[Predictor, ...]:
+        """The predictor of each of the model's intervals."""
+        return tuple(network for network in self.learned.values() if isinstance(network, Predictor))
 
     @cached_property
-    def networks(self) -> dict[str, Network]:
-        return {name: total.network(prior) for name, (total, prior) in self._totals.items()}
+    def forecasts(self) -> tuple[IntervalForecast, ...]:
+        """Each interval's predictor, together with any events that compete with it."""
+        return build_forecasts(self.predictors)
 
     @cached_property
     def trajectory(self) -> DynamicNetwork | None:
-        return (
-            DynamicNetwork(self.networks[TRAJECTORY], self.model.previous_slice_nodes)
-            if self.model.trajectory
-            else None
-        )
+        """The network that tracks the hidden nodes through an episode, or None if there are none."""
+        network = self.learned.get(TRAJECTORY)
+        return network.dynamic_network if isinstance(network, LearnedTrajectory) else None
 
     @cached_property
     def unestimated_outcomes(self) -> list[str]:
-        """The outcomes for which it has neither a stated prior nor an onset to go on."""
-        names, priors = list(self.model.spec.outcomes), self.model.spec.priors
-        return sorted(
-            {
-                name
-                for interval in self.model.intervals
-                if not ((name := names[interval.outcome]) in priors and (priors[name].rows or priors[name].noisy))
-                and not self._totals[interval.name][0].table(name)[..., 1].any()
-            }
-        )
+        """The outcomes that have neither a stated prior nor a counted onset, so that no risk can be given."""
+        unestimated = set()
+        for predictor in self.predictors:
+            outcome = predictor.interval.outcome_name
+            prior = self.model.spec.priors.get(outcome)
+            has_stated_prior = prior is not None and bool(prior.rows or prior.noisy)
+            if not has_stated_prior and not predictor.total_counts.table(outcome)[..., 1].any():
+                unestimated.add(outcome)
+        return sorted(unestimated)
 
-    @cached_property
-    def readouts(self) -> tuple[Readout, ...]:
-        """One for each of the model's intervals."""
-        found: list[Readout] = []
-        for interval in self.model.intervals:
-            own, (total, prior) = self.learned[interval.name], self._totals[interval.name]
-            parts = self.model, interval, self.networks[interval.name], total.values, prior
-            if total.sparse:
-                found.append(
-                    LogisticHazard(
-                        *parts,
-                        total.sparse,
-                        HazardRegression.fitted(CovariateCoding(self.model, interval), parts[2], total.sparse),
-                    )
-                )
-            else:
-                found.append(WeightedNaiveBayes(*parts, own.weights, total) if own.weights else ExactPosterior(*parts))
-        if self.model.spec.episode.competing and self.model.spec.step:
-            rivals = [one for one in found if isinstance(one, Stepwise)]
-            found = [
-                replace(one, rivals=tuple(r for r in rivals if r is not one)) if isinstance(one, Stepwise) else one
-                for one in found
-            ]
-        return tuple(found)
-
-    def terms(self, number: int, findings: States) -> Floats:
-        """Return what a weighted interval's weights multiply."""
-        return cast(WeightedNaiveBayes, self.readouts[number]).terms.of(findings)
-
-    def hazards(self, number: int, findings: States) -> Floats:
-        """Return each slice's hazard for one of the model's intervals, from its findings alone."""
-        return self.readouts[number].hazards(findings)
+    def predict_risks(self, features: FeatureBatch) -> Floats:
+        """Return each slice's risk at each of the model's horizons, as slice x horizon."""
+        return predict_horizons(self.forecasts, features)

@@ -60,7 +60,7 @@ def load_network(source: str, target: str | None = None, name: str | None = None
             f"{part.name} is weighted, has a regression, repeats over time or has learned nothing. "
             "So its network alone gives no sound risks."
         )
-    return found.networks[part.name]
+    return found.learned[part.name].posterior
 
 
 def build_subject(version: "ModelVersion", target: str, horizon: str | None, evidence: "Evidence") -> "Subject":

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from wardcast.arrays import Floats
 from wardcast.evaluation.drift import ALARM_THRESHOLD, DriftDetector
 from wardcast.evaluation.performance import PerformanceMetrics, measure_performance, reliability_curve
+from wardcast.features.batches import LessonBatch
 from wardcast.records.times import ALWAYS, HOUR, format_duration, format_instant
 from wardcast.service.logs import log
 from wardcast.store.database import Store
 from wardcast.store.feeds import outages
 from wardcast.store.learning import calibration, diagnosis_counts, lesson_arrays
-from wardcast.store.learning.lesson_arrays import ServedIntervalLessons
 from wardcast.store.registry import decisions, models, versions
 from wardcast.store.registry.decisions import SYSTEM_ACTOR, DecisionKind
 from wardcast.store.registry.models import StoredModel
@@ -91,7 +91,7 @@ class CalibrationTracker:
             ].onset_weight
             broken = outages.load_broken_spans(connection, self._stored)
             lessons, cursor = lesson_arrays.load_served_lessons(
-                connection, own, i, state.cursor, max(until, state.cursor), broken
+                connection, self._stored, i, state.cursor, max(until, state.cursor), broken
             )
 
         changed, window = self._restarted(state, starts)
@@ -142,16 +142,18 @@ class CalibrationTracker:
         state.starts, state.subgroups = starts, subgroups
         return changed, window
 
-    def _rows(
-        self, i: int, lessons: ServedIntervalLessons, line: int, frozen: ModelVersion
-    ) -> tuple[Floats, list[int]]:
+    def _rows(self, i: int, lessons: LessonBatch, line: int, frozen: ModelVersion) -> tuple[Floats, list[int]]:
         rows = self._model.select_non_overlapping(self._model.intervals[i], lessons.slice_numbers) & (
-            lessons.versions >= line
+            lessons.served_versions >= line
         )
-        rows &= lessons.hazards > 0  # a model with no grounds expects nothing
+        rows &= lessons.served_hazards > 0  # a model with no grounds expects nothing
         findings = lessons.findings[rows]
-        copied = lessons.hazards[rows] if frozen.unestimated_outcomes or not rows.any() else frozen.hazards(i, findings)
-        columns: list[ArrayLike] = [lessons.hazards[rows], copied, lessons.labels[rows], lessons.sample_weights[rows]]
+        copied = (
+            lessons.served_hazards[rows]
+            if frozen.unestimated_outcomes or not rows.any()
+            else frozen.predictors[i].predict_hazards(lessons.select(rows).features)
+        )
+        columns: list[ArrayLike] = [lessons.served_hazards[rows], copied, lessons.labels[rows], lessons.weights[rows]]
         return np.column_stack([*columns, self._model.discretiser.subgroup_membership(findings)]), lessons.times[
             rows
         ].tolist()

@@ -9,8 +9,9 @@ from wardcast import shipped
 from wardcast.arrays import UNOBSERVED
 from wardcast.bayes.sampling import sample
 from wardcast.evaluation.logistic import logit
+from wardcast.features.batches import FeatureBatch
 from wardcast.predictors.credible_intervals import predict_with_intervals
-from wardcast.predictors.forecast import FeatureBatch, predict_horizons
+from wardcast.predictors.forecast import predict_horizons
 
 
 def random_moments(model, count, unknown_share=0.0):

@@ -12,7 +12,7 @@ from wardcast.bayes.causal import apply_intervention
 from wardcast.bayes.sampling import sample
 from wardcast.bayes.sensitivity import apply_proportional_covariation
 from wardcast.errors import WardcastError
-from wardcast.predictors.forecast import FeatureBatch
+from wardcast.features.batches import FeatureBatch
 from wardcast.reasoning import sensitivity
 from wardcast.reasoning.explanation import changes, explain
 from wardcast.reasoning.information import rank_next_tests

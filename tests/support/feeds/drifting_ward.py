@@ -27,7 +27,7 @@ def demo_model(*replacements):
         assert old in text
         text = text.replace(old, new)
     spec = parse_spec(text, source.name)
-    version = replace(source.fitted.version, model=Model(text, source.name, {}, spec))
+    version = source.fitted.version.with_model(Model(text, source.name, {}, spec))
     return replace(source, text=text, spec=spec, fitted=replace(source.fitted, version=version))
 
 

@@ -25,7 +25,7 @@ from wardcast.store.learning import jobs
 from wardcast.store.registry import versions
 from wardcast.updater.lifecycle import promotion
 from wardcast.updater.relearning import runner
-from wardcast.versions import fitted_folder
+from wardcast.versions import fitted_folder, serialisation
 
 BY_A_PERSON = ("approval: automatic", "approval: person")
 
@@ -139,7 +139,7 @@ def test_a_worse_challenger_is_refused(ward, monkeypatch):
     def spoiled(champion, *_):
         [(name, own)] = champion.learned.items()
         weights = replace(own.weights, mean=own.weights.mean * [1, 0, 0, 0, 1, 1])
-        return {"refit": fitted_folder.dump_version(replace(champion, learned={name: replace(own, weights=weights)}))}
+        return {"refit": serialisation.dump_version(replace(champion, learned={name: replace(own, weights=weights)}))}
 
     monkeypatch.setattr(runner, "fit_in_subprocess", spoiled)
     command("model", "relearn", "--store", ward.run.path)
@@ -154,7 +154,7 @@ def test_a_dead_outcome_feed_neither_raises_drift_nor_passes_a_challenger_that_e
     def complacent(champion, *_):
         [(name, own)] = champion.learned.items()
         weights = replace(own.weights, mean=own.weights.mean - [1.2, 0, 0, 0, 0, 0])
-        return {"refit": fitted_folder.dump_version(replace(champion, learned={name: replace(own, weights=weights)}))}
+        return {"refit": serialisation.dump_version(replace(champion, learned={name: replace(own, weights=weights)}))}
 
     monkeypatch.setattr(runner, "fit_in_subprocess", complacent)
     command("model", "relearn", "--store", ward.run.path)

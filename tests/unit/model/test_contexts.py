@@ -6,11 +6,11 @@ import pytest
 from wardcast.errors import WardcastError
 from wardcast.evaluation.logistic import logit
 from wardcast.evaluation.performance import measure_performance
+from wardcast.features.batches import FeatureBatch, LessonBatch
 from wardcast.learning.challengers import KEPT, refit_version
-from wardcast.learning.revision import ServedLessons, revise, unlearn
-from wardcast.predictors.forecast import FeatureBatch
+from wardcast.learning.revision import revise, unlearn
 from wardcast.records.times import DAY
-from wardcast.versions import fitted_folder
+from wardcast.versions import serialisation
 from wardcast.versions.description import describe_version
 from wardcast.versions.inheritance import inherit_version
 from wardcast.versions.model import Model
@@ -60,7 +60,7 @@ def lessons(seed, size=2000, version=1):
     findings = np.column_stack([drugged, np.where(random.random(size) < 0.1, -1, fast), random.integers(4, size=size)])
     zeros, ones = np.zeros(size, np.int64), np.ones(size, np.int64)
     columns = zeros, zeros, findings.astype(np.int8), labels, np.ones(size), np.arange(size), zeros
-    return ServedLessons(*columns, zeros, ones * version, np.empty((size, 0)))
+    return LessonBatch(*columns, zeros, ones * version, np.empty((size, 0)))
 
 
 def taught(own, days=20):
@@ -128,7 +128,7 @@ def test_a_context_whose_node_is_unknown_adds_no_variance():
 
 def test_a_stored_version_gives_the_same_risks():
     version, findings = taught(model(), 3), lessons(9).findings
-    loaded = fitted_folder.load_version(model(), fitted_folder.dump_version(version, deflate=False))
+    loaded = serialisation.load_version(model(), serialisation.dump_version(version, deflate=False))
     assert np.array_equal(loaded.hazards(0, findings), version.hazards(0, findings))
 
 

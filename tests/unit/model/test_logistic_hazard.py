@@ -17,7 +17,7 @@ from wardcast.reasoning.query import NetworkQuery
 from wardcast.reasoning.sensitivity import tornado
 from wardcast.reasoning.subject import Subject
 from wardcast.reasoning.what_if import what_if
-from wardcast.versions import fitted_folder
+from wardcast.versions import serialisation
 from wardcast.versions.inheritance import inherit_version
 from wardcast.versions.version import Learned, ModelVersion
 
@@ -96,7 +96,7 @@ def test_a_lesson_is_taken_back_exactly_and_a_version_is_stored_whole():
     version, extra = learned(), sample(truth(), 50, seed=9)
     [(name, own)] = version.learned.items()
     undone = ModelVersion(version.model, {name: replace(own, local_counts=own.local_counts.add(extra).add(extra, -1))})
-    assert risk(fitted_folder.load_version(version.model, fitted_folder.dump_version(undone)), stage="late") == risk(
+    assert risk(serialisation.load_version(version.model, serialisation.dump_version(undone)), stage="late") == risk(
         version, stage="late"
     )
 

@@ -1,141 +1,341 @@
-"""The read-out of a hazard with many parents. Its table is never written out."""
+"""The `exact` read-out for an outcome whose prior is a `regression`: a hazard with many parents.
 
-from dataclasses import dataclass
-from functools import cache, lru_cache
+The outcome's table would be too large to write out, so only the rows that were seen are counted. Each row has a
+Dirichlet posterior whose prior mean is the regression's prediction. The network holds only the parents' own tables,
+and infers those parents that are unobserved.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from math import log
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats, Ints, States
-from wardcast.bayes.causal import MIN_SUPPORTING_CASES
+from wardcast.bayes import Counts, Network
+from wardcast.bayes.causal import MIN_SUPPORTING_CASES, Actions
+from wardcast.bayes.evidence import Evidence
+from wardcast.bayes.graphs.influence_paths import InfluencePath, InfluencePathFinder
 from wardcast.bayes.learning.sparse_counts import SparseCounts
+from wardcast.errors import WardcastError
 from wardcast.evaluation.logistic import expit
-from wardcast.predictors.completions import ENOUGH_FOR_A_WIDTH, completions, variance_between
-from wardcast.predictors.forecast import FeatureBatch, Stepwise
-from wardcast.predictors.logistic_hazard.regression import HazardRegression
+from wardcast.features.batches import FeatureBatch
+from wardcast.model.count_inheritance import find_shared_parents
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.model.learned_network import LearnedNetwork, NamedArrays
+from wardcast.model.networks import list_stated_arcs
+from wardcast.model.traits import ReadoutTraits
+from wardcast.predictors.abilities import QuestionSubject, TunableParameter
+from wardcast.predictors.completions import COMPLETIONS_FOR_A_WIDTH, complete_case, variance_between
+from wardcast.predictors.logistic_hazard.regression import CovariateCoding, HazardRegression
+from wardcast.predictors.logistic_hazard.seen_rows import SeenRows
+from wardcast.predictors.network_hazard import NetworkHazard, SliceEvidence
+from wardcast.spec.schema import ModelSpec
+from wardcast.spec.validation import SpecError
 
-_MOST_COMBINATIONS = 20_000
-"""Of the unknown parents' states. Past this, as many are drawn."""
+_MAX_COMPLETIONS = 20_000
+"""Combinations of the unobserved parents' states. Past this many, as many are drawn."""
+_MAX_PATHS = 3
 
 
-@cache
-def _hashes(nodes: int) -> Ints:
-    """A row's key is the sum of its states times these, wrapping around."""
-    return np.random.default_rng(0).integers(2**62, size=nodes)
+class _Survival(NamedTuple):
+    """One slice's forecast, with a row for each way to fill in its unobserved covariates."""
 
+    probabilities: Floats  # of each completion
+    terms: Floats  # completion x covariate term
+    clock_states: Ints  # the distinct ones that the forecast passes through
+    clock_of_step: Ints  # for each step, its place in `clock_states`
+    hazards: Floats  # completion x clock state: the posterior mean of that row of the table
+    prior_hazards: Floats  # the same, as the regression predicts it
+    row_sizes: Floats  # the same: how many cases the row and its prior are worth
+    survival: Floats  # completion x step: the probability of no onset by its end
 
-@lru_cache(maxsize=32)
-def _whole(rows: SparseCounts, nodes: int) -> tuple[Ints, Floats, Floats]:
-    """The sorted keys of the rows that show every parent, with their cases and onsets. The last matches nothing."""
-    whole = (rows.states != UNOBSERVED).all(axis=1)
-    states, weights = rows.states[whole].astype(np.int64), rows.weights[whole]
-    keys, places = np.unique(states[:, :-1] @ _hashes(nodes)[list(rows.family[:-1])], return_inverse=True)
-    cases, onsets = (
-        np.bincount(places, own, len(keys) + 1).astype(np.float64) for own in (weights, weights * states[:, -1])
-    )
-    return np.append(keys, np.iinfo(np.int64).max), cases, onsets
+    def steps_in_each_clock_state(self, last_step: int) -> Ints:
+        """Return how many of the steps up to `last_step` fall in each clock state."""
+        return np.bincount(self.clock_of_step[: last_step + 1], minlength=len(self.clock_states))
+
+    def row_variances(self, hazard_gradient: Floats) -> Floats:
+        """Return what each row's Dirichlet posterior adds to the variance of a function with this gradient."""
+        return hazard_gradient**2 * self.hazards * (1 - self.hazards) / (self.row_sizes + 1)
+
+    def log_odds_gradient(self, hazard_gradient: Floats, prior_size: float) -> Floats:
+        """Turn a gradient in the rows' hazards into one in the regression's log odds, by the chain rule."""
+        return hazard_gradient * prior_size / self.row_sizes * self.prior_hazards * (1 - self.prior_hazards)
 
 
 @dataclass(frozen=True, eq=False)
-class LogisticHazard(Stepwise):
-    """Each row is Dirichlet, with the logistic model as its prior mean. The network holds the parents' tables."""
+class LogisticHazard(NetworkHazard):
+    """Predicts from a sparse table of the hazard, shrunk towards a logistic regression.
 
-    rows: SparseCounts
-    logistic: HazardRegression
+    Attributes:
+        altered_regression: A regression to use in place of the fitted one, for a sensitivity analysis.
 
-    def _combinations(self, case: States, soft: Floats | None) -> tuple[Ints, Floats]:
-        """Return the states that the covariates may have, and how likely each row of them is."""
-        covariates = self.logistic.coding.covariates
-        cases, shares = completions(self.network, case, soft, covariates, _MOST_COMBINATIONS)
-        return cases[:, covariates].astype(np.int64), shares
+    """
 
-    def _posterior_rows(self, states: Ints, coded: Floats, clock: Ints) -> tuple[Floats, Floats, Floats]:
-        """Return the hazards, their prior means and the cases that each is worth, as covariates' row x clock state."""
-        coding, hashes = self.logistic.coding, _hashes(len(self.interval.structure.nodes))
-        keys, cases, onsets = _whole(self.rows, len(hashes))
-        wanted = (states @ hashes[coding.covariates])[:, None] + clock * hashes[coding.clock or 0]
-        places = keys.searchsorted(wanted)
-        places = np.where(keys[places] == wanted, places, -1)
-        means = expit(self.logistic.log_odds(coded, clock))
-        sizes = coding.prior.equivalent_sample_size + cases[places]
-        return (
-            ((coding.prior.equivalent_sample_size * means + onsets[places]) / sizes).clip(max=1 - 1e-12),
-            means,
-            sizes,
+    traits = ReadoutTraits(repeats_one_step=True, infers_unknown_inputs=True, has_sparse_table=True)
+
+    altered_regression: HazardRegression | None = field(default=None, kw_only=True)
+
+    @property
+    def rows(self) -> SparseCounts:
+        """The counted rows of the outcome's table. Each holds the parents' states, then the label."""
+        return _sparse_rows(self.total_counts)
+
+    @cached_property
+    def regression(self) -> HazardRegression:
+        """The regression that is fitted to `rows`."""
+        if self.altered_regression:
+            return self.altered_regression
+        return HazardRegression.fit(CovariateCoding(self.interval), self.posterior, self.rows)
+
+    @cached_property
+    def _seen_rows(self) -> SeenRows:
+        return SeenRows(self.rows, self.regression.coding, len(self.interval.structure.nodes))
+
+    # Reading a model file
+
+    @staticmethod
+    def has_regression_prior(spec: ModelSpec, outcome: str) -> bool:
+        """Return whether an outcome's entry under `priors` has a `regression`."""
+        return outcome in spec.priors and spec.priors[outcome].regression is not None
+
+    @classmethod
+    def handles(cls, spec: ModelSpec, outcome: str) -> bool:
+        """Return whether the outcome is exact and has a regression."""
+        return super().handles(spec, outcome) and cls.has_regression_prior(spec, outcome)
+
+    @classmethod
+    def describe_method(cls) -> str:
+        """Return the method's name, as a phrase for a report."""
+        return "a logistic prior"
+
+    @classmethod
+    def check_outcome(cls, spec: ModelSpec, outcome: str) -> None:
+        """Refuse an outcome that has children, or two clocks among its parents."""
+        super().check_outcome(spec, outcome)
+        arcs = list(list_stated_arcs(spec))
+        parents = {arc.parent for arc in arcs if arc.child == outcome}
+        clocks = [name for name, node in spec.nodes.items() if node.elapsed and name in parents]
+        if any(arc.parent == outcome for arc in arcs) or len(clocks) > 1:
+            message = "An outcome with a regression has parents only, and at most one of them is elapsed."
+            raise SpecError(("priors", outcome, "regression"), message)
+
+    # Parameters
+
+    @classmethod
+    def from_priors(cls, definition: OutcomeInterval) -> Self:
+        """Return a predictor that has seen no row."""
+        family = (*definition.sparse_parents, 0)
+        return cls(definition, Counts.zeros(definition.structure, family), Counts.zeros(definition.structure, family))
+
+    def save(self) -> NamedArrays:
+        """Return the parents' tables and the seen rows. The regression is fitted again from those."""
+        arrays = dict(super().save())
+        for name, counts in (("inherited", self.inherited_counts), ("counts", self.local_counts)):
+            arrays[f"{name}.states"] = _sparse_rows(counts).states
+            arrays[f"{name}.weights"] = _sparse_rows(counts).weights
+        return arrays
+
+    @classmethod
+    def load(cls, definition: OutcomeInterval, arrays: NamedArrays) -> Self:
+        """Return the predictor whose `save` gave these arrays."""
+
+        def load_counts(name: str) -> Counts:
+            rows = SparseCounts((*definition.sparse_parents, 0), arrays[f"{name}.states"], arrays[f"{name}.weights"])
+            return Counts(definition.structure, arrays[name], rows)
+
+        return cls(definition, load_counts("inherited"), load_counts("counts"))
+
+    @classmethod
+    def inherit(cls, definition: OutcomeInterval, old: LearnedNetwork[Any]) -> Self:
+        """Carry over the old outcome's rows too, whether sparse or not. A new parent was unobserved in each."""
+        predictor = super().inherit(definition, old)
+        shared_nodes = find_shared_parents(definition, old.definition)
+        if not isinstance(old, NetworkHazard) or definition.outcome_name not in shared_nodes:
+            return predictor
+        if isinstance(old, LogisticHazard):
+            old_rows = old.rows
+        else:
+            table = old.total_counts.table(definition.outcome_name)
+            old_rows = SparseCounts(
+                old.interval.structure.families[0], np.argwhere(table).astype(np.int8), table[table > 0]
+            )
+        cases = np.full((len(old_rows.weights), len(definition.structure.nodes)), UNOBSERVED, np.int8)
+        for column, old_node in enumerate(old_rows.family):
+            name = old.interval.structure.names[old_node]
+            if name in shared_nodes:
+                cases[:, definition.structure.index(name)] = old_rows.states[:, column]
+        rows = _sparse_rows(predictor.inherited_counts).add(cases, old_rows.weights)
+        return replace(predictor, inherited_counts=replace(predictor.inherited_counts, sparse=rows))
+
+    def describe(self) -> dict[str, Any]:
+        """Add the seen rows, and each term's odds ratio at the start followed by its factor at each change."""
+        odds_ratios = np.exp(self.regression.log_odds_ratios.T).tolist()
+        regression = {
+            "odds_ratios": dict(zip(self.regression.coding.term_names, odds_ratios, strict=True)),
+            "rows": self.rows.states.tolist(),
+            "counts": self.rows.weights.tolist(),
+        }
+        return {"regression": regression} | super().describe()
+
+    def with_network(self, network: Network) -> Self:
+        """Return a predictor that infers unobserved parents from other tables, and keeps this regression."""
+        return replace(self, altered_network=network, altered_regression=self.regression)
+
+    # Predicting
+
+    def predict(self, features: FeatureBatch, step_count: int = 1) -> Floats:
+        """Return the probability of an onset by the end of each step, as slice x step."""
+        risks = np.empty((len(features), step_count))
+        for row, evidence in enumerate(self._iterate_slices(features)):
+            forecast = self._forecast(evidence, self._clock_states(evidence, step_count), _MAX_COMPLETIONS)
+            risks[row] = 1 - forecast.probabilities @ forecast.survival
+        return risks
+
+    def predict_with_variances(self, features: FeatureBatch, steps: Sequence[int]) -> tuple[Floats, Floats]:
+        """Return the risks, and their variances from the rows and from the regression, by the delta method."""
+        step_count = steps[-1] + 1
+        risks = np.empty((len(features), step_count))
+        variances = np.empty((len(features), len(steps)))
+        for row, evidence in enumerate(self._iterate_slices(features)):
+            forecast = self._forecast(evidence, self._clock_states(evidence, step_count), _MAX_COMPLETIONS)
+            risks[row] = 1 - forecast.probabilities @ forecast.survival
+            variances[row] = [self._parameter_variance(forecast, step) for step in steps]
+        return risks, variances
+
+    def check_query_evidence(self, evidence: Evidence) -> None:
+        """Refuse the outcome as evidence: `network` lacks the arcs into it, so it would change nothing."""
+        if self.interval.outcome_name in evidence:
+            raise WardcastError(f"{self.interval.outcome_name} has a regression, so it cannot be evidence.")
+
+    @property
+    def _prior_size(self) -> float:
+        """How many cases the regression's prediction is worth in each row."""
+        return self.regression.coding.prior.equivalent_sample_size
+
+    def _clock_states(self, evidence: SliceEvidence, step_count: int) -> Ints:
+        return np.searchsorted(self.regression.coding.clock_cuts, evidence.elapsed + np.arange(step_count))
+
+    def _forecast(self, evidence: SliceEvidence, clock_by_step: Ints, max_completions: int) -> _Survival:
+        """Work out one slice's hazards and survival, given the clock's state in each step."""
+        coding = self.regression.coding
+        completions, probabilities = complete_case(
+            self.network, evidence.case, evidence.likelihoods, coding.covariates, max_completions
         )
+        covariate_states = completions[:, coding.covariates].astype(np.int64)
+        terms = coding.encode(covariate_states)
+        clock_states, clock_of_step = np.unique(clock_by_step, return_inverse=True)
+        cases, onsets = self._seen_rows.look_up(covariate_states, clock_states)
+        prior_hazards = expit(self.regression.log_odds(terms, clock_states))
+        row_sizes = self._prior_size + cases
+        hazards = ((self._prior_size * prior_hazards + onsets) / row_sizes).clip(max=1 - 1e-12)
+        survival = np.cumprod(1 - hazards[:, clock_of_step], axis=1, dtype=np.float64)
+        return _Survival(probabilities, terms, clock_states, clock_of_step, hazards, prior_hazards, row_sizes, survival)
 
-    def _forecast(self, case: States, soft: Floats | None, clock: Ints, marks: list[int]) -> Floats:
-        """Return the risk by each step, then its variance at each of the `marks`."""
-        states, shares = self._combinations(case, soft)
-        own, steps = np.unique(clock, return_inverse=True)
-        coded, strength = self.logistic.coding.of(states), self.logistic.coding.prior.equivalent_sample_size
-        hazards, means, sizes = self._posterior_rows(states, coded, own)
-        survival, variances = np.cumprod(1 - hazards[:, steps], axis=1), []
-        for mark in marks:
-            slopes = (
-                (shares * survival[:, mark])[:, None]
-                / (1 - hazards)
-                * np.bincount(steps[: mark + 1], minlength=len(own))
-            )
-            of_rows = (slopes**2 * hazards * (1 - hazards) / (sizes + 1)).sum()
-            variances.append(
-                of_rows + self.logistic.variance(coded, own, slopes * strength / sizes * means * (1 - means))
-            )
-        return np.concatenate([1 - shares @ survival, variances])
+    def _predict_hazard(self, case: States) -> float:
+        clock = self.regression.coding.clock
+        clock_by_step = np.array([0 if clock is None else case[clock]], np.int64)
+        forecast = self._forecast(SliceEvidence(case, 0.0, None), clock_by_step, _MAX_COMPLETIONS)
+        return float((1 - forecast.probabilities @ forecast.survival)[0])
 
-    def input_variance_alone(self, case: States, elapsed: float, soft: Floats | None) -> Floats:
+    def _parameter_variance(self, forecast: _Survival, step: int) -> float:
+        """Return the posterior variance of the risk by the end of `step`, averaged over the completions."""
+        weighted_survival = (forecast.probabilities * forecast.survival[:, step])[:, None]
+        gradient = weighted_survival / (1 - forecast.hazards) * forecast.steps_in_each_clock_state(step)
+        log_odds_gradient = forecast.log_odds_gradient(gradient, self._prior_size)
+        from_regression = self.regression.variance(forecast.terms, forecast.clock_states, log_odds_gradient)
+        return float(forecast.row_variances(gradient).sum() + from_regression)
+
+    def _input_variance(self, evidence: SliceEvidence, steps: Sequence[int]) -> Floats:
         """Add to the spread between the completions the doubt about their rows, which cancels in their mean risk."""
-        coding = self.logistic.coding
-        cases, shares = completions(self.network, case, soft, coding.covariates, ENOUGH_FOR_A_WIDTH)
-        states = cases[:, coding.covariates].astype(np.int64)
-        coded = coding.of(states)
-        clock = np.searchsorted(coding.cuts, elapsed + np.arange(self.reached[-1] + 1))
-        clock_states, steps = np.unique(clock, return_inverse=True)
-        hazards, means, sizes = self._posterior_rows(states, coded, clock_states)
-        survival = np.cumprod(1 - hazards[:, steps], axis=1, dtype=np.float64)
-        variances = variance_between(survival[:, self.reached], shares)
-        for i, mark in enumerate(self.reached):
-            slopes = survival[:, [mark]] / (1 - hazards) * np.bincount(steps[: mark + 1], minlength=len(clock_states))
-            of_rows = (slopes**2 * hazards * (1 - hazards) / (sizes + 1)).sum(axis=1)
-            in_log_odds = slopes * coding.prior.equivalent_sample_size / sizes * means * (1 - means)
-            gradients = self.logistic.gradients(coded, clock_states, in_log_odds)
-            gradients -= shares @ gradients
-            of_weights = ((gradients @ self.logistic.covariance) * gradients).sum(axis=1)
-            variances[i] += shares @ (of_rows * (1 - shares) + of_weights)
+        forecast = self._forecast(evidence, self._clock_states(evidence, steps[-1] + 1), COMPLETIONS_FOR_A_WIDTH)
+        probabilities = forecast.probabilities
+        variances = variance_between(forecast.survival[:, steps], probabilities)
+        for column, step in enumerate(steps):
+            gradients = forecast.survival[:, [step]] / (1 - forecast.hazards) * forecast.steps_in_each_clock_state(step)
+            from_rows = forecast.row_variances(gradients).sum(axis=1)
+            log_odds_gradients = forecast.log_odds_gradient(gradients, self._prior_size)
+            deviations = self.regression.weight_gradients(forecast.terms, forecast.clock_states, log_odds_gradients)
+            deviations -= probabilities @ deviations
+            from_regression = ((deviations @ self.regression.covariance) * deviations).sum(axis=1)
+            variances[column] += probabilities @ (from_rows * (1 - probabilities) + from_regression)
         return variances
 
-    def _each(self, moments: FeatureBatch, steps: int, marks: list[int]) -> Floats:
-        cuts, found = self.logistic.coding.cuts, np.empty((len(moments.findings), steps + len(marks)))
-        for row, (case, elapsed, soft) in zip(found, self.cases(moments), strict=True):
-            row[:] = self._forecast(case, soft, np.searchsorted(cuts, elapsed + np.arange(steps)), marks)
-        return found
+    # Abilities
 
-    def alone(self, moments: FeatureBatch, steps: int) -> Floats:
-        return self._each(moments, steps, [])
+    def trace_paths(self, subject: QuestionSubject, nodes: Sequence[str]) -> Mapping[str, list[InfluencePath]]:
+        """Return each node's strongest paths through the outcome's parents.
 
-    def variances_alone(self, moments: FeatureBatch, marks: list[int]) -> Floats:
-        return self._each(moments, max(marks) + 1, marks)[:, max(marks) + 1 :]
+        There is no table to judge an arc into the outcome by. Its strength is how far its parent can move this risk.
+        """
+        structure = self.network.structure
+        outcome = self.interval.outcome_name
+        hard_nodes, soft_nodes = self._split_evidence_nodes(subject, nodes)
+        paths: dict[str, list[InfluencePath]] = {node: [] for node in nodes}
+        for parent in self.interval.sparse_parents:
+            name = structure.names[parent]
+            if name not in subject.finding_nodes:
+                continue
+            every_state = subject.build_feature_batch([{name: state} for state in range(structure.sizes[parent])])
+            last_arc = InfluencePath(
+                [name, outcome], (name, outcome), float(np.ptp(subject.predict_risks(every_state)))
+            )
+            if name in paths:
+                paths[name].append(last_arc)
+            if parent in hard_nodes:
+                continue  # a parent whose state is known blocks every path through it
+            finder = InfluencePathFinder(self.network, parent, hard_nodes, soft_nodes)
+            for node in nodes:
+                for path in finder.strongest(structure.index(node), 1):
+                    weakest = min(path, last_arc, key=lambda part: part.strength)
+                    paths[node].append(replace(weakest, nodes=[*path.nodes, outcome]))
+        return {node: sorted(paths[node], key=lambda path: -path.strength)[:_MAX_PATHS] for node in nodes}
 
-    def hazard(self, case: States) -> float:
-        clock = self.logistic.coding.clock
-        return float(self._forecast(case, None, np.array([0 if clock is None else case[clock]], np.int64), [])[0])
+    def find_unsupported(self, actions: Actions, evidence: Evidence, findings: States) -> list[str]:
+        """Also name each finding with which the treatment is hardly seen: a regression would give any an effect."""
+        reasons = super().find_unsupported(actions, evidence, findings)
+        structure = self.interval.structure
+        [case] = self.interval.to_cases(findings[None])
+        row_matches = {node: self.rows.states[:, column] == case[node] for column, node in enumerate(self.rows.family)}
 
-    def unsupported(self, case: States, treatments: list[int]) -> list[str]:
-        """The regression would give any treatment an effect. Name each finding with which it is hardly seen."""
-        structure, rows, reasons = self.interval.structure, self.rows, []
+        def describe_gap(nodes: Sequence[int]) -> str:
+            states = " and ".join(
+                f"{structure.names[node]}={structure.nodes[node].states[case[node]]}" for node in nodes
+            )
+            return f"No data supports this: fewer than {MIN_SUPPORTING_CASES} records have {states}."
 
-        def named(*nodes: int) -> str:
-            return " and ".join(f"{structure.names[node]}={structure.nodes[node].states[case[node]]}" for node in nodes)
-
-        column = {node: rows.states[:, i] for i, node in enumerate(rows.family[:-1])}
-        treatments = [node for node in treatments if node in column]
-        treated = rows.weights * np.all([column[node] == case[node] for node in treatments], axis=0)
-        if treated.sum() < MIN_SUPPORTING_CASES:
-            return [f"No data supports this: fewer than {MIN_SUPPORTING_CASES} records have {named(*treatments)}."]
-        for node in (
-            node for node in self.logistic.coding.covariates if node not in treatments and case[node] != UNOBSERVED
-        ):
-            if treated @ (column[node] == case[node]) < MIN_SUPPORTING_CASES:
-                reasons.append(
-                    f"No data supports this: fewer than {MIN_SUPPORTING_CASES} records have {named(*treatments, node)}."
-                )
+        treatments = [node for node in map(structure.index, actions) if node in self.interval.sparse_parents]
+        treated_cases = self.rows.weights * np.all([row_matches[node] for node in treatments], axis=0)
+        if treated_cases.sum() < MIN_SUPPORTING_CASES:
+            return [*reasons, describe_gap(treatments)]
+        for node in self.regression.coding.covariates:
+            is_other_finding = node not in treatments and case[node] != UNOBSERVED
+            if is_other_finding and treated_cases @ row_matches[node] < MIN_SUPPORTING_CASES:
+                reasons.append(describe_gap([*treatments, node]))
         return reasons
+
+    def list_influential_parameters(
+        self, features: FeatureBatch, step: int, limit: int
+    ) -> Iterator[TunableParameter[Self]]:
+        """Yield every term's odds ratio at the start of the episode."""
+        odds_ratios = np.exp(self.regression.log_odds_ratios[0]).tolist()
+        for term, (name, odds_ratio) in enumerate(zip(self.regression.coding.term_names, odds_ratios, strict=True)):
+            yield TunableParameter(
+                f"odds ratio of {name}", odds_ratio, odds_ratio, partial(self._with_odds_ratio, term)
+            )
+
+    def _with_odds_ratio(self, term: int, odds_ratio: float) -> Self:
+        """Move one odds ratio, and the intercept so that the hazard of a patient without that finding stays put."""
+        regression = self.regression
+        mean = regression.weights.mean.copy()
+        position = len(regression.coding.baseline_terms) + term
+        mean[0] += (log(odds_ratio) - mean[position]) * regression.term_means[term]
+        mean[position] = log(odds_ratio)
+        return replace(self, altered_regression=replace(regression, weights=replace(regression.weights, mean=mean)))
+
+
+def _sparse_rows(counts: Counts) -> SparseCounts:
+    assert counts.sparse is not None  # `from_priors` and `load` always make them
+    return counts.sparse

@@ -1,127 +1,201 @@
-"""A logistic model of a hazard's rows, which is their prior mean where a flat one would drown them.
+"""A discrete-time logistic regression of the hazard on the outcome's parents.
 
-The counts of the rows are all that it needs. So each version fits it afresh, and a lesson can be taken back exactly.
+It is the prior mean of each row of the outcome's table, where a flat prior would drown the few cases that a row has.
+The rows' counts are all that it needs. So each version fits it afresh, and a lesson can be taken back exactly.
+
+The *clock* is the parent that counts time in the episode, if there is one. The other parents are the *covariates*.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats, Ints, States
-from wardcast.bayes import Network
+from wardcast.bayes import Network, Node
 from wardcast.bayes.learning.sparse_counts import SparseCounts
 from wardcast.evaluation.logistic import logit
 from wardcast.features.discretisation import MISSING
-from wardcast.predictors.gaussian_weights import GaussianWeights, chunks
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.predictors.gaussian_weights import GaussianWeights, chunk_rows
 from wardcast.spec.schema import RegressionPriorSpec
-from wardcast.versions.model import Model, OutcomeInterval
 
 
-def _precision(settings: RegressionPriorSpec, clock_steps: int, lines: list[int]) -> Floats:
-    """Return the prior of the baseline's terms, then of the effects in each period. Steps in one line correlate."""
-    baseline = np.square([settings.intercept_sd, *[settings.baseline_sd] * clock_steps])
-    periods = np.square([settings.effect_sd, *[settings.change_sd] * len(settings.changes_at)])
-    together = np.equal.outer(lines, lines) * settings.straightness + np.eye(len(lines)) * (1 - settings.straightness)
-    covariance = np.diag(np.pad(baseline, (0, len(periods) * len(lines))))
-    covariance[len(baseline) :, len(baseline) :] = np.kron(np.diag(periods), together)
-    return np.linalg.inv(covariance).astype(np.float64)
+class _NodeCoding(NamedTuple):
+    """The regression's terms for one covariate."""
+
+    matrix: Floats  # state x term
+    names: list[str]
+    ordered_term_count: int  # how many of the first terms are steps up an ordered scale
+
+
+def _code_node(node: Node, is_declared_ordered: bool) -> _NodeCoding:
+    """Code ordered states as a step up from each to the next, and any other state as an indicator."""
+    known_count = len(node.states) - (MISSING in node.states)  # "missing" comes last, and is never in the order
+    matrix = np.eye(len(node.states))
+    names = [f"{node.name}={state}" for state in node.states]
+    if not (is_declared_ordered or known_count == 2):
+        return _NodeCoding(matrix, names, 0)
+    matrix[:known_count, :known_count] = np.tri(known_count)
+    for state in range(1, known_count):
+        names[state] += f" against {node.states[state - 1]}"
+    return _NodeCoding(matrix[:, 1:], names[1:], known_count - 1)  # the lowest state is the reference
 
 
 class CovariateCoding:
-    """A step up each ordered state, and an indicator for each other one. Effects may change with the clock."""
+    """How the states of the outcome's parents become the regression's terms, and the prior of their weights.
 
-    def __init__(self, model: Model, interval: OutcomeInterval) -> None:
-        structure, nodes = interval.structure, model.spec.nodes
-        self.prior = model.spec.priors[structure.names[0]]
+    The weights are the baseline's (the intercept, then a step for each later state of the clock), then each covariate
+    term's effect at the start, and then its change at each time in the model file's `changes_at`.
+
+    Attributes:
+        prior: The outcome's entry under `priors`.
+        clock: The clock's node number, or None.
+        clock_cuts: The cuts between the clock's states, in steps.
+        covariates: The other parents' node numbers.
+        baseline_terms: Clock state x baseline term.
+        period_terms: Clock state x period: 1 where the period has begun.
+        term_names: The name of each covariate term.
+        prior_precision: The precision of the prior over all the weights.
+
+    """
+
+    def __init__(self, interval: OutcomeInterval) -> None:
+        names = interval.structure.names
+        node_specs = interval.spec.nodes
+        self.prior = interval.spec.priors[interval.outcome_name]
         settings = self.prior.regression or RegressionPriorSpec()
-        self.clock = next((node for node in interval.sparse_parents if nodes[structure.names[node]].elapsed), None)
+
+        self.clock = next((node for node in interval.sparse_parents if node_specs[names[node]].elapsed), None)
+        self.clock_cuts = [] if self.clock is None else interval.discretiser.cuts[names[self.clock]]
+        first_steps = np.floor([-1, *self.clock_cuts]) + 1  # of each of the clock's states
+        self.baseline_terms = np.tri(len(first_steps))
+        self.period_terms = (first_steps[:, None] >= [0, *settings.changes_at]).astype(np.float64)
+
         self.covariates = [node for node in interval.sparse_parents if node != self.clock]
-        self.cuts = [] if self.clock is None else model.discretiser.cuts[structure.names[self.clock]]
-        begins = np.floor([-1, *self.cuts]) + 1
-        self.baseline = np.tri(len(begins))  # clock state x term; the first is the intercept
-        self.periods = (begins[:, None] >= [0, *settings.changes_at]).astype(np.float64)
-        self.steps, self.names, lines = list[Floats](), list[str](), list[int]()
-        for node in (structure.nodes[i] for i in self.covariates):
-            size, known = len(node.states), len(node.states) - (MISSING in node.states)
-            ordered = nodes[node.name].cuts is not None or node.name in settings.ordered or known == 2
-            terms = np.eye(size)
-            if ordered:
-                terms[:known, :known] = np.tri(known)
-            lines += [len(lines) + i * (not ordered or i >= known - 1) for i in range(size - ordered)]
-            self.steps.append(terms[:, ordered:])
-            self.names += [
-                f"{node.name}={state}" + f" against {node.states[i - 1]}" * (ordered and i < known)
-                for i, state in enumerate(node.states)
-                if i >= ordered
-            ]
-        self.precision = _precision(settings, len(self.cuts), lines)
+        codings = []
+        for covariate in self.covariates:
+            node = interval.structure.nodes[covariate]
+            codings.append(_code_node(node, node_specs[node.name].cuts is not None or node.name in settings.ordered))
+        self._matrices = [coding.matrix for coding in codings]
+        self.term_names = [name for coding in codings for name in coding.names]
+        self.prior_precision = _build_prior_precision(settings, len(self.clock_cuts), codings)
 
-    def of(self, states: States | Ints) -> Floats:
-        """Code rows that give each covariate's state."""
-        return np.hstack([np.empty((len(states), 0)), *(own[states[:, i]] for i, own in enumerate(self.steps))])
+    def encode(self, states: States | Ints) -> Floats:
+        """Return the covariate terms, as row x term, of rows that give each covariate's state."""
+        terms = [matrix[states[:, column]] for column, matrix in enumerate(self._matrices)]
+        return np.hstack([np.empty((len(states), 0)), *terms])
 
-    def expected(self, network: Network, cases: States) -> Floats:
-        """Code cases, with an unknown covariate at its expectation given the others."""
-        coded = self.of(cases[:, self.covariates])
-        gaps = np.flatnonzero((cases[:, self.covariates] == UNOBSERVED).any(axis=1))
-        for rows in (gaps[chunk] for chunk in chunks(len(gaps))):
+    def encode_expected(self, network: Network, cases: States) -> Floats:
+        """Return the covariate terms of whole cases, with an unobserved covariate at its expectation given the rest."""
+        states = cases[:, self.covariates]
+        terms = self.encode(states)
+        incomplete_rows = np.flatnonzero((states == UNOBSERVED).any(axis=1))
+        for chunk in chunk_rows(len(incomplete_rows)):
+            rows = incomplete_rows[chunk]
             marginals = network.run(self.covariates, cases[rows]).marginals
-            spans = map(network.structure.state_slice, self.covariates)
-            coded[rows] = np.hstack([marginals[:, span] @ own for span, own in zip(spans, self.steps, strict=True)])
-        return coded
+            expected_terms = [
+                marginals[:, network.structure.state_slice(covariate)] @ matrix
+                for covariate, matrix in zip(self.covariates, self._matrices, strict=True)
+            ]
+            terms[rows] = np.hstack(expected_terms)
+        return terms
+
+
+def _build_prior_precision(settings: RegressionPriorSpec, clock_cut_count: int, codings: list[_NodeCoding]) -> Floats:
+    """Return the weights' prior precision. The steps of one ordered covariate correlate, which favours a line."""
+    groups: list[int] = []  # terms with the same number correlate
+    for coding in codings:
+        first_term = len(groups)
+        groups += [first_term] * coding.ordered_term_count
+        groups += range(len(groups), first_term + len(coding.names))
+    straightness = settings.straightness
+    correlation = np.equal.outer(groups, groups) * straightness + np.eye(len(groups)) * (1 - straightness)
+
+    baseline_variances = np.square([settings.intercept_sd, *[settings.baseline_sd] * clock_cut_count])
+    period_variances = np.square([settings.effect_sd, *[settings.change_sd] * len(settings.changes_at)])
+    first_effect = len(baseline_variances)
+    covariance = np.diag(np.pad(baseline_variances, (0, len(period_variances) * len(groups))))
+    covariance[first_effect:, first_effect:] = np.kron(np.diag(period_variances), correlation)
+    return np.linalg.inv(covariance).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
 class HazardRegression:
+    """The fitted regression.
+
+    Attributes:
+        coding: How states become terms.
+        term_means: The mean of each covariate term. Terms are centred, so one that was never seen has no effect.
+        weights: The posterior, in the order that `CovariateCoding` gives.
+
+    """
+
     coding: CovariateCoding
-    centre: Floats  # of the coded covariates, so that one which was never seen has no effect
+    term_means: Floats
     weights: GaussianWeights
 
     @classmethod
-    def fitted(cls, coding: CovariateCoding, network: Network, rows: SparseCounts) -> "HazardRegression":
+    def fit(cls, coding: CovariateCoding, network: Network, rows: SparseCounts) -> Self:
+        """Fit to the counted rows of the outcome's table. The `network` fills in the parents that a row lacks."""
         cases = np.full((len(rows.weights), len(network.structure.nodes)), UNOBSERVED, np.int8)
         cases[:, rows.family[:-1]] = rows.states[:, :-1]
-        coded, stated = coding.expected(network, cases), coding.prior.rows
-        centre = rows.weights @ coded / max(rows.weights.sum(), 1e-300)
-        mean, labels = np.zeros(len(coding.precision)), rows.states[:, -1]
-        rate = (
-            stated[1] / sum(stated)
-            if isinstance(stated, list)
-            else (rows.weights @ labels + 0.5) / (rows.weights.sum() + 1)
+        labels = rows.states[:, -1]
+        terms = coding.encode_expected(network, cases)
+        term_means = rows.weights @ terms / max(rows.weights.sum(), 1e-300)
+
+        if isinstance(coding.prior.rows, list):
+            base_rate = coding.prior.rows[1] / sum(coding.prior.rows)
+        else:
+            base_rate = (rows.weights @ labels + 0.5) / (rows.weights.sum() + 1)
+        prior_mean = np.zeros(len(coding.prior_precision))
+        prior_mean[0] = logit(np.array(base_rate))
+
+        clock_states = np.zeros(len(cases), np.int64) if coding.clock is None else cases[:, coding.clock]
+        design = _spread_over_weights(
+            coding.baseline_terms[clock_states], coding.period_terms[clock_states], terms - term_means
         )
-        mean[0] = logit(np.array(rate))
-        clock = np.zeros(len(cases), np.int64) if coding.clock is None else cases[:, coding.clock]
-        effects = coding.periods[clock][:, :, None] * (coded - centre)[:, None, :]
-        terms = np.hstack([coding.baseline[clock], effects.reshape(len(cases), len(mean) - len(coding.baseline))])
-        prior = GaussianWeights(mean, coding.precision)
-        return cls(coding, centre, prior.fitted(terms, labels, rows.weights) if len(terms) else prior)
+        prior = GaussianWeights(prior_mean, coding.prior_precision)
+        return cls(coding, term_means, prior.fit(design, labels, rows.weights))
 
     @cached_property
     def covariance(self) -> Floats:
+        """The posterior covariance of the weights."""
         return np.linalg.inv(self.weights.precision).astype(np.float64)
 
     @cached_property
-    def effects(self) -> Floats:
-        """Log odds ratios: a row for the start, then one for each change."""
+    def log_odds_ratios(self) -> Floats:
+        """Period x covariate term: a row for the effects at the start, then one for each change."""
         coding = self.coding
-        return self.weights.mean[len(coding.baseline) :].reshape(coding.periods.shape[1], len(coding.names))
+        effects = self.weights.mean[len(coding.baseline_terms) :]
+        return effects.reshape(coding.period_terms.shape[1], len(coding.term_names))
 
-    def log_odds(self, coded: Floats, clock: Ints) -> Floats:
-        """Return a row for each of the coded covariates, and a column for each of the clock's states."""
+    def log_odds(self, terms: Floats, clock_states: Ints) -> Floats:
+        """Return the log odds of the hazard, with a row for each row of `terms` and a column for each clock state."""
         coding = self.coding
-        baseline = coding.baseline[clock] @ self.weights.mean[: len(coding.baseline)]
-        found: Floats = (coded - self.centre) @ (coding.periods[clock] @ self.effects).T + baseline
-        return found
+        baseline = coding.baseline_terms[clock_states] @ self.weights.mean[: len(coding.baseline_terms)]
+        effects = coding.period_terms[clock_states] @ self.log_odds_ratios
+        log_odds: Floats = (terms - self.term_means) @ effects.T + baseline
+        return log_odds
 
-    def gradients(self, coded: Floats, clock: Ints, slopes: Floats) -> Floats:
-        """Return the gradient in the weights of a function of each row, given its slopes in the `log_odds`."""
-        by_period = slopes @ self.coding.periods[clock]
-        effects = by_period[:, :, None] * (coded - self.centre)[:, None, :]
-        return np.hstack([slopes @ self.coding.baseline[clock], effects.reshape(len(coded), self.effects.size)])
+    def weight_gradients(self, terms: Floats, clock_states: Ints, log_odds_gradients: Floats) -> Floats:
+        """Return, for each row, the gradient in the weights of a function whose gradient in `log_odds` is given."""
+        return _spread_over_weights(
+            log_odds_gradients @ self.coding.baseline_terms[clock_states],
+            log_odds_gradients @ self.coding.period_terms[clock_states],
+            terms - self.term_means,
+        )
 
-    def variance(self, coded: Floats, clock: Ints, slopes: Floats) -> float:
-        """Return the variance of a function with these slopes in the `log_odds`."""
-        effects = self.coding.periods[clock].T @ slopes.T @ (coded - self.centre)
-        gradient = np.concatenate([slopes.sum(axis=0) @ self.coding.baseline[clock], effects.ravel()])
+    def variance(self, terms: Floats, clock_states: Ints, log_odds_gradient: Floats) -> float:
+        """Return the posterior variance of one function of all the `log_odds`, given its gradient in them."""
+        baseline_gradient = log_odds_gradient.sum(axis=0) @ self.coding.baseline_terms[clock_states]
+        effect_gradient = self.coding.period_terms[clock_states].T @ log_odds_gradient.T @ (terms - self.term_means)
+        gradient = np.concatenate([baseline_gradient, effect_gradient.ravel()])
         return float(gradient @ self.covariance @ gradient)
+
+
+def _spread_over_weights(baseline: Floats, periods: Floats, centred_terms: Floats) -> Floats:
+    """Return a column for each weight: the baseline's, then each period's product with each covariate term."""
+    effects = periods[:, :, None] * centred_terms[:, None, :]
+    return np.hstack([baseline, effects.reshape(len(baseline), periods.shape[1] * centred_terms.shape[1])])

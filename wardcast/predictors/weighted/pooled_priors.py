@@ -1,4 +1,8 @@
-"""The prior of a weighted outcome's children: each row shrinks towards its states' likelihood ratios over all rows."""
+"""Empirical-Bayes priors for the tables of the outcome's children.
+
+Each row shrinks towards its states' likelihood ratios over all rows. The *classes* are the outcome's two states, no
+onset and onset, and a *pair* is a cell for no onset with its twin for an onset.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,58 +16,66 @@ _PRIOR_RATIO_VARIANCE = np.pi**2 / 6
 """The variance of the logarithm of a Gamma(1, 1) variable."""
 
 
-class Halves(NamedTuple):
-    """The tables of node 0's children, with each cell for no onset paired with its twin for an onset."""
+class CellPairs(NamedTuple):
+    """All the pairs in the tables of the outcome's children."""
 
-    cells: Ints  # class x pair
-    states: Ints  # each pair's place among all nodes' states
+    cells: Ints  # class x pair: places in the network's flat array of cells
+    states: Ints  # for each pair, the place of its child's state among all nodes' states
 
 
 @lru_cache(maxsize=64)
-def halves(structure: Structure) -> Halves:
-    places, cells, states = np.arange(structure.size), [np.empty((2, 0), np.int64)], [np.empty(0, np.int64)]
-    for node in (child for child in structure.children[0] if structure.families[child][0] == 0):
-        cells.append(own := places[structure.offsets[node] : structure.offsets[node + 1]].reshape(2, -1))
-        states.append(structure.state_offsets[node] + np.arange(own.shape[1]) % structure.sizes[node])
-    return Halves(np.concatenate(cells, axis=1), np.concatenate(states))
+def pair_cells(structure: Structure) -> CellPairs:
+    """Return the pairs of a network whose outcome is node 0, and the first parent of each of its children."""
+    cells = [np.empty((2, 0), np.int64)]
+    states = [np.empty(0, np.int64)]
+    for child in structure.children[0]:
+        if structure.families[child][0] == 0:
+            child_cells = np.arange(structure.offsets[child], structure.offsets[child + 1]).reshape(2, -1)
+            cells.append(child_cells)
+            states.append(structure.state_offsets[child] + np.arange(child_cells.shape[1]) % structure.sizes[child])
+    return CellPairs(np.concatenate(cells, axis=1), np.concatenate(states))
 
 
-def sums(seen: Floats, groups: Ints, length: int = 0) -> Floats:
-    """Add up each class's counts by group."""
-    return np.array([np.bincount(groups, own, length) for own in seen], np.float64)
+def sum_by_group(counts: Floats, groups: Ints, group_count: int = 0) -> Floats:
+    """Add up counts that are class x pair into class x group, given each pair's group."""
+    return np.array([np.bincount(groups, class_counts, group_count) for class_counts in counts], np.float64)
 
 
-def state_ratios(structure: Structure, seen: Floats) -> Floats:
-    """Return each state's likelihood ratio. `seen` is class x all nodes' states."""
-    totals = np.maximum(np.add.reduceat(seen, structure.state_offsets[:-1], axis=1), 1)
-    found: Floats = (seen[1] + 1) / (seen[0] * np.repeat(totals[1] / totals[0], structure.sizes) + 1)
-    return found
+def state_likelihood_ratios(structure: Structure, state_counts: Floats) -> Floats:
+    """Return each state's likelihood ratio for an onset, smoothed by one onset, from class x all nodes' states."""
+    class_sizes = np.maximum(np.add.reduceat(state_counts, structure.state_offsets[:-1], axis=1), 1)  # class x node
+    onset_odds = np.repeat(class_sizes[1] / class_sizes[0], structure.sizes)
+    ratios: Floats = (state_counts[1] + 1) / (state_counts[0] * onset_odds + 1)
+    return ratios
 
 
-def ratio_variances(log_variances: Floats) -> Floats:
-    """Return the variance of each log ratio, given those of its two classes' log probabilities as class x pair.
+def log_ratio_variances(log_probability_variances: Floats) -> Floats:
+    """Return the variance of each pair's log ratio, given those of its log probabilities as class x pair.
 
     A state that was never seen has almost no pseudo-counts, so either class's probability could be anything. Their
-    ratio could not: `state_ratios` starts it from a prior that is worth one onset, whose precision adds to the counts'.
+    ratio could not: it starts from a prior that is worth one onset, whose precision adds to the counts'.
     """
-    of_counts: Floats = log_variances.sum(axis=0)
-    return of_counts / (1 + of_counts / _PRIOR_RATIO_VARIANCE)
+    from_counts: Floats = log_probability_variances.sum(axis=0)
+    return from_counts / (1 + from_counts / _PRIOR_RATIO_VARIANCE)
 
 
-def pooled(seen: Floats, rows: Ints, ratios: Floats, strength: float) -> Floats:
-    """Return pseudo-counts for `seen`, which is class x pair, given each pair's row and its state's ratio.
+def pool_rows(counts: Floats, rows: Ints, ratios: Floats, strength: float) -> Floats:
+    """Return pseudo-counts as class x pair, given each pair's counts, its row and its state's likelihood ratio.
 
-    Each class gets them in proportion to its size: equal ones would make a state that was never seen look like
-    evidence for the rarer class.
+    A row's prior is worth `strength` onsets. Each class gets pseudo-counts in proportion to its size: equal ones would
+    make a state that was never seen look like evidence for the rarer class.
     """
-    shapes = np.stack([seen[0] + 0.5, (seen[0] + 0.5) * ratios])
-    totals = np.maximum(sums(seen, rows), 1)
-    found: Floats = shapes * (strength * totals / totals[1] / np.maximum(sums(shapes, rows), 1e-300)).take(rows, axis=1)
-    return found
+    no_onset_shape = counts[0] + 0.5
+    shapes = np.stack([no_onset_shape, no_onset_shape * ratios])
+    class_sizes = np.maximum(sum_by_group(counts, rows), 1)  # class x row
+    scales = strength * class_sizes / class_sizes[1] / np.maximum(sum_by_group(shapes, rows), 1e-300)
+    pseudo_counts: Floats = shapes * scales.take(rows, axis=1)
+    return pseudo_counts
 
 
-def pooled_tables(structure: Structure, counts: Floats, strength: float) -> Floats:
-    """Return pseudo-counts for the cells that `halves` lists."""
-    cells, states = halves(structure)
-    ratios = state_ratios(structure, sums(seen := counts[cells], states, structure.state_count))
-    return pooled(seen, structure.rows[cells[0]], ratios[states], strength)
+def pool_tables(structure: Structure, counts: Floats, strength: float) -> Floats:
+    """Return the pseudo-counts of the cells that `pair_cells` lists, given the network's flat array of counts."""
+    cells, states = pair_cells(structure)
+    pair_counts = counts[cells]
+    ratios = state_likelihood_ratios(structure, sum_by_group(pair_counts, states, structure.state_count))
+    return pool_rows(pair_counts, structure.rows[cells[0]], ratios[states], strength)

@@ -1,18 +1,25 @@
-"""Lessons as arrays: a revision's, and those of a stretch of time as they were served."""
+"""Reads lessons from the store as a `LessonBatch`: a revision's, a patient's, or those served in a stretch of time.
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+The log of lessons is append-only, so a slice may have several rows for one interval: its first lesson, which is marked
+`served` if the slice had a recorded risk, and then a negative row and a new one for each correction.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
-from operator import itemgetter
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, and_, case, exists, literal_column, select
+from numpy.typing import DTypeLike, NDArray
+from sqlalchemy import ColumnElement, Connection, and_, case, exists, literal_column, select
 
-from wardcast.arrays import Floats, Ints, States
-from wardcast.learning.revision import LessonBatch, ServedLessons
+from wardcast.arrays import Ints
+from wardcast.features.batches import LessonBatch
 from wardcast.records.times import ALWAYS
+from wardcast.scoring.slices import Slice
+from wardcast.store import tables
 from wardcast.store.feeds import outages
 from wardcast.store.learning import holds
 from wardcast.store.learning.lessons import SAME_SLICE, LessonState, TimeSpans, other_lesson, outside_spans
@@ -20,171 +27,189 @@ from wardcast.store.records.slices import decode_slice
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.registry.versions import Revision
 from wardcast.store.sql.bulk import checksum, stream_rows
-from wardcast.store.tables import lessons, slices
 
-_CHUNK = 32_768
-c = lessons.c
-_ITS_SLICE = and_(*(slices.c[name] == c[name] for name in ("model", "patient", "time")))
+_ROWS_IN_A_CHUNK = 32_768
+_RECENT_ONSETS = 100
 
-
-class ServedIntervalLessons(NamedTuple):
-    """One interval's lessons, each slice once: with the findings, hazard and version of its recorded risk."""
-
-    patients: list[str]
-    times: Ints
-    slice_numbers: Ints
-    findings: States
-    labels: States
-    sample_weights: Floats
-    hazards: Floats
-    versions: Ints
+_lesson = tables.lessons.c
+_slice = tables.slices.c
+_IS_ITS_SLICE = and_(*(_slice[name] == _lesson[name] for name in ("model", "patient", "time")))
+_BATCH_COLUMNS = _lesson["patient", "time", "interval", "findings", "node_values", "label", "weight", "hazard"]
+"""Every query below starts with these, in the order that `_build_batch` takes them."""
 
 
 def stream_revision_lessons(
     connection: Connection, stored: StoredModel, revision: Revision
-) -> Iterator[tuple[LessonBatch, ServedLessons]]:
-    """Yield a revision's lessons in chunks, each beside those of them that were served.
+) -> Iterator[tuple[LessonBatch, LessonBatch]]:
+    """Yield a revision's lessons in chunks, each as (all its lessons, those that were served).
 
-    A served lesson takes the label that stood then. Otherwise lessons held for a late outcome feed
-    would, once released, teach the weights that nobody fell ill. A risk recorded on a broken feed counts as not served.
-    A served onset also stands for those that came undated, by the revision's weights.
+    A served lesson takes the latest label that the revision has for its slice. Otherwise lessons that were held for a
+    late outcome feed would, once released, teach the weights that nobody fell ill. A served onset also stands for those
+    that came undated, by the revision's weights. A risk that was recorded on a broken feed counts as not served.
     """
-    model, broken = stored.id, outages.load_broken_spans(connection, stored)
-    # The sum keeps the planner on the range of ids, and off the indexes that start with the model.
-    own = and_(c.model + 0 == model, c.revision == revision.number)
-    replaced = exists().where(SAME_SLICE, other_lesson.c.weight < 0)
-    query = select(c.patient, c.time, c.interval, c.label, c.weight).order_by(c.id)
-    query = query.where(c.id.between(revision.first, revision.last), own, ~c.served, replaced)
-    final = {tuple(row[:3]): tuple(row[3:]) for row in connection.execute(query)}
+    # Adding 0 keeps the planner on the range of ids, and off the indexes that start with the model.
+    in_revision = and_(_lesson.model + 0 == stored.id, _lesson.revision == revision.number)
+    corrections = _load_corrections(connection, revision, in_revision)
+    was_served = _IS_ITS_SLICE & _lesson.served & outside_spans(outages.load_broken_spans(connection, stored))
+    query = select(*_BATCH_COLUMNS, _origin_revision().label("origin"), _slice.content, _lesson.id)
+    query = query.outerjoin_from(tables.lessons, tables.slices, was_served).order_by(_lesson.id).limit(_ROWS_IN_A_CHUNK)
+    outcome_weights = revision.onset_weights or [1.0] * len(stored.model.spec.outcomes)
+    onset_weights = np.array([outcome_weights[interval.outcome] for interval in stored.model.intervals])
 
-    original = (
-        select(other_lesson.c.revision)
-        .where(SAME_SLICE, other_lesson.c.id + 0 < c.id)
-        .order_by((other_lesson.c.id + 0).desc())
-    )
-    origin = case((c.weight < 0, original.limit(1).scalar_subquery()), else_=c.revision)
-    columns = select(c.interval, c.time, c.findings, c.label, c.weight, c.patient, origin, slices.c.content, c.id)
-    columns = (
-        columns.outerjoin_from(lessons, slices, _ITS_SLICE & c.served & outside_spans(broken))
-        .order_by(c.id)
-        .limit(_CHUNK)
-    )
-    by_outcome = revision.onset_weights or [1.0] * len(stored.model.spec.outcomes)
-    onset_weights = np.array([by_outcome[interval.outcome] for interval in stored.model.intervals])
-    first = revision.first
-    while rows := connection.execute(columns.where(c.id.between(first, revision.last), own)).all():
-        *fields, contents, ids = zip(*rows, strict=True)
-        first, taught = ids[-1] + 1, _lessons(fields, len(stored.model.spec.nodes))
-        latest = replace(taught, labels=taught.labels.copy(), weights=taught.weights.copy())
-        for row, (interval, time, _, _, _, patient, *_) in enumerate(rows if final else ()):
-            if now := final.get((patient, time, interval)):
-                latest.labels[row], latest.weights[row] = now
-        latest.weights[:] *= np.where(latest.labels, onset_weights[latest.intervals], 1.0)
-        yield taught, _served(latest, contents)
+    next_id = revision.first
+    while rows := connection.execute(query.where(_lesson.id.between(next_id, revision.last), in_revision)).all():
+        next_id = rows[-1].id + 1
+        *batch_columns, origins, slice_contents, _ = zip(*rows, strict=True)
+        lessons = _build_batch(stored, batch_columns)
+        lessons = replace(lessons, origin_revisions=np.array([origin or 0 for origin in origins], np.int64))
 
-
-def _served(latest: LessonBatch, contents: Sequence[bytes | None]) -> ServedLessons:
-    """Return the lessons whose slices, given as they are stored, have a recorded risk."""
-    decoded = (
-        decode_slice(own) if own and weight > 0 else None
-        for own, weight in zip(contents, latest.weights.tolist(), strict=True)
-    )
-    kept = [(row, one.number, one.prediction_log) for row, one in enumerate(decoded) if one and one.prediction_log]
-    own = latest.select(np.array([row for row, _, _ in kept], np.int64))
-    beliefs = np.frombuffer(b"".join([record.belief_before for _, _, record in kept]))
-    return ServedLessons(
-        **vars(replace(own, findings=_findings([record.findings for _, _, record in kept], own.findings.shape[1]))),
-        numbers=np.array([number for _, number, _ in kept], np.int64),
-        versions=np.array([record.version for _, _, record in kept], np.int64),
-        beliefs=beliefs.reshape(len(kept), len(beliefs) // max(len(kept), 1)),
-    )
-
-
-def _findings(rows: Iterable[bytes], width: int) -> States:
-    return np.frombuffer(b"".join(rows), np.int8).reshape(-1, width)
-
-
-def _lessons(columns: Sequence[Sequence[Any]], width: int) -> LessonBatch:
-    intervals, times, findings, labels, weights, patients, origins = columns
-    return LessonBatch(
-        np.array(intervals, np.int64),
-        np.array(times, np.int64),
-        _findings(findings, width),
-        np.array(labels, np.int8),
-        np.array(weights, np.float64),
-        np.array(list(map(cache(checksum), patients)), np.int64),
-        np.array([origin or 0 for origin in origins], np.int64),
-    )
-
-
-def outcome_feed_confirmed_until(connection: Connection, stored: StoredModel, interval: int) -> int:
-    """Return the time before which an outcome's feed is known to have been working.
-
-    A dead feed reads as a ward where nobody falls ill. So only an onset that came in time vouches for what lies before.
-    """
-    outcome = stored.model.intervals[interval].outcome
-    if list(stored.model.spec.outcomes)[outcome] in (hold.outcome for hold in holds.list_active(connection, stored.id)):
-        return ALWAYS
-    first = next(i for i, own in enumerate(stored.model.intervals) if own.outcome == outcome)
-    query = select(c.time).where(c.model == stored.id, c.interval == first, c.label == literal_column("1"), c.served)
-    return max(connection.scalars(query.order_by(c.id.desc()).limit(100)), default=ALWAYS - 1) + 1
+        labels = lessons.labels.copy()
+        weights = lessons.weights.copy()
+        for position, row in enumerate(rows if corrections else ()):
+            if correction := corrections.get((row.patient, row.time, row.interval)):
+                labels[position], weights[position] = correction
+        weights *= np.where(labels, onset_weights[lessons.intervals], 1.0)
+        yield lessons, _select_served(replace(lessons, labels=labels, weights=weights), slice_contents)
 
 
 def load_served_lessons(
-    connection: Connection, model: int, interval: int, since: int, until: int, broken: TimeSpans
-) -> tuple[ServedIntervalLessons | None, int]:
-    """Return the lessons of slices that end from `since`, and the time, at most `until`, before which they end.
+    connection: Connection, stored: StoredModel, interval: int, since: int, until: int, broken: TimeSpans
+) -> tuple[LessonBatch, int]:
+    """Return one interval's served lessons for the slices that end from `since` on, and the time that they reach.
 
-    Each has the label that now stands. Those that were discarded or lie in a `broken` stretch are left out.
+    That time is `until`, or earlier if there are too many for one batch. Each slice comes once, with its latest label.
+    Lessons that were discarded, or that lie in a `broken` stretch of time, are left out.
     """
-    stretch = and_(slices.c.model == model, slices.c.time >= since, slices.c.time < until)
-    beyond = connection.scalar(select(slices.c.time).where(stretch).order_by(slices.c.time).offset(_CHUNK).limit(1))
-    until = until if beyond is None else beyond + 1
-    query = select(c.patient, c.time, c.label, c.weight, c.hazard, c.served, slices.c.content)
-    query = query.join_from(slices, lessons, _ITS_SLICE).where(stretch, slices.c.time < until, outside_spans(broken))
-    query = query.where(c.interval + 0 == interval, c.state != LessonState.DISCARDED.value)
-    rows = []
-    for _, group in groupby(stream_rows(connection, query.order_by(slices.c.time, c.patient, c.id)), itemgetter(0, 1)):
-        own = list(group)
-        (patient, time, _, _, hazard, served, content), (label, weight) = own[0], own[-1][2:4]
-        if served and weight > 0 and (one := decode_slice(content)).prediction_log:
-            rows.append(
-                (
-                    patient,
-                    time,
-                    one.number,
-                    one.prediction_log.findings,
-                    label,
-                    weight,
-                    hazard,
-                    one.prediction_log.version,
-                )
-            )
-    if not rows:
-        return None, until
-    patients, times, numbers, findings, labels, shares, hazards, versions = zip(*rows, strict=True)
-    return ServedIntervalLessons(
-        list(patients),
-        np.array(times, np.int64),
-        np.array(numbers, np.int64),
-        _findings(findings, len(findings[0])),
-        np.array(labels, np.int8),
-        np.array(shares, np.float64),
-        np.array(hazards, np.float64),
-        np.array(versions, np.int64),
-    ), until
+    in_stretch = and_(_slice.model == stored.id, _slice.time >= since, _slice.time < until)
+    slice_times = select(_slice.time).where(in_stretch).order_by(_slice.time)
+    last_time = connection.scalar(slice_times.offset(_ROWS_IN_A_CHUNK).limit(1))
+    if last_time is not None:
+        until = last_time + 1
+    query = (
+        select(*_BATCH_COLUMNS, _lesson.served, _slice.content)
+        .join_from(tables.slices, tables.lessons, _IS_ITS_SLICE)
+        .where(in_stretch, _slice.time < until, outside_spans(broken))
+        .where(_lesson.interval + 0 == interval, _lesson.state != LessonState.DISCARDED.value)
+        .order_by(_slice.time, _lesson.patient, _lesson.id)
+    )
+    first_rows = []
+    latest_rows = []
+    for _, slice_rows in groupby(stream_rows(connection, query), attrgetter("patient", "time")):
+        history: list[Any] = list(slice_rows)
+        if history[0].served:
+            first_rows.append(history[0])
+            latest_rows.append(history[-1])
+    lessons = replace(
+        _build_batch(stored, _transpose(first_rows)),
+        labels=np.array([row.label for row in latest_rows], np.int8),
+        weights=np.array([row.weight for row in latest_rows], np.float64),
+    )
+    return _select_served(lessons, [row.content for row in first_rows]), until
 
 
 def load_learned_lessons(
-    connection: Connection, stored: StoredModel, names: Collection[str]
+    connection: Connection, stored: StoredModel, patient_names: Collection[str]
 ) -> tuple[LessonBatch, Ints]:
-    """Return a patient's lessons that have been learned, and the revision that claimed each."""
-    query = select(c.interval, c.time, c.findings, c.label, c.weight, c.patient, c.revision).order_by(c.id)
-    rows, before = [], dict[tuple[object, ...], int | None]()
-    for *own, revision in connection.execute(query.where(c.model == stored.id, c.patient.in_(names))):
-        key = own[0], own[1], own[5]
-        if revision is not None:
-            rows.append((*own, before.get(key) if own[4] < 0 else revision, revision))
-        before[key] = revision
-    *columns, revisions = zip(*rows, strict=True) if rows else [()] * 8
-    return _lessons(columns, len(stored.model.spec.nodes)), np.array(revisions, np.int64)
+    """Return the lessons that have been learned from a patient under any of their names, and the revision of each."""
+    query = select(*_BATCH_COLUMNS, _lesson.revision).where(
+        _lesson.model == stored.id, _lesson.patient.in_(patient_names)
+    )
+    learned_rows = []
+    origins = []
+    previous_revisions: dict[tuple[str, int, int], int | None] = {}
+    for row in connection.execute(query.order_by(_lesson.id)):
+        key = (row.patient, row.time, row.interval)
+        if row.revision is not None:
+            learned_rows.append(row)
+            origins.append((previous_revisions.get(key) if row.weight < 0 else row.revision) or 0)
+        previous_revisions[key] = row.revision
+    lessons = replace(_build_batch(stored, _transpose(learned_rows)), origin_revisions=np.array(origins, np.int64))
+    return lessons, np.array([row.revision for row in learned_rows], np.int64)
+
+
+def outcome_feed_confirmed_until(connection: Connection, stored: StoredModel, interval: int) -> int:
+    """Return the time before which the feed of an interval's outcome is known to have been working.
+
+    A dead feed reads as a ward where nobody falls ill. So only an onset that came in time confirms what lies before it,
+    and nothing is confirmed while the outcome's lessons are held.
+    """
+    intervals = stored.model.intervals
+    outcome = intervals[interval].outcome_name
+    if any(hold.outcome == outcome for hold in holds.list_active(connection, stored.id)):
+        return ALWAYS
+    first_interval = [definition.outcome_name for definition in intervals].index(outcome)
+    # The literal lets SQLite use the partial index of onsets.
+    query = select(_lesson.time).where(
+        _lesson.model == stored.id,
+        _lesson.interval == first_interval,
+        _lesson.label == literal_column("1"),
+        _lesson.served,
+    )
+    onset_times = connection.scalars(query.order_by(_lesson.id.desc()).limit(_RECENT_ONSETS))
+    return max(onset_times, default=ALWAYS - 1) + 1
+
+
+def _load_corrections(
+    connection: Connection, revision: Revision, in_revision: ColumnElement[bool]
+) -> dict[tuple[str, int, int], tuple[int, float]]:
+    """Return the last (label, weight) in a revision for each (patient, time, interval) that was ever corrected."""
+    was_corrected = exists().where(SAME_SLICE, other_lesson.c.weight < 0)
+    query = select(*_lesson["patient", "time", "interval", "label", "weight"]).order_by(_lesson.id)
+    query = query.where(_lesson.id.between(revision.first, revision.last), in_revision, ~_lesson.served, was_corrected)
+    return {(row.patient, row.time, row.interval): (row.label, row.weight) for row in connection.execute(query)}
+
+
+def _origin_revision() -> ColumnElement[Any]:
+    """Return SQL for a lesson's own revision or, for a negative one, that of the lesson which it takes back."""
+    earlier_id = other_lesson.c.id + 0
+    previous = select(other_lesson.c.revision).where(SAME_SLICE, earlier_id < _lesson.id).order_by(earlier_id.desc())
+    return case((_lesson.weight < 0, previous.limit(1).scalar_subquery()), else_=_lesson.revision)
+
+
+def _transpose(rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+    """Return the `_BATCH_COLUMNS` of some rows, even if there are none."""
+    columns = list(zip(*rows, strict=True)) or [()] * len(_BATCH_COLUMNS)
+    return [*columns[: len(_BATCH_COLUMNS)]]
+
+
+def _build_batch(stored: StoredModel, columns: Sequence[Sequence[Any]]) -> LessonBatch:
+    patient_ids, times, intervals, findings, values, labels, weights, hazards = columns
+    node_count = len(stored.model.spec.nodes)
+    lessons = LessonBatch.from_labels(
+        _stack_bytes(findings, np.int8, node_count), np.array(labels, np.int8), np.array(weights, np.float64)
+    )
+    return replace(
+        lessons,
+        values=_stack_bytes(values, np.float64, node_count) if stored.model.keeps_values else lessons.values,
+        intervals=np.array(intervals, np.int64),
+        times=np.array(times, np.int64),
+        patient_ids=np.array(patient_ids, np.object_),
+        patient_checksums=np.array(list(map(cache(checksum), patient_ids)), np.int64),
+        served_hazards=np.array(hazards, np.float64),
+    )
+
+
+def _select_served(lessons: LessonBatch, slice_contents: Sequence[bytes | None]) -> LessonBatch:
+    """Return the lessons that still count and whose slices have a recorded risk, with the inputs that gave that risk."""
+    slices: dict[int, Slice] = {
+        row: decode_slice(content)
+        for row, (content, weight) in enumerate(zip(slice_contents, lessons.weights.tolist(), strict=True))
+        if content and weight > 0
+    }
+    logs = {row: closed.prediction_log for row, closed in slices.items() if closed.prediction_log}
+    served = lessons.select(np.array(list(logs), np.int64))
+    beliefs = [log.belief_before for log in logs.values()]
+    belief_width = len(np.frombuffer(beliefs[0])) if beliefs else 0
+    return replace(
+        served,
+        findings=_stack_bytes([log.findings for log in logs.values()], np.int8, lessons.findings.shape[1]),
+        values=_stack_bytes([log.values for log in logs.values()], np.float64, lessons.values.shape[1]),
+        slice_numbers=np.array([slices[row].number for row in logs], np.int64),
+        served_versions=np.array([log.version for log in logs.values()], np.int64),
+        served_beliefs=_stack_bytes(beliefs, np.float64, belief_width),
+    )
+
+
+def _stack_bytes(rows: Sequence[bytes], dtype: DTypeLike, width: int) -> NDArray[Any]:
+    """Return an array with a row for each string of bytes."""
+    return np.frombuffer(b"".join(rows), dtype).reshape(len(rows), width)

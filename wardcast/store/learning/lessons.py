@@ -33,24 +33,41 @@ class PendingLessonTotals(NamedTuple):
 
 
 def add(connection: Connection, model: int, rows: Iterable[tuple[str, Lesson]]) -> None:
-    pending, discarded = LessonState.PENDING.value, LessonState.DISCARDED.value
-    upsert_rows(
-        connection,
-        lessons,
-        [(model, who, *own[:-1], discarded if own.discarded else pending, None) for who, own in rows],
-    )
+    """Append lessons to the log, each given with its patient."""
+    pending = LessonState.PENDING.value
+    discarded = LessonState.DISCARDED.value
+    table_rows = [
+        (
+            model,
+            patient,
+            lesson.time,
+            lesson.interval,
+            lesson.findings,
+            lesson.label,
+            lesson.weight,
+            lesson.hazard,
+            lesson.served,
+            lesson.late,
+            discarded if lesson.discarded else pending,
+            None,  # no revision has claimed it
+            lesson.values or None,
+        )
+        for patient, lesson in rows
+    ]
+    upsert_rows(connection, lessons, table_rows)
 
 
 def load_latest(connection: Connection, model: int, times: Mapping[str, int]) -> dict[str, dict[LessonKey, Lesson]]:
     """Return each patient's newest lesson for each slice from their time on, and each interval."""
     found: dict[str, dict[LessonKey, Lesson]] = {patient: {} for patient in times}
     spans = [(patient, time, NEVER) for patient, time in times.items()]
-    rows = select_matching(
-        connection, c.patient, model, spans, f"id patient state {' '.join(Lesson._fields[:-1])}", with_time_range=True
-    )
-    for _, patient, state, *fields in sorted(rows, key=itemgetter(0)):
-        lesson = Lesson._make((*fields, state == LessonState.DISCARDED))
-        found[patient][lesson.time, lesson.interval] = lesson
+    columns = "id patient state time interval findings node_values label weight hazard served late"
+    rows = select_matching(connection, c.patient, model, spans, columns, with_time_range=True)
+    for _, patient, state, time, interval, findings, values, *other_fields in sorted(rows, key=itemgetter(0)):
+        is_discarded = state == LessonState.DISCARDED
+        found[patient][time, interval] = Lesson._make(
+            (time, interval, findings, values or b"", *other_fields, is_discarded)
+        )
     return found
 
 

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, and_, delete, func, insert, se
 from wardcast.errors import WardcastError
 from wardcast.records.times import wall_clock_time
 from wardcast.store.tables import revisions, versions
-from wardcast.versions import fitted_folder
+from wardcast.versions import serialisation
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
@@ -69,7 +69,7 @@ def add(connection: Connection, model: int, version: ModelVersion, holding: Vers
 
 def _packed(version: ModelVersion) -> bytes:
     """Events wait for this, and zstd takes a tenth of the time that deflate does."""
-    return zstandard.compress(fitted_folder.dump_version(version, deflate=False))
+    return zstandard.compress(serialisation.dump_version(version, deflate=False))
 
 
 def _one(connection: Connection, model: int, number: int | None, *columns: ColumnElement[Any]) -> Sequence[Any]:
@@ -82,7 +82,7 @@ def _one(connection: Connection, model: int, number: int | None, *columns: Colum
 def load(connection: Connection, own: int, model: Model, number: int | None = None) -> ModelVersion:
     """Return a version of a model, by default the newest."""
     content, found, time = _one(connection, own, number, c.parameters, c.number, c.time)
-    return fitted_folder.load_version(model, zstandard.decompress(content), found, time)
+    return serialisation.load_version(model, zstandard.decompress(content), found, time)
 
 
 def load_stamp(connection: Connection, model: int, number: int | None = None) -> VersionStamp:

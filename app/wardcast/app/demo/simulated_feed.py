@@ -24,7 +24,7 @@ def with_revision_interval(source: ModelSource, revise_every: int) -> ModelSourc
     fitted = source.fitted
     if fitted:
         model = Model(source.text, source.name, fitted.version.model.cuts, spec)
-        fitted = replace(fitted, version=replace(fitted.version, model=model))
+        fitted = replace(fitted, version=fitted.version.with_model(model))
     return replace(source, spec=spec, fitted=fitted)
 
 

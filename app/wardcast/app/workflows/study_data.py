@@ -19,7 +19,7 @@ from wardcast.records.facts import Fact
 from wardcast.records.times import NEVER
 from wardcast.shipped import ModelSource
 from wardcast.studies import exclusions
-from wardcast.studies.cohort import PatientHistories
+from wardcast.studies.episodes import PatientHistories
 from wardcast.studies.fit import check_before_fitting, fit
 from wardcast.versions.fitted_folder import FittedModel
 

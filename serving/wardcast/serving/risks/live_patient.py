@@ -38,6 +38,7 @@ def build_subject(version: ModelVersion, column: int, basis: PredictionInputs) -
         basis.elapsed,
         basis.soft_evidence,
         basis.withheld_variables,
+        np.frombuffer(basis.values) if basis.values else None,
     )
 
 

@@ -6,6 +6,7 @@ from litestar import Router, get
 from litestar.params import QueryParameter
 
 from wardcast.bayes.graphs.algorithms import assign_layers
+from wardcast.model.definitions import NetworkDefinition, OutcomeInterval
 from wardcast.records.times import format_duration, format_instant
 from wardcast.service.auth.callers import VIEWER_SCOPES, AccessScope, require_any_scope
 from wardcast.service.web.app_factory import AnyRequest
@@ -13,7 +14,7 @@ from wardcast.serving.access.patient_access import PatientAccess
 from wardcast.store.alerting import budgets
 from wardcast.store.registry import models, versions
 from wardcast.versions.description import diff_versions
-from wardcast.versions.model import Model, NetworkDefinition, OutcomeInterval
+from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
 VersionNumberParameter = Annotated[int, QueryParameter(ge=0, lt=2**31)]
@@ -27,7 +28,9 @@ def _outline(model: Model) -> dict[str, Any]:
         "title": spec.title,
         "step": format_duration(model.layout.step),
         "horizons": [{"outcome": name, "horizon": format_duration(length)} for name, length in model.horizons],
-        "survival": [name for name, own in spec.outcomes.items() if spec.step and own.readout == "exact"],
+        "survival": [
+            interval.outcome_name for interval in model.intervals if spec.step and interval.traits.repeats_one_step
+        ],
         "hidden": list(spec.hidden),
         "variables": {
             name: {
@@ -42,11 +45,12 @@ def _outline(model: Model) -> dict[str, Any]:
 
 
 def _network(version: ModelVersion, part: NetworkDefinition) -> dict[str, Any]:
-    """A weighted read-out needs every finding, so its explorer starts from each one's commonest state."""
+    """Describe a network for the explorer, which starts from each node's commonest state if all need one."""
     names, start = part.structure.names, {}
-    if weighted := bool(version.learned[part.name].weights):
+    weighted = isinstance(part, OutcomeInterval) and not part.traits.infers_unknown_inputs
+    if weighted:
         # Not `query`, whose first call after an install would keep the page waiting for seconds.
-        [shares] = version.networks[part.name].run(range(len(names)), part.structure.encode([{}])).marginals
+        [shares] = version.learned[part.name].posterior.run(range(len(names)), part.structure.encode([{}])).marginals
         found = part.structure.name_state_values(shares, list(range(1, len(names))))
         start = {name: max(own, key=own.__getitem__) for name, own in found.items()}
     return {

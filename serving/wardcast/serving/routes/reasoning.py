@@ -75,7 +75,7 @@ class WhatIfRequest(Struct, forbid_unknown_fields=True):
 def _since(one: LivePatient, subject: Subject, number: int | None) -> EarlierSliceComparison | None:
     board, model, current = one.risk_service, subject.model, one.slice_number
     wanted = (
-        max(0, current - max(1, subject.readouts[0].interval.until // model.layout.step)) if number is None else number
+        max(0, current - max(1, subject.predictor.interval.until // model.layout.step)) if number is None else number
     )
     time = one.episode_start + wanted * model.layout.step
     with board.store.read() as connection:
@@ -93,7 +93,13 @@ def _since(one: LivePatient, subject: Subject, number: int | None) -> EarlierSli
         tuple(model.layout.watched_variables) if found.unmasked_findings else ()
     )  # an outage withheld some of them
     earlier = Subject(
-        subject.version, subject.horizon_column, findings, float(wanted), found.soft_evidence, maybe_unknown
+        subject.version,
+        subject.horizon_column,
+        findings,
+        float(wanted),
+        found.soft_evidence,
+        maybe_unknown,
+        np.frombuffer(found.values) if found.values else None,
     )
     return EarlierSliceComparison(
         wanted,

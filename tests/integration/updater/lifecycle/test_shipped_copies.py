@@ -21,7 +21,7 @@ from wardcast.store.privacy import audit
 from wardcast.store.registry import models, versions
 from wardcast.updater.lifecycle import candidates
 from wardcast.updater.lifecycle.registration import register_standalone
-from wardcast.versions import fitted_folder
+from wardcast.versions import serialisation
 from wardcast.versions.fitted_folder import MODEL_FILE, FittedModel, write_folder
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
@@ -105,7 +105,7 @@ def test_a_store_takes_new_codes_ranges_and_limits_and_keeps_what_it_learned(shi
     run = teach(pipeline(ship()))
     model_id, learned, records = (
         run.stored.id,
-        fitted_folder.dump_version(run.updater.version, deflate=False),
+        serialisation.dump_version(run.updater.version, deflate=False),
         run.records(),
     )
     upgraded = ship(NEW_CODE, (", loinc|0000-0", ""), ("[0.1, 40]", "[0.1, 30]"), ("48h", "72h"))
@@ -113,9 +113,9 @@ def test_a_store_takes_new_codes_ranges_and_limits_and_keeps_what_it_learned(shi
         run.restart(upgraded)
     assert (run.stored.id, run.records()) == (model_id, records)
     assert run.model.text == upgraded.text
-    assert fitted_folder.dump_version(
-        fitted_folder.load_version(run.model, learned), deflate=False
-    ) == fitted_folder.dump_version(run.updater.version, deflate=False)
+    assert serialisation.dump_version(
+        serialisation.load_version(run.model, learned), deflate=False
+    ) == serialisation.dump_version(run.updater.version, deflate=False)
     assert reads_new_code(run)
     changed = "variables.heart_rate, variables.lactate, variables.temperature, episode.silence"
     assert trail(run) == [("Wardcast", f"an upgrade brought the shipped model's settings: {changed}")]

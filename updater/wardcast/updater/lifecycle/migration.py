@@ -2,10 +2,10 @@
 
 import logging
 from dataclasses import replace
-from hashlib import blake2b
 
 from sqlalchemy import Connection
 
+from wardcast.model.meanings import variable_meaning
 from wardcast.records.facts import base_variable_name
 from wardcast.records.times import ALWAYS
 from wardcast.shipped import ModelSource
@@ -21,6 +21,7 @@ from wardcast.store.sql import locks
 from wardcast.updater.lifecycle import candidates
 from wardcast.versions.inheritance import inherit_version, inherited_cuts
 from wardcast.versions.model import Model
+from wardcast.versions.serialisation import compute_fit_digest
 from wardcast.versions.version import ModelVersion
 
 SERVICE_OPERATOR = "whoever started the service"
@@ -90,18 +91,6 @@ def add_derived_model(
     return new
 
 
-def compute_fit_digest(version: ModelVersion) -> str:
-    """Name a fit, as a digest of its counts, a colon, and a digest of its weights."""
-    counts, weights = blake2b(digest_size=16), blake2b(digest_size=16)
-    for part in version.model.networks:
-        learned = version.learned[part.name]
-        total = learned.total_counts
-        counts.update(total.values.tobytes())
-        counts.update(total.sparse.states.tobytes() + total.sparse.weights.tobytes() if total.sparse else b"")
-        weights.update(learned.weights.mean.tobytes() if learned.weights else b"")
-    return f"{counts.hexdigest()}:{weights.hexdigest()}"
-
-
 def is_different_model(source: ModelSource, stored: StoredModel) -> bool:
     """Whether `source` differs from a stored model in its fit or its fingerprint, and not merely in settings."""
     if source.fitted and not _started_from(stored, source.fitted.version):
@@ -132,7 +121,7 @@ def complete_fit_digest(connection: Connection, stored: StoredModel) -> StoredMo
 def _carry_facts(connection: Connection, old: StoredModel, new: StoredModel) -> None:
     """Copy the facts that mean the same under the new model, so patients in care keep their history."""
     shared = old.model.spec.variables.keys() & new.model.spec.variables.keys()
-    kept = {name for name in shared if old.model.variable_meaning(name) == new.model.variable_meaning(name)}
+    kept = {name for name in shared if variable_meaning(old.model.spec, name) == variable_meaning(new.model.spec, name)}
     kept |= {
         name for name in new.model.layout.variable_numbers if base_variable_name(name) in kept
     }  # with their ends and trips

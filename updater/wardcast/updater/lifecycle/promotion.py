@@ -17,7 +17,7 @@ from wardcast.store.registry import decisions, models, versions
 from wardcast.store.registry.decisions import DecisionKind
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.registry.versions import VersionProvenance
-from wardcast.versions import fitted_folder
+from wardcast.versions import serialisation
 from wardcast.versions.version import ModelVersion
 
 
@@ -39,7 +39,7 @@ class _CatchingUp:
             batches = (
                 (
                     own.from_revisions(self._held),
-                    replace(served, versions=starts.searchsorted(served.times, "right") - 1),
+                    replace(served, served_versions=starts.searchsorted(served.times, "right") - 1),
                 )
                 for own, served in lesson_arrays.stream_revision_lessons(connection, self._stored, revision)
             )
@@ -97,7 +97,7 @@ def promote_challenger(store: Store, stored: StoredModel, by: str, seen: int | N
         content = jobs.load_challengers(connection, job)[winner]
         time = next(r.time for r in versions.list_revisions_after(connection, stored.id, trial.revision - 1))
     new = _CatchingUp(
-        stored, fitted_folder.load_version(stored.model, content, time=time), trial.revision, trial.revisions
+        stored, serialisation.load_version(stored.model, content, time=time), trial.revision, trial.revisions
     )
 
     def record(connection: Connection, number: int) -> None:

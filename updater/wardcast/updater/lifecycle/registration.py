@@ -21,11 +21,11 @@ from wardcast.updater.lifecycle.migration import (
     add_derived_model,
     compile_with_inherited_cuts,
     complete_fit_digest,
-    compute_fit_digest,
     is_different_model,
     migrate_model,
 )
 from wardcast.updater.lifecycle.shipped_upgrades import list_upgrade_notices, upgrade_shipped_model
+from wardcast.versions.serialisation import compute_fit_digest
 
 _CANDIDATES_FROM = 10_000
 """A candidate's versions start this far ahead, so that no number names two."""

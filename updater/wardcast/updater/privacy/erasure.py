@@ -103,7 +103,9 @@ def _take_back(connection: Connection, stored: StoredModel, names: Collection[st
     changed = 0
     for entry in entries:
         held = [
-            n for n in {*claimed.tolist(), *lessons.origins.tolist()} if any(a <= n <= b for a, b in entry.revisions)
+            n
+            for n in {*claimed.tolist(), *lessons.origin_revisions.tolist()}
+            if any(a <= n <= b for a, b in entry.revisions)
         ]
         if len((own := lessons.select(np.isin(claimed, held)).from_revisions(held)).labels):
             version = unlearn(versions.load(connection, stored.id, stored.model, entry.number), own)

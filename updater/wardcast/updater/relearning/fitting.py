@@ -8,15 +8,15 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from wardcast.errors import WardcastError
+from wardcast.features.batches import LessonBatch
 from wardcast.learning.challengers import fit_challengers
-from wardcast.learning.revision import LessonBatch, ServedLessons
-from wardcast.versions import fitted_folder
+from wardcast.versions import serialisation
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
 
 def fit_in_subprocess(
-    champion: ModelVersion, lessons: LessonBatch, served: ServedLessons, go_on: Callable[[], bool]
+    champion: ModelVersion, lessons: LessonBatch, served: LessonBatch, go_on: Callable[[], bool]
 ) -> dict[str, bytes] | None:
     """Return each challenger's parameters. `go_on` is asked every second, and None is returned if it says no."""
     model, context = champion.model, multiprocessing.get_context("spawn")
@@ -28,7 +28,7 @@ def fit_in_subprocess(
         ours.send(
             (
                 (model.text, model.source, model.cuts, model.spec),
-                fitted_folder.dump_version(champion),
+                serialisation.dump_version(champion),
                 champion.time,
                 lessons,
                 served,
@@ -54,10 +54,10 @@ def _fit(pipe: Connection) -> None:
     with suppress(EOFError, BrokenPipeError):  # the service has gone
         file, content, time, lessons, served = pipe.recv()
         try:
-            fitted = fit_challengers(fitted_folder.load_version(Model(*file), content, time=time), lessons, served)
+            fitted = fit_challengers(serialisation.load_version(Model(*file), content, time=time), lessons, served)
         except Exception as error:
             pipe.send(
                 str(error) if isinstance(error, WardcastError) else f"Fitting failed with {type(error).__name__}."
             )
         else:
-            pipe.send({name: fitted_folder.dump_version(version) for name, version in fitted.items()})
+            pipe.send({name: serialisation.dump_version(version) for name, version in fitted.items()})

@@ -24,7 +24,7 @@ from wardcast.updater.lifecycle.promotion import promote_challenger
 from wardcast.updater.relearning import trial as trials
 from wardcast.updater.relearning.fitting import fit_in_subprocess
 from wardcast.updater.relearning.training_window import read_training_window
-from wardcast.versions import fitted_folder
+from wardcast.versions import serialisation
 from wardcast.versions.version import ModelVersion
 
 _AUTOMATIC = "the model file's automatic approval"
@@ -107,7 +107,7 @@ class Relearner:
             log.warning("Relearning %s. %s", "will be tried again" if again else "was abandoned", reason)
             return
         changes = {
-            name: _changes(champion, fitted_folder.load_version(stored.model, one)) for name, one in contents.items()
+            name: _changes(champion, serialisation.load_version(stored.model, one)) for name, one in contents.items()
         }
         trial = ChallengerTrial(
             window.revisions, latest, began, changes, [began] * len(stored.model.intervals), answers=answers
@@ -130,7 +130,7 @@ class Relearner:
         with self._store.read() as connection:
             if self._fielded[0] != (job.id, trial.began):
                 loaded = {
-                    n: fitted_folder.load_version(stored.model, c)
+                    n: serialisation.load_version(stored.model, c)
                     for n, c in jobs.load_challengers(connection, job).items()
                 }
                 self._fielded = (job.id, trial.began), loaded

@@ -26,19 +26,21 @@ def score_lessons(
         ) <= trial.cursors[i]:
             continue
         own, trial.cursors[i] = lesson_arrays.load_served_lessons(
-            connection, stored.id, i, trial.cursors[i], until, broken
+            connection, stored, i, trial.cursors[i], until, broken
         )
-        if own is None:
+        if not len(own):
             continue
         found, starts = True, own.times - own.slice_numbers * model.layout.step
         rows = np.flatnonzero(starts > trial.began)
         if not len(rows):
             continue
-        risks = (version.hazards(i, own.findings[rows]) for version in fielded.values())
+        risks = (version.predictors[i].predict_hazards(own.select(rows).features) for version in fielded.values())
         onset_weight = diagnosis_counts.count_recent(connection, stored, clock)[interval.outcome].onset_weight
-        shares = own.sample_weights[rows] * np.where(own.labels[rows], onset_weight, 1.0)
-        parts = np.hstack([gate.compute_contributions(own.labels[rows], shares, own.hazards[rows], r) for r in risks])
-        keys, places = np.unique([f"{own.patients[row]} {starts[row]}" for row in rows], return_inverse=True)
+        shares = own.weights[rows] * np.where(own.labels[rows], onset_weight, 1.0)
+        parts = np.hstack(
+            [gate.compute_contributions(own.labels[rows], shares, own.served_hazards[rows], r) for r in risks]
+        )
+        keys, places = np.unique([f"{own.patient_ids[row]} {starts[row]}" for row in rows], return_inverse=True)
         np.add.at(sums := np.zeros((len(keys), parts.shape[1])), places, parts)
         for key, more in zip(keys.tolist(), sums, strict=True):
             trial.episodes[key] = (more + np.frombuffer(trial.episodes.get(key, bytes(more.nbytes)))).tobytes()

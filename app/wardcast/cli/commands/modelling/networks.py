@@ -57,7 +57,7 @@ def draw(
         if not (sound := has_plain_posterior(found, part)):
             found = Network(part.graph, np.ones(part.graph.size))
         else:
-            found = found.networks[part.name]
+            found = found.learned[part.name].posterior
     _write(output, network_svg(found, findings, posteriors=sound), source, as_json)
 
 

@@ -1,0 +1,136 @@
+"""The two batches that every predictor takes: features to predict from, and lessons to learn from.
+
+A *slice* is one time step of a patient's episode, a *finding* is the state of one node in a slice, and a *lesson* is
+a labelled training example: one slice, with whether the outcome began in one interval after it.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wardcast.arrays import Floats, Ints, Mask, States
+
+SoftFindings = Mapping[str, Mapping[str, float]]
+"""For each node that a classifier reports on, the likelihood of each of its states."""
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureBatch:
+    """What risks are predicted from. Each slice has a row, and each of the model's nodes a column.
+
+    Attributes:
+        findings: Each node's state number, or `UNOBSERVED`.
+        values: Each node's value before it was cut into states, in the model's units, or NaN if there is none.
+        elapsed: How many steps have passed since the episode began.
+        soft_evidence: For each slice, what classifiers say of the nodes that are unobserved.
+
+    """
+
+    findings: States
+    values: Floats
+    elapsed: Floats
+    soft_evidence: Sequence[SoftFindings]
+
+    def __len__(self) -> int:
+        return len(self.findings)
+
+    @classmethod
+    def from_findings(cls, findings: States) -> Self:
+        """Return slices at the start of their episodes, of which only the states are known."""
+        count = len(findings)
+        return cls(findings, np.broadcast_to(np.nan, findings.shape), np.zeros(count), [{}] * count)
+
+    def select(self, rows: Ints) -> Self:
+        """Return a copy of the slices with these row numbers."""
+        soft_evidence = [self.soft_evidence[row] for row in rows.tolist()]
+        return type(self)(self.findings[rows], self.values[rows], self.elapsed[rows], soft_evidence)
+
+
+@dataclass(frozen=True, eq=False)
+class LessonBatch:
+    """Lessons as columns, one lesson to a row.
+
+    Every batch fills the first three columns. Each source fills those of the others that it knows, and leaves zeros.
+
+    Attributes:
+        findings: The slice's state for each of the model's nodes.
+        labels: 1 if the outcome began in the interval, and otherwise 0.
+        weights: The sample weight. It is a fraction if follow-up was censored, and negative to take a lesson back.
+        values: The nodes' values before they were cut. It has no columns unless a predictor `reads_values`.
+        intervals: Which of the model's intervals the label is for.
+        times: When the slice ended.
+        slice_numbers: The slice's place in its episode.
+        patient_ids: Whose slice it is.
+        patient_checksums: A checksum of that id, by which patients are split into folds.
+        origin_revisions: The revision that learned the lesson or, for a negative one, the lesson that it takes back.
+        served_versions: The model version that gave the slice's recorded risk.
+        served_hazards: That version's probability for the label.
+        served_beliefs: The distribution of the hidden nodes before the slice, as that version had it.
+
+    """
+
+    findings: States
+    labels: States
+    weights: Floats
+    values: Floats
+    intervals: Ints
+    times: Ints
+    slice_numbers: Ints
+    patient_ids: NDArray[np.object_]
+    patient_checksums: Ints
+    origin_revisions: Ints
+    served_versions: Ints
+    served_hazards: Floats
+    served_beliefs: Floats
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @classmethod
+    def from_labels(cls, findings: States, labels: States, weights: Floats) -> Self:
+        """Return a batch with only the three columns that all have. Fill in others with `dataclasses.replace`."""
+        count = len(labels)
+        zeros = np.zeros(count, np.int64)
+        no_columns = np.empty((count, 0))
+        return cls(
+            findings=findings,
+            labels=labels,
+            weights=weights,
+            values=no_columns,
+            intervals=zeros,
+            times=zeros,
+            slice_numbers=zeros,
+            patient_ids=np.zeros(count, np.object_),
+            patient_checksums=zeros,
+            origin_revisions=zeros,
+            served_versions=zeros,
+            served_hazards=np.zeros(count),
+            served_beliefs=no_columns,
+        )
+
+    @classmethod
+    def concatenate(cls, batches: Sequence[Self]) -> Self:
+        """Join one or more batches end to end."""
+        batches = [batch for batch in batches if len(batch)] or batches[:1]  # an empty one may have other widths
+        return cls(*(np.concatenate([getattr(batch, column.name) for batch in batches]) for column in fields(cls)))
+
+    @property
+    def features(self) -> FeatureBatch:
+        """The lessons' slices, as a predictor takes them. Soft evidence is not stored with a lesson."""
+        features = replace(FeatureBatch.from_findings(self.findings), elapsed=self.slice_numbers.astype(np.float64))
+        return replace(features, values=self.values) if self.values.shape[1] else features
+
+    def select(self, rows: Mask | Ints) -> Self:
+        """Return a copy of the lessons that a mask or some row numbers pick."""
+        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    def for_interval(self, interval_number: int) -> Self:
+        """Return the lessons of one of the model's intervals."""
+        return self.select(self.intervals == interval_number)
+
+    def from_revisions(self, revisions: Collection[int]) -> Self:
+        """Return the lessons that belong to some revisions. A negative lesson applies only where its original did."""
+        return self.select(np.isin(self.origin_revisions, list(revisions)))

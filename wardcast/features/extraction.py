@@ -1,0 +1,119 @@
+"""The one path from facts to features. Fitting, validation, `predict` and the updater all take it.
+
+Each node's value is worked out for each slice (`node_values.py`), cut into a state (`discretisation.py`), and hidden
+again if a broken feed makes it untrustworthy (`withheld_findings.py`).
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask
+from wardcast.features.batches import FeatureBatch
+from wardcast.features.discretisation import Cuts, Discretiser
+from wardcast.features.layout import Layout
+from wardcast.features.node_values import NodeValueCalculator
+from wardcast.features.outages import Outage, spans_excluded_from_learning
+from wardcast.features.slice_runs import SliceRun, group_runs, rows_of_runs
+from wardcast.features.withheld_findings import WithheldFindings, find_withheld_findings, slice_times
+
+
+@dataclass(frozen=True, eq=False)
+class ExtractedSlices:
+    """The features of some runs of slices, with what decides whether each slice gets a risk. Each slice has a row.
+
+    Attributes:
+        runs: The runs, in the order of the rows.
+        features: What a predictor is given. Findings that an outage withholds are unobserved.
+        unmasked_features: The features as the facts alone give them.
+        requirement_times: Slice x requirement: the effective time of the latest value that meets it, or NaN.
+        is_measured: Slice x watched variable: whether a new value became known in the slice.
+        eligibility: `ELIGIBLE`, `UNDECIDED` or `INELIGIBLE`, by the model file's rules.
+        is_spoiled: Whether an outage spoils a closed slice, so that it must give no lesson.
+        withheld: For each run, what the outages withhold from it, or None if none bears on it.
+
+    """
+
+    runs: Sequence[SliceRun]
+    features: FeatureBatch
+    unmasked_features: FeatureBatch
+    requirement_times: Floats
+    is_measured: Mask
+    eligibility: Ints
+    is_spoiled: Mask
+    withheld: Sequence[WithheldFindings | None]
+
+
+class FeatureExtractor:
+    """Turns runs of slices into features, under one model file and one set of cuts."""
+
+    def __init__(self, layout: Layout, fitted_cuts: Cuts) -> None:
+        self._layout = layout
+        self.node_values = NodeValueCalculator(layout)
+        self.discretiser = Discretiser(layout.spec, fitted_cuts)
+
+    def extract(self, runs: Sequence[SliceRun], outages: Sequence[Outage] = ()) -> ExtractedSlices:
+        """Return the features of every slice of one or more runs, without what the `outages` leave unknown."""
+        values = self.node_values.compute(runs)
+        findings = self.discretiser.discretise(values.nodes)
+        features = FeatureBatch(findings, values.nodes, values.elapsed, values.soft_evidence)
+        slices = ExtractedSlices(
+            runs=runs,
+            features=features,
+            unmasked_features=features,
+            requirement_times=values.required,
+            is_measured=values.measured,
+            eligibility=self.discretiser.judge_eligibility(values.nodes, findings),
+            is_spoiled=np.zeros(len(findings), np.bool_),
+            withheld=[None] * len(runs),
+        )
+        if not outages:
+            return slices
+        return self._mark_spoiled(self._withhold_findings(slices, outages), outages)
+
+    def extract_in_groups(self, runs: Sequence[SliceRun], outages: Sequence[Outage] = ()) -> Iterator[ExtractedSlices]:
+        """Yield what `extract` returns, a few thousand slices at a time, so that the arrays stay small."""
+        for group in group_runs(runs):
+            yield self.extract(group, outages)
+
+    def _withhold_findings(self, slices: ExtractedSlices, outages: Sequence[Outage]) -> ExtractedSlices:
+        """Return the slices with every finding, value and requirement that an outage puts in doubt made unknown."""
+        unmasked = slices.unmasked_features
+        is_withheld = np.zeros(unmasked.findings.shape, np.bool_)
+        requirement_times = slices.requirement_times.copy()
+        withheld_by_run = []
+        for run, rows in rows_of_runs(slices.runs):
+            withheld = find_withheld_findings(
+                self._layout, run, unmasked.values[rows], requirement_times[rows], outages
+            )
+            withheld_by_run.append(withheld)
+            if withheld:
+                is_withheld[rows] = withheld.nodes
+                requirement_times[rows] = withheld.required
+
+        node_names = list(self._layout.spec.nodes)
+        soft_evidence = [
+            {node: likelihoods for node, likelihoods in reports.items() if not is_withheld[row, node_names.index(node)]}
+            for row, reports in enumerate(unmasked.soft_evidence)
+        ]
+        features = FeatureBatch(
+            findings=np.where(is_withheld, np.int8(UNOBSERVED), unmasked.findings),
+            values=np.where(is_withheld, np.nan, unmasked.values),
+            elapsed=unmasked.elapsed,
+            soft_evidence=soft_evidence,
+        )
+        return replace(slices, features=features, requirement_times=requirement_times, withheld=withheld_by_run)
+
+    def _mark_spoiled(self, slices: ExtractedSlices, outages: Sequence[Outage]) -> ExtractedSlices:
+        """Mark the closed slices that an outage blocks, or that fall in a stretch which is kept out of learning."""
+        runs = slices.runs
+        times = np.concatenate([slice_times(self._layout, run) for run in runs])
+        is_closed = np.array([number in run.closed for run in runs for number in run.slice_numbers], np.bool_)
+        is_spoiled = np.zeros(len(times), np.bool_)
+        for (_, rows), withheld in zip(rows_of_runs(runs), slices.withheld, strict=True):
+            if withheld:
+                is_spoiled[rows] = withheld.blocked
+        for since, until in spans_excluded_from_learning(self._layout, outages):
+            is_spoiled |= (times >= since) & (times <= until)
+        return replace(slices, is_spoiled=is_spoiled & is_closed)

@@ -1,0 +1,133 @@
+"""The definition of each of a model's networks: its graph and stated priors, with nothing learned."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States
+from wardcast.bayes import Node, Structure
+from wardcast.features.discretisation import Discretiser
+from wardcast.model.meanings import node_meaning
+from wardcast.model.traits import ReadoutTraits
+from wardcast.spec.schema import ModelSpec, OutcomeSpec
+
+TRAJECTORY = "trajectory"
+"""The name of the network that holds a model's hidden nodes."""
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkDefinition:
+    """One of a model's networks: the trajectory's, or that of an `OutcomeInterval`.
+
+    Attributes:
+        name: Such as `sepsis:6h`, or `trajectory`.
+        spec: The whole model file.
+        discretiser: The cuts and states of the model's nodes.
+        structure: The nodes and arcs.
+        prior_means: Every table's stated prior, as one flat array.
+        sparse_parents: The parents of node 0 if its table is sparse. `structure` then leaves their arcs out.
+
+    """
+
+    name: str
+    spec: ModelSpec
+    discretiser: Discretiser
+    structure: Structure
+    prior_means: Floats
+    sparse_parents: tuple[int, ...]
+
+    @cached_property
+    def graph(self) -> Structure:
+        """Every arc, including those into a sparse table. Only the arcs mean anything: each node has one state."""
+        names = self.structure.names
+        parents = {node.name: node.parents for node in self.structure.nodes}
+        if self.sparse_parents:
+            parents[names[0]] = tuple(names[parent] for parent in self.sparse_parents)
+        return Structure(Node(name, ("any",), parents[name]) for name in names)
+
+    @cached_property
+    def finding_columns(self) -> Ints:
+        """For each node, its column in a slice's findings, or -1 for an outcome or a hidden node."""
+        columns = {name: column for column, name in enumerate(self.spec.nodes)}
+        return np.array([columns.get(name, -1) for name in self.structure.names])
+
+    @cached_property
+    def _nodes_without_findings(self) -> Ints:
+        return np.flatnonzero(self.finding_columns < 0)
+
+    def to_cases(self, findings: States, labels: ArrayLike | None = None) -> States:
+        """Rearrange slices' findings into this network's order of nodes. `labels` become the states of node 0."""
+        cases = findings.take(self.finding_columns, axis=1)
+        cases[:, self._nodes_without_findings] = UNOBSERVED
+        if labels is not None:
+            cases[:, 0] = labels
+        return cases
+
+    def node_meaning(self, name: str) -> object:
+        """Return what a node's states mean. Counts carry over to a changed model only where this is the same."""
+        return node_meaning(self.spec, self.discretiser, name)
+
+    @property
+    def case_meaning(self) -> list[object]:
+        """What one of this network's cases is: a slice of which length, from what kind of episode."""
+        episode = self.spec.episode
+        return [self.spec.step, episode.starts, episode.lookback, 0]
+
+    def table_meanings(self) -> dict[str, object]:
+        """Return, for each node, all that decides what its table's counts mean."""
+        return {
+            node.name: [self.case_meaning, *map(self.node_meaning, (*node.parents, node.name))]
+            for node in self.structure.nodes
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class OutcomeInterval(NetworkDefinition):
+    """The network for an outcome's onset in (after, until] from a slice's end, given that there was none before.
+
+    The outcome is node 0. Horizons of 6 and 12 hours make the intervals (0, 6h] and (6h, 12h], unless the read-out
+    repeats one step: then there is one interval, as long as a step.
+
+    Attributes:
+        outcome: The outcome's place among the model's.
+        traits: What the outcome's read-out needs.
+        after: Milliseconds from the slice's end to the interval's start.
+        until: Milliseconds from the slice's end to the interval's end.
+        slice_length: The model's step, in milliseconds.
+
+    """
+
+    outcome: int
+    traits: ReadoutTraits
+    after: int
+    until: int
+    slice_length: int
+
+    @property
+    def outcome_name(self) -> str:
+        """The outcome's name in the model file."""
+        return self.structure.names[0]
+
+    @cached_property
+    def outcome_spec(self) -> OutcomeSpec:
+        """The outcome's section of the model file."""
+        return self.spec.outcomes[self.outcome_name]
+
+    @cached_property
+    def release_delay(self) -> int:
+        """How long after a slice's end its lesson is released: the interval's end, plus the label lag."""
+        return self.until + self.outcome_spec.label_lag
+
+    @cached_property
+    def horizon_steps(self) -> list[int]:
+        """Which repeats of the interval, counted from 0, end at a horizon. It is `[0]` if there are no repeats."""
+        if self.traits.repeats_one_step and self.spec.step:
+            return [horizon // self.spec.step - 1 for horizon in self.outcome_spec.horizons]
+        return [0]
+
+    @property
+    def case_meaning(self) -> list[object]:
+        """What one of this network's cases is, including how far ahead its label begins."""
+        return [*super().case_meaning[:-1], self.after]

@@ -1,0 +1,34 @@
+"""What a model's variables and nodes mean, as plain data that can be compared and hashed.
+
+A model file may be edited after it has learned. Stored facts and counts stay valid exactly where these meanings stay
+the same. They go into `Model.fingerprint`, so changing their form would stop fitted folders from opening.
+"""
+
+from wardcast.features.discretisation import Discretiser
+from wardcast.model.networks import previous_slice_name
+from wardcast.spec.schema import ModelSpec
+
+
+def variable_meaning(spec: ModelSpec, name: str) -> object:
+    """Return what a stored fact of a variable means. Its codes, range and other units may change freely."""
+    variable = spec.variables[name]
+    meaning = [name, variable.resource, variable.element == "birthDate", variable.unit, list(variable.categories)]
+    if variable.prevalence:
+        meaning.append(variable.prevalence)
+    if variable.occurrence:
+        meaning.append("occurrence")
+    return meaning
+
+
+def node_meaning(spec: ModelSpec, discretiser: Discretiser, name: str) -> object:
+    """Return what the states of an observed node, a hidden node or an outcome mean."""
+    name = name.removeprefix(previous_slice_name(""))
+    if name in spec.hidden:
+        return [name, spec.hidden[name].states]
+    if name in spec.outcomes:
+        outcome = spec.outcomes[name]
+        onset_test = outcome.rule.model_dump(exclude_defaults=True) if outcome.rule else outcome.state
+        return [name, *(variable_meaning(spec, variable) for variable in outcome.variables), onset_test]
+    node = spec.nodes[name]
+    variables = [[variable_meaning(spec, variable), spec.variables[variable].per_slice] for variable in node.variables]
+    return [name, node.kind, node.over, variables, discretiser.cuts[name], discretiser.states[name]]

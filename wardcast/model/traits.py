@@ -1,0 +1,30 @@
+"""What the rest of Wardcast needs to know about a read-out, so that it never has to ask which one it has."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ReadoutTraits:
+    """How a read-out wants its networks built and its inputs prepared. Each predictor class states its own.
+
+    Attributes:
+        repeats_one_step: It learns the hazard of one step, and forecasts a horizon by repeating that step. Otherwise
+            each interval between two horizons has a predictor of its own.
+        infers_unknown_inputs: It averages over the states of a node that is unknown, so it takes soft evidence and
+            partial findings. Otherwise it needs a state for every node, except where a broken feed withholds one.
+        reads_values: It reads the nodes' values as well as their states, so they are stored with each slice and lesson.
+        may_relearn_outcome_arcs: Relearning may add and remove the arcs at the outcome, and not only those between
+            other nodes.
+        has_sparse_table: The outcome has too many parents for its table to be written out, so only the rows that were
+            seen are counted.
+        min_dated_share: The share of an outcome's diagnoses that must have a time of onset for a feed to teach it.
+            Counts are the plain sum of their lessons, so by default they can bear only a bias too small to matter.
+
+    """
+
+    repeats_one_step: bool = False
+    infers_unknown_inputs: bool = False
+    reads_values: bool = False
+    may_relearn_outcome_arcs: bool = False
+    has_sparse_table: bool = False
+    min_dated_share: float = 0.85

@@ -1,0 +1,187 @@
+"""The interface that every read-out implements.
+
+A *read-out* is the way in which an outcome's risk is worked out, and a model file picks one with `readout:`. Its
+`Predictor` class owns all that is particular to it: its checks on the model file, its parameters and its learning.
+
+To add one, subclass `Predictor` in a new module, set `readout`, write `predict_with_variances`, and list the class
+in `registry.py`. The other methods have defaults that learn Dirichlet counts. `abilities.py` has the optional extras.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from wardcast.arrays import Floats
+from wardcast.bayes import Counts, Network
+from wardcast.bayes.evidence import Evidence
+from wardcast.bayes.learning.reshaping import reshape_counts
+from wardcast.bayes.uncertainty import beta_interval
+from wardcast.features.batches import FeatureBatch, LessonBatch
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.model.learned_network import LearnedNetwork
+from wardcast.model.traits import ReadoutTraits
+from wardcast.predictors.abilities import Intervenable
+from wardcast.spec.schema import ModelSpec
+from wardcast.spec.validation import SpecError
+
+WARM_START_SHARE = 0.1
+"""How much of the champion's evidence a challenger starts with."""
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor(LearnedNetwork[OutcomeInterval], ABC):
+    """Predicts an outcome's onset in one interval, given none before it, and learns from that interval's lessons.
+
+    The protocol is `fit`, `update`, `predict`, and from `LearnedNetwork` also `save`, `load`, `inherit` and `describe`.
+    A predictor is immutable: whatever learns returns a new one.
+
+    Attributes:
+        readout: The name that picks this class in a model file.
+        traits: How it wants its networks built and its inputs prepared.
+        altered_network: Tables to predict from in place of the posterior, for a what-if or a sensitivity analysis.
+
+    """
+
+    readout: ClassVar[str]
+    traits: ClassVar[ReadoutTraits] = ReadoutTraits()
+
+    altered_network: Network | None = field(default=None, kw_only=True)
+
+    @property
+    def interval(self) -> OutcomeInterval:
+        """The interval that it predicts for, which is its network's definition."""
+        return self.definition
+
+    @property
+    def network(self) -> Network:
+        """The network that predictions use. The outcome is node 0."""
+        return self.altered_network or self.posterior
+
+    # Reading a model file
+
+    @classmethod
+    def handles(cls, spec: ModelSpec, outcome: str) -> bool:
+        """Return whether the model file asks for this class for an outcome."""
+        return spec.outcomes[outcome].readout == cls.readout
+
+    @classmethod
+    def describe_method(cls) -> str:
+        """Return the method's name, as a phrase for a report."""
+        return f"the {cls.readout} read-out"
+
+    @classmethod
+    def check_outcome(cls, spec: ModelSpec, outcome: str) -> None:
+        """Raise a `SpecError` if an outcome's settings or arcs do not suit this read-out. No network is built yet."""
+        if "weights" in spec.outcomes[outcome].model_fields_set:
+            raise SpecError(("outcomes", outcome, "weights"), 'Weights need "readout: weighted".')
+
+    @classmethod
+    def check_interval(cls, interval: OutcomeInterval) -> None:
+        """Raise a `SpecError` if a node of the interval's network does not suit this read-out."""
+        spec = interval.spec
+        for name in interval.structure.names[1:]:
+            if spec.has_soft_evidence(name) and not cls.traits.infers_unknown_inputs:
+                raise SpecError(("nodes", name), "Soft evidence counts only towards an exact outcome.")
+            is_treatment = any(spec.variables[variable].treatment for variable in spec.nodes[name].variables)
+            if is_treatment and not issubclass(cls, Intervenable):
+                message = f"A {cls.readout} read-out is not causal. Remove treatment from its variable, or use exact."
+                raise SpecError(("nodes", name), message)
+
+    @classmethod
+    def parameter_meanings(cls, interval: OutcomeInterval) -> list[object]:
+        """Return any settings, beside the graph, that saved parameters depend on. They join the model's fingerprint."""
+        return []
+
+    # Learning
+
+    @classmethod
+    def fit(cls, interval: OutcomeInterval, lessons: LessonBatch) -> Self:
+        """Return a predictor that is fitted from its priors up, on one interval's lessons."""
+        return cls.from_priors(interval).count(lessons).as_inherited()
+
+    def count(self, lessons: LessonBatch) -> Self:
+        """Add lessons to the local counts, and change nothing else. A negative weight takes a lesson back exactly."""
+        cases = self.interval.to_cases(lessons.findings, lessons.labels)
+        return replace(self, local_counts=self.local_counts.add(cases, lessons.weights))
+
+    def update(self, lessons: LessonBatch, served: LessonBatch, served_by: Callable[[int], Self]) -> Self:
+        """Return the predictor that has also learned a revision's lessons.
+
+        Args:
+            lessons: All the new lessons, including the negative ones that take earlier ones back.
+            served: Each slice that had a recorded risk, once, with the findings that gave it and its latest label.
+                Parameters that cannot take a lesson back should learn from these alone.
+            served_by: Returns this interval's predictor in an earlier version, given one of `served.served_versions`.
+
+        """
+        return self.count(lessons)
+
+    def refit(self, interval: OutcomeInterval, lessons: LessonBatch, served: LessonBatch) -> Self:
+        """Return a challenger, which starts warm from this predictor and is fitted on recent lessons.
+
+        `interval` has the same nodes as this predictor's, and may have other arcs. The batches are as in `update`.
+        """
+        challenger = replace(self.from_priors(interval), inherited_counts=self._warm_start_counts(interval))
+        return challenger.count(lessons)
+
+    def _warm_start_counts(self, interval: OutcomeInterval) -> Counts:
+        """Return a small share of the counts, rearranged for the interval's arcs."""
+        reshaped = reshape_counts(self.total_counts, interval.structure)
+        return replace(self.total_counts, structure=reshaped.structure, values=reshaped.values).fade(WARM_START_SHARE)
+
+    @classmethod
+    def inherit(cls, definition: OutcomeInterval, old: LearnedNetwork[Any]) -> Self:
+        """Return an edited model's predictor, with what `old` had learned of each node whose meaning is unchanged.
+
+        Nothing carries over from another read-out: counts without their weights would give uncalibrated risks.
+        """
+        if isinstance(old, Predictor) and old.readout == cls.readout:
+            return super().inherit(definition, old)
+        return cls.from_priors(definition)
+
+    # Predicting
+
+    @abstractmethod
+    def predict_with_variances(self, features: FeatureBatch, steps: Sequence[int]) -> tuple[Floats, Floats]:
+        """Return the risks, and how far the doubt about the parameters could move them.
+
+        A slice's result must not depend on the other rows of its batch. Any finding may be `UNOBSERVED`.
+
+        Args:
+            features: The slices to predict for.
+            steps: Which repeats of the interval to report on, in rising order. Unless the read-out
+                `repeats_one_step`, it is always `[0]`.
+
+        Returns:
+            The probability of an onset by the end of every step up to the last of `steps`, as slice x step; and its
+            posterior variance at each of `steps`, as slice x `len(steps)`. With `[0]`, each has one column.
+
+        """
+
+    def predict(self, features: FeatureBatch, step_count: int = 1) -> Floats:
+        """Return the probability of an onset by the end of each step, as slice x step."""
+        risks, _ = self.predict_with_variances(features, [step_count - 1])
+        return risks
+
+    def predict_hazards(self, features: FeatureBatch) -> Floats:
+        """Return the probability of an onset in the first step, for slices that were stored as lessons."""
+        return self.predict(features)[:, 0]
+
+    def input_variances(self, features: FeatureBatch, steps: Sequence[int]) -> Floats:
+        """Return how much the risk at each of `steps` varies over the states of the unobserved findings."""
+        return np.zeros((len(features), len(steps)))
+
+    def credible_bounds(self, risks: Floats, variances: Floats) -> Floats:
+        """Return a 90% credible interval for each risk, with a last axis of (low, high), from a Beta distribution."""
+        pairs = zip(risks.ravel().tolist(), variances.ravel().tolist(), strict=True)
+        return np.reshape([beta_interval(risk, variance) for risk, variance in pairs], (*risks.shape, 2))
+
+    def check_query_evidence(self, evidence: Evidence) -> None:
+        """Raise if `network` cannot answer an ad hoc query with this evidence."""
+
+    def with_network(self, network: Network) -> Self:
+        """Return a predictor that predicts from other tables. It is for asking questions, and must not learn."""
+        return replace(self, altered_network=network)

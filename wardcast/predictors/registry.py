@@ -1,0 +1,38 @@
+"""The list of read-outs, and the choice of one for each outcome in a model file."""
+
+from wardcast.errors import suggest_choice
+from wardcast.predictors.base import Predictor
+from wardcast.predictors.exact_posterior import ExactPosterior
+from wardcast.predictors.logistic_hazard.predictor import LogisticHazard
+from wardcast.predictors.weighted.predictor import WeightedNaiveBayes
+from wardcast.spec.schema import ModelSpec
+from wardcast.spec.validation import SpecError
+
+PREDICTOR_TYPES: list[type[Predictor]] = [
+    LogisticHazard,
+    ExactPosterior,
+    WeightedNaiveBayes,
+]
+"""Add a new read-out's class here. An outcome gets the first that `handles` it."""
+
+
+def find_predictor_type(spec: ModelSpec, outcome: str) -> type[Predictor]:
+    """Return the class that predicts an outcome, or raise if the model file names no known read-out."""
+    for predictor_type in PREDICTOR_TYPES:
+        if predictor_type.handles(spec, outcome):
+            return predictor_type
+    readout = spec.outcomes[outcome].readout
+    known_readouts = sorted({predictor_type.readout for predictor_type in PREDICTOR_TYPES})
+    message = f'There is no read-out "{readout}". {suggest_choice(readout, known_readouts)}'
+    raise SpecError(("outcomes", outcome, "readout"), message)
+
+
+def check_readouts(spec: ModelSpec) -> None:
+    """Raise a `SpecError` unless each outcome's read-out exists and suits the rest of the model file."""
+    for outcome in spec.outcomes:
+        predictor_type = find_predictor_type(spec, outcome)
+        if LogisticHazard.has_regression_prior(spec, outcome) and predictor_type is not LogisticHazard:
+            raise SpecError(("priors", outcome, "regression"), "Only an exact outcome takes a regression.")
+        predictor_type.check_outcome(spec, outcome)
+    if spec.episode.competing and len({outcome.readout for outcome in spec.outcomes.values()}) > 1:
+        raise SpecError(("episode", "competing"), "Give each event that competes an outcome, all with one readout.")

@@ -1,0 +1,78 @@
+"""Finds the episodes in recorded patient histories, which is the first step of every study."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from wardcast.arrays import UNOBSERVED, Floats
+from wardcast.features.batches import FeatureBatch
+from wardcast.features.episodes import Episode, find_episodes
+from wardcast.features.fact_window import facts_to_array
+from wardcast.features.layout import Layout
+from wardcast.features.slice_runs import SliceRun, closed_slice_numbers
+from wardcast.records.facts import Fact
+from wardcast.records.times import ALWAYS, NEVER
+from wardcast.studies import exclusions
+from wardcast.versions.model import Model
+
+PatientHistories = Sequence[tuple[str, Sequence[Fact]]]
+"""Each patient's id, with all their facts."""
+UnansweredVariables = Mapping[str, Collection[str]]
+"""For each patient of a cohort's table, the occurrences of which their row says neither yes nor no."""
+ProgressCallback = Callable[[str, int, int], None]
+"""Is told a stage's name, how much of it is done, and its total, which is 0 if that is not known."""
+
+
+def ignore_progress(stage: str, done: int, total: int) -> None:
+    """Show no progress."""
+
+
+class StudyEpisode(NamedTuple):
+    """One episode, with whose it is."""
+
+    patient_index: int  # the patient's place in the input
+    patient_id: str
+    facts: Floats  # all of the patient's
+    episode: Episode
+
+    def closed_slices(self, layout: Layout, now: int, max_elapsed: int = NEVER) -> SliceRun:
+        """Return the at-risk slices that ended before `now`, and within `max_elapsed` of the episode's start."""
+        start = self.episode.start
+        numbers = closed_slice_numbers(layout, self.episode, ALWAYS, min(now, start + max_elapsed + 1))
+        return SliceRun(self.facts, start, numbers, None, self.episode.start_known)
+
+
+def find_study_episodes(
+    layout: Layout,
+    patients: Iterable[tuple[str, Sequence[Fact]]],
+    now: int,
+    progress: ProgressCallback = ignore_progress,
+) -> tuple[list[StudyEpisode], Counter[str]]:
+    """Return every episode as it stands at `now`, and a count of the patients who have none, under that reason."""
+    study_episodes = []
+    left_out: Counter[str] = Counter()
+    for index, (patient_id, patient_facts) in enumerate(patients):
+        facts = facts_to_array(layout, patient_facts)
+        episodes = find_episodes(layout, facts, now)
+        if not episodes:
+            left_out[exclusions.NO_EPISODE] += 1
+        study_episodes += [StudyEpisode(index, patient_id, facts, episode) for episode in episodes]
+        progress("Finding episodes", index + 1, 0)
+    return study_episodes, left_out
+
+
+def find_dependent_nodes(model: Model, variables: Collection[str]) -> list[bool]:
+    """Return, for each node, whether it reads any of the variables."""
+    return [any(name in variables for name in node.variables) for node in model.spec.nodes.values()]
+
+
+def mark_unobserved(model: Model, features: FeatureBatch, rows: int | slice, variables: Collection[str]) -> None:
+    """Make the nodes that read some variables unobserved in some rows, in place.
+
+    A table that is silent on a variable does not say "no" or "not ordered". But a read-out that cannot infer unknown
+    inputs needs a state for each node, so under one of those nothing changes.
+    """
+    if variables and all(interval.traits.infers_unknown_inputs for interval in model.intervals):
+        is_dependent = find_dependent_nodes(model, variables)
+        features.findings[rows, is_dependent] = UNOBSERVED
+        features.values[rows, is_dependent] = float("nan")

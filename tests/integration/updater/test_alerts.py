@@ -78,7 +78,7 @@ def test_a_changed_model_neither_repeats_an_alert_nor_turns_them_off(ward):
 
 
 def test_back_fill_raises_none_and_a_risk_that_stays_high_afterwards_does(pipeline):
-    run = turned(pipeline("pulse", wall=True, frozen=True))
+    run = turned(pipeline("pulse", wall_clock=True, frozen=True))
     run.tick(20.2)
     for event in [patient(), stay(), *(measured("heart_rate", HIGH, hour + 0.1) for hour in range(21))]:
         run.send([event], 20.2)
@@ -146,7 +146,7 @@ def test_a_treatment_censors_the_lessons_that_follow_it(pipeline):
 
 
 def test_a_late_admission_or_a_corrected_one_mutes_nobody(pipeline):
-    run = turned(pipeline("pulse", wall=True, frozen=True))
+    run = turned(pipeline("pulse", wall_clock=True, frozen=True))
     run.tick(0.5)
     run.send([stay("late"), measured("heart_rate", HIGH, 0.4, "late"), stay()], 0.5)
     for hour in range(1, 4):

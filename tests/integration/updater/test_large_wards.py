@@ -28,7 +28,7 @@ def ward(pipeline):
 
 def test_after_a_rollback_each_batch_scores_a_few_until_all_are_done(ward, monkeypatch):
     monkeypatch.setattr(core, "MAX_RESCORED_PER_BATCH", 3)
-    run, seen = ward(wall=True), []
+    run, seen = ward(wall_clock=True), []
     roll_back(run.store, run.stored, "test", 1)
     for _ in range(3):
         run.updater.apply((), at(30.1))
@@ -38,7 +38,7 @@ def test_after_a_rollback_each_batch_scores_a_few_until_all_are_done(ward, monke
 
 def test_a_server_scores_everyone_before_it_starts(ward, monkeypatch):
     monkeypatch.setattr(core, "MAX_RESCORED_PER_BATCH", 1)
-    run = ward(wall=True)
+    run = ward(wall_clock=True)
     roll_back(run.store, run.stored, "test", 1)
     run.restart()
     with LiveWriter(run.updater, lambda: at(30.1), 20_000):
@@ -56,7 +56,7 @@ def test_under_the_wall_clock_a_revision_comes_early_once_enough_lessons_wait(wa
 
 def test_a_later_early_revision_reaches_patients_with_their_next_slice(ward, monkeypatch):
     monkeypatch.setattr(revising, "EARLY_REVISION_LESSONS", 10)
-    run = ward(wall=True)
+    run = ward(wall_clock=True)
     run.tick(30.2)
     run.send([*admitted(9, "also"), sepsis(8, who="also")], 31.1)
     assert (run.updater.version.number, run.risk("p0").model_version, run.updater.is_rescoring) == (3, 2, False)

@@ -200,7 +200,7 @@ def test_a_revision_rescores_patients_in_care_under_the_new_version(pipeline):
 
 
 def test_under_the_wall_clock_slices_missed_during_downtime_have_no_recorded_risk(pipeline):
-    run = pipeline(wall=True)
+    run = pipeline(wall_clock=True)
     run.send(admitted(1), 0.99)
     run.tick(1.01)
     run.tick(7.01)
@@ -209,7 +209,7 @@ def test_under_the_wall_clock_slices_missed_during_downtime_have_no_recorded_ris
 
 
 def test_only_a_version_written_since_undoes_a_deletion(pipeline):
-    run = pipeline(wall=True)
+    run = pipeline(wall_clock=True)
     lactate = measured("lactate", 3, 1, meta={"lastUpdated": fhir.stamp(2.1)})  # from a clock that runs fast
     assert run.send([lactate, fhir.deleted(lactate), lactate], 2) == [True, True, False]
     assert run.send([lactate | {"meta": {"lastUpdated": fhir.stamp(3)}}], 3) == [True]

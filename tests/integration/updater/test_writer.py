@@ -10,7 +10,7 @@ from wardcast.updater.runners.live_writer import LiveWriter
 
 
 def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline, monkeypatch, caplog):
-    run = pipeline(wall=True)
+    run = pipeline(wall_clock=True)
     run.send(fhir.admitted(3))
     resources = list(run.reader.read(json.dumps(fhir.measured("lactate", 4, 2.6)).encode(), "test"))
 
@@ -34,7 +34,7 @@ def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline
 
 def test_a_wall_clock_that_has_jumped_back_counts_as_behind(pipeline):
     now = [fhir.at(48)]
-    with LiveWriter(pipeline(wall=True).updater, lambda: now[0], 20_000) as writer:
+    with LiveWriter(pipeline(wall_clock=True).updater, lambda: now[0], 20_000) as writer:
         assert not writer.is_behind()
         now[0] = fhir.at(0)
         assert writer.is_behind()

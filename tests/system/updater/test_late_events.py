@@ -39,7 +39,7 @@ def as_the_first_release_left_it(run):
         values = {"kind": "silent", "until": NEVER, "found": None, "released": False}
         assert connection.execute(update(tables.outages).values(values)).rowcount == len(VARIABLES)
         connection.execute(delete(tables.tallies).where(tables.tallies.c.hour > fhir.at(STOP) // HOUR))
-        models.update_columns(connection, run.stored.id, outage="A feed is broken.")
+        models.set_outage_summary(connection, run.stored.id, "A feed is broken.")
 
 
 class TestDowntime:
@@ -48,7 +48,7 @@ class TestDowntime:
     @pytest.fixture
     def run(self, tmp_path):
         """A service that starts twelve hours after its history ends."""
-        with Pipeline(replayed(tmp_path / "ward.db", self.ward.history()), wall=True, frozen=True) as run:
+        with Pipeline(replayed(tmp_path / "ward.db", self.ward.history()), wall_clock=True, frozen=True) as run:
             run.tick(BACK)
             yield run
 
@@ -85,7 +85,7 @@ class TestDowntime:
 def test_a_round_of_tests_that_fell_in_the_downtime_is_no_outage(tmp_path):
     ward = SteadyWard(["heart_rate", "mean_bp"], beds=40)
     rounds = [fhir.measured("lactate", 1, hour + 0.5, who) for hour in range(9, STOP, 24) for who in ward.patients]
-    with Pipeline(replayed(tmp_path / "ward.db", ward.history() + rounds), wall=True, frozen=True) as run:
+    with Pipeline(replayed(tmp_path / "ward.db", ward.history() + rounds), wall_clock=True, frozen=True) as run:
         run.tick(STOP + 7)
         for hour in range(STOP + 7, STOP + 20):
             run.send(ward.measurements(hour, hour + 1), now=hour + 1)
@@ -123,7 +123,7 @@ def test_a_feed_that_is_always_three_hours_late_is_not_silent(pipeline):
 def test_a_history_that_ends_in_discharges_is_no_outage(tmp_path, is_old_store):
     ward, later = SteadyWard(VARIABLES), SteadyWard(VARIABLES, beds=1, start=STOP + 30, prefix="new")
     path = replayed(tmp_path / "ward.db", ward.history() + ward.discharges(STOP + 10, apart=1))
-    with Pipeline(path, wall=True, frozen=True) as run:
+    with Pipeline(path, wall_clock=True, frozen=True) as run:
         if is_old_store:
             as_the_first_release_left_it(run)
             run.restart()

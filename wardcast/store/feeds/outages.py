@@ -149,7 +149,7 @@ def release(connection: Connection, stored: StoredModel, entry: StoredOutage) ->
 def _announce(connection: Connection, model: int) -> None:
     """Say on the model's row which feeds are broken, if any is."""
     standing = [entry.outage for entry in list_faults(connection, model) if entry.is_open]
-    models.update_columns(connection, model, outage=describe_outages(standing) if standing else None)
+    models.set_outage_summary(connection, model, describe_outages(standing) if standing else None)
 
 
 def move_to_successor(connection: Connection, old: int, new: int, now: int) -> None:

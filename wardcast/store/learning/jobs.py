@@ -100,4 +100,4 @@ def finish(connection: Connection, model: int, job: RelearningJob, kind: Decisio
         connection, job._replace(stage=RelearningStage.ENDED, trial=msgspec.structs.replace(job.trial, episodes={})), {}
     )
     decisions.add(connection, model, kind, by, job=job.id, **details)
-    models.update_columns(connection, model, baseline=models.load_progress(connection, model).version)
+    models.set_baseline(connection, model, models.load_progress(connection, model).version)

@@ -174,11 +174,52 @@ def save_position(connection: Connection, model: int, source: str, reached: int)
     upsert_rows(connection, positions, [(model, source, reached)])
 
 
-def update_columns(connection: Connection, model: int, **values: object) -> None:
-    """Set some of the columns of a model's row."""
-    connection.execute(_ADVANCE, {"own": model, **values})
+def set_role(connection: Connection, model: int, role: ModelRole) -> None:
+    """Put a candidate into service, or drop it."""
+    connection.execute(_ADVANCE, {"own": model, "role": role.value})
+
+
+def set_fit_digest(connection: Connection, model: int, fit_digest: str) -> None:
+    """Record which fit the model's lineage started from."""
+    connection.execute(_ADVANCE, {"own": model, "fit_digest": fit_digest})
+
+
+def set_paused(connection: Connection, model: int, *, paused: bool) -> None:
+    """Stop or resume revisions. Lessons keep accumulating meanwhile."""
+    connection.execute(_ADVANCE, {"own": model, "paused": paused})
+
+
+def set_baseline(connection: Connection, model: int, version_number: int) -> None:
+    """Choose the version that monitoring keeps frozen, to compare with the one that learns."""
+    connection.execute(_ADVANCE, {"own": model, "baseline": version_number})
+
+
+def set_feeds_watched(connection: Connection, model: int, until: int) -> None:
+    """Record the time up to which the input feeds have been checked for outages."""
+    connection.execute(_ADVANCE, {"own": model, "watched": until})
+
+
+def set_outage_summary(connection: Connection, model: int, summary: str | None) -> None:
+    """Record the sentence that says which feeds are broken, or None if none is."""
+    connection.execute(_ADVANCE, {"own": model, "outage": summary})
+
+
+def set_kept_from(connection: Connection, model: int, time: int) -> None:
+    """Record that retention has deleted the episodes which ended before a time."""
+    connection.execute(_ADVANCE, {"own": model, "kept_from": time})
+
+
+def count_erasure(connection: Connection, model: int) -> None:
+    """Record that the list of erased patients has changed, so that every worker drops what it holds in memory."""
+    connection.execute(_ADVANCE.values(erasures=models.c.erasures + 1), {"own": model})
+
+
+def set_alerting(connection: Connection, model: int, *, enabled: bool) -> None:
+    """Turn the model's bedside alerts on or off."""
+    connection.execute(_ADVANCE, {"own": model, "alerting": enabled})
 
 
 def hand_over_alerts(connection: Connection, old: int, new: int) -> None:
-    update_columns(connection, new, alerting=load_progress(connection, old).alerting)
-    update_columns(connection, old, alerting=False)
+    """Give a model the alert setting of the one that it replaces, which stops alerting."""
+    set_alerting(connection, new, enabled=load_progress(connection, old).alerting)
+    set_alerting(connection, old, enabled=False)

@@ -74,7 +74,7 @@ def _undo_revisions(connection: Connection, model: int, clock: int) -> int:
     removed = connection.execute(later).rowcount
     _cap(connection, model, versions.time, clock)
     newest = connection.execute(select(func.max(versions.number)).where(versions.model == model)).scalar_one()
-    models.update_columns(connection, model, baseline=min(newest, models.load_progress(connection, model).baseline))
+    models.set_baseline(connection, model, min(newest, models.load_progress(connection, model).baseline))
     return removed
 
 

@@ -262,7 +262,7 @@ def test_a_digest_that_the_first_release_recorded_still_tells_fits_apart_by_thei
     run = teach(pipeline(ship()))
     for intercept, version in ((-4.0, 2), (-3.0, 3)):
         with run.store.write() as connection:
-            models.update_columns(connection, run.stored.id, fit_digest=run.stored.fit_digest.partition(":")[0])
+            models.set_fit_digest(connection, run.stored.id, run.stored.fit_digest.partition(":")[0])
         ship(intercept=intercept)
         run.restart(shipped.load_model_source("demo@latest"))
         assert run.updater.version.number == version

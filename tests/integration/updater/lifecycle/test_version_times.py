@@ -37,7 +37,7 @@ CORRECTION = updated(corrected(), stamp(3)) | {"issued": stamp(3), "status": "co
 
 @pytest.mark.parametrize("name", SPOILED)
 def test_a_version_from_the_future_blocks_no_correction(pipeline, tmp_path, name):
-    live, replayed = pipeline(wall=True), pipeline()
+    live, replayed = pipeline(wall_clock=True), pipeline()
     receive(live, SPOILED[name], 2)
     receive(live, CORRECTION, 3)
     replayed.send_files(write(tmp_path / "events.ndjson", [SPOILED[name], CORRECTION]))
@@ -45,14 +45,14 @@ def test_a_version_from_the_future_blocks_no_correction(pipeline, tmp_path, name
 
 
 def test_a_live_version_only_a_day_ahead_blocks_no_correction(pipeline):
-    run = pipeline(wall=True)
+    run = pipeline(wall_clock=True)
     receive(run, updated(WRONG, stamp(26)), 2)
     receive(run, updated(corrected(), stamp(3)), 3)
     assert run.values("lactate") == [(1, 1.8)]
 
 
 def test_a_deletion_dated_in_the_future_can_be_undone(pipeline):
-    run = pipeline(wall=True)
+    run = pipeline(wall_clock=True)
     deletion = deleted(WRONG)
     deletion["entry"][0]["response"] = {"lastModified": FAR}
     receive(run, deletion, 2)
@@ -81,7 +81,7 @@ def test_data_shifted_by_a_century_is_still_ordered_by_its_updates():
 
 
 def test_a_correction_that_is_refused_takes_back_the_wrong_value_until_it_is_resent(pipeline):
-    run = pipeline(wall=True)
+    run = pipeline(wall_clock=True)
     receive(run, WRONG, 2)
     event = receive(run, corrected(unit="mM") | {"status": "corrected"}, 3)
     assert run.values("lactate") == []

@@ -106,7 +106,7 @@ def set_alerting(connection: Connection, stored: StoredModel, by: str, *, enable
     if stored.id != models.load_lineage(connection, name)[-1]:
         raise WardcastError("Only the model in service raises alerts.")
     if models.load_progress(connection, stored.id).alerting != enabled:
-        models.update_columns(connection, stored.id, alerting=enabled)
+        models.set_alerting(connection, stored.id, enabled=enabled)
         decisions.add(connection, stored.id, DecisionKind.ALERTS_ON if enabled else DecisionKind.ALERTS_OFF, by)
         alerts.lock(connection)
         for alert in [] if enabled else alerts.list_active(connection, name):

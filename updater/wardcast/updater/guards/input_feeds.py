@@ -106,7 +106,7 @@ class FeedGuard:
             if doubted := [entry for entry in begun if entry.outage.since < watched]:
                 self._judge_again(connection, doubted, ALWAYS, until, now)
             _log_changes(before, outages.list_all(connection, stored.id))
-        models.update_columns(connection, stored.id, watched=until)
+        models.set_feeds_watched(connection, stored.id, until)
         return True
 
     def _judge(

@@ -28,7 +28,7 @@ def promote_candidate(store: Store, name: str, by: str) -> int:
         new, old = (models.load_progress(connection, one) for one in (own, serving))
         if new.clock < old.clock - _MOST_BEHIND or new.applied < old.applied - _MOST_BEHIND:
             raise WardcastError("The candidate is behind the model in service. Run it until it has caught up.")
-        models.update_columns(connection, own, role=ModelRole.SERVICE.value)
+        models.set_role(connection, own, ModelRole.SERVICE)
         models.hand_over_alerts(connection, serving, own)
         decisions.add(connection, own, DecisionKind.CANDIDATE_PROMOTED, by, version=new.version, replaces=old.version)
         return new.version
@@ -42,7 +42,7 @@ def reject_candidate(store: Store, name: str, by: str) -> None:
 
 def drop_candidate(connection: Connection, name: str, by: str, reason: str) -> None:
     if (own := models.find_candidate_id(connection, name)) is not None:
-        models.update_columns(connection, own, role=ModelRole.DROPPED.value)
+        models.set_role(connection, own, ModelRole.DROPPED)
         decisions.add(
             connection, models.load_lineage(connection, name)[-1], DecisionKind.CANDIDATE_DROPPED, by, reason=reason
         )

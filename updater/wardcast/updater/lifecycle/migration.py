@@ -85,7 +85,8 @@ def add_derived_model(
             if hold.outcome in new.model.spec.outcomes:
                 holds.add(connection, new.id, hold)
     models.advance_clock(connection, new.id, reached.clock, ALWAYS)
-    models.update_columns(connection, new.id, paused=reached.paused, kept_from=reached.kept_from)
+    models.set_paused(connection, new.id, paused=reached.paused)
+    models.set_kept_from(connection, new.id, reached.kept_from)
     budgets.copy_to_successor(connection, old.id, new.id)
     _carry_facts(connection, old, new)
     return new
@@ -113,7 +114,7 @@ def complete_fit_digest(connection: Connection, stored: StoredModel) -> StoredMo
         first = versions.load(connection, model_id, model, versions.first_number_from(connection, model_id, 0))
         if _started_from(stored, first):
             digest = compute_fit_digest(first)
-            models.update_columns(connection, stored.id, fit_digest=digest)
+            models.set_fit_digest(connection, stored.id, digest)
             return replace(stored, fit_digest=digest)
     return stored
 

@@ -51,7 +51,7 @@ class _CatchingUp:
         number = models.load_progress(connection, own).version + 1
         holding = VersionProvenance(number, self._revision, frozenset(self._held))
         versions.add(connection, own, replace(self._line[-1], number=number), holding)
-        models.update_columns(connection, own, baseline=number)
+        models.set_baseline(connection, own, number)
         return number
 
 

@@ -92,7 +92,7 @@ def _stopped(connection: Connection) -> list[StoredModel]:
     for one in held:
         locks.acquire_for_transaction(connection, locks.LockKey.BATCHES, one.id)
         models.lock_clock(connection, one.id)
-        models.update_columns(connection, one.id, erasures=models.load_progress(connection, one.id).erasures + 1)
+        models.count_erasure(connection, one.id)
     return held
 
 

@@ -83,7 +83,7 @@ def _step(connection: Connection, stored: StoredModel, period: int) -> bool:
     kept_from = max(before, models.load_progress(connection, stored.id).kept_from)
     for patient, last in patients.lock(connection, stored.id, names).items():
         _review(connection, stored, patient, last.clock, kept_from)
-    models.update_columns(connection, stored.id, kept_from=kept_from)
+    models.set_kept_from(connection, stored.id, kept_from)
     return resources.remove_tombstones(connection, stored.id, cutoff, _PARCELS) or before < cutoff
 
 

@@ -95,7 +95,7 @@ def _set_paused(store: str, model: str | None, paused: bool) -> None:
     with open_stored_model(store, model) as (opened, stored), opened.write() as connection:
         models.lock_clock(connection, stored.id)
         if models.load_progress(connection, stored.id).paused != paused:
-            models.update_columns(connection, stored.id, paused=paused)
+            models.set_paused(connection, stored.id, paused=paused)
             decisions.add(
                 connection,
                 stored.id,

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from wardcast.app.workflows.input_files import spool_files, warn_of_refusals
-from wardcast.cli.progress import ProgressCallback
 from wardcast.errors import WardcastError
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.files.spool import Spool
@@ -22,6 +21,7 @@ from wardcast.store.database import Store
 from wardcast.store.feeds import outages
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
+from wardcast.studies.episodes import ProgressCallback
 from wardcast.updater.engine.core import Updater, UpdaterMode
 from wardcast.updater.runners.replay import replay_resources
 

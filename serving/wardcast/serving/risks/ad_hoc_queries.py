@@ -1,4 +1,8 @@
-"""Answers ad hoc queries from the newest model version."""
+"""Answers `POST /query`: inference on one of the model's Bayesian networks, with evidence that the caller chooses.
+
+A query about no patient uses the newest model version, and its answer is cached. A query about a patient starts from
+their findings, and uses the version that gave their current risk.
+"""
 
 from hashlib import blake2b
 from typing import Annotated
@@ -15,54 +19,69 @@ from wardcast.serving.risks.risk_service import RiskService
 from wardcast.store.registry import versions
 from wardcast.versions.version import ModelVersion
 
-_FEW = Meta(max_length=1000)
+_SIZE_LIMIT = Meta(max_length=1000)
 
 
 class QueryRequest(Struct, forbid_unknown_fields=True):
-    targets: Annotated[list[str], _FEW] = []
-    evidence: Annotated[dict[str, str | dict[str, float]], _FEW] = {}
-    network: str | None = None
-    do: Annotated[dict[str, str], _FEW] = {}
-    rank: RankingKind | None = None
-    patient: str | None = None
+    """A question about the nodes named in `targets`."""
+
+    targets: Annotated[list[str], _SIZE_LIMIT] = []
+    evidence: Annotated[dict[str, str | dict[str, float]], _SIZE_LIMIT] = {}  # a node's state, or soft evidence
+    network: str | None = None  # which of the model's networks to ask
+    do: Annotated[dict[str, str], _SIZE_LIMIT] = {}  # treatments to set by intervention, rather than to observe
+    rank: RankingKind | None = None  # asks for ranked combinations of states, in place of posteriors
+    patient: str | None = None  # whose findings to add to the evidence
 
 
 class QueryResponse(Struct, omit_defaults=True):
+    """The answer to a query: `ranked` if it asked for a ranking, and otherwise each target's `posteriors`."""
+
     model: str
     model_version: int
     network: str
     posteriors: dict[str, dict[str, float]] | None = None
     ranked: list[StateCombination] | None = None
-    unsupported: list[str] | None = None
+    unsupported: list[str] | None = None  # why the data cannot support the treatments that were set
     assumption: str | None = None  # how to read an answer for which treatments were set
 
 
-def answer_patient_query(board: RiskService, patient: str, risk: CurrentRisk, asked: QueryRequest) -> QueryResponse:
-    subject = load_live_patient(board, patient, risk).require_subject()
-    return _worked_out(subject.version, asked, subject.evidence, subject.withheld_variables)
-
-
-def answer_query(board: RiskService, asked: QueryRequest) -> QueryResponse:
-    stored = board.stored_model
-    with board.store.read() as connection:
-        newest = versions.load_stamp(connection, stored.id)
-    digest = blake2b(msgspec.json.encode(asked, order="sorted"), digest_size=16).hexdigest()
-    key = f"{stored.token}:query:{newest.number}:{newest.created}:{digest}"
-    if kept := board.cache.get_answer(key):
-        return msgspec.json.decode(kept, type=QueryResponse)
-    found = _worked_out(board.load_version(newest), asked)
-    board.cache.put_answer(key, msgspec.json.encode(found))
-    return found
-
-
-def _worked_out(
-    version: ModelVersion, asked: QueryRequest, findings: Evidence | None = None, unknown: tuple[str, ...] = ()
+def answer_patient_query(
+    service: RiskService, patient_id: str, risk: CurrentRisk, request: QueryRequest
 ) -> QueryResponse:
-    question = NetworkQuery(version, asked.targets, asked.evidence, asked.network, asked.do, findings, unknown)
-    posteriors, ranked = (
-        (None, question.rank_possibilities(asked.rank)) if asked.rank else (question.posteriors(), None)
+    """Answer a query with a patient's current findings as evidence. Raises a 409 if they have no risk."""
+    subject = load_live_patient(service, patient_id, risk).require_subject()
+    return _run_query(subject.version, request, subject.evidence, subject.withheld_variables)
+
+
+def answer_query(service: RiskService, request: QueryRequest) -> QueryResponse:
+    """Answer a query about no patient under the newest model version, from the cache if it has been asked before."""
+    with service.store.read() as connection:
+        newest = versions.load_stamp(connection, service.stored_model.id)
+    request_digest = blake2b(msgspec.json.encode(request, order="sorted"), digest_size=16).hexdigest()
+    cache_key = f"{service.stored_model.token}:query:{newest.number}:{newest.created}:{request_digest}"
+    if cached := service.cache.get_answer(cache_key):
+        return msgspec.json.decode(cached, type=QueryResponse)
+    response = _run_query(service.load_version(newest), request)
+    service.cache.put_answer(cache_key, msgspec.json.encode(response))
+    return response
+
+
+def _run_query(
+    version: ModelVersion,
+    request: QueryRequest,
+    patient_findings: Evidence | None = None,
+    withheld_variables: tuple[str, ...] = (),
+) -> QueryResponse:
+    """Do the inference. `withheld_variables` are those of the patient's inputs that a broken feed leaves unknown."""
+    query = NetworkQuery(
+        version, request.targets, request.evidence, request.network, request.do, patient_findings, withheld_variables
     )
-    gaps = question.unsupported_reasons if asked.do else None
     return QueryResponse(
-        version.model.name, version.number, question.part.name, posteriors, ranked, gaps, question.assumption
+        model=version.model.name,
+        model_version=version.number,
+        network=query.part.name,
+        posteriors=None if request.rank else query.posteriors(),
+        ranked=query.rank_possibilities(request.rank) if request.rank else None,
+        unsupported=query.unsupported_reasons if request.do else None,
+        assumption=query.assumption,
     )

@@ -1,4 +1,8 @@
-"""A live patient as the subject of a question."""
+"""Prepares a stored patient for the questions in `wardcast.reasoning`: why, what if, and what to measure next.
+
+Those questions take a `Subject`, which is one patient's inputs under one model version. It is rebuilt here from the
+very inputs and version that gave the stored risk, so that an explanation always matches the number on show.
+"""
 
 from typing import NamedTuple
 
@@ -12,58 +16,77 @@ from wardcast.scoring.current_risk import CurrentRisk, PredictionInputs
 from wardcast.scoring.status import RiskStatusCode
 from wardcast.serving.risks.risk_service import PatientRisk, RiskService, build_horizon_risks
 from wardcast.store.registry import versions
+from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
 
 class LivePatient(NamedTuple):
+    """A patient's current risk and, if it has a probability to show, what is needed to reason about it."""
+
     risk_service: RiskService
     patient_risk: PatientRisk
-    subject: Subject | None = None  # None if the risk is not shown
-    episode_start: int = 0  # of the episode
-    slice_number: int = 0  # of the current slice
+    subject: Subject | None = None  # None if there is no probability, and then the fields below are unset
+    episode_start: int = 0  # in milliseconds since the epoch, as is `as_of`
+    slice_number: int = 0  # of the current time step, counted from the episode's start
     as_of: int | None = None
 
     def require_subject(self) -> Subject:
+        """Return the subject, or raise a 409 that says why the patient has no risk."""
         if self.subject is None:
             reason = self.patient_risk.reason or "The outcome has happened."
             raise HTTPException(f"This patient has no risk to reason from. {reason}", status_code=409)
         return self.subject
 
 
-def build_subject(version: ModelVersion, column: int, basis: PredictionInputs) -> Subject:
+def build_subject(version: ModelVersion, column: int, inputs: PredictionInputs) -> Subject:
+    """Decode a risk's stored inputs into a subject. `column` is the position of one of the model's horizons."""
     return Subject(
-        version,
-        column,
-        np.frombuffer(basis.findings, np.int8),
-        basis.elapsed,
-        basis.soft_evidence,
-        basis.withheld_variables,
-        np.frombuffer(basis.values) if basis.values else None,
+        version=version,
+        horizon_column=column,
+        findings=np.frombuffer(inputs.findings, np.int8),
+        elapsed=inputs.elapsed,
+        soft_evidence=inputs.soft_evidence,
+        withheld_variables=inputs.withheld_variables,
+        values=np.frombuffer(inputs.values) if inputs.values else None,
     )
 
 
 def load_live_patient(
-    board: RiskService, patient: str, risk: CurrentRisk, outcome: str | None = None, horizon: str | None = None
+    service: RiskService, patient_id: str, risk: CurrentRisk, outcome: str | None = None, horizon: str | None = None
 ) -> LivePatient:
-    model, answer = board.stored_model.model, board.build_response(patient, risk)
+    """Return a patient, ready for questions about the first risk that matches `outcome` and `horizon`.
+
+    There is no subject if the status is not `ok`, or if that outcome has happened.
+    """
+    model = service.stored_model.model
+    patient_risk = service.build_response(patient_id, risk)
     column = find_horizon_column(model, outcome, horizon)
-    if answer.status != RiskStatusCode.OK or not risk.inputs:
-        return LivePatient(board, answer)
+    if patient_risk.status != RiskStatusCode.OK or not risk.inputs:
+        return LivePatient(service, patient_risk)
     try:
-        with board.store.read() as connection:
-            edition = versions.load_stamp(connection, board.stored_model.id, risk.version)
-    except WardcastError:
-        reason, risks = (
-            "A changed model has yet to work this patient out.",
-            build_horizon_risks(model, RiskStatusCode.STALE, (), ()),
-        )
-        return LivePatient(
-            board,
-            structs.replace(
-                answer, status=RiskStatusCode.STALE, reason=reason, risks=risks, unknown_inputs=(), caution=None
-            ),
-        )
+        with service.store.read() as connection:
+            stamp = versions.load_stamp(connection, service.stored_model.id, risk.version)
+    except WardcastError:  # the risk cites a version of the model that this one replaced
+        return LivePatient(service, _mark_awaiting_new_model(patient_risk, model))
     if risk.probabilities[column] is None:
-        return LivePatient(board, answer)
-    subject = build_subject(board.load_version(edition), column, risk.inputs)
-    return LivePatient(board, answer, subject, risk.episodes[-1].start, risk.inputs.slice_number, risk.as_of)
+        return LivePatient(service, patient_risk)
+    return LivePatient(
+        risk_service=service,
+        patient_risk=patient_risk,
+        subject=build_subject(service.load_version(stamp), column, risk.inputs),
+        episode_start=risk.episodes[-1].start,
+        slice_number=risk.inputs.slice_number,
+        as_of=risk.as_of,
+    )
+
+
+def _mark_awaiting_new_model(patient_risk: PatientRisk, model: Model) -> PatientRisk:
+    """Return the risk as stale, without the numbers that the previous model gave."""
+    return structs.replace(
+        patient_risk,
+        status=RiskStatusCode.STALE,
+        reason="A changed model has yet to work this patient out.",
+        risks=build_horizon_risks(model, RiskStatusCode.STALE, probabilities=(), interval_ends=()),
+        unknown_inputs=(),
+        caution=None,
+    )

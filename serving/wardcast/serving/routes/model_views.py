@@ -1,4 +1,7 @@
-"""The routes that describe a model: what it reads, its networks, and its versions."""
+"""The read-only `/model` routes, which describe a model: its inputs and outcomes, its networks, and its versions.
+
+The web pages are their main callers. The routes that change a model belong to the updater.
+"""
 
 from typing import Annotated, Any
 
@@ -20,107 +23,147 @@ from wardcast.versions.version import ModelVersion
 VersionNumberParameter = Annotated[int, QueryParameter(ge=0, lt=2**31)]
 
 
-def _outline(model: Model) -> dict[str, Any]:
-    spec = model.spec
-    read = {name for node in spec.nodes.values() for name in node.variables}
-    return {
-        "name": spec.name,
-        "title": spec.title,
-        "step": format_duration(model.layout.step),
-        "horizons": [{"outcome": name, "horizon": format_duration(length)} for name, length in model.horizons],
-        "survival": [
-            interval.outcome_name for interval in model.intervals if spec.step and interval.traits.repeats_one_step
-        ],
-        "hidden": list(spec.hidden),
-        "variables": {
-            name: {
-                "unit": own.unit,
-                "choices": ["no", "yes"] if own.is_occurrence else list(own.categories),
-                "treatment": own.treatment,
-            }
-            for name, own in spec.variables.items()
-            if name in read and (own.resource == "Observation" or own.is_occurrence)
-        },
-    }
+def create_model_router(access: PatientAccess) -> Router:
+    """Return the routes. They show no patient, and even a token for one patient may read `/model` itself."""
 
-
-def _network(version: ModelVersion, part: NetworkDefinition) -> dict[str, Any]:
-    """Describe a network for the explorer, which starts from each node's commonest state if all need one."""
-    names, start = part.structure.names, {}
-    weighted = isinstance(part, OutcomeInterval) and not part.traits.infers_unknown_inputs
-    if weighted:
-        # Not `query`, whose first call after an install would keep the page waiting for seconds.
-        [shares] = version.learned[part.name].posterior.run(range(len(names)), part.structure.encode([{}])).marginals
-        found = part.structure.name_state_values(shares, list(range(1, len(names))))
-        start = {name: max(own, key=own.__getitem__) for name, own in found.items()}
-    return {
-        "name": part.name,
-        "outcome": names[0] if isinstance(part, OutcomeInterval) else None,
-        "between": list(map(format_duration, (part.after, part.until))) if isinstance(part, OutcomeInterval) else None,
-        "weighted": weighted,
-        "start": start,
-        "layers": [[names[node] for node in row] for row in assign_layers(part.graph)],
-        "nodes": {
-            node.name: {"states": node.states, "parents": part.graph.nodes[i].parents}
-            for i, node in enumerate(part.structure.nodes)
-        },
-    }
-
-
-def create_model_router(boards: PatientAccess) -> Router:
     @get(
         "/model",
         opt=require_any_scope(*VIEWER_SCOPES),
         sync_to_thread=True,
         summary="What the model reads and predicts, and whether its alerts are on",
     )
-    def outline(request: AnyRequest) -> dict[str, Any]:
-        stored = (board := boards.service_for_request(request)).stored_model
-        with board.store.read() as connection:
-            reached, thresholds = (
-                models.load_progress(connection, stored.id),
-                budgets.load_effective_thresholds(connection, stored),
-            )
-        rules = {name: own.alert for name, own in stored.model.spec.outcomes.items() if own.alert}
-        alerts = [
-            {
-                "outcome": name,
-                "horizon": format_duration(stored.model.horizons[stored.model.alert_column(name)][1]),
-                "threshold": thresholds[name],
-                "budget": rule.budget,
-            }
-            for name, rule in rules.items()
-        ]
-        return _outline(stored.model) | {"version": reached.version, "alerting": reached.alerting, "alerts": alerts}
+    def get_model(request: AnyRequest) -> dict[str, Any]:
+        service = access.service_for_request(request)
+        with service.store.read() as connection:
+            progress = models.load_progress(connection, service.stored_model.id)
+            thresholds = budgets.load_effective_thresholds(connection, service.stored_model)
+        model = service.stored_model.model
+        return _describe_model(model) | {
+            "version": progress.version,
+            "alerting": progress.alerting,
+            "alerts": _describe_alert_rules(model, thresholds),
+        }
 
     @get("/model/networks", sync_to_thread=True, summary="The newest version's nodes, states and arcs")
-    def networks(request: AnyRequest) -> list[dict[str, Any]]:
-        with (board := boards.service_for_request(request)).store.read() as connection:
-            newest = versions.load_stamp(connection, board.stored_model.id)
-        version = board.load_version(newest)
-        return [_network(version, part) for part in version.model.networks]
+    def list_networks(request: AnyRequest) -> list[dict[str, Any]]:
+        service = access.service_for_request(request)
+        with service.store.read() as connection:
+            newest = versions.load_stamp(connection, service.stored_model.id)
+        version = service.load_version(newest)
+        return [_describe_network(version, network) for network in version.model.networks]
 
     @get("/model/versions", sync_to_thread=True, summary="The versions, newest first")
-    def listing(request: AnyRequest) -> list[dict[str, Any]]:
-        with (board := boards.service_for_request(request)).store.read() as connection:
-            entries = versions.list_summaries(connection, board.stored_model.id)
-        return [
-            {
-                "version": one.number,
-                "time": one.time and format_instant(one.time),
-                "line": one.line,
-                "lessons": one.lessons,
-            }
-            for one in reversed(entries)
-        ]
+    def list_versions(request: AnyRequest) -> list[dict[str, Any]]:
+        service = access.service_for_request(request)
+        with service.store.read() as connection:
+            summaries = versions.list_summaries(connection, service.stored_model.id)
+        return [_describe_version(summary) for summary in reversed(summaries)]
 
     @get("/model/diff", sync_to_thread=True, summary="The arcs and tables that differ between two versions")
-    def diff(request: AnyRequest, before: VersionNumberParameter, after: VersionNumberParameter) -> dict[str, Any]:
-        stored = (board := boards.service_for_request(request)).stored_model
-        with board.store.read() as connection:
-            return diff_versions(*(versions.load(connection, stored.id, stored.model, own) for own in (before, after)))
+    def get_diff(request: AnyRequest, before: VersionNumberParameter, after: VersionNumberParameter) -> dict[str, Any]:
+        service = access.service_for_request(request)
+        stored_model = service.stored_model
+        with service.store.read() as connection:
+            version_before = versions.load(connection, stored_model.id, stored_model.model, before)
+            version_after = versions.load(connection, stored_model.id, stored_model.model, after)
+        return diff_versions(version_before, version_after)
 
-    handlers = [outline, networks, listing, diff]
     return Router(
-        "/", route_handlers=handlers, opt=require_any_scope(AccessScope.READ, AccessScope.ADMIN), tags=["Model"]
+        "/",
+        route_handlers=[get_model, list_networks, list_versions, get_diff],
+        opt=require_any_scope(AccessScope.READ, AccessScope.ADMIN),
+        tags=["Model"],
     )
+
+
+def _describe_model(model: Model) -> dict[str, Any]:
+    """Return what the model file says that the pages need."""
+    spec = model.spec
+    return {
+        "name": spec.name,
+        "title": spec.title,
+        "step": format_duration(model.layout.step),
+        "horizons": [{"outcome": outcome, "horizon": format_duration(horizon)} for outcome, horizon in model.horizons],
+        # The outcomes whose risk can be drawn as a curve, one time step after another.
+        "survival": [
+            interval.outcome_name for interval in model.intervals if spec.step and interval.traits.repeats_one_step
+        ],
+        "hidden": list(spec.hidden),
+        "variables": _describe_what_if_variables(model),
+    }
+
+
+def _describe_what_if_variables(model: Model) -> dict[str, dict[str, Any]]:
+    """Return the variables that a what-if form offers: the observations and yes-or-no events that some node reads."""
+    names_read_by_nodes = {name for node in model.spec.nodes.values() for name in node.variables}
+    return {
+        name: {
+            "unit": variable.unit,
+            "choices": ["no", "yes"] if variable.is_occurrence else list(variable.categories),
+            "treatment": variable.treatment,
+        }
+        for name, variable in model.spec.variables.items()
+        if name in names_read_by_nodes and (variable.resource == "Observation" or variable.is_occurrence)
+    }
+
+
+def _describe_alert_rules(model: Model, thresholds: dict[str, float | None]) -> list[dict[str, Any]]:
+    """Return the horizon, current threshold and budget of each outcome that has an alert."""
+    rules = []
+    for outcome_name, outcome in model.spec.outcomes.items():
+        if not outcome.alert:
+            continue
+        _, horizon = model.horizons[model.alert_column(outcome_name)]
+        rules.append(
+            {
+                "outcome": outcome_name,
+                "horizon": format_duration(horizon),
+                "threshold": thresholds[outcome_name],
+                "budget": outcome.alert.budget,
+            }
+        )
+    return rules
+
+
+def _describe_version(summary: versions.VersionSummary) -> dict[str, Any]:
+    return {
+        "version": summary.number,
+        "time": summary.time and format_instant(summary.time),
+        "line": summary.line,  # the first, promoted or restored version that it descends from
+        "lessons": summary.lessons,  # how many training examples were in the update that made it
+    }
+
+
+def _describe_network(version: ModelVersion, network: NetworkDefinition) -> dict[str, Any]:
+    """Describe a network for the model page's explorer: its nodes, their layout, and the evidence to start from."""
+    node_names = network.structure.names
+    outcome = None
+    between = None
+    needs_every_finding = False
+    if isinstance(network, OutcomeInterval):  # otherwise it is the network of hidden states
+        outcome = node_names[0]
+        between = [format_duration(network.after), format_duration(network.until)]
+        needs_every_finding = not network.traits.infers_unknown_inputs
+    return {
+        "name": network.name,
+        "outcome": outcome,
+        "between": between,
+        "weighted": needs_every_finding,
+        "start": _find_commonest_states(version, network) if needs_every_finding else {},
+        "layers": [[node_names[node] for node in layer] for layer in assign_layers(network.graph)],
+        "nodes": {
+            node.name: {"states": node.states, "parents": network.graph.nodes[index].parents}
+            for index, node in enumerate(network.structure.nodes)
+        },
+    }
+
+
+def _find_commonest_states(version: ModelVersion, network: NetworkDefinition) -> dict[str, str]:
+    """Return the likeliest state, given no evidence, of every node but the outcome, which is node 0."""
+    structure = network.structure
+    all_nodes = range(len(structure.names))
+    no_evidence = structure.encode([{}])
+    # Not `query`, whose first call after an install would keep the page waiting for seconds.
+    [marginals] = version.learned[network.name].posterior.run(all_nodes, no_evidence).marginals
+    distributions = structure.name_state_values(marginals, list(all_nodes[1:]))
+    return {name: max(probabilities, key=probabilities.__getitem__) for name, probabilities in distributions.items()}

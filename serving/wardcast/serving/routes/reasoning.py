@@ -1,4 +1,8 @@
-"""The routes that ask why, what if and what next about a live patient."""
+"""The routes that reason about a live patient: why their risk is what it is, what if, and what to measure next.
+
+Each handler loads the patient through `risks.live_patient` and hands the question to `wardcast.reasoning`. Each JSON
+answer is the patient's ordinary risk plus a field or two, which are null if there is no probability to reason from.
+"""
 
 from typing import Annotated
 
@@ -29,10 +33,19 @@ from wardcast.serving.risks.risk_service import PatientRisk
 from wardcast.store.records import patient_records, slices
 
 ValuesByVariable = Annotated[dict[str, float | str | dict[str, float]], Meta(max_length=1000)]
+"""For each variable: a number, a category, or a probability for each category."""
+
+_DEFAULT_SPREAD = 0.1
+"""How far a sensitivity analysis moves each parameter, up and down."""
+_MAX_WHAT_IF_BYTES = 2**20
+_SVG = "image/svg+xml"
 
 
 class EarlierSliceComparison(Struct):
-    """`probability` is that slice's risk under today's version, so that only findings differ."""
+    """How the findings have changed since an earlier slice (time step).
+
+    `probability` is that slice's risk under today's version, so that only findings differ.
+    """
 
     slice: int
     time: str
@@ -41,30 +54,42 @@ class EarlierSliceComparison(Struct):
 
 
 class ExplanationResponse(PatientRisk):
+    """The risk, with what each finding contributes to it and what has changed lately."""
+
     explanation: explanation.RiskExplanation | None
     since: EarlierSliceComparison | None
 
 
 class NextTestsResponse(PatientRisk):
+    """The risk, with the measurements that could be taken next, ranked by their value of information."""
+
     tests: list[InformationValue] | None
 
 
 class SensitivityResponse(PatientRisk):
+    """The risk, with the parameters (`tornado`) and the inputs (`importance`) that it depends on most."""
+
     tornado: Tornado | None
     importance: list[Importance] | None
 
 
 class CurvesResponse(PatientRisk):
+    """The risk, with its growth over time under the recorded therapy and under each alternative."""
+
     curves: list[RiskCurve] | None
     causal: bool  # whether the differences between therapies are their effects
     assumption: str
 
 
 class WhatIfResponse(PatientRisk):
+    """The risk, with what it would be under other findings or treatments."""
+
     what_if: WhatIfResult | None
 
 
 class WhatIfRequest(Struct, forbid_unknown_fields=True):
+    """The values to try: `findings` as if they had been observed, and treatments to set under `do`."""
+
     findings: ValuesByVariable = {}
     do: ValuesByVariable = {}
     counterfactual: bool = False
@@ -72,58 +97,42 @@ class WhatIfRequest(Struct, forbid_unknown_fields=True):
     horizon: str | None = None
 
 
-def _since(one: LivePatient, subject: Subject, number: int | None) -> EarlierSliceComparison | None:
-    board, model, current = one.risk_service, subject.model, one.slice_number
-    wanted = (
-        max(0, current - max(1, subject.predictor.interval.until // model.layout.step)) if number is None else number
-    )
-    time = one.episode_start + wanted * model.layout.step
-    with board.store.read() as connection:
-        found = (
-            slices.find_at(connection, board.stored_model.id, one.patient_risk.patient, time)
-            if wanted < current
-            else None
+def create_reasoning_handlers(access: PatientAccess) -> list[HTTPRouteHandler]:
+    """Return the handlers, for `patient_risks` to put in its router."""
+    return [
+        _create_curves_handler(access),
+        *_create_explanation_handlers(access),
+        *_create_sensitivity_handlers(access),
+        _create_what_if_handler(access),
+    ]
+
+
+def _create_curves_handler(access: PatientAccess) -> HTTPRouteHandler:
+    @get("/patients/{patient:str}/curves", sync_to_thread=True, summary="The risk by each step, and by therapy")
+    def get_curves(
+        request: AnyRequest,
+        patient: FromPath[str],
+        outcome: FromQuery[str | None] = None,
+        horizon: FromQuery[str | None] = None,
+    ) -> CurvesResponse:
+        """By default it runs to the outcome's last horizon."""
+        model = access.service_for_request(request).stored_model.model
+        outcome_name, _ = model.horizons[find_horizon_column(model, outcome)]
+        horizon = horizon or format_duration(model.spec.outcomes[outcome_name].horizons[-1])
+        live = _load_patient(access, request, patient, outcome_name, horizon)
+        return CurvesResponse(
+            **structs.asdict(live.patient_risk),
+            curves=compute_risk_curves(live.subject) if live.subject else None,
+            causal=model.spec.causal,
+            assumption=treatment_assumption(model),
         )
-    if not (found and found.findings):
-        if number is None:
-            return None
-        raise WardcastError(f"This episode has no closed slice {number}. Its trajectory lists those it has.")
-    findings = np.frombuffer(found.findings, np.int8)
-    maybe_unknown = (
-        tuple(model.layout.watched_variables) if found.unmasked_findings else ()
-    )  # an outage withheld some of them
-    earlier = Subject(
-        subject.version,
-        subject.horizon_column,
-        findings,
-        float(wanted),
-        found.soft_evidence,
-        maybe_unknown,
-        np.frombuffer(found.values) if found.values else None,
-    )
-    return EarlierSliceComparison(
-        wanted,
-        format_instant(time),
-        float(earlier.predict_risks(earlier.build_feature_batch())[0]),
-        explanation.changes(subject, earlier),
-    )
+
+    return get_curves
 
 
-def _costs(texts: list[str]) -> dict[str, float]:
-    try:
-        return {name: float(cost) for name, _, cost in (text.rpartition(":") for text in texts)}
-    except ValueError:
-        raise WardcastError("Write each cost as VARIABLE:NUMBER.") from None
-
-
-def create_reasoning_handlers(boards: PatientAccess) -> list[HTTPRouteHandler]:
-    """Each answer holds the risk. What it adds is null unless the status is `ok`."""
-
-    def asked(request: AnyRequest, patient: str, outcome: str | None, horizon: str | None) -> LivePatient:
-        return load_live_patient(*boards.get_patient(request, patient), outcome, horizon)
-
+def _create_explanation_handlers(access: PatientAccess) -> list[HTTPRouteHandler]:
     @get("/patients/{patient:str}/explanation", sync_to_thread=True, summary="Why the risk is what it is")
-    def explained(
+    def get_explanation(
         request: AnyRequest,
         patient: FromPath[str],
         outcome: FromQuery[str | None] = None,
@@ -131,14 +140,15 @@ def create_reasoning_handlers(boards: PatientAccess) -> list[HTTPRouteHandler]:
         since: Annotated[int | None, QueryParameter(ge=0, le=10**6)] = None,
     ) -> ExplanationResponse:
         """`since` is the number of the slice to compare with: by default, one first horizon ago."""
-        one = asked(request, patient, outcome, horizon)
-        why, change = (
-            (explanation.explain(one.subject), _since(one, one.subject, since)) if one.subject else (None, None)
+        live = _load_patient(access, request, patient, outcome, horizon)
+        return ExplanationResponse(
+            **structs.asdict(live.patient_risk),
+            explanation=explanation.explain(live.subject) if live.subject else None,
+            since=_compare_with_earlier_slice(live, live.subject, since) if live.subject else None,
         )
-        return ExplanationResponse(**structs.asdict(one.patient_risk), explanation=why, since=change)
 
     @get("/patients/{patient:str}/next-tests", sync_to_thread=True, summary="What to measure next")
-    def next_tests(
+    def get_next_tests(
         request: AnyRequest,
         patient: FromPath[str],
         outcome: FromQuery[str | None] = None,
@@ -147,85 +157,137 @@ def create_reasoning_handlers(boards: PatientAccess) -> list[HTTPRouteHandler]:
         cost: FromQuery[list[str] | None] = None,
     ) -> NextTestsResponse:
         """Each `cost` is VARIABLE:NUMBER, in true positives."""
-        one, costs = asked(request, patient, outcome, horizon), _costs(cost or [])
-        return NextTestsResponse(
-            **structs.asdict(one.patient_risk),
-            tests=information.rank_next_tests(one.subject, costs, threshold) if one.subject else None,
+        live = _load_patient(access, request, patient, outcome, horizon)
+        costs = _parse_costs(cost or [])
+        tests = information.rank_next_tests(live.subject, costs, threshold) if live.subject else None
+        return NextTestsResponse(**structs.asdict(live.patient_risk), tests=tests)
+
+    return [get_explanation, get_next_tests]
+
+
+def _create_sensitivity_handlers(access: PatientAccess) -> list[HTTPRouteHandler]:
+    @get("/patients/{patient:str}/sensitivity", sync_to_thread=True, summary="What the risk depends on")
+    def get_sensitivity(
+        request: AnyRequest,
+        patient: FromPath[str],
+        outcome: FromQuery[str | None] = None,
+        horizon: FromQuery[str | None] = None,
+        spread: FromQuery[float] = _DEFAULT_SPREAD,
+    ) -> SensitivityResponse:
+        live = _load_patient(access, request, patient, outcome, horizon)
+        return SensitivityResponse(
+            **structs.asdict(live.patient_risk),
+            tornado=sensitivity.tornado(live.subject, spread) if live.subject else None,
+            importance=sensitivity.importance(live.subject) if live.subject else None,
         )
 
-    @get("/patients/{patient:str}/sensitivity", sync_to_thread=True, summary="What the risk depends on")
-    def sensitive(
+    @get("/patients/{patient:str}/tornado.svg", sync_to_thread=True, media_type=_SVG, summary="Its tornado plot")
+    def get_tornado_plot(
         request: AnyRequest,
         patient: FromPath[str],
         outcome: FromQuery[str | None] = None,
         horizon: FromQuery[str | None] = None,
-        spread: FromQuery[float] = 0.1,
-    ) -> SensitivityResponse:
-        _, answer, subject, *_ = asked(request, patient, outcome, horizon)
-        found = (sensitivity.tornado(subject, spread), sensitivity.importance(subject)) if subject else (None, None)
-        return SensitivityResponse(**structs.asdict(answer), tornado=found[0], importance=found[1])
-
-    @get(
-        "/patients/{patient:str}/tornado.svg",
-        sync_to_thread=True,
-        media_type="image/svg+xml",
-        summary="Its tornado plot",
-    )
-    def plot(
-        request: AnyRequest,
-        patient: FromPath[str],
-        outcome: FromQuery[str | None] = None,
-        horizon: FromQuery[str | None] = None,
-        spread: FromQuery[float] = 0.1,
+        spread: FromQuery[float] = _DEFAULT_SPREAD,
     ) -> Response[str]:
-        subject = asked(request, patient, outcome, horizon).require_subject()
-        return Response(tornado_svg(sensitivity.tornado(subject, spread)), media_type="image/svg+xml")
+        subject = _load_patient(access, request, patient, outcome, horizon).require_subject()
+        return Response(tornado_svg(sensitivity.tornado(subject, spread)), media_type=_SVG)
 
+    return [get_sensitivity, get_tornado_plot]
+
+
+def _create_what_if_handler(access: PatientAccess) -> HTTPRouteHandler:
     @post(
         "/patients/{patient:str}/what-if",
         status_code=200,
         sync_to_thread=True,
-        request_max_body_size=2**20,
+        request_max_body_size=_MAX_WHAT_IF_BYTES,
         summary="The risk with other findings or treatments",
     )
-    def supposed(request: AnyRequest, patient: FromPath[str], data: WhatIfRequest) -> WhatIfResponse:
-        one, found = asked(request, patient, data.outcome, data.horizon), None
-        board, model, own = one.risk_service, one.risk_service.stored_model.model, one.risk_service.stored_model.id
-        check_treatments(model, data.do)
-        if one.subject:
-            with board.store.read() as connection:
-                name = one.patient_risk.patient
-                facts = [
-                    *patient_records.load_direct_facts(connection, own, name),
-                    *patient_records.load_derived_record(connection, own, model.spec, name).facts,
-                ]
-            run = SliceRun(
-                facts_to_array(model.layout, facts),
-                one.episode_start,
-                range(one.slice_number, one.slice_number),
-                one.as_of,
-            )
-            found = what_if(one.subject, data.findings, data.do, counterfactual=data.counterfactual, run=run)
-        return WhatIfResponse(**structs.asdict(one.patient_risk), what_if=found)
+    def run_what_if(request: AnyRequest, patient: FromPath[str], data: WhatIfRequest) -> WhatIfResponse:
+        live = _load_patient(access, request, patient, data.outcome, data.horizon)
+        check_treatments(live.risk_service.stored_model.model, data.do)  # even for a patient who has no risk
+        result = None
+        if live.subject:
+            run = _load_current_slice_run(live)
+            result = what_if(live.subject, data.findings, data.do, counterfactual=data.counterfactual, run=run)
+        return WhatIfResponse(**structs.asdict(live.patient_risk), what_if=result)
 
-    @get("/patients/{patient:str}/curves", sync_to_thread=True, summary="The risk by each step, and by therapy")
-    def by_therapy(
-        request: AnyRequest,
-        patient: FromPath[str],
-        outcome: FromQuery[str | None] = None,
-        horizon: FromQuery[str | None] = None,
-    ) -> CurvesResponse:
-        """By default it runs to the outcome's last horizon."""
-        model = boards.service_for_request(request).stored_model.model
-        name = model.horizons[find_horizon_column(model, outcome)][0]
-        _, answer, subject, *_ = asked(
-            request, patient, name, horizon or format_duration(model.spec.outcomes[name].horizons[-1])
-        )
-        return CurvesResponse(
-            **structs.asdict(answer),
-            curves=compute_risk_curves(subject) if subject else None,
-            causal=model.spec.causal,
-            assumption=treatment_assumption(model),
-        )
+    return run_what_if
 
-    return [by_therapy, explained, next_tests, sensitive, plot, supposed]
+
+def _load_patient(
+    access: PatientAccess, request: AnyRequest, requested_id: str, outcome: str | None, horizon: str | None
+) -> LivePatient:
+    """Check and audit the caller's access to a patient, and prepare them for questions about one risk."""
+    service, patient_id, risk = access.get_patient(request, requested_id)
+    return load_live_patient(service, patient_id, risk, outcome, horizon)
+
+
+def _compare_with_earlier_slice(
+    live: LivePatient, subject: Subject, requested_number: int | None
+) -> EarlierSliceComparison | None:
+    """Compare the current findings with those of a slice that has ended: by default, one first horizon ago.
+
+    If there is no such slice, return None for the default, and refuse a number that the caller gave.
+    """
+    layout = subject.model.layout
+    slice_number = requested_number
+    if slice_number is None:
+        steps_back = max(1, subject.predictor.interval.until // layout.step)
+        slice_number = max(0, live.slice_number - steps_back)
+    time = live.episode_start + slice_number * layout.step
+
+    earlier_slice = None
+    if slice_number < live.slice_number:
+        service = live.risk_service
+        with service.store.read() as connection:
+            earlier_slice = slices.find_at(connection, service.stored_model.id, live.patient_risk.patient, time)
+    if not (earlier_slice and earlier_slice.findings):
+        if requested_number is None:
+            return None
+        raise WardcastError(f"This episode has no closed slice {slice_number}. Its trajectory lists those it has.")
+
+    # A slice records that a feed outage withheld some of its findings, but not which variables, so any may be unknown.
+    had_outage = bool(earlier_slice.unmasked_findings)
+    earlier = Subject(
+        version=subject.version,
+        horizon_column=subject.horizon_column,
+        findings=np.frombuffer(earlier_slice.findings, np.int8),
+        elapsed=float(slice_number),
+        soft_evidence=earlier_slice.soft_evidence,
+        withheld_variables=tuple(layout.watched_variables) if had_outage else (),
+        values=np.frombuffer(earlier_slice.values) if earlier_slice.values else None,
+    )
+    return EarlierSliceComparison(
+        slice=slice_number,
+        time=format_instant(time),
+        probability=float(earlier.predict_risks(earlier.build_feature_batch())[0]),
+        changes=explanation.changes(subject, earlier),
+    )
+
+
+def _load_current_slice_run(live: LivePatient) -> SliceRun:
+    """Load the patient's facts for their current slice alone, so that its features can be computed with new values."""
+    stored_model = live.risk_service.stored_model
+    patient_id = live.patient_risk.patient
+    with live.risk_service.store.read() as connection:
+        direct_facts = patient_records.load_direct_facts(connection, stored_model.id, patient_id)
+        derived = patient_records.load_derived_record(connection, stored_model.id, stored_model.model.spec, patient_id)
+    return SliceRun(
+        facts=facts_to_array(stored_model.model.layout, [*direct_facts, *derived.facts]),
+        start=live.episode_start,
+        closed=range(live.slice_number, live.slice_number),  # empty, so the run holds only the current slice
+        as_of=live.as_of,
+    )
+
+
+def _parse_costs(texts: list[str]) -> dict[str, float]:
+    """Read `cost` parameters, such as "lactate:0.01", into a cost for each variable."""
+    costs = {}
+    for text in texts:
+        variable, _, number = text.rpartition(":")
+        try:
+            costs[variable] = float(number)
+        except ValueError:
+            raise WardcastError("Write each cost as VARIABLE:NUMBER.") from None
+    return costs

@@ -82,7 +82,7 @@ def test_a_risk_that_is_not_shown_is_not_reasoned_from(ward):
         ("/patients/p/what-if", {"findings": {"lactat": "high"}}, 'Did you mean \\"lactate'),
         ("/patients/p/what-if", {"findings": {"sex": {"female": 1, "male": 2, "missing": 1}}}, "exact outcome"),
         ("/patients/p/what-if", {"counterfactual": True}, "needs a treatment"),
-        ("/query", {"patient": "p", "targets": ["sepsis", "sex"], "rank": "joint"}, "weighted"),
+        ("/query", {"patient": "p", "targets": ["sepsis", "sex"], "rank": "joint"}, "no joint distribution"),
         ("/query", {"patient": "p", "targets": ["kidney"]}, "trajectory"),
         ("/patients/p/explanation?since=50", None, "no closed slice"),
         ("/patients/p/explanation?horizon=3h", None, "sepsis 6h"),

@@ -1,1 +1,1 @@
-"""Reports what a model understands of a sample of a feed."""
+"""Checks on a feed: the report of `wardcast check`, and the guards against events that are dated far ahead."""

@@ -1,4 +1,9 @@
-"""Under the events clock, refuses a live event that is dated far ahead of those before it."""
+"""Refuses a live event that is dated far ahead of those before it, when the events set the clock (`--clock events`).
+
+One mistyped year would otherwise carry the clock with it, and end every open episode. `serve` and the Kafka relay pass
+each event through a `ClockGuard` once it has been read. `date_outliers` does the same job for files, and docs/clock.md
+lists the rules. Times are in ms since the epoch.
+"""
 
 from collections.abc import Sequence
 from threading import Lock
@@ -21,83 +26,108 @@ from wardcast.store.records import aliases, patients
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
 
-_LONGEST_PAUSE = 21 * DAY
-"""Less than the shortest slip of a month."""
+_MAX_PAUSE = 21 * DAY
+"""A feed may always pause for this long. It is less than the shortest leap that a mistyped month can make."""
 
 
 class ClockGuard:
-    """Follows one model's feed. It reads the store only when an event leaps ahead by more than a day."""
+    """Follows the times in one model's feed. It is thread-safe, and reads the store only on a leap of over a day."""
 
     def __init__(self, store: Store, stored: StoredModel) -> None:
-        self._store, self._model_id, self._layout = store, stored.id, stored.model.layout
-        self._latest = ALWAYS  # of the events that it has let through
-        self._heard_at: dict[str | None, int] = {}  # the latest patients, oldest first
+        self._store = store
+        self._model_id = stored.id
+        self._layout = stored.model.layout
+        self._latest_time = ALWAYS  # of the events that have been accepted; ALWAYS until there is one
+        self._recent_patients: dict[str | None, int] = {}  # the last few to move that time, and to when; oldest first
         self._lock = Lock()
 
     def refuse_outliers(self, items: Sequence[EventItem], where: str) -> list[EventItem]:
-        """Return one event's items, with the resources that are strays refused."""
+        """Return what was read from one event, with any resources that are dated too far ahead turned to refusals."""
         resources = [resource for item in items for resource in resources_of(item)]
         with self._lock:
-            cutoff = self._follow(resources)
+            cutoff = self._accept_until_outlier(resources)
         return list(items) if cutoff == NEVER else [refuse_after_cutoff(cutoff, item, where) for item in items]
 
-    def _follow(self, resources: Sequence[Resource]) -> int:
-        """Take the resources in order of time, up to any stray. Return the time after which to refuse them."""
-        ordered = sorted(resources, key=Resource.latest_time)
-        for place, resource in enumerate(ordered):
+    def _accept_until_outlier(self, resources: Sequence[Resource]) -> int:
+        """Advance through the resources in order of time. Return the time after which to refuse them, or NEVER."""
+        in_order = sorted(resources, key=Resource.latest_time)
+        for index, resource in enumerate(in_order):
             time = resource.latest_time()
-            if time > self._latest + DAY and self._is_stray(time, ordered[:place], ordered[place:]):
-                return self._latest + DAY
-            if time >= self._latest:
-                self._latest = time
-                self._heard_at.pop(resource.patient, None)
-                self._heard_at[resource.patient] = time
-                if len(self._heard_at) > MIN_WARD_PATIENTS:
-                    del self._heard_at[next(iter(self._heard_at))]
+            if time > self._latest_time + DAY and self._is_outlier(time, in_order[:index], in_order[index:]):
+                return self._latest_time + DAY
+            if time >= self._latest_time:
+                self._latest_time = time
+                self._recent_patients.pop(resource.patient, None)  # so that the patient moves to the end
+                self._recent_patients[resource.patient] = time
+                if len(self._recent_patients) > MIN_WARD_PATIENTS:
+                    del self._recent_patients[next(iter(self._recent_patients))]
         return NEVER
 
-    def _is_stray(self, time: int, earlier: Sequence[Resource], leaping: Sequence[Resource]) -> bool:
+    def _is_outlier(self, time: int, accepted: Sequence[Resource], leaping: Sequence[Resource]) -> bool:
+        """Return whether a leap to `time` is a slip. `leaping` are the event's resources from that time on.
+
+        This first brings `_latest_time` up to date from the store, since another worker or an earlier run may be ahead.
+        """
+        layout = self._layout
         with self._store.read() as connection:
             clock = models.load_progress(connection, self._model_id).clock
-            self._latest = max(self._latest, clock, partitions.latest_watermark(connection, self._model_id))
-            leap = time - self._latest
-            if self._latest == ALWAYS or leap <= DAY:
+            self._latest_time = max(self._latest_time, clock, partitions.latest_watermark(connection, self._model_id))
+            leap = time - self._latest_time
+            if self._latest_time == ALWAYS or leap <= DAY:
                 return False
-            if self._latest <= latest_plausible_time(self._layout, wall_clock_time()) < time:
-                return leap > max_future_leap(self._layout)
-            if leap <= _LONGEST_PAUSE or not self._layout.spec.episode.silence or self._carries_on(leaping):
+
+            # A leap from the real past into the real future is judged by its length alone.
+            if self._latest_time <= latest_plausible_time(layout, wall_clock_time()) < time:
+                return leap > max_future_leap(layout)
+
+            # Any other is a slip only if it would leave patients in care without events for weeks, in a model that
+            # ends an episode after such a silence.
+            if leap <= _MAX_PAUSE or not layout.spec.episode.silence or self._has_feed_resumed(leaping):
                 return False
-            if len(self._heard_at) == MIN_WARD_PATIENTS and min(self._heard_at.values()) > self._latest - DAY:
+            if self._was_ward_active_in_last_day():
                 return True
-            if clock < self._latest - DAY:  # behind a backlog, the store does not know who is in care
+            if clock < self._latest_time - DAY:  # behind a backlog, the store does not know who is in care
                 return False
             in_care = {patient for patient, _, _ in patients.stream_in_care(connection, self._model_id)}
-            names = {resource.patient for resource in leaping if resource.patient}
-            names |= {alias.patient for alias in aliases.find(connection, self._model_id, names).values()}
-        is_leaving = any(map(self._ends_stay, [*earlier, *leaping]))
-        return len(in_care) >= MIN_WARD_PATIENTS or (not names.isdisjoint(in_care) and not is_leaving)
+            leaping_patients = {resource.patient for resource in leaping if resource.patient}
+            alias_by_name = aliases.find(connection, self._model_id, leaping_patients)
+            leaping_patients |= {alias.patient for alias in alias_by_name.values()}
+        if len(in_care) >= MIN_WARD_PATIENTS:
+            return True
+        is_discharge = any(map(self._may_end_episode, [*accepted, *leaping]))
+        return bool(leaping_patients & in_care) and not is_discharge
 
-    def _carries_on(self, leaping: Sequence[Resource]) -> bool:
-        """Whether the feed has really resumed at a later date: with an admission, or with hours of events."""
+    def _was_ward_active_in_last_day(self) -> bool:
+        """Return whether a ward's worth of patients had events in the last day before the leap."""
+        times = self._recent_patients.values()
+        return len(times) == MIN_WARD_PATIENTS and min(times) > self._latest_time - DAY
+
+    def _has_feed_resumed(self, leaping: Sequence[Resource]) -> bool:
+        """Return whether the feed has really resumed at a later date: with hours of events, or with a new admission."""
         if len({resource.latest_time() // HOUR for resource in leaping}) > MAX_OUTLIER_HOURS:
             return True
-        return any(
-            resource.known_time_range()[0] > self._latest + DAY and self._begins_stay(resource) for resource in leaping
-        )
+        for resource in leaping:
+            first_known, _ = resource.known_time_range()
+            if first_known > self._latest_time + DAY and self._may_start_episode(resource):
+                return True
+        return False
 
-    def _begins_stay(self, resource: Resource) -> bool:
-        return _says(resource, self._layout.spec.episode.starts, MovementType.ADMIT)
+    def _may_start_episode(self, resource: Resource) -> bool:
+        return _may_give_fact(resource, self._layout.spec.episode.starts, MovementType.ADMIT)
 
-    def _ends_stay(self, resource: Resource) -> bool:
-        return _says(resource, end_fact_name(self._layout.spec.episode.starts), MovementType.DISCHARGE)
+    def _may_end_episode(self, resource: Resource) -> bool:
+        return _may_give_fact(resource, end_fact_name(self._layout.spec.episode.starts), MovementType.DISCHARGE)
 
 
-def _says(resource: Resource, variable: str, move: MovementType) -> bool:
-    """Whether a resource gives a fact of a variable, or an ADT movement that may: the one named, or a transfer."""
-    referred = [fact for note in resource.deferred if isinstance(note, ConditionalFacts) for fact in note.facts]
-    has_fact = any(fact.variable == variable for fact in [*resource.facts, *referred])
-    has_move = any(
-        isinstance(note, AdtMovement) and note.movement_type in (move, MovementType.TRANSFER)
-        for note in resource.deferred
-    )
-    return has_fact or has_move
+def _may_give_fact(resource: Resource, fact_name: str, movement_type: MovementType) -> bool:
+    """Return whether a resource has a fact of this name, or may give one once its references are resolved.
+
+    An HL7 v2 ADT message may if it is of `movement_type`, or is a transfer.
+    """
+    facts = list(resource.facts)
+    for reference in resource.deferred:
+        if isinstance(reference, ConditionalFacts):
+            facts += reference.facts
+        elif isinstance(reference, AdtMovement) and reference.movement_type in (movement_type, MovementType.TRANSFER):
+            return True
+    return any(fact.variable == fact_name for fact in facts)

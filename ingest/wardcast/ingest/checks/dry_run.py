@@ -1,4 +1,8 @@
-"""A dry run: what a model reads in a sample of events, and what it does not."""
+"""Builds the report of `wardcast check`: what a model reads in a sample of events, and what it does not.
+
+Nothing is stored or scored. The files have already been read into a `Spool` (a temporary store on disk), and meanwhile
+the reader's `MappingSurvey` has counted each code, unit, category and location that it did not know.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -21,71 +25,87 @@ from wardcast.spec.schema import ModelSpec
 
 
 def build_check_report(reader: EventReader, spool: Spool) -> dict[str, Any]:
-    """Return what `wardcast check --json` prints."""
-    layout, spec = reader.layout, reader.layout.spec
+    """Return what `wardcast check --json` prints. `reader` must be the one that filled `spool`."""
+    layout = reader.layout
+    spec = layout.spec
     survey = reader.survey or MappingSurvey()
-    facts = list[dict[str, Any]]()
-    episodes = list[Episode]()
-    patients = 0
-    found = Counter[str]()
-    contradicted = Counter[str]()
-    for patient, standing in spool.facts_by_patient(spec):
-        patients += bool(standing)
-        episodes += find_episodes(layout, facts_to_array(layout, standing), spool.last_known)
-        found.update(fact.variable for fact in standing)
-        contradicted.update(_contradicted(spec, standing))
-        facts += [
-            {"patient": patient, "variable": name, **asdict(m)} for name, m in format_measurements(spec, standing)
-        ]
-    absent = [name for name in spec.variables if not found[name]]
+
+    listed_facts: list[dict[str, Any]] = []
+    episodes: list[Episode] = []
+    patient_count = 0
+    fact_counts = Counter[str]()  # by variable
+    conflict_counts = Counter[str]()  # of patients, by variable
+    for patient_id, facts in spool.facts_by_patient(spec):
+        if facts:
+            patient_count += 1
+        episodes += find_episodes(layout, facts_to_array(layout, facts), spool.last_known)
+        fact_counts.update(fact.variable for fact in facts)
+        conflict_counts.update(_find_conflicting_variables(spec, facts))
+        for name, measurement in format_measurements(spec, facts):
+            listed_facts.append({"patient": patient_id, "variable": name, **asdict(measurement)})
+
     warnings = [
-        *(f"Patients with two values of {name}: {count:,}. Send one for each." for name, count in contradicted.items()),
-        *_unplaced_diagnoses(spool),
+        f"Patients with two values of {name}: {count:,}. Send one for each." for name, count in conflict_counts.items()
     ]
+    if unplaced_count := _count_unplaced_diagnoses(spool):
+        warnings.append(
+            f"Diagnoses with no time, whose visit is not in these files: {unplaced_count:,}. Send the visits too."
+        )
+    absent = [name for name in spec.variables if not fact_counts[name]]
     return {
-        "facts": facts,
+        "facts": listed_facts,
         "episodes": len(episodes),
-        "patients": patients,
+        "patients": patient_count,
         **summarise_input(spool).as_json(),
         "refused": [{"where": refusal.where, "reason": refusal.reason} for refusal in spool.refusals()],
-        "undated": [advice for counted in count_diagnoses(spec, episodes) if (advice := counted.advice(spec))],
+        "undated": [advice for counts in count_diagnoses(spec, episodes) if (advice := counts.advice(spec))],
         "warnings": warnings,
-        "found": {name: found[name] for name in spec.variables if found[name]},
+        "found": {name: fact_counts[name] for name in spec.variables if fact_counts[name]},
         "absent": absent,
-        "unmapped_codes": [{**code._asdict(), "count": n} for code, n in survey.unmapped_codes.most_common(MAX_LISTED)],
-        "unknown_units": [
-            {"variable": name, "unit": unit, "count": n}
-            for (name, unit), n in survey.unknown_units.most_common(MAX_LISTED)
-        ],
-        "unknown_categories": [
-            {"variable": name, "text": text, "count": n}
-            for (name, text), n in survey.unknown_categories.most_common(MAX_LISTED)
-        ],
-        "unmapped_locations": dict(survey.unmapped_locations().most_common(MAX_LISTED)),
-        "identifier_systems": dict(survey.identifier_systems.most_common(MAX_LISTED)),
+        **_summarise_survey(survey),
         "site_stub": render_site_stub(spec, reader.site, survey, absent),
     }
 
 
-def _contradicted(spec: ModelSpec, facts: Sequence[Fact]) -> Iterator[str]:
-    """Yield the variables of which a patient can have one value, and has several."""
+def _summarise_survey(survey: MappingSurvey) -> dict[str, Any]:
+    """Return the report's lists of what neither the model file nor the site file names, the commonest first."""
+    return {
+        "unmapped_codes": [
+            {**code._asdict(), "count": count} for code, count in survey.unmapped_codes.most_common(MAX_LISTED)
+        ],
+        "unknown_units": [
+            {"variable": name, "unit": unit, "count": count}
+            for (name, unit), count in survey.unknown_units.most_common(MAX_LISTED)
+        ],
+        "unknown_categories": [
+            {"variable": name, "text": text, "count": count}
+            for (name, text), count in survey.unknown_categories.most_common(MAX_LISTED)
+        ],
+        "unmapped_locations": dict(survey.unmapped_locations().most_common(MAX_LISTED)),
+        "identifier_systems": dict(survey.identifier_systems.most_common(MAX_LISTED)),
+    }
+
+
+def _find_conflicting_variables(spec: ModelSpec, facts: Sequence[Fact]) -> Iterator[str]:
+    """Yield the variables for sex and birth date of which one patient's facts give more than one value."""
     for name, variable in spec.variables.items():
-        if variable.element in ("gender", "birthDate") and len({f.value for f in facts if f.variable == name}) > 1:
-            yield name
+        if variable.element in ("gender", "birthDate"):
+            values = {fact.value for fact in facts if fact.variable == name}
+            if len(values) > 1:
+                yield name
 
 
-def _unplaced_diagnoses(spool: Spool) -> Iterator[str]:
-    """Warn of diagnoses that were read and give nothing, because the visit that would place them is missing."""
-    visits = set[str]()
+def _count_unplaced_diagnoses(spool: Spool) -> int:
+    """Count the diagnoses that give no fact, since they have no time and the visit that would date them is missing."""
+    known_visits = set[str]()
     diagnoses_by_visit = Counter[str]()
     for _, _, resources in spool.resources_in_time_order():
         for resource in resources:
-            for note in resource.deferred:
-                if isinstance(note, EncounterPeriod):
-                    visits.update(filter(None, [resource.key, note.parent]))
-                elif isinstance(note, AdtMovement):
-                    visits.add(note.visit)
-                elif isinstance(note, UndatedDiagnosis) and not resource.facts:
-                    diagnoses_by_visit[note.visit] += 1
-    if diagnoses := sum(count for visit, count in diagnoses_by_visit.items() if visit not in visits):
-        yield f"Diagnoses with no time, whose visit is not in these files: {diagnoses:,}. Send the visits too."
+            for reference in resource.deferred:
+                if isinstance(reference, EncounterPeriod):
+                    known_visits.update(filter(None, [resource.key, reference.parent]))
+                elif isinstance(reference, AdtMovement):
+                    known_visits.add(reference.visit)
+                elif isinstance(reference, UndatedDiagnosis) and not resource.facts:
+                    diagnoses_by_visit[reference.visit] += 1
+    return sum(count for visit, count in diagnoses_by_visit.items() if visit not in known_visits)

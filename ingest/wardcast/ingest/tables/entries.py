@@ -1,4 +1,11 @@
-"""One thing that a row says, and the resource that it makes. An error's message continues a sentence."""
+"""Turns an entry, which is one thing that a table's row says, into a resource with facts.
+
+The modules in `formats` reduce each layout to entries: one for a long table's row, and one for each cell of a wide
+table's. This module builds FHIR elements from an entry and hands them to the FHIR readers, so that a table follows the
+same rules for codes, units and times. It also makes up the resource's key, since a table's rows seldom have ids.
+
+Errors have no subject ("has no time ..."), because `row_reader` puts "This row" before them.
+"""
 
 import re
 from typing import NamedTuple
@@ -25,12 +32,11 @@ from wardcast.ingest.fhir.elements import (
     Quantity,
     extract_codes,
 )
-from wardcast.ingest.fhir.resource_types.conditions import PAST_HISTORY_REASON as PAST_HISTORY
-from wardcast.ingest.fhir.resource_types.conditions import read_condition
+from wardcast.ingest.fhir.resource_types.conditions import PAST_HISTORY_REASON, read_condition
 from wardcast.ingest.fhir.resource_types.encounters import read_stay_facts
 from wardcast.ingest.fhir.resource_types.observations import ObservationReader
 from wardcast.ingest.fhir.resource_types.patients import read_birth_facts, read_death_facts, read_sex_facts
-from wardcast.ingest.items import content_id
+from wardcast.ingest.items import IgnoredItem, content_id
 from wardcast.ingest.mapping.codes import ANY_SYSTEM, MEDICATION_RESOURCE_TYPES, VARIABLE_NAME_SYSTEM
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.timestamps import drop_placeholder_date, drop_placeholder_end
@@ -44,185 +50,242 @@ from wardcast.records.facts import DATED, Fact, end_fact_name
 from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
 from wardcast.records.times import NEVER
 
-_SEXES = {"f": "female", "m": "male", "w": "female"}
-_Series = tuple[int, int]
-_OF_A_PERSON = ("gender", "birthDate", "deceased")
-_OVER = (RESOLVED_STATUS, HISTORY_STATUS)
+_PATIENT_ELEMENTS = ("gender", "birthDate", "deceased")
+_PAST_STATUSES = (RESOLVED_STATUS, HISTORY_STATUS)
+_SEX_BY_LETTER = {"f": "female", "m": "male", "w": "female"}
+_UNSTATED_SEXES = ("", "u", "o", "unknown", "other")
+_END_FACT_SUFFIX = end_fact_name("")
+_DATE_LENGTH = len("2025-03-04")
+_UTC_OFFSET = re.compile(r"(?<=:\d\d)(?:\.\d+)?(Z|[+-][\d:]+)$")
 
 
 class RowEntry(NamedTuple):
-    kind: str  # a resource type, or an element of Patient
+    """One measurement, stay, diagnosis, treatment or detail of a patient. Its values and times are still text."""
+
+    kind: str  # a resource type, "Medication" for any of the types for drugs, or an element of Patient
     code: CodeableConcept = CodeableConcept()
     value: str | None = None
     coded_value: CodeableConcept | None = None
     unit: str | None = None
-    time: str | None = None
+    time: str | None = None  # when it was effective, or began
     end: str | None = None
-    known: str | None = None
-    status: str | None = None
-    locations: tuple[str, ...] = ()
+    known: str | None = None  # when it was issued or recorded
+    status: str | None = None  # as `find_fhir_status` returns it
+    locations: tuple[str, ...] = ()  # the names of a stay's place
     resource_id: str | None = None
-    visit_key: str | None = None
+    visit_key: str | None = None  # the key of the Encounter that it is part of
     is_revisable: bool = False  # whether a row with no id may correct or withdraw another of the same time
     has_zero_placeholder: bool = False  # whether the value is in words, and the row's numeric column has 0
 
 
+EntryResult = RowEntry | IgnoredItem | WardcastError
+"""What one part of a row gives: an entry, the reason that it is ignored, or the reason that it is refused."""
+
+
 class RowEntryReader:
-    def __init__(self, terms: FeedMapping) -> None:
-        self.mapping, self._observations = terms, ObservationReader(terms)
+    """Turns entries into resources, for one model and site."""
+
+    def __init__(self, mapping: FeedMapping) -> None:
+        self.mapping = mapping
+        self._observations = ObservationReader(mapping)
+
+    def read(self, row: TableRow, patient_id: str, entry: RowEntry) -> tuple[Resource | None, ResourceContent]:
+        """Return an entry's resource, and its content, which holds the reasons for anything ignored or refused.
+
+        An entry that withdraws an earlier one gives a tombstone: a resource with the same key and no facts. The
+        resource is None if the entry neither adds nor takes back anything.
+        """
+        if entry.status == HISTORY_STATUS and entry.kind in ("Observation", "Encounter"):
+            return None, ResourceContent(ResourceStage.FINAL, None, ignored_reason=PAST_HISTORY_REASON)
+        stage = ResourceStage.FINAL if entry.status in _PAST_STATUSES else parse_status(entry.status)
+        if stage in IGNORED_STAGE_REASONS:  # planned or withdrawn
+            content = ResourceContent(stage, None, ignored_reason=IGNORED_STAGE_REASONS[stage])
+            key_content = self._read_as_first_sent(row, entry) if stage == ResourceStage.WITHDRAWN else content
+        else:
+            content = self._read_content(row, entry, stage)
+            key_content = content
+
+        is_correction_or_withdrawal = stage >= ResourceStage.CORRECTED
+        if content.ignored_reason:
+            # It has no facts, but it may replace a version that had some, or give a visit's period to its diagnoses.
+            is_identifiable = (
+                entry.resource_id or entry.kind in _PATIENT_ELEMENTS or (entry.is_revisable and key_content.facts)
+            )
+            if not (is_identifiable and (content.notes or is_correction_or_withdrawal)):
+                return None, content
+
+        key, series = _make_key_and_series(row, patient_id, entry, key_content, stage)
+        version = ResourceVersion(
+            updated=None,
+            issued=content.issued,
+            number=None,
+            stage=stage if is_correction_or_withdrawal else content.stage,
+        )
+        patient = patient_id if content.facts or content.notes else None  # a tombstone names no patient
+        return Resource(key, version, patient, content.facts, content.notes, series=series), content
 
     def to_iso_time(self, row: TableRow, cell: str | None) -> str | None:
+        """Return a cell's date or time in ISO 8601, or None if it is empty. The site's order of dates comes first."""
         return to_iso_8601(cell, self.mapping.site.dates or row.dates) if cell else None
 
-    def read(self, row: TableRow, patient: str, entry: RowEntry) -> tuple[Resource | None, ResourceContent]:
-        """Return an entry's resource, if it gives or takes back anything, and what was read and refused in it."""
-        if entry.status == HISTORY_STATUS and entry.kind in ("Observation", "Encounter"):
-            return None, ResourceContent(ResourceStage.FINAL, None, ignored_reason=PAST_HISTORY)
-        stage = ResourceStage.FINAL if entry.status in _OVER else parse_status(entry.status)
-        if stage in IGNORED_STAGE_REASONS:
-            content = ResourceContent(stage, None, ignored_reason=IGNORED_STAGE_REASONS[stage])
-            stated = self._as_first_sent(row, entry) if stage == ResourceStage.WITHDRAWN else content
-        else:
-            stated = content = self._content(row, entry, stage)
-        is_identified = entry.resource_id or entry.kind in _OF_A_PERSON or (entry.is_revisable and stated.facts)
-        if content.ignored_reason and not (is_identified and (content.notes or stage >= ResourceStage.CORRECTED)):
-            return None, content
-        key, series = _identify(row, patient, entry, stated, stage)
-        version = ResourceVersion(
-            None, content.issued, None, stage if stage >= ResourceStage.CORRECTED else content.stage
-        )
-        owner = patient if content.facts or content.notes else None
-        return Resource(key, version, owner, content.facts, content.notes, series=series), content
+    def _read_end(self, row: TableRow, entry: RowEntry) -> str | None:
+        """Return an entry's end in ISO 8601, or None if it has none or has a placeholder such as 2099-12-31."""
+        return drop_placeholder_end(self.to_iso_time(row, entry.end))
 
-    def _as_first_sent(self, row: TableRow, entry: RowEntry) -> ResourceContent:
-        """Return what a withdrawn row said before, by which its first version is found."""
+    def _read_as_first_sent(self, row: TableRow, entry: RowEntry) -> ResourceContent:
+        """Read a withdrawn entry as if it were final, so that it gets the key of the version that it takes back."""
         try:
-            return self._content(row, entry._replace(status=None), ResourceStage.FINAL)
+            return self._read_content(row, entry._replace(status=None), ResourceStage.FINAL)
         except WardcastError:
             return ResourceContent(ResourceStage.FINAL, None)
 
-    def _end(self, row: TableRow, entry: RowEntry) -> str | None:
-        return drop_placeholder_end(self.to_iso_time(row, entry.end))
-
-    def _content(self, row: TableRow, entry: RowEntry, stage: ResourceStage) -> ResourceContent:
-        terms = self.mapping
+    def _read_content(self, row: TableRow, entry: RowEntry, stage: ResourceStage) -> ResourceContent:
+        """Read an entry by the rules for its kind."""
         match entry.kind:
             case "Observation":
-                return self._observation(row, entry)
+                return self._read_observation(row, entry)
             case "Encounter":
-                return self._encounter(row, entry)
+                return self._read_encounter(row, entry)
             case "Condition":
-                return self._condition(row, entry)
+                return self._read_condition(row, entry)
             case "gender":
-                value = (entry.value or "").casefold()
-                facts = read_sex_facts(
-                    terms, [(VARIABLE_NAME_SYSTEM, value), (ANY_SYSTEM, value), (None, _SEXES.get(value))]
-                )
-                if not facts and value not in ("", "u", "o", "unknown", "other") and row.layout != "omop":
-                    raise terms.values.report_unknown_category(terms.codes.variables_for("gender")[0], value)
+                facts = self._read_sex(row, entry)
             case "birthDate":
                 born = self.to_iso_time(row, entry.value)
-                is_from_an_age = row.layout == "wide" and not entry.code.coding
-                facts = read_birth_facts(terms, born if is_from_an_age else drop_placeholder_date(born))
+                # A date that was worked out from an age is real, even if it falls on a placeholder such as 1900-01-01.
+                is_from_age = row.layout == "wide" and not entry.code.coding
+                facts = read_birth_facts(self.mapping, born if is_from_age else drop_placeholder_date(born))
             case "deceased":
-                is_stated = not entry.time or (entry.value or "").casefold() in YES_WORDS
-                facts = read_death_facts(terms, self.to_iso_time(row, entry.time), is_dead=is_stated)
+                is_dead = not entry.time or (entry.value or "").casefold() in YES_WORDS
+                facts = read_death_facts(self.mapping, self.to_iso_time(row, entry.time), is_dead=is_dead)
             case _:
-                own = MEDICATION_RESOURCE_TYPES if entry.kind == "Medication" else (entry.kind,)
-                names = sorted(
-                    {
-                        match.variable_name
-                        for kind in own
-                        for match in terms.codes.find_bindings(kind, extract_codes(entry.code))
-                    }
-                )
-                if not names:
-                    count_unmapped_code(terms.survey, entry.kind, entry.code)
-                    return ResourceContent(stage, None, ignored_reason=unmapped_code_reason(entry.kind))
-                time = terms.timestamps.require_instant(self.to_iso_time(row, entry.time), "time")
-                known = max(time, terms.timestamps.earliest_instant(self.to_iso_time(row, entry.known)) or time)
-                facts = [Fact(name, DATED, time, known) for name in names]
-                if (starts := terms.spec.episode.starts) in names and (followed_until := self._end(row, entry)):
-                    end = max(time, terms.timestamps.require_instant(followed_until, "end"))
-                    facts.append(Fact(end_fact_name(starts), float(time), end, max(known, end)))
+                return self._read_treatment(row, entry, stage)
         return ResourceContent(stage, None, tuple(facts), ignored_reason=None if facts else NO_VALUE_REASON)
 
-    def _observation(self, row: TableRow, entry: RowEntry) -> ResourceContent:
-        match, quantity, text, coded = self._observations.match_variable(entry.code, ()), None, None, None
-        if not match:
+    def _read_sex(self, row: TableRow, entry: RowEntry) -> list[Fact]:
+        """Return the fact of a patient's sex. Outside OMOP, a value that is not understood is refused."""
+        mapping = self.mapping
+        value = (entry.value or "").casefold()
+        codes = [(VARIABLE_NAME_SYSTEM, value), (ANY_SYSTEM, value), (None, _SEX_BY_LETTER.get(value))]
+        facts = read_sex_facts(mapping, codes)
+        if not facts and value not in _UNSTATED_SEXES and row.layout != "omop":
+            raise mapping.values.report_unknown_category(mapping.codes.variables_for("gender")[0], value)
+        return facts
+
+    def _read_treatment(self, row: TableRow, entry: RowEntry, stage: ResourceStage) -> ResourceContent:
+        """Read a procedure or a drug: one fact for each variable that its code matches, saying when it happened."""
+        mapping = self.mapping
+        timestamps = mapping.timestamps
+        codes = extract_codes(entry.code)
+        resource_types = MEDICATION_RESOURCE_TYPES if entry.kind == "Medication" else (entry.kind,)
+        variable_names = {
+            binding.variable_name
+            for resource_type in resource_types
+            for binding in mapping.codes.find_bindings(resource_type, codes)
+        }
+        if not variable_names:
+            count_unmapped_code(mapping.survey, entry.kind, entry.code)
+            return ResourceContent(stage, None, ignored_reason=unmapped_code_reason(entry.kind))
+        time = timestamps.require_instant(self.to_iso_time(row, entry.time), "time")
+        known = max(time, timestamps.earliest_instant(self.to_iso_time(row, entry.known)) or time)
+        facts = [Fact(name, DATED, time, known) for name in sorted(variable_names)]
+        # If it starts the episode, as surgery may, then the entry's end is the end of follow-up.
+        start_variable = mapping.spec.episode.starts
+        if start_variable in variable_names and (followed_until := self._read_end(row, entry)):
+            end = max(time, timestamps.require_instant(followed_until, "end"))
+            facts.append(Fact(end_fact_name(start_variable), float(time), end, max(known, end)))
+        return ResourceContent(stage, None, tuple(facts))
+
+    def _read_observation(self, row: TableRow, entry: RowEntry) -> ResourceContent:
+        """Read a measurement as a FHIR Observation, whose value is a category or a number as the variable requires."""
+        binding = self._observations.match_variable(entry.code, ())
+        if not binding:  # the FHIR reader ignores it, and counts its code and unit for `check`
             return self._observations.read(Observation(code=entry.code, value_quantity=Quantity(unit=entry.unit)))
-        if not self.mapping.spec.variables[match.variable_name].is_number:
-            texts = dict.fromkeys([entry.value, normalise_code(entry.value)]) if entry.value else {}
-            sent = [(system, own) for own in texts for system in (VARIABLE_NAME_SYSTEM, ANY_SYSTEM)] + extract_codes(
-                entry.coded_value
-            )
-            coded = CodeableConcept(tuple(Coding(*code) for code in sent)) if sent else None
+
+        quantity = text = category = None
+        if not self.mapping.spec.variables[binding.variable_name].is_number:
+            # The cell may be a category's name or one of its codes, and may have been written as "2.0" for "2".
+            spellings = dict.fromkeys([entry.value, normalise_code(entry.value)]) if entry.value else {}
+            codes = [(system, spelling) for spelling in spellings for system in (VARIABLE_NAME_SYSTEM, ANY_SYSTEM)]
+            codings = [Coding(*code) for code in (*codes, *extract_codes(entry.coded_value))]
+            category = CodeableConcept(tuple(codings)) if codings else None
         elif entry.value:
-            text = (
-                "0"
-                if entry.has_zero_placeholder and means_zero(entry.value)
-                else normalise_number(entry.value, row.decimal)
-            )
-            if (found := split_quantity(text)) and entry.unit is not None and not found[1]:
-                quantity, text = Quantity(found[0], entry.unit), None
+            is_zero_in_words = entry.has_zero_placeholder and means_zero(entry.value)
+            text = "0" if is_zero_in_words else normalise_number(entry.value, row.decimal)
+            # A bare number takes the entry's unit. Any other text, such as "5 mg/dL", is left to the FHIR reader.
+            if number_and_unit := split_quantity(text):
+                number, unit_in_cell = number_and_unit
+                if entry.unit is not None and not unit_in_cell:
+                    quantity = Quantity(number, entry.unit)
+                    text = None
         observation = Observation(
             code=entry.code,
-            status=None if entry.status in _OVER else entry.status,
+            status=None if entry.status in _PAST_STATUSES else entry.status,
             value_quantity=quantity,
             value_string=text,
-            value_codeable_concept=coded,
+            value_codeable_concept=category,
             effective_date_time=self.to_iso_time(row, entry.time),
             issued=self.to_iso_time(row, entry.known),
         )
         return self._observations.read(observation)
 
-    def _encounter(self, row: TableRow, entry: RowEntry) -> ResourceContent:
-        terms, codes = self.mapping, extract_codes(entry.code)
-        values = terms.codes.map_location(entry.locations)
-        if terms.survey and entry.locations and not values:
-            terms.survey.location_counts[entry.locations[0][:200]] += 1
-        values |= terms.codes.map_encounter(
-            dict.fromkeys(("class", "type", "serviceType"), codes), nested=bool(entry.visit_key)
-        )
-        for name in (name for system, name in codes if system == VARIABLE_NAME_SYSTEM and name in terms.spec.variables):
-            if terms.spec.variables[name].categories:
-                if (
-                    number := terms.codes.find_category_index(
-                        name, [(VARIABLE_NAME_SYSTEM, entry.value), (ANY_SYSTEM, entry.value)]
-                    )
-                ) is None:
-                    raise terms.values.report_unknown_category(name, entry.value or "")
-                values = {name: float(number)}
-        start, end = self.to_iso_time(row, entry.time), self._end(row, entry)
-        if (
-            end
-            and len(end) == len("2025-03-04")
-            and not terms.timestamps.is_precise_enough(end)
-            and start
-            and len(start) > len(end)
-        ):
+    def _read_encounter(self, row: TableRow, entry: RowEntry) -> ResourceContent:
+        """Read a stay or a visit: its facts, and its period, which places the diagnoses that have no time."""
+        timestamps = self.mapping.timestamps
+        values = self._map_encounter_to_variables(entry)
+        start = self.to_iso_time(row, entry.time)
+        end = self._read_end(row, entry)
+        is_end_too_coarse = end and len(end) == _DATE_LENGTH and not timestamps.is_precise_enough(end)
+        if end and is_end_too_coarse and start and len(start) > _DATE_LENGTH:
             end = _end_of_day(end, start)
-        facts, refused = list[Fact](), list[str]()
-        try:
-            facts = read_stay_facts(terms, values.items(), Period(start, end), has_ended=False)
-        except WardcastError as error:
-            if not (entry.resource_id and drop_placeholder_date(start)):
-                raise
-            refused.append(str(error))  # its diagnoses still need the visit
-        notes = tuple[EncounterPeriod, ...]()
-        if start and drop_placeholder_date(start) and (facts or entry.resource_id):
-            last = terms.timestamps.parse(end).latest if end else NEVER
-            notes = (EncounterPeriod(entry.visit_key, terms.timestamps.parse(start).middle, last),)
-        ignored = None if facts or refused else unmapped_code_reason("Encounter")
-        return ResourceContent(
-            ResourceStage.FINAL if end else ResourceStage.PRELIMINARY, None, tuple(facts), notes, ignored, refused
-        )
+        real_start = drop_placeholder_date(start)
 
-    def _condition(self, row: TableRow, entry: RowEntry) -> ResourceContent:
-        onset, abated = drop_placeholder_date(self.to_iso_time(row, entry.time)), self._end(row, entry)
-        is_over = abated is not None or entry.status in _OVER
-        # A day alone is when it was coded, as often as not, and its visit says more. But history is not of that visit.
-        if entry.visit_key and onset and not is_over and not self.mapping.timestamps.is_precise_enough(onset):
+        facts: list[Fact] = []
+        refusal_reasons: list[str] = []
+        try:
+            facts = read_stay_facts(self.mapping, values.items(), Period(start, end), has_ended=False)
+        except WardcastError as error:
+            if not (entry.resource_id and real_start):
+                raise
+            refusal_reasons.append(str(error))  # its diagnoses still need the visit's period
+
+        periods: tuple[EncounterPeriod, ...] = ()
+        if real_start and (facts or entry.resource_id):
+            latest_end = timestamps.parse(end).latest if end else NEVER
+            periods = (EncounterPeriod(entry.visit_key, timestamps.parse(real_start).middle, latest_end),)
+        stage = ResourceStage.FINAL if end else ResourceStage.PRELIMINARY
+        ignored_reason = None if facts or refusal_reasons else unmapped_code_reason("Encounter")
+        return ResourceContent(stage, None, tuple(facts), periods, ignored_reason, refusal_reasons)
+
+    def _map_encounter_to_variables(self, entry: RowEntry) -> dict[str, float]:
+        """Return the value of each variable that an encounter's location, code or value gives, by name."""
+        mapping = self.mapping
+        codes = extract_codes(entry.code)
+        values = mapping.codes.map_location(entry.locations)
+        if mapping.survey and entry.locations and not values:
+            mapping.survey.location_counts[entry.locations[0][:200]] += 1
+        # A table does not say which of an Encounter's elements its code is, so each is tried.
+        codes_by_element = dict.fromkeys(("class", "type", "serviceType"), codes)
+        values |= mapping.codes.map_encounter(codes_by_element, nested=bool(entry.visit_key))
+        # A row that names a categorical variable, such as the type of unit, gives that variable alone.
+        variables = mapping.spec.variables
+        for system, name in codes:
+            if system == VARIABLE_NAME_SYSTEM and name in variables and variables[name].categories:
+                value_codes = [(VARIABLE_NAME_SYSTEM, entry.value), (ANY_SYSTEM, entry.value)]
+                category_index = mapping.codes.find_category_index(name, value_codes)
+                if category_index is None:
+                    raise mapping.values.report_unknown_category(name, entry.value or "")
+                values = {name: float(category_index)}
+        return values
+
+    def _read_condition(self, row: TableRow, entry: RowEntry) -> ResourceContent:
+        """Read a diagnosis as a FHIR Condition."""
+        onset = drop_placeholder_date(self.to_iso_time(row, entry.time))
+        abated = self._read_end(row, entry)
+        is_past = abated is not None or entry.status in _PAST_STATUSES
+        # A bare date is often the day of coding and not of onset, so the visit is left to place the diagnosis. A past
+        # diagnosis keeps its date, since it does not belong to the visit at which it was written down.
+        if entry.visit_key and onset and not is_past and not self.mapping.timestamps.is_precise_enough(onset):
             onset = None
         recorded = self.to_iso_time(row, entry.known)
         condition = Condition(
@@ -231,36 +294,47 @@ class RowEntryReader:
             category=(CodeableConcept(text="medical-history"),) if entry.status == HISTORY_STATUS else (),
             onset_date_time=onset,
             abatement_date_time=abated,
-            recorded_date=recorded or onset,  # so that history which bears the time of its entry is no onset
+            recorded_date=recorded or onset,  # so that history stamped with the time of its entry is not a new onset
         )
         content = read_condition(self.mapping, self._observations, condition, entry.visit_key)
         return content if recorded else replace(content, issued=None)
 
 
-def _identify(
-    row: TableRow, patient: str, entry: RowEntry, stated: ResourceContent, stage: ResourceStage
-) -> tuple[str, _Series | None]:
-    """Return the key of an entry's resource, and what tells it from other rows that have the same key.
+def _make_key_and_series(
+    row: TableRow, patient_id: str, entry: RowEntry, content: ResourceContent, stage: ResourceStage
+) -> tuple[str, tuple[int, int] | None]:
+    """Return the key of an entry's resource, and its series: two checksums that tell apart rows with the same key.
 
-    Rows with one key are versions of one another, and one stands. But exports use their ids again, so rows whose series
-    differ all stand, unless one is marked as a correction or a withdrawal. `contest` has that rule.
+    Rows with one key are versions of one another, and only the newest counts. But exports use their ids again, so rows
+    whose series differ all count, unless one is marked as a correction or a withdrawal. That rule is in
+    `wardcast.records.resources.resolve_conflict`.
     """
-    said = [fact for fact in stated.facts if not fact.variable.endswith(end_fact_name(""))]
-    if entry.kind in _OF_A_PERSON:
+    # The end is left out, so that a stay which is sent again with its end replaces the open one.
+    facts = [fact for fact in content.facts if not fact.variable.endswith(_END_FACT_SUFFIX)]
+
+    if entry.kind in _PATIENT_ELEMENTS:
+        # Where a long table gives a patient two birth dates, say, both are kept, so that the conflict shows.
         may_conflict = row.layout == "long" and (entry.kind != "deceased" or entry.time)
-        series = (_checksum(patient), _checksum(said)) if may_conflict else None
-        return f"Patient/{content_id('row', patient, entry.kind)}", series
+        series = (_checksum(patient_id), _checksum(facts)) if may_conflict else None
+        return f"Patient/{content_id('row', patient_id, entry.kind)}", series
+
     if entry.resource_id:
-        # A long table's key holds its variable. A visit is the same one whatever it is recoded as.
+        # Only OMOP needs the concept: a long table's id already holds its variable. A visit is the same one whatever
+        # it is recoded as.
         has_concept = row.layout == "omop" and entry.kind != "Encounter" and entry.code.coding
         concept = entry.code.coding[0].code if has_concept else None
-        time = said[0].effective if said and row.layout == "long" else entry.time
-        return f"{entry.kind}/{entry.resource_id}", (_checksum(patient), _checksum((concept, time)))
+        time = facts[0].effective if facts and row.layout == "long" else entry.time
+        return f"{entry.kind}/{entry.resource_id}", (_checksum(patient_id), _checksum((concept, time)))
+
     if entry.is_revisable and entry.kind == "Observation":
-        # A correction reaches any value at its time, a withdrawal only its own, and a final result a preliminary one.
-        series = None if stage == ResourceStage.PRELIMINARY else (_checksum(said[0].value), 0)
-        return f"Observation/{content_id('result', patient, said[0].variable, said[0].effective)}", series
-    return f"{entry.kind}/{content_id('row', patient, said or stated.notes)}", None
+        # Results of one variable at one time share a key. A correction replaces any value there, a withdrawal only
+        # the same value, and a final result a preliminary one.
+        result = facts[0]
+        series = None if stage == ResourceStage.PRELIMINARY else (_checksum(result.value), 0)
+        return f"Observation/{content_id('result', patient_id, result.variable, result.effective)}", series
+
+    # With no id, a row is known by what it says, so only an exact repeat has the same key.
+    return f"{entry.kind}/{content_id('row', patient_id, facts or content.notes)}", None
 
 
 def _checksum(content: object) -> int:
@@ -268,6 +342,6 @@ def _checksum(content: object) -> int:
 
 
 def _end_of_day(day: str, start: str) -> str:
-    """Return the end of a stay that is known only by its day, in the zone of its start. No earlier time is sure."""
-    offset = re.search(r"(?<=:\d\d)(?:\.\d+)?(Z|[+-][\d:]+)$", start)
+    """Return midnight at the end of `day`, in the zone of `start`. The stay is not sure to have ended any earlier."""
+    offset = _UTC_OFFSET.search(start)
     return f"{day}T24:00:00{offset[1] if offset else ''}"

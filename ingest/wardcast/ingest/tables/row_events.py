@@ -1,4 +1,7 @@
-"""A CSV file to one event for each row."""
+"""Splits a CSV file into one event for each row. `row_reader` later reads each event on its own.
+
+The headings decide the table's layout: long (a row for each measurement), wide (a column for each variable) or OMOP.
+"""
 
 import csv
 import zlib
@@ -14,120 +17,147 @@ from wardcast.errors import WardcastError
 from wardcast.ingest.files.skipped import OTHER_OMOP_TABLE, SkippedFile
 from wardcast.ingest.tables.formats import omop
 from wardcast.ingest.tables.parsing.csv_files import WRONG_ENCODING_MESSAGE, CsvTable, describe_misalignment, open_table
-from wardcast.ingest.tables.parsing.headings import column_role, find_long_columns, parse_heading
+from wardcast.ingest.tables.parsing.headings import column_role, find_long_columns, parse_heading, plain_name
 from wardcast.ingest.tables.profiles import LongTableProfile, OmopTableProfile, TableProfile, WideTableProfile
 from wardcast.ingest.tables.rows import TableRow, encode_row
 from wardcast.records.events import DeadLetter, Event
 
 TextOpener = Callable[[Path], AbstractContextManager[IO[str]]]
+"""Opens a file as text, dealing with its compression and encoding."""
+
+_PROFILE_BATCH_ROWS = 1000
+_CONCEPT_HEADINGS = ("concept_id", "vocabulary_id", "concept_code")
 
 
 def split_table(path: Path, stem: str, open_text: TextOpener) -> Iterator[Event | DeadLetter | SkippedFile]:
-    """Read the file twice: first for its habits, such as how it spells dates, and to refuse it whole if it is damaged.
+    """Yield an event for each row of a CSV file, or a dead letter for a row or a whole file that cannot be read.
 
-    A table that names no patients names them by its `stem`.
+    The file is read twice. The first pass builds its profile, such as how it spells dates, and finds any damage before
+    a row has been yielded. In a wide table with no column of patients, row N is given the patient id "`stem`-N".
     """
     try:
         with open_table(open_text(path)) as table:
-            template = _template(path, table.header, stem)
+            template = _make_row_template(path, table.header, stem)
             if template.layout == "omop" and template.name not in omop.CDM_TABLES:
                 yield SkippedFile(path, OTHER_OMOP_TABLE)
                 return
-            habits = _gather_habits(template, table)
-        if isinstance(habits, OmopTableProfile):
-            habits.vocabulary = _vocabulary(path, open_text, habits.concept_ids)
+            profile = _build_profile(template, table)
+        if isinstance(profile, OmopTableProfile):
+            profile.vocabulary = _load_vocabulary(path.parent, open_text, profile.concept_ids)
         with open_table(open_text(path)) as table:
-            yield from _events(path, template, table, habits)
+            yield from _encode_rows(path, template, table, profile)
     except UnicodeError:
         yield DeadLetter.for_whole_event(str(path), f"This file {WRONG_ENCODING_MESSAGE}", b"")
     except (WardcastError, csv.Error, EOFError, zlib.error, BadGzipFile) as error:
         yield DeadLetter.for_whole_event(str(path), f"This table cannot be read: {error}", b"")
 
 
-def _gather_habits(template: TableRow, table: CsvTable) -> TableProfile:
-    header, separator = table.header, table.separator
-    habits: TableProfile
+def _make_row_template(path: Path, header: list[str], stem: str) -> TableRow:
+    """Decide the table's layout from its headings. Return a row with no cells, which holds what all its rows share."""
+    for (name, _unit), count in Counter(parse_heading(heading) for heading in header if heading).items():
+        if count > 1:
+            raise WardcastError(f'two columns are headed "{name}". Rename or remove one.')
+    if cdm_table_name := omop.detect_cdm_table(path, set(map(plain_name, header))):
+        return TableRow({}, layout="omop", name=cdm_table_name)
+
+    role_counts = Counter(map(column_role, header))
+    if role_counts["patient"] > 1:
+        raise WardcastError("two columns could name the patient. Rename or remove one.")
+    has_patients = bool(role_counts["patient"] or role_counts["id"])
+    has_times = bool(role_counts["time"] or role_counts["date"])
+    by_id = not role_counts["patient"]
+    long_columns = find_long_columns(header)
+    has_values = "value" in long_columns or "number" in long_columns
+    is_long = has_values and (role_counts["variable"] or role_counts["code"])
+    if not is_long:
+        return TableRow({}, layout="wide", name="" if has_patients else stem, by_id=by_id, dated=has_times)
+    if not (has_patients and has_times):
+        raise WardcastError("a table of measurements needs the columns patient, time, variable or code, and value.")
+    return TableRow(
+        {}, layout="long", by_id=by_id, has_units="unit" in long_columns, has_status="status" in long_columns
+    )
+
+
+def _build_profile(template: TableRow, table: CsvTable) -> TableProfile:
+    """Make the first pass: show every row to a profile of the right layout, which also completes `template`."""
+    header = table.header
+    profile: TableProfile
     if template.layout == "long":
-        habits = LongTableProfile(template, header, separator, find_long_columns(header))
+        profile = LongTableProfile(template, header, table.separator, find_long_columns(header))
+    elif template.layout == "omop":
+        profile = OmopTableProfile(template, header, table.separator)
     else:
-        habits = (OmopTableProfile if template.layout == "omop" else WideTableProfile)(template, header, separator)
-    while batch := [_padded(cells, header) for _, cells in islice(table.rows, 1000)]:
-        habits.observe_rows(batch)
-    habits.finish()
-    return habits
+        profile = WideTableProfile(template, header, table.separator)
+    while batch := [_pad_to_header(cells, header) for _, cells in islice(table.rows, _PROFILE_BATCH_ROWS)]:
+        profile.observe_rows(batch)
+    profile.finish()
+    return profile
 
 
-def _padded(cells: list[str], header: Sequence[str]) -> list[str]:
+def _encode_rows(path: Path, row: TableRow, table: CsvTable, profile: TableProfile) -> Iterator[Event | DeadLetter]:
+    """Make the second pass: yield each row's event or dead letter. `row` is the template, refilled for each row."""
+    header = table.header
+    patient_id_stem = row.name if row.layout == "wide" else ""
+    allows_short_rows = row.layout == "long" and _can_verify_short_rows(header)
+    for line_number, cells in table.rows_above_header:
+        yield _refuse_row(f"{path}:{line_number}", "lies above the headings. Move or remove it.", cells)
+    for row_number, (line_number, cells) in enumerate(table.rows):
+        where = f"{path}:{line_number}"
+        misalignment = None if len(cells) == len(header) else describe_misalignment(cells, header)
+        if misalignment and not (allows_short_rows and len(cells) < len(header)):
+            yield _refuse_row(where, misalignment, cells)
+            continue
+        profile.fill_row(row, _pad_to_header(cells, header))
+        row.short = misalignment is not None
+        if patient_id_stem:
+            row.name = f"{patient_id_stem}-{row_number}"
+        yield Event(where, encode_row(row))
+
+
+def _pad_to_header(cells: list[str], header: Sequence[str]) -> list[str]:
     return cells if len(cells) >= len(header) else cells + [""] * (len(header) - len(cells))
 
 
-def _events(path: Path, row: TableRow, table: CsvTable, habits: TableProfile) -> Iterator[Event | DeadLetter]:
-    header = table.header
-    stem = row.name if row.layout == "wide" else ""
-    may_stop_early = row.layout == "long" and _has_unit_after_value(header)
-    for line, cells in table.rows_above_header:
-        yield _refused(f"{path}:{line}", "lies above the headings. Move or remove it.", cells)
-    for count, (line, cells) in enumerate(table.rows):
-        problem = None if len(cells) == len(header) else describe_misalignment(cells, header)
-        if problem and not (may_stop_early and len(cells) < len(header)):
-            yield _refused(f"{path}:{line}", problem, cells)
-            continue
-        habits.fill_row(row, _padded(cells, header))
-        row.short = problem is not None
-        if stem:
-            row.name = f"{stem}-{count}"
-        yield Event(f"{path}:{line}", encode_row(row))
-
-
-def _refused(where: str, reason: str, cells: Sequence[str]) -> DeadLetter:
+def _refuse_row(where: str, reason: str, cells: Sequence[str]) -> DeadLetter:
     return DeadLetter.for_whole_event(where, f"This row {reason}", "\t".join(cells).encode())
 
 
-def _has_unit_after_value(header: Sequence[str]) -> bool:
-    """Whether a unit in its own column shows that a short row's value is in its own too. With no units, none can."""
+def _can_verify_short_rows(header: Sequence[str]) -> bool:
+    """Return whether a long table's rows may stop early, and be left for `formats.long` to judge.
+
+    A unit that lies in its own column shows that the value before it does too, so the unit must come after the value.
+    A table with no units passes here, and each short measurement in it is refused there.
+    """
     columns = find_long_columns(header)
-    return all(columns.get("unit", len(header)) > columns.get(role, 0) for role in ("value", "number"))
+    unit_index = columns.get("unit", len(header))
+    return all(unit_index > columns.get(role, 0) for role in ("value", "number"))
 
 
-def _template(path: Path, header: list[str], stem: str) -> TableRow:
-    """Return a row with no cells, in the layout that the headings show."""
-    if repeated := [name for name, count in Counter(map(parse_heading, filter(None, header))).items() if count > 1]:
-        raise WardcastError(f'two columns are headed "{repeated[0][0]}". Rename or remove one.')
-    if table := omop.detect_cdm_table(path, {parse_heading(heading)[0] for heading in header}):
-        return TableRow({}, "omop", table)
-    roles = Counter(filter(None, map(column_role, header)))
-    if roles["patient"] > 1:
-        raise WardcastError("two columns could name the patient. Rename or remove one.")
-    named, dated = bool(roles["patient"] or roles["id"]), bool(roles["time"] or roles["date"])
-    columns = find_long_columns(header)
-    if columns.keys() & {"value", "number"} and (roles["variable"] or roles["code"]):
-        if not (named and dated):
-            raise WardcastError("a table of measurements needs the columns patient, time, variable or code, and value.")
-        return TableRow(
-            {}, "long", by_id=not roles["patient"], has_units="unit" in columns, has_status="status" in columns
-        )
-    return TableRow({}, "wide", "" if named else stem, not roles["patient"], dated)
-
-
-def _vocabulary(path: Path, open_text: TextOpener, wanted: set[str]) -> dict[str, str]:
-    """Return the `system|code` of some concepts, from a concept table beside this one."""
+def _load_vocabulary(folder: Path, open_text: TextOpener, concept_ids: set[str]) -> dict[str, str]:
+    """Return the "system|code" of each of these OMOP concepts that a `concept` table in the folder lists."""
     codes: dict[str, str] = {}
-    for other in sorted(path.parent.iterdir()):
-        if other.name.partition(".")[0].casefold() == "concept" and other.is_file():
-            codes |= _concept_codes(other, open_text, wanted)
-    return {concept: code for concept, code in codes.items() if concept != "0"}
+    for path in sorted(folder.iterdir()):
+        if path.name.partition(".")[0].casefold() == "concept" and path.is_file():
+            codes |= _read_concept_table(path, open_text, concept_ids)
+    codes.pop("0", None)  # OMOP's "no matching concept"
+    return codes
 
 
-def _concept_codes(path: Path, open_text: TextOpener, wanted: set[str]) -> dict[str, str]:
+def _read_concept_table(path: Path, open_text: TextOpener, concept_ids: set[str]) -> dict[str, str]:
+    """Return the "system|code" of the concepts asked for, by id; nothing if the file lacks the columns for that."""
     try:
         with open_table(open_text(path), quoted=False) as table:
-            names = [heading.casefold() for heading in table.header]
-            if not {"concept_id", "vocabulary_id", "concept_code"} <= set(names):
+            header = [heading.casefold() for heading in table.header]
+            if not set(header).issuperset(_CONCEPT_HEADINGS):
                 return {}
-            own, system, code = map(names.index, ("concept_id", "vocabulary_id", "concept_code"))
-            rows = (_padded(cells, names) for _, cells in table.rows)
-            keyed = ((omop.normalise_key(cells[own]), cells) for cells in rows)
-            return {concept: f"{cells[system]}|{cells[code]}" for concept, cells in keyed if concept in wanted}
+            id_index, system_index, code_index = map(header.index, _CONCEPT_HEADINGS)
+            codes = {}
+            for _, given_cells in table.rows:
+                cells = _pad_to_header(given_cells, header)
+                concept_id = omop.normalise_key(cells[id_index])
+                if concept_id in concept_ids:
+                    codes[concept_id] = f"{cells[system_index]}|{cells[code_index]}"
+            return codes
     except UnicodeError:
         raise WardcastError(f"{path.name}, which explains its concepts, {WRONG_ENCODING_MESSAGE}") from None
     except WardcastError as error:

@@ -1,155 +1,142 @@
-"""One row of a table to what is read and refused in it."""
+"""Reads the event that holds one row of a table, and returns its resources, or why it was ignored or refused.
+
+`EventReader` sends every such event here. The module for the row's layout, in `formats`, turns it into entries (one
+for each thing that the row says), and `entries` turns each of those into a resource.
+"""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from wardcast.errors import WardcastError
 from wardcast.ingest.fhir.content import count_unmapped_code
-from wardcast.ingest.fhir.elements import DECODE_ERRORS, CodeableConcept, Coding
+from wardcast.ingest.fhir.elements import DECODE_ERRORS, CodeableConcept
 from wardcast.ingest.items import EventItem, IgnoredItem, build_composite_item
-from wardcast.ingest.mapping.codes import ANY_SYSTEM, VARIABLE_NAME_SYSTEM, is_standard_code
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.patient_ids import is_valid_id
+from wardcast.ingest.tables.bindings import ColumnBinder, ColumnBinding
 from wardcast.ingest.tables.cohorts.translation import CohortTranslator
-from wardcast.ingest.tables.entries import RowEntry, RowEntryReader
+from wardcast.ingest.tables.entries import EntryResult, RowEntryReader
 from wardcast.ingest.tables.formats import omop
 from wardcast.ingest.tables.formats.long import UNBOUND_ROW, read_long_row
-from wardcast.ingest.tables.formats.wide import STATUS_ROLES, WIDE_ROLES, ColumnBinding, read_wide_row
+from wardcast.ingest.tables.formats.wide import STATUS_ROLES, WIDE_ROLES, read_wide_row
 from wardcast.ingest.tables.parsing.cells import normalise_id
 from wardcast.ingest.tables.parsing.dates import join_date_and_time
-from wardcast.ingest.tables.parsing.headings import column_role, long_column_role, parse_heading
+from wardcast.ingest.tables.parsing.headings import column_role, long_column_role, plain_name
 from wardcast.ingest.tables.rows import TableRow, decode_row
 from wardcast.records.events import Refusal
 from wardcast.records.resources import Resource
 
 
 class RowReader:
-    def __init__(self, terms: FeedMapping, in_utc: FeedMapping) -> None:
-        """The CDM has no time zones, so it is read `in_utc` unless the site has one."""
-        self._terms, self._entries, self._omop = terms, RowEntryReader(terms), RowEntryReader(in_utc)
-        self._cohort = CohortTranslator(terms.spec)
-        self._column = lru_cache(maxsize=4096)(self._find_column)
+    """Reads rows of any layout for one model and site. No row affects how another is read."""
+
+    def __init__(self, mapping: FeedMapping, utc_mapping: FeedMapping) -> None:
+        """`utc_mapping` is for OMOP, which has no time zones: it takes times as UTC unless the site has a zone."""
+        self._mapping = mapping
+        self._entry_reader = RowEntryReader(mapping)
+        self._omop_entry_reader = RowEntryReader(utc_mapping)
+        self._translator = CohortTranslator(mapping.spec)
+        self._find_binding = lru_cache(maxsize=4096)(ColumnBinder(mapping).find_binding)
 
     def read(self, event: bytes, where: str, now: int) -> EventItem:
+        """Return the resources in an encoded `TableRow`, with the reasons for any part that is ignored or refused.
+
+        One bad cell does not lose the rest of its row. `where` names the row in a refusal, and a time far ahead of
+        `now` (ms since the epoch) is refused.
+        """
         try:
             row = decode_row(event)
             if row.layout == "omop" and row.name not in omop.CDM_TABLES:
                 return IgnoredItem("an OMOP table that is not read")
             if row.layout == "wide":
-                translated = self._cohort.translate_row(row)
-                if not isinstance(translated, TableRow):
+                translated = self._translator.translate_row(row)
+                if isinstance(translated, IgnoredItem):
                     return translated
                 row = translated
             elif row.layout == "omop" and "person_id" not in row.row:  # earlier releases kept the headings' case
                 row.row = {heading.casefold(): cell for heading, cell in row.row.items()}
             if not row.row:
                 return IgnoredItem("a row with no values")
-            roles = self._roles(row)
-            patient = self._patient(row, roles)
-            entries = list(self._said(row, roles))
+            cells_by_role = _index_cells_by_role(row)
+            patient_id = self._find_patient_id(row, cells_by_role)
+            entries = list(self._extract_entries(row, cells_by_role))
         except DECODE_ERRORS as error:
             return Refusal(where, f"This is not a table's row: {error}.")
         except WardcastError as error:
             return Refusal(where, f"This row {error}")
-        reader = self._omop if row.layout == "omop" else self._entries
+
+        entry_reader = self._omop_entry_reader if row.layout == "omop" else self._entry_reader
         resources: list[Resource] = []
-        refused: list[str] = []
-        ignored: list[str | None] = []
+        refusal_reasons: list[str] = []
+        ignored_reasons: list[str | None] = []  # None for an entry that was used
         for entry in entries:
             if isinstance(entry, IgnoredItem):
-                ignored.append(entry.reason)
+                ignored_reasons.append(entry.reason)
                 continue
             if isinstance(entry, WardcastError):
-                refused.append(f"This row {entry}")
+                refusal_reasons.append(f"This row {entry}")
                 continue
             try:
-                resource, content = reader.read(row, patient, entry)
+                resource, content = entry_reader.read(row, patient_id, entry)
                 if resource:
-                    reader.mapping.timestamps.check_not_in_future(resource.known_time_range()[1:], now)
+                    _, last_known = resource.known_time_range()
+                    entry_reader.mapping.timestamps.check_not_in_future((last_known,), now)
                     resources.append(resource)
-                ignored.append(content.ignored_reason)
+                ignored_reasons.append(content.ignored_reason)
                 for reason in content.refusal_reasons:
-                    refused.append(f"This row {reason}")
+                    refusal_reasons.append(f"This row {reason}")
             except WardcastError as error:
-                refused.append(f"This row {error}")
-        unread = ignored[0] if ignored else UNBOUND_ROW
-        return build_composite_item(where, resources, list(dict.fromkeys(refused)), unread if all(ignored) else None)
+                refusal_reasons.append(f"This row {error}")
 
-    def _roles(self, row: TableRow) -> dict[str, str]:
-        """Return a row's cells by what their columns mean."""
-        if row.layout == "omop":
-            return {"patient": row.row.get("person_id", "")}
-        roles: dict[str, str] = {}
-        for role, cell in zip(_roles_of(tuple(row.row), row.layout), row.row.values(), strict=True):
-            if role:
-                roles.setdefault(role, cell)
-        if "date" in roles:
-            roles["time"] = join_date_and_time(roles["date"], roles.get("time")) or ""
-        return roles
+        ignored_reason = None
+        if all(ignored_reasons):  # the row counts as ignored only if none of its entries was used
+            ignored_reason = ignored_reasons[0] if ignored_reasons else UNBOUND_ROW
+        distinct_refusals = list(dict.fromkeys(refusal_reasons))
+        return build_composite_item(where, resources, distinct_refusals, ignored_reason)
 
-    def _patient(self, row: TableRow, roles: Mapping[str, str]) -> str:
-        if number := roles.get("mrn"):
-            return self._terms.patient_ids.from_record_number(normalise_id(number))
-        if "patient" not in roles and row.layout == "wide" and row.name:
-            name = row.name
+    def _find_patient_id(self, row: TableRow, cells_by_role: Mapping[str, str]) -> str:
+        """Return the row's patient: by record number, else by the column of patients, else by the id made up for it."""
+        if record_number := cells_by_role.get("mrn"):
+            return self._mapping.patient_ids.from_record_number(normalise_id(record_number))
+        if "patient" not in cells_by_role and row.layout == "wide" and row.name:
+            patient_id = row.name
         else:
-            name = normalise_id(roles.get("patient") or (roles.get("id", "") if row.by_id else ""))
-        if not is_valid_id(name) or name.casefold() in ("unknown", "none"):
+            cell = cells_by_role.get("patient") or (cells_by_role.get("id", "") if row.by_id else "")
+            patient_id = normalise_id(cell)
+        if not is_valid_id(patient_id) or patient_id.casefold() in ("unknown", "none"):
             raise WardcastError("has no patient, or one whose id is over 256 characters or holds / or ?.")
-        return name
+        return patient_id
 
-    def _said(self, row: TableRow, roles: Mapping[str, str]) -> Iterable[RowEntry | IgnoredItem | WardcastError]:
-        """Return each thing that a row says: an entry, why it gives the model nothing, or why it is refused."""
+    def _extract_entries(self, row: TableRow, cells_by_role: Mapping[str, str]) -> Iterable[EntryResult]:
         if row.layout == "omop":
             return omop.read_omop_row(row.name, row.row, row.contested)
         if row.layout == "wide":
-            return read_wide_row(self._entries, row, roles, self._wide_column)
-        return [read_long_row(self._terms, row, roles, self._column)]
+            return read_wide_row(self._entry_reader, row, cells_by_role, self._bind_wide_column)
+        return [read_long_row(self._mapping, row, cells_by_role, self._find_binding)]
 
-    def _wide_column(self, heading: str) -> ColumnBinding | None:
-        column = self._column(heading, None, None)
-        if not (column or column_role(heading) in WIDE_ROLES or long_column_role(heading) in STATUS_ROLES):
-            count_unmapped_code(self._terms.survey, "column", CodeableConcept(text=heading))
-        return column
+    def _bind_wide_column(self, heading: str) -> ColumnBinding | None:
+        """Return the variable that a wide table's heading names. A column with no use is counted, for `check`."""
+        binding = self._find_binding(heading, None, None)
+        if not (binding or column_role(heading) in WIDE_ROLES or long_column_role(heading) in STATUS_ROLES):
+            count_unmapped_code(self._mapping.survey, "column", CodeableConcept(text=heading))
+        return binding
 
-    def _find_column(self, label: str | None, system: str | None, code: str | None) -> ColumnBinding | None:
-        """Find the variable that a row's code names, whichever type of resource it comes from, or else its label."""
-        if code and (
-            (found := self._by_code(system or ANY_SYSTEM, code) or self._by_name(code))
-            or is_standard_code(system, code)
-        ):
-            return found  # urine creatinine is labelled Creatinine too
-        return (
-            (
-                self._by_code(ANY_SYSTEM, label)
-                or self._by_code(ANY_SYSTEM, label.replace("_", " "))
-                or self._by_name(label)
-            )
-            if label
-            else None
-        )
 
-    def _by_code(self, system: str, code: str) -> ColumnBinding | None:
-        coding = Coding(*code.split("|", 1)) if "|" in code else Coding(system, code)
-        found = self._terms.codes.find_bindings_of_any_kind([(coding.system, coding.code)])
-        return self._column_of(found[0].variable_name, coding) if found else None
-
-    def _by_name(self, text: str) -> ColumnBinding | None:
-        plain, unit = parse_heading(text)
-        name = next((name for name in self._terms.spec.variables if name.casefold() == plain), None)
-        # What is in brackets may be a unit, or make it another test: Glucose (CSF).
-        if name is None or (unit is not None and not self._terms.values.knows_unit(name, unit)):
-            return None
-        return self._column_of(name, Coding(VARIABLE_NAME_SYSTEM, name))._replace(unit=unit)
-
-    def _column_of(self, name: str, coding: Coding) -> ColumnBinding:
-        variable = self._terms.spec.variables[name]
-        kind = variable.element if variable.resource == "Patient" else variable.resource
-        return ColumnBinding(name, kind or "", CodeableConcept((coding,)), coding.system == VARIABLE_NAME_SYSTEM)
+def _index_cells_by_role(row: TableRow) -> dict[str, str]:
+    """Return a row's cells by their columns' roles, such as "patient" or "value". A date is joined into "time"."""
+    if row.layout == "omop":
+        return {"patient": row.row.get("person_id", "")}
+    cells_by_role: dict[str, str] = {}
+    for role, cell in zip(_find_roles(tuple(row.row), row.layout), row.row.values(), strict=True):
+        if role:
+            cells_by_role.setdefault(role, cell)
+    if "date" in cells_by_role:
+        cells_by_role["time"] = join_date_and_time(cells_by_role["date"], cells_by_role.get("time")) or ""
+    return cells_by_role
 
 
 @lru_cache(maxsize=1024)
-def _roles_of(headings: tuple[str, ...], layout: str) -> list[str | None]:
-    """Return what each heading means. A record number has a role of its own, since it is not the patient's id."""
+def _find_roles(headings: tuple[str, ...], layout: str) -> list[str | None]:
+    """Return each heading's role. A record number gets the role "mrn", since it is not the patient's id."""
     find_role = long_column_role if layout == "long" else column_role
-    return ["mrn" if parse_heading(heading)[0] == "mrn" else find_role(heading) for heading in headings]
+    return ["mrn" if plain_name(heading) == "mrn" else find_role(heading) for heading in headings]

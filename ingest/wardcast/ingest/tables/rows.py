@@ -1,23 +1,30 @@
-"""A table's row as an event, which carries what the rest of its file showed."""
+"""`TableRow`: one row of a table, as the JSON event that is passed from `row_events` to `row_reader`.
+
+The event carries all that is needed from the rest of its file, so any worker can read it alone. It is published to
+Kafka and kept in dead letters, so the names of its fields must not change.
+"""
 
 from typing import Literal
 
 import msgspec
 
 ROW_EVENT_PREFIX = b'{"row":'
+"""How every encoded row begins. It tells a row from a FHIR resource without parsing either."""
 
 
 class TableRow(msgspec.Struct, omit_defaults=True):
+    """A row's cells, and what its file showed about how to read them."""
+
     row: dict[str, str]  # the cells that are filled, by heading
     layout: Literal["long", "wide", "omop"] = "long"
-    name: str = ""  # stands for the patient in a table that names none, and is the table's in OMOP
-    by_id: bool = False  # whether the column headed "id" names the patient, there being no other
+    name: str = ""  # in OMOP, the table's name; in a wide table with no column of patients, a made-up patient id
+    by_id: bool = False  # whether the column headed "id" names the patient, since no other does
     dated: bool = True  # whether the table has a column of times
-    has_units: bool = True
-    dates: Literal["day_first", "month_first"] | None = None
-    decimal: Literal[".", ",", "?"] | None = None  # "?" where a point may well group thousands
+    has_units: bool = True  # whether a long table has a column of units
+    dates: Literal["day_first", "month_first"] | None = None  # how to read 03/04/2025; None if the file does not show
+    decimal: Literal[".", ",", "?"] | None = None  # the decimal mark; "?" where a point may well group thousands
     blank: list[str] = []  # in a wide table, the headings of the cells that are empty
-    unanswered: list[str] = []  # those of `blank` whose column says "no" somewhere, so that an empty cell is not a no
+    unanswered: list[str] = []  # those of `blank` whose column says "no" somewhere, so that empty means unknown
     short: bool = False  # whether it has fewer cells than there are headings
     has_status: bool = False  # whether a long table has a column of statuses, so that one row may correct another
     contested: list[str] = []  # in OMOP, the elements of Patient that another row for this person gives differently

@@ -1,1 +1,1 @@
-"""Reads a cohort's table, with a row for each patient or visit, and drafts a model from one."""
+"""Reads a cohort: a study's table, with a row for each patient or visit, under the headings that its authors chose."""

@@ -1,197 +1,235 @@
-"""A cohort's row as its authors headed it, to one in the model's own names. An error's message continues a sentence."""
+"""Rewrites a cohort's row, as its authors headed and coded it, in the model's own names.
 
-import re
+The `table` section of the model file says how (see docs/model-file.md). For example, with
+
+    events: {died: {if: status=2}}
+    follow_up: dtime (days)
+
+the cells `status=2, dtime=10` become `died (hours after the start)=240, follow_up (hours)=240`, which `formats.wide`
+can read. A row's *findings* are its predictors: all that is not its outcome or its follow-up.
+
+Errors have no subject ("gives status as ..."), because the caller puts "This row" before them.
+"""
 
 from msgspec.structs import replace
 
 from wardcast.errors import WardcastError
 from wardcast.ingest.items import IgnoredItem
 from wardcast.ingest.tables.formats.wide import HOURS_AFTER_START_UNIT
-from wardcast.ingest.tables.parsing.cells import YES_WORDS, is_blank, is_yes_or_no, normalise_code
+from wardcast.ingest.tables.parsing.cells import YES_WORDS, is_same_code, is_yes_or_no, means_unknown, normalise_code
 from wardcast.ingest.tables.parsing.durations import UNDATED_EPISODE_START, parse_duration_cell
-from wardcast.ingest.tables.parsing.headings import FOLLOW_UP_HEADINGS, column_role, parse_heading
+from wardcast.ingest.tables.parsing.headings import FOLLOW_UP_HEADINGS, column_role, parse_heading, plain_name
 from wardcast.ingest.tables.rows import TableRow
 from wardcast.records.times import HOUR, format_instant, parse_instant
 from wardcast.spec.schema import EventColumnSpec, ModelSpec
 
+# The reasons for ignoring a row, as the user sees them.
 NOT_SELECTED = "a row that the model's table.only passes over"
 UNKNOWN_OUTCOME = "a row whose outcome is empty or unknown"
 UNKNOWN_FOLLOW_UP = "a row whose follow-up is empty"
 EMPTY_ROW = "a row with no value"
-_UNKNOWN = re.compile(
-    r"(\d+\W+)?\W*(unk|unknown|missing|none given|no data|no information|undetermined|indeterminate|discrepancy|pending"
-    r"|not[ _](available|applicable|known|reported|recorded|stated|evaluated|specified|collected))\W*"
-)
 
+_FOLLOW_UP_IN_HOURS = "follow_up (hours)"
 
-def means_unknown(cell: str) -> bool:
-    """Say whether a cell is empty, or is a word that stands in for a value.
-
-    >>> [means_unknown(cell) for cell in ("[Not Available]", "9: Unknown", "Alive", "Dead, cause unknown")]
-    [True, True, False, False]
-    """
-    return is_blank(cell) or bool(_UNKNOWN.fullmatch(cell.casefold()))
-
-
-def is_same_code(cell: str, wanted: str) -> bool:
-    return normalise_code(cell).casefold() == normalise_code(wanted).casefold()
-
-
-def _plain(heading: str) -> str:
-    return parse_heading(heading)[0]
+_CellsByName = dict[str, str]
+"""A row's filled cells, by the `plain_name` of their headings."""
 
 
 class CohortTranslator:
-    """Follows the `table` section of a model file."""
+    """Applies the `table` section of one model file to the rows of a wide table."""
 
     def __init__(self, spec: ModelSpec) -> None:
+        table = spec.table
         self._spec = spec
-        self._table = table = spec.table
-        self._variables = {
-            _plain(heading): (name, parse_heading(heading)[1])
-            for name, headings in table.columns.items()
+        self._table = table
+        self._variable_and_unit_by_column = {
+            plain_name(heading): (variable_name, parse_heading(heading)[1])
+            for variable_name, headings in table.columns.items()
             for heading in headings
         }
-        self._meanings = {name.casefold(): meanings for name, meanings in table.values.items()}
-        self._events = [(name, event) for name, events in table.events.items() for event in events]
-        self._labels = set(map(str.casefold, spec.label_variables))
-        self._statuses = {_plain(event.column) for _, event in self._events}
-        self._lengths = set(map(_plain, [*table.follow_up, *(event.at for _, event in self._events if event.at)]))
-        self._ends = self._statuses | self._lengths
-        self._dropped = self._ends | set(map(_plain, [*table.only, *table.patient, *table.visit, *table.ignore]))
+        self._recodings_by_variable = {name.casefold(): recodings for name, recodings in table.values.items()}
+        self._events = [(variable_name, event) for variable_name, events in table.events.items() for event in events]
+        self._outcome_variables = set(map(str.casefold, spec.label_variables))
+
+        # Sets of columns, by plain name.
+        event_times = [event.at for _, event in self._events if event.at]
+        self._status_columns = {plain_name(event.column) for _, event in self._events}
+        self._duration_columns = set(map(plain_name, [*table.follow_up, *event_times]))
+        self._outcome_columns = self._status_columns | self._duration_columns
+        other_headings = [*table.only, *table.patient, *table.visit, *table.ignore]
+        self._non_finding_columns = self._outcome_columns | set(map(plain_name, other_headings))
 
     def variable_for_heading(self, heading: str) -> str:
-        name = _plain(heading)
-        return self._variables[name][0] if name in self._variables else heading
+        """Return the variable that `table.columns` gives for a heading, or else the heading itself."""
+        variable_name, _ = self._variable_and_unit_by_column.get(plain_name(heading), (heading, None))
+        return variable_name
 
     def translate_row(self, row: TableRow) -> TableRow | IgnoredItem:
-        """Return a row with its findings and its outcome, or why it teaches nothing."""
+        """Return a row to learn from, with its findings, outcome and follow-up, or the reason that it is ignored."""
         if not row.row:
             return IgnoredItem(EMPTY_ROW)
-        cells = {_plain(heading): cell for heading, cell in row.row.items()}
-        blank = set(map(_plain, row.blank))
-        for name in self._lengths.intersection(cells):
-            if means_unknown(cells[name]):
-                del cells[name]
-                blank.add(name)
+        cells = {plain_name(heading): cell for heading, cell in row.row.items()}
+        blank_columns = set(map(plain_name, row.blank))
+        for column in self._duration_columns.intersection(cells):
+            if means_unknown(cells[column]):
+                del cells[column]
+                blank_columns.add(column)
         for heading, wanted in self._table.only.items():
-            if _plain(heading) in blank or not is_same_code(cells.get(_plain(heading), wanted), wanted):
+            column = plain_name(heading)
+            if column in blank_columns or (column in cells and not is_same_code(cells[column], wanted)):
                 return IgnoredItem(NOT_SELECTED)
-        findings = self._renamed(row, cells, self._dropped)
-        follow_up = self._length(row, cells, self._table.follow_up)
-        if follow_up is None and self._ends.intersection(cells):
+
+        findings = self._translate_findings(row, cells, self._non_finding_columns)
+        follow_up = _read_duration(row, cells, self._table.follow_up)
+        if follow_up is None and self._outcome_columns.intersection(cells):
             follow_up = self._table.followed
         # Without its outcome or its follow-up, a row would pass for a survivor's.
-        if self._is_outcome_unknown(row, cells, blank):
-            reason = UNKNOWN_OUTCOME
-        elif follow_up is None and blank & {*self._ends, *FOLLOW_UP_HEADINGS}:
-            reason = UNKNOWN_FOLLOW_UP
-        else:
-            return replace(findings, row=findings.row | self._ending(row, cells, follow_up))
-        if not findings.dated or not (self._table.visit or "time" in map(column_role, findings.row)):
-            return IgnoredItem(reason)
-        # Another of this patient's rows may give the outcome, so this visit's findings stand.
-        visit = {heading: cell for heading, cell in findings.row.items() if _plain(heading) not in self._labels}
-        return replace(findings, row=visit | {"follow_up (hours)": "0"})
+        if self._is_outcome_unknown(row, cells, blank_columns):
+            return self._keep_only_as_visit(findings, UNKNOWN_OUTCOME)
+        if follow_up is None and blank_columns & {*self._outcome_columns, *FOLLOW_UP_HEADINGS}:
+            return self._keep_only_as_visit(findings, UNKNOWN_FOLLOW_UP)
+        return replace(findings, row=findings.row | self._translate_outcomes(row, cells, follow_up))
 
     def extract_findings(self, row: TableRow) -> TableRow:
-        """Return a row with its findings alone, to be scored."""
-        cells = {_plain(heading): cell for heading, cell in row.row.items()}
-        findings = self._renamed(row, cells, {*self._dropped, *self._labels, *FOLLOW_UP_HEADINGS})
-        starts = self._spec.episode.starts
-        is_episode = {*cells, *map(_plain, row.blank)}.intersection(FOLLOW_UP_HEADINGS)
-        if findings.dated and is_episode and starts not in map(str.casefold, findings.row):
-            findings.row[starts] = "yes"
+        """Return a row to be scored: its findings, without its outcome or its follow-up."""
+        cells = {plain_name(heading): cell for heading, cell in row.row.items()}
+        dropped_columns = {*self._non_finding_columns, *self._outcome_variables, *FOLLOW_UP_HEADINGS}
+        findings = self._translate_findings(row, cells, dropped_columns)
+        # In a dated table it is the follow-up that makes a row start an episode, so that must be said another way.
+        start_variable = self._spec.episode.starts
+        had_follow_up = {*cells, *map(plain_name, row.blank)}.intersection(FOLLOW_UP_HEADINGS)
+        if findings.dated and had_follow_up and start_variable not in map(str.casefold, findings.row):
+            findings.row[start_variable] = "yes"
         return findings
 
-    def _renamed(self, row: TableRow, cells: dict[str, str], dropped: set[str]) -> TableRow:
-        """Return a row without its `dropped` columns, and with the model's names for its headings and values."""
-        renamed = {}
+    def _translate_findings(self, row: TableRow, cells: _CellsByName, dropped_columns: set[str]) -> TableRow:
+        """Return a row with the model's names for its headings and values, and with the time of its visit, if any.
+
+        `dropped_columns` are left out, unless `table.columns` names them as variables.
+        """
+        translated = {}
         for heading, cell in row.row.items():
             name, unit = parse_heading(heading)
-            if name in self._variables:
-                name, stated_unit = self._variables[name]
-                heading = f"{name} ({unit or stated_unit})" if unit or stated_unit else name
-            elif name in dropped:
+            if name in self._variable_and_unit_by_column:
+                name, unit_in_model_file = self._variable_and_unit_by_column[name]
+                unit = unit or unit_in_model_file
+                heading = f"{name} ({unit})" if unit else name
+            elif name in dropped_columns:
                 continue
-            meanings = self._meanings.get(name.casefold(), {})
-            if (meant := next((value for key, value in meanings.items() if is_same_code(cell, key)), cell)) is not None:
-                renamed[heading] = meant
-        if patient := next((cells[name] for name in map(_plain, self._table.patient) if name in cells), None):
-            others = {heading: cell for heading, cell in renamed.items() if column_role(heading) != "patient"}
-            renamed = {"patient": normalise_code(patient)} | others
+            recodings = self._recodings_by_variable.get(name.casefold(), {})
+            value = next((meaning for code, meaning in recodings.items() if is_same_code(cell, code)), cell)
+            if value is not None:  # a code that is recoded as null is missing
+                translated[heading] = value
+
+        if patient := next((cells[name] for name in map(plain_name, self._table.patient) if name in cells), None):
+            others = {heading: cell for heading, cell in translated.items() if column_role(heading) != "patient"}
+            translated = {"patient": normalise_code(patient)} | others
+
         blank = [
             self.variable_for_heading(heading)
             for heading in row.blank
-            if _plain(heading) in self._variables or _plain(heading) not in dropped
+            if plain_name(heading) in self._variable_and_unit_by_column or plain_name(heading) not in dropped_columns
         ]
-        dated = row.dated and any(column_role(heading) in ("time", "date") for heading in (*renamed, *blank))
-        if (visit := self._length(row, cells, self._table.visit)) is not None:
-            renamed, dated = self._at_visit(renamed, visit), True
-        elif set(map(_plain, row.blank)).intersection(map(_plain, self._table.visit)):
-            raise WardcastError(f"has no {_plain(self._table.visit[0])}, so its visit cannot be placed.")
-        return replace(row, row=renamed, dated=dated, blank=blank)
+        visit_offset = _read_duration(row, cells, self._table.visit)
+        if visit_offset is not None:
+            return replace(row, row=self._date_visit(translated, visit_offset), dated=True, blank=blank)
+        if set(map(plain_name, row.blank)).intersection(map(plain_name, self._table.visit)):
+            raise WardcastError(f"has no {plain_name(self._table.visit[0])}, so its visit cannot be placed.")
+        still_has_times = row.dated and any(
+            column_role(heading) in ("time", "date") for heading in (*translated, *blank)
+        )
+        return replace(row, row=translated, dated=still_has_times, blank=blank)
 
-    def _at_visit(self, cells: dict[str, str], visit: int) -> dict[str, str]:
-        """Date a visit's cells. What is noted at a visit counts from then, and not from the start."""
-        time = format_instant(parse_instant(UNDATED_EPISODE_START) + visit)
+    def _date_visit(self, cells: dict[str, str], visit_offset: int) -> dict[str, str]:
+        """Return a visit's cells with a time `visit_offset` ms after the made-up start of the episode.
+
+        A "yes" for a diagnosis or a treatment becomes that time too, so that it counts from the visit, not the start.
+        """
+        time = format_instant(parse_instant(UNDATED_EPISODE_START) + visit_offset)
         occurrences = {name.casefold() for name, variable in self._spec.variables.items() if variable.is_occurrence}
-        dated = {
+        dated_cells = {
             heading: time if heading.casefold() in occurrences and cell.casefold() in YES_WORDS else cell
             for heading, cell in cells.items()
         }
-        # The time goes first, since a variable named "start" also reads as one.
-        return {"time": time} | dated | {self._spec.episode.starts: UNDATED_EPISODE_START, "time": time}
+        # "time" must be the first key, since a variable named "start" has the role of a time too. It is given again
+        # at the end to overrule any cell of that name.
+        return {"time": time} | dated_cells | {self._spec.episode.starts: UNDATED_EPISODE_START, "time": time}
 
-    def _is_outcome_unknown(self, row: TableRow, cells: dict[str, str], blank: set[str]) -> bool:
-        if self._statuses & blank:
+    def _is_outcome_unknown(self, row: TableRow, cells: _CellsByName, blank_columns: set[str]) -> bool:
+        """Return whether a cell that should say if an outcome happened is empty, or holds a word such as "unknown"."""
+        if self._status_columns & blank_columns:
             return True
         for _, event in self._events:
-            cell = cells.get(_plain(event.column))
-            stated = [event.value or "", *event.otherwise]
-            if cell and means_unknown(cell) and not any(is_same_code(cell, value) for value in stated):
+            cell = cells.get(plain_name(event.column))
+            listed_values = [event.value or "", *event.otherwise]
+            if cell and means_unknown(cell) and not any(is_same_code(cell, value) for value in listed_values):
                 return True
-        if row.dated and not any(name in cells for name in (*FOLLOW_UP_HEADINGS, *self._lengths)):
+        if row.dated and not any(name in cells for name in (*FOLLOW_UP_HEADINGS, *self._duration_columns)):
             return False  # a flow sheet's row, which holds only what happened at its time
-        # Under an outcome's own name, an empty cell among dates says that it never happened.
-        unanswered = {*map(_plain, row.unanswered), *(name for name, cell in cells.items() if means_unknown(cell))}
-        return any(self.variable_for_heading(name).casefold() in self._labels for name in unanswered)
+        # The outcome may have a column under its own name. An empty cell there is unknown only if the column says "no"
+        # elsewhere. Among dates, it says that the outcome never happened.
+        unknown_columns = {name for name, cell in cells.items() if means_unknown(cell)}
+        unknown_columns.update(map(plain_name, row.unanswered))
+        return any(self.variable_for_heading(name).casefold() in self._outcome_variables for name in unknown_columns)
 
-    def _ending(self, row: TableRow, cells: dict[str, str], follow_up: int | None) -> dict[str, str]:
-        """Return the cells that say when each event happened, and how long the patient was followed."""
-        times: dict[str, int] = {}
-        for name, event in self._events:
-            if _happened(cells.get(_plain(event.column)), event):
-                time = self._length(row, cells, [event.at]) if event.at else follow_up
-                if time is None:
-                    raise WardcastError(f"says that {name} happened, but not when.")
-                times[name] = min(time, times.get(name, time))
-        ending = {f"{name} ({HOURS_AFTER_START_UNIT})": _hours(time) for name, time in times.items()}
-        return ending if follow_up is None else ending | {"follow_up (hours)": _hours(follow_up)}
+    def _keep_only_as_visit(self, findings: TableRow, ignored_reason: str) -> TableRow | IgnoredItem:
+        """Ignore a row whose outcome or follow-up is unknown, unless it is one of a patient's visits.
 
-    def _length(self, row: TableRow, cells: dict[str, str], headings: list[str]) -> int | None:
-        """Return the length of time under the first of some headings that the row has. The table's own unit stands."""
-        for name, stated_unit in map(parse_heading, headings):
-            if name in cells:
-                unit = next(unit for plain, unit in map(parse_heading, row.row) if plain == name)
-                return parse_duration_cell(row, unit or stated_unit, cells[name], name)
-        return None
+        A visit keeps its findings, with a follow-up of 0, since another of the patient's rows may give the outcome.
+        """
+        is_visit = findings.dated and (self._table.visit or "time" in map(column_role, findings.row))
+        if not is_visit:
+            return IgnoredItem(ignored_reason)
+        cells = {
+            heading: cell
+            for heading, cell in findings.row.items()
+            if plain_name(heading) not in self._outcome_variables
+        }
+        return replace(findings, row=cells | {_FOLLOW_UP_IN_HOURS: "0"})
+
+    def _translate_outcomes(self, row: TableRow, cells: _CellsByName, follow_up: int | None) -> dict[str, str]:
+        """Return the cells that say when each of `table.events` first happened, and how long follow-up (ms) was."""
+        onsets: dict[str, int] = {}
+        for variable_name, event in self._events:
+            if _has_happened(cells.get(plain_name(event.column)), event):
+                onset = _read_duration(row, cells, [event.at]) if event.at else follow_up
+                if onset is None:
+                    raise WardcastError(f"says that {variable_name} happened, but not when.")
+                onsets[variable_name] = min(onset, onsets.get(variable_name, onset))
+        outcome_cells = {f"{name} ({HOURS_AFTER_START_UNIT})": _format_hours(onset) for name, onset in onsets.items()}
+        if follow_up is not None:
+            outcome_cells[_FOLLOW_UP_IN_HOURS] = _format_hours(follow_up)
+        return outcome_cells
 
 
-def _hours(length: int) -> str:
-    return f"{length / HOUR:.9f}"
+def _read_duration(row: TableRow, cells: _CellsByName, headings: list[str]) -> int | None:
+    """Return the milliseconds under the first of the model file's `headings` that the row has filled, or None.
+
+    A unit in the table's own heading overrules the one in the model file.
+    """
+    for name, unit_in_model_file in map(parse_heading, headings):
+        if name in cells:
+            unit_in_table = next(unit for column, unit in map(parse_heading, row.row) if column == name)
+            return parse_duration_cell(row, unit_in_table or unit_in_model_file, cells[name], name)
+    return None
 
 
-def _happened(cell: str | None, event: EventColumnSpec) -> bool:
+def _format_hours(milliseconds: int) -> str:
+    return f"{milliseconds / HOUR:.9f}"
+
+
+def _has_happened(cell: str | None, event: EventColumnSpec) -> bool:
+    """Return whether a cell meets an event's `if`. Refuse a value that the model file does not allow for."""
     if cell is None:
         return False
     if event.value is None:
         if not is_yes_or_no(cell):
             raise WardcastError(f'gives {event.column} as "{cell[:40]}", which is neither yes nor no.')
         return cell.casefold() in YES_WORDS
-    if event.otherwise and not any(is_same_code(cell, value) for value in (event.value, *event.otherwise)):
+    allowed_values = [event.value, *event.otherwise]
+    if event.otherwise and not any(is_same_code(cell, value) for value in allowed_values):
         raise WardcastError(
-            f'gives {event.column} as "{cell[:40]}". Write one of: {", ".join([event.value, *event.otherwise])}; '
+            f'gives {event.column} as "{cell[:40]}". Write one of: {", ".join(allowed_values)}; '
             "or leave it empty if it is unknown."
         )
     return is_same_code(cell, event.value)

@@ -1,4 +1,8 @@
-"""What the undated rows of a cohort's table show beyond their facts: rows that clash, and questions left unanswered."""
+"""Finds two things in a cohort's undated rows that are lost once the rows have become facts.
+
+They are the patients whose rows conflict, and the yes-or-no cells that were left empty. The commands that fit a model
+make this extra pass over their tables, to leave out those patients and to treat those cells as unknown.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,48 +12,67 @@ from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.files.input_files import split_files
 from wardcast.ingest.items import content_id, resources_of
 from wardcast.ingest.tables.cohorts.translation import CohortTranslator
-from wardcast.ingest.tables.parsing.headings import parse_heading
+from wardcast.ingest.tables.parsing.headings import plain_name
 from wardcast.ingest.tables.rows import ROW_EVENT_PREFIX, TableRow, decode_row
 from wardcast.records.events import Event
 
 
 @dataclass(frozen=True)
 class UndatedRowSurvey:
+    """What `survey_undated_rows` found."""
+
     ambiguous_patients: set[str] = field(default_factory=set)
     """The patients with two rows that start together and differ. They would make one episode of mixed values."""
     unanswered_by_patient: dict[str, set[str]] = field(default_factory=dict)
-    """For each patient, the occurrences whose cell is empty in a column of yes and no. No fact can say "unknown"."""
+    """For each patient, the diagnoses and treatments whose cell is empty in a column of yes and no.
+
+    Neither "no" nor an empty cell gives a fact, so the facts alone cannot tell the two apart.
+    """
 
 
 def survey_undated_rows(reader: EventReader, tables: Sequence[Path], encoding: str | None) -> UndatedRowSurvey:
-    """Read the wide tables that have no times. Any other file is dropped at its first row."""
+    """Return the conflicting patients and the unanswered cells in those `tables` that are wide and have no times."""
     spec = reader.layout.spec
     survey = UndatedRowSurvey()
-    if spec.table.visit:
+    if spec.table.visit:  # every row has the time of its visit
         return survey
-    cohort = CohortTranslator(spec)
-    occurrences = {name.casefold(): name for name, variable in spec.variables.items() if variable.is_occurrence}
+    translator = CohortTranslator(spec)
+    occurrence_by_column = {
+        name.casefold(): name for name, variable in spec.variables.items() if variable.is_occurrence
+    }
     for table in tables:
-        digests: dict[tuple[str, int | None], str] = {}
-        for event, row in _undated_rows(cohort, table, encoding):
+        digest_by_patient_and_start: dict[tuple[str, int | None], str] = {}
+        for event, row in _read_undated_rows(translator, table, encoding):
             [item] = reader.read(event.body, event.where)
             resources = [resource for resource in resources_of(item) if resource.facts]
-            if not (resources and (patient := resources[0].patient)):
+            patient_id = resources[0].patient if resources else None
+            if not patient_id:
                 continue
+
             facts = [fact for resource in resources for fact in resource.facts]
             start = next((fact.effective for fact in facts if fact.variable == spec.episode.starts), None)
-            if digests.setdefault((patient, start), content_id(facts)) != content_id(facts):
-                survey.ambiguous_patients.add(patient)
-            headings = (parse_heading(cohort.variable_for_heading(heading))[0] for heading in row.unanswered)
-            if names := {occurrences[heading] for heading in headings if heading in occurrences}:
-                survey.unanswered_by_patient[patient] = names
+            digest = content_id(facts)
+            first_digest = digest_by_patient_and_start.setdefault((patient_id, start), digest)
+            if digest != first_digest:
+                survey.ambiguous_patients.add(patient_id)
+
+            columns = (plain_name(translator.variable_for_heading(heading)) for heading in row.unanswered)
+            if unanswered := {occurrence_by_column[column] for column in columns if column in occurrence_by_column}:
+                survey.unanswered_by_patient[patient_id] = unanswered
     return survey
 
 
-def _undated_rows(cohort: CohortTranslator, table: Path, encoding: str | None) -> Iterator[tuple[Event, TableRow]]:
+def _read_undated_rows(
+    translator: CohortTranslator, table: Path, encoding: str | None
+) -> Iterator[tuple[Event, TableRow]]:
+    """Yield each row of a wide table with no times, encoded and decoded. Stop at the first row of any other file."""
     for chunk in split_files([table], lambda *_: None, encoding):
-        for event in (piece for piece in chunk if isinstance(piece, Event)):
-            row = decode_row(event.body) if event.body.startswith(ROW_EVENT_PREFIX) else None
-            if row is None or row.layout != "wide" or cohort.extract_findings(row).dated:
+        for event in chunk:
+            if not isinstance(event, Event):
+                continue
+            if not event.body.startswith(ROW_EVENT_PREFIX):
+                return
+            row = decode_row(event.body)
+            if row.layout != "wide" or translator.extract_findings(row).dated:
                 return
             yield event, row

@@ -1,4 +1,8 @@
-"""A cohort's rows, in order, to be scored."""
+"""Reads a cohort's table for commands that score each row, such as `wardcast predict`.
+
+Each row becomes a `TableVisit`: its patient's facts, and the time at which to score them. Unlike in fitting, the rows
+keep their order, none is left out, and the outcome columns are not read.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -15,7 +19,7 @@ from wardcast.ingest.items import refusal_of, resources_of
 from wardcast.ingest.mapping.site_file import Site
 from wardcast.ingest.tables.cohorts.translation import CohortTranslator
 from wardcast.ingest.tables.parsing.cells import is_yes_or_no
-from wardcast.ingest.tables.parsing.headings import column_role, parse_heading
+from wardcast.ingest.tables.parsing.headings import column_role, plain_name
 from wardcast.ingest.tables.rows import ROW_EVENT_PREFIX, TableRow, decode_row, encode_row
 from wardcast.records.events import DeadLetter, Event
 from wardcast.records.facts import Fact, base_variable_name
@@ -25,109 +29,132 @@ from wardcast.studies.predict import TableVisit
 
 
 @dataclass(frozen=True)
-class _ReadRow:
-    where: str
-    patient: str = ""
-    time: int | None = None
-    blank: list[str] = field(default_factory=list)
+class _VisitRow:
+    """What is kept of a row until the whole table has been read."""
+
+    where: str  # its file and line
+    patient: str = ""  # the key of its facts in `_VisitReader.facts_by_patient`
+    time: int | None = None  # when its values were taken; None for the start of the episode
+    blank_headings: list[str] = field(default_factory=list)
     refusal: str | None = None
 
 
 def read_visits(reader: EventReader, path: Path, encoding: str | None) -> tuple[list[TableVisit], list[str]]:
-    """Return a visit for each row, and the variables that the model reads and the table has no column for.
+    """Return a visit for each row of a wide table, and the model's input variables for which it has no column.
 
-    A row that cannot be read keeps its place, with the reason. If none can be read, raise the first one's.
+    A row that cannot be read keeps its place, with the reason. If no row can be read, the first reason is raised.
     """
     if path.is_dir():
         raise WardcastError(f"{path} is a folder. Give one table, since its rows are numbered in the output.")
     layout = reader.layout
-    table = _Table(layout.spec, reader.site)
+    visit_reader = _VisitReader(layout.spec, reader.site)
     rows = []
     for chunk in split_files(find_files([path]), lambda *_: None, encoding):
-        for piece in chunk:
-            if isinstance(piece, DeadLetter):
-                rows.append(_ReadRow(piece.refusals[0].where, refusal=piece.refusals[0].reason))
+        for event in chunk:
+            if isinstance(event, DeadLetter):
+                refusal = event.refusals[0]
+                rows.append(_VisitRow(refusal.where, refusal=refusal.reason))
             else:
-                rows.append(table.read(piece.where, _wide_row(piece, path)))
+                rows.append(visit_reader.read(event.where, _decode_wide_row(event, path)))
     if not rows:
         raise WardcastError(f"{path} has no rows under its headings.")
     if all(row.refusal for row in rows):
         raise WardcastError(f"{rows[0].where}: {rows[0].refusal}")
-    facts = {patient: facts_to_array(layout, set(table.facts[patient])) for patient in {row.patient for row in rows}}
-    flags = table.flag_columns()
+
+    fact_arrays = {
+        patient: facts_to_array(layout, set(visit_reader.facts_by_patient[patient]))
+        for patient in {row.patient for row in rows}
+    }
+    yes_no_variables = visit_reader.yes_no_variables_by_column()
     visits = []
     for row in rows:
-        blank = [parse_heading(heading)[0] for heading in row.blank] if row.time is None else []
-        unknown = [flags[name] for name in blank if name in flags]
-        visits.append(TableVisit(row.where, facts[row.patient], row.time, unknown, row.refusal))
-    return visits, table.absent_variables()
+        # At a later visit, an empty cell is not unknown: an earlier row may have given the answer.
+        blank_columns = map(plain_name, row.blank_headings if row.time is None else ())
+        unanswered = [yes_no_variables[column] for column in blank_columns if column in yes_no_variables]
+        visits.append(TableVisit(row.where, fact_arrays[row.patient], row.time, unanswered, row.refusal))
+    return visits, visit_reader.absent_variables()
 
 
-def _wide_row(event: Event, path: Path) -> TableRow:
-    if event.body.startswith(ROW_EVENT_PREFIX) and (row := decode_row(event.body)).layout == "wide":
-        return row
+def _decode_wide_row(event: Event, path: Path) -> TableRow:
+    if event.body.startswith(ROW_EVENT_PREFIX):
+        row = decode_row(event.body)
+        if row.layout == "wide":
+            return row
     raise WardcastError(
         f"{path} is not a table with a column for each variable. To score events, use `wardcast replay --predictions`."
     )
 
 
-class _Table:
-    """Reads rows, and gathers each patient's facts and what the columns hold."""
+class _VisitReader:
+    """Reads a table's rows in turn, gathering each patient's facts and what kind of values each column holds."""
 
     def __init__(self, spec: ModelSpec, site: Site) -> None:
         self._spec = spec
-        self._cohort = CohortTranslator(spec)
-        # It is given rows that are already in the model's names, so it must not follow the `table` section again.
-        self._reader = EventReader(Layout(spec.model_copy(update={"table": CohortTableSpec()})), site)
-        self._inputs = list(dict.fromkeys(name for node in spec.nodes.values() for name in node.variables))
-        self._headings: set[str] = set()
-        self._not_flags: set[str] = set()
-        self.facts: defaultdict[str, list[Fact]] = defaultdict(list)
+        self._translator = CohortTranslator(spec)
+        # This reader is given rows that are already translated, so its model must have no `table` section.
+        spec_without_table = spec.model_copy(update={"table": CohortTableSpec()})
+        self._reader = EventReader(Layout(spec_without_table), site)
+        self._input_variables = list(dict.fromkeys(name for node in spec.nodes.values() for name in node.variables))
+        self._columns: set[str] = set()  # by their translated plain names
+        self._columns_beyond_yes_no: set[str] = set()
+        self.facts_by_patient: defaultdict[str, list[Fact]] = defaultdict(list)
 
-    def read(self, where: str, row: TableRow) -> _ReadRow:
-        self._headings.update(
-            parse_heading(self._cohort.variable_for_heading(heading))[0] for heading in (*row.row, *row.blank)
-        )
+    def read(self, where: str, row: TableRow) -> _VisitRow:
+        """Add a row's facts to its patient's, and return whose they are and when, or why the row is refused.
+
+        An undated row is scored alone, whatever its id, so it is filed as a patient of its own, under `where`.
+        """
+        headings = (*row.row, *row.blank)
+        self._columns.update(plain_name(self._translator.variable_for_heading(heading)) for heading in headings)
         try:
-            row = self._cohort.extract_findings(row)
+            row = self._translator.extract_findings(row)
         except WardcastError as error:
-            return _ReadRow(where, refusal=f"This row {error}")
-        if not row.dated:  # it is scored alone, so its id does not matter
+            return _VisitRow(where, refusal=f"This row {error}")
+        if not row.dated:
             cells = {heading: cell for heading, cell in row.row.items() if column_role(heading) != "patient"}
             row = replace(row, row=cells, name="row")
+
         [item] = self._reader.read(encode_row(row), where)
         resources = [resource for resource in resources_of(item) if resource.facts]
-        patient = (resources[0].patient if row.dated and resources else None) or where
+        stated_patient = resources[0].patient if row.dated and resources else None
+        patient = stated_patient or where
         facts = [fact for resource in resources for fact in resource.facts]
-        self.facts[patient] += facts
+        self.facts_by_patient[patient] += facts
         if refusal := refusal_of(item):
-            return _ReadRow(where, patient, refusal=refusal.reason)
+            return _VisitRow(where, patient, refusal=refusal.reason)
         if not facts:
-            return _ReadRow(where, patient, refusal="This row has no value that the model reads.")
-        self._not_flags.update(parse_heading(heading)[0] for heading, cell in row.row.items() if not is_yes_or_no(cell))
-        return _ReadRow(where, patient, self._time(row, facts), row.blank)
+            return _VisitRow(where, patient, refusal="This row has no value that the model reads.")
+        self._columns_beyond_yes_no.update(
+            plain_name(heading) for heading, cell in row.row.items() if not is_yes_or_no(cell)
+        )
+        return _VisitRow(where, patient, self._find_visit_time(row, facts), row.blank)
 
-    def _time(self, row: TableRow, facts: list[Fact]) -> int | None:
-        """Return when a dated row's values were taken; None for the start of the episode."""
+    def _find_visit_time(self, row: TableRow, facts: list[Fact]) -> int | None:
+        """Return when a row's values were taken, in ms since the epoch, or None for the start of the episode."""
         if not row.dated:
             return None
         if self._spec.table.visit and "time" in row.row:
             return parse_instant(row.row["time"])
         variables = self._spec.variables
-        measured = (fact for fact in facts if variables[base_variable_name(fact.variable)].resource == "Observation")
-        return max((fact.effective for fact in measured), default=None)
+        observed = (fact for fact in facts if variables[base_variable_name(fact.variable)].resource == "Observation")
+        return max((fact.effective for fact in observed), default=None)
 
-    def flag_columns(self) -> dict[str, str]:
-        """Return the occurrences that the table gives as yes and no, by heading.
+    def yes_no_variables_by_column(self) -> dict[str, str]:
+        """Return the diagnoses and treatments whose columns have held nothing but yes and no.
 
-        Among dates, an empty cell says that it never happened. Among yes and no, it says that nobody knows.
+        There, an empty cell says that nobody knows. In a column of dates, it says that the thing never happened.
         """
-        occurrences = (name for name in self._inputs if self._spec.variables[name].is_occurrence)
-        return {name.casefold(): name for name in occurrences if name.casefold() not in self._not_flags}
+        occurrences = (name for name in self._input_variables if self._spec.variables[name].is_occurrence)
+        return {name.casefold(): name for name in occurrences if name.casefold() not in self._columns_beyond_yes_no}
 
     def absent_variables(self) -> list[str]:
-        recorded = {fact.variable for facts in self.facts.values() for fact in facts}
-        return [name for name in self._inputs if name not in recorded and self._heading(name) not in self._headings]
+        """Return the model's input variables that have neither a column nor a fact."""
+        with_facts = {fact.variable for facts in self.facts_by_patient.values() for fact in facts}
+        return [
+            name
+            for name in self._input_variables
+            if name not in with_facts and self._column_for(name) not in self._columns
+        ]
 
-    def _heading(self, variable: str) -> str:
-        return "age" if self._spec.variables[variable].element == "birthDate" else variable.casefold()
+    def _column_for(self, variable_name: str) -> str:
+        return "age" if self._spec.variables[variable_name].element == "birthDate" else variable_name.casefold()

@@ -1,4 +1,11 @@
-"""A long table's row, which holds one measurement, to an entry. An error's message continues a sentence."""
+"""Reads a row of a long table, which holds one measurement, stay, diagnosis or treatment.
+
+    patient,time,variable,value,unit
+    p1,2025-03-04T09:30Z,heart_rate,112,/min
+
+`row_reader` calls `read_long_row`, and passes the entry on to `entries`. Errors have no subject ("has no variable
+..."), because `row_reader` puts "This row" before them.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -11,116 +18,140 @@ from wardcast.ingest.fhir.elements import CodeableConcept, Coding
 from wardcast.ingest.items import IgnoredItem, content_id
 from wardcast.ingest.mapping.codes import ANY_SYSTEM
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
+from wardcast.ingest.tables.bindings import ColumnBinding
 from wardcast.ingest.tables.entries import RowEntry
-from wardcast.ingest.tables.formats.wide import ColumnBinding
 from wardcast.ingest.tables.parsing.cells import NO_WORDS, YES_WORDS, is_placeholder_zero, is_yes_or_no
 from wardcast.ingest.tables.parsing.headings import long_column_role, parse_heading
-from wardcast.ingest.tables.parsing.statuses import require_fhir_status
+from wardcast.ingest.tables.parsing.statuses import IN_ERROR_STATUS, require_fhir_status
 from wardcast.ingest.tables.rows import TableRow
 from wardcast.spec.schema import VariableSpec
 
 UNBOUND_ROW = "a row with no variable that the model binds"
 
-ColumnFinder = Callable[[str | None, str | None, str | None], ColumnBinding | None]
-"""Finds the variable that a label, a code system and a code name."""
+BindingFinder = Callable[[str | None, str | None, str | None], ColumnBinding | None]
+"""Finds the variable for a label, a code system and a code, as `ColumnBinder.find_binding` does."""
 
 _BLOOD = re.compile(r"blood|serum|plasma|arteri|venous|capillary|\b(?:bld|ser|plas)", re.IGNORECASE)
 _DATE = re.compile(r"\d+[-/.]\w+[-/.]\d")
 
 
 def read_long_row(
-    terms: FeedMapping, row: TableRow, roles: Mapping[str, str], find_column: ColumnFinder
+    mapping: FeedMapping, row: TableRow, cells: Mapping[str, str], find_binding: BindingFinder
 ) -> RowEntry | IgnoredItem:
-    """Return what a row says, or why it gives the model nothing. `roles` holds its cells by what their columns mean."""
-    get = roles.get
-    label = _label(roles)
-    if not (label or get("code") or get("loinc")):
+    """Return a row's entry, or the reason that it gives the model nothing.
+
+    `cells` holds the row's filled cells by their columns' roles, such as "variable", "value" and "unit".
+    """
+    label = _label_with_specimen(cells)
+    system = cells.get("system")
+    code = cells.get("code")
+    loinc = cells.get("loinc")
+    if not (label or code or loinc):
         raise WardcastError("has no variable or code.")
-    if "loinc" in roles:
-        column = find_column(None, get("system"), get("code")) or find_column(label, None, roles["loinc"])
-    else:
-        column = find_column(label, get("system"), get("code"))
-    if column and _is_measurement_by_chance(column, roles):
-        column = None
-    variable = terms.spec.variables[column.variable_name] if column else None
+    if loinc is None:
+        binding = find_binding(label, system, code)
+    else:  # a local code comes first, then LOINC's, and the label last
+        binding = find_binding(None, system, code) or find_binding(label, None, loinc)
+    if binding and _is_coincidental_match(binding, cells):
+        binding = None
+    variable = mapping.spec.variables[binding.variable_name] if binding else None
     if row.short:
-        _check_short_row(roles, variable)
-    if not (column and variable):
-        code = CodeableConcept((Coding(get("system"), get("loinc") or get("code") or label, label),))
-        count_unmapped_code(terms.survey, "Observation", code, get("unit"))
+        _check_short_row(cells, variable)
+    if not (binding and variable):
+        concept = CodeableConcept((Coding(system, loinc or code or label, label),))
+        count_unmapped_code(mapping.survey, "Observation", concept, cells.get("unit"))
         return IgnoredItem(UNBOUND_ROW)
 
-    is_beside_zero = is_placeholder_zero(get("number"), get("value"))
-    prefers_number = variable.is_number and not is_beside_zero
-    value = get("number") or get("value") if prefers_number else get("value") or get("number")
-    if value and _says_no(column, variable, value):
+    # A table may have both a numeric column and a text column, as MIMIC has "valuenum" and "value".
+    number = cells.get("number")
+    text = cells.get("value")
+    has_zero_placeholder = is_placeholder_zero(number, text)
+    value = (number or text) if variable.is_number and not has_zero_placeholder else (text or number)
+    if value and _says_it_did_not_happen(binding, variable, value):
         return IgnoredItem("a row that says that something did not happen")
-    is_error = get("error", "").casefold() in YES_WORDS
-    status = require_fhir_status(roles["status"], is_result=column.kind == "Observation") if "status" in roles else None
+
+    is_error = cells.get("error", "").casefold() in YES_WORDS
+    status = None
+    if "status" in cells:
+        status = require_fhir_status(cells["status"], is_result=binding.kind == "Observation")
     return RowEntry(
-        column.kind,
-        replace(column.code, text=label) if column.kind == "Condition" else column.code,  # it may say "history of"
-        value,
-        unit=get("unit") or column.unit or _implied_unit(row, column, variable),
-        time=get("time"),
-        end=get("end"),
-        known=get("known"),
-        status="entered-in-error" if is_error else status,
-        locations=(roles["location"],) if variable.is_stay and "location" in roles else (),
-        resource_id=content_id("row", roles["result_id"], column.variable_name) if "result_id" in roles else None,
+        kind=binding.kind,
+        # A diagnosis keeps its label, which may say "history of".
+        code=replace(binding.code, text=label) if binding.kind == "Condition" else binding.code,
+        value=value,
+        unit=cells.get("unit") or binding.unit or _implied_unit(row, binding, variable),
+        time=cells.get("time"),
+        end=cells.get("end"),
+        known=cells.get("known"),
+        status=IN_ERROR_STATUS if is_error else status,
+        locations=(cells["location"],) if variable.is_stay and "location" in cells else (),
+        resource_id=content_id("row", cells["result_id"], binding.variable_name) if "result_id" in cells else None,
         is_revisable=row.has_status and not is_error,
-        has_zero_placeholder=is_beside_zero,
+        has_zero_placeholder=has_zero_placeholder,
     )
 
 
-def _label(roles: Mapping[str, str]) -> str | None:
-    """Return a row's label, with its specimen unless that is blood: urine has a "Creatinine" too."""
-    label, specimen = roles.get("variable"), roles.get("specimen")
+def _label_with_specimen(cells: Mapping[str, str]) -> str | None:
+    """Return a row's label, with its specimen in brackets unless that is blood: urine has a "Creatinine" too."""
+    label = cells.get("variable")
+    specimen = cells.get("specimen")
     if label and specimen and not _BLOOD.search(specimen) and specimen.casefold() not in label.casefold():
         return f"{label} ({specimen})"
     return label
 
 
-def _is_measurement_by_chance(column: ColumnBinding, roles: Mapping[str, str]) -> bool:
-    """Whether a result's local number, which comes with no system, only happens to be a diagnosis's code too."""
-    if column.kind not in ("Condition", "Procedure"):
+def _is_coincidental_match(binding: ColumnBinding, cells: Mapping[str, str]) -> bool:
+    """Return whether the row is a measurement whose local code only happens to be a diagnosis's or a procedure's too.
+
+    That is so if the code is a number with no system, and the row has a unit or a numeric value.
+    """
+    if binding.kind not in ("Condition", "Procedure"):
         return False
-    coding = column.code.coding[0]
+    coding = binding.code.coding[0]
     is_bare_number = coding.system == ANY_SYSTEM and (coding.code or "").isdecimal()
-    value = roles.get("number") or roles.get("value") or "yes"
-    is_measured = "unit" in roles or (value[-1].isdigit() and not is_yes_or_no(value))
+    value = cells.get("number") or cells.get("value") or "yes"
+    is_measured = "unit" in cells or (value[-1].isdigit() and not is_yes_or_no(value))
     return is_bare_number and is_measured
 
 
-def _check_short_row(roles: Mapping[str, str], variable: VariableSpec | None) -> None:
-    """Refuse a row that stops early, unless it is plain that it has only left out empty cells at its end.
+def _check_short_row(cells: Mapping[str, str], variable: VariableSpec | None) -> None:
+    """Refuse a row with too few cells, unless it is plain that it has only left out empty cells at its end.
 
     A measurement shows that by reaching its unit. A stay whose value or unit is a date has lost a cell before its end.
     """
+    is_stay = variable is not None and variable.is_stay
+    is_shifted_stay = is_stay and any(_DATE.match(cells.get(role, "")) for role in ("value", "unit"))
     needs_unit = variable is None or variable.is_number
-    is_shifted_stay = (
-        variable is not None and variable.is_stay and any(_DATE.match(roles.get(r, "")) for r in ("value", "unit"))
-    )
-    if is_shifted_stay or (needs_unit and "unit" not in roles):
+    if is_shifted_stay or (needs_unit and "unit" not in cells):
         raise WardcastError(
             "has fewer cells than there are headings, so its values may lie under the wrong ones. "
             "Write every separator, also for empty cells."
         )
 
 
-def _says_no(column: ColumnBinding, variable: VariableSpec, value: str) -> bool:
-    """Whether a row's value denies the stay, diagnosis or treatment that it names."""
-    if not (variable.is_occurrence or variable.is_stay) or (
-        variable.resource == "Observation" and not column.is_matched_by_name
-    ):
+def _says_it_did_not_happen(binding: ColumnBinding, variable: VariableSpec, value: str) -> bool:
+    """Return whether a row's value is a "no" to the stay, diagnosis or treatment that it names.
+
+    A row that names a diagnosis or a treatment by the variable's own name is refused if its value is anything else
+    but yes.
+    """
+    if not (variable.is_occurrence or variable.is_stay):
         return False
-    if variable.is_occurrence and column.is_matched_by_name and value.casefold() not in YES_WORDS | NO_WORDS:
-        raise WardcastError(f'gives {column.variable_name} as "{value[:40]}". Leave it empty, or write yes or no.')
+    if variable.resource == "Observation" and not binding.is_matched_by_name:
+        return False  # the value is a test's result, which the FHIR reader judges
+    if variable.is_occurrence and binding.is_matched_by_name and not is_yes_or_no(value):
+        raise WardcastError(f'gives {binding.variable_name} as "{value[:40]}". Leave it empty, or write yes or no.')
     return value.casefold() in NO_WORDS
 
 
-def _implied_unit(row: TableRow, column: ColumnBinding, variable: VariableSpec) -> str | None:
-    """Return the unit in the heading of the values, or the model's if the table has no other way to give one."""
-    headings = (heading for heading in row.row if long_column_role(heading) in ("value", "number"))
-    headed = next(filter(None, (parse_heading(heading)[1] for heading in headings)), None)
-    return headed or (variable.unit if column.is_matched_by_name and not row.has_units else None)
+def _implied_unit(row: TableRow, binding: ColumnBinding, variable: VariableSpec) -> str | None:
+    """Return the unit of a row that states none: the one in a heading such as "value (mg/dL)", or else the model's.
+
+    The model's is taken only if the row uses the variable's own name, and the table has no column of units.
+    """
+    for heading in row.row:
+        if long_column_role(heading) in ("value", "number"):
+            _, unit = parse_heading(heading)
+            if unit:
+                return unit
+    return variable.unit if binding.is_matched_by_name and not row.has_units else None

@@ -1,4 +1,8 @@
-"""The OMOP CDM's tables, to entries. An error's message continues a sentence."""
+"""Recognises the tables of an OMOP Common Data Model (CDM) export, versions 5.3 and 5.4, and reads their rows.
+
+`row_reader` calls `read_omop_row`, and passes the entries (the things that a row says) on to `entries`. Errors have no
+subject ("gives a sex that ..."), because `row_reader` puts "This row" before them.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -10,7 +14,7 @@ from wardcast.ingest.fhir.elements import CodeableConcept, Coding
 from wardcast.ingest.items import IgnoredItem, content_id
 from wardcast.ingest.mapping.codes import ANY_SYSTEM
 from wardcast.ingest.mapping.patient_ids import is_valid_id
-from wardcast.ingest.tables.entries import RowEntry
+from wardcast.ingest.tables.entries import EntryResult, RowEntry
 from wardcast.ingest.tables.formats import omop_concepts as concepts
 from wardcast.ingest.tables.parsing.cells import is_placeholder_zero, normalise_id
 from wardcast.ingest.tables.parsing.dates import (
@@ -22,52 +26,66 @@ from wardcast.ingest.tables.parsing.dates import (
 from wardcast.ingest.tables.parsing.statuses import HISTORY_STATUS, RESOLVED_STATUS, find_fhir_status
 
 CellsByHeading = Mapping[str, str]
-"""A row's filled cells, by their headings in lower case."""
+"""A row's filled cells, by their headings in lower case.
+
+If the export has a concept table, `OmopTableProfile` adds each concept's "system|code" under "X_concept_id:code".
+"""
 
 
-class _Table(NamedTuple):
-    kind: str
-    subject: str  # the stem of its concept and source value
-    start: str
-    end: str = ""
+class CdmTable(NamedTuple):
+    """What one of the CDM's tables holds, and how the names of its columns begin."""
+
+    resource_type: str
+    concept_prefix: str  # before _concept_id, _source_concept_id and _source_value
+    start_prefix: str  # before _date, _datetime and _time
+    end_prefix: str = ""
 
 
 CDM_TABLES = {
-    "person": _Table("Patient", "gender", "birth"),
-    "death": _Table("Patient", "death_type", "death"),
-    "visit_detail": _Table("Encounter", "visit_detail", "visit_detail_start", "visit_detail_end"),
-    "visit_occurrence": _Table("Encounter", "visit", "visit_start", "visit_end"),
-    "measurement": _Table("Observation", "measurement", "measurement"),
-    "observation": _Table("Observation", "observation", "observation"),
-    "condition_occurrence": _Table("Condition", "condition", "condition_start", "condition_end"),
-    "procedure_occurrence": _Table("Procedure", "procedure", "procedure"),
-    "drug_exposure": _Table("Medication", "drug", "drug_exposure_start"),
+    "person": CdmTable("Patient", "gender", "birth"),
+    "death": CdmTable("Patient", "death_type", "death"),
+    "visit_detail": CdmTable("Encounter", "visit_detail", "visit_detail_start", "visit_detail_end"),
+    "visit_occurrence": CdmTable("Encounter", "visit", "visit_start", "visit_end"),
+    "measurement": CdmTable("Observation", "measurement", "measurement"),
+    "observation": CdmTable("Observation", "observation", "observation"),
+    "condition_occurrence": CdmTable("Condition", "condition", "condition_start", "condition_end"),
+    "procedure_occurrence": CdmTable("Procedure", "procedure", "procedure"),
+    "drug_exposure": CdmTable("Medication", "drug", "drug_exposure_start"),
 }
+"""The tables that are read, by name."""
 PERSON_ELEMENTS = {"gender": "sex", "birthDate": "birth date", "deceased": "time of death"}
-"""What the tables say once of each person, and what each is called."""
+"""The elements of Patient, of which a person has one each, and what an error calls them."""
 
-_SEX_LETTERS = {"m": "male", "f": "female"}
-_NOT_OF_THE_PRESENT = re.compile(r"\b(?:history|family|target|goal|predicted)\b", re.IGNORECASE)
-_DISCONTINUED = ("53", "73", "74")
+_TELLTALE_HEADINGS = {"person": "year_of_birth", "death": "person_id"}
+"""The column by which each of these tables is recognised. Any other is recognised by its column of concepts."""
+_SEX_BY_LETTER = {"m": "male", "f": "female"}
+_NOT_A_CURRENT_VALUE = re.compile(r"\b(?:history|family|target|goal|predicted)\b", re.IGNORECASE)
+_DISCONTINUED_MODIFIERS = ("53", "73", "74")
 """The CPT modifiers of a procedure that was abandoned."""
 
 
 def detect_cdm_table(path: Path, headings: Collection[str]) -> str | None:
-    """Return the name of the CDM table that a file holds, "other" for one that is not read, or else None."""
+    """Return the name of the CDM table that a file holds, "other" for one that is not read, or None if it is not OMOP.
+
+    A table that is recognised, but lacks its person or its time, is refused.
+    """
     for name, table in CDM_TABLES.items():
-        own = {"person": "year_of_birth", "death": "person_id"}.get(name, f"{table.subject}_concept_id")
-        has_time = name == "person" or any(heading.startswith(f"{table.start}_date") for heading in headings)
-        if own in headings and has_time and "person_id" in headings:
+        if _TELLTALE_HEADINGS.get(name, f"{table.concept_prefix}_concept_id") not in headings:
+            continue
+        has_time = name == "person" or any(heading.startswith(f"{table.start_prefix}_date") for heading in headings)
+        if has_time and "person_id" in headings:
             return name
-        if own in headings and f"{name}_id" in headings and table.kind != "Patient":
-            raise WardcastError(f"OMOP's {name} needs the columns person_id and {table.start}_date or _datetime.")
-    beside_people = any(path.parent.glob("[Pp][Ee][Rr][Ss][Oo][Nn].*"))
-    is_other = any(heading.endswith("_id") for heading in headings) and not {"value", "valuenum"} & set(headings)
-    return (
-        "other"
-        if "vocabulary_id" in headings or (beside_people and is_other and "patient_id" not in headings)
-        else None
-    )
+        if f"{name}_id" in headings and table.resource_type != "Patient":
+            raise WardcastError(
+                f"OMOP's {name} needs the columns person_id and {table.start_prefix}_date or _datetime."
+            )
+    if "vocabulary_id" in headings:
+        return "other"
+    # Any other table of ids in an export's folder is taken for the CDM's, unless it looks like a long or a wide one.
+    is_beside_person_table = any(path.parent.glob("[Pp][Ee][Rr][Ss][Oo][Nn].*"))
+    has_ids = any(heading.endswith("_id") for heading in headings)
+    is_long_or_wide = any(heading in headings for heading in ("value", "valuenum", "patient_id"))
+    return "other" if is_beside_person_table and has_ids and not is_long_or_wide else None
 
 
 def normalise_key(cell: str) -> str:
@@ -78,158 +96,204 @@ def normalise_key(cell: str) -> str:
         return cell
 
 
-def read_omop_row(
-    name: str, cells: CellsByHeading, contested: Collection[str]
-) -> Iterator[RowEntry | IgnoredItem | WardcastError]:
-    """Yield what a row of the table `name` says. `contested` holds the elements that other rows give differently."""
-    table = CDM_TABLES[name]
-    if table.kind == "Patient":
-        for entry in read_person_row(name, cells):
+def read_omop_row(table_name: str, cells: CellsByHeading, contested: Collection[str]) -> Iterator[EntryResult]:
+    """Yield the entries in a row of one of `CDM_TABLES`, or the reasons that they are ignored or refused.
+
+    `contested` holds the elements of Patient that another row for the same person gives differently. They are refused.
+    """
+    table = CDM_TABLES[table_name]
+    if table.resource_type == "Patient":
+        for entry in read_person_row(table_name, cells):
             if entry.kind not in contested:
                 yield entry
                 continue
             yield WardcastError(f"gives a {PERSON_ELEMENTS[entry.kind]} that another row for this person contradicts.")
-            if entry.kind == "deceased":
+            if entry.kind == "deceased":  # the rows still agree that the person died
                 yield entry._replace(time=None)
         return
-    own_id = cells.get(f"{name}_id", "")
+    row_id = cells.get(f"{table_name}_id", "")
     entry = RowEntry(
-        table.kind,
-        _concept(cells, table.subject),
-        time=combine_time_columns(cells, table.start),
-        end=combine_time_columns(cells, table.end) if table.end else None,
-        resource_id=f"omop-{name}-{own_id}" if is_valid_id(own_id) else None,
+        kind=table.resource_type,
+        code=_read_concept(cells, table.concept_prefix),
+        time=combine_time_columns(cells, table.start_prefix),
+        end=combine_time_columns(cells, table.end_prefix) if table.end_prefix else None,
+        resource_id=f"omop-{table_name}-{row_id}" if is_valid_id(row_id) else None,
     )
-    match table.kind:
+    match table.resource_type:
         case "Encounter":
-            yield _visit(name, entry, cells)
+            yield _complete_visit(table_name, entry, cells)
         case "Observation":
-            yield _observation(entry, cells)
+            yield _complete_observation(entry, cells)
         case "Condition":
-            yield _condition(entry, cells)
+            yield _complete_condition(entry, cells)
         case "Procedure":
-            yield _procedure(entry, cells)
+            yield _complete_procedure(entry, cells)
         case _:
             yield entry
 
 
-def read_person_row(name: str, cells: CellsByHeading) -> Iterator[RowEntry]:
-    """Yield what a row of `person` or `death` says."""
-    if name == "person":
-        source = cells.get("gender_source_value", "").casefold()
-        sex = concepts.SEXES.get(cells.get("gender_concept_id", "")) or _SEX_LETTERS.get(source, source)
+def read_person_row(table_name: str, cells: CellsByHeading) -> Iterator[RowEntry]:
+    """Yield the sex, birth date and death that a row of `person` or `death` gives."""
+    if table_name == "person":
+        source_value = cells.get("gender_source_value", "").casefold()
+        sex = concepts.SEXES.get(cells.get("gender_concept_id", "")) or _SEX_BY_LETTER.get(source_value, source_value)
         yield RowEntry("gender", value=sex)
-        yield RowEntry("birthDate", value=_birth_date(cells))
-    if name == "death" or "death_datetime" in cells:
-        time = _day_if_midnight(combine_time_columns(cells, "death"))
-        yield RowEntry("deceased", value="yes" if name == "death" else None, time=time)
+        yield RowEntry("birthDate", value=_read_birth_date(cells))
+    if table_name == "death" or "death_datetime" in cells:
+        time = _drop_midnight(combine_time_columns(cells, "death"))
+        yield RowEntry("deceased", value="yes" if table_name == "death" else None, time=time)
 
 
-def combine_time_columns(cells: CellsByHeading, stem: str) -> str | None:
-    """Return the time that a row's columns STEM_datetime, STEM_date and STEM_time give between them."""
-    moment, day = cells.get(f"{stem}_datetime"), cells.get(f"{stem}_date")
-    if moment:
-        own_day, own_clock = split_date_and_time(moment)
-        has_filler_day = day and is_placeholder_date(own_day)
-        if own_clock and not is_midnight(own_clock):
-            return join_date_and_time(day, moment) if has_filler_day else moment
-        moment, day = (None, day) if has_filler_day else (moment, own_day)
-    if not (day and (time := cells.get(f"{stem}_time"))):
-        return moment or day
-    # Exports write the day in this column too, or today's, or a filler. Only the time of day counts.
-    clock = split_date_and_time(time)[1]
-    return join_date_and_time(day, clock or time) if clock or len(time) < 8 else day
+def combine_time_columns(cells: CellsByHeading, prefix: str) -> str | None:
+    """Return the most exact time that a row's columns PREFIX_datetime, PREFIX_date and PREFIX_time give together.
+
+    A time of day in PREFIX_datetime comes first, unless it is midnight, which may be only a date.
+    """
+    datetime_cell = cells.get(f"{prefix}_datetime")
+    day = cells.get(f"{prefix}_date")
+    if datetime_cell:
+        day_in_datetime, time_of_day = split_date_and_time(datetime_cell)
+        needs_date_column = day and is_placeholder_date(day_in_datetime)
+        if time_of_day and not is_midnight(time_of_day):
+            return join_date_and_time(day, datetime_cell) if needs_date_column else datetime_cell
+        if needs_date_column:
+            datetime_cell = None
+        else:
+            day = day_in_datetime
+    time_cell = cells.get(f"{prefix}_time")
+    if not (day and time_cell):
+        return datetime_cell or day
+    # Exports write the day in this column too, or today's, or a placeholder. Only the time of day counts.
+    _, time_of_day = split_date_and_time(time_cell)
+    if time_of_day or len(time_cell) < len("20250304"):  # too short for a date, as "0930" is
+        return join_date_and_time(day, time_of_day or time_cell)
+    return day
 
 
-def _day_if_midnight(time: str | None) -> str | None:
-    """The CDM writes midnight when it has only the day. Measurements really are taken then, but onsets seldom begin."""
-    day, clock = split_date_and_time(time or "")
-    return day if is_midnight(clock) else time
+def _drop_midnight(time: str | None) -> str | None:
+    """Return only the day of a time that is midnight, which the CDM writes when it has no time of day.
+
+    This is for onsets and deaths. Measurements really are taken at midnight.
+    """
+    day, time_of_day = split_date_and_time(time or "")
+    return day if is_midnight(time_of_day) else time
 
 
-def _birth_date(cells: CellsByHeading) -> str:
-    """The year of birth is required, so a birth_datetime in another year is a filler."""
-    parts = [cells.get(f"{part}_of_birth", "").partition(".")[0].zfill(2) for part in ("year", "month", "day")]
-    known_parts = parts[: [*parts, "00"].index("00")]
-    day = split_date_and_time(cells.get("birth_datetime", ""))[0]
-    return day if day and len(known_parts) < 3 and (not known_parts or parts[0] in day) else "-".join(known_parts)
+def _read_birth_date(cells: CellsByHeading) -> str:
+    """Return a person's birth date, which may be only a year or a month, or empty.
+
+    birth_datetime fills in what the columns of year, month and day lack. But the CDM requires the year, so a
+    birth_datetime in another year is a placeholder.
+    """
+    known_parts = []
+    for part_name in ("year", "month", "day"):
+        part = cells.get(f"{part_name}_of_birth", "").partition(".")[0].zfill(2)
+        if part == "00":
+            break
+        known_parts.append(part)
+    day, _ = split_date_and_time(cells.get("birth_datetime", ""))
+    agrees_with_year = not known_parts or known_parts[0] in day
+    return day if day and len(known_parts) < 3 and agrees_with_year else "-".join(known_parts)
 
 
-def _visit_id(table: str, cells: CellsByHeading) -> str | None:
-    """Name a visit by its person too, since exports that are joined use the same ids again."""
-    visit = cells.get(f"{table}_id")
-    return visit and content_id("omop", table, cells.get("person_id"), visit)
+def _read_concept(cells: CellsByHeading, prefix: str) -> CodeableConcept:
+    """Return every code by which a row may match a variable: its two concept ids, their codes, and its source value."""
+    source_value = cells.get(f"{prefix}_source_value")
+    codings = []
+    for heading in (f"{prefix}_concept_id", f"{prefix}_source_concept_id"):
+        if cells.get(heading, concepts.NO_CONCEPT) != concepts.NO_CONCEPT:
+            codings.append(Coding("omop", cells[heading], source_value))
+        if system_and_code := cells.get(f"{heading}:code"):
+            codings.append(Coding(*system_and_code.split("|", 1)))
+    if source_value:
+        codings.append(Coding(ANY_SYSTEM, source_value))
+    return CodeableConcept(tuple(codings))
 
 
-def _parent_visit(cells: CellsByHeading) -> str | None:
-    visit = _visit_id("visit_occurrence", cells)
-    return visit and f"Encounter/{visit}"
+def _make_visit_id(table_name: str, cells: CellsByHeading) -> str | None:
+    """Return a resource id for the row's visit. It depends on the person too, since joined exports reuse their ids."""
+    visit_id = cells.get(f"{table_name}_id")
+    return visit_id and content_id("omop", table_name, cells.get("person_id"), visit_id)
 
 
-def _visit(name: str, entry: RowEntry, cells: CellsByHeading) -> RowEntry:
-    stem = CDM_TABLES[name].subject
-    visit_class = concepts.VISIT_CLASSES.get(cells.get(f"{stem}_concept_id", ""))
+def _parent_visit_key(cells: CellsByHeading) -> str | None:
+    """Return the key of the Encounter for the visit_occurrence that a row belongs to."""
+    visit_id = _make_visit_id("visit_occurrence", cells)
+    return visit_id and f"Encounter/{visit_id}"
+
+
+def _complete_visit(table_name: str, entry: RowEntry, cells: CellsByHeading) -> RowEntry:
+    """Add a visit's FHIR class, its places and the visit that it is part of. Drop an end that has not come."""
+    prefix = CDM_TABLES[table_name].concept_prefix
+    visit_class = concepts.VISIT_CLASSES.get(cells.get(f"{prefix}_concept_id", ""))
+    is_still_patient = cells.get(f"{prefix}_type_concept_id") == concepts.STILL_PATIENT_TYPE
     care_site = cells.get("care_site_id")
+    places = [cells.get(f"{prefix}_source_value"), care_site and f"care_site/{care_site}"]
     return entry._replace(
         code=CodeableConcept((*entry.code.coding, Coding(code=visit_class))) if visit_class else entry.code,
-        end=None if cells.get(f"{stem}_type_concept_id") == concepts.STILL_PATIENT_TYPE else entry.end,
-        locations=tuple(filter(None, [cells.get(f"{stem}_source_value"), care_site and f"care_site/{care_site}"])),
-        resource_id=_visit_id(name, cells),
-        visit_key=_parent_visit(cells) if name == "visit_detail" else None,
+        end=None if is_still_patient else entry.end,
+        locations=tuple(filter(None, places)),
+        resource_id=_make_visit_id(table_name, cells),
+        visit_key=_parent_visit_key(cells) if table_name == "visit_detail" else None,
     )
 
 
-def _observation(entry: RowEntry, cells: CellsByHeading) -> RowEntry | IgnoredItem:
-    if _NOT_OF_THE_PRESENT.search(cells.get("qualifier_source_value", "")) or (
-        cells.get("qualifier_concept_id") == concepts.HISTORY_OF
-    ):
+def _complete_observation(entry: RowEntry, cells: CellsByHeading) -> RowEntry | IgnoredItem:
+    """Add a measurement's value and unit, or ignore it if it is not a current value of the patient's own."""
+    is_history = cells.get("qualifier_concept_id") == concepts.HISTORY_OF
+    if is_history or _NOT_A_CURRENT_VALUE.search(cells.get("qualifier_source_value", "")):
         return IgnoredItem("an observation that is qualified as history, a relative's or a target")
-    coded = _concept(cells, "value_as") if cells.get("value_as_concept_id", "0") != "0" else None
+    has_coded_value = cells.get("value_as_concept_id", concepts.NO_CONCEPT) != concepts.NO_CONCEPT
+    coded_value = _read_concept(cells, "value_as") if has_coded_value else None
     value = cells.get("value_as_number") or cells.get("value_as_string")
-    source_value, source_unit = cells.get("value_source_value"), cells.get("unit_source_value")
+    source_value = cells.get("value_source_value")
     # Some exports write 0 where the source has only words, such as "haemolysed".
     if is_placeholder_zero(value, source_value):
-        return entry._replace(value=source_value, coded_value=coded, unit=_unit(cells), has_zero_placeholder=True)
-    if not value:
-        return entry._replace(value=source_value, coded_value=coded, unit=source_unit or _unit(cells))
-    return entry._replace(value=value, coded_value=coded, unit=_unit(cells))
+        unit = _read_unit(cells)
+        return entry._replace(value=source_value, coded_value=coded_value, unit=unit, has_zero_placeholder=True)
+    if not value:  # the source's value goes with the source's unit
+        unit = cells.get("unit_source_value") or _read_unit(cells)
+        return entry._replace(value=source_value, coded_value=coded_value, unit=unit)
+    return entry._replace(value=value, coded_value=coded_value, unit=_read_unit(cells))
 
 
-def _unit(cells: CellsByHeading) -> str | None:
-    """Return a row's unit. A concept that nothing explains is itself the unit, so that none is guessed in its place."""
-    concept = cells.get("unit_concept_id", "0")
-    explained = concepts.UNITS.get(concept) or cells.get("unit_concept_id:code", "").partition("|")[2]
-    return explained or cells.get("unit_source_value") or (None if concept == "0" else f"omop|{concept}")
+def _read_unit(cells: CellsByHeading) -> str | None:
+    """Return a row's unit. An unknown concept is returned as "omop|ID", so that no unit is guessed in its place."""
+    concept_id = cells.get("unit_concept_id", concepts.NO_CONCEPT)
+    return (
+        concepts.UNITS.get(concept_id)
+        or cells.get("unit_concept_id:code", "").partition("|")[2]
+        or cells.get("unit_source_value")
+        or (None if concept_id == concepts.NO_CONCEPT else f"omop|{concept_id}")
+    )
 
 
-def _condition(entry: RowEntry, cells: CellsByHeading) -> RowEntry:
+def _complete_condition(entry: RowEntry, cells: CellsByHeading) -> RowEntry:
+    """Add a diagnosis's status and its visit, and reduce its time to a day where that time is not a real onset."""
     status_concept = cells.get("condition_status_concept_id")
-    words = cells.get("condition_status_source_value", "")
-    status = find_fhir_status(words) if len(words) > 2 else None  # a letter here is as likely P for primary
+    status_text = cells.get("condition_status_source_value", "")
+    status = find_fhir_status(status_text) if len(status_text) > 2 else None  # a P here is as likely "primary"
     if status_concept == concepts.HISTORY_OF:
         status = HISTORY_STATUS
     elif status_concept == concepts.RESOLVED_STATUS and status != HISTORY_STATUS:
         status = RESOLVED_STATUS
     elif status_concept in concepts.UNCONFIRMED_STATUSES and status not in (HISTORY_STATUS, RESOLVED_STATUS, "refuted"):
         status = "provisional"
-    entry = entry._replace(time=_day_if_midnight(entry.time), status=status, visit_key=_parent_visit(cells))
-    if not concepts.CODED_AFTERWARDS.isdisjoint([status_concept, cells.get("condition_type_concept_id")]):
-        return entry._replace(time=entry.time and split_date_and_time(entry.time)[0], end=None)
-    return entry._replace(end=_day_if_midnight(entry.end))
+
+    time = _drop_midnight(entry.time)
+    type_concept = cells.get("condition_type_concept_id")
+    if status_concept in concepts.CODED_AFTERWARDS or type_concept in concepts.CODED_AFTERWARDS:
+        time = time and split_date_and_time(time)[0]
+        end = None
+    else:
+        end = _drop_midnight(entry.end)
+    return entry._replace(time=time, end=end, status=status, visit_key=_parent_visit_key(cells))
 
 
-def _procedure(entry: RowEntry, cells: CellsByHeading) -> RowEntry:
-    if cells.get("modifier_source_value") in _DISCONTINUED:
+def _complete_procedure(entry: RowEntry, cells: CellsByHeading) -> RowEntry:
+    """Mark a procedure that was abandoned, or only ordered, with a status that has it ignored."""
+    if cells.get("modifier_source_value") in _DISCONTINUED_MODIFIERS:
         return entry._replace(status="not-done")
-    return entry._replace(status="planned") if cells.get("procedure_type_concept_id") == concepts.ORDER_TYPE else entry
-
-
-def _concept(cells: CellsByHeading, stem: str) -> CodeableConcept:
-    codings = []
-    for column in (f"{stem}_concept_id", f"{stem}_source_concept_id"):
-        if cells.get(column, "0") != "0":
-            codings.append(Coding("omop", cells[column], cells.get(f"{stem}_source_value")))
-        if known := cells.get(f"{column}:code"):
-            codings.append(Coding(*known.split("|", 1)))
-    source = cells.get(f"{stem}_source_value")
-    return CodeableConcept((*codings, *([Coding(ANY_SYSTEM, source)] if source else [])))
+    if cells.get("procedure_type_concept_id") == concepts.ORDER_TYPE:
+        return entry._replace(status="planned")
+    return entry

@@ -1,10 +1,18 @@
-"""The OMOP standard concepts that Wardcast must know without a concept table, by id."""
+"""The OMOP standard concepts that Wardcast must know without a concept table, by id.
+
+`omop.py` uses these to read a row's sex, unit, status and type. Which concepts are which variable is in the model file.
+"""
+
+NO_CONCEPT = "0"
+"""What the CDM writes where a source value matches no concept."""
 
 SEXES = {"8507": "male", "8532": "female"}
 
 VISIT_CLASSES = {
     "9201": "IMP", "262": "IMP", "8717": "IMP", "9203": "EMER", "9202": "AMB", "32037": "ICU", "581379": "ICU",
 }  # fmt: skip
+"""Each visit concept as a FHIR Encounter's class (inpatient, emergency or ambulatory), or "ICU" for intensive care."""
+
 STILL_PATIENT_TYPE = "32220"
 """The type of a visit that had not ended. Its end is the time of the export."""
 
@@ -27,13 +35,16 @@ UNCONFIRMED_STATUSES = frozenset(["32892", "32899"])
 """Statuses: to be diagnosed by a procedure, and preliminary."""
 
 RESOLVED_STATUS = "32906"
+"""The status of a condition that is over."""
+
 HISTORY_OF = "4188893"
+"""A condition's status, or an observation's qualifier, which says that it is from the patient's past."""
 
 UNITS = {
     # Rates, pressures and temperatures.
     "8541": "/min", "8483": "/min", "8876": "mm[Hg]", "44777602": "kPa", "44777590": "cm[H2O]",
     "586323": "Cel", "8653": "Cel", "9289": "[degF]",
-    # Shares and scores.
+    # Fractions and scores.
     "8554": "%", "8728": "%", "9230": "%", "8523": "1", "32912": "1", "720868": "1", "44777566": "1",
     "44777604": "L/L", "8482": "[pH]", "8569": "[pH]",
     # Mass in a volume.
@@ -54,4 +65,4 @@ UNITS = {
     "9327": "[in_i]", "9531": "kg/m2", "8519": "L", "8587": "mL", "8583": "fL", "8698": "L/min", "8795": "mL/min",
     "44777613": "mL/h", "8555": "s", "8550": "min", "8505": "h", "8512": "d", "8511": "wk", "9580": "mo", "9448": "a",
 }  # fmt: skip
-"""In the spelling that senders use. The vocabulary's own, such as 10*-3.eq/L for meq/L, is often one that none does."""
+"""Each unit concept as senders spell it. The vocabulary's own spelling, such as 10*-3.eq/L for meq/L, is often rare."""

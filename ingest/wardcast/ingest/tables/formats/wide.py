@@ -1,4 +1,15 @@
-"""A wide table's row, with a column for each variable, to entries. An error's message continues a sentence."""
+"""Reads a row of a wide table, which has a column for each variable, as one entry for each filled cell.
+
+There are two kinds of wide table. In a *cohort*, each row is a whole episode (the time for which a patient is at risk):
+
+    age,stage,surgery,death,follow_up (months)
+    71,late,yes,1,18
+
+In a *flow sheet*, which has a column of times and no follow-up, each row is only what was measured at that time.
+
+`row_reader` calls `read_wide_row` once `cohorts.translation` has put the row into the model's own names. Errors have no
+subject ("has no column ..."), because `row_reader` puts "This row" before them.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,150 +19,181 @@ from wardcast.errors import WardcastError
 from wardcast.ingest.fhir.content import IGNORED_STAGE_REASONS, count_unmapped_code, is_known_status, parse_status
 from wardcast.ingest.fhir.elements import CodeableConcept
 from wardcast.ingest.items import IgnoredItem, content_id
-from wardcast.ingest.tables.entries import RowEntry, RowEntryReader
+from wardcast.ingest.tables.bindings import ColumnBinding
+from wardcast.ingest.tables.entries import EntryResult, RowEntry, RowEntryReader
 from wardcast.ingest.tables.parsing.cells import NO_WORDS, YES_WORDS, is_yes_or_no
 from wardcast.ingest.tables.parsing.durations import UNDATED_EPISODE_START, birth_date_from_age, parse_duration_cell
-from wardcast.ingest.tables.parsing.headings import FOLLOW_UP_HEADINGS, long_column_role, parse_heading
-from wardcast.ingest.tables.parsing.statuses import find_fhir_status
+from wardcast.ingest.tables.parsing.headings import FOLLOW_UP_HEADINGS, long_column_role, parse_heading, plain_name
+from wardcast.ingest.tables.parsing.statuses import IN_ERROR_STATUS, find_fhir_status
 from wardcast.ingest.tables.rows import TableRow
 from wardcast.records.times import SECOND, format_instant
 from wardcast.spec.schema import ModelSpec
 
 HOURS_AFTER_START_UNIT = "hours after the start"
-"""The unit of an occurrence's column whose cells say how long into the episode it happened."""
+"""The unit of a column that says how long into the episode something happened. `cohorts.translation` writes it."""
 WIDE_ROLES = ("patient", "id", "time", "date", "end", "known", "follow_up")
 """The roles of the columns that are always read, beside the variables'."""
 STATUS_ROLES = ("status", "error")
-_IN_ERROR = "entered-in-error"
 
-
-class ColumnBinding(NamedTuple):
-    variable_name: str  # the variable's
-    kind: str
-    code: CodeableConcept
-    is_matched_by_name: bool  # by the variable's own name, and not a code
-    unit: str | None = None  # in brackets after that name
+_BindColumn = Callable[[str], ColumnBinding | None]
 
 
 class _Cell(NamedTuple):
-    column: ColumnBinding
+    """A filled cell in a column that names one of the model's variables."""
+
+    binding: ColumnBinding
     unit: str | None  # in brackets after its heading
     text: str
 
 
+_UnitAndText = tuple[str | None, str]
+"""The cell of an age or a follow-up: the unit in its heading, and its text."""
+
+
 def read_wide_row(
-    reader: RowEntryReader, row: TableRow, roles: Mapping[str, str], column_of: Callable[[str], ColumnBinding | None]
-) -> Iterator[RowEntry | IgnoredItem | WardcastError]:
-    """Yield what a row says, under its status if it has one."""
-    entries = _cell_entries(reader, row, roles, column_of)
-    headings = [
+    reader: RowEntryReader, row: TableRow, cells_by_role: Mapping[str, str], bind_column: _BindColumn
+) -> Iterator[EntryResult]:
+    """Yield an entry for each cell that the model reads, applying the row's status if the table has a column for one.
+
+    `cells_by_role` holds the cells that are not variables, such as "patient" and "time". `bind_column` returns the
+    variable that a heading names.
+    """
+    entries = _read_cells(reader, row, cells_by_role, bind_column)
+    headings = (*row.row, *row.blank)
+    status_headings = [
         heading
-        for heading in (*row.row, *row.blank)
-        if long_column_role(heading) in STATUS_ROLES and not column_of(parse_heading(heading)[0])
+        for heading in headings
+        if long_column_role(heading) in STATUS_ROLES and not bind_column(plain_name(heading))
     ]
-    if not headings:
+    if not status_headings:
         yield from entries
         return
-    names = {parse_heading(heading)[0] for heading in (*row.row, *row.blank)}
-    is_flow_sheet = row.dated and names.isdisjoint(FOLLOW_UP_HEADINGS) and "end" not in roles
-    status = _status(reader, row, headings, is_flow_sheet=is_flow_sheet)
-    if reason := IGNORED_STAGE_REASONS.get(parse_status(status)):
-        yield IgnoredItem(reason)
-    for entry in entries if is_flow_sheet or not reason else ():
+
+    has_follow_up = any(plain_name(heading) in FOLLOW_UP_HEADINGS for heading in headings)
+    is_flow_sheet = row.dated and not has_follow_up and "end" not in cells_by_role
+    status = _read_status(reader, row, status_headings, is_flow_sheet=is_flow_sheet)
+    ignored_reason = IGNORED_STAGE_REASONS.get(parse_status(status))
+    if ignored_reason:
+        yield IgnoredItem(ignored_reason)
+        if not is_flow_sheet:
+            return
+    for entry in entries:
         if is_flow_sheet and isinstance(entry, RowEntry) and entry.kind == "Observation":
-            yield entry._replace(status=status, is_revisable=True)
-        elif not reason:  # the patient's sex or stay is not taken back with one row that repeats it
+            yield entry._replace(status=status, is_revisable=True)  # it may correct or withdraw an earlier value
+        elif not ignored_reason:  # the patient's sex or stay is not taken back with one row that repeats it
             yield entry
 
 
-def _status(reader: RowEntryReader, row: TableRow, headings: list[str], *, is_flow_sheet: bool) -> str | None:
-    """Return the FHIR status that a row has under some headings, and report as unread those that hold something else.
+def _read_status(reader: RowEntryReader, row: TableRow, headings: list[str], *, is_flow_sheet: bool) -> str | None:
+    """Return the most advanced FHIR status under these headings. A column that holds none is counted as unread.
 
-    A column named "status" is as often the patient's, and in a cohort it is the outcome. So a letter, such as D, is not
-    read, and in a cohort nor is any word but one for an error.
+    A column named "status" is as often the patient's, and in a cohort it is the outcome. So a single letter, such as D,
+    is never read, and in a cohort only a word for an error is.
     """
     statuses = []
-    for heading in filter(row.row.__contains__, headings):
-        cell = row.row[heading]
+    for heading in headings:
+        cell = row.row.get(heading)
+        if cell is None:
+            continue
         if long_column_role(heading) == "error":
-            status = _IN_ERROR if cell.casefold() in YES_WORDS else None
-            is_read = is_flow_sheet and is_yes_or_no(cell)
+            status = IN_ERROR_STATUS if cell.casefold() in YES_WORDS else None
+            is_understood = is_flow_sheet and is_yes_or_no(cell)
         else:
             status = find_fhir_status(cell) if len(cell) > 1 else None
-            is_read = is_known_status(status) if is_flow_sheet else status == _IN_ERROR
-        if not is_read:
-            count_unmapped_code(reader.mapping.survey, "column", CodeableConcept(text=parse_heading(heading)[0]))
+            is_understood = is_known_status(status) if is_flow_sheet else status == IN_ERROR_STATUS
+        if not is_understood:
+            count_unmapped_code(reader.mapping.survey, "column", CodeableConcept(text=plain_name(heading)))
         elif status:
             statuses.append(status)
     return max(statuses, key=parse_status, default=None)
 
 
-def _cell_entries(
-    reader: RowEntryReader, row: TableRow, roles: Mapping[str, str], column_of: Callable[[str], ColumnBinding | None]
+def _read_cells(
+    reader: RowEntryReader, row: TableRow, cells_by_role: Mapping[str, str], bind_column: _BindColumn
 ) -> Iterator[RowEntry | WardcastError]:
     """Yield an entry for each cell that the model reads. An age that cannot be read is yielded as its error."""
     spec = reader.mapping.spec
+    cells, age, follow_up = _classify_cells(spec, row, bind_column)
+
+    # Find when the episode starts and ends, and when the row's values were taken.
+    start_variable = spec.episode.starts
+    start_cells = [cell for cell in cells if cell.binding.variable_name == start_variable]
+    start_date = next((cell.text for cell in start_cells if not is_yes_or_no(cell.text)), None)
+    row_time = cells_by_role.get("time") or start_date or (None if row.dated else UNDATED_EPISODE_START)
+    episode = _RowEpisode(reader, row, start=start_date or row_time, end=cells_by_role.get("end"))
+    if follow_up:
+        episode.end = episode.time_after_start(parse_duration_cell(row, *follow_up))
+
+    # A cohort's row starts an episode even if no column says so. A flow sheet's does not.
+    is_cohort = not row.dated or follow_up
+    if is_cohort and not start_cells and (start_binding := bind_column(start_variable)):
+        cells.append(_Cell(start_binding, None, "yes"))
+
+    # The outcomes are placed before any entry is made, since that may move the episode's end.
+    outcome_variables = spec.label_variables
+    onsets = {cell: episode.place_outcome(cell) for cell in cells if cell.binding.variable_name in outcome_variables}
+    known = cells_by_role.get("known")
+    for cell in cells:
+        binding = cell.binding
+        variable = spec.variables[binding.variable_name]
+        unit = variable.unit if cell.unit is None and binding.is_matched_by_name else cell.unit
+        entry = RowEntry(binding.kind, binding.code, cell.text, unit=unit, time=row_time, known=known)
+        if variable.is_occurrence or variable.is_stay:  # the cell says whether or when it happened
+            if cell.unit != HOURS_AFTER_START_UNIT and cell.text.casefold() in NO_WORDS:
+                continue
+            entry = entry._replace(time=onsets[cell] if cell in onsets else episode.time_of_occurrence(cell))
+            if binding.variable_name == start_variable:
+                record_id = _make_episode_record_id(cells_by_role, start_date, episode.end)
+                entry = entry._replace(end=episode.end, resource_id=record_id)
+        elif cell in onsets:
+            entry = entry._replace(time=onsets[cell] or row_time)
+        yield entry
+
+    if age and all(cell.binding.kind != "birthDate" for cell in cells):
+        try:
+            yield RowEntry("birthDate", value=birth_date_from_age(row, episode.start_instant(), *age))
+        except WardcastError as error:
+            yield error
+
+
+def _classify_cells(
+    spec: ModelSpec, row: TableRow, bind_column: _BindColumn
+) -> tuple[list[_Cell], _UnitAndText | None, _UnitAndText | None]:
+    """Return a row's cells that name variables, its age, and its follow-up. Refuse a row of an unrelated table."""
     cells: list[_Cell] = []
     age = follow_up = None
     for heading, text in row.row.items():
         name, unit = parse_heading(heading)
         if name in FOLLOW_UP_HEADINGS:
             follow_up = unit, text
-        elif name == "age" and _takes_age(spec):
+        elif name == "age" and _reads_age_as_birth_date(spec):
             age = unit, text
-        elif column := column_of(name):
-            cells.append(_Cell(column, unit, text))
-    if not cells and not age and not any(column_of(parse_heading(heading)[0]) for heading in row.blank):
+        elif binding := bind_column(name):
+            cells.append(_Cell(binding, unit, text))
+    if not cells and not age and not any(bind_column(plain_name(heading)) for heading in row.blank):
         raise WardcastError(f"has no column that names a variable of {spec.name}, or one of its codes.")
-
-    starts = spec.episode.starts
-    start_cells = [cell for cell in cells if cell.column.variable_name == starts]
-    began = next((cell.text for cell in start_cells if not is_yes_or_no(cell.text)), None)
-    time = roles.get("time") or began or (None if row.dated else UNDATED_EPISODE_START)
-    course = _Course(reader, row, began or time, roles.get("end"))
-    if follow_up:
-        course.end = course.after(parse_duration_cell(row, *follow_up))
-    # A row of a cohort is an episode. One of a flow sheet, which has times and nothing more, is not.
-    if (not row.dated or follow_up) and not start_cells and (start_column := column_of(starts)):
-        cells.append(_Cell(start_column, None, "yes"))
-
-    labels = spec.label_variables
-    onsets = {cell: course.onset(cell) for cell in cells if cell.column.variable_name in labels}
-    for cell in cells:
-        column, variable = cell.column, spec.variables[cell.column.variable_name]
-        unit = variable.unit if cell.unit is None and column.is_matched_by_name else cell.unit
-        entry = RowEntry(column.kind, column.code, cell.text, unit=unit, time=time, known=roles.get("known"))
-        if variable.is_occurrence or variable.is_stay:
-            if cell.unit != HOURS_AFTER_START_UNIT and cell.text.casefold() in NO_WORDS:
-                continue
-            entry = entry._replace(time=onsets[cell] if cell in onsets else course.time_of(cell))
-            if column.variable_name == starts:
-                entry = entry._replace(end=course.end, resource_id=_visit_id(roles, began, course.end))
-        elif cell in onsets:
-            entry = entry._replace(time=onsets[cell] or time)
-        yield entry
-    if age and all(cell.column.kind != "birthDate" for cell in cells):
-        try:
-            yield RowEntry("birthDate", value=birth_date_from_age(row, course.start_instant(), *age))
-        except WardcastError as error:
-            yield error
+    return cells, age, follow_up
 
 
-def _takes_age(spec: ModelSpec) -> bool:
-    """Say whether a column headed `age` stands for a birth date."""
+def _reads_age_as_birth_date(spec: ModelSpec) -> bool:
+    """Return whether the model needs a birth date, and has no variable of its own named `age`."""
     has_birth_date = any(variable.element == "birthDate" for variable in spec.variables.values())
     return has_birth_date and "age" not in spec.variables
 
 
-def _visit_id(roles: Mapping[str, str], began: str | None, end: str | None) -> str | None:
-    """Give each visit's record of the episode an id of its own, so that the longest follow-up stands in any order."""
-    patient = roles.get("mrn") or roles.get("patient") or roles.get("id")
-    return content_id("row", patient, began, end) if patient and began and end and "time" in roles else None
+def _make_episode_record_id(cells_by_role: Mapping[str, str], start: str | None, end: str | None) -> str | None:
+    """Return an id for the episode as one visit's row gives it, or None if the table is not one of visits.
+
+    Each visit's row repeats the episode, perhaps with a longer follow-up. With ids of their own, those records do not
+    replace one another, so the longest follow-up counts in whatever order the rows come.
+    """
+    patient = cells_by_role.get("mrn") or cells_by_role.get("patient") or cells_by_role.get("id")
+    return content_id("row", patient, start, end) if patient and start and end and "time" in cells_by_role else None
 
 
 @dataclass
-class _Course:
-    """The start and end of a row's episode, as its cells give them, and the times that are counted from those."""
+class _RowEpisode:
+    """The start and end of a row's episode, as text, from which the times of its other cells are worked out."""
 
     reader: RowEntryReader
     row: TableRow
@@ -159,49 +201,55 @@ class _Course:
     end: str | None
 
     def start_instant(self) -> int:
+        """Return the start in ms since the epoch. Raise an error if the row has none."""
         return self.reader.mapping.timestamps.require_instant(self.reader.to_iso_time(self.row, self.start), "time")
 
-    def after(self, length: int) -> str:
-        return format_instant(self.start_instant() + length)
+    def time_after_start(self, milliseconds: int) -> str:
+        return format_instant(self.start_instant() + milliseconds)
 
-    def time_of(self, cell: _Cell) -> str | None:
-        """Return when an occurrence happened, or None if it did not. A plain yes means at the start."""
+    def time_of_occurrence(self, cell: _Cell) -> str | None:
+        """Return when a stay, diagnosis or treatment happened, or None if it did not. A yes means at the start."""
         if cell.unit == HOURS_AFTER_START_UNIT:
-            return self.after(parse_duration_cell(self.row, "hours", cell.text))
+            return self.time_after_start(parse_duration_cell(self.row, "hours", cell.text))
         if cell.text.casefold() in NO_WORDS:
             return None
         return self.start if cell.text.casefold() in YES_WORDS else cell.text
 
-    def onset(self, cell: _Cell) -> str | None:
+    def place_outcome(self, cell: _Cell) -> str | None:
         """Return when an outcome happened, or None if it did not. A plain yes means at the end of follow-up.
 
-        An outcome at the very start would count as one from before the episode, and its patient would teach nothing.
-        So it moves to a second later, and takes the end of follow-up with it.
+        An outcome at the very start would count as one that the patient came with, and the row would be left out of
+        training. So it is moved to a second later, and `end` is moved with it if need be.
         """
-        variable = self.reader.mapping.spec.variables[cell.column.variable_name]
-        if not (variable.is_occurrence or variable.is_stay):
-            when, is_counted = self.end, True
+        variable_name = cell.binding.variable_name
+        variable = self.reader.mapping.spec.variables[variable_name]
+        is_stated_time = False
+        if not (variable.is_occurrence or variable.is_stay):  # a measurement that defines the outcome
+            onset = self.end
         elif cell.unit != HOURS_AFTER_START_UNIT and cell.text.casefold() in YES_WORDS:
             if not self.end:
                 raise WardcastError(
-                    f"says that {cell.column.variable_name} happened, but not when. Give its date, or a follow_up column."
+                    f"says that {variable_name} happened, but not when. Give its date, or a follow_up column."
                 )
-            when, is_counted = self.end, True
+            onset = self.end
         else:
-            when, is_counted = self.time_of(cell), cell.unit == HOURS_AFTER_START_UNIT
-        # A time of day that equals the start's is left alone: it says that the patient came with the outcome.
-        if not (when and self._is_start(when) and (is_counted or self._is_day(when))):
-            return when
-        if self.end and self._is_start(self.end):
-            self.end = self.after(SECOND)
-        return self.after(SECOND)
+            onset = self.time_of_occurrence(cell)
+            is_stated_time = cell.unit != HOURS_AFTER_START_UNIT
 
-    def _is_start(self, text: str) -> bool:
-        stamps = self.reader.mapping.timestamps
+        if not (onset and self._is_at_start(onset)):
+            return onset
+        if is_stated_time and not self._is_bare_date(onset):
+            return onset  # a stated time of day that equals the start's does say that the patient came with it
+        if self.end and self._is_at_start(self.end):
+            self.end = self.time_after_start(SECOND)
+        return self.time_after_start(SECOND)
+
+    def _is_at_start(self, time: str) -> bool:
+        timestamps = self.reader.mapping.timestamps
         try:
-            return stamps.require_instant(self.reader.to_iso_time(self.row, text), "time") == self.start_instant()
+            return timestamps.require_instant(self.reader.to_iso_time(self.row, time), "time") == self.start_instant()
         except WardcastError:
             return False  # the cell's own entry will be refused, or read as undated
 
-    def _is_day(self, text: str) -> bool:
-        return self.reader.mapping.timestamps.parse(self.reader.to_iso_time(self.row, text) or "").length > 0
+    def _is_bare_date(self, time: str) -> bool:
+        return self.reader.mapping.timestamps.parse(self.reader.to_iso_time(self.row, time) or "").length > 0

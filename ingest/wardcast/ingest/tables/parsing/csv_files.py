@@ -1,4 +1,8 @@
-"""Finds the headings and the separator of a CSV file, as people save it."""
+"""Opens a CSV file as people save it: finds its separator and its line of headings, and detects damaged rows.
+
+Errors here begin in lower case ("it has over ..."), because the caller puts "This table cannot be read:" or the like
+before them.
+"""
 
 import csv
 import re
@@ -13,57 +17,83 @@ from wardcast.ingest.tables.parsing.headings import column_role
 MAX_LINE_LENGTH = 2**20
 MAX_COLUMNS = 2000
 WRONG_ENCODING_MESSAGE = "is not text in the encoding given, by default UTF-8. Try --encoding cp1252, or utf-16."
+
 _TOP_LINES = 50
+"""The headings must be among this many lines at the top of a file."""
 _SEPARATORS = ",;\t|"
+_HEADING_START = re.compile(r"[^\W\d]|\d{3,6}-\d(?!\d)")
+"""A heading begins with a letter, or with a LOINC code."""
+_MAX_HEADING_LENGTH = 100
+_MAX_WORDS_IN_HEADING = 6
 
 NumberedRows = Iterator[tuple[int, list[str]]]
+"""Each row's line number, from 1, and its cells."""
 
 
 class CsvTable(NamedTuple):
+    """An open CSV file. Its `rows` can be iterated once."""
+
     header: list[str]
-    rows: NumberedRows  # the filled rows under the headings, each with the cells that it has and its line number
+    rows: NumberedRows  # under the headings, less the empty ones; a row may have more or fewer cells than `header`
     separator: str
-    rows_above_header: list[tuple[int, list[str]]]  # lines above the headings that look like rows, and not like a title
+    rows_above_header: list[tuple[int, list[str]]]  # lines above the headings that look like data, and not a title
 
 
 @contextmanager
 def open_table(text: AbstractContextManager[IO[str]], *, quoted: bool = True) -> Iterator[CsvTable]:
-    """Yield a file as a table. Without `quoted`, a quote between tabs is only a character."""
+    """Open a text file as a table, skipping any titles above its headings.
+
+    With `quoted` false, a quote in a tab-separated file is an ordinary character, as in OMOP's vocabulary files.
+    Raises `WardcastError` for a damaged file, and `UnicodeError` for one in another encoding.
+    """
     with text as file:
-        lines = _lines(file)
-        top = list(islice(lines, _TOP_LINES))
-        start, separator = _find_headings(top)
+        lines = _read_lines(file)
+        top_lines = list(islice(lines, _TOP_LINES))
+        header_index, separator = _find_header_line(top_lines)
         if not separator:
             raise WardcastError(f"its first {_TOP_LINES} lines hold no row of headings.")
         quoting: Any = csv.QUOTE_MINIMAL if quoted or separator != "\t" else csv.QUOTE_NONE
         reader = csv.reader(
-            chain(top[start:], lines), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
+            chain(top_lines[header_index:], lines),
+            delimiter=separator,
+            quoting=quoting,
+            skipinitialspace=True,
+            strict=True,
         )
         header = [cell.strip() for cell in next(reader)]
         if len(header) > MAX_COLUMNS:
             raise WardcastError(f"it has over {MAX_COLUMNS:,} columns, which is the limit.")
-        above = [(number, _cells(line, separator)) for number, line in enumerate(top[:start], start=1)]
-        rows_above = [(number, cells) for number, cells in above if _is_row(cells, len(header))]
-        yield CsvTable(header, _filled(reader, header, start), separator, rows_above)
+        rows_above_header = []
+        for line_number, line in enumerate(top_lines[:header_index], start=1):
+            cells = _split_line(line, separator)
+            if _looks_like_data(cells, len(header)):
+                rows_above_header.append((line_number, cells))
+        yield CsvTable(header, _read_rows(reader, header, header_index), separator, rows_above_header)
 
 
 def looks_like_table(head: str) -> bool:
-    """Tell from a file's beginning whether it is a table, where its name does not say."""
+    """Return whether the first characters of a file are those of a table. This is for files whose names do not say."""
     lines = [line for line in head.splitlines()[:_TOP_LINES] if line.strip()]
     if "\0" in head or not lines:
         return False
-    start, separator = _find_headings(lines)
-    if not separator or not (below := lines[start + 1 :]):
+    header_index, separator = _find_header_line(lines)
+    lines_below = lines[header_index + 1 :]
+    if not separator or not lines_below:
         return False
-    header = _cells(lines[start], separator)
+    header = _split_line(lines[header_index], separator)
     has_known_headings = len(set(filter(None, map(column_role, header)))) >= 3
-    alike = sum(len(_cells(line, separator)) == len(header) for line in below)
-    is_prose = max(len(heading.split()) for heading in header) > 6 or lines[start].startswith(("#", "|"))
-    return not is_prose and (has_known_headings or (alike >= 0.9 * len(below) and alike > start))
+    aligned_count = sum(len(_split_line(line, separator)) == len(header) for line in lines_below)
+    has_aligned_rows = aligned_count >= 0.9 * len(lines_below) and aligned_count > header_index
+    is_prose = max(len(heading.split()) for heading in header) > _MAX_WORDS_IN_HEADING
+    is_markdown = lines[header_index].startswith(("#", "|"))
+    return not (is_prose or is_markdown) and (has_known_headings or has_aligned_rows)
 
 
 def describe_misalignment(cells: Sequence[str], header: Sequence[str]) -> str | None:
-    """Say how a row fails to line up with the headings, in words that continue a sentence. None if it does."""
+    """Return how a row fails to line up with the headings, in words that follow "This row", or None if it lines up.
+
+    Spare cells that are empty, and missing cells under empty headings, do no harm.
+    """
     if any(cells[len(header) :]):
         return f"has {len(cells)} cells under {len(header)} headings. Quote a cell that holds the separator."
     if any(header[len(cells) :]):
@@ -74,58 +104,73 @@ def describe_misalignment(cells: Sequence[str], header: Sequence[str]) -> str | 
     return None
 
 
-def _find_headings(lines: Sequence[str]) -> tuple[int, str]:
-    """Return the index of the line that is most like headings, and its separator, which is empty if none is."""
-    scored = [(_heading_score(line, mark), -i, mark) for i, line in enumerate(lines) for mark in _SEPARATORS]
-    score, negated_index, separator = max(scored, default=(0, 0, ""))
-    return -negated_index, separator if score >= 2 else ""
-
-
-def _is_row(cells: Sequence[str], width: int) -> bool:
-    filled = [cell for cell in cells if cell]
-    return len(cells) == width and len(filled) > max(2, width / 2) and any(cell[0].isdigit() for cell in filled)
-
-
-def _filled(reader: Any, header: list[str], skipped: int) -> NumberedRows:
-    line, headings = reader.line_num + skipped, set(header)
-    try:
-        for raw in reader:
-            first_line = line + 1
-            line = reader.line_num + skipped
-            cells = list(map(str.strip, raw))
-            if line > first_line and _joins_rows(raw, line - first_line + 1, len(header), reader.dialect.delimiter):
-                raise WardcastError(f"a stray quote on line {first_line} joins the rows up to line {line}. Remove it.")
-            if not any(cells) or cells == header:
-                continue
-            if cells[0] in headings and set(cells) == headings:
-                raise WardcastError(f"line {line} has the headings again, in another order. Split the file there.")
-            yield line, cells
-    except csv.Error as error:
-        raise WardcastError(
-            f"line {line + 1} has a quote that is not closed, or a cell that is too long: {error}."
-        ) from None
-
-
-def _joins_rows(cells: Sequence[str], lines: int, width: int, separator: str) -> bool:
-    """Whether a row that spans several lines has just the separators that each would have as a row of its own."""
-    return separator.join(cells).count(separator) == lines * (width - 1)
-
-
-def _lines(file: IO[str]) -> Iterator[str]:
+def _read_lines(file: IO[str]) -> Iterator[str]:
+    """Yield a file's lines without byte order marks, never holding more than `MAX_LINE_LENGTH` characters."""
     while line := file.readline(MAX_LINE_LENGTH + 1):
         if len(line) > MAX_LINE_LENGTH:
             raise WardcastError(f"a line is over the limit of {MAX_LINE_LENGTH:,} characters.")
-        if "\0" in line:
+        if "\0" in line:  # as when UTF-16 is read as UTF-8
             raise UnicodeError
         yield line.removeprefix("\ufeff")
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def _split_line(line: str, separator: str) -> list[str]:
+    """Return the cells of one line, which is first cut short to fit the csv module's limit on a cell."""
     return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=separator), [])]
 
 
-def _heading_score(line: str, separator: str) -> int:
-    """Score a line as the headings: each cell that could be one, and twice over if it has a known meaning."""
-    cells = _cells(line, separator)
-    likely = [cell for cell in cells if re.match(r"[^\W\d]|\d{3,6}-\d(?!\d)", cell) and len(cell) <= 100]
-    return len(likely) + sum(column_role(cell) is not None for cell in likely) if len(cells) > 1 else 0
+def _find_header_line(lines: Sequence[str]) -> tuple[int, str]:
+    """Return the index of the line that is most like headings, and its separator, which is empty if no line is."""
+    candidates = [
+        (_score_as_header(line, separator), -index, separator)  # negated, so that the earliest line wins a tie
+        for index, line in enumerate(lines)
+        for separator in _SEPARATORS
+    ]
+    score, negated_index, separator = max(candidates, default=(0, 0, ""))
+    return -negated_index, separator if score >= 2 else ""
+
+
+def _score_as_header(line: str, separator: str) -> int:
+    """Score one point for each cell that could be a heading, and another if it is one that Wardcast knows."""
+    cells = _split_line(line, separator)
+    if len(cells) <= 1:
+        return 0
+    headings = [cell for cell in cells if _HEADING_START.match(cell) and len(cell) <= _MAX_HEADING_LENGTH]
+    return len(headings) + sum(column_role(heading) is not None for heading in headings)
+
+
+def _looks_like_data(cells: Sequence[str], width: int) -> bool:
+    """Return whether a line is as wide as the table, is mostly filled, and holds a number or a date."""
+    filled = [cell for cell in cells if cell]
+    return len(cells) == width and len(filled) > max(2, width / 2) and any(cell[0].isdigit() for cell in filled)
+
+
+def _read_rows(reader: Any, header: list[str], lines_above_header: int) -> NumberedRows:
+    """Yield the rows of a `csv.reader` that has read the header, skipping empty rows and repeats of the header."""
+    headings = set(header)
+    last_line = reader.line_num + lines_above_header
+    try:
+        for raw_cells in reader:
+            first_line = last_line + 1
+            last_line = reader.line_num + lines_above_header
+            cells = list(map(str.strip, raw_cells))
+            if last_line > first_line:  # a quoted cell holds a line break
+                line_count = last_line - first_line + 1
+                if _is_several_rows(raw_cells, line_count, len(header), reader.dialect.delimiter):
+                    raise WardcastError(
+                        f"a stray quote on line {first_line} joins the rows up to line {last_line}. Remove it."
+                    )
+            if not any(cells) or cells == header:
+                continue
+            if cells[0] in headings and set(cells) == headings:
+                raise WardcastError(f"line {last_line} has the headings again, in another order. Split the file there.")
+            yield last_line, cells
+    except csv.Error as error:
+        raise WardcastError(
+            f"line {last_line + 1} has a quote that is not closed, or a cell that is too long: {error}."
+        ) from None
+
+
+def _is_several_rows(cells: Sequence[str], line_count: int, width: int, separator: str) -> bool:
+    """Return whether a row that spans several lines has just the separators that each would have as a row itself."""
+    return separator.join(cells).count(separator) == line_count * (width - 1)

@@ -1,4 +1,8 @@
-"""A cohort's follow-up and ages, as times. An error's message continues a sentence."""
+"""Converts the lengths of time in a cohort's table, such as follow-up and age, to milliseconds and dates.
+
+The unit comes from the column's heading, as in "follow_up (months)". Errors have no subject ("gives age as ..."),
+because the caller puts "This row" before them.
+"""
 
 import re
 
@@ -8,14 +12,17 @@ from wardcast.ingest.tables.rows import TableRow
 from wardcast.records.times import DAY, HOUR, MAX_AGE_YEARS, YEAR, format_instant, to_datetime
 
 UNDATED_EPISODE_START = "2000-01-01T12:00:00Z"
-"""When the episodes of a table with no dates begin."""
-_UNIT_LENGTHS = {
+"""The made-up time at which every episode begins, in a table that has no dates."""
+
+_MILLISECONDS_BY_SPELLING = {
     r"h|hrs?|hours?": HOUR,
     r"d|days?": DAY,
     r"w|wks?|weeks?": 7 * DAY,
     r"mos?|mons?|mths?|months?": YEAR / 12,
     r"a|y|yrs?|years?": YEAR,
 }
+_NON_NEGATIVE_NUMBER = re.compile(r"\d{1,7}(\.\d*)?([eE][+-]?\d\d?)?", re.ASCII)
+_MAX_DURATION_YEARS = 200
 
 
 def milliseconds_per_unit(unit: str) -> float | None:
@@ -24,43 +31,55 @@ def milliseconds_per_unit(unit: str) -> float | None:
     >>> milliseconds_per_unit("Days since surgery") == DAY, milliseconds_per_unit("decades")
     (True, None)
     """
-    for spellings, length in _UNIT_LENGTHS.items():
+    for spellings, milliseconds in _MILLISECONDS_BY_SPELLING.items():
         if re.match(rf"({spellings})(?![a-z])", unit.casefold()):
-            return length
+            return milliseconds
     return None
 
 
 def years_per_unit(age_unit: str | None) -> float | None:
-    """Return the years in the unit that follows the heading `age`, or None if it is no unit of time."""
+    """Return the years in the unit that follows the heading `age`, by default 1, or None if it is no unit of time."""
     if not age_unit or age_unit.casefold().startswith("at "):  # as in "age (at diagnosis)"
         return 1.0
-    length = milliseconds_per_unit(age_unit.casefold().removeprefix("in "))
-    return length and length / YEAR
+    milliseconds = milliseconds_per_unit(age_unit.casefold().removeprefix("in "))
+    return milliseconds / YEAR if milliseconds else None
 
 
-def _number(row: TableRow, cell: str, what: str) -> float:
-    if not re.fullmatch(r"\d{1,7}(\.\d*)?([eE][+-]?\d\d?)?", text := normalise_number(cell, row.decimal), re.ASCII):
-        raise WardcastError(f'gives {what} as "{cell[:40]}", which is not a number of 0 or more.')
-    return float(text)
-
-
-def parse_duration_cell(row: TableRow, unit: str | None, cell: str, what: str = "follow_up") -> int:
-    """Return a cell's length of time in milliseconds."""
-    if not (length := milliseconds_per_unit(unit or "")):
-        raise WardcastError(f'gives {what} with no unit. Head it "{what} (days)", or hours, weeks, months or years.')
-    if (total := round(_number(row, cell, what) * length)) > 200 * YEAR:
-        raise WardcastError(f"gives a {what} of over 200 years.")
-    return total
+def parse_duration_cell(row: TableRow, unit: str | None, cell: str, column_name: str = "follow_up") -> int:
+    """Return a cell's length of time in milliseconds. `row` gives the decimal mark, and `column_name` is for errors."""
+    unit_length = milliseconds_per_unit(unit or "")
+    if not unit_length:
+        raise WardcastError(
+            f'gives {column_name} with no unit. Head it "{column_name} (days)", or hours, weeks, months or years.'
+        )
+    duration = round(_parse_non_negative(row, cell, column_name) * unit_length)
+    if duration > _MAX_DURATION_YEARS * YEAR:
+        raise WardcastError(f"gives a {column_name} of over {_MAX_DURATION_YEARS} years.")
+    return duration
 
 
 def birth_date_from_age(row: TableRow, start: int, unit: str | None, cell: str) -> str:
-    """Return the birth date of a patient whose age at `start` is in a cell. A bound such as ">89" is read as 89."""
-    if not (unit_years := years_per_unit(unit)):
+    """Return the birth date, as YYYY-MM-DD, of a patient whose age at `start` (ms since the epoch) is in a cell.
+
+    A bound, such as ">89" or "89+", is read as 89.
+    """
+    unit_years = years_per_unit(unit)
+    if not unit_years:
         raise WardcastError(f'gives age in "{unit}". Head it "age (years)", or months, weeks or days.')
-    # Rounding keeps 24 months from becoming a hair under 2 years.
-    age = round(_number(row, cell.lstrip("<>= ").removesuffix("+"), "age") * unit_years, 9)
+    age_in_units = _parse_non_negative(row, cell.lstrip("<>= ").removesuffix("+"), "age")
+    age = round(age_in_units * unit_years, 9)  # rounding keeps 24 months from becoming a hair under 2 years
     if age > MAX_AGE_YEARS:
         raise WardcastError(f'gives an age of {age:g} years, which is implausible. For days, head it "age (days)".')
-    day = to_datetime(start)
-    birthday = day.replace(year=day.year - int(age), day=min(day.day, 28) if day.month == 2 else day.day)
-    return format_instant(round(birthday.timestamp() * 1000 - age % 1 * YEAR))[:10]
+    # Go back the whole years by the calendar, and then the fraction of a year. Not every year has a 29 February.
+    start_date = to_datetime(start)
+    day = min(start_date.day, 28) if start_date.month == 2 else start_date.day
+    whole_years_earlier = start_date.replace(year=start_date.year - int(age), day=day)
+    born = round(whole_years_earlier.timestamp() * 1000 - age % 1 * YEAR)
+    return format_instant(born)[: len("YYYY-MM-DD")]
+
+
+def _parse_non_negative(row: TableRow, cell: str, column_name: str) -> float:
+    text = normalise_number(cell, row.decimal)
+    if not _NON_NEGATIVE_NUMBER.fullmatch(text):
+        raise WardcastError(f'gives {column_name} as "{cell[:40]}", which is not a number of 0 or more.')
+    return float(text)

@@ -1,1 +1,1 @@
-"""Reads plain tables that hold no events, such as training cases and experts' judgements."""
+"""Reads tables without a model to guide it: to draft a model, to learn a network, or to take experts' judgements."""

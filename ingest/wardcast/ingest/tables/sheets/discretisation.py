@@ -1,4 +1,8 @@
-"""A sheet's rows as a network's cases."""
+"""Turns a sheet's columns into the discrete nodes of a Bayesian network, and its rows into cases to learn from.
+
+A column of measurements is split into bins at *cuts* (bin edges). Any other column is a list of categories. The bins or
+the categories are the node's *states*. `wardcast learn` and `wardcast model init` choose their nodes this way.
+"""
 
 import math
 import re
@@ -9,105 +13,137 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, States
+from wardcast.arrays import UNOBSERVED, Floats, States
 from wardcast.bayes import Node, Structure
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.features.discretisation import name_states
-from wardcast.ingest.tables.cohorts.translation import means_unknown
-from wardcast.ingest.tables.parsing.cells import is_blank, normalise_code
+from wardcast.ingest.tables.parsing.cells import is_blank, means_unknown, normalise_code
 from wardcast.ingest.tables.sheets.sheet import Sheet
 
-MAX_NUMERIC_CODES, MAX_CATEGORIES = 8, 30
-_REACH, _MOST_ODD = 2.0, 3
-_NOT_FINITE = (None, math.inf, -math.inf)
+MAX_NUMERIC_CODES = 8
+"""A column with up to this many different whole numbers holds codes, such as stages, and not measurements."""
+MAX_CATEGORIES = 30
+"""A column with more different words than this is free text."""
+
+_MAX_TYPOS = 3
+"""Up to this many different words among measurements are taken for mistakes, and not for categories."""
+_MAX_NORMAL_SCORE = 2.0
+"""Cuts are spread between this many standard deviations below and above the median."""
 _QUANTITY = re.compile(r"[<>= ]*(?P<number>-?\d+(?:[.,]\d+)?) ?(?P<unit>[%/a-zA-Z]\S*)?")
 
 
 class ColumnType(NamedTuple):
-    """What a column holds: numbers, with their range and cuts, or else categories."""
+    """What a column holds: measurements, which have cuts and a range, or else categories."""
 
-    states: tuple[str, ...]
+    states: tuple[str, ...]  # the names of the bins or the categories
     cuts: list[float] | None = None
-    range: tuple[float, float] | None = None
+    range: tuple[float, float] | None = None  # the least and the greatest value
 
 
 class TidySheet(NamedTuple):
+    """A sheet whose measurements are plain numbers, and what was taken out of its cells to make them so."""
+
     sheet: Sheet
-    placeholders: dict[str, list[str]]  # by heading, the words that were emptied
+    placeholders: dict[str, list[str]]  # by heading, the words such as "unknown" that were emptied
     units: dict[str, str]  # by heading, the unit that followed each number
 
 
 def tidy_numeric_columns(sheet: Sheet) -> TidySheet:
     """Tidy the columns of measurements: "<0.1" and "22 mm" become their numbers, and "unknown" an empty cell."""
-    columns, placeholders, units = dict(sheet.columns), {}, {}
+    columns = dict(sheet.columns)
+    placeholders = {}
+    units = {}
     for heading, cells in sheet.columns.items():
         distinct = {cell for cell in cells if not is_blank(cell)}
-        words = {cell for cell in distinct if sheet.parse_number(cell) is None}
-        unknown = set(filter(means_unknown, words))
-        quantities = {word: _QUANTITY.fullmatch(word) for word in words - unknown}
-        numbers = {word: match["number"] for word, match in quantities.items() if match}
-        stated_units = {match["unit"] for match in quantities.values() if match and match["unit"]}
-        is_numeric = len(numbers) == len(quantities) and len(distinct - unknown) > MAX_NUMERIC_CODES
-        # Among bare numbers, a letter makes a code, as in the stages 2 and 2a.
-        has_one_unit = len(stated_units) == 1 and words == distinct
-        if words and is_numeric and (has_one_unit or not stated_units):
-            tidied = numbers | dict.fromkeys(unknown, "")
-            columns[heading] = [tidied.get(cell, cell) for cell in cells]
-            placeholders[heading] = sorted(unknown)
-            if stated_units:
-                units[heading] = stated_units.pop()
+        non_numbers = {cell for cell in distinct if sheet.parse_number(cell) is None}
+        unknowns = set(filter(means_unknown, non_numbers))
+        if not non_numbers or len(distinct - unknowns) <= MAX_NUMERIC_CODES:
+            continue
+        quantities = {cell: match for cell in non_numbers - unknowns if (match := _QUANTITY.fullmatch(cell))}
+        if len(quantities) < len(non_numbers - unknowns):  # some cell holds other words
+            continue
+        # A unit must be the same in every cell. Among bare numbers, a letter makes a code, as in the stages 2 and 2a.
+        stated_units = {match["unit"] for match in quantities.values() if match["unit"]}
+        if stated_units and not (len(stated_units) == 1 and non_numbers == distinct):
+            continue
+        replacements = {cell: match["number"] for cell, match in quantities.items()} | dict.fromkeys(unknowns, "")
+        columns[heading] = [replacements.get(cell, cell) for cell in cells]
+        placeholders[heading] = sorted(unknowns)
+        if stated_units:
+            units[heading] = stated_units.pop()
     return TidySheet(replace(sheet, columns=columns), placeholders, units)
 
 
 def infer_column_type(sheet: Sheet, heading: str, bins: int) -> ColumnType | None:
-    """Return None for a column that cannot be a node, because it is constant or is free text."""
-    cells = {
-        normalise_code(cell).casefold(): normalise_code(cell)
-        for cell in reversed(sheet.columns[heading])
-        if not is_blank(cell)
-    }
-    if (numbers := sheet.parse_numeric_column(heading)) is None:
-        odd = {cell for cell in set(sheet.columns[heading]) if sheet.parse_number(cell.lstrip("<>= ")) in _NOT_FINITE}
-        if 0 < len(odd) <= _MOST_ODD and len(cells) - len(odd) > MAX_NUMERIC_CODES:
-            line, cell = next(
-                pair for pair in zip(sheet.line_numbers, sheet.columns[heading], strict=True) if pair[1] in odd
-            )
-            raise WardcastError(
-                f'{sheet.path}: line {line} gives {heading} as "{cell[:40]}", among numbers. '
-                f"Make it a number or empty, or give --ignore."
-            )
-        return ColumnType(tuple(sorted(cells.values(), key=str.casefold))) if 1 < len(cells) <= MAX_CATEGORIES else None
-    values = np.array([value for value in numbers if value == value])
-    if len(cells) < 2:
+    """Return a column's categories, or its cuts into at most `bins` bins; None if it is constant or free text."""
+    # The cells are reversed so that, of two spellings such as "Yes" and "yes", the first in the file is kept.
+    codes = (normalise_code(cell) for cell in reversed(sheet.columns[heading]) if not is_blank(cell))
+    distinct = list({code.casefold(): code for code in codes}.values())
+    numbers = sheet.parse_numeric_column(heading)
+    if numbers is None:
+        _refuse_typos_among_numbers(sheet, heading, len(distinct))
+        return ColumnType(tuple(sorted(distinct, key=str.casefold))) if 1 < len(distinct) <= MAX_CATEGORIES else None
+    if len(distinct) < 2:
         return None
-    if len(cells) <= MAX_NUMERIC_CODES and not (values % 1).any():
-        return ColumnType(tuple(sorted(cells.values(), key=lambda cell: sheet.parse_number(cell) or 0)))
-    # Even steps of a normal score give the tails, where risk moves most, states of their own.
-    shares = [NormalDist().cdf(_REACH * (2 * i / bins - 1)) for i in range(1, bins)]
-    quantiles = np.quantile(values, shares, method="lower").tolist()
-    rounded = sorted({float(f"{cut:.3g}") if abs(cut) < 1000 else float(round(cut)) for cut in quantiles})
-    cuts = [cut for cut in rounded if cut < values.max()] or [float(values.min())]
+    values = np.array([number for number in numbers if not math.isnan(number)])
+    are_whole_numbers = not (values % 1).any()
+    if len(distinct) <= MAX_NUMERIC_CODES and are_whole_numbers:
+        return ColumnType(tuple(sorted(distinct, key=lambda code: sheet.parse_number(code) or 0)))
+    cuts = _choose_cuts(values, bins)
     return ColumnType(name_states(cuts), cuts, (float(values.min()), float(values.max())))
 
 
+def _refuse_typos_among_numbers(sheet: Sheet, heading: str, distinct_count: int) -> None:
+    """Raise an error if a column would hold measurements, but for a few cells that are not numbers."""
+    typos = {
+        cell
+        for cell in set(sheet.columns[heading])
+        if sheet.parse_number(cell.lstrip("<>= ")) in (None, math.inf, -math.inf)
+    }
+    if 0 < len(typos) <= _MAX_TYPOS and distinct_count - len(typos) > MAX_NUMERIC_CODES:
+        line_number, typo = next((number, cell) for number, cell in sheet.numbered_cells(heading) if cell in typos)
+        raise WardcastError(
+            f'{sheet.path}: line {line_number} gives {heading} as "{typo[:40]}", among numbers. '
+            "Make it a number or empty, or give --ignore."
+        )
+
+
+def _choose_cuts(values: Floats, bins: int) -> list[float]:
+    """Return up to `bins - 1` rounded quantiles of the values, in order, and always at least one cut.
+
+    The quantiles are at even steps of a normal score, not of probability. That gives the tails, where risk moves most,
+    bins of their own.
+    """
+    probabilities = [NormalDist().cdf(_MAX_NORMAL_SCORE * (2 * i / bins - 1)) for i in range(1, bins)]
+    quantiles = np.quantile(values, probabilities, method="lower").tolist()
+    rounded = sorted({float(f"{cut:.3g}") if abs(cut) < 1000 else float(round(cut)) for cut in quantiles})
+    return [cut for cut in rounded if cut < values.max()] or [float(values.min())]
+
+
 def encode_cases(sheet: Sheet, structure: Structure) -> States:
-    """Each cell is a state's name, or empty. Other columns are passed over."""
-    return np.column_stack([_states(sheet, sheet.find_heading(node.name), node.states) for node in structure.nodes])
+    """Return a sheet as cases for an existing network: state indexes of shape (rows, nodes).
+
+    Each node needs a column whose cells name its states. A blank gives `UNOBSERVED`. Other columns are not read.
+    """
+    columns = [_encode_categories(sheet, sheet.find_heading(node.name), node.states) for node in structure.nodes]
+    return np.column_stack(columns)
 
 
 def discretise_sheet(sheet: Sheet, headings: Sequence[str], bins: int) -> tuple[Structure, States]:
-    """Return a node with no arcs for each of the columns that can be one, and the cases."""
-    nodes, columns = [], []
+    """Return a network with a node for each usable column and no arcs, and state indexes of shape (rows, nodes)."""
+    nodes = []
+    columns = []
     for heading in headings:
-        if kind := infer_column_type(sheet, heading, bins):
-            nodes.append(Node(heading, kind.states))
-            if kind.cuts is None:
-                columns.append(_states(sheet, heading, kind.states))
-            else:
-                values = np.array(sheet.parse_numeric_column(heading))
-                columns.append(
-                    np.where(np.isnan(values), UNOBSERVED, np.searchsorted(kind.cuts, values)).astype(np.int8)
-                )
+        column_type = infer_column_type(sheet, heading, bins)
+        if column_type is None:
+            continue
+        nodes.append(Node(heading, column_type.states))
+        if column_type.cuts is None:
+            columns.append(_encode_categories(sheet, heading, column_type.states))
+        else:
+            values = np.array(sheet.parse_numeric_column(heading))
+            bin_indexes = np.searchsorted(column_type.cuts, values)
+            columns.append(np.where(np.isnan(values), UNOBSERVED, bin_indexes).astype(np.int8))
     if len(nodes) < 2:
         raise WardcastError(
             f"{sheet.path} needs two columns that vary, of numbers or of up to {MAX_CATEGORIES} categories."
@@ -115,12 +151,18 @@ def discretise_sheet(sheet: Sheet, headings: Sequence[str], bins: int) -> tuple[
     return Structure(nodes), np.column_stack(columns)
 
 
-def _states(sheet: Sheet, heading: str, states: Sequence[str]) -> States:
-    known, found = {s.casefold(): i for i, s in enumerate(states)} | {s: i for i, s in enumerate(states)}, []
-    for line, cell in zip(sheet.line_numbers, sheet.columns[heading], strict=True):
-        found.append(known.get(cell, known.get(normalise_code(cell).casefold(), UNOBSERVED)))
-        if found[-1] == UNOBSERVED and not is_blank(cell):
+def _encode_categories(sheet: Sheet, heading: str, states: Sequence[str]) -> States:
+    """Return each cell's index in `states`: by its exact spelling, or else in any letter case."""
+    index_by_name = {state.casefold(): index for index, state in enumerate(states)}
+    index_by_name |= {state: index for index, state in enumerate(states)}
+    indexes = []
+    for line_number, cell in sheet.numbered_cells(heading):
+        index = index_by_name.get(cell)
+        if index is None:
+            index = index_by_name.get(normalise_code(cell).casefold(), UNOBSERVED)
+        if index == UNOBSERVED and not is_blank(cell):
             raise WardcastError(
-                f'{sheet.path}: line {line} gives {heading} as "{cell[:40]}". {suggest_choice(cell, states)}'
+                f'{sheet.path}: line {line_number} gives {heading} as "{cell[:40]}". {suggest_choice(cell, states)}'
             )
-    return np.array(found, np.int8)
+        indexes.append(index)
+    return np.array(indexes, np.int8)

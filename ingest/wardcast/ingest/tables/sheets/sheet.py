@@ -1,69 +1,69 @@
-"""Any CSV file as headings and cells, for the commands that have no model to read it by."""
+"""`Sheet`: a whole CSV file in memory, as columns of text.
+
+It is for the commands that read a table as it is, and not as a model's events, such as `model init`, `learn` and
+`elicit`.
+"""
 
 import csv
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.ingest.files.input_files import make_text_opener
 from wardcast.ingest.tables.parsing.cells import NO_WORDS, YES_WORDS, CellFormatDetector, is_blank, normalise_number
-from wardcast.ingest.tables.parsing.csv_files import WRONG_ENCODING_MESSAGE, describe_misalignment, open_table
+from wardcast.ingest.tables.parsing.csv_files import WRONG_ENCODING_MESSAGE, CsvTable, describe_misalignment, open_table
 
 MAX_CELLS = 20_000_000
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table's cells by heading. Every column has one cell for each row."""
+
     path: Path
     columns: dict[str, list[str]]
-    line_numbers: list[int]
-    decimal_mark: str | None
+    line_numbers: list[int]  # of each row in the file, for errors
+    decimal_mark: str | None  # as `CellFormatDetector` found it
 
     @classmethod
     def read(cls, path: Path, encoding: str | None = None) -> "Sheet":
+        """Read a CSV file, leaving out any column that has no heading. One damaged row refuses the whole file."""
         if not path.is_file():
             raise WardcastError(f"There is no file {path}.")
         try:
-            with open_table(make_text_opener(encoding)(path)) as (header, rows, mark, rows_above):
-                if rows_above:
-                    raise WardcastError(f"line {rows_above[0][0]} is a row above the headings. Move or remove it.")
-                columns: dict[str, list[str]] = {heading: [] for heading in header if heading}
-                if len(columns) < sum(map(bool, header)):
-                    raise WardcastError("two columns have the same heading. Rename or remove one.")
-                spelling, lines = CellFormatDetector(mark), list[int]()
-                for line, cells in rows:
-                    if problem := describe_misalignment(cells, header):
-                        raise WardcastError(f"line {line} {problem}")
-                    if len(lines) * len(header) > MAX_CELLS:
-                        raise WardcastError(f"it has over {MAX_CELLS:,} cells, which is the limit.")
-                    lines.append(line)
-                    for heading, cell in zip(header, cells, strict=False):
-                        if heading:
-                            columns[heading].append(cell.removeprefix("'"))
+            with open_table(make_text_opener(encoding)(path)) as table:
+                columns, line_numbers = _read_columns(table)
         except UnicodeError:
             raise WardcastError(f"{path} {WRONG_ENCODING_MESSAGE}") from None
         except (WardcastError, csv.Error, EOFError, OSError) as error:
             raise WardcastError(f"Cannot read {path}: {error}") from None
-        if not lines:
+        if not line_numbers:
             raise WardcastError(f"{path} has no rows under its headings.")
-        spelling.observe({cell for cells in columns.values() for cell in cells})
-        return cls(path, columns, lines, spelling.decimal_mark)
+        cell_format = CellFormatDetector(table.separator)
+        cell_format.observe({cell for cells in columns.values() for cell in cells})
+        return cls(path, columns, line_numbers, cell_format.decimal_mark)
 
     def find_heading(self, name: str) -> str:
-        """Find a column whatever its letter case."""
-        found = [name] if name in self.columns else [own for own in self.columns if own.casefold() == name.casefold()]
-        if len(found) != 1:
+        """Return the heading that is `name` in any letter case. Raise an error unless there is exactly one."""
+        if name in self.columns:
+            return name
+        matches = [heading for heading in self.columns if heading.casefold() == name.casefold()]
+        if len(matches) != 1:
             raise WardcastError(f'{self.path} needs one column headed "{name}". {suggest_choice(name, self.columns)}')
-        return found[0]
+        return matches[0]
+
+    def numbered_cells(self, heading: str) -> Iterator[tuple[int, str]]:
+        """Return each of a column's cells, after its line number."""
+        return zip(self.line_numbers, self.columns[heading], strict=True)
 
     def is_yes_no_column(self, heading: str) -> bool:
-        """Whether a column holds both yes and no, and nothing else."""
-        cells = {cell.casefold() for cell in self.columns[heading] if not is_blank(cell)}
-        return bool(cells & YES_WORDS and cells & NO_WORDS) and cells <= YES_WORDS | NO_WORDS
+        """Return whether a column holds both yes and no, and nothing else but blanks."""
+        return has_only_yes_and_no(cell for cell in self.columns[heading] if not is_blank(cell))
 
     def parse_number(self, cell: str) -> float | None:
-        """Return NaN for an empty cell, and None for one that is not a number."""
+        """Return a cell's number, NaN if it is blank, or None if it is not a number. An ambiguous one is refused."""
         if is_blank(cell):
             return math.nan
         try:
@@ -71,12 +71,43 @@ class Sheet:
         except WardcastError as error:
             raise WardcastError(f"{self.path} {error}") from None
         try:
-            return value if not math.isnan(value := float(text)) and "_" not in text else None
+            number = float(text)
         except ValueError:
             return None
+        return None if math.isnan(number) or "_" in text else number  # Python also reads "+nan" and "1_000"
 
     def parse_numeric_column(self, heading: str) -> list[float] | None:
-        """Return a column if all its cells are numbers or empty."""
-        values = {cell: self.parse_number(cell) for cell in set(self.columns[heading])}
-        known = {cell: value for cell, value in values.items() if value is not None and not math.isinf(value)}
-        return [known[cell] for cell in self.columns[heading]] if len(known) == len(values) else None
+        """Return a column's numbers, with NaN for blanks, or None if any other cell is not a finite number."""
+        cells = self.columns[heading]
+        parsed = {cell: self.parse_number(cell) for cell in set(cells)}
+        usable = {cell: number for cell, number in parsed.items() if number is not None and not math.isinf(number)}
+        return [usable[cell] for cell in cells] if len(usable) == len(parsed) else None
+
+
+def has_only_yes_and_no(cells: Iterable[str]) -> bool:
+    """Return whether the cells hold at least one yes, at least one no, and nothing else."""
+    words = {cell.casefold() for cell in cells}
+    return bool(words & YES_WORDS and words & NO_WORDS) and words <= YES_WORDS | NO_WORDS
+
+
+def _read_columns(table: CsvTable) -> tuple[dict[str, list[str]], list[int]]:
+    """Return a table's cells by heading, and each row's line number."""
+    if table.rows_above_header:
+        line_number, _ = table.rows_above_header[0]
+        raise WardcastError(f"line {line_number} is a row above the headings. Move or remove it.")
+    header = table.header
+    headings = [heading for heading in header if heading]
+    columns: dict[str, list[str]] = {heading: [] for heading in headings}
+    if len(columns) < len(headings):
+        raise WardcastError("two columns have the same heading. Rename or remove one.")
+    line_numbers: list[int] = []
+    for line_number, cells in table.rows:
+        if misalignment := describe_misalignment(cells, header):
+            raise WardcastError(f"line {line_number} {misalignment}")
+        if len(line_numbers) * len(header) > MAX_CELLS:
+            raise WardcastError(f"it has over {MAX_CELLS:,} cells, which is the limit.")
+        line_numbers.append(line_number)
+        for heading, cell in zip(header, cells, strict=False):
+            if heading:
+                columns[heading].append(cell.removeprefix("'"))  # a spreadsheet marks text with a leading quote
+    return columns, line_numbers

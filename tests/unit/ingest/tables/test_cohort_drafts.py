@@ -6,9 +6,11 @@ import pytest
 import yaml
 
 from wardcast.errors import WardcastError
-from wardcast.ingest.items import IgnoredItem
+from wardcast.features.layout import Layout
+from wardcast.ingest.event_reader import EventReader
+from wardcast.ingest.items import IgnoredItem, resources_of
 from wardcast.ingest.tables.cohorts.translation import UNKNOWN_OUTCOME, CohortTranslator
-from wardcast.ingest.tables.rows import TableRow
+from wardcast.ingest.tables.rows import TableRow, encode_row
 from wardcast.ingest.tables.sheets.discretisation import infer_column_type, tidy_numeric_columns
 from wardcast.ingest.tables.sheets.expert_answers import read_expert_answers
 from wardcast.ingest.tables.sheets.model_draft import DraftOptions, ModelDraft
@@ -71,6 +73,15 @@ def test_no_follow_up_makes_a_classifier():
     model = draft(make_sheet(size=range(10, 30), died=["yes", "no"] * 10))
     assert model["table"] == {"events": {"died": {"if": "died"}}, "followed": "30d"}
     assert model["arcs"] == [{"from": "died", "to": "all"}]
+
+
+@pytest.mark.parametrize("heading", ["unit", "care_unit"])
+def test_a_column_of_hospital_units_becomes_a_predictor_that_is_read(heading):
+    model = draft(make_sheet(**{heading: ["MICU", "SICU"] * 10}, died=["yes", "no"] * 10))
+    reader = EventReader(Layout(ModelSpec.model_validate(model)))
+    [item] = reader.read(encode_row(cohort_row({"patient": "p1", heading: "SICU", "died": "no"})), "here")
+    values = {fact.variable: fact.value for resource in resources_of(item) for fact in resource.facts}
+    assert values[heading] == 1
 
 
 def test_an_outcome_with_codes_is_not_guessed():

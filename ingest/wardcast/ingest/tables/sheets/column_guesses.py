@@ -59,7 +59,8 @@ def _looks_like_follow_up(name: str) -> bool:
 def choose_unused_name(text: str, taken: Collection[str]) -> str:
     """Return a valid variable name from `text`, adding "_of" while it is taken or is a heading such as "time"."""
     name = to_valid_name(text.casefold())[:_MAX_NAME_LENGTH]
-    while name in _RESERVED_NAMES or name in taken or column_role(name):
+    # A name such as "care_unit" has the role "unit" whatever is added to it. A wide table does not read that role.
+    while name in _RESERVED_NAMES or name in taken or column_role(name) not in (None, "unit"):
         name += "_of"
     return name
 

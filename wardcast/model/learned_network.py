@@ -39,9 +39,14 @@ class LearnedNetwork(Generic[_Definition]):
     local_counts: Counts
 
     @classmethod
+    def no_counts(cls, definition: _Definition) -> Counts:
+        """Return the counts of no cases, in the form that this class keeps them."""
+        return Counts.zeros(definition.structure)
+
+    @classmethod
     def from_priors(cls, definition: _Definition) -> Self:
         """Return a network that has learned nothing, and answers from its stated priors."""
-        return cls(definition, Counts.zeros(definition.structure), Counts.zeros(definition.structure))
+        return cls(definition, cls.no_counts(definition), cls.no_counts(definition))
 
     @cached_property
     def total_counts(self) -> Counts:
@@ -81,8 +86,7 @@ class LearnedNetwork(Generic[_Definition]):
 
     def as_inherited(self) -> Self:
         """Return the network with all its counts marked as inherited, as another store will see them."""
-        no_counts = self.from_priors(self.definition).local_counts
-        return replace(self, inherited_counts=self.total_counts, local_counts=no_counts)
+        return replace(self, inherited_counts=self.total_counts, local_counts=self.no_counts(self.definition))
 
     @classmethod
     def inherit(cls, definition: _Definition, old: "LearnedNetwork[Any]") -> Self:

@@ -1,5 +1,7 @@
 """Intervals hold their risk, keep their order across horizons, and widen for what is unknown."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -14,21 +16,21 @@ from wardcast.predictors.credible_intervals import predict_with_intervals
 from wardcast.predictors.forecast import predict_horizons
 
 
-def random_moments(model, count, unknown_share=0.0):
+def random_features(model, count, unknown_share=0.0):
     """Any states at all, most of them in combinations that the fit never saw."""
     random = np.random.default_rng(0)
     sizes = [len(states) for states in model.discretiser.states.values()]
     findings = random.integers(sizes, size=(count, len(sizes))).astype(np.int8)
     is_measured = [not node.elapsed for node in model.spec.nodes.values()]
     findings[(random.random(findings.shape) < unknown_share) & is_measured] = UNOBSERVED
-    return FeatureBatch(findings, np.zeros(count), [{}] * count)
+    return FeatureBatch.from_findings(findings)
 
 
 @pytest.mark.parametrize("name", [*shipped.list_model_names(), "triage", "therapy"])
 @pytest.mark.parametrize("unknown_share", [0.0, 0.3])
 def test_an_interval_holds_its_risk_and_no_bound_falls_as_the_horizon_grows(name, unknown_share):
     version = source(name).first_version()
-    _, risks, intervals = predict_with_intervals(version.readouts, random_moments(version.model, 60, unknown_share))
+    _, risks, intervals = predict_with_intervals(version.forecasts, random_features(version.model, 60, unknown_share))
     assert (intervals[..., 0] <= risks + 1e-12).all()
     assert (risks <= intervals[..., 1] + 1e-12).all()
     assert (np.diff(intervals, axis=1) >= 0).all()
@@ -43,8 +45,8 @@ def test_one_state_that_the_fit_never_saw_leaves_the_interval_usable(pipeline, n
     rows = []
     for node, states in enumerate(run.model.discretiser.states.values()):
         rows += [np.where(np.arange(len(usual)) == node, state, usual) for state in range(len(states))]
-    moments = FeatureBatch(np.array(rows, np.int8), np.zeros(len(rows)), [{}] * len(rows))
-    _, risks, intervals = predict_with_intervals(run.updater.version.readouts, moments)
+    features = FeatureBatch.from_findings(np.array(rows, np.int8))
+    _, risks, intervals = predict_with_intervals(run.updater.version.forecasts, features)
     assert (risks < 0.05).any()
     assert intervals[risks < 0.05, 1].max() < 0.5
 
@@ -52,14 +54,14 @@ def test_one_state_that_the_fit_never_saw_leaves_the_interval_usable(pipeline, n
 @pytest.mark.parametrize("name", shipped.list_model_names())
 def test_unknown_inputs_widen_the_interval(name):
     version = source(name).first_version()
-    readout, model = version.readouts[0], version.model
+    forecast, model = version.forecasts[0], version.model
     findings = np.zeros((40, len(model.spec.nodes)), np.int8)
-    findings[:, readout.interval.finding_columns[1:]] = sample(readout.network, len(findings))[:, 1:]
-    gaps = random_moments(model, len(findings), unknown_share=0.5)
-    known = gaps._replace(findings=findings)
-    unknown = gaps._replace(findings=np.where(gaps.findings == UNOBSERVED, gaps.findings, findings))
+    findings[:, forecast.interval.finding_columns[1:]] = sample(forecast.predictor.network, len(findings))[:, 1:]
+    gaps = random_features(model, len(findings), unknown_share=0.5)
+    known = replace(gaps, findings=findings)
+    unknown = replace(gaps, findings=np.where(gaps.findings == UNOBSERVED, gaps.findings, findings))
     widths = [
-        np.diff(logit(predict_with_intervals(version.readouts, moments)[2])).mean() for moments in (known, unknown)
+        np.diff(logit(predict_with_intervals(version.forecasts, features)[2])).mean() for features in (known, unknown)
     ]
     assert widths[1] > widths[0]
 
@@ -67,13 +69,13 @@ def test_unknown_inputs_widen_the_interval(name):
 @pytest.mark.parametrize(("name", "node"), [("triage", "pulse"), ("therapy", "stage")])
 def test_an_unknown_inputs_variance_is_that_of_the_risks_that_its_states_would_give(name, node):
     version = source(name).first_version()
-    readout, column = version.readouts[0], list(version.model.spec.nodes).index(node)
+    forecast, column = version.forecasts[0], list(version.model.spec.nodes).index(node)
     count = len(version.model.discretiser.states[node])
     findings = np.zeros((count + 1, len(version.model.spec.nodes)), np.int8)
     findings[:, column] = [UNOBSERVED, *range(count)]
-    moments = FeatureBatch(findings, np.zeros(count + 1), [{}] * (count + 1))
-    risks, variances = predict_horizons([readout], moments)[1], readout.input_variances(moments)
-    shares = readout.network.joint([node], readout.interval.to_cases(findings)[0])
+    features = FeatureBatch.from_findings(findings)
+    risks, variances = predict_horizons([forecast], features), forecast.predict_with_variances(features).input_variances
+    shares = forecast.predictor.network.joint([node], forecast.interval.to_cases(findings)[0])
     assert variances[0] == pytest.approx(shares @ (risks[1:] - risks[0]) ** 2)
     assert variances[0].all()
     assert not variances[1:].any()

@@ -1,3 +1,5 @@
+"""Each read-out's risks in a running pipeline, against sums worked out by hand."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +10,8 @@ from tests.support.feeds.fhir import ILL, admitted, measured, patient, stay
 from tests.support.feeds.worlds import episode_events
 from tests.support.oracles.findings_and_labels import Case
 from tests.support.pipeline import edited, source
+from wardcast.features.batches import FeatureBatch
 from wardcast.predictors.gaussian_weights import GaussianWeights
-from wardcast.versions.version import ModelVersion
 
 YEAR = 8766
 
@@ -60,20 +62,17 @@ def test_with_only_the_tables_weights_at_one_the_weighted_readout_is_the_network
     run = pipeline()
     run.send(admitted(2, values=ILL), 2.5)
     findings, version = np.frombuffer(run.findings()["p", fhir.at(2)], np.int8)[None], run.updater.version
-    interval, network = run.model.intervals[0], version.networks["sepsis:6h"]
-    ones = np.isin(interval.terms, interval.structure.names).astype(float)
+    interval, network = run.model.intervals[0], version.learned["sepsis:6h"].posterior
+    ones = np.isin(version.predictors[0].term_names, interval.structure.names).astype(float)
     ones[0] = np.log(network.table("sepsis")[1] / network.table("sepsis")[0])
-    learned = {
-        **version.learned,
-        interval.name: replace(version.learned[interval.name], weights=GaussianWeights(ones, ones)),
-    }
-    hazard = ModelVersion(run.model, learned).hazards(0, findings)[0]
+    predictor = replace(version.predictors[0], weights=GaussianWeights(ones, ones))
+    [hazard] = predictor.predict_hazards(FeatureBatch.from_findings(findings))
     assert hazard == pytest.approx(network.joint(["sepsis"], interval.to_cases(findings)[0])[1], rel=1e-9)
 
 
 def test_a_state_that_was_never_seen_is_no_alarm():
     version = source("icu-sepsis").fitted.version
-    counts, network = version.learned["sepsis:6h"].total_counts, version.networks["sepsis:6h"]
+    counts, network = version.learned["sepsis:6h"].total_counts, version.learned["sepsis:6h"].posterior
     assert not counts.table("age")[..., -1].any()
     ratios = network.table("age")[1, :, -1] / network.table("age")[0, :, -1]
     assert ratios == pytest.approx(1, abs=0.1)
@@ -84,13 +83,13 @@ def test_online_steps_reach_the_batch_fit_and_drift_adds_to_the_intercepts_varia
     terms = np.column_stack([np.ones(40_000), random.normal(size=(40_000, 2))])
     labels = (random.random(40_000) < 1 / (1 + np.exp(-terms @ [-2, 0.8, -0.3]))).astype(np.int8)
     online = prior = GaussianWeights(np.array([-2.0, 0.2, 0.2]), np.eye(3) * 5)
-    batch = prior.fitted(terms, labels, np.ones(40_000))
+    batch = prior.fit(terms, labels, np.ones(40_000))
     for rows in np.split(np.arange(40_000), 80):
-        online = online.stepped(terms[rows], labels[rows], np.ones(500))
+        online = online.update(terms[rows], labels[rows], np.ones(500))
     assert batch.mean == pytest.approx([-2, 0.8, -0.3], abs=0.05)
     assert online.mean == pytest.approx(batch.mean, abs=0.01)
     wanted = np.linalg.inv(0.3 * batch.precision) + np.diag([0.01, 0, 0])
-    assert np.linalg.inv(batch.loosened(0.3, 0.01).precision) == pytest.approx(wanted)
+    assert np.linalg.inv(batch.forget(0.3, 0.01).precision) == pytest.approx(wanted)
 
 
 def test_earlier_diagnoses_and_time_in_hospital_become_findings(pipeline):

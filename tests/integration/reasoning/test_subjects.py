@@ -1,3 +1,5 @@
+"""Questions about one patient, against enumeration and finite differences."""
+
 from dataclasses import replace
 from itertools import product
 
@@ -7,7 +9,7 @@ import pytest
 from tests.support.feeds.fhir import ILL, admitted
 from tests.support.oracles.networks import log_odds, nudged, posterior
 from tests.support.pipeline import source
-from wardcast.bayes import Counts, Network
+from wardcast.bayes import Network
 from wardcast.bayes.causal import apply_intervention
 from wardcast.bayes.sampling import sample
 from wardcast.bayes.sensitivity import apply_proportional_covariation
@@ -21,7 +23,6 @@ from wardcast.reasoning.subject import Subject
 from wardcast.reasoning.what_if import what_if
 from wardcast.serving.risks.live_patient import load_live_patient
 from wardcast.versions.model import Model
-from wardcast.versions.version import Learned, ModelVersion
 
 SCAN = {"absent": 1.0, "present": 3.0}
 
@@ -32,7 +33,7 @@ def therapy(**evidence):
 
 def three_years(evidence, **forced):
     """The model file's risk, summed by hand over every state of the covariates."""
-    network, risk = therapy().readouts[0].network, 0
+    network, risk = therapy().predictor.network, 0
     network = apply_intervention(network, forced)
     shares = posterior(network, ["stage", "surgery", "marker"], evidence)
     for late, operated, high in product(range(2), repeat=3):
@@ -84,7 +85,7 @@ def test_the_next_test_of_an_exact_model_matches_enumeration():
     for one, node, states in zip(
         found, ("stage", "marker", "spread"), (("early", "late"), ("low", "high"), ("absent", "present")), strict=True
     ):
-        chances = posterior(therapy().readouts[0].network, [node], evidence)
+        chances = posterior(therapy().predictor.network, [node], evidence)
         risks = np.array([three_years(evidence | {node: state}) for state in states])
         joint = np.array([1 - risks, risks]) * chances
         bits = (joint * np.log2(joint / np.outer(joint.sum(1), joint.sum(0)))).sum()
@@ -106,17 +107,20 @@ def test_slopes_match_finite_differences(ill, which):
         "static": lambda: Subject.from_evidence(source("triage").first_version(), {"pulse": "fast"}, horizon="8h"),
         "weighted": lambda: ill("12h").subject,
     }[which]()
-    effects, readout = sensitivity.tornado(subject, spread=1e-4, most=8).effects, subject.readouts[-1]
+    effects, predictor = sensitivity.tornado(subject, spread=1e-4, most=8).effects, subject.forecasts[-1].predictor
     assert len(effects) == 8
     slopes, step = (
         apply_proportional_covariation(
-            readout.network, readout.slopes(subject.build_feature_batch(), readout.reached[-1])
+            predictor.network,
+            predictor.risk_gradient(subject.build_feature_batch(), predictor.interval.horizon_steps[-1]),
         ),
-        readout.reached[-1],
+        predictor.interval.horizon_steps[-1],
     )
     for cell in np.argsort(-np.abs(slopes))[:10]:
         low, high = (
-            replace(readout, network=nudged(readout.network, cell, move)).risks(subject.build_feature_batch())[0, step]
+            predictor.with_network(nudged(predictor.network, cell, move)).predict(
+                subject.build_feature_batch(), step + 1
+            )[0, step]
             for move in (-1e-9, 1e-9)
         )
         assert slopes[cell] == pytest.approx((high - low) / 2e-9, rel=1e-3)
@@ -128,16 +132,16 @@ def test_slopes_match_finite_differences(ill, which):
 
 def test_a_forecasts_variance_matches_finite_differences():
     subject = therapy(spread=SCAN)
-    [readout], moments = subject.readouts, subject.build_feature_batch()
-    network, rows = readout.network, readout.network.structure.rows
+    predictor, features = subject.predictor, subject.build_feature_batch()
+    network, rows = predictor.network, predictor.network.structure.rows
     total = 0
     for cell in np.flatnonzero(np.diff(rows, prepend=-1)):  # every node here has two states
         low, high = (
-            replace(readout, network=nudged(network, cell, step)).risks(moments)[0, 2] for step in (-1e-6, 1e-6)
+            predictor.with_network(nudged(network, cell, step)).predict(features, 3)[0, 2] for step in (-1e-6, 1e-6)
         )
-        value, size = network.tables[cell], readout.prior[cell : cell + 2].sum()
+        value, size = network.tables[cell], predictor.pseudo_counts[cell : cell + 2].sum()
         total += ((high - low) / 2e-6) ** 2 * value * (1 - value) / (size + 1)
-    assert readout.variances(moments)[0, 1] == pytest.approx(total, rel=1e-5)
+    assert predictor.predict_with_variances(features, [0, 2])[1][0, 1] == pytest.approx(total, rel=1e-5)
 
 
 def test_importance_sets_each_finding_to_its_worst_and_best():
@@ -193,18 +197,18 @@ def test_only_declared_treatments_can_be_set(ill):
 
 
 def learned_from(version, cases_of):
-    learned = {}
-    for part in version.model.networks:
-        zeros = Counts.zeros(part.structure)
-        learned[part.name] = Learned(zeros, zeros.add(cases_of(part)))
-    return ModelVersion(version.model, learned)
+    return version.with_networks(
+        replace(predictor, local_counts=predictor.local_counts.add(cases_of(predictor.interval)))
+        for predictor in version.predictors
+    )
 
 
 def test_static_intervals_cover_the_truth_nine_times_in_ten():
     first, random, covered = source("triage").first_version(), np.random.default_rng(0), []
     for _ in range(400):
         truths = {
-            one.interval.name: Network(one.interval.structure, random.gamma(one.prior + 0.5)) for one in first.readouts
+            one.interval.name: Network(one.interval.structure, random.gamma(one.pseudo_counts + 0.5))
+            for one in first.predictors
         }
         version = learned_from(first, lambda part, truths=truths: sample(truths[part.name], 800, random))
         evidence = {"age": "older", "lactate": "<=2", "pulse": str(random.choice(["normal", "fast"]))}
@@ -216,11 +220,11 @@ def test_static_intervals_cover_the_truth_nine_times_in_ten():
 
 def test_a_forecasts_intervals_cover_the_truth_though_each_patient_gives_several_slices():
     first, random, covered = source("therapy").first_version(), np.random.default_rng(1), []
-    [readout] = first.readouts
-    structure = readout.interval.structure
+    [predictor] = first.predictors
+    structure = predictor.interval.structure
     year, parents = structure.index("year"), list(structure.families[0][:-1])
     for _ in range(400):
-        truth = Network(structure, random.gamma(readout.prior))
+        truth = Network(structure, random.gamma(predictor.pseudo_counts))
         alive, slices = sample(truth, 600, random), []
         for elapsed in range(4):
             alive[:, year] = elapsed > 1
@@ -232,6 +236,6 @@ def test_a_forecasts_intervals_cover_the_truth_though_each_patient_gives_several
             learned_from(first, lambda _, own=slices: np.concatenate(own)), evidence, horizon="3y"
         )
         low, high = subject.predict_with_interval()[1]
-        moments = FeatureBatch(subject.findings[None], np.zeros(1), [{}])
-        covered.append(low <= replace(readout, network=truth).risks(moments)[0, 2] <= high)
+        features = FeatureBatch.from_findings(subject.findings[None])
+        covered.append(low <= predictor.with_network(truth).predict(features, 3)[0, 2] <= high)
     assert 0.85 <= np.mean(covered) <= 0.95

@@ -103,11 +103,11 @@ def test_mammography_meets_its_figure(table, tmp_path):
 def test_a_shipped_model_is_the_fit_of_its_cohort_and_knows_those_patients(table, tmp_path, saved, model, cohort):
     assert wardcast("fit", model, table(cohort), "-o", tmp_path / "fit")["refused"] == 0
     for own, again in zip(
-        source(model).first_version().readouts,
-        shipped.load_model_source(str(tmp_path / "fit")).first_version().readouts,
+        source(model).first_version().predictors,
+        shipped.load_model_source(str(tmp_path / "fit")).first_version().predictors,
         strict=True,
     ):
-        assert own.seen == pytest.approx(again.seen)
+        assert own.total_counts.values == pytest.approx(again.total_counts.values)
     report = validated(tmp_path, model, saved(pd.read_csv(table(cohort))[50:180], "renamed"))
     assert report["overlap"] >= 0.99 * report["episodes"]
     assert "were in the training data" in report["warnings"][0]

@@ -63,7 +63,7 @@ def test_a_beta_is_recovered_for_a_conditional_row_and_the_other_row_stays():
     pools, _ = pool_answers([answer(ElicitedQuantity("sepsis", "Yes", "age=older"), stats.beta(3, 27))])
     new = ModelVersion.from_priors(Model(render_model_with_priors(model, build_prior_rows(model, pools, 10)), "new"))
     assert new.model.text.startswith("# A static model")
-    pseudo_counts = new.readouts[0].interval.structure.table(new.readouts[0].prior, "sepsis")
+    pseudo_counts = new.predictors[0].interval.structure.table(new.predictors[0].pseudo_counts, "sepsis")
     assert pseudo_counts == pytest.approx(np.array([[19, 1], [27, 3]]), rel=2e-3)
 
 

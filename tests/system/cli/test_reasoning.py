@@ -71,7 +71,7 @@ def test_a_model_is_recovered_from_its_own_simulated_patients(tmp_path, suffix):
     )
     seen, wanted = (
         counts.table("relapsed").reshape(-1, 2),
-        truth.networks["relapsed:1y"].table("relapsed").reshape(-1, 2)[:, 1],
+        truth.learned["relapsed:1y"].posterior.table("relapsed").reshape(-1, 2)[:, 1],
     )
     totals = seen.sum(axis=1)
     assert totals.sum() > 9000

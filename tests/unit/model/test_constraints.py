@@ -1,3 +1,5 @@
+"""Relearning keeps to the rules that a model file gives for its arcs."""
+
 import numpy as np
 import pytest
 
@@ -24,9 +26,9 @@ def test_the_search_keeps_to_tiers_required_and_forbidden_arcs_and_the_limit_on_
 
     def found(rules):
         model = triage(rules).model
-        start, spec = model.intervals[0].structure, model.spec
-        limits = SearchLimits(allowed_arcs(spec, start), required_arcs(spec, start), spec.relearning.most_parents, 1000)
-        return list_arcs(learn("bic", start, cases, np.ones(5000), limits))
+        [interval, _] = model.intervals
+        limits = SearchLimits(allowed_arcs(interval), required_arcs(interval), model.spec.relearning.most_parents, 1000)
+        return list_arcs(learn("bic", interval.structure, cases, np.ones(5000), limits))
 
     tiers = "tiers: [age, pulse, lactate]"
     assert found(f"{{{tiers}}}") == {("age", "pulse"), ("age", "lactate"), ("pulse", "lactate")}
@@ -59,10 +61,11 @@ def test_stated_priors_and_counts_follow_the_arcs_that_stay():
         Node(n.name, n.states, {"sepsis": (), "pulse": ("sepsis", "age")}.get(n.name, n.parents)) for n in old.nodes
     )
     version = ModelVersion.from_priors(model.with_structures({0: new}))
-    network = version.networks["sepsis:4h"]
+    network = version.learned["sepsis:4h"].posterior
     assert network.table("sepsis") == pytest.approx([0.875, 0.125])
     assert network.table("pulse")[1] == pytest.approx(np.array([[0.3, 0.7]] * 2))
     assert version.model.fingerprint == model.fingerprint
 
+    version = ModelVersion.from_priors(version.model)
     version.learned["sepsis:4h"].local_counts.table("pulse")[1, :, 1] = [3, 4]
     assert inherit_version(model, version).learned["sepsis:4h"].total_counts.table("pulse")[1, 1] == 7

@@ -125,10 +125,9 @@ class LogisticHazard(NetworkHazard):
     # Parameters
 
     @classmethod
-    def from_priors(cls, definition: OutcomeInterval) -> Self:
-        """Return a predictor that has seen no row."""
-        family = (*definition.sparse_parents, 0)
-        return cls(definition, Counts.zeros(definition.structure, family), Counts.zeros(definition.structure, family))
+    def no_counts(cls, definition: OutcomeInterval) -> Counts:
+        """Return empty counts that include the outcome's sparse table."""
+        return Counts.zeros(definition.structure, (*definition.sparse_parents, 0))
 
     def save(self) -> NamedArrays:
         """Return the parents' tables and the seen rows. The regression is fitted again from those."""
@@ -337,5 +336,5 @@ class LogisticHazard(NetworkHazard):
 
 
 def _sparse_rows(counts: Counts) -> SparseCounts:
-    assert counts.sparse is not None  # `from_priors` and `load` always make them
+    assert counts.sparse is not None  # `no_counts` and `load` always make them
     return counts.sparse

@@ -132,16 +132,21 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
     # Parameters
 
     @classmethod
+    def no_counts(cls, definition: OutcomeInterval) -> Counts:
+        """Return empty counts, which include the contexts' tables if there are contexts."""
+        contexts = compile_contexts(definition)
+        return ContextCounts.empty(definition.structure, contexts) if contexts else super().no_counts(definition)
+
+    @classmethod
     def from_priors(cls, definition: OutcomeInterval) -> Self:
         """Return a predictor with no counts, and with the weights that the model file states."""
-        contexts = compile_contexts(definition)
-
-        def no_counts() -> Counts:
-            structure = definition.structure
-            return ContextCounts.empty(structure, contexts) if contexts else Counts.zeros(structure)
-
-        weights = stated_weight_prior(definition, base_rate=definition.prior_means[1])
-        return cls(definition, no_counts(), no_counts(), contexts, weights)
+        return cls(
+            definition,
+            inherited_counts=cls.no_counts(definition),
+            local_counts=cls.no_counts(definition),
+            contexts=compile_contexts(definition),
+            weights=stated_weight_prior(definition, base_rate=definition.prior_means[1]),
+        )
 
     def save(self) -> NamedArrays:
         """Return the counts, the contexts' counts and the weights."""

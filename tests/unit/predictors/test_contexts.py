@@ -1,5 +1,7 @@
 """Contexts, on simulated patients in whom a drug reverses what a fast pulse means."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,9 @@ from wardcast.errors import WardcastError
 from wardcast.evaluation.logistic import logit
 from wardcast.evaluation.performance import measure_performance
 from wardcast.features.batches import FeatureBatch, LessonBatch
-from wardcast.learning.challengers import KEPT, refit_version
+from wardcast.learning.challengers import refit_version
 from wardcast.learning.revision import revise, unlearn
+from wardcast.predictors.base import WARM_START_SHARE
 from wardcast.records.times import DAY
 from wardcast.versions import serialisation
 from wardcast.versions.description import describe_version
@@ -58,9 +61,12 @@ def lessons(seed, size=2000, version=1):
     drugged, fast = random.integers(2, size=(2, size))
     labels = (random.random(size) < np.where(drugged == fast, 0.05, 0.4)).astype(np.int8)
     findings = np.column_stack([drugged, np.where(random.random(size) < 0.1, -1, fast), random.integers(4, size=size)])
-    zeros, ones = np.zeros(size, np.int64), np.ones(size, np.int64)
-    columns = zeros, zeros, findings.astype(np.int8), labels, np.ones(size), np.arange(size), zeros
-    return LessonBatch(*columns, zeros, ones * version, np.empty((size, 0)))
+    batch = LessonBatch.from_labels(findings.astype(np.int8), labels, np.ones(size))
+    return replace(batch, patient_checksums=np.arange(size), served_versions=np.full(size, version))
+
+
+def hazards(predictor, findings):
+    return predictor.predict_hazards(FeatureBatch.from_findings(findings))
 
 
 def taught(own, days=20):
@@ -74,7 +80,7 @@ def taught(own, days=20):
 def test_a_context_learns_online_what_no_single_table_can():
     unseen, plain = lessons(99, 20_000), model(("contexts: {", "# {"))
     known = unseen.findings[:, 1] >= 0
-    risks, others = (taught(own).hazards(0, unseen.findings)[known] for own in (model(), plain))
+    risks, others = (hazards(taught(own).predictors[0], unseen.findings)[known] for own in (model(), plain))
     drugged, fast, _ = unseen.findings[known].T
     assert risks == pytest.approx(np.where(drugged == fast, 0.05, 0.4), abs=0.05)
     assert measure_performance(others, unseen.labels[known]).auroc == pytest.approx(0.5, abs=0.02)
@@ -82,10 +88,13 @@ def test_a_context_learns_online_what_no_single_table_can():
 
 def test_a_shift_is_what_an_arc_from_the_context_would_add_to_the_overall_ratio():
     joined = taught(model(("to: all}", "to: all}, {from: drugged, to: warm}")), 2)
-    table, seen = joined.networks[NAME].table("warm"), joined.learned[NAME].total_counts.table("warm").sum(axis=1)
+    table, seen = (
+        joined.learned[NAME].posterior.table("warm"),
+        joined.learned[NAME].total_counts.table("warm").sum(axis=1),
+    )
     overall = (seen[1] + 1) / (seen[0] * seen[1].sum() / seen[0].sum() + 1)
-    readout = taught(model(), 2).readouts[0]
-    inside, outside = readout.terms.shifts.means[[0, 2], readout.interval.structure.state_slice(3)]
+    readout = taught(model(), 2).predictors[0]
+    inside, outside = readout.design.shifts.means[[0, 2], readout.interval.structure.state_slice(3)]
     assert np.array([outside, inside]) == pytest.approx(np.log(table[1] / table[0] / overall))
 
 
@@ -99,9 +108,9 @@ def test_context_counts_equal_a_plain_count_and_can_be_taken_back():
 
 
 def test_each_slices_parts_add_up_to_its_log_odds():
-    readout, findings = taught(model(), 3).readouts[0], lessons(9, 50).findings
-    parts = np.array([readout.terms.pieces(row, readout.weights.mean).parts() for row in findings])
-    assert parts.sum(axis=1) == pytest.approx(logit(readout.hazards(findings)), abs=1e-10)
+    readout, findings = taught(model(), 3).predictors[0], lessons(9, 50).findings
+    parts = np.array([readout.split_log_odds(row).shapley_values() for row in findings])
+    assert parts.sum(axis=1) == pytest.approx(logit(hazards(readout, findings)), abs=1e-10)
     assert parts[:, 0] == pytest.approx(readout.weights.mean[0])
     assert (findings[:, 1] < 0).any()
     assert not parts[findings[:, 1] < 0, 2].any(), "an unknown finding has no part"
@@ -109,27 +118,29 @@ def test_each_slices_parts_add_up_to_its_log_odds():
 
 def test_a_risk_is_less_sure_inside_a_context_with_few_cases():
     batch = lessons(0, 20_000)
-    batch = batch.select((batch.findings[:, 0] == 0) | (batch.patients < 200))
-    readout = refit_version(ModelVersion.from_priors(model()), {}, batch, batch).readouts[0]
-    inside, _, outside, _ = readout.terms.shifts.variances
+    batch = batch.select((batch.findings[:, 0] == 0) | (batch.patient_checksums < 200))
+    readout = refit_version(ModelVersion.from_priors(model()), {}, batch, batch).predictors[0]
+    inside, _, outside, _ = readout.design.shifts.variances
     assert inside > 20 * outside
-    hazards, variances = readout.assessed(
-        FeatureBatch(np.array([[0, 0, 0], [1, 1, 0]], np.int8), np.zeros(2), [{}, {}])
+    risks, variances = readout.predict_with_variances(
+        FeatureBatch.from_findings(np.array([[0, 0, 0], [1, 1, 0]], np.int8)), [0]
     )
-    untreated, treated = (variances / (hazards * (1 - hazards)) ** 2).ravel()
+    untreated, treated = (variances / (risks * (1 - risks)) ** 2).ravel()
     assert treated > 5 * untreated
 
 
 def test_a_context_whose_node_is_unknown_adds_no_variance():
-    readout, findings = taught(model(), 3).readouts[0], np.array([[-1, 1, -1], [0, 1, -1]], np.int8)
-    unknown, known = readout.terms.with_variance(findings, readout.weights.mean, np.zeros_like(readout.terms.ratios))[1]
+    readout, findings = taught(model(), 3).predictors[0], np.array([[-1, 1, -1], [0, 1, -1]], np.int8)
+    unknown, known = readout.design.build_with_variances(
+        findings, readout.weights.mean, np.zeros_like(readout.design.log_ratios)
+    )[1]
     assert unknown == 0 < known
 
 
 def test_a_stored_version_gives_the_same_risks():
     version, findings = taught(model(), 3), lessons(9).findings
     loaded = serialisation.load_version(model(), serialisation.dump_version(version, deflate=False))
-    assert np.array_equal(loaded.hazards(0, findings), version.hazards(0, findings))
+    assert np.array_equal(hazards(loaded.predictors[0], findings), hazards(version.predictors[0], findings))
 
 
 def test_a_changed_context_starts_afresh_and_the_others_are_inherited():
@@ -138,7 +149,7 @@ def test_a_changed_context_starts_afresh_and_the_others_are_inherited():
     before, after = old.learned[NAME], inherit_version(changed, old).learned[NAME]
     assert np.array_equal(after.total_counts.within[..., [0, 2]], before.total_counts.within[..., [0, 2]])
     assert not after.total_counts.within[..., 1].any()
-    weights = dict(zip(changed.intervals[0].terms, after.weights.mean, strict=True))
+    weights = dict(zip(after.term_names, after.weights.mean, strict=True))
     assert (weights["fever shift"], weights["fever offset"]) == (0.2, 0.0)
 
 
@@ -147,27 +158,29 @@ def test_the_other_weights_make_up_for_a_context_that_is_removed():
     new = inherit_version(
         model((", fever: {node: warm, above: 37}", ""), ("treated: {node: drugged", "hot: {node: drugged")), old
     )
-    before, risks = old.readouts[0], old.hazards(0, findings)
-    terms, root = before.terms.of(findings), np.sqrt(risks * (1 - risks))
+    before, risks = old.predictors[0], hazards(old.predictors[0], findings)
+    terms, root = before.design.build(findings), np.sqrt(risks * (1 - risks))
     closest = np.linalg.lstsq(terms[:, :4] * root[:, None], terms @ before.weights.mean * root)[0]
-    assert new.readouts[0].weights.mean[0] == pytest.approx(closest[0], abs=0.05)
+    assert new.predictors[0].weights.mean[0] == pytest.approx(closest[0], abs=0.05)
     assert abs(before.weights.mean[0] - closest[0]) > 0.2
 
 
 def test_leaving_a_finding_out_gives_the_risk_with_it_unknown():
-    readout, kept = taught(model(), 3).readouts[0], 1 - np.eye(4)[1:]
+    readout, kept = taught(model(), 3).predictors[0], 1 - np.eye(4)[1:]
     for row in lessons(9, 20).findings:
         unknown = np.where(kept[:, 1:], row, -1).astype(np.int8)
-        pieces = readout.terms.pieces(row, readout.weights.mean)
-        assert pieces.keeping(kept) == pytest.approx(logit(readout.hazards(unknown)))
+        pieces = readout.split_log_odds(row)
+        assert pieces.log_odds_with(kept) == pytest.approx(logit(hazards(readout, unknown)))
 
 
 def test_a_challenger_with_new_arcs_keeps_its_contexts():
     champion, recent = taught(model(), 3), lessons(7, 20_000)
     arcs = model(("to: all}", "to: all}, {from: drugged, to: warm}")).intervals[0].structure
     new = refit_version(champion, {0: arcs}, recent, recent)
-    assert new.learned[NAME].inherited_counts.within == pytest.approx(KEPT * champion.learned[NAME].total_counts.within)
-    assert new.hazards(0, np.array([[0, 0, 0], [1, 0, 0]], np.int8)) == pytest.approx([0.05, 0.4], abs=0.03)
+    assert new.learned[NAME].inherited_counts.within == pytest.approx(
+        WARM_START_SHARE * champion.learned[NAME].total_counts.within
+    )
+    assert hazards(new.predictors[0], np.array([[0, 0, 0], [1, 0, 0]], np.int8)) == pytest.approx([0.05, 0.4], abs=0.03)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""An exact outcome with a regression prior, on patients drawn from a known network."""
+
 from dataclasses import replace
 from itertools import product
 
@@ -19,7 +21,7 @@ from wardcast.reasoning.subject import Subject
 from wardcast.reasoning.what_if import what_if
 from wardcast.versions import serialisation
 from wardcast.versions.inheritance import inherit_version
-from wardcast.versions.version import Learned, ModelVersion
+from wardcast.versions.version import ModelVersion
 
 NOISY = "noisy: {leak: 0.02, causes: {stage=late: 0.2, surgery=no: 0.05, marker=high: 0.1, year=early: 0.03}}"
 REGRESSION = NOISY, "regression: {changes_at: 2}"
@@ -27,14 +29,18 @@ PARENTS = ["stage", "surgery", "marker"]
 
 
 def truth():
-    return source("therapy").first_version().networks["relapsed:1y"]
+    return source("therapy").first_version().learned["relapsed:1y"].posterior
+
+
+def with_cases(version, cases):
+    [predictor] = version.predictors
+    return version.with_networks([replace(predictor, local_counts=predictor.local_counts.add(cases))])
 
 
 def learned(*edits, cases=None):
     first = edited("therapy", REGRESSION, *edits).first_version()
     [part], drawn = first.model.networks, sample(truth(), 3000) if cases is None else cases
-    counts = part.zeros().add(drawn[:, [truth().structure.index(name) for name in part.structure.names]])
-    return ModelVersion(first.model, {part.name: Learned(part.zeros(), counts)})
+    return with_cases(first, drawn[:, [truth().structure.index(name) for name in part.structure.names]])
 
 
 def risk(version, horizon="3y", **evidence):
@@ -66,7 +72,7 @@ def test_a_row_is_its_counts_with_a_penalised_logistic_model_as_the_prior_mean()
 
 def test_unknown_parents_are_summed_out_or_sampled(monkeypatch):
     version, evidence = learned(), {"spread": {"absent": 1.0, "present": 4.0}, "surgery": "no"}
-    shares = posterior(version.networks["relapsed:1y"], ["stage", "marker"], evidence).ravel()
+    shares = posterior(version.learned["relapsed:1y"].posterior, ["stage", "marker"], evidence).ravel()
     risks = [risk(version, surgery="no", stage=a, marker=b) for a, b in product(("early", "late"), ("low", "high"))]
     assert risk(version, **evidence) == pytest.approx(shares @ risks)
     monkeypatch.setattr(completions, "prod", lambda sizes: 10**9)
@@ -143,7 +149,7 @@ def test_a_full_table_keeps_its_rates_under_a_new_parent():
         "therapy", ("[surgery, spread, relapsed]", "[surgery, spread]"), ("stage=late: 0.2, ", "")
     ).first_version()
     [part] = first.model.networks
-    old = ModelVersion(first.model, {part.name: Learned(part.zeros(), part.zeros().add(sample(truth(), 3000)))})
+    old = with_cases(first, sample(truth(), 3000))
     before, after = (
         own.learned[part.name].total_counts.table("relapsed")
         for own in (old, inherit_version(source("therapy").first_version().model, old))

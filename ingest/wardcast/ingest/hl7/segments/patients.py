@@ -59,7 +59,8 @@ def identify_patient(context: Hl7MessageContext, segment: Segment, field_numbers
     site_authorities = patient_ids.record_number_systems
     candidates = _read_patient_numbers(segment, field_numbers)
     if survey := context.mapping.survey:
-        survey.identifier_systems.update({number.authority or number.type_code for number in candidates} - {""})
+        systems = {number.authority or number.type_code for number in candidates} - {""}
+        survey.identifier_systems.update(sorted(systems))  # so that a tie is always listed in one order
     if site_authorities:
         candidates = [
             number

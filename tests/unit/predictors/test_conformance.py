@@ -4,8 +4,10 @@ The patients are simulated. A high lactate raises their risk from 10% to 50%, an
 """
 
 import json
+import re
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,10 +59,22 @@ PRIORS = ["", "priors: {ill: {regression: {}}}\n"]
 HIGH_LACTATE = 1
 
 
-@pytest.fixture(params=[*registry.PREDICTOR_TYPES, ValueRegression], ids=lambda predictor_type: predictor_type.__name__)
+def load_documented_readout():
+    """Return the example class in CONTRIBUTING.md."""
+    page = (Path(__file__).parents[3] / "CONTRIBUTING.md").read_text("utf-8")
+    namespace = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], namespace)
+    return namespace["ClippedPosterior"]
+
+
+@pytest.fixture(
+    params=[*registry.PREDICTOR_TYPES, ValueRegression, load_documented_readout()],
+    ids=lambda predictor_type: predictor_type.__name__,
+)
 def model(request, monkeypatch):
     """Compile the first variant of the model file that the read-out accepts and is chosen for."""
-    monkeypatch.setattr(registry, "PREDICTOR_TYPES", [*registry.PREDICTOR_TYPES, ValueRegression])
+    if request.param not in registry.PREDICTOR_TYPES:
+        monkeypatch.setattr(registry, "PREDICTOR_TYPES", [request.param, *registry.PREDICTOR_TYPES])
     for arcs, priors in product(ARCS, PRIORS):
         try:
             compiled = Model(MODEL_FILE.replace("READOUT", request.param.readout) + arcs + priors, "model.yaml")

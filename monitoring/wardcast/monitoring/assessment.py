@@ -1,4 +1,8 @@
-"""Discrimination, calibration and drift of the recorded risks."""
+"""Judges all the risks that a store has recorded, for the report of `wardcast replay`.
+
+It gives discrimination and calibration at each horizon, and the burden of each outcome's alert. Drift is watched by
+`drift_monitor.py`.
+"""
 
 from array import array
 from collections.abc import Iterable
@@ -6,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardcast.evaluation.drift import DriftDetector
 from wardcast.evaluation.performance import PerformanceMetrics, measure_performance
 from wardcast.monitoring.predictions import RecordedPrediction
 from wardcast.scoring.alert_burden import AlertBurdenAccumulator, AlertBurdenReport
@@ -16,47 +19,35 @@ from wardcast.versions.model import Model
 
 @dataclass(frozen=True)
 class PredictionAssessment:
-    horizons: list[PerformanceMetrics]  # in the model's order
-    drift_alarms: list[int]
+    """How good the recorded risks were at each of the model's horizons, and what each outcome's alert would cost."""
+
+    horizons: list[PerformanceMetrics]
     alerts: list[AlertBurdenReport]
 
 
 def assess_predictions(model: Model, predictions: Iterable[RecordedPrediction], now: int) -> PredictionAssessment:
-    """Judge recorded risks by their labels. An episode with a dated outcome also stands for those with undated ones."""
-    columns, findings = [array("d") for _ in model.horizons], [bytearray() for _ in model.horizons]
-    # Overlapping windows share one onset, and would count it as several surprises.
-    apart = [
-        max(1, horizon // model.layout.step) if horizon == model.spec.outcomes[name].horizons[0] else 0
-        for name, horizon in model.horizons
-    ]
-    tallies = {model.alert_column(name): AlertBurdenAccumulator(model, name, now) for name in model.spec.outcomes}
-    outcomes = [list(model.spec.outcomes).index(name) for name, _ in model.horizons]
-    for row in predictions:
-        if tally := tallies.get(row.horizon_index):
-            tally.add(
-                row.episode,
-                row.time,
-                row.prediction_log.risks[row.horizon_index] if row.prediction_log.status == RiskStatusCode.OK else None,
-            )
-        if row.label:
-            fed = (
-                apart[row.horizon_index]
-                and (row.slice_number - model.spec.learning.from_slice) % apart[row.horizon_index] == 0
-            )
-            (label, share), risk = row.label, row.prediction_log.risks[row.horizon_index]
-            weight = share * row.onset_weight if row.episode.has_outcome(outcomes[row.horizon_index]) else share
-            columns[row.horizon_index].extend((row.time, fed, risk, label, weight, share / row.onset_weight))
-            if fed:
-                findings[row.horizon_index] += row.prediction_log.findings
-    figures, alarms = [], []
-    for (name, horizon), column, found in zip(model.horizons, columns, findings, strict=True):
-        table = np.array(column).reshape(-1, 6)
-        figures.append(measure_performance(*table[:, 2:5].T))
-        order = (table := table[table[:, 1] > 0])[:, 0].argsort(kind="stable")
-        times, _, risks, labels, _, seen_shares = table[order].T
-        members = model.discretiser.subgroup_membership(
-            np.frombuffer(found, np.int8).reshape(-1, len(model.spec.nodes))[order]
-        )
-        raised = DriftDetector(members.shape[1]).update(risks * seen_shares, labels, members)
-        alarms += [int(times[alarm.row]) + horizon + model.spec.outcomes[name].label_lag for alarm in raised]
-    return PredictionAssessment(figures, sorted(alarms), [tally.report() for tally in tallies.values()])
+    """Compare recorded risks with their labels, and simulate the alerts that they would have raised.
+
+    An episode with a dated outcome is weighted up, to make up for those whose outcome came without a date.
+    """
+    outcome_numbers = [list(model.spec.outcomes).index(outcome) for outcome, _ in model.horizons]
+    burdens = {model.alert_column(name): AlertBurdenAccumulator(model, name, now) for name in model.spec.outcomes}
+    # For each horizon, a flat run of (risk, label, sample weight). There may be millions, so they are not objects.
+    labelled_risks = [array("d") for _ in model.horizons]
+    for prediction in predictions:
+        horizon = prediction.horizon_index
+        risk = prediction.prediction_log.risks[horizon]
+        if burden := burdens.get(horizon):
+            was_shown = prediction.prediction_log.status == RiskStatusCode.OK
+            burden.add(prediction.episode, prediction.time, risk if was_shown else None)
+        if prediction.label:
+            label, sample_weight = prediction.label
+            if prediction.episode.has_outcome(outcome_numbers[horizon]):
+                sample_weight *= prediction.onset_weight
+            labelled_risks[horizon].extend((risk, label, sample_weight))
+
+    performance = []
+    for flat_rows in labelled_risks:
+        risks, labels, sample_weights = np.array(flat_rows).reshape(-1, 3).T
+        performance.append(measure_performance(risks, labels, sample_weights))
+    return PredictionAssessment(performance, [burden.report() for burden in burdens.values()])

@@ -1,183 +1,182 @@
-"""Follows the calibration of the served model and of a frozen copy, as lessons are released."""
+"""Feeds each outcome's `DriftMonitor` from the store, and stores its state, its figures and its alarms.
+
+The live service calls `CalibrationTracker.step` every second. A replay calls `step_during_replay` as its clock moves,
+and `step` at its end. So both raise the same alarms, and a service that takes over a replayed store carries on from it.
+"""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import lru_cache
+from dataclasses import dataclass
+from datetime import datetime
 
 import msgspec
-import numpy as np
-from msgspec import Struct
-from numpy.typing import ArrayLike
+from sqlalchemy import Connection
 
-from wardcast.arrays import Floats
-from wardcast.evaluation.drift import ALARM_THRESHOLD, DriftDetector
-from wardcast.evaluation.performance import PerformanceMetrics, measure_performance, reliability_curve
-from wardcast.features.batches import LessonBatch
-from wardcast.records.times import ALWAYS, HOUR, format_duration, format_instant
+from wardcast.monitoring.drift_monitor import CalibrationAlarm, DriftMonitor
+from wardcast.records.times import ALWAYS, HOUR, format_instant
 from wardcast.service.logs import log
 from wardcast.store.database import Store
 from wardcast.store.feeds import outages
 from wardcast.store.learning import calibration, diagnosis_counts, lesson_arrays
 from wardcast.store.registry import decisions, models, versions
 from wardcast.store.registry.decisions import SYSTEM_ACTOR, DecisionKind
-from wardcast.store.registry.models import StoredModel
+from wardcast.store.registry.models import ModelProgress, StoredModel
 from wardcast.store.sql.bulk import WriteConflictError
 from wardcast.versions.version import ModelVersion
 
-TRACKED_COPIES = ("served", "frozen")
-WHOLE_POPULATION = "all"
-_BINS = 10
-_LABEL, _SHARE, _GROUPS = range(2, 5)
-"""The window's columns, after the risk by each copy."""
+_NO_METRICS = msgspec.msgpack.encode([])
 
 
 @dataclass(frozen=True)
-class CalibrationMetrics(PerformanceMetrics):
-    """For one copy and subgroup, over the latest predictions. A figure is null where they cannot support it."""
+class _MonitorUpdate:
+    """A monitor that has observed one batch of lessons, and has yet to be saved."""
 
     outcome: str
-    horizon: str
-    copy: str
-    subgroup: str
-    reliability: list[tuple[float, float]]  # the mean risk and the observed rate, by tenths
-    towards_alarm: float  # the detector's evidence, as a share of its threshold
-
-
-class _State(Struct):
-    cursor: int = ALWAYS
-    subgroups: str = ""
-    starts: list[int] = msgspec.field(default_factory=lambda: [0, 0])  # the served line's first version; the frozen one
-    detectors: list[list[float] | None] = msgspec.field(default_factory=lambda: [None, None])
-    window: bytes = b""
+    monitor: DriftMonitor
+    save_count: int  # of the state that it started from, by which the store notices a second tracker
+    onset_weight: float
+    alarms: list[CalibrationAlarm]
+    is_changed: bool
+    is_caught_up: bool  # whether it has observed every lesson that is ready
 
 
 class CalibrationTracker:
-    """All that it knows is in the store, so it can be restarted, or run twice over."""
+    """Runs the drift monitors of one model. Their state is in the store, so it can be restarted, or run twice over."""
 
     def __init__(self, store: Store, stored: StoredModel, *, frozen: bool = False) -> None:
-        """Nothing guards a `frozen` model's outcome feed, so there an alarm is the only sign of its silence."""
-        self._store, self._stored, self._model, self._is_guarded = store, stored, stored.model, not frozen
-        self._subgroups = list(stored.model.spec.monitoring.subgroups)
-        self._frozen = lru_cache(maxsize=1)(self._load)
-        self._seen: dict[int, object] = {}
+        """Set `frozen` for a model that does not learn.
 
-    def _load(self, edition: versions.VersionStamp) -> ModelVersion:
-        with self._store.read() as connection:
-            return versions.load(connection, self._stored.id, self._model, edition.number)
+        A dead outcome feed would read as drift, so the tracker usually waits for the feed, and the updater reports its
+        silence. Nothing checks a frozen model's feed, so there the tracker does not wait: an alarm is the only sign.
+        """
+        self._store = store
+        self._stored = stored
+        self._waits_for_outcome_feed = not frozen
+        self._first_intervals = [
+            number for number, interval in enumerate(stored.model.intervals) if interval.after == 0
+        ]
+        self._frozen_copies: dict[versions.VersionStamp, ModelVersion] = {}  # only the latest is kept
+        self._caught_up_with: dict[int, tuple[int, int, int]] = {}  # by interval; spares an idle step its queries
 
     def step(self) -> None:
-        for i, interval in enumerate(self._model.intervals):
-            with suppress(WriteConflictError):
-                while interval.after == 0 and self._follow(i):
+        """Observe all the lessons that are ready. Store the calibration figures, and store and log any alarms."""
+        for interval_number in self._first_intervals:
+            with suppress(WriteConflictError):  # another tracker has done the same work
+                while self._step_one_batch(interval_number):
                     pass
 
-    def _follow(self, i: int) -> bool:
-        """Take the next of an interval's lessons. Return whether more may be waiting."""
-        own, interval = self._stored.id, self._model.intervals[i]
-        outcome, stride = list(self._model.spec.outcomes)[interval.outcome], min(HOUR, self._model.layout.step)
+    def step_during_replay(self, connection: Connection) -> None:
+        """Observe all the lessons that are ready, and store any alarms, within a replay's own transaction.
+
+        The calibration figures are slow to work out and nobody is watching, so they are left for the next `step`.
+        """
+        progress = models.load_progress(connection, self._stored.id)
+        if progress.clock == ALWAYS:
+            return
+        saved_metrics = calibration.load_metrics(connection, self._stored.id)
+        for interval_number in self._first_intervals:
+            until = self._find_ready_until(connection, interval_number, progress.clock)
+            is_caught_up = False
+            with suppress(WriteConflictError):
+                while not is_caught_up:
+                    update = self._observe_batch(connection, interval_number, progress, until)
+                    if update.is_changed:
+                        self._save(connection, update, saved_metrics.get(update.outcome, _NO_METRICS))
+                    is_caught_up = update.is_caught_up
+
+    def _step_one_batch(self, interval_number: int) -> bool:
+        """Observe and commit an interval's next batch of lessons. Return whether more may be ready."""
         with self._store.read() as connection:
-            reached = models.load_progress(connection, own)
-            until = (reached.clock - interval.release_delay) // stride * stride
-            if self._is_guarded:
-                until = min(until, lesson_arrays.outcome_feed_confirmed_until(connection, self._stored, i))
-            if reached.clock == ALWAYS or self._seen.get(i) == (seen := (until, reached.version, reached.baseline)):
+            progress = models.load_progress(connection, self._stored.id)
+            if progress.clock == ALWAYS:
                 return False
-            step, content = calibration.load_state(connection, own, outcome)
-            state = msgspec.msgpack.decode(content, type=_State) if content else _State()
-            starts = [versions.load_provenance(connection, own).base_version, reached.baseline]
-            frozen = versions.load_stamp(connection, own, reached.baseline)
-            onset_weight = diagnosis_counts.count_recent(connection, self._stored, reached.clock)[
-                interval.outcome
-            ].onset_weight
-            broken = outages.load_broken_spans(connection, self._stored)
-            lessons, cursor = lesson_arrays.load_served_lessons(
-                connection, self._stored, i, state.cursor, max(until, state.cursor), broken
-            )
+            until = self._find_ready_until(connection, interval_number, progress.clock)
+            store_position = (until, progress.version, progress.baseline)
+            if self._caught_up_with.get(interval_number) == store_position:
+                return False
+            update = self._observe_batch(connection, interval_number, progress, until)
 
-        changed, window = self._restarted(state, starts)
-        detectors = [DriftDetector(len(self._subgroups), kept) for kept in state.detectors]
-        # An alert that works prevents the outcome, which would pass for risks that are too high.
-        alarms, may_prevent = (
-            [],
-            reached.alerting and interval.outcome_spec.alert and not interval.outcome_spec.censored_by,
-        )
-        if lessons:
-            rows, times = self._rows(i, lessons, starts[0], self._frozen(frozen))
-            window = np.concatenate([window, rows])[-self._model.spec.monitoring.window :]
-            for copy, detector in enumerate(detectors):
-                dated_risks = rows[:, copy] * rows[:, _SHARE] / onset_weight
-                for alarm in detector.update(dated_risks, rows[:, _LABEL], rows[:, _GROUPS:] > 0):
-                    if may_prevent and alarm.miscalibration != "too low":
-                        continue
-                    subgroup = WHOLE_POPULATION if alarm.subgroup is None else self._subgroups[alarm.subgroup]
-                    details = {
-                        "outcome": outcome,
-                        "copy": TRACKED_COPIES[copy],
-                        "subgroup": subgroup,
-                        "risks": alarm.miscalibration,
-                    }
-                    alarms.append(details | {"at": format_instant(times[alarm.row] + interval.release_delay)})
-        if lessons or changed or cursor < until:
-            state.cursor, state.window = cursor, window.tobytes()
-            state.detectors = [detector.state.tolist() for detector in detectors]
-            shown = self._figures(outcome, format_duration(interval.until), window, detectors, onset_weight)
+        # The first step stores figures even if nothing is new, since a replay may have left them behind the state.
+        if update.is_changed or interval_number not in self._caught_up_with:
+            metrics = msgspec.msgpack.encode(update.monitor.measure_calibration(update.onset_weight))
             with self._store.write() as connection:
-                calibration.save(connection, own, outcome, step, *map(msgspec.msgpack.encode, (shown, state)))
-                for details in alarms:
-                    decisions.add(connection, own, DecisionKind.ALARM, SYSTEM_ACTOR, **details)
-            for details in alarms:
-                log.warning("Drift: the %(copy)s model's risks of %(outcome)s are %(risks)s (%(subgroup)s).", details)
-        if cursor >= until:
-            self._seen[i] = seen
-        return cursor < until
+                self._save(connection, update, metrics)
+            for alarm in update.alarms:
+                message = "Drift: the %(copy)s model's risks of %(outcome)s are %(risks)s (%(subgroup)s)."
+                log.warning(message, _describe_alarm(alarm))
+        if update.is_caught_up:
+            self._caught_up_with[interval_number] = store_position
+        return not update.is_caught_up
 
-    def _restarted(self, state: _State, starts: list[int]) -> tuple[bool, Floats]:
-        """Forget what was known of a copy that has been replaced. Return whether one was, and the window."""
-        subgroups, changed = repr(self._model.spec.monitoring.subgroups), state.starts != starts
-        if state.starts[0] != starts[0] or state.subgroups != subgroups:
-            state.detectors, state.window, changed = [None, None], b"", True
-        window = np.frombuffer(state.window).reshape(-1, _GROUPS + len(self._subgroups)).copy()
-        if state.starts[1] != starts[1]:
-            state.detectors[1], window[:, 1] = None, np.nan
-        state.starts, state.subgroups = starts, subgroups
-        return changed, window
+    def _find_ready_until(self, connection: Connection, interval_number: int, clock: int) -> int:
+        """Return the time before which an interval's slices have labels that can be trusted."""
+        model = self._stored.model
+        granularity = min(HOUR, model.layout.step)  # so that a clock that ticks every second rarely makes work
+        released_until = (clock - model.intervals[interval_number].release_delay) // granularity * granularity
+        if not self._waits_for_outcome_feed:
+            return released_until
+        confirmed_until = lesson_arrays.outcome_feed_confirmed_until(connection, self._stored, interval_number)
+        return min(released_until, confirmed_until)
 
-    def _rows(self, i: int, lessons: LessonBatch, line: int, frozen: ModelVersion) -> tuple[Floats, list[int]]:
-        rows = self._model.select_non_overlapping(self._model.intervals[i], lessons.slice_numbers) & (
-            lessons.served_versions >= line
+    def _observe_batch(
+        self, connection: Connection, interval_number: int, progress: ModelProgress, until: int
+    ) -> _MonitorUpdate:
+        """Load an interval's monitor, and give it the next batch of the lessons before `until`. Nothing is written."""
+        stored = self._stored
+        interval = stored.model.intervals[interval_number]
+        save_count, saved_state = calibration.load_state(connection, stored.id, interval.outcome_name)
+        base_version = versions.load_provenance(connection, stored.id).base_version
+        monitor = DriftMonitor(stored.model, interval_number, base_version, progress.baseline, saved_state)
+
+        onset_weight = diagnosis_counts.count_recent(connection, stored, progress.clock)[interval.outcome].onset_weight
+        broken_spans = outages.load_broken_spans(connection, stored)
+        lessons, monitor.cursor = lesson_arrays.load_served_lessons(
+            connection, stored, interval_number, monitor.cursor, max(until, monitor.cursor), broken_spans
         )
-        rows &= lessons.served_hazards > 0  # a model with no grounds expects nothing
-        findings = lessons.findings[rows]
-        copied = (
-            lessons.served_hazards[rows]
-            if frozen.unestimated_outcomes or not rows.any()
-            else frozen.predictors[i].predict_hazards(lessons.select(rows).features)
+        alarms = []
+        if lessons:
+            frozen = self._load_frozen_copy(connection, progress.baseline)
+            alarms = monitor.observe(lessons, frozen, onset_weight, is_alerting=progress.alerting)
+        is_caught_up = monitor.cursor >= until
+        return _MonitorUpdate(
+            outcome=interval.outcome_name,
+            monitor=monitor,
+            save_count=save_count,
+            onset_weight=onset_weight,
+            alarms=alarms,
+            is_changed=bool(lessons) or monitor.was_reset or not is_caught_up,
+            is_caught_up=is_caught_up,
         )
-        columns: list[ArrayLike] = [lessons.served_hazards[rows], copied, lessons.labels[rows], lessons.weights[rows]]
-        return np.column_stack([*columns, self._model.discretiser.subgroup_membership(findings)]), lessons.times[
-            rows
-        ].tolist()
 
-    def _figures(
-        self, outcome: str, horizon: str, window: Floats, detectors: list[DriftDetector], onset_weight: float
-    ) -> list[CalibrationMetrics]:
-        """Each onset in the window counts `onset_weight` times, for those that came undated."""
-        shown = []
-        for copy, detector in enumerate(detectors):
-            scored = window[~np.isnan(window[:, copy])]
-            for g, subgroup in enumerate([WHOLE_POPULATION, *self._subgroups]):
-                rows = scored[scored[:, _GROUPS + g - 1] > 0] if g else scored
-                shares = rows[:, _SHARE] * np.where(rows[:, _LABEL], onset_weight, 1.0)
-                columns = rows[:, copy], rows[:, _LABEL], shares
-                shown.append(
-                    CalibrationMetrics(
-                        **asdict(measure_performance(*columns)),
-                        outcome=outcome,
-                        horizon=horizon,
-                        copy=TRACKED_COPIES[copy],
-                        subgroup=subgroup,
-                        reliability=reliability_curve(*columns, _BINS),
-                        towards_alarm=(detector.evidence[g] if g else sum(detector.evidence)) / ALARM_THRESHOLD,
-                    )
-                )
-        return shown
+    def _load_frozen_copy(self, connection: Connection, number: int) -> ModelVersion:
+        stamp = versions.load_stamp(connection, self._stored.id, number)
+        if stamp not in self._frozen_copies:
+            self._frozen_copies = {stamp: versions.load(connection, self._stored.id, self._stored.model, number)}
+        return self._frozen_copies[stamp]
+
+    def _save(self, connection: Connection, update: _MonitorUpdate, metrics: bytes) -> None:
+        """Store a monitor with its alarms, or raise `WriteConflictError` if another tracker has stored one first."""
+        model_id = self._stored.id
+        calibration.save(connection, model_id, update.outcome, update.save_count, metrics, update.monitor.save())
+        for alarm in update.alarms:
+            decisions.add(connection, model_id, DecisionKind.ALARM, SYSTEM_ACTOR, **_describe_alarm(alarm))
+
+
+def list_alarm_times(connection: Connection, stored: StoredModel) -> list[str]:
+    """Return the times of a model's drift alarms, as ISO 8601 text, earliest first.
+
+    Each time comes once, though both copies of the model may have raised an alarm at it.
+    """
+    entries = decisions.list_for_models(connection, [stored.id])
+    times = {entry["details"]["at"] for entry in entries if entry["kind"] == DecisionKind.ALARM}
+    return sorted(times, key=datetime.fromisoformat)
+
+
+def _describe_alarm(alarm: CalibrationAlarm) -> dict[str, str]:
+    """Return an alarm's details, as the record of decisions holds them."""
+    return {
+        "outcome": alarm.outcome,
+        "copy": alarm.copy,
+        "subgroup": alarm.subgroup,
+        "risks": alarm.miscalibration,
+        "at": format_instant(alarm.time),
+    }

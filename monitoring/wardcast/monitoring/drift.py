@@ -8,8 +8,8 @@ from litestar import Router, get, post
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from wardcast.monitoring.calibration_tracker import CalibrationMetrics
 from wardcast.monitoring.decision_text import describe_decision
+from wardcast.monitoring.drift_monitor import CalibrationMetrics
 from wardcast.service.auth.callers import AccessScope, require_any_scope
 from wardcast.service.background.model_registry import ModelRegistry
 from wardcast.service.web.app_factory import AnyRequest

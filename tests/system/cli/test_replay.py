@@ -3,6 +3,8 @@ import json
 import sqlite3
 import subprocess
 from contextlib import closing, suppress
+from itertools import groupby
+from operator import itemgetter
 from random import Random
 
 import numpy as np
@@ -11,11 +13,16 @@ from sklearn.metrics import roc_auc_score
 
 from tests.support.feeds import fhir
 from tests.support.feeds.worlds import known
-from tests.support.pipeline import Pipeline, source
+from tests.support.pipeline import MODELS, Pipeline, source
 from tests.support.processes import COMMAND, environment, run, run_json, wait_for
 from wardcast import shipped
+from wardcast.ingest.files.chunks import read_files
+from wardcast.ingest.files.spool import open_spool
+from wardcast.monitoring.calibration_tracker import CalibrationTracker
 from wardcast.records.times import DAY
 from wardcast.simulation.ward import SIMULATION_START, SimulatedWard, WardScenario
+from wardcast.store.learning import calibration
+from wardcast.store.registry import decisions
 
 
 @pytest.fixture(scope="module")
@@ -33,9 +40,9 @@ def replay(events, name, model="icu-sepsis"):
     return "replay", events, "--model", model, "--store", f"{name}.db", "--predictions", f"{name}.csv"
 
 
-def assert_same_outcome(one, other):
-    assert one.with_suffix(".csv").read_text() == other.with_suffix(".csv").read_text()
-    with Pipeline(one.with_suffix(".db")) as a, Pipeline(other.with_suffix(".db")) as b:
+def assert_same_outcome(first, second):
+    assert first.with_suffix(".csv").read_text() == second.with_suffix(".csv").read_text()
+    with Pipeline(first.with_suffix(".db")) as a, Pipeline(second.with_suffix(".db")) as b:
         assert (a.findings(), a.lessons()) == (b.findings(), b.lessons())
         for name, learned in a.updater.version.learned.items():
             assert learned.local_counts.values == pytest.approx(
@@ -46,7 +53,7 @@ def assert_same_outcome(one, other):
 def test_a_replay_learns_and_reports(simulated):
     folder, summary = simulated
     assert summary["model_version"] > 5
-    assert (summary["refused"], summary["holds"], type(summary["drift_alarms"])) == (1, [], list)
+    assert (summary["refused"], summary["holds"]) == (1, [])
     assert summary["performance"][0]["auroc"] > 0.7
     lines = (folder / "whole.csv").read_text().splitlines()
     assert lines[0] == "patient,time,slice,outcome,horizon,status,risk,model_version"
@@ -54,7 +61,7 @@ def test_a_replay_learns_and_reports(simulated):
 
 
 def test_a_killed_replay_resumes_to_the_same_result(simulated):
-    folder, _ = simulated
+    folder, whole_summary = simulated
     arguments = replay(folder / "ward.ndjson", folder / "killed")
 
     def versions():
@@ -71,6 +78,8 @@ def test_a_killed_replay_resumes_to_the_same_result(simulated):
     summary = run_json(*arguments)
     assert 0 < summary["applied_before"] < summary["events"] - 1
     assert run_json("dead-letters", "list", "--store", folder / "killed.db")["total"] == 1
+    assert whole_summary["drift_alarms"], "the shipped model was not fitted on this ward"
+    assert summary["drift_alarms"] == whole_summary["drift_alarms"]
     assert_same_outcome(folder / "killed", folder / "whole")
 
 
@@ -122,6 +131,84 @@ def test_a_replay_serves_a_preliminary_value_until_its_correction_is_issued(tmp_
     with Pipeline(tmp_path / "s.db") as replayed:
         assert replayed.records() == live.records()
     assert "another --first" in run(*arguments, "--first", "2h", ok=False).stderr
+
+
+CHANGE_HOUR = 48
+LAST_HOUR = 120
+
+
+def write_pulse_ward(path, later_hazard):
+    """Write six-hour stays, four an hour, with a pulse for which the model `pulse` gives an hourly risk of 9%.
+
+    That risk is true until `CHANGE_HOUR`, and from then on the true one is `later_hazard`.
+    """
+    random = Random(0)
+    events = []
+    for number in range(4 * LAST_HOUR):
+        who = f"p{number}"
+        start = number // 4
+        events += [fhir.patient(who), fhir.stay(who, start, start + 6)]
+        events += [fhir.measured("heart_rate", 110, start + hour, who) for hour in (0, 3)]
+        for hour in range(start, start + 6):
+            if random.random() < (0.09 if hour < CHANGE_HOUR else later_hazard):
+                events.append(fhir.sepsis(hour + 0.5, who=who))
+                break
+    return fhir.write(path, events)
+
+
+def replay_pulse_ward(folder, later_hazard, *options):
+    events = write_pulse_ward(folder / "ward.ndjson", later_hazard)
+    return run_json(*replay(events, folder / "replayed", MODELS / "pulse.yaml"), *options)
+
+
+def stored_alarms(pipeline):
+    with pipeline.store.read() as connection:
+        entries = decisions.list_for_models(connection, [pipeline.stored.id])
+    alarms = [entry["details"] for entry in entries if entry["kind"] == "alarm"]
+    return sorted((alarm["at"], alarm["copy"], alarm["risks"]) for alarm in alarms)
+
+
+def stored_calibration(pipeline):
+    with pipeline.store.read() as connection:
+        return calibration.load_metrics(connection, pipeline.stored.id)
+
+
+@pytest.fixture(scope="module")
+def drifted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("drifted")
+    return folder, replay_pulse_ward(folder, later_hazard=0.3)
+
+
+def test_a_drifting_feed_raises_an_alarm_within_a_day_and_a_steady_one_raises_none(drifted, tmp_path):
+    _, summary = drifted
+    assert fhir.stamp(CHANGE_HOUR) < summary["drift_alarms"][0] < fhir.stamp(CHANGE_HOUR + 24)
+    assert replay_pulse_ward(tmp_path, later_hazard=0.09)["drift_alarms"] == []
+
+
+def test_a_replay_reports_the_alarms_that_the_live_service_raises(drifted, pipeline):
+    folder, summary = drifted
+    live = pipeline("pulse")
+    tracker = CalibrationTracker(live.store, live.stored)
+    with open_spool(read_files(live.reader, [folder / "ward.ndjson"], lambda *_: None)) as spool:
+        for known_time, events in groupby(spool.resources_in_time_order(), key=itemgetter(0)):
+            live.updater.apply([resource for _, _, resources in events for resource in resources], known_time)
+            tracker.step()
+        live.updater.apply((), spool.last_known + 1)
+        tracker.step()
+
+    live_alarms = stored_alarms(live)
+    assert {(copy, risks) for _, copy, risks in live_alarms} == {("served", "too low"), ("frozen", "too low")}
+    assert summary["drift_alarms"] == sorted({time for time, _, _ in live_alarms})
+    with Pipeline(folder / "replayed.db", "pulse") as replayed:
+        assert stored_calibration(replayed) == stored_calibration(live)
+        CalibrationTracker(replayed.store, replayed.stored).step()  # as a service that takes the store over
+        assert stored_alarms(replayed) == live_alarms
+
+
+@pytest.mark.parametrize(("options", "is_alarmed"), [((), False), (("--frozen",), True)])
+def test_a_dead_outcome_feed_is_taken_for_drift_only_under_a_frozen_model(tmp_path, options, is_alarmed):
+    summary = replay_pulse_ward(tmp_path, 0, *options)
+    assert bool(summary["drift_alarms"]) == is_alarmed
 
 
 @pytest.fixture(scope="module")

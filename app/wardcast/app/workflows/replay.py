@@ -14,9 +14,10 @@ from wardcast.ingest.files.summary import summarise_input
 from wardcast.ingest.mapping.site_file import Site
 from wardcast.monitoring import learning
 from wardcast.monitoring.assessment import assess_predictions
+from wardcast.monitoring.calibration_tracker import CalibrationTracker, list_alarm_times
 from wardcast.monitoring.episode_counts import count_episodes
 from wardcast.monitoring.predictions import PredictionsCsvWriter, read_predictions
-from wardcast.records.times import format_duration, format_instant
+from wardcast.records.times import format_duration
 from wardcast.store.database import Store
 from wardcast.store.feeds import outages
 from wardcast.store.registry import models
@@ -41,7 +42,8 @@ class ReplayWorkflow:
         """Replay the files through a model, and return its summary. `began` is a `time.perf_counter()` reading."""
         with spool_files(EventReader(stored.model.layout, self.site), self.files, self.encoding, report) as spool:
             updater = Updater(self.store, stored, self.mode)
-            applied_before = self._apply(updater, spool, report)
+            applied_before = self._start_or_resume(updater, spool)
+            self._replay(updater, spool, applied_before, report)
             report("Assessing", 0, 0)
             assessment = self._assess(stored, updater.clock)
             seconds = time.perf_counter() - began
@@ -54,30 +56,43 @@ class ReplayWorkflow:
                 **assessment,
             }
 
-    def _apply(self, updater: Updater, spool: Spool, report: ProgressCallback) -> int:
-        """Apply the events that an earlier run has not. Return how many that run had applied."""
+    def _start_or_resume(self, updater: Updater, spool: Spool) -> int:
+        """Store the refused events, and return how many resources an earlier run of the same files has applied."""
         model_id = updater.stored_model.id
-        position_name = f"replay {spool.digest}"
+        position_name = _position_name(spool)
+        first_option_name = f"{position_name} first"  # `--first` is stored as if it were another position
         updater.apply((), updater.clock, spool.dead_letters())
         warn_of_refusals(spool)
         with self.store.write() as connection:
             applied_before = models.load_position(connection, model_id, position_name)
-            if (
-                applied_before
-                and models.load_position(connection, model_id, f"{position_name} first") != self.mode.first
-            ):
+            if applied_before and models.load_position(connection, model_id, first_option_name) != self.mode.first:
                 raise WardcastError("The store holds a replay of these events with another --first. Use a new store.")
-            models.save_position(connection, model_id, f"{position_name} first", self.mode.first)
-        report("Replaying", applied_before, spool.resource_count)
-        replay_resources(
-            updater,
-            spool.resources_in_time_order(applied_before),
-            position_name,
-            applied_before,
-            spool.last_known,
-            lambda applied: report("Replaying", applied, spool.resource_count),
-        )
+            models.save_position(connection, model_id, first_option_name, self.mode.first)
         return applied_before
+
+    def _replay(self, updater: Updater, spool: Spool, applied_before: int, report: ProgressCallback) -> None:
+        """Apply the events that an earlier run has not, while watching for drift as the live service does.
+
+        The drift monitor looks each time that a revision is due. Those times do not depend on where batches end, and
+        its state commits with the batch, so a replay that is killed and resumed raises the same alarms.
+        """
+        tracker = CalibrationTracker(self.store, updater.stored_model, frozen=self.mode.frozen)
+        revision_period = updater.stored_model.model.spec.learning.revise_every
+        monitored_period = updater.clock // revision_period
+
+        def finish_batch(applied_count: int) -> None:
+            nonlocal monitored_period
+            period = updater.clock // revision_period
+            if period > monitored_period:
+                monitored_period = period
+                with updater.transaction() as connection:  # joins the batch's own transaction
+                    tracker.step_during_replay(connection)
+            report("Replaying", applied_count, spool.resource_count)
+
+        report("Replaying", applied_before, spool.resource_count)
+        resources = spool.resources_in_time_order(applied_before)
+        replay_resources(updater, resources, _position_name(spool), applied_before, spool.last_known, finish_batch)
+        tracker.step()
 
     def _assess(self, stored: StoredModel, clock: int) -> dict[str, Any]:
         """Judge the recorded risks, writing them to any predictions file. Return that part of the summary."""
@@ -86,20 +101,26 @@ class ReplayWorkflow:
             if self.predictions_file:
                 rows = self.predictions_file.write_through(stored.model, rows)
             assessment = assess_predictions(stored.model, rows, clock)
-            state = learning.build_learning_report(connection, stored)
+            learning_report = learning.build_learning_report(connection, stored)
             episodes = count_episodes(connection, stored)
             broken_feeds = outages.describe_faults(connection, stored)
+            drift_alarms = list_alarm_times(connection, stored)
         return {
-            "model_version": state.model_version,
-            "lessons": state.lessons,
+            "model_version": learning_report.model_version,
+            "lessons": learning_report.lessons,
             "episodes": episodes,
-            "undated": state.undated,
-            "holds": state.holds,
+            "undated": learning_report.undated,
+            "holds": learning_report.holds,
             "outages": broken_feeds,
             "performance": [
                 {"outcome": outcome, "horizon": format_duration(horizon), **asdict(figures)}
                 for (outcome, horizon), figures in zip(stored.model.horizons, assessment.horizons, strict=True)
             ],
             "alerts": assessment.alerts,
-            "drift_alarms": [format_instant(alarm) for alarm in assessment.drift_alarms],
+            "drift_alarms": drift_alarms,
         }
+
+
+def _position_name(spool: Spool) -> str:
+    """Return the name under which the store keeps how far a replay of these very events has come."""
+    return f"replay {spool.digest}"

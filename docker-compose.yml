@@ -1,4 +1,4 @@
-# The whole stack on one machine. `make .env` makes its passwords. See docs/deployment.md.
+# The whole stack on one machine. `make .env` makes its passwords. See docs/operating/deployment.md.
 name: wardcast
 
 x-service: &service

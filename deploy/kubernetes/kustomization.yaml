@@ -1,4 +1,4 @@
-# Wardcast's four services. Kafka, PostgreSQL, Redis and the Secret `wardcast` are yours: see docs/deployment.md.
+# Wardcast's four services. Kafka, PostgreSQL, Redis and the Secret `wardcast` are yours: see docs/operating/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: wardcast

@@ -1,4 +1,4 @@
-# Each alert has an entry in docs/runbook.md, and a test in rules_test.yml.
+# Each alert has an entry in docs/operating/runbook.md, and a test in rules_test.yml.
 groups:
   - name: wardcast
     rules:
@@ -7,7 +7,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "The risks of {{ $labels.model }} are no longer calibrated"
-          runbook: docs/runbook.md#wardcastdrift
+          runbook: docs/operating/runbook.md#wardcastdrift
 
       - alert: WardcastChallengerWaiting
         expr: max by (model) (wardcast_relearning_stage{stage="passed"}) == 1
@@ -15,14 +15,14 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "A challenger to {{ $labels.model }} waits for approval"
-          runbook: docs/runbook.md#wardcastchallengerwaiting
+          runbook: docs/operating/runbook.md#wardcastchallengerwaiting
 
       - alert: WardcastRelearningAbandoned
         expr: max by (model) (increase(wardcast_decisions_total{kind="abandoned"}[1d])) > 0
         labels: {severity: ticket}
         annotations:
           summary: "Relearning of {{ $labels.model }} was abandoned, so its drift may stand"
-          runbook: docs/runbook.md#wardcastrelearningabandoned
+          runbook: docs/operating/runbook.md#wardcastrelearningabandoned
 
       - alert: WardcastLearningPaused
         expr: max by (model) (wardcast_learning_paused) == 1
@@ -30,21 +30,21 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.model }} has learned nothing for a day, because it is paused"
-          runbook: docs/runbook.md#wardcastlearningpaused
+          runbook: docs/operating/runbook.md#wardcastlearningpaused
 
       - alert: WardcastFeedBroken
         expr: max by (model, variable, kind) (wardcast_feed_broken) == 1
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.variable }} is {{ $labels.kind }} across the ward, so it counts as unknown"
-          runbook: docs/runbook.md#wardcastfeedbroken
+          runbook: docs/operating/runbook.md#wardcastfeedbroken
 
       - alert: WardcastLessonsHeld
         expr: max by (model, outcome) (wardcast_lessons_held) == 1
         labels: {severity: page}
         annotations:
           summary: "The feed of {{ $labels.outcome }} is silent or late, so its lessons are held"
-          runbook: docs/runbook.md#wardcastlessonsheld
+          runbook: docs/operating/runbook.md#wardcastlessonsheld
 
       - alert: WardcastRefusals
         expr: >-
@@ -55,7 +55,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Over 5% of resources are being refused"
-          runbook: docs/runbook.md#wardcastrefusals
+          runbook: docs/operating/runbook.md#wardcastrefusals
 
       - alert: WardcastNoEvents
         expr: sum(increase(wardcast_resources_total{result="read"}[20m])) == 0
@@ -63,7 +63,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "No event has been read for half an hour"
-          runbook: docs/runbook.md#wardcastnoevents
+          runbook: docs/operating/runbook.md#wardcastnoevents
 
       - alert: WardcastPipelineBehind
         expr: time() - max by (model) (wardcast_applied_timestamp_seconds) > 60
@@ -71,7 +71,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "The workers of {{ $labels.model }} are behind, so risks are stale"
-          runbook: docs/runbook.md#wardcastpipelinebehind
+          runbook: docs/operating/runbook.md#wardcastpipelinebehind
 
       - alert: WardcastConsumerLag
         expr: max by (model, topic) (wardcast_consumer_lag_messages) > 10000
@@ -79,7 +79,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Messages are piling up in the {{ $labels.topic }} topic"
-          runbook: docs/runbook.md#wardcastconsumerlag
+          runbook: docs/operating/runbook.md#wardcastconsumerlag
 
       - alert: WardcastSlowRisks
         expr: histogram_quantile(0.99, sum by (le) (rate(wardcast_event_to_risk_seconds_bucket[5m]))) > 5
@@ -87,7 +87,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Events take over five seconds to reach their risks"
-          runbook: docs/runbook.md#wardcastslowrisks
+          runbook: docs/operating/runbook.md#wardcastslowrisks
 
       - alert: WardcastServerDown
         expr: min by (server) (wardcast_server_up) == 0
@@ -95,7 +95,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "The {{ $labels.server }} server is not answering"
-          runbook: docs/runbook.md#wardcastserverdown
+          runbook: docs/operating/runbook.md#wardcastserverdown
 
       - alert: WardcastAlertsUndelivered
         expr: sum by (destination) (increase(wardcast_alert_deliveries_total{result!="delivered"}[5m])) > 0
@@ -103,7 +103,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Bedside alerts are not reaching {{ $labels.destination }}"
-          runbook: docs/runbook.md#wardcastalertsundelivered
+          runbook: docs/operating/runbook.md#wardcastalertsundelivered
 
       - alert: WardcastCacheFailing
         expr: sum(rate(wardcast_cache_failures_total[5m])) > 0
@@ -111,7 +111,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Redis is failing, so every answer comes from the store"
-          runbook: docs/runbook.md#wardcastcachefailing
+          runbook: docs/operating/runbook.md#wardcastcachefailing
 
       - alert: WardcastServiceDown
         expr: up{job="wardcast"} == 0
@@ -119,7 +119,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} cannot be scraped"
-          runbook: docs/runbook.md#wardcastservicedown
+          runbook: docs/operating/runbook.md#wardcastservicedown
 
       # A service with no replica left loses its DNS name or its pods, and so its targets: there is no `up` to be 0.
       # The last line keeps this quiet where `wardcast serve` runs in place of the four services.
@@ -135,7 +135,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "No replica of {{ $labels.service }} answers"
-          runbook: docs/runbook.md#wardcastservicedown
+          runbook: docs/operating/runbook.md#wardcastservicedown
 
       - alert: WardcastUnwatched
         expr: absent(wardcast_model_version)
@@ -143,4 +143,4 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "No monitoring service is reporting, so most of these alerts cannot fire"
-          runbook: docs/runbook.md#wardcastunwatched
+          runbook: docs/operating/runbook.md#wardcastunwatched

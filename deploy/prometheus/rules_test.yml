@@ -14,7 +14,7 @@ tests:
           - exp_labels: {severity: ticket, model: m}
             exp_annotations:
               summary: The risks of m are no longer calibrated
-              runbook: docs/runbook.md#wardcastdrift
+              runbook: docs/operating/runbook.md#wardcastdrift
 
   - interval: 1m
     input_series:
@@ -28,7 +28,7 @@ tests:
           - exp_labels: {severity: ticket, model: m}
             exp_annotations:
               summary: A challenger to m waits for approval
-              runbook: docs/runbook.md#wardcastchallengerwaiting
+              runbook: docs/operating/runbook.md#wardcastchallengerwaiting
 
   - interval: 1m
     input_series:
@@ -42,7 +42,7 @@ tests:
           - exp_labels: {severity: page, model: m, variable: wbc, kind: silent}
             exp_annotations:
               summary: wbc is silent across the ward, so it counts as unknown
-              runbook: docs/runbook.md#wardcastfeedbroken
+              runbook: docs/operating/runbook.md#wardcastfeedbroken
 
   - interval: 1m
     input_series:
@@ -55,7 +55,7 @@ tests:
           - exp_labels: {severity: page, model: m, outcome: sepsis}
             exp_annotations:
               summary: The feed of sepsis is silent or late, so its lessons are held
-              runbook: docs/runbook.md#wardcastlessonsheld
+              runbook: docs/operating/runbook.md#wardcastlessonsheld
 
   - interval: 1m
     input_series:
@@ -70,7 +70,7 @@ tests:
           - exp_labels: {severity: ticket}
             exp_annotations:
               summary: Over 5% of resources are being refused
-              runbook: docs/runbook.md#wardcastrefusals
+              runbook: docs/operating/runbook.md#wardcastrefusals
 
   - interval: 1m
     input_series:
@@ -83,7 +83,7 @@ tests:
           - exp_labels: {severity: page}
             exp_annotations:
               summary: No event has been read for half an hour
-              runbook: docs/runbook.md#wardcastnoevents
+              runbook: docs/operating/runbook.md#wardcastnoevents
 
   - interval: 1m
     input_series:
@@ -96,7 +96,7 @@ tests:
           - exp_labels: {severity: page, model: m}
             exp_annotations:
               summary: The workers of m are behind, so risks are stale
-              runbook: docs/runbook.md#wardcastpipelinebehind
+              runbook: docs/operating/runbook.md#wardcastpipelinebehind
 
   - interval: 1m
     input_series:
@@ -109,7 +109,7 @@ tests:
           - exp_labels: {severity: ticket, model: m, topic: facts}
             exp_annotations:
               summary: Messages are piling up in the facts topic
-              runbook: docs/runbook.md#wardcastconsumerlag
+              runbook: docs/operating/runbook.md#wardcastconsumerlag
 
   - interval: 1m
     input_series:
@@ -124,7 +124,7 @@ tests:
           - exp_labels: {severity: ticket}
             exp_annotations:
               summary: Events take over five seconds to reach their risks
-              runbook: docs/runbook.md#wardcastslowrisks
+              runbook: docs/operating/runbook.md#wardcastslowrisks
 
   - interval: 1m
     input_series:
@@ -138,7 +138,7 @@ tests:
           - exp_labels: {severity: page, server: kafka}
             exp_annotations:
               summary: The kafka server is not answering
-              runbook: docs/runbook.md#wardcastserverdown
+              runbook: docs/operating/runbook.md#wardcastserverdown
 
   - interval: 1m
     input_series:
@@ -151,7 +151,7 @@ tests:
           - exp_labels: {severity: ticket}
             exp_annotations:
               summary: Redis is failing, so every answer comes from the store
-              runbook: docs/runbook.md#wardcastcachefailing
+              runbook: docs/operating/runbook.md#wardcastcachefailing
 
   - interval: 1m
     input_series:
@@ -164,7 +164,7 @@ tests:
           - exp_labels: {severity: ticket, job: wardcast, instance: a}
             exp_annotations:
               summary: a cannot be scraped
-              runbook: docs/runbook.md#wardcastservicedown
+              runbook: docs/operating/runbook.md#wardcastservicedown
 
   - interval: 1m
     input_series:  # serving dies, one of two updaters is scaled away, and ingest never starts
@@ -180,11 +180,11 @@ tests:
           - exp_labels: {severity: page, job: wardcast, service: ingest}
             exp_annotations:
               summary: No replica of ingest answers
-              runbook: docs/runbook.md#wardcastservicedown
+              runbook: docs/operating/runbook.md#wardcastservicedown
           - exp_labels: {severity: page, job: wardcast, service: serving}
             exp_annotations:
               summary: No replica of serving answers
-              runbook: docs/runbook.md#wardcastservicedown
+              runbook: docs/operating/runbook.md#wardcastservicedown
 
   - interval: 1m
     input_series:
@@ -197,7 +197,7 @@ tests:
           - exp_labels: {severity: page}
             exp_annotations:
               summary: No monitoring service is reporting, so most of these alerts cannot fire
-              runbook: docs/runbook.md#wardcastunwatched
+              runbook: docs/operating/runbook.md#wardcastunwatched
 
   - interval: 1m
     input_series:
@@ -210,7 +210,7 @@ tests:
           - exp_labels: {severity: ticket, model: m}
             exp_annotations:
               summary: Relearning of m was abandoned, so its drift may stand
-              runbook: docs/runbook.md#wardcastrelearningabandoned
+              runbook: docs/operating/runbook.md#wardcastrelearningabandoned
 
   - interval: 1m
     input_series:
@@ -223,7 +223,7 @@ tests:
           - exp_labels: {severity: ticket, model: m}
             exp_annotations:
               summary: m has learned nothing for a day, because it is paused
-              runbook: docs/runbook.md#wardcastlearningpaused
+              runbook: docs/operating/runbook.md#wardcastlearningpaused
 
   - interval: 1m
     input_series:
@@ -237,4 +237,4 @@ tests:
           - exp_labels: {severity: page, destination: Kafka}
             exp_annotations:
               summary: Bedside alerts are not reaching Kafka
-              runbook: docs/runbook.md#wardcastalertsundelivered
+              runbook: docs/operating/runbook.md#wardcastalertsundelivered

@@ -1,4 +1,4 @@
-# Sepsis from cultures, antibiotics and organ dysfunction. `docs/outcome-rules.md` shows its outcome.
+# Sepsis from cultures, antibiotics and organ dysfunction. `docs/modelling/outcome-rules.md` shows its outcome.
 name: sepsis-rule
 step: 1h
 variables:

@@ -1,4 +1,4 @@
-"""Findings and labels worked out the slow and plain way, from `docs/model-file.md` alone."""
+"""Findings and labels worked out the slow and plain way, from `docs/reference/model-file.md` alone."""
 
 from collections import defaultdict
 from itertools import pairwise

@@ -90,7 +90,8 @@ def watch(stack, program, monitoring):
 
 def test_the_alert_rules_pass_their_unit_tests_and_each_has_a_runbook_entry(alertmanager):
     subprocess.run(["promtool", "test", "rules", "rules_test.yml"], cwd=SETTINGS, check=True)
-    [group], runbook = yaml.load(SETTINGS / "rules.yml")["groups"], (ROOT / "docs" / "runbook.md").read_text()
+    [group] = yaml.load(SETTINGS / "rules.yml")["groups"]
+    runbook = (ROOT / "docs" / "operating" / "runbook.md").read_text()
     tested = {test["alert_rule_test"][-1]["alertname"] for test in yaml.load(SETTINGS / "rules_test.yml")["tests"]}
     assert {rule["alert"] for rule in group["rules"]} == tested == set(re.findall(r"^## (\w+)$", runbook, re.MULTILINE))
     assert all(rule["annotations"]["runbook"].endswith(f"#{rule['alert'].lower()}") for rule in group["rules"])

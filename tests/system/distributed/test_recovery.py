@@ -1,4 +1,4 @@
-"""The recoveries that docs/recovery.md describes."""
+"""The recoveries that docs/operating/recovery.md describes."""
 
 import signal
 import subprocess

@@ -1,8 +1,8 @@
 """Refuses a live event that is dated far ahead of those before it, when the events set the clock (`--clock events`).
 
 One mistyped year would otherwise carry the clock with it, and end every open episode. `serve` and the Kafka relay pass
-each event through a `ClockGuard` once it has been read. `date_outliers` does the same job for files, and docs/clock.md
-lists the rules. Times are in ms since the epoch.
+each event through a `ClockGuard` once it has been read. `date_outliers` does the same job for files, and
+docs/operating/recovery.md#wrongly-dated-events lists the rules. Times are in ms since the epoch.
 """
 
 from collections.abc import Sequence

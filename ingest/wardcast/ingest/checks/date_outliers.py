@@ -5,8 +5,8 @@ follow-up would seem to run on, and the store could never be served. A long gap 
 de-identified data set shifts each patient by years. So a gap is judged against the others in its history.
 
 `files.history` calls `find_outlier_cutoff` once all files have been read. `clock_guard` does the same job for a live
-feed, and docs/clock.md lists the rules. Times are in ms since the epoch. An *active hour* is one in which some event
-became known.
+feed, and docs/operating/recovery.md#wrongly-dated-events lists the rules. Times are in ms since the epoch. An *active
+hour* is one in which some event became known.
 """
 
 from collections.abc import Collection, Sequence

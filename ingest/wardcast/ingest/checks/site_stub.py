@@ -1,8 +1,9 @@
 """Writes a site file for the user to fill in, from what `wardcast check` did not understand in their feed.
 
-A site file maps one hospital's codes, units and places to a model's (see docs/site-file.md). The stub repeats the site
-file that is in use, and adds each suggestion as a comment. So it means the same as that file until a line is enabled,
-and enabling one only adds to it. Texts from the feed are quoted as JSON, which keeps them text in YAML.
+A site file maps one hospital's codes, units and places to a model's (see docs/integrating/site-file.md). The stub
+repeats the site file that is in use, and adds each suggestion as a comment. So it means the same as that file until a
+line is enabled, and enabling one only adds to it. Texts from the feed are quoted as JSON, which keeps them text in
+YAML.
 """
 
 from collections import defaultdict

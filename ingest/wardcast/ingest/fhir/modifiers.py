@@ -1,4 +1,6 @@
-"""Checks the FHIR elements that can change what the rest of a resource means. `docs/fhir.md` lists them all.
+"""Checks the FHIR elements that can change what the rest of a resource means.
+
+`docs/integrating/fhir.md` lists them all.
 
 A modifier extension may, for example, negate a result, so a resource with an unknown one is refused. An Observation's
 `focus` may say that it describes a fetus or a donor, and not the patient in whose record it is.

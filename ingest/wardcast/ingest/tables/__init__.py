@@ -8,5 +8,5 @@ A table becomes resources in two steps, which may run in different processes:
    into a resource, with the same code that reads FHIR.
 
 `parsing` interprets single cells and headings, `cohorts` handles a study's table under its own headings, and `sheets`
-reads tables for which there is no model yet. docs/tables.md describes the layouts for users.
+reads tables for which there is no model yet. docs/integrating/tables.md describes the layouts for users.
 """

@@ -17,7 +17,7 @@ MESSAGE_TYPES = """
     RRE RRG RRI RSP RTB SCN SDN SDR SIU SLN SLR SMD SQM SQR SRM SRR SSR SSU STC STI SUR TBR TCR TCU UDM VXQ VXR VXU VXX
 """.split()  # noqa: SIM905
 RESULT_EVENTS = ["ORU^R01", *(f"OUL^R2{n}" for n in range(1, 5)), "OPU^R25", *(f"ORU^R{n}" for n in (30, 31, 32, 40))]
-MANUAL = (Path(__file__).parents[4] / "docs" / "hl7v2.md").read_text()
+MANUAL = (Path(__file__).parents[4] / "docs" / "integrating" / "hl7v2.md").read_text()
 NO_BEARING = set(re.findall(r"\b[A-Z][A-Z\d]{2}\b", MANUAL.partition("## No bearing on a risk")[2]))
 
 

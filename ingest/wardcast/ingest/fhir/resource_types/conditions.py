@@ -2,7 +2,7 @@
 
 This module decides whether a diagnosis counts at all. It does not if it is unconfirmed, refuted or a relative's.
 `diagnosis_timing` then decides when it began. Diagnoses from HL7 v2 and from tables are built into Conditions and read
-here too. "Diagnoses" in `docs/fhir.md` lists the rules.
+here too. "Diagnoses" in `docs/integrating/fhir.md` lists the rules.
 
 Error messages start with a verb ("has the ..."), because the caller puts the resource's name before them.
 """

@@ -8,7 +8,7 @@ is one of:
 - *undated*: it may be new, but only a rough date, its recorded date or its visit says when;
 - *history*: it has no onset and is described as past. It never starts, ends or labels an episode at risk.
 
-`conditions` calls this. "Diagnoses" in `docs/fhir.md` lists the rules. Times are in ms since the epoch.
+`conditions` calls this. "Diagnoses" in `docs/integrating/fhir.md` lists the rules. Times are in ms since the epoch.
 """
 
 from wardcast.errors import WardcastError

@@ -2,7 +2,7 @@
 
 A stay is a fact at its start and, once it is over, a fact at its end. An Encounter gives a stay by its class, type or
 service, and one for each period that the patient spent in a location that the model names. `encounter_periods` works
-out the times, and `locations` the places. "Stays" in `docs/fhir.md` lists the rules.
+out the times, and `locations` the places. "Stays" in `docs/integrating/fhir.md` lists the rules.
 
 Error messages start with a verb ("ends before ..."), because the caller puts the resource's name before them.
 """

@@ -2,7 +2,8 @@
 
 An OBX is built into a FHIR Observation by `result_values`, and then read as FHIR is. This module adds what FHIR would
 have said outright: the result's status, its times, and a key by which a correction can find it. A fact is *effective*
-when the specimen was taken, and *known* when the result was issued. "Results" in `docs/hl7v2.md` lists the rules.
+when the specimen was taken, and *known* when the result was issued. "Results" in `docs/integrating/hl7v2.md` lists the
+rules.
 
 Error messages start with a verb ("has no ..."), because the caller puts the segment's name before them.
 """

@@ -1,6 +1,6 @@
 """Rewrites a cohort's row, as its authors headed and coded it, in the model's own names.
 
-The `table` section of the model file says how (see docs/model-file.md). For example, with
+The `table` section of the model file says how (see docs/reference/model-file.md). For example, with
 
     events: {died: {if: status=2}}
     follow_up: dtime (days)

@@ -1,8 +1,8 @@
 """Works out which of a cohort's columns give the outcome, the follow-up, the patient and the time of a visit.
 
 `model_draft` uses this for `wardcast model init`. What the user gave as options is checked, and the rest is guessed
-from the headings and the values. The result is the `table` section of a model file (see docs/model-file.md), and notes
-that tell the user of each guess and how to overrule it.
+from the headings and the values. The result is the `table` section of a model file (see docs/reference/model-file.md),
+and notes that tell the user of each guess and how to overrule it.
 """
 
 import re

@@ -7,7 +7,7 @@ variable, and a node whose cuts (bin edges) or categories come from `discretisat
   regression on all the predictors and on the node `period`, which counts the steps so far.
 - Without, a classifier for one horizon: naive Bayes, or the arcs that a structure search finds.
 
-docs/model-file.md explains each key that is written here.
+docs/reference/model-file.md explains each key that is written here.
 """
 
 import math

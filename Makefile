@@ -4,13 +4,17 @@ DATA ?= $(or $(WARDCAST_TEST_DATA),../shared/data)
 WORK ?= .bench
 BIN := .venv/bin
 
-.PHONY: demo test bench lint format lock install stack stack-down stack-clean
+.PHONY: demo test test-fast bench lint format lock install stack stack-down stack-clean
 
 demo: install
 	$(BIN)/wardcast demo --port $(PORT)
 
 test: install lint
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+# The unit tier and the source's doctests. They need no server, browser or data set.
+test-fast: install
+	$(BIN)/pytest --ignore=tests/integration --ignore=tests/system
 
 bench: install
 	$(BIN)/python -m benchmarks $(ONLY) --data $(DATA) --work $(WORK)

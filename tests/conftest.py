@@ -23,7 +23,9 @@ settings.register_profile(
 settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=1000, derandomize=False)
 settings.load_profile("seeded")
 
-pytest.register_assert_rewrite("tests.support.released.checks")
+pytest.register_assert_rewrite(
+    "tests.support.browser", "tests.support.oracles.comparison", "tests.support.released.checks"
+)
 
 DATA = Path(os.environ.get("WARDCAST_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

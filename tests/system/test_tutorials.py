@@ -1,3 +1,5 @@
+"""The tutorials' commands run, and print what the tutorials say that they do."""
+
 import os
 import re
 import shlex

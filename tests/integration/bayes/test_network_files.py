@@ -1,3 +1,5 @@
+"""Networks are read and written in each file format, and agree with pyAgrum's and pgmpy's readers."""
+
 import gzip
 from xml.etree import ElementTree
 

@@ -67,7 +67,7 @@ def test_pgmpys_files_with_spaces_in_states_are_read(tmp_path, writer):
         (".xmlbif", ("ER-", "ER+")),
     ],
 )
-def test_a_respelled_state_keeps_its_sign_and_the_user_is_told(tmp_path, suffix, written):
+def test_a_respelled_state_keeps_its_sign_and_the_user_is_warned(tmp_path, suffix, written):
     network = two_nodes(("ER-", "ER+"))
     network.write(source := tmp_path / "source.xmlbif")
     done = CliRunner().invoke(app, ["network", "convert", str(source), "-o", str(path := tmp_path / f"n{suffix}")])

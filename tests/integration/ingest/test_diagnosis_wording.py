@@ -77,7 +77,7 @@ def test_a_diagnosis_is_history_only_if_it_was_over_before_this_stay(condition, 
     assert fhir_label(condition) == wanted
 
 
-def test_an_onset_stands_when_a_version_with_no_time_resolves_it():
+def test_an_onset_is_kept_when_a_version_with_no_time_resolves_it():
     for versions in permutations([AT_ENTRY, LISTED | AT_ENTRY]):
         assert fhir_label(*versions) == ONSET
 

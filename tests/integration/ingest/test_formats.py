@@ -1,11 +1,13 @@
+"""The same stays give the same risks in every input format, and no malformed event makes a reader raise."""
+
 import json
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.integration.ingest.test_reader import JSON
 from tests.support.feeds import fhir, formats, hl7
+from tests.support.feeds.arbitrary_json import JSON_VALUES
 from tests.support.pipeline import Pipeline, source
 from tests.support.reading import checked, layout, site
 from wardcast import shipped
@@ -116,7 +118,7 @@ def damaged(draw):
         while isinstance(holder[key], dict | list) and holder[key] and draw(st.integers(0, 9)) < 8:
             holder = holder[key]
             key = draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
-        holder[key] = draw(JSON)
+        holder[key] = draw(JSON_VALUES)
     return json.dumps(event).encode()
 
 

@@ -1,3 +1,5 @@
+"""The PhysioNet 2019 challenge's files become valid FHIR events, and a bad row is named."""
+
 import json
 import tarfile
 

@@ -21,7 +21,7 @@ DISCHARGES = WARD.discharges(48, apart=0)
 
 
 def read(*paths, model="icu-sepsis"):
-    """Return where each refusal is, and the hour of the last event that stands."""
+    """Return where each refusal is, and the hour of the last event that is accepted."""
     with spool_history(EventReader(layout(model)), find_files(paths), lambda *_: None) as spool:
         refusals = list(spool.refusals())
         assert spool.refused_count == len(refusals)
@@ -63,7 +63,7 @@ def test_strays_are_refused_whatever_their_number_or_the_historys_size(tmp_path,
     assert (len(refused), latest <= 48) == (len(ahead), True)
 
 
-def test_a_stray_is_refused_in_hl7_and_in_a_table_and_the_rest_of_its_message_stands(tmp_path):
+def test_a_stray_is_refused_in_hl7_and_in_a_table_and_the_rest_of_its_message_is_read(tmp_path):
     history = fhir.write(tmp_path / "ward.ndjson", HISTORY)
     message, table = tmp_path / "results.hl7", tmp_path / "rows.csv"
     message.write_text(hl7.oru(hl7.obx("heart_rate", 80, 50), hl7.obx("lactate", 2, IN_2072), sent=50), newline="")
@@ -72,7 +72,7 @@ def test_a_stray_is_refused_in_hl7_and_in_a_table_and_the_rest_of_its_message_st
     assert ([place[:4] for place in refused], latest) == (["resu", "rows"], 50)
 
 
-def test_a_mistyped_correction_leaves_the_first_version_standing(tmp_path):
+def test_a_mistyped_correction_leaves_the_first_version_current(tmp_path):
     first = measured("lactate", 2, 20, "p0")
     correction = first | {
         "status": "corrected",

@@ -38,7 +38,7 @@ def test_a_time_past_the_end_of_the_day_is_refused(time):
 
 
 @pytest.mark.parametrize("placeholder", PLACEHOLDERS)
-def test_a_placeholder_is_no_date_and_the_record_stands(placeholder):
+def test_a_placeholder_is_no_date_and_the_record_is_kept(placeholder):
     read = Read(
         patient() | {"deceasedDateTime": placeholder},
         stay(period={"start": stamp(0), "end": placeholder}),
@@ -64,7 +64,7 @@ def test_a_death_before_birth_is_no_death():
     assert Read(patient(born="1954-01-01") | {"deceasedDateTime": "1950-05-05T10:00:00Z"}).values("death") == []
 
 
-def test_a_death_on_the_day_of_birth_stands():
+def test_a_death_on_the_day_of_birth_is_accepted():
     [(_, value)] = Read(patient(born="2024-03-01") | {"deceasedDateTime": "2024-03-01"}).values("death")
     assert value == UNDATED
 

@@ -1,3 +1,5 @@
+"""A query to a served model gives its network's posterior under the newest version."""
+
 import pytest
 
 from tests.support.feeds import fhir

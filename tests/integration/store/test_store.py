@@ -1,3 +1,5 @@
+"""Opening a SQLite store: its migrations, its single writer, and files that are not stores."""
+
 import sqlite3
 from contextlib import closing
 

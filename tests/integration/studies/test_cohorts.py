@@ -1,3 +1,5 @@
+"""Fitting, validation and treatment effects on public cohorts, against the figures expected of each."""
+
 import csv
 import json
 from collections import Counter
@@ -294,7 +296,7 @@ def test_training_patients_are_found_under_new_ids_or_with_other_columns(table, 
     assert fewer["missing"]["hormon"] == 1 and any("hormon" in own for own in fewer["warnings"])
 
 
-def test_a_tables_own_unit_of_time_stands(table, tmp_path, saved):
+def test_a_tables_own_unit_of_time_is_used(table, tmp_path, saved):
     frame = pd.read_csv(table("metabric"))[:300]
     in_days = frame.assign(os_months=frame.os_months * 365.25 / 12).rename(columns={"os_months": "os_months (days)"})
     found = [

@@ -1,8 +1,11 @@
+"""When the updater raises and clears alerts, and how their burden is measured and kept to a budget."""
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.alerting import list_alert_changes, switch_alerts
 from tests.support.feeds import fhir
 from tests.support.feeds.drifting_ward import Hospital, demo_model
 from tests.support.feeds.fhir import measured, patient, sepsis, stay
@@ -16,24 +19,11 @@ from wardcast.evaluation.alerts import (
     simulate_alerts,
 )
 from wardcast.monitoring.alert_budgets import adjust_alert_thresholds
-from wardcast.records.times import DAY, HOUR, parse_instant
+from wardcast.records.times import DAY, HOUR
 from wardcast.store.alerting import alerts, budgets
-from wardcast.updater.engine.alerting import set_alerting
 
 LOW, NEAR, HIGH = 80, 105, 130
 """Heart rates whose risks are 1%, 9% and 30%."""
-
-
-def turned(run, on=True):
-    with run.store.write() as connection:
-        set_alerting(connection, run.stored, "a nurse", enabled=on)
-    return run
-
-
-def told(run):
-    with run.store.read() as connection:
-        changes = alerts.list_changes_after(connection, 0, 100_000)
-    return [(one.change, (parse_instant(one.alert.raised) - fhir.ORIGIN) / HOUR) for one in changes]
 
 
 def pulses(run, rates, start=0):
@@ -43,70 +33,70 @@ def pulses(run, rates, start=0):
 
 @pytest.fixture
 def ward(pipeline):
-    (run := turned(pipeline("pulse", frozen=True))).send([patient(), stay()])
+    (run := switch_alerts(pipeline("pulse", frozen=True))).send([patient(), stay()])
     return run
 
 
 def test_alerts_are_silent_until_turned_on_and_cleared_when_turned_off(pipeline):
     (run := pipeline("pulse", frozen=True)).send([patient(), stay()])
     pulses(run, [HIGH, HIGH])
-    assert told(run) == []
-    turned(run).tick(1.6)
-    turned(run, on=False)
-    assert told(run) == [("raised", 1.6), ("cleared", 1.6)]
+    assert list_alert_changes(run) == []
+    switch_alerts(run).tick(1.6)
+    switch_alerts(run, on=False)
+    assert list_alert_changes(run) == [("raised", 1.6), ("cleared", 1.6)]
 
 
 def test_a_risk_that_hovers_alerts_once_and_a_new_rise_waits_out_the_quiet_period(ward):
     pulses(ward, [LOW, HIGH, NEAR, HIGH, LOW, HIGH, HIGH, HIGH, HIGH])
-    assert told(ward) == [("raised", 1.5), ("cleared", 1.5), ("raised", 7.5)]
+    assert list_alert_changes(ward) == [("raised", 1.5), ("cleared", 1.5), ("raised", 7.5)]
 
 
 def test_an_alert_outlasts_a_restart_and_lost_data_and_ends_with_the_onset(ward):
     pulses(ward, [HIGH])
     ward.restart()
     ward.tick(9)
-    assert (ward.risk().status, told(ward)) == ("stale", [("raised", 0.5)])
+    assert (ward.risk().status, list_alert_changes(ward)) == ("stale", [("raised", 0.5)])
     ward.send([sepsis(8.5, 9)])
-    assert told(ward)[1:] == [("cleared", 0.5)]
+    assert list_alert_changes(ward)[1:] == [("cleared", 0.5)]
 
 
 def test_a_changed_model_neither_repeats_an_alert_nor_turns_them_off(ward):
     pulses(ward, [HIGH])
     ward.restart(edited("pulse", ("cuts: [100, 120]", "cuts: [100, 121]")))
     pulses(ward, [HIGH, LOW], start=1)
-    assert told(ward) == [("raised", 0.5), ("cleared", 0.5)]
+    assert list_alert_changes(ward) == [("raised", 0.5), ("cleared", 0.5)]
 
 
 def test_back_fill_raises_none_and_a_risk_that_stays_high_afterwards_does(pipeline):
-    run = turned(pipeline("pulse", wall_clock=True, frozen=True))
+    run = switch_alerts(pipeline("pulse", wall_clock=True, frozen=True))
     run.tick(20.2)
     for event in [patient(), stay(), *(measured("heart_rate", HIGH, hour + 0.1) for hour in range(21))]:
         run.send([event], 20.2)
-    assert (run.probabilities()[0], told(run)) == (pytest.approx(0.3), [])
+    assert (run.probabilities()[0], list_alert_changes(run)) == (pytest.approx(0.3), [])
     run.tick(20.5)
-    assert told(run) == [("raised", 20.5)]
+    assert list_alert_changes(run) == [("raised", 20.5)]
 
 
 def test_a_replay_raises_none(pipeline, tmp_path):
-    run = turned(pipeline("pulse", live=False))
+    run = switch_alerts(pipeline("pulse", live=False))
     run.send_files(fhir.write(tmp_path / "e.ndjson", [patient(), stay(), measured("heart_rate", HIGH, 0.5)]))
-    assert (run.probabilities()[0], told(run)) == (pytest.approx(0.3), [])
+    assert (run.probabilities()[0], list_alert_changes(run)) == (pytest.approx(0.3), [])
 
 
 def test_a_model_with_no_alert_cannot_be_turned_on(pipeline):
     with pytest.raises(WardcastError, match="no alert"):
-        turned(pipeline("triage"))
+        switch_alerts(pipeline("triage"))
 
 
 @given(rates=st.lists(st.sampled_from([LOW, NEAR, HIGH]), min_size=1, max_size=16))
 def test_the_reports_rule_raises_what_the_updater_does(tmp_path_factory, rates):
-    with turned(Pipeline(tmp_path_factory.mktemp("alerts") / "s.db", "pulse", frozen=True)) as run:
+    with switch_alerts(Pipeline(tmp_path_factory.mktemp("alerts") / "s.db", "pulse", frozen=True)) as run:
         run.send([patient(), stay()])
         pulses(run, rates)
         risks = np.array([{LOW: 0.01, NEAR: 0.09, HIGH: 0.3}[rate] for rate in rates])
         course = RiskSeries(np.zeros(len(rates), int), np.arange(len(rates)) * HOUR, risks, HOUR)
         wanted = simulate_alerts(course, AlertPolicy(0.8, 6 * HOUR, HOUR), 0.1).nonzero()[0].tolist()
-        assert [int(hour) for kind, hour in told(run) if kind == "raised"] == wanted
+        assert [int(hour) for kind, hour in list_alert_changes(run) if kind == "raised"] == wanted
 
 
 def test_burden_counts_alerts_cases_and_lead_time():
@@ -120,7 +110,7 @@ def test_burden_counts_alerts_cases_and_lead_time():
 
 
 def test_a_budget_holds_the_alerts_of_a_live_ward(pipeline):
-    ward = Hospital(run := turned(pipeline(demo_model(("threshold: 0.4", "budget: 8")), frozen=True)))
+    ward = Hospital(run := switch_alerts(pipeline(demo_model(("threshold: 0.4", "budget: 8")), frozen=True)))
     for _ in range(16):
         ward.hours(12, stride=1)
         adjust_alert_thresholds(run.store, run.stored)
@@ -146,13 +136,13 @@ def test_a_treatment_censors_the_lessons_that_follow_it(pipeline):
 
 
 def test_a_late_admission_or_a_corrected_one_mutes_nobody(pipeline):
-    run = turned(pipeline("pulse", wall_clock=True, frozen=True))
+    run = switch_alerts(pipeline("pulse", wall_clock=True, frozen=True))
     run.tick(0.5)
     run.send([stay("late"), measured("heart_rate", HIGH, 0.4, "late"), stay()], 0.5)
     for hour in range(1, 4):
         run.send([measured("heart_rate", LOW, hour)], hour + 0.01)
     run.send([stay(start=0.02), measured("heart_rate", HIGH, 3.1)], 3.1)
-    assert told(run) == [("raised", 0.5), ("raised", 3.1)]
+    assert list_alert_changes(run) == [("raised", 0.5), ("raised", 3.1)]
 
 
 def test_an_acknowledged_alert_follows_a_transfer_and_a_merge(ward):
@@ -161,7 +151,7 @@ def test_an_acknowledged_alert_follows_a_transfer_and_a_merge(ward):
         alerts.record_change(connection, *alerts.list_active(connection, "pulse"), "acknowledged", "a nurse")
     ward.send([stay(serviceType={"text": "SICU"})])
     ward.send([patient("q"), patient() | {"link": [{"type": "replaced-by", "other": {"reference": "Patient/q"}}]}])
-    assert [kind for kind, _ in told(ward)] == ["raised", "acknowledged", "moved", "moved"]
+    assert [kind for kind, _ in list_alert_changes(ward)] == ["raised", "acknowledged", "moved", "moved"]
     with ward.store.read() as connection:
         assert [(one.patient, one.unit, one.state) for one in alerts.list_active(connection, "pulse")] == [
             ("q", "SICU", "acknowledged")

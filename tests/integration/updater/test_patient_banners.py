@@ -1,3 +1,5 @@
+"""The name and bed on a patient's banner follow locations, transfers and merges."""
+
 import pytest
 
 from tests.support.feeds import fhir, hl7
@@ -6,7 +8,7 @@ from wardcast.scoring.patient_banner import PatientBanner
 from wardcast.store.records import patients
 
 
-def card(run, who="p"):
+def banner(run, who="p"):
     with run.store.read() as connection:
         return patients.load_banner(connection, run.stored.id, who)
 
@@ -38,15 +40,15 @@ def test_a_bed_is_named_through_its_locations_whichever_comes_first(pipeline, or
     events += [location("b1", "1", "bd", "r"), location("b2", "B", "bd", "r"), location("r", "12", "ro", "u")]
     for event in [*events, location("u", "North ICU", "wa", "h"), location("h", "General", "bu")][::order]:
         run.send([event], 3)
-    assert card(run) == PatientBanner("Test A Case", "007", "North ICU", "12 B")
+    assert banner(run) == PatientBanner("Test A Case", "007", "North ICU", "12 B")
 
 
 def test_adt_moves_the_bed_and_a_cancellation_moves_it_back(pipeline):
     run, person = pipeline(), hl7.pid(f5="Case^Test^A")
     run.send([hl7.adt("A01", 0, person=person), hl7.adt("A02", 2, "MICU^4^B", person=person)])
-    assert card(run) == PatientBanner("Test A Case", "p", "MICU", "4 B")
+    assert banner(run) == PatientBanner("Test A Case", "p", "MICU", "4 B")
     run.send([hl7.adt("A12", 2, sent=3), hl7.oru(hl7.obx("heart_rate", 80, 3), person=hl7.pid(f5="Out^Dated"), sent=4)])
-    assert card(run) == PatientBanner("Test A Case", "p", "ICU", "1 A")
+    assert banner(run) == PatientBanner("Test A Case", "p", "ICU", "1 A")
 
 
 def test_a_merged_records_made_up_name_is_never_shown(pipeline):
@@ -55,4 +57,4 @@ def test_a_merged_records_made_up_name_is_never_shown(pipeline):
         "link": [{"type": "replaced-by", "other": {"reference": "Patient/p"}}],
     }
     (run := pipeline()).send([patient(), patient("trauma") | merged, stay("trauma", serviceType={"text": "SICU"})])
-    assert card(run) == PatientBanner(None, None, "SICU", None)
+    assert banner(run) == PatientBanner(None, None, "SICU", None)

@@ -1,3 +1,5 @@
+"""The commands that import, sample from, learn and question a network."""
+
 import csv
 import json
 

@@ -1,3 +1,5 @@
+"""Four services with access control run two models, deliver alerts and erase a patient."""
+
 import json
 import signal
 from contextlib import closing

@@ -1,16 +1,18 @@
+"""On Kafka, a candidate model reads a new variable's history and is promoted without a restart."""
+
 import pytest
 
 from tests.support.feeds import fhir
 from tests.support.pipeline import edited
 from tests.support.processes import run, wait_for
-from tests.system.serving.test_candidates import FEVER, OLD, admitted, odds
+from tests.support.scenarios.fever_candidate import ADD_FEVER, TRIAGE_FILE, admitted_with_fever, odds
 
 
 def test_a_candidate_reads_the_new_variables_history_and_is_promoted_without_a_restart(cluster, tmp_path):
-    (new := tmp_path / "new.yaml").write_text(edited("triage", *FEVER).text)
-    stack = cluster(model=OLD)
+    (new := tmp_path / "new.yaml").write_text(edited("triage", *ADD_FEVER).text)
+    stack = cluster(model=TRIAGE_FILE)
     ingest, _, serving = stack.up("ingest", "updater", "serving")
-    ingest.http.post("/fhir", json=fhir.bundle(admitted("a", 0))).raise_for_status()
+    ingest.http.post("/fhir", json=fhir.bundle(admitted_with_fever("a", 0))).raise_for_status()
 
     def risk(model):
         found = serving.http.get("/patients/a/risk", params={"model": model}).json()

@@ -1,4 +1,4 @@
-"""Promise 7 across processes: the clock waits for every event that Kafka has received."""
+"""Across processes, the clock waits for every event that Kafka has received."""
 
 import json
 import signal
@@ -24,7 +24,7 @@ def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluste
         return started
 
     def publish(since, until):
-        """Each event is received when it became known, by the clock that `faulty.py` gives the broker."""
+        """Each event is received when it became known, by the clock that `faulty_command.py` gives the broker."""
 
         def message(body, partition, hours):
             return OutgoingMessage(body, None, partition, [("received", b"%d" % fhir.at(hours))])

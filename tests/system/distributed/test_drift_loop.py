@@ -175,12 +175,12 @@ def assert_dashboards_and_rules_find_data(prometheus):
         series = prometheus.get("/api/v1/query_range", query=query, start=now - 600, end=now, step=5).json()
         return any(math.isfinite(float(value)) for one in series["data"]["result"] for _, value in one["values"])
 
-    boards = [json.loads(path.read_text()) for path in (ROOT / "deploy" / "grafana" / "dashboards").glob("*.json")]
+    dashboards = [json.loads(path.read_text()) for path in (ROOT / "deploy" / "grafana" / "dashboards").glob("*.json")]
     [source] = yaml.load(ROOT / "deploy" / "grafana" / "provisioning" / "datasources" / "wardcast.yml")["datasources"]
-    panels = [panel for board in boards for panel in board["panels"]]
-    assert len(boards) == 2 and {panel["datasource"]["uid"] for panel in panels} == {source["uid"]}
+    panels = [panel for board in dashboards for panel in board["panels"]]
+    assert len(dashboards) == 2 and {panel["datasource"]["uid"] for panel in panels} == {source["uid"]}
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
-    for variable in (one for board in boards for one in board["templating"]["list"]):
+    for variable in (one for board in dashboards for one in board["templating"]["list"]):
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         queries.append(
             f'count by ({label}) ({selector}) and on ({label}) label_replace(vector(1), "{label}", "${label}", "", "")'

@@ -163,7 +163,7 @@ def test_dead_letters_keep_their_bytes_and_place_and_are_read_again_after_a_fix(
     ingest.stop()
     stack.up("ingest")
     assert stack.run("dead-letters", "resend", "--all") == {"read": 1, "refused": 1, "waiting": 0}
-    assert values(stack, "p") == {"lactate": 4.5, "heart_rate": 95}  # the later correction still stands
+    assert values(stack, "p") == {"lactate": 4.5, "heart_rate": 95}  # the later correction is still current
     assert stack.run("dead-letters", "discard", junk["id"]) == {"discarded": 1}
     assert stack.run("dead-letters", "list")["total"] == 0
     assert "not simulated" in processes.run("simulate", ok=False, **stack.env).stderr

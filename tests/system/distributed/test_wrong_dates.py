@@ -23,7 +23,7 @@ def test_a_stray_is_refused_and_a_rewound_store_carries_on(cluster):
     stack.publish([fhir.encoded(fhir.measured("heart_rate", 80, 200, "p0"))])  # too near to be told from a pause
     stack.drain()
     assert stack.progress()[0].clock == fhir.at(200)
-    for service in reversed(services):  # the updater first, so that marks of the wrong time are left waiting
+    for service in reversed(services):  # the updater first, so that watermarks of the wrong time are left waiting
         service.stop()
     stack.run("clock", "rewind", "--to", fhir.stamp(100))
     stack.up("ingest", "updater")

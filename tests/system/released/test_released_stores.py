@@ -161,7 +161,7 @@ class StoreChecks:
             assert (merged["patient"], merged["status"], merged["bed"]) == (MERGED, "ok", "1 A")
             assert upgrade.ended.answers[model][f"/patients/{DENSE}/explanation"]["explanation"]
 
-    def test_an_alert_keeps_standing_with_its_answer(self, upgrade: Upgrade):
+    def test_an_alert_stays_active_with_its_answer(self, upgrade: Upgrade):
         released, ended = upgrade.released.answers["tachycardia"], upgrade.ended.answers["tachycardia"]
         [alert] = released["/alerts"]["alerts"]
         assert (alert["patient"], alert["state"]) == (TACHYCARDIC, "acknowledged")
@@ -169,7 +169,7 @@ class StoreChecks:
         changes = released["/alerts/changes"]["changes"]
         assert is_kept_in(changes, ended["/alerts/changes"]["changes"][: len(changes)])
 
-    def test_a_hold_stands_until_it_is_released(self, upgrade: Upgrade):
+    def test_a_hold_lasts_until_it_is_released(self, upgrade: Upgrade):
         holds = upgrade.released.answers["tachycardia"]["/lessons"]["holds"]
         assert len(holds) == 1
         assert is_kept_in(holds, upgrade.opened_answers["tachycardia"]["/lessons"]["holds"])

@@ -1,3 +1,5 @@
+"""Who may call what: tokens, scopes, sign-in, TLS and the audit trail."""
+
 import json
 import re
 import socket
@@ -134,16 +136,16 @@ def test_the_audit_trail_says_who_read_whom_and_who_changed_the_model(guarded, i
         page = guarded.http.get(path, headers=bearing("token-to-admin")).json()
         events += [AuditEvent.model_validate(entry["resource"]) for entry in page.get("entry", ())]
         path = next((link["url"] for link in page["link"] if link["relation"] == "next"), None)
-    told = [
+    audited = [
         (one.agent[0].who.display, one.action, one.outcomeDesc, one.entity and one.entity[0].what.reference)
         for one in events
     ]
-    assert [one[2:] for one in told if one[:2] == ("reader-1", "R")] == [
+    assert [one[2:] for one in audited if one[:2] == ("reader-1", "R")] == [
         ("GET /patients/{patient}/explanation", "Patient/p"),
         ("GET /worklist", "Patient/p"),
         ("GET /worklist", "Patient/q"),
     ]
-    assert ("admin-user", "U", "alerts on", None) in told
+    assert ("admin-user", "U", "alerts on", None) in audited
     exported = run("audit", "--store", guarded.store, "--patient", "old").stdout.splitlines()
     assert {json.loads(line)["entity"][0]["what"]["reference"] for line in exported} == {"Patient/p"}
 

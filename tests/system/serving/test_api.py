@@ -1,3 +1,5 @@
+"""The HTTP API of a running server: risks, worklists, trajectories, and the routes that take events."""
+
 import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor

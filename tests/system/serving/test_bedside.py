@@ -182,13 +182,13 @@ def test_a_whole_unit_going_stale_raises_one_alert(ward):
     first, _ = admit(ward, 80, "Dark"), admit(ward, 80, "Dark")
     pass_hours(ward, 5)
 
-    def standing():
+    def active_alerts():
         return ward.http.get("/alerts?unit=Dark").json()["alerts"]
 
-    [alert] = wait_for(standing)
+    [alert] = wait_for(active_alerts)
     assert (alert["kind"], alert["patient"], "No heart_rate" in alert["text"]) == ("stale unit", None, True)
     send(ward, measured("heart_rate", 80, ward.hour, first))
-    wait_for(lambda: not standing())
+    wait_for(lambda: not active_alerts())
 
 
 def test_a_webhook_gets_every_change_signed_and_each_alerts_in_order_after_a_failure(ward):

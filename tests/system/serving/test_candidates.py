@@ -1,33 +1,19 @@
+"""In one server, a candidate model runs beside the old one until it is promoted or dropped."""
+
 import pytest
 
 from tests.support.feeds import fhir
-from tests.support.feeds.fhir import bundle, measured
-from tests.support.pipeline import MODELS, edited
+from tests.support.feeds.fhir import bundle
+from tests.support.pipeline import edited
 from tests.support.processes import Server, run, run_json, wait_for
-
-OLD = MODELS / "triage.yaml"
-FEVER = (
-    ("episode:", "  temperature: {codes: loinc|8310-5, unit: Cel, range: [25, 45]}\nepisode:"),
-    ("outcomes:", "  fever: {last: temperature, cuts: [38], missing: unknown}\noutcomes:"),
-    ("[pulse, lactate]", "[pulse, lactate, fever]"),
-    ("learning:", "  fever: {strength: 10, rows: {no: [80, 20], yes: [20, 80]}}\nlearning:"),
-)
-
-
-def admitted(who, start):
-    signs = [measured(name, value, start - 1, who) for name, value in (("heart_rate", 120), ("temperature", 39))]
-    return [fhir.patient(who), fhir.stay(who, start), *signs]
-
-
-def odds(answer):
-    return (risk := answer["risks"][0]["probability"]) / (1 - risk)
+from tests.support.scenarios.fever_candidate import ADD_FEVER, TRIAGE_FILE, admitted_with_fever, odds
 
 
 def test_a_new_variable_runs_beside_the_old_model_with_what_it_learned_until_promoted(tmp_path):
-    (new := tmp_path / "new.yaml").write_text(edited("triage", *FEVER).text)
-    serve = "serve", "--model", OLD, "--store", (store := tmp_path / "s.db"), "--clock", "events"
+    (new := tmp_path / "new.yaml").write_text(edited("triage", *ADD_FEVER).text)
+    serve = "serve", "--model", TRIAGE_FILE, "--store", (store := tmp_path / "s.db"), "--clock", "events"
     with Server(*serve) as first:
-        for events in ([*admitted("a", 0)], [fhir.sepsis(1, who="a")], admitted("b", 30)):
+        for events in ([*admitted_with_fever("a", 0)], [fhir.sepsis(1, who="a")], admitted_with_fever("b", 30)):
             first.http.post("/fhir", json=bundle(events)).raise_for_status()
         assert "No candidate" in run("model", "promote", "--candidate", "--store", store, ok=False).stderr
 
@@ -36,7 +22,7 @@ def test_a_new_variable_runs_beside_the_old_model_with_what_it_learned_until_pro
         def risk(who, model="triage"):
             return both.http.get(f"/patients/{who}/risk", params={"model": model}).json()
 
-        both.http.post("/fhir", json=bundle(admitted("c", 31))).raise_for_status()
+        both.http.post("/fhir", json=bundle(admitted_with_fever("c", 31))).raise_for_status()
         assert (risk("b")["model_version"], risk("b", "triage@candidate")["model_version"]) == (2, 10_001)
         assert odds(risk("b", "triage@candidate")) == pytest.approx(odds(risk("b")))
         assert odds(risk("c", "triage@candidate")) == pytest.approx(4 * odds(risk("c")))
@@ -51,8 +37,8 @@ def test_a_new_variable_runs_beside_the_old_model_with_what_it_learned_until_pro
 
 
 def test_a_candidate_that_has_missed_events_is_dropped(tmp_path):
-    (new := tmp_path / "new.yaml").write_text(edited("triage", *FEVER).text)
-    serve = "serve", "--model", OLD, "--store", (store := tmp_path / "s.db")
+    (new := tmp_path / "new.yaml").write_text(edited("triage", *ADD_FEVER).text)
+    serve = "serve", "--model", TRIAGE_FILE, "--store", (store := tmp_path / "s.db")
     for more in (("--candidate", new), ()):
         with Server(*serve, *more) as started:
             assert started.http.get("/worklist?model=triage@candidate").status_code == (200 if more else 404)

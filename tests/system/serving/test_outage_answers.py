@@ -3,10 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browser import assert_accessible, browsing
 from tests.support.feeds import fhir
 from tests.support.feeds.steady_ward import LEARNING_HOURS, SteadyWard
 from tests.support.processes import Server
-from tests.system.serving.test_pages import browsing, check
 
 CAUTION = "Because of a feed outage, this risk counts recent results as unknown for: glucose."
 
@@ -52,9 +52,9 @@ def test_the_pages_show_each_risk_with_what_it_lacks(live):
         page.goto("/")
         expect(page.locator("#notices")).to_contain_text("glucose has gone silent")
         expect(page.locator("[data-patient=p0] .figure + small + small")).to_have_text("⚠ glucose unknown")
-        check(page)
+        assert_accessible(page)
         page.goto("/pages/patient/p0")
         expect(page.locator("#now")).to_contain_text(CAUTION)
-        check(page)
+        assert_accessible(page)
         page.goto("/pages/feeds")
         expect(page.locator("#notices")).to_contain_text("These feeds are broken: glucose")

@@ -1,49 +1,24 @@
 """The pages, in Chromium."""
 
-import shutil
 import signal
 import time
-from contextlib import contextmanager
 
-from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import assert_accessible, browsing
 from tests.support.feeds import fhir
 from tests.support.feeds.fhir import bundle, measured, patient, stay
 from tests.support.identity_provider import EVERYTHING, TOKENS, bearing
 from tests.support.pipeline import MODELS
-from tests.support.processes import require, wait_for
+from tests.support.processes import wait_for
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-expect.set_options(timeout=60_000)
-
-
-@contextmanager
-def browsing(live):
-    """Fail on a console error, a script's dialog, or a request to anywhere else."""
-    require(program := shutil.which("chromium"), "No browser: apt-get install chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
-        page = browser.new_page(base_url=live.url, viewport={"width": 820, "height": 1180})
-        page.faults = []
-        page.on("console", lambda message: message.type == "error" and page.faults.append(message.text))
-        for kind in ("pageerror", "dialog"):
-            page.on(kind, lambda fault: page.faults.append(fault))
-        page.on("request", lambda request: request.url.startswith(live.url) or page.faults.append(request.url))
-        yield page
-        assert page.faults == []
-
-
-def check(page):
-    found = Axe().run(page).response["violations"]
-    assert [(one["id"], one["nodes"][0]["html"]) for one in found if one["impact"] in ("serious", "critical")] == []
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def visit(page, path):
     page.goto(path)
     expect(page.locator("#freshness")).to_contain_text("Live at")
-    check(page)
+    assert_accessible(page)
 
 
 def test_an_event_moves_a_patient_up_the_demos_ward_and_their_alert_is_acknowledged_by_keyboard(server):
@@ -65,7 +40,7 @@ def test_an_event_moves_a_patient_up_the_demos_ward_and_their_alert_is_acknowled
 
         button.press("Enter")
         expect(page.get_by_role("dialog")).to_contain_text("Simulated 1")
-        check(page)
+        assert_accessible(page)
         page.get_by_role("button", name="Acknowledge", exact=True).press("Enter")
         expect(row.get_by_role("button", name="Acknowledged")).to_be_focused()
         assert demo.http.get("/patients/sim-1").json()["alerts"][0]["state"] == "acknowledged"
@@ -77,7 +52,7 @@ def test_an_event_moves_a_patient_up_the_demos_ward_and_their_alert_is_acknowled
         page.get_by_label("Value in Cel").fill("36.8")
         page.get_by_role("button", name="Try it").click()
         expect(page.locator("#supposed")).to_contain_text("→")
-        check(page)
+        assert_accessible(page)
 
         visit(page, "/pages/model")
         expect(answer := page.locator("#answer")).to_contain_text("Risk of sepsis within 6h")
@@ -140,7 +115,7 @@ def test_markup_stays_text_no_status_looks_like_low_risk_and_a_lost_connection_i
 
     with browsing(live) as page:
         page.goto("/sign-in")
-        check(page)
+        assert_accessible(page)
         page.get_by_label("Token").fill(EVERYTHING)
         page.keyboard.press("Enter")
         for own, label in (("stale", "Stale"), ("unmeasured", "Too little data"), ("ill", "Onset recorded")):

@@ -1,3 +1,5 @@
+"""The fast path for polling a risk answers and audits as the route does, and its cache stays current."""
+
 import asyncio
 
 from prometheus_client import REGISTRY
@@ -36,19 +38,19 @@ def test_a_poll_is_answered_and_recorded_as_by_the_route(server, tmp_path):
 def test_a_polled_risk_stays_cached_until_another_process_changes_it(pipeline):
     ward, now = pipeline(), [0.0]
     ward.send([*admitted(3), *admitted(3, "q"), *admitted(3, "r")])
-    finder = RiskService(
+    repository = RiskService(
         ward.store, ward.stored, LocalCache(lambda: now[0]), lambda: 0, lambda: False, lambda: None
     ).repository
 
     def polled():
-        return [asyncio.run(finder.poll(name)) for name in "pqr"]
+        return [asyncio.run(repository.poll(name)) for name in "pqr"]
 
     first = polled()
     ward.send(admitted(4, "q"), now=2.9)
     erase_patient(ward.store, NoCache(), "r", "a test")
     now[0], before = RISK_TTL_SECONDS - 1, from_store()
     for _ in range(RENEWAL_SHARDS):
-        finder.renew_cached_risks()
+        repository.renew_cached_risks()
     now[0] = RISK_TTL_SECONDS + 1
     assert polled()[1:] == [ward.board.find_risk("q"), None] != first[1:]
     assert from_store() - before == 2

@@ -1,3 +1,5 @@
+"""Questions about a live patient over HTTP: explanations, what-ifs, next tests, and classifiers' reports."""
+
 from xml.etree import ElementTree
 
 import pytest

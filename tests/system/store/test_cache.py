@@ -1,3 +1,5 @@
+"""The risk cache keeps the same rules in process and in Redis, and survives a Redis that hangs."""
+
 import asyncio
 import os
 import signal

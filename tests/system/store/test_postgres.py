@@ -1,3 +1,5 @@
+"""A store in PostgreSQL: migrations, locks, frozen services, and the same results as in SQLite."""
+
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack

@@ -1,8 +1,10 @@
+"""Erasure and retention remove a patient's data from every table, and leave everyone else's as it was."""
+
 import gzip
 
 import pytest
 
-from tests.integration.updater.test_alerts import turned
+from tests.support.alerting import switch_alerts
 from tests.support.feeds import fhir, hl7
 from tests.support.feeds.drifting_ward import Hospital, demo_model
 from tests.support.feeds.fhir import measured, patient, sepsis, stay
@@ -58,7 +60,7 @@ def counts(run, number=None):
 @pytest.fixture
 def pair(pipeline):
     """One store that has had the patient, and one that never did."""
-    had, never = turned(pipeline("pulse")), pipeline("pulse")
+    had, never = switch_alerts(pipeline("pulse")), pipeline("pulse")
     for hour in range(16):
         others = [
             *course("a", hour),
@@ -167,8 +169,8 @@ def test_a_stay_that_retention_has_taken_teaches_nothing_when_it_is_sent_again(p
     assert counts(run) == before
 
 
-def test_a_bare_record_number_is_never_taken_for_an_erasure_and_the_trail_still_ties_the_ids(pipeline):
-    run = turned(pipeline("pulse", Site(patients={"identifier": "GENERAL"})))
+def test_a_bare_record_number_is_never_taken_for_an_erasure_and_the_audit_trail_still_links_the_ids(pipeline):
+    run = switch_alerts(pipeline("pulse", Site(patients={"identifier": "GENERAL"})))
     known = patient(WHO) | {"identifier": [{"system": "GENERAL", "value": "700003"}]}
     run.send([known, hl7.adt("A01", 0, who="700003"), stay(WHO), measured("heart_rate", 130, 0.5, WHO)])
     run.updater.apply((), 0, [DeadLetter.for_whole_event("here", "Bad.", hl7.oru(who="700003").encode())])

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from psycopg.errors import DeadlockDetected
 from sqlalchemy.exc import OperationalError
 
-from tests.integration.updater.test_promises import assert_stands_as_the_oracle_says
 from tests.support.feeds import fhir, worlds
+from tests.support.oracles.comparison import assert_matches_oracle
 from tests.support.pipeline import Pipeline, source
 from wardcast.ingest.transport.messages import read_message
 from wardcast.records.events import Event
@@ -63,10 +63,10 @@ def test_workers_given_any_facts_in_any_order_agree_with_the_oracle(stack, data)
                 assignment=PartitionAssignment(3, frozenset({number}), NEVER if number == 2 else ALWAYS),
             )
         run.updater.clock = workers[-1].clock
-        assert_stands_as_the_oracle_says(run, world)
+        assert_matches_oracle(run, world)
 
 
-def test_two_workers_may_each_take_a_resource_out_of_one_parcel(database):
+def test_two_workers_may_each_take_a_resource_out_of_one_block(database):
     with Pipeline(database, frozen=True) as run:
         run.send([fhir.measured("lactate", value, value, id=f"r{value}") for value in (1, 2, 3)])
         with run.store.read() as connection:

@@ -1,3 +1,5 @@
+"""Interventions, back-door adjustment and counterfactuals, against enumeration and published bounds."""
+
 from itertools import pairwise, product
 
 import numpy as np

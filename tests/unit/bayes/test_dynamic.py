@@ -1,3 +1,5 @@
+"""Filtering, smoothing and forecasting in a `DynamicNetwork`, against the unrolled network."""
+
 import numpy as np
 import pytest
 

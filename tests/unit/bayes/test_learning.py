@@ -1,3 +1,5 @@
+"""Structure learning finds the true arcs, keeps to its limits, and scores as pgmpy does."""
+
 from itertools import combinations, product
 from typing import get_args
 

@@ -1,3 +1,5 @@
+"""Soft evidence, explanations, value of information and sensitivity, against enumeration."""
+
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -51,7 +53,7 @@ def test_the_most_probable_explanation_is_the_likeliest_world(seed):
     )
 
 
-def test_a_classifier_trained_at_the_networks_prevalence_is_believed_as_it_stands():
+def test_a_classifier_trained_at_the_networks_prevalence_is_believed_unchanged():
     network = Network(Structure([Node("ill", YES_NO)]), [9, 1])
     soft = from_classifier({"no": 0.3, "yes": 0.7}, {"no": 0.9, "yes": 0.1})
     assert network.query(["ill"], {"ill": soft})["ill"]["yes"] == exactly(0.7)

@@ -1,3 +1,5 @@
+"""Credible intervals cover the truth, and robust bounds hold whatever values are missing."""
+
 from itertools import product
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The drift detectors alarm on real change and seldom otherwise, and the gate passes only a better challenger."""
+
 import numpy as np
 import pytest
 

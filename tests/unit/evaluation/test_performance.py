@@ -1,3 +1,5 @@
+"""Discrimination and calibration figures, against scikit-learn."""
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression

@@ -1,3 +1,5 @@
+"""Survival figures, the Cox baseline and net benefit, against scikit-survival and sums by hand."""
+
 import numpy as np
 import pytest
 from sksurv import metrics

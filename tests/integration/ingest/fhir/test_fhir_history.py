@@ -91,7 +91,7 @@ def test_a_diagnosis_that_may_belong_to_this_stay_is_undated(changes):
     assert all(-24 < hour < 9 for hour, _ in values)
 
 
-def test_an_onset_in_this_stay_stands_once_it_is_resolved():
+def test_an_onset_in_this_stay_is_kept_once_it_is_resolved():
     [episode] = Read(*admitted(9), sepsis(2), sepsis(2) | RESOLVED | LISTED).episodes()
     assert episode.label(0, episode.start, episode.start + 6 * 3_600_000) == (1, 1.0)
 

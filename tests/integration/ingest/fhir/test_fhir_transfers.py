@@ -40,7 +40,7 @@ def test_a_transfer_is_dated_by_its_version_in_any_order(icu):
     ],
     ids=["only the last version", "a bed move", "discharged to nowhere", "deleted", "withdrawn"],
 )
-def test_the_standing_version_bounds_what_the_others_showed(events, stays):
+def test_the_current_version_bounds_what_the_others_showed(events, stays):
     assert Read(*events).stays() == stays
 
 

@@ -1,4 +1,4 @@
-"""DG1, PR1 and PRB: which diagnoses stand, and which of them date an onset."""
+"""DG1, PR1 and PRB: which diagnoses are current, and which of them date an onset."""
 
 from itertools import permutations
 
@@ -83,7 +83,7 @@ SUSPECTED = update(6, dg1(SEPSIS, "W", 5))
         "present on admission",
     ],
 )
-def test_the_diagnoses_that_stand_are_the_same_in_any_order(events, wanted):
+def test_the_current_diagnoses_are_the_same_in_any_order(events, wanted):
     for ordered in permutations(events):
         assert sepsis_facts(Read(*ordered, ADMISSION, ordered[0])) == wanted
 

@@ -130,7 +130,7 @@ def test_a_refused_correction_takes_back_the_value_that_it_corrects():
     assert "furlongs" in read.refused[0] and "lactate" not in {fact.variable for fact in read.patients["p"]}
 
 
-def test_a_refused_result_stands_once_it_is_read_again_with_its_unit_known(pipeline):
+def test_a_refused_result_is_used_once_it_is_read_again_with_its_unit_known(pipeline):
     event = Event("here", report(obr(), obx("lactate", 2, None, f6="mM/l.")).encode(), None, (1, 0, 0))
     run = pipeline("triage")
     run.updater.apply(read_message(run.reader, event, NEVER).resources(), 0)

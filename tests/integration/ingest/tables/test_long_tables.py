@@ -151,7 +151,7 @@ def test_a_result_id_that_is_used_again_loses_no_row(read):
     assert values(read(f"{HEAD},result_id,status", rows[0], corrected)) == [4]
 
 
-def test_two_birth_dates_both_stand_unless_one_corrects(read):
+def test_two_birth_dates_are_both_kept_unless_one_corrects(read):
     rows = ["p,,birth_date,1958-06-11,,", "p,,birth_date,2012-06-11,,"]
     assert read(f"{HEAD},status", *rows)["found"] == {"birth_date": 2}
     assert read(f"{HEAD},status", rows[0], rows[1] + "corrected")["found"] == {"birth_date": 1}

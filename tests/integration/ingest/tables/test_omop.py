@@ -32,13 +32,13 @@ def reasons(result):
     return [refusal["reason"] for refusal in result["refused"]]
 
 
-def standing(folder, model="icu-sepsis"):
+def current_facts(folder, model="icu-sepsis"):
     events = [event.body for chunk in split_files(find_files([folder]), lambda *_: None) for event in chunk]
     return Read(*events, model=model)
 
 
 def episode(folder, person="1"):
-    [only] = standing(folder).episodes(person, now=10**5)
+    [only] = current_facts(folder).episodes(person, now=10**5)
     return only
 
 
@@ -85,7 +85,7 @@ def test_an_id_in_exponent_form_is_the_same_person(export):
     assert (result["patients"], facts(result)) == (1, [("100000", "heart_rate", 112)])
 
 
-def test_rows_that_share_an_id_all_stand_unless_they_are_one_measurement(export):
+def test_rows_that_share_an_id_are_all_kept_unless_they_are_one_measurement(export):
     rows = [
         f"1,1,{HEART_RATE},2025-03-04 09:00,112,8541",
         f"1,2,{HEART_RATE},2025-03-04 09:00,71,8541",
@@ -120,7 +120,7 @@ def test_fillers_in_the_person_table_are_no_dates(export):
     folder = export(
         person=["person_id,year_of_birth,birth_datetime,death_datetime", "1,1958,1970-01-01 00:00,1899-12-30 00:00"]
     )
-    [fact] = standing(folder).patients["1"]
+    [fact] = current_facts(folder).patients["1"]
     assert (fact.variable, format_instant(int(fact.value))[:4]) == ("birth_date", "1958")
 
 
@@ -172,7 +172,7 @@ def test_a_zero_that_stands_for_words_is_no_value(export):
 )
 def test_a_conditions_status_and_type_say_whether_its_time_is_an_onset(export, column, cell, wanted):
     conditions = [f"{CONDITION},{column}", f"1,132797,1,2025-03-05 11:00,,{cell}"]
-    read = standing(export(visit_occurrence=ICU_VISIT, condition_occurrence=conditions))
+    read = current_facts(export(visit_occurrence=ICU_VISIT, condition_occurrence=conditions))
     assert [value for _, value in read.values("sepsis_diagnosis", "1")] == wanted
 
 
@@ -192,7 +192,7 @@ def test_a_past_condition_that_is_listed_in_a_visit_is_no_onset(export, cells):
     ],
 )
 def test_a_visit_survives_an_end_that_is_a_filler_or_a_day(export, cells, end):
-    read = standing(export(visit_occurrence=[VISIT, f"1,1,32037,2025-03-04 08:10,{cells}"]))
+    read = current_facts(export(visit_occurrence=[VISIT, f"1,1,32037,2025-03-04 08:10,{cells}"]))
     ends = [fact.effective for fact in read.patients["1"] if fact.variable == "icu_stay.end"]
     assert (read.refused, ends) == ([], [] if end == NEVER else [end])
 

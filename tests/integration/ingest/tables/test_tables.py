@@ -1,3 +1,5 @@
+"""Long tables, flow sheets, OMOP exports and cohorts give the same facts however they were saved, or are refused."""
+
 import pytest
 
 from tests.support.feeds.formats import write_rows
@@ -121,7 +123,7 @@ def test_omops_midnight_is_only_a_day(tmp_path, midnight):
     assert fact[-1] == "2025-03-14T17:30:00Z"
 
 
-def test_the_site_file_settles_the_order_of_dates(tmp_path):
+def test_the_site_file_decides_the_order_of_dates(tmp_path):
     found, _ = facts(tmp_path / "t.csv", dated("03/04/2025 09:30Z", "03/04/2025 21:00Z"), local=site(dates="day_first"))
     assert {time[:10] for *_, time in found} == {"2025-04-03"}
 

@@ -1,3 +1,5 @@
+"""Registering a model in a store: which edits are only settings, and what a changed model inherits."""
+
 from dataclasses import replace
 
 import numpy as np

@@ -92,7 +92,7 @@ def reads_new_code(run):
     return (12.5, 133) in run.values("heart_rate", "q")
 
 
-def trail(run):
+def audit_entries(run):
     with run.store.read() as connection:
         return [(entry.who, entry.what) for _, entry in audit.read_page(connection, 0, 100)]
 
@@ -118,7 +118,7 @@ def test_a_store_takes_new_codes_ranges_and_limits_and_keeps_what_it_learned(shi
     ) == serialisation.dump_version(run.updater.version, deflate=False)
     assert reads_new_code(run)
     changed = "variables.heart_rate, variables.lactate, variables.temperature, episode.silence"
-    assert trail(run) == [("Wardcast", f"an upgrade brought the shipped model's settings: {changed}")]
+    assert audit_entries(run) == [("Wardcast", f"an upgrade brought the shipped model's settings: {changed}")]
     assert "ships a fit" not in caplog.text
 
 
@@ -183,7 +183,9 @@ def test_a_fitted_folder_takes_new_codes_without_being_written_to(ship, pipeline
     assert (run.updater.version.number, (folder / MODEL_FILE).read_text()) == (2, written)
     assert reads_new_code(run)
     assert "loinc|8889-8" in codes_of(shipped.load_model_source(str(folder), with_parameters=False).spec, "heart_rate")
-    assert trail(run) == [("whoever started the service", "the model file's settings changed: variables.heart_rate")]
+    assert audit_entries(run) == [
+        ("whoever started the service", "the model file's settings changed: variables.heart_rate")
+    ]
 
 
 def test_a_folder_whose_cuts_were_edited_is_still_refused(ship, tmp_path):

@@ -1,4 +1,4 @@
-"""Which version stands when one is dated in the future, or is refused."""
+"""Which version is current when one is dated in the future, or is refused."""
 
 import pytest
 from msgspec.structs import replace
@@ -65,9 +65,9 @@ def test_a_patient_updated_in_the_future_can_be_corrected():
     assert read.values("birth_date") == Read(patient(born="1954-01-01")).values("birth_date")
 
 
-@pytest.mark.parametrize("wall", [True, False])
-def test_a_future_version_that_is_already_stored_blocks_no_correction(pipeline, wall):
-    run = pipeline(wall=wall)
+@pytest.mark.parametrize("wall_clock", [True, False])
+def test_a_future_version_that_is_already_stored_blocks_no_correction(pipeline, wall_clock):
+    run = pipeline(wall_clock=wall_clock)
     [resource] = run.reader.read(encoded(WRONG), "test")
     run.updater.apply([replace(resource, version=replace(resource.version, updated=at(24 * 365 * 180)))], at(2))
     receive(run, CORRECTION, 3)

@@ -32,7 +32,7 @@ def test_a_location_with_no_real_end_ends_with_its_encounter():
 
 
 @pytest.mark.parametrize("year", [2024, 2150])
-def test_a_real_end_stands_even_in_shifted_dates(year):
+def test_a_real_end_is_kept_even_in_shifted_dates(year):
     read = Read(in_icu(f"{year}-03-01T00:00:00Z", f"{year}-03-01T09:00:00Z"))
     [(start, end)] = read.stays(now=200 * 365 * 24)
     assert end - start == 9

@@ -114,7 +114,7 @@ def test_a_monitor_that_sends_one_order_number_for_all_loses_nothing(pipeline):
         assert len(read.values("heart_rate", "q")) == 4
 
 
-def test_results_that_share_an_order_number_stand_the_same_in_any_order():
+def test_results_that_share_an_order_number_give_the_same_facts_in_any_order():
     series = [oru(obx("heart_rate", 80 + i, i, status), order="1", sent=i) for i, status in enumerate("RRF")]
     other = oru(obx("heart_rate", 99, 7, "C"), order="1", who="q", sent=7)
     for events in permutations([*series, other]):

@@ -1,3 +1,5 @@
+"""Concurrent requests share one look-up, and a failed look-up fails only its own requests."""
+
 import asyncio
 
 import pytest

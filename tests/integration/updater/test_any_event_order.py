@@ -1,4 +1,4 @@
-"""Promises 1, 3 and 4, on the ICU model, a static model and a yearly survival model alike."""
+"""Any order of an untidy feed gives the findings, lessons and counts of a batch run, for three kinds of model."""
 
 from random import Random
 
@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.feeds import fhir, worlds
-from tests.support.oracles import findings_and_labels
+from tests.support.oracles.comparison import assert_matches_oracle
 from tests.support.pipeline import Pipeline, source
 from wardcast.records.times import HOUR
 
@@ -18,16 +18,6 @@ FEW = settings(max_examples=settings().max_examples * 2 // 3)
 
 def draw_world(data, name):
     return data.draw(worlds.cases(name, source(name).spec)), Random(data.draw(st.integers(0, 2**32)))
-
-
-def assert_stands_as_the_oracle_says(run, world):
-    findings, lessons = {}, {}
-    for case in world:
-        slices, labels = findings_and_labels.expected(run.model, case, (run.updater.clock - fhir.ORIGIN) / HOUR)
-        findings |= {(case.who, fhir.at(time)): found for time, found in slices.items()}
-        lessons |= {(case.who, fhir.at(t), i, slices[t], label): share for (t, i), (label, share) in labels.items()}
-    assert run.findings() == findings
-    assert run.lessons() == pytest.approx(lessons, abs=1e-6)
 
 
 @EVERY_MODEL
@@ -46,9 +36,9 @@ def test_any_order_of_an_untidy_feed_gives_the_batch_findings_labels_and_counts(
                 run.restart()
             if random.random() < 0.05 and run.updater.clock > 0:
                 run.learn_all()
-        assert_stands_as_the_oracle_says(run, world)
+        assert_matches_oracle(run, world)
         run.tick(max(0, run.updater.clock - fhir.ORIGIN) / HOUR + 2 * run.model.intervals[-1].release_delay / HOUR + 80)
-        assert_stands_as_the_oracle_says(run, world)
+        assert_matches_oracle(run, world)
 
         taught = run.lessons()
         run.learn_all()
@@ -68,7 +58,7 @@ def test_any_order_of_an_untidy_feed_gives_the_batch_findings_labels_and_counts(
 @EVERY_MODEL
 @FEW
 @given(data=st.data())
-def test_a_frozen_models_current_risk_depends_only_on_the_facts_that_stand(name, data, tmp_path_factory):
+def test_a_frozen_models_current_risk_depends_only_on_the_current_facts(name, data, tmp_path_factory):
     world, random = draw_world(data, name)
     folder = tmp_path_factory.mktemp("stores")
     with Pipeline(folder / "a.db", name, frozen=True) as untidy, Pipeline(folder / "b.db", name, frozen=True) as clean:
@@ -86,22 +76,24 @@ def test_nothing_looks_ahead_even_when_every_later_fact_is_already_stored(name, 
     world, random = draw_world(data, name)
     unit, span = worlds.QUARTERS[name]
     feed, folder = worlds.clean_feed(name, world), tmp_path_factory.mktemp("stores")
-    with Pipeline(folder / "a.db", name, frozen=True) as live, Pipeline(folder / "b.db", name, frozen=True) as told:
-        told.send([event for event in feed if event["resourceType"] != "Condition" or "diagnosis" in event["id"]], -99)
+    with Pipeline(folder / "a.db", name, frozen=True) as live, Pipeline(folder / "b.db", name, frozen=True) as answers:
+        answers.send(
+            [event for event in feed if event["resourceType"] != "Condition" or "diagnosis" in event["id"]], -99
+        )
         sent = set()
         for now in sorted(unit * n for n in random.sample(range(2 * span), 12)):
             due = [(i, e) for i, e in enumerate(feed) if i not in sent and worlds.known(e) <= fhir.stamp(now)]
             sent |= {i for i, _ in due}
             live.send([event for _, event in due], now)
-            told.send([event for _, event in due], now)
+            answers.send([event for _, event in due], now)
             for row in live.lesson_rows():
                 assert row.time + live.model.intervals[row.interval].release_delay < fhir.at(now)
-        assert live.records() == told.records()
+        assert live.records() == answers.records()
 
 
 @FEW
 @given(seed=st.integers(0, 2**32))
-def test_transfers_readmissions_and_silences_stand_the_same_one_event_at_a_time(seed, tmp_path_factory):
+def test_transfers_readmissions_and_silences_give_the_same_result_one_event_at_a_time(seed, tmp_path_factory):
     random, folder = Random(seed), tmp_path_factory.mktemp("stores")
     span = random.choice([30, 150, 400])
 

@@ -1,3 +1,5 @@
+"""Learning is put on hold when the outcome feed is silent or late, until a person releases or discards the lessons."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -86,7 +88,7 @@ def test_a_feed_later_than_its_lag_is_held_and_release_teaches_the_corrected_lab
     assert (run.holds(), outcomes(run)) == ([], [24, 6])
 
 
-def test_weights_learn_the_label_that_stands_when_held_lessons_are_released(pipeline):
+def test_weights_learn_the_current_label_when_held_lessons_are_released(pipeline):
     model = edited(
         "triage",
         ("label_lag: 2h}", "label_lag: 2h, readout: weighted}"),

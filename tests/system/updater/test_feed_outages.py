@@ -1,16 +1,13 @@
-"""A broken feed would read as "test not ordered"."""
+"""A feed that goes silent or changes its unit makes its variable unknown, so it never reads as "test not ordered"."""
 
 import numpy as np
-import pytest
 
 from tests.support.feeds.drifting_ward import Hospital
-from tests.support.pipeline import source
 from tests.support.processes import run as command
 from tests.support.processes import run_json
 from wardcast import shipped
 from wardcast.arrays import UNOBSERVED
 from wardcast.records.times import DAY, HOUR
-from wardcast.scoring.outage_detection import HourlyFeedCounts, OutageDetector, max_state_count
 from wardcast.simulation.ward import SIMULATION_START, WardScenario
 
 SCENARIO = WardScenario.read(shipped.SHIPPED_FOLDER / "icu-sepsis" / "ward.yaml")
@@ -65,23 +62,3 @@ def test_a_changed_unit_is_a_shift_until_a_person_accepts_it(pipeline):
     command("feeds", "accept", outage["id"], "--store", run.path)
     ward.hours(4 * 24, doubled)
     assert (run.risk("sim-1").unknown_inputs, len(ward.report().outages)) == ((), 1)
-
-
-@pytest.mark.parametrize(
-    ("rate", "patients", "silent"),
-    [
-        (lambda day, hour: 0.9 * (hour == 5 + 2 * (day >= 12)), 40, False),
-        (lambda day, hour: 0.2 * (day % 7 >= 2), 40, False),
-        (lambda day, hour: 0.9 * (hour == 5 and day < 12), 40, True),
-        (lambda day, hour: 0.003 * (day < 12), 3, False),
-    ],
-    ids=["a morning round that moves", "nothing at weekends", "a morning round that stops", "three patients who leave"],
-)
-def test_the_wards_own_rhythm_is_no_silence(rate, patients, silent):
-    model, found = source("icu-sepsis").fitted.version.model, []
-    watch, count = OutageDetector(model, {}, -1), len(model.layout.watched_variables)
-    for hour in range(16 * 24):
-        states = np.zeros((count, max_state_count(model)), np.int64)
-        states[0, 0] = 1000 * rate(*divmod(hour, 24))
-        found += watch.add_hour(hour, HourlyFeedCounts(1000, states, (states[:, 0] > 0) * (2**patients - 1)), found)
-    assert [outage.raised // HOUR // 24 for outage in found] == [12] * silent

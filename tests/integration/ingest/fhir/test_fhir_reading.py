@@ -1,3 +1,5 @@
+"""FHIR events become facts: values, units, references, versions, file layouts, and what is refused."""
+
 import gzip
 import json
 
@@ -6,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.feeds import fhir
+from tests.support.feeds.arbitrary_json import JSON_VALUES
 from tests.support.feeds.fhir import at, bundle, coded, measured, patient, sepsis, stamp, stay, without
 from tests.support.pipeline import source
 from wardcast.features.layout import Layout
@@ -168,7 +171,7 @@ def test_nesting_past_the_limit_is_refused():
         ({}, {"status": "corrected", "code": coded("0000-0")}, []),
     ],
 )
-def test_the_later_version_stands_in_either_order(tmp_path, earlier, later, wanted):
+def test_the_later_version_wins_in_either_order(tmp_path, earlier, later, wanted):
     versions = [LACTATE | earlier, measured("lactate", 4, 0.5, id="lab") | later]
     for events in (versions, versions[::-1]):
         assert [fact["value"] for fact in checked(fhir.write(tmp_path / "e.ndjson", events))["facts"]] == wanted
@@ -239,13 +242,6 @@ def test_two_processes_read_what_one_does(tmp_path, monkeypatch):
     assert len(alone["refused"]) == 10
 
 
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=8),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=4), inner, max_size=2),
-    max_leaves=4,
-) | st.sampled_from([10**400, "1e999", "0001-01-01T00:00:00+14:00", "2024-02-30", "2024", "urn:uuid:", "²", "\ud800"])
-
-
 @settings(max_examples=600)
 @given(data=st.data())
 def test_no_damage_to_an_event_makes_the_reader_raise(data):
@@ -256,7 +252,7 @@ def test_no_damage_to_an_event_makes_the_reader_raise(data):
         while isinstance(holder[key], dict | list) and holder[key] and data.draw(st.integers(0, 9)) < 9:
             holder = holder[key]
             key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
-        holder[key] = data.draw(JSON)
+        holder[key] = data.draw(JSON_VALUES)
     items = read(event)
     assert all(isinstance(item, Resource | IgnoredItem | Refusal | CompositeItem) for item in items)
     with open_spool([chunks.read_chunk(READER, [Event("here", json.dumps(event).encode())])]) as spool:

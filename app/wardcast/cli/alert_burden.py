@@ -1,4 +1,4 @@
-"""The table of an alert's burden, which `validate` and `replay` print."""
+"""Prints an alert's burden, for `validate` and `replay`: at each threshold, the alerts raised and cases caught."""
 
 from collections.abc import Sequence
 from dataclasses import astuple
@@ -20,9 +20,10 @@ def print_alert_burden(reports: Sequence["AlertBurdenReport"]) -> None:
             f"One is true if the onset follows within {report.window}."
         )
         headings = ["threshold", "alerts", "per 100 patient-days", "cases", "caught", "predictive value"]
-        headings += ["lead, hours"] if report.every_slice else []
-        rows = [
-            [*astuple(burden)[: len(headings)], "the model file's" if burden.threshold == report.threshold else ""]
-            for burden in report.thresholds
-        ]
+        if report.every_slice:  # a lead time needs the risks of the whole episode
+            headings.append("lead, hours")
+        rows = []
+        for burden in report.thresholds:
+            figures = astuple(burden)[: len(headings)]  # the headings follow the order of its fields
+            rows.append([*figures, "the model file's" if burden.threshold == report.threshold else ""])
         print_table([*headings, ""], rows)

@@ -1,9 +1,10 @@
-"""The `wardcast` command."""
+"""The root of the `wardcast` command: it lists the subcommands, and turns an error into a message and exit code 1."""
 
 import gc
 import json
 import os
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from io import TextIOWrapper
 from typing import Annotated
@@ -23,7 +24,7 @@ from wardcast.cli.commands.operating import (
     privacy,
 )
 from wardcast.cli.commands.running import check, convert, publish, replay, run, serve
-from wardcast.cli.output import sanitise_for_terminal
+from wardcast.cli.output import print_workflow_notes, sanitise_for_terminal
 from wardcast.cli.repeated_options import StrictGroup
 from wardcast.errors import WardcastError
 
@@ -33,24 +34,47 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # those print local variables, which hold patient data
 )
-for command in (serve.demo, serve.serve, replay.replay, check.check):
-    app.command()(command)
-for study in (studies.fit, studies.predict, studies.validate, authoring.elicit, authoring.learn, studies.two_level):
-    app.command(rich_help_panel="Building a model")(study)
+
+
+def _add_commands(*commands: Callable[..., None], panel: str | None = None) -> None:
+    """Add top-level commands, each named after its function. `--help` lists them in this order, under `panel`."""
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+_add_commands(serve.demo, serve.serve, replay.replay, check.check)
+_add_commands(
+    studies.fit,
+    studies.predict,
+    studies.validate,
+    authoring.elicit,
+    authoring.learn,
+    studies.two_level,
+    panel="Building a model",
+)
+_add_commands(
+    queries.query,
+    queries.diagnose,
+    reasoning.explain,
+    reasoning.what_if,
+    reasoning.next_test,
+    reasoning.inputs,
+    reasoning.sensitivity,
+    queries.bounds,
+    simulated_cases.sample,
+    simulated_cases.teach,
+    panel="Reasoning",
+)
+_add_commands(run.run, publish.publish, publish.simulate, doctor.doctor, doctor.recover, panel="On Kafka")
+_add_commands(privacy.token, privacy.audit, privacy.erase, privacy.prune, panel="Access and privacy")
+
+# `wardcast model` gathers commands from three modules.
 model_versions.app.command()(authoring.init)
-for question in (
-    *(queries.query, queries.diagnose, reasoning.explain, reasoning.what_if, reasoning.next_test, reasoning.inputs),
-    *(reasoning.sensitivity, queries.bounds, simulated_cases.sample, simulated_cases.teach),
-):
-    app.command(rich_help_panel="Reasoning")(question)
-app.add_typer(networks.app, name="network", rich_help_panel="Reasoning")
-for distributed in (run.run, publish.publish, publish.simulate, doctor.doctor, doctor.recover):
-    app.command(rich_help_panel="On Kafka")(distributed)
-app.add_typer(convert.app, name="convert")
 model_versions.app.add_typer(model_lifecycle.app)
+
+app.add_typer(networks.app, name="network", rich_help_panel="Reasoning")
+app.add_typer(convert.app, name="convert")
 app.add_typer(model_versions.app, name="model")
-for guarding in (privacy.token, privacy.audit, privacy.erase, privacy.prune):
-    app.command(rich_help_panel="Access and privacy")(guarding)
 app.add_typer(alerts.app, name="alerts")
 app.add_typer(clock.app, name="clock")
 app.add_typer(feeds.app, name="feeds")
@@ -65,13 +89,15 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _prepare_command(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the release.")] = False,
 ) -> None:
     """Hospital risk models that keep learning from the event stream."""
+    print_workflow_notes()
 
 
 def main() -> None:
+    """Set up the process, and run the command that its arguments name."""
     # The matrices are small, and idle BLAS threads spin on the cores that the services need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(20_000)  # at the default, collecting takes an eighth of the time to start

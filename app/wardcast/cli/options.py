@@ -1,27 +1,25 @@
-"""Options that several commands share."""
+"""The arguments and options that several commands share, each as a type to annotate a parameter with."""
 
-import os
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from wardcast.errors import WardcastError
+from wardcast.app.model_sources import MODEL_HELP
 from wardcast.records.times import NEVER, parse_duration
 
-if TYPE_CHECKING:
-    from wardcast.shipped import ModelSource
-
-MODEL_HELP = "A shipped model's name, a model file, or a folder written by fit."
 STORE_HELP = "A SQLite file's path, or a postgresql:// URL."
 
 
 class ClockKind(StrEnum):
+    """What a service takes the time to be: the machine's, or that of the newest event."""
+
     WALL = "wall"
     EVENTS = "events"
 
 
+ModelArgument = Annotated[str, Argument(help=MODEL_HELP)]
 Json = Annotated[bool, Option("--json", help="Print one JSON value on standard output.")]
 Files = Annotated[list[Path], Argument(help="FHIR, HL7 v2 or CSV files, gzipped or not, or folders of them.")]
 ModelNameOrPath = Annotated[str, Option(envvar="WARDCAST_MODEL", help=MODEL_HELP)]
@@ -47,16 +45,6 @@ MllpPort = Annotated[
 ]
 
 
-def find_model_sources(models: list[str] | None) -> list["ModelSource"]:
-    from wardcast.shipped import load_model_source
-
-    if not (names := models or [one.strip() for one in os.environ.get("WARDCAST_MODEL", "").split(",") if one.strip()]):
-        raise WardcastError(f"Give --model, or set WARDCAST_MODEL. {MODEL_HELP}")
-    found = [load_model_source(own) for name in names for own in ([name] if Path(name).exists() else name.split(","))]
-    if len({one.spec.name for one in found}) < len(found):
-        raise WardcastError("Two of these models have the same name. Rename one, or run it as a candidate.")
-    return found
-
-
 def parse_first_duration(first: str | None) -> int:
+    """Return `--first` in ms. Without it, there is no limit."""
     return NEVER if first is None else parse_duration(first)

@@ -1,8 +1,9 @@
-"""Prints results on standard output, and notes on standard error."""
+"""Prints results on standard output, as tables or JSON, and notes on standard error."""
 
+import logging
 import sys
-from collections.abc import Iterable, Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 import msgspec
@@ -11,61 +12,84 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from wardcast.app.notes import note_logger
+
+_WIDTH_OFF_TERMINAL = 200
+
 
 def sanitise_for_terminal(text: object) -> str:
-    """Keep what an event holds from acting on the terminal."""
-    return "".join(c if c.isprintable() else "\ufffd" for c in str(text))
+    """Replace each character that is not printable, so that text from an event cannot control the terminal."""
+    return "".join(character if character.isprintable() else "\ufffd" for character in str(text))
 
 
 def print_json(value: object) -> None:
+    """Print a value as one line of JSON, at once, since a program may be waiting for it."""
     print(msgspec.json.encode(value).decode(), flush=True)
 
 
 def print_result(as_json: bool, value: object, sentence: str) -> None:
+    """Print `value` as JSON if that was asked for, and otherwise the sentence."""
     if as_json:
         print_json(value)
     else:
         print(sentence)
 
 
-def as_plain_json(value: Any) -> Any:
-    """Give named tuples their names."""
-    if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    if isinstance(value := value._asdict() if hasattr(value, "_asdict") else value, dict):
-        return {key: as_plain_json(own) for key, own in value.items()}
-    return list(map(as_plain_json, value)) if isinstance(value, list) else value
-
-
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print rows under their headings, with each value formatted for people."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_cell(value)) for value in row))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+        table.add_row(*(Text(format_cell(value)) for value in row))  # as Text, brackets are not read as markup
+    Console(width=None if sys.stdout.isatty() else _WIDTH_OFF_TERMINAL).print(table)
 
 
 def print_records(records: Sequence[Any]) -> None:
-    """Print dataclasses of one kind, one to a row."""
+    """Print dataclasses of one kind, one to a row, under the names of their fields."""
     names = [field.name for field in fields(records[0])] if records else []
-    print_table([name.replace("_", " ") for name in names], ([getattr(one, n) for n in names] for one in records))
+    rows = ([getattr(record, name) for name in names] for record in records)
+    print_table([name.replace("_", " ") for name in names], rows)
+
+
+def print_dicts(rows: Sequence[Mapping[str, object]]) -> None:
+    """Print one or more dicts that have the same keys, one to a row, under those keys."""
+    print_table(list(rows[0]), [list(row.values()) for row in rows])
 
 
 def print_note(*sentences: str) -> None:
+    """Print each sentence on standard error, where it does not mix with a result."""
     for sentence in sentences:
         print(sanitise_for_terminal(sentence), file=sys.stderr)
 
 
-def _cell(value: object) -> str:
+class _NotePrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print_note(record.getMessage())
+
+
+_NOTE_PRINTER = _NotePrinter()
+
+
+def print_workflow_notes() -> None:
+    """From here on, print the notes that workflows send through `wardcast.app.notes`. Calling it twice is harmless."""
+    note_logger.addHandler(_NOTE_PRINTER)
+
+
+def format_cell(value: object) -> str:
+    """Return a value as a table shows it. A tuple is a range, and a float has four significant digits."""
+    if value is None:
+        return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, tuple):
-        return " to ".join(map(_cell, value))
-    if isinstance(value, list):
-        return ", ".join(map(_cell, value)) or "none"
-    if isinstance(value, dict):
-        return "; ".join(f"{_cell(key)}: {_cell(own)}" for key, own in value.items()) or "none"
+    if isinstance(value, int):
+        return f"{value:,}"
     if isinstance(value, float):
         return f"{value:.4g}"
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else sanitise_for_terminal(value)
+    if isinstance(value, tuple):
+        return " to ".join(map(format_cell, value))
+    if isinstance(value, list):
+        return ", ".join(map(format_cell, value)) or "none"
+    if isinstance(value, dict):
+        return "; ".join(f"{format_cell(key)}: {format_cell(member)}" for key, member in value.items()) or "none"
+    return sanitise_for_terminal(value)

@@ -1,4 +1,4 @@
-"""What the commands that question a network share: their options, and how a source and evidence are read."""
+"""The options of the commands that question a network or a model, and the parsers for their NODE=STATE values."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,10 +8,7 @@ from typer import Argument, Option
 from wardcast.errors import WardcastError
 
 if TYPE_CHECKING:
-    from wardcast.bayes import Network
     from wardcast.bayes.evidence import Evidence
-    from wardcast.reasoning.subject import Subject
-    from wardcast.versions.version import ModelVersion
 
 NetworkOrModel = Annotated[
     str, Argument(help="A network file (.bif, .xmlbif, .net or .xdsl, gzipped or not), or a MODEL.")
@@ -35,63 +32,35 @@ OutputFile = Annotated[Path, Option("--output", "-o", help="The file to write.")
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same draws.")]
 
 
-def load_network_or_model(source: str) -> "Network | ModelVersion":
-    from wardcast.bayes import Network
-    from wardcast.bayes.formats import is_network_file
-
-    if is_network_file(Path(source)):
-        return Network.read(source)
-    from wardcast.shipped import load_model_source
-
-    return load_model_source(source).first_version()
-
-
-def load_network(source: str, target: str | None = None, name: str | None = None) -> "Network":
-    """Return a file's network, or the one in a model whose own posteriors can be trusted."""
-    from wardcast.bayes import Network
-
-    if isinstance(found := load_network_or_model(source), Network):
-        return found
-    from wardcast.reasoning.query import find_network_part, has_plain_posterior
-
-    part = find_network_part(found, {target.partition("=")[0].strip()} if target else set(), name)
-    if not has_plain_posterior(found, part) or (target and found.model.spec.step):
-        raise WardcastError(
-            f"{part.name} is weighted, has a regression, repeats over time or has learned nothing. "
-            "So its network alone gives no sound risks."
-        )
-    return found.learned[part.name].posterior
-
-
-def build_subject(version: "ModelVersion", target: str, horizon: str | None, evidence: "Evidence") -> "Subject":
-    from wardcast.reasoning.subject import Subject
-
-    return Subject.from_evidence(version, evidence, target.removesuffix("=yes"), horizon)
-
-
 def parse_assignments(texts: list[str] | None) -> dict[str, str]:
-    found: dict[str, str] = {}
+    """Read repeated NAME=VALUE options into a dict. A name may be repeated only with the same value."""
+    assignments: dict[str, str] = {}
     for text in texts or ():
         name, equals, value = (part.strip() for part in text.partition("="))
         if not equals:
             raise WardcastError(f'Write "{text}" as NODE=STATE.')
-        if found.setdefault(name, value) != value:
+        if assignments.setdefault(name, value) != value:
             raise WardcastError(f"The evidence gives {name} two states. Keep one.")
-    return found
+    return assignments
 
 
 def parse_number(text: str, what: str) -> float:
+    """Read a number such as 0.3 or 30%. `what` starts the sentence of the error."""
     try:
         return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         raise WardcastError(f'{what} must be a number such as 0.3, not "{text}".') from None
 
 
-def parse_evidence(findings: list[str] | None, soft: list[str] | None = None) -> "Evidence":
-    hard, given = parse_assignments(findings), {}
-    for name, text in parse_assignments(soft).items():
-        if name in hard:
-            raise WardcastError(f"{name} has both a state and soft evidence. Keep one.")
-        parts = (part.rpartition(":") for part in text.split(","))
-        given[name] = {state.strip(): parse_number(value, f"Each likelihood for {name}") for state, _, value in parts}
-    return {**hard, **given}
+def parse_evidence(hard: list[str] | None, soft: list[str] | None = None) -> "Evidence":
+    """Read `--evidence NODE=STATE` and `--soft NODE=STATE:LIKELIHOOD,...` into one mapping by node."""
+    states = parse_assignments(hard)
+    likelihoods: dict[str, dict[str, float]] = {}
+    for node, text in parse_assignments(soft).items():
+        if node in states:
+            raise WardcastError(f"{node} has both a state and soft evidence. Keep one.")
+        likelihoods[node] = {}
+        for part in text.split(","):
+            state, _, likelihood = part.rpartition(":")
+            likelihoods[node][state.strip()] = parse_number(likelihood, f"Each likelihood for {node}")
+    return {**states, **likelihoods}

@@ -10,6 +10,7 @@ class StrictGroup(TyperGroup):
     """The root of the command tree. It checks the options of whichever command is named, however deep that is."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """Find the subcommand as Typer does, and check its arguments before it runs."""
         resolved = super().resolve_command(ctx, args)
         name, command, arguments = resolved
         if command is not None:

@@ -1,1 +1,1 @@
-"""The simulated wards that `wardcast demo` serves."""
+"""The simulated wards that `wardcast demo` serves and `wardcast simulate` publishes."""

@@ -1,59 +1,62 @@
-"""Feeds the simulated ward's events to the intake as its time passes."""
+"""Feeds a simulated ward's events to the pipeline, faster than real time."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from threading import Event, Thread
 
 from wardcast.ingest.transport.intake import EventIntake
 from wardcast.records.times import DAY, HOUR, MINUTE
-from wardcast.shipped import ModelSource
-from wardcast.simulation.ward import SIMULATION_START, SimulatedWard
-from wardcast.versions.model import Model
+from wardcast.shipped import SHIPPED_FOLDER
+from wardcast.simulation.ward import SIMULATION_START, SimulatedWard, WardScenario
 
+DEMO_MODEL = "icu-sepsis"
 _WARM_UP = 2 * DAY
 """Simulated before the first request, so that beds are full and lessons are about to be released."""
-_STRIDE = 15 * MINUTE
+_SHORTEST_STRIDE = 15 * MINUTE
 
 
-def with_revision_interval(source: ModelSource, revise_every: int) -> ModelSource:
-    spec = source.spec.model_copy(
-        update={"learning": source.spec.learning.model_copy(update={"revise_every": revise_every})}
-    )
-    fitted = source.fitted
-    if fitted:
-        model = Model(source.text, source.name, fitted.version.model.cuts, spec)
-        fitted = replace(fitted, version=fitted.version.with_model(model))
-    return replace(source, spec=spec, fitted=fitted)
+def load_sepsis_scenario() -> WardScenario:
+    """Read how the ward of `DEMO_MODEL` is simulated."""
+    return WardScenario.read(SHIPPED_FOLDER / DEMO_MODEL / "ward.yaml")
 
 
 class SimulatedFeed:
+    """Moves a ward's time forward in strides, and sends the events of each stride to the intake.
+
+    `now` is the simulated time, in ms since the epoch.
+    """
+
     def __init__(self, ward: SimulatedWard, hours_a_second: float) -> None:
-        self._stride = _STRIDE * max(1, round(hours_a_second))
-        self._ward, self._pause = ward, self._stride / HOUR / hours_a_second
+        self._ward = ward
+        self._stride = _SHORTEST_STRIDE * max(1, round(hours_a_second))
+        self._seconds_a_stride = self._stride / HOUR / hours_a_second
         self.now = SIMULATION_START
 
-    def advance(self, intake: EventIntake, by: int) -> None:
-        self.now += by
+    def advance(self, intake: EventIntake, duration: int) -> None:
+        """Simulate `duration` ms more, and wait until their events are applied."""
+        self.now += duration
         if events := self._ward.advance_to(self.now):
-            intake.accept_event("the simulated ward", b"\n".join(events))[1].result()
+            _, applied = intake.accept_event("the simulated ward", b"\n".join(events))
+            applied.result()
 
     @contextmanager
     def run_in_background(self, intake: EventIntake) -> Iterator[None]:
+        """Fill the ward, then keep its time moving on a thread until the block ends."""
         self.advance(intake, _WARM_UP)
         stopping = Event()
-
-        def run() -> None:
-            spent = 0.0
-            while not stopping.wait(max(self._pause - spent, self._pause / 4)):
-                began = time.monotonic()
-                self.advance(intake, self._stride)
-                spent = time.monotonic() - began
-
-        (thread := Thread(target=run, name="ward")).start()
+        thread = Thread(target=self._advance_until, args=(stopping, intake), name="ward")
+        thread.start()
         try:
             yield
         finally:
             stopping.set()
             thread.join()
+
+    def _advance_until(self, stopping: Event, intake: EventIntake) -> None:
+        shortest_pause = self._seconds_a_stride / 4  # so that a slow machine still has time for requests
+        seconds_spent = 0.0
+        while not stopping.wait(max(self._seconds_a_stride - seconds_spent, shortest_pause)):
+            began = time.monotonic()
+            self.advance(intake, self._stride)
+            seconds_spent = time.monotonic() - began

@@ -1,6 +1,9 @@
-"""Wires one service to Kafka, PostgreSQL and Redis.
+"""Wires one of the four services to Kafka, PostgreSQL and Redis, for `wardcast run`.
 
-Each service imports its own parts, so that its `/metrics` holds no other's figures standing at zero.
+`ingest` publishes what it receives to the events topic, and relays that to the facts topic. `updater` applies the
+facts topic to the store. `serving` and `monitoring` read the store. `embedded.py` wires the same parts in one process.
+
+Each service imports its own parts when it starts, so that its `/metrics` does not list another's figures as zeros.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +16,9 @@ from typing import NamedTuple
 
 from litestar.types import ASGIApp
 
+from wardcast.app.model_sources import find_model_sources
+from wardcast.app.wiring.http_server import HttpServer
+from wardcast.app.wiring.mllp import serve_mllp
 from wardcast.ingest.mapping.site_file import Site, read_site
 from wardcast.ingest.transport.intake import EventIntake
 from wardcast.records.times import NEVER, wall_clock_time
@@ -26,7 +32,7 @@ from wardcast.service.kafka.recovery import attach_to_topics
 from wardcast.service.kafka.topics import open_topic_admin
 from wardcast.service.settings import Settings
 from wardcast.service.web import app_factory
-from wardcast.shipped import ModelSource
+from wardcast.service.web.listening import open_listener
 from wardcast.store.caching.cache import NoCache, RiskCache
 from wardcast.store.database import Store, open_store
 from wardcast.store.feeds.partitions import TopicKind
@@ -34,88 +40,117 @@ from wardcast.store.registry.models import StoredModel
 from wardcast.updater.engine.core import Updater, UpdaterMode
 from wardcast.updater.lifecycle.registration import register_model, require_same_frozen_setting
 
+_RELAY_LINGER_MS = 200
+"""The relay flushes each batch itself, so its messages can wait for one another."""
+_METRICS_TIMEOUT_MS = 3000
 
-class RunningService(NamedTuple):
+
+class _StartedService(NamedTuple):
+    """A service whose threads are running, and whose application is not yet listening."""
+
     app: ASGIApp
-    ended: Future[None] | None = None
+    worker_failure: Future[None] | None = None
     intake: EventIntake | None = None
 
 
 @dataclass(frozen=True)
-class _Parts:
+class _ServiceContext:
+    """What any service starts from. All that its methods open or start is stopped when `stack` closes."""
+
     stack: ExitStack
     settings: Settings
-    access: Authenticator
+    authenticator: Authenticator
     store: Store
-    enrolled: list[StoredModel]
+    stored_models: list[StoredModel]
     mode: UpdaterMode
     site_file: Path | None
 
-    def offsets(self, stored: StoredModel, topic: TopicKind) -> tuple[StoredOffsets, int]:
-        """Also return how many partitions the facts topic has."""
+    def attach_to_topic(self, stored: StoredModel, topic: TopicKind) -> tuple[StoredOffsets, int]:
+        """Return a model's offsets in a topic, which the store keeps, and how many partitions the facts topic has."""
         with open_topic_admin(self.settings) as topics:
-            rows = attach_to_topics(self.store, stored, topics, topic)
-        first, shape = rows[topic][0], (rows[topic][0].identity, len(rows[topic]))
-        return StoredOffsets(self.store, stored, topic, first.epoch, shape, self.settings.patience), len(
-            rows[TopicKind.FACTS]
-        )
+            partitions = attach_to_topics(self.store, stored, topics, topic)
+        first = partitions[topic][0]
+        topic_shape = (first.identity, len(partitions[topic]))
+        offsets = StoredOffsets(self.store, stored, topic, first.epoch, topic_shape, self.settings.patience)
+        return offsets, len(partitions[TopicKind.FACTS])
 
-    def site(self) -> Site:
-        return read_site(self.site_file, *(one.model.spec for one in self.enrolled))
+    def read_site(self) -> Site:
+        return read_site(self.site_file, *(stored.model.spec for stored in self.stored_models))
 
-    def publisher(self, topic: TopicKind, linger: int) -> KafkaPublisher:
-        return self.stack.enter_context(closing(KafkaPublisher(self.settings, topic, linger_ms=linger)))
+    def open_publisher(self, topic: TopicKind, linger_ms: int) -> KafkaPublisher:
+        return self.stack.enter_context(closing(KafkaPublisher(self.settings, topic, linger_ms=linger_ms)))
 
-    def cache(self) -> RiskCache:
+    def open_cache(self) -> RiskCache:
+        """Return the Redis cache of risks or, if none is set, a cache that keeps nothing."""
         from wardcast.store.caching.redis_cache import RedisCache
 
         url = self.settings.redis
         return self.stack.enter_context(closing(RedisCache(url.get_secret_value()))) if url else NoCache()
 
-    def pulse(self, stored: StoredModel) -> PipelineLag:
-        pulse = PipelineLag(self.store, stored.id, self.settings.patience, uses_wall_clock=self.mode.wall_clock)
-        self.stack.enter_context(pulse.refresh_in_background())
-        return pulse
+    def watch_lag(self, stored: StoredModel) -> PipelineLag:
+        """Start following how far a model's updaters are behind its events."""
+        lag = PipelineLag(self.store, stored.id, self.settings.patience, uses_wall_clock=self.mode.wall_clock)
+        self.stack.enter_context(lag.refresh_in_background())
+        return lag
 
-    def roster(self) -> ModelRegistry:
-        self.stack.enter_context((roster := ModelRegistry(self.store, self.enrolled)).refresh_in_background())
-        return roster
+    def watch_models(self) -> ModelRegistry:
+        """Start following which models are in service."""
+        registry = ModelRegistry(self.store, self.stored_models)
+        self.stack.enter_context(registry.refresh_in_background())
+        return registry
 
 
 @contextmanager
 def start_service(
     service: str,
-    sources: Sequence[ModelSource],
+    models: Sequence[str] | None,
     location: str,
-    settings: Settings,
-    access: Authenticator,
-    mode: UpdaterMode,
-    site: Path | None,
     *,
-    candidate: bool,
-) -> Iterator[RunningService]:
+    host: str,
+    port: int,
+    mllp_port: int | None = None,
+    use_wall_clock: bool = True,
+    frozen: bool = False,
+    site_file: Path | None = None,
+    candidate: bool = False,
+) -> Iterator[HttpServer]:
+    """Start `ingest`, `updater`, `serving` or `monitoring` with the environment's settings, and yield its server.
+
+    With `candidate`, the models run beside those in service, and do not replace them. Only `ingest` takes MLLP.
+    """
+    settings = Settings.from_environment()
+    mode = UpdaterMode(wall_clock=use_wall_clock, frozen=frozen)
+    authenticator = Authenticator(settings)
     with ExitStack() as stack:
+        listener = stack.enter_context(open_listener(host, port, authenticator, settings))
+        sources = find_model_sources(models)
         store = stack.enter_context(open_store(location, updating=True, patience=settings.patience))
-        enrolled = [
-            register_model(store, source, wall_clock=mode.wall_clock, candidate=candidate) for source in sources
+        stored_models = [
+            register_model(store, source, wall_clock=use_wall_clock, candidate=candidate) for source in sources
         ]
-        yield _SERVICES[service](_Parts(stack, settings, access, store, enrolled, mode, site))
+        context = _ServiceContext(stack, settings, authenticator, store, stored_models, mode, site_file)
+        started = _STARTERS[service](context)
+        bound_mllp_port = stack.enter_context(serve_mllp(started.intake, host, mllp_port, settings))
+        yield HttpServer(
+            started.app, listener, settings, bound_mllp_port, started.worker_failure, serves_risks=service == "serving"
+        )
 
 
-def _first_to_end(endings: Iterable[Future[None]]) -> Future[None]:
-    """A worker ends only with an error, which ends the service."""
-    first = Future[None]()
+def _watch_for_first_failure(worker_endings: Iterable[Future[None]]) -> Future[None]:
+    """Return a future that fails with the error of the first worker to end. A worker ends only with an error."""
+    first_failure = Future[None]()
 
-    def end(ended: Future[None]) -> None:
-        with suppress(InvalidStateError):
-            first.set_exception(ended.exception())
+    def pass_on(ended: Future[None]) -> None:
+        with suppress(InvalidStateError):  # another worker was first
+            first_failure.set_exception(ended.exception())
 
-    for one in endings:
-        one.add_done_callback(end)
-    return first
+    for ending in worker_endings:
+        ending.add_done_callback(pass_on)
+    return first_failure
 
 
-def _ingest(parts: _Parts) -> RunningService:
+def _start_ingest(context: _ServiceContext) -> _StartedService:
+    """Start the receiver, which publishes events as they came, and for each model a relay that reads them as facts."""
     from wardcast.ingest.event_reader import EventReader
     from wardcast.ingest.transport import http_receiver
     from wardcast.ingest.transport.intake_counter import IntakeCounter
@@ -124,95 +159,120 @@ def _ingest(parts: _Parts) -> RunningService:
     from wardcast.ingest.transport.resending import resend_in_background
     from wardcast.service.kafka.worker import KafkaWorker
 
-    site, events, workers = parts.site(), parts.publisher(TopicKind.EVENTS, linger=0), []
-    for stored in parts.enrolled:
-        (offsets, partitions), tally = (
-            parts.offsets(stored, TopicKind.EVENTS),
-            IntakeCounter(parts.store, stored.model.name),
+    stack = context.stack
+    site = context.read_site()
+    events_publisher = context.open_publisher(TopicKind.EVENTS, linger_ms=0)
+    workers = []
+    for stored in context.stored_models:
+        offsets, facts_partition_count = context.attach_to_topic(stored, TopicKind.EVENTS)
+        intake_counter = IntakeCounter(context.store, stored.model.name)
+        relay = KafkaRelay(
+            EventReader(stored.model.layout, site, intake_counter.survey),
+            intake_counter,
+            offsets,
+            context.open_publisher(TopicKind.FACTS, _RELAY_LINGER_MS),
+            facts_partition_count,
+            use_wall_clock=context.mode.wall_clock,
         )
-        # The relay flushes each batch itself, so its messages can wait for one another.
-        reader, facts = (
-            EventReader(stored.model.layout, site, tally.survey),
-            parts.publisher(TopicKind.FACTS, linger=200),
-        )
-        relay = KafkaRelay(reader, tally, offsets, facts, partitions, use_wall_clock=parts.mode.wall_clock)
-        parts.stack.enter_context(tally.save_in_background())
-        workers.append(parts.stack.enter_context(KafkaWorker(parts.settings, offsets, relay.handle)))
-        parts.stack.enter_context(resend_in_background(parts.store, stored.id, partial(republish_dead_letters, events)))
+        stack.enter_context(intake_counter.save_in_background())
+        workers.append(stack.enter_context(KafkaWorker(context.settings, offsets, relay.handle)))
+        republish = partial(republish_dead_letters, events_publisher)
+        stack.enter_context(resend_in_background(context.store, stored.id, republish))
     intake = EventIntake(
-        [EventReader(stored.model.layout, site) for stored in parts.enrolled],
-        lambda readings: publish_reading(events, readings[0]),
-        wall_clock_time if parts.mode.wall_clock else lambda: NEVER,
-        parts.settings.rate_limit,
+        [EventReader(stored.model.layout, site) for stored in context.stored_models],
+        lambda readings: publish_reading(events_publisher, readings[0]),  # once, however many models read it
+        wall_clock_time if context.mode.wall_clock else lambda: NEVER,
+        context.settings.rate_limit,
     )
     # The receiver needs only Kafka, so it stays ready while the store is down.
     app = app_factory.create_application(
         [http_receiver.create_fhir_router(intake, serves_risks=False)],
-        parts.access,
-        lambda: all(one.is_reading() for one in workers),
+        context.authenticator,
+        is_ready=lambda: all(worker.is_reading() for worker in workers),
     )
-    return RunningService(app, _first_to_end(one.ended for one in workers), intake)
+    return _StartedService(app, _watch_for_first_failure(worker.ended for worker in workers), intake)
 
 
-def _updater(parts: _Parts) -> RunningService:
+def _start_updater(context: _ServiceContext) -> _StartedService:
+    """Start, for each model, a worker that applies the facts topic to the store, and its relearning."""
     from wardcast.service.kafka.worker import KafkaWorker
     from wardcast.updater.relearning.runner import Relearner
     from wardcast.updater.runners.kafka_consumer import FactsConsumer
 
-    cache, workers = parts.cache(), []
-    for stored in parts.enrolled:
-        require_same_frozen_setting(parts.store, stored, parts.mode.frozen)
-        offsets, _ = parts.offsets(stored, TopicKind.FACTS)
-        updater = Updater(parts.store, stored, parts.mode, cache)
+    cache = context.open_cache()
+    workers = []
+    for stored in context.stored_models:
+        require_same_frozen_setting(context.store, stored, context.mode.frozen)
+        offsets, _ = context.attach_to_topic(stored, TopicKind.FACTS)
+        updater = Updater(context.store, stored, context.mode, cache)
         warm_up(updater.version)
-        if not parts.mode.frozen:
-            parts.stack.enter_context(Relearner(parts.store, stored, parts.settings.patience).running())
-        workers.append(
-            parts.stack.enter_context(KafkaWorker(parts.settings, offsets, FactsConsumer(updater, offsets).handle))
-        )
-    app = app_factory.create_application([], parts.access, lambda: all(one.is_committing() for one in workers))
-    return RunningService(app, _first_to_end(one.ended for one in workers))
+        if not context.mode.frozen:
+            context.stack.enter_context(Relearner(context.store, stored, context.settings.patience).running())
+        consumer = FactsConsumer(updater, offsets)
+        workers.append(context.stack.enter_context(KafkaWorker(context.settings, offsets, consumer.handle)))
+    app = app_factory.create_application(
+        [], context.authenticator, is_ready=lambda: all(worker.is_committing() for worker in workers)
+    )
+    return _StartedService(app, _watch_for_first_failure(worker.ended for worker in workers))
 
 
-def _serving(parts: _Parts) -> RunningService:
+def _start_serving(context: _ServiceContext) -> _StartedService:
+    """Start the API and the pages."""
     from wardcast.app.wiring.web_app import build_web_app
     from wardcast.serving.risks.risk_service import RiskService
 
-    pulse, cache = parts.pulse(parts.enrolled[0]), parts.cache()
+    first_model = context.stored_models[0]
+    first_lag = context.watch_lag(first_model)
+    cache = context.open_cache()
 
-    def board_of(stored: StoredModel) -> RiskService:
-        own = pulse if stored.id == parts.enrolled[0].id else parts.pulse(stored)
-        return RiskService(parts.store, stored, cache, own.now, own.is_behind, own.describe_outage)
+    def create_risk_service(stored: StoredModel) -> RiskService:
+        lag = first_lag if stored.id == first_model.id else context.watch_lag(stored)
+        return RiskService(context.store, stored, cache, lag.now, lag.is_behind, lag.describe_outage)
 
     # It stays ready while the workers are behind, because `stale` tells a bedside more than a refused connection.
-    wiring = parts.stack, parts.roster(), board_of, cache, parts.access, parts.settings, parts.site()
-    return RunningService(build_web_app(*wiring, is_ready=pulse.is_fresh, is_store_responsive=pulse.is_fresh))
+    app = build_web_app(
+        context.stack,
+        context.watch_models(),
+        create_risk_service,
+        cache,
+        context.authenticator,
+        context.settings,
+        context.read_site(),
+        is_ready=first_lag.is_fresh,
+        is_store_responsive=first_lag.is_fresh,
+    )
+    return _StartedService(app)
 
 
-def _monitoring(parts: _Parts) -> RunningService:
+def _start_monitoring(context: _ServiceContext) -> _StartedService:
+    """Start the maintenance jobs, the drift and lesson reports, and the metrics that are read from the store."""
     from wardcast.app.wiring.maintenance import start_maintenance
     from wardcast.monitoring import drift, learning
     from wardcast.monitoring.collector import StoreCollector
 
-    with open_topic_admin(parts.settings) as topics:
+    with open_topic_admin(context.settings) as topics:
         for topic in TopicKind:
             topics.ensure_topic(topic)
 
-    def ends() -> dict[TopicKind, list[int]]:
-        with open_topic_admin(parts.settings, timeout=3000) as topics:
-            return {topic: contents.end_offsets for topic in TopicKind if (contents := topics.fetch_metadata(topic))}
+    def fetch_end_offsets() -> dict[TopicKind, list[int]]:
+        with open_topic_admin(context.settings, timeout=_METRICS_TIMEOUT_MS) as topics:
+            return {topic: metadata.end_offsets for topic in TopicKind if (metadata := topics.fetch_metadata(topic))}
 
-    start_maintenance(parts.stack, parts.store, parts.enrolled, parts.settings, frozen=parts.mode.frozen)
-    roster, collector = parts.roster(), StoreCollector(parts.store, lambda: parts.enrolled, ends)
-    routers = [learning.build_lessons_router(roster), drift.build_drift_router(roster)]
-    return RunningService(
-        app_factory.create_application(routers, parts.access, parts.pulse(parts.enrolled[0]).is_fresh, [collector])
+    start_maintenance(context.stack, context.store, context.stored_models, context.settings, frozen=context.mode.frozen)
+    registry = context.watch_models()
+    collector = StoreCollector(context.store, lambda: context.stored_models, fetch_end_offsets)
+    app = app_factory.create_application(
+        [learning.build_lessons_router(registry), drift.build_drift_router(registry)],
+        context.authenticator,
+        is_ready=context.watch_lag(context.stored_models[0]).is_fresh,
+        collectors=[collector],
     )
+    return _StartedService(app)
 
 
-_SERVICES: dict[str, Callable[[_Parts], RunningService]] = {
-    "ingest": _ingest,
-    "updater": _updater,
-    "serving": _serving,
-    "monitoring": _monitoring,
+_STARTERS: dict[str, Callable[[_ServiceContext], _StartedService]] = {
+    "ingest": _start_ingest,
+    "updater": _start_updater,
+    "serving": _start_serving,
+    "monitoring": _start_monitoring,
 }

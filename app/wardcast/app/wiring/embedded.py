@@ -1,20 +1,29 @@
-"""Wires the four services into one process."""
+"""Wires the four services into one process, for `wardcast serve` and `wardcast demo`.
+
+An event arrives over HTTP or MLLP at the `EventIntake`. Each model has a reader, which turns the event into resources,
+and a `LiveWriter`, whose thread applies them to the store through the model's `Updater`. The web application reads
+risks from the same store. `distributed.py` wires the same parts with Kafka between them.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from litestar.types import ASGIApp
 
+from wardcast.app.model_sources import find_model_sources
 from wardcast.app.stores import warn_of_models_left_out
+from wardcast.app.wiring.http_server import HttpServer
 from wardcast.app.wiring.maintenance import start_maintenance
+from wardcast.app.wiring.mllp import serve_mllp
 from wardcast.app.wiring.web_app import build_web_app
 from wardcast.errors import WardcastError
 from wardcast.ingest.checks.clock_guard import ClockGuard
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.mapping.site_file import DEFAULT_SITE, Site
+from wardcast.ingest.mapping.site_file import DEFAULT_SITE, Site, read_site
 from wardcast.ingest.transport import http_receiver
 from wardcast.ingest.transport.intake import EventIntake
 from wardcast.ingest.transport.intake_counter import IntakeCounter
@@ -28,44 +37,89 @@ from wardcast.service.auth.authenticator import Authenticator
 from wardcast.service.background.model_registry import ModelRegistry
 from wardcast.service.background.periodic import run_periodically
 from wardcast.service.settings import Settings
+from wardcast.service.web.listening import open_listener
 from wardcast.serving.risks.risk_service import RiskService
-from wardcast.shipped import ModelSource
+from wardcast.shipped import ModelSource, load_model_source
 from wardcast.store.caching.cache import LocalCache
-from wardcast.store.database import open_store
+from wardcast.store.database import Store, open_store
 from wardcast.store.registry.decisions import SYSTEM_ACTOR
+from wardcast.store.registry.models import StoredModel
 from wardcast.updater.engine.core import Updater, UpdaterMode
 from wardcast.updater.lifecycle.registration import register_standalone
 from wardcast.updater.relearning.runner import Relearner
 from wardcast.updater.runners.live_writer import LiveWriter
 
+_ALARM_CHECK_SECONDS = 1
+
 
 @dataclass(frozen=True)
 class EmbeddedPipeline:
+    """A running pipeline: its web application, where events go in, and the updater of each model in service."""
+
     app: ASGIApp
     intake: EventIntake
     updaters: list[Updater]
 
 
 @dataclass(frozen=True)
-class _Running:
+class _RunningModel:
+    """The parts that each model has to itself."""
+
     reader: EventReader
-    tally: IntakeCounter | None
+    intake_counter: IntakeCounter | None  # None for a candidate, whose events are already counted
     writer: LiveWriter
-    board: RiskService
-    screen: ItemScreen | None
+    risk_service: RiskService
+    screen: ItemScreen | None  # on the events' clock, refuses what is dated so far ahead that the clock would jump
 
     def submit(self, reading: EventReading) -> Future[list[bool]]:
-        if self.tally:
-            self.tally.count_items(reading.items)
+        """Queue an event's resources for the writer, with a dead letter if any part of it was refused."""
+        if self.intake_counter:
+            self.intake_counter.count_items(reading.items)
         letter = reading.to_dead_letter()
         return self.writer.submit(reading.resources(), [letter] if letter.refusals else [])
+
+
+@contextmanager
+def start_embedded_server(
+    models: Sequence[str] | None,
+    location: str,
+    *,
+    host: str,
+    port: int,
+    mllp_port: int | None = None,
+    use_wall_clock: bool = True,
+    frozen: bool = False,
+    site_file: Path | None = None,
+    candidate_model: str | None = None,
+) -> Iterator[tuple[HttpServer, EmbeddedPipeline]]:
+    """Load the named models and the environment's settings, bind the ports, and start the pipeline behind them."""
+    settings = Settings.from_environment()
+    sources = find_model_sources(models)
+    authenticator = Authenticator(settings)
+    candidate = load_model_source(candidate_model) if candidate_model else None
+    site = read_site(site_file, *(source.spec for source in (*sources, candidate) if source))
+    with (
+        open_listener(host, port, authenticator, settings) as listener,
+        start_embedded(
+            sources,
+            location,
+            authenticator,
+            settings,
+            use_wall_clock=use_wall_clock,
+            frozen=frozen,
+            site=site,
+            candidate=candidate,
+        ) as pipeline,
+        serve_mllp(pipeline.intake, host, mllp_port, settings) as bound_mllp_port,
+    ):
+        yield HttpServer(pipeline.app, listener, settings, bound_mllp_port), pipeline
 
 
 @contextmanager
 def start_embedded(
     sources: Sequence[ModelSource],
     location: str,
-    access: Authenticator,
+    authenticator: Authenticator,
     settings: Settings,
     *,
     use_wall_clock: bool,
@@ -74,85 +128,115 @@ def start_embedded(
     simulated_time: Callable[[], int] | None = None,
     candidate: ModelSource | None = None,
 ) -> Iterator[EmbeddedPipeline]:
-    """Run the pipeline on the `wall` clock, or on the events' own. A simulated ward gives its `latest` time."""
-    if candidate and candidate.spec.name not in (names := [one.spec.name for one in sources]):
+    """Run the pipeline until the block ends. It opens no port.
+
+    Time is the machine's with `use_wall_clock`, and otherwise that of the newest event. A simulated ward gives its own
+    as `simulated_time`. A `frozen` pipeline publishes no new versions. A `candidate` is a changed model that sees the
+    same events as the one of its name, and serves nothing until it is promoted.
+    """
+    names = [source.spec.name for source in sources]
+    if candidate and candidate.spec.name not in names:
         raise WardcastError(f"A candidate needs the name of the model that it is to replace: {' or '.join(names)}.")
+    mode = UpdaterMode(wall_clock=use_wall_clock, frozen=frozen)
+    cache = LocalCache()
+    # Events that are dated after this time are refused.
+    latest_time = wall_clock_time if use_wall_clock else simulated_time or (lambda: NEVER)
+
     with open_store(location, updating=True) as store, ExitStack() as stack:
-        mode, cache = UpdaterMode(wall_clock=use_wall_clock, frozen=frozen), LocalCache()
-        limit = wall_clock_time if use_wall_clock else simulated_time or (lambda: NEVER)
-        groups = [
-            register_standalone(
-                store,
-                one,
-                candidate if candidate and candidate.spec.name == one.spec.name else None,
-                wall_clock=use_wall_clock,
-            )
-            for one in sources
-        ]
-        enrolled = [own[0] for own in groups] + [one for own in groups for one in own[1:]]
-        warn_of_models_left_out(store, [source.spec.name for source in sources])
-        start_maintenance(stack, store, enrolled, settings, frozen=frozen)
-        running = {}
-        for i, stored in enumerate(enrolled):
-            tally = IntakeCounter(store, stored.model.name) if i < len(sources) else None
+        stored_models = _register_models(store, sources, candidate, use_wall_clock=use_wall_clock)
+        warn_of_models_left_out(store, names)
+        start_maintenance(stack, store, stored_models, settings, frozen=frozen)
+        running: dict[int, _RunningModel] = {}
+        for position, stored in enumerate(stored_models):
+            intake_counter = IntakeCounter(store, stored.model.name) if position < len(sources) else None
+            updater = Updater(store, stored, mode, cache)
             running[stored.id] = stack.enter_context(
-                _run(Updater(store, stored, mode, cache), cache, tally, site, settings.patience, limit)
+                _start_model(updater, cache, intake_counter, site, settings.patience, latest_time)
             )
-
-        def submit(readings: Sequence[EventReading]) -> list[Future[list[bool]]]:
-            return [one.submit(reading) for one, reading in zip(running.values(), readings, strict=True)]
-
-        readers, screens = [one.reader for one in running.values()], [one.screen for one in running.values()]
-        intake = EventIntake(readers, submit, limit, settings.rate_limit, len(sources), screens)
-        stack.enter_context((roster := ModelRegistry(store, enrolled, registered_only=True)).refresh_in_background())
+        running_models = list(running.values())
+        intake = _build_intake(running_models, len(sources), latest_time, settings.rate_limit)
+        registry = ModelRegistry(store, stored_models, registered_only=True)
+        stack.enter_context(registry.refresh_in_background())
         app = build_web_app(
             stack,
-            roster,
-            lambda stored: running[stored.id].board,
+            registry,
+            lambda stored: running[stored.id].risk_service,
             cache,
-            access,
+            authenticator,
             settings,
             site,
-            is_ready=lambda: not any(one.writer.is_behind() for one in running.values()),
+            is_ready=lambda: not any(model.writer.is_behind() for model in running_models),
             extra_routers=[http_receiver.create_fhir_router(intake, serves_risks=True)],
-            collectors=[StoreCollector(store, roster.models_in_service)],
+            collectors=[StoreCollector(store, registry.models_in_service)],
             simulated=simulated_time is not None,
         )
-        yield EmbeddedPipeline(app, intake, [one.writer.updater for one in running.values()][: len(sources)])
+        yield EmbeddedPipeline(app, intake, [model.writer.updater for model in running_models[: len(sources)]])
+
+
+def _register_models(
+    store: Store, sources: Sequence[ModelSource], candidate: ModelSource | None, *, use_wall_clock: bool
+) -> list[StoredModel]:
+    """Register the models in the store. Return those in service, in the order of `sources`, and then any candidate."""
+    in_service = []
+    candidates = []
+    for source in sources:
+        replacement = candidate if candidate and candidate.spec.name == source.spec.name else None
+        stored, *stored_candidates = register_standalone(store, source, replacement, wall_clock=use_wall_clock)
+        in_service.append(stored)
+        candidates += stored_candidates
+    return in_service + candidates
+
+
+def _build_intake(
+    running_models: Sequence[_RunningModel], in_service_count: int, latest_time: Callable[[], int], rate_limit: int
+) -> EventIntake:
+    """Return an intake that gives each event to every model. Senders hear only what those in service refuse."""
+
+    def submit(readings: Sequence[EventReading]) -> list[Future[list[bool]]]:
+        return [model.submit(reading) for model, reading in zip(running_models, readings, strict=True)]
+
+    readers = [model.reader for model in running_models]
+    screens = [model.screen for model in running_models]
+    return EventIntake(readers, submit, latest_time, rate_limit, in_service_count, screens)
 
 
 @contextmanager
-def _run(
+def _start_model(
     updater: Updater,
     cache: LocalCache,
-    tally: IntakeCounter | None,
+    intake_counter: IntakeCounter | None,
     site: Site,
     patience: int,
-    limit: Callable[[], int],
-) -> Iterator[_Running]:
-    store, stored, mode = updater.store, updater.stored_model, updater.mode
-    reader = EventReader(stored.model.layout, site, tally.survey if tally else None)
+    latest_time: Callable[[], int],
+) -> Iterator[_RunningModel]:
+    """Start one model's threads: its writer, the resending of its dead letters, and its relearning."""
+    store = updater.store
+    stored = updater.stored_model
+    mode = updater.mode
+    reader = EventReader(stored.model.layout, site, intake_counter.survey if intake_counter else None)
     writer = LiveWriter(updater, wall_clock_time if mode.wall_clock else None, patience)
     screen = None if mode.wall_clock else ClockGuard(store, stored).refuse_outliers
 
     def resend(events: Sequence[Event]) -> None:
-        read = [reread_dead_letter(reader, event, limit(), screen) for event in events]
-        writer.submit([one for own, _ in read for one in own], [letter for _, letter in read]).result()
+        resources = []
+        letters = []
+        for event in events:
+            event_resources, letter = reread_dead_letter(reader, event, latest_time(), screen)
+            resources += event_resources
+            letters.append(letter)
+        writer.submit(resources, letters).result()
 
     with ExitStack() as stack:
         stack.enter_context(writer)
         stack.enter_context(resend_in_background(store, stored.id, resend))
-        if tally:
-            stack.enter_context(tally.save_in_background())
+        if intake_counter:
+            stack.enter_context(intake_counter.save_in_background())
         if not mode.frozen:
+            answer_alarms = partial(drift.queue_relearning_if_alarmed, store, stored, SYSTEM_ACTOR)
             stack.enter_context(
-                run_periodically(
-                    1,
-                    partial(drift.queue_relearning_if_alarmed, store, stored, SYSTEM_ACTOR),
-                    "An alarm could not be answered.",
-                )
+                run_periodically(_ALARM_CHECK_SECONDS, answer_alarms, "An alarm could not be answered.")
             )
             stack.enter_context(Relearner(store, stored, patience).running())
         now = wall_clock_time if mode.wall_clock else lambda: updater.clock
-        board = RiskService(store, stored, cache, now, writer.is_behind, lambda: updater.outage)
-        yield _Running(reader, tally, writer, board, screen)
+        risk_service = RiskService(store, stored, cache, now, writer.is_behind, lambda: updater.outage)
+        yield _RunningModel(reader, intake_counter, writer, risk_service, screen)

@@ -16,37 +16,48 @@ from wardcast.store.privacy import audit
 from wardcast.store.registry.models import StoredModel
 from wardcast.updater.privacy import retention
 
-_SWEEP_EVERY = 3600.0
+_CALIBRATION_INTERVAL_SECONDS = 1
+_BUDGET_INTERVAL_SECONDS = 5
+_SWEEP_INTERVAL_SECONDS = 3600.0
+_SWEEP_RETRY_SECONDS = 2
 
 
 def start_maintenance(
-    stack: ExitStack, store: Store, enrolled: Sequence[StoredModel], settings: Settings, *, frozen: bool
+    stack: ExitStack, store: Store, stored_models: Sequence[StoredModel], settings: Settings, *, frozen: bool
 ) -> None:
-    for sentence in (
-        retention.describe_extended_retention([one.model for one in enrolled], settings.retention)
-        if settings.retention
-        else ()
-    ):
-        log.warning("%s", sentence)
-    for stored in enrolled:
+    """Run each job on a thread of its own, until `stack` closes."""
+    if settings.retention:
+        models = [stored.model for stored in stored_models]
+        for sentence in retention.describe_extended_retention(models, settings.retention):
+            log.warning("%s", sentence)
+    for stored in stored_models:
+        tracker = CalibrationTracker(store, stored, frozen=frozen)
         stack.enter_context(
-            run_periodically(
-                1, CalibrationTracker(store, stored, frozen=frozen).step, "Calibration could not be followed."
-            )
+            run_periodically(_CALIBRATION_INTERVAL_SECONDS, tracker.step, "Calibration could not be followed.")
         )
+        keep_budget = partial(adjust_alert_thresholds, store, stored)
         stack.enter_context(
-            run_periodically(5, partial(adjust_alert_thresholds, store, stored), "An alert's budget could not be kept.")
+            run_periodically(_BUDGET_INTERVAL_SECONDS, keep_budget, "An alert's budget could not be kept.")
         )
-    due = 0.0
 
-    def sweep() -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            for name in dict.fromkeys(one.model.name for one in enrolled) if settings.retention else ():
-                retention.apply_retention(store, name, settings.retention or 0)
-            if settings.audit_retention:
-                with store.write() as connection:
-                    audit.remove_before(connection, wall_clock_time() - settings.audit_retention)
-            due = time.monotonic() + _SWEEP_EVERY
+    next_sweep = 0.0
 
-    stack.enter_context(run_periodically(2, sweep, "Retention failed, and will be tried again."))
+    def sweep_if_due() -> None:
+        nonlocal next_sweep
+        if time.monotonic() >= next_sweep:
+            _delete_expired(store, stored_models, settings)
+            next_sweep = time.monotonic() + _SWEEP_INTERVAL_SECONDS  # not reached on failure, so the retry is soon
+
+    stack.enter_context(
+        run_periodically(_SWEEP_RETRY_SECONDS, sweep_if_due, "Retention failed, and will be tried again.")
+    )
+
+
+def _delete_expired(store: Store, stored_models: Sequence[StoredModel], settings: Settings) -> None:
+    """Delete the patient data and audit entries that are older than the settings keep them for."""
+    if settings.retention:
+        for name in dict.fromkeys(stored.model.name for stored in stored_models):  # a candidate shares its name
+            retention.apply_retention(store, name, settings.retention)
+    if settings.audit_retention:
+        with store.write() as connection:
+            audit.remove_before(connection, wall_clock_time() - settings.audit_retention)

@@ -1,4 +1,4 @@
-"""Opens the MLLP listener beside a service's HTTP one."""
+"""Opens the listener for MLLP, the TCP framing of HL7 v2, beside a service's HTTP listener."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +12,7 @@ from wardcast.service.web.listening import bind_socket, create_tls_context
 
 
 def check_mllp_senders(host: str, port: int | None, settings: Settings) -> None:
+    """Refuse to take MLLP beyond loopback, unless the settings list who may send."""
     if port is not None and not (is_loopback(host) or settings.mllp_senders):
         raise WardcastError(
             f"MLLP has no tokens, so on {host} anyone could send results. "
@@ -20,10 +21,13 @@ def check_mllp_senders(host: str, port: int | None, settings: Settings) -> None:
 
 
 @contextmanager
-def serve_mllp(intake: EventIntake | None, host: str, port: int | None, settings: Settings) -> Iterator[dict[str, int]]:
-    """Yield what to add to the command's JSON."""
+def serve_mllp(intake: EventIntake | None, host: str, port: int | None, settings: Settings) -> Iterator[int | None]:
+    """Pass HL7 v2 messages to the intake while in the block, and yield the port that was bound.
+
+    With no intake or no port, nothing listens and None is yielded.
+    """
     if intake is None or port is None:
-        yield {}
+        yield None
         return
     check_mllp_senders(host, port, settings)
     tls = create_tls_context(settings) if settings.mllp_tls else None
@@ -31,5 +35,6 @@ def serve_mllp(intake: EventIntake | None, host: str, port: int | None, settings
         bind_socket(host, port, "--mllp-port") as listener,
         MllpListener(intake, settings.mllp_senders, tls).serve(listener),
     ):
-        log.info("Taking HL7 v2 over MLLP on port %d.", port := listener.getsockname()[1])
-        yield {"mllp_port": port}
+        bound_port = listener.getsockname()[1]
+        log.info("Taking HL7 v2 over MLLP on port %d.", bound_port)
+        yield bound_port

@@ -1,4 +1,7 @@
-"""Wires all that people and bedside systems call. `serve` and `run serving` share it."""
+"""Builds the web application that people and bedside systems call: the API, CDS Hooks and the pages.
+
+`serve` and `run serving` share it.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -28,16 +31,17 @@ from wardcast.serving.risks.repository import RENEWAL_INTERVAL_SECONDS
 from wardcast.serving.risks.risk_service import RiskService
 from wardcast.serving.routes import alert_actions, audit_events, cds_hooks, fast_poll, model_views, patient_risks
 from wardcast.store.caching.cache import RiskCache
+from wardcast.store.database import Store
 from wardcast.store.registry.models import StoredModel
 from wardcast.updater import routes as administration
 
 
 def build_web_app(
     stack: ExitStack,
-    roster: ModelRegistry,
-    board_of: Callable[[StoredModel], RiskService],
+    registry: ModelRegistry,
+    risk_service_for: Callable[[StoredModel], RiskService],
     cache: RiskCache,
-    access: Authenticator,
+    authenticator: Authenticator,
     settings: Settings,
     site: Site,
     *,
@@ -47,50 +51,62 @@ def build_web_app(
     collectors: Sequence[Collector] = (),
     simulated: bool = False,
 ) -> ASGIApp:
-    async def check(request: app_factory.AnyRequest) -> None:
+    """Return the application, and start its background jobs, which run until `stack` closes.
+
+    `is_ready` answers the readiness probe. `collectors` add to `/metrics`. With `simulated`, the pages say that the
+    patients are not real.
+    """
+    store = registry.store
+    authenticator.store = store
+    audit_writer = AuditWriter(store)
+    patient_access = PatientAccess(registry, risk_service_for, audit_writer, PatientIdMapper(site.patients))
+    stack.enter_context(audit_writer.flush_in_background())
+    _start_serving_jobs(stack, store, patient_access, settings)
+
+    async def require_store(request: app_factory.AnyRequest) -> None:
         if not is_store_responsive():  # a store that hangs would hang the request too
             raise ServiceUnavailableException("The store is not answering. Try again.")
 
-    access.store = store = roster.store
-    boards = PatientAccess(roster, board_of, trail := AuditWriter(store), PatientIdMapper(site.patients))
-    stack.enter_context(trail.flush_in_background())
-    stack.enter_context(
-        run_periodically(RENEWAL_INTERVAL_SECONDS, boards.renew_cached_risks, "Cached risks could not be renewed.")
-    )
-    stack.enter_context(deliver_in_background(store, settings))
-    stack.enter_context(
-        run_periodically(
-            stale_units.CHECK_INTERVAL_SECONDS,
-            stale_units.StaleUnitMonitor(boards, settings.patience).check_if_due,
-            "Units could not be watched.",
-        )
-    )
-    stored = Router(
+    api_router = Router(
         "/",
         route_handlers=[
-            patient_risks.create_risk_router(boards),
-            model_views.create_model_router(boards),
-            alert_actions.create_alert_router(boards),
-            cds_hooks.create_cds_hooks_router(boards, settings.url),
-            audit_events.create_audit_router(boards, settings.url),
-            learning.build_lessons_router(roster),
-            drift.build_drift_router(roster),
-            feeds.build_feeds_router(roster),
-            administration.build_admin_router(roster, cache),
+            patient_risks.create_risk_router(patient_access),
+            model_views.create_model_router(patient_access),
+            alert_actions.create_alert_router(patient_access),
+            cds_hooks.create_cds_hooks_router(patient_access, settings.url),
+            audit_events.create_audit_router(patient_access, settings.url),
+            learning.build_lessons_router(registry),
+            drift.build_drift_router(registry),
+            feeds.build_feeds_router(registry),
+            administration.build_admin_router(registry, cache),
         ],
-        before_request=check,
+        before_request=require_store,
         exception_handlers={WardcastError: create_error_handler(400)},
     )
-    sign_in = SignInFlow(store, access, settings)
-    routers = [
-        stored,
-        page_routes.create_page_router(
-            roster, lambda request, error: sign_in.render_page(request, error.detail, status=403), simulated=simulated
-        ),
-        sign_in.create_router(),
-        *extra_routers,
-    ]
-    shortcut = fast_poll.create_poll_fast_path(boards, is_store_responsive)
+    sign_in = SignInFlow(store, authenticator, settings)
+    page_router = page_routes.create_page_router(
+        registry, lambda request, error: sign_in.render_page(request, error.detail, status=403), simulated=simulated
+    )
     return app_factory.create_application(
-        routers, access, is_ready, collectors, sign_in.render_page, shortcut, [cache.close_async]
+        [api_router, page_router, sign_in.create_router(), *extra_routers],
+        authenticator,
+        is_ready,
+        collectors,
+        sign_in=sign_in.render_page,
+        fast_path=fast_poll.create_poll_fast_path(patient_access, is_store_responsive),
+        on_shutdown=[cache.close_async],
+    )
+
+
+def _start_serving_jobs(stack: ExitStack, store: Store, patient_access: PatientAccess, settings: Settings) -> None:
+    """Keep cached risks from expiring, deliver alerts, and watch for hospital units whose risks have gone stale."""
+    stack.enter_context(
+        run_periodically(
+            RENEWAL_INTERVAL_SECONDS, patient_access.renew_cached_risks, "Cached risks could not be renewed."
+        )
+    )
+    stack.enter_context(deliver_in_background(store, settings))
+    unit_monitor = stale_units.StaleUnitMonitor(patient_access, settings.patience)
+    stack.enter_context(
+        run_periodically(stale_units.CHECK_INTERVAL_SECONDS, unit_monitor.check_if_due, "Units could not be watched.")
     )

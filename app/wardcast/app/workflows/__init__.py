@@ -1,1 +1,6 @@
-"""The steps behind the commands that read and write files: replays and studies."""
+"""The workflows that read and write files: drafting, fitting, predicting, validating, checking and replaying.
+
+They share these parameters. `model` is a shipped model's name, a model file, or a fitted folder. `site_file` maps a
+hospital's local codes and units. `encoding` is that of the input files, and None means UTF-8. `progress` is called as
+the work advances. Durations are in ms.
+"""

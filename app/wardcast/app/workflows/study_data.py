@@ -1,4 +1,7 @@
-"""Reads the files that a model is fitted or judged on, and accounts for what in them is not used."""
+"""Reads the files that a model is fitted or validated on, and counts what in them is not used.
+
+The files may be events or a cohort's tables. Either way, a study gets each patient's facts.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -6,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wardcast.app.workflows.input_files import spool_files, warn_of_refusals
-from wardcast.cli.progress import ProgressCallback
 from wardcast.errors import WardcastError
 from wardcast.features.layout import Layout
 from wardcast.ingest.event_reader import EventReader
@@ -19,42 +21,44 @@ from wardcast.records.facts import Fact
 from wardcast.records.times import NEVER
 from wardcast.shipped import ModelSource
 from wardcast.studies import exclusions
-from wardcast.studies.episodes import PatientHistories
+from wardcast.studies.episodes import PatientHistories, ProgressCallback, ignore_progress
 from wardcast.studies.fit import check_before_fitting, fit
 from wardcast.versions.fitted_folder import FittedModel
 
 
 @dataclass(frozen=True)
 class StudyData:
-    """Files that are read to be fitted on."""
+    """The patients in a set of files, as one model reads them."""
 
     source: ModelSource
     spool: Spool
-    is_closed_cohort: bool  # whether they are all tables
-    undated_rows: UndatedRowSurvey
+    is_closed_cohort: bool  # whether the files are all tables, so that no more of any patient's story is to come
+    undated_rows: UndatedRowSurvey  # what is unclear in the tables' rows that have no date
 
     @property
     def now(self) -> int:
+        """The first instant at which every fact is known, in ms since the epoch."""
         return self.spool.last_known + 1
 
     def iter_patients(self) -> Iterator[tuple[str, list[Fact]]]:
-        """Yield each patient's id and facts, holding only one patient in memory."""
-        for patient, facts in self.spool.facts_by_patient(self.source.spec):
-            if patient not in self.undated_rows.ambiguous_patients:
-                yield patient, facts
+        """Yield each patient's id and facts, holding only one patient in memory.
+
+        A patient with several rows that cannot be put in order is left out.
+        """
+        for patient_id, facts in self.spool.facts_by_patient(self.source.spec):
+            if patient_id not in self.undated_rows.ambiguous_patients:
+                yield patient_id, facts
 
     def load_patients(self) -> PatientHistories:
         """Return each patient's id and facts, in the order of the files."""
-        ranks = self.spool.first_position_by_patient()
-        return sorted(self.iter_patients(), key=lambda patient: ranks.get(patient[0], 0))
+        positions = self.spool.first_position_by_patient()
+        return sorted(self.iter_patients(), key=lambda id_and_facts: positions.get(id_and_facts[0], 0))
 
     def count_unread(self) -> dict[str, int]:
         """Count, by reason, what the files hold and the patients' facts do not."""
         counts = {f"passed over as {reason}": count for reason, count in self.spool.ignored_by_reason.items()}
-        counts |= {
-            f"files skipped as {reason}": len(paths)
-            for reason, paths in group_skipped_by_reason(self.spool.skipped_files).items()
-        }
+        for reason, paths in group_skipped_by_reason(self.spool.skipped_files).items():
+            counts[f"files skipped as {reason}"] = len(paths)
         counts[exclusions.REFUSED] = self.spool.refused_count
         counts[exclusions.SEVERAL_ROWS] = len(self.undated_rows.ambiguous_patients)
         return {reason: count for reason, count in counts.items() if count}
@@ -63,17 +67,17 @@ class StudyData:
         self,
         patients: Iterable[tuple[str, Sequence[Fact]]],
         first: int = NEVER,
-        report: ProgressCallback = lambda *_: None,
+        progress: ProgressCallback = ignore_progress,
     ) -> FittedModel:
-        source = self.source
+        """Fit the model on some or all of the patients, using only the `first` ms of each episode."""
         return fit(
-            source.text,
-            source.name,
-            source.spec,
+            self.source.text,
+            self.source.name,
+            self.source.spec,
             patients,
             self.now,
             first,
-            report,
+            progress,
             closed=self.is_closed_cohort,
             unanswered=self.undated_rows.unanswered_by_patient,
         )
@@ -81,20 +85,24 @@ class StudyData:
 
 @contextmanager
 def open_study_data(
-    source: ModelSource, paths: Sequence[Path], site: Path | None, encoding: str | None, report: ProgressCallback
+    source: ModelSource,
+    paths: Sequence[Path],
+    site_file: Path | None,
+    encoding: str | None,
+    progress: ProgressCallback,
 ) -> Iterator[StudyData]:
-    """Read files for a model. If the work on them fails, its error also says what was not read."""
+    """Read files for a model. If the block raises a WardcastError, what was not read is added to its message."""
     check_before_fitting(source.text, source.name, source.spec)
-    reader = EventReader(Layout(source.spec), read_site(site, source.spec))
-    with spool_files(reader, paths, encoding, report) as spool:
+    reader = EventReader(Layout(source.spec), read_site(site_file, source.spec))
+    with spool_files(reader, paths, encoding, progress) as spool:
         warn_of_refusals(spool)
         files = find_files(paths)
         tables = [file for file in files if isinstance(file, Path) and are_all_tables([file])]
-        rows = survey_undated_rows(reader, tables, encoding and validate_text_encoding(encoding))
-        read = StudyData(source, spool, are_all_tables(files), rows)
+        undated_rows = survey_undated_rows(reader, tables, encoding and validate_text_encoding(encoding))
+        study = StudyData(source, spool, are_all_tables(files), undated_rows)
         try:
-            yield read
+            yield study
         except WardcastError as error:
-            if unread := read.count_unread():
+            if unread := study.count_unread():
                 raise WardcastError(f"{error} Not read: {exclusions.describe_exclusions(unread)}.") from None
             raise

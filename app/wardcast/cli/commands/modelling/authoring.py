@@ -2,17 +2,20 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from wardcast.app.workflows.output_files import write_text
+from wardcast.app.workflows.output_files import as_plain_json
 from wardcast.cli import options, query_options
-from wardcast.cli.output import as_plain_json, print_json, print_note, print_result, print_table
+from wardcast.cli.output import print_dicts, print_json, print_note, print_result, print_table
 from wardcast.cli.progress import show_progress
 from wardcast.errors import WardcastError
 from wardcast.method_names import StructureMethodName
 from wardcast.records.times import parse_duration
+
+if TYPE_CHECKING:
+    from wardcast.authoring.elicitation.pools import OpinionPool
 
 TableFile = Annotated[Path, Argument(help="A CSV file with a row for each patient or visit.")]
 IgnoredColumns = Annotated[
@@ -22,6 +25,8 @@ Bins = Annotated[int, Option(min=2, max=20, help="How many states a number is cu
 
 
 class ParameterEstimator(StrEnum):
+    """How tables are learned: by maximum likelihood, with a Dirichlet prior, or by expectation-maximisation."""
+
     MLE = "mle"
     BAYES = "bayes"
     EM = "em"
@@ -57,36 +62,29 @@ def init(
     as_json: options.Json = False,
 ) -> None:
     """Draft a model file from a cohort's table, cuts included."""
-    from wardcast.app.workflows.input_files import read_sheet
-    from wardcast.ingest.tables.sheets.model_draft import DraftOptions, ModelDraft
-    from wardcast.versions.model import Model
+    from wardcast.app.workflows.drafting import draft_model_file
+    from wardcast.ingest.tables.sheets.model_draft import DraftOptions
 
-    if output and output.exists():
-        raise WardcastError(f"{output} exists, and may hold your edits. Choose another name.")
-    horizons, length = sorted(set(map(parse_duration, horizon or ()))), parse_duration(step) if step else None
-    wishes = DraftOptions(
-        outcome or [],
-        follow_up,
-        patient,
-        visit,
-        query_options.parse_assignments(only),
-        treatment or [],
-        ignore or [],
-        horizons,
-        length,
-        structure,
-        bins,
-        causal,
+    draft_options = DraftOptions(
+        outcomes=outcome or [],
+        follow_up=follow_up,
+        patient=patient,
+        visit=visit,
+        only=query_options.parse_assignments(only),
+        treatments=treatment or [],
+        ignored_columns=ignore or [],
+        horizons=sorted({parse_duration(text) for text in horizon or ()}),
+        step=parse_duration(step) if step else None,
+        structure=structure,
+        bins=bins,
+        causal=causal,
     )
-    draft = ModelDraft(read_sheet(table, encoding), wishes)
-    Model(text := draft.render((output or table).name.partition(".")[0]), "the draft")
+    draft = draft_model_file(table, draft_options, output, encoding)
     print_note(*draft.notes)
-    if output:
-        write_text(output, text)
     print_result(
         as_json,
-        {"output": output and str(output), "text": text, "notes": draft.notes},
-        f"Wrote {output}. Read it before you fit it." if output else text.rstrip(),
+        {"output": output and str(output), "text": draft.text, "notes": draft.notes},
+        f"Wrote {output}. Read it before you fit it." if output else draft.text.rstrip(),
     )
 
 
@@ -102,69 +100,44 @@ def elicit(
     as_json: options.Json = False,
 ) -> None:
     """Fit and pool experts' limits and quartiles, and write them into a model file as priors."""
-    from dataclasses import replace
+    from wardcast.app.workflows.elicitation import elicit_priors
 
-    from wardcast.app.workflows.input_files import read_sheet
-    from wardcast.app.workflows.study_data import open_study_data
-    from wardcast.authoring.elicitation import priors
-    from wardcast.authoring.elicitation.pools import pool_answers
-    from wardcast.ingest.tables.sheets.expert_answers import read_expert_answers
-    from wardcast.reports import render_report
-    from wardcast.shipped import load_model_source
-    from wardcast.studies.prior_comparison import compare_priors
-    from wardcast.versions.model import Model
-
-    if (output or cohort) and not model:
-        raise WardcastError("--output and --cohort need --model. For the report, use --report.")
-    pools, left_out = pool_answers(read_expert_answers(read_sheet(sheet, encoding)), family.casefold())
-    print_note(*(f"Left out: {reason}" for reason in left_out))
-    if not pools:
-        raise WardcastError("No answer is complete.")
-    rows, comparison, written = {}, [], {}
-    if model:
-        source = load_model_source(model)
-        rows = priors.build_prior_rows(before := source.first_version().model, pools, strength)
-        after = Model(priors.render_model_with_priors(before, rows), "the model with its priors", before.cuts)
-        written[output] = after.text
-        if cohort:
-            with (
-                show_progress() as shown,
-                open_study_data(
-                    replace(source, text=after.text, spec=after.spec), [cohort], None, encoding, shown
-                ) as read,
-            ):
-                patients, flat = (
-                    read.load_patients(),
-                    replace(read, source=replace(read.source, spec=priors.remove_outcome_priors(after.spec))),
-                )
-                comparison = compare_priors(read.fit(patients).version, flat.fit(patients).version, patients, read.now)
-    written[report] = render_report(
-        "elicitation.html", pools=pools, left_out=left_out, rows=rows, comparison=comparison
-    )
-    for path, text in written.items():
-        if path:
-            write_text(path, text, protected_paths=[sheet])
-    found: list[dict[str, Any]] = [
-        {"quantity": str(one.quantity), **{f"q{round(100 * p):02}": one.quantile(p) for p in (0.05, 0.5, 0.95)}}
-        | {"concordance": f"{one.commonest[0]} {one.commonest[1]}/{len(one.experts)}", "overlap": one.overlap}
-        for one in pools
-    ]
-    if as_json:
-        more = [{"experts": one.experts, "prior": rows.get(one.quantity)} for one in pools]
-        return print_json(
-            as_plain_json(
-                {
-                    "pools": [a | b for a, b in zip(found, more, strict=True)],
-                    "left_out": left_out,
-                    "comparison": comparison,
-                }
-            )
+    with show_progress() as progress:
+        result = elicit_priors(
+            sheet,
+            model=model,
+            output=output,
+            report=report,
+            family=family,
+            strength=strength,
+            cohort=cohort,
+            encoding=encoding,
+            progress=progress,
         )
-    print_table(list(found[0]), [list(one.values()) for one in found])
-    if comparison:
+    if as_json:
+        pools = [
+            {**_summarise_pool(pool), "experts": pool.experts, "prior": result.prior_rows.get(pool.quantity)}
+            for pool in result.pools
+        ]
+        print_json(as_plain_json({"pools": pools, "left_out": result.left_out, "comparison": result.comparison}))
+        return
+    print_dicts([_summarise_pool(pool) for pool in result.pools])
+    if result.comparison:
         print()
-        print_table(["outcome", "horizon", "informative", "flat", "mean difference", "largest"], comparison)
-    return None
+        print_table(["outcome", "horizon", "informative", "flat", "mean difference", "largest"], result.comparison)
+
+
+def _summarise_pool(pool: "OpinionPool") -> dict[str, object]:
+    """Return a pool's median and 90% range, and how far its experts agree on the family and on the values."""
+    commonest_family, expert_count = pool.commonest
+    return {
+        "quantity": str(pool.quantity),
+        "q05": pool.quantile(0.05),
+        "q50": pool.quantile(0.5),
+        "q95": pool.quantile(0.95),
+        "concordance": f"{commonest_family} {expert_count}/{len(pool.experts)}",
+        "overlap": pool.overlap,
+    }
 
 
 def learn(
@@ -189,66 +162,38 @@ def learn(
     as_json: options.Json = False,
 ) -> None:
     """Learn a network's arcs and tables from a table."""
-    import numpy as np
+    from wardcast.app.workflows.network_learning import ArcRules, learn_network
 
-    from wardcast.app.workflows.input_files import read_sheet
-    from wardcast.bayes import search
-    from wardcast.bayes.estimation import estimate
-    from wardcast.bayes.formats import describe_renamed_identifiers, serialise_network
-    from wardcast.bayes.graphs.algorithms import markov_blanket
-    from wardcast.bayes.learning.arcs import ArcPair, SearchLimits, arcs_allowed_by_tiers, list_arcs
-    from wardcast.ingest.tables.sheets.discretisation import discretise_sheet, tidy_numeric_columns
-
-    if not target and (blanket or structure in ("naive", "tan")):
-        raise WardcastError("Name the class with --target.")
-    sheet = tidy_numeric_columns(read_sheet(table, encoding)).sheet
-    first, left = [sheet.find_heading(target)] if target else [], set(map(sheet.find_heading, ignore or ()))
-    nodes, cases = discretise_sheet(
-        sheet, list(dict.fromkeys([*first, *(h for h in sheet.columns if h not in left)])), bins
+    rules = ArcRules(
+        tiers=[text.split(",") for text in tier or ()],
+        required=[_parse_arc(text) for text in require or ()],
+        forbidden=[_parse_arc(text) for text in forbid or ()],
+        most_parents=most_parents,
     )
-
-    def named(text: str, mark: str) -> list[str]:
-        return [nodes.names[nodes.index(sheet.find_heading(part.strip()))] for part in text.split(mark)]
-
-    def arcs(texts: list[str] | None) -> set[ArcPair]:
-        if any(text.count(":") != 1 for text in texts or ()):
-            raise WardcastError("Write an arc as PARENT:CHILD.")
-        return {(parent, child) for parent, child in (named(text, ":") for text in texts or ())}
-
-    named(target or nodes.names[0], "\0")
-    if both := arcs(require) & arcs(forbid):
-        raise WardcastError(f"{' -> '.join(min(both))} is both required and forbidden.")
-    limits = SearchLimits(
-        arcs_allowed_by_tiers(nodes.names, [named(text, ",") for text in tier or ()]) - arcs(forbid),
-        arcs(require),
-        most_parents,
-    )
-    found = search.learn(structure, nodes, cases, weights := np.ones(len(cases)), limits)
-    confidence = search.arc_confidence(structure, nodes, cases, weights, limits, bootstrap)
-    if blanket:
-        cases, found = (
-            cases[:, [found.index(name) for name in markov_blanket(found, 0).names]],
-            markov_blanket(found, 0),
-        )
-    write_text(
+    learned = learn_network(
+        table,
         output,
-        serialise_network(output, found, estimate(found, cases, parameters.value).tables),
-        protected_paths=[table],
+        rules,
+        method=structure,
+        estimator=parameters.value,
+        target=target,
+        resamples=bootstrap,
+        blanket_only=blanket,
+        ignored_columns=ignore or (),
+        bins=bins,
+        encoding=encoding,
     )
-    if note := describe_renamed_identifiers(output, found):
-        print_note(note)
-    rows = [
-        [a, b, *[confidence.get((a, b), 0.0), confidence.get((b, a), 0.0)] * bool(bootstrap)]
-        for a, b in sorted(list_arcs(found))
-    ]
-    headings = ["parent", "child", *["confidence", "reversed"] * bool(bootstrap)]
+    headings = ["parent", "child", "confidence", "reversed"] if bootstrap else ["parent", "child"]
+    arcs = [{heading: getattr(arc, heading) for heading in headings} for arc in learned.arcs]
     if as_json:
-        return print_json(
-            {
-                "output": str(output),
-                "nodes": found.names,
-                "arcs": [dict(zip(headings, row, strict=True)) for row in rows],
-            }
-        )
-    print(f"Learned {len(found.nodes)} nodes from {len(cases):,} rows, and wrote {output}.")
-    return print_table(headings, rows)
+        print_json({"output": str(output), "nodes": learned.node_names, "arcs": arcs})
+        return
+    print(f"Learned {len(learned.node_names)} nodes from {learned.case_count:,} rows, and wrote {output}.")
+    print_table(headings, [list(arc.values()) for arc in arcs])
+
+
+def _parse_arc(text: str) -> tuple[str, str]:
+    if text.count(":") != 1:
+        raise WardcastError("Write an arc as PARENT:CHILD.")
+    parent, child = text.split(":")
+    return parent, child

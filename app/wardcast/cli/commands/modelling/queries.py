@@ -1,4 +1,4 @@
-"""The commands that give posteriors: query, diagnose and bounds."""
+"""The commands that give posteriors: `query`, `diagnose` and `bounds`."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from wardcast.cli import options, query_options
-from wardcast.cli.output import print_json, print_note, print_table
+from wardcast.cli.output import print_json, print_result, print_table
 from wardcast.errors import WardcastError
 
 if TYPE_CHECKING:
-    from wardcast.bayes.evidence import Evidence
+    from wardcast.app.questions.posteriors import PosteriorAnswer
+    from wardcast.bayes.diagnosis import StateCombination
     from wardcast.reasoning.query import RankingKind
+
+_DEFAULT_MEMORY_MIB = 1024
 
 
 class InferenceMethod(StrEnum):
+    """How posteriors are computed: exactly, by likelihood weighting, or by loopy belief propagation."""
+
     AUTO = "auto"
     EXACT = "exact"
     WEIGHTING = "weighting"
@@ -32,7 +37,7 @@ def query(
     method: Annotated[
         InferenceMethod, Option(case_sensitive=False, help="Auto is exact within --memory, then weighting.")
     ] = InferenceMethod.AUTO,
-    memory: Annotated[float, Option(min=0, max=1024, help="MiB that exact inference may use.")] = 1024,
+    memory: Annotated[float, Option(min=0, max=1024, help="MiB that exact inference may use.")] = _DEFAULT_MEMORY_MIB,
     samples: Annotated[int, Option(min=1, max=10**8, help="For likelihood weighting.")] = 100_000,
     sample_size: Annotated[
         float | None, Option(help="Cases behind each row of a file's tables, for 90% intervals.")
@@ -42,58 +47,55 @@ def query(
     as_json: options.Json = False,
 ) -> None:
     """Print posteriors in a Bayesian network."""
-    from wardcast.bayes import Network
-    from wardcast.bayes.approximate import PosteriorEstimate, infer
-    from wardcast.bayes.causal import CAUSAL_CAVEAT, apply_intervention, check_actions
-    from wardcast.bayes.uncertainty import credible_interval
+    from wardcast.app.questions.posteriors import query_posteriors, rank_possibilities
 
-    findings, actions = query_options.parse_evidence(evidence, soft), query_options.parse_assignments(do)
-    if joint + (method != InferenceMethod.AUTO or memory < 1024) + (sample_size is not None) > 1:
+    findings = query_options.parse_evidence(evidence, soft)
+    interventions = query_options.parse_assignments(do)
+    chooses_method = method != InferenceMethod.AUTO or memory < _DEFAULT_MEMORY_MIB
+    if sum([joint, chooses_method, sample_size is not None]) > 1:
         raise WardcastError("Give only one of --joint, --sample-size, and --method or --memory.")
     if joint:
-        return _rank(source, "joint", target, findings, actions, network, as_json)
-    check_actions(actions, findings)
-    more: dict[str, Any] = {}
-    assumption: str | None
-    if isinstance(loaded := query_options.load_network_or_model(source), Network):
-        loaded = apply_intervention(loaded, actions)
-        found = infer(loaded, target, findings, method.value, memory=int(memory * 2**20), samples=samples, seed=seed)
-        assumption = CAUSAL_CAVEAT if actions else None
-        if sample_size is not None:
-            more["intervals"] = {
-                node: {state: credible_interval(loaded, sample_size, f"{node}={state}", findings) for state in states}
-                for node, states in found.posteriors.items()
-            }
-    else:
-        from wardcast.reasoning.query import NetworkQuery
+        _print_ranking(rank_possibilities(source, "joint", target, findings, interventions, network), as_json)
+        return
+    answer = query_posteriors(
+        source,
+        target,
+        findings,
+        interventions,
+        method=method.value,
+        memory_bytes=int(memory * 2**20),
+        samples=samples,
+        sample_size=sample_size,
+        seed=seed,
+        network_name=network,
+    )
+    _print_posteriors(answer, as_json)
 
-        if method not in (InferenceMethod.AUTO, InferenceMethod.EXACT) or sample_size is not None:
-            raise WardcastError(
-                "--method and --sample-size are for network files. A model is exact, and has its own counts."
-            )
-        question = NetworkQuery(loaded, target, findings, network, actions)
-        found = PosteriorEstimate("exact", question.posteriors())
-        assumption = question.assumption
-        print_note(*question.unsupported_reasons)
-    if assumption:
-        print_note(assumption)
-    more |= {"standard_errors": found.standard_errors} if found.standard_errors else {}
+
+def _print_posteriors(answer: "PosteriorAnswer", as_json: bool) -> None:
+    """Print each state's probability, with its interval or standard error if it has one."""
+    estimate = answer.estimate
+    uncertainties: dict[str, Any] = {}  # each is by node and then by state
+    if answer.intervals is not None:
+        uncertainties["intervals"] = answer.intervals
+    if estimate.standard_errors:
+        uncertainties["standard_errors"] = estimate.standard_errors
     if as_json:
-        plain = found.method == "exact" and not more
-        return print_json(
-            found.posteriors if plain else {"method": found.method, "posteriors": found.posteriors} | more
-        )
-    rows = [
-        (n, s, p, *(own[n][s] for own in more.values()))
-        for n, states in found.posteriors.items()
-        for s, p in states.items()
-    ]
-    print_table(["node", "state", "probability", *(name[:-1].replace("_", " ") for name in more)], rows)
-    if found.method == "weighting":
-        print(f"Approximate: likelihood weighting, worth {found.effective_samples:,.0f} samples.")
-    elif found.method == "loopy":
+        if estimate.method == "exact" and not uncertainties:
+            print_json(estimate.posteriors)
+        else:
+            print_json({"method": estimate.method, "posteriors": estimate.posteriors, **uncertainties})
+        return
+    rows = []
+    for node, probability_by_state in estimate.posteriors.items():
+        for state, probability in probability_by_state.items():
+            rows.append([node, state, probability, *(column[node][state] for column in uncertainties.values())])
+    uncertainty_headings = [key.removesuffix("s").replace("_", " ") for key in uncertainties]
+    print_table(["node", "state", "probability", *uncertainty_headings], rows)
+    if estimate.method == "weighting":
+        print(f"Approximate: likelihood weighting, worth {estimate.effective_samples:,.0f} samples.")
+    elif estimate.method == "loopy":
         print("Approximate: loopy belief propagation, whose error is unknown.")
-    return None
 
 
 def diagnose(
@@ -105,38 +107,18 @@ def diagnose(
     as_json: options.Json = False,
 ) -> None:
     """Rank a differential diagnosis or, with no --among, find the most probable explanation."""
+    from wardcast.app.questions.posteriors import rank_possibilities
+
     kind: RankingKind = "differential" if among else "most_probable"
-    _rank(source, kind, among or [], query_options.parse_evidence(evidence, soft), {}, network, as_json)
+    findings = query_options.parse_evidence(evidence, soft)
+    _print_ranking(rank_possibilities(source, kind, among or [], findings, {}, network), as_json)
 
 
-def _rank(
-    source: str,
-    kind: "RankingKind",
-    targets: list[str],
-    evidence: "Evidence",
-    do: dict[str, str],
-    network: str | None,
-    as_json: bool,
-) -> None:
-    from wardcast.bayes import Network
-    from wardcast.bayes.causal import CAUSAL_CAVEAT, apply_intervention, check_actions
-    from wardcast.reasoning.query import NetworkQuery, rank_network_possibilities
-
-    check_actions(do, evidence)
-    assumption: str | None
-    if isinstance(loaded := query_options.load_network_or_model(source), Network):
-        found = rank_network_possibilities(apply_intervention(loaded, do), kind, targets, evidence)
-        assumption = CAUSAL_CAVEAT if do else None
-    else:
-        found = (question := NetworkQuery(loaded, targets, evidence, network, do)).rank_possibilities(kind)
-        assumption = question.assumption
-        print_note(*question.unsupported_reasons)
-    if assumption:
-        print_note(assumption)
+def _print_ranking(ranked: list["StateCombination"], as_json: bool) -> None:
     if as_json:
-        print_json(found)
+        print_json(ranked)
     else:
-        print_table(["probability", "states"], [(one.probability, one.states) for one in found])
+        print_table(["probability", "states"], [(entry.probability, entry.states) for entry in ranked])
 
 
 def bounds(
@@ -149,15 +131,18 @@ def bounds(
     as_json: options.Json = False,
 ) -> None:
     """Learn a network's tables from cases, and bound a posterior whatever their missing values were."""
-    from wardcast.app.workflows.input_files import read_sheet
-    from wardcast.bayes.robust import robust_bounds
-    from wardcast.ingest.tables.sheets.discretisation import encode_cases
+    from wardcast.app.workflows.network_learning import bound_posterior
 
-    structure = query_options.load_network(source, target).structure
-    rows = encode_cases(read_sheet(cases, encoding), structure)
-    low, high = robust_bounds(structure, rows, target, query_options.parse_evidence(evidence), prior)
-    if as_json:
-        print_json({"target": target, "cases": len(rows), "missing": int((rows < 0).sum()), "bounds": [low, high]})
-    else:
-        found = f"{target} lies between {low:.4g} and {high:.4g}"
-        print(f"Learned from {len(rows):,} cases, {found}, whatever the {(rows < 0).sum():,} missing values were.")
+    findings = query_options.parse_evidence(evidence)
+    result = bound_posterior(source, cases, target, findings, prior=prior, encoding=encoding)
+    print_result(
+        as_json,
+        {
+            "target": target,
+            "cases": result.case_count,
+            "missing": result.missing_count,
+            "bounds": [result.low, result.high],
+        },
+        f"Learned from {result.case_count:,} cases, {target} lies between {result.low:.4g} and {result.high:.4g}, "
+        f"whatever the {result.missing_count:,} missing values were.",
+    )

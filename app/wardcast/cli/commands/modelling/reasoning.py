@@ -1,19 +1,19 @@
-"""The commands that ask why, what if and what next."""
+"""The commands that ask why, what if and what next: `explain`, `next-test`, `inputs`, `sensitivity` and `what-if`."""
 
 from dataclasses import fields
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from wardcast.app.workflows.output_files import write_text
 from wardcast.cli import options, query_options
-from wardcast.cli.output import print_json, print_records, print_table, sanitise_for_terminal
-from wardcast.errors import WardcastError
+from wardcast.cli.output import print_json, print_records, print_result, print_table, sanitise_for_terminal
 
 
 class AccuracyMeasure(StrEnum):
+    """What `inputs` judges a set of inputs by."""
+
     ACCURACY = "accuracy"
     AUROC = "auroc"
 
@@ -30,33 +30,25 @@ def explain(
     as_json: options.Json = False,
 ) -> None:
     """Say why a posterior is what it is."""
-    from wardcast.bayes import Network
-    from wardcast.bayes import explanation as on_networks
-    from wardcast.reasoning import explanation as on_models
+    from wardcast.app.questions.reasoning import explain_posterior
 
-    findings, before = query_options.parse_evidence(evidence, soft), query_options.parse_evidence(earlier)
-    found: on_networks.Explanation | on_models.RiskExplanation
-    if isinstance(loaded := query_options.load_network_or_model(source), Network):
-        found, changes = (
-            on_networks.explain(loaded, target, findings),
-            on_networks.changes(loaded, target, before, findings),
-        )
-    else:
-        now, then = (query_options.build_subject(loaded, target, horizon, own) for own in (findings, before))
-        found, changes = on_models.explain(now), on_models.changes(now, then)
+    findings = query_options.parse_evidence(evidence, soft)
+    explanation, changes = explain_posterior(source, target, findings, query_options.parse_evidence(earlier), horizon)
     if as_json:
-        return print_json({"explanation": found} | ({"changes": changes} if earlier else {}))
-    print(sanitise_for_terminal(found.summary), end="\n\n")
+        print_json({"explanation": explanation, "changes": changes} if earlier else {"explanation": explanation})
+        return
+    print(sanitise_for_terminal(explanation.summary), end="\n\n")
     rows = []
-    for one in found.contributions:
-        path = max(one.paths, key=lambda own: own.strength, default=None)
-        route = (" - ".join(path.nodes), f"{' -> '.join(path.weakest)} ({path.strength:.2f})") if path else (None, None)
-        rows.append((one.name, one.log_odds, one.without, "yes" if one.conflicts else "", *route))
+    for finding in explanation.contributions:
+        strongest = max(finding.paths, key=lambda path: path.strength, default=None)
+        route = " - ".join(strongest.nodes) if strongest else None
+        weakest_link = f"{' -> '.join(strongest.weakest)} ({strongest.strength:.2f})" if strongest else None
+        conflicts = "yes" if finding.conflicts else ""
+        rows.append((finding.name, finding.log_odds, finding.without, conflicts, route, weakest_link))
     print_table(["finding", "log odds", "without it", "conflicts", "strongest path", "weakest link"], rows)
     if earlier:
         print("\nWhat changed:")
         print_records(changes)
-    return None
 
 
 def next_test(
@@ -71,22 +63,20 @@ def next_test(
     as_json: options.Json = False,
 ) -> None:
     """Rank what is unmeasured by its information or, given costs, by its net gain."""
-    from wardcast.bayes import Network
-    from wardcast.bayes.information import check_costs, value_of_information
-    from wardcast.reasoning.information import rank_next_tests
+    from wardcast.app.questions.reasoning import rank_tests_by_value
 
     findings = query_options.parse_evidence(evidence, soft)
     costs = {
-        name: query_options.parse_number(own, f"The cost of {name}")
-        for name, own in query_options.parse_assignments(cost).items()
+        node: query_options.parse_number(text, f"The cost of {node}")
+        for node, text in query_options.parse_assignments(cost).items()
     }
-    if isinstance(loaded := query_options.load_network_or_model(source), Network):
-        found = value_of_information(loaded, target, findings, among, costs=costs, threshold=threshold)
+    tests = rank_tests_by_value(
+        source, target, findings, among=among, costs=costs, threshold=threshold, horizon=horizon
+    )
+    if as_json:
+        print_json(tests)
     else:
-        check_costs(dict.fromkeys(among or (), 0.0), list(loaded.model.spec.variables))
-        found = rank_next_tests(query_options.build_subject(loaded, target, horizon, findings), costs, threshold)
-        found = [one for one in found if not among or one.name in among]
-    (print_json if as_json else print_records)(found)
+        print_records(tests)
 
 
 def inputs(
@@ -99,24 +89,13 @@ def inputs(
     as_json: options.Json = False,
 ) -> None:
     """Find the fewest inputs that keep a stated accuracy, in the network's own population."""
-    from wardcast.bayes.inputs import smallest_inputs
+    from wardcast.app.questions.reasoning import find_fewest_inputs
 
-    found = smallest_inputs(
-        query_options.load_network(source, target),
-        target,
-        at_least,
-        among,
-        query_options.parse_evidence(evidence),
-        measure.value,
-    )
-    if as_json:
-        return print_json(found)
-    proof = "No smaller set does." if found.proven else "A smaller set may exist: not all were tried."
-    return print(
-        sanitise_for_terminal(
-            f"With {', '.join(found.names) or 'no input'}, the {measure} is {found.score:.4f}. {proof}"
-        )
-    )
+    findings = query_options.parse_evidence(evidence)
+    subset = find_fewest_inputs(source, target, findings, at_least, among=among, measure=measure.value)
+    proof = "No smaller set does." if subset.proven else "A smaller set may exist: not all were tried."
+    sentence = f"With {', '.join(subset.names) or 'no input'}, the {measure} is {subset.score:.4f}. {proof}"
+    print_result(as_json, subset, sanitise_for_terminal(sentence))
 
 
 def sensitivity(
@@ -131,29 +110,19 @@ def sensitivity(
     as_json: options.Json = False,
 ) -> None:
     """Show the parameters and risk factors that a posterior depends on most."""
-    from wardcast.bayes import Network
-    from wardcast.bayes import sensitivity as on_networks
-    from wardcast.bayes.drawing import tornado_svg
-    from wardcast.bayes.importance import importance
-    from wardcast.reasoning import sensitivity as on_models
+    from wardcast.app.questions.reasoning import analyse_sensitivity
 
     findings = query_options.parse_evidence(evidence, soft)
-    if isinstance(loaded := query_options.load_network_or_model(source), Network):
-        tornado, factors = (
-            on_networks.tornado(loaded, target, findings, spread, most),
-            importance(loaded, target, findings),
-        )
-    else:
-        subject = query_options.build_subject(loaded, target, horizon, findings)
-        tornado, factors = on_models.tornado(subject, spread, most), on_models.importance(subject)
-    if plot:
-        write_text(plot, tornado_svg(tornado), protected_paths=[Path(source)])
+    tornado, risk_factors = analyse_sensitivity(
+        source, target, findings, spread=spread, most=most, plot=plot, horizon=horizon
+    )
     if as_json:
-        return print_json({"tornado": tornado, "importance": factors})
+        print_json({"tornado": tornado, "importance": risk_factors})
+        return
     print(sanitise_for_terminal(f"{tornado.target}: {tornado.probability:.4g}"), end="\n\n")
     print_records(tornado.effects)
     print()
-    return print_records(factors)
+    print_records(risk_factors)
 
 
 def what_if(
@@ -170,26 +139,18 @@ def what_if(
     as_json: options.Json = False,
 ) -> None:
     """Give a posterior with other findings, under an intervention, or as it would have been."""
-    from wardcast.bayes import Network, causal, counterfactuals
-    from wardcast.reasoning import what_if as on_models
+    from wardcast.app.questions.reasoning import ask_what_if
 
-    findings, changed, actions = (
+    answer = ask_what_if(
+        source,
+        target,
         query_options.parse_evidence(evidence, soft),
-        query_options.parse_assignments(change),
-        query_options.parse_assignments(do),
+        changed_findings=query_options.parse_assignments(change),
+        interventions=query_options.parse_assignments(do),
+        counterfactual=counterfactual,
+        horizon=horizon,
     )
-    if not (actions or (changed and not counterfactual)):
-        raise WardcastError("Give --do, or --change without --counterfactual.")
-    found: Any
-    if not isinstance(loaded := query_options.load_network_or_model(source), Network):
-        subject = query_options.build_subject(loaded, target, horizon, findings)
-        found = on_models.what_if(subject, changed, actions, counterfactual=counterfactual)
-    elif actions:
-        found = (counterfactuals.counterfactual if counterfactual else causal.intervention)(
-            loaded, target, actions, {**findings, **changed}
-        )
-    else:
-        found = causal.supposition(loaded, target, changed, findings)
     if as_json:
-        return print_json(found)
-    return print_table(["", ""], [(one.name.replace("_", " "), getattr(found, one.name)) for one in fields(found)])
+        print_json(answer)
+    else:
+        print_table(["", ""], [(field.name.replace("_", " "), getattr(answer, field.name)) for field in fields(answer)])

@@ -1,27 +1,22 @@
-"""The `dead-letters` commands."""
+"""The `dead-letters` commands. A dead letter is an event that was refused, kept as it came with the reasons."""
 
 import sys
-import time
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from wardcast.app.stores import open_stored_model
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_result, print_table, sanitise_for_terminal
 from wardcast.errors import WardcastError
 from wardcast.records.times import format_instant
 
 if TYPE_CHECKING:
-    from wardcast.store.database import Store
     from wardcast.store.feeds.dead_letters import StoredDeadLetter
 
 app = Typer(help="List refused events, and send them again after a fix.", no_args_is_help=True)
 
 DeadLetterIds = Annotated[list[str] | None, Argument(metavar="[ID]...", help="As `list` gives them.")]
 AllDeadLetters = Annotated[bool, Option("--all", help="Every dead letter of the model.")]
-_WAIT = 10.0
-"""Seconds with no progress after which `resend` stops waiting for a service."""
 
 
 @app.command("list")
@@ -32,21 +27,17 @@ def list_letters(
     as_json: options.Json = False,
 ) -> None:
     """List the newest refused events, with where they came from and why. --json includes each event."""
-    from wardcast.store.feeds import dead_letters
+    from wardcast.app.operations.dead_letters import list_dead_letters
 
-    with open_stored_model(store, model) as (opened, stored), opened.read() as connection:
-        total, newest = (
-            dead_letters.count(connection, stored.id),
-            dead_letters.list_newest(connection, stored.id, limit),
-        )
+    total, newest = list_dead_letters(store, model, limit)
     if as_json:
-        print_json({"total": total, "dead_letters": list(map(_described, newest))})
+        print_json({"total": total, "dead_letters": [_as_json(entry) for entry in newest]})
         return
     print(f"Refused events: {total:,}.")
     rows = []
     for entry in newest:
-        first, *more = entry.letter.refusals
-        reason = first.reason + (f" And {len(more):,} more." if more else "")
+        first, *others = entry.letter.refusals
+        reason = f"{first.reason} And {len(others):,} more." if others else first.reason
         rows.append([entry.id, format_instant(entry.received), first.where, reason])
     if rows:
         print_table(["id", "received", "where", "reason"], rows)
@@ -54,22 +45,22 @@ def list_letters(
 
 @app.command()
 def show(
-    own_id: Annotated[str, Argument(metavar="ID")],
+    letter_id: Annotated[str, Argument(metavar="ID")],
     store: options.StoreLocation,
     model: options.StoredModelName = None,
     as_json: options.Json = False,
 ) -> None:
     """Print an event's original bytes, to be mended and published."""
-    from wardcast.store.feeds import dead_letters
+    from wardcast.app.operations.dead_letters import find_dead_letter
 
-    with open_stored_model(store, model) as (opened, stored), opened.read() as connection:
-        entry = dead_letters.find(connection, stored.id, own_id)
+    entry = find_dead_letter(store, model, letter_id)
+    body = entry.letter.event.body
     if as_json:
-        print_json(_described(entry))
+        print_json(_as_json(entry))
     elif sys.stdout.isatty():
-        print(*map(sanitise_for_terminal, entry.letter.event.body.decode(errors="replace").splitlines()), sep="\n")
+        print(*map(sanitise_for_terminal, body.decode(errors="replace").splitlines()), sep="\n")
     else:
-        sys.stdout.buffer.write(entry.letter.event.body)
+        sys.stdout.buffer.write(body)
 
 
 @app.command()
@@ -81,26 +72,14 @@ def resend(
     as_json: options.Json = False,
 ) -> None:
     """Have the running `serve` or `run ingest` read events again. Those it can now read leave the list."""
-    from wardcast.store.feeds import dead_letters
+    from wardcast.app.operations.dead_letters import resend_dead_letters
 
-    with open_stored_model(store, model) as (opened, stored):
-        chosen = _chosen(opened, stored.id, ids, every)
-        with opened.write() as connection:
-            dead_letters.request_resend(connection, stored.id, chosen)
-        waiting, refused, deadline = len(chosen), 0, time.monotonic() + _WAIT
-        while waiting and time.monotonic() < deadline:
-            time.sleep(0.25)
-            with opened.read() as connection:
-                marks = dead_letters.load_resend_flags(connection, stored.id)
-            left = [marks[one] for one in chosen if one in marks]
-            deadline = time.monotonic() + _WAIT if sum(left) < waiting else deadline
-            waiting, refused = sum(left), len(left) - sum(left)
-    counts = {"read": len(chosen) - waiting - refused, "refused": refused, "waiting": waiting}
+    counts = resend_dead_letters(store, model, _choose_ids(ids, every))
     if as_json:
-        print_json(counts)
+        print_json(counts._asdict())
         return
-    print("Read: {read:,}. Refused again: {refused:,}.".format(**counts))
-    if waiting:
+    print(f"Read: {counts.read:,}. Refused again: {counts.refused:,}.")
+    if waiting := counts.waiting:
         print(f"{waiting:,} wait for `wardcast serve` or `wardcast run ingest`, which will take them when it runs.")
 
 
@@ -113,27 +92,20 @@ def discard(
     as_json: options.Json = False,
 ) -> None:
     """Delete dead letters for good."""
-    from wardcast.store.feeds import dead_letters
+    from wardcast.app.operations.dead_letters import discard_dead_letters
 
-    with open_stored_model(store, model) as (opened, stored):
-        chosen = _chosen(opened, stored.id, ids, every)
-        with opened.write() as connection:
-            dead_letters.discard(connection, stored.id, chosen)
-    print_result(as_json, {"discarded": len(chosen)}, f"Discarded: {len(chosen):,}.")
+    count = discard_dead_letters(store, model, _choose_ids(ids, every))
+    print_result(as_json, {"discarded": count}, f"Discarded: {count:,}.")
 
 
-def _chosen(store: "Store", model: int, ids: list[str] | None, every: bool) -> set[str]:
-    from wardcast.store.feeds import dead_letters
-
+def _choose_ids(ids: list[str] | None, every: bool) -> list[str] | None:
+    """Return the ids, or None for `--all`. Exactly one of the two must be given."""
     if bool(ids) == every:
         raise WardcastError("Give either the ids of some dead letters, or --all.")
-    with store.read() as connection:
-        if ids:
-            return {dead_letters.find(connection, model, one).id for one in ids}
-        return set(dead_letters.load_resend_flags(connection, model))
+    return None if every else ids
 
 
-def _described(entry: "StoredDeadLetter") -> dict[str, object]:
+def _as_json(entry: "StoredDeadLetter") -> dict[str, object]:
     event = entry.letter.event
     return {
         "id": entry.id,

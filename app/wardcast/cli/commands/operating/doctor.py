@@ -1,10 +1,9 @@
-"""The `doctor` and `recover` commands."""
+"""The commands that find what is wrong with a deployment, and mend its Kafka offsets: `doctor` and `recover`."""
 
 from typing import Annotated
 
 from typer import Exit, Option
 
-from wardcast.app.stores import open_stored_model
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_table
 
@@ -20,13 +19,13 @@ def doctor(
     from wardcast.service.logs import silence_kafka_loggers
 
     silence_kafka_loggers()
-    findings = list(run_checks(models, store, host))
-    healthy = all(finding.verdict != CheckStatus.PROBLEM for finding in findings)
+    results = list(run_checks(models, store, host))
+    is_healthy = all(result.verdict != CheckStatus.PROBLEM for result in results)
     if as_json:
-        print_json({"ok": healthy, "checks": [finding._asdict() for finding in findings]})
+        print_json({"ok": is_healthy, "checks": [result._asdict() for result in results]})
     else:
-        print_table(["check", "verdict", "detail"], findings)
-    raise Exit(0 if healthy else 1)
+        print_table(["check", "verdict", "detail"], results)
+    raise Exit(0 if is_healthy else 1)
 
 
 def recover(
@@ -36,22 +35,18 @@ def recover(
     as_json: options.Json = False,
 ) -> None:
     """Mend offsets that Kafka no longer holds, or follow a topic that was made again or given more partitions."""
-    from wardcast.service.kafka import recovery
-    from wardcast.service.kafka.topics import open_topic_admin
-    from wardcast.service.logs import silence_kafka_loggers
-    from wardcast.service.settings import Settings
+    from wardcast.app.operations.kafka_recovery import recover_offsets
 
-    silence_kafka_loggers()
-    with open_stored_model(store, model) as (opened, stored), open_topic_admin(Settings.from_environment()) as topics:
-        done = recovery.recover_offsets(opened, stored, topics, accept_loss=accept_loss)
+    report = recover_offsets(store, model, accept_loss=accept_loss)
     if as_json:
-        print_json({"faults": done.faults, "reread": done.events_to_reread, "lost": done.loss_description})
-    elif done.faults or done.loss_description:
-        print(*done.faults, sep="\n")
-        lost = f"{done.loss_description} The lessons are held: see `wardcast lessons status`."
-        print(
-            lost if done.loss_description else f"Nothing is lost. Events to be read again: {done.events_to_reread:,}."
-        )
-        print("Start any ingest or updater that has stopped.")
-    else:
+        print_json({"faults": report.faults, "reread": report.events_to_reread, "lost": report.loss_description})
+        return
+    if not (report.faults or report.loss_description):
         print("The store and the topics agree, so nothing was changed.")
+        return
+    print(*report.faults, sep="\n")
+    if report.loss_description:
+        print(f"{report.loss_description} The lessons are held: see `wardcast lessons status`.")
+    else:
+        print(f"Nothing is lost. Events to be read again: {report.events_to_reread:,}.")
+    print("Start any ingest or updater that has stopped.")

@@ -1,15 +1,19 @@
-"""The `model` commands that concern the drift loop."""
+"""The `model` commands by which a person follows drift and relearning, and promotes, rejects or rolls back.
 
-from typing import Annotated
+`wardcast.app.operations.model_lifecycle` explains challengers, the gate and candidates.
+"""
+
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from wardcast.app.stores import get_user_name, open_stored_model
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_result, print_table, sanitise_for_terminal
-from wardcast.errors import WardcastError
 from wardcast.monitoring.decision_text import describe_arc_changes, describe_decision
 from wardcast.records.times import parse_time_range
+
+if TYPE_CHECKING:
+    from wardcast.monitoring.drift import DriftReport
 
 app = Typer()
 
@@ -19,47 +23,57 @@ CandidateFlag = Annotated[bool, Option("--candidate", help="Act on the changed m
 @app.command()
 def status(store: options.StoreLocation, model: options.StoredModelName = None, as_json: options.Json = False) -> None:
     """Show calibration, open alarms, and the challengers in hand."""
-    from wardcast.monitoring.drift import build_drift_report
-    from wardcast.store.learning import holds
+    from wardcast.app.operations.model_lifecycle import read_drift_status
 
-    with open_stored_model(store, model) as (opened, stored), opened.read() as connection:
-        drift, held = build_drift_report(connection, stored), holds.list_active(connection, stored.id)
+    drift, holds = read_drift_status(store, model)
     if as_json:
         print_json(drift)
         return
     paused = " Learning is paused." if drift.paused else ""
     print(f"{drift.model} is at version {drift.model_version}, and the frozen copy is {drift.frozen_version}.{paused}")
-    headings = ["outcome", "copy", "subgroup", "predictions", "onsets", "observed/expected", "slope", "AUROC", "Brier"]
-    if rows := [
-        [
-            f"{f.outcome} {f.horizon}",
-            f.copy,
-            f.subgroup,
-            f.slices,
-            f.positives,
-            f.observed_expected,
-            f.slope,
-            f.auroc,
-            f.brier,
-        ]
-        for f in drift.calibration
-        if f.slices
-    ]:
-        print_table(headings, rows)
+    _print_calibration(drift)
     print(f"\nOpen drift alarms: {drift.open_alarms}.")
-    for outage in (one for one in drift.outages if not one["until"]):
-        print("Relearning waits: {variable} is {kind} since {since}. See `wardcast feeds --help`.".format(**outage))
-    for hold in held:
+    for outage in drift.outages:
+        if not outage["until"]:
+            print("Relearning waits: {variable} is {kind} since {since}. See `wardcast feeds --help`.".format(**outage))
+    for hold in holds:
         print(f"Relearning waits: {hold.reason} See `wardcast lessons --help`.")
-    if not (job := drift.job):
+    if drift.job:
+        _print_job(drift.job)
+    else:
         print("No relearning is in hand.")
-        return
+
+
+def _print_calibration(drift: "DriftReport") -> None:
+    """Print a row for each outcome, copy of the model and subgroup that has recent predictions."""
+    headings = ["outcome", "copy", "subgroup", "predictions", "onsets", "observed/expected", "slope", "AUROC", "Brier"]
+    rows = [
+        [
+            f"{metrics.outcome} {metrics.horizon}",
+            metrics.copy,
+            metrics.subgroup,
+            metrics.slices,
+            metrics.positives,
+            metrics.observed_expected,
+            metrics.slope,
+            metrics.auroc,
+            metrics.brier,
+        ]
+        for metrics in drift.calibration
+        if metrics.slices
+    ]
+    if rows:
+        print_table(headings, rows)
+
+
+def _print_job(job: dict[str, Any]) -> None:
+    """Print a relearning job's stage, and how each of its challengers differs and scores."""
     print(f"Relearning job {job['id']}: {job['stage']}, with {job['episodes']:,} later episodes so far.")
-    for name, own in job["challengers"].items():
-        score = own["score"] and " z = {z:.1f} over {episodes:,} episodes with {outcomes} outcomes.".format(
-            **own["score"]
-        )
-        print(f"  {name}: {describe_arc_changes(own)}.{score or ''}")
+    for name, challenger in job["challengers"].items():
+        line = f"  {name}: {describe_arc_changes(challenger)}."
+        if score := challenger["score"]:
+            line += " z = {z:.1f} over {episodes:,} episodes with {outcomes} outcomes.".format(**score)
+        print(line)
     if job["winner"]:
         print(f'"{job["winner"]}" has passed the gate. Run `wardcast model promote`, or `wardcast model reject`.')
 
@@ -67,16 +81,11 @@ def status(store: options.StoreLocation, model: options.StoredModelName = None, 
 @app.command()
 def history(store: options.StoreLocation, model: options.StoredModelName = None, as_json: options.Json = False) -> None:
     """Show the record: each alarm, data window, score and decision."""
-    from wardcast.store.registry import decisions, models
+    from wardcast.app.operations.model_lifecycle import list_decisions
 
-    with open_stored_model(store, model) as (opened, stored), opened.read() as connection:
-        entries = decisions.list_for_models(connection, models.load_lineage(connection, stored.model.name))
-    print_result(
-        as_json,
-        entries,
-        "\n".join(sanitise_for_terminal(f"{e['time']}  {describe_decision(e)}") for e in entries)
-        or "Nothing has been decided yet.",
-    )
+    decisions = list_decisions(store, model)
+    lines = [sanitise_for_terminal(f"{decision['time']}  {describe_decision(decision)}") for decision in decisions]
+    print_result(as_json, decisions, "\n".join(lines) or "Nothing has been decided yet.")
 
 
 @app.command()
@@ -87,12 +96,10 @@ def relearn(
     as_json: options.Json = False,
 ) -> None:
     """Queue relearning without waiting for an alarm. Its challengers must still pass the gate."""
-    from wardcast.store.learning import jobs
+    from wardcast.app.operations.model_lifecycle import queue_relearning
 
-    with open_stored_model(store, model) as (opened, stored), opened.write() as connection:
-        if (job := jobs.enqueue(connection, stored.id, by or get_user_name(), forced=True)) is None:
-            raise WardcastError("A relearning job is already in hand. See `wardcast model status`.")
-    print_result(as_json, {"job": job}, f"Queued job {job}. A running updater that is not frozen takes it.")
+    job_id = queue_relearning(store, model, by)
+    print_result(as_json, {"job": job_id}, f"Queued job {job_id}. A running updater that is not frozen takes it.")
 
 
 @app.command()
@@ -104,16 +111,11 @@ def promote(
     as_json: options.Json = False,
 ) -> None:
     """Put the challenger that passed the gate, or else the candidate, into service."""
-    from wardcast.updater.lifecycle import candidates, promotion
+    from wardcast.app.operations.model_lifecycle import promote_candidate, promote_challenger
 
-    with open_stored_model(store, model) as (opened, stored):
-        by, what = by or get_user_name(), "candidate" if candidate else "challenger"
-        version = (
-            candidates.promote_candidate(opened, stored.model.name, by)
-            if candidate
-            else promotion.promote_challenger(opened, stored, by)
-        )
-    print_result(as_json, {"version": version}, f"The {what} is in service, as version {version}.")
+    version = promote_candidate(store, model, by) if candidate else promote_challenger(store, model, by)
+    promoted = "candidate" if candidate else "challenger"
+    print_result(as_json, {"version": version}, f"The {promoted} is in service, as version {version}.")
 
 
 @app.command()
@@ -125,15 +127,14 @@ def reject(
     as_json: options.Json = False,
 ) -> None:
     """End the relearning job in hand, and keep the model as it is. Or else drop the candidate."""
-    from wardcast.updater.lifecycle import candidates, promotion
+    from wardcast.app.operations.model_lifecycle import reject_candidate, reject_job
 
-    with open_stored_model(store, model) as (opened, stored):
-        if candidate:
-            candidates.reject_candidate(opened, stored.model.name, by or get_user_name())
-            print_result(as_json, {"model": stored.model.name}, "The candidate is dropped. Stop running it.")
-        else:
-            job = promotion.reject_job(opened, stored, by or get_user_name())
-            print_result(as_json, {"job": job}, f"Job {job} is rejected.")
+    if candidate:
+        name = reject_candidate(store, model, by)
+        print_result(as_json, {"model": name}, "The candidate is dropped. Stop running it.")
+    else:
+        job_id = reject_job(store, model, by)
+        print_result(as_json, {"job": job_id}, f"Job {job_id} is rejected.")
 
 
 @app.command()
@@ -147,10 +148,9 @@ def rollback(
     as_json: options.Json = False,
 ) -> None:
     """Go back to an earlier version, and teach it the revisions since."""
-    from wardcast.updater.lifecycle import promotion
+    from wardcast.app.operations.model_lifecycle import roll_back
 
-    with open_stored_model(store, model) as (opened, stored):
-        base, new = promotion.roll_back(opened, stored, by or get_user_name(), version)
+    base, new = roll_back(store, model, version, by)
     print_result(as_json, {"to": base, "version": new}, f"Version {base} has caught up, as version {new}.")
 
 
@@ -165,19 +165,13 @@ def exclude(
     as_json: options.Json = False,
 ) -> None:
     """Unlearn the revisions made in a range of time, as `model list` dates them."""
-    from wardcast.updater.lifecycle import promotion
+    from wardcast.app.operations.model_lifecycle import exclude_revisions
 
-    with open_stored_model(store, model) as (opened, stored):
-        numbers, base, new = promotion.exclude_revisions(
-            opened,
-            stored,
-            by or get_user_name(),
-            parse_time_range(since)[0],
-            parse_time_range(until)[1],
-            allow_losing_arcs=lose_arcs,
-        )
+    start, _ = parse_time_range(since)
+    _, end = parse_time_range(until)
+    revisions, base, new = exclude_revisions(store, model, start, end, allow_losing_arcs=lose_arcs, by=by)
     print_result(
         as_json,
-        {"revisions": numbers, "to": base, "version": new},
-        f"Version {new} is version {base}, caught up on all but the revisions {numbers[0]} to {numbers[-1]}.",
+        {"revisions": revisions, "to": base, "version": new},
+        f"Version {new} is version {base}, caught up on all but the revisions {revisions[0]} to {revisions[-1]}.",
     )

@@ -1,12 +1,10 @@
-"""The `convert` commands."""
+"""The `convert` commands, which turn public data sets into FHIR events."""
 
-import gzip
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from wardcast.app.workflows.output_files import replace_atomically
 from wardcast.cli import options
 from wardcast.cli.output import print_result
 from wardcast.cli.progress import show_progress
@@ -26,19 +24,12 @@ def physionet2019(
     as_json: options.Json = False,
 ) -> None:
     """Convert the PhysioNet/CinC Challenge 2019 sepsis files."""
-    from wardcast.ingest.files.physionet import find_stays, stream_fhir_events
+    from wardcast.app.workflows.conversion import convert_physionet2019
 
-    events = 0
-    with show_progress() as report, replace_atomically(output, protected_paths=source) as scratch:
-        report("Reading stays", 0, 0)
-        found = find_stays(source, fold or (), seed)[:stays]
-        with gzip.open(scratch, "wb", 1) if output.suffix == ".gz" else scratch.open("wb") as file:
-            for done, lines in enumerate(stream_fhir_events(found), start=1):
-                file.write(b"".join(line + b"\n" for line in lines))
-                events += len(lines)
-                report("Writing events", done, len(found))
+    with show_progress() as progress:
+        counts = convert_physionet2019(source, output, folds=fold or (), most_stays=stays, seed=seed, progress=progress)
     print_result(
         as_json,
-        {"stays": len(found), "events": events, "output": str(output)},
-        f"Wrote {events:,} events from {len(found):,} stays to {output}.",
+        {"stays": counts.stays, "events": counts.events, "output": str(output)},
+        f"Wrote {counts.events:,} events from {counts.stays:,} stays to {output}.",
     )

@@ -1,24 +1,26 @@
-"""The `run` command."""
+"""The `run` command, which starts one of the four services on Kafka."""
 
 from enum import StrEnum
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from wardcast.app.signals import exit_on_signals
 from wardcast.cli import options
 from wardcast.cli.output import print_json
+from wardcast.cli.signals import exit_on_signals
 from wardcast.errors import WardcastError
 
 
 class ServiceName(StrEnum):
+    """The four services, in the order of their default ports."""
+
     SERVING = "serving"
     INGEST = "ingest"
     UPDATER = "updater"
     MONITORING = "monitoring"
 
 
-DEFAULT_PORTS = {service: 8000 + i for i, service in enumerate(ServiceName)}
+DEFAULT_PORTS = {service: 8000 + position for position, service in enumerate(ServiceName)}
 _PORT_HELP = (
     f"By default {', '.join(f'{port} for {service}' for service, port in DEFAULT_PORTS.items())}. 0 picks a free one."
 )
@@ -44,36 +46,29 @@ def run(
     from sqlalchemy.exc import DBAPIError
 
     from wardcast.app.wiring.distributed import start_service
-    from wardcast.app.wiring.mllp import serve_mllp
-    from wardcast.service.auth.authenticator import Authenticator
     from wardcast.service.logs import log, log_failure, start_logging
-    from wardcast.service.settings import Settings
-    from wardcast.service.web import listening
-    from wardcast.updater.engine.core import UpdaterMode
 
     start_logging(service)
+    # Errors go to the log, so that every line on a service's standard error is JSON.
     try:
-        settings, mode = (
-            Settings.from_environment(),
-            UpdaterMode(wall_clock=clock == options.ClockKind.WALL, frozen=frozen),
-        )
-        access = Authenticator(settings)
-        with (
-            listening.open_listener(
-                host, DEFAULT_PORTS[service] if port is None else port, access, settings
-            ) as listener,
-            start_service(
-                service, options.find_model_sources(models), store, settings, access, mode, site, candidate=candidate
-            ) as running,
-            serve_mllp(running.intake, host, mllp_port, settings) as more,
-        ):
-            log.info("Listening at %s.", url := listening.listener_url(listener, settings))
+        with start_service(
+            service,
+            models,
+            store,
+            host=host,
+            port=DEFAULT_PORTS[service] if port is None else port,
+            mllp_port=mllp_port,
+            use_wall_clock=clock == options.ClockKind.WALL,
+            frozen=frozen,
+            site_file=site,
+            candidate=candidate,
+        ) as server:
+            log.info("Listening at %s.", server.url)
             if as_json:
-                print_json({"service": service, "url": url, **more})
-            if service == ServiceName.SERVING:
-                listening.tune_interpreter_for_latency()
+                mllp = {"mllp_port": server.mllp_port} if server.mllp_port else {}
+                print_json({"service": service, "url": server.url, **mllp})
             try:
-                listening.run_server(running.app, listener, settings, running.ended)
+                server.run()
             finally:
                 log.info("Stopping.")
     except (WardcastError, OSError) as error:

@@ -1,16 +1,15 @@
-"""The commands that serve: `serve` and `demo`."""
+"""The commands that run everything in one process: `serve` and `demo`."""
 
-from contextlib import nullcontext
-from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from wardcast.app.signals import exit_on_signals
 from wardcast.cli import options
 from wardcast.cli.output import print_json
+from wardcast.cli.signals import exit_on_signals
 
-DEMO_MODEL = "icu-sepsis"
+if TYPE_CHECKING:
+    from wardcast.app.demo.demo_server import RunningDemo
 
 
 def serve(
@@ -26,44 +25,38 @@ def serve(
     as_json: options.Json = False,
 ) -> None:
     """Take events, serve risks and keep learning, in one process."""
-    from wardcast.app.wiring.embedded import start_embedded
-    from wardcast.app.wiring.mllp import serve_mllp
-    from wardcast.ingest.mapping.site_file import read_site
-    from wardcast.service.auth.authenticator import Authenticator
+    from wardcast.app.wiring.embedded import start_embedded_server
     from wardcast.service.logs import start_logging
-    from wardcast.service.settings import Settings
-    from wardcast.service.web import listening
-    from wardcast.shipped import load_model_source
 
     start_logging("serve")
     exit_on_signals()
-    settings, sources = Settings.from_environment(), options.find_model_sources(models)
-    access, wall = Authenticator(settings), clock == options.ClockKind.WALL
-    beside = load_model_source(candidate) if candidate else None
-    local = read_site(site, *(one.spec for one in (*sources, beside) if one))
-    with (
-        listening.open_listener(host, port, access, settings) as listener,
-        start_embedded(
-            sources, store, access, settings, use_wall_clock=wall, frozen=frozen, site=local, candidate=beside
-        ) as run,
-        serve_mllp(run.intake, host, mllp_port, settings) as more,
-    ):
-        url, versions = listening.listener_url(listener, settings), [one.version for one in run.updaters]
+    with start_embedded_server(
+        models,
+        store,
+        host=host,
+        port=port,
+        mllp_port=mllp_port,
+        use_wall_clock=clock == options.ClockKind.WALL,
+        frozen=frozen,
+        site_file=site,
+        candidate_model=candidate,
+    ) as (server, pipeline):
+        versions = [updater.version for updater in pipeline.updaters]
         if as_json:
+            mllp = {"mllp_port": server.mllp_port} if server.mllp_port else {}
             print_json(
                 {
-                    "url": url,
+                    "url": server.url,
                     "model": versions[0].model.name,
                     "model_version": versions[0].number,
-                    "models": [one.model.name for one in versions],
-                    **more,
+                    "models": [version.model.name for version in versions],
+                    **mllp,
                 }
             )
         else:
-            told = "; ".join(f"{one.model.name}, version {one.number}" for one in versions)
-            print(f"Serving {told}. The ward is at {url}/", flush=True)
-        listening.tune_interpreter_for_latency()
-        listening.run_server(run.app, listener, settings)
+            served = "; ".join(f"{version.model.name}, version {version.number}" for version in versions)
+            print(f"Serving {served}. The ward is at {server.url}/", flush=True)
+        server.run()
 
 
 def demo(
@@ -76,69 +69,41 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Serve live sepsis risks for a simulated ward, while the model learns from it."""
-    from wardcast.app.demo import drift_demo
-    from wardcast.app.demo.simulated_feed import SimulatedFeed, with_revision_interval
-    from wardcast.app.wiring.embedded import start_embedded
-    from wardcast.service.auth.authenticator import Authenticator
-    from wardcast.service.logs import log, start_logging
-    from wardcast.service.settings import Settings
-    from wardcast.service.web import listening
-    from wardcast.shipped import SHIPPED_FOLDER, load_model_source
-    from wardcast.simulation.ward import RESIDENT_PATIENT_ID, SimulatedWard, WardScenario
-    from wardcast.updater.engine import alerting
+    from wardcast.app.demo.demo_server import start_demo
+    from wardcast.service.logs import start_logging
 
     start_logging()
     exit_on_signals()
-    settings, speed = Settings.from_environment(), speed or (4 if drift else 1)
-    # A simulated patient's alert must never reach a real destination.
-    access, settings = Authenticator(settings), settings.model_copy(update={"kafka": None, "webhooks": []})
-    log.info("Admitting simulated patients. The first start also compiles the inference code.")
-    if drift:
-        scenario, source = drift_demo.load_scenario(), drift_demo.fit_demo_model(needs_approval=approve)
-    else:
-        scenario = WardScenario.read(SHIPPED_FOLDER / DEMO_MODEL / "ward.yaml")
-        source = with_revision_interval(load_model_source(DEMO_MODEL), scenario.revise_every)
-    feed = SimulatedFeed(SimulatedWard(source.spec, scenario, drift_start=drift_demo.CHANGE_TIME), speed)
-    with (
-        listening.open_listener("127.0.0.1", port, access, settings) as listener,
-        TemporaryDirectory(prefix="wardcast-demo-") as folder,
-        start_embedded(
-            [source],
-            store := f"{folder}/demo.db",
-            access,
-            settings,
-            use_wall_clock=False,
-            simulated_time=lambda: feed.now,
-        ) as run,
-        feed.run_in_background(run.intake),
-        drift_demo.narrate_drift(run.updaters[0].store, run.updaters[0].stored_model) if drift else nullcontext(),
-    ):
-        url = listening.listener_url(listener, settings)
-        with run.updaters[0].store.write() as connection:
-            alerting.set_alerting(connection, run.updaters[0].stored_model, "the demo", enabled=True)
+    hours_a_second = speed or (4 if drift else 1)
+    with start_demo(port, hours_a_second, drift=drift, needs_approval=approve) as running:
         if as_json:
             print_json(
                 {
-                    "url": url,
-                    "model": source.spec.name,
+                    "url": running.server.url,
+                    "model": running.model_name,
                     "simulated": True,
-                    "patient": RESIDENT_PATIENT_ID,
-                    "store": store,
+                    "patient": running.example_patient_id,
+                    "store": running.store_path,
                 }
             )
         else:
-            print(f"A ward of {scenario.beds} simulated patients is live; an hour passes every {1 / speed:g} s.")
-            print(f"Open {url}/{'pages/model' * drift} in a browser, or try:")
-            paths = [
-                "worklist?limit=3",
-                f"patients/{RESIDENT_PATIENT_ID}/risk",
-                f"patients/{RESIDENT_PATIENT_ID}/trajectory",
-                "lessons",
-            ]
-            for path in ["drift", "decisions"] if drift else paths:
-                print(f"  curl '{url}/{path}'")
-            if drift:
-                print(f"  wardcast model diff 1 --store {store}")
-            print("Press Ctrl-C to stop.", flush=True)
-        listening.tune_interpreter_for_latency()
-        listening.run_server(run.app, listener, settings)
+            _print_things_to_try(running, hours_a_second, drift=drift)
+        running.server.run()
+
+
+def _print_things_to_try(running: "RunningDemo", hours_a_second: float, *, drift: bool) -> None:
+    url = running.server.url
+    if drift:
+        page = "pages/model"
+        paths = ["drift", "decisions"]
+    else:
+        page = ""
+        patient = f"patients/{running.example_patient_id}"
+        paths = ["worklist?limit=3", f"{patient}/risk", f"{patient}/trajectory", "lessons"]
+    print(f"A ward of {running.beds} simulated patients is live; an hour passes every {1 / hours_a_second:g} s.")
+    print(f"Open {url}/{page} in a browser, or try:")
+    for path in paths:
+        print(f"  curl '{url}/{path}'")
+    if drift:
+        print(f"  wardcast model diff 1 --store {running.store_path}")
+    print("Press Ctrl-C to stop.", flush=True)

@@ -1,4 +1,4 @@
-"""How a long-running command stops."""
+"""Lets a long-running command stop cleanly."""
 
 import signal
 import sys

@@ -1,0 +1,35 @@
+"""Loads the models that `--model` or WARDCAST_MODEL names, for the commands that can run several."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wardcast.errors import WardcastError
+
+if TYPE_CHECKING:
+    from wardcast.shipped import ModelSource
+
+MODEL_HELP = "A shipped model's name, a model file, or a folder written by fit."
+
+
+def find_model_sources(models: Sequence[str] | None) -> list["ModelSource"]:
+    """Load the given models or, if there are none, those in WARDCAST_MODEL. No two may have the same name."""
+    from wardcast.shipped import load_model_source  # here, because `--help` imports this module
+
+    names = list_model_names(models)
+    sources = [load_model_source(name) for name in names]
+    if len({source.spec.name for source in sources}) < len(sources):
+        raise WardcastError("Two of these models have the same name. Rename one, or run it as a candidate.")
+    return sources
+
+
+def list_model_names(models: Sequence[str] | None) -> list[str]:
+    """Return one name or path for each model. A comma separates two models, unless it is part of an existing path."""
+    from_environment = [name.strip() for name in os.environ.get("WARDCAST_MODEL", "").split(",") if name.strip()]
+    names = []
+    for entry in models or from_environment:
+        names += [entry] if Path(entry).exists() else entry.split(",")
+    if not names:
+        raise WardcastError(f"Give --model, or set WARDCAST_MODEL. {MODEL_HELP}")
+    return names

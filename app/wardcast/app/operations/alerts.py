@@ -1,0 +1,58 @@
+"""Turns a model's bedside alerts on and off, and looks after the changes to alerts that could not be delivered."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wardcast.app.stores import get_user_name, open_stored_model
+from wardcast.errors import WardcastError
+from wardcast.store.alerting import alerts, budgets, deliveries
+from wardcast.store.database import open_store
+from wardcast.store.privacy import audit
+from wardcast.store.registry import models
+from wardcast.updater.engine.alerting import set_alerting
+
+
+class AlertingStatus(NamedTuple):
+    """The state of a model's alerts. The fields are the keys of `wardcast alerts status --json`."""
+
+    model: str
+    on: bool
+    thresholds: dict[str, float | None]  # by outcome; None until there are enough risks to meet its budget of alerts
+    standing: int  # alerts that are active
+    undelivered: int  # changes that a webhook or Kafka has not taken, of any model
+
+
+def switch_alerts(location: str, model_name: str | None, *, enabled: bool, by: str | None = None) -> None:
+    """Turn alerts on, which raises one for everyone above the threshold, or off, which clears the active ones."""
+    with open_stored_model(location, model_name) as (store, stored), store.write() as connection:
+        set_alerting(connection, stored, by or get_user_name(), enabled=enabled)
+
+
+def read_alerting_status(location: str, model_name: str | None) -> AlertingStatus:
+    """Return whether alerts are on, the thresholds in force, and how many are active or undelivered."""
+    with open_stored_model(location, model_name) as (store, stored), store.read() as connection:
+        return AlertingStatus(
+            model=stored.model.name,
+            on=models.load_progress(connection, stored.id).alerting,
+            thresholds=budgets.load_effective_thresholds(connection, stored),
+            standing=len(alerts.list_active(connection, stored.model.name)),
+            undelivered=len(deliveries.list_failed(connection)),
+        )
+
+
+def list_undelivered(location: str) -> list[deliveries.FailedDelivery]:
+    """Return the changes to alerts that a destination has not taken, and that are being sent again."""
+    with open_store(location) as store, store.read() as connection:
+        return deliveries.list_failed(connection)
+
+
+def discard_undelivered(location: str, numbers: Sequence[int], by: str | None = None) -> None:
+    """Stop sending the changes with these numbers, and record that in the audit trail."""
+    with open_store(location) as store, store.write() as connection:
+        unknown = set(numbers) - {delivery.number for delivery in deliveries.list_failed(connection)}
+        if unknown:
+            raise WardcastError(f"Change {min(unknown)} is not listed by `wardcast alerts undelivered`.")
+        deliveries.discard(connection, numbers)
+        actor = by or get_user_name()
+        for number in numbers:
+            audit.add(connection, actor, audit.AuditAction.CHANGE, f"gave up delivering change {number}")

@@ -1,0 +1,54 @@
+"""Fits a model on files of events or a cohort's table, for `wardcast fit`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from wardcast.app.notes import notify
+from wardcast.app.workflows.study_data import open_study_data
+from wardcast.ingest.files.summary import InputSummary, summarise_input
+from wardcast.records.facts import Fact
+from wardcast.records.times import NEVER
+from wardcast.shipped import load_model_source
+from wardcast.studies.cohort import find_unrecorded_variables
+from wardcast.studies.episodes import ProgressCallback, ignore_progress
+from wardcast.versions.fitted_folder import FittedModel, check_destination, write_folder
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """A fitted model, and an account of its input. `fitted.origin` counts the episodes used and left out."""
+
+    fitted: FittedModel
+    input_summary: InputSummary
+    unrecorded_variables: list[str]  # those of which no patient has any record
+
+
+def fit_files(
+    model: str,
+    files: Sequence[Path],
+    output: Path,
+    *,
+    first: int = NEVER,
+    site_file: Path | None = None,
+    encoding: str | None = None,
+    progress: ProgressCallback = ignore_progress,
+) -> FitResult:
+    """Fit a model from its priors up, on the `first` ms of each episode, and write it to the folder `output`."""
+    source = load_model_source(model, with_parameters=False)
+    check_destination(output)  # before the work, which can take minutes
+    recorded_variables = set[str]()
+    with open_study_data(source, files, site_file, encoding, progress) as study:
+
+        def iter_patients_noting_variables() -> Iterator[tuple[str, list[Fact]]]:
+            for patient_id, facts in study.iter_patients():
+                recorded_variables.update(fact.variable for fact in facts)
+                yield patient_id, facts
+
+        fitted = study.fit(iter_patients_noting_variables(), first, progress)
+    unrecorded = find_unrecorded_variables(source.spec, recorded_variables)
+    if unrecorded:
+        notify(f"No patient has any record of: {', '.join(unrecorded)}. The fit has learned nothing about them.")
+    fitted.origin["left_out"] |= study.count_unread()
+    write_folder(fitted, output)
+    return FitResult(fitted, summarise_input(study.spool), unrecorded)

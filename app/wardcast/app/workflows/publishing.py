@@ -1,0 +1,104 @@
+"""Puts events on Kafka's events topic, for `wardcast publish` and `wardcast simulate`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from kafka.errors import KafkaError
+
+from wardcast.app.notes import notify
+from wardcast.errors import WardcastError
+from wardcast.ingest.files.input_files import find_files, split_files
+from wardcast.ingest.files.skipped import SkippedFile
+from wardcast.ingest.files.summary import describe_skipped_files, group_skipped_by_reason
+from wardcast.ingest.mapping.site_file import validate_text_encoding
+from wardcast.ingest.transport.kafka_publishing import publish_in_order
+from wardcast.records.events import Event, Refusal
+from wardcast.service.kafka.publisher import KafkaPublisher
+from wardcast.service.kafka.topics import explain_kafka_error, open_topic_admin, topic_name
+from wardcast.service.logs import silence_kafka_loggers
+from wardcast.service.settings import Settings
+from wardcast.store.feeds.partitions import TopicKind
+
+if TYPE_CHECKING:
+    from wardcast.studies.episodes import ProgressCallback
+
+_LINGER_MS = 200
+
+
+class PublishSummary(NamedTuple):
+    """What was published. The fields are the keys of `wardcast publish --json`."""
+
+    topic: str
+    files: int
+    skipped_files: dict[str, list[str]]  # by the reason that they were skipped
+    events: int
+
+
+@dataclass
+class EventSender:
+    """Sends events to the events topic, and remembers how many of the last call's Kafka has acknowledged."""
+
+    topic: str
+    publisher: KafkaPublisher
+    partition_count: int
+    acknowledged_count: int = 0
+
+    def send(self, bodies: Iterable[bytes], rate: float | None = None) -> int:
+        """Publish events in order, at most `rate` a second, and return how many there were."""
+        return publish_in_order(self.publisher, self.partition_count, bodies, rate, acknowledged=self._note_progress)
+
+    def _note_progress(self, acknowledged_count: int) -> None:
+        self.acknowledged_count = acknowledged_count
+
+
+@contextmanager
+def open_event_sender() -> Iterator[EventSender]:
+    """Connect to the environment's Kafka, creating the topic if need be. A failure says how many events got through."""
+    silence_kafka_loggers()
+    settings = Settings.from_environment()
+    with open_topic_admin(settings) as topics:
+        partition_count = len(topics.ensure_topic(TopicKind.EVENTS).end_offsets)
+    with closing(KafkaPublisher(settings, TopicKind.EVENTS, linger_ms=_LINGER_MS)) as publisher:
+        sender = EventSender(topic_name(settings, TopicKind.EVENTS), publisher, partition_count)
+        try:
+            yield sender
+        except KafkaError as error:
+            cure = f"It has the first {sender.acknowledged_count:,} events. Publishing them again is safe."
+            raise WardcastError(f"{explain_kafka_error(settings, error)} {cure}") from None
+
+
+def publish_files(
+    paths: Sequence[Path],
+    *,
+    rate: float | None = None,
+    encoding: str | None = None,
+    progress: "ProgressCallback" = lambda stage, done, total: None,
+) -> PublishSummary:
+    """Publish the events in some files, in order, at most `rate` a second.
+
+    If a part of a file cannot be split into events, the rest is published and then an error is raised.
+    """
+    files = find_files(paths)
+    skipped: list[SkippedFile] = []
+    unreadable: list[Refusal] = []
+
+    def iter_bodies() -> Iterator[bytes]:
+        checked_encoding = encoding and validate_text_encoding(encoding)
+        for chunk in split_files(files, partial(progress, "Publishing"), checked_encoding, skipped.append):
+            for piece in chunk:
+                if isinstance(piece, Event):
+                    yield piece.body
+                else:
+                    unreadable.extend(piece.refusals)
+
+    with open_event_sender() as sender:
+        count = sender.send(iter_bodies(), rate)
+    notify(*describe_skipped_files(len(files), skipped))
+    if unreadable:  # no dead letter is kept for these, so each is named here
+        notify(*(f"{refusal.where}: {refusal.reason}" for refusal in unreadable))
+        raise WardcastError(f"Published {count:,} events to {sender.topic}, but {len(unreadable):,} could not be read.")
+    return PublishSummary(sender.topic, len(files), group_skipped_by_reason(skipped), count)

@@ -1,0 +1,59 @@
+"""Sets up `wardcast replay`: opens the store and the predictions file, and runs `ReplayWorkflow` for each model."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
+from typing import Any
+
+from wardcast.app.model_sources import find_model_sources
+from wardcast.app.stores import warn_of_models_left_out
+from wardcast.app.workflows.output_files import replace_atomically
+from wardcast.app.workflows.replay import ReplayWorkflow
+from wardcast.ingest.mapping.site_file import read_site
+from wardcast.monitoring.predictions import PredictionsCsvWriter
+from wardcast.records.times import NEVER
+from wardcast.store.database import open_store
+from wardcast.studies.episodes import ProgressCallback, ignore_progress
+from wardcast.updater.engine.core import UpdaterMode
+from wardcast.updater.lifecycle.registration import register_standalone
+
+
+def replay_files(
+    models: Sequence[str] | None,
+    files: Sequence[Path],
+    location: str,
+    *,
+    frozen: bool = False,
+    first: int = NEVER,
+    predictions: Path | None = None,
+    site_file: Path | None = None,
+    encoding: str | None = None,
+    open_progress: Callable[[], AbstractContextManager[ProgressCallback]] = lambda: nullcontext(ignore_progress),
+    began: float | None = None,
+) -> list[dict[str, Any]]:
+    """Stream recorded events through each model in turn, in order of time, and return a summary for each.
+
+    Every recorded risk is written to the CSV file `predictions`. `open_progress` is entered once for each model.
+    The first model is timed from `began`, a `time.perf_counter()` reading, so that a command can count its imports.
+    """
+    began = began or time.perf_counter()
+    sources = find_model_sources(models)
+    mode = UpdaterMode(frozen=frozen, first=first, live=False)
+    site = read_site(site_file, *(source.spec for source in sources))
+    summaries = []
+    with ExitStack() as stack:
+        predictions_writer = None
+        if predictions:
+            scratch = stack.enter_context(replace_atomically(predictions, protected_paths=[*files, Path(location)]))
+            file = stack.enter_context(scratch.open("w", encoding="utf-8", newline=""))
+            predictions_writer = PredictionsCsvWriter(file, several_models=len(sources) > 1)
+        store = stack.enter_context(open_store(location, updating=True))
+        stored_models = [register_standalone(store, source)[0] for source in sources]
+        warn_of_models_left_out(store, [source.spec.name for source in sources])
+        workflow = ReplayWorkflow(store, files, encoding, site, mode, predictions_writer)
+        for stored in stored_models:
+            with open_progress() as progress:
+                summaries.append(workflow.run(stored, progress, began))
+            began = time.perf_counter()
+    return summaries

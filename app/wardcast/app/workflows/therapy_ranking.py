@@ -1,0 +1,85 @@
+"""Orders each new patient's therapies by risk, for `wardcast two-level`.
+
+In the two-level framework, a classifier first sorts a patient by how long they are likely to survive. That class has
+a Bayesian network of its own, which gives the risk under each therapy. `wardcast.studies.two_level` has the method.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from wardcast.app.workflows.input_files import load_visits
+from wardcast.app.workflows.output_files import write_csv
+from wardcast.app.workflows.prediction import RowWithoutRisk, list_rows_without_risk
+from wardcast.app.workflows.study_data import open_study_data
+from wardcast.errors import WardcastError
+from wardcast.method_names import ClassifierName
+from wardcast.reasoning.treatments import treatment_assumption
+from wardcast.records.times import format_duration
+from wardcast.shipped import load_model_source
+from wardcast.studies.cohort import LandmarkCohort
+from wardcast.studies.episodes import ProgressCallback, ignore_progress
+from wardcast.studies.predict import build_visit_features
+from wardcast.studies.two_level import TwoLevelEncoder, TwoLevelModel
+
+_HEADER = ["row", "horizon", "rank", "therapy", "risk", "unsupported"]
+
+
+@dataclass(frozen=True)
+class TherapyRankingSummary:
+    """Whose therapies were ranked, who was left out, and how the risks may be read."""
+
+    ranked_count: int
+    rows_without_risk: list[RowWithoutRisk]  # among the new patients
+    left_out: dict[str, int]  # of the training cohort, by reason
+    is_causal: bool  # whether the model file says that its treatments' effects are causal
+    assumption: str
+
+
+def rank_therapies(
+    model: str,
+    files: Sequence[Path],
+    new_patients: Path,
+    output: Path,
+    *,
+    classifier: ClassifierName = "forest",
+    oversample: bool = False,
+    site_file: Path | None = None,
+    encoding: str | None = None,
+    progress: ProgressCallback = ignore_progress,
+) -> TherapyRankingSummary:
+    """Fit both levels on `files`. Write a CSV row for each of the `new_patients` and each therapy, lowest risk first."""
+    source = load_model_source(model, with_parameters=False)
+    if len(source.spec.outcomes) > 1:
+        raise WardcastError("Two levels need a model with one outcome.")
+    with open_study_data(source, files, site_file, encoding, progress) as study:
+        patients = study.load_patients()
+        version = study.fit(patients).version
+        cohort = LandmarkCohort.at_slice(version.model, patients, study.now, 0)
+    [outcome] = source.spec.outcomes
+    usable = cohort.usable[outcome]
+    two_level_model = TwoLevelModel.fit(
+        TwoLevelEncoder(version.model, outcome),
+        cohort.build_feature_batch(version.model, usable).findings,
+        cohort.follow_ups[outcome].select(usable),
+        classifier,
+        oversample=oversample,
+    )
+
+    visits, absent_variables = load_visits(version.model, new_patients, site_file, encoding)
+    features, reasons = build_visit_features(version, visits, absent_variables)
+    ranked_rows = [row for row, reason in enumerate(reasons) if not reason]
+    lines = []
+    for row in ranked_rows:
+        horizon, options = two_level_model.rank_therapies(features.findings[row])
+        for rank, option in enumerate(options, start=1):
+            unsupported = " ".join(option.unsupported)
+            lines.append([row, format_duration(horizon), rank, option.therapy, option.risk, unsupported])
+    write_csv(output, _HEADER, lines, protected_paths=[*files, new_patients])
+    return TherapyRankingSummary(
+        ranked_count=len(ranked_rows),
+        rows_without_risk=list_rows_without_risk(visits, reasons),
+        left_out=dict(cohort.left_out) | study.count_unread(),
+        is_causal=source.spec.causal,
+        assumption=treatment_assumption(version.model),
+    )

@@ -1,0 +1,119 @@
+"""Measures how well a model predicts the patients in some files, and writes the report, for `wardcast validate`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from wardcast.app.workflows.output_files import as_plain_json, write_text
+from wardcast.app.workflows.study_data import open_study_data
+from wardcast.authoring.elicitation.priors import remove_outcome_priors
+from wardcast.errors import WardcastError
+from wardcast.ingest.files.summary import InputSummary, summarise_input
+from wardcast.method_names import ClassifierName
+from wardcast.records.times import NEVER, format_instant, wall_clock_time
+from wardcast.reports import render_report
+from wardcast.shipped import load_model_source
+from wardcast.studies.checklists import ChecklistItem, build_probast_checklist, build_tripod_checklist
+from wardcast.studies.episodes import PatientHistories, ProgressCallback, ignore_progress
+from wardcast.studies.results import ValidationReport
+from wardcast.studies.validate import ValidationPlan, validate
+from wardcast.versions.version import ModelVersion
+
+_DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class ValidationResult:
+    """A validation's figures, with the TRIPOD checklist of what to report and the PROBAST one of risks of bias."""
+
+    report: ValidationReport
+    tripod: list[ChecklistItem]
+    probast: list[ChecklistItem]
+    files: Sequence[Path]
+    input_summary: InputSummary
+
+    def as_json(self) -> dict[str, Any]:
+        """Return all of it as one object that can be encoded as JSON."""
+        checklists = {"tripod": self.tripod, "probast": self.probast}
+        return {**as_plain_json(self.report), **as_plain_json(checklists), **self.input_summary.as_json()}
+
+    def write(self, output: Path) -> None:
+        """Write the report: as JSON if the name ends in .json, and otherwise as HTML."""
+        if output.suffix.lower() == ".json":
+            text = f"{msgspec.json.encode(self.as_json()).decode()}\n"
+        else:
+            today = format_instant(wall_clock_time()).partition("T")[0]
+            text = render_report(
+                "validation.html",
+                found=self.report,
+                cohort=", ".join(file.name for file in self.files),
+                written=today,
+                tripod=self.tripod,
+                probast=self.probast,
+            )
+        write_text(output, text, protected_paths=self.files)
+
+
+def check_report_name(output: Path) -> None:
+    """Refuse a name that promises a format other than HTML or JSON. Call it first, since validating takes minutes."""
+    if output.suffix.lower() not in ("", ".html", ".htm", ".json"):
+        raise WardcastError(f"A report is HTML or JSON, so end {output.name} with .html or .json.")
+
+
+def validate_files(
+    model: str,
+    files: Sequence[Path],
+    *,
+    folds: int | None = None,
+    landmark: int | None = None,
+    first: int = NEVER,
+    resamples: int = 200,
+    flat_priors: bool = False,
+    two_level: ClassifierName | None = None,
+    oversample: bool = False,
+    site_file: Path | None = None,
+    encoding: str | None = None,
+    progress: ProgressCallback = ignore_progress,
+) -> ValidationResult:
+    """Validate a fitted model as it is, or cross-validate by patient.
+
+    It cross-validates if the model is not fitted, if `folds` is given, or if `flat_priors` drops the stated priors.
+    `landmark` is how far into an episode the judged risks are given. `ValidationPlan` explains the other options.
+    """
+    source = load_model_source(model)
+    if flat_priors:
+        source = replace(source, spec=remove_outcome_priors(source.spec))
+    already_fitted = None if folds or flat_priors else source.fitted
+    with open_study_data(source, files, site_file, encoding, progress) as study:
+        plan = ValidationPlan(
+            folds=folds or _DEFAULT_FOLDS,
+            landmark=landmark,
+            resamples=resamples,
+            two_level=two_level,
+            oversample=oversample,
+            first=first,
+            closed=study.is_closed_cohort,
+            unanswered=study.undated_rows.unanswered_by_patient,
+        )
+
+        def fit_fold(training_patients: PatientHistories) -> ModelVersion:
+            return study.fit(training_patients, first).version
+
+        patients = study.load_patients()
+        fitted = already_fitted or study.fit(patients, first)
+        report = validate(fitted, patients, study.now, plan, None if already_fitted else fit_fold, progress)
+    report.left_out_reasons.update(study.count_unread())
+    if refused_count := study.spool.refused_count:
+        report.warnings.append(
+            f"{refused_count:,} events or rows were refused, in whole or in part. `wardcast check` lists them."
+        )
+    return ValidationResult(
+        report=report,
+        tripod=build_tripod_checklist(fitted.version.model, report),
+        probast=build_probast_checklist(fitted.version.model, report),
+        files=files,
+        input_summary=summarise_input(study.spool),
+    )

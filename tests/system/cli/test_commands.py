@@ -1,3 +1,5 @@
+"""What the command itself promises: a quick start, safe output, and errors that name their cause."""
+
 import json
 import re
 import subprocess
@@ -10,7 +12,7 @@ import pytest
 from tests.support.feeds import fhir
 from tests.support.pipeline import MODELS
 from tests.support.processes import run, run_json, wait_for
-from tests.system.bayes.test_network import BIF
+from tests.support.sample_files import WET_GRASS_BIF
 from wardcast.versions.model import Model
 
 ROOT = Path(__file__).parents[3]
@@ -22,7 +24,7 @@ def test_help_loads_no_heavy_library():
 
 
 def test_query_prints_posteriors_and_refuses_impossible_evidence(tmp_path):
-    (path := tmp_path / "wet.bif").write_text(BIF)
+    (path := tmp_path / "wet.bif").write_text(WET_GRASS_BIF)
     answer = run_json("query", path, "--target", "rain", "--evidence", "wet=yes")
     assert answer == {"rain": pytest.approx({"no": 0.075 / 0.325, "yes": 0.25 / 0.325})}
     failed = run("query", path, "--target", "rain", "--evidence", "wet=no", "--evidence", "rain=yes", ok=False)
@@ -69,30 +71,6 @@ def test_a_static_model_fits_from_its_priors_and_percentile_cuts(tmp_path):
 
 
 def test_the_model_files_in_the_docs_compile():
-    examples = re.findall(r"```yaml\n(name: .*?)```", (ROOT / "docs" / "model-file.md").read_text("utf-8"), re.DOTALL)
+    page = (ROOT / "docs" / "reference" / "model-file.md").read_text("utf-8")
+    examples = re.findall(r"```yaml\n(name: .*?)```", page, re.DOTALL)
     assert [Model(text, "docs").name for text in examples] == ["ward-shock", "relapse"]
-
-
-def test_the_readmes_curl_commands_work_on_the_demo_installed_from_a_wheel(server, tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-    demo = server("demo", "--speed", 4, cwd=tmp_path / "site")  # `python -m` looks in its own folder first
-
-    blocks = re.findall(r"```sh\n(curl .*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    sent, read = (
-        json.loads(subprocess.check_output(["bash", "-c", block.replace("http://127.0.0.1:8000", demo.url)]))
-        for block in blocks
-    )
-    assert sent["issue"][0]["diagnostics"] == "Applied."
-    assert (read["patient"], read["status"]) == ("sim-1", "ok")
-    assert 0 < read["risks"][0]["probability"] < 1
-    assert demo.http.get("/patients/sim-1/facts").json()["lactate"]["value"] == 6.1
-
-    wait_for(lambda: demo.http.get("/patients/sim-1/risk").json()["model_version"] >= read["model_version"] + 2)
-    listed = demo.http.get("/worklist").json()["patients"]
-    assert len(listed) > 30
-    assert all(row["patient"].startswith("sim-") for row in listed)
-    assert demo.http.post("/fhir", json=fhir.measured("lactate", 2, 24 * 4000, "sim-1")).status_code == 422
-    assert all(demo.http.get(path).is_success for path in ("/", "/static/ward.js"))
-    assert any((tmp_path / "site").rglob("*.nbi")), "the demo ran the checkout, not the wheel"

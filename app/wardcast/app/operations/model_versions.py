@@ -25,7 +25,7 @@ class ListedVersion(NamedTuple):
     model: str
     version: int
     time: str | None
-    lessons: int
+    lessons: int | None
     revisions: Sequence[Sequence[int]]  # the first and last number of each run of revisions that it has learned
 
 

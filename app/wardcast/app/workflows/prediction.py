@@ -104,5 +104,5 @@ def predict_table(
 
 
 def list_rows_without_risk(visits: Sequence[TableVisit], reasons: Sequence[str]) -> list[RowWithoutRisk]:
-    """Return the rows that have a reason to get no risk. `reasons` has an entry for each visit, empty if it has none."""
+    """Return the rows that have a reason to get no risk. `reasons` has one for each visit, which may be empty."""
     return [RowWithoutRisk(row, visits[row].where, reason) for row, reason in enumerate(reasons) if reason]

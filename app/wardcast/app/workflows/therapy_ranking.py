@@ -48,7 +48,7 @@ def rank_therapies(
     encoding: str | None = None,
     progress: ProgressCallback = ignore_progress,
 ) -> TherapyRankingSummary:
-    """Fit both levels on `files`. Write a CSV row for each of the `new_patients` and each therapy, lowest risk first."""
+    """Fit both levels on `files`. Write a CSV row for each of `new_patients` and each therapy, lowest risk first."""
     source = load_model_source(model, with_parameters=False)
     if len(source.spec.outcomes) > 1:
         raise WardcastError("Two levels need a model with one outcome.")

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option, Typer
 
 from wardcast.cli import options
-from wardcast.cli.output import print_json, print_note
+from wardcast.cli.output import print_dicts, print_json, print_note
 
 app = Typer(help="Turn bedside alerts on and off. They are off until you do.", no_args_is_help=True)
 

@@ -43,10 +43,10 @@ def wait_for(condition, seconds=120):
 
 
 class Server(ExitStack):
-    def __init__(self, *arguments, cwd=None, port=0, **env):
+    def __init__(self, *arguments, command=COMMAND, cwd=None, port=0, **env):
         super().__init__()
         self._log = self.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
-        command = [*COMMAND, *map(str, arguments), "--port", str(port), "--json"]
+        command = [*command, *map(str, arguments), "--port", str(port), "--json"]
         self.process = self.enter_context(
             subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._log, cwd=cwd, env=environment(**env))
         )

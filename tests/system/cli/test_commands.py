@@ -1,17 +1,15 @@
 """What the command itself promises: a quick start, safe output, and errors that name their cause."""
 
-import json
 import re
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from tests.support.feeds import fhir
 from tests.support.pipeline import MODELS
-from tests.support.processes import run, run_json, wait_for
+from tests.support.processes import run, run_json
 from tests.support.sample_files import WET_GRASS_BIF
 from wardcast.versions.model import Model
 

@@ -224,7 +224,8 @@ def test_the_manifests_start_the_services(manifests, cluster):
 
 def test_the_image_is_given_every_package_and_nothing_else():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    needed = {*project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"], "pyproject.toml", "requirements.lock"}
+    packaged = project["tool"]["hatch"]["build"]["targets"]["wheel"]["only-include"]
+    needed = {path.partition("/")[0] for path in packaged} | {"pyproject.toml", "requirements.lock"}
     needed |= {project["project"]["readme"], *project["project"]["license-files"]}
     rules = [line for line in (ROOT / ".dockerignore").read_text().splitlines() if not line.startswith("#")]
     assert (rules[0], {rule[1:] for rule in rules if rule.startswith("!")}) == ("*", needed)

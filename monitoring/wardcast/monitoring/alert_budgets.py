@@ -1,4 +1,10 @@
-"""Moves each alert's threshold, once a day, to keep it within its budget."""
+"""Moves each alert's threshold, once a day, to keep the alert within its budget.
+
+A *budget* is the number of alerts per 100 patient-days that the model file allows. The threshold is found by
+simulating alerts on the risks that were recorded as recent slices (time steps) closed. A live risk can also cross the
+threshold and fall back within a slice, so live alerts outnumber the simulated ones. The *excess* estimates by how many
+times: it grows while live alerts are over the budget, and shrinks while they are under it.
+"""
 
 from array import array
 from math import nan
@@ -17,54 +23,65 @@ from wardcast.store.records import slices
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
 
-_DAYS, _MOST_SLICES, _FEWEST_ALERTS = 14, 300_000, 10
-_SETTLING, _MOST_EXCESS = 5.0, 50.0
-"""The alerts that it takes to move the excess, and its limit."""
+_LOOKBACK = 14 * DAY
+_MAX_SLICES = 300_000
+_MIN_ALLOWED_ALERTS = 10
+"""The recorded risks must cover enough patient-days for this many alerts, or the threshold stays as it is."""
+_SMOOTHING_ALERTS = 5.0
+"""Added to both the raised and the budgeted alerts, so that a quiet day barely moves the excess."""
+_MAX_EXCESS = 50.0
 
 
 def adjust_alert_thresholds(store: Store, stored: StoredModel) -> None:
-    """Set the threshold at which the recent recorded risks would have met the budget, divided by the excess.
-
-    A risk can cross the threshold and fall back within a slice, so live alerts outnumber those. The excess grows
-    while they are over the budget, and shrinks while they are under it.
-    """
+    """Store a new threshold for each outcome whose alert has a budget and is due one. It is cheap to call often."""
     for name, outcome in stored.model.spec.outcomes.items():
-        if not (outcome.alert and (budget := outcome.alert.budget)):
-            continue
-        with store.read() as connection:
-            reached = models.load_progress(connection, stored.id)
-            now, last = (
-                reached.clock,
-                budgets.load_budget_thresholds(connection, stored.id).get(name, BudgetThreshold(ALWAYS, budget)),
-            )
-            if now == ALWAYS or (last.budget == budget and now < last.time + (DAY if last.threshold else HOUR)):
-                continue
-            course, excess = _recorded(connection, stored, name, now), last.excess
-            if reached.alerting and last.threshold and last.budget == budget:
-                recent = alerts.list_raised_since(connection, stored.model.name, last.time)
-                due = budget * int((course.times >= last.time).sum()) * course.step / DAY / 100
-                excess *= (sum(one.outcome == name for one in recent) + _SETTLING) / (due + _SETTLING)
-        allowed, threshold, excess = (
-            budget * course.patient_days / 100,
-            last.threshold,
-            min(max(excess, 1), _MOST_EXCESS),
-        )
-        if allowed >= _FEWEST_ALERTS and (course.risks > 0).any():
-            threshold = find_threshold_for_budget(course, alert_rule_for(outcome), allowed / excess)
-        with store.write() as connection:
-            budgets.save(connection, stored.id, name, BudgetThreshold(now, budget, threshold, excess))
+        if outcome.alert and outcome.alert.budget:
+            _adjust_threshold(store, stored, name, outcome.alert.budget)
 
 
-def _recorded(connection: Connection, stored: StoredModel, outcome: str, now: int) -> RiskSeries:
-    step, column = stored.model.layout.step, stored.model.alert_column(outcome)
-    since = max(
-        now - max(_DAYS * DAY, 2 * step), slices.start_of_latest_slices(connection, stored.id, now, _MOST_SLICES)
-    )
-    rows, numbers = array("d"), dict[tuple[str, int], int]()
-    for patient, one in slices.stream_between(connection, stored.id, since, now):
-        if one.findings and (record := one.prediction_log):
-            episode = numbers.setdefault((patient, one.time - one.number * step), len(numbers))
-            rows.extend((episode, one.time, record.risks[column] if record.status == RiskStatusCode.OK else nan))
-    table = np.array(rows).reshape(-1, 3)
-    episodes, times, risks = table[table[:, 0].argsort(kind="stable")].T
-    return RiskSeries(episodes.astype(np.int64), times.astype(np.int64), risks, step)
+def _adjust_threshold(store: Store, stored: StoredModel, outcome: str, budget: float) -> None:
+    """Store the threshold at which the recent recorded risks would have met the budget, divided by the excess."""
+    with store.read() as connection:
+        progress = models.load_progress(connection, stored.id)
+        now = progress.clock
+        previous = budgets.load_budget_thresholds(connection, stored.id).get(outcome, BudgetThreshold(ALWAYS, budget))
+        is_same_budget = previous.budget == budget
+        next_due = previous.time + (DAY if previous.threshold else HOUR)  # try sooner until there is a threshold
+        if now == ALWAYS or (is_same_budget and now < next_due):
+            return
+        series = _load_recent_risks(connection, stored, outcome, now)
+        excess = previous.excess
+        if progress.alerting and previous.threshold and is_same_budget:
+            recent_alerts = alerts.list_raised_since(connection, stored.model.name, previous.time)
+            raised_count = sum(alert.outcome == outcome for alert in recent_alerts)
+            slices_since = int((series.times >= previous.time).sum())
+            budgeted_count = budget * slices_since * series.step / DAY / 100
+            excess *= (raised_count + _SMOOTHING_ALERTS) / (budgeted_count + _SMOOTHING_ALERTS)
+    excess = min(max(excess, 1), _MAX_EXCESS)
+
+    threshold = previous.threshold
+    allowed_count = budget * series.patient_days / 100
+    if allowed_count >= _MIN_ALLOWED_ALERTS and (series.risks > 0).any():
+        policy = alert_rule_for(stored.model.spec.outcomes[outcome])
+        threshold = find_threshold_for_budget(series, policy, allowed_count / excess)
+    with store.write() as connection:
+        budgets.save(connection, stored.id, outcome, BudgetThreshold(now, budget, threshold, excess))
+
+
+def _load_recent_risks(connection: Connection, stored: StoredModel, outcome: str, now: int) -> RiskSeries:
+    """Return the recent recorded risks that an outcome's alert reads, by episode. A risk that was not shown is NaN."""
+    step = stored.model.layout.step
+    horizon_index = stored.model.alert_column(outcome)
+    since = max(now - max(_LOOKBACK, 2 * step), slices.start_of_latest_slices(connection, stored.id, now, _MAX_SLICES))
+    episode_numbers: dict[tuple[str, int], int] = {}  # by patient and start time
+    flat_rows = array("d")  # (episode number, time, risk) for each slice
+    for patient_id, closed_slice in slices.stream_between(connection, stored.id, since, now):
+        prediction = closed_slice.prediction_log
+        if closed_slice.findings and prediction:
+            episode_start = closed_slice.time - closed_slice.number * step
+            episode_number = episode_numbers.setdefault((patient_id, episode_start), len(episode_numbers))
+            risk = prediction.risks[horizon_index] if prediction.status == RiskStatusCode.OK else nan
+            flat_rows.extend((episode_number, closed_slice.time, risk))
+    episodes, times, risks = np.array(flat_rows).reshape(-1, 3).T
+    order = episodes.argsort(kind="stable")
+    return RiskSeries(episodes[order].astype(np.int64), times[order].astype(np.int64), risks[order], step)

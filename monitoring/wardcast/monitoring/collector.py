@@ -1,57 +1,67 @@
-"""Reads the store and Kafka whenever Prometheus asks."""
+"""The Prometheus collector that reads the store, and Kafka if there is one, at each scrape."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy.exc import SQLAlchemyError
 
 from wardcast.errors import WardcastError
-from wardcast.monitoring.metric_families import ModelMetrics
+from wardcast.monitoring.metric_families import EndOffsets, ModelMetrics
 from wardcast.store.database import Store
-from wardcast.store.feeds.partitions import TopicKind
 from wardcast.store.registry.models import StoredModel
-
-EndOffsetsReader = Callable[[], Mapping[TopicKind, list[int]]]
-"""Asks Kafka for each partition's end offset."""
 
 
 class StoreCollector(Collector):
-    """A figure that cannot be read is left out, and `wardcast_server_up` says why."""
+    """Gives every model's metrics. One that cannot be read is left out, and `wardcast_server_up` says why."""
 
     def __init__(
-        self, store: Store, watched: Callable[[], Sequence[StoredModel]], ends: EndOffsetsReader | None = None
+        self,
+        store: Store,
+        list_models: Callable[[], Sequence[StoredModel]],
+        read_end_offsets: Callable[[], EndOffsets] | None = None,
     ) -> None:
-        self._store, self._watched, self._ends = store, watched, ends
+        """Both functions are called at each scrape. `read_end_offsets` asks Kafka, so it is None without Kafka."""
+        self._store = store
+        self._list_models = list_models
+        self._read_end_offsets = read_end_offsets
 
     def describe(self) -> list[Metric]:
+        """Return nothing, so that registering the collector does not read the store."""
         return []
 
     def collect(self) -> Iterator[Metric]:
-        up = GaugeMetricFamily("wardcast_server_up", "Whether a server answered", labels=["server"])
-        ends: Mapping[TopicKind, list[int]] = {}
-        if self._ends:
+        """Yield the metrics as they are now, and then whether each server answered."""
+        server_up = GaugeMetricFamily("wardcast_server_up", "Whether a server answered", labels=["server"])
+        end_offsets: EndOffsets = {}
+        if self._read_end_offsets:
             try:
-                ends = self._ends()
+                end_offsets = self._read_end_offsets()
             except WardcastError:
-                up.add_metric(["kafka"], 0)
+                server_up.add_metric(["kafka"], 0)
             else:
-                up.add_metric(["kafka"], 1)
+                server_up.add_metric(["kafka"], 1)
         try:
-            with self._store.read() as connection:
-                found: dict[str, Metric] = {}
-                for read in (ModelMetrics(connection, stored) for stored in self._watched()):
-                    for family in (
-                        *read.collect_pipeline(),
-                        *read.collect_feeds(),
-                        *read.collect_drift(),
-                        *(read.collect_kafka(ends) if self._ends else ()),
-                    ):
-                        if found.setdefault(family.name, family) is not family:
-                            found[family.name].samples += family.samples
+            families = self._read_families(end_offsets)
         except SQLAlchemyError:
-            up.add_metric(["store"], 0)
+            server_up.add_metric(["store"], 0)
         else:
-            up.add_metric(["store"], 1)
-            yield from found.values()
-        yield up
+            server_up.add_metric(["store"], 1)
+            yield from families
+        yield server_up
+
+    def _read_families(self, end_offsets: EndOffsets) -> list[Metric]:
+        """Return one family for each metric's name, which holds the samples of all the models."""
+        families_by_name: dict[str, Metric] = {}
+        with self._store.read() as connection:
+            for stored in self._list_models():
+                metrics = ModelMetrics(connection, stored)
+                families = [*metrics.collect_pipeline(), *metrics.collect_feeds(), *metrics.collect_drift()]
+                if self._read_end_offsets:
+                    families += metrics.collect_kafka(end_offsets)
+                for family in families:
+                    if family.name in families_by_name:
+                        families_by_name[family.name].samples += family.samples
+                    else:
+                        families_by_name[family.name] = family
+        return list(families_by_name.values())

@@ -1,8 +1,14 @@
-"""The record of decisions, in sentences."""
+"""Words the record of decisions as sentences, for `wardcast model history`, `GET /decisions` and the drift demo.
+
+The record says why a model changed. After a drift alarm, a relearning *job* fits new models, called *challengers*. One
+that beats the model in service on later patients has passed the *gate*, and may be promoted in its place.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
+_MAX_LISTED_ARCS = 6
+# By the entry's kind. The fields come from its details. The other kinds are worded in `describe_decision`.
 _SENTENCES = {
     "alarm": "Drift alarm: the {copy} model's risks of {outcome} are {risks} (subgroup: {subgroup}).",
     "queued": "Job {job} was queued by {by}.",
@@ -25,21 +31,30 @@ _SENTENCES = {
 
 
 def describe_arc_changes(changes: Mapping[str, Any]) -> str:
-    told = [f"{verb} {a} -> {b}" for verb, key in (("adds", "added"), ("drops", "removed")) for a, b in changes[key]]
-    return ", ".join(told[:6]) + (f", and {len(told) - 6} more" if len(told) > 6 else "") or "the same arcs"
+    """Return a phrase for how a challenger's arcs differ from those in service.
+
+    >>> describe_arc_changes({"added": [("drug", "pulse")], "removed": [("sex", "pulse")]})
+    'adds drug -> pulse, drops sex -> pulse'
+    """
+    phrases = [f"adds {parent} -> {child}" for parent, child in changes["added"]]
+    phrases += [f"drops {parent} -> {child}" for parent, child in changes["removed"]]
+    if len(phrases) > _MAX_LISTED_ARCS:
+        phrases = [*phrases[:_MAX_LISTED_ARCS], f"and {len(phrases) - _MAX_LISTED_ARCS} more"]
+    return ", ".join(phrases) or "the same arcs"
 
 
 def describe_decision(entry: Mapping[str, Any]) -> str:
+    """Return the sentence for one entry of the record, which has a `kind`, a `by` and `details`."""
     details = entry["details"]
     if entry["kind"] == "fitted":
-        data = "{episodes:,} episodes from {from} to {until}".format(**details["window"])
-        fielded = "; ".join(f'"{name}": {describe_arc_changes(own)}' for name, own in details["challengers"].items())
-        return f"Job {details['job']}: fitted on {data}. {fielded}."
+        window = "{episodes:,} episodes from {from} to {until}".format(**details["window"])
+        challengers = [f'"{name}": {describe_arc_changes(arcs)}' for name, arcs in details["challengers"].items()]
+        return f"Job {details['job']}: fitted on {window}. {'; '.join(challengers)}."
     if entry["kind"] == "scored":
-        scores = ", ".join(f'"{name}" has z = {own["z"]:.1f}' for name, own in details["scores"].items())
-        episodes = next(iter(details["scores"].values()))["episodes"]
-        return f"Job {details['job']}: on {episodes:,} later episodes, {scores}."
+        scores = ", ".join(f'"{name}" has z = {score["z"]:.1f}' for name, score in details["scores"].items())
+        episode_count = next(iter(details["scores"].values()))["episodes"]  # all were scored on the same episodes
+        return f"Job {details['job']}: on {episode_count:,} later episodes, {scores}."
     if entry["kind"] == "excluded":
-        runs = ", ".join(f"{first} to {last}" for first, last in details["revisions"])
-        return f"The revisions {runs} were excluded by {entry['by']}."
+        ranges = ", ".join(f"{first} to {last}" for first, last in details["revisions"])
+        return f"The revisions {ranges} were excluded by {entry['by']}."
     return _SENTENCES[entry["kind"]].format(**details, by=entry["by"])

@@ -1,4 +1,8 @@
-"""The state of the drift loop, and the webhook by which Alertmanager starts relearning."""
+"""Reports on drift and relearning, and queues a relearning job when a drift alarm is open.
+
+`drift_monitor.py` raises an alarm, which stays *open* until a job or a rollback answers it. Under `wardcast serve` an
+open alarm queues the job directly. In the distributed stack Prometheus sees it, and Alertmanager calls the webhook.
+"""
 
 from dataclasses import asdict
 from typing import Any
@@ -23,58 +27,69 @@ DRIFT_ALERT_NAME = "WardcastDrift"
 
 
 class DriftReport(Struct):
+    """The answer of `GET /drift` and `wardcast model status`."""
+
     model: str
     model_version: int
-    frozen_version: int
+    frozen_version: int  # the version that is kept unchanged, to compare with the one that learns
     paused: bool
     open_alarms: int
-    job: dict[str, Any] | None
+    job: dict[str, Any] | None  # the relearning job that is under way
     outages: list[dict[str, Any]]
     calibration: list[CalibrationMetrics]
 
 
 class AlertmanagerAlert(Struct):
-    status: str
+    """One Prometheus alert in a notification."""
+
+    status: str  # "firing" or "resolved"
     labels: dict[str, str]
 
 
 class AlertmanagerNotification(Struct):
+    """The part of Alertmanager's webhook message that is read."""
+
     alerts: list[AlertmanagerAlert]
 
 
 def build_drift_report(connection: Connection, stored: StoredModel) -> DriftReport:
-    reached, shown = models.load_progress(connection, stored.id), None
-    if job := jobs.find_active(connection, stored.id):
-        trial = job.trial
-        shown = {
-            "id": job.id,
-            "stage": job.stage,
-            "episodes": max([len(trial.episodes), *(score.episodes for score in trial.scores.values())]),
-            "winner": trial.winner,
-            "challengers": {
-                name: {**arcs, "score": asdict(trial.scores[name]) if trial.scores else None}
-                for name, arcs in trial.changes.items()
-            },
-        }
-    figures = calibration.load_metrics(connection, stored.id)
+    """Return a model's latest calibration figures, its open alarms, its relearning job and its broken feeds."""
+    progress = models.load_progress(connection, stored.id)
+    calibration_metrics: list[CalibrationMetrics] = []
+    for _, encoded_metrics in sorted(calibration.load_metrics(connection, stored.id).items()):
+        calibration_metrics += msgspec.msgpack.decode(encoded_metrics, type=list[CalibrationMetrics])
     return DriftReport(
-        stored.model.name,
-        reached.version,
-        reached.baseline,
-        reached.paused,
-        len(decisions.list_open_alarms(connection, stored.id)),
-        shown,
-        outages.describe_faults(connection, stored),
-        [
-            one
-            for name in sorted(figures)
-            for one in msgspec.msgpack.decode(figures[name], type=list[CalibrationMetrics])
-        ],
+        model=stored.model.name,
+        model_version=progress.version,
+        frozen_version=progress.baseline,
+        paused=progress.paused,
+        open_alarms=len(decisions.list_open_alarms(connection, stored.id)),
+        job=_describe_active_job(connection, stored),
+        outages=outages.describe_faults(connection, stored),
+        calibration=calibration_metrics,
     )
 
 
+def _describe_active_job(connection: Connection, stored: StoredModel) -> dict[str, Any] | None:
+    """Return the stage of any relearning job, and the arcs and score of each new model (challenger) that it fitted."""
+    job = jobs.find_active(connection, stored.id)
+    if not job:
+        return None
+    trial = job.trial
+    return {
+        "id": job.id,
+        "stage": job.stage,
+        "episodes": max([len(trial.episodes), *(score.episodes for score in trial.scores.values())]),
+        "winner": trial.winner,
+        "challengers": {
+            name: {**arc_changes, "score": asdict(trial.scores[name]) if trial.scores else None}
+            for name, arc_changes in trial.changes.items()
+        },
+    }
+
+
 def queue_relearning_if_alarmed(store: Store, stored: StoredModel, by: str) -> int | None:
-    """Queue one job if alarms are open and none is in hand. Return its id."""
+    """Queue a relearning job if an alarm is open and no job is under way, and return its id. `by` says who asked."""
     with store.read() as connection:
         if not decisions.list_open_alarms(connection, stored.id) or jobs.find_active(connection, stored.id):
             return None
@@ -82,20 +97,20 @@ def queue_relearning_if_alarmed(store: Store, stored: StoredModel, by: str) -> i
         return jobs.enqueue(connection, stored.id, by)
 
 
-def build_drift_router(roster: ModelRegistry) -> Router:
-    store = roster.store
+def build_drift_router(registry: ModelRegistry) -> Router:
+    """Return the routes `GET /drift`, `GET /decisions` and `POST /alertmanager`."""
+    store = registry.store
 
     @get("/drift", sync_to_thread=True, summary="Calibration, open alarms, the relearning job, and broken feeds")
     def status(request: AnyRequest) -> DriftReport:
         with store.read() as connection:
-            return build_drift_report(connection, roster.model_for_request(request))
+            return build_drift_report(connection, registry.model_for_request(request))
 
     @get("/decisions", sync_to_thread=True, summary="The record of alarms, scores and changes to the model")
     def record(request: AnyRequest) -> list[dict[str, Any]]:
+        model_name = registry.model_for_request(request).model.name
         with store.read() as connection:
-            entries = decisions.list_for_models(
-                connection, models.load_lineage(connection, roster.model_for_request(request).model.name)
-            )
+            entries = decisions.list_for_models(connection, models.load_lineage(connection, model_name))
         return [entry | {"text": describe_decision(entry)} for entry in entries]
 
     @post(
@@ -107,23 +122,22 @@ def build_drift_router(roster: ModelRegistry) -> Router:
         summary="Alertmanager's webhook",
     )
     def alerts(data: AlertmanagerNotification) -> dict[str, int | None]:
-        """The store, not the message, says whether an alarm is open. So a repeated or late message queues nothing."""
-        firing = {
-            one.labels.get("model")
-            for one in data.alerts
-            if (one.status, one.labels.get("alertname")) == ("firing", DRIFT_ALERT_NAME)
+        """Queue relearning only if the store has an open alarm, so that a repeated or late message queues nothing."""
+        drifting_models = {
+            alert.labels.get("model")
+            for alert in data.alerts
+            if alert.status == "firing" and alert.labels.get("alertname") == DRIFT_ALERT_NAME
         }
-        queued = [
+        job_ids = [
             queue_relearning_if_alarmed(store, stored, "Alertmanager")
-            for name, stored in roster.models_by_name.items()
-            if name in firing
+            for name, stored in registry.models_by_name.items()
+            if name in drifting_models
         ]
-        return {"job": next(filter(None, queued), None)}
+        return {"job": next((job_id for job_id in job_ids if job_id), None)}
 
-    handlers = [status, record, alerts]
     return Router(
         "/",
-        route_handlers=handlers,
+        route_handlers=[status, record, alerts],
         opt=require_any_scope(AccessScope.READ, AccessScope.ADMIN, AccessScope.MONITOR),
         tags=["Learning"],
     )

@@ -1,6 +1,11 @@
-"""Accounts for every episode in a store: it gives lessons, or there is a reason why it does not."""
+"""Accounts for every episode in a store: it gives lessons, or there is a reason why it does not.
+
+An *episode* is the stretch in which a patient is at risk, a *slice* is one time step of it, and a *lesson* is a
+labelled slice that the model learns from. `wardcast replay` and `wardcast lessons status` print these counts.
+"""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Connection
 
@@ -15,7 +20,8 @@ from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql.bulk import batched
 from wardcast.versions.model import Model
 
-_BY_ELIGIBILITY = {
+_EPISODES_PER_QUERY = 2000
+_REASON_BY_ELIGIBILITY = {
     ELIGIBLE: "gives lessons",
     UNDECIDED: "its eligibility or a required input is unknown",
     INELIGIBLE: "the patient is not eligible",
@@ -23,36 +29,46 @@ _BY_ELIGIBILITY = {
 
 
 def count_episodes(connection: Connection, stored: StoredModel) -> dict[str, dict[str, int]]:
-    """Count each outcome's episodes by what they teach, largest count first.
-
-    Eligibility is judged by an episode's first and last slices that could teach.
-    """
-    model, now = stored.model, models.load_progress(connection, stored.id).clock
-    counts = {name: Counter[str]() for name in model.spec.outcomes}
-    for some in batched(_episodes(connection, stored), 2000):
-        times = [_first_and_last_slice(model, episode, now) for _, episode in some]
-        spans = {(patient, time, time + 1) for (patient, _), ends in zip(some, times, strict=True) for time in ends}
-        stored_slices = slices.load_in_spans(connection, stored.id, spans)
-        for (patient, episode), ends in zip(some, times, strict=True):
-            verdicts = [stored_slices[patient][time].eligible for time in ends if time in stored_slices[patient]]
-            if verdicts:
-                use = _BY_ELIGIBILITY[max(verdicts)]
-            else:
-                use = "it has only just begun" if episode.at_risk_until == NEVER else "it was too short"
-            for outcome, counter in enumerate(counts.values()):
-                counter[explain_missing_label(episode, outcome) or use] += 1
-    return {name: dict(counter.most_common()) for name, counter in counts.items()}
-
-
-def _episodes(connection: Connection, stored: StoredModel) -> list[tuple[str, Episode]]:
-    return [
-        (patient, episode)
-        for patient, risk in patients.stream_risks(connection, stored.id)
+    """Return, for each outcome, how many episodes give lessons and how many do not for each reason, largest first."""
+    now = models.load_progress(connection, stored.id).clock
+    patient_episodes = [
+        (patient_id, episode)
+        for patient_id, risk in patients.stream_risks(connection, stored.id)
         for episode in risk.episodes
     ]
+    counts_by_outcome = {outcome: Counter[str]() for outcome in stored.model.spec.outcomes}
+    for batch in batched(patient_episodes, _EPISODES_PER_QUERY):
+        for episode, reason in _judge_by_slices(connection, stored, batch, now):
+            for outcome_number, counts in enumerate(counts_by_outcome.values()):
+                counts[explain_missing_label(episode, outcome_number) or reason] += 1
+    return {outcome: dict(counts.most_common()) for outcome, counts in counts_by_outcome.items()}
 
 
-def _first_and_last_slice(model: Model, episode: Episode, now: int) -> set[int]:
-    """Return the ends of an episode's first and last closed slices that could teach."""
+def _judge_by_slices(
+    connection: Connection, stored: StoredModel, patient_episodes: Sequence[tuple[str, Episode]], now: int
+) -> Iterator[tuple[Episode, str]]:
+    """Yield each episode with whether it gives lessons or why not, leaving its labels aside.
+
+    Only its first and last slices that could teach are read, and the more eligible of the two decides.
+    """
+    sampled = [
+        (patient_id, episode, _first_and_last_slice_times(stored.model, episode, now))
+        for patient_id, episode in patient_episodes
+    ]
+    spans = {(patient_id, time, time + 1) for patient_id, _, times in sampled for time in times}
+    slices_by_patient = slices.load_in_spans(connection, stored.id, spans)
+    for patient_id, episode, times in sampled:
+        patient_slices = slices_by_patient.get(patient_id, {})
+        eligibilities = [patient_slices[time].eligible for time in times if time in patient_slices]
+        if eligibilities:
+            yield episode, _REASON_BY_ELIGIBILITY[max(eligibilities)]
+        elif episode.at_risk_until == NEVER:
+            yield episode, "it has only just begun"
+        else:
+            yield episode, "it was too short"
+
+
+def _first_and_last_slice_times(model: Model, episode: Episode, now: int) -> set[int]:
+    """Return the ends of an episode's first and last closed slices that could teach. There may be one, or none."""
     numbers = closed_slice_numbers(model.layout, episode, ALWAYS, now)[model.spec.learning.from_slice :]
     return {episode.start + number * model.layout.step for number in (*numbers[:1], *numbers[-1:])}

@@ -1,4 +1,7 @@
-"""What the feeds are sending, what has gone silent, and what was refused."""
+"""Reports what the hospital's feeds are sending, what has gone silent, and what was refused, for the feeds page.
+
+A *dead letter* is an event that was refused. It is kept, so that it can be read again once the cause is mended.
+"""
 
 from typing import Any
 
@@ -20,23 +23,29 @@ from wardcast.store.learning import holds
 from wardcast.store.privacy import audit
 from wardcast.store.registry.models import StoredModel
 
-_LISTED, _LONGEST_TEXT = 30, 1000
-_RESULTS = ("read", "ignored", "refused")
+_MAX_LISTED = 30
+_MAX_TEXT_LENGTH = 1000
+_INTAKE_RESULTS = ("read", "ignored", "refused")
+_HOURS_A_DAY = 24
 
 
 class VariableFeedStatus(Struct):
+    """Whether one of the model's variables is arriving as it usually does."""
+
     variable: str
-    state: str  # "flowing", "silent", "shifted" or "not seen"
-    since: str | None
-    last_day: int  # slices in which it was measured
-    usual_day: float | None  # the mean over the days before
+    state: str  # "flowing", "silent", "shifted" (its values have an unusual spread) or "not seen"
+    since: str | None  # when it went silent or shifted
+    last_day: int  # the patients' time steps (slices) in which it was measured
+    usual_day: float | None  # the mean of that over the days before, once there is a whole one
 
 
 class FeedsReport(Struct):
+    """The answer of `GET /feeds`."""
+
     model: str
     minutes: list[dict[str, Any]]  # the last hour's resources, by what became of them
     variables: list[VariableFeedStatus]
-    holds: list[dict[str, str]]
+    holds: list[dict[str, str]]  # the outcomes whose learning has stopped because their feed looks wrong
     unmapped_codes: list[dict[str, Any]]  # in the last day
     unknown_units: list[dict[str, Any]]
     dead_letters: int
@@ -44,78 +53,101 @@ class FeedsReport(Struct):
 
 
 def build_feeds_report(connection: Connection, stored: StoredModel) -> FeedsReport:
-    name, now = stored.model.name, wall_clock_time() // MINUTE * MINUTE
-    counts = intake_counts.load_result_counts(connection, name, now - HOUR)
-    minutes = [
-        {"time": format_instant(time), **{result: counts.get((time, result), 0) for result in _RESULTS}}
-        for time in range(now - HOUR + MINUTE, now + 1, MINUTE)
-    ]
+    """Return the state of a model's feeds. Intake is counted by this computer's clock, and variables by the model's."""
+    model_name = stored.model.name
+    this_minute = wall_clock_time() // MINUTE * MINUTE
 
-    def commonest(kind: intake_counts.IntakeCountKind, *keys: str) -> list[dict[str, Any]]:
-        found = intake_counts.list_most_common(connection, name, kind, now - DAY, _LISTED)
-        return [dict(zip(keys, msgspec.json.decode(what), strict=True), count=count) for what, count in found]
+    def list_commonest(kind: intake_counts.IntakeCountKind, field_names: list[str]) -> list[dict[str, Any]]:
+        """Return the last day's commonest of one kind of thing. Each is stored as a JSON list of these fields."""
+        counts = intake_counts.list_most_common(connection, model_name, kind, this_minute - DAY, _MAX_LISTED)
+        return [
+            dict(zip(field_names, msgspec.json.decode(fields), strict=True), count=count) for fields, count in counts
+        ]
 
-    letters = [
-        {
-            "id": entry.id,
-            "received": format_instant(entry.received),
-            "where": entry.letter.refusals[0].where[:_LONGEST_TEXT],
-            "reason": entry.letter.refusals[0].reason[:_LONGEST_TEXT],
-            "refusals": len(entry.letter.refusals),
-        }
-        for entry in dead_letters.list_newest(connection, stored.id, _LISTED)
-    ]
     return FeedsReport(
-        name,
-        minutes,
-        _variables(connection, stored),
-        [hold.to_dict() for hold in holds.list_active(connection, stored.id)],
-        commonest("code", "kind", "code", "display", "unit"),
-        commonest("unit", "variable", "unit"),
-        dead_letters.count(connection, stored.id),
-        letters,
+        model=model_name,
+        minutes=_count_last_hour(connection, model_name, this_minute),
+        variables=_describe_variables(connection, stored),
+        holds=[hold.to_dict() for hold in holds.list_active(connection, stored.id)],
+        unmapped_codes=list_commonest("code", ["kind", "code", "display", "unit"]),
+        unknown_units=list_commonest("unit", ["variable", "unit"]),
+        dead_letters=dead_letters.count(connection, stored.id),
+        newest_dead_letters=_describe_newest_dead_letters(connection, stored),
     )
 
 
-def _variables(connection: Connection, stored: StoredModel) -> list[VariableFeedStatus]:
-    tallies = {
-        hour: one.states.sum(axis=1)
-        for hour, one in outages.load_hourly_counts(connection, stored.id, HOURS_KEPT).items()
-    }
-    broken = {one.outage.variable: one.outage for one in outages.list_faults(connection, stored.id) if one.is_open}
-    edge, found = max(tallies, default=0) - 24, []
-    days_before = (edge - min(tallies, default=0) + 1) / 24
-    for i, name in enumerate(stored.model.layout.watched_variables):
-        recent, earlier = (
-            int(sum(n[i] for hour, n in tallies.items() if (hour > edge) == late)) for late in (True, False)
-        )
-        state = broken[name].kind if name in broken else "flowing" if recent else "not seen"
-        since = format_instant(broken[name].since) if name in broken else None
-        found.append(
-            VariableFeedStatus(name, state, since, recent, earlier / days_before if days_before >= 1 else None)
-        )
-    return sorted(found, key=lambda one: (one.since is None, one.state))
+def _count_last_hour(connection: Connection, model_name: str, this_minute: int) -> list[dict[str, Any]]:
+    """Return how many resources were read, ignored and refused in each of the last 60 minutes."""
+    counts = intake_counts.load_result_counts(connection, model_name, this_minute - HOUR)
+    return [
+        {"time": format_instant(minute), **{result: counts.get((minute, result), 0) for result in _INTAKE_RESULTS}}
+        for minute in range(this_minute - HOUR + MINUTE, this_minute + 1, MINUTE)
+    ]
 
 
-def build_feeds_router(roster: ModelRegistry) -> Router:
+def _describe_newest_dead_letters(connection: Connection, stored: StoredModel) -> list[dict[str, Any]]:
+    """Return the latest refused events, each with the first of its reasons."""
+    return [
+        {
+            "id": entry.id,
+            "received": format_instant(entry.received),
+            "where": entry.letter.refusals[0].where[:_MAX_TEXT_LENGTH],
+            "reason": entry.letter.refusals[0].reason[:_MAX_TEXT_LENGTH],
+            "refusals": len(entry.letter.refusals),
+        }
+        for entry in dead_letters.list_newest(connection, stored.id, _MAX_LISTED)
+    ]
+
+
+def _describe_variables(connection: Connection, stored: StoredModel) -> list[VariableFeedStatus]:
+    """Return the status of each variable whose feed is watched, with the broken ones first."""
+    # Hours are numbered from 1970. Each has, for each variable, the number of slices in which it was measured.
+    hourly_counts = outages.load_hourly_counts(connection, stored.id, HOURS_KEPT)
+    measured_by_hour = {hour: counts.states.sum(axis=1) for hour, counts in hourly_counts.items()}
+    last_day_start = max(measured_by_hour, default=0) - _HOURS_A_DAY + 1
+    earlier_days = (last_day_start - min(measured_by_hour, default=0)) / _HOURS_A_DAY
+    last_day_hours = [measured for hour, measured in measured_by_hour.items() if hour >= last_day_start]
+    earlier_hours = [measured for hour, measured in measured_by_hour.items() if hour < last_day_start]
+    faults = outages.list_faults(connection, stored.id)
+    open_outages = {fault.outage.variable: fault.outage for fault in faults if fault.is_open}
+
+    statuses = []
+    for index, variable in enumerate(stored.model.layout.watched_variables):
+        last_day_count = int(sum(measured[index] for measured in last_day_hours))
+        earlier_count = int(sum(measured[index] for measured in earlier_hours))
+        status = VariableFeedStatus(
+            variable=variable,
+            state="flowing" if last_day_count else "not seen",
+            since=None,
+            last_day=last_day_count,
+            usual_day=earlier_count / earlier_days if earlier_days >= 1 else None,
+        )
+        if outage := open_outages.get(variable):
+            status.state = outage.kind
+            status.since = format_instant(outage.since)
+        statuses.append(status)
+    return sorted(statuses, key=lambda status: (status.since is None, status.state))
+
+
+def build_feeds_router(registry: ModelRegistry) -> Router:
+    """Return the routes `GET /feeds` and `POST /dead-letters/{letter}/resend`, which are for administrators."""
+
     @get("/feeds", sync_to_thread=True, summary="Rates, silent variables, unmapped codes and dead letters")
     def status(request: AnyRequest) -> FeedsReport:
-        with roster.store.read() as connection:
-            return build_feeds_report(connection, roster.model_for_request(request))
+        with registry.store.read() as connection:
+            return build_feeds_report(connection, registry.model_for_request(request))
 
     @post(
         "/dead-letters/{letter:str}/resend", status_code=202, sync_to_thread=True, summary="Read a refused event again"
     )
     def resend(request: AnyRequest, letter: FromPath[str]) -> dict[str, str]:
-        stored = roster.model_for_request(request)
-        with roster.store.write() as connection:
-            dead_letters.request_resend(
-                connection, stored.id, [own := dead_letters.find(connection, stored.id, letter).id]
-            )
-            audit.add(
-                connection, request.auth.name, audit.AuditAction.CHANGE, f"resent dead letter {own}", stored.model.name
-            )
-        return {"id": own}
+        stored = registry.model_for_request(request)
+        with registry.store.write() as connection:
+            letter_id = dead_letters.find(connection, stored.id, letter).id
+            dead_letters.request_resend(connection, stored.id, [letter_id])
+            change = f"resent dead letter {letter_id}"
+            audit.add(connection, request.auth.name, audit.AuditAction.CHANGE, change, stored.model.name)
+        return {"id": letter_id}
 
     return Router(
         "/",

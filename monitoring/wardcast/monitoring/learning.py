@@ -1,4 +1,9 @@
-"""Reports on learning, and the routes by which a person ends a hold."""
+"""Reports on a model's learning, and gives the routes by which a person ends a hold.
+
+A *lesson* is a labelled training example, and a *revision* is the scheduled update that learns those that wait. When an
+outcome's feed looks wrong, the updater puts its lessons on *hold*, so that they are not learned. A person can then
+release them, or discard them.
+"""
 
 from typing import Literal
 
@@ -20,37 +25,41 @@ from wardcast.store.registry.models import StoredModel
 
 
 class LearningReport(Struct):
+    """The answer of `GET /lessons` and `wardcast lessons status`."""
+
     model: str
     model_version: int
-    clock: str | None
-    lessons: dict[str, int]
+    clock: str | None  # the model's time; None before its first event
+    lessons: dict[str, int]  # how many are in each state
     holds: list[dict[str, str]]
-    dead_letters: int
+    dead_letters: int  # refused events that are kept
     undated: list[str]  # for each outcome that lately came with no time of onset, what that means for learning
 
 
 def build_learning_report(connection: Connection, stored: StoredModel) -> LearningReport:
-    clock, _, version, *_ = models.load_progress(connection, stored.id)
-    advice = (counted.advice(stored.model.spec) for counted in diagnosis_counts.count_recent(connection, stored, clock))
+    """Return how far a model has learned, and anything that keeps it from learning."""
+    progress = models.load_progress(connection, stored.id)
+    recent_diagnoses = diagnosis_counts.count_recent(connection, stored, progress.clock)
+    undated_advice = [counts.advice(stored.model.spec) for counts in recent_diagnoses]
     return LearningReport(
-        stored.model.name,
-        version,
-        None if clock == ALWAYS else format_instant(clock),
-        lessons.count_by_state(connection, stored.id),
-        [hold.to_dict() for hold in holds.list_active(connection, stored.id)],
-        dead_letters.count(connection, stored.id),
-        [sentence for sentence in advice if sentence],
+        model=stored.model.name,
+        model_version=progress.version,
+        clock=None if progress.clock == ALWAYS else format_instant(progress.clock),
+        lessons=lessons.count_by_state(connection, stored.id),
+        holds=[hold.to_dict() for hold in holds.list_active(connection, stored.id)],
+        dead_letters=dead_letters.count(connection, stored.id),
+        undated=[sentence for sentence in undated_advice if sentence],
     )
 
 
-def build_lessons_router(roster: ModelRegistry) -> Router:
-    def decide(request: AnyRequest, decision: Literal["release", "discard"], outcome: str | None) -> dict[str, int]:
-        with roster.store.write() as connection:
-            return {
-                "lessons": holds.release_or_discard(
-                    connection, roster.model_for_request(request), decision, request.auth.name, outcome
-                )
-            }
+def build_lessons_router(registry: ModelRegistry) -> Router:
+    """Return the routes `GET /lessons`, `POST /lessons/release` and `POST /lessons/discard`."""
+
+    def end_hold(request: AnyRequest, decision: Literal["release", "discard"], outcome: str | None) -> dict[str, int]:
+        stored = registry.model_for_request(request)
+        with registry.store.write() as connection:
+            lesson_count = holds.release_or_discard(connection, stored, decision, request.auth.name, outcome)
+        return {"lessons": lesson_count}
 
     @get(
         "/",
@@ -59,16 +68,16 @@ def build_lessons_router(roster: ModelRegistry) -> Router:
         summary="The clock, the lessons in each state, and any holds",
     )
     def status(request: AnyRequest) -> LearningReport:
-        with roster.store.read() as connection:
-            return build_learning_report(connection, roster.model_for_request(request))
+        with registry.store.read() as connection:
+            return build_learning_report(connection, registry.model_for_request(request))
 
     @post("/release", status_code=200, sync_to_thread=True, summary="Learn the held lessons at the next revision")
     def release(request: AnyRequest, outcome: FromQuery[str | None] = None) -> dict[str, int]:
-        return decide(request, "release", outcome)
+        return end_hold(request, "release", outcome)
 
     @post("/discard", status_code=200, sync_to_thread=True, summary="Never learn the held lessons")
     def discard(request: AnyRequest, outcome: FromQuery[str | None] = None) -> dict[str, int]:
-        return decide(request, "discard", outcome)
+        return end_hold(request, "discard", outcome)
 
     return Router(
         "/lessons",

@@ -1,12 +1,16 @@
-"""The metrics that are read from the store. Every label's values come from the model file, so they are bounded."""
+"""Builds one model's Prometheus metrics from the store, for `collector.py`.
+
+Every label's values come from the model file or from a fixed list, so they are bounded and hold no patient data.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from sqlalchemy import Connection
 
 from wardcast.monitoring.drift import build_drift_report
+from wardcast.monitoring.drift_monitor import CalibrationMetrics
 from wardcast.records.times import ALWAYS, SECOND
 from wardcast.store.alerting import alerts
 from wardcast.store.feeds import dead_letters, outages, partitions
@@ -16,8 +20,15 @@ from wardcast.store.learning.jobs import RelearningStage
 from wardcast.store.registry import decisions, models
 from wardcast.store.registry.models import StoredModel
 
-ValuesByLabels = Mapping[tuple[str, ...], float | None]
-_FIGURES = {
+EndOffsets = Mapping[TopicKind, list[int]]
+"""For each Kafka topic, the end offset of each of its partitions."""
+_ValuesByLabels = Mapping[tuple[str, ...], float | None]
+
+_ACTIVE_ALERT_STATES = ("open", "acknowledged", "snoozed", "dismissed")
+_FAULT_KINDS = ("silent", "shifted")
+_CALIBRATION_LABELS = ("outcome", "copy", "subgroup")
+# For each of these fields of `CalibrationMetrics`, the end of its gauge's name, and its help text.
+_CALIBRATION_GAUGES = {
     "observed_expected": ("observed_expected_ratio", "Onsets over the sum of the risks"),
     "slope": ("slope", "The calibration slope"),
     "brier": ("brier_score", "The Brier score"),
@@ -28,76 +39,108 @@ _FIGURES = {
 
 
 class ModelMetrics:
-    def __init__(self, connection: Connection, stored: StoredModel) -> None:
-        self._connection, self._stored, self._own = connection, stored, stored.id
+    """Reads one model's metrics in one scrape. Each name starts with `wardcast_`, and each has a `model` label."""
 
-    def _gauge(self, name: str, text: str, values: ValuesByLabels | float, *labels: str) -> Metric:
-        family = GaugeMetricFamily(f"wardcast_{name}", text, labels=["model", *labels])
-        for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
-            if value is not None:
-                family.add_metric([self._stored.model.name, *key], value)
-        return family
+    def __init__(self, connection: Connection, stored: StoredModel) -> None:
+        self._connection = connection
+        self._model = stored.model
+        self._stored = stored
 
     def collect_pipeline(self) -> Iterator[Metric]:
-        connection, gauge = self._connection, self._gauge
-        reached = models.load_progress(connection, self._own)
-        yield gauge("model_version", "The newest model version", reached.version)
-        yield gauge("dead_letters", "Refused events that are kept", dead_letters.count(connection, self._own))
-        yield gauge("alerts_on", "Whether bedside alerts are turned on", reached.alerting)
-        states = Counter[str](one.state for one in alerts.list_active(connection, self._stored.model.name))
-        standing: ValuesByLabels = {(own,): states[own] for own in ("open", "acknowledged", "snoozed", "dismissed")}
-        yield gauge("alerts_standing", "Bedside alerts that have not cleared", standing, "state")
-        if reached.clock != ALWAYS:
-            yield gauge("clock_timestamp_seconds", "The model's clock", reached.clock / SECOND)
+        """Yield the model's version and clock, and its counts of refused events and bedside alerts."""
+        progress = models.load_progress(self._connection, self._stored.id)
+        dead_letter_count = dead_letters.count(self._connection, self._stored.id)
+        yield self._gauge("model_version", "The newest model version", progress.version)
+        yield self._gauge("dead_letters", "Refused events that are kept", dead_letter_count)
+        yield self._gauge("alerts_on", "Whether bedside alerts are turned on", progress.alerting)
 
-    def collect_kafka(self, ends: Mapping[TopicKind, list[int]]) -> Iterator[Metric]:
-        applied = max(0, models.load_progress(self._connection, self._own).applied) / SECOND
-        text = "Every event that Kafka received before this time is in the risks"
-        yield self._gauge("applied_timestamp_seconds", text, applied)
+        state_counts = Counter[str](alert.state for alert in alerts.list_active(self._connection, self._model.name))
+        alert_counts: _ValuesByLabels = {(state,): state_counts[state] for state in _ACTIVE_ALERT_STATES}
+        yield self._gauge("alerts_standing", "Bedside alerts that have not cleared", alert_counts, "state")
+        if progress.clock != ALWAYS:
+            yield self._gauge("clock_timestamp_seconds", "The model's clock", progress.clock / SECOND)
+
+    def collect_kafka(self, end_offsets: EndOffsets) -> Iterator[Metric]:
+        """Yield how far behind Kafka the model is: as a time, and in messages for each topic."""
+        applied_until = max(0, models.load_progress(self._connection, self._stored.id).applied)
+        help_text = "Every event that Kafka received before this time is in the risks"
+        yield self._gauge("applied_timestamp_seconds", help_text, applied_until / SECOND)
+
         lags: dict[tuple[str, ...], float] = {}
-        for topic, offsets in ends.items():
-            rows = partitions.load_for_topic(self._connection, self._own, topic)
-            lags[topic.value,] = sum(max(0, end - row.position) for row, end in zip(rows, offsets, strict=False))
+        for topic, offsets in end_offsets.items():
+            stored_partitions = partitions.load_for_topic(self._connection, self._stored.id, topic)
+            pairs = zip(stored_partitions, offsets, strict=False)
+            lags[(topic.value,)] = sum(max(0, end_offset - partition.position) for partition, end_offset in pairs)
         yield self._gauge("consumer_lag_messages", "Messages that wait to be taken", lags, "topic")
 
     def collect_feeds(self) -> Iterator[Metric]:
-        connection, model = self._connection, self._stored.model
-        held = {hold.outcome for hold in holds.list_active(connection, self._own)}
-        holding: ValuesByLabels = {(name,): name in held for name in model.spec.outcomes}
-        yield self._gauge("lessons_held", "Whether an outcome's lessons are held", holding, "outcome")
-        broken = {(e.outage.variable, e.outage.kind) for e in outages.list_faults(connection, self._own) if e.is_open}
-        states: ValuesByLabels = {
-            (v, k): (v, k) in broken for v in model.layout.watched_variables for k in ("silent", "shifted")
+        """Yield which outcomes' learning is on hold, which variables' feeds are broken, and how often each is sent."""
+        held_outcomes = {hold.outcome for hold in holds.list_active(self._connection, self._stored.id)}
+        is_held: _ValuesByLabels = {(outcome,): outcome in held_outcomes for outcome in self._model.spec.outcomes}
+        yield self._gauge("lessons_held", "Whether an outcome's lessons are held", is_held, "outcome")
+
+        variables = self._model.layout.watched_variables
+        faults = outages.list_faults(self._connection, self._stored.id)
+        open_faults = {(fault.outage.variable, fault.outage.kind) for fault in faults if fault.is_open}
+        is_broken: _ValuesByLabels = {
+            (variable, kind): (variable, kind) in open_faults for variable in variables for kind in _FAULT_KINDS
         }
-        yield self._gauge("feed_broken", "Whether a variable is silent or shifted", states, "variable", "kind")
-        if tallies := outages.load_hourly_counts(connection, self._own, hours=1):
-            [hour] = tallies.values()
-            measured = zip(model.layout.watched_variables, hour.states.sum(axis=1), strict=True)
-            shares: ValuesByLabels = {(variable,): count / hour.slices for variable, count in measured if hour.slices}
+        yield self._gauge("feed_broken", "Whether a variable is silent or shifted", is_broken, "variable", "kind")
+
+        if hourly_counts := outages.load_hourly_counts(self._connection, self._stored.id, hours=1):
+            [latest_hour] = hourly_counts.values()
+            shares: dict[tuple[str, ...], float] = {}
+            if latest_hour.slices:
+                for variable, measured_count in zip(variables, latest_hour.states.sum(axis=1), strict=True):
+                    shares[(variable,)] = measured_count / latest_hour.slices
             yield self._gauge("feed_measured_ratio", "The share of an hour's slices with a value", shares, "variable")
 
     def collect_drift(self) -> Iterator[Metric]:
-        drift, gauge = build_drift_report(self._connection, self._stored), self._gauge
-        labels = ("outcome", "copy", "subgroup")
-        rows = {(one.outcome, one.copy, one.subgroup): one for one in drift.calibration}
-        for field, (name, text) in _FIGURES.items():
-            yield gauge(f"calibration_{name}", text, {key: getattr(one, field) for key, one in rows.items()}, *labels)
-        for i, (name, text) in enumerate([("predicted", "The mean risk"), ("observed", "The observed rate")]):
-            bins: ValuesByLabels = {
-                (*key, f"{n:02}"): pair[i] for key, one in rows.items() for n, pair in enumerate(one.reliability, 1)
-            }
-            yield gauge(f"reliability_{name}_ratio", f"{text} in each tenth of the risks", bins, *labels, "bin")
-        evidence: ValuesByLabels = {key: one.towards_alarm for key, one in rows.items()}
-        yield gauge("drift_evidence_ratio", "The detector's evidence over its threshold", evidence, *labels)
-        yield gauge("drift_alarms_open", "Alarms that no relearning has answered", drift.open_alarms)
-        yield gauge("learning_paused", "Whether an operator has paused learning", drift.paused)
-        stages: ValuesByLabels = {
-            (s.value,): bool(drift.job and drift.job["stage"] == s)
-            for s in RelearningStage
-            if s != RelearningStage.ENDED
+        """Yield calibration, the open drift alarms, the state of relearning, and the count of each kind of decision."""
+        report = build_drift_report(self._connection, self._stored)
+        yield from self._collect_calibration(report.calibration)
+        yield self._gauge("drift_alarms_open", "Alarms that no relearning has answered", report.open_alarms)
+        yield self._gauge("learning_paused", "Whether an operator has paused learning", report.paused)
+
+        current_stage = report.job["stage"] if report.job else None
+        is_at_stage: _ValuesByLabels = {
+            (stage.value,): stage == current_stage for stage in RelearningStage if stage != RelearningStage.ENDED
         }
-        yield gauge("relearning_stage", "Whether a relearning job is at this stage", stages, "stage")
-        counted = CounterMetricFamily("wardcast_decisions", "Entries in the record", labels=["model", "kind"])
-        for kind, count in decisions.count_by_kind(self._connection, self._own).items():
-            counted.add_metric([drift.model, kind.value], count)
-        yield counted
+        yield self._gauge("relearning_stage", "Whether a relearning job is at this stage", is_at_stage, "stage")
+
+        decision_counts = CounterMetricFamily("wardcast_decisions", "Entries in the record", labels=["model", "kind"])
+        for kind, count in decisions.count_by_kind(self._connection, self._stored.id).items():
+            decision_counts.add_metric([report.model, kind.value], count)
+        yield decision_counts
+
+    def _collect_calibration(self, calibration: Sequence[CalibrationMetrics]) -> Iterator[Metric]:
+        """Yield the drift monitor's figures for each outcome, copy of the model and subgroup."""
+        groups = {(figures.outcome, figures.copy, figures.subgroup): figures for figures in calibration}
+        for field, (name, help_text) in _CALIBRATION_GAUGES.items():
+            values: _ValuesByLabels = {group: getattr(figures, field) for group, figures in groups.items()}
+            yield self._gauge(f"calibration_{name}", help_text, values, *_CALIBRATION_LABELS)
+
+        mean_risks: dict[tuple[str, ...], float] = {}
+        observed_rates: dict[tuple[str, ...], float] = {}
+        for group, figures in groups.items():
+            for bin_number, (mean_risk, observed_rate) in enumerate(figures.reliability, start=1):
+                label_values = (*group, f"{bin_number:02}")
+                mean_risks[label_values] = mean_risk
+                observed_rates[label_values] = observed_rate
+        help_text = "The mean risk in each tenth of the risks"
+        yield self._gauge("reliability_predicted_ratio", help_text, mean_risks, *_CALIBRATION_LABELS, "bin")
+        help_text = "The observed rate in each tenth of the risks"
+        yield self._gauge("reliability_observed_ratio", help_text, observed_rates, *_CALIBRATION_LABELS, "bin")
+
+        evidence: _ValuesByLabels = {group: figures.towards_alarm for group, figures in groups.items()}
+        help_text = "The detector's evidence over its threshold"
+        yield self._gauge("drift_evidence_ratio", help_text, evidence, *_CALIBRATION_LABELS)
+
+    def _gauge(self, name: str, help_text: str, values: _ValuesByLabels | float, *label_names: str) -> Metric:
+        """Return a gauge with one value, or one for each tuple of label values. A value of None is left out."""
+        family = GaugeMetricFamily(f"wardcast_{name}", help_text, labels=["model", *label_names])
+        values_by_labels: _ValuesByLabels = values if isinstance(values, Mapping) else {(): values}
+        for label_values, value in values_by_labels.items():
+            if value is not None:
+                family.add_metric([self._model.name, *label_values], value)
+        return family

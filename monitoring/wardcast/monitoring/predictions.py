@@ -1,4 +1,7 @@
-"""The risks that were recorded as slices closed, beside what happened next."""
+"""Reads back the risks that were recorded as slices (time steps) closed, each beside what happened next.
+
+`wardcast replay` passes them to `assessment.py` for its report, and writes them to its `--predictions` file.
+"""
 
 import csv
 from collections.abc import Iterable, Iterator
@@ -24,46 +27,64 @@ from wardcast.versions.model import Model
 
 
 class RecordedPrediction(NamedTuple):
+    """The risk that one slice was given at one horizon."""
+
     patient: str
-    time: int
+    time: int  # the slice's end, in ms since the epoch
     slice_number: int
-    horizon_index: int  # among the model's horizons
+    horizon_index: int  # among the model's horizons, and so among the log's risks
     prediction_log: PredictionLog
-    label: tuple[int, float] | None  # with its weight; None if not released yet, or not a lesson
+    label: tuple[int, float] | None  # 0 or 1, with its sample weight; None if not released yet, or not a lesson
     episode: Episode
-    onset_weight: float = 1.0  # how many episodes with the outcome each dated one stands for
+    onset_weight: float = 1.0  # how many episodes with the outcome each dated one represents
 
 
 def read_predictions(connection: Connection, stored: StoredModel) -> Iterator[RecordedPrediction]:
-    """Yield each horizon of each slice that has a recorded risk and, as the facts now stand, may have been at risk.
+    """Yield each horizon of each slice that has a recorded risk and, by the current facts, may have been at risk.
 
-    With too few dated onsets to stand for the undated ones, no slice has a label, since any figure would mislead.
+    A slice has a label once its horizon and the label lag have passed, unless its risk was recorded on a broken feed.
+    If too few of an outcome's diagnoses have a date of onset, no slice has a label, since any figure would mislead.
     """
-    spec, now = stored.model.spec, models.load_progress(connection, stored.id).clock
-    outcomes = list(spec.outcomes)
-    columns = [(outcomes.index(name), length, spec.outcomes[name].label_lag) for name, length in stored.model.horizons]
-    episodes = {patient: risk.episodes for patient, risk in patients.stream_risks(connection, stored.id)}
-    diagnosed = count_diagnoses(spec, chain.from_iterable(episodes.values()))
-    is_judged = [counted.is_representative for counted in diagnosed]
-    onset_weights = [counted.onset_weight for counted in diagnosed]
-    stale, held = outages.load_stale_spans(connection, stored), outages.load_broken_spans(connection, stored)
-    for patient, one in slices.stream_all(connection, stored.id):
-        if not one.prediction_log or one.eligible == INELIGIBLE:
+    spec = stored.model.spec
+    now = models.load_progress(connection, stored.id).clock
+    horizons = [
+        (list(spec.outcomes).index(outcome), length, spec.outcomes[outcome].label_lag)
+        for outcome, length in stored.model.horizons
+    ]
+    episodes = {patient_id: risk.episodes for patient_id, risk in patients.stream_risks(connection, stored.id)}
+    diagnosis_counts = count_diagnoses(spec, chain.from_iterable(episodes.values()))
+    has_enough_dates = [counts.is_representative for counts in diagnosis_counts]
+    onset_weights = [counts.onset_weight for counts in diagnosis_counts]
+    broken_spans = outages.load_broken_spans(connection, stored)
+    stale_spans = outages.load_stale_spans(connection, stored)  # those of them in which a required input was lost
+
+    for patient_id, closed_slice in slices.stream_all(connection, stored.id):
+        prediction_log = closed_slice.prediction_log
+        if not prediction_log or closed_slice.eligible == INELIGIBLE:
             continue
-        episode = next((e for e in reversed(episodes.get(patient, ())) if e.start <= one.time), None)
-        if not episode or not (one.findings or (one.time < episode.end and not all(episode.labelled))):
+        time = closed_slice.time
+        episode = next((episode for episode in reversed(episodes.get(patient_id, ())) if episode.start <= time), None)
+        if not episode:
             continue
-        record, teaches = one.prediction_log, one.eligible == ELIGIBLE and one.number >= spec.learning.from_slice
-        if held and any(since <= one.time <= until for since, until in held):
-            teaches = False
-            if record.status == RiskStatusCode.OK and any(since <= one.time < until for since, until in stale):
-                record = structs.replace(record, status=RiskStatusCode.STALE)
-        for column, (outcome, length, lag) in enumerate(columns):
-            if episode.may_precede_onset(outcome, one.time):
-                released = teaches and is_judged[outcome] and one.time + length + lag < now
-                label = episode.label(outcome, one.time, one.time + length) if released else None
+        # A slice with no findings was not at risk, unless it lies in an episode whose outcome has no date.
+        if not closed_slice.findings and (time >= episode.end or all(episode.labelled)):
+            continue
+
+        is_lesson = closed_slice.eligible == ELIGIBLE and closed_slice.number >= spec.learning.from_slice
+        if broken_spans and any(since <= time <= until for since, until in broken_spans):
+            is_lesson = False
+            if prediction_log.status == RiskStatusCode.OK and any(
+                since <= time < until for since, until in stale_spans
+            ):
+                prediction_log = structs.replace(prediction_log, status=RiskStatusCode.STALE)
+
+        for horizon_index, (outcome, length, label_lag) in enumerate(horizons):
+            if episode.may_precede_onset(outcome, time):
+                has_label = is_lesson and has_enough_dates[outcome] and time + length + label_lag < now
+                label = episode.label(outcome, time, time + length) if has_label else None
+                onset_weight = onset_weights[outcome]
                 yield RecordedPrediction(
-                    patient, one.time, one.number, column, record, label, episode, onset_weights[outcome]
+                    patient_id, time, closed_slice.number, horizon_index, prediction_log, label, episode, onset_weight
                 )
 
 
@@ -76,13 +97,23 @@ class PredictionsCsvWriter:
         header = ["patient", "time", "slice", "outcome", "horizon", "status", "risk", "model_version"]
         self._writer.writerow([*header, "model"] if several_models else header)
 
-    def write_through(self, model: Model, rows: Iterable[RecordedPrediction]) -> Iterator[RecordedPrediction]:
+    def write_through(self, model: Model, predictions: Iterable[RecordedPrediction]) -> Iterator[RecordedPrediction]:
         """Yield each prediction after writing it, so that one pass over the store serves the file and the report."""
-        stamp = lru_cache(maxsize=4096)(format_instant)
-        horizons = [(outcome, format_duration(length)) for outcome, length in model.horizons]
-        model_column = [model.name] if self._several_models else []
-        for row in rows:
-            moment = escape_formula(row.patient), stamp(row.time), row.slice_number
-            answer = row.prediction_log.status, row.prediction_log.risks[row.horizon_index], row.prediction_log.version
-            self._writer.writerow([*moment, *horizons[row.horizon_index], *answer, *model_column])
-            yield row
+        format_time = lru_cache(maxsize=4096)(format_instant)
+        horizon_cells = [(outcome, format_duration(length)) for outcome, length in model.horizons]
+        model_cells = [model.name] if self._several_models else []
+        for prediction in predictions:
+            prediction_log = prediction.prediction_log
+            self._writer.writerow(
+                [
+                    escape_formula(prediction.patient),
+                    format_time(prediction.time),
+                    prediction.slice_number,
+                    *horizon_cells[prediction.horizon_index],
+                    prediction_log.status,
+                    prediction_log.risks[prediction.horizon_index],
+                    prediction_log.version,
+                    *model_cells,
+                ]
+            )
+            yield prediction

@@ -1,3 +1,5 @@
+"""`wardcast replay` as a command: its report, its drift alarms, resuming it, and its results on real stays."""
+
 import csv
 import json
 import sqlite3
@@ -95,7 +97,8 @@ def test_a_shuffled_file_with_repeats_replays_to_the_same_result(simulated):
 
 def test_versions_can_be_listed_shown_and_exported(simulated, tmp_path):
     folder, summary = simulated
-    store, newest = ("--store", folder / "whole.db"), summary["model_version"]
+    store = ("--store", folder / "whole.db")
+    newest = summary["model_version"]
     listed = run_json("model", "list", *store)
     assert [row["version"] for row in listed] == list(range(1, newest + 1))
     assert listed[-1]["revisions"] == [[1, newest - 1]]
@@ -254,7 +257,7 @@ def test_on_real_stays_the_at_risk_hours_and_labels_are_the_challenges(real):
 def test_the_organ_states_keep_their_clinical_order(simulated):
     with Pipeline(simulated[0] / "whole.db") as learned:
         for version in (source("icu-sepsis").fitted.version, learned.updater.version):
-            network = version.networks["trajectory"]
+            network = version.learned["trajectory"].posterior
             worst_is_lowest = {"mean_bp_now", "systolic_bp_now", "spo2_now"}
             for name in (name for name in network.structure.names if name.endswith("_now")):
                 worst = network.table(name)[:, 0 if name in worst_is_lowest else -1]

@@ -1,3 +1,11 @@
+"""Fixtures and settings for every tier of the tests.
+
+- `unit/` tests pure logic, with no store, subprocess, server, browser or outside data.
+- `integration/` runs in the test's own process, on real SQLite and real files.
+- `system/` starts processes, servers or a browser.
+- `support/` holds all that test modules share, since no test module imports another.
+"""
+
 import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does, before numpy loads
@@ -23,68 +31,89 @@ settings.register_profile(
 settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=1000, derandomize=False)
 settings.load_profile("seeded")
 
+# pytest shows the values in a failed `assert` only in test modules, and in modules that are listed here.
 pytest.register_assert_rewrite(
-    "tests.support.browser", "tests.support.oracles.comparison", "tests.support.released.checks"
+    "tests.support.any_order",
+    "tests.support.browser",
+    "tests.support.oracles.comparison",
+    "tests.support.released.checks",
 )
 
-DATA = Path(os.environ.get("WARDCAST_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+DATA_FOLDER = Path(os.environ.get("WARDCAST_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Keep a file's tests, and all that need servers, in one process, so that what they share starts once."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("stack" if "stack" in item.fixturenames else item.path.stem))
+        group = "stack" if "stack" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")
 def data():
-    require(DATA.is_dir(), "No public data sets: set WARDCAST_TEST_DATA.")
-    return DATA
+    """Return the folder of public data sets. Without it, the test is skipped, or fails in CI."""
+    require(DATA_FOLDER.is_dir(), "No public data sets: set WARDCAST_TEST_DATA.")
+    return DATA_FOLDER
 
 
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory):
-    """Start Kafka, PostgreSQL and Redis as `make stack` does."""
+    """Start Kafka, PostgreSQL and Redis as `make stack` does, once for all the tests."""
     require(not absent_programs(), f"No servers: apt-get install {' '.join(absent_programs())}")
-    started = Stack(tmp_path_factory.mktemp("stack"))
+    servers = Stack(tmp_path_factory.mktemp("stack"))
     try:
-        started.up()
-        yield started
+        servers.up()
+        yield servers
     finally:
-        started.clean()
+        servers.clean()
 
 
 @pytest.fixture
 def database(stack):
+    """Return the URL of a new, empty PostgreSQL database."""
     return stack.postgres.create_database(f"t{uuid4().hex}")
 
 
 @pytest.fixture
 def cluster(stack, tmp_path):
-    """Give services a database and topics of their own."""
-    with ExitStack() as exits:
-        exits.callback(stack.up)  # whatever the test did to the servers
-        yield lambda **settings: exits.enter_context(Cluster(stack, tmp_path, **settings))
+    """Yield a function that makes a `Cluster`: a database and topics on which a test can start services."""
+    with ExitStack() as cleanup:
+        cleanup.callback(stack.up)  # restart any server that the test left stopped
+
+        def make_cluster(**settings):
+            return cleanup.enter_context(Cluster(stack, tmp_path, **settings))
+
+        yield make_cluster
 
 
 @pytest.fixture
 def pipeline(tmp_path):
-    """Start the embedded core on a real SQLite file."""
-    numbers = count()
-    with ExitStack() as stack:
-        yield lambda *args, **options: stack.enter_context(Pipeline(tmp_path / f"{next(numbers)}.db", *args, **options))
+    """Yield a function that starts a `Pipeline`, each on a new SQLite file. It takes the model, site and mode."""
+    store_numbers = count()
+    with ExitStack() as cleanup:
+
+        def start_pipeline(*arguments, **options):
+            path = tmp_path / f"{next(store_numbers)}.db"
+            return cleanup.enter_context(Pipeline(path, *arguments, **options))
+
+        yield start_pipeline
 
 
 @pytest.fixture
 def server():
-    """Start a serving command in a process of its own."""
-    with ExitStack() as stack:
-        yield lambda *args, **options: stack.enter_context(Server(*args, **options))
+    """Yield a function that starts a `Server`: a command such as `serve`, in a process that ends with the test."""
+    with ExitStack() as cleanup:
+
+        def start_server(*arguments, **options):
+            return cleanup.enter_context(Server(*arguments, **options))
+
+        yield start_server
 
 
 @pytest.fixture(scope="session")
 def pyagrum():
+    """Return the `pyagrum` module, an independent library of Bayesian networks to compare with."""
     with warnings.catch_warnings():  # its bindings warn as they load, and crash if that is an error
         warnings.simplefilter("ignore")
         import pyagrum

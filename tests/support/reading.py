@@ -1,4 +1,4 @@
-"""Reads events and files as `check` does."""
+"""Reads events and files into facts as `wardcast check` does, with no store. Times are hours from `fhir.ORIGIN`."""
 
 from functools import cache
 
@@ -19,41 +19,60 @@ from wardcast.records.times import HOUR, NEVER
 
 @cache
 def layout(model="icu-sepsis"):
+    """Return the `Layout` of a shipped or test model, which is what a reader needs to know of it."""
     return Layout(source(model).spec)
 
 
 def site(**keys):
+    """Return the `Site` that a site file with these top-level keys would give."""
     return Site.model_validate(keys)
 
 
 def checked(*paths, model="icu-sepsis", local=DEFAULT_SITE, encoding=None):
+    """Return the report of `wardcast check` on some files or folders, with `local` as the site file."""
     reader = EventReader(layout(model), local, MappingSurvey())
-    with open_spool(chunks.read_files(reader, input_files.find_files(paths), lambda *_: None, encoding)) as spool:
+    files = input_files.find_files(paths)
+    with open_spool(chunks.read_files(reader, files, lambda *_: None, encoding)) as spool:
         return build_check_report(reader, spool)
 
 
 def hours(time):
+    """Return an instant as hours from the origin, or None for `NEVER`."""
     return None if time == NEVER else (time - at(0)) / HOUR
 
 
 class Read:
-    """What stands after some events."""
+    """The facts that are current after some events, each of which is a FHIR resource, text or bytes.
+
+    Attributes:
+        layout: That of the model for which they were read.
+        patients: The facts of each patient who has any.
+        ignored: How many items were passed over, by reason.
+        refused: The reason for each refusal.
+
+    """
 
     def __init__(self, *events, model="icu-sepsis", local=DEFAULT_SITE):
         self.layout = layout(model)
         reader = EventReader(self.layout, local)
-        with open_spool([chunks.read_chunk(reader, [Event("here", encoded(event)) for event in events])]) as spool:
+        chunk = chunks.read_chunk(reader, [Event("here", encoded(event)) for event in events])
+        with open_spool([chunk]) as spool:
             self.patients = {patient: facts for patient, facts in spool.facts_by_patient(self.layout.spec) if facts}
-            self.ignored, self.refused = dict(spool.ignored_by_reason), [refusal.reason for refusal in spool.refusals()]
+            self.ignored = dict(spool.ignored_by_reason)
+            self.refused = [refusal.reason for refusal in spool.refusals()]
 
     def values(self, variable, who="p"):
-        """Each (hour, value), in order."""
+        """Return a patient's (hour, value) pairs for one variable, in order. Nothing may have been refused."""
         assert not self.refused
-        return sorted((hours(f.effective), f.value) for f in self.patients.get(who, ()) if f.variable == variable)
+        facts = self.patients.get(who, ())
+        return sorted((hours(fact.effective), fact.value) for fact in facts if fact.variable == variable)
 
     def episodes(self, who="p", now=70):
+        """Return a patient's episodes as they are at the hour `now`. Nothing may have been refused."""
         assert not self.refused
-        return find_episodes(self.layout, facts_to_array(self.layout, self.patients.get(who, ())), at(now))
+        facts = facts_to_array(self.layout, self.patients.get(who, ()))
+        return find_episodes(self.layout, facts, at(now))
 
     def stays(self, who="p", now=70):
+        """Return the (start, end) hours of a patient's episodes. The end is None while one is open."""
         return [(hours(episode.start), hours(episode.end)) for episode in self.episodes(who, now)]

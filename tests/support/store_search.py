@@ -1,4 +1,4 @@
-"""Looks for a text in every cell of a store."""
+"""Looks through every table of a store, to show that erasure and retention leave nothing behind."""
 
 from sqlalchemy import func, select
 
@@ -6,16 +6,24 @@ from wardcast.store.tables import metadata
 
 
 def tables_naming(store, *texts):
+    """Return the names of the tables in which some cell, text or binary, holds any of the `texts`."""
+
+    def holds_a_text(cell):
+        content = cell if isinstance(cell, bytes) else str(cell).encode()
+        return any(text.encode() in content for text in texts)
+
+    table_names = set()
     with store.read() as connection:
-        return {
-            table.name
-            for table in metadata.sorted_tables
-            for row in connection.execute(select(table))
-            for cell in row
-            if any(text.encode() in (cell if isinstance(cell, bytes) else str(cell).encode()) for text in texts)
-        }
+        for table in metadata.sorted_tables:
+            rows = connection.execute(select(table)).all()
+            if any(holds_a_text(cell) for row in rows for cell in row):
+                table_names.add(table.name)
+    return table_names
 
 
 def sizes(store):
+    """Return each table's number of rows, by its name."""
     with store.read() as connection:
-        return {one.name: connection.scalar(select(func.count()).select_from(one)) for one in metadata.sorted_tables}
+        return {
+            table.name: connection.scalar(select(func.count()).select_from(table)) for table in metadata.sorted_tables
+        }

@@ -76,8 +76,11 @@ def test_nothing_looks_ahead_even_when_every_later_fact_is_already_stored(name, 
     world, random = draw_world(data, name)
     unit, span = worlds.QUARTERS[name]
     feed, folder = worlds.clean_feed(name, world), tmp_path_factory.mktemp("stores")
-    with Pipeline(folder / "a.db", name, frozen=True) as live, Pipeline(folder / "b.db", name, frozen=True) as answers:
-        answers.send(
+    with (
+        Pipeline(folder / "a.db", name, frozen=True) as live,
+        Pipeline(folder / "b.db", name, frozen=True) as prefilled,
+    ):
+        prefilled.send(
             [event for event in feed if event["resourceType"] != "Condition" or "diagnosis" in event["id"]], -99
         )
         sent = set()
@@ -85,10 +88,10 @@ def test_nothing_looks_ahead_even_when_every_later_fact_is_already_stored(name, 
             due = [(i, e) for i, e in enumerate(feed) if i not in sent and worlds.known(e) <= fhir.stamp(now)]
             sent |= {i for i, _ in due}
             live.send([event for _, event in due], now)
-            answers.send([event for _, event in due], now)
+            prefilled.send([event for _, event in due], now)
             for row in live.lesson_rows():
                 assert row.time + live.model.intervals[row.interval].release_delay < fhir.at(now)
-        assert live.records() == answers.records()
+        assert live.records() == prefilled.records()
 
 
 @FEW

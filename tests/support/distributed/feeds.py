@@ -1,4 +1,4 @@
-"""Real stays as a feed, and a publisher that keeps going through faults."""
+"""Real ICU stays as a feed of events, and a publisher that keeps going through faults."""
 
 import json
 import time
@@ -14,48 +14,69 @@ from wardcast.ingest.files import physionet
 from wardcast.records.times import SECOND, format_instant
 from wardcast.store.sql.bulk import batched
 
+_EVENTS_IN_A_BATCH = 100
+
 
 def real_feed(source, count):
-    """Return the stays' events up to the last admission, so that some patients are still in care at the end."""
+    """Return the events of the first `count` stays in a PhysioNet 2019 archive as bytes, with one that is unreadable.
+
+    The feed stops after the last admission, so that some patients are still in care at the end.
+    """
     stays = physionet.find_stays([source])[: count + 1]
     lines = list(chain.from_iterable(islice(physionet.stream_fhir_events(stays), count)))
     # A replay also closes the slices that end at its last event, so that one comes at a time when none does.
     end = format_instant(physionet.FIRST_ADMISSION_TIME + count * physionet.ADMISSION_GAP + SECOND)
-    closing = fhir.measured("heart_rate", 80, 0, "closing", id="closing", effectiveDateTime=end)
-    return [*lines, b"not an event", json.dumps(closing).encode()]
+    closing_event = fhir.measured("heart_rate", 80, 0, "closing", id="closing", effectiveDateTime=end)
+    return [*lines, b"not an event", json.dumps(closing_event).encode()]
 
 
 def replayed(lines, store, *, frozen):
-    (file := store.with_suffix(".ndjson")).write_bytes(b"\n".join(lines))
-    run_json("replay", file, "--model", "icu-sepsis", "--store", store, *["--frozen"] * frozen)
+    """Run `wardcast replay` on some events, into a new SQLite file at the path `store`. Return that path."""
+    events_file = store.with_suffix(".ndjson")
+    events_file.write_bytes(b"\n".join(lines))
+    options = ["--frozen"] if frozen else []
+    run_json("replay", events_file, "--model", "icu-sepsis", "--store", store, *options)
     return store
 
 
 class Feeder:
-    """Publishes in the background at `rate`, and the rest at full speed when its block ends."""
+    """Publishes events in the background during a `with` block, and the rest at full speed when the block ends.
+
+    Attributes:
+        rate: Events a second, or None for no limit. A test may change it at any time.
+        sent: How many events have been published.
+
+    """
 
     def __init__(self, cluster, lines, rate):
-        self._cluster, self._lines, self.rate, self.sent = cluster, lines, rate, 0
-        self._pool, self._abandoned = ThreadPoolExecutor(1), False
+        self.rate = rate
+        self.sent = 0
+        self._cluster = cluster
+        self._lines = lines
+        self._thread_pool = ThreadPoolExecutor(1)
+        self._is_abandoned = False
 
     def __enter__(self):
-        self._done = self._pool.submit(self._run)
+        self._publishing = self._thread_pool.submit(self._publish_all)
         return self
 
-    def __exit__(self, kind, *_):
-        self.rate, self._abandoned = None, kind is not None
-        self._pool.shutdown()
-        self._done.result()
+    def __exit__(self, exception_type, *_):
+        self.rate = None
+        self._is_abandoned = exception_type is not None
+        self._thread_pool.shutdown()
+        self._publishing.result()
 
     def is_running(self):
-        return not self._done.done()
+        """Return whether some events are still to be published."""
+        return not self._publishing.done()
 
-    def _run(self):
-        for some in batched(self._lines, 100):
-            while not self._abandoned:
-                with suppress(KafkaError):
-                    self._cluster.publish(some)
+    def _publish_all(self):
+        for batch in batched(self._lines, _EVENTS_IN_A_BATCH):
+            while not self._is_abandoned:
+                with suppress(KafkaError):  # try again until the broker is back
+                    self._cluster.publish(batch)
                     break
-            self.sent += len(some)
-            if rate := self.rate:
-                time.sleep(len(some) / rate)
+            self.sent += len(batch)
+            rate = self.rate  # read once, since another thread may set it to None
+            if rate:
+                time.sleep(len(batch) / rate)

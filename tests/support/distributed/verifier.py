@@ -1,4 +1,7 @@
-"""Compares a cluster's store with an embedded replay of the same events, and its tallies with the topics."""
+"""Checks that a cluster applied each event exactly once.
+
+Its store is compared with an embedded replay of the same events, and its tallies of messages with the Kafka topics.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -17,6 +20,8 @@ from wardcast.store.registry import models, versions
 
 @dataclass
 class Verdict:
+    """How many items were compared, and how many were wrong in each way. Each counter is keyed by the kind of item."""
+
     compared: Counter = field(default_factory=Counter)
     lost: Counter = field(default_factory=Counter)
     doubled: Counter = field(default_factory=Counter)
@@ -24,75 +29,132 @@ class Verdict:
 
     @property
     def faults(self):
-        return {name: dict(+found) for name in ("lost", "doubled", "differing") if +(found := getattr(self, name))}
+        """The counts of wrong items that are above zero. It is empty if the cluster was right."""
+        counters = {"lost": self.lost, "doubled": self.doubled, "differing": self.differing}
+        return {name: dict(+counter) for name, counter in counters.items() if +counter}
 
-    def count(self, kind, wanted, found):
-        self.compared[kind] += len(wanted)
-        for key in wanted.keys() | found.keys():
-            self.lost[kind] += max(0, wanted[key] - found[key])
-            self.doubled[kind] += max(0, found[key] - wanted[key])
+    def count(self, kind, expected, actual):
+        """Compare two counters of one kind of item, and add up what the `actual` one has too few or too many of."""
+        self.compared[kind] += len(expected)
+        for key in expected.keys() | actual.keys():
+            self.lost[kind] += max(0, expected[key] - actual[key])
+            self.doubled[kind] += max(0, actual[key] - expected[key])
 
 
-class Contents:
+class StoreSnapshot:
+    """What a store holds for its only model, in forms that do not depend on the order in which it was written.
+
+    Attributes:
+        model: The model.
+        version: Its newest version.
+        counted: A counter each for "resources", "findings", "dead letters" and "labels". The last holds the net weight
+            of each (patient, time, interval, findings, label).
+        risks: Each patient's current risk.
+        served: How many lessons of each (patient, time, interval) are flagged as served. It should be one at most.
+
+    """
+
     def __init__(self, store):
         with store.read() as connection:
             stored = models.load_by_name(connection, None)
-            own, self.model, self.version = stored.id, stored.model, versions.load(connection, stored.id, stored.model)
-            rows = connection.execute(select(tables.lessons).where(tables.lessons.c.model == own)).all()
-            c, keys = tables.parcels.c, tables.resources.c
-            held = connection.execute(select(c.id, c.patient, c.content).where(c.model == own)).all()
-            standing = [
-                (key, one, parcel) for parcel, *rest in held for key, one in resource_blocks.unpack_block(*rest).items()
-            ]
-            listed = connection.execute(select(keys.key, keys.parcel).where(keys.model == own)).all()
-            assert sorted(map(tuple, listed)) == sorted((key, parcel) for key, _, parcel in standing)
+            self.model = stored.model
+            self.version = versions.load(connection, stored.id, stored.model)
+            lessons = connection.execute(select(tables.lessons).where(tables.lessons.c.model == stored.id)).all()
             self.counted = {
-                "resources": Counter((key, r.patient, r.facts) for key, r, _ in standing),
-                "findings": Counter(
-                    (p, s.time, s.findings) for p, s in slices.stream_all(connection, own) if s.findings
-                ),
-                "dead letters": Counter(
-                    {r.reason for e in dead_letters.list_newest(connection, own, 10**6) for r in e.letter.refusals}
-                ),
-                "labels": Counter(),
+                "resources": _count_resources(connection, stored.id),
+                "findings": _count_findings(connection, stored.id),
+                "dead letters": _count_refusal_reasons(connection, stored.id),
+                "labels": _sum_lesson_weights(lessons),
             }
-            self.risks = dict(patients.stream_risks(connection, own))
-        for row in rows:
-            self.counted["labels"][row.patient, row.time, row.interval, row.findings, row.label] += row.weight
-        self.served = Counter((row.patient, row.time, row.interval) for row in rows if row.served)
+            self.risks = dict(patients.stream_risks(connection, stored.id))
+        self.served = Counter((lesson.patient, lesson.time, lesson.interval) for lesson in lessons if lesson.served)
 
 
 def verify(cluster, reference, *, tallies=True):
-    """Without `tallies`, allow for offsets that were moved on purpose."""
-    verdict, ours = Verdict(), Contents(cluster.store)
+    """Return the `Verdict` on a cluster, given the path of the `reference` store that an embedded replay wrote.
+
+    Turn `tallies` off if the test has moved offsets on purpose.
+    """
+    verdict = Verdict()
+    actual = StoreSnapshot(cluster.store)
     with open_store(str(reference)) as store:
-        theirs = Contents(store)
-    for kind, wanted in theirs.counted.items():
-        verdict.count(kind, +wanted, ours.counted[kind])
-    verdict.doubled["served lessons"] = ours.served.total() - len(ours.served)
-    for interval in ours.model.intervals:
-        wanted, found = (one.version.learned[interval.name].local_counts.values for one in (theirs, ours))
-        verdict.count("counts", *(Counter(dict(enumerate(values.tolist()))) for values in (wanted, found)))
-
-    # Workers add up a revision's lessons in another order, so learned weights may differ in their last digits.
-    tolerance = 0 if theirs.version.time is None else 1e-9
-    verdict.compared["risks"] = sum(bool(risk.probabilities) for risk in theirs.risks.values())
-    for patient, wanted in theirs.risks.items():
-        found = ours.risks.get(patient)
-        same = found and (found.status, found.episodes) == (wanted.status, wanted.episodes)
-        same = same and np.allclose(found.probabilities, wanted.probabilities, rtol=tolerance, atol=0)
-        verdict.differing["risks"] += not same
-
+        expected = StoreSnapshot(store)
+    for kind, expected_items in expected.counted.items():
+        verdict.count(kind, +expected_items, actual.counted[kind])  # the plus drops lessons that were taken back
+    verdict.doubled["served lessons"] = actual.served.total() - len(actual.served)
+    for interval in actual.model.intervals:
+        verdict.count("counts", _learned_counts(expected, interval), _learned_counts(actual, interval))
+    _compare_risks(verdict, expected, actual)
     if tallies:
-        # A repeated fact changes nothing, so only the tally that commits with each batch can show a batch taken twice.
-        rows = cluster.progress()[1]
-        with open_topic_admin(cluster.settings) as topics:
-            ends = topics.fetch_metadata(TopicKind.EVENTS).end_offsets
-        for topic, held in (
-            (TopicKind.EVENTS, ends),
-            (TopicKind.FACTS, [row.position for row in rows[TopicKind.FACTS]]),
-        ):
-            taken = Counter({row.number: row.messages for row in rows[topic]})
-            verdict.count(f"{topic} messages", Counter(dict(enumerate(held))), taken)
-            verdict.compared[f"{topic} messages"] = sum(held)
+        _compare_tallies(verdict, cluster)
     return verdict
+
+
+def _count_resources(connection, model_id):
+    """Count each (key, patient, facts), after checking that the index of keys agrees with the resource blocks."""
+    blocks = tables.parcels.c
+    block_rows = connection.execute(select(blocks.id, blocks.patient, blocks.content).where(blocks.model == model_id))
+    resources = Counter()
+    keys_in_blocks = []
+    for block_id, patient, content in block_rows.all():
+        for key, resource in resource_blocks.unpack_block(patient, content).items():
+            resources[key, resource.patient, resource.facts] += 1
+            keys_in_blocks.append((key, block_id))
+    index = tables.resources.c
+    index_rows = connection.execute(select(index.key, index.parcel).where(index.model == model_id)).all()
+    assert sorted(map(tuple, index_rows)) == sorted(keys_in_blocks)
+    return resources
+
+
+def _count_findings(connection, model_id):
+    all_slices = slices.stream_all(connection, model_id)
+    return Counter((patient, closed.time, closed.findings) for patient, closed in all_slices if closed.findings)
+
+
+def _count_refusal_reasons(connection, model_id):
+    """Count each distinct reason once, since a publisher that retries may send a bad event twice."""
+    entries = dead_letters.list_newest(connection, model_id, 10**6)
+    return Counter({refusal.reason for entry in entries for refusal in entry.letter.refusals})
+
+
+def _sum_lesson_weights(lessons):
+    weights = Counter()
+    for lesson in lessons:
+        weights[lesson.patient, lesson.time, lesson.interval, lesson.findings, lesson.label] += lesson.weight
+    return weights
+
+
+def _learned_counts(snapshot, interval):
+    """Return the counts that one interval's network has learned in a store, by the number of their table cell."""
+    counts = snapshot.version.learned[interval.name].local_counts.values
+    return Counter(dict(enumerate(counts.tolist())))
+
+
+def _compare_risks(verdict, expected, actual):
+    # Workers add up a revision's lessons in another order, so learned weights may differ in their last digits.
+    tolerance = 0 if expected.version.time is None else 1e-9
+    verdict.compared["risks"] = sum(bool(risk.probabilities) for risk in expected.risks.values())
+    for patient, expected_risk in expected.risks.items():
+        risk = actual.risks.get(patient)
+        is_same = (
+            risk is not None
+            and risk.status == expected_risk.status
+            and risk.episodes == expected_risk.episodes
+            and np.allclose(risk.probabilities, expected_risk.probabilities, rtol=tolerance, atol=0)
+        )
+        verdict.differing["risks"] += not is_same
+
+
+def _compare_tallies(verdict, cluster):
+    """Compare the number of messages that the store has taken from each partition with the number that it held.
+
+    A repeated fact changes nothing, so only the tally that commits with each batch can show a batch taken twice.
+    """
+    _, rows_by_topic = cluster.progress()
+    with open_topic_admin(cluster.settings) as topics:
+        event_counts = topics.fetch_metadata(TopicKind.EVENTS).end_offsets
+    fact_counts = [row.position for row in rows_by_topic[TopicKind.FACTS]]
+    for topic, message_counts in ((TopicKind.EVENTS, event_counts), (TopicKind.FACTS, fact_counts)):
+        taken = Counter({row.number: row.messages for row in rows_by_topic[topic]})
+        verdict.count(f"{topic} messages", Counter(dict(enumerate(message_counts))), taken)
+        verdict.compared[f"{topic} messages"] = sum(message_counts)

@@ -18,7 +18,7 @@ LEARNING_HOURS = 100
 
 
 class SteadyWard:
-    """Times are hours from the tests' origin. Every patient is admitted at `start`."""
+    """Patients who are all admitted at `start`, and measured every hour. Times are hours from `fhir.ORIGIN`."""
 
     def __init__(self, variables: Collection[str], beds: int = 12, start: float = 0, prefix: str = "p") -> None:
         self.variables = variables
@@ -26,9 +26,11 @@ class SteadyWard:
         self.patients = [f"{prefix}{bed}" for bed in range(beds)]
 
     def admissions(self) -> list[fhir_resources.ResourceJson]:
+        """Return each patient, and their open ICU stay."""
         return [event for who in self.patients for event in (fhir.patient(who), fhir.stay(who, self.start))]
 
     def discharges(self, first: float, apart: float) -> list[fhir_resources.ResourceJson]:
+        """Return the ends of the stays: one at the hour `first`, and the others `apart` hours after each other."""
         return [fhir.stay(who, self.start, first + bed * apart) for bed, who in enumerate(self.patients)]
 
     def measurements(
@@ -44,10 +46,12 @@ class SteadyWard:
         ]
 
     def history(self) -> list[fhir_resources.ResourceJson]:
+        """Return the admissions, and enough measurements for the feeds' usual rates to be known."""
         return self.admissions() + self.measurements(0, LEARNING_HOURS)
 
 
 def measurement(variable: str, value: float, hours: float, who: str) -> fhir_resources.ResourceJson:
+    """Return an Observation whose id follows from its patient, code and time, so that a repeat replaces it."""
     code, unit = CODES[variable]
-    name = f"{who}-{code}-{fhir.at(hours)}"
-    return fhir_resources.build_observation(name, who, code, value, unit, fhir.stamp(hours), vital_sign=False)
+    resource_id = f"{who}-{code}-{fhir.at(hours)}"
+    return fhir_resources.build_observation(resource_id, who, code, value, unit, fhir.stamp(hours), vital_sign=False)

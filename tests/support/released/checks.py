@@ -26,7 +26,7 @@ def learned_parameters(shown: dict[str, Any]) -> dict[tuple[str, str], Any]:
 
 
 def assert_reads_as_shipped(copy: Model) -> None:
-    """Each variable that still means the same has the codes, units and range that are shipped today."""
+    """Assert that each variable that still means the same has the codes, units and range that are shipped today."""
     current = shipped.load_model_source(copy.name).first_version().model
     shared = copy.spec.variables.keys() & current.spec.variables.keys()
     unchanged = [name for name in shared if copy.variable_meaning(name) == current.variable_meaning(name)]
@@ -37,7 +37,7 @@ def assert_reads_as_shipped(copy: Model) -> None:
 
 
 def assert_history_is_kept(before: Contents, after: Contents) -> None:
-    """No recorded risk is rewritten, and lessons are only added to."""
+    """Assert that no recorded risk is rewritten, and that lessons are only added to."""
     assert before.recorded_risks
     assert {key: after.recorded_risks.get(key) for key in before.recorded_risks} == before.recorded_risks
     kept = after.lessons[: len(before.lessons)]
@@ -46,6 +46,7 @@ def assert_history_is_kept(before: Contents, after: Contents) -> None:
 
 
 def assert_no_lesson_is_doubled(contents: Contents) -> None:
+    """Assert that no slice teaches an interval with a net weight above 1, or is counted twice as served."""
     slice_weights = Counter()
     for (patient, time, interval, _findings, _label), weight in contents.net_lessons().items():
         assert weight > 0, "a negative lesson has no original"
@@ -56,7 +57,7 @@ def assert_no_lesson_is_doubled(contents: Contents) -> None:
 
 
 def assert_counts_match_lessons(shown: dict[str, Any], contents: Contents) -> None:
-    """Each outcome network of the newest version has counted exactly the lessons that revisions claimed."""
+    """Assert that each outcome network in `model show --json` has counted just the lessons that revisions claimed."""
     networks = [network for name, network in shown["networks"].items() if name != "trajectory"]
     for interval, network in enumerate(networks):
         claimed = sum(row.weight for row in contents.lessons if row.revision and row.interval == interval)
@@ -64,7 +65,7 @@ def assert_counts_match_lessons(shown: dict[str, Any], contents: Contents) -> No
 
 
 def assert_patients_in_care_teach_as_in(fresh: Contents, upgraded: Contents) -> None:
-    """Whoever was in a bed from the upgrade on has the lessons of a store that today's code wrote from the start.
+    """Assert that whoever was in a bed from the upgrade on has the same lessons as in a `fresh` store.
 
     Findings are left out from the outage on, since they may depend on when it was noticed.
     """

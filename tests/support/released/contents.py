@@ -12,8 +12,13 @@ from wardcast.store.database import open_store
 from wardcast.store.records import slices
 from wardcast.store.registry import models
 
+_PREDICTION_LOG_POSITION = 6
+"""Where the recorded risk is in the array as which the release stores a slice."""
+
 
 class RecordedRisk(NamedTuple):
+    """The risks that a slice was given when it closed, and the version that gave them."""
+
     version: int
     status: str
     risks: list[float]
@@ -21,6 +26,8 @@ class RecordedRisk(NamedTuple):
 
 
 class LessonRow(NamedTuple):
+    """The columns of the `lessons` table that the release and today's code both have."""
+
     patient: str
     time: int
     interval: int
@@ -33,11 +40,13 @@ class LessonRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Contents:
+    """What an upgrade must keep of one model's history."""
+
     recorded_risks: dict[tuple[str, int], RecordedRisk]  # by patient and the slice's end
     lessons: list[LessonRow]  # oldest first
 
     def net_lessons(self) -> dict[tuple[str, int, int, bytes, int], float]:
-        """Return the weight that stands for each patient, time, interval, findings and label."""
+        """Return the net weight of each (patient, time, interval, findings, label) that has not been taken back."""
         weights = Counter()
         for row in self.lessons:
             weights[row.patient, row.time, row.interval, row.findings, row.label] += row.weight
@@ -58,13 +67,15 @@ def read_released(location: str, model_name: str) -> Contents:
     engine.dispose()
     recorded_risks = {}
     for patient, time, content in slice_rows:
-        if record := msgspec.msgpack.decode(content)[6]:
-            version, status, risks, _findings, _belief, intervals = record
+        prediction_log = msgspec.msgpack.decode(content)[_PREDICTION_LOG_POSITION]
+        if prediction_log:
+            version, status, risks, _findings, _belief, intervals = prediction_log
             recorded_risks[patient, time] = RecordedRisk(version, status, risks, intervals)
     return Contents(recorded_risks, [LessonRow(*row) for row in lesson_rows])
 
 
 def read_current(location: str, model_name: str) -> Contents:
+    """Read a store through today's code, given its path or URL."""
     with open_store(location) as store, store.read() as connection:
         model_id = models.load_by_name(connection, model_name).id
         records = {(patient, row.time): row.prediction_log for patient, row in slices.stream_all(connection, model_id)}

@@ -34,18 +34,21 @@ class Release:
 
     @property
     def command(self) -> list[str]:
+        """The release's `wardcast` command, to which arguments are added."""
         return [*self.python, "-m", "wardcast_cli"]
 
     def environment(self, **settings: str) -> dict[str, str]:
+        """Return an environment in which Python imports the release, with some more variables."""
         search_path = os.pathsep.join([str(self.tree), *site.getsitepackages()])
         return processes.environment(**settings, PYTHONPATH=search_path)
 
     def attempt(self, *arguments: object, **settings: str) -> subprocess.CompletedProcess[str]:
-        """Run a command that may fail."""
+        """Run a command that may fail, and return the finished process."""
         command = [*self.command, *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, env=self.environment(**settings))
 
     def run_json(self, *arguments: object, **settings: str) -> Any:
+        """Run a command that must succeed, with `--json`, and return what it printed, parsed."""
         finished = self.attempt(*arguments, "--json", **settings)
         assert finished.returncode == 0, finished.stderr
         return json.loads(finished.stdout)

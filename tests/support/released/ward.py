@@ -13,14 +13,14 @@ STAY_HOURS = 36
 UPGRADE_HOUR = 110
 LAST_HOUR = 146
 OUTAGE_HOURS = range(98, UPGRADE_HOUR)
-"""The ward sends no breathing rate in these hours, so the outage still stands at the upgrade."""
+"""The ward sends no breathing rate in these hours, so the outage is still open at the upgrade."""
 
 DENSE = "dense"
 """Charted every ten minutes, with a pulse that climbs within each hour."""
 UNDATED = "undated"
 """Still in a bed at the upgrade, with a diagnosis that has no time of onset."""
 TACHYCARDIC = "tachycardic"
-"""Has an alert standing at the upgrade."""
+"""Has an active alert at the upgrade."""
 CORRECTED = "corrected"
 """Has one old lactate corrected before the upgrade, and another after it."""
 MERGED = "merged"
@@ -33,6 +33,8 @@ ERASED = "bed2-stay0"
 
 @dataclass
 class Hour:
+    """The HL7 v2 messages and FHIR resources that the ward sends in one hour."""
+
     messages: list[str] = field(default_factory=list)
     resources: list[dict] = field(default_factory=list)
 
@@ -45,6 +47,8 @@ class Hour:
 
 
 class Ward:
+    """The whole feed, the same on every run: short stays that follow each other in each bed, and the `LONG_STAYS`."""
+
     def __init__(self) -> None:
         self._hours: dict[int, Hour] = defaultdict(Hour)
         self._random = random.Random(0)
@@ -55,11 +59,12 @@ class Ward:
         self._add_long_stays()
 
     def bodies(self, first_hour: int, end_hour: int) -> Iterator[bytes]:
+        """Yield the events from `first_hour` until before `end_hour`, as requests or as Kafka messages."""
         for hour in range(first_hour, end_hour):
             yield from self._hours[hour].bodies()
 
     def write(self, folder: Path, first_hour: int = 0, end_hour: int = LAST_HOUR) -> Path:
-        """Write the feed as files."""
+        """Write the feed from `first_hour` until before `end_hour` as files in a new folder, and return the folder."""
         folder.mkdir()
         hours = [self._hours[hour] for hour in range(first_hour, end_hour)]
         fhir.write(folder / "ward.ndjson", [resource for hour in hours for resource in hour.resources])
@@ -102,7 +107,8 @@ class Ward:
             self._hours[discharged].resources.append(fhir.stay(patient, admitted, discharged))
 
     def _add_long_stays(self) -> None:
-        admitted, merged = 40, 50
+        admitted = 40
+        merged = 50
         for patient in (DENSE, UNDATED, TACHYCARDIC, CORRECTED):
             self._admit(patient, admitted)
         self._admit(TEMPORARY_ID, admitted, as_hl7=True)

@@ -1,4 +1,7 @@
-"""Tells a simulated patient's story to a running model, in order of time."""
+"""Tells a simulated patient's story to a running model, in order of time.
+
+A story is a chain of calls, such as `bed.admit().chart(CALM, 120).risk()`.
+"""
 
 from tests.support.feeds import fhir
 from wardcast.reasoning.explanation import explain
@@ -11,43 +14,64 @@ USUAL_BLOODS = {"creatinine": 0.9, "urea_nitrogen": 14, "potassium": 4.0, "gluco
 
 
 class Bed:
-    """One patient, whose vital signs are charted `every` so many minutes. `minute` is how far the story has come."""
+    """One patient's story. Each act returns the bed, and its events wait until the story asks for an answer.
+
+    Attributes:
+        run: The `Pipeline` that is told the story.
+        feed: A `Fhir` or an `Hl7`, which writes each act as events.
+        every: The minutes between two chartings of the vital signs.
+        who: The patient's id.
+        minute: How far the story has come, from `fhir.ORIGIN`.
+
+    """
 
     def __init__(self, run, feed, every, who="p", minute=0):
-        self.run, self.feed, self.every, self.who, self.minute = run, feed, every, who, minute
-        self._unsent, self._visits, self._admitted = [], 0, None
-        self._moves = []
+        self.run = run
+        self.feed = feed
+        self.every = every
+        self.who = who
+        self.minute = minute
+        self._unsent = []
+        self._visit_count = 0
+        self._admission_hour = None
+        self._moves = []  # each (place, hour) of the current visit
 
     @property
     def hours(self):
+        """How far the story has come, in hours."""
         return self.minute / 60
 
     @property
     def visit(self):
-        return f"{self.who}-visit-{self._visits}"
+        """The id of the latest visit."""
+        return f"{self.who}-visit-{self._visit_count}"
 
     def admit(self, bloods=USUAL_BLOODS):
-        """Begin a stay, with blood tests ten minutes later."""
-        self._visits += 1
-        self._admitted = self.hours
+        """Begin an ICU stay, with blood tests ten minutes later."""
+        self._visit_count += 1
+        self._admission_hour = self.hours
         self._moves = [("ICU", self.hours)]
         self._unsent += self.feed.admission(self.who, self.visit, self.hours)
         return self.wait(10).measure(bloods)
 
     def discharge(self):
-        self._unsent += self.feed.discharge(self.who, self.visit, self._admitted, self.hours)
+        """End the stay."""
+        self._unsent += self.feed.discharge(self.who, self.visit, self._admission_hour, self.hours)
         return self
 
     def move_to(self, place):
+        """Transfer the patient to another place, within the same visit."""
         self._moves.append((place, self.hours))
         self._unsent += self.feed.transfer(self.who, self.visit, self._moves)
         return self
 
     def wait(self, minutes):
+        """Let time pass with nothing charted."""
         self.minute += minutes
         return self
 
     def measure(self, values):
+        """Record each of {variable: value} once, at this moment."""
         self._unsent += self.feed.results(self.who, self.hours, values)
         return self
 
@@ -58,33 +82,40 @@ class Bed:
         return self.wait(minutes)
 
     def diagnose_sepsis(self, hours_ago):
+        """Record a sepsis that began `hours_ago`."""
         self._unsent += self.feed.sepsis(self.who, self.visit, self.hours - hours_ago, self.hours)
         return self
 
     def note_sepsis_years_ago(self):
+        """Add to the problem list a sepsis that was resolved years ago."""
         self._unsent += self.feed.sepsis_years_ago(self.who, self.visit, self.hours)
         return self
 
     def take_unsent(self):
-        unsent, self._unsent = self._unsent, []
+        """Return the events that are waiting, and forget them."""
+        unsent = self._unsent
+        self._unsent = []
         return unsent
 
     def answer(self):
-        """Send what has happened, move the clock to now, and return what the bedside is told."""
+        """Send what has happened, move the clock to now, and return the API's answer for the patient."""
         self.run.send(self.take_unsent(), self.hours)
         assert self.run.updater.clock == fhir.at(self.hours), "another story has taken the clock further"
         return self.run.risk(self.who)
 
     def risk(self):
+        """Return the probability at the model's first horizon. The status must be `ok`."""
         answer = self.answer()
         assert answer.status == "ok", answer.reason
         return answer.risks[0].probability
 
     def organs(self):
+        """Return the organ states in the patient's trajectory."""
         return load_trajectory(self.run.board, self.answer().patient).states
 
     def reasons(self):
-        """Return what each variable adds to the log odds."""
+        """Return what each variable adds to the log odds, by its name."""
         self.answer()
-        subject = load_live_patient(self.run.board, *self.run.board.resolve_patient(self.who), None, None).subject
-        return {part.name: part.log_odds for part in explain(subject).contributions}
+        service = self.run.board
+        subject = load_live_patient(service, *service.resolve_patient(self.who), None, None).subject
+        return {contribution.name: contribution.log_odds for contribution in explain(subject).contributions}

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.support.distributed.verifier import Contents
+from tests.support.distributed.verifier import StoreSnapshot
 from tests.support.feeds import fhir
 from tests.support.feeds.worlds import known
 from tests.support.processes import wait_for
@@ -51,7 +51,7 @@ def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluste
 
     start(shift, "ingest")
     stack.drain(since=wall_clock_time() + shift)
-    contents = Contents(stack.store)
+    contents = StoreSnapshot(stack.store)
     labels = {
         ((time - fhir.ORIGIN) // HOUR, label): weight
         for (who, time, interval, _, label), weight in contents.counted["labels"].items()

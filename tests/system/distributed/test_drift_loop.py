@@ -177,10 +177,10 @@ def assert_dashboards_and_rules_find_data(prometheus):
 
     dashboards = [json.loads(path.read_text()) for path in (ROOT / "deploy" / "grafana" / "dashboards").glob("*.json")]
     [source] = yaml.load(ROOT / "deploy" / "grafana" / "provisioning" / "datasources" / "wardcast.yml")["datasources"]
-    panels = [panel for board in dashboards for panel in board["panels"]]
+    panels = [panel for dashboard in dashboards for panel in dashboard["panels"]]
     assert len(dashboards) == 2 and {panel["datasource"]["uid"] for panel in panels} == {source["uid"]}
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
-    for variable in (one for board in dashboards for one in board["templating"]["list"]):
+    for variable in (one for dashboard in dashboards for one in dashboard["templating"]["list"]):
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         queries.append(
             f'count by ({label}) ({selector}) and on ({label}) label_replace(vector(1), "{label}", "${label}", "", "")'

@@ -3,7 +3,7 @@
 import random
 
 from deploy.native.server import free_ports
-from tests.support.distributed.verifier import Contents
+from tests.support.distributed.verifier import StoreSnapshot
 from tests.support.feeds import fhir, hl7
 from tests.support.reading import site
 
@@ -25,7 +25,7 @@ def test_v2_and_fhir_through_two_updaters_give_the_embedded_patients(cluster, pi
     stack.drain()
 
     (embedded := pipeline(site=site(patients={"identifier": "GENERAL"}), frozen=True)).send(events)
-    ours, theirs = Contents(stack.store).counted, Contents(embedded.store).counted
+    ours, theirs = StoreSnapshot(stack.store).counted, StoreSnapshot(embedded.store).counted
     assert ours["findings"] == theirs["findings"] and +ours["labels"] == +theirs["labels"]
     answer = serving.http.get("/patients/mrn:old7/risk").json()
     assert (answer["patient"], answer["risks"][0]["probability"]) == ("p7", embedded.probabilities("p7")[0])

@@ -8,7 +8,7 @@ from kafka import KafkaAdminClient, TopicPartition
 
 from deploy.native.servers import postgres_program
 from tests.support.distributed import faults
-from tests.support.distributed.verifier import Contents, verify
+from tests.support.distributed.verifier import StoreSnapshot, verify
 from tests.support.feeds import fhir
 from tests.support.pipeline import source
 from tests.support.processes import wait_for
@@ -92,7 +92,7 @@ def test_lost_events_are_never_passed_over_in_silence(cluster):
     stack.publish(lost)
     stack.drain()
     assert stack.run("lessons", "release")["lessons"] > 0
-    assert {key[4] for key in +Contents(stack.store).counted["labels"] if key[0] == "p"} == {1}
+    assert {key[4] for key in +StoreSnapshot(stack.store).counted["labels"] if key[0] == "p"} == {1}
 
     with KafkaAdminClient(bootstrap_servers=stack.settings.kafka) as admin:
         admin.create_partitions({f"{stack.settings.topics}.events": 5})
@@ -120,7 +120,7 @@ def test_a_topic_that_is_made_again_under_a_worker_is_not_read_from_the_old_offs
     updater.stop()
     stack.up("ingest", "updater")
     stack.drain()
-    assert sum(patient == "later" for _, patient, _ in Contents(stack.store).counted["resources"]) == 27
+    assert sum(patient == "later" for _, patient, _ in StoreSnapshot(stack.store).counted["resources"]) == 27
 
 
 def test_a_new_model_waits_for_the_old_ones_services_and_then_reads_what_they_left(cluster, tmp_path):

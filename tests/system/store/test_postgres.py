@@ -10,7 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy.exc import OperationalError
 
-from tests.support.distributed.verifier import Contents
+from tests.support.distributed.verifier import StoreSnapshot
 from tests.support.feeds import fhir
 from tests.support.feeds.fhir import admitted, at
 from tests.support.pipeline import Pipeline
@@ -60,7 +60,7 @@ def test_a_replay_into_postgresql_gives_what_one_into_sqlite_does(database, tmp_
     for i, store in enumerate([database, str(tmp_path / "s.db")]):
         run("replay", file, "--model", "icu-sepsis", "--store", store, "--predictions", tmp_path / f"{i}.csv")
         with open_store(store) as opened:
-            found.append((Contents(opened).counted, (tmp_path / f"{i}.csv").read_text()))
+            found.append((StoreSnapshot(opened).counted, (tmp_path / f"{i}.csv").read_text()))
     assert found[0] == found[1]
     assert run_json("model", "list", "--store", database)[-1]["version"] == 2
 

@@ -11,13 +11,17 @@ from pathlib import Path
 from tests.support.processes import environment
 
 
+def test_the_first_feed_gives_a_risk_from_csv_hl7_and_fhir(tmp_path, server):
+    follow("getting-started/first-feed.md", tmp_path, server)
+
+
 def test_the_tutorial_on_reasoning_runs_and_prints_what_it_says(tmp_path, server):
-    follow("tutorial.md", tmp_path, server)
+    follow("modelling/tutorial-reasoning.md", tmp_path, server)
 
 
 def test_the_tutorial_on_a_cohort_runs_and_prints_what_it_says(tmp_path, server, data):
     shutil.copy(data / "cohorts" / "colon" / "colon.csv", tmp_path)
-    follow("tutorial-cohort.md", tmp_path, server)
+    follow("modelling/tutorial-cohort.md", tmp_path, server)
 
 
 def follow(name, tmp_path, server):
@@ -25,7 +29,7 @@ def follow(name, tmp_path, server):
     env = environment(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", no_proxy="127.0.0.1")
     printed, url, checked = "", None, 0
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
-        if kind in ("bif", "csv"):
+        if kind in ("bif", "csv", "hl7"):
             (tmp_path / re.search(rf"`(\S+\.{kind})`[.:]\s+```{kind}\n{re.escape(block)}", page)[1]).write_text(block)
         elif kind == "text":
             for line in block.splitlines():

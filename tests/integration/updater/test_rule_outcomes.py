@@ -62,7 +62,7 @@ def test_the_documented_sepsis_rule_on_constructed_cases(events, onset):
 
 
 def test_the_manual_shows_the_rule_that_is_tested():
-    text, page = source("sepsis-rule").text, Path(__file__).parents[3] / "docs" / "outcome-rules.md"
+    text, page = source("sepsis-rule").text, Path(__file__).parents[3] / "docs" / "modelling" / "outcome-rules.md"
     assert dedent(text[text.index("outcomes:") : text.index("arcs:")]) in page.read_text()
 
 

@@ -4,9 +4,6 @@ import subprocess
 import sys
 
 from tests.support.processes import environment
-from tests.support.sample_files import WET_GRASS_BIF
-
-BIF = WET_GRASS_BIF
 
 
 def test_scoring_does_not_wait_for_the_query_compilers_machine_code():

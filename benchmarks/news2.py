@@ -1,18 +1,22 @@
-"""The figures of `icu-sepsis`'s card: its subgroups, and its alerts beside those of NEWS2 at the same burden.
+"""Prints the figures of `icu-sepsis`'s card: its subgroups, and its alerts beside those of NEWS2 at the same burden.
 
     python -m benchmarks.news2 --data FOLDER --work FOLDER
 
-It is fitted on folds 2 to 4 and frozen on fold 1. Both alerts use the same hours and the same rule. The threshold is
-matched by the count of alerts alone, with no labels.
+NEWS2 is the National Early Warning Score, which adds up points for abnormal vital signs. The model is fitted on folds
+2 to 4 and frozen on fold 1. Both alerts use the same hours and the same rule. Wardcast's threshold is matched by the
+count of alerts alone, with no labels.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.accuracy import judged
-from benchmarks.bench import table
-from benchmarks.stays import Hours, fitted, from_arguments, in_folds, read
+from benchmarks.harness.accuracy import measure_accuracy
+from benchmarks.harness.markdown import format_table
+from benchmarks.harness.stays import TEST_FOLDS, TRAINING_FOLDS, StayHours, fit_on_stays, load_stays, select_folds
+from benchmarks.harness.workspace import Workspace
+from wardcast.arrays import Floats, Mask
 from wardcast.evaluation.alerts import RiskSeries, find_threshold_for_budget, measure_alert_burden, simulate_alerts
 from wardcast.records.times import HOUR
 from wardcast.scoring.alert_burden import alert_rule_for
@@ -21,7 +25,7 @@ from wardcast.scoring.status import RiskStatusCode
 from wardcast.versions.version import ModelVersion
 
 # The Royal College of Physicians' bands (2017): upper limits, and the points up to each. The data lacks consciousness.
-BANDS = {
+NEWS2_BANDS: dict[str, tuple[list[float], list[int]]] = {
     "respiratory_rate": ([8, 11, 20, 24], [3, 1, 0, 2, 3]),
     "spo2": ([91, 93, 95], [3, 2, 1, 0]),
     "systolic_bp": ([90, 100, 110, 219], [3, 2, 1, 0, 3]),
@@ -29,52 +33,102 @@ BANDS = {
     "temperature": ([35, 36, 38, 39], [3, 1, 0, 1, 2]),
     "fio2": ([0.21], [0, 2]),
 }
+NEWS2_THRESHOLDS = (7, 5)
+PATIENT_DAYS_AN_ALERT = 5  # the shipped model's budget
+SUBGROUP_HEADINGS = ("hospital", "risk", "hours", "with an onset ahead", "AUROC", "slope", "observed/expected")
+ALERT_HEADINGS = ("hospital", "alert", "threshold", "per 100 patient-days", "cases caught", "predictive value", "lead")
 
 
-def rows_of(version: ModelVersion, hours: Hours) -> tuple[list[Sequence[object]], list[Sequence[object]]]:
-    """Return one hospital's rows of the two tables."""
-    scored = list(score_runs(version, hours.runs))
-    risks, filed = np.concatenate([own.risks for own in scored]), hours.filed
-    values = dict(zip(version.model.spec.nodes, np.concatenate([own.values for own in scored]).T, strict=True))
-    scores = sum(
-        np.take(points, np.searchsorted(limits, values[name])) * ~np.isnan(values[name])
-        for name, (limits, points) in BANDS.items()
-    )
-    groups = {"women": values["sex"] == 0, "men": values["sex"] == 1}
-    groups |= {"under 65": values["age"] < 65, "65 and over": values["age"] >= 65}
-    parts = [("12 h", risks[:, 1], hours.waits <= 12, filed)]
-    parts += [(f"6 h, {name}", risks[:, 0], hours.labels, filed & own) for name, own in groups.items()]
-    subgroups: list[Sequence[object]] = [
-        (name, f"{rows.sum():,}", f"{labels[rows].sum():,}", *judged(own, labels, rows).cells()[:3])
-        for name, own, labels, rows in parts
-    ]
-    subgroups.append(("NEWS2, 6 h", "", "", f"{judged((scores + 1) / 22, hours.labels, filed).auroc:.3f}", "", ""))
-    shown = np.where(np.concatenate([own.statuses for own in scored]) == RiskStatusCode.OK, risks[:, 0], np.nan)
-    stays, times = hours.each(np.arange(len(hours.stays)))[filed], hours.times[filed]
-    ours, theirs = (RiskSeries(stays, times, own[filed], HOUR) for own in (shown, scores))
-    return subgroups, list(alerts(version, ours, theirs, hours))
+class ScoredHours(NamedTuple):
+    """What Wardcast and NEWS2 make of one hospital's hours. Each array has a row for each."""
+
+    node_values: Mapping[str, Floats]  # by node, before they are cut into states
+    six_hour_risks: Floats
+    twelve_hour_risks: Floats
+    is_shown: Mask  # whether the status is `ok`, without which there is no alert
+    news2_scores: Floats
 
 
-def alerts(version: ModelVersion, ours: RiskSeries, theirs: RiskSeries, hours: Hours) -> Iterator[Sequence[object]]:
-    rule, waits = alert_rule_for(version.model.spec.outcomes["sepsis"]), hours.waits[hours.filed] * HOUR
-    compared = []
-    for level in (7, 5):
-        matched = find_threshold_for_budget(ours, rule, simulate_alerts(theirs, rule, level).sum())
-        compared += [(f"NEWS2 ≥ {level}", theirs, level), ("Wardcast", ours, matched)]
-    for name, course, level in (
-        *compared,
-        ("the shipped budget", ours, find_threshold_for_budget(ours, rule, ours.patient_days / 5)),
-    ):
-        found = measure_alert_burden(course, rule, level, waits, np.ones(len(waits)))
-        shares = f"{found.caught:.0%} of {found.cases}", f"{found.predictive_value:.1%}"
-        yield name, f"{level:.2g}", f"{found.per_100_days:.0f}", *shares, found.lead_hours
+def score_hours(version: ModelVersion, hours: StayHours) -> ScoredHours:
+    """Work out the risks and NEWS2 from the same values. One that is missing scores no points."""
+    scored_runs = list(score_runs(version, hours.runs))
+    value_columns = np.concatenate([scored.unmasked_values for scored in scored_runs]).T
+    node_values = dict(zip(version.model.spec.nodes, value_columns, strict=True))
+    six_hour_risks, twelve_hour_risks = np.concatenate([scored.risks for scored in scored_runs]).T
+    is_shown = np.concatenate([scored.statuses for scored in scored_runs]) == RiskStatusCode.OK
+    news2_scores = np.zeros(len(is_shown))
+    for node, (upper_limits, points) in NEWS2_BANDS.items():
+        bands = np.searchsorted(upper_limits, node_values[node])
+        news2_scores += np.where(np.isnan(node_values[node]), 0, np.array(points)[bands])
+    return ScoredHours(node_values, six_hour_risks, twelve_hour_risks, is_shown, news2_scores)
+
+
+def build_subgroup_rows(hours: StayHours, scored: ScoredHours) -> list[Sequence[object]]:
+    """Return the accuracy of the 12-hour risk, of the 6-hour risk by sex and by age, and of NEWS2."""
+
+    def build_row(name: str, risks: Floats, labels: Mask, is_judged: Mask) -> Sequence[object]:
+        auroc, slope, observed_expected, _ = measure_accuracy(risks, labels, is_judged).format_cells()
+        return name, f"{is_judged.sum():,}", f"{labels[is_judged].sum():,}", auroc, slope, observed_expected
+
+    subgroups = {
+        "women": scored.node_values["sex"] == 0,
+        "men": scored.node_values["sex"] == 1,
+        "under 65": scored.node_values["age"] < 65,
+        "65 and over": scored.node_values["age"] >= 65,
+    }
+    rows = [build_row("12 h", scored.twelve_hour_risks, hours.hours_to_onset <= 12, hours.is_judged)]
+    for name, is_member in subgroups.items():
+        rows.append(build_row(f"6 h, {name}", scored.six_hour_risks, hours.labels, hours.is_judged & is_member))
+    news2_as_risks = (scored.news2_scores + 1) / 22  # within (0, 1), in the same order, which is all that AUROC reads
+    news2_auroc = measure_accuracy(news2_as_risks, hours.labels, hours.is_judged).auroc
+    return [*rows, ("NEWS2, 6 h", "", "", f"{news2_auroc:.3f}", "", "")]
+
+
+def build_alert_rows(version: ModelVersion, hours: StayHours, scored: ScoredHours) -> list[Sequence[object]]:
+    """Return NEWS2's alerts at each threshold, each beside as many of Wardcast's, and those of the shipped budget."""
+    policy = alert_rule_for(version.model.spec.outcomes["sepsis"])
+    is_judged = hours.is_judged
+    stay_numbers = hours.stay_numbers[is_judged]
+    times = hours.times[is_judged]
+    shown_risks = np.where(scored.is_shown, scored.six_hour_risks, np.nan)
+    wardcast = RiskSeries(stay_numbers, times, shown_risks[is_judged], HOUR)
+    news2 = RiskSeries(stay_numbers, times, scored.news2_scores[is_judged], HOUR)
+    time_to_onset = hours.hours_to_onset[is_judged] * HOUR
+
+    def build_row(name: str, series: RiskSeries, threshold: float) -> Sequence[object]:
+        burden = measure_alert_burden(series, policy, threshold, time_to_onset, np.ones(len(time_to_onset)))
+        return (
+            name,
+            f"{threshold:.2g}",
+            f"{burden.per_100_days:.0f}",
+            f"{burden.caught:.0%} of {burden.cases}",
+            f"{burden.predictive_value:.1%}",
+            burden.lead_hours,
+        )
+
+    rows = []
+    for news2_threshold in NEWS2_THRESHOLDS:
+        alert_count = simulate_alerts(news2, policy, news2_threshold).sum()
+        rows.append(build_row(f"NEWS2 ≥ {news2_threshold}", news2, news2_threshold))
+        rows.append(build_row("Wardcast", wardcast, find_threshold_for_budget(wardcast, policy, alert_count)))
+    budget_threshold = find_threshold_for_budget(wardcast, policy, wardcast.patient_days / PATIENT_DAYS_AN_ALERT)
+    return [*rows, build_row("the shipped budget", wardcast, budget_threshold)]
+
+
+def main(workspace: Workspace) -> None:
+    """Print a table of subgroups, and a table of alerts."""
+    stays_by_hospital = {hospital: load_stays(workspace, hospital) for hospital in "AB"}
+    version = fit_on_stays(select_folds(stays_by_hospital["A"] + stays_by_hospital["B"], TRAINING_FOLDS)).version
+    subgroup_rows = []
+    alert_rows = []
+    for hospital, stays in stays_by_hospital.items():
+        hours = StayHours(select_folds(stays, TEST_FOLDS))
+        scored = score_hours(version, hours)
+        subgroup_rows += [(hospital, *row) for row in build_subgroup_rows(hours, scored)]
+        alert_rows += [(hospital, *row) for row in build_alert_rows(version, hours, scored)]
+    print(format_table(SUBGROUP_HEADINGS, subgroup_rows))
+    print(format_table(ALERT_HEADINGS, alert_rows))
 
 
 if __name__ == "__main__":
-    hospitals = {name: read(from_arguments(), name) for name in "AB"}
-    model = fitted([stay for stays in hospitals.values() for stay in in_folds(stays, (2, 3, 4))]).version
-    found = {name: rows_of(model, Hours(in_folds(stays, (1,)))) for name, stays in hospitals.items()}
-    headings = "hospital", "risk", "hours", "with an onset ahead", "AUROC", "slope", "observed/expected"
-    print(table(headings, [(name, *row) for name, own in found.items() for row in own[0]]))
-    headings = "hospital", "alert", "threshold", "per 100 patient-days", "cases caught", "predictive value", "lead"
-    print(table(headings, [(name, *row) for name, own in found.items() for row in own[1]]))
+    main(Workspace.from_command_line())

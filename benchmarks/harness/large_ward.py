@@ -1,0 +1,143 @@
+"""A simulated ward of any size, run through the updater in this process, on a clock that the benchmark moves."""
+
+import random
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from benchmarks.harness.bedside import SEPSIS_SNOMED_CODE, VITAL_SIGNS, VitalSign, build_admission, build_measurement
+from wardcast.ingest.event_reader import EventReader
+from wardcast.ingest.items import resources_of
+from wardcast.records.facts import Fact
+from wardcast.records.resources import Resource
+from wardcast.records.times import DAY, HOUR, MINUTE
+from wardcast.shipped import load_model_source
+from wardcast.simulation import fhir_resources
+from wardcast.simulation.ward import SIMULATION_START
+from wardcast.store.caching.cache import LocalCache
+from wardcast.store.database import open_store
+from wardcast.store.feeds import outages
+from wardcast.store.learning import holds
+from wardcast.store.sql.bulk import batched
+from wardcast.updater.engine.core import Updater, UpdaterMode
+from wardcast.updater.lifecycle.registration import register_model
+
+_PANEL = [*VITAL_SIGNS, VitalSign("8480-6", 120, "mm[Hg]"), VitalSign("8310-5", 37, "Cel")]
+"""What is measured of each patient every hour: the vital signs, with systolic pressure and temperature."""
+_HISTORY_HOURS = 32
+"""How long each patient has been in care. The facts that the updater holds in memory stop growing by then."""
+_ONSETS_A_PATIENT_HOUR = 0.001
+_PANELS_A_BATCH = 100
+_ADMISSIONS_A_BATCH = 500
+
+
+class WardTiming(NamedTuple):
+    """How long some events took, from their bytes to their commit."""
+
+    event_count: int
+    seconds: float
+    longest_batch_seconds: float
+
+    @property
+    def microseconds_an_event(self) -> float:
+        """The mean cost of an event."""
+        return 1e6 * self.seconds / self.event_count
+
+
+def read_resources(reader: EventReader, events: Iterable[bytes]) -> list[Resource]:
+    """Return what the updater is given for some events."""
+    items = (item for event in events for item in reader.read(event, "simulated"))
+    return [resource for item in items for resource in resources_of(item)]
+
+
+class LargeWard:
+    """Patients who are never discharged, and the updater that follows them."""
+
+    def __init__(self, updater: Updater) -> None:
+        self.updater = updater
+        self._patient_count = 0
+        self._reader = EventReader(updater.stored_model.model.layout)
+        self._random = random.Random(0)
+        # Start once any patients who are already in the store have left.
+        self._now = max(SIMULATION_START, updater.clock + 30 * DAY) // DAY * DAY + HOUR
+        updater.apply([], self._now)
+
+    def grow(self, patient_count: int) -> None:
+        """Admit patients, each with their history, until there are that many."""
+        for numbers in batched(range(self._patient_count, patient_count), _ADMISSIONS_A_BATCH):
+            self._now += MINUTE // 6
+            resources = [resource for number in numbers for resource in self._build_history(f"sim-{number}")]
+            self.updater.apply(resources, self._now)
+        self._patient_count = patient_count
+        self._now += MINUTE
+        self.updater.apply([], self._now)
+
+    def time_events(self, event_count: int) -> WardTiming:
+        """Send about that many events, a panel an hour for each patient, and time them."""
+        version_before = self.updater.version.number
+        sent_count = 0
+        batch_seconds = []
+        for panel_numbers in batched(range(event_count // len(_PANEL)), _PANELS_A_BATCH):
+            self._now += _PANELS_A_BATCH * HOUR // self._patient_count
+            patient_ids = [f"sim-{number % self._patient_count}" for number in panel_numbers]
+            events = [build_measurement(patient_id, sign, self._now) for patient_id in patient_ids for sign in _PANEL]
+            for patient_id in patient_ids:
+                events += self._draw_onset(patient_id, hours=1)
+            began = time.perf_counter()
+            self.updater.apply(read_resources(self._reader, events), self._now)
+            batch_seconds.append(time.perf_counter() - began)
+            sent_count += len(events)
+        self._check_learned_since(version_before)
+        return WardTiming(sent_count, sum(batch_seconds), max(batch_seconds))
+
+    def time_rescoring(self) -> float:
+        """Score everyone again, as after a promotion or a rollback. Return the seconds of the longest batch."""
+        batch_seconds: list[float] = []
+        while not batch_seconds or self.updater.is_rescoring:
+            began = time.perf_counter()
+            self.updater.apply([], self._now)
+            batch_seconds.append(time.perf_counter() - began)
+        return max(batch_seconds)
+
+    def _build_history(self, patient_id: str) -> list[Resource]:
+        """Return a patient's admission and hourly panels. To fill the ward sooner, the panels come as one resource."""
+        start = self._now - _HISTORY_HOURS * HOUR - self._random.randrange(HOUR)
+        panel = read_resources(self._reader, [build_measurement(patient_id, sign, self._now) for sign in _PANEL])
+        panel_facts = [fact for resource in panel for fact in resource.facts]
+        facts = [
+            Fact(fact.variable, fact.value, measured_at, measured_at)
+            for measured_at in range(start + HOUR // 2, self._now, HOUR)
+            for fact in panel_facts
+        ]
+        measurements = Resource(f"Observation/{patient_id}-history", panel[0].version, patient_id, tuple(facts))
+        other_events = build_admission(patient_id, start) + self._draw_onset(patient_id, _HISTORY_HOURS)
+        return [*read_resources(self._reader, other_events), measurements]
+
+    def _draw_onset(self, patient_id: str, hours: int) -> list[bytes]:
+        """Return a diagnosis of sepsis that began in the last `hours` or, far more often, nothing."""
+        if self._random.random() >= hours * _ONSETS_A_PATIENT_HOUR:
+            return []
+        onset = self._now - self._random.randrange(hours * HOUR)
+        return [msgspec.json.encode(fhir_resources.build_condition(patient_id, SEPSIS_SNOMED_CODE, onset, self._now))]
+
+    def _check_learned_since(self, version_number: int) -> None:
+        """Exit if the model has no newer version, or something has stopped it from learning."""
+        model_id = self.updater.stored_model.id
+        with self.updater.store.read() as connection:
+            open_faults = [fault for fault in outages.list_faults(connection, model_id) if fault.is_open]
+            obstacles = [*holds.list_active(connection, model_id), *open_faults]
+        if obstacles or self.updater.version.number == version_number:
+            message = f"The ward of {self._patient_count:,} learned nothing, so its time would flatter. {obstacles}"
+            raise SystemExit(message)
+
+
+@contextmanager
+def open_ward(store_path: Path) -> Iterator[LargeWard]:
+    """Yield an empty ward under `icu-sepsis`, in a new SQLite store or one that holds history."""
+    with open_store(str(store_path), updating=True) as store:
+        stored = register_model(store, load_model_source("icu-sepsis"))
+        yield LargeWard(Updater(store, stored, UpdaterMode(wall_clock=True), LocalCache()))

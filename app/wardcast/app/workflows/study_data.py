@@ -43,7 +43,7 @@ class StudyData:
     def iter_patients(self) -> Iterator[tuple[str, list[Fact]]]:
         """Yield each patient's id and facts, holding only one patient in memory.
 
-        A patient with several rows that cannot be put in order is left out.
+        A patient with two table rows that start together and differ is left out.
         """
         for patient_id, facts in self.spool.facts_by_patient(self.source.spec):
             if patient_id not in self.undated_rows.ambiguous_patients:

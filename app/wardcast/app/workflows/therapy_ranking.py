@@ -1,6 +1,6 @@
 """Orders each new patient's therapies by risk, for `wardcast two-level`.
 
-In the two-level framework, a classifier first sorts a patient by how long they are likely to survive. That class has
+In the two-level framework, a classifier first routes a patient to a shorter or a longer horizon. That horizon has
 a Bayesian network of its own, which gives the risk under each therapy. `wardcast.studies.two_level` has the method.
 """
 

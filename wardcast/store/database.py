@@ -1,4 +1,8 @@
-"""Opens a store: its connections, its schema, and the locks that say who may write to it."""
+"""Opens a store: connects to SQLite or PostgreSQL, upgrades its tables, and takes the lock that lets it be updated.
+
+Every command and service starts with `open_store`, and passes connections from `Store.read` and `Store.write` to the
+queries in the rest of this package.
+"""
 
 import logging
 import re
@@ -15,22 +19,33 @@ from wardcast.store.sql.bulk import checksum
 from wardcast.store.sql.locks import LockKey
 from wardcast.store.sql.session_locks import AdvisoryLock
 
-_FORMS = "Give a SQLite file's path, sqlite:///PATH, or postgresql://USER:PASSWORD@HOST/DATABASE."
+_LOCATION_FORMS = "Give a SQLite file's path, sqlite:///PATH, or postgresql://USER:PASSWORD@HOST/DATABASE."
+_LOOKS_LIKE_CONNECTION_STRING = re.compile(
+    r"^postgres(ql)?(\+\w+)?:|(^|\s)(host|dbname|password)\s*=|:[^/\\]*@", re.IGNORECASE
+)
 
 log = logging.getLogger("wardcast")
 
 
 class EmptyStoreError(WardcastError):
-    """There is nothing to read yet."""
+    """The store does not exist yet, or has no tables, so there is nothing to read."""
 
 
 class Store:
+    """An open store, which gives out connections.
+
+    Attributes:
+        name: Its location for messages, without any password.
+        session_locks: The locks of this process, if it has a PostgreSQL store open for updating.
+
+    """
+
     def __init__(self, engine: Engine, name: str) -> None:
-        self.name = name  # holds no password
+        self.name = name
         self.session_locks: AdvisoryLock | None = None
-        snapshots = engine.dialect.name == "postgresql"
-        self._reader = engine.execution_options(isolation_level="REPEATABLE READ") if snapshots else engine
-        self._writer = engine.execution_options(writes=True)
+        is_postgres = engine.dialect.name == "postgresql"
+        self._reader = engine.execution_options(isolation_level="REPEATABLE READ") if is_postgres else engine
+        self._writer = engine.execution_options(writes=True)  # `sql.sqlite` reads this option
 
     def read(self) -> Connection:
         """Return a connection that sees one snapshot until it is closed."""
@@ -48,107 +63,126 @@ class Store:
             with closing(self._reader.raw_connection()) as connection:
                 connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def join_lock_group(self, lock: LockKey, model: str, *, unless: LockKey | None = None) -> bool:
-        """Count this process among those that hold a lock on a model.
+    def join_lock_group(self, lock: LockKey, model_name: str, *, unless: LockKey | None = None) -> bool:
+        """Take a shared lock on a model until the store is closed, so that other processes can see this one.
 
-        Return whether no other process holds that lock or, if one is given, the `unless` lock.
+        Return whether no other process holds that lock or, if one is given, the `unless` lock. The shared lock is
+        taken either way. A SQLite store has only one updating process, so there the answer is always True.
         """
         if not self.session_locks:
             return True
-        alone = self.session_locks.is_free(unless or lock, checksum(model))
-        self.session_locks.try_acquire(lock, checksum(model), shared=True)
-        return alone
-
-
-def parse_store_location(location: str) -> Path | URL:
-    """Return a SQLite file's path, or a PostgreSQL URL."""
-    if "://" not in location:
-        if re.search(r"^postgres(ql)?(\+\w+)?:|(^|\s)(host|dbname|password)\s*=|:[^/\\]*@", location, re.IGNORECASE):
-            raise WardcastError(f"The store's URL is malformed. {_FORMS}")  # it may hold a password, so is not shown
-        return Path(location)
-    try:
-        url = make_url(location)
-    except (ArgumentError, ValueError):
-        raise WardcastError(f"The store's URL is malformed. {_FORMS}") from None
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        if "@" in (url.host or ""):  # the rest of a password, which an error would then print
-            raise WardcastError("The store's URL holds a second @. In a password, write it as %40.")
-        return url
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise WardcastError(f"The store must be a SQLite file or a PostgreSQL database. {_FORMS}")
-    return Path(str(url.database))
-
-
-def describe_store_location(place: Path | URL) -> str:
-    if isinstance(place, Path):
-        return str(place)
-    return URL.create("postgresql", place.username, None, place.host, place.port, place.database).render_as_string()
+        is_alone = self.session_locks.is_free(unless or lock, checksum(model_name))
+        self.session_locks.try_acquire(lock, checksum(model_name), shared=True)
+        return is_alone
 
 
 @contextmanager
 def open_store(
     location: str, *, updating: bool = False, patience: int | None = None, migrating: bool = True
 ) -> Iterator[Store]:
-    """Open a store. For `updating`, create it if need be, and lock out other updaters.
+    """Open a store for the length of a `with` block.
 
-    A service of the distributed stack gives its `patience`, and shares the store with others of its kind.
+    Args:
+        location: A SQLite file's path, or a SQLite or PostgreSQL URL.
+        updating: Create the store if need be, and lock out other updating processes.
+        patience: Given only by a service of the distributed stack, which then shares the store with the other
+            services. It is how many ms a transaction may be idle, or wait for a lock.
+        migrating: Upgrade the tables if an earlier release wrote them.
+
     """
-    place = parse_store_location(location)
-    name = describe_store_location(place)
+    path_or_url = parse_store_location(location)
+    name = describe_store_location(path_or_url)
+    is_postgres = isinstance(path_or_url, URL)
     with ExitStack() as stack:
-        if isinstance(place, URL):
-            engine = stack.enter_context(postgres.connect(place, patience))
-        elif patience:
-            raise WardcastError("Services share a PostgreSQL store. Set WARDCAST_STORE, or use `wardcast serve`.")
-        elif not updating and not place.is_file():
-            raise EmptyStoreError(f"There is no store at {place}. `wardcast serve` or `wardcast replay` makes one.")
-        else:
-            engine = stack.enter_context(sqlite.connect(place, updating))
+        engine = stack.enter_context(_connect(path_or_url, updating, patience))
         store = Store(engine, name)
         try:
-            _migrate(store, engine, place, updating, migrating)
-            if updating and isinstance(place, URL):
+            _prepare_tables(store, engine, path_or_url, updating, migrating)
+            if updating and is_postgres:
                 store.session_locks = stack.enter_context(AdvisoryLock(engine))
                 if not store.session_locks.try_acquire(LockKey.STORE, shared=bool(patience)):
                     raise WardcastError(f"Another Wardcast is updating {name}. Stop it, or use another store.")
         except DBAPIError as error:
-            cure = " Check WARDCAST_STORE, that the server is up, and that the database exists." * isinstance(
-                place, URL
-            )
-            raise WardcastError(f"Cannot open {name} as a store: {describe_database_error(error)}.{cure}") from None
+            message = f"Cannot open {name} as a store: {describe_database_error(error)}."
+            if is_postgres:
+                message += " Check WARDCAST_STORE, that the server is up, and that the database exists."
+            raise WardcastError(message) from None
         yield store
 
 
+def parse_store_location(location: str) -> Path | URL:
+    """Return a SQLite file's path, or a PostgreSQL URL. Errors never quote `location`, which may hold a password."""
+    if "://" not in location:
+        if _LOOKS_LIKE_CONNECTION_STRING.search(location):
+            raise WardcastError(f"The store's URL is malformed. {_LOCATION_FORMS}")
+        return Path(location)
+    try:
+        url = make_url(location)
+    except (ArgumentError, ValueError):
+        raise WardcastError(f"The store's URL is malformed. {_LOCATION_FORMS}") from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        if "@" in (url.host or ""):  # the rest of a password, which an error would then print
+            raise WardcastError("The store's URL holds a second @. In a password, write it as %40.")
+        return url
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise WardcastError(f"The store must be a SQLite file or a PostgreSQL database. {_LOCATION_FORMS}")
+    return Path(str(url.database))
+
+
+def describe_store_location(path_or_url: Path | URL) -> str:
+    """Return a store's location without its password or query parameters, so that it is safe to show."""
+    if isinstance(path_or_url, Path):
+        return str(path_or_url)
+    url = path_or_url
+    safe_url = URL.create("postgresql", username=url.username, host=url.host, port=url.port, database=url.database)
+    return safe_url.render_as_string()
+
+
 def describe_database_error(error: DBAPIError) -> str:
-    """Return the driver's first line. The details that follow it may quote a row."""
+    """Return the first line of the driver's message. The details that follow it may quote a patient's row."""
     return str(error.orig).partition("\n")[0].rstrip(".")
 
 
-def _migrate(store: Store, engine: Engine, place: Path | URL, updating: bool, migrating: bool) -> None:
-    """Bring the tables up to date in one transaction, unless an earlier release is still writing to them."""
+def _connect(path_or_url: Path | URL, updating: bool, patience: int | None) -> AbstractContextManager[Engine]:
+    if isinstance(path_or_url, URL):
+        return postgres.connect(path_or_url, patience)
+    if patience:
+        raise WardcastError("Services share a PostgreSQL store. Set WARDCAST_STORE, or use `wardcast serve`.")
+    if not updating and not path_or_url.is_file():
+        raise EmptyStoreError(f"There is no store at {path_or_url}. `wardcast serve` or `wardcast replay` makes one.")
+    return sqlite.connect(path_or_url, updating)
+
+
+def _prepare_tables(store: Store, engine: Engine, path_or_url: Path | URL, updating: bool, migrating: bool) -> None:
+    """Check that the database is a store, or may become one. If `migrating`, create or upgrade its tables."""
     with store.read() as connection:
-        current = schema.current_revision(connection, store.name)
-    if current is None and not updating:
+        revision = schema.current_revision(connection, store.name)
+    if revision is None and not updating:
         raise EmptyStoreError(f"{store.name} is empty. `wardcast serve`, `replay` or `run` makes a store there.")
-    if current is None and engine.dialect.name == "sqlite":
+    if revision is None and engine.dialect.name == "sqlite":
         sqlite.enable_wal(engine)
-    if migrating and current != schema.known_revisions()[0]:
-        with store.write() as connection:
-            if engine.dialect.name == "postgresql":
-                connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
-            locks.acquire_for_transaction(connection, LockKey.SCHEMA)
-            current = schema.current_revision(connection, store.name)
-            if current == schema.known_revisions()[0]:
-                return  # another process migrated it while this one waited
-            if isinstance(place, URL):
-                is_in_use = not locks.is_free(connection, LockKey.STORE)
-            else:
-                is_in_use = not updating and sqlite.is_being_updated(place)
-            if current and is_in_use:
-                raise WardcastError(
-                    f"An earlier Wardcast is still running on {store.name}, so its tables cannot be upgraded. "
-                    "Stop every one of its services and back the store up, then start this release."
-                )
-            schema.upgrade(connection)
-    if migrating and current not in (None, schema.known_revisions()[0]):
+    if migrating and revision != schema.known_revisions()[0]:
+        _migrate(store, path_or_url, updating)
+
+
+def _migrate(store: Store, path_or_url: Path | URL, updating: bool) -> None:
+    """Bring the tables up to date in one transaction, unless an earlier release is still writing to them."""
+    with store.write() as connection:
+        if isinstance(path_or_url, URL):
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")  # another process's migration may take long
+        locks.acquire_for_transaction(connection, LockKey.SCHEMA)
+        old_revision = schema.current_revision(connection, store.name)
+        if old_revision == schema.known_revisions()[0]:
+            return  # another process migrated it while this one waited
+        if isinstance(path_or_url, URL):
+            is_in_use = not locks.is_free(connection, LockKey.STORE)
+        else:
+            is_in_use = not updating and sqlite.is_being_updated(path_or_url)
+        if old_revision and is_in_use:
+            raise WardcastError(
+                f"An earlier Wardcast is still running on {store.name}, so its tables cannot be upgraded. "
+                "Stop every one of its services and back the store up, then start this release."
+            )
+        schema.upgrade(connection)
+    if old_revision is not None:
         log.warning("Upgraded the tables of %s. Earlier releases can no longer open it.", store.name)

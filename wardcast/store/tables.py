@@ -1,6 +1,12 @@
-"""The store's tables. Times are milliseconds since 1970; `content` columns are MessagePack.
+"""The store's tables, and what each one holds.
 
-A change here needs a migration in `migrations/versions`, and a test compares the two.
+Stores written by earlier releases must still open, so some SQL names are older than the code's. A change here needs a
+migration in `migrations/versions`, and a test compares the two. These conventions hold throughout:
+
+- A `model` column holds an id from the `models` table, unless its comment says otherwise.
+- A `content` column holds MessagePack.
+- Times are ms since the epoch. "The clock" is a model's own, which follows either real time or its events' times.
+- `sql.bulk.upsert_rows` writes by position, so the order of the columns matters.
 """
 
 from typing import Any
@@ -22,83 +28,110 @@ from sqlalchemy import (
 )
 
 metadata = MetaData()
-_SERIAL = BigInteger().with_variant(Integer, "sqlite")
-_ID = Text().with_variant(Text(collation="C"), "postgresql")
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")  # SQLite generates ids only for a column of type INTEGER
+_ID = Text().with_variant(Text(collation="C"), "postgresql")  # compared byte by byte, as SQLite does
 
 
-def _key(name: str, kind: Any) -> Column[Any]:
-    return Column(name, kind, primary_key=True, autoincrement=False)
+def _key(name: str, column_type: Any) -> Column[Any]:
+    """Return a column that is part of the primary key, and whose value is not generated."""
+    return Column(name, column_type, primary_key=True, autoincrement=False)
 
 
-def _required(name: str, kind: Any) -> Column[Any]:
-    return Column(name, kind, nullable=False)
+def _required(name: str, column_type: Any) -> Column[Any]:
+    return Column(name, column_type, nullable=False)
 
+
+# Models and their versions: see `registry`.
 
 models = Table(
     "models",
     metadata,
     Column("id", Integer, primary_key=True),
-    _required("name", Text),
-    _required("text", Text),
-    _required("cuts", JSON),
-    _required("origin", JSON),
-    _required("fit_digest", Text),
-    _required("teaches_from", BigInteger),
-    _required("clock", BigInteger),
-    _required("token", Text),  # random, so that no other store's model is taken for this one
-    _required("wall", Boolean),  # which clock its services last ran on
+    _required("name", Text),  # shared with the models that it replaced, and with its candidate
+    _required("text", Text),  # the model file
+    _required("cuts", JSON),  # the bin edges of its measurements
+    _required("origin", JSON),  # a description of the fit that it came from
+    _required("fit_digest", Text),  # of the fitted parameters that its lineage started from
+    _required("teaches_from", BigInteger),  # lessons due before this time taught the model that it replaced
+    _required("clock", BigInteger),  # every patient has been processed up to this time
+    _required("token", Text),  # random, so that no other store's model is taken for this one in a shared cache
+    _required("wall", Boolean),  # whether its services last ran on the wall clock, and not on the events' times
     _required("applied", BigInteger),  # every event that Kafka received before this time is in the risks
-    _required("watched", BigInteger),  # the feeds have been judged up to this time
-    Column("outage", Text),  # which feeds are broken, while any is
-    _required("paused", Boolean),
-    _required("baseline", Integer),  # the version that is monitored as the frozen copy
-    _required("role", Text),  # in service, a candidate beside that one, or a dropped candidate
-    _required("alerting", Boolean),
-    _required("erasures", Integer),  # how often the list of erased patients has changed
-    _required("kept_from", BigInteger),  # retention has taken the episodes that ended before this time
+    _required("watched", BigInteger),  # the input feeds have been checked for outages up to this time
+    Column("outage", Text),  # a sentence that says which feeds are broken, while any is
+    _required("paused", Boolean),  # whether a person has stopped its revisions
+    _required("baseline", Integer),  # the version that monitoring keeps frozen, to compare with the one that learns
+    _required("role", Text),  # a `ModelRole`
+    _required("alerting", Boolean),  # whether it raises bedside alerts
+    _required("erasures", Integer),  # how many times the list of erased patients has changed
+    _required("kept_from", BigInteger),  # retention has deleted the episodes that ended before this time
 )
+"""One row for each model that the store has held: what it is, and how far it has run."""
+
 versions = Table(
     "versions",
     metadata,
     _key("model", Integer),
     _key("number", Integer),
-    Column("time", BigInteger),
-    _required("created", BigInteger),
-    _required("revisions", JSON),  # the first and last of each run of revisions in its counts
-    _required("revision", Integer),  # the latest that there was
+    Column("time", BigInteger),  # the clock when it was made, if that had started
+    _required("created", BigInteger),  # the real time when it was stored, plus 1 for each erasure that rewrote it
+    _required("revisions", JSON),  # those that it has learned from, as [first, last] ranges
+    _required("revision", Integer),  # the model's latest revision when it was made
     _required("line", Integer),  # the first, promoted or restored version from which it came by revisions alone
-    _required("parameters", LargeBinary),
+    _required("parameters", LargeBinary),  # `serialisation.dump_version`, compressed with zstd
 )
+"""A model's parameters at one moment. Every risk cites the version that gave it."""
+
 revisions = Table(
     "revisions",
     metadata,
     _key("model", Integer),
     _key("number", Integer),
-    _required("version", Integer),
-    _required("lessons", BigInteger),
+    _required("version", Integer),  # the version that it made
+    _required("lessons", BigInteger),  # how many it took
     _required("time", BigInteger),
-    _required("first", BigInteger),  # of its lessons' ids
-    _required("last", BigInteger),
-    Column("excluded", Integer),  # the first version that leaves it out
+    _required("first", BigInteger),  # the lowest id of its lessons
+    _required("last", BigInteger),  # and the highest
+    Column("excluded", Integer),  # the first version that leaves it out, if a person has excluded it
     Column("onset_weights", JSON),  # for each outcome, how many onsets each dated one stood for; null means 1
 )
-resources = Table(  # says which parcel holds each. Its primary key stops two workers from adding the same one
+"""An incremental update: a numbered batch of lessons, which makes the next version."""
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    _required("model", Integer),
+    _required("created", BigInteger),  # real time
+    _required("clock", BigInteger),
+    _required("kind", Text),  # a `DecisionKind`
+    _required("by", Text),
+    _required("details", JSON),
+    Index("decisions_by_kind", "model", "kind"),
+)
+"""The log of why a model changed, and who decided. Triggers refuse any change but an insert."""
+
+# Patients' records: see `records`.
+
+resources = Table(
     "resources",
     metadata,
     _key("model", Integer),
-    _key("key", LargeBinary),  # a digest, since a tombstone belongs to nobody and its id may hold a patient's
-    _required("parcel", BigInteger),
+    _key("key", LargeBinary),  # a digest: a tombstone has no patient to be erased with, yet its key may name one
+    _required("parcel", BigInteger),  # an id in `parcels`
     sqlite_with_rowid=False,
 )
+"""Leads from a resource's key to its block. The primary key stops two workers from adding the same resource."""
+
 parcels = Table(
     "parcels",
     metadata,
     Column("id", _SERIAL, primary_key=True),
     _required("model", Integer),
-    Column("patient", _ID),  # as the events named them
-    Column("buried", BigInteger),  # the clock when it was written, if its resources say nothing at all
-    _required("noted", Boolean),
-    _required("content", LargeBinary),
+    Column("patient", _ID),  # the id as the events gave it, before any merge
+    Column("buried", BigInteger),  # for a block of tombstones, the clock when it was written; otherwise null
+    _required("noted", Boolean),  # whether its resources have deferred references
+    _required("content", LargeBinary),  # see `records.resource_blocks`
     Index("parcels_by_patient", "model", "patient", "noted"),
     Index(
         "parcels_by_burial",
@@ -108,75 +141,87 @@ parcels = Table(
         postgresql_where=text("buried IS NOT NULL"),
     ),
 )
+"""Resource blocks. Each holds current resources, with their facts, that came for one patient id in one batch."""
+
 links = Table(
     "links",
     metadata,
     Column("id", _SERIAL, primary_key=True),
     _required("model", Integer),
-    _required("key", _ID),  # of the resource that says so
-    _required("tie", SmallInteger),
-    _required("name", _ID),
-    _required("other", _ID),
-    _required("time", BigInteger),
+    _required("key", _ID),  # of the resource that states the link
+    _required("tie", SmallInteger),  # its `LinkType`
+    _required("name", _ID),  # its source
+    _required("other", _ID),  # its target
+    _required("time", BigInteger),  # for a merge, when it was made
     Index("links_by_key", "model", "key"),
     Index("links_by_name", "model", "name", "tie"),
     Index("links_by_other", "model", "other"),
 )
+"""Each `ResourceLink` of the current resources, such as a merge of two patients, so that either end can find it."""
+
 aliases = Table(
     "aliases",
     metadata,
     _key("model", Integer),
-    _key("name", _ID),
-    _required("patient", _ID),
-    _required("replaced", Boolean),
+    _key("name", _ID),  # the other id
+    _required("patient", _ID),  # the patient's main id
+    _required("replaced", Boolean),  # whether the other id's record was merged away
     Index("aliases_by_patient", "model", "patient"),
 )
+"""The other ids of each patient, as worked out from `links`."""
+
 patients = Table(
     "patients",
     metadata,
     _key("model", Integer),
     _key("patient", _ID),
-    _required("checksum", Integer),  # of the patient's id. It decides their partition
+    _required("checksum", Integer),  # of the patient's id. It decides their Kafka partition
     _required("commit", BigInteger),  # how many times the row has been written
-    _required("clock", BigInteger),  # its reading then
+    _required("clock", BigInteger),  # the clock when they were last processed
     _required("in_care", Boolean),
-    _required("wake", BigInteger),
-    _required("content", LargeBinary),
+    _required("wake", BigInteger),  # their timer: when the clock next changes something for them
+    _required("content", LargeBinary),  # their `CurrentRisk`
     _required("filled", BigInteger),  # the clock when a slice of theirs was last back-filled
-    _required("review", BigInteger),  # retention has work here once it passes this time
-    Column("unit", Text),
-    _required("card", LargeBinary),
+    _required("review", BigInteger),  # retention looks at them once its cutoff passes this time
+    Column("unit", Text),  # the hospital unit that they are on
+    _required("card", LargeBinary),  # their `PatientBanner`
     Column("diagnosed", BigInteger),  # the clock when their latest outcome was first seen; null if they have none
     Index("patients_by_diagnosis", "model", "diagnosed"),
     Index("patients_by_wake", "model", "wake"),
     Index("patients_by_review", "model", "review"),
     Index("patients_in_care", "model", "in_care"),
 )
+"""Each patient's current risk, and when they next need work."""
+
 slices = Table(
     "slices",
     metadata,
     _key("model", Integer),
     _key("patient", _ID),
-    _key("time", BigInteger),
-    _required("content", LargeBinary),
+    _key("time", BigInteger),  # its end
+    _required("content", LargeBinary),  # a `Slice`
     Index("slices_by_time", "model", "time"),
 )
+"""Each closed time step of a patient's episodes, with its findings and the risk that was given."""
+
+# Learning: see `learning`.
+
 lessons = Table(
     "lessons",
     metadata,
     Column("id", _SERIAL, primary_key=True),
     _required("model", Integer),
     _required("patient", _ID),
-    _required("time", BigInteger),
-    _required("interval", SmallInteger),
-    _required("findings", LargeBinary),
-    _required("label", SmallInteger),
-    _required("weight", Double),
-    _required("hazard", Double),
-    _required("served", Boolean),
-    _required("late", Boolean),
-    _required("state", SmallInteger),
-    Column("revision", Integer),
+    _required("time", BigInteger),  # the end of its slice
+    _required("interval", SmallInteger),  # which of the model's outcome intervals the label is for
+    _required("findings", LargeBinary),  # a byte for each node's state
+    _required("label", SmallInteger),  # 1 if the outcome began in the interval
+    _required("weight", Double),  # negative to take an earlier lesson back
+    _required("hazard", Double),  # the probability of an onset that the model expected
+    _required("served", Boolean),  # whether it is the first lesson of a slice that had a recorded risk
+    _required("late", Boolean),  # an onset that came after its slice had been released as a negative
+    _required("state", SmallInteger),  # a `LessonState`
+    Column("revision", Integer),  # the one that learned from it
     Column("node_values", LargeBinary),  # each node's value as float64, if a predictor reads them
     Index("lessons_by_slice", "model", "patient", "time"),
     Index("lessons_by_state", "model", "state"),
@@ -189,6 +234,8 @@ lessons = Table(
         postgresql_where=text("label = 1"),
     ),
 )
+"""The log of labelled training examples. A correction appends rows, and edits none."""
+
 holds = Table(
     "holds",
     metadata,
@@ -196,35 +243,68 @@ holds = Table(
     _required("model", Integer),
     _required("outcome", Text),
     _required("reason", Text),
-    _required("raised", BigInteger),
-    Column("decision", Text),
-    Column("decided", BigInteger),
+    _required("raised", BigInteger),  # the clock when it began
+    Column("decision", Text),  # "release" or "discard". This and the rest are null while the hold lasts
+    Column("decided", BigInteger),  # real time
     Column("decided_by", Text),
-    Column("last_lesson", BigInteger),
-    Column("clock", BigInteger),
+    Column("last_lesson", BigInteger),  # the highest lesson id at the decision
+    Column("clock", BigInteger),  # the clock at the decision
 )
+"""Each stop on learning from an outcome whose labels look wrong, and how a person ended it."""
+
+calibration = Table(
+    "calibration",
+    metadata,
+    _key("model", Integer),
+    _key("outcome", Text),
+    _required("step", BigInteger),  # how many times the row has been written
+    _required("figures", LargeBinary),  # the metrics that users see, as MessagePack
+    _required("content", LargeBinary),  # the state from which the monitor carries on
+)
+"""What the calibration monitor knows of each outcome."""
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("model", Integer),
+    _required("stage", Text),  # a `RelearningStage`
+    _required("step", BigInteger),  # how many times the row has been updated
+    _required("lease", BigInteger),  # until this real time, one updater is working on it
+    _required("content", LargeBinary),  # a `ChallengerTrial`
+    Column("challengers", LargeBinary),  # each challenger's serialised version, by name
+    Index("jobs_by_model", "model", "stage"),
+)
+"""Relearning jobs, which fit challengers and compare them with the version in service."""
+
+# The feeds: see `feeds`.
+
 dead_letters = Table(
     "dead_letters",
     metadata,
     _key("model", Integer),
-    _key("digest", _ID),
+    _key("digest", _ID),  # of the event. Users see it as the letter's id
     _required("received", BigInteger),
-    _required("resend", Boolean),
-    _required("content", LargeBinary),
+    _required("resend", Boolean),  # whether a person has asked for it to be read again
+    _required("content", LargeBinary),  # a `DeadLetter`
     Index("dead_letters_by_time", "model", "resend", "received"),
 )
+"""The events that were refused, with the reasons."""
+
 positions = Table(
     "positions",
     metadata,
-    _key("model", Integer),
+    _key("model", Integer),  # 0 for the rows of alert delivery, which belong to no model
     _key("source", Text),
     _required("position", BigInteger),
 )
+"""Named numbers: how far a replay has got, and each alert destination's place in the log and its lease."""
+
 partitions = Table(
     "partitions",
     metadata,
     _key("model", Integer),
-    _key("topic", Text),
+    _key("topic", Text),  # a `TopicKind`
     _key("number", Integer),
     _required("identity", Text),
     _required("epoch", Text),
@@ -236,126 +316,130 @@ partitions = Table(
     _required("applied", BigInteger),
     _required("sources", LargeBinary),
 )
+"""Each Kafka partition's offset and watermarks. `feeds.partitions.PartitionProgress` explains the columns."""
+
 tallies = Table(
-    "tallies", metadata, _key("model", Integer), _key("hour", BigInteger), _required("content", LargeBinary)
+    "tallies",
+    metadata,
+    _key("model", Integer),
+    _key("hour", BigInteger),  # hours since the epoch
+    _required("content", LargeBinary),  # its `HourlyFeedCounts`
 )
+"""How often each variable was measured across the ward, by the hour. Outages are detected from these."""
+
 outages = Table(
     "outages",
     metadata,
     Column("id", Integer, primary_key=True),
     _required("model", Integer),
     _required("variable", Text),
-    _required("kind", Text),
+    _required("kind", Text),  # an `OutageKind`
     _required("since", BigInteger),
-    _required("raised", BigInteger),
-    _required("usual", JSON),
-    _required("until", BigInteger),
-    _required("accepted", Boolean),
-    _required("released", Boolean),
+    _required("raised", BigInteger),  # the end of the hour that showed it
+    _required("usual", JSON),  # the share of slices in which the variable was measured before, by state
+    _required("until", BigInteger),  # NEVER while it lasts
+    _required("accepted", Boolean),  # by a person, as the new normal
+    _required("released", Boolean),  # its missing events have been sent
     Column("found", BigInteger),  # the clock from which risks allowed for it; null if an earlier release recorded it
 )
-calibration = Table(
-    "calibration",
+"""The stretches of time in which a variable's feed was broken or had a gap."""
+
+intake = Table(
+    "intake",
     metadata,
-    _key("model", Integer),
-    _key("outcome", Text),
-    _required("step", BigInteger),
-    _required("figures", LargeBinary),
-    _required("content", LargeBinary),
+    _key("name", Text),  # of the model
+    _key("time", BigInteger),  # the start of the minute or hour
+    _key("kind", Text),  # an `IntakeCountKind`
+    _key("what", Text),  # which result, code or unit
+    _required("count", BigInteger),
 )
-jobs = Table(
-    "jobs",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    _required("model", Integer),
-    _required("stage", Text),
-    _required("step", BigInteger),
-    _required("lease", BigInteger),
-    _required("content", LargeBinary),
-    Column("challengers", LargeBinary),
-    Index("jobs_by_model", "model", "stage"),
-)
-decisions = Table(  # triggers refuse any change but an insert
-    "decisions",
-    metadata,
-    Column("id", _SERIAL, primary_key=True),
-    _required("model", Integer),
-    _required("created", BigInteger),
-    _required("clock", BigInteger),
-    _required("kind", Text),
-    _required("by", Text),
-    _required("details", JSON),
-    Index("decisions_by_kind", "model", "kind"),
-)
+"""The last day's counts of what became of the events, and of the codes and units that the model does not know."""
+
+# Alerts: see `alerting`.
+
 alerts = Table(
     "alerts",
     metadata,
     _key("id", _ID),
     _required("name", Text),  # of the model, so that an alert outlives a change of model
-    Column("patient", _ID),
-    _required("standing", Boolean),
+    Column("patient", _ID),  # null for an alert about a whole unit
+    _required("standing", Boolean),  # whether it is active: it has not been cleared
     _required("raised", BigInteger),
-    _required("wake", BigInteger),  # when a snooze ends
-    _required("content", LargeBinary),
+    _required("wake", BigInteger),  # when its snooze ends, or NEVER
+    _required("content", LargeBinary),  # an `Alert`
     Index("alerts_by_patient", "patient", "name", "raised"),
     Index("alerts_standing", "name", "standing", "raised"),
 )
+"""Each alert in its latest state."""
+
 alert_changes = Table(
     "alert_changes",
     metadata,
-    Column("id", _SERIAL, primary_key=True),
+    Column("id", _SERIAL, primary_key=True),  # the change's number
     _required("alert", _ID),
-    _required("name", Text),
-    _required("content", LargeBinary),
+    _required("name", Text),  # of the model
+    _required("content", LargeBinary),  # an `AlertChange`
     Index("alert_changes_by_alert", "alert"),
     sqlite_autoincrement=True,  # readers keep their place by the id, so none may be given twice
 )
-undelivered = Table(  # the changes to alerts that a destination has yet to take
+"""The numbered log of changes to alerts, which polling, Kafka and webhooks all read."""
+
+undelivered = Table(
     "undelivered",
     metadata,
     _key("destination", Text),
-    _key("change", BigInteger),  # its id in alert_changes
-    _required("label", Text),
-    _required("attempts", Integer),
-    _required("due", BigInteger),
-    _required("problem", Text),
+    _key("change", BigInteger),  # an id in `alert_changes`
+    _required("label", Text),  # the destination as an operator sees it
+    _required("attempts", Integer),  # how many have failed
+    _required("due", BigInteger),  # the real time of the next attempt
+    _required("problem", Text),  # why the last one failed
 )
-budgets = Table("budgets", metadata, _key("model", Integer), _key("outcome", Text), _required("content", LargeBinary))
-audit = Table(  # a trigger refuses updates
+"""The outbox: the changes to alerts that a destination has yet to take."""
+
+budgets = Table(
+    "budgets",
+    metadata,
+    _key("model", Integer),
+    _key("outcome", Text),
+    _required("content", LargeBinary),  # a `BudgetThreshold`
+)
+"""The risk threshold at which each outcome's alerts keep to their budget."""
+
+# Privacy: see `privacy`.
+
+audit = Table(
     "audit",
     metadata,
     Column("id", _SERIAL, primary_key=True),
-    _required("time", BigInteger),
+    _required("time", BigInteger),  # real time
     _required("who", Text),
-    _required("action", Text),
+    _required("action", Text),  # an `AuditAction`
     _required("what", Text),
-    Column("model", Text),
+    Column("model", Text),  # its name
     Column("patient", _ID),
     Index("audit_by_patient", "patient"),
     Index("audit_by_time", "time"),
     sqlite_autoincrement=True,
 )
-passes = Table(  # sign-ins, and the one-time tokens that have been spent
+"""The audit trail. A trigger refuses updates."""
+
+passes = Table(
     "passes",
     metadata,
-    _key("digest", LargeBinary),
-    _required("expires", BigInteger),
-    _required("content", LargeBinary),
+    _key("digest", LargeBinary),  # of the secret
+    _required("expires", BigInteger),  # real time
+    _required("content", LargeBinary),  # what the secret gives access to; empty for a spent token
     Index("passes_by_expiry", "expires"),
 )
+"""Sign-ins, and the one-time tokens that have been spent."""
+
 erased = Table(
     "erased",
     metadata,
     _key("digest", LargeBinary),
-    _key("erasure", Text),  # random, and the same for all of one patient's names
+    _key("erasure", Text),  # random, and the same for all of one patient's ids
 )
+"""Keyed hashes of erased patients' ids, which keep their events from being stored again."""
+
 keys = Table("keys", metadata, _key("name", Text), _required("value", LargeBinary))
-intake = Table(
-    "intake",
-    metadata,
-    _key("name", Text),  # of the model
-    _key("time", BigInteger),
-    _key("kind", Text),
-    _key("what", Text),
-    _required("count", BigInteger),
-)
+"""The store's secret keys, by name. The one named "erasure" makes the hashes in `erased`."""

@@ -1,4 +1,9 @@
-"""Alerts, and the numbered log of their changes from which they are delivered."""
+"""Queries on bedside alerts, and on the numbered log of their changes.
+
+The updater raises and clears alerts, and clinicians answer them through the API. Both go through `record_change`.
+Polling, Kafka and webhooks all read the log that it writes (see `deliveries`). An alert is *active* until it is
+cleared, even once it has been dismissed. Alerts are kept under a model's name, so they outlive a change of model.
+"""
 
 from collections.abc import Collection
 from typing import Literal
@@ -15,10 +20,9 @@ from wardcast.store.sql import locks
 from wardcast.store.sql.bulk import batched, upsert_rows
 from wardcast.store.tables import alert_changes, alerts
 
-c, log = alerts.c, alert_changes.c
 AlertState = Literal["open", "acknowledged", "snoozed", "dismissed", "cleared"]
 AlertChangeKind = Literal["raised", "acknowledged", "snoozed", "dismissed", "reminded", "moved", "cleared"]
-_STATE_AFTER: dict[AlertChangeKind, AlertState] = {
+_STATE_AFTER: dict[AlertChangeKind, AlertState] = {  # a move leaves the state as it was
     "raised": "open",
     "acknowledged": "acknowledged",
     "snoozed": "snoozed",
@@ -27,14 +31,19 @@ _STATE_AFTER: dict[AlertChangeKind, AlertState] = {
     "cleared": "cleared",
 }
 
+_alert = alerts.c
+_change = alert_changes.c
+_IS_ACTIVE = _alert.standing == true()
+_encode = msgspec.msgpack.Encoder().encode
+
 
 class Alert(Struct, frozen=True):
-    """Its figures are those at the moment it was raised. It stands until it is `cleared`."""
+    """An alert for the bedside, with the figures of the moment when it was raised."""
 
     id: str
-    model: str
-    kind: Literal["risk", "stale unit"]
-    raised: str
+    model: str  # its name
+    kind: Literal["risk", "stale unit"]  # about one patient's risk, or about a unit whose measurements have stopped
+    raised: str  # times here are ISO 8601, since users see this struct as JSON
     text: str
     unit: str | None
     bed: str | None = None
@@ -49,8 +58,10 @@ class Alert(Struct, frozen=True):
 
 
 class AlertChange(Struct, frozen=True):
-    id: str  # the same in every delivery
-    number: int
+    """One entry in the log of changes, with the alert as the change left it."""
+
+    id: str  # the same in every delivery, so that a receiver can drop repeats
+    number: int  # its place in the log
     change: AlertChangeKind
     time: str
     by: str
@@ -59,89 +70,118 @@ class AlertChange(Struct, frozen=True):
 
 
 def lock(connection: Connection) -> None:
-    """Take this before reading an alert in order to change it."""
+    """Take the lock on all alerts until the commit. Call this before reading an alert in order to change it."""
     locks.acquire_for_transaction(connection, locks.LockKey.ALERTS)
 
 
 def record_change(
-    connection: Connection, alert: Alert, kind: AlertChangeKind, by: str, reason: str | None = None, until: int = NEVER
+    connection: Connection,
+    alert: Alert,
+    kind: AlertChangeKind,
+    by: str,
+    reason: str | None = None,
+    snoozed_until: int = NEVER,
 ) -> Alert:
-    """Store an alert as a change leaves it. `until` ends a snooze."""
+    """Apply a change to an alert, store the alert, and log the change. Return the alert as it now is."""
     alert = replace(
         alert,
         state=_STATE_AFTER.get(kind, alert.state),
-        snoozed_until=None if until == NEVER else format_instant(until),
+        snoozed_until=None if snoozed_until == NEVER else format_instant(snoozed_until),
     )
-    keys = alert.id, alert.model, alert.patient
-    upsert_rows(connection, alerts, [(*keys, kind != "cleared", parse_instant(alert.raised), until, _encode(alert))])
-    change = AlertChange(str(uuid4()), 0, kind, format_instant(wall_clock_time()), by, reason, alert)
+    is_active = kind != "cleared"
+    row = (alert.id, alert.model, alert.patient, is_active, parse_instant(alert.raised), snoozed_until, _encode(alert))
+    upsert_rows(connection, alerts, [row])
+    change = AlertChange(
+        id=str(uuid4()),
+        number=0,  # filled in from the row's generated id when it is read
+        change=kind,
+        time=format_instant(wall_clock_time()),
+        by=by,
+        reason=reason,
+        alert=alert,
+    )
     connection.execute(insert(alert_changes).values(alert=alert.id, name=alert.model, content=_encode(change)))
     return alert
 
 
-def move_to_patient(connection: Connection, own: str, patient: str, unit: str | None, bed: str | None) -> None:
-    """Follow a transfer or a merge. What people have said of the alert stands."""
-    if alert := find(connection, own):
-        until = parse_instant(alert.snoozed_until) if alert.snoozed_until else NEVER
-        record_change(
-            connection, replace(alert, patient=patient, unit=unit, bed=bed), "moved", SYSTEM_ACTOR, until=until
-        )
+def move_to_patient(connection: Connection, alert_id: str, patient_id: str, unit: str | None, bed: str | None) -> None:
+    """Make an alert follow a transfer or a merge. Its state, and any snooze, stay as they are."""
+    if alert := find(connection, alert_id):
+        snoozed_until = parse_instant(alert.snoozed_until) if alert.snoozed_until else NEVER
+        moved = replace(alert, patient=patient_id, unit=unit, bed=bed)
+        record_change(connection, moved, "moved", SYSTEM_ACTOR, snoozed_until=snoozed_until)
 
 
-_encode = msgspec.msgpack.Encoder().encode
+def find(connection: Connection, alert_id: str) -> Alert | None:
+    """Return the alert with an id, if there is one."""
+    if not alert_id.isprintable():  # PostgreSQL takes a NUL in a parameter for an error
+        return None
+    return next(iter(_load_alerts(connection, _alert.id == alert_id)), None)
 
 
-def _found(connection: Connection, *which: ColumnElement[bool]) -> list[Alert]:
-    rows = connection.scalars(select(c.content).where(*which).order_by(c.raised, c.id))
-    return [msgspec.msgpack.decode(content, type=Alert) for content in rows]
+def list_active(connection: Connection, model_name: str) -> list[Alert]:
+    """Return the alerts that have not been cleared, oldest first."""
+    return _load_alerts(connection, _alert.name == model_name, _IS_ACTIVE)
 
 
-def find(connection: Connection, own: str) -> Alert | None:
-    return next(iter(_found(connection, c.id == own)), None) if own.isprintable() else None
+def list_for_patients(connection: Connection, model_name: str, patient_ids: Collection[str]) -> list[Alert]:
+    """Return all the alerts of some patients, with each patient's oldest first."""
+    of_model = _alert.name + "" == model_name  # adding "" keeps the planner off the index that starts with the name
+    patient_alerts = []
+    for batch in batched(patient_ids):
+        patient_alerts += _load_alerts(connection, _alert.patient.in_(batch), of_model)
+    return patient_alerts
 
 
-def list_active(connection: Connection, name: str) -> list[Alert]:
-    return _found(connection, c.name == name, c.standing == true())
+def list_expired_snoozes(connection: Connection, model_name: str, now: int) -> list[Alert]:
+    """Return the active alerts whose snooze has ended by `now`, oldest first."""
+    return _load_alerts(connection, _alert.name == model_name, _IS_ACTIVE, _alert.wake <= now)
 
 
-def list_for_patients(connection: Connection, name: str, patients: Collection[str]) -> list[Alert]:
-    """Return each patient's alerts from the oldest on."""
-    return [one for some in batched(patients) for one in _found(connection, c.patient.in_(some), c.name + "" == name)]
+def list_raised_since(connection: Connection, model_name: str, since: int) -> list[Alert]:
+    """Return the alerts that were raised from a time on, cleared or not, oldest first."""
+    active_or_not = _alert.standing.in_([true(), false()])  # always true, but lets the index be searched by time
+    return _load_alerts(connection, _alert.name == model_name, active_or_not, _alert.raised >= since)
 
 
-def list_expired_snoozes(connection: Connection, name: str, now: int) -> list[Alert]:
-    return _found(connection, c.name == name, c.standing == true(), c.wake <= now)
+def list_changes_after(
+    connection: Connection, number: int, limit: int, model_name: str | None = None
+) -> list[AlertChange]:
+    """Return up to `limit` changes that follow a numbered one, in order, for one model or for all."""
+    of_model = true() if model_name is None else _change.name == model_name
+    return _load_changes(connection, limit, _change.id > number, of_model)
 
 
-def list_raised_since(connection: Connection, name: str, since: int) -> list[Alert]:
-    return _found(connection, c.name == name, c.standing.in_([true(), false()]), c.raised >= since)
-
-
-def _changes(connection: Connection, most: int | None, *which: ColumnElement[bool]) -> list[AlertChange]:
-    rows = connection.execute(select(log.id, log.content).where(*which).order_by(log.id).limit(most))
-    return [replace(msgspec.msgpack.decode(content, type=AlertChange), number=number) for number, content in rows]
-
-
-def list_changes_after(connection: Connection, number: int, most: int, name: str | None = None) -> list[AlertChange]:
-    return _changes(connection, most, log.id > number, true() if name is None else log.name == name)
-
-
-def load_history(connection: Connection, own: str) -> list[AlertChange]:
-    return _changes(connection, None, log.alert == own)
+def load_history(connection: Connection, alert_id: str) -> list[AlertChange]:
+    """Return every change to one alert, in order."""
+    return _load_changes(connection, None, _change.alert == alert_id)
 
 
 def last_change_number(connection: Connection) -> int:
-    return connection.scalar(select(func.max(log.id))) or 0
+    """Return the number of the latest change in the log, or 0."""
+    return connection.scalar(select(func.max(_change.id))) or 0
 
 
-def _remove(connection: Connection, *which: ColumnElement[bool]) -> None:
-    connection.execute(delete(alert_changes).where(log.alert.in_(select(c.id).where(*which))))
-    connection.execute(delete(alerts).where(*which))
+def remove_patient(connection: Connection, patient_ids: Collection[str]) -> None:
+    """Delete every model's alerts under any of a patient's ids, with their changes."""
+    _remove_alerts(connection, _alert.patient.in_(patient_ids))
 
 
-def remove_patient(connection: Connection, names: Collection[str]) -> None:
-    _remove(connection, c.patient.in_(names))
+def remove_cleared(connection: Connection, model_name: str, raised_before: int) -> None:
+    """Delete the cleared alerts that were raised before a time, with their changes."""
+    _remove_alerts(connection, _alert.name == model_name, _alert.standing == false(), _alert.raised < raised_before)
 
 
-def remove_cleared(connection: Connection, name: str, before: int) -> None:
-    _remove(connection, c.name == name, c.standing == false(), c.raised < before)
+def _load_alerts(connection: Connection, *conditions: ColumnElement[bool]) -> list[Alert]:
+    contents = connection.scalars(select(_alert.content).where(*conditions).order_by(_alert.raised, _alert.id))
+    return [msgspec.msgpack.decode(content, type=Alert) for content in contents]
+
+
+def _load_changes(connection: Connection, limit: int | None, *conditions: ColumnElement[bool]) -> list[AlertChange]:
+    rows = connection.execute(select(_change.id, _change.content).where(*conditions).order_by(_change.id).limit(limit))
+    return [replace(msgspec.msgpack.decode(content, type=AlertChange), number=number) for number, content in rows]
+
+
+def _remove_alerts(connection: Connection, *conditions: ColumnElement[bool]) -> None:
+    connection.execute(delete(alert_changes).where(_change.alert.in_(select(_alert.id).where(*conditions))))
+    connection.execute(delete(alerts).where(*conditions))

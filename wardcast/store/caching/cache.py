@@ -1,4 +1,9 @@
-"""The cache of current risks and of answers to queries, and its in-process form."""
+"""The interface of the cache, and its in-process forms. `redis_cache` has the one that services share.
+
+The updater puts each patient's risk here after it commits, and the API reads it, so that a poll seldom needs SQL. The
+store is the truth: a risk expires within seconds, and carries its patient's commit number so that an older one cannot
+replace it. The cache also keeps the encoded answers to queries.
+"""
 
 import time
 from collections import OrderedDict
@@ -10,92 +15,130 @@ from wardcast.scoring.current_risk import CurrentRisk
 from wardcast.store.records.patients import PatientState
 
 RISK_TTL_SECONDS = 5.0
-"""Seconds from when a risk was known to be current. A write that is lost or late misleads for no longer."""
-_ANSWERS = 1024
+"""How long a risk is kept after it was known to be current. A write that is lost or late misleads for no longer."""
+_MAX_LOCAL_ANSWERS = 1024
 
 
 class RiskCache(Protocol):
-    """`model` is a stored model's token. Nothing here raises: a cache that fails only misses."""
+    """Keeps current risks and answers. Nothing here raises: a cache that fails only misses.
+
+    A `model_token` is `StoredModel.token`. A `current_at` is what `now` gave *before* the commit or the query that the
+    risks came from, and their lifetime runs from then.
+
+    Attributes:
+        now: The cache's clock, in seconds.
+        caches_risks: False if it keeps only answers.
+
+    """
 
     now: Callable[[], float]
     caches_risks: bool
 
-    def get_risk(self, model: str, patient: str) -> CurrentRisk | None: ...
+    def get_risk(self, model_token: str, patient_id: str) -> CurrentRisk | None:
+        """Return a patient's risk, or None if it is not here or has expired."""
 
-    async def get_risk_async(self, model: str, patient: str) -> CurrentRisk | None:
-        """`risk`, for the event loop."""
+    async def get_risk_async(self, model_token: str, patient_id: str) -> CurrentRisk | None:
+        """Do as `get_risk` does, without blocking the event loop."""
 
     async def close_async(self) -> None:
-        """Call this before that loop closes."""
+        """Close the connections of `get_risk_async`. Call this before the event loop closes."""
 
-    def put_risks(self, model: str, risks: Sequence[PatientState], current_at: float) -> None:
-        """Keep each risk, unless one from a later commit is here. Read `now` before the commit or the query."""
+    def put_risks(self, model_token: str, states: Sequence[PatientState], current_at: float) -> None:
+        """Keep each patient's risk, unless one from a later commit is here."""
 
-    def renew_risks(self, model: str, commits: Mapping[str, int], current_at: float) -> None:
-        """Keep for longer each risk that is here and is of its patient's commit. It never brings one back."""
+    def renew_risks(self, model_token: str, commit_numbers: Mapping[str, int], current_at: float) -> None:
+        """Extend the life of each patient's risk, if it is here and has that commit number. None is brought back."""
 
-    def evict_risks(self, model: str, patients: Collection[str]) -> None: ...
+    def evict_risks(self, model_token: str, patient_ids: Collection[str]) -> None:
+        """Forget some patients' risks at once."""
 
-    def get_answer(self, key: str) -> bytes | None: ...
+    def get_answer(self, key: str) -> bytes | None:
+        """Return the answer that was put under a key, or None if it is not here."""
 
-    def put_answer(self, key: str, answer: bytes) -> None: ...
+    def put_answer(self, key: str, answer: bytes) -> None:
+        """Keep an answer. Nothing invalidates it, so its key must cover all that it depends on."""
 
 
 class LocalCache:
+    """A `RiskCache` in memory, for when the updater and the API are one process."""
+
     caches_risks = True
 
     def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
-        self.now, self._lock = now, Lock()
+        self.now = now
+        self._write_lock = Lock()
+        # (model token, patient id) -> (expiry time, commit number, risk), with the latest written last.
         self._risks: OrderedDict[tuple[str, str], tuple[float, int, CurrentRisk]] = OrderedDict()
         self._answers: OrderedDict[str, bytes] = OrderedDict()
 
-    def get_risk(self, model: str, patient: str) -> CurrentRisk | None:
-        entry = self._risks.get((model, patient))  # one step, so it need not wait for a writer's lock
-        return entry[2] if entry and entry[0] > self.now() else None
+    def get_risk(self, model_token: str, patient_id: str) -> CurrentRisk | None:
+        """Return a patient's risk, or None if it is not here or has expired."""
+        entry = self._risks.get((model_token, patient_id))  # atomic, so it need not wait for a writer's lock
+        if entry is None:
+            return None
+        expires_at, _, risk = entry
+        return risk if expires_at > self.now() else None
 
-    async def get_risk_async(self, model: str, patient: str) -> CurrentRisk | None:
-        return self.get_risk(model, patient)
+    async def get_risk_async(self, model_token: str, patient_id: str) -> CurrentRisk | None:
+        """Do as `get_risk` does, which never blocks."""
+        return self.get_risk(model_token, patient_id)
 
     async def close_async(self) -> None:
-        pass
+        """Do nothing, since there are no connections."""
 
-    def put_risks(self, model: str, risks: Sequence[PatientState], current_at: float) -> None:
-        now, entries = self.now(), self._risks
-        with self._lock:
-            for patient, commit, risk, *_ in risks:
-                if (key := (model, patient)) not in entries or entries[key][1] <= commit:
-                    entries[key] = (current_at + RISK_TTL_SECONDS, commit, risk)
+    def put_risks(self, model_token: str, states: Sequence[PatientState], current_at: float) -> None:
+        """Keep each patient's risk, unless one from a later commit is here. Then drop those that have expired."""
+        now = self.now()
+        expires_at = current_at + RISK_TTL_SECONDS
+        entries = self._risks
+        with self._write_lock:
+            for state in states:
+                key = (model_token, state.patient)
+                _, cached_commit, _ = entries.get(key, (None, None, None))
+                if cached_commit is None or cached_commit <= state.commit:
+                    entries[key] = (expires_at, state.commit, state.risk)
                     entries.move_to_end(key)
-            while entries and next(iter(entries.values()))[0] <= now:
+            while entries:
+                oldest_expires_at, _, _ = next(iter(entries.values()))
+                if oldest_expires_at > now:
+                    break
                 entries.popitem(last=False)
 
-    def renew_risks(self, model: str, commits: Mapping[str, int], current_at: float) -> None:
+    def renew_risks(self, model_token: str, commit_numbers: Mapping[str, int], current_at: float) -> None:
+        """Extend the life of each patient's risk, if it is here and has that commit number."""
         entries = self._risks
-        with self._lock:
-            for patient, commit in commits.items():
-                if (entry := entries.get(key := (model, patient))) and entry[1] == commit:
-                    entries[key] = (max(entry[0], current_at + RISK_TTL_SECONDS), commit, entry[2])
+        with self._write_lock:
+            for patient_id, commit in commit_numbers.items():
+                key = (model_token, patient_id)
+                if key not in entries:
+                    continue
+                expires_at, cached_commit, risk = entries[key]
+                if cached_commit == commit:
+                    entries[key] = (max(expires_at, current_at + RISK_TTL_SECONDS), commit, risk)
                     entries.move_to_end(key)
 
-    def evict_risks(self, model: str, patients: Collection[str]) -> None:
-        with self._lock:
-            for patient in patients:
-                self._risks.pop((model, patient), None)
+    def evict_risks(self, model_token: str, patient_ids: Collection[str]) -> None:
+        """Forget some patients' risks at once."""
+        with self._write_lock:
+            for patient_id in patient_ids:
+                self._risks.pop((model_token, patient_id), None)
 
     def get_answer(self, key: str) -> bytes | None:
+        """Return the answer that was put under a key, or None if it is not here."""
         return self._answers.get(key)
 
     def put_answer(self, key: str, answer: bytes) -> None:
-        with self._lock:
+        """Keep an answer, and drop the oldest if there are too many."""
+        with self._write_lock:
             self._answers[key] = answer
-            if len(self._answers) > _ANSWERS:
+            if len(self._answers) > _MAX_LOCAL_ANSWERS:
                 self._answers.popitem(last=False)
 
 
 class NoCache(LocalCache):
-    """For a service with no Redis. It keeps no risks, since it would not hear of other processes' commits."""
+    """For a service with no Redis. It keeps answers but no risks, as it would not hear of other processes' commits."""
 
     caches_risks = False
 
-    def put_risks(self, model: str, risks: Sequence[PatientState], current_at: float) -> None:
-        pass
+    def put_risks(self, model_token: str, states: Sequence[PatientState], current_at: float) -> None:
+        """Keep nothing."""

@@ -1,4 +1,8 @@
-"""Refused events, each kept once: its bytes, where it came from, and the reasons."""
+"""Queries on dead letters: the events that were refused, each with its bytes, where it came from, and the reasons.
+
+A letter's id is a digest of its event, so an event that is sent again is kept once. After mending the site file or the
+model, an operator marks letters to be *resent*, and a running service reads their events again.
+"""
 
 from collections.abc import Collection, Iterable
 from hashlib import blake2b
@@ -15,99 +19,138 @@ from wardcast.store.privacy.mentions import expand_id_spellings, find_patient_me
 from wardcast.store.sql.bulk import batched, stream_rows, upsert_rows
 from wardcast.store.tables import dead_letters
 
-c = dead_letters.c
-_decode = msgspec.msgpack.Decoder(DeadLetter).decode
-_BYTES_AT_ONCE = 64 * 2**20
+# An event can be a whole bundle, so these bound the memory that letters take.
+_MAX_BATCH_BYTES = 64 * 2**20
+_ROW_OVERHEAD_BYTES = 1000
+_MAX_RESEND_BATCH = 500
+_LETTERS_PER_FETCH = 10
+
+_letter = dead_letters.c
+_decode_letter = msgspec.msgpack.Decoder(DeadLetter).decode
 
 
 class StoredDeadLetter(NamedTuple):
+    """A dead letter, with the id that users see and the real time when its event was received."""
+
     id: str
     received: int
     letter: DeadLetter
 
 
-def _digest(event: Event) -> str:
+def save(connection: Connection, model_id: int, letters: Iterable[DeadLetter]) -> None:
+    """Store each letter in place of any for the same event.
+
+    A letter with no refusals says that its event has now been read, and deletes the stored one. So does a letter whose
+    event mentions an erased patient.
+    """
+    rows_by_id = {}
+    batch_bytes = 0
+    erased = None  # loaded only if there is a letter
+    for letter in letters:
+        if erased is None:
+            erased = erased_patients.load(connection)
+        event = letter.event
+        letter_id = _digest_event(event)
+        if not letter.refusals or erased.is_mentioned_in(event):
+            discard(connection, model_id, [letter_id])
+            continue
+        rows_by_id[letter_id] = (model_id, letter_id, _receipt_time(event), False, msgspec.msgpack.encode(letter))
+        batch_bytes += len(event.body) + _ROW_OVERHEAD_BYTES
+        if batch_bytes > _MAX_BATCH_BYTES:
+            upsert_rows(connection, dead_letters, sorted(rows_by_id.values()))
+            rows_by_id = {}
+            batch_bytes = 0
+    upsert_rows(connection, dead_letters, sorted(rows_by_id.values()))
+
+
+def count(connection: Connection, model_id: int) -> int:
+    """Return how many letters a model has."""
+    return connection.execute(select(func.count()).where(_letter.model == model_id)).scalar_one()
+
+
+def list_newest(connection: Connection, model_id: int, limit: int) -> list[StoredDeadLetter]:
+    """Return up to `limit` letters, newest first."""
+    return _load_newest(connection, limit, _letter.model == model_id)
+
+
+def find(connection: Connection, model_id: int, letter_id: str) -> StoredDeadLetter:
+    """Return the letter with an id that a user gave, in either case. Raise if there is none."""
+    if letter_id.isalnum():
+        matches = _load_newest(connection, 1, _letter.model == model_id, _letter.digest == letter_id.lower())
+        if matches:
+            return matches[0]
+    raise WardcastError(f'There is no dead letter "{letter_id}". `wardcast dead-letters list` gives their ids.')
+
+
+def load_resend_flags(connection: Connection, model_id: int) -> dict[str, bool]:
+    """Return every letter's id, with whether it waits to be read again."""
+    return dict(connection.execute(select(_letter.digest, _letter.resend).where(_letter.model == model_id)).all())
+
+
+def request_resend(connection: Connection, model_id: int, letter_ids: Iterable[str]) -> None:
+    """Mark letters for a running service to read again."""
+    for batch in batched(sorted(letter_ids)):
+        query = update(dead_letters).where(_letter.model == model_id, _letter.digest.in_(batch))
+        connection.execute(query.values(resend=True))
+
+
+def load_events_to_resend(connection: Connection, model_id: int) -> list[Event]:
+    """Return one batch of the marked letters' events, oldest first. `save` takes their marks off."""
+    query = select(_letter.digest, func.length(_letter.content))
+    query = query.where(_letter.model == model_id, _letter.resend == true()).order_by(_letter.received)
+    letter_ids = []
+    batch_bytes = 0
+    for letter_id, size in connection.execute(query.limit(_MAX_RESEND_BATCH)).all():
+        if batch_bytes < _MAX_BATCH_BYTES:
+            letter_ids.append(letter_id)
+            batch_bytes += size
+    if not letter_ids:
+        return []
+    newest_first = _load_newest(connection, len(letter_ids), _letter.model == model_id, _letter.digest.in_(letter_ids))
+    return [stored.letter.event for stored in reversed(newest_first)]
+
+
+def discard(connection: Connection, model_id: int, letter_ids: Iterable[str]) -> None:
+    """Delete letters by id. An id that is not there is ignored."""
+    for batch in batched(letter_ids):
+        connection.execute(delete(dead_letters).where(_letter.model == model_id, _letter.digest.in_(batch)))
+
+
+def discard_mentioning(connection: Connection, patient_ids: Collection[str]) -> int:
+    """Delete every model's letters that mention a patient, whoever else they hold. Return how many events that is."""
+    spellings = expand_id_spellings(patient_ids)
+    letter_ids = set()
+    for letter_id, content in stream_rows(connection, select(_letter.digest, _letter.content), _LETTERS_PER_FETCH):
+        if not spellings.isdisjoint(find_patient_mentions(_decode_letter(content).event)):
+            letter_ids.add(letter_id)
+    for batch in batched(letter_ids):
+        connection.execute(delete(dead_letters).where(_letter.digest.in_(batch)))
+    return len(letter_ids)
+
+
+def discard_before(connection: Connection, model_id: int, time: int) -> None:
+    """Delete the letters whose events were received before a time."""
+    connection.execute(delete(dead_letters).where(_letter.model == model_id, _letter.received < time))
+
+
+def move_to_successor(connection: Connection, old_model_id: int, new_model_id: int) -> None:
+    """Hand a model's letters to the model that replaces it."""
+    connection.execute(update(dead_letters).where(_letter.model == old_model_id).values(model=new_model_id))
+
+
+def _digest_event(event: Event) -> str:
+    """Return the id of an event's letter. An event with a blank body is told apart by where it came from."""
     content = msgspec.msgpack.encode([event.key, event.body.strip() or event.where])
     return blake2b(content, digest_size=10).hexdigest()
 
 
-def save(connection: Connection, model: int, letters: Iterable[DeadLetter]) -> None:
-    """Keep each letter in place of any for the same event, or end that one if nothing is refused now."""
-    rows, size, gone = {}, 0, None
-    for letter in letters:
-        event, digest, gone = letter.event, _digest(letter.event), gone or erased_patients.load(connection)
-        if not letter.refusals or gone.is_mentioned_in(event):
-            discard(connection, model, [digest])
-            continue
-        received = event.arrival[0] if event.arrival and event.arrival[0] > NO_RECEIPT_TIME else wall_clock_time()
-        rows[digest] = (model, digest, received, False, msgspec.msgpack.encode(letter))
-        if (size := size + len(event.body) + 1000) > _BYTES_AT_ONCE:
-            upsert_rows(connection, dead_letters, sorted(rows.values()))
-            rows, size = {}, 0
-    upsert_rows(connection, dead_letters, sorted(rows.values()))
+def _receipt_time(event: Event) -> int:
+    """Return when an event was received, or the present if it does not say."""
+    received = event.arrival[0] if event.arrival else NO_RECEIPT_TIME
+    return received if received > NO_RECEIPT_TIME else wall_clock_time()
 
 
-def count(connection: Connection, model: int) -> int:
-    return connection.execute(select(func.count()).where(c.model == model)).scalar_one()
-
-
-def _entries(connection: Connection, which: ColumnElement[bool], most: int) -> list[StoredDeadLetter]:
-    query = select(c.digest, c.received, c.content).where(which).order_by(c.received.desc(), c.digest)
-    return [StoredDeadLetter(row[0], row[1], _decode(row[2])) for row in connection.execute(query.limit(most))]
-
-
-def list_newest(connection: Connection, model: int, most: int) -> list[StoredDeadLetter]:
-    return _entries(connection, c.model == model, most)
-
-
-def find(connection: Connection, model: int, own_id: str) -> StoredDeadLetter:
-    if own_id.isalnum() and (found := _entries(connection, (c.model == model) & (c.digest == own_id.lower()), 1)):
-        return found[0]
-    raise WardcastError(f'There is no dead letter "{own_id}". `wardcast dead-letters list` gives their ids.')
-
-
-def load_resend_flags(connection: Connection, model: int) -> dict[str, bool]:
-    """Return every letter's id, with whether it waits to be read again."""
-    return dict(connection.execute(select(c.digest, c.resend).where(c.model == model)).all())
-
-
-def request_resend(connection: Connection, model: int, ids: Iterable[str]) -> None:
-    """Mark letters for a running service to read again."""
-    for some in batched(sorted(ids)):
-        connection.execute(update(dead_letters).where(c.model == model, c.digest.in_(some)).values(resend=True))
-
-
-def load_events_to_resend(connection: Connection, model: int) -> list[Event]:
-    """Return the oldest of the marked letters' events."""
-    query = select(c.digest, func.length(c.content)).where(c.model == model, c.resend == true())
-    ids, size = [], 0
-    for digest, length in connection.execute(query.order_by(c.received).limit(500)).all():
-        if size < _BYTES_AT_ONCE:
-            ids.append(digest)
-            size += length
-    entries = _entries(connection, (c.model == model) & c.digest.in_(ids), len(ids)) if ids else []
-    return [entry.letter.event for entry in reversed(entries)]
-
-
-def discard(connection: Connection, model: int, ids: Iterable[str]) -> None:
-    for some in batched(ids):
-        connection.execute(delete(dead_letters).where(c.model == model, c.digest.in_(some)))
-
-
-def discard_mentioning(connection: Connection, names: Collection[str]) -> int:
-    """Delete every model's letters that mention a patient, whoever else they hold. Return how many."""
-    texts, found = expand_id_spellings(names), set()
-    for digest, content in stream_rows(connection, select(c.digest, c.content), 10):
-        if not texts.isdisjoint(find_patient_mentions(_decode(content).event)):
-            found.add(digest)
-    for some in batched(found):
-        connection.execute(delete(dead_letters).where(c.digest.in_(some)))
-    return len(found)
-
-
-def discard_before(connection: Connection, model: int, time: int) -> None:
-    connection.execute(delete(dead_letters).where(c.model == model, c.received < time))
-
-
-def move_to_successor(connection: Connection, old: int, new: int) -> None:
-    connection.execute(update(dead_letters).where(c.model == old).values(model=new))
+def _load_newest(connection: Connection, limit: int, *conditions: ColumnElement[bool]) -> list[StoredDeadLetter]:
+    query = select(_letter.digest, _letter.received, _letter.content).where(*conditions)
+    rows = connection.execute(query.order_by(_letter.received.desc(), _letter.digest).limit(limit))
+    return [StoredDeadLetter(letter_id, received, _decode_letter(content)) for letter_id, received, content in rows]

@@ -1,4 +1,7 @@
-"""The last day's counts of what was read, ignored and refused, and of the codes and units that nothing binds."""
+"""The last day's counts of what became of incoming events, for the people who look after the feeds.
+
+They are kept under a model's name, so they outlive a change of model. Times here are real times.
+"""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -9,37 +12,40 @@ from sqlalchemy.dialects import postgresql, sqlite
 from wardcast.records.times import DAY, HOUR, MINUTE
 from wardcast.store.tables import intake
 
-c = intake.c
 IntakeCountKind = Literal["result", "code", "unit"]
+"""A `result` is what became of an event, such as being refused. A `code` or `unit` is one that the model cannot map."""
+
+_intake = intake.c
+_COUNT = intake.c["count"]
 
 
-def add(connection: Connection, name: str, now: int, counts: Mapping[tuple[IntakeCountKind, str], int]) -> None:
-    """Results are counted by the minute, and the rest by the hour."""
-    rows = [
-        {
-            "name": name,
-            "time": now - now % (MINUTE if kind == "result" else HOUR),
-            "kind": kind,
-            "what": what,
-            "count": n,
-        }
-        for (kind, what), n in sorted(counts.items())
-    ]
+def add(connection: Connection, model_name: str, now: int, counts: Mapping[tuple[IntakeCountKind, str], int]) -> None:
+    """Add counts, by (kind, what was counted), and delete any that are over a day old.
+
+    Results are summed by the minute, and the rest by the hour.
+    """
+    rows = []
+    for (kind, what), count in sorted(counts.items()):
+        period = MINUTE if kind == "result" else HOUR
+        rows.append({"name": model_name, "time": now - now % period, "kind": kind, "what": what, "count": count})
     query = (postgresql if connection.dialect.name == "postgresql" else sqlite).insert(intake)
-    connection.execute(
-        query.on_conflict_do_update(intake.primary_key, set_={"count": c["count"] + query.excluded["count"]}), rows
-    )
-    connection.execute(delete(intake).where(c.name == name, c.time < now - DAY))
+    new_total = _COUNT + query.excluded["count"]
+    connection.execute(query.on_conflict_do_update(intake.primary_key, set_={"count": new_total}), rows)
+    connection.execute(delete(intake).where(_intake.name == model_name, _intake.time < now - DAY))
 
 
-def load_result_counts(connection: Connection, name: str, since: int) -> dict[tuple[int, str], int]:
-    query = select(c.time, c.what, c["count"]).where(c.name == name, c.time >= since, c.kind == "result")
-    return {(time, what): count for time, what, count in connection.execute(query)}
+def load_result_counts(connection: Connection, model_name: str, since: int) -> dict[tuple[int, str], int]:
+    """Return the counts from a time on, by (start of the minute, result)."""
+    query = select(_intake.time, _intake.what, _COUNT)
+    query = query.where(_intake.name == model_name, _intake.time >= since, _intake.kind == "result")
+    return {(minute, result): count for minute, result, count in connection.execute(query)}
 
 
 def list_most_common(
-    connection: Connection, name: str, kind: IntakeCountKind, since: int, most: int
+    connection: Connection, model_name: str, kind: IntakeCountKind, since: int, limit: int
 ) -> list[tuple[str, int]]:
-    total = func.sum(c["count"])
-    query = select(c.what, total).where(c.name == name, c.time >= since, c.kind == kind).group_by(c.what)
-    return [(what, int(count)) for what, count in connection.execute(query.order_by(total.desc(), c.what).limit(most))]
+    """Return up to `limit` of one kind's (what was counted, total) from a time on, the most common first."""
+    total = func.sum(_COUNT)
+    query = select(_intake.what, total).where(_intake.name == model_name, _intake.time >= since, _intake.kind == kind)
+    query = query.group_by(_intake.what).order_by(total.desc(), _intake.what).limit(limit)
+    return [(what, int(count)) for what, count in connection.execute(query)]

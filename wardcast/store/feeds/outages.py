@@ -1,4 +1,13 @@
-"""Outages of a variable's feed, and the hourly tallies that show them."""
+"""Queries on the outages of input feeds, and on the hourly counts from which the updater detects them.
+
+An *outage* is a stretch of time in which one variable's results were missing or wrong across the ward. It is a *fault*
+if the feed itself was broken, and not just a gap in the record; `wardcast.features.outages` has the kinds. Once an
+outage has been found, findings treat its variable as unknown, and not as a test that nobody ordered. A person
+*releases* it when its missing events have been sent.
+
+An outage that an earlier release of Wardcast recorded has no time of finding. Findings never allowed for it, so its
+lessons are held until it is released.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -17,79 +26,79 @@ from wardcast.features.outages import (
     spans_excluded_from_learning,
     unmet_requirement_spans,
 )
-from wardcast.records.times import ALWAYS, HOUR, NEVER, format_instant
+from wardcast.records.times import HOUR, NEVER, format_instant
 from wardcast.scoring.outage_detection import HOURS_KEPT, HourlyFeedCounts
+from wardcast.store.records.patients import DUE_AT_ONCE
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql.bulk import upsert_rows
 from wardcast.store.tables import outages, patients, slices, tallies
 
-c = outages.c
-_ENTRIES = select(c.id, *c[Outage._fields], c.released).where(c.model == bindparam("model_id")).order_by(c.id)
-_IN_FORCE = select(c.variable, c.kind, c.since, c.raised, c.until, c.accepted).where(
-    c.model == bindparam("model_id"), c.released == false(), c.found.is_not(None)
+_outage = outages.c
+_tally = tallies.c
+
+_OUTAGE_COLUMNS = ("variable", "kind", "since", "raised", "usual", "until", "accepted", "found")
+"""The SQL name of each field of `Outage`, in order."""
+_OF_MODEL = _outage.model == bindparam("model_id")
+_SELECT_ALL = select(_outage.id, _outage.released, *_outage[_OUTAGE_COLUMNS]).where(_OF_MODEL).order_by(_outage.id)
+_SELECT_IN_FORCE = select(*_outage["variable", "kind", "since", "raised", "until", "accepted"]).where(
+    _OF_MODEL, _outage.released == false(), _outage.found.is_not(None)
 )
 
 
 class StoredOutage(NamedTuple):
+    """An outage, with the id by which users name it."""
+
     id: int
     outage: Outage
     released: bool  # its missing events have been sent
 
     @property
     def is_open(self) -> bool:
+        """Whether the outage is still going on."""
         return self.outage.is_open
 
 
-def list_all(connection: Connection, model: int) -> list[StoredOutage]:
+class _StoredHourlyCounts(msgspec.Struct, array_like=True):
+    """`HourlyFeedCounts` with its arrays as bytes. Stored by position."""
+
+    slices: int
+    states: bytes  # little-endian int32, variables x states
+    patients: bytes  # little-endian int64, one for each variable
+    missed: int = 0
+
+
+# Reading outages.
+
+
+def list_all(connection: Connection, model_id: int) -> list[StoredOutage]:
     """Return the outages of every kind, oldest first."""
-    return [
-        StoredOutage(row[0], Outage(*row[1:-1]), row[-1]) for row in connection.execute(_ENTRIES, {"model_id": model})
-    ]
+    rows = connection.execute(_SELECT_ALL, {"model_id": model_id})
+    return [StoredOutage(outage_id, Outage(*fields), released) for outage_id, released, *fields in rows]
 
 
-def list_faults(connection: Connection, model: int) -> list[StoredOutage]:
+def list_faults(connection: Connection, model_id: int) -> list[StoredOutage]:
     """Return the outages in which a feed was broken, oldest first."""
-    return [entry for entry in list_all(connection, model) if entry.outage.is_fault]
+    return [entry for entry in list_all(connection, model_id) if entry.outage.is_fault]
 
 
-def load_in_force(connection: Connection, model: int) -> frozenset[Outage]:
-    """Return the outages that findings must allow for, without what is usual. Every batch asks."""
-    rows = connection.execute(_IN_FORCE, {"model_id": model})
-    return frozenset(Outage(**row._asdict(), usual=()) for row in rows)
+def load_in_force(connection: Connection, model_id: int) -> frozenset[Outage]:
+    """Return the outages that findings must allow for: those that have been found and not released.
+
+    Every batch asks, so they come without their usual rates and their time of finding.
+    """
+    rows = connection.execute(_SELECT_IN_FORCE, {"model_id": model_id})
+    return frozenset(
+        Outage(variable, kind, since, raised, usual=(), until=until, accepted=accepted)
+        for variable, kind, since, raised, until, accepted in rows
+    )
 
 
 def describe_faults(connection: Connection, stored: StoredModel) -> list[dict[str, Any]]:
-    """Return the broken feeds as the API gives them, each with what becomes of its lessons."""
+    """Return the faults as the API gives them, each with what becomes of its lessons."""
     entries = list_all(connection, stored.id)
-    withholding = _withholding(stored, [entry.outage for entry in entries if not entry.released])
-    return [
-        _described(entry, "released" if entry.released else "held" if entry.outage in withholding else "learned")
-        for entry in entries
-        if entry.outage.is_fault
-    ]
-
-
-def _described(entry: StoredOutage, lessons: str) -> dict[str, Any]:
-    outage = entry.outage
-    return {
-        "id": entry.id,
-        "variable": outage.variable,
-        "kind": outage.kind,
-        "since": format_instant(outage.since),
-        "until": None if outage.is_open else format_instant(outage.until),
-        "lessons": lessons,
-    }
-
-
-def _withholding(stored: StoredModel, unreleased: list[Outage]) -> list[Outage]:
-    """Return the outages during which some slices teach nothing."""
-    untaught = spans_excluded_from_learning(stored.model.layout, unreleased)
-    return [
-        outage
-        for outage in unreleased
-        if outage.found is None or any(since < outage.until and outage.since < until for since, until in untaught)
-    ]
+    withholding = _find_withholding_lessons(stored, [entry.outage for entry in entries if not entry.released])
+    return [_describe_fault(entry, withholding) for entry in entries if entry.outage.is_fault]
 
 
 def load_held_spans(connection: Connection, stored: StoredModel) -> list[TimeSpan]:
@@ -107,12 +116,13 @@ def load_broken_spans(connection: Connection, stored: StoredModel) -> list[TimeS
     In them a required input was lost, or an outage had yet to be found and so read as tests that were not ordered.
     """
     layout = stored.model.layout
-    known = [entry.outage for entry in list_all(connection, stored.id)]
-    unfound = [
-        (outage.since, min(affected_span(layout, outage)[1], NEVER if outage.found is None else outage.found))
-        for outage in known
-    ]
-    return merge_spans(unfound + spans_excluded_from_learning(layout, known))
+    all_outages = [entry.outage for entry in list_all(connection, stored.id)]
+    unnoticed_spans = []
+    for outage in all_outages:
+        _, affected_until = affected_span(layout, outage)
+        found_at = NEVER if outage.found is None else outage.found
+        unnoticed_spans.append((outage.since, min(affected_until, found_at)))
+    return merge_spans(unnoticed_spans + spans_excluded_from_learning(layout, all_outages))
 
 
 def load_stale_spans(connection: Connection, stored: StoredModel) -> list[TimeSpan]:
@@ -120,80 +130,120 @@ def load_stale_spans(connection: Connection, stored: StoredModel) -> list[TimeSp
     return unmet_requirement_spans(stored.model.layout, [entry.outage for entry in list_faults(connection, stored.id)])
 
 
-def add(connection: Connection, model: int, outage: Outage) -> None:
-    connection.execute(insert(outages).values(model=model, **outage._asdict(), released=False))
-    _announce(connection, model)
+def _find_withholding_lessons(stored: StoredModel, unreleased: list[Outage]) -> list[Outage]:
+    """Return the outages during which some slices teach nothing."""
+    excluded_spans = spans_excluded_from_learning(stored.model.layout, unreleased)
+
+    def overlaps_excluded_span(outage: Outage) -> bool:
+        return any(since < outage.until and outage.since < until for since, until in excluded_spans)
+
+    return [outage for outage in unreleased if outage.found is None or overlaps_excluded_span(outage)]
 
 
-def save(connection: Connection, model: int, entry: StoredOutage) -> None:
-    """Write an entry's outage and release over the stored ones."""
-    query = update(outages).where(c.id == entry.id)
-    connection.execute(query.values(**entry.outage._asdict(), released=entry.released))
-    _announce(connection, model)
+def _describe_fault(entry: StoredOutage, withholding: list[Outage]) -> dict[str, Any]:
+    outage = entry.outage
+    if entry.released:
+        lessons = "released"
+    elif outage in withholding:
+        lessons = "held"
+    else:
+        lessons = "learned"
+    return {
+        "id": entry.id,
+        "variable": outage.variable,
+        "kind": outage.kind,
+        "since": format_instant(outage.since),
+        "until": None if outage.is_open else format_instant(outage.until),
+        "lessons": lessons,
+    }
 
 
-def remove(connection: Connection, model: int, entry: StoredOutage) -> None:
-    connection.execute(delete(outages).where(c.id == entry.id))
-    _announce(connection, model)
+# Changing outages. Each change also updates the sentence on the model's row that says which feeds are broken.
+
+
+def add(connection: Connection, model_id: int, outage: Outage) -> None:
+    """Store a new outage."""
+    connection.execute(insert(outages).values(model=model_id, **_to_column_values(outage), released=False))
+    _update_summary(connection, model_id)
+
+
+def save(connection: Connection, model_id: int, entry: StoredOutage) -> None:
+    """Write an entry over the stored one with its id."""
+    query = update(outages).where(_outage.id == entry.id)
+    connection.execute(query.values(**_to_column_values(entry.outage), released=entry.released))
+    _update_summary(connection, model_id)
+
+
+def remove(connection: Connection, model_id: int, entry: StoredOutage) -> None:
+    """Delete an outage, as if it had never been found."""
+    connection.execute(delete(outages).where(_outage.id == entry.id))
+    _update_summary(connection, model_id)
 
 
 def release(connection: Connection, stored: StoredModel, entry: StoredOutage) -> None:
     """Take an outage's variable as known again, and make its patients due, so that their lessons are made afresh."""
     save(connection, stored.id, entry._replace(released=True))
-    for span in changed_spans(stored.model.layout, {entry.outage._replace(usual=())}, set()):
-        affected = select(slices.c.patient).where(slices.c.model == stored.id, slices.c.time.between(*span))
-        query = update(patients).where(patients.c.model == stored.id, patients.c.patient.in_(affected))
-        connection.execute(query.values(wake=ALWAYS - 1))
+    was_in_force = {entry.outage._replace(usual=())}  # a list of rates cannot go in a set
+    for span in changed_spans(stored.model.layout, was_in_force, set()):
+        affected_ids = select(slices.c.patient).where(slices.c.model == stored.id, slices.c.time.between(*span))
+        query = update(patients).where(patients.c.model == stored.id, patients.c.patient.in_(affected_ids))
+        connection.execute(query.values(wake=DUE_AT_ONCE))
 
 
-def _announce(connection: Connection, model: int) -> None:
-    """Say on the model's row which feeds are broken, if any is."""
-    standing = [entry.outage for entry in list_faults(connection, model) if entry.is_open]
-    models.set_outage_summary(connection, model, describe_outages(standing) if standing else None)
+def move_to_successor(connection: Connection, old_model_id: int, new_model_id: int, now: int) -> None:
+    """Hand a model's outages to the model that replaces it.
 
-
-def move_to_successor(connection: Connection, old: int, new: int, now: int) -> None:
-    """Hand the outages to a model's successor. A silence goes on if the variable is still read.
-
-    A shift ends here, since the states by which it was measured may have changed.
+    An open one goes on if its variable is still watched. But a shift ends `now`, since the states by which it was
+    measured may have changed.
     """
-    goes_on = (c.kind != "shifted") & c.variable.in_(models.load(connection, new).model.layout.watched_variables)
-    connection.execute(update(outages).where(c.model == old, c.until == NEVER, ~goes_on).values(until=now))
-    connection.execute(update(outages).where(c.model == old).values(model=new))
-    _announce(connection, new)
+    watched_variables = models.load(connection, new_model_id).model.layout.watched_variables
+    goes_on = (_outage.kind != "shifted") & _outage.variable.in_(watched_variables)
+    of_old_model = update(outages).where(_outage.model == old_model_id)
+    connection.execute(of_old_model.where(_outage.until == NEVER, ~goes_on).values(until=now))
+    connection.execute(of_old_model.values(model=new_model_id))
+    _update_summary(connection, new_model_id)
 
 
-class _StoredTally(msgspec.Struct, array_like=True):
-    slices: int
-    states: bytes
-    patients: bytes
-    missed: int = 0
+def _to_column_values(outage: Outage) -> dict[str, Any]:
+    return dict(zip(_OUTAGE_COLUMNS, outage, strict=True))
 
 
-def load_hourly_counts(connection: Connection, model: int, hours: int = HOURS_KEPT) -> dict[int, HourlyFeedCounts]:
-    """Return the latest tallies, by the hour's number since 1970."""
-    query = select(tallies.c.hour, tallies.c.content).where(tallies.c.model == model)
-    by_hour = {}
-    for hour, content in connection.execute(query.order_by(tallies.c.hour.desc()).limit(hours)):
-        stored = msgspec.msgpack.decode(content, type=_StoredTally)
-        patients = np.frombuffer(stored.patients, "<i8")
-        states = np.frombuffer(stored.states, "<i4").reshape(len(patients), -1).astype(np.int64)
-        by_hour[hour] = HourlyFeedCounts(stored.slices, states, patients, stored.missed)
-    return by_hour
+def _update_summary(connection: Connection, model_id: int) -> None:
+    open_faults = [entry.outage for entry in list_faults(connection, model_id) if entry.is_open]
+    models.set_outage_summary(connection, model_id, describe_outages(open_faults) if open_faults else None)
+
+
+# Hourly counts, which are keyed by the number of hours since the epoch.
+
+
+def load_hourly_counts(connection: Connection, model_id: int, hours: int = HOURS_KEPT) -> dict[int, HourlyFeedCounts]:
+    """Return the counts of the latest `hours` hours that have any."""
+    query = select(_tally.hour, _tally.content).where(_tally.model == model_id).order_by(_tally.hour.desc())
+    return {hour: _decode_counts(content) for hour, content in connection.execute(query.limit(hours))}
 
 
 def save_hourly_counts(
-    connection: Connection, model: int, hours: range, counted: Mapping[int, HourlyFeedCounts]
+    connection: Connection, model_id: int, hours: range, counts_by_hour: Mapping[int, HourlyFeedCounts]
 ) -> None:
-    """Replace the tallies of some hours. Keep only those that an open outage, or a coming one, is judged by."""
+    """Replace the counts of some hours. Then delete those too old to judge an open outage, or a coming one, by."""
+    of_model = delete(tallies).where(_tally.model == model_id)
+    connection.execute(of_model.where(_tally.hour >= hours.start, _tally.hour < hours.stop))
+    rows = [(model_id, hour, _encode_counts(counts)) for hour, counts in counts_by_hour.items()]
+    upsert_rows(connection, tallies, rows)
+    if counts_by_hour:
+        outage_start_hours = [entry.outage.since // HOUR for entry in list_all(connection, model_id) if entry.is_open]
+        earliest_judged_hour = min([max(counts_by_hour), *outage_start_hours])
+        connection.execute(of_model.where(_tally.hour <= earliest_judged_hour - HOURS_KEPT))
 
-    def encoded(tally: HourlyFeedCounts) -> bytes:
-        states, patients = tally.states.astype("<i4").tobytes(), tally.patients.astype("<i8").tobytes()
-        return msgspec.msgpack.encode(_StoredTally(tally.slices, states, patients, tally.missed))
 
-    of_model = delete(tallies).where(tallies.c.model == model)
-    connection.execute(of_model.where(tallies.c.hour >= hours.start, tallies.c.hour < hours.stop))
-    upsert_rows(connection, tallies, [(model, hour, encoded(tally)) for hour, tally in counted.items()])
-    if counted:
-        beginnings = [entry.outage.since // HOUR for entry in list_all(connection, model) if entry.is_open]
-        connection.execute(of_model.where(tallies.c.hour <= min([max(counted), *beginnings]) - HOURS_KEPT))
+def _encode_counts(counts: HourlyFeedCounts) -> bytes:
+    states = counts.states.astype("<i4").tobytes()
+    patient_bits = counts.patients.astype("<i8").tobytes()
+    return msgspec.msgpack.encode(_StoredHourlyCounts(counts.slices, states, patient_bits, counts.missed))
+
+
+def _decode_counts(content: bytes) -> HourlyFeedCounts:
+    stored = msgspec.msgpack.decode(content, type=_StoredHourlyCounts)
+    patient_bits = np.frombuffer(stored.patients, "<i8")
+    states = np.frombuffer(stored.states, "<i4").reshape(len(patient_bits), -1).astype(np.int64)
+    return HourlyFeedCounts(stored.slices, states, patient_bits, stored.missed)

@@ -1,4 +1,11 @@
-"""How far each Kafka partition has been read. Offsets live here, so that they commit with the work they stand for."""
+"""Stores how far each Kafka partition has been read.
+
+Offsets live here and not in Kafka, so that they commit in one transaction with the work that was done for them.
+
+Each message in the facts topic carries an *epoch*. Changing the model or recovering from lost offsets starts a new
+one: workers skip the messages of older epochs, and the events that they came from are read again. A *watermark* is a
+time up to which a partition's messages are complete, and so up to which the model's clock may move.
+"""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -14,73 +21,102 @@ from wardcast.store.tables import partitions
 ENDED_EPOCH = ""
 """The epoch of partitions whose waiting events must be read again."""
 
-c = partitions.c
-_OF_TOPIC = select(*list(c)[2:]).where(c.model == bindparam("own"), c.topic == bindparam("topic")).order_by(c.number)
+_partition = partitions.c
+_PROGRESS_COLUMNS = _partition[
+    "number", "identity", "epoch", "position", "messages", "time", "received", "settled", "applied", "sources"
+]
+"""The column for each field of `PartitionProgress`, in order. The last is MessagePack."""
+_SELECT_TOPIC = (
+    select(*_PROGRESS_COLUMNS)
+    .where(_partition.model == bindparam("model_id"), _partition.topic == bindparam("topic"))
+    .order_by(_partition.number)
+)
 
 
 class TopicKind(StrEnum):
+    """Which of a model's two topics: ingest reads the events and writes the facts, which the updaters read."""
+
     EVENTS = "events"
     FACTS = "facts"
 
 
 class PartitionProgress(Struct, frozen=True):
+    """How far one partition has been read, and what that means for the clock."""
+
     number: int
     identity: str  # Kafka's id for the topic, which tells it from another of the same name
-    epoch: str  # names this line of facts. Messages of any other are passed over
+    epoch: str  # messages of any other are skipped
     position: int  # the next offset to read
-    messages: int = 0  # how many have been taken
-    time: int = ALWAYS  # as far as this partition goes, the clock may move up to here
-    received: int = ALWAYS  # and every event received before this time has been taken
-    settled: int = ALWAYS  # the clock up to which its patients are settled
-    applied: int = ALWAYS  # every event received before this time is in their risks
-    sources: Sequence[int] = ()  # for facts: the events offsets up to which it has taken all that was meant for it
+    messages: int = 0  # how many have been read
+    time: int = ALWAYS  # its watermark: as far as this partition goes, the clock may move up to here
+    received: int = ALWAYS  # every event that Kafka received before this time has been read
+    settled: int = ALWAYS  # the clock up to which its patients have been processed
+    applied: int = ALWAYS  # every event that Kafka received before this time is in their risks
+    sources: Sequence[int] = ()  # for facts: the offset in each events partition up to which it has read all its facts
 
 
-def load_for_topic(connection: Connection, model: int, topic: TopicKind) -> list[PartitionProgress]:
-    rows = connection.execute(_OF_TOPIC, {"own": model, "topic": topic.value})
-    return [PartitionProgress(*(*row[:-1], msgpack.decode(row[-1]))) for row in rows]
+def load_for_topic(connection: Connection, model_id: int, topic: TopicKind) -> list[PartitionProgress]:
+    """Return the progress of each of a topic's partitions, in order of number."""
+    progress = []
+    for *fields, packed_sources in connection.execute(_SELECT_TOPIC, {"model_id": model_id, "topic": topic.value}):
+        fields.append(msgpack.decode(packed_sources))
+        progress.append(PartitionProgress(*fields))
+    return progress
 
 
-def latest_watermark(connection: Connection, model: int) -> int:
+def save(connection: Connection, model_id: int, topic: TopicKind, progress: Sequence[PartitionProgress]) -> None:
+    """Store the progress of some of a topic's partitions."""
+    rows = []
+    for partition in progress:
+        *fields, source_offsets = astuple(partition)
+        rows.append((model_id, topic.value, *fields, msgpack.encode(source_offsets)))
+    upsert_rows(connection, partitions, rows)
+
+
+def latest_watermark(connection: Connection, model_id: int) -> int:
     """Return the furthest that any partition has let the clock go, or ALWAYS if the model is not on Kafka."""
-    latest = connection.scalar(select(func.max(c.time)).where(c.model == model))
+    latest = connection.scalar(select(func.max(_partition.time)).where(_partition.model == model_id))
     return ALWAYS if latest is None else latest
 
 
 def lock_at_offsets(
-    connection: Connection, model: int, topic: TopicKind, epoch: str, starts: dict[int, int]
+    connection: Connection, model_id: int, topic: TopicKind, epoch: str, start_offsets: dict[int, int]
 ) -> list[PartitionProgress]:
-    """Lock some partitions until the commit, provided that each is still at the offset where a batch starts.
+    """Lock a batch's partitions until the commit, pass them through `check_offsets`, and return the whole topic.
 
-    This is what fences a worker that has lost them: their new owner has moved on. Returns the whole topic.
+    This is what fences a worker that has lost its partitions: their new owner has moved the offsets on.
     """
-    keys = select(c.number).where(c.model == model, c.topic == topic.value, c.number.in_(starts)).order_by(c.number)
-    connection.execute(keys.with_for_update()).all()
-    rows = load_for_topic(connection, model, topic)
-    check_offsets(rows, epoch, starts)
-    return rows
+    query = select(_partition.number).where(
+        _partition.model == model_id, _partition.topic == topic.value, _partition.number.in_(start_offsets)
+    )
+    connection.execute(query.order_by(_partition.number).with_for_update()).all()
+    progress = load_for_topic(connection, model_id, topic)
+    check_offsets(progress, epoch, start_offsets)
+    return progress
 
 
-def check_offsets(rows: Sequence[PartitionProgress], epoch: str, starts: dict[int, int]) -> None:
-    if {row.number: row.position for row in rows if row.number in starts and row.epoch == epoch} != starts:
+def check_offsets(progress: Sequence[PartitionProgress], epoch: str, start_offsets: dict[int, int]) -> None:
+    """Raise `WriteConflictError` unless each partition of a batch is in its epoch, at the offset where it starts."""
+    stored_offsets = {
+        partition.number: partition.position
+        for partition in progress
+        if partition.number in start_offsets and partition.epoch == epoch
+    }
+    if stored_offsets != start_offsets:
         raise WriteConflictError
 
 
-def save(connection: Connection, model: int, topic: TopicKind, rows: Sequence[PartitionProgress]) -> None:
-    upsert_rows(
-        connection, partitions, [(model, topic.value, *astuple(row)[:-1], msgpack.encode(row.sources)) for row in rows]
-    )
+def remove_all(connection: Connection, model_id: int) -> None:
+    """Forget a model's offsets in both topics."""
+    connection.execute(delete(partitions).where(_partition.model == model_id))
 
 
-def remove_all(connection: Connection, model: int) -> None:
-    connection.execute(delete(partitions).where(c.model == model))
+def end_epoch(connection: Connection, model_id: int) -> None:
+    """Have the workers skip the facts and watermarks that wait in Kafka, and read their events again."""
+    connection.execute(update(partitions).where(_partition.model == model_id).values(epoch=ENDED_EPOCH))
 
 
-def end_epoch(connection: Connection, model: int) -> None:
-    """Have the workers pass over the facts and marks that wait, and read their events again."""
-    connection.execute(update(partitions).where(c.model == model).values(epoch=ENDED_EPOCH))
-
-
-def move_to_successor(connection: Connection, old: int, new: int) -> None:
+def move_to_successor(connection: Connection, old_model_id: int, new_model_id: int) -> None:
     """Hand the topics to a model's successor. Facts that wait were read for the old model, so their epoch ends."""
-    connection.execute(update(partitions).where(c.model == old).values(model=new, epoch=ENDED_EPOCH))
+    query = update(partitions).where(_partition.model == old_model_id)
+    connection.execute(query.values(model=new_model_id, epoch=ENDED_EPOCH))

@@ -1,26 +1,34 @@
-"""What the calibration monitor knows of each outcome, so that it survives a restart."""
+"""Stores what the calibration monitor knows of each outcome, so that it survives a restart.
+
+Both the state and the metrics are bytes here. `wardcast.monitoring.calibration_tracker` encodes them.
+"""
 
 from sqlalchemy import Connection, select
 
 from wardcast.store.sql.bulk import WriteConflictError, upsert_rows
 from wardcast.store.tables import calibration
 
-c = calibration.c
+_calibration = calibration.c
 
 
-def load_state(connection: Connection, model: int, outcome: str) -> tuple[int, bytes | None]:
-    """Return how many times the state has been saved, and the state."""
-    row = connection.execute(select(c.step, c.content).where(c.model == model, c.outcome == outcome)).first()
-    return (row[0], row[1]) if row else (0, None)
+def load_state(connection: Connection, model_id: int, outcome: str) -> tuple[int, bytes | None]:
+    """Return how many times an outcome's state has been saved, and the state, or (0, None)."""
+    query = select(_calibration.step, _calibration.content)
+    row = connection.execute(query.where(_calibration.model == model_id, _calibration.outcome == outcome)).first()
+    return (row.step, row.content) if row else (0, None)
 
 
-def load_metrics(connection: Connection, model: int) -> dict[str, bytes]:
-    return dict(connection.execute(select(c.outcome, c.figures).where(c.model == model)).all())
+def load_metrics(connection: Connection, model_id: int) -> dict[str, bytes]:
+    """Return the metrics that were last saved for each outcome."""
+    query = select(_calibration.outcome, _calibration.figures).where(_calibration.model == model_id)
+    return dict(connection.execute(query).all())
 
 
-def save(connection: Connection, model: int, outcome: str, step: int, shown: bytes, content: bytes) -> None:
-    """Store the state that follows `step`, unless another monitor has."""
-    if not upsert_rows(
-        connection, calibration, [(model, outcome, step + 1, shown, content)], "calibration.step + 1 = excluded.step"
-    ):
+def save(connection: Connection, model_id: int, outcome: str, save_count: int, metrics: bytes, state: bytes) -> None:
+    """Store an outcome's metrics and state, given the `save_count` that `load_state` returned.
+
+    Raise `WriteConflictError` if another monitor has saved since.
+    """
+    row = (model_id, outcome, save_count + 1, metrics, state)
+    if not upsert_rows(connection, calibration, [row], only_if="calibration.step + 1 = excluded.step"):
         raise WriteConflictError

@@ -1,4 +1,8 @@
-"""How many of a model's recent diagnoses came with a time of onset."""
+"""Counts how many of a model's recent diagnoses came with a time of onset, and how many without.
+
+An undated diagnosis, such as a billing code, gives no lesson with an onset. `wardcast.learning.undated_diagnoses` uses
+these counts to weigh the dated ones up, so that the model does not learn too low a rate.
+"""
 
 from sqlalchemy import Connection
 
@@ -9,20 +13,21 @@ from wardcast.store.learning import holds
 from wardcast.store.records import patients
 from wardcast.store.registry.models import StoredModel
 
-_FEWEST_PATIENTS = 60
-_MOST_PATIENTS = 5000
-_SHORTEST_TIME = 35 * DAY
+_MIN_PATIENTS = 60
+_MAX_PATIENTS = 5000
+_MIN_PERIOD = 35 * DAY
 """Long enough to hold a monthly billing run."""
 
 
 def count_recent(connection: Connection, stored: StoredModel, now: int) -> list[DiagnosisCounts]:
-    """Count each outcome among the patients whose diagnoses came most recently.
+    """Return the counts of each outcome, among the patients whose diagnoses came most recently.
 
     They are picked by when the diagnosis came, not by when the stay was, since undated codes come later than dated
     ones. Those from before a person discarded lessons say nothing of the feed as it now is.
     """
-    since = min(now - _SHORTEST_TIME, patients.nth_latest_diagnosis_time(connection, stored.id, _FEWEST_PATIENTS))
-    since = max(since, holds.last_discard_time(connection, stored.id) + stored.model.spec.learning.revise_every)
-    risks = patients.load_risks_diagnosed_since(connection, stored.id, since, _MOST_PATIENTS)
-    latest = (episode for risk in risks if (episode := latest_episode_with_outcome(risk.episodes)))
-    return count_diagnoses(stored.model.spec, latest)
+    enough_patients_since = patients.nth_latest_diagnosis_time(connection, stored.id, _MIN_PATIENTS)
+    trusted_since = holds.last_discard_time(connection, stored.id) + stored.model.spec.learning.revise_every
+    since = max(min(now - _MIN_PERIOD, enough_patients_since), trusted_since)
+    risks = patients.load_risks_diagnosed_since(connection, stored.id, since, _MAX_PATIENTS)
+    latest_episodes = (latest_episode_with_outcome(risk.episodes) for risk in risks)
+    return count_diagnoses(stored.model.spec, filter(None, latest_episodes))

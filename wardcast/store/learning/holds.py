@@ -1,4 +1,8 @@
-"""Holds on an outcome's lessons, and who ended each."""
+"""Queries on holds, which stop a model from learning an outcome whose labels look wrong.
+
+The updater raises a hold when, say, diagnoses stop arriving. That outcome's lessons then stay pending until a person
+releases them, to be learned after all, or discards them.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -13,35 +17,43 @@ from wardcast.store.registry.models import StoredModel, load_progress
 from wardcast.store.sql import locks
 from wardcast.store.tables import holds
 
+_hold = holds.c
+_IS_ACTIVE = _hold.decision.is_(None)
+
 
 class LessonHold(NamedTuple):
+    """A stop on learning from one outcome's lessons."""
+
     outcome: str
     reason: str
-    raised: int
+    raised: int  # the clock when it began
 
     def to_dict(self) -> dict[str, str]:
+        """Return the hold as users see it in JSON."""
         return {"outcome": self.outcome, "reason": self.reason, "since": format_instant(self.raised)}
 
 
-def add(connection: Connection, model: int, hold: LessonHold) -> None:
-    connection.execute(insert(holds).values(model=model, **hold._asdict()))
+def add(connection: Connection, model_id: int, hold: LessonHold) -> None:
+    """Start a hold."""
+    query = insert(holds).values(model=model_id, outcome=hold.outcome, reason=hold.reason, raised=hold.raised)
+    connection.execute(query)
 
 
-def list_active(connection: Connection, model: int) -> list[LessonHold]:
-    query = select(holds.c.outcome, holds.c.reason, holds.c.raised)
-    return [
-        LessonHold(*row) for row in connection.execute(query.where(holds.c.model == model, holds.c.decision.is_(None)))
-    ]
+def list_active(connection: Connection, model_id: int) -> list[LessonHold]:
+    """Return the holds that nobody has ended."""
+    query = select(_hold.outcome, _hold.reason, _hold.raised).where(_hold.model == model_id, _IS_ACTIVE)
+    return [LessonHold(*row) for row in connection.execute(query)]
 
 
-def last_decided_lesson_id(connection: Connection, model: int, outcome: str) -> int:
-    query = select(func.max(holds.c.last_lesson)).where(holds.c.model == model, holds.c.outcome == outcome)
+def last_decided_lesson_id(connection: Connection, model_id: int, outcome: str) -> int:
+    """Return the highest lesson id when a hold on an outcome last ended, or 0. A person has judged all up to it."""
+    query = select(func.max(_hold.last_lesson)).where(_hold.model == model_id, _hold.outcome == outcome)
     return connection.scalar(query) or 0
 
 
-def last_discard_time(connection: Connection, model: int) -> int:
-    """Return what the model's clock read when lessons were last discarded."""
-    query = select(func.max(holds.c.clock)).where(holds.c.model == model, holds.c.decision == "discard")
+def last_discard_time(connection: Connection, model_id: int) -> int:
+    """Return what the model's clock read when a hold last ended in a discard, or ALWAYS."""
+    query = select(func.max(_hold.clock)).where(_hold.model == model_id, _hold.decision == "discard")
     return connection.scalar(query) or ALWAYS
 
 
@@ -52,30 +64,41 @@ def release_or_discard(
     by: str,
     outcome: str | None,
 ) -> int:
-    """End the holds on one outcome or on all, and return how many lessons that released or discarded."""
-    # A batch in hand may be about to take back a lesson that it read as pending.
+    """End the holds on one outcome, or on all if it is None. Return how many lessons that released or discarded.
+
+    While learning is paused, pending lessons can be discarded without a hold, since they may be known to be bad.
+    Lessons that wait because of an outage of an input feed are left as they are.
+    """
+    # A batch in progress may be about to take back a lesson that it read as pending.
     locks.acquire_for_transaction(connection, locks.LockKey.BATCHES, stored.id)
-    held = [hold.outcome for hold in list_active(connection, stored.id) if outcome in (None, hold.outcome)]
-    if decision == "discard" and load_progress(connection, stored.id).paused:  # what waits may be known to be bad
-        held = [name for name in stored.model.spec.outcomes if outcome in (None, name)]
-    if not held:
-        raise WardcastError(
-            f"No lessons are held{f' for {outcome}' if outcome else ''}, so there is nothing to {decision}."
-        )
+    progress = load_progress(connection, stored.id)
+    all_outcomes = list(stored.model.spec.outcomes)
+    if decision == "discard" and progress.paused:
+        held_outcomes = all_outcomes
+    else:
+        held_outcomes = [hold.outcome for hold in list_active(connection, stored.id)]
+    decided_outcomes = [name for name in held_outcomes if outcome in (None, name)]
+    if not decided_outcomes:
+        for_outcome = f" for {outcome}" if outcome else ""
+        raise WardcastError(f"No lessons are held{for_outcome}, so there is nothing to {decision}.")
+
     audit.add(connection, by, audit.AuditAction.CHANGE, f"{decision} the held lessons", stored.model.name)
-    names = list(stored.model.spec.outcomes)
-    intervals = [i for i, interval in enumerate(stored.model.intervals) if names[interval.outcome] in held]
-    state = lessons.LessonState.RELEASED if decision == "release" else lessons.LessonState.DISCARDED
-    query = update(holds).where(holds.c.model == stored.id, holds.c.decision.is_(None), holds.c.outcome.in_(held))
+    query = update(holds).where(_hold.model == stored.id, _IS_ACTIVE, _hold.outcome.in_(decided_outcomes))
     connection.execute(
         query.values(
             decision=decision,
             decided=wall_clock_time(),
             decided_by=by,
             last_lesson=lessons.last_id(connection),
-            clock=load_progress(connection, stored.id).clock,
+            clock=progress.clock,
         )
     )
-    return lessons.release_or_discard(
-        connection, stored.id, intervals, state, outages.load_held_spans(connection, stored)
-    )
+
+    intervals = [
+        number
+        for number, interval in enumerate(stored.model.intervals)
+        if all_outcomes[interval.outcome] in decided_outcomes
+    ]
+    new_state = lessons.LessonState.RELEASED if decision == "release" else lessons.LessonState.DISCARDED
+    held_spans = outages.load_held_spans(connection, stored)
+    return lessons.release_or_discard(connection, stored.id, intervals, new_state, held_spans)

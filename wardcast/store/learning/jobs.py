@@ -1,4 +1,9 @@
-"""Relearning jobs. A model has at most one in hand, and all that it needs to resume is in its row."""
+"""Queries on relearning jobs, which `wardcast.updater.relearning` runs.
+
+After a drift alarm, a job fits *challengers*: new versions of the model, learned afresh from recent lessons. It then
+scores them against the version in service, on episodes that began after the fit. A model has at most one active job,
+and all that the job needs to resume is in its row.
+"""
 
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -14,90 +19,112 @@ from wardcast.store.registry.decisions import DecisionKind
 from wardcast.store.sql.bulk import WriteConflictError
 from wardcast.store.tables import jobs
 
-c = jobs.c
+_job = jobs.c
 
 
 class RelearningStage(StrEnum):
+    """How far a job has got."""
+
     FITTING = "fitting"
-    ON_TRIAL = "on trial"
-    PASSED = "passed"
+    ON_TRIAL = "on trial"  # its challengers are being scored on new episodes
+    PASSED = "passed"  # one has passed the gate, and waits to be promoted
     ENDED = "ended"
 
 
 class ChallengerTrial(Struct):
-    revisions: list[int] = []  # whose lessons the challengers were fitted on
-    revision: int = 0  # the latest that there was then
+    """A job's progress in comparing its challengers with the version in service. It is stored by field name."""
+
+    revisions: list[int] = []  # those whose lessons the challengers were fitted on
+    revision: int = 0  # the model's latest revision at the fit
     began: int = 0  # only episodes that start after this time are scored
     changes: dict[str, dict[str, Any]] = {}  # for each challenger, the arcs that it adds and removes
-    cursors: list[int] = []  # for each interval, the slices before this time are scored
-    episodes: dict[str, bytes] = {}  # challenger x the gate's contributions
-    answers: int = 0  # the record's last entry then. A later alarm may be about data that the challengers never saw
-    looked: int = 0  # the episodes at the last look
-    deaths: int = 0  # of the fitting process
-    scores: dict[str, ChallengerScore] = {}
-    winner: str | None = None
+    cursors: list[int] = []  # for each outcome interval, the slices before this time have been scored
+    episodes: dict[str, bytes] = {}  # for each scored episode, an array of challengers x the gate's contributions
+    answers: int = (
+        0  # the last decision's id at the fit. A later alarm may be about data that the challengers never saw
+    )
+    looked: int = 0  # how many episodes had been scored at the last interim analysis, or "look"
+    deaths: int = 0  # how many times the fitting process has been killed
+    scores: dict[str, ChallengerScore] = {}  # for each challenger, at the last look
+    winner: str | None = None  # the challenger that passed
 
 
 class RelearningJob(NamedTuple):
+    """A job as it was read. Change it with `_replace`, and pass it to `save`."""
+
     id: int
     stage: RelearningStage
-    step: int
-    lease: int  # until this wall time, one updater is working on it
+    step: int  # how many times it has been saved, which lets `save` detect another's change
+    lease: int  # until this real time, one updater is working on it
     trial: ChallengerTrial
 
 
-def find_active(connection: Connection, model: int, *, lock: bool = False) -> RelearningJob | None:
-    query = select(c.id, c.stage, c.step, c.lease, c.content).where(
-        c.model == model, c.stage != RelearningStage.ENDED.value
-    )
+def find_active(connection: Connection, model_id: int, *, lock: bool = False) -> RelearningJob | None:
+    """Return the model's job that has not ended, if there is one. With `lock`, lock it until the commit."""
+    query = select(_job.id, _job.stage, _job.step, _job.lease, _job.content)
+    query = query.where(_job.model == model_id, _job.stage != RelearningStage.ENDED.value)
     row = connection.execute(query.with_for_update() if lock else query).first()
-    return (
-        RelearningJob(
-            row[0], RelearningStage(row[1]), row[2], row[3], msgspec.msgpack.decode(row[4], type=ChallengerTrial)
-        )
-        if row
-        else None
-    )
-
-
-def enqueue(connection: Connection, model: int, by: str, *, forced: bool = False) -> int | None:
-    """Queue a job for the open alarms, unless one is in hand or there is none. So asking twice is safe."""
-    models.lock_clock(connection, model)
-    alarms = decisions.list_open_alarms(connection, model)
-    if find_active(connection, model) or not (alarms or forced):
+    if row is None:
         return None
-    row = {"model": model, "stage": RelearningStage.FITTING.value, "step": 0, "lease": 0}
-    query = insert(jobs).values(**row, content=msgspec.msgpack.encode(ChallengerTrial())).returning(c.id)
-    own: int = connection.execute(query).scalar_one()
-    decisions.add(connection, model, DecisionKind.QUEUED, by, job=own, alarms=alarms)
-    return own
+    trial = msgspec.msgpack.decode(row.content, type=ChallengerTrial)
+    return RelearningJob(row.id, RelearningStage(row.stage), row.step, row.lease, trial)
+
+
+def enqueue(connection: Connection, model_id: int, by: str, *, forced: bool = False) -> int | None:
+    """Queue a job for the open drift alarms, and return its id.
+
+    Return None if a job is already active, so asking twice is safe, or if no alarm is open and it is not `forced`.
+    """
+    models.lock_clock(connection, model_id)
+    alarm_ids = decisions.list_open_alarms(connection, model_id)
+    if find_active(connection, model_id) or not (alarm_ids or forced):
+        return None
+    content = msgspec.msgpack.encode(ChallengerTrial())
+    query = insert(jobs).values(model=model_id, stage=RelearningStage.FITTING.value, step=0, lease=0, content=content)
+    job_id: int = connection.execute(query.returning(_job.id)).scalar_one()
+    decisions.add(connection, model_id, DecisionKind.QUEUED, by, job=job_id, alarms=alarm_ids)
+    return job_id
 
 
 def save(connection: Connection, job: RelearningJob, challengers: dict[str, bytes] | None = None) -> RelearningJob:
-    """Store a job as it now is, unless someone else has changed it since it was read."""
-    values: dict[str, object] = {"stage": job.stage.value, "step": job.step + 1, "lease": job.lease}
-    values["content"] = msgspec.msgpack.encode(job.trial)
+    """Store a job, and its serialised challengers if they are given. Return the job to use for the next save.
+
+    Raise `WriteConflictError` if someone else has changed it since it was read.
+    """
+    values: dict[str, object] = {
+        "stage": job.stage.value,
+        "step": job.step + 1,
+        "lease": job.lease,
+        "content": msgspec.msgpack.encode(job.trial),
+    }
     if challengers is not None:
         values["challengers"] = msgspec.msgpack.encode(challengers)
-    if not connection.execute(update(jobs).where(c.id == job.id, c.step == job.step).values(values)).rowcount:
+    if not connection.execute(update(jobs).where(_job.id == job.id, _job.step == job.step).values(values)).rowcount:
         raise WriteConflictError
     return job._replace(step=job.step + 1)
 
 
-def renew_lease(connection: Connection, job: RelearningJob, length: int) -> RelearningJob:
-    return save(connection, job._replace(lease=wall_clock_time() + length))
+def renew_lease(connection: Connection, job: RelearningJob, duration: int) -> RelearningJob:
+    """Claim a job for the next `duration` ms, and return it as `save` does."""
+    return save(connection, job._replace(lease=wall_clock_time() + duration))
 
 
 def load_challengers(connection: Connection, job: RelearningJob) -> dict[str, bytes]:
-    content = connection.execute(select(c.challengers).where(c.id == job.id)).scalar_one()
+    """Return the serialised version of each challenger that a job has fitted, by name."""
+    content = connection.execute(select(_job.challengers).where(_job.id == job.id)).scalar_one()
     return msgspec.msgpack.decode(content, type=dict[str, bytes])
 
 
-def finish(connection: Connection, model: int, job: RelearningJob, kind: DecisionKind, by: str, **details: Any) -> None:
-    """Close a job with its alarms, or those that it `answers`. The version in service becomes the frozen copy."""
-    models.lock_clock(connection, model)
-    save(
-        connection, job._replace(stage=RelearningStage.ENDED, trial=msgspec.structs.replace(job.trial, episodes={})), {}
-    )
-    decisions.add(connection, model, kind, by, job=job.id, **details)
-    models.set_baseline(connection, model, models.load_progress(connection, model).version)
+def finish(
+    connection: Connection, model_id: int, job: RelearningJob, kind: DecisionKind, by: str, **details: Any
+) -> None:
+    """End a job, delete its challengers and scored episodes, and log the decision.
+
+    That closes the open alarms, or only those up to the id in the detail `answers`. The version in service becomes
+    the baseline that monitoring keeps frozen.
+    """
+    models.lock_clock(connection, model_id)
+    emptied_trial = msgspec.structs.replace(job.trial, episodes={})
+    save(connection, job._replace(stage=RelearningStage.ENDED, trial=emptied_trial), challengers={})
+    decisions.add(connection, model_id, kind, by, job=job.id, **details)
+    models.set_baseline(connection, model_id, models.load_progress(connection, model_id).version)

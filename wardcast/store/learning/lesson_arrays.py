@@ -190,7 +190,7 @@ def _build_batch(stored: StoredModel, columns: Sequence[Sequence[Any]]) -> Lesso
 
 
 def _select_served(lessons: LessonBatch, slice_contents: Sequence[bytes | None]) -> LessonBatch:
-    """Return the lessons that still count and whose slices have a recorded risk, with the inputs that gave that risk."""
+    """Return the lessons that still count and whose slices have a recorded risk, with the inputs that gave it."""
     slices: dict[int, Slice] = {
         row: decode_slice(content)
         for row, (content, weight) in enumerate(zip(slice_contents, lessons.weights.tolist(), strict=True))

@@ -1,4 +1,11 @@
-"""The log of lessons, and their claim by a revision."""
+"""Queries on the log of lessons: adding to it, summing what is pending, and claiming lessons for a revision.
+
+A *lesson* is a labelled training example, for one slice and one outcome interval. It is added as pending, and the next
+revision claims it, unless its outcome is on hold (see `holds`). `lesson_arrays` reads lessons for learning.
+
+Where a function takes `held_spans`, it leaves alone the lessons of slices that end in them. Those wait because of an
+outage of an input feed.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import IntEnum
@@ -12,34 +19,40 @@ from wardcast.records.times import NEVER
 from wardcast.store.sql.bulk import select_matching, upsert_rows
 from wardcast.store.tables import lessons
 
-c = lessons.c
+_lesson = lessons.c
 other_lesson = lessons.alias("other")
-SAME_SLICE = and_(*(other_lesson.c[name] == c[name] for name in ("model", "patient", "time", "interval")))
+SAME_SLICE = and_(*(other_lesson.c[name] == _lesson[name] for name in ("model", "patient", "time", "interval")))
+"""For subqueries: `other_lesson` is about the same slice and interval as the outer lesson."""
+
 TimeSpans = Sequence[tuple[int, int]]
-"""Stretches of slices' times, such as those whose lessons are held for a broken feed."""
+"""Stretches of slices' end times, each as its first and last instant."""
 
 
 class LessonState(IntEnum):
+    """Whether a lesson has been learned, or will be."""
+
     PENDING = 0
-    RELEASED = 1  # by a person, after a hold
-    DISCARDED = 2
-    LEARNED = 3
+    RELEASED = 1  # by a person, after a hold. The next revision takes it even if there is a new hold
+    DISCARDED = 2  # by a person, so it is never learned
+    LEARNED = 3  # a revision has claimed it
 
 
 class PendingLessonTotals(NamedTuple):
+    """One interval's pending lessons. Far fewer onsets than expected suggest that the outcome's feed has stopped."""
+
     lessons: int
-    positives: float
-    expected: float
+    positives: float  # the weighted sum of the labels: the onsets that were seen
+    expected: float  # the weighted sum of the hazards: the onsets that the model expected
 
 
-def add(connection: Connection, model: int, rows: Iterable[tuple[str, Lesson]]) -> None:
-    """Append lessons to the log, each given with its patient."""
+def add(connection: Connection, model_id: int, patient_lessons: Iterable[tuple[str, Lesson]]) -> None:
+    """Append lessons to the log, each given with its patient's id."""
     pending = LessonState.PENDING.value
     discarded = LessonState.DISCARDED.value
-    table_rows = [
+    rows = [
         (
-            model,
-            patient,
+            model_id,
+            patient_id,
             lesson.time,
             lesson.interval,
             lesson.findings,
@@ -52,91 +65,107 @@ def add(connection: Connection, model: int, rows: Iterable[tuple[str, Lesson]]) 
             None,  # no revision has claimed it
             lesson.values or None,
         )
-        for patient, lesson in rows
+        for patient_id, lesson in patient_lessons
     ]
-    upsert_rows(connection, lessons, table_rows)
+    upsert_rows(connection, lessons, rows)
 
 
-def load_latest(connection: Connection, model: int, times: Mapping[str, int]) -> dict[str, dict[LessonKey, Lesson]]:
-    """Return each patient's newest lesson for each slice from their time on, and each interval."""
-    found: dict[str, dict[LessonKey, Lesson]] = {patient: {} for patient in times}
-    spans = [(patient, time, NEVER) for patient, time in times.items()]
+def load_latest(
+    connection: Connection, model_id: int, since_by_patient: Mapping[str, int]
+) -> dict[str, dict[LessonKey, Lesson]]:
+    """Return each patient's newest lesson for each interval of each slice that ends from that patient's time on."""
+    latest: dict[str, dict[LessonKey, Lesson]] = {patient_id: {} for patient_id in since_by_patient}
+    spans = [(patient_id, since, NEVER) for patient_id, since in since_by_patient.items()]
     columns = "id patient state time interval findings node_values label weight hazard served late"
-    rows = select_matching(connection, c.patient, model, spans, columns, with_time_range=True)
-    for _, patient, state, time, interval, findings, values, *other_fields in sorted(rows, key=itemgetter(0)):
+    rows = select_matching(connection, _lesson.patient, model_id, spans, columns, with_time_range=True)
+    # In order of id, so that a newer lesson overwrites an older one.
+    for _, patient_id, state, time, interval, findings, values, *other_fields in sorted(rows, key=itemgetter(0)):
         is_discarded = state == LessonState.DISCARDED
-        found[patient][time, interval] = Lesson._make(
+        latest[patient_id][time, interval] = Lesson._make(
             (time, interval, findings, values or b"", *other_fields, is_discarded)
         )
-    return found
+    return latest
 
 
 def outside_spans(spans: TimeSpans) -> ColumnElement[bool]:
-    return and_(true(), *(~c.time.between(*span) for span in spans))
+    """Return the SQL condition that a lesson's slice ends in none of the spans."""
+    return and_(true(), *(~_lesson.time.between(*span) for span in spans))
 
 
-def sum_pending(connection: Connection, model: int, held: TimeSpans) -> dict[int, PendingLessonTotals]:
-    """Sum up the pending lessons of each interval."""
-    sums = select(c.interval, func.count(), func.sum(c.weight * c.label), func.sum(c.weight * c.hazard))
-    query = sums.where(c.model == model, c.state == LessonState.PENDING.value, outside_spans(held)).group_by(c.interval)
-    return {row[0]: PendingLessonTotals(*row[1:]) for row in connection.execute(query)}
+def sum_pending(connection: Connection, model_id: int, held_spans: TimeSpans) -> dict[int, PendingLessonTotals]:
+    """Return the totals of each interval that has pending lessons."""
+    observed_onsets = func.sum(_lesson.weight * _lesson.label)
+    expected_onsets = func.sum(_lesson.weight * _lesson.hazard)
+    query = select(_lesson.interval, func.count(), observed_onsets, expected_onsets)
+    query = query.where(_is_pending(model_id), outside_spans(held_spans)).group_by(_lesson.interval)
+    return {interval: PendingLessonTotals(*totals) for interval, *totals in connection.execute(query)}
 
 
-def has_pending_at_least(connection: Connection, model: int, after_id: int, count: int) -> bool:
-    query = select(c.id).where(c.model == model, c.state == LessonState.PENDING.value, c.id > after_id)
+def has_pending_at_least(connection: Connection, model_id: int, after_id: int, count: int) -> bool:
+    """Return whether at least `count` lessons after an id are pending, without counting them all."""
+    query = select(_lesson.id).where(_is_pending(model_id), _lesson.id > after_id)
     return connection.scalar(query.offset(count - 1).limit(1)) is not None
 
 
-def count_by_state(connection: Connection, model: int) -> dict[str, int]:
-    query = select(c.state, func.count()).where(c.model == model).group_by(c.state)
+def count_by_state(connection: Connection, model_id: int) -> dict[str, int]:
+    """Return how many lessons are in every state, by its name in lower case."""
+    query = select(_lesson.state, func.count()).where(_lesson.model == model_id).group_by(_lesson.state)
     counts = dict(connection.execute(query).all())
     return {state.name.lower(): counts.get(state, 0) for state in LessonState}
 
 
-def load_late_onset_flags(connection: Connection, model: int, interval: int, after_id: int, most: int) -> list[bool]:
-    """Return whether each of the latest onsets came late, newest first."""
-    query = select(c.patient, c.late).where(c.model == model, c.interval == interval, c.label == literal_column("1"))
-    late: dict[str, bool] = {}
-    query = query.where(c.id > after_id, c.weight > 0).order_by(c.id.desc())
+def load_late_onset_flags(
+    connection: Connection, model_id: int, interval: int, after_id: int, max_patients: int
+) -> list[bool]:
+    """Return whether the onset came late, for each of the latest patients with a positive lesson, newest first.
+
+    An onset is late if one of its slices had already been released as a negative. Only lessons after `after_id` count.
+    """
+    is_onset = _lesson.label == literal_column("1")  # the literal lets SQLite use the partial index of onsets
+    query = select(_lesson.patient, _lesson.late).where(_lesson.model == model_id, _lesson.interval == interval)
+    query = query.where(is_onset, _lesson.id > after_id, _lesson.weight > 0).order_by(_lesson.id.desc())
+    late_by_patient: dict[str, bool] = {}
     with connection.execute(query.execution_options(yield_per=200)) as rows:
-        for patient, is_late in rows:
-            if patient not in late and len(late) == most:
+        for patient_id, is_late in rows:
+            if patient_id not in late_by_patient and len(late_by_patient) == max_patients:
                 break
-            late[patient] = late.get(patient, False) or is_late
-    return list(late.values())
+            late_by_patient[patient_id] = late_by_patient.get(patient_id, False) or is_late
+    return list(late_by_patient.values())
 
 
 def last_id(connection: Connection) -> int:
-    return connection.scalar(select(func.max(c.id))) or 0
+    """Return the highest id of any model's lessons, or 0."""
+    return connection.scalar(select(func.max(_lesson.id))) or 0
 
 
 def release_or_discard(
-    connection: Connection, model: int, intervals: Collection[int], state: LessonState, held: TimeSpans = ()
+    connection: Connection,
+    model_id: int,
+    intervals: Collection[int],
+    new_state: LessonState,
+    held_spans: TimeSpans = (),
 ) -> int:
-    """Release or discard the intervals' pending lessons, and return how many.
+    """Mark the intervals' pending lessons as released or as discarded, and return how many.
 
-    A correction to a lesson that was already learned is never discarded.
+    A correction to a lesson that was already learned or released is never discarded, or the wrong one would remain.
     """
-    query = update(lessons).where(c.model == model, c.state == LessonState.PENDING.value, c.interval.in_(intervals))
-    query = query.where(outside_spans(held))
-    if state == LessonState.DISCARDED:
-        query = query.where(
-            ~exists().where(
-                SAME_SLICE, other_lesson.c.state.in_([LessonState.LEARNED.value, LessonState.RELEASED.value])
-            )
-        )
-    return connection.execute(query.values(state=state.value)).rowcount
+    query = update(lessons).where(_is_pending(model_id), _lesson.interval.in_(intervals), outside_spans(held_spans))
+    if new_state == LessonState.DISCARDED:
+        was_accepted = other_lesson.c.state.in_([LessonState.LEARNED.value, LessonState.RELEASED.value])
+        query = query.where(~exists().where(SAME_SLICE, was_accepted))
+    return connection.execute(query.values(state=new_state.value)).rowcount
 
 
 def claim_for_revision(
-    connection: Connection, model: int, intervals: Collection[int], revision: int, held: TimeSpans
+    connection: Connection, model_id: int, intervals: Collection[int], revision_number: int, held_spans: TimeSpans
 ) -> list[int]:
     """Give a revision every released lesson, and the intervals' pending ones. Return their ids in order."""
-    ready = or_(c.state == LessonState.RELEASED.value, c.interval.in_(intervals))
-    query = update(lessons).where(
-        c.model == model, c.state.in_([LessonState.PENDING.value, LessonState.RELEASED.value]), ready
-    )
-    query = query.where(outside_spans(held))
-    return sorted(
-        connection.scalars(query.values(state=LessonState.LEARNED.value, revision=revision).returning(c.id)).all()
-    )
+    is_waiting = _lesson.state.in_([LessonState.PENDING.value, LessonState.RELEASED.value])
+    is_ready = or_(_lesson.state == LessonState.RELEASED.value, _lesson.interval.in_(intervals))
+    query = update(lessons).where(_lesson.model == model_id, is_waiting, is_ready, outside_spans(held_spans))
+    query = query.values(state=LessonState.LEARNED.value, revision=revision_number)
+    return sorted(connection.scalars(query.returning(_lesson.id)).all())
+
+
+def _is_pending(model_id: int) -> ColumnElement[bool]:
+    return and_(_lesson.model == model_id, _lesson.state == LessonState.PENDING.value)

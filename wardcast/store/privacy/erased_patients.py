@@ -1,9 +1,13 @@
-"""Keyed hashes of erased patients' names, which keep their events from being stored again."""
+"""Remembers which patients have been erased, so that their events are not stored again if a feed resends them.
+
+Only keyed hashes (HMACs) of their ids are kept. There are two kinds: of each id as the store has it ("name"), to check
+resources by, and of each way that it may be spelled in an event ("text"), to check dead letters by.
+"""
 
 import hmac
 import secrets
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 from sqlalchemy import Connection, delete, insert, select
@@ -13,55 +17,68 @@ from wardcast.records.resources import Resource
 from wardcast.store.privacy.mentions import expand_id_spellings, find_patient_mentions
 from wardcast.store.tables import erased, keys
 
-c = erased.c
+_KEY_NAME = "erasure"
+_KEY_BYTES = 32
+_DIGEST_BYTES = 16
 
 
 class ErasedPatients(NamedTuple):
+    """The hashes of all erased patients' ids, with the key that made them. The default has nobody in it."""
+
     key: bytes = b""
     digests: Collection[bytes] = ()
 
-    def digest(self, text: str, kind: str = "name") -> bytes:
-        return hmac.digest(self.key, f"{kind} {text}".encode(errors="replace"), "sha256")[:16]
+    def digest(self, text: str, kind: Literal["name", "text"] = "name") -> bytes:
+        """Return the hash of a stored id, or of a spelling of one."""
+        return hmac.digest(self.key, f"{kind} {text}".encode(errors="replace"), "sha256")[:_DIGEST_BYTES]
 
-    def filter_resources(self, arrivals: Sequence[Resource]) -> Sequence[Resource | None]:
-        """Put None for an erased patient's resource, and drop others' links to their names."""
+    def filter_resources(self, resources: Sequence[Resource]) -> Sequence[Resource | None]:
+        """Return the resources with None in place of an erased patient's, and without the others' links to them."""
         if not self.digests:
-            return arrivals
-        names = {one.patient for one in arrivals if one.patient}
-        names.update(name for one in arrivals for link in one.links for name in (link.source, link.target))
-        if not (gone := {name for name in names if self.digest(name) in self.digests}):
-            return arrivals
-        return [None if one.patient in gone else strip_links_to(one, gone) for one in arrivals]
+            return resources
+        named_ids = {resource.patient for resource in resources if resource.patient}
+        named_ids.update(end for resource in resources for link in resource.links for end in (link.source, link.target))
+        erased_ids = {patient_id for patient_id in named_ids if self.digest(patient_id) in self.digests}
+        if not erased_ids:
+            return resources
+        return [
+            None if resource.patient in erased_ids else strip_links_to(resource, erased_ids) for resource in resources
+        ]
 
     def is_mentioned_in(self, event: Event) -> bool:
-        return bool(self.digests) and any(
-            self.digest(text, "text") in self.digests for text in find_patient_mentions(event)
-        )
+        """Return whether an event that could not be read seems to name an erased patient."""
+        if not self.digests:
+            return False
+        return any(self.digest(text, "text") in self.digests for text in find_patient_mentions(event))
 
 
-def strip_links_to(resource: Resource, names: Collection[str]) -> Resource:
-    return replace(
-        resource, links=tuple(one for one in resource.links if one.source not in names and one.target not in names)
-    )
+def strip_links_to(resource: Resource, patient_ids: Collection[str]) -> Resource:
+    """Return a resource without its links to or from any of some ids."""
+    kept = tuple(link for link in resource.links if link.source not in patient_ids and link.target not in patient_ids)
+    return replace(resource, links=kept)
 
 
 def load(connection: Connection) -> ErasedPatients:
-    key = connection.scalar(select(keys.c.value).where(keys.c.name == "erasure"))
-    return ErasedPatients(key, frozenset(connection.scalars(select(c.digest)))) if key else ErasedPatients()
+    """Return the erased patients. They are the same for every model in the store."""
+    key = connection.scalar(select(keys.c.value).where(keys.c.name == _KEY_NAME))
+    if not key:
+        return ErasedPatients()
+    return ErasedPatients(key, frozenset(connection.scalars(select(erased.c.digest))))
 
 
-def add(connection: Connection, names: Collection[str]) -> None:
-    if not (known := load(connection)).key:
-        known = ErasedPatients(secrets.token_bytes(32))
-        connection.execute(insert(keys).values(name="erasure", value=known.key))
-    digests, own = (
-        {*map(known.digest, names), *(known.digest(text, "text") for text in expand_id_spellings(names))},
-        secrets.token_hex(8),
-    )
-    connection.execute(insert(erased), [{"digest": digest, "erasure": own} for digest in sorted(digests)])
+def add(connection: Connection, patient_ids: Collection[str]) -> None:
+    """Remember one patient as erased, under all their ids. The store's first erasure makes the key."""
+    already_erased = load(connection)
+    if not already_erased.key:
+        already_erased = ErasedPatients(secrets.token_bytes(_KEY_BYTES))
+        connection.execute(insert(keys).values(name=_KEY_NAME, value=already_erased.key))
+    digests = {already_erased.digest(patient_id) for patient_id in patient_ids}
+    digests.update(already_erased.digest(spelling, "text") for spelling in expand_id_spellings(patient_ids))
+    erasure_id = secrets.token_hex(8)
+    connection.execute(insert(erased), [{"digest": digest, "erasure": erasure_id} for digest in sorted(digests)])
 
 
-def readmit_patient(connection: Connection, name: str) -> bool:
-    """Let a patient be delivered again, under all their names. Return whether they were erased."""
-    theirs = select(c.erasure).where(c.digest == load(connection).digest(name))
-    return bool(connection.execute(delete(erased).where(c.erasure.in_(theirs))).rowcount)
+def readmit_patient(connection: Connection, patient_id: str) -> bool:
+    """Let a patient's events be stored again, under all their ids. Return whether they had been erased."""
+    erasure_ids = select(erased.c.erasure).where(erased.c.digest == load(connection).digest(patient_id))
+    return bool(connection.execute(delete(erased).where(erased.c.erasure.in_(erasure_ids))).rowcount)

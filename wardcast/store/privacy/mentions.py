@@ -1,4 +1,9 @@
-"""Finds the patients whom an event may name, when it could not be read."""
+"""Finds the patient ids that an event may hold, when the event could not be read.
+
+Erasing a patient must also delete their dead letters. Those may be broken JSON, XML, HL7 v2 or rows of a table, so they
+are searched with patterns and not parsed. The search errs towards finding too much. Any event may come here, so the
+patterns' repeats are mostly bounded, to keep them fast.
+"""
 
 import gzip
 import re
@@ -10,43 +15,80 @@ from urllib.parse import unquote
 
 from wardcast.records.events import Event
 
-_MOST_BYTES = 64 * 2**20
-_REFERENCES = re.compile(r"""(?:Patient/|urn:uuid:|identifier=[^"'&|]{0,200}\|)([^\s"'/?<&\\]{1,256})""")
-_MEMBERS = re.compile(r'"([\w ]{1,20})\\?"\s{0,9}:\s{0,9}\\?"([^"\\\n]{1,256})')
-_ELEMENTS = re.compile(r"""<(/?identifier|id|value)\b(?:\s{1,9}value=["']([^"']{1,256}))?""")
-_IS_PATIENT = re.compile(r"""resourceType\\?"\s{0,9}:\s{0,9}\\?"Patient|<Patient\b""")
+_MAX_UNZIPPED_BYTES = 64 * 2**20
+
+_FHIR_REFERENCE = re.compile(r"""(?:Patient/|urn:uuid:|identifier=[^"'&|]{0,200}\|)([^\s"'/?<&\\]{1,256})""")
+"""The id in Patient/ID, urn:uuid:ID or identifier=SYSTEM|ID."""
+_JSON_MEMBER = re.compile(r'"([\w ]{1,20})\\?"\s{0,9}:\s{0,9}\\?"([^"\\\n]{1,256})')
+"""The key and the value of "key": "value", even if its quotes are escaped inside another string."""
+_XML_ELEMENT = re.compile(r"""<(/?identifier|id|value)\b(?:\s{1,9}value=["']([^"']{1,256}))?""")
+"""The tag and the value attribute of the FHIR XML elements that bear on ids."""
+_PATIENT_RESOURCE = re.compile(r"""resourceType\\?"\s{0,9}:\s{0,9}\\?"Patient|<Patient\b""")
 _PATIENT_COLUMN = re.compile(r"id|mrn|(pat|patient|person|subject)[_ ]?(id)?", re.IGNORECASE)
-_SEGMENTS = re.compile(r"(?:PID\|[^|\r\n]*\|([^|\r\n]*\|[^|\r\n]*))|MRG\|([^|\r\n]*)")
-_LONG_WORDS = re.compile(r"[\w.-]{8,256}")
+_HL7_ID_FIELDS = re.compile(r"(?:PID\|[^|\r\n]*\|([^|\r\n]*\|[^|\r\n]*))|MRG\|([^|\r\n]*)")
+"""PID-2 with PID-3, or MRG-1."""
+_LONG_WORD = re.compile(r"[\w.-]{8,256}")
+"""Too long to equal an id by chance, so it counts wherever it is."""
 
 
-def expand_id_spellings(names: Iterable[str]) -> set[str]:
-    """Return how names appear in events: without the system or the site's prefix."""
-    return {own for name in names for own in (name, unquote(re.split(r"[|:]", name)[-1])) if own}
+def expand_id_spellings(patient_ids: Iterable[str]) -> set[str]:
+    """Return how stored ids may appear in events: as they are, and without their system or the site's prefix."""
+    spellings = set[str]()
+    for patient_id in patient_ids:
+        bare_id = unquote(re.split(r"[|:]", patient_id)[-1])
+        spellings.update((patient_id, bare_id))
+    return spellings - {""}
 
 
 def find_patient_mentions(event: Event) -> set[str]:
-    """Return each text that may name a patient, in an event that could not be read.
+    """Return each text that may be a patient's id, in an event's body, its key or the place that it came from.
 
     >>> find_patient_mentions(Event("", b'{"subject": {"reference": "Patient/7"}, "code": {"code": "9"}')) & {"7", "9"}
     {'7'}
     """
     body = event.body
     with suppress(EOFError, OSError, zlib.error):
-        body = gzip.GzipFile(fileobj=BytesIO(body)).read(_MOST_BYTES) or body
+        body = gzip.GzipFile(fileobj=BytesIO(body)).read(_MAX_UNZIPPED_BYTES) or body
     text = f"{event.where} {event.key or ''} {body.decode(errors='replace')}"
-    found = {*_REFERENCES.findall(text), *_identifiers(text, is_row=body.startswith(b'{"row":'))}
-    numbers = (own for groups in _SEGMENTS.findall(text) for own in re.split(r"[|~]", "".join(groups)))
-    return found | {own.partition("^")[0].strip() for own in numbers} | set(_LONG_WORDS.findall(text))
+    has_patient_resource = bool(_PATIENT_RESOURCE.search(text))
+    return {
+        *_FHIR_REFERENCE.findall(text),
+        *(_find_row_ids(text) if body.startswith(b'{"row":') else _find_json_ids(text, has_patient_resource)),
+        *_find_xml_ids(text, has_patient_resource),
+        *_find_hl7_ids(text),
+        *_LONG_WORD.findall(text),
+    }
 
 
-def _identifiers(text: str, *, is_row: bool) -> Iterator[str]:
-    """A result's value or a resource's own id may equal a short id by chance, so those are left out."""
-    has_patient, within = bool(_IS_PATIENT.search(text)), False
-    for key, value in _MEMBERS.findall(text):
-        if _PATIENT_COLUMN.fullmatch(key) if is_row else key == "value" or (key == "id" and has_patient):
+def _find_row_ids(text: str) -> Iterator[str]:
+    """Yield the values of a table row's columns that are named like a patient's id."""
+    for column, value in _JSON_MEMBER.findall(text):
+        if _PATIENT_COLUMN.fullmatch(column):
             yield value.strip()
-    for tag, value in _ELEMENTS.findall(text):
-        within = tag == "identifier" or (within and tag != "/identifier")
-        if (tag == "value" and within) or (tag == "id" and has_patient):
+
+
+def _find_json_ids(text: str, has_patient_resource: bool) -> Iterator[str]:
+    """Yield each "value" that is a string, as an identifier's is, and each "id" if there is a Patient.
+
+    A result's number or another resource's id may equal a short patient id by chance, so those are left out.
+    """
+    for key, value in _JSON_MEMBER.findall(text):
+        if key == "value" or (key == "id" and has_patient_resource):
+            yield value.strip()
+
+
+def _find_xml_ids(text: str, has_patient_resource: bool) -> Iterator[str]:
+    """Yield each <value> within an <identifier>, and each <id> if there is a Patient."""
+    is_in_identifier = False
+    for tag, value in _XML_ELEMENT.findall(text):
+        if tag in ("identifier", "/identifier"):
+            is_in_identifier = tag == "identifier"
+        elif (tag == "value" and is_in_identifier) or (tag == "id" and has_patient_resource):
             yield value
+
+
+def _find_hl7_ids(text: str) -> Iterator[str]:
+    """Yield the first component of each repetition of the fields that hold patients' ids."""
+    for pid_fields, mrg_field in _HL7_ID_FIELDS.findall(text):
+        for identifier in re.split(r"[|~]", pid_fields + mrg_field):
+            yield identifier.partition("^")[0].strip()

@@ -1,4 +1,8 @@
-"""Deletes what a model holds of a patient, for erasure and retention."""
+"""Deletes what a model holds of a patient. `wardcast.updater.privacy` calls these for erasure and for retention.
+
+Erasure deletes a patient's lessons. Retention only *anonymises* them at first, by giving them a random id in place of
+the patient's, since a rollback may have to learn them again.
+"""
 
 from collections.abc import Collection
 from secrets import token_hex
@@ -10,62 +14,89 @@ from wardcast.store.learning.lessons import LessonState
 from wardcast.store.privacy.erased_patients import strip_links_to
 from wardcast.store.records import links, resources
 from wardcast.store.sql.bulk import batched
-from wardcast.store.tables import aliases, lessons, patients, slices
 
-_NOBODY = "\x01"
-"""Begins the name on lessons that have lost their patient. No patient's name holds such a character."""
-_UNLEARNED = 2**31 - 1
+_ANONYMOUS_PREFIX = "\x01"
+"""Begins the id on anonymised lessons. No patient's id holds such a character."""
+_AFTER_ANONYMOUS_IDS = "\x02"
+_AFTER_EVERY_REVISION = 2**31 - 1
+_PURGE_BATCH_SIZE = 10_000
+_PURGED_TABLES = (  # each with the column by which a batch of its rows is picked
+    (tables.parcels, "id"),
+    (tables.resources, "key"),
+    (tables.links, "id"),
+    (tables.lessons, "id"),
+    (tables.slices, "patient"),
+    (tables.aliases, "patient"),
+    (tables.patients, "patient"),
+)
 
-
-def remove_patient(connection: Connection, model: int, names: Collection[str], now: int) -> None:
-    """Delete all but the lessons. Another patient's resource that links to these names loses that link."""
-    resources.remove(connection, model, resources.load_for_patients(connection, model, names))
-    others = list(
-        resources.find(connection, model, links.find_linking_resource_keys(connection, model, names)).values()
-    )
-    resources.remove(connection, model, others)
-    resources.add(connection, model, [strip_links_to(one.resource, names) for one in others], now)
-    for table in (aliases, patients, slices):
-        connection.execute(delete(table).where(table.c.model == model, table.c.patient.in_(names)))
-
-
-def remove_patient_row(connection: Connection, model: int, patient: str) -> None:
-    connection.execute(delete(patients).where(patients.c.model == model, patients.c.patient == patient))
-
-
-def remove_lessons(connection: Connection, model: int, names: Collection[str]) -> None:
-    connection.execute(delete(lessons).where(lessons.c.model == model, lessons.c.patient.in_(names)))
+_lesson = tables.lessons.c
+_patient = tables.patients.c
+_slice = tables.slices.c
+_version = tables.versions.c
 
 
-def remove_history(connection: Connection, model: int, names: Collection[str], before: int) -> None:
-    """Delete early slices. Their lessons lose their name, and stay while a rollback may have to learn them again."""
-    c = lessons.c
+def remove_patient(connection: Connection, model_id: int, patient_ids: Collection[str], now: int) -> None:
+    """Delete a patient's resources, aliases, row and slices, under all their ids. Their lessons stay.
+
+    Another patient's resource that links to one of those ids loses that link.
+    """
+    resources.remove(connection, model_id, resources.load_for_patients(connection, model_id, patient_ids))
+
+    linking_keys = links.find_linking_resource_keys(connection, model_id, patient_ids)
+    linking = list(resources.find(connection, model_id, linking_keys).values())
+    resources.remove(connection, model_id, linking)
+    resources.add(connection, model_id, [strip_links_to(stored.resource, patient_ids) for stored in linking], now)
+
+    for table in (tables.aliases, tables.patients, tables.slices):
+        connection.execute(delete(table).where(table.c.model == model_id, table.c.patient.in_(patient_ids)))
+
+
+def remove_patient_row(connection: Connection, model_id: int, patient_id: str) -> None:
+    """Delete only the row with a patient's risk, as for one who was merged away and whose facts are now another's."""
+    connection.execute(delete(tables.patients).where(_patient.model == model_id, _patient.patient == patient_id))
+
+
+def remove_lessons(connection: Connection, model_id: int, patient_ids: Collection[str]) -> None:
+    """Delete some patients' lessons. This does not take what they taught out of any version."""
+    connection.execute(delete(tables.lessons).where(_lesson.model == model_id, _lesson.patient.in_(patient_ids)))
+
+
+def remove_history(connection: Connection, model_id: int, patient_ids: Collection[str], before: int) -> None:
+    """Delete some patients' slices that end before a time, and anonymise those slices' lessons."""
     connection.execute(
-        delete(slices).where(slices.c.model == model, slices.c.patient.in_(names), slices.c.time < before)
+        delete(tables.slices).where(_slice.model == model_id, _slice.patient.in_(patient_ids), _slice.time < before)
     )
-    for name in names:
-        query = update(lessons).where(c.model == model, c.patient == name, c.time < before)
-        connection.execute(query.values(patient=_NOBODY + token_hex(8)))
+    for patient_id in patient_ids:
+        query = update(tables.lessons).where(
+            _lesson.model == model_id, _lesson.patient == patient_id, _lesson.time < before
+        )
+        connection.execute(query.values(patient=_ANONYMOUS_PREFIX + token_hex(8)))
 
 
-def remove_anonymised_lessons(connection: Connection, model: int, revision: int) -> None:
-    """Delete those that nothing after `revision` needs."""
-    c = lessons.c
-    nameless = and_(c.model == model, c.patient > _NOBODY, c.patient < chr(ord(_NOBODY) + 1))
-    needed_until = case((c.state == LessonState.DISCARDED.value, 0), else_=func.coalesce(c.revision, _UNLEARNED))
-    done = select(c.patient).where(nameless).group_by(c.patient).having(func.max(needed_until) <= revision)
-    for some in batched(connection.scalars(done).all()):
-        remove_lessons(connection, model, some)
+def remove_anonymised_lessons(connection: Connection, model_id: int, last_removed_revision: int) -> None:
+    """Delete the lessons of each anonymous id, if all were discarded or were learned by revisions that are gone."""
+    is_anonymous = and_(_lesson.patient > _ANONYMOUS_PREFIX, _lesson.patient < _AFTER_ANONYMOUS_IDS)
+    needed_by_revision = case(
+        (_lesson.state == LessonState.DISCARDED.value, 0), else_=func.coalesce(_lesson.revision, _AFTER_EVERY_REVISION)
+    )
+    query = select(_lesson.patient).where(_lesson.model == model_id, is_anonymous).group_by(_lesson.patient)
+    unneeded_ids = connection.scalars(query.having(func.max(needed_by_revision) <= last_removed_revision)).all()
+    for batch in batched(unneeded_ids):
+        remove_lessons(connection, model_id, batch)
 
 
 def purge_retired_model_batch(connection: Connection, model: int) -> bool:
-    """Delete part of what a model that is out of service holds. Return whether there is more."""
-    for table in (tables.parcels, tables.resources, tables.links, lessons, slices, aliases, patients):
-        key = next(table.c[name] for name in ("id", "patient", "key") if name in table.c)
-        own = table.c.model == model
-        if connection.execute(delete(table).where(own, key.in_(select(key).where(own).limit(10_000)))).rowcount:
+    """Delete one batch of the patient data of a model that is out of service. Return whether to call again.
+
+    The call that finds none left deletes all the model's versions but the last.
+    """
+    for table, key_name in _PURGED_TABLES:
+        of_model = table.c.model == model
+        key = table.c[key_name]
+        batch_keys = select(key).where(of_model).limit(_PURGE_BATCH_SIZE)
+        if connection.execute(delete(table).where(of_model, key.in_(batch_keys))).rowcount:
             return True
-    own, number = tables.versions.c.model == model, tables.versions.c.number
-    last = connection.scalar(select(func.max(number)).where(own))
-    connection.execute(delete(tables.versions).where(own, number < last))
+    last_number = connection.scalar(select(func.max(_version.number)).where(_version.model == model))
+    connection.execute(delete(tables.versions).where(_version.model == model, _version.number < last_number))
     return False

@@ -1,4 +1,8 @@
-"""Patients' standing facts, under all their names."""
+"""Loads a patient's current facts, from the resources under all their ids.
+
+*Direct* facts are those that a resource gives by itself, such as a lab result. *Derived* facts need several resources,
+such as a stay that is pieced together from ADT messages. They are not stored, but worked out from deferred references.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -14,34 +18,43 @@ from wardcast.store.records import aliases, resources
 
 
 class DerivedRecord(NamedTuple):
+    """What follows from a patient's deferred references: more facts, and who and where they are."""
+
     facts: Sequence[Fact] = ()
     banner: PatientBanner = PatientBanner()
 
 
-def load_direct_facts(connection: Connection, model: int, patient: str) -> list[Fact]:
-    """Return the facts that resources give by themselves."""
-    names = aliases.load_for_patients(connection, model, [patient])
-    found = resources.stream_facts(connection, model, list(names))
-    return [fact for name, facts in found for fact in names[name].filter_facts(facts)]
+def load_direct_facts(connection: Connection, model_id: int, patient_id: str) -> list[Fact]:
+    """Return the facts that a patient's resources give by themselves."""
+    aliases_by_id = aliases.load_for_patients(connection, model_id, [patient_id])
+    blocks = resources.stream_facts(connection, model_id, list(aliases_by_id))
+    return [fact for sent_id, facts in blocks for fact in aliases_by_id[sent_id].filter_facts(facts)]
 
 
-def load_derived_record(connection: Connection, model: int, spec: ModelSpec, patient: str) -> DerivedRecord:
-    return load_derived_records(connection, model, spec, [patient])[patient]
+def load_derived_record(connection: Connection, model_id: int, spec: ModelSpec, patient_id: str) -> DerivedRecord:
+    """Return one patient's derived facts and banner."""
+    return load_derived_records(connection, model_id, spec, [patient_id])[patient_id]
 
 
 def load_derived_records(
-    connection: Connection, model: int, spec: ModelSpec, patients: Collection[str]
+    connection: Connection, model_id: int, spec: ModelSpec, patient_ids: Collection[str]
 ) -> dict[str, DerivedRecord]:
-    """Return what follows from notes."""
+    """Return each patient's derived facts and banner."""
 
-    def find(keys: Collection[str]) -> list[Resource]:
-        return [one.resource for one in resources.find(connection, model, keys).values()]
+    def find_resources(keys: Collection[str]) -> list[Resource]:
+        return [stored.resource for stored in resources.find(connection, model_id, keys).values()]
 
-    names, own = aliases.load_for_patients(connection, model, patients), {one: list[Resource]() for one in patients}
-    for *_, resource in resources.load_for_patients(connection, model, list(names), only_with_references=True):
-        own[names[resource.patient or ""].patient].append(resource)
-    replaced = {name for name, alias in names.items() if alias.replaced}
+    aliases_by_id = aliases.load_for_patients(connection, model_id, patient_ids)
+    resources_by_patient = {patient_id: list[Resource]() for patient_id in patient_ids}
+    for stored in resources.load_for_patients(connection, model_id, list(aliases_by_id), only_with_references=True):
+        main_id = aliases_by_id[stored.resource.patient or ""].patient
+        resources_by_patient[main_id].append(stored.resource)
+
+    replaced_ids = {sent_id for sent_id, alias in aliases_by_id.items() if alias.replaced}
     return {
-        one: DerivedRecord(derive_facts(spec, held, find), build_patient_banner(held, replaced, find))
-        for one, held in own.items()
+        patient_id: DerivedRecord(
+            derive_facts(spec, patient_resources, find_resources),
+            build_patient_banner(patient_resources, replaced_ids, find_resources),
+        )
+        for patient_id, patient_resources in resources_by_patient.items()
     }

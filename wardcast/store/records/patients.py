@@ -1,4 +1,9 @@
-"""Each patient's current risk, and when the clock next changes something for them."""
+"""Queries on each patient's row: their current risk, their banner, and when they next need work.
+
+The updater locks a batch's patients, processes them and saves them, and the API reads the result. A row's *commit
+number* goes up with every change, so that a worker or the cache can tell whether its copy is current. Its *timer*
+(`wake` in SQL) is when the clock next changes something for the patient, such as closing a slice.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -12,162 +17,216 @@ from wardcast.scoring.patient_banner import PatientBanner
 from wardcast.store.sql.bulk import WriteConflictError, checksum, select_matching, stream_rows, upsert_rows
 from wardcast.store.tables import patients
 
-c = patients.c
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(CurrentRisk).decode
-_decode_card = msgspec.msgpack.Decoder(PatientBanner).decode
+DUE_AT_ONCE = ALWAYS - 1
+"""A timer that is before any reading of the clock, so that the updater processes the patient afresh."""
 
-_OWN = c.model == bindparam("own")
-_DUE = select(c.patient).where(
-    _OWN, c.wake < bindparam("now"), (c.checksum % bindparam("count")).in_(bindparam("numbers", expanding=True))
+_patient = patients.c
+c = _patient  # for `wardcast.updater.privacy.erasure`
+_encode = msgspec.msgpack.Encoder().encode
+_decode_risk = msgspec.msgpack.Decoder(CurrentRisk).decode
+_decode_banner = msgspec.msgpack.Decoder(PatientBanner).decode
+
+_SELECT_DUE = select(_patient.patient).where(
+    _patient.model == bindparam("model_id"),
+    _patient.wake < bindparam("now"),
+    (_patient.checksum % bindparam("partition_count")).in_(bindparam("partition_numbers", expanding=True)),
 )
 
 
 class PatientCheckpoint(NamedTuple):
-    """When a patient was last settled."""
+    """What the updater needs to know of when it last processed a patient. The defaults describe a new patient."""
 
-    commit: int = 0
-    clock: int = ALWAYS
-    filled: int = ALWAYS  # when a slice of theirs was last back-filled
-    review: int = NEVER  # retention has work here once it passes this time
-    diagnosed: int | None = None  # when their latest outcome was first seen
+    commit: int = 0  # the row's commit number
+    clock: int = ALWAYS  # the clock when they were last processed
+    filled: int = ALWAYS  # the clock when a slice of theirs was last back-filled
+    review: int = NEVER  # retention looks at them once its cutoff passes this time
+    diagnosed: int | None = None  # the clock when their latest outcome was first seen
 
 
 class PatientState(NamedTuple):
+    """A patient as processing leaves them, ready for the store and the cache."""
+
     patient: str
-    commit: int
+    commit: int  # the commit number that the row has with this state
     risk: CurrentRisk
     timer: int = NEVER
-    backfilled_at: int = ALWAYS
-    retention_review_at: int = NEVER
+    backfilled_at: int = ALWAYS  # the clock when a slice of theirs was last back-filled
+    retention_review_at: int = NEVER  # retention looks at them once its cutoff passes this time
     banner: PatientBanner = PatientBanner()
-    diagnosed_at: int | None = None
+    diagnosed_at: int | None = None  # the clock when their latest outcome was first seen
 
 
-def lock(connection: Connection, model: int, names: Sequence[str]) -> dict[str, PatientCheckpoint]:
-    """Keep other workers off these patients until the commit. A new patient has no row to lock, so `save` checks."""
-    rows = select_matching(
-        connection, c.patient, model, names, f"patient {' '.join(PatientCheckpoint._fields)}", lock=True
-    )
-    return dict.fromkeys(names, PatientCheckpoint()) | {patient: PatientCheckpoint(*rest) for patient, *rest in rows}
+# Processing a batch.
 
 
-def save(connection: Connection, model: int, clock: int, settled: Sequence[PatientState]) -> None:
+def lock(connection: Connection, model_id: int, patient_ids: Sequence[str]) -> dict[str, PatientCheckpoint]:
+    """Keep other workers off some patients until the commit, and return the checkpoint of each.
+
+    A new patient has no row to lock, so a race to add one is caught by `save`.
+    """
+    checkpoints = dict.fromkeys(patient_ids, PatientCheckpoint())
+    columns = "patient commit clock filled review diagnosed"
+    rows = select_matching(connection, _patient.patient, model_id, patient_ids, columns, lock=True)
+    for patient_id, commit, clock, backfilled_at, retention_review_at, diagnosed_at in rows:
+        checkpoints[patient_id] = PatientCheckpoint(commit, clock, backfilled_at, retention_review_at, diagnosed_at)
+    return checkpoints
+
+
+def save(connection: Connection, model_id: int, clock: int, states: Sequence[PatientState]) -> None:
+    """Store patients as processed up to `clock`.
+
+    Raise `WriteConflictError` unless each commit number is one more than the stored one, where there is one.
+    """
     rows = [
         (
-            model,
-            name,
-            checksum(name),
-            commit,
+            model_id,
+            state.patient,
+            checksum(state.patient),
+            state.commit,
             clock,
-            risk.in_care,
-            wake,
-            _encode(risk),
-            filled,
-            review,
-            card.unit,
-            _encode(card),
-            diagnosed,
+            state.risk.in_care,
+            state.timer,
+            _encode(state.risk),
+            state.backfilled_at,
+            state.retention_review_at,
+            state.banner.unit,
+            _encode(state.banner),
+            state.diagnosed_at,
         )
-        for name, commit, risk, wake, filled, review, card, diagnosed in settled
+        for state in states
     ]
     if upsert_rows(connection, patients, rows, only_if='patients."commit" + 1 = excluded."commit"') != len(rows):
         raise WriteConflictError
 
 
-def find(connection: Connection, model: int, patient: str) -> PatientState | None:
-    return next(iter(find_all(connection, model, [patient])), None)
+def list_with_due_timers(
+    connection: Connection, model_id: int, now: int, partition_count: int, partition_numbers: Collection[int]
+) -> list[str]:
+    """Return the patients whose timers are before `now`, among those in some of the Kafka partitions."""
+    parameters = {
+        "model_id": model_id,
+        "now": now,
+        "partition_count": partition_count,
+        "partition_numbers": list(partition_numbers),
+    }
+    return list(connection.scalars(_SELECT_DUE, parameters))
 
 
-def find_all(connection: Connection, model: int, names: Collection[str]) -> list[PatientState]:
-    plain = [name for name in names if name.isprintable()]  # every id is, and PostgreSQL takes a NUL for an error
-    rows = select_matching(connection, c.patient, model, plain, "patient commit content")
-    return [PatientState(patient, commit, _decode(content)) for patient, commit, content in rows]
+def earliest_timer(connection: Connection, model_id: int) -> int:
+    """Return when the clock next changes something for any patient, or NEVER."""
+    timer = connection.scalar(select(func.min(_patient.wake)).where(_patient.model == model_id))
+    return NEVER if timer is None else timer
 
 
-def load_commit_numbers(connection: Connection, model: int, names: Collection[str]) -> dict[str, int]:
-    return {row[0]: row[1] for row in select_matching(connection, c.patient, model, names, "patient commit")}
+def copy_to_successor(connection: Connection, old_model_id: int, new_model_id: int) -> None:
+    """Copy a model's patients to the model that replaces it, all due to be processed afresh."""
+    new_values = {"model": literal(new_model_id), "wake": literal(DUE_AT_ONCE)}
+    rows = select(*(new_values.get(column.name, column) for column in _patient)).where(_patient.model == old_model_id)
+    connection.execute(insert(patients).from_select(list(_patient), rows))
 
 
-def load_banner(connection: Connection, model: int, patient: str) -> PatientBanner:
-    content = connection.scalar(select(c.card).where(c.model == model, c.patient == patient))
-    return _decode_card(content) if content else PatientBanner()
+# Reading risks.
 
 
-def stream_risks(connection: Connection, model: int) -> Iterator[tuple[str, CurrentRisk]]:
-    rows = stream_rows(connection, select(c.patient, c.content).where(c.model == model))
-    return ((patient, _decode(content)) for patient, content in rows)
+def find(connection: Connection, model_id: int, patient_id: str) -> PatientState | None:
+    """Return a patient's commit number and risk, as `find_all` does, or None if they are unknown."""
+    return next(iter(find_all(connection, model_id, [patient_id])), None)
 
 
-def nth_latest_diagnosis_time(connection: Connection, model: int, count: int) -> int:
-    """Return the time since which `count` patients' outcomes were first seen, or ALWAYS if fewer have one."""
-    query = select(c.diagnosed).where(c.model == model, c.diagnosed.is_not(None)).order_by(c.diagnosed.desc())
-    time = connection.scalar(query.offset(count - 1).limit(1))
-    return ALWAYS if time is None else time
+def find_all(connection: Connection, model_id: int, patient_ids: Collection[str]) -> list[PatientState]:
+    """Return the commit number and risk of each patient who is known. The other fields are left at their defaults."""
+    # Every stored id is printable, and PostgreSQL takes a NUL in a parameter for an error.
+    printable_ids = [patient_id for patient_id in patient_ids if patient_id.isprintable()]
+    rows = select_matching(connection, _patient.patient, model_id, printable_ids, "patient commit content")
+    return [PatientState(patient_id, commit, _decode_risk(content)) for patient_id, commit, content in rows]
 
 
-def load_risks_diagnosed_since(connection: Connection, model: int, since: int, most: int) -> list[CurrentRisk]:
-    """Return the risks of up to `most` patients whose outcomes were first seen from `since` on, latest first."""
-    query = select(c.content).where(c.model == model, c.diagnosed >= since).order_by(c.diagnosed.desc(), c.patient)
-    return [_decode(content) for content in connection.scalars(query.limit(most))]
+def load_commit_numbers(connection: Connection, model_id: int, patient_ids: Collection[str]) -> dict[str, int]:
+    """Return the commit number of each patient who is known."""
+    rows = select_matching(connection, _patient.patient, model_id, patient_ids, "patient commit")
+    return {patient_id: int(commit) for patient_id, commit in rows}
+
+
+def load_banner(connection: Connection, model_id: int, patient_id: str) -> PatientBanner:
+    """Return who and where a patient is, for display. The banner is blank if they are unknown."""
+    content = connection.scalar(select(_patient.card).where(_patient.model == model_id, _patient.patient == patient_id))
+    return _decode_banner(content) if content else PatientBanner()
+
+
+def stream_risks(connection: Connection, model_id: int) -> Iterator[tuple[str, CurrentRisk]]:
+    """Yield (patient id, risk) for every patient, in care or not."""
+    rows = stream_rows(connection, select(_patient.patient, _patient.content).where(_patient.model == model_id))
+    return ((patient_id, _decode_risk(content)) for patient_id, content in rows)
 
 
 def stream_in_care(
-    connection: Connection, model: int, unit: str | None = None
+    connection: Connection, model_id: int, unit: str | None = None
 ) -> Iterator[tuple[str, CurrentRisk, PatientBanner]]:
-    """An empty `unit` picks the patients who have none."""
-    query = select(c.patient, c.content, c.card).where(c.model == model, c.in_care == true())
-    rows = stream_rows(connection, query if unit is None else query.where(c.unit == (unit or None)))
-    return ((patient, _decode(content), _decode_card(card)) for patient, content, card in rows)
+    """Yield (patient id, risk, banner) for those in care, on one unit or on all. "" picks those who have no unit."""
+    query = select(_patient.patient, _patient.content, _patient.card)
+    query = query.where(_patient.model == model_id, _patient.in_care == true())
+    if unit is not None:
+        query = query.where(_patient.unit == (unit or None))
+    rows = stream_rows(connection, query)
+    return ((patient_id, _decode_risk(risk), _decode_banner(banner)) for patient_id, risk, banner in rows)
 
 
-def count_by_unit(connection: Connection, model: int) -> dict[str, int]:
-    query = select(c.unit, func.count()).where(c.model == model, c.in_care == true()).group_by(c.unit)
-    return dict(sorted((unit or "", count) for unit, count in connection.execute(query)))
+def count_by_unit(connection: Connection, model_id: int) -> dict[str, int]:
+    """Return how many patients are in care on each unit, sorted by unit. Those who have none are under ""."""
+    query = select(_patient.unit, func.count()).where(_patient.model == model_id, _patient.in_care == true())
+    return dict(sorted((unit or "", count) for unit, count in connection.execute(query.group_by(_patient.unit))))
 
 
-def retention_batch_cutoff(connection: Connection, model: int, cutoff: int, most: int) -> int:
-    """Return a time, at most `cutoff`, before which about `most` patients are due for retention."""
-    query = select(c.review).where(c.model == model, c.review < cutoff).order_by(c.review)
-    return cutoff if (beyond := connection.scalar(query.offset(most).limit(1))) is None else beyond + 1
+def nth_latest_diagnosis_time(connection: Connection, model_id: int, count: int) -> int:
+    """Return the time since which `count` patients' outcomes were first seen, or ALWAYS if fewer have one."""
+    query = select(_patient.diagnosed).where(_patient.model == model_id, _patient.diagnosed.is_not(None))
+    time = connection.scalar(query.order_by(_patient.diagnosed.desc()).offset(count - 1).limit(1))
+    return ALWAYS if time is None else time
 
 
-def postpone_retention_of_unprocessed(connection: Connection, model: int, before: int, cutoff: int, clock: int) -> None:
-    """Count as heard of now those who came before the clock started, and those whose facts it has yet to reach."""
-    query = update(patients).where(c.model == model, c.review < before, c.clock < cutoff)
-    query = query.where(or_(c.clock == ALWAYS, c.wake != NEVER))
-    review = case((c.review == ALWAYS, literal(clock, c.review.type)), else_=c.review)
-    connection.execute(query.values(clock=clock, review=review, commit=c.commit + 1))
-
-
-def list_due_for_retention(connection: Connection, model: int, before: int) -> list[str]:
-    return list(connection.scalars(select(c.patient).where(c.model == model, c.review < before).order_by(c.review)))
-
-
-def mark_reviewed(connection: Connection, model: int, patient: str, review: int) -> None:
-    """The new commit number makes every worker read the patient again."""
-    query = update(patients).where(c.model == model, c.patient == patient)
-    connection.execute(query.values(review=review, commit=c.commit + 1))
+def load_risks_diagnosed_since(connection: Connection, model_id: int, since: int, limit: int) -> list[CurrentRisk]:
+    """Return the risks of up to `limit` patients whose outcomes were first seen from `since` on, latest first."""
+    query = select(_patient.content).where(_patient.model == model_id, _patient.diagnosed >= since)
+    query = query.order_by(_patient.diagnosed.desc(), _patient.patient).limit(limit)
+    return [_decode_risk(content) for content in connection.scalars(query)]
 
 
 def any_without_prefix(connection: Connection, prefix: str) -> bool:
-    return connection.scalar(select(c.patient).where(~c.patient.startswith(prefix)).limit(1)) is not None
+    """Return whether any model has a patient whose id lacks a prefix, such as that of simulated patients."""
+    query = select(_patient.patient).where(~_patient.patient.startswith(prefix)).limit(1)
+    return connection.scalar(query) is not None
 
 
-def list_with_due_timers(
-    connection: Connection, model: int, now: int, count: int, numbers: Collection[int]
-) -> list[str]:
-    """Return the patients, in some of `count` partitions, for whom the clock has work before `now`."""
-    return list(connection.scalars(_DUE, {"own": model, "now": now, "count": count, "numbers": list(numbers)}))
+# Retention, which deletes what ended before a cutoff. It looks at a patient once that passes their `review` time.
 
 
-def earliest_timer(connection: Connection, model: int) -> int:
-    wake = connection.scalar(select(func.min(c.wake)).where(c.model == model))
-    return NEVER if wake is None else wake
+def retention_batch_cutoff(connection: Connection, model_id: int, cutoff: int, batch_size: int) -> int:
+    """Return a time, at most `cutoff`, before which about `batch_size` patients are due for retention."""
+    query = select(_patient.review).where(_patient.model == model_id, _patient.review < cutoff)
+    last_review = connection.scalar(query.order_by(_patient.review).offset(batch_size).limit(1))
+    return cutoff if last_review is None else last_review + 1
 
 
-def copy_to_successor(connection: Connection, old: int, new: int) -> None:
-    """List a model's patients under its successor, all due to be worked out afresh."""
-    rows = select(literal(new), c.patient, c.checksum, c.commit, c.clock, c.in_care, literal(ALWAYS - 1), c.content)
-    rows = rows.add_columns(c.filled, c.review, c.unit, c.card, c.diagnosed)
-    connection.execute(insert(patients).from_select(list(c), rows.where(c.model == old)))
+def postpone_retention_of_unprocessed(
+    connection: Connection, model_id: int, due_before: int, cutoff: int, clock: int
+) -> None:
+    """Mark as processed at `clock` the due patients who only seem to have been idle since before `cutoff`.
+
+    They are those who came before the clock had started, and those with facts that the clock has yet to reach.
+    """
+    query = update(patients).where(_patient.model == model_id, _patient.review < due_before, _patient.clock < cutoff)
+    query = query.where(or_(_patient.clock == ALWAYS, _patient.wake != NEVER))
+    review = case((_patient.review == ALWAYS, literal(clock, _patient.review.type)), else_=_patient.review)
+    connection.execute(query.values(clock=clock, review=review, commit=_patient.commit + 1))
+
+
+def list_due_for_retention(connection: Connection, model_id: int, due_before: int) -> list[str]:
+    """Return the patients whose review time is before `due_before`, the longest due first."""
+    query = select(_patient.patient).where(_patient.model == model_id, _patient.review < due_before)
+    return list(connection.scalars(query.order_by(_patient.review)))
+
+
+def mark_reviewed(connection: Connection, model_id: int, patient_id: str, next_review: int) -> None:
+    """Set a patient's next review time. Their new commit number makes every worker read them again."""
+    query = update(patients).where(_patient.model == model_id, _patient.patient == patient_id)
+    connection.execute(query.values(review=next_review, commit=_patient.commit + 1))

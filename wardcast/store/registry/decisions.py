@@ -1,4 +1,8 @@
-"""The append-only record of why the model changed: alarms, data windows, scores, and who decided."""
+"""The append-only log of why a model changed: drift alarms, the steps of each relearning job, and who decided what.
+
+It is also how relearning knows what to do: a drift alarm is *open* until a later entry, which ends a job or rolls the
+model back, answers it.
+"""
 
 from collections.abc import Collection
 from enum import StrEnum
@@ -12,34 +16,38 @@ from wardcast.store.privacy.audit import AuditAction
 from wardcast.store.registry import models
 from wardcast.store.tables import decisions
 
-c = decisions.c
 SYSTEM_ACTOR = "Wardcast"
+"""Who is named for what no person asked for."""
+
+_decision = decisions.c
 
 
 class DecisionKind(StrEnum):
-    ALARM = "alarm"
-    QUEUED = "queued"
-    FITTED = "fitted"
-    SCORED = "scored"
-    PASSED = "passed"
-    REFUSED = "refused"
-    ABANDONED = "abandoned"
-    PROMOTED = "promoted"
-    REJECTED = "rejected"
-    ROLLED_BACK = "rolled back"
-    EXCLUDED = "excluded"
-    PAUSED = "paused"
+    """What an entry records. A challenger is a refitted version that must beat the one in service."""
+
+    ALARM = "alarm"  # monitoring found drift
+    QUEUED = "queued"  # a relearning job
+    FITTED = "fitted"  # the job's challengers
+    SCORED = "scored"  # the challengers, on episodes that they had not seen
+    PASSED = "passed"  # a challenger passed the gate
+    REFUSED = "refused"  # none did
+    ABANDONED = "abandoned"  # the job could not go on
+    PROMOTED = "promoted"  # a challenger went into service
+    REJECTED = "rejected"  # a person turned it down
+    ROLLED_BACK = "rolled back"  # to an earlier version
+    EXCLUDED = "excluded"  # some revisions were left out of the model
+    PAUSED = "paused"  # learning
     RESUMED = "resumed"
-    FEED_ACCEPTED = "feed accepted"
-    FEED_RELEASED = "feed released"
+    FEED_ACCEPTED = "feed accepted"  # an outage is the new normal
+    FEED_RELEASED = "feed released"  # an outage's missing events have been sent
     CANDIDATE_PROMOTED = "candidate promoted"
     CANDIDATE_DROPPED = "candidate dropped"
     ALERTS_ON = "alerts on"
     ALERTS_OFF = "alerts off"
-    ERASED = "erased"
+    ERASED = "erased"  # a patient
 
 
-_FINDINGS = (
+_UNAUDITED_KINDS = (
     DecisionKind.ALARM,
     DecisionKind.FITTED,
     DecisionKind.SCORED,
@@ -48,7 +56,7 @@ _FINDINGS = (
     DecisionKind.ABANDONED,
 )
 """These change nothing in service, so the audit trail leaves them out."""
-_ANSWERS = (
+_KINDS_THAT_ANSWER_ALARMS = (
     DecisionKind.REFUSED,
     DecisionKind.ABANDONED,
     DecisionKind.PROMOTED,
@@ -57,15 +65,25 @@ _ANSWERS = (
 )
 
 
-def add(connection: Connection, model: int, kind: DecisionKind, by: str, **details: Any) -> None:
-    row = {"model": model, "created": wall_clock_time(), "clock": models.load_progress(connection, model).clock}
-    connection.execute(insert(decisions).values(**row, kind=kind.value, by=by, details=details))
-    if kind not in _FINDINGS:
-        what = f"{kind}, as version {details['version']}" if "version" in details else kind.value
-        audit.add(connection, by, AuditAction.CHANGE, what, models.load_name(connection, model))
+def add(connection: Connection, model_id: int, kind: DecisionKind, by: str, **details: Any) -> None:
+    """Append an entry, whose `details` must be fit for JSON. One that changes the service is also audited."""
+    query = insert(decisions).values(
+        model=model_id,
+        created=wall_clock_time(),
+        clock=models.load_progress(connection, model_id).clock,
+        kind=kind.value,
+        by=by,
+        details=details,
+    )
+    connection.execute(query)
+    if kind not in _UNAUDITED_KINDS:
+        description = f"{kind}, as version {details['version']}" if "version" in details else kind.value
+        audit.add(connection, by, AuditAction.CHANGE, description, models.load_name(connection, model_id))
 
 
-def list_for_models(connection: Connection, ids: Collection[int]) -> list[dict[str, Any]]:
+def list_for_models(connection: Connection, model_ids: Collection[int]) -> list[dict[str, Any]]:
+    """Return some models' entries as users see them in JSON, oldest first."""
+    query = select(decisions).where(_decision.model.in_(model_ids)).order_by(_decision.id)
     return [
         {
             "id": row.id,
@@ -75,22 +93,31 @@ def list_for_models(connection: Connection, ids: Collection[int]) -> list[dict[s
             "by": row.by,
             "details": row.details,
         }
-        for row in connection.execute(select(decisions).where(c.model.in_(ids)).order_by(c.id))
+        for row in connection.execute(query)
     ]
 
 
-def list_open_alarms(connection: Connection, model: int) -> list[int]:
-    """Return the alarms that no relearning has answered. An entry answers those before it, or up to its `answers`."""
-    query = select(c.id, c.details).where(c.model == model, c.kind.in_(_ANSWERS)).order_by(c.id.desc()).limit(1)
-    answered = (last := connection.execute(query).first()) and last.details.get("answers", last.id)
-    alarms = select(c.id).where(c.model == model, c.kind == DecisionKind.ALARM.value, c.id > (answered or 0))
-    return list(connection.scalars(alarms.order_by(c.id)))
+def list_open_alarms(connection: Connection, model_id: int) -> list[int]:
+    """Return the ids of the drift alarms that have not been answered, oldest first.
+
+    The latest answering entry covers all the alarms before it or, if its details have "answers", those up to that id.
+    """
+    answers = select(_decision.id, _decision.details)
+    answers = answers.where(_decision.model == model_id, _decision.kind.in_(_KINDS_THAT_ANSWER_ALARMS))
+    latest_answer = connection.execute(answers.order_by(_decision.id.desc()).limit(1)).first()
+    answered_id = latest_answer.details.get("answers", latest_answer.id) if latest_answer else 0
+
+    alarms = select(_decision.id).where(_decision.model == model_id, _decision.kind == DecisionKind.ALARM.value)
+    return list(connection.scalars(alarms.where(_decision.id > (answered_id or 0)).order_by(_decision.id)))
 
 
-def last_id(connection: Connection, model: int) -> int:
-    return connection.scalar(select(func.max(c.id)).where(c.model == model)) or 0
+def last_id(connection: Connection, model_id: int) -> int:
+    """Return the id of a model's latest entry, or 0."""
+    return connection.scalar(select(func.max(_decision.id)).where(_decision.model == model_id)) or 0
 
 
-def count_by_kind(connection: Connection, model: int) -> dict[DecisionKind, int]:
-    found = dict(connection.execute(select(c.kind, func.count()).where(c.model == model).group_by(c.kind)).all())
-    return {kind: found.get(kind, 0) for kind in DecisionKind}
+def count_by_kind(connection: Connection, model_id: int) -> dict[DecisionKind, int]:
+    """Return how many entries a model has of every kind."""
+    query = select(_decision.kind, func.count()).where(_decision.model == model_id).group_by(_decision.kind)
+    counts = dict(connection.execute(query).all())
+    return {kind: counts.get(kind, 0) for kind in DecisionKind}

@@ -1,4 +1,15 @@
-"""The models in a store, each with its own copy of its file and its clock."""
+"""Queries on the `models` table, which has a row for each model that the store has held.
+
+A row holds two kinds of thing, and this module is in that order:
+
+1. **Identity and lineage** (`StoredModel`): the model's name, its own copy of its file, where it came from, and its
+   role. A changed model file gets a new row under the same name. The rows that have served under one name are its
+   *lineage*, and the newest is the one in service. A *candidate* is a changed model that runs beside that one.
+2. **Running state** (`ModelProgress`), which changes as the model runs: its clock, the state of its feeds, the switches
+   that people set, and what erasure and retention have done. Workers learn of each other's changes by reading it.
+
+A model's learned parameters are in `versions`.
+"""
 
 import secrets
 from dataclasses import dataclass
@@ -12,214 +23,289 @@ from wardcast.records.times import ALWAYS
 from wardcast.store import tables
 from wardcast.store.registry import versions
 from wardcast.store.sql.bulk import upsert_rows
-from wardcast.store.tables import models, positions
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
 CANDIDATE_SUFFIX = "@candidate"
 """Follows a model's name, to name its candidate."""
 
+_model = tables.models.c
+_version = tables.versions.c
+_position = tables.positions.c
+
 
 class ModelRole(StrEnum):
-    SERVICE = "service"
-    CANDIDATE = "candidate"
-    DROPPED = "dropped"
+    """What a model is, or was, used for."""
+
+    SERVICE = "service"  # in service, or since replaced by a newer one of its lineage
+    CANDIDATE = "candidate"  # running beside the one in service
+    DROPPED = "dropped"  # a candidate that was never put into service
 
 
 @dataclass(frozen=True, eq=False)
 class StoredModel:
+    """A model's identity in a store.
+
+    Attributes:
+        id: Its row, which every query takes as `model_id`.
+        model: Its file, compiled.
+        origin: A description of the fit that it came from; empty if it started from its priors.
+        fit_digest: The digest of the fitted parameters that its lineage started from.
+        teaches_from: Lessons that were due before this time taught the model that it replaced.
+        token: Random text for its keys in the cache, so that no other store's model is taken for it.
+
+    """
+
     id: int
     model: Model
     origin: dict[str, Any]
-    fit_digest: str  # of the fitted parameters that its line of models started from
+    fit_digest: str
     teaches_from: int
     token: str
 
 
 class ModelProgress(NamedTuple):
-    clock: int  # every patient is settled up to this time
+    """A model's running state at one moment."""
+
+    clock: int  # every patient has been processed up to this time; ALWAYS until the clock starts
     applied: int  # every event that Kafka received before this time is in the risks
-    version: int
-    watched: int  # the feeds have been judged up to this time
-    outage: str | None
-    paused: bool
-    baseline: int
-    alerting: bool
-    erasures: int
-    kept_from: int
+    version: int  # the number of its newest version, which is the one that gives risks
+    watched: int  # the input feeds have been checked for outages up to this time
+    outage: str | None  # a sentence that says which feeds are broken, if any is
+    paused: bool  # whether a person has stopped its revisions
+    baseline: int  # the version that monitoring keeps frozen, to compare with the one that learns
+    alerting: bool  # whether it raises bedside alerts
+    erasures: int  # how many times the list of erased patients has changed
+    kept_from: int  # retention has deleted the episodes that ended before this time
 
 
-_NEWEST = (
-    select(func.max(tables.versions.c.number)).where(tables.versions.c.model == bindparam("own")).scalar_subquery()
-)
-_REACHED = select(models.c.clock, models.c.applied, _NEWEST, *models.c[ModelProgress._fields[3:]]).where(
-    models.c.id == bindparam("own")
-)
-_TAKE = select(models.c.id).where(models.c.id == bindparam("own")).with_for_update(skip_locked=True)
-_ADVANCE = update(models).where(models.c.id == bindparam("own"))
+# Every batch runs these, so they are built once.
+_IS_THE_MODEL = _model.id == bindparam("model_id")
+_SELECT_PROGRESS = select(  # in the order of `ModelProgress`
+    _model.clock,
+    _model.applied,
+    select(func.max(_version.number)).where(_version.model == bindparam("model_id")).scalar_subquery(),
+    _model.watched,
+    _model.outage,
+    _model.paused,
+    _model.baseline,
+    _model.alerting,
+    _model.erasures,
+    _model.kept_from,
+).where(_IS_THE_MODEL)
+_SELECT_ID = select(_model.id).where(_IS_THE_MODEL)
+_TRY_LOCK = _SELECT_ID.with_for_update(skip_locked=True)
+_UPDATE = update(tables.models).where(_IS_THE_MODEL)
 
 
-def list_names(connection: Connection) -> list[str]:
-    return sorted(set(connection.scalars(select(models.c.name))))
-
-
-def list_ids(connection: Connection) -> list[int]:
-    """Return the id of every model that the store has held."""
-    return list(connection.scalars(select(models.c.id).order_by(models.c.id)))
-
-
-def load_name(connection: Connection, model: int) -> str:
-    name: str = connection.execute(select(models.c.name).where(models.c.id == model)).scalar_one()
-    return name
-
-
-def load_lineage(connection: Connection, name: str, role: ModelRole = ModelRole.SERVICE) -> list[int]:
-    """Return the ids of the models that have gone by a name, oldest first."""
-    query = select(models.c.id).where(models.c.name == name, models.c.role == role.value)
-    return list(connection.scalars(query.order_by(models.c.id)))
-
-
-def find_candidate_id(connection: Connection, name: str) -> int | None:
-    return next(iter(load_lineage(connection, name, ModelRole.CANDIDATE)), None)
-
-
-def highest_version(connection: Connection, name: str) -> int:
-    query = select(func.max(tables.versions.c.number)).join(models, models.c.id == tables.versions.c.model)
-    return connection.scalar(query.where(models.c.name == name)) or 0
-
-
-def load(connection: Connection, model: int) -> StoredModel:
-    row = connection.execute(select(models).where(models.c.id == model)).one()
-    compiled = Model(row.text, f"the store's copy of {row.name}", row.cuts)
-    return StoredModel(row.id, compiled, row.origin, row.fit_digest, row.teaches_from, row.token)
-
-
-def load_by_name(connection: Connection, name: str | None) -> StoredModel:
-    """Return the current model of that name, or the store's only one."""
-    if name and name.endswith(CANDIDATE_SUFFIX):
-        if (own := find_candidate_id(connection, name.removesuffix(CANDIDATE_SUFFIX))) is None:
-            raise WardcastError(f"No candidate runs beside {name.removesuffix(CANDIDATE_SUFFIX)}.")
-        return load(connection, own)
-    known = list_names(connection)
-    if name is None and len(known) != 1:
-        raise WardcastError(
-            f"The store holds {len(known)} models, so name one with --model. {suggest_choice('', known)}"
-        )
-    if name is not None and name not in known:
-        raise WardcastError(f'The store holds no model "{name}". {suggest_choice(name, known)}')
-    return load(connection, load_lineage(connection, name or known[0])[-1])
+# Identity and lineage.
 
 
 def add(
     connection: Connection,
-    first: ModelVersion,
+    first_version: ModelVersion,
     origin: dict[str, Any],
     fit_digest: str,
     teaches_from: int = ALWAYS,
     role: ModelRole = ModelRole.SERVICE,
 ) -> StoredModel:
-    model = first.model
-    row = {
-        "name": model.name,
-        "text": model.text,
-        "cuts": model.cuts,
-        "origin": origin,
-        "fit_digest": fit_digest,
-        "token": (token := secrets.token_hex(8)),
-    }
-    query = insert(models).values(**row, teaches_from=teaches_from, clock=ALWAYS, wall=True, applied=ALWAYS)
-    query = query.values(watched=ALWAYS, paused=False, baseline=first.number, role=role.value)
-    query = query.values(alerting=False, erasures=0, kept_from=ALWAYS)
-    own = connection.execute(query.returning(models.c.id)).scalar_one()
-    versions.add(connection, own, first, versions.VersionProvenance(first.number, 0, frozenset()))
-    return StoredModel(own, model, origin, fit_digest, teaches_from, token)
+    """Store a new model with its first version, and return it. Its clock has yet to start, and its alerts are off."""
+    model = first_version.model
+    token = secrets.token_hex(8)
+    query = insert(tables.models).values(
+        name=model.name,
+        text=model.text,
+        cuts=model.cuts,
+        origin=origin,
+        fit_digest=fit_digest,
+        teaches_from=teaches_from,
+        token=token,
+        role=role.value,
+        # Its running state.
+        clock=ALWAYS,
+        wall=True,
+        applied=ALWAYS,
+        watched=ALWAYS,
+        paused=False,
+        baseline=first_version.number,
+        alerting=False,
+        erasures=0,
+        kept_from=ALWAYS,
+    )
+    model_id = connection.execute(query.returning(_model.id)).scalar_one()
+    provenance = versions.VersionProvenance(base_version=first_version.number, latest_revision=0, revisions=frozenset())
+    versions.add(connection, model_id, first_version, provenance)
+    return StoredModel(model_id, model, origin, fit_digest, teaches_from, token)
 
 
-def replace_text(connection: Connection, model: int, text: str) -> None:
-    connection.execute(_ADVANCE, {"own": model, "text": text})
+def load(connection: Connection, model_id: int) -> StoredModel:
+    """Return a model, compiled from the store's copy of its file."""
+    row = connection.execute(select(tables.models).where(_model.id == model_id)).one()
+    compiled = Model(row.text, f"the store's copy of {row.name}", row.cuts)
+    return StoredModel(row.id, compiled, row.origin, row.fit_digest, row.teaches_from, row.token)
 
 
-def uses_wall_clock(connection: Connection, model: int) -> bool:
-    return bool(connection.scalar(select(models.c.wall).where(models.c.id == model)))
+def load_by_name(connection: Connection, name: str | None) -> StoredModel:
+    """Return the model in service under a name, or its candidate for NAME@candidate.
+
+    The name may be None if the store has only one.
+    """
+    if name and name.endswith(CANDIDATE_SUFFIX):
+        service_name = name.removesuffix(CANDIDATE_SUFFIX)
+        candidate_id = find_candidate_id(connection, service_name)
+        if candidate_id is None:
+            raise WardcastError(f"No candidate runs beside {service_name}.")
+        return load(connection, candidate_id)
+    names = list_names(connection)
+    if name is None and len(names) != 1:
+        raise WardcastError(
+            f"The store holds {len(names)} models, so name one with --model. {suggest_choice('', names)}"
+        )
+    if name is not None and name not in names:
+        raise WardcastError(f'The store holds no model "{name}". {suggest_choice(name, names)}')
+    return load(connection, load_lineage(connection, name or names[0])[-1])
 
 
-def set_clock_mode(connection: Connection, model: int, *, use_wall_clock: bool) -> None:
-    connection.execute(_ADVANCE, {"own": model, "wall": use_wall_clock})
+def load_name(connection: Connection, model_id: int) -> str:
+    """Return a model's name, without the cost of compiling it."""
+    name: str = connection.execute(select(_model.name).where(_model.id == model_id)).scalar_one()
+    return name
 
 
-def load_progress(connection: Connection, model: int) -> ModelProgress:
-    return ModelProgress(*connection.execute(_REACHED, {"own": model}).one())
+def list_names(connection: Connection) -> list[str]:
+    """Return the names of the store's models, sorted, each once."""
+    return sorted(set(connection.scalars(select(_model.name))))
 
 
-def try_lock_clock(connection: Connection, model: int) -> bool:
+def list_ids(connection: Connection) -> list[int]:
+    """Return the id of every model that the store has held, oldest first."""
+    return list(connection.scalars(select(_model.id).order_by(_model.id)))
+
+
+def load_lineage(connection: Connection, name: str, role: ModelRole = ModelRole.SERVICE) -> list[int]:
+    """Return the ids of the models with a name and a role, oldest first. By default, the last is the one in service."""
+    query = select(_model.id).where(_model.name == name, _model.role == role.value)
+    return list(connection.scalars(query.order_by(_model.id)))
+
+
+def find_candidate_id(connection: Connection, name: str) -> int | None:
+    """Return the id of the candidate that runs beside a named model, if there is one."""
+    return next(iter(load_lineage(connection, name, ModelRole.CANDIDATE)), None)
+
+
+def highest_version(connection: Connection, name: str) -> int:
+    """Return the highest version number of all the models with a name, whatever their role, or 0."""
+    query = select(func.max(_version.number)).join(tables.models, _model.id == _version.model)
+    return connection.scalar(query.where(_model.name == name)) or 0
+
+
+def replace_text(connection: Connection, model_id: int, text: str) -> None:
+    """Replace the store's copy of a model's file, after an edit that needs no new model."""
+    connection.execute(_UPDATE, {"model_id": model_id, "text": text})
+
+
+def set_role(connection: Connection, model_id: int, role: ModelRole) -> None:
+    """Put a candidate into service, or drop it."""
+    connection.execute(_UPDATE, {"model_id": model_id, "role": role.value})
+
+
+def set_fit_digest(connection: Connection, model_id: int, fit_digest: str) -> None:
+    """Record which fit the model's lineage started from."""
+    connection.execute(_UPDATE, {"model_id": model_id, "fit_digest": fit_digest})
+
+
+# Running state: all of it at once.
+
+
+def load_progress(connection: Connection, model_id: int) -> ModelProgress:
+    """Return a model's running state."""
+    return ModelProgress._make(connection.execute(_SELECT_PROGRESS, {"model_id": model_id}).one())
+
+
+# Running state: the clock.
+
+
+def uses_wall_clock(connection: Connection, model_id: int) -> bool:
+    """Return whether a model's services last ran on real time, and not on the times of its events."""
+    return bool(connection.scalar(select(_model.wall).where(_model.id == model_id)))
+
+
+def set_clock_mode(connection: Connection, model_id: int, *, use_wall_clock: bool) -> None:
+    """Record whether a model's services run on real time, or on the times of its events."""
+    connection.execute(_UPDATE, {"model_id": model_id, "wall": use_wall_clock})
+
+
+def try_lock_clock(connection: Connection, model_id: int) -> bool:
     """Take the sole right to move the clock and to revise, until the commit. Return False if another worker has it."""
-    return connection.execute(_TAKE, {"own": model}).first() is not None
+    return connection.execute(_TRY_LOCK, {"model_id": model_id}).first() is not None
 
 
-def lock_clock(connection: Connection, model: int) -> None:
-    """As `take_clock`, for one who changes the model from outside, and so can wait."""
-    connection.execute(_TAKE.with_for_update(), {"own": model}).all()
+def lock_clock(connection: Connection, model_id: int) -> None:
+    """Wait for the lock of `try_lock_clock`. This is for changes to the model from outside a batch, which can wait."""
+    connection.execute(_SELECT_ID.with_for_update(), {"model_id": model_id}).all()
 
 
-def advance_clock(connection: Connection, model: int, clock: int, applied: int) -> None:
-    connection.execute(_ADVANCE, {"own": model, "clock": clock, "applied": applied})
+def advance_clock(connection: Connection, model_id: int, clock: int, applied_until: int) -> None:
+    """Record that all patients are processed up to `clock`, with the events received before `applied_until`."""
+    connection.execute(_UPDATE, {"model_id": model_id, "clock": clock, "applied": applied_until})
 
 
-def load_position(connection: Connection, model: int, source: str) -> int:
-    query = select(positions.c.position).where(positions.c.model == model, positions.c.source == source)
+# Running state: the feeds.
+
+
+def set_feeds_watched(connection: Connection, model_id: int, until: int) -> None:
+    """Record the time up to which the input feeds have been checked for outages."""
+    connection.execute(_UPDATE, {"model_id": model_id, "watched": until})
+
+
+def set_outage_summary(connection: Connection, model_id: int, summary: str | None) -> None:
+    """Record the sentence that says which feeds are broken, or None if none is."""
+    connection.execute(_UPDATE, {"model_id": model_id, "outage": summary})
+
+
+def load_position(connection: Connection, model_id: int, source: str) -> int:
+    """Return how far a source, such as a replay's input, has been read, or 0. These have a table of their own."""
+    query = select(_position.position).where(_position.model == model_id, _position.source == source)
     return connection.scalar(query) or 0
 
 
-def save_position(connection: Connection, model: int, source: str, reached: int) -> None:
-    upsert_rows(connection, positions, [(model, source, reached)])
+def save_position(connection: Connection, model_id: int, source: str, position: int) -> None:
+    """Record how far a source has been read."""
+    upsert_rows(connection, tables.positions, [(model_id, source, position)])
 
 
-def set_role(connection: Connection, model: int, role: ModelRole) -> None:
-    """Put a candidate into service, or drop it."""
-    connection.execute(_ADVANCE, {"own": model, "role": role.value})
+# Running state: the switches for learning, monitoring and alerts.
 
 
-def set_fit_digest(connection: Connection, model: int, fit_digest: str) -> None:
-    """Record which fit the model's lineage started from."""
-    connection.execute(_ADVANCE, {"own": model, "fit_digest": fit_digest})
-
-
-def set_paused(connection: Connection, model: int, *, paused: bool) -> None:
+def set_paused(connection: Connection, model_id: int, *, paused: bool) -> None:
     """Stop or resume revisions. Lessons keep accumulating meanwhile."""
-    connection.execute(_ADVANCE, {"own": model, "paused": paused})
+    connection.execute(_UPDATE, {"model_id": model_id, "paused": paused})
 
 
-def set_baseline(connection: Connection, model: int, version_number: int) -> None:
+def set_baseline(connection: Connection, model_id: int, version_number: int) -> None:
     """Choose the version that monitoring keeps frozen, to compare with the one that learns."""
-    connection.execute(_ADVANCE, {"own": model, "baseline": version_number})
+    connection.execute(_UPDATE, {"model_id": model_id, "baseline": version_number})
 
 
-def set_feeds_watched(connection: Connection, model: int, until: int) -> None:
-    """Record the time up to which the input feeds have been checked for outages."""
-    connection.execute(_ADVANCE, {"own": model, "watched": until})
-
-
-def set_outage_summary(connection: Connection, model: int, summary: str | None) -> None:
-    """Record the sentence that says which feeds are broken, or None if none is."""
-    connection.execute(_ADVANCE, {"own": model, "outage": summary})
-
-
-def set_kept_from(connection: Connection, model: int, time: int) -> None:
-    """Record that retention has deleted the episodes which ended before a time."""
-    connection.execute(_ADVANCE, {"own": model, "kept_from": time})
-
-
-def count_erasure(connection: Connection, model: int) -> None:
-    """Record that the list of erased patients has changed, so that every worker drops what it holds in memory."""
-    connection.execute(_ADVANCE.values(erasures=models.c.erasures + 1), {"own": model})
-
-
-def set_alerting(connection: Connection, model: int, *, enabled: bool) -> None:
+def set_alerting(connection: Connection, model_id: int, *, enabled: bool) -> None:
     """Turn the model's bedside alerts on or off."""
-    connection.execute(_ADVANCE, {"own": model, "alerting": enabled})
+    connection.execute(_UPDATE, {"model_id": model_id, "alerting": enabled})
 
 
-def hand_over_alerts(connection: Connection, old: int, new: int) -> None:
+def hand_over_alerts(connection: Connection, old_model_id: int, new_model_id: int) -> None:
     """Give a model the alert setting of the one that it replaces, which stops alerting."""
-    set_alerting(connection, new, enabled=load_progress(connection, old).alerting)
-    set_alerting(connection, old, enabled=False)
+    set_alerting(connection, new_model_id, enabled=load_progress(connection, old_model_id).alerting)
+    set_alerting(connection, old_model_id, enabled=False)
+
+
+# Running state: retention and erasure.
+
+
+def set_kept_from(connection: Connection, model_id: int, time: int) -> None:
+    """Record that retention has deleted the episodes which ended before a time."""
+    connection.execute(_UPDATE, {"model_id": model_id, "kept_from": time})
+
+
+def count_erasure(connection: Connection, model_id: int) -> None:
+    """Record that the list of erased patients has changed, so that every worker drops what it holds in memory."""
+    connection.execute(_UPDATE.values(erasures=_model.erasures + 1), {"model_id": model_id})

@@ -1,4 +1,8 @@
-"""Sets a model's clock back, and undoes what the clock did after that time."""
+"""Sets a model's clock back, and undoes what the clock did after that time.
+
+A wrongly dated event can move the clock far ahead, which closes slices, releases lessons and makes revisions too early.
+`wardcast.updater.lifecycle.rewinding` takes out the wrongly dated facts, and then calls `set_clock_back`.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,98 +10,121 @@ from typing import Any
 import msgspec
 from sqlalchemy import Column, Connection, delete, func, select, update
 
-from wardcast.records.times import ALWAYS, HOUR, NEVER
+from wardcast.records.times import HOUR, NEVER
 from wardcast.store import tables
 from wardcast.store.feeds import outages, partitions
 from wardcast.store.learning.lessons import LessonState
+from wardcast.store.records.patients import DUE_AT_ONCE
 from wardcast.store.records.resource_blocks import unpack_block
 from wardcast.store.records.resources import StoredResource
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql.bulk import stream_rows
 
+_block = tables.parcels.c
+_hold = tables.holds.c
+_lesson = tables.lessons.c
+_patient = tables.patients.c
+_revision = tables.revisions.c
+_slice = tables.slices.c
+_tally = tables.tallies.c
+_version = tables.versions.c
 
-def stream_resources(connection: Connection, model: int) -> Iterator[StoredResource]:
-    c = tables.parcels.c
-    for parcel, patient, content in stream_rows(connection, select(c.id, c.patient, c.content).where(c.model == model)):
-        for digest, resource in unpack_block(patient, content).items():
-            yield StoredResource(parcel, digest, resource)
+_CLOCK_READINGS = (
+    *tables.models.c["clock", "teaches_from", "kept_from"],
+    *tables.partitions.c["time", "settled"],
+    *_patient["filled", "review", "diagnosed"],
+    _block.buried,
+    _hold.clock,
+)
+"""The columns whose times came from the clock, and need only be lowered to the new one."""
+
+
+def stream_resources(connection: Connection, model_id: int) -> Iterator[StoredResource]:
+    """Yield every resource of a model, to search for wrong dates. Most come with a digest and an empty key."""
+    query = select(_block.id, _block.patient, _block.content).where(_block.model == model_id)
+    for block_id, patient_id, content in stream_rows(connection, query):
+        for digest, resource in unpack_block(patient_id, content).items():
+            yield StoredResource(block_id, digest, resource)
 
 
 def set_clock_back(connection: Connection, stored: StoredModel, clock: int) -> int:
     """Undo all that happened after `clock` but the arrival of facts. Return how many versions that removes.
 
-    The patients whom it concerns are left due, so the next batch works them out afresh.
+    The patients whom it concerns are left due, so the next batch processes them afresh.
     """
-    model = stored.id
-    removed_versions = _undo_revisions(connection, model, clock)
-    lessons, slices, holds, patients = tables.lessons.c, tables.slices.c, tables.holds.c, tables.patients.c
-    for number, interval in enumerate(stored.model.intervals):
-        not_due = (lessons.interval == number) & (lessons.time >= clock - interval.release_delay)
-        connection.execute(delete(tables.lessons).where(lessons.model == model, not_due))
-    connection.execute(delete(tables.slices).where(slices.model == model, slices.time >= clock))
-    connection.execute(delete(tables.holds).where(holds.model == model, holds.raised > clock, holds.decision.is_(None)))
-    passed = update(tables.patients).where(patients.model == model, patients.clock > clock)
-    connection.execute(passed.values(clock=clock, wake=ALWAYS - 1, commit=patients.commit + 1))
-    _undo_watch(connection, stored, clock)
-    _cap_monitors(connection, model, clock)
-    for column in (
-        *tables.models.c["clock", "teaches_from", "kept_from"],
-        *tables.partitions.c["time", "settled"],
-        *patients["filled", "review", "diagnosed"],
-        tables.parcels.c.buried,
-        holds.clock,
-    ):
-        _cap(connection, model, column, clock)
-    partitions.end_epoch(connection, model)  # or a mark that waits would move the clock again
+    removed_versions = _undo_revisions(connection, stored.id, clock)
+    _undo_slices_and_lessons(connection, stored, clock)
+    _undo_feed_checks(connection, stored, clock)
+    _cap_monitors(connection, stored.id, clock)
+    for column in _CLOCK_READINGS:
+        _cap_column(connection, stored.id, column, clock)
+    partitions.end_epoch(connection, stored.id)  # or a watermark that waits in Kafka would move the clock again
     return removed_versions
 
 
-def _cap(connection: Connection, model: int, column: Column[Any], limit: int) -> None:
-    """Lower a model's values in a column to `limit`. NEVER is no time, and stays."""
-    owner = tables.models.c.id if column.table is tables.models else column.table.c.model
-    connection.execute(
-        update(column.table).where(owner == model, column > limit, column < NEVER).values({column: limit})
-    )
+def _undo_revisions(connection: Connection, model_id: int, clock: int) -> int:
+    """Remove the versions made after `clock`, but never the first, and return how many.
 
-
-def _undo_revisions(connection: Connection, model: int, clock: int) -> int:
-    """Remove the versions made after `clock`, and let their lessons wait for the next revision."""
-    versions, revisions, lessons = tables.versions.c, tables.revisions.c, tables.lessons.c
-    undone = select(revisions.number).where(revisions.model == model, revisions.time > clock)
-    claimed = update(tables.lessons).where(lessons.model == model, lessons.revision.in_(undone))
+    The lessons of their revisions wait for the next one.
+    """
+    is_undone = (_revision.model == model_id) & (_revision.time > clock)
+    undone_numbers = select(_revision.number).where(is_undone)
+    claimed = update(tables.lessons).where(_lesson.model == model_id, _lesson.revision.in_(undone_numbers))
     connection.execute(claimed.values(state=LessonState.PENDING.value, revision=None))
-    connection.execute(delete(tables.revisions).where(revisions.model == model, revisions.time > clock))
+    connection.execute(delete(tables.revisions).where(is_undone))
 
-    first = connection.scalar(select(func.min(versions.number)).where(versions.model == model))
-    later = delete(tables.versions).where(versions.model == model, versions.time > clock, versions.number != first)
-    removed = connection.execute(later).rowcount
-    _cap(connection, model, versions.time, clock)
-    newest = connection.execute(select(func.max(versions.number)).where(versions.model == model)).scalar_one()
-    models.set_baseline(connection, model, min(newest, models.load_progress(connection, model).baseline))
-    return removed
+    of_model = _version.model == model_id
+    first_number = connection.scalar(select(func.min(_version.number)).where(of_model))
+    removal = delete(tables.versions).where(of_model, _version.time > clock, _version.number != first_number)
+    removed_count = connection.execute(removal).rowcount
+    _cap_column(connection, model_id, _version.time, clock)
+
+    newest_number = connection.execute(select(func.max(_version.number)).where(of_model)).scalar_one()
+    models.set_baseline(connection, model_id, min(newest_number, models.load_progress(connection, model_id).baseline))
+    return removed_count
 
 
-def _undo_watch(connection: Connection, stored: StoredModel, clock: int) -> None:
-    """Forget the hours, and the outages, that were judged after `clock`."""
-    watched = (clock - stored.model.spec.monitoring.feeds.delay) // HOUR * HOUR
-    tallies = tables.tallies.c
-    connection.execute(delete(tables.tallies).where(tallies.model == stored.id, tallies.hour >= watched // HOUR))
-    _cap(connection, stored.id, tables.models.c.watched, watched)
-    _cap(connection, stored.id, tables.outages.c.found, clock)
+def _undo_slices_and_lessons(connection: Connection, stored: StoredModel, clock: int) -> None:
+    """Delete the lessons, slices and open holds that were not yet due at `clock`, and make their patients due."""
+    for interval_number, interval in enumerate(stored.model.intervals):
+        was_not_due = (_lesson.interval == interval_number) & (_lesson.time >= clock - interval.release_delay)
+        connection.execute(delete(tables.lessons).where(_lesson.model == stored.id, was_not_due))
+    connection.execute(delete(tables.slices).where(_slice.model == stored.id, _slice.time >= clock))
+    connection.execute(
+        delete(tables.holds).where(_hold.model == stored.id, _hold.raised > clock, _hold.decision.is_(None))
+    )
+    processed_later = update(tables.patients).where(_patient.model == stored.id, _patient.clock > clock)
+    connection.execute(processed_later.values(clock=clock, wake=DUE_AT_ONCE, commit=_patient.commit + 1))
+
+
+def _undo_feed_checks(connection: Connection, stored: StoredModel, clock: int) -> None:
+    """Forget the hourly counts and the outages that were found after `clock`, and reopen those that ended after it."""
+    checked_until = (clock - stored.model.spec.monitoring.feeds.delay) // HOUR * HOUR
+    connection.execute(delete(tables.tallies).where(_tally.model == stored.id, _tally.hour >= checked_until // HOUR))
+    _cap_column(connection, stored.id, tables.models.c.watched, checked_until)
+    _cap_column(connection, stored.id, tables.outages.c.found, clock)
     for entry in outages.list_all(connection, stored.id):
-        if entry.outage.raised > watched:
+        if entry.outage.raised > checked_until:
             outages.remove(connection, stored.id, entry)
         elif clock < entry.outage.until < NEVER:
-            outages.save(connection, stored.id, entry._replace(outage=entry.outage._replace(until=NEVER)))
+            reopened = entry.outage._replace(until=NEVER)
+            outages.save(connection, stored.id, entry._replace(outage=reopened))
 
 
-def _cap_monitors(connection: Connection, model: int, clock: int) -> None:
-    """Calibration and the alert budget each wait until the clock passes a time of their own."""
-    for table, field in ((tables.calibration, "cursor"), (tables.budgets, "time")):
-        rows = connection.execute(select(table.c.outcome, table.c.content).where(table.c.model == model)).all()
+def _cap_monitors(connection: Connection, model_id: int, clock: int) -> None:
+    """Lower the time in the stored states of calibration and of alert budgets, which wait for the clock to pass it."""
+    for table, time_field in ((tables.calibration, "cursor"), (tables.budgets, "time")):
+        rows = connection.execute(select(table.c.outcome, table.c.content).where(table.c.model == model_id)).all()
         for outcome, content in rows:
             state = msgspec.msgpack.decode(content)
-            state[field] = min(state[field], clock)
-            row = update(table).where(table.c.model == model, table.c.outcome == outcome)
-            connection.execute(row.values(content=msgspec.msgpack.encode(state)))
+            state[time_field] = min(state[time_field], clock)
+            query = update(table).where(table.c.model == model_id, table.c.outcome == outcome)
+            connection.execute(query.values(content=msgspec.msgpack.encode(state)))
+
+
+def _cap_column(connection: Connection, model_id: int, column: Column[Any], limit: int) -> None:
+    """Lower a model's times in a column to `limit`. NEVER is not a reading of the clock, and stays."""
+    model_column = tables.models.c.id if column.table is tables.models else column.table.c.model
+    query = update(column.table).where(model_column == model_id, column > limit, column < NEVER)
+    connection.execute(query.values({column: limit}))

@@ -1,7 +1,11 @@
-"""A model's versions, and the revisions that each holds."""
+"""Queries on a model's versions, and on the revisions that made them.
+
+A *version* is a model's parameters at one moment. A *revision* is a numbered batch of lessons, and learning from it
+makes the next version. A rollback or a promotion also makes a version, which may leave some revisions out. So each
+version is stored with its provenance: the revisions that it has learned from.
+"""
 
 from collections.abc import Collection, Sequence
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import zstandard
@@ -14,131 +18,182 @@ from wardcast.versions import serialisation
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
-c = versions.c
+_version = versions.c
+_revision = revisions.c
+
+_REVISION_COLUMNS = ("number", "version", "lessons", "time", "first", "last", "excluded", "onset_weights")
+"""The SQL name of each field of `Revision`, in order."""
 
 
 class VersionProvenance(NamedTuple):
+    """Where a version came from, and what it has learned."""
+
     base_version: int  # the first, promoted or restored version from which this one came by revisions alone
-    latest_revision: int  # the latest that there was
-    revisions: frozenset[int]  # in its counts
+    latest_revision: int  # the model's latest revision when this version was made, even if it leaves that out
+    revisions: frozenset[int]  # those whose lessons are in its counts
 
 
 class Revision(NamedTuple):
+    """One incremental update. Its lessons carry its number, and other lessons may lie between their ids."""
+
     number: int
-    version: int
-    lessons: int
+    version: int  # the version that it made
+    lessons: int  # how many it took
     time: int
-    first: int  # of its lessons' ids
-    last: int
-    excluded: int | None = None  # the first version that leaves it out
-    onset_weights: list[float] | None = None  # for each outcome, how many onsets each dated one stood for
+    first: int  # the lowest id of its lessons
+    last: int  # and the highest
+    excluded: int | None = None  # the first version that leaves it out, if a person has excluded it
+    onset_weights: list[float] | None = None  # for each outcome, how many onsets each dated one stood for; None means 1
 
 
 class VersionStamp(NamedTuple):
-    """Names a version for good. Its number alone is given again after the store is restored from a backup."""
+    """Identifies a version's exact parameters, as a key for copies in memory.
+
+    The number alone would not. It is given again after the store is restored from a backup, and kept by an erasure.
+    """
 
     number: int
     created: int
 
 
 class VersionSummary(NamedTuple):
+    """A version without its parameters, for listing."""
+
     number: int
-    time: int | None
-    revisions: list[list[int]]
-    line: int
-    lessons: int | None  # in the revision that made it
+    time: int | None  # the clock when it was made, if that had started
+    revisions: list[list[int]]  # those that it has learned from, as [first, last] ranges
+    line: int  # as `VersionProvenance.base_version`
+    lessons: int | None  # how many were in the revision that made it, if one did
 
 
 def to_inclusive_ranges(numbers: Collection[int]) -> list[list[int]]:
-    """Return the first and last of each run.
+    """Return the first and last of each run of consecutive numbers.
 
     >>> to_inclusive_ranges({1, 2, 3, 7})
     [[1, 3], [7, 7]]
     """
-    grouped = ([n for _, n in run] for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]))
-    return [[run[0], run[-1]] for run in grouped]
+    ranges: list[list[int]] = []
+    for number in sorted(numbers):
+        if ranges and ranges[-1][1] == number - 1:
+            ranges[-1][1] = number
+        else:
+            ranges.append([number, number])
+    return ranges
 
 
-def add(connection: Connection, model: int, version: ModelVersion, holding: VersionProvenance) -> None:
-    row = {"model": model, "number": version.number, "time": version.time, "created": wall_clock_time()}
-    row |= {"line": holding.base_version, "revision": holding.latest_revision}
-    connection.execute(
-        insert(versions).values(**row, revisions=to_inclusive_ranges(holding.revisions), parameters=_packed(version))
+def add(connection: Connection, model_id: int, version: ModelVersion, provenance: VersionProvenance) -> None:
+    """Store a version. For one that a revision made, call `publish`."""
+    query = insert(versions).values(
+        model=model_id,
+        number=version.number,
+        time=version.time,
+        created=wall_clock_time(),
+        line=provenance.base_version,
+        revision=provenance.latest_revision,
+        revisions=to_inclusive_ranges(provenance.revisions),
+        parameters=_pack_parameters(version),
     )
-
-
-def _packed(version: ModelVersion) -> bytes:
-    """Events wait for this, and zstd takes a tenth of the time that deflate does."""
-    return zstandard.compress(serialisation.dump_version(version, deflate=False))
-
-
-def _one(connection: Connection, model: int, number: int | None, *columns: ColumnElement[Any]) -> Sequence[Any]:
-    query = select(*columns).where(c.model == model, *([] if number is None else [c.number == number]))
-    if (row := connection.execute(query.order_by(c.number.desc()).limit(1)).first()) is None:
-        raise WardcastError(f"This model has no version {number}. `wardcast model list` shows those it has.")
-    return row
-
-
-def load(connection: Connection, own: int, model: Model, number: int | None = None) -> ModelVersion:
-    """Return a version of a model, by default the newest."""
-    content, found, time = _one(connection, own, number, c.parameters, c.number, c.time)
-    return serialisation.load_version(model, zstandard.decompress(content), found, time)
-
-
-def load_stamp(connection: Connection, model: int, number: int | None = None) -> VersionStamp:
-    return VersionStamp(*_one(connection, model, number, c.number, c.created))
-
-
-def load_provenance(connection: Connection, model: int, number: int | None = None) -> VersionProvenance:
-    line, revision, held = _one(connection, model, number, c.line, c.revision, c.revisions)
-    return VersionProvenance(line, revision, frozenset(n for first, last in held for n in range(first, last + 1)))
-
-
-def list_summaries(connection: Connection, model: int) -> list[VersionSummary]:
-    made_it = and_(revisions.c.model == c.model, revisions.c.version == c.number)
-    query = select(c.number, c.time, c.revisions, c.line, revisions.c.lessons)
-    query = query.outerjoin_from(versions, revisions, made_it).where(c.model == model)
-    return [VersionSummary(*row) for row in connection.execute(query.order_by(c.number))]
-
-
-def first_number_from(connection: Connection, model: int, number: int) -> int:
-    return connection.scalar(select(func.min(c.number)).where(c.model == model, c.number >= number)) or number
-
-
-def last_number_before_revision(connection: Connection, model: int, revision: int) -> int:
-    """Return the newest version that was made before a revision."""
-    return connection.scalar(select(func.max(c.number)).where(c.model == model, c.revision < revision)) or 0
+    connection.execute(query)
 
 
 def publish(
-    connection: Connection, model: int, version: ModelVersion, holding: VersionProvenance, revision: Revision
+    connection: Connection, model_id: int, version: ModelVersion, provenance: VersionProvenance, revision: Revision
 ) -> None:
-    connection.execute(insert(revisions).values(model=model, **revision._asdict()))
-    add(connection, model, version, holding)
+    """Store a revision together with the version that it made."""
+    revision_values = dict(zip(_REVISION_COLUMNS, revision, strict=True))
+    connection.execute(insert(revisions).values(model=model_id, **revision_values))
+    add(connection, model_id, version, provenance)
 
 
-def list_revisions_after(connection: Connection, model: int, number: int = 0) -> list[Revision]:
-    query = select(*revisions.c[Revision._fields]).where(revisions.c.model == model, revisions.c.number > number)
-    return [Revision(*row) for row in connection.execute(query.order_by(revisions.c.number))]
+def load(connection: Connection, model_id: int, model: Model, number: int | None = None) -> ModelVersion:
+    """Return a version of a model, by default the newest."""
+    parameters, number, time = _load_columns(
+        connection, model_id, number, _version.parameters, _version.number, _version.time
+    )
+    return serialisation.load_version(model, zstandard.decompress(parameters), number, time)
 
 
-def exclude_revisions(connection: Connection, model: int, numbers: Collection[int], version: int) -> None:
-    query = update(revisions).where(revisions.c.model == model, revisions.c.number.in_(numbers))
-    connection.execute(query.values(excluded=version))
+def load_stamp(connection: Connection, model_id: int, number: int | None = None) -> VersionStamp:
+    """Return the stamp of a version, by default the newest."""
+    return VersionStamp(*_load_columns(connection, model_id, number, _version.number, _version.created))
 
 
-def rewrite(connection: Connection, model: int, version: ModelVersion) -> None:
-    """Only an erasure changes a version. It becomes another edition, so no copy in memory passes for it."""
-    query = update(versions).where(c.model == model, c.number == version.number)
-    connection.execute(query.values(parameters=_packed(version), created=c.created + 1))
+def load_provenance(connection: Connection, model_id: int, number: int | None = None) -> VersionProvenance:
+    """Return the provenance of a version, by default the newest."""
+    base_version, latest_revision, ranges = _load_columns(
+        connection, model_id, number, _version.line, _version.revision, _version.revisions
+    )
+    learned_revisions = frozenset(revision for first, last in ranges for revision in range(first, last + 1))
+    return VersionProvenance(base_version, latest_revision, learned_revisions)
 
 
-def remove_before(connection: Connection, model: int, time: int, spared: int) -> int:
-    """Delete the versions that were out of service by `time`, but for one. Return the last revision that goes too."""
-    oldest = connection.scalar(select(func.max(c.number)).where(c.model == model, c.time < time))
-    if oldest is None:
+def list_summaries(connection: Connection, model_id: int) -> list[VersionSummary]:
+    """Return a summary of each of a model's versions, oldest first."""
+    made_the_version = and_(_revision.model == _version.model, _revision.version == _version.number)
+    query = select(_version.number, _version.time, _version.revisions, _version.line, _revision.lessons)
+    query = query.outerjoin_from(versions, revisions, made_the_version).where(_version.model == model_id)
+    return [VersionSummary(*row) for row in connection.execute(query.order_by(_version.number))]
+
+
+def first_number_from(connection: Connection, model_id: int, number: int) -> int:
+    """Return the lowest stored version number that is at least `number`, or `number` itself if there is none."""
+    query = select(func.min(_version.number)).where(_version.model == model_id, _version.number >= number)
+    return connection.scalar(query) or number
+
+
+def last_number_before_revision(connection: Connection, model_id: int, revision_number: int) -> int:
+    """Return the number of the newest version that was made before a revision, or 0 if none is stored."""
+    query = select(func.max(_version.number)).where(_version.model == model_id, _version.revision < revision_number)
+    return connection.scalar(query) or 0
+
+
+def list_revisions_after(connection: Connection, model_id: int, number: int = 0) -> list[Revision]:
+    """Return the revisions that follow a numbered one, oldest first. By default, return all."""
+    query = select(*_revision[_REVISION_COLUMNS]).where(_revision.model == model_id, _revision.number > number)
+    return [Revision(*row) for row in connection.execute(query.order_by(_revision.number))]
+
+
+def exclude_revisions(connection: Connection, model_id: int, numbers: Collection[int], from_version: int) -> None:
+    """Record that some revisions are left out from a version on. The caller makes that version."""
+    query = update(revisions).where(_revision.model == model_id, _revision.number.in_(numbers))
+    connection.execute(query.values(excluded=from_version))
+
+
+def rewrite(connection: Connection, model_id: int, version: ModelVersion) -> None:
+    """Replace a version's parameters, which only an erasure may do. Its stamp changes, so copies in memory go stale."""
+    query = update(versions).where(_version.model == model_id, _version.number == version.number)
+    connection.execute(query.values(parameters=_pack_parameters(version), created=_version.created + 1))
+
+
+def remove_before(connection: Connection, model_id: int, time: int, spared_version: int) -> int:
+    """Delete the versions that had been replaced by `time`, except `spared_version`, and their revisions.
+
+    Return the number up to which revisions are gone. It is 0 or less if none is.
+    """
+    query = select(func.max(_version.number)).where(_version.model == model_id, _version.time < time)
+    oldest_kept = connection.scalar(query)  # the version that was in service at `time`
+    if oldest_kept is None:
         return 0
-    connection.execute(delete(versions).where(c.model == model, c.number < oldest, c.number != spared))
-    passed = load_provenance(connection, model, oldest).latest_revision
-    connection.execute(delete(revisions).where(revisions.c.model == model, revisions.c.number < passed))
-    return passed - 1
+    is_removed = and_(_version.number < oldest_kept, _version.number != spared_version)
+    connection.execute(delete(versions).where(_version.model == model_id, is_removed))
+    first_kept_revision = load_provenance(connection, model_id, oldest_kept).latest_revision
+    connection.execute(delete(revisions).where(_revision.model == model_id, _revision.number < first_kept_revision))
+    return first_kept_revision - 1
+
+
+def _pack_parameters(version: ModelVersion) -> bytes:
+    """Serialise and compress a version. Events wait for this, and zstd takes a tenth of the time that deflate does."""
+    return zstandard.compress(serialisation.dump_version(version, deflate=False))
+
+
+def _load_columns(
+    connection: Connection, model_id: int, number: int | None, *columns: ColumnElement[Any]
+) -> Sequence[Any]:
+    """Return some columns of a numbered version, or of the newest. Raise if there is no such version."""
+    query = select(*columns).where(_version.model == model_id)
+    if number is not None:
+        query = query.where(_version.number == number)
+    row = connection.execute(query.order_by(_version.number.desc()).limit(1)).first()
+    if row is None:
+        raise WardcastError(f"This model has no version {number}. `wardcast model list` shows those it has.")
+    return row

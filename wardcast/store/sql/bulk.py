@@ -1,4 +1,9 @@
-"""Statements over many rows. They go straight to the driver, which is several times faster than Core."""
+"""Reads and writes many rows at a time, in SQLite or PostgreSQL.
+
+Every batch of events goes through `upsert_rows` and `select_matching`. They build SQL text and hand it straight to the
+driver, which is several times faster than SQLAlchemy Core. PostgreSQL is sent one array for each column, and SQLite a
+list of VALUES. Arguments that are pieces of SQL must come from the code, and never from data.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -8,126 +13,162 @@ from zlib import crc32
 
 from sqlalchemy import Column, Connection, Dialect, Executable, Table
 
-_ROWS_A_STATEMENT = 100
+_SQLITE_ROWS_PER_INSERT = 100
+_POSTGRES_ROWS_PER_STATEMENT = 10_000
 _Item = TypeVar("_Item")
 
 
 class WriteConflictError(Exception):
-    """Another worker got there first. The transaction must be rolled back, and its batch read again."""
+    """Another worker changed the same rows first. The transaction must be rolled back, and its batch read again."""
 
 
 def checksum(text: str) -> int:
+    """Return a hash that is the same in every process, and has 31 bits so that it fits a signed SQL integer."""
     return crc32(text.encode()) >> 1
 
 
 def batched(items: Iterable[_Item], size: int = 500) -> Iterator[list[_Item]]:
+    """Yield the items in lists of up to `size`. The default suits the parameters of one SQL statement."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
 
 
-def stream_rows(connection: Connection, query: Executable, at_once: int = 1000) -> Iterator[Sequence[Any]]:
-    """Yield a query's rows without holding them all."""
-    with connection.execute(query, execution_options={"yield_per": at_once}) as rows:
+def stream_rows(connection: Connection, query: Executable, rows_per_fetch: int = 1000) -> Iterator[Sequence[Any]]:
+    """Yield a query's rows without holding them all in memory."""
+    with connection.execute(query, execution_options={"yield_per": rows_per_fetch}) as rows:
         yield from chain.from_iterable(rows.partitions())
 
 
 def upsert_rows(
     connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], only_if: str | None = "true"
 ) -> int:
-    """Write rows in column order, with or without a generated id. Return how many were written.
+    """Insert rows, or replace those with the same primary key. Return how many were written.
 
-    A row replaces one with the same primary key, `only_if` that SQL condition holds. With None, it never does.
+    Args:
+        connection: A writing transaction.
+        table: Where to write.
+        rows: Values in the order of the table's columns. Leave out the first, the id, to have it generated.
+        only_if: The SQL condition on which a stored row is replaced, in which `excluded` names the new row. With None,
+            no row is.
+
     """
     if not rows:
         return 0
-    dialect, written = connection.dialect, 0
-    insert = partial(_insert, dialect, table, len(rows[0]), only_if)
-    if dialect.name == "postgresql":
-        for some in batched(rows, 10_000):
-            arrays = tuple(map(list, zip(*some, strict=True)))
-            written += connection.exec_driver_sql(insert(0), arrays).rowcount
+    insert_sql = partial(_build_insert, connection.dialect, table, len(rows[0]), only_if)
+    written = 0
+    if connection.dialect.name == "postgresql":
+        for batch in batched(rows, _POSTGRES_ROWS_PER_STATEMENT):
+            written += connection.exec_driver_sql(insert_sql(0), _to_column_arrays(batch)).rowcount
         return written
-    whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
-    if whole:
-        groups = [tuple(chain.from_iterable(group)) for group in batched(rows[:whole], _ROWS_A_STATEMENT)]
-        written += connection.exec_driver_sql(insert(_ROWS_A_STATEMENT), groups).rowcount
-    if whole < len(rows):
-        written += connection.exec_driver_sql(insert(1), list(rows[whole:])).rowcount
+
+    # Full groups of rows share one long statement, and the rest go singly, so SQLite compiles only two statements.
+    grouped_count = len(rows) - len(rows) % _SQLITE_ROWS_PER_INSERT
+    if grouped_count:
+        groups = [tuple(chain.from_iterable(group)) for group in batched(rows[:grouped_count], _SQLITE_ROWS_PER_INSERT)]
+        written += connection.exec_driver_sql(insert_sql(_SQLITE_ROWS_PER_INSERT), groups).rowcount
+    if grouped_count < len(rows):
+        written += connection.exec_driver_sql(insert_sql(1), list(rows[grouped_count:])).rowcount
     return written
 
 
 def allocate_ids(connection: Connection, table: Table, count: int) -> Sequence[int]:
-    """Return ids for rows that are about to be written."""
+    """Return unused ids for rows that are about to be written. In SQLite, write them before asking again."""
     if not count:
         return ()
     if connection.dialect.name == "postgresql":
         query = f"SELECT nextval('{table.name}_id_seq') FROM generate_series(1, %s)"
         return connection.exec_driver_sql(query, (count,)).scalars().all()
-    first = connection.exec_driver_sql(f"SELECT coalesce(max(id), 0) + 1 FROM {table.name}").scalar_one()
-    return range(first, first + count)
+    first_id = connection.exec_driver_sql(f"SELECT coalesce(max(id), 0) + 1 FROM {table.name}").scalar_one()
+    return range(first_id, first_id + count)
 
 
 def select_matching(
     connection: Connection,
     column: Column[Any],
-    model: int,
+    model_id: int,
     values: Collection[Any],
-    names: str,
+    column_names: str,
     *,
     with_time_range: bool = False,
     lock: bool = False,
     only_if: str = "true",
     outer_query: str = "{}",
 ) -> Iterator[Sequence[Any]]:
-    """Yield the named columns of a model's rows in which `column` has one of the values.
+    """Yield a model's rows in which `column` has one of the values, with one index look-up for each value.
 
-    If `timed`, each value comes with the first and last `time` that is wanted. Rows are locked in the values' order.
-    `within` is a query to make of those rows.
+    Args:
+        connection: Any connection.
+        column: The column to search, which also says which table.
+        model_id: Whose rows to search.
+        values: What to look for.
+        column_names: The columns to return, separated by spaces.
+        with_time_range: Each value is (value, first, last), and matches only rows with a `time` in that range.
+        lock: Lock the rows until the commit, in the order of the values.
+        only_if: A further SQL condition, in which `t` names the table.
+        outer_query: SQL to run over the matching rows, with `{}` in their place. It runs once for each batch of values.
+
     """
-    table, dialect = column.table, connection.dialect
-    wanted = ", ".join(f't."{name}"' for name in names.split())
-    found = f"t.{column.name} = v.column1 AND {only_if}"
-    if (
-        with_time_range
-    ):  # bounds on the pair, or PostgreSQL may take an index of times and read every patient's rows for each
-        found = f"(t.{column.name}, t.time) BETWEEN (v.column1, v.column2) AND (v.column1, v.column3) AND {only_if}"
-    rows = values if with_time_range else zip(values)
-    if dialect.name == "postgresql":
+    table = column.table
+    selected = ", ".join(f't."{name}"' for name in column_names.split())
+    # In the SQL, `v` is the table of values. Its columns have the names that SQLite gives to those of a VALUES list.
+    if with_time_range:
+        # Bounds on the pair, or PostgreSQL may take an index of times and read every patient's rows for each value.
+        is_match = f"(t.{column.name}, t.time) BETWEEN (v.column1, v.column2) AND (v.column1, v.column3) AND {only_if}"
+    else:
+        is_match = f"t.{column.name} = v.column1 AND {only_if}"
+    value_rows = values if with_time_range else zip(values)
+
+    if connection.dialect.name == "postgresql":
+        value_columns = [column, table.c.time, table.c.time] if with_time_range else [column]
+        value_names = "column1, column2, column3" if with_time_range else "column1"
+        value_table = f"{_unnest_arrays(connection.dialect, value_columns)} v ({value_names})"
         # OFFSET makes each value one look-up in the index, whatever the planner believes of a growing table.
-        arrays = _arrays(dialect, [column, table.c.time, table.c.time] if with_time_range else [column])
-        each = f"SELECT {wanted} FROM {table.name} t WHERE t.model = %s AND {found} OFFSET 0{' FOR UPDATE' * lock}"
-        query = outer_query.format(
-            f"SELECT t.* FROM {arrays} v (column1{', column2, column3' * with_time_range}), LATERAL ({each}) t"
-        )
-        for some in batched(rows, 10_000):
-            yield from connection.exec_driver_sql(query, (*map(list, zip(*some, strict=True)), model)).all()
+        lookup = f"SELECT {selected} FROM {table.name} t WHERE t.model = %s AND {is_match} OFFSET 0"
+        if lock:
+            lookup += " FOR UPDATE"
+        query = outer_query.format(f"SELECT t.* FROM {value_table}, LATERAL ({lookup}) t")
+        for batch in batched(value_rows, _POSTGRES_ROWS_PER_STATEMENT):
+            yield from connection.exec_driver_sql(query, (*_to_column_arrays(batch), model_id)).all()
         return
-    for some in batched(rows):
-        listed = ", ".join(["(?, ?, ?)" if with_time_range else "(?)"] * len(some))
-        query = f"SELECT {wanted} FROM (VALUES {listed}) v CROSS JOIN {table.name} t ON t.model = ? AND {found}"
-        yield from connection.exec_driver_sql(outer_query.format(query), (*chain.from_iterable(some), model)).all()
+
+    # SQLite has one writer at a time, so it needs no row locks. CROSS JOIN keeps the values as the outer loop.
+    for batch in batched(value_rows):
+        placeholders = ", ".join(["(?, ?, ?)" if with_time_range else "(?)"] * len(batch))
+        join = f"(VALUES {placeholders}) v CROSS JOIN {table.name} t ON t.model = ? AND {is_match}"
+        query = outer_query.format(f"SELECT {selected} FROM {join}")
+        yield from connection.exec_driver_sql(query, (*chain.from_iterable(batch), model_id)).all()
 
 
-def _arrays(dialect: Dialect, columns: Iterable[Column[Any]]) -> str:
-    kinds = (column.type.compile(dialect).partition(" COLLATE")[0] for column in columns)
-    return f"unnest({', '.join(f'%b::{kind}[]' for kind in kinds)})"
+def _to_column_arrays(rows: Sequence[Sequence[Any]]) -> tuple[list[Any], ...]:
+    """Transpose rows into a list for each column, which the PostgreSQL driver sends as an array."""
+    return tuple(map(list, zip(*rows, strict=True)))
+
+
+def _unnest_arrays(dialect: Dialect, columns: Iterable[Column[Any]]) -> str:
+    """Return PostgreSQL that makes rows of one binary array parameter for each column."""
+    sql_types = (column.type.compile(dialect).partition(" COLLATE")[0] for column in columns)
+    parameters = ", ".join(f"%b::{sql_type}[]" for sql_type in sql_types)
+    return f"unnest({parameters})"
 
 
 @cache
-def _insert(dialect: Dialect, table: Table, width: int, only_if: str | None, rows: int) -> str:
+def _build_insert(dialect: Dialect, table: Table, column_count: int, only_if: str | None, row_count: int) -> str:
+    """Return the INSERT for a table's last `column_count` columns. Only SQLite's depends on `row_count`."""
     quote = dialect.identifier_preparer.quote_identifier
-    columns = list(table.columns)[-width:]
+    columns = list(table.columns)[-column_count:]
     names = [quote(column.name) for column in columns]
     into = f"INTO {table.name} ({', '.join(names)})"
     if dialect.name == "postgresql":
-        insert = f"INSERT {into} SELECT * FROM {_arrays(dialect, columns)}"
+        insert = f"INSERT {into} SELECT * FROM {_unnest_arrays(dialect, columns)}"
     else:
         # An error rolls back the whole transaction. OR FAIL spares SQLite a copy of each page to undo one statement.
-        values = f"({', '.join('?' * len(names))})"
-        insert = f"INSERT OR FAIL {into} VALUES {', '.join([values] * rows)}"
-    if only_if is None or width < len(table.columns):
+        placeholders = f"({', '.join('?' * len(names))})"
+        insert = f"INSERT OR FAIL {into} VALUES {', '.join([placeholders] * row_count)}"
+
+    has_generated_id = column_count < len(table.columns)
+    if only_if is None or has_generated_id:
         return f"{insert} ON CONFLICT DO NOTHING"
     keys = [quote(column.name) for column in table.primary_key]
-    changes = ", ".join(f"{name} = excluded.{name}" for name in names if name not in keys)
-    return f"{insert} ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {changes} WHERE {only_if}"
+    assignments = ", ".join(f"{name} = excluded.{name}" for name in names if name not in keys)
+    return f"{insert} ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {assignments} WHERE {only_if}"

@@ -1,4 +1,8 @@
-"""PostgreSQL's advisory locks. SQLite needs none, since it runs one writing transaction at a time."""
+"""The PostgreSQL advisory locks by which Wardcast's processes keep out of each other's way.
+
+A lock is named by a `LockKey` and a `scope`: a model's id, the checksum of its name, or 0 for the whole store. SQLite
+needs none, since it runs one writing transaction at a time.
+"""
 
 from enum import IntEnum
 
@@ -6,35 +10,41 @@ from sqlalchemy import Connection, text
 
 
 class LockKey(IntEnum):
-    SCHEMA = 0x57430001
-    STORE = 0x57430002  # `serve` and `replay` hold it alone, and services share it
-    REGISTRATION = 0x57430003
+    """What a lock guards. The numbers start with "WC" in ASCII, to keep clear of other programs' locks."""
+
+    SCHEMA = 0x57430001  # held while the tables are migrated
+    STORE = 0x57430002  # `serve` and `replay` hold it alone, and the distributed services share it
+    REGISTRATION = 0x57430003  # held while the set of models must not change, as when one is registered
     MODEL = 0x57430004  # shared by the services that run a model, so that none can swap it under the others
-    BATCHES = 0x57430005  # shared by the batches in hand
-    FROZEN = 0x57430006  # shared by a model's frozen updaters
-    LEARNING = 0x57430007  # and by those that learn
-    LINKS = 0x57430008  # shared by the batches that read who is who; one that changes it holds it alone
+    BATCHES = 0x57430005  # shared by the batches in progress; taking it alone waits for them, and holds off more
+    FROZEN = 0x57430006  # shared by a model's updaters that do not learn
+    LEARNING = 0x57430007  # shared by those that do
+    LINKS = 0x57430008  # shared by the batches that read patients' identities; one that changes them holds it alone
     CANDIDATE = 0x57430009  # shared by the services that run a model's candidate
     ALERTS = 0x5743000A  # held while alerts change, so that the changes commit in the order of their numbers
 
 
-def acquire_for_transaction(connection: Connection, lock: LockKey, of: int = 0, *, shared: bool = False) -> None:
-    """Wait for a lock, and hold it until the transaction ends."""
+def acquire_for_transaction(connection: Connection, lock: LockKey, scope: int = 0, *, shared: bool = False) -> None:
+    """Wait for a lock, and hold it until the transaction ends. In SQLite, do nothing."""
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'_shared' * shared}({lock:d}, {of:d})")
+        function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        connection.exec_driver_sql(f"SELECT {function}({lock:d}, {scope:d})")
 
 
-def try_acquire_for_session(connection: Connection, lock: LockKey, of: int = 0, *, shared: bool = False) -> bool:
-    """Hold a lock until the connection closes. Return False if it cannot be had now."""
-    return bool(connection.scalar(text(f"SELECT pg_try_advisory_lock{'_shared' * shared}({lock:d}, {of:d})")))
+def try_acquire_for_session(connection: Connection, lock: LockKey, scope: int = 0, *, shared: bool = False) -> bool:
+    """Take a lock until the PostgreSQL connection closes. Return False, without waiting, if it cannot be had."""
+    function = "pg_try_advisory_lock_shared" if shared else "pg_try_advisory_lock"
+    return bool(connection.scalar(text(f"SELECT {function}({lock:d}, {scope:d})")))
 
 
-def is_free(connection: Connection, lock: LockKey, of: int = 0) -> bool:
-    """Whether no other connection holds a lock."""
-    if free := try_acquire_for_session(connection, lock, of):
-        release(connection, lock, of)
-    return free
+def is_free(connection: Connection, lock: LockKey, scope: int = 0) -> bool:
+    """Return whether no other PostgreSQL connection holds a lock, by taking it and letting it go."""
+    was_acquired = try_acquire_for_session(connection, lock, scope)
+    if was_acquired:
+        release(connection, lock, scope)
+    return was_acquired
 
 
-def release(connection: Connection, lock: LockKey, of: int = 0) -> None:
-    connection.exec_driver_sql(f"SELECT pg_advisory_unlock({lock:d}, {of:d})")
+def release(connection: Connection, lock: LockKey, scope: int = 0) -> None:
+    """Let go of an exclusive lock that `try_acquire_for_session` took."""
+    connection.exec_driver_sql(f"SELECT pg_advisory_unlock({lock:d}, {scope:d})")

@@ -1,4 +1,7 @@
-"""Brings a store's tables up to date."""
+"""Reads which schema a store has, and runs the Alembic migrations that bring it up to date.
+
+A "revision" here is Alembic's name for a schema. It has nothing to do with a model's revisions.
+"""
 
 from functools import cache
 
@@ -11,7 +14,7 @@ from sqlalchemy import Connection, inspect
 from wardcast.errors import WardcastError
 
 
-def _config() -> Config:
+def _alembic_config() -> Config:
     config = Config()
     config.set_main_option("script_location", "wardcast.store:migrations")
     return config
@@ -20,20 +23,21 @@ def _config() -> Config:
 @cache
 def known_revisions() -> list[str]:
     """Return the schemas that this release knows, newest first."""
-    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
+    return [script.revision for script in ScriptDirectory.from_config(_alembic_config()).walk_revisions()]
 
 
-def current_revision(connection: Connection, name: str) -> str | None:
-    """Return a store's schema, or None if the database is empty."""
+def current_revision(connection: Connection, store_name: str) -> str | None:
+    """Return a store's schema, or None if the database is empty. Raise if this release cannot open it."""
     revision = MigrationContext.configure(connection).get_current_revision()
     if revision is None and inspect(connection).get_table_names():
-        raise WardcastError(f"{name} is not a Wardcast store. Name one, or a new file or an empty database.")
+        raise WardcastError(f"{store_name} is not a Wardcast store. Name one, or a new file or an empty database.")
     if revision is not None and revision not in known_revisions():
-        raise WardcastError(f"{name} was written by a later Wardcast, or by another program. Upgrade to open it.")
+        raise WardcastError(f"{store_name} was written by a later Wardcast, or by another program. Upgrade to open it.")
     return revision
 
 
 def upgrade(connection: Connection) -> None:
-    config = _config()
+    """Create or upgrade the tables, within the caller's transaction."""
+    config = _alembic_config()
     config.attributes["connection"] = connection
     command.upgrade(config, "head")

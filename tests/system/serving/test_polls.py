@@ -6,7 +6,8 @@ from prometheus_client import REGISTRY
 
 from tests.support.feeds.fhir import admitted, bundle, patient
 from tests.support.processes import run, wait_for
-from wardcast.serving.risks.risk_service import RENEWAL_SHARDS, RiskService
+from wardcast.serving.risks.repository import RENEWAL_SHARDS
+from wardcast.serving.risks.risk_service import RiskService
 from wardcast.store.caching.cache import RISK_TTL_SECONDS, LocalCache, NoCache
 from wardcast.updater.privacy.erasure import erase_patient
 
@@ -37,19 +38,19 @@ def test_a_poll_is_answered_and_recorded_as_by_the_route(server, tmp_path):
 def test_a_polled_risk_stays_cached_until_another_process_changes_it(pipeline):
     ward, now = pipeline(), [0.0]
     ward.send([*admitted(3), *admitted(3, "q"), *admitted(3, "r")])
-    risk_service = RiskService(
+    repository = RiskService(
         ward.store, ward.stored, LocalCache(lambda: now[0]), lambda: 0, lambda: False, lambda: None
-    ).risk_service
+    ).repository
 
     def polled():
-        return [asyncio.run(risk_service.poll(name)) for name in "pqr"]
+        return [asyncio.run(repository.poll(name)) for name in "pqr"]
 
     first = polled()
     ward.send(admitted(4, "q"), now=2.9)
     erase_patient(ward.store, NoCache(), "r", "a test")
     now[0], before = RISK_TTL_SECONDS - 1, from_store()
     for _ in range(RENEWAL_SHARDS):
-        risk_service.renew_cached_risks()
+        repository.renew_cached_risks()
     now[0] = RISK_TTL_SECONDS + 1
     assert polled()[1:] == [ward.board.find_risk("q"), None] != first[1:]
     assert from_store() - before == 2

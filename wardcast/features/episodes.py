@@ -1,4 +1,11 @@
-"""Facts to episodes: when a patient is at risk, and what became of them."""
+"""Finds a patient's episodes: the stretches in which they are at risk, each with what became of them.
+
+`stays.py` says when each stay began and ended. This module adds each outcome's onset, and whether follow-up was
+censored. An `Episode` then gives the label of any interval within it. Times are ms since the epoch.
+
+An *undated* diagnosis has no time of onset, as when it is coded after discharge. It shows that the outcome happened,
+but not when, so it leaves its episode without labels.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,85 +18,110 @@ from wardcast.records.facts import DATED, UNDATED
 from wardcast.records.times import ALWAYS, NEVER
 from wardcast.spec.schema import OutcomeSpec
 
+_WEIGHT_DENOMINATOR = 2**20
+"""A weight is a multiple of 2^-20, which adds and subtracts exactly, so taking a lesson back leaves no trace."""
+
 
 class Episode(NamedTuple):
+    """One stretch in which a patient is at risk. Its tuples have an entry for each of the model's outcomes."""
+
     start: int
     end: int  # NEVER while open
     ending: StayEnding
-    censored: bool
-    onsets: tuple[int, ...]  # for each outcome; NEVER if none, and not after `start` if it came before
+    censored: bool  # true if nobody knows what happened after `end`; false if no outcome by then means none at all
+    onsets: tuple[int, ...]  # NEVER if there was none, and not after `start` if it came before the episode
     labelled: tuple[bool, ...]  # false where the outcome was recorded without its time
-    fully_observed: bool
+    fully_observed: bool  # false if its beginning is not in the data, so that it gives no labels
     start_known: bool  # false if the patient was only ever seen to be there already
-    ended_undated: bool  # what ends it is recorded, with no exact time
-    treatment_times: tuple[
-        int, ...
-    ]  # for each outcome, when the treatment that censors it was first given; NEVER if not
+    ended_undated: bool  # true if what ends it, such as a death, is recorded with no exact time
+    treatment_times: tuple[int, ...]  # when the treatment that censors the outcome was first given; NEVER if not
 
     @property
     def at_risk_until(self) -> int:
+        """The episode's end or, if that is sooner, the time by which every outcome had happened."""
         return min(self.end, max(self.onsets))
 
     def has_outcome(self, outcome: int) -> bool:
-        """Whether an outcome is recorded for the episode, with its time or without."""
+        """Return whether the outcome with this number is recorded for the episode, with its time or without."""
         return self.onsets[outcome] != NEVER or not self.labelled[outcome]
 
     def may_precede_onset(self, outcome: int, time: int) -> bool:
-        """Whether a time may lie before an outcome's onset, as any does if the onset is undated."""
+        """Return whether a time may lie before an outcome's onset, as any does if the onset is undated."""
         return time < self.onsets[outcome] or not self.labelled[outcome]
 
     def label(self, outcome: int, after: int, until: int) -> tuple[int, float] | None:
-        """Return the label and weight of the interval (after, until], or None if it teaches nothing."""
-        onset, treated = self.onsets[outcome], self.treatment_times[outcome]
+        """Return an outcome's label and sample weight for the interval (after, until], or None if it has none.
+
+        The label is 1 if the onset falls in the interval, and otherwise 0. An interval that censoring or a treatment
+        cuts short is weighted by the share of it that was observed.
+        """
+        onset = self.onsets[outcome]
+        treated_at = self.treatment_times[outcome]
         if onset <= after or not (self.labelled[outcome] and self.fully_observed):
             return None
-        if onset <= until and onset <= treated:
+        if onset <= until and onset <= treated_at:
             return 1, 1.0
-        if (seen_until := min(treated, self.end) if self.censored else treated) >= until:
+        observed_until = min(treated_at, self.end) if self.censored else treated_at
+        if observed_until >= until:
             return 0, 1.0
-        # A multiple of 2^-20 adds and subtracts exactly, so taking a lesson back leaves no trace.
-        share = round((seen_until - after) / (until - after) * 2**20) / 2**20
-        return (0, share) if share > 0 else None
+        weight = round((observed_until - after) / (until - after) * _WEIGHT_DENOMINATOR) / _WEIGHT_DENOMINATOR
+        return (0, weight) if weight > 0 else None
 
 
 def find_episodes(layout: Layout, facts: Floats, now: int) -> tuple[Episode, ...]:
-    """Return a patient's episodes as they stand at `now`. They never overlap."""
+    """Return a patient's episodes in order, by the facts that were known at `now`. They never overlap."""
     spec = layout.spec
-    marks = find_marker_facts(layout, facts, now)
-    stays = list(find_stays(layout, facts, marks, now))
-    met = {
-        name: find_times_rule_met(layout, o.rule, facts, now) for name, o in spec.outcomes.items() if o.rule and stays
+    markers = find_marker_facts(layout, facts, now)
+    stays = list(find_stays(layout, facts, markers, now))
+    if not stays:
+        return ()
+    rule_times = {
+        name: find_times_rule_met(layout, outcome.rule, facts, now)
+        for name, outcome in spec.outcomes.items()
+        if outcome.rule
     }
-    entries = (
-        marks.get(layout.variable_numbers[spec.episode.starts], [])
-        if spec.variables[spec.episode.starts].is_stay
-        else []
-    )
-    sightings = {time for value, time in entries if value == UNDATED} - {t for value, t in entries if value == DATED}
-    ends = spec.variables.get(spec.episode.ends or "")
-    stops = marks.get(layout.variable_numbers[spec.episode.ends or ""], []) if ends and ends.is_occurrence else []
-    is_death, episodes = ends is not None and ends.element == "deceased", []
-    for i, (start, end, ending, seen_whole) in enumerate(stays):
-        following = stays[i + 1][0] if i + 1 < len(stays) else NEVER
-        onsets, labelled = zip(
-            *(_onset(layout, marks, o, met.get(name), start, end, following) for name, o in spec.outcomes.items()),
-            strict=True,
-        )
+    estimated_starts = _find_estimated_starts(layout, markers)
+
+    episodes = []
+    for next_index, (start, end, ending, fully_observed) in enumerate(stays, start=1):
+        next_start = stays[next_index].start if next_index < len(stays) else NEVER
+        onsets_and_labelled = [
+            _find_onset(layout, markers, outcome, rule_times.get(name), start, end, next_start)
+            for name, outcome in spec.outcomes.items()
+        ]
+        onsets, labelled = zip(*onsets_and_labelled, strict=True)
         censored = ending != StayEnding.RECORDED or spec.episode.end == "censors"
-        if spec.episode.competing and (first := min(onsets)) != NEVER:
-            onsets = tuple(time if i == onsets.index(first) else NEVER for i, time in enumerate(onsets))
-            end, ending, censored = max(start, first), StayEnding.RECORDED, False
+
+        if spec.episode.competing and min(onsets) != NEVER:
+            # The first outcome ends the episode, and rules out the others.
+            first_onset = min(onsets)
+            first_outcome = onsets.index(first_onset)
+            onsets = tuple(first_onset if number == first_outcome else NEVER for number in range(len(onsets)))
             labelled = (all(labelled),) * len(labelled)
-        known = start not in sightings
-        ended = any(value == UNDATED and (is_death or time >= start) for value, time in stops)
-        treated = tuple([_treated(layout, marks, own, start, end) for own in spec.outcomes.values()])
-        whole = seen_whole and known
-        episodes.append(Episode(start, end, ending, censored, onsets, labelled, whole, known, ended, treated))
+            end = max(start, first_onset)
+            ending = StayEnding.RECORDED
+            censored = False
+
+        start_known = start not in estimated_starts
+        treatment_times = [_find_treatment(layout, markers, outcome, start, end) for outcome in spec.outcomes.values()]
+        episode = Episode(
+            start=start,
+            end=end,
+            ending=ending,
+            censored=censored,
+            onsets=onsets,
+            labelled=labelled,
+            fully_observed=fully_observed and start_known,
+            start_known=start_known,
+            ended_undated=_has_undated_end(layout, markers, start),
+            treatment_times=tuple(treatment_times),
+        )
+        episodes.append(episode)
     return tuple(episodes)
 
 
 def latest_episode_with_outcome(episodes: Sequence[Episode]) -> Episode | None:
-    """Return the last episode that had any outcome."""
+    """Return the last episode that had any outcome, dated or not."""
     for episode in reversed(episodes):
         if min(episode.onsets) != NEVER or not all(episode.labelled):
             return episode
@@ -97,47 +129,101 @@ def latest_episode_with_outcome(episodes: Sequence[Episode]) -> Episode | None:
 
 
 def earliest_difference_time(old: Sequence[Episode], new: Sequence[Episode]) -> int:
-    """Return the earliest time from which slices or labels can differ between two readings."""
-    if [(e.start, e.labelled, e.fully_observed) for e in old] != [(e.start, e.labelled, e.fully_observed) for e in new]:
+    """Return the earliest time from which slices or labels can differ between two versions of a patient's episodes.
+
+    It is NEVER if nothing can differ, and ALWAYS if everything can.
+    """
+    if len(old) != len(new):
         return ALWAYS
-    since = NEVER
-    for was, now in zip(old, new, strict=True):
-        if (was.end, was.censored) != (now.end, now.censored):
-            since = min(since, was.end, now.end)
-        pairs = zip(was.onsets + was.treatment_times, now.onsets + now.treatment_times, strict=True)
-        since = min([since, *(min(pair) for pair in pairs if pair[0] != pair[1])])
-    return since
+    earliest = NEVER
+    for before, after in zip(old, new, strict=True):
+        if (before.start, before.labelled, before.fully_observed) != (
+            after.start,
+            after.labelled,
+            after.fully_observed,
+        ):
+            return ALWAYS
+        if (before.end, before.censored) != (after.end, after.censored):
+            earliest = min(earliest, before.end, after.end)
+        old_times = before.onsets + before.treatment_times
+        new_times = after.onsets + after.treatment_times
+        for old_time, new_time in zip(old_times, new_times, strict=True):
+            if old_time != new_time:
+                earliest = min(earliest, old_time, new_time)
+    return earliest
 
 
-def _treated(layout: Layout, marks: MarkerFacts, outcome: OutcomeSpec, start: int, end: int) -> int:
-    """A treatment may have prevented the outcome, so what follows it says nothing of the risk without it."""
-    given = marks.get(layout.variable_numbers[outcome.censored_by], ()) if outcome.censored_by else ()
-    return min((time for _, time in given if start <= time < end), default=NEVER)
+def _find_estimated_starts(layout: Layout, markers: MarkerFacts) -> set[int]:
+    """Return the starts of stays at which the patient was only seen to be there already, with no admission."""
+    variable = layout.spec.episode.starts
+    if not layout.spec.variables[variable].is_stay:
+        return set()
+    starts = markers.get(layout.variable_numbers[variable], ())
+    undated = {time for value, time in starts if value == UNDATED}
+    dated = {time for value, time in starts if value == DATED}
+    return undated - dated
 
 
-def _onset(
-    layout: Layout, marks: MarkerFacts, outcome: OutcomeSpec, met: Floats | None, start: int, end: int, following: int
+def _has_undated_end(layout: Layout, markers: MarkerFacts, start: int) -> bool:
+    """Return whether the occurrence that ends episodes is recorded, with no exact time, for the one from `start`."""
+    name = layout.spec.episode.ends
+    if not name or not layout.spec.variables[name].is_occurrence:
+        return False
+    is_death = layout.spec.variables[name].element == "deceased"
+    occurrences = markers.get(layout.variable_numbers[name], ())
+    return any(value == UNDATED and (is_death or time >= start) for value, time in occurrences)
+
+
+def _find_treatment(layout: Layout, markers: MarkerFacts, outcome: OutcomeSpec, start: int, end: int) -> int:
+    """Return when an outcome's `censored_by` treatment was first given in an episode, or NEVER.
+
+    The treatment may have prevented the outcome, so what follows it says nothing of the risk without it.
+    """
+    if not outcome.censored_by:
+        return NEVER
+    doses = markers.get(layout.variable_numbers[outcome.censored_by], ())
+    return min((time for _, time in doses if start <= time < end), default=NEVER)
+
+
+def _find_onset(
+    layout: Layout,
+    markers: MarkerFacts,
+    outcome: OutcomeSpec,
+    rule_times: Floats | None,
+    start: int,
+    end: int,
+    next_start: int,
 ) -> tuple[int, bool]:
-    """Return an outcome's first onset that bears on a stay, and whether the stay's labels can be known."""
-    reach = outcome.recurs_after or NEVER
-    if met is not None:
-        return int(met[(met > start - reach) & (met <= end)].min(initial=NEVER)), True
-    if not outcome.variable or not (found := marks.get(layout.variable_numbers[outcome.variable])):
+    """Return an outcome's first onset that bears on a stay, or NEVER, and whether the stay's labels can be known.
+
+    An onset before the stay bears on it too, unless the outcome's `recurs_after` has passed since. `rule_times` are
+    when the outcome's rule was met, if it has one. `next_start` is the start of the patient's next stay, or NEVER.
+    """
+    recurs_after = outcome.recurs_after or NEVER
+    counts_after = start - recurs_after
+    if rule_times is not None:
+        return int(rule_times[(rule_times > counts_after) & (rule_times <= end)].min(initial=NEVER)), True
+
+    records = markers.get(layout.variable_numbers[outcome.variable]) if outcome.variable else None
+    if not outcome.variable or not records:
         return NEVER, True
-    if following == NEVER and (UNDATED, ALWAYS) in found and all(value == UNDATED for value, _ in found):
-        return start, False  # a death with no date at all
+    if next_start == NEVER and (UNDATED, ALWAYS) in records and all(value == UNDATED for value, _ in records):
+        return start, False  # a death with no date at all, which belongs to the last stay
+
     if outcome.state is not None:
         state = list(layout.spec.variables[outcome.variable].categories).index(outcome.state)
-        dated, undated = [time for value, time in found if value == state], []
+        dated = [time for value, time in records if value == state]
+        undated = []
     else:
-        # What had abated by the start is history.
-        current = {time for time, abated in find_periods(layout, marks, outcome.variable) if abated > start}
-        dated = [time for value, time in found if value != UNDATED and time in current]
-        undated = [time for value, time in found if value == UNDATED and time in current]
+        # A Condition that had abated by the start is only history.
+        unabated = {onset for onset, abated in find_periods(layout, markers, outcome.variable) if abated > start}
+        dated = [time for value, time in records if value != UNDATED and time in unabated]
+        undated = [time for value, time in records if value == UNDATED and time in unabated]
+
     # A diagnosis with no time of onset, even one coded after discharge, may belong anywhere in the stay. Beside a
     # dated one, it is the billing code for the same illness.
-    until = max(end + 1, min(following, end + reach))
-    is_dated = any(start - reach < time < until for time in dated)
-    is_labelled = is_dated or not any(start - reach < time < until for time in undated)
-    onsets = (time for time in (dated if is_labelled else undated) if start - reach < time <= end)
-    return min(onsets, default=NEVER), is_labelled
+    counts_before = max(end + 1, min(next_start, end + recurs_after))
+    has_dated = any(counts_after < time < counts_before for time in dated)
+    is_labelled = has_dated or not any(counts_after < time < counts_before for time in undated)
+    candidates = dated if is_labelled else undated
+    return min((time for time in candidates if counts_after < time <= end), default=NEVER), is_labelled

@@ -1,4 +1,8 @@
-"""A patient's standing facts, less those that can no longer matter."""
+"""The facts that the updater keeps in memory for one patient: the current ones, less those too old to matter.
+
+Dropping old facts bounds the cost of an event, however long the stay. The store still has them all, and the updater
+reloads the patient if a change reaches further back than the window does.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -17,97 +21,135 @@ from wardcast.records.times import ALWAYS, NEVER
 
 LATE_FACT_SLICES = 6
 """Slices behind a patient's latest fact within which a late one is applied without reading the store."""
-_pack = Struct("4d").pack
+_pack_row = Struct("4d").pack
 
 
 def facts_to_array(layout: Layout, facts: Iterable[Fact]) -> Floats:
+    """Return facts as an array of shape (facts, 4), with the columns `VARIABLE`, `VALUE`, `EFFECTIVE` and `KNOWN`."""
     numbers = layout.variable_numbers
-    packed = b"".join([_pack(numbers[fact.variable], fact.value, fact.effective, fact.known) for fact in facts])
+    packed = b"".join([_pack_row(numbers[fact.variable], fact.value, fact.effective, fact.known) for fact in facts])
     return np.frombuffer(bytearray(packed)).reshape(-1, 4)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class FactWindow:
-    """Enough facts to work out every slice that ends after `floor`. It hardly grows with the stay."""
+    """Enough of a patient's facts to work out every slice that ends after `complete_after`."""
 
-    facts: Floats
-    complete_after: int = ALWAYS
+    facts: Floats  # as `facts_to_array` gives them
+    complete_after: int = ALWAYS  # ALWAYS until it is first trimmed
 
     def apply_changes(
         self, layout: Layout, added: Sequence[Fact], removed: Sequence[Fact]
     ) -> tuple["FactWindow | None", int]:
-        """Return the chart after a change, and when the earliest changed fact became known.
+        """Return the window with facts added and removed, and when the earliest changed fact became known.
 
-        The chart is None if the change reaches below the floor, and so needs the forgotten facts.
+        The window is None if the change reaches back to `complete_after`, so that the patient must be reloaded.
         """
+        if removed:  # a fact that is both removed and added is no change
+            net_counts = Counter(added)
+            net_counts.subtract(removed)
+            added = list((+net_counts).elements())
+            removed = list((-net_counts).elements())
+        added_rows = facts_to_array(layout, added)
+        changed_since = int(min([added_rows[:, KNOWN].min(initial=NEVER), *(fact.known for fact in removed)]))
+        if self.complete_after != ALWAYS and changed_since <= self.complete_after:
+            return None, changed_since
+
+        facts = np.concatenate([self.facts, added_rows])
         if removed:
-            net = Counter(added)
-            net.subtract(removed)
-            added, removed = list((+net).elements()), list((-net).elements())
-        facts = facts_to_array(layout, added)
-        since = int(min([facts[:, KNOWN].min(initial=NEVER), *(fact.known for fact in removed)]))
-        if self.complete_after != ALWAYS and since <= self.complete_after:
-            return None, since
-        facts = np.concatenate([self.facts, facts])
-        for fact in facts_to_array(layout, removed) if removed else ():
-            facts = np.delete(facts, np.flatnonzero((facts == fact).all(axis=1))[0], axis=0)
-        return FactWindow(facts, self.complete_after), since
+            for removed_row in facts_to_array(layout, removed):
+                first_match = np.flatnonzero((facts == removed_row).all(axis=1))[0]
+                facts = np.delete(facts, first_match, axis=0)
+        return FactWindow(facts, self.complete_after), changed_since
 
     def trim(self, layout: Layout, episodes: Sequence[Episode], now: int) -> "FactWindow":
-        """Raise the floor, and forget the facts that no later slice can use."""
-        facts, step = self.facts, layout.step
-        origin = episodes[-1].start if episodes else 0
-        floor = min(now, last_activity_time(layout, facts)) - LATE_FACT_SLICES * step
-        if floor < self.complete_after + step or (episodes and floor < origin):
+        """Return the window with `complete_after` moved forward, and without the facts that no later slice can use.
+
+        It comes back as it is if it would move by less than a step, or to before the latest episode's start.
+        """
+        facts = self.facts
+        step = layout.step
+        episode_start = episodes[-1].start if episodes else 0
+        cutoff = min(now, last_activity_time(layout, facts)) - LATE_FACT_SLICES * step
+        if cutoff < self.complete_after + step or (episodes and cutoff < episode_start):
             return self
-        keep, latest = np.zeros(len(facts), np.bool_), np.full((len(layout.is_kept_forever), 2), -np.inf)
-        reach = floor - layout.longest_window - step
-        _keep_for_slices(facts, layout.is_kept_forever, floor, reach, origin, step, SMOOTHING_WINDOW, latest, keep)
-        if silence := layout.spec.episode.silence:
-            _keep_for_silences(
-                facts, facts[:, KNOWN].argsort(kind="stable"), layout.is_sign_of_life, floor, silence, keep
-            )
+
+        keep = np.zeros(len(facts), np.bool_)
+        latest_slices = np.full((len(layout.is_kept_forever), 2), -np.inf)
+        windows_start = cutoff - layout.longest_window - step
+        _keep_for_slices(
+            facts,
+            layout.is_kept_forever,
+            cutoff,
+            windows_start,
+            episode_start,
+            step,
+            SMOOTHING_WINDOW,
+            latest_slices,
+            keep,
+        )
+        if silence_limit := layout.spec.episode.silence:
+            rows_by_known_time = facts[:, KNOWN].argsort(kind="stable")
+            _keep_for_silences(facts, rows_by_known_time, layout.is_sign_of_life, cutoff, silence_limit, keep)
         for episode in episodes:
-            if (row := find_early_measurement_row(layout, facts, episode.start)) >= 0:
-                keep[row] = True
-        return FactWindow(facts.compress(keep, axis=0), floor)
+            early_row = find_early_measurement_row(layout, facts, episode.start)
+            if early_row >= 0:
+                keep[early_row] = True
+        return FactWindow(facts.compress(keep, axis=0), cutoff)
 
 
 @kernel
 def _keep_for_slices(
     facts: Floats,
-    is_kept: Mask,
-    floor: int,
-    reach: int,
-    origin: int,
+    is_kept_forever: Mask,
+    cutoff: int,
+    windows_start: int,
+    episode_start: int,
     step: int,
-    settling: int,
-    latest: Floats,
+    smoothing_window: int,
+    latest_slices: Floats,
     keep: Mask,
 ) -> None:
-    """Keep what is recent. A last value and its change can be any age, so keep each variable's two `latest` slices.
+    """Set `keep` for each fact that a slice after `cutoff` may read.
 
-    A reading also counts towards the value of any that follows it within the `settling` time.
+    That is any fact known after `cutoff` or effective from `windows_start` on. A last value and its change can be of
+    any age, so each variable also keeps its latest two slices with a value. `latest_slices` (variable x 2) is scratch
+    space for their numbers, newest first. A reading also counts towards any that follows it within `smoothing_window`.
     """
     for row in range(len(facts)):
-        own, number = latest[int(facts[row, VARIABLE])], np.ceil((facts[row, EFFECTIVE] - origin) / step)
-        if facts[row, KNOWN] <= floor and number > own[1] and number != own[0]:
-            own[0], own[1] = max(number, own[0]), min(number, own[0])
+        latest = latest_slices[int(facts[row, VARIABLE])]
+        slice_number = np.ceil((facts[row, EFFECTIVE] - episode_start) / step)
+        if facts[row, KNOWN] <= cutoff and slice_number > latest[1] and slice_number != latest[0]:
+            latest[1] = min(slice_number, latest[0])
+            latest[0] = max(slice_number, latest[0])
     for row in range(len(facts)):
         variable = int(facts[row, VARIABLE])
-        counts_until = facts[row, EFFECTIVE] + settling
-        is_recent = facts[row, KNOWN] > floor or counts_until >= reach
-        keep[row] = is_kept[variable] or is_recent or np.ceil((counts_until - origin) / step) >= latest[variable, 1]
+        counts_until = facts[row, EFFECTIVE] + smoothing_window
+        is_recent = facts[row, KNOWN] > cutoff or counts_until >= windows_start
+        keep[row] = (
+            is_kept_forever[variable]
+            or is_recent
+            or np.ceil((counts_until - episode_start) / step) >= latest_slices[variable, 1]
+        )
 
 
 @kernel
-def _keep_for_silences(facts: Floats, order: Ints, is_sign: Mask, floor: int, silence: int, keep: Mask) -> None:
-    """The first and last sign of life in each stretch of the silence limit show every silence that there was."""
-    last = -1
-    for row in order:
-        if facts[row, KNOWN] <= floor and is_sign[int(facts[row, VARIABLE])]:
-            if last < 0 or facts[row, KNOWN] // silence != facts[last, KNOWN] // silence:
-                keep[row] = keep[row if last < 0 else last] = True
-            last = row
-    if last >= 0:
-        keep[last] = True
+def _keep_for_silences(
+    facts: Floats, rows_by_known_time: Ints, is_sign_of_life: Mask, cutoff: int, silence_limit: int, keep: Mask
+) -> None:
+    """Set `keep` for enough facts up to `cutoff` that dropping the rest neither makes nor moves a silence.
+
+    A silence is a gap between facts of more than `silence_limit`, and it ends a stay. Time is divided into blocks of
+    that length, and the first and last sign of life in each are kept, since no silence fits between those two.
+    """
+    previous = -1
+    for row in rows_by_known_time:
+        if facts[row, KNOWN] <= cutoff and is_sign_of_life[int(facts[row, VARIABLE])]:
+            if previous < 0:
+                keep[row] = True
+            elif facts[row, KNOWN] // silence_limit != facts[previous, KNOWN] // silence_limit:
+                keep[previous] = True
+                keep[row] = True
+            previous = row
+    if previous >= 0:
+        keep[previous] = True

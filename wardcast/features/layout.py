@@ -1,57 +1,99 @@
-"""The numbers that a model file's names stand for in arrays."""
+"""What a model file says of its variables and its time grid, as the numbers and masks that array code needs.
+
+A patient's facts are held in a float array, where a variable is a number. For n variables, numbers 0 to n - 1 are the
+model file's own, in its order, and n to 2n - 1 are the facts that end them, such as a discharge. Then come the trips
+of each stay, such as a visit to the scanner, and the ends of those.
+"""
 
 import numpy as np
 
+from wardcast.arrays import Mask
 from wardcast.records.facts import end_fact_name, recovery_fact_name, trip_fact_name
 from wardcast.spec.schema import ModelSpec
 from wardcast.spec.validation import MAX_SLICES
 
-_VALUES = ("last", "new")
-
 
 class Layout:
-    """Variable numbers, and the time grid of an episode."""
+    """A model's variable numbers, with a mask over them for each trait, and the lengths of its time grid in ms.
+
+    Attributes:
+        variable_numbers: The number of each fact name.
+        is_marker: Whether its facts are markers: the few that shape episodes, such as admissions and diagnoses.
+        is_measurement: Whether its facts are Observations' values.
+        is_sign_of_life: Whether its facts show that data about the patient still flows. Ends and trips do not.
+        is_kept_forever: Whether a `FactWindow` never drops its facts: markers, and all that an outcome's rule reads.
+        ignores_lookback: Whether its facts count however long before the episode they came.
+        uses_median: Whether its dense readings are smoothed by their median.
+        birth_date_variables: The numbers of the variables that give a birth date.
+        death_variables: The numbers of the variables that record a death.
+        watched_variables: The names of those whose feeds are checked for outages. Each has a bit in `Slice.measured`.
+        watched_nodes: For each of those, the number of the first node that gives its plain value, or -1.
+        step: The length of a slice.
+        longest_horizon: The furthest that any outcome is forecast.
+        longest_episode: The length at which an episode is cut off.
+        longest_window: The longest window of any node.
+        time_resolution: The step or, in a static model, the shortest horizon.
+
+    """
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
-        variables, episode = spec.variables, spec.episode
-        trips = [
-            kind(name) for name, v in variables.items() if v.is_stay for kind in (trip_fact_name, recovery_fact_name)
-        ]
-        names = [*variables, *map(end_fact_name, variables), *trips, *map(end_fact_name, trips)]
-        self.variable_numbers = {name: i for i, name in enumerate(names)}
-        shaping = {episode.starts, episode.ends, *(outcome.variable for outcome in spec.outcomes.values())}
-        ends = [True] * (len(names) - len(variables))  # trips are treated as ends are
+        variables = spec.variables
+        self.variable_numbers = {name: number for number, name in enumerate(_list_fact_names(spec))}
 
-        self.is_marker = np.array([not v.is_measurement or n in shaping for n, v in variables.items()] + ends)
-        """Facts that are few and shape episodes, so a chart never forgets them."""
-        self.is_measurement = np.array([v.is_measurement for v in variables.values()] + [False] * len(ends))
-        self.is_sign_of_life = np.array([True] * len(variables) + [False] * len(ends))
-        """Facts that are signs of life. The end of a stay is none."""
-        tested = {name for outcome in spec.outcomes.values() for name in outcome.variables}
-        self.is_kept_forever = self.is_marker | [name in tested for name in self.variable_numbers]
-        """Marks, and the facts that an outcome's rule reads."""
-        self.ignores_lookback = np.array([v.resource in ("Patient", "Condition") for v in variables.values()] + ends)
-        """Facts that count however long before the episode they came."""
-        self.uses_median = np.array([v.is_number and v.per_slice == "median" for v in variables.values()] + ends)
+        def build_mask(for_variables: list[bool], *, for_ends_and_trips: bool) -> Mask:
+            return np.array(for_variables + [for_ends_and_trips] * (len(self.variable_numbers) - len(variables)))
 
-        self.birth_date_variables = [
-            self.variable_numbers[name] for name, v in variables.items() if v.element == "birthDate"
-        ]
-        self.death_variables = {self.variable_numbers[name] for name, v in variables.items() if v.element == "deceased"}
+        outcomes = spec.outcomes.values()
+        shapes_episodes = {spec.episode.starts, spec.episode.ends, *(outcome.variable for outcome in outcomes)}
+        self.is_marker = build_mask(
+            [not variable.is_measurement or name in shapes_episodes for name, variable in variables.items()],
+            for_ends_and_trips=True,
+        )
+        self.is_measurement = build_mask(
+            [variable.is_measurement for variable in variables.values()], for_ends_and_trips=False
+        )
+        self.is_sign_of_life = build_mask([True] * len(variables), for_ends_and_trips=False)
+        read_by_outcomes = {name for outcome in outcomes for name in outcome.variables}
+        self.is_kept_forever = self.is_marker | [name in read_by_outcomes for name in self.variable_numbers]
+        self.ignores_lookback = build_mask(
+            [variable.resource in ("Patient", "Condition") for variable in variables.values()], for_ends_and_trips=True
+        )
+        self.uses_median = build_mask(
+            [variable.is_number and variable.per_slice == "median" for variable in variables.values()],
+            for_ends_and_trips=True,
+        )
 
-        used = {name for node in spec.nodes.values() for name in node.variables}
-        self.watched_variables = sorted(name for name in used if variables[name].is_measurement)
-        """The variables whose feeds are watched. Each has a bit in a slice's `measured`."""
-        values = {
-            node.variables[0]: i for i, node in reversed([*enumerate(spec.nodes.values())]) if node.kind in _VALUES
-        }
-        self.watched_nodes = np.array([values.get(name, -1) for name in self.watched_variables], np.int64)
-        """For each, the first node that gives its value, or -1."""
+        elements = [variable.element for variable in variables.values()]
+        self.birth_date_variables = [number for number, element in enumerate(elements) if element == "birthDate"]
+        self.death_variables = {number for number, element in enumerate(elements) if element == "deceased"}
 
-        self.longest_horizon = max(outcome.horizons[-1] for outcome in spec.outcomes.values())
+        read_by_nodes = {name for node in spec.nodes.values() for name in node.variables}
+        self.watched_variables = sorted(name for name in read_by_nodes if variables[name].is_measurement)
+        value_nodes = _find_value_nodes(spec)
+        self.watched_nodes = np.array([value_nodes.get(name, -1) for name in self.watched_variables], np.int64)
+
+        self.longest_horizon = max(outcome.horizons[-1] for outcome in outcomes)
         # A static model is one step as long as its last horizon, so only slice 0 ever closes at risk.
         self.step = spec.step or self.longest_horizon
-        self.longest_episode = (episode.longest or MAX_SLICES * self.step) if spec.step else self.step
+        self.longest_episode = (spec.episode.longest or MAX_SLICES * self.step) if spec.step else self.step
         self.longest_window = max(node.over or 0 for node in spec.nodes.values())
-        self.time_resolution = spec.step or min(outcome.horizons[0] for outcome in spec.outcomes.values())
+        self.time_resolution = spec.step or min(outcome.horizons[0] for outcome in outcomes)
+
+
+def _list_fact_names(spec: ModelSpec) -> list[str]:
+    """Return every name that a fact can have under a model, in the order of their numbers."""
+    trips = []
+    for name, variable in spec.variables.items():
+        if variable.is_stay:
+            trips += [trip_fact_name(name), recovery_fact_name(name)]
+    return [*spec.variables, *map(end_fact_name, spec.variables), *trips, *map(end_fact_name, trips)]
+
+
+def _find_value_nodes(spec: ModelSpec) -> dict[str, int]:
+    """Return the number of the first `last` or `new` node of each variable that has one."""
+    value_nodes: dict[str, int] = {}
+    for number, node in enumerate(spec.nodes.values()):
+        if node.kind in ("last", "new"):
+            value_nodes.setdefault(node.variables[0], number)
+    return value_nodes

@@ -1,4 +1,8 @@
-"""Each node's value in each slice, before it is cut into states."""
+"""Works out each node's value in each slice, before `discretisation.py` cuts it into a state.
+
+Most nodes are one statistic of one variable, such as the highest heart rate in six hours, and `window_statistics.py`
+computes those. This module asks it for all that a model needs at once, and derives the other kinds of node.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,10 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.arrays import Floats, Mask
-from wardcast.features import soft_evidence
 from wardcast.features.batches import SoftFindings
 from wardcast.features.layout import Layout
 from wardcast.features.slice_runs import SliceRun
+from wardcast.features.soft_evidence import (
+    ReportedCategory,
+    average_probabilities,
+    find_sure_categories,
+    to_likelihoods,
+)
 from wardcast.features.stays import find_marker_facts, find_stay_periods
 from wardcast.features.window_statistics import STATISTICS, compute_window_statistics
 from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE
@@ -17,9 +26,12 @@ from wardcast.records.times import DAY, HOUR, MAX_AGE_YEARS, years_between
 
 _DECIMALS = 8
 """Rounding makes a mean that equals a cut fall on the same side however it was summed."""
+_ONE_DAY_IN_YEARS = 1 / 365
 
 
 class NodeValues(NamedTuple):
+    """What the facts give for some slices. Each field has a row for each slice."""
+
     nodes: Floats  # slice x node; NaN where there is no value
     required: Floats  # slice x requirement: the latest effective time that meets it, or NaN
     elapsed: Floats  # slices since the episode began
@@ -27,103 +39,160 @@ class NodeValues(NamedTuple):
     soft_evidence: Sequence[SoftFindings]  # for each slice, a classifier's likelihoods by node
 
 
+class _StatisticRequest(NamedTuple):
+    """One column to ask of `compute_window_statistics`."""
+
+    variable: int
+    statistic: int  # its index in `STATISTICS`
+    window: int  # in slices
+
+
+class _DerivedNode(NamedTuple):
+    """A node that is not itself one of the `STATISTICS`."""
+
+    number: int
+    kind: str
+    variables: tuple[str, ...]
+    input_columns: list[int]  # those of its variables' last values
+
+
+class _ClassifierNode(NamedTuple):
+    """A node whose variable a classifier reports on."""
+
+    number: int
+    name: str
+    variable: str
+    time_column: int  # that of the variable's latest effective time
+
+
 class NodeValueCalculator:
-    """A model's nodes and requirements, compiled to statistics of its variables."""
+    """Computes the values of one model's nodes, and when its requirements were last met.
+
+    The constructor lists every statistic that is needed, and notes which column of the result each user will read.
+    """
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         spec = layout.spec
 
-        def statistic(variable: str, kind: str, over: int | None = None) -> tuple[int, int, int]:
-            kind = kind if kind in STATISTICS else "last"
-            return layout.variable_numbers[variable], STATISTICS.index(kind), (over or 0) // layout.step
+        def request(variable: str, kind: str, window: int | None = None) -> _StatisticRequest:
+            statistic = STATISTICS.index(kind if kind in STATISTICS else "last")
+            return _StatisticRequest(layout.variable_numbers[variable], statistic, (window or 0) // layout.step)
 
-        nodes = list(spec.nodes.values())
-        inputs = [[statistic(v, node.kind, node.over) for v in node.variables] for node in nodes]
-        required = [[statistic(v, "latest") for v in requirement.any_of] for requirement in spec.requires]
-        watched = [statistic(v, "new") for v in layout.watched_variables]
-        soft = {
-            i: statistic(node.last, "latest")
-            for i, node in enumerate(nodes)
-            if node.last and spec.variables[node.last].prevalence
+        for_nodes = [[request(name, node.kind, node.over) for name in node.variables] for node in spec.nodes.values()]
+        for_requirements = [[request(name, "latest") for name in requirement.any_of] for requirement in spec.requires]
+        for_watched = [request(name, "new") for name in layout.watched_variables]
+        for_classifiers = {
+            name: request(node.variables[0], "latest")
+            for name, node in spec.nodes.items()
+            if spec.has_soft_evidence(name)
         }
-        wanted = sorted({statistic(spec.episode.starts, "last")}.union(*inputs, *required, watched, soft.values()))
-        column = {key: i for i, key in enumerate(wanted)}
-        self._wanted = np.array(wanted, np.int64)
-        self._columns = np.array([column[keys[0]] if keys else 0 for keys in inputs])
-        self._watched = np.array([column[key] for key in watched], np.int64)
-        self._required = [[column[key] for key in keys] for keys in required]
-        self._soft = {i: column[key] for i, key in soft.items()}
-        self._derived = [
-            (i, node.kind, node.variables, [column[key] for key in inputs[i]])
-            for i, node in enumerate(nodes)
+        never_empty = {request(spec.episode.starts, "last")}
+        requests = sorted(never_empty.union(*for_nodes, *for_requirements, for_watched, for_classifiers.values()))
+        columns = {key: column for column, key in enumerate(requests)}
+
+        self._requests = np.array(requests, np.int64)
+        # An `elapsed` node reads no variable. It takes column 0, which is then overwritten.
+        self._node_columns = np.array([columns[keys[0]] if keys else 0 for keys in for_nodes])
+        self._watched_columns = np.array([columns[key] for key in for_watched], np.int64)
+        self._requirement_columns = [[columns[key] for key in keys] for keys in for_requirements]
+        self._classifier_nodes = [
+            _ClassifierNode(number, name, node.variables[0], columns[for_classifiers[name]])
+            for number, (name, node) in enumerate(spec.nodes.items())
+            if name in for_classifiers
+        ]
+        self._derived_nodes = [
+            _DerivedNode(number, node.kind, node.variables, [columns[key] for key in for_nodes[number]])
+            for number, node in enumerate(spec.nodes.values())
             if node.kind not in STATISTICS
         ]
 
     def compute(self, runs: Sequence[SliceRun]) -> NodeValues:
-        """Return a row for each slice of each run."""
-        layout, lengths = self._layout, [len(run.slice_numbers) for run in runs]
-        history = np.concatenate([compute_window_statistics(layout, run, self._wanted) for run in runs])
-        elapsed = np.array([n for run in runs for n in self._elapsed(run)], np.float64)
-        nodes = history.take(self._columns, axis=1)
-        for i, kind, variables, columns in self._derived:
+        """Return the values for every slice of every run, in order."""
+        statistics = np.concatenate([compute_window_statistics(self._layout, run, self._requests) for run in runs])
+        elapsed = np.array([steps for run in runs for steps in self._count_elapsed_steps(run)], np.float64)
+        values = statistics.take(self._node_columns, axis=1)
+        self._fill_derived_nodes(runs, values, statistics, elapsed)
+
+        requirement_times = np.empty((len(values), len(self._requirement_columns)))
+        for requirement, columns in enumerate(self._requirement_columns):
+            requirement_times[:, requirement] = np.fmax.reduce(statistics[:, columns], axis=1)
+        soft_evidence: Sequence[SoftFindings] = [{}] * len(values)
+        if self._classifier_nodes:
+            soft_evidence = self._extract_soft_evidence(runs, values, statistics)
+        is_measured = ~np.isnan(statistics.take(self._watched_columns, axis=1))
+        return NodeValues(values.round(_DECIMALS, out=values), requirement_times, elapsed, is_measured, soft_evidence)
+
+    def _fill_derived_nodes(
+        self, runs: Sequence[SliceRun], values: Floats, statistics: Floats, elapsed: Floats
+    ) -> None:
+        """Set the derived nodes' columns of `values`, each of which starts as its first variable's last value."""
+        run_lengths = [len(run.slice_numbers) for run in runs]
+        for number, kind, variables, input_columns in self._derived_nodes:
             if kind == "elapsed":
-                nodes[:, i] = elapsed
+                values[:, number] = elapsed
             elif kind == "has":
-                nodes[:, i] = ~np.isnan(nodes[:, i])
+                values[:, number] = ~np.isnan(values[:, number])
             elif kind == "ratio":
-                below = history[:, columns[1]]
-                nodes[:, i] /= np.where(below == 0, np.nan, below)
+                denominators = statistics[:, input_columns[1]]
+                values[:, number] /= np.where(denominators == 0, np.nan, denominators)
             elif kind == "age":
-                nodes[:, i] = np.repeat([_age(run, layout.variable_numbers[variables[0]]) for run in runs], lengths)
-            else:
-                nodes[:, i] = np.repeat([self._hours_before(run, variables[0]) for run in runs], lengths)
-        required = np.empty((len(nodes), len(self._required)))
-        for i, columns in enumerate(self._required):
-            required[:, i] = np.fmax.reduce(history[:, columns], axis=1)
-        soft = self._take_soft(runs, nodes, history) if self._soft else [{}] * len(nodes)
-        measured = ~np.isnan(history.take(self._watched, axis=1))
-        return NodeValues(nodes.round(_DECIMALS, out=nodes), required, elapsed, measured, soft)
+                birth_date_variable = self._layout.variable_numbers[variables[0]]
+                values[:, number] = np.repeat([_compute_age(run, birth_date_variable) for run in runs], run_lengths)
+            else:  # hours_before
+                hours = [self._compute_hours_before(run, variables[0]) for run in runs]
+                values[:, number] = np.repeat(hours, run_lengths)
 
-    def _take_soft(self, runs: Sequence[SliceRun], nodes: Floats, history: Floats) -> list[dict[str, dict[str, float]]]:
-        """Where a classifier has the last word on a node, leave the node unknown and return its likelihoods."""
-        layout, named = self._layout, list(self._layout.spec.nodes.items())
-        slices = [(run.facts, run.start + number * layout.step) for run in runs for number in run.slice_numbers]
-        soft: list[dict[str, dict[str, float]]] = [{} for _ in slices]
-        for i, latest in self._soft.items():
-            name, [bound] = named[i][0], named[i][1].variables
-            for row in np.flatnonzero(nodes[:, i] % 1 > 0).tolist():
-                (facts, end), variable = slices[row], layout.spec.variables[bound]
-                own = (facts[:, VARIABLE] == layout.variable_numbers[bound]) & (
-                    facts[:, EFFECTIVE] == history[row, latest]
-                )
-                values = facts[own & (facts[:, KNOWN] <= end), VALUE]
-                nodes[row, i] = min(values[values % 1 == 0], default=np.nan)
-                if np.isnan(nodes[row, i]):
-                    soft[row][name] = soft_evidence.likelihoods(
-                        variable, soft_evidence.probabilities(variable, values.tolist())
-                    )
-        return soft
+    def _extract_soft_evidence(
+        self, runs: Sequence[SliceRun], values: Floats, statistics: Floats
+    ) -> list[dict[str, dict[str, float]]]:
+        """Return each slice's likelihoods by node, wherever a node's latest value is a classifier's report.
 
-    def _elapsed(self, run: SliceRun) -> list[int]:
-        """Return how many whole steps have passed at each slice. The current one's `as_of` varies with the charting.
-
-        Only where a step is longer than a day does it count as the nearest one, so month 11 is year 1.
+        The node's entry in `values` becomes NaN. But if a sure category was reported for the same moment, the entry
+        becomes that category, and there are no likelihoods.
         """
+        layout = self._layout
+        slices = [(run.facts, run.start + number * layout.step) for run in runs for number in run.slice_numbers]
+        soft_evidence: list[dict[str, dict[str, float]]] = [{} for _ in slices]
+        for node in self._classifier_nodes:
+            variable = layout.spec.variables[node.variable]
+            for row in np.flatnonzero(ReportedCategory.decode_has_probability(values[:, node.number])).tolist():
+                facts, slice_end = slices[row]
+                is_of_variable = facts[:, VARIABLE] == layout.variable_numbers[node.variable]
+                is_latest = facts[:, EFFECTIVE] == statistics[row, node.time_column]
+                reports = facts[is_of_variable & is_latest & (facts[:, KNOWN] <= slice_end), VALUE].tolist()
+                if sure_categories := find_sure_categories(reports):
+                    values[row, node.number] = min(sure_categories)
+                else:
+                    values[row, node.number] = np.nan
+                    soft_evidence[row][node.name] = to_likelihoods(variable, average_probabilities(variable, reports))
+        return soft_evidence
+
+    def _count_elapsed_steps(self, run: SliceRun) -> list[int]:
+        """Return how many whole steps have passed at each slice of a run.
+
+        The current slice rounds down, because its `as_of` varies with the charting. Only where a step is longer than a
+        day does it round to the nearest, so that month 11 is year 1.
+        """
+        if run.as_of is None:
+            return [*run.closed]
         step = self._layout.step
         rounding = step // 2 if step > DAY else 0
-        return [*run.closed] + ([] if run.as_of is None else [(run.as_of - run.start + rounding) // step])
+        return [*run.closed, (run.as_of - run.start + rounding) // step]
 
-    def _hours_before(self, run: SliceRun, variable: str) -> float:
-        stays = find_stay_periods(
-            self._layout, find_marker_facts(self._layout, run.facts, run.start), variable, run.start
-        )
-        return min(((run.start - begun) / HOUR for begun, end in stays if end >= run.start), default=np.nan)
+    def _compute_hours_before(self, run: SliceRun, stay_variable: str) -> float:
+        """Return how many hours another stay, such as the hospital's, had run when the episode began, or NaN."""
+        markers = find_marker_facts(self._layout, run.facts, run.start)
+        periods = find_stay_periods(self._layout, markers, stay_variable, run.start)
+        return min(((run.start - start) / HOUR for start, end in periods if end >= run.start), default=np.nan)
 
 
-def _age(run: SliceRun, variable: int) -> float:
-    """An impossible age is unknown. So is one on which records disagree, for they may be two people's."""
-    births = set(run.facts[run.facts[:, VARIABLE] == variable, VALUE].tolist())
-    years = years_between(int(births.pop()), run.start) if len(births) == 1 else np.nan
+def _compute_age(run: SliceRun, birth_date_variable: int) -> float:
+    """Return the patient's age in years at the episode's start.
+
+    It is NaN if it is impossible, or if records disagree on the birth date, for they may be two people's.
+    """
+    birth_dates = set(run.facts[run.facts[:, VARIABLE] == birth_date_variable, VALUE].tolist())
+    years = years_between(int(birth_dates.pop()), run.start) if len(birth_dates) == 1 else np.nan
     # A birth date has no zone, so it may seem up to a day after the start.
-    return max(years, 0.0) if -1 / 365 < years <= MAX_AGE_YEARS else np.nan
+    return max(years, 0.0) if -_ONE_DAY_IN_YEARS < years <= MAX_AGE_YEARS else np.nan

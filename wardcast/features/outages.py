@@ -1,4 +1,7 @@
-"""An outage of one variable's feed, and the stretches of time that outages spoil."""
+"""An outage of one variable's feed, and the stretches of time whose findings or lessons it affects.
+
+`wardcast.scoring.outage_detection` finds outages, and `withheld_findings.py` applies them to one patient's slices.
+"""
 
 from collections.abc import Iterable, Sequence, Set
 from functools import reduce
@@ -8,8 +11,10 @@ from wardcast.features.layout import Layout
 from wardcast.records.times import NEVER, format_instant
 
 OutageKind = Literal["silent", "shifted", "unsent", "late"]
-"""A feed is broken if it is `silent` or `shifted`. The other two kinds are gaps in the record, and no fault of a feed.
+"""The first two kinds are a broken feed. The other two are gaps in the record, and no fault of a feed.
 
+`silent`: the variable's values have all but stopped, across the ward.
+`shifted`: its values are far from their usual distribution, as after a change of unit.
 `unsent`: Wardcast was not running, or a history stopped before its last patients left.
 `late`: the missing events have come since. It is kept because the risks of the time were served without them.
 """
@@ -19,17 +24,20 @@ TimeSpan = tuple[int, int]
 
 
 class Outage(NamedTuple):
+    """A stretch of time in which one variable's data was missing or wrong across the ward."""
+
     variable: str
     kind: OutageKind
     since: int
-    raised: int  # the end of the hour that showed it
-    usual: Sequence[float]  # the share of slices in which it was measured, by state
-    until: int = NEVER
-    accepted: bool = False  # by a person, as the way things now are
-    found: int | None = None  # the clock from which risks allowed for it; None if they never did
+    raised: int  # the end of the hour whose counts revealed it
+    usual: Sequence[float]  # for each of the variable's states, the share of slices that normally measure it
+    until: int = NEVER  # NEVER while it goes on
+    accepted: bool = False  # whether a person has accepted the change as the new normal
+    found: int | None = None  # the time from which served risks allowed for it; None if they never did
 
     @property
     def is_open(self) -> bool:
+        """Whether it is still going on."""
         return self.until == NEVER
 
     @property
@@ -38,6 +46,7 @@ class Outage(NamedTuple):
         return self.kind in ("silent", "shifted")
 
     def overlaps(self, other: "Outage") -> bool:
+        """Return whether two outages are of the same variable, and share any time."""
         return self.variable == other.variable and self.since < other.until and other.since < self.until
 
 
@@ -62,7 +71,7 @@ def format_outage_caution(variables: Sequence[str]) -> str:
 
 
 def affected_span(layout: Layout, outage: Outage) -> TimeSpan:
-    """Return the slices that an outage bears on: its own, and those whose windows reach back into it."""
+    """Return the stretch whose slices an outage affects: its own, and then as long as a window reaches back into it."""
     return outage.since, outage.until + layout.longest_window
 
 
@@ -96,10 +105,14 @@ def spans_excluded_from_learning(layout: Layout, outages: Sequence[Outage]) -> l
 
 def changed_spans(layout: Layout, before: Set[Outage], after: Set[Outage]) -> list[TimeSpan]:
     """Return the stretches whose findings or lessons may differ between two sets of outages."""
+    # An outage that has only come to its end changes nothing before that end.
     ended = {outage for outage in after - before if outage._replace(until=NEVER) in before}
-    rejudged = (before ^ after) - ended - {outage._replace(until=NEVER) for outage in ended}
     spans = [(outage.until, NEVER) for outage in ended]
-    spans += [(outage.since - layout.longest_horizon, affected_span(layout, outage)[1]) for outage in rejudged]
+    # Any other change affects the whole outage, and the earlier slices whose horizons reach into it.
+    ended_while_open = {outage._replace(until=NEVER) for outage in ended}
+    for outage in (before ^ after) - ended - ended_while_open:
+        since, until = affected_span(layout, outage)
+        spans.append((since - layout.longest_horizon, until))
     return merge_spans(spans)
 
 
@@ -115,5 +128,6 @@ def merge_spans(spans: Iterable[TimeSpan]) -> list[TimeSpan]:
 
 
 def _intersect(spans: list[TimeSpan], others: list[TimeSpan]) -> list[TimeSpan]:
+    """Return the stretches that lie both in one of the `spans` and in one of the `others`."""
     pairs = ((max(span[0], other[0]), min(span[1], other[1])) for span in spans for other in others)
     return [(since, until) for since, until in pairs if since < until]

@@ -1,4 +1,8 @@
-"""Which slices of a patient need working out."""
+"""Chooses which of a patient's slices to work out, as runs of consecutive ones.
+
+A slice is one time step of an episode. Slice k ends k steps after the episode's start, so slice 0 is the start itself.
+It is *closed* once its end has passed. A patient who is still at risk also has a *current* slice, which is unfinished.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,32 +19,39 @@ _SLICES_IN_A_GROUP = 4096
 class SliceRun(NamedTuple):
     """Consecutive slices of one episode: the `closed` ones and then, if there is an `as_of`, the current one."""
 
-    facts: Floats
-    start: int
-    closed: range
-    as_of: int | None = None
-    start_known: bool = True
+    facts: Floats  # the patient's, as `facts_to_array` gives them
+    start: int  # the episode's
+    closed: range  # the closed slices' numbers
+    as_of: int | None = None  # the time within the current slice at which it is read
+    start_known: bool = True  # false if the patient was only ever seen to be there already
 
     @property
     def slice_numbers(self) -> range:
+        """The numbers of all its slices, including the current one."""
         return range(self.closed.start, self.closed.stop + (self.as_of is not None))
 
 
 def closed_slice_numbers(layout: Layout, episode: Episode, since: int, now: int) -> range:
     """Return the numbers of an episode's at-risk slices that end in [since, now)."""
-    start, step = episode.start, layout.step
-    stop = max(0, -((start - min(now, episode.at_risk_until)) // step))
-    return range(min(stop, max(0, -((start - since) // step))), stop)
+    # `-(-a // b)` is a / b, rounded up: the number of the first slice that ends at or after a time.
+    first = max(0, -(-(since - episode.start) // layout.step))
+    stop = max(0, -(-(min(now, episode.at_risk_until) - episode.start) // layout.step))
+    return range(min(first, stop), stop)
 
 
 def find_slice_runs(layout: Layout, facts: Floats, episodes: Sequence[Episode], since: int, now: int) -> list[SliceRun]:
-    """Return the at-risk slices that end in [since, now), and the current slice of a patient who is at risk."""
+    """Return the at-risk slices that end in [since, now), and the current slice of a patient who is at risk.
+
+    The current slice is read as of the patient's latest fact in it, so its risk does not move with the clock alone.
+    """
     runs = []
     for episode in episodes:
-        closed, as_of = closed_slice_numbers(layout, episode, since, now), None
+        closed = closed_slice_numbers(layout, episode, since, now)
+        as_of = None
         if episode.at_risk_until == NEVER:
-            end = episode.start + closed.stop * layout.step
-            as_of = now if now == end else min(end, max(end - layout.step, last_activity_time(layout, facts)))
+            slice_end = episode.start + closed.stop * layout.step
+            slice_start = slice_end - layout.step
+            as_of = now if now == slice_end else min(slice_end, max(slice_start, last_activity_time(layout, facts)))
         if closed or as_of is not None:
             runs.append(SliceRun(facts, episode.start, closed, as_of, episode.start_known))
     return runs

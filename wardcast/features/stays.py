@@ -1,4 +1,16 @@
-"""When a patient's stays begin and end, from their recorded periods and their signs of life."""
+"""Works out when each of a patient's stays began and ended. `episodes.py` then makes an episode of each.
+
+Feeds are untidy: a bed move splits a stay in two, a scan takes the patient off the unit, and a discharge may never be
+sent. The words used here:
+
+- A *period* is one recorded (start, end) of a variable, such as one Encounter. An open one has the end NEVER.
+- A *trip* is a visit to a place, such as theatre, that does not end the stay.
+- A *stay* is one or more periods, joined.
+- A *sign of life* is a fact that shows data about the patient still to be flowing. A *silence* is a gap between those
+  that is longer than the model file's `episode.silence`.
+
+Times are ms since the epoch.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -12,30 +24,36 @@ from wardcast.features.layout import Layout
 from wardcast.records.facts import DATED, KNOWN, VARIABLE, end_fact_name, recovery_fact_name, trip_fact_name
 from wardcast.records.times import ALWAYS, DAY, HOUR, NEVER
 
-_FORGOTTEN_AFTER = 3 * DAY
+_MIN_READMISSION_GAP = 3 * DAY
 """Within this long of a stay's start, another start is taken for a second record of it, or for a move between beds."""
-_TRANSIT = HOUR // 4
+_TRANSIT_TIME = HOUR // 4
 """The time between two places that a feed may leave unaccounted for, on the way to or from a trip."""
 _LONGEST_TRIP = DAY
 """A patient who is away for longer has left, and the move that says so was never sent."""
 _SHORTEST_ADMISSION = HOUR
 """A period that is over sooner is a procedure within the stay, or a mistake."""
-_BIRTH_REACH = 2 * DAY
+_BIRTH_DATE_TOLERANCE = 2 * DAY
 """A birth date has no time or zone, so a death on the day of birth can seem to come before it."""
 
 MarkerFacts = dict[int, list[tuple[float, int]]]
+"""The (value, effective time) of each fact that shapes episodes, such as an admission, by its variable's number."""
+_Period = tuple[int, int]
 
 
 class StayEnding(StrEnum):
-    OPEN = "open"
-    RECORDED = "recorded"
-    SILENT = "silent"
-    SILENT_THEN_RECORDED = "silent, then recorded"
-    LONGEST = "longest"
-    READMITTED = "readmitted"  # its own end was never sent
+    """Why a stay ended when it did."""
+
+    OPEN = "open"  # it has not ended
+    RECORDED = "recorded"  # a discharge, or another fact, says so
+    SILENT = "silent"  # its data stopped, and no end was sent
+    SILENT_THEN_RECORDED = "silent, then recorded"  # its data stopped long before the end that was sent
+    LONGEST = "longest"  # it reached the longest that the model follows a patient
+    READMITTED = "readmitted"  # the patient was admitted again, and its own end was never sent
 
 
 class PatientStay(NamedTuple):
+    """One unbroken stay, after bed moves and trips have been joined to it."""
+
     start: int
     end: int  # NEVER while open
     ending: StayEnding
@@ -43,178 +61,228 @@ class PatientStay(NamedTuple):
 
 
 def find_marker_facts(layout: Layout, facts: Floats, now: int) -> MarkerFacts:
-    """Return the (value, effective time) of each mark known by `now`, by variable."""
-    marks: MarkerFacts = {}
-    is_mark = layout.is_marker.take(facts[:, VARIABLE].astype(np.intp))
-    for variable, value, effective, known in facts.compress(is_mark, axis=0).tolist():
+    """Return the facts that shape episodes and were known by `now`, grouped by variable."""
+    markers: MarkerFacts = {}
+    is_marker = layout.is_marker.take(facts[:, VARIABLE].astype(np.intp))
+    for variable, value, effective, known in facts.compress(is_marker, axis=0).tolist():
         if known <= now:
-            marks.setdefault(int(variable), []).append((value, int(effective)))
-    for death in marks.keys() & layout.death_variables:
-        # A death before birth is a sender's placeholder. One with no date at all is effective ALWAYS.
-        born = min(
-            (value for birth in layout.birth_date_variables for value, _ in marks.get(birth, ())), default=ALWAYS
-        )
-        marks[death] = [(value, time) for value, time in marks[death] if not ALWAYS < time < born - _BIRTH_REACH]
-    return marks
+            markers.setdefault(int(variable), []).append((value, int(effective)))
+    for death in markers.keys() & layout.death_variables:
+        # A death before birth is a sender's placeholder, and is dropped. One with no date at all is effective ALWAYS.
+        birth_dates = [value for variable in layout.birth_date_variables for value, _ in markers.get(variable, ())]
+        earliest_possible = min(birth_dates, default=ALWAYS) - _BIRTH_DATE_TOLERANCE
+        markers[death] = [(value, time) for value, time in markers[death] if not ALWAYS < time < earliest_possible]
+    return markers
 
 
-def find_periods(layout: Layout, marks: MarkerFacts, variable: str) -> list[tuple[int, int]]:
-    """Return each start of a variable, in order, with its end; or NEVER, until all that start then have ended."""
-    unended, ends = dict[int, int](), {}
-    for _, start in marks.get(layout.variable_numbers[variable], ()):
-        unended[start] = unended.get(start, 0) + 1
-    for own, end in sorted(marks.get(layout.variable_numbers[end_fact_name(variable)], ())):
-        if (start := int(own)) in unended:
-            unended[start] -= 1
-            ends[start] = end
-    return [(start, NEVER if left > 0 else ends[start]) for start, left in sorted(unended.items())]
+def find_periods(layout: Layout, markers: MarkerFacts, variable: str) -> list[_Period]:
+    """Return the (start, end) of each period of a variable, in order.
 
-
-def find_stay_periods(layout: Layout, marks: MarkerFacts, stay: str, now: int) -> list[tuple[int, int]]:
-    """Return the start and end of each period of a stay, lengthened by any trip that follows it."""
-    periods = find_periods(layout, marks, stay)
-    if layout.variable_numbers.get(trip_fact_name(stay)) not in marks:
-        return periods
-    trips = find_periods(layout, marks, trip_fact_name(stay))
-    trips += [
-        (start, end)
-        for start, end in find_periods(layout, marks, recovery_fact_name(stay))
-        if any(trip_start < start <= trip_end + _TRANSIT for trip_start, trip_end in trips)
-    ]
-    trips.sort()
-    return [(start, _end_after_trips(end, periods, trips, now)) for start, end in periods]
-
-
-def _end_after_trips(left: int, periods: list[tuple[int, int]], trips: list[tuple[int, int]], now: int) -> int:
-    """Return when a patient who `left` the unit came back from a run of trips, or NEVER while they are on one.
-
-    If they made no trip, or went on from it to anywhere else, the period ends when they left.
+    Records with the same start are one period. It has the latest of their ends, or NEVER while any of them is open.
     """
-    away_until = left
+    open_counts: dict[int, int] = {}
+    for _, start in markers.get(layout.variable_numbers[variable], ()):
+        open_counts[start] = open_counts.get(start, 0) + 1
+    ends = {}
+    for value, end in sorted(markers.get(layout.variable_numbers[end_fact_name(variable)], ())):
+        start = int(value)  # an end fact's value is the start that it ends
+        if start in open_counts:
+            open_counts[start] -= 1
+            ends[start] = end
+    return [(start, NEVER if open_count > 0 else ends[start]) for start, open_count in sorted(open_counts.items())]
+
+
+def find_stay_periods(layout: Layout, markers: MarkerFacts, stay: str, now: int) -> list[_Period]:
+    """Return the (start, end) of each period of the variable `stay`, lengthened by any trips that follow it."""
+    periods = find_periods(layout, markers, stay)
+    if layout.variable_numbers.get(trip_fact_name(stay)) not in markers:
+        return periods
+    trips = find_periods(layout, markers, trip_fact_name(stay))
+    # A recovery room counts as a trip only straight after another.
+    recoveries = [
+        (start, end)
+        for start, end in find_periods(layout, markers, recovery_fact_name(stay))
+        if any(trip_start < start <= trip_end + _TRANSIT_TIME for trip_start, trip_end in trips)
+    ]
+    trips = sorted(trips + recoveries)
+    return [(start, _extend_over_trips(end, periods, trips, now)) for start, end in periods]
+
+
+def _extend_over_trips(left_at: int, periods: list[_Period], trips: list[_Period], now: int) -> int:
+    """Return when a patient who left the unit came back from a run of trips, or NEVER while they are on one.
+
+    If they made no trip, or went on from it to anywhere else, return `left_at`.
+    """
+    away_until = left_at
     for start, end in trips:
-        if left - _TRANSIT <= start <= away_until + _TRANSIT:
+        if left_at - _TRANSIT_TIME <= start <= away_until + _TRANSIT_TIME:
             away_until = max(away_until, end)
-    if away_until == left:
-        return left
-    latest_return = min(away_until + _TRANSIT, left + _LONGEST_TRIP)
+    if away_until == left_at:
+        return left_at
+    latest_return = min(away_until + _TRANSIT_TIME, left_at + _LONGEST_TRIP)
     for start, end in periods:
-        if end > left and start <= latest_return:
-            return max(left, start)
-    return NEVER if away_until == NEVER and now <= latest_return else left
+        if end > left_at and start <= latest_return:
+            return max(left_at, start)
+    is_still_away = away_until == NEVER and now <= latest_return
+    return NEVER if is_still_away else left_at
 
 
 def last_activity_time(layout: Layout, facts: Floats, until: int = NEVER) -> int:
-    row = _latest(facts, layout.is_sign_of_life, ALWAYS, until)
+    """Return when the patient's latest sign of life up to `until` became known, or ALWAYS if there is none."""
+    row = _find_latest_row(facts, layout.is_sign_of_life, ALWAYS, until)
     return ALWAYS if row < 0 else int(facts[row, KNOWN])
 
 
 def find_early_measurement_row(layout: Layout, facts: Floats, start: int) -> int:
-    """Return the row of a measurement that shows a stay to have been watched from its beginning, or -1."""
-    return _latest(facts, layout.is_measurement, start, start + (layout.spec.episode.first_data or -1))
+    """Return the row of a measurement known within `episode.first_data` of a stay's start, or -1 if there is none.
+
+    Such a measurement shows that the stay was observed from its beginning. It is always -1 without that setting.
+    """
+    return _find_latest_row(facts, layout.is_measurement, start, start + (layout.spec.episode.first_data or -1))
 
 
 @kernel
-def _latest(facts: Floats, wanted: Mask, since: int, until: int) -> int:
-    """Return the row that became known last in [since, until], of those whose variable is `wanted`, or -1."""
-    found, time = -1, float(since)
+def _find_latest_row(facts: Floats, is_wanted: Mask, since: int, until: int) -> int:
+    """Return the row that became known last in [since, until], of those whose variable `is_wanted`, or -1."""
+    latest_row = -1
+    latest_time = float(since)
     for row in range(len(facts)):
-        if time <= facts[row, KNOWN] <= until and wanted[int(facts[row, VARIABLE])]:
-            found, time = row, facts[row, KNOWN]
-    return found
+        if latest_time <= facts[row, KNOWN] <= until and is_wanted[int(facts[row, VARIABLE])]:
+            latest_row = row
+            latest_time = facts[row, KNOWN]
+    return latest_row
 
 
-def find_stays(layout: Layout, facts: Floats, marks: MarkerFacts, now: int) -> Iterator[PatientStay]:
-    """Join periods that overlap or nearly touch, as in a bed move. End those that fall silent or run too long."""
-    episode = layout.spec.episode
-    stops = []
-    if episode.ends:
-        any_value = not layout.spec.variables[episode.ends].is_occurrence
-        stops = [
-            time for value, time in marks.get(layout.variable_numbers[episode.ends], ()) if any_value or value == DATED
-        ]
-    recorded = find_stay_periods(layout, marks, episode.starts, now)
-    readmissions = _readmissions(layout, marks, recorded)
-    periods = deque[tuple[int, int]]()
-    for start, end in recorded:
-        if end == NEVER:
-            end = next((time for time in readmissions if time > start), NEVER)
-        periods.append((start, min([end, *(stop for stop in stops if stop >= start)])))
-    signs: Floats | None = None
+def find_stays(layout: Layout, facts: Floats, markers: MarkerFacts, now: int) -> Iterator[PatientStay]:
+    """Yield a patient's stays in order, as they are known at `now`.
 
-    def heard() -> Floats:
-        nonlocal signs
-        if signs is None:
-            signs = np.sort(facts[:, KNOWN].compress(layout.is_sign_of_life.take(facts[:, VARIABLE].astype(np.intp))))
-        return signs
+    Periods that overlap or nearly touch, as in a bed move, are joined. A stay that falls silent or runs too long is
+    ended there, whatever its records say.
+    """
+    recorded = find_stay_periods(layout, markers, layout.spec.episode.starts, now)
+    readmissions = _find_readmissions(layout, markers, recorded)
+    periods = _cut_periods_short(layout, markers, recorded, readmissions)
+    activity_times: Floats | None = None
 
+    def get_activity_times() -> Floats:
+        nonlocal activity_times
+        if activity_times is None:
+            is_sign_of_life = layout.is_sign_of_life.take(facts[:, VARIABLE].astype(np.intp))
+            activity_times = np.sort(facts[:, KNOWN].compress(is_sign_of_life))
+        return activity_times
+
+    first_data = layout.spec.episode.first_data
     while periods:
-        start, end = periods.popleft()
-        ends = [end]
-        while periods:
-            stay, following = _stay(layout, heard, start, end, by=periods[0][0] - 1), periods[0][0]
-            running = stay.ending in (StayEnding.OPEN, StayEnding.RECORDED) and following <= stay.end + episode.rejoin
-            # After a silence, a period that was closed late may hide a readmission. So only a bed move continues it,
-            # or a second record of the same discharge.
-            edges = [time for time in periods[0] if time != NEVER]
-            touches = any(abs(edge - one) <= episode.rejoin for one in ends for edge in edges)
-            if end in readmissions or not (running or touches):
-                break
-            ends = [*(one for one in ends if one >= following - episode.rejoin), periods.popleft()[1]]
-            end = max(end, ends[-1])
-        else:
-            stay = _stay(layout, heard, start, end, by=now)
+        stay = _take_next_stay(layout, periods, readmissions, get_activity_times, now)
         if stay.ending == StayEnding.RECORDED and stay.end in readmissions:
             stay = stay._replace(ending=StayEnding.READMITTED)
-        if episode.first_data and min(stay.end, now) > start + episode.first_data:
-            stay = (
-                stay if find_early_measurement_row(layout, facts, start) >= 0 else stay._replace(fully_observed=False)
-            )
+        is_data_due = first_data and min(stay.end, now) > stay.start + first_data
+        if is_data_due and find_early_measurement_row(layout, facts, stay.start) < 0:
+            stay = stay._replace(fully_observed=False)
         yield stay
 
 
-def _readmissions(layout: Layout, marks: MarkerFacts, periods: list[tuple[int, int]]) -> list[int]:
-    """Return, in order, the admissions that show the end of an earlier stay to have been forgotten.
+def _cut_periods_short(
+    layout: Layout, markers: MarkerFacts, periods: list[_Period], readmissions: list[int]
+) -> deque[_Period]:
+    """Return the periods, each ended by any fact of `episode.ends`, such as a death, or if open by a readmission."""
+    stop_times = []
+    if ending_variable := layout.spec.episode.ends:
+        needs_date = layout.spec.variables[ending_variable].is_occurrence
+        ending_facts = markers.get(layout.variable_numbers[ending_variable], ())
+        stop_times = [time for value, time in ending_facts if value == DATED or not needs_date]
+    shortened = deque[_Period]()
+    for start, end in periods:
+        if end == NEVER:
+            end = next((time for time in readmissions if time > start), NEVER)
+        shortened.append((start, min([end, *(time for time in stop_times if time >= start)])))
+    return shortened
+
+
+def _take_next_stay(
+    layout: Layout, periods: deque[_Period], readmissions: list[int], get_activity_times: Callable[[], Floats], now: int
+) -> PatientStay:
+    """Remove the first of the `periods`, and all that continue it, and return the stay that they make."""
+    rejoin = layout.spec.episode.rejoin
+    start, end = periods.popleft()
+    recent_ends = [end]  # those of the joined periods that a later one could still touch
+    while periods:
+        next_start, next_end = periods[0]
+        stay = _decide_ending(layout, get_activity_times, start, end, as_of=next_start - 1)
+        is_running = stay.ending in (StayEnding.OPEN, StayEnding.RECORDED) and next_start <= stay.end + rejoin
+        # After a silence, a period that was closed late may hide a readmission. So only a bed move continues it,
+        # or a second record of the same discharge.
+        next_edges = [time for time in (next_start, next_end) if time != NEVER]
+        touches = any(abs(edge - recent_end) <= rejoin for recent_end in recent_ends for edge in next_edges)
+        if end in readmissions or not (is_running or touches):
+            return stay
+        periods.popleft()
+        recent_ends = [recent_end for recent_end in recent_ends if recent_end >= next_start - rejoin]
+        recent_ends.append(next_end)
+        end = max(end, next_end)
+    return _decide_ending(layout, get_activity_times, start, end, as_of=now)
+
+
+def _find_readmissions(layout: Layout, markers: MarkerFacts, periods: list[_Period]) -> list[int]:
+    """Return, in order, the times of the admissions that show the end of an earlier stay never to have been sent.
 
     Such an admission begins days after the stay's last start, when only periods with no end still place the patient
     there. Another kind of visit is none: surgery, dialysis and a change of account all come while the stay goes on.
     """
-    starts = layout.spec.episode.starts
-    if len(periods) < 2 or not layout.spec.variables[starts].is_stay:
+    variable = layout.spec.episode.starts
+    if len(periods) < 2 or not layout.spec.variables[variable].is_stay:
         return []
-    dated = {time for value, time in marks[layout.variable_numbers[starts]] if value == DATED}
-    times = [start for start, end in periods if start in dated and end - start >= _SHORTEST_ADMISSION]
-    closed = marks.get(layout.variable_numbers[end_fact_name(starts)], [])
-    waiting = deque(sorted([*periods, *((int(start), end) for start, end in closed)]))
+    dated_starts = {time for value, time in markers[layout.variable_numbers[variable]] if value == DATED}
+    admissions = [start for start, end in periods if start in dated_starts and end - start >= _SHORTEST_ADMISSION]
+    # A record that has ended counts even where an open one with the same start keeps their period open.
+    end_facts = markers.get(layout.variable_numbers[end_fact_name(variable)], [])
+    unvisited = deque(sorted([*periods, *((int(start), end) for start, end in end_facts)]))
+
     readmissions = []
-    last_start, last_end, is_unclosed = ALWAYS, ALWAYS, False
-    for time in times:
-        while waiting and waiting[0][0] < time:
-            last_start, end = waiting.popleft()
-            is_unclosed = is_unclosed or end == NEVER
-            last_end = last_end if end == NEVER else max(last_end, end)
-        if is_unclosed and time > max(last_start + _FORGOTTEN_AFTER, last_end + layout.spec.episode.rejoin):
-            readmissions.append(time)
-            is_unclosed = False
+    last_start = last_end = ALWAYS
+    has_open_period = False
+    for admission in admissions:
+        while unvisited and unvisited[0][0] < admission:
+            last_start, end = unvisited.popleft()
+            if end == NEVER:
+                has_open_period = True
+            else:
+                last_end = max(last_end, end)
+        if has_open_period and admission > max(
+            last_start + _MIN_READMISSION_GAP, last_end + layout.spec.episode.rejoin
+        ):
+            readmissions.append(admission)
+            has_open_period = False
     return readmissions
 
 
-def _stay(layout: Layout, heard: Callable[[], Floats], start: int, end: int, by: int) -> PatientStay:
-    """`heard` gives the times of the signs of life, in order. Few stays are long enough to need them."""
-    longest, whole = start + layout.longest_episode, True
-    if (silence := layout.spec.episode.silence) and (limit := min(end, by, longest)) - start > silence:
-        low, high = heard().searchsorted((start, limit), "right")
-        times = np.concatenate(((start,), heard()[low:high], (limit,)))
-        gaps = np.flatnonzero(times[1:] - times[:-1] > silence).tolist()
-        if gaps[:1] == [0] and high > low:
-            gaps, whole = gaps[1:], False
+def _decide_ending(
+    layout: Layout, get_activity_times: Callable[[], Floats], start: int, recorded_end: int, as_of: int
+) -> PatientStay:
+    """Return a stay that ends at its first silence, its recorded end or its longest, whichever comes first.
+
+    `get_activity_times` gives the times of the signs of life, in order. It is a function because few stays are long
+    enough to need them.
+    """
+    latest_end = start + layout.longest_episode
+    checked_until = min(recorded_end, as_of, latest_end)
+    silence_limit = layout.spec.episode.silence
+    fully_observed = True
+    if silence_limit and checked_until - start > silence_limit:
+        activity_times = get_activity_times()
+        first, stop = activity_times.searchsorted((start, checked_until), "right")
+        times = np.concatenate(((start,), activity_times[first:stop], (checked_until,)))
+        silences = np.flatnonzero(times[1:] - times[:-1] > silence_limit).tolist()  # each starts at `times[i]`
+        if silences and silences[0] == 0 and stop > first:
+            # The data began late, as in a bed that was occupied at go-live. That does not end the stay.
+            del silences[0]
+            fully_observed = False
         # The first silence is final. Later facts may well come from a ward, after a discharge that was never sent.
-        if gaps:
-            ending = StayEnding.SILENT if end == NEVER else StayEnding.SILENT_THEN_RECORDED
-            return PatientStay(start, int(times[gaps[0]]), ending, whole)
-    if end <= longest:
-        return PatientStay(start, end, StayEnding.RECORDED, whole)
-    return (
-        PatientStay(start, longest, StayEnding.LONGEST, whole)
-        if longest <= by
-        else PatientStay(start, NEVER, StayEnding.OPEN, whole)
-    )
+        if silences:
+            ending = StayEnding.SILENT if recorded_end == NEVER else StayEnding.SILENT_THEN_RECORDED
+            return PatientStay(start, int(times[silences[0]]), ending, fully_observed)
+    if recorded_end <= latest_end:
+        return PatientStay(start, recorded_end, StayEnding.RECORDED, fully_observed)
+    if latest_end <= as_of:
+        return PatientStay(start, latest_end, StayEnding.LONGEST, fully_observed)
+    return PatientStay(start, NEVER, StayEnding.OPEN, fully_observed)

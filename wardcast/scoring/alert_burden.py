@@ -1,4 +1,7 @@
-"""Gathers an outcome's slices, to judge its alert at each threshold."""
+"""Reports the burden of an outcome's alert: at each threshold, how often it would have fired, and how often rightly.
+
+Replay, monitoring and validation give it the risks of past slices. `wardcast.evaluation.alerts` does the sums.
+"""
 
 from array import array
 from dataclasses import dataclass
@@ -13,60 +16,89 @@ from wardcast.records.times import format_duration
 from wardcast.spec.schema import AlertSpec, OutcomeSpec
 from wardcast.versions.model import Model
 
+_BUDGET_PATIENT_DAYS = 100
+"""A budget is a number of alerts in this many patient-days."""
+
 
 @dataclass(frozen=True)
 class AlertBurdenReport:
+    """What one outcome's alert would have done at each of several thresholds."""
+
     outcome: str
-    horizon: str
-    window: str
+    horizon: str  # that of the risk which is watched
+    window: str  # how soon an onset must follow for an alert to count as true
     threshold: float | None  # the model file's or, for a budget, the one that meets it in this data
     thresholds: list[alerts.AlertBurden]
     every_slice: bool = True  # false if each episode was scored once, which gives no lead time
 
 
 def alert_rule_for(outcome: OutcomeSpec) -> alerts.AlertPolicy:
-    """Return an outcome's alert rule. Unless it has a window of its own, an alert is judged at its risk's horizon."""
-    rule = outcome.alert or AlertSpec()
-    return alerts.AlertPolicy(rule.clear_below, rule.quiet, rule.window or rule.horizon or outcome.horizons[0])
+    """Return an outcome's alert policy. Unless it has its own window, an alert is judged at its risk's horizon."""
+    alert = outcome.alert or AlertSpec()
+    window = alert.window or alert.horizon or outcome.horizons[0]
+    return alerts.AlertPolicy(alert.clear_below, alert.quiet, window)
 
 
 def build_alert_report(
-    model: Model, name: str, course: alerts.RiskSeries, waits: Floats, seen_shares: Floats
+    model: Model, name: str, series: alerts.RiskSeries, times_to_onset: Floats, observed_shares: Floats
 ) -> AlertBurdenReport:
-    """Judge an outcome's alert at round thresholds, and at the model file's."""
+    """Return the burden of the outcome `name`'s alert at round thresholds, and at the model file's.
+
+    For each slice of the `series`, `times_to_onset` has the ms until an onset within the alert's window, or infinity,
+    and `observed_shares` has the share of that window that was observed.
+    """
     outcome = model.spec.outcomes[name]
-    rule = alert_rule_for(outcome)
-    thresholds = alerts.suggest_round_thresholds(course.risks)
+    policy = alert_rule_for(outcome)
+    thresholds = alerts.suggest_round_thresholds(series.risks)
     chosen = outcome.alert.threshold if outcome.alert else None
     if outcome.alert and outcome.alert.budget and thresholds:
-        chosen = alerts.find_threshold_for_budget(course, rule, outcome.alert.budget * course.patient_days / 100)
-    if chosen and len(course.times):
+        allowed_alerts = outcome.alert.budget * series.patient_days / _BUDGET_PATIENT_DAYS
+        chosen = alerts.find_threshold_for_budget(series, policy, allowed_alerts)
+    if chosen and len(series.times):
         thresholds = sorted({*thresholds, chosen})
-    burdens = [alerts.measure_alert_burden(course, rule, threshold, waits, seen_shares) for threshold in thresholds]
-    horizon = model.horizons[model.alert_column(name)][1]
-    return AlertBurdenReport(name, format_duration(horizon), format_duration(rule.window), chosen, burdens)
+    burdens = [
+        alerts.measure_alert_burden(series, policy, threshold, times_to_onset, observed_shares)
+        for threshold in thresholds
+    ]
+    _, horizon = model.horizons[model.alert_column(name)]
+    return AlertBurdenReport(name, format_duration(horizon), format_duration(policy.window), chosen, burdens)
 
 
 class AlertBurdenAccumulator:
-    """Give it each episode's slices together, in order of time."""
+    """Collects slices' risks of the outcome `name`, for a report on its alert with the labels known at `now`.
+
+    Attributes:
+        outcome_number: The outcome's place among the model's.
+        risk_column: Which of a slice's risks the alert watches.
+
+    """
 
     def __init__(self, model: Model, name: str, now: int) -> None:
-        self._model, self._name, self._outcome = model, name, model.spec.outcomes[name]
-        self._rule = alert_rule_for(self._outcome)
+        outcome = model.spec.outcomes[name]
         self.outcome_number = list(model.spec.outcomes).index(name)
-        self._released = now - self._rule.window - self._outcome.label_lag
-        self._rows, self._episodes = array("d"), 0
-        self._last: Episode | None = None
         self.risk_column = model.alert_column(name)
+        self._model = model
+        self._name = name
+        self._window = alert_rule_for(outcome).window
+        self._recorded_until = now - outcome.label_lag  # any earlier onset is sure to have been recorded
+        self._rows = array("d")  # five numbers for each slice
+        self._episode_count = 0
+        self._last_episode: Episode | None = None
 
     def add(self, episode: Episode, time: int, risk: float | None) -> None:
-        self._episodes, self._last = self._episodes + (episode is not self._last), episode
-        is_known = time < self._released or episode.end < self._released + self._rule.window
-        label = episode.label(self.outcome_number, time, time + self._rule.window) if is_known else None
-        wait = episode.onsets[self.outcome_number] - time if label and label[0] else inf
-        self._rows.extend((self._episodes, time, nan if risk is None else risk, wait, label[1] if label else 0))
+        """Add the slice that ended at `time`, with its risk if it had one. Add an episode's together, in order."""
+        if episode is not self._last_episode:
+            self._episode_count += 1
+            self._last_episode = episode
+        window_end = time + self._window
+        is_label_known = window_end < self._recorded_until or episode.end < self._recorded_until
+        label = episode.label(self.outcome_number, time, window_end) if is_label_known else None
+        has_onset, observed_share = label or (0, 0.0)
+        time_to_onset = episode.onsets[self.outcome_number] - time if has_onset else inf
+        self._rows.extend((self._episode_count, time, nan if risk is None else risk, time_to_onset, observed_share))
 
     def report(self) -> AlertBurdenReport:
-        episodes, times, risks, waits, weights = np.array(self._rows).reshape(-1, 5).T
-        course = alerts.RiskSeries(episodes.astype(np.int64), times.astype(np.int64), risks, self._model.layout.step)
-        return build_alert_report(self._model, self._name, course, waits, weights)
+        """Return the alert's burden over all the slices that have been added."""
+        episodes, times, risks, times_to_onset, observed_shares = np.array(self._rows).reshape(-1, 5).T
+        series = alerts.RiskSeries(episodes.astype(np.int64), times.astype(np.int64), risks, self._model.layout.step)
+        return build_alert_report(self._model, self._name, series, times_to_onset, observed_shares)

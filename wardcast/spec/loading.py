@@ -1,7 +1,11 @@
-"""Reads the YAML of a model file or a site file, and reports each mistake with its line."""
+"""Reads the YAML of a model file or a site file, and reports each mistake with its line and a cure.
+
+A model file passes three checks: it is YAML of a safe size, it has the shape that `schema.py` gives, and its parts
+agree with one another (`validation.py`).
+"""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -16,26 +20,61 @@ from wardcast.spec.validation import KeyPath, SpecError, find_spec_errors
 MAX_CHARACTERS = 1_000_000
 MAX_YAML_VALUES = 200_000
 """Values in a file once its aliases are written out."""
-_MOST_SHOWN = 10
+_MAX_ERRORS_SHOWN = 10
 
-
-_Shape = TypeVar("_Shape", bound=StrictSection)
+_Schema = TypeVar("_Schema", bound=StrictSection)
 
 
 def parse_spec(text: str, source: str) -> ModelSpec:
+    """Return the model that a file's text describes, or raise an error that lists its mistakes.
+
+    `source` is the file's name, for the messages.
+    """
     spec = parse_yaml(text, source, ModelSpec, "model file")
-    if mistakes := list(find_spec_errors(spec)):
-        raise error_with_line_numbers(text, source, mistakes)
+    if errors := list(find_spec_errors(spec)):
+        raise error_with_line_numbers(text, source, errors)
     return spec
 
 
-def parse_yaml(text: str, source: str, shape: type[_Shape], what: str) -> _Shape:
+def parse_yaml(text: str, source: str, schema: type[_Schema], file_kind: str) -> _Schema:
+    """Return YAML text as an instance of `schema`, or raise an error that lists where it does not fit.
+
+    `source` is the file's name, and `file_kind` is such as "site file". Both are for the messages.
+    """
     if len(text) > MAX_CHARACTERS:
-        raise WardcastError(f"{source} is over the limit of {MAX_CHARACTERS:,} characters for a {what}.")
+        raise WardcastError(f"{source} is over the limit of {MAX_CHARACTERS:,} characters for a {file_kind}.")
+    content = _load_yaml(text, source)
+    required_keys = [name for name, field in schema.model_fields.items() if field.is_required()]
+    may_be_empty = not required_keys
+    if not isinstance(content, dict) and not (content is None and may_be_empty):
+        examples = ", ".join((required_keys or list(schema.model_fields))[:3])
+        raise WardcastError(f"{source} is not a {file_kind}. It needs keys such as {examples}.")
+    try:
+        return schema.model_validate(content or {})
+    except ValidationError as error:
+        raise error_with_line_numbers(text, source, _reword_pydantic_errors(error.errors(), schema)) from None
+
+
+def error_with_line_numbers(text: str, source: str, errors: Iterable[SpecError]) -> WardcastError:
+    """Return one error that lists the first few `errors` in a file, each as `source:line: keys: message`."""
+    root = YAML(typ="safe", pure=True).compose(text)
+    located = sorted({(*_locate(root, error.key_path), str(error)) for error in errors})
+    lines = [
+        f"{source}:{line}: {keys}: {message}" if keys else f"{source}:{line}: {message}"
+        for line, keys, message in located[:_MAX_ERRORS_SHOWN]
+    ]
+    if len(located) > _MAX_ERRORS_SHOWN:
+        lines.append(f"... and {len(located) - _MAX_ERRORS_SHOWN} more.")
+    return WardcastError("\n".join(lines))
+
+
+def _load_yaml(text: str, source: str) -> object:
+    """Return the content of YAML text, or None if it is empty."""
     yaml = YAML(typ="safe", pure=True)
     try:
-        _limit_size(root := yaml.compose(text), source)
-        content = None if root is None else yaml.constructor.construct_document(root)
+        root = yaml.compose(text)
+        _check_expanded_size(root, source)
+        return None if root is None else yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
         line = (error.problem_mark or error.context_mark).line + 1
         raise WardcastError(f"{source}:{line}: this is not valid YAML: {error.problem}.") from None
@@ -43,86 +82,91 @@ def parse_yaml(text: str, source: str, shape: type[_Shape], what: str) -> _Shape
         raise
     except (YAMLError, RecursionError, ValueError, TypeError) as error:
         raise WardcastError(f"{source} is not valid YAML, or nests too deeply: {error}") from None
-    needed = [name for name, field in shape.model_fields.items() if field.is_required()]
-    if not isinstance(content, dict) and (needed or content is not None):
-        keys = ", ".join((needed or list(shape.model_fields))[:3])
-        raise WardcastError(f"{source} is not a {what}. It needs keys such as {keys}.")
-    try:
-        return shape.model_validate(content or {})
-    except ValidationError as error:
-        raise error_with_line_numbers(text, source, _explained(error.errors(), shape)) from None
 
 
-def error_with_line_numbers(text: str, source: str, mistakes: Iterable[SpecError]) -> WardcastError:
-    """Return one error that gives each mistake its line and keys."""
-    root = YAML(typ="safe", pure=True).compose(text)
-    found = sorted({(*_find(root, mistake.key_path), str(mistake)) for mistake in mistakes})
-    lines = [f"{source}:{line}: {path}{': ' if path else ''}{message}" for line, path, message in found]
-    more = [f"... and {len(lines) - _MOST_SHOWN} more."] if len(lines) > _MOST_SHOWN else []
-    return WardcastError("\n".join(lines[:_MOST_SHOWN] + more))
-
-
-def _find(node: Any, place: KeyPath) -> tuple[int, str]:
-    line, path = node.start_mark.line, ""
-    for key in place:
-        if isinstance(node, SequenceNode) and isinstance(key, int) and key < len(node.value):
-            node, path = node.value[key], f"{path}[{key}]"
-            line = node.start_mark.line
+def _check_expanded_size(root: Any, source: str) -> None:
+    """Refuse a tree of YAML nodes that is too large with its aliases written out, as a small file can be."""
+    unvisited = [root]
+    value_count = 0
+    while unvisited:
+        node = unvisited.pop()
+        if isinstance(node, SequenceNode):
+            children = node.value
         elif isinstance(node, MappingNode):
-            for name, value in node.value:
-                if name.value == str(key):
-                    node, line, path = value, name.start_mark.line, f"{path}.{key}"
-    return line + 1, path.removeprefix(".")
+            children = [child for key_and_value in node.value for child in key_and_value]
+        else:
+            continue
+        unvisited += children
+        value_count += len(children)
+        if value_count > MAX_YAML_VALUES:
+            raise WardcastError(f"{source} is over the limit of {MAX_YAML_VALUES:,} values, counting its aliases.")
 
 
-def _limit_size(root: Any, source: str) -> None:
-    waiting, items = [root], 0
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, MappingNode | SequenceNode):
-            children = node.value if isinstance(node, SequenceNode) else [n for pair in node.value for n in pair]
-            waiting += children
-            if (items := items + len(children)) > MAX_YAML_VALUES:
-                raise WardcastError(f"{source} is over the limit of {MAX_YAML_VALUES:,} values, counting its aliases.")
+def _locate(node: Any, key_path: KeyPath) -> tuple[int, str]:
+    """Return the line that a path leads to from a YAML node, and the path as text, such as `arcs[2].to`.
+
+    A key that is not in the file is passed over, so a missing one gives the line of its section.
+    """
+    line = node.start_mark.line
+    keys = ""
+    for key in key_path:
+        if isinstance(node, SequenceNode) and isinstance(key, int) and key < len(node.value):
+            node = node.value[key]
+            line = node.start_mark.line
+            keys += f"[{key}]"
+        elif isinstance(node, MappingNode):
+            for key_node, value_node in node.value:
+                if key_node.value == str(key):
+                    node = value_node
+                    line = key_node.start_mark.line
+                    keys += f".{key}"
+    return line + 1, keys.removeprefix(".")
 
 
-def _explained(errors: list[ErrorDetails], shape: type[StrictSection]) -> Iterator[SpecError]:
-    misspelt = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
+def _reword_pydantic_errors(errors: list[ErrorDetails], schema: type[StrictSection]) -> Iterator[SpecError]:
+    """Yield pydantic's errors in words for a file's author. A key that is missing beside a misspelt one is left out."""
+    sections_with_unknown_keys = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
     for error in errors:
-        place, kind = error["loc"], error["type"]
-        if kind == "extra_forbidden":
-            message = f'"{place[-1]}" is not a key here. {suggest_choice(str(place[-1]), _keys_at(shape, place[:-1]))}'
-        elif kind == "missing":
-            if place[:-1] in misspelt:
-                continue
-            message = f'"{place[-1]}" is required. Add it.' if isinstance(place[-1], str) else "A value is absent."
-        elif kind == "literal_error":
-            choices = error["ctx"]["expected"].split("'")[1::2]
-            message = f'"{error["input"]}" is not allowed. {suggest_choice(str(error["input"]), choices)}'
-        elif kind == "string_pattern_mismatch":
-            message = "A name starts with a letter, then has up to 62 letters, digits, _ or -."
-        elif kind == "model_type":
-            message = "Input should be a mapping of keys to values."
-        else:
-            message = error["msg"].removeprefix("Value error, ").rstrip(".") + "."
-        if "cuts" in place[2:3] and kind in ("model_type", "list_type"):
-            message = "Give a list of numbers, or {percentiles: [25, 50, 75]}."
-        yield SpecError(place, message)
+        if not (error["type"] == "missing" and error["loc"][:-1] in sections_with_unknown_keys):
+            yield SpecError(error["loc"], _describe_error(error, schema))
 
 
-def _keys_at(section: type[StrictSection], place: KeyPath) -> list[str]:
-    skip = False
-    for key in place:
-        if not skip and (field := section.model_fields.get(str(key))):
-            section = next(_sections(field.annotation), section)
-            skip = getattr(field.annotation, "__origin__", None) is dict  # the next key is the user's own
-        else:
-            skip = False
+def _describe_error(error: ErrorDetails, schema: type[StrictSection]) -> str:
+    path = error["loc"]
+    is_about_cuts = path[2:3] == ("cuts",)  # nodes.NAME.cuts
+    match error["type"]:
+        case "model_type" | "list_type" if is_about_cuts:
+            return "Give a list of numbers, or {percentiles: [25, 50, 75]}."
+        case "extra_forbidden":
+            suggestion = suggest_choice(str(path[-1]), _list_allowed_keys(schema, path[:-1]))
+            return f'"{path[-1]}" is not a key here. {suggestion}'
+        case "missing":
+            return f'"{path[-1]}" is required. Add it.' if isinstance(path[-1], str) else "A value is absent."
+        case "literal_error":
+            choices = error["ctx"]["expected"].split("'")[1::2]  # from "'a', 'b' or 'c'"
+            return f'"{error["input"]}" is not allowed. {suggest_choice(str(error["input"]), choices)}'
+        case "string_pattern_mismatch":
+            return "A name starts with a letter, then has up to 62 letters, digits, _ or -."
+        case "model_type":
+            return "Input should be a mapping of keys to values."
+    return error["msg"].removeprefix("Value error, ").rstrip(".") + "."
+
+
+def _list_allowed_keys(schema: type[StrictSection], key_path: KeyPath) -> list[str]:
+    """Return the keys that may be written in the section that a path leads to."""
+    section = schema
+    is_authors_name = False  # as the key after `variables` is, even if it happens to match a field
+    for key in key_path:
+        field = None if is_authors_name else section.model_fields.get(str(key))
+        if field:
+            section = next(_find_section_types(field.annotation), section)
+        is_authors_name = field is not None and get_origin(field.annotation) is dict
     return [field.alias or name for name, field in section.model_fields.items()]
 
 
-def _sections(annotation: object) -> Iterator[type[StrictSection]]:
+def _find_section_types(annotation: object) -> Iterator[type[StrictSection]]:
+    """Yield the sections that a field's type holds, such as `NodeSpec` for `dict[Name, NodeSpec]`."""
     if isinstance(annotation, type) and issubclass(annotation, StrictSection):
         yield annotation
     for argument in get_args(annotation):
-        yield from _sections(argument)
+        yield from _find_section_types(argument)

@@ -1,4 +1,11 @@
-"""The shape of a model file. `docs/model-file.md` is its reference."""
+"""The shape of a model file, as pydantic models. `ModelSpec`, at the end, is the whole file.
+
+A model file is the YAML that defines a risk model. Its *variables* say what to read from the feeds, its *nodes* make
+features of them, and its *outcomes* say what to predict. Each field here is a key that users write, and
+`docs/model-file.md` is their reference. A duration is written as "6h" and held in ms.
+
+`loading.py` reads a file into these classes, and `validation.py` checks that its parts agree.
+"""
 
 from typing import Annotated, Literal, Self
 
@@ -9,27 +16,31 @@ from wardcast.records.facts import trip_fact_name
 from wardcast.records.times import DAY, HOUR, parse_duration
 
 
-def _listed(value: object) -> object:
+def _as_list(value: object) -> object:
+    """Let one value stand for a list of one."""
     return value if isinstance(value, list) else [value]
 
 
-def _conversion(value: object) -> object:
+def _expand_conversion(value: object) -> object:
+    """Let a bare number stand for `{times: number}`."""
     return value if isinstance(value, dict) else {"times": value}
 
 
-def _code(value: object) -> object:
+def _expand_code(value: object) -> object:
+    """Let a bare code stand for `{code: code}`."""
     if isinstance(value, float):
         raise ValueError("YAML reads this code as a number and may drop its zeros. Put it in quotes.")
     return value if isinstance(value, dict) else {"code": value}
 
 
-def _text(value: object) -> object:
+def _bool_as_text(value: object) -> object:
+    """Turn an unquoted `true` or `false` back into text."""
     return str(value).lower() if isinstance(value, bool) else value
 
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,62}$")]
-Names = Annotated[list[Name], BeforeValidator(_listed), Field(min_length=1)]
-Text = Annotated[str, BeforeValidator(_text), StringConstraints(min_length=1)]
+Names = Annotated[list[Name], BeforeValidator(_as_list), Field(min_length=1)]
+Text = Annotated[str, BeforeValidator(_bool_as_text), StringConstraints(min_length=1)]
 Duration = Annotated[int, BeforeValidator(parse_duration)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
@@ -37,21 +48,25 @@ ProbabilityRow = list[Annotated[float, Field(ge=0)]]
 
 
 class StrictSection(BaseModel):
+    """The base of every section of a YAML file: it is immutable, and an unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 class CodeSpec(StrictSection):
+    """One code that identifies a variable in a feed, as `system|code` or a bare code."""
+
     code: Text
-    category: Text | None = None
+    category: Text | None = None  # an Observation category that must match too
     unit: str | None = None  # of a number that is sent without one
 
 
-Codes = Annotated[list[Annotated[CodeSpec, BeforeValidator(_code)]], BeforeValidator(_listed)]
-Texts = Annotated[list[Text], BeforeValidator(_listed)]
+Codes = Annotated[list[Annotated[CodeSpec, BeforeValidator(_expand_code)]], BeforeValidator(_as_list)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 
 
 class UnitConversion(StrictSection):
-    """The model's value is (sent value - `minus`) x `times` / `over`."""
+    """How to convert from another unit: the model's value is (sent value - `minus`) x `times` / `over`."""
 
     minus: float = 0.0
     times: Positive = 1.0
@@ -60,31 +75,39 @@ class UnitConversion(StrictSection):
 
 
 class VariableSpec(StrictSection):
+    """One thing to read from the feeds, and the codes that identify it.
+
+    It is a number, a category, an occurrence such as a diagnosis, a stay, or a field of the Patient. Which keys apply
+    depends on that, and `validation.py` checks them.
+    """
+
     resource: Literal[
         "Observation", "Condition", "Encounter", "Patient", "Procedure", "DiagnosticReport", "Medication",
         "MedicationAdministration", "MedicationStatement", "MedicationRequest", "MedicationDispense",
     ] = "Observation"  # fmt: skip
     element: Literal["gender", "birthDate", "deceased", "class", "type", "serviceType"] | None = None
     codes: Codes = []
-    locations: Texts = []
+    locations: Texts = []  # the places that are this stay
     trips: Texts = []  # the places that a patient visits without leaving the stay
     recovery: Texts = []  # the places that prolong a trip, and are otherwise units of their own
     nested: bool = True  # whether an Encounter that is part of another counts
-    unit: str | None = None
-    units: dict[str, Annotated[UnitConversion, BeforeValidator(_conversion)]] = {}
-    range: tuple[float, float] | None = None
-    categories: dict[Text, Texts] = {}
-    per_slice: Literal["median", "last"] = "median"
+    unit: str | None = None  # that of the cuts, the range and the stored facts
+    units: dict[str, Annotated[UnitConversion, BeforeValidator(_expand_conversion)]] = {}
+    range: tuple[float, float] | None = None  # the plausible values; any other is refused
+    categories: dict[Text, Texts] = {}  # each state, with the codes or texts that mean it
+    per_slice: Literal["median", "last"] = "median"  # how dense readings become one value
     prevalence: dict[Text, Positive] = {}  # of each category, where a classifier that reports on it was trained
-    treatment: bool = False
+    treatment: bool = False  # whether a what-if question may set it
     occurrence: bool = False  # an Observation that says only that it was made, such as a culture
 
     @property
     def is_stay(self) -> bool:
+        """Whether its facts begin and end a stay, such as one in the ICU."""
         return self.resource == "Encounter" and not self.categories
 
     @property
     def is_number(self) -> bool:
+        """Whether its facts are numeric measurements."""
         return self.is_measurement and not self.categories
 
     @property
@@ -94,6 +117,7 @@ class VariableSpec(StrictSection):
 
     @property
     def is_timed(self) -> bool:
+        """Whether its facts have a time, as all do but a sex and a birth date."""
         return self.resource != "Patient" or self.element == "deceased"
 
     @property
@@ -103,27 +127,34 @@ class VariableSpec(StrictSection):
 
 
 class EligibilitySpec(StrictSection):
+    """A rule that a patient must pass to be given a risk: a node is within limits, or in one of some states."""
+
     node: Name
     at_least: float | None = None
     at_most: float | None = None
     states: list[Text] | None = None
-    reason: Text
+    reason: Text  # shown for a patient who fails it
 
 
 class EpisodeSpec(StrictSection):
-    starts: Name
+    """When a patient is at risk: what starts and ends an episode, and who is eligible."""
+
+    starts: Name  # the variable whose fact begins an episode
+    # Whether ending with no outcome means that there was none, or that nobody knows.
     end: Literal["negative", "censors"]
-    ends: Name | None = None
-    competing: bool = False
-    lookback: Duration = 0
-    rejoin: Duration = 0
-    silence: PositiveDuration | None = None
-    first_data: PositiveDuration | None = None
-    longest: PositiveDuration | None = None
+    ends: Name | None = None  # another variable whose fact ends it
+    competing: bool = False  # whether the first outcome rules out the others
+    lookback: Duration = 0  # how long before the start a fact still counts
+    rejoin: Duration = 0  # stays within this long of each other are one episode
+    silence: PositiveDuration | None = None  # a gap this long between facts censors the episode
+    first_data: PositiveDuration | None = None  # an episode with no measurement this soon teaches nothing
+    longest: PositiveDuration | None = None  # it is censored at this length
     eligible: list[EligibilitySpec] = []
 
 
 class Percentiles(StrictSection):
+    """Cuts that `wardcast fit` is to find, at these percentiles of the training data."""
+
     percentiles: Annotated[list[Annotated[float, Field(gt=0, lt=100)]], Field(min_length=1)]
 
 
@@ -133,6 +164,12 @@ WINDOWED_NODE_KINDS = ("mean", "max", "min", "trend", "count")
 
 
 class NodeSpec(StrictSection):
+    """An observed node of the network: a feature worked out from variables in each slice, and cut into states.
+
+    Exactly one of the fields from `last` to `elapsed` is set. Its name is the node's `kind`, and its value names the
+    variable, as in `{max: heart_rate, over: 6h}`.
+    """
+
     last: Name | None = None
     new: Name | None = None
     mean: Name | None = None
@@ -147,65 +184,74 @@ class NodeSpec(StrictSection):
     age: Name | None = None
     hours_before: Name | None = None
     elapsed: Literal["slices"] | None = None
-    over: PositiveDuration | None = None
-    cuts: list[float] | Percentiles | None = None
-    states: list[Text] | None = None
-    missing: Literal["state", "unknown"] | None = None
+    over: PositiveDuration | None = None  # the window, for `WINDOWED_NODE_KINDS`
+    cuts: list[float] | Percentiles | None = None  # bin edges; a value equal to one is in the lower state
+    states: list[Text] | None = None  # names for the bins
+    missing: Literal["state", "unknown"] | None = None  # whether having no value is evidence, or is summed out
 
     @model_validator(mode="after")
-    def _has_one_kind(self) -> Self:
+    def _check_one_kind(self) -> Self:
         if sum(getattr(self, kind) is not None for kind in VALUE_NODE_KINDS + TIME_NODE_KINDS) != 1:
             raise ValueError(f"A node needs exactly one of: {', '.join(VALUE_NODE_KINDS + TIME_NODE_KINDS)}.")
         return self
 
     @property
     def kind(self) -> str:
+        """The name of the field that is set, such as "last" or "mean"."""
         return next(kind for kind in VALUE_NODE_KINDS + TIME_NODE_KINDS if getattr(self, kind) is not None)
 
     @property
     def variables(self) -> tuple[str, ...]:
+        """The variables that it reads: two for a ratio, none for `elapsed`, and otherwise one."""
         return self.ratio or (() if self.elapsed else (getattr(self, self.kind),))
 
 
 class HiddenNodeSpec(StrictSection):
+    """A node that is never observed, and whose distribution is tracked from slice to slice."""
+
     states: Annotated[list[Text], Field(min_length=2)]
-    start: ProbabilityRow
+    start: ProbabilityRow  # its distribution one step before slice 0
 
 
 class ArcSpec(StrictSection):
+    """Arcs from one node to one or more others."""
+
     parent: Name = Field(alias="from")
     children: Names = Field(alias="to")
 
 
-def _chance(value: object) -> object:
+def _expand_probability(value: object) -> object:
+    """Let one number p stand for the two-state row `[1 - p, p]`."""
     return [1 - value, value] if isinstance(value, int | float) and not isinstance(value, bool) else value
 
 
 class NoisyPriorSpec(StrictSection):
-    """The node's distribution with no cause, and with each "parent=state" as its only cause."""
+    """A noisy-OR or noisy-MAX: a node's distribution with no cause, and with each "parent=state" as its only one."""
 
-    leak: Annotated[ProbabilityRow, BeforeValidator(_chance)]
-    causes: dict[Text, Annotated[ProbabilityRow, BeforeValidator(_chance)]]
+    leak: Annotated[ProbabilityRow, BeforeValidator(_expand_probability)]
+    causes: dict[Text, Annotated[ProbabilityRow, BeforeValidator(_expand_probability)]]
 
 
 class RegressionPriorSpec(StrictSection):
     """The prior standard deviations of a logistic model's terms, in log odds."""
 
-    effect_sd: Positive = 0.4
-    intercept_sd: Positive = 3.0
-    baseline_sd: Positive = 0.5
-    change_sd: Positive = 0.25
+    effect_sd: Positive = 0.4  # of one step up a parent's states, or of one category
+    intercept_sd: Positive = 3.0  # of an average patient's first hazard
+    baseline_sd: Positive = 0.5  # of a step between the states of the `elapsed` parent
+    change_sd: Positive = 0.25  # of an effect's change at each of the slices `changes_at`
     straightness: Annotated[float, Field(ge=0, lt=1)] = 0.0  # the correlation between one node's steps
-    changes_at: Annotated[list[Annotated[int, Field(ge=1)]], BeforeValidator(_listed), Field(max_length=10)] = []
-    ordered: Annotated[list[Name], BeforeValidator(_listed)] = []
+    changes_at: Annotated[list[Annotated[int, Field(ge=1)]], BeforeValidator(_as_list), Field(max_length=10)] = []
+    ordered: Annotated[list[Name], BeforeValidator(_as_list)] = []  # categorical parents whose states rise in order
 
 
 class PriorSpec(StrictSection):
-    rows: ProbabilityRow | dict[Text, ProbabilityRow] | None = None
+    """The Dirichlet prior of one node's table: each row's mean, and how many cases it is worth."""
+
+    rows: ProbabilityRow | dict[Text, ProbabilityRow] | None = None  # one for all rows, or one by parents' states
     noisy: NoisyPriorSpec | None = None
     regression: RegressionPriorSpec | None = None
-    strength: Positive | dict[Text, Positive] | None = None
-    anchor: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    strength: Positive | dict[Text, Positive] | None = None  # how many cases each row is worth
+    anchor: Annotated[float, Field(ge=0, lt=1)] = 0.0  # the least share of a row that the prior keeps
 
     @property
     def equivalent_sample_size(self) -> float:
@@ -216,12 +262,17 @@ class PriorSpec(StrictSection):
 
 
 class WeightPriorSpec(StrictSection):
-    centre: float = 0.2
-    ridge: Positive = 300.0
+    """The normal prior on a finding's weight in the `weighted` read-out."""
+
+    centre: float = 0.2  # its mean
+    ridge: Positive = 300.0  # its precision
 
 
 class ContextSpec(StrictSection):
-    """Some of a node's states: those named, or those on one side of a cut."""
+    """A situation, such as being on oxygen, that changes what every finding means to the `weighted` read-out.
+
+    It is some of a node's states: those named, or those on one side of a cut.
+    """
 
     node: Name
     states: Texts = []
@@ -229,25 +280,28 @@ class ContextSpec(StrictSection):
     above: float | None = None
 
     @model_validator(mode="after")
-    def _has_one_test(self) -> Self:
+    def _check_one_test(self) -> Self:
         if bool(self.states) + (self.at_most is not None) + (self.above is not None) != 1:
             raise ValueError("A context needs exactly one of: states, at_most, above.")
         return self
 
     @property
     def bound(self) -> float:
+        """The cut that `at_most` or `above` gives."""
         return self.at_most or self.above or 0.0
 
 
 class WeightingSpec(WeightPriorSpec):
-    pooling: Positive = 400.0
-    daily_drift: Annotated[float, Field(ge=0)] = 0.01
+    """The settings of the `weighted` read-out. Its own `centre` and `ridge` serve each node that `nodes` leaves out."""
+
+    pooling: Positive = 400.0  # pseudo-counts for each row of onsets, in tables with no stated prior
+    daily_drift: Annotated[float, Field(ge=0)] = 0.01  # the standard deviation of a day's change in the intercept
     nodes: dict[Name, WeightPriorSpec] = {}
     contexts: Annotated[dict[Name, ContextSpec], Field(max_length=50)] = {}
 
 
 class OutcomeRuleSpec(StrictSection):
-    """A test of one variable's facts, or a combination of such tests."""
+    """A test of one variable's facts, or a combination of such tests, that defines an outcome's onset."""
 
     variable: Name | None = None
     state: Text | None = None
@@ -255,100 +309,118 @@ class OutcomeRuleSpec(StrictSection):
     at_most: float | None = None
     above: float | None = None
     below: float | None = None
-    rise: Positive | None = None
-    fall: Positive | None = None
-    times: Positive | None = None
+    rise: Positive | None = None  # from the lowest earlier value `within` the window
+    fall: Positive | None = None  # from the highest
+    times: Positive | None = None  # a multiple of the lowest or, if below 1, of the highest
     any: Annotated[list["OutcomeRuleSpec"], Field(max_length=50)] = []
     all: Annotated[list["OutcomeRuleSpec"], Field(max_length=50)] = []
     within: PositiveDuration | None = None
-    ordered: bool = False
-    at: Literal["first", "last"] = "last"
+    ordered: bool = False  # whether the parts of `all` must be met in order
+    at: Literal["first", "last"] = "last"  # which part of `all` dates the onset
 
     @property
     def variables(self) -> set[str]:
+        """The variables that it tests, at any depth."""
         return {self.variable} if self.variable else {name for part in self.any + self.all for name in part.variables}
 
     @property
     def max_backdating(self) -> int:
         """How long after an onset the facts that show it can be effective."""
-        own = (self.within or 0) if self.at == "first" else 0
-        return own + max((part.max_backdating for part in self.any + self.all), default=0)
+        at_this_level = (self.within or 0) if self.at == "first" else 0
+        return at_this_level + max((part.max_backdating for part in self.any + self.all), default=0)
 
 
 class AlertSpec(StrictSection):
+    """When a risk of an outcome raises an alert, and when that clears."""
+
     horizon: PositiveDuration | None = None  # by default, the outcome's first
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     budget: Positive | None = None  # alerts in 100 patient-days
     clear_below: Annotated[float, Field(gt=0, le=1)] = 0.8  # as a share of the threshold
-    quiet: Duration = 8 * HOUR
+    quiet: Duration = 8 * HOUR  # the least time between a patient's alerts
     window: PositiveDuration | None = None  # how soon an onset must follow for an alert to count; by default, `horizon`
 
 
 class OutcomeSpec(StrictSection):
+    """An event to predict: what marks its onset, how far ahead to forecast it, and with which read-out."""
+
     variable: Name | None = None
-    state: Text | None = None
+    state: Text | None = None  # for an Observation, the category that is the outcome
     rule: OutcomeRuleSpec | None = None
-    horizons: Annotated[list[PositiveDuration], BeforeValidator(_listed), Field(min_length=1, max_length=20)]
-    label_lag: Duration
-    recurs_after: PositiveDuration | None = None
-    censored_by: Name | None = None
+    horizons: Annotated[list[PositiveDuration], BeforeValidator(_as_list), Field(min_length=1, max_length=20)]
+    label_lag: Duration  # how long after an onset its record is sure to have arrived
+    recurs_after: PositiveDuration | None = None  # how long an onset leaves a patient not at risk; by default, for ever
+    censored_by: Name | None = None  # a treatment that may prevent it, after which nothing is learned
     alert: AlertSpec | None = None
     readout: Text = "exact"  # one of those in predictors/registry.py
     weights: WeightingSpec = WeightingSpec()
 
     @property
     def variables(self) -> list[str]:
+        """The variables that show an onset: its own, or those that its rule tests."""
         return [self.variable] if self.variable else sorted(self.rule.variables if self.rule else ())
 
 
 class RequirementSpec(StrictSection):
+    """An input without which no risk is given: any one of some variables, perhaps from `within` a recent time."""
+
     any_of: Names
     within: PositiveDuration | None = None
 
 
 class HoldSpec(StrictSection):
-    observed_share: Annotated[float, Field(ge=0, lt=1)] = 0.2
-    expected_onsets: Positive = 30.0
-    late_share: Annotated[float, Field(gt=0, le=1)] = 0.25
+    """When to hold back learning because the feed of outcomes seems broken or late."""
+
+    observed_share: Annotated[float, Field(ge=0, lt=1)] = 0.2  # wait while onsets are below this share of the expected
+    expected_onsets: Positive = 30.0  # and hold once this many were expected
+    late_share: Annotated[float, Field(gt=0, le=1)] = 0.25  # also hold if this share of recent onsets came late
 
 
 class LearningSpec(StrictSection):
+    """How the model keeps learning in service."""
+
     revise_every: PositiveDuration = DAY
-    from_slice: Annotated[int, Field(ge=0)] = 0
-    inherit: Annotated[float, Field(gt=0, le=1)] = 0.3
-    half_life: PositiveDuration | None = None
+    from_slice: Annotated[int, Field(ge=0)] = 0  # earlier slices teach nothing
+    inherit: Annotated[float, Field(gt=0, le=1)] = 0.3  # the share of fitted counts that a new store keeps
+    half_life: PositiveDuration | None = None  # counts fade by half in this time
     hold: HoldSpec = HoldSpec()
 
 
 class SubgroupSpec(StrictSection):
+    """The patients whose node is in one of some states. Their calibration and drift are followed apart."""
+
     node: Name
-    states: Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1)]
+    states: Annotated[list[Text], BeforeValidator(_as_list), Field(min_length=1)]
 
 
 class FeedMonitoringSpec(StrictSection):
-    expected: Positive = 20.0
-    delay: Duration = 2 * HOUR
-    ignore: Annotated[list[Name], BeforeValidator(_listed)] = []
+    """How the input feeds are checked for outages."""
+
+    expected: Positive = 20.0  # a variable is silent only once this many values were expected
+    delay: Duration = 2 * HOUR  # how long an event may take to arrive
+    ignore: Annotated[list[Name], BeforeValidator(_as_list)] = []
 
 
 class MonitoringSpec(StrictSection):
-    window: Annotated[int, Field(ge=100, le=200_000)] = 20_000
+    """What is watched in service: calibration, drift and the feeds."""
+
+    window: Annotated[int, Field(ge=100, le=200_000)] = 20_000  # how many recent predictions calibration covers
     subgroups: Annotated[dict[Name, SubgroupSpec], Field(max_length=20)] = {}
     feeds: FeedMonitoringSpec = FeedMonitoringSpec()
 
 
 class RelearningSpec(StrictSection):
+    """How new arcs are searched for after drift, and how the resulting challenger is tested and promoted."""
+
     method: StructureMethodName = "bic"
     approval: Literal["person", "automatic"] = "person"
-    episodes: Annotated[int, Field(ge=100, le=100_000)] = 3000
+    episodes: Annotated[int, Field(ge=100, le=100_000)] = 3000  # how many recent ones challengers are fitted on
+    # The counts of later episodes at which a challenger is compared with the version in service.
     looks: Annotated[list[Annotated[int, Field(ge=100, le=100_000)]], Field(min_length=1, max_length=4)] = [
-        500,
-        1000,
-        2000,
-        4000,
-    ]
-    tiers: list[Names] = []
-    within_tiers: bool = True
+        500, 1000, 2000, 4000
+    ]  # fmt: skip
+    tiers: list[Names] = []  # no arc may run to an earlier tier
+    within_tiers: bool = True  # whether an arc may join two nodes of one tier
     required: list[ArcSpec] = []
     forbidden: list[ArcSpec] = []
     most_parents: Annotated[int, Field(ge=1, le=20)] = 3
@@ -363,31 +435,35 @@ class EventColumnSpec(StrictSection):
 
     @property
     def column(self) -> str:
+        """The heading of the column that is tested."""
         return self.test.partition("=")[0].strip()
 
     @property
     def value(self) -> str | None:
+        """The value which means that it happened, or None if the column is a plain yes or no."""
         return self.test.partition("=")[2].strip() or None
 
 
 class CohortTableSpec(StrictSection):
     """How a cohort's table is headed. A column of lengths has its unit in brackets."""
 
-    patient: Texts = []
-    columns: dict[Name, Texts] = {}
-    values: dict[Name, dict[Text, Text | None]] = {}
-    events: dict[Name, Annotated[list[EventColumnSpec], BeforeValidator(_listed)]] = {}
-    follow_up: Texts = []
-    followed: PositiveDuration | None = None
-    visit: Texts = []
-    only: dict[Text, Text] = {}
-    ignore: Texts = []
+    patient: Texts = []  # the headings that may name a patient
+    columns: dict[Name, Texts] = {}  # a variable's heading, if that is not its name
+    values: dict[Name, dict[Text, Text | None]] = {}  # what a cell stands for; None is missing
+    events: dict[Name, Annotated[list[EventColumnSpec], BeforeValidator(_as_list)]] = {}
+    follow_up: Texts = []  # the headings that may give the time to last contact
+    followed: PositiveDuration | None = None  # that time, if no column gives it
+    visit: Texts = []  # the headings that may say when a row's values were taken
+    only: dict[Text, Text] = {}  # use only the rows with these cells
+    ignore: Texts = []  # columns that are never read
 
 
 class ModelSpec(StrictSection):
+    """A whole model file."""
+
     name: Name
     title: str = ""
-    step: PositiveDuration | None = None
+    step: PositiveDuration | None = None  # the length of a slice; None for a static model, which has only slice 0
     variables: Annotated[dict[Name, VariableSpec], Field(max_length=1000)]
     episode: EpisodeSpec
     nodes: Annotated[dict[Name, NodeSpec], Field(min_length=1, max_length=1000)]
@@ -403,15 +479,15 @@ class ModelSpec(StrictSection):
     table: CohortTableSpec = CohortTableSpec()
 
     @model_validator(mode="after")
-    def _requires_a_measurement(self) -> Self:
+    def _add_default_requirement(self) -> Self:
         """Give a model that states no requirement the least one: that something about the patient was measured.
 
-        Where the state changes slowly, a prior that the author has stated for each outcome is grounds enough.
+        Where the state changes slowly, a prior that the author has stated for each outcome is enough to give a risk.
         """
         changes_quickly = self.step is not None and self.step <= DAY
         has_stated_priors = all(name in self.priors and self.priors[name].rows for name in self.outcomes)
-        read = dict.fromkeys(name for node in self.nodes.values() for name in node.variables)
-        measured = [name for name in read if name in self.variables and self.variables[name].is_measurement]
+        inputs = dict.fromkeys(name for node in self.nodes.values() for name in node.variables)
+        measured = [name for name in inputs if name in self.variables and self.variables[name].is_measurement]
         if measured and not self.requires and (changes_quickly or not has_stated_priors):
             longest_horizon = max(max(outcome.horizons) for outcome in self.outcomes.values())
             within = max(longest_horizon, DAY) if changes_quickly else None
@@ -436,6 +512,7 @@ class ModelSpec(StrictSection):
     @property
     def label_variables(self) -> set[str]:
         """The variables that record an outcome, and are not findings too."""
-        ruled = {name for own in self.outcomes.values() for name in own.variables if self.variables[name].is_occurrence}
-        read = {name for node in self.nodes.values() for name in node.variables}
-        return (ruled - read) | {own.variable for own in self.outcomes.values() if own.variable}
+        outcomes = self.outcomes.values()
+        occurrences = {name for outcome in outcomes for name in outcome.variables if self.variables[name].is_occurrence}
+        inputs = {name for node in self.nodes.values() for name in node.variables}
+        return (occurrences - inputs) | {outcome.variable for outcome in outcomes if outcome.variable}

@@ -1,4 +1,4 @@
-"""Writes a model file's text, and names that it will take."""
+"""Writes the text of a model file, for the commands that draft or upgrade one."""
 
 import re
 from io import StringIO
@@ -6,15 +6,28 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+_MAX_NAME_LENGTH = 63
+
 
 def dump_model_yaml(model: dict[str, Any]) -> str:
-    writer, text = YAML(typ="safe", pure=True), StringIO()
-    writer.default_flow_style, writer.width, writer.sort_base_mapping_type_on_output = None, 120, False  # type: ignore[assignment]
-    writer.representer.ignore_aliases = lambda _: True
-    writer.dump(model, text)
+    """Return a model file's content as YAML, with its keys in the order given and no aliases."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = None  # the innermost lists and mappings go on one line
+    yaml.width = 120
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.representer.ignore_aliases = lambda _: True
+    text = StringIO()
+    yaml.dump(model, text)
     return text.getvalue()
 
 
 def to_valid_name(text: str) -> str:
-    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", text)
-    return (plain if re.match("[A-Za-z]", plain) else f"n{plain}")[:63]
+    """Return any text as a name that a model file accepts.
+
+    >>> to_valid_name("2nd dose (mg)")
+    'n2nd_dose_mg_'
+    """
+    name = re.sub(r"[^A-Za-z0-9_-]+", "_", text)
+    if not re.match("[A-Za-z]", name):
+        name = f"n{name}"
+    return name[:_MAX_NAME_LENGTH]

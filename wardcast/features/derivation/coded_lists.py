@@ -1,4 +1,9 @@
-"""Works out which diagnoses and procedures stand after the lists that HL7 v2 has sent for a patient's visits."""
+"""Works out a patient's current diagnoses and procedures from the lists that HL7 v2 has sent for their visits.
+
+Each message's DG1 or PR1 segments are stored as a `CodedList`, which either replaces the visit's earlier list or edits
+it. `resolve_coded_lists` replays them in the order sent, and gives facts for what is left. A working diagnosis counts
+only once a final one confirms it. A final one gives no onset, since its time is when it was coded.
+"""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -21,9 +26,16 @@ _BEFORE_THE_VISIT = 2 * DAY
 
 
 class _Listed(NamedTuple):
+    """An entry that is on a visit's list at present."""
+
     entry: CodedEntry
-    source: str
+    source: str  # the type of message that listed it, such as "ADT" or "BAR"
     since: int  # when it was first listed as it is now
+
+
+class _Admission(NamedTuple):
+    time: int
+    visit: str
 
 
 class _VisitCodes:
@@ -35,6 +47,7 @@ class _VisitCodes:
         self._onsets: dict[str, list[_Listed]] = {}
 
     def update(self, coded_list: CodedList) -> None:
+        """Apply the next list that was sent."""
         since = {listed.entry: listed.since for listed in self._listed}
         if coded_list.is_snapshot:
             # Billing and the ward each replace their own list. Only final codes replace the other's too.
@@ -59,20 +72,21 @@ class _VisitCodes:
             by_variable[listed.entry.variable or ""].append(listed)
         return by_variable
 
-    def standing(
+    def to_facts(
         self, visit: str, admitted: int | None, outcomes: Collection[str]
     ) -> Iterator[Fact | UndatedDiagnosis]:
+        """Yield each listed variable's onsets or, if it has none, what can be said of it without a time."""
         for variable, entries in self._by_variable().items():
             firm = [listed for listed in entries if listed.entry.certainty != DiagnosisCertainty.WORKING]
-            if onsets := list(_onset_facts(variable, self._onsets[variable], firm)):
+            if onsets := list(_find_onset_facts(variable, self._onsets[variable], firm)):
                 yield from onsets
                 continue
             for listed in firm:
-                yield _without_onset(variable, listed, visit, admitted, is_outcome=variable in outcomes)
+                yield _place_without_onset(variable, listed, visit, admitted, is_outcome=variable in outcomes)
 
 
 def _replaces(entry: CodedEntry, old: CodedEntry, coded_list: CodedList) -> bool:
-    """Whether an entry with an action code updates or deletes an old one. A procedure may be done more than once."""
+    """Return whether an edit updates or deletes an old entry. A procedure may be repeated, so its time must match."""
     if entry.identifier and old.identifier:
         return entry.identifier == old.identifier
     return entry.code == old.code and (coded_list.segment == "DG1" or entry.time in (None, old.time))
@@ -82,17 +96,23 @@ def _gives_onset(entry: CodedEntry) -> bool:
     return entry.time is not None and entry.certainty != DiagnosisCertainty.FINAL
 
 
-def _onset_facts(variable: str, onsets: Sequence[_Listed], firm: Sequence[_Listed]) -> Iterator[Fact]:
-    """Yield the onsets that a `firm` entry bears out. A working diagnosis's is known only once a final one is."""
+def _find_onset_facts(variable: str, onsets: Sequence[_Listed], firm: Sequence[_Listed]) -> Iterator[Fact]:
+    """Yield a fact for each of a variable's `onsets`, provided that it has a `firm` entry: one that is not working.
+
+    A working diagnosis's onset becomes known only when a final diagnosis does.
+    """
+    if not firm:
+        return
     finals = [listed for listed in firm if listed.entry.certainty == DiagnosisCertainty.FINAL]
-    confirmed = min((listed.entry.attested or listed.since for listed in finals), default=None)
-    for entry, _, _ in onsets if firm else ():
-        known = confirmed if entry.certainty == DiagnosisCertainty.WORKING else entry.attested or entry.time
+    confirmed_at = min((listed.entry.attested or listed.since for listed in finals), default=None)
+    for onset in onsets:
+        entry = onset.entry
+        known = confirmed_at if entry.certainty == DiagnosisCertainty.WORKING else entry.attested or entry.time
         if entry.time is not None and known is not None:
             yield Fact(variable, DATED if entry.is_time_exact else UNDATED, entry.time, max(entry.time, known))
 
 
-def _without_onset(
+def _place_without_onset(
     variable: str, listed: _Listed, visit: str, admitted: int | None, *, is_outcome: bool
 ) -> Fact | UndatedDiagnosis:
     """Place a diagnosis that has no onset: before its visit if it is known to have come first, and else within it."""
@@ -114,18 +134,23 @@ def resolve_coded_lists(
 
     `movements` are each visit's, in order of time. `outcomes` are the variables that are outcomes of a stay.
     """
-    admissions = sorted((start, visit) for visit, moves in movements.items() for start in _admission_times(moves))
+    admissions = sorted(
+        _Admission(time, visit)
+        for visit, visit_movements in movements.items()
+        for time in _admission_times(visit_movements)
+    )
+    # By visit number, time of admission and segment.
     codes = defaultdict[tuple[str, int | None, str], _VisitCodes](_VisitCodes)
     for coded_list in sorted(coded_lists, key=_sent_order):
         # A list with no visit number is for the latest admission, and a sender may use a number again.
-        candidates = [admission for admission in admissions if coded_list.visit in ("", admission[1])]
-        latest = max(0, bisect_right(candidates, coded_list.time, key=lambda admission: admission[0]) - 1)
+        candidates = [admission for admission in admissions if coded_list.visit in ("", admission.visit)]
+        latest = max(0, bisect_right(candidates, coded_list.time, key=lambda admission: admission.time) - 1)
         admitted, visit = candidates[latest] if candidates else (None, coded_list.visit)
         codes[visit, admitted, coded_list.segment].update(coded_list)
     return {
         result
         for (visit, admitted, _), visit_codes in codes.items()
-        for result in visit_codes.standing(visit, admitted, outcomes)
+        for result in visit_codes.to_facts(visit, admitted, outcomes)
     }
 
 

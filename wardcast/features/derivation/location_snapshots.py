@@ -1,4 +1,8 @@
-"""The stays of an Encounter whose versions each say only where the patient is now."""
+"""Rebuilds a patient's moves from a FHIR Encounter whose versions each say only where the patient is at present.
+
+Some servers overwrite an Encounter's location at each transfer, and give it no period. The reader keeps a
+`LocationSnapshot` of every version, and the series of those shows when each stay began and ended.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
@@ -11,28 +15,33 @@ from wardcast.spec.schema import ModelSpec
 def derive_location_facts(
     spec: ModelSpec,
     visit: EncounterPeriod,
-    sightings: Iterable[LocationSnapshot],
-    defined: Mapping[str, Mapping[str, float]],
-    stated: Collection[str],
+    snapshots: Iterable[LocationSnapshot],
+    definitions: Mapping[str, Mapping[str, float]],
+    stated_variables: Collection[str],
 ) -> Iterator[Fact]:
-    """Yield the start and end of each stay that one Encounter's sightings show.
+    """Yield the start and end of each stay that one Encounter's snapshots show, and any category that they map to.
 
-    The first sighting holds from the start of the visit, and each later one from its own time. `defined` gives each
-    Location's variables. Variables that the Encounter has `stated` in its own right are left to it.
+    The first snapshot holds from the start of the visit, and each later one from its own time. `definitions` gives the
+    variables and values of each Location, by its key. The Encounter itself gives the facts of `stated_variables`.
     """
-    started: dict[str, Fact] = {}
-    for number, sighting in enumerate(sorted(sightings, key=lambda sighting: sighting.time)):
-        time = max(sighting.time, visit.start) if number else visit.start
-        if number and time >= visit.end:
+    started: dict[str, Fact] = {}  # for each variable that holds at present, the fact that began it
+    for number, snapshot in enumerate(sorted(snapshots, key=lambda snapshot: snapshot.time)):
+        is_first = number == 0
+        time = visit.start if is_first else max(snapshot.time, visit.start)
+        if not is_first and time >= visit.end:
             break
-        values = {name: value for key in sighting.locations for name, value in defined[key].items()} | sighting.values
+        values: dict[str, float] = {}
+        for key in snapshot.locations:
+            values.update(definitions[key])
+        values.update(snapshot.values)
+
         for name, start in list(started.items()):
             if values.get(name) != start.value:
                 del started[name]
                 if spec.starts_period(name):
                     yield Fact(end_fact_name(name), float(start.effective), time, time)
         for name, value in values.items():
-            if name not in started and name not in stated:
+            if name not in started and name not in stated_variables:
                 started[name] = Fact(name, value, time, time)
                 yield started[name]
     if visit.end != NEVER:

@@ -10,7 +10,7 @@ Error messages start with a verb ("has no ..."), because the caller puts the res
 from functools import lru_cache
 
 from wardcast.errors import WardcastError
-from wardcast.features.soft_evidence import as_value
+from wardcast.features.soft_evidence import ReportedCategory
 from wardcast.ingest.fhir.content import (
     IGNORED_STAGE_REASONS,
     NO_VALUE_REASON,
@@ -168,6 +168,6 @@ class ObservationReader:
                 f"Send one for each of: {', '.join(variable.categories)}."
             )
         return [
-            (variable_name, as_value(category, probability / total))
+            (variable_name, ReportedCategory(category, probability / total).encode())
             for category, probability in sorted(probabilities.items())
         ]

@@ -1,6 +1,11 @@
-"""A network to the draft of a model file, so that it can be served and can learn."""
+"""Drafts a model file from a bare Bayesian network, such as a BIF file, so that it can be served and can learn.
+
+One node becomes the outcome, recorded as a Condition. Each other node becomes a categorical Observation, and the
+network's tables become the priors.
+"""
 
 import re
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -13,58 +18,88 @@ from wardcast.model.networks import OUTCOME_STATES
 from wardcast.records.times import format_duration
 from wardcast.spec.writing import dump_model_yaml, to_valid_name
 
-_LEAST = 1e-6
-_HEAD = """\
+_MIN_PROBABILITY = 1e-6
+"""A model file's prior may have no zeros."""
+_RESERVED_NAMES = ("encounter", "all")
+_HEADER = """\
 # Before you serve this, bind each variable's codes and categories to those that your feed sends.
 # It learns from the findings known when an episode starts, so make that the moment of assessment.
 """
 
 
 def draft_model(network: Network, name: str, outcome: str, horizon: int, sample_size: float) -> str:
-    """Each row of the network's tables becomes a prior that is worth `sample_size` cases."""
-    structure, (target, state) = network.structure, resolve_target(network.structure, outcome)
+    """Return the text of a static model that forecasts `outcome` within `horizon` ms.
+
+    `outcome` names a node of two states, and may say which is the event, as `node=state`. Each row of the network's
+    tables becomes a prior that is worth `sample_size` cases.
+    """
+    structure = network.structure
+    target, event_state = resolve_target(structure, outcome)
     if structure.sizes[target] != 2:
         raise WardcastError(f"An outcome has two states, and {structure.names[target]} has {structure.sizes[target]}.")
     if not 0 < sample_size < np.inf:
         raise WardcastError("A sample size is a number of cases above 0.")
+
     names = list(map(to_valid_name, structure.names))
-    states = [[re.sub(r"\s*,\s*", " ", own).strip() for own in node.states] for node in structure.nodes]
-    if len({*names, "encounter", "all"}) < len(names) + 2 or any(len(set(own)) < len(own) for own in states):
+    # Commas separate the states in the key of a prior's row, so a state may have none.
+    states = [[re.sub(r"\s*,\s*", " ", state).strip() for state in node.states] for node in structure.nodes]
+    if _has_duplicates([*names, *_RESERVED_NAMES]) or any(map(_has_duplicates, states)):
         raise WardcastError(
             'Rename nodes and states so that they differ by more than punctuation, and none is "encounter" or "all".'
         )
     states[target] = list(OUTCOME_STATES)
+
     variables: dict[str, Any] = {
         "encounter": {"resource": "Encounter", "element": "class", "codes": ["IMP", "EMER", "AMB"]}
     }
     priors = {}
-    for i, node in enumerate(structure.nodes):
-        categories = {own: [sent] for own, sent in zip(states[i], node.states, strict=True)}
-        variables[names[i]] = {"codes": [node.name]} | (
-            {"resource": "Condition"} if i == target else {"categories": categories}
-        )
-        # A model file lists the outcome first among parents, with "no" first among its states.
-        family, table = list(structure.families[i]), network.table(node.name)
-        if target in family and not state:
-            table = np.flip(table, family.index(target))
-        if target in family[:-1]:
-            table = np.moveaxis(table, family.index(target), 0)
-        keys = map(", ".join, product(*(states[p] for p in sorted(family[:-1], key=lambda parent: parent != target))))
-        rows = [[float(f"{max(p, _LEAST):.10g}") for p in row] for row in table.reshape(-1, table.shape[-1]).tolist()]
-        priors[names[i]] = {
-            "strength": sample_size,
-            "rows": dict(zip(keys, rows, strict=True)) if node.parents else rows[0],
-        }
-    length = format_duration(horizon)
+    for index, node in enumerate(structure.nodes):
+        if index == target:
+            variables[names[index]] = {"codes": [node.name], "resource": "Condition"}
+        else:
+            categories = {state: [sent_as] for state, sent_as in zip(states[index], node.states, strict=True)}
+            variables[names[index]] = {"codes": [node.name], "categories": categories}
+        rows = _convert_table(network, index, target, event_state, states)
+        priors[names[index]] = {"strength": sample_size, "rows": rows if node.parents else rows[""]}
+
+    outcome_name = names[target]
+    horizon_text = format_duration(horizon)
     model = {
         "name": to_valid_name(name),
         "variables": variables,
         "episode": {"starts": "encounter", "end": "censors", "lookback": "1d"},
-        "nodes": {own: {"last": own, "missing": "unknown"} for own in names if own != names[target]},
-        "outcomes": {names[target]: {"variable": names[target], "horizons": [length], "label_lag": length}},
+        "nodes": {node: {"last": node, "missing": "unknown"} for node in names if node != outcome_name},
+        "outcomes": {outcome_name: {"variable": outcome_name, "horizons": [horizon_text], "label_lag": horizon_text}},
         "arcs": [
-            {"from": names[parent], "to": names[node]} for *parents, node in structure.families for parent in parents
+            {"from": names[parent], "to": names[child]} for *parents, child in structure.families for parent in parents
         ],
         "priors": priors,
     }
-    return _HEAD + dump_model_yaml(model)
+    return _HEADER + dump_model_yaml(model)
+
+
+def _has_duplicates(names: Sequence[str]) -> bool:
+    return len(set(names)) < len(names)
+
+
+def _convert_table(
+    network: Network, node: int, target: int, event_state: int, states: list[list[str]]
+) -> dict[str, list[float]]:
+    """Return a node's table as a model file's rows, each under its parents' states. With no parents, the key is "".
+
+    A model file lists the outcome, the node `target`, first among parents, and has its event as its second state.
+    """
+    family = list(network.structure.families[node])  # the table's axes: the parents, then the node
+    parents = family[:-1]
+    table = network.table(network.structure.names[node])
+    if target in family and event_state == 0:
+        table = np.flip(table, family.index(target))
+    if target in parents:
+        table = np.moveaxis(table, parents.index(target), 0)
+        parents = [target, *(parent for parent in parents if parent != target)]
+    keys = map(", ".join, product(*(states[parent] for parent in parents)))
+    rows = table.reshape(-1, table.shape[-1]).tolist()
+    return {
+        key: [float(f"{max(probability, _MIN_PROBABILITY):.10g}") for probability in row]
+        for key, row in zip(keys, rows, strict=True)
+    }

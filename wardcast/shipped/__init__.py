@@ -1,4 +1,4 @@
-"""The shipped models, and what a MODEL argument names."""
+"""The models that ship with Wardcast, one to a folder here, and the loader for any command's MODEL argument."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,19 +18,23 @@ LATEST_SUFFIX = "@latest"
 
 @dataclass(frozen=True, eq=False)
 class ModelSource:
-    name: str
-    text: str
+    """What a MODEL argument named: a model file, with its fitted parameters if it has any."""
+
+    name: str  # for messages: the argument, or the file's path
+    text: str  # the model file's
     spec: ModelSpec
     fitted: FittedModel | None
-    defers_to_store: bool  # given by its bare name, so a store keeps the model that it has
+    defers_to_store: bool  # true for a shipped model's bare name: a store that has the model then keeps its own
 
     def first_version(self) -> ModelVersion:
-        return (
-            self.fitted.version if self.fitted else ModelVersion.from_priors(Model(self.text, self.name, {}, self.spec))
-        )
+        """Return the version to start from: the fitted one or, if there is none, one with only the priors."""
+        if self.fitted:
+            return self.fitted.version
+        return ModelVersion.from_priors(Model(self.text, self.name, {}, self.spec))
 
 
 def list_model_names() -> list[str]:
+    """Return the names of the shipped models, in alphabetical order."""
     return sorted(path.parent.name for path in SHIPPED_FOLDER.glob(f"*/{MODEL_FILE}"))
 
 
@@ -43,9 +47,8 @@ def load_model_source(model: str, *, with_parameters: bool = True) -> ModelSourc
     is_shipped = name in list_model_names()
     path = SHIPPED_FOLDER / name if is_shipped else Path(model)
     if not path.exists():
-        raise WardcastError(
-            f'"{model}" is not a shipped model, a model file or a fitted folder. {suggest_choice(model, list_model_names())}'
-        )
+        suggestion = suggest_choice(model, list_model_names())
+        raise WardcastError(f'"{model}" is not a shipped model, a model file or a fitted folder. {suggestion}')
     file = path / MODEL_FILE if path.is_dir() else path
     text = read_text(file)
     spec = parse_spec(text, str(file))

@@ -2,7 +2,8 @@
 
 A store and a fitted folder each hold a copy. It ends with a comment that has a digest of each setting as it was
 shipped. A setting that still matches its digest takes the value that is shipped now; any other has been edited, and
-stays. No change is made that would alter the model's fingerprint, so all that it has learned still applies.
+stays. No change is made that would alter the model's fingerprint, the hash of all that gives its counts their meaning.
+So all that it has learned still applies.
 """
 
 import json
@@ -27,7 +28,7 @@ ModelFileContent = dict[str, Any]
 SettingsByPath = dict[str, Any]
 """Values by their dotted paths, such as `variables.lactate` or `episode.silence`."""
 
-_DEPTHS = {
+_SETTING_DEPTHS = {
     "title": 0,
     "causal": 0,
     "requires": 0,
@@ -40,18 +41,19 @@ _DEPTHS = {
 }
 """The sections that an upgrade may change, and how many keys down each has its settings."""
 _CHOSEN_FOR_THE_FIT = re.compile(r"outcomes\.[^.]+\.(alert|weights)")
-_KEYS_OF_MEANING = ("per_slice", "occurrence")
+"""Settings that suit one set of fitted parameters. A copy keeps its parameters, so it keeps these too."""
+_FIXED_VARIABLE_KEYS = ("per_slice", "occurrence")
 """A variable keeps these, since its counts rest on them, and still takes the rest of the shipped definition."""
 
 _HEADING = "# Digests of the settings as shipped. An upgrade uses them to leave alone any that you edit.\n"
 _DIGEST_COMMENT = re.compile(rf"^{re.escape(_HEADING)}((?:#(?: \S+=[0-9a-f]+)+\n?)*)", re.MULTILINE)
-_FIRST_RELEASE = Path(__file__).with_name("first_release.json")
+_FIRST_RELEASE_DIGESTS = Path(__file__).with_name("first_release.json")
 """The digests for the copies that the first release made, which lack the comment."""
 
 
 def append_digests(shipped_text: str) -> str:
-    """Return a shipped file's text as a copy of it is kept."""
-    return _with_comment(shipped_text, _digests(_settings(_parse(shipped_text))))
+    """Return a shipped file's text with the comment of digests at its end, as a copy of it is kept."""
+    return _write_digest_comment(shipped_text, _compute_digests(_extract_settings(_parse(shipped_text))))
 
 
 def upgrade_text(text: str, shipped_text: str) -> str:
@@ -59,37 +61,45 @@ def upgrade_text(text: str, shipped_text: str) -> str:
 
     Text that is no copy of a shipped model, or has nothing to take, comes back as it is.
     """
-    content, shipped_content = _parse(text), _parse(shipped_text)
-    settings, shipped_settings = _settings(content), _settings(shipped_content)
-    digests, original_digests = _digests(settings), _original_digests(text, content["name"])
-    if len(digests.items() & original_digests.items()) <= len(original_digests) / 2:
+    content = _parse(text)
+    settings = _extract_settings(content)
+    digests = _compute_digests(settings)
+    original_digests = _read_original_digests(text, content["name"])
+    unedited_count = len(digests.items() & original_digests.items())
+    if unedited_count <= len(original_digests) / 2:  # it only shares a shipped model's name
         return text
 
+    shipped_content = _parse(shipped_text)
+    shipped_settings = _extract_settings(shipped_content)
     changes = {}
     for path in dict.fromkeys([*settings, *shipped_settings]):
         is_edited = digests.get(path) != original_digests.get(path)
-        if not is_edited and (wanted := _wanted(path, settings, shipped_settings)) != settings.get(path):
-            changes[path] = wanted
+        if not is_edited:
+            upgraded_value = _choose_upgraded_value(path, settings, shipped_settings)
+            if upgraded_value != settings.get(path):
+                changes[path] = upgraded_value
     if not changes:
         return text
 
-    fingerprint = _fingerprint(content)
-    changes = _harmless_changes(content, changes, fingerprint)
+    fingerprint = _compute_fingerprint(content)
+    changes = _select_harmless_changes(content, changes, fingerprint)
     if not changes:
         return text
-    upgraded = _apply(content, changes)
+    upgraded = _apply_changes(content, changes)
     same_order = list(upgraded["variables"]) == list(shipped_content["variables"])
-    if upgraded == shipped_content and same_order and _fingerprint(shipped_content) == fingerprint:
+    if upgraded == shipped_content and same_order and _compute_fingerprint(shipped_content) == fingerprint:
         return append_digests(shipped_text)  # which keeps its comments
     unchanged_digests = {path: digest for path, digest in original_digests.items() if path not in changes}
-    return _with_comment(dump_model_yaml(upgraded), unchanged_digests | _digests(changes))
+    return _write_digest_comment(dump_model_yaml(upgraded), unchanged_digests | _compute_digests(changes))
 
 
 def list_changed_settings(before: str, after: str) -> list[str]:
     """Return the keys, down to the second level, whose values differ between two model files."""
-    old, new = _parse(before), _parse(after)
+    old = _parse(before)
+    new = _parse(after)
     depths = dict.fromkeys([*old, *new], 1)
-    old_values, new_values = _flatten(old, depths), _flatten(new, depths)
+    old_values = _flatten(old, depths)
+    new_values = _flatten(new, depths)
     return [path for path in old_values | new_values if old_values.get(path) != new_values.get(path)]
 
 
@@ -99,6 +109,7 @@ def _parse(text: str) -> ModelFileContent:
 
 
 def _flatten(content: ModelFileContent, depths: dict[str, int]) -> SettingsByPath:
+    """Return the values under the keys in `depths`, each opened up by as many further levels as it gives."""
     values: SettingsByPath = {}
     for key, depth in depths.items():
         value = content.get(key)
@@ -110,42 +121,46 @@ def _flatten(content: ModelFileContent, depths: dict[str, int]) -> SettingsByPat
     return values
 
 
-def _settings(content: ModelFileContent) -> SettingsByPath:
-    return {
-        path: value for path, value in _flatten(content, _DEPTHS).items() if not _CHOSEN_FOR_THE_FIT.fullmatch(path)
-    }
+def _extract_settings(content: ModelFileContent) -> SettingsByPath:
+    """Return the settings that an upgrade may change."""
+    values = _flatten(content, _SETTING_DEPTHS)
+    return {path: value for path, value in values.items() if not _CHOSEN_FOR_THE_FIT.fullmatch(path)}
 
 
-def _digests(settings: SettingsByPath) -> dict[str, str]:
+def _compute_digests(settings: SettingsByPath) -> dict[str, str]:
     present = {path: value for path, value in settings.items() if value is not None}
     return {path: sha256(json.dumps(value, default=str).encode()).hexdigest()[:8] for path, value in present.items()}
 
 
-def _original_digests(text: str, model_name: str) -> dict[str, str]:
+def _read_original_digests(text: str, model_name: str) -> dict[str, str]:
+    """Return the digest of each setting as it was shipped when the copy was made or last upgraded."""
     if comment := _DIGEST_COMMENT.search(text):
         return dict(re.findall(r"(\S+)=(\S+)", comment[1]))
-    digests: dict[str, str] = json.loads(_FIRST_RELEASE.read_bytes()).get(model_name, {})
+    digests: dict[str, str] = json.loads(_FIRST_RELEASE_DIGESTS.read_bytes()).get(model_name, {})
     return digests
 
 
-def _with_comment(text: str, digests: dict[str, str]) -> str:
+def _write_digest_comment(text: str, digests: dict[str, str]) -> str:
+    """Return the text with these digests in a comment at its end, in place of any that it had."""
     pairs = " ".join(f"{path}={digest}" for path, digest in digests.items())
     lines = textwrap.wrap(pairs, 118, break_long_words=False, break_on_hyphens=False)
     return _DIGEST_COMMENT.sub("", text).rstrip("\n") + "\n\n" + _HEADING + "".join(f"# {line}\n" for line in lines)
 
 
-def _wanted(path: str, settings: SettingsByPath, shipped_settings: SettingsByPath) -> Any:
+def _choose_upgraded_value(path: str, settings: SettingsByPath, shipped_settings: SettingsByPath) -> Any:
     """Return the value that an unedited setting should have, or None if it should go."""
-    value, shipped_value = settings.get(path), shipped_settings.get(path)
+    value = settings.get(path)
+    shipped_value = shipped_settings.get(path)
     if not path.startswith("variables."):
         return shipped_value
     if value is None or shipped_value is None:
         return value  # to add or drop a variable takes a new model
-    bindings = {key: setting for key, setting in shipped_value.items() if key not in _KEYS_OF_MEANING}
-    return bindings | {key: value[key] for key in _KEYS_OF_MEANING if key in value}
+    bindings = {key: setting for key, setting in shipped_value.items() if key not in _FIXED_VARIABLE_KEYS}
+    return bindings | {key: value[key] for key in _FIXED_VARIABLE_KEYS if key in value}
 
 
-def _apply(content: ModelFileContent, changes: SettingsByPath) -> ModelFileContent:
+def _apply_changes(content: ModelFileContent, changes: SettingsByPath) -> ModelFileContent:
+    """Return a copy of a file's content with some settings changed. A value of None removes its setting."""
     changed = deepcopy(content)
     for path, value in changes.items():
         *parents, key = path.split(".")
@@ -159,23 +174,23 @@ def _apply(content: ModelFileContent, changes: SettingsByPath) -> ModelFileConte
     return changed
 
 
-def _harmless_changes(content: ModelFileContent, changes: SettingsByPath, fingerprint: str | None) -> SettingsByPath:
+def _select_harmless_changes(content: ModelFileContent, changes: SettingsByPath, fingerprint: str | None) -> SettingsByPath:
     """Return as many of the changes as leave the model valid, and its fingerprint as it is."""
     if fingerprint is None:
         return {}
-    if _fingerprint(_apply(content, changes)) == fingerprint:
+    if _compute_fingerprint(_apply_changes(content, changes)) == fingerprint:
         return changes
     accepted: SettingsByPath = {}
     while True:  # one change may need another first, as when a code moves between two variables
         count = len(accepted)
         for path, value in changes.items():
-            if path not in accepted and _fingerprint(_apply(content, accepted | {path: value})) == fingerprint:
+            if path not in accepted and _compute_fingerprint(_apply_changes(content, accepted | {path: value})) == fingerprint:
                 accepted[path] = value
         if len(accepted) == count:
             return accepted
 
 
-def _fingerprint(content: ModelFileContent) -> str | None:
+def _compute_fingerprint(content: ModelFileContent) -> str | None:
     """Return the fingerprint with stand-ins for any fitted cuts, or None if the content is not a valid model."""
     try:
         spec = ModelSpec.model_validate(content)

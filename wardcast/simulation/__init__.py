@@ -1,1 +1,1 @@
-"""A simulated ward, which sends FHIR events as a hospital would."""
+"""Simulated patients for demos and trials: a ward that sends FHIR events, and cohorts drawn from a model."""

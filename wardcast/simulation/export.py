@@ -1,15 +1,15 @@
-"""A simulated patient as a row of a cohort table, or as FHIR R4."""
+"""Writes a patient from `sampling.py` as a row of a cohort's table, or as FHIR R4 that the same model can read."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import NamedTuple
 
 from wardcast.records.facts import DATED
 from wardcast.records.times import HOUR, format_instant
 from wardcast.simulation.fhir_resources import ResourceJson
-from wardcast.simulation.sampling import SimulatedPatient
+from wardcast.simulation.sampling import SimulatedPatient, placeholder_value
 from wardcast.spec.schema import ModelSpec, VariableSpec
 
-_SYSTEMS = {
+_CODE_SYSTEM_URLS = {
     "loinc": "http://loinc.org",
     "snomed": "http://snomed.info/sct",
     "icd10": "http://hl7.org/fhir/sid/icd-10",
@@ -17,129 +17,177 @@ _SYSTEMS = {
     "rxnorm": "http://www.nlm.nih.gov/research/umls/rxnorm",
     "cpt": "http://www.ama-assn.org/go/cpt",
 }
-_RESOLVED = "http://terminology.hl7.org/CodeSystem/condition-clinical|resolved"
-_SIMULATED = {
+_RESOLVED_STATUS = "http://terminology.hl7.org/CodeSystem/condition-clinical|resolved"
+_TEST_DATA_META = {
     "security": [
         {"system": "http://terminology.hl7.org/CodeSystem/v3-ActReason", "code": "HTEST", "display": "test health data"}
     ]
 }
-_SHAPES: dict[str, tuple[str, str, ResourceJson]] = {  # the keys of its code and its time, and what else it needs
-    "Observation": ("code", "effectiveDateTime", {"status": "final"}),
-    "Condition": ("code", "onsetDateTime", {}),
-    "Procedure": ("code", "performedDateTime", {"status": "completed"}),
-    "DiagnosticReport": ("code", "effectiveDateTime", {"status": "final"}),
-    "MedicationAdministration": ("medicationCodeableConcept", "effectiveDateTime", {"status": "completed"}),
-    "MedicationStatement": ("medicationCodeableConcept", "effectiveDateTime", {"status": "active"}),
-    "MedicationRequest": ("medicationCodeableConcept", "authoredOn", {"status": "active", "intent": "order"}),
-    "MedicationDispense": ("medicationCodeableConcept", "whenHandedOver", {"status": "completed"}),
+
+
+class _ResourceShape(NamedTuple):
+    """Where one type of FHIR resource keeps its code and its time, and what else it needs to be valid."""
+
+    code_key: str
+    time_key: str
+    required_fields: ResourceJson
+
+
+_DRUG_CODE = "medicationCodeableConcept"
+_SHAPES = {
+    "Observation": _ResourceShape("code", "effectiveDateTime", {"status": "final"}),
+    "Condition": _ResourceShape("code", "onsetDateTime", {}),
+    "Procedure": _ResourceShape("code", "performedDateTime", {"status": "completed"}),
+    "DiagnosticReport": _ResourceShape("code", "effectiveDateTime", {"status": "final"}),
+    "MedicationAdministration": _ResourceShape(_DRUG_CODE, "effectiveDateTime", {"status": "completed"}),
+    "MedicationStatement": _ResourceShape(_DRUG_CODE, "effectiveDateTime", {"status": "active"}),
+    "MedicationRequest": _ResourceShape(_DRUG_CODE, "authoredOn", {"status": "active", "intent": "order"}),
+    "MedicationDispense": _ResourceShape(_DRUG_CODE, "whenHandedOver", {"status": "completed"}),
 }
 
 
-def _timed(spec: ModelSpec, patient: SimulatedPatient) -> dict[str, tuple[float, int]]:
-    """Return each variable's value and time. An outcome that is a rule has no variable to record it."""
-    starts = spec.variables[spec.episode.starts]
-    opening = sum(starts.range) / 2 if starts.range else 0.0 if starts.categories else DATED
-    found = {name: (value, patient.start) for name, value in ({spec.episode.starts: opening} | patient.values).items()}
-    if (
-        (ends := spec.episode.ends)
-        and not starts.is_stay
-        and starts.resource != "Condition"
-        and spec.variables[ends].resource != "Patient"
-    ):
-        found[ends] = (0.0 if spec.variables[ends].categories else DATED), patient.end
-    for name, time in patient.onsets.items():
-        if bound := (outcome := spec.outcomes[name]).variable:
-            found[bound] = list(spec.variables[bound].categories).index(outcome.state) if outcome.state else DATED, time
-    return found
-
-
 def cohort_headings(spec: ModelSpec) -> list[str]:
-    rules = [f"{name} onset" for name, outcome in spec.outcomes.items() if outcome.rule]
-    return ["patient", "time", *spec.variables, *rules, "follow_up (hours)"]
+    """Return the headings of a table whose rows come from `to_cohort_row`."""
+    rule_onsets = [f"{name} onset" for name, outcome in spec.outcomes.items() if outcome.rule]
+    return ["patient", "time", *spec.variables, *rule_onsets, "follow_up (hours)"]
 
 
 def to_cohort_row(spec: ModelSpec, patient: SimulatedPatient) -> dict[str, object]:
+    """Return a patient's cells by heading. A variable with no value has none."""
     row: dict[str, object] = {"patient": patient.patient_id, "time": format_instant(patient.start)}
-    for name, (value, time) in _timed(spec, patient).items():
+    for name, (value, time) in _collect_values_and_times(spec, patient).items():
         variable = spec.variables[name]
         if variable.categories:
             row[name] = list(variable.categories)[int(value)]
+        elif variable.is_number:
+            row[name] = value
+        elif variable.is_timed:
+            row[name] = format_instant(time)
         else:
-            row[name] = value if variable.is_number else format_instant(time) if variable.is_timed else _day(value)
+            row[name] = _format_birth_date(value)
     row |= {f"{name} onset": format_instant(time) for name, time in patient.onsets.items() if spec.outcomes[name].rule}
     # In a table, an outcome that is a category is dated at the end of follow-up.
     end = min([patient.end, *(time for name, time in patient.onsets.items() if spec.outcomes[name].state)])
     return row | {"follow_up (hours)": round((end - patient.start) / HOUR, 6)}
 
 
-def _day(value: float) -> str:
-    return format_instant(int(value))[:10]
-
-
-def _concept(text: str) -> ResourceJson:
-    system, _, code = text.rpartition("|")
-    return {"coding": [({"system": _SYSTEMS.get(system, system)} if system else {}) | {"code": code.removesuffix("*")}]}
-
-
-def _given(variable: VariableSpec, value: float) -> str:
-    return list(variable.categories.values())[int(value)][0] if variable.categories else variable.codes[0].code
-
-
 def to_fhir_resources(spec: ModelSpec, patient: SimulatedPatient) -> Iterator[ResourceJson]:
-    person: ResourceJson = {"resourceType": "Patient", "id": patient.patient_id, "meta": _SIMULATED}
-    visits, others, described = list[ResourceJson](), list[ResourceJson](), dict[str, Any]()
-    for number, (name, (value, time)) in enumerate(_timed(spec, patient).items()):
-        variable, when = spec.variables[name], format_instant(time)
-        kind = "MedicationAdministration" if variable.resource == "Medication" else variable.resource
-        own = _about(kind, patient.patient_id, number)
+    """Yield a patient's resources: the Patient, then any Encounters, and then one for each other variable."""
+    person: ResourceJson = {"resourceType": "Patient", "id": patient.patient_id, "meta": _TEST_DATA_META}
+    encounters = []
+    encounter_categories: ResourceJson = {}  # such as the kind of unit; they go on the first Encounter
+    clinical_resources = []
+    for number, (name, (value, time)) in enumerate(_collect_values_and_times(spec, patient).items()):
+        variable = spec.variables[name]
         if variable.element == "gender":
-            person["gender"] = _given(variable, value).rpartition("|")[2]
-        elif kind == "Patient":
-            person |= {"deceasedDateTime": when} if variable.is_timed else {"birthDate": _day(value)}
-        elif kind == "Encounter":
-            concept = _concept(_given(variable, value))
-            element: ResourceJson = {
-                variable.element or "": {"class": concept["coding"][0], "type": [concept]}.get(
-                    variable.element or "", concept
-                )
-            }
-            period = {"start": when, "end": format_instant(patient.end)}
-            visits += [
-                own | {"status": "finished", "class": {"code": "UNK"}, "period": period} | element
-            ] * variable.is_stay
-            described |= {} if variable.is_stay else element
+            person["gender"] = _get_code(variable, value).rpartition("|")[2]
+        elif variable.resource == "Patient" and variable.is_timed:
+            person["deceasedDateTime"] = format_instant(time)
+        elif variable.resource == "Patient":
+            person["birthDate"] = _format_birth_date(value)
+        elif variable.is_stay:
+            period = {"start": format_instant(time), "end": format_instant(patient.end)}
+            encounter = _start_resource("Encounter", patient.patient_id, number)
+            encounter |= {"status": "finished", "class": {"code": "UNK"}, "period": period}
+            encounters.append(encounter | _build_encounter_element(variable, value))
+        elif variable.resource == "Encounter":
+            encounter_categories |= _build_encounter_element(variable, value)
         else:
-            coded, dated, more = _SHAPES[kind]
-            own |= more | {coded: _concept(variable.codes[0].code), dated: when}
-            if kind == "Condition" and name == spec.episode.starts:
-                own |= {"abatementDateTime": format_instant(patient.end), "clinicalStatus": _concept(_RESOLVED)}
-            if category := variable.codes[0].category:
-                own["category"] = [_concept(category)]
-            if variable.is_number:
-                own["valueQuantity"] = {"value": value, "unit": variable.unit}
-            elif variable.categories:
-                own["valueCodeableConcept"] = _concept(_given(variable, value))
-            others.append(own)
-    yield from (person, *(described | visit for visit in visits[:1]), *visits[1:], *others)
+            abated_at = patient.end if variable.resource == "Condition" and name == spec.episode.starts else None
+            resource_type = "MedicationAdministration" if variable.resource == "Medication" else variable.resource
+            resource = _start_resource(resource_type, patient.patient_id, number)
+            resource |= _build_clinical_fields(_SHAPES[resource_type], variable, value, time, abated_at)
+            clinical_resources.append(resource)
+    if encounters:
+        encounters[0] = encounter_categories | encounters[0]
+    yield from (person, *encounters, *clinical_resources)
 
 
 def case_to_fhir_resources(name: str, time: int, states: Mapping[str, str]) -> Iterator[ResourceJson]:
-    """Write a bare network's case as one Observation for each node, coded by its name."""
-    yield {"resourceType": "Patient", "id": name, "meta": _SIMULATED}
+    """Yield a case from a network that has no model file: a Patient, and an Observation coded by each node's name."""
+    yield {"resourceType": "Patient", "id": name, "meta": _TEST_DATA_META}
     for number, (node, state) in enumerate(states.items()):
-        content = {
+        yield _start_resource("Observation", name, number) | {
             "status": "final",
             "code": {"text": node},
             "effectiveDateTime": format_instant(time),
             "valueString": state,
         }
-        yield _about("Observation", name, number) | content
 
 
-def _about(kind: str, patient: str, number: int) -> ResourceJson:
+def _collect_values_and_times(spec: ModelSpec, patient: SimulatedPatient) -> dict[str, tuple[float, int]]:
+    """Return the value and time of each variable to write, with those that start and end the episode or mark an onset.
+
+    An outcome that is a rule has no variable to record it.
+    """
+    starting_variable = spec.variables[spec.episode.starts]
+    values = {spec.episode.starts: placeholder_value(starting_variable)} | patient.values
+    records = {name: (value, patient.start) for name, value in values.items()}
+
+    # A stay or a Condition records its own end. Any other episode needs a fact to end it, unless that would be a death.
+    records_its_end = starting_variable.is_stay or starting_variable.resource == "Condition"
+    if spec.episode.ends and not records_its_end:
+        ending_variable = spec.variables[spec.episode.ends]
+        if ending_variable.resource != "Patient":
+            records[spec.episode.ends] = (0.0 if ending_variable.categories else DATED), patient.end
+
+    for name, onset in patient.onsets.items():
+        outcome = spec.outcomes[name]
+        if outcome.variable:
+            value = list(spec.variables[outcome.variable].categories).index(outcome.state) if outcome.state else DATED
+            records[outcome.variable] = value, onset
+    return records
+
+
+def _start_resource(resource_type: str, patient_id: str, number: int) -> ResourceJson:
+    """Return the fields that every resource about a patient has. `number` makes its id unique."""
     return {
-        "resourceType": kind,
-        "id": f"{patient}-{number}",
-        "meta": _SIMULATED,
-        "subject": {"reference": f"Patient/{patient}"},
+        "resourceType": resource_type,
+        "id": f"{patient_id}-{number}",
+        "meta": _TEST_DATA_META,
+        "subject": {"reference": f"Patient/{patient_id}"},
     }
+
+
+def _build_encounter_element(variable: VariableSpec, value: float) -> ResourceJson:
+    """Return the one field of an Encounter that a variable reads. FHIR gives each of the three another type."""
+    concept = _build_concept(_get_code(variable, value))
+    if variable.element == "class":
+        return {"class": concept["coding"][0]}
+    if variable.element == "type":
+        return {"type": [concept]}
+    return {"serviceType": concept}
+
+
+def _build_clinical_fields(
+    shape: _ResourceShape, variable: VariableSpec, value: float, time: int, abated_at: int | None
+) -> ResourceJson:
+    """Return the code, time and any value of an Observation, a Condition, a Procedure or a drug."""
+    code = variable.codes[0]
+    fields = shape.required_fields | {shape.code_key: _build_concept(code.code), shape.time_key: format_instant(time)}
+    if abated_at is not None:
+        fields["abatementDateTime"] = format_instant(abated_at)
+        fields["clinicalStatus"] = _build_concept(_RESOLVED_STATUS)
+    if code.category:
+        fields["category"] = [_build_concept(code.category)]
+    if variable.is_number:
+        fields["valueQuantity"] = {"value": value, "unit": variable.unit}
+    elif variable.categories:
+        fields["valueCodeableConcept"] = _build_concept(_get_code(variable, value))
+    return fields
+
+
+def _build_concept(model_code: str) -> ResourceJson:
+    """Return a FHIR CodeableConcept for a code as a model file writes it, such as `icd10|A41*`."""
+    system, _, code = model_code.rpartition("|")
+    coding = {"system": _CODE_SYSTEM_URLS.get(system, system)} if system else {}
+    return {"coding": [coding | {"code": code.removesuffix("*")}]}
+
+
+def _get_code(variable: VariableSpec, value: float) -> str:
+    """Return the first code of the category with this index or, if the variable has no categories, its own first."""
+    return list(variable.categories.values())[int(value)][0] if variable.categories else variable.codes[0].code
+
+
+def _format_birth_date(value: float) -> str:
+    return format_instant(int(value))[: len("YYYY-MM-DD")]

@@ -1,4 +1,8 @@
-"""Writes the FHIR R4 resources of an ICU stay."""
+"""Builds the FHIR R4 resources of an ICU stay, for the simulated ward and for the PhysioNet converter.
+
+Times given as integers are ms since the epoch. A resource's id follows from its patient's, so to build one again is to
+make a new version of it.
+"""
 
 from typing import Any
 
@@ -6,38 +10,43 @@ from wardcast.records.times import format_instant
 
 ResourceJson = dict[str, Any]
 
-_TERMS = "http://terminology.hl7.org/CodeSystem"
-_INPATIENT = {"system": f"{_TERMS}/v3-ActCode", "code": "IMP"}
+_HL7_CODE_SYSTEMS = "http://terminology.hl7.org/CodeSystem"
+_INPATIENT = {"system": f"{_HL7_CODE_SYSTEMS}/v3-ActCode", "code": "IMP"}
 
 
-def _concept(system: str, code: str) -> ResourceJson:
+def _build_concept(system: str, code: str) -> ResourceJson:
     return {"coding": [{"system": system, "code": code}]}
 
 
-def _about(kind: str, own_id: str, patient_id: str) -> ResourceJson:
-    return {"resourceType": kind, "id": own_id, "subject": {"reference": f"Patient/{patient_id}"}}
+def _start_resource(resource_type: str, resource_id: str, patient_id: str) -> ResourceJson:
+    """Return the fields that every resource about a patient has."""
+    return {"resourceType": resource_type, "id": resource_id, "subject": {"reference": f"Patient/{patient_id}"}}
 
 
 def build_patient(patient_id: str, gender: str, birth_date: str | None) -> ResourceJson:
-    born = {"birthDate": birth_date} if birth_date else {}
-    return {"resourceType": "Patient", "id": patient_id, "gender": gender, **born}
+    """Return a Patient. `birth_date` is written as YYYY-MM-DD."""
+    birth_fields = {"birthDate": birth_date} if birth_date else {}
+    return {"resourceType": "Patient", "id": patient_id, "gender": gender, **birth_fields}
 
 
 def build_name_fields(name: str, number: str) -> ResourceJson:
-    identifier = {"type": _concept(f"{_TERMS}/v2-0203", "MR"), "system": "urn:wardcast:simulated", "value": number}
+    """Return the fields that give a Patient a name and a medical record number."""
+    identifier = {"type": _build_concept(f"{_HL7_CODE_SYSTEMS}/v2-0203", "MR"), "system": "urn:wardcast:simulated", "value": number}
     return {"name": [{"text": name}], "identifier": [identifier]}
 
 
 def build_bed_fields(name: str) -> ResourceJson:
+    """Return the fields that place an Encounter in a bed."""
     return {
         "location": [
-            {"location": {"display": name}, "physicalType": _concept(f"{_TERMS}/location-physical-type", "bd")}
+            {"location": {"display": name}, "physicalType": _build_concept(f"{_HL7_CODE_SYSTEMS}/location-physical-type", "bd")}
         ]
     }
 
 
 def build_hospital_stay(patient_id: str, start: int) -> ResourceJson:
-    return _about("Encounter", f"{patient_id}-hospital", patient_id) | {
+    """Return the open inpatient Encounter that the ICU stay is part of."""
+    return _start_resource("Encounter", f"{patient_id}-hospital", patient_id) | {
         "status": "in-progress",
         "class": _INPATIENT,
         "period": {"start": format_instant(start)},
@@ -45,10 +54,11 @@ def build_hospital_stay(patient_id: str, start: int) -> ResourceJson:
 
 
 def build_icu_stay(patient_id: str, start: int, end: int | None, unit: str | None) -> ResourceJson:
-    return _about("Encounter", f"{patient_id}-icu", patient_id) | {
+    """Return an ICU Encounter, which is still in progress if it has no `end`. `unit` is a code such as "MICU"."""
+    return _start_resource("Encounter", f"{patient_id}-icu", patient_id) | {
         "status": "in-progress" if end is None else "finished",
         "class": _INPATIENT,
-        "type": [_concept(f"{_TERMS}/v3-RoleCode", "ICU")],
+        "type": [_build_concept(f"{_HL7_CODE_SYSTEMS}/v3-RoleCode", "ICU")],
         **({"serviceType": {"coding": [{"code": unit}]}} if unit else {}),
         "partOf": {"reference": f"Encounter/{patient_id}-hospital"},
         "period": {"start": format_instant(start), **({} if end is None else {"end": format_instant(end)})},
@@ -56,19 +66,21 @@ def build_icu_stay(patient_id: str, start: int, end: int | None, unit: str | Non
 
 
 def build_observation(
-    own_id: str, patient_id: str, loinc: str, value: float, ucum: str, effective: str, *, vital_sign: bool
+    resource_id: str, patient_id: str, loinc: str, value: float, ucum: str, effective: str, *, vital_sign: bool
 ) -> ResourceJson:
-    return _about("Observation", own_id, patient_id) | {
+    """Return a numeric Observation: a vital sign or else a laboratory result. `effective` is in ISO 8601."""
+    return _start_resource("Observation", resource_id, patient_id) | {
         "status": "final",
-        "category": [_concept(f"{_TERMS}/observation-category", "vital-signs" if vital_sign else "laboratory")],
-        "code": _concept("http://loinc.org", loinc),
+        "category": [_build_concept(f"{_HL7_CODE_SYSTEMS}/observation-category", "vital-signs" if vital_sign else "laboratory")],
+        "code": _build_concept("http://loinc.org", loinc),
         "effectiveDateTime": effective,
         "valueQuantity": {"value": value, "unit": ucum, "system": "http://unitsofmeasure.org", "code": ucum},
     }
 
 
 def build_text_observation(patient_id: str, code: str, text: str, effective: int) -> ResourceJson:
-    return _about("Observation", f"{patient_id}-{code}", patient_id) | {
+    """Return an Observation whose value is text, under a local code."""
+    return _start_resource("Observation", f"{patient_id}-{code}", patient_id) | {
         "status": "final",
         "code": {"coding": [{"code": code}]},
         "effectiveDateTime": format_instant(effective),
@@ -77,10 +89,11 @@ def build_text_observation(patient_id: str, code: str, text: str, effective: int
 
 
 def build_condition(patient_id: str, snomed: str, onset: int, recorded: int) -> ResourceJson:
-    return _about("Condition", f"{patient_id}-{snomed}", patient_id) | {
-        "clinicalStatus": _concept(f"{_TERMS}/condition-clinical", "active"),
-        "verificationStatus": _concept(f"{_TERMS}/condition-ver-status", "confirmed"),
-        "code": _concept("http://snomed.info/sct", snomed),
+    """Return an active, confirmed diagnosis."""
+    return _start_resource("Condition", f"{patient_id}-{snomed}", patient_id) | {
+        "clinicalStatus": _build_concept(f"{_HL7_CODE_SYSTEMS}/condition-clinical", "active"),
+        "verificationStatus": _build_concept(f"{_HL7_CODE_SYSTEMS}/condition-ver-status", "confirmed"),
+        "code": _build_concept("http://snomed.info/sct", snomed),
         "onsetDateTime": format_instant(onset),
         "recordedDate": format_instant(recorded),
     }

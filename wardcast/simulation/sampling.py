@@ -1,4 +1,8 @@
-"""Simulated patients drawn from a model: what is known as an episode starts, and onsets at the model's own risks."""
+"""Draws simulated patients from a model, for `wardcast simulate`. `export.py` then writes them out.
+
+Each patient's findings at the start of their episode are sampled from the model's networks, and turned back into
+values. Their outcomes are then drawn at the risks that the model gives for those values.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,99 +20,144 @@ from wardcast.reasoning.subject import check_outcomes_estimable
 from wardcast.records.facts import DATED, Fact
 from wardcast.records.times import DAY, HOUR, MINUTE, YEAR
 from wardcast.simulation.ward import SIMULATED_ID_PREFIX, SIMULATION_START
+from wardcast.spec.schema import VariableSpec
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
-_AT_ONCE = 1000
-_AGES = (0.0, 100.0)
+_BATCH_SIZE = 1000
+_AGE_RANGE = (0.0, 100.0)
 
 
 class SimulatedPatient(NamedTuple):
+    """A patient who was drawn from a model. Times are ms since the epoch."""
+
     patient_id: str
     start: int
     end: int  # of follow-up
-    values: dict[str, float]  # as facts hold them
-    onsets: dict[str, int]  # by outcome
+    values: dict[str, float]  # by variable, as facts hold them, and all known at the start
+    onsets: dict[str, int]  # by outcome, for those that happen
 
 
 def draw_patients(version: ModelVersion, count: int, seed: int = 0) -> Iterator[SimulatedPatient]:
-    """Yield eligible patients, who start an hour apart and are followed to the last horizon."""
-    model, random, made = version.model, np.random.default_rng(seed), 0
+    """Yield `count` eligible patients, who start an hour apart and are followed to the last horizon."""
+    model = version.model
     check_outcomes_estimable(version, *model.spec.outcomes)
-    while made < count:
-        drawn = _values(version, random)
-        runs = [SliceRun(facts_to_array(model.layout, _facts(model, values)), 0, range(1)) for values in drawn]
-        slices = model.extractor.extract(runs)
-        eligible = np.flatnonzero(slices.eligibility != INELIGIBLE)[: count - made].tolist()
-        if not eligible:
+    random = np.random.default_rng(seed)
+    follow_up = max(horizon for _, horizon in model.horizons)
+    drawn_count = 0
+    while drawn_count < count:
+        # Each candidate is drawn as if their episode began at time 0, and is then moved to their own start.
+        candidates = _draw_values(version, random)
+        slices = model.extractor.extract([_build_first_slice(model, values) for values in candidates])
+        eligible_rows = np.flatnonzero(slices.eligibility != INELIGIBLE)[: count - drawn_count].tolist()
+        if not eligible_rows:
             raise WardcastError("The model's tables give hardly any patient who is eligible.")
-        onsets = _onsets(version, slices.features.select(np.array(eligible)), random)
-        for row, own in zip(eligible, onsets, strict=True):
-            start, made = SIMULATION_START + made * HOUR, made + 1
-            values = {n: v + start * (model.spec.variables[n].element == "birthDate") for n, v in drawn[row].items()}
-            end = start + max(horizon for _, horizon in model.horizons)
+        onsets_by_patient = _draw_onsets(version, slices.features.select(np.array(eligible_rows)), random)
+        for row, onsets in zip(eligible_rows, onsets_by_patient, strict=True):
+            start = SIMULATION_START + drawn_count * HOUR
+            drawn_count += 1
+            values = {
+                name: value + (start if model.spec.variables[name].element == "birthDate" else 0)
+                for name, value in candidates[row].items()
+            }
             yield SimulatedPatient(
-                f"{SIMULATED_ID_PREFIX}{seed}-{made}",
-                start,
-                end,
-                values,
-                {name: start + time for name, time in own.items()},
+                patient_id=f"{SIMULATED_ID_PREFIX}{seed}-{drawn_count}",
+                start=start,
+                end=start + follow_up,
+                values=values,
+                onsets={outcome: start + time for outcome, time in onsets.items()},
             )
 
 
-def _facts(model: Model, values: dict[str, float]) -> list[Fact]:
-    return [Fact(name, value, 0, 0) for name, value in (values | {model.spec.episode.starts: DATED}).items()]
+def placeholder_value(variable: VariableSpec) -> float:
+    """Return a valid value for a fact of which only the presence matters."""
+    if variable.range:
+        return sum(variable.range) / 2
+    return 0.0 if variable.categories else DATED
 
 
-def _values(version: ModelVersion, random: np.random.Generator) -> list[dict[str, float]]:
-    """Draw the nodes that give a variable's value. The others follow from those."""
-    model, spec = version.model, version.model.spec
-    drawn: list[dict[str, float]] = [{} for _ in range(_AT_ONCE)]
-    done = {spec.episode.starts, spec.episode.ends, *(outcome.variable for outcome in spec.outcomes.values())}
-    for part in model.networks:
-        nodes = {i: spec.nodes[name] for i, name in enumerate(part.structure.names) if name in spec.nodes}
-        case = np.full(len(part.finding_columns), UNOBSERVED, np.int8)
-        for i in (i for i, node in nodes.items() if node.elapsed):
-            case[i] = np.searchsorted(model.discretiser.cuts[part.structure.names[i]], 0)
-        cases = weighted_sample(version.learned[part.name].posterior, _AT_ONCE, random, case)[0]
-        for i, node in nodes.items():
-            if node.kind in ("last", "new", "has", "age") and (bound := node.variables[0]) not in done:
-                done.add(bound)
-                for values, state in zip(drawn, cases[:, i].tolist(), strict=True):
-                    if (value := _value(model, part.structure.names[i], state, random)) is not None:
-                        values[bound] = value
-    return drawn
+def _build_first_slice(model: Model, values: dict[str, float]) -> SliceRun:
+    """Return slice 0 of an episode that begins at time 0 with these values."""
+    values = values | {model.spec.episode.starts: DATED}
+    facts = [Fact(name, value, effective=0, known=0) for name, value in values.items()]
+    return SliceRun(facts_to_array(model.layout, facts), start=0, closed=range(1))
 
 
-def _value(model: Model, name: str, state: int, random: np.random.Generator) -> float | None:
-    node, cuts = model.spec.nodes[name], model.discretiser.cuts[name]
+def _draw_values(version: ModelVersion, random: np.random.Generator) -> list[dict[str, float]]:
+    """Return a batch of patients' values by variable.
+
+    A variable takes its value from the first node that gives it directly. Its other nodes, such as a mean, follow.
+    """
+    model = version.model
+    spec = model.spec
+    patients: list[dict[str, float]] = [{} for _ in range(_BATCH_SIZE)]
+    settled = {spec.episode.starts, spec.episode.ends, *(outcome.variable for outcome in spec.outcomes.values())}
+    for network in model.networks:
+        observed = {column: name for column, name in enumerate(network.structure.names) if name in spec.nodes}
+        evidence = np.full(len(network.finding_columns), UNOBSERVED, np.int8)
+        for column, name in observed.items():
+            if spec.nodes[name].elapsed:  # no time has passed
+                evidence[column] = np.searchsorted(model.discretiser.cuts[name], 0)
+        cases = weighted_sample(version.learned[network.name].posterior, _BATCH_SIZE, random, evidence)[0]
+
+        for column, name in observed.items():
+            node = spec.nodes[name]
+            if node.kind not in ("last", "new", "has", "age") or node.variables[0] in settled:
+                continue
+            [variable] = node.variables
+            settled.add(variable)
+            for values, state in zip(patients, cases[:, column].tolist(), strict=True):
+                value = _draw_value_in_state(model, name, state, random)
+                if value is not None:
+                    values[variable] = value
+    return patients
+
+
+def _draw_value_in_state(model: Model, node_name: str, state: int, random: np.random.Generator) -> float | None:
+    """Return a fact's value that puts a node in a state, or None if that state means that there is no fact."""
+    node = model.spec.nodes[node_name]
     variable = model.spec.variables[node.variables[0]]
-    if model.discretiser.states[name][state] == MISSING or (node.has and not state):
+    if model.discretiser.states[node_name][state] == MISSING:
         return None
     if node.has:
-        return sum(variable.range) / 2 if variable.range else 0.0 if variable.categories else DATED
+        return placeholder_value(variable) if state else None
     if variable.categories:
         return float(state)
-    # The end states stay near the cuts, since a plausible range is far wider than the usual one.
-    lowest, highest = variable.range or _AGES
-    reach = (cuts[-1] - cuts[0]) / 2 or abs(cuts[0]) / 2 or 1.0 if cuts else 0.0
-    edges = [max(lowest, cuts[0] - reach), *cuts, min(highest, cuts[-1] + reach)] if cuts else [lowest, highest]
-    low, high = np.clip(edges[state : state + 2], lowest, highest).tolist()
+
+    low, high = _find_state_bounds(model.discretiser.cuts[node_name], state, *(variable.range or _AGE_RANGE))
     value = low + (high - low) * random.uniform(0.02, 0.98)
     if node.age:
-        return float(-round(value * YEAR / DAY) * DAY)
-    return next((own for digits in range(3, 13) if low < (own := float(f"{value:.{digits}g}")) <= high), high)
+        return float(-round(value * YEAR / DAY) * DAY)  # a birth date, for an episode that starts at time 0
+    for digits in range(3, 13):  # as few as keep it in its state
+        rounded = float(f"{value:.{digits}g}")
+        if low < rounded <= high:
+            return rounded
+    return high
 
 
-def _onsets(version: ModelVersion, moments: FeatureBatch, random: np.random.Generator) -> list[dict[str, int]]:
-    names, found = list(version.model.spec.outcomes), [dict[str, int]() for _ in moments.findings]
+def _find_state_bounds(cuts: list[float], state: int, lowest: float, highest: float) -> list[float]:
+    """Return the low and high bound between which to draw a state's values, given the variable's plausible range."""
+    edges = [lowest, highest]
+    if cuts:
+        # The end states stay near the cuts, since a plausible range is far wider than the usual one.
+        margin = (cuts[-1] - cuts[0]) / 2 or abs(cuts[0]) / 2 or 1.0
+        edges = [max(lowest, cuts[0] - margin), *cuts, min(highest, cuts[-1] + margin)]
+    bounds: list[float] = np.clip(edges[state : state + 2], lowest, highest).tolist()
+    return bounds
+
+
+def _draw_onsets(version: ModelVersion, features: FeatureBatch, random: np.random.Generator) -> list[dict[str, int]]:
+    """Return, for each row of features, the ms from the start to the onset of each outcome that happens."""
+    outcomes = list(version.model.spec.outcomes)
+    onsets: list[dict[str, int]] = [{} for _ in features.findings]
     for forecast in version.forecasts:
-        interval, risks = forecast.interval, forecast.predict(moments)
-        length = interval.until - interval.after
-        steps = (risks <= random.random((len(risks), 1))).sum(axis=1)
-        times = (
-            interval.after + (steps + 1) * length - random.integers(0, max(1, length // MINUTE), len(risks)) * MINUTE
-        )
-        for row in np.flatnonzero(steps < risks.shape[1]).tolist():
-            found[row].setdefault(names[interval.outcome], int(times[row]))
-    return found
+        interval = forecast.interval
+        step_length = interval.until - interval.after
+        cumulative_risks = forecast.predict(features)  # patient x step
+        patient_count, step_count = cumulative_risks.shape
+        steps_survived = (cumulative_risks <= random.random((patient_count, 1))).sum(axis=1)
+        step_ends = interval.after + (steps_survived + 1) * step_length
+        times = step_ends - random.integers(0, max(1, step_length // MINUTE), patient_count) * MINUTE
+        for row in np.flatnonzero(steps_survived < step_count).tolist():
+            onsets[row].setdefault(outcomes[interval.outcome], int(times[row]))
+    return onsets

@@ -1,4 +1,8 @@
-"""Simulated patients who are admitted, measured, sometimes fall ill, and leave."""
+"""A simulated ICU for `wardcast demo`, whose patients are admitted, measured, sometimes fall ill, and leave.
+
+A `WardScenario`, read from the `ward.yaml` beside a model, says how they behave, and the model file gives the codes.
+All the patients share one random generator, so to change the order of the draws is to change the whole stream.
+"""
 
 import heapq
 import random
@@ -6,57 +10,85 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from ruamel.yaml import YAML
 
 from wardcast.records.times import DAY, HOUR, MINUTE, NEVER, YEAR, format_instant, to_datetime, to_instant
 from wardcast.simulation import fhir_resources
-from wardcast.spec.schema import ModelSpec, PositiveDuration, StrictSection
+from wardcast.spec.schema import ModelSpec, PositiveDuration, StrictSection, VariableSpec
 
 SIMULATION_START = to_instant(datetime(2025, 1, 1, tzinfo=UTC))
 SIMULATED_ID_PREFIX = "sim-"
 RESIDENT_PATIENT_ID = f"{SIMULATED_ID_PREFIX}1"
 """The one patient who stays well and never leaves, so that examples have someone to name."""
 
+_SPREAD_SHARE = 0.7
+"""About the root of a half, so that half the variance is between patients and half between readings."""
+_NOTICEABLE_SEVERITY = 0.4
+"""Above this, staff measure a patient at the rate `every_when_ill`."""
+_LONGEST_VITAL_SIGN_INTERVAL = 4 * HOUR
+
 TimedEvents = Iterator[tuple[int, fhir_resources.ResourceJson]]
+"""FHIR resources, each with the time at which it is sent."""
 
 
 class ScenarioMeasurement(StrictSection):
-    usual: float
-    spread: float  # half between patients, half between readings
-    when_ill: float  # the shift at onset
+    """How one numeric variable behaves, and how often it is measured."""
+
+    usual: float  # its mean in the well
+    spread: float  # its standard deviation: half between patients, half between readings
+    when_ill: float  # the shift in its mean at onset
     every: PositiveDuration | None = None  # None if ordered only for the unwell
     every_when_ill: PositiveDuration | None = None
     decimals: int = 0
 
 
 class ScenarioTreatment(StrictSection):
-    """A drug that is recorded on admission. It does nothing until the ward changes."""
+    """A drug that is recorded on admission. It does nothing until the ward's `drift_start`."""
 
     variable: str  # with two categories: not given, then given
-    share: float
+    share: float  # of patients who get it
     reverses: str  # from then on, in this measurement, the treated look ill when well, and well when ill
 
 
 class WardScenario(StrictSection):
+    """The content of a `ward.yaml`."""
+
     beds: int
-    stay: tuple[PositiveDuration, PositiveDuration]
-    share_ill: float
+    stay: tuple[PositiveDuration, PositiveDuration]  # the shortest and the longest
+    share_ill: float  # who have the outcome
     share_unwell: float  # who look half as ill for a while, and recover
-    decline: PositiveDuration
-    recorded_after: PositiveDuration
-    revise_every: PositiveDuration
+    decline: PositiveDuration  # how long before the onset the measurements begin to move
+    recorded_after: PositiveDuration  # how long after the onset its diagnosis is sent
+    revise_every: PositiveDuration  # how often the demo's model learns
     measurements: dict[str, ScenarioMeasurement]
     treatment: ScenarioTreatment | None = None
 
     @classmethod
     def read(cls, path: Path) -> "WardScenario":
+        """Return the scenario in a YAML file."""
         return cls.model_validate(YAML(typ="safe", pure=True).load(path))
 
 
+class _Course(NamedTuple):
+    """What will happen to one patient, drawn at admission."""
+
+    start: int
+    end: int
+    worst_at: int  # the onset, if they fall ill
+    peak_severity: float  # 1 if they fall ill, 0.5 if they are unwell for a while, and otherwise 0
+    diagnosed_at: int | None  # None unless they fall ill
+
+    def compute_severity(self, time: int, decline: int) -> float:
+        """Return how ill the patient looks, from 0 to 1. The ill stay at their worst, and the unwell recover."""
+        time_from_worst = abs(self.worst_at - time) if self.diagnosed_at is None else self.worst_at - time
+        return min(self.peak_severity * max(0.0, 1 - time_from_worst / decline), 1.0)
+
+
 class SimulatedWard:
-    """An endless, repeatable stream of FHIR events in order of time. Every patient's id starts with `SIMULATED_ID_PREFIX`."""
+    """An endless, repeatable stream of FHIR events in order of time. Every id starts with `SIMULATED_ID_PREFIX`."""
 
     def __init__(
         self,
@@ -66,97 +98,126 @@ class SimulatedWard:
         start: int = SIMULATION_START,
         drift_start: int = NEVER,
     ) -> None:
-        """Patients admitted from the time of `change` on are affected by the scenario's treatment."""
-        self._change = drift_start
-        # A ward that opens on another day has other patients, so that two can feed one store.
-        self._prefix = (
-            SIMULATED_ID_PREFIX if start == SIMULATION_START else f"{SIMULATED_ID_PREFIX}{to_datetime(start):%Y%m%d}-"
-        )
-        self._spec, self._scenario, self._random = spec, scenario, random.Random(seed)
-        self._numbers = count(1)
-        beds = [
-            self._bed(bed + 1, start + bed * DAY // scenario.beds // MINUTE * MINUTE) for bed in range(scenario.beds)
+        """Open the ward at `start`. The scenario's treatment affects those who are admitted from `drift_start` on."""
+        self._spec = spec
+        self._scenario = scenario
+        self._drift_start = drift_start
+        self._random = random.Random(seed)
+        self._patient_numbers = count(1)
+        self._id_prefix = SIMULATED_ID_PREFIX
+        if start != SIMULATION_START:
+            # A ward that opens on another day has other patients, so that two can feed one store.
+            self._id_prefix += f"{to_datetime(start):%Y%m%d}-"
+        beds = [  # they fill one by one, over the first day
+            self._simulate_bed(index + 1, start + _floor_to_minute(index * DAY // scenario.beds))
+            for index in range(scenario.beds)
         ]
-        self._events = heapq.merge(*beds, key=lambda timed: timed[0])
-        self._next = next(self._events)
+        self._events = heapq.merge(*beds, key=lambda timed_event: timed_event[0])
+        self._next_time, self._next_event = next(self._events)
 
     def advance_to(self, time: int) -> list[bytes]:
-        """Return the events from where the last call stopped, up to `time`."""
+        """Return the events, as JSON, from where the last call stopped up to `time`."""
         due = []
-        while self._next[0] <= time:
-            due.append(msgspec.json.encode(self._next[1]))
-            self._next = next(self._events)
+        while self._next_time <= time:
+            due.append(msgspec.json.encode(self._next_event))
+            self._next_time, self._next_event = next(self._events)
         return due
 
-    def _bed(self, bed: int, time: int) -> TimedEvents:
+    def _simulate_bed(self, bed: int, start: int) -> TimedEvents:
+        """Yield the stays of one patient after another, with a short gap between them."""
         while True:
-            for known, event in self._stay(f"{self._prefix}{next(self._numbers)}", bed, time):
-                yield (time := known), event
-            time += self._random.randint(20, 120) * MINUTE
+            patient_id = f"{self._id_prefix}{next(self._patient_numbers)}"
+            course = self._draw_course(patient_id, start)
+            yield from self._simulate_stay(patient_id, bed, course)
+            start = course.end + self._random.randint(20, 120) * MINUTE
 
-    def _stay(self, patient: str, bed: int, start: int) -> TimedEvents:
-        scenario, draw = self._scenario, self._random
-        resident, fate = patient == f"{self._prefix}1", draw.random()
-        end = start + (100 * YEAR if resident else draw.randint(*scenario.stay) // MINUTE * MINUTE)
-        worst = draw.randint(start + scenario.decline // 2, end) // MINUTE * MINUTE
-        ill = not resident and fate < scenario.share_ill
-        peak = 1.0 if ill else 0.5 * (not resident and fate < scenario.share_ill + scenario.share_unwell)
-        recorded = worst + scenario.recorded_after if ill else None
-        end = max(end, (recorded or end) + HOUR)
+    def _draw_course(self, patient_id: str, start: int) -> _Course:
+        scenario = self._scenario
+        is_resident = patient_id == f"{self._id_prefix}1"
+        fate = self._random.random()
+        length = 100 * YEAR if is_resident else _floor_to_minute(self._random.randint(*scenario.stay))
+        planned_end = start + length
+        worst_at = _floor_to_minute(self._random.randint(start + scenario.decline // 2, planned_end))
+        if not is_resident and fate < scenario.share_ill:
+            diagnosed_at = worst_at + scenario.recorded_after
+            return _Course(start, max(planned_end, diagnosed_at + HOUR), worst_at, 1.0, diagnosed_at)
+        is_unwell = not is_resident and fate < scenario.share_ill + scenario.share_unwell
+        return _Course(start, planned_end + HOUR, worst_at, 0.5 if is_unwell else 0.0, None)
 
-        born = to_datetime(start - round(draw.uniform(25, 88) * YEAR)).date().isoformat()
-        yield (
-            start,
-            fhir_resources.build_patient(patient, draw.choice(["female", "male"]), born)
-            | fhir_resources.build_name_fields(
-                f"Simulated {patient.removeprefix(SIMULATED_ID_PREFIX)}", patient.upper()
-            ),
-        )
-        yield start, fhir_resources.build_hospital_stay(patient, start - draw.randint(0, 48) * HOUR)
-        yield (
-            start,
-            fhir_resources.build_icu_stay(patient, start, None, unit := draw.choice(["MICU", "SICU"]))
-            | fhir_resources.build_bed_fields(f"Bed {bed}"),
-        )
-        reversed_name = None
-        if treatment := scenario.treatment:
-            variable, treated = self._spec.variables[treatment.variable], draw.random() < treatment.share
-            yield (
-                start,
-                fhir_resources.build_text_observation(
-                    patient, variable.codes[0].code, list(variable.categories)[treated], start
-                ),
-            )
-            reversed_name = treatment.reverses if treated and start >= self._change else None
-        baseline = {name: draw.gauss(m.usual, m.spread * 0.7) for name, m in scenario.measurements.items()}
-        taken = dict.fromkeys(baseline, start - YEAR)
-        for time in range(start + 10 * MINUTE, end, HOUR):
-            if recorded and time >= recorded:
-                outcome = self._spec.variables[next(iter(self._spec.outcomes.values())).variables[0]]
-                yield (
-                    time,
-                    fhir_resources.build_condition(patient, outcome.codes[0].code.rpartition("|")[2], worst, time),
-                )
-                recorded = None
-            illness = peak * max(0.0, 1 - (worst - time if ill else abs(worst - time)) / scenario.decline)
-            for name, measurement in scenario.measurements.items():
-                every = (illness > 0.4 and measurement.every_when_ill) or measurement.every
-                if every and time - taken[name] >= every:
-                    taken[name] = time
-                    shown = 1 - min(illness, 1.0) if name == reversed_name else min(illness, 1.0)
-                    mean = baseline[name] + shown * measurement.when_ill
-                    yield (
-                        time,
-                        self._observation(patient, name, draw.gauss(mean, measurement.spread * 0.7), time),
-                    )
-        yield end, fhir_resources.build_icu_stay(patient, start, end, unit)
+    def _simulate_stay(self, patient_id: str, bed: int, course: _Course) -> TimedEvents:
+        """Yield one patient's events, from admission to discharge."""
+        start = course.start
+        birth_date = to_datetime(start - round(self._random.uniform(25, 88) * YEAR)).date().isoformat()
+        patient = fhir_resources.build_patient(patient_id, self._random.choice(["female", "male"]), birth_date)
+        name = f"Simulated {patient_id.removeprefix(SIMULATED_ID_PREFIX)}"
+        yield start, patient | fhir_resources.build_name_fields(name, patient_id.upper())
 
-    def _observation(self, patient: str, name: str, value: float, time: int) -> fhir_resources.ResourceJson:
-        variable, measurement = self._spec.variables[name], self._scenario.measurements[name]
+        yield start, fhir_resources.build_hospital_stay(patient_id, start - self._random.randint(0, 48) * HOUR)
+        unit = self._random.choice(["MICU", "SICU"])
+        icu_stay = fhir_resources.build_icu_stay(patient_id, start, None, unit)
+        yield start, icu_stay | fhir_resources.build_bed_fields(f"Bed {bed}")
+
+        reversed_measurement = None
+        if treatment := self._scenario.treatment:
+            variable = self._spec.variables[treatment.variable]
+            is_treated = self._random.random() < treatment.share
+            category = list(variable.categories)[is_treated]
+            yield start, fhir_resources.build_text_observation(patient_id, variable.codes[0].code, category, start)
+            if is_treated and start >= self._drift_start:
+                reversed_measurement = treatment.reverses
+
+        yield from self._simulate_rounds(patient_id, course, reversed_measurement)
+        yield course.end, fhir_resources.build_icu_stay(patient_id, start, course.end, unit)
+
+    def _simulate_rounds(self, patient_id: str, course: _Course, reversed_measurement: str | None) -> TimedEvents:
+        """Yield, hour by hour, the measurements that are due, and the diagnosis once it is made."""
+        measurements = self._scenario.measurements
+        baselines = {
+            name: self._random.gauss(measurement.usual, measurement.spread * _SPREAD_SHARE)
+            for name, measurement in measurements.items()
+        }
+        last_measured = dict.fromkeys(measurements, course.start - YEAR)
+        diagnosis_due = course.diagnosed_at
+        for time in range(course.start + 10 * MINUTE, course.end, HOUR):
+            if diagnosis_due and time >= diagnosis_due:
+                outcome = next(iter(self._spec.outcomes.values()))
+                code = _get_bare_code(self._spec.variables[outcome.variables[0]])
+                yield time, fhir_resources.build_condition(patient_id, code, course.worst_at, time)
+                diagnosis_due = None
+
+            severity = course.compute_severity(time, self._scenario.decline)
+            for name, measurement in measurements.items():
+                interval = measurement.every
+                if severity > _NOTICEABLE_SEVERITY and measurement.every_when_ill:
+                    interval = measurement.every_when_ill
+                if interval and time - last_measured[name] >= interval:
+                    last_measured[name] = time
+                    apparent_severity = 1 - severity if name == reversed_measurement else severity
+                    mean = baselines[name] + apparent_severity * measurement.when_ill
+                    value = self._random.gauss(mean, measurement.spread * _SPREAD_SHARE)
+                    yield time, self._build_observation(patient_id, name, value, time)
+
+    def _build_observation(self, patient_id: str, name: str, value: float, time: int) -> fhir_resources.ResourceJson:
+        """Return the Observation of a value, rounded and kept within the variable's plausible range."""
+        variable = self._spec.variables[name]
+        measurement = self._scenario.measurements[name]
         low, high = variable.range or (value, value)
-        code, own = variable.codes[0].code.rpartition("|")[2], f"{patient}-{(time - SIMULATION_START) // MINUTE}"
-        value = min(max(round(value, measurement.decimals), low), high)
-        vital = (measurement.every or DAY) <= 4 * HOUR
+        code = _get_bare_code(variable)
         return fhir_resources.build_observation(
-            f"{own}-{code}", patient, code, value, variable.unit or "", format_instant(time), vital_sign=vital
+            f"{patient_id}-{(time - SIMULATION_START) // MINUTE}-{code}",
+            patient_id,
+            loinc=code,
+            value=min(max(round(value, measurement.decimals), low), high),
+            ucum=variable.unit or "",
+            effective=format_instant(time),
+            vital_sign=(measurement.every or DAY) <= _LONGEST_VITAL_SIGN_INTERVAL,
         )
+
+
+def _floor_to_minute(time: int) -> int:
+    return time // MINUTE * MINUTE
+
+
+def _get_bare_code(variable: VariableSpec) -> str:
+    """Return a variable's first code, without its system."""
+    return variable.codes[0].code.rpartition("|")[2]

@@ -1,1 +1,1 @@
-"""Work on a whole data set at once."""
+"""Work on a whole recorded data set at once, outside live service: `fit`, `predict` and `validate`."""

@@ -1,4 +1,8 @@
-"""What the model file's alerts would have done in a validation's cohort."""
+"""Works out what the model file's alerts would have done in a validation's cohort.
+
+If the data follows patients over time, `tally_slice_alerts` scores every slice, as live service would. If it has only
+their first findings, `evaluate_alerts_at_landmark` judges one risk for each episode.
+"""
 
 from dataclasses import replace
 
@@ -20,15 +24,16 @@ from wardcast.versions.version import ModelVersion
 
 
 def has_later_findings(model: Model, patients: PatientHistories, now: int) -> bool:
-    """Say whether anything that a node reads is dated after the start of its episode.
+    """Return whether anything that a node reads is dated after the start of its episode.
 
     If not, as in a table with a row for each patient, the data cannot show when a risk would have crossed a threshold.
     """
-    layout, spec = model.layout, model.spec
+    layout = model.layout
+    spec = model.spec
     names = {name for node in spec.nodes.values() for name in node.variables if spec.variables[name].is_timed}
     variables = [layout.variable_numbers[name] for name in names]
-    for _, standing in patients:
-        facts = facts_to_array(layout, standing)
+    for _, patient_facts in patients:
+        facts = facts_to_array(layout, patient_facts)
         times = facts[np.isin(facts[:, VARIABLE], variables), EFFECTIVE]
         for episode in find_episodes(layout, facts, now):
             if ((times > episode.start) & (times <= episode.end)).any():
@@ -37,29 +42,31 @@ def has_later_findings(model: Model, patients: PatientHistories, now: int) -> bo
 
 
 def evaluate_alerts_at_landmark(model: Model, outcome: str, risks: Floats, follow_up: FollowUp) -> AlertBurdenReport:
-    """Judge an alert on one risk for each episode: the same risks and follow-up that the other figures use."""
+    """Return an alert's burden given one risk for each episode: the risks and follow-up that the other figures use."""
     window = alert_rule_for(model.spec.outcomes[outcome]).window
     is_case = (follow_up.endings == EVENT) & (follow_up.times <= window)
-    seen_shares = np.where(follow_up.endings == CENSORED, np.minimum(follow_up.times / window, 1), 1)
+    observed_shares = np.where(follow_up.endings == CENSORED, np.minimum(follow_up.times / window, 1), 1)
     # Each risk stands for the whole of its episode, so the mean follow-up takes the place of a step.
-    course = RiskSeries(np.arange(len(risks)), np.zeros(len(risks), np.int64), risks, round(follow_up.times.mean()))
-    report = build_alert_report(model, outcome, course, np.where(is_case, follow_up.times, np.inf), seen_shares)
+    step = round(follow_up.times.mean())
+    series = RiskSeries(np.arange(len(risks)), np.zeros(len(risks), np.int64), risks, step)
+    times_to_onset = np.where(is_case, follow_up.times, np.inf)
+    report = build_alert_report(model, outcome, series, times_to_onset, observed_shares)
     thresholds = [replace(burden, lead_hours=None) for burden in report.thresholds]
     return replace(report, thresholds=thresholds, every_slice=False)
 
 
 def tally_slice_alerts(
-    version: ModelVersion, patients: PatientHistories, now: int, first: int, tallies: list[AlertBurdenAccumulator]
+    version: ModelVersion, patients: PatientHistories, now: int, max_elapsed: int, accumulators: list[AlertBurdenAccumulator]
 ) -> None:
-    """Score every slice within `first` of its episode's start, and add it to each outcome's tally."""
+    """Score every slice within `max_elapsed` ms of its episode's start, and add it to each outcome's accumulator."""
     layout = version.model.layout
     study_episodes, _ = find_study_episodes(layout, patients, now)
-    runs = [study_episode.closed_slices(layout, now, first) for study_episode in study_episodes]
+    runs = [study_episode.closed_slices(layout, now, max_elapsed) for study_episode in study_episodes]
     episodes = [study_episode.episode for study_episode, run in zip(study_episodes, runs, strict=True) if run.closed]
     for episode, scored in zip(episodes, score_runs(version, [run for run in runs if run.closed]), strict=True):
         for row, number in enumerate(scored.run.closed):
             time = episode.start + number * layout.step
-            for tally in tallies:
-                if time < episode.onsets[tally.outcome_number] and scored.eligibility[row] != INELIGIBLE:
-                    risk = scored.risks[row][tally.risk_column] if scored.statuses[row] == RiskStatusCode.OK else None
-                    tally.add(episode, time, risk)
+            has_risk = scored.statuses[row] == RiskStatusCode.OK
+            for accumulator in accumulators:
+                if time < episode.onsets[accumulator.outcome_number] and scored.eligibility[row] != INELIGIBLE:
+                    accumulator.add(episode, time, scored.risks[row][accumulator.risk_column] if has_risk else None)

@@ -1,109 +1,115 @@
-"""What a validation can say by itself under TRIPOD+AI and PROBAST. The rest is for the study's authors."""
+"""Fills in two checklists for a validation's report, as far as the model and the results can answer them.
+
+TRIPOD+AI lists what a study of a prediction model should report, and PROBAST asks about its risk of bias. The items
+that only the study's authors can answer are left open.
+"""
 
 from typing import NamedTuple
 
 from wardcast.records.times import format_duration
+from wardcast.spec.schema import ModelSpec
 from wardcast.studies.exclusions import describe_exclusions
 from wardcast.studies.results import MIN_EVENTS, ValidationReport
 from wardcast.versions.model import Model
 
+_MIN_MISSING_SHARE = 0.005
+"""Less than this would be shown as 0%."""
+
 
 class ChecklistItem(NamedTuple):
+    """One topic or question of a checklist."""
+
     topic: str
     answer: str | None  # None if only the authors can give it
 
 
-def build_tripod_checklist(model: Model, found: ValidationReport) -> list[ChecklistItem]:
-    spec, episode = model.spec, model.spec.episode
-    outcomes = (
-        f"{name}, from {' or '.join(own.variables)}, within {' and '.join(map(format_duration, own.horizons))}"
-        for name, own in spec.outcomes.items()
-    )
-    kinds = {model.predictor_type(interval).describe_method() for interval in model.intervals}
-    gaps = [f"{name} {share:.0%}" for name, share in found.missing.items() if share >= 0.005]
-    design = (
-        f"{found.folds}-fold cross-validation by patient"
-        if found.design != "external"
-        else "The model as given, with no refitting"
-    )
-    return [
-        ChecklistItem("Source of data, setting and dates", None),
-        ChecklistItem(
-            "Eligibility",
-            f"An episode that begins with the variable {episode.starts}, and is at risk "
-            + ("at its start. " if found.landmark == "0s" else f"{found.landmark} into it. ")
-            + " ".join(f"Left out if: {r.reason}" for r in episode.eligible),
+def build_tripod_checklist(model: Model, report: ValidationReport) -> list[ChecklistItem]:
+    """Return the items of TRIPOD+AI, in order."""
+    spec = model.spec
+    treatments = ", ".join(name for name, variable in spec.variables.items() if variable.treatment)
+    missing = ", ".join(f"{name} {share:.0%}" for name, share in report.missing.items() if share >= _MIN_MISSING_SHARE)
+    methods = sorted({model.predictor_type(interval).describe_method() for interval in model.intervals})
+    design = f"{report.folds}-fold cross-validation by patient"
+    if report.design == "external":
+        design = "The model as given, with no refitting"
+    subgroups = ", ".join(spec.monitoring.subgroups)
+    left_out = describe_exclusions(report.left_out_reasons) or "none"
+    events = "; ".join(f"{result.outcome} by {result.horizon}: {result.model.events:,}" for result in report.results)
+    answers = {
+        "Source of data, setting and dates": None,
+        "Eligibility": _describe_eligibility(spec, report.landmark),
+        "Outcome and horizon": _describe_outcomes(spec),
+        "Blinding of outcome and predictors": None,
+        "Predictors": f"{', '.join(spec.nodes)}, as known at the moment of prediction.",
+        "Handling of predictors": "Numbers are cut into states at the model file's cuts.",
+        "Treatments": treatments or "None is declared.",
+        "Missing data": f"Summed out, or a state of its own where the model file says so. Missing: {missing or 'none'}.",
+        "Type of model": f"A Bayesian network of Dirichlet counts, with {' and '.join(methods)}.",
+        "Validation": f"{design}. Intervals are from {report.resamples} resamples of patients.",
+        "Class imbalance": "The model uses no resampling or reweighting of classes.",
+        "Fairness": f"Subgroups: {subgroups}." if subgroups else None,
+        "Model output": "A probability for each horizon, with a 90% credible interval.",
+        "Participants": f"Patients: {report.patients:,}. Episodes: {report.episodes:,}. Left out: {left_out}.",
+        "Number of events": f"{events}.",
+        "Model specification": (
+            f"`wardcast model show --json` gives every parameter. Fingerprint {model.fingerprint[:16]}."
         ),
-        ChecklistItem("Outcome and horizon", f"{'; '.join(outcomes)}."),
-        ChecklistItem("Blinding of outcome and predictors", None),
-        ChecklistItem("Predictors", f"{', '.join(spec.nodes)}, as known at the moment of prediction."),
-        ChecklistItem("Handling of predictors", "Numbers are cut into states at the model file's cuts."),
-        ChecklistItem(
-            "Treatments",
-            ", ".join(name for name, own in spec.variables.items() if own.treatment) or "None is declared.",
-        ),
-        ChecklistItem(
-            "Missing data",
-            f"Summed out, or a state of its own where the model file says so. Missing: {', '.join(gaps) or 'none'}.",
-        ),
-        ChecklistItem("Type of model", f"A Bayesian network of Dirichlet counts, with {' and '.join(sorted(kinds))}."),
-        ChecklistItem("Validation", f"{design}. Intervals are from {found.resamples} resamples of patients."),
-        ChecklistItem("Class imbalance", "The model uses no resampling or reweighting of classes."),
-        ChecklistItem(
-            "Fairness", f"Subgroups: {', '.join(spec.monitoring.subgroups)}." if spec.monitoring.subgroups else None
-        ),
-        ChecklistItem("Model output", "A probability for each horizon, with a 90% credible interval."),
-        ChecklistItem(
-            "Participants",
-            f"Patients: {found.patients:,}. Episodes: {found.episodes:,}. "
-            f"Left out: {describe_exclusions(found.left_out_reasons) or 'none'}.",
-        ),
-        ChecklistItem(
-            "Number of events",
-            "; ".join(f"{one.outcome} by {one.horizon}: {one.model.events:,}" for one in found.results) + ".",
-        ),
-        ChecklistItem(
-            "Model specification",
-            f"`wardcast model show --json` gives every parameter. Fingerprint {model.fingerprint[:16]}.",
-        ),
-        ChecklistItem("Sample size rationale, ethics, funding, protocol and patient involvement", None),
-    ]
+        "Sample size rationale, ethics, funding, protocol and patient involvement": None,
+    }
+    return [ChecklistItem(topic, answer) for topic, answer in answers.items()]
 
 
-def build_probast_checklist(model: Model, found: ValidationReport) -> list[ChecklistItem]:
-    fewest, cut = min(one.model.events for one in found.results), any(node.cuts for node in model.spec.nodes.values())
-    unseen = "Yes: each fold is scored by a fit without it. Choices made in the model file are not covered."
-    if found.design == "external":
-        unseen = {
-            0: "Probably: no record matches the training data. One with both a new id and other columns would not.",
-            None: "Unclear.",
-        }.get(found.overlap, "No: some patients were in the training data.")
-    return [
-        ChecklistItem("Were the data source and exclusions appropriate?", None),
-        ChecklistItem("Were predictors and outcome defined alike for all, and assessed blind?", None),
-        ChecklistItem(
-            "Are all predictors available when the model is used?",
-            "Yes, as far as the data's times show. A table's undated columns are taken as known at the start.",
+def build_probast_checklist(model: Model, report: ValidationReport) -> list[ChecklistItem]:
+    """Return the questions of PROBAST, in order."""
+    fewest_events = min(result.model.events for result in report.results)
+    has_numbers = any(node.cuts for node in model.spec.nodes.values())
+    censoring = "Censoring is, by inverse weighting, which takes it to be unrelated to risk."
+    if model.spec.episode.competing:
+        censoring += " So are competing events."
+    answers = {
+        "Were the data source and exclusions appropriate?": None,
+        "Were predictors and outcome defined alike for all, and assessed blind?": None,
+        "Are all predictors available when the model is used?": (
+            "Yes, as far as the data's times show. A table's undated columns are taken as known at the start."
         ),
-        ChecklistItem(
-            "Were there enough participants with the outcome?",
-            f"{'Yes' if fewest >= MIN_EVENTS else 'No'}: {fewest:,} at the horizon with fewest.",
+        "Were there enough participants with the outcome?": (
+            f"{'Yes' if fewest_events >= MIN_EVENTS else 'No'}: {fewest_events:,} at the horizon with fewest."
         ),
-        ChecklistItem(
-            "Were continuous predictors handled appropriately?",
-            "They are cut into states. The baseline shows them uncut." if cut else "There are none.",
+        "Were continuous predictors handled appropriately?": (
+            "They are cut into states. The baseline shows them uncut." if has_numbers else "There are none."
         ),
-        ChecklistItem(
-            "Were all participants included?",
-            f"No. Left out: {describe_exclusions(found.left_out_reasons)}." if found.left_out_reasons else "Yes.",
+        "Were all participants included?": (
+            f"No. Left out: {describe_exclusions(report.left_out_reasons)}." if report.left_out_reasons else "Yes."
         ),
-        ChecklistItem("Were missing data handled appropriately?", "Nobody is dropped for a missing predictor."),
-        ChecklistItem("Was selection by univariable analysis avoided?", None),
-        ChecklistItem(
-            "Were censoring and competing risks accounted for?",
-            "Censoring is, by inverse weighting, which takes it to be unrelated to risk."
-            + " So are competing events." * model.spec.episode.competing,
-        ),
-        ChecklistItem("Were discrimination and calibration both evaluated?", "Yes."),
-        ChecklistItem("Were overfitting and optimism accounted for?", unseen),
-    ]
+        "Were missing data handled appropriately?": "Nobody is dropped for a missing predictor.",
+        "Was selection by univariable analysis avoided?": None,
+        "Were censoring and competing risks accounted for?": censoring,
+        "Were discrimination and calibration both evaluated?": "Yes.",
+        "Were overfitting and optimism accounted for?": _describe_optimism(report),
+    }
+    return [ChecklistItem(question, answer) for question, answer in answers.items()]
+
+
+def _describe_eligibility(spec: ModelSpec, landmark: str) -> str:
+    moment = "at its start" if landmark == "0s" else f"{landmark} into it"
+    rules = " ".join(f"Left out if: {rule.reason}" for rule in spec.episode.eligible)
+    return f"An episode that begins with the variable {spec.episode.starts}, and is at risk {moment}. {rules}"
+
+
+def _describe_outcomes(spec: ModelSpec) -> str:
+    clauses = []
+    for name, outcome in spec.outcomes.items():
+        horizons = " and ".join(map(format_duration, outcome.horizons))
+        clauses.append(f"{name}, from {' or '.join(outcome.variables)}, within {horizons}")
+    return f"{'; '.join(clauses)}."
+
+
+def _describe_optimism(report: ValidationReport) -> str:
+    """Say whether the model was judged only on patients that it had not learned from."""
+    if report.design != "external":
+        return "Yes: each fold is scored by a fit without it. Choices made in the model file are not covered."
+    if report.overlap is None:
+        return "Unclear."
+    if report.overlap == 0:
+        return "Probably: no record matches the training data. One with both a new id and other columns would not."
+    return "No: some patients were in the training data."

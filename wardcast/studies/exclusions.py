@@ -1,4 +1,7 @@
-"""Why a patient or an episode had no part in a fit or a validation."""
+"""The reasons why a patient or an episode has no part in a fit or a validation.
+
+Nothing is dropped in silence: a study counts all that it leaves out under one of these phrases, which users see.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -22,9 +25,10 @@ TOO_RECENT = "episodes too recent for their outcome to be known"
 
 
 def compute_onset_weights(spec: ModelSpec, episodes: Sequence[Episode]) -> list[float]:
-    """Return, for each outcome, how many episodes one with a dated onset stands for, since the undated are left out.
+    """Return, for each outcome, the sample weight of an episode that has a dated onset.
 
-    Raise if too few are dated to stand for the rest.
+    Episodes whose diagnosis has no time are left out, so the dated ones are weighted up to keep the incidence right.
+    Raise an error if too few are dated to represent the rest.
     """
     counts = count_diagnoses(spec, episodes)
     for diagnoses in counts:
@@ -34,7 +38,7 @@ def compute_onset_weights(spec: ModelSpec, episodes: Sequence[Episode]) -> list[
 
 
 def find_exclusion_reason(episode: Episode, first_slice: int) -> str | None:
-    """Return why an episode says nothing of any outcome after `first_slice` ms, whatever its findings; or None."""
+    """Return why an episode gives no label from `first_slice` ms into it, whatever its findings, or None if it may."""
     if not any(episode.labelled):
         return UNDATED_OUTCOME
     if episode.at_risk_until <= episode.start:

@@ -1,4 +1,4 @@
-"""The figures of a validation, each with an interval from resampling patients."""
+"""Measures how good some risks are at one horizon, with 95% intervals from a bootstrap over patients."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,76 +11,117 @@ from wardcast.evaluation.performance import measure_performance, reliability_cur
 from wardcast.evaluation.survival import FollowUp, net_benefits
 
 DECISION_THRESHOLDS = np.array([0.002, 0.005, 0.01, 0.02, 0.03, *np.arange(0.05, 0.91, 0.025)]).round(3)
+"""The risks at which a decision curve gives the net benefit of acting."""
+_EVENTS_PER_CALIBRATION_BIN = 10
+_MAX_CALIBRATION_BINS = 10
 
 
 class MetricEstimate(NamedTuple):
+    """A figure, with the bounds of its 95% interval."""
+
     value: float
-    low: float  # 95%
+    low: float
     high: float
 
 
 @dataclass(frozen=True)
 class ValidationMetrics:
-    """A figure is None where the data cannot support it."""
+    """The discrimination and calibration of some risks at one horizon. A figure is None if the data cannot give it."""
 
     episodes: int
     events: int
     auc: MetricEstimate | None
     c_index: MetricEstimate | None
     brier: MetricEstimate | None
-    observed_expected: MetricEstimate | None
-    slope: MetricEstimate | None
-    calibration: list[tuple[float, float]]  # mean risk, observed share
-    net_benefit: list[float]  # at each of THRESHOLDS
+    observed_expected: MetricEstimate | None  # the ratio of observed events to expected ones
+    slope: MetricEstimate | None  # of calibration
+    calibration: list[tuple[float, float]]  # each bin's mean risk, and its observed share of events
+    net_benefit: list[float]  # at each of DECISION_THRESHOLDS
+
+
+class BootstrappedMetrics(NamedTuple):
+    """The metrics, with the AUC in each resample, by which two models can be compared."""
+
+    metrics: ValidationMetrics
+    resampled_aucs: Floats
+
+
+class _PointEstimates(NamedTuple):
+    auc: float | None = None
+    c_index: float | None = None
+    brier: float | None = None
+    observed_expected: float | None = None
+    slope: float | None = None
 
 
 def draw_bootstrap_rows(patients: Ints, count: int) -> Iterator[Ints]:
-    """Yield rows. The same patients give the same resamples, so two models' figures can be subtracted."""
-    random, places = np.random.default_rng(0), np.unique(patients, return_inverse=True)[1]
+    """Yield the row numbers of `count` resamples, given each row's patient. A patient's rows are drawn together.
+
+    The same patients always give the same resamples, so two models' figures can be subtracted.
+    """
+    random = np.random.default_rng(0)
+    _, patient_numbers = np.unique(patients, return_inverse=True)
+    patient_count = patient_numbers.max() + 1
     for _ in range(count):
-        drawn = np.bincount(random.integers(places.max() + 1, size=places.max() + 1), minlength=places.max() + 1)
-        yield np.repeat(np.arange(len(patients)), drawn[places])
-
-
-def _measured(risks: Floats, follow_up: FollowUp, horizon: int) -> list[float | None]:
-    if not follow_up.covers_horizon(horizon):
-        return [None] * 5
-    labels, weights = follow_up.labels_and_weights_at(horizon)
-    found = measure_performance(risks[weights > 0], labels[weights > 0], weights[weights > 0])
-    return [found.auroc, follow_up.concordance(risks, horizon), found.brier, found.observed_expected, found.slope]
-
-
-def _figure(value: float | None, others: Floats) -> MetricEstimate | None:
-    if value is None or np.isnan(value) or not len(others := others[~np.isnan(others)]):
-        return None
-    return MetricEstimate(value, *np.quantile(others, [0.025, 0.975]).tolist())
+        times_drawn = np.bincount(random.integers(patient_count, size=patient_count), minlength=patient_count)
+        yield np.repeat(np.arange(len(patients)), times_drawn[patient_numbers])
 
 
 def bootstrap_metrics(
     risks: Floats, follow_up: FollowUp, horizon: int, patients: Ints, count: int
-) -> tuple[ValidationMetrics, Floats]:
-    """Also return the AUC in each resample."""
-    again = np.array(
-        [_measured(risks[rows], follow_up.select(rows), horizon) for rows in draw_bootstrap_rows(patients, count)],
+) -> BootstrappedMetrics:
+    """Return the metrics at `horizon` ms, from `count` resamples. The arrays have an entry for each episode."""
+    resampled = np.array(  # resample x metric, with NaN for None
+        [_measure(risks[rows], follow_up.select(rows), horizon) for rows in draw_bootstrap_rows(patients, count)],
         np.float64,
     )
-    auc, c_index, brier, ratio, slope = map(_figure, _measured(risks, follow_up, horizon), again.T)
+    estimates = map(_add_interval, _measure(risks, follow_up, horizon), resampled.T)
+    auc, c_index, brier, observed_expected, slope = estimates
+
     labels, weights = follow_up.labels_and_weights_at(horizon)
-    known = risks[weights > 0], labels[weights > 0], weights[weights > 0]
-    curves = (
-        (
-            reliability_curve(*known, min(10, max(2, int(labels.sum()) // 10))),
-            net_benefits(*known, DECISION_THRESHOLDS).tolist(),
-        )
-        if auc
-        else ([], [])
+    event_count = int(labels.sum())
+    calibration = []
+    net_benefit = []
+    if auc:
+        is_known = weights > 0
+        known = risks[is_known], labels[is_known], weights[is_known]
+        bin_count = min(_MAX_CALIBRATION_BINS, max(2, event_count // _EVENTS_PER_CALIBRATION_BIN))
+        calibration = reliability_curve(*known, bin_count)
+        net_benefit = net_benefits(*known, DECISION_THRESHOLDS).tolist()
+    metrics = ValidationMetrics(
+        len(risks), event_count, auc, c_index, brier, observed_expected, slope, calibration, net_benefit
     )
-    return ValidationMetrics(len(risks), int(labels.sum()), auc, c_index, brier, ratio, slope, *curves), again[:, 0]
+    return BootstrappedMetrics(metrics, resampled_aucs=resampled[:, 0])
 
 
-def compute_auc_difference(
-    one: tuple[ValidationMetrics, Floats], other: tuple[ValidationMetrics, Floats]
-) -> MetricEstimate | None:
-    """Return the first's AUC less the second's."""
-    first, second = one[0].auc, other[0].auc
-    return _figure(first.value - second.value, one[1] - other[1]) if first and second else None
+def compute_auc_difference(first: BootstrappedMetrics, second: BootstrappedMetrics) -> MetricEstimate | None:
+    """Return the first's AUC less the second's, with a paired interval. Both must be of the same episodes."""
+    if not (first.metrics.auc and second.metrics.auc):
+        return None
+    difference = first.metrics.auc.value - second.metrics.auc.value
+    return _add_interval(difference, first.resampled_aucs - second.resampled_aucs)
+
+
+def _measure(risks: Floats, follow_up: FollowUp, horizon: int) -> _PointEstimates:
+    """Return the metrics of one sample. Censoring is allowed for by inverse-probability weights."""
+    if not follow_up.covers_horizon(horizon):
+        return _PointEstimates()
+    labels, weights = follow_up.labels_and_weights_at(horizon)
+    is_known = weights > 0
+    performance = measure_performance(risks[is_known], labels[is_known], weights[is_known])
+    return _PointEstimates(
+        auc=performance.auroc,
+        c_index=follow_up.concordance(risks, horizon),
+        brier=performance.brier,
+        observed_expected=performance.observed_expected,
+        slope=performance.slope,
+    )
+
+
+def _add_interval(value: float | None, resampled: Floats) -> MetricEstimate | None:
+    """Return a value with the percentile interval of its resampled values, or None if either is lacking."""
+    resampled = resampled[~np.isnan(resampled)]
+    if value is None or np.isnan(value) or not len(resampled):
+        return None
+    low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
+    return MetricEstimate(value, low, high)

@@ -1,4 +1,4 @@
-"""How far stated priors move a fitted model's risks."""
+"""Shows how far stated priors, such as experts', still move a model's risks once it has been fitted to data."""
 
 from typing import NamedTuple
 
@@ -11,25 +11,37 @@ from wardcast.versions.version import ModelVersion
 
 
 class PriorComparison(NamedTuple):
+    """The risks of one outcome at one horizon, with the stated priors and without."""
+
     outcome: str
     horizon: str
-    informative: float  # the mean risk
-    flat: float
-    mean_difference: float  # for one patient, either way
+    informative: float  # the mean risk with the stated priors
+    flat: float  # the mean risk without them
+    mean_difference: float  # of the absolute differences in each episode's risk
     largest_difference: float
 
 
 def compare_priors(
     informative: ModelVersion, flat: ModelVersion, patients: PatientHistories, now: int
 ) -> list[PriorComparison]:
+    """Return a comparison for each outcome and horizon, from two fits of a model that differ only in their priors.
+
+    Each episode is scored once, at the first slice that the model learns from.
+    """
     model = informative.model
     cohort = LandmarkCohort.at_slice(model, patients, now, model.spec.learning.from_slice)
-    first, second = (own.predict_risks(cohort.build_feature_batch(own.model)).T for own in (informative, flat))
-    return [
-        PriorComparison(
-            name,
-            format_duration(horizon),
-            *(float(own) for own in (a.mean(), b.mean(), np.abs(a - b).mean(), np.abs(a - b).max())),
+    informative_risks = informative.predict_risks(cohort.build_feature_batch(informative.model))
+    flat_risks = flat.predict_risks(cohort.build_feature_batch(flat.model))
+    comparisons = []
+    for column, (outcome, horizon) in enumerate(model.horizons):
+        differences = np.abs(informative_risks[:, column] - flat_risks[:, column])
+        comparison = PriorComparison(
+            outcome=outcome,
+            horizon=format_duration(horizon),
+            informative=float(informative_risks[:, column].mean()),
+            flat=float(flat_risks[:, column].mean()),
+            mean_difference=float(differences.mean()),
+            largest_difference=float(differences.max()),
         )
-        for (name, horizon), a, b in zip(model.horizons, first, second, strict=True)
-    ]
+        comparisons.append(comparison)
+    return comparisons

@@ -1,4 +1,4 @@
-"""What a validation finds, and what its reader must be warned of."""
+"""The results of a validation, and the warnings that go with them. The fields' names are the keys of its JSON."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,23 +8,28 @@ from wardcast.studies.exclusions import UNDATED_OUTCOME
 from wardcast.studies.metrics import MetricEstimate, ValidationMetrics
 
 MIN_EVENTS = 100
+"""About how many events it takes to judge calibration."""
 MIN_NON_EVENTS = 20
 
 
 @dataclass(frozen=True)
 class HorizonResult:
+    """How well one outcome was predicted at one horizon."""
+
     outcome: str
     horizon: str
     model: ValidationMetrics
-    others: dict[str, ValidationMetrics]  # always cross-validated in this cohort
+    others: dict[str, ValidationMetrics]  # the rivals, such as the baseline; always cross-validated in this cohort
     auc_gains: dict[str, MetricEstimate | None]  # the model's AUC less each other's
     subgroups: dict[str, ValidationMetrics]
-    treat_all: list[float]
+    treat_all: list[float]  # the net benefit of acting for everyone, at each of the report's thresholds
     without_event: int  # episodes that are known not to have had the outcome by the horizon
 
 
 @dataclass(frozen=True)
 class RoutingAccuracy:
+    """How often the two-level framework's classifier guessed the right class (see `two_level.py`)."""
+
     classifier: str
     oversampled: bool
     patients: int  # whose class is known
@@ -34,19 +39,21 @@ class RoutingAccuracy:
 
 @dataclass(frozen=True)
 class ValidationReport:
+    """Everything that one validation found."""
+
     model: str
     title: str
     design: str  # "external" or "cross-validation"
     folds: int
     resamples: int
-    landmark: str
+    landmark: str  # how long after its start each episode was scored
     patients: int
     episodes: int
     left_out: int  # patients with no eligible episode at risk at the landmark
     left_out_reasons: dict[str, int]  # all that was read and not judged
     overlap: int | None  # episodes that the model was fitted on; None if that cannot be told
     missing: dict[str, float]  # the share of episodes with no value, by node
-    thresholds: list[float]
+    thresholds: list[float]  # of the decision curves
     results: list[HorizonResult]
     routing: RoutingAccuracy | None
     warnings: list[str]
@@ -54,34 +61,40 @@ class ValidationReport:
 
 
 def generate_warnings(
-    results: list[HorizonResult], seen: int | None, episodes: int, absent: list[str], left_out: Mapping[str, int]
+    results: list[HorizonResult], overlap: int | None, episodes: int, unrecorded: list[str], left_out: Mapping[str, int]
 ) -> Iterator[str]:
-    if seen:
+    """Yield a sentence or two for each reason to doubt a validation's figures.
+
+    `overlap` is how many of the `episodes` were in the training data, or None if that is not known. `unrecorded` are
+    the variables that no patient has, and `left_out` counts the exclusions by reason.
+    """
+    if overlap:
         yield (
-            f"{seen:,} of these {episodes:,} episodes were in the training data, so the figures are too good. "
+            f"{overlap:,} of these {episodes:,} episodes were in the training data, so the figures are too good. "
             f"Use --folds, or other patients."
         )
-    if seen is None:
+    if overlap is None:
         yield "This fit keeps no record of its patients. Make sure that none of these were in its training data."
     if undated := left_out.get(UNDATED_OUTCOME):
         yield (
             f"Episodes whose outcome has no time of onset: {undated:,}. The dated ones are weighted to stand for them, "
             "except in the fit of a Cox model and in the figures on alerts. Send the times of onset."
         )
-    for one in results:
-        if one.model.auc is None:
+    for result in results:
+        if result.model.auc is None:
             yield (
-                f"{one.outcome} at {one.horizon} cannot be judged: too few were followed that long, or had the outcome."
+                f"{result.outcome} at {result.horizon} cannot be judged: too few were followed that long, or had the outcome."
             )
-        elif one.model.events < MIN_EVENTS:
+        elif result.model.events < MIN_EVENTS:
             yield (
-                f"{one.outcome} at {one.horizon} has only {one.model.events} events. "
+                f"{result.outcome} at {result.horizon} has only {result.model.events} events. "
                 f"About {MIN_EVENTS} are needed to judge calibration."
             )
-        if one.model.auc and one.without_event < MIN_NON_EVENTS:
+        if result.model.auc and result.without_event < MIN_NON_EVENTS:
             yield (
-                f"{one.outcome} at {one.horizon} rests on too few who were followed that long without it: "
-                f"{one.without_event}. Do not rely on its figures."
+                f"{result.outcome} at {result.horizon} rests on too few who were followed that long without it: "
+                f"{result.without_event}. Do not rely on its figures."
             )
-    if absent:
-        yield f"No patient has any record of: {', '.join(absent)}. If the data has them, check their headings or codes."
+    if unrecorded:
+        names = ", ".join(unrecorded)
+        yield f"No patient has any record of: {names}. If the data has them, check their headings or codes."

@@ -1,64 +1,106 @@
-"""Tells whether patients were in a fit's training data, without keeping them: a Bloom filter."""
+"""Tells whether patients were in a fit's training data, without keeping that data: a Bloom filter of its episodes.
+
+`fit` saves the filter as `patients.bloom`, and `validate` warns if its cohort overlaps. The same patient may come back
+in a table that has changed, so each episode has three keys, each of which survives a different change.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
+from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Mask
+from wardcast.arrays import Floats, Ints, Mask
 from wardcast.features.episodes import Episode
 from wardcast.features.layout import Layout
 from wardcast.records.facts import EFFECTIVE, VALUE, VARIABLE
 from wardcast.records.times import YEAR
 
-_BITS, _PROBES = 48, 8
-"""For each episode, and for each key."""
+_BITS_PER_EPISODE = 48
+_MIN_CAPACITY = 256
+"""A filter is sized for at least this many episodes."""
+_BITS_PER_KEY = 8
 _NEARLY_ALL = 0.9
+"""If this share of whole records match, the cohort is a copy, however plain its records are."""
 
-EpisodeKeys = tuple[bytes, bytes, bytes]
+
+class EpisodeKeys(NamedTuple):
+    """Three hashes of one episode. Saved filters depend on exactly what is hashed."""
+
+    id_and_baseline: bytes  # the id, with what was known at the start; it survives longer follow-up
+    id_and_follow_up: bytes  # the id, with age and follow-up; it survives other columns
+    whole_record: bytes  # all the facts, without the id; it survives a new id
 
 
 def hash_episode(layout: Layout, patient: str, facts: Floats, episode: Episode) -> EpisodeKeys:
-    """The id with what was known at the start, which survives longer follow-up. The id with age and follow-up, which
-    survives other columns. And the whole record, which survives a new id."""
-    variables, rows, ages, start = [*layout.spec.variables.items()], [], [], episode.start
+    """Return an episode's keys, given its patient's id and facts. Times count from its start, so dates may shift."""
+    variables = list(layout.spec.variables.items())
+    record = []  # the (time, variable, value) of each fact
+    ages = []
     for number, value, effective in facts[:, [VARIABLE, VALUE, EFFECTIVE]].tolist():
-        if number >= 2 * len(variables):  # a trip, which comes after the variables and their ends
+        if number >= 2 * len(variables):  # a trip, which is numbered after the variables and their ends
             continue
         name, variable = variables[int(number) % len(variables)]
         if variable.element == "birthDate":
-            ages.append(value := round((start - value) / YEAR, 1))
-        rows.append((round(effective - start) if variable.is_timed else 0, name, value * (number < len(variables))))
-    rows.sort()
-    texts = [patient, [row for row in rows if row[0] <= 0]], [patient, ages, episode.at_risk_until - start], rows
-    first, second, third = (blake2b(repr(text).encode(), digest_size=4 * _PROBES).digest() for text in texts)
-    return first, second, third
-
-
-def _bits(keys: Iterable[bytes], size: int) -> np.typing.NDArray[np.int64]:
-    return np.frombuffer(b"".join(keys), "<u4").reshape(-1, _PROBES).astype(np.int64) % size
+            value = round((episode.start - value) / YEAR, 1)
+            ages.append(value)
+        if number >= len(variables):  # an end, whose value is a date
+            value *= 0  # which keeps the sign, as the saved filters did
+        time = round(effective - episode.start) if variable.is_timed else 0
+        record.append((time, name, value))
+    record.sort()
+    baseline = [(time, name, value) for time, name, value in record if time <= 0]
+    return EpisodeKeys(
+        id_and_baseline=_hash([patient, baseline]),
+        id_and_follow_up=_hash([patient, ages, episode.at_risk_until - episode.start]),
+        whole_record=_hash(record),
+    )
 
 
 def build_training_set_filter(keys: Sequence[EpisodeKeys]) -> bytes:
-    bits = np.zeros(_BITS * max(len(keys), 256), np.bool_)
-    bits[_bits((key for own in keys for key in own), len(bits))] = True
+    """Return the Bloom filter that holds all the keys of some episodes."""
+    bits = np.zeros(_BITS_PER_EPISODE * max(len(keys), _MIN_CAPACITY), np.bool_)
+    bits[_find_bit_positions((key for episode_keys in keys for key in episode_keys), len(bits))] = True
     return np.packbits(bits).tobytes()
 
 
-def count_training_overlap(roll: bytes, keys: Sequence[EpisodeKeys]) -> int:
-    """Count the episodes that were fitted on, if more match than chance explains.
+def count_training_overlap(training_set_filter: bytes, keys: Sequence[EpisodeKeys]) -> int:
+    """Return how many of the episodes with these keys were fitted on.
 
-    Plain records match those of other people, about as often as they match one another.
+    Matches of one kind count only if there are more than chance explains. A Bloom filter has false positives, and
+    plain records match those of other people about as often as they match one another.
     """
-    bits, count = np.unpackbits(np.frombuffer(roll, np.uint8)), len(keys)
-    first, second, alike = (np.asarray(bits[_bits(own, len(bits))].all(axis=1)) for own in zip(*keys, strict=True))
-    twins = sum(n * (n - 1) for n in Counter(own[2] for own in keys).values()) / max(count - 1, 1)
-    false = count * bits.mean() ** _PROBES
+    bits = np.unpackbits(np.frombuffer(training_set_filter, np.uint8))
+    episode_count = len(keys)
 
-    def exceeds(matches: Mask, expected: float) -> bool:
-        return bool(matches.sum() > expected + 4 * expected**0.5 + 1)
+    def look_up(hashes: Iterable[bytes]) -> Mask:
+        return np.asarray(bits[_find_bit_positions(hashes, len(bits))].all(axis=1))
 
-    named = first | second if exceeds(first | second, 2 * false) else (first | second) & alike
-    is_copy = exceeds(alike, false + 2 * (twins + 1 / count) * len(bits) / _BITS) or alike.mean() >= _NEARLY_ALL
-    return int((named | (alike & is_copy)).sum())
+    matches_id = look_up(key.id_and_baseline for key in keys) | look_up(key.id_and_follow_up for key in keys)
+    matches_record = look_up(key.whole_record for key in keys)
+
+    false_positives = episode_count * bits.mean() ** _BITS_PER_KEY  # expected, for one kind of key
+    if not _exceeds_chance(matches_id, 2 * false_positives):
+        matches_id &= matches_record
+
+    # How many of these records one other person's would match, and so how many the training set's would.
+    record_counts = Counter(key.whole_record for key in keys).values()
+    twins_per_record = sum(count * (count - 1) for count in record_counts) / max(episode_count - 1, 1)
+    coincidences = 2 * (twins_per_record + 1 / episode_count) * len(bits) / _BITS_PER_EPISODE
+    is_copy = _exceeds_chance(matches_record, false_positives + coincidences) or matches_record.mean() >= _NEARLY_ALL
+    return int((matches_id | matches_record if is_copy else matches_id).sum())
+
+
+def _hash(content: object) -> bytes:
+    return blake2b(repr(content).encode(), digest_size=4 * _BITS_PER_KEY).digest()
+
+
+def _find_bit_positions(keys: Iterable[bytes], size: int) -> Ints:
+    """Return key x `_BITS_PER_KEY`: the bits that each key sets in a filter of `size` bits. Four bytes choose each."""
+    return np.frombuffer(b"".join(keys), "<u4").reshape(-1, _BITS_PER_KEY).astype(np.int64) % size
+
+
+def _exceeds_chance(matches: Mask, expected: float) -> bool:
+    """Return whether there are over four standard deviations more matches than a Poisson count would give."""
+    return bool(matches.sum() > expected + 4 * expected**0.5 + 1)

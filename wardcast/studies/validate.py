@@ -1,4 +1,9 @@
-"""Judges a model on patients that it has not learned from: another cohort, or each fold of this one in turn."""
+"""Judges a model on patients that it has not learned from: another cohort, or each fold of this one in turn.
+
+Each episode is scored once, at the *landmark*: a fixed time after its start. Its risks are compared with what happened
+by each horizon, and with those of a plain regression that is cross-validated in the same cohort. `results.py` defines
+the report that `wardcast validate` then prints.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -10,12 +15,12 @@ from wardcast.errors import WardcastError
 from wardcast.evaluation.survival import EVENT
 from wardcast.method_names import ClassifierName
 from wardcast.records.times import NEVER, format_duration
-from wardcast.scoring.alert_burden import AlertBurdenAccumulator
+from wardcast.scoring.alert_burden import AlertBurdenAccumulator, AlertBurdenReport
 from wardcast.studies.alert_burden import evaluate_alerts_at_landmark, has_later_findings, tally_slice_alerts
 from wardcast.studies.baselines import choose_baseline, predict_baseline_risks
 from wardcast.studies.cohort import LandmarkCohort, find_unrecorded_variables
 from wardcast.studies.episodes import PatientHistories, ProgressCallback, UnansweredVariables, find_dependent_nodes
-from wardcast.studies.metrics import DECISION_THRESHOLDS, ValidationMetrics, bootstrap_metrics, compute_auc_difference
+from wardcast.studies.metrics import DECISION_THRESHOLDS, BootstrappedMetrics, bootstrap_metrics, compute_auc_difference
 from wardcast.studies.results import HorizonResult, RoutingAccuracy, ValidationReport, generate_warnings
 from wardcast.studies.training_set_filter import count_training_overlap
 from wardcast.studies.two_level import TwoLevelEncoder, TwoLevelModel, assign_horizon_classes
@@ -28,13 +33,15 @@ TWO_LEVEL = "two-level"
 
 @dataclass(frozen=True)
 class ValidationPlan:
+    """How to run a validation. Durations are in ms."""
+
     folds: int = 5
-    landmark: int | None = None  # by default, the first slice that teaches
-    resamples: int = 200
-    two_level: ClassifierName | None = None
-    oversample: bool = False
-    first: int = NEVER
-    closed: bool = False  # a cohort's table, in which no label is still to come
+    landmark: int | None = None  # by default, the first slice that the model learns from
+    resamples: int = 200  # of the bootstrap
+    two_level: ClassifierName | None = None  # also judge the two-level framework, with this classifier
+    oversample: bool = False  # whether to balance that classifier's classes
+    first: int = NEVER  # alerts are judged over this much of each episode
+    closed: bool = False  # true for a cohort's table, in which no label is still to come
     unanswered: UnansweredVariables = field(default_factory=dict)
 
 
@@ -46,56 +53,28 @@ def validate(
     refit: Callable[[PatientHistories], ModelVersion] | None,
     progress: ProgressCallback,
 ) -> ValidationReport:
-    """With `refit`, cross-validate. A patient's fold is their place in the input, modulo the number of folds."""
-    model = fitted.version.model
-    landmark = model.spec.learning.from_slice * model.layout.step if plan.landmark is None else plan.landmark
-    if landmark % model.layout.step:
-        raise WardcastError(f"A landmark is a whole number of steps of {format_duration(model.layout.step)}.")
-    every_slice = has_later_findings(model, patients, now)
-    # With nothing to come later, an episode that lacks a required input would never be given a risk.
-    cohort = LandmarkCohort.at_slice(model, patients, now, landmark // model.layout.step, needs_inputs=not every_slice)
-    absent = find_unrecorded_variables(model.spec, {fact.variable for _, own in patients for fact in own})
-    unanswered = {place: plan.unanswered[name] for place, (name, _) in enumerate(patients) if name in plan.unanswered}
-    cohort = replace(cohort, unknown=absent if plan.closed else (), unanswered=unanswered)
-    folds, risks = cohort.patient_indices % plan.folds, np.empty((len(cohort.patient_indices), len(model.horizons)))
-    if len(set(folds.tolist())) < plan.folds:
-        raise WardcastError(f"{len(folds)} episodes are too few for {plan.folds} folds.")
-    alerted = [name for name, outcome in model.spec.outcomes.items() if outcome.alert]
-    tallies = [AlertBurdenAccumulator(model, name, NEVER if plan.closed else now) for name in alerted if every_slice]
-    for fold in range(plan.folds):
-        progress("Fitting folds" if refit else "Scoring", fold, plan.folds)
-        version = refit([one for i, one in enumerate(patients) if i % plan.folds != fold]) if refit else fitted.version
-        if version.unestimated_outcomes:
-            raise WardcastError(
-                f"The model has no prior for {version.unestimated_outcomes[0]}, and has not been fitted."
-            )
-        risks[folds == fold] = version.predict_risks(cohort.build_feature_batch(version.model, folds == fold))
-        if tallies:
-            tally_slice_alerts(version, patients[fold :: plan.folds], now, plan.first, tallies)
-    alerts = [tally.report() for tally in tallies]
-    for name in () if every_slice else alerted:
-        usable = cohort.usable[name]
-        alert_risks = risks[usable, model.alert_column(name)]
-        alerts.append(evaluate_alerts_at_landmark(model, name, alert_risks, cohort.follow_ups[name].select(usable)))
+    """Return how well a model predicts for the `patients`, by what is known of them at `now`.
 
-    results, routing = list[HorizonResult](), None
-    for name in model.spec.outcomes:
-        progress("Resampling", len(results), len(model.horizons))
-        others, routed = _others(model, cohort, name, folds, plan)
-        own = risks[:, [outcome == name for outcome, _ in model.horizons]]
-        results, routing = [*results, *_results(model, cohort, name, own, others, plan.resamples)], routing or routed
-    seen = (
-        0
-        if refit
-        else count_training_overlap(fitted.training_set_filter, cohort.episode_keys)
-        if fitted.training_set_filter
-        else None
-        if fitted.origin
-        else 0
+    Without `refit`, the fitted model is judged as it is. With it, each fold is scored by a fit to the other folds.
+    """
+    model = fitted.version.model
+    step = model.layout.step
+    landmark = model.spec.learning.from_slice * step if plan.landmark is None else plan.landmark
+    if landmark % step:
+        raise WardcastError(f"A landmark is a whole number of steps of {format_duration(step)}.")
+    has_time_series = has_later_findings(model, patients, now)
+    # With nothing to come later, an episode that lacks a required input would never be given a risk.
+    cohort = LandmarkCohort.at_slice(model, patients, now, landmark // step, needs_inputs=not has_time_series)
+    unrecorded = find_unrecorded_variables(model.spec, {fact.variable for _, facts in patients for fact in facts})
+    cohort = _mark_unknown_inputs(cohort, patients, plan, unrecorded)
+    folds = _assign_folds(cohort, plan.folds)
+
+    risks, alerts = _score_folds(
+        fitted, patients, now, plan, refit, progress, cohort=cohort, folds=folds, has_time_series=has_time_series
     )
-    shares = np.where(find_dependent_nodes(model, absent), 1, np.isnan(cohort.features.values).mean(axis=0)).tolist()
-    missing = dict(zip(model.spec.nodes, shares, strict=True))
-    count = len(set(cohort.patient_indices.tolist()))
+    results, routing = _judge_outcomes(model, cohort, risks, folds, plan, progress)
+    overlap = 0 if refit else _count_overlap(fitted, cohort)
+    patient_count = len(set(cohort.patient_indices.tolist()))
     return ValidationReport(
         model=model.name,
         title=model.spec.title,
@@ -103,80 +82,191 @@ def validate(
         folds=plan.folds,
         resamples=plan.resamples,
         landmark=format_duration(landmark),
-        patients=count,
+        patients=patient_count,
         episodes=len(folds),
-        left_out=len(patients) - count,
+        left_out=len(patients) - patient_count,
         left_out_reasons=dict(cohort.left_out),
-        overlap=seen,
-        missing=missing,
+        overlap=overlap,
+        missing=_compute_missing_shares(model, cohort, unrecorded),
         thresholds=DECISION_THRESHOLDS.tolist(),
         results=results,
         routing=routing,
-        warnings=list(generate_warnings(results, seen, len(folds), absent, cohort.left_out)),
+        warnings=list(generate_warnings(results, overlap, len(folds), unrecorded, cohort.left_out)),
         alerts=alerts,
     )
 
 
-def _others(
-    model: Model, cohort: LandmarkCohort, outcome: str, folds: Ints, plan: ValidationPlan
-) -> tuple[dict[str, Floats], RoutingAccuracy | None]:
+def _score_folds(
+    fitted: FittedModel,
+    patients: PatientHistories,
+    now: int,
+    plan: ValidationPlan,
+    refit: Callable[[PatientHistories], ModelVersion] | None,
+    progress: ProgressCallback,
+    *,
+    cohort: LandmarkCohort,
+    folds: Ints,
+    has_time_series: bool,
+) -> tuple[Floats, list[AlertBurdenReport]]:
+    """Return the risks at the landmark, as episode x the model's horizons, and what each alert would have done.
+
+    If the data `has_time_series`, alerts are judged on every slice. Otherwise they have only those same risks.
+    """
+    model = fitted.version.model
+    alerted = [name for name, outcome in model.spec.outcomes.items() if outcome.alert]
+    accumulators = []
+    if has_time_series:
+        accumulators = [AlertBurdenAccumulator(model, name, NEVER if plan.closed else now) for name in alerted]
+    risks = np.empty((len(folds), len(model.horizons)))
+    for fold in range(plan.folds):
+        progress("Fitting folds" if refit else "Scoring", fold, plan.folds)
+        version = fitted.version
+        if refit:
+            version = refit([patient for index, patient in enumerate(patients) if index % plan.folds != fold])
+        if unestimated := version.unestimated_outcomes:
+            raise WardcastError(f"The model has no prior for {unestimated[0]}, and has not been fitted.")
+        risks[folds == fold] = version.predict_risks(cohort.build_feature_batch(version.model, folds == fold))
+        if accumulators:
+            tally_slice_alerts(version, patients[fold :: plan.folds], now, plan.first, accumulators)
+    if has_time_series:
+        return risks, [accumulator.report() for accumulator in accumulators]
+    return risks, [_judge_alert_at_landmark(model, cohort, name, risks) for name in alerted]
+
+
+def _mark_unknown_inputs(
+    cohort: LandmarkCohort, patients: PatientHistories, plan: ValidationPlan, unrecorded: list[str]
+) -> LandmarkCohort:
+    """Return the cohort with what its table is silent on marked as unknown, so that it is not taken for a "no"."""
+    unanswered = {
+        index: plan.unanswered[patient_id]
+        for index, (patient_id, _) in enumerate(patients)
+        if patient_id in plan.unanswered
+    }
+    return replace(cohort, unknown=unrecorded if plan.closed else (), unanswered=unanswered)
+
+
+def _assign_folds(cohort: LandmarkCohort, fold_count: int) -> Ints:
+    """Return each episode's fold: its patient's place in the input, modulo the number of folds."""
+    folds = cohort.patient_indices % fold_count
+    if len(set(folds.tolist())) < fold_count:
+        raise WardcastError(f"{len(folds)} episodes are too few for {fold_count} folds.")
+    return folds
+
+
+def _judge_alert_at_landmark(model: Model, cohort: LandmarkCohort, outcome: str, risks: Floats) -> AlertBurdenReport:
     usable = cohort.usable[outcome]
+    alert_risks = risks[usable, model.alert_column(outcome)]
+    return evaluate_alerts_at_landmark(model, outcome, alert_risks, cohort.follow_ups[outcome].select(usable))
+
+
+def _count_overlap(fitted: FittedModel, cohort: LandmarkCohort) -> int | None:
+    """Return how many of the cohort's episodes the model was fitted on, or None if its fit kept no record."""
+    if fitted.training_set_filter:
+        return count_training_overlap(fitted.training_set_filter, cohort.episode_keys)
+    return None if fitted.origin else 0  # with no origin, it has only its priors
+
+
+def _compute_missing_shares(model: Model, cohort: LandmarkCohort, unrecorded: list[str]) -> dict[str, float]:
+    """Return, by node, the share of episodes with no value. It is 1 if a variable that it reads is never recorded."""
+    shares = np.where(find_dependent_nodes(model, unrecorded), 1, np.isnan(cohort.features.values).mean(axis=0))
+    return dict(zip(model.spec.nodes, shares.tolist(), strict=True))
+
+
+def _judge_outcomes(
+    model: Model, cohort: LandmarkCohort, risks: Floats, folds: Ints, plan: ValidationPlan, progress: ProgressCallback
+) -> tuple[list[HorizonResult], RoutingAccuracy | None]:
+    """Return a result for each outcome and horizon and, if asked for, the first outcome's two-level accuracy."""
+    results: list[HorizonResult] = []
+    first_routing = None
+    for outcome in model.spec.outcomes:
+        progress("Resampling", len(results), len(model.horizons))
+        if not (cohort.follow_ups[outcome].endings[cohort.usable[outcome]] == EVENT).any():
+            raise WardcastError(f"No onset of {outcome} is recorded. `wardcast check` shows what is read.")
+        baseline, baseline_risks = _cross_validate_baseline(model, cohort, outcome, folds, plan.folds)
+        rival_risks = {baseline: baseline_risks}
+        if plan.two_level:
+            rival_risks[TWO_LEVEL], routing = _cross_validate_two_level(model, cohort, outcome, folds, plan, plan.two_level)
+            first_routing = first_routing or routing
+        outcome_risks = risks[:, [name == outcome for name, _ in model.horizons]]
+        results += _judge_horizons(model, cohort, outcome, outcome_risks, rival_risks, plan.resamples)
+    return results, first_routing
+
+
+def _cross_validate_baseline(
+    model: Model, cohort: LandmarkCohort, outcome: str, folds: Ints, fold_count: int
+) -> tuple[str, Floats]:
+    """Return the name of an outcome's baseline regression, and its out-of-fold risks as episode x horizon."""
     follow_up = cohort.follow_ups[outcome]
     horizons = model.spec.outcomes[outcome].horizons
-    if not (follow_up.endings[usable] == EVENT).any():
-        raise WardcastError(f"No onset of {outcome} is recorded. `wardcast check` shows what is read.")
-    nodes = next(one.graph.names for one in model.intervals if one.graph.names[0] == outcome)
-    baseline, inputs = (
-        choose_baseline(follow_up, dynamic=bool(model.spec.step)),
-        cohort.build_baseline_inputs(model, nodes),
-    )
-    found = {name: np.zeros((len(folds), len(horizons))) for name in (baseline, *[TWO_LEVEL] * bool(plan.two_level))}
-    findings, guessed = cohort.build_feature_batch(model).findings, np.zeros(len(folds), np.int64)
-    for testing in (folds == fold for fold in range(plan.folds)):
+    baseline = choose_baseline(follow_up, dynamic=bool(model.spec.step))
+    nodes = next(interval.graph.names for interval in model.intervals if interval.graph.names[0] == outcome)
+    inputs = cohort.build_baseline_inputs(model, nodes)
+    risks = np.zeros((len(folds), len(horizons)))
+    for fold in range(fold_count):
+        testing = folds == fold
+        training = cohort.usable[outcome] & ~testing
+        risks[testing] = predict_baseline_risks(baseline, inputs, follow_up, training, testing, horizons)
+    return baseline, risks
+
+
+def _cross_validate_two_level(
+    model: Model, cohort: LandmarkCohort, outcome: str, folds: Ints, plan: ValidationPlan, classifier: ClassifierName
+) -> tuple[Floats, RoutingAccuracy]:
+    """Return the two-level framework's out-of-fold risks as episode x horizon, and its classifier's accuracy."""
+    usable = cohort.usable[outcome]
+    follow_up = cohort.follow_ups[outcome]
+    encoder = TwoLevelEncoder(model, outcome)
+    findings = cohort.build_feature_batch(model).findings
+    risks = np.zeros((len(folds), len(encoder.horizons)))
+    predicted_classes = np.zeros(len(folds), np.int64)
+    for fold in range(plan.folds):
+        testing = folds == fold
         training = usable & ~testing
-        found[baseline][testing] = predict_baseline_risks(baseline, inputs, follow_up, training, testing, horizons)
-        if plan.two_level:
-            levels = TwoLevelModel.fit(
-                TwoLevelEncoder(model, outcome),
-                findings[training],
-                follow_up.select(training),
-                plan.two_level,
-                oversample=plan.oversample,
-            )
-            found[TWO_LEVEL][testing], guessed[testing] = (
-                levels.predict_risks(findings[testing]),
-                levels.predict_classes(findings[testing]),
-            )
-    if not plan.two_level:
-        return found, None
-    classes = assign_horizon_classes(follow_up, horizons)
-    known = usable & (classes >= 0)
-    accuracy, majority = (guessed[known] == classes[known]).mean(), np.bincount(classes[known]).max() / known.sum()
-    return found, RoutingAccuracy(plan.two_level, plan.oversample, int(known.sum()), float(accuracy), float(majority))
+        two_level = TwoLevelModel.fit(
+            encoder, findings[training], follow_up.select(training), classifier, oversample=plan.oversample
+        )
+        risks[testing] = two_level.predict_risks(findings[testing])
+        predicted_classes[testing] = two_level.predict_classes(findings[testing])
+
+    classes = assign_horizon_classes(follow_up, encoder.horizons)
+    is_known = usable & (classes >= 0)
+    return risks, RoutingAccuracy(
+        classifier=classifier,
+        oversampled=plan.oversample,
+        patients=int(is_known.sum()),
+        accuracy=float((predicted_classes[is_known] == classes[is_known]).mean()),
+        majority=float(np.bincount(classes[is_known]).max() / is_known.sum()),
+    )
 
 
-def _results(
-    model: Model, cohort: LandmarkCohort, outcome: str, risks: Floats, others: dict[str, Floats], count: int
+def _judge_horizons(
+    model: Model, cohort: LandmarkCohort, outcome: str, risks: Floats, rival_risks: dict[str, Floats], resamples: int
 ) -> Iterator[HorizonResult]:
-    usable, follow_up = cohort.usable[outcome], cohort.follow_ups[outcome]
-    members = model.discretiser.subgroup_membership(cohort.build_feature_batch(model).findings).T & usable
+    """Yield a result for each of an outcome's horizons. The model's and the rivals' risks are episode x horizon."""
+    usable = cohort.usable[outcome]
+    follow_up = cohort.follow_ups[outcome]
+    memberships = model.discretiser.subgroup_membership(cohort.build_feature_batch(model).findings).T & usable
+    subgroups = dict(zip(model.spec.monitoring.subgroups, memberships, strict=True))
 
-    def judged(own: Floats, rows: Mask, horizon: int) -> tuple[ValidationMetrics, Floats]:
-        return bootstrap_metrics(own[rows], follow_up.select(rows), horizon, cohort.patient_indices[rows], count)
+    def measure(episode_risks: Floats, rows: Mask, horizon: int) -> BootstrappedMetrics:
+        patients = cohort.patient_indices[rows]
+        return bootstrap_metrics(episode_risks[rows], follow_up.select(rows), horizon, patients, resamples)
 
-    for i, horizon in enumerate(model.spec.outcomes[outcome].horizons):
-        main = judged(risks[:, i], usable, horizon)
-        rest = {name: judged(own[:, i], usable, horizon) for name, own in others.items()}
-        groups = zip(model.spec.monitoring.subgroups, members, strict=True)
+    for column, horizon in enumerate(model.spec.outcomes[outcome].horizons):
+        overall = measure(risks[:, column], usable, horizon)
+        rivals = {name: measure(rival[:, column], usable, horizon) for name, rival in rival_risks.items()}
         labels, weights = follow_up.select(usable).labels_and_weights_at(horizon)
-        share = labels @ weights / max(weights.sum(), 1e-300)
+        incidence = labels @ weights / max(weights.sum(), 1e-300)
+        treat_all_benefit = incidence - (1 - incidence) * DECISION_THRESHOLDS / (1 - DECISION_THRESHOLDS)
         yield HorizonResult(
-            outcome,
-            format_duration(horizon),
-            main[0],
-            {name: own[0] for name, own in rest.items()},
-            {name: compute_auc_difference(main, own) for name, own in rest.items()},
-            {name: judged(risks[:, i], rows, horizon)[0] for name, rows in groups if rows.any()},
-            (share - (1 - share) * DECISION_THRESHOLDS / (1 - DECISION_THRESHOLDS)).tolist(),
-            int(((weights > 0) & (labels == 0)).sum()),
+            outcome=outcome,
+            horizon=format_duration(horizon),
+            model=overall.metrics,
+            others={name: rival.metrics for name, rival in rivals.items()},
+            auc_gains={name: compute_auc_difference(overall, rival) for name, rival in rivals.items()},
+            subgroups={
+                name: measure(risks[:, column], rows, horizon).metrics for name, rows in subgroups.items() if rows.any()
+            },
+            treat_all=treat_all_benefit.tolist(),
+            without_event=int(((weights > 0) & (labels == 0)).sum()),
         )

@@ -1,9 +1,13 @@
-"""Pools to the Dirichlet rows of a model file."""
+"""Turns experts' opinion pools into Dirichlet priors, and writes them into a model file.
+
+A node's table has a row for each combination of its parents' states. A row's prior is a share for each of the node's
+states, and a strength: how many cases those shares are worth.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from io import StringIO
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ruamel.yaml import YAML
@@ -14,158 +18,215 @@ from wardcast.bayes import Structure
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.features.discretisation import MISSING
 from wardcast.model.priors import row_keys
+from wardcast.records.times import MAX_AGE_YEARS
 from wardcast.spec.schema import ModelSpec, PriorSpec
 from wardcast.versions.model import Model
 
-_LEAST = 1e-4
+_MIN_SHARE = 1e-4
+_MIN_STRENGTH = 0.1
+_SUM_TOLERANCE = 0.25
+"""How far from 1 the experts' shares of all a node's states may add up to, and still be rescaled."""
+_EVERY_ROW = ""
+"""The key of a table's only row, or of a row that serves for all."""
 
 
 class DirichletRow(NamedTuple):
+    """The prior of one row of a node's table."""
+
     node: str
     key: str  # the parents' states
-    shares: dict[str, float]
-    strength: float
-
-
-def _structure(model: Model, node: str) -> Structure:
-    for part in model.networks:
-        if node in part.structure.names:
-            return part.structure
-    raise WardcastError(
-        f'The model has no node "{node}". {suggest_choice(node, [*model.spec.nodes, *model.spec.outcomes])}'
-    )
-
-
-def _key(spec: ModelSpec, structure: Structure, quantity: ElicitedQuantity) -> str:
-    """Take the parents' states in their order, or as `parent=state` in any. If they are clocks, none means all."""
-    family = structure.families[structure.index(quantity.node)]
-    if not quantity.given and all(
-        name in spec.nodes and spec.nodes[name].elapsed for name in structure.nodes[family[-1]].parents
-    ):
-        return ""
-    parts = [part.strip() for part in quantity.given.replace(";", ",").split(",")]
-    named = {name.strip().casefold(): state.strip() for name, _, state in (part.partition("=") for part in parts)}
-    parents = [structure.names[i].casefold() for i in family[:-1]]
-    given = ", ".join([named[name] for name in parents] if named.keys() == set(parents) else parts)
-    keys = {key.casefold(): key for key in row_keys(structure, family)}
-    if given.casefold() not in keys:
-        cure = (
-            f"Give a state of: {', '.join(parents)}. {suggest_choice(given, keys.values())}"
-            if parents
-            else "Leave it empty: this table has one row."
-        )
-        raise WardcastError(f'{quantity.node} cannot be given "{quantity.given}". {cure}')
-    return keys[given.casefold()]
+    shares: dict[str, float]  # by state
+    strength: float  # in cases
 
 
 def build_prior_rows(
     model: Model, pools: Sequence[OpinionPool], strength: float
 ) -> dict[ElicitedQuantity, DirichletRow]:
-    """Return the row that each pool goes to.
+    """Return the row that each pool's quantity belongs to. Several quantities may make one row.
 
-    A distribution of values says nothing of its worth, so that is `strength`.
+    Where experts were asked for shares, their uncertainty gives the row's strength. Where they were asked how a value
+    is distributed across patients, nothing does, so the row has the given `strength`.
     """
-    grouped, rows = defaultdict[tuple[str, str], list[OpinionPool]](list), dict[ElicitedQuantity, DirichletRow]()
+    pools_by_row = defaultdict[tuple[str, str], list[OpinionPool]](list)
     for pool in pools:
-        grouped[pool.quantity.node, _key(model.spec, _structure(model, pool.quantity.node), pool.quantity)].append(pool)
-    for (node, key), own in grouped.items():
-        states = (structure := _structure(model, node)).nodes[structure.index(node)].states
-        if all(pool.quantity.state for pool in own):
-            shares, size = _dirichlet(node, states, own)
+        pools_by_row[pool.quantity.node, _resolve_row_key(model, pool.quantity)].append(pool)
+
+    rows = {}
+    for (node, key), row_pools in pools_by_row.items():
+        structure = _find_structure(model, node)
+        states = structure.nodes[structure.index(node)].states
+        if all(pool.quantity.state for pool in row_pools):
+            shares, row_strength = _match_dirichlet_moments(node, states, row_pools)
         else:
-            shares, size = _integrated(model, node, states, own), strength
-        row = DirichletRow(
-            node,
-            key,
-            {state: float(f"{max(share, _LEAST):.5g}") for state, share in zip(states, shares, strict=True)},
-            float(f"{size:.4g}"),
-        )
-        rows |= dict.fromkeys((pool.quantity for pool in own), row)
+            shares = _integrate_between_cuts(model, node, states, row_pools)
+            row_strength = strength
+        rounded = {state: float(f"{max(share, _MIN_SHARE):.5g}") for state, share in zip(states, shares, strict=True)}
+        row = DirichletRow(node, key, rounded, float(f"{row_strength:.4g}"))
+        for pool in row_pools:
+            rows[pool.quantity] = row
     return rows
 
 
-def _integrated(model: Model, node: str, states: Sequence[str], pools: Sequence[OpinionPool]) -> list[float]:
-    own = model.spec.nodes.get(node)
-    if len(pools) > 1 or not (own and own.cuts) or MISSING in states:
-        raise WardcastError(
-            f'Name a state of {node} in each of its rows. Only a number with cuts and "missing: '
-            f'unknown" can go without.'
-        )
-    low, high = (0, 125) if own.age else (own.last and model.spec.variables[own.last].range) or (-np.inf, np.inf)
-    return list(pools[0].bin_probabilities([low, *np.clip(model.discretiser.cuts[node], low, high), high]).tolist())
-
-
-def _dirichlet(node: str, states: Sequence[str], pools: Sequence[OpinionPool]) -> tuple[list[float], float]:
-    """Match the means, and the sum of the standard deviations. For one share of two, that is the Beta by moments."""
-    places, moments = {state.casefold(): i for i, state in enumerate(states)}, {}
-    for pool in pools:
-        if (place := places.get(pool.quantity.state.casefold())) is None or place in moments:
-            raise WardcastError(
-                f'Ask once about each state of {node}, and not "{pool.quantity.state}". '
-                f"{suggest_choice(pool.quantity.state, states)}"
-            )
-        moments[place] = pool.mean_and_variance()
-    means, variances = np.array(list(moments.values())).T
-    rest, total = len(states) - len(moments), means.sum()
-    if rest > 1 or (total >= 1 if rest else abs(total - 1) > 0.25):
-        raise WardcastError(
-            f"The shares of {node} add up to {total:.2f}. Ask about all its states, or all but one, "
-            f"so that they come to 1."
-        )
-    size = (np.sqrt(means * (1 - means)).sum() / np.sqrt(variances).sum()) ** 2 - 1
-    return [moments[i][0] / (1 if rest else total) if i in moments else 1 - total for i in range(len(states))], max(
-        size, 0.1
-    )
-
-
 def render_model_with_priors(model: Model, rows: Mapping[ElicitedQuantity, DirichletRow]) -> str:
-    """Return the model file with those rows. Its comments and other rows stay."""
-    yaml, text = YAML(pure=True), StringIO()
-    yaml.width, yaml.preserve_quotes = 120, True
+    """Return the text of the model file with these rows as priors. Its comments and other rows stay."""
+    yaml = YAML(pure=True)
+    yaml.width = 120
+    yaml.preserve_quotes = True
     content = yaml.load(model.text)
     for node in dict.fromkeys(row.node for row in rows.values()):
-        structure, stated = _structure(model, node), model.spec.priors.get(node, PriorSpec())
-        keys = row_keys(structure, structure.families[structure.index(node)])
-        own = {r.key: r for r in rows.values() if r.node == node}
-        own = dict.fromkeys(keys, own[""]) | own if "" in own else own
-        if (absent := [key for key in keys if key not in own]) and not (stated.rows or stated.noisy):
-            raise WardcastError(
-                f'No answer is usable for {node} given "{absent[0]}". Ask for it, '
-                f"or state rows for {node} in the model file."
-            )
-        means = next(
-            part.structure.table(part.prior_means, node) for part in model.networks if part.structure is structure
-        )
-        table, sizes = {}, {}
-        for key, mean in zip(keys, means.reshape(len(keys), -1).round(8).tolist(), strict=True):
-            table[key] = CommentedSeq(own[key].shares.values() if key in own else mean)
-            table[key].fa.set_flow_style()
-            sizes[key] = (
-                own[key].strength
-                if key in own
-                else stated.strength.get(key, stated.equivalent_sample_size)
-                if isinstance(stated.strength, dict)
-                else stated.equivalent_sample_size
-            )
-        prior = {key: value for key, value in content.setdefault("priors", {}).get(node, {}).items() if key != "noisy"}
-        if stated.regression:  # the row is an average patient's first hazard, and its worth is the intercept's
-            spread = ((own[""].strength + 1) * table[""][0] * table[""][1]) ** -0.5
-            regression = dict(prior["regression"]) | {"intercept_sd": float(f"{spread:.3g}")}
-            content["priors"][node] = prior | {"rows": table[""], "regression": regression}
-        else:
-            content["priors"][node] = prior | (
-                {"rows": table, "strength": sizes} if keys[0] else {"rows": table[""], "strength": sizes[""]}
-            )
+        rows_by_key = {row.key: row for row in rows.values() if row.node == node}
+        priors = content.setdefault("priors", {})
+        priors[node] = _update_prior(model, node, rows_by_key, priors.get(node, {}))
+    text = StringIO()
     yaml.dump(content, text)
     return text.getvalue()
 
 
 def remove_outcome_priors(spec: ModelSpec) -> ModelSpec:
-    """Return a model without the stated priors of its outcomes' networks."""
+    """Return a model without the stated priors of its outcomes' networks, to compare with one that has them.
+
+    Hidden nodes and their children keep theirs, and a regression keeps its settings.
+    """
     tracked = {*spec.hidden, *(child for arc in spec.arcs if arc.parent in spec.hidden for child in arc.children)}
-    flat = {
-        name: own if name in tracked else PriorSpec(regression=own.regression)
-        for name, own in spec.priors.items()
-        if name in tracked or own.regression
-    }
-    return spec.model_copy(update={"priors": flat})
+    priors = {}
+    for name, prior in spec.priors.items():
+        if name in tracked:
+            priors[name] = prior
+        elif prior.regression:
+            priors[name] = PriorSpec(regression=prior.regression)
+    return spec.model_copy(update={"priors": priors})
+
+
+def _find_structure(model: Model, node: str) -> Structure:
+    """Return the structure of the first of the model's networks that has a node."""
+    for network in model.networks:
+        if node in network.structure.names:
+            return network.structure
+    suggestion = suggest_choice(node, [*model.spec.nodes, *model.spec.outcomes])
+    raise WardcastError(f'The model has no node "{node}". {suggestion}')
+
+
+def _resolve_row_key(model: Model, quantity: ElicitedQuantity) -> str:
+    """Return the key of the row that a quantity's `given` names.
+
+    It may list the parents' states in their order, or as `parent=state` in any. If the parents are all `elapsed`
+    nodes, it may be empty, which means every row.
+    """
+    structure = _find_structure(model, quantity.node)
+    family = structure.families[structure.index(quantity.node)]
+    parents = [structure.names[parent] for parent in family[:-1]]
+    nodes = model.spec.nodes
+    if not quantity.given and all(parent in nodes and nodes[parent].elapsed for parent in parents):
+        return _EVERY_ROW
+
+    parents = [parent.casefold() for parent in parents]
+    states = [part.strip() for part in quantity.given.replace(";", ",").split(",")]
+    states_by_parent = {}
+    for part in states:
+        parent, _, state = part.partition("=")
+        states_by_parent[parent.strip().casefold()] = state.strip()
+    if states_by_parent.keys() == set(parents):
+        states = [states_by_parent[parent] for parent in parents]
+
+    given = ", ".join(states)
+    keys = {key.casefold(): key for key in row_keys(structure, family)}
+    if given.casefold() not in keys:
+        cure = "Leave it empty: this table has one row."
+        if parents:
+            cure = f"Give a state of: {', '.join(parents)}. {suggest_choice(given, keys.values())}"
+        raise WardcastError(f'{quantity.node} cannot be given "{quantity.given}". {cure}')
+    return keys[given.casefold()]
+
+
+def _integrate_between_cuts(
+    model: Model, name: str, states: Sequence[str], pools: Sequence[OpinionPool]
+) -> list[float]:
+    """Return the share of each of a numeric node's states, given one pool for the distribution of its value."""
+    node = model.spec.nodes.get(name)
+    if len(pools) > 1 or not (node and node.cuts) or MISSING in states:
+        raise WardcastError(
+            f'Name a state of {name} in each of its rows. Only a number with cuts and "missing: unknown" can go without.'
+        )
+    plausible_range = model.spec.variables[node.last].range if node.last else None
+    low, high = (0, MAX_AGE_YEARS) if node.age else plausible_range or (-np.inf, np.inf)
+    edges = [low, *np.clip(model.discretiser.cuts[name], low, high), high]
+    return list(pools[0].bin_probabilities(edges).tolist())
+
+
+def _match_dirichlet_moments(
+    node: str, states: Sequence[str], pools: Sequence[OpinionPool]
+) -> tuple[list[float], float]:
+    """Return the shares and strength of a Dirichlet, given a pool for each state's share, or for all but one.
+
+    It matches the pools' means, and the sum of their standard deviations. For one share of two, that is the Beta by
+    the method of moments.
+    """
+    state_numbers = {state.casefold(): number for number, state in enumerate(states)}
+    moments: dict[int, tuple[float, float]] = {}
+    for pool in pools:
+        number = state_numbers.get(pool.quantity.state.casefold())
+        if number is None or number in moments:
+            raise WardcastError(
+                f'Ask once about each state of {node}, and not "{pool.quantity.state}". '
+                f"{suggest_choice(pool.quantity.state, states)}"
+            )
+        moments[number] = pool.mean_and_variance()
+
+    means, variances = np.array(list(moments.values())).T
+    total = means.sum()
+    unasked_count = len(states) - len(moments)
+    is_total_wrong = total >= 1 if unasked_count else abs(total - 1) > _SUM_TOLERANCE
+    if unasked_count > 1 or is_total_wrong:
+        raise WardcastError(
+            f"The shares of {node} add up to {total:.2f}. Ask about all its states, or all but one, "
+            f"so that they come to 1."
+        )
+    # A state that was not asked about takes what is left. If there is none, the means are rescaled to add up to 1.
+    shares = [1 - total] * len(states)
+    for number, mean in zip(moments, means.tolist(), strict=True):
+        shares[number] = mean if unasked_count else mean / total
+    strength = (np.sqrt(means * (1 - means)).sum() / np.sqrt(variances).sum()) ** 2 - 1
+    return shares, max(strength, _MIN_STRENGTH)
+
+
+def _update_prior(
+    model: Model, node: str, elicited: dict[str, DirichletRow], written: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return a node's entry under `priors`: the one `written` in the file, with the `elicited` rows put in."""
+    stated = model.spec.priors.get(node, PriorSpec())
+    structure = _find_structure(model, node)
+    keys = row_keys(structure, structure.families[structure.index(node)])
+    if _EVERY_ROW in elicited:
+        elicited = dict.fromkeys(keys, elicited[_EVERY_ROW]) | elicited
+    unanswered = [key for key in keys if key not in elicited]
+    if unanswered and not (stated.rows or stated.noisy):
+        raise WardcastError(
+            f'No answer is usable for {node} given "{unanswered[0]}". Ask for it, '
+            f"or state rows for {node} in the model file."
+        )
+
+    network = next(network for network in model.networks if network.structure is structure)
+    stated_means = structure.table(network.prior_means, node).reshape(len(keys), -1).round(8).tolist()
+    stated_strengths = stated.strength if isinstance(stated.strength, dict) else {}
+    rows = {}
+    strengths = {}
+    for key, stated_mean in zip(keys, stated_means, strict=True):
+        if key in elicited:
+            rows[key] = CommentedSeq(elicited[key].shares.values())
+            strengths[key] = elicited[key].strength
+        else:
+            rows[key] = CommentedSeq(stated_mean)
+            strengths[key] = stated_strengths.get(key, stated.equivalent_sample_size)
+        rows[key].fa.set_flow_style()  # on one line
+
+    prior = {key: value for key, value in written.items() if key != "noisy"}
+    if stated.regression:
+        # The row is an average patient's first hazard, and its strength gives the intercept's spread in log odds.
+        strength = elicited[_EVERY_ROW].strength
+        no_onset, onset = rows[_EVERY_ROW]
+        intercept_sd = ((strength + 1) * no_onset * onset) ** -0.5
+        regression = dict(prior["regression"]) | {"intercept_sd": float(f"{intercept_sd:.3g}")}
+        return prior | {"rows": rows[_EVERY_ROW], "regression": regression}
+    if keys[0] == _EVERY_ROW:
+        return prior | {"rows": rows[_EVERY_ROW], "strength": strengths[_EVERY_ROW]}
+    return prior | {"rows": rows, "strength": strengths}

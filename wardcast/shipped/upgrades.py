@@ -174,7 +174,9 @@ def _apply_changes(content: ModelFileContent, changes: SettingsByPath) -> ModelF
     return changed
 
 
-def _select_harmless_changes(content: ModelFileContent, changes: SettingsByPath, fingerprint: str | None) -> SettingsByPath:
+def _select_harmless_changes(
+    content: ModelFileContent, changes: SettingsByPath, fingerprint: str | None
+) -> SettingsByPath:
     """Return as many of the changes as leave the model valid, and its fingerprint as it is."""
     if fingerprint is None:
         return {}
@@ -184,7 +186,10 @@ def _select_harmless_changes(content: ModelFileContent, changes: SettingsByPath,
     while True:  # one change may need another first, as when a code moves between two variables
         count = len(accepted)
         for path, value in changes.items():
-            if path not in accepted and _compute_fingerprint(_apply_changes(content, accepted | {path: value})) == fingerprint:
+            if (
+                path not in accepted
+                and _compute_fingerprint(_apply_changes(content, accepted | {path: value})) == fingerprint
+            ):
                 accepted[path] = value
         if len(accepted) == count:
             return accepted

@@ -31,7 +31,11 @@ def build_patient(patient_id: str, gender: str, birth_date: str | None) -> Resou
 
 def build_name_fields(name: str, number: str) -> ResourceJson:
     """Return the fields that give a Patient a name and a medical record number."""
-    identifier = {"type": _build_concept(f"{_HL7_CODE_SYSTEMS}/v2-0203", "MR"), "system": "urn:wardcast:simulated", "value": number}
+    identifier = {
+        "type": _build_concept(f"{_HL7_CODE_SYSTEMS}/v2-0203", "MR"),
+        "system": "urn:wardcast:simulated",
+        "value": number,
+    }
     return {"name": [{"text": name}], "identifier": [identifier]}
 
 
@@ -39,7 +43,10 @@ def build_bed_fields(name: str) -> ResourceJson:
     """Return the fields that place an Encounter in a bed."""
     return {
         "location": [
-            {"location": {"display": name}, "physicalType": _build_concept(f"{_HL7_CODE_SYSTEMS}/location-physical-type", "bd")}
+            {
+                "location": {"display": name},
+                "physicalType": _build_concept(f"{_HL7_CODE_SYSTEMS}/location-physical-type", "bd"),
+            }
         ]
     }
 
@@ -71,7 +78,9 @@ def build_observation(
     """Return a numeric Observation: a vital sign or else a laboratory result. `effective` is in ISO 8601."""
     return _start_resource("Observation", resource_id, patient_id) | {
         "status": "final",
-        "category": [_build_concept(f"{_HL7_CODE_SYSTEMS}/observation-category", "vital-signs" if vital_sign else "laboratory")],
+        "category": [
+            _build_concept(f"{_HL7_CODE_SYSTEMS}/observation-category", "vital-signs" if vital_sign else "laboratory")
+        ],
         "code": _build_concept("http://loinc.org", loinc),
         "effectiveDateTime": effective,
         "valueQuantity": {"value": value, "unit": ucum, "system": "http://unitsofmeasure.org", "code": ucum},

@@ -1,4 +1,4 @@
-"""Draws simulated patients from a model, for `wardcast simulate`. `export.py` then writes them out.
+"""Draws simulated patients from a model, to try it or a feed without real data. `export.py` then writes them out.
 
 Each patient's findings at the start of their episode are sampled from the model's networks, and turned back into
 values. Their outcomes are then drawn at the risks that the model gives for those values.

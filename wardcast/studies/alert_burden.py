@@ -56,7 +56,11 @@ def evaluate_alerts_at_landmark(model: Model, outcome: str, risks: Floats, follo
 
 
 def tally_slice_alerts(
-    version: ModelVersion, patients: PatientHistories, now: int, max_elapsed: int, accumulators: list[AlertBurdenAccumulator]
+    version: ModelVersion,
+    patients: PatientHistories,
+    now: int,
+    max_elapsed: int,
+    accumulators: list[AlertBurdenAccumulator],
 ) -> None:
     """Score every slice within `max_elapsed` ms of its episode's start, and add it to each outcome's accumulator."""
     layout = version.model.layout

@@ -43,7 +43,9 @@ def build_tripod_checklist(model: Model, report: ValidationReport) -> list[Check
         "Predictors": f"{', '.join(spec.nodes)}, as known at the moment of prediction.",
         "Handling of predictors": "Numbers are cut into states at the model file's cuts.",
         "Treatments": treatments or "None is declared.",
-        "Missing data": f"Summed out, or a state of its own where the model file says so. Missing: {missing or 'none'}.",
+        "Missing data": (
+            f"Summed out, or a state of its own where the model file says so. Missing: {missing or 'none'}."
+        ),
         "Type of model": f"A Bayesian network of Dirichlet counts, with {' and '.join(methods)}.",
         "Validation": f"{design}. Intervals are from {report.resamples} resamples of patients.",
         "Class imbalance": "The model uses no resampling or reweighting of classes.",

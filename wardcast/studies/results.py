@@ -83,7 +83,8 @@ def generate_warnings(
     for result in results:
         if result.model.auc is None:
             yield (
-                f"{result.outcome} at {result.horizon} cannot be judged: too few were followed that long, or had the outcome."
+                f"{result.outcome} at {result.horizon} cannot be judged: "
+                "too few were followed that long, or had the outcome."
             )
         elif result.model.events < MIN_EVENTS:
             yield (

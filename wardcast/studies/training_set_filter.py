@@ -46,7 +46,7 @@ def hash_episode(layout: Layout, patient: str, facts: Floats, episode: Episode) 
             value = round((episode.start - value) / YEAR, 1)
             ages.append(value)
         if number >= len(variables):  # an end, whose value is a date
-            value *= 0  # which keeps the sign, as the saved filters did
+            value *= 0  # 0.0 or -0.0, and the hashes in saved filters depend on which
         time = round(effective - episode.start) if variable.is_timed else 0
         record.append((time, name, value))
     record.sort()

@@ -39,7 +39,7 @@ class TherapyOption(NamedTuple):
 
     therapy: str
     risk: float
-    unsupported: list[str]  # where the data has too few cases to support that risk; empty if it is sound
+    unsupported: list[str]  # a sentence for each way in which the data cannot support that risk
 
 
 def assign_horizon_classes(follow_up: FollowUp, horizons: list[int]) -> Ints:
@@ -168,7 +168,9 @@ class TwoLevelModel:
         }
         options = []
         for therapy in therapy_node.states:
-            effect = intervention(self.networks[level], outcome.name, {THERAPY_NODE: therapy}, evidence, self.counts[level])
+            effect = intervention(
+                self.networks[level], outcome.name, {THERAPY_NODE: therapy}, evidence, self.counts[level]
+            )
             options.append(TherapyOption(therapy, effect.probability, effect.unsupported))
         options.sort(key=lambda option: (bool(option.unsupported), option.risk))
         return self.encoder.horizons[level], options

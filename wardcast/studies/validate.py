@@ -185,7 +185,9 @@ def _judge_outcomes(
         baseline, baseline_risks = _cross_validate_baseline(model, cohort, outcome, folds, plan.folds)
         rival_risks = {baseline: baseline_risks}
         if plan.two_level:
-            rival_risks[TWO_LEVEL], routing = _cross_validate_two_level(model, cohort, outcome, folds, plan, plan.two_level)
+            rival_risks[TWO_LEVEL], routing = _cross_validate_two_level(
+                model, cohort, outcome, folds, plan, plan.two_level
+            )
             first_routing = first_routing or routing
         outcome_risks = risks[:, [name == outcome for name, _ in model.horizons]]
         results += _judge_horizons(model, cohort, outcome, outcome_risks, rival_risks, plan.resamples)

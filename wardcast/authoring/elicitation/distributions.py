@@ -56,7 +56,9 @@ def fit_all_families(stated: Mapping[float, float], lower: float, upper: float) 
     >>> best.family, round(best.parameters[0], 3)
     ('logt', 3.427)
     """
-    fits = [_fit_family(family, stated, lower, upper) for family in FAMILIES if _has_needed_limits(family, lower, upper)]
+    fits = [
+        _fit_family(family, stated, lower, upper) for family in FAMILIES if _has_needed_limits(family, lower, upper)
+    ]
     return sorted(fits, key=lambda fit: round(fit.squares, 12))
 
 
@@ -112,7 +114,9 @@ def _fit_family(family: str, stated: Mapping[float, float], lower: float, upper:
         return centre + spread * first, spread * exp(second)
 
     def compute_errors(unconstrained: Floats) -> Floats:
-        errors: Floats = FittedDistribution(family, to_parameters(unconstrained), lower, upper).cdf(values) - probabilities
+        errors: Floats = (
+            FittedDistribution(family, to_parameters(unconstrained), lower, upper).cdf(values) - probabilities
+        )
         return errors
 
     solution = least_squares(compute_errors, start, xtol=1e-14, ftol=1e-14, gtol=1e-14)

@@ -145,7 +145,8 @@ def _integrate_between_cuts(
     node = model.spec.nodes.get(name)
     if len(pools) > 1 or not (node and node.cuts) or MISSING in states:
         raise WardcastError(
-            f'Name a state of {name} in each of its rows. Only a number with cuts and "missing: unknown" can go without.'
+            f"Name a state of {name} in each of its rows. "
+            'Only a number with cuts and "missing: unknown" can go without.'
         )
     plausible_range = model.spec.variables[node.last].range if node.last else None
     low, high = (0, MAX_AGE_YEARS) if node.age else plausible_range or (-np.inf, np.inf)

@@ -161,7 +161,8 @@ def _end_open_encounter_stays(
         if movement.movement_type in (MovementType.TRANSFER, MovementType.DISCHARGE)
     ]
     for period, facts in encounters.values():
-        parent_end = encounters[period.parent].period.end if period.parent in encounters else NEVER
+        parent = encounters.get(period.parent) if period.parent else None
+        parent_end = parent.period.end if parent else NEVER
         for stay in _find_open_stays(spec, facts):
             times = [movement.time for movement in departures if _leaves_stay(spec, movement, stay.variable)]
             yield from _end_at_first(stay, [*times, parent_end])

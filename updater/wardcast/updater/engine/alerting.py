@@ -19,7 +19,7 @@ from wardcast.store.registry import decisions, models
 from wardcast.store.registry.decisions import SYSTEM_ACTOR, DecisionKind
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql import locks
-from wardcast.updater.engine.patient_processor import BACKFILL_MUTE_PERIOD
+from wardcast.updater.engine.patient_update import BACKFILL_MUTE_PERIOD
 from wardcast.versions.model import Model
 
 _Step = tuple[Alert, Literal["raised", "cleared"], str | None]

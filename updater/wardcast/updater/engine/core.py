@@ -127,7 +127,6 @@ class Updater:
             until = max(now, *(one.clock for one in last.values()))  # another worker may have read the time later
             scope = self._scope(max(until, share.processing_time))
             settled = self._settler.process_patients(connection, self.version, last, changes, until, scope)
-            patients.save(connection, model_id, until, settled)
             if self._cache:
                 self._uncached += settled
             if self._is_alerting:

@@ -1,4 +1,8 @@
-"""Keeps a short chart for each patient. All else is read from the store, so forgetting is always safe."""
+"""Keeps each patient's recent facts in memory, so that an event costs the same however long the stay has been.
+
+`PatientProcessor` checks patients out, updates them, and puts them back. The store is the truth: a patient who is
+missing here, or whom another worker has changed, is read from it again. So dropping an entry is always safe.
+"""
 
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -18,95 +22,136 @@ from wardcast.store.registry.models import StoredModel
 from wardcast.updater.engine.attribution import PatientChange
 from wardcast.updater.engine.partition_assignment import ALL_PARTITIONS, PartitionAssignment
 
-_IDLE_CHARTS = 4000
-"""Charts kept in memory for patients whom the clock no longer affects, or who are another worker's."""
-_UNCHANGED = PatientChange()
+_MAX_IDLE_PATIENTS = 4000
+"""How many patients are kept who have no timer, or who are another worker's."""
+_NO_CHANGE = PatientChange()
+_NOTHING_DERIVED = DerivedRecord()
 
 
 class CachedPatient(NamedTuple):
+    """What is held in memory for a patient. It is valid only while their stored row has the same commit and clock."""
+
     fact_window: FactWindow
     episodes: tuple[Episode, ...]
-    deferred: DerivedRecord
-    commit_and_clock: tuple[
-        int, int
-    ]  # the patient's commit and clock then. Any others mean that someone else has changed them
-    last_lesson_due: int = ALWAYS  # when its last stored lesson is due; after now only if the label lag has grown
+    derived: DerivedRecord  # the facts and banner that follow from several resources together, such as bed moves
+    commit: int  # how many times their row has been written
+    clock: int  # the time that they have been brought up to
+    last_lesson_due: int = ALWAYS  # when their last stored lesson is due; after `clock` only if the label lag has grown
 
 
 class PatientCache:
+    """Holds all of this worker's patients who have a timer, and the most recently used of the others."""
+
     def __init__(self, stored: StoredModel) -> None:
-        self._id, self._layout = stored.id, stored.model.layout
+        self._model_id = stored.id
+        self._layout = stored.model.layout
         self._active: dict[str, CachedPatient] = {}
-        self._idle: OrderedDict[str, CachedPatient] = OrderedDict()
-        self._share = ALL_PARTITIONS
+        self._idle: OrderedDict[str, CachedPatient] = OrderedDict()  # least recently used first
+        self._assignment = ALL_PARTITIONS
 
-    def set_assignment(self, share: PartitionAssignment) -> None:
-        """Forget the patients who have passed to another worker."""
-        if share.owned_partitions != self._share.owned_partitions:
+    def set_assignment(self, assignment: PartitionAssignment) -> None:
+        """Note which partitions this worker owns, and forget the patients who have passed to another."""
+        if assignment.owned_partitions != self._assignment.owned_partitions:
             self._active = {
-                patient: reading for patient, reading in self._active.items() if share.owns_patient(patient)
+                patient_id: cached for patient_id, cached in self._active.items() if assignment.owns_patient(patient_id)
             }
-        self._share = share
+        self._assignment = assignment
 
-    def put(self, patient: str, reading: CachedPatient, wake: int) -> None:
-        (self._active if wake != NEVER and self._share.owns_patient(patient) else self._idle)[patient] = reading
-        if len(self._idle) > _IDLE_CHARTS:
+    def put(self, patient_id: str, cached: CachedPatient, timer: int) -> None:
+        """Keep a patient who has just been updated. `timer` is when the clock next affects them, or `NEVER`."""
+        if timer != NEVER and self._assignment.owns_patient(patient_id):
+            self._active[patient_id] = cached
+        else:
+            self._idle[patient_id] = cached
+        if len(self._idle) > _MAX_IDLE_PATIENTS:
             self._idle.popitem(last=False)
 
     def check_out(
         self,
         connection: Connection,
-        patients: Mapping[str, PatientCheckpoint],
+        checkpoints: Mapping[str, PatientCheckpoint],
         changes: Mapping[str, PatientChange],
         now: int,
         scope: SliceScope,
     ) -> dict[str, tuple[CachedPatient, int]]:
-        """Return each patient's chart and episodes, and the time from which their slices need working out."""
-        own = {patient: changes.get(patient, _UNCHANGED) for patient in patients}
-        kept = {
-            patient: reading
-            for patient, last in patients.items()
-            if (reading := self._active.pop(patient, None) or self._idle.pop(patient, None))
-            and reading.commit_and_clock == last[:2]
-            and not own[patient].needs_full_reload
-        }
-        new = {patient for patient, last in patients.items() if not (last.commit or own[patient].needs_full_reload)}
-        unknown = [
-            patient for patient in patients if own[patient].deferred_changed or not (patient in kept or patient in new)
-        ]
-        noted = {patient: reading.deferred for patient, reading in kept.items()}
-        noted |= patient_records.load_derived_records(connection, self._id, self._layout.spec, unknown)
-        found = {}
-        for patient, last in patients.items():
-            change, notes = own[patient], noted.get(patient, DerivedRecord())
-            if patient in kept and (continued := self._continued(kept[patient], change, notes, now, scope)):
-                found[patient] = continued
-            else:
-                stated = (
-                    change.added if patient in new else patient_records.load_direct_facts(connection, self._id, patient)
-                )
-                chart = FactWindow(facts_to_array(self._layout, [*stated, *notes.facts]))
-                found[patient] = CachedPatient(chart, self._episodes(chart, now, scope), notes, last[:2]), ALWAYS
-        return found
+        """Take patients out of the cache, or load them, and apply this batch's `changes` to their facts.
 
-    def _continued(
-        self, kept: CachedPatient, change: PatientChange, noted: DerivedRecord, now: int, scope: SliceScope
-    ) -> tuple[CachedPatient, int] | None:
-        """Return None if the change reaches back to facts that the chart has forgotten."""
-        layout, was, added, removed = self._layout, kept.commit_and_clock[1], change.added, change.removed
-        if change.deferred_changed:
-            added, removed = [*added, *noted.facts], [*removed, *kept.deferred.facts]
-        chart, since = (
-            kept.fact_window.apply_changes(layout, added, removed) if added or removed else (kept.fact_window, NEVER)
+        Return each one's entry, and the time from which their slices must be worked out: `ALWAYS` if they were loaded.
+        """
+        hits = {}
+        new_ids = set()
+        ids_to_derive = []
+        for patient_id, checkpoint in checkpoints.items():
+            change = changes.get(patient_id, _NO_CHANGE)
+            cached = self._active.pop(patient_id, None) or self._idle.pop(patient_id, None)
+            if not change.needs_full_reload:
+                if cached and cached.commit == checkpoint.commit and cached.clock == checkpoint.clock:
+                    hits[patient_id] = cached
+                if not checkpoint.commit:
+                    new_ids.add(patient_id)
+            if change.deferred_changed or not (patient_id in hits or patient_id in new_ids):
+                ids_to_derive.append(patient_id)
+
+        derived_records = {patient_id: cached.derived for patient_id, cached in hits.items()}
+        derived_records |= patient_records.load_derived_records(
+            connection, self._model_id, self._layout.spec, ids_to_derive
         )
-        if not chart:
-            return None
-        reshaped = earliest_difference_time(kept.episodes, episodes := self._episodes(chart, now, scope))
-        reading = CachedPatient(chart, episodes, noted, kept.commit_and_clock, kept.last_lesson_due)
-        if reshaped >= was and (since >= was or not any(closed_slice_numbers(layout, e, since, was) for e in episodes)):
-            return reading, was if kept.last_lesson_due < was else was - 1
-        since = min(since, reshaped)
-        return (reading, since) if since > chart.complete_after or chart.complete_after == ALWAYS else None
 
-    def _episodes(self, chart: FactWindow, now: int, scope: SliceScope) -> tuple[Episode, ...]:
-        return tuple([one for one in find_episodes(self._layout, chart.facts, now) if one.end >= scope.kept_from])
+        checked_out = {}
+        for patient_id, checkpoint in checkpoints.items():
+            change = changes.get(patient_id, _NO_CHANGE)
+            derived = derived_records.get(patient_id, _NOTHING_DERIVED)
+            if patient_id in hits and (updated := self._apply_change(hits[patient_id], change, derived, now, scope)):
+                checked_out[patient_id] = updated
+                continue
+            if patient_id in new_ids:
+                direct_facts = change.added
+            else:
+                direct_facts = patient_records.load_direct_facts(connection, self._model_id, patient_id)
+            window = FactWindow(facts_to_array(self._layout, [*direct_facts, *derived.facts]))
+            episodes = self._find_kept_episodes(window, now, scope)
+            loaded = CachedPatient(window, episodes, derived, checkpoint.commit, checkpoint.clock)
+            checked_out[patient_id] = (loaded, ALWAYS)
+        return checked_out
+
+    def _apply_change(
+        self, cached: CachedPatient, change: PatientChange, derived: DerivedRecord, now: int, scope: SliceScope
+    ) -> tuple[CachedPatient, int] | None:
+        """Return a cached patient after a change, and the time from which their slices must be worked out.
+
+        Return None if the change reaches back to facts that the window has dropped, so that they must be loaded.
+        """
+        layout = self._layout
+        added = change.added
+        removed = change.removed
+        if change.deferred_changed:
+            added = [*added, *derived.facts]
+            removed = [*removed, *cached.derived.facts]
+        window: FactWindow | None = cached.fact_window
+        facts_changed_from = NEVER
+        if added or removed:
+            window, facts_changed_from = cached.fact_window.apply_changes(layout, added, removed)
+        if not window:
+            return None
+
+        episodes = self._find_kept_episodes(window, now, scope)
+        episodes_changed_from = earliest_difference_time(cached.episodes, episodes)
+        updated = CachedPatient(window, episodes, derived, cached.commit, cached.clock, cached.last_lesson_due)
+        changes_closed_slices = episodes_changed_from < cached.clock or (
+            facts_changed_from < cached.clock
+            and any(closed_slice_numbers(layout, episode, facts_changed_from, cached.clock) for episode in episodes)
+        )
+        if changes_closed_slices:
+            changed_from = min(facts_changed_from, episodes_changed_from)
+            is_in_window = changed_from > window.complete_after or window.complete_after == ALWAYS
+            return (updated, changed_from) if is_in_window else None
+        if cached.last_lesson_due >= cached.clock:
+            # The label lag has grown, so lessons that are already stored will fall due again. Starting just before the
+            # clock counts as a change to the past, which compares them with the stored ones and so repeats none.
+            return updated, cached.clock - 1
+        return updated, cached.clock
+
+    def _find_kept_episodes(self, window: FactWindow, now: int, scope: SliceScope) -> tuple[Episode, ...]:
+        """Return a patient's episodes, less those that retention has deleted."""
+        episodes = find_episodes(self._layout, window.facts, now)
+        return tuple([episode for episode in episodes if episode.end >= scope.kept_from])

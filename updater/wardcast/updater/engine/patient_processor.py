@@ -1,154 +1,139 @@
-"""Brings patients' slices, lessons and risks up to date with their facts and the clock."""
+"""Brings a group of patients up to date in the store: loads what each needs, updates them, and saves the results.
 
-from collections.abc import Mapping, Sequence
+The rules for one patient are in `patient_update`. This module holds the SQL around them, with one query for the whole
+group at each step. `Updater` calls it with the patients already locked.
+"""
+
+from collections.abc import Mapping
 from itertools import islice
 
 from sqlalchemy import Connection
 
-from wardcast.features.episodes import Episode, latest_episode_with_outcome
-from wardcast.features.fact_window import FactWindow
-from wardcast.features.slice_runs import closed_slice_numbers, find_slice_runs
-from wardcast.features.stays import StayEnding, last_activity_time
-from wardcast.learning.lessons import Lesson, derive_lessons, find_corrections, next_release_time
-from wardcast.records.facts import KNOWN
-from wardcast.records.times import ALWAYS, HOUR, MINUTE, NEVER
-from wardcast.scoring.current_risk import compute_current_risk, note_data_after_silence
+from wardcast.learning.lessons import Lesson, LessonKey
 from wardcast.scoring.scored_runs import score_runs
-from wardcast.scoring.slices import Slice, SliceScope, find_changed_slices
+from wardcast.scoring.slices import Slice, SliceScope
 from wardcast.store.learning import lessons
-from wardcast.store.records import slices
+from wardcast.store.records import patients, slices
 from wardcast.store.records.patients import PatientCheckpoint, PatientState
 from wardcast.store.registry.models import StoredModel
 from wardcast.updater.engine.attribution import PatientChange
 from wardcast.updater.engine.patient_cache import CachedPatient, PatientCache
+from wardcast.updater.engine.patient_update import (
+    BatchContext,
+    PatientSnapshot,
+    PatientUpdate,
+    UpdatePlan,
+    plan_update,
+    update_patient,
+)
 from wardcast.versions.version import ModelVersion
-
-BACKFILL_MUTE_PERIOD = 15 * MINUTE
-"""A patient raises no alert until their history has stopped arriving for this long."""
-
-
-def _is_back_fill(changed: Sequence[Slice], stored: Mapping[int, Slice], now: int, step: int) -> bool:
-    """An admission that comes a little late is not, nor a correction for a patient whose risks are being served."""
-    if not any(new.findings and not new.prediction_log and new.time < now - HOUR for new in changed):
-        return False
-    return not any(one.prediction_log and one.time > now - 2 * step for one in stored.values())
 
 
 class PatientProcessor:
+    """Updates the patients of one model, and keeps their recent facts in memory from batch to batch."""
+
     def __init__(self, stored: StoredModel) -> None:
-        self._id, self._model, self._layout = stored.id, stored.model, stored.model.layout
-        self._reach = max(interval.release_delay for interval in stored.model.intervals) + self._layout.step
+        self._model_id = stored.id
+        self._layout = stored.model.layout
         self.patient_cache = PatientCache(stored)
 
     def process_patients(
         self,
         connection: Connection,
         version: ModelVersion,
-        patients: Mapping[str, PatientCheckpoint],
+        checkpoints: Mapping[str, PatientCheckpoint],
         changes: Mapping[str, PatientChange],
         now: int,
         scope: SliceScope,
     ) -> list[PatientState]:
-        """Move patients from when they were last settled to `now`."""
-        model, layout = self._model, self._layout
-        read = self.patient_cache.check_out(connection, patients, changes, now, scope)
-        known = {p: since for p, (_, since) in read.items() if patients[p].commit}
-        releases = {
-            p: next_release_time(model, own.episodes, since, scope)
-            for p, (own, since) in read.items()
-            if since >= patients[p].clock
+        """Move patients from their checkpoints to `now`, store their slices, lessons and risks, and return their states.
+
+        `checkpoints` has every patient to process, by id. `changes` has those whose facts this batch has changed.
+        """
+        batch = BatchContext(version, now, scope)
+
+        # 1. Load.
+        checked_out = self.patient_cache.check_out(connection, checkpoints, changes, now, scope)
+        snapshots = {
+            patient_id: _take_snapshot(cached, checkpoints[patient_id], recompute_from)
+            for patient_id, (cached, recompute_from) in checked_out.items()
         }
-        spans = [(p, *span) for p, since in known.items() for span in self._spans(since, releases.get(p), now)]
-        stored = slices.load_in_spans(connection, self._id, spans)
-        taught = lessons.load_latest(
-            connection, self._id, {p: since - self._reach for p, since in known.items() if since < patients[p].clock}
+        plans = {patient_id: plan_update(batch, snapshot) for patient_id, snapshot in snapshots.items()}
+        stored_slices, stored_lessons = self._load_history(connection, checkpoints, plans)
+
+        # 2. Compute. Everyone's slices are scored together, which is far faster, and come back in the same order.
+        scores = score_runs(version, [run for plan in plans.values() for run in plan.runs], scope.outages)
+        updates = {}
+        states = []
+        for patient_id, (cached, _) in checked_out.items():
+            plan = plans[patient_id]
+            update = update_patient(
+                batch,
+                snapshots[patient_id],
+                plan,
+                scored_runs=list(islice(scores, len(plan.runs))),
+                stored_slices=stored_slices.get(patient_id, {}),
+                stored_lessons=stored_lessons.get(patient_id, {}),
+            )
+            updates[patient_id] = update
+            states.append(self._check_in(patient_id, cached, update, now))
+
+        # 3. Save.
+        self._save(connection, updates, states, now)
+        return states
+
+    def _load_history(
+        self, connection: Connection, checkpoints: Mapping[str, PatientCheckpoint], plans: Mapping[str, UpdatePlan]
+    ) -> tuple[dict[str, dict[int, Slice]], dict[str, dict[LessonKey, Lesson]]]:
+        """Return the stored slices and the stored lessons that the plans ask for, each by patient."""
+        slice_spans = []
+        lessons_from = {}
+        for patient_id, plan in plans.items():
+            if not checkpoints[patient_id].commit:  # a new patient has nothing stored
+                continue
+            slice_spans += [(patient_id, since, until) for since, until in plan.slice_spans]
+            if plan.lessons_from is not None:
+                lessons_from[patient_id] = plan.lessons_from
+        stored_slices = slices.load_in_spans(connection, self._model_id, slice_spans)
+        stored_lessons = lessons.load_latest(connection, self._model_id, lessons_from)
+        return stored_slices, stored_lessons
+
+    def _check_in(self, patient_id: str, cached: CachedPatient, update: PatientUpdate, now: int) -> PatientState:
+        """Put an updated patient back in the cache under their next commit number, and return the row to store."""
+        commit = cached.commit + 1
+        fact_window = cached.fact_window.trim(self._layout, cached.episodes, now)
+        refreshed = CachedPatient(fact_window, cached.episodes, cached.derived, commit, now, update.last_lesson_due)
+        self.patient_cache.put(patient_id, refreshed, update.timer)
+        return PatientState(
+            patient_id,
+            commit,
+            update.risk,
+            timer=update.timer,
+            backfilled_at=update.backfilled_at,
+            retention_review_at=update.retention_review_at,
+            banner=cached.derived.banner,
+            diagnosed_at=update.diagnosed_at,
         )
-        runs = {
-            p: find_slice_runs(layout, own.fact_window.facts, own.episodes, since, now)
-            for p, (own, since) in read.items()
-        }
-        scores = score_runs(version, [run for own in runs.values() for run in own], scope.outages)
 
-        new_slices: list[tuple[str, Slice]] = []
-        new_lessons: list[tuple[str, Lesson]] = []
-        risks = []
-        for patient, ((chart, episodes, noted, _, taught_until), since) in read.items():
-            commit, was, filled, review, diagnosed = patients[patient]
-            own, scored = stored.get(patient, {}), list(islice(scores, len(runs[patient])))
-            changed = find_changed_slices(version, scored, own, since, scope)
-            own.update((new.time, new) for new in changed)
-            new_slices += [(patient, new) for new in changed]
-            if since < was:
-                latest = taught[patient]
-                wanted = derive_lessons(model, episodes, own, now, scope, since=since - self._reach, released=latest)
-                new_lessons += [(patient, new) for new in find_corrections(wanted, latest, own)]
-                taught_until = max([taught_until, *(time + model.intervals[i].release_delay for time, i in latest)])
-            elif releases[patient] < now:
-                released = derive_lessons(model, episodes, own, now, scope, released_from=was)
-                new_lessons += [(patient, new) for new in released]
-            if (release := releases.get(patient)) is None or release < now:
-                release = next_release_time(model, episodes, now, scope)
-            risk, wake = (
-                compute_current_risk(version, episodes, scored, own),
-                min(release, self._wake(chart, episodes, now)),
-            )
-            if _is_back_fill(changed, own, now, layout.step):
-                filled = now
-            if episodes and episodes[-1].ending == StayEnding.SILENT:
-                risk, until = note_data_after_silence(layout, risk, chart.facts, now)
-                wake = min(wake, until)
-            if now < filled + BACKFILL_MUTE_PERIOD and risk.probabilities:
-                wake = min(wake, filled + BACKFILL_MUTE_PERIOD - 1)
-            review = NEVER if was == ALWAYS else review
-            review = min(review, episodes[0].end if episodes else max(now, scope.kept_from))
-            diagnosed = self._diagnosed(episodes, diagnosed, now)
-            risks.append(PatientState(patient, commit + 1, risk, wake, filled, review, noted.banner, diagnosed))
-            trimmed = chart.trim(layout, episodes, now)
-            self.patient_cache.put(
-                patient, CachedPatient(trimmed, episodes, noted, (commit + 1, now), taught_until), wake
-            )
-        slices.save(connection, self._id, new_slices)
-        lessons.add(connection, self._id, new_lessons)
-        return risks
+    def _save(
+        self, connection: Connection, updates: Mapping[str, PatientUpdate], states: list[PatientState], now: int
+    ) -> None:
+        new_slices = [(patient_id, new) for patient_id, update in updates.items() for new in update.slices]
+        new_lessons = [(patient_id, new) for patient_id, update in updates.items() for new in update.lessons]
+        slices.save(connection, self._model_id, new_slices)
+        lessons.add(connection, self._model_id, new_lessons)
+        patients.save(connection, self._model_id, now, states)
 
-    def _diagnosed(self, episodes: Sequence[Episode], before: int | None, now: int) -> int | None:
-        """Return when a patient's latest outcome was first seen, given what was noted `before`.
 
-        It is the time of the next revision, which does not depend on where a replay's batches end.
-        """
-        if not (episode := latest_episode_with_outcome(episodes)):
-            return None
-        if before is not None and before >= episode.start:
-            return before
-        return now + -now % self._model.spec.learning.revise_every
-
-    def _spans(self, since: int, release: int | None, now: int) -> list[tuple[int, int]]:
-        """Return the slices to read: the latest, to carry the belief on, and those whose lessons are due.
-
-        `release` is None where a change reaches back, so that any recent lesson may be replaced.
-        """
-        latest = since - 2 * self._layout.step
-        if release is not None and release >= now:
-            return [(latest, NEVER)]
-        if release is None or now - since > self._layout.step:
-            return [(since - self._reach, NEVER)]
-        return [
-            (latest, NEVER),
-            *((since - interval.release_delay, now - interval.release_delay) for interval in self._model.intervals),
-        ]
-
-    def _wake(self, chart: FactWindow, episodes: Sequence[Episode], now: int) -> int:
-        """Return the time after which the clock alone changes a patient's episodes or slices."""
-        layout, known = self._layout, chart.facts[:, KNOWN]
-        times = [int(known[known > now].min()) - 1 if len(known) and known[known.argmax()] > now else NEVER]
-        if episodes and (episode := episodes[-1]).end == NEVER:
-            times.append(episode.start + layout.longest_episode - 1)
-            if silence := layout.spec.episode.silence:
-                times.append(last_activity_time(layout, chart.facts, now) + silence)
-            if (first_data := layout.spec.episode.first_data) and now <= episode.start + first_data:
-                times.append(episode.start + first_data)
-            if numbers := closed_slice_numbers(layout, episode, now, NEVER):
-                # A slice is complete at its end, and closes just after, once nothing more can bear that time.
-                end = episode.start + numbers[0] * layout.step
-                times.append(end - 1 if now < end else end)
-        return min(times)
+def _take_snapshot(cached: CachedPatient, checkpoint: PatientCheckpoint, recompute_from: int) -> PatientSnapshot:
+    """Join what the cache and the patient's stored row hold, for the pure functions."""
+    return PatientSnapshot(
+        facts=cached.fact_window.facts,
+        episodes=cached.episodes,
+        processed_until=checkpoint.clock,
+        recompute_from=recompute_from,
+        last_lesson_due=cached.last_lesson_due,
+        backfilled_at=checkpoint.filled,
+        retention_review_at=checkpoint.review,
+        diagnosed_at=checkpoint.diagnosed,
+    )

@@ -45,9 +45,9 @@ def test_a_server_scores_everyone_before_it_starts(ward, monkeypatch):
         assert versions(run) == [2] * 7
 
 
-@pytest.mark.parametrize(("wall", "spare", "number"), [(True, 0, 2), (True, 1, 1), (False, 0, 1)])
-def test_under_the_wall_clock_a_revision_comes_early_once_enough_lessons_wait(ward, monkeypatch, wall, spare, number):
-    run = ward(wall=wall)
+@pytest.mark.parametrize(("live", "spare", "number"), [(True, 0, 2), (True, 1, 1), (False, 0, 1)])
+def test_under_the_wall_clock_a_revision_comes_early_once_enough_lessons_wait(ward, monkeypatch, live, spare, number):
+    run = ward(wall_clock=live)
     monkeypatch.setattr(revising, "EARLY_REVISION_LESSONS", len(run.lesson_rows()) + spare)
     run.tick(30.2)
     run.tick(30.3)

@@ -25,7 +25,7 @@ STEPS = {
         "marks published": "wardcast.ingest.transport.kafka_relay:KafkaRelay.handle",
     },
     "updater": {
-        "facts read": "wardcast.updater.runners.kafka_consumer:FactsConsumer._decoded",
+        "facts read": "wardcast.updater.runners.kafka_consumer:FactsConsumer._decode",
         "offsets claimed": "wardcast.store.feeds.partitions:lock_at_offsets",
         "offsets stored": "wardcast.store.feeds.partitions:save",
         "resources stored": "wardcast.store.records.resources:add",

@@ -1,72 +1,100 @@
-"""Decides which version of each resource stands."""
+"""Stores a batch's resources, keeping only the current version of each.
+
+A *resource* is one FHIR resource, or the like from HL7 v2 or a table, reduced to the facts that the model reads. Its
+versions share a key, and may arrive twice or out of order. This is the first step of `Updater.apply`.
+"""
 
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 from msgspec import structs
 from sqlalchemy import Connection
 
 from wardcast.records.events import NO_RECEIPT_TIME
 from wardcast.records.resources import Resource, ResourceStage, resolve_conflict
-from wardcast.records.times import DAY, YEAR, wall_clock_time
 from wardcast.store.records import resources
 from wardcast.updater.engine.amendments import apply_amendments
+from wardcast.updater.engine.clock import ClockPolicy
+
+
+class UpsertResult(NamedTuple):
+    """What storing a batch changed."""
+
+    replaced: list[Resource]  # the versions that were taken out of the store
+    written: list[Resource]  # the versions that were put in
+    accepted: list[bool]  # for each arrival, whether it won against the version that came before it
 
 
 def upsert_resources(
-    connection: Connection, model: int, arrivals: Sequence[Resource | None], now: int, *, wall_clock: bool
-) -> tuple[list[Resource], list[Resource], list[bool]]:
-    """Store the arrivals that win. Return the versions that they replace, the new ones, and whether each arrival won.
+    connection: Connection, model_id: int, arrivals: Sequence[Resource | None], now: int, clock_policy: ClockPolicy
+) -> UpsertResult:
+    """Store each arrival unless a newer version is already there, then apply cancellations and moved visits.
 
-    A deletion with no version of its own beats all that came before it. Under the `wall` clock it is dated when
-    it was received, so only a version written since can undo it. None stands for an erased patient's resource.
+    None in `arrivals` holds the place of an erased patient's resource, and is never accepted.
+
+    A deletion that states no time beats all that came before it. Under processing time it is dated when it was
+    received, so only a version written since can undo it.
     """
-    keys = [one.key for one in arrivals if one] + [one.series_key for one in arrivals if one and one.series]
-    before = resources.find(connection, model, keys, digest := cache(resources.digest_resource_key))
-    # A replay's clock may be far behind or, in shifted data, far ahead of the computer's.
-    horizon = max(now, wall_clock_time()) + (2 * DAY if wall_clock else YEAR)
-    after = {key: _without_future_times(stored.resource, horizon) for key, stored in before.items()}
-    won = []
+    keys = [resource.key for resource in arrivals if resource]
+    keys += [resource.series_key for resource in arrivals if resource and resource.series]
+    digest_key = cache(resources.digest_resource_key)
+    stored_by_key = resources.find(connection, model_id, keys, digest_key)
+    latest_version_time = clock_policy.latest_version_time(now)
+    current = {key: _drop_future_times(stored.resource, latest_version_time) for key, stored in stored_by_key.items()}
+
+    accepted = []
     for resource in arrivals:
-        if resource and resource.facts and not resource.series and resource.key not in after:
-            after[resource.key] = resource  # as most are: new, and with no rival
-            won.append(True)
-            continue
-        if wall_clock and resource and not resource.facts:
-            resource = _dated(resource, after.get(resource.key), now)
-        for standing in (winners := resolve_conflict(after, resource) if resource else []):
-            after[standing.key] = standing
-        won.append(bool(winners))
-
-    replaced = []
-    for key, old in before.items():
-        if after[key] == old.resource:
-            del after[key]
+        if resource is None:
+            accepted.append(False)
+        elif resource.facts and not resource.series and resource.key not in current:
+            current[resource.key] = resource  # a fast path for the usual case: it is new, and has no rival
+            accepted.append(True)
         else:
-            replaced.append(old)
-    resources.remove(connection, model, replaced)
-    resources.add(connection, model, written := list(after.values()), now, digest)
-    return *apply_amendments(connection, model, [old.resource for old in replaced], written, now), won
+            if clock_policy.dates_deletions and not resource.facts:
+                resource = _date_deletion(resource, current.get(resource.key), now)
+            winners = resolve_conflict(current, resource)
+            for winner in winners:
+                current[winner.key] = winner
+            accepted.append(bool(winners))
+
+    outdated = []
+    for key, stored in stored_by_key.items():
+        if current[key] == stored.resource:
+            del current[key]  # it need not be written again
+        else:
+            outdated.append(stored)
+    written = list(current.values())
+    resources.remove(connection, model_id, outdated)
+    resources.add(connection, model_id, written, now, digest_key)
+
+    replaced = [stored.resource for stored in outdated]
+    replaced, written = apply_amendments(connection, model_id, replaced, written, now)
+    return UpsertResult(replaced, written, accepted)
 
 
-def _without_future_times(stored: Resource, horizon: int) -> Resource:
-    """Drop a stored version's times that lie past the horizon, since they would block every correction.
+def _drop_future_times(stored: Resource, latest_time: int) -> Resource:
+    """Return a stored resource without version times after `latest_time`, which would block every correction.
 
     The readers drop them too, but a store may be older than that rule.
     """
     version = stored.version
-    if (version.updated or 0) > horizon:
+    if (version.updated or 0) > latest_time:
         version = structs.replace(version, updated=None)
-    if (version.issued or 0) > horizon:
+    if (version.issued or 0) > latest_time:
         version = structs.replace(version, issued=None)
     return stored if version is stored.version else structs.replace(stored, version=version)
 
 
-def _dated(tombstone: Resource, old: Resource | None, now: int) -> Resource:
-    version = tombstone.version
+def _date_deletion(resource: Resource, previous: Resource | None, now: int) -> Resource:
+    """Give a deletion that states no time the time of its receipt. Return any other resource as it is."""
+    version = resource.version
     if version.stage != ResourceStage.DELETED or version.updated is not None:
-        return tombstone
-    updated = version.arrival[0] if version.arrival and version.arrival[0] > NO_RECEIPT_TIME else now
-    if old and old.version.updated and not (version.arrival and (old.version.arrival or ()) > version.arrival):
-        updated = max(updated, old.version.updated)  # the sender's clock may be ahead of ours
-    return structs.replace(tombstone, version=structs.replace(version, updated=updated))
+        return resource
+    received_at = version.arrival[0] if version.arrival else NO_RECEIPT_TIME
+    updated = received_at if received_at > NO_RECEIPT_TIME else now
+    if previous and previous.version.updated:
+        previous_came_later = version.arrival and (previous.version.arrival or ()) > version.arrival
+        if not previous_came_later:
+            updated = max(updated, previous.version.updated)  # the sender's clock may be ahead of ours
+    return structs.replace(resource, version=structs.replace(version, updated=updated))

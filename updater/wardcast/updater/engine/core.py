@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from wardcast.features.outages import TimeSpan, changed_spans
 from wardcast.records.events import DeadLetter
 from wardcast.records.resources import Resource
-from wardcast.records.times import ALWAYS, MINUTE, NEVER
+from wardcast.records.times import ALWAYS, NEVER
 from wardcast.scoring.slices import SliceScope
 from wardcast.store.caching.cache import RiskCache
 from wardcast.store.database import Store
@@ -24,14 +24,13 @@ from wardcast.store.sql import locks
 from wardcast.store.sql.bulk import batched
 from wardcast.updater.engine.alerting import update_alerts
 from wardcast.updater.engine.attribution import PatientChange, attribute_to_patients
+from wardcast.updater.engine.clock import ClockPolicy, EventTimeClock, ProcessingTimeClock, RevisionSchedule
 from wardcast.updater.engine.conflict_resolution import upsert_resources
 from wardcast.updater.engine.partition_assignment import ALL_PARTITIONS, PartitionAssignment
 from wardcast.updater.engine.patient_processor import PatientProcessor
 from wardcast.updater.engine.revising import Reviser
 from wardcast.updater.guards.input_feeds import FeedGuard
 
-_DOWNTIME = 5 * MINUTE
-"""Under the wall clock, a slice that closes this long after its end was never served."""
 MAX_RESCORED_PER_BATCH = 500
 
 
@@ -48,9 +47,11 @@ class Updater:
 
     def __init__(self, store: Store, stored: StoredModel, mode: UpdaterMode, cache: RiskCache | None = None) -> None:
         self.store, self.stored_model, self.mode, self._cache = store, stored, mode, cache
+        self.schedule = RevisionSchedule(stored.model.spec.learning.revise_every)
+        self.clock_policy: ClockPolicy = ProcessingTimeClock() if mode.wall_clock else EventTimeClock(self.schedule)
         self._connection: Connection | None = None
         self._uncached: list[PatientState] = []
-        self._settler, self._reviser = PatientProcessor(stored), Reviser(stored)
+        self._settler, self._reviser = PatientProcessor(stored), Reviser(stored, self.clock_policy)
         self._scored: object = None  # the version, share and alerting under which everyone is to be scored
         self._unscored: set[str] = set()
         self._feeds = FeedGuard(stored)
@@ -87,7 +88,7 @@ class Updater:
         with self.transaction() as connection:
             now = max(now, self.clock)
             replaced, written, won = upsert_resources(
-                connection, own, self._erased.filter_resources(arrivals), now, wall_clock=self.mode.wall_clock
+                connection, own, self._erased.filter_resources(arrivals), now, self.clock_policy
             )
             changes = attribute_to_patients(connection, own, replaced, written)
             dead_letters.save(connection, own, letters)
@@ -149,8 +150,13 @@ class Updater:
 
         An early revision makes nobody wait. It reaches each patient with their next event or slice.
         """
-        time, every = self.version.time, self.stored_model.model.spec.learning.revise_every
-        scoring = self._reached.baseline, None if time is None else time // every, share.owned_partitions, alerting
+        time = self.version.time
+        scoring = (
+            self._reached.baseline,
+            None if time is None else self.schedule.period_number(time),
+            share.owned_partitions,
+            alerting,
+        )
         if scoring != self._scored:
             active = patients.list_with_due_timers(
                 connection, self.stored_model.id, NEVER, share.partition_count, share.owned_partitions
@@ -189,7 +195,10 @@ class Updater:
 
     def _forget(self) -> None:
         """Drop all that is held in memory, which may rest on work that the store lacks."""
-        self._settler, self._reviser = PatientProcessor(self.stored_model), Reviser(self.stored_model)
+        self._settler, self._reviser = (
+            PatientProcessor(self.stored_model),
+            Reviser(self.stored_model, self.clock_policy),
+        )
         self._scored, self._unscored, self._loaded = None, set(), False
         self._feeds = FeedGuard(self.stored_model)
 
@@ -207,9 +216,7 @@ class Updater:
         return reached
 
     def _scope(self, now: int) -> SliceScope:
-        served_from, admitted_from = self.clock, NEVER
-        if self.mode.wall_clock:
-            served_from, admitted_from = max(self.clock, now - _DOWNTIME), now - _DOWNTIME
+        served_from, admitted_from = self.clock_policy.serving_cutoffs(self.clock, now)
         teaches_from, kept_from = self.stored_model.teaches_from, self._reached.kept_from
         return SliceScope(self.mode.first, served_from, admitted_from, teaches_from, kept_from, sorted(self._outages))
 
@@ -238,7 +245,7 @@ class Updater:
         if self._feeds.detect_outages(connection, reached.watched, now):
             self._catch_up(connection)
         learns = not (self.mode.frozen or reached.paused) and self.clock != ALWAYS
-        if learns and self._reviser.is_due(connection, self.clock, now, wall_clock=self.mode.wall_clock):
+        if learns and self._reviser.is_due(connection, self.clock, now):
             self.version = self._reviser.publish_revision(connection, self.version, now)
         self.clock, self.applied_until = now, max(applied, self.applied_until)
         models.advance_clock(connection, self.stored_model.id, self.clock, self.applied_until)

@@ -21,6 +21,7 @@ from wardcast.records.times import ALWAYS, HOUR, MINUTE, NEVER
 from wardcast.scoring.current_risk import CurrentRisk, compute_current_risk, note_data_after_silence
 from wardcast.scoring.scored_runs import ScoredRun
 from wardcast.scoring.slices import Slice, SliceScope, find_changed_slices
+from wardcast.updater.engine.clock import RevisionSchedule
 from wardcast.versions.version import ModelVersion
 
 BACKFILL_MUTE_PERIOD = 15 * MINUTE
@@ -257,4 +258,4 @@ def _date_diagnosis(batch: BatchContext, patient: PatientSnapshot) -> int | None
         return None
     if patient.diagnosed_at is not None and patient.diagnosed_at >= episode.start:
         return patient.diagnosed_at
-    return batch.now + -batch.now % batch.version.model.spec.learning.revise_every
+    return RevisionSchedule(batch.version.model.spec.learning.revise_every).round_up(batch.now)

@@ -1,71 +1,103 @@
-"""Claims the lessons that are ready, and publishes the version that has learned them."""
+"""Makes a revision: claims the lessons that are ready, and publishes the model version that has learned them.
+
+A *revision* is one incremental update of the model, and a *lesson* is a labelled training example. The arithmetic is in
+`wardcast.learning.revision`. `Updater` calls this module while it holds the lock on the clock, so only one worker does.
+"""
 
 from collections import deque
+from functools import partial
 
 from prometheus_client import Summary
 from sqlalchemy import Connection
 
 from wardcast.learning.revision import revise
-from wardcast.records.times import MINUTE
 from wardcast.store.feeds import outages
 from wardcast.store.learning import diagnosis_counts, lesson_arrays, lessons
 from wardcast.store.registry import versions
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.registry.versions import Revision, VersionProvenance
+from wardcast.updater.engine.clock import ClockPolicy, RevisionSchedule
 from wardcast.updater.guards.outcome_feeds import check_outcome_feeds
 from wardcast.versions.version import ModelVersion
 
 EARLY_REVISION_LESSONS = 50_000
-"""New lessons, which is about a second's work."""
+"""In live service, this many new lessons bring a revision forward. They are about a second's work."""
+_CACHED_VERSIONS = 8
 
-_seconds = Summary("wardcast_revision_duration_seconds", "Time to claim lessons and publish a version")
+_revision_seconds = Summary("wardcast_revision_duration_seconds", "Time to claim lessons and publish a version")
 
 
 class Reviser:
-    def __init__(self, stored: StoredModel) -> None:
-        self._stored = stored
-        self._earlier: deque[ModelVersion] = deque(maxlen=8)  # recent versions, which served the pending lessons
-        self._looked = 0  # the last lesson that there was when this worker last tried to revise
+    """Decides when one model is revised, and revises it."""
 
-    def is_due(self, connection: Connection, was: int, now: int, *, wall_clock: bool) -> bool:
-        """Events wait while a revision is made. So under the `wall` clock, one comes early rather than grow large."""
-        every = self._stored.model.spec.learning.revise_every
-        if now // every > was // every:
+    def __init__(self, stored: StoredModel, clock_policy: ClockPolicy) -> None:
+        self._stored = stored
+        self._clock_policy = clock_policy
+        self._schedule = RevisionSchedule(stored.model.spec.learning.revise_every)
+        self._recent_versions: deque[ModelVersion] = deque(maxlen=_CACHED_VERSIONS)  # they served the pending lessons
+        self._last_seen_lesson_id = 0  # the newest that there was when this worker last tried to revise
+
+    def is_due(self, connection: Connection, clock: int, now: int) -> bool:
+        """Return whether moving from `clock` to `now` calls for a revision: on schedule, or since many lessons wait."""
+        if self._schedule.is_crossed(clock, now):
             return True
-        may_be_early = wall_clock and now // MINUTE > was // MINUTE
-        return may_be_early and lessons.has_pending_at_least(
-            connection, self._stored.id, self._looked, EARLY_REVISION_LESSONS
+        return self._clock_policy.may_revise_early(clock, now) and lessons.has_pending_at_least(
+            connection, self._stored.id, self._last_seen_lesson_id, EARLY_REVISION_LESSONS
         )
 
     def publish_revision(self, connection: Connection, current: ModelVersion, now: int) -> ModelVersion:
-        self._looked = lessons.last_id(connection)
-        with _seconds.time():
-            return self._revised(connection, current, now)
+        """Learn the pending lessons, then store and return the next version. Return `current` if none is ready.
 
-    def _revised(self, connection: Connection, current: ModelVersion, now: int) -> ModelVersion:
-        stored, held = self._stored, outages.load_held_spans(connection, self._stored)
-        before = versions.load_provenance(connection, stored.id, current.number)
-        number = before.latest_revision + 1
-        diagnosed = diagnosis_counts.count_recent(connection, stored, now)
-        trusted = check_outcome_feeds(connection, stored, now, held, diagnosed)
-        ids = lessons.claim_for_revision(connection, stored.id, trusted, number, held)
-        if not ids:
+        Lessons are not ready if they lie in an outage of an input feed, or if their outcome's feed looks broken.
+        """
+        self._last_seen_lesson_id = lessons.last_id(connection)
+        with _revision_seconds.time():
+            return self._claim_and_learn(connection, current, now)
+
+    def _claim_and_learn(self, connection: Connection, current: ModelVersion, now: int) -> ModelVersion:
+        stored = self._stored
+        held_spans = outages.load_held_spans(connection, stored)
+        provenance = versions.load_provenance(connection, stored.id, current.number)
+        revision_number = provenance.latest_revision + 1
+        diagnoses = diagnosis_counts.count_recent(connection, stored, now)
+        trusted_intervals = check_outcome_feeds(connection, stored, now, held_spans, diagnoses)
+        lesson_ids = lessons.claim_for_revision(connection, stored.id, trusted_intervals, revision_number, held_spans)
+        if not lesson_ids:
             return current
-        self._earlier.append(current)
+        self._recent_versions.append(current)
 
-        def earlier(wanted: int) -> ModelVersion:
-            # A replaced champion's tables say nothing of these weights, and retention may have taken a version.
-            wanted = versions.first_number_from(connection, stored.id, max(wanted, before.base_version))
-            if not (version := next((kept for kept in self._earlier if kept.number == wanted), None)):
-                self._earlier.append(version := versions.load(connection, stored.id, stored.model, wanted))
-            return version
-
-        onset_weights = [counted.onset_weight for counted in diagnosed]
-        revision = Revision(number, current.number + 1, len(ids), now, ids[0], ids[-1], onset_weights=onset_weights)
-        holding = VersionProvenance(before.base_version, number, before.revisions | {number})
-        batches = lesson_arrays.stream_revision_lessons(connection, stored, revision)
-        version = revise(
-            current, ((own.from_revisions(holding.revisions), served) for own, served in batches), now, earlier
+        revision = Revision(
+            number=revision_number,
+            version=current.number + 1,
+            lessons=len(lesson_ids),
+            time=now,
+            first=lesson_ids[0],
+            last=lesson_ids[-1],
+            onset_weights=[counts.onset_weight for counts in diagnoses],
         )
-        versions.publish(connection, stored.id, version, holding, revision)
+        learned_revisions = provenance.revisions | {revision_number}
+        # A negative lesson takes an earlier one back, so it counts only if this version has learned that one.
+        batches = (
+            (all_lessons.from_revisions(learned_revisions), served)
+            for all_lessons, served in lesson_arrays.stream_revision_lessons(connection, stored, revision)
+        )
+        version = revise(
+            current, batches, now, partial(self._find_serving_version, connection, provenance.base_version)
+        )
+        new_provenance = VersionProvenance(provenance.base_version, revision_number, learned_revisions)
+        versions.publish(connection, stored.id, version, new_provenance, revision)
+        return version
+
+    def _find_serving_version(self, connection: Connection, base_version: int, number: int) -> ModelVersion:
+        """Return the version with the `number` that served a lesson, or else the next one that can stand in for it.
+
+        One from before `base_version`, the last promotion or rollback, has tables that say nothing of the current
+        weights. And retention may have deleted it.
+        """
+        number = versions.first_number_from(connection, self._stored.id, max(number, base_version))
+        for version in self._recent_versions:
+            if version.number == number:
+                return version
+        version = versions.load(connection, self._stored.id, self._stored.model, number)
+        self._recent_versions.append(version)
         return version

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from wardcast.errors import WardcastError
-from wardcast.records.times import MINUTE, format_instant, wall_clock_time
+from wardcast.records.times import format_instant
 from wardcast.shipped import ModelSource
 from wardcast.shipped.upgrades import list_changed_settings
 from wardcast.store.database import Store
@@ -15,6 +15,7 @@ from wardcast.store.registry import models
 from wardcast.store.registry.decisions import SYSTEM_ACTOR
 from wardcast.store.registry.models import ModelRole, StoredModel
 from wardcast.store.sql import locks
+from wardcast.updater.engine.clock import ProcessingTimeClock
 from wardcast.updater.lifecycle import candidates
 from wardcast.updater.lifecycle.migration import (
     SERVICE_OPERATOR,
@@ -53,7 +54,8 @@ def register_model(
                     "Give every service the same WARDCAST_CLOCK."
                 )
             models.set_clock_mode(connection, stored.id, use_wall_clock=wall_clock)
-        if wall_clock and (clock := models.load_progress(connection, stored.id).clock) > wall_clock_time() + MINUTE:
+        clock = models.load_progress(connection, stored.id).clock
+        if wall_clock and ProcessingTimeClock().is_in_future(clock):
             raise WardcastError(
                 f"The store's clock reads {format_instant(clock)}, which is in the future, so every risk would be for "
                 "the wrong time. Check this machine's time. If a wrongly dated event moved the clock, run "

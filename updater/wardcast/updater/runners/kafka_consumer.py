@@ -1,15 +1,23 @@
-"""The updater worker: batches of facts and marks in, commits out."""
+"""Feeds the updater from the facts topic in Kafka. Several workers may do so at once, each with its own partitions.
+
+The topic holds two kinds of message: resources, and *watermarks*. A watermark is ingest's promise that it has published
+everything up to some time to that partition. The store's clock moves only as far as the earliest watermark of all the
+partitions, so no slice closes while some of its facts are still on their way.
+
+The store has a `PartitionProgress` row for each partition, with its offset, its watermark, and how far its patients
+have been processed. The rows commit in the same transaction as the batch, so each message takes effect exactly once.
+"""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from wardcast.records.resources import Resource
-from wardcast.records.times import ALWAYS, NEVER, wall_clock_time
-from wardcast.service.kafka import fact_messages
+from wardcast.records.times import ALWAYS, NEVER
 from wardcast.service.kafka.batches import ConsumerBatch, StoredOffsets
+from wardcast.service.kafka.fact_messages import FactsMessage, WatermarkMessage, decode_message
 from wardcast.service.logs import log
 from wardcast.store.feeds.partitions import PartitionProgress
 from wardcast.store.records import patients
@@ -19,75 +27,101 @@ from wardcast.updater.runners.metrics import record_commit_metrics
 
 
 class FactsConsumer:
+    """One worker's handler for the batches that it fetches from the facts topic."""
+
     def __init__(self, updater: Updater, offsets: StoredOffsets) -> None:
-        self._updater, self._offsets = updater, offsets
-        self._waiting = True  # for other workers, or for a revision: so the clock may move without a new message
+        self._updater = updater
+        self._offsets = offsets
+        # Whether a commit has work even with no new message: to catch up with the watermarks, or to rescore patients.
+        self._has_pending_work = True
 
     def handle(self, batch: ConsumerBatch) -> None:
-        while batch.advances_offsets or self._waiting:
-            before = self._updater.clock, self._updater.version.number
+        """Commit a fetched batch. Then commit empty ones, for as long as each brings a new version or passes a stop."""
+        updater = self._updater
+        while batch.advances_offsets or self._has_pending_work:
+            clock_before = updater.clock
+            version_before = updater.version.number
             stopped_short = self._commit(batch)
-            if self._updater.version.number != before[1]:
-                log.info("Model version %d is in service.", self._updater.version.number)
-            elif not (stopped_short and self._updater.clock > before[0]):
+            if updater.version.number != version_before:
+                log.info("Model version %d is in service.", updater.version.number)
+            elif not (stopped_short and updater.clock > clock_before):
                 break
-            batch, self._waiting = batch.next_empty_batch(), True
+            batch = batch.next_empty_batch()
+            self._has_pending_work = True
 
     def _commit(self, batch: ConsumerBatch) -> bool:
-        """Apply a batch and store its offsets, all or nothing. Return whether the clock stopped short of the marks."""
-        updater, offsets = self._updater, self._offsets
-        arrivals, marks = self._decoded(batch)
-        with updater.transaction() as connection:
-            own, others = offsets.claim(connection, batch)
-            own = [reduce(_marked, marks.get(row.number, ()), row) for row in own]
-            rows = own + others
-            marked = max(updater.clock, min(row.time for row in rows))
-            now = min(marked, self._next_stop(connection, marked, max(row.settled for row in rows), arrivals))
-            received = min(row.received for row in rows) if now == marked else ALWAYS
-            own = [replace(row, settled=max(row.settled, now), applied=max(row.applied, received)) for row in own]
-            offsets.save(connection, own)
-            settled = min((row.settled for row in others), default=NEVER)
-            share = PartitionAssignment(
-                len(rows), frozenset(batch.parts), settled, min(row.applied for row in own + others), wall_clock_time()
-            )
-            updater.apply(arrivals, now, assignment=share)
-        record_commit_metrics(updater, arrivals)
-        is_behind = any(updater.clock < row.time or updater.applied_until < row.received for row in own)
-        self._waiting = is_behind or updater.is_rescoring
-        return now < marked
-
-    def _decoded(self, batch: ConsumerBatch) -> tuple[list[Resource], dict[int, list[fact_messages.WatermarkMessage]]]:
-        arrivals, marks = [], dict[int, list[fact_messages.WatermarkMessage]]()
-        for number, part in batch.parts.items():
-            for record in part.records:
-                match fact_messages.decode_message(self._offsets.epoch, record.value):
-                    case fact_messages.FactsMessage(resources):
-                        arrivals += resources
-                    case fact_messages.WatermarkMessage() as mark:
-                        marks.setdefault(number, []).append(mark)
-        return arrivals, marks
-
-    def _next_stop(self, connection: Connection, marked: int, furthest: int, arrivals: Sequence[Resource]) -> int:
-        """The events' own clock stops at each revision, as a replay's does, so that both learn the same.
-
-        `furthest` is where the foremost worker has got to. No worker leaves a stop until the revision is made.
-        """
+        """Apply a batch and store its offsets, all or nothing. Return whether it stopped short of the watermarks."""
         updater = self._updater
-        every = updater.stored_model.model.spec.learning.revise_every
-        if updater.mode.wall_clock or updater.mode.frozen or marked // every == updater.clock // every:
+        arrivals, watermarks = self._decode(batch)
+        with updater.transaction() as connection:
+            # 1. Lock this worker's partitions, and take in their watermarks.
+            owned_rows, other_rows = self._offsets.claim(connection, batch)
+            owned_rows = [_apply_watermarks(row, watermarks.get(row.number, ())) for row in owned_rows]
+            all_rows = owned_rows + other_rows
+
+            # 2. Decide how far to go: to the earliest watermark, unless a revision must be made on the way.
+            target = max(updater.clock, min(row.time for row in all_rows))
+            now = min(target, self._find_next_stop(connection, target, all_rows, arrivals))
+            applied_until = min(row.received for row in all_rows) if now == target else ALWAYS
+
+            # 3. Store that progress with the offsets, and apply the batch.
+            owned_rows = [
+                replace(row, settled=max(row.settled, now), applied=max(row.applied, applied_until))
+                for row in owned_rows
+            ]
+            self._offsets.save(connection, owned_rows)
+            assignment = PartitionAssignment(
+                partition_count=len(all_rows),
+                owned_partitions=frozenset(batch.parts),
+                others_processed_until=min((row.settled for row in other_rows), default=NEVER),
+                applied_until=min(row.applied for row in owned_rows + other_rows),
+                processing_time=updater.clock_policy.read_processing_time(),
+            )
+            updater.apply(arrivals, now, assignment=assignment)
+
+        record_commit_metrics(updater, arrivals)
+        is_behind = any(updater.clock < row.time or updater.applied_until < row.received for row in owned_rows)
+        self._has_pending_work = is_behind or updater.is_rescoring
+        return now < target
+
+    def _decode(self, batch: ConsumerBatch) -> tuple[list[Resource], dict[int, list[WatermarkMessage]]]:
+        """Return a batch's resources, and its watermarks by partition. Messages of an ended epoch are skipped."""
+        arrivals: list[Resource] = []
+        watermarks: dict[int, list[WatermarkMessage]] = {}
+        for partition, part in batch.parts.items():
+            for record in part.records:
+                match decode_message(self._offsets.epoch, record.value):
+                    case FactsMessage(resources):
+                        arrivals += resources
+                    case WatermarkMessage() as watermark:
+                        watermarks.setdefault(partition, []).append(watermark)
+        return arrivals, watermarks
+
+    def _find_next_stop(
+        self, connection: Connection, target: int, rows: Sequence[PartitionProgress], arrivals: Sequence[Resource]
+    ) -> int:
+        """Return the time at which this worker must wait for a revision, or `NEVER`."""
+        updater = self._updater
+        if updater.mode.frozen:
             return NEVER
-        if furthest // every > updater.clock // every:
-            return furthest
-        known = (time for resource in arrivals for time in resource.known_times() if time != ALWAYS)
-        first = min(patients.earliest_timer(connection, updater.stored_model.id), min(known, default=NEVER))
-        if updater.clock == ALWAYS:  # it must start before it can pass a revision
-            return first
-        return (max(first, updater.clock) // every + 1) * every
+        furthest_worker = max(row.settled for row in rows)
+        find_first_work = partial(self._find_first_work, connection, arrivals)
+        return updater.clock_policy.next_stop(updater.clock, target, furthest_worker, find_first_work)
+
+    def _find_first_work(self, connection: Connection, arrivals: Sequence[Resource]) -> int:
+        """Return the earliest time at which a timer or an arriving fact changes any patient, or `NEVER`."""
+        known_times = (time for resource in arrivals for time in resource.known_times() if time != ALWAYS)
+        earliest_timer = patients.earliest_timer(connection, self._updater.stored_model.id)
+        return min(earliest_timer, min(known_times, default=NEVER))
 
 
-def _marked(row: PartitionProgress, mark: fact_messages.WatermarkMessage) -> PartitionProgress:
-    """Several workers send marks, so a later one may say less."""
-    sources = list(map(max, row.sources, mark.event_offsets))
-    return replace(
-        row, time=max(row.time, mark.time), received=max(row.received, mark.received_before), sources=sources
-    )
+def _apply_watermarks(row: PartitionProgress, watermarks: Sequence[WatermarkMessage]) -> PartitionProgress:
+    """Move a partition's row up to its watermarks. Several ingest workers send them, so a later one may say less."""
+    for watermark in watermarks:
+        row = replace(
+            row,
+            time=max(row.time, watermark.time),
+            received=max(row.received, watermark.received_before),
+            sources=list(map(max, row.sources, watermark.event_offsets)),
+        )
+    return row

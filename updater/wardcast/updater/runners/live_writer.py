@@ -1,4 +1,8 @@
-"""The one thread that applies a live feed's events, many requests to a commit."""
+"""The one thread that applies a live feed's events in `wardcast serve`, with many requests to a commit.
+
+The HTTP and MLLP receivers call `submit`, and acknowledge an event only when its future resolves, which is after the
+commit. When no events come the thread still applies an empty batch every second, which moves the clock.
+"""
 
 import logging
 import time
@@ -9,104 +13,122 @@ from typing import NamedTuple, Self
 
 from wardcast.records.events import DeadLetter
 from wardcast.records.resources import Resource
-from wardcast.records.times import ALWAYS, MINUTE, SECOND
+from wardcast.records.times import SECOND
 from wardcast.service.logs import log_failure
+from wardcast.updater.engine.clock import ClockPolicy, EventTimeClock, ProcessingTimeClock
 from wardcast.updater.engine.core import Updater
 from wardcast.updater.runners.metrics import record_commit_metrics
 
-_TICK = 1.0
-"""Seconds between clock ticks while no events come."""
+_IDLE_TICK_SECONDS = 1.0
 
 log = logging.getLogger("wardcast")
 
 
 class _Request(NamedTuple):
     resources: Sequence[Resource]
-    letters: Sequence[DeadLetter]
-    done: Future[list[bool]]
+    dead_letters: Sequence[DeadLetter]
+    result: Future[list[bool]]
 
 
 class LiveWriter:
-    """`wall` gives the time of receipt. Without it, the clock follows the events.
+    """Queues events from any thread, and applies them from its own. Use it as a context manager, which runs the thread.
 
-    After `patience` with no progress, it is behind.
+    Args:
+        updater: The engine, which no other thread may call meanwhile.
+        read_time: Returns the computer's time, for the clock to follow. With None, it follows the events.
+        patience: After this many ms without finishing a batch, the writer counts as behind.
+
     """
 
-    def __init__(self, updater: Updater, wall: Callable[[], int] | None, patience: int) -> None:
-        self.updater, self._wall, self._patience = updater, wall, patience / SECOND
-        self._failing, self._alive = False, time.monotonic()
-        self._waiting: list[_Request] = []
-        self._changed, self._stopping = Condition(), False
+    def __init__(self, updater: Updater, read_time: Callable[[], int] | None, patience: int) -> None:
+        self.updater = updater
+        self._clock_policy: ClockPolicy = (
+            ProcessingTimeClock(read_time) if read_time else EventTimeClock(updater.schedule)
+        )
+        self._patience_seconds = patience / SECOND
+        self._is_failing = False
+        self._last_batch_at = time.monotonic()
+        self._queue: list[_Request] = []
+        self._is_stopping = False
+        self._condition = Condition()  # guards the two above
         self._thread = Thread(target=self._run, name="writer")
 
     def __enter__(self) -> Self:
-        now = self._wall() if self._wall else ALWAYS
-        self._apply([], now)
+        processing_time = self._clock_policy.read_processing_time()
+        self._apply([], processing_time)
         while self.updater.is_rescoring:  # no answer may predate the settings in force
-            self._apply([], now)
-        self._alive = time.monotonic()
+            self._apply([], processing_time)
+        self._last_batch_at = time.monotonic()
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._stopping = True
-            self._changed.notify()
+        with self._condition:
+            self._is_stopping = True
+            self._condition.notify()
         self._thread.join()
 
     def is_behind(self) -> bool:
-        return self._failing or time.monotonic() - self._alive > self._patience or self._is_in_the_future()
-
-    def _is_in_the_future(self) -> bool:
-        """Whether the store's clock, which never goes back, is ahead of the wall's."""
-        return self._wall is not None and self.updater.clock > self._wall() + MINUTE
+        """Return whether risks must be served as stale: commits fail or have stalled, or the clock is in the future."""
+        has_stalled = time.monotonic() - self._last_batch_at > self._patience_seconds
+        return self._is_failing or has_stalled or self._clock_policy.is_in_future(self.updater.clock)
 
     def submit(self, resources: Sequence[Resource], letters: Sequence[DeadLetter]) -> Future[list[bool]]:
-        """Queue an event's content. The future resolves, to whether each resource stands, after the commit."""
+        """Queue an event's resources, and the dead letters for any parts of it that could not be read.
+
+        The future resolves after the commit, to whether each resource was accepted as the current version.
+        """
         request = _Request(resources, letters, Future())
-        request.done.set_running_or_notify_cancel()  # a sender who hangs up cannot cancel it
-        with self._changed:
-            self._waiting.append(request)
-            self._changed.notify()
-        return request.done
+        request.result.set_running_or_notify_cancel()  # a sender who hangs up cannot cancel it
+        with self._condition:
+            self._queue.append(request)
+            self._condition.notify()
+        return request.result
 
     def _run(self) -> None:
-        stopping = False
-        while not stopping:
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._stopping or self.updater.is_rescoring, _TICK)
+        is_last_batch = False
+        while not is_last_batch:
+            with self._condition:
+                self._condition.wait_for(self._has_work, _IDLE_TICK_SECONDS)
                 # Everything received before this time is in the batch, so the clock never passes a backlog.
-                received = self._wall() if self._wall else ALWAYS
-                batch, self._waiting, stopping = self._waiting, [], self._stopping
-            self._attempt(batch, received)  # even an empty batch takes up a promotion
-            self._alive = time.monotonic()
+                processing_time = self._clock_policy.read_processing_time()
+                batch = self._queue
+                self._queue = []
+                is_last_batch = self._is_stopping
+            self._apply_and_answer(batch, processing_time)  # even an empty batch picks up a promoted version
+            self._last_batch_at = time.monotonic()
 
-    def _attempt(self, batch: list[_Request], received: int) -> None:
+    def _has_work(self) -> bool:
+        return bool(self._queue) or self._is_stopping or self.updater.is_rescoring
+
+    def _apply_and_answer(self, batch: list[_Request], processing_time: int) -> None:
+        """Apply some requests in one commit, and resolve their futures. If that fails, try each by itself."""
         try:
-            won = iter(self._apply(batch, received))
+            accepted = iter(self._apply(batch, processing_time))
         except Exception as error:
             log_failure("A batch was not applied.", error)
             if len(batch) > 1:  # one request that cannot be applied must not fail the others
                 for request in batch:
-                    self._attempt([request], received)
+                    self._apply_and_answer([request], processing_time)
                 return
-            self._failing = True
+            self._is_failing = True
             for request in batch:
-                request.done.set_exception(error)
+                request.result.set_exception(error)
         else:
-            self._failing = False
+            self._is_failing = False
             for request in batch:
-                request.done.set_result([next(won) for _ in request.resources])
+                request.result.set_result([next(accepted) for _ in request.resources])
 
-    def _apply(self, batch: list[_Request], received: int) -> list[bool]:
-        updater, resources = self.updater, [resource for request in batch for resource in request.resources]
-        now = (
-            received if self._wall else max((resource.known_time_range()[1] for resource in resources), default=ALWAYS)
-        )
-        before = updater.version.number
-        won = updater.apply(resources, now, [letter for request in batch for letter in request.letters])
-        if updater.version.number != before:
+    def _apply(self, batch: list[_Request], processing_time: int) -> list[bool]:
+        """Commit some requests, and return whether each of their resources was accepted."""
+        updater = self.updater
+        resources = [resource for request in batch for resource in request.resources]
+        dead_letters = [letter for request in batch for letter in request.dead_letters]
+        now = self._clock_policy.time_after_batch(resources, processing_time)
+        version_before = updater.version.number
+        accepted = updater.apply(resources, now, dead_letters)
+        if updater.version.number != version_before:
             updater.apply((), now)
             log.info("Model version %d is in service.", updater.version.number)
         record_commit_metrics(updater, resources)
-        return won
+        return accepted

@@ -1,103 +1,132 @@
-"""Feeds the updater a recorded stream, as if it were happening."""
+"""Feeds the updater a recorded stream of events, as if it were happening. `wardcast replay` runs it.
+
+The stream is cut into batches that never span a revision (a model update) or a correction. So the risks and the model
+that come out do not depend on the size of the batches, or on whether the replay was stopped and resumed.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 from wardcast.errors import WardcastError
 from wardcast.records.resources import Resource
-from wardcast.records.times import ALWAYS, HOUR, NEVER, format_instant, wall_clock_time
+from wardcast.records.times import ALWAYS, format_instant, wall_clock_time
 from wardcast.store.registry import models
+from wardcast.updater.engine.clock import RevisionSchedule, latest_real_event_time, replay_clock_limit
 from wardcast.updater.engine.core import Updater
 
 REPLAY_BATCH_SIZE = 20_000
-_LONGEST_COMMIT = 400_000
-"""Resources. A commit rewrites index pages all over the store, so commits grow with it, up to this."""
-_STILL_TODAY = 27 * HOUR
-"""How far ahead a real event may be stamped: by a fast clock, or as a bare date in another zone."""
+"""A batch ends once it has this many resources."""
+_COMMIT_GROWTH_DIVISOR = 8
+"""A commit rewrites index pages all over the store, so commits grow with it: each adds an eighth to what is there."""
+_MAX_RESOURCES_PER_COMMIT = 400_000
+
+ResourceGroup = tuple[int, bool, Sequence[Resource]]
+"""When some resources became known (`ALWAYS` if undated), whether any is a correction, and the resources."""
+
+
+class ReplayBatch(NamedTuple):
+    """The arguments of one call to the updater."""
+
+    resources: list[Resource]
+    now: int  # where it moves the clock to
 
 
 def replay_resources(
     updater: Updater,
-    timed: Iterable[tuple[int, bool, Sequence[Resource]]],
+    groups: Iterable[ResourceGroup],
     source: str,
     done: int,
     last_known: int,
     progress: Callable[[int], None] = lambda done: None,
 ) -> None:
-    """Apply resources in order of known time, `done` of them having been applied before."""
-    today = wall_clock_time()
-    # Such an event waits for its time, as it does when it is sent live, so that the store can be served at once.
-    latest_clock = today if last_known <= today + _STILL_TODAY else NEVER
-    if not done and ALWAYS < updater.clock <= today:
-        timed = _following_on(timed, updater.clock, today)
-    batches = _batches(timed, updater.clock, last_known, updater.stored_model.model.spec.learning.revise_every)
-    following = next(batches, None)
-    while following:
-        commit_after = done + min(done // 8, _LONGEST_COMMIT)
+    """Apply a stream of resources, storing with each commit how many are done, so that a later run can resume.
+
+    Args:
+        updater: The engine to feed.
+        groups: The resources that are still to apply, in order of known time.
+        source: The name under which the count is stored.
+        done: How many resources an earlier run applied.
+        last_known: When the stream's last fact became known.
+        progress: Called with the count after each batch.
+
+    """
+    present = wall_clock_time()
+    clock_limit = replay_clock_limit(last_known, present)
+    if not done and ALWAYS < updater.clock <= present:
+        groups = _refuse_future_stream(groups, updater.clock, present)
+    batches = cut_into_batches(groups, updater.clock, last_known, updater.schedule)
+    batch = next(batches, None)
+    while batch:
+        commit_after = done + min(done // _COMMIT_GROWTH_DIVISOR, _MAX_RESOURCES_PER_COMMIT)
         with updater.transaction() as connection:
-            # A batch that only moves the clock commits with the one before, since a position cannot tell them apart.
-            while following and (done <= commit_after or not following[0]):
-                batch, now = following
-                updater.apply(batch, min(now, latest_clock))
-                progress(done := done + len(batch))
-                following = next(batches, None)
+            # A batch that only moves the clock commits with the one before, since the count cannot tell them apart.
+            while batch and (done <= commit_after or not batch.resources):
+                updater.apply(batch.resources, min(batch.now, clock_limit))
+                done += len(batch.resources)
+                progress(done)
+                batch = next(batches, None)
             models.save_position(connection, updater.stored_model.id, source, done)
 
 
-def _following_on(
-    timed: Iterable[tuple[int, bool, Sequence[Resource]]], clock: int, today: int
-) -> Iterator[tuple[int, bool, Sequence[Resource]]]:
-    """Pass a stream on to a store of real dates, unless all of it lies in the future."""
-    stream = iter(timed)
-    opening = []
+def cut_into_batches(
+    groups: Iterable[ResourceGroup], clock: int, last_known: int, schedule: RevisionSchedule
+) -> Iterator[ReplayBatch]:
+    """Yield batches that take the store from `clock` to just after `last_known`, stopping at revisions on the way."""
+    pending: list[Resource] = []
+    latest_known = clock
+    last_correction = clock
+    has_clock_started = clock != ALWAYS
+    for known, is_correction, resources in groups:
+        if known > latest_known:
+            if latest_known != ALWAYS and schedule.is_crossed(latest_known, known):
+                yield from _stop_at_revisions(pending, latest_known, known, schedule, has_clock_started)
+                pending = []
+                has_clock_started = True
+            latest_known = known
+        if is_correction and known > last_correction:  # the slices before a correction were served without it
+            yield ReplayBatch(pending, known)
+            pending = []
+            last_correction = known
+        pending += resources
+        if len(pending) >= REPLAY_BATCH_SIZE:
+            yield ReplayBatch(pending, latest_known)
+            pending = []
+
+    # Nothing more can bear the last time, so slices that end then may close.
+    end = ALWAYS if last_known == ALWAYS else last_known + 1
+    if latest_known != ALWAYS and schedule.is_crossed(latest_known, end):
+        yield from _stop_at_revisions(pending, latest_known, end, schedule, has_clock_started)
+        pending = []
+    yield ReplayBatch(pending, end)
+    yield ReplayBatch([], end)  # rescores patients in care if that made a version
+
+
+def _stop_at_revisions(
+    pending: list[Resource], latest_known: int, until: int, schedule: RevisionSchedule, has_clock_started: bool
+) -> Iterator[ReplayBatch]:
+    """Yield batches that apply the `pending` resources, and take the clock to the last revision up to `until`."""
+    stops = schedule.list_stops(latest_known, until)
+    if not has_clock_started:  # it must start before it can pass a revision
+        stops.insert(0, latest_known)
+    yield ReplayBatch(pending, stops[0])
+    for stop in stops[1:]:
+        yield ReplayBatch([], stop)
+
+
+def _refuse_future_stream(groups: Iterable[ResourceGroup], clock: int, present: int) -> Iterator[ResourceGroup]:
+    """Return the stream unchanged, or raise if all of it lies in the future. It is for a store of real dates."""
+    stream = iter(groups)
+    peeked = []
     for group in stream:
-        opening.append(group)
-        if group[0] > today + _STILL_TODAY:
+        peeked.append(group)
+        known, _, _ = group
+        if known > latest_real_event_time(present):
             raise WardcastError(
-                f"These events begin at {format_instant(group[0])}, in the future, and the store's clock reads "
+                f"These events begin at {format_instant(known)}, in the future, and the store's clock reads "
                 f"{format_instant(clock)}. They would move it there, so they are refused. Correct their dates or, "
                 "if those are shifted on purpose, use a new store."
             )
-        if group[0] != ALWAYS:
+        if known != ALWAYS:
             break
-    return chain(opening, stream)
-
-
-def _batches(
-    timed: Iterable[tuple[int, bool, Sequence[Resource]]], clock: int, last_known: int, every: int
-) -> Iterator[tuple[list[Resource], int]]:
-    """Yield batches with the time that each moves the clock to.
-
-    None spans a revision or a correction, so the result does not depend on where batches end, or on a restart.
-    """
-
-    def ending(batch: list[Resource], latest: int, until: int) -> Iterator[tuple[list[Resource], int]]:
-        if clock == ALWAYS:  # the clock must start before it can pass a revision
-            yield batch, latest
-            batch = []
-        yield batch, (latest // every + 1) * every
-        if until // every > latest // every + 1:
-            yield [], until // every * every
-
-    batch: list[Resource] = []
-    latest = closed = clock
-    for known, corrects, resources in timed:
-        if known > latest:
-            if latest != ALWAYS and known // every > latest // every:
-                yield from ending(batch, latest, known)
-                batch, clock = [], latest
-            latest = known
-        if corrects and known > closed:  # the slices before a correction were served without it
-            yield batch, known
-            batch, closed = [], known
-        batch += resources
-        if len(batch) >= REPLAY_BATCH_SIZE:
-            yield batch, latest
-            batch = []
-    # Nothing more can bear the last time, so slices that end then may close.
-    end = ALWAYS if last_known == ALWAYS else last_known + 1
-    if latest != ALWAYS and end // every > latest // every:
-        yield from ending(batch, latest, end)
-        batch = []
-    yield batch, end
-    yield [], end  # rescores patients in care if that made a version
+    return chain(peeked, stream)

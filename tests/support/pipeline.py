@@ -68,9 +68,11 @@ class Pipeline(ExitStack):
         assert not list(filter(None, map(refusal_of, items)))
         resources = [resource for item in items for resource in resources_of(item)]
         time = max((r.known_time_range()[1] for r in resources), default=ALWAYS) if now is None else at(now)
-        won = self.updater.apply(resources, time)
-        self.updater.apply((), time)
-        return won
+        accepted = self.updater.apply_and_rescore(resources, time)
+        if resources and self.updater.mode.live:
+            # The live writer's idle tick. It makes any review of an outage that a busy updater has put off.
+            self.updater.apply_and_rescore((), time)
+        return accepted
 
     def send_files(self, *paths):
         with open_spool(read_files(self.reader, paths, lambda *_: None)) as spool:

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.feeds.fhir import admitted, at, sepsis
 from wardcast.updater.engine import core, revising
+from wardcast.updater.engine.partition_assignment import PartitionAssignment
 from wardcast.updater.lifecycle.promotion import roll_back
 from wardcast.updater.runners.live_writer import LiveWriter
 
@@ -34,6 +35,22 @@ def test_after_a_rollback_each_batch_scores_a_few_until_all_are_done(ward, monke
         run.updater.apply((), at(30.1))
         seen.append((versions(run).count(2), run.updater.is_rescoring))
     assert seen == [(3, True), (6, True), (7, False)]
+
+
+def test_a_revision_reaches_the_patients_in_the_same_call(ward):
+    run = ward(wall_clock=True)
+    run.updater.apply_and_rescore((), at(30.1) + run.model.spec.learning.revise_every)
+    assert (run.updater.version.number, run.risk("p0").model_version, run.updater.is_rescoring) == (2, 2, False)
+
+
+def test_beside_other_workers_a_revision_leaves_the_rescoring_to_the_next_batch(ward):
+    run = ward(wall_clock=True)
+    now = at(30.1) + run.model.spec.learning.revise_every
+    assignment = PartitionAssignment(partition_count=2, owned_partitions=frozenset({0, 1}))
+    run.updater.apply_and_rescore((), now, assignment=assignment)
+    assert (run.risk("p0").model_version, run.updater.is_rescoring) == (1, True)
+    run.updater.apply_and_rescore((), now, assignment=assignment)
+    assert (run.risk("p0").model_version, run.updater.is_rescoring) == (2, False)
 
 
 def test_a_server_scores_everyone_before_it_starts(ward, monkeypatch):

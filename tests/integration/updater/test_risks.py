@@ -257,7 +257,7 @@ def test_an_in_order_event_costs_the_same_work_on_day_3_and_day_12(pipeline, del
         done[0] = hour
         steps.clear()
         run.send([measured("heart_rate", 90, hour + 0.1)], hour + 0.2 + delay)
-        return len(steps), len(run.updater._settler.patient_cache._active["p"].fact_window.facts)
+        return len(steps), len(run.updater._processor.patient_cache._active["p"].fact_window.facts)
 
     done = [0]
     (early_steps, early_facts), (late_steps, late_facts) = work(72), work(288)

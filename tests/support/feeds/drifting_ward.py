@@ -57,8 +57,7 @@ class Hospital:
 
     def send(self, events):
         readings = (read_message(self.run.reader, Event("ward", json.dumps(e).encode()), NEVER) for e in events)
-        self.run.updater.apply([resource for one in readings for resource in one.resources()], self.now)
-        self.run.updater.apply((), self.now)
+        self.run.updater.apply_and_rescore([resource for one in readings for resource in one.resources()], self.now)
 
     def until(self, condition, days=30):
         """Run the whole loop, half a day at a time."""

@@ -85,8 +85,8 @@ def cut(times, clock, corrections=()):
 
 
 def test_a_replay_starts_the_clock_and_then_stops_at_revisions():
-    assert cut([10, 20, 350], ALWAYS) == [([10, 20], 20), ([], 100), ([], 300), ([350], 351), ([], 351)]
+    assert cut([10, 20, 350], ALWAYS) == [([10, 20], 20), ([], 100), ([], 300), ([350], 351)]
 
 
 def test_a_replay_closes_the_slices_before_a_correction_without_it():
-    assert cut([10, 20, 30], 5, corrections=[20]) == [([10], 20), ([20, 30], 31), ([], 31)]
+    assert cut([10, 20, 30], 5, corrections=[20]) == [([10], 20), ([20, 30], 31)]

@@ -1,9 +1,17 @@
-"""`apply`: the one way in which facts and the clock change a store."""
+"""The `Updater`: the one way in which events and the passing of time change a model's patients and versions.
+
+A runner (see `runners`) hands it batches of resources, each with the time to move the store's clock to. It stores them,
+works out the *slices* (time steps) and risks of the patients they affect, releases *lessons* (labelled training
+examples) and, when one is due, makes a *revision*: a new model version that has learned those lessons.
+
+Start at `Updater.apply`, which lists the steps. Times are ms since the epoch.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
@@ -19,7 +27,7 @@ from wardcast.store.privacy import erased_patients
 from wardcast.store.records import patients, slices
 from wardcast.store.records.patients import PatientState
 from wardcast.store.registry import models, versions
-from wardcast.store.registry.models import ModelProgress, StoredModel
+from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql import locks
 from wardcast.store.sql.bulk import batched
 from wardcast.updater.engine.alerting import update_alerts
@@ -32,36 +40,106 @@ from wardcast.updater.engine.revising import Reviser
 from wardcast.updater.guards.input_feeds import FeedGuard
 
 MAX_RESCORED_PER_BATCH = 500
+"""How many patients with no new facts a live batch scores again. The cap keeps new events from queueing behind them."""
 
 
 @dataclass(frozen=True)
 class UpdaterMode:
-    wall_clock: bool = False  # `now` is the time of receipt, not the events' own
+    """How an updater runs.
+
+    Attributes:
+        wall_clock: The clock follows the computer's time, not the times in the events. See the `clock` module.
+        frozen: Lessons are stored, but the model is never revised.
+        first: Only slices that end within this many ms of their episode's start get a recorded risk, or teach.
+        live: False for a replay of history, which raises no alerts and has no latency to protect.
+
+    """
+
+    wall_clock: bool = False
     frozen: bool = False
     first: int = NEVER
-    live: bool = True  # a replay of history raises no alerts
+    live: bool = True
+
+
+class _ScoringConditions(NamedTuple):
+    """When any of these changes, every patient who has a timer is queued to be scored again.
+
+    An early revision changes none of them, so it reaches each patient only with their next event or slice.
+    """
+
+    baseline_version: int  # the last that was promoted or restored
+    revision_period: int | None  # the period of the schedule in which the current version was made
+    owned_partitions: frozenset[int]
+    is_alerting: bool
 
 
 class Updater:
-    """Runs one model in a store, alone or beside others. It resumes wherever the last committed batch left off."""
+    """Runs one model in a store, alone or beside other workers. It resumes where the last committed batch left off.
+
+    It is not thread-safe. The store is the truth, and all that is held here can be dropped and read again.
+
+    Attributes:
+        version: The model version that it scores with.
+        clock: The store's clock: every patient has been brought up to this time.
+        applied_until: Every event that Kafka received before this time is in the risks.
+        outage: A description of the input feeds that are broken, or None.
+
+    """
 
     def __init__(self, store: Store, stored: StoredModel, mode: UpdaterMode, cache: RiskCache | None = None) -> None:
-        self.store, self.stored_model, self.mode, self._cache = store, stored, mode, cache
+        self.store = store
+        self.stored_model = stored
+        self.mode = mode
         self.schedule = RevisionSchedule(stored.model.spec.learning.revise_every)
         self.clock_policy: ClockPolicy = ProcessingTimeClock() if mode.wall_clock else EventTimeClock(self.schedule)
-        self._connection: Connection | None = None
-        self._uncached: list[PatientState] = []
-        self._settler, self._reviser = PatientProcessor(stored), Reviser(stored, self.clock_policy)
-        self._scored: object = None  # the version, share and alerting under which everyone is to be scored
-        self._unscored: set[str] = set()
-        self._feeds = FeedGuard(stored)
-        self._spans_to_revisit: list[TimeSpan] = []  # whose slices an outage has changed
+        self._risk_cache = cache
+        self._connection: Connection | None = None  # that of the open transaction
+        self._states_to_cache: list[PatientState] = []  # written to the risk cache after the commit
+
+        self._processor = PatientProcessor(stored)
+        self._reviser = Reviser(stored, self.clock_policy)
+        self._feed_guard = FeedGuard(stored)
+
+        self._rescore_queue: set[str] = set()  # the ids of patients whose risks predate the conditions below
+        self._queued_under: _ScoringConditions | None = None  # None makes the next batch queue everyone
+        self._spans_to_rescore: list[TimeSpan] = []  # stretches whose slices a change in the outages affects
+        self._is_rescore_deferred = False  # see `apply_and_rescore`
+
         with store.read() as connection:
             self._outages = outages.load_in_force(connection, stored.id)
             self.version = versions.load(connection, stored.id, stored.model)
-            self._reached, self._loaded = models.load_progress(connection, stored.id), True
-            self._erased = erased_patients.load(connection)
-        self.clock, self.applied_until, self.outage = self._reached.clock, self._reached.applied, self._reached.outage
+            self._progress = models.load_progress(connection, stored.id)
+            self._erased_patients = erased_patients.load(connection)
+        self._needs_reload = False
+        self.clock = self._progress.clock
+        self.applied_until = self._progress.applied
+        self.outage = self._progress.outage
+
+    @property
+    def is_rescoring(self) -> bool:
+        """Whether patients wait to be scored again, so that even an empty batch has work to do."""
+        return bool(self._rescore_queue or self._spans_to_rescore or self._is_rescore_deferred)
+
+    def apply_and_rescore(
+        self,
+        arrivals: Sequence[Resource],
+        now: int,
+        letters: Iterable[DeadLetter] = (),
+        assignment: PartitionAssignment = ALL_PARTITIONS,
+    ) -> list[bool]:
+        """`apply` a batch and then, if it brought a new model version, score the patients again with that version.
+
+        Runners call this. Any scoring that is left for later batches shows in `is_rescoring`: what exceeds a live
+        batch's cap and, beside other workers, all of it, since a transaction must lock patients in one order.
+        """
+        version_before = self.version.number
+        accepted = self.apply(arrivals, now, letters, assignment)
+        if self.version.number != version_before or self._queued_under is None:
+            if assignment is ALL_PARTITIONS:
+                self.apply((), now)
+            else:
+                self._is_rescore_deferred = True
+        return accepted
 
     def apply(
         self,
@@ -70,182 +148,225 @@ class Updater:
         letters: Iterable[DeadLetter] = (),
         assignment: PartitionAssignment = ALL_PARTITIONS,
     ) -> list[bool]:
-        """Apply a batch and move the clock to `now`, all or nothing. Return whether each arrival stands.
+        """Apply one batch and move the clock to `now`, all or nothing. Return whether each arrival was accepted.
 
-        1. Catch up with the store's clock and version, which another worker may have moved.
-        2. Store the resources that win, and the dead letters. Work out whose they are.
-        3. Lock and settle each patient who was touched or is due: slices, lessons, current risk.
-        4. Move the clock as far as every worker has settled. Judge the feeds, then make any revision that is due.
-           If an outage has begun, ended or been cleared, settle the patients again.
-        5. Raise and clear those patients' alerts.
-        6. Commit. To commit the source's position too, the caller stores it within `transaction`.
-        7. Write the cache.
+        An arrival is not accepted if the store has a newer version of it, or its patient has been erased. `letters`
+        are the events that could not be read, and `assignment` says which patients this worker keeps time for.
 
-        After a start, a new version, a new share or a change in the outages, the next batches score every active
-        patient, even empty ones.
+        Patients are scored before the model is revised, so a new version reaches them only with the next batch. Call
+        `apply_and_rescore` instead, unless another batch follows at once.
         """
-        own = self.stored_model.id
+        model_id = self.stored_model.id
+        # 1. Begin, and catch up with the store's clock and version, which another worker may have moved.
         with self.transaction() as connection:
             now = max(now, self.clock)
-            replaced, written, won = upsert_resources(
-                connection, own, self._erased.filter_resources(arrivals), now, self.clock_policy
-            )
-            changes = attribute_to_patients(connection, own, replaced, written)
-            dead_letters.save(connection, own, letters)
-            self._feeds.record_late_facts(chain(replaced, written), self._outages)
 
-            named = {
-                *changes,
-                *patients.list_with_due_timers(
-                    connection, own, now, assignment.partition_count, assignment.owned_partitions
-                ),
-            }
-            settled = self._settle(connection, named, changes, now, assignment)
+            # 2. Store the resources and the dead letters, and work out whose facts have changed.
+            allowed = self._erased_patients.filter_resources(arrivals)
+            replaced, written, accepted = upsert_resources(connection, model_id, allowed, now, self.clock_policy)
+            changes = attribute_to_patients(connection, model_id, replaced, written)
+            dead_letters.save(connection, model_id, letters)
+            self._feed_guard.record_late_facts(chain(replaced, written), self._outages)
 
+            # 3. Update the slices, lessons and risks of those patients, and of those whose timers are due.
+            patient_ids = {*changes, *self._list_due_patients(connection, now, assignment)}
+            may_alert = self._process_patients(connection, patient_ids, changes, now, assignment)
+
+            # 4. Judge the input feeds, revise the model, and move the clock as far as every worker has got.
             self._review_outages(connection, is_busy=self.mode.live and bool(arrivals))
-            self._advance(connection, min(now, assignment.others_processed_until), assignment.applied_until)
-            # Beside other workers this waits for the next batch, since patients must be locked in one order.
-            if self._spans_to_revisit and assignment is ALL_PARTITIONS:
-                settled |= self._settle(connection, set(), {}, now, assignment)
-            if settled:
-                update_alerts(connection, self.stored_model, list(settled.values()), now)
-        return won
+            new_clock = min(now, assignment.others_processed_until)
+            if self._try_claim_clock(connection, new_clock, assignment.applied_until):
+                new_clock = max(new_clock, self.clock)
+                self._detect_outages(connection, new_clock)
+                self._revise_if_due(connection, new_clock)
+                self._advance_clock(connection, new_clock, assignment.applied_until)
 
-    def _settle(
-        self,
-        connection: Connection,
-        named: set[str],
-        changes: Mapping[str, PatientChange],
-        now: int,
-        share: PartitionAssignment,
-    ) -> dict[str, PatientState]:
-        """Bring the `named` patients up to date, and some who wait to be scored. Return those who may raise alerts."""
-        model_id = self.stored_model.id
-        self._settler.patient_cache.set_assignment(share)
-        may_alert: dict[str, PatientState] = {}
-        for some in batched(sorted(self._with_unscored(connection, named, share, self._is_alerting))):
-            last = patients.lock(connection, model_id, some)
-            until = max(now, *(one.clock for one in last.values()))  # another worker may have read the time later
-            scope = self._scope(max(until, share.processing_time))
-            settled = self._settler.process_patients(connection, self.version, last, changes, until, scope)
-            if self._cache:
-                self._uncached += settled
-            if self._is_alerting:
-                may_alert |= {one.patient: one for one in settled}
-        return may_alert
+            # 5. If an outage has begun, ended or been cleared, update the patients whom it affects. Beside other
+            #    workers this waits for the next batch, since a transaction must lock patients in one order.
+            if self._spans_to_rescore and assignment is ALL_PARTITIONS:
+                may_alert |= self._process_patients(connection, set(), {}, now, assignment)
 
-    @property
-    def _is_alerting(self) -> bool:
-        return self.mode.live and self._reached.alerting
-
-    @property
-    def is_rescoring(self) -> bool:
-        """Whether patients wait to be scored again, so that an empty batch has work to do."""
-        return bool(self._unscored or self._spans_to_revisit)
-
-    def _with_unscored(
-        self, connection: Connection, named: set[str], share: PartitionAssignment, alerting: bool
-    ) -> set[str]:
-        """Add some who wait to be scored again: in service only a few, so that events do not queue behind them.
-
-        An early revision makes nobody wait. It reaches each patient with their next event or slice.
-        """
-        time = self.version.time
-        scoring = (
-            self._reached.baseline,
-            None if time is None else self.schedule.period_number(time),
-            share.owned_partitions,
-            alerting,
-        )
-        if scoring != self._scored:
-            active = patients.list_with_due_timers(
-                connection, self.stored_model.id, NEVER, share.partition_count, share.owned_partitions
-            )
-            self._scored, self._unscored = scoring, {*filter(share.owns_patient, self._unscored), *active}
-        while self._spans_to_revisit:
-            changed = slices.list_patients_between(connection, self.stored_model.id, *self._spans_to_revisit.pop())
-            self._unscored.update(filter(share.owns_patient, changed))
-        self._unscored -= named
-        count = min(len(self._unscored), MAX_RESCORED_PER_BATCH if self.mode.live else NEVER)
-        return named | {self._unscored.pop() for _ in range(count)}
+            # 6. Raise and clear alerts.
+            if may_alert:
+                update_alerts(connection, self.stored_model, list(may_alert.values()), now)
+        # 7. Leaving the outermost `transaction` commits, and then writes the risk cache.
+        return accepted
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        """Make one commit of all the batches applied within. If it fails, it is as if none had been."""
+        """Make one commit of all the batches applied within. If it fails, it is as if none had been.
+
+        A runner uses the connection to store its position in its source, which then commits with the batches.
+        """
         if self._connection:
             yield self._connection
             return
-        before = self.version, self.clock, self.applied_until
+        state_before = (self.version, self.clock, self.applied_until)
         try:
-            with self.store.write() as self._connection:
-                locks.acquire_for_transaction(
-                    self._connection, locks.LockKey.BATCHES, self.stored_model.id, shared=True
-                )
-                self._catch_up(self._connection)
-                yield self._connection
-                current_at = self._cache.now() if self._cache else 0.0
+            with self.store.write() as connection:
+                self._connection = connection
+                locks.acquire_for_transaction(connection, locks.LockKey.BATCHES, self.stored_model.id, shared=True)
+                self._catch_up(connection)
+                yield connection
+                # Read before the commit, while the patients are locked and so their risks are known to be current.
+                current_at = self._risk_cache.now() if self._risk_cache else 0.0
         except BaseException:
-            self.version, self.clock, self.applied_until = before
-            self._forget()
+            self.version, self.clock, self.applied_until = state_before
+            self._drop_memory()
             raise
         finally:
-            written, self._uncached, self._connection = self._uncached, [], None
-        if self._cache:
-            self._cache.put_risks(self.stored_model.token, written, current_at)
+            states_to_cache = self._states_to_cache
+            self._states_to_cache = []
+            self._connection = None
+        if self._risk_cache:
+            self._risk_cache.put_risks(self.stored_model.token, states_to_cache, current_at)
 
-    def _forget(self) -> None:
-        """Drop all that is held in memory, which may rest on work that the store lacks."""
-        self._settler, self._reviser = (
-            PatientProcessor(self.stored_model),
-            Reviser(self.stored_model, self.clock_policy),
+    # Patients
+
+    @property
+    def _is_alerting(self) -> bool:
+        return self.mode.live and self._progress.alerting
+
+    def _list_due_patients(self, connection: Connection, now: int, assignment: PartitionAssignment) -> list[str]:
+        """Return the ids of this worker's patients whose timers are set for before `now`."""
+        return patients.list_with_due_timers(
+            connection, self.stored_model.id, now, assignment.partition_count, assignment.owned_partitions
         )
-        self._scored, self._unscored, self._loaded = None, set(), False
-        self._feeds = FeedGuard(self.stored_model)
 
-    def _catch_up(self, connection: Connection) -> ModelProgress:
-        before, self._reached = self._reached, (reached := models.load_progress(connection, self.stored_model.id))
-        if reached.erasures != before.erasures:
-            self._forget()
-        if not self._loaded:
-            self._erased = erased_patients.load(connection)
-        self.clock, self.applied_until, self.outage = reached.clock, reached.applied, reached.outage
-        self._take_up_outages(connection)
-        if reached.version != self.version.number or not self._loaded:
-            self.version = versions.load(connection, self.stored_model.id, self.stored_model.model, reached.version)
-            self._loaded = True
-        return reached
+    def _process_patients(
+        self,
+        connection: Connection,
+        patient_ids: set[str],
+        changes: Mapping[str, PatientChange],
+        now: int,
+        assignment: PartitionAssignment,
+    ) -> dict[str, PatientState]:
+        """Lock and update the given patients, and some who wait to be scored again.
 
-    def _scope(self, now: int) -> SliceScope:
-        served_from, admitted_from = self.clock_policy.serving_cutoffs(self.clock, now)
-        teaches_from, kept_from = self.stored_model.teaches_from, self._reached.kept_from
-        return SliceScope(self.mode.first, served_from, admitted_from, teaches_from, kept_from, sorted(self._outages))
+        Return their new states by id, for alerting. With alerts off, return none.
+        """
+        self._processor.patient_cache.set_assignment(assignment)
+        self._fill_rescore_queue(connection, assignment)
+        all_ids = patient_ids | self._take_from_rescore_queue(besides=patient_ids)
+        may_alert: dict[str, PatientState] = {}
+        for group_ids in batched(sorted(all_ids)):  # every worker locks in this order, so none deadlock
+            checkpoints = patients.lock(connection, self.stored_model.id, group_ids)
+            # Another worker may have taken one of them to a later time, and no patient's clock goes back.
+            until = max(now, *(checkpoint.clock for checkpoint in checkpoints.values()))
+            scope = self._build_scope(max(until, assignment.processing_time))
+            states = self._processor.process_patients(connection, self.version, checkpoints, changes, until, scope)
+            if self._risk_cache:
+                self._states_to_cache += states
+            if self._is_alerting:
+                may_alert |= {state.patient: state for state in states}
+        return may_alert
 
-    def _take_up_outages(self, connection: Connection) -> None:
-        """If the outages have changed, have patients read afresh, to replace the findings and lessons that differ."""
-        before, self._outages = self._outages, outages.load_in_force(connection, self.stored_model.id)
-        if self._outages != before:
-            self._spans_to_revisit += changed_spans(self.stored_model.model.layout, before, self._outages)
-            self._settler, self._scored = PatientProcessor(self.stored_model), None
+    def _fill_rescore_queue(self, connection: Connection, assignment: PartitionAssignment) -> None:
+        """Queue this worker's patients whose risks are out of date for a reason other than their own facts."""
+        version_time = self.version.time
+        conditions = _ScoringConditions(
+            baseline_version=self._progress.baseline,
+            revision_period=None if version_time is None else self.schedule.period_number(version_time),
+            owned_partitions=assignment.owned_partitions,
+            is_alerting=self._is_alerting,
+        )
+        if conditions != self._queued_under:
+            with_timers = self._list_due_patients(connection, NEVER, assignment)
+            self._rescore_queue = {*filter(assignment.owns_patient, self._rescore_queue), *with_timers}
+            self._queued_under = conditions
+        while self._spans_to_rescore:
+            since, until = self._spans_to_rescore.pop()
+            affected = slices.list_patients_between(connection, self.stored_model.id, since, until)
+            self._rescore_queue.update(filter(assignment.owns_patient, affected))
+        self._is_rescore_deferred = False
+
+    def _take_from_rescore_queue(self, besides: set[str]) -> set[str]:
+        """Remove and return the queued patients to score in this batch, `besides` those who are in it anyway."""
+        self._rescore_queue -= besides
+        count = len(self._rescore_queue)
+        if self.mode.live:
+            count = min(count, MAX_RESCORED_PER_BATCH)
+        return {self._rescore_queue.pop() for _ in range(count)}
+
+    def _build_scope(self, now: int) -> SliceScope:
+        """Return which of the slices that close at `now` get a recorded risk, and which give lessons."""
+        cutoffs = self.clock_policy.serving_cutoffs(self.clock, now)
+        return SliceScope(
+            max_elapsed=self.mode.first,
+            served_from=cutoffs.served_from,
+            admitted_from=cutoffs.admitted_from,
+            learns_from=self.stored_model.teaches_from,
+            kept_from=self._progress.kept_from,
+            outages=sorted(self._outages),
+        )
+
+    # The feeds, the model and the clock. Only the worker that holds the lock on the clock changes these.
 
     def _review_outages(self, connection: Connection, *, is_busy: bool) -> None:
         """Judge outages again if their events may have come. This cannot wait for the clock, which may stand still."""
-        is_needed = self._feeds.needs_review(self._reached.watched, is_busy=is_busy)
+        is_needed = self._feed_guard.needs_review(self._progress.watched, is_busy=is_busy)
         if is_needed and models.try_lock_clock(connection, self.stored_model.id):
-            reached = self._catch_up(connection)
-            self._feeds.review_outages(connection, reached.watched, reached.clock)
+            self._catch_up(connection)
+            self._feed_guard.review_outages(connection, self._progress.watched, self._progress.clock)
             self._catch_up(connection)
 
-    def _advance(self, connection: Connection, now: int, applied: int) -> None:
-        if (now <= self.clock and applied <= self.applied_until) or not models.try_lock_clock(
-            connection, self.stored_model.id
-        ):
-            return
-        reached = self._catch_up(connection)
-        now = max(now, self.clock)
-        if self._feeds.detect_outages(connection, reached.watched, now):
+    def _try_claim_clock(self, connection: Connection, new_clock: int, applied_until: int) -> bool:
+        """Lock the clock until the commit, if it would move and no other worker holds it. Return whether that worked."""
+        would_move = new_clock > self.clock or applied_until > self.applied_until
+        if not (would_move and models.try_lock_clock(connection, self.stored_model.id)):
+            return False
+        self._catch_up(connection)
+        return True
+
+    def _detect_outages(self, connection: Connection, new_clock: int) -> None:
+        if self._feed_guard.detect_outages(connection, self._progress.watched, new_clock):
             self._catch_up(connection)
-        learns = not (self.mode.frozen or reached.paused) and self.clock != ALWAYS
-        if learns and self._reviser.is_due(connection, self.clock, now):
-            self.version = self._reviser.publish_revision(connection, self.version, now)
-        self.clock, self.applied_until = now, max(applied, self.applied_until)
+
+    def _revise_if_due(self, connection: Connection, new_clock: int) -> None:
+        """Learn the pending lessons, as a new version, if the move to `new_clock` calls for a revision."""
+        if self.mode.frozen or self._progress.paused or self.clock == ALWAYS:
+            return
+        if self._reviser.is_due(connection, self.clock, new_clock):
+            self.version = self._reviser.publish_revision(connection, self.version, new_clock)
+
+    def _advance_clock(self, connection: Connection, new_clock: int, applied_until: int) -> None:
+        self.clock = new_clock
+        self.applied_until = max(applied_until, self.applied_until)
         models.advance_clock(connection, self.stored_model.id, self.clock, self.applied_until)
+
+    # Keeping memory in step with the store
+
+    def _catch_up(self, connection: Connection) -> None:
+        """Read what another worker or a person may have changed: the clock, the version, outages and erasures."""
+        stored = self.stored_model
+        erasures_before = self._progress.erasures
+        self._progress = models.load_progress(connection, stored.id)
+        if self._progress.erasures != erasures_before:
+            self._drop_memory()
+        if self._needs_reload:
+            self._erased_patients = erased_patients.load(connection)
+        self.clock = self._progress.clock
+        self.applied_until = self._progress.applied
+        self.outage = self._progress.outage
+        self._reload_outages(connection)
+        if self._progress.version != self.version.number or self._needs_reload:
+            self.version = versions.load(connection, stored.id, stored.model, self._progress.version)
+            self._needs_reload = False
+
+    def _reload_outages(self, connection: Connection) -> None:
+        """If the outages have changed, have patients read afresh, to replace the findings and lessons that differ."""
+        previous = self._outages
+        self._outages = outages.load_in_force(connection, self.stored_model.id)
+        if self._outages != previous:
+            self._spans_to_rescore += changed_spans(self.stored_model.model.layout, previous, self._outages)
+            self._processor = PatientProcessor(self.stored_model)
+            self._queued_under = None
+
+    def _drop_memory(self) -> None:
+        """Forget what is held in memory, which may rest on work that was rolled back or on an erased patient."""
+        self._processor = PatientProcessor(self.stored_model)
+        self._reviser = Reviser(self.stored_model, self.clock_policy)
+        self._feed_guard = FeedGuard(self.stored_model)
+        self._rescore_queue = set()
+        self._queued_under = None
+        self._needs_reload = True

@@ -77,7 +77,7 @@ class FactsConsumer:
                 applied_until=min(row.applied for row in owned_rows + other_rows),
                 processing_time=updater.clock_policy.read_processing_time(),
             )
-            updater.apply(arrivals, now, assignment=assignment)
+            updater.apply_and_rescore(arrivals, now, assignment=assignment)
 
         record_commit_metrics(updater, arrivals)
         is_behind = any(updater.clock < row.time or updater.applied_until < row.received for row in owned_rows)

@@ -126,9 +126,8 @@ class LiveWriter:
         dead_letters = [letter for request in batch for letter in request.dead_letters]
         now = self._clock_policy.time_after_batch(resources, processing_time)
         version_before = updater.version.number
-        accepted = updater.apply(resources, now, dead_letters)
+        accepted = updater.apply_and_rescore(resources, now, dead_letters)
         if updater.version.number != version_before:
-            updater.apply((), now)
             log.info("Model version %d is in service.", updater.version.number)
         record_commit_metrics(updater, resources)
         return accepted

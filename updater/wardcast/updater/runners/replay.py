@@ -30,6 +30,7 @@ class ReplayBatch(NamedTuple):
 
     resources: list[Resource]
     now: int  # where it moves the clock to
+    is_last: bool = False
 
 
 def replay_resources(
@@ -62,7 +63,9 @@ def replay_resources(
         with updater.transaction() as connection:
             # A batch that only moves the clock commits with the one before, since the count cannot tell them apart.
             while batch and (done <= commit_after or not batch.resources):
-                updater.apply(batch.resources, min(batch.now, clock_limit))
+                # A new version reaches the patients with the next batch, so only the last has to rescore them.
+                apply = updater.apply_and_rescore if batch.is_last else updater.apply
+                apply(batch.resources, min(batch.now, clock_limit))
                 done += len(batch.resources)
                 progress(done)
                 batch = next(batches, None)
@@ -98,8 +101,7 @@ def cut_into_batches(
     if latest_known != ALWAYS and schedule.is_crossed(latest_known, end):
         yield from _stop_at_revisions(pending, latest_known, end, schedule, has_clock_started)
         pending = []
-    yield ReplayBatch(pending, end)
-    yield ReplayBatch([], end)  # rescores patients in care if that made a version
+    yield ReplayBatch(pending, end, is_last=True)
 
 
 def _stop_at_revisions(

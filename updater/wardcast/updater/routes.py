@@ -1,4 +1,7 @@
-"""The routes by which a person changes the model, turns alerts on, or erases a patient."""
+"""The HTTP routes by which an administrator changes the model, turns alerts on or off, or erases a patient.
+
+Each is a thin wrapper around the function that the matching command calls. A `WardcastError` is answered with 409.
+"""
 
 from litestar import Router, post
 from litestar.params import FromPath
@@ -14,6 +17,10 @@ from wardcast.updater.engine import alerting
 from wardcast.updater.lifecycle import promotion
 from wardcast.updater.privacy import erasure
 
+_MAX_BODY_BYTES = 2**16
+_VERSION_LIMIT = 2**31
+"""A version's number is a 32-bit integer in the store."""
+
 
 class JobDecisionRequest(Struct, forbid_unknown_fields=True):
     """Names the job that the person was looking at, so that they never approve another."""
@@ -22,39 +29,43 @@ class JobDecisionRequest(Struct, forbid_unknown_fields=True):
 
 
 class RollbackRequest(Struct, forbid_unknown_fields=True):
+    """The version to go back to. By default it is the last before the latest promotion or rollback."""
+
     version: int | None = None
 
 
 class AlertingSwitch(Struct, forbid_unknown_fields=True):
+    """Whether the model raises alerts."""
+
     on: bool
 
 
-def build_admin_router(roster: ModelRegistry, cache: RiskCache) -> Router:
-    store = roster.store
+def build_admin_router(registry: ModelRegistry, cache: RiskCache) -> Router:
+    """Return the routes, which all need the admin scope. `cache` is cleared of any patient who is erased."""
+    store = registry.store
 
     @post("/model/promote", status_code=200, sync_to_thread=True, summary="Approve the challenger that passed the gate")
     def promote(request: AnyRequest, data: JobDecisionRequest) -> dict[str, int]:
-        return {
-            "version": promotion.promote_challenger(
-                store, roster.model_for_request(request), request.auth.name, data.job
-            )
-        }
+        stored = registry.model_for_request(request)
+        return {"version": promotion.promote_challenger(store, stored, request.auth.name, data.job)}
 
     @post("/model/reject", status_code=200, sync_to_thread=True, summary="End the relearning job in hand")
     def reject(request: AnyRequest, data: JobDecisionRequest) -> dict[str, int]:
-        return {"job": promotion.reject_job(store, roster.model_for_request(request), request.auth.name, data.job)}
+        stored = registry.model_for_request(request)
+        return {"job": promotion.reject_job(store, stored, request.auth.name, data.job)}
 
     @post("/model/rollback", status_code=200, sync_to_thread=True, summary="Go back to an earlier version")
     def roll_back(request: AnyRequest, data: RollbackRequest) -> dict[str, int]:
-        if not 0 <= (data.version or 0) < 2**31:
+        if data.version is not None and not 0 <= data.version < _VERSION_LIMIT:
             raise WardcastError("There is no such version.")
-        base, new = promotion.roll_back(store, roster.model_for_request(request), request.auth.name, data.version)
-        return {"to": base, "version": new}
+        stored = registry.model_for_request(request)
+        restored_version, new_version = promotion.roll_back(store, stored, request.auth.name, data.version)
+        return {"to": restored_version, "version": new_version}
 
     @post("/model/alerts", status_code=200, sync_to_thread=True, summary="Turn the model's alerts on or off")
     def switch(request: AnyRequest, data: AlertingSwitch) -> AlertingSwitch:
         with store.write() as connection:
-            alerting.set_alerting(connection, roster.model_for_request(request), request.auth.name, enabled=data.on)
+            alerting.set_alerting(connection, registry.model_for_request(request), request.auth.name, enabled=data.on)
         return data
 
     @post("/patients/{patient:str}/erase", status_code=200, sync_to_thread=True, summary="Erase a patient for good")
@@ -65,7 +76,7 @@ def build_admin_router(roster: ModelRegistry, cache: RiskCache) -> Router:
         "/",
         route_handlers=[promote, reject, roll_back, switch, erase],
         opt=require_any_scope(AccessScope.ADMIN),
-        request_max_body_size=2**16,
+        request_max_body_size=_MAX_BODY_BYTES,
         exception_handlers={WardcastError: create_error_handler(409)},
         tags=["Administration"],
     )

@@ -1,7 +1,11 @@
-"""Raises and clears patients' alerts, in the transaction that changes their risks."""
+"""Raises and clears patients' alerts, in the same transaction that changes their risks.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal
+An alert is *active* from when it is raised until it is cleared, whether or not someone has acknowledged or snoozed it.
+A patient has at most one active alert for each outcome. This module only records the changes: `serving` delivers them.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from sqlalchemy import Connection
@@ -22,92 +26,143 @@ from wardcast.store.sql import locks
 from wardcast.updater.engine.patient_update import BACKFILL_MUTE_PERIOD
 from wardcast.versions.model import Model
 
-_Step = tuple[Alert, Literal["raised", "cleared"], str | None]
+
+class AlertTransition(NamedTuple):
+    """An alert to raise, or one to clear and why."""
+
+    alert: Alert
+    kind: Literal["raised", "cleared"]
+    reason: str | None = None
 
 
-def update_alerts(connection: Connection, stored: StoredModel, settled: Sequence[PatientState], now: int) -> None:
-    """The caller holds these patients' locks, so only people can have changed their alerts meanwhile."""
-    model, thresholds = stored.model, budgets.load_effective_thresholds(connection, stored)
-    known = alerts.list_for_patients(connection, model.name, [one.patient for one in settled])
-    if _follow_patients(connection, stored, known, {one.patient: one.banner for one in settled}):
-        known = alerts.list_for_patients(connection, model.name, [one.patient for one in settled])
-    latest = {(one.patient, one.outcome): one for one in sorted(known, key=lambda one: one.state != "cleared")}
-    steps = [step for one in settled for step in _steps(model, one, thresholds, latest.get, now)]
-    if steps:
+def update_alerts(connection: Connection, stored: StoredModel, states: Sequence[PatientState], now: int) -> None:
+    """Raise and clear the alerts of patients who have just been scored.
+
+    The caller holds these patients' locks, so only people can have changed their alerts meanwhile.
+    """
+    model = stored.model
+    thresholds = budgets.load_effective_thresholds(connection, stored)
+    banners = {state.patient: state.banner for state in states}
+    existing = alerts.list_for_patients(connection, model.name, list(banners))
+    if _move_alerts_with_patients(connection, stored, existing, banners):
+        existing = alerts.list_for_patients(connection, model.name, list(banners))
+    # Active alerts sort last, so each takes the place of any cleared one for the same patient and outcome.
+    latest_alerts = {(alert.patient, alert.outcome): alert for alert in sorted(existing, key=_is_active)}
+    transitions = [
+        transition
+        for state in states
+        for transition in decide_transitions(model, state, thresholds, latest_alerts, now)
+    ]
+    if transitions:
         alerts.lock(connection)
-    for alert, kind, reason in steps:
+    for alert, kind, reason in transitions:
         alerts.record_change(connection, alert, kind, SYSTEM_ACTOR, reason)
 
 
-def _follow_patients(
-    connection: Connection, stored: StoredModel, known: Sequence[Alert], cards: Mapping[str, PatientBanner]
-) -> bool:
-    """Move standing alerts to their patients' new beds, and to the survivors of merges. Return whether any changed."""
-    standing, changed = [one for one in known if one.state != "cleared"], False
-    merged, taken = (
-        aliases.find(connection, stored.id, {one.patient or "" for one in standing}),
-        {(one.patient, one.outcome) for one in standing},
-    )
-    for alert in standing:
-        patient = alias.patient if (alias := merged.get(alert.patient or "")) else alert.patient or ""
-        card = cards.get(patient, PatientBanner())
-        place = (card.unit, card.bed) if card.unit or card.bed else (alert.unit, alert.bed)
-        if alias or place != (alert.unit, alert.bed):
-            alerts.lock(connection)
-            if alias and (patient, alert.outcome) in taken:
-                alerts.record_change(
-                    connection, alert, "cleared", SYSTEM_ACTOR, "The record was merged into one that has this alert."
-                )
-            else:
-                alerts.move_to_patient(connection, alert.id, patient, *place)
-            taken.add((patient, alert.outcome))
-            changed = True
-    return changed
-
-
-def _steps(
+def decide_transitions(
     model: Model,
-    one: PatientState,
+    state: PatientState,
     thresholds: Mapping[str, float | None],
-    latest: Callable[[tuple[str, str]], Alert | None],
+    latest_alerts: Mapping[tuple[str | None, str | None], Alert],
     now: int,
-) -> Iterator[_Step]:
-    """An alert stands while the risk cannot be read: losing sight of a patient is no sign that they are better."""
-    status = one.risk.status.status_at(now)[0]
-    for name, outcome in model.spec.outcomes.items():
-        rule, threshold, last = outcome.alert, thresholds.get(name), latest((one.patient, name))
-        standing = last if last and last.state != "cleared" else None
-        column = model.alert_column(name)
-        risk = one.risk.probabilities[column] if one.risk.probabilities else 0.0
-        if not (rule and threshold) or status == RiskStatusCode.NOT_AT_RISK or not one.risk.in_care or risk is None:
-            if standing:
-                why = one.risk.status.reason or "The outcome has happened." if rule else "The model has no such alert."
-                yield standing, "cleared", why
+) -> Iterator[AlertTransition]:
+    """Yield the alerts to raise or clear for one patient. `latest_alerts` is by (patient, outcome).
+
+    An alert is raised when the risk reaches the outcome's threshold, and cleared when it falls well below. It stays
+    active while no risk can be given: losing sight of a patient is no sign that they are better.
+    """
+    risk = state.risk
+    status, _ = risk.status.status_at(now)
+    for outcome_name, outcome in model.spec.outcomes.items():
+        rule = outcome.alert
+        threshold = thresholds.get(outcome_name)
+        latest = latest_alerts.get((state.patient, outcome_name))
+        active = latest if latest and _is_active(latest) else None
+        # The probability is None once this outcome has happened.
+        probability = risk.probabilities[model.alert_column(outcome_name)] if risk.probabilities else 0.0
+        is_at_risk = status != RiskStatusCode.NOT_AT_RISK and risk.in_care
+
+        if not (rule and threshold and is_at_risk) or probability is None:
+            if active:
+                reason = (risk.status.reason or "The outcome has happened.") if rule else "The model has no such alert."
+                yield AlertTransition(active, "cleared", reason)
         elif status != RiskStatusCode.OK:
             continue
-        elif standing:
-            if risk < rule.clear_below * threshold:
-                yield standing, "cleared", f"The risk fell to {format_percent(risk)}."
-        elif risk >= threshold and now >= max(
-            one.backfilled_at + BACKFILL_MUTE_PERIOD, parse_instant(last.raised) + rule.quiet if last else ALWAYS
-        ):
-            horizon = format_duration(model.horizons[column][1])
-            text = f"The risk of {name} within {horizon} reached {format_percent(risk)}."
-            about = one.banner.unit, one.banner.bed, one.patient, name, horizon, risk, threshold, one.risk.version
-            yield Alert(str(uuid4()), model.name, "risk", format_instant(now), text, *about), "raised", None
+        elif active:
+            if probability < rule.clear_below * threshold:
+                yield AlertTransition(active, "cleared", f"The risk fell to {format_percent(probability)}.")
+        elif probability >= threshold:
+            muted_until = state.backfilled_at + BACKFILL_MUTE_PERIOD
+            quiet_until = parse_instant(latest.raised) + rule.quiet if latest else ALWAYS
+            if now >= max(muted_until, quiet_until):
+                yield AlertTransition(_build_alert(model, state, outcome_name, probability, threshold, now), "raised")
 
 
 def set_alerting(connection: Connection, stored: StoredModel, by: str, *, enabled: bool) -> None:
-    """Turn a model's alerts on or off. Off clears those that stand."""
+    """Turn a model's alerts on or off, and record that the person `by` did. Turning them off clears the active ones."""
     name = stored.model.name
     if enabled and not any(outcome.alert for outcome in stored.model.spec.outcomes.values()):
         raise WardcastError(f'{name} has no alert to raise. Give an outcome an "alert" in the model file.')
     locks.acquire_for_transaction(connection, locks.LockKey.BATCHES, stored.id)
     if stored.id != models.load_lineage(connection, name)[-1]:
         raise WardcastError("Only the model in service raises alerts.")
-    if models.load_progress(connection, stored.id).alerting != enabled:
-        models.set_alerting(connection, stored.id, enabled=enabled)
-        decisions.add(connection, stored.id, DecisionKind.ALERTS_ON if enabled else DecisionKind.ALERTS_OFF, by)
-        alerts.lock(connection)
-        for alert in [] if enabled else alerts.list_active(connection, name):
+    if models.load_progress(connection, stored.id).alerting == enabled:
+        return
+    models.set_alerting(connection, stored.id, enabled=enabled)
+    decisions.add(connection, stored.id, DecisionKind.ALERTS_ON if enabled else DecisionKind.ALERTS_OFF, by)
+    alerts.lock(connection)
+    if not enabled:
+        for alert in alerts.list_active(connection, name):
             alerts.record_change(connection, alert, "cleared", by, "Alerts were turned off.")
+
+
+def _is_active(alert: Alert) -> bool:
+    return alert.state != "cleared"
+
+
+def _build_alert(
+    model: Model, state: PatientState, outcome_name: str, probability: float, threshold: float, now: int
+) -> Alert:
+    _, horizon = model.horizons[model.alert_column(outcome_name)]
+    horizon_text = format_duration(horizon)
+    return Alert(
+        id=str(uuid4()),
+        model=model.name,
+        kind="risk",
+        raised=format_instant(now),
+        text=f"The risk of {outcome_name} within {horizon_text} reached {format_percent(probability)}.",
+        unit=state.banner.unit,
+        bed=state.banner.bed,
+        patient=state.patient,
+        outcome=outcome_name,
+        horizon=horizon_text,
+        probability=probability,
+        threshold=threshold,
+        model_version=state.risk.version,
+    )
+
+
+def _move_alerts_with_patients(
+    connection: Connection, stored: StoredModel, existing: Sequence[Alert], banners: Mapping[str, PatientBanner]
+) -> bool:
+    """Move active alerts to their patients' new beds, and to the survivors of merges. Return whether any changed."""
+    active = [alert for alert in existing if _is_active(alert)]
+    merged_into = aliases.find(connection, stored.id, {alert.patient or "" for alert in active})
+    already_alerted = {(alert.patient, alert.outcome) for alert in active}
+    has_changed = False
+    for alert in active:
+        alias = merged_into.get(alert.patient or "")
+        patient_id = alias.patient if alias else alert.patient or ""
+        banner = banners.get(patient_id, PatientBanner())
+        unit, bed = (banner.unit, banner.bed) if banner.unit or banner.bed else (alert.unit, alert.bed)
+        if not alias and (unit, bed) == (alert.unit, alert.bed):
+            continue
+        alerts.lock(connection)
+        if alias and (patient_id, alert.outcome) in already_alerted:
+            reason = "The record was merged into one that has this alert."
+            alerts.record_change(connection, alert, "cleared", SYSTEM_ACTOR, reason)
+        else:
+            alerts.move_to_patient(connection, alert.id, patient_id, unit, bed)
+        already_alerted.add((patient_id, alert.outcome))
+        has_changed = True
+    return has_changed

@@ -311,7 +311,7 @@ class Updater:
             self._catch_up(connection)
 
     def _try_claim_clock(self, connection: Connection, new_clock: int, applied_until: int) -> bool:
-        """Lock the clock until the commit, if it would move and no other worker holds it. Return whether that worked."""
+        """Lock the clock until the commit, if it would move and no other worker holds it. Return whether it did."""
         would_move = new_clock > self.clock or applied_until > self.applied_until
         if not (would_move and models.try_lock_clock(connection, self.stored_model.id)):
             return False

@@ -46,7 +46,7 @@ class PatientProcessor:
         now: int,
         scope: SliceScope,
     ) -> list[PatientState]:
-        """Move patients from their checkpoints to `now`, store their slices, lessons and risks, and return their states.
+        """Move patients from their checkpoints to `now`, store their slices, lessons and risks, and return the states.
 
         `checkpoints` has every patient to process, by id. `changes` has those whose facts this batch has changed.
         """

@@ -1,4 +1,14 @@
-"""Watches each variable's feed as the clock passes the hours, and judges outages again when their events come late."""
+"""Finds *outages* of the input feeds: stretches in which a variable stops coming, or shifts, across the whole ward.
+
+During an outage the variable counts as unknown, and lessons (training examples) are held back. The statistical test is
+in `wardcast.scoring.outage_detection`. This module feeds it hourly counts from the stored slices, and stores what it
+finds. `Updater` calls it for two jobs:
+
+- *detection*, as the clock passes each hour;
+- *review*, when events arrive late for hours that have been judged, since the outage may have been only a backlog.
+
+Times are ms since the epoch. An *hour* in a range or a key is a number: its start time divided by `HOUR`.
+"""
 
 import logging
 import time
@@ -24,164 +34,190 @@ from wardcast.store.records import patients, slices
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
 
-_MOST_HOURS_AT_ONCE = 4 * HOURS_KEPT
-_REST = 4
-"""While events keep coming, a review is followed by a pause this many times as long."""
+_MAX_HOURS_AT_ONCE = 4 * HOURS_KEPT
+"""If the clock jumps further than this, only the latest hours are judged."""
+_ALL_HOURS = 2**31 - 1
+_REVIEW_PAUSE_FACTOR = 4
+"""While events keep coming, a review is followed by a pause this many times as long as it took."""
 
 log = logging.getLogger("wardcast")
 
 
 class FeedGuard:
-    """Finds and ends one model's outages. Its caller holds the clock."""
+    """Begins, ends and corrects one model's outages. Methods that take a connection need the lock on the clock.
+
+    In all of them, `judged_until` is the time up to which the feeds have already been judged.
+    """
 
     def __init__(self, stored: StoredModel) -> None:
         self._stored = stored
-        self._is_starting = True
-        self._late_since: dict[str, int] = {}  # by variable, the earliest fact that came since the last review
-        self._rests_until = 0.0
+        self._is_first_review = True
+        self._late_since: dict[str, int] = {}  # by variable, the earliest late fact that came since the last review
+        self._paused_until = 0.0  # on the monotonic clock, in seconds
 
-    def record_late_facts(self, changed: Iterable[Resource], missing: Iterable[Outage]) -> None:
-        """Remember the facts, added or taken back, that fall within the `missing` outages."""
-        spans = defaultdict[str, list[range]](list)
-        for outage in missing:
-            spans[outage.variable].append(range(outage.since - self._stored.model.layout.step, outage.until))
-        for resource in changed if spans else ():
+    def record_late_facts(self, changed: Iterable[Resource], known_outages: Iterable[Outage]) -> None:
+        """Remember the facts, added or taken back, that fall within an outage, so that it is reviewed."""
+        step = self._stored.model.layout.step
+        spans_by_variable: dict[str, list[range]] = defaultdict(list)
+        for outage in known_outages:
+            spans_by_variable[outage.variable].append(range(outage.since - step, outage.until))
+        if not spans_by_variable:
+            return
+        for resource in changed:
             for fact in resource.facts:
-                if fact.variable in spans and any(fact.known in span for span in spans[fact.variable]):
+                spans = spans_by_variable.get(fact.variable)
+                if spans and any(fact.known in span for span in spans):
                     self._late_since[fact.variable] = min(fact.known, self._late_since.get(fact.variable, NEVER))
 
-    def needs_review(self, watched: int, *, is_busy: bool) -> bool:
-        """Whether outages should be judged again: after a start, or because facts have come for hours up to `watched`.
+    def needs_review(self, judged_until: int, *, is_busy: bool) -> bool:
+        """Return whether to review outages now: after a start, or because facts have come for hours already judged.
 
-        A review reads those hours' slices again, so a service that `is_busy` with a backlog does not make one a batch.
+        A review reads those hours' slices again, so an updater that `is_busy` with a backlog pauses between reviews.
+        Facts from `judged_until` on are forgotten here, since detection will count them.
         """
-        self._late_since = {variable: known for variable, known in self._late_since.items() if known < watched}
-        is_resting = is_busy and time.monotonic() < self._rests_until
-        return self._is_starting or (bool(self._late_since) and not is_resting)
+        self._late_since = {variable: known for variable, known in self._late_since.items() if known < judged_until}
+        is_paused = is_busy and time.monotonic() < self._paused_until
+        return self._is_first_review or (bool(self._late_since) and not is_paused)
 
-    def review_outages(self, connection: Connection, watched: int, now: int) -> None:
-        """Judge again the outages that late facts may have cleared, or all the recent ones after a start."""
-        began = time.monotonic()
-        late_since, self._late_since = self._late_since, {}
+    def review_outages(self, connection: Connection, judged_until: int, now: int) -> None:
+        """Judge again the outages that late facts may have cleared or, after a start, all the recent ones."""
+        started_at = time.monotonic()
+        late_since = self._late_since
+        self._late_since = {}
         entries = outages.list_all(connection, self._stored.id)
-        for entry in entries if self._is_starting else ():
-            # An earlier release counted each hour once, so it may have missed late events of any age.
-            recent = watched - HOURS_KEPT * HOUR
-            recount_from = entry.outage.since if entry.is_open and entry.outage.found is None else recent
-            late_since[entry.outage.variable] = min(recount_from, late_since.get(entry.outage.variable, NEVER))
-        self._is_starting = False
+        if self._is_first_review:
+            for entry in entries:
+                outage = entry.outage
+                # An earlier release, which left `found` empty, counted each hour once. So it may have missed late
+                # events of any age.
+                is_from_earlier_release = entry.is_open and outage.found is None
+                recount_from = outage.since if is_from_earlier_release else judged_until - HOURS_KEPT * HOUR
+                late_since[outage.variable] = min(recount_from, late_since.get(outage.variable, NEVER))
+        self._is_first_review = False
+
         doubted = [
             entry
             for entry in entries
             if entry.outage.until > late_since.get(entry.outage.variable, NEVER)
             and entry.outage.variable in self._stored.model.layout.watched_variables
-            and not (entry.released or entry.outage.accepted)
+            and not (entry.released or entry.outage.accepted)  # a person has settled those
         ]
-        if doubted and watched != ALWAYS:
-            self._judge_again(connection, doubted, min(late_since.values()), watched, now)
+        if doubted and judged_until != ALWAYS:
+            self._judge_again(connection, doubted, min(late_since.values()), judged_until, now)
             _log_changes(entries, outages.list_all(connection, self._stored.id))
-        self._rests_until = time.monotonic() + _REST * (time.monotonic() - began)
+        finished_at = time.monotonic()
+        self._paused_until = finished_at + _REVIEW_PAUSE_FACTOR * (finished_at - started_at)
 
-    def detect_outages(self, connection: Connection, watched: int, now: int) -> bool:
-        """Judge the hours since `watched`, and record the outages that begin or end. Return whether any had passed."""
-        stored, model = self._stored, self._stored.model
-        until = (now - model.spec.monitoring.feeds.delay) // HOUR * HOUR  # late events have time to reach their slices
-        if until <= watched or not model.layout.watched_variables:
+    def detect_outages(self, connection: Connection, judged_until: int, now: int) -> bool:
+        """Judge the whole hours that have passed, and store the outages that begin or end. Return whether any had."""
+        model_id = self._stored.id
+        model = self._stored.model
+        # The delay gives slow events time to reach their slices.
+        stop_hour = (now - model.spec.monitoring.feeds.delay) // HOUR
+        until = stop_hour * HOUR
+        if until <= judged_until or not model.layout.watched_variables:
             return False
-        hours = range(max(watched // HOUR, until // HOUR - _MOST_HOURS_AT_ONCE), until // HOUR)
-        counted = self._count(connection, hours)
-        before = outages.list_all(connection, stored.id)
-        if counted or any(entry.is_open for entry in before):
-            tallies = outages.load_hourly_counts(connection, stored.id) | counted
-            judged = self._judge(connection, tallies, hours, [entry.outage for entry in before])
-            for entry, outage in zip(before, judged, strict=False):
+        hours = range(max(judged_until // HOUR, stop_hour - _MAX_HOURS_AT_ONCE), stop_hour)
+        new_counts = self._count_measurements(connection, hours)
+        entries = outages.list_all(connection, model_id)
+        if new_counts or any(entry.is_open for entry in entries):
+            counts = outages.load_hourly_counts(connection, model_id) | new_counts
+            # The result has the known outages in their order, and then the new ones.
+            judged = self._judge(connection, counts, hours, [entry.outage for entry in entries])
+            for entry, outage in zip(entries, judged, strict=False):
                 if outage != entry.outage:
-                    outages.save(connection, stored.id, entry._replace(outage=outage))
-            for outage in judged[len(before) :]:
-                outages.add(connection, stored.id, outage._replace(found=now))
-            outages.save_hourly_counts(connection, stored.id, hours, counted)
+                    outages.save(connection, model_id, entry._replace(outage=outage))
+            for outage in judged[len(entries) :]:
+                outages.add(connection, model_id, outage._replace(found=now))
+            outages.save_hourly_counts(connection, model_id, hours, new_counts)
 
-            # The hours before these were counted at the time, and their events may have come since.
-            begun = outages.list_all(connection, stored.id)[len(before) :]
-            if doubted := [entry for entry in begun if entry.outage.since < watched]:
+            # A new outage may reach back to hours that were counted earlier, and their events may have come since.
+            new_entries = outages.list_all(connection, model_id)[len(entries) :]
+            if doubted := [entry for entry in new_entries if entry.outage.since < judged_until]:
                 self._judge_again(connection, doubted, ALWAYS, until, now)
-            _log_changes(before, outages.list_all(connection, stored.id))
-        models.set_feeds_watched(connection, stored.id, until)
+            _log_changes(entries, outages.list_all(connection, model_id))
+        models.set_feeds_watched(connection, model_id, until)
         return True
 
     def _judge(
-        self, connection: Connection, tallies: Mapping[int, HourlyFeedCounts], hours: range, known: Sequence[Outage]
+        self, connection: Connection, counts: Mapping[int, HourlyFeedCounts], hours: range, known: Sequence[Outage]
     ) -> list[Outage]:
+        """Return the `known` outages as they are after some `hours`, followed by those that began in them."""
         is_ward_empty = not patients.count_by_unit(connection, self._stored.id)
-        return detect_outages(self._stored.model, tallies, hours, known, is_ward_empty=is_ward_empty)
+        return detect_outages(self._stored.model, counts, hours, known, is_ward_empty=is_ward_empty)
 
-    def _count(self, connection: Connection, hours: range) -> dict[int, HourlyFeedCounts]:
-        """Tally the stored slices of some hours."""
+    def _count_measurements(self, connection: Connection, hours: range) -> dict[int, HourlyFeedCounts]:
+        """Count what was measured in the stored slices of each hour. An hour with nobody at risk is left out."""
         model = self._stored.model
-        first = 1 if model.spec.step else 0  # a baseline slice also holds what came before the episode
-        closed = slices.stream_between(connection, self._stored.id, hours.start * HOUR, hours.stop * HOUR)
-        at_risk = ((patient, one) for patient, one in closed if one.findings and one.number >= first)
-        return {
-            hour: count_hourly_measurements(model, list(group))
-            for hour, group in groupby(at_risk, lambda pair: pair[1].time // HOUR)
-        }
+        # Slice 0 also holds what came before the episode, so it is skipped, unless the model has no other.
+        first_number = 1 if model.spec.step else 0
+        stream = slices.stream_between(connection, self._stored.id, hours.start * HOUR, hours.stop * HOUR)
+        at_risk = (
+            (patient_id, closed) for patient_id, closed in stream if closed.findings and closed.number >= first_number
+        )
+        by_hour = groupby(at_risk, key=lambda patient_and_slice: patient_and_slice[1].time // HOUR)
+        return {hour: count_hourly_measurements(model, list(hour_slices)) for hour, hour_slices in by_hour}
 
     def _judge_again(
-        self, connection: Connection, doubted: Sequence[StoredOutage], late_since: int, watched: int, now: int
+        self, connection: Connection, doubted: Sequence[StoredOutage], late_since: int, judged_until: int, now: int
     ) -> None:
-        """Make the `doubted` outages what they would have been if every event had come in time."""
-        stored = self._stored
-        last_end = max(entry.outage.until for entry in doubted)
-        hours = range(
-            min(entry.outage.since for entry in doubted) // HOUR,
-            min(watched // HOUR, last_end // HOUR + MAX_SILENCE_HOURS),
-        )
+        """Make the `doubted` outages what they would have been if every event had come in time.
+
+        Each may stay, shrink, split into parts, or turn out to have been only late events.
+        """
+        model_id = self._stored.id
+        first_hour = min(entry.outage.since for entry in doubted) // HOUR
+        last_hour = max(entry.outage.until for entry in doubted) // HOUR
+        hours = range(first_hour, min(judged_until // HOUR, last_hour + MAX_SILENCE_HOURS))
         doubted_ids = {entry.id for entry in doubted}
-        others = [entry.outage for entry in outages.list_all(connection, stored.id) if entry.id not in doubted_ids]
-        tallies = self._recount(connection, hours, late_since)
-        standing = self._judge(connection, tallies, hours, others)[len(others) :] if tallies else []
+        others = [entry.outage for entry in outages.list_all(connection, model_id) if entry.id not in doubted_ids]
+        counts = self._recount(connection, hours, late_since)
+        found_again = self._judge(connection, counts, hours, others)[len(others) :] if counts else []
 
         for entry in doubted:
             old = entry.outage
-            parts = [outage for outage in standing if outage.overlaps(old)] if tallies else [old]
-            standing = [outage for outage in standing if outage not in parts]
+            # With no counts to judge by, an outage stays.
+            parts = [outage for outage in found_again if outage.overlaps(old)] if counts else [old]
+            found_again = [outage for outage in found_again if outage not in parts]
             if not parts:
-                cleared = old._replace(kind="late", until=min(old.until, watched))
-                outages.save(connection, stored.id, StoredOutage(entry.id, cleared, released=True))
+                cleared = old._replace(kind="late", until=min(old.until, judged_until))
+                outages.save(connection, model_id, StoredOutage(entry.id, cleared, released=True))
                 continue
-            first, *later = [_within(old, part, now) for part in parts]
-            if first != old:
-                outages.save(connection, stored.id, entry._replace(outage=first))
-            for part in later:
-                outages.add(connection, stored.id, part)
+            first_part, *later_parts = [_limit_to_original(old, part, now) for part in parts]
+            if first_part != old:
+                outages.save(connection, model_id, entry._replace(outage=first_part))
+            for part in later_parts:
+                outages.add(connection, model_id, part)
 
     def _recount(self, connection: Connection, hours: range, late_since: int) -> dict[int, HourlyFeedCounts] | None:
-        """Return the tallies of some hours and of the days before them, counted afresh from `late_since` on.
+        """Return the counts of some hours and of the days before them, counted afresh from the time `late_since` on.
 
-        Return None if retention has taken the slices that it would need.
+        Return None if retention has deleted slices that it would need.
         """
         model_id = self._stored.id
-        tallies = outages.load_hourly_counts(connection, model_id, hours=2**31 - 1)
-        kept_hour = models.load_progress(connection, model_id).kept_from // HOUR
-        dropped = range(hours.start - HOURS_KEPT + 1, min(min(tallies, default=hours.stop), hours.stop))
-        if dropped and kept_hour > dropped.start:
+        stored_counts = outages.load_hourly_counts(connection, model_id, _ALL_HOURS)
+        first_kept_hour = models.load_progress(connection, model_id).kept_from // HOUR
+        # An hour is judged against the days before it, whose counts may be too old to be still stored.
+        first_stored_hour = min(stored_counts, default=hours.stop)
+        unstored_hours = range(hours.start - HOURS_KEPT + 1, min(first_stored_hour, hours.stop))
+        if unstored_hours and first_kept_hour > unstored_hours.start:
             return None
-        late = range(max(hours.start, late_since // HOUR, kept_hour, dropped.stop), hours.stop)
-        counted = self._count(connection, late)
-        outages.save_hourly_counts(connection, model_id, late, counted)
-        unchanged = {hour: one for hour, one in tallies.items() if hour not in late}
-        return self._count(connection, dropped) | unchanged | counted
+        late_hours = range(max(hours.start, late_since // HOUR, first_kept_hour, unstored_hours.stop), hours.stop)
+        late_counts = self._count_measurements(connection, late_hours)
+        outages.save_hourly_counts(connection, model_id, late_hours, late_counts)
+        unchanged_counts = {hour: counts for hour, counts in stored_counts.items() if hour not in late_hours}
+        return self._count_measurements(connection, unstored_hours) | unchanged_counts | late_counts
 
 
-def _within(old: Outage, part: Outage, now: int) -> Outage:
-    """Return what stands of an `old` outage, given a `part` that was found in its place.
+def _limit_to_original(original: Outage, part: Outage, now: int) -> Outage:
+    """Return what remains of an outage, given a `part` that a review found in its place.
 
     A review never lengthens an outage, nor blames a feed for a gap that is only partly filled.
     """
-    until = min(old.until, part.until)
-    found = now if old.found is None and until == NEVER else old.found
-    kind = part.kind if old.is_fault else old.kind
-    return part._replace(kind=kind, raised=min(part.raised, until), until=until, found=found)
+    until = min(original.until, part.until)
+    found_at = now if original.found is None and until == NEVER else original.found
+    kind = part.kind if original.is_fault else original.kind
+    return part._replace(kind=kind, raised=min(part.raised, until), until=until, found=found_at)
 
 
 def _log_changes(before: Sequence[StoredOutage], after: Sequence[StoredOutage]) -> None:

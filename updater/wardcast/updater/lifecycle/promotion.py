@@ -1,4 +1,12 @@
-"""Promotion and rollback. Each writes a new version, which the workers take up at their next batch."""
+"""Switches the version in service: promotes a challenger, rolls back, or unlearns some revisions.
+
+A *revision* is a numbered batch of lessons (training examples) that made one version from the one before. A
+*challenger* is a version that relearning fitted afresh, and that must pass the *gate*, a trial on later patients.
+
+Every switch works alike. It takes a starting version, teaches it the revisions that were made since, and stores the
+result under the next number. No version is changed, and the workers take up the new one at their next batch.
+Throughout, `by` is who to record as deciding.
+"""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -16,179 +24,235 @@ from wardcast.store.learning.jobs import RelearningJob, RelearningStage
 from wardcast.store.registry import decisions, models, versions
 from wardcast.store.registry.decisions import DecisionKind
 from wardcast.store.registry.models import StoredModel
-from wardcast.store.registry.versions import VersionProvenance
+from wardcast.store.registry.versions import Revision, VersionProvenance
 from wardcast.versions import serialisation
 from wardcast.versions.version import ModelVersion
 
-
-class _CatchingUp:
-    """Teaches a version the revisions that came after it, as if it had been in service."""
-
-    def __init__(self, stored: StoredModel, version: ModelVersion, revision: int, held: Collection[int]) -> None:
-        self._stored, self._line, self._revision, self._held = stored, [version], revision, set(held)
-        self._reach = max(interval.release_delay for interval in stored.model.intervals)
-
-    def learn(self, connection: Connection, skipped: Collection[int] = ()) -> None:
-        for revision in versions.list_revisions_after(connection, self._stored.id, self._revision):
-            self._revision = revision.number
-            if revision.excluded or revision.number in skipped:
-                continue
-            self._held.add(revision.number)
-            line = self._line
-            starts = np.array([ALWAYS, *(version.time for version in line[1:])])
-            batches = (
-                (
-                    own.from_revisions(self._held),
-                    replace(served, served_versions=starts.searchsorted(served.times, "right") - 1),
-                )
-                for own, served in lesson_arrays.stream_revision_lessons(connection, self._stored, revision)
-            )
-            version = revise(line[-1], batches, revision.time, line.__getitem__)
-            self._line = [*line[starts.searchsorted(revision.time - self._reach, "right") - 1 :], version]
-
-    def publish(self, connection: Connection) -> int:
-        own = self._stored.id
-        number = models.load_progress(connection, own).version + 1
-        holding = VersionProvenance(number, self._revision, frozenset(self._held))
-        versions.add(connection, own, replace(self._line[-1], number=number), holding)
-        models.set_baseline(connection, own, number)
-        return number
-
-
-def _switch(
-    store: Store,
-    stored: StoredModel,
-    new: _CatchingUp,
-    record: Callable[[Connection, int], None],
-    skipped: Collection[int] = (),
-) -> int:
-    """Catch up first with no lock held. Then stop revisions, learn any that came meanwhile, and publish."""
-    with store.read() as connection:
-        unlearnings = _unlearnings(connection, stored)
-        new.learn(connection, skipped)
-    with store.write() as connection:
-        models.lock_clock(connection, stored.id)
-        if _unlearnings(connection, stored) != unlearnings:
-            raise WardcastError("Someone has just excluded revisions or erased a patient. Try again.")
-        new.learn(connection, skipped)
-        record(connection, number := new.publish(connection))
-    return number
-
-
-def _unlearnings(connection: Connection, stored: StoredModel) -> int:
-    counts = decisions.count_by_kind(connection, stored.id)
-    return counts[DecisionKind.EXCLUDED] + counts[DecisionKind.ERASED]
+_ANOTHER_HAS_PASSED = "Another challenger has passed meanwhile. See `wardcast model status`."
 
 
 def require_passed_job(connection: Connection, stored: StoredModel) -> RelearningJob:
+    """Return the relearning job whose challenger has passed the gate, or raise if there is none."""
     job = jobs.find_active(connection, stored.id)
     if not job or job.stage != RelearningStage.PASSED:
-        now = f"Job {job.id} is still {job.stage}." if job else "No relearning is in hand."
-        raise WardcastError(f"No challenger has passed the gate. {now} See `wardcast model status`.")
+        situation = f"Job {job.id} is still {job.stage}." if job else "No relearning is in hand."
+        raise WardcastError(f"No challenger has passed the gate. {situation} See `wardcast model status`.")
     return job
 
 
-def promote_challenger(store: Store, stored: StoredModel, by: str, seen: int | None = None) -> int:
-    """Put the challenger that passed the gate into service, if it is of the job that was `seen`. Return its version."""
+def promote_challenger(store: Store, stored: StoredModel, by: str, expected_job_id: int | None = None) -> int:
+    """Put the challenger that passed the gate into service, and return the new version's number.
+
+    `expected_job_id` is the job that the person was looking at. If another has passed since, this raises.
+    """
     with store.read() as connection:
-        if seen not in (None, (job := require_passed_job(connection, stored)).id):
-            raise WardcastError("Another challenger has passed meanwhile. See `wardcast model status`.")
-        trial, winner = job.trial, job.trial.winner or ""
-        content = jobs.load_challengers(connection, job)[winner]
-        time = next(r.time for r in versions.list_revisions_after(connection, stored.id, trial.revision - 1))
-    new = _CatchingUp(
-        stored, serialisation.load_version(stored.model, content, time=time), trial.revision, trial.revisions
-    )
+        job = require_passed_job(connection, stored)
+        if expected_job_id not in (None, job.id):
+            raise WardcastError(_ANOTHER_HAS_PASSED)
+        trial = job.trial
+        winner = trial.winner or ""
+        parameters = jobs.load_challengers(connection, job)[winner]
+        revision_at_fit = versions.list_revisions_after(connection, stored.id, trial.revision - 1)[0]
+    challenger = serialisation.load_version(stored.model, parameters, time=revision_at_fit.time)
+    successor = _Successor(stored, challenger, trial.revision, trial.revisions)
 
-    def record(connection: Connection, number: int) -> None:
-        if (now := require_passed_job(connection, stored)).id != job.id:
-            raise WardcastError("Another challenger has passed meanwhile. See `wardcast model status`.")
-        details: dict[str, object] = {"challenger": winner, "version": number, "arcs": trial.changes[winner]}
-        if winner == REFIT:  # the change may have been too recent for the search to see
+    def record_decision(connection: Connection, new_number: int) -> None:
+        current_job = require_passed_job(connection, stored)
+        if current_job.id != job.id:
+            raise WardcastError(_ANOTHER_HAS_PASSED)
+        details: dict[str, object] = {"challenger": winner, "version": new_number, "arcs": trial.changes[winner]}
+        if winner == REFIT:
+            # It has the same arcs, but the change may have been too recent for the search to see. So it answers only
+            # the alarms from before it was fitted, and a later one starts another job.
             details["answers"] = trial.answers
-        jobs.finish(connection, stored.id, now, DecisionKind.PROMOTED, by, **details)
+        jobs.finish(connection, stored.id, current_job, DecisionKind.PROMOTED, by, **details)
 
-    return _switch(store, stored, new, record)
+    return _switch_to(store, stored, successor, record_decision)
 
 
-def reject_job(store: Store, stored: StoredModel, by: str, seen: int | None = None) -> int:
-    """End the job in hand, and return its id."""
+def reject_job(store: Store, stored: StoredModel, by: str, expected_job_id: int | None = None) -> int:
+    """End the active relearning job at any stage, and return its id. Raise if it is not the one expected."""
     with store.write() as connection:
         models.lock_clock(connection, stored.id)
-        if not (job := jobs.find_active(connection, stored.id, lock=True)) or seen not in (None, job.id):
+        job = jobs.find_active(connection, stored.id, lock=True)
+        if not job or expected_job_id not in (None, job.id):
             raise WardcastError("No such relearning is in hand, so there is nothing to reject.")
         jobs.finish(connection, stored.id, job, DecisionKind.REJECTED, by)
     return job.id
 
 
 def roll_back(store: Store, stored: StoredModel, by: str, number: int | None) -> tuple[int, int]:
-    """Go back to a version, by default the last before the latest promotion or rollback. Return it, and the new one."""
+    """Go back to the version `number`, and teach it the later revisions. Return its number, and the new version's.
+
+    With None, go back to the last version before the latest promotion or rollback.
+    """
     with store.read() as connection:
         if number is None:
             number = versions.load_provenance(connection, stored.id).base_version - 1
-            if number < versions.list_summaries(connection, stored.id)[0].number:
+            oldest_number = versions.list_summaries(connection, stored.id)[0].number
+            if number < oldest_number:
                 raise WardcastError(
                     "This model has had no promotion to undo. Name a version, or use `wardcast model exclude`."
                 )
-        new = _restored(connection, stored, number)
-    return number, _switch(store, stored, new, _recorder(stored, by, number))
+        successor = _restore_version(connection, stored, number)
+
+    def record_decision(connection: Connection, new_number: int) -> None:
+        _record_rollback(connection, stored, by, number, new_number)
+
+    return number, _switch_to(store, stored, successor, record_decision)
 
 
 def exclude_revisions(
     store: Store, stored: StoredModel, by: str, since: int, until: int, *, allow_losing_arcs: bool = False
 ) -> tuple[list[int], int, int]:
-    """Unlearn the revisions made in a range of the clock, by going back to before them and catching up on the rest.
+    """Unlearn the revisions made from `since` to `until`, by going back to before them and learning only the rest.
 
-    Return those revisions, the version that it went back to, and the new one.
+    The times are ms on the store's clock. Return the numbers of those revisions, of the version that it went back to,
+    and of the new version.
     """
     with store.read() as connection:
-        every = versions.list_revisions_after(connection, stored.id)
-        numbers = [one.number for one in every if since <= one.time <= until and not one.excluded]
-        if not numbers:
+        to_exclude = [
+            revision.number
+            for revision in versions.list_revisions_after(connection, stored.id)
+            if since <= revision.time <= until and not revision.excluded
+        ]
+        if not to_exclude:
             raise WardcastError("No revision that still stands was made in that range. See `wardcast model list`.")
-        base = versions.last_number_before_revision(connection, stored.id, numbers[0])
-        while tainted := _excluded_in(connection, stored, base):
-            base = versions.last_number_before_revision(connection, stored.id, tainted[0])
-        new = _restored(connection, stored, base)
-        old, current = (versions.load(connection, stored.id, stored.model, number) for number in (base, None))
-        if not allow_losing_arcs and any(
-            a.structure != b.structure for a, b in zip(old.model.intervals, current.model.intervals, strict=True)
-        ):
+        base_number = versions.last_number_before_revision(connection, stored.id, to_exclude[0])
+        while excluded_earlier := _list_excluded_but_learned(connection, stored, base_number):
+            base_number = versions.last_number_before_revision(connection, stored.id, excluded_earlier[0])
+        successor = _restore_version(connection, stored, base_number)
+        if not allow_losing_arcs and _has_other_arcs(connection, stored, base_number):
             raise WardcastError(
-                f"That goes back to version {base}, and loses for good the arcs that were promoted since. "
-                f"See `wardcast model diff {base}`, and add --lose-arcs to go on."
+                f"That goes back to version {base_number}, and loses for good the arcs that were promoted since. "
+                f"See `wardcast model diff {base_number}`, and add --lose-arcs to go on."
             )
 
-    def record(connection: Connection, number: int) -> None:
-        versions.exclude_revisions(connection, stored.id, numbers, number)
-        decisions.add(connection, stored.id, DecisionKind.EXCLUDED, by, revisions=versions.to_inclusive_ranges(numbers))
-        _recorder(stored, by, base)(connection, number)
+    def record_decision(connection: Connection, new_number: int) -> None:
+        versions.exclude_revisions(connection, stored.id, to_exclude, new_number)
+        ranges = versions.to_inclusive_ranges(to_exclude)
+        decisions.add(connection, stored.id, DecisionKind.EXCLUDED, by, revisions=ranges)
+        _record_rollback(connection, stored, by, base_number, new_number)
 
-    return numbers, base, _switch(store, stored, new, record, numbers)
-
-
-def _excluded_in(connection: Connection, stored: StoredModel, number: int) -> list[int]:
-    latest = versions.load_provenance(connection, stored.id, number).latest_revision
-    every = versions.list_revisions_after(connection, stored.id)
-    return [one.number for one in every if one.number <= latest and one.excluded and one.excluded > number]
+    return to_exclude, base_number, _switch_to(store, stored, successor, record_decision, skipped=to_exclude)
 
 
-def _restored(connection: Connection, stored: StoredModel, number: int) -> _CatchingUp:
-    if tainted := _excluded_in(connection, stored, number):
-        raise WardcastError(f"Version {number} has learned revision {tainted[0]}, which is excluded. Name another.")
-    holding = versions.load_provenance(connection, stored.id, number)
-    if any(
-        one.number > holding.latest_revision + 1 for one in versions.list_revisions_after(connection, stored.id)[:1]
-    ):
+class _Successor:
+    """A version on its way into service, which learns the revisions made after it as if it had been serving.
+
+    `last_revision` is the latest that there was when it was made, and `learned_revisions` are those in its counts.
+    """
+
+    def __init__(
+        self, stored: StoredModel, version: ModelVersion, last_revision: int, learned_revisions: Collection[int]
+    ) -> None:
+        self._stored = stored
+        self._last_revision = last_revision
+        self._learned_revisions = set(learned_revisions)
+        self._history = [version]  # those that would have served the lessons still to come; the latest is last
+        self._max_release_delay = max(interval.release_delay for interval in stored.model.intervals)
+
+    def catch_up(self, connection: Connection, skipped: Collection[int]) -> None:
+        """Learn each revision that it has not seen, unless that is excluded or `skipped`."""
+        for revision in versions.list_revisions_after(connection, self._stored.id, self._last_revision):
+            self._last_revision = revision.number
+            if not revision.excluded and revision.number not in skipped:
+                self._learn(connection, revision)
+
+    def publish(self, connection: Connection) -> int:
+        """Store the latest version under the next number, as the baseline for drift. Return the number."""
+        model_id = self._stored.id
+        number = models.load_progress(connection, model_id).version + 1
+        provenance = VersionProvenance(number, self._last_revision, frozenset(self._learned_revisions))
+        versions.add(connection, model_id, replace(self._history[-1], number=number), provenance)
+        models.set_baseline(connection, model_id, number)
+        return number
+
+    def _learn(self, connection: Connection, revision: Revision) -> None:
+        self._learned_revisions.add(revision.number)
+        history = self._history
+        serving_from = np.array([ALWAYS, *(version.time for version in history[1:])])
+        # A lesson is learned through the version that served it. Here that is the one in `history` that would have
+        # been in service at the time, and its position stands in for its number.
+        batches = (
+            (
+                lessons.from_revisions(self._learned_revisions),
+                replace(served, served_versions=serving_from.searchsorted(served.times, "right") - 1),
+            )
+            for lessons, served in lesson_arrays.stream_revision_lessons(connection, self._stored, revision)
+        )
+        revised = revise(history[-1], batches, revision.time, history.__getitem__)
+        oldest_needed = serving_from.searchsorted(revision.time - self._max_release_delay, "right") - 1
+        self._history = [*history[oldest_needed:], revised]
+
+
+def _switch_to(
+    store: Store,
+    stored: StoredModel,
+    successor: _Successor,
+    record_decision: Callable[[Connection, int], None],
+    skipped: Collection[int] = (),
+) -> int:
+    """Put a successor into service, and return its number, with which `record_decision` is called in the same commit.
+
+    Catching up is slow, so it is done first with no lock held. Then the lock on the clock stops revisions, while the
+    successor learns any that came meanwhile and is published.
+    """
+    with store.read() as connection:
+        unlearning_count = _count_unlearnings(connection, stored)
+        successor.catch_up(connection, skipped)
+    with store.write() as connection:
+        models.lock_clock(connection, stored.id)
+        if _count_unlearnings(connection, stored) != unlearning_count:
+            raise WardcastError("Someone has just excluded revisions or erased a patient. Try again.")
+        successor.catch_up(connection, skipped)
+        number = successor.publish(connection)
+        record_decision(connection, number)
+    return number
+
+
+def _count_unlearnings(connection: Connection, stored: StoredModel) -> int:
+    """Return how often lessons have been taken out of this model, by an exclusion or an erasure."""
+    counts = decisions.count_by_kind(connection, stored.id)
+    return counts[DecisionKind.EXCLUDED] + counts[DecisionKind.ERASED]
+
+
+def _list_excluded_but_learned(connection: Connection, stored: StoredModel, version_number: int) -> list[int]:
+    """Return the revisions that a version has learned, and that were excluded after it was made."""
+    last_revision = versions.load_provenance(connection, stored.id, version_number).latest_revision
+    return [
+        revision.number
+        for revision in versions.list_revisions_after(connection, stored.id)
+        # `excluded` is the first version that leaves the revision out.
+        if revision.number <= last_revision and revision.excluded and revision.excluded > version_number
+    ]
+
+
+def _has_other_arcs(connection: Connection, stored: StoredModel, version_number: int) -> bool:
+    """Return whether a version's networks have another structure than those of the version in service."""
+    old_intervals = versions.load(connection, stored.id, stored.model, version_number).model.intervals
+    current_intervals = versions.load(connection, stored.id, stored.model).model.intervals
+    return any(
+        old.structure != current.structure for old, current in zip(old_intervals, current_intervals, strict=True)
+    )
+
+
+def _restore_version(connection: Connection, stored: StoredModel, number: int) -> _Successor:
+    """Load an earlier version to go back to. Raise if it holds an excluded revision, or can no longer catch up."""
+    if excluded := _list_excluded_but_learned(connection, stored, number):
+        raise WardcastError(f"Version {number} has learned revision {excluded[0]}, which is excluded. Name another.")
+    provenance = versions.load_provenance(connection, stored.id, number)
+    kept_revisions = versions.list_revisions_after(connection, stored.id)
+    if kept_revisions and kept_revisions[0].number > provenance.latest_revision + 1:
         raise WardcastError(f"Retention has taken lessons that version {number} would have to learn. Name a later one.")
     version = versions.load(connection, stored.id, stored.model, number)
-    return _CatchingUp(stored, version, holding.latest_revision, holding.revisions)
+    return _Successor(stored, version, provenance.latest_revision, provenance.revisions)
 
 
-def _recorder(stored: StoredModel, by: str, base: int) -> Callable[[Connection, int], None]:
-    def record(connection: Connection, number: int) -> None:
-        if job := jobs.find_active(connection, stored.id, lock=True):
-            jobs.finish(connection, stored.id, job, DecisionKind.ABANDONED, by, reason="Its champion was rolled back.")
-        decisions.add(connection, stored.id, DecisionKind.ROLLED_BACK, by, to=base, version=number)
-
-    return record
+def _record_rollback(
+    connection: Connection, stored: StoredModel, by: str, restored_number: int, new_number: int
+) -> None:
+    """Record the decision, and abandon any relearning job, whose challengers were up against the replaced version."""
+    if job := jobs.find_active(connection, stored.id, lock=True):
+        jobs.finish(connection, stored.id, job, DecisionKind.ABANDONED, by, reason="Its champion was rolled back.")
+    decisions.add(connection, stored.id, DecisionKind.ROLLED_BACK, by, to=restored_number, version=new_number)

@@ -1,4 +1,12 @@
-"""Matches the model that a user names with the one in the store."""
+"""Matches the model that a user names with the one in the store. Every service does this when it starts.
+
+There are three cases. The store has no such model, and gets it. Or it has the same model, which carries on with the
+file's settings. Or the model has changed, and `migration` adds a successor. A changed model may instead be registered
+as a *candidate*, to run beside the one in service until a person promotes it.
+
+Several services may share a store. Each joins a lock group for its model, which tells it whether it is alone. Only a
+service that is alone may change what they must all agree on.
+"""
 
 import logging
 from dataclasses import replace
@@ -28,8 +36,8 @@ from wardcast.updater.lifecycle.migration import (
 from wardcast.updater.lifecycle.shipped_upgrades import list_upgrade_notices, upgrade_shipped_model
 from wardcast.versions.serialisation import compute_fit_digest
 
-_CANDIDATES_FROM = 10_000
-"""A candidate's versions start this far ahead, so that no number names two."""
+_CANDIDATE_VERSION_BLOCK = 10_000
+"""A candidate's versions start just after the next multiple of this, so that no number names two versions."""
 
 log = logging.getLogger("wardcast")
 
@@ -37,30 +45,27 @@ log = logging.getLogger("wardcast")
 def register_model(
     store: Store, source: ModelSource, *, wall_clock: bool | None = None, candidate: bool = False
 ) -> StoredModel:
-    """Return the stored model to run: the one already there, its successor, or a first one. Or else its `candidate`.
+    """Return the stored model to run for `source`: the one already there, its successor, or a first one.
 
-    The services of one model must agree on it, and on whether they follow the `wall` clock.
+    Args:
+        store: The store to register it in.
+        source: The model file, with its fit if it has one.
+        wall_clock: Whether this service follows the computer's time or the events'. None leaves the store's choice.
+        candidate: Register it to run beside the model in service, and not in its place.
+
     """
     with store.write() as connection:
         locks.acquire_for_transaction(connection, locks.LockKey.REGISTRATION)
-        alone = store.join_lock_group(locks.LockKey.MODEL, source.spec.name)
+        is_alone = store.join_lock_group(locks.LockKey.MODEL, source.spec.name)
         if candidate:
-            alone = store.join_lock_group(locks.LockKey.CANDIDATE, source.spec.name)
-        stored = (_candidate if candidate else _matched)(connection, source, alone)
-        if wall_clock is not None and wall_clock != models.uses_wall_clock(connection, stored.id):
-            if not alone:
-                raise WardcastError(
-                    f"The running services of {stored.model.name} follow the {'events' if wall_clock else 'wall'} clock. "
-                    "Give every service the same WARDCAST_CLOCK."
-                )
-            models.set_clock_mode(connection, stored.id, use_wall_clock=wall_clock)
-        clock = models.load_progress(connection, stored.id).clock
-        if wall_clock and ProcessingTimeClock().is_in_future(clock):
-            raise WardcastError(
-                f"The store's clock reads {format_instant(clock)}, which is in the future, so every risk would be for "
-                "the wrong time. Check this machine's time. If a wrongly dated event moved the clock, run "
-                f"`wardcast clock rewind --store {store.name}`. For a history with shifted dates, use --clock events."
-            )
+            is_alone = store.join_lock_group(locks.LockKey.CANDIDATE, source.spec.name)
+            stored = _register_candidate(connection, source, is_alone=is_alone)
+        else:
+            stored = _register_for_service(connection, source, is_alone=is_alone)
+        if wall_clock is not None:
+            _agree_on_clock(connection, stored, wall_clock=wall_clock, is_alone=is_alone)
+        if wall_clock:
+            _refuse_future_clock(connection, store, stored)
     for notice in list_upgrade_notices(source, stored):
         log.warning("%s", notice)
     return stored
@@ -69,89 +74,133 @@ def register_model(
 def register_standalone(
     store: Store, source: ModelSource, candidate: ModelSource | None = None, *, wall_clock: bool | None = None
 ) -> list[StoredModel]:
-    """For a process that has the store to itself. Return the model in service, then any candidate beside it."""
+    """Register for a process that has the store to itself. Return the model in service, then any candidate beside it.
+
+    A stored candidate that is not named again is dropped.
+    """
     name = source.spec.name
+    if not candidate:
+        with store.write() as connection:
+            reason = "The model ran without it, so it has missed events."
+            candidates.drop_candidate(connection, name, SYSTEM_ACTOR, reason)
+        return [register_model(store, source, wall_clock=wall_clock)]
     with store.write() as connection:
-        if not candidate:
-            candidates.drop_candidate(
-                connection, name, SYSTEM_ACTOR, "The model ran without it, so it has missed events."
-            )
-        promoted = False
-        if candidate and models.load_lineage(connection, name):
-            promoted = not is_different_model(
-                candidate, complete_fit_digest(connection, models.load_by_name(connection, name))
-            )
-    if candidate and promoted:  # a restart with the same arguments must not undo the promotion
+        was_promoted = _is_in_service(connection, candidate, name)
+    if was_promoted:  # a restart with the same arguments must not undo the promotion
         return [register_model(store, candidate, wall_clock=wall_clock)]
     return [
         register_model(store, source, wall_clock=wall_clock),
-        *([register_model(store, candidate, wall_clock=wall_clock, candidate=True)] if candidate else []),
+        register_model(store, candidate, wall_clock=wall_clock, candidate=True),
     ]
 
 
 def require_same_frozen_setting(store: Store, stored: StoredModel, frozen: bool) -> None:
-    """One updater that learns would revise a model that the others' operator believes to be frozen."""
-    mine, other = (locks.LockKey.FROZEN, locks.LockKey.LEARNING)[:: 1 if frozen else -1]
+    """Raise unless the model's running updaters are all `frozen` (not learning), or all not, as this one is.
+
+    One updater that learns would revise a model that the others' operator believes to be frozen.
+    """
+    group = locks.LockKey.FROZEN if frozen else locks.LockKey.LEARNING
+    opposite_group = locks.LockKey.LEARNING if frozen else locks.LockKey.FROZEN
     with store.write() as connection:
         locks.acquire_for_transaction(connection, locks.LockKey.REGISTRATION)
-        if not store.join_lock_group(mine, stored.model.name, unless=other):
+        if not store.join_lock_group(group, stored.model.name, unless=opposite_group):
             raise WardcastError(
-                f"The running updaters of {stored.model.name} are {'not ' * frozen}frozen. "
+                f"The running updaters of {stored.model.name} are {'not frozen' if frozen else 'frozen'}. "
                 "Give them all the same WARDCAST_FROZEN. To change it, stop them all first."
             )
 
 
 def would_replace_model(source: ModelSource, old: StoredModel) -> bool:
-    """Whether `source` would take over from the store's model."""
+    """Return whether registering `source` would add a successor to the store's model."""
     if source.defers_to_store:
-        return False  # an upgrade of Wardcast never swaps a model that is in service
+        return False  # it is a shipped model, and an upgrade of Wardcast never swaps one that is in service
     return is_different_model(source, old)
 
 
-def _take_settings(connection: Connection, source: ModelSource, stored: StoredModel) -> StoredModel:
+def _register_for_service(connection: Connection, source: ModelSource, *, is_alone: bool) -> StoredModel:
+    lineage = models.load_lineage(connection, source.spec.name)
+    if not lineage:
+        origin = source.fitted.origin if source.fitted else {}
+        fit_digest = compute_fit_digest(source.fitted.version) if source.fitted else ""
+        return models.add(connection, source.first_version(), origin, fit_digest)
+    serving = complete_fit_digest(connection, models.load(connection, lineage[-1]))
+    if not would_replace_model(source, serving):
+        return _update_settings(connection, source, serving)
+    if not is_alone:
+        raise WardcastError(
+            f"{source.name} is not the {serving.model.name} that other services are running. "
+            "Give them all the same WARDCAST_MODEL. To change the model, stop them all first."
+        )
+    return migrate_model(connection, source, serving)
+
+
+def _register_candidate(connection: Connection, source: ModelSource, *, is_alone: bool) -> StoredModel:
+    name = source.spec.name
+    lineage = models.load_lineage(connection, name)
+    if not lineage:
+        raise WardcastError(f"The store has no {name} in service for this to run beside.")
+    candidate_id = models.find_candidate_id(connection, name)
+    serving = complete_fit_digest(connection, models.load(connection, lineage[-1]))
+    if not is_different_model(source, serving):  # as when it has been promoted
+        return _update_settings(connection, source, serving)
+    if candidate_id is not None:
+        stored_candidate = models.load(connection, candidate_id)
+        if not is_different_model(source, stored_candidate):
+            return _update_settings(connection, source, stored_candidate)
+
+    if not is_alone:
+        raise WardcastError(f"{source.name} is not the candidate that other services are running. Stop them first.")
+    candidates.drop_candidate(connection, name, SYSTEM_ACTOR, "Another candidate has taken its place.")
+    next_block = models.highest_version(connection, name) // _CANDIDATE_VERSION_BLOCK + 1
+    first_number = next_block * _CANDIDATE_VERSION_BLOCK + 1
+    log.info("%s runs beside the model in service, from version %d.", source.name, first_number)
+    return add_derived_model(connection, source, serving, first_number, ModelRole.CANDIDATE)
+
+
+def _is_in_service(connection: Connection, source: ModelSource, name: str) -> bool:
+    """Return whether `source` is, but for its settings, the model that is in service under `name`."""
+    if not models.load_lineage(connection, name):
+        return False
+    serving = complete_fit_digest(connection, models.load_by_name(connection, name))
+    return not is_different_model(source, serving)
+
+
+def _update_settings(connection: Connection, source: ModelSource, stored: StoredModel) -> StoredModel:
     """Give a stored model the settings of `source`, and record in the audit trail which of them changed."""
-    model = (
-        upgrade_shipped_model(source, stored) if source.defers_to_store else compile_with_inherited_cuts(source, stored)
-    )
+    if source.defers_to_store:
+        model = upgrade_shipped_model(source, stored)
+        actor = SYSTEM_ACTOR
+        cause = "an upgrade brought the shipped model's settings"
+    else:
+        model = compile_with_inherited_cuts(source, stored)
+        actor = SERVICE_OPERATOR
+        cause = "the model file's settings changed"
     if model.text != stored.model.text:
         models.replace_text(connection, stored.id, model.text)
-        if changed := ", ".join(list_changed_settings(stored.model.text, model.text)):
-            if source.defers_to_store:
-                who, what = SYSTEM_ACTOR, f"an upgrade brought the shipped model's settings: {changed}"
-            else:
-                who, what = SERVICE_OPERATOR, f"the model file's settings changed: {changed}"
-            audit.add(connection, who, audit.AuditAction.CHANGE, what, model.name)
-            log.info("In %s, %s.", model.name, what)
+        if changed_settings := ", ".join(list_changed_settings(stored.model.text, model.text)):
+            description = f"{cause}: {changed_settings}"
+            audit.add(connection, actor, audit.AuditAction.CHANGE, description, model.name)
+            log.info("In %s, %s.", model.name, description)
     return replace(stored, model=model)
 
 
-def _matched(connection: Connection, source: ModelSource, alone: bool) -> StoredModel:
-    if not (lineage := models.load_lineage(connection, source.spec.name)):
-        fitted = source.fitted
-        origin, digest = (fitted.origin, compute_fit_digest(fitted.version)) if fitted else ({}, "")
-        return models.add(connection, source.first_version(), origin, digest)
-    old = complete_fit_digest(connection, models.load(connection, lineage[-1]))
-    if not would_replace_model(source, old):
-        return _take_settings(connection, source, old)
-    if not alone:
+def _agree_on_clock(connection: Connection, stored: StoredModel, *, wall_clock: bool, is_alone: bool) -> None:
+    """Store which kind of clock the model follows. Raise if running services follow the other kind."""
+    if wall_clock == models.uses_wall_clock(connection, stored.id):
+        return
+    if not is_alone:
         raise WardcastError(
-            f"{source.name} is not the {old.model.name} that other services are running. "
-            "Give them all the same WARDCAST_MODEL. To change the model, stop them all first."
+            f"The running services of {stored.model.name} follow the {'events' if wall_clock else 'wall'} clock. "
+            "Give every service the same WARDCAST_CLOCK."
         )
-    return migrate_model(connection, source, old)
+    models.set_clock_mode(connection, stored.id, use_wall_clock=wall_clock)
 
 
-def _candidate(connection: Connection, source: ModelSource, alone: bool) -> StoredModel:
-    if not (lineage := models.load_lineage(connection, name := source.spec.name)):
-        raise WardcastError(f"The store has no {name} in service for this to run beside.")
-    own = models.find_candidate_id(connection, name)
-    old = complete_fit_digest(connection, models.load(connection, lineage[-1]))
-    for stored in (old, *([] if own is None else [models.load(connection, own)])):
-        if not is_different_model(source, stored):
-            return _take_settings(connection, source, stored)
-    if not alone:
-        raise WardcastError(f"{source.name} is not the candidate that other services are running. Stop them first.")
-    candidates.drop_candidate(connection, name, SYSTEM_ACTOR, "Another candidate has taken its place.")
-    number = (models.highest_version(connection, name) // _CANDIDATES_FROM + 1) * _CANDIDATES_FROM + 1
-    log.info("%s runs beside the model in service, from version %d.", source.name, number)
-    return add_derived_model(connection, source, old, number, ModelRole.CANDIDATE)
+def _refuse_future_clock(connection: Connection, store: Store, stored: StoredModel) -> None:
+    clock = models.load_progress(connection, stored.id).clock
+    if ProcessingTimeClock().is_in_future(clock):
+        raise WardcastError(
+            f"The store's clock reads {format_instant(clock)}, which is in the future, so every risk would be for "
+            "the wrong time. Check this machine's time. If a wrongly dated event moved the clock, run "
+            f"`wardcast clock rewind --store {store.name}`. For a history with shifted dates, use --clock events."
+        )

@@ -1,4 +1,8 @@
-"""Mends a store whose clock was moved far ahead by a wrongly dated event."""
+"""Mends a store whose clock was moved far ahead by a wrongly dated event, for `wardcast clock rewind`.
+
+The store's clock never goes back by itself, so one mistyped year would leave every later event looking late. The
+command first shows a plan, and then applies it. Times are ms since the epoch.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -23,58 +27,65 @@ class RewindPlan(NamedTuple):
 
     stored_model: StoredModel
     old_clock: int
-    new_clock: int  # just after the last event that stays
-    cutoff: int
-    misdated_resources: list[StoredResource]  # the resources that say something dated after `cutoff`
+    new_clock: int  # just after the last event that stays; ALWAYS if none of those has a date
+    cutoff: int  # anything dated after this time is taken to be wrong
+    misdated_resources: list[StoredResource]  # those that say something dated after `cutoff`
 
 
 def plan_rewind(connection: Connection, stored: StoredModel, cutoff: int) -> RewindPlan:
-    """Find what a model holds from after `cutoff`. The new clock is ALWAYS if nothing else has a date."""
-    strays = []
-    latest = ALWAYS
-    for held in rewinding.stream_resources(connection, stored.id):
-        if held.resource.latest_time() > cutoff:
-            strays.append(held)
-        latest = max([latest, *(time + 1 for time in held.resource.known_times() if ALWAYS < time <= cutoff)])
+    """Find what a model holds from after `cutoff`, and where its clock would be without that. Change nothing."""
+    misdated = []
+    after_last_event = ALWAYS
+    for entry in rewinding.stream_resources(connection, stored.id):
+        if entry.resource.latest_time() > cutoff:
+            misdated.append(entry)
+        for known in entry.resource.known_times():
+            if ALWAYS < known <= cutoff:
+                after_last_event = max(after_last_event, known + 1)
     old_clock = models.load_progress(connection, stored.id).clock
-    return RewindPlan(stored, old_clock, min(latest, old_clock), cutoff, strays)
+    return RewindPlan(stored, old_clock, min(after_last_event, old_clock), cutoff, misdated)
 
 
 def apply_rewind(connection: Connection, plan: RewindPlan, by: str) -> int:
-    """Take out the wrongly dated facts, and set the clock back. Return how many model versions were undone."""
+    """Take out the wrongly dated facts, and set the clock back. Return how many model versions were undone.
+
+    `by` is who the audit trail names.
+    """
     model_id = plan.stored_model.id
     resources.remove(connection, model_id, plan.misdated_resources)
-    for held in plan.misdated_resources:
-        rest = _without_later(held.resource, plan.cutoff)
-        was_tombstone = not (held.resource.facts or held.resource.deferred)
-        if rest.facts or rest.deferred or rest.links or was_tombstone:
-            resources.add(connection, model_id, [rest], plan.new_clock, _always(held.digest))
-    if (job := jobs.find_active(connection, model_id)) and job.trial.began > plan.new_clock:
+    for entry in plan.misdated_resources:
+        remainder = _drop_content_after(entry.resource, plan.cutoff)
+        was_tombstone = not (entry.resource.facts or entry.resource.deferred)  # it records a deletion, which must last
+        if remainder.facts or remainder.deferred or remainder.links or was_tombstone:
+            resources.add(connection, model_id, [remainder], plan.new_clock, _reuse_digest(entry.digest))
+    job = jobs.find_active(connection, model_id)
+    if job and job.trial.began > plan.new_clock:
         jobs.finish(connection, model_id, job, DecisionKind.ABANDONED, by, reason="The clock was set back.")
-    what = f"set the clock back from {format_instant(plan.old_clock)} to {format_instant(plan.new_clock)}"
-    audit.add(connection, by, audit.AuditAction.CHANGE, what, plan.stored_model.model.name)
+    description = f"set the clock back from {format_instant(plan.old_clock)} to {format_instant(plan.new_clock)}"
+    audit.add(connection, by, audit.AuditAction.CHANGE, description, plan.stored_model.model.name)
     return rewinding.set_clock_back(connection, plan.stored_model, plan.new_clock)
 
 
-def _always(digest: bytes) -> Callable[[str], bytes]:
-    """A stored resource has lost its key, and is known only by the key's digest."""
+def _reuse_digest(digest: bytes) -> Callable[[str], bytes]:
+    """Return a stand-in for the function that digests keys. A stored resource has lost its key, and has only that."""
     return lambda key: digest
 
 
-def _without_later(resource: Resource, cutoff: int) -> Resource:
-    """Return what is left of a resource, such as the start of a stay whose end was mistyped.
+def _drop_content_after(resource: Resource, cutoff: int) -> Resource:
+    """Return what is left of a resource up to `cutoff`, such as the start of a stay whose end was mistyped.
 
-    Its version loses any stamp from after `cutoff`, so that a correction can replace it.
+    Its version loses any time from after `cutoff`, so that a correction can replace it.
     """
-    notes: list[DeferredReference] = []
-    for note in resource.deferred:
-        if isinstance(note, ConditionalFacts):
-            notes.append(replace(note, facts=tuple(fact for fact in note.facts if fact.known <= cutoff)))
-        elif max(deferred_known_times(note), default=ALWAYS) <= cutoff:
-            notes.append(note)
+    deferred: list[DeferredReference] = []
+    for reference in resource.deferred:
+        if isinstance(reference, ConditionalFacts):
+            deferred.append(replace(reference, facts=tuple(fact for fact in reference.facts if fact.known <= cutoff)))
+        elif max(deferred_known_times(reference), default=ALWAYS) <= cutoff:
+            deferred.append(reference)
     version = resource.version
-    for stamp in ("updated", "issued"):
-        if (getattr(version, stamp) or ALWAYS) > cutoff:
-            version = replace(version, **{stamp: None})
+    if (version.updated or ALWAYS) > cutoff:
+        version = replace(version, updated=None)
+    if (version.issued or ALWAYS) > cutoff:
+        version = replace(version, issued=None)
     facts = tuple(fact for fact in resource.facts if fact.known <= cutoff)
-    return replace(resource, version=version, facts=facts, deferred=tuple(notes))
+    return replace(resource, version=version, facts=facts, deferred=tuple(deferred))

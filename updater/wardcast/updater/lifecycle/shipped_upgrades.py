@@ -1,4 +1,8 @@
-"""What an upgrade of Wardcast brings to a store's copy of a shipped model, and what it can only offer."""
+"""What an upgrade of Wardcast brings to a store's copy of a *shipped* model, one that comes with the package.
+
+The copy takes new values for the settings that nobody has edited. A new fit, or new codes for an edited variable, are
+never applied unasked: the operator is told of them. `registration` calls this module at each start.
+"""
 
 from wardcast.shipped import LATEST_SUFFIX, SHIPPED_FOLDER, ModelSource, read_shipped_text
 from wardcast.shipped.upgrades import upgrade_text
@@ -17,7 +21,7 @@ def upgrade_shipped_model(shipped: ModelSource, stored: StoredModel) -> Model:
 
 
 def list_upgrade_notices(source: ModelSource, stored: StoredModel) -> list[str]:
-    """Tell the operator what this release's shipped model has that running `source` on the store will not bring."""
+    """Return a message for each thing in this release's shipped model that running `source` will not bring."""
     name = stored.model.name
     shipped_text = read_shipped_text(name)
     if shipped_text is None:
@@ -26,7 +30,8 @@ def list_upgrade_notices(source: ModelSource, stored: StoredModel) -> list[str]:
     if source.defers_to_store and source.fitted and is_different_model(source, stored):
         notices.append(
             f"This release ships a fit of {name} that the store's model did not start from. The store's stays in "
-            f"service. To try the shipped one, give {name}{LATEST_SUFFIX} as the candidate; to switch, give it as the model."
+            f"service. To try the shipped one, give {name}{LATEST_SUFFIX} as the candidate; to switch, "
+            "give it as the model."
         )
     running_spec = upgrade_shipped_model(source, stored).spec if source.defers_to_store else source.spec
     shipped_spec = source.spec if source.defers_to_store else parse_spec(shipped_text, name)

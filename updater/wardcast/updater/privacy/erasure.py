@@ -1,4 +1,9 @@
-"""Erases a patient from every model in a store, and takes back their lessons."""
+"""Erases a patient from every model in a store, for `wardcast erase` and its route.
+
+That deletes their records, subtracts their *lessons* (training examples) from the counts of every stored version, and
+blocks their ids, so that events which are still on their way do not bring them back. Throughout, `by` is who the audit
+trail names.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -10,6 +15,7 @@ from sqlalchemy import Connection
 
 from wardcast.errors import WardcastError
 from wardcast.learning.revision import unlearn
+from wardcast.store import tables
 from wardcast.store.alerting import alerts
 from wardcast.store.alerting.alerts import Alert
 from wardcast.store.caching.cache import RiskCache
@@ -26,100 +32,132 @@ from wardcast.store.sql import locks
 
 
 class ErasureSummary(NamedTuple):
-    names: int
-    lessons: int
-    versions: int
-    dead_letters: int
+    """How much an erasure removed. The fields are the keys of the JSON that users see."""
+
+    names: int  # the ids that the patient was known by
+    lessons: int  # that had been learned from them
+    versions: int  # whose counts were rewritten
+    dead_letters: int  # unreadable events that mentioned them
 
 
-def erase_patient(store: Store, cache: RiskCache, name: str, by: str, *, allow_unseen: bool = False) -> ErasureSummary:
-    """All or nothing, while every worker waits. A patient who is `unseen` so far can be barred too."""
-    if not (name and name.isprintable()):
+def erase_patient(
+    store: Store, cache: RiskCache, patient_id: str, by: str, *, allow_unseen: bool = False
+) -> ErasureSummary:
+    """Erase a patient under all their ids, in one transaction for which every worker waits.
+
+    An id that the store has never seen is refused as a likely mistake, unless `allow_unseen` is set to block it anyway.
+    """
+    if not (patient_id and patient_id.isprintable()):
         raise WardcastError("A patient's id is plain text.")
     with store.write() as connection:
-        held = _stopped(connection)
-        names = aliases.find_all_patient_ids(connection, name)
-        is_known = len(names) > 1 or any(patients.find(connection, one.id, name) for one in held)
-        if not (is_known or allow_unseen):
-            aliases.raise_if_similar_id_exists(connection, name, patients.c.patient, aliases.c.name)
-        letters = dead_letters.discard_mentioning(connection, names)
-        if not (is_known or letters or allow_unseen):
-            raise WardcastError("The store holds nothing under that id. Check it, and its letter case.")
-        taught = [_take_back(connection, one, names, by) for one in held]
-        for one in held:
-            removal.remove_lessons(connection, one.id, names)
-            removal.remove_patient(connection, one.id, names, models.load_progress(connection, one.id).clock)
-        alerts.lock(connection)
-        _end_alerts(connection, {one.model.name for one in held}, names, by)
-        erased_patients.add(connection, names)
-        audit.add_erasure(connection, by, names)
-    for one in held:
-        cache.evict_risks(one.token, names)
-    store.truncate_wal()
-    return ErasureSummary(len(names), sum(count for count, _ in taught), sum(count for _, count in taught), letters)
-
-
-def lift_erasure_block(store: Store, name: str, by: str) -> None:
-    with store.write() as connection:
-        _stopped(connection)
-        if not erased_patients.readmit_patient(connection, name):
-            raise WardcastError("No patient has been erased under that id.")
-        audit.add(connection, by, audit.AuditAction.ERASE, "allowed again", patient=name)
-
-
-def _end_alerts(connection: Connection, held: Collection[str], names: Collection[str], by: str) -> None:
-    """Whoever was sent an alert is told that it has ended, in a message that names nobody."""
-    standing = [
-        one
-        for name in sorted(held)
-        for one in alerts.list_for_patients(connection, name, names)
-        if one.state != "cleared"
-    ]
-    alerts.remove_patient(connection, names)
-    for one in standing:
-        alerts.record_change(
-            connection,
-            Alert(one.id, one.model, one.kind, one.raised, "The patient was erased.", one.unit),
-            "cleared",
-            by,
+        all_models = _stop_all_models(connection)
+        patient_ids = aliases.find_all_patient_ids(connection, patient_id)
+        is_known = len(patient_ids) > 1 or any(
+            patients.find(connection, stored.id, patient_id) for stored in all_models
         )
+        if not (is_known or allow_unseen):
+            aliases.raise_if_similar_id_exists(connection, patient_id, tables.patients.c.patient, tables.aliases.c.name)
+        dead_letter_count = dead_letters.discard_mentioning(connection, patient_ids)
+        if not (is_known or dead_letter_count or allow_unseen):
+            raise WardcastError("The store holds nothing under that id. Check it, and its letter case.")
+
+        total_lessons = 0
+        total_versions = 0
+        for stored in all_models:
+            lesson_count, version_count = _unlearn_patient(connection, stored, patient_ids)
+            _remove_from_relearning(connection, stored, patient_ids, has_taught=lesson_count > 0)
+            if version_count:
+                decisions.add(connection, stored.id, DecisionKind.ERASED, by, lessons=lesson_count)
+            total_lessons += lesson_count
+            total_versions += version_count
+        for stored in all_models:
+            removal.remove_lessons(connection, stored.id, patient_ids)
+            clock = models.load_progress(connection, stored.id).clock
+            removal.remove_patient(connection, stored.id, patient_ids, clock)
+        _remove_alerts(connection, {stored.model.name for stored in all_models}, patient_ids, by)
+        erased_patients.add(connection, patient_ids)
+        audit.add_erasure(connection, by, patient_ids)
+    for stored in all_models:
+        cache.evict_risks(stored.token, patient_ids)
+    store.truncate_wal()  # SQLite's write-ahead log still holds the deleted rows
+    return ErasureSummary(len(patient_ids), total_lessons, total_versions, dead_letter_count)
 
 
-def _stopped(connection: Connection) -> list[StoredModel]:
-    """Stop every model's work until the commit. Each worker then forgets what it had in memory."""
+def lift_erasure_block(store: Store, patient_id: str, by: str) -> None:
+    """Accept new events for an erased patient again. Nothing that was erased comes back."""
+    with store.write() as connection:
+        _stop_all_models(connection)
+        if not erased_patients.readmit_patient(connection, patient_id):
+            raise WardcastError("No patient has been erased under that id.")
+        audit.add(connection, by, audit.AuditAction.ERASE, "allowed again", patient=patient_id)
+
+
+def _stop_all_models(connection: Connection) -> list[StoredModel]:
+    """Stop every model's work until the commit, and return the models, retired ones too."""
     locks.acquire_for_transaction(connection, locks.LockKey.REGISTRATION)
-    held = [models.load(connection, own) for own in models.list_ids(connection)]
-    for one in held:
-        locks.acquire_for_transaction(connection, locks.LockKey.BATCHES, one.id)
-        models.lock_clock(connection, one.id)
-        models.count_erasure(connection, one.id)
-    return held
+    all_models = [models.load(connection, model_id) for model_id in models.list_ids(connection)]
+    for stored in all_models:
+        locks.acquire_for_transaction(connection, locks.LockKey.BATCHES, stored.id)
+        models.lock_clock(connection, stored.id)
+        models.count_erasure(connection, stored.id)  # a worker that sees the count change drops what it has in memory
+    return all_models
 
 
-def _take_back(connection: Connection, stored: StoredModel, names: Collection[str], by: str) -> tuple[int, int]:
-    """Take the lessons out of every version, so that no rollback brings them back. Return how many of each."""
-    lessons, claimed = lesson_arrays.load_learned_lessons(connection, stored, names)
-    entries = versions.list_summaries(connection, stored.id) if len(claimed) else []
-    changed = 0
-    for entry in entries:
-        held = [
-            n
-            for n in {*claimed.tolist(), *lessons.origin_revisions.tolist()}
-            if any(a <= n <= b for a, b in entry.revisions)
+def _unlearn_patient(connection: Connection, stored: StoredModel, patient_ids: Collection[str]) -> tuple[int, int]:
+    """Subtract a patient's lessons from every version that holds them, so that no rollback brings them back.
+
+    Return how many of their lessons had been learned, and how many versions were rewritten.
+    """
+    lessons, revision_of_lesson = lesson_arrays.load_learned_lessons(connection, stored, patient_ids)
+    if not len(revision_of_lesson):
+        return 0, 0
+    # A negative lesson counts only in a version that also holds its origin: the revision of the lesson it takes back.
+    relevant_revisions = {*revision_of_lesson.tolist(), *lessons.origin_revisions.tolist()}
+    summaries = versions.list_summaries(connection, stored.id)
+    rewritten_count = 0
+    for summary in summaries:
+        learned_revisions = [
+            number for number in relevant_revisions if any(first <= number <= last for first, last in summary.revisions)
         ]
-        if len((own := lessons.select(np.isin(claimed, held)).from_revisions(held)).labels):
-            version = unlearn(versions.load(connection, stored.id, stored.model, entry.number), own)
-            versions.rewrite(connection, stored.id, version)
-            changed += 1
-            if entry is entries[-1] and stored.id == models.load_by_name(connection, stored.model.name).id:
-                holding = versions.load_provenance(connection, stored.id)
-                versions.add(connection, stored.id, replace(version, number=version.number + 1), holding)
-    if len(claimed) and (job := jobs.find_active(connection, stored.id, lock=True)):
+        learned = lessons.select(np.isin(revision_of_lesson, learned_revisions)).from_revisions(learned_revisions)
+        if not len(learned):
+            continue
+        version = unlearn(versions.load(connection, stored.id, stored.model, summary.number), learned)
+        versions.rewrite(connection, stored.id, version)
+        rewritten_count += 1
+        if summary is summaries[-1] and stored.id == models.load_by_name(connection, stored.model.name).id:
+            # It is the version in service. Its risks will differ from those already given, so it gets a new number.
+            provenance = versions.load_provenance(connection, stored.id)
+            versions.add(connection, stored.id, replace(version, number=version.number + 1), provenance)
+    return len(revision_of_lesson), rewritten_count
+
+
+def _remove_from_relearning(
+    connection: Connection, stored: StoredModel, patient_ids: Collection[str], *, has_taught: bool
+) -> None:
+    """Take a patient out of any active relearning job. If it may have been fitted on their lessons, it starts again."""
+    job = jobs.find_active(connection, stored.id, lock=True)
+    if not job:
+        return
+    if has_taught:
         jobs.save(connection, job._replace(stage=RelearningStage.FITTING, lease=0, trial=ChallengerTrial()), {})
-    elif job := jobs.find_active(connection, stored.id, lock=True):
-        kept = {key: sums for key, sums in job.trial.episodes.items() if key.rpartition(" ")[0] not in names}
-        if len(kept) < len(job.trial.episodes):
-            jobs.save(connection, job._replace(trial=structs.replace(job.trial, episodes=kept)))
-    if changed:
-        decisions.add(connection, stored.id, DecisionKind.ERASED, by, lessons=len(claimed))
-    return len(claimed), changed
+        return
+    # An episode's key is the patient's id, a space, and its start.
+    kept_episodes = {key: sums for key, sums in job.trial.episodes.items() if key.rpartition(" ")[0] not in patient_ids}
+    if len(kept_episodes) < len(job.trial.episodes):
+        jobs.save(connection, job._replace(trial=structs.replace(job.trial, episodes=kept_episodes)))
+
+
+def _remove_alerts(connection: Connection, model_names: Collection[str], patient_ids: Collection[str], by: str) -> None:
+    """Delete a patient's alerts. Whoever was sent an active one is told that it has ended, naming nobody."""
+    alerts.lock(connection)
+    active = [
+        alert
+        for model_name in sorted(model_names)
+        for alert in alerts.list_for_patients(connection, model_name, patient_ids)
+        if alert.state != "cleared"
+    ]
+    alerts.remove_patient(connection, patient_ids)
+    for alert in active:
+        anonymous = Alert(alert.id, alert.model, alert.kind, alert.raised, "The patient was erased.", alert.unit)
+        alerts.record_change(connection, anonymous, "cleared", by)

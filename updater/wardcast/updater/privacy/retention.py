@@ -1,7 +1,13 @@
-"""Deletes ended episodes and old versions, a few patients to a transaction. The counts keep what they taught."""
+"""Deletes data that is older than the retention period: ended episodes, old versions, dead letters and cleared alerts.
+
+The model's counts keep what the deleted episodes taught. The work is done a few patients to a transaction, so that it
+can run beside a live updater. Each patient's row says when it next needs a look, so most are never read.
+
+Periods are in ms, and ages are measured on the store's clock. A *cutoff* is that clock less the period.
+"""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from sqlalchemy import Connection
@@ -19,115 +25,161 @@ from wardcast.store.registry.models import ModelRole, StoredModel
 from wardcast.store.sql import locks
 from wardcast.versions.model import Model
 
-_PATIENTS, _PARCELS = 100, 500
-_PAUSE = 0.15
-"""Seconds between transactions: longer than SQLite lets a waiting writer sleep."""
-_LOOK_AGAIN = 7 * DAY
-"""At a patient who is still heard of, but has no episode."""
+_PATIENTS_PER_TRANSACTION = 100
+_TOMBSTONE_BLOCKS_PER_TRANSACTION = 500
+_PAUSE_SECONDS = 0.15
+"""Between transactions. It is longer than SQLite lets a waiting writer sleep, so the updater gets its turn."""
+_RECHECK_AFTER = 7 * DAY
+"""How soon to look again at a patient who is still heard of, but has no episode."""
 
 
 def effective_retention_period(model: Model, period: int) -> int:
-    """An episode must have taught all that it can before it goes."""
-    least = max(one.release_delay for one in model.intervals) + model.spec.learning.revise_every
-    return max(period, -(-least // DAY) * DAY)
+    """Return `period`, or if that is too short for an ended episode to teach all it can, the whole days that takes."""
+    time_to_learn = max(interval.release_delay for interval in model.intervals) + model.spec.learning.revise_every
+    days_to_learn = -(-time_to_learn // DAY)  # rounded up
+    return max(period, days_to_learn * DAY)
 
 
-def describe_extended_retention(held: Iterable[Model], period: int) -> list[str]:
-    """Return a sentence for each model that keeps its episodes for longer than was asked."""
-    longer = {
-        one.name: effective_retention_period(one, period)
-        for one in held
-        if effective_retention_period(one, period) > period
-    }
-    return [f"{name} keeps an ended episode for {own // DAY:,} days, to learn from it." for name, own in longer.items()]
+def describe_extended_retention(running_models: Iterable[Model], period: int) -> list[str]:
+    """Return a sentence for each model that keeps its episodes for longer than the `period` that was asked for."""
+    days_by_name = {}
+    for model in running_models:
+        effective_period = effective_retention_period(model, period)
+        if effective_period > period:
+            days_by_name[model.name] = effective_period // DAY
+    return [
+        f"{name} keeps an ended episode for {days:,} days, to learn from it." for name, days in days_by_name.items()
+    ]
 
 
 def apply_retention(store: Store, name: str, period: int) -> None:
-    """A model that has been out of service for the whole period keeps only its last version."""
+    """Delete what is older than `period` from the model `name`, from its candidate, and from those it has replaced.
+
+    A model that has been out of service for the whole period keeps only its last version.
+    """
     with store.read() as connection:
-        serving, candidate = models.load_by_name(connection, name), models.find_candidate_id(connection, name)
-        if (clock := models.load_progress(connection, serving.id).clock) == ALWAYS:
+        serving = models.load_by_name(connection, name)
+        clock = models.load_progress(connection, serving.id).clock
+        if clock == ALWAYS:  # it has not started, so nothing has an age
             return
-        running = [serving, *([] if candidate is None else [models.load(connection, candidate)])]
-        retired = [
-            *models.load_lineage(connection, name)[:-1],
-            *models.load_lineage(connection, name, ModelRole.DROPPED),
+        running = [serving]
+        candidate_id = models.find_candidate_id(connection, name)
+        if candidate_id is not None:
+            running.append(models.load(connection, candidate_id))
+        replaced_ids = models.load_lineage(connection, name)[:-1]
+        dropped_ids = models.load_lineage(connection, name, ModelRole.DROPPED)
+        expired_ids = [
+            model_id
+            for model_id in (*replaced_ids, *dropped_ids)
+            if models.load_progress(connection, model_id).clock < clock - period
         ]
-        retired = [own for own in retired if models.load_progress(connection, own).clock < clock - period]
-    for own in retired:
-        _repeat(store, partial(removal.purge_retired_model_batch, model=own))
+
+    for model_id in expired_ids:
+        _repeat_until_done(store, partial(_purge_retired_model, model_id=model_id))
     for stored in running:
-        _repeat(store, partial(_step, stored=stored, period=(own := effective_retention_period(stored.model, period))))
+        effective_period = effective_retention_period(stored.model, period)
+        _repeat_until_done(store, partial(_expire_some_patients, stored=stored, period=effective_period))
         with store.write() as connection:
-            _old_versions(connection, stored, clock - own)
-            dead_letters.discard_before(connection, stored.id, wall_clock_time() - period)
+            _remove_old_versions(connection, stored, clock - effective_period)
+            dead_letters.discard_before(connection, stored.id, wall_clock_time() - period)  # dated by their receipt
             alerts.remove_cleared(connection, name, clock - period)
 
 
-def _repeat(store: Store, step: Callable[[Connection], bool]) -> None:
+def _repeat_until_done(store: Store, step: Callable[[Connection], bool]) -> None:
+    """Run `step` in one transaction after another, for as long as it returns that there may be more to do."""
     while True:
         with store.write() as connection:
             if not step(connection):
                 return
-        time.sleep(_PAUSE)
+        time.sleep(_PAUSE_SECONDS)
 
 
-def _step(connection: Connection, stored: StoredModel, period: int) -> bool:
-    """`kept_from` moves with the deletion, or a worker would take back the lessons of an episode that it has passed."""
+def _purge_retired_model(connection: Connection, model_id: int) -> bool:
+    """Delete some of a retired model's data. Return whether there may be more to do."""
+    return removal.purge_retired_model_batch(connection, model_id)
+
+
+def _expire_some_patients(connection: Connection, stored: StoredModel, period: int) -> bool:
+    """Delete the old data of the patients who are longest overdue. Return whether there may be more to do."""
     locks.acquire_for_transaction(connection, locks.LockKey.BATCHES, stored.id)
-    cutoff = (clock := models.load_progress(connection, stored.id).clock) - period
-    before = patients.retention_batch_cutoff(connection, stored.id, cutoff, _PATIENTS)
-    patients.postpone_retention_of_unprocessed(connection, stored.id, before, cutoff, clock)
-    resources.date_tombstones(connection, stored.id, clock)
-    names = patients.list_due_for_retention(connection, stored.id, before)
-    kept_from = max(before, models.load_progress(connection, stored.id).kept_from)
-    for patient, last in patients.lock(connection, stored.id, names).items():
-        _review(connection, stored, patient, last.clock, kept_from)
+    progress = models.load_progress(connection, stored.id)
+    cutoff = progress.clock - period
+    batch_cutoff = patients.retention_batch_cutoff(connection, stored.id, cutoff, _PATIENTS_PER_TRANSACTION)
+    patients.postpone_retention_of_unprocessed(connection, stored.id, batch_cutoff, cutoff, progress.clock)
+    resources.date_tombstones(connection, stored.id, progress.clock)
+    due_ids = patients.list_due_for_retention(connection, stored.id, batch_cutoff)
+    kept_from = max(batch_cutoff, progress.kept_from)
+    for patient_id, checkpoint in patients.lock(connection, stored.id, due_ids).items():
+        _expire_patient(connection, stored, patient_id, checkpoint.clock, kept_from)
+    # Workers ignore episodes that ended before `kept_from`. It moves in the same commit as the deletion, or one of them
+    # would see that an episode had gone, and take back its lessons.
     models.set_kept_from(connection, stored.id, kept_from)
-    return resources.remove_tombstones(connection, stored.id, cutoff, _PARCELS) or before < cutoff
+    has_more_tombstones = resources.remove_tombstones(connection, stored.id, cutoff, _TOMBSTONE_BLOCKS_PER_TRANSACTION)
+    return has_more_tombstones or batch_cutoff < cutoff
 
 
-def _review(connection: Connection, stored: StoredModel, patient: str, touched: int, cutoff: int) -> None:
-    own, layout = stored.id, stored.model.layout
-    found = patients.find(connection, own, patient)
-    kept = [one for one in (found.risk.episodes if found else ()) if one.end >= cutoff]
-    names = list(aliases.load_for_patients(connection, own, [patient])) or [patient]
-    if touched < cutoff and not kept:
-        removal.remove_history(connection, own, names, NEVER)
-        if aliases.find(connection, own, [patient]):  # their facts now belong to the one who survived a merge
-            removal.remove_patient_row(connection, own, patient)
+def _expire_patient(connection: Connection, stored: StoredModel, patient_id: str, updated_at: int, cutoff: int) -> None:
+    """Delete a patient whose data is all from before `cutoff`, or else only the part that is."""
+    model_id = stored.id
+    state = patients.find(connection, model_id, patient_id)
+    episodes = state.risk.episodes if state else ()
+    kept_episodes = [episode for episode in episodes if episode.end >= cutoff]
+    all_ids = list(aliases.load_for_patients(connection, model_id, [patient_id])) or [patient_id]
+
+    if updated_at < cutoff and not kept_episodes:
+        removal.remove_history(connection, model_id, all_ids, NEVER)
+        if aliases.find(connection, model_id, [patient_id]):  # their facts belong to the survivor of a merge
+            removal.remove_patient_row(connection, model_id, patient_id)
         else:
-            removal.remove_patient(connection, own, names, cutoff)
+            removal.remove_patient(connection, model_id, all_ids, cutoff)
         return
-    removal.remove_history(connection, own, [patient], start := min([cutoff, *(one.start for one in kept)]))
-    unused = {name for name, number in layout.variable_numbers.items() if not layout.is_marker[number]}
-    until = start - _reach(stored.model)
-    old = [
-        found
-        for found in resources.load_for_patients(connection, own, names)
-        if (one := found.resource).facts
-        and not one.deferred
-        and all(fact.variable in unused and fact.known < until for fact in one.facts)
+
+    keep_from = min([cutoff, *(episode.start for episode in kept_episodes)])
+    removal.remove_history(connection, model_id, [patient_id], keep_from)
+    _remove_old_measurements(connection, stored, all_ids, keep_from - _longest_lookback(stored.model))
+    next_review = kept_episodes[0].end if kept_episodes else max(cutoff, min(updated_at, cutoff + _RECHECK_AFTER))
+    patients.mark_reviewed(connection, model_id, patient_id, next_review)
+
+
+def _remove_old_measurements(
+    connection: Connection, stored: StoredModel, patient_ids: Sequence[str], known_before: int
+) -> None:
+    """Delete a patient's resources that hold nothing but old measurements.
+
+    Markers, such as stays and diagnoses, are kept, since they may shape a later episode.
+    """
+    layout = stored.model.layout
+    measurements = {name for name, number in layout.variable_numbers.items() if not layout.is_marker[number]}
+    expired = [
+        entry
+        for entry in resources.load_for_patients(connection, stored.id, patient_ids)
+        if entry.resource.facts
+        and not entry.resource.deferred
+        and all(fact.variable in measurements and fact.known < known_before for fact in entry.resource.facts)
     ]
-    resources.remove(connection, own, old)
-    review = kept[0].end if kept else max(cutoff, min(touched, cutoff + _LOOK_AGAIN))
-    patients.mark_reviewed(connection, own, patient, review)
+    resources.remove(connection, stored.id, expired)
 
 
-def _reach(model: Model) -> int:
-    """Return how long before an episode a measurement can bear on it."""
+def _longest_lookback(model: Model) -> int:
+    """Return how long before an episode a measurement can bear on it, as an input or through an outcome's rule."""
 
-    def span(rule: OutcomeRuleSpec) -> int:
-        return (rule.within or 0) + max(map(span, rule.any + rule.all), default=0)
+    def rule_span(rule: OutcomeRuleSpec) -> int:
+        return (rule.within or 0) + max(map(rule_span, rule.any + rule.all), default=0)
 
-    rules = (span(one.rule) + (one.recurs_after or 0) for one in model.spec.outcomes.values() if one.rule)
-    return max([model.spec.episode.lookback, *rules])
+    outcomes = model.spec.outcomes.values()
+    rule_lookbacks = [rule_span(outcome.rule) + (outcome.recurs_after or 0) for outcome in outcomes if outcome.rule]
+    return max([model.spec.episode.lookback, *rule_lookbacks])
 
 
-def _old_versions(connection: Connection, stored: StoredModel, cutoff: int) -> None:
-    """The frozen copy stays, and so does all that a challenger in hand has yet to learn."""
+def _remove_old_versions(connection: Connection, stored: StoredModel, cutoff: int) -> None:
+    """Delete the versions and revisions from before `cutoff`, with the anonymised lessons that they learned.
+
+    The baseline version, against which drift is judged, stays. So does all that a challenger on trial has yet to learn.
+    """
     models.lock_clock(connection, stored.id)
-    if (job := jobs.find_active(connection, stored.id)) and job.trial.began:
+    job = jobs.find_active(connection, stored.id)
+    if job and job.trial.began:
         cutoff = min(cutoff, job.trial.began)
-    passed = versions.remove_before(connection, stored.id, cutoff, models.load_progress(connection, stored.id).baseline)
-    removal.remove_anonymised_lessons(connection, stored.id, passed)
+    baseline = models.load_progress(connection, stored.id).baseline
+    last_removed_revision = versions.remove_before(connection, stored.id, cutoff, baseline)
+    removal.remove_anonymised_lessons(connection, stored.id, last_removed_revision)

@@ -1,4 +1,8 @@
-"""Fits challengers in a process of its own, which leaves the event path its core and keeps pgmpy out of the service."""
+"""Fits *challengers*, the fresh fits that may replace the version in service, in a process of its own.
+
+That leaves the event path its core, and keeps pgmpy, which the structure search imports, out of the service. The
+fitting itself is in `wardcast.learning.challengers`.
+"""
 
 import multiprocessing
 import os
@@ -14,50 +18,53 @@ from wardcast.versions import serialisation
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
+_POLL_SECONDS = 1
+_NICENESS = 10
+
 
 def fit_in_subprocess(
-    champion: ModelVersion, lessons: LessonBatch, served: LessonBatch, go_on: Callable[[], bool]
+    champion: ModelVersion, lessons: LessonBatch, served: LessonBatch, should_continue: Callable[[], bool]
 ) -> dict[str, bytes] | None:
-    """Return each challenger's parameters. `go_on` is asked every second, and None is returned if it says no."""
-    model, context = champion.model, multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_fit, args=(theirs,), daemon=True)
+    """Fit challengers to the `champion`, the version in service. Return each one's serialised parameters, by name.
+
+    `served` are those of the `lessons` whose risks were recorded at the time. `should_continue` is called every second,
+    and None is returned if it says no. Raises `WardcastError` if the fit fails, and `EOFError` if the process dies.
+    """
+    context = multiprocessing.get_context("spawn")
+    parent_end, child_end = context.Pipe()
+    process = context.Process(target=_run_child, args=(child_end,), daemon=True)
     process.start()
-    theirs.close()
+    child_end.close()
     try:
-        ours.send(
-            (
-                (model.text, model.source, model.cuts, model.spec),
-                serialisation.dump_version(champion),
-                champion.time,
-                lessons,
-                served,
-            )
-        )
-        while not ours.poll(1):
-            if not go_on():
+        model = champion.model
+        model_arguments = (model.text, model.source, model.cuts, model.spec)
+        parent_end.send((model_arguments, serialisation.dump_version(champion), champion.time, lessons, served))
+        while not parent_end.poll(_POLL_SECONDS):
+            if not should_continue():
                 return None
-        result: dict[str, bytes] | str = ours.recv()
+        reply: dict[str, bytes] | str = parent_end.recv()
     finally:
-        ours.close()
+        parent_end.close()
         process.kill()
         process.join()
-    if isinstance(result, str):
-        raise WardcastError(result)
-    return result
+    if isinstance(reply, str):
+        raise WardcastError(reply)
+    return reply
 
 
-def _fit(pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _run_child(pipe: Connection) -> None:
+    """Receive one request, and reply with the challengers' parameters or else an error's message."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent ends this process
     if hasattr(os, "nice"):
-        os.nice(10)
+        os.nice(_NICENESS)
     with suppress(EOFError, BrokenPipeError):  # the service has gone
-        file, content, time, lessons, served = pipe.recv()
+        model_arguments, parameters, version_time, lessons, served = pipe.recv()
         try:
-            fitted = fit_challengers(serialisation.load_version(Model(*file), content, time=time), lessons, served)
-        except Exception as error:
-            pipe.send(
-                str(error) if isinstance(error, WardcastError) else f"Fitting failed with {type(error).__name__}."
-            )
+            champion = serialisation.load_version(Model(*model_arguments), parameters, time=version_time)
+            challengers = fit_challengers(champion, lessons, served)
+        except WardcastError as error:
+            pipe.send(str(error))
+        except Exception as error:  # its message may hold patient data, so only its type is sent
+            pipe.send(f"Fitting failed with {type(error).__name__}.")
         else:
-            pipe.send({name: serialisation.dump_version(version) for name, version in fitted.items()})
+            pipe.send({name: serialisation.dump_version(version) for name, version in challengers.items()})

@@ -1,11 +1,23 @@
-"""Takes the job in hand a step further. Each step is stored, so any updater can resume it after a crash."""
+"""Runs the relearning *job* that a drift alarm or a person has queued, in a background thread of the updater.
+
+A job goes through three stages:
+
+1. Fitting: *challengers* are fitted afresh on recent lessons, with the same arcs and with newly searched ones.
+2. On trial: they are scored against the *champion*, the version in service, on patients who came after the fit. The
+   *gate* (`wardcast.evaluation.gate`) decides whether one is better.
+3. Passed: the winner waits for a person to promote it, unless the model file approves it automatically.
+
+Each step is stored, so any updater can resume the job after a crash.
+"""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from threading import Event
 from typing import Any
+
+from sqlalchemy import Connection
 
 from wardcast.bayes.learning.arcs import list_arcs
 from wardcast.errors import WardcastError
@@ -21,153 +33,221 @@ from wardcast.store.registry.decisions import SYSTEM_ACTOR, DecisionKind
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql.bulk import WriteConflictError
 from wardcast.updater.lifecycle.promotion import promote_challenger
-from wardcast.updater.relearning import trial as trials
 from wardcast.updater.relearning.fitting import fit_in_subprocess
-from wardcast.updater.relearning.training_window import read_training_window
+from wardcast.updater.relearning.training_window import TrainingWindow, read_training_window
+from wardcast.updater.relearning.trial import compute_trial_scores, score_lessons
 from wardcast.versions import serialisation
 from wardcast.versions.version import ModelVersion
 
-_AUTOMATIC = "the model file's automatic approval"
-_MOST_DEATHS = 3
+_AUTOMATIC_APPROVER = "the model file's automatic approval"
+_MAX_KILLED_FITS = 3
+_STEP_SECONDS = 1
+
+
+class _Lease:
+    """One updater's claim to be fitting a job, which keeps the others off it. It lapses unless it is renewed."""
+
+    def __init__(self, store: Store, job: RelearningJob, patience: int) -> None:
+        self.job = job  # as last saved
+        self._store = store
+        self._patience = patience
+        self._renewed_at = 0.0
+
+    def renew_if_due(self) -> None:
+        """Extend the lease to twice the patience from now, if a third of the patience has passed."""
+        if time.monotonic() - self._renewed_at > self._patience / SECOND / 3:
+            with self._store.write() as connection:
+                self.job = jobs.renew_lease(connection, self.job, 2 * self._patience)
+                self._renewed_at = time.monotonic()
+
+    @staticmethod
+    def is_held(job: RelearningJob, patience: int) -> bool:
+        """Return whether some updater has a lease on a job. One that ends too far ahead was set by a wrong clock."""
+        return 0 < job.lease - wall_clock_time() <= 3 * patience
 
 
 class Relearner:
+    """Takes one model's relearning job through its stages. `patience` is how many ms an updater may go unheard of."""
+
     def __init__(self, store: Store, stored: StoredModel, patience: int) -> None:
-        self._store, self._stored, self._patience = store, stored, patience
+        self._store = store
+        self._stored = stored
+        self._patience = patience
         self._stopping = Event()
-        self._fielded: tuple[tuple[int, int], dict[str, ModelVersion]] = ((0, 0), {})
+        self._challengers: dict[str, ModelVersion] = {}
+        self._challengers_key: tuple[int, int] | None = None  # the id of their job, and when their trial began
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with run_periodically(1, self.step, "Relearning failed, and will be tried again."):
+        """Call `step` every second from a background thread. Leaving the block stops it, even during a fit."""
+        with run_periodically(_STEP_SECONDS, self.step, "Relearning failed, and will be tried again."):
             try:
                 yield
             finally:
                 self._stopping.set()
 
     def step(self) -> None:
-        own = self._stored.id
+        """Do the next piece of work on the active job, if there is one. A whole fit is one piece."""
+        model_id = self._stored.id
         with self._store.read() as connection:
-            job, reached = jobs.find_active(connection, own), models.load_progress(connection, own)
-            held = holds.list_active(connection, own)
+            job = jobs.find_active(connection, model_id)
+            progress = models.load_progress(connection, model_id)
+            are_lessons_held = bool(holds.list_active(connection, model_id))
         if not job:
             return
-        with suppress(WriteConflictError):  # another updater or a person has moved it on
-            if held and job.stage != RelearningStage.FITTING:  # its scores may rest on onsets that were never sent
-                with self._store.write() as connection:
-                    jobs.save(connection, job._replace(stage=RelearningStage.FITTING, lease=0, trial=ChallengerTrial()))
-                log.warning("Lessons are held, so the challengers will be fitted and tried afresh.")
-            elif held or reached.paused or reached.outage:  # what looks like drift may be a broken feed
-                return
-            elif job.stage == RelearningStage.FITTING and not 0 < job.lease - wall_clock_time() <= 3 * self._patience:
+        with suppress(WriteConflictError):  # another updater or a person has moved the job on
+            if are_lessons_held and job.stage != RelearningStage.FITTING:
+                self._restart(job)  # its scores may rest on onsets that were never sent
+            elif are_lessons_held or progress.paused or progress.outage:
+                return  # what looks like drift may be a broken feed
+            elif job.stage == RelearningStage.FITTING and not _Lease.is_held(job, self._patience):
                 self._fit(job)
             elif job.stage == RelearningStage.ON_TRIAL:
-                self._try(job, reached.clock)
+                self._continue_trial(job, progress.clock)
             elif job.stage == RelearningStage.PASSED and self._stored.model.spec.relearning.approval == "automatic":
-                with suppress(WardcastError):
-                    log.info(
-                        "Promoted a challenger, as version %d.",
-                        promote_challenger(self._store, self._stored, _AUTOMATIC),
-                    )
+                with suppress(WardcastError):  # someone else has decided meanwhile
+                    number = promote_challenger(self._store, self._stored, _AUTOMATIC_APPROVER)
+                    log.info("Promoted a challenger, as version %d.", number)
+
+    def _restart(self, job: RelearningJob) -> None:
+        with self._store.write() as connection:
+            jobs.save(connection, job._replace(stage=RelearningStage.FITTING, lease=0, trial=ChallengerTrial()))
+        log.warning("Lessons are held, so the challengers will be fitted and tried afresh.")
 
     def _fit(self, job: RelearningJob) -> None:
-        stored, renewed = self._stored, 0.0
+        """Fit challengers on the recent lessons, and put them on trial."""
+        stored = self._stored
+        lease = _Lease(self._store, job, self._patience)
 
-        def go_on() -> bool:
-            nonlocal job, renewed
-            if time.monotonic() - renewed > self._patience / SECOND / 3:
-                with self._store.write() as connection:
-                    job, renewed = jobs.renew_lease(connection, job, 2 * self._patience), time.monotonic()
+        def should_continue() -> bool:
+            lease.renew_if_due()
             return not self._stopping.is_set()
 
-        go_on()
+        lease.renew_if_due()
         with self._store.read() as connection:
-            answers = decisions.last_id(connection, stored.id)
-            champion, window = (
-                versions.load(connection, stored.id, stored.model),
-                read_training_window(connection, stored, go_on),
-            )
-            latest, began = (
-                versions.load_provenance(connection, stored.id).latest_revision,
-                models.load_progress(connection, stored.id).clock,
-            )
+            last_decision_id = decisions.last_id(connection, stored.id)
+            champion = versions.load(connection, stored.id, stored.model)
+            window = read_training_window(connection, stored, lease.renew_if_due)
+            latest_revision = versions.load_provenance(connection, stored.id).latest_revision
+            clock = models.load_progress(connection, stored.id).clock
         try:
             if window is None or window.outcome_count < gate.MIN_OUTCOMES:
                 raise WardcastError(f"The lessons learned so far hold fewer than {gate.MIN_OUTCOMES} outcomes.")
-            if (contents := fit_in_subprocess(champion, window.lessons, window.served, go_on)) is None:
-                return
-        except (WardcastError, EOFError) as error:
-            killed = isinstance(error, EOFError)
-            reason = "The fitting process was killed. Check the updater's memory." if killed else str(error)
-            with self._store.write() as connection:
-                if again := killed and job.trial.deaths + 1 < _MOST_DEATHS:
-                    jobs.save(connection, job._replace(lease=0, trial=ChallengerTrial(deaths=job.trial.deaths + 1)))
-                else:
-                    jobs.finish(connection, stored.id, job, DecisionKind.ABANDONED, SYSTEM_ACTOR, reason=reason)
-            log.warning("Relearning %s. %s", "will be tried again" if again else "was abandoned", reason)
+            parameters = fit_in_subprocess(champion, window.lessons, window.served, should_continue)
+        except WardcastError as error:
+            self._abandon(lease.job, str(error))
             return
-        changes = {
-            name: _changes(champion, serialisation.load_version(stored.model, one)) for name, one in contents.items()
-        }
+        except EOFError:
+            self._retry_killed_fit(lease.job)
+            return
+        if parameters is None:  # the service is stopping
+            return
+
+        challengers = self._deserialise(parameters)
+        arc_changes = {name: _compare_arcs(champion, challenger) for name, challenger in challengers.items()}
         trial = ChallengerTrial(
-            window.revisions, latest, began, changes, [began] * len(stored.model.intervals), answers=answers
+            revisions=window.revisions,
+            revision=latest_revision,
+            began=clock,
+            changes=arc_changes,
+            cursors=[clock] * len(stored.model.intervals),
+            answers=last_decision_id,
         )
-        data = {
-            "from": format_instant(int(window.lessons.times.min())),
-            "until": format_instant(int(window.lessons.times.max())),
-            "revisions": versions.to_inclusive_ranges(window.revisions),
-            "episodes": window.episode_count,
-            "outcomes": window.outcome_count,
+        details = {
+            "job": job.id,
+            "champion": champion.number,
+            "window": _describe_window(window),
+            "challengers": arc_changes,
         }
         with self._store.write() as connection:
-            jobs.save(connection, job._replace(stage=RelearningStage.ON_TRIAL, trial=trial), contents)
-            details = {"job": job.id, "champion": champion.number, "window": data, "challengers": changes}
+            jobs.save(connection, lease.job._replace(stage=RelearningStage.ON_TRIAL, trial=trial), parameters)
             decisions.add(connection, stored.id, DecisionKind.FITTED, SYSTEM_ACTOR, **details)
-        log.info("Challengers are on trial: %s.", ", ".join(contents))
+        log.info("Challengers are on trial: %s.", ", ".join(parameters))
 
-    def _try(self, job: RelearningJob, clock: int) -> None:
-        stored, trial, looks = self._stored, job.trial, self._stored.model.spec.relearning.looks
-        with self._store.read() as connection:
-            if self._fielded[0] != (job.id, trial.began):
-                loaded = {
-                    n: serialisation.load_version(stored.model, c)
-                    for n, c in jobs.load_challengers(connection, job).items()
-                }
-                self._fielded = (job.id, trial.began), loaded
-            cursors = list(trial.cursors)
-            found = trials.score_lessons(connection, stored, trial, self._fielded[1], clock)
-        if (
-            not found
-            and max(new - old for new, old in zip(trial.cursors, cursors, strict=True)) < stored.model.layout.step
-        ):
-            return
-        count = len(trial.episodes)
+    def _abandon(self, job: RelearningJob, reason: str) -> None:
         with self._store.write() as connection:
-            if count < min((look for look in looks if look > trial.looked), default=0):
+            jobs.finish(connection, self._stored.id, job, DecisionKind.ABANDONED, SYSTEM_ACTOR, reason=reason)
+        log.warning("Relearning was abandoned. %s", reason)
+
+    def _retry_killed_fit(self, job: RelearningJob) -> None:
+        """Free the job for another attempt, or abandon it if its fit has been killed too often."""
+        reason = "The fitting process was killed. Check the updater's memory."
+        killed_count = job.trial.deaths + 1
+        if killed_count >= _MAX_KILLED_FITS:
+            self._abandon(job, reason)
+            return
+        with self._store.write() as connection:
+            jobs.save(connection, job._replace(lease=0, trial=ChallengerTrial(deaths=killed_count)))
+        log.warning("Relearning will be tried again. %s", reason)
+
+    def _continue_trial(self, job: RelearningJob, clock: int) -> None:
+        """Score the challengers on newly released lessons, and consult the gate if enough episodes have been scored."""
+        stored = self._stored
+        trial = job.trial
+        old_cursors = list(trial.cursors)
+        with self._store.read() as connection:
+            if self._challengers_key != (job.id, trial.began):
+                self._challengers = self._deserialise(jobs.load_challengers(connection, job))
+                self._challengers_key = (job.id, trial.began)
+            has_new_lessons = score_lessons(connection, stored, trial, self._challengers, clock)
+        furthest_move = max(new - old for new, old in zip(trial.cursors, old_cursors, strict=True))
+        if not has_new_lessons and furthest_move < stored.model.layout.step:
+            return  # too little has changed to be worth a write
+
+        # The gate looks only at set counts of episodes, since looking at every lesson would sooner or later pass a tie.
+        next_look = min((look for look in stored.model.spec.relearning.looks if look > trial.looked), default=0)
+        with self._store.write() as connection:
+            if len(trial.episodes) < next_look:
                 jobs.save(connection, job)
-                return
-            # The gate looks only at set counts, since looking at every lesson would sooner or later pass a tie.
-            trial.looked, trial.scores = count, trials.compute_trial_scores(trial)
-            shown = {name: asdict(score) for name, score in trial.scores.items()}
-            models.lock_clock(connection, stored.id)
-            decisions.add(connection, stored.id, DecisionKind.SCORED, SYSTEM_ACTOR, job=job.id, scores=shown)
-            if (best := gate.pick_winner(list(trial.scores.values()))) is not None:
-                trial.winner, trial.episodes = list(trial.scores)[best], {}
-                jobs.save(connection, job._replace(stage=RelearningStage.PASSED))
-                decisions.add(
-                    connection, stored.id, DecisionKind.PASSED, SYSTEM_ACTOR, job=job.id, challenger=trial.winner
-                )
-                log.info("The challenger with %s has passed the gate.", "the same arcs" if best == 0 else "new arcs")
-            elif count >= looks[-1] or all(score.is_hopeless for score in trial.scores.values()):
-                reason = "No challenger proved better."
-                jobs.finish(
-                    connection, stored.id, job, DecisionKind.REFUSED, SYSTEM_ACTOR, reason=reason, answers=trial.answers
-                )
-                log.info("No challenger proved better, so the model stays as it is.")
             else:
-                jobs.save(connection, job)
+                self._consult_gate(connection, job)
+
+    def _consult_gate(self, connection: Connection, job: RelearningJob) -> None:
+        """Record the challengers' scores. Then pass the best, refuse them all, or let the trial go on."""
+        model_id = self._stored.id
+        trial = job.trial
+        trial.looked = len(trial.episodes)
+        trial.scores = compute_trial_scores(trial)
+        scores_as_json = {name: asdict(score) for name, score in trial.scores.items()}
+        models.lock_clock(connection, model_id)
+        decisions.add(connection, model_id, DecisionKind.SCORED, SYSTEM_ACTOR, job=job.id, scores=scores_as_json)
+
+        winner_index = gate.pick_winner(list(trial.scores.values()))
+        is_last_look = trial.looked >= self._stored.model.spec.relearning.looks[-1]
+        if winner_index is not None:
+            trial.winner = list(trial.scores)[winner_index]
+            trial.episodes = {}
+            jobs.save(connection, job._replace(stage=RelearningStage.PASSED))
+            decisions.add(connection, model_id, DecisionKind.PASSED, SYSTEM_ACTOR, job=job.id, challenger=trial.winner)
+            log.info(
+                "The challenger with %s has passed the gate.", "the same arcs" if winner_index == 0 else "new arcs"
+            )
+        elif is_last_look or all(score.is_hopeless for score in trial.scores.values()):
+            reason = "No challenger proved better."
+            jobs.finish(
+                connection, model_id, job, DecisionKind.REFUSED, SYSTEM_ACTOR, reason=reason, answers=trial.answers
+            )
+            log.info("No challenger proved better, so the model stays as it is.")
+        else:
+            jobs.save(connection, job)
+
+    def _deserialise(self, parameters: Mapping[str, bytes]) -> dict[str, ModelVersion]:
+        return {name: serialisation.load_version(self._stored.model, content) for name, content in parameters.items()}
 
 
-def _changes(champion: ModelVersion, challenger: ModelVersion) -> dict[str, Any]:
-    old, new = ({arc for own in v.model.intervals for arc in list_arcs(own.structure)} for v in (champion, challenger))
-    return {"added": sorted(new - old), "removed": sorted(old - new)}
+def _describe_window(window: TrainingWindow) -> dict[str, Any]:
+    """Return what the record of decisions says of the data that the challengers were fitted on."""
+    return {
+        "from": format_instant(int(window.lessons.times.min())),
+        "until": format_instant(int(window.lessons.times.max())),
+        "revisions": versions.to_inclusive_ranges(window.revisions),
+        "episodes": window.episode_count,
+        "outcomes": window.outcome_count,
+    }
+
+
+def _compare_arcs(champion: ModelVersion, challenger: ModelVersion) -> dict[str, Any]:
+    """Return the arcs that a challenger adds and removes, over the networks of all its intervals."""
+    old_arcs = {arc for interval in champion.model.intervals for arc in list_arcs(interval.structure)}
+    new_arcs = {arc for interval in challenger.model.intervals for arc in list_arcs(interval.structure)}
+    return {"added": sorted(new_arcs - old_arcs), "removed": sorted(old_arcs - new_arcs)}

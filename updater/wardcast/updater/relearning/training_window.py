@@ -1,4 +1,4 @@
-"""The recent lessons that challengers are fitted on."""
+"""Reads the recent lessons (labelled training examples) on which relearning fits its challengers."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,47 +10,55 @@ from wardcast.store.learning import lesson_arrays
 from wardcast.store.registry import versions
 from wardcast.store.registry.models import StoredModel
 
-_MOST_LESSONS = 2_000_000
+_MAX_LESSONS = 2_000_000
+"""No older revision is read once there are this many, which bounds the fit's memory."""
 
 
 class TrainingWindow(NamedTuple):
-    revisions: list[int]
+    """The lessons of some recent revisions. A *revision* is the batch of lessons that made one model version."""
+
+    revisions: list[int]  # their numbers, in order
     lessons: LessonBatch
-    served: LessonBatch
-    episode_count: int
-    outcome_count: int
+    served: LessonBatch  # those whose risks were recorded at the time
+    episode_count: int  # among the served lessons
+    outcome_count: int  # how many of those episodes had an onset
 
 
 def read_training_window(
-    connection: Connection, stored: StoredModel, alive: Callable[[], object] = tuple
+    connection: Connection, stored: StoredModel, heartbeat: Callable[[], object] = lambda: None
 ) -> TrainingWindow | None:
-    """Return the latest revisions that cover as many episodes as the model file asks, or all that there are.
+    """Return the latest revisions that cover as many episodes as the model file asks for, or all that there are.
 
-    It can take long, so it calls `alive` as it goes.
+    Excluded revisions are skipped. Return None if there are no lessons. It can take long, so it calls `heartbeat` as
+    it goes.
     """
-    step, wanted = stored.model.layout.step, stored.model.spec.relearning.episodes
-    parts: list[tuple[LessonBatch, LessonBatch]] = []
-    numbers, episodes, ill = [], set[tuple[int, int]](), set[tuple[int, int]]()
+    step = stored.model.layout.step
+    wanted_episodes = stored.model.spec.relearning.episodes
+    revision_numbers = []
+    lesson_chunks: list[LessonBatch] = []
+    served_chunks: list[LessonBatch] = []
+    episodes: set[tuple[int, int]] = set()  # each as (a checksum of the patient's id, its start)
+    episodes_with_onset: set[tuple[int, int]] = set()
     for revision in reversed(versions.list_revisions_after(connection, stored.id)):
-        if len(episodes) >= wanted or sum(len(own.labels) for own, _ in parts) >= _MOST_LESSONS:
+        if len(episodes) >= wanted_episodes or sum(map(len, lesson_chunks)) >= _MAX_LESSONS:
             break
-        if not revision.excluded:
-            numbers.append(revision.number)
-            for own, served in lesson_arrays.stream_revision_lessons(connection, stored, revision):
-                parts.append((own, served))
-                alive()
-                keys = list(
-                    zip(
-                        served.patient_checksums.tolist(),
-                        (served.times - served.slice_numbers * step).tolist(),
-                        strict=True,
-                    )
-                )
-                episodes.update(keys)
-                ill.update(keys[row] for row in served.labels.nonzero()[0])
-    if not parts:
+        if revision.excluded:
+            continue
+        revision_numbers.append(revision.number)
+        for lessons, served in lesson_arrays.stream_revision_lessons(connection, stored, revision):
+            lesson_chunks.append(lessons)
+            served_chunks.append(served)
+            heartbeat()
+            episode_starts = served.times - served.slice_numbers * step
+            episode_of_row = list(zip(served.patient_checksums.tolist(), episode_starts.tolist(), strict=True))
+            episodes.update(episode_of_row)
+            episodes_with_onset.update(episode_of_row[row] for row in served.labels.nonzero()[0])
+    if not lesson_chunks:
         return None
-    lessons = LessonBatch.concatenate([own for own, _ in parts]).from_revisions(numbers)
     return TrainingWindow(
-        sorted(numbers), lessons, LessonBatch.concatenate([s for _, s in parts]), len(episodes), len(ill)
+        revisions=sorted(revision_numbers),
+        lessons=LessonBatch.concatenate(lesson_chunks).from_revisions(revision_numbers),
+        served=LessonBatch.concatenate(served_chunks),
+        episode_count=len(episodes),
+        outcome_count=len(episodes_with_onset),
     )

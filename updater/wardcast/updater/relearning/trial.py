@@ -1,11 +1,18 @@
-"""Scores challengers against what was served, on episodes that began after they were fitted."""
+"""Scores challengers (fresh fits) against the risks that were really served, on episodes that began after the fit.
+
+So no challenger is tested on a patient that it was fitted on. The lessons of one episode are far from independent, so
+their contributions to the scores are summed by episode, and `wardcast.evaluation.gate` treats each sum as one
+observation. The sums are kept in the stored `ChallengerTrial`, and grow as lessons are released.
+"""
 
 from collections.abc import Mapping
 
 import numpy as np
 from sqlalchemy import Connection
 
+from wardcast.arrays import Floats
 from wardcast.evaluation import gate
+from wardcast.features.batches import LessonBatch
 from wardcast.store.feeds import outages
 from wardcast.store.learning import diagnosis_counts, lesson_arrays
 from wardcast.store.learning.jobs import ChallengerTrial
@@ -14,39 +21,72 @@ from wardcast.versions.version import ModelVersion
 
 
 def score_lessons(
-    connection: Connection, stored: StoredModel, trial: ChallengerTrial, fielded: Mapping[str, ModelVersion], clock: int
+    connection: Connection,
+    stored: StoredModel,
+    trial: ChallengerTrial,
+    challengers: Mapping[str, ModelVersion],
+    clock: int,
 ) -> bool:
-    """Add the lessons released since the last call to their episodes' sums. Return whether there were any."""
-    model, broken, found = stored.model, outages.load_broken_spans(connection, stored), False
-    for i, interval in enumerate(model.intervals):
-        if (
-            until := min(
-                clock - interval.release_delay, lesson_arrays.outcome_feed_confirmed_until(connection, stored, i)
-            )
-        ) <= trial.cursors[i]:
+    """Add the lessons released since the last call to their episodes' sums. Return whether there were any.
+
+    This changes `trial` in place, and the caller stores it. Lessons from an outage of an input feed are left out.
+    """
+    model = stored.model
+    outage_spans = outages.load_broken_spans(connection, stored)
+    has_new_lessons = False
+    for number, interval in enumerate(model.intervals):
+        # A negative label can be believed only once the outcome feed has shown that it was working.
+        confirmed_until = lesson_arrays.outcome_feed_confirmed_until(connection, stored, number)
+        until = min(clock - interval.release_delay, confirmed_until)
+        since = trial.cursors[number]
+        if until <= since:
             continue
-        own, trial.cursors[i] = lesson_arrays.load_served_lessons(
-            connection, stored, i, trial.cursors[i], until, broken
-        )
-        if not len(own):
+        lessons, read_until = lesson_arrays.load_served_lessons(connection, stored, number, since, until, outage_spans)
+        trial.cursors[number] = read_until
+        if not len(lessons):
             continue
-        found, starts = True, own.times - own.slice_numbers * model.layout.step
-        rows = np.flatnonzero(starts > trial.began)
+        has_new_lessons = True
+
+        episode_starts = lessons.times - lessons.slice_numbers * model.layout.step
+        rows = np.flatnonzero(episode_starts > trial.began)
         if not len(rows):
             continue
-        risks = (version.predictors[i].predict_hazards(own.select(rows).features) for version in fielded.values())
         onset_weight = diagnosis_counts.count_recent(connection, stored, clock)[interval.outcome].onset_weight
-        shares = own.weights[rows] * np.where(own.labels[rows], onset_weight, 1.0)
-        parts = np.hstack(
-            [gate.compute_contributions(own.labels[rows], shares, own.served_hazards[rows], r) for r in risks]
-        )
-        keys, places = np.unique([f"{own.patient_ids[row]} {starts[row]}" for row in rows], return_inverse=True)
-        np.add.at(sums := np.zeros((len(keys), parts.shape[1])), places, parts)
-        for key, more in zip(keys.tolist(), sums, strict=True):
-            trial.episodes[key] = (more + np.frombuffer(trial.episodes.get(key, bytes(more.nbytes)))).tobytes()
-    return found
+        contributions = _compute_contributions(lessons.select(rows), number, challengers, onset_weight)
+        episode_keys = [f"{lessons.patient_ids[row]} {episode_starts[row]}" for row in rows]
+        _add_to_episodes(trial, episode_keys, contributions)
+    return has_new_lessons
 
 
 def compute_trial_scores(trial: ChallengerTrial) -> dict[str, gate.ChallengerScore]:
-    sums = np.frombuffer(b"".join(trial.episodes.values())).reshape(len(trial.episodes), len(trial.changes), -1)
-    return {name: gate.score_challenger(sums[:, i]) for i, name in enumerate(trial.changes)}
+    """Return each challenger's score on the episodes so far, by its name."""
+    names = list(trial.changes)
+    flat_sums = np.frombuffer(b"".join(trial.episodes.values()))
+    sums = flat_sums.reshape(len(trial.episodes), len(names), -1)  # (episodes, challengers, the gate's terms)
+    return {name: gate.score_challenger(sums[:, index]) for index, name in enumerate(names)}
+
+
+def _compute_contributions(
+    lessons: LessonBatch, interval_number: int, challengers: Mapping[str, ModelVersion], onset_weight: float
+) -> Floats:
+    """Return what each lesson adds to each challenger's score, as (lessons, challengers x the gate's terms).
+
+    `onset_weight` is how many onsets each dated one stands for, given that some diagnoses come with no time.
+    """
+    sample_weights = lessons.weights * np.where(lessons.labels, onset_weight, 1.0)
+    columns = []
+    for challenger in challengers.values():
+        hazards = challenger.predictors[interval_number].predict_hazards(lessons.features)
+        columns.append(gate.compute_contributions(lessons.labels, sample_weights, lessons.served_hazards, hazards))
+    return np.hstack(columns)
+
+
+def _add_to_episodes(trial: ChallengerTrial, episode_keys: list[str], contributions: Floats) -> None:
+    """Add each row of `contributions` to the sums of its episode, which the trial holds as float64 bytes."""
+    unique_keys, episode_of_row = np.unique(episode_keys, return_inverse=True)
+    new_sums = np.zeros((len(unique_keys), contributions.shape[1]))
+    np.add.at(new_sums, episode_of_row, contributions)
+    for key, episode_sums in zip(unique_keys.tolist(), new_sums, strict=True):
+        zeros = bytes(episode_sums.nbytes)
+        earlier_sums = np.frombuffer(trial.episodes.get(key, zeros))
+        trial.episodes[key] = (episode_sums + earlier_sums).tobytes()

@@ -92,7 +92,7 @@ class TestFourDaysWithoutGlucose:
         with run.store.read() as connection:
             broken = outages.load_broken_spans(connection, run.stored)
             seen, _ = lesson_arrays.load_served_lessons(
-                connection, run.stored.id, 0, fhir.at(BREAK + 1), fhir.at(MENDED), broken
+                connection, run.stored, 0, fhir.at(BREAK + 1), fhir.at(MENDED), broken
             )
         assert fhir.at(BREAK + 12) <= seen.times.min() <= fhir.at(BREAK + 13)
         assert {finding(run, findings.tobytes(), "glucose_count") for findings in seen.findings} == {None}

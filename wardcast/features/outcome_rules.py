@@ -1,7 +1,8 @@
 """Finds when a patient's facts meet an outcome's rule, such as "creatinine rises by 0.3 within 48 hours".
 
-A model file may define an outcome by a rule in place of a diagnosis code (see `docs/outcome-rules.md`). A rule tests
-one variable, or combines other rules with `any` or `all`. `episodes.py` takes the first such time as the onset.
+A model file may define an outcome by a rule in place of a diagnosis code. A rule tests one variable, or combines other
+rules with `any` or `all`, as `docs/modelling/outcome-rules.md` describes. `episodes.py` takes the first time that it is
+met as the onset.
 """
 
 from collections.abc import Sequence

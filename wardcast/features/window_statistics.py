@@ -18,7 +18,7 @@ from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE
 from wardcast.records.times import MINUTE
 
 STATISTICS = ("last", "new", "since", "change", "latest", "count", "mean", "max", "min", "trend")
-"""Each is a kind of node in `docs/model-file.md`, except "latest", which is the effective time of the last value."""
+"""Each is a kind of node in `docs/reference/model-file.md`, except "latest": the last value's effective time."""
 _LAST, _NEW, _SINCE, _CHANGE, _LATEST, _COUNT, _MEAN, _MAX, _MIN, _TREND = range(len(STATISTICS))
 
 _EFFECTIVE_SLICE, _KNOWN_SLICE, _VALUE, _TIME = range(4)

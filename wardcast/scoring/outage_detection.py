@@ -7,7 +7,7 @@ is compared with its own last week:
 - It is *shifted* if its recent states are far from their usual distribution, as after a change of unit.
 
 Both tests need many patients to be affected, so that a few unusual ones raise no alarm. An hour is named by its number
-since 1970. `wardcast.features.outages` defines the result, and `docs/drift.md` says what operators see.
+since 1970. `wardcast.features.outages` defines the result, and `docs/operating/drift.md` says what operators see.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence

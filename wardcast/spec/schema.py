@@ -2,7 +2,7 @@
 
 A model file is the YAML that defines a risk model. Its *variables* say what to read from the feeds, its *nodes* make
 features of them, and its *outcomes* say what to predict. Each field here is a key that users write, and
-`docs/model-file.md` is their reference. A duration is written as "6h" and held in ms.
+`docs/reference/model-file.md` is their reference. A duration is written as "6h" and held in ms.
 
 `loading.py` reads a file into these classes, and `validation.py` checks that its parts agree.
 """

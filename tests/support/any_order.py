@@ -41,7 +41,7 @@ def read_in_any_order(pipeline, *messages, model="icu-sepsis", patients="pq"):
         assert {patient: _sort_facts(stored_facts(run, patient)) for patient in patients} == expected_facts
         if model == "icu-sepsis":
             for patient in as_sent.patients.keys() & set(patients):
-                assert run.board.find_risk(patient).episodes == as_sent.episodes(patient)
+                assert run.risk_service.find_risk(patient).episodes == as_sent.episodes(patient)
     return as_sent
 
 

@@ -1,4 +1,7 @@
-"""The reader, updater and board on a real store, with a clock that the test moves."""
+"""Wardcast in the test's own process: a reader, an updater and a risk service on a real store.
+
+The test moves the clock. Times that a test gives are hours from `fhir.ORIGIN`, and `who` is a patient's id.
+"""
 
 from collections import Counter
 from contextlib import ExitStack
@@ -28,15 +31,18 @@ from wardcast.updater.lifecycle.registration import register_model
 from wardcast.updater.runners.replay import replay_resources
 
 MODELS = Path(__file__).parent / "models"
+_UNOBSERVED_BYTE = 255
 
 
 @cache
 def source(name):
-    return shipped.load_model_source(name if name in shipped.list_model_names() else str(MODELS / f"{name}.yaml"))
+    """Return the `ModelSource` of a shipped model, or of one of the small models in `MODELS`."""
+    is_shipped = name in shipped.list_model_names()
+    return shipped.load_model_source(name if is_shipped else str(MODELS / f"{name}.yaml"))
 
 
 def edited(name, *replacements):
-    """A model file with each (old, new) pair of texts replaced."""
+    """Return the unfitted `ModelSource` of a model file in which each (old, new) pair of texts is replaced."""
     text = source(name).text
     for old, new in replacements:
         assert old in text
@@ -45,29 +51,54 @@ def edited(name, *replacements):
 
 
 class Pipeline(ExitStack):
+    """One model, running on the store at `path`. Tests get one from the `pipeline` fixture, and call it `run`.
+
+    `model` is a name or a `ModelSource`, and other keyword arguments are fields of `UpdaterMode`, such as `frozen`.
+
+    Attributes:
+        path: The store's SQLite file, or its URL.
+        store: The open store.
+        stored: The model as it is registered there.
+        model: Its compiled model file.
+        reader: Turns events into resources.
+        updater: Applies resources, and learns.
+        risk_service: Answers for patients, as the API would.
+
+    """
+
     def __init__(self, path, model="icu-sepsis", site=DEFAULT_SITE, **mode):
         super().__init__()
-        self.path, self._mode, self._site = path, UpdaterMode(**mode), site
+        self.path = path
+        self._mode = UpdaterMode(**mode)
+        self._site = site
         self.store = self.enter_context(open_store(str(path), updating=True))
         self.restart(model)
 
     def restart(self, model=None):
+        """Forget all that is held in memory, as a new process would. With a `model`, register that one first."""
         if model:
             self.stored = register_model(self.store, source(model) if isinstance(model, str) else model)
-            self.model, self.reader = self.stored.model, EventReader(self.stored.model.layout, self._site)
-        risks = LocalCache()
-        self.updater = Updater(self.store, self.stored, self._mode, risks)
-        self.board = RiskService(
-            self.store, self.stored, risks, lambda: self.updater.clock, lambda: False, lambda: self.updater.outage
+            self.model = self.stored.model
+            self.reader = EventReader(self.model.layout, self._site)
+        risk_cache = LocalCache()
+        self.updater = Updater(self.store, self.stored, self._mode, risk_cache)
+        self.risk_service = RiskService(
+            self.store, self.stored, risk_cache, lambda: self.updater.clock, lambda: False, lambda: self.updater.outage
         )
         self.updater.apply((), ALWAYS)
 
     def send(self, events, now=None):
-        """Apply one batch. The clock goes to `now`, in hours, or else follows the events."""
+        """Apply one batch of events, none of which may be refused, and return what the updater says it accepted.
+
+        The clock goes to the hour `now`, or else follows the events.
+        """
         items = [item for event in events for item in self.reader.read(encoded(event), "test")]
-        assert not list(filter(None, map(refusal_of, items)))
+        assert not [refusal for refusal in map(refusal_of, items) if refusal]
         resources = [resource for item in items for resource in resources_of(item)]
-        time = max((r.known_time_range()[1] for r in resources), default=ALWAYS) if now is None else at(now)
+        if now is None:
+            time = max((resource.known_time_range()[1] for resource in resources), default=ALWAYS)
+        else:
+            time = at(now)
         accepted = self.updater.apply_and_rescore(resources, time)
         if resources and self.updater.mode.live:
             # The live writer's idle tick. It makes any review of an outage that a busy updater has put off.
@@ -75,63 +106,74 @@ class Pipeline(ExitStack):
         return accepted
 
     def send_files(self, *paths):
+        """Replay some files in order of time, as `wardcast replay` does."""
         with open_spool(read_files(self.reader, paths, lambda *_: None)) as spool:
             replay_resources(self.updater, spool.resources_in_time_order(), spool.digest, 0, spool.last_known)
 
+    def tick(self, now):
+        """Move the clock to the hour `now`, with no events."""
+        self.send([], now)
+
+    def learn_all(self):
+        """Release every lesson that is on hold, and move the clock past the next revision."""
+        every_interval = range(len(self.model.intervals))
+        with self.store.write() as connection:
+            lessons.release_or_discard(connection, self.stored.id, every_interval, lessons.LessonState.RELEASED)
+        self.updater.apply((), self.updater.clock + self.model.spec.learning.revise_every)
+
     def values(self, variable, who="p"):
+        """Return a patient's stored (hour, value) pairs for one variable, in order."""
         with self.store.read() as connection:
             facts = patient_records.load_direct_facts(connection, self.stored.id, who)
         return sorted(((fact.effective - at(0)) / HOUR, fact.value) for fact in facts if fact.variable == variable)
 
-    def tick(self, now):
-        self.send([], now)
-
-    def learn_all(self):
-        """Release whatever waits, and pass one revision."""
-        with self.store.write() as connection:
-            lessons.release_or_discard(
-                connection, self.stored.id, range(len(self.model.intervals)), lessons.LessonState.RELEASED
-            )
-        self.updater.apply((), self.updater.clock + self.model.spec.learning.revise_every)
-
     def risk(self, who="p"):
-        return self.board.build_response(*self.board.resolve_patient(who))
-
-    def worklist(self):
-        return [
-            (one.patient, one.status, one.risks)
-            for one in build_worklist(self.board, 0, None, None, detail=False).patients
-        ]
+        """Return the API's answer for a patient."""
+        return self.risk_service.build_response(*self.risk_service.resolve_patient(who))
 
     def probabilities(self, who="p"):
+        """Return a patient's probability at each of the model's horizons."""
         return [risk.probability for risk in self.risk(who).risks]
 
+    def worklist(self):
+        """Return (patient, status, risks) for each patient in care, in the worklist's order."""
+        worklist = build_worklist(self.risk_service, 0, None, None, detail=False)
+        return [(entry.patient, entry.status, entry.risks) for entry in worklist.patients]
+
     def slices(self):
+        """Return every stored slice, by (patient, end time)."""
         with self.store.read() as connection:
-            return {(who, one.time): one for who, one in slices.stream_all(connection, self.stored.id)}
+            return {(who, closed.time): closed for who, closed in slices.stream_all(connection, self.stored.id)}
 
     def findings(self):
-        return {key: one.findings for key, one in self.slices().items() if one.findings}
+        """Return the findings of every slice that has them, by (patient, end time)."""
+        return {key: closed.findings for key, closed in self.slices().items() if closed.findings}
 
     def state(self, node, hours, who="p"):
-        number = self.findings()[who, at(hours)][list(self.model.spec.nodes).index(node)]
-        return None if number == 255 else self.model.discretiser.states[node][number]
+        """Return the name of a node's state in the slice that ends at `hours`, or None if it is unobserved."""
+        column = list(self.model.spec.nodes).index(node)
+        number = self.findings()[who, at(hours)][column]
+        return None if number == _UNOBSERVED_BYTE else self.model.discretiser.states[node][number]
 
     def records(self):
-        return {key: one.prediction_log for key, one in self.slices().items() if one.prediction_log}
+        """Return the `PredictionLog` of every slice that has a recorded risk, by (patient, end time)."""
+        return {key: closed.prediction_log for key, closed in self.slices().items() if closed.prediction_log}
 
     def lesson_rows(self):
+        """Return the model's rows in the `lessons` table, oldest first, including those that take others back."""
+        columns = tables.lessons.c
+        query = select(tables.lessons).where(columns.model == self.stored.id).order_by(columns.id)
         with self.store.read() as connection:
-            own = select(tables.lessons).where(tables.lessons.c.model == self.stored.id)
-            return connection.execute(own.order_by(tables.lessons.c.id)).all()
+            return connection.execute(query).all()
 
     def lessons(self):
-        """The net weight of each (patient, time, interval, findings, label)."""
-        net = Counter()
+        """Return the net weight of each (patient, time, interval, findings, label) that has not been taken back."""
+        weights = Counter()
         for row in self.lesson_rows():
-            net[row.patient, row.time, row.interval, row.findings, row.label] += row.weight
-        return {key: weight for key, weight in net.items() if weight}
+            weights[row.patient, row.time, row.interval, row.findings, row.label] += row.weight
+        return {key: weight for key, weight in weights.items() if weight}
 
     def holds(self):
+        """Return the holds that are keeping lessons from being learned."""
         with self.store.read() as connection:
             return holds.list_active(connection, self.stored.id)

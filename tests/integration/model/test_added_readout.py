@@ -40,7 +40,7 @@ def test_it_learns_from_values_that_the_states_cannot_tell_apart_and_keeps_that_
 
     ward.restart()
     assert ward.probabilities("fast") == [fast]
-    subject = load_live_patient(ward.board, *ward.board.resolve_patient("fast")).subject
+    subject = load_live_patient(ward.risk_service, *ward.risk_service.resolve_patient("fast")).subject
     assert explain(subject).probability == pytest.approx(fast)
 
 

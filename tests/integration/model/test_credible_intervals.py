@@ -41,7 +41,7 @@ def test_one_state_that_the_fit_never_saw_leaves_the_interval_usable(pipeline, n
     run = pipeline(name)
     creatinine = fhir.measured("lactate", 1.0, 1, unit="mg/dL") | {"code": fhir.coded("2160-0")}
     run.send([*fhir.admitted(3), creatinine], now=3)
-    usual = np.frombuffer(run.board.find_risk("p").inputs.findings, np.int8)
+    usual = np.frombuffer(run.risk_service.find_risk("p").inputs.findings, np.int8)
     rows = []
     for node, states in enumerate(run.model.discretiser.states.values()):
         rows += [np.where(np.arange(len(usual)) == node, state, usual) for state in range(len(states))]

@@ -46,7 +46,9 @@ def three_years(evidence, **forced):
 def ill(pipeline):
     run = pipeline()
     run.send(admitted(9, values=ILL))
-    return lambda horizon=None: load_live_patient(run.board, *run.board.resolve_patient("p"), horizon=horizon)
+    return lambda horizon=None: load_live_patient(
+        run.risk_service, *run.risk_service.resolve_patient("p"), horizon=horizon
+    )
 
 
 def test_an_exact_explanation_leaves_out_each_finding():

@@ -66,7 +66,7 @@ def test_a_frozen_models_current_risk_depends_only_on_the_current_facts(name, da
             untidy.send(batch)
         clean.send(worlds.clean_feed(name, world), (untidy.updater.clock - fhir.ORIGIN) / HOUR)
         for case in world:
-            assert untidy.board.find_risk(case.who) == clean.board.find_risk(case.who)
+            assert untidy.risk_service.find_risk(case.who) == clean.risk_service.find_risk(case.who)
 
 
 @EVERY_MODEL
@@ -118,5 +118,5 @@ def test_transfers_readmissions_and_silences_give_the_same_result_one_event_at_a
             stepwise.send([feed[i][1]], now)
         stepwise.tick(now := now + random.choice([0, 30, 120]))
         at_once.send([event for _, event in feed], now)
-        assert stepwise.board.find_risk("p") == at_once.board.find_risk("p")
+        assert stepwise.risk_service.find_risk("p") == at_once.risk_service.find_risk("p")
         assert (stepwise.findings(), stepwise.lessons()) == (at_once.findings(), at_once.lessons())

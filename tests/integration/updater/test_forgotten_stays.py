@@ -43,7 +43,7 @@ def test_only_a_forgotten_stay_is_ended_by_other_records(pipeline, stays, episod
     for encounter in stays:
         run.send([encounter], now=7 * DAY)
     expected = [(at(start), NEVER if end is None else at(end)) for start, end in episodes]
-    assert [(episode.start, episode.end) for episode in run.board.find_risk("p").episodes] == expected
+    assert [(episode.start, episode.end) for episode in run.risk_service.find_risk("p").episodes] == expected
 
 
 def test_a_death_before_birth_in_another_record_ends_nothing(pipeline):

@@ -1,3 +1,5 @@
+"""A patient's risk, its status and their lessons, as facts arrive on time, late or corrected."""
+
 import importlib
 
 import numpy as np
@@ -144,7 +146,7 @@ def test_faded_counts_halve_and_can_still_be_taken_back(pipeline):
         ([patient(born="2300-01-01"), *admitted(3)[1:]], 3, "insufficient", "no single plausible value"),
     ],
 )
-def test_no_number_is_shown_without_grounds(pipeline, events, now, status, reason):
+def test_no_probability_is_shown_unless_the_status_is_ok(pipeline, events, now, status, reason):
     run = pipeline()
     run.send(events, now)
     answer = run.risk()
@@ -175,7 +177,7 @@ def test_a_bed_move_continues_an_episode_and_a_readmission_starts_afresh(pipelin
     assert run.slices()["p", at(8)].number == 8
     run.send([stay(start=50, id="again"), *vitals(3, start=50)])
     assert (run.slices()["p", at(52)].number, run.state("lactate", 52)) == (2, "missing")
-    assert [episode.start for episode in run.board.find_risk("p").episodes] == [at(0), at(50)]
+    assert [episode.start for episode in run.risk_service.find_risk("p").episodes] == [at(0), at(50)]
 
 
 def test_a_lost_discharge_is_censored_at_the_last_sign_of_life(pipeline):

@@ -107,7 +107,7 @@ def test_icu_kidneys_labels_equal_an_independent_calculation(data, pipeline, tmp
     (run := pipeline("icu-kidney", frozen=True)).send_files(path)
     run.tick((run.updater.clock - at(0)) / HOUR + 100)
     wanted, labels = {stay.name: onset_hour(stay.parse_rows()) for stay in stays}, run.lessons()
-    episodes = {name: run.board.find_risk(name).episodes[0] for name in wanted}
+    episodes = {name: run.risk_service.find_risk(name).episodes[0] for name in wanted}
     assert {n: e.onsets[0] != NEVER for n, e in episodes.items()} == {n: hour < 10**6 for n, hour in wanted.items()}
     assert [label for *_, label in labels] == [
         wanted[n] <= (time - episodes[n].start) / HOUR + 24 for n, time, *_ in labels

@@ -159,7 +159,7 @@ def test_a_billing_code_after_discharge_leaves_the_recorded_risks(pipeline):
     run.send([billing_code(recorded=120)], now=120)
     assert len(before) == 2 * 48
     assert [(row.time, row.horizon_index, row.prediction_log) for row in recorded(run)] == before
-    assert len(load_trajectory(run.board, "p").slices) == 48
+    assert len(load_trajectory(run.risk_service, "p").slices) == 48
     assert run.lessons() == {}
 
 

@@ -58,7 +58,7 @@ def without_glucose(tmp_path_factory):
 
 class TestFourDaysWithoutGlucose:
     def test_every_patient_keeps_a_risk_that_says_what_it_lacks(self, without_glucose):
-        listed = build_worklist(without_glucose.board, 0, None, None, detail=True)
+        listed = build_worklist(without_glucose.risk_service, 0, None, None, detail=True)
         assert "glucose has gone silent" in listed.outage
         assert len(listed.patients) == 12
         for patient in listed.patients:
@@ -67,13 +67,13 @@ class TestFourDaysWithoutGlucose:
             assert "glucose" in patient.caution
 
     def test_its_nodes_are_unobserved_and_no_others(self, without_glucose):
-        findings = without_glucose.board.find_risk("p0").inputs.findings
+        findings = without_glucose.risk_service.find_risk("p0").inputs.findings
         glucose = [finding(without_glucose, findings, node) for node in ("glucose", "glucose_since", "glucose_count")]
         assert glucose == [None, None, None]
         assert finding(without_glucose, findings, "lactate") == "missing"
 
     def test_the_explanation_is_of_that_risk_and_gives_glucose_no_part(self, without_glucose):
-        asked = load_live_patient(without_glucose.board, *without_glucose.board.resolve_patient("p0"))
+        asked = load_live_patient(without_glucose.risk_service, *without_glucose.risk_service.resolve_patient("p0"))
         explanation = explain(asked.subject)
         assert explanation.probability == pytest.approx(asked.patient_risk.risks[0].probability)
         assert "glucose" not in [reason.name for reason in explanation.contributions]
@@ -103,11 +103,11 @@ def test_a_variable_counts_again_as_its_values_come_back(pipeline):
     run = started(pipeline(), ward)
     pass_hours(run, ward, BREAK, BREAK + 36, without=["glucose"])
     run.send([measurement("glucose", 400, BREAK + 36.2, "p0")])
-    assert finding(run, run.board.find_risk("p0").inputs.findings, "glucose").startswith(">")
-    assert finding(run, run.board.find_risk("p1").inputs.findings, "glucose") is None
+    assert finding(run, run.risk_service.find_risk("p0").inputs.findings, "glucose").startswith(">")
+    assert finding(run, run.risk_service.find_risk("p1").inputs.findings, "glucose") is None
 
     pass_hours(run, ward, BREAK + 36, BREAK + 48)
-    findings = run.board.find_risk("p1").inputs.findings
+    findings = run.risk_service.find_risk("p1").inputs.findings
     assert finding(run, findings, "glucose_since") == "<=0"
     assert finding(run, findings, "glucose_count") is None, "its window still reaches into the outage"
     pass_hours(run, ward, BREAK + 48, BREAK + 72)

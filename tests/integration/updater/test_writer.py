@@ -1,3 +1,5 @@
+"""The embedded writer acknowledges nothing while commits fail, and knows when it is behind the clock."""
+
 import json
 
 import pytest

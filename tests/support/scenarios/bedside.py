@@ -111,11 +111,11 @@ class Bed:
 
     def organs(self):
         """Return the organ states in the patient's trajectory."""
-        return load_trajectory(self.run.board, self.answer().patient).states
+        return load_trajectory(self.run.risk_service, self.answer().patient).states
 
     def reasons(self):
         """Return what each variable adds to the log odds, by its name."""
         self.answer()
-        service = self.run.board
+        service = self.run.risk_service
         subject = load_live_patient(service, *service.resolve_patient(self.who), None, None).subject
         return {contribution.name: contribution.log_odds for contribution in explain(subject).contributions}

@@ -54,7 +54,7 @@ def test_a_failure_at_each_step_of_a_commit_loses_and_doubles_nothing(cluster, f
     workers = [stack.start(name, {"steps": [[s, "raise"] for s in steps]}) for name, steps in planned.items()]
     stack.balance()
     with Feeder(stack, feed, 400) as feeder:
-        wait_for(lambda: '"fault": "cache written"' in workers[1].log() and "marks published" in workers[0].log())
+        wait_for(lambda: '"fault": "cache written"' in workers[1].log() and "watermarks published" in workers[0].log())
         assert feeder.is_running()
     stack.drain()
     for worker in workers:

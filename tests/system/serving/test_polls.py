@@ -52,5 +52,5 @@ def test_a_polled_risk_stays_cached_until_another_process_changes_it(pipeline):
     for _ in range(RENEWAL_SHARDS):
         repository.renew_cached_risks()
     now[0] = RISK_TTL_SECONDS + 1
-    assert polled()[1:] == [ward.board.find_risk("q"), None] != first[1:]
+    assert polled()[1:] == [ward.risk_service.find_risk("q"), None] != first[1:]
     assert from_store() - before == 2

@@ -1,3 +1,5 @@
+"""Relearning after drift: challengers are fitted, judged, promoted and rolled back, and lessons paused or excluded."""
+
 import shutil
 import sqlite3
 import sys

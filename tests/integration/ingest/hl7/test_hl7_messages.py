@@ -177,7 +177,7 @@ def test_movements_give_the_same_episodes_in_any_order(pipeline, events, wanted)
         run = pipeline()
         for event in ordered:
             run.send([event])
-        assert run.board.find_risk("p").episodes == Read(*events).episodes(
+        assert run.risk_service.find_risk("p").episodes == Read(*events).episodes(
             now=(run.updater.clock - fhir.at(0)) / 3_600_000
         )
 

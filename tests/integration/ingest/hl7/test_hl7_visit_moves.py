@@ -109,7 +109,7 @@ def test_a_movement_stored_with_no_filing_is_still_renumbered(pipeline):
     [item] = run.reader.read(ADMISSION.encode(), "here")
     run.updater.apply([replace(resource, filing=None) for resource in item.resources], at(0))
     run.send([refiling("A50", 5, visit="v2", f5="v1"), adt("A03", 9, visit="v2")])
-    assert [episode.end for episode in run.board.find_risk("p").episodes] == [at(9)]
+    assert [episode.end for episode in run.risk_service.find_risk("p").episodes] == [at(9)]
 
 
 def test_a_moved_visit_is_erased_with_its_new_patient_and_not_its_old(pipeline):

@@ -73,7 +73,7 @@ def test_two_models_share_a_store_without_meeting(pipeline):
     run = taught(pipeline)
     before = run.risk("q")
     run.restart("icu-sepsis")
-    assert run.board.find_risk("q") is None
+    assert run.risk_service.find_risk("q") is None
     run.send(admitted(3, "q"))
     run.restart("triage")
     assert run.risk("q") == before

@@ -76,7 +76,7 @@ def derivatives(network: Network, target: str, evidence: Evidence | None = None)
     return apply_proportional_covariation(network, gradient)
 
 
-def apply_proportional_covariation(network: Network, raw: Floats) -> Floats:
+def apply_proportional_covariation(network: Network, gradient: Floats) -> Floats:
     """Turn a gradient into derivatives, by taking from each cell the mean gradient of the rest of its row.
 
     That mean is weighted by the cells' probabilities or, if the rest of the row is all zeros, is unweighted.
@@ -89,12 +89,14 @@ def apply_proportional_covariation(network: Network, raw: Floats) -> Floats:
         return sums
 
     other_cell_counts = np.bincount(rows)[rows] - 1
-    unweighted_mean = np.where(other_cell_counts > 0, sum_rest_of_row(raw) / np.maximum(other_cell_counts, 1), raw)
+    unweighted_mean = np.where(
+        other_cell_counts > 0, sum_rest_of_row(gradient) / np.maximum(other_cell_counts, 1), gradient
+    )
     rest_probability = sum_rest_of_row(cells)
     mean = np.divide(
-        sum_rest_of_row(raw * cells), rest_probability, out=unweighted_mean, where=rest_probability > 1e-12
+        sum_rest_of_row(gradient * cells), rest_probability, out=unweighted_mean, where=rest_probability > 1e-12
     )
-    covaried: Floats = raw - mean
+    covaried: Floats = gradient - mean
     return covaried
 
 

@@ -21,11 +21,11 @@ def row_sizes(structure: Structure, pseudo_counts: Floats) -> Floats:
     return np.bincount(structure.rows, pseudo_counts).astype(np.float64)
 
 
-def variance(network: Network, raw_slopes: Floats, sizes: Floats | float) -> float:
+def variance(network: Network, gradient: Floats, sizes: Floats | float) -> float:
     """Return the variance of a function of the tables, given its gradient in them and the cases behind each row."""
     rows = network.structure.rows
-    weighted = raw_slopes * network.tables
-    gradient_variances = np.bincount(rows, weighted * raw_slopes) - np.bincount(rows, weighted) ** 2  # within each row
+    weighted = gradient * network.tables
+    gradient_variances = np.bincount(rows, weighted * gradient) - np.bincount(rows, weighted) ** 2  # within each row
     return float((gradient_variances.clip(0) / (sizes + 1)).sum())
 
 

@@ -54,7 +54,7 @@ class AlertBurden:
     lead_hours: float | None  # the median, from a case's first true alert to its onset
 
 
-def simulate_alerts(course: RiskSeries, rule: AlertPolicy, threshold: float) -> Mask:
+def simulate_alerts(series: RiskSeries, policy: AlertPolicy, threshold: float) -> Mask:
     """Return, for each slice, whether an alert is raised at it.
 
     An episode's first risk at or above the threshold raises one. Another needs the risk to have cleared since, and
@@ -65,21 +65,21 @@ def simulate_alerts(course: RiskSeries, rule: AlertPolicy, threshold: float) -> 
     >>> simulate_alerts(series, AlertPolicy(clear_below=0.8, quiet_period=0, window=1), 0.5).nonzero()[0].tolist()
     [1, 5]
     """
-    is_alert = np.zeros(len(course.times), np.bool_)
-    high_rows = np.flatnonzero(course.risks >= threshold)
+    is_alert = np.zeros(len(series.times), np.bool_)
+    high_rows = np.flatnonzero(series.risks >= threshold)
     # A running count of the slices with a cleared risk. If it grew between two rows, the risk cleared between them.
-    clear_counts = np.cumsum(course.risks < rule.clear_below * threshold)
+    clear_counts = np.cumsum(series.risks < policy.clear_below * threshold)
     last_episode = None
     last_time = -inf
     last_clear_count = -1
     for row, episode, time, clear_count in zip(
         high_rows.tolist(),
-        course.episodes[high_rows].tolist(),
-        course.times[high_rows].tolist(),
+        series.episodes[high_rows].tolist(),
+        series.times[high_rows].tolist(),
         clear_counts[high_rows].tolist(),
         strict=True,
     ):
-        if episode != last_episode or (clear_count > last_clear_count and time >= last_time + rule.quiet_period):
+        if episode != last_episode or (clear_count > last_clear_count and time >= last_time + policy.quiet_period):
             is_alert[row] = True
             last_episode = episode
             last_time = time
@@ -87,17 +87,17 @@ def simulate_alerts(course: RiskSeries, rule: AlertPolicy, threshold: float) -> 
     return is_alert
 
 
-def find_threshold_for_budget(course: RiskSeries, rule: AlertPolicy, alerts: float) -> float:
+def find_threshold_for_budget(series: RiskSeries, policy: AlertPolicy, alerts: float) -> float:
     """Return the last threshold that raises at most `alerts` alerts in all, coming down from the highest risk.
 
     The count is not monotonic: under a very low threshold everyone stays above it, and alerts are few again. So
     the search doubles its step from the top before it bisects. If no threshold that it tries exceeds the budget,
     it returns the one that raised the most alerts.
     """
-    thresholds = np.unique(course.risks[course.risks > 0])[::-1]
+    thresholds = np.unique(series.risks[series.risks > 0])[::-1]
 
     def count_alerts(index: int) -> int:
-        return int(simulate_alerts(course, rule, thresholds[index]).sum())
+        return int(simulate_alerts(series, policy, thresholds[index]).sum())
 
     within_budget = 0
     over_budget = 1
@@ -123,28 +123,28 @@ def find_threshold_for_budget(course: RiskSeries, rule: AlertPolicy, alerts: flo
 
 
 def measure_alert_burden(
-    course: RiskSeries, rule: AlertPolicy, threshold: float, waits: Floats, weights: Floats
+    series: RiskSeries, policy: AlertPolicy, threshold: float, waits: Floats, weights: Floats
 ) -> AlertBurden:
     """Simulate the alerts at one threshold, and compare them with the onsets that followed.
 
     For each slice, `waits` is the time to the onset, or infinite, and `weights` is the share of the alert window
     that was observed. A slice whose weight is 0 adds to the count of alerts, and to no other figure.
     """
-    is_alert = simulate_alerts(course, rule, threshold)
+    is_alert = simulate_alerts(series, policy, threshold)
     is_observed = weights > 0
-    precedes_onset = (waits <= rule.window) & is_observed
-    case_count = len(np.unique(course.episodes[precedes_onset]))
+    precedes_onset = (waits <= policy.window) & is_observed
+    case_count = len(np.unique(series.episodes[precedes_onset]))
     true_rows = np.flatnonzero(is_alert & precedes_onset)
-    _, first_of_episode = np.unique(course.episodes[true_rows], return_index=True)
+    _, first_of_episode = np.unique(series.episodes[true_rows], return_index=True)
     first_true_rows = true_rows[first_of_episode]
     is_judged = is_alert & is_observed
     return AlertBurden(
         threshold=threshold,
         alerts=int(is_alert.sum()),
-        per_100_days=float(100 * is_alert.sum() / course.patient_days),
+        per_100_days=float(100 * is_alert.sum() / series.patient_days),
         cases=case_count,
         caught=len(first_true_rows) / case_count if case_count else None,
-        predictive_value=_share_with_onset(waits[is_judged], weights[is_judged], rule.window),
+        predictive_value=_share_with_onset(waits[is_judged], weights[is_judged], policy.window),
         lead_hours=float(np.median(waits[first_true_rows]) / _HOUR) if len(first_true_rows) else None,
     )
 

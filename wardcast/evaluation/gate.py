@@ -39,14 +39,14 @@ class ChallengerScore:
         return self.z <= -MIN_Z_SCORE
 
 
-def compute_contributions(labels: ArrayLike, shares: ArrayLike, champion: Floats, challenger: Floats) -> Floats:
+def compute_contributions(labels: ArrayLike, sample_weights: ArrayLike, champion: Floats, challenger: Floats) -> Floats:
     """Return an array of shape (examples, 3): the challenger's gain in log likelihood, the label, and its risk.
 
     Each row is multiplied by its example's sample weight. `champion` and `challenger` are the two versions' risks.
     Add the rows up within each episode, and pass the sums to `score_challenger`.
     """
     outcomes = np.asarray(labels, np.float64)
-    weights = np.asarray(shares, np.float64)
+    weights = np.asarray(sample_weights, np.float64)
     gains = _log_likelihoods(challenger, outcomes) - _log_likelihoods(champion, outcomes)
     return np.column_stack([weights * gains, weights * outcomes, weights * challenger])
 

@@ -20,19 +20,19 @@ def logit(probabilities: Floats) -> Floats:
 
 
 def gradient_and_hessian(
-    terms: Floats, labels: NDArray[np.number], shares: Floats, weights: Floats
+    design_matrix: Floats, labels: NDArray[np.number], sample_weights: Floats, coefficients: Floats
 ) -> tuple[Floats, Floats]:
     """Return the log likelihood's gradient in the coefficients, and its negated Hessian.
 
     The arguments are the design matrix, of shape (rows, coefficients); each row's label; each row's sample weight;
     and the coefficients.
     """
-    risks = expit(terms @ weights)
-    scaled = terms * np.sqrt(shares * risks * (1 - risks))[:, None]
-    return (shares * (labels - risks)) @ terms, scaled.T @ scaled
+    risks = expit(design_matrix @ coefficients)
+    scaled = design_matrix * np.sqrt(sample_weights * risks * (1 - risks))[:, None]
+    return (sample_weights * (labels - risks)) @ design_matrix, scaled.T @ scaled
 
 
-def damp_newton_step(step: NDArray[np.floating], terms: NDArray[np.floating]) -> Floats:
+def damp_newton_step(step: NDArray[np.floating], design_matrix: NDArray[np.floating]) -> Floats:
     """Shorten a step in the coefficients so that no row of the design matrix moves by more than 3 in log odds."""
-    largest_change = float(np.abs(terms @ step).max())
+    largest_change = float(np.abs(design_matrix @ step).max())
     return step.astype(np.float64) / max(1.0, largest_change / _MAX_LOG_ODDS_CHANGE)

@@ -74,7 +74,7 @@ def _calibration_slope(risks: Floats, labels: Floats, weights: Floats) -> float 
     return None
 
 
-def reliability_curve(risks: Floats, labels: Floats, shares: Floats, bins: int) -> list[tuple[float, float]]:
+def reliability_curve(risks: Floats, labels: Floats, sample_weights: Floats, bins: int) -> list[tuple[float, float]]:
     """Return the mean risk and the observed rate in each of some equally full bins, from the lowest risks up.
 
     Both are weighted by the sample weights. With fewer risks than bins, the curve is empty.
@@ -87,7 +87,7 @@ def reliability_curve(risks: Floats, labels: Floats, shares: Floats, bins: int) 
     curve = []
     # Equal risks stay in the order that they came, which says nothing of their labels.
     for rows in np.array_split(risks.argsort(kind="stable"), bins):
-        mean_risk = float(np.average(risks[rows], weights=shares[rows]))
-        observed_rate = float(np.average(labels[rows], weights=shares[rows]))
+        mean_risk = float(np.average(risks[rows], weights=sample_weights[rows]))
+        observed_rate = float(np.average(labels[rows], weights=sample_weights[rows]))
         curve.append((mean_risk, observed_rate))
     return curve

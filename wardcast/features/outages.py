@@ -33,7 +33,7 @@ class Outage(NamedTuple):
     usual: Sequence[float]  # for each of the variable's states, the share of slices that normally measure it
     until: int = NEVER  # NEVER while it goes on
     accepted: bool = False  # whether a person has accepted the change as the new normal
-    found: int | None = None  # the time from which served risks allowed for it; None if they never did
+    in_force_from: int | None = None  # the time from which served risks allowed for it; None if they never did
 
     @property
     def is_open(self) -> bool:

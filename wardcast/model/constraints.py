@@ -47,7 +47,7 @@ def check_relearning_rules(interval: OutcomeInterval) -> None:
     """Raise if the `relearning` section contradicts the arcs that the model file states."""
     rules = interval.spec.relearning
     names = interval.structure.names
-    stated = list_arcs(interval.graph)
+    stated = list_arcs(interval.graph)  # unlike `structure`, it has the arcs into a sparse table
     if rules.method == "exact" and len(names) > MAX_NODES_FOR_EXACT_SEARCH:
         raise SpecError(("relearning", "method"), f"Exact search takes up to {MAX_NODES_FOR_EXACT_SEARCH} nodes.")
     if absent := _expand_arcs(rules.required, names) - stated:

@@ -63,15 +63,15 @@ class Store:
             with closing(self._reader.raw_connection()) as connection:
                 connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def join_lock_group(self, lock: LockKey, model_name: str, *, unless: LockKey | None = None) -> bool:
+    def join_lock_group(self, lock: LockKey, model_name: str, *, conflicting_lock: LockKey | None = None) -> bool:
         """Take a shared lock on a model until the store is closed, so that other processes can see this one.
 
-        Return whether no other process holds that lock or, if one is given, the `unless` lock. The shared lock is
-        taken either way. A SQLite store has only one updating process, so there the answer is always True.
+        The lock is always taken. Return True if no other process holds `conflicting_lock`, which defaults to `lock`
+        itself. A SQLite store has only one updating process, so there the answer is always True.
         """
         if not self.session_locks:
             return True
-        is_alone = self.session_locks.is_free(unless or lock, checksum(model_name))
+        is_alone = self.session_locks.is_free(conflicting_lock or lock, checksum(model_name))
         self.session_locks.try_acquire(lock, checksum(model_name), shared=True)
         return is_alone
 

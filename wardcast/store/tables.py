@@ -340,7 +340,9 @@ outages = Table(
     _required("until", BigInteger),  # NEVER while it lasts
     _required("accepted", Boolean),  # by a person, as the new normal
     _required("released", Boolean),  # its missing events have been sent
-    Column("found", BigInteger),  # the clock from which risks allowed for it; null if an earlier release recorded it
+    Column(
+        "in_force_from", BigInteger
+    ),  # the clock from which risks allowed for it; null if an earlier release recorded it
 )
 """The stretches of time in which a variable's feed was broken or had a gap."""
 

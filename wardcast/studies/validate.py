@@ -40,8 +40,8 @@ class ValidationPlan:
     resamples: int = 200  # of the bootstrap
     two_level: ClassifierName | None = None  # also judge the two-level framework, with this classifier
     oversample: bool = False  # whether to balance that classifier's classes
-    first: int = NEVER  # alerts are judged over this much of each episode
-    closed: bool = False  # true for a cohort's table, in which no label is still to come
+    max_elapsed: int = NEVER  # alerts are judged over this much of each episode
+    is_follow_up_complete: bool = False  # true for a cohort's table, in which no label is still to come
     unanswered: UnansweredVariables = field(default_factory=dict)
 
 
@@ -116,7 +116,9 @@ def _score_folds(
     alerted = [name for name, outcome in model.spec.outcomes.items() if outcome.alert]
     accumulators = []
     if has_time_series:
-        accumulators = [AlertBurdenAccumulator(model, name, NEVER if plan.closed else now) for name in alerted]
+        accumulators = [
+            AlertBurdenAccumulator(model, name, NEVER if plan.is_follow_up_complete else now) for name in alerted
+        ]
     risks = np.empty((len(folds), len(model.horizons)))
     for fold in range(plan.folds):
         progress("Fitting folds" if refit else "Scoring", fold, plan.folds)
@@ -127,7 +129,7 @@ def _score_folds(
             raise WardcastError(f"The model has no prior for {unestimated[0]}, and has not been fitted.")
         risks[folds == fold] = version.predict_risks(cohort.build_feature_batch(version.model, folds == fold))
         if accumulators:
-            tally_slice_alerts(version, patients[fold :: plan.folds], now, plan.first, accumulators)
+            tally_slice_alerts(version, patients[fold :: plan.folds], now, plan.max_elapsed, accumulators)
     if has_time_series:
         return risks, [accumulator.report() for accumulator in accumulators]
     return risks, [_judge_alert_at_landmark(model, cohort, name, risks) for name in alerted]
@@ -142,7 +144,7 @@ def _mark_unknown_inputs(
         for index, (patient_id, _) in enumerate(patients)
         if patient_id in plan.unanswered
     }
-    return replace(cohort, unknown=unrecorded if plan.closed else (), unanswered=unanswered)
+    return replace(cohort, unknown=unrecorded if plan.is_follow_up_complete else (), unanswered=unanswered)
 
 
 def _assign_folds(cohort: LandmarkCohort, fold_count: int) -> Ints:

@@ -49,8 +49,9 @@ def _diff_networks(old: LearnedNetwork[Any] | None, new: LearnedNetwork[Any]) ->
 def _list_changed_tables(old: LearnedNetwork[Any], new: LearnedNetwork[Any]) -> list[dict[str, Any]]:
     """Return each table whose rows or weight differ.
 
-    Its `change` is the share of its cases that would have to move to turn the old rows into the new: the total
-    variation distance of each row, averaged over the cases.
+    A weight is the coefficient that a read-out learns for a node's table, or None if it learns none. A table's `change`
+    is the share of its cases that would have to move to turn the old rows into the new: the total variation distance
+    of each row, averaged over the cases.
     """
     structure = new.definition.structure
     old_tables = reshape_means(old.posterior.tables, old.definition.structure, structure)

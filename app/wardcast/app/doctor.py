@@ -220,8 +220,8 @@ def _check_stored_model(store: Store, source: ModelSource, stored: StoredModel) 
     if ran_on_wall_clock and progress.clock > wall_clock_time() + MINUTE:
         detail = f"The store's clock reads {format_instant(progress.clock)}, in the future. Check the machines' times."
         yield _problem("clock", detail)
-    if progress.outage:
-        yield _problem("feeds", f"{progress.outage} See `wardcast feeds --help`.")
+    if progress.outage_summary:
+        yield _problem("feeds", f"{progress.outage_summary} See `wardcast feeds --help`.")
     for hold in active_holds:
         yield _warning("lessons", f"{hold.reason} See `wardcast lessons --help`.")
     if dead_letter_count:
@@ -300,7 +300,7 @@ def _check_offsets(store: Store, stored: StoredModel, topics: TopicAdmin, patien
     metadata = {topic: described for topic in TopicKind if (described := topics.fetch_metadata(topic))}
     with store.read() as connection:
         partitions = recovery.load_partitions(connection, stored.id)
-        applied_until = models.load_progress(connection, stored.id).applied
+        applied_until = models.load_progress(connection, stored.id).applied_until
 
     if len(metadata) < len(TopicKind):
         yield _problem("offsets", "A topic that the store was reading is gone. Run `wardcast recover`.")
@@ -324,11 +324,11 @@ def _check_lag(
     stale_before = wall_clock_time() - patience
     if applied_until >= stale_before:
         return _ok("pipeline", "The risks are up to date.")
-    is_ingest_behind = min(partition.received for partition in partitions[TopicKind.EVENTS]) < stale_before
+    is_ingest_behind = min(partition.received_until for partition in partitions[TopicKind.EVENTS]) < stale_before
     topic = TopicKind.EVENTS if is_ingest_behind else TopicKind.FACTS
     service = "ingest" if is_ingest_behind else "updater"
     end_offsets = metadata[topic].end_offsets
-    waiting = sum(max(0, end_offsets[partition.number] - partition.position) for partition in partitions[topic])
+    waiting = sum(max(0, end_offsets[partition.number] - partition.next_offset) for partition in partitions[topic])
     since = "" if applied_until == ALWAYS else f" since {format_instant(applied_until)}"
     return _problem(
         "pipeline",

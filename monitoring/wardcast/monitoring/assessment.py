@@ -40,8 +40,8 @@ def assess_predictions(model: Model, predictions: Iterable[RecordedPrediction], 
         if burden := burdens.get(horizon):
             was_shown = prediction.prediction_log.status == RiskStatusCode.OK
             burden.add(prediction.episode, prediction.time, risk if was_shown else None)
-        if prediction.label:
-            label, sample_weight = prediction.label
+        if prediction.label_and_weight is not None:
+            label, sample_weight = prediction.label_and_weight
             if prediction.episode.has_outcome(outcome_numbers[horizon]):
                 sample_weight *= prediction.onset_weight
             labelled_risks[horizon].extend((risk, label, sample_weight))

@@ -2,6 +2,9 @@
 
 The live service calls `CalibrationTracker.step` every second. A replay calls `step_during_replay` as its clock moves,
 and `step` at its end. So both raise the same alarms, and a service that takes over a replayed store carries on from it.
+
+A *lesson* here is a risk that was given, with the label of what happened next. A monitor follows two copies of the
+model: the *served* one, which keeps learning, and the *frozen* one, which was in service when relearning last ended.
 """
 
 from contextlib import suppress
@@ -33,7 +36,7 @@ class _MonitorUpdate:
     outcome: str
     monitor: DriftMonitor
     save_count: int  # of the state that it started from, by which the store notices a second tracker
-    onset_weight: float
+    onset_weight: float  # how many onsets each dated one stands for, since some diagnoses have no date
     alarms: list[CalibrationAlarm]
     is_changed: bool
     is_caught_up: bool  # whether it has observed every lesson that is ready
@@ -42,15 +45,16 @@ class _MonitorUpdate:
 class CalibrationTracker:
     """Runs the drift monitors of one model. Their state is in the store, so it can be restarted, or run twice over."""
 
-    def __init__(self, store: Store, stored: StoredModel, *, frozen: bool = False) -> None:
-        """Set `frozen` for a model that does not learn.
+    def __init__(self, store: Store, stored: StoredModel, *, learning_is_off: bool = False) -> None:
+        """Set `learning_is_off` for a model that runs with `--frozen`.
 
         A dead outcome feed would read as drift, so the tracker usually waits for the feed, and the updater reports its
-        silence. Nothing checks a frozen model's feed, so there the tracker does not wait: an alarm is the only sign.
+        silence. Nothing checks such a model's feed, so there the tracker does not wait: an alarm is the only sign.
         """
         self._store = store
         self._stored = stored
-        self._waits_for_outcome_feed = not frozen
+        self._waits_for_outcome_feed = not learning_is_off
+        # Horizons of 6 and 12 hours make the intervals (0, 6h] and (6h, 12h]. Only each outcome's first is monitored.
         self._first_intervals = [
             number for number, interval in enumerate(stored.model.intervals) if interval.after == 0
         ]
@@ -70,7 +74,7 @@ class CalibrationTracker:
         The calibration figures are slow to work out and nobody is watching, so they are left for the next `step`.
         """
         progress = models.load_progress(connection, self._stored.id)
-        if progress.clock == ALWAYS:
+        if progress.clock == ALWAYS:  # the clock has not started
             return
         saved_metrics = calibration.load_metrics(connection, self._stored.id)
         for interval_number in self._first_intervals:
@@ -87,10 +91,10 @@ class CalibrationTracker:
         """Observe and commit an interval's next batch of lessons. Return whether more may be ready."""
         with self._store.read() as connection:
             progress = models.load_progress(connection, self._stored.id)
-            if progress.clock == ALWAYS:
+            if progress.clock == ALWAYS:  # the clock has not started
                 return False
             until = self._find_ready_until(connection, interval_number, progress.clock)
-            store_position = (until, progress.version, progress.baseline)
+            store_position = (until, progress.version, progress.baseline_version)
             if self._caught_up_with.get(interval_number) == store_position:
                 return False
             update = self._observe_batch(connection, interval_number, progress, until)
@@ -125,7 +129,7 @@ class CalibrationTracker:
         interval = stored.model.intervals[interval_number]
         save_count, saved_state = calibration.load_state(connection, stored.id, interval.outcome_name)
         base_version = versions.load_provenance(connection, stored.id).base_version
-        monitor = DriftMonitor(stored.model, interval_number, base_version, progress.baseline, saved_state)
+        monitor = DriftMonitor(stored.model, interval_number, base_version, progress.baseline_version, saved_state)
 
         onset_weight = diagnosis_counts.count_recent(connection, stored, progress.clock)[interval.outcome].onset_weight
         broken_spans = outages.load_broken_spans(connection, stored)
@@ -134,8 +138,8 @@ class CalibrationTracker:
         )
         alarms = []
         if lessons:
-            frozen = self._load_frozen_copy(connection, progress.baseline)
-            alarms = monitor.observe(lessons, frozen, onset_weight, is_alerting=progress.alerting)
+            frozen_copy = self._load_frozen_copy(connection, progress.baseline_version)
+            alarms = monitor.observe(lessons, frozen_copy, onset_weight, is_alerting=progress.alerting)
         is_caught_up = monitor.cursor >= until
         return _MonitorUpdate(
             outcome=interval.outcome_name,

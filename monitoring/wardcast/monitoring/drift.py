@@ -61,7 +61,7 @@ def build_drift_report(connection: Connection, stored: StoredModel) -> DriftRepo
     return DriftReport(
         model=stored.model.name,
         model_version=progress.version,
-        frozen_version=progress.baseline,
+        frozen_version=progress.baseline_version,
         paused=progress.paused,
         open_alarms=len(decisions.list_open_alarms(connection, stored.id)),
         job=_describe_active_job(connection, stored),

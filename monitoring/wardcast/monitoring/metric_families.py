@@ -62,7 +62,7 @@ class ModelMetrics:
 
     def collect_kafka(self, end_offsets: EndOffsets) -> Iterator[Metric]:
         """Yield how far behind Kafka the model is: as a time, and in messages for each topic."""
-        applied_until = max(0, models.load_progress(self._connection, self._stored.id).applied)
+        applied_until = max(0, models.load_progress(self._connection, self._stored.id).applied_until)
         help_text = "Every event that Kafka received before this time is in the risks"
         yield self._gauge("applied_timestamp_seconds", help_text, applied_until / SECOND)
 
@@ -70,7 +70,7 @@ class ModelMetrics:
         for topic, offsets in end_offsets.items():
             stored_partitions = partitions.load_for_topic(self._connection, self._stored.id, topic)
             pairs = zip(stored_partitions, offsets, strict=False)
-            lags[(topic.value,)] = sum(max(0, end_offset - partition.position) for partition, end_offset in pairs)
+            lags[(topic.value,)] = sum(max(0, end_offset - partition.next_offset) for partition, end_offset in pairs)
         yield self._gauge("consumer_lag_messages", "Messages that wait to be taken", lags, "topic")
 
     def collect_feeds(self) -> Iterator[Metric]:

@@ -34,7 +34,7 @@ class RecordedPrediction(NamedTuple):
     slice_number: int
     horizon_index: int  # among the model's horizons, and so among the log's risks
     prediction_log: PredictionLog
-    label: tuple[int, float] | None  # 0 or 1, with its sample weight; None if not released yet, or not a lesson
+    label_and_weight: tuple[int, float] | None  # None if it is not released yet, or is not a lesson
     episode: Episode
     onset_weight: float = 1.0  # how many episodes with the outcome each dated one represents
 

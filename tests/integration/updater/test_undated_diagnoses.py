@@ -94,7 +94,7 @@ def test_calibration_counts_the_undated_diagnoses(tmp_path):
     for name, is_undated in (("dated", lambda _: False), ("half", lambda number: number % 2)):
         with replayed(tmp_path, name, is_undated, "pulse", patients=600, frozen=True) as run:
             replay.append(assess_predictions(run.model, recorded(run), run.updater.clock).horizons[0].observed_expected)
-            CalibrationTracker(run.store, run.stored, frozen=True).step()
+            CalibrationTracker(run.store, run.stored, learning_is_off=True).step()
             with run.store.read() as connection:
                 served, _ = msgspec.msgpack.decode(calibration.load_metrics(connection, run.stored.id)["sepsis"])
         live.append(served["observed_expected"])

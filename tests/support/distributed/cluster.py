@@ -201,6 +201,6 @@ class Cluster(ExitStack):
         time.sleep(0.1)
         with suppress(DBAPIError):  # the test may have stopped PostgreSQL
             progress, rows_by_topic = self.progress()
-            if progress.applied >= received_by and progress.clock >= clock:
-                return [row.time for row in rows_by_topic[TopicKind.EVENTS]]
+            if progress.applied_until >= received_by and progress.clock >= clock:
+                return [row.watermark for row in rows_by_topic[TopicKind.EVENTS]]
         return []

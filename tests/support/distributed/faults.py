@@ -36,7 +36,7 @@ def outlast(cluster, frozen):
 
     def has_committed_since():
         progress, _ = cluster.progress()
-        return progress.applied > taken_over_at
+        return progress.applied_until > taken_over_at
 
     wait_for(has_committed_since, pause=POLL_SECONDS)
     frozen.send(signal.SIGCONT)

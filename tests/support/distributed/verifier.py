@@ -153,8 +153,8 @@ def _compare_tallies(verdict, cluster):
     _, rows_by_topic = cluster.progress()
     with open_topic_admin(cluster.settings) as topics:
         event_counts = topics.fetch_metadata(TopicKind.EVENTS).end_offsets
-    fact_counts = [row.position for row in rows_by_topic[TopicKind.FACTS]]
+    fact_counts = [row.next_offset for row in rows_by_topic[TopicKind.FACTS]]
     for topic, message_counts in ((TopicKind.EVENTS, event_counts), (TopicKind.FACTS, fact_counts)):
-        taken = Counter({row.number: row.messages for row in rows_by_topic[topic]})
+        taken = Counter({row.number: row.message_count for row in rows_by_topic[topic]})
         verdict.count(f"{topic} messages", Counter(dict(enumerate(message_counts))), taken)
         verdict.compared[f"{topic} messages"] = sum(message_counts)

@@ -69,7 +69,7 @@ def test_aborted_transactions_are_passed_over_and_an_open_one_holds_the_clock(wa
         engine.begin_transaction()
         sent = engine.send(ward.topic, gzip.compress(event("wbc", 7) + b"\n" + event("fio2", 0.4)), partition=0).get()
         wait_for(lambda: ward.serving.http.get("/worklist").json()["behind"])
-        assert ward.progress()[0].applied <= sent.timestamp + 100
+        assert ward.progress()[0].applied_until <= sent.timestamp + 100
         engine.commit_transaction()
     assert values(ward, "t") == {"wbc": 7, "fio2": 0.4}
 

@@ -94,7 +94,7 @@ def test_only_the_offset_check_stops_a_worker_that_wakes_after_losing_its_partit
         wait_for(lambda: '"fault"' in zombie.log())
         faults.outlast(stack, zombie)
         wait_for(lambda: zombie.metric("wardcast_batch_failures_total", cause="conflict"))
-        assert all(row.messages == row.position for rows in stack.progress()[1].values() for row in rows)
+        assert all(row.message_count == row.next_offset for rows in stack.progress()[1].values() for row in rows)
 
         zombie.stop()
         zombie = stack.start("updater", {"steps": [["facts read", "freeze"]], "unchecked": True})

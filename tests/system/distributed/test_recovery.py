@@ -45,7 +45,7 @@ def test_a_database_restored_from_a_backup_catches_up_from_the_topics(cluster, f
 
     restore = [postgres_program("pg_restore"), "--clean", "--single-transaction", "--dbname", store, backup]
     subprocess.run(restore, check=True)
-    assert sum(row.position for row in stack.progress()[1][TopicKind.EVENTS]) < len(feed)
+    assert sum(row.next_offset for row in stack.progress()[1][TopicKind.EVENTS]) < len(feed)
     stack.up("ingest", "updater")
     stack.drain()
     assert verify(stack, reference(False)).faults == {}
@@ -57,7 +57,7 @@ def test_facts_lost_to_retention_are_made_again_from_their_events(cluster, feed,
     stack.publish(feed[: len(feed) // 2])
     updater.stop()
     stack.publish(feed[len(feed) // 2 :])
-    wait_for(lambda: sum(row.position for row in stack.progress()[1][TopicKind.EVENTS]) == len(feed))
+    wait_for(lambda: sum(row.next_offset for row in stack.progress()[1][TopicKind.EVENTS]) == len(feed))
     expire(stack, TopicKind.FACTS)
 
     assert "wardcast recover" in refusal(stack, "updater")
@@ -115,7 +115,7 @@ def test_a_topic_that_is_made_again_under_a_worker_is_not_read_from_the_old_offs
     stack.run("publish", fhir.write(stack.folder / "later.ndjson", fhir.admitted(5, "later")))
     ingest.send(signal.SIGCONT)
     assert ingest.process.wait(60) == 1 and "wardcast recover" in ingest.log()
-    assert stack.progress()[1][TopicKind.EVENTS][0].position == 7
+    assert stack.progress()[1][TopicKind.EVENTS][0].next_offset == 7
     stack.run("recover", "--accept-loss")
     updater.stop()
     stack.up("ingest", "updater")

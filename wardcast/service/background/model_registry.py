@@ -29,11 +29,15 @@ class ModelRegistry:
     that computes the risks itself.
     """
 
-    def __init__(self, store: Store, enrolled: Sequence[StoredModel], *, registered_only: bool = False) -> None:
+    def __init__(
+        self, store: Store, registered_models: Sequence[StoredModel], *, registered_only: bool = False
+    ) -> None:
         self.store = store
-        self._models_by_id = {stored.id: stored for stored in enrolled}
+        self._models_by_id = {stored.id: stored for stored in registered_models}
         self._registered_only = registered_only
-        self.model_names = list(dict.fromkeys(stored.model.name for stored in enrolled))  # with no candidate suffixes
+        self.model_names = list(
+            dict.fromkeys(stored.model.name for stored in registered_models)
+        )  # with no candidate suffixes
         self.models_by_name: dict[str, StoredModel] = {}  # with the candidates
         self.refresh()
 

@@ -25,9 +25,9 @@ class PipelineLag:
     False if the pipeline takes its time from the events' own timestamps, as when past data is fed to it.
     """
 
-    def __init__(self, store: Store, model: int, patience: int, *, uses_wall_clock: bool) -> None:
+    def __init__(self, store: Store, model_id: int, patience: int, *, uses_wall_clock: bool) -> None:
         self._store = store
-        self._model_id = model
+        self._model_id = model_id
         self._patience = patience
         self._uses_wall_clock = uses_wall_clock
         self._refresh()
@@ -51,7 +51,7 @@ class PipelineLag:
 
     def describe_outage(self) -> str | None:
         """Return a sentence that says which feed is broken, or None if none is."""
-        return self._progress.outage
+        return self._progress.outage_summary
 
     def is_behind(self) -> bool:
         """Return whether the risks may be out of date, because the workers lag or their clocks disagree with ours.
@@ -60,6 +60,6 @@ class PipelineLag:
         """
         now = wall_clock_time()
         progress = self._progress
-        lag = now - progress.applied  # every event received before `applied` is in the risks
+        lag = now - progress.applied_until  # every event received before `applied` is in the risks
         is_clock_ahead = self._uses_wall_clock and progress.clock > now + _MAX_CLOCK_LEAD
         return abs(lag) > self._patience or is_clock_ahead

@@ -81,7 +81,7 @@ class StoredOffsets:
             rows = partitions.load_for_topic(connection, self.stored_model.id, self.topic)
         if not rows or rows[0].epoch != self.epoch:
             raise WardcastError("The store was recovered or restored, or has a new model. Start this service again.")
-        return [row.position for row in rows]
+        return [row.next_offset for row in rows]
 
     def claim(
         self, connection: Connection, batch: ConsumerBatch
@@ -101,7 +101,9 @@ class StoredOffsets:
             if part is None:
                 other_rows.append(row)
             else:
-                claimed_rows.append(replace(row, position=part.end, messages=row.messages + len(part.records)))
+                claimed_rows.append(
+                    replace(row, next_offset=part.end, message_count=row.message_count + len(part.records))
+                )
         return claimed_rows, other_rows
 
     def save(self, connection: Connection, rows: Sequence[PartitionProgress]) -> None:

@@ -71,18 +71,18 @@ def _create_client_tls_context(settings: Settings) -> ssl.SSLContext:
     return context
 
 
-def connect_client(kind: Any, **options: Any) -> Any:
+def connect_client(client_class: Any, **options: Any) -> Any:
     """Return `kind(**options)`, where `kind` is a kafka-python client class such as `KafkaProducer`.
 
     If no broker can be reached, the constructor raises, and leaves the thread and sockets of its inner network
     client open. So this supplies that network client, and closes it on failure.
     """
-    network_client_class = kind.DEFAULT_CONFIG["kafka_client"]
+    network_client_class = client_class.DEFAULT_CONFIG["kafka_client"]
     with ExitStack() as close_on_failure:
 
         def create_network_client(**config: Any) -> Any:
             return close_on_failure.enter_context(closing(network_client_class(**config)))
 
-        client = kind(**options, kafka_client=create_network_client)
+        client = client_class(**options, kafka_client=create_network_client)
         close_on_failure.pop_all()
         return client

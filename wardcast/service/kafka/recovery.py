@@ -62,26 +62,26 @@ class _ResumePoint(NamedTuple):
     loses_events: bool  # Kafka may no longer hold some events that are needed
 
 
-def load_partitions(connection: Connection, model: int) -> PartitionsByTopic:
+def load_partitions(connection: Connection, model_id: int) -> PartitionsByTopic:
     """Return the stored progress, in both topics, of the model with this id."""
-    return {topic: partitions.load_for_topic(connection, model, topic) for topic in TopicKind}
+    return {topic: partitions.load_for_topic(connection, model_id, topic) for topic in TopicKind}
 
 
-def diagnose_topic(rows: Sequence[PartitionProgress], contents: TopicMetadata) -> TopicFault | None:
+def diagnose_topic(rows: Sequence[PartitionProgress], metadata: TopicMetadata) -> TopicFault | None:
     """Compare one topic's stored progress with what the brokers report. Return the fault, or None if they fit."""
-    if rows[0].identity != contents.topic_id:
+    if rows[0].topic_id != metadata.topic_id:
         return TopicFault.REPLACED
-    if len(rows) != len(contents.end_offsets):
+    if len(rows) != len(metadata.end_offsets):
         return TopicFault.REPARTITIONED
-    if any(row.position > contents.end_offsets[row.number] for row in rows):
+    if any(row.next_offset > metadata.end_offsets[row.number] for row in rows):
         return TopicFault.TRUNCATED
-    if any(row.position < contents.start_offsets[row.number] for row in rows):
+    if any(row.next_offset < metadata.start_offsets[row.number] for row in rows):
         return TopicFault.EXPIRED
     return None
 
 
 def find_topic_faults(
-    before: PartitionsByTopic, contents: Mapping[TopicKind, TopicMetadata], after: PartitionsByTopic
+    before: PartitionsByTopic, metadata: Mapping[TopicKind, TopicMetadata], after: PartitionsByTopic
 ) -> Iterator[tuple[TopicKind, TopicFault]]:
     """Yield each topic that does not fit the stored offsets, with its fault.
 
@@ -91,8 +91,8 @@ def find_topic_faults(
     for topic in TopicKind:
         if not (before[topic] and after[topic]):
             continue
-        fault = diagnose_topic(before[topic], contents[topic])
-        if fault is not None and fault == diagnose_topic(after[topic], contents[topic]):
+        fault = diagnose_topic(before[topic], metadata[topic])
+        if fault is not None and fault == diagnose_topic(after[topic], metadata[topic]):
             yield topic, fault
 
 
@@ -156,12 +156,12 @@ def recover_offsets(store: Store, stored: StoredModel, topics: TopicAdmin, *, ac
         if needs_new_epoch:
             _begin_epoch(connection, stored, metadata, resume_point.offsets)
         else:
-            moved_rows = [replace(row, position=resume_point.offsets[row.number]) for row in event_rows]
+            moved_rows = [replace(row, next_offset=resume_point.offsets[row.number]) for row in event_rows]
             partitions.save(connection, stored.id, TopicKind.EVENTS, moved_rows)
         if loss_description:
             _hold_lessons(connection, stored, loss_description)
         events_to_reread = sum(
-            max(0, row.position - offset) for row, offset in zip(event_rows, resume_point.offsets, strict=False)
+            max(0, row.next_offset - offset) for row, offset in zip(event_rows, resume_point.offsets, strict=False)
         )
         return RecoveryReport(fault_descriptions, events_to_reread, loss_description)
 
@@ -186,8 +186,8 @@ def _find_resume_point(progress: PartitionsByTopic, events: TopicMetadata, *, re
     if not event_rows:  # the model has never read the topic
         return _ResumePoint(events.start_offsets, loses_events=False)
 
-    wanted_offsets = [row.position for row in event_rows]
-    is_replaced = event_rows[0].identity != events.topic_id
+    wanted_offsets = [row.next_offset for row in event_rows]
+    is_replaced = event_rows[0].topic_id != events.topic_id
     is_truncated = any(wanted > end for wanted, end in zip(wanted_offsets, events.end_offsets, strict=False))
     if is_replaced or is_truncated:
         return _ResumePoint(events.start_offsets, loses_events=True)
@@ -195,7 +195,7 @@ def _find_resume_point(progress: PartitionsByTopic, events: TopicMetadata, *, re
     if remake_facts:
         for facts_row in progress[TopicKind.FACTS]:
             # `sources` says how far into each events partition this facts partition's updater has come.
-            wanted_offsets = [min(pair) for pair in zip(wanted_offsets, facts_row.sources, strict=True)]
+            wanted_offsets = [min(pair) for pair in zip(wanted_offsets, facts_row.source_offsets, strict=True)]
 
     # A partition that was added since has no row, and is wanted from offset 0.
     wanted_and_oldest = list(zip_longest(wanted_offsets, events.start_offsets, fillvalue=0))
@@ -213,11 +213,11 @@ def _begin_epoch(
     events = metadata[TopicKind.EVENTS]
     facts = metadata[TopicKind.FACTS]
     event_rows = [
-        PartitionProgress(number, events.topic_id, epoch, position=offset)
+        PartitionProgress(number, events.topic_id, epoch, next_offset=offset)
         for number, offset in enumerate(event_offsets)
     ]
     facts_rows = [
-        PartitionProgress(number, facts.topic_id, epoch, position=end, sources=event_offsets)
+        PartitionProgress(number, facts.topic_id, epoch, next_offset=end, source_offsets=event_offsets)
         for number, end in enumerate(facts.end_offsets)
     ]
     partitions.remove_all(connection, stored.id)
@@ -227,7 +227,7 @@ def _begin_epoch(
 
 def _describe_loss(connection: Connection, stored: StoredModel) -> str:
     """Return a sentence that says from what time on events may be lost."""
-    applied_until = models.load_progress(connection, stored.id).applied
+    applied_until = models.load_progress(connection, stored.id).applied_until
     since = "" if applied_until == ALWAYS else f" from {format_instant(applied_until)} on"
     return f"Events that Kafka received{since} may be lost."
 

@@ -53,7 +53,7 @@ def register_destination(connection: Connection, destination: str, label: str, c
     over what that one had yet to take.
     """
     start_row = (_NO_MODEL, _queued_key(destination), alerts.last_change_number(connection))
-    is_new = upsert_rows(connection, positions, [start_row], only_if="false")
+    is_new = upsert_rows(connection, positions, [start_row], only_if=None)  # insert only if absent
     if not is_new:
         return
     is_replaced = (_outbox.label == label) & _outbox.destination.not_in(configured)

@@ -37,12 +37,12 @@ from wardcast.store.tables import outages, patients, slices, tallies
 _outage = outages.c
 _tally = tallies.c
 
-_OUTAGE_COLUMNS = ("variable", "kind", "since", "raised", "usual", "until", "accepted", "found")
+_OUTAGE_COLUMNS = ("variable", "kind", "since", "raised", "usual", "until", "accepted", "in_force_from")
 """The SQL name of each field of `Outage`, in order."""
 _OF_MODEL = _outage.model == bindparam("model_id")
 _SELECT_ALL = select(_outage.id, _outage.released, *_outage[_OUTAGE_COLUMNS]).where(_OF_MODEL).order_by(_outage.id)
 _SELECT_IN_FORCE = select(*_outage["variable", "kind", "since", "raised", "until", "accepted"]).where(
-    _OF_MODEL, _outage.released == false(), _outage.found.is_not(None)
+    _OF_MODEL, _outage.released == false(), _outage.in_force_from.is_not(None)
 )
 
 
@@ -106,7 +106,7 @@ def load_held_spans(connection: Connection, stored: StoredModel) -> list[TimeSpa
     return merge_spans(
         affected_span(stored.model.layout, entry.outage)
         for entry in list_all(connection, stored.id)
-        if entry.outage.found is None and not entry.released
+        if entry.outage.in_force_from is None and not entry.released
     )
 
 
@@ -120,7 +120,7 @@ def load_broken_spans(connection: Connection, stored: StoredModel) -> list[TimeS
     unnoticed_spans = []
     for outage in all_outages:
         _, affected_until = affected_span(layout, outage)
-        found_at = NEVER if outage.found is None else outage.found
+        found_at = NEVER if outage.in_force_from is None else outage.in_force_from
         unnoticed_spans.append((outage.since, min(affected_until, found_at)))
     return merge_spans(unnoticed_spans + spans_excluded_from_learning(layout, all_outages))
 
@@ -137,7 +137,7 @@ def _find_withholding_lessons(stored: StoredModel, unreleased: list[Outage]) -> 
     def overlaps_excluded_span(outage: Outage) -> bool:
         return any(since < outage.until and outage.since < until for since, until in excluded_spans)
 
-    return [outage for outage in unreleased if outage.found is None or overlaps_excluded_span(outage)]
+    return [outage for outage in unreleased if outage.in_force_from is None or overlaps_excluded_span(outage)]
 
 
 def _describe_fault(entry: StoredOutage, withholding: list[Outage]) -> dict[str, Any]:

@@ -44,15 +44,15 @@ class PartitionProgress(Struct, frozen=True):
     """How far one partition has been read, and what that means for the clock."""
 
     number: int
-    identity: str  # Kafka's id for the topic, which tells it from another of the same name
+    topic_id: str  # Kafka's id for the topic, which tells it from another of the same name
     epoch: str  # messages of any other are skipped
-    position: int  # the next offset to read
-    messages: int = 0  # how many have been read
-    time: int = ALWAYS  # its watermark: as far as this partition goes, the clock may move up to here
-    received: int = ALWAYS  # every event that Kafka received before this time has been read
-    settled: int = ALWAYS  # the clock up to which its patients have been processed
-    applied: int = ALWAYS  # every event that Kafka received before this time is in their risks
-    sources: Sequence[int] = ()  # for facts: the offset in each events partition up to which it has read all its facts
+    next_offset: int  # the next offset to read
+    message_count: int = 0  # how many have been read
+    watermark: int = ALWAYS  # as far as this partition goes, the clock may move up to here
+    received_until: int = ALWAYS  # every event that Kafka received before this time has been read
+    processed_until: int = ALWAYS  # the clock up to which its patients have been processed
+    applied_until: int = ALWAYS  # every event that Kafka received before this time is in their risks
+    source_offsets: Sequence[int] = ()  # for facts: the offset in each events partition whose facts it has read
 
 
 def load_for_topic(connection: Connection, model_id: int, topic: TopicKind) -> list[PartitionProgress]:
@@ -98,7 +98,7 @@ def lock_at_offsets(
 def check_offsets(progress: Sequence[PartitionProgress], epoch: str, start_offsets: dict[int, int]) -> None:
     """Raise `WriteConflictError` unless each partition of a batch is in its epoch, at the offset where it starts."""
     stored_offsets = {
-        partition.number: partition.position
+        partition.number: partition.next_offset
         for partition in progress
         if partition.number in start_offsets and partition.epoch == epoch
     }

@@ -26,16 +26,16 @@ class LessonHold(NamedTuple):
 
     outcome: str
     reason: str
-    raised: int  # the clock when it began
+    raised_at: int  # the clock when it began
 
     def to_dict(self) -> dict[str, str]:
         """Return the hold as users see it in JSON."""
-        return {"outcome": self.outcome, "reason": self.reason, "since": format_instant(self.raised)}
+        return {"outcome": self.outcome, "reason": self.reason, "since": format_instant(self.raised_at)}
 
 
 def add(connection: Connection, model_id: int, hold: LessonHold) -> None:
     """Start a hold."""
-    query = insert(holds).values(model=model_id, outcome=hold.outcome, reason=hold.reason, raised=hold.raised)
+    query = insert(holds).values(model=model_id, outcome=hold.outcome, reason=hold.reason, raised=hold.raised_at)
     connection.execute(query)
 
 

@@ -54,8 +54,8 @@ class RelearningJob(NamedTuple):
 
     id: int
     stage: RelearningStage
-    step: int  # how many times it has been saved, which lets `save` detect another's change
-    lease: int  # until this real time, one updater is working on it
+    save_count: int  # how many times it has been saved, which lets `save` detect another's change
+    leased_until: int  # until this real time, one updater is working on it
     trial: ChallengerTrial
 
 
@@ -93,20 +93,22 @@ def save(connection: Connection, job: RelearningJob, challengers: dict[str, byte
     """
     values: dict[str, object] = {
         "stage": job.stage.value,
-        "step": job.step + 1,
-        "lease": job.lease,
+        "step": job.save_count + 1,
+        "lease": job.leased_until,
         "content": msgspec.msgpack.encode(job.trial),
     }
     if challengers is not None:
         values["challengers"] = msgspec.msgpack.encode(challengers)
-    if not connection.execute(update(jobs).where(_job.id == job.id, _job.step == job.step).values(values)).rowcount:
+    if not connection.execute(
+        update(jobs).where(_job.id == job.id, _job.step == job.save_count).values(values)
+    ).rowcount:
         raise WriteConflictError
-    return job._replace(step=job.step + 1)
+    return job._replace(save_count=job.save_count + 1)
 
 
 def renew_lease(connection: Connection, job: RelearningJob, duration: int) -> RelearningJob:
     """Claim a job for the next `duration` ms, and return it as `save` does."""
-    return save(connection, job._replace(lease=wall_clock_time() + duration))
+    return save(connection, job._replace(leased_until=wall_clock_time() + duration))
 
 
 def load_challengers(connection: Connection, job: RelearningJob) -> dict[str, bytes]:

@@ -56,8 +56,10 @@ def stream_revision_lessons(
     outcome_weights = revision.onset_weights or [1.0] * len(stored.model.spec.outcomes)
     onset_weights = np.array([outcome_weights[interval.outcome] for interval in stored.model.intervals])
 
-    next_id = revision.first
-    while rows := connection.execute(query.where(_lesson.id.between(next_id, revision.last), in_revision)).all():
+    next_id = revision.first_lesson_id
+    while rows := connection.execute(
+        query.where(_lesson.id.between(next_id, revision.last_lesson_id), in_revision)
+    ).all():
         next_id = rows[-1].id + 1
         *batch_columns, origins, slice_contents, _ = zip(*rows, strict=True)
         lessons = _build_batch(stored, batch_columns)
@@ -155,7 +157,12 @@ def _load_corrections(
     """Return the last (label, weight) in a revision for each (patient, time, interval) that was ever corrected."""
     was_corrected = exists().where(SAME_SLICE, other_lesson.c.weight < 0)
     query = select(*_lesson["patient", "time", "interval", "label", "weight"]).order_by(_lesson.id)
-    query = query.where(_lesson.id.between(revision.first, revision.last), in_revision, ~_lesson.served, was_corrected)
+    query = query.where(
+        _lesson.id.between(revision.first_lesson_id, revision.last_lesson_id),
+        in_revision,
+        ~_lesson.served,
+        was_corrected,
+    )
     return {(row.patient, row.time, row.interval): (row.label, row.weight) for row in connection.execute(query)}
 
 

@@ -86,17 +86,17 @@ def remove_anonymised_lessons(connection: Connection, model_id: int, last_remove
         remove_lessons(connection, model_id, batch)
 
 
-def purge_retired_model_batch(connection: Connection, model: int) -> bool:
+def purge_retired_model_batch(connection: Connection, model_id: int) -> bool:
     """Delete one batch of the patient data of a model that is out of service. Return whether to call again.
 
     The call that finds none left deletes all the model's versions but the last.
     """
     for table, key_name in _PURGED_TABLES:
-        of_model = table.c.model == model
+        of_model = table.c.model == model_id
         key = table.c[key_name]
         batch_keys = select(key).where(of_model).limit(_PURGE_BATCH_SIZE)
         if connection.execute(delete(table).where(of_model, key.in_(batch_keys))).rowcount:
             return True
-    last_number = connection.scalar(select(func.max(_version.number)).where(_version.model == model))
-    connection.execute(delete(tables.versions).where(_version.model == model, _version.number < last_number))
+    last_number = connection.scalar(select(func.max(_version.number)).where(_version.model == model_id))
+    connection.execute(delete(tables.versions).where(_version.model == model_id, _version.number < last_number))
     return False

@@ -16,7 +16,6 @@ from wardcast.store.tables import aliases
 
 _MAX_SUGGESTIONS = 5
 _alias = aliases.c
-c = _alias  # for `wardcast.updater.privacy.erasure`
 
 
 def find(connection: Connection, model_id: int, ids: Collection[str]) -> dict[str, PatientAlias]:

@@ -21,7 +21,6 @@ DUE_AT_ONCE = ALWAYS - 1
 """A timer that is before any reading of the clock, so that the updater processes the patient afresh."""
 
 _patient = patients.c
-c = _patient  # for `wardcast.updater.privacy.erasure`
 _encode = msgspec.msgpack.Encoder().encode
 _decode_risk = msgspec.msgpack.Decoder(CurrentRisk).decode
 _decode_banner = msgspec.msgpack.Decoder(PatientBanner).decode
@@ -38,9 +37,9 @@ class PatientCheckpoint(NamedTuple):
 
     commit: int = 0  # the row's commit number
     clock: int = ALWAYS  # the clock when they were last processed
-    filled: int = ALWAYS  # the clock when a slice of theirs was last back-filled
-    review: int = NEVER  # retention looks at them once its cutoff passes this time
-    diagnosed: int | None = None  # the clock when their latest outcome was first seen
+    backfilled_at: int = ALWAYS  # the clock when a slice of theirs was last back-filled
+    retention_review_at: int = NEVER  # retention looks at them once its cutoff passes this time
+    diagnosed_at: int | None = None  # the clock when their latest outcome was first seen
 
 
 class PatientState(NamedTuple):

@@ -68,14 +68,14 @@ class ModelProgress(NamedTuple):
     """A model's running state at one moment."""
 
     clock: int  # every patient has been processed up to this time; ALWAYS until the clock starts
-    applied: int  # every event that Kafka received before this time is in the risks
+    applied_until: int  # every event that Kafka received before this time is in the risks
     version: int  # the number of its newest version, which is the one that gives risks
-    watched: int  # the input feeds have been checked for outages up to this time
-    outage: str | None  # a sentence that says which feeds are broken, if any is
+    feeds_checked_until: int  # the input feeds have been checked for outages up to this time
+    outage_summary: str | None  # a sentence that says which feeds are broken, if any is
     paused: bool  # whether a person has stopped its revisions
-    baseline: int  # the version that monitoring keeps frozen, to compare with the one that learns
+    baseline_version: int  # the version that monitoring keeps frozen, to compare with the one that learns
     alerting: bool  # whether it raises bedside alerts
-    erasures: int  # how many times the list of erased patients has changed
+    erasure_count: int  # how many times the list of erased patients has changed
     kept_from: int  # retention has deleted the episodes that ended before this time
 
 

@@ -81,7 +81,9 @@ def _undo_revisions(connection: Connection, model_id: int, clock: int) -> int:
     _cap_column(connection, model_id, _version.time, clock)
 
     newest_number = connection.execute(select(func.max(_version.number)).where(of_model)).scalar_one()
-    models.set_baseline(connection, model_id, min(newest_number, models.load_progress(connection, model_id).baseline))
+    models.set_baseline(
+        connection, model_id, min(newest_number, models.load_progress(connection, model_id).baseline_version)
+    )
     return removed_count
 
 

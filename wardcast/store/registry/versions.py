@@ -38,11 +38,11 @@ class Revision(NamedTuple):
 
     number: int
     version: int  # the version that it made
-    lessons: int  # how many it took
+    lesson_count: int  # how many it took
     time: int
-    first: int  # the lowest id of its lessons
-    last: int  # and the highest
-    excluded: int | None = None  # the first version that leaves it out, if a person has excluded it
+    first_lesson_id: int  # the lowest id of its lessons
+    last_lesson_id: int  # and the highest
+    excluded_from_version: int | None = None  # the first version that leaves it out, if a person has excluded it
     onset_weights: list[float] | None = None  # for each outcome, how many onsets each dated one stood for; None means 1
 
 
@@ -62,8 +62,8 @@ class VersionSummary(NamedTuple):
     number: int
     time: int | None  # the clock when it was made, if that had started
     revisions: list[list[int]]  # those that it has learned from, as [first, last] ranges
-    line: int  # as `VersionProvenance.base_version`
-    lessons: int | None  # how many were in the revision that made it, if one did
+    base_version: int  # as `VersionProvenance.base_version`
+    lesson_count: int | None  # how many were in the revision that made it, if one did
 
 
 def to_inclusive_ranges(numbers: Collection[int]) -> list[list[int]]:

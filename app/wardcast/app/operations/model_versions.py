@@ -47,7 +47,7 @@ def list_versions(location: str, model_name: str | None) -> list[ListedVersion]:
             for model_id in models.load_lineage(connection, name):
                 for summary in versions.list_summaries(connection, model_id):
                     time = None if summary.time is None else format_instant(summary.time)
-                    listed.append(ListedVersion(name, summary.number, time, summary.lessons, summary.revisions))
+                    listed.append(ListedVersion(name, summary.number, time, summary.lesson_count, summary.revisions))
     return listed
 
 

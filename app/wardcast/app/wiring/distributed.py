@@ -70,7 +70,7 @@ class _ServiceContext:
         with open_topic_admin(self.settings) as topics:
             partitions = attach_to_topics(self.store, stored, topics, topic)
         first = partitions[topic][0]
-        topic_shape = (first.identity, len(partitions[topic]))
+        topic_shape = (first.topic_id, len(partitions[topic]))
         offsets = StoredOffsets(self.store, stored, topic, first.epoch, topic_shape, self.settings.patience)
         return offsets, len(partitions[TopicKind.FACTS])
 

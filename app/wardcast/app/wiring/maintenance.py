@@ -31,7 +31,7 @@ def start_maintenance(
         for sentence in retention.describe_extended_retention(models, settings.retention):
             log.warning("%s", sentence)
     for stored in stored_models:
-        tracker = CalibrationTracker(store, stored, frozen=frozen)
+        tracker = CalibrationTracker(store, stored, learning_is_off=frozen)
         stack.enter_context(
             run_periodically(_CALIBRATION_INTERVAL_SECONDS, tracker.step, "Calibration could not be followed.")
         )

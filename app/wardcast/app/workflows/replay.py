@@ -76,7 +76,7 @@ class ReplayWorkflow:
         The drift monitor looks each time that a revision is due. Those times do not depend on where batches end, and
         its state commits with the batch, so a replay that is killed and resumed raises the same alarms.
         """
-        tracker = CalibrationTracker(self.store, updater.stored_model, frozen=self.mode.frozen)
+        tracker = CalibrationTracker(self.store, updater.stored_model, learning_is_off=self.mode.frozen)
         revision_period = updater.stored_model.model.spec.learning.revise_every
         monitored_period = updater.clock // revision_period
 

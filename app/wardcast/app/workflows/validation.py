@@ -94,8 +94,8 @@ def validate_files(
             resamples=resamples,
             two_level=two_level,
             oversample=oversample,
-            first=first,
-            closed=study.is_closed_cohort,
+            max_elapsed=first,
+            is_follow_up_complete=study.is_closed_cohort,
             unanswered=study.undated_rows.unanswered_by_patient,
         )
 

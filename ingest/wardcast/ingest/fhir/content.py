@@ -38,7 +38,7 @@ class ResourceContent(Struct, gc=False):
     issued: int | None  # when it was issued or recorded, in ms since the epoch; helps to order its versions
     facts: tuple[Fact, ...] = ()
     # What becomes a fact only when it is joined to another resource, such as a reference to a Location.
-    notes: tuple[DeferredReference, ...] = ()
+    deferred: tuple[DeferredReference, ...] = ()
     ignored_reason: str | None = None  # why it gives the model nothing
     refusal_reasons: Sequence[str] = ()  # why some of its parts could not be read
     # Where this version of an Encounter puts the patient. Stored apart, so that a later version does not replace it.

@@ -196,13 +196,13 @@ class FhirResourceReader:
             patient_id = references.resolve_patient(resource.subject, mapping.patient_ids)
             if patient_id is None:
                 return IgnoredItem("not about a patient", Resource(key, version) if resource_id else None)
-            links = dependency_links(patient_id, content) if content.notes else ()
+            links = dependency_links(patient_id, content) if content.deferred else ()
             if not resource_id:
                 key += _derive_id_from_content(patient_id, content, links)
 
         if now != NEVER:
             mapping.timestamps.check_not_in_future((fact.known for fact in content.facts), now)
-        stored = Resource(key, version, patient_id, content.facts, content.notes, links)
+        stored = Resource(key, version, patient_id, content.facts, content.deferred, links)
         if content.refusal_reasons:
             return build_composite_item(where, [stored], [f"{key} {reason}" for reason in content.refusal_reasons])
         return stored
@@ -220,12 +220,12 @@ class FhirResourceReader:
             name = tombstone.key if tombstone else type(resource).__name__
             reasons = [f"{name} {reason}" for reason in content.refusal_reasons]
             return build_composite_item(where, [tombstone] if tombstone else [], reasons)
-        if tombstone and content.notes and isinstance(resource, Encounter):
+        if tombstone and content.deferred and isinstance(resource, Encounter):
             # Keep its period under its patient, since a diagnosis with no date may yet refer to it.
             with suppress(WardcastError):
                 if patient_id := references.resolve_patient(resource.subject, self._mapping.patient_ids):
                     links = dependency_links(patient_id, content)
-                    tombstone = replace(tombstone, patient=patient_id, deferred=content.notes, links=links)
+                    tombstone = replace(tombstone, patient=patient_id, deferred=content.deferred, links=links)
         return IgnoredItem(content.ignored_reason or "", tombstone)
 
     def _add_location_snapshot(self, item: EventItem, snapshot: LocationSnapshot, now: int) -> EventItem:
@@ -272,7 +272,7 @@ def dependency_links(source: str, content: ResourceContent) -> tuple[ResourceLin
     arrives or changes.
     """
     keys: list[str] = []
-    for deferred in content.notes:
+    for deferred in content.deferred:
         if isinstance(deferred, ConditionalFacts):
             keys.append(deferred.definition_key)
         elif isinstance(deferred, ResourceDefinition):
@@ -284,7 +284,7 @@ def dependency_links(source: str, content: ResourceContent) -> tuple[ResourceLin
 
 def _build_definition_item(key: str, version: ResourceVersion, content: ResourceContent) -> EventItem:
     """Return the item for a Location or a Medication. An ignored Location is stored too, so its name can be shown."""
-    definition = Resource(key, version, deferred=content.notes, links=dependency_links(key, content))
+    definition = Resource(key, version, deferred=content.deferred, links=dependency_links(key, content))
     return IgnoredItem(content.ignored_reason, definition) if content.ignored_reason else definition
 
 
@@ -294,11 +294,11 @@ def _derive_id_from_content(patient_id: str, content: ResourceContent, links: tu
     The facts that end a period are left out, so that a finished stay replaces the same stay in progress.
     """
     facts = list(content.facts)
-    for deferred in content.notes:
+    for deferred in content.deferred:
         if isinstance(deferred, ConditionalFacts):
             facts += deferred.facts
     facts_without_ends = [fact for fact in facts if not fact.variable.endswith(end_fact_name(""))]
-    return content_id(patient_id, facts_without_ends or content.notes, links)
+    return content_id(patient_id, facts_without_ends or content.deferred, links)
 
 
 def _refusal_retracts_earlier_versions(resource: ClinicalResource, error: WardcastError) -> bool:

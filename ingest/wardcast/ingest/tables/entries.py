@@ -111,7 +111,7 @@ class RowEntryReader:
             is_identifiable = (
                 entry.resource_id or entry.kind in _PATIENT_ELEMENTS or (entry.is_revisable and key_content.facts)
             )
-            if not (is_identifiable and (content.notes or is_correction_or_withdrawal)):
+            if not (is_identifiable and (content.deferred or is_correction_or_withdrawal)):
                 return None, content
 
         key, series = _make_key_and_series(row, patient_id, entry, key_content, stage)
@@ -121,8 +121,8 @@ class RowEntryReader:
             number=None,
             stage=stage if is_correction_or_withdrawal else content.stage,
         )
-        patient = patient_id if content.facts or content.notes else None  # a tombstone names no patient
-        return Resource(key, version, patient, content.facts, content.notes, series=series), content
+        patient = patient_id if content.facts or content.deferred else None  # a tombstone names no patient
+        return Resource(key, version, patient, content.facts, content.deferred, series=series), content
 
     def to_iso_time(self, row: TableRow, cell: str | None) -> str | None:
         """Return a cell's date or time in ISO 8601, or None if it is empty. The site's order of dates comes first."""
@@ -334,7 +334,7 @@ def _make_key_and_series(
         return f"Observation/{content_id('result', patient_id, result.variable, result.effective)}", series
 
     # With no id, a row is known by what it says, so only an exact repeat has the same key.
-    return f"{entry.kind}/{content_id('row', patient_id, facts or content.notes)}", None
+    return f"{entry.kind}/{content_id('row', patient_id, facts or content.deferred)}", None
 
 
 def _checksum(content: object) -> int:

@@ -180,7 +180,7 @@ class KafkaRelay:
         self, progress: PartitionProgress, batch: ConsumerBatch, times: _PartitionTimes
     ) -> PartitionProgress:
         """Return a partition's progress with its times moved as far as they can go without passing an unread event."""
-        received = max(progress.received, times.last_received)
+        received = max(progress.received_until, times.last_received)
         latest_known = times.latest_known
         if batch.parts[progress.number].is_caught_up:
             # A quiet partition must not hold the clock back. It had nothing more when its end offset was read, so
@@ -190,11 +190,11 @@ class KafkaRelay:
                 if sample.seen_at + _MAX_PUBLISH_SKEW <= batch.end_offsets_read_at:
                     latest_known = max(latest_known, sample.latest_known)
         watermark = received if self._use_wall_clock else latest_known
-        return replace(progress, received=received, time=max(progress.time, watermark))
+        return replace(progress, received_until=received, watermark=max(progress.watermark, watermark))
 
     def _sample_event_time(self, partitions: Sequence[PartitionProgress]) -> None:
         """Remember the latest known time of any partition, if it has moved, for quiet partitions to follow."""
-        latest_known = max(progress.time for progress in partitions)
+        latest_known = max(progress.watermark for progress in partitions)
         samples = self._event_time_samples
         if not samples or latest_known > samples[-1].latest_known:
             self._last_progress_at = self._last_commit_at
@@ -203,9 +203,9 @@ class KafkaRelay:
     def _publish_watermark(self, partitions: Sequence[PartitionProgress]) -> None:
         """Tell every facts partition how far the slowest events partition has been read."""
         watermark = fact_messages.WatermarkMessage(
-            time=min(progress.time for progress in partitions),
-            received_before=min(progress.received for progress in partitions),
-            event_offsets=[progress.position for progress in partitions],
+            time=min(progress.watermark for progress in partitions),
+            received_before=min(progress.received_until for progress in partitions),
+            event_offsets=[progress.next_offset for progress in partitions],
         )
         value = fact_messages.encode_message(self._offsets.epoch, watermark)
         self._facts_publisher.send_all(

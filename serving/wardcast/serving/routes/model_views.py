@@ -129,8 +129,8 @@ def _describe_version(summary: versions.VersionSummary) -> dict[str, Any]:
     return {
         "version": summary.number,
         "time": summary.time and format_instant(summary.time),
-        "line": summary.line,  # the first, promoted or restored version that it descends from
-        "lessons": summary.lessons,  # how many training examples were in the update that made it
+        "line": summary.base_version,  # the first, promoted or restored version that it descends from
+        "lessons": summary.lesson_count,  # how many training examples were in the update that made it
     }
 
 

@@ -67,7 +67,7 @@ def test_a_recorded_date_alone_is_not_an_onset():
 def test_a_billing_code_is_left_for_its_visit_to_date():
     content = read_sepsis("Encounter/e", category=[{"text": "encounter-diagnosis"}])
     assert content.facts == ()
-    assert content.notes == (UndatedDiagnosis("sepsis_diagnosis", "Encounter/e"),)
+    assert content.deferred == (UndatedDiagnosis("sepsis_diagnosis", "Encounter/e"),)
 
 
 @pytest.mark.parametrize(

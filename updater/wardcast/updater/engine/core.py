@@ -112,8 +112,8 @@ class Updater:
             self._erased_patients = erased_patients.load(connection)
         self._needs_reload = False
         self.clock = self._progress.clock
-        self.applied_until = self._progress.applied
-        self.outage = self._progress.outage
+        self.applied_until = self._progress.applied_until
+        self.outage = self._progress.outage_summary
 
     @property
     def is_rescoring(self) -> bool:
@@ -265,7 +265,7 @@ class Updater:
         """Queue this worker's patients whose risks are out of date for a reason other than their own facts."""
         version_time = self.version.time
         conditions = _ScoringConditions(
-            baseline_version=self._progress.baseline,
+            baseline_version=self._progress.baseline_version,
             revision_period=None if version_time is None else self.schedule.period_number(version_time),
             owned_partitions=assignment.owned_partitions,
             is_alerting=self._is_alerting,
@@ -304,10 +304,10 @@ class Updater:
 
     def _review_outages(self, connection: Connection, *, is_busy: bool) -> None:
         """Judge outages again if their events may have come. This cannot wait for the clock, which may stand still."""
-        is_needed = self._feed_guard.needs_review(self._progress.watched, is_busy=is_busy)
+        is_needed = self._feed_guard.needs_review(self._progress.feeds_checked_until, is_busy=is_busy)
         if is_needed and models.try_lock_clock(connection, self.stored_model.id):
             self._catch_up(connection)
-            self._feed_guard.review_outages(connection, self._progress.watched, self._progress.clock)
+            self._feed_guard.review_outages(connection, self._progress.feeds_checked_until, self._progress.clock)
             self._catch_up(connection)
 
     def _try_claim_clock(self, connection: Connection, new_clock: int, applied_until: int) -> bool:
@@ -319,7 +319,7 @@ class Updater:
         return True
 
     def _detect_outages(self, connection: Connection, new_clock: int) -> None:
-        if self._feed_guard.detect_outages(connection, self._progress.watched, new_clock):
+        if self._feed_guard.detect_outages(connection, self._progress.feeds_checked_until, new_clock):
             self._catch_up(connection)
 
     def _revise_if_due(self, connection: Connection, new_clock: int) -> None:
@@ -339,15 +339,15 @@ class Updater:
     def _catch_up(self, connection: Connection) -> None:
         """Read what another worker or a person may have changed: the clock, the version, outages and erasures."""
         stored = self.stored_model
-        erasures_before = self._progress.erasures
+        erasures_before = self._progress.erasure_count
         self._progress = models.load_progress(connection, stored.id)
-        if self._progress.erasures != erasures_before:
+        if self._progress.erasure_count != erasures_before:
             self._drop_memory()
         if self._needs_reload:
             self._erased_patients = erased_patients.load(connection)
         self.clock = self._progress.clock
-        self.applied_until = self._progress.applied
-        self.outage = self._progress.outage
+        self.applied_until = self._progress.applied_until
+        self.outage = self._progress.outage_summary
         self._reload_outages(connection)
         if self._progress.version != self.version.number or self._needs_reload:
             self.version = versions.load(connection, stored.id, stored.model, self._progress.version)

@@ -133,7 +133,7 @@ def _take_snapshot(cached: CachedPatient, checkpoint: PatientCheckpoint, recompu
         processed_until=checkpoint.clock,
         recompute_from=recompute_from,
         last_lesson_due=cached.last_lesson_due,
-        backfilled_at=checkpoint.filled,
-        retention_review_at=checkpoint.review,
-        diagnosed_at=checkpoint.diagnosed,
+        backfilled_at=checkpoint.backfilled_at,
+        retention_review_at=checkpoint.retention_review_at,
+        diagnosed_at=checkpoint.diagnosed_at,
     )

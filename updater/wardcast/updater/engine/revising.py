@@ -69,10 +69,10 @@ class Reviser:
         revision = Revision(
             number=revision_number,
             version=current.number + 1,
-            lessons=len(lesson_ids),
+            lesson_count=len(lesson_ids),
             time=now,
-            first=lesson_ids[0],
-            last=lesson_ids[-1],
+            first_lesson_id=lesson_ids[0],
+            last_lesson_id=lesson_ids[-1],
             onset_weights=[counts.onset_weight for counts in diagnoses],
         )
         learned_revisions = provenance.revisions | {revision_number}

@@ -90,7 +90,7 @@ class FeedGuard:
                 outage = entry.outage
                 # An earlier release, which left `found` empty, counted each hour once. So it may have missed late
                 # events of any age.
-                is_from_earlier_release = entry.is_open and outage.found is None
+                is_from_earlier_release = entry.is_open and outage.in_force_from is None
                 recount_from = outage.since if is_from_earlier_release else judged_until - HOURS_KEPT * HOUR
                 late_since[outage.variable] = min(recount_from, late_since.get(outage.variable, NEVER))
         self._is_first_review = False
@@ -128,7 +128,7 @@ class FeedGuard:
                 if outage != entry.outage:
                     outages.save(connection, model_id, entry._replace(outage=outage))
             for outage in judged[len(entries) :]:
-                outages.add(connection, model_id, outage._replace(found=now))
+                outages.add(connection, model_id, outage._replace(in_force_from=now))
             outages.save_hourly_counts(connection, model_id, hours, new_counts)
 
             # A new outage may reach back to hours that were counted earlier, and their events may have come since.
@@ -215,9 +215,9 @@ def _limit_to_original(original: Outage, part: Outage, now: int) -> Outage:
     A review never lengthens an outage, nor blames a feed for a gap that is only partly filled.
     """
     until = min(original.until, part.until)
-    found_at = now if original.found is None and until == NEVER else original.found
+    found_at = now if original.in_force_from is None and until == NEVER else original.in_force_from
     kind = part.kind if original.is_fault else original.kind
-    return part._replace(kind=kind, raised=min(part.raised, until), until=until, found=found_at)
+    return part._replace(kind=kind, raised=min(part.raised, until), until=until, in_force_from=found_at)
 
 
 def _log_changes(before: Sequence[StoredOutage], after: Sequence[StoredOutage]) -> None:

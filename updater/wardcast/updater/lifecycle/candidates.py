@@ -25,7 +25,7 @@ def promote_candidate(store: Store, name: str, by: str) -> int:
         serving_id = models.load_lineage(connection, name)[-1]
         candidate = models.load_progress(connection, candidate_id)
         serving = models.load_progress(connection, serving_id)
-        if candidate.clock < serving.clock - _MAX_LAG or candidate.applied < serving.applied - _MAX_LAG:
+        if candidate.clock < serving.clock - _MAX_LAG or candidate.applied_until < serving.applied_until - _MAX_LAG:
             raise WardcastError("The candidate is behind the model in service. Run it until it has caught up.")
         models.set_role(connection, candidate_id, ModelRole.SERVICE)
         models.hand_over_alerts(connection, serving_id, candidate_id)

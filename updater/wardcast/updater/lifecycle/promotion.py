@@ -114,7 +114,7 @@ def exclude_revisions(
         to_exclude = [
             revision.number
             for revision in versions.list_revisions_after(connection, stored.id)
-            if since <= revision.time <= until and not revision.excluded
+            if since <= revision.time <= until and not revision.excluded_from_version
         ]
         if not to_exclude:
             raise WardcastError("No revision that still stands was made in that range. See `wardcast model list`.")
@@ -156,7 +156,7 @@ class _Successor:
         """Learn each revision that it has not seen, unless that is excluded or `skipped`."""
         for revision in versions.list_revisions_after(connection, self._stored.id, self._last_revision):
             self._last_revision = revision.number
-            if not revision.excluded and revision.number not in skipped:
+            if not revision.excluded_from_version and revision.number not in skipped:
                 self._learn(connection, revision)
 
     def publish(self, connection: Connection) -> int:
@@ -224,7 +224,9 @@ def _list_excluded_but_learned(connection: Connection, stored: StoredModel, vers
         revision.number
         for revision in versions.list_revisions_after(connection, stored.id)
         # `excluded` is the first version that leaves the revision out.
-        if revision.number <= last_revision and revision.excluded and revision.excluded > version_number
+        if revision.number <= last_revision
+        and revision.excluded_from_version
+        and revision.excluded_from_version > version_number
     ]
 
 

@@ -103,7 +103,7 @@ def require_same_frozen_setting(store: Store, stored: StoredModel, frozen: bool)
     opposite_group = locks.LockKey.LEARNING if frozen else locks.LockKey.FROZEN
     with store.write() as connection:
         locks.acquire_for_transaction(connection, locks.LockKey.REGISTRATION)
-        if not store.join_lock_group(group, stored.model.name, unless=opposite_group):
+        if not store.join_lock_group(group, stored.model.name, conflicting_lock=opposite_group):
             raise WardcastError(
                 f"The running updaters of {stored.model.name} are {'not frozen' if frozen else 'frozen'}. "
                 "Give them all the same WARDCAST_FROZEN. To change it, stop them all first."

@@ -140,7 +140,7 @@ def _remove_from_relearning(
     if not job:
         return
     if has_taught:
-        jobs.save(connection, job._replace(stage=RelearningStage.FITTING, lease=0, trial=ChallengerTrial()), {})
+        jobs.save(connection, job._replace(stage=RelearningStage.FITTING, leased_until=0, trial=ChallengerTrial()), {})
         return
     # An episode's key is the patient's id, a space, and its start.
     kept_episodes = {key: sums for key, sums in job.trial.episodes.items() if key.rpartition(" ")[0] not in patient_ids}

@@ -180,6 +180,6 @@ def _remove_old_versions(connection: Connection, stored: StoredModel, cutoff: in
     job = jobs.find_active(connection, stored.id)
     if job and job.trial.began:
         cutoff = min(cutoff, job.trial.began)
-    baseline = models.load_progress(connection, stored.id).baseline
+    baseline = models.load_progress(connection, stored.id).baseline_version
     last_removed_revision = versions.remove_before(connection, stored.id, cutoff, baseline)
     removal.remove_anonymised_lessons(connection, stored.id, last_removed_revision)

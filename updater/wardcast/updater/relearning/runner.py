@@ -63,7 +63,7 @@ class _Lease:
     @staticmethod
     def is_held(job: RelearningJob, patience: int) -> bool:
         """Return whether some updater has a lease on a job. One that ends too far ahead was set by a wrong clock."""
-        return 0 < job.lease - wall_clock_time() <= 3 * patience
+        return 0 < job.leased_until - wall_clock_time() <= 3 * patience
 
 
 class Relearner:
@@ -98,7 +98,7 @@ class Relearner:
         with suppress(WriteConflictError):  # another updater or a person has moved the job on
             if are_lessons_held and job.stage != RelearningStage.FITTING:
                 self._restart(job)  # its scores may rest on onsets that were never sent
-            elif are_lessons_held or progress.paused or progress.outage:
+            elif are_lessons_held or progress.paused or progress.outage_summary:
                 return  # what looks like drift may be a broken feed
             elif job.stage == RelearningStage.FITTING and not _Lease.is_held(job, self._patience):
                 self._fit(job)
@@ -111,7 +111,7 @@ class Relearner:
 
     def _restart(self, job: RelearningJob) -> None:
         with self._store.write() as connection:
-            jobs.save(connection, job._replace(stage=RelearningStage.FITTING, lease=0, trial=ChallengerTrial()))
+            jobs.save(connection, job._replace(stage=RelearningStage.FITTING, leased_until=0, trial=ChallengerTrial()))
         log.warning("Lessons are held, so the challengers will be fitted and tried afresh.")
 
     def _fit(self, job: RelearningJob) -> None:
@@ -177,7 +177,7 @@ class Relearner:
             self._abandon(job, reason)
             return
         with self._store.write() as connection:
-            jobs.save(connection, job._replace(lease=0, trial=ChallengerTrial(deaths=killed_count)))
+            jobs.save(connection, job._replace(leased_until=0, trial=ChallengerTrial(deaths=killed_count)))
         log.warning("Relearning will be tried again. %s", reason)
 
     def _continue_trial(self, job: RelearningJob, clock: int) -> None:

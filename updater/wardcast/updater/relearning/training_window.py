@@ -42,7 +42,7 @@ def read_training_window(
     for revision in reversed(versions.list_revisions_after(connection, stored.id)):
         if len(episodes) >= wanted_episodes or sum(map(len, lesson_chunks)) >= _MAX_LESSONS:
             break
-        if revision.excluded:
+        if revision.excluded_from_version:
             continue
         revision_numbers.append(revision.number)
         for lessons, served in lesson_arrays.stream_revision_lessons(connection, stored, revision):

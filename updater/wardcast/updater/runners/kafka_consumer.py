@@ -60,27 +60,33 @@ class FactsConsumer:
             all_rows = owned_rows + other_rows
 
             # 2. Decide how far to go: to the earliest watermark, unless a revision must be made on the way.
-            target = max(updater.clock, min(row.time for row in all_rows))
+            target = max(updater.clock, min(row.watermark for row in all_rows))
             now = min(target, self._find_next_stop(connection, target, all_rows, arrivals))
-            applied_until = min(row.received for row in all_rows) if now == target else ALWAYS
+            applied_until = min(row.received_until for row in all_rows) if now == target else ALWAYS
 
             # 3. Store that progress with the offsets, and apply the batch.
             owned_rows = [
-                replace(row, settled=max(row.settled, now), applied=max(row.applied, applied_until))
+                replace(
+                    row,
+                    processed_until=max(row.processed_until, now),
+                    applied_until=max(row.applied_until, applied_until),
+                )
                 for row in owned_rows
             ]
             self._offsets.save(connection, owned_rows)
             assignment = PartitionAssignment(
                 partition_count=len(all_rows),
                 owned_partitions=frozenset(batch.parts),
-                others_processed_until=min((row.settled for row in other_rows), default=NEVER),
-                applied_until=min(row.applied for row in owned_rows + other_rows),
+                others_processed_until=min((row.processed_until for row in other_rows), default=NEVER),
+                applied_until=min(row.applied_until for row in owned_rows + other_rows),
                 processing_time=updater.clock_policy.read_processing_time(),
             )
             updater.apply_and_rescore(arrivals, now, assignment=assignment)
 
         record_commit_metrics(updater, arrivals)
-        is_behind = any(updater.clock < row.time or updater.applied_until < row.received for row in owned_rows)
+        is_behind = any(
+            updater.clock < row.watermark or updater.applied_until < row.received_until for row in owned_rows
+        )
         self._has_pending_work = is_behind or updater.is_rescoring
         return now < target
 
@@ -104,7 +110,7 @@ class FactsConsumer:
         updater = self._updater
         if updater.mode.frozen:
             return NEVER
-        furthest_worker = max(row.settled for row in rows)
+        furthest_worker = max(row.processed_until for row in rows)
         find_first_work = partial(self._find_first_work, connection, arrivals)
         return updater.clock_policy.next_stop(updater.clock, target, furthest_worker, find_first_work)
 
@@ -120,8 +126,8 @@ def _apply_watermarks(row: PartitionProgress, watermarks: Sequence[WatermarkMess
     for watermark in watermarks:
         row = replace(
             row,
-            time=max(row.time, watermark.time),
-            received=max(row.received, watermark.received_before),
-            sources=list(map(max, row.sources, watermark.event_offsets)),
+            watermark=max(row.watermark, watermark.time),
+            received_until=max(row.received_until, watermark.received_before),
+            source_offsets=list(map(max, row.source_offsets, watermark.event_offsets)),
         )
     return row

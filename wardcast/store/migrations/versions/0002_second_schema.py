@@ -16,7 +16,7 @@ def upgrade() -> None:
     op.add_column("patients", sa.Column("diagnosed", sa.BigInteger(), nullable=True))
     op.create_index("patients_by_diagnosis", "patients", ["model", "diagnosed"], unique=False)
     op.add_column("revisions", sa.Column("onset_weights", sa.JSON(), nullable=True))
-    op.add_column("outages", sa.Column("found", sa.BigInteger(), nullable=True))
+    op.add_column("outages", sa.Column("in_force_from", sa.BigInteger(), nullable=True))
     op.add_column("lessons", sa.Column("node_values", sa.LargeBinary(), nullable=True))
     op.create_table(
         "undelivered",

@@ -45,7 +45,7 @@ def read_location(mapping: FeedMapping, location: Location, key: str, references
         physical_type=_physical_type(location),
     )
     ignored_reason = None if values or parent_key else "Location that the model does not name"
-    return ResourceContent(ResourceStage.FINAL, None, notes=(definition,), ignored_reason=ignored_reason)
+    return ResourceContent(ResourceStage.FINAL, None, deferred=(definition,), ignored_reason=ignored_reason)
 
 
 def map_location_reference(

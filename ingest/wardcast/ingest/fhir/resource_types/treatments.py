@@ -103,7 +103,7 @@ def read_medication(mapping: FeedMapping, medication: Medication, references: Re
         return ResourceContent(stage, None, ignored_reason=IGNORED_STAGE_REASONS[stage])
     definition = _read_definition(mapping, medication, references)
     if definition.values or definition.related_keys:
-        return ResourceContent(ResourceStage.FINAL, None, notes=(definition,))
+        return ResourceContent(ResourceStage.FINAL, None, deferred=(definition,))
     return ResourceContent(ResourceStage.FINAL, None, ignored_reason=unmapped_code_reason("Medication"))
 
 

@@ -60,9 +60,9 @@ def read_problem(
     resource = Resource(
         key=key,
         version=context.make_version(content.stage),
-        patient=patient_id if content.facts or content.notes else None,  # else it only takes back earlier versions
+        patient=patient_id if content.facts or content.deferred else None,  # else it only takes back earlier versions
         facts=content.facts,
-        deferred=content.notes,
+        deferred=content.deferred,
         filing=visit_numbers,
     )
     context.add_resource(resource)

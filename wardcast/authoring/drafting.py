@@ -1,4 +1,4 @@
-"""Drafts a model file from a bare Bayesian network, such as a BIF file, so that it can be served and can learn.
+"""Drafts a model file from a bare Bayesian network, such as a BIF file, so that it can run on a hospital's feed.
 
 One node becomes the outcome, recorded as a Condition. Each other node becomes a categorical Observation, and the
 network's tables become the priors.
@@ -28,7 +28,7 @@ _HEADER = """\
 
 
 def draft_model(network: Network, name: str, outcome: str, horizon: int, sample_size: float) -> str:
-    """Return the text of a static model that forecasts `outcome` within `horizon` ms.
+    """Return the text of a static model (one with no time steps) that forecasts `outcome` within `horizon` ms.
 
     `outcome` names a node of two states, and may say which is the event, as `node=state`. Each row of the network's
     tables becomes a prior that is worth `sample_size` cases.

@@ -24,7 +24,9 @@ class ModelSource:
     text: str  # the model file's
     spec: ModelSpec
     fitted: FittedModel | None
-    defers_to_store: bool  # true for a shipped model's bare name: a store that has the model then keeps its own
+    # True for a shipped model named without "@latest". A store (the database) that already has a model of that name
+    # then keeps it, with all that it has learned, even if this release ships another fit.
+    defers_to_store: bool
 
     def first_version(self) -> ModelVersion:
         """Return the version to start from: the fitted one or, if there is none, one with only the priors."""
@@ -41,7 +43,8 @@ def list_model_names() -> list[str]:
 def load_model_source(model: str, *, with_parameters: bool = True) -> ModelSource:
     """Read a shipped model by its name, a model file, or a folder written by `fit`.
 
-    A file is read as it is written. A folder that was made from a shipped model takes that model's current settings.
+    A file is read as it is written. A folder that was made from a shipped model takes that model's current settings,
+    except those that have been edited (see `upgrades`).
     """
     name = model.removesuffix(LATEST_SUFFIX)
     is_shipped = name in list_model_names()

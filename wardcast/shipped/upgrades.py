@@ -1,9 +1,10 @@
 """Brings a copy of a shipped model's file up to date, as a three-way merge of its settings.
 
-A store and a fitted folder each hold a copy. It ends with a comment that has a digest of each setting as it was
-shipped. A setting that still matches its digest takes the value that is shipped now; any other has been edited, and
-stays. No change is made that would alter the model's fingerprint, the hash of all that gives its counts their meaning.
-So all that it has learned still applies.
+A shipped model is one that comes with Wardcast. A store (the database) and a folder written by `wardcast fit` each hold
+a copy of its file. It ends with a comment that has a digest of each setting as it was shipped. A setting that still
+matches its digest takes the value that is shipped now; any other has been edited, and stays. No change is made that
+would alter the model's fingerprint, the hash of all that gives its learned counts their meaning. So all that it has
+learned still applies.
 """
 
 import json
@@ -196,7 +197,7 @@ def _select_harmless_changes(
 
 
 def _compute_fingerprint(content: ModelFileContent) -> str | None:
-    """Return the fingerprint with stand-ins for any fitted cuts, or None if the content is not a valid model."""
+    """Return the fingerprint with stand-ins for any fitted bin edges, or None if the content is no valid model."""
     try:
         spec = ModelSpec.model_validate(content)
         if any(find_spec_errors(spec)):

@@ -1,4 +1,9 @@
-"""Writes a patient from `sampling.py` as a row of a cohort's table, or as FHIR R4 that the same model can read."""
+"""Writes a patient from `sampling.py` as a row of a cohort's table, or as FHIR R4 that the same model can read.
+
+The *episode* is the patient's period at risk, and an *onset* is when an outcome began. Values are numbers, as the model
+holds them: a measurement, a category's index, a birth date in ms since the epoch, or `DATED`, which says only that
+something happened.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

@@ -1,7 +1,8 @@
 """Draws simulated patients from a model, to try it or a feed without real data. `export.py` then writes them out.
 
-Each patient's findings at the start of their episode are sampled from the model's networks, and turned back into
-values. Their outcomes are then drawn at the risks that the model gives for those values.
+Each patient's findings (discretised features) at the start of their episode (period at risk) are sampled from the
+model's Bayesian networks. They are turned back into facts, or raw values, by a draw between the cuts (bin edges) of
+each state. Their outcomes are then drawn at the risks that the model gives for those values.
 """
 
 from collections.abc import Iterator
@@ -34,7 +35,7 @@ class SimulatedPatient(NamedTuple):
     patient_id: str
     start: int
     end: int  # of follow-up
-    values: dict[str, float]  # by variable, as facts hold them, and all known at the start
+    values: dict[str, float]  # by variable: a number, a category's index or a birth time. All known at the start
     onsets: dict[str, int]  # by outcome, for those that happen
 
 
@@ -77,7 +78,7 @@ def placeholder_value(variable: VariableSpec) -> float:
 
 
 def _build_first_slice(model: Model, values: dict[str, float]) -> SliceRun:
-    """Return slice 0 of an episode that begins at time 0 with these values."""
+    """Return slice 0, the first time step, of an episode that begins at time 0 with these values."""
     values = values | {model.spec.episode.starts: DATED}
     facts = [Fact(name, value, effective=0, known=0) for name, value in values.items()]
     return SliceRun(facts_to_array(model.layout, facts), start=0, closed=range(1))
@@ -91,6 +92,7 @@ def _draw_values(version: ModelVersion, random: np.random.Generator) -> list[dic
     model = version.model
     spec = model.spec
     patients: list[dict[str, float]] = [{} for _ in range(_BATCH_SIZE)]
+    # The variables that need no more drawing. Those that bound the episode or record an outcome are not drawn here.
     settled = {spec.episode.starts, spec.episode.ends, *(outcome.variable for outcome in spec.outcomes.values())}
     for network in model.networks:
         observed = {column: name for column, name in enumerate(network.structure.names) if name in spec.nodes}

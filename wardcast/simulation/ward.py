@@ -2,6 +2,9 @@
 
 A `WardScenario`, read from the `ward.yaml` beside a model, says how they behave, and the model file gives the codes.
 All the patients share one random generator, so to change the order of the draws is to change the whole stream.
+
+To fall *ill* is to have the model's first outcome, and the *onset* is when it begins. The *unwell* only look ill for a
+while. Times are ms since the epoch, and durations are ms.
 """
 
 import heapq
@@ -38,7 +41,7 @@ class ScenarioMeasurement(StrictSection):
     """How one numeric variable behaves, and how often it is measured."""
 
     usual: float  # its mean in the well
-    spread: float  # its standard deviation: half between patients, half between readings
+    spread: float  # its standard deviation; half the variance is between patients, half between readings
     when_ill: float  # the shift in its mean at onset
     every: PositiveDuration | None = None  # None if ordered only for the unwell
     every_when_ill: PositiveDuration | None = None
@@ -98,7 +101,10 @@ class SimulatedWard:
         start: int = SIMULATION_START,
         drift_start: int = NEVER,
     ) -> None:
-        """Open the ward at `start`. The scenario's treatment affects those who are admitted from `drift_start` on."""
+        """Open the ward at `start`. The scenario's treatment affects those who are admitted from `drift_start` on.
+
+        That gives the demo a concept drift to detect. With the default, NEVER, there is none.
+        """
         self._spec = spec
         self._scenario = scenario
         self._drift_start = drift_start
@@ -172,7 +178,7 @@ class SimulatedWard:
     def _simulate_rounds(self, patient_id: str, course: _Course, reversed_measurement: str | None) -> TimedEvents:
         """Yield, hour by hour, the measurements that are due, and the diagnosis once it is made."""
         measurements = self._scenario.measurements
-        baselines = {
+        baselines = {  # this patient's own mean of each measurement, when well
             name: self._random.gauss(measurement.usual, measurement.spread * _SPREAD_SHARE)
             for name, measurement in measurements.items()
         }

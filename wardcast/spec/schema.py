@@ -4,6 +4,16 @@ A model file is the YAML that defines a risk model. Its *variables* say what to 
 features of them, and its *outcomes* say what to predict. Each field here is a key that users write, and
 `docs/reference/model-file.md` is their reference. A duration is written as "6h" and held in ms.
 
+The words that the keys lean on:
+
+- A *fact* is one value of a variable, read from a feed.
+- An *episode* is a period in which a patient is at risk. It is divided into *slices*, or time steps.
+- *Cuts* are bin edges. They divide a node's values into states, and a node's state in a slice is a *finding*.
+- An *onset* is when an outcome began.
+- A *read-out* is the predictor that turns findings into a risk: `exact` is the Bayesian network's posterior, and
+  `weighted` is a naive Bayes with a learned weight on each finding.
+- *Counts* are the sufficient statistics of the network's tables. Data *teaches* if the model learns from it.
+
 `loading.py` reads a file into these classes, and `validation.py` checks that its parts agree.
 """
 
@@ -87,15 +97,15 @@ class VariableSpec(StrictSection):
     ] = "Observation"  # fmt: skip
     element: Literal["gender", "birthDate", "deceased", "class", "type", "serviceType"] | None = None
     codes: Codes = []
-    locations: Texts = []  # the places that are this stay
+    locations: Texts = []  # the hospital locations, such as wards, that count as this stay
     trips: Texts = []  # the places that a patient visits without leaving the stay
-    recovery: Texts = []  # the places that prolong a trip, and are otherwise units of their own
+    recovery: Texts = []  # the places, such as a recovery room, that count as a trip only straight after one
     nested: bool = True  # whether an Encounter that is part of another counts
     unit: str | None = None  # that of the cuts, the range and the stored facts
     units: dict[str, Annotated[UnitConversion, BeforeValidator(_expand_conversion)]] = {}
     range: tuple[float, float] | None = None  # the plausible values; any other is refused
     categories: dict[Text, Texts] = {}  # each state, with the codes or texts that mean it
-    per_slice: Literal["median", "last"] = "median"  # how dense readings become one value
+    per_slice: Literal["median", "last"] = "median"  # of a slice's last five minutes of readings, or the very last
     prevalence: dict[Text, Positive] = {}  # of each category, where a classifier that reports on it was trained
     treatment: bool = False  # whether a what-if question may set it
     occurrence: bool = False  # an Observation that says only that it was made, such as a culture
@@ -140,7 +150,7 @@ class EpisodeSpec(StrictSection):
     """When a patient is at risk: what starts and ends an episode, and who is eligible."""
 
     starts: Name  # the variable whose fact begins an episode
-    # Whether ending with no outcome means that there was none, or that nobody knows.
+    # Whether ending with no outcome means that there was none ("negative"), or that nobody knows ("censors").
     end: Literal["negative", "censors"]
     ends: Name | None = None  # another variable whose fact ends it
     competing: bool = False  # whether the first outcome rules out the others
@@ -170,24 +180,24 @@ class NodeSpec(StrictSection):
     variable, as in `{max: heart_rate, over: 6h}`.
     """
 
-    last: Name | None = None
-    new: Name | None = None
+    last: Name | None = None  # its latest value, however old
+    new: Name | None = None  # that value, only if it became known in this slice
     mean: Name | None = None
     max: Name | None = None
     min: Name | None = None
-    trend: Name | None = None
-    count: Name | None = None
-    since: Name | None = None
-    change: Name | None = None
+    trend: Name | None = None  # its last value minus the window's mean
+    count: Name | None = None  # how many slices in the window have a value
+    since: Name | None = None  # slices since its last value
+    change: Name | None = None  # its last value minus the one before
     ratio: tuple[Name, Name] | None = None
-    has: Name | None = None
-    age: Name | None = None
-    hours_before: Name | None = None
-    elapsed: Literal["slices"] | None = None
+    has: Name | None = None  # whether it has any fact
+    age: Name | None = None  # years at the episode's start, from a birth date
+    hours_before: Name | None = None  # how long this stay had run at the episode's start
+    elapsed: Literal["slices"] | None = None  # the slice's number
     over: PositiveDuration | None = None  # the window, for `WINDOWED_NODE_KINDS`
     cuts: list[float] | Percentiles | None = None  # bin edges; a value equal to one is in the lower state
     states: list[Text] | None = None  # names for the bins
-    missing: Literal["state", "unknown"] | None = None  # whether having no value is evidence, or is summed out
+    missing: Literal["state", "unknown"] | None = None  # no value is a state of its own, or is summed out
 
     @model_validator(mode="after")
     def _check_one_kind(self) -> Self:
@@ -325,7 +335,7 @@ class OutcomeRuleSpec(StrictSection):
 
     @property
     def max_backdating(self) -> int:
-        """How long after an onset the facts that show it can be effective."""
+        """The most, in ms, by which `at: first` can date an onset before the last fact that meets the rule."""
         at_this_level = (self.within or 0) if self.at == "first" else 0
         return at_this_level + max((part.max_backdating for part in self.any + self.all), default=0)
 
@@ -335,7 +345,7 @@ class AlertSpec(StrictSection):
 
     horizon: PositiveDuration | None = None  # by default, the outcome's first
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
-    budget: Positive | None = None  # alerts in 100 patient-days
+    budget: Positive | None = None  # alerts per 100 patient-days
     clear_below: Annotated[float, Field(gt=0, le=1)] = 0.8  # as a share of the threshold
     quiet: Duration = 8 * HOUR  # the least time between a patient's alerts
     window: PositiveDuration | None = None  # how soon an onset must follow for an alert to count; by default, `horizon`
@@ -353,7 +363,7 @@ class OutcomeSpec(StrictSection):
     censored_by: Name | None = None  # a treatment that may prevent it, after which nothing is learned
     alert: AlertSpec | None = None
     readout: Text = "exact"  # one of those in predictors/registry.py
-    weights: WeightingSpec = WeightingSpec()
+    weights: WeightingSpec = WeightingSpec()  # only for the `weighted` read-out
 
     @property
     def variables(self) -> list[str]:
@@ -371,17 +381,19 @@ class RequirementSpec(StrictSection):
 class HoldSpec(StrictSection):
     """When to hold back learning because the feed of outcomes seems broken or late."""
 
-    observed_share: Annotated[float, Field(ge=0, lt=1)] = 0.2  # wait while onsets are below this share of the expected
-    expected_onsets: Positive = 30.0  # and hold once this many were expected
+    # Learning waits while onsets are below `observed_share` of those expected. Once `expected_onsets` were expected
+    # that becomes a *hold*, which lasts until a person releases or discards the waiting training examples.
+    observed_share: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    expected_onsets: Positive = 30.0
     late_share: Annotated[float, Field(gt=0, le=1)] = 0.25  # also hold if this share of recent onsets came late
 
 
 class LearningSpec(StrictSection):
     """How the model keeps learning in service."""
 
-    revise_every: PositiveDuration = DAY
+    revise_every: PositiveDuration = DAY  # how often the waiting training examples are learned, to make a new version
     from_slice: Annotated[int, Field(ge=0)] = 0  # earlier slices teach nothing
-    inherit: Annotated[float, Field(gt=0, le=1)] = 0.3  # the share of fitted counts that a new store keeps
+    inherit: Annotated[float, Field(gt=0, le=1)] = 0.3  # the share of fitted counts kept once a site starts learning
     half_life: PositiveDuration | None = None  # counts fade by half in this time
     hold: HoldSpec = HoldSpec()
 
@@ -415,7 +427,7 @@ class RelearningSpec(StrictSection):
     method: StructureMethodName = "bic"
     approval: Literal["person", "automatic"] = "person"
     episodes: Annotated[int, Field(ge=100, le=100_000)] = 3000  # how many recent ones challengers are fitted on
-    # The counts of later episodes at which a challenger is compared with the version in service.
+    # How many later episodes there are at each comparison of a challenger (a retrained model) with the one in service.
     looks: Annotated[list[Annotated[int, Field(ge=100, le=100_000)]], Field(min_length=1, max_length=4)] = [
         500, 1000, 2000, 4000
     ]  # fmt: skip
@@ -511,7 +523,7 @@ class ModelSpec(StrictSection):
 
     @property
     def label_variables(self) -> set[str]:
-        """The variables that record an outcome, and are not findings too."""
+        """The variables that record an outcome: each outcome's own, and its rule's occurrences that no node reads."""
         outcomes = self.outcomes.values()
         occurrences = {name for outcome in outcomes for name in outcome.variables if self.variables[name].is_occurrence}
         inputs = {name for node in self.nodes.values() for name in node.variables}

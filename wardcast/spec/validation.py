@@ -2,6 +2,9 @@
 
 `loading.py` runs these checks once the file fits `schema.py`. Each yields all the errors that it finds, so that the
 author sees them together. Mistakes that show only once the networks are built raise a `SpecError` where that is done.
+
+`schema.py` explains each key. In short, a *fact* is one value of a variable, an *episode* is a patient's period at
+risk, a *slice* is one time step of it, *cuts* are a node's bin edges, and an *onset* is when an outcome began.
 """
 
 import re

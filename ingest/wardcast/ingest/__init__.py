@@ -1,6 +1,7 @@
 """Turns the events that a hospital sends (FHIR, HL7 v2 and tables) into facts about the model's variables.
 
-Start at `event_reader.EventReader`, which reads one event of any format. Around it:
+Start at `event_reader.EventReader`, which reads one event of any format. A *fact* is one value, such as a heart rate,
+with when it was true and when it became known. Around the reader:
 
 - `files` and `transport` bring the events: from files on disk, and live over HTTP or Kafka.
 - `fhir`, `hl7` and `tables` each read one format.

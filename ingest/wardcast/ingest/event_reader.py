@@ -2,6 +2,9 @@
 
 Files and live feeds both come through here. No event's reading depends on an earlier one, so any worker can read any
 event.
+
+An *event* is the raw bytes of one thing that was sent. It is read into *items* (see `items`), which hold either
+resources, reduced to the values that the model needs, or the reason that there are none.
 """
 
 import codecs
@@ -45,8 +48,8 @@ class EventReader:
     def read(self, event: bytes, where: str, now: int = NEVER, key: str | None = None) -> Iterable[EventItem]:
         """Return one item for each resource, message or row in an event. Bad input gives a refusal, and never raises.
 
-        `where` names the event's source in refusals. A time far ahead of `now` (ms since the epoch) is refused. `key`
-        is the "Type/id" that the event was sent to, as with an HTTP PUT.
+        `where` names the event's source in refusals. A time far ahead of `now` (ms since the epoch) is refused; the
+        default, NEVER, turns that check off. `key` is the "Type/id" that the event was sent to, as with an HTTP PUT.
         """
         if event.startswith(ROW_EVENT_PREFIX):
             return (self._row_reader.read(event, where, now),)

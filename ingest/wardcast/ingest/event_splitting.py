@@ -1,7 +1,8 @@
 """Splits the bytes of a file or a request into events: JSON or XML documents, lines of NDJSON, or HL7 v2 messages.
 
 It finds only where each event starts and ends. `EventReader` parses them afterwards, and tables are split in the
-`tables` package. Input that is too large or damaged becomes a dead letter, in its place among the events.
+`tables` package. Input that is too large or damaged becomes a dead letter (a record of what was refused, and why), in
+its place among the events.
 """
 
 import codecs

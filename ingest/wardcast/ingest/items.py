@@ -2,6 +2,9 @@
 
 An item is read, ignored (it is valid, but holds nothing for this model) or refused (it has a fault that the sender
 should mend). The functions here answer the same questions for all four types of item.
+
+A `Resource` here is not FHIR's JSON, but what is left of one record for the model: a key, a version and *facts* (values
+of the model's variables). A *tombstone* is a version with no facts, which takes back the earlier ones.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,8 @@
-"""Combines several experts' judgements of one quantity into a linear opinion pool: a weighted mixture of their fits."""
+"""Combines several experts' judgements of one quantity into a linear opinion pool: a weighted mixture of their fits.
+
+Each expert's quantiles are first fitted with a distribution (see `distributions`). A *share* is a proportion of
+patients, from 0 to 1.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -79,7 +83,7 @@ class OpinionPool:
         return min(max(value, 0), 1) if self.quantity.state else value
 
     def grid(self) -> Floats:
-        """Return evenly spaced values that span the experts' limits or, if that is less, all but the pool's tails."""
+        """Return 200 evenly spaced values from the pool's 0.2th percentile to its 99th, within the experts' limits."""
         low = max(min(expert.best.lower for expert in self.experts), self.quantile(0.002))
         high = min(max(expert.best.upper for expert in self.experts), self.quantile(0.99))
         return np.linspace(low, high, 200)

@@ -1,7 +1,8 @@
 """Turns experts' opinion pools into Dirichlet priors, and writes them into a model file.
 
-A node's table has a row for each combination of its parents' states. A row's prior is a share for each of the node's
-states, and a strength: how many cases those shares are worth.
+An opinion pool is the mixture of several experts' distributions for one quantity. A node's conditional probability
+table has a row for each combination of its parents' states. A row's prior is a share (a mean probability) for each of
+the node's states, and a strength: how many cases those shares are worth.
 """
 
 from collections import defaultdict
@@ -110,7 +111,7 @@ def _resolve_row_key(model: Model, quantity: ElicitedQuantity) -> str:
     """Return the key of the row that a quantity's `given` names.
 
     It may list the parents' states in their order, or as `parent=state` in any. If the parents are all `elapsed`
-    nodes, it may be empty, which means every row.
+    nodes, which count time steps, it may be empty, which means every row.
     """
     structure = _find_structure(model, quantity.node)
     family = structure.families[structure.index(quantity.node)]
@@ -141,7 +142,7 @@ def _resolve_row_key(model: Model, quantity: ElicitedQuantity) -> str:
 def _integrate_between_cuts(
     model: Model, name: str, states: Sequence[str], pools: Sequence[OpinionPool]
 ) -> list[float]:
-    """Return the share of each of a numeric node's states, given one pool for the distribution of its value."""
+    """Return the share of each bin between a numeric node's cuts, given one pool for the distribution of its value."""
     node = model.spec.nodes.get(name)
     if len(pools) > 1 or not (node and node.cuts) or MISSING in states:
         raise WardcastError(

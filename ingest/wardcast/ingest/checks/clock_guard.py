@@ -1,8 +1,9 @@
 """Refuses a live event that is dated far ahead of those before it, when the events set the clock (`--clock events`).
 
-One mistyped year would otherwise carry the clock with it, and end every open episode. `serve` and the Kafka relay pass
-each event through a `ClockGuard` once it has been read. `date_outliers` does the same job for files, and
-docs/operating/recovery.md#wrongly-dated-events lists the rules. Times are in ms since the epoch.
+The clock is the model's idea of now. One mistyped year would otherwise carry it along, and end every open episode (the
+period in which a patient is at risk, or *in care*). `serve` and the Kafka relay pass each event through a `ClockGuard`
+once it has been read. `date_outliers` does the same job for files, and docs/operating/recovery.md#wrongly-dated-events
+lists the rules. Times are in ms since the epoch, and `ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
 from collections.abc import Sequence
@@ -64,7 +65,9 @@ class ClockGuard:
         return NEVER
 
     def _is_outlier(self, time: int, accepted: Sequence[Resource], leaping: Sequence[Resource]) -> bool:
-        """Return whether a leap to `time` is a slip. `leaping` are the event's resources from that time on.
+        """Return whether a leap forward to `time` is a mistyped date (a slip), and not a real pause in the feed.
+
+        `leaping` are the event's resources from that time on, and `accepted` those before it.
 
         This first brings `_latest_time` up to date from the store, since another worker or an earlier run may be ahead.
         """

@@ -1,12 +1,13 @@
 """Finds and refuses the events in a history of files that are dated far ahead of the rest, as by a typing slip.
 
-In a replay the events set the clock, so one such outlier would move it: every open episode would look abandoned,
-follow-up would seem to run on, and the store could never be served. A long gap alone is no sign of a slip, since a
-de-identified data set shifts each patient by years. So a gap is judged against the others in its history.
+In a replay the events set the clock, so one such outlier would move it: every open episode (a patient's period at risk)
+would look abandoned, follow-up would seem to run on, and the store could never go on to take live events. A long gap
+alone is no sign of a slip, since a de-identified data set shifts each patient by years. So a gap is judged against the
+others in its history.
 
 `files.history` calls `find_outlier_cutoff` once all files have been read. `clock_guard` does the same job for a live
-feed, and docs/operating/recovery.md#wrongly-dated-events lists the rules. Times are in ms since the epoch. An *active
-hour* is one in which some event became known.
+feed, and docs/operating/recovery.md#wrongly-dated-events lists the rules. Times are in ms since the epoch, and `NEVER`
+is plus infinity. An *active hour* is one in which some event became known.
 """
 
 from collections.abc import Collection, Sequence
@@ -65,13 +66,14 @@ def max_future_leap(layout: Layout) -> int:
 
 
 def _is_long_term(layout: Layout) -> bool:
+    """Return whether the model's step (with none, its shortest horizon) is a week or more. Any other is *acute*."""
     return layout.time_resolution >= 7 * DAY
 
 
 def find_outlier_cutoff(layout: Layout, hours: Collection[int], history: RecordedHistory, now: int) -> int:
     """Return the time after which a history's events are outliers, or NEVER if no time is too late.
 
-    `hours` are its active hours, numbered from 1970. Outliers either lie in the future, or trail far behind the rest.
+    `hours` are its active hours, numbered from 1970. Outliers either lie in the future, or come long after the rest.
     """
     hour_starts = np.sort(np.fromiter(hours, np.int64, len(hours))) * HOUR
     future_cutoff = _find_future_cutoff(layout, hour_starts, now)
@@ -99,7 +101,7 @@ def _find_future_cutoff(layout: Layout, hour_starts: Ints, now: int) -> int:
 
 
 def _find_trailing_cutoff(layout: Layout, hour_starts: Ints, history: RecordedHistory) -> int:
-    """Return the end of the last active hour before a few outliers that trail far behind a history, or NEVER."""
+    """Return the end of the last active hour before a few outliers that come long after the rest, or NEVER."""
     max_trailing_hours = max(MAX_OUTLIER_HOURS, len(hour_starts) // 100)
     for index in range(max(1, len(hour_starts) - max_trailing_hours), len(hour_starts)):
         gap = int(hour_starts[index] - hour_starts[index - 1])
@@ -139,8 +141,9 @@ def _are_outliers(layout: Layout, history: RecordedHistory, apparent_end: int, c
     """Return whether the events after an unusual gap are outliers, by what they say and who was still in care.
 
     Measurements are outliers in a ward's history, or if their own patient was left in care under a model that has a
-    `silence` limit. But a billing code or a death may well come weeks after all else. It is an outlier only if it would
-    prolong the stays of other patients, of whom nothing more is heard.
+    `silence` limit (it ends an episode that has gone that long without data). But a billing code or a death may well
+    come weeks after all else. It is an outlier only if it would prolong the stays of other patients, of whom nothing
+    more is heard.
     """
     trailing = history.resources_after(apparent_end)
     trailing_patients = {resource.patient for resource in trailing}

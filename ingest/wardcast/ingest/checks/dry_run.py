@@ -2,6 +2,9 @@
 
 Nothing is stored or scored. The files have already been read into a `Spool` (a temporary store on disk), and meanwhile
 the reader's `MappingSurvey` has counted each code, unit, category and location that it did not know.
+
+A *fact* is one value that was read for one of the model's variables, and an *episode* is a period in which a patient is
+at risk.
 """
 
 from collections import Counter

@@ -91,7 +91,7 @@ def _render_units(spec: ModelSpec, site: Site, survey: MappingSurvey) -> Iterato
 
 
 def _render_locations(spec: ModelSpec, site: Site, survey: MappingSurvey) -> Iterator[str]:
-    """Yield `locations`, suggesting the places that matched nothing under the stay that starts an episode."""
+    """Yield `locations`, offering the unmatched places for the stay (such as ICU) in which a patient is at risk."""
     start_variable = spec.episode.starts
     defaults = {start_variable: [MODEL_LIST_PLACEHOLDER]} if spec.variables[start_variable].is_stay else {}
     locations_by_variable = defaults | site.locations

@@ -2,6 +2,10 @@
 
 Large input is read on two cores. Both processes split all the files into the same chunks, which is cheap. This one
 then parses the even chunks, while the other parses the odd ones and sends them back through a pipe.
+
+A `Spool` is a temporary store on disk. A resource holds *facts* (values of the model's variables), and a fact's *known
+time* is when it became available, such as when a result was reported. A dead letter is a refused event, with the
+reasons. `ALWAYS` and `NEVER` are minus and plus infinity, so a `cutoff` of NEVER refuses nothing.
 """
 
 import multiprocessing
@@ -51,7 +55,9 @@ class ResourceGroup(Struct, array_like=True, gc=False):
     size: int  # how many resources
     patient: str | None
     first_known: int  # ms since the epoch
-    is_shared: bool  # other patients' facts may depend on it, since it holds a link or a definition such as a Location
+    # Other patients' facts may depend on it, since it holds a link (such as a merge of two patient ids) or a
+    # definition (such as a Location).
+    is_shared: bool
     content: bytes  # the list of resources, as msgpack
 
     @classmethod
@@ -90,7 +96,7 @@ def read_files(
     """
     skipped_files: list[SkippedFile] = []
     unread_chunks = split_files(files, progress, encoding, skipped_files.append)
-    # A survey of unmapped codes would miss whatever a second process read.
+    # The reader's survey, which counts unmapped codes, would miss whatever a second process read.
     if reader.survey or total_bytes(files) < PARALLEL_READ_MIN_BYTES:
         yield from (read_chunk(reader, events, cutoff) for events in unread_chunks)
     else:

@@ -1,7 +1,8 @@
 """Reads files of recorded events into a `Spool`, and refuses any event that is dated far after all the others.
 
-In a replay the clock follows the events, so a single mistyped year would carry it past everything else. The rule for
-what counts as too far is in `checks.date_outliers`.
+A spool is a temporary store on disk. In a replay (a backtest on past events) the model's clock follows the events, so a
+single mistyped year would carry it past everything else. The rule for what counts as too far is in
+`checks.date_outliers`.
 """
 
 from collections.abc import Iterator, Sequence

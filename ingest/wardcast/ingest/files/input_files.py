@@ -1,7 +1,7 @@
 """Finds the files that a command is given, tells what format each is in, and splits them into unparsed events.
 
-Every file is accounted for: it gives events, is refused as a dead letter, or is listed as skipped with a reason.
-`chunks` parses the events next, or `wardcast publish` sends them on as they are.
+Every file is accounted for: it gives events, is refused as a dead letter (a record of the fault), or is listed as
+skipped with a reason. `chunks` parses the events next, or `wardcast publish` sends them on as they are.
 """
 
 import codecs

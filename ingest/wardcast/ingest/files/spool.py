@@ -1,9 +1,11 @@
 """A temporary on-disk store for the resources read from files, which may be too many to sort in memory.
 
-A replay takes them back in order of time. Fitting, predicting and `check` take each patient's final facts.
+A replay (a backtest) takes them back in the order in which they became *known*: when a result was reported, say, and
+not when its sample was drawn. Fitting, predicting and `check` take each patient's final *facts*, which are the values
+of the model's variables once every correction is applied. Refused events are kept too, as dead letters.
 
 The spool is a SQLite database with a row for each `ResourceGroup`. A resource's *position* is how many resources come
-before it in the files. Times are ms since the epoch.
+before it in the files. Times are ms since the epoch, and `ALWAYS` is minus infinity.
 """
 
 import sqlite3
@@ -83,7 +85,8 @@ class Spool:
         self.file_count = 0
         self.skipped_files: list[SkippedFile] = []
         self.last_known = ALWAYS  # the latest known time of any fact
-        self.latest_time = ALWAYS  # the latest time that would move a replay's clock, which may be a tombstone's
+        # The latest time that would move a replay's clock. It may be that of a withdrawal, which has no facts.
+        self.latest_time = ALWAYS
         self.event_hours: set[int] = set()  # the hours, counted from the epoch, that hold any such time
 
         database.executescript(_SCHEMA)
@@ -234,7 +237,10 @@ class Spool:
         return resource
 
     def _mark_current_version(self, versions: Sequence[_SpooledResource]) -> None:
-        """Flag the newest of one resource's versions, given in the files' order, and delete any replayed after it."""
+        """Flag the newest of one resource's versions, given in the files' order, and delete any replayed after it.
+
+        Those are out of date by the time that they would be replayed, so they must not replace the newest.
+        """
         newest = versions[0]
         for version in versions[1:]:
             if version.resource.version.supersedes(newest.resource.version):

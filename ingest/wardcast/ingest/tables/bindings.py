@@ -19,7 +19,7 @@ class ColumnBinding(NamedTuple):
     kind: str  # the variable's resource type, or its element of Patient, such as "gender"
     code: CodeableConcept  # a code by which the FHIR readers will find the same variable
     is_matched_by_name: bool  # by the variable's own name, and not by one of its codes
-    unit: str | None = None  # in brackets after that name
+    unit: str | None = None  # if the label gives one after that name, as in "heart_rate (/min)"
 
 
 class ColumnBinder:

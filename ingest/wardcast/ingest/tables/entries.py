@@ -2,7 +2,9 @@
 
 The modules in `formats` reduce each layout to entries: one for a long table's row, and one for each cell of a wide
 table's. This module builds FHIR elements from an entry and hands them to the FHIR readers, so that a table follows the
-same rules for codes, units and times. It also makes up the resource's key, since a table's rows seldom have ids.
+same rules for codes, units and times. It also makes up the resource's key, since a table's rows seldom have ids. A
+*fact* is one value of a variable of the model, with when it was true and when it became known. A resource's `deferred`
+data gives facts only together with other resources, as a visit's period dates a diagnosis that has no time.
 
 Errors have no subject ("has no time ..."), because `row_reader` puts "This row" before them.
 """
@@ -189,7 +191,7 @@ class RowEntryReader:
         time = timestamps.require_instant(self.to_iso_time(row, entry.time), "time")
         known = max(time, timestamps.earliest_instant(self.to_iso_time(row, entry.known)) or time)
         facts = [Fact(name, DATED, time, known) for name in sorted(variable_names)]
-        # If it starts the episode, as surgery may, then the entry's end is the end of follow-up.
+        # If it starts the episode (the period at risk), as surgery may, then the entry's end is the end of follow-up.
         start_variable = mapping.spec.episode.starts
         if start_variable in variable_names and (followed_until := self._read_end(row, entry)):
             end = max(time, timestamps.require_instant(followed_until, "end"))

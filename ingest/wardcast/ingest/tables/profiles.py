@@ -15,7 +15,7 @@ from wardcast.ingest.tables.parsing.headings import column_role, plain_name
 from wardcast.ingest.tables.rows import TableRow
 
 _MIN_DAYS_FOR_ONE_GROUP = 5
-"""A group whose times are all midnight, on this many days, is date-only even where other groups have times of day."""
+"""A column or concept with only midnights, on this many days, is date-only even where others have times of day."""
 _MIN_DAYS_FOR_WHOLE_TABLE = 3
 """A long or wide table whose times are all midnight, on this many days, is date-only."""
 
@@ -67,7 +67,7 @@ class TableProfile:
     """
 
     def __init__(self, template: TableRow, header: Sequence[str], separator: str) -> None:
-        self._template = template
+        self._template = template  # a row with no cells, which holds the settings that all the file's rows share
         self._header = header
         self._cell_format = CellFormatDetector(separator)
         self._format_columns = _find_format_columns(header)
@@ -128,7 +128,7 @@ class WideTableProfile(TableProfile):
         self._date_only_headings = self._midnights.date_only_groups()
 
     def fill_row(self, row: TableRow, cells: RowCells) -> None:
-        """Also drop the midnights from columns of dates, and list the row's empty cells."""
+        """Also drop the midnights from columns of dates, and list the row's empty cells as `blank` and `unanswered`."""
         super().fill_row(row, cells)
         for heading in self._date_only_headings:
             if heading and heading in row.row:

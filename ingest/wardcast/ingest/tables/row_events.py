@@ -1,6 +1,8 @@
 """Splits a CSV file into one event for each row. `row_reader` later reads each event on its own.
 
 The headings decide the table's layout: long (a row for each measurement), wide (a column for each variable) or OMOP.
+
+An event here is a `TableRow` as JSON. A dead letter is the record of a row or a file that was refused, and why.
 """
 
 import csv
@@ -33,7 +35,7 @@ def split_table(path: Path, stem: str, open_text: TextOpener) -> Iterator[Event 
     """Yield an event for each row of a CSV file, or a dead letter for a row or a whole file that cannot be read.
 
     The file is read twice. The first pass builds its profile, such as how it spells dates, and finds any damage before
-    a row has been yielded. In a wide table with no column of patients, row N is given the patient id "`stem`-N".
+    a row has been yielded. In a wide table with no column of patients, row N (from 0) gets the id "`stem`-N".
     """
     try:
         with open_table(open_text(path)) as table:

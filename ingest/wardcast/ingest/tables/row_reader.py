@@ -137,6 +137,6 @@ def _index_cells_by_role(row: TableRow) -> dict[str, str]:
 
 @lru_cache(maxsize=1024)
 def _find_roles(headings: tuple[str, ...], layout: str) -> list[str | None]:
-    """Return each heading's role. A record number gets the role "mrn", since it is not the patient's id."""
+    """Return each heading's role. A medical record number gets the role "mrn", since it is not the patient's id."""
     find_role = long_column_role if layout == "long" else column_role
     return ["mrn" if plain_name(heading) == "mrn" else find_role(heading) for heading in headings]

@@ -1,7 +1,7 @@
 """`TableRow`: one row of a table, as the JSON event that is passed from `row_events` to `row_reader`.
 
 The event carries all that is needed from the rest of its file, so any worker can read it alone. It is published to
-Kafka and kept in dead letters, so the names of its fields must not change.
+Kafka and stored if it is refused (as a dead letter), so the names of its fields must not change.
 """
 
 from typing import Literal
@@ -25,7 +25,7 @@ class TableRow(msgspec.Struct, omit_defaults=True):
     decimal: Literal[".", ",", "?"] | None = None  # the decimal mark; "?" where a point may well group thousands
     blank: list[str] = []  # in a wide table, the headings of the cells that are empty
     unanswered: list[str] = []  # those of `blank` whose column says "no" somewhere, so that empty means unknown
-    short: bool = False  # whether it has fewer cells than there are headings
+    short: bool = False  # whether a long table's row has fewer cells than there are headings
     has_status: bool = False  # whether a long table has a column of statuses, so that one row may correct another
     contested: list[str] = []  # in OMOP, the elements of Patient that another row for this person gives differently
 

@@ -2,6 +2,9 @@
 
 Each route hands its body to `EventIntake`, waits until the event is durable, and answers with an OperationOutcome, or
 with a response Bundle that has one for each entry.
+
+An *event* is one request's body, and an *item* is one resource or HL7 v2 message in it. A *reading* is the event with
+what became of each item: it was read into *facts* (values of the model's variables), ignored or refused.
 """
 
 import asyncio
@@ -222,7 +225,7 @@ def _describe_results(reading: EventReading, became_current: Sequence[bool] | No
 
 
 def _has_content(item: EventItem) -> bool:
-    """Return whether an item gives anything but tombstones."""
+    """Return whether an item gives anything but tombstones, the empty versions that only take back earlier ones."""
     return any(resource.facts or resource.deferred or resource.links for resource in resources_of(item))
 
 

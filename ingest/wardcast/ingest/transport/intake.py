@@ -3,6 +3,9 @@
 The HTTP receiver and the MLLP listener call `EventIntake.accept_event`, and answer the sender from what it returns.
 What submitting means depends on the mode. `wardcast serve` applies the event to the store, while `wardcast run ingest`
 only queues it on Kafka.
+
+An *event* is one request's body or one MLLP message, and an *item* is one resource or message in it. A model's
+*reading* of an event says what became of each item: it was read, ignored or refused.
 """
 
 import time
@@ -59,8 +62,8 @@ class EventIntake:
 
         `now` gives the clock in ms since the epoch, and a time far ahead of it is refused. `rate` is the limit, in
         resources or messages a second. Only the first `reporting_readers` readers (by default, all) shape the answer to
-        the sender, so that a candidate model can run without being noticed. `screens` is empty, or has an extra check
-        or None for each reader.
+        the sender, so that a candidate (shadow) model can run without being noticed. `screens` is empty, or has for
+        each reader None or an extra check, such as the one that refuses mistyped dates.
         """
         self._readers = readers
         self._submit = submit
@@ -70,7 +73,7 @@ class EventIntake:
         self._screens = screens or [None] * len(readers)
         self.resource_types = {resource_type for reader in readers for resource_type in reader.resource_types}
         self._sequence_numbers = count()
-        self._last_received = ALWAYS
+        self._last_received = ALWAYS  # minus infinity, until the first event
         # The rate limit is a leaky bucket. Each event moves this `time.monotonic` value on by its share of a second,
         # and events are refused while it lies in the future.
         self._blocked_until = 0.0

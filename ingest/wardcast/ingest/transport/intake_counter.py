@@ -30,7 +30,7 @@ _RESOURCES_METRIC = prometheus_client.Counter(
 class IntakeCounter:
     """Keeps one model's counts in memory between saves.
 
-    Pass its `survey` to the model's `EventReader`, which records the unknown codes and units there.
+    Pass its `survey`, a tally of unknown codes and units, to the model's `EventReader`, which fills it in.
     """
 
     def __init__(self, store: Store, model_name: str) -> None:

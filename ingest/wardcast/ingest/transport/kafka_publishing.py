@@ -23,7 +23,8 @@ _MIN_PAUSE_SECONDS = 0.002
 def publish_reading(publisher: KafkaPublisher, reading: EventReading) -> Future[None]:
     """Publish a live event, and return a future that resolves once the brokers have it.
 
-    An event that was refused is published too, since it is the relay that stores dead letters.
+    `reading` is the event with what was parsed from it, which serves only to choose the message's key. A refused event
+    is published too, since it is the relay that stores those, as dead letters.
     """
     event = reading.event
     resources = reading.resources()
@@ -34,7 +35,7 @@ def publish_reading(publisher: KafkaPublisher, reading: EventReading) -> Future[
 
 
 def republish_dead_letters(publisher: KafkaPublisher, events: Iterable[Event]) -> None:
-    """Publish refused events again, each with a header that holds its first source and arrival.
+    """Publish refused events again, each with a header that says where and when it first arrived.
 
     They go through the events topic so that a recovery can read them again like any other event.
     """

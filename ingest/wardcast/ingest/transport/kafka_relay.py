@@ -1,11 +1,14 @@
 """The worker behind `wardcast run ingest`: reads raw events from one Kafka topic, and publishes their facts to another.
 
-The updaters consume that facts topic. After each batch the relay also publishes a *watermark*: the time up to which
-every partition of the events topic has been read. The updaters move the model's clock no further than the watermark,
-so they never close a time step while one of its events still waits in a slow partition.
+A *fact* is one value of a variable of the model, and its *known time* is when it became available, such as when a
+result was reported. The updaters (the workers that score patients and learn) consume the facts topic. Refused events go
+to the store, as dead letters. After each batch the relay also publishes a *watermark*: the time up to which every
+partition of the events topic has been read. The updaters move the model's clock, its idea of now, no further than the
+watermark, so they never close a time step while one of its events still waits in a slow partition.
 
 Under the wall clock, the watermark follows the times at which the broker received the events. Under the events clock,
-which is for feeding in recorded data, it follows the times written in the events. All times are ms since the epoch.
+which is for feeding in recorded data, it follows the times written in the events. All times are ms since the epoch, and
+`ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
 from collections import defaultdict, deque
@@ -98,7 +101,8 @@ class KafkaRelay:
         3. Commit the offsets with the dead letters, if no other worker has moved them.
         4. Publish a watermark that says how far all the workers have come.
 
-        A failure after step 2 publishes the same facts again. They carry their arrival, so a repeat changes nothing.
+        A failure after step 2 publishes the same facts again. Each carries its event's receipt time, partition and
+        offset, so a repeat changes nothing.
         """
         now = wall_clock_time()
         if batch.advances_offsets:
@@ -150,11 +154,12 @@ class KafkaRelay:
         """Yield the resources as messages, each for one patient and addressed to that patient's partition."""
         resources_by_patient = defaultdict(list)
         for resource in resources:
-            # A resource with no patient, such as a Location or a tombstone, is routed by its own key.
+            # A resource with no patient, such as a Location or a deletion, is routed by its own key.
             resources_by_patient[resource.patient or resource.key].append(resource)
         for patient, patient_resources in resources_by_patient.items():
             partition = checksum(patient) % self._facts_partition_count
             for message_resources in batched(patient_resources, _MAX_RESOURCES_PER_MESSAGE):
+                # This epoch is no time. It names one run of the facts topic, and updaters skip messages of any other.
                 value = fact_messages.encode_message(self._offsets.epoch, fact_messages.FactsMessage(message_resources))
                 yield OutgoingMessage(value, key=patient.encode(), partition=partition)
 

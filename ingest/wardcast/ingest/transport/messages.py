@@ -2,6 +2,9 @@
 
 This adds to `EventReader` what live traffic needs: gzip, limits on size, bodies that hold several lines or messages,
 and the stamp of arrival that orders versions of a resource. `EventIntake` and `KafkaRelay` call it.
+
+An event's *arrival* is its time of receipt, with a partition and an offset to break ties. A *dead letter* is a refused
+event, stored with the reasons so that it can be sent again.
 """
 
 import codecs
@@ -49,7 +52,7 @@ class EventReading(NamedTuple):
     size_bytes: int = 0  # once decompressed
 
     def resources(self) -> list[Resource]:
-        """Return the resources and tombstones to store, each stamped with the event's arrival and its index in it."""
+        """Return the resources to store, deletions too, each stamped with the event's arrival and its index in it."""
         resources = [resource for item in self.items for resource in resources_of(item)]
         arrival = self.event.arrival
         if not arrival:

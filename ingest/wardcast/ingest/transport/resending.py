@@ -1,7 +1,7 @@
 """Sends dead letters (stored events that were refused) through ingest again, once a person has asked for that.
 
 `wardcast dead-letters resend` only marks them in the store. The running service polls for the marks here. Each event
-keeps its first arrival, so it cannot overturn a correction that has come since.
+keeps the time at which it first arrived, so it cannot overturn a correction that has come since.
 """
 
 import time

@@ -1,12 +1,15 @@
 """Rewrites a cohort's row, as its authors headed and coded it, in the model's own names.
 
-The `table` section of the model file says how (see docs/reference/model-file.md). For example, with
+A cohort is a study's table, with a row for each patient or visit. The `table` section of the model file says how (see
+docs/reference/model-file.md). For example, with
 
     events: {died: {if: status=2}}
     follow_up: dtime (days)
 
 the cells `status=2, dtime=10` become `died (hours after the start)=240, follow_up (hours)=240`, which `formats.wide`
-can read. A row's *findings* are its predictors: all that is not its outcome or its follow-up.
+can read. A row's *findings* are its predictors: all that is not its outcome or its follow-up. The *start* is that of
+the episode, the period in which the patient is at risk. An *event* here is an entry of `table.events`: something that
+may have happened to the patient, and not a message.
 
 Errors have no subject ("gives status as ..."), because the caller puts "This row" before them.
 """

@@ -2,6 +2,9 @@
 
 They are the patients whose rows conflict, and the yes-or-no cells that were left empty. The commands that fit a model
 make this extra pass over their tables, to leave out those patients and to treat those cells as unknown.
+
+A cohort is a study's table. A *fact* is one value that was read from it, and an *episode* is one patient's period at
+risk. In a table with no dates every episode is given the same start, so two rows for one patient would merge.
 """
 
 from collections.abc import Iterator, Sequence

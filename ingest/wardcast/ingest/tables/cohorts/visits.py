@@ -1,6 +1,7 @@
 """Reads a cohort's table for commands that score each row, such as `wardcast predict`.
 
-Each row becomes a `TableVisit`: its patient's facts, and the time at which to score them. Unlike in fitting, the rows
+Each row becomes a `TableVisit`: its patient's facts (the values read for the model's variables), and the time at which
+to score them. That is by default the start of the episode, the patient's period at risk. Unlike in fitting, the rows
 keep their order, none is left out, and the outcome columns are not read.
 """
 

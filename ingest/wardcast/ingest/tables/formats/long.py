@@ -3,8 +3,9 @@
     patient,time,variable,value,unit
     p1,2025-03-04T09:30Z,heart_rate,112,/min
 
-`row_reader` calls `read_long_row`, and passes the entry on to `entries`. Errors have no subject ("has no variable
-..."), because `row_reader` puts "This row" before them.
+`row_reader` calls `read_long_row`, and passes the entry (the row's one statement, still as text) on to `entries`. A
+*binding* is the variable of the model that the row's label or code was matched to. Errors have no subject ("has no
+variable ..."), because `row_reader` puts "This row" before them.
 """
 
 import re

@@ -89,7 +89,7 @@ def detect_cdm_table(path: Path, headings: Collection[str]) -> str | None:
 
 
 def normalise_key(cell: str) -> str:
-    """Return an id as the database held it. One that has been rounded is left, to be refused where it matters."""
+    """Return an id as the database held it: "7" for "7.0". A rounded one is left, to be refused where it matters."""
     try:
         return normalise_id(cell)
     except WardcastError:

@@ -7,8 +7,9 @@ There are two kinds of wide table. In a *cohort*, each row is a whole episode (t
 
 In a *flow sheet*, which has a column of times and no follow-up, each row is only what was measured at that time.
 
-`row_reader` calls `read_wide_row` once `cohorts.translation` has put the row into the model's own names. Errors have no
-subject ("has no column ..."), because `row_reader` puts "This row" before them.
+`row_reader` calls `read_wide_row` once `cohorts.translation` has put the row into the model's own names, and passes the
+entries (each one statement, still as text) on to `entries`. Errors have no subject ("has no column ..."), because
+`row_reader` puts "This row" before them.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -85,7 +86,9 @@ def read_wide_row(
 
 
 def _read_status(reader: RowEntryReader, row: TableRow, headings: list[str], *, is_flow_sheet: bool) -> str | None:
-    """Return the most advanced FHIR status under these headings. A column that holds none is counted as unread.
+    """Return the FHIR status under these headings. Of several, the latest stage wins: an error beats "final".
+
+    A column that holds no status is counted as unread, for `wardcast check`.
 
     A column named "status" is as often the patient's, and in a cohort it is the outcome. So a single letter, such as D,
     is never read, and in a cohort only a word for an error is.
@@ -252,4 +255,5 @@ class _RowEpisode:
             return False  # the cell's own entry will be refused, or read as undated
 
     def _is_bare_date(self, time: str) -> bool:
+        """Return whether a time has no time of day, and so stands for a whole day or longer."""
         return self.reader.mapping.timestamps.parse(self.reader.to_iso_time(self.row, time) or "").length > 0

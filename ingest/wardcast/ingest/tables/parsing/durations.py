@@ -12,7 +12,7 @@ from wardcast.ingest.tables.rows import TableRow
 from wardcast.records.times import DAY, HOUR, MAX_AGE_YEARS, YEAR, format_instant, to_datetime
 
 UNDATED_EPISODE_START = "2000-01-01T12:00:00Z"
-"""The made-up time at which every episode begins, in a table that has no dates."""
+"""The made-up time at which every patient's period at risk begins, in a table that has no dates."""
 
 _MILLISECONDS_BY_SPELLING = {
     r"h|hrs?|hours?": HOUR,

@@ -3,6 +3,8 @@
 `model_draft` uses this for `wardcast model init`. What the user gave as options is checked, and the rest is guessed
 from the headings and the values. The result is the `table` section of a model file (see docs/reference/model-file.md),
 and notes that tell the user of each guess and how to overrule it.
+
+A cohort is a study's table, with a row for each patient or visit. A `Sheet` holds it in memory, as columns of text.
 """
 
 import re

@@ -1,7 +1,8 @@
 """Turns a sheet's columns into the discrete nodes of a Bayesian network, and its rows into cases to learn from.
 
-A column of measurements is split into bins at *cuts* (bin edges). Any other column is a list of categories. The bins or
-the categories are the node's *states*. `wardcast learn` and `wardcast model init` choose their nodes this way.
+A sheet is a CSV file in memory. A column of measurements is split into bins at *cuts* (bin edges). Any other column is
+a list of categories. The bins or the categories are the node's *states*. `wardcast learn` and `wardcast model init`
+choose their nodes this way.
 """
 
 import math
@@ -28,7 +29,7 @@ MAX_CATEGORIES = 30
 _MAX_TYPOS = 3
 """Up to this many different words among measurements are taken for mistakes, and not for categories."""
 _MAX_NORMAL_SCORE = 2.0
-"""Cuts are spread between this many standard deviations below and above the median."""
+"""Cuts are quantiles whose normal scores (z) lie evenly between minus and plus this, the two ends left out."""
 _QUANTITY = re.compile(r"[<>= ]*(?P<number>-?\d+(?:[.,]\d+)?) ?(?P<unit>[%/a-zA-Z]\S*)?")
 
 

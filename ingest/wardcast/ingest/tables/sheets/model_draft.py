@@ -43,6 +43,7 @@ from wardcast.spec.writing import dump_model_yaml, to_valid_name
 _OPENING_COMMENT = "A draft. Keep only what is known when a risk is wanted, and bind the codes to your feed's."
 _DEFAULT_HORIZON = 30 * DAY
 _MAX_LABEL_LAG = 90 * DAY
+"""The longest that a draft waits for an outcome to be recorded, before it learns that there was none."""
 _MAX_PERIOD_CUTS = 12
 
 
@@ -60,8 +61,8 @@ class DraftOptions:
     horizons: list[int] = field(default_factory=list)  # in ms, shortest first
     step: int | None = None  # in ms
     structure: StructureMethodName | None = None
-    bins: int = 7
-    causal: bool = False
+    bins: int = 7  # the most for a column of measurements
+    causal: bool = False  # whether the model may present a treatment's what-if answer as its effect
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,7 @@ class ModelDraft:
             model["causal"] = self._options.causal
         model["variables"] = self._variables
         model["table"] = self._table
+        # The period at risk begins with a made-up variable that every row gives, and its end is right-censoring.
         model["episode"] = {"starts": "start", "end": "censors"}
         if len(outcomes) > 1:
             model["episode"]["competing"] = True
@@ -292,7 +294,7 @@ class ModelDraft:
             raise WardcastError(
                 "With follow-up, every column is a parent of the hazard. --structure is for a table without."
             )
-        # Each step has its own baseline hazard, up to where only 5% of patients are still followed.
+        # Each step has its own baseline hazard, until only 5% of patients are still followed or the cuts run out.
         steps_followed = int(np.nanquantile(follow_ups, 0.95) // step)
         cut_count = max(1, min(steps_followed, _MAX_PERIOD_CUTS))
         nodes = {"period": {"elapsed": "slices", "cuts": list(range(cut_count))}} | self._predictor_nodes

@@ -4,8 +4,11 @@ There are two kinds. One cancels an order, and so takes back its results. The ot
 numbers, and perhaps moves it to another patient. Neither can list the resources that it changes, so each resource
 carries the `FilingNumbers` (visit, account and order) by which it is found.
 
-The result depends only on which amendments are current, and not on whether they came before or after the resource.
-The updater applies them to the store, and the spool applies them to files that have been read.
+The result depends only on which amendments are current, and not on whether they arrived before or after the resource.
+The updater applies them to the database, and the spool (the temporary store for input files) to what it has read.
+
+A patient may go by several ids, of which `identities` picks one as the *main id*. A *tombstone* is a resource emptied
+of its content, so that it no longer counts.
 """
 
 from collections import defaultdict
@@ -77,6 +80,7 @@ class Amendments:
         # Look under every related patient. A laboratory may cancel an order under the patient whose it was, or under
         # the one whose it has become.
         patients = sorted(self.related_patients(resource.patient))
+        # For a result or a prescription, `version.number` is when its message was sent.
         if filing.order and self._is_cancelled(filing.order, resource.version.number, patients):
             return replace(resource, patient=None, facts=(), deferred=(), links=(), filing=None)
         moves = [move for patient in patients for move in self._moves_by_patient.get(patient, ())]

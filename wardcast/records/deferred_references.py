@@ -1,13 +1,15 @@
 """The parts of a resource that cannot be turned into facts until other resources are at hand.
 
-A reader sees one event at a time, and events come in any order. An Encounter may refer to a Location that has not been
-sent yet, and an ADT transfer means little without the visit's other movements. So the reader stores what was said as a
-*deferred reference*, and `wardcast.features.derivation` works out the facts later, from all that are current.
+A *fact* is one timed value of a model variable. A reader sees one event (a message from a feed) at a time, and events
+come in any order. An Encounter may refer to a Location that has not been sent yet, and an ADT transfer means little
+without the visit's other movements. So the reader stores what was said as a *deferred reference*, and
+`wardcast.features.derivation` works out the facts later, from all that are current.
 
 A *link* is stored in the same way. It relates two ids, so that the store can find what depends on what.
 
-These structs are stored and sent to Kafka by position, so their tags and the order of their fields are fixed. Times
-are ms since the epoch. A dict of "values" maps each variable that applies to its value: 1.0, or a category's index.
+These structs are stored and sent to Kafka by position, so their tags and the order of their fields are fixed. Times are
+ms since the epoch, with ALWAYS and NEVER as minus and plus infinity. A dict of "values" maps each variable that applies
+to its value: 1.0, or a category's index.
 """
 
 from collections.abc import Collection
@@ -36,7 +38,7 @@ class ResourceLink(Struct, frozen=True, array_like=True, gc=False):
     link_type: LinkType
     source: str
     target: str
-    time: int = 0  # for a merge, when it was made
+    time: int = 0  # for a merge, when it was made; 0 if that is not known, and for other links
 
 
 class OrderIdentifiers(Struct, frozen=True, array_like=True, gc=False):
@@ -85,14 +87,14 @@ class EncounterPeriod(_DeferredStruct, frozen=True, tag=2):
 
     parent: str | None  # the key of the Encounter that it is part of
     start: int
-    end: int  # NEVER while it is open
+    end: int  # NEVER while it is open, or if it is finished and nothing shows when
 
 
 class UndatedDiagnosis(_DeferredStruct, frozen=True, tag=3):
-    """A diagnosis that names its visit and gives no time. It takes its time from that visit."""
+    """A diagnosis that names its visit and gives no usable time of onset. It takes its time from that visit."""
 
     variable: str
-    visit: str
+    visit: str  # a FHIR Encounter's key, or an HL7 v2 visit number
 
 
 class MovementType(IntEnum):
@@ -116,9 +118,9 @@ class AdtMovement(_DeferredStruct, frozen=True, tag=4):
     visit: str
     movement_type: MovementType
     time: int
-    message_times: tuple[int, int]  # when the message was recorded, and when it was sent
+    message_times: tuple[int, int]  # for ordering only: when it was recorded (EVN-2), and sent (MSH-7)
     admitted: int | None = None
-    discharged: int | None = None  # NEVER takes back the time that earlier updates gave
+    discharged: int | None = None  # None if not given. NEVER deletes the time that earlier updates gave
     class_values: dict[str, float] | None = None  # what the patient class and the hospital service map to
     location_values: dict[str, float] | None = None  # what the location maps to
     prior_location_values: dict[str, float] | None = None  # what the previous location maps to
@@ -145,7 +147,7 @@ class LocationReference(_DeferredStruct, frozen=True):
 class CurrentLocation(_DeferredStruct, frozen=True, tag=6):
     """Where an open Encounter says that the patient is. It gives no facts, and is kept for the patient banner."""
 
-    since: int
+    since: int  # when the patient entered the latest of these places, or else was admitted
     service: str | None
     locations: tuple[LocationReference, ...]
 
@@ -185,7 +187,7 @@ class CodedEntry(Struct, frozen=True, array_like=True, gc=False):
     identifier: str = ""  # the sender's id for the entry, if it has one
     variable: str | None = None  # what the code maps to. None deletes the earlier entry with this identifier or code
     certainty: DiagnosisCertainty = DiagnosisCertainty.STATED
-    time: int | None = None
+    time: int | None = None  # DG1-5 or PR1-5
     is_time_exact: bool = False  # if not, `time` is the earliest that the date can mean
     attested: int | None = None  # when a clinician signed it
     present_on_admission: bool = False
@@ -197,11 +199,13 @@ class CodedList(_DeferredStruct, frozen=True, tag=9):
     visit: str
     segment: str  # "DG1" for diagnoses, or "PR1" for procedures
     source: str  # the type of message, such as "ADT" or "BAR"
-    time: int
-    message_times: tuple[int, int]  # when the message was recorded, and when it was sent
+    time: int  # when the list was recorded
+    message_times: tuple[int, int]  # for ordering only: when it was recorded (EVN-2), and sent (MSH-7)
     control_id: str  # the message's id, MSH-10
-    is_snapshot: bool  # a snapshot replaces the earlier lists, and any other list edits them
-    has_final: bool  # whether it has a final diagnosis, even one that the model does not read
+    # A snapshot is a complete list. It replaces the earlier entries from its `source` or, if `has_final`, from every
+    # source. Any other list edits them.
+    is_snapshot: bool
+    has_final: bool  # whether it has a final diagnosis, even one that the model does not read. Always true for PR1
     entries: tuple[CodedEntry, ...]
 
 
@@ -213,7 +217,7 @@ class LocationSnapshot(_DeferredStruct, frozen=True, tag=10):
     """
 
     encounter: str  # the Encounter's key
-    time: int
+    time: int  # this version's meta.lastUpdated, or else when it was received
     values: dict[str, float]  # what the locations' names map to
     locations: tuple[str, ...]  # the keys of their definitions, which may map to more
     admitted: int

@@ -23,7 +23,8 @@ class Event(Struct, frozen=True, array_like=True, gc=False):
     where: str  # its source, for people to read: "labs.ndjson:12", or "POST /fhir"
     body: bytes
     key: str | None = None  # the "Type/id" that it was sent to, as with an HTTP PUT
-    # Orders live events: the time of receipt (ms since the epoch), partition and offset. None for a file's events.
+    # Orders live events: the time of receipt (ms since the epoch), then two numbers that break ties, which from Kafka
+    # are the partition and the offset. None for a file's events.
     arrival: tuple[int, int, int] | None = None
 
 

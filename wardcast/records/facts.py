@@ -1,7 +1,10 @@
-"""A fact is one value of one of the model's variables, such as a heart rate of 90, read from an event.
+"""A fact is one value of one of the model's variables, such as a heart rate of 90, read from a feed's message.
 
 Most facts bear their variable's name. A few mark a moment that belongs to a variable, and add a suffix to its name, as
 `icu_stay.end` does. The functions here build those names and take them apart.
+
+An *occurrence* is a variable that says only that something happened, such as a diagnosis or a dose. A *stay* is one for
+a period in some unit, such as `icu_stay`.
 """
 
 from msgspec import Struct
@@ -23,13 +26,13 @@ class Fact(Struct, frozen=True, array_like=True, gc=False):
     """
 
     variable: str
-    value: float  # a number in the model's unit, a category's index, a time, or DATED or UNDATED
+    value: float  # a number in the model's unit, a category's index, a time (such as of birth), or DATED or UNDATED
     effective: int
     known: int  # never before `effective`
 
 
 def end_fact_name(variable: str) -> str:
-    """Return the name of the fact that ends an Encounter or a Condition. Its value is the start time that it ends."""
+    """Return the name of the fact that ends a stay, a trip or a disease. Its value is the time when that began."""
     return f"{variable}.end"
 
 

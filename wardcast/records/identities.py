@@ -1,8 +1,12 @@
-"""Works out which ids belong to one patient, from merges and shared identifiers.
+"""Works out which ids belong to one patient, from merges and from the identifiers on each record.
 
-A feed may call a patient by a FHIR id, a record number or another identifier, and may merge two records. Facts stay
-stored under the id that they were sent with, and the aliases found here say whose they are. The answer depends only on
-which links are current, and not on the order in which they came, so taking a link back undoes its merge.
+A feed may call a patient by a FHIR id, a record number or another identifier, and may merge two records. Facts (the
+patient's data) stay stored under the id that they were sent with, and the aliases found here say whose they are. The
+answer depends only on which links are current, and not on the order in which they came, so taking a link back undoes
+its merge.
+
+A *record* is the id of one Patient as a feed sent it. Of all a patient's ids, one is chosen as the *main id*. Records
+are joined by a merge, or by an identifier that is known to be unique (SAME_AS), but never by any other that they share.
 """
 
 from collections import defaultdict
@@ -26,8 +30,8 @@ class PatientAlias(NamedTuple):
     def filter_facts(self, facts: Iterable[Fact]) -> list[Fact]:
         """Return the facts sent under this id that count for the patient.
 
-        A record that was merged away often has a made-up birth date. So its timeless facts, such as birth date and
-        sex, are dropped in favour of the survivor's.
+        A record that was merged away often has a made-up birth date. So its timeless facts, such as birth date and sex,
+        whose effective time is ALWAYS, are dropped in favour of the survivor's.
         """
         return [fact for fact in facts if not self.replaced or fact.effective != ALWAYS]
 

@@ -1,11 +1,12 @@
 """A resource as Wardcast stores it, and the rule that decides which version of each is current.
 
 Every format is read into `Resource`s: a FHIR resource, one result in an HL7 v2 message, or one value in a table's row.
-Versions of one resource share a key. They may arrive late, twice or out of order, and `resolve_conflict` keeps the
-newest regardless. A *tombstone* is a version with no content, which takes back what the earlier ones said.
+It holds *facts*, each a timed value of one model variable. Versions of one resource share a key. They may arrive late,
+twice or out of order, and `resolve_conflict` keeps the newest regardless. A *tombstone* is a version with no content,
+which takes back what the earlier ones said.
 
 These structs are stored and sent to Kafka by position, so the order of their fields is fixed. Times are ms since the
-epoch.
+epoch, and ALWAYS is minus infinity.
 """
 
 from collections.abc import Collection, Mapping
@@ -29,11 +30,11 @@ from wardcast.records.times import ALWAYS
 class ResourceStage(IntEnum):
     """How far a resource's status has come. Of two versions that are otherwise alike, the later stage is the newer."""
 
-    PLANNED = 0
+    PLANNED = 0  # not yet done, or a diagnosis that is only suspected
     PRELIMINARY = 1
     FINAL = 2
     CORRECTED = 3
-    WITHDRAWN = 4
+    WITHDRAWN = 4  # cancelled, refuted or entered in error
     DELETED = 5
 
 
@@ -42,7 +43,7 @@ class ResourceVersion(Struct, frozen=True, array_like=True, gc=False, omit_defau
 
     updated: int | None  # when the sender last changed it, such as FHIR's meta.lastUpdated
     issued: int | None  # when it was reported or recorded
-    number: int | None  # FHIR's meta.versionId, or for an HL7 v2 result or dose, the time of its message
+    number: int | None  # FHIR's meta.versionId, or for an HL7 v2 result, drug or patient detail, its message's time
     stage: int  # a `ResourceStage`
     # `Event.arrival`, then the resource's index in the event. It breaks every tie between live events, so the order in
     # which workers apply them cannot matter. None for a resource that was read from a file.
@@ -56,7 +57,7 @@ class ResourceVersion(Struct, frozen=True, array_like=True, gc=False, omit_defau
         for new_field, stored_field in zip(astuple(self), astuple(stored), strict=True):
             if new_field is not None and stored_field is not None and new_field != stored_field:
                 return bool(new_field > stored_field)
-        # One exception: a file's dead letter that is sent again arrived at no known time, so it loses a tie.
+        # One exception: a refused event from a file that is sent again arrived at no known time, so it loses a tie.
         is_resent_from_file = self.arrival is not None and self.arrival[0] == ALWAYS
         return not is_resent_from_file or self.arrival == stored.arrival
 
@@ -95,7 +96,7 @@ class Resource(Struct, frozen=True, array_like=True, gc=False, omit_defaults=Tru
         return ALWAYS, ALWAYS
 
     def latest_time(self) -> int:
-        """Return the time to which it would move a clock that follows the events. A tombstone's issue time counts."""
+        """Return the latest time in `known_time_range`, to which it would advance an event-time clock."""
         return max(self.known_time_range())
 
     @property
@@ -134,7 +135,7 @@ def resolve_conflict(current: Mapping[str, Resource], incoming: Resource) -> lis
 
 
 def _replaces_own_tombstone(incoming: Resource, stored: Resource) -> bool:
-    """Return whether `incoming` is a dead letter sent again, and `stored` is the tombstone that its refusal left."""
+    """Return whether `incoming` is from a refused event sent again, and `stored` is the tombstone left then."""
     if stored.facts or stored.deferred or not incoming.version.arrival:
         return False
     stored_arrival = stored.version.arrival or FILE_ARRIVAL
@@ -156,7 +157,7 @@ def _are_separate_results(winner: Resource, loser: Resource) -> bool:
         return stage < ResourceStage.CORRECTED
     if winner_time != loser_time:
         return True
-    # A correction can replace another patient's result. So can a withdrawal if both name one visit, since that visit
-    # must have been moved to the other patient.
+    # A correction can replace another patient's result that has the same time. So can a withdrawal if both name one
+    # visit, since that visit must have been moved to the other patient.
     is_same_visit = winner.filing and loser.filing and winner.filing.visit == loser.filing.visit != ""
     return not (stage == ResourceStage.CORRECTED or (stage == ResourceStage.WITHDRAWN and is_same_visit))

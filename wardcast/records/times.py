@@ -80,7 +80,7 @@ def format_instant(instant: int) -> str:
 
 
 def wall_clock_time() -> int:
-    """Return this computer's time in ms since the epoch. The model's clock may differ, as it does in a replay."""
+    """Return this computer's time in ms since the epoch. In a replay, the model goes by the events' times."""
     return time.time_ns() // 1_000_000
 
 

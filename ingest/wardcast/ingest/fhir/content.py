@@ -1,7 +1,8 @@
 """`ResourceContent`, which the reader of each resource type returns, and the status rules that those readers share.
 
 FHIR has different status codes for each type of resource. Wardcast reduces them all to a *stage*: planned, preliminary,
-final, corrected or withdrawn. A code is *bound* if the model file or the site file maps it to a model variable.
+final, corrected or withdrawn. A code is *bound* if the model file or the site file (the hospital's own settings) maps
+it to a model variable. A *fact* is one timed value of such a variable.
 """
 
 from collections.abc import Sequence
@@ -39,7 +40,7 @@ class ResourceContent(Struct, gc=False):
     facts: tuple[Fact, ...] = ()
     # What becomes a fact only when it is joined to another resource, such as a reference to a Location.
     deferred: tuple[DeferredReference, ...] = ()
-    ignored_reason: str | None = None  # why it gives the model nothing
+    ignored_reason: str | None = None  # why it gives the model nothing, which need not be a fault
     refusal_reasons: Sequence[str] = ()  # why some of its parts could not be read
     # Where this version of an Encounter puts the patient. Stored apart, so that a later version does not replace it.
     location_snapshot: LocationSnapshot | None = None
@@ -67,7 +68,7 @@ def unmapped_code_reason(resource_type: str) -> str:
 def count_unmapped_code(
     survey: MappingSurvey | None, resource_type: str, concept: CodeableConcept | None, unit: str | None = None
 ) -> None:
-    """Count a code that maps to no variable, so that `wardcast check` can list it. With no survey, do nothing."""
+    """Add a code that maps to no variable to the `survey`, if any: the tally that `wardcast check` lists."""
     if not (survey and concept):
         return
     coding = _coding_to_report(concept)

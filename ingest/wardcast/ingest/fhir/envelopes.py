@@ -1,7 +1,7 @@
 """Takes a FHIR resource out of the envelope that a message broker or an integration engine put around it.
 
 An envelope looks like `{"operationType": "UPDATE", "payload": ...}`, and holds the resource as an object, as a string
-or in base64. `reader` tries this on an event that does not decode as a resource.
+or in base64. `reader` tries this on an event (one message from a feed) that does not decode as a resource.
 """
 
 import binascii

@@ -2,7 +2,8 @@
 
 An *event* is one message as it was sent: a resource, a Bundle, a JSON array or a broker's envelope, perhaps nested.
 `EventReader` calls this for every event in FHIR JSON or XML. The result is one *item* for each resource: what to store
-for it, or why it is ignored or refused. Bad input never raises, and one bad resource never stops the others.
+for it, or why it is *ignored* (it is of no use to the model) or *refused* (it has a fault that the sender should mend).
+Bad input never raises, and one bad resource never stops the others.
 
 `where` is always the event's origin, such as a file and a line, for the user to see in a refusal.
 """
@@ -47,7 +48,7 @@ _decode_array = msgspec.json.Decoder(tuple[Raw, ...]).decode
 class FhirReadContext(Struct, gc=False):
     """What a resource inherits from the event, the Bundles and the envelopes around it."""
 
-    now: int  # when the event was received, in ms since the epoch; NEVER where no clock runs, as for a file
+    now: int  # when the event was received, in ms since the epoch; NEVER (plus infinity) if it is read from a file
     strict_version: str | None  # "R4" or "R5", if each resource must pass full validation
     urn_maps: BundleUrnMaps = ()
     depth: int = 0  # how many Bundles and envelopes enclose it

@@ -1,8 +1,10 @@
 """Turns one decoded FHIR resource into the `Resource` that is stored: its key, version, patient and facts.
 
-`reader` calls this. The facts come from the modules in `resource_types`, and this adds what all types share.
+`reader` calls this. The facts (timed values of the model's variables) come from the modules in `resource_types`, and
+this adds what all types share. The result is an *item*: what to store, with any reason to ignore or refuse the
+resource. `now` is when it was received, in ms since the epoch, or NEVER (plus infinity) for a file.
 
-A *tombstone* is a `Resource` with no facts. It is stored for a resource that is deleted or ignored, so that the facts
+A *tombstone* is a `Resource` with no content. It is stored for a resource that is deleted or ignored, so that the facts
 of its earlier versions stop counting. A *definition* is a Location or a Medication: it belongs to no patient, and gives
 meaning to the references to it.
 
@@ -104,8 +106,8 @@ class FhirResourceReader:
     ) -> EventItem:
         """Return what to store for a resource, with any reason to ignore it or to refuse a part of it.
 
-        `resource_id` is "" if it has none. `where` is the event's origin, for a refusal to show, and `now` is when it
-        was received. `conditional_identifier` is what a conditional create or update searched for.
+        `resource_id` is "" if it has none. `where` is the event's origin, for a refusal to show.
+        `conditional_identifier` is what a conditional create or update searched for.
 
         Raises `WardcastError` if the resource is refused and leaves nothing to store.
         """
@@ -291,7 +293,7 @@ def _build_definition_item(key: str, version: ResourceVersion, content: Resource
 def _derive_id_from_content(patient_id: str, content: ResourceContent, links: tuple[ResourceLink, ...]) -> str:
     """Return an id for a resource that has none, by hashing what it says, so that a repeat of it counts once.
 
-    The facts that end a period are left out, so that a finished stay replaces the same stay in progress.
+    The facts that end a period are left out of the hash, so that a finished stay replaces the same stay in progress.
     """
     facts = list(content.facts)
     for deferred in content.deferred:

@@ -1,7 +1,7 @@
 """Reads the fields that decide which of two versions of a FHIR resource is the later.
 
 Versions may arrive in any order, so each is stored with a `ResourceVersion`, and `wardcast.records.resources` compares
-them. Times are in ms since the epoch.
+them. Times are in ms since the epoch, and ALWAYS (minus infinity) stands for an unknown one.
 """
 
 from contextlib import suppress
@@ -41,8 +41,9 @@ def read_version(
 ) -> ResourceVersion:
     """Return a resource's version. A time in the future is left out, since no correction could ever beat it.
 
-    `now` is when the resource was received, and `clinical_time` is when the thing that it describes happened. The
-    latter is needed for files, whose dates may all have been shifted into the future to de-identify them.
+    `stage` is what its status gives, such as preliminary or final. `now` is when the resource was received, and
+    `clinical_time` is when the thing that it describes happened. The latter is needed for files, whose dates may all
+    have been shifted into the future to de-identify them.
     """
     if issued is not None and not timestamps.is_credible(issued, now, clinical_time):
         issued = None

@@ -29,7 +29,7 @@ class AckStatus(NamedTuple):
 
 
 def ack_status_for(item: EventItem) -> AckStatus:
-    """Return AE if any part of a message was refused, and otherwise AA, with the reason if it gave no facts."""
+    """Return AE if any part of a message was refused, and otherwise AA, with the reason if the model ignores it."""
     if refusal := refusal_of(item):
         return AckStatus("AE", refusal.reason)
     reason = ignored_reason_of(item)

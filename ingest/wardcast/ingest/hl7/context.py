@@ -1,8 +1,8 @@
 """The working state of one HL7 v2 message while it is read.
 
 `reader` makes an `Hl7MessageContext` for each message, and passes it to the modules in `segments`. They read times
-through it, and add to it the *resources* (the units that are stored, each with a key, a version and facts) and the
-reasons for any part that they refuse.
+through it, and add to it the *resources* (the units that are stored, each with a key, a version and any values for the
+model) and the reasons for any part that they refuse.
 
 A time is ISO 8601 text if its type is `str`, and ms since the epoch if it is `int`. It is *exact* if it is precise
 enough for the model: a bare date is not, for a model that works in hours.
@@ -28,7 +28,7 @@ class TriggerTimes(NamedTuple):
     """When the event behind a message, such as a transfer, was recorded. The last two order it among other events."""
 
     recorded: int
-    recorded_order: int  # the same, but all times in the hour that is repeated in autumn are equal
+    recorded_order: int  # the same, but all times in the hour that repeats when the clocks go back are equal
     sent_order: int  # likewise, when the message was sent
 
 
@@ -36,7 +36,7 @@ class Hl7MessageContext:
     """The header fields that all of a message's segments need, and what those segments have given so far.
 
     `header` is the MSH, and `segments` are the others. `now` is when the message was received, and a time far ahead of
-    it is refused.
+    it is refused. For a file, `now` is infinitely late.
     """
 
     def __init__(self, mapping: FeedMapping, header: Segment, segments: Sequence[Segment], now: int) -> None:

@@ -13,7 +13,7 @@ from wardcast.records.deferred_references import MovementType
 class MessageHandling:
     """How one kind of message is read. With the defaults, nothing in it is."""
 
-    segments_to_read: frozenset[str] = frozenset()  # those that give facts, or take them back
+    segments_to_read: frozenset[str] = frozenset()  # those that give the model data, or take it back
     # It comes from the system that registers patients. So its PID is worth reading alone, and outranks others' copies.
     is_patient_registry: bool = False
     reports_results: bool = False  # its OBR says when a specimen was taken, not when one is wanted

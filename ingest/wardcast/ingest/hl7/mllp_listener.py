@@ -108,7 +108,7 @@ class MllpListener:
             reading, stored = self._intake.accept_event(f"MLLP from {host}", frame)
             stored.result()
         except IntakeLimitError as error:
-            return [AckStatus("AR" if error.retry_after else "AE", str(error))]
+            return [AckStatus("AR" if error.retry_after else "AE", str(error))]  # AR: send it again; AE: do not
         except Exception as error:
             log_failure("An event was not stored.", error)
             return [AckStatus("AR", "The message may not have been stored. Send it again.")]

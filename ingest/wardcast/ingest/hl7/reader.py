@@ -2,7 +2,8 @@
 
 `EventReader` calls this for each event that starts with MSH. It checks the header, looks up how that kind of message is
 read in `message_types`, and hands each patient's segments to the modules in `segments`. A bad segment is refused alone,
-and the rest of the message is still read.
+and the rest of the message is still read. A *resource* is the unit that is stored, such as one result or one transfer.
+The model *binds* a code if that maps to one of its variables.
 """
 
 from collections.abc import Sequence

@@ -1,11 +1,13 @@
 """Finds which of the model's variables a clinical code or a location's name refers to.
 
 A *binding* ties a code to a variable, as LOINC 8867-4 is tied to `heart_rate`. The model file gives the standard ones,
-and the site file adds the hospital's own, which are preferred. Each binding applies to one *kind* of place: a FHIR
+and the site file adds the hospital's own, which are preferred. Each binding applies to one *kind* of data: a FHIR
 resource type such as "Observation", or an element of a Patient or an Encounter such as "class". HL7 v2 messages and
 tables look their codes up under the same kinds.
 
-A *stay* is a variable for a period in some unit, such as `icu_stay`. It is recognised by a code or by a location.
+A *stay* is a variable for a period in some unit, such as `icu_stay`. It is recognised by a code or by a location. A
+*trip* is a visit to a place, such as a scanner, that does not end the stay. A variable's *categories* are its possible
+values, such as male and female. They are unrelated to `CodeBinding.category`, which is FHIR's `category` element.
 """
 
 import re
@@ -80,7 +82,7 @@ class _PrefixBinding(NamedTuple):
 class _LocationRule(NamedTuple):
     """Says that a location whose name fits `pattern` gives this fact this value."""
 
-    fact_name: str
+    fact_name: str  # a variable's name or, for a trip, one such as "icu_stay.trip"
     value: float  # 1.0 for a stay or a trip, or a category's index
     pattern: re.Pattern[str]
 

@@ -14,8 +14,9 @@ from wardcast.ingest.mapping.values import ValueConverter
 class FeedMapping:
     """Everything needed to translate one site's codes, values, times and patient ids for one model.
 
-    If there is a `survey`, what cannot be translated is counted in it. `default_zone` is for times that are sent
-    without an offset, when the site file sets no time zone. With neither, such times are refused.
+    `layout` is the compiled model file, and `site` holds the hospital's own codes and settings. If there is a `survey`,
+    what cannot be translated is counted in it, for the user to map. `default_zone` is for times that are sent without
+    an offset, when the site file sets no time zone. With neither, such times are refused.
     """
 
     def __init__(

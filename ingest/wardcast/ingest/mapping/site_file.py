@@ -1,7 +1,9 @@
 """Reads and validates the site file: the YAML that holds what is particular to one hospital's feeds.
 
 It gives the hospital's time zone, record numbers, local codes, spellings of units and names of wards, so that the model
-file need not change from one hospital to the next. The manual's page on the site file describes every key.
+file need not change from one hospital to the next. A *stay* is a model variable for a period in some unit, such as
+`icu_stay`, and its *trips* are the places, such as a scanner, that a patient visits without ending it. The manual's
+page on the site file describes every key.
 """
 
 import codecs

@@ -1,7 +1,7 @@
 """Counts the codes, units, categories and locations in a feed that neither the model file nor the site file knows.
 
-The readers add to a survey as they go. `wardcast check` turns it into a report and a site file to fill in, and a live
-service shows its codes and units on the feeds page.
+A *survey* is that tally, and the readers add to it as they go. `wardcast check` turns it into a report and a site file
+to fill in, and a live service shows its codes and units on the feeds page.
 """
 
 from collections import Counter

@@ -2,6 +2,8 @@
 
 A time may be a placeholder such as 1900-01-01, too coarse for the model, or in the future. The HL7 v2 and table
 readers rewrite their times as ISO 8601 first, so that these rules hold for every format.
+
+`now` is when the event was received. It is NEVER (plus infinity) for a file, and ALWAYS is minus infinity.
 """
 
 import re
@@ -22,7 +24,7 @@ _VALID_YEARS = range(1800, 2500)
 _MAX_ZONE_OFFSET = 14 * HOUR
 """The furthest that any time zone is from UTC."""
 _MIN_RESOLUTION_FOR_DATES = 7 * DAY
-"""A model whose time steps or horizons are at least this long accepts a date with no time, and reads it as noon UTC."""
+"""A model whose time step (with none, its shortest horizon) is at least this long reads a bare date as noon UTC."""
 _MAX_CLOCK_SKEW = 15 * MINUTE
 """How far a sender's clock may run ahead of ours."""
 
@@ -145,11 +147,11 @@ class TimestampParser:
         return self.parse(text).earliest if text and not text.startswith(_PLACEHOLDER_DATES) else None
 
     def is_credible(self, time: int, now: int, about: int = ALWAYS) -> bool:
-        """Return whether a record can have been written at `time`, which it cannot if that is in the future.
+        """Return whether a record can have been written at `time`: not in the future, allowing for clock skew.
 
-        `about` is when the thing that the record describes happened. Where no clock runs, as for files, `now` is
-        NEVER. A future time is then still credible up to a year after `about`, since de-identified data is often
-        shifted by a century.
+        `about` is when the thing that the record describes happened. For a file, where `now` is NEVER, the computer's
+        time serves instead. A future time is then still credible up to a year after `about`, since de-identified data
+        is often shifted by a century.
         """
         if now != NEVER:
             return time <= now + self._future_tolerance

@@ -45,7 +45,7 @@ def split_quantity(text: str) -> tuple[float, str] | None:
 
 
 class ValueConverter:
-    """Converts values for one model at one site. Unknown units and categories are counted in the `survey`, if any.
+    """Converts values for one model at one site. A `survey` tallies unknown units and categories.
 
     For a value that has a unit, call `converter_for(variable_name, unit)(value)`. Both calls may refuse it.
     """
@@ -66,8 +66,9 @@ class ValueConverter:
     def convert_without_unit(self, binding: CodeBinding, value: float) -> float:
         """Return a number that came with no unit in the model's unit, or refuse it.
 
-        If its code is bound with a unit, it has that one. Otherwise all the units in which it is plausible must give
-        the same value, and one of them must be safe to assume. So a temperature of 98.6 is taken as Fahrenheit.
+        If the model file or the site file gives its code a unit (`binding.unit`), it has that one. Otherwise all the
+        units in which it is plausible must give the same value, and one of them must be safe to assume. So a
+        temperature of 98.6 is taken as Fahrenheit.
         """
         name = binding.variable_name
         if binding.unit is not None:
@@ -120,6 +121,7 @@ class ValueConverter:
         if conversion == _NO_CONVERSION or unit in ("", "1"):
             return True
         low, high = _plausible_range(self._spec.variables[name])
+        # The inverse of the conversion, which is (sent - minus) * times / over.
         low_in_unit = low * conversion.over / conversion.times + conversion.minus
         return low_in_unit > high
 

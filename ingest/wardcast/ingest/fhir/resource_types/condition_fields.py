@@ -35,7 +35,9 @@ def normalise_codes(*concepts: CodeableConcept | str | None) -> set[str]:
 def read_verification_stage(condition: Condition) -> ResourceStage | None:
     """Return the stage that `verificationStatus` gives: FINAL if there is none, and None if no code in it is known.
 
-    If its codes disagree, one that refutes the diagnosis wins, and otherwise the least certain.
+    A stage here is how sure the diagnosis is, and not how advanced the disease: PLANNED is suspected, and WITHDRAWN is
+    refuted or entered in error. If its codes disagree, one that refutes the diagnosis wins, and otherwise the least
+    certain.
     """
     codes = normalise_codes(condition.verification_status)
     stages = {parse_status(code) for code in codes if is_known_status(code)}

@@ -4,6 +4,9 @@ This module decides whether a diagnosis counts at all. It does not if it is unco
 `diagnosis_timing` then decides when it began. Diagnoses from HL7 v2 and from tables are built into Conditions and read
 here too. "Diagnoses" in `docs/integrating/fhir.md` lists the rules.
 
+A *fact* is one timed value of a model variable, and a *binding* ties a code to such a variable. "Stage" has two senses:
+a *disease stage* is `Condition.stage`, as of a cancer, and a `ResourceStage` is how sure the diagnosis is.
+
 Error messages start with a verb ("has the ..."), because the caller puts the resource's name before them.
 """
 
@@ -50,7 +53,8 @@ def read_condition(
 ) -> ResourceContent:
     """Return the facts of a diagnosis and of its disease stages, or why it gives none.
 
-    `encounter_key` names its visit, which may have to date it. `now` is when it was received, in ms since the epoch.
+    `encounter_key` names its visit, which may have to date it. `now` is when it was received, in ms since the epoch, or
+    NEVER (plus infinity) for a file.
     """
     recorded = mapping.timestamps.earliest_instant(condition.recorded_date)
     stage = read_verification_stage(condition)  # how sure the diagnosis is, and not the stage of the disease
@@ -80,7 +84,7 @@ def read_condition(
     if has_wording(condition.code, FAMILY_HISTORY_PATTERN):
         return ResourceContent(stage, recorded, ignored_reason=FAMILY_HISTORY_REASON)
     if timing.was_entered_as_resolved:
-        # If nothing else orders the versions, the lower stage lets one in which the disease was active win.
+        # If nothing else orders the versions, this lower stage loses to one in which the disease was active.
         stage = ResourceStage.PRELIMINARY
 
     deferred: tuple[UndatedDiagnosis, ...] = ()

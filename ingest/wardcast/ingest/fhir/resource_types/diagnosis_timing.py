@@ -6,9 +6,12 @@ is one of:
 
 - *dated*: it has an onset that is exact enough for the model;
 - *undated*: it may be new, but only a rough date, its recorded date or its visit says when;
-- *history*: it has no onset and is described as past. It never starts, ends or labels an episode at risk.
+- *history*: it has no onset and is described as past. It never starts, ends or labels an episode.
+
+An *episode* is the period in which a patient is given a risk, and a *fact* is one timed value of a model variable.
 
 `conditions` calls this. "Diagnoses" in `docs/integrating/fhir.md` lists the rules. Times are in ms since the epoch.
+ALWAYS is minus infinity, and `now`, the time of receipt, is NEVER (plus infinity) for a file.
 """
 
 from wardcast.errors import WardcastError
@@ -179,7 +182,7 @@ class DiagnosisTiming:
         )
 
     def _find_end(self, start: int) -> int | None:
-        """Return when the disease ended, or None if it may still be present."""
+        """Return when the disease ended, or is assumed to have, or None if it may still be present."""
         if self._abatement:
             return max(start, self._abatement.middle)
         # An outcome that cannot recur rules out every later episode until it has an end. So once it is known to be

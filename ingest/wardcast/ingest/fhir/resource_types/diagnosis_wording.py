@@ -83,7 +83,8 @@ def has_wording(concept: CodeableConcept | None, pattern: re.Pattern[str]) -> bo
 def infer_stage_from_wording(concept: CodeableConcept | None, variable_name: str) -> ResourceStage:
     """Return WITHDRAWN for a diagnosis that is worded as ruled out, PLANNED for one that is suspected, or else FINAL.
 
-    For a variable that is itself named as a suspicion, such as `suspected_infection`, a suspected diagnosis is FINAL.
+    Only FINAL lets the diagnosis count. For a variable that is itself named as a suspicion, such as
+    `suspected_infection`, a suspected diagnosis is FINAL.
     """
     stages = {_infer_stage(text) for text in concept_texts(concept)}
     if ResourceStage.WITHDRAWN in stages:

@@ -1,7 +1,8 @@
 """Reads a DiagnosticReport: that the test was done, its coded conclusion, and the Observations that it contains.
 
-Results that a report only refers to arrive as Observations of their own, and are not read here. Error messages start
-with a verb ("contains a ..."), because the caller puts the report's name before them.
+Each gives *facts*: timed values of the model's variables. Results that a report only refers to arrive as Observations
+of their own, and are not read here. Error messages start with a verb ("contains a ..."), because the caller puts the
+report's name before them.
 """
 
 from msgspec.structs import replace
@@ -45,7 +46,7 @@ def read_diagnostic_report(
         try:
             effective = mapping.timestamps.require_instant(_effective_text(report), "effective time")
             known = max(effective, issued or effective)
-            facts.append(Fact(bindings[0].variable_name, DATED, effective, known))
+            facts.append(Fact(bindings[0].variable_name, DATED, effective, known))  # DATED: it happened at this time
         except WardcastError as error:
             refusal_reasons.append(str(error))
 

@@ -1,9 +1,11 @@
 """Works out when an Encounter, and each of its locations, began and ended.
 
-Real feeds leave ends out, give them as bare dates, or fill them with planned times. Taken as sent, those would keep a
-discharged patient at risk, or discharge one who is still in bed. `encounters` turns the repaired periods into facts.
+Real feeds leave ends out, give them as bare dates, or fill them with planned times. Taken as sent, those would keep
+giving a risk to a discharged patient, or discharge one who is still in bed. `encounters` turns the repaired periods
+into *stays*: the periods that the model has a variable for, such as being in the ICU.
 
-A `Period` holds ISO 8601 text. Other times, such as `now`, are in ms since the epoch.
+A `Period` holds ISO 8601 text. Other times, such as `now`, are in ms since the epoch. A time is *exact* if it is
+precise enough for the model: a bare date is not, for a model that works in hours.
 """
 
 from bisect import bisect_right
@@ -46,7 +48,7 @@ def drop_placeholders(period: Period | None) -> Period:
 def read_encounter_times(
     timestamps: TimestampParser, encounter: Encounter, stage: ResourceStage, now: int
 ) -> EncounterTimes:
-    """Return the times of an Encounter that was received at `now`. `stage` is what its status gives."""
+    """Return the times of an Encounter that was received at `now`. A finished status gives the `stage` FINAL."""
     period = drop_placeholders(encounter.period or encounter.actual_period)
     locations = [replace(entry, period=drop_placeholders(entry.period)) for entry in encounter.location]
     if encounter.status == "unknown":  # it has ended if it gives an end that is not in the future

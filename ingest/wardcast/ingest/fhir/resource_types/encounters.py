@@ -1,8 +1,9 @@
 """Reads an Encounter into *stays*: periods that the model has a variable for, such as being in the ICU.
 
-A stay is a fact at its start and, once it is over, a fact at its end. An Encounter gives a stay by its class, type or
-service, and one for each period that the patient spent in a location that the model names. `encounter_periods` works
-out the times, and `locations` the places. "Stays" in `docs/integrating/fhir.md` lists the rules.
+A stay is a *fact* (a timed value of its variable) at its start and, once it is over, a fact at its end. An Encounter
+gives a stay by its class, type or service, and one for each period that the patient spent in a location that the model
+names. `encounter_periods` works out the times, and `locations` the places. "Stays" in `docs/integrating/fhir.md` lists
+the rules.
 
 Error messages start with a verb ("ends before ..."), because the caller puts the resource's name before them.
 """
@@ -35,9 +36,10 @@ MAX_ENCOUNTER_LOCATIONS = 2000
 def read_encounter(
     mapping: FeedMapping, encounter: Encounter, key: str, references: ReferenceResolver, now: int
 ) -> ResourceContent:
-    """Return the facts of an Encounter's stays, and where it puts the patient. A bad location is refused alone.
+    """Return the facts of an Encounter's stays, and where it puts the patient.
 
-    `key` is its "Encounter/id", and `now` is when it was received, in ms since the epoch.
+    `key` is its "Encounter/id", and `now` is when it was received, in ms since the epoch, or NEVER (plus infinity) for
+    a file. A bad location or period is refused alone if another gives facts. Otherwise this raises.
     """
     stage = parse_status(encounter.status)
     if stage in IGNORED_STAGE_REASONS:

@@ -1,7 +1,7 @@
 """Reads Locations, and the references to them in an Encounter.
 
-A place matters in two ways. Its name may map to a model variable, as "MICU" may to an ICU stay. And the pages show the
-unit and the bed that each patient is in now.
+A place matters in two ways. Its name may map to a model variable, as "MICU" may to an ICU stay. And Wardcast's web
+pages show the unit and the bed that each patient is in now.
 """
 
 from wardcast.ingest.fhir.content import ResourceContent
@@ -28,9 +28,10 @@ _BED = "bd"
 
 
 def read_location(mapping: FeedMapping, location: Location, key: str, references: ReferenceResolver) -> ResourceContent:
-    """Return a Location as a definition for the Encounters that refer to it. It gives no facts of its own.
+    """Return a Location as a definition for the Encounters that refer to it. It is no patient's data.
 
-    The definition holds the variables that its names map to, and the key of the place that it is part of.
+    The definition holds the variables that its names map to, and the key ("Location/id") of the place that it is part
+    of. It is stored, and joined to those Encounters later, since either may arrive first.
     """
     values = mapping.codes.map_location([key, *_names_of(location)])
     if mapping.survey:

@@ -3,6 +3,9 @@
 It must give exactly what `ObservationReader` and `FhirResourceReader` would, and a test compares the two. It is quick
 because it caches their answers for the codes, units, subjects and times that a feed repeats. Anything unusual or wrong
 is left to them, so this never reports an error.
+
+The result is one *fact*: a model variable's value, with when it was measured (*effective*) and when it was reported
+(*known*). `now` is when the Observation was received, or NEVER for a file. All are in ms since the epoch.
 """
 
 from collections.abc import Callable

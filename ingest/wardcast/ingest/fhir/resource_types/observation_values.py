@@ -1,10 +1,10 @@
-"""Reads the `value[x]` of an Observation, or of one component, as the single number that a fact holds.
+"""Reads the `value[x]` of an Observation, or of one component, as the single number that is stored for it.
 
 What that number is depends on the model variable:
 
 - for a numeric variable, the measurement in the model's unit;
 - for a categorical one, the index of the category;
-- for an occurrence, which records only that something happened, the constant DATED.
+- for an occurrence, which records only that something happened, the constant DATED (1.0).
 
 Error messages start with a verb ("gives lactate as ..."), because the caller puts the resource's name before them.
 """

@@ -1,8 +1,9 @@
 """Reads an Observation into facts: one for each of its parts whose code maps to a model variable.
 
-A *part* is the Observation itself or one of its components. A fact has two times, both in ms since the epoch: when it
-was *effective* (the sample was taken), and when it became *known* (the result was issued). `observation_values` reads
-the values. HL7 v2 results and table rows are built into Observations and read here too.
+A *part* is the Observation itself or one of its components. A *fact* is one value of a variable. It has two times, both
+in ms since the epoch: when it was *effective* (the sample was taken), and when it became *known* (the result was
+issued). `observation_values` reads the values. HL7 v2 results and table rows are built into Observations and read here
+too.
 
 Error messages start with a verb ("has no ..."), because the caller puts the resource's name before them.
 """
@@ -59,7 +60,8 @@ def read_result_times(
 class ObservationReader:
     """Reads Observations for one model and site.
 
-    `match_variable(code, category)` returns the binding of a code to a model variable, or None if it has none.
+    `match_variable(code, category)` returns a code's *binding*, which names the model variable that it maps to, or None
+    if it has none.
     """
 
     def __init__(self, mapping: FeedMapping) -> None:
@@ -141,7 +143,8 @@ class ObservationReader:
         """Read the output of an outside classifier, which has a component with the probability of each category.
 
         Return one value for each category, which packs its index and its probability. Return none if the variable is
-        not a classifier's, or no probability is given. Of two categories, one is enough.
+        not a classifier's, or no probability is given. If there are only two categories, the probability of one is
+        enough.
         """
         variable = self._mapping.spec.variables[variable_name]
         if not variable.prevalence:

@@ -1,8 +1,8 @@
 """Reads a Patient: the facts of sex, birth and death, the name to show, and links to the patient's other ids.
 
-The HL7 v2 and table readers use the functions for single facts too. Sex and birth date hold for all time, so their
-facts are effective and known from ALWAYS, the earliest instant. Error messages start with a verb ("has over ..."),
-because the caller puts the resource's name before them.
+A *fact* is one timed value of a model variable. The HL7 v2 and table readers use the functions for single facts too.
+Sex and birth date hold for all time, so their facts are effective and known from ALWAYS, the earliest instant. Error
+messages start with a verb ("has over ..."), because the caller puts the resource's name before them.
 """
 
 from collections.abc import Iterator
@@ -51,8 +51,9 @@ def read_sex_facts(mapping: FeedMapping, codes: list[SystemAndCode]) -> list[Fac
 def read_birth_facts(mapping: FeedMapping, birth_date: str | None) -> list[Fact]:
     """Return the facts of an ISO 8601 birth date, whose value is that date in ms since the epoch.
 
-    A bare year or month is read as its middle. A placeholder date gives no facts, except for 1900-01-01, which can be
-    worked out from an age in a cohort. So pass a date that was really sent through `drop_placeholder_date` first.
+    A bare year or month is read as its middle. A placeholder date gives no facts, except for 1900-01-01: the table
+    readers compute birth dates from ages, and may arrive at that day. So pass a date that was really sent through
+    `drop_placeholder_date` first.
     """
     if not birth_date:
         return []
@@ -70,7 +71,8 @@ def read_death_facts(
     """Return the facts of a death, or none if nothing shows one. Both times are in ISO 8601.
 
     `is_dead` is whether a flag, apart from the time, says that the patient died. A placeholder, or a time before the
-    birth, is no time of death. The facts' value is DATED if the time is exact enough for the model, and else UNDATED.
+    birth, is no time of death. The facts' value is DATED if the time is exact enough for the model. Otherwise it is
+    UNDATED, and their time is only the earliest possible: ALWAYS, if none was sent.
     """
     variable_names = mapping.codes.variables_for("deceased")
     if not variable_names:

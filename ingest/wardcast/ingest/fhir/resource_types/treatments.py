@@ -1,5 +1,7 @@
 """Reads Procedures and the medication resources. Each gives facts that say only that a treatment began, and when.
 
+A *fact* is one timed value of a model variable. Here the value is always the constant DATED, so no dose is kept.
+
 An order or a dose may name its drug by a reference to a Medication, which can arrive later. The treatment is then
 stored with every fact that it could give (`ConditionalFacts`), and the Medication with the variables that it maps to
 (`ResourceDefinition`). `wardcast.features.derivation` joins the two.
@@ -56,7 +58,7 @@ def read_treatment(
 
 
 def _read_stage(treatment: TreatmentResource) -> ResourceStage:
-    """Return a treatment's stage, by its status and by each element that can say that it was not given."""
+    """Return the stage of a treatment's status, or WITHDRAWN if it was not given, or PLANNED if it is not yet."""
     stage = parse_status(treatment.status)
     adherence = {code for _, code in extract_codes(treatment.adherence.code)} if treatment.adherence else set()
     is_negated = treatment.do_not_perform or treatment.not_done or treatment.not_given or treatment.taken == "n"

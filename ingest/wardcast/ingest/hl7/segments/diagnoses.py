@@ -1,7 +1,8 @@
 """Reads a visit's diagnoses (DG1) and procedures (PR1).
 
-A message carries either the visit's whole list, called a *snapshot*, or edits to it. So no message gives facts alone.
-Each is stored as a `CodedList`, and `wardcast.features.derivation.coded_lists` works out the facts from all of them.
+A message carries either the visit's whole list, called a *snapshot*, or edits to it. So no message alone gives *facts*,
+the timed values that the model reads. Each list is stored as a `CodedList`, and
+`wardcast.features.derivation.coded_lists` works out the facts from all of them.
 
 Error messages start with a verb ("has no ..."), because the caller puts the segment's name before them.
 """
@@ -74,6 +75,7 @@ def read_coded_list(
     is_snapshot = not (is_partial_by_type or has_edits or has_refusals)
     if is_snapshot:  # an entry with no variable can only delete, which a snapshot does by leaving it out
         entries = [entry for entry in entries if entry.variable]
+    # With this set, a snapshot replaces the lists from other types of message too.
     has_final = segment_name == "PR1" or any(
         _CERTAINTY_BY_DIAGNOSIS_TYPE.get(dg1.table_code(6)) == DiagnosisCertainty.FINAL for dg1 in coded_segments
     )
@@ -175,13 +177,14 @@ def _is_worded_as_history(
         verification_status=CodeableConcept(text="confirmed"),  # DG1-6 says how sure it is
         recorded_date=context.sent_at_iso,
     )
+    # Only the verdict is used. The made-up visit keeps a diagnosis with no date from being refused.
     return read_condition(context.mapping, observations, condition, "any visit").ignored_reason is not None
 
 
 def _delete_from_older_store(
     context: Hl7MessageContext, patient_id: str, visit_numbers: FilingNumbers, segment: Segment
 ) -> None:
-    """Withdraw a diagnosis or a procedure under the keys that earlier releases gave it.
+    """Withdraw a diagnosis or a procedure under the keys that earlier releases of Wardcast gave it.
 
     They stored each as a resource of its own, and not in a list, and a deletion must reach those too.
     """

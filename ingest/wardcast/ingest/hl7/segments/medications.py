@@ -1,7 +1,8 @@
 """Reads the pharmacy's segments: a drug that was ordered (RXO, RXE), dispensed (RXD) or given (RXA).
 
-A drug's fact says only that it happened, and when. The dose is not kept. Error messages start with a verb ("has no
-..."), because the caller puts the segment's name before them.
+A drug gives a *fact* (a timed value) for each model variable that it maps to. Its value is the constant DATED, so it
+says only that this happened, and when. The dose is not kept. Error messages start with a verb ("has no ..."), because
+the caller puts the segment's name before them.
 """
 
 from typing import NamedTuple
@@ -71,7 +72,7 @@ def read_pharmacy_segment(
     stage = ResourceStage.WITHDRAWN if is_withdrawn else ResourceStage.FINAL
     version = ResourceVersion(updated=None, issued=None, number=context.message_order, stage=stage)
     if is_withdrawn:
-        context.add_resource(Resource(key, version))
+        context.add_resource(Resource(key, version))  # an empty version, which takes back the earlier ones
         return
 
     charted = context.read_exact_time(segment, 22) if is_dose else None

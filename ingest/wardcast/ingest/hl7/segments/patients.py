@@ -88,8 +88,9 @@ def _read_patient_numbers(segment: Segment, field_numbers: tuple[int, ...]) -> l
 def read_patient_details(context: Hl7MessageContext, pid: Segment, *, is_patient_registry: bool) -> str:
     """Add the patient's name, sex, birth date and death to the context, and return the patient's id.
 
-    Each detail is a resource of its own, since a field that is empty must leave the stored value as it is. A message
-    from the patient registry (ADT) outranks any other system's copy, such as a laboratory's, which may be out of date.
+    Each detail is a resource (a stored, versioned record) of its own, since a field that is empty must leave the stored
+    value as it is. A message from the patient registry (ADT) outranks any other system's copy, such as a laboratory's,
+    which may be out of date.
     """
     mapping = context.mapping
     patient_id, authority = identify_patient(context, pid, PID_NUMBER_FIELDS)
@@ -120,7 +121,7 @@ def read_patient_details(context: Hl7MessageContext, pid: Segment, *, is_patient
 
 
 def _read_name_and_record_number(mapping: FeedMapping, pid: Segment, patient_id: str) -> NameAndRecordNumber:
-    """Return what the pages show of a patient: the name in PID-5, and the number that their id was made from."""
+    """Return what the web pages show of a patient: the name in PID-5, and the number that their id was made from."""
     family, given, middle, *_ = pid.first_subcomponents(5)
     name = None if pid.raw_field(5) == HL7_NULL else join_display_text(given, middle, family)
     id_prefix = mapping.site.patients.prefix if mapping.patient_ids.record_number_systems else ""

@@ -50,7 +50,7 @@ def read_problem(
     instance_id_or_code = prb.first_text(4) or prb.first_text(3)
     key = f"Condition/{content_id('v2 problem', patient_id, instance_id_or_code)}"
     if action == "DE" or context.trigger == "PC3":  # PC3 is the event that deletes a problem
-        context.add_resource(Resource(key, context.make_version(ResourceStage.WITHDRAWN)))
+        context.add_resource(Resource(key, context.make_version(ResourceStage.WITHDRAWN)))  # empty, so it deletes
         return
     if action in ("LI", "UN"):  # these tie it to a goal or an order, and give only its identity
         return

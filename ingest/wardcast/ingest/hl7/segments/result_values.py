@@ -87,7 +87,7 @@ def _not_one_number_error(obx: Segment) -> WardcastError:
 
 
 def unreadable_value_error(obx: Segment, variable_name: str) -> WardcastError:
-    """Return the error for an OBX-5 that holds something, but gives no fact."""
+    """Return the error for an OBX-5 that holds something, but no value that the model can use."""
     value_type = obx.table_code(2)
     description = f"the type {value_type}" if value_type in _UNSUPPORTED_TYPES else f'"{obx.raw_field(5)[:40]}"'
     return WardcastError(

@@ -1,9 +1,9 @@
 """Reads the results of one order: each OBX (a measurement), and the OBR that says which test was done.
 
 An OBX is built into a FHIR Observation by `result_values`, and then read as FHIR is. This module adds what FHIR would
-have said outright: the result's status, its times, and a key by which a correction can find it. A fact is *effective*
-when the specimen was taken, and *known* when the result was issued. "Results" in `docs/integrating/hl7v2.md` lists the
-rules.
+have said outright: the result's status, its times, and a key by which a correction can find it. A *fact*, which is one
+value of a model variable, is *effective* when the specimen was taken, and *known* when the result was issued. "Results"
+in `docs/integrating/hl7v2.md` lists the rules.
 
 Error messages start with a verb ("has no ..."), because the caller puts the segment's name before them.
 """
@@ -47,7 +47,7 @@ _NOT_COLLECTED_STATUSES = ("O", "S", "Y", "Z")
 _NON_PATIENT_SPECIMEN_ROLES = ("B", "C", "E", "F", "L", "O", "Q", "R", "V")
 """The roles in SPM-11 of controls, calibrators and pools."""
 _MAX_TURNAROUND = 6 * HOUR
-"""A result with no time of issue that is sent later than this is taken for part of a load of old results."""
+"""A result with no time of issue that is sent later than this after its sample is taken for an old one, resent."""
 _PULSE_AND_BREATHING_LOINC_CODES = ("8867-4", "9279-1", "8889-8")
 _VITAL_SIGNS_CATEGORY = (CodeableConcept((Coding(code="vital-signs"),)),)
 
@@ -121,7 +121,7 @@ class OrderResultReader:
             self._add_resource(identity, time_text, ResourceStage.WITHDRAWN, ())
         else:
             collected = context.mapping.timestamps.require_instant(time_text, "time in OBR-7")
-            fact = Fact(bindings[0].variable_name, DATED, collected, collected)
+            fact = Fact(bindings[0].variable_name, DATED, collected, collected)  # DATED: it happened at this time
             self._add_resource(identity, time_text, ResourceStage.FINAL, (fact,))
 
     def _read_result(

@@ -1,8 +1,9 @@
 """Reads PV1 (the patient's visit) in an ADT message, and the MRG that gives a visit a new number or patient.
 
 An ADT message reports one *movement*: an admission, transfer, discharge or update, or the cancellation of one. Messages
-may come in any order, so none gives facts alone. Each is stored as an `AdtMovement`, and `wardcast.features.derivation`
-works out the patient's stays from all of them. Times are in ms since the epoch.
+may come in any order, so none is interpreted alone. Each is stored as an `AdtMovement`, and
+`wardcast.features.derivation` works out the patient's *stays* (periods in a unit that the model has a variable for,
+such as the ICU) from all of them. Times are in ms since the epoch.
 
 Error messages start with a verb ("has no ..."), because the caller puts "The visit" or "The merge" before them.
 """
@@ -63,7 +64,7 @@ def read_movement(
 
     estimated_discharge = None if discharged else _estimate_discharge(context, pv1, time)
     if is_update:
-        # HL7's null deletes the time of discharge that an earlier update gave.
+        # HL7's null deletes the time of discharge that an earlier update gave. NEVER (plus infinity) records that.
         discharged = NEVER if pv1.raw_field(45) == HL7_NULL else (discharged or estimated_discharge)
     elif is_discharge:
         time = occurred or estimated_discharge or times.recorded

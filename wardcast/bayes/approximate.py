@@ -18,7 +18,7 @@ from wardcast.bayes.sampling import weighted_sample
 from wardcast.errors import WardcastError
 
 InferenceMethodName = Literal["auto", "exact", "weighting", "loopy"]
-_BYTES_PER_CELL = 16
+_BYTES_PER_CELL = 16  # each table entry that exact inference works on takes two float64s
 DEFAULT_MEMORY_BYTES = _BYTES_PER_CELL * MAX_CELLS
 
 _MIN_EFFECTIVE_SAMPLES = 100
@@ -50,7 +50,7 @@ def infer(
 ) -> PosteriorEstimate:
     """Return the targets' posteriors by one of these methods.
 
-    - `exact` is refused if it needs more than `memory` bytes.
+    - `exact` is refused if it needs more than `memory` bytes, or more than the default in any case.
     - `weighting` draws `samples` cases by likelihood weighting, and gives standard errors.
     - `loopy` is loopy belief propagation, which gives no measure of its error.
     - `auto` is `exact` if that fits, and otherwise `weighting`.

@@ -2,6 +2,8 @@
 
 A *supposition* changes what is observed, and is ordinary conditioning. An *intervention* sets a node whatever its
 causes (Pearl's do-operator), and means something only if the arcs are causes. `counterfactuals` has the third kind.
+
+A *finding* is the evidence on one node. *Flat* `counts` are every table's counts of training cases, end to end.
 """
 
 from collections.abc import Mapping
@@ -44,7 +46,7 @@ class Intervention:
     target: str
     probability: float
     observed: float | None  # the probability among those who merely have those states, if any do
-    adjusted_for: dict[str, list[str] | None]  # for each node that is set, its back-door set beside the evidence
+    adjusted_for: dict[str, list[str] | None]  # for each node that is set, its back-door set if one was found
     unsupported: list[str]  # a sentence for each way in which the data cannot support the answer
     assumption: str
 

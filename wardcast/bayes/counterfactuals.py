@@ -39,7 +39,7 @@ def counterfactual(
 ) -> Counterfactual:
     """Return how likely the target would have been had the nodes in `do` been set, given the evidence that was seen.
 
-    Given the flat `counts` that the tables were learned from, it also warns where those are too few.
+    Given the `counts` that the tables were learned from, all in one flat array, it also warns where those are too few.
     """
     structure = network.structure
     node, state = resolve_target(structure, target)

@@ -22,7 +22,7 @@ _MAX_EXPONENT = 700  # `exp` overflows soon after
 
 
 def robust_tables(structure: Structure, cases: ArrayLike, prior: Floats | float = 1.0) -> tuple[Floats, Floats]:
-    """Return each flat cell's lowest and highest estimate, however the cases are filled in.
+    """Return each table cell's lowest and highest estimate, however the cases are filled in, as two flat arrays.
 
     This is the robust Bayesian estimator (Ramoni and Sebastiani 2001). `prior` gives the cells' pseudo-counts.
     """

@@ -1,7 +1,7 @@
 """Sensitivity analysis: how a posterior depends on each parameter, which is one cell of one table.
 
 A *gradient* here treats the cells as free of each other. A *derivative* keeps the cell's row adding up to 1, by
-moving the rest of the row in proportion. Both are laid out like the network's flat tables.
+moving the rest of the row in proportion. Both are laid out like the *flat tables*: all the tables, end to end.
 """
 
 from collections.abc import Sequence

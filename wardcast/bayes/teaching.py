@@ -1,7 +1,7 @@
 """Exercises in diagnosis for a student, as `wardcast teach` runs them.
 
-`draw_case` simulates a patient and shows a few findings. The student estimates the target's probability and chooses
-the next test. `review` then compares both with the network's own reasoning.
+`draw_case` simulates a patient and shows a few findings (test results). The student estimates the probability of the
+target, such as `ill=yes`, and chooses the next test. `review` then compares both with the network's own reasoning.
 """
 
 from collections.abc import Sequence

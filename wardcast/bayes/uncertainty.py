@@ -30,8 +30,11 @@ def variance(network: Network, gradient: Floats, sizes: Floats | float) -> float
 
 
 def beta_interval(mean: float, spread: float, level: float = CREDIBLE_LEVEL) -> tuple[float, float]:
-    """Return the central interval of the Beta distribution with this mean and variance, widened to hold the mean."""
-    from scipy.special import betaincinv  # slow to import, and weighted models never need it
+    """Return the central interval of the Beta distribution with this mean and variance, widened to hold the mean.
+
+    `spread` is that variance.
+    """
+    from scipy.special import betaincinv  # slow to import, and weighted naive Bayes never needs it
 
     if not 0 < level < 1:
         raise WardcastError("A credible level lies between 0 and 1, such as 0.9.")

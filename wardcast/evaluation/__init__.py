@@ -4,5 +4,5 @@
 - `alerts`: how many alerts a threshold would raise, and how many cases it would catch.
 - `drift`: a sequential test that risks are still calibrated.
 - `gate`: whether a newly fitted model version should replace the one in service.
-- `cox` and `logistic`: the regressions that these, and the baselines, need.
+- `cox` and `logistic`: the regressions that these need, as do the simple models that a study compares with.
 """

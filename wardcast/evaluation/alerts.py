@@ -88,11 +88,11 @@ def simulate_alerts(series: RiskSeries, policy: AlertPolicy, threshold: float) -
 
 
 def find_threshold_for_budget(series: RiskSeries, policy: AlertPolicy, alerts: float) -> float:
-    """Return the last threshold that raises at most `alerts` alerts in all, coming down from the highest risk.
+    """Lower the threshold from the highest risk, and return the last that raises at most `alerts` alerts in all.
 
     The count is not monotonic: under a very low threshold everyone stays above it, and alerts are few again. So
     the search doubles its step from the top before it bisects. If no threshold that it tries exceeds the budget,
-    it returns the one that raised the most alerts.
+    it returns the one that raised the most alerts. It never goes above the highest risk, even if that is over budget.
     """
     thresholds = np.unique(series.risks[series.risks > 0])[::-1]
 
@@ -128,7 +128,7 @@ def measure_alert_burden(
     """Simulate the alerts at one threshold, and compare them with the onsets that followed.
 
     For each slice, `waits` is the time to the onset, or infinite, and `weights` is the share of the alert window
-    that was observed. A slice whose weight is 0 adds to the count of alerts, and to no other figure.
+    that was observed. A slice whose weight is 0 adds to the count and rate of alerts, and to no other figure.
     """
     is_alert = simulate_alerts(series, policy, threshold)
     is_observed = weights > 0

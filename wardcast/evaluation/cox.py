@@ -1,4 +1,4 @@
-"""Cox regression, the baseline that a survival model's accuracy is compared with."""
+"""Cox regression, the standard method that a survival model's accuracy is compared with."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class CoxModel:
 
     coefficients: Floats  # the log hazard ratio of each covariate
     times: Floats  # of the events in the training data, ascending
-    cumulative_hazard: Floats  # the baseline's: 0, then its value after each of `times`
+    cumulative_hazard: Floats  # for covariates that are all 0. It is 0, then its value after each of `times`
 
     @classmethod
     def fit(cls, inputs: Floats, follow_up: FollowUp, ridge: float = 1.0) -> "CoxModel":

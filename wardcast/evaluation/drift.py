@@ -22,7 +22,10 @@ _LARGE_ODDS_RATIO = 2.5
 _MISCALIBRATIONS = ("too low", "too low", "too high", "too high", "not extreme enough", "too extreme")
 _POPULATION_BETS = len(_MISCALIBRATIONS)
 _POPULATION_STAKES = (1 / 4, 1 / 4, 1 / 4, 1 / 4, 1 / 12, 1 / 12)
-"""Each bet's weight. Chosen in simulation, so that about 3% of calibrated runs of 25,000 patients alarm."""
+"""Each bet's weight in the total evidence.
+
+Chosen in simulation, so that about 3% of calibrated runs of 25,000 patients alarm.
+"""
 _SUBGROUP_STAKE = 0.25
 """For each direction. The subgroups share it, so naming more of them raises no more false alarms."""
 
@@ -45,7 +48,7 @@ class DriftDetector:
 
     It bets that the true odds are higher or lower by 1.6 or 2.5, that the calibration slope is a half off, and
     that a subgroup's odds are off by 2.5. Each bet is fair while the risks are right, whatever the case mix.
-    Feed it predictions whose windows do not overlap.
+    Feed it predictions whose windows (the periods that they predict for) do not overlap in any one patient.
 
     >>> detector = DriftDetector()
     >>> detector.update([0.1] * 5000, [1, *[0] * 9] * 500)
@@ -63,7 +66,7 @@ class DriftDetector:
 
     @property
     def evidence(self) -> list[float]:
-        """The population's evidence of drift, then each subgroup's. A sum of `ALARM_THRESHOLD` raises an alarm."""
+        """The evidence of drift overall, then in each subgroup. It alarms once they add up to `ALARM_THRESHOLD`."""
         winnings = self.state[:_MEAN_LOG_ODDS] * self._stakes
         by_subgroup = winnings[_POPULATION_BETS:].reshape(-1, 2).sum(axis=1)
         return [float(winnings[:_POPULATION_BETS].sum()), *by_subgroup.tolist()]
@@ -71,7 +74,7 @@ class DriftDetector:
     def update(self, risks: ArrayLike, labels: ArrayLike, members: Mask | None = None) -> list[DriftAlarm]:
         """Take predictions in order, with their outcomes (0 or 1), and return the alarms that they raise.
 
-        `members` has the shape (predictions, subgroups). Each alarm resets the evidence to zero.
+        `members`, of shape (predictions, subgroups), says who is in which. Each alarm resets the evidence to zero.
         """
         probabilities = np.clip(np.asarray(risks, np.float64), 1e-12, 1 - 1e-12)
         outcomes = np.asarray(labels, np.int64)

@@ -1,7 +1,9 @@
 """The promotion test: whether a newly fitted model version (a challenger) beats the one in service (the champion).
 
 Both predict the same labelled examples. The test is a paired z-test on their log loss, with an episode (one
-patient's stretch at risk) as the unit, and a check of the challenger's calibration. The updater runs it on trials.
+patient's stretch at risk) as the unit, and a check of the challenger's calibration.
+
+The updater runs it on episodes that began after the challenger was fitted, and again as more come in.
 """
 
 from collections.abc import Sequence

@@ -17,7 +17,7 @@ class FollowUp:
 
     times: Floats
     endings: Ints  # CENSORED, EVENT or COMPETING
-    event_weight: float = 1.0  # how many patients each one with the event represents
+    event_weight: float = 1.0  # the sample weight of each event: over 1 to stand in for those left out as undated
 
     def select(self, rows: Ints | Mask) -> Self:
         """Return the follow-up of some of the patients."""

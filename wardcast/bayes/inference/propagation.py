@@ -2,7 +2,10 @@
 
 The forward pass multiplies the factors out to the probability of the evidence. The backward pass is reverse-mode
 differentiation of its log: the derivatives in the indicators give posteriors, those in the ports give messages, and
-those in the tables give the gradient. `circuit` explains these kinds of factor.
+those in the tables give the gradient.
+
+An *indicator* is the factor that holds one node's evidence. A *port* is one that the caller fills, such as with a
+filter's belief. The *flat tables* are all the probability tables, end to end. `circuit` explains the rest.
 """
 
 from math import log

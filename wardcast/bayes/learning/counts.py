@@ -1,4 +1,7 @@
-"""Dirichlet counts for every table of a network: what it has learned from data, in a form that adds and subtracts."""
+"""Dirichlet counts for every table of a network: what it has learned from data, in a form that adds and subtracts.
+
+A *case* is one row of data, as state numbers. A *cell* is one entry of a node's table.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -29,8 +32,9 @@ class Counts:
     """
 
     structure: Structure
-    values: Floats  # laid out like the structure's flat tables
-    sparse: SparseCounts | None = None  # of one more table, so wide that the structure leaves its arcs out
+    values: Floats  # every table's counts, end to end in one flat array
+    # Optional counts of a node with too many parents for a full table. `structure` leaves those arcs out.
+    sparse: SparseCounts | None = None
 
     @classmethod
     def zeros(cls, structure: Structure, sparse_family: tuple[int, ...] = ()) -> Self:

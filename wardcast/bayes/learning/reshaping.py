@@ -1,4 +1,7 @@
-"""Carries counts and probabilities over to a structure with the same nodes and other arcs, as after a search."""
+"""Carries counts and probabilities over to a structure with the same nodes and other arcs, as after a search.
+
+*Flat* counts or probabilities are every node's table, end to end in one array.
+"""
 
 from collections.abc import Mapping
 

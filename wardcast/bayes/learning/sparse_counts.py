@@ -38,8 +38,8 @@ class SparseCounts:
     """
 
     family: tuple[int, ...]  # the parents, then the node
-    states: States  # each different case, with a column for each of the family
-    weights: Floats
+    states: States  # a row for each combination that was seen, and a column for each of the family
+    weights: Floats  # each row's count: the summed sample weights of its cases
 
     @classmethod
     def zeros(cls, family: tuple[int, ...]) -> "SparseCounts":

@@ -29,6 +29,7 @@ from wardcast.service.settings import Settings, is_loopback
 from wardcast.store.database import Store
 from wardcast.store.privacy import sign_ins
 
+# Who every caller is taken to be when no credentials are asked for: they may do anything, and never expire.
 _LOCAL_CALLER = Caller("someone on this machine", frozenset(GRANTABLE_SCOPES), NEVER)
 _CDS_HOOKS_PREFIX = "/cds-services/"
 _READ_ONLY_METHODS = ("GET", "HEAD")

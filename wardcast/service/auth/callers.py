@@ -13,7 +13,7 @@ class AccessScope(StrEnum):
     """A permission that a caller can hold."""
 
     PUBLISH = "publish"  # send events in
-    READ = "read"  # see every patient's risks, and answer alerts
+    READ = "read"  # see every patient's risks, and acknowledge, snooze or dismiss alerts
     ADMIN = "admin"  # change the model, erase patients, and see the feeds and the audit trail
     MONITOR = "monitor"  # read metrics and reports, which name no patient
     ONE_PATIENT = "one patient"  # see the one patient that a SMART on FHIR token names
@@ -31,7 +31,7 @@ class Caller(Struct, frozen=True):
 
     name: str  # as the audit trail shows it
     scopes: frozenset[AccessScope]
-    expires: int  # when the credentials end, in ms since the epoch
+    expires: int  # when the credentials end, in ms since the epoch; `NEVER`, a time past all others, if they do not
     patient: str | None = None  # the id of the patient whom ONE_PATIENT allows
     token: bytes = b""  # the SHA-256 digest of the static token, if they used one
 

@@ -24,9 +24,9 @@ _REFRESH_SECONDS = 1
 class ModelRegistry:
     """The models that a service answers for, by name. It follows the store, so a promotion needs no restart.
 
-    `enrolled` holds the models that the service registered as it started. They fix which names it serves, and the
-    first is the default. With `registered_only`, it serves those very models and loads no others, as suits a process
-    that computes the risks itself.
+    `registered_models` are those that the service registered in the store as it started. They fix which names it
+    serves, and the first is the default. With `registered_only`, it serves those very models and loads no others, as
+    suits a process that computes the risks itself.
     """
 
     def __init__(
@@ -35,10 +35,9 @@ class ModelRegistry:
         self.store = store
         self._models_by_id = {stored.id: stored for stored in registered_models}
         self._registered_only = registered_only
-        self.model_names = list(
-            dict.fromkeys(stored.model.name for stored in registered_models)
-        )  # with no candidate suffixes
-        self.models_by_name: dict[str, StoredModel] = {}  # with the candidates
+        # `model_names` has only the plain names. `models_by_name` also has each candidate, under its suffixed name.
+        self.model_names = list(dict.fromkeys(stored.model.name for stored in registered_models))
+        self.models_by_name: dict[str, StoredModel] = {}
         self.refresh()
 
     def refresh_in_background(self) -> AbstractContextManager[None]:
@@ -62,6 +61,7 @@ class ModelRegistry:
 
     def _load_current_ids(self, connection: Connection) -> dict[str, int]:
         """Return the id of the newest model under each name, and then that of each candidate."""
+        # A name's lineage is the models that have been in service under it, oldest first.
         ids_by_name = {name: models.load_lineage(connection, name)[-1] for name in self.model_names}
         for name in self.model_names:
             candidate_id = models.find_candidate_id(connection, name)

@@ -15,14 +15,14 @@ from wardcast.store.registry import models
 _REFRESH_SECONDS = 0.1
 _FRESH_FOR_SECONDS = 5.0
 _MAX_CLOCK_LEAD = MINUTE
-"""How far the pipeline's clock may run ahead of this machine's before its risks are distrusted."""
+"""How far the pipeline's clock (the time that the updaters have reached) may be ahead of this machine's."""
 
 
 class PipelineLag:
     """The latest reading of one model's progress. Its answers come from memory, so a request may ask freely.
 
-    `model` is the model's id in the store, and `patience` is the lag, in ms, that is tolerated. `uses_wall_clock` is
-    False if the pipeline takes its time from the events' own timestamps, as when past data is fed to it.
+    `patience` is the lag, in ms, that is tolerated. `uses_wall_clock` is False if the pipeline takes its time from
+    the events' own timestamps, as when past data is fed to it.
     """
 
     def __init__(self, store: Store, model_id: int, patience: int, *, uses_wall_clock: bool) -> None:
@@ -60,6 +60,6 @@ class PipelineLag:
         """
         now = wall_clock_time()
         progress = self._progress
-        lag = now - progress.applied_until  # every event received before `applied` is in the risks
+        lag = now - progress.applied_until  # every event received before `applied_until` is in the risks
         is_clock_ahead = self._uses_wall_clock and progress.clock > now + _MAX_CLOCK_LEAD
         return abs(lag) > self._patience or is_clock_ahead

@@ -73,7 +73,7 @@ class StoredOffsets:
     topic: TopicKind
     epoch: str  # as it was when this worker started
     topic_shape: tuple[str, int]  # Kafka's id for the topic, and how many partitions it has
-    patience: int  # for how many ms another service's transaction may stall before it counts as frozen
+    patience: int  # for how many ms another service's transaction may stall before it is ended by force
 
     def read(self) -> list[int]:
         """Return the next offset to read in each partition, by its number. Raise if the epoch has ended."""

@@ -72,7 +72,7 @@ def _create_client_tls_context(settings: Settings) -> ssl.SSLContext:
 
 
 def connect_client(client_class: Any, **options: Any) -> Any:
-    """Return `kind(**options)`, where `kind` is a kafka-python client class such as `KafkaProducer`.
+    """Return `client_class(**options)`, for a kafka-python client class such as `KafkaProducer`.
 
     If no broker can be reached, the constructor raises, and leaves the thread and sockets of its inner network
     client open. So this supplies that network client, and closes it on failure.

@@ -29,7 +29,8 @@ class FactsMessage(Struct, tag=0, array_like=True):
 class WatermarkMessage(Struct, tag=1, array_like=True):
     """Says how far ingest has read, so that the updaters can move their clock without overtaking an event.
 
-    It is sent to every partition, after all the facts of the events that it covers. Times are in ms since the epoch.
+    The clock is the time up to which every patient has been processed. A watermark is sent to every partition, after
+    all the facts of the events (FHIR or HL7 v2 messages) that it covers. Times are Unix time in ms.
     """
 
     time: int  # the updaters' clock may move up to here

@@ -15,7 +15,7 @@ from wardcast.records.times import SECOND, wall_clock_time
 from wardcast.service.kafka.batches import ConsumerBatch, PartitionBatch
 
 TICK_MILLISECONDS = 100
-"""A worker is handed a batch this often even when no record comes, so that the pipeline's clock can move."""
+"""A worker is handed a batch this often even when no record comes, so that work that is due by time gets done."""
 _MAX_RECORDS_PER_PARTITION = 500
 _GATHER_SECONDS = 0.01
 """How long to wait after the first record for those that were sent with it."""

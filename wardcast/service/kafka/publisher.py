@@ -31,7 +31,7 @@ class KafkaPublisher:
     """An idempotent producer that waits for every in-sync replica. It connects on first use, and after a failure.
 
     `topic` is the name without its prefix, such as `events`. A message waits up to `linger_ms` for others to share
-    its request, and fails if it is not acknowledged within `WARDCAST_PATIENCE`.
+    its request, and fails if it is not acknowledged within `WARDCAST_PATIENCE`, the lag that the service tolerates.
     """
 
     def __init__(self, settings: Settings, topic: str, *, linger_ms: int = 0) -> None:

@@ -85,7 +85,7 @@ def find_topic_faults(
 ) -> Iterator[tuple[TopicKind, TopicFault]]:
     """Yield each topic that does not fit the stored offsets, with its fault.
 
-    `before` and `after` are the stored progress, read before and after the brokers were asked for `contents`. Workers
+    `before` and `after` are the stored progress, read before and after the brokers were asked for `metadata`. Workers
     move on meanwhile, so either reading alone can show a false fault. Only one that both show is real.
     """
     for topic in TopicKind:
@@ -194,7 +194,7 @@ def _find_resume_point(progress: PartitionsByTopic, events: TopicMetadata, *, re
 
     if remake_facts:
         for facts_row in progress[TopicKind.FACTS]:
-            # `sources` says how far into each events partition this facts partition's updater has come.
+            # `source_offsets` says how far into each events partition this facts partition's updater has come.
             wanted_offsets = [min(pair) for pair in zip(wanted_offsets, facts_row.source_offsets, strict=True)]
 
     # A partition that was added since has no row, and is wanted from offset 0.
@@ -228,15 +228,17 @@ def _begin_epoch(
 def _describe_loss(connection: Connection, stored: StoredModel) -> str:
     """Return a sentence that says from what time on events may be lost."""
     applied_until = models.load_progress(connection, stored.id).applied_until
+    # `ALWAYS` is a time before all others. Here it means that no event is yet known to be in the risks.
     since = "" if applied_until == ALWAYS else f" from {format_instant(applied_until)} on"
     return f"Events that Kafka received{since} may be lost."
 
 
 def _hold_lessons(connection: Connection, stored: StoredModel, loss_description: str) -> None:
     """Stop the model from learning about each outcome until an operator decides, unless it is on hold already."""
-    clock = models.load_progress(connection, stored.id).clock
+    clock = models.load_progress(connection, stored.id).clock  # the time that the updaters have reached
     held_since = clock if clock != ALWAYS else wall_clock_time()  # ALWAYS means that the clock has not started
     held_outcomes = {hold.outcome for hold in holds.list_active(connection, stored.id)}
+    # By the end of the longest horizon and label lag, no lesson that the loss could have touched is still to come.
     delay = format_duration(max(interval.release_delay for interval in stored.model.intervals))
     reason = f"{loss_description} Publish them again and release the lessons; or wait {delay}, then discard them."
     for outcome in stored.model.spec.outcomes.keys() - held_outcomes:

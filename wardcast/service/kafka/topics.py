@@ -26,7 +26,7 @@ MAX_MESSAGE_BYTES = 65 * 2**20
 ALERTS_TOPIC = "alerts"
 REQUIRED_TOPIC_CONFIG: dict[str, dict[str, str]] = {
     ALERTS_TOPIC: {},
-    # The pipeline's clock follows these timestamps, so the broker must set them, and not the publisher.
+    # The workers take the present time from these timestamps, so the broker must set them, and not the publisher.
     TopicKind.EVENTS: {"message.timestamp.type": "LogAppendTime"},
     # Compaction would keep only each patient's last message.
     TopicKind.FACTS: {"cleanup.policy": "delete"},

@@ -37,7 +37,9 @@ _partitions_owned = Gauge("wardcast_partitions_owned", "Partitions that this wor
 
 
 class KafkaWorker:
-    """Reads the topic of `offsets` for the length of a `with` block, and calls `handle` with each batch.
+    """Reads one topic for one model, for the length of a `with` block, and calls `handle` with each batch.
+
+    `offsets` names the two, and reads the position that the database keeps for them in place of Kafka.
 
     `handle` must commit the batch's work together with its offsets, or raise. A batch that fails is never skipped:
     the worker goes back to the stored offsets and tries again, for as long as it takes. But a `WardcastError` needs
@@ -48,7 +50,7 @@ class KafkaWorker:
         self._settings = settings
         self._offsets = offsets
         self._handle = handle
-        self._patience_seconds = settings.patience / SECOND  # how long a pause is tolerated
+        self._patience_seconds = settings.patience / SECOND  # `WARDCAST_PATIENCE`: the longest tolerated pause
 
         # Readings of `time.monotonic`. They start far enough back that a new worker is not ready.
         self._last_read_at = -self._patience_seconds

@@ -34,7 +34,7 @@ class AuditWriter:
         self._queue: list[AuditEntry] = []
         self._queued_since = 0.0  # on the monotonic clock
         self._period_number = 0
-        self._recorded_in_period: set[tuple[str, str, str, str | None]] = set()
+        self._recorded_in_period: set[tuple[str, str, str, str | None]] = set()  # who, what, model, patient
 
     @contextmanager
     def flush_in_background(self) -> Iterator[None]:
@@ -49,7 +49,7 @@ class AuditWriter:
     def record_read(self, who: str, what: str, model: str, patients: Iterable[str | None]) -> None:
         """Queue an entry for each patient, unless the same read is already recorded in this period.
 
-        `who` names the caller and `what` the route. A patient of None records a read of no one patient.
+        `who` names the caller and `what` the route. A patient of None is for a read that is about no patient.
         Call this before answering: it raises a 503 once the trail has been unwritable for a minute.
         """
         now = wall_clock_time()

@@ -95,7 +95,7 @@ class PatientAccess:
         return require_patient(self.find_patient(request, requested_id))
 
     def renew_cached_risks(self) -> None:
-        """Have every model renew the cache entries of its next shard of polled patients."""
+        """Keep recently polled patients' risks in the cache. Each call renews one share of them, for every model."""
         for service in list(self._services_by_model_id.values()):
             service.repository.renew_cached_risks()
 

@@ -3,9 +3,9 @@
 The EHR sends its FHIR id for the patient, and usually their Patient resource too. Wardcast tries the id first, and
 then the medical record numbers (MRNs) in the resource.
 
-A feed of HL7 v2 carries no FHIR ids. Unless the site file names the system of its record numbers, those numbers are
-used as ids, so one patient's number can equal another's FHIR id. Such a match needs a second piece of evidence: the
-birth date, or an identifier that is typed as a record number.
+A feed of HL7 v2 carries no FHIR ids. Unless the site file (the hospital's configuration) names the system of its
+record numbers, those numbers are used as ids, so one patient's number can equal another's FHIR id. Such a match needs
+a second piece of evidence: the birth date, or an identifier that is typed as a record number.
 """
 
 from datetime import UTC, date, datetime
@@ -89,7 +89,8 @@ def find_matches(
 ) -> list[ResolvedPatient]:
     """Return the stored patients who are the EHR's patient: those in care, or else the first that matched.
 
-    There are several only if one person has several records in care, which have not been merged.
+    *In care* means thought to be in a bed now. There are several only if one person has several records in care,
+    which have not been merged.
     """
     matches = []
     if match := _match_by_id(service, naming_rules, fhir_id, ehr_patient):
@@ -169,6 +170,7 @@ def _has_same_birth_date(service: RiskService, patient_id: str, ehr_patient: Ehr
     birth_variables = {name for name, variable in variables.items() if variable.element == "birthDate"}
     with service.store.read() as connection:
         facts = patient_records.load_direct_facts(connection, service.stored_model.id, patient_id)
+    # A fact is one value read from a feed. A birth date's is in ms since the epoch.
     birth_times = [fact.value for fact in facts if fact.variable in birth_variables and isinstance(fact.value, float)]
     if not birth_times:
         return None

@@ -28,12 +28,15 @@ from wardcast.store.database import Store
 _POLL_INTERVAL_SECONDS = 0.25
 _WEBHOOK_TIMEOUT_SECONDS = 15.0
 _TURN_SECONDS = 5.0
-"""A replica starts no request this long after it took the lease, so that it finishes before the lease expires."""
+"""A replica stops sending once it has held the lease this long, so that its last request ends within the lease."""
 _LEASE_DURATION = MINUTE
 _MAX_RETRY_PAUSE = MINUTE
 _MAX_BACKOFF_DOUBLINGS = 10
 _MAX_BLOCKING_REFUSALS = 4
-"""Once a change has been refused this often, its alert's later changes go past it, since one may be a reminder."""
+"""Once a change has been refused this often, its alert's later changes go past it, since one may be a reminder.
+
+A *refusal* is an error from a receiver that is up, so it may be about that one message.
+"""
 
 _delivery_attempts = Counter(
     "wardcast_alert_deliveries", "Tries at delivering a change to an alert", ["destination", "result"]

@@ -1,6 +1,7 @@
 """The ways to send one change to an alert: a signed webhook, or Kafka.
 
-A sender makes a single attempt. `delivery` decides what to send, and when to try again.
+A *change* is anything that happens to an alert, such as being raised, acknowledged or cleared. A sender makes a single
+attempt. `delivery` decides what to send, and when to try again.
 """
 
 import hmac

@@ -33,7 +33,7 @@ _Unit = str | None
 
 
 class _UnitSurvey(NamedTuple):
-    """The stale units of one model. Raising an alert takes more evidence than keeping it active does."""
+    """One check's result for one model. Raising an alert takes more evidence than keeping it active does."""
 
     without_risks: set[_Unit]  # someone is stale and nobody has a risk, so an active alert stays
     alert_texts: dict[_Unit, str]  # those of them that warrant a new alert, with what it would say
@@ -89,14 +89,14 @@ def _is_alerting(connection: Connection, service: RiskService) -> bool:
 
 
 def _survey_units(connection: Connection, service: RiskService) -> _UnitSurvey:
-    """Find the stale units, from the current status of every patient in care."""
+    """Find the stale units, from the current status of every patient who is in a bed. It writes nothing."""
     stale_reasons: defaultdict[_Unit, list[str | None]] = defaultdict(list)
     units_with_risks: set[_Unit] = set()
     for _, risk, banner in patients.stream_in_care(connection, service.stored_model.id):
         status, reason = service.current_status(risk)
         if status == RiskStatusCode.OK:
             units_with_risks.add(banner.unit)
-        elif status == RiskStatusCode.STALE and not risk.has_data_after_silence:  # else their feed is working
+        elif status == RiskStatusCode.STALE and not risk.has_data_after_silence:  # data has come: the feed works
             stale_reasons[banner.unit].append(reason)
 
     without_risks = stale_reasons.keys() - units_with_risks
@@ -112,7 +112,11 @@ def _survey_units(connection: Connection, service: RiskService) -> _UnitSurvey:
 def _plan_changes(
     connection: Connection, service: RiskService, due_texts: dict[_Unit, str], units_without_risks: set[_Unit]
 ) -> list[tuple[Alert, AlertChangeKind]]:
-    """Return the changes to record: clear recovered units, raise newly stale ones, and remind of expired snoozes."""
+    """Return the changes to record: clear recovered units, raise newly stale ones, and remind of expired snoozes.
+
+    `due_texts` has the alert's text for each unit that has been stale for long enough. The snoozes are those of all
+    the model's alerts, including the ones about patients.
+    """
     model_name = service.stored_model.model.name
     now = service.now()
     active = {alert.unit: alert for alert in alerts.list_active(connection, model_name) if alert.kind == "stale unit"}

@@ -166,7 +166,7 @@ class SignInFlow:
             return self.render_page(request, str(error), "/")
         except Exception as error:  # the provider is unreachable, or its answer is malformed
             return self._report_provider_failure(request, error)
-        # The session lasts its full length, and does not end with the provider's short-lived access token.
+        # Drop the expiry of the provider's short-lived access token. `start_session` then sets the usual limit.
         caller = structs.replace(caller, expires=NEVER)
         try:
             return self._start_session(request, caller, unquote(request.cookies.get(_NEXT_PATH_COOKIE, "/")))

@@ -1,7 +1,7 @@
 """Answers `POST /query`: inference on one of the model's Bayesian networks, with evidence that the caller chooses.
 
 A query about no patient uses the newest model version, and its answer is cached. A query about a patient starts from
-their findings, and uses the version that gave their current risk.
+their findings (the observed nodes' states), and uses the version that gave their current risk.
 """
 
 from hashlib import blake2b
@@ -48,7 +48,7 @@ class QueryResponse(Struct, omit_defaults=True):
 def answer_patient_query(
     service: RiskService, patient_id: str, risk: CurrentRisk, request: QueryRequest
 ) -> QueryResponse:
-    """Answer a query with a patient's current findings as evidence. Raises a 409 if they have no risk."""
+    """Answer a query with a patient's current findings as evidence. Raises a 409 if no risk can be shown."""
     subject = load_live_patient(service, patient_id, risk).require_subject()
     return _run_query(subject.version, request, subject.evidence, subject.withheld_variables)
 
@@ -58,6 +58,7 @@ def answer_query(service: RiskService, request: QueryRequest) -> QueryResponse:
     with service.store.read() as connection:
         newest = versions.load_stamp(connection, service.stored_model.id)
     request_digest = blake2b(msgspec.json.encode(request, order="sorted"), digest_size=16).hexdigest()
+    # `token` is no credential: it is random text that keeps this model's cache keys apart from any other's.
     cache_key = f"{service.stored_model.token}:query:{newest.number}:{newest.created}:{request_digest}"
     if cached := service.cache.get_answer(cache_key):
         return msgspec.json.decode(cached, type=QueryResponse)

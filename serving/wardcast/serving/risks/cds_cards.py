@@ -66,7 +66,7 @@ def build_risk_cards(service: RiskService, patient_id: str, risk: CurrentRisk, p
 
 
 def build_ambiguity_card(model_name: str) -> CdsCard:
-    """Return the card for a patient who matches several records in care. No risk is safer than someone else's."""
+    """Return the card for a patient who matches several records in care. It gives no risk, not a wrong one."""
     return {
         "uuid": str(uuid4()),
         "indicator": "info",
@@ -77,9 +77,10 @@ def build_ambiguity_card(model_name: str) -> CdsCard:
 
 
 def _describe_risk(service: RiskService, entry: WorklistEntry, risk: CurrentRisk, outcome: str) -> _CardText | None:
-    """Explain an outcome's risk at its alerting horizon, or why there is none. Return None if it has happened."""
+    """Explain an outcome's risk at its alert's horizon, or why there is none. Return None after the outcome."""
     horizon_risk = entry.risks[service.stored_model.model.alert_column(outcome)]
     patient = load_live_patient(service, entry.patient, risk, outcome, horizon_risk.horizon)
+    # `subject` holds the inputs that the risk came from. It is None if there is no probability to explain.
     if patient.subject and horizon_risk.probability is not None and horizon_risk.interval:
         low, high = map(format_percent, horizon_risk.interval)
         return _CardText(

@@ -26,12 +26,12 @@ class LivePatient(NamedTuple):
     risk_service: RiskService
     patient_risk: PatientRisk
     subject: Subject | None = None  # None if there is no probability, and then the fields below are unset
-    episode_start: int = 0  # in milliseconds since the epoch, as is `as_of`
+    episode_start: int = 0  # when their present period at risk began, in ms since the epoch
     slice_number: int = 0  # of the current time step, counted from the episode's start
-    as_of: int | None = None
+    as_of: int | None = None  # the time of the data behind the risk, in ms since the epoch
 
     def require_subject(self) -> Subject:
-        """Return the subject, or raise a 409 that says why the patient has no risk."""
+        """Return the subject, or raise a 409 that says why no risk can be shown for the patient."""
         if self.subject is None:
             reason = self.patient_risk.reason or "The outcome has happened."
             raise HTTPException(f"This patient has no risk to reason from. {reason}", status_code=409)
@@ -43,10 +43,10 @@ def build_subject(version: ModelVersion, column: int, inputs: PredictionInputs) 
     return Subject(
         version=version,
         horizon_column=column,
-        findings=np.frombuffer(inputs.findings, np.int8),
+        findings=np.frombuffer(inputs.findings, np.int8),  # each node's state number
         elapsed=inputs.elapsed,
         soft_evidence=inputs.soft_evidence,
-        withheld_variables=inputs.withheld_variables,
+        withheld_variables=inputs.withheld_variables,  # unknown because their feed is broken
         values=np.frombuffer(inputs.values) if inputs.values else None,
     )
 

@@ -39,7 +39,7 @@ class RiskRepository:
         self._store = store
         self._model_id = stored_model.id
         self._cache = cache
-        self._cache_namespace = stored_model.token
+        self._cache_namespace = stored_model.token  # random text that tells this model's keys from any other's
         self._miss_batcher = LookupBatcher(self._load_in_thread)
         # Each shard maps a patient's id to the time of their last poll, on the monotonic clock.
         self._poll_shards: list[dict[str, float]] = [{} for _ in range(RENEWAL_SHARDS)]
@@ -77,6 +77,7 @@ class RiskRepository:
         if shard and self._cache.caches_risks:
             current_at = self._cache.now()
             with self._store.read() as connection:
+                # A patient's commit number changes with their stored risk, so it shows whether an entry is current.
                 commit_numbers = patients.load_commit_numbers(connection, self._model_id, list(shard))
             self._cache.renew_risks(self._cache_namespace, commit_numbers, current_at)
 

@@ -52,11 +52,11 @@ class PatientRisk(Struct):
     patient: str
     model: str
     model_version: int
-    as_of: str | None
+    as_of: str | None  # the time of the data behind the risk: the latest value, or the end of the last time step
     status: RiskStatusCode
     reason: str | None
     risks: list[HorizonRisk]
-    unknown_inputs: Sequence[str]
+    unknown_inputs: Sequence[str]  # the variables that a broken feed leaves unknown
     caution: str | None
 
 
@@ -92,9 +92,9 @@ def build_horizon_risks(
 class RiskService:
     """Reads one model's risks and versions. It checks no permissions: routes reach it through `PatientAccess`.
 
-    Three functions, which the embedded and distributed modes supply differently, say how the pipeline is doing:
+    Three functions say how the pipeline is doing. They differ with whether it runs in this process, or over Kafka:
 
-    - `now()` is the pipeline's clock, in milliseconds since the epoch.
+    - `now()` is the model's present time, in ms since the epoch: the wall clock's, or the events' own in a replay.
     - `is_behind()` is true while events wait too long to be applied.
     - `describe_outage()` says which feeds are broken, or is None if none is.
     """
@@ -129,7 +129,7 @@ class RiskService:
     def resolve_patient(self, patient_id: str) -> ResolvedPatient | None:
         """Find a patient by their id, a record number, or an id that was merged into theirs. Return None if unknown."""
         risk = self.find_risk(patient_id)
-        may_be_alias = not (risk and risk.episodes)  # an id that was merged away keeps no episodes
+        may_be_alias = not (risk and risk.episodes)  # an id that was merged away keeps no periods at risk
         if may_be_alias and patient_id.isprintable():
             with self.store.read() as connection:
                 alias = aliases.find(connection, self.stored_model.id, [patient_id]).get(patient_id)

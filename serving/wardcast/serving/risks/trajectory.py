@@ -1,7 +1,8 @@
 """Builds a patient's trajectory: the risks and hidden states of their current episode so far, and a forecast.
 
-An *episode* is the stretch in which a patient is at risk, and a *slice* is one time step of it. A model may have hidden
-nodes, such as the state of an organ. A *belief* is the filtered probability distribution over them, stored as bytes.
+An *episode* is the stretch in which a patient is at risk, and a *slice* is one time step of it. A risk that was
+*served* is the one that was given at the time. A model may have hidden nodes, such as the state of an organ. A *belief*
+is the filtered probability distribution over them, stored as bytes.
 """
 
 import numpy as np
@@ -85,7 +86,7 @@ def _is_shown(closed_slice: Slice, episode: Episode) -> bool:
     """Return whether a slice belongs in the trajectory, which leaves out those in which the patient was not at risk."""
     if closed_slice.eligible == INELIGIBLE:
         return False
-    if closed_slice.findings:  # they are dropped once a slice is known not to have been at risk
+    if closed_slice.findings:  # its input states, which are dropped once it is known not to have been at risk
         return True
     # A diagnosis without a date does not show that the risks served before it came after the onset, so they stay.
     has_undated_outcome = not all(episode.labelled)

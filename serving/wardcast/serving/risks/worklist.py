@@ -1,6 +1,6 @@
-"""Builds the worklist: the patients in care, ranked by risk, each with their name, bed and alerts.
+"""Builds the worklist: the patients in care (now in a bed), ranked by risk, each with their name, bed and alerts.
 
-The ward page also asks for *detail*: each patient's recent trend, and the findings that raise their risk most.
+The ward page also asks for *detail*: each patient's recent trend, and the findings (inputs) that raise their risk most.
 A `column` is the position of one outcome and horizon among a model's risks.
 """
 
@@ -42,7 +42,7 @@ class WorklistEntry(PatientRisk, omit_defaults=True):
     unit: str | None
     bed: str | None
     alerts: list[Alert]
-    trend: list[float | None] | None = None  # the risks served in the last time steps, oldest first
+    trend: list[float | None] | None = None  # the risks as given in the last time steps, oldest first
     reasons: list[str] | None = None  # what raises the risk most
 
 
@@ -50,14 +50,14 @@ class Worklist(Struct):
     """The patients in care, highest risk first. While `behind`, patients who were admitted lately may be absent."""
 
     model: str
-    behind: bool
+    behind: bool  # the pipeline lags, so every risk is stale
     outage: str | None  # which feeds are broken, if any is
     in_care: int  # how many patients there are before any limit
     # The number of patients in each unit, with "" for those in none. Null if one unit is asked for without `detail`.
     units: dict[str, int] | None
-    alerting: bool
+    alerting: bool  # whether the model's alerts are switched on
     thresholds: dict[str, float | None]  # each outcome's alert threshold
-    unit_alerts: list[Alert]
+    unit_alerts: list[Alert]  # those about a whole unit, for which no risk can be shown
     patients: list[WorklistEntry]
 
 
@@ -146,7 +146,7 @@ def _add_detail(
 
 
 def _build_trend(slices_by_time: dict[int, Slice], column: int) -> list[float | None]:
-    """Return the risk served in each slice in which the patient was at risk, or None where none was served."""
+    """Return the risk as it was given in each slice (time step) at risk, oldest first, or None where none was."""
     logs = [past.prediction_log for _, past in sorted(slices_by_time.items()) if past.findings]
     return [log.risks[column] if log and log.status == RiskStatusCode.OK else None for log in logs]
 

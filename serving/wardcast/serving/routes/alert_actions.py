@@ -46,7 +46,10 @@ class AlertChangePage(Struct):
 def record_alert_action(
     connection: Connection, alert: Alert, action: AlertAction, actor: str, reason: str, snoozed_until: int = NEVER
 ) -> Alert:
-    """Store a person's action on an alert, audit it, and return the changed alert. Call `alerts.lock` first."""
+    """Store a person's action on an alert, audit it, and return the changed alert. Call `alerts.lock` first.
+
+    `snoozed_until` is when a snooze ends, in ms since the epoch. Any other action leaves it at `NEVER`.
+    """
     audit.add(connection, actor, audit.AuditAction.ANSWER, f"{action} alert {alert.id}", alert.model, alert.patient)
     return alerts.record_change(connection, alert, action, actor, reason or None, snoozed_until)
 

@@ -101,8 +101,8 @@ def create_audit_router(access: PatientAccess, public_url: str | None) -> Router
 
 def parse_date_filters(filters: Sequence[str]) -> tuple[int, int]:
     """Return the first and last times, in ms since the epoch, that all of a search's `date` parameters allow."""
-    since = ALWAYS
-    until = NEVER
+    since = ALWAYS  # before every real time
+    until = NEVER  # after every real time
     for text in filters:
         comparator = text[:2]
         if comparator not in ("ge", "le"):

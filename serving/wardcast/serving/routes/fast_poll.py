@@ -24,7 +24,7 @@ def create_poll_fast_path(access: PatientAccess, is_store_responsive: Callable[[
     """Return a function that answers a poll with JSON, or with None to leave the request to the router.
 
     It answers only a caller who may read every patient, and only for the stored id (not an alias) of a patient who
-    has had an episode.
+    has had an episode (a period at risk). An id with none may have been merged into another, which the router follows.
     """
 
     async def answer_poll(scope: HTTPScope) -> bytes | None:

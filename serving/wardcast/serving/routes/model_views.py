@@ -108,7 +108,7 @@ def _describe_what_if_variables(model: Model) -> dict[str, dict[str, Any]]:
 
 
 def _describe_alert_rules(model: Model, thresholds: dict[str, float | None]) -> list[dict[str, Any]]:
-    """Return the horizon, current threshold and budget of each outcome that has an alert."""
+    """Return the horizon, current threshold and budget (alerts per 100 patient-days) of each outcome's alert."""
     rules = []
     for outcome_name, outcome in model.spec.outcomes.items():
         if not outcome.alert:
@@ -147,8 +147,8 @@ def _describe_network(version: ModelVersion, network: NetworkDefinition) -> dict
     return {
         "name": network.name,
         "outcome": outcome,
-        "between": between,
-        "weighted": needs_every_finding,
+        "between": between,  # how far ahead it predicts the outcome: from, and until
+        "weighted": needs_every_finding,  # as for weighted naive Bayes, every input must be given a state
         "start": _find_commonest_states(version, network) if needs_every_finding else {},
         "layers": [[node_names[node] for node in layer] for layer in assign_layers(network.graph)],
         "nodes": {
@@ -163,7 +163,7 @@ def _find_commonest_states(version: ModelVersion, network: NetworkDefinition) ->
     structure = network.structure
     all_nodes = range(len(structure.names))
     no_evidence = structure.encode([{}])
-    # Not `query`, whose first call after an install would keep the page waiting for seconds.
+    # Not `query`, whose first call after an install waits for numba to compile, which would hold the page for seconds.
     [marginals] = version.learned[network.name].posterior.run(all_nodes, no_evidence).marginals
     distributions = structure.name_state_values(marginals, list(all_nodes[1:]))
     return {name: max(probabilities, key=probabilities.__getitem__) for name, probabilities in distributions.items()}

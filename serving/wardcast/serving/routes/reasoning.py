@@ -2,6 +2,9 @@
 
 Each handler loads the patient through `risks.live_patient` and hands the question to `wardcast.reasoning`. Each JSON
 answer is the patient's ordinary risk plus a field or two, which are null if there is no probability to reason from.
+
+A *finding* is one of the model's inputs as it was observed, and a *slice* is one time step of the patient's stay. A
+`Subject` is one patient's inputs under one model version.
 """
 
 from typing import Annotated
@@ -36,7 +39,7 @@ ValuesByVariable = Annotated[dict[str, float | str | dict[str, float]], Meta(max
 """For each variable: a number, a category, or a probability for each category."""
 
 _DEFAULT_SPREAD = 0.1
-"""How far a sensitivity analysis moves each parameter, up and down."""
+"""How far a sensitivity analysis moves each parameter up and down, relative to its size."""
 _MAX_WHAT_IF_BYTES = 2**20
 _SVG = "image/svg+xml"
 
@@ -226,9 +229,10 @@ def _load_patient(
 def _compare_with_earlier_slice(
     live: LivePatient, subject: Subject, requested_number: int | None
 ) -> EarlierSliceComparison | None:
-    """Compare the current findings with those of a slice that has ended: by default, one first horizon ago.
+    """Compare the current findings with those of a slice that has ended.
 
-    If there is no such slice, return None for the default, and refuse a number that the caller gave.
+    By default that is as long ago as the outcome's shortest horizon, or the first slice of a shorter stay. If there
+    is no such slice, return None for the default, and refuse a number that the caller gave.
     """
     layout = subject.model.layout
     slice_number = requested_number
@@ -267,7 +271,7 @@ def _compare_with_earlier_slice(
 
 
 def _load_current_slice_run(live: LivePatient) -> SliceRun:
-    """Load the patient's facts for their current slice alone, so that its features can be computed with new values."""
+    """Load the patient's facts (timed values), so that the current slice's features can be computed with new ones."""
     stored_model = live.risk_service.stored_model
     patient_id = live.patient_risk.patient
     with live.risk_service.store.read() as connection:

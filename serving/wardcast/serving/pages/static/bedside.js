@@ -3,6 +3,7 @@
  * and acting on an alert.
  *
  * A `column` is the position of one outcome and horizon in a model's `horizons`, and so in a patient's `risks`.
+ * A *worklist entry* is one patient from `GET /worklist`: their risks, name, bed and alerts.
  */
 
 import { hasScope, postJson } from "./api.js";
@@ -46,7 +47,7 @@ export function explainMissingRisk(patientRisk, column, isOffline) {
   return { label: hasHappened ? "◆ Onset recorded" : STATUS_LABELS[patientRisk.status], reason };
 }
 
-/** Fill a `select` with the model's risks, and return the chosen column. It starts on the first that has an alert. */
+/** Fill a `select` with the model's risks, and return the chosen column. It starts on the first alert rule's risk. */
 export function syncRiskSelector(select, model) {
   const [firstRule] = model.alerts;
   const defaultColumn = firstRule ? model.horizons.findIndex((risk) => isSameRisk(risk, firstRule)) : 0;

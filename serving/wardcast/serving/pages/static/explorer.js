@@ -2,7 +2,8 @@
  * @file The network explorer on the model page. It draws a Bayesian network with each node's probabilities.
  *
  * A click on a state gives it as evidence, and a second click takes it back. A `weighted` network (weighted naive
- * Bayes) needs a state for every finding, so there a state can only be changed, and only the outcome is computed.
+ * Bayes) needs a state for every finding (input node), so there a state can only be changed, and only the outcome is
+ * computed. The page's text calls the method that turns findings into a risk the *read-out*.
  */
 
 import { describeError, getJson, postJson } from "./api.js";
@@ -32,7 +33,7 @@ export async function loadNetworks() {
 
 function resetEvidence() {
   network = networks.find(({ name }) => name === byId("network").value);
-  evidence = { ...network.start };
+  evidence = { ...network.start }; // each input's commonest state if it is weighted, and otherwise nothing
   show("guide", network.weighted ? WEIGHTED_GUIDE : EXACT_GUIDE);
   queryAndDraw();
 }
@@ -63,7 +64,7 @@ async function queryAndDraw() {
 /** Return the outcome's risk as a sentence, or null for a network of hidden states, which has no outcome. */
 function describeRisk(posteriors) {
   if (!network.outcome) return null;
-  const [from, until] = network.between;
+  const [from, until] = network.between; // how far ahead the network looks, such as ["0s", "6h"]
   const period = from === "0s" ? `within ${until}` : `from ${from} to ${until}, if none came before`;
   return `Risk of ${formatName(network.outcome)} ${period}: ${formatPercent(posteriors[network.outcome].yes)}`;
 }

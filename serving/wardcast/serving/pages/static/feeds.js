@@ -10,7 +10,7 @@ import { banner, html, note, noWrap, paragraph, show, small, statusLabel, table 
 import { formatCount, formatName, formatTime } from "./format.js";
 import { startPolling } from "./polling.js";
 
-/** What can become of a resource. Each is a line in the chart of rates. */
+/** What can become of an incoming resource, such as one FHIR Observation. Each is a line in the chart of rates. */
 const RESULTS = ["read", "ignored", "refused"];
 const MIN_RATE_AXIS_TOP = 4;
 
@@ -22,7 +22,7 @@ function draw(feeds) {
   show("letters", renderDeadLetters(feeds));
 }
 
-/** Warn of broken feeds, and of outcomes whose lessons (training examples) are being kept from the model. */
+/** Warn of broken feeds, and of outcomes whose lessons (training examples) are on hold: not learned from for now. */
 function renderNotices({ variables, holds }) {
   const brokenNames = variables.filter(isBroken).map(({ variable }) => formatName(variable));
   const consequence = "They count as unknown, and a risk that requires one is stale.";
@@ -32,6 +32,7 @@ function renderNotices({ variables, holds }) {
   ];
 }
 
+/** A variable's feed has a `since` only while it is silent, or its values have shifted from their usual spread. */
 function isBroken(feed) {
   return Boolean(feed.since);
 }
@@ -55,6 +56,7 @@ function renderRates(minutes) {
   return [lineChart(summary, { xTicks, yTicks, series }), note(summary, " The last minute is not over.")];
 }
 
+/** The counts are of *slices*: the patients' time steps in which the variable was measured. */
 function renderVariables(variables) {
   const rows = variables.map((feed) => [
     formatName(feed.variable),
@@ -70,6 +72,7 @@ function renderFeedState(feed) {
   return noWrap(feed.last_day ? "✓ flowing" : "– not seen");
 }
 
+/** List the codes and units of measure that arrived, but that the model does not know how to read. */
 function renderUnmapped(feeds) {
   const unitRows = feeds.unknown_units.map(({ unit, variable, count }) => {
     const asSent = [unit ?? "none", small(`for ${formatName(variable)}`)];

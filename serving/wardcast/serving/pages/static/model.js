@@ -1,8 +1,11 @@
 /**
  * @file The model page: challengers, alert rules, calibration, versions and the log of decisions.
  *
- * A *challenger* is a relearned model that may replace the one in service. A version's `line` is the number of the
- * first, promoted or restored version from which it descends by incremental updates alone.
+ * A *challenger* is a retrained version that may replace the one in service, if it passes the *gate*: a test of the
+ * two on later *episodes* (patients' stays at risk). A *revision* is an incremental update from a batch of *lessons*
+ * (labelled training examples), and makes a new version. A version's `line` is the number of the first, promoted or
+ * restored version from which it descends by such updates alone.
+ *
  * `explorer.js` draws the network at the foot of the page.
  */
 
@@ -57,6 +60,7 @@ function adminButton({ label, question, consequence, path, body, isPrimary = fal
   return html("button", attributes, label);
 }
 
+/** Show the retraining `job` in hand, if any, with its challengers and what an administrator may decide. */
 function renderChallengers({ job, open_alarms: openAlarms, paused }, versions) {
   const notices = [
     paused && banner("Learning is paused."),
@@ -147,7 +151,11 @@ function renderAlertRules({ alerting, alerts: rules }) {
   ];
 }
 
-/** Each group is one outcome and subgroup, for one `copy` of the model: as it was served, or frozen at a version. */
+/**
+ * Chart and list the calibration of recent risks. Each group is one outcome and subgroup, for one `copy` of the model:
+ * "served" is the risks that were given at the time, and "frozen" those of a version kept unchanged for comparison.
+ * A group's `slices` counts its predictions, and `towards_alarm` is its evidence of drift, where 1 raises an alarm.
+ */
 function renderCalibration({ calibration, frozen_version: frozenVersion }) {
   const groups = calibration.filter((group) => group.slices);
   if (groups.length === 0) return note("No outcome has matured yet.");
@@ -226,7 +234,7 @@ async function compareVersions(event) {
   }
 }
 
-/** List the conditional probability tables that changed most. */
+/** List the conditional probability tables that changed most. A weight is a table's learned coefficient, if any. */
 function renderChangedTables(networkName, changedTables) {
   const rows = changedTables.slice(0, MAX_CHANGED_TABLES).map(({ node, change, weight_before, weight_after }) => {
     const weights = weight_after == null ? "–" : `${formatDecimal(weight_before)} → ${formatDecimal(weight_after)}`;

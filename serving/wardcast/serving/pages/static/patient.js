@@ -2,6 +2,10 @@
  * @file A patient's page: their current risks, the reasons for the selected one, and their latest measurements.
  *
  * `patient_charts.js` draws the page's charts, and `what_if.js` runs its what-if form.
+ *
+ * A `column` is the position of one outcome and horizon in the model's `horizons`. A *finding* is one of the model's
+ * inputs, such as "lactate above 2". `facts` has each variable's latest measurement, and `entry` the patient's name,
+ * bed and alerts.
  */
 
 import { getJson, patientId } from "./api.js";
@@ -35,7 +39,7 @@ async function load() {
   const column = syncRiskSelector(byId("risk"), model);
   const selectedRisk = model.horizons[column];
   updateWhatIf ??= startWhatIf(PATIENT_PATH, model);
-  const hasCurves = model.survival.includes(selectedRisk.outcome);
+  const hasCurves = model.survival.includes(selectedRisk.outcome); // it has a risk for each time step ahead
   const [entry, trajectory, explainedRisk, facts, therapyCurves, latestModel] = await Promise.all([
     getJson(PATIENT_PATH),
     getJson(`${PATIENT_PATH}/trajectory`),

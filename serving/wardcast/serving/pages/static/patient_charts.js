@@ -1,6 +1,8 @@
 /**
  * @file The charts on a patient's page: the risk over time, the hidden states with their forecast, and the risk
- * under each therapy. A *slice* is one time step of the patient's stay.
+ * under each therapy. A *slice* is one time step of the patient's stay, and has *closed* once it is over. A risk
+ * *as served* is the one that was given at the time, and not one worked out again since. A `column` is the position
+ * of one outcome and horizon among the `risks`. `hasRisk` means that there is a probability to show now.
  */
 
 import { explainMissingRisk } from "./bedside.js";

@@ -1,4 +1,9 @@
-/** @file The ward page: a table for each unit of the patients in care, highest risk first, from `GET /worklist`. */
+/**
+ * @file The ward page: a table for each unit of the patients in care, highest risk first, from `GET /worklist`.
+ *
+ * An `entry` is one patient in the worklist. A `column` is the position of the selected outcome and horizon in the
+ * model's `horizons`, and so in each entry's `risks`.
+ */
 
 import { buildUrl, getJson } from "./api.js";
 import {

@@ -1,8 +1,9 @@
 /**
  * @file The what-if form on a patient's page, which shows the risk with other measurements or treatments.
  *
- * The values that a user tries add up until they are cleared. They are laid over the patient's live findings again at
- * every poll, and are never stored.
+ * The values that a user tries add up until they are cleared. They are laid over the patient's current data again at
+ * every poll, and are never stored. Measurements go to the server as `findings`, as if observed, and treatments under
+ * `do`. To "have a risk" means to have a probability that can be shown, however low.
  */
 
 import { describeError, postJson } from "./api.js";
@@ -92,6 +93,7 @@ async function fetchResult(patientPath, risk, triedPairs, variables) {
 
 function renderResult(result, triedPairs, setsTreatment) {
   const tried = triedPairs.map(([name, value]) => `${formatName(name)} ${value}`).join(", ");
+  // `unsupported` says why the model has too little data to answer for this treatment.
   if (result.unsupported?.length) return [paragraph(`With ${tried}:`), banner("⚠ ", result.unsupported[0])];
 
   const riskBefore = formatPercent(result.before);

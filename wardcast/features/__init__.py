@@ -1,1 +1,1 @@
-"""From a patient's facts to their episodes, and to each node's value and state in each slice."""
+"""From a patient's facts (timed values) to their episodes (periods at risk), and the features of each time step."""

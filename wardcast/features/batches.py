@@ -1,7 +1,8 @@
 """The two batches that every predictor takes: features to predict from, and lessons to learn from.
 
 A *slice* is one time step of a patient's episode, a *finding* is the state of one node in a slice, and a *lesson* is
-a labelled training example: one slice, with whether the outcome began in one interval after it.
+a labelled training example: one slice, with whether the outcome began in one interval after it. A *node* is
+one feature. A slice was *served* if it was given a risk when it ended, and not filled in later.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -60,14 +61,15 @@ class LessonBatch:
         labels: 1 if the outcome began in the interval, and otherwise 0.
         weights: The sample weight. It is a fraction if follow-up was censored, and negative to take a lesson back.
         values: The nodes' values before they were cut. It has no columns unless a predictor `reads_values`.
-        intervals: Which of the model's intervals the label is for.
+        intervals: Which of the model's intervals (an outcome, and a stretch ahead such as 6 to 12 hours) is labelled.
         times: When the slice ended.
         slice_numbers: The slice's place in its episode.
         patient_ids: Whose slice it is.
         patient_checksums: A checksum of that id, by which patients are split into folds.
-        origin_revisions: The revision that learned the lesson or, for a negative one, the lesson that it takes back.
+        origin_revisions: The revision (incremental update) that learned the lesson. For a lesson of negative weight,
+            it is the revision that learned the one which it takes back.
         served_versions: The model version that gave the slice's recorded risk.
-        served_hazards: That version's probability for the label.
+        served_hazards: That version's probability of an onset in the interval, whatever the label.
         served_beliefs: The distribution of the hidden nodes before the slice, as that version had it.
 
     """
@@ -132,5 +134,5 @@ class LessonBatch:
         return self.select(self.intervals == interval_number)
 
     def from_revisions(self, revisions: Collection[int]) -> Self:
-        """Return the lessons that belong to some revisions. A negative lesson applies only where its original did."""
+        """Return the lessons that belong to some revisions. One of negative weight belongs to its original's."""
         return self.select(np.isin(self.origin_revisions, list(revisions)))

@@ -1,4 +1,8 @@
-"""Cuts each node's value into a state, and judges from the states who is eligible and who is in each subgroup."""
+"""Cuts each node's value into a state, and judges from the states who is eligible and who is in each subgroup.
+
+A *node* is one feature of the model, a *cut* is a bin edge, and a *state* is a bin or a category. A *finding* is a
+node's state in one *slice*, which is a time step of a patient's episode. Only eligible slices get a risk.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
@@ -34,7 +38,7 @@ class Discretiser:
     """Every observed node's cuts and states. A value that equals a cut falls in the lower state.
 
     Attributes:
-        cuts: Each node's bin edges. Categories are numbered from 0, so theirs lie halfway between.
+        cuts: Each node's bin edges. A category's value is its index, so theirs are 0.5, 1.5 and so on.
         states: Each node's state names, with `MISSING` last if it has that state.
 
     """
@@ -66,7 +70,7 @@ class Discretiser:
             self._check_states(subgroup.node, subgroup.states, ("monitoring", "subgroups", name, "states"))
 
     def is_always_known(self, node: str) -> bool:
-        """Return whether a node has a state in every slice, unless an outage withholds it."""
+        """Return whether a node has a state in every slice, unless a broken feed leaves it unknown."""
         return node in self._always_known
 
     def discretise(self, values: Floats) -> States:

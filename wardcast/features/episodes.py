@@ -1,7 +1,9 @@
 """Finds a patient's episodes: the stretches in which they are at risk, each with what became of them.
 
 `stays.py` says when each stay began and ended. This module adds each outcome's onset, and whether follow-up was
-censored. An `Episode` then gives the label of any interval within it. Times are ms since the epoch.
+censored. An `Episode` then gives the label of any interval within it. Times are ms since the epoch, and `ALWAYS`
+and `NEVER` are minus and plus infinity. `facts` are the patient's timed values, and *markers* are those that shape
+episodes, such as admissions and diagnoses.
 
 An *undated* diagnosis has no time of onset, as when it is coded after discharge. It shows that the outcome happened,
 but not when, so it leaves its episode without labels.
@@ -19,7 +21,7 @@ from wardcast.records.times import ALWAYS, NEVER
 from wardcast.spec.schema import OutcomeSpec
 
 _WEIGHT_DENOMINATOR = 2**20
-"""A weight is a multiple of 2^-20, which adds and subtracts exactly, so taking a lesson back leaves no trace."""
+"""Sample weights are multiples of 2^-20, which add and subtract exactly, so a cancelled example leaves no trace."""
 
 
 class Episode(NamedTuple):

@@ -2,6 +2,9 @@
 
 Each node's value is worked out for each slice (`node_values.py`), cut into a state (`discretisation.py`), and hidden
 again if a broken feed makes it untrustworthy (`withheld_findings.py`).
+
+*Facts* are a patient's timed values, a *node* is one feature, and a *slice* is one time step of an episode. A node's
+state in a slice is a *finding*, and a *run* is consecutive slices of one patient.
 """
 
 from collections.abc import Iterator, Sequence
@@ -28,9 +31,9 @@ class ExtractedSlices:
         features: What a predictor is given. Findings that an outage withholds are unobserved.
         unmasked_features: The features as the facts alone give them.
         requirement_times: Slice x requirement: the effective time of the latest value that meets it, or NaN.
-        is_measured: Slice x watched variable: whether a new value became known in the slice.
+        is_measured: Slice x variable whose feed is watched for outages: whether a new value became known.
         eligibility: `ELIGIBLE`, `UNDECIDED` or `INELIGIBLE`, by the model file's rules.
-        is_spoiled: Whether an outage spoils a closed slice, so that it must give no lesson.
+        is_spoiled: Whether an outage spoils a finished slice, so that it must not be learned from.
         withheld: For each run, what the outages withhold from it, or None if none bears on it.
 
     """
@@ -46,7 +49,7 @@ class ExtractedSlices:
 
 
 class FeatureExtractor:
-    """Turns runs of slices into features, under one model file and one set of cuts."""
+    """Turns runs of slices into features, under one model file and one set of cuts (bin edges)."""
 
     def __init__(self, layout: Layout, fitted_cuts: Cuts) -> None:
         self._layout = layout

@@ -1,7 +1,10 @@
-"""The facts that the updater keeps in memory for one patient: the current ones, less those too old to matter.
+"""The facts that the updater keeps in memory for one patient: all that are valid, less those too old to matter.
 
 Dropping old facts bounds the cost of an event, however long the stay. The store still has them all, and the updater
 reloads the patient if a change reaches further back than the window does.
+
+A *fact* is one value, with when it was true (*effective*) and when it became *known*. A *slice* is one time step of a
+patient's episode. `ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
 from collections import Counter

@@ -3,6 +3,9 @@
 A patient's facts are held in a float array, where a variable is a number. For n variables, numbers 0 to n - 1 are the
 model file's own, in its order, and n to 2n - 1 are the facts that end them, such as a discharge. Then come the trips
 of each stay, such as a visit to the scanner, and the ends of those.
+
+A *fact* is one timed value, an *episode* is a period at risk, a *slice* is one time step of it, and a *node* is one
+feature. A *static* model has no time step, and predicts from the episode's start.
 """
 
 import numpy as np

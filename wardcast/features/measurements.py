@@ -1,4 +1,4 @@
-"""Turns a patient's measurements from facts back into what people read: values with units, and category names."""
+"""Turns a patient's stored measurements back into what people read: values with units, and category names."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -16,7 +16,7 @@ class DisplayedMeasurement(Struct, frozen=True):
 
     value: float | str | dict[str, float]  # a number, a category, or a classifier's probabilities
     unit: str | None
-    effective: str
+    effective: str  # when it was measured, which may be before it was reported
 
 
 def format_measurements(spec: ModelSpec, facts: Iterable[Fact]) -> Iterator[tuple[str, DisplayedMeasurement]]:

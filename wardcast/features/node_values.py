@@ -2,6 +2,10 @@
 
 Most nodes are one statistic of one variable, such as the highest heart rate in six hours, and `window_statistics.py`
 computes those. This module asks it for all that a model needs at once, and derives the other kinds of node.
+
+A *node* is one feature of the model, a *slice* is one time step of a patient's episode, and a *run* is consecutive
+slices. A *requirement* is an input without which no risk is given. A *watched* variable is one whose feed is checked
+for outages.
 """
 
 from collections.abc import Sequence
@@ -68,7 +72,7 @@ class _ClassifierNode(NamedTuple):
 class NodeValueCalculator:
     """Computes the values of one model's nodes, and when its requirements were last met.
 
-    The constructor lists every statistic that is needed, and notes which column of the result each user will read.
+    The constructor lists every statistic that is needed, and notes which column of the result serves each need.
     """
 
     def __init__(self, layout: Layout) -> None:

@@ -1,6 +1,9 @@
 """An outage of one variable's feed, and the stretches of time whose findings or lessons it affects.
 
 `wardcast.scoring.outage_detection` finds outages, and `withheld_findings.py` applies them to one patient's slices.
+
+A *slice* is one time step of a patient's episode, its *findings* are its features, and a *lesson* is a training example
+made from it. A *requirement* is a set of variables, one of which must have a recent value for a risk to be given.
 """
 
 from collections.abc import Iterable, Sequence, Set
@@ -16,7 +19,7 @@ OutageKind = Literal["silent", "shifted", "unsent", "late"]
 `silent`: the variable's values have all but stopped, across the ward.
 `shifted`: its values are far from their usual distribution, as after a change of unit.
 `unsent`: Wardcast was not running, or a history stopped before its last patients left.
-`late`: the missing events have come since. It is kept because the risks of the time were served without them.
+`late`: the missing events have come since. It is kept because the risks of the time were given without them.
 """
 
 TimeSpan = tuple[int, int]
@@ -28,12 +31,12 @@ class Outage(NamedTuple):
 
     variable: str
     kind: OutageKind
-    since: int
-    raised: int  # the end of the hour whose counts revealed it
-    usual: Sequence[float]  # for each of the variable's states, the share of slices that normally measure it
+    since: int  # when it is judged to have begun, in ms since the epoch
+    raised: int  # when it was detected: the end of the hour whose counts revealed it
+    usual: Sequence[float]  # for each of the variable's states, the usual share of slices with a new value in it
     until: int = NEVER  # NEVER while it goes on
     accepted: bool = False  # whether a person has accepted the change as the new normal
-    in_force_from: int | None = None  # the time from which served risks allowed for it; None if they never did
+    in_force_from: int | None = None  # from when live risks allowed for it; None if an earlier release recorded it
 
     @property
     def is_open(self) -> bool:
@@ -88,7 +91,7 @@ def unmet_requirement_spans(layout: Layout, outages: Sequence[Outage]) -> list[T
 
 
 def spans_excluded_from_learning(layout: Layout, outages: Sequence[Outage]) -> list[TimeSpan]:
-    """Return the stretches whose slices must teach nothing.
+    """Return the stretches whose slices must not be learned from.
 
     They lack a required input, or their labels rest on a variable that was in an outage. A dead creatinine feed
     would otherwise teach that nobody's kidneys fail.

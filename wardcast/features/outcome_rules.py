@@ -3,6 +3,9 @@
 A model file may define an outcome by a rule in place of a diagnosis code. A rule tests one variable, or combines other
 rules with `any` or `all`, as `docs/modelling/outcome-rules.md` describes. `episodes.py` takes the first time that it is
 met as the onset.
+
+`facts` has a row for each of the patient's values: its variable, the value, when it was true (*effective*) and when it
+became *known*. Times are in ms.
 """
 
 from collections.abc import Sequence

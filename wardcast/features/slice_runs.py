@@ -2,6 +2,9 @@
 
 A slice is one time step of an episode. Slice k ends k steps after the episode's start, so slice 0 is the start itself.
 It is *closed* once its end has passed. A patient who is still at risk also has a *current* slice, which is unfinished.
+
+An *episode* is a period in which the patient is at risk, and its `at_risk_until` is `NEVER` while that goes on. Times
+are in ms.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,8 +22,8 @@ _SLICES_IN_A_GROUP = 4096
 class SliceRun(NamedTuple):
     """Consecutive slices of one episode: the `closed` ones and then, if there is an `as_of`, the current one."""
 
-    facts: Floats  # the patient's, as `facts_to_array` gives them
-    start: int  # the episode's
+    facts: Floats  # all the patient's timed values, as `facts_to_array` gives them
+    start: int  # when the episode began, even if the run begins later
     closed: range  # the closed slices' numbers
     as_of: int | None = None  # the time within the current slice at which it is read
     start_known: bool = True  # false if the patient was only ever seen to be there already
@@ -42,7 +45,7 @@ def closed_slice_numbers(layout: Layout, episode: Episode, since: int, now: int)
 def find_slice_runs(layout: Layout, facts: Floats, episodes: Sequence[Episode], since: int, now: int) -> list[SliceRun]:
     """Return the at-risk slices that end in [since, now), and the current slice of a patient who is at risk.
 
-    The current slice is read as of the patient's latest fact in it, so its risk does not move with the clock alone.
+    The current slice is read as of the patient's latest fact in it, so time passing does not move its risk.
     """
     runs = []
     for episode in episodes:

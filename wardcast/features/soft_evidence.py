@@ -1,7 +1,7 @@
 """Soft evidence: a classifier's probabilities for a variable's categories, in place of one sure category.
 
-An imaging model may report "malignant 0.7, benign 0.3". The reader stores one fact for each category, and
-`node_values.py` turns the facts of one moment into likelihoods for the node that reads the variable.
+An imaging model may report "malignant 0.7, benign 0.3". That is stored as one *fact* (a timed value) for each category,
+and `node_values.py` turns the facts of one moment into likelihoods for the network's node that reads the variable.
 """
 
 from collections import defaultdict

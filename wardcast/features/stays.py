@@ -1,15 +1,16 @@
-"""Works out when each of a patient's stays began and ended. `episodes.py` then makes an episode of each.
+"""Works out when each of a patient's stays began and ended. `episodes.py` then makes each a period at risk.
 
 Feeds are untidy: a bed move splits a stay in two, a scan takes the patient off the unit, and a discharge may never be
 sent. The words used here:
 
+- A *fact* is one timed value of a variable. *Markers* are the few that shape stays, such as admissions and deaths.
 - A *period* is one recorded (start, end) of a variable, such as one Encounter. An open one has the end NEVER.
 - A *trip* is a visit to a place, such as theatre, that does not end the stay.
 - A *stay* is one or more periods, joined.
 - A *sign of life* is a fact that shows data about the patient still to be flowing. A *silence* is a gap between those
   that is longer than the model file's `episode.silence`.
 
-Times are ms since the epoch.
+Times are ms since the epoch, and `ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
 from collections import deque
@@ -227,7 +228,7 @@ def _find_readmissions(layout: Layout, markers: MarkerFacts, periods: list[_Peri
     """Return, in order, the times of the admissions that show the end of an earlier stay never to have been sent.
 
     Such an admission begins days after the stay's last start, when only periods with no end still place the patient
-    there. Another kind of visit is none: surgery, dialysis and a change of account all come while the stay goes on.
+    there. Other kinds of visit do not count: surgery, dialysis and a change of account all come during a stay.
     """
     variable = layout.spec.episode.starts
     if len(periods) < 2 or not layout.spec.variables[variable].is_stay:

@@ -1,5 +1,8 @@
 """Statistics of each variable's history, such as its mean over six hours, as they could be known at each slice's end.
 
+A *slice* is one time step of a patient's episode. A *fact* is one reading, with when it was true (*effective*) and when
+it became *known*.
+
 A slice gives a variable one value: its latest reading in that slice. That is what a nurse who charts once an hour
 writes down, so a monitor that sends a reading every minute gives the same history. Only a monitor sends three readings
 within `SMOOTHING_WINDOW`, and then the value is their median, which one artefact cannot move. Every statistic is taken

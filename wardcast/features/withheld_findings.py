@@ -1,5 +1,8 @@
 """Decides which of a patient's findings an outage of a feed leaves unknown.
 
+A *finding* is the state of one node (a model feature) in one *slice* (a time step), and a *run* is consecutive slices
+of one patient. A *requirement* is a set of variables, one of which must have a recent value for a risk to be given.
+
 That a test was not ordered is evidence, and a dead feed must not pass for it. So the nodes that read a variable in an
 outage are *withheld*: they are unobserved, and the risk is worked out from the rest. If that leaves a required input
 or the patient's eligibility unknown, the slice is *blocked*, and gets no risk at all.
@@ -31,7 +34,7 @@ class WithheldFindings(NamedTuple):
     required: Floats  # slice x requirement: the latest time at which a reliable value met it, or NaN
     blocked: Mask  # for each slice, whether an outage leaves a requirement unmet, or eligibility in doubt
     variables: tuple[str, ...]  # those that are unknown, wholly or in part, in the last slice
-    blocking: tuple[Outage, ...]  # those that block the last slice
+    blocking: tuple[Outage, ...]  # the outages that block the last slice
 
 
 def find_withheld_findings(

@@ -1,1 +1,1 @@
-"""From outcomes to lessons, and from lessons to the next model version."""
+"""From outcomes to lessons (labelled training examples), and from those to the next model version."""

@@ -1,6 +1,9 @@
 """Fits *challengers* after a drift alarm: versions refitted on recent lessons, some with newly learned arcs.
 
 The version in service is the *champion*. A challenger replaces it only after doing better on later patients.
+
+A *lesson* is a labelled training example, made from one *slice* (time step) of a patient. It was *served* if that slice
+was scored live. An *interval* is a stretch ahead for which one network predicts one outcome.
 """
 
 from collections.abc import Mapping

@@ -3,6 +3,10 @@
 A *lesson* is a labelled training example: one slice, and whether the outcome began in one interval after it. It is
 *released* at the interval's end plus the label lag, whatever its label. Releasing onsets as soon as they are recorded
 would make every recent stretch look like an outbreak.
+
+A *slice* is one time step of a patient's *episode*, or period at risk, and its *findings* are its binned features. An
+*interval* is a stretch after it, such as 6 to 12 hours. The *label lag* is how long an onset's record may take to
+arrive. *Facts* are the patient's timed values.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -24,15 +28,15 @@ class Lesson(NamedTuple):
     """One row of a patient's log of lessons. Predictors take many at once, as a `LessonBatch`."""
 
     time: int  # the end of its slice
-    interval: int
-    findings: bytes
+    interval: int  # its place among the model's intervals
+    findings: bytes  # a byte for each node's state
     values: bytes  # empty unless the model `keeps_values`
-    label: int
-    weight: float  # a fraction if follow-up was censored; negative to take an earlier lesson back
-    hazard: float  # what the model expected
-    served: bool  # it is the first lesson of a slice that had a recorded risk
+    label: int  # 1 if the outcome began in the interval
+    weight: float  # the sample weight: a fraction if follow-up was censored; negative to take an earlier lesson back
+    hazard: float  # the model's probability of an onset in the interval
+    served: bool  # its slice was scored live, and this is the original lesson, not a correction
     late: bool = False  # an onset that came after its slice had been released as a negative
-    discarded: bool = False
+    discarded: bool = False  # a person chose not to learn it; its replacement inherits that
 
     def teaches_same_as(self, other: "Lesson") -> bool:
         """Return whether two lessons of one slice and interval would teach a predictor the same."""
@@ -70,8 +74,8 @@ def derive_lessons(
         model: The model that the lessons are for.
         episodes: The patient's episodes.
         slices: Their closed slices, by end time.
-        now: The clock.
-        scope: Which slices may teach.
+        now: The updater's present time, which in a replay is in the past.
+        scope: Which slices may give lessons.
         since: Only slices that end from this time on.
         released_from: Only lessons that are released from this time on.
         released: Lessons that are already stored. They stay released even if the label lag has since grown.

@@ -1,4 +1,9 @@
-"""Makes the next model version from a batch of lessons. That incremental update is called a *revision*."""
+"""Makes the next model version from a batch of lessons. That incremental update is called a *revision*.
+
+A *lesson* is a labelled training example, made from one *slice* (time step) of a patient for one *interval* ahead. Its
+weight is a sample weight. It was *served* if that slice was scored live. The *trajectory* is the network of the hidden
+nodes.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -44,7 +49,10 @@ def revise(
 
 
 def unlearn(version: ModelVersion, lessons: LessonBatch) -> ModelVersion:
-    """Return a version without the counts of some lessons that it holds, as when a patient is erased."""
+    """Return a version without the counts of some lessons that it holds, as when a patient is erased.
+
+    Only the predictors' counts change. Regression weights that were learned step by step, and the trajectory, stay.
+    """
     faded = fade_lessons(version.model, lessons, version.time or 0)
     negated = replace(faded, weights=-faded.weights)
     return version.with_networks(
@@ -75,7 +83,7 @@ def _update_predictor(
 
 
 def _age_version(version: ModelVersion, now: int) -> ModelVersion:
-    """Let time pass for every network. A store's first revision also discounts what was learned elsewhere, once."""
+    """Apply forgetting to every network. A database's first revision also discounts what was learned elsewhere."""
     learning = version.model.spec.learning
     inherited_share = learning.inherit if version.time is None else 1.0
     elapsed = 0 if version.time is None else now - version.time

@@ -1,8 +1,9 @@
 """Judges whether a feed can teach an outcome, when some of its diagnoses come with no time of onset.
 
-An episode with such an *undated* diagnosis gives no lesson, while every episode without the outcome does. So the dated
-onsets are weighted to stand for the undated ones too, by the inverse of the share that are dated. That is right if
-whether a diagnosis is dated says nothing about the patient.
+To *teach* is to give *lessons*, which are labelled training examples. An episode (a period at risk) with such an
+*undated* diagnosis gives none, while every episode without the outcome does. So the dated onsets are weighted to stand
+for the undated ones too, by the inverse of the share that are dated. That is right if whether a diagnosis is dated says
+nothing about the patient.
 
 An undated diagnosis may also be one that the patient arrived with, and so no onset at all. Where the feed dates many
 such, the weight depends on which kind the undated ones are. Nothing says which, so past a point the feed cannot teach.
@@ -21,7 +22,7 @@ _MIN_REPRESENTATIVE_SHARE = 1 / 3
 """Fewer dated onsets than this share cannot be trusted to stand for the rest, however they are weighted."""
 _MIN_UNDATED_TO_JUDGE = 8
 _MAX_WEIGHT_RATIO = 1.15**2
-"""The ratio of the two weights that the counts allow, at which the one midway may be 15% from the right one."""
+"""The limit on the most that a dated onset's weight could be, over the least. It keeps `onset_weight` within 15%."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class DiagnosisCounts:
         return has_enough_dated and not self._is_weight_in_doubt(self.dated)
 
     def can_teach(self, spec: ModelSpec) -> bool:
-        """Return whether enough are dated for the outcome's read-out to learn from its lessons."""
+        """Return whether enough are dated for the outcome's predictor to learn from its lessons."""
         return self.is_representative and self._dated_shortfall(spec) <= 0
 
     def is_clearly_short(self, spec: ModelSpec) -> bool:
@@ -108,7 +109,7 @@ def count_diagnoses(spec: ModelSpec, episodes: Iterable[Episode]) -> list[Diagno
 
 
 def explain_missing_label(episode: Episode, outcome: int) -> str | None:
-    """Say why no slice of an episode has a label for one outcome, or return None if some may."""
+    """Say why no time step of an episode has a label for one outcome, or return None if some may."""
     if not episode.labelled[outcome]:
         return "its outcome has no time of onset"
     if episode.onsets[outcome] <= episode.start:

@@ -1,4 +1,8 @@
-"""Which arcs of an outcome's network relearning may add or remove, by the model file's `relearning` section."""
+"""Which arcs of an outcome's network relearning may add or remove, by the model file's `relearning` section.
+
+*Relearning* fits the model again after drift, and may search for new arcs (edges). An `OutcomeInterval` defines one
+outcome's network. The section may sort nodes into *tiers*: no arc may then run from a later tier to an earlier one.
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import permutations

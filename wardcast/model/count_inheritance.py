@@ -7,13 +7,16 @@ from wardcast.bayes.learning.reshaping import reshape_counts, with_parents
 from wardcast.model.definitions import NetworkDefinition
 
 _MAX_CASES_UNDER_A_NEW_PARENT = 50
-"""In one row. So few let the rows of a new parent, which all start alike, move apart."""
+"""The most cases that one row inherits when its node gains a parent.
+
+The rows for that parent's states all start alike, and a small count lets new data tell them apart soon.
+"""
 
 
 def find_shared_parents(new: NetworkDefinition, old: NetworkDefinition) -> dict[str, tuple[str, ...]]:
     """Return the nodes that mean the same in both networks, each with those of its parents that it has in both.
 
-    Nothing is shared if the networks' cases differ, as when the step has changed.
+    Nothing is shared if one counted case means something else in each, as when the time step has changed.
     """
     if new.case_meaning != old.case_meaning:
         return {}

@@ -1,4 +1,8 @@
-"""The definition of each of a model's networks: its graph and stated priors, with nothing learned."""
+"""The definition of each of a model's networks: its graph and stated priors, with nothing learned.
+
+A *slice* is one time step of a patient's episode, and its *findings* are the states of all the model's observed nodes.
+A *case* is the same in one network's order of nodes. A *read-out* is the method that turns findings into a risk.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,10 +28,11 @@ class NetworkDefinition:
     Attributes:
         name: Such as `sepsis:6h`, or `trajectory`.
         spec: The whole model file.
-        discretiser: The cuts and states of the model's nodes.
+        discretiser: The bin edges and states of the model's nodes.
         structure: The nodes and arcs.
         prior_means: Every table's stated prior, as one flat array.
-        sparse_parents: The parents of node 0 if its table is sparse. `structure` then leaves their arcs out.
+        sparse_parents: The parents of node 0 if it has so many that only the seen rows of its table are kept.
+            `structure` then leaves their arcs out.
 
     """
 
@@ -73,7 +78,7 @@ class NetworkDefinition:
     def case_meaning(self) -> list[object]:
         """What one of this network's cases is: a slice of which length, from what kind of episode."""
         episode = self.spec.episode
-        return [self.spec.step, episode.starts, episode.lookback, 0]
+        return [self.spec.step, episode.starts, episode.lookback, 0]  # the 0 stands for an interval's `after`
 
     def table_meanings(self) -> dict[str, object]:
         """Return, for each node, all that decides what its table's counts mean."""
@@ -117,7 +122,7 @@ class OutcomeInterval(NetworkDefinition):
 
     @cached_property
     def release_delay(self) -> int:
-        """How long after a slice's end its lesson is released: the interval's end, plus the label lag."""
+        """How long after its end a slice may be learned from: `until`, plus the time allowed to record an onset."""
         return self.until + self.outcome_spec.label_lag
 
     @cached_property

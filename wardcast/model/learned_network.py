@@ -1,4 +1,8 @@
-"""One of a model's networks together with its Dirichlet counts, which are the model's memory."""
+"""One of a model's networks together with its Dirichlet counts, which are the model's memory.
+
+A *lesson* is a labelled training example, a *revision* is an incremental update on a batch of them, and a *store* is
+one installation's database. The *trajectory* is the network of the hidden nodes.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -65,7 +69,7 @@ class LearnedNetwork(Generic[_Definition]):
 
     @property
     def weight_vector(self) -> Floats:
-        """Any weights that are learned beside the counts: one for each node in order, and then the rest."""
+        """Any regression coefficients learned beside the counts: one for each node in order, and then the rest."""
         return np.empty(0)
 
     def node_weight(self, node: int) -> float | None:
@@ -73,7 +77,7 @@ class LearnedNetwork(Generic[_Definition]):
         return float(self.weight_vector[node]) if len(self.weight_vector) else None
 
     def age(self, *, inherited_share: float, recent_share: float, elapsed: int) -> Self:
-        """Return the network as it stands before a revision that comes `elapsed` ms after the last.
+        """Return the network with its counts discounted, ready for a revision that comes `elapsed` ms after the last.
 
         `inherited_share` is how far to trust what was learned elsewhere, and is below 1 only at the first revision.
         `recent_share` is what the model file's half-life leaves of every count.

@@ -1,7 +1,8 @@
 """What a model's variables and nodes mean, as plain data that can be compared and hashed.
 
-A model file may be edited after it has learned. Stored facts and counts stay valid exactly where these meanings stay
-the same. They go into `Model.fingerprint`, so changing their form would stop fitted folders from opening.
+A model file may be edited after it has learned. Stored facts (patients' values) and counts stay valid exactly where
+these meanings stay the same. They go into `Model.fingerprint`, so changing their form would stop saved models from
+opening.
 """
 
 from wardcast.features.discretisation import Discretiser

@@ -1,4 +1,8 @@
-"""Builds graphs from a model file's arcs: one for each outcome, and one for the trajectory of the hidden nodes."""
+"""Builds graphs from a model file's arcs: one for each outcome, and one for the trajectory of the hidden nodes.
+
+The *trajectory* is a dynamic Bayesian network over two *slices* (time steps). It holds the hidden nodes, such as organ
+states, and their observed children, which are called *tracked*.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter

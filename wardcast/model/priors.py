@@ -1,4 +1,8 @@
-"""Turns the `priors` section of a model file into Dirichlet pseudo-counts for each table."""
+"""Turns the `priors` section of a model file into Dirichlet pseudo-counts for each table.
+
+A *table* is one node's conditional probability table. It has a *row* for each combination of its parents' states, and a
+*cell* for each of its own states in each row. A *family* is the node's parents and then the node, by number.
+"""
 
 from itertools import product
 
@@ -42,7 +46,7 @@ def stated_means(spec: ModelSpec, structure: Structure, parents: Parents) -> Flo
 def stated_pseudo_counts(spec: ModelSpec, means: Floats, counts: Counts) -> Floats:
     """Return each cell's pseudo-count, as one flat array: its prior mean times its row's prior strength.
 
-    An anchored prior grows with the data's `counts`, so that it never falls below its share of a row.
+    A prior with an `anchor` grows with the data's `counts`, so that it is never less than that share of a row's total.
     """
     structure = counts.structure
     pseudo_counts = np.empty(structure.size)

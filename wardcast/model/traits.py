@@ -1,4 +1,8 @@
-"""What the rest of Wardcast needs to know about a read-out, so that it never has to ask which one it has."""
+"""What the rest of Wardcast needs to know about a read-out, so that it never has to ask which one it has.
+
+A *read-out* is the method that turns a patient's features (*nodes*, whose binned states are *findings*) into a risk. A
+*slice* is one time step of a patient, and a *lesson* is a training example made from one.
+"""
 
 from dataclasses import dataclass
 
@@ -17,7 +21,7 @@ class ReadoutTraits:
             other nodes.
         has_sparse_table: The outcome has too many parents for its table to be written out, so only the rows that were
             seen are counted.
-        min_dated_share: The share of an outcome's diagnoses that must have a time of onset for a feed to teach it.
+        min_dated_share: The share of an outcome's diagnoses that must have a time of onset for it to be learned.
             Counts are the plain sum of their lessons, so by default they can bear only a bias too small to matter.
 
     """

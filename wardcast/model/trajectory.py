@@ -1,6 +1,9 @@
 """The trajectory: a two-slice network whose hidden nodes, such as organ states, are tracked through an episode.
 
 Hidden nodes have no findings to count. They learn from the expected counts that the forward filter gives.
+
+A *slice* is one time step of a patient's episode, a *finding* is an observed node's state, and a *belief* is the
+filter's distribution of the hidden nodes.
 """
 
 from collections.abc import Sequence
@@ -47,7 +50,10 @@ class LearnedTrajectory(LearnedNetwork[NetworkDefinition]):
         return trajectory
 
     def update(self, served: LessonBatch, expected_by: DynamicNetwork) -> Self:
-        """Add the counts that `expected_by` expects of some slices, each starting from its recorded belief."""
+        """Take one step of online EM: add the expected counts of some slices under the network `expected_by`.
+
+        `served` holds slices that were scored live. Each starts from the belief that was recorded then.
+        """
         cases = self.definition.to_cases(served.findings)
         expected_counts = expected_by.expected_counts(cases, served.served_beliefs, served.weights)
         return replace(self, local_counts=self.local_counts.add_expected(expected_counts))

@@ -1,1 +1,1 @@
-"""The read-outs: each turns an outcome's learned counts into risks, through one interface."""
+"""The read-outs, or methods of prediction: each turns an outcome's learned counts into risks, through one interface."""

@@ -2,6 +2,8 @@
 
 `wardcast.reasoning` asks for an ability with `isinstance`. Where a predictor lacks one, that part of the answer is
 left out or the question is refused.
+
+A *finding* is the state of one node (a model feature) in a *slice*, which is one time step of a patient.
 """
 
 from abc import ABC, abstractmethod
@@ -118,7 +120,7 @@ class Intervenable(ABC):
 
 
 class JointDistribution:
-    """Marks a predictor whose network's own posterior of the outcome is its hazard, so that any query is sound."""
+    """Marks a predictor whose risk for one step is its network's own posterior, so that any query of it is sound."""
 
 
 class TunableParameter(NamedTuple, Generic[_Predictor]):
@@ -127,7 +129,7 @@ class TunableParameter(NamedTuple, Generic[_Predictor]):
     Attributes:
         name: What to call it in the tornado plot.
         value: Its value now.
-        scale: What a move's size is a share of.
+        scale: The unit of a move: a spread of 0.1 moves the value by a tenth of this.
         set_to: Returns the predictor in which it has another value.
 
     """

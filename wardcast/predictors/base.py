@@ -3,8 +3,12 @@
 A *read-out* is the way in which an outcome's risk is worked out, and a model file picks one with `readout:`. Its
 `Predictor` class owns all that is particular to it: its checks on the model file, its parameters and its learning.
 
-To add one, subclass `Predictor` in a new module, set `readout`, write `predict_with_variances`, and list the class
-in `registry.py`. The other methods have defaults that learn Dirichlet counts. `abilities.py` has the optional extras.
+A *slice* is one time step of a patient's episode, and its *findings* are the states of the model's nodes. An *interval*
+is a stretch of time after it, such as 6 to 12 hours. A *lesson* is a training example: a slice, and whether the outcome
+began in the interval. A *revision* is an incremental update on a batch of lessons.
+
+To add a read-out, subclass `Predictor` in a new module, set `readout`, write `predict_with_variances`, and list the
+class in `registry.py`. The other methods have defaults that learn Dirichlet counts. `abilities.py` has optional extras.
 """
 
 from abc import ABC, abstractmethod
@@ -28,7 +32,7 @@ from wardcast.spec.schema import ModelSpec
 from wardcast.spec.validation import SpecError
 
 WARM_START_SHARE = 0.1
-"""How much of the champion's evidence a challenger starts with."""
+"""The share of the evidence of the version in service (the champion) that its refit (a challenger) starts with."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +115,8 @@ class Predictor(LearnedNetwork[OutcomeInterval], ABC):
         """Return the predictor that has also learned a revision's lessons.
 
         Args:
-            lessons: All the new lessons, including the negative ones that take earlier ones back.
-            served: Each slice that had a recorded risk, once, with the findings that gave it and its latest label.
+            lessons: All the new lessons, including those of negative weight, which take earlier ones back.
+            served: Each slice that was scored live, once, with the findings that it had then and its latest label.
                 Parameters that cannot take a lesson back should learn from these alone.
             served_by: Returns this interval's predictor in an earlier version, given one of `served.served_versions`.
 

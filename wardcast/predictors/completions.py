@@ -1,4 +1,7 @@
-"""Fills in a case's unobserved nodes in every possible way, so that a risk can be averaged over them."""
+"""Fills in a case's unobserved nodes in every possible way, so that a risk can be averaged over them.
+
+A *case* is an array with a state number for each of a network's nodes, and a *completion* is one way to fill it in.
+"""
 
 from collections.abc import Sequence
 from math import prod

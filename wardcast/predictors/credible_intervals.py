@@ -1,6 +1,9 @@
 """Gives each risk a 90% credible interval.
 
 An interval covers what the counts and the unobserved inputs leave unknown. It does not cover a model that is wrong.
+
+"Interval" has a second sense here: the stretch of time between two horizons, such as 6 to 12 hours ahead, which has its
+own `IntervalForecast`. So the credible interval's ends are called *bounds*. A *slice* is one time step of a patient.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""The `exact` read-out: the hazard is the network's own posterior probability of the outcome."""
+"""The `exact` read-out: the hazard is the network's own posterior probability of the outcome.
+
+A *read-out* is a method that turns a patient's features into a risk. The *hazard* is the probability of an onset in one
+time step, given none before. The outcome is node 0. Each row of `features` is a *slice*: one patient at one time step.
+`elapsed` nodes count the time since their episode began.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -83,7 +88,7 @@ class ExactPosterior(NetworkHazard, JointDistribution):
     def _effective_row_sizes(self) -> Floats:
         """How many cases each row is worth.
 
-        Each slice is a new trial of the hazard. For the other tables it only repeats its patient's findings, so their
+        Each slice is a new trial of the hazard. For the other tables it only repeats its patient's states, so their
         counts are divided by the steps in a forecast.
         """
         structure = self.interval.structure

@@ -1,6 +1,8 @@
 """From predictors to the risks at a model's horizons: repeats steps, allows for competing events, and joins intervals.
 
-Each predictor gives the risk in its own interval, given no onset before it. This module serves every read-out.
+Each predictor gives the risk in its own interval, given no onset before it. An *interval* is the stretch between two
+horizons, such as 6 to 12 hours ahead, or else one time step that is repeated to reach them. A *slice* is one patient at
+one time step. An *event* here is an outcome, and a *lone* risk is its risk if nothing competed.
 """
 
 from collections.abc import Sequence
@@ -119,7 +121,7 @@ def chain_intervals(forecasts: Sequence[IntervalForecast], interval_risks: Seque
 
 
 def _cumulative_incidence(lone_risks: Sequence[Floats]) -> Floats:
-    """Return the chance that the first event is the first to happen, given each event's risks if nothing competed."""
+    """Return the chance that event 0 has come, before any other, by each step, given each event's lone risks."""
     from_step_zero = np.pad(lone_risks, ((0, 0), (0, 0), (1, 0)))  # event x slice x step
     lone_survival = np.maximum(1 - from_step_zero, _TINY)
     hazards = 1 - lone_survival[..., 1:] / lone_survival[..., :-1]

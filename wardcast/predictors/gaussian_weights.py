@@ -1,4 +1,4 @@
-"""Bayesian logistic regression with a Gaussian (Laplace) posterior, which two of the read-outs share."""
+"""Bayesian logistic regression with a Gaussian (Laplace) posterior, which two of the predictors share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,11 +15,11 @@ _MAX_NEWTON_STEPS = 100
 _CONVERGED_STEP = 1e-4
 
 DesignMatrix = NDArray[np.floating]
-"""A row for each slice, and a column for each weight. The first column is the intercept's 1."""
+"""A row for each example, and a column for each weight (coefficient). The first column is the intercept's 1."""
 
 
 def chunk_rows(row_count: int, chunk_size: int = _ROWS_IN_A_CHUNK) -> Iterator[slice]:
-    """Yield slices that cover `row_count` rows, `chunk_size` at a time."""
+    """Yield Python slices that cover `row_count` rows, `chunk_size` at a time."""
     return (slice(start, start + chunk_size) for start in range(0, row_count, chunk_size))
 
 

@@ -2,6 +2,10 @@
 
 A forecast repeats that step. Findings hold still while `elapsed` nodes advance. A parent that is unobserved has one
 state for the whole forecast, so survival is averaged over its states.
+
+A *read-out* is a method of prediction. A *slice* is one time step of a patient, its *findings* are the nodes' states,
+and the *hazard* is the probability of an onset in one step, given none before. `elapsed` nodes count the time since the
+episode began.
 """
 
 from abc import abstractmethod

@@ -1,4 +1,8 @@
-"""The list of read-outs, and the choice of one for each outcome in a model file."""
+"""The list of read-outs, and the choice of one for each outcome in a model file.
+
+A *read-out* is a method that turns a patient's features into a risk. `exact` has two classes: `LogisticHazard` if the
+outcome's prior is a regression, and otherwise `ExactPosterior`.
+"""
 
 from wardcast.errors import suggest_choice
 from wardcast.predictors.base import Predictor

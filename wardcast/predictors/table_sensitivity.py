@@ -1,4 +1,7 @@
-"""Picks the cells of a predictor's tables that a risk is most sensitive to, for a tornado plot."""
+"""Picks the cells of a predictor's tables that a risk is most sensitive to, for a tornado plot.
+
+A *cell* is one probability in a conditional probability table, and is named by its place in the flat `network.tables`.
+"""
 
 from collections.abc import Iterator
 from functools import partial

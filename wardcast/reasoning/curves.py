@@ -17,7 +17,7 @@ MAX_THERAPY_COMBINATIONS = 64
 
 @dataclass(frozen=True)
 class RiskCurvePoint:
-    """The risk of an onset within some time, such as `2y`, with its 90% credible interval."""
+    """The cumulative risk of an onset within the time `after`, such as `2y`, with its 90% credible interval."""
 
     after: str
     probability: float

@@ -1,7 +1,8 @@
 """Explains why a patient's risk is what it is, and what has changed it.
 
-A finding's contribution is how far the log odds move when it is left out. If the predictor's log odds are a sum of
-terms, the contributions are those terms, and add up exactly.
+A *finding* is the state of one node (a model feature), and one clinical variable may have several nodes. A finding's
+contribution is how far the log odds move when it is left out. If the predictor's log odds are a sum of terms, those
+terms are taken off instead. They add up exactly within each *interval*, the stretch between two horizons.
 """
 
 from collections import defaultdict
@@ -51,7 +52,7 @@ class VariableContribution:
     without: float
     conflicts: bool  # it pulls clearly against the net effect of all the findings
     findings: list[FindingContribution]  # the strongest first
-    paths: list[InfluencePath]
+    paths: list[InfluencePath]  # the chains of arcs by which its nodes bear on the outcome
     text: str = ""  # its name, with its strongest finding
 
 
@@ -72,7 +73,7 @@ class RiskExplanation:
     outcome: str
     horizon: str
     probability: float
-    baseline: float  # the risk with no findings
+    baseline: float  # the risk with every finding left out, not this patient's earlier risk
     contributions: list[VariableContribution]  # the largest first
     sums: list[LogOddsBreakdown]  # empty unless the predictor's log odds are a sum
     conflicting: bool  # the findings disagree, or are unlikely together

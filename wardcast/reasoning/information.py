@@ -16,8 +16,8 @@ def rank_next_tests(
 ) -> list[InformationValue]:
     """Rank the measurements that the patient lacks, the most useful first.
 
-    Gains and `costs` are in true positives, for someone who acts on a risk above `threshold`. By default that is the
-    present risk, where a test is worth most.
+    Gains and `costs` are in units of net benefit (one true positive), for someone who acts on a risk above `threshold`.
+    By default that is the present risk, where a test is worth most.
     """
     costs = costs or {}
     check_costs(costs, list(subject.model.spec.variables))

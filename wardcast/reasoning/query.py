@@ -1,4 +1,8 @@
-"""Ad hoc queries on one of a model version's networks, for `wardcast query` and `POST /query`."""
+"""Ad hoc queries on one of a model version's networks, for `wardcast query` and `POST /query`.
+
+A network is *sound* if its own posteriors are the model's answers. Some *read-outs* (methods of prediction) add
+regression weights to the tables, and then it is not. *Findings* are the states of a patient's nodes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""How a patient's risk depends on each of the model's parameters, and on each finding."""
+"""How a patient's risk depends on each of the model's parameters, and on each finding.
+
+A *finding* is the state of one node (a model feature). A `Subject` is the patient, outcome and horizon in question.
+"""
 
 from dataclasses import replace
 
@@ -16,7 +19,10 @@ _NEGLIGIBLE = 1e-13
 
 
 def tornado(subject: Subject, spread: float = 0.1, most: int = 15) -> Tornado:
-    """Return the `most` parameters that move the risk furthest when each is made `spread` lower and higher."""
+    """Return the `most` parameters that move the risk furthest when each is made lower and higher.
+
+    `spread` is the move as a share: of an odds ratio, or of a probability's distance to the nearer of 0 and 1.
+    """
     check_spread(spread)
     features = subject.build_feature_batch()
     forecasts = subject.forecasts

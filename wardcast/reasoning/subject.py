@@ -1,6 +1,9 @@
 """The subject of a question: one patient's findings, an outcome and a horizon, under one model version.
 
 Every other module here takes a `Subject`: to explain its risk, to ask what if, or to rank the next tests.
+
+A *node* is one feature of the model, and a *finding* is its state. An *interval* is a stretch ahead, such as 6 to 12
+hours, that has its own predictor. A *read-out* is a kind of predictor.
 """
 
 from collections.abc import Sequence
@@ -127,7 +130,7 @@ class Subject:
 
     @cached_property
     def finding_nodes(self) -> list[str]:
-        """The observed nodes of the outcome's network, but for clocks that a forecast moves by itself."""
+        """The outcome's input nodes, whether known or not, except `elapsed` ones that a forecast advances by itself."""
         names = self.predictor.interval.structure.names[1:]
         moves_clocks = self.predictor.traits.repeats_one_step
         return [name for name in names if not (moves_clocks and self.model.spec.nodes[name].elapsed)]

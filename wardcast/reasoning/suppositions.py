@@ -1,4 +1,9 @@
-"""Supposes other values for a patient's variables, or other states for their nodes, for a what-if question."""
+"""Supposes other values for a patient's variables, or other states for their nodes, for a what-if question.
+
+A *variable* is something measured, such as heart rate, and a *fact* is one timed value of it. A *node* is a feature
+that is computed from variables, such as the highest heart rate in a day, and its binned state is a *finding*. A *slice*
+is one time step.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

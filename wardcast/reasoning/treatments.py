@@ -1,6 +1,9 @@
 """Sets a patient's treatments, as Pearl's do-operator does, and says how far the answer can be trusted.
 
 Setting a treatment differs from seeing it: who is treated says nothing about the patient once the choice is ours.
+
+A `Subject` is the patient, outcome and horizon in question, and a *finding* is the state of one of their nodes. The
+outcome is node 0.
 """
 
 from collections.abc import Iterable

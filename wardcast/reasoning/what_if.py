@@ -1,4 +1,7 @@
-"""Answers "what if": a patient's risk with other findings, under another treatment, or as it would have been."""
+"""Answers "what if": a patient's risk with other findings, under another treatment, or as it would have been.
+
+A *finding* is the state of one node (a model feature). A `Subject` is the patient, outcome and horizon in question.
+"""
 
 from dataclasses import dataclass
 
@@ -24,14 +27,14 @@ class WhatIfResult:
 
     outcome: str
     horizon: str
-    before: float  # what `probability` is to be compared with
-    probability: float
+    before: float  # the risk without the change, not an earlier one; for `do`, with the real treatments set
+    probability: float  # the supposed risk
     interval: tuple[float, float] | None  # 90% credible; None for a counterfactual
     changed: dict[str, str | None]  # the nodes that differ; None for one that is now unknown
-    assumption: str
-    adjusted_for: dict[str, list[str] | None] | None = None  # for each treatment, beside the findings
+    assumption: str  # a caveat that says how to read the answer
+    adjusted_for: dict[str, list[str] | None] | None = None  # each treatment's back-door set, less the findings
     unsupported: list[str] | None = None  # why no data stands behind a treatment's effect, if so
-    bounds: tuple[float, float] | None = None  # of a counterfactual, under any mechanisms
+    bounds: tuple[float, float] | None = None  # a counterfactual's range over all mechanisms that fit the tables
     causal: bool = False  # whether the difference is a treatment's effect, which only a causal model can say
 
 

@@ -1,4 +1,7 @@
-"""Puts a finding into words for an explanation, such as "24h max >104" or "measured 3h to 5h ago"."""
+"""Puts a finding into words for an explanation, such as "24h max >104" or "measured 3h to 5h ago".
+
+A *finding* is the state of one node: a feature of a variable, binned at its *cuts*.
+"""
 
 import re
 from math import floor

@@ -1,6 +1,7 @@
 """Reports the burden of an outcome's alert: at each threshold, how often it would have fired, and how often rightly.
 
-Replay, monitoring and validation give it the risks of past slices. `wardcast.evaluation.alerts` does the sums.
+Replay, monitoring and validation give it the risks of past *slices*: the time steps of each patient's *episode*, or
+period at risk. `wardcast.evaluation.alerts` does the sums.
 """
 
 from array import array
@@ -27,7 +28,7 @@ class AlertBurdenReport:
     outcome: str
     horizon: str  # that of the risk which is watched
     window: str  # how soon an onset must follow for an alert to count as true
-    threshold: float | None  # the model file's or, for a budget, the one that meets it in this data
+    threshold: float | None  # the model file's or, if that gives a budget of alerts, the one that meets it here
     thresholds: list[alerts.AlertBurden]
     every_slice: bool = True  # false if each episode was scored once, which gives no lead time
 

@@ -1,4 +1,9 @@
-"""A patient's current risk, part of the way through a slice. The updater stores it, and the API serves it."""
+"""A patient's current risk, part of the way through a slice. The updater stores it, and the API serves it.
+
+An *episode* is a period in which the patient is at risk, a *slice* is one time step of it, and a *run* is consecutive
+slices. A slice is *closed* once it has ended. A *fact* is one timed value, and a *finding* is one node's state. A
+*silence* is a gap in a patient's data long enough to end their episode. `NEVER` is a time that does not come.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -36,13 +41,13 @@ class PredictionInputs(Struct, frozen=True, array_like=True, gc=False):
 class CurrentRisk(Struct, frozen=True, gc=False, rename=_STORED_NAMES):
     """What the updater last worked out for a patient. Check `status` before showing any number."""
 
-    version: int
-    as_of: int | None  # the time of the latest fact or closed slice
+    version: int  # the number of the model version that gave it
+    as_of: int | None  # the time of the latest fact or closed slice; once they are not at risk, when that ended
     status: RiskStatus
     episodes: tuple[Episode, ...]
     probabilities: Sequence[float | None] = ()  # for each horizon; None where its outcome has happened
     belief: bytes = b""  # the hidden nodes' distribution, as float64
-    intervals: Sequence[float] = ()  # each probability's low bound, then its high one
+    intervals: Sequence[float] = ()  # credible intervals: each probability's low bound, then its high one
     inputs: PredictionInputs | None = None
     has_data_after_silence: bool = False  # their episode fell silent, with no discharge, and data has come since
 

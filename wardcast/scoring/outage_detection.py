@@ -1,4 +1,4 @@
-"""Detects a variable whose feed has gone silent or shifted across the ward. It needs no outcomes.
+"""Detects a variable whose feed has gone silent or shifted across the ward. It needs no outcome labels.
 
 The updater counts what was measured in each hour's slices, and passes the counts to `detect_outages`. Each variable
 is compared with its own last week:
@@ -8,6 +8,9 @@ is compared with its own last week:
 
 Both tests need many patients to be affected, so that a few unusual ones raise no alarm. An hour is named by its number
 since 1970. `wardcast.features.outages` defines the result, and `docs/operating/drift.md` says what operators see.
+
+A *slice* is one time step of one patient, and a *state* is the bin that a value falls in. The *baseline* is the kept
+hours without the last day.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence

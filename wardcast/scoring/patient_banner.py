@@ -69,8 +69,8 @@ def build_patient_banner(
 ) -> PatientBanner:
     """Return a patient's banner from their resources, preferring the latest. `find` fetches Locations.
 
-    `replaced_ids` are the patient's ids that were merged away. Such a record often has a made-up name, so only its
-    place counts.
+    `replaced_ids` are the patient's ids that were merged away. Such a record often has a made-up name, so its name
+    and number are ignored, and only its location is used.
     """
     newest_first = sorted(
         resources, key=lambda resource: (resource.version.updated or ALWAYS, resource.key), reverse=True

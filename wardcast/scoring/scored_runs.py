@@ -1,4 +1,8 @@
-"""Scores many patients' slices in one pass, so that they share the cost of each array operation."""
+"""Scores many patients' slices in one pass, so that they share the cost of each array operation.
+
+A *slice* is one time step of a patient's episode, and a *run* is consecutive slices of one episode. A *finding* is the
+state of one node (a model feature) in a slice. An outage of a feed *withholds* findings: it makes them unobserved.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -25,18 +29,18 @@ class ScoredRun(NamedTuple):
     withheld: WithheldFindings | None  # None unless an outage bears on the run
     findings: States  # unobserved where an outage withholds one
     stored_values: Floats  # the values behind those findings; it has no columns unless the model `keeps_values`
-    unmasked_findings: States  # the findings as the facts alone give them
+    unmasked_findings: States  # the findings before an outage withholds any
     unmasked_values: Floats
-    trajectory_cases: States  # the findings as the trajectory's network takes them
+    trajectory_cases: States  # the findings as the hidden nodes' network takes them
     soft_evidence: Sequence[SoftFindings]
     elapsed: list[float]  # steps since the episode began
     requirement_times: Floats  # for each required input, when it was last met
-    measured_bits: NDArray[np.uint8]  # a packed bit for each watched variable that had a new value
-    eligibility: list[int]
+    measured_bits: NDArray[np.uint8]  # a packed bit for each variable watched for outages: it had a new value
+    eligibility: list[int]  # ELIGIBLE, UNDECIDED or INELIGIBLE
     statuses: list[RiskStatusCode]  # as at the slice's end
-    hazards: list[list[float]]  # for each interval
+    hazards: list[list[float]]  # for each of the model's time intervals: the chance of an onset, given none before
     risks: list[list[float]]  # for each horizon
-    intervals: list[list[float]]  # each risk's low bound, then its high one
+    intervals: list[list[float]]  # credible intervals: each risk's low bound, then its high one
 
 
 def score_runs(version: ModelVersion, runs: Sequence[SliceRun], outages: Sequence[Outage] = ()) -> Iterator[ScoredRun]:
@@ -46,7 +50,7 @@ def score_runs(version: ModelVersion, runs: Sequence[SliceRun], outages: Sequenc
 
 
 def warm_up(version: ModelVersion) -> None:
-    """Compile the scoring code now, so that no transaction stays open for the seconds that it takes."""
+    """Have numba compile the scoring code now, so that no transaction stays open for the seconds that it takes."""
     [scored] = score_runs(version, [SliceRun(np.empty((0, 4)), 0, range(1))])
     if version.trajectory:
         version.trajectory.beliefs(scored.trajectory_cases)
@@ -66,7 +70,7 @@ def _score_group(version: ModelVersion, slices: ExtractedSlices) -> Iterator[Sco
     trajectory_cases = model.trajectory.to_cases(features.findings) if model.trajectory else features.findings
     measured_bits = np.packbits(slices.is_measured, axis=1)
     elapsed = features.elapsed.tolist()
-    # An undecided slice gives no lesson, and any that it gave is taken back.
+    # A slice that an outage spoils counts as undecided, so it is not learned from, and is unlearned if it was.
     eligibility = np.where(slices.is_spoiled, np.minimum(slices.eligibility, UNDECIDED), slices.eligibility).tolist()
     for (run, rows), withheld in zip(rows_of_runs(slices.runs), slices.withheld, strict=True):
         run_statuses = statuses[rows]

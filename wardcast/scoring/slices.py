@@ -2,6 +2,10 @@
 
 A slice closes when its time step ends. A late fact or a correction may change its findings afterwards, but the risk
 that was given at the time, its `PredictionLog`, is never rewritten.
+
+A *finding* is the state of one node (a model feature), a *fact* is one timed value, and a *lesson* is a training
+example made from a slice. A slice is *served* if it gets a risk as it closes, and *back-filled* if it had ended before
+the updater knew of it. `ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,7 +33,7 @@ class PredictionLog(Struct, frozen=True, array_like=True, gc=False):
     risks: list[float]  # for each of the model's horizons
     findings: bytes  # a byte for each node's state
     belief_before: bytes  # the hidden nodes' distribution at the slice's start, as float64
-    intervals: list[float]  # each risk's low bound, then its high one
+    intervals: list[float]  # credible intervals: each risk's low bound, then its high one
     values: bytes = b""  # each node's value as float64, if the model `keeps_values`
 
 
@@ -41,9 +45,9 @@ class Slice(Struct, frozen=True, array_like=True, gc=False):
     findings: bytes | None  # a byte for each node's state; None once the patient is known not to have been at risk
     eligible: int  # ELIGIBLE, UNDECIDED or INELIGIBLE
     belief: bytes  # the hidden nodes' distribution at its end, as float64
-    hazards: list[float]  # for each interval; as they were served, if they were
-    prediction_log: PredictionLog | None  # None if it was back-filled: it had ended before the updater knew of it
-    measured: bytes  # a bit for each watched variable that had a new value
+    hazards: list[float]  # the chance of an onset in each of the model's time intervals; never redone once served
+    prediction_log: PredictionLog | None  # None if, when first stored, it was back-filled, ineligible or out of scope
+    measured: bytes  # a bit for each variable that is watched for outages: whether it had a new value
     soft_evidence: SoftFindings
     unmasked_findings: bytes = b""  # the findings as the facts alone give them, if an outage withholds any
     values: bytes = b""  # each node's value as float64, if the model `keeps_values`
@@ -56,7 +60,8 @@ class SliceScope:
     Attributes:
         max_elapsed: Only slices that end within this long of their episode's start count.
         served_from: A slice that ended before this time is back-filled, and gets no recorded risk.
-        admitted_from: Slice 0 always comes late, so it gets one if it ended from this earlier time on.
+        admitted_from: Slice 0 ends at admission, before any message can tell of it. So it still gets a recorded risk
+            if it ended from this time on.
         learns_from: Lessons that were due before this time taught the model that this one replaced.
         kept_from: An episode that ended before this time has been deleted, with its slices and lessons.
         outages: The feed outages whose events are still missing.

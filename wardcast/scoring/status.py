@@ -15,7 +15,7 @@ class RiskStatusCode(StrEnum):
     OK = "ok"
     STALE = "stale"  # a required input is too old, or its feed is broken
     INSUFFICIENT = "insufficient"  # a required input is absent, or the model has nothing to go on
-    NOT_AT_RISK = "not_at_risk"  # there is no open episode, the patient is ineligible, or the outcome has happened
+    NOT_AT_RISK = "not_at_risk"  # no period at risk is open, the patient is ineligible, or the outcome has happened
 
 
 class RiskStatus(NamedTuple):
@@ -23,8 +23,8 @@ class RiskStatus(NamedTuple):
 
     code: RiskStatusCode
     reason: str | None = None
-    fresh_until: int = NEVER
-    stale_reason: str | None = None
+    fresh_until: int = NEVER  # when the first required input becomes too old; NEVER if none can
+    stale_reason: str | None = None  # the reason to give from then on
 
     def status_at(self, now: int) -> tuple[RiskStatusCode, str | None]:
         """Return the code and the reason as they are at `now`."""
@@ -34,7 +34,7 @@ class RiskStatus(NamedTuple):
 
 
 def check_required_inputs(spec: ModelSpec, requirement_times: Floats) -> RiskStatus:
-    """Return one slice's status, given when each of the model's `requires` was last met, or NaN if it never was."""
+    """Return one time step's status, given when each of the model's `requires` was last met, or NaN if it never was."""
     absent = []
     expiries = []
     for requirement, time in zip(spec.requires, requirement_times.tolist(), strict=True):
@@ -52,7 +52,7 @@ def check_required_inputs(spec: ModelSpec, requirement_times: Floats) -> RiskSta
 
 
 def compute_status_codes(spec: ModelSpec, requirement_times: Floats, slice_ends: Floats) -> list[RiskStatusCode]:
-    """Return the code that `check_required_inputs` would give each of many slices, read at its end."""
+    """Return the code that `check_required_inputs` would give each of many slices (time steps), read at its end."""
     expiries = requirement_times + [requirement.within or inf for requirement in spec.requires]
     times_left = expiries.min(axis=1, initial=inf) - slice_ends  # NaN where an input is absent
     return [

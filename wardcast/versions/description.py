@@ -16,7 +16,7 @@ _SMALLEST_CHANGE = 1e-12
 
 
 def describe_version(version: ModelVersion) -> dict[str, Any]:
-    """Return a version's number and time, and each network's tables, counts and weights."""
+    """Return a version's number and time, and each network's tables, counts and regression weights."""
     return {
         "model": version.model.name,
         "version": version.number,
@@ -49,7 +49,7 @@ def _diff_networks(old: LearnedNetwork[Any] | None, new: LearnedNetwork[Any]) ->
 def _list_changed_tables(old: LearnedNetwork[Any], new: LearnedNetwork[Any]) -> list[dict[str, Any]]:
     """Return each table whose rows or weight differ.
 
-    A weight is the coefficient that a read-out learns for a node's table, or None if it learns none. A table's `change`
+    A weight is the coefficient that a predictor learns for a node's table, or None if it has none. A table's `change`
     is the share of its cases that would have to move to turn the old rows into the new: the total variation distance
     of each row, averaged over the cases.
     """

@@ -1,7 +1,7 @@
 """Reads and writes a fitted model as a folder, which any command takes as MODEL.
 
-The folder holds the model file, a manifest with the fitted cuts, the parameters, and a filter that recognises the
-patients who were fitted on. It holds no patient's record.
+The folder holds the model file, a manifest with the fitted cuts (bin edges), the parameters, and a filter that
+recognises the patients who were fitted on. It holds no patient's record.
 """
 
 import json
@@ -57,7 +57,7 @@ def check_destination(folder: Path) -> None:
 
 
 def write_folder(fitted: FittedModel, folder: Path) -> None:
-    """Write a fitted folder. A store that starts from it has all its counts as inherited ones."""
+    """Write a fitted folder. Its counts are saved as inherited, to keep them apart from those that are learned next."""
     check_destination(folder)
     version = fitted.version
     parameters = dump_version(version.with_networks(network.as_inherited() for network in version.learned.values()))

@@ -6,7 +6,7 @@ from wardcast.versions.version import ModelVersion
 
 
 def inherited_cuts(spec: ModelSpec, old: Model) -> dict[str, list[float]]:
-    """Return the old model's fitted cuts for each node that an edited file defines as before, in the same units."""
+    """Return the old model's fitted bin edges for each node that an edited file defines as before, in the same unit."""
 
     def is_unchanged(name: str) -> bool:
         node = spec.nodes[name]

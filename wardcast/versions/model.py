@@ -1,4 +1,9 @@
-"""A model file, checked and compiled into networks. It holds nothing that was learned, except its cuts."""
+"""A model file, checked and compiled into networks. It holds nothing that was learned, except its cuts.
+
+A *node* is one feature, and its *cuts* are its bin edges. A *slice* is one time step of a patient, its *findings* are
+the nodes' states, and a *lesson* is a labelled slice. An *interval* is a stretch ahead for which one network predicts
+one outcome, such as sepsis in 6 to 12 hours.
+"""
 
 from collections.abc import Mapping
 from copy import copy
@@ -41,7 +46,7 @@ class Model:
         name: The model's name.
         cuts: The bin edges that `fit` found for each node whose file gives percentiles.
         layout: The numbers that stand for its variables, and its time grid.
-        extractor: Turns a patient's facts into features.
+        extractor: Turns a patient's timed values into features.
         discretiser: The extractor's cuts and states.
         horizons: Each risk that the model gives, as (outcome, milliseconds ahead).
         intervals: The definition of each network that predicts an outcome. Each has a predictor in a version.

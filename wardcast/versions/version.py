@@ -1,4 +1,8 @@
-"""A model version: all that a model had learned at one moment. It never changes, and every answer cites one."""
+"""A model version: all that a model had learned at one moment. It never changes, and every answer cites one.
+
+An *interval* is a stretch ahead for which one network predicts one outcome, such as sepsis in 6 to 12 hours. A *slice*
+is one patient at one time step.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -23,8 +27,8 @@ class ModelVersion:
     Attributes:
         model: The compiled model file, with this version's arcs.
         learned: Each of the model's networks with its parameters, by name and in the order of `Model.networks`.
-        number: Its number among the model's versions in a store.
-        time: When the revision that made it was due, or None while it has learned nothing in this store.
+        number: Its number among the model's versions in a database.
+        time: When the incremental update that made it was due, or None if it has had none in this database.
 
     """
 

@@ -1,1 +1,1 @@
-"""Works out the facts that follow only from several resources together."""
+"""Works out the facts (timed values of variables) that follow only from several resources together."""

@@ -3,6 +3,10 @@
 Each message is stored as an `AdtMovement`. They come in any order, and may cancel or correct one another. So there are
 two steps: `resolve_movements_by_visit` works out what really happened in each visit, and `derive_visit_facts` follows
 that to find when each stay began and ended. `derived_facts.py` calls both.
+
+A *fact* is one timed value of a model's variable. A *stay* is a stretch in a place such as the ICU, and a *trip* is a
+visit, as to theatre, that does not end one. The fact that starts either has the value `DATED`, or `UNDATED` if its time
+is only when the patient was first seen there. `NEVER` is a time later than any other.
 """
 
 from collections import defaultdict
@@ -241,7 +245,7 @@ def derive_visit_facts(spec: ModelSpec, movements: list[AdtMovement]) -> Iterato
 def _find_stays_implied_by_trip(
     movement: AdtMovement, values: dict[str, float], open_starts: dict[str, int]
 ) -> list[str]:
-    """Return the stays that show only as the prior location of a transfer that begins a trip. They have no start."""
+    """Return the stays that show only as the prior location of a transfer that begins a trip, with no known start."""
     if movement.movement_type != MovementType.TRANSFER:
         return []
     return [

@@ -3,6 +3,9 @@
 Each message's DG1 or PR1 segments are stored as a `CodedList`, which either replaces the visit's earlier list or edits
 it. `resolve_coded_lists` replays them in the order sent, and gives facts for what is left. A working diagnosis counts
 only once a final one confirms it. A final one gives no onset, since its time is when it was coded.
+
+A *fact* is a variable's value, with when it was true and when it became known. Here the value is `DATED` if the first
+of those times is the true onset, and `UNDATED` if it is only a stand-in.
 """
 
 from bisect import bisect_right
@@ -115,7 +118,10 @@ def _find_onset_facts(variable: str, onsets: Sequence[_Listed], firm: Sequence[_
 def _place_without_onset(
     variable: str, listed: _Listed, visit: str, admitted: int | None, *, is_outcome: bool
 ) -> Fact | UndatedDiagnosis:
-    """Place a diagnosis that has no onset: before its visit if it is known to have come first, and else within it."""
+    """Place in time a diagnosis that has no onset: before its visit, or at admission, if it is known to be that old.
+
+    Otherwise return an `UndatedDiagnosis`, which `derived_facts.py` places once the visit's period is known.
+    """
     entry = listed.entry
     known = entry.attested or listed.since
     if entry.time is not None and (admitted is None or entry.time < admitted - _BEFORE_THE_VISIT):

@@ -3,6 +3,10 @@
 A reader sees one event at a time, so it stores what it cannot interpret alone as a *deferred reference* (see
 `wardcast.records.deferred_references`). Whenever one of a patient's changes, `derive_facts` is run again over them all.
 It is a pure function of the current resources, so the order in which events came makes no difference.
+
+A *fact* is one timed value of a model's variable, and a *resource* is the stored form of a FHIR resource or an HL7 v2
+message. A *stay* is a stretch in a place such as the ICU, and a *trip* is a visit, as to theatre, that does not end
+one. What has not ended has the end `NEVER`.
 """
 
 from collections import defaultdict
@@ -212,7 +216,7 @@ def _find_adt_period(movements: list[AdtMovement], facts: list[Fact]) -> Encount
 
 
 def _find_stay_outcome_variables(spec: ModelSpec) -> set[str]:
-    """Return the variables that record outcomes, if the model's episodes are stays, and otherwise none."""
+    """Return the variables that record outcomes, if the time at risk is a stay, and otherwise none."""
     if not spec.variables[spec.episode.starts].is_stay:
         return set()
     return {outcome.variable for outcome in spec.outcomes.values() if outcome.variable}
@@ -223,8 +227,8 @@ def _place_undated_diagnoses(
 ) -> list[Fact]:
     """Return an undated fact for each diagnosis whose visit is known.
 
-    An outcome is put at the start of each episode in its visit, and any other diagnosis at the start of the visit. A
-    visit here is a top-level Encounter, together with those that are part of it.
+    An outcome is put at the start of each episode (period at risk) in its visit, and any other diagnosis at the start
+    of the visit. A visit here is a top-level Encounter, together with those that are part of it.
     """
     if not diagnoses:
         return []

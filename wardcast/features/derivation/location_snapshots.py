@@ -2,6 +2,9 @@
 
 Some servers overwrite an Encounter's location at each transfer, and give it no period. The reader keeps a
 `LocationSnapshot` of every version, and the series of those shows when each stay began and ended.
+
+A *stay* is a stretch in a place that the model file names, such as the ICU. It gives two *facts* (timed values): its
+start, and an end whose value is the time of that start.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -22,7 +25,7 @@ def derive_location_facts(
     """Yield the start and end of each stay that one Encounter's snapshots show, and any category that they map to.
 
     The first snapshot holds from the start of the visit, and each later one from its own time. `definitions` gives the
-    variables and values of each Location, by its key. The Encounter itself gives the facts of `stated_variables`.
+    variables and values of each Location, by its key. `stated_variables` are skipped: the Encounter states those.
     """
     started: dict[str, Fact] = {}  # for each variable that holds at present, the fact that began it
     for number, snapshot in enumerate(sorted(snapshots, key=lambda snapshot: snapshot.time)):
@@ -44,7 +47,7 @@ def derive_location_facts(
             if name not in started and name not in stated_variables:
                 started[name] = Fact(name, value, time, time)
                 yield started[name]
-    if visit.end != NEVER:
+    if visit.end != NEVER:  # the visit is over
         for name, start in started.items():
             if spec.starts_period(name):
                 yield Fact(end_fact_name(name), float(start.effective), visit.end, visit.end)

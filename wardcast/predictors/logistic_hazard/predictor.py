@@ -3,6 +3,10 @@
 The outcome's table would be too large to write out, so only the rows that were seen are counted. Each row has a
 Dirichlet posterior whose prior mean is the regression's prediction. The network holds only the parents' own tables,
 and infers those parents that are unobserved.
+
+A *read-out* is a method of prediction, and the *hazard* is the probability of an onset in one time step, given none
+before. A *slice* is one time step of a patient, and a *finding* is one node's state in it. The *clock* is the parent
+that counts time in the episode, and the others are *covariates*. A *completion* fills in the unobserved ones.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,7 +40,7 @@ from wardcast.spec.schema import ModelSpec
 from wardcast.spec.validation import SpecError
 
 _MAX_COMPLETIONS = 20_000
-"""Combinations of the unobserved parents' states. Past this many, as many are drawn."""
+"""The most combinations of the unobserved parents' states to sum over. If there are more, this many are sampled."""
 _MAX_PATHS = 3
 
 

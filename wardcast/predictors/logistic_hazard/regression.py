@@ -1,9 +1,14 @@
 """A discrete-time logistic regression of the hazard on the outcome's parents.
 
-It is the prior mean of each row of the outcome's table, where a flat prior would drown the few cases that a row has.
-The rows' counts are all that it needs. So each version fits it afresh, and a lesson can be taken back exactly.
+The *hazard* is the probability of an onset in one time step, given none before.
+
+The regression gives the prior mean of each row of the outcome's table, where a flat prior would drown the few cases
+that a row has. The rows' counts are all that it needs. So each model version fits it afresh, and a training example can
+be taken back exactly.
 
 The *clock* is the parent that counts time in the episode, if there is one. The other parents are the *covariates*.
+The *baseline* is the log odds over time with every covariate term at its mean. A *period* begins at the start and at
+each time when the covariates' effects may change.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Looks up how many cases and onsets the outcome's sparse table holds for given states of its parents."""
+"""Looks up how many cases and onsets the outcome's sparse table holds for given states of its parents.
+
+The table has too many rows to write out, so it keeps only those that were seen. The *clock* is the parent that counts
+time in the episode, and the others are *covariates*.
+"""
 
 import numpy as np
 
@@ -8,7 +12,7 @@ from wardcast.predictors.logistic_hazard.regression import CovariateCoding
 
 
 class SeenRows:
-    """An index of the counted rows that show every parent.
+    """A hash index of the counted rows in which every parent was observed.
 
     A row's key is the sum of its states times a random number for each node, wrapping around at 64 bits.
     """

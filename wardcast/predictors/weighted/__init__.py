@@ -1,1 +1,1 @@
-"""The `weighted` read-out: naive Bayes with a learned weight on each finding."""
+"""The `weighted` read-out, a method of prediction: naive Bayes with a learned weight on each feature."""

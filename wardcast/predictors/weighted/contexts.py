@@ -1,6 +1,9 @@
 """Contexts: yes/no tests, such as being on oxygen, which change what every other finding means.
 
-Each finding has one more table for each context, whose parents are the outcome and whether the context holds. As in
+A *case* is one patient at one time step, a *finding* is one node's state in it, and its *class* is its label: no onset
+or onset.
+
+Each node has one more table for each context, whose parents are the outcome and whether the context holds. As in
 averaged one-dependence estimators (Webb, Boughton and Wang 2005), no table has two contexts, so none runs short of
 cases. A context has two *sides*, inside and outside. They are numbered: every inside, then every outside.
 """
@@ -160,7 +163,7 @@ class ContextCounts(Counts):
     def estimate_shifts(self, pooling: float, slices_per_onset: int) -> ContextShifts:
         """Return how each side's likelihood ratios differ from those of all cases, shrunk by `pooling` onsets.
 
-        One onset labels `slices_per_onset` slices, so the data's share of each variance counts that often.
+        One onset is the label of `slices_per_onset` cases, so the data's share of each variance counts that often.
         """
         structure = self.structure
         side_count = 2 * len(self.contexts)

@@ -2,6 +2,9 @@
 
 Counts that hold a stay's own outcome make its findings look better than they are, and the weights would trust them too
 far. In service a slice is always scored before its outcome is counted, and this copies that.
+
+The *terms* are the log likelihood ratios of a patient's *findings* (binned features), and the *weights* are their
+regression coefficients. A *slice* is one time step of a patient, and a *lesson* is a labelled slice.
 """
 
 from collections.abc import Callable, Sequence

@@ -8,6 +8,10 @@ The columns are, in order:
 - one *offset* for each context: whether the case is inside it, less the share of cases that are.
 
 An unobserved node's term is 0, and so are both terms of a context whose node is unobserved.
+
+The weights are a logistic regression's coefficients. Each row is a *slice* (one time step of a patient), also called a
+*case*, and a *finding* is one node's state in it. A *context* is a yes/no test, such as being on oxygen, whose two
+*sides* are inside and outside.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,8 @@
 """Empirical-Bayes priors for the tables of the outcome's children.
 
-Each row shrinks towards its states' likelihood ratios over all rows. The *classes* are the outcome's two states, no
-onset and onset, and a *pair* is a cell for no onset with its twin for an onset.
+The *classes* are the outcome's two states, no onset and onset, and a *pair* is a cell for no onset with its twin for an
+onset. A *row* here is the pairs for one combination of the states of a child's other parents. Onsets are rare, so each
+row shrinks towards its states' likelihood ratios over all rows.
 """
 
 from functools import lru_cache

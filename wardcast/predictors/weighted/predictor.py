@@ -2,6 +2,11 @@
 
 With every weight at 1 that is the network's own posterior, naive Bayes, which counts correlated findings in full and
 so is far too sure. The weights are a logistic regression that undoes this. `design_matrix.py` lists their terms.
+
+A *read-out* is a method of prediction. A *finding* is one node's state in a *slice*, which is one time step of a
+patient. A *lesson* is a labelled slice, and it was *served* if that slice was scored live. `lessons.weights` are sample
+weights, and not the regression's. A *context* is a yes/no test, such as being on oxygen, that changes what the findings
+mean.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -189,7 +194,7 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
         return untrained._cross_fit(lessons, lessons).as_inherited()
 
     def refit(self, interval: OutcomeInterval, lessons: LessonBatch, served: LessonBatch) -> Self:
-        """Return a challenger that counts the `lessons`, and fits its weights on the `served` ones."""
+        """Return a warm-started refit that counts the `lessons`, and fits its weights on the `served` ones."""
         warm_start = replace(
             self.from_priors(interval),
             inherited_counts=self._warm_start_counts(interval),
@@ -336,7 +341,11 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
         return 0.0
 
     def joint_with_result(self, subject: QuestionSubject, node: str, results: list[int], risk: float) -> Floats:
-        """Give the results likelihood ratios that differ as this read-out's odds do. Being ordered does not count."""
+        """Return the joint distribution of the outcome and a test's result, as (no, yes) x result.
+
+        The results' likelihood ratios are in proportion to the odds that this read-out gives after each. That the test
+        was ordered at all does not count as evidence.
+        """
         structure = self.interval.structure
         family = structure.families[structure.index(node)]
         [case] = self.interval.to_cases(subject.findings[None])

@@ -1,6 +1,9 @@
 """How sure the `weighted` read-out is of its log odds: the doubt about its weights, its tables and unobserved inputs.
 
-One onset labels every slice whose interval holds it. So the data's share of each variance counts that many times.
+That method's log odds are a sum of log likelihood ratios from the tables, each times a regression weight.
+
+Each *slice* (time step) of a patient is a training example, and one onset is the label of `slices_per_onset` of them.
+They are not independent, so the data's share of each variance is multiplied by that number.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Where the `weighted` read-out's weights start: from the model file, from a champion, or from an edited model."""
+"""Where the `weighted` read-out's weights start: from the model file, from a champion, or from an edited model.
+
+The weights are the coefficients of a logistic regression: the intercept, one for each node's log likelihood ratio, and
+two for each *context* (see `contexts.py`). A *ridge* is a prior's precision. The *champion* is the version in service,
+and a *challenger* is a refit that may replace it.
+"""
 
 import numpy as np
 

@@ -1,7 +1,8 @@
 """Works out what the model file's alerts would have done in a validation's cohort.
 
-If the data follows patients over time, `tally_slice_alerts` scores every slice, as live service would. If it has only
-their first findings, `evaluate_alerts_at_landmark` judges one risk for each episode.
+If the data follows patients over time, `tally_slice_alerts` scores every slice (time step), as live service would. If
+it has only their first measurements, `evaluate_alerts_at_landmark` judges one risk for each episode (period at risk),
+given at the *landmark*: a fixed time after its start.
 """
 
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""The baseline that a validation compares a model with: a plain regression on the same inputs, not cut into states."""
+"""The baseline that a validation compares a model with: a plain regression on the same inputs, not cut into states.
+
+A `FollowUp` holds each row's time to the outcome, a competing event or censoring. Times and horizons are in ms.
+"""
 
 import numpy as np
 

@@ -1,4 +1,9 @@
-"""A landmark cohort: the patients who are at risk at one moment of their episodes, with what became of them."""
+"""A landmark cohort: the patients who are at risk at one moment of their episodes, with what became of them.
+
+An *episode* is one period in which a patient is at risk, and a *slice* is one time step of it. The *landmark* is the
+end of one slice, at the same time into every episode: slice n ends n steps after the start. *Cuts* are the bin edges
+that turn a node's value into a state, which is its *finding*.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -32,11 +37,11 @@ class LandmarkCohort:
         patient_indices: Each row's patient, as a place in the input.
         features: The features at the landmark, under the cuts of the model that read them.
         follow_ups: By outcome, the time from the landmark to the outcome, a competing event or censoring.
-        usable: By outcome, whether it is yet to happen at the landmark and can be known.
+        usable: By outcome, the rows that can be judged: followed past the landmark without it, and not undated.
         episode_keys: What recognises each episode in a fit's training set.
         left_out: All other patients and episodes, counted by reason.
         unknown: The variables that a cohort's table has no column for.
-        unanswered: By a patient's place in the input, the occurrences of which their row says neither yes nor no.
+        unanswered: By a patient's place in the input, the diagnoses and treatments whose cell is empty.
 
     """
 
@@ -149,10 +154,10 @@ def _find_reasons_for_no_risk(
 def _find_ending(episode: Episode, outcome: int, now: int) -> tuple[float, int]:
     """Return how long after an episode's start its follow-up for an outcome ended, and how."""
     onset = episode.onsets[outcome]
-    treatment_time = episode.treatment_times[outcome]
+    treatment_time = episode.treatment_times[outcome]  # of a treatment that the model file says censors the outcome
     if treatment_time < onset:
         return treatment_time - episode.start, CENSORED
-    if onset != NEVER:
+    if onset != NEVER:  # plus infinity, which means that there was none
         return onset - episode.start, EVENT
     # An episode whose end means that the outcome did not happen rules it out, as a competing event does.
     return min(episode.end, now) - episode.start, CENSORED if episode.censored else COMPETING

@@ -1,4 +1,9 @@
-"""Finds the episodes in recorded patient histories, which is the first step of every study."""
+"""Finds the episodes in recorded patient histories, which is the first step of every study.
+
+An *episode* is one period in which a patient is at risk, and a *slice* is one time step of it. A *fact* is one recorded
+value, with when it applied and when it became known. Times are in ms, and `ALWAYS` and `NEVER` are minus and plus
+infinity.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -18,7 +23,7 @@ from wardcast.versions.model import Model
 PatientHistories = Sequence[tuple[str, Sequence[Fact]]]
 """Each patient's id, with all their facts."""
 UnansweredVariables = Mapping[str, Collection[str]]
-"""For each patient of a cohort's table, the occurrences of which their row says neither yes nor no."""
+"""For each patient of a cohort's table, the diagnoses and treatments whose yes-or-no cell is empty."""
 ProgressCallback = Callable[[str, int, int], None]
 """Is told a stage's name, how much of it is done, and its total, which is 0 if that is not known."""
 
@@ -69,8 +74,8 @@ def find_dependent_nodes(model: Model, variables: Collection[str]) -> list[bool]
 def mark_unobserved(model: Model, features: FeatureBatch, rows: int | slice, variables: Collection[str]) -> None:
     """Make the nodes that read some variables unobserved in some rows, in place.
 
-    A table that is silent on a variable does not say "no" or "not ordered". But a read-out that cannot infer unknown
-    inputs needs a state for each node, so under one of those nothing changes.
+    A table that is silent on a variable does not say "no" or "not ordered". But a predictor that cannot infer unknown
+    inputs needs a state for each node, so if the model has one of those, nothing changes.
     """
     if variables and all(interval.traits.infers_unknown_inputs for interval in model.intervals):
         is_dependent = find_dependent_nodes(model, variables)

@@ -1,6 +1,7 @@
 """The reasons why a patient or an episode has no part in a fit or a validation.
 
-Nothing is dropped in silence: a study counts all that it leaves out under one of these phrases, which users see.
+Nothing is dropped in silence: a study counts all that it leaves out under one of these phrases, which users see. An
+*episode* is one period in which a patient is at risk, and an *onset* is when an outcome began.
 """
 
 from collections.abc import Mapping, Sequence
@@ -38,7 +39,7 @@ def compute_onset_weights(spec: ModelSpec, episodes: Sequence[Episode]) -> list[
 
 
 def find_exclusion_reason(episode: Episode, first_slice: int) -> str | None:
-    """Return why an episode gives no label from `first_slice` ms into it, whatever its findings, or None if it may."""
+    """Return why an episode gives no label from `first_slice` ms into it, whatever its inputs, or None if it may."""
     if not any(episode.labelled):
         return UNDATED_OUTCOME
     if episode.at_risk_until <= episode.start:

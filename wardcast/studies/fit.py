@@ -1,4 +1,11 @@
-"""Fits a model from its priors up, on the same features and labels that the updater would find."""
+"""Fits a model from its priors up, on the same features and labels that the updater would find.
+
+An *episode* is one period in which a patient is at risk, and a *slice* is one time step of it. A slice's *findings* are
+its nodes' values, binned at the *cuts*. An *interval* is the time from one of an outcome's horizons to the next, and
+has a network of its own. A *lesson* is a slice with its label for one interval. It is *released* once that interval has
+passed, and then the time that a diagnosis may take to arrive. Times are in ms, and `ALWAYS` and `NEVER` are minus and
+plus infinity.
+"""
 
 import zlib
 from collections import Counter
@@ -48,7 +55,7 @@ class _TrainingSlices:
     values: Floats  # it has no columns unless the model `keeps_values`
     is_eligible: Mask
     slice_numbers: Ints
-    patient_checksums: Ints
+    patient_checksums: Ints  # of the id, by which a predictor splits patients into folds
 
     def select_lessons(self, labels: States, weights: Floats) -> LessonBatch:
         """Return a lesson for each row that has a weight, given every row's label and weight."""
@@ -86,19 +93,19 @@ def fit(
         source: Where it came from, for error messages.
         spec: The model file, parsed.
         patients: Each patient's id and facts.
-        now: The time of the last event.
+        now: The time at which the data ends.
         first: Use only the slices that end within this long of their episode's start.
         progress: Is told of each stage.
         closed: The patients are a finished cohort. If all their episodes have ended, no label is still to come, so
             every lesson counts.
-        unanswered: What a cohort's table leaves unsaid about each patient.
+        unanswered: By patient, the variables whose yes-or-no cell in a cohort's table is empty. They are unobserved.
 
     Returns:
         The fit. Its `origin` counts the episodes that taught, and under `left_out` all other patients and episodes.
 
     """
     layout = Layout(spec)
-    first_teaching_slice = spec.learning.from_slice * layout.step
+    first_teaching_slice = spec.learning.from_slice * layout.step  # in ms from an episode's start
     all_episodes, left_out = find_study_episodes(layout, patients, now, progress)
     onset_weights = exclusions.compute_onset_weights(spec, [study_episode.episode for study_episode in all_episodes])
     episodes = []
@@ -248,7 +255,7 @@ def _fit_networks(
     left_out: Counter[str],
     progress: ProgressCallback,
 ) -> ModelVersion:
-    """Fit each interval's predictor on its labels and weights, and then the trajectory."""
+    """Fit each interval's predictor on its labels and weights, and then any network of hidden states over time."""
     networks: list[LearnedNetwork[Any]] = []
     for interval, (labels, weights) in zip(model.intervals, labelled, strict=True):
         progress("Fitting tables", len(networks), len(model.networks))

@@ -1,4 +1,7 @@
-"""Measures how good some risks are at one horizon, with 95% intervals from a bootstrap over patients."""
+"""Measures how good some risks are at one horizon, with 95% intervals from a bootstrap over patients.
+
+A row is one *episode*: a period in which a patient is at risk. A patient may have several.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,7 +32,7 @@ class ValidationMetrics:
     """The discrimination and calibration of some risks at one horizon. A figure is None if the data cannot give it."""
 
     episodes: int
-    events: int
+    events: int  # episodes that had the outcome by the horizon
     auc: MetricEstimate | None
     c_index: MetricEstimate | None
     brier: MetricEstimate | None

@@ -1,4 +1,8 @@
-"""Predicts risks for the rows of a cohort's table, for `wardcast predict`."""
+"""Predicts risks for the rows of a cohort's table, for `wardcast predict`.
+
+An *episode* is one period in which a patient is at risk, and a *slice* is one time step of it. A row is scored at the
+start of its episode or at its visit, from the *facts* (recorded values) that were known by then.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -25,7 +29,7 @@ class TableVisit(NamedTuple):
     where: str  # the file and line, for messages
     facts: Floats  # all of its patient's
     time: int | None  # None for the start of the episode
-    unanswered_variables: Collection[str] = ()  # the occurrences of which the row says neither yes nor no
+    unanswered_variables: Collection[str] = ()  # the diagnoses and treatments whose yes-or-no cell is empty
     refusal: str | None = None  # why the row could not be read
 
 
@@ -109,6 +113,7 @@ def _find_current_slice(model: Model, visit: TableVisit) -> SliceRun | None:
     start = int(starts.max())
     time = start if visit.time is None else visit.time
     slice_number = -((start - time) // model.layout.step)  # rounded up
+    # The empty range of closed slices says only which slice is the current one, which is read as of `time`.
     return SliceRun(facts[facts[:, KNOWN] <= time], start, range(slice_number, slice_number), time)
 
 

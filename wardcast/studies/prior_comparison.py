@@ -26,7 +26,7 @@ def compare_priors(
 ) -> list[PriorComparison]:
     """Return a comparison for each outcome and horizon, from two fits of a model that differ only in their priors.
 
-    Each episode is scored once, at the first slice that the model learns from.
+    Each episode (a patient's period at risk) is scored once, at the first time step that the model learns from.
     """
     model = informative.model
     cohort = LandmarkCohort.at_slice(model, patients, now, model.spec.learning.from_slice)

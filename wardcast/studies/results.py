@@ -1,4 +1,8 @@
-"""The results of a validation, and the warnings that go with them. The fields' names are the keys of its JSON."""
+"""The results of a validation, and the warnings that go with them. The fields' names are the keys of its JSON.
+
+An *episode* is one period in which a patient is at risk. An *event* here is an episode that had the outcome, not a
+message from a feed.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -19,7 +23,7 @@ class HorizonResult:
     outcome: str
     horizon: str
     model: ValidationMetrics
-    others: dict[str, ValidationMetrics]  # the rivals, such as the baseline; always cross-validated in this cohort
+    others: dict[str, ValidationMetrics]  # rival models, such as a plain regression; always cross-validated here
     auc_gains: dict[str, MetricEstimate | None]  # the model's AUC less each other's
     subgroups: dict[str, ValidationMetrics]
     treat_all: list[float]  # the net benefit of acting for everyone, at each of the report's thresholds
@@ -51,7 +55,7 @@ class ValidationReport:
     episodes: int
     left_out: int  # patients with no eligible episode at risk at the landmark
     left_out_reasons: dict[str, int]  # all that was read and not judged
-    overlap: int | None  # episodes that the model was fitted on; None if that cannot be told
+    overlap: int | None  # of these episodes, those that the model was fitted on; None if that cannot be told
     missing: dict[str, float]  # the share of episodes with no value, by node
     thresholds: list[float]  # of the decision curves
     results: list[HorizonResult]

@@ -1,7 +1,8 @@
 """Tells whether patients were in a fit's training data, without keeping that data: a Bloom filter of its episodes.
 
 `fit` saves the filter as `patients.bloom`, and `validate` warns if its cohort overlaps. The same patient may come back
-in a table that has changed, so each episode has three keys, each of which survives a different change.
+in a table that has changed, so each episode has three keys, each of which survives a different change. An *episode* is
+one period in which a patient is at risk, and a *fact* is one recorded value.
 """
 
 from collections import Counter
@@ -39,13 +40,13 @@ def hash_episode(layout: Layout, patient: str, facts: Floats, episode: Episode) 
     record = []  # the (time, variable, value) of each fact
     ages = []
     for number, value, effective in facts[:, [VARIABLE, VALUE, EFFECTIVE]].tolist():
-        if number >= 2 * len(variables):  # a trip, which is numbered after the variables and their ends
+        if number >= 2 * len(variables):  # a trip within a stay, as to the scanner; numbered after variables and ends
             continue
         name, variable = variables[int(number) % len(variables)]
         if variable.element == "birthDate":
             value = round((episode.start - value) / YEAR, 1)
             ages.append(value)
-        if number >= len(variables):  # an end, whose value is a date
+        if number >= len(variables):  # the end of a variable, such as a discharge, whose value is a date
             value *= 0  # 0.0 or -0.0, and the hashes in saved filters depend on which
         time = round(effective - episode.start) if variable.is_timed else 0
         record.append((time, name, value))

@@ -4,6 +4,7 @@
 2. That chooses one of two Bayesian networks, one for each horizon, which gives the risk under each therapy.
 
 It is fitted from a cohort when a command asks for it, beside the model whose nodes it borrows, and is never served.
+That model's *findings* are its discretised features: a state's number for each node.
 """
 
 from dataclasses import dataclass

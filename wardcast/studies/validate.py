@@ -1,8 +1,8 @@
 """Judges a model on patients that it has not learned from: another cohort, or each fold of this one in turn.
 
-Each episode is scored once, at the *landmark*: a fixed time after its start. Its risks are compared with what happened
-by each horizon, and with those of a plain regression that is cross-validated in the same cohort. `results.py` defines
-the report that `wardcast validate` then prints.
+Each *episode* (a patient's period at risk) is scored once, at the *landmark*: a fixed time after its start. Its risks
+are compared with what happened by each horizon, and with those of the *baseline*: a plain regression that is
+cross-validated in the same cohort. `results.py` defines the report that `wardcast validate` then prints.
 """
 
 from collections.abc import Callable, Iterator
@@ -36,13 +36,13 @@ class ValidationPlan:
     """How to run a validation. Durations are in ms."""
 
     folds: int = 5
-    landmark: int | None = None  # by default, the first slice that the model learns from
+    landmark: int | None = None  # by default, the end of the first slice (time step) that the model learns from
     resamples: int = 200  # of the bootstrap
     two_level: ClassifierName | None = None  # also judge the two-level framework, with this classifier
     oversample: bool = False  # whether to balance that classifier's classes
-    max_elapsed: int = NEVER  # alerts are judged over this much of each episode
+    max_elapsed: int = NEVER  # alerts are judged over this much of each episode; by default, all
     is_follow_up_complete: bool = False  # true for a cohort's table, in which no label is still to come
-    unanswered: UnansweredVariables = field(default_factory=dict)
+    unanswered: UnansweredVariables = field(default_factory=dict)  # by patient, a table's empty yes-or-no cells
 
 
 def validate(

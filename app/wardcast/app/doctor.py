@@ -1,6 +1,11 @@
 """The checks behind `wardcast doctor`: of the settings, the models, the store, Redis and Kafka.
 
 Each result that is not OK names its cure. The checks create and alter no topic, and store nothing.
+
+On Kafka, `ingest` reads the *events* topic (messages as they were sent) and writes the *facts* topic (the values read
+from them), which `updater` applies to the store. The store, not Kafka, keeps how far each has read. A model's *clock*
+is the time up to which it has processed its patients: it follows the machine's time (`wall`) or the events' own
+(`events`).
 """
 
 import os
@@ -199,7 +204,11 @@ def _find_stored_model(store: Store, source: ModelSource) -> StoredModel | None:
 
 
 def _check_stored_model(store: Store, source: ModelSource, stored: StoredModel) -> Iterator[CheckResult]:
-    """Report what starting `source` would change, and all that keeps the stored model from serving or learning."""
+    """Report what starting `source` would change, and all that keeps the stored model from serving or learning.
+
+    That is a clock of the wrong kind or in the future, a broken feed, training examples (lessons) that are held back
+    because their labels look wrong, and refused events (dead letters).
+    """
     if would_replace_model(source, stored):
         detail = f"{source.name} would take over from the store's model. Stop every service before you start it."
         yield _warning("model", detail)
@@ -329,6 +338,7 @@ def _check_lag(
     service = "ingest" if is_ingest_behind else "updater"
     end_offsets = metadata[topic].end_offsets
     waiting = sum(max(0, end_offsets[partition.number] - partition.next_offset) for partition in partitions[topic])
+    # `ALWAYS` is minus infinity: nothing has been applied yet.
     since = "" if applied_until == ALWAYS else f" since {format_instant(applied_until)}"
     return _problem(
         "pipeline",

@@ -46,5 +46,5 @@ MllpPort = Annotated[
 
 
 def parse_first_duration(first: str | None) -> int:
-    """Return `--first` in ms. Without it, there is no limit."""
+    """Return `--first` in ms: how much of each patient's period at risk to use. Without it, plus infinity."""
     return NEVER if first is None else parse_duration(first)

@@ -40,14 +40,14 @@ def adjust_alert_thresholds(store: Store, stored: StoredModel) -> None:
 
 
 def _adjust_threshold(store: Store, stored: StoredModel, outcome: str, budget: float) -> None:
-    """Store the threshold at which the recent recorded risks would have met the budget, divided by the excess."""
+    """Store the threshold at which the recent recorded risks would have given the budget's alerts / the excess."""
     with store.read() as connection:
         progress = models.load_progress(connection, stored.id)
-        now = progress.clock
+        now = progress.clock  # the model's time, which may be the events' and not the machine's
         previous = budgets.load_budget_thresholds(connection, stored.id).get(outcome, BudgetThreshold(ALWAYS, budget))
         is_same_budget = previous.budget == budget
         next_due = previous.time + (DAY if previous.threshold else HOUR)  # try sooner until there is a threshold
-        if now == ALWAYS or (is_same_budget and now < next_due):
+        if now == ALWAYS or (is_same_budget and now < next_due):  # `ALWAYS`: the model has seen no event yet
             return
         series = _load_recent_risks(connection, stored, outcome, now)
         excess = previous.excess
@@ -77,7 +77,7 @@ def _load_recent_risks(connection: Connection, stored: StoredModel, outcome: str
     flat_rows = array("d")  # (episode number, time, risk) for each slice
     for patient_id, closed_slice in slices.stream_between(connection, stored.id, since, now):
         prediction = closed_slice.prediction_log
-        if closed_slice.findings and prediction:
+        if closed_slice.findings and prediction:  # a slice has no findings (features) if it was not at risk
             episode_start = closed_slice.time - closed_slice.number * step
             episode_number = episode_numbers.setdefault((patient_id, episode_start), len(episode_numbers))
             risk = prediction.risks[horizon_index] if prediction.status == RiskStatusCode.OK else nan

@@ -28,7 +28,8 @@ class PredictionAssessment:
 def assess_predictions(model: Model, predictions: Iterable[RecordedPrediction], now: int) -> PredictionAssessment:
     """Compare recorded risks with their labels, and simulate the alerts that they would have raised.
 
-    An episode with a dated outcome is weighted up, to make up for those whose outcome came without a date.
+    An episode (a patient's period at risk) with a dated outcome is weighted up, to make up for those whose outcome came
+    without a date, which have no labels.
     """
     outcome_numbers = [list(model.spec.outcomes).index(outcome) for outcome, _ in model.horizons]
     burdens = {model.alert_column(name): AlertBurdenAccumulator(model, name, now) for name in model.spec.outcomes}

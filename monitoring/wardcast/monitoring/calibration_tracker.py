@@ -3,8 +3,13 @@
 The live service calls `CalibrationTracker.step` every second. A replay calls `step_during_replay` as its clock moves,
 and `step` at its end. So both raise the same alarms, and a service that takes over a replayed store carries on from it.
 
-A *lesson* here is a risk that was given, with the label of what happened next. A monitor follows two copies of the
-model: the *served* one, which keeps learning, and the *frozen* one, which was in service when relearning last ended.
+A *lesson* here is the risk that was given for one *slice* (a time step of one patient), with the label of what happened
+next. It is *released* once its horizon has passed, and then the time that a diagnosis may take to arrive. The *clock*
+is the time up to which the model has processed its patients.
+
+A monitor follows two copies of the model: the *served* one, which keeps learning, and the *frozen* one, which was in
+service when a relearning job last ended or the model was last rolled back. The store calls that one `baseline_version`.
+It has nothing to do with the option `--frozen`, which turns learning off.
 """
 
 from contextlib import suppress

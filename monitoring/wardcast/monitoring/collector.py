@@ -13,7 +13,7 @@ from wardcast.store.registry.models import StoredModel
 
 
 class StoreCollector(Collector):
-    """Gives every model's metrics. One that cannot be read is left out, and `wardcast_server_up` says why."""
+    """Gives every model's metrics, less those of a store or Kafka that fails, whose `wardcast_server_up` is then 0."""
 
     def __init__(
         self,

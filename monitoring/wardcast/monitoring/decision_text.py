@@ -1,7 +1,9 @@
 """Words the record of decisions as sentences, for `wardcast model history`, `GET /decisions` and the drift demo.
 
 The record says why a model changed. After a drift alarm, a relearning *job* fits new models, called *challengers*. One
-that beats the model in service on later patients has passed the *gate*, and may be promoted in its place.
+that beats the model in service on later patients has passed the *gate*, and may be promoted in its place. A *candidate*
+is an edited model file that runs beside the model, a *revision* is a routine, incremental update, and a *lesson* is a
+labelled training example.
 """
 
 from collections.abc import Mapping

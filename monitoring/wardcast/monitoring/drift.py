@@ -1,7 +1,8 @@
 """Reports on drift and relearning, and queues a relearning job when a drift alarm is open.
 
 `drift_monitor.py` raises an alarm, which stays *open* until a job or a rollback answers it. Under `wardcast serve` an
-open alarm queues the job directly. In the distributed stack Prometheus sees it, and Alertmanager calls the webhook.
+open alarm queues the job directly. In the distributed stack Prometheus sees it, and Alertmanager calls the webhook. The
+job fits new models on recent patients, and one that proves better replaces the model in service.
 """
 
 from dataclasses import asdict
@@ -32,10 +33,10 @@ class DriftReport(Struct):
     model: str
     model_version: int
     frozen_version: int  # the version that is kept unchanged, to compare with the one that learns
-    paused: bool
+    paused: bool  # whether a person has paused learning
     open_alarms: int
     job: dict[str, Any] | None  # the relearning job that is under way
-    outages: list[dict[str, Any]]
+    outages: list[dict[str, Any]]  # when a variable's feed was silent or shifted; `until` is None while it lasts
     calibration: list[CalibrationMetrics]
 
 
@@ -79,6 +80,7 @@ def _describe_active_job(connection: Connection, stored: StoredModel) -> dict[st
     return {
         "id": job.id,
         "stage": job.stage,
+        # The episodes (patients' periods at risk) that have come since the fit, on which the challengers are scored.
         "episodes": max([len(trial.episodes), *(score.episodes for score in trial.scores.values())]),
         "winner": trial.winner,
         "challengers": {

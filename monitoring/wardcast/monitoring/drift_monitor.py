@@ -1,11 +1,13 @@
 """Watches one outcome's risks for drift, and keeps their recent calibration. It does no I/O.
 
 Both the live service and `wardcast replay` use it, through `calibration_tracker.py`, which feeds it from the store.
-Its input is *served lessons*: risks that were really given, each with the label of what happened next.
+Its input is *served lessons*: risks that were really given, each with the label of what happened next. Each is for one
+*slice*, a time step of one patient. Only the outcome's first *interval* is watched, which runs from the slice's end to
+the first horizon or, if the model repeats one step, for one step. The risk within it is also called the *hazard*.
 
 It follows two copies of the model. The `served` copy is the one that gave the risks and keeps learning, so it shows
-whether users are safe. The `frozen` copy is the version that was in service when the last relearning ended, so it
-shows whether the patients or their care have changed. Either can raise an alarm.
+whether users are safe. The `frozen` copy is the version that was in service after the last relearning or rollback, so
+it shows whether the patients or their care have changed. Either can raise an alarm.
 """
 
 from dataclasses import asdict, dataclass
@@ -45,23 +47,24 @@ class CalibrationMetrics(PerformanceMetrics):
 
 @dataclass(frozen=True)
 class CalibrationAlarm:
-    """A finding that one copy's risks of an outcome are no longer calibrated."""
+    """The detector's verdict that one copy's risks of an outcome are no longer calibrated."""
 
     outcome: str
     copy: str  # one of `TRACKED_COPIES`
     subgroup: str
     miscalibration: str  # what the risks are, such as "too low"
-    time: int  # when the label that raised it was released, in ms since the epoch
+    time: int  # when the label that raised it became final, in ms since the epoch
 
 
 class _SavedState(Struct):
     """A monitor as it is stored. The fields' names are in the store, so they must not change."""
 
-    cursor: int = ALWAYS
+    cursor: int = ALWAYS  # minus infinity: nothing has been observed
     subgroups: str = ""  # their definitions, by which an edit to them is noticed
     starts: list[int] = msgspec.field(default_factory=lambda: [0, 0])  # the base version, then the frozen version
+    # The state of the served copy's detector, then of the frozen copy's. None starts one afresh.
     detectors: list[list[float] | None] = msgspec.field(default_factory=lambda: [None, None])
-    window: bytes = b""
+    window: bytes = b""  # its rows, as float64
 
 
 def _describe_subgroups(model: Model) -> str:
@@ -152,7 +155,8 @@ class DriftMonitor:
         alerts_may_prevent_outcome = is_alerting and outcome_spec.alert and not outcome_spec.censored_by
         alarms = []
         for copy, detector in enumerate(self._detectors):
-            # Only an onset that was dated, and came while the patient was followed, can show in a label.
+            # Only an onset that was dated, and came while the patient was followed, can show in a label. The sample
+            # weight is the share of the interval for which they were followed.
             visible_risks = rows[:, copy] * rows[:, _SAMPLE_WEIGHT] / onset_weight
             for alarm in detector.update(visible_risks, rows[:, _LABEL], rows[:, _FIRST_SUBGROUP:] > 0):
                 if alerts_may_prevent_outcome and alarm.miscalibration != "too low":

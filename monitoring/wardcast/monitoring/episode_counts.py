@@ -49,7 +49,7 @@ def _judge_by_slices(
 ) -> Iterator[tuple[Episode, str]]:
     """Yield each episode with whether it gives lessons or why not, leaving its labels aside.
 
-    Only its first and last slices that could teach are read, and the more eligible of the two decides.
+    Only its first and last slices that could be lessons are read, and the more eligible of the two decides.
     """
     sampled = [
         (patient_id, episode, _first_and_last_slice_times(stored.model, episode, now))
@@ -62,13 +62,13 @@ def _judge_by_slices(
         eligibilities = [patient_slices[time].eligible for time in times if time in patient_slices]
         if eligibilities:
             yield episode, _REASON_BY_ELIGIBILITY[max(eligibilities)]
-        elif episode.at_risk_until == NEVER:
+        elif episode.at_risk_until == NEVER:  # it has not ended
             yield episode, "it has only just begun"
         else:
             yield episode, "it was too short"
 
 
 def _first_and_last_slice_times(model: Model, episode: Episode, now: int) -> set[int]:
-    """Return the ends of an episode's first and last closed slices that could teach. There may be one, or none."""
+    """Return the ends of an episode's first and last past slices that could be lessons. There may be one, or none."""
     numbers = closed_slice_numbers(model.layout, episode, ALWAYS, now)[model.spec.learning.from_slice :]
     return {episode.start + number * model.layout.step for number in (*numbers[:1], *numbers[-1:])}

@@ -35,7 +35,7 @@ class VariableFeedStatus(Struct):
     variable: str
     state: str  # "flowing", "silent", "shifted" (its values have an unusual spread) or "not seen"
     since: str | None  # when it went silent or shifted
-    last_day: int  # the patients' time steps (slices) in which it was measured
+    last_day: int  # in how many patients' time steps (slices) it was measured, over the latest 24 hours
     usual_day: float | None  # the mean of that over the days before, once there is a whole one
 
 
@@ -53,7 +53,7 @@ class FeedsReport(Struct):
 
 
 def build_feeds_report(connection: Connection, stored: StoredModel) -> FeedsReport:
-    """Return the state of a model's feeds. Intake is counted by this computer's clock, and variables by the model's."""
+    """Return the state of a model's feeds. Intake is counted by this computer's time, and variables by the events'."""
     model_name = stored.model.name
     this_minute = wall_clock_time() // MINUTE * MINUTE
 

@@ -30,7 +30,7 @@ class LearningReport(Struct):
     model: str
     model_version: int
     clock: str | None  # the model's time; None before its first event
-    lessons: dict[str, int]  # how many are in each state
+    lessons: dict[str, int]  # how many are in each state, such as pending, learned or discarded
     holds: list[dict[str, str]]
     dead_letters: int  # refused events that are kept
     undated: list[str]  # for each outcome that lately came with no time of onset, what that means for learning

@@ -1,6 +1,10 @@
 """Builds one model's Prometheus metrics from the store, for `collector.py`.
 
 Every label's values come from the model file or from a fixed list, so they are bounded and hold no patient data.
+
+A model's *clock* is the time up to which it has processed its patients. A *slice* is one time step of one patient, and
+a *lesson* is a labelled one. The label `copy` is `served` for the model that gives the risks and keeps learning, and
+`frozen` for an earlier version that is kept to compare with it.
 """
 
 from collections import Counter
@@ -57,7 +61,7 @@ class ModelMetrics:
         state_counts = Counter[str](alert.state for alert in alerts.list_active(self._connection, self._model.name))
         alert_counts: _ValuesByLabels = {(state,): state_counts[state] for state in _ACTIVE_ALERT_STATES}
         yield self._gauge("alerts_standing", "Bedside alerts that have not cleared", alert_counts, "state")
-        if progress.clock != ALWAYS:
+        if progress.clock != ALWAYS:  # it has started
             yield self._gauge("clock_timestamp_seconds", "The model's clock", progress.clock / SECOND)
 
     def collect_kafka(self, end_offsets: EndOffsets) -> Iterator[Metric]:

@@ -1,6 +1,9 @@
 """Reads back the risks that were recorded as slices (time steps) closed, each beside what happened next.
 
 `wardcast replay` passes them to `assessment.py` for its report, and writes them to its `--predictions` file.
+
+An *episode* is one period in which a patient is at risk, a slice's *findings* are its discretised features, and a
+*lesson* is a slice that the model may learn from. The *label lag* is how long a diagnosis may take to arrive.
 """
 
 import csv
@@ -34,13 +37,14 @@ class RecordedPrediction(NamedTuple):
     slice_number: int
     horizon_index: int  # among the model's horizons, and so among the log's risks
     prediction_log: PredictionLog
-    label_and_weight: tuple[int, float] | None  # None if it is not released yet, or is not a lesson
+    # The weight is the share of the horizon that was observed. None if the label is not final, or this is no lesson.
+    label_and_weight: tuple[int, float] | None
     episode: Episode
     onset_weight: float = 1.0  # how many episodes with the outcome each dated one represents
 
 
 def read_predictions(connection: Connection, stored: StoredModel) -> Iterator[RecordedPrediction]:
-    """Yield each horizon of each slice that has a recorded risk and, by the current facts, may have been at risk.
+    """Yield each horizon of each slice that has a recorded risk and, by what is known now, may have been at risk.
 
     A slice has a label once its horizon and the label lag have passed, unless its risk was recorded on a broken feed.
     If too few of an outcome's diagnoses have a date of onset, no slice has a label, since any figure would mislead.

@@ -34,7 +34,11 @@ class RunningDemo:
 def start_demo(
     port: int, hours_a_second: float, *, drift: bool = False, needs_approval: bool = False
 ) -> Iterator[RunningDemo]:
-    """Run the sepsis ward on loopback or, with `drift`, the ward of `drift_demo`. The store is deleted at the end."""
+    """Run the sepsis ward on loopback or, with `drift`, the ward of `drift_demo`. The store is deleted at the end.
+
+    `hours_a_second` simulated hours pass in each real second. With `needs_approval`, the model that is relearned after
+    the drift waits for a person to promote it.
+    """
     settings = Settings.from_environment()
     authenticator = Authenticator(settings)
     # A simulated patient's alert must never reach a real destination.

@@ -1,7 +1,7 @@
 """The ward of `wardcast demo --drift`, its model, and a running commentary on how the model recovers.
 
 At `CHANGE_TIME` a drug reverses what the heart rate means in half of the patients. The model's calibration drifts, an
-alarm is raised, challengers are relearned, and the best is promoted.
+alarm is raised, new models (*challengers*) are fitted on recent patients, and the best is promoted into service.
 """
 
 import logging
@@ -97,10 +97,10 @@ class _Narrator:
 
 
 def _describe_calibration(drift: DriftReport) -> list[str]:
-    """Return a line on the served version's recent risks, or no line while they are too few to judge."""
+    """Return a line on the calibration of the risks lately given, or no line while they are too few to judge."""
     if not drift.calibration or drift.calibration[0].slope is None:
         return []
-    recent = drift.calibration[0]
+    recent = drift.calibration[0]  # the model in service, over all patients
     figures = f"AUROC {recent.auroc:.2f}, slope {recent.slope:.2f}, observed/expected {recent.observed_expected:.2f}"
     return [f"Version {drift.model_version}, over {recent.slices:,} recent risks: {figures}."]
 

@@ -12,7 +12,7 @@ from wardcast.simulation.ward import SIMULATION_START, SimulatedWard, WardScenar
 
 DEMO_MODEL = "icu-sepsis"
 _WARM_UP = 2 * DAY
-"""Simulated before the first request, so that beds are full and lessons are about to be released."""
+"""Simulated before the first request, so that beds are full and the first labels are about to be known."""
 _SHORTEST_STRIDE = 15 * MINUTE
 
 

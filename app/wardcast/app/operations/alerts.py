@@ -1,4 +1,8 @@
-"""Turns a model's bedside alerts on and off, and looks after the changes to alerts that could not be delivered."""
+"""Turns a model's bedside alerts on and off, and looks after the changes to alerts that could not be delivered.
+
+A *change* is one step in an alert's life, such as being raised or cleared. Each is numbered, and is sent to every
+destination: the webhooks and Kafka.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,8 +21,10 @@ class AlertingStatus(NamedTuple):
 
     model: str
     on: bool
-    thresholds: dict[str, float | None]  # by outcome; None until there are enough risks to meet its budget of alerts
-    standing: int  # alerts that are active
+    # The risk that raises an alert, by outcome. Where the model file sets a budget (alerts per 100 patient-days), it is
+    # None until enough risks are recorded to work it out.
+    thresholds: dict[str, float | None]
+    standing: int  # alerts that were raised and have not cleared
     undelivered: int  # changes that a webhook or Kafka has not taken, of any model
 
 

@@ -28,6 +28,7 @@ def export_audit_trail(
 ) -> int:
     """Write the entries from `since` to `until`, one to a line, and return how many there were.
 
+    Both times are included, and are in ms since the epoch. The defaults are minus and plus infinity.
     With a `patient_id`, only that patient's are written, under all their ids. `as_array` makes them one JSON array.
     """
     with open_store(location) as store, store.read() as connection, ExitStack() as stack:

@@ -1,7 +1,8 @@
 """Mends a store whose clock has jumped ahead.
 
-On the events' clock, a model's time is that of its newest event. One event with a wrong year then makes every real
-measurement look old. Rewinding takes such events out, and undoes the versions that were published after the jump.
+A model's *clock* is the time up to which it has processed its patients. Under `--clock events` that is the time of its
+newest event, so one event with a wrong year makes every real measurement look old. Rewinding takes such events out, and
+undoes the model versions that were published after the jump. Times are in ms since the epoch.
 """
 
 from pathlib import Path
@@ -56,7 +57,7 @@ def rewind_clocks(location: str, cutoff: int, most_events: int | None) -> list[R
 
 
 def _list_running_model_ids(connection: Connection) -> list[int]:
-    """Return the ids of the models in service, and then of their candidates."""
+    """Return the ids of the models in service, and then of their candidates: edited models that run beside them."""
     names = models.list_names(connection)
     in_service = [models.load_by_name(connection, name).id for name in names]
     candidates = [models.find_candidate_id(connection, name) for name in names]
@@ -66,7 +67,7 @@ def _list_running_model_ids(connection: Connection) -> list[int]:
 def _check_plan(plan: RewindPlan, most_events: int | None) -> None:
     name = plan.stored_model.model.name
     cutoff = format_instant(plan.cutoff)
-    if plan.new_clock == ALWAYS:
+    if plan.new_clock == ALWAYS:  # minus infinity: no event is left to set the clock by
         raise WardcastError(
             f"Every event of {name} is dated after {cutoff}, so nothing would be left. If its dates are shifted on "
             "purpose, serve it with --clock events, or give the end of its history as --to. Otherwise use a new store."

@@ -17,8 +17,8 @@ _POLL_SECONDS = 0.25
 class ResendCounts(NamedTuple):
     """What became of resent events. The fields are the keys of `wardcast dead-letters resend --json`."""
 
-    read: int
-    refused: int
+    read: int  # accepted this time, and so no longer dead letters
+    refused: int  # again
     waiting: int  # no service has taken these yet; the next one to run will
 
 

@@ -15,7 +15,7 @@ from wardcast.updater.privacy import erasure, retention
 def erase_patient(
     location: str, patient_id: str, *, allow_unseen: bool = False, by: str | None = None
 ) -> erasure.ErasureSummary:
-    """Erase a patient from every model and from any Redis cache, unlearn their lessons, and drop their later events.
+    """Erase a patient from every model and from any Redis cache, unlearn their data, and drop their later events.
 
     With `allow_unseen`, an id is barred even if the store holds nothing under it.
     """
@@ -33,7 +33,11 @@ def allow_patient_again(location: str, patient_id: str, by: str | None = None) -
 
 
 def prune_store(location: str, model_name: str | None, keep: int) -> list[str]:
-    """Delete episodes and versions that ended over `keep` ms ago, of one model or of all. Return the models' names."""
+    """Delete what is over `keep` ms old, of one model or of all, and return the models' names.
+
+    That is episodes (periods at risk) that have ended, old model versions, cleared alerts and refused events. A model
+    that needs its episodes for longer keeps them, and the user is told so.
+    """
     with open_store(location) as store:
         with store.read() as connection:
             names = [model_name] if model_name else models.list_names(connection)

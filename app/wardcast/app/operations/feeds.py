@@ -1,7 +1,8 @@
 """Lists and answers outages: the spans in which a variable's feed went silent, or its values shifted.
 
-While an outage lasts the variable is distrusted, and the lessons from that span are not learned as usual. An operator
-can accept an open outage as the new normal, or release the lessons of one that has ended.
+While an outage lasts the variable is taken as unknown, and the *lessons* (labelled training examples) from that span
+are learned only in part, or not at all. An operator can accept an open outage as the new normal, or release the lessons
+of one that has ended.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,8 @@
-"""Brings a store's Kafka offsets back into line with the topics, when `wardcast doctor` finds that they disagree."""
+"""Brings a store's Kafka offsets back into line with the topics, when `wardcast doctor` finds that they disagree.
+
+The store, not Kafka, keeps how far each model has read. So the two can part, as when Kafka deletes unread messages or a
+topic is made again.
+"""
 
 from wardcast.app.stores import open_stored_model
 from wardcast.service.kafka import recovery

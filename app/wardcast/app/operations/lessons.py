@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 def read_learning_status(location: str, model_name: str | None) -> tuple["LearningReport", dict[str, dict[str, int]]]:
-    """Return the counts of lessons and any holds, and for each outcome a count of episodes by what became of them."""
+    """Return the counts of lessons and any holds, and for each outcome a count of episodes by what became of them.
+
+    An episode is one period in which a patient is at risk. Either it gives lessons, or it is counted under why not.
+    """
     # These load the web framework, which the other functions can start without.
     from wardcast.monitoring.episode_counts import count_episodes
     from wardcast.monitoring.learning import build_learning_report
@@ -34,7 +37,7 @@ def end_holds(
 
 
 def set_learning_paused(location: str, model_name: str | None, *, paused: bool) -> None:
-    """Pause or resume revisions and relearning, and record the decision if it changes anything."""
+    """Pause or resume both the scheduled updates and relearning after drift. Record the decision if it is a change."""
     with open_stored_model(location, model_name) as (store, stored), store.write() as connection:
         models.lock_clock(connection, stored.id)
         if models.load_progress(connection, stored.id).paused != paused:

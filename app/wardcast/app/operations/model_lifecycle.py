@@ -3,6 +3,9 @@
 A drift alarm, or a person, queues a relearning job. The job fits challengers, which are new versions of the same model,
 and a challenger passes the gate if it predicts later patients better than the version in service. A candidate is
 different: it is a changed model file that an operator runs beside the model.
+
+Between such changes a model learns by *revisions*: numbered, incremental updates, each on a batch of *lessons*
+(labelled training examples). A *hold* keeps back lessons whose labels look wrong.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -84,6 +87,9 @@ def exclude_revisions(
     by: str | None = None,
 ) -> tuple[list[int], int, int]:
     """Unlearn the revisions made from `since` to `until`, both included.
+
+    The times are on the model's own clock, as `wardcast model list` shows them. If that would also undo the arcs of a
+    later promotion, it needs `allow_losing_arcs`.
 
     Return their numbers, the version that the model was rebuilt from, and the new version.
     """

@@ -24,8 +24,8 @@ class ListedVersion(NamedTuple):
 
     model: str
     version: int
-    time: str | None
-    lessons: int | None
+    time: str | None  # the model's clock when it was made, if that had started
+    lessons: int | None  # training examples in the one revision (incremental update) that made it, if one did
     revisions: Sequence[Sequence[int]]  # the first and last number of each run of revisions that it has learned
 
 

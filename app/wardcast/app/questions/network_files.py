@@ -23,7 +23,10 @@ def convert_network(source: str, output: Path, network_name: str | None = None) 
 
 
 def draw_network(source: str, output: Path, evidence: Evidence, network_name: str | None = None) -> None:
-    """Write a network as SVG, with each node's posterior. If those are not a model's risks, only arcs are drawn."""
+    """Write a network as SVG, with each node's posterior. If those are not a model's risks, only arcs are drawn.
+
+    That is so when a model weights its network's inputs or uses a regression, or has learned nothing yet.
+    """
     loaded = load_network_or_model(source)
     if isinstance(loaded, Network):
         network = loaded

@@ -1,7 +1,7 @@
 """Computes posteriors for `wardcast query`, and ranks combinations of states for `wardcast diagnose`.
 
 `interventions` set nodes whatever their causes, as Pearl's do-operator does. The assumption that this rests on is sent
-as a note.
+as a note. A `source` is a network file's path, or names a model.
 """
 
 from collections.abc import Mapping, Sequence

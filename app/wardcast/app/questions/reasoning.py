@@ -1,7 +1,8 @@
 """Answers why a probability is what it is, what would change it, and what is worth measuring.
 
 These are the workflows of `explain`, `next-test`, `inputs`, `sensitivity` and `what-if`. Most load the source, and then
-call the function for a network or its counterpart for a model.
+call the function for a network or its counterpart for a model. A `source` is a network file's path, or names a model. A
+`target` is NODE=STATE or, in a model, an outcome. A *finding* is the observed state of one node.
 """
 
 from collections.abc import Mapping, Sequence

@@ -51,7 +51,7 @@ class TeachingExercise:
 def draw_exercise(
     source: str, target: str, *, shown: int = 3, tests: Sequence[str] | None = None, seed: int | None = None
 ) -> TeachingExercise:
-    """Draw a case that starts with `shown` findings. With no `seed`, it is a new one."""
+    """Draw a case that starts with `shown` of its nodes observed. With no `seed`, it is a new one."""
     network = load_network(source, target)
     if seed is None:
         seed = randrange(_TEACHING_SEEDS)

@@ -1,6 +1,7 @@
 """Loads what a question is asked of: a network file, or a model.
 
-The code for models is imported only when a model is named, so that a question of a network file starts sooner.
+The code for models is imported only when a model is named, so that a question of a network file starts sooner. A
+*model* is Wardcast's own: a model file, which defines one or more networks, with any fitted parameters.
 """
 
 from pathlib import Path
@@ -26,7 +27,8 @@ def load_network_or_model(source: str) -> "Network | ModelVersion":
 def load_network(source: str, target: str | None = None, network_name: str | None = None) -> Network:
     """Return a file's network, or the one in a model that has this name or holds the target.
 
-    A model's network is refused unless its own posteriors are the model's risks.
+    A model's network is refused unless its own posteriors are the model's risks. They are not if the model weights
+    its inputs, uses a regression or has learned nothing or, for a `target`, if it has time steps.
     """
     loaded = load_network_or_model(source)
     if isinstance(loaded, Network):

@@ -4,6 +4,9 @@
 facts topic to the store. `serving` and `monitoring` read the store. `embedded.py` wires the same parts in one process.
 
 Each service imports its own parts when it starts, so that its `/metrics` does not list another's figures as zeros.
+
+An *event* is a message as the hospital sent it, and *facts* are the values that one model reads in it.
+`settings.patience` is how many ms the pipeline may lag before every risk is shown as stale.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -117,6 +120,8 @@ def start_service(
     """Start `ingest`, `updater`, `serving` or `monitoring` with the environment's settings, and yield its server.
 
     With `candidate`, the models run beside those in service, and do not replace them. Only `ingest` takes MLLP.
+    Time is the machine's with `use_wall_clock`, and otherwise that of the newest event. A `frozen` model gives risks
+    but is never updated. `site_file` maps the hospital's local codes and units.
     """
     settings = Settings.from_environment()
     mode = UpdaterMode(wall_clock=use_wall_clock, frozen=frozen)
@@ -167,7 +172,7 @@ def _start_ingest(context: _ServiceContext) -> _StartedService:
         offsets, facts_partition_count = context.attach_to_topic(stored, TopicKind.EVENTS)
         intake_counter = IntakeCounter(context.store, stored.model.name)
         relay = KafkaRelay(
-            EventReader(stored.model.layout, site, intake_counter.survey),
+            EventReader(stored.model.layout, site, intake_counter.survey),  # the survey counts unmapped codes and units
             intake_counter,
             offsets,
             context.open_publisher(TopicKind.FACTS, _RELAY_LINGER_MS),
@@ -181,6 +186,7 @@ def _start_ingest(context: _ServiceContext) -> _StartedService:
     intake = EventIntake(
         [EventReader(stored.model.layout, site) for stored in context.stored_models],
         lambda readings: publish_reading(events_publisher, readings[0]),  # once, however many models read it
+        # Events that are dated after this time are refused. `NEVER` is plus infinity.
         wall_clock_time if context.mode.wall_clock else lambda: NEVER,
         context.settings.rate_limit,
     )
@@ -194,7 +200,7 @@ def _start_ingest(context: _ServiceContext) -> _StartedService:
 
 
 def _start_updater(context: _ServiceContext) -> _StartedService:
-    """Start, for each model, a worker that applies the facts topic to the store, and its relearning."""
+    """Start, for each model, a worker that applies the facts topic to the store, and one that refits it after drift."""
     from wardcast.service.kafka.worker import KafkaWorker
     from wardcast.updater.relearning.runner import Relearner
     from wardcast.updater.runners.kafka_consumer import FactsConsumer
@@ -245,7 +251,7 @@ def _start_serving(context: _ServiceContext) -> _StartedService:
 
 
 def _start_monitoring(context: _ServiceContext) -> _StartedService:
-    """Start the maintenance jobs, the drift and lesson reports, and the metrics that are read from the store."""
+    """Start the maintenance jobs, the drift and learning reports, and the metrics that are read from the store."""
     from wardcast.app.wiring.maintenance import start_maintenance
     from wardcast.monitoring import drift, learning
     from wardcast.monitoring.collector import StoreCollector

@@ -3,6 +3,9 @@
 An event arrives over HTTP or MLLP at the `EventIntake`. Each model has a reader, which turns the event into resources,
 and a `LiveWriter`, whose thread applies them to the store through the model's `Updater`. The web application reads
 risks from the same store. `distributed.py` wires the same parts with Kafka between them.
+
+A *dead letter* is a refused event, kept so that it can be resent. `patience` is how many ms a writer may lag before
+every risk is shown as stale.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -69,7 +72,7 @@ class _RunningModel:
     intake_counter: IntakeCounter | None  # None for a candidate, whose events are already counted
     writer: LiveWriter
     risk_service: RiskService
-    screen: ItemScreen | None  # on the events' clock, refuses what is dated so far ahead that the clock would jump
+    screen: ItemScreen | None  # if time follows the events, refuses one dated so far ahead that time would jump
 
     def submit(self, reading: EventReading) -> Future[list[bool]]:
         """Queue an event's resources for the writer, with a dead letter if any part of it was refused."""
@@ -139,7 +142,7 @@ def start_embedded(
         raise WardcastError(f"A candidate needs the name of the model that it is to replace: {' or '.join(names)}.")
     mode = UpdaterMode(wall_clock=use_wall_clock, frozen=frozen)
     cache = LocalCache()
-    # Events that are dated after this time are refused.
+    # Events that are dated after this time are refused. `NEVER` is plus infinity.
     latest_time = wall_clock_time if use_wall_clock else simulated_time or (lambda: NEVER)
 
     with open_store(location, updating=True) as store, ExitStack() as stack:
@@ -209,7 +212,7 @@ def _start_model(
     patience: int,
     latest_time: Callable[[], int],
 ) -> Iterator[_RunningModel]:
-    """Start one model's threads: its writer, the resending of its dead letters, and its relearning."""
+    """Start one model's threads: its writer, the resending of its dead letters, and its refitting after drift."""
     store = updater.store
     stored = updater.stored_model
     mode = updater.mode

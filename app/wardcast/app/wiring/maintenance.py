@@ -1,4 +1,8 @@
-"""Starts the slow jobs that `serve` and `run monitoring` share: calibration, alert budgets and retention."""
+"""Starts the slow jobs that `serve` and `run monitoring` share: calibration, alert budgets and retention.
+
+The first watches the risks for drift. The second moves each alert's threshold to keep to the rate of alerts that the
+model file allows. The third deletes data that is older than the settings keep.
+"""
 
 import time
 from collections.abc import Sequence
@@ -25,7 +29,7 @@ _SWEEP_RETRY_SECONDS = 2
 def start_maintenance(
     stack: ExitStack, store: Store, stored_models: Sequence[StoredModel], settings: Settings, *, frozen: bool
 ) -> None:
-    """Run each job on a thread of its own, until `stack` closes."""
+    """Run each job on a thread of its own, until `stack` closes. `frozen` says that the models are never updated."""
     if settings.retention:
         models = [stored.model for stored in stored_models]
         for sentence in retention.describe_extended_retention(models, settings.retention):

@@ -54,7 +54,7 @@ def build_web_app(
     """Return the application, and start its background jobs, which run until `stack` closes.
 
     `is_ready` answers the readiness probe. `collectors` add to `/metrics`. With `simulated`, the pages say that the
-    patients are not real.
+    patients are not real. The API answers 503 at once unless `is_store_responsive`.
     """
     store = registry.store
     authenticator.store = store

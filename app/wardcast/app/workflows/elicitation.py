@@ -48,7 +48,8 @@ def elicit_priors(
     """Pool the answers in a CSV file. Write the model file with its new priors to `output`, and HTML to `report`.
 
     `family` is the distribution to fit to every answer, or "best" for each one's best. `strength` is how many cases a
-    distribution of values is worth. On a `cohort`, the model is fitted with and without the priors, to compare risks.
+    prior is worth if the experts described a measurement's values, and not a probability. On a `cohort`, the model is
+    fitted with and without the priors, to compare risks.
     """
     if (output or cohort) and not model:
         raise WardcastError("--output and --cohort need --model. For the report, use --report.")

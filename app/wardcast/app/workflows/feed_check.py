@@ -40,7 +40,11 @@ def check_files(
     encoding: str | None = None,
     progress: ProgressCallback = ignore_progress,
 ) -> FeedCheckResult:
-    """Read files as the model would. To `stub`, write a site file that lists what is left to be mapped."""
+    """Read files as the model would. To `stub`, write a site file that lists what is left to be mapped.
+
+    A site file maps a hospital's local codes, units and locations to the model's. The stub is one for a person to fill
+    in.
+    """
     if stub and stub.exists():
         raise WardcastError(f"{stub} exists, and may have been filled in. Choose another name for the stub.")
     spec = load_model_source(model, with_parameters=False).spec

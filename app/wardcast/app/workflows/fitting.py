@@ -34,7 +34,11 @@ def fit_files(
     encoding: str | None = None,
     progress: ProgressCallback = ignore_progress,
 ) -> FitResult:
-    """Fit a model from its priors up, on the `first` ms of each episode, and write it to the folder `output`."""
+    """Fit a model from its priors up, on the `first` ms of each episode, and write it to the folder `output`.
+
+    Any parameters that `model` already has are ignored. An episode is one period in which a patient is at risk, and by
+    default (`NEVER`, plus infinity) all of it is used.
+    """
     source = load_model_source(model, with_parameters=False)
     check_destination(output)  # before the work, which can take minutes
     recorded_variables = set[str]()

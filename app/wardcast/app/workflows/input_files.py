@@ -58,7 +58,8 @@ def warn_of_refusals(spool: Spool) -> None:
     if first_refusal is None:
         return
     example = f"{first_refusal.where}: {first_refusal.reason}"
-    # An event counts as refused even if only a part of it was. So also check that no fact at all was read.
+    # An event counts as refused even if only a part of it was. So also check that no value at all was read,
+    # which leaves `last_known` at `ALWAYS` (minus infinity).
     if spool.refused_count == spool.event_count and spool.last_known == ALWAYS:
         raise WardcastError(f"No event could be read. {example}")
     notify(f"Refused {spool.refused_count:,} of {spool.event_count:,} events, such as {example}")

@@ -86,6 +86,7 @@ def predict_table(
 ) -> TablePredictions:
     """Return the risks for each row of a CSV file, with `treatments` set for everyone.
 
+    `treatments` is a what-if: it gives each named treatment that value, whatever the table says.
     The risks are at the model's horizons or, with `every_step`, at each step up to the last horizon.
     """
     version = load_model_source(model).first_version()

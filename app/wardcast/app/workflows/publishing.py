@@ -40,7 +40,7 @@ class PublishSummary(NamedTuple):
 
 @dataclass
 class EventSender:
-    """Sends events to the events topic, and remembers how many of the last call's Kafka has acknowledged."""
+    """Sends events to the events topic. `acknowledged_count` is how many of the latest `send` Kafka has stored."""
 
     topic: str
     publisher: KafkaPublisher
@@ -98,7 +98,7 @@ def publish_files(
     with open_event_sender() as sender:
         count = sender.send(iter_bodies(), rate)
     notify(*describe_skipped_files(len(files), skipped))
-    if unreadable:  # no dead letter is kept for these, so each is named here
+    if unreadable:  # these never reach the store's list of refused events, so each is named here
         notify(*(f"{refusal.where}: {refusal.reason}" for refusal in unreadable))
         raise WardcastError(f"Published {count:,} events to {sender.topic}, but {len(unreadable):,} could not be read.")
     return PublishSummary(sender.topic, len(files), group_skipped_by_reason(skipped), count)

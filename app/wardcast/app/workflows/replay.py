@@ -1,4 +1,10 @@
-"""Replays a set of files through one model of a store, and summarises the result."""
+"""Replays a set of files through one model of a store, and summarises the result.
+
+A replay is a backtest: past events go through the live pipeline in order of time, so each risk is recorded before its
+label is learned. The files are first read into a *spool*, a temporary copy that can be read by time. The store keeps a
+*position*, the number of resources applied so far, from which a second run resumes. The updater's *clock* is the time
+that the events have reached.
+"""
 
 import time
 from collections.abc import Sequence
@@ -73,8 +79,9 @@ class ReplayWorkflow:
     def _replay(self, updater: Updater, spool: Spool, applied_before: int, report: ProgressCallback) -> None:
         """Apply the events that an earlier run has not, while watching for drift as the live service does.
 
-        The drift monitor looks each time that a revision is due. Those times do not depend on where batches end, and
-        its state commits with the batch, so a replay that is killed and resumed raises the same alarms.
+        The drift monitor looks each time that a revision (the model's scheduled update) is due. Those times do not
+        depend on where batches end, and its state commits with the batch, so a replay that is killed and resumed raises
+        the same alarms.
         """
         tracker = CalibrationTracker(self.store, updater.stored_model, learning_is_off=self.mode.frozen)
         revision_period = updater.stored_model.model.spec.learning.revise_every

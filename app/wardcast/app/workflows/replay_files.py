@@ -34,6 +34,9 @@ def replay_files(
 ) -> list[dict[str, Any]]:
     """Stream recorded events through each model in turn, in order of time, and return a summary for each.
 
+    A `frozen` model is never updated. Only the `first` ms of each episode (a patient's period at risk) are scored and
+    learned from, and `NEVER` sets no limit.
+
     Every recorded risk is written to the CSV file `predictions`. `open_progress` is entered once for each model.
     The first model is timed from `began`, a `time.perf_counter()` reading, so that a command can count its imports.
     """

@@ -1,6 +1,7 @@
 """Reads the files that a model is fitted or validated on, and counts what in them is not used.
 
-The files may be events or a cohort's tables. Either way, a study gets each patient's facts.
+The files may be events or a cohort's tables. Either way, a study gets each patient's facts. A *fact* is one value, with
+when it applied and when it became known, and an *episode* is one period in which a patient is at risk.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,7 +32,7 @@ class StudyData:
     """The patients in a set of files, as one model reads them."""
 
     source: ModelSource
-    spool: Spool
+    spool: Spool  # a temporary copy of what was read, which can be read back by patient
     is_closed_cohort: bool  # whether the files are all tables, so that no more of any patient's story is to come
     undated_rows: UndatedRowSurvey  # what is unclear in the tables' rows that have no date
 

@@ -55,7 +55,7 @@ def rank_therapies(
     with open_study_data(source, files, site_file, encoding, progress) as study:
         patients = study.load_patients()
         version = study.fit(patients).version
-        cohort = LandmarkCohort.at_slice(version.model, patients, study.now, 0)
+        cohort = LandmarkCohort.at_slice(version.model, patients, study.now, 0)  # as each patient was at the start
     [outcome] = source.spec.outcomes
     usable = cohort.usable[outcome]
     two_level_model = TwoLevelModel.fit(

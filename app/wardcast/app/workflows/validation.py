@@ -81,7 +81,8 @@ def validate_files(
     """Validate a fitted model as it is, or cross-validate by patient.
 
     It cross-validates if the model is not fitted, if `folds` is given, or if `flat_priors` drops the stated priors.
-    `landmark` is how far into an episode the judged risks are given. `ValidationPlan` explains the other options.
+    `landmark` is how many ms into an episode (a patient's period at risk) the judged risks are given. Fitting and the
+    figures on alerts use only the `first` ms of each episode. `ValidationPlan` explains the other options.
     """
     source = load_model_source(model)
     if flat_priors:

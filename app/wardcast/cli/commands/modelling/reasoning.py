@@ -1,4 +1,7 @@
-"""The commands that ask why, what if and what next: `explain`, `next-test`, `inputs`, `sensitivity` and `what-if`."""
+"""The commands that ask why, what if and what next: `explain`, `next-test`, `inputs`, `sensitivity` and `what-if`.
+
+A *finding* is the observed state of one node.
+"""
 
 from dataclasses import fields
 from enum import StrEnum

@@ -1,4 +1,8 @@
-"""The commands that work on a cohort: `fit`, `predict`, `validate` and `two-level`."""
+"""The commands that work on a cohort: `fit`, `predict`, `validate` and `two-level`.
+
+In what they print, an *episode* is one period in which a patient is at risk, a *lesson* is a labelled training example,
+and an *interval* of `fit` is the time from one horizon to the next.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

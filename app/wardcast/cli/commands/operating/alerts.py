@@ -1,4 +1,8 @@
-"""The `alerts` commands, which turn bedside alerts on and off, and list the changes that were not delivered."""
+"""The `alerts` commands, which turn bedside alerts on and off, and list the changes that were not delivered.
+
+A *change* is one step in an alert's life, such as being raised or cleared, and an alert *stands* until it clears. A
+*budget* is the rate of alerts that the model file allows, from which the threshold is worked out.
+"""
 
 from typing import Annotated
 

@@ -1,4 +1,8 @@
-"""The `clock` commands, by which an operator mends a store whose clock has jumped."""
+"""The `clock` commands, by which an operator mends a store whose clock has jumped.
+
+The *clock* is the time up to which a model has processed its patients. When it follows the events' own times, one event
+with a wrong year moves it far ahead, and every real measurement then looks old.
+"""
 
 from typing import Annotated
 

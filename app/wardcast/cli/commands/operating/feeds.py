@@ -1,4 +1,7 @@
-"""The `feeds` commands, by which a person answers an outage: a span in which a variable went silent or shifted."""
+"""The `feeds` commands, by which a person answers an outage: a span in which a variable went silent or shifted.
+
+The *lessons* (labelled training examples) from an outage are learned only in part, until it is released.
+"""
 
 from typing import Annotated
 
@@ -29,7 +32,7 @@ def list_outages(
     else:
         print("No feed has been broken.")
     for since, until in history.unsent_spans:
-        end = "" if until == NEVER else f" to {format_instant(until)}"
+        end = "" if until == NEVER else f" to {format_instant(until)}"  # `NEVER`: it has not ended
         print(
             f"Measurements are missing from {format_instant(since)}{end}, when Wardcast was not running or a history "
             "had ended. Send them, and those hours will be learned from."

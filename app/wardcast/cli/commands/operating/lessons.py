@@ -1,6 +1,7 @@
 """The `lessons` commands, by which a person ends a hold or pauses learning.
 
-A lesson is a labelled training example, and a hold keeps back lessons whose labels look wrong.
+A lesson is a labelled training example, and a hold keeps back lessons whose labels look wrong. A *revision* is the
+scheduled update that learns the waiting lessons, and an *episode* is one period in which a patient is at risk.
 """
 
 from collections.abc import Mapping

@@ -1,6 +1,8 @@
 """The `model` commands by which a person follows drift and relearning, and promotes, rejects or rolls back.
 
-`wardcast.app.operations.model_lifecycle` explains challengers, the gate and candidates.
+Relearning fits *challengers*, and one passes the *gate* if it beats the model in service on later patients. A
+*candidate* is an edited model file that runs beside the model. A *revision* is one of the model's routine, incremental
+updates. The *frozen copy* is an earlier version, kept unchanged to compare with the one that learns.
 """
 
 from typing import TYPE_CHECKING, Annotated, Any

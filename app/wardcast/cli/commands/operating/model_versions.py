@@ -1,4 +1,7 @@
-"""The `model` commands that read versions: `list`, `show`, `diff` and `export`."""
+"""The `model` commands that read versions: `list`, `show`, `diff` and `export`.
+
+A *version* is one immutable set of a model's parameters. Most are made by a *revision*: a numbered, incremental update.
+"""
 
 from pathlib import Path
 from typing import Annotated, Any

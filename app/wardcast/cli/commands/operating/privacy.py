@@ -1,4 +1,8 @@
-"""The commands for whoever answers for patients' data: `token`, `audit`, `erase` and `prune`."""
+"""The commands for whoever answers for patients' data: `token`, `audit`, `erase` and `prune`.
+
+In what `erase` prints, *lessons* are the patient's training examples, which are unlearned, and *dead letters* are their
+refused events.
+"""
 
 import sys
 from enum import StrEnum
@@ -58,7 +62,7 @@ def audit(
         store,
         output or sys.stdout.buffer,
         patient_id=patient,
-        since=parse_time_range(since)[0] if since else ALWAYS,
+        since=parse_time_range(since)[0] if since else ALWAYS,  # `ALWAYS` and `NEVER` set no limit
         until=parse_time_range(until)[1] if until else NEVER,
         as_array=as_json and not output,  # --json promises one value on standard output
     )

@@ -1,4 +1,8 @@
-"""The `check` command, which shows what a model finds and misses in a sample of a feed."""
+"""The `check` command, which shows what a model finds and misses in a sample of a feed.
+
+A *fact* is one value that was read from an event. A *site file* maps a hospital's local codes, units and locations to
+the model's.
+"""
 
 from collections import defaultdict
 from pathlib import Path

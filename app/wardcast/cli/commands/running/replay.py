@@ -1,4 +1,8 @@
-"""The `replay` command, and the summary that it prints for each model."""
+"""The `replay` command, and the summary that it prints for each model.
+
+A replay is a backtest, in which each risk is recorded before its label is learned. In the summary, a *slice* is one
+time step of one patient, and a *lesson* is a labelled training example.
+"""
 
 import gc
 import time

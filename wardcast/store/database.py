@@ -84,7 +84,8 @@ def open_store(
 
     Args:
         location: A SQLite file's path, or a SQLite or PostgreSQL URL.
-        updating: Create the store if need be, and lock out other updating processes.
+        updating: Create the store if need be, and lock out other processes that would apply events to it. A process
+            can write without this, as the commands that promote a version or erase a patient do.
         patience: Given only by a service of the distributed stack, which then shares the store with the other
             services. It is how many ms a transaction may be idle, or wait for a lock.
         migrating: Upgrade the tables if an earlier release wrote them.
@@ -156,7 +157,7 @@ def _connect(path_or_url: Path | URL, updating: bool, patience: int | None) -> A
 def _prepare_tables(store: Store, engine: Engine, path_or_url: Path | URL, updating: bool, migrating: bool) -> None:
     """Check that the database is a store, or may become one. If `migrating`, create or upgrade its tables."""
     with store.read() as connection:
-        revision = schema.current_revision(connection, store.name)
+        revision = schema.current_revision(connection, store.name)  # Alembic's name for a schema; None if it is empty
     if revision is None and not updating:
         raise EmptyStoreError(f"{store.name} is empty. `wardcast serve`, `replay` or `run` makes a store there.")
     if revision is None and engine.dialect.name == "sqlite":

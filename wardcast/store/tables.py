@@ -6,7 +6,11 @@ migration in `migrations/versions`, and a test compares the two. These conventio
 - A `model` column holds an id from the `models` table, unless its comment says otherwise.
 - A `content` column holds MessagePack.
 - Times are ms since the epoch. "The clock" is a model's own, which follows either real time or its events' times.
+  `ALWAYS` and `NEVER` stand for minus and plus infinity.
 - `sql.bulk.upsert_rows` writes by position, so the order of the columns matters.
+
+A *fact* is one timed value, and an *episode* is a patient's period at risk. A *slice* is one time step of an episode,
+and its *findings* are its discretised features. A *lesson* is a slice with a label, to train on.
 """
 
 from typing import Any
@@ -51,7 +55,7 @@ models = Table(
     _required("text", Text),  # the model file
     _required("cuts", JSON),  # the bin edges of its measurements
     _required("origin", JSON),  # a description of the fit that it came from
-    _required("fit_digest", Text),  # of the fitted parameters that its lineage started from
+    _required("fit_digest", Text),  # a hash of the fitted parameters that it, or a model it replaced, started from
     _required("teaches_from", BigInteger),  # lessons due before this time taught the model that it replaced
     _required("clock", BigInteger),  # every patient has been processed up to this time
     _required("token", Text),  # random, so that no other store's model is taken for this one in a shared cache
@@ -93,7 +97,7 @@ revisions = Table(
     _required("first", BigInteger),  # the lowest id of its lessons
     _required("last", BigInteger),  # and the highest
     Column("excluded", Integer),  # the first version that leaves it out, if a person has excluded it
-    Column("onset_weights", JSON),  # for each outcome, how many onsets each dated one stood for; null means 1
+    Column("onset_weights", JSON),  # each outcome's weight on positives, for diagnoses that came undated; null means 1
 )
 """An incremental update: a numbered batch of lessons, which makes the next version."""
 
@@ -117,7 +121,7 @@ resources = Table(
     "resources",
     metadata,
     _key("model", Integer),
-    _key("key", LargeBinary),  # a digest: a tombstone has no patient to be erased with, yet its key may name one
+    _key("key", LargeBinary),  # a hash, since the key may name a patient, and a deleted resource's row outlives them
     _required("parcel", BigInteger),  # an id in `parcels`
     sqlite_with_rowid=False,
 )
@@ -129,8 +133,8 @@ parcels = Table(
     Column("id", _SERIAL, primary_key=True),
     _required("model", Integer),
     Column("patient", _ID),  # the id as the events gave it, before any merge
-    Column("buried", BigInteger),  # for a block of tombstones, the clock when it was written; otherwise null
-    _required("noted", Boolean),  # whether its resources have deferred references
+    Column("buried", BigInteger),  # for a block of tombstones (deleted resources), the clock when written; else null
+    _required("noted", Boolean),  # whether its resources have deferred references: facts that need other resources
     _required("content", LargeBinary),  # see `records.resource_blocks`
     Index("parcels_by_patient", "model", "patient", "noted"),
     Index(
@@ -181,11 +185,11 @@ patients = Table(
     _required("in_care", Boolean),
     _required("wake", BigInteger),  # their timer: when the clock next changes something for them
     _required("content", LargeBinary),  # their `CurrentRisk`
-    _required("filled", BigInteger),  # the clock when a slice of theirs was last back-filled
+    _required("filled", BigInteger),  # the clock when old history of theirs last arrived, which mutes alerts
     _required("review", BigInteger),  # retention looks at them once its cutoff passes this time
     Column("unit", Text),  # the hospital unit that they are on
-    _required("card", LargeBinary),  # their `PatientBanner`
-    Column("diagnosed", BigInteger),  # the clock when their latest outcome was first seen; null if they have none
+    _required("card", LargeBinary),  # their `PatientBanner`: who and where they are
+    Column("diagnosed", BigInteger),  # when their latest outcome was first seen, rounded up to a revision; or null
     Index("patients_by_diagnosis", "model", "diagnosed"),
     Index("patients_by_wake", "model", "wake"),
     Index("patients_by_review", "model", "review"),
@@ -213,13 +217,13 @@ lessons = Table(
     _required("model", Integer),
     _required("patient", _ID),
     _required("time", BigInteger),  # the end of its slice
-    _required("interval", SmallInteger),  # which of the model's outcome intervals the label is for
+    _required("interval", SmallInteger),  # which stretch between two of an outcome's horizons the label is for
     _required("findings", LargeBinary),  # a byte for each node's state
     _required("label", SmallInteger),  # 1 if the outcome began in the interval
-    _required("weight", Double),  # negative to take an earlier lesson back
+    _required("weight", Double),  # its sample weight: under 1 if censored, and negative to take an earlier one back
     _required("hazard", Double),  # the probability of an onset that the model expected
     _required("served", Boolean),  # whether it is the first lesson of a slice that had a recorded risk
-    _required("late", Boolean),  # an onset that came after its slice had been released as a negative
+    _required("late", Boolean),  # an onset that came after its slice had given a lesson with label 0
     _required("state", SmallInteger),  # a `LessonState`
     Column("revision", Integer),  # the one that learned from it
     Column("node_values", LargeBinary),  # each node's value as float64, if a predictor reads them
@@ -340,9 +344,7 @@ outages = Table(
     _required("until", BigInteger),  # NEVER while it lasts
     _required("accepted", Boolean),  # by a person, as the new normal
     _required("released", Boolean),  # its missing events have been sent
-    Column(
-        "in_force_from", BigInteger
-    ),  # the clock from which risks allowed for it; null if an earlier release recorded it
+    Column("in_force_from", BigInteger),  # the clock from which risks allowed for it; null from an earlier release
 )
 """The stretches of time in which a variable's feed was broken or had a gap."""
 

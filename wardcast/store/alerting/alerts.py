@@ -22,18 +22,18 @@ from wardcast.store.tables import alert_changes, alerts
 
 AlertState = Literal["open", "acknowledged", "snoozed", "dismissed", "cleared"]
 AlertChangeKind = Literal["raised", "acknowledged", "snoozed", "dismissed", "reminded", "moved", "cleared"]
-_STATE_AFTER: dict[AlertChangeKind, AlertState] = {  # a move leaves the state as it was
+_STATE_AFTER: dict[AlertChangeKind, AlertState] = {  # a move, to another bed or patient id, leaves the state as it was
     "raised": "open",
     "acknowledged": "acknowledged",
     "snoozed": "snoozed",
     "dismissed": "dismissed",
-    "reminded": "open",
+    "reminded": "open",  # its snooze has ended
     "cleared": "cleared",
 }
 
 _alert = alerts.c
 _change = alert_changes.c
-_IS_ACTIVE = _alert.standing == true()
+_IS_ACTIVE = _alert.standing == true()  # in SQL, `standing` means active, and `wake` is when a snooze ends
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -82,7 +82,10 @@ def record_change(
     reason: str | None = None,
     snoozed_until: int = NEVER,
 ) -> Alert:
-    """Apply a change to an alert, store the alert, and log the change. Return the alert as it now is."""
+    """Apply a change to an alert, store the alert, and log the change. Return the alert as it now is.
+
+    `by` is who made the change. `snoozed_until` is in ms since the epoch, or `NEVER` if the alert is not snoozed.
+    """
     alert = replace(
         alert,
         state=_STATE_AFTER.get(kind, alert.state),

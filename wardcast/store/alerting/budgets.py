@@ -1,7 +1,8 @@
 """Stores the risk threshold at which each outcome's alerts keep to their budget.
 
 A model file may give an alert a *budget*, in alerts for each 100 patient-days. `wardcast.monitoring.alert_budgets` then
-finds the threshold that meets it, and the updater reads that from here.
+finds the threshold that meets it, and the updater reads that from here. It is found from *recorded risks*: the one risk
+that is stored for each patient at the end of each time step.
 """
 
 import msgspec
@@ -18,7 +19,7 @@ _budget = budgets.c
 class BudgetThreshold(Struct, frozen=True):
     """The threshold that was last found for one outcome's budget. It is stored by field name."""
 
-    time: int  # the clock when it was found
+    time: int  # when it was found, in ms on the model's clock
     budget: float  # the budget that it was found for
     threshold: float | None = None  # None until there are enough recorded risks
     excess: float = 1.0  # the ratio of live alerts to those that the recorded risks alone would raise

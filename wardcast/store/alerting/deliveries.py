@@ -22,7 +22,7 @@ from wardcast.store.tables import alert_changes, positions, undelivered
 
 _NO_MODEL = 0
 """The model id of those rows, since deliveries belong to no one model."""
-_UNTRIED = ALWAYS
+_UNTRIED = ALWAYS  # minus infinity
 """The due time of a change that has just been queued, which puts it ahead of every retry."""
 
 _outbox = undelivered.c
@@ -47,10 +47,10 @@ class FailedDelivery(NamedTuple):
 
 
 def register_destination(connection: Connection, destination: str, label: str, configured: Collection[str]) -> None:
-    """Start a new destination at the end of the log of changes.
+    """Start a new destination at the end of the log of changes. For one that is already known, do nothing.
 
-    If it replaces an address that is no longer among those `configured`, as when a wrong one is mended, it takes
-    over what that one had yet to take.
+    If a destination with the same `label` is no longer among those `configured`, as when a wrong address is mended,
+    the new one takes over what that one had yet to take.
     """
     start_row = (_NO_MODEL, _queued_key(destination), alerts.last_change_number(connection))
     is_new = upsert_rows(connection, positions, [start_row], only_if=None)  # insert only if absent

@@ -1,8 +1,9 @@
 """The interface of the cache, and its in-process forms. `redis_cache` has the one that services share.
 
 The updater puts each patient's risk here after it commits, and the API reads it, so that a poll seldom needs SQL. The
-store is the truth: a risk expires within seconds, and carries its patient's commit number so that an older one cannot
-replace it. The cache also keeps the encoded answers to queries.
+store is the truth: a risk expires within seconds, and carries its patient's *commit number*, which counts the writes to
+their row, so that an older one cannot replace it. The cache also keeps *answers*: the encoded responses to inference
+queries.
 """
 
 import time
@@ -22,8 +23,8 @@ _MAX_LOCAL_ANSWERS = 1024
 class RiskCache(Protocol):
     """Keeps current risks and answers. Nothing here raises: a cache that fails only misses.
 
-    A `model_token` is `StoredModel.token`. A `current_at` is what `now` gave *before* the commit or the query that the
-    risks came from, and their lifetime runs from then.
+    A `model_token` is `StoredModel.token`, a random name for one model in one store. A `current_at` is what `now` gave
+    *before* the commit or the query that the risks came from, and their lifetime runs from then.
 
     Attributes:
         now: The cache's clock, in seconds.
@@ -47,7 +48,7 @@ class RiskCache(Protocol):
         """Keep each patient's risk, unless one from a later commit is here."""
 
     def renew_risks(self, model_token: str, commit_numbers: Mapping[str, int], current_at: float) -> None:
-        """Extend the life of each patient's risk, if it is here and has that commit number. None is brought back."""
+        """Extend the life of each patient's risk, if it is here and has that commit number. It adds no risk."""
 
     def evict_risks(self, model_token: str, patient_ids: Collection[str]) -> None:
         """Forget some patients' risks at once."""

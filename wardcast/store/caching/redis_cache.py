@@ -1,7 +1,8 @@
 """The `RiskCache` in Redis, which the distributed services share.
 
-A risk's entry is its patient's commit number, padded with zeros, and then the risk as MessagePack. Writes go through
-Lua scripts that compare those numbers, so an updater that is slow cannot replace a newer risk.
+A risk's entry is its patient's commit number (the count of writes to their row in the store), padded with zeros, and
+then the risk as MessagePack. Writes go through Lua scripts that compare those numbers, so an updater that is slow
+cannot replace a newer risk. `cache.RiskCache` explains the arguments.
 """
 
 import logging

@@ -1,7 +1,8 @@
 """Queries on dead letters: the events that were refused, each with its bytes, where it came from, and the reasons.
 
-A letter's id is a digest of its event, so an event that is sent again is kept once. After mending the site file or the
-model, an operator marks letters to be *resent*, and a running service reads their events again.
+An *event* is one FHIR resource, HL7 v2 message or table row, as it was sent. A letter's id is a digest of its event, so
+an event that is sent again is kept once. After mending the site file (the hospital's own mappings) or the model, an
+operator marks letters to be *resent*, and a running service reads their events again.
 """
 
 from collections.abc import Collection, Iterable
@@ -74,7 +75,7 @@ def list_newest(connection: Connection, model_id: int, limit: int) -> list[Store
 
 
 def find(connection: Connection, model_id: int, letter_id: str) -> StoredDeadLetter:
-    """Return the letter with an id that a user gave, in either case. Raise if there is none."""
+    """Return the letter with an id that a user gave, in upper or lower case. Raise if there is none."""
     if letter_id.isalnum():
         matches = _load_newest(connection, 1, _letter.model == model_id, _letter.digest == letter_id.lower())
         if matches:

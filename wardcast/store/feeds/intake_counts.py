@@ -1,6 +1,7 @@
 """The last day's counts of what became of incoming events, for the people who look after the feeds.
 
-They are kept under a model's name, so they outlive a change of model. Times here are real times.
+They are kept under a model's name, so they outlive a change of model. Times are ms since the epoch on the computer's
+clock, whatever times the events bear.
 """
 
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from wardcast.records.times import DAY, HOUR, MINUTE
 from wardcast.store.tables import intake
 
 IntakeCountKind = Literal["result", "code", "unit"]
-"""A `result` is what became of an event, such as being refused. A `code` or `unit` is one that the model cannot map."""
+"""A `result` is what became of an event, such as a refusal. A `code` or `unit` of measure is one that is unmapped."""
 
 _intake = intake.c
 _COUNT = intake.c["count"]

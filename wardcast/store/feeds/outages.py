@@ -2,11 +2,11 @@
 
 An *outage* is a stretch of time in which one variable's results were missing or wrong across the ward. It is a *fault*
 if the feed itself was broken, and not just a gap in the record; `wardcast.features.outages` has the kinds. Once an
-outage has been found, findings treat its variable as unknown, and not as a test that nobody ordered. A person
-*releases* it when its missing events have been sent.
+outage has been detected, it is *in force*: *findings* (the model's discretised features) treat its variable as unknown,
+and not as a test that nobody ordered. A person *releases* it when its missing events have been sent.
 
-An outage that an earlier release of Wardcast recorded has no time of finding. Findings never allowed for it, so its
-lessons are held until it is released.
+An outage that an earlier release of Wardcast recorded has no `in_force_from`. Findings never allowed for it, so the
+*lessons* (training examples) of its *slices* (time steps) are held back from learning until it is released.
 """
 
 from collections.abc import Mapping
@@ -64,7 +64,7 @@ class _StoredHourlyCounts(msgspec.Struct, array_like=True):
 
     slices: int
     states: bytes  # little-endian int32, variables x states
-    patients: bytes  # little-endian int64, one for each variable
+    patients: bytes  # little-endian int64, one for each variable: a bit set of the patients who were measured
     missed: int = 0
 
 
@@ -83,9 +83,9 @@ def list_faults(connection: Connection, model_id: int) -> list[StoredOutage]:
 
 
 def load_in_force(connection: Connection, model_id: int) -> frozenset[Outage]:
-    """Return the outages that findings must allow for: those that have been found and not released.
+    """Return the outages that findings must allow for: those that are in force and not released.
 
-    Every batch asks, so they come without their usual rates and their time of finding.
+    Every batch asks, so they come without their `usual` rates and their `in_force_from`.
     """
     rows = connection.execute(_SELECT_IN_FORCE, {"model_id": model_id})
     return frozenset(
@@ -131,7 +131,7 @@ def load_stale_spans(connection: Connection, stored: StoredModel) -> list[TimeSp
 
 
 def _find_withholding_lessons(stored: StoredModel, unreleased: list[Outage]) -> list[Outage]:
-    """Return the outages during which some slices teach nothing."""
+    """Return the outages during which some slices give no lessons, or give lessons that are held."""
     excluded_spans = spans_excluded_from_learning(stored.model.layout, unreleased)
 
     def overlaps_excluded_span(outage: Outage) -> bool:
@@ -181,7 +181,7 @@ def remove(connection: Connection, model_id: int, entry: StoredOutage) -> None:
 
 
 def release(connection: Connection, stored: StoredModel, entry: StoredOutage) -> None:
-    """Take an outage's variable as known again, and make its patients due, so that their lessons are made afresh."""
+    """Take an outage's variable as known again, and have the updater remake the affected patients' lessons."""
     save(connection, stored.id, entry._replace(released=True))
     was_in_force = {entry.outage._replace(usual=())}  # a list of rates cannot go in a set
     for span in changed_spans(stored.model.layout, was_in_force, set()):
@@ -193,8 +193,8 @@ def release(connection: Connection, stored: StoredModel, entry: StoredOutage) ->
 def move_to_successor(connection: Connection, old_model_id: int, new_model_id: int, now: int) -> None:
     """Hand a model's outages to the model that replaces it.
 
-    An open one goes on if its variable is still watched. But a shift ends `now`, since the states by which it was
-    measured may have changed.
+    An open one goes on if the new model also checks its variable's feed, and otherwise ends `now`. So does any of the
+    kind "shifted", since the bins by which the shift was measured may have changed.
     """
     watched_variables = models.load(connection, new_model_id).model.layout.watched_variables
     goes_on = (_outage.kind != "shifted") & _outage.variable.in_(watched_variables)

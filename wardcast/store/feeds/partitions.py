@@ -2,9 +2,11 @@
 
 Offsets live here and not in Kafka, so that they commit in one transaction with the work that was done for them.
 
-Each message in the facts topic carries an *epoch*. Changing the model or recovering from lost offsets starts a new
-one: workers skip the messages of older epochs, and the events that they came from are read again. A *watermark* is a
-time up to which a partition's messages are complete, and so up to which the model's clock may move.
+Each message in the facts topic carries an *epoch*, a label for one generation of messages. Changing the model or
+recovering from lost offsets starts a new one: workers skip the messages of older epochs, and the events that they came
+from are read again. A *watermark* is a time up to which a partition's messages are complete, and so up to which the
+model's *clock* (the time to which its patients have been processed) may move. Times are ms since 1970, and `ALWAYS`,
+minus infinity, means none yet.
 """
 
 from collections.abc import Sequence
@@ -52,7 +54,7 @@ class PartitionProgress(Struct, frozen=True):
     received_until: int = ALWAYS  # every event that Kafka received before this time has been read
     processed_until: int = ALWAYS  # the clock up to which its patients have been processed
     applied_until: int = ALWAYS  # every event that Kafka received before this time is in their risks
-    source_offsets: Sequence[int] = ()  # for facts: the offset in each events partition whose facts it has read
+    source_offsets: Sequence[int] = ()  # facts topic only: it has the facts up to this offset of each events partition
 
 
 def load_for_topic(connection: Connection, model_id: int, topic: TopicKind) -> list[PartitionProgress]:

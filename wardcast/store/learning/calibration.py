@@ -1,6 +1,7 @@
 """Stores what the calibration monitor knows of each outcome, so that it survives a restart.
 
-Both the state and the metrics are bytes here. `wardcast.monitoring.calibration_tracker` encodes them.
+The *state* is what the monitor carries on from, and the *metrics* (`figures` in SQL) are what users see. Both are bytes
+here. `wardcast.monitoring.calibration_tracker` encodes them.
 """
 
 from sqlalchemy import Connection, select

@@ -1,7 +1,8 @@
 """Counts how many of a model's recent diagnoses came with a time of onset, and how many without.
 
-An undated diagnosis, such as a billing code, gives no lesson with an onset. `wardcast.learning.undated_diagnoses` uses
-these counts to weigh the dated ones up, so that the model does not learn too low a rate.
+An undated diagnosis, such as a billing code, gives no positive *lesson* (training example).
+`wardcast.learning.undated_diagnoses` uses these counts to weigh the dated ones up, so that the model does not learn too
+low a rate.
 """
 
 from sqlalchemy import Connection
@@ -23,7 +24,7 @@ def count_recent(connection: Connection, stored: StoredModel, now: int) -> list[
     """Return the counts of each outcome, among the patients whose diagnoses came most recently.
 
     They are picked by when the diagnosis came, not by when the stay was, since undated codes come later than dated
-    ones. Those from before a person discarded lessons say nothing of the feed as it now is.
+    ones. Diagnoses from before a person last discarded lessons are left out: they say nothing of the feed as it now is.
     """
     enough_patients_since = patients.nth_latest_diagnosis_time(connection, stored.id, _MIN_PATIENTS)
     trusted_since = holds.last_discard_time(connection, stored.id) + stored.model.spec.learning.revise_every

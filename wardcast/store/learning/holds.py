@@ -1,7 +1,8 @@
 """Queries on holds, which stop a model from learning an outcome whose labels look wrong.
 
-The updater raises a hold when, say, diagnoses stop arriving. That outcome's lessons then stay pending until a person
-releases them, to be learned after all, or discards them.
+The updater raises a hold when, say, diagnoses stop arriving. That outcome's *lessons* (labelled training examples) then
+stay pending until a person releases them, to be learned after all, or discards them. *The clock* is the time to which
+the model's patients have been processed, and `ALWAYS` is minus infinity.
 """
 
 from typing import Literal, NamedTuple
@@ -67,7 +68,7 @@ def release_or_discard(
     """End the holds on one outcome, or on all if it is None. Return how many lessons that released or discarded.
 
     While learning is paused, pending lessons can be discarded without a hold, since they may be known to be bad.
-    Lessons that wait because of an outage of an input feed are left as they are.
+    Lessons that wait for an input feed's outage to be released (see `outages.load_held_spans`) are left as they are.
     """
     # A batch in progress may be about to take back a lesson that it read as pending.
     locks.acquire_for_transaction(connection, locks.LockKey.BATCHES, stored.id)
@@ -94,6 +95,7 @@ def release_or_discard(
         )
     )
 
+    # Lessons are stored by interval: the stretch between two horizons of one outcome.
     intervals = [
         number
         for number, interval in enumerate(stored.model.intervals)

@@ -1,8 +1,9 @@
 """Queries on relearning jobs, which `wardcast.updater.relearning` runs.
 
-After a drift alarm, a job fits *challengers*: new versions of the model, learned afresh from recent lessons. It then
-scores them against the version in service, on episodes that began after the fit. A model has at most one active job,
-and all that the job needs to resume is in its row.
+After a drift alarm, a job fits *challengers*: new versions of the model, learned afresh from recent *lessons* (training
+examples). It then scores them against the version in service, on *episodes* (patients' at-risk periods) that began
+after the fit. The *gate* is the statistical test of those scores. A model has at most one active job, and all that the
+job needs to resume is in its row.
 """
 
 from enum import StrEnum
@@ -34,15 +35,15 @@ class RelearningStage(StrEnum):
 class ChallengerTrial(Struct):
     """A job's progress in comparing its challengers with the version in service. It is stored by field name."""
 
-    revisions: list[int] = []  # those whose lessons the challengers were fitted on
-    revision: int = 0  # the model's latest revision at the fit
-    began: int = 0  # only episodes that start after this time are scored
-    changes: dict[str, dict[str, Any]] = {}  # for each challenger, the arcs that it adds and removes
-    cursors: list[int] = []  # for each outcome interval, the slices before this time have been scored
-    episodes: dict[str, bytes] = {}  # for each scored episode, an array of challengers x the gate's contributions
-    answers: int = (
-        0  # the last decision's id at the fit. A later alarm may be about data that the challengers never saw
-    )
+    revisions: list[int] = []  # the numbered batches of lessons that the challengers were fitted on
+    revision: int = 0  # the number of the model's latest such batch at the fit
+    began: int = 0  # the model's clock at the fit: only episodes that start after it are scored
+    changes: dict[str, dict[str, Any]] = {}  # for each challenger, the network's arcs that it adds and removes
+    cursors: list[int] = []  # for each outcome interval, the time steps that end before this have been scored
+    episodes: dict[str, bytes] = {}  # by "PATIENT START", float64 sums of shape (challengers, the gate's terms)
+    # The id of the last entry in the log of decisions at the fit. The job may close only the alarms up to it, since a
+    # later one may be about data that the challengers never saw.
+    answers: int = 0
     looked: int = 0  # how many episodes had been scored at the last interim analysis, or "look"
     deaths: int = 0  # how many times the fitting process has been killed
     scores: dict[str, ChallengerScore] = {}  # for each challenger, at the last look
@@ -122,8 +123,8 @@ def finish(
 ) -> None:
     """End a job, delete its challengers and scored episodes, and log the decision.
 
-    That closes the open alarms, or only those up to the id in the detail `answers`. The version in service becomes
-    the baseline that monitoring keeps frozen.
+    That closes the open drift alarms, or only those up to the id in the detail `answers`. The version in service
+    becomes the *baseline*: the fixed version with which monitoring compares the one that goes on learning.
     """
     models.lock_clock(connection, model_id)
     emptied_trial = msgspec.structs.replace(job.trial, episodes={})

@@ -1,7 +1,12 @@
 """Reads lessons from the store as a `LessonBatch`: a revision's, a patient's, or those served in a stretch of time.
 
-The log of lessons is append-only, so a slice may have several rows for one interval: its first lesson, which is marked
-`served` if the slice had a recorded risk, and then a negative row and a new one for each correction.
+A *lesson* is a training example: one *slice* (a patient's time step), labelled for one *interval* between an outcome's
+horizons. A *revision* is the numbered batch of lessons that made one model version. A slice was *served* if a risk was
+recorded for it at the time, which is not so of history that came late.
+
+The log of lessons is append-only, so a slice may have several rows for one interval: its first lesson, which alone can
+be marked `served`, and then for each correction a copy with a negative weight, which takes the last one back, and a new
+one.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -43,9 +48,10 @@ def stream_revision_lessons(
 ) -> Iterator[tuple[LessonBatch, LessonBatch]]:
     """Yield a revision's lessons in chunks, each as (all its lessons, those that were served).
 
-    A served lesson takes the latest label that the revision has for its slice. Otherwise lessons that were held for a
-    late outcome feed would, once released, teach the weights that nobody fell ill. A served onset also stands for those
-    that came undated, by the revision's weights. A risk that was recorded on a broken feed counts as not served.
+    The first batch is the rows as they are stored. In the second, a lesson has the inputs that its risk was given on,
+    and the latest label that the revision has for its slice. Otherwise lessons that were held for a late outcome feed
+    would, once released, teach the predictor that nobody fell ill. A positive there is also weighted up by the
+    revision's `onset_weights`, for the diagnoses that came undated. A risk recorded on a broken feed is not served.
     """
     # Adding 0 keeps the planner on the range of ids, and off the indexes that start with the model.
     in_revision = and_(_lesson.model + 0 == stored.id, _lesson.revision == revision.number)
@@ -112,7 +118,7 @@ def load_served_lessons(
 def load_learned_lessons(
     connection: Connection, stored: StoredModel, patient_names: Collection[str]
 ) -> tuple[LessonBatch, Ints]:
-    """Return the lessons that have been learned from a patient under any of their names, and the revision of each."""
+    """Return the lessons that have been learned from a patient under any of their ids, and the revision of each."""
     query = select(*_BATCH_COLUMNS, _lesson.revision).where(
         _lesson.model == stored.id, _lesson.patient.in_(patient_names)
     )
@@ -132,8 +138,8 @@ def load_learned_lessons(
 def outcome_feed_confirmed_until(connection: Connection, stored: StoredModel, interval: int) -> int:
     """Return the time before which the feed of an interval's outcome is known to have been working.
 
-    A dead feed reads as a ward where nobody falls ill. So only an onset that came in time confirms what lies before it,
-    and nothing is confirmed while the outcome's lessons are held.
+    A dead feed reads as a ward where nobody falls ill. So only an onset that came in time confirms what lies before it.
+    If there is none, or the outcome's lessons are held back from learning, return `ALWAYS` (minus infinity).
     """
     intervals = stored.model.intervals
     outcome = intervals[interval].outcome_name

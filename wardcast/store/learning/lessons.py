@@ -1,10 +1,12 @@
 """Queries on the log of lessons: adding to it, summing what is pending, and claiming lessons for a revision.
 
-A *lesson* is a labelled training example, for one slice and one outcome interval. It is added as pending, and the next
-revision claims it, unless its outcome is on hold (see `holds`). `lesson_arrays` reads lessons for learning.
+A *lesson* is a labelled training example, for one *slice* (a patient's time step) and one *interval* between an
+outcome's horizons. It is added as pending, and the next *revision* (incremental update of the model) claims it, unless
+its outcome is on hold (see `holds`). A wrong lesson is taken back by a copy with a negative weight. `lesson_arrays`
+reads lessons for learning.
 
-Where a function takes `held_spans`, it leaves alone the lessons of slices that end in them. Those wait because of an
-outage of an input feed.
+Where a function takes `held_spans`, it leaves alone the lessons of slices that end in them. Those wait for a person to
+release an outage of an input feed: see `outages.load_held_spans`.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -41,8 +43,8 @@ class PendingLessonTotals(NamedTuple):
     """One interval's pending lessons. Far fewer onsets than expected suggest that the outcome's feed has stopped."""
 
     lessons: int
-    positives: float  # the weighted sum of the labels: the onsets that were seen
-    expected: float  # the weighted sum of the hazards: the onsets that the model expected
+    positives: float  # the weighted sum of the labels. One onset is a positive in each slice whose interval covers it
+    expected: float  # the weighted sum of the predicted probabilities: the positives that the model expected
 
 
 def add(connection: Connection, model_id: int, patient_lessons: Iterable[tuple[str, Lesson]]) -> None:
@@ -119,7 +121,7 @@ def load_late_onset_flags(
 ) -> list[bool]:
     """Return whether the onset came late, for each of the latest patients with a positive lesson, newest first.
 
-    An onset is late if one of its slices had already been released as a negative. Only lessons after `after_id` count.
+    An onset is late if one of its slices already had a lesson with label 0. Only lessons after `after_id` count.
     """
     is_onset = _lesson.label == literal_column("1")  # the literal lets SQLite use the partial index of onsets
     query = select(_lesson.patient, _lesson.late).where(_lesson.model == model_id, _lesson.interval == interval)
@@ -159,7 +161,7 @@ def release_or_discard(
 def claim_for_revision(
     connection: Connection, model_id: int, intervals: Collection[int], revision_number: int, held_spans: TimeSpans
 ) -> list[int]:
-    """Give a revision every released lesson, and the intervals' pending ones. Return their ids in order."""
+    """Mark as learned by a revision all `RELEASED` lessons, and the intervals' pending ones. Return sorted ids."""
     is_waiting = _lesson.state.in_([LessonState.PENDING.value, LessonState.RELEASED.value])
     is_ready = or_(_lesson.state == LessonState.RELEASED.value, _lesson.interval.in_(intervals))
     query = update(lessons).where(_lesson.model == model_id, is_waiting, is_ready, outside_spans(held_spans))

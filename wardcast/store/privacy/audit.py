@@ -1,4 +1,7 @@
-"""The audit trail: who read which patient, and who changed the model. Its times are real times."""
+"""The audit trail: who read which patient, and who changed the model.
+
+Times are ms since the epoch on the computer's clock. `ALWAYS` and `NEVER` are minus and plus infinity.
+"""
 
 from collections.abc import Collection, Sequence
 from enum import StrEnum

@@ -1,7 +1,8 @@
 """Remembers which patients have been erased, so that their events are not stored again if a feed resends them.
 
 Only keyed hashes (HMACs) of their ids are kept. There are two kinds: of each id as the store has it ("name"), to check
-resources by, and of each way that it may be spelled in an event ("text"), to check dead letters by.
+resources by, and of each way that it may be spelled in an event ("text"), to check dead letters (events that could not
+be read) by.
 """
 
 import hmac

@@ -1,8 +1,8 @@
 """Finds the patient ids that an event may hold, when the event could not be read.
 
-Erasing a patient must also delete their dead letters. Those may be broken JSON, XML, HL7 v2 or rows of a table, so they
-are searched with patterns and not parsed. The search errs towards finding too much. Any event may come here, so the
-patterns' repeats are mostly bounded, to keep them fast.
+Erasing a patient must also delete their *dead letters*, the refused events that the store keeps. Those may be broken
+JSON, XML, HL7 v2 or rows of a table, so they are searched with patterns and not parsed. The search errs towards finding
+too much. Any event may come here, so the patterns' repeats are mostly bounded, to keep them fast.
 """
 
 import gzip

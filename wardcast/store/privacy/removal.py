@@ -1,7 +1,8 @@
 """Deletes what a model holds of a patient. `wardcast.updater.privacy` calls these for erasure and for retention.
 
-Erasure deletes a patient's lessons. Retention only *anonymises* them at first, by giving them a random id in place of
-the patient's, since a rollback may have to learn them again.
+Erasure deletes a patient's *lessons* (training examples). Retention only *anonymises* them at first, by giving them a
+random id in place of the patient's, since a rollback may have to learn them again. A *slice* is one time step of a
+patient's stay, and a *revision* is the numbered batch of lessons that made one model version.
 """
 
 from collections.abc import Collection
@@ -18,7 +19,7 @@ from wardcast.store.sql.bulk import batched
 _ANONYMOUS_PREFIX = "\x01"
 """Begins the id on anonymised lessons. No patient's id holds such a character."""
 _AFTER_ANONYMOUS_IDS = "\x02"
-_AFTER_EVERY_REVISION = 2**31 - 1
+_AFTER_EVERY_REVISION = 2**31 - 1  # stands for the revision of a lesson that has yet to be learned
 _PURGE_BATCH_SIZE = 10_000
 _PURGED_TABLES = (  # each with the column by which a batch of its rows is picked
     (tables.parcels, "id"),

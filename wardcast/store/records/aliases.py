@@ -1,7 +1,7 @@
 """Queries on aliases: the other ids of a patient, such as a merged record's id or a record number.
 
-The updater works them out from links, with `wardcast.records.identities`, and saves them here. A patient's main id has
-no row of its own.
+The updater works them out from the merges and identifiers that resources state, with `wardcast.records.identities`, and
+saves them here. A patient's main id has no row of its own.
 """
 
 from collections.abc import Collection, Mapping
@@ -24,7 +24,7 @@ def find(connection: Connection, model_id: int, ids: Collection[str]) -> dict[st
 
 
 def load_for_patients(connection: Connection, model_id: int, patient_ids: Collection[str]) -> dict[str, PatientAlias]:
-    """Return all the ids of some patients, with their main ids. A patient who was merged away has none."""
+    """Return every id of some patients, main ids too, each with its owner. One who was merged away has none."""
     other_ids = _load_matching(connection, _alias.patient, model_id, list(patient_ids))
     merged_away = find(connection, model_id, list(patient_ids))
     main_ids = {patient_id: PatientAlias(patient_id) for patient_id in patient_ids if patient_id not in merged_away}

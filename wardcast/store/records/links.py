@@ -1,7 +1,8 @@
 """Queries on the links that the current resources state, which can be followed from either end.
 
 A link relates two ids: a patient to the one they were merged into, to an identifier, or to a Location or Medication
-that their facts depend on. The updater follows them to find which patients a change affects. `resources` keeps this
+that their facts depend on. An *amendment*, an HL7 v2 message that cancels an order or moves a visit, also links the
+patients whom it concerns. The updater follows them to find which patients a change affects. `resources` keeps this
 table in step with the resources. In SQL, a link's type is `tie`, its source is `name` and its target is `other`.
 """
 

@@ -1,7 +1,9 @@
 """Loads a patient's current facts, from the resources under all their ids.
 
-*Direct* facts are those that a resource gives by itself, such as a lab result. *Derived* facts need several resources,
-such as a stay that is pieced together from ADT messages. They are not stored, but worked out from deferred references.
+A *fact* is one timed value for a patient. *Direct* facts are those that a resource gives by itself, such as a lab
+result. *Derived* facts need several resources, such as a stay that is pieced together from ADT messages. They are not
+stored, but worked out from *deferred references*: the parts of a resource that mean something only together with
+others. The *banner* says who and where the patient is, for display.
 """
 
 from collections.abc import Collection, Sequence

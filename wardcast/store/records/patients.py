@@ -2,7 +2,11 @@
 
 The updater locks a batch's patients, processes them and saves them, and the API reads the result. A row's *commit
 number* goes up with every change, so that a worker or the cache can tell whether its copy is current. Its *timer*
-(`wake` in SQL) is when the clock next changes something for the patient, such as closing a slice.
+(`wake` in SQL) is when the clock next changes something for the patient, such as closing a *slice* (time step). The
+*banner* (`card` in SQL) says who and where they are.
+
+*The clock* is the time to which the model's patients have been processed. Times are ms since the epoch, and `ALWAYS`
+and `NEVER` are minus and plus infinity.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -37,9 +41,9 @@ class PatientCheckpoint(NamedTuple):
 
     commit: int = 0  # the row's commit number
     clock: int = ALWAYS  # the clock when they were last processed
-    backfilled_at: int = ALWAYS  # the clock when a slice of theirs was last back-filled
+    backfilled_at: int = ALWAYS  # the clock when old history of theirs last arrived, which mutes alerts for a while
     retention_review_at: int = NEVER  # retention looks at them once its cutoff passes this time
-    diagnosed_at: int | None = None  # the clock when their latest outcome was first seen
+    diagnosed_at: int | None = None  # when their latest outcome was first seen, rounded up to the next model update
 
 
 class PatientState(NamedTuple):
@@ -49,10 +53,10 @@ class PatientState(NamedTuple):
     commit: int  # the commit number that the row has with this state
     risk: CurrentRisk
     timer: int = NEVER
-    backfilled_at: int = ALWAYS  # the clock when a slice of theirs was last back-filled
+    backfilled_at: int = ALWAYS  # the clock when old history of theirs last arrived, which mutes alerts for a while
     retention_review_at: int = NEVER  # retention looks at them once its cutoff passes this time
     banner: PatientBanner = PatientBanner()
-    diagnosed_at: int | None = None  # the clock when their latest outcome was first seen
+    diagnosed_at: int | None = None  # when their latest outcome was first seen, rounded up to the next model update
 
 
 # Processing a batch.

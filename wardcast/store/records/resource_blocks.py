@@ -1,7 +1,9 @@
 """Packs resources into the bytes of a *block*, and unpacks them.
 
-A block holds resources that came for one patient id in one batch, and is one row of the `parcels` table. A row for each
-resource would cost three times as much to write. The structs here are stored by position, so their order is fixed.
+A *resource* is one FHIR resource, or the like from HL7 v2 or a table, reduced to the *facts* (timed values) that the
+model reads. A block holds resources that came for one patient id in one batch, and is one row of the `parcels` table. A
+row for each resource would cost three times as much to write. The structs here are stored by position, so their order
+is fixed.
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,7 +23,7 @@ MAX_BLOCK_RESOURCES = 250
 
 
 class _RareFields(Struct, array_like=True, gc=False):
-    """The fields of a `Resource` that few have."""
+    """The fields of a `Resource` that few have. That class explains them."""
 
     key: str = ""  # kept only if it has deferred references or links, which need it
     deferred: tuple[DeferredReference, ...] = ()

@@ -1,7 +1,9 @@
 """Stores the current version of every resource, with its facts.
 
-Resources are packed in blocks (see `resource_blocks`), which are the rows of the `parcels` table. The `resources` table
-leads from each key's digest to its block. To correct a resource, the updater calls `remove` and then `add`.
+A *resource* is one FHIR resource, or the like from HL7 v2 or a table, reduced to the *facts* (timed values) that the
+model reads. Its *deferred references* give facts only together with other resources. Resources are packed in blocks
+(see `resource_blocks`), which are the rows of the `parcels` table. The `resources` table leads from each key's digest
+to its block. To correct a resource, the updater calls `remove` and then `add`.
 
 A *tombstone* is what is left of a withdrawn resource: a version with no patient and no content. It keeps an older
 version that comes late from being taken as current.
@@ -35,7 +37,7 @@ from wardcast.store.sql.bulk import WriteConflictError, allocate_ids, batched, s
 
 _BLOCKS = tables.parcels
 _KEY_INDEX = tables.resources
-_block = _BLOCKS.c
+_block = _BLOCKS.c  # `buried` is when a block of tombstones was written, and `noted` that it has deferred references
 _BLOCKS_PER_COPY = 1000
 
 _SELECT_DISTINCT_BLOCKS = """
@@ -144,7 +146,7 @@ def remove(connection: Connection, model_id: int, old_resources: Sequence[Stored
 
 
 def date_tombstones(connection: Connection, model_id: int, clock: int) -> None:
-    """Give the time `clock` to the tombstones that came before the clock had started, so that they can age."""
+    """Date at `clock` the tombstones written before the model's clock had started, so that retention can age them."""
     connection.execute(update(_BLOCKS).where(_block.model == model_id, _block.buried == ALWAYS).values(buried=clock))
 
 

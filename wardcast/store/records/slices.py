@@ -1,7 +1,8 @@
 """Queries on closed slices: the time steps of patients' episodes, each with its findings and its recorded risk.
 
-A slice is known by its patient and its end time. A correction rewrites a row but deletes none, so the risk that was
-given at the time outlives it.
+An *episode* is a period at risk, and *findings* are the discretised features. A slice *closes* once its end has passed,
+and is known by its patient and that end time, in ms since the epoch. A correction rewrites a row but deletes none, so
+the risk that was given at the time outlives it.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -75,7 +76,7 @@ def list_patients_between(connection: Connection, model_id: int, since: int, unt
 
 
 def start_of_latest_slices(connection: Connection, model_id: int, until: int, limit: int) -> int:
-    """Return the earliest time from which at most `limit` slices end before `until`. It is ALWAYS if all fit."""
+    """Return the earliest time from which at most `limit` slices end before `until`. If all fit, minus infinity."""
     query = select(_slice.time).where(_slice.model == model_id, _slice.time < until).order_by(_slice.time.desc())
     latest_left_out = connection.scalar(query.offset(limit).limit(1))
     return ALWAYS if latest_left_out is None else latest_left_out + 1

@@ -1,7 +1,8 @@
 """The append-only log of why a model changed: drift alarms, the steps of each relearning job, and who decided what.
 
 It is also how relearning knows what to do: a drift alarm is *open* until a later entry, which ends a job or rolls the
-model back, answers it.
+model back, answers it. Such a *job* fits the model afresh, and the *gate* tests the result against the version in
+service.
 """
 
 from collections.abc import Collection
@@ -35,12 +36,12 @@ class DecisionKind(StrEnum):
     PROMOTED = "promoted"  # a challenger went into service
     REJECTED = "rejected"  # a person turned it down
     ROLLED_BACK = "rolled back"  # to an earlier version
-    EXCLUDED = "excluded"  # some revisions were left out of the model
+    EXCLUDED = "excluded"  # some revisions (incremental updates) were unlearned
     PAUSED = "paused"  # learning
     RESUMED = "resumed"
     FEED_ACCEPTED = "feed accepted"  # an outage is the new normal
     FEED_RELEASED = "feed released"  # an outage's missing events have been sent
-    CANDIDATE_PROMOTED = "candidate promoted"
+    CANDIDATE_PROMOTED = "candidate promoted"  # a candidate is an edited model that runs beside the one in service
     CANDIDATE_DROPPED = "candidate dropped"
     ALERTS_ON = "alerts on"
     ALERTS_OFF = "alerts off"
@@ -88,6 +89,7 @@ def list_for_models(connection: Connection, model_ids: Collection[int]) -> list[
         {
             "id": row.id,
             "time": format_instant(row.created),
+            # How far the model had processed events by then. ALWAYS means that it had not started.
             "clock": None if row.clock == ALWAYS else format_instant(row.clock),
             "kind": row.kind,
             "by": row.by,

@@ -8,7 +8,8 @@ A row holds two kinds of thing, and this module is in that order:
 2. **Running state** (`ModelProgress`), which changes as the model runs: its clock, the state of its feeds, the switches
    that people set, and what erasure and retention have done. Workers learn of each other's changes by reading it.
 
-A model's learned parameters are in `versions`.
+A model's learned parameters are in `versions`. Each *revision* (incremental update) makes a new version from some
+*lessons* (training examples). Times are ms since the epoch, and `ALWAYS` is minus infinity.
 """
 
 import secrets
@@ -51,7 +52,7 @@ class StoredModel:
         model: Its file, compiled.
         origin: A description of the fit that it came from; empty if it started from its priors.
         fit_digest: The digest of the fitted parameters that its lineage started from.
-        teaches_from: Lessons that were due before this time taught the model that it replaced.
+        teaches_from: It gets no lessons that fell due before this time: those were for the model that it replaced.
         token: Random text for its keys in the cache, so that no other store's model is taken for it.
 
     """
@@ -68,7 +69,7 @@ class ModelProgress(NamedTuple):
     """A model's running state at one moment."""
 
     clock: int  # every patient has been processed up to this time; ALWAYS until the clock starts
-    applied_until: int  # every event that Kafka received before this time is in the risks
+    applied_until: int  # every event that Kafka received before this time is reflected in the risks
     version: int  # the number of its newest version, which is the one that gives risks
     feeds_checked_until: int  # the input feeds have been checked for outages up to this time
     outage_summary: str | None  # a sentence that says which feeds are broken, if any is
@@ -236,7 +237,7 @@ def set_clock_mode(connection: Connection, model_id: int, *, use_wall_clock: boo
 
 
 def try_lock_clock(connection: Connection, model_id: int) -> bool:
-    """Take the sole right to move the clock and to revise, until the commit. Return False if another worker has it."""
+    """Lock the model's row until the commit, to move its clock or add a version. Return False if another has it."""
     return connection.execute(_TRY_LOCK, {"model_id": model_id}).first() is not None
 
 
@@ -307,5 +308,5 @@ def set_kept_from(connection: Connection, model_id: int, time: int) -> None:
 
 
 def count_erasure(connection: Connection, model_id: int) -> None:
-    """Record that the list of erased patients has changed, so that every worker drops what it holds in memory."""
+    """Add 1 to `erasure_count`. Every worker that sees it change drops what it holds in memory."""
     connection.execute(_UPDATE.values(erasures=_model.erasures + 1), {"model_id": model_id})

@@ -1,7 +1,9 @@
 """Sets a model's clock back, and undoes what the clock did after that time.
 
-A wrongly dated event can move the clock far ahead, which closes slices, releases lessons and makes revisions too early.
-`wardcast.updater.lifecycle.rewinding` takes out the wrongly dated facts, and then calls `set_clock_back`.
+The *clock* is the time to which the model's patients have been processed. A wrongly dated event can move it far ahead,
+which too early closes *slices* (time steps), makes *lessons* (training examples) of them, and learns those in
+*revisions* (incremental updates). `wardcast.updater.lifecycle.rewinding` takes out the wrongly dated facts, and then
+calls `set_clock_back`.
 """
 
 from collections.abc import Iterator
@@ -27,7 +29,7 @@ _lesson = tables.lessons.c
 _patient = tables.patients.c
 _revision = tables.revisions.c
 _slice = tables.slices.c
-_tally = tables.tallies.c
+_tally = tables.tallies.c  # hourly counts of measurements
 _version = tables.versions.c
 
 _CLOCK_READINGS = (
@@ -51,7 +53,7 @@ def stream_resources(connection: Connection, model_id: int) -> Iterator[StoredRe
 def set_clock_back(connection: Connection, stored: StoredModel, clock: int) -> int:
     """Undo all that happened after `clock` but the arrival of facts. Return how many versions that removes.
 
-    The patients whom it concerns are left due, so the next batch processes them afresh.
+    The timers of the patients whom it concerns are set to fire at once, so the next batch processes them afresh.
     """
     removed_versions = _undo_revisions(connection, stored.id, clock)
     _undo_slices_and_lessons(connection, stored, clock)
@@ -88,7 +90,7 @@ def _undo_revisions(connection: Connection, model_id: int, clock: int) -> int:
 
 
 def _undo_slices_and_lessons(connection: Connection, stored: StoredModel, clock: int) -> None:
-    """Delete the lessons, slices and open holds that were not yet due at `clock`, and make their patients due."""
+    """Delete the lessons, slices and open holds on learning that came after `clock`, and set patients' timers."""
     for interval_number, interval in enumerate(stored.model.intervals):
         was_not_due = (_lesson.interval == interval_number) & (_lesson.time >= clock - interval.release_delay)
         connection.execute(delete(tables.lessons).where(_lesson.model == stored.id, was_not_due))
@@ -126,7 +128,7 @@ def _cap_monitors(connection: Connection, model_id: int, clock: int) -> None:
 
 
 def _cap_column(connection: Connection, model_id: int, column: Column[Any], limit: int) -> None:
-    """Lower a model's times in a column to `limit`. NEVER is not a reading of the clock, and stays."""
+    """Lower a model's times in a column to `limit`. NEVER (plus infinity) is no reading of the clock, and stays."""
     model_column = tables.models.c.id if column.table is tables.models else column.table.c.model
     query = update(column.table).where(model_column == model_id, column > limit, column < NEVER)
     connection.execute(query.values({column: limit}))

@@ -1,8 +1,8 @@
 """Queries on a model's versions, and on the revisions that made them.
 
-A *version* is a model's parameters at one moment. A *revision* is a numbered batch of lessons, and learning from it
-makes the next version. A rollback or a promotion also makes a version, which may leave some revisions out. So each
-version is stored with its provenance: the revisions that it has learned from.
+A *version* is a model's parameters at one moment. A *revision* is a numbered batch of *lessons* (training examples),
+and learning from it makes the next version. A rollback or a promotion also makes a version, which may leave some
+revisions out. So each version is stored with its provenance: the revisions that it has learned from.
 """
 
 from collections.abc import Collection, Sequence
@@ -30,7 +30,7 @@ class VersionProvenance(NamedTuple):
 
     base_version: int  # the first, promoted or restored version from which this one came by revisions alone
     latest_revision: int  # the model's latest revision when this version was made, even if it leaves that out
-    revisions: frozenset[int]  # those whose lessons are in its counts
+    revisions: frozenset[int]  # those whose lessons it has learned
 
 
 class Revision(NamedTuple):
@@ -39,11 +39,12 @@ class Revision(NamedTuple):
     number: int
     version: int  # the version that it made
     lesson_count: int  # how many it took
-    time: int
+    time: int  # the model's clock when it was made
     first_lesson_id: int  # the lowest id of its lessons
     last_lesson_id: int  # and the highest
     excluded_from_version: int | None = None  # the first version that leaves it out, if a person has excluded it
-    onset_weights: list[float] | None = None  # for each outcome, how many onsets each dated one stood for; None means 1
+    # For each outcome, the sample weight of a positive, which makes up for diagnoses that came undated. None means 1.
+    onset_weights: list[float] | None = None
 
 
 class VersionStamp(NamedTuple):
@@ -53,7 +54,7 @@ class VersionStamp(NamedTuple):
     """
 
     number: int
-    created: int
+    created: int  # the real time when it was stored, plus 1 for each erasure that rewrote it
 
 
 class VersionSummary(NamedTuple):
@@ -160,7 +161,7 @@ def exclude_revisions(connection: Connection, model_id: int, numbers: Collection
 
 
 def rewrite(connection: Connection, model_id: int, version: ModelVersion) -> None:
-    """Replace a version's parameters, which only an erasure may do. Its stamp changes, so copies in memory go stale."""
+    """Replace a version's parameters, which only erasing a patient may do. Its `VersionStamp` changes too."""
     query = update(versions).where(_version.model == model_id, _version.number == version.number)
     connection.execute(query.values(parameters=_pack_parameters(version), created=_version.created + 1))
 

@@ -16,11 +16,11 @@ class LockKey(IntEnum):
     STORE = 0x57430002  # `serve` and `replay` hold it alone, and the distributed services share it
     REGISTRATION = 0x57430003  # held while the set of models must not change, as when one is registered
     MODEL = 0x57430004  # shared by the services that run a model, so that none can swap it under the others
-    BATCHES = 0x57430005  # shared by the batches in progress; taking it alone waits for them, and holds off more
+    BATCHES = 0x57430005  # shared by running batches of events; taking it alone waits for them, and holds off more
     FROZEN = 0x57430006  # shared by a model's updaters that do not learn
     LEARNING = 0x57430007  # shared by those that do
     LINKS = 0x57430008  # shared by the batches that read patients' identities; one that changes them holds it alone
-    CANDIDATE = 0x57430009  # shared by the services that run a model's candidate
+    CANDIDATE = 0x57430009  # shared by the services that run a model's candidate (an edited copy, on trial)
     ALERTS = 0x5743000A  # held while alerts change, so that the changes commit in the order of their numbers
 
 

@@ -38,7 +38,7 @@ class AlertTransition(NamedTuple):
 def update_alerts(connection: Connection, stored: StoredModel, states: Sequence[PatientState], now: int) -> None:
     """Raise and clear the alerts of patients who have just been scored.
 
-    The caller holds these patients' locks, so only people can have changed their alerts meanwhile.
+    The caller holds these patients' locks, so no other updater can be changing their alerts.
     """
     model = stored.model
     thresholds = budgets.load_effective_thresholds(connection, stored)
@@ -69,7 +69,8 @@ def decide_transitions(
     """Yield the alerts to raise or clear for one patient. `latest_alerts` is by (patient, outcome).
 
     An alert is raised when the risk reaches the outcome's threshold, and cleared when it falls well below. It stays
-    active while no risk can be given: losing sight of a patient is no sign that they are better.
+    active while no risk can be given: losing sight of a patient is no sign that they are better. None is raised while
+    the patient's old history is being loaded (*back-filled*), nor within the rule's `quiet` time of their last alert.
     """
     risk = state.risk
     status, _ = risk.status.status_at(now)

@@ -27,6 +27,7 @@ def apply_amendments(
     `replaced` and `written` are the versions that the batch took out of the store and put in. Return those two lists
     as they are once the amendments have been applied.
     """
+    # `filing` holds the HL7 v2 order and visit numbers by which an amendment picks out a resource.
     relevant = [resource for resource in written if resource.filing or is_amendment(resource)]
     if not relevant:
         return replaced, written

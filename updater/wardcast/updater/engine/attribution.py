@@ -1,6 +1,7 @@
 """Works out which patients a batch's resources change, and how. `Updater.apply` calls it once they are stored.
 
-That is more than reading each resource's patient id, for two reasons:
+A *fact* is one timed value that a resource gives, and a *sent id* is a patient's id as the event gave it. Attribution
+is more than reading that id, for two reasons:
 
 - One patient may have several ids. *Identity links*, such as a merge, tie them together, and the store keeps the result
   as *aliases*. A new link can move facts that were stored long ago to another patient.

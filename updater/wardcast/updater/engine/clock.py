@@ -1,13 +1,15 @@
 """Every rule for what time it is. The engine and all three runners ask here, and nothing here does I/O.
 
-A store has one *clock*: the time up to which its patients have been brought. It never goes back. As it moves it closes
-slices, releases lessons and makes revisions (the model's incremental updates) fall due. It follows one of two things:
+Each model in a store has one *clock*: the time up to which its patients have been brought. Only `wardcast clock rewind`
+sets it back. As it moves it closes *slices* (patients' time steps), releases *lessons* (training examples) and makes
+revisions (the model's incremental updates) fall due. It follows one of two things:
 
 - **event time** (`--clock events`): the times in the events themselves, as in a replay of history;
 - **processing time** (`--clock wall`): the computer's time when the events are received, as in live service.
 
 `ClockPolicy` lists all that differs between the two. Times are ms since the epoch, and `ALWAYS` and `NEVER` are minus
-and plus infinity. A clock that reads `ALWAYS` has not started.
+and plus infinity. A clock that reads `ALWAYS` has not started. A slice is *served* if it closes in time for its risk to
+be recorded as given, and *back-filled* if not.
 """
 
 from collections.abc import Callable, Iterable
@@ -18,7 +20,7 @@ from wardcast.records.resources import Resource
 from wardcast.records.times import ALWAYS, DAY, HOUR, MINUTE, NEVER, YEAR, wall_clock_time
 
 _MAX_SERVING_DELAY = 5 * MINUTE
-"""Under processing time, a slice that closes longer than this after its end was never served: the service was down."""
+"""Under processing time, a slice that closes longer than this after its end is not served, as after downtime."""
 _MAX_CLOCK_LEAD = MINUTE
 """How far the store's clock may be ahead of this computer's, since another computer may have set it."""
 _MAX_EVENT_LEAD = 27 * HOUR
@@ -60,7 +62,7 @@ class ServingCutoffs(NamedTuple):
     """Slices that ended before these times are back-filled: they get no recorded risk. See `SliceScope`."""
 
     served_from: int
-    admitted_from: int  # for an episode's slice 0, which always comes late
+    admitted_from: int  # for slice 0, which ends at the admission itself, and so always comes late
 
 
 class ClockPolicy(Protocol):
@@ -92,7 +94,7 @@ class ClockPolicy(Protocol):
 
         Args:
             clock: The store's clock.
-            target: How far the watermarks let it move.
+            target: How far the watermarks let it move: the time up to which every partition's messages are complete.
             furthest_worker: The latest time up to which any worker has processed its patients.
             find_first_work: Returns when a timer or a new fact first changes a patient. Called only if needed.
 

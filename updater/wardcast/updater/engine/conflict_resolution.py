@@ -33,9 +33,10 @@ def upsert_resources(
 
     None in `arrivals` holds the place of an erased patient's resource, and is never accepted.
 
-    A deletion that states no time beats all that came before it. Under processing time it is dated when it was
-    received, so only a version written since can undo it.
+    A deletion that states no time beats all that came before it. When the clock follows the computer's time, it is
+    dated when it was received, so only a version written since can undo it.
     """
+    # A result in a `series` is keyed by an order number that a sender may reuse, so it may be stored under another key.
     keys = [resource.key for resource in arrivals if resource]
     keys += [resource.series_key for resource in arrivals if resource and resource.series]
     digest_key = cache(resources.digest_resource_key)

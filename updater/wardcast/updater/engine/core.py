@@ -4,7 +4,9 @@ A runner (see `runners`) hands it batches of resources, each with the time to mo
 works out the *slices* (time steps) and risks of the patients they affect, releases *lessons* (labelled training
 examples) and, when one is due, makes a *revision*: a new model version that has learned those lessons.
 
-Start at `Updater.apply`, which lists the steps. Times are ms since the epoch.
+A patient's *timer* is when time alone next changes something for them. An *outage* is a stretch in which an input's
+feed was missing or wrong across the ward. Start at `Updater.apply`, which lists the steps. Times are ms since the
+epoch, and `ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -50,7 +52,7 @@ class UpdaterMode:
     Attributes:
         wall_clock: The clock follows the computer's time, not the times in the events. See the `clock` module.
         frozen: Lessons are stored, but the model is never revised.
-        first: Only slices that end within this many ms of their episode's start get a recorded risk, or teach.
+        first: Only slices that end within this many ms of their episode's start get a recorded risk or give lessons.
         live: False for a replay of history, which raises no alerts and has no latency to protect.
 
     """
@@ -64,10 +66,11 @@ class UpdaterMode:
 class _ScoringConditions(NamedTuple):
     """When any of these changes, every patient who has a timer is queued to be scored again.
 
-    An early revision changes none of them, so it reaches each patient only with their next event or slice.
+    A second revision within one period of the schedule, made early because many lessons wait, changes none of them.
+    So it reaches each patient only with their next event or slice.
     """
 
-    baseline_version: int  # the last that was promoted or restored
+    baseline_version: int  # it moves with a promotion or a rollback, and when a relearning job ends
     revision_period: int | None  # the period of the schedule in which the current version was made
     owned_partitions: frozenset[int]
     is_alerting: bool
@@ -81,7 +84,7 @@ class Updater:
     Attributes:
         version: The model version that it scores with.
         clock: The store's clock: every patient has been brought up to this time.
-        applied_until: Every event that Kafka received before this time is in the risks.
+        applied_until: Every event that Kafka received before this time is reflected in the risks.
         outage: A description of the input feeds that are broken, or None.
 
     """

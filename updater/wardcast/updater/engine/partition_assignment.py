@@ -2,6 +2,9 @@
 
 Patients are spread over Kafka's partitions by a checksum of their id. The Kafka consumer builds an assignment for each
 batch. An updater that runs alone uses `ALL_PARTITIONS`.
+
+A patient's *timer* is when time alone next changes something for them, such as the end of a *slice* (time step). Times
+are ms since the epoch, and `ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
 from dataclasses import dataclass
@@ -19,9 +22,9 @@ class PartitionAssignment:
         owned_partitions: The numbers of those that this worker reads.
         others_processed_until: The time up to which all the other workers have processed their patients. The store's
             clock may not pass it.
-        applied_until: Once this batch commits, every event received before this time is in the risks.
+        applied_until: Once this batch commits, every event received before this time is reflected in the risks.
         processing_time: The computer's time, if the clock follows it. The clock lags it while there is a backlog, and
-            a slice that closes too far behind it does not count as served.
+            a slice that closes too far behind it gets no recorded risk, since nobody could have seen one in time.
 
     """
 

@@ -2,6 +2,10 @@
 
 `PatientProcessor` checks patients out, updates them, and puts them back. The store is the truth: a patient who is
 missing here, or whom another worker has changed, is read from it again. So dropping an entry is always safe.
+
+A *fact* is one timed value, an *episode* is a period at risk, and a *slice* is one time step of it. A slice becomes a
+*lesson* (training example) after its horizon and the *label lag*, the time allowed for a diagnosis to be recorded.
+`ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
 from collections import OrderedDict
@@ -31,7 +35,7 @@ _NOTHING_DERIVED = DerivedRecord()
 class CachedPatient(NamedTuple):
     """What is held in memory for a patient. It is valid only while their stored row has the same commit and clock."""
 
-    fact_window: FactWindow
+    fact_window: FactWindow  # their facts, less those too old to matter to coming slices
     episodes: tuple[Episode, ...]
     derived: DerivedRecord  # the facts and banner that follow from several resources together, such as bed moves
     commit: int  # how many times their row has been written

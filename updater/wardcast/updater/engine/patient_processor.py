@@ -2,6 +2,9 @@
 
 The rules for one patient are in `patient_update`. This module holds the SQL around them, with one query for the whole
 group at each step. `Updater` calls it with the patients already locked.
+
+A patient's *checkpoint* says when they were last processed. A *slice* is one time step of their stay, and a *lesson* is
+a slice with its label, to train on. The `scope` says which slices get a recorded risk, and which give lessons.
 """
 
 from collections.abc import Mapping

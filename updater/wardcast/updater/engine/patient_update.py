@@ -1,8 +1,9 @@
 """Works out one patient's new slices, lessons, risk and timer. It is pure: `patient_processor` does the SQL.
 
-A *slice* is one time step of an episode, and a *lesson* is a slice with its label, for the model to learn from.
-There are two entry points. `plan_update` says what must be loaded and scored for a patient, so that the caller can do
-that for many patients at once. `update_patient` then turns the answers into everything that must be stored.
+A *slice* is one time step of an *episode* (a period at risk), and a *lesson* is a slice with its label, for the model
+to learn from. A lesson is *released*, or falls *due*, once its horizon and the time allowed for a late diagnosis have
+passed. There are two entry points. `plan_update` says what must be loaded and scored for a patient, so that the caller
+can do that for many patients at once. `update_patient` then turns the answers into everything that must be stored.
 
 All times are ms since the epoch. `ALWAYS` and `NEVER` are minus and plus infinity.
 """
@@ -36,7 +37,7 @@ class BatchContext:
 
     version: ModelVersion
     now: int  # the time that they are brought up to
-    scope: SliceScope
+    scope: SliceScope  # which slices get a recorded risk, and which give lessons
     lesson_reach: int = field(init=False)  # a change can alter the lessons of slices that ended up to this long before
 
     def __post_init__(self) -> None:
@@ -134,11 +135,11 @@ def update_patient(
 
     # 3. Current risk.
     risk = compute_current_risk(version, episodes, scored_runs, slices)
-    listed_until = NEVER
+    listed_until = NEVER  # if a lack of data ended their episode but more has come, the ward lists them until then
     if episodes and episodes[-1].ending == StayEnding.SILENT:
         risk, listed_until = note_data_after_silence(layout, risk, patient.facts, now)
 
-    # 4. Muting. The timer fires when it ends, so that a risk that is still high raises its alert.
+    # 4. Muting of alerts. The timer fires when it ends, so that a risk that is still high raises its alert.
     backfilled_at = now if _is_backfill(changed_slices, slices, now, layout.step) else patient.backfilled_at
     muted_until = backfilled_at + BACKFILL_MUTE_PERIOD
     unmute_timer = muted_until - 1 if now < muted_until and risk.probabilities else NEVER
@@ -202,7 +203,7 @@ def _find_new_lessons(
 def _is_backfill(changed_slices: Sequence[Slice], slices: Mapping[int, Slice], now: int, step: int) -> bool:
     """Return whether the changed slices are old history being loaded, which should raise no alert yet.
 
-    An admission that comes a little late is not, nor is a correction for a patient whose risks are being served.
+    An admission that comes a little late is not, nor is a correction for a patient with recent recorded risks.
     """
     old_before = now - _MIN_BACKFILL_AGE
     if not any(new.findings and not new.prediction_log and new.time < old_before for new in changed_slices):

@@ -1,7 +1,8 @@
 """Makes a revision: claims the lessons that are ready, and publishes the model version that has learned them.
 
-A *revision* is one incremental update of the model, and a *lesson* is a labelled training example. The arithmetic is in
-`wardcast.learning.revision`. `Updater` calls this module while it holds the lock on the clock, so only one worker does.
+A *revision* is one incremental update of the model, and a *lesson* is a labelled training example. A lesson was
+*served* by the version that gave its risk at the time. The arithmetic is in `wardcast.learning.revision`. `Updater`
+calls this module while it holds the lock on the clock, so only one worker does.
 """
 
 from collections import deque
@@ -48,7 +49,8 @@ class Reviser:
     def publish_revision(self, connection: Connection, current: ModelVersion, now: int) -> ModelVersion:
         """Learn the pending lessons, then store and return the next version. Return `current` if none is ready.
 
-        Lessons are not ready if they lie in an outage of an input feed, or if their outcome's feed looks broken.
+        Lessons are not ready if their outcome's feed looks broken, or if they wait for a person to release an outage of
+        an input feed (see `outages.load_held_spans`).
         """
         self._last_seen_lesson_id = lessons.last_id(connection)
         with _revision_seconds.time():
@@ -76,7 +78,7 @@ class Reviser:
             onset_weights=[counts.onset_weight for counts in diagnoses],
         )
         learned_revisions = provenance.revisions | {revision_number}
-        # A negative lesson takes an earlier one back, so it counts only if this version has learned that one.
+        # A lesson of negative weight takes an earlier one back, so it counts only if this version has learned that one.
         batches = (
             (all_lessons.from_revisions(learned_revisions), served)
             for all_lessons, served in lesson_arrays.stream_revision_lessons(connection, stored, revision)
@@ -91,8 +93,8 @@ class Reviser:
     def _find_serving_version(self, connection: Connection, base_version: int, number: int) -> ModelVersion:
         """Return the version with the `number` that served a lesson, or else the next one that can stand in for it.
 
-        One from before `base_version`, the last promotion or rollback, has tables that say nothing of the current
-        weights. And retention may have deleted it.
+        One from before `base_version`, the last promotion or rollback, will not do: the predictor's current weights
+        were not learned on its probability tables. And retention may have deleted the one asked for.
         """
         number = versions.first_number_from(connection, self._stored.id, max(number, base_version))
         for version in self._recent_versions:

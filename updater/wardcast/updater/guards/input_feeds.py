@@ -1,13 +1,15 @@
 """Finds *outages* of the input feeds: stretches in which a variable stops coming, or shifts, across the whole ward.
 
-During an outage the variable counts as unknown, and lessons (training examples) are held back. The statistical test is
-in `wardcast.scoring.outage_detection`. This module feeds it hourly counts from the stored slices, and stores what it
-finds. `Updater` calls it for two jobs:
+During an outage the variable counts as unknown, and if the model requires it, or labels depend on it, no lessons
+(training examples) are made. The statistical test is in `wardcast.scoring.outage_detection`. This module feeds it
+hourly counts from the stored *slices* (patients' time steps), and stores what it finds. `Updater` calls it for two
+jobs:
 
 - *detection*, as the clock passes each hour;
 - *review*, when events arrive late for hours that have been judged, since the outage may have been only a backlog.
 
-Times are ms since the epoch. An *hour* in a range or a key is a number: its start time divided by `HOUR`.
+Times are ms since the epoch. An *hour* in a range or a key is a number: its start time divided by `HOUR`. `ALWAYS` and
+`NEVER` are minus and plus infinity.
 """
 
 import logging
@@ -88,8 +90,8 @@ class FeedGuard:
         if self._is_first_review:
             for entry in entries:
                 outage = entry.outage
-                # An earlier release, which left `found` empty, counted each hour once. So it may have missed late
-                # events of any age.
+                # An earlier release, which left `in_force_from` empty, counted each hour once. So it may have missed
+                # late events of any age.
                 is_from_earlier_release = entry.is_open and outage.in_force_from is None
                 recount_from = outage.since if is_from_earlier_release else judged_until - HOURS_KEPT * HOUR
                 late_since[outage.variable] = min(recount_from, late_since.get(outage.variable, NEVER))
@@ -109,7 +111,7 @@ class FeedGuard:
         self._paused_until = finished_at + _REVIEW_PAUSE_FACTOR * (finished_at - started_at)
 
     def detect_outages(self, connection: Connection, judged_until: int, now: int) -> bool:
-        """Judge the whole hours that have passed, and store the outages that begin or end. Return whether any had."""
+        """Judge the newly passed hours, and store the outages that begin or end. Return whether it judged any hour."""
         model_id = self._stored.id
         model = self._stored.model
         # The delay gives slow events time to reach their slices.

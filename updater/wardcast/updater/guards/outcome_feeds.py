@@ -1,7 +1,8 @@
 """Keeps a broken outcome feed from teaching the model that nobody falls ill.
 
 A *lesson* (a training example) is labelled negative when no onset is recorded for it, so diagnoses that are missing,
-late or undated look like good news. `Reviser` asks here before each revision. Each outcome's pending lessons are either
+late or undated look like good news. `Reviser` asks here before each *revision* (incremental update). Each outcome's
+pending lessons are either
 
 - *trusted*, and learned now;
 - left to *wait* for the next revision, because too few onsets may be only chance; or
@@ -35,7 +36,7 @@ class OutcomeFeedEvidence(NamedTuple):
     observed_onsets: float  # in the pending lessons, scaled up for diagnoses that came undated
     expected_onsets: float  # by the model, in the same lessons
     has_any_onset: bool  # in any lesson so far
-    late_flags: Sequence[bool]  # for each recent onset, whether it came after its lesson was released as a negative
+    late_flags: Sequence[bool]  # for each recent onset, whether it came after a lesson had labelled it a negative
     diagnoses: DiagnosisCounts  # how many of the recent ones had a time
 
 
@@ -122,7 +123,7 @@ def _gather_evidence(
     model = stored.model
     first_interval = intervals[0]
     totals = pending.get(first_interval, PendingLessonTotals(0, 0.0, 0.0))
-    # One onset is a positive in every slice whose first interval covers it.
+    # One onset is a positive in every slice (time step) whose first interval covers it.
     lessons_per_onset = max(1.0, model.intervals[first_interval].until / model.layout.step)
     # Late onsets from before a person last released or discarded lessons have been dealt with.
     decided_id = holds.last_decided_lesson_id(connection, stored.id, name)

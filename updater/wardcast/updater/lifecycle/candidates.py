@@ -15,7 +15,7 @@ from wardcast.store.registry.models import ModelRole
 from wardcast.store.sql import locks
 
 _MAX_LAG = MINUTE
-"""A candidate that is further than this behind the model in service cannot take over."""
+"""A candidate that is further than this behind the model in service, in processing events, cannot take over."""
 
 
 def promote_candidate(store: Store, name: str, by: str) -> int:

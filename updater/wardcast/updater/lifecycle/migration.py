@@ -3,8 +3,8 @@
 A model's structure never changes in place. When `registration` finds that the model file has changed in more than its
 settings, it adds a *successor* under the same name. The models that have served under a name are its *lineage*.
 
-A model is told apart by its *fingerprint*, a hash of what its counts mean, and by its *fit digest*, a hash of the
-fitted parameters that it started from.
+A model is told apart by its *fingerprint*, a hash of what its *counts* (the sufficient statistics of its probability
+tables) mean, and by its *fit digest*, a hash of the fitted parameters that it started from.
 """
 
 import logging
@@ -85,10 +85,10 @@ def add_derived_model(
     else:
         inherited = inherit_version(compile_with_inherited_cuts(source, old), last_version)
         first_version = replace(inherited, number=first_number)
-        # Lessons that were due before this time are in the inherited counts, or were discarded on purpose.
+        # Lessons (training examples) due before this time are in the inherited counts, or were discarded on purpose.
         teaches_from = max(old.teaches_from, last_version.time or ALWAYS, holds.last_discard_time(connection, old.id))
         new = models.add(connection, first_version, old.origin, old.fit_digest, teaches_from, role)
-        for hold in holds.list_active(connection, old.id):
+        for hold in holds.list_active(connection, old.id):  # each stops the learning of an outcome with suspect labels
             if hold.outcome in new.model.spec.outcomes:
                 holds.add(connection, new.id, hold)
     models.advance_clock(connection, new.id, progress.clock, ALWAYS)

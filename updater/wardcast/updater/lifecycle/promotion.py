@@ -108,7 +108,8 @@ def exclude_revisions(
     """Unlearn the revisions made from `since` to `until`, by going back to before them and learning only the rest.
 
     The times are ms on the store's clock. Return the numbers of those revisions, of the version that it went back to,
-    and of the new version.
+    and of the new version. If going back would undo a promoted change to the network's arcs (edges), raise, unless
+    `allow_losing_arcs` is set.
     """
     with store.read() as connection:
         to_exclude = [
@@ -160,7 +161,7 @@ class _Successor:
                 self._learn(connection, revision)
 
     def publish(self, connection: Connection) -> int:
-        """Store the latest version under the next number, as the baseline for drift. Return the number."""
+        """Store the latest version under the next number, and have drift measured against it. Return the number."""
         model_id = self._stored.id
         number = models.load_progress(connection, model_id).version + 1
         provenance = VersionProvenance(number, self._last_revision, frozenset(self._learned_revisions))
@@ -172,8 +173,8 @@ class _Successor:
         self._learned_revisions.add(revision.number)
         history = self._history
         serving_from = np.array([ALWAYS, *(version.time for version in history[1:])])
-        # A lesson is learned through the version that served it. Here that is the one in `history` that would have
-        # been in service at the time, and its position stands in for its number.
+        # A lesson is learned through the version that *served* it, by giving its risk. Here that is the one in
+        # `history` that would have been in service at the time, and its position stands in for its number.
         batches = (
             (
                 lessons.from_revisions(self._learned_revisions),
@@ -223,7 +224,7 @@ def _list_excluded_but_learned(connection: Connection, stored: StoredModel, vers
     return [
         revision.number
         for revision in versions.list_revisions_after(connection, stored.id)
-        # `excluded` is the first version that leaves the revision out.
+        # `excluded_from_version` is the first version that leaves the revision out.
         if revision.number <= last_revision
         and revision.excluded_from_version
         and revision.excluded_from_version > version_number

@@ -2,10 +2,12 @@
 
 There are three cases. The store has no such model, and gets it. Or it has the same model, which carries on with the
 file's settings. Or the model has changed, and `migration` adds a successor. A changed model may instead be registered
-as a *candidate*, to run beside the one in service until a person promotes it.
+as a *candidate*, to run beside the one in service until a person promotes it. *Settings* are the parts of the file that
+do not alter what has been learned, such as alert thresholds. A *lineage* is the models that have served under one name,
+oldest first.
 
-Several services may share a store. Each joins a lock group for its model, which tells it whether it is alone. Only a
-service that is alone may change what they must all agree on.
+Several services may share a store. Each takes a shared lock on its model (a *lock group*), which tells it whether it is
+alone. Only a service that is alone may change what they must all agree on.
 """
 
 import logging

@@ -1,7 +1,9 @@
 """Mends a store whose clock was moved far ahead by a wrongly dated event, for `wardcast clock rewind`.
 
-The store's clock never goes back by itself, so one mistyped year would leave every later event looking late. The
-command first shows a plan, and then applies it. Times are ms since the epoch.
+The store's *clock*, the time to which its patients have been processed, never goes back by itself, so one mistyped year
+would leave every later event looking late. The command first shows a plan, and then applies it. Times are ms since the
+epoch, and `ALWAYS` is minus infinity. A *fact* is one value that a resource gives, and its `known` time is when it
+became available.
 """
 
 from collections.abc import Callable

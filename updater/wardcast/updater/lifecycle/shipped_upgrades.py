@@ -1,7 +1,9 @@
 """What an upgrade of Wardcast brings to a store's copy of a *shipped* model, one that comes with the package.
 
-The copy takes new values for the settings that nobody has edited. A new fit, or new codes for an edited variable, are
-never applied unasked: the operator is told of them. `registration` calls this module at each start.
+The copy takes new values for the settings that nobody has edited. A new *fit* (pretrained parameters), or new codes for
+an edited variable, are never applied unasked: the operator is told of them. `registration` calls this module at each
+start. A source `defers_to_store` if the user gave only a shipped model's name, so that a store which has that model
+keeps its own.
 """
 
 from wardcast.shipped import LATEST_SUFFIX, SHIPPED_FOLDER, ModelSource, read_shipped_text

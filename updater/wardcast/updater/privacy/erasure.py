@@ -1,8 +1,8 @@
 """Erases a patient from every model in a store, for `wardcast erase` and its route.
 
-That deletes their records, subtracts their *lessons* (training examples) from the counts of every stored version, and
-blocks their ids, so that events which are still on their way do not bring them back. Throughout, `by` is who the audit
-trail names.
+That deletes their records, subtracts their *lessons* (training examples) from the *counts* (sufficient statistics) of
+every stored version, and blocks their ids, so that events which are still on their way do not bring them back.
+Throughout, `by` is who the audit trail names.
 """
 
 from collections.abc import Collection
@@ -111,7 +111,8 @@ def _unlearn_patient(connection: Connection, stored: StoredModel, patient_ids: C
     lessons, revision_of_lesson = lesson_arrays.load_learned_lessons(connection, stored, patient_ids)
     if not len(revision_of_lesson):
         return 0, 0
-    # A negative lesson counts only in a version that also holds its origin: the revision of the lesson it takes back.
+    # A revision is the batch of lessons that made a version. A lesson of negative weight takes an earlier one back, so
+    # it counts only in a version that also holds that one's revision, its origin.
     relevant_revisions = {*revision_of_lesson.tolist(), *lessons.origin_revisions.tolist()}
     summaries = versions.list_summaries(connection, stored.id)
     rewritten_count = 0

@@ -1,9 +1,11 @@
 """Deletes data that is older than the retention period: ended episodes, old versions, dead letters and cleared alerts.
 
-The model's counts keep what the deleted episodes taught. The work is done a few patients to a transaction, so that it
-can run beside a live updater. Each patient's row says when it next needs a look, so most are never read.
+An *episode* is a patient's period at risk, and a *dead letter* is a refused event. The model keeps what it has learned
+from the deleted episodes. The work is done a few patients to a transaction, so that it can run beside a live updater.
+Each patient's row says when it next needs a look, so most are never read.
 
-Periods are in ms, and ages are measured on the store's clock. A *cutoff* is that clock less the period.
+Periods are in ms, and ages are measured on the store's *clock*, the time to which its patients have been processed. A
+*cutoff* is that clock less the period. `ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
 import time
@@ -26,7 +28,7 @@ from wardcast.store.sql import locks
 from wardcast.versions.model import Model
 
 _PATIENTS_PER_TRANSACTION = 100
-_TOMBSTONE_BLOCKS_PER_TRANSACTION = 500
+_TOMBSTONE_BLOCKS_PER_TRANSACTION = 500  # a tombstone records that a resource was deleted
 _PAUSE_SECONDS = 0.15
 """Between transactions. It is longer than SQLite lets a waiting writer sleep, so the updater gets its turn."""
 _RECHECK_AFTER = 7 * DAY
@@ -112,7 +114,7 @@ def _expire_some_patients(connection: Connection, stored: StoredModel, period: i
     for patient_id, checkpoint in patients.lock(connection, stored.id, due_ids).items():
         _expire_patient(connection, stored, patient_id, checkpoint.clock, kept_from)
     # Workers ignore episodes that ended before `kept_from`. It moves in the same commit as the deletion, or one of them
-    # would see that an episode had gone, and take back its lessons.
+    # would see that an episode had gone, and take back its lessons (training examples).
     models.set_kept_from(connection, stored.id, kept_from)
     has_more_tombstones = resources.remove_tombstones(connection, stored.id, cutoff, _TOMBSTONE_BLOCKS_PER_TRANSACTION)
     return has_more_tombstones or batch_cutoff < cutoff

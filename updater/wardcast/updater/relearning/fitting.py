@@ -1,7 +1,7 @@
 """Fits *challengers*, the fresh fits that may replace the version in service, in a process of its own.
 
-That leaves the event path its core, and keeps pgmpy, which the structure search imports, out of the service. The
-fitting itself is in `wardcast.learning.challengers`.
+That keeps a long fit from slowing the handling of events, and keeps pgmpy, which the structure search imports, out of
+the service. The fitting itself, on *lessons* (training examples), is in `wardcast.learning.challengers`.
 """
 
 import multiprocessing

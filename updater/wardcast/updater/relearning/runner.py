@@ -2,7 +2,8 @@
 
 A job goes through three stages:
 
-1. Fitting: *challengers* are fitted afresh on recent lessons, with the same arcs and with newly searched ones.
+1. Fitting: *challengers* are fitted afresh on recent *lessons* (training examples), with the network's present arcs
+   (edges) and with newly searched ones.
 2. On trial: they are scored against the *champion*, the version in service, on patients who came after the fit. The
    *gate* (`wardcast.evaluation.gate`) decides whether one is better.
 3. Passed: the winner waits for a person to promote it, unless the model file approves it automatically.
@@ -92,7 +93,7 @@ class Relearner:
         with self._store.read() as connection:
             job = jobs.find_active(connection, model_id)
             progress = models.load_progress(connection, model_id)
-            are_lessons_held = bool(holds.list_active(connection, model_id))
+            are_lessons_held = bool(holds.list_active(connection, model_id))  # because an outcome's labels look wrong
         if not job:
             return
         with suppress(WriteConflictError):  # another updater or a person has moved the job on
@@ -181,7 +182,7 @@ class Relearner:
         log.warning("Relearning will be tried again. %s", reason)
 
     def _continue_trial(self, job: RelearningJob, clock: int) -> None:
-        """Score the challengers on newly released lessons, and consult the gate if enough episodes have been scored."""
+        """Score the challengers on new lessons, and consult the gate if enough at-risk episodes have been scored."""
         stored = self._stored
         trial = job.trial
         old_cursors = list(trial.cursors)

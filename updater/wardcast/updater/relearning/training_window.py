@@ -1,4 +1,7 @@
-"""Reads the recent lessons (labelled training examples) on which relearning fits its challengers."""
+"""Reads the recent lessons (labelled training examples) on which relearning fits its challengers.
+
+*Challengers* are fresh fits that may replace the version in service. An *episode* is one patient's period at risk.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -29,8 +32,8 @@ def read_training_window(
 ) -> TrainingWindow | None:
     """Return the latest revisions that cover as many episodes as the model file asks for, or all that there are.
 
-    Excluded revisions are skipped. Return None if there are no lessons. It can take long, so it calls `heartbeat` as
-    it goes.
+    Revisions that a person has excluded are skipped. Return None if there are no lessons. It can take long, so it calls
+    `heartbeat` as it goes.
     """
     step = stored.model.layout.step
     wanted_episodes = stored.model.spec.relearning.episodes

@@ -1,8 +1,9 @@
 """Scores challengers (fresh fits) against the risks that were really served, on episodes that began after the fit.
 
-So no challenger is tested on a patient that it was fitted on. The lessons of one episode are far from independent, so
-their contributions to the scores are summed by episode, and `wardcast.evaluation.gate` treats each sum as one
-observation. The sums are kept in the stored `ChallengerTrial`, and grow as lessons are released.
+An *episode* is one patient's period at risk, so no challenger is tested on one that it was fitted on. The *lessons*
+(labelled time steps) of one episode are far from independent, so their contributions to the scores are summed by
+episode, and `wardcast.evaluation.gate` treats each sum as one observation. The sums are kept in the stored
+`ChallengerTrial`, and grow as lessons are *released*, which is when their labels are known.
 """
 
 from collections.abc import Mapping
@@ -29,7 +30,8 @@ def score_lessons(
 ) -> bool:
     """Add the lessons released since the last call to their episodes' sums. Return whether there were any.
 
-    This changes `trial` in place, and the caller stores it. Lessons from an outage of an input feed are left out.
+    This changes `trial` in place, and the caller stores it. Lessons whose recorded risks were spoilt by an outage of
+    an input feed are left out.
     """
     model = stored.model
     outage_spans = outages.load_broken_spans(connection, stored)

@@ -2,10 +2,13 @@
 
 The topic holds two kinds of message: resources, and *watermarks*. A watermark is ingest's promise that it has published
 everything up to some time to that partition. The store's clock moves only as far as the earliest watermark of all the
-partitions, so no slice closes while some of its facts are still on their way.
+partitions, so no *slice* (a patient's time step) closes while some of its facts are still on their way.
 
 The store has a `PartitionProgress` row for each partition, with its offset, its watermark, and how far its patients
 have been processed. The rows commit in the same transaction as the batch, so each message takes effect exactly once.
+
+A *stop* is a time at which the workers wait for a *revision* (a model update), when the clock follows the events'
+times. `ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
 from collections.abc import Sequence
@@ -91,7 +94,10 @@ class FactsConsumer:
         return now < target
 
     def _decode(self, batch: ConsumerBatch) -> tuple[list[Resource], dict[int, list[WatermarkMessage]]]:
-        """Return a batch's resources, and its watermarks by partition. Messages of an ended epoch are skipped."""
+        """Return a batch's resources, and its watermarks by partition.
+
+        Messages of an ended *epoch*, from before a change of model or a recovery, are skipped. Ingest sends them again.
+        """
         arrivals: list[Resource] = []
         watermarks: dict[int, list[WatermarkMessage]] = {}
         for partition, part in batch.parts.items():

@@ -1,7 +1,8 @@
 """The one thread that applies a live feed's events in `wardcast serve`, with many requests to a commit.
 
 The HTTP and MLLP receivers call `submit`, and acknowledge an event only when its future resolves, which is after the
-commit. When no events come the thread still applies an empty batch every second, which moves the clock.
+commit. When no events come the thread still applies an empty batch every second, so that under the wall clock risks age
+and time steps close.
 """
 
 import logging
@@ -56,7 +57,7 @@ class LiveWriter:
     def __enter__(self) -> Self:
         processing_time = self._clock_policy.read_processing_time()
         self._apply([], processing_time)
-        while self.updater.is_rescoring:  # no answer may predate the settings in force
+        while self.updater.is_rescoring:  # score everyone again before serving, since the settings may have changed
             self._apply([], processing_time)
         self._last_batch_at = time.monotonic()
         self._thread.start()

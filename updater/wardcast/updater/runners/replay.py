@@ -2,6 +2,9 @@
 
 The stream is cut into batches that never span a revision (a model update) or a correction. So the risks and the model
 that come out do not depend on the size of the batches, or on whether the replay was stopped and resumed.
+
+The *clock* is the time to which the store's patients have been processed. A resource is *known* from when it became
+available, which may be after it was measured. Times are ms since the epoch, and `ALWAYS` is minus infinity.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -87,7 +90,7 @@ def cut_into_batches(
                 pending = []
                 has_clock_started = True
             latest_known = known
-        if is_correction and known > last_correction:  # the slices before a correction were served without it
+        if is_correction and known > last_correction:  # earlier risks must be recorded without the correction
             yield ReplayBatch(pending, known)
             pending = []
             last_correction = known
@@ -96,7 +99,7 @@ def cut_into_batches(
             yield ReplayBatch(pending, latest_known)
             pending = []
 
-    # Nothing more can bear the last time, so slices that end then may close.
+    # Nothing more can bear the last time, so slices (time steps) that end then may close.
     end = ALWAYS if last_known == ALWAYS else last_known + 1
     if latest_known != ALWAYS and schedule.is_crossed(latest_known, end):
         yield from _stop_at_revisions(pending, latest_known, end, schedule, has_clock_started)

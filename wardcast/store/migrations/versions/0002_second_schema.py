@@ -1,7 +1,7 @@
 """Add what undated diagnoses, rejudged outages, retried alert deliveries and continuous inputs need.
 
-Only tables and nullable columns are added, so no row is rewritten. The new revision number also keeps the
-first release out of the store, whose `content` columns may from now on hold structs that it cannot decode.
+Only tables and nullable columns are added, so no row is rewritten. The new Alembic revision number also keeps the first
+release out of the store, whose `content` columns may from now on hold structs that it cannot decode.
 """
 
 import sqlalchemy as sa

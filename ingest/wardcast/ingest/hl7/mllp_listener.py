@@ -84,7 +84,11 @@ class MllpListener:
 
     def _start_thread(self, connection: socket.socket, host: str) -> None:
         if self._tls:  # the handshake is left to the first read, in the connection's own thread
-            connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+            try:
+                connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+            except OSError:  # the sender has already hung up, as a load balancer's health check does
+                connection.close()
+                return
         thread = Thread(target=self._serve_connection, args=[connection, host], daemon=True)
         self._threads_by_connection[connection] = thread
         thread.start()

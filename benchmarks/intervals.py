@@ -97,7 +97,7 @@ def check_shipped_bounds(model_name: str, stays: Sequence[LabelledStay]) -> list
     scored_runs = list(score_runs(version, runs))
     is_ok = np.concatenate([scored.statuses for scored in scored_runs]) == RiskStatusCode.OK
     risks = np.concatenate([scored.risks for scored in scored_runs])[is_ok]
-    bounds = np.concatenate([scored.intervals for scored in scored_runs])[is_ok].reshape(*risks.shape, 2)
+    bounds = np.concatenate([scored.credible_bounds for scored in scored_runs])[is_ok].reshape(*risks.shape, 2)
     highest_bound = bounds[risks < LOW_RISK, 1].max()
     has_falling_bound = (np.diff(bounds, axis=1) < 0).any(axis=(1, 2))
     return [len(risks), f"{highest_bound:.0%}", int(has_falling_bound.sum())]

@@ -29,7 +29,7 @@ def variance(network: Network, gradient: Floats, sizes: Floats | float) -> float
     return float((gradient_variances.clip(0) / (sizes + 1)).sum())
 
 
-def beta_interval(mean: float, spread: float, level: float = CREDIBLE_LEVEL) -> tuple[float, float]:
+def beta_interval(mean: float, risk_variance: float, level: float = CREDIBLE_LEVEL) -> tuple[float, float]:
     """Return the central interval of the Beta distribution with this mean and variance, widened to hold the mean.
 
     `spread` is that variance.
@@ -38,9 +38,9 @@ def beta_interval(mean: float, spread: float, level: float = CREDIBLE_LEVEL) -> 
 
     if not 0 < level < 1:
         raise WardcastError("A credible level lies between 0 and 1, such as 0.9.")
-    if spread < 1e-30 or not 0 < mean < 1:
+    if risk_variance < 1e-30 or not 0 < mean < 1:
         return mean, mean
-    concentration = max(mean * (1 - mean) / spread - 1, 0.01)
+    concentration = max(mean * (1 - mean) / risk_variance - 1, 0.01)
     quantiles = [(1 - level) / 2, (1 + level) / 2]
     low, high = betaincinv(mean * concentration, (1 - mean) * concentration, quantiles).tolist()
     return min(low, mean), max(high, mean)

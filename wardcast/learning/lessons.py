@@ -90,7 +90,7 @@ def derive_lessons(
                 time = episode.start + slice_number * model.layout.step
                 closed = slices[time]
                 is_released = time < due_before or (time, interval_number) in released
-                if is_released and closed.findings and closed.eligible == ELIGIBLE:
+                if is_released and closed.findings and closed.eligibility == ELIGIBLE:
                     hazard = closed.hazards[interval_number]
                     was_served = closed.prediction_log is not None
                     yield Lesson(

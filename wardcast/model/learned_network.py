@@ -72,6 +72,10 @@ class LearnedNetwork(Generic[_Definition]):
         """Any regression coefficients learned beside the counts: one for each node in order, and then the rest."""
         return np.empty(0)
 
+    def count_bytes(self) -> bytes:
+        """Return the total counts as bytes, whose digest tells one fit from another."""
+        return self.total_counts.values.tobytes()
+
     def node_weight(self, node: int) -> float | None:
         """Return the weight of a node, given its number, or None if no weights are learned."""
         return float(self.weight_vector[node]) if len(self.weight_vector) else None

@@ -33,7 +33,7 @@ class RiskCurve:
     unsupported: list[str]  # why the data cannot support this therapy's curve, if it cannot
 
 
-def compute_risk_curves(subject: Subject) -> list[RiskCurve]:
+def curves(subject: Subject) -> list[RiskCurve]:
     """Return the patient's own curve up to the horizon, then the therapies' from the lowest risk up.
 
     Those that no data supports come last. The order ranks the therapies only if the model is causal.

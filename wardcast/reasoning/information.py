@@ -11,7 +11,7 @@ from wardcast.predictors.abilities import Explainable
 from wardcast.reasoning.subject import Subject
 
 
-def rank_next_tests(
+def next_tests(
     subject: Subject, costs: Mapping[str, float] | None = None, threshold: float | None = None
 ) -> list[InformationValue]:
     """Rank the measurements that the patient lacks, the most useful first.

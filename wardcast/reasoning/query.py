@@ -43,8 +43,8 @@ class NetworkQuery:
         evidence: Evidence,
         network: str | None = None,
         do: Actions | None = None,
-        known: Evidence | None = None,
-        unknown: tuple[str, ...] = (),
+        patient_findings: Evidence | None = None,
+        withheld_variables: tuple[str, ...] = (),
     ) -> None:
         """Check a query.
 
@@ -61,16 +61,16 @@ class NetworkQuery:
         self._version = version
         self._targets = targets
         self._actions = do or {}
-        self._withheld_variables = unknown
+        self._withheld_variables = withheld_variables
         check_treatments(version.model, self._actions)
         check_actions(self._actions, evidence)
         target_nodes = [target.partition("=")[0].strip() for target in targets]
-        self.part = find_network_part(version, {*target_nodes, *evidence, *self._actions}, network)
-        self._learned = version.learned[self.part.name]
+        self.definition = find_network_part(version, {*target_nodes, *evidence, *self._actions}, network)
+        self._learned = version.learned[self.definition.name]
         self._outcome = self._learned.interval.outcome_name if isinstance(self._learned, Predictor) else ""
         check_outcomes_estimable(version, self._outcome)
 
-        self.evidence: Evidence = {**self._find_background_evidence(known, target_nodes), **evidence}
+        self.evidence: Evidence = {**self._find_background_evidence(patient_findings, target_nodes), **evidence}
         if isinstance(self._learned, Predictor):
             self._learned.check_query_evidence(evidence)
         self.network = apply_intervention(self._learned.posterior, self._actions)
@@ -83,7 +83,7 @@ class NetworkQuery:
         outcome = self._outcome
         if self._is_network_sound or outcome not in posteriors:
             return posteriors
-        subject = Subject.from_evidence(self._version, {**self.evidence, **self._actions}, outcome)
+        subject = Subject.of(self._version, {**self.evidence, **self._actions}, outcome)
         subject = replace(subject, withheld_variables=self._withheld_variables)
         subject.check_predictable()
         forecast = next(forecast for forecast in self._version.forecasts if forecast.predictor is self._learned)
@@ -100,7 +100,7 @@ class NetworkQuery:
     @property
     def _is_network_sound(self) -> bool:
         """Whether the network can answer by itself. It always can once the outcome's state is given."""
-        return has_plain_posterior(self._version, self.part) or isinstance(self.evidence.get(self._outcome), str)
+        return has_plain_posterior(self._version, self.definition) or isinstance(self.evidence.get(self._outcome), str)
 
     def _find_background_evidence(self, patient_findings: Evidence | None, target_nodes: list[str]) -> Evidence:
         """Return the patient's findings that still hold once the treatments are set.
@@ -112,19 +112,19 @@ class NetworkQuery:
                 raise WardcastError("A patient's hidden states depend on their history. Ask for their trajectory.")
             return {}
         if patient_findings is None:
-            patient_findings = drop_evidence(Subject.from_evidence(self._version, {}).evidence, *target_nodes)
-        structure = self.part.structure
+            patient_findings = drop_evidence(Subject.of(self._version, {}).evidence, *target_nodes)
+        structure = self.definition.structure
         affected = [structure.names[node] for node in descendants(structure, map(structure.index, self._actions))]
         in_network = {name: finding for name, finding in patient_findings.items() if name in structure.names}
         return drop_evidence(in_network, *affected)
 
     def _find_unsupported_reasons(self, target_nodes: list[str]) -> list[str]:
-        if not has_plain_posterior(self._version, self.part):  # then only the predictor knows what it has seen
-            subject = Subject.from_evidence(self._version, self.evidence, self._outcome)
+        if not has_plain_posterior(self._version, self.definition):  # then only the predictor knows what it has seen
+            subject = Subject.of(self._version, self.evidence, self._outcome)
             return TreatedSubject.from_treatments(subject, self._actions).find_unsupported_reasons()
         counts = self._learned.total_counts.values
         reasons = []
-        for target in target_nodes or self.part.structure.names[:1]:
+        for target in target_nodes or self.definition.structure.names[:1]:
             reasons += find_positivity_violations(self._learned.posterior, target, self._actions, self.evidence, counts)
         return list(dict.fromkeys(reasons))
 

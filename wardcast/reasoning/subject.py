@@ -67,7 +67,7 @@ class Subject:
     values: Floats | None = None
 
     @classmethod
-    def from_evidence(
+    def of(
         cls, version: ModelVersion, evidence: Evidence, outcome: str | None = None, horizon: str | None = None
     ) -> Self:
         """Describe a patient at the start of an episode by some nodes' states. The rest are unobserved."""
@@ -77,7 +77,7 @@ class Subject:
             for name, node in model.spec.nodes.items()
         ]
         column = find_horizon_column(model, outcome, horizon)
-        return cls(version, column, np.array(findings, np.int8), 0.0, {}).with_evidence(evidence)
+        return cls(version, column, np.array(findings, np.int8), 0.0, {}).given(evidence)
 
     @property
     def model(self) -> Model:
@@ -157,7 +157,7 @@ class Subject:
             return "time in care"
         return node if node_spec.kind in ("age", "hours_before", "ratio") else node_spec.variables[0]
 
-    def with_evidence(self, evidence: Evidence) -> Self:
+    def given(self, evidence: Evidence) -> Self:
         """Return the subject with some findings replaced by named states or likelihoods."""
         overrides = {name: self._number_state(name, finding) for name, finding in evidence.items()}
         likelihoods = {name: finding for name, finding in evidence.items() if not isinstance(finding, str)}

@@ -46,7 +46,7 @@ def apply_supposed_values(
     ]
     if fact_values:
         subject = _recompute_nodes(subject, moved_nodes, fact_values, run or SliceRun(np.empty((0, 4)), 0, range(0), 0))
-    return subject.with_evidence(node_findings), [*moved_nodes, *node_findings]
+    return subject.given(node_findings), [*moved_nodes, *node_findings]
 
 
 def _recompute_nodes(subject: Subject, nodes: list[str], fact_values: Mapping[str, float], run: SliceRun) -> Subject:

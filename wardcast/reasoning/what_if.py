@@ -43,7 +43,7 @@ def what_if(
     findings: SupposedValues | None = None,
     do: SupposedValues | None = None,
     *,
-    counterfactual: bool = False,
+    looking_back: bool = False,
     run: SliceRun | None = None,
 ) -> WhatIfResult:
     """Change some `findings`, set the treatments in `do`, and return the risk.
@@ -54,11 +54,11 @@ def what_if(
     check_treatments(subject.model, do or {})
     supposed, supposed_nodes = apply_supposed_values(subject, findings or {}, run)
     if not do:
-        if counterfactual:
+        if looking_back:
             raise WardcastError("A counterfactual needs a treatment to set.")
         return _answer_other_findings(subject, supposed)
     treated = TreatedSubject.from_treatments(supposed, do, run)
-    if counterfactual:
+    if looking_back:
         return _answer_counterfactual(subject, treated)
     for node in supposed_nodes:
         if node in treated.affected_nodes:
@@ -108,7 +108,7 @@ def _answer_counterfactual(subject: Subject, treated: TreatedSubject) -> WhatIfR
         before=before,
         probability=risk,
         interval=None,
-        changed=_list_differences(subject, factual.with_evidence(treated.treatment_states)),
+        changed=_list_differences(subject, factual.given(treated.treatment_states)),
         assumption=fullest_assumption if is_causal else NOT_CAUSAL_CAVEAT,
         adjusted_for=treated.find_adjustment_sets(),
         unsupported=treated.find_unsupported_reasons(),

@@ -27,7 +27,7 @@ from wardcast.records.facts import Fact
 from wardcast.records.times import ALWAYS
 
 
-class ResourceStage(IntEnum):
+class ResourceStatus(IntEnum):
     """How far a resource's status has come. Of two versions that are otherwise alike, the later stage is the newer."""
 
     PLANNED = 0  # not yet done, or a diagnosis that is only suspected
@@ -44,7 +44,7 @@ class ResourceVersion(Struct, frozen=True, array_like=True, gc=False, omit_defau
     updated: int | None  # when the sender last changed it, such as FHIR's meta.lastUpdated
     issued: int | None  # when it was reported or recorded
     number: int | None  # FHIR's meta.versionId, or for an HL7 v2 result, drug or patient detail, its message's time
-    stage: int  # a `ResourceStage`
+    stage: int  # a `ResourceStatus`
     # `Event.arrival`, then the resource's index in the event. It breaks every tie between live events, so the order in
     # which workers apply them cannot matter. None for a resource that was read from a file.
     arrival: tuple[int, int, int, int] | None = None
@@ -91,7 +91,7 @@ class Resource(Struct, frozen=True, array_like=True, gc=False, omit_defaults=Tru
             return self.facts[0].known, self.facts[0].known
         if times := self.known_times():
             return min(times), max(times)
-        if self.version.issued is not None and self.version.stage >= ResourceStage.CORRECTED:
+        if self.version.issued is not None and self.version.stage >= ResourceStatus.CORRECTED:
             return self.version.issued, ALWAYS
         return ALWAYS, ALWAYS
 
@@ -154,10 +154,10 @@ def _are_separate_results(winner: Resource, loser: Resource) -> bool:
     stage = winner.version.stage
     if winner_patient == loser_patient:
         # Only a correction or a withdrawal can replace a result that has another time.
-        return stage < ResourceStage.CORRECTED
+        return stage < ResourceStatus.CORRECTED
     if winner_time != loser_time:
         return True
     # A correction can replace another patient's result that has the same time. So can a withdrawal if both name one
     # visit, since that visit must have been moved to the other patient.
     is_same_visit = winner.filing and loser.filing and winner.filing.visit == loser.filing.visit != ""
-    return not (stage == ResourceStage.CORRECTED or (stage == ResourceStage.WITHDRAWN and is_same_visit))
+    return not (stage == ResourceStatus.CORRECTED or (stage == ResourceStatus.WITHDRAWN and is_same_visit))

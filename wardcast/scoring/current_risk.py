@@ -23,7 +23,12 @@ from wardcast.scoring.status import RiskStatus, RiskStatusCode, check_required_i
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
-_STORED_NAMES = {"status": "grounds", "inputs": "basis", "has_data_after_silence": "is_back"}
+_STORED_NAMES = {
+    "status": "grounds",
+    "inputs": "basis",
+    "credible_bounds": "intervals",
+    "has_data_after_silence": "is_back",
+}
 """The keys under which stores hold these fields of `CurrentRisk`."""
 
 
@@ -47,7 +52,7 @@ class CurrentRisk(Struct, frozen=True, gc=False, rename=_STORED_NAMES):
     episodes: tuple[Episode, ...]
     probabilities: Sequence[float | None] = ()  # for each horizon; None where its outcome has happened
     belief: bytes = b""  # the hidden nodes' distribution, as float64
-    intervals: Sequence[float] = ()  # credible intervals: each probability's low bound, then its high one
+    credible_bounds: Sequence[float] = ()  # credible intervals: each probability's low bound, then its high one
     inputs: PredictionInputs | None = None
     has_data_after_silence: bool = False  # their episode fell silent, with no discharge, and data has come since
 
@@ -95,8 +100,8 @@ def compute_current_risk(
         withheld_variables=scored.withheld.variables if scored.withheld else (),
         values=scored.stored_values[-1].tobytes(),
     )
-    intervals = scored.intervals[-1]
-    return CurrentRisk(version.number, as_of, status, episodes, probabilities, belief.tobytes(), intervals, inputs)
+    bounds = scored.credible_bounds[-1]
+    return CurrentRisk(version.number, as_of, status, episodes, probabilities, belief.tobytes(), bounds, inputs)
 
 
 def note_data_after_silence(layout: Layout, risk: CurrentRisk, facts: Floats, now: int) -> tuple[CurrentRisk, int]:

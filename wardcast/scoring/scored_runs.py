@@ -40,7 +40,7 @@ class ScoredRun(NamedTuple):
     statuses: list[RiskStatusCode]  # as at the slice's end
     hazards: list[list[float]]  # for each of the model's time intervals: the chance of an onset, given none before
     risks: list[list[float]]  # for each horizon
-    intervals: list[list[float]]  # credible intervals: each risk's low bound, then its high one
+    credible_bounds: list[list[float]]  # credible intervals: each risk's low bound, then its high one
 
 
 def score_runs(version: ModelVersion, runs: Sequence[SliceRun], outages: Sequence[Outage] = ()) -> Iterator[ScoredRun]:
@@ -95,7 +95,7 @@ def _score_group(version: ModelVersion, slices: ExtractedSlices) -> Iterator[Sco
             statuses=run_statuses,
             hazards=hazards[rows],
             risks=risks[rows],
-            intervals=intervals[rows],
+            credible_bounds=intervals[rows],
         )
 
 

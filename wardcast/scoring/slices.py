@@ -33,7 +33,7 @@ class PredictionLog(Struct, frozen=True, array_like=True, gc=False):
     risks: list[float]  # for each of the model's horizons
     findings: bytes  # a byte for each node's state
     belief_before: bytes  # the hidden nodes' distribution at the slice's start, as float64
-    intervals: list[float]  # credible intervals: each risk's low bound, then its high one
+    credible_bounds: list[float]  # credible intervals: each risk's low bound, then its high one
     values: bytes = b""  # each node's value as float64, if the model `keeps_values`
 
 
@@ -43,7 +43,7 @@ class Slice(Struct, frozen=True, array_like=True, gc=False):
     time: int  # its end
     number: int  # its place in the episode; slice 0 is the start itself
     findings: bytes | None  # a byte for each node's state; None once the patient is known not to have been at risk
-    eligible: int  # ELIGIBLE, UNDECIDED or INELIGIBLE
+    eligibility: int  # ELIGIBLE, UNDECIDED or INELIGIBLE
     belief: bytes  # the hidden nodes' distribution at its end, as float64
     hazards: list[float]  # the chance of an onset in each of the model's time intervals; never redone once served
     prediction_log: PredictionLog | None  # None if, when first stored, it was back-filled, ineligible or out of scope
@@ -70,7 +70,7 @@ class SliceScope:
 
     max_elapsed: int = NEVER
     served_from: int = ALWAYS
-    admitted_from: int = NEVER
+    first_slice_served_from: int = NEVER
     learns_from: int = ALWAYS
     kept_from: int = ALWAYS
     outages: Sequence[Outage] = ()
@@ -120,7 +120,7 @@ def _build_slices(
 
         if later_beliefs is None:
             inputs = (number, findings, values, eligible, soft_evidence)
-            if old and (old.number, old.findings, old.values, old.eligible, old.soft_evidence) == inputs:
+            if old and (old.number, old.findings, old.values, old.eligibility, old.soft_evidence) == inputs:
                 is_same = old.measured == measured and old.unmasked_findings == unmasked
                 yield old if is_same else structs.replace(old, measured=measured, unmasked_findings=unmasked)
                 continue
@@ -132,11 +132,17 @@ def _build_slices(
 
         log = old.prediction_log if old else None
         hazards = old.hazards if old and log else scored.hazards[row]
-        is_live = time >= scope.served_from or (number == 0 and time >= scope.admitted_from)
+        is_live = time >= scope.served_from or (number == 0 and time >= scope.first_slice_served_from)
         if not old and is_live and number * step <= scope.max_elapsed and eligible != INELIGIBLE:
             status = scored.statuses[row]
             log = PredictionLog(
-                version.number, status, scored.risks[row], findings, previous_belief, scored.intervals[row], values
+                version.number,
+                status,
+                scored.risks[row],
+                findings,
+                previous_belief,
+                scored.credible_bounds[row],
+                values,
             )
         yield Slice(time, number, findings, eligible, belief, hazards, log, measured, soft_evidence, unmasked, values)
 

@@ -80,10 +80,10 @@ def fit(
     spec: ModelSpec,
     patients: Iterable[tuple[str, Sequence[Fact]]],
     now: int,
-    first: int = NEVER,
+    max_elapsed: int = NEVER,
     progress: ProgressCallback = ignore_progress,
     *,
-    closed: bool = False,
+    is_follow_up_complete: bool = False,
     unanswered: UnansweredVariables | None = None,
 ) -> FittedModel:
     """Find a model's cuts, and fit each of its networks on every lesson that is released before `now`.
@@ -111,7 +111,7 @@ def fit(
     episodes = []
     runs = []
     for study_episode in all_episodes:
-        run = study_episode.closed_slices(layout, now, first)
+        run = study_episode.closed_slices(layout, now, max_elapsed)
         if run.closed:
             episodes.append(study_episode)
             runs.append(run)
@@ -123,13 +123,13 @@ def fit(
             f"The events hold no episode at risk. Left out: {exclusions.describe_exclusions(left_out) or 'nobody'}. "
             f"`wardcast check` shows what {spec.name} reads in them."
         )
-    if closed and all(study_episode.episode.at_risk_until != NEVER for study_episode in episodes):
+    if is_follow_up_complete and all(study_episode.episode.at_risk_until != NEVER for study_episode in episodes):
         now = NEVER
 
     model = Model(text, source, _find_cuts(layout, runs, progress), spec)
     slices = _extract_slices(model, episodes, runs, unanswered or {}, progress)
     labelled = [
-        _label_rows(model, interval, slices, now, SliceScope(first), onset_weights[interval.outcome])
+        _label_rows(model, interval, slices, now, SliceScope(max_elapsed), onset_weights[interval.outcome])
         for interval in model.intervals
     ]
     has_lesson = np.any([weights > 0 for _, weights in labelled], axis=0)
@@ -140,7 +140,7 @@ def fit(
     origin = {
         "episodes": len(episodes) - len(untaught_reasons),
         "left_out": dict(left_out),
-        "first": None if first == NEVER else format_duration(first),
+        "first": None if max_elapsed == NEVER else format_duration(max_elapsed),
         "intervals": {
             interval.name: {"lessons": int((weights > 0).sum()), "positives": int(labels[weights > 0].sum())}
             for interval, (labels, weights) in zip(model.intervals, labelled, strict=True)

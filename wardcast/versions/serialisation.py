@@ -60,9 +60,6 @@ def compute_fit_digest(version: ModelVersion) -> str:
     counts_digest = blake2b(digest_size=16)
     weights_digest = blake2b(digest_size=16)
     for network in version.learned.values():
-        counts = network.total_counts
-        counts_digest.update(counts.values.tobytes())
-        if counts.sparse:
-            counts_digest.update(counts.sparse.states.tobytes() + counts.sparse.weights.tobytes())
+        counts_digest.update(network.count_bytes())
         weights_digest.update(network.weight_vector.tobytes())
     return f"{counts_digest.hexdigest()}:{weights_digest.hexdigest()}"

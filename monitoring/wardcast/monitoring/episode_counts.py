@@ -59,7 +59,7 @@ def _judge_by_slices(
     slices_by_patient = slices.load_in_spans(connection, stored.id, spans)
     for patient_id, episode, times in sampled:
         patient_slices = slices_by_patient.get(patient_id, {})
-        eligibilities = [patient_slices[time].eligible for time in times if time in patient_slices]
+        eligibilities = [patient_slices[time].eligibility for time in times if time in patient_slices]
         if eligibilities:
             yield episode, _REASON_BY_ELIGIBILITY[max(eligibilities)]
         elif episode.at_risk_until == NEVER:  # it has not ended

@@ -64,7 +64,7 @@ def read_predictions(connection: Connection, stored: StoredModel) -> Iterator[Re
 
     for patient_id, closed_slice in slices.stream_all(connection, stored.id):
         prediction_log = closed_slice.prediction_log
-        if not prediction_log or closed_slice.eligible == INELIGIBLE:
+        if not prediction_log or closed_slice.eligibility == INELIGIBLE:
             continue
         time = closed_slice.time
         episode = next((episode for episode in reversed(episodes.get(patient_id, ())) if episode.start <= time), None)
@@ -74,7 +74,7 @@ def read_predictions(connection: Connection, stored: StoredModel) -> Iterator[Re
         if not closed_slice.findings and (time >= episode.end or all(episode.labelled)):
             continue
 
-        is_lesson = closed_slice.eligible == ELIGIBLE and closed_slice.number >= spec.learning.from_slice
+        is_lesson = closed_slice.eligibility == ELIGIBLE and closed_slice.number >= spec.learning.from_slice
         if broken_spans and any(since <= time <= until for since, until in broken_spans):
             is_lesson = False
             if prediction_log.status == RiskStatusCode.OK and any(

@@ -17,7 +17,7 @@ from wardcast.errors import WardcastError
 from wardcast.features.batches import FeatureBatch
 from wardcast.reasoning import sensitivity
 from wardcast.reasoning.explanation import changes, explain
-from wardcast.reasoning.information import rank_next_tests
+from wardcast.reasoning.information import next_tests
 from wardcast.reasoning.query import NetworkQuery
 from wardcast.reasoning.subject import Subject
 from wardcast.reasoning.what_if import what_if
@@ -28,7 +28,7 @@ SCAN = {"absent": 1.0, "present": 3.0}
 
 
 def therapy(**evidence):
-    return Subject.from_evidence(source("therapy").first_version(), evidence, horizon="3y")
+    return Subject.of(source("therapy").first_version(), evidence, horizon="3y")
 
 
 def three_years(evidence, **forced):
@@ -82,7 +82,7 @@ def test_a_weighted_explanation_adds_up_to_the_served_risk(ill):
 
 def test_the_next_test_of_an_exact_model_matches_enumeration():
     evidence = {"surgery": "no", "spread": SCAN}
-    found = rank_next_tests(therapy(**evidence), threshold=0.5)
+    found = next_tests(therapy(**evidence), threshold=0.5)
     assert [one.name for one in found] == ["stage", "lactate", "spread"]
     for one, node, states in zip(
         found, ("stage", "marker", "spread"), (("early", "late"), ("low", "high"), ("absent", "present")), strict=True
@@ -96,9 +96,9 @@ def test_the_next_test_of_an_exact_model_matches_enumeration():
 
 
 def test_a_weighted_model_ranks_only_what_is_unmeasured(ill):
-    found = rank_next_tests(ill().subject)
+    found = next_tests(ill().subject)
     assert {"lactate", "wbc"} <= {one.name for one in found} <= ill().subject.model.spec.variables.keys() - ILL.keys()
-    costly = rank_next_tests(ill().subject, {found[0].name: 1.0})
+    costly = next_tests(ill().subject, {found[0].name: 1.0})
     assert (found[0].bits > 0, costly[-1].name) == (True, found[0].name)
 
 
@@ -106,7 +106,7 @@ def test_a_weighted_model_ranks_only_what_is_unmeasured(ill):
 def test_slopes_match_finite_differences(ill, which):
     subject = {
         "forecast": lambda: therapy(spread=SCAN, marker="high"),
-        "static": lambda: Subject.from_evidence(source("triage").first_version(), {"pulse": "fast"}, horizon="8h"),
+        "static": lambda: Subject.of(source("triage").first_version(), {"pulse": "fast"}, horizon="8h"),
         "weighted": lambda: ill("12h").subject,
     }[which]()
     effects, predictor = sensitivity.tornado(subject, spread=1e-4, most=8).effects, subject.forecasts[-1].predictor
@@ -173,7 +173,7 @@ def test_a_treatment_is_set_without_its_confounding_or_what_followed_the_real_on
 
 
 def test_a_counterfactual_keeps_what_the_real_course_revealed():
-    found = what_if(therapy(stage="late", surgery="no", marker="high"), do={"surgery": "yes"}, counterfactual=True)
+    found = what_if(therapy(stage="late", surgery="no", marker="high"), do={"surgery": "yes"}, looking_back=True)
     low, high = (three_years({"stage": "late", "surgery": "yes", "marker": state}) for state in ("low", "high"))
     assert found.probability == pytest.approx(low * 2 / 3 + high / 3)  # 60% are high untreated, and 20% stay so
     assert found.bounds[0] < found.probability < found.bounds[1]
@@ -182,7 +182,7 @@ def test_a_counterfactual_keeps_what_the_real_course_revealed():
 
 def test_a_query_concerns_the_start_of_an_episode():
     version = source("therapy").first_version()
-    risk = Subject.from_evidence(version, {"stage": "late"}).predict_with_interval()[0]
+    risk = Subject.of(version, {"stage": "late"}).predict_with_interval()[0]
     assert NetworkQuery(version, ["relapsed"], {"stage": "late"}).posteriors()["relapsed"]["yes"] == pytest.approx(risk)
 
 
@@ -215,7 +215,7 @@ def test_static_intervals_cover_the_truth_nine_times_in_ten():
         version = learned_from(first, lambda part, truths=truths: sample(truths[part.name], 800, random))
         evidence = {"age": "older", "lactate": "<=2", "pulse": str(random.choice(["normal", "fast"]))}
         truth = 1 - np.prod([posterior(network, ["sepsis"], evidence)[0] for network in truths.values()])
-        low, high = Subject.from_evidence(version, evidence, horizon="8h").predict_with_interval()[1]
+        low, high = Subject.of(version, evidence, horizon="8h").predict_with_interval()[1]
         covered.append(low <= truth <= high)
     assert 0.85 <= np.mean(covered) <= 0.95
 
@@ -234,9 +234,7 @@ def test_a_forecasts_intervals_cover_the_truth_though_each_patient_gives_several
             slices.append(alive.copy())
             alive = alive[alive[:, 0] == 0]
         evidence = {"surgery": "yes", "marker": "low", "stage": str(random.choice(["early", "late"]))}
-        subject = Subject.from_evidence(
-            learned_from(first, lambda _, own=slices: np.concatenate(own)), evidence, horizon="3y"
-        )
+        subject = Subject.of(learned_from(first, lambda _, own=slices: np.concatenate(own)), evidence, horizon="3y")
         low, high = subject.predict_with_interval()[1]
         features = FeatureBatch.from_findings(subject.findings[None])
         covered.append(low <= predictor.with_network(truth).predict(features, 3)[0, 2] <= high)

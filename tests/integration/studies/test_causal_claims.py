@@ -31,22 +31,20 @@ def run(*arguments):
 def test_no_shipped_model_calls_a_comparison_an_effect(model, treatment, looking_back):
     version = source(model).first_version()
     findings = {name: version.model.discretiser.states[name][0] for name in version.model.spec.nodes}
-    subject = Subject.from_evidence(version, findings)
-    answer = what_if(subject, do={treatment: "yes"}, counterfactual=looking_back)
+    subject = Subject.of(version, findings)
+    answer = what_if(subject, do={treatment: "yes"}, looking_back=looking_back)
     assert (answer.causal, answer.assumption) == (False, NOT_CAUSAL_CAVEAT)
 
 
 def test_a_causal_model_gives_an_effect_and_its_condition():
-    answer = what_if(Subject.from_evidence(source("therapy").first_version(), {"surgery": "no"}), do={"surgery": "yes"})
+    answer = what_if(Subject.of(source("therapy").first_version(), {"surgery": "no"}), do={"surgery": "yes"})
     assert (answer.causal, answer.assumption) == (True, CAUSAL_CAVEAT)
 
 
 def test_an_explanation_says_that_a_treatment_moves_a_risk_only_in_a_causal_model():
-    observed = explain(
-        Subject.from_evidence(source("breast-survival").first_version(), {"chemo": "yes", "nodes": ">9"})
-    )
+    observed = explain(Subject.of(source("breast-survival").first_version(), {"chemo": "yes", "nodes": ">9"}))
     assert "raised by nodes (>9). It also counts chemo (yes), as a sign" in observed.summary
-    caused = explain(Subject.from_evidence(source("therapy").first_version(), {"surgery": "yes", "stage": "late"}))
+    caused = explain(Subject.of(source("therapy").first_version(), {"surgery": "yes", "stage": "late"}))
     assert "lowered by surgery (yes)" in caused.summary
 
 

@@ -52,7 +52,7 @@ def test_a_fit_with_half_the_diagnoses_undated_gives_the_true_risk(tmp_path):
     summary = wardcast("fit", tmp_path / "model.yaml", ward(tmp_path, 20), "-o", tmp_path / "fitted")
     assert summary["left_out"][UNDATED_OUTCOME] == 20
     version = shipped.load_model_source(str(tmp_path / "fitted")).first_version()
-    assert Subject.from_evidence(version, {}).predict_with_interval()[0] == pytest.approx(0.4, abs=0.01)
+    assert Subject.of(version, {}).predict_with_interval()[0] == pytest.approx(0.4, abs=0.01)
 
 
 def test_a_validation_counts_the_undated_diagnoses_as_observed(tmp_path):

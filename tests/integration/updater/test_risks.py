@@ -218,7 +218,7 @@ def test_only_a_version_written_since_undoes_a_deletion(pipeline):
 
 
 def test_first_limits_what_is_recorded_and_learned_but_not_what_labels_it(pipeline):
-    run = pipeline(first=4 * HOUR)
+    run = pipeline(max_elapsed=4 * HOUR)
     run.send([*admitted(9), sepsis(9.5), stay(end=10)], 60)
     assert max(time for _, time in run.records()) == at(4)
     labels = {(time - at(0)) // HOUR: label for _, time, interval, _, label in run.lessons() if interval == 0}

@@ -83,7 +83,7 @@ def read_current(location: str, model_name: str) -> Contents:
         query = select(*columns[LessonRow._fields]).where(columns.model == model_id).order_by(columns.id)
         lessons = [LessonRow(*row) for row in connection.execute(query)]
     recorded_risks = {
-        key: RecordedRisk(record.version, record.status, record.risks, record.intervals)
+        key: RecordedRisk(record.version, record.status, record.risks, record.credible_bounds)
         for key, record in records.items()
         if record
     }

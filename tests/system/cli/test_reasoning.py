@@ -39,7 +39,7 @@ def test_an_imported_network_gives_the_same_posteriors(seed):
     version = ModelVersion.from_priors(
         Model(draft_model(network, "m", f"{target}={'ab'[seed % 2]}", 1000, 50), "draft")
     )
-    assert Subject.from_evidence(version, evidence).predict_with_interval()[0] == pytest.approx(
+    assert Subject.of(version, evidence).predict_with_interval()[0] == pytest.approx(
         posterior(network, [target], evidence)[seed % 2]
     )
 
@@ -126,9 +126,7 @@ def test_a_state_that_looks_like_a_formula_stays_text_and_reads_back(tmp_path):
 
 def test_a_model_answers_on_the_command_line_unless_it_is_weighted():
     asked = MODELS / "therapy.yaml", "--target=relapsed", "--horizon=3y", "--evidence=stage=late"
-    risk = Subject.from_evidence(
-        source("therapy").first_version(), {"stage": "late"}, horizon="3y"
-    ).predict_with_interval()[0]
+    risk = Subject.of(source("therapy").first_version(), {"stage": "late"}, horizon="3y").predict_with_interval()[0]
     assert run_json("explain", *asked)["explanation"]["probability"] == pytest.approx(risk)
     assert run_json("what-if", *asked, "--do=surgery=yes")["before"] == pytest.approx(risk)
     assert "not causal" in run("what-if", "icu-sepsis", "--target=sepsis", "--do=lactate=1", ok=False).stderr

@@ -226,7 +226,7 @@ def real(data, tmp_path_factory):
 def test_on_real_stays_streaming_counts_equal_the_fits(real):
     folder = real[0]
     fitted = shipped.load_model_source(str(folder / "fit"))
-    with Pipeline(folder / "b.db", fitted, first=2 * DAY) as streamed:
+    with Pipeline(folder / "b.db", fitted, max_elapsed=2 * DAY) as streamed:
         streamed.learn_all()
         for interval in streamed.model.intervals:
             counts = streamed.updater.version.learned[interval.name].local_counts.values

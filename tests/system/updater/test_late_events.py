@@ -36,7 +36,7 @@ def replayed(path, events):
 def as_the_first_release_left_it(run):
     """It blamed the feeds for every silence, ended none without data, and never counted an hour twice."""
     with run.store.write() as connection:
-        values = {"kind": "silent", "until": NEVER, "found": None, "released": False}
+        values = {"kind": "silent", "until": NEVER, "in_force_from": None, "released": False}
         assert connection.execute(update(tables.outages).values(values)).rowcount == len(VARIABLES)
         connection.execute(delete(tables.tallies).where(tables.tallies.c.hour > fhir.at(STOP) // HOUR))
         models.set_outage_summary(connection, run.stored.id, "A feed is broken.")

@@ -28,7 +28,7 @@ from wardcast.predictors.abilities import (
 )
 from wardcast.predictors.credible_intervals import predict_with_intervals
 from wardcast.reasoning.explanation import explain
-from wardcast.reasoning.information import rank_next_tests
+from wardcast.reasoning.information import next_tests
 from wardcast.reasoning.sensitivity import tornado
 from wardcast.reasoning.subject import Subject
 from wardcast.reasoning.what_if import what_if
@@ -120,7 +120,7 @@ def revise_once(version, lessons, now):
 
 
 def sick_patient(version):
-    subject = Subject.from_evidence(version, {"lactate": "high"})
+    subject = Subject.of(version, {"lactate": "high"})
     return replace(subject, values=np.array([4.0, np.nan]))
 
 
@@ -241,10 +241,10 @@ def test_each_other_ability_works_if_it_is_stated_and_is_refused_if_not(fitted):
     subject = sick_patient(fitted)
     predictor = subject.predictor
     if isinstance(predictor, Explainable):
-        assert [test.name for test in rank_next_tests(subject)] == ["fever"]
+        assert [test.name for test in next_tests(subject)] == ["fever"]
     else:
         with pytest.raises(WardcastError, match="cannot say what a test might show"):
-            rank_next_tests(subject)
+            next_tests(subject)
 
     if isinstance(predictor, SensitivityAnalysable):
         assert tornado(subject).effects

@@ -13,7 +13,7 @@ from wardcast.bayes import Network
 from wardcast.bayes.sampling import sample
 from wardcast.errors import WardcastError
 from wardcast.predictors import completions
-from wardcast.reasoning.curves import compute_risk_curves
+from wardcast.reasoning.curves import curves
 from wardcast.reasoning.explanation import explain
 from wardcast.reasoning.query import NetworkQuery
 from wardcast.reasoning.sensitivity import tornado
@@ -44,7 +44,7 @@ def learned(*edits, cases=None):
 
 
 def risk(version, horizon="3y", **evidence):
-    return Subject.from_evidence(version, evidence, horizon=horizon).predict_with_interval()[0]
+    return Subject.of(version, evidence, horizon=horizon).predict_with_interval()[0]
 
 
 def test_a_row_is_its_counts_with_a_penalised_logistic_model_as_the_prior_mean():
@@ -91,7 +91,7 @@ def test_intervals_cover_the_truth_nine_times_in_ten():
         hazards = random.beta(100 * mean, 100 * (1 - mean))
         structure.table(tables, "relapsed")[:] = np.stack([1 - hazards, hazards], axis=-1)
         version = learned(cases=sample(Network(structure, tables), 1500, random))
-        low, high = Subject.from_evidence(
+        low, high = Subject.of(
             version, {"stage": "late", "surgery": "yes", "marker": "low"}, horizon="3y"
         ).predict_with_interval()[1]
         covered.append(low <= 1 - (1 - hazards[1, 1, 0, 0]) ** 2 * (1 - hazards[1, 1, 0, 1]) <= high)
@@ -109,7 +109,7 @@ def test_a_lesson_is_taken_back_exactly_and_a_version_is_stored_whole():
 
 def test_every_question_is_answered_from_the_sparse_table():
     version = learned()
-    subject = Subject.from_evidence(version, {"spread": "present", "surgery": "no", "marker": "high"}, horizon="3y")
+    subject = Subject.of(version, {"spread": "present", "surgery": "no", "marker": "high"}, horizon="3y")
     assert {one.name: one.paths[0].nodes for one in explain(subject).contributions}["spread"] == [
         "spread",
         "stage",
@@ -120,7 +120,7 @@ def test_every_question_is_answered_from_the_sparse_table():
     assert asked["relapsed"]["yes"] == pytest.approx(risk(version, "1y", stage="late"))
     with pytest.raises(WardcastError, match="cannot be evidence"):
         NetworkQuery(version, ["stage"], {"relapsed": "yes"})
-    own, best, worst = compute_risk_curves(subject)
+    own, best, worst = curves(subject)
     assert ([point.after for point in own.points], own.points[-1].probability) == (
         ["1y", "2y", "3y"],
         pytest.approx(subject.predict_with_interval()[0]),
@@ -131,8 +131,8 @@ def test_every_question_is_answered_from_the_sparse_table():
         pytest.approx(done.probability),
         pytest.approx(done.before),
     )
-    known = Subject.from_evidence(version, {"stage": "late", "surgery": "no"}, horizon="3y")
-    assert what_if(known, do={"surgery": "yes"}, counterfactual=True).probability == pytest.approx(
+    known = Subject.of(version, {"stage": "late", "surgery": "no"}, horizon="3y")
+    assert what_if(known, do={"surgery": "yes"}, looking_back=True).probability == pytest.approx(
         what_if(known, do={"surgery": "yes"}).probability
     )
 

@@ -12,20 +12,20 @@ from wardcast.records.deferred_references import (
     VisitRenumbering,
 )
 from wardcast.records.facts import Fact
-from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
+from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 
 LACTATE_ORDER = OrderIdentifiers(placer_number="P1", filler_number="F1", service="LACT")
 
 
 def result(sent_at=10, visit="V1"):
     """Return a lactate for the patient "ann", under account A1."""
-    version = ResourceVersion(None, None, sent_at, ResourceStage.FINAL)
+    version = ResourceVersion(None, None, sent_at, ResourceStatus.FINAL)
     filing = FilingNumbers(visit, "A1", LACTATE_ORDER)
     return Resource("Observation/1", version, "ann", (Fact("lactate", 2.0, 5, 5),), filing=filing)
 
 
 def amendment(content, old_patient="ann", new_patient="ann"):
-    version = ResourceVersion(None, None, None, ResourceStage.FINAL)
+    version = ResourceVersion(None, None, None, ResourceStatus.FINAL)
     link = ResourceLink(LinkType.AMENDS, old_patient, new_patient)
     return Resource(repr(content), version, old_patient, deferred=(content,), links=(link,))
 

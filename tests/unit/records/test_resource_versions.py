@@ -6,11 +6,11 @@ import pytest
 
 from wardcast.records.deferred_references import FilingNumbers
 from wardcast.records.facts import Fact
-from wardcast.records.resources import Resource, ResourceStage, ResourceVersion, resolve_conflict
+from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion, resolve_conflict
 from wardcast.records.times import ALWAYS
 
 
-def lactate(value, *, stage=ResourceStage.FINAL, updated=None, issued=None, arrival=None, series=None, visit=None):
+def lactate(value, *, stage=ResourceStatus.FINAL, updated=None, issued=None, arrival=None, series=None, visit=None):
     """Return a version of one lactate result. With no value, it is a tombstone."""
     return Resource(
         key="Observation/1",
@@ -34,11 +34,11 @@ def current_values(versions):
     ("versions", "expected"),
     [
         pytest.param([lactate(1, updated=10), lactate(2, updated=30), lactate(3, updated=20)], [2], id="last updated"),
-        pytest.param([lactate(1, stage=ResourceStage.PRELIMINARY), lactate(2)], [2], id="final over preliminary"),
+        pytest.param([lactate(1, stage=ResourceStatus.PRELIMINARY), lactate(2)], [2], id="final over preliminary"),
         pytest.param(
-            [lactate(1, updated=10, stage=ResourceStage.CORRECTED), lactate(2, updated=20)], [2], id="time over stage"
+            [lactate(1, updated=10, stage=ResourceStatus.CORRECTED), lactate(2, updated=20)], [2], id="time over stage"
         ),
-        pytest.param([lactate(1), lactate(None, stage=ResourceStage.DELETED)], [], id="deleted"),
+        pytest.param([lactate(1), lactate(None, stage=ResourceStatus.DELETED)], [], id="deleted"),
         pytest.param([lactate(1, arrival=(5, 0, 0, 0)), lactate(2, arrival=(6, 0, 0, 0))], [2], id="later arrival"),
     ],
 )
@@ -65,14 +65,14 @@ def test_a_dead_letter_replaces_the_tombstone_that_its_refusal_left():
     [
         pytest.param(lactate(2, issued=9, series=(1, 20)), [1, 2], id="a later sample"),
         pytest.param(lactate(2, issued=9, series=(2, 10)), [1, 2], id="another patient"),
-        pytest.param(lactate(2, issued=9, series=(1, 20), stage=ResourceStage.CORRECTED), [2], id="time corrected"),
-        pytest.param(lactate(2, issued=9, series=(2, 10), stage=ResourceStage.CORRECTED), [2], id="patient corrected"),
-        pytest.param(lactate(2, issued=9, series=(2, 20), stage=ResourceStage.CORRECTED), [1, 2], id="both differ"),
+        pytest.param(lactate(2, issued=9, series=(1, 20), stage=ResourceStatus.CORRECTED), [2], id="time corrected"),
+        pytest.param(lactate(2, issued=9, series=(2, 10), stage=ResourceStatus.CORRECTED), [2], id="patient corrected"),
+        pytest.param(lactate(2, issued=9, series=(2, 20), stage=ResourceStatus.CORRECTED), [1, 2], id="both differ"),
         pytest.param(
-            lactate(None, issued=9, series=(2, 10), stage=ResourceStage.WITHDRAWN, visit="V1"), [], id="visit moved"
+            lactate(None, issued=9, series=(2, 10), stage=ResourceStatus.WITHDRAWN, visit="V1"), [], id="visit moved"
         ),
         pytest.param(
-            lactate(None, issued=9, series=(2, 10), stage=ResourceStage.WITHDRAWN, visit="V2"), [1], id="other visit"
+            lactate(None, issued=9, series=(2, 10), stage=ResourceStatus.WITHDRAWN, visit="V2"), [1], id="other visit"
         ),
     ],
 )
@@ -84,5 +84,5 @@ def test_a_reused_order_number_replaces_a_result_only_if_it_corrects_it(second, 
 
 def test_a_withdrawal_is_replayed_when_it_was_issued():
     assert lactate(2).known_time_range() == (200, 200)
-    assert lactate(None, stage=ResourceStage.WITHDRAWN, issued=500).known_time_range() == (500, ALWAYS)
+    assert lactate(None, stage=ResourceStatus.WITHDRAWN, issued=500).known_time_range() == (500, ALWAYS)
     assert lactate(None, issued=500).known_time_range() == (ALWAYS, ALWAYS)

@@ -53,7 +53,7 @@ def test_slices_after_an_onset_that_is_reported_late_lose_their_findings_and_kee
     ("scope", "recorded"),
     [
         (SliceScope(served_from=at(2)), [2, 3]),
-        (SliceScope(served_from=at(2), admitted_from=at(0)), [0, 2, 3]),
+        (SliceScope(served_from=at(2), first_slice_served_from=at(0)), [0, 2, 3]),
         (SliceScope(max_elapsed=HOUR), [0, 1]),
     ],
     ids=["back-filled", "an admission that came a little late", "past the longest stay"],

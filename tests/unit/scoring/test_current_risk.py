@@ -18,7 +18,7 @@ def test_the_latest_measurement_sets_the_risk_before_its_slice_closes(rate, prob
     risk = risk_at(1.75, [admission(), *heart_rates(80, rate)])
     assert (risk.status.code, risk.as_of, risk.in_care) == ("ok", at(1.5), True)
     assert risk.probabilities == pytest.approx([probability])
-    low, high = risk.intervals
+    low, high = risk.credible_bounds
     assert low < probability < high
 
 

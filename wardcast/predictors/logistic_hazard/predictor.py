@@ -133,6 +133,10 @@ class LogisticHazard(NetworkHazard):
         """Return empty counts that include the outcome's sparse table."""
         return Counts.zeros(definition.structure, (*definition.sparse_parents, 0))
 
+    def count_bytes(self) -> bytes:
+        """Return the parents' counts, followed by the seen rows."""
+        return super().count_bytes() + self.rows.states.tobytes() + self.rows.weights.tobytes()
+
     def save(self) -> NamedArrays:
         """Return the parents' tables and the seen rows. The regression is fitted again from those."""
         arrays = dict(super().save())

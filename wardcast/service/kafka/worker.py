@@ -96,7 +96,7 @@ class KafkaWorker:
     async def _run_app(self) -> None:
         """Run a Faust app until the worker is stopped. Raise if the app crashes, or goes too long with no batch."""
         stored = self._offsets.stored_model
-        group = f"wardcast.{self._offsets.topic}.{stored.model.name}.{stored.token}"
+        group = f"wardcast.{self._offsets.topic}.{stored.model.name}.{stored.cache_namespace}"
         app = BatchApp(self._settings, self._offsets, group, self._process_batch)
         startup = asyncio.ensure_future(app.start())
         started_at = time.monotonic()

@@ -2,7 +2,7 @@ name: breast-recurrence
 title: Recurrence or death within 5 and 10 years, after surgery for breast cancer
 step: 1y
 
-# Each line of codes ends with what they mean. docs/codes.md says how they were chosen and checked.
+# Each line of codes ends with what they mean. docs/reference/codes.md says how they were chosen and checked.
 variables:
   birth_date: {resource: Patient, element: birthDate}
   died: {resource: Patient, element: deceased}

@@ -2,7 +2,7 @@ name: breast-survival
 title: Death from any cause within 5 and 10 years, after a diagnosis of breast cancer
 step: 1y
 
-# Each line of codes ends with what they mean. docs/codes.md says how they were chosen and checked.
+# Each line of codes ends with what they mean. docs/reference/codes.md says how they were chosen and checked.
 variables:
   birth_date: {resource: Patient, element: birthDate}
   died: {resource: Patient, element: deceased}

@@ -3,7 +3,7 @@ name: icu-kidney
 title: Acute kidney injury in adult intensive care
 step: 1h
 
-# Each line of codes ends with what they mean. docs/codes.md says how they were chosen and checked.
+# Each line of codes ends with what they mean. docs/reference/codes.md says how they were chosen and checked.
 variables:
   sex:
     resource: Patient

@@ -1,7 +1,7 @@
 name: mammography
 title: Whether a mass on a mammogram is malignant, from its description and the patient's age
 
-# Each line of codes ends with what they mean. docs/codes.md says how they were chosen and checked.
+# Each line of codes ends with what they mean. docs/reference/codes.md says how they were chosen and checked.
 variables:
   birth_date: {resource: Patient, element: birthDate}
   mammogram:

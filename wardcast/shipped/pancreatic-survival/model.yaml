@@ -2,7 +2,7 @@ name: pancreatic-survival
 title: Death within 1, 2 and 3 years of a diagnosis of resected pancreatic cancer. Not validated
 step: 1y
 
-# Each line of codes ends with what they mean. docs/codes.md says how they were chosen and checked.
+# Each line of codes ends with what they mean. docs/reference/codes.md says how they were chosen and checked.
 variables:
   birth_date: {resource: Patient, element: birthDate}
   sex: {resource: Patient, element: gender, categories: {male: male, female: female}}

@@ -62,7 +62,7 @@ class StoredModel:
     origin: dict[str, Any]
     fit_digest: str
     teaches_from: int
-    token: str
+    cache_namespace: str
 
 
 class ModelProgress(NamedTuple):
@@ -307,6 +307,6 @@ def set_kept_from(connection: Connection, model_id: int, time: int) -> None:
     connection.execute(_UPDATE, {"model_id": model_id, "kept_from": time})
 
 
-def count_erasure(connection: Connection, model_id: int) -> None:
+def increment_erasure_count(connection: Connection, model_id: int) -> None:
     """Add 1 to `erasure_count`. Every worker that sees it change drops what it holds in memory."""
     connection.execute(_UPDATE.values(erasures=_model.erasures + 1), {"model_id": model_id})

@@ -107,7 +107,7 @@ def _undo_feed_checks(connection: Connection, stored: StoredModel, clock: int) -
     checked_until = (clock - stored.model.spec.monitoring.feeds.delay) // HOUR * HOUR
     connection.execute(delete(tables.tallies).where(_tally.model == stored.id, _tally.hour >= checked_until // HOUR))
     _cap_column(connection, stored.id, tables.models.c.watched, checked_until)
-    _cap_column(connection, stored.id, tables.outages.c.found, clock)
+    _cap_column(connection, stored.id, tables.outages.c.in_force_from, clock)
     for entry in outages.list_all(connection, stored.id):
         if entry.outage.raised > checked_until:
             outages.remove(connection, stored.id, entry)

@@ -21,7 +21,7 @@ from wardcast.bayes.inputs import InputMetric, InputSubset, smallest_inputs
 from wardcast.errors import WardcastError
 from wardcast.reasoning import explanation as model_explanation
 from wardcast.reasoning import sensitivity as model_sensitivity
-from wardcast.reasoning.information import rank_next_tests
+from wardcast.reasoning.information import next_tests
 from wardcast.reasoning.subject import Subject
 from wardcast.reasoning.what_if import WhatIfResult, what_if
 from wardcast.versions.version import ModelVersion
@@ -60,7 +60,7 @@ def rank_tests_by_value(
     if isinstance(loaded, Network):
         return value_of_information(loaded, target, evidence, among, costs=costs, threshold=threshold)
     check_costs(dict.fromkeys(among or (), 0.0), list(loaded.model.spec.variables))  # refuses an unknown name
-    ranked = rank_next_tests(_build_subject(loaded, target, horizon, evidence), costs, threshold)
+    ranked = next_tests(_build_subject(loaded, target, horizon, evidence), costs, threshold)
     return [test for test in ranked if not among or test.name in among]
 
 
@@ -123,7 +123,7 @@ def ask_what_if(
     loaded = load_network_or_model(source)
     if not isinstance(loaded, Network):
         subject = _build_subject(loaded, target, horizon, evidence)
-        return what_if(subject, changed_findings, interventions, counterfactual=counterfactual)
+        return what_if(subject, changed_findings, interventions, looking_back=counterfactual)
     if not interventions:
         return causal.supposition(loaded, target, changed_findings, evidence)
     supposed_evidence = {**evidence, **changed_findings}
@@ -134,4 +134,4 @@ def ask_what_if(
 
 def _build_subject(version: ModelVersion, target: str, horizon: str | None, evidence: Evidence) -> Subject:
     """Return an imagined patient with this evidence. An outcome may be written as in a network, with "=yes"."""
-    return Subject.from_evidence(version, evidence, target.removesuffix("=yes"), horizon)
+    return Subject.of(version, evidence, target.removesuffix("=yes"), horizon)

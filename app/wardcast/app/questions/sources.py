@@ -39,7 +39,7 @@ def load_network(source: str, target: str | None = None, network_name: str | Non
     part = find_network_part(loaded, nodes, network_name)
     if not has_plain_posterior(loaded, part) or (target and loaded.model.spec.step):
         raise WardcastError(
-            f"{part.name} is weighted, has a regression, repeats over time or has learned nothing. "
+            f"{part.name} has a read-out with no joint distribution, repeats over time or has learned nothing. "
             "So its network alone gives no sound risks."
         )
     return loaded.learned[part.name].posterior

@@ -71,9 +71,12 @@ class ReplayWorkflow:
         warn_of_refusals(spool)
         with self.store.write() as connection:
             applied_before = models.load_position(connection, model_id, position_name)
-            if applied_before and models.load_position(connection, model_id, first_option_name) != self.mode.first:
+            if (
+                applied_before
+                and models.load_position(connection, model_id, first_option_name) != self.mode.max_elapsed
+            ):
                 raise WardcastError("The store holds a replay of these events with another --first. Use a new store.")
-            models.save_position(connection, model_id, first_option_name, self.mode.first)
+            models.save_position(connection, model_id, first_option_name, self.mode.max_elapsed)
         return applied_before
 
     def _replay(self, updater: Updater, spool: Spool, applied_before: int, report: ProgressCallback) -> None:

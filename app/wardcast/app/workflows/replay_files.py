@@ -42,7 +42,7 @@ def replay_files(
     """
     began = began or time.perf_counter()
     sources = find_model_sources(models)
-    mode = UpdaterMode(frozen=frozen, first=first, live=False)
+    mode = UpdaterMode(frozen=frozen, max_elapsed=first, live=False)
     site = read_site(site_file, *(source.spec for source in sources))
     summaries = []
     with ExitStack() as stack:

@@ -79,7 +79,7 @@ class StudyData:
             self.now,
             first,
             progress,
-            closed=self.is_closed_cohort,
+            is_follow_up_complete=self.is_closed_cohort,
             unanswered=self.undated_rows.unanswered_by_patient,
         )
 

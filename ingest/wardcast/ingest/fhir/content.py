@@ -16,18 +16,18 @@ from wardcast.ingest.mapping.codes import ANY_SYSTEM, CODE_SYSTEM_PATTERNS, VARI
 from wardcast.ingest.mapping.survey import MappingSurvey, UnmappedCode
 from wardcast.records.deferred_references import DeferredReference, LocationSnapshot
 from wardcast.records.facts import Fact
-from wardcast.records.resources import ResourceStage
+from wardcast.records.resources import ResourceStatus
 
 _STATUSES_BY_STAGE = {
-    ResourceStage.PLANNED: "planned registered provisional differential unconfirmed draft intended preparation",
-    ResourceStage.PRELIMINARY: "preliminary partial arrived triaged in-progress onleave on-hold active unknown",
-    ResourceStage.FINAL: "final finished confirmed completed discharged discontinued stopped ended recorded",
-    ResourceStage.CORRECTED: "amended corrected appended modified",
-    ResourceStage.WITHDRAWN: "cancelled entered-in-error refuted not-done not-taken declined",
+    ResourceStatus.PLANNED: "planned registered provisional differential unconfirmed draft intended preparation",
+    ResourceStatus.PRELIMINARY: "preliminary partial arrived triaged in-progress onleave on-hold active unknown",
+    ResourceStatus.FINAL: "final finished confirmed completed discharged discontinued stopped ended recorded",
+    ResourceStatus.CORRECTED: "amended corrected appended modified",
+    ResourceStatus.WITHDRAWN: "cancelled entered-in-error refuted not-done not-taken declined",
 }
 _STAGE_BY_STATUS = {status: stage for stage, statuses in _STATUSES_BY_STAGE.items() for status in statuses.split()}
 
-IGNORED_STAGE_REASONS = {ResourceStage.WITHDRAWN: "withdrawn", ResourceStage.PLANNED: "planned or unconfirmed"}
+IGNORED_STAGE_REASONS = {ResourceStatus.WITHDRAWN: "withdrawn", ResourceStatus.PLANNED: "planned or unconfirmed"}
 """The stages at which a resource gives no facts, each with the reason that the user is shown."""
 NO_VALUE_REASON = "no value"
 
@@ -35,7 +35,7 @@ NO_VALUE_REASON = "no value"
 class ResourceContent(Struct, gc=False):
     """The clinical content of one resource, before its key, version and patient are added."""
 
-    stage: ResourceStage
+    stage: ResourceStatus
     issued: int | None  # when it was issued or recorded, in ms since the epoch; helps to order its versions
     facts: tuple[Fact, ...] = ()
     # What becomes a fact only when it is joined to another resource, such as a reference to a Location.
@@ -52,7 +52,7 @@ def is_known_status(status: str | None) -> bool:
 
 
 @lru_cache(maxsize=64)
-def parse_status(status: str | None) -> ResourceStage:
+def parse_status(status: str | None) -> ResourceStatus:
     """Return the stage of a FHIR status code. A missing status is final, and an unknown one raises `WardcastError`."""
     stage = _STAGE_BY_STATUS.get((status or "final").lower())
     if stage is None:

@@ -62,7 +62,7 @@ from wardcast.records.deferred_references import (
     ResourceLink,
 )
 from wardcast.records.facts import end_fact_name
-from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
+from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import ALWAYS, NEVER
 
 _TYPES_ALWAYS_READ = ("Patient", "Encounter", "Observation", "Condition", "DiagnosticReport", "Location")
@@ -91,7 +91,7 @@ class FhirResourceReader:
             updated=self._mapping.timestamps.parse_version_time(last_modified, now),
             issued=None,
             number=parse_version_number(version_id),
-            stage=ResourceStage.DELETED,
+            stage=ResourceStatus.DELETED,
         )
         return IgnoredItem("deleted", Resource(key, version))
 
@@ -248,7 +248,7 @@ class FhirResourceReader:
             key=f"{encounter.key}?seen={version_label}",
             # A version with no time of its own is dated by its arrival, and may be sent again. The highest number
             # wins, so negating the time keeps the first arrival.
-            version=ResourceVersion(updated=None, issued=None, number=-snapshot.time, stage=ResourceStage.FINAL),
+            version=ResourceVersion(updated=None, issued=None, number=-snapshot.time, stage=ResourceStatus.FINAL),
             patient=encounter.patient,
             deferred=(snapshot,),
             links=links,

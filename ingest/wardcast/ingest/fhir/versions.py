@@ -17,7 +17,7 @@ from wardcast.ingest.fhir.elements import (
     TreatmentResource,
 )
 from wardcast.ingest.mapping.timestamps import TimestampParser
-from wardcast.records.resources import ResourceStage, ResourceVersion
+from wardcast.records.resources import ResourceStatus, ResourceVersion
 from wardcast.records.times import ALWAYS
 
 _MAX_VERSION_DIGITS = 18
@@ -35,7 +35,7 @@ def read_version(
     timestamps: TimestampParser,
     meta: Meta | None,
     issued: int | None,
-    stage: ResourceStage,
+    stage: ResourceStatus,
     now: int,
     clinical_time: int,
 ) -> ResourceVersion:

@@ -16,7 +16,7 @@ from wardcast.errors import WardcastError
 from wardcast.ingest.hl7.parser import Segment, find_segment
 from wardcast.ingest.hl7.times import Hl7TimeConverter
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
-from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
+from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import format_instant
 
 _CLINICAL_TIME_FIELDS = {"EVN": 2, "PV1": 44, "OBR": 7, "OBX": 14, "ORC": 9, "RXA": 3}
@@ -130,7 +130,7 @@ class Hl7MessageContext:
             recorded_order = recorded
         return TriggerTimes(recorded, recorded_order, sent_order=self.message_order or recorded_order)
 
-    def make_version(self, stage: ResourceStage = ResourceStage.FINAL) -> ResourceVersion:
+    def make_version(self, stage: ResourceStatus = ResourceStatus.FINAL) -> ResourceVersion:
         """Return a version that supersedes those from messages that were sent earlier."""
         return ResourceVersion(updated=self.message_order, issued=None, number=None, stage=stage)
 

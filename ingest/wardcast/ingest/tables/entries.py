@@ -49,7 +49,7 @@ from wardcast.ingest.tables.parsing.statuses import HISTORY_STATUS, RESOLVED_STA
 from wardcast.ingest.tables.rows import TableRow
 from wardcast.records.deferred_references import EncounterPeriod
 from wardcast.records.facts import DATED, Fact, end_fact_name
-from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
+from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import NEVER
 
 _PATIENT_ELEMENTS = ("gender", "birthDate", "deceased")
@@ -98,16 +98,16 @@ class RowEntryReader:
         resource is None if the entry neither adds nor takes back anything.
         """
         if entry.status == HISTORY_STATUS and entry.kind in ("Observation", "Encounter"):
-            return None, ResourceContent(ResourceStage.FINAL, None, ignored_reason=PAST_HISTORY_REASON)
-        stage = ResourceStage.FINAL if entry.status in _PAST_STATUSES else parse_status(entry.status)
+            return None, ResourceContent(ResourceStatus.FINAL, None, ignored_reason=PAST_HISTORY_REASON)
+        stage = ResourceStatus.FINAL if entry.status in _PAST_STATUSES else parse_status(entry.status)
         if stage in IGNORED_STAGE_REASONS:  # planned or withdrawn
             content = ResourceContent(stage, None, ignored_reason=IGNORED_STAGE_REASONS[stage])
-            key_content = self._read_as_first_sent(row, entry) if stage == ResourceStage.WITHDRAWN else content
+            key_content = self._read_as_first_sent(row, entry) if stage == ResourceStatus.WITHDRAWN else content
         else:
             content = self._read_content(row, entry, stage)
             key_content = content
 
-        is_correction_or_withdrawal = stage >= ResourceStage.CORRECTED
+        is_correction_or_withdrawal = stage >= ResourceStatus.CORRECTED
         if content.ignored_reason:
             # It has no facts, but it may replace a version that had some, or give a visit's period to its diagnoses.
             is_identifiable = (
@@ -137,11 +137,11 @@ class RowEntryReader:
     def _read_as_first_sent(self, row: TableRow, entry: RowEntry) -> ResourceContent:
         """Read a withdrawn entry as if it were final, so that it gets the key of the version that it takes back."""
         try:
-            return self._read_content(row, entry._replace(status=None), ResourceStage.FINAL)
+            return self._read_content(row, entry._replace(status=None), ResourceStatus.FINAL)
         except WardcastError:
-            return ResourceContent(ResourceStage.FINAL, None)
+            return ResourceContent(ResourceStatus.FINAL, None)
 
-    def _read_content(self, row: TableRow, entry: RowEntry, stage: ResourceStage) -> ResourceContent:
+    def _read_content(self, row: TableRow, entry: RowEntry, stage: ResourceStatus) -> ResourceContent:
         """Read an entry by the rules for its kind."""
         match entry.kind:
             case "Observation":
@@ -174,7 +174,7 @@ class RowEntryReader:
             raise mapping.values.report_unknown_category(mapping.codes.variables_for("gender")[0], value)
         return facts
 
-    def _read_treatment(self, row: TableRow, entry: RowEntry, stage: ResourceStage) -> ResourceContent:
+    def _read_treatment(self, row: TableRow, entry: RowEntry, stage: ResourceStatus) -> ResourceContent:
         """Read a procedure or a drug: one fact for each variable that its code matches, saying when it happened."""
         mapping = self.mapping
         timestamps = mapping.timestamps
@@ -255,7 +255,7 @@ class RowEntryReader:
         if real_start and (facts or entry.resource_id):
             latest_end = timestamps.parse(end).latest if end else NEVER
             periods = (EncounterPeriod(entry.visit_key, timestamps.parse(real_start).middle, latest_end),)
-        stage = ResourceStage.FINAL if end else ResourceStage.PRELIMINARY
+        stage = ResourceStatus.FINAL if end else ResourceStatus.PRELIMINARY
         ignored_reason = None if facts or refusal_reasons else unmapped_code_reason("Encounter")
         return ResourceContent(stage, None, tuple(facts), periods, ignored_reason, refusal_reasons)
 
@@ -303,7 +303,7 @@ class RowEntryReader:
 
 
 def _make_key_and_series(
-    row: TableRow, patient_id: str, entry: RowEntry, content: ResourceContent, stage: ResourceStage
+    row: TableRow, patient_id: str, entry: RowEntry, content: ResourceContent, stage: ResourceStatus
 ) -> tuple[str, tuple[int, int] | None]:
     """Return the key of an entry's resource, and its series: two checksums that tell apart rows with the same key.
 
@@ -332,7 +332,7 @@ def _make_key_and_series(
         # Results of one variable at one time share a key. A correction replaces any value there, a withdrawal only
         # the same value, and a final result a preliminary one.
         result = facts[0]
-        series = None if stage == ResourceStage.PRELIMINARY else (_checksum(result.value), 0)
+        series = None if stage == ResourceStatus.PRELIMINARY else (_checksum(result.value), 0)
         return f"Observation/{content_id('result', patient_id, result.variable, result.effective)}", series
 
     # With no id, a row is known by what it says, so only an exact repeat has the same key.

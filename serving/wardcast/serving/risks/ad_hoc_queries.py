@@ -59,7 +59,7 @@ def answer_query(service: RiskService, request: QueryRequest) -> QueryResponse:
         newest = versions.load_stamp(connection, service.stored_model.id)
     request_digest = blake2b(msgspec.json.encode(request, order="sorted"), digest_size=16).hexdigest()
     # `token` is no credential: it is random text that keeps this model's cache keys apart from any other's.
-    cache_key = f"{service.stored_model.token}:query:{newest.number}:{newest.created}:{request_digest}"
+    cache_key = f"{service.stored_model.cache_namespace}:query:{newest.number}:{newest.created}:{request_digest}"
     if cached := service.cache.get_answer(cache_key):
         return msgspec.json.decode(cached, type=QueryResponse)
     response = _run_query(service.load_version(newest), request)
@@ -80,7 +80,7 @@ def _run_query(
     return QueryResponse(
         model=version.model.name,
         model_version=version.number,
-        network=query.part.name,
+        network=query.definition.name,
         posteriors=None if request.rank else query.posteriors(),
         ranked=query.rank_possibilities(request.rank) if request.rank else None,
         unsupported=query.unsupported_reasons if request.do else None,

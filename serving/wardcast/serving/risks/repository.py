@@ -39,7 +39,9 @@ class RiskRepository:
         self._store = store
         self._model_id = stored_model.id
         self._cache = cache
-        self._cache_namespace = stored_model.token  # random text that tells this model's keys from any other's
+        self._cache_namespace = (
+            stored_model.cache_namespace
+        )  # random text that tells this model's keys from any other's
         self._miss_batcher = LookupBatcher(self._load_in_thread)
         # Each shard maps a patient's id to the time of their last poll, on the monotonic clock.
         self._poll_shards: list[dict[str, float]] = [{} for _ in range(RENEWAL_SHARDS)]

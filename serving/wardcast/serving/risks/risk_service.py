@@ -157,7 +157,7 @@ class RiskService:
             as_of=None if risk.as_of is None else format_instant(risk.as_of),
             status=status,
             reason=reason,
-            risks=build_horizon_risks(model, status, risk.probabilities, risk.intervals),
+            risks=build_horizon_risks(model, status, risk.probabilities, risk.credible_bounds),
             unknown_inputs=unknown_inputs,
             caution=format_outage_caution(unknown_inputs) if unknown_inputs else None,
         )

@@ -84,7 +84,7 @@ def load_trajectory(service: RiskService, patient_id: str) -> TrajectoryResponse
 
 def _is_shown(closed_slice: Slice, episode: Episode) -> bool:
     """Return whether a slice belongs in the trajectory, which leaves out those in which the patient was not at risk."""
-    if closed_slice.eligible == INELIGIBLE:
+    if closed_slice.eligibility == INELIGIBLE:
         return False
     if closed_slice.findings:  # its input states, which are dropped once it is known not to have been at risk
         return True
@@ -96,7 +96,7 @@ def _is_shown(closed_slice: Slice, episode: Episode) -> bool:
 def _build_past_slice(version: ModelVersion, time: int, closed_slice: Slice) -> PastSlice:
     served = closed_slice.prediction_log
     if served:
-        risks = build_horizon_risks(version.model, served.status, served.risks, served.intervals)
+        risks = build_horizon_risks(version.model, served.status, served.risks, served.credible_bounds)
     else:
         risks = build_horizon_risks(version.model, status=None, probabilities=(), interval_ends=())
     return PastSlice(

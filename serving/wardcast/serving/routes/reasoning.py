@@ -24,7 +24,7 @@ from wardcast.errors import WardcastError
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.slice_runs import SliceRun
 from wardcast.reasoning import explanation, information, sensitivity
-from wardcast.reasoning.curves import RiskCurve, compute_risk_curves
+from wardcast.reasoning.curves import RiskCurve, curves
 from wardcast.reasoning.subject import Subject, find_horizon_column
 from wardcast.reasoning.treatments import check_treatments, treatment_assumption
 from wardcast.reasoning.what_if import WhatIfResult, what_if
@@ -125,7 +125,7 @@ def _create_curves_handler(access: PatientAccess) -> HTTPRouteHandler:
         live = _load_patient(access, request, patient, outcome_name, horizon)
         return CurvesResponse(
             **structs.asdict(live.patient_risk),
-            curves=compute_risk_curves(live.subject) if live.subject else None,
+            curves=curves(live.subject) if live.subject else None,
             causal=model.spec.causal,
             assumption=treatment_assumption(model),
         )
@@ -162,7 +162,7 @@ def _create_explanation_handlers(access: PatientAccess) -> list[HTTPRouteHandler
         """Each `cost` is VARIABLE:NUMBER, in true positives."""
         live = _load_patient(access, request, patient, outcome, horizon)
         costs = _parse_costs(cost or [])
-        tests = information.rank_next_tests(live.subject, costs, threshold) if live.subject else None
+        tests = information.next_tests(live.subject, costs, threshold) if live.subject else None
         return NextTestsResponse(**structs.asdict(live.patient_risk), tests=tests)
 
     return [get_explanation, get_next_tests]
@@ -212,7 +212,7 @@ def _create_what_if_handler(access: PatientAccess) -> HTTPRouteHandler:
         result = None
         if live.subject:
             run = _load_current_slice_run(live)
-            result = what_if(live.subject, data.findings, data.do, counterfactual=data.counterfactual, run=run)
+            result = what_if(live.subject, data.findings, data.do, looking_back=data.counterfactual, run=run)
         return WhatIfResponse(**structs.asdict(live.patient_risk), what_if=result)
 
     return run_what_if

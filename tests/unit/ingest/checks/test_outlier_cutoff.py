@@ -7,7 +7,7 @@ import pytest
 from wardcast.features.layout import Layout
 from wardcast.ingest.checks.date_outliers import find_outlier_cutoff
 from wardcast.records.facts import Fact
-from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
+from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import HOUR, MINUTE, NEVER, parse_instant
 from wardcast.shipped import load_model_source
 
@@ -30,7 +30,7 @@ class Ward:
         return 12
 
     def resources_after(self, time):
-        version = ResourceVersion(None, None, None, ResourceStage.FINAL)
+        version = ResourceVersion(None, None, None, ResourceStatus.FINAL)
         return [Resource("late", version, "p0", (Fact(self.late_variable, 1.0, time + 1, time + 1),))]
 
     def in_care_at(self, time):

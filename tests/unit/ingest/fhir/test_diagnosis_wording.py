@@ -10,7 +10,7 @@ from wardcast.ingest.fhir.resource_types.diagnosis_wording import (
     infer_stage_from_wording,
     parse_times_ago,
 )
-from wardcast.records.resources import ResourceStage
+from wardcast.records.resources import ResourceStatus
 from wardcast.records.times import DAY
 
 JANUARY_11_2024 = 1_704_931_200_000
@@ -19,14 +19,14 @@ JANUARY_11_2024 = 1_704_931_200_000
 @pytest.mark.parametrize(
     ("text", "stage"),
     [
-        ("Sepsis", ResourceStage.FINAL),
-        ("Rule out sepsis", ResourceStage.PLANNED),
-        ("Sepsis cannot be excluded", ResourceStage.PLANNED),
-        ("?sepsis", ResourceStage.PLANNED),
-        ("Sepsis ruled out", ResourceStage.WITHDRAWN),
-        ("No evidence of sepsis", ResourceStage.WITHDRAWN),
-        ("Sepsis, meningitis ruled out", ResourceStage.FINAL),
-        ("Sepsis due to pneumonia, suspected", ResourceStage.FINAL),
+        ("Sepsis", ResourceStatus.FINAL),
+        ("Rule out sepsis", ResourceStatus.PLANNED),
+        ("Sepsis cannot be excluded", ResourceStatus.PLANNED),
+        ("?sepsis", ResourceStatus.PLANNED),
+        ("Sepsis ruled out", ResourceStatus.WITHDRAWN),
+        ("No evidence of sepsis", ResourceStatus.WITHDRAWN),
+        ("Sepsis, meningitis ruled out", ResourceStatus.FINAL),
+        ("Sepsis due to pneumonia, suspected", ResourceStatus.FINAL),
     ],
 )
 def test_doubt_and_denial_count_only_where_they_qualify_the_diagnosis(text, stage):
@@ -35,7 +35,7 @@ def test_doubt_and_denial_count_only_where_they_qualify_the_diagnosis(text, stag
 
 def test_a_suspicion_counts_for_a_variable_that_asks_for_one():
     concept = CodeableConcept(text="Suspected infection")
-    assert infer_stage_from_wording(concept, "suspected_infection") == ResourceStage.FINAL
+    assert infer_stage_from_wording(concept, "suspected_infection") == ResourceStatus.FINAL
 
 
 @pytest.mark.parametrize(

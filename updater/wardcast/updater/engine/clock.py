@@ -62,7 +62,7 @@ class ServingCutoffs(NamedTuple):
     """Slices that ended before these times are back-filled: they get no recorded risk. See `SliceScope`."""
 
     served_from: int
-    admitted_from: int  # for slice 0, which ends at the admission itself, and so always comes late
+    first_slice_served_from: int  # for slice 0, which ends at the admission itself, and so always comes late
 
 
 class ClockPolicy(Protocol):
@@ -122,7 +122,7 @@ class EventTimeClock:
 
     def serving_cutoffs(self, clock: int, now: int) -> ServingCutoffs:
         """Count every slice as served, unless the clock had passed its end before its facts came."""
-        return ServingCutoffs(served_from=clock, admitted_from=NEVER)
+        return ServingCutoffs(served_from=clock, first_slice_served_from=NEVER)
 
     def latest_version_time(self, now: int) -> int:
         """Allow a year. The events may be far behind or, in shifted data, far ahead of the computer's time."""
@@ -166,7 +166,7 @@ class ProcessingTimeClock:
     def serving_cutoffs(self, clock: int, now: int) -> ServingCutoffs:
         """Count a slice as served only if it closes within five minutes of its end."""
         earliest_end = now - _MAX_SERVING_DELAY
-        return ServingCutoffs(served_from=max(clock, earliest_end), admitted_from=earliest_end)
+        return ServingCutoffs(served_from=max(clock, earliest_end), first_slice_served_from=earliest_end)
 
     def latest_version_time(self, now: int) -> int:
         """Allow two days, for a sender whose clock or time zone is wrong."""

@@ -12,7 +12,7 @@ from msgspec import structs
 from sqlalchemy import Connection
 
 from wardcast.records.events import NO_RECEIPT_TIME
-from wardcast.records.resources import Resource, ResourceStage, resolve_conflict
+from wardcast.records.resources import Resource, ResourceStatus, resolve_conflict
 from wardcast.store.records import resources
 from wardcast.updater.engine.amendments import apply_amendments
 from wardcast.updater.engine.clock import ClockPolicy
@@ -90,7 +90,7 @@ def _drop_future_times(stored: Resource, latest_time: int) -> Resource:
 def _date_deletion(resource: Resource, previous: Resource | None, now: int) -> Resource:
     """Give a deletion that states no time the time of its receipt. Return any other resource as it is."""
     version = resource.version
-    if version.stage != ResourceStage.DELETED or version.updated is not None:
+    if version.stage != ResourceStatus.DELETED or version.updated is not None:
         return resource
     received_at = version.arrival[0] if version.arrival else NO_RECEIPT_TIME
     updated = received_at if received_at > NO_RECEIPT_TIME else now

@@ -59,7 +59,7 @@ class UpdaterMode:
 
     wall_clock: bool = False
     frozen: bool = False
-    first: int = NEVER
+    max_elapsed: int = NEVER
     live: bool = True
 
 
@@ -222,7 +222,7 @@ class Updater:
             self._states_to_cache = []
             self._connection = None
         if self._risk_cache:
-            self._risk_cache.put_risks(self.stored_model.token, states_to_cache, current_at)
+            self._risk_cache.put_risks(self.stored_model.cache_namespace, states_to_cache, current_at)
 
     # Patients
 
@@ -295,9 +295,9 @@ class Updater:
         """Return which of the slices that close at `now` get a recorded risk, and which give lessons."""
         cutoffs = self.clock_policy.serving_cutoffs(self.clock, now)
         return SliceScope(
-            max_elapsed=self.mode.first,
+            max_elapsed=self.mode.max_elapsed,
             served_from=cutoffs.served_from,
-            admitted_from=cutoffs.admitted_from,
+            first_slice_served_from=cutoffs.first_slice_served_from,
             learns_from=self.stored_model.teaches_from,
             kept_from=self._progress.kept_from,
             outages=sorted(self._outages),

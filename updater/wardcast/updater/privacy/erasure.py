@@ -78,7 +78,7 @@ def erase_patient(
         erased_patients.add(connection, patient_ids)
         audit.add_erasure(connection, by, patient_ids)
     for stored in all_models:
-        cache.evict_risks(stored.token, patient_ids)
+        cache.evict_risks(stored.cache_namespace, patient_ids)
     store.truncate_wal()  # SQLite's write-ahead log still holds the deleted rows
     return ErasureSummary(len(patient_ids), total_lessons, total_versions, dead_letter_count)
 
@@ -99,7 +99,9 @@ def _stop_all_models(connection: Connection) -> list[StoredModel]:
     for stored in all_models:
         locks.acquire_for_transaction(connection, locks.LockKey.BATCHES, stored.id)
         models.lock_clock(connection, stored.id)
-        models.count_erasure(connection, stored.id)  # a worker that sees the count change drops what it has in memory
+        models.increment_erasure_count(
+            connection, stored.id
+        )  # a worker that sees the count change drops what it has in memory
     return all_models
 
 

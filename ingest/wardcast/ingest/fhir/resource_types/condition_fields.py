@@ -15,7 +15,7 @@ from wardcast.ingest.mapping.timestamps import (
     drop_placeholder_date,
     drop_placeholder_end,
 )
-from wardcast.records.resources import ResourceStage
+from wardcast.records.resources import ResourceStatus
 
 _SNOMED_CONFIRMED = "410605003"
 """Documents that are converted from CDA keep SNOMED CT's code in place of FHIR's."""
@@ -32,7 +32,7 @@ def normalise_codes(*concepts: CodeableConcept | str | None) -> set[str]:
     return {"-".join(code.casefold().split()) for _, code in extract_codes(*as_concepts) if code}
 
 
-def read_verification_stage(condition: Condition) -> ResourceStage | None:
+def read_verification_stage(condition: Condition) -> ResourceStatus | None:
     """Return the stage that `verificationStatus` gives: FINAL if there is none, and None if no code in it is known.
 
     A stage here is how sure the diagnosis is, and not how advanced the disease: PLANNED is suspected, and WITHDRAWN is
@@ -42,8 +42,8 @@ def read_verification_stage(condition: Condition) -> ResourceStage | None:
     codes = normalise_codes(condition.verification_status)
     stages = {parse_status(code) for code in codes if is_known_status(code)}
     if not stages:
-        return ResourceStage.FINAL if not codes or _SNOMED_CONFIRMED in codes else None
-    return ResourceStage.WITHDRAWN if ResourceStage.WITHDRAWN in stages else min(stages)
+        return ResourceStatus.FINAL if not codes or _SNOMED_CONFIRMED in codes else None
+    return ResourceStatus.WITHDRAWN if ResourceStatus.WITHDRAWN in stages else min(stages)
 
 
 def unknown_status_error(element_name: str, codes: set[str]) -> UnknownModifierError:

@@ -5,7 +5,7 @@ This module decides whether a diagnosis counts at all. It does not if it is unco
 here too. "Diagnoses" in `docs/integrating/fhir.md` lists the rules.
 
 A *fact* is one timed value of a model variable, and a *binding* ties a code to such a variable. "Stage" has two senses:
-a *disease stage* is `Condition.stage`, as of a cancer, and a `ResourceStage` is how sure the diagnosis is.
+a *disease stage* is `Condition.stage`, as of a cancer, and a `ResourceStatus` is how sure the diagnosis is.
 
 Error messages start with a verb ("has the ..."), because the caller puts the resource's name before them.
 """
@@ -34,7 +34,7 @@ from wardcast.ingest.fhir.resource_types.observations import ObservationReader
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.records.deferred_references import UndatedDiagnosis
 from wardcast.records.facts import Fact
-from wardcast.records.resources import ResourceStage
+from wardcast.records.resources import ResourceStatus
 from wardcast.records.times import NEVER
 
 PAST_HISTORY_REASON = "past history, and no new onset"
@@ -67,7 +67,7 @@ def read_condition(
     if stage is None:  # an unknown status matters only if the model has a use for the Condition
         if bindings or staging_facts:
             raise unknown_status_error("verificationStatus", verification_codes)
-        stage = ResourceStage.FINAL
+        stage = ResourceStatus.FINAL
     if not bindings:
         count_unmapped_code(mapping.survey, "Condition", condition.code)
         ignored_reason = None if staging_facts else unmapped_code_reason("Condition")
@@ -85,7 +85,7 @@ def read_condition(
         return ResourceContent(stage, recorded, ignored_reason=FAMILY_HISTORY_REASON)
     if timing.was_entered_as_resolved:
         # If nothing else orders the versions, this lower stage loses to one in which the disease was active.
-        stage = ResourceStage.PRELIMINARY
+        stage = ResourceStatus.PRELIMINARY
 
     deferred: tuple[UndatedDiagnosis, ...] = ()
     if encounter_key and timing.may_have_begun_in_visit():

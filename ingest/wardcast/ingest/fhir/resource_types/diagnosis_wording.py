@@ -8,7 +8,7 @@ import re
 from datetime import UTC, datetime
 
 from wardcast.ingest.fhir.elements import CodeableConcept
-from wardcast.records.resources import ResourceStage
+from wardcast.records.resources import ResourceStatus
 from wardcast.records.times import DAY, HOUR, MINUTE, YEAR, to_instant
 
 _MAX_TEXT_LENGTH = 300
@@ -80,31 +80,31 @@ def has_wording(concept: CodeableConcept | None, pattern: re.Pattern[str]) -> bo
     return any(pattern.search(text) for text in concept_texts(concept))
 
 
-def infer_stage_from_wording(concept: CodeableConcept | None, variable_name: str) -> ResourceStage:
+def infer_stage_from_wording(concept: CodeableConcept | None, variable_name: str) -> ResourceStatus:
     """Return WITHDRAWN for a diagnosis that is worded as ruled out, PLANNED for one that is suspected, or else FINAL.
 
     Only FINAL lets the diagnosis count. For a variable that is itself named as a suspicion, such as
     `suspected_infection`, a suspected diagnosis is FINAL.
     """
     stages = {_infer_stage(text) for text in concept_texts(concept)}
-    if ResourceStage.WITHDRAWN in stages:
-        return ResourceStage.WITHDRAWN
-    if ResourceStage.PLANNED not in stages:
-        return ResourceStage.FINAL
-    variable_is_a_suspicion = _infer_stage(variable_name.replace("_", " ")) == ResourceStage.PLANNED
-    return ResourceStage.FINAL if variable_is_a_suspicion else ResourceStage.PLANNED
+    if ResourceStatus.WITHDRAWN in stages:
+        return ResourceStatus.WITHDRAWN
+    if ResourceStatus.PLANNED not in stages:
+        return ResourceStatus.FINAL
+    variable_is_a_suspicion = _infer_stage(variable_name.replace("_", " ")) == ResourceStatus.PLANNED
+    return ResourceStatus.FINAL if variable_is_a_suspicion else ResourceStatus.PLANNED
 
 
-def _infer_stage(text: str) -> ResourceStage:
+def _infer_stage(text: str) -> ResourceStatus:
     if _DENIAL_QUALIFIER.search(text):
-        return ResourceStage.WITHDRAWN
+        return ResourceStatus.WITHDRAWN
     # In "Pneumonia, embolism ruled out" and "Pneumonia due to aspiration, suspected", the pneumonia is sure.
     has_one_subject = not _SECOND_SUBJECT.search(text)
     has_one_clause = not re.search(_CLAUSE_BREAK, text)
     if has_one_subject and has_one_clause and (ending := _ENDS_WITH_DOUBT_OR_DENIAL.search(text)):
-        return ResourceStage.PLANNED if ending["doubt"] else ResourceStage.WITHDRAWN
+        return ResourceStatus.PLANNED if ending["doubt"] else ResourceStatus.WITHDRAWN
     is_suspected = _OPENS_WITH_DOUBT.match(text) or (has_one_subject and _DOUBT_QUALIFIER.search(text))
-    return ResourceStage.PLANNED if is_suspected else ResourceStage.FINAL
+    return ResourceStatus.PLANNED if is_suspected else ResourceStatus.FINAL
 
 
 def parse_times_ago(text: str | None, written_at: int | None) -> list[int]:

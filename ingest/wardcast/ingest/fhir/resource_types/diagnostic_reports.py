@@ -24,7 +24,7 @@ from wardcast.ingest.fhir.resource_types.observations import ObservationReader
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.timestamps import drop_placeholder_date
 from wardcast.records.facts import DATED, Fact
-from wardcast.records.resources import ResourceStage
+from wardcast.records.resources import ResourceStatus
 
 
 def read_diagnostic_report(
@@ -36,7 +36,7 @@ def read_diagnostic_report(
     """
     stage = parse_status(report.status)
     issued = mapping.timestamps.earliest_instant(report.issued)
-    if stage == ResourceStage.WITHDRAWN:
+    if stage == ResourceStatus.WITHDRAWN:
         return ResourceContent(stage, issued, ignored_reason=IGNORED_STAGE_REASONS[stage])
     facts: list[Fact] = []
     refusal_reasons: list[str] = []
@@ -51,7 +51,7 @@ def read_diagnostic_report(
             refusal_reasons.append(str(error))
 
     results = []
-    has_conclusion = stage != ResourceStage.PLANNED and report.conclusion_code
+    has_conclusion = stage != ResourceStatus.PLANNED and report.conclusion_code
     if has_conclusion and observations.match_variable(report.code, report.category):
         results.append(_conclusion_as_observation(report))
     for raw_resource in report.contained:

@@ -19,7 +19,7 @@ from wardcast.errors import WardcastError
 from wardcast.ingest.fhir.elements import Encounter, EncounterLocation, Period, Reference
 from wardcast.ingest.fhir.versions import read_clinical_time, read_update_time
 from wardcast.ingest.mapping.timestamps import TimestampParser, drop_placeholder_date, drop_placeholder_end
-from wardcast.records.resources import ResourceStage
+from wardcast.records.resources import ResourceStatus
 from wardcast.records.times import DAY, format_instant
 
 _MAX_UPDATE_DELAY = 90 * DAY
@@ -46,7 +46,7 @@ def drop_placeholders(period: Period | None) -> Period:
 
 
 def read_encounter_times(
-    timestamps: TimestampParser, encounter: Encounter, stage: ResourceStage, now: int
+    timestamps: TimestampParser, encounter: Encounter, stage: ResourceStatus, now: int
 ) -> EncounterTimes:
     """Return the times of an Encounter that was received at `now`. A finished status gives the `stage` FINAL."""
     period = drop_placeholders(encounter.period or encounter.actual_period)
@@ -55,7 +55,7 @@ def read_encounter_times(
         clinical_time = read_clinical_time(timestamps, encounter)
         has_ended = timestamps.parse_version_time(period.end, now, clinical_time) is not None
     else:  # with no status at all, the stage is FINAL, but only an end shows that it is over
-        has_ended = stage == ResourceStage.FINAL and bool(period.end or encounter.status)
+        has_ended = stage == ResourceStatus.FINAL and bool(period.end or encounter.status)
 
     if not has_ended:  # so the end of its period is only a plan
         locations = [_drop_planned_end(timestamps, encounter, entry, now) for entry in locations]

@@ -19,7 +19,7 @@ from wardcast.ingest.fhir.references import ReferenceResolver
 from wardcast.ingest.fhir.resource_types.encounter_periods import EncounterTimes
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.records.deferred_references import CurrentLocation, LocationReference, ResourceDefinition
-from wardcast.records.resources import ResourceStage
+from wardcast.records.resources import ResourceStatus
 from wardcast.records.times import ALWAYS
 from wardcast.scoring.patient_banner import is_bed_or_room, join_display_text
 
@@ -46,7 +46,7 @@ def read_location(mapping: FeedMapping, location: Location, key: str, references
         physical_type=_physical_type(location),
     )
     ignored_reason = None if values or parent_key else "Location that the model does not name"
-    return ResourceContent(ResourceStage.FINAL, None, deferred=(definition,), ignored_reason=ignored_reason)
+    return ResourceContent(ResourceStatus.FINAL, None, deferred=(definition,), ignored_reason=ignored_reason)
 
 
 def map_location_reference(

@@ -21,10 +21,10 @@ from wardcast.ingest.fhir.versions import read_version
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.patient_ids import is_valid_id
 from wardcast.records.facts import Fact
-from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
+from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import NEVER, YEAR
 
-_Interpretation = tuple[str, Callable[[float], float], ResourceStage]
+_Interpretation = tuple[str, Callable[[float], float], ResourceStatus]
 """A variable's name, the function that converts to its unit, and the stage that the result's status gives."""
 
 
@@ -105,7 +105,7 @@ class ObservationFastPath:
         return EMPTY_RESOLVER.resolve_patient(subject, self._mapping.patient_ids)
 
     def _read_times(
-        self, effective_text: str, issued_text: str | None, stage: ResourceStage
+        self, effective_text: str, issued_text: str | None, stage: ResourceStatus
     ) -> tuple[int, int, ResourceVersion]:
         """Return when a result was effective, when it became known, and its version if it has no `meta`."""
         timestamps = self._mapping.timestamps

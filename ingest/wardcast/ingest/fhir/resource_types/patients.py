@@ -17,7 +17,7 @@ from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.timestamps import drop_placeholder_date
 from wardcast.records.deferred_references import LinkType, NameAndRecordNumber, ResourceLink
 from wardcast.records.facts import DATED, UNDATED, Fact
-from wardcast.records.resources import ResourceStage
+from wardcast.records.resources import ResourceStatus
 from wardcast.records.times import ALWAYS, DAY
 from wardcast.scoring.patient_banner import join_display_text
 
@@ -39,7 +39,7 @@ def read_patient(mapping: FeedMapping, patient: Patient) -> ResourceContent:
     name = _choose_display_name(patient)
     record_number = _choose_record_number(mapping, patient)
     deferred = (NameAndRecordNumber(name, record_number),) if name or record_number else ()
-    return ResourceContent(ResourceStage.FINAL, None, facts, deferred)
+    return ResourceContent(ResourceStatus.FINAL, None, facts, deferred)
 
 
 def read_sex_facts(mapping: FeedMapping, codes: list[SystemAndCode]) -> list[Fact]:

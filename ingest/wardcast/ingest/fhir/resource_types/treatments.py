@@ -29,7 +29,7 @@ from wardcast.ingest.fhir.references import ReferenceResolver
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.records.deferred_references import ConditionalFacts, ResourceDefinition
 from wardcast.records.facts import DATED, Fact
-from wardcast.records.resources import ResourceStage
+from wardcast.records.resources import ResourceStatus
 
 _INTENTS_SHORT_OF_AN_ORDER = ("proposal", "plan", "option")
 
@@ -57,17 +57,17 @@ def read_treatment(
     return ResourceContent(stage, recorded, facts, deferred)
 
 
-def _read_stage(treatment: TreatmentResource) -> ResourceStage:
+def _read_stage(treatment: TreatmentResource) -> ResourceStatus:
     """Return the stage of a treatment's status, or WITHDRAWN if it was not given, or PLANNED if it is not yet."""
     stage = parse_status(treatment.status)
     adherence = {code for _, code in extract_codes(treatment.adherence.code)} if treatment.adherence else set()
     is_negated = treatment.do_not_perform or treatment.not_done or treatment.not_given or treatment.taken == "n"
-    if stage == ResourceStage.WITHDRAWN or is_negated or "not-taking" in adherence:
-        return ResourceStage.WITHDRAWN
+    if stage == ResourceStatus.WITHDRAWN or is_negated or "not-taking" in adherence:
+        return ResourceStatus.WITHDRAWN
     is_unfinished = treatment.status in ("in-progress", "on-hold", "stopped")
     is_in_pharmacy = isinstance(treatment, MedicationDispense) and is_unfinished and not treatment.when_handed_over
     if is_in_pharmacy or treatment.intent in _INTENTS_SHORT_OF_AN_ORDER:
-        return ResourceStage.PLANNED
+        return ResourceStatus.PLANNED
     return stage
 
 
@@ -101,12 +101,12 @@ def _identify_treatment(
 def read_medication(mapping: FeedMapping, medication: Medication, references: ReferenceResolver) -> ResourceContent:
     """Return a Medication as a definition for the treatments that refer to it. It gives no facts of its own."""
     if medication.status == "entered-in-error":
-        stage = ResourceStage.WITHDRAWN
+        stage = ResourceStatus.WITHDRAWN
         return ResourceContent(stage, None, ignored_reason=IGNORED_STAGE_REASONS[stage])
     definition = _read_definition(mapping, medication, references)
     if definition.values or definition.related_keys:
-        return ResourceContent(ResourceStage.FINAL, None, deferred=(definition,))
-    return ResourceContent(ResourceStage.FINAL, None, ignored_reason=unmapped_code_reason("Medication"))
+        return ResourceContent(ResourceStatus.FINAL, None, deferred=(definition,))
+    return ResourceContent(ResourceStatus.FINAL, None, ignored_reason=unmapped_code_reason("Medication"))
 
 
 def _read_definition(mapping: FeedMapping, medication: Medication, references: ReferenceResolver) -> ResourceDefinition:

@@ -22,7 +22,7 @@ from wardcast.ingest.hl7.fields import MAX_IDENTIFIER_LENGTH, read_concept, unde
 from wardcast.ingest.hl7.parser import HL7_NULL, Segment
 from wardcast.ingest.items import content_id
 from wardcast.records.deferred_references import CodedEntry, CodedList, DiagnosisCertainty, FilingNumbers
-from wardcast.records.resources import Resource, ResourceStage
+from wardcast.records.resources import Resource, ResourceStatus
 
 
 class _SegmentLayout(NamedTuple):
@@ -147,9 +147,9 @@ def _complete_diagnosis(
         raise undefined_code_error(dg1, 6)
     concept = replace(concept, text=dg1.first_text(4) or concept.text)
     stage = infer_stage_from_wording(concept, variable_name)
-    if stage == ResourceStage.WITHDRAWN or _is_worded_as_history(context, observations, concept):
+    if stage == ResourceStatus.WITHDRAWN or _is_worded_as_history(context, observations, concept):
         return entry
-    if certainty == DiagnosisCertainty.STATED and stage == ResourceStage.PLANNED:  # worded as a suspicion
+    if certainty == DiagnosisCertainty.STATED and stage == ResourceStatus.PLANNED:  # worded as a suspicion
         certainty = DiagnosisCertainty.WORKING
 
     timestamps = context.mapping.timestamps
@@ -196,4 +196,4 @@ def _delete_from_older_store(
         identities = [(code, segment.first_text(5))]
     for identity in identities:
         key = f"{_LAYOUTS[segment.name].resource_type}/{content_id('v2', patient_id, identity)}"
-        context.add_resource(Resource(key, context.make_version(ResourceStage.WITHDRAWN)))
+        context.add_resource(Resource(key, context.make_version(ResourceStatus.WITHDRAWN)))

@@ -18,7 +18,7 @@ from wardcast.ingest.hl7.segments.orders import OrderGroup
 from wardcast.ingest.items import content_id
 from wardcast.records.deferred_references import FilingNumbers
 from wardcast.records.facts import DATED, Fact
-from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
+from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 
 
 class _PharmacyLayout(NamedTuple):
@@ -69,7 +69,7 @@ def read_pharmacy_segment(
     identity = (identifiers.placer_number or identifiers.filler_number) if identifiers else effective
     key = f"{layout.resource_type}/{content_id('v2', patient_id, identity, variable_names)}"
     is_withdrawn = (is_dose and not _was_given(segment)) or order.is_cancelled
-    stage = ResourceStage.WITHDRAWN if is_withdrawn else ResourceStage.FINAL
+    stage = ResourceStatus.WITHDRAWN if is_withdrawn else ResourceStatus.FINAL
     version = ResourceVersion(updated=None, issued=None, number=context.message_order, stage=stage)
     if is_withdrawn:
         context.add_resource(Resource(key, version))  # an empty version, which takes back the earlier ones

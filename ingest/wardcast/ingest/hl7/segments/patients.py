@@ -16,7 +16,7 @@ from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.timestamps import drop_placeholder_date
 from wardcast.records.deferred_references import LinkType, NameAndRecordNumber, ResourceLink
 from wardcast.records.facts import Fact
-from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
+from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import ALWAYS
 from wardcast.scoring.patient_banner import join_display_text
 
@@ -96,7 +96,7 @@ def read_patient_details(context: Hl7MessageContext, pid: Segment, *, is_patient
     patient_id, authority = identify_patient(context, pid, PID_NUMBER_FIELDS)
     # Versions are compared by `updated` first, and ALWAYS is the earliest time. `number` then orders the other copies.
     updated = context.message_order if is_patient_registry else ALWAYS
-    version = ResourceVersion(updated=updated, issued=None, number=context.message_order, stage=ResourceStage.FINAL)
+    version = ResourceVersion(updated=updated, issued=None, number=context.message_order, stage=ResourceStatus.FINAL)
 
     def add_detail(detail: str, facts: list[Fact], *deferred: NameAndRecordNumber) -> None:
         key = f"Patient/{content_id('v2', patient_id, authority, detail)}"

@@ -13,7 +13,7 @@ from wardcast.ingest.hl7.fields import read_concept, undefined_code_error
 from wardcast.ingest.hl7.parser import Segment
 from wardcast.ingest.items import content_id
 from wardcast.records.deferred_references import FilingNumbers
-from wardcast.records.resources import Resource, ResourceStage
+from wardcast.records.resources import Resource, ResourceStatus
 
 _KNOWN_ACTIONS = ("", "AD", "CO", "DE", "LI", "UC", "UN", "UP")
 """By PRB-1: add, correct, delete, link, unchanged, unlink and update."""
@@ -50,7 +50,7 @@ def read_problem(
     instance_id_or_code = prb.first_text(4) or prb.first_text(3)
     key = f"Condition/{content_id('v2 problem', patient_id, instance_id_or_code)}"
     if action == "DE" or context.trigger == "PC3":  # PC3 is the event that deletes a problem
-        context.add_resource(Resource(key, context.make_version(ResourceStage.WITHDRAWN)))  # empty, so it deletes
+        context.add_resource(Resource(key, context.make_version(ResourceStatus.WITHDRAWN)))  # empty, so it deletes
         return
     if action in ("LI", "UN"):  # these tie it to a goal or an order, and give only its identity
         return

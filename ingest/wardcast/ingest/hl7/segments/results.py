@@ -26,20 +26,20 @@ from wardcast.ingest.hl7.segments.result_values import add_value, find_null_flav
 from wardcast.ingest.items import content_id
 from wardcast.records.deferred_references import FilingNumbers
 from wardcast.records.facts import DATED, Fact
-from wardcast.records.resources import Resource, ResourceStage, ResourceVersion
+from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import HOUR, SECOND
 
 _STAGE_BY_RESULT_STATUS = {
-    **dict.fromkeys(["P", "R", "S"], ResourceStage.PRELIMINARY),
-    **dict.fromkeys(["F", "U", "V", "X"], ResourceStage.FINAL),
-    **dict.fromkeys(["C", "A", "B"], ResourceStage.CORRECTED),
-    **dict.fromkeys(["D", "W"], ResourceStage.WITHDRAWN),
-    **dict.fromkeys(["I", "O", "N"], ResourceStage.PLANNED),
+    **dict.fromkeys(["P", "R", "S"], ResourceStatus.PRELIMINARY),
+    **dict.fromkeys(["F", "U", "V", "X"], ResourceStatus.FINAL),
+    **dict.fromkeys(["C", "A", "B"], ResourceStatus.CORRECTED),
+    **dict.fromkeys(["D", "W"], ResourceStatus.WITHDRAWN),
+    **dict.fromkeys(["I", "O", "N"], ResourceStatus.PLANNED),
 }
 """By OBX-11."""
 _STAGE_BY_ORDER_STATUS = {
-    **dict.fromkeys(["P", "R"], ResourceStage.PRELIMINARY),
-    **dict.fromkeys(["C", "M"], ResourceStage.CORRECTED),
+    **dict.fromkeys(["P", "R"], ResourceStatus.PRELIMINARY),
+    **dict.fromkeys(["C", "M"], ResourceStatus.CORRECTED),
 }
 """By OBR-25, for an OBX with no status of its own. With any other code it is final."""
 _NOT_COLLECTED_STATUSES = ("O", "S", "Y", "Z")
@@ -118,17 +118,17 @@ class OrderResultReader:
         time_text = context.read_time(obr, 7) or context.read_time(self._order.spm, 17)
         identity = (obr.first_text(4),)
         if self._is_cancelled:
-            self._add_resource(identity, time_text, ResourceStage.WITHDRAWN, ())
+            self._add_resource(identity, time_text, ResourceStatus.WITHDRAWN, ())
         else:
             collected = context.mapping.timestamps.require_instant(time_text, "time in OBR-7")
             fact = Fact(bindings[0].variable_name, DATED, collected, collected)  # DATED: it happened at this time
-            self._add_resource(identity, time_text, ResourceStage.FINAL, (fact,))
+            self._add_resource(identity, time_text, ResourceStatus.FINAL, (fact,))
 
     def _read_result(
         self, obx: Segment, code: CodeableConcept, category: tuple[CodeableConcept, ...], variable_name: str
     ) -> None:
         stage = self._read_stage(obx)
-        if stage == ResourceStage.PLANNED:
+        if stage == ResourceStatus.PLANNED:
             return
         # Within its order, a result is known by its code, its sub-id (OBX-4), and how many so far have had both.
         code_and_sub_id = (obx.first_text(3), obx.raw_field(4))
@@ -137,23 +137,23 @@ class OrderResultReader:
         time_text = self._read_effective_time(obx)
         facts: tuple[Fact, ...] = ()
         try:
-            if stage != ResourceStage.WITHDRAWN and obx.table_code(11) != "X":  # X: no result could be obtained
+            if stage != ResourceStatus.WITHDRAWN and obx.table_code(11) != "X":  # X: no result could be obtained
                 facts = self._read_facts(obx, code, category, variable_name, time_text)
         finally:  # a refused value still takes back the one that it corrects
             self._add_resource((*code_and_sub_id, count), time_text, stage, facts)
 
-    def _read_stage(self, obx: Segment) -> ResourceStage:
+    def _read_stage(self, obx: Segment) -> ResourceStatus:
         """Return how far a result has come, by its own status or else its order's. PLANNED means that it is skipped."""
         status = obx.table_code(11)
         if status and status not in _STAGE_BY_RESULT_STATUS:
             raise undefined_code_error(obx, 11)
         if self._is_cancelled:
-            return ResourceStage.WITHDRAWN
+            return ResourceStatus.WITHDRAWN
         if status == "U" and not obx.first_text(5):  # it makes an earlier value final, without repeating it
-            return ResourceStage.PLANNED
+            return ResourceStatus.PLANNED
         if status:
             return _STAGE_BY_RESULT_STATUS[status]
-        return _STAGE_BY_ORDER_STATUS.get(self._order.result_status, ResourceStage.FINAL)
+        return _STAGE_BY_ORDER_STATUS.get(self._order.result_status, ResourceStatus.FINAL)
 
     def _read_effective_time(self, obx: Segment) -> str | None:
         """Return the first time in OBX-14, OBR-7 or SPM-17. If that is only a day, prefer an exact one on that day."""
@@ -206,7 +206,7 @@ class OrderResultReader:
         return sent_at if effective + SECOND <= sent_at <= min(latest, self._context.now) else None
 
     def _add_resource(
-        self, identity: tuple[object, ...], time_text: str | None, stage: ResourceStage, facts: tuple[Fact, ...]
+        self, identity: tuple[object, ...], time_text: str | None, stage: ResourceStatus, facts: tuple[Fact, ...]
     ) -> None:
         """Add one result to the context. With no facts, it takes back the earlier versions of that result.
 
@@ -235,7 +235,7 @@ class OrderResultReader:
             series=series,
             filing=self._filing_numbers,
         )
-        context.add_resource(resource, is_relevant=bool(facts) or stage >= ResourceStage.CORRECTED)
+        context.add_resource(resource, is_relevant=bool(facts) or stage >= ResourceStatus.CORRECTED)
 
     @cached_property
     def _reported_at(self) -> int | None:

@@ -1,8 +1,8 @@
 /**
  * @file The network explorer on the model page. It draws a Bayesian network with each node's probabilities.
  *
- * A click on a state gives it as evidence, and a second click takes it back. A `weighted` network (weighted naive
- * Bayes) needs a state for every finding (input node), so there a state can only be changed, and only the outcome is
+ * A click on a state gives it as evidence, and a second click takes it back. A network that the API marks
+ * `weighted` needs a state for every finding (input node), so there a state can only be changed, and only the outcome is
  * computed. The page's text calls the method that turns findings into a risk the *read-out*.
  */
 

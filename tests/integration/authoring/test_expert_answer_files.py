@@ -18,12 +18,13 @@ def stated(values, chances):
 
 def test_fits_match_shelfs(data):
     rows = list(csv.DictReader((data / "shelf-reference" / "fitdist.csv").read_text().splitlines()))
-    for _, own in groupby((row for row in rows if row["family"] != "skewnormal"), lambda row: row["case"]):
-        first, *_ = own = list(own)
+    for _, group in groupby((row for row in rows if row["family"] != "skewnormal"), lambda row: row["case"]):
+        case_rows = list(group)
+        first, *_ = case_rows
         fits = fit_all_families(stated(first["vals"], first["probs"]), float(first["lower"]), float(first["upper"]))
-        wanted = {row["family"]: pytest.approx((float(row["p1"]), float(row["p2"])), rel=1e-3) for row in own}
+        wanted = {row["family"]: pytest.approx((float(row["p1"]), float(row["p2"])), rel=1e-3) for row in case_rows}
         assert {fit.family: fit.parameters for fit in fits} == wanted
-        assert fits[0].family == min(own, key=lambda row: float(row["ssq"]))["family"]
+        assert fits[0].family == min(case_rows, key=lambda row: float(row["ssq"]))["family"]
 
 
 def test_pools_match_shelfs(data):
@@ -48,6 +49,8 @@ def test_pools_match_shelfs(data):
     ],
 )
 def test_a_sheet_is_read_as_people_save_it(tmp_path, saved):
-    (clean := tmp_path / "clean.csv").write_text(EXPERT_SHEET)
-    (other := tmp_path / "other.csv").write_bytes(saved(EXPERT_SHEET).encode())
+    clean = tmp_path / "clean.csv"
+    clean.write_text(EXPERT_SHEET)
+    other = tmp_path / "other.csv"
+    other.write_bytes(saved(EXPERT_SHEET).encode())
     assert list(read_expert_answers(Sheet.read(other))) == list(read_expert_answers(Sheet.read(clean)))

@@ -16,17 +16,19 @@ def test_posteriors_match_pgmpy_on_the_benchmark_networks(data, name):
     from pgmpy.readwrite import BIFReader
 
     path = data / "networks" / f"{name}.bif.gz"
-    theirs = BIFReader(string=gzip.decompress(path.read_bytes()).decode()).get_model()
-    for cpd in theirs.get_cpds():
+    pgmpy_model = BIFReader(string=gzip.decompress(path.read_bytes()).decode()).get_model()
+    for cpd in pgmpy_model.get_cpds():
         cpd.normalize()
-    ours, oracle, random = Network.read(path), VariableElimination(theirs), Random(0)
+    network = Network.read(path)
+    oracle = VariableElimination(pgmpy_model)
+    random = Random(0)
     for size in [0, 1, 2, 3, 4, 5, 6, 6]:
-        *seen, first, second = random.sample(ours.structure.names, size + 2)
+        *seen, first, second = random.sample(network.structure.names, size + 2)
         evidence = {}
         for node in seen:
-            posterior = ours.query([node], evidence)[node]
+            posterior = network.query([node], evidence)[node]
             evidence[node] = random.choices(list(posterior), list(posterior.values()))[0]
-        for target, posterior in ours.query([first, second], evidence).items():
+        for target, posterior in network.query([first, second], evidence).items():
             factor = oracle.query([target], evidence, show_progress=False)
             assert posterior == pytest.approx(
                 dict(zip(factor.state_names[target], factor.values, strict=True)), abs=1e-9
@@ -44,7 +46,8 @@ def test_posteriors_match_pgmpy_on_the_benchmark_networks(data, name):
     ],
 )
 def test_a_bif_file_reads_however_it_was_saved(tmp_path, text):
-    (path := tmp_path / "wet.bif").write_bytes(text.encode())
+    path = tmp_path / "wet.bif"
+    path.write_bytes(text.encode())
     assert Network.read(path).query(["rain"], {"wet": "yes"})["rain"]["yes"] == pytest.approx(0.25 / 0.325)
 
 
@@ -59,6 +62,7 @@ def test_a_bif_file_reads_however_it_was_saved(tmp_path, text):
     ],
 )
 def test_a_broken_bif_file_is_refused(tmp_path, text):
-    (path := tmp_path / "wet.bif").write_text(text)
+    path = tmp_path / "wet.bif"
+    path.write_text(text)
     with pytest.raises(WardcastError):
         Network.read(path)

@@ -40,7 +40,8 @@ GENIE = """<?xml version="1.0" encoding="ISO-8859-1"?>
 def test_a_network_survives_every_format(data, tmp_path, name):
     original = Network.read(data / "networks" / f"{name}.bif.gz")
     for suffix in SUFFIXES:
-        original.write(path := tmp_path / f"n{suffix}")
+        path = tmp_path / f"n{suffix}"
+        original.write(path)
         copy = Network.read(path)
         assert set(copy.structure.nodes) == set(original.structure.nodes)
         for node in original.structure.names:
@@ -49,27 +50,34 @@ def test_a_network_survives_every_format(data, tmp_path, name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_pyagrum_reads_our_files_and_we_read_its(data, tmp_path, name, pyagrum):
-    ours = Network.read(data / "networks" / f"{name}.bif.gz")
-    target, finding = (ours.structure.nodes[i] for i in (ours.structure.order[0], ours.structure.order[-1]))
-    state = max((prior := ours.query([finding.name])[finding.name]), key=prior.get)
-    wanted = list(ours.query([target.name], {finding.name: state})[target.name].values())
+    network = Network.read(data / "networks" / f"{name}.bif.gz")
+    target, finding = (network.structure.nodes[i] for i in (network.structure.order[0], network.structure.order[-1]))
+    prior = network.query([finding.name])[finding.name]
+    state = max(prior, key=prior.get)
+    wanted = list(network.query([target.name], {finding.name: state})[target.name].values())
     for suffix in (".bif", ".bifxml", ".net"):
-        ours.write(path := tmp_path / f"ours{suffix}")
-        theirs = pyagrum.loadBN(str(path))
-        found = pyagrum.getPosterior(theirs, target=target.name, evs={finding.name: finding.states.index(state)})
-        assert found.tolist() == pytest.approx(wanted, abs=1e-5)
+        path = tmp_path / f"ours{suffix}"
+        network.write(path)
+        pyagrum_network = pyagrum.loadBN(str(path))
+        pyagrum_posterior = pyagrum.getPosterior(
+            pyagrum_network, target=target.name, evs={finding.name: finding.states.index(state)}
+        )
+        assert pyagrum_posterior.tolist() == pytest.approx(wanted, abs=1e-5)
     for suffix in (".bif", ".bifxml", ".net", ".xdsl"):
-        pyagrum.saveBN(theirs, str(path := tmp_path / f"theirs{suffix}"))
-        found = Network.read(path).query([target.name], {finding.name: state})[target.name]
-        assert list(found.values()) == pytest.approx(wanted, abs=1e-5)
+        path = tmp_path / f"theirs{suffix}"
+        pyagrum.saveBN(pyagrum_network, str(path))
+        reread_posterior = Network.read(path).query([target.name], {finding.name: state})[target.name]
+        assert list(reread_posterior.values()) == pytest.approx(wanted, abs=1e-5)
 
 
 def test_pgmpy_reads_our_xdsl(data, tmp_path):
     from pgmpy.readwrite import XDSLReader
 
-    (ours := Network.read(data / "networks" / "alarm.bif.gz")).write(path := tmp_path / "n.xdsl")
-    theirs = Network.from_pgmpy(XDSLReader(str(path)).get_model())
-    assert all(theirs.table(name) == pytest.approx(ours.table(name)) for name in ours.structure.names)
+    network = Network.read(data / "networks" / "alarm.bif.gz")
+    path = tmp_path / "n.xdsl"
+    network.write(path)
+    read_by_pgmpy = Network.from_pgmpy(XDSLReader(str(path)).get_model())
+    assert all(read_by_pgmpy.table(name) == pytest.approx(network.table(name)) for name in network.structure.names)
 
 
 def test_information_explanations_and_interventions_match_pyagrum_and_pgmpy(data, tmp_path, pyagrum):
@@ -79,38 +87,42 @@ def test_information_explanations_and_interventions_match_pyagrum_and_pgmpy(data
     from wardcast.bayes.diagnosis import most_probable
     from wardcast.bayes.information import value_of_information
 
-    ours = Network.read(data / "networks" / "asia.bif.gz")
-    ours.write(tmp_path / "n.bifxml")
-    engine, evidence = (
-        pyagrum.LazyPropagation(pyagrum.loadBN(str(tmp_path / "n.bifxml"))),
-        {"dysp": "yes", "xray": {"yes": 4, "no": 1}},
-    )
+    network = Network.read(data / "networks" / "asia.bif.gz")
+    network.write(tmp_path / "n.bifxml")
+    engine = pyagrum.LazyPropagation(pyagrum.loadBN(str(tmp_path / "n.bifxml")))
+    evidence = {"dysp": "yes", "xray": {"yes": 4, "no": 1}}
     engine.setEvidence({"dysp": "yes", "xray": [4, 1]})
-    assert ours.query(["lung"], evidence)["lung"]["yes"] == pytest.approx(engine.posterior("lung")[0])
-    for one in value_of_information(ours, "lung", evidence):
-        assert one.bits == pytest.approx(
-            pyagrum.InformationTheory(engine, "lung", one.name).mutualInformationXY(), abs=1e-7
+    assert network.query(["lung"], evidence)["lung"]["yes"] == pytest.approx(engine.posterior("lung")[0])
+    for candidate in value_of_information(network, "lung", evidence):
+        assert candidate.bits == pytest.approx(
+            pyagrum.InformationTheory(engine, "lung", candidate.name).mutualInformationXY(), abs=1e-7
         )
     engine = pyagrum.LazyPropagation(pyagrum.loadBN(str(tmp_path / "n.bifxml")))
-    engine.setEvidence(evidence := {"dysp": "yes", "xray": "yes"})
-    assert most_probable(ours, evidence).states | evidence == engine.mpe().todict(withLabels=True)
-    theirs = CausalInference(ours.to_pgmpy()).query(["dysp"], do={"lung": "yes"}, show_progress=False)
-    assert intervention(ours, "dysp", {"lung": "yes"}).probability == pytest.approx(theirs.get_value(dysp="yes"))
+    evidence = {"dysp": "yes", "xray": "yes"}
+    engine.setEvidence(evidence)
+    assert most_probable(network, evidence).states | evidence == engine.mpe().todict(withLabels=True)
+    pgmpy_effect = CausalInference(network.to_pgmpy()).query(["dysp"], do={"lung": "yes"}, show_progress=False)
+    assert intervention(network, "dysp", {"lung": "yes"}).probability == pytest.approx(
+        pgmpy_effect.get_value(dysp="yes")
+    )
 
 
 @pytest.mark.parametrize("spelled", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
 def test_a_hugin_file_is_read_with_its_comments_and_attributes(tmp_path, spelled):
-    (path := tmp_path / "N.NET.gz").write_bytes(gzip.compress(spelled(HUGIN).encode()))
+    path = tmp_path / "N.NET.gz"
+    path.write_bytes(gzip.compress(spelled(HUGIN).encode()))
     assert Network.read(path).query(["Wet"], {"Rain": "a lot"})["Wet"]["yes"] == pytest.approx(0.8)
 
 
 def test_a_hugin_label_in_another_encoding_does_no_harm(tmp_path):
-    (path := tmp_path / "n.net").write_bytes(HUGIN.replace("It's", "K\xf8b").encode("latin-1"))
+    path = tmp_path / "n.net"
+    path.write_bytes(HUGIN.replace("It's", "K\xf8b").encode("latin-1"))
     assert Network.read(path).structure.names == ("Rain", "Wet")
 
 
 def test_genies_deterministic_and_noisy_nodes_become_tables(tmp_path):
-    (path := tmp_path / "n.xdsl").write_bytes(GENIE.encode("latin-1"))
+    path = tmp_path / "n.xdsl"
+    path.write_bytes(GENIE.encode("latin-1"))
     network = Network.read(path)
     assert network.table("well").tolist() == [[0, 1], [1, 0]]
     assert network.table("fever")[::-1, :, ::-1] == pytest.approx(noisy_or([0.8, 0.5], 0.1))
@@ -134,7 +146,8 @@ def test_genies_deterministic_and_noisy_nodes_become_tables(tmp_path):
 )
 def test_a_damaged_file_is_refused_with_its_cause(tmp_path, text, message):
     (tmp_path / "secret.txt").write_text("hidden")
-    (path := tmp_path / "n.net").write_bytes(text.encode("latin-1"))
+    path = tmp_path / "n.net"
+    path.write_bytes(text.encode("latin-1"))
     with pytest.raises(WardcastError, match=message) as caught:
         Network.read(path)
     assert "hidden" not in str(caught.value)
@@ -149,7 +162,8 @@ def odd_names():
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_names_that_a_format_cannot_hold_are_respelled(tmp_path, suffix):
-    odd_names().write(path := tmp_path / f"n{suffix}")
+    path = tmp_path / f"n{suffix}"
+    odd_names().write(path)
     assert Network.read(path).tables == pytest.approx(odd_names().tables)
 
 
@@ -157,5 +171,5 @@ def test_drawings_keep_names_as_text():
     network = odd_names()
     for picture in (network_svg(network, {"b c": "yes"}), tornado_svg(tornado(network, "b c"))):
         elements = list(ElementTree.fromstring(picture).iter())
-        assert any('<a href="x">&' in (one.text or "") for one in elements)
-        assert not any(one.tag.endswith("}a") for one in elements)
+        assert any('<a href="x">&' in (element.text or "") for element in elements)
+        assert not any(element.tag.endswith("}a") for element in elements)

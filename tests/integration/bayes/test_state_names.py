@@ -27,7 +27,8 @@ def two_nodes(states, parent="marker"):
 )
 def test_a_bif_file_keeps_names_as_they_are_written(tmp_path, states):
     low, high = states
-    (path := tmp_path / "n.bif").write_text(f"""
+    path = tmp_path / "n.bif"
+    path.write_text(f"""
         network unknown {{ }}
         variable blood marker {{ type discrete [ 2 ] {{ {low}, {high} }}; property weight = None; }}
         variable old {{ type discrete[2] {{ no yes }}; }}  // with no commas
@@ -44,7 +45,8 @@ def test_a_bif_file_keeps_names_as_they_are_written(tmp_path, states):
 
 
 def test_a_list_that_cannot_be_split_into_its_number_of_states_is_refused(tmp_path):
-    (path := tmp_path / "n.bif").write_text("variable a { type discrete [ 4 ] { very low, high }; }")
+    path = tmp_path / "n.bif"
+    path.write_text("variable a { type discrete [ 4 ] { very low, high }; }")
     with pytest.raises(WardcastError, match="a needs type discrete"):
         Network.read(path)
 
@@ -54,7 +56,8 @@ def test_pgmpys_files_with_spaces_in_states_are_read(tmp_path, writer):
     from pgmpy import readwrite
 
     network = two_nodes(("not raised", "very high"))
-    getattr(readwrite, writer)(network.to_pgmpy()).write(str(path := tmp_path / "n.txt"))
+    path = tmp_path / "n.txt"
+    getattr(readwrite, writer)(network.to_pgmpy()).write(str(path))
     assert Network.read(path).query(["ill"], {"marker": "very high"})["ill"]["yes"] == pytest.approx(0.7)
 
 
@@ -69,8 +72,10 @@ def test_pgmpys_files_with_spaces_in_states_are_read(tmp_path, writer):
 )
 def test_a_respelled_state_keeps_its_sign_and_the_user_is_warned(tmp_path, suffix, written):
     network = two_nodes(("ER-", "ER+"))
-    network.write(source := tmp_path / "source.xmlbif")
-    done = CliRunner().invoke(app, ["network", "convert", str(source), "-o", str(path := tmp_path / f"n{suffix}")])
+    source = tmp_path / "source.xmlbif"
+    network.write(source)
+    path = tmp_path / f"n{suffix}"
+    done = CliRunner().invoke(app, ["network", "convert", str(source), "-o", str(path)])
     copy = Network.read(path)
     assert copy.structure.nodes[0].states == written
     np.testing.assert_allclose(copy.tables, network.tables)

@@ -12,7 +12,9 @@ RESOLVED = {"clinicalStatus": coded("resolved"), "encounter": {"reference": "Enc
 LISTED = RESOLVED | {"category": [coded("problem-list-item")]}
 BILLED = RESOLVED | {"category": [coded("encounter-diagnosis")]}
 AT_ENTRY = {"onsetDateTime": stamp(2)}
-NEGATIVE, ONSET, UNLABELLED = (None, True), (2, True), (None, False)
+NEGATIVE = (None, True)
+ONSET = (2, True)
+UNLABELLED = (None, False)
 
 
 def label_of(*events):

@@ -43,8 +43,10 @@ def test_data_that_cannot_be_read_is_refused_with_its_cure(tmp_path, name, conte
 
 
 def test_a_cohort_is_read_once_however_it_is_reached(tmp_path):
-    (folder := tmp_path / "export" / ".ipynb_checkpoints").mkdir(parents=True)
-    (elsewhere := tmp_path / "elsewhere").mkdir()
+    folder = tmp_path / "export" / ".ipynb_checkpoints"
+    folder.mkdir(parents=True)
+    elsewhere = tmp_path / "elsewhere"
+    elsewhere.mkdir()
     for path in (folder / "cohort-checkpoint.csv", elsewhere / "cohort.csv"):
         path.write_text("age,stage\n50,late")
     (folder.parent / "linked").symlink_to(elsewhere)

@@ -43,13 +43,16 @@ def test_the_same_stays_give_identical_risks_in_every_format(pipeline, tmp_path)
         sorted(formats.write_omop(tmp_path / "omop", events).iterdir()),
     ]
     results = []
-    for own in paths:
-        assert checked(*own)["refused"] == []
-        (run := pipeline()).send_files(*own)
+    for format_paths in paths:
+        assert checked(*format_paths)["refused"] == []
+        run = pipeline()
+        run.send_files(*format_paths)
         risks = {key: (record.status, record.risks, record.version) for key, record in run.records().items()}
         results.append((risks, run.lessons(), run.worklist()))
     assert len(results[0][0]) > 300 and any(label for *_, label in results[0][1])
-    assert [own[0].name for own, result in zip(paths, results, strict=True) if result != results[0]] == []
+    assert [
+        format_paths[0].name for format_paths, result in zip(paths, results, strict=True) if result != results[0]
+    ] == []
 
 
 LOCATED = fhir.stay(end=9, location=[{"location": {"reference": "Location/l"}, "period": {"start": fhir.stamp(0)}}])
@@ -114,7 +117,8 @@ def damaged(draw):
         return text.encode()
     event = json.loads(json.dumps(draw(st.sampled_from(RESOURCES))))
     for _ in range(draw(st.integers(0, 2))):
-        holder, key = event, draw(st.sampled_from(list(event)))
+        holder = event
+        key = draw(st.sampled_from(list(event)))
         while isinstance(holder[key], dict | list) and holder[key] and draw(st.integers(0, 9)) < 8:
             holder = holder[key]
             key = draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))

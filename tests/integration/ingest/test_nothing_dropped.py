@@ -23,7 +23,9 @@ from wardcast.records.times import HOUR, format_instant, parse_instant
 
 MODELS = list(shipped.list_model_names())
 SYSTEMS = {"loinc": "http://loinc.org", "snomed": "http://snomed.info/sct"}
-READ, IGNORED, REFUSED = "read", "ignored", "refused"
+READ = "read"
+IGNORED = "ignored"
+REFUSED = "refused"
 FATES = {"sound": READ, "unmapped": IGNORED, "empty": IGNORED, "nonsense": REFUSED, "bad time": REFUSED}
 STRAYS = {
     "README.md": "# Export\n\nMade on Monday, by hand.\n",
@@ -151,9 +153,12 @@ def write_strays(folder):
 
 def write_export(folder, model, seed):
     """Write a file in every format, and the strays. Return the results."""
-    rng, hours, results = random.Random(f"{model} {seed}"), count(LATE_HOUR), []
+    rng = random.Random(f"{model} {seed}")
+    hours = count(LATE_HOUR)
+    results = []
     for write in WRITERS:
-        write(folder, drawn := draw_results(model, rng, hours, size=5))
+        drawn = draw_results(model, rng, hours, size=5)
+        write(folder, drawn)
         results += drawn
     write_strays(folder)
     return results
@@ -206,7 +211,8 @@ def test_check_accounts_for_every_file_and_event(tmp_path, model):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_replay_accounts_for_every_file_and_event_and_keeps_the_refused(tmp_path, model):
-    (export := tmp_path / "export").mkdir()
+    export = tmp_path / "export"
+    export.mkdir()
     results = write_export(export, model, seed=1)
     store = ("--store", tmp_path / "store.db")
     done = run("replay", export, "--model", model, *store, "--frozen", "--json")
@@ -250,7 +256,8 @@ def write_onsets(folder, model, lines):
 @pytest.mark.parametrize("command", ["fit", "validate"])
 def test_a_study_accounts_for_every_file_and_event(tmp_path, cohort, command):
     model, lines = cohort
-    (export := tmp_path / "export").mkdir()
+    export = tmp_path / "export"
+    export.mkdir()
     results = write_export(export, model, seed=2)
     (export / "cohort.csv").write_text("\n".join(lines))
     sound_rows = len(lines) - 1 + write_onsets(export, model, lines)

@@ -38,7 +38,8 @@ def test_a_stay_becomes_valid_fhir_in_order_of_known_time(tmp_path):
 
 
 def test_archives_folds_and_resaved_files_give_the_same_events(tmp_path):
-    (clean := tmp_path / "p000006.psv").write_text(psv(ROWS))
+    clean = tmp_path / "p000006.psv"
+    clean.write_text(psv(ROWS))
     (tmp_path / "again").mkdir()
     (tmp_path / "again" / "p000007.psv").write_text(psv(ROWS))
     resaved = "\ufeffStay 6\n\n" + psv(ROWS, ";").replace(".", ",").replace("NaN", "").upper().replace("\n", "\r\n\r\n")

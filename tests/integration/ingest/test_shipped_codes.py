@@ -11,8 +11,10 @@ from wardcast import shipped
 from wardcast.ingest.mapping.codes import ANY_SYSTEM, CodeMapper
 from wardcast.ingest.mapping.site_file import DEFAULT_SITE
 
-SNOMED, ICD10 = "http://snomed.info/sct", "http://hl7.org/fhir/sid/icd-10-cm"
-ICD9, RXNORM = "http://hl7.org/fhir/sid/icd-9-cm", "http://www.nlm.nih.gov/research/umls/rxnorm"
+SNOMED = "http://snomed.info/sct"
+ICD10 = "http://hl7.org/fhir/sid/icd-10-cm"
+ICD9 = "http://hl7.org/fhir/sid/icd-9-cm"
+RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
 ATC = "http://www.whocc.no/atc"
 
 
@@ -28,7 +30,8 @@ def has_loinc_check_digit(code: str) -> bool:
 
 def has_verhoeff_check_digit(code: str) -> bool:
     """Multiply the permuted digits in the dihedral group of order 10, where 0 to 4 rotate and 5 to 9 reflect."""
-    permutation, product = (1, 5, 7, 6, 2, 8, 3, 0, 9, 4), 0
+    permutation = (1, 5, 7, 6, 2, 8, 3, 0, 9, 4)
+    product = 0
     for position, character in enumerate(reversed(code)):
         digit = int(character)
         for _ in range(position % 8):
@@ -97,7 +100,8 @@ def test_the_shipped_fit_loads_with_its_codes(name):
 
 
 def test_the_icu_models_read_their_shared_variables_alike():
-    sepsis_variables, kidney_variables = layout("icu-sepsis").spec.variables, layout("icu-kidney").spec.variables
+    sepsis_variables = layout("icu-sepsis").spec.variables
+    kidney_variables = layout("icu-kidney").spec.variables
     assert {name: sepsis_variables[name] for name in kidney_variables} == kidney_variables
 
 
@@ -105,7 +109,8 @@ def test_the_icu_models_read_their_shared_variables_alike():
     ("survival_name", "recurrence_name"), [("size", "size"), ("nodes", "nodes"), ("hormone", "hormon")]
 )
 def test_the_breast_models_read_their_shared_variables_alike(survival_name, recurrence_name):
-    survival, recurrence = layout("breast-survival").spec, layout("breast-recurrence").spec
+    survival = layout("breast-survival").spec
+    recurrence = layout("breast-recurrence").spec
     assert survival.variables[survival_name] == recurrence.variables[recurrence_name]
 
 

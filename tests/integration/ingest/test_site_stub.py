@@ -65,9 +65,8 @@ def test_no_line_of_a_stub_takes_anything_away_when_it_is_enabled(feed, local):
 
 
 def test_an_unknown_category_is_listed_to_be_filled_in(tmp_path):
-    (table := tmp_path / "t.csv").write_text(
-        "patient,time,variable,value\np,2025-03-04,stage,advanced\nq,2025-03-04,stage,late"
-    )
+    table = tmp_path / "t.csv"
+    table.write_text("patient,time,variable,value\np,2025-03-04,stage,advanced\nq,2025-03-04,stage,late")
     before = checked(table, model="oncology")
     assert before["unknown_categories"] == [{"variable": "stage", "text": "advanced", "count": 1}]
     filled = before["site_stub"].replace('# "late": []', '"late": [advanced]')

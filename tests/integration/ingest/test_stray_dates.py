@@ -13,7 +13,8 @@ from wardcast.ingest.files.input_files import find_files
 from wardcast.ingest.items import refusal_of, resources_of
 from wardcast.records.times import HOUR, wall_clock_time
 
-MONTH, YEAR = 30 * 24, 365 * 24
+MONTH = 30 * 24
+YEAR = 365 * 24
 IN_2072 = 48 * YEAR
 WARD = SteadyWard(["heart_rate"])
 HISTORY = WARD.admissions() + WARD.measurements(0, 48)
@@ -65,7 +66,8 @@ def test_strays_are_refused_whatever_their_number_or_the_historys_size(tmp_path,
 
 def test_a_stray_is_refused_in_hl7_and_in_a_table_and_the_rest_of_its_message_is_read(tmp_path):
     history = fhir.write(tmp_path / "ward.ndjson", HISTORY)
-    message, table = tmp_path / "results.hl7", tmp_path / "rows.csv"
+    message = tmp_path / "results.hl7"
+    table = tmp_path / "rows.csv"
     message.write_text(hl7.oru(hl7.obx("heart_rate", 80, 50), hl7.obx("lactate", 2, IN_2072), sent=50), newline="")
     table.write_text(f"patient,time,code,value,unit\np0,{stamp(IN_2072)},8867-4,80,/min\n")
     refused, latest = read(history, message, table)
@@ -123,8 +125,12 @@ class TestUnderTheEventsClock:
         run = pipeline("pulse", frozen=True)
         run.send(history)
         guard = ClockGuard(run.store, run.stored)
-        both = bundle([measured("heart_rate", 80, 48 + ahead, "p0"), measured("heart_rate", 80, 48, "p0")])
-        assert (self.offer(run, guard, both), run.updater.clock, run.risk("p0").status) == (1, fhir.at(48), "ok")
+        stray_and_timely = bundle([measured("heart_rate", 80, 48 + ahead, "p0"), measured("heart_rate", 80, 48, "p0")])
+        assert (self.offer(run, guard, stray_and_timely), run.updater.clock, run.risk("p0").status) == (
+            1,
+            fhir.at(48),
+            "ok",
+        )
 
     def test_a_stray_is_refused_while_the_store_is_behind_a_backlog(self, pipeline):
         run = pipeline("pulse", frozen=True)

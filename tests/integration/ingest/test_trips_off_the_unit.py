@@ -29,8 +29,8 @@ def periods(moves):
     return [(moves[start], start, end) for start, end in pairwise([*moves, None])]
 
 
-def encounter(start, locations, **more):
-    return fhir.without(fhir.stay(start=start), "type", "partOf") | {"location": locations} | more
+def encounter(start, locations, **extra_fields):
+    return fhir.without(fhir.stay(start=start), "type", "partOf") | {"location": locations} | extra_fields
 
 
 def located(reference, start, end):
@@ -138,7 +138,8 @@ def test_a_discharge_from_theatre_ends_the_stay():
 def test_a_site_extends_or_replaces_the_trips(tmp_path, trips, episodes):
     local = site(trips={"icu_stay": trips})
     [visit] = by_display({0: "ICU", 2: "CT", 3: "ICU", 5: "Suite 9", 6: "ICU"})
-    (path := tmp_path / "visit.json").write_bytes(fhir.encoded(visit))
+    path = tmp_path / "visit.json"
+    path.write_bytes(fhir.encoded(visit))
     report = checked(path, local=local)
     assert report["episodes"] == episodes
     assert YAML(typ="safe").load(report["site_stub"])["trips"] == local.trips

@@ -35,7 +35,8 @@ def test_it_learns_from_values_that_the_states_cannot_tell_apart_and_keeps_that_
         ward.send(
             [fhir.patient(patient), fhir.stay(patient, start=300), fhir.measured("heart_rate", pulse, 300, patient)]
         )
-    [calm], [fast] = ward.probabilities("calm"), ward.probabilities("fast")
+    [calm] = ward.probabilities("calm")
+    [fast] = ward.probabilities("fast")
     assert fast > calm
 
     ward.restart()

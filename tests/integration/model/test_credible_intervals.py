@@ -54,7 +54,8 @@ def test_one_state_that_the_fit_never_saw_leaves_the_interval_usable(pipeline, n
 @pytest.mark.parametrize("name", shipped.list_model_names())
 def test_unknown_inputs_widen_the_interval(name):
     version = source(name).first_version()
-    forecast, model = version.forecasts[0], version.model
+    forecast = version.forecasts[0]
+    model = version.model
     findings = np.zeros((40, len(model.spec.nodes)), np.int8)
     findings[:, forecast.interval.finding_columns[1:]] = sample(forecast.predictor.network, len(findings))[:, 1:]
     gaps = random_features(model, len(findings), unknown_share=0.5)
@@ -69,12 +70,14 @@ def test_unknown_inputs_widen_the_interval(name):
 @pytest.mark.parametrize(("name", "node"), [("triage", "pulse"), ("therapy", "stage")])
 def test_an_unknown_inputs_variance_is_that_of_the_risks_that_its_states_would_give(name, node):
     version = source(name).first_version()
-    forecast, column = version.forecasts[0], list(version.model.spec.nodes).index(node)
+    forecast = version.forecasts[0]
+    column = list(version.model.spec.nodes).index(node)
     count = len(version.model.discretiser.states[node])
     findings = np.zeros((count + 1, len(version.model.spec.nodes)), np.int8)
     findings[:, column] = [UNOBSERVED, *range(count)]
     features = FeatureBatch.from_findings(findings)
-    risks, variances = predict_horizons([forecast], features), forecast.predict_with_variances(features).input_variances
+    risks = predict_horizons([forecast], features)
+    variances = forecast.predict_with_variances(features).input_variances
     shares = forecast.predictor.network.joint([node], forecast.interval.to_cases(findings)[0])
     assert variances[0] == pytest.approx(shares @ (risks[1:] - risks[0]) ** 2)
     assert variances[0].all()

@@ -10,7 +10,8 @@ from wardcast.versions.fitted_folder import MODEL_FILE, PARAMETERS, read_folder,
 def test_a_fitted_folder_takes_new_settings_but_not_new_cuts_or_damaged_parameters(tmp_path):
     fitted = source("icu-sepsis").fitted
     write_folder(fitted, tmp_path)
-    file, text = tmp_path / MODEL_FILE, fitted.version.model.text
+    file = tmp_path / MODEL_FILE
+    text = fitted.version.model.text
     file.write_text(text.replace("label_lag: 12h", "label_lag: 24h"), encoding="utf-8")
     assert read_folder(tmp_path).version.model.intervals[0].release_delay == 30 * 3_600_000
     file.write_text(text.replace("cuts: [2, 4]", "cuts: [2, 5]"), encoding="utf-8")

@@ -28,7 +28,8 @@ def test_a_static_exact_risk_is_bayes_rule_with_unknown_findings_summed_out(pipe
 
 
 def test_a_survival_forecast_advances_the_year_and_averages_survival_over_an_unknown_covariate(pipeline):
-    low, high = 0.95**2 * 0.98**3, 0.7**2 * 0.9**3
+    low = 0.95**2 * 0.98**3
+    high = 0.7**2 * 0.9**3
     run = pipeline("survival", frozen=True)
     run.send([patient(), *episode_events("survival", Case("p", 0, None, None, None, []))], 24)
     assert run.probabilities() == pytest.approx([(0.05 + 0.3) / 2, 1 - (low + high) / 2])
@@ -61,8 +62,10 @@ def test_each_of_several_outcomes_ends_by_itself(pipeline):
 def test_with_only_the_tables_weights_at_one_the_weighted_readout_is_the_networks_posterior(pipeline):
     run = pipeline()
     run.send(admitted(2, values=ILL), 2.5)
-    findings, version = np.frombuffer(run.findings()["p", fhir.at(2)], np.int8)[None], run.updater.version
-    interval, network = run.model.intervals[0], version.learned["sepsis:6h"].posterior
+    findings = np.frombuffer(run.findings()["p", fhir.at(2)], np.int8)[None]
+    version = run.updater.version
+    interval = run.model.intervals[0]
+    network = version.learned["sepsis:6h"].posterior
     ones = np.isin(version.predictors[0].term_names, interval.structure.names).astype(float)
     ones[0] = np.log(network.table("sepsis")[1] / network.table("sepsis")[0])
     predictor = replace(version.predictors[0], weights=GaussianWeights(ones, ones))
@@ -72,7 +75,8 @@ def test_with_only_the_tables_weights_at_one_the_weighted_readout_is_the_network
 
 def test_a_state_that_was_never_seen_is_no_alarm():
     version = source("icu-sepsis").fitted.version
-    counts, network = version.learned["sepsis:6h"].total_counts, version.learned["sepsis:6h"].posterior
+    counts = version.learned["sepsis:6h"].total_counts
+    network = version.learned["sepsis:6h"].posterior
     assert not counts.table("age")[..., -1].any()
     ratios = network.table("age")[1, :, -1] / network.table("age")[0, :, -1]
     assert ratios == pytest.approx(1, abs=0.1)

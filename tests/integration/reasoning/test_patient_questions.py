@@ -33,7 +33,8 @@ def therapy(**evidence):
 
 def three_years(evidence, **forced):
     """The model file's risk, summed by hand over every state of the covariates."""
-    network, risk = therapy().predictor.network, 0
+    network = therapy().predictor.network
+    risk = 0
     network = apply_intervention(network, forced)
     shares = posterior(network, ["stage", "surgery", "marker"], evidence)
     for late, operated, high in product(range(2), repeat=3):
@@ -53,53 +54,66 @@ def ill(pipeline):
 
 def test_an_exact_explanation_leaves_out_each_finding():
     evidence = {"surgery": "yes", "spread": SCAN, "marker": "high"}
-    found = explain(therapy(**evidence))
-    assert (found.probability, found.baseline) == pytest.approx((three_years(evidence), three_years({})))
+    explanation = explain(therapy(**evidence))
+    assert (explanation.probability, explanation.baseline) == pytest.approx((three_years(evidence), three_years({})))
     wanted = {name: three_years({n: s for n, s in evidence.items() if n != name}) for name in evidence}
-    assert {one.findings[0].node: one.without for one in found.contributions} == pytest.approx(wanted)
-    [path] = next(one.paths for one in found.contributions if one.name == "spread")
+    assert {
+        contribution.findings[0].node: contribution.without for contribution in explanation.contributions
+    } == pytest.approx(wanted)
+    [path] = next(contribution.paths for contribution in explanation.contributions if contribution.name == "spread")
     assert path.nodes == ["spread", "stage", "relapsed"]
     [change] = changes(
         therapy(**evidence), therapy(surgery="yes", marker="high", spread={"absent": 1.0, "present": 1.0})
     )
-    assert change.log_odds == pytest.approx(log_odds(found.probability) - log_odds(wanted["spread"]))
+    assert change.log_odds == pytest.approx(log_odds(explanation.probability) - log_odds(wanted["spread"]))
 
 
 def test_a_weighted_explanation_adds_up_to_the_served_risk(ill):
     _, answer, subject, *_ = ill("12h")
-    found = explain(subject)
-    for one in found.sums:
-        assert one.intercept + sum(one.terms.values()) == pytest.approx(one.log_odds, abs=1e-12)
-    first, second = (1 / (1 + np.exp(-one.log_odds)) for one in found.sums)
+    explanation = explain(subject)
+    for interval_sum in explanation.sums:
+        assert interval_sum.intercept + sum(interval_sum.terms.values()) == pytest.approx(
+            interval_sum.log_odds, abs=1e-12
+        )
+    first, second = (1 / (1 + np.exp(-interval_sum.log_odds)) for interval_sum in explanation.sums)
     assert [first, 1 - (1 - first) * (1 - second)] == pytest.approx([risk.probability for risk in answer.risks])
-    assert found.probability == pytest.approx(answer.risks[1].probability)
+    assert explanation.probability == pytest.approx(answer.risks[1].probability)
     soon = explain(ill().subject)
-    assert {one.name: one.log_odds for one in soon.contributions} == pytest.approx(found.sums[0].terms)
-    rate = next(one for one in soon.contributions if one.name == "heart_rate")
+    assert {contribution.name: contribution.log_odds for contribution in soon.contributions} == pytest.approx(
+        explanation.sums[0].terms
+    )
+    rate = next(contribution for contribution in soon.contributions if contribution.name == "heart_rate")
     assert len(rate.findings) > 3
-    assert sum(one.log_odds for one in rate.findings) == pytest.approx(rate.log_odds)
+    assert sum(finding.log_odds for finding in rate.findings) == pytest.approx(rate.log_odds)
 
 
 def test_the_next_test_of_an_exact_model_matches_enumeration():
     evidence = {"surgery": "no", "spread": SCAN}
-    found = next_tests(therapy(**evidence), threshold=0.5)
-    assert [one.name for one in found] == ["stage", "lactate", "spread"]
-    for one, node, states in zip(
-        found, ("stage", "marker", "spread"), (("early", "late"), ("low", "high"), ("absent", "present")), strict=True
+    suggestions = next_tests(therapy(**evidence), threshold=0.5)
+    assert [suggestion.name for suggestion in suggestions] == ["stage", "lactate", "spread"]
+    for suggestion, node, states in zip(
+        suggestions,
+        ("stage", "marker", "spread"),
+        (("early", "late"), ("low", "high"), ("absent", "present")),
+        strict=True,
     ):
         chances = posterior(therapy().predictor.network, [node], evidence)
         risks = np.array([three_years(evidence | {node: state}) for state in states])
         joint = np.array([1 - risks, risks]) * chances
         bits = (joint * np.log2(joint / np.outer(joint.sum(1), joint.sum(0)))).sum()
         gain = (joint[1] - joint[0]).clip(0).sum() - max(0, joint[1].sum() - joint[0].sum())
-        assert (one.bits, one.gain) == pytest.approx((bits, gain))
+        assert (suggestion.bits, suggestion.gain) == pytest.approx((bits, gain))
 
 
 def test_a_weighted_model_ranks_only_what_is_unmeasured(ill):
-    found = next_tests(ill().subject)
-    assert {"lactate", "wbc"} <= {one.name for one in found} <= ill().subject.model.spec.variables.keys() - ILL.keys()
-    costly = next_tests(ill().subject, {found[0].name: 1.0})
-    assert (found[0].bits > 0, costly[-1].name) == (True, found[0].name)
+    suggestions = next_tests(ill().subject)
+    assert (
+        {"lactate", "wbc"}
+        <= {suggestion.name for suggestion in suggestions}
+        <= ill().subject.model.spec.variables.keys() - ILL.keys()
+    )
+    costly = next_tests(ill().subject, {suggestions[0].name: 1.0})
+    assert (suggestions[0].bits > 0, costly[-1].name) == (True, suggestions[0].name)
 
 
 @pytest.mark.parametrize("which", ["forecast", "static", "weighted"])
@@ -109,15 +123,14 @@ def test_slopes_match_finite_differences(ill, which):
         "static": lambda: Subject.of(source("triage").first_version(), {"pulse": "fast"}, horizon="8h"),
         "weighted": lambda: ill("12h").subject,
     }[which]()
-    effects, predictor = sensitivity.tornado(subject, spread=1e-4, most=8).effects, subject.forecasts[-1].predictor
+    effects = sensitivity.tornado(subject, spread=1e-4, most=8).effects
+    predictor = subject.forecasts[-1].predictor
     assert len(effects) == 8
-    slopes, step = (
-        apply_proportional_covariation(
-            predictor.network,
-            predictor.risk_gradient(subject.build_feature_batch(), predictor.interval.horizon_steps[-1]),
-        ),
-        predictor.interval.horizon_steps[-1],
+    slopes = apply_proportional_covariation(
+        predictor.network,
+        predictor.risk_gradient(subject.build_feature_batch(), predictor.interval.horizon_steps[-1]),
     )
+    step = predictor.interval.horizon_steps[-1]
     for cell in np.argsort(-np.abs(slopes))[:10]:
         low, high = (
             predictor.with_network(nudged(predictor.network, cell, move)).predict(
@@ -126,29 +139,35 @@ def test_slopes_match_finite_differences(ill, which):
             for move in (-1e-9, 1e-9)
         )
         assert slopes[cell] == pytest.approx((high - low) / 2e-9, rel=1e-3)
-    for one in effects:
-        assert one.derivative == pytest.approx(
-            (one.at_high - one.at_low) / (2e-4 * min(one.value, 1 - one.value)), rel=1e-4
+    for effect in effects:
+        assert effect.derivative == pytest.approx(
+            (effect.at_high - effect.at_low) / (2e-4 * min(effect.value, 1 - effect.value)), rel=1e-4
         )
 
 
 def test_a_forecasts_variance_matches_finite_differences():
     subject = therapy(spread=SCAN)
-    predictor, features = subject.predictor, subject.build_feature_batch()
-    network, rows = predictor.network, predictor.network.structure.rows
+    predictor = subject.predictor
+    features = subject.build_feature_batch()
+    network = predictor.network
+    rows = predictor.network.structure.rows
     total = 0
     for cell in np.flatnonzero(np.diff(rows, prepend=-1)):  # every node here has two states
         low, high = (
             predictor.with_network(nudged(network, cell, step)).predict(features, 3)[0, 2] for step in (-1e-6, 1e-6)
         )
-        value, size = network.tables[cell], predictor.pseudo_counts[cell : cell + 2].sum()
+        value = network.tables[cell]
+        size = predictor.pseudo_counts[cell : cell + 2].sum()
         total += ((high - low) / 2e-6) ** 2 * value * (1 - value) / (size + 1)
     assert predictor.predict_with_variances(features, [0, 2])[1][0, 1] == pytest.approx(total, rel=1e-5)
 
 
 def test_importance_sets_each_finding_to_its_worst_and_best():
-    stage = next(one for one in sensitivity.importance(therapy(surgery="no")) if one.name == "stage")
-    risks = [three_years({"surgery": "no"} | own) for own in ({}, {"stage": "late"}, {"stage": "early"})]
+    stage = next(measures for measures in sensitivity.importance(therapy(surgery="no")) if measures.name == "stage")
+    risks = [
+        three_years({"surgery": "no"} | stage_evidence)
+        for stage_evidence in ({}, {"stage": "late"}, {"stage": "early"})
+    ]
     assert (stage.worst, stage.risk_achievement, stage.risk_reduction) == (
         "late",
         pytest.approx(risks[1] / risks[0]),
@@ -173,11 +192,14 @@ def test_a_treatment_is_set_without_its_confounding_or_what_followed_the_real_on
 
 
 def test_a_counterfactual_keeps_what_the_real_course_revealed():
-    found = what_if(therapy(stage="late", surgery="no", marker="high"), do={"surgery": "yes"}, looking_back=True)
+    counterfactual = what_if(
+        therapy(stage="late", surgery="no", marker="high"), do={"surgery": "yes"}, looking_back=True
+    )
     low, high = (three_years({"stage": "late", "surgery": "yes", "marker": state}) for state in ("low", "high"))
-    assert found.probability == pytest.approx(low * 2 / 3 + high / 3)  # 60% are high untreated, and 20% stay so
-    assert found.bounds[0] < found.probability < found.bounds[1]
-    assert "rank" in found.assumption
+    # 60% are high untreated, and 20% stay so
+    assert counterfactual.probability == pytest.approx(low * 2 / 3 + high / 3)
+    assert counterfactual.bounds[0] < counterfactual.probability < counterfactual.bounds[1]
+    assert "rank" in counterfactual.assumption
 
 
 def test_a_query_concerns_the_start_of_an_episode():
@@ -206,11 +228,13 @@ def learned_from(version, cases_of):
 
 
 def test_static_intervals_cover_the_truth_nine_times_in_ten():
-    first, random, covered = source("triage").first_version(), np.random.default_rng(0), []
+    first = source("triage").first_version()
+    random = np.random.default_rng(0)
+    covered = []
     for _ in range(400):
         truths = {
-            one.interval.name: Network(one.interval.structure, random.gamma(one.pseudo_counts + 0.5))
-            for one in first.predictors
+            predictor.interval.name: Network(predictor.interval.structure, random.gamma(predictor.pseudo_counts + 0.5))
+            for predictor in first.predictors
         }
         version = learned_from(first, lambda part, truths=truths: sample(truths[part.name], 800, random))
         evidence = {"age": "older", "lactate": "<=2", "pulse": str(random.choice(["normal", "fast"]))}
@@ -221,20 +245,26 @@ def test_static_intervals_cover_the_truth_nine_times_in_ten():
 
 
 def test_a_forecasts_intervals_cover_the_truth_though_each_patient_gives_several_slices():
-    first, random, covered = source("therapy").first_version(), np.random.default_rng(1), []
+    first = source("therapy").first_version()
+    random = np.random.default_rng(1)
+    covered = []
     [predictor] = first.predictors
     structure = predictor.interval.structure
-    year, parents = structure.index("year"), list(structure.families[0][:-1])
+    year = structure.index("year")
+    parents = list(structure.families[0][:-1])
     for _ in range(400):
         truth = Network(structure, random.gamma(predictor.pseudo_counts))
-        alive, slices = sample(truth, 600, random), []
+        alive = sample(truth, 600, random)
+        slices = []
         for elapsed in range(4):
             alive[:, year] = elapsed > 1
             alive[:, 0] = random.random(len(alive)) < truth.table("relapsed")[tuple(alive[:, parents].T)][:, 1]
             slices.append(alive.copy())
             alive = alive[alive[:, 0] == 0]
         evidence = {"surgery": "yes", "marker": "low", "stage": str(random.choice(["early", "late"]))}
-        subject = Subject.of(learned_from(first, lambda _, own=slices: np.concatenate(own)), evidence, horizon="3y")
+        subject = Subject.of(
+            learned_from(first, lambda _, drawn_slices=slices: np.concatenate(drawn_slices)), evidence, horizon="3y"
+        )
         low, high = subject.predict_with_interval()[1]
         features = FeatureBatch.from_findings(subject.findings[None])
         covered.append(low <= predictor.with_network(truth).predict(features, 3)[0, 2] <= high)

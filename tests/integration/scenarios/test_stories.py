@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.scenarios.bedside import CALM, SHOCK, USUAL_BLOODS, Bed
 
-HOUR, DAY = 60, 24 * 60
+HOUR = 60
+DAY = 24 * 60
 
 
 def reads_vital_signs(run):
@@ -54,7 +55,8 @@ def test_one_artefact_among_minute_readings_moves_nothing(run, feed, calm_for):
 
 
 def test_a_monitors_noise_does_not_inflate_the_risk(run, feed):
-    hourly, monitored = Bed(run, feed, 60, "hourly").admit(), Bed(run, feed, 1, "monitored").admit()
+    hourly = Bed(run, feed, 60, "hourly").admit()
+    monitored = Bed(run, feed, 1, "monitored").admit()
     hourly.chart(CALM, 8 * HOUR)
     for minute in range(8 * HOUR):
         swing = (0, 0.15, 0, -0.15, 0, 0.3, 0)[minute % 7]

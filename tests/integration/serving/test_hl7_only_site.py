@@ -52,8 +52,8 @@ def by_default(tmp_path_factory):
         yield client
 
 
-def record_number(value, **more):
-    return {"system": SYSTEM, "value": value, "type": {"coding": [{"code": "MR"}]}} | more
+def record_number(value, **extra_fields):
+    return {"system": SYSTEM, "value": value, "type": {"coding": [{"code": "MR"}]}} | extra_fields
 
 
 def cards_for(client, fhir_id, *identifiers, **elements):
@@ -107,8 +107,8 @@ def test_an_id_that_equals_another_patients_record_number_never_shows_that_patie
 
 
 def test_a_risk_assessment_names_its_subject_by_an_identifier_that_finds_it_again(with_system):
-    found = with_system.get("/fhir/RiskAssessment", params={"patient.identifier": f"{SYSTEM}|1001"}).json()
-    subject = found["entry"][0]["resource"]["subject"]
+    search_bundle = with_system.get("/fhir/RiskAssessment", params={"patient.identifier": f"{SYSTEM}|1001"}).json()
+    subject = search_bundle["entry"][0]["resource"]["subject"]
     assert subject == {"type": "Patient", "identifier": {"system": SYSTEM, "value": "1001"}}
 
 

@@ -8,7 +8,8 @@ from wardcast.serving.risks.ad_hoc_queries import QueryRequest, answer_query
 
 
 def test_a_query_gives_the_networks_posterior_under_the_newest_version(pipeline):
-    run, asked = pipeline("triage"), QueryRequest(["sepsis"], {"age": "older", "pulse": "fast"})
+    run = pipeline("triage")
+    asked = QueryRequest(["sepsis"], {"age": "older", "pulse": "fast"})
     first = answer_query(run.risk_service, asked)
     assert (first.model_version, first.network) == (1, "sepsis:4h")
     assert first.posteriors["sepsis"]["yes"] == pytest.approx(0.2 * 0.7 / (0.2 * 0.7 + 0.8 * 0.2))

@@ -49,7 +49,8 @@ def test_an_explanation_says_that_a_treatment_moves_a_risk_only_in_a_causal_mode
 
 
 def test_each_command_that_sets_a_treatment_says_how_to_read_it(tmp_path):
-    (table := tmp_path / "women.csv").write_text("age,size,nodes\n58,30,4\n")
+    table = tmp_path / "women.csv"
+    table.write_text("age,size,nodes\n58,30,4\n")
     predicted = run("predict", "breast-survival", table, "-o", tmp_path / "risks.csv", "--do=chemo=yes")
     assert NOT_CAUSAL_CAVEAT in predicted.stderr
     assert json.loads(predicted.stdout)["causal"] is False
@@ -59,6 +60,8 @@ def test_each_command_that_sets_a_treatment_says_how_to_read_it(tmp_path):
 
 @pytest.mark.parametrize("options", [[], ["--causal"]])
 def test_a_draft_is_causal_only_if_its_author_says_so(tmp_path, options):
-    (table := tmp_path / "trial.csv").write_text("arm,grade,died\na,1,0\nb,2,1\na,2,1\nb,1,0\n")
-    run("model", "init", table, "-o", draft := tmp_path / "draft.yaml", "--treatment=arm", *options)
+    table = tmp_path / "trial.csv"
+    table.write_text("arm,grade,died\na,1,0\nb,2,1\na,2,1\nb,1,0\n")
+    draft = tmp_path / "draft.yaml"
+    run("model", "init", table, "-o", draft, "--treatment=arm", *options)
     assert shipped.load_model_source(str(draft)).spec.causal is bool(options)

@@ -48,11 +48,13 @@ class Desk:
         self.fitted = folder / "fitted"
 
     def save(self, frame):
-        frame.to_csv(path := self.folder / "cohort.csv", index=False)
+        path = self.folder / "cohort.csv"
+        frame.to_csv(path, index=False)
         return path
 
     def draft(self, frame, *options):
-        (path := self.folder / "draft.yaml").unlink(missing_ok=True)
+        path = self.folder / "draft.yaml"
+        path.unlink(missing_ok=True)
         wardcast("model", "init", self.save(frame), "-o", path, *options)
         return path
 
@@ -61,7 +63,8 @@ class Desk:
 
     def predict(self, model, frame):
         """Return each row's first risk, and the command's summary."""
-        summary = wardcast("predict", model, self.save(frame), "-o", path := self.folder / "risks.csv")
+        path = self.folder / "risks.csv"
+        summary = wardcast("predict", model, self.save(frame), "-o", path)
         return pd.read_csv(path).drop_duplicates("row").risk.to_numpy(), summary
 
     def risks(self, frame, *options):
@@ -177,7 +180,8 @@ def test_deaths_on_day_zero_count(desk):
 def test_a_death_on_the_day_of_a_dated_diagnosis_counts(desk, columns):
     survivors = women(20).assign(cancer="2015-03-04", os_event=0)
     death = {"id": 99, "age": 60, "size_mm": 20, "cancer": "2015-03-04"} | (columns or {"died": "2015-03-04"})
-    pd.DataFrame([death]).to_csv(path := desk.folder / "death.csv", index=False)
+    path = desk.folder / "death.csv"
+    pd.DataFrame([death]).to_csv(path, index=False)
     summary = wardcast("fit", "breast-survival", desk.save(survivors), path, "-o", desk.fitted)
     assert (summary["episodes"], summary["intervals"]["death:1y"]["positives"]) == (21, 1)
 
@@ -279,9 +283,11 @@ def test_the_table_of_alerts_agrees_with_the_rest_of_the_report(desk):
     frame = women(200)
     frame.loc[::3, ["os_event", "os_months"]] = 0, 20.0  # censored well before the horizon
     model = edited("breast-survival", ("horizons: [5y, 10y]", "horizons: [5y, 10y], alert: {threshold: 0.0001}"))
-    (path := desk.folder / "alerting.yaml").write_text(model.text)
+    path = desk.folder / "alerting.yaml"
+    path.write_text(model.text)
     report = desk.validate(path, frame, "--folds=2")
-    [alerts], at_five_years = report["alerts"], report["results"][0]["model"]
+    [alerts] = report["alerts"]
+    at_five_years = report["results"][0]["model"]
     everyone = alerts["thresholds"][0]
     months, survival = kaplan_meier_estimator(frame.os_event == 1, frame.os_months)
     assert (alerts["horizon"], alerts["window"]) == ("5y", "5y")

@@ -22,7 +22,9 @@ from wardcast.monitoring.alert_budgets import adjust_alert_thresholds
 from wardcast.records.times import DAY, HOUR
 from wardcast.store.alerting import alerts, budgets
 
-LOW, NEAR, HIGH = 80, 105, 130
+LOW = 80
+NEAR = 105
+HIGH = 130
 """Heart rates whose risks are 1%, 9% and 30%."""
 
 
@@ -33,12 +35,14 @@ def pulses(run, rates, start=0):
 
 @pytest.fixture
 def ward(pipeline):
-    (run := switch_alerts(pipeline("pulse", frozen=True))).send([patient(), stay()])
+    run = switch_alerts(pipeline("pulse", frozen=True))
+    run.send([patient(), stay()])
     return run
 
 
 def test_alerts_are_silent_until_turned_on_and_cleared_when_turned_off(pipeline):
-    (run := pipeline("pulse", frozen=True)).send([patient(), stay()])
+    run = pipeline("pulse", frozen=True)
+    run.send([patient(), stay()])
     pulses(run, [HIGH, HIGH])
     assert list_alert_changes(run) == []
     switch_alerts(run).tick(1.6)
@@ -103,14 +107,16 @@ def test_burden_counts_alerts_cases_and_lead_time():
     risks = np.array([[0.1, 0.6, 0.7, 0.7], [0.1, 0.1, 0.1, 0.2], [0.6, 0.1, np.nan, 0.6]]).ravel()
     course = RiskSeries(np.repeat([0, 1, 2], 4), np.tile(np.arange(4), 3) * HOUR, risks, HOUR)
     waits = np.array([4, 3, 2, 1] * 2 + [np.inf] * 4) * HOUR
-    found = measure_alert_burden(course, rule := AlertPolicy(0.8, 0, 3 * HOUR), 0.5, waits, np.ones(12))
-    assert (found.alerts, found.per_100_days, found.cases, found.caught) == (3, 600, 2, 0.5)
-    assert (found.predictive_value, found.lead_hours) == (pytest.approx(1 / 3), 3)
+    rule = AlertPolicy(0.8, 0, 3 * HOUR)
+    burden = measure_alert_burden(course, rule, 0.5, waits, np.ones(12))
+    assert (burden.alerts, burden.per_100_days, burden.cases, burden.caught) == (3, 600, 2, 0.5)
+    assert (burden.predictive_value, burden.lead_hours) == (pytest.approx(1 / 3), 3)
     assert find_threshold_for_budget(course, rule, 1) == 0.7
 
 
 def test_a_budget_holds_the_alerts_of_a_live_ward(pipeline):
-    ward = Hospital(run := switch_alerts(pipeline(demo_model(("threshold: 0.4", "budget: 8")), frozen=True)))
+    run = switch_alerts(pipeline(demo_model(("threshold: 0.4", "budget: 8")), frozen=True))
+    ward = Hospital(run)
     for _ in range(16):
         ward.hours(12, stride=1)
         adjust_alert_thresholds(run.store, run.stored)
@@ -153,7 +159,7 @@ def test_an_acknowledged_alert_follows_a_transfer_and_a_merge(ward):
     ward.send([patient("q"), patient() | {"link": [{"type": "replaced-by", "other": {"reference": "Patient/q"}}]}])
     assert [kind for kind, _ in list_alert_changes(ward)] == ["raised", "acknowledged", "moved", "moved"]
     with ward.store.read() as connection:
-        assert [(one.patient, one.unit, one.state) for one in alerts.list_active(connection, "pulse")] == [
+        assert [(alert.patient, alert.unit, alert.state) for alert in alerts.list_active(connection, "pulse")] == [
             ("q", "SICU", "acknowledged")
         ]
 

@@ -44,9 +44,9 @@ def test_any_order_of_an_untidy_feed_gives_the_batch_findings_labels_and_counts(
         run.learn_all()
         for i, interval in enumerate(run.model.intervals):
             counted = np.zeros(interval.structure.size)
-            for (_, _, own, found, label), weight in taught.items():
-                states = dict(zip(run.model.spec.nodes, found, strict=True)) | {interval.structure.names[0]: label}
-                for node in interval.structure.nodes if own == i else ():
+            for (_, _, interval_index, findings, label), weight in taught.items():
+                states = dict(zip(run.model.spec.nodes, findings, strict=True)) | {interval.structure.names[0]: label}
+                for node in interval.structure.nodes if interval_index == i else ():
                     if 255 not in (cell := tuple(states[member] for member in (*node.parents, node.name))):
                         interval.structure.table(counted, node.name)[cell] += weight
             assert np.array_equal(run.updater.version.learned[interval.name].local_counts.values, counted)
@@ -75,7 +75,8 @@ def test_a_frozen_models_current_risk_depends_only_on_the_current_facts(name, da
 def test_nothing_looks_ahead_even_when_every_later_fact_is_already_stored(name, data, tmp_path_factory):
     world, random = draw_world(data, name)
     unit, span = worlds.QUARTERS[name]
-    feed, folder = worlds.clean_feed(name, world), tmp_path_factory.mktemp("stores")
+    feed = worlds.clean_feed(name, world)
+    folder = tmp_path_factory.mktemp("stores")
     with (
         Pipeline(folder / "a.db", name, frozen=True) as live,
         Pipeline(folder / "b.db", name, frozen=True) as prefilled,
@@ -97,7 +98,8 @@ def test_nothing_looks_ahead_even_when_every_later_fact_is_already_stored(name, 
 @FEW
 @given(seed=st.integers(0, 2**32))
 def test_transfers_readmissions_and_silences_give_the_same_result_one_event_at_a_time(seed, tmp_path_factory):
-    random, folder = Random(seed), tmp_path_factory.mktemp("stores")
+    random = Random(seed)
+    folder = tmp_path_factory.mktemp("stores")
     span = random.choice([30, 150, 400])
 
     def hour():
@@ -105,18 +107,21 @@ def test_transfers_readmissions_and_silences_give_the_same_result_one_event_at_a
 
     feed = [(0, fhir.patient())]
     for i in range(random.randint(1, 4)):
-        start, length = hour(), random.choice([0, 0.5, 3, hour() / 2])
+        start = hour()
+        length = random.choice([0, 0.5, 3, hour() / 2])
         feed.append((start, fhir.stay(start=start, id=f"s{i}")))
         feed += [(start + length, fhir.stay(start=start, end=start + length, id=f"s{i}"))] * (random.random() < 0.7)
     for i in range(random.randrange(3)):
-        onset = fhir.sepsis(time := hour(), time + 6, id=f"c{i}")
+        time = hour()
+        onset = fhir.sepsis(time, time + 6, id=f"c{i}")
         feed.append((time + 6, fhir.without(onset, "onsetDateTime") if random.random() < 0.3 else onset))
     feed += [(time := hour(), fhir.measured("heart_rate", random.randint(50, 150), time)) for _ in range(span // 20)]
     late = random.choice([0, 5, 100])
     with Pipeline(folder / "a.db", frozen=True) as stepwise, Pipeline(folder / "b.db", frozen=True) as at_once:
         for now, i in sorted((time + random.uniform(0, late), i) for i, (time, _) in enumerate(feed)):
             stepwise.send([feed[i][1]], now)
-        stepwise.tick(now := now + random.choice([0, 30, 120]))
+        now = now + random.choice([0, 30, 120])
+        stepwise.tick(now)
         at_once.send([event for _, event in feed], now)
         assert stepwise.risk_service.find_risk("p") == at_once.risk_service.find_risk("p")
         assert (stepwise.findings(), stepwise.lessons()) == (at_once.findings(), at_once.lessons())

@@ -12,7 +12,8 @@ from tests.support.oracles.findings_and_labels import Case, Value
 @pytest.mark.parametrize("seed", range(6))
 def test_bursts_of_readings_give_the_oracles_findings(pipeline, seed):
     """Bursts straddle the ends of slices, repeat an instant, come late, and lie further apart than any window."""
-    random, values = Random(seed), []
+    random = Random(seed)
+    values = []
     for hour in sorted(random.sample(range(1, 70), 5)):
         for _ in range(random.randint(1, 12)):
             effective = hour + random.randint(-8, 4) / 64

@@ -15,8 +15,8 @@ SYSTEM = "urn:oid:1.2.3"
 BOTH = site(patients={"identifier": [SYSTEM, "GENERAL"]})
 
 
-def numbered(who, value, system=SYSTEM, **more):
-    return patient(who) | {"identifier": [{"system": system, "value": value}]} | more
+def numbered(who, value, system=SYSTEM, **extra_fields):
+    return patient(who) | {"identifier": [{"system": system, "value": value}]} | extra_fields
 
 
 def replaced(old, new):
@@ -44,13 +44,14 @@ def test_a_fact_sent_by_identifier_waits_for_its_patient(pipeline, subject):
 
 @pytest.mark.parametrize("holders", [2, 30])
 def test_an_identifier_that_patients_share_names_none_of_them(pipeline, holders):
-    run, people = pipeline("triage"), [numbered(f"p{i}", "family") for i in range(holders)]
+    run = pipeline("triage")
+    people = [numbered(f"p{i}", "family") for i in range(holders)]
     run.send([measured("lactate", 3, 1, subject={"identifier": {"system": SYSTEM, "value": "family"}})])
-    for one in people:
-        run.send([one])
-    assert [run.values("lactate", one["id"]) for one in people] == [[]] * holders
-    assert {run.risk(one["id"]).patient for one in people} == {one["id"] for one in people}
-    run.send([fhir.deleted(one) for one in people[1:]])
+    for person in people:
+        run.send([person])
+    assert [run.values("lactate", person["id"]) for person in people] == [[]] * holders
+    assert {run.risk(person["id"]).patient for person in people} == {person["id"] for person in people}
+    run.send([fhir.deleted(person) for person in people[1:]])
     assert run.values("lactate", "p0") == [(1, 3)]
 
 
@@ -58,13 +59,15 @@ def test_an_identifier_that_patients_share_names_none_of_them(pipeline, holders)
     "merge", [replaced("old", "p"), *(hl7.merge("old", "p", 40, t) for t in ("A34", "A40", "A47"))]
 )
 def test_merged_patients_are_one_patient_counted_once(pipeline, merge):
-    merged, one = pipeline(), pipeline()
-    first, second = vitals(15, "old", fhir.ILL), vitals(15, "p", start=15)
+    merged = pipeline()
+    never_split = pipeline()
+    first = vitals(15, "old", fhir.ILL)
+    second = vitals(15, "p", start=15)
     merged.send([patient("old", born="1930-01-01"), stay("old"), *first, patient(), stay(), *second], 30)
     assert {who for who, *_ in merged.lessons()} == {"old"}
     merged.send([merge], 30)
-    one.send([*admitted(15, values=fhir.ILL), *second], 30)
-    assert merged.lessons() == one.lessons() and merged.findings() == one.findings()
+    never_split.send([*admitted(15, values=fhir.ILL), *second], 30)
+    assert merged.lessons() == never_split.lessons() and merged.findings() == never_split.findings()
     assert merged.risk("old") == merged.risk("p") and merged.risk().status == "ok"
     assert [who for who, *_ in merged.worklist()] == ["p"]
 
@@ -93,10 +96,10 @@ def test_a_patient_who_arrives_by_v2_and_by_fhir_is_one_patient(pipeline):
         assert [who for who, *_ in run.worklist()] == ["7", "p"]  # whose FHIR id only looks the same
 
 
-@pytest.mark.parametrize("more", [{"use": "old"}, {"period": {"end": "2001"}}, {"value": "UNKNOWN"}])
-def test_a_retired_or_made_up_record_number_merges_nobody(more):
-    first = patient("a") | {"identifier": [{"system": SYSTEM, "value": "7"} | more]}
-    assert list(Read(first, numbered("b", more.get("value", "7")), local=BOTH).patients) == ["a", "b"]
+@pytest.mark.parametrize("identifier_fields", [{"use": "old"}, {"period": {"end": "2001"}}, {"value": "UNKNOWN"}])
+def test_a_retired_or_made_up_record_number_merges_nobody(identifier_fields):
+    first = patient("a") | {"identifier": [{"system": SYSTEM, "value": "7"} | identifier_fields]}
+    assert list(Read(first, numbered("b", identifier_fields.get("value", "7")), local=BOTH).patients) == ["a", "b"]
 
 
 def test_two_people_under_one_id_get_no_risk(pipeline):

@@ -29,7 +29,8 @@ def ward(pipeline):
 
 def test_after_a_rollback_each_batch_scores_a_few_until_all_are_done(ward, monkeypatch):
     monkeypatch.setattr(core, "MAX_RESCORED_PER_BATCH", 3)
-    run, seen = ward(wall_clock=True), []
+    run = ward(wall_clock=True)
+    seen = []
     roll_back(run.store, run.stored, "test", 1)
     for _ in range(3):
         run.updater.apply((), at(30.1))

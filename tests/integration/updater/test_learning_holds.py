@@ -75,7 +75,8 @@ def test_a_silent_feed_holds_the_lessons_until_a_person_discards_them(pipeline, 
 
 
 def test_a_feed_later_than_its_lag_is_held_and_release_teaches_the_corrected_labels(pipeline):
-    run, owed = pipeline(MODEL), []
+    run = pipeline(MODEL)
+    owed = []
     for day in range(2):
         owed += admit(run, day)
         run.tick(24 * day + 24)
@@ -96,15 +97,16 @@ def test_weights_learn_the_current_label_when_held_lessons_are_released(pipeline
         ("rows: {younger: [95, 5], older: [80, 20]}", "rows: [80, 20]"),
         ("revise_every: 4h", "revise_every: 240h"),
     )
-    prompt, tardy = pipeline(model), pipeline(model)
+    prompt = pipeline(model)
+    tardy = pipeline(model)
     for run in (prompt, tardy):
         onsets = admit(run, 0, onsets=4)
         run.tick(2 if run is prompt else 20)
         run.send(onsets, 21)
         run.learn_all()
-    ours, theirs = (run.updater.version.learned["sepsis:4h"].weights.mean for run in (prompt, tardy))
-    assert ours[0] > np.log(0.25)
-    assert theirs == pytest.approx(ours)
+    prompt_weights, tardy_weights = (run.updater.version.learned["sepsis:4h"].weights.mean for run in (prompt, tardy))
+    assert prompt_weights[0] > np.log(0.25)
+    assert tardy_weights == pytest.approx(prompt_weights)
 
 
 def test_deciding_with_no_hold_is_an_error(pipeline):

@@ -16,7 +16,8 @@ from wardcast.store.records import resource_blocks
 def test_an_ill_patient_has_a_higher_risk_and_a_longer_horizon_never_a_lower_one(pipeline):
     run = pipeline()
     run.send([*admitted(8, "well"), *admitted(8, "ill", ILL)])
-    (well_6, well_12), (ill_6, ill_12) = run.probabilities("well"), run.probabilities("ill")
+    well_6, well_12 = run.probabilities("well")
+    ill_6, ill_12 = run.probabilities("ill")
     assert 0 < well_6 < well_12 < 0.05
     assert 3 * well_6 < ill_6 < ill_12 < 1
 
@@ -68,7 +69,8 @@ def test_a_slow_result_does_not_replace_a_later_draw(pipeline):
 
 
 def test_earlier_hours_that_arrive_at_once_give_the_same_risk_but_teach_counts_only(pipeline):
-    live, late = pipeline(frozen=True), pipeline()
+    live = pipeline(frozen=True)
+    late = pipeline()
     history = [*admitted(30, values=ILL), sepsis(31, 32)]
     for batch in history[:-1]:
         live.send([batch])
@@ -86,7 +88,8 @@ def test_earlier_hours_that_arrive_at_once_give_the_same_risk_but_teach_counts_o
 
 
 def test_a_corrected_lactate_is_unlearned(pipeline):
-    wrong, right = pipeline(), pipeline()
+    wrong = pipeline()
+    right = pipeline()
     lactate = measured("lactate", 11, 2.5)
     common = [*admitted(10), stay(end=10.2)]
     wrong.send([*common, lactate], 40)
@@ -96,9 +99,9 @@ def test_a_corrected_lactate_is_unlearned(pipeline):
     wrong.learn_all()
     right.send([*common, corrected], 40)
     right.learn_all()
-    ours, theirs = (run.updater.version.learned["sepsis:6h"] for run in (wrong, right))
-    assert np.array_equal(ours.local_counts.values, theirs.local_counts.values)
-    assert np.array_equal(ours.weights.mean, weights), "the weights see each slice once"
+    wrong_learned, right_learned = (run.updater.version.learned["sepsis:6h"] for run in (wrong, right))
+    assert np.array_equal(wrong_learned.local_counts.values, right_learned.local_counts.values)
+    assert np.array_equal(wrong_learned.weights.mean, weights), "the weights see each slice once"
     assert sum(row.weight < 0 for row in wrong.lesson_rows()) == 2 * 8
 
 
@@ -194,7 +197,8 @@ def test_a_lost_discharge_is_censored_at_the_last_sign_of_life(pipeline):
 def test_a_revision_rescores_patients_in_care_under_the_new_version(pipeline):
     run = pipeline()
     run.send([*admitted(47, "stays"), *admitted(8, values=ILL), sepsis(8.2), stay(end=9)], 47)
-    before, first = run.risk("stays"), run.updater.version
+    before = run.risk("stays")
+    first = run.updater.version
     run.tick(48.2)
     assert (before.model_version, run.risk("stays").model_version) == (1, 2)
     inherited = run.updater.version.learned["sepsis:6h"].inherited_counts.values
@@ -230,7 +234,8 @@ def test_first_limits_what_is_recorded_and_learned_but_not_what_labels_it(pipeli
     ["feeds.dead_letters.save", "records.patients.save", "registry.versions.publish", "registry.models.advance_clock"],
 )
 def test_a_failure_at_any_step_of_the_commit_leaves_nothing_behind(pipeline, monkeypatch, step):
-    failed, whole = pipeline(), pipeline()
+    failed = pipeline()
+    whole = pipeline()
     events = [*admitted(20, values=ILL), sepsis(20)]
     for run in (failed, whole):
         run.send(events[:30])
@@ -262,13 +267,15 @@ def test_an_in_order_event_costs_the_same_work_on_day_3_and_day_12(pipeline, del
         return len(steps), len(run.updater._processor.patient_cache._active["p"].fact_window.facts)
 
     done = [0]
-    (early_steps, early_facts), (late_steps, late_facts) = work(72), work(288)
+    early_steps, early_facts = work(72)
+    late_steps, late_facts = work(288)
     assert late_facts <= early_facts + 2 * 3  # two facts in each 72 hours show that there was no silence
     assert 0 < late_steps <= 1.1 * early_steps
 
 
 def test_a_slice_is_recorded_with_the_status_that_it_had_at_its_end(pipeline):
-    run, read = pipeline(), []
+    run = pipeline()
+    read = []
     for hour in range(9):
         run.send(vitals(1, start=1) if hour == 2 else [patient(), stay()], hour)
         read.append(run.risk().status)
@@ -278,10 +285,8 @@ def test_a_slice_is_recorded_with_the_status_that_it_had_at_its_end(pipeline):
 
 
 def test_deleting_one_resource_of_a_batch_keeps_the_others(pipeline):
-    run, lactates = (
-        pipeline(),
-        [measured("lactate", 1 + i / 100, 1 + i / 1000) for i in range(resource_blocks.MAX_BLOCK_RESOURCES + 20)],
-    )
+    run = pipeline()
+    lactates = [measured("lactate", 1 + i / 100, 1 + i / 1000) for i in range(resource_blocks.MAX_BLOCK_RESOURCES + 20)]
     run.send([*admitted(3), *lactates])
     before = run.values("lactate")
     run.send([fhir.deleted(lactates[0]), fhir.deleted(lactates[-1])])

@@ -17,8 +17,8 @@ from wardcast.records.times import HOUR, NEVER
 ABOUT = {"subject": {"reference": "Patient/p"}}
 
 
-def creatinine(value, hour, unit="mg/dL", **more):
-    return measured("lactate", value, hour, unit=unit, code=coded("2160-0"), **more)
+def creatinine(value, hour, unit="mg/dL", **extra_fields):
+    return measured("lactate", value, hour, unit=unit, code=coded("2160-0"), **extra_fields)
 
 
 def platelets(value, hour):
@@ -62,7 +62,8 @@ def test_the_documented_sepsis_rule_on_constructed_cases(events, onset):
 
 
 def test_the_manual_shows_the_rule_that_is_tested():
-    text, page = source("sepsis-rule").text, Path(__file__).parents[3] / "docs" / "modelling" / "outcome-rules.md"
+    text = source("sepsis-rule").text
+    page = Path(__file__).parents[3] / "docs" / "modelling" / "outcome-rules.md"
     assert dedent(text[text.index("outcomes:") : text.index("arcs:")]) in page.read_text()
 
 
@@ -82,12 +83,13 @@ def test_the_manual_shows_the_rule_that_is_tested():
     ],
 )
 def test_kidney_injury_is_found_by_the_kdigo_criteria(values, onset):
-    [episode] = Read(stay(), *(creatinine(*one) for one in values), model="icu-kidney").episodes(now=121)
+    [episode] = Read(stay(), *(creatinine(*reading) for reading in values), model="icu-kidney").episodes(now=121)
     assert hours(episode.onsets[0]) == onset
 
 
 def test_a_rule_waits_for_its_result_and_follows_a_correction(pipeline):
-    run, high = pipeline("icu-kidney"), creatinine(1.5, 40, issued=42)
+    run = pipeline("icu-kidney")
+    high = creatinine(1.5, 40, issued=42)
     for hour, events in enumerate([[fhir.patient(), stay(), creatinine(1, 0.5)], *([] for _ in range(40))]):
         run.send([*events, measured("wbc", 9, hour)])
     run.send([high], 41)
@@ -101,12 +103,13 @@ def test_a_rule_waits_for_its_result_and_follows_a_correction(pipeline):
 
 def test_icu_kidneys_labels_equal_an_independent_calculation(data, pipeline, tmp_path):
     stays = find_stays([data / "physionet2019" / "hospital-a.tar.xz"], [2])[:150]
-    (path := tmp_path / "stays.ndjson").write_bytes(
-        b"\n".join(line for lines in stream_fhir_events(stays) for line in lines)
-    )
-    (run := pipeline("icu-kidney", frozen=True)).send_files(path)
+    path = tmp_path / "stays.ndjson"
+    path.write_bytes(b"\n".join(line for lines in stream_fhir_events(stays) for line in lines))
+    run = pipeline("icu-kidney", frozen=True)
+    run.send_files(path)
     run.tick((run.updater.clock - at(0)) / HOUR + 100)
-    wanted, labels = {stay.name: onset_hour(stay.parse_rows()) for stay in stays}, run.lessons()
+    wanted = {stay.name: onset_hour(stay.parse_rows()) for stay in stays}
+    labels = run.lessons()
     episodes = {name: run.risk_service.find_risk(name).episodes[0] for name in wanted}
     assert {n: e.onsets[0] != NEVER for n, e in episodes.items()} == {n: hour < 10**6 for n, hour in wanted.items()}
     assert [label for *_, label in labels] == [
@@ -116,7 +119,8 @@ def test_icu_kidneys_labels_equal_an_independent_calculation(data, pipeline, tmp
 
 
 def test_the_shipped_models_read_their_shared_variables_alike():
-    kidney, sepsis = source("icu-kidney").spec.variables, source("icu-sepsis").spec.variables
+    kidney = source("icu-kidney").spec.variables
+    sepsis = source("icu-sepsis").spec.variables
     assert kidney == {name: sepsis[name] for name in kidney}
 
 
@@ -137,8 +141,10 @@ def test_a_mistake_in_a_rule_is_named(old, new, message):
 
 
 def test_beds_occupied_at_go_live_teach_nothing_until_their_beginning_is_back_filled(pipeline):
-    live, whole = pipeline(frozen=True), pipeline(frozen=True)
-    before, since = fhir.vitals(20, values=fhir.ILL), fhir.vitals(30, start=20)
+    live = pipeline(frozen=True)
+    whole = pipeline(frozen=True)
+    before = fhir.vitals(20, values=fhir.ILL)
+    since = fhir.vitals(30, start=20)
     live.send([fhir.patient(), stay()], 20)
     for event in since:
         live.send([event])

@@ -42,9 +42,11 @@ def billing_code(who="p", recorded=None):
 
 def ward(patients, is_undated):
     """Simulated six-hour stays, 24 a day. A third of the patients have a fast pulse, and fall ill more often."""
-    random, cases = Random(0), 0
+    random = Random(0)
+    cases = 0
     for number in range(patients):
-        who, is_fast = f"p{number}", random.random() < 1 / 3
+        who = f"p{number}"
+        is_fast = random.random() < 1 / 3
         yield from (patient(who), stay(who, number, number + 6))
         yield from (measured("heart_rate", 130 if is_fast else 80, number + hour, who) for hour in (0, 3))
         onset = number + random.uniform(0, 6)
@@ -90,7 +92,8 @@ def test_with_half_the_diagnoses_undated_risks_stay_where_they_would_be(runs):
 
 
 def test_calibration_counts_the_undated_diagnoses(tmp_path):
-    replay, live = [], []
+    replay = []
+    live = []
     for name, is_undated in (("dated", lambda _: False), ("half", lambda number: number % 2)):
         with replayed(tmp_path, name, is_undated, "pulse", patients=600, frozen=True) as run:
             replay.append(assess_predictions(run.model, recorded(run), run.updater.clock).horizons[0].observed_expected)

@@ -20,16 +20,18 @@ def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline
         raise OSError("while writing " + "secret".upper())
 
     with LiveWriter(run.updater, lambda: fhir.at(3), 20_000) as writer:
-        board = RiskService(run.store, run.stored, LocalCache(), lambda: fhir.at(3), writer.is_behind, lambda: None)
+        risk_service = RiskService(
+            run.store, run.stored, LocalCache(), lambda: fhir.at(3), writer.is_behind, lambda: None
+        )
         with monkeypatch.context() as patch, pytest.raises(OSError, match="SECRET"):
             patch.setattr(core.patients, "save", full_disk)
             try:
                 writer.submit(resources, []).result()
             finally:
-                answer = board.build_response("p", board.find_risk("p"))
+                answer = risk_service.build_response("p", risk_service.find_risk("p"))
         assert (answer.status, answer.risks[0].probability) == ("stale", None)
         assert writer.submit(resources, []).result() == [True]
-        assert board.build_response("p", board.find_risk("p")).status == "ok"
+        assert risk_service.build_response("p", risk_service.find_risk("p")).status == "ok"
     assert caplog.records[0].failure["error"] == "OSError"
     assert "SECRET" not in str(vars(caplog.records[0]))
 

@@ -28,7 +28,8 @@ def test_a_beta_is_recovered_for_a_conditional_row_and_the_other_row_stays():
 
 
 def test_a_dirichlet_is_recovered_from_its_margins():
-    model, sizes = source("triage").first_version().model, {"<=2": 20, "2..4": 8, ">4": 4}
+    model = source("triage").first_version().model
+    sizes = {"<=2": 20, "2..4": 8, ">4": 4}
     pools, _ = pool_answers(
         [answer(ElicitedQuantity("lactate", state, "no"), stats.beta(a, 40 - a)) for state, a in sizes.items()], "beta"
     )
@@ -39,7 +40,8 @@ def test_a_dirichlet_is_recovered_from_its_margins():
 
 
 def test_a_distribution_of_values_is_integrated_over_the_cuts_within_the_range():
-    normal, model = stats.norm(30, 25), source("triage").first_version().model
+    normal = stats.norm(30, 25)
+    model = source("triage").first_version().model
     [row] = build_prior_rows(model, pool_answers([answer(ElicitedQuantity("age"), normal)], "normal")[0], 12).values()
     assert (row.shares["older"], row.strength) == (
         pytest.approx((normal.cdf(125) - normal.cdf(65)) / (normal.cdf(125) - normal.cdf(0)), rel=1e-3),

@@ -25,9 +25,13 @@ def confounded(treated=((9, 1), (2, 8))):
 
 
 def test_an_intervention_undoes_confounding():
-    found = intervention(confounded(), "dies", {"drug": "yes"})
-    assert (found.probability, found.adjusted_for, found.unsupported) == (pytest.approx(0.225), {"drug": ["sick"]}, [])
-    assert found.observed > intervention(confounded(), "dies", {"drug": "no"}).observed
+    effect = intervention(confounded(), "dies", {"drug": "yes"})
+    assert (effect.probability, effect.adjusted_for, effect.unsupported) == (
+        pytest.approx(0.225),
+        {"drug": ["sick"]},
+        [],
+    )
+    assert effect.observed > intervention(confounded(), "dies", {"drug": "no"}).observed
 
 
 def test_an_intervention_says_when_no_data_supports_it():
@@ -44,11 +48,11 @@ def test_an_intervention_says_when_no_data_supports_it():
 def test_an_intervention_equals_the_back_door_adjustment(seed):
     network = random_network(seed)
     action, target = network.structure.names[-2:]
-    found = intervention(network, f"{target}=a", {action: "b"})
-    for given_names in (found.adjusted_for[action], list(network.structure.nodes[-2].parents)):
+    effect = intervention(network, f"{target}=a", {action: "b"})
+    for given_names in (effect.adjusted_for[action], list(network.structure.nodes[-2].parents)):
         strata = zip(assignments(network, given_names), posterior(network, given_names).ravel(), strict=True)
-        adjusted = sum(share * posterior(network, [target], own | {action: "b"})[0] for own, share in strata)
-        assert found.probability == pytest.approx(adjusted, abs=1e-9)
+        adjusted = sum(share * posterior(network, [target], stratum | {action: "b"})[0] for stratum, share in strata)
+        assert effect.probability == pytest.approx(adjusted, abs=1e-9)
 
 
 def twin_worlds(network, do, shifts):
@@ -56,12 +60,14 @@ def twin_worlds(network, do, shifts):
 
     A row turns its draw by its shift, which gives other mechanisms with the same tables.
     """
-    structure, stretches = network.structure, []
+    structure = network.structure
+    stretches = []
     for name, shift in zip(structure.names, shifts, strict=True):
         edges = np.unique([0, 1, *((network.table(name).cumsum(-1) - shift[..., None]) % 1).ravel()])
         stretches.append([(high - low, (low + high) / 2) for low, high in pairwise(edges) if high - low > 1e-12])
     for draws in product(*stretches):
-        factual, other = [], []
+        factual = []
+        other = []
         for world, actions in ((factual, {}), (other, do)):
             for node, family, shift, (_, draw) in zip(structure.nodes, structure.families, shifts, draws, strict=True):
                 row = tuple(world[parent] for parent in family[:-1])
@@ -72,11 +78,14 @@ def twin_worlds(network, do, shifts):
 
 @given(seeds)
 def test_a_counterfactual_matches_its_mechanism_and_its_bounds_hold_for_others(seed):
-    network, random = random_network(seed, most=4, states=2), np.random.default_rng(seed)
+    network = random_network(seed, most=4, states=2)
+    random = np.random.default_rng(seed)
     structure = network.structure
     seen = {i: int(random.integers(2)) for i in range(len(structure.nodes)) if random.random() < 0.6}
     do = {str(name): "b" for name in random.choice(structure.names[:-1], random.integers(1, 3))}
-    found = counterfactual(network, f"{structure.names[-1]}=a", do, {f"n{i}": "ab"[state] for i, state in seen.items()})
+    estimate = counterfactual(
+        network, f"{structure.names[-1]}=a", do, {f"n{i}": "ab"[state] for i, state in seen.items()}
+    )
 
     def answer(scale):
         shifts = [scale * np.array(random.random(shape[:-1])) for shape in structure.shapes]
@@ -87,20 +96,20 @@ def test_a_counterfactual_matches_its_mechanism_and_its_bounds_hold_for_others(s
         ]
         return sum(p for p, other in kept if other[-1] == 0) / sum(p for p, _ in kept)
 
-    assert found.probability == pytest.approx(answer(0), abs=1e-8)
-    assert found.bounds[0] - 1e-8 <= answer(1) <= found.bounds[1] + 1e-8
-    assert found.identified == ("rank" not in found.assumption)
+    assert estimate.probability == pytest.approx(answer(0), abs=1e-8)
+    assert estimate.bounds[0] - 1e-8 <= answer(1) <= estimate.bounds[1] + 1e-8
+    assert estimate.identified == ("rank" not in estimate.assumption)
 
 
 def test_the_bounds_on_necessity_are_tian_and_pearls():
-    found = counterfactual(confounded(), "dies=no", {"drug": "yes"}, {"sick": "yes", "drug": "no", "dies": "yes"})
-    assert found.bounds == pytest.approx(((0.8 - 0.4) / 0.8, 0.6 / 0.8))
+    estimate = counterfactual(confounded(), "dies=no", {"drug": "yes"}, {"sick": "yes", "drug": "no", "dies": "yes"})
+    assert estimate.bounds == pytest.approx(((0.8 - 0.4) / 0.8, 0.6 / 0.8))
     assert counterfactual(confounded(), "dies", {"drug": "yes"}, {"drug": "no"}).identified
 
 
 def test_a_finding_that_opens_a_back_door_is_adjusted_around():
     parents = {"u": (), "v": (), "x": ("u",), "m": ("u", "v"), "y": ("v", "x")}
-    structure = Structure(Node(name, YES_NO, own) for name, own in parents.items())
+    structure = Structure(Node(name, YES_NO, parent_names) for name, parent_names in parents.items())
     network = Network(structure, np.arange(1, structure.size + 1))
     assert [intervention(network, "y", {"x": "yes"}, seen).adjusted_for["x"] for seen in ({}, {"m": "yes"})] == [
         [],

@@ -5,7 +5,8 @@ import pytest
 
 from wardcast.bayes import DynamicNetwork, ImpossibleEvidenceError, Network, Node, Structure
 
-TWO, THREE = ("a", "b"), ("a", "b", "c")
+TWO = ("a", "b")
+THREE = ("a", "b", "c")
 PREVIOUS = {"x0": "x", "y0": "y", "z0": "z", "v0": "v"}
 # x and y are coupled, z runs alone, and the observed v depends on its own past.
 STRUCTURE = Structure(
@@ -21,7 +22,8 @@ STRUCTURE = Structure(
         Node("v", TWO, ("z", "v0")),
     ]
 )
-SLICES, AHEAD = 5, 3
+SLICES = 5
+AHEAD = 3
 
 
 def example(seed):
@@ -39,7 +41,11 @@ def example(seed):
 
 
 def until(seen, last):
-    return {f"{name}@{t}": state for t, found in enumerate(seen[: last + 1]) for name, state in found.items()}
+    return {
+        f"{name}@{t}": state
+        for t, step_evidence in enumerate(seen[: last + 1])
+        for name, state in step_evidence.items()
+    }
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -58,7 +64,8 @@ def test_filter_smoother_and_forecast_match_pgmpy_on_the_unrolled_network(seed):
                 assert list(posterior.values()) == pytest.approx(wanted, abs=1e-9)
 
     cases = STRUCTURE.encode(seen)
-    (beliefs, filtered), smoothed = dynamic.filter(cases), dynamic.smooth(cases)
+    beliefs, filtered = dynamic.filter(cases)
+    smoothed = dynamic.smooth(cases)
     assert set(dynamic.posteriors(filtered[0])) == set("xyzuv")
     for t in range(SLICES):
         check(dynamic.posteriors(filtered[t]), t, until(seen, t))
@@ -70,7 +77,8 @@ def test_filter_smoother_and_forecast_match_pgmpy_on_the_unrolled_network(seed):
 
 def test_two_slice_expected_counts_match_the_unrolled_network():
     dynamic, seen = example(0)
-    cases, unrolled = STRUCTURE.encode(seen), dynamic.unroll(SLICES)
+    cases = STRUCTURE.encode(seen)
+    unrolled = dynamic.unroll(SLICES)
     counts = dynamic.expected_counts(cases, np.vstack([dynamic.initial, dynamic.filter(cases)[0][:-1]]))
     wanted = sum(
         unrolled.joint([f"x@{t - 1}", f"y@{t - 1}", f"x@{t}"], unrolled.structure.encode([until(seen, t)])[0])

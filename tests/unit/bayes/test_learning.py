@@ -21,8 +21,12 @@ from wardcast.method_names import StructureMethodName
 PARENTS = {"y": ("a", "b"), "a": (), "b": (), "c": ("y",), "d": ("c",), "e": ()}
 COPY = [[85, 15], [15, 85]]
 TABLES = {"y": [[[95, 5], [40, 60]], [[40, 60], [5, 95]]], "a": [1, 1], "b": [1, 1], "c": COPY, "d": COPY, "e": [1, 1]}
-TRUTH = Network.from_tables(Structure(Node(name, ("no", "yes"), own) for name, own in PARENTS.items()), TABLES)
-EMPTY, CASES, ONES = with_arcs(TRUTH.structure, ()), sample(TRUTH, 3000), np.ones(3000)
+TRUTH = Network.from_tables(
+    Structure(Node(name, ("no", "yes"), parent_names) for name, parent_names in PARENTS.items()), TABLES
+)
+EMPTY = with_arcs(TRUTH.structure, ())
+CASES = sample(TRUTH, 3000)
+ONES = np.ones(3000)
 FREE, TIERED = (SearchLimits(arcs_allowed_by_tiers(EMPTY.names, tiers)) for tiers in ([], [["a", "b"], ["y"], ["c"]]))
 
 
@@ -39,9 +43,9 @@ def test_a_method_finds_the_true_arcs_within_tiers(method):
 @pytest.mark.parametrize("method", get_args(StructureMethodName))
 def test_a_method_keeps_every_limit(method):
     limits = SearchLimits(set(FREE.allowed) - {("y", "c"), ("c", "y")}, {("e", "d")}, most_parents=1)
-    found = learn(method, EMPTY, with_gaps(0.05), ONES, limits)
-    assert {("e", "d")} < list_arcs(found) <= limits.allowed
-    assert max(len(node.parents) for node in found.nodes) == 1
+    learned_structure = learn(method, EMPTY, with_gaps(0.05), ONES, limits)
+    assert {("e", "d")} < list_arcs(learned_structure) <= limits.allowed
+    assert max(len(node.parents) for node in learned_structure.nodes) == 1
     with pytest.raises(WardcastError, match="cycle"):
         learn(method, EMPTY, CASES, ONES, SearchLimits(FREE.allowed, {("a", "b"), ("b", "a")}))
 
@@ -56,8 +60,10 @@ def test_tan_adds_a_tree_to_naive_bayes():
 @pytest.mark.parametrize("seed", range(4))
 def test_exact_search_has_the_best_score_of_all_graphs(seed):
     network = random_network(seed, most=4)
-    nodes, cases = with_arcs(network.structure, ()), sample(network, 400, seed)
-    tally, pairs = FamilyScorer(nodes, cases, np.ones(400), 10**6), list(combinations(nodes.names, 2))
+    nodes = with_arcs(network.structure, ())
+    cases = sample(network, 400, seed)
+    tally = FamilyScorer(nodes, cases, np.ones(400), 10**6)
+    pairs = list(combinations(nodes.names, 2))
 
     def total(arcs):
         try:
@@ -82,23 +88,22 @@ def test_a_peak_with_arcs_the_wrong_way_round_is_left_for_the_true_one():
 def test_arcs_stay_as_they_are_where_others_would_only_score_the_same():
     nodes = Structure(Node(name, ("no", "yes")) for name in "cd")
     for arcs in ({("c", "d")}, {("d", "c")}):
-        start, limits = with_arcs(nodes, arcs), SearchLimits(arcs_allowed_by_tiers("cd", []))
+        start = with_arcs(nodes, arcs)
+        limits = SearchLimits(arcs_allowed_by_tiers("cd", []))
         assert learn("bic", start, CASES[:, 3:5], ONES, limits) == start
 
 
 def test_a_climb_drops_arcs_that_are_barred_too_wide_or_against_a_required_one():
-    found = learn(
+    learned_structure = learn(
         "bic", TRUTH.structure, CASES, ONES, SearchLimits(set(FREE.allowed) - {("c", "d")}, {("c", "y")}, 3, 4)
     )
-    assert ("c", "y") in list_arcs(found) and ("c", "d") not in list_arcs(found)
-    assert max(len(node.parents) for node in found.nodes) == 1
+    assert ("c", "y") in list_arcs(learned_structure) and ("c", "d") not in list_arcs(learned_structure)
+    assert max(len(node.parents) for node in learned_structure.nodes) == 1
 
 
 def test_a_repeated_case_counts_like_a_weighted_one():
-    twice, weighted = (
-        FamilyScorer(EMPTY, np.tile(with_gaps(0.1), (2, 1)), np.ones(6000), 99),
-        FamilyScorer(EMPTY, with_gaps(0.1), 2 * ONES, 99),
-    )
+    twice = FamilyScorer(EMPTY, np.tile(with_gaps(0.1), (2, 1)), np.ones(6000), 99)
+    weighted = FamilyScorer(EMPTY, with_gaps(0.1), 2 * ONES, 99)
     wanted = np.zeros((3, 3))
     np.add.at(wanted, tuple(with_gaps(0.1)[:, :2].T + 1), 2)
     assert twice.counts(["y", "a"]).tolist() == weighted.counts(["y", "a"]).tolist() == wanted.tolist()
@@ -109,9 +114,9 @@ def test_scores_and_estimates_match_pgmpys():
     from pgmpy.structure_score import BIC, K2, BDeu
 
     frame = pd.DataFrame(np.array(["no", "yes"])[CASES], columns=list(EMPTY.names))
-    for kind, theirs in (("bic", BIC), ("bdeu", BDeu), ("k2", K2)):
+    for kind, pgmpy_score in (("bic", BIC), ("bdeu", BDeu), ("k2", K2)):
         assert FamilyScorer(EMPTY, CASES, ONES, 100).score(kind, "y", ("a", "c")) == pytest.approx(
-            theirs(frame).local_score("y", ("a", "c"))
+            pgmpy_score(frame).local_score("y", ("a", "c"))
         )
     fitted = Network.from_pgmpy(TRUTH.to_pgmpy().fit(frame, DiscreteMLE()))
     assert estimate(TRUTH.structure, CASES, "mle").table("y") == pytest.approx(fitted.table("y"))
@@ -120,16 +125,14 @@ def test_scores_and_estimates_match_pgmpys():
 def test_em_undoes_the_bias_of_values_that_are_missing_at_random():
     cases = CASES.copy()
     cases[(CASES[:, 3] == 1) & (np.arange(3000) % 5 > 0), 0] = -1  # y is seldom recorded where its sign c is present
-    truth, found = (
-        posterior(TRUTH, ["y"])[1],
-        [posterior(estimate(TRUTH.structure, cases, own), ["y"])[1] for own in ("em", "bayes")],
-    )
-    assert abs(found[0] - truth) < 0.03 < 0.08 < abs(found[1] - truth)
+    truth = posterior(TRUTH, ["y"])[1]
+    estimates = [posterior(estimate(TRUTH.structure, cases, method), ["y"])[1] for method in ("em", "bayes")]
+    assert abs(estimates[0] - truth) < 0.03 < 0.08 < abs(estimates[1] - truth)
 
 
 def test_the_bootstrap_is_sure_of_true_arcs_only():
-    found = arc_confidence("bic", EMPTY, CASES[:500], ONES[:500], TIERED, 20)
-    assert {arc for arc, share in found.items() if share > 0.8} == list_arcs(TRUTH.structure)
+    confidences = arc_confidence("bic", EMPTY, CASES[:500], ONES[:500], TIERED, 20)
+    assert {arc for arc, share in confidences.items() if share > 0.8} == list_arcs(TRUTH.structure)
 
 
 def test_a_markov_blanket_has_parents_children_and_their_other_parents():

@@ -43,15 +43,18 @@ def enumerated(network, case):
 @given(networks())
 def test_posteriors_joints_and_expected_counts_match_enumeration(drawn):
     network, case = drawn
-    structure, joint = network.structure, enumerated(*drawn)
+    structure = network.structure
+    joint = enumerated(*drawn)
     evidence = {node.name: node.states[state] for node, state in zip(structure.nodes, case, strict=True) if state >= 0}
     if not joint.any():
         for target in structure.names:
             with pytest.raises(ImpossibleEvidenceError):
                 network.query([target], evidence)
         return
-    joint, axes = joint / joint.sum(), range(len(case))
-    together, counts = network.query(structure.names, evidence), network.expected_counts([case], 2.0)
+    joint = joint / joint.sum()
+    axes = range(len(case))
+    together = network.query(structure.names, evidence)
+    counts = network.expected_counts([case], 2.0)
     for i, (name, family) in enumerate(zip(structure.names, structure.families, strict=True)):
         for answer in (together, network.query([name], evidence)):
             assert list(answer[name].values()) == pytest.approx(np.einsum(joint, axes, [i]), abs=1e-12)
@@ -87,14 +90,17 @@ def grid(side, states):
         Node(f"{i},{j}", states, (f"{i - 1},{j}",) * (i > 0) + (f"{i},{j - 1}",) * (j > 0))
         for i, j in product(range(side), repeat=2)
     ]
-    return Network(structure := Structure(nodes), np.random.default_rng(0).random(structure.size) ** 3)
+    structure = Structure(nodes)
+    return Network(structure, np.random.default_rng(0).random(structure.size) ** 3)
 
 
 def test_a_network_with_wide_cliques_matches_pgmpy():
     from pgmpy.inference import VariableElimination
 
-    network, evidence = grid(6, ("a", "b", "c")), {"5,5": "a", "0,5": "b", "4,1": "c"}
-    oracle, together = VariableElimination(network.to_pgmpy()), network.query(["0,0", "3,3", "5,4"], evidence)
+    network = grid(6, ("a", "b", "c"))
+    evidence = {"5,5": "a", "0,5": "b", "4,1": "c"}
+    oracle = VariableElimination(network.to_pgmpy())
+    together = network.query(["0,0", "3,3", "5,4"], evidence)
     for target, posterior in together.items():
         wanted = pytest.approx(oracle.query([target], evidence, show_progress=False).values, abs=1e-9)
         assert list(posterior.values()) == wanted
@@ -103,7 +109,8 @@ def test_a_network_with_wide_cliques_matches_pgmpy():
 
 @given(networks())
 def test_the_interpreter_compiles_the_same_circuit_as_the_machine_code(drawn):
-    structure, seen = drawn[0].structure, np.flatnonzero(drawn[1] >= 0).tolist()
+    structure = drawn[0].structure
+    seen = np.flatnonzero(drawn[1] >= 0).tolist()
     problem = structure, seen, seen, [0], ((0,),), ((0,),)
     quick = circuit.compile_circuit(*problem, ancestors=True, jit=True)
     with pytest.MonkeyPatch.context() as patch:

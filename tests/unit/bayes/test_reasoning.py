@@ -34,10 +34,12 @@ def test_soft_evidence_joints_and_the_differential_match_enumeration(seed):
     assert list(network.query([target], evidence)[target].values()) == exactly(posterior(network, [target], evidence))
     names = network.structure.names[-2:]
     wanted = zip(assignments(network, names), posterior(network, names, evidence).ravel(), strict=True)
-    found = diagnosis.joint(network, names, evidence)
-    assert {str(one.states): one.probability for one in found} == exactly({str(states): p for states, p in wanted})
+    combos = diagnosis.joint(network, names, evidence)
+    assert {str(combo.states): combo.probability for combo in combos} == exactly(
+        {str(states): p for states, p in wanted}
+    )
     ranked = diagnosis.differential(network, [f"{name}=b" for name in names], evidence)
-    assert [one.probability for one in ranked] == exactly(
+    assert [combo.probability for combo in ranked] == exactly(
         sorted((posterior(network, [n], evidence)[1] for n in names), reverse=True)
     )
 
@@ -45,9 +47,10 @@ def test_soft_evidence_joints_and_the_differential_match_enumeration(seed):
 @given(seeds)
 def test_the_most_probable_explanation_is_the_likeliest_world(seed):
     network, _, evidence = question(seed)
-    found, joint = diagnosis.most_probable(network, evidence), worlds(network, evidence)
-    states = {**evidence, **found.states}
-    assert found.probability == exactly(joint.max() / joint.sum())
+    likeliest = diagnosis.most_probable(network, evidence)
+    joint = worlds(network, evidence)
+    states = {**evidence, **likeliest.states}
+    assert likeliest.probability == exactly(joint.max() / joint.sum())
     assert joint[tuple(node.states.index(states[node.name]) for node in network.structure.nodes)] == exactly(
         joint.max()
     )
@@ -68,23 +71,26 @@ def test_soft_evidence_needs_a_likelihood_for_each_state(given):
 @given(seeds)
 def test_contributions_changes_and_conflict_match_enumeration(seed):
     network, target, evidence = question(seed)
-    found, now = explain(network, f"{target}=a", evidence), posterior(network, [target], evidence)[0]
-    assert (found.probability, found.baseline) == exactly((now, posterior(network, [target])[0]))
-    assert {one.name for one in found.contributions} == evidence.keys()
-    for one in found.contributions:
-        left = posterior(network, [target], drop_evidence(evidence, one.name))[0]
-        assert (one.without, one.log_odds) == exactly((left, log_odds(now) - log_odds(left)))
-        assert one.paths or abs(one.log_odds) < 1e-9
-        for path in one.paths:
+    explanation = explain(network, f"{target}=a", evidence)
+    now = posterior(network, [target], evidence)[0]
+    assert (explanation.probability, explanation.baseline) == exactly((now, posterior(network, [target])[0]))
+    assert {contribution.name for contribution in explanation.contributions} == evidence.keys()
+    for contribution in explanation.contributions:
+        left = posterior(network, [target], drop_evidence(evidence, contribution.name))[0]
+        assert (contribution.without, contribution.log_odds) == exactly((left, log_odds(now) - log_odds(left)))
+        assert contribution.paths or abs(contribution.log_odds) < 1e-9
+        for path in contribution.paths:
             arcs = [{parent, node.name} for node in network.structure.nodes for parent in node.parents]
-            assert (path.nodes[0], path.nodes[-1]) == (one.name, target)
+            assert (path.nodes[0], path.nodes[-1]) == (contribution.name, target)
             assert all(set(pair) in arcs for pair in pairwise(path.nodes))
-    apart = np.prod([worlds(network, {name: own}).sum() for name, own in evidence.items()])
-    assert found.conflict == exactly(np.log(apart / worlds(network, evidence).sum()))
+    apart = np.prod([worlds(network, {name: observed}).sum() for name, observed in evidence.items()])
+    assert explanation.conflict == exactly(np.log(apart / worlds(network, evidence).sum()))
     before = dict.fromkeys(list(evidence)[:2], "b")
-    for one in changes(network, f"{target}=a", before, evidence):
-        undone = drop_evidence(evidence, one.name) | {name: own for name, own in before.items() if name == one.name}
-        assert one.log_odds == exactly(log_odds(now) - log_odds(posterior(network, [target], undone)[0]))
+    for change in changes(network, f"{target}=a", before, evidence):
+        undone = drop_evidence(evidence, change.name) | {
+            name: observed for name, observed in before.items() if name == change.name
+        }
+        assert change.log_odds == exactly(log_odds(now) - log_odds(posterior(network, [target], undone)[0]))
 
 
 def test_a_path_names_its_weakest_link_and_is_closed_by_a_finding_on_it():
@@ -92,15 +98,20 @@ def test_a_path_names_its_weakest_link_and_is_closed_by_a_finding_on_it():
     network = Network.from_tables(structure, {"a": [1, 1], "b": [[6, 4], [4, 6]], "c": [[9, 1], [1, 9]]})
     [path] = explain(network, "a", {"c": "yes"}).contributions[0].paths
     assert (path.nodes, path.weakest, path.strength) == (["c", "b", "a"], ("a", "b"), exactly(0.2))
-    assert [len(one.paths) for one in explain(network, "a", {"c": "yes", "b": "no"}).contributions] == [1, 0]
+    assert [
+        len(contribution.paths) for contribution in explain(network, "a", {"c": "yes", "b": "no"}).contributions
+    ] == [1, 0]
 
 
 def test_findings_that_pull_apart_are_flagged():
     network = two_tests(second=((8, 2), (2, 8)))
     assert not explain(network, "ill", {"one": "yes", "two": "yes"}).conflicting
-    found = explain(network, "ill", {"one": "yes", "two": "no"})
-    assert [(one.name, one.conflicts) for one in found.contributions] == [("one", False), ("two", True)]
-    assert "two points the other way" in found.summary
+    explanation = explain(network, "ill", {"one": "yes", "two": "no"})
+    assert [(contribution.name, contribution.conflicts) for contribution in explanation.contributions] == [
+        ("one", False),
+        ("two", True),
+    ]
+    assert "two points the other way" in explanation.summary
 
 
 @given(seeds)
@@ -108,16 +119,20 @@ def test_information_and_gain_match_enumeration(seed):
     network, target, evidence = question(seed)
     utilities = np.random.default_rng(seed).normal(size=(3, len(posterior(network, [target]))))
     costs = dict.fromkeys(network.structure.names[:2], 0.01)
-    found = information.value_of_information(network, target, evidence, costs=costs, utilities=utilities)
-    assert {one.name for one in found} == {
+    candidates = information.value_of_information(network, target, evidence, costs=costs, utilities=utilities)
+    assert {candidate.name for candidate in candidates} == {
         n for n in network.structure.names if n != target and not isinstance(evidence.get(n), str)
     }
-    assert [one.net_gain for one in found] == sorted((one.net_gain for one in found), reverse=True)
-    for one in found:
-        joint = posterior(network, [target, one.name], evidence)
+    assert [candidate.net_gain for candidate in candidates] == sorted(
+        (candidate.net_gain for candidate in candidates), reverse=True
+    )
+    for candidate in candidates:
+        joint = posterior(network, [target, candidate.name], evidence)
         bits = (joint * np.log2(joint / np.outer(joint.sum(1), joint.sum(0)))).sum()
         gain = sum(max(utilities @ column) for column in joint.T) - max(utilities @ joint.sum(1))
-        assert (one.bits, one.gain, one.net_gain) == exactly((bits, gain, gain - costs.get(one.name, 0)))
+        assert (candidate.bits, candidate.gain, candidate.net_gain) == exactly(
+            (bits, gain, gain - costs.get(candidate.name, 0))
+        )
 
 
 @given(seeds)
@@ -129,16 +144,20 @@ def test_no_smaller_set_of_inputs_keeps_the_accuracy(seed):
         return posterior(network, [target, *chosen]).max(axis=0).sum()
 
     bar = (accuracy([]) + 3 * accuracy(names)) / 4
-    found = smallest_inputs(network, target, bar)
+    selection = smallest_inputs(network, target, bar)
     fewest = min(
-        n for n in range(len(names) + 1) if any(accuracy(own) >= bar - 1e-12 for own in combinations(names, n))
+        n for n in range(len(names) + 1) if any(accuracy(subset) >= bar - 1e-12 for subset in combinations(names, n))
     )
-    assert (len(found.names), found.score, found.proven) == (fewest, exactly(accuracy(found.names)), True)
+    assert (len(selection.names), selection.score, selection.proven) == (
+        fewest,
+        exactly(accuracy(selection.names)),
+        True,
+    )
 
 
 def test_inputs_are_judged_by_auroc_and_a_bar_out_of_reach_is_refused():
-    found = smallest_inputs(two_tests(second=((7, 3), (3, 7))), "ill", 0.85, measure="auroc")
-    assert (found.names, found.score) == (["one"], exactly(0.9))
+    selection = smallest_inputs(two_tests(second=((7, 3), (3, 7))), "ill", 0.85, measure="auroc")
+    assert (selection.names, selection.score) == (["one"], exactly(0.9))
     with pytest.raises(WardcastError, match=r"the best accuracy is 0\.9000"):
         smallest_inputs(two_tests(), "ill", 0.99)
 
@@ -156,9 +175,10 @@ def test_derivatives_and_tornado_ends_match_moving_each_parameter(seed):
     named = {sensitivity.describe_cell(network, cell): cell for cell in cells}
     effects = sensitivity.tornado(network, f"{target}=a", evidence, 0.3).effects
     assert effects
-    for one in effects:
-        cell, step = named[one.parameter], 0.3 * min(one.value, 1 - one.value)
-        assert (one.at_low, one.at_high) == exactly((moved(cell, -step), moved(cell, step)))
+    for effect in effects:
+        cell = named[effect.parameter]
+        step = 0.3 * min(effect.value, 1 - effect.value)
+        assert (effect.at_low, effect.at_high) == exactly((moved(cell, -step), moved(cell, step)))
 
 
 def test_a_parameter_of_zero_has_its_derivative():
@@ -173,20 +193,23 @@ def test_a_parameter_of_zero_has_its_derivative():
 def test_importance_matches_its_definitions(seed):
     network, target, evidence = question(seed)
     risk = posterior(network, [target], evidence)[0]
-    for one in importance(network, f"{target}=a", evidence):
-        risks = [posterior(network, [target], evidence | own)[0] for own in assignments(network, [one.name])]
+    for measures in importance(network, f"{target}=a", evidence):
+        risks = [
+            posterior(network, [target], evidence | assignment)[0]
+            for assignment in assignments(network, [measures.name])
+        ]
         wanted = max(risks) / risk, risk / min(risks), 1 - min(risks) / risk
-        assert (one.risk_achievement, one.risk_reduction, one.fussell_vesely) == exactly(wanted)
+        assert (measures.risk_achievement, measures.risk_reduction, measures.fussell_vesely) == exactly(wanted)
 
 
 def test_likelihood_weightings_errors_are_as_large_as_it_says():
     scores = []
     for seed in range(150):
         network, target, evidence = question(seed)
-        found = approximate.infer(network, [target], evidence, memory=0, samples=4000, seed=seed)
-        assert found.method == "weighting"
-        error = found.posteriors[target]["a"] - posterior(network, [target], evidence)[0]
-        scores.append(error / found.standard_errors[target]["a"])
+        inference = approximate.infer(network, [target], evidence, memory=0, samples=4000, seed=seed)
+        assert inference.method == "weighting"
+        error = inference.posteriors[target]["a"] - posterior(network, [target], evidence)[0]
+        scores.append(error / inference.standard_errors[target]["a"])
     assert np.std(scores) == pytest.approx(1, abs=0.2)
 
 
@@ -203,19 +226,24 @@ def test_past_the_memory_limit_exact_is_refused_and_auto_samples():
 def test_loopy_propagation_is_exact_without_loops(seed):
     random = np.random.default_rng(seed)
     parents = [(), (), ("n0", "n1"), ("n2",), ("n2",), ("n1",)]
-    structure = Structure(Node(f"n{i}", ("a", "b", "c"), own) for i, own in enumerate(parents))
-    network, evidence = Network(structure, random.random(structure.size)), {"n3": "a", "n5": {"a": 1, "b": 2, "c": 0}}
-    for name, found in approximate.infer(network, structure.names, evidence, "loopy").posteriors.items():
-        assert list(found.values()) == pytest.approx(posterior(network, [name], evidence), abs=1e-8)
+    structure = Structure(Node(f"n{i}", ("a", "b", "c"), parent_names) for i, parent_names in enumerate(parents))
+    network = Network(structure, random.random(structure.size))
+    evidence = {"n3": "a", "n5": {"a": 1, "b": 2, "c": 0}}
+    for name, marginal in approximate.infer(network, structure.names, evidence, "loopy").posteriors.items():
+        assert list(marginal.values()) == pytest.approx(posterior(network, [name], evidence), abs=1e-8)
 
 
 @given(seeds)
 def test_noisy_max_is_the_worst_of_independent_causes(seed):
     random = np.random.default_rng(seed)
-    first, second, leak = random.dirichlet([1, 1, 1], 2), random.dirichlet([1, 1, 1], 4), random.dirichlet([1, 1, 1])
+    first = random.dirichlet([1, 1, 1], 2)
+    second = random.dirichlet([1, 1, 1], 4)
+    leak = random.dirichlet([1, 1, 1])
     wanted = np.zeros((2, 4, 3))
-    for i, j, a, b, c in np.ndindex(2, 4, 3, 3, 3):
-        wanted[i, j, max(a, b, c)] += first[i, a] * second[j, b] * leak[c]
+    for i, j, first_level, second_level, leak_level in np.ndindex(2, 4, 3, 3, 3):
+        wanted[i, j, max(first_level, second_level, leak_level)] += (
+            first[i, first_level] * second[j, second_level] * leak[leak_level]
+        )
     assert noisy_max([first, second], leak) == exactly(wanted)
     assert noisy_or([0.2, 0.3, 0.4], 0.1)[1, 0, 1, 0] == exactly(0.9 * 0.8 * 0.6)
 
@@ -230,10 +258,10 @@ def test_samples_follow_the_joint_distribution():
 def test_a_teaching_case_is_reviewed_against_the_network():
     network = two_tests(second=((6, 4), (4, 6)))
     case = teaching.draw_case(network, "ill", shown=0, seed=3)
-    found = teaching.review(network, case, 0.9, "two")
-    assert found.after == exactly(0.6 if case.truth["two"] == "yes" else 0.4)
-    assert "too high" in found.feedback
-    assert "one tells the most" in found.feedback
+    review = teaching.review(network, case, 0.9, "two")
+    assert review.after == exactly(0.6 if case.truth["two"] == "yes" else 0.4)
+    assert "too high" in review.feedback
+    assert "one tells the most" in review.feedback
     with pytest.raises(WardcastError, match="not a test on offer"):
         teaching.review(network, case, 0.5, "ill")
 

@@ -18,7 +18,8 @@ def test_ninety_percent_intervals_cover_the_truth_nine_times_in_ten(cases):
     covered = []
     for seed in range(500):
         shape, target, evidence = question(seed % 50)
-        structure, random = shape.structure, np.random.default_rng([cases, seed])
+        structure = shape.structure
+        random = np.random.default_rng([cases, seed])
         truth = Network(structure, random.exponential(size=structure.size))
         counts = Counts.zeros(structure).add(sample(truth, cases, random))
         low, high = credible_interval(
@@ -37,8 +38,10 @@ def test_one_row_gives_its_own_beta_interval():
 
 @given(seeds)
 def test_robust_bounds_hold_however_the_missing_values_are_filled_in(seed):
-    (network, target, evidence), random = question(seed, most=4), np.random.default_rng(seed)
-    structure, cases = network.structure, sample(network, 12, seed)
+    network, target, evidence = question(seed, most=4)
+    random = np.random.default_rng(seed)
+    structure = network.structure
+    cases = sample(network, 12, seed)
 
     def learned():
         return posterior(Counts.zeros(structure).add(cases).network(1.0), [target], evidence)[0]

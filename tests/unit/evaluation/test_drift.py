@@ -10,7 +10,8 @@ from wardcast.evaluation.logistic import expit
 
 def stream(seed, shift=0.0, odds=1.0, slope=1.0, subgroup_odds=1.0, size=20_000):
     draw = np.random.default_rng(seed)
-    logit, members = draw.normal(-3, 1.2, size) + shift, draw.random((size, 1)) < 0.2
+    logit = draw.normal(-3, 1.2, size) + shift
+    members = draw.random((size, 1)) < 0.2
     true = -2 + slope * (logit + 2) + np.log(odds) + np.log(subgroup_odds) * members[:, 0]
     return expit(logit), draw.random(size) < expit(true), members
 
@@ -65,7 +66,8 @@ def test_the_gate_passes_only_a_better_calibrated_challenger_on_enough_outcomes(
         )
 
     flat = np.full(4000, risks.mean())
-    better, worse = judged(flat, risks), judged(risks, flat)
+    better = judged(flat, risks)
+    worse = judged(risks, flat)
     assert better.passes and worse.is_hopeless and not judged(risks, risks).passes
     assert gate.pick_winner([worse, better]) == 1 and gate.pick_winner([worse]) is None
     few = judged(flat / 1000, risks, 200)

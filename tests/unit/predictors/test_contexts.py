@@ -69,8 +69,8 @@ def hazards(predictor, findings):
     return predictor.predict_hazards(FeatureBatch.from_findings(findings))
 
 
-def taught(own, days=20):
-    version = ModelVersion.from_priors(own)
+def taught(compiled_model, days=20):
+    version = ModelVersion.from_priors(compiled_model)
     for day in range(days):
         batch = lessons(day, version=version.number)
         version = revise(version, [(batch, batch)], day * DAY, {version.number: version}.__getitem__)
@@ -78,9 +78,12 @@ def taught(own, days=20):
 
 
 def test_a_context_learns_online_what_no_single_table_can():
-    unseen, plain = lessons(99, 20_000), model(("contexts: {", "# {"))
+    unseen = lessons(99, 20_000)
+    plain = model(("contexts: {", "# {"))
     known = unseen.findings[:, 1] >= 0
-    risks, others = (hazards(taught(own).predictors[0], unseen.findings)[known] for own in (model(), plain))
+    risks, others = (
+        hazards(taught(compiled_model).predictors[0], unseen.findings)[known] for compiled_model in (model(), plain)
+    )
     drugged, fast, _ = unseen.findings[known].T
     assert risks == pytest.approx(np.where(drugged == fast, 0.05, 0.4), abs=0.05)
     assert measure_performance(others, unseen.labels[known]).auroc == pytest.approx(0.5, abs=0.02)
@@ -88,10 +91,8 @@ def test_a_context_learns_online_what_no_single_table_can():
 
 def test_a_shift_is_what_an_arc_from_the_context_would_add_to_the_overall_ratio():
     joined = taught(model(("to: all}", "to: all}, {from: drugged, to: warm}")), 2)
-    table, seen = (
-        joined.learned[NAME].posterior.table("warm"),
-        joined.learned[NAME].total_counts.table("warm").sum(axis=1),
-    )
+    table = joined.learned[NAME].posterior.table("warm")
+    seen = joined.learned[NAME].total_counts.table("warm").sum(axis=1)
     overall = (seen[1] + 1) / (seen[0] * seen[1].sum() / seen[0].sum() + 1)
     readout = taught(model(), 2).predictors[0]
     inside, outside = readout.design.shifts.means[[0, 2], readout.interval.structure.state_slice(3)]
@@ -99,7 +100,8 @@ def test_a_shift_is_what_an_arc_from_the_context_would_add_to_the_overall_ratio(
 
 
 def test_context_counts_equal_a_plain_count_and_can_be_taken_back():
-    batch, version = lessons(1), taught(model(), 2)
+    batch = lessons(1)
+    version = taught(model(), 2)
     shown = describe_version(unlearn(version, lessons(0)))["networks"][NAME]["contexts"]["counts"]
     _, fast, warm = batch.findings.T
     feverish = (warm == 1) | (warm == 2)  # the last state is missing, which is above nothing
@@ -108,7 +110,8 @@ def test_context_counts_equal_a_plain_count_and_can_be_taken_back():
 
 
 def test_each_slices_parts_add_up_to_its_log_odds():
-    readout, findings = taught(model(), 3).predictors[0], lessons(9, 50).findings
+    readout = taught(model(), 3).predictors[0]
+    findings = lessons(9, 50).findings
     parts = np.array([readout.split_log_odds(row).shapley_values() for row in findings])
     assert parts.sum(axis=1) == pytest.approx(logit(hazards(readout, findings)), abs=1e-10)
     assert parts[:, 0] == pytest.approx(readout.weights.mean[0])
@@ -130,7 +133,8 @@ def test_a_risk_is_less_sure_inside_a_context_with_few_cases():
 
 
 def test_a_context_whose_node_is_unknown_adds_no_variance():
-    readout, findings = taught(model(), 3).predictors[0], np.array([[-1, 1, -1], [0, 1, -1]], np.int8)
+    readout = taught(model(), 3).predictors[0]
+    findings = np.array([[-1, 1, -1], [0, 1, -1]], np.int8)
     unknown, known = readout.design.build_with_variances(
         findings, readout.weights.mean, np.zeros_like(readout.design.log_ratios)
     )[1]
@@ -138,15 +142,18 @@ def test_a_context_whose_node_is_unknown_adds_no_variance():
 
 
 def test_a_stored_version_gives_the_same_risks():
-    version, findings = taught(model(), 3), lessons(9).findings
+    version = taught(model(), 3)
+    findings = lessons(9).findings
     loaded = serialisation.load_version(model(), serialisation.dump_version(version, deflate=False))
     assert np.array_equal(hazards(loaded.predictors[0], findings), hazards(version.predictors[0], findings))
 
 
 def test_a_changed_context_starts_afresh_and_the_others_are_inherited():
-    old, changed = taught(model(), 3), model(("above: 37", "above: 38"))
+    old = taught(model(), 3)
+    changed = model(("above: 37", "above: 38"))
     assert changed.fingerprint != old.model.fingerprint
-    before, after = old.learned[NAME], inherit_version(changed, old).learned[NAME]
+    before = old.learned[NAME]
+    after = inherit_version(changed, old).learned[NAME]
     assert np.array_equal(after.total_counts.within[..., [0, 2]], before.total_counts.within[..., [0, 2]])
     assert not after.total_counts.within[..., 1].any()
     weights = dict(zip(after.term_names, after.weights.mean, strict=True))
@@ -154,19 +161,23 @@ def test_a_changed_context_starts_afresh_and_the_others_are_inherited():
 
 
 def test_the_other_weights_make_up_for_a_context_that_is_removed():
-    old, findings = taught(model()), lessons(99, 20_000).findings
+    old = taught(model())
+    findings = lessons(99, 20_000).findings
     new = inherit_version(
         model((", fever: {node: warm, above: 37}", ""), ("treated: {node: drugged", "hot: {node: drugged")), old
     )
-    before, risks = old.predictors[0], hazards(old.predictors[0], findings)
-    terms, root = before.design.build(findings), np.sqrt(risks * (1 - risks))
+    before = old.predictors[0]
+    risks = hazards(old.predictors[0], findings)
+    terms = before.design.build(findings)
+    root = np.sqrt(risks * (1 - risks))
     closest = np.linalg.lstsq(terms[:, :4] * root[:, None], terms @ before.weights.mean * root)[0]
     assert new.predictors[0].weights.mean[0] == pytest.approx(closest[0], abs=0.05)
     assert abs(before.weights.mean[0] - closest[0]) > 0.2
 
 
 def test_leaving_a_finding_out_gives_the_risk_with_it_unknown():
-    readout, kept = taught(model(), 3).predictors[0], 1 - np.eye(4)[1:]
+    readout = taught(model(), 3).predictors[0]
+    kept = 1 - np.eye(4)[1:]
     for row in lessons(9, 20).findings:
         unknown = np.where(kept[:, 1:], row, -1).astype(np.int8)
         pieces = readout.split_log_odds(row)
@@ -174,7 +185,8 @@ def test_leaving_a_finding_out_gives_the_risk_with_it_unknown():
 
 
 def test_a_challenger_with_new_arcs_keeps_its_contexts():
-    champion, recent = taught(model(), 3), lessons(7, 20_000)
+    champion = taught(model(), 3)
+    recent = lessons(7, 20_000)
     arcs = model(("to: all}", "to: all}, {from: drugged, to: warm}")).intervals[0].structure
     new = refit_version(champion, {0: arcs}, recent, recent)
     assert new.learned[NAME].inherited_counts.within == pytest.approx(

@@ -39,7 +39,8 @@ def with_cases(version, cases):
 
 def learned(*edits, cases=None):
     first = edited("therapy", REGRESSION, *edits).first_version()
-    [part], drawn = first.model.networks, sample(truth(), 3000) if cases is None else cases
+    [part] = first.model.networks
+    drawn = sample(truth(), 3000) if cases is None else cases
     return with_cases(first, drawn[:, [truth().structure.index(name) for name in part.structure.names]])
 
 
@@ -49,15 +50,17 @@ def risk(version, horizon="3y", **evidence):
 
 def test_a_row_is_its_counts_with_a_penalised_logistic_model_as_the_prior_mean():
     cases = sample(truth(), 3000)
-    y, year, x = (
-        cases[:, 0],
-        cases[:, truth().structure.index("year")],
-        cases[:, list(map(truth().structure.index, PARENTS))],
-    )
+    y = cases[:, 0]
+    year = cases[:, truth().structure.index("year")]
+    x = cases[:, list(map(truth().structure.index, PARENTS))]
 
-    def terms(year, own):
+    def terms(year, parent_states):
         return np.column_stack(
-            [0.5 * year, 0.4 * (own - x.mean(axis=0)), 0.25 * year[:, None] * (own - x.mean(axis=0))]
+            [
+                0.5 * year,
+                0.4 * (parent_states - x.mean(axis=0)),
+                0.25 * year[:, None] * (parent_states - x.mean(axis=0)),
+            ]
         )
 
     mean = (
@@ -65,13 +68,14 @@ def test_a_row_is_its_counts_with_a_penalised_logistic_model_as_the_prior_mean()
         .fit(terms(year, x), y)
         .predict_proba(terms(np.zeros(1), np.array([[1, 0, 1]])))[0, 1]
     )
-    own = (year == 0) & (x == [1, 0, 1]).all(axis=1)
-    wanted = (100 * mean + y[own].sum()) / (100 + own.sum())
+    in_row = (year == 0) & (x == [1, 0, 1]).all(axis=1)
+    wanted = (100 * mean + y[in_row].sum()) / (100 + in_row.sum())
     assert risk(learned(), "1y", stage="late", surgery="no", marker="high") == pytest.approx(wanted, rel=1e-3)
 
 
 def test_unknown_parents_are_summed_out_or_sampled(monkeypatch):
-    version, evidence = learned(), {"spread": {"absent": 1.0, "present": 4.0}, "surgery": "no"}
+    version = learned()
+    evidence = {"spread": {"absent": 1.0, "present": 4.0}, "surgery": "no"}
     shares = posterior(version.learned["relapsed:1y"].posterior, ["stage", "marker"], evidence).ravel()
     risks = [risk(version, surgery="no", stage=a, marker=b) for a, b in product(("early", "late"), ("low", "high"))]
     assert risk(version, **evidence) == pytest.approx(shares @ risks)
@@ -80,7 +84,9 @@ def test_unknown_parents_are_summed_out_or_sampled(monkeypatch):
 
 
 def test_intervals_cover_the_truth_nine_times_in_ten():
-    random, covered, structure = np.random.default_rng(0), [], truth().structure
+    random = np.random.default_rng(0)
+    covered = []
+    structure = truth().structure
     for _ in range(300):
         tables = truth().tables.copy()
         states = np.indices((2, 2, 2, 2))  # stage, surgery, marker, year
@@ -99,9 +105,13 @@ def test_intervals_cover_the_truth_nine_times_in_ten():
 
 
 def test_a_lesson_is_taken_back_exactly_and_a_version_is_stored_whole():
-    version, extra = learned(), sample(truth(), 50, seed=9)
-    [(name, own)] = version.learned.items()
-    undone = ModelVersion(version.model, {name: replace(own, local_counts=own.local_counts.add(extra).add(extra, -1))})
+    version = learned()
+    extra = sample(truth(), 50, seed=9)
+    [(name, learned_interval)] = version.learned.items()
+    undone = ModelVersion(
+        version.model,
+        {name: replace(learned_interval, local_counts=learned_interval.local_counts.add(extra).add(extra, -1))},
+    )
     assert risk(serialisation.load_version(version.model, serialisation.dump_version(undone)), stage="late") == risk(
         version, stage="late"
     )
@@ -110,7 +120,8 @@ def test_a_lesson_is_taken_back_exactly_and_a_version_is_stored_whole():
 def test_every_question_is_answered_from_the_sparse_table():
     version = learned()
     subject = Subject.of(version, {"spread": "present", "surgery": "no", "marker": "high"}, horizon="3y")
-    assert {one.name: one.paths[0].nodes for one in explain(subject).contributions}["spread"] == [
+    first_paths = {contribution.name: contribution.paths[0].nodes for contribution in explain(subject).contributions}
+    assert first_paths["spread"] == [
         "spread",
         "stage",
         "relapsed",
@@ -120,8 +131,8 @@ def test_every_question_is_answered_from_the_sparse_table():
     assert asked["relapsed"]["yes"] == pytest.approx(risk(version, "1y", stage="late"))
     with pytest.raises(WardcastError, match="cannot be evidence"):
         NetworkQuery(version, ["stage"], {"relapsed": "yes"})
-    own, best, worst = curves(subject)
-    assert ([point.after for point in own.points], own.points[-1].probability) == (
+    patient_curve, best, worst = curves(subject)
+    assert ([point.after for point in patient_curve.points], patient_curve.points[-1].probability) == (
         ["1y", "2y", "3y"],
         pytest.approx(subject.predict_with_interval()[0]),
     )
@@ -151,8 +162,8 @@ def test_a_full_table_keeps_its_rates_under_a_new_parent():
     [part] = first.model.networks
     old = with_cases(first, sample(truth(), 3000))
     before, after = (
-        own.learned[part.name].total_counts.table("relapsed")
-        for own in (old, inherit_version(source("therapy").first_version().model, old))
+        model_version.learned[part.name].total_counts.table("relapsed")
+        for model_version in (old, inherit_version(source("therapy").first_version().model, old))
     )
     assert after / after.sum(-1, keepdims=True) == pytest.approx(np.array([before / before.sum(-1, keepdims=True)] * 2))
     assert after.sum(-1).max() == pytest.approx(50)

@@ -19,10 +19,12 @@ from wardcast.scoring.outage_detection import HourlyFeedCounts, OutageDetector, 
     ids=["a morning round that moves", "nothing at weekends", "a morning round that stops", "three patients who leave"],
 )
 def test_the_wards_own_rhythm_is_no_silence(rate, patients, silent):
-    model, found = source("icu-sepsis").fitted.version.model, []
-    watch, count = OutageDetector(model, {}, -1), len(model.layout.watched_variables)
+    model = source("icu-sepsis").fitted.version.model
+    outages = []
+    watch = OutageDetector(model, {}, -1)
+    count = len(model.layout.watched_variables)
     for hour in range(16 * 24):
         states = np.zeros((count, max_state_count(model)), np.int64)
         states[0, 0] = 1000 * rate(*divmod(hour, 24))
-        found += watch.add_hour(hour, HourlyFeedCounts(1000, states, (states[:, 0] > 0) * (2**patients - 1)), found)
-    assert [outage.raised // HOUR // 24 for outage in found] == [12] * silent
+        outages += watch.add_hour(hour, HourlyFeedCounts(1000, states, (states[:, 0] > 0) * (2**patients - 1)), outages)
+    assert [outage.raised // HOUR // 24 for outage in outages] == [12] * silent

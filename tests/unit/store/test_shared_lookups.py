@@ -8,7 +8,9 @@ from wardcast.store.caching.lookup_batching import LookupBatcher
 
 
 def test_requests_share_a_look_up_but_never_one_that_has_begun():
-    asked, begun, go_on = [], asyncio.Event(), asyncio.Event()
+    asked = []
+    begun = asyncio.Event()
+    go_on = asyncio.Event()
 
     async def find_all(keys):
         asked.append(keys)

@@ -140,7 +140,8 @@ def test_a_death_ends_a_stay_only_at_a_known_time(death):
 
 @pytest.mark.parametrize("death", [{"deceasedBoolean": True}, {"deceasedDateTime": "2024-03-01"}])
 def test_a_dead_patient_has_no_risk(pipeline, death):
-    (run := pipeline()).send(fhir.admitted(2))
+    run = pipeline()
+    run.send(fhir.admitted(2))
     run.send([patient() | death])
     assert (run.risk().status, run.probabilities()) == ("not_at_risk", [None, None])
 
@@ -269,7 +270,8 @@ def test_a_bulk_export_gives_what_the_ordered_stream_does(tmp_path):
     events = [*fhir.admitted(3), stay(end=3), sepsis(2), *fhir.admitted(2, "q")]
     ordered = checked(fhir.write(tmp_path / "stream.ndjson", events))
     random.Random(0).shuffle(events)
-    (folder := tmp_path / "export").mkdir()
+    folder = tmp_path / "export"
+    folder.mkdir()
     for kind in {event["resourceType"] for event in events}:
         lines = "".join(json.dumps(event) + "\n" for event in events if event["resourceType"] == kind)
         (folder / f"{kind}.000.ndjson.gz").write_bytes(gzip.compress(lines.encode()))
@@ -289,7 +291,8 @@ def test_strict_mode_refuses_what_is_otherwise_read(written):
 
 
 def test_xml_never_resolves_an_entity(tmp_path):
-    (secret := tmp_path / "secret").write_text("lab")
+    secret = tmp_path / "secret"
+    secret.write_text("lab")
     laughs = "".join(f'<!ENTITY e{i} "{f"&e{i - 1};" * 10}">' for i in range(1, 12))
     for entities in (f'<!ENTITY e11 SYSTEM "{secret.as_uri()}">', f'<!ENTITY e0 "lab">{laughs}', '<!ENTITY e11 "lab">'):
         read = Read(f"<!DOCTYPE Observation [{entities}]>" + as_xml(LACTATE).replace('"lab"', '"&e11;"'))
@@ -310,5 +313,6 @@ def test_envelopes_past_the_limit_are_refused():
 
 
 def test_a_file_that_expands_past_the_limit_is_refused(tmp_path):
-    (path := tmp_path / "e.ndjson.gz").write_bytes(gzip.compress((b" " * 2**20 + b"\n") * 200))
+    path = tmp_path / "e.ndjson.gz"
+    path.write_bytes(gzip.compress((b" " * 2**20 + b"\n") * 200))
     assert "limit of 400 times" in checked(path)["refused"][0]["reason"]

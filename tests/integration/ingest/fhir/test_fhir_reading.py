@@ -75,10 +75,10 @@ def test_values_are_read_into_the_models_variables_and_units(event, wanted):
     assert values(event) == wanted
 
 
-@pytest.mark.parametrize("more", [{}, {"component": [{}]}], ids=["the short way", "the long way"])
-def test_a_fact_is_known_when_issued_but_never_before_it_was_effective(more):
+@pytest.mark.parametrize("extra_fields", [{}, {"component": [{}]}], ids=["the short way", "the long way"])
+def test_a_fact_is_known_when_issued_but_never_before_it_was_effective(extra_fields):
     for issued, known in [(None, 1), (4, 4), (0, 1)]:
-        event = measured("lactate", 2, 1, issued=issued, effectiveDateTime="2024-03-01T06:30:00+05:30", **more)
+        event = measured("lactate", 2, 1, issued=issued, effectiveDateTime="2024-03-01T06:30:00+05:30", **extra_fields)
         [fact] = read(event)[0].facts
         assert (fact.effective, fact.known) == (at(1), at(known))
 
@@ -178,7 +178,8 @@ def test_the_later_version_wins_in_either_order(tmp_path, earlier, later, wanted
 
 
 def test_arrival_decides_only_a_tie_and_a_deletion_wins_in_either_order(tmp_path):
-    tie, gone = measured("lactate", 4, 0.5, id="lab"), fhir.deleted(LACTATE)
+    tie = measured("lactate", 4, 0.5, id="lab")
+    gone = fhir.deleted(LACTATE)
     anonymous = without(LACTATE, "id")
     for events, wanted in [
         ([LACTATE, tie], [4]),
@@ -220,13 +221,15 @@ def test_a_file_gives_the_same_result_however_it_was_saved(tmp_path, text, compr
 @pytest.mark.parametrize("junk", [b"Export of 1 March", b'{"resourceType": "Obs', b"{", b"\xff\x00", b"x" * 3000])
 def test_a_damaged_first_line_costs_only_itself(tmp_path, monkeypatch, junk):
     monkeypatch.setattr(event_splitting, "MAX_EVENT_BYTES", 2000)
-    (path := tmp_path / "e.ndjson").write_bytes(junk + b"\n" + LINES.encode())
+    path = tmp_path / "e.ndjson"
+    path.write_bytes(junk + b"\n" + LINES.encode())
     result = checked(path)
     assert (len(result["facts"]), [refusal["where"] for refusal in result["refused"]]) == (1, [f"{path}:1"])
 
 
 def test_a_cut_off_gzip_file_gives_what_it_has_and_says_so(tmp_path):
-    (path := tmp_path / "e.ndjson.gz").write_bytes(gzip.compress(LINES.encode())[:-6])
+    path = tmp_path / "e.ndjson.gz"
+    path.write_bytes(gzip.compress(LINES.encode())[:-6])
     result = checked(path)
     assert len(result["facts"]) == 1
     assert "cut off" in result["refused"][0]["reason"]
@@ -248,7 +251,8 @@ def test_no_damage_to_an_event_makes_the_reader_raise(data):
     lactate = LACTATE | {"meta": {"versionId": "1", "lastUpdated": stamp(1)}, "issued": stamp(2), "valueInteger": 1}
     event = json.loads(json.dumps(bundle([patient(), stay(end=2), lactate, sepsis(1), fhir.deleted(LACTATE)])))
     for _ in range(3):
-        holder, key = event, "entry"
+        holder = event
+        key = "entry"
         while isinstance(holder[key], dict | list) and holder[key] and data.draw(st.integers(0, 9)) < 9:
             holder = holder[key]
             key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
@@ -266,7 +270,8 @@ def test_every_public_r4_example_is_read_ignored_or_refused(data):
 
 
 def test_a_result_issued_on_a_bare_date_can_be_withdrawn_under_a_yearly_model():
-    reader, result = EventReader(Layout(source("survival").spec)), LACTATE | {"issued": "2024-03-02"}
+    reader = EventReader(Layout(source("survival").spec))
+    result = LACTATE | {"issued": "2024-03-02"}
     [final], [withdrawn] = (
         reader.read(json.dumps(event).encode(), "here") for event in (result, result | {"status": "entered-in-error"})
     )

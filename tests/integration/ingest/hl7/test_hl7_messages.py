@@ -15,7 +15,8 @@ RESULT = oru(obx("lactate", 2.5, 1))
 @pytest.mark.parametrize("end", ["\r", "\n", "\r\n", "\r\n\r\n"])
 def test_a_file_is_read_whatever_ends_its_segments(tmp_path, start, end):
     text = start + RESULT + "\x1c\r\x0b" * (start == "\x0b") + oru(obx("wbc", 9, 2)) + "BTS|2\r"
-    (path := tmp_path / "feed.txt").write_bytes(text.replace("\r", end).encode())
+    path = tmp_path / "feed.txt"
+    path.write_bytes(text.replace("\r", end).encode())
     result = checked(path)
     assert ([fact["value"] for fact in result["facts"]], result["events"], result["read"]) == ([2.5, 9], 2, 2)
 
@@ -108,7 +109,8 @@ def test_a_later_message_finds_its_original_in_either_order(pipeline, first, lat
 def test_a_monitor_that_sends_one_order_number_for_all_loses_nothing(pipeline):
     events = [oru(obx("heart_rate", 70 + i, i), order="1", who=who, sent=i) for i in range(4) for who in "pq"]
     events.append(oru(obx("heart_rate", 99, 1, "C"), order="1", sent=5))
-    (run := pipeline("triage")).send(events)
+    run = pipeline("triage")
+    run.send(events)
     for read in (Read(*events), run):
         assert [value for _, value in read.values("heart_rate")] == [70, 99, 72, 73]
         assert len(read.values("heart_rate", "q")) == 4

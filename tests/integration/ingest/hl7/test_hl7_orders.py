@@ -72,8 +72,10 @@ def test_a_replay_serves_a_result_until_it_is_cancelled(pipeline, tmp_path):
     vitals = [oru(obx("heart_rate", 90, hour), obx("mean_bp", 70, hour), sent=hour) for hour in range(6)]
     probabilities = {}
     for name, events in {"none": [], "kept": [RESULTS], "cancelled": [RESULTS, report(obr(f25="X"), sent=3.5)]}.items():
-        (path := tmp_path / f"{name}.hl7").write_text("".join([adt("A01", 0), *vitals, *events]))
-        (run := pipeline(frozen=True)).send_files(path)
+        path = tmp_path / f"{name}.hl7"
+        path.write_text("".join([adt("A01", 0), *vitals, *events]))
+        run = pipeline(frozen=True)
+        run.send_files(path)
         probabilities[name] = [record for _, record in sorted(run.records().items())]
     assert probabilities["cancelled"][3] == probabilities["kept"][3] != probabilities["none"][3]
     assert probabilities["cancelled"][5] != probabilities["kept"][5]

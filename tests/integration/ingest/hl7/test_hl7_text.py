@@ -53,7 +53,8 @@ def test_a_name_that_shifts_the_fields_is_refused():
 def test_a_line_break_in_a_field_does_not_lose_the_fields_after_it(tmp_path, end, text):
     first = oru(obx("lactate", 9, 1), obx("wbc", 8, 1), order="7", sent=2)
     withdrawal = oru(obx("lactate", 9, 1, "W", f7="TEXT"), order="7", sent=3)
-    (path := tmp_path / "feed.hl7").write_bytes((first + withdrawal).replace("\r", end).replace("TEXT", text).encode())
+    path = tmp_path / "feed.hl7"
+    path.write_bytes((first + withdrawal).replace("\r", end).replace("TEXT", text).encode())
     result = checked(path)
     assert ([fact["variable"] for fact in result["facts"]], result["refused"]) == (["wbc"], [])
 
@@ -65,7 +66,8 @@ def test_text_after_a_line_feed_may_look_like_a_segments_name():
 
 def test_segments_may_end_in_different_ways_and_a_log_may_have_remarks_between_messages(tmp_path):
     mixed = oru(obx("lactate", 2, 1), obx("wbc", 9, 1)).replace("\rOBX", "\nOBX")
-    (path := tmp_path / "feed.hl7").write_bytes(f"{mixed}--- received at 10:00 ---\r{oru(obx('wbc', 7, 2))}".encode())
+    path = tmp_path / "feed.hl7"
+    path.write_bytes(f"{mixed}--- received at 10:00 ---\r{oru(obx('wbc', 7, 2))}".encode())
     result = checked(path)
     assert ([fact["value"] for fact in result["facts"]], result["refused"]) == ([2, 9, 7], [])
 

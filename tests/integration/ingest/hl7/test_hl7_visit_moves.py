@@ -96,7 +96,8 @@ def test_a_replay_moves_a_visit_and_its_lessons(pipeline, tmp_path):
             oru(obx("heart_rate", 90, hour), obx("mean_bp", 70, hour), sent=hour, person=person) for hour in range(9)
         ]
         events = [adt("A01", 0, who=who), *vitals, *extra_events, adt("A03", 9, who="q"), adt("A01", 200, who="other")]
-        (path := tmp_path / f"{who}.hl7").write_text("".join(events))
+        path = tmp_path / f"{who}.hl7"
+        path.write_text("".join(events))
         run = pipeline()
         run.send_files(path)
         return {key: weight for key, weight in run.lessons().items() if key[0] != "other"}

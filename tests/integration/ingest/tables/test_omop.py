@@ -8,7 +8,10 @@ from wardcast.records.facts import DATED, UNDATED
 from wardcast.records.times import NEVER, format_instant, parse_instant
 
 MEASUREMENT = "measurement_id,person_id,measurement_concept_id,measurement_datetime,value_as_number,unit_concept_id"
-HEART_RATE, CREATININE, POTASSIUM, TROPONIN = 3027018, 3016723, 3023103, 3021337
+HEART_RATE = 3027018
+CREATININE = 3016723
+POTASSIUM = 3023103
+TROPONIN = 3021337
 VISIT = "visit_occurrence_id,person_id,visit_concept_id,visit_start_datetime,visit_end_datetime,visit_type_concept_id"
 ICU_VISIT = [VISIT, "1,1,32037,2025-03-04 08:10,2025-03-06 15:00,"]
 CONDITION = "person_id,condition_concept_id,visit_occurrence_id,condition_start_datetime,condition_end_datetime"
@@ -55,8 +58,8 @@ def test_a_table_whose_every_time_is_midnight_is_too_coarse(export):
 @pytest.mark.parametrize(("days", "creatinines_read"), [(1, 1), (6, 0)])
 def test_beside_real_times_only_a_concept_that_is_always_at_midnight_is_coarse(export, days, creatinines_read):
     pulses = [f"9{hour},1,{HEART_RATE},2025-03-04 0{hour}:00:00,80,8541" for hour in (0, 1)]
-    found = checked(export(measurement=[MEASUREMENT, *daily_creatinine(days), *pulses]))["found"]
-    assert (found["heart_rate"], found.get("creatinine", 0)) == (2, creatinines_read)
+    fact_counts = checked(export(measurement=[MEASUREMENT, *daily_creatinine(days), *pulses]))["found"]
+    assert (fact_counts["heart_rate"], fact_counts.get("creatinine", 0)) == (2, creatinines_read)
 
 
 @pytest.mark.parametrize(

@@ -83,8 +83,8 @@ def test_a_table_gives_the_clean_result_however_it_was_saved(tmp_path, text):
     ids=lambda value: value[-20:],
 )
 def test_what_is_ambiguous_or_damaged_is_refused_with_its_cause(tmp_path, text, reason):
-    found, refused = facts(tmp_path / "t.csv", text)
-    assert found == [] and reason in refused[0]["reason"]
+    read_facts, refused = facts(tmp_path / "t.csv", text)
+    assert read_facts == [] and reason in refused[0]["reason"]
 
 
 @pytest.mark.parametrize(
@@ -101,8 +101,8 @@ def test_what_is_ambiguous_or_damaged_is_refused_with_its_cause(tmp_path, text, 
     ],
 )
 def test_a_familiar_label_never_makes_another_test_or_unit_the_models(tmp_path, headings, cells, wanted):
-    found, _ = facts(tmp_path / "t.csv", f"patient,time,{headings}\np,2025-03-14T09:30Z,{cells}")
-    assert [value for _, _, value, _ in found] == wanted
+    read_facts, _ = facts(tmp_path / "t.csv", f"patient,time,{headings}\np,2025-03-14T09:30Z,{cells}")
+    assert [value for _, _, value, _ in read_facts] == wanted
 
 
 def test_cohorts_with_like_names_keep_their_patients_apart(tmp_path):
@@ -124,21 +124,24 @@ def test_omops_midnight_is_only_a_day(tmp_path, midnight):
 
 
 def test_the_site_file_decides_the_order_of_dates(tmp_path):
-    found, _ = facts(tmp_path / "t.csv", dated("03/04/2025 09:30Z", "03/04/2025 21:00Z"), local=site(dates="day_first"))
-    assert {time[:10] for *_, time in found} == {"2025-04-03"}
+    read_facts, _ = facts(
+        tmp_path / "t.csv", dated("03/04/2025 09:30Z", "03/04/2025 21:00Z"), local=site(dates="day_first")
+    )
+    assert {time[:10] for *_, time in read_facts} == {"2025-04-03"}
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_a_windows_file_is_read_with_the_option_that_its_error_names(tmp_path, encoding):
-    found, [refusal] = facts(path := tmp_path / "t.csv", LONG, encoding)
-    assert found == [] and "--encoding" in refusal["reason"] and encoding in refusal["reason"]
+    path = tmp_path / "t.csv"
+    read_facts, [refusal] = facts(path, LONG, encoding)
+    assert read_facts == [] and "--encoding" in refusal["reason"] and encoding in refusal["reason"]
     assert checked(path, encoding=encoding)["found"] == {"temperature": 1, "ph": 1, "lactate": 1}
 
 
 def test_a_flow_sheet_takes_its_units_from_its_headings(tmp_path):
     text = "MRN,Time,Heart Rate,Temperature (°F),Creatinine [umol/L],Nurse\n7,2025-03-04T21:00Z,80,98.6,88.42,x"
-    found, refused = facts(tmp_path / "t.csv", text)
-    assert ({name: value for _, name, value, _ in found}, refused) == (
+    read_facts, refused = facts(tmp_path / "t.csv", text)
+    assert ({name: value for _, name, value, _ in read_facts}, refused) == (
         {"heart_rate": 80, "temperature": 37, "creatinine": 1},
         [],
     )
@@ -159,10 +162,10 @@ def test_a_cohort_gives_an_episode_for_each_row(pipeline, tmp_path):
     states = [
         [
             run.model.discretiser.states[n][i]
-            for n, i in zip(run.model.spec.nodes, found, strict=True)
+            for n, i in zip(run.model.spec.nodes, findings, strict=True)
             if n in ("age", "stage", "surgery")
         ]
-        for found in dict(sorted(run.findings().items(), reverse=True)).values()
+        for findings in dict(sorted(run.findings().items(), reverse=True)).values()
     ]
     assert (states[0], states[-1]) == (["<=60", "early", "no"], [">60", "late", "yes"])
 

@@ -19,9 +19,9 @@ def taught(pipeline):
 
 def test_settings_apply_on_restart_without_making_a_new_model(pipeline):
     run = taught(pipeline)
-    own = run.stored.id
+    model_id = run.stored.id
     run.restart(edited("triage", ("learning:", "requires: [{any_of: lactate}]\nlearning:"), ("[10, 350]", "[5, 400]")))
-    assert (run.stored.id, run.updater.version.number, run.risk("q").status) == (own, 2, "insufficient")
+    assert (run.stored.id, run.updater.version.number, run.risk("q").status) == (model_id, 2, "insufficient")
 
 
 def test_changed_cuts_make_a_new_model_that_inherits_the_unchanged_tables_and_the_patients(pipeline):

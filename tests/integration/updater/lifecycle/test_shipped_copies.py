@@ -103,11 +103,9 @@ def codes_of(spec, variable):
 
 def test_a_store_takes_new_codes_ranges_and_limits_and_keeps_what_it_learned(ship, pipeline, caplog):
     run = teach(pipeline(ship()))
-    model_id, learned, records = (
-        run.stored.id,
-        serialisation.dump_version(run.updater.version, deflate=False),
-        run.records(),
-    )
+    model_id = run.stored.id
+    learned = serialisation.dump_version(run.updater.version, deflate=False)
+    records = run.records()
     upgraded = ship(NEW_CODE, (", loinc|0000-0", ""), ("[0.1, 40]", "[0.1, 30]"), ("48h", "72h"))
     for _ in range(2):
         run.restart(upgraded)
@@ -154,7 +152,8 @@ def test_an_operators_edits_stay_while_other_settings_follow(ship, pipeline, cap
 
 
 def test_a_model_file_runs_as_written_and_its_operator_is_told_of_new_codes(ship, pipeline, tmp_path, caplog):
-    (file := tmp_path / "ours.yaml").write_text(ship().text)
+    file = tmp_path / "ours.yaml"
+    file.write_text(ship().text)
     run = teach(pipeline(shipped.load_model_source(str(file))))
     ship(NEW_CODE)
     run.restart(shipped.load_model_source(str(file)))
@@ -175,7 +174,8 @@ def test_an_alerts_threshold_stays_as_it_was(ship, pipeline):
 
 
 def test_a_fitted_folder_takes_new_codes_without_being_written_to(ship, pipeline, tmp_path):
-    write_folder(ship().fitted, folder := tmp_path / "fitted")
+    folder = tmp_path / "fitted"
+    write_folder(ship().fitted, folder)
     written = (folder / MODEL_FILE).read_text()
     run = teach(pipeline(shipped.load_model_source(str(folder))))
     ship(NEW_CODE, NEW_CUTS)
@@ -189,7 +189,8 @@ def test_a_fitted_folder_takes_new_codes_without_being_written_to(ship, pipeline
 
 
 def test_a_folder_whose_cuts_were_edited_is_still_refused(ship, tmp_path):
-    write_folder(ship().fitted, folder := tmp_path / "fitted")
+    folder = tmp_path / "fitted"
+    write_folder(ship().fitted, folder)
     (folder / MODEL_FILE).write_text(edit((folder / MODEL_FILE).read_text(), NEW_CUTS))
     ship(NEW_CODE)
     with pytest.raises(WardcastError, match="changed since"):

@@ -37,7 +37,8 @@ CORRECTION = updated(corrected(), stamp(3)) | {"issued": stamp(3), "status": "co
 
 @pytest.mark.parametrize("name", SPOILED)
 def test_a_version_from_the_future_blocks_no_correction(pipeline, tmp_path, name):
-    live, replayed = pipeline(wall_clock=True), pipeline()
+    live = pipeline(wall_clock=True)
+    replayed = pipeline()
     receive(live, SPOILED[name], 2)
     receive(live, CORRECTION, 3)
     replayed.send_files(write(tmp_path / "events.ndjson", [SPOILED[name], CORRECTION]))

@@ -27,7 +27,9 @@ def test_the_tutorial_on_a_cohort_runs_and_prints_what_it_says(tmp_path, server,
 def follow(name, tmp_path, server):
     page = (Path(__file__).parents[2] / "docs" / name).read_text("utf-8")
     env = environment(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", no_proxy="127.0.0.1")
-    printed, url, checked = "", None, 0
+    printed = ""
+    url = None
+    checked = 0
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         if kind in ("bif", "csv", "hl7"):
             (tmp_path / re.search(rf"`(\S+\.{kind})`[.:]\s+```{kind}\n{re.escape(block)}", page)[1]).write_text(block)

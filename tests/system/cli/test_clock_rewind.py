@@ -65,7 +65,8 @@ def test_the_refusal_to_serve_names_the_command_that_mends_the_store(tmp_path):
 
 
 def test_replay_and_serve_refuse_a_stray_and_count_it(tmp_path, server):
-    stray, store = measured("heart_rate", 80, IN_2072, "p5"), tmp_path / "ward.db"
+    stray = measured("heart_rate", 80, IN_2072, "p5")
+    store = tmp_path / "ward.db"
     files = fhir.write(tmp_path / "ward.ndjson", [*HISTORY, stray])
     assert run_json("replay", files, "--model", PULSE, "--store", store)["refused"] == 1
     live = server("serve", "--model", PULSE, "--store", store, "--clock", "events")

@@ -56,7 +56,8 @@ def test_a_static_model_fits_from_its_priors_and_percentile_cuts(tmp_path):
     (tmp_path / "m.yaml").write_text(text)
     events = [fhir.measured("lactate", 1, 99, "last")]
     for i in range(9):
-        events += [fhir.patient(who := f"p{i}"), fhir.stay(who), fhir.measured("lactate", i + 1, -1, who)]
+        who = f"p{i}"
+        events += [fhir.patient(who), fhir.stay(who), fhir.measured("lactate", i + 1, -1, who)]
         events += [fhir.sepsis(1 if i > 6 else 5, who=who)] if i > 5 else []
     fitted = run_json("fit", tmp_path / "m.yaml", fhir.write(tmp_path / "e.ndjson", events), "-o", tmp_path / "fit")
     assert fitted["intervals"] == {

@@ -46,6 +46,7 @@ def test_an_imported_network_gives_the_same_posteriors(seed):
 
 def test_a_large_network_with_zeros_imports(data, tmp_path):
     path = data / "networks" / "alarm.bif.gz"
+    model = tmp_path / "m.yaml"
     run(
         "network",
         "import",
@@ -54,7 +55,7 @@ def test_a_large_network_with_zeros_imports(data, tmp_path):
         "--horizon=1d",
         "--sample-size=100",
         "-o",
-        model := tmp_path / "m.yaml",
+        model,
     )
     asked = "--target=LVFAILURE", "--evidence=BP=LOW", "--evidence=CVP=HIGH"
     assert run_json("query", model, *asked)["LVFAILURE"]["yes"] == pytest.approx(
@@ -64,17 +65,15 @@ def test_a_large_network_with_zeros_imports(data, tmp_path):
 
 @pytest.mark.parametrize("suffix", [".csv", ".ndjson"])
 def test_a_model_is_recovered_from_its_own_simulated_patients(tmp_path, suffix):
-    run("sample", model := MODELS / "therapy.yaml", "--count=4000", "-o", cohort := tmp_path / f"cohort{suffix}")
+    model = MODELS / "therapy.yaml"
+    cohort = tmp_path / f"cohort{suffix}"
+    run("sample", model, "--count=4000", "-o", cohort)
     late = fhir.write(tmp_path / "later.ndjson", [fhir.sepsis(60_000)])  # so that every label has matured
     assert run_json("fit", model, cohort, late, "-o", tmp_path / "fitted")["refused"] == 0
-    counts, truth = (
-        shipped.load_model_source(str(tmp_path / "fitted")).first_version().learned["relapsed:1y"].total_counts,
-        source("therapy").first_version(),
-    )
-    seen, wanted = (
-        counts.table("relapsed").reshape(-1, 2),
-        truth.learned["relapsed:1y"].posterior.table("relapsed").reshape(-1, 2)[:, 1],
-    )
+    counts = shipped.load_model_source(str(tmp_path / "fitted")).first_version().learned["relapsed:1y"].total_counts
+    truth = source("therapy").first_version()
+    seen = counts.table("relapsed").reshape(-1, 2)
+    wanted = truth.learned["relapsed:1y"].posterior.table("relapsed").reshape(-1, 2)[:, 1]
     totals = seen.sum(axis=1)
     assert totals.sum() > 9000
     assert np.abs((seen[:, 1] - totals * wanted) / np.sqrt(totals * wanted * (1 - wanted))).max() < 3.5
@@ -82,14 +81,15 @@ def test_a_model_is_recovered_from_its_own_simulated_patients(tmp_path, suffix):
 
 @pytest.mark.parametrize("name", ["icu-sepsis", "icu-kidney", "oncology", "triage", "survival"])
 def test_simulated_patients_are_valid_fhir_that_their_model_reads_whole(pipeline, name):
-    run, spec = pipeline(name, frozen=True), source(name).spec
+    run = pipeline(name, frozen=True)
+    spec = source(name).spec
     for patient in draw_patients(source(name).first_version(), 15):
         resources = list(export.to_fhir_resources(spec, patient))
         for resource in resources:
             get_fhir_model_class(resource["resourceType"]).model_validate(resource)
         run.send(resources)
         for variable, value in patient.values.items():
-            assert [found for _, found in run.values(variable, patient.patient_id)] == [
+            assert [stored_value for _, stored_value in run.values(variable, patient.patient_id)] == [
                 pytest.approx(value, abs=0 if abs(value) < 1e6 else 864e5)
             ], variable
 
@@ -118,8 +118,10 @@ def test_cases_that_do_not_fit_the_network_are_refused(tmp_path, text, message):
 
 def test_a_state_that_looks_like_a_formula_stays_text_and_reads_back(tmp_path):
     network = Network(Structure([Node("a", ("=1+1", "-2")), Node("b", ("@x", "y"))]), [1, 1, 1, 1])
-    network.write(path := tmp_path / "n.xmlbif")
-    run("sample", path, "--count=50", "-o", table := tmp_path / "cases.csv")
+    path = tmp_path / "n.xmlbif"
+    network.write(path)
+    table = tmp_path / "cases.csv"
+    run("sample", path, "--count=50", "-o", table)
     assert {row["a"] for row in csv.DictReader(table.read_text().splitlines())} == {"'=1+1", "-2"}
     assert set(encode_cases(Sheet.read(table), network.structure).ravel()) == {0, 1}
 

@@ -16,8 +16,8 @@ def test_replay_runs_every_model_and_serve_warns_of_one_left_out(tmp_path, serve
     creatinine = fhir.measured("lactate", 1.0, 3.5, unit="mg/dL") | {"code": fhir.coded("2160-0")}
     events = fhir.write(tmp_path / "events.ndjson", [*fhir.admitted(4), creatinine])
     store = "--store", tmp_path / "ward.db"
-    both = "--model", "icu-sepsis", "--model", "icu-kidney"
-    summary = run_json("replay", events, *both, *store, "--predictions", tmp_path / "risks.csv")
+    model_options = "--model", "icu-sepsis", "--model", "icu-kidney"
+    summary = run_json("replay", events, *model_options, *store, "--predictions", tmp_path / "risks.csv")
     assert summary["model"] == "icu-sepsis"
     assert [model["model"] for model in summary["models"]] == ["icu-sepsis", "icu-kidney"]
     with (tmp_path / "risks.csv").open() as file:

@@ -63,10 +63,13 @@ def manifests():
 
 def start(stack, arguments, env):
     """Run a container's command, with loopback in place of its own network."""
-    env, [port] = IMAGE_ENV | env, free_ports(1)
+    env = IMAGE_ENV | env
+    [port] = free_ports(1)
     check_exposure(env["WARDCAST_HOST"], Authenticator(Settings(tokens=env["WARDCAST_TOKENS"])))
-    own = {name: stack.env[name] for name in ("WARDCAST_KAFKA", "WARDCAST_STORE", "WARDCAST_REDIS", "WARDCAST_TOPICS")}
-    env |= own | {"WARDCAST_HOST": "127.0.0.1", "WARDCAST_PORT": str(port)}
+    stack_env = {
+        name: stack.env[name] for name in ("WARDCAST_KAFKA", "WARDCAST_STORE", "WARDCAST_REDIS", "WARDCAST_TOPICS")
+    }
+    env |= stack_env | {"WARDCAST_HOST": "127.0.0.1", "WARDCAST_PORT": str(port)}
     service = Service(arguments[-1], [*COMMAND, *arguments], environment(**env), stack.folder / f"{port}.log", port)
     stack.services.append(stack.enter_context(closing(service)))
     return service
@@ -117,10 +120,10 @@ def test_composes_services_serve_the_simulated_ward(compose, cluster):
     started["serving"].http.headers.update(bearing(compose["serving"]["token"]))
 
     def patients_with_risks():
-        return [one for one in started["serving"].http.get("/worklist").json()["patients"] if one["status"] == "ok"]
+        return [row for row in started["serving"].http.get("/worklist").json()["patients"] if row["status"] == "ok"]
 
     wait_for(lambda: len(patients_with_risks()) > 10)
-    assert all(one["patient"].startswith("sim-") for one in patients_with_risks())
+    assert all(row["patient"].startswith("sim-") for row in patients_with_risks())
     assert ward.stop() == 0
 
 
@@ -129,7 +132,7 @@ def test_composes_kafka_and_redis_settings_start_them(compose, stack, tmp_path):
     kafka = Kafka(tmp_path, ports["19092"], ports["19093"])
     kafka.properties = {
         name.removeprefix("KAFKA_").lower().replace("_", "."): re.sub(
-            r"[\w.]+:(\d+)", lambda found: f"127.0.0.1:{ports[found[1]]}", value
+            r"[\w.]+:(\d+)", lambda match: f"127.0.0.1:{ports[match[1]]}", value
         )
         for name, value in compose["kafka"]["environment"].items()
     } | {"log.dirs": kafka.folder / "data"}
@@ -178,7 +181,8 @@ def test_the_replicas_fit_a_stock_postgresql_even_in_a_rolling_update(manifests,
 
 
 def test_prometheus_and_alertmanager_can_find_the_services_in_kubernetes(manifests):
-    yaml, folder = YAML(typ="safe"), ROOT / "deploy" / "kubernetes" / "prometheus"
+    yaml = YAML(typ="safe")
+    folder = ROOT / "deploy" / "kubernetes" / "prometheus"
     [service] = [
         manifest
         for manifest in manifests
@@ -189,7 +193,8 @@ def test_prometheus_and_alertmanager_can_find_the_services_in_kubernetes(manifes
     assert yaml.load(folder / "alertmanager.yml") == yaml.load(composes_routes.replace("monitoring:8000", address))
 
     [job] = yaml.load(folder / "prometheus.yml")["scrape_configs"]
-    [discovery], [relabelling] = job["kubernetes_sd_configs"], job["relabel_configs"]
+    [discovery] = job["kubernetes_sd_configs"]
+    [relabelling] = job["relabel_configs"]
     assert discovery["namespaces"]["names"] == [service["metadata"]["namespace"]]
     label, value = discovery["selectors"][0]["label"].split("=")
     scraped = []
@@ -202,9 +207,10 @@ def test_prometheus_and_alertmanager_can_find_the_services_in_kubernetes(manifes
 
 
 def test_the_manifests_start_the_services(manifests, cluster):
-    stack, started = cluster(), []
-    maps = {one["metadata"]["name"]: one["data"] for one in manifests if one["kind"] == "ConfigMap"}
-    for pod in (one["spec"]["template"] for one in manifests if one["kind"] == "Deployment"):
+    stack = cluster()
+    started = []
+    maps = {manifest["metadata"]["name"]: manifest["data"] for manifest in manifests if manifest["kind"] == "ConfigMap"}
+    for pod in (manifest["spec"]["template"] for manifest in manifests if manifest["kind"] == "Deployment"):
         [container] = pod["spec"]["containers"]
         assert container["ports"][0]["containerPort"] == int(IMAGE_ENV["WARDCAST_PORT"])
         assert f"USER {pod['spec']['securityContext']['runAsUser']}\n" in DOCKERFILE
@@ -212,7 +218,7 @@ def test_the_manifests_start_the_services(manifests, cluster):
         for variable in container["env"]:
             label = variable["valueFrom"]["fieldRef"]["fieldPath"].split("'")[1]
             env[variable["name"]] = pod["metadata"]["labels"][label]
-        arguments = [re.sub(r"\$\((\w+)\)", lambda found, env=env: env[found[1]], part) for part in container["args"]]
+        arguments = [re.sub(r"\$\((\w+)\)", lambda match, env=env: env[match[1]], part) for part in container["args"]]
         started.append((start(stack, arguments, env), container))
     for service, container in started:
         wait_for(service.is_ready)

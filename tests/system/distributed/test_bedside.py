@@ -38,12 +38,15 @@ def test_four_guarded_services_run_two_models_deliver_alerts_and_erase_a_patient
     for who in ("secret-erased", "secret-kept"):
         ingest.http.post("/fhir", json=admitted(who)).raise_for_status()
         wait_for(lambda who=who: status(who) == status(who, "triage") == "ok")
-    topic, address = f"{stack.settings.topics}.alerts", stack.settings.kafka
+    topic = f"{stack.settings.topics}.alerts"
+    address = stack.settings.kafka
     with closing(
         KafkaConsumer(topic, bootstrap_servers=address, auto_offset_reset="earliest", consumer_timeout_ms=60_000)
     ) as consumer:
         delivered = [json.loads(next(consumer).value) for _ in range(2)]
-    assert sorted(delivered, key=lambda one: one["number"]) == serving.http.get("/alerts/changes").json()["changes"]
+    assert (
+        sorted(delivered, key=lambda change: change["number"]) == serving.http.get("/alerts/changes").json()["changes"]
+    )
 
     status("secret-erased")
     assert stack.run("erase", "secret-erased")["names"] == 1
@@ -54,7 +57,11 @@ def test_four_guarded_services_run_two_models_deliver_alerts_and_erase_a_patient
     wait_for(lambda: status("secret-later") == status("secret-later", "triage") == "ok")
     stack.drain()
     assert tables_naming(stack.store, "secret-erased") == {"audit"}
-    assert not any("secret" in one.log() + one.http.get("/metrics").text for one in services)
+    assert not any("secret" in process.log() + process.http.get("/metrics").text for process in services)
 
     updater.stop(signal.SIGKILL)
-    wait_for(lambda: [one["kind"] for one in serving.http.get("/worklist").json()["unit_alerts"]] == ["stale unit"])
+    wait_for(
+        lambda: (
+            [unit_alert["kind"] for unit_alert in serving.http.get("/worklist").json()["unit_alerts"]] == ["stale unit"]
+        )
+    )

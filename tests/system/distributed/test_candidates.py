@@ -15,8 +15,8 @@ def test_a_candidate_reads_the_new_variables_history_and_is_promoted_without_a_r
     ingest.http.post("/fhir", json=fhir.bundle(admitted_with_fever("a", 0))).raise_for_status()
 
     def risk(model):
-        found = serving.http.get("/patients/a/risk", params={"model": model}).json()
-        return found if found.get("status") == "ok" else None
+        risk_answer = serving.http.get("/patients/a/risk", params={"model": model}).json()
+        return risk_answer if risk_answer.get("status") == "ok" else None
 
     old = wait_for(lambda: risk("triage"))
     for name in ("ingest", "updater"):

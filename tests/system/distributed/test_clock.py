@@ -36,14 +36,16 @@ def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluste
                 stack.publisher.send(message(json.dumps(event).encode(), partition, hours))
         stack.publisher.send_all([])
 
-    first = start(shift := fhir.at(12.2) - wall_clock_time(), "ingest", "updater")
+    shift = fhir.at(12.2) - wall_clock_time()
+    first = start(shift, "ingest", "updater")
     publish(0, 12)
     stack.drain(since=wall_clock_time() + shift)
     assert [service.stop(signal.SIGKILL) for service in first] == [-9, -9]
     publish(12, 40)
 
     # A day later, the updaters are back before ingest.
-    serving, *_ = start(shift := fhir.at(40) - wall_clock_time(), "serving", "updater", "updater")
+    shift = fhir.at(40) - wall_clock_time()
+    serving, *_ = start(shift, "serving", "updater", "updater")
     answer = serving.http.get("/patients/ill/risk").json()
     assert (answer["status"], answer["risks"][0]["probability"]) == ("stale", None)
     assert serving.http.get("/worklist").json()["behind"]
@@ -59,7 +61,9 @@ def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluste
     }
     assert labels == {(hour, int(hour >= 8)): 1 for hour in range(1, 14)}  # so none was released and taken back
     with stack.store.read() as connection:
-        recorded = [one.time for _, one in slices.stream_all(connection, 1) if one.prediction_log]
+        recorded = [
+            stored_slice.time for _, stored_slice in slices.stream_all(connection, 1) if stored_slice.prediction_log
+        ]
     assert not [time for time in recorded if time < fhir.at(40)]  # nothing was served meanwhile
     wait_for(lambda: serving.http.get("/patients/ill/risk").json()["status"] == "not_at_risk")
     assert stack.run("lessons", "status")["holds"] == []
@@ -73,7 +77,8 @@ def _hours(event):
 @pytest.mark.parametrize("dead", ["ingest", "updater"])
 def test_while_a_worker_is_dead_risks_are_stale_and_the_clock_waits(cluster, dead):
     stack = cluster()
-    services = dict(zip(names := ("ingest", "updater", "serving"), stack.up(*names), strict=True))
+    names = ("ingest", "updater", "serving")
+    services = dict(zip(names, stack.up(*names), strict=True))
 
     def risk():
         return services["serving"].http.get("/patients/p/risk").json()

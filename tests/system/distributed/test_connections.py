@@ -15,9 +15,11 @@ from tests.support.processes import run, run_json
 
 
 def test_every_client_speaks_tls_and_sasl(cluster, tmp_path):
-    authority, (plain, controller, secure) = trustme.CA(), free_ports(3)
+    authority = trustme.CA()
+    plain, controller, secure = free_ports(3)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    client, broker = authority.issue_cert("wardcast.example"), authority.issue_cert("127.0.0.1")
+    client = authority.issue_cert("wardcast.example")
+    broker = authority.issue_cert("127.0.0.1")
     client.cert_chain_pems[0].write_to_path(tmp_path / "client.pem")
     client.private_key_pem.write_to_path(tmp_path / "client.key")
     (tmp_path / "broker.pem").write_bytes(pkcs8(broker.private_key_pem.bytes()) + broker.cert_chain_pems[0].bytes())

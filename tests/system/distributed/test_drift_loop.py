@@ -54,28 +54,36 @@ def alertmanager():
 
 def watch(stack, program, monitoring):
     """Start both on the shipped files, with loopback for the host names and seconds for the minutes."""
-    folder, (one, other) = stack.folder, free_ports(2)
+    folder = stack.folder
+    prometheus_port, alertmanager_port = free_ports(2)
     (folder / "token").write_text("token-to-monitor")
     names = {
         "/run/secrets/monitoring_token": str(folder / "token"),
-        "alertmanager:9093": f"127.0.0.1:{other}",
+        "alertmanager:9093": f"127.0.0.1:{alertmanager_port}",
         "monitoring:8000": f"127.0.0.1:{monitoring.http.base_url.port}",
         "rules.yml": str(SETTINGS / "rules.yml"),
     }
     for name in ("prometheus.yml", "alertmanager.yml"):
-        text = re.sub("|".join(names), lambda found: names[found[0]], (SETTINGS / name).read_text())
+        text = re.sub("|".join(names), lambda match: names[match[0]], (SETTINGS / name).read_text())
         config = yaml.load(re.sub(r"(interval|group_wait): \w+", r"\1: 1s", text))
         for job in config.get("scrape_configs", ()):
-            [found], job["relabel_configs"] = job.pop("dns_sd_configs"), []
-            assert set(found["names"]) == {service.name for service in stack.services}
+            [discovery] = job.pop("dns_sd_configs")
+            job["relabel_configs"] = []
+            assert set(discovery["names"]) == {service.name for service in stack.services}
             targets = [(s.name, f"127.0.0.1:{s.http.base_url.port}") for s in stack.services]
             job["static_configs"] = [{"targets": [at], "labels": {"service": name}} for name, at in targets]
         (folder / name).write_text(json.dumps(config))
     servers = (
-        Watcher(folder, one, "prometheus", f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/p"),
         Watcher(
             folder,
-            other,
+            prometheus_port,
+            "prometheus",
+            f"--config.file={folder}/prometheus.yml",
+            f"--storage.tsdb.path={folder}/p",
+        ),
+        Watcher(
+            folder,
+            alertmanager_port,
             program,
             f"--config.file={folder}/alertmanager.yml",
             f"--storage.path={folder}/a",
@@ -102,11 +110,9 @@ def test_an_alert_leads_to_a_new_arc_in_every_worker_and_calibration_returns(clu
     stack = cluster(model=tmp_path / "model", tokens=TOKENS)
     _, *updaters, serving, monitoring = stack.up("ingest", "updater", "updater", "serving", "monitoring")
     prometheus, alerts = watch(stack, alertmanager, monitoring)
-    ward, now, fired = (
-        SimulatedWard(fitted().spec, drift_demo.load_scenario(), drift_start=SIMULATION_START + 3 * DAY),
-        SIMULATION_START,
-        set(),
-    )
+    ward = SimulatedWard(fitted().spec, drift_demo.load_scenario(), drift_start=SIMULATION_START + 3 * DAY)
+    now = SIMULATION_START
+    fired = set()
 
     def record(kind):
         return [entry for entry in monitoring.http.get("/decisions").json() if entry["kind"] == kind]
@@ -173,14 +179,18 @@ def assert_dashboards_and_rules_find_data(prometheus):
             query = query.replace(variable, value)
         now = time.time()
         series = prometheus.get("/api/v1/query_range", query=query, start=now - 600, end=now, step=5).json()
-        return any(math.isfinite(float(value)) for one in series["data"]["result"] for _, value in one["values"])
+        return any(
+            math.isfinite(float(value))
+            for time_series in series["data"]["result"]
+            for _, value in time_series["values"]
+        )
 
     dashboards = [json.loads(path.read_text()) for path in (ROOT / "deploy" / "grafana" / "dashboards").glob("*.json")]
     [source] = yaml.load(ROOT / "deploy" / "grafana" / "provisioning" / "datasources" / "wardcast.yml")["datasources"]
     panels = [panel for dashboard in dashboards for panel in dashboard["panels"]]
     assert len(dashboards) == 2 and {panel["datasource"]["uid"] for panel in panels} == {source["uid"]}
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
-    for variable in (one for dashboard in dashboards for one in dashboard["templating"]["list"]):
+    for variable in (definition for dashboard in dashboards for definition in dashboard["templating"]["list"]):
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         queries.append(
             f'count by ({label}) ({selector}) and on ({label}) label_replace(vector(1), "{label}", "${label}", "", "")'

@@ -29,12 +29,13 @@ def ward(stack, tmp_path_factory):
 
 def values(stack, who):
     stack.drain()
-    found = stack.running("serving")[0].http.get(f"/patients/{who}/facts")
-    return {name: fact["value"] for name, fact in found.json().items()} if found.is_success else None
+    response = stack.running("serving")[0].http.get(f"/patients/{who}/facts")
+    return {name: fact["value"] for name, fact in response.json().items()} if response.is_success else None
 
 
 def test_the_receiver_takes_corrections_and_deletions_that_cross_partitions(ward):
-    http, lactate = ward.ingest.http, fhir.measured("lactate", 4, 1, "a")
+    http = ward.ingest.http
+    lactate = fhir.measured("lactate", 4, 1, "a")
     path = f"/fhir/Observation/{lactate['id']}"
     assert http.post("/fhir/Observation", json=lactate).status_code == 201
     assert values(ward, "a") == {"lactate": 4}
@@ -83,7 +84,8 @@ def test_answers_stay_right_when_redis_is_flushed_or_down(ward):
 
     ward.publish(fhir.admitted(3, "r"))
     ward.drain()
-    cached, stored = reads("cache"), reads("store")
+    cached = reads("cache")
+    stored = reads("store")
     well = risk()
     assert (reads("cache"), reads("store")) == (cached + 1, stored)  # the updater wrote it through
     asked = {"targets": ["circulation"], "evidence": {"lactate_now": ">4"}}
@@ -156,7 +158,9 @@ def test_dead_letters_keep_their_bytes_and_place_and_are_read_again_after_a_fix(
 
     bundle, junk = sorted(stack.run("dead-letters", "list")["dead_letters"], key=lambda letter: letter["source"])
     assert bundle["source"].startswith(f"{stack.settings.topics}.events partition ")
-    assert [(one["where"][-7:], "mg/L" in one["reason"]) for one in bundle["refused"]] == [("entry 2", True)]
+    assert [(refusal["where"][-7:], "mg/L" in refusal["reason"]) for refusal in bundle["refused"]] == [
+        ("entry 2", True)
+    ]
     assert processes.run("dead-letters", "show", bundle["id"], **stack.env).stdout.encode() == body
 
     model.write_text(text.replace("unit: mmol/L,", "unit: mmol/L, units: {mg/L: 0.01},"))

@@ -15,10 +15,12 @@ def test_two_updaters_give_the_embedded_findings_labels_and_risks(cluster, feed,
     stack = cluster(frozen=1)
     services = stack.up("ingest", "updater", "updater", "serving", "monitoring")  # all at once, on an empty database
     _, *updaters, serving, monitoring = services
-    half, file = len(feed) // 2, stack.folder / "feed.ndjson"
+    half = len(feed) // 2
+    file = stack.folder / "feed.ndjson"
     bundles = [
-        b'{"resourceType": "Bundle", "type": "batch", "entry": [%b]}' % b",".join(b'{"resource": %b}' % e for e in some)
-        for some in batched(feed[:half], 37)
+        b'{"resourceType": "Bundle", "type": "batch", "entry": [%b]}'
+        % b",".join(b'{"resource": %b}' % e for e in batch)
+        for batch in batched(feed[:half], 37)
     ]
     file.write_bytes(b"\n".join([*bundles, *feed[half:]]))
     assert stack.run("publish", file)["events"] == len(bundles) + len(feed) - half
@@ -31,9 +33,9 @@ def test_two_updaters_give_the_embedded_findings_labels_and_risks(cluster, feed,
     embedded = server("serve", "--model", "icu-sepsis", "--store", reference(True), "--clock", "events", "--frozen")
     worklist = embedded.http.get("/worklist").json()
     assert serving.http.get("/worklist").json()["patients"] == worklist["patients"]
-    for one in worklist["patients"][:5]:
+    for row in worklist["patients"][:5]:
         for route in ("risk", "facts", "trajectory"):
-            path = f"/patients/{one['patient']}/{route}"
+            path = f"/patients/{row['patient']}/{route}"
             assert serving.http.get(path).json() == embedded.http.get(path).json()
     assert monitoring.metric("wardcast_dead_letters") == stack.run("dead-letters", "list")["total"] > 0
     assert monitoring.metric("wardcast_server_up") == 2
@@ -46,11 +48,12 @@ def test_two_updaters_give_the_embedded_findings_labels_and_risks(cluster, feed,
         entries = [json.loads(line) for line in service.log().splitlines()]
         assert {(entry["service"], entry["level"]) for entry in entries} == {(service.name, "info")}
         assert entries[-1]["message"] == "Stopping."
-        assert not [one for one in worklist["patients"] if one["patient"] in service.log() + shown]
+        assert not [row for row in worklist["patients"] if row["patient"] in service.log() + shown]
 
 
 def test_a_failure_at_each_step_of_a_commit_loses_and_doubles_nothing(cluster, feed, reference):
-    stack, planned = cluster(), {"ingest": [*STEPS["ingest"]], "updater": [*STEPS["updater"], *REVISION]}
+    stack = cluster()
+    planned = {"ingest": [*STEPS["ingest"]], "updater": [*STEPS["updater"], *REVISION]}
     workers = [stack.start(name, {"steps": [[s, "raise"] for s in steps]}) for name, steps in planned.items()]
     stack.balance()
     with Feeder(stack, feed, 400) as feeder:
@@ -83,7 +86,7 @@ def test_kills_freezes_rebalances_and_restarts_lose_and_double_nothing(cluster, 
     verdict = verify(stack, reference(False))
     assert verdict.faults == {}
     assert stack.progress()[0].version > 2
-    assert {one["status"] for one in readers[0].http.get("/worklist?limit=5").json()["patients"]} == {"ok"}
+    assert {row["status"] for row in readers[0].http.get("/worklist?limit=5").json()["patients"]} == {"ok"}
 
 
 def test_only_the_offset_check_stops_a_worker_that_wakes_after_losing_its_partitions(cluster, feed, reference):

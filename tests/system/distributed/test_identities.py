@@ -10,11 +10,15 @@ from tests.support.reading import site
 
 def test_v2_and_fhir_through_two_updaters_give_the_embedded_patients(cluster, pipeline, tmp_path):
     (path := tmp_path / "site.yaml").write_text("patients: {identifier: [GENERAL]}")
-    stack, [port], events = cluster(frozen=1, site=path), free_ports(1), []
+    stack = cluster(frozen=1, site=path)
+    [port] = free_ports(1)
+    events = []
     stack.start("ingest", WARDCAST_MLLP_PORT=str(port))
     *_, serving = stack.up("updater", "updater", "serving")
     for i in range(40):
-        old, new, who = f"old{i}", f"new{i}", f"p{i}"
+        old = f"old{i}"
+        new = f"new{i}"
+        who = f"p{i}"
         events += [hl7.adt("A01", 0, who=old), hl7.merge(old, new, 9), *fhir.vitals(20, who, {"mean_bp": 60 + i})]
         events += [hl7.oru(hl7.obx("heart_rate", 80 + hour, hour), who=old, sent=hour) for hour in range(20)]
         events.append(fhir.patient(who) | {"identifier": [{"system": "GENERAL", "value": new}]})
@@ -25,8 +29,12 @@ def test_v2_and_fhir_through_two_updaters_give_the_embedded_patients(cluster, pi
     stack.drain()
 
     (embedded := pipeline(site=site(patients={"identifier": "GENERAL"}), frozen=True)).send(events)
-    ours, theirs = StoreSnapshot(stack.store).counted, StoreSnapshot(embedded.store).counted
-    assert ours["findings"] == theirs["findings"] and +ours["labels"] == +theirs["labels"]
+    distributed_counts = StoreSnapshot(stack.store).counted
+    embedded_counts = StoreSnapshot(embedded.store).counted
+    assert (
+        distributed_counts["findings"] == embedded_counts["findings"]
+        and +distributed_counts["labels"] == +embedded_counts["labels"]
+    )
     answer = serving.http.get("/patients/mrn:old7/risk").json()
     assert (answer["patient"], answer["risks"][0]["probability"]) == ("p7", embedded.probabilities("p7")[0])
     assert serving.http.get("/worklist").json()["in_care"] == 40

@@ -17,5 +17,7 @@ def test_publish_accounts_for_every_file_and_row(cluster, tmp_path):
 
     (export / "book.xlsx").write_bytes(b"PK\x03\x04")
     (export / "sheet.csv").write_text("patient,time,heart_rate,spo2\np,2024-03-01T01:00Z,95\n")
-    said = run("publish", export, ok=False, **stack.env).stderr
-    assert [text for text in ("README.md", "book.xlsx", "sheet.csv:2", "2 could not be read") if text not in said] == []
+    stderr = run("publish", export, ok=False, **stack.env).stderr
+    assert [
+        text for text in ("README.md", "book.xlsx", "sheet.csv:2", "2 could not be read") if text not in stderr
+    ] == []

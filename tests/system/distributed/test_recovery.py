@@ -35,7 +35,8 @@ def problems(stack):
 
 def test_a_database_restored_from_a_backup_catches_up_from_the_topics(cluster, feed, reference, tmp_path):
     stack = cluster()
-    store, backup = stack.env["WARDCAST_STORE"], tmp_path / "wardcast.dump"
+    store = stack.env["WARDCAST_STORE"]
+    backup = tmp_path / "wardcast.dump"
     workers = stack.up("ingest", "updater")
     stack.publish(feed[: len(feed) // 2])
     subprocess.run([postgres_program("pg_dump"), "--format=custom", "--file", backup, store], check=True)  # mid-flow
@@ -73,7 +74,8 @@ def test_facts_lost_to_retention_are_made_again_from_their_events(cluster, feed,
 
 
 def test_lost_events_are_never_passed_over_in_silence(cluster):
-    stack, lost = cluster(), [*fhir.vitals(2, start=3), fhir.sepsis(4.7)]
+    stack = cluster()
+    lost = [*fhir.vitals(2, start=3), fhir.sepsis(4.7)]
     ingest, _ = stack.up("ingest", "updater")
     stack.publish(fhir.admitted(3))
     stack.drain()

@@ -10,7 +10,8 @@ IN_2072 = 48 * 365 * 24
 
 
 def test_a_stray_is_refused_and_a_rewound_store_carries_on(cluster):
-    stack, ward = cluster(clock="events"), SteadyWard(["heart_rate"])
+    stack = cluster(clock="events")
+    ward = SteadyWard(["heart_rate"])
     services = stack.up("ingest", "updater")
     stack.publish([fhir.encoded(event) for event in ward.admissions() + ward.measurements(0, 6)])
     stack.drain()

@@ -54,7 +54,7 @@ def generated(folder):
     events = map(
         json.loads,
         [
-            *(e for some in stream_fhir_events(find_stays([path])) for e in some),
+            *(e for batch in stream_fhir_events(find_stays([path])) for e in batch),
             *ward.advance_to(SIMULATION_START + 3 * DAY),
         ],
     )
@@ -66,5 +66,5 @@ def test_all_that_is_written_is_valid_r4(server, tmp_path):
     live = server("serve", "--model", "icu-sepsis", "--store", tmp_path / "s.db", "--clock", "events")
     written = [*(answer.json() for answer in answers(live.http)), *generated(tmp_path)]
     assert written[7]["entry"][0]["resource"]["prediction"]
-    found = errors([fhir.patient() | {"gender": "wrong"}, *written], tmp_path)
-    assert [error for error in found if not error.startswith("1 ")] == [] != found
+    validation_errors = errors([fhir.patient() | {"gender": "wrong"}, *written], tmp_path)
+    assert [error for error in validation_errors if not error.startswith("1 ")] == [] != validation_errors

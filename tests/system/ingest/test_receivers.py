@@ -30,7 +30,7 @@ def test_an_acknowledged_message_survives_a_kill(server, tmp_path):
     acks = hl7.send(first.started["mllp_port"], *messages)
     first.process.kill()
     first.process.wait()
-    assert [ack["MSA"] for ack in acks] == [["MSA", "AA", one.split("|")[9]] for one in messages]
+    assert [ack["MSA"] for ack in acks] == [["MSA", "AA", sent_message.split("|")[9]] for sent_message in messages]
     assert acks[0]["MSH"][2:6] == ["WARDCAST", "GENERAL", "EHR", "GENERAL"] and acks[0]["MSH"][8] == "ACK^A01^ACK"
     assert server(*SERVE, "--store", tmp_path / "s.db").http.get("/patients/p/risk").json()["status"] == "ok"
 
@@ -99,7 +99,9 @@ def test_a_site_file_from_the_stub_brings_in_what_was_missed(server, tmp_path):
     local = hl7.obx("lactate", 88.42, 1, f3="CREA^Creatinine\x1b^LAB", f6="umol/L")
     messages = [hl7.adt("A01", 0, "4E"), hl7.oru(local), hl7.oru(hl7.obx("lactate", 2, 1, f6="millimolar"))]
     (feed := tmp_path / "feed.hl7").write_text("".join(messages))
-    model, store, site = ("--model", "icu-sepsis"), ("--store", tmp_path / "s.db"), tmp_path / "site.yaml"
+    model = ("--model", "icu-sepsis")
+    store = ("--store", tmp_path / "s.db")
+    site = tmp_path / "site.yaml"
     shown = run("check", feed, *model, "--stub", site).stdout
     assert all(text in shown for text in ("LAB|CREA", "millimolar", "4E", "Never found")) and "\x1b" not in shown
     assert run_json("check", feed, *model, "--site", site)["episodes"] == 0

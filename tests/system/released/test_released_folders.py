@@ -44,7 +44,8 @@ def test_model_files_written_for_the_release_keep_their_fingerprints(release):
 
 @pytest.mark.parametrize("model", ["mammography", "breast-survival"], ids=["exact", "regression"])
 def test_a_cohorts_fit_predicts_the_same_risks(release, model, tmp_path):
-    cohort, folder = tmp_path / "cohort.csv", tmp_path / "fitted"
+    cohort = tmp_path / "cohort.csv"
+    folder = tmp_path / "fitted"
     release.run_json("sample", model, "--count", 300, "-o", cohort)
     release.run_json("fit", model, cohort, "-o", folder)
     assert_shown_as_released(release, folder)

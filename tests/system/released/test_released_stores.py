@@ -153,7 +153,8 @@ class StoreChecks:
 
     def test_patients_in_care_carry_on(self, upgrade: Upgrade):
         for model in MODELS:
-            released, opened = upgrade.released.answers[model], upgrade.opened_answers[model]
+            released = upgrade.released.answers[model]
+            opened = upgrade.opened_answers[model]
             in_care = [{row["patient"] for row in answers["/worklist"]["patients"]} for answers in (released, opened)]
             assert in_care[0] == in_care[1]
             assert is_kept_in(released[f"/patients/{DENSE}/facts"], opened[f"/patients/{DENSE}/facts"])
@@ -162,7 +163,8 @@ class StoreChecks:
             assert upgrade.ended.answers[model][f"/patients/{DENSE}/explanation"]["explanation"]
 
     def test_an_alert_stays_active_with_its_answer(self, upgrade: Upgrade):
-        released, ended = upgrade.released.answers["tachycardia"], upgrade.ended.answers["tachycardia"]
+        released = upgrade.released.answers["tachycardia"]
+        ended = upgrade.ended.answers["tachycardia"]
         [alert] = released["/alerts"]["alerts"]
         assert (alert["patient"], alert["state"]) == (TACHYCARDIC, "acknowledged")
         assert any(is_kept_in(alert, standing) for standing in ended["/alerts"]["alerts"])
@@ -190,9 +192,11 @@ class StoreChecks:
         assert ended["until"] >= fhir.stamp(UPGRADE_HOUR)
 
     def test_dead_letters_decisions_erasures_and_the_audit_trail_are_kept(self, upgrade: Upgrade):
-        released, ended = upgrade.released.answers, upgrade.ended.answers
+        released = upgrade.released.answers
+        ended = upgrade.ended.answers
         for model in MODELS:
-            letters, decisions = released[model]["/feeds"]["newest_dead_letters"], released[model]["/decisions"]
+            letters = released[model]["/feeds"]["newest_dead_letters"]
+            decisions = released[model]["/decisions"]
             assert len(letters) == 1
             assert is_kept_in(letters, ended[model]["/feeds"]["newest_dead_letters"])
             assert "erased" in [decision["kind"] for decision in decisions]

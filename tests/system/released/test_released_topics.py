@@ -14,7 +14,8 @@ from wardcast.service.kafka.topics import open_topic_admin
 from wardcast.store.feeds.partitions import TopicKind
 from wardcast.store.registry import models
 
-UPDATER_STOPS, INGEST_STOPS = 80, 100
+UPDATER_STOPS = 80
+INGEST_STOPS = 100
 
 
 def test_waiting_facts_and_events_are_applied_once(release, ward, cluster, fresh_contents, tmp_path):

@@ -31,7 +31,8 @@ def issuer():
 
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory, issuer):
-    store, [port] = tmp_path_factory.mktemp("guarded") / "s.db", free_ports(1)
+    store = tmp_path_factory.mktemp("guarded") / "s.db"
+    [port] = free_ports(1)
     env = {"TOKENS": TOKENS, "OIDC_ISSUER": issuer.url, "OIDC_AUDIENCE": "wardcast", "OIDC_CLIENT": "pages"}
     env = {f"WARDCAST_{key}": value for key, value in (env | {"URL": f"http://127.0.0.1:{port}"}).items()}
     with Server("serve", "--model", "icu-sepsis", "--store", store, "--clock", "events", port=port, **env) as started:
@@ -84,13 +85,14 @@ def test_every_route_refuses_a_missing_expired_or_wrongly_scoped_token(guarded):
 def test_a_jwt_is_held_to_its_smart_scopes(guarded, issuer, claims, statuses):
     routes = ("GET", "/patients/old/risk"), ("GET", "/worklist"), ("POST", "/fhir"), ("GET", "/feeds")
     assert [
-        guarded.http.request(*one, headers=bearing(issuer.token(**claims))).status_code for one in routes
+        guarded.http.request(*route, headers=bearing(issuer.token(**claims))).status_code for route in routes
     ] == statuses
 
 
 def test_a_jwt_that_the_provider_did_not_sign_is_refused(guarded, issuer):
     claims = {"iss": issuer.url, "aud": "wardcast", "sub": "x", "scope": "user/*.*", "exp": time.time() + 300}
-    unsigned, shared = jwt.encode(claims, None, "none"), jwt.encode(claims, "k" * 64, "HS256", {"kid": "k"})
+    unsigned = jwt.encode(claims, None, "none")
+    shared = jwt.encode(claims, "k" * 64, "HS256", {"kid": "k"})
     for token in (Issuer().token(**claims), unsigned, shared, "a.b.c"):
         assert guarded.http.get("/worklist", headers=bearing(token)).status_code == 401
 
@@ -111,8 +113,11 @@ def test_a_sign_in_needs_its_own_form_and_a_change_needs_the_pages_token(browser
     done = browser.post("/sign-in", data=sent)
     assert (done.headers["location"], "HttpOnly" in done.headers["set-cookie"]) == ("/", True)
 
-    csrf, cookie = {"X-CSRF-Token": field(browser.get("/"), "data-csrf")}, browser.cookies["wardcast_session"]
-    assert [browser.post("/model/alerts", json={"on": False}, headers=own).status_code for own in ({}, csrf)] == [
+    csrf = {"X-CSRF-Token": field(browser.get("/"), "data-csrf")}
+    cookie = browser.cookies["wardcast_session"]
+    assert [
+        browser.post("/model/alerts", json={"on": False}, headers=headers).status_code for headers in ({}, csrf)
+    ] == [
         403,
         200,
     ]
@@ -131,16 +136,17 @@ def test_the_audit_trail_says_who_read_whom_and_who_changed_the_model(guarded, i
     for path in ("/patients/old/explanation", "/patients/old/explanation", "/worklist"):
         guarded.http.get(path, headers=bearing(issuer.token(sub="reader-1", scope="user/*.read"))).raise_for_status()
     guarded.http.post("/model/alerts", json={"on": True}, headers=bearing("token-to-admin")).raise_for_status()
-    events, path = [], "/fhir/AuditEvent?_count=3&date=ge2020-01-01"
+    events = []
+    path = "/fhir/AuditEvent?_count=3&date=ge2020-01-01"
     while path:
         page = guarded.http.get(path, headers=bearing("token-to-admin")).json()
         events += [AuditEvent.model_validate(entry["resource"]) for entry in page.get("entry", ())]
         path = next((link["url"] for link in page["link"] if link["relation"] == "next"), None)
     audited = [
-        (one.agent[0].who.display, one.action, one.outcomeDesc, one.entity and one.entity[0].what.reference)
-        for one in events
+        (event.agent[0].who.display, event.action, event.outcomeDesc, event.entity and event.entity[0].what.reference)
+        for event in events
     ]
-    assert [one[2:] for one in audited if one[:2] == ("reader-1", "R")] == [
+    assert [record[2:] for record in audited if record[:2] == ("reader-1", "R")] == [
         ("GET /patients/{patient}/explanation", "Patient/p"),
         ("GET /worklist", "Patient/p"),
         ("GET /worklist", "Patient/q"),
@@ -151,10 +157,11 @@ def test_the_audit_trail_says_who_read_whom_and_who_changed_the_model(guarded, i
 
 
 def test_http_and_mllp_speak_tls_with_a_token_that_the_command_made(server, tmp_path):
-    (authority := trustme.CA()).issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
-        pem := tmp_path / "c.pem"
-    )
-    authority.configure_trust(context := ssl.create_default_context())
+    authority = trustme.CA()
+    pem = tmp_path / "c.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    context = ssl.create_default_context()
+    authority.configure_trust(context)
     made = run_json("token", "ward", "--scope", "read", "--lasts", "1d")
     assert made["token"] not in made["entry"]
     env = {"WARDCAST_TLS_CERTIFICATE": str(pem), "WARDCAST_TLS_KEY": str(pem), "WARDCAST_MLLP_TLS": "true"}

@@ -60,10 +60,10 @@ def test_the_worklist_ranks_patients_in_care_and_puts_those_with_no_number_last(
 
 def test_the_trajectory_names_organ_states_and_forecasts_them(ward):
     ill, well, quiet = (ward.http.get(f"/patients/{who}/trajectory").json() for who in ("ill", "well", "quiet"))
-    assert [one["slice"] for one in ill["slices"]] == list(range(8))
-    assert [one["risks"][0]["probability"] is None for one in ill["slices"]] == [True] + [False] * 7
+    assert [point["slice"] for point in ill["slices"]] == list(range(8))
+    assert [point["risks"][0]["probability"] is None for point in ill["slices"]] == [True] + [False] * 7
     assert ill["states"]["circulation"]["failing"] > 0.9 > 0.1 > well["states"]["circulation"]["failing"]
-    failing = [one["states"]["circulation"]["failing"] for one in ill["forecast"]]
+    failing = [step["states"]["circulation"]["failing"] for step in ill["forecast"]]
     assert (len(failing), ill["forecast"][-1]["time"]) == (12, stamp(19.5))
     assert failing == sorted(failing, reverse=True)
     assert (quiet["states"], quiet["forecast"]) == (None, [])
@@ -159,7 +159,8 @@ def test_the_wall_clock_serves_the_present_and_refuses_the_future(server, tmp_pa
 def test_a_kill_loses_no_acknowledged_event_and_resending_counts_none_twice(server, tmp_path, pipeline):
     command = ("serve", "--model", "icu-sepsis", "--store", tmp_path / "s.db", "--clock", "events", "--frozen")
     stays = {f"k{i}": [*admitted(3, f"k{i}", start=i), stay(f"k{i}", i, i + 3.2)] for i in range(120)}
-    first, acknowledged = server(*command), []
+    first = server(*command)
+    acknowledged = []
 
     def send(who):
         try:
@@ -198,7 +199,9 @@ def test_the_wall_clock_refuses_a_store_whose_clock_is_in_the_future(pipeline):
 
 
 def test_a_dead_letter_is_read_again_by_the_running_service_after_a_fix(server, tmp_path):
-    text, model, store = source("triage").text, tmp_path / "model.yaml", tmp_path / "s.db"
+    text = source("triage").text
+    model = tmp_path / "model.yaml"
+    store = tmp_path / "s.db"
     serve = ("serve", "--model", model, "--store", store, "--clock", "events")
     model.write_text(text)
     with server(*serve) as first:

@@ -14,13 +14,16 @@ from tests.support.identity_provider import EVERYTHING, TOKENS, Issuer, bearing,
 from tests.support.pipeline import MODELS
 from tests.support.processes import Server, run_json, wait_for
 
-SECRET, URL = b"s" * 32, "https://wardcast.example"
+SECRET = b"s" * 32
+URL = "https://wardcast.example"
 _numbers = count()
 
 
 @pytest.fixture(scope="module")
 def ward(tmp_path_factory):
-    folder, ehr, received = tmp_path_factory.mktemp("bedside"), Issuer(), []
+    folder = tmp_path_factory.mktemp("bedside")
+    ehr = Issuer()
+    received = []
     ehr.url = "https://ehr.example"
     (folder / "keys.json").write_text(json.dumps(ehr.keys()))
 
@@ -35,7 +38,10 @@ def ward(tmp_path_factory):
         options = "--store", folder / "s.db", "--clock", "events", "--frozen"
         with Server("serve", *models, *options, **{f"WARDCAST_{key}": value for key, value in env.items()}) as started:
             started.http.headers.update(bearing(EVERYTHING))
-            started.ehr, started.received, started.hour, started.store = ehr, received, 0, folder / "s.db"
+            started.ehr = ehr
+            started.received = received
+            started.hour = 0
+            started.store = folder / "s.db"
             assert run_json("alerts", "on", "--store", started.store, "--model", "pulse")["thresholds"] == {
                 "sepsis": 0.1
             }
@@ -46,11 +52,11 @@ def send(ward, *events):
     return ward.http.post("/fhir", json=bundle(events)).raise_for_status()
 
 
-def admit(ward, rate, unit="MICU", **more):
+def admit(ward, rate, unit="MICU", **patient_fields):
     who = f"secret-{next(_numbers)}"
     send(
         ward,
-        patient(who) | more,
+        patient(who) | patient_fields,
         stay(who, ward.hour, serviceType={"text": unit}),
         measured("heart_rate", rate, ward.hour, who),
     )
@@ -75,10 +81,11 @@ def viewing(who):
 
 
 def test_a_unit_is_polled_in_one_request_that_is_empty_while_nothing_changes(ward):
-    well, ill = admit(ward, 80, "East"), admit(ward, 130, "East")
+    well = admit(ward, 80, "East")
+    ill = admit(ward, 130, "East")
     first = ward.http.get("/worklist?unit=East&detail=true")
     listed = first.json()["patients"]
-    assert [(one["patient"], len(one["alerts"]), one["reasons"]) for one in listed] == [
+    assert [(row["patient"], len(row["alerts"]), row["reasons"]) for row in listed] == [
         (ill, 1, ["heart rate (high)"]),
         (well, 0, []),
     ]
@@ -98,10 +105,11 @@ def test_an_identifier_of_a_merged_record_leads_to_the_survivor(ward):
     }
     send(ward, patient("secret-old") | merged)
     assert ward.http.get("/patients", params={"identifier": "urn:h|secret-mrn"}).json()["patient"] == who
-    found = ward.http.get("/fhir/RiskAssessment", params={"patient.identifier": "urn:h|secret-mrn"}).json()
-    assert found["entry"][0]["resource"]["subject"] == {"reference": f"Patient/{who}"}
+    search_result = ward.http.get("/fhir/RiskAssessment", params={"patient.identifier": "urn:h|secret-mrn"}).json()
+    assert search_result["entry"][0]["resource"]["subject"] == {"reference": f"Patient/{who}"}
     assert [
-        ward.http.get("/patients", params={"identifier": own}).status_code for own in ("urn:x|secret-mrn", "7")
+        ward.http.get("/patients", params={"identifier": identifier}).status_code
+        for identifier in ("urn:x|secret-mrn", "7")
     ] == [404, 400]
 
 
@@ -116,8 +124,13 @@ def test_one_feed_serves_both_models_and_either_ones_refusal_is_heard(ward):
         measured("lactate", 3, ward.hour, who, unit="furlongs"),
         measured("wbc", 3, ward.hour, who),
     )
-    assert [one["response"]["status"][:3] for one in answers.json()["entry"]] == ["201", "422", "200"]
-    feeds = wait_for(lambda: (found := ward.http.get("/feeds?model=triage").json())["unmapped_codes"] and found)
+    assert [entry["response"]["status"][:3] for entry in answers.json()["entry"]] == ["201", "422", "200"]
+
+    def feeds_with_unmapped_codes():
+        feed_report = ward.http.get("/feeds?model=triage").json()
+        return feed_report["unmapped_codes"] and feed_report
+
+    feeds = wait_for(feeds_with_unmapped_codes)
     assert (feeds["unmapped_codes"][0]["code"], feeds["unknown_units"][0]["unit"], feeds["dead_letters"]) == (
         "loinc|6690-2",
         "furlongs",
@@ -127,7 +140,8 @@ def test_one_feed_serves_both_models_and_either_ones_refusal_is_heard(ward):
 
 
 def test_each_answer_to_an_alert_is_recorded_and_a_snooze_ends(ward):
-    [alert] = alerts_of(ward, who := admit(ward, 130, "Snoozing"))
+    who = admit(ward, 130, "Snoozing")
+    [alert] = alerts_of(ward, who)
     path = f"/alerts/{alert['id']}"
     assert ward.http.post(f"{path}/snooze", json={"minutes": 30}).json()["state"] == "snoozed"
     pass_hours(ward, 1, who)
@@ -137,7 +151,7 @@ def test_each_answer_to_an_alert_is_recorded_and_a_snooze_ends(ward):
     ward.http.post(f"{path}/dismiss", json={"reason": "In pain."}).raise_for_status()
     send(ward, stay(who, ward.hour - 1, ward.hour))
     assert ward.http.post(f"{path}/acknowledge").status_code == 409
-    assert [(one["change"], one["by"], one["reason"]) for one in ward.http.get(path).json()][:5] == [
+    assert [(change["change"], change["by"], change["reason"]) for change in ward.http.get(path).json()][:5] == [
         ("raised", "Wardcast", None),
         ("snoozed", "tester", None),
         ("reminded", "Wardcast", None),
@@ -148,8 +162,12 @@ def test_each_answer_to_an_alert_is_recorded_and_a_snooze_ends(ward):
 
 def test_cds_hooks_gives_cards_to_a_signed_call_and_takes_feedback(ward):
     services = ward.http.get("/cds-services", headers={"Authorization": ""}).json()["services"]
-    assert [(one["hook"], one["id"]) for one in services] == [("patient-view", "pulse"), ("patient-view", "triage")]
-    ill, well = admit(ward, 130), admit(ward, 80)
+    assert [(service["hook"], service["id"]) for service in services] == [
+        ("patient-view", "pulse"),
+        ("patient-view", "triage"),
+    ]
+    ill = admit(ward, 130)
+    well = admit(ward, 80)
     send(ward, stay("secret-unmeasured", ward.hour))
     [warning], [info], [blind], none = (
         hook(ward, viewing(who)).json()["cards"] for who in (ill, well, "secret-unmeasured", "nobody")
@@ -179,7 +197,8 @@ def test_an_ehrs_token_is_for_one_call_to_one_address(ward):
 
 
 def test_a_whole_unit_going_stale_raises_one_alert(ward):
-    first, _ = admit(ward, 80, "Dark"), admit(ward, 80, "Dark")
+    first = admit(ward, 80, "Dark")
+    admit(ward, 80, "Dark")
     pass_hours(ward, 5)
 
     def active_alerts():
@@ -227,15 +246,16 @@ def test_replay_and_validate_report_the_burden_and_keep_a_formula_as_text(tmp_pa
         events += [stay(who), *(measured("heart_rate", rate, hour + 0.5, who) for hour, rate in enumerate(rates))]
         events += [stay(who, 0, 4), *[fhir.sepsis(2.5, who=who)] * (i in (0, 1, 3))]
     (model := tmp_path / "m.yaml").write_text((MODELS / "pulse.yaml").read_text())
-    path, out = fhir.write(tmp_path / "e.ndjson", events), tmp_path / "p.csv"
+    path = fhir.write(tmp_path / "e.ndjson", events)
+    out = tmp_path / "p.csv"
     replayed = run_json(
         "replay", path, "--model", model, "--store", tmp_path / "s.db", "--frozen", "--predictions", out
     )
     validated = run_json("validate", model, path, "--folds", 2, "-o", tmp_path / "r.html")
     for [report] in (replayed["alerts"], validated["alerts"]):
-        [own] = [one for one in report["thresholds"] if one["threshold"] == 0.1]
-        assert (own["alerts"], own["cases"], own["lead_hours"]) == (3, 3, 0.5)
-        assert [own[key] for key in ("caught", "predictive_value", "per_100_days")] == pytest.approx(
+        [burden] = [row for row in report["thresholds"] if row["threshold"] == 0.1]
+        assert (burden["alerts"], burden["cases"], burden["lead_hours"]) == (3, 3, 0.5)
+        assert [burden[key] for key in ("caught", "predictive_value", "per_100_days")] == pytest.approx(
             [2 / 3, 2 / 3, 300 * 24 / 21]
         )
     assert {line.split(",")[0] for line in out.read_text().splitlines()} >= {"'=1+1", "'@b"}

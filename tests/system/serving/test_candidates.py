@@ -17,19 +17,19 @@ def test_a_new_variable_runs_beside_the_old_model_with_what_it_learned_until_pro
             first.http.post("/fhir", json=bundle(events)).raise_for_status()
         assert "No candidate" in run("model", "promote", "--candidate", "--store", store, ok=False).stderr
 
-    with Server(*serve, "--candidate", new) as both:
+    with Server(*serve, "--candidate", new) as with_candidate:
 
         def risk(who, model="triage"):
-            return both.http.get(f"/patients/{who}/risk", params={"model": model}).json()
+            return with_candidate.http.get(f"/patients/{who}/risk", params={"model": model}).json()
 
-        both.http.post("/fhir", json=bundle(admitted_with_fever("c", 31))).raise_for_status()
+        with_candidate.http.post("/fhir", json=bundle(admitted_with_fever("c", 31))).raise_for_status()
         assert (risk("b")["model_version"], risk("b", "triage@candidate")["model_version"]) == (2, 10_001)
         assert odds(risk("b", "triage@candidate")) == pytest.approx(odds(risk("b")))
         assert odds(risk("c", "triage@candidate")) == pytest.approx(4 * odds(risk("c")))
         assert run_json("model", "status", "--store", store, "--model", "triage@candidate")["model_version"] == 10_001
         assert run_json("model", "promote", "--candidate", "--store", store, "--by", "A") == {"version": 10_001}
         wait_for(lambda: risk("c")["model_version"] == 10_001)
-        assert both.http.get("/worklist?model=triage@candidate").status_code == 404
+        assert with_candidate.http.get("/worklist?model=triage@candidate").status_code == 404
 
     with Server(*serve, "--candidate", new) as again:
         assert again.started["model_version"] == 10_001
@@ -39,7 +39,9 @@ def test_a_new_variable_runs_beside_the_old_model_with_what_it_learned_until_pro
 def test_a_candidate_that_has_missed_events_is_dropped(tmp_path):
     (new := tmp_path / "new.yaml").write_text(edited("triage", *ADD_FEVER).text)
     serve = "serve", "--model", TRIAGE_FILE, "--store", (store := tmp_path / "s.db")
-    for more in (("--candidate", new), ()):
-        with Server(*serve, *more) as started:
-            assert started.http.get("/worklist?model=triage@candidate").status_code == (200 if more else 404)
+    for candidate_options in (("--candidate", new), ()):
+        with Server(*serve, *candidate_options) as started:
+            assert started.http.get("/worklist?model=triage@candidate").status_code == (
+                200 if candidate_options else 404
+            )
     assert "missed events" in run("model", "history", "--store", store).stdout

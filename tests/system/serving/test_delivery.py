@@ -17,7 +17,8 @@ from wardcast.serving.alerts.delivery import open_destinations
 from wardcast.store.alerting import alerts, deliveries
 from wardcast.store.database import open_store
 
-OLD_KEY, NEW_KEY = b"o" * 32, b"n" * 32
+OLD_KEY = b"o" * 32
+NEW_KEY = b"n" * 32
 
 
 class Ward(ExitStack):
@@ -125,7 +126,8 @@ def test_a_new_alert_goes_ahead_of_a_backlog_of_retries(ward):
 
 
 def test_a_receiver_that_asks_for_a_pause_gets_it(ward):
-    ward.status, ward.headers = lambda *_: 429, [("Retry-After", "30")]
+    ward.status = lambda *_: 429
+    ward.headers = [("Retry-After", "30")]
     ward.change("a")
     ward.change("b")
     ward.wait(29)

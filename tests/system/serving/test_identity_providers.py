@@ -14,7 +14,8 @@ from wardcast.service.settings import Settings
 from wardcast.serving.pages.sign_in import SignInFlow
 from wardcast.store.database import open_store
 
-CLIENT, SECRET = "urn:wardcast", "a+b/c:d %41=é"
+CLIENT = "urn:wardcast"
+SECRET = "a+b/c:d %41=é"
 
 
 class StrictIssuer(Issuer):

@@ -55,7 +55,8 @@ def test_an_event_moves_a_patient_up_the_demos_ward_and_their_alert_is_acknowled
         assert_accessible(page)
 
         visit(page, "/pages/model")
-        expect(answer := page.locator("#answer")).to_contain_text("Risk of sepsis within 6h")
+        answer = page.locator("#answer")
+        expect(answer).to_contain_text("Risk of sepsis within 6h")
         usual = answer.inner_text()
         page.locator("[data-node=temperature] button").last.click()
         expect(answer).not_to_have_text(usual)
@@ -95,7 +96,8 @@ def test_markup_stays_text_no_status_looks_like_low_risk_and_a_lost_connection_i
     )
     live.http.headers.update(bearing(EVERYTHING))
     live.http.post("/model/alerts", json={"on": True}).raise_for_status()
-    who, place = "<i>p", {"serviceType": {"text": MARKUP}, "location": [{"location": {"display": f"Bed {MARKUP}"}}]}
+    who = "<i>p"
+    place = {"serviceType": {"text": MARKUP}, "location": [{"location": {"display": f"Bed {MARKUP}"}}]}
     named = {"name": [{"text": MARKUP}], "identifier": [{"type": fhir.coded("MR"), "value": MARKUP}]}
     events = [patient(who) | named, stay(who, **place), measured("heart_rate", 130, 9, who)]
     events += [
@@ -118,8 +120,9 @@ def test_markup_stays_text_no_status_looks_like_low_risk_and_a_lost_connection_i
         assert_accessible(page)
         page.get_by_label("Token").fill(EVERYTHING)
         page.keyboard.press("Enter")
-        for own, label in (("stale", "Stale"), ("unmeasured", "Too little data"), ("ill", "Onset recorded")):
-            expect(row := page.locator(f"[data-patient={own}]")).to_contain_text(label)
+        for patient_id, label in (("stale", "Stale"), ("unmeasured", "Too little data"), ("ill", "Onset recorded")):
+            row = page.locator(f"[data-patient={patient_id}]")
+            expect(row).to_contain_text(label)
             expect(row).not_to_contain_text("%")
         page.get_by_role("button", name="Alert").click()
         expect(page.get_by_role("dialog")).to_contain_text(MARKUP)

@@ -17,7 +17,8 @@ def from_store():
 
 
 def test_a_poll_is_answered_and_recorded_as_by_the_route(server, tmp_path):
-    ward = server("serve", "--model", "icu-sepsis", "--store", store := tmp_path / "s.db", "--clock", "events")
+    store = tmp_path / "s.db"
+    ward = server("serve", "--model", "icu-sepsis", "--store", store, "--clock", "events")
     old = patient("old") | {"link": [{"type": "replaced-by", "other": {"reference": "Patient/p"}}]}
     ward.http.post("/fhir", json=bundle([*admitted(3), *admitted(3, "q"), old])).raise_for_status()
 
@@ -36,7 +37,8 @@ def test_a_poll_is_answered_and_recorded_as_by_the_route(server, tmp_path):
 
 
 def test_a_polled_risk_stays_cached_until_another_process_changes_it(pipeline):
-    ward, now = pipeline(), [0.0]
+    ward = pipeline()
+    now = [0.0]
     ward.send([*admitted(3), *admitted(3, "q"), *admitted(3, "r")])
     repository = RiskService(
         ward.store, ward.stored, LocalCache(lambda: now[0]), lambda: 0, lambda: False, lambda: None
@@ -48,7 +50,8 @@ def test_a_polled_risk_stays_cached_until_another_process_changes_it(pipeline):
     first = polled()
     ward.send(admitted(4, "q"), now=2.9)
     erase_patient(ward.store, NoCache(), "r", "a test")
-    now[0], before = RISK_TTL_SECONDS - 1, from_store()
+    before = from_store()
+    now[0] = RISK_TTL_SECONDS - 1
     for _ in range(RENEWAL_SHARDS):
         repository.renew_cached_risks()
     now[0] = RISK_TTL_SECONDS + 1

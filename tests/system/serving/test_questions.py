@@ -25,15 +25,17 @@ def ward(tmp_path_factory):
 
 
 def test_an_explanation_is_of_the_served_risk_and_says_what_changed(ward):
-    found, risk = ward.get("/patients/p/explanation?horizon=12h&since=4").json(), ward.get("/patients/p/risk").json()
-    why, since = found.pop("explanation"), found.pop("since")
-    assert found == risk
+    explained = ward.get("/patients/p/explanation?horizon=12h&since=4").json()
+    risk = ward.get("/patients/p/risk").json()
+    why = explained.pop("explanation")
+    since = explained.pop("since")
+    assert explained == risk
     assert why["probability"] == pytest.approx(risk["risks"][1]["probability"], rel=1e-12)
     assert "raised most by" in why["summary"]
     assert since["probability"] == pytest.approx(
         ward.get("/patients/p/trajectory").json()["slices"][4]["risks"][1]["probability"]
     )
-    assert ILL.keys() < {one["name"] for one in since["changes"]}
+    assert ILL.keys() < {change["name"] for change in since["changes"]}
     assert ward.get("/patients/p/explanation").json()["since"]["slice"] == 3
 
 
@@ -47,29 +49,29 @@ def test_every_risk_lies_within_its_interval(ward):
 
 def test_a_supposed_value_gives_the_risk_that_sending_it_would(ward):
     before = ward.get("/patients/p/risk").json()
-    found = ward.post("/patients/p/what-if", json={"findings": {"lactate": 5.2}}).json()["what_if"]
+    what_if = ward.post("/patients/p/what-if", json={"findings": {"lactate": 5.2}}).json()["what_if"]
     real = ward.get("/patients/twin/risk").json()["risks"][0]
-    assert [found["probability"], *found["interval"]] == pytest.approx([real["probability"], *real["interval"]])
-    assert len(found["changed"]) > 2
+    assert [what_if["probability"], *what_if["interval"]] == pytest.approx([real["probability"], *real["interval"]])
+    assert len(what_if["changed"]) > 2
     assert ward.get("/patients/p/risk").json() == before
 
 
 def test_next_tests_and_sensitivity_are_served(ward):
     tests = ward.get("/patients/p/next-tests?threshold=0.02&cost=lactate:0.5&cost=wbc:0.1").json()["tests"]
-    assert [one["name"] for one in tests[-2:]] == ["wbc", "lactate"]
-    assert "lactate" not in [one["name"] for one in ward.get("/patients/twin/next-tests").json()["tests"]]
-    found = ward.get("/patients/p/sensitivity").json()
-    assert (len(found["tornado"]["effects"]), len(found["importance"])) == (15, 94)
+    assert [test["name"] for test in tests[-2:]] == ["wbc", "lactate"]
+    assert "lactate" not in [test["name"] for test in ward.get("/patients/twin/next-tests").json()["tests"]]
+    sensitivity = ward.get("/patients/p/sensitivity").json()
+    assert (len(sensitivity["tornado"]["effects"]), len(sensitivity["importance"])) == (15, 94)
     assert ElementTree.fromstring(ward.get("/patients/p/tornado.svg").text).tag.endswith("svg")
     asked = ward.post("/query", json={"patient": "p", "targets": ["sepsis"]}).json()
-    assert asked["posteriors"]["sepsis"]["yes"] == pytest.approx(found["risks"][0]["probability"])
+    assert asked["posteriors"]["sepsis"]["yes"] == pytest.approx(sensitivity["risks"][0]["probability"])
     assert "/patients/{patient}/what-if" in ward.get("/openapi.json").json()["paths"]
 
 
 def test_a_risk_that_is_not_shown_is_not_reasoned_from(ward):
     for path, key in (("explanation", "explanation"), ("next-tests", "tests"), ("sensitivity", "tornado")):
-        found = ward.get(f"/patients/quiet/{path}").json()
-        assert (found["status"], found[key]) == ("stale", None)
+        answer = ward.get(f"/patients/quiet/{path}").json()
+        assert (answer["status"], answer[key]) == ("stale", None)
         assert ward.get(f"/patients/nobody/{path}").status_code == 404
     assert ward.post("/patients/quiet/what-if", json={}).json()["what_if"] is None
     assert ward.get("/patients/quiet/tornado.svg").status_code == 409
@@ -94,14 +96,14 @@ def test_a_risk_that_is_not_shown_is_not_reasoned_from(ward):
     ],
 )
 def test_a_bad_question_is_refused_with_its_cure(ward, path, body, message):
-    found = ward.get(path) if body is None else ward.post(path, json=body)
-    assert (found.status_code, message in found.text) == (400, True), found.text
+    response = ward.get(path) if body is None else ward.post(path, json=body)
+    assert (response.status_code, message in response.text) == (400, True), response.text
 
 
-def scan(hours, own="scan", unit="1", **probabilities):
+def scan(hours, resource_id="scan", unit="1", **probabilities):
     parts = [{"code": {"text": name}, "valueQuantity": {"value": p, "unit": unit}} for name, p in probabilities.items()]
     return fhir.without(fhir_resources.build_text_observation("p", "scan", "", fhir.at(hours)), "valueString") | {
-        "id": own,
+        "id": resource_id,
         "component": parts,
     }
 
@@ -116,7 +118,8 @@ def risk_with(late):
 
 
 def late_given(present):
-    early, late = 0.6 * 0.7 * (0.9 * (1 - present) + 0.1 * present), 0.4 * 0.2 * (0.3 * (1 - present) + 0.7 * present)
+    early = 0.6 * 0.7 * (0.9 * (1 - present) + 0.1 * present)
+    late = 0.4 * 0.2 * (0.3 * (1 - present) + 0.7 * present)
     return late / (early + late)
 
 
@@ -168,11 +171,11 @@ def test_a_live_patients_treatment_can_be_set(server, tmp_path):
     http = server("serve", "--model", MODELS / "therapy.yaml", "--store", tmp_path / "s.db", "--clock", "events").http
     http.post("/fhir", json=bundle([diagnosed(), scan(1, present=0.8)])).raise_for_status()
     assert http.get("/patients/p/facts").json()["spread"]["value"] == {"absent": 0.2, "present": 0.8}
-    found = http.post("/patients/p/what-if", json={"do": {"surgery": "yes"}}).json()["what_if"]
+    what_if = http.post("/patients/p/what-if", json={"do": {"surgery": "yes"}}).json()["what_if"]
     late = 0.4 * 0.62 / (0.4 * 0.62 + 0.6 * 0.26)
-    assert found["probability"] == pytest.approx(1 - 0.98 * 0.97 * (1 - 0.2 * late) * (1 - 0.1 * 0.2))
+    assert what_if["probability"] == pytest.approx(1 - 0.98 * 0.97 * (1 - 0.2 * late) * (1 - 0.1 * 0.2))
     asked = http.post("/query", json={"patient": "p", "targets": ["relapsed"], "do": {"surgery": "yes"}}).json()
-    assert asked["posteriors"]["relapsed"]["yes"] == pytest.approx(found["probability"])
-    assert asked["unsupported"] == found["unsupported"] != []
+    assert asked["posteriors"]["relapsed"]["yes"] == pytest.approx(what_if["probability"])
+    assert asked["unsupported"] == what_if["unsupported"] != []
     [best] = http.post("/query", json={"patient": "p", "rank": "most_probable"}).json()["ranked"]
     assert best["states"]["relapsed"] == "no"

@@ -33,11 +33,11 @@ def test_services_that_start_at_once_migrate_once_and_lock_out_a_sole_writer(dat
 
 
 def test_another_programs_database_is_left_as_it_was(database):
-    with psycopg.connect(database, autocommit=True) as theirs:
-        theirs.execute("CREATE TABLE patients (name text)")
+    with psycopg.connect(database, autocommit=True) as other_program:
+        other_program.execute("CREATE TABLE patients (name text)")
         with pytest.raises(WardcastError, match="not a Wardcast store"), open_store(database, updating=True):
             pass
-        assert theirs.execute("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'").fetchone() == (1,)
+        assert other_program.execute("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'").fetchone() == (1,)
 
 
 def test_a_service_that_froze_within_a_statement_is_evicted(database):
@@ -56,12 +56,13 @@ def test_a_service_that_froze_within_a_statement_is_evicted(database):
 
 def test_a_replay_into_postgresql_gives_what_one_into_sqlite_does(database, tmp_path):
     events = [*fhir.admitted(50, "well"), *fhir.admitted(20, "ill", fhir.ILL), fhir.sepsis(20, who="ill")]
-    file, found = fhir.write(tmp_path / "events.ndjson", [*events, {"hello": "\0"}]), []
+    file = fhir.write(tmp_path / "events.ndjson", [*events, {"hello": "\0"}])
+    replays = []
     for i, store in enumerate([database, str(tmp_path / "s.db")]):
         run("replay", file, "--model", "icu-sepsis", "--store", store, "--predictions", tmp_path / f"{i}.csv")
         with open_store(store) as opened:
-            found.append((StoreSnapshot(opened).counted, (tmp_path / f"{i}.csv").read_text()))
-    assert found[0] == found[1]
+            replays.append((StoreSnapshot(opened).counted, (tmp_path / f"{i}.csv").read_text()))
+    assert replays[0] == replays[1]
     assert run_json("model", "list", "--store", database)[-1]["version"] == 2
 
 
@@ -72,6 +73,8 @@ def test_a_patients_slices_are_found_without_reading_everyone_elses(database):
             counted = "SELECT sum(pg_stat_get_xact_tuples_returned(indexrelid)) FROM pg_index"
             counted += " WHERE indrelid = 'slices'::regclass"
             before = connection.exec_driver_sql(counted).scalar()
-            found = slices.load_in_spans(connection, run.stored.id, [(f"p{i}", at(5), at(6)) for i in range(30)])
+            slices_by_patient = slices.load_in_spans(
+                connection, run.stored.id, [(f"p{i}", at(5), at(6)) for i in range(30)]
+            )
             assert connection.exec_driver_sql(counted).scalar() - before == 60
-    assert [list(own) for own in found.values()] == [[at(5), at(6)]] * 30
+    assert [list(patient_slices) for patient_slices in slices_by_patient.values()] == [[at(5), at(6)]] * 30

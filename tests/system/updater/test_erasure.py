@@ -26,7 +26,10 @@ from wardcast.store.registry import versions
 from wardcast.updater.lifecycle import promotion
 from wardcast.updater.privacy import erasure, retention
 
-WHO, OLD, NUMBER, NAME = "erased-7731", "merged-5520", "MRN990417", "Quillfeather"
+WHO = "erased-7731"
+OLD = "merged-5520"
+NUMBER = "MRN990417"
+NAME = "Quillfeather"
 
 
 def course(who, hour):
@@ -54,13 +57,14 @@ def theirs(hour):
 def counts(run, number=None):
     with run.store.read() as connection:
         version = versions.load(connection, run.stored.id, run.model, number)
-    return [version.learned[one.name].local_counts.values.tolist() for one in run.model.intervals]
+    return [version.learned[interval.name].local_counts.values.tolist() for interval in run.model.intervals]
 
 
 @pytest.fixture
 def pair(pipeline):
     """One store that has had the patient, and one that never did."""
-    had, never = switch_alerts(pipeline("pulse")), pipeline("pulse")
+    had = switch_alerts(pipeline("pulse"))
+    never = pipeline("pulse")
     for hour in range(16):
         others = [
             *course("a", hour),
@@ -121,9 +125,9 @@ def test_a_short_id_takes_no_other_patients_dead_letter(pipeline):
     run.updater.apply((), 0, [DeadLetter.for_whole_event("here", "Bad.", body) for body in bodies])
     erasure.erase_patient(run.store, NoCache(), "1", "the officer")
     with run.store.read() as connection:
-        assert {one.letter.event.body for one in dead_letters.list_newest(connection, run.stored.id, 9)} == set(
-            bodies[1:]
-        )
+        assert {
+            stored_letter.letter.event.body for stored_letter in dead_letters.list_newest(connection, run.stored.id, 9)
+        } == set(bodies[1:])
 
 
 def test_retention_stops_a_stores_growth_and_changes_no_count_or_risk(pipeline):
@@ -144,7 +148,7 @@ def test_retention_stops_a_stores_growth_and_changes_no_count_or_risk(pipeline):
     assert pruned.run.probabilities("sim-1") == pytest.approx(whole.run.probabilities("sim-1"))
 
     with pruned.run.store.read() as connection:
-        first, oldest, *_ = (one.number for one in versions.list_summaries(connection, pruned.run.stored.id))
+        first, oldest, *_ = (summary.number for summary in versions.list_summaries(connection, pruned.run.stored.id))
     with pytest.raises(WardcastError, match="Retention"):
         promotion.roll_back(pruned.run.store, pruned.run.stored, "a person", first)
     promotion.roll_back(pruned.run.store, pruned.run.stored, "a person", oldest)
@@ -152,10 +156,8 @@ def test_retention_stops_a_stores_growth_and_changes_no_count_or_risk(pipeline):
 
 
 def test_a_stay_that_retention_has_taken_teaches_nothing_when_it_is_sent_again(pipeline):
-    run, history = (
-        pipeline("pulse"),
-        [*(event for hour in range(15) for event in course("gone", hour)), stay("gone", 0, 20)],
-    )
+    run = pipeline("pulse")
+    history = [*(event for hour in range(15) for event in course("gone", hour)), stay("gone", 0, 20)]
     run.send([*history, *(event for hour in range(3) for event in course("back", hour)), stay("back", 0, 4)], 30)
     run.send([stay("back", 200, id="second"), measured("heart_rate", 130, 200.5, "back")])
     before = counts(run)
@@ -180,15 +182,17 @@ def test_a_bare_record_number_is_never_taken_for_an_erasure_and_the_audit_trail_
     assert erasure.erase_patient(run.store, NoCache(), "mrn:700003", "the officer").dead_letters == 1
     with run.store.read() as connection:
         assert audit.find_patient_ids(connection, "mrn:700003") == [WHO, "mrn:700003"]
-        assert [(one.change, one.alert.patient) for one in alerts.list_changes_after(connection, 0, 9)] == [
-            ("cleared", None)
-        ]
+        assert [
+            (alert_change.change, alert_change.alert.patient)
+            for alert_change in alerts.list_changes_after(connection, 0, 9)
+        ] == [("cleared", None)]
         with pytest.raises(WardcastError, match="Did you mean mrn:700003"):
             audit.find_patient_ids(connection, "700003")
 
 
 def test_retention_counts_from_when_the_clock_reaches_a_patient(pipeline):
-    run, removed = pipeline("icu-sepsis"), measured("lactate", 9, 2.5, id="wrong")
+    run = pipeline("icu-sepsis")
+    removed = measured("lactate", 9, 2.5, id="wrong")
     for events in (
         [patient(), patient("never-admitted"), fhir.deleted(removed)],
         [patient("later"), stay("later", 300 * 24)],

@@ -18,7 +18,9 @@ def is_laboratory(event):
 
 
 def test_a_day_with_no_laboratory_results_is_unknown_until_they_are_sent(pipeline):
-    ward, dropped = Hospital(run := pipeline(), SCENARIO), []
+    run = pipeline()
+    ward = Hospital(run, SCENARIO)
+    dropped = []
     ward.hours(5 * 24)
     assert (run.risk("sim-1").status, ward.report().outages) == ("ok", [])
     ward.hours(24, lambda event: dropped.append(event) if is_laboratory(event) else event, stride=2)
@@ -53,7 +55,8 @@ def test_a_changed_unit_is_a_shift_until_a_person_accepts_it(pipeline):
             event["valueQuantity"]["value"] *= 2
         return event
 
-    ward = Hospital(run := pipeline(frozen=True), SCENARIO)
+    run = pipeline(frozen=True)
+    ward = Hospital(run, SCENARIO)
     ward.hours(4 * 24)
     ward.hours(12, doubled, stride=2)
     [outage] = ward.report().outages

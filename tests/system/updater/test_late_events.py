@@ -61,8 +61,8 @@ class TestDowntime:
         with Pipeline(
             replayed(tmp_path / "whole.db", self.ward.history() + self.ward.measurements(STOP, BACK))
         ) as whole:
-            for one in (run, whole):
-                one.send(self.ward.measurements(BACK, BACK + 24), now=BACK + 24)
+            for receiving_run in (run, whole):
+                receiving_run.send(self.ward.measurements(BACK, BACK + 24), now=BACK + 24)
             assert run.findings() == whole.findings()
             assert run.lessons() == whole.lessons()
 
@@ -94,7 +94,8 @@ def test_a_round_of_tests_that_fell_in_the_downtime_is_no_outage(tmp_path):
 
 @pytest.mark.parametrize("sent_hours", [36, 18], ids=["all of them", "the first half"])
 def test_late_events_clear_the_part_of_an_outage_that_they_fill(pipeline, sent_hours):
-    ward, run = SteadyWard(VARIABLES), pipeline(frozen=True)
+    ward = SteadyWard(VARIABLES)
+    run = pipeline(frozen=True)
     run.send(ward.admissions())
     run.send(ward.measurements(0, STOP) + ward.measurements(STOP, STOP + 36, without=["glucose"]), now=STOP + 36)
     run.restart()
@@ -110,7 +111,8 @@ def test_late_events_clear_the_part_of_an_outage_that_they_fill(pipeline, sent_h
 
 
 def test_a_feed_that_is_always_three_hours_late_is_not_silent(pipeline):
-    ward, run = SteadyWard(VARIABLES), pipeline(frozen=True)
+    ward = SteadyWard(VARIABLES)
+    run = pipeline(frozen=True)
     run.send(ward.admissions())
     run.send(ward.measurements(0, STOP), now=STOP)
     for hour in range(STOP, STOP + 12):
@@ -121,7 +123,8 @@ def test_a_feed_that_is_always_three_hours_late_is_not_silent(pipeline):
 
 @pytest.mark.parametrize("is_old_store", [False, True])
 def test_a_history_that_ends_in_discharges_is_no_outage(tmp_path, is_old_store):
-    ward, later = SteadyWard(VARIABLES), SteadyWard(VARIABLES, beds=1, start=STOP + 30, prefix="new")
+    ward = SteadyWard(VARIABLES)
+    later = SteadyWard(VARIABLES, beds=1, start=STOP + 30, prefix="new")
     path = replayed(tmp_path / "ward.db", ward.history() + ward.discharges(STOP + 10, apart=1))
     with Pipeline(path, wall_clock=True, frozen=True) as run:
         if is_old_store:
@@ -134,7 +137,8 @@ def test_a_history_that_ends_in_discharges_is_no_outage(tmp_path, is_old_store):
 
 def test_the_commands_serve_both_histories_across_a_restart(tmp_path, server):
     start = (wall_clock_time() - fhir.at(0)) / HOUR - BACK
-    ward, gone = SteadyWard(VARIABLES, start=start), SteadyWard(VARIABLES, start=start - 130, prefix="gone")
+    ward = SteadyWard(VARIABLES, start=start)
+    gone = SteadyWard(VARIABLES, start=start - 130, prefix="gone")
     history = gone.history() + gone.discharges(gone.start + STOP + 10, apart=1) + ward.history()
     store = tmp_path / "ward.db"
     files = fhir.write(tmp_path / "history.ndjson", history)

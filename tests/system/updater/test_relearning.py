@@ -36,7 +36,9 @@ def recounted(run, version):
     """Count, from the log alone, the lessons of the revisions that a version says it holds."""
     with run.store.read() as connection:
         held = versions.load_provenance(connection, run.stored.id, version.number).revisions
-    interval, standing, rows = version.model.intervals[0], {}, []
+    interval = version.model.intervals[0]
+    standing = {}
+    rows = []
     for row in run.lesson_rows():
         key = row.patient, row.time, row.interval
         if row.revision in held and row.interval == 0 and (row.weight > 0 or standing.get(key) in held):
@@ -59,7 +61,8 @@ def assert_holds_what_it_says(run):
 
 
 def test_a_changed_dependency_is_found_approved_promoted_and_rolled_back(pipeline, tmp_path):
-    ward = Hospital(run := pipeline(demo_model(BY_A_PERSON)), change=SIMULATION_START + 3 * DAY)
+    run = pipeline(demo_model(BY_A_PERSON))
+    ward = Hospital(run, change=SIMULATION_START + 3 * DAY)
     store = ("--store", run.path)
     ward.until(lambda: ward.now == SIMULATION_START + 3 * DAY)
     assert ward.record() == [] and ward.figures().auroc > 0.85
@@ -139,9 +142,11 @@ def ward(steady, tmp_path):
 
 def test_a_worse_challenger_is_refused(ward, monkeypatch):
     def spoiled(champion, *_):
-        [(name, own)] = champion.learned.items()
-        weights = replace(own.weights, mean=own.weights.mean * [1, 0, 0, 0, 1, 1])
-        return {"refit": serialisation.dump_version(replace(champion, learned={name: replace(own, weights=weights)}))}
+        [(name, learned)] = champion.learned.items()
+        weights = replace(learned.weights, mean=learned.weights.mean * [1, 0, 0, 0, 1, 1])
+        return {
+            "refit": serialisation.dump_version(replace(champion, learned={name: replace(learned, weights=weights)}))
+        }
 
     monkeypatch.setattr(runner, "fit_in_subprocess", spoiled)
     command("model", "relearn", "--store", ward.run.path)
@@ -154,9 +159,11 @@ def test_a_worse_challenger_is_refused(ward, monkeypatch):
 
 def test_a_dead_outcome_feed_neither_raises_drift_nor_passes_a_challenger_that_expects_few(ward, monkeypatch):
     def complacent(champion, *_):
-        [(name, own)] = champion.learned.items()
-        weights = replace(own.weights, mean=own.weights.mean - [1.2, 0, 0, 0, 0, 0])
-        return {"refit": serialisation.dump_version(replace(champion, learned={name: replace(own, weights=weights)}))}
+        [(name, learned)] = champion.learned.items()
+        weights = replace(learned.weights, mean=learned.weights.mean - [1.2, 0, 0, 0, 0, 0])
+        return {
+            "refit": serialisation.dump_version(replace(champion, learned={name: replace(learned, weights=weights)}))
+        }
 
     monkeypatch.setattr(runner, "fit_in_subprocess", complacent)
     command("model", "relearn", "--store", ward.run.path)
@@ -212,7 +219,8 @@ def test_a_job_whose_updater_died_is_taken_up_once_its_lease_has_run_out(ward, m
 
 
 def test_an_excluded_range_is_unlearned_and_a_pause_loses_no_lesson(ward):
-    run, store = ward.run, ("--store", ward.run.path)
+    run = ward.run
+    store = ("--store", ward.run.path)
     since, until = (format_instant(SIMULATION_START + hours * HOUR) for hours in (48, 60))
     done = run_json("model", "exclude", "--from", since, "--until", until, *store)
     assert len(done["revisions"]) == 2

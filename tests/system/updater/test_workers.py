@@ -70,23 +70,23 @@ def test_two_workers_may_each_take_a_resource_out_of_one_block(database):
     with Pipeline(database, frozen=True) as run:
         run.send([fhir.measured("lactate", value, value, id=f"r{value}") for value in (1, 2, 3)])
         with run.store.read() as connection:
-            found = resources.find(connection, run.stored.id, ["Observation/r1", "Observation/r2"]).values()
-        assert len({one.block_id for one in found}) == 1
-        for one in found:
+            stored_resources = resources.find(connection, run.stored.id, ["Observation/r1", "Observation/r2"]).values()
+        assert len({resource.block_id for resource in stored_resources}) == 1
+        for resource in stored_resources:
             with run.store.write() as connection:
-                resources.remove(connection, run.stored.id, [one])
+                resources.remove(connection, run.stored.id, [resource])
         assert run.values("lactate") == [(3, 3)]
         with pytest.raises(WriteConflictError), run.store.write() as connection:
-            resources.remove(connection, run.stored.id, [one])
+            resources.remove(connection, run.stored.id, [resource])
 
 
 def test_facts_that_come_before_the_clock_starts_do_not_hold_it(database):
     with Pipeline(database) as run:
         for events in ([fhir.patient()], [fhir.stay(start=2)], [fhir.measured("lactate", 2, 3)]):
             arrivals = [
-                read_message(run.reader, Event("here", fhir.encoded(one), None, (1, 0, 0)), NEVER) for one in events
+                read_message(run.reader, Event("here", fhir.encoded(event), None, (1, 0, 0)), NEVER) for event in events
             ]
-            run.updater.apply([resource for one in arrivals for resource in one.resources()], ALWAYS)
+            run.updater.apply([resource for arrival in arrivals for resource in arrival.resources()], ALWAYS)
         with run.store.read() as connection:
             assert patients.earliest_timer(connection, run.stored.id) == fhir.at(2) - 1
 

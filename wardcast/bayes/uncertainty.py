@@ -32,7 +32,7 @@ def variance(network: Network, gradient: Floats, sizes: Floats | float) -> float
 def beta_interval(mean: float, risk_variance: float, level: float = CREDIBLE_LEVEL) -> tuple[float, float]:
     """Return the central interval of the Beta distribution with this mean and variance, widened to hold the mean.
 
-    `spread` is that variance.
+    `risk_variance` is that variance.
     """
     from scipy.special import betaincinv  # slow to import, and weighted naive Bayes never needs it
 

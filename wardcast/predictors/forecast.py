@@ -47,7 +47,7 @@ class IntervalForecast:
     @property
     def interval(self) -> OutcomeInterval:
         """The interval that is forecast."""
-        return self.predictor.definition
+        return self.predictor.interval
 
     @property
     def reported_steps(self) -> list[int]:
@@ -116,7 +116,7 @@ def chain_intervals(forecasts: Sequence[IntervalForecast], interval_risks: Seque
         if forecast.interval.after == 0:  # the first interval of the next outcome
             survival = np.ones(len(risks))
         horizon_risks += [1 - survival * (1 - risks[:, step]) for step in forecast.reported_steps]
-        survival = survival * (1 - risks[:, 0])
+        survival = survival * (1 - risks[:, 0])  # an interval that another follows has only one step
     return np.column_stack(horizon_risks)
 
 

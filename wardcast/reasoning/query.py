@@ -28,7 +28,7 @@ class NetworkQuery:
     """A query that has been checked and bound to one of a version's networks.
 
     Attributes:
-        part: The definition of that network.
+        definition: The definition of that network.
         network: Its tables, with any treatments set.
         evidence: The evidence, together with the patient's own findings.
         unsupported_reasons: Why the data cannot support the treatments that were set, if it cannot.
@@ -54,8 +54,8 @@ class NetworkQuery:
             evidence: States or likelihoods. They overrule the patient's.
             network: The name of the network to use. By default it is the first that has every node.
             do: Treatments to set.
-            known: A patient's findings to start from.
-            unknown: The variables of which an outage withholds some of that patient's findings.
+            patient_findings: A patient's findings to start from.
+            withheld_variables: The variables of which an outage withholds some of that patient's findings.
 
         """
         self._version = version

@@ -41,11 +41,12 @@ def apply_supposed_values(
     moved_nodes = [
         name
         for name, node in subject.model.spec.nodes.items()
-        # One more value does not say how many an outage has lost, so a count stays unknown.
+        # `node.count` names the variable that a node counts. While its feed is down, the true count stays unknown.
         if fact_values.keys() & set(node.variables) and node.count not in subject.withheld_variables
     ]
     if fact_values:
-        subject = _recompute_nodes(subject, moved_nodes, fact_values, run or SliceRun(np.empty((0, 4)), 0, range(0), 0))
+        no_history = SliceRun(facts=np.empty((0, 4)), start=0, closed=range(0), as_of=0)
+        subject = _recompute_nodes(subject, moved_nodes, fact_values, run or no_history)
     return subject.given(node_findings), [*moved_nodes, *node_findings]
 
 
@@ -67,7 +68,9 @@ def _recompute_nodes(subject: Subject, nodes: list[str], fact_values: Mapping[st
 
 
 def _put_fact(model: Model, facts: Floats, variable: str, value: float, slice_start: int, now: int) -> Floats:
-    """Return the facts with a supposed one. An occurrence, such as a drug, is added or taken out altogether.
+    """Return the facts with a supposed one. An occurrence, such as a drug, is added only if there is none yet.
+
+    Supposing that it did not occur takes out every fact of it.
 
     A measurement replaces those of the current slice. It is put at the slice's end, where it is not smoothed with a
     monitor's readings in the slice before.

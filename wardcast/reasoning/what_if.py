@@ -48,8 +48,8 @@ def what_if(
 ) -> WhatIfResult:
     """Change some `findings`, set the treatments in `do`, and return the risk.
 
-    With `counterfactual`, ask what would have been for this very patient, given all that was seen under the real
-    treatment. `run` is as in `apply_supposed_values`.
+    With `looking_back`, ask the counterfactual: what would have been for this very patient, given all that was seen
+    under the real treatment. `run` is as in `apply_supposed_values`.
     """
     check_treatments(subject.model, do or {})
     supposed, supposed_nodes = apply_supposed_values(subject, findings or {}, run)

@@ -60,7 +60,8 @@ class SliceScope:
     Attributes:
         max_elapsed: Only slices that end within this long of their episode's start count.
         served_from: A slice that ended before this time is back-filled, and gets no recorded risk.
-        admitted_from: Slice 0 ends at admission, before any message can tell of it. So it still gets a recorded risk
+        first_slice_served_from: Slice 0 ends at admission, before any message can tell of it. So it still gets
+            a recorded risk
             if it ended from this time on.
         learns_from: Lessons that were due before this time taught the model that this one replaced.
         kept_from: An episode that ended before this time has been deleted, with its slices and lessons.

@@ -1,4 +1,4 @@
-"""A model file, checked and compiled into networks. It holds nothing that was learned, except its cuts.
+"""A model file, checked and compiled into networks. Of what was learned, it holds only cuts and relearned arcs.
 
 A *node* is one feature, and its *cuts* are its bin edges. A *slice* is one time step of a patient, its *findings* are
 the nodes' states, and a *lesson* is a labelled slice. An *interval* is a stretch ahead for which one network predicts

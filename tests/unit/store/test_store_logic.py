@@ -87,7 +87,7 @@ def test_an_erased_patient_is_filtered_out_with_the_links_to_them():
     merge = ResourceLink(LinkType.REPLACED_BY, "ann", "bob")
     identifier = ResourceLink(LinkType.SAME_AS, "bob", "mrn|2")
     resources = [Resource("Patient/ann", (), "ann"), Resource("Patient/bob", (), "bob", links=(merge, identifier))]
-    assert erased.filter_resources(resources) == [None, Resource("Patient/bob", (), "bob", links=(identifier,))]
+    assert erased.mask_erased(resources) == [None, Resource("Patient/bob", (), "bob", links=(identifier,))]
 
 
 def test_a_cached_risk_is_not_replaced_by_an_older_one_and_expires_unless_renewed():

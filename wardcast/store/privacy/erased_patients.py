@@ -33,7 +33,7 @@ class ErasedPatients(NamedTuple):
         """Return the hash of a stored id, or of a spelling of one."""
         return hmac.digest(self.key, f"{kind} {text}".encode(errors="replace"), "sha256")[:_DIGEST_BYTES]
 
-    def filter_resources(self, resources: Sequence[Resource]) -> Sequence[Resource | None]:
+    def mask_erased(self, resources: Sequence[Resource]) -> Sequence[Resource | None]:
         """Return the resources with None in place of an erased patient's, and without the others' links to them."""
         if not self.digests:
             return resources

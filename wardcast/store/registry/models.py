@@ -53,7 +53,7 @@ class StoredModel:
         origin: A description of the fit that it came from; empty if it started from its priors.
         fit_digest: The digest of the fitted parameters that its lineage started from.
         teaches_from: It gets no lessons that fell due before this time: those were for the model that it replaced.
-        token: Random text for its keys in the cache, so that no other store's model is taken for it.
+        cache_namespace: Random text for its keys in the cache, so that no other store's model is taken for it.
 
     """
 

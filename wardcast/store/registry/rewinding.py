@@ -34,16 +34,22 @@ _version = tables.versions.c
 
 _CLOCK_READINGS = (
     *tables.models.c["clock", "teaches_from", "kept_from"],
-    *tables.partitions.c["time", "settled"],
-    *_patient["filled", "review", "diagnosed"],
-    _block.buried,
+    tables.partitions.c.time,  # the watermark: how far the clock may move
+    tables.partitions.c.settled,  # how far the partition's patients have been processed
+    _patient.filled,  # when old history last arrived, which mutes alerts
+    _patient.review,  # when retention next looks at them
+    _patient.diagnosed,  # when their latest outcome was first seen
+    _block.buried,  # when a block of tombstones was written
     _hold.clock,
 )
 """The columns whose times came from the clock, and need only be lowered to the new one."""
 
 
 def stream_resources(connection: Connection, model_id: int) -> Iterator[StoredResource]:
-    """Yield every resource of a model, to search for wrong dates. Most come with a digest and an empty key."""
+    """Yield every resource of a model, to search for wrong dates.
+
+    The store keeps only a hash of each key, so `resource.key` is empty unless it has links or deferred references.
+    """
     query = select(_block.id, _block.patient, _block.content).where(_block.model == model_id)
     for block_id, patient_id, content in stream_rows(connection, query):
         for digest, resource in unpack_block(patient_id, content).items():

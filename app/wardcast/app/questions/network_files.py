@@ -23,9 +23,9 @@ def convert_network(source: str, output: Path, network_name: str | None = None) 
 
 
 def draw_network(source: str, output: Path, evidence: Evidence, network_name: str | None = None) -> None:
-    """Write a network as SVG, with each node's posterior. If those are not a model's risks, only arcs are drawn.
+    """Write a network as SVG, with each node's posterior.
 
-    That is so when a model weights its network's inputs or uses a regression, or has learned nothing yet.
+    If `source` is a model whose risks differ from its network's own posteriors, only the arcs are drawn.
     """
     loaded = load_network_or_model(source)
     if isinstance(loaded, Network):

@@ -65,6 +65,7 @@ def attribute_to_patients(
     for sent_id, sent_change in changes_by_sent_id.items():
         alias = alias_by_id.get(sent_id) or PatientAlias(sent_id)
         change = changes[alias.patient]
+        # A merged-away id's timeless facts, such as birth date and sex, give way to the survivor's.
         change.added += alias.filter_facts(sent_change.added)
         change.removed += alias.filter_facts(sent_change.removed)
         change.deferred_changed |= sent_change.deferred_changed

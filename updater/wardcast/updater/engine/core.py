@@ -52,7 +52,8 @@ class UpdaterMode:
     Attributes:
         wall_clock: The clock follows the computer's time, not the times in the events. See the `clock` module.
         frozen: Lessons are stored, but the model is never revised.
-        first: Only slices that end within this many ms of their episode's start get a recorded risk or give lessons.
+        max_elapsed: Only slices that end within this many ms of their episode's start get a recorded risk or
+            give lessons.
         live: False for a replay of history, which raises no alerts and has no latency to protect.
 
     """
@@ -165,7 +166,7 @@ class Updater:
             now = max(now, self.clock)
 
             # 2. Store the resources and the dead letters, and work out whose facts have changed.
-            allowed = self._erased_patients.filter_resources(arrivals)
+            allowed = self._erased_patients.mask_erased(arrivals)  # None takes the place of each that is erased
             replaced, written, accepted = upsert_resources(connection, model_id, allowed, now, self.clock_policy)
             changes = attribute_to_patients(connection, model_id, replaced, written)
             dead_letters.save(connection, model_id, letters)

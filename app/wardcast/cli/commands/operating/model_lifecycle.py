@@ -112,7 +112,7 @@ def promote(
     by: options.DecidedBy = None,
     as_json: options.Json = False,
 ) -> None:
-    """Put the challenger that passed the gate, or else the candidate, into service."""
+    """Put the challenger that passed the gate into service. With --candidate, put the candidate there instead."""
     from wardcast.app.operations.model_lifecycle import promote_candidate, promote_challenger
 
     version = promote_candidate(store, model, by) if candidate else promote_challenger(store, model, by)
@@ -128,7 +128,7 @@ def reject(
     by: options.DecidedBy = None,
     as_json: options.Json = False,
 ) -> None:
-    """End the relearning job in hand, and keep the model as it is. Or else drop the candidate."""
+    """End the relearning job in hand, and keep the model as it is. With --candidate, drop the candidate instead."""
     from wardcast.app.operations.model_lifecycle import reject_candidate, reject_job
 
     if candidate:

@@ -3,7 +3,7 @@
 A stay is a *fact* (a timed value of its variable) at its start and, once it is over, a fact at its end. An Encounter
 gives a stay by its class, type or service, and one for each period that the patient spent in a location that the model
 names. `encounter_periods` works out the times, and `locations` the places. "Stays" in `docs/integrating/fhir.md` lists
-the rules.
+the rules. A *trip* is a short absence from a stay, as to a scanner, which does not end it.
 
 Error messages start with a verb ("ends before ..."), because the caller puts the resource's name before them.
 """
@@ -43,7 +43,7 @@ def read_encounter(
     """
     stage = parse_status(encounter.status)
     if stage in IGNORED_STAGE_REASONS:
-        return ResourceContent(stage, None, ignored_reason=IGNORED_STAGE_REASONS[stage])
+        return ResourceContent(stage, issued=None, ignored_reason=IGNORED_STAGE_REASONS[stage])
     if len(encounter.location) > MAX_ENCOUNTER_LOCATIONS:
         raise WardcastError(f"has over {MAX_ENCOUNTER_LOCATIONS:,} locations, which is the limit.")
     encounter_values = _map_class_type_and_service(mapping, encounter)
@@ -84,7 +84,13 @@ def read_encounter(
 
     ignored_reason = None if is_used else unmapped_code_reason("Encounter")
     return ResourceContent(
-        stage, None, tuple(stays.facts), tuple(deferred), ignored_reason, stays.refusal_reasons, snapshot
+        stage,
+        issued=None,
+        facts=tuple(stays.facts),
+        deferred=tuple(deferred),
+        ignored_reason=ignored_reason,
+        refusal_reasons=stays.refusal_reasons,
+        location_snapshot=snapshot,
     )
 
 
@@ -140,7 +146,7 @@ class _StayCollector:
         decided = self._encounter_values | location_values
         undecided = [(name, value) for name, value in self._mapping.codes.location_values if name not in decided]
         if location_key and undecided:
-            with suppress(WardcastError):  # as a rule a clinic, whose dates need not be exact
+            with suppress(WardcastError):  # do not refuse vague dates for a place that may not matter
                 possible_facts = tuple(self._read_facts(undecided, period))
                 self.conditional_facts.append(ConditionalFacts(location_key, possible_facts))
 
@@ -154,7 +160,7 @@ def read_stay_facts(
     """Return a fact for each (variable, value) at the start of a period and, for a stay that is over, at its end.
 
     Raises `WardcastError` if a time is missing or too coarse, or if a stay `has_ended` and the period gives no end. But
-    a *trip*, which is a short absence from a stay, as to a scanner or a clinic, then just gives no facts.
+    a trip then just gives no facts. The table readers use this too.
     """
     facts = []
     period = drop_placeholders(period)

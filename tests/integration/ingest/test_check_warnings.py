@@ -4,6 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.feeds import fhir
+from tests.support.pipeline import MODELS
 from tests.support.reading import checked
 from wardcast.cli.main import app
 
@@ -47,3 +48,16 @@ def test_a_patient_with_two_birth_dates_is_counted(tmp_path):
     (tmp_path / "t.csv").write_text("patient,time,variable,value\np,,birth_date,1958-06-11\np,,birth_date,2012-06-11")
     [warning] = checked(tmp_path)["warnings"]
     assert "two values of birth_date: 1." in warning
+
+
+def test_a_classifiers_reports_are_counted_though_they_have_no_range(tmp_path):
+    def scan(hours, present):
+        component = {"code": {"text": "present"}, "valueQuantity": {"value": present, "unit": "1"}}
+        observation = fhir.without(fhir.measured("lactate", 1, hours), "valueQuantity")
+        return observation | {"code": {"coding": [{"code": "scan"}]}, "component": [component]}
+
+    feed = fhir.write(tmp_path / "feed.ndjson", [scan(1, 0.2), scan(2, 0.7)])
+    arguments = ["check", str(feed), "--model", str(MODELS / "therapy.yaml")]
+    shown = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+    assert "2 measurements" in shown
+    assert "spread" in shown.partition("Never found")[0]

@@ -50,7 +50,8 @@ def _print_found(report: dict[str, Any], unit_by_variable: dict[str, str | None]
     print(f"{report['patients']:,} patients, {report['episodes']:,} episodes, {len(report['facts']):,} measurements.")
     values = defaultdict(list)
     for fact in report["facts"]:
-        values[fact["variable"]].append(fact["value"])
+        if not isinstance(fact["value"], dict):  # a classifier's probabilities have no order
+            values[fact["variable"]].append(fact["value"])
     rows = [
         (name, count, min(values[name], default=None), max(values[name], default=None), unit_by_variable[name])
         for name, count in report["found"].items()

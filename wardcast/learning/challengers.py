@@ -26,7 +26,9 @@ NEW_ARCS = "new arcs"
 def fit_challengers(champion: ModelVersion, lessons: LessonBatch, served: LessonBatch) -> dict[str, ModelVersion]:
     """Return a refit with the champion's arcs and, if the structure search finds others, a challenger with those.
 
-    `lessons` are all the recent lessons, and `served` holds each slice that had a recorded risk, once.
+    `lessons` are all the recent lessons, including those of negative weight, which take earlier ones back. They give
+    the counts. `served` has each slice that was scored live, once, with its inputs at that time and its latest label.
+    It gives the arcs, and any weights that a predictor learns.
     """
     model = champion.model
     structures = {

@@ -37,7 +37,7 @@ def tornado(subject: Subject, spread: float = 0.1, most: int = 15) -> Tornado:
         predictor = forecast.predictor
         if not isinstance(predictor, SensitivityAnalysable):
             raise WardcastError(f"The read-out of {subject.outcome} has no parameters to vary.")
-        for parameter in predictor.list_influential_parameters(features, subject.last_step(forecast), most):
+        for parameter in predictor.list_influential_parameters(features, subject.last_step_index(forecast), most):
             at_low, at_high, just_below, just_above = (
                 risk_with(position, parameter.set_to(parameter.value + share * parameter.scale))
                 for share in (-spread, spread, -_NUDGE, _NUDGE)

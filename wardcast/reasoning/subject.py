@@ -3,12 +3,14 @@
 Every other module here takes a `Subject`: to explain its risk, to ask what if, or to rank the next tests.
 
 A *node* is one feature of the model, and a *finding* is its state. An *interval* is a stretch ahead, such as 6 to 12
-hours, that has its own predictor. A *read-out* is a kind of predictor.
+hours, that has its own predictor. A *read-out* is a kind of predictor. Some read-outs instead predict one time step
+and repeat it. An *elapsed* node counts the steps since the episode began.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import floor
 from typing import Self
 
 import numpy as np
@@ -118,8 +120,8 @@ class Subject:
         """The predictor of the outcome's first interval. The later ones have the same class and graph."""
         return self.forecasts[0].predictor
 
-    def last_step(self, forecast: IntervalForecast) -> int:
-        """Return the last of a forecast's steps that the horizon covers."""
+    def last_step_index(self, forecast: IntervalForecast) -> int:
+        """Return the index, from 0, of a forecast's last time step within the horizon."""
         steps = forecast.reported_steps
         return steps[min(self.horizon_index, len(steps) - 1)]
 
@@ -131,9 +133,9 @@ class Subject:
     @cached_property
     def finding_nodes(self) -> list[str]:
         """The outcome's input nodes, whether known or not, except `elapsed` ones that a forecast advances by itself."""
-        names = self.predictor.interval.structure.names[1:]
-        moves_clocks = self.predictor.traits.repeats_one_step
-        return [name for name in names if not (moves_clocks and self.model.spec.nodes[name].elapsed)]
+        names = self.predictor.interval.structure.names[1:]  # node 0 is the outcome
+        advances_elapsed_nodes = self.predictor.traits.repeats_one_step
+        return [name for name in names if not (advances_elapsed_nodes and self.model.spec.nodes[name].elapsed)]
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -164,8 +166,8 @@ class Subject:
         elapsed = self.elapsed
         for name, state in overrides.items():
             is_moved = state not in (UNOBSERVED, self.findings[self.node_columns[name]])
-            if is_moved and self.model.spec.nodes[name].elapsed:  # go to the first step of that state
-                elapsed = float(self.model.discretiser.cuts[name][state - 1] // 1 + 1) if state else 0.0
+            if is_moved and self.model.spec.nodes[name].elapsed:  # go to that state's first whole step
+                elapsed = float(floor(self.model.discretiser.cuts[name][state - 1]) + 1) if state else 0.0
         subject = self.with_states(overrides)
         return replace(subject, soft_evidence={**subject.soft_evidence, **likelihoods}, elapsed=elapsed)
 

@@ -156,7 +156,7 @@ class TreatedSubject:
         factual = self.factual_subject
         network = forecast.predictor.network
         structure = network.structure
-        step = factual.last_step(forecast)
+        step = factual.last_step_index(forecast)
         if step == 0 and isinstance(forecast.predictor, JointDistribution):
             return network
         free_parents = tuple(

@@ -38,19 +38,19 @@ def compute_onset_weights(spec: ModelSpec, episodes: Sequence[Episode]) -> list[
     return [diagnoses.onset_weight for diagnoses in counts]
 
 
-def find_exclusion_reason(episode: Episode, first_slice: int) -> str | None:
-    """Return why an episode gives no label from `first_slice` ms into it, whatever its inputs, or None if it may."""
+def find_exclusion_reason(episode: Episode, first_slice_offset: int) -> str | None:
+    """Return why an episode gives no label from `first_slice_offset` ms into it, whatever its inputs, or None if it may."""
     if not any(episode.labelled):
         return UNDATED_OUTCOME
     if episode.at_risk_until <= episode.start:
         return OUTCOME_BEFORE_START if min(episode.onsets) <= episode.start else NO_FOLLOW_UP
     if not episode.fully_observed:
         return BEGINNING_UNSEEN
-    if max(episode.onsets) <= episode.start + first_slice:
-        return f"episodes whose outcome came within {format_duration(first_slice)} of their start"
-    if episode.end <= episode.start + first_slice:
-        return f"episodes that ended within {format_duration(first_slice)} of their start"
-    if max(episode.treatment_times) <= episode.start + first_slice:
+    if max(episode.onsets) <= episode.start + first_slice_offset:
+        return f"episodes whose outcome came within {format_duration(first_slice_offset)} of their start"
+    if episode.end <= episode.start + first_slice_offset:
+        return f"episodes that ended within {format_duration(first_slice_offset)} of their start"
+    if max(episode.treatment_times) <= episode.start + first_slice_offset:
         return TREATED_FIRST
     return None
 

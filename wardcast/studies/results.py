@@ -32,11 +32,14 @@ class HorizonResult:
 
 @dataclass(frozen=True)
 class RoutingAccuracy:
-    """How often the two-level framework's classifier guessed the right class (see `two_level.py`)."""
+    """The accuracy of the classifier in `two_level.py`, a rival model that is never served.
+
+    It picks one of two networks by predicting a class: an event by the first horizon, by the second, or by neither.
+    """
 
     classifier: str
     oversampled: bool
-    patients: int  # whose class is known
+    patients: int  # the episodes whose class is known
     accuracy: float
     majority: float  # the accuracy of always guessing the commonest class
 

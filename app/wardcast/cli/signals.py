@@ -5,6 +5,6 @@ import sys
 
 
 def exit_on_signals() -> None:
-    """Make SIGTERM and Ctrl-C unwind the stack, so that the work in hand finishes and the store closes."""
+    """Make SIGTERM and Ctrl-C raise `SystemExit` in the main thread, so that `with` blocks clean up."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(0))

@@ -1,7 +1,7 @@
 """Reports how a model and its feeds are doing, from what the updater has stored.
 
 - Drift: `drift_monitor` detects it, `calibration_tracker` feeds that from the store, and `drift` reports it.
-- Other reports, each with its routes: `learning` and `feeds`. `decision_text` words the record of decisions.
+- Other reports, each with its routes: `learning` and `feeds`. `decision_text` puts a model's history into words.
 - A replay's report: `predictions`, `assessment` and `episode_counts`.
 - Prometheus: `collector` and `metric_families`.
 - `alert_budgets` keeps the number of bedside alerts within what the model file allows.

@@ -1,5 +1,6 @@
-"""Empirical-Bayes priors for the tables of the outcome's children.
+"""Empirical-Bayes Dirichlet priors for the probability tables of the outcome's children in the Bayesian network.
 
+A *cell* is one entry of a table.
 The *classes* are the outcome's two states, no onset and onset, and a *pair* is a cell for no onset with its twin for an
 onset. A *row* here is the pairs for one combination of the states of a child's other parents. Onsets are rare, so each
 row shrinks towards its states' likelihood ratios over all rows.
@@ -26,7 +27,7 @@ class CellPairs(NamedTuple):
 
 @lru_cache(maxsize=64)
 def pair_cells(structure: Structure) -> CellPairs:
-    """Return the pairs of a network whose outcome is node 0, and the first parent of each of its children."""
+    """Return a network's pairs. The outcome is node 0, and a child whose first parent is another node is skipped."""
     cells = [np.empty((2, 0), np.int64)]
     states = [np.empty(0, np.int64)]
     for child in structure.children[0]:

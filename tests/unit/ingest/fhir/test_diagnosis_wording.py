@@ -7,7 +7,7 @@ from wardcast.ingest.fhir.resource_types.diagnosis_wording import (
     FAMILY_HISTORY_PATTERN,
     PAST_HISTORY_PATTERN,
     has_wording,
-    infer_stage_from_wording,
+    infer_status_from_wording,
     parse_times_ago,
 )
 from wardcast.records.resources import ResourceStatus
@@ -30,12 +30,12 @@ JANUARY_11_2024 = 1_704_931_200_000
     ],
 )
 def test_doubt_and_denial_count_only_where_they_qualify_the_diagnosis(text, stage):
-    assert infer_stage_from_wording(CodeableConcept(text=text), "sepsis") == stage
+    assert infer_status_from_wording(CodeableConcept(text=text), "sepsis") == stage
 
 
 def test_a_suspicion_counts_for_a_variable_that_asks_for_one():
     concept = CodeableConcept(text="Suspected infection")
-    assert infer_stage_from_wording(concept, "suspected_infection") == ResourceStatus.FINAL
+    assert infer_status_from_wording(concept, "suspected_infection") == ResourceStatus.FINAL
 
 
 @pytest.mark.parametrize(

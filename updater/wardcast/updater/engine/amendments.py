@@ -36,7 +36,8 @@ def apply_amendments(
     if not outdated:
         return replaced, written
 
-    # Most stored resources keep only their key's digest, so that serves as the key here.
+    # A resource with no links or deferred references is loaded with an empty key, since only its digest is stored. The
+    # digest's hex stands in for the key, and `add` is given the digest itself so that it is not hashed again.
     amended = [replace(amendments.apply(old.resource), key=old.resource.key or old.digest.hex()) for old in outdated]
     digest_by_key = {resource.key: old.digest for resource, old in zip(amended, outdated, strict=True)}
     resources.remove(connection, model_id, outdated)
@@ -83,6 +84,7 @@ def _find_outdated(
     """Return the stored resources that the amendments change. Only a new amendment can change an old resource."""
     changed_keys = [resource.key for resource in new_resources if amendments.apply(resource) != resource]
     suspects = list(resources.find(connection, model_id, changed_keys).values())
+    # An amendment's first link starts from the patient id that it concerns.
     amended_ids = (resource.links[0].source for resource in new_resources if is_amendment(resource))
     patient_ids = {patient_id for sent_id in amended_ids for patient_id in amendments.related_patients(sent_id)}
     if patient_ids:

@@ -8,6 +8,10 @@ jobs:
 - *detection*, as the clock passes each hour;
 - *review*, when events arrive late for hours that have been judged, since the outage may have been only a backlog.
 
+A *fault* is an outage of the kind `silent` or `shifted`. The other kinds are `unsent` (Wardcast was down, or a history
+ended) and `late` (the events have since come). An outage began at `since`, was detected at `raised`, and affects live
+risks from `in_force_from`.
+
 Times are ms since the epoch. An *hour* in a range or a key is a number: its start time divided by `HOUR`. `ALWAYS` and
 `NEVER` are minus and plus infinity.
 """
@@ -102,7 +106,8 @@ class FeedGuard:
             for entry in entries
             if entry.outage.until > late_since.get(entry.outage.variable, NEVER)
             and entry.outage.variable in self._stored.model.layout.watched_variables
-            and not (entry.released or entry.outage.accepted)  # a person has settled those
+            and not entry.released  # its missing events have come
+            and not entry.outage.accepted  # a person took it as the new normal
         ]
         if doubted and judged_until != ALWAYS:
             self._judge_again(connection, doubted, min(late_since.values()), judged_until, now)

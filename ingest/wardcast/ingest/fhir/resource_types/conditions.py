@@ -28,7 +28,7 @@ from wardcast.ingest.fhir.resource_types.diagnosis_timing import DiagnosisTiming
 from wardcast.ingest.fhir.resource_types.diagnosis_wording import (
     FAMILY_HISTORY_PATTERN,
     has_wording,
-    infer_stage_from_wording,
+    infer_status_from_wording,
 )
 from wardcast.ingest.fhir.resource_types.observations import ObservationReader
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
@@ -77,7 +77,7 @@ def read_condition(
 
     variable_name = bindings[0].variable_name
     if not verification_codes:
-        stage = infer_stage_from_wording(condition.code, variable_name)
+        stage = infer_status_from_wording(condition.code, variable_name)
         if stage in IGNORED_STAGE_REASONS:
             return ResourceContent(stage, recorded, ignored_reason=IGNORED_STAGE_REASONS[stage])
     timing = DiagnosisTiming(mapping, condition, variable_name, now)

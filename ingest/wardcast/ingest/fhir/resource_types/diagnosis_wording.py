@@ -80,22 +80,22 @@ def has_wording(concept: CodeableConcept | None, pattern: re.Pattern[str]) -> bo
     return any(pattern.search(text) for text in concept_texts(concept))
 
 
-def infer_stage_from_wording(concept: CodeableConcept | None, variable_name: str) -> ResourceStatus:
+def infer_status_from_wording(concept: CodeableConcept | None, variable_name: str) -> ResourceStatus:
     """Return WITHDRAWN for a diagnosis that is worded as ruled out, PLANNED for one that is suspected, or else FINAL.
 
     Only FINAL lets the diagnosis count. For a variable that is itself named as a suspicion, such as
     `suspected_infection`, a suspected diagnosis is FINAL.
     """
-    stages = {_infer_stage(text) for text in concept_texts(concept)}
+    stages = {_infer_status(text) for text in concept_texts(concept)}
     if ResourceStatus.WITHDRAWN in stages:
         return ResourceStatus.WITHDRAWN
     if ResourceStatus.PLANNED not in stages:
         return ResourceStatus.FINAL
-    variable_is_a_suspicion = _infer_stage(variable_name.replace("_", " ")) == ResourceStatus.PLANNED
+    variable_is_a_suspicion = _infer_status(variable_name.replace("_", " ")) == ResourceStatus.PLANNED
     return ResourceStatus.FINAL if variable_is_a_suspicion else ResourceStatus.PLANNED
 
 
-def _infer_stage(text: str) -> ResourceStatus:
+def _infer_status(text: str) -> ResourceStatus:
     if _DENIAL_QUALIFIER.search(text):
         return ResourceStatus.WITHDRAWN
     # In "Pneumonia, embolism ruled out" and "Pneumonia due to aspiration, suspected", the pneumonia is sure.
@@ -108,8 +108,9 @@ def _infer_stage(text: str) -> ResourceStatus:
 
 
 def parse_times_ago(text: str | None, written_at: int | None) -> list[int]:
-    """Return, for each time that a text mentions, the least number of ms by which it precedes the writing of the text.
+    """Return how long before its writing each time in a text was, in ms.
 
+    "Last year" counts as one whole year, and a calendar year counts from its end.
     `written_at` is in ms since the epoch. Without it, calendar years are skipped. A vague count, as in "some years
     ago", is read as one.
 

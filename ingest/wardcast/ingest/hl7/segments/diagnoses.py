@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from wardcast.ingest.fhir.content import count_unmapped_code
 from wardcast.ingest.fhir.elements import CodeableConcept, Condition, extract_codes
 from wardcast.ingest.fhir.resource_types.conditions import read_condition
-from wardcast.ingest.fhir.resource_types.diagnosis_wording import infer_stage_from_wording
+from wardcast.ingest.fhir.resource_types.diagnosis_wording import infer_status_from_wording
 from wardcast.ingest.fhir.resource_types.observations import ObservationReader
 from wardcast.ingest.hl7.context import Hl7MessageContext
 from wardcast.ingest.hl7.fields import MAX_IDENTIFIER_LENGTH, read_concept, undefined_code_error
@@ -146,7 +146,7 @@ def _complete_diagnosis(
     if certainty is None:
         raise undefined_code_error(dg1, 6)
     concept = replace(concept, text=dg1.first_text(4) or concept.text)
-    stage = infer_stage_from_wording(concept, variable_name)
+    stage = infer_status_from_wording(concept, variable_name)
     if stage == ResourceStatus.WITHDRAWN or _is_worded_as_history(context, observations, concept):
         return entry
     if certainty == DiagnosisCertainty.STATED and stage == ResourceStatus.PLANNED:  # worded as a suspicion

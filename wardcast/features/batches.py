@@ -133,6 +133,6 @@ class LessonBatch:
         """Return the lessons of one of the model's intervals."""
         return self.select(self.intervals == interval_number)
 
-    def from_revisions(self, revisions: Collection[int]) -> Self:
+    def originating_in(self, revisions: Collection[int]) -> Self:
         """Return the lessons that belong to some revisions. One of negative weight belongs to its original's."""
         return self.select(np.isin(self.origin_revisions, list(revisions)))

@@ -18,7 +18,7 @@ OutageKind = Literal["silent", "shifted", "unsent", "late"]
 
 `silent`: the variable's values have all but stopped, across the ward.
 `shifted`: its values are far from their usual distribution, as after a change of unit.
-`unsent`: Wardcast was not running, or a history stopped before its last patients left.
+`unsent`: Wardcast was not running, or a replayed history's measurements ended before its final discharges.
 `late`: the missing events have come since. It is kept because the risks of the time were given without them.
 """
 

@@ -130,7 +130,11 @@ def _is_last_value_unreliable(layout: Layout, outage: Outage, times: Floats, val
 def _is_node_distorted(
     layout: Layout, outage: Outage, node: NodeSpec, times: Floats, value_times: Floats, node_values: Floats
 ) -> Mask:
-    """Return, for each slice, whether a node misleads even though its variable's last value is reliable."""
+    """Return, for each slice, whether a node misleads even though its variable's last value is reliable.
+
+    `node.over` is the length of its window. A `change` node is the last value minus the one before, and a `since` node
+    counts the slices since the last value.
+    """
     if outage.kind == "shifted":
         # A window or a change may still hold a shifted value.
         reach = node.over or (layout.longest_window if node.change else 0)
@@ -138,9 +142,10 @@ def _is_node_distorted(
     if node.count:
         # A count is too low until its window has left the outage behind.
         return _is_during(outage, times, node.over or 0)
-    # An old value, or none, may mean a result that never came.
+    # An old value, or none, may mean a result that never came. A value from after the outage was detected shows
+    # that this patient's results do arrive.
     may_lack_result = _is_during(outage, times, layout.longest_window) & (value_times < outage.raised)
-    if node.since:
+    if node.kind == "since":
         return _is_during(outage, times) | may_lack_result
     has_no_value: Mask = np.isnan(node_values) | np.isinf(value_times)
     return may_lack_result & has_no_value

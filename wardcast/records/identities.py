@@ -18,7 +18,7 @@ from wardcast.records.facts import Fact
 from wardcast.records.times import ALWAYS
 
 MAX_RECORDS_PER_IDENTIFIER = 20
-"""An identifier on more records than this is taken as a placeholder, even if they are all one patient's."""
+"""A `HAS_IDENTIFIER` link's identifier on more records than this is a placeholder, even if all are one patient's."""
 
 
 class PatientAlias(NamedTuple):

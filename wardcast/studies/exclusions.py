@@ -39,7 +39,7 @@ def compute_onset_weights(spec: ModelSpec, episodes: Sequence[Episode]) -> list[
 
 
 def find_exclusion_reason(episode: Episode, first_slice_offset: int) -> str | None:
-    """Return why an episode gives no label from `first_slice_offset` ms into it, whatever its inputs, or None if it may."""
+    """Return why an episode gives no label from `first_slice_offset` ms into it on, or None if it may give one."""
     if not any(episode.labelled):
         return UNDATED_OUTCOME
     if episode.at_risk_until <= episode.start:

@@ -38,7 +38,7 @@ class ValidationPlan:
     folds: int = 5
     landmark: int | None = None  # by default, the end of the first slice (time step) that the model learns from
     resamples: int = 200  # of the bootstrap
-    two_level: ClassifierName | None = None  # also judge the two-level framework, with this classifier
+    two_level: ClassifierName | None = None  # also judge `two_level.py`'s rival model, with this classifier
     oversample: bool = False  # whether to balance that classifier's classes
     max_elapsed: int = NEVER  # alerts are judged over this much of each episode; by default, all
     is_follow_up_complete: bool = False  # true for a cohort's table, in which no label is still to come
@@ -63,7 +63,7 @@ def validate(
     if landmark % step:
         raise WardcastError(f"A landmark is a whole number of steps of {format_duration(step)}.")
     has_time_series = has_later_findings(model, patients, now)
-    # With nothing to come later, an episode that lacks a required input would never be given a risk.
+    # Without time series, a missing required input can never arrive, so such episodes are left out.
     cohort = LandmarkCohort.at_slice(model, patients, now, landmark // step, needs_inputs=not has_time_series)
     unrecorded = find_unrecorded_variables(model.spec, {fact.variable for _, facts in patients for fact in facts})
     cohort = _mark_unknown_inputs(cohort, patients, plan, unrecorded)
@@ -216,7 +216,11 @@ def _cross_validate_baseline(
 def _cross_validate_two_level(
     model: Model, cohort: LandmarkCohort, outcome: str, folds: Ints, plan: ValidationPlan, classifier: ClassifierName
 ) -> tuple[Floats, RoutingAccuracy]:
-    """Return the two-level framework's out-of-fold risks as episode x horizon, and its classifier's accuracy."""
+    """Return the two-level framework's out-of-fold risks as episode x horizon, and its classifier's accuracy.
+
+    That rival model has a network for each horizon, which gives its risk. Its classifier, which chooses between the
+    networks when therapies are ranked, is judged apart.
+    """
     usable = cohort.usable[outcome]
     follow_up = cohort.follow_ups[outcome]
     encoder = TwoLevelEncoder(model, outcome)

@@ -9,6 +9,7 @@ from tests.support.feeds import fhir
 from tests.support.released.contents import Contents
 from tests.support.released.ward import LONG_STAYS, OUTAGE_HOURS, UPGRADE_HOUR
 from wardcast import shipped
+from wardcast.model.meanings import variable_meaning
 from wardcast.versions.model import Model
 
 
@@ -29,7 +30,7 @@ def assert_reads_as_shipped(copy: Model) -> None:
     """Assert that each variable that still means the same has the codes, units and range that are shipped today."""
     current = shipped.load_model_source(copy.name).first_version().model
     shared = copy.spec.variables.keys() & current.spec.variables.keys()
-    unchanged = [name for name in shared if copy.variable_meaning(name) == current.variable_meaning(name)]
+    unchanged = [name for name in shared if variable_meaning(copy.spec, name) == variable_meaning(current.spec, name)]
     assert unchanged
     for name in unchanged:
         bindings = [model.spec.variables[name].model_dump(exclude={"per_slice"}) for model in (copy, current)]

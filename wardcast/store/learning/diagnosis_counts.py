@@ -24,11 +24,13 @@ def count_recent(connection: Connection, stored: StoredModel, now: int) -> list[
     """Return the counts of each outcome, among the patients whose diagnoses came most recently.
 
     They are picked by when the diagnosis came, not by when the stay was, since undated codes come later than dated
-    ones. Diagnoses from before a person last discarded lessons are left out: they say nothing of the feed as it now is.
+    ones. Those from before a hold last ended in a discard are left out: they say nothing of the feed as it now is.
     """
     enough_patients_since = patients.nth_latest_diagnosis_time(connection, stored.id, _MIN_PATIENTS)
+    # Diagnosis times are rounded up to the next revision, so one period is skipped.
     trusted_since = holds.last_discard_time(connection, stored.id) + stored.model.spec.learning.revise_every
     since = max(min(now - _MIN_PERIOD, enough_patients_since), trusted_since)
     risks = patients.load_risks_diagnosed_since(connection, stored.id, since, _MAX_PATIENTS)
+    # A patient's stored `CurrentRisk` also lists their episodes.
     latest_episodes = (latest_episode_with_outcome(risk.episodes) for risk in risks)
     return count_diagnoses(stored.model.spec, filter(None, latest_episodes))

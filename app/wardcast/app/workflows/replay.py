@@ -53,12 +53,13 @@ class ReplayWorkflow:
             report("Assessing", 0, 0)
             assessment = self._assess(stored, updater.clock)
             seconds = time.perf_counter() - began
+            share_of_this_run = 1 - applied_before / max(spool.resource_count, 1)
             return {
                 "model": stored.model.name,
                 **summarise_input(spool).as_json(),
                 "applied_before": applied_before,
                 "seconds": round(seconds, 2),
-                "events_per_second": round((spool.event_count - applied_before) / seconds),
+                "events_per_second": round(spool.event_count * share_of_this_run / seconds),
                 **assessment,
             }
 
@@ -66,7 +67,9 @@ class ReplayWorkflow:
         """Store the refused events, and return how many resources an earlier run of the same files has applied."""
         model_id = updater.stored_model.id
         position_name = _position_name(spool)
-        first_option_name = f"{position_name} first"  # `--first` is stored as if it were another position
+        # `--first` (`mode.max_elapsed`) limits risks and lessons to the start of each episode. It is stored as if it
+        # were another position, so that a resumed run can check that it is unchanged.
+        first_option_name = f"{position_name} first"
         updater.apply((), updater.clock, spool.dead_letters())
         warn_of_refusals(spool)
         with self.store.write() as connection:

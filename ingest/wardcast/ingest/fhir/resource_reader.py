@@ -88,7 +88,7 @@ class FhirResourceReader:
         if key.partition("/")[0] not in self.resource_types:
             return IgnoredItem(UNREAD_RESOURCE_TYPE)
         version = ResourceVersion(
-            updated=self._mapping.timestamps.parse_version_time(last_modified, now),
+            updated=self._mapping.timestamps.credible_instant(last_modified, now),
             issued=None,
             number=parse_version_number(version_id),
             stage=ResourceStatus.DELETED,
@@ -133,7 +133,7 @@ class FhirResourceReader:
         meta = resource.meta
         if not (meta and meta.last_updated):
             return resource
-        if timestamps.parse_version_time(meta.last_updated, now, read_clinical_time(timestamps, resource)) is not None:
+        if timestamps.credible_instant(meta.last_updated, now, read_clinical_time(timestamps, resource)) is not None:
             return resource
         return replace(resource, meta=replace(meta, last_updated=None))
 
@@ -263,7 +263,7 @@ class FhirResourceReader:
         status = resource.status if isinstance(resource, Observation | DiagnosticReport | TreatmentResource) else None
         stage = parse_status(status if is_known_status(status) else None)
         issued_text = resource.issued if isinstance(resource, Observation | DiagnosticReport) else None
-        issued = timestamps.parse_version_time(issued_text, now, clinical_time)
+        issued = timestamps.credible_instant(issued_text, now, clinical_time)
         return read_version(timestamps, resource.meta, issued, stage, now, clinical_time)
 
 

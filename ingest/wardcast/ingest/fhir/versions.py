@@ -47,7 +47,7 @@ def read_version(
     """
     if issued is not None and not timestamps.is_credible(issued, now, clinical_time):
         issued = None
-    updated = timestamps.parse_version_time(meta.last_updated, now, clinical_time) if meta else None
+    updated = timestamps.credible_instant(meta.last_updated, now, clinical_time) if meta else None
     number = parse_version_number(meta.version_id) if meta else None
     return ResourceVersion(updated, issued, number, stage)
 

@@ -100,11 +100,11 @@ class Hl7MessageContext:
         except WardcastError:
             return None
         timestamps = self.mapping.timestamps
-        time = timestamps.parse_version_time(text, self.now)
+        time = timestamps.credible_instant(text, self.now)
         if time is not None or text is None:
             return time
         # In a de-identified file, all dates may have been shifted into the future. Then it is near the others.
-        return timestamps.parse_version_time(text, self.now, max(self._clinical_times(), default=self.now))
+        return timestamps.credible_instant(text, self.now, max(self._clinical_times(), default=self.now))
 
     def _clinical_times(self) -> Iterator[int]:
         """Yield each readable time at which something in the message happened."""

@@ -157,8 +157,8 @@ class TimestampParser:
             return time <= now + self._future_tolerance
         return time <= about + YEAR or time <= wall_clock_time() + self._future_tolerance
 
-    def parse_version_time(self, text: str | None, now: int, about: int = ALWAYS) -> int | None:
-        """Return a time that serves only to order versions, or None if it is absent, unreadable or not credible."""
+    def credible_instant(self, text: str | None, now: int, about: int = ALWAYS) -> int | None:
+        """Return the first instant that a text can mean, or None if it is absent, unreadable or not credible."""
         try:
             time = self.earliest_instant(text)
         except WardcastError:

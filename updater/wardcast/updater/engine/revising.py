@@ -80,7 +80,7 @@ class Reviser:
         learned_revisions = provenance.revisions | {revision_number}
         # A lesson of negative weight takes an earlier one back, so it counts only if this version has learned that one.
         batches = (
-            (all_lessons.from_revisions(learned_revisions), served)
+            (all_lessons.originating_in(learned_revisions), served)
             for all_lessons, served in lesson_arrays.stream_revision_lessons(connection, stored, revision)
         )
         version = revise(

@@ -177,7 +177,7 @@ class _Successor:
         # `history` that would have been in service at the time, and its position stands in for its number.
         batches = (
             (
-                lessons.from_revisions(self._learned_revisions),
+                lessons.originating_in(self._learned_revisions),
                 replace(served, served_versions=serving_from.searchsorted(served.times, "right") - 1),
             )
             for lessons, served in lesson_arrays.stream_revision_lessons(connection, self._stored, revision)

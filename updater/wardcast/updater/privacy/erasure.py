@@ -122,7 +122,7 @@ def _unlearn_patient(connection: Connection, stored: StoredModel, patient_ids: C
         learned_revisions = [
             number for number in relevant_revisions if any(first <= number <= last for first, last in summary.revisions)
         ]
-        learned = lessons.select(np.isin(revision_of_lesson, learned_revisions)).from_revisions(learned_revisions)
+        learned = lessons.select(np.isin(revision_of_lesson, learned_revisions)).originating_in(learned_revisions)
         if not len(learned):
             continue
         version = unlearn(versions.load(connection, stored.id, stored.model, summary.number), learned)

@@ -22,7 +22,7 @@ class TrainingWindow(NamedTuple):
 
     revisions: list[int]  # their numbers, in order
     lessons: LessonBatch
-    served: LessonBatch  # those whose risks were recorded at the time
+    served: LessonBatch  # each slice that had a recorded risk, with the inputs of that risk and its corrected label
     episode_count: int  # among the served lessons
     outcome_count: int  # how many of those episodes had an onset
 
@@ -60,7 +60,8 @@ def read_training_window(
         return None
     return TrainingWindow(
         revisions=sorted(revision_numbers),
-        lessons=LessonBatch.concatenate(lesson_chunks).from_revisions(revision_numbers),
+        # A negative lesson is dropped if the lesson that it takes back lies outside this window.
+        lessons=LessonBatch.concatenate(lesson_chunks).originating_in(revision_numbers),
         served=LessonBatch.concatenate(served_chunks),
         episode_count=len(episodes),
         outcome_count=len(episodes_with_onset),

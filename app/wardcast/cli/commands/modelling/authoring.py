@@ -44,11 +44,11 @@ def init(
         str | None, Option(metavar='"COLUMN (days)"', help="The time to the event or last contact.")
     ] = None,
     horizon: Annotated[list[str] | None, Option(help="Such as 5y. Repeatable.")] = None,
-    step: Annotated[str | None, Option(help="The length of one hazard, such as 1y.")] = None,
+    step: Annotated[str | None, Option(help="The survival model's time step, such as 1y.")] = None,
     treatment: Annotated[list[str] | None, Option(metavar="COLUMN", help="A treatment. Repeatable.")] = None,
     causal: Annotated[
         bool,
-        Option("--causal", help="State that treatment was randomised, or that the columns explain it."),
+        Option("--causal", help="State that treatment was randomised, or that the columns hold every confounder."),
     ] = False,
     patient: Annotated[str | None, Option(metavar="COLUMN", help="What names a patient.")] = None,
     visit: Annotated[str | None, Option(metavar='"COLUMN (days)"', help="When a row's visit was.")] = None,
@@ -93,8 +93,8 @@ def elicit(
     model: Annotated[str | None, Option(help="The model that the priors are for.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="The model file to write, with those priors.")] = None,
     report: Annotated[Path | None, Option(help="The HTML report to write.")] = None,
-    family: Annotated[str, Option(help="Use this family for every expert, and not each one's best.")] = "best",
-    strength: Annotated[float, Option(min=0.01, help="Cases that a distribution of values is worth.")] = 10,
+    family: Annotated[str, Option(help="The distribution to fit to every answer, such as gamma.")] = "best",
+    strength: Annotated[float, Option(min=0.01, help="The prior's sample size, where experts described values.")] = 10,
     cohort: Annotated[Path | None, Option(help="Fit on this with informative and flat priors, and compare.")] = None,
     encoding: options.Encoding = None,
     as_json: options.Json = False,
@@ -161,7 +161,7 @@ def learn(
     encoding: options.Encoding = None,
     as_json: options.Json = False,
 ) -> None:
-    """Learn a network's arcs and tables from a table."""
+    """Learn a network's arcs and probability tables from a CSV file."""
     from wardcast.app.workflows.network_learning import ArcRules, learn_network
 
     rules = ArcRules(

@@ -53,7 +53,7 @@ def read_encounter_times(
     locations = [replace(entry, period=drop_placeholders(entry.period)) for entry in encounter.location]
     if encounter.status == "unknown":  # it has ended if it gives an end that is not in the future
         clinical_time = read_clinical_time(timestamps, encounter)
-        has_ended = timestamps.parse_version_time(period.end, now, clinical_time) is not None
+        has_ended = timestamps.credible_instant(period.end, now, clinical_time) is not None
     else:  # with no status at all, the stage is FINAL, but only an end shows that it is over
         has_ended = stage == ResourceStatus.FINAL and bool(period.end or encounter.status)
 

@@ -184,3 +184,14 @@ def test_omop_procedures_drugs_and_deaths_are_read(tmp_path):
     result = checked(tmp_path, model="oncology")
     assert result["found"] == dict.fromkeys(["birth_date", "death", "cancer", "surgery", "gefitinib"], 1)
     assert (result["episodes"], result["read"], result["refused"]) == (1, 5, [])
+
+
+def test_vital_signs_whose_time_has_an_unknown_heading_are_refused_and_start_no_stays(tmp_path):
+    rows = "p,2025-03-04T08:00:00Z,80\np,2025-03-04T09:00:00Z,95\n"
+    path = tmp_path / "vitals.csv"
+    path.write_text(f"patient,Charted,heart_rate\n{rows}")
+    unknown_heading = checked(path)
+    assert (unknown_heading["found"], unknown_heading["episodes"], len(unknown_heading["refused"])) == ({}, 0, 2)
+    assert 'head that column "time"' in str(unknown_heading["refused"][0]).replace("\\", "")
+    path.write_text(f"patient,time,heart_rate\n{rows}")
+    assert checked(path)["found"] == {"heart_rate": 2}

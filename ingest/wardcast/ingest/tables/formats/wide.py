@@ -23,11 +23,18 @@ from wardcast.ingest.items import IgnoredItem, content_id
 from wardcast.ingest.tables.bindings import ColumnBinding
 from wardcast.ingest.tables.entries import EntryResult, RowEntry, RowEntryReader
 from wardcast.ingest.tables.parsing.cells import NO_WORDS, YES_WORDS, is_yes_or_no
+from wardcast.ingest.tables.parsing.dates import split_date_and_time
 from wardcast.ingest.tables.parsing.durations import UNDATED_EPISODE_START, birth_date_from_age, parse_duration_cell
-from wardcast.ingest.tables.parsing.headings import FOLLOW_UP_HEADINGS, long_column_role, parse_heading, plain_name
+from wardcast.ingest.tables.parsing.headings import (
+    FOLLOW_UP_HEADINGS,
+    column_role,
+    long_column_role,
+    parse_heading,
+    plain_name,
+)
 from wardcast.ingest.tables.parsing.statuses import IN_ERROR_STATUS, find_fhir_status
 from wardcast.ingest.tables.rows import TableRow
-from wardcast.records.times import SECOND, format_instant
+from wardcast.records.times import DAY, SECOND, format_instant
 from wardcast.spec.schema import ModelSpec
 
 HOURS_AFTER_START_UNIT = "hours after the start"
@@ -129,6 +136,8 @@ def _read_cells(
 
     # A cohort's row starts an episode even if no column says so. A flow sheet's does not.
     is_cohort = not row.dated or follow_up
+    if not (row.dated or follow_up or start_date):
+        _refuse_unread_time(spec, row, bind_column)
     if is_cohort and not start_cells and (start_binding := bind_column(start_variable)):
         cells.append(_Cell(start_binding, None, "yes"))
 
@@ -176,6 +185,22 @@ def _classify_cells(
     if not cells and not age and not any(bind_column(plain_name(heading)) for heading in row.blank):
         raise WardcastError(f"has no column that names a variable of {spec.name}, or one of its codes.")
     return cells, age, follow_up
+
+
+def _refuse_unread_time(spec: ModelSpec, row: TableRow, bind_column: _BindColumn) -> None:
+    """Refuse an undated row that holds a date and time in a column which is not read, if the model works by the hour.
+
+    It is probably a flow sheet whose time column has an unknown heading. As a cohort, each row would start a stay.
+    """
+    if not spec.step or spec.step >= DAY:
+        return
+    for heading, text in row.row.items():
+        is_unread = not column_role(heading) and not bind_column(plain_name(heading))
+        if is_unread and ":" in text and all(split_date_and_time(text)):
+            raise WardcastError(
+                f'has a time under "{heading[:40]}", a heading that is not known. If its values were taken then, '
+                'head that column "time". Otherwise remove the column.'
+            )
 
 
 def _reads_age_as_birth_date(spec: ModelSpec) -> bool:

@@ -72,7 +72,7 @@ def build_drift_report(connection: Connection, stored: StoredModel) -> DriftRepo
 
 
 def _describe_active_job(connection: Connection, stored: StoredModel) -> dict[str, Any] | None:
-    """Return the stage of any relearning job, and the arcs and score of each new model (challenger) that it fitted."""
+    """Return the stage of any relearning job, and each new model's (challenger's) changed arcs and score."""
     job = jobs.find_active(connection, stored.id)
     if not job:
         return None
@@ -81,6 +81,7 @@ def _describe_active_job(connection: Connection, stored: StoredModel) -> dict[st
         "id": job.id,
         "stage": job.stage,
         # The episodes (patients' periods at risk) that have come since the fit, on which the challengers are scored.
+        # `trial.episodes` is emptied once one wins, and then the scores keep the count.
         "episodes": max([len(trial.episodes), *(score.episodes for score in trial.scores.values())]),
         "winner": trial.winner,
         "challengers": {

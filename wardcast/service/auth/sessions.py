@@ -57,5 +57,8 @@ def end_session(store: Store, cookie: str) -> None:
 
 
 def _session_key(cookie: str) -> str:
-    """Prefix a cookie, because the same table holds other secrets, such as the ids of used CDS Hooks tokens."""
+    """Prefix a cookie, because the same table holds other secrets, such as the ids of used CDS Hooks tokens.
+
+    `sign_ins` hashes the result before it is stored.
+    """
     return f"session {cookie}"

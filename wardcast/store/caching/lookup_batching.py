@@ -1,4 +1,7 @@
-"""Makes one look-up for all the requests that are waiting in an event loop, so that many polls cost one round trip."""
+"""Batches concurrent look-ups into one query.
+
+`RiskRepository` uses it to read from the database, in one round trip, the patients' risks that were not in the cache.
+"""
 
 import asyncio
 from collections import defaultdict

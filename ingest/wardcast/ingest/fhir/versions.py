@@ -1,7 +1,7 @@
 """Reads the fields that decide which of two versions of a FHIR resource is the later.
 
 Versions may arrive in any order, so each is stored with a `ResourceVersion`, and `wardcast.records.resources` compares
-them. Times are in ms since the epoch, and ALWAYS (minus infinity) stands for an unknown one.
+them. Times are in ms since the epoch. An unknown version time is None, and an unknown clinical time is ALWAYS.
 """
 
 from contextlib import suppress
@@ -39,11 +39,11 @@ def read_version(
     now: int,
     clinical_time: int,
 ) -> ResourceVersion:
-    """Return a resource's version. A time in the future is left out, since no correction could ever beat it.
+    """Return a resource's version. A time in the future is dropped, since no correction could ever beat it.
 
-    `stage` is what its status gives, such as preliminary or final. `now` is when the resource was received, and
-    `clinical_time` is when the thing that it describes happened. The latter is needed for files, whose dates may all
-    have been shifted into the future to de-identify them.
+    `issued` is when it was reported, and `stage` is what its status gives, such as preliminary or final. `now` is when
+    it was received, or NEVER for a file. There a future time is kept if it is at most a year after `clinical_time`,
+    when the thing that it describes happened, because de-identification shifts dates.
     """
     if issued is not None and not timestamps.is_credible(issued, now, clinical_time):
         issued = None

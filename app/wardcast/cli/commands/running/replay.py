@@ -42,7 +42,7 @@ def replay(
         files,
         store,
         frozen=frozen,
-        first=options.parse_first_duration(first),
+        first=options.parse_first_duration(first),  # --first 48h: only each episode's first 48 hours
         predictions=predictions,
         site_file=site,
         encoding=encoding,
@@ -69,6 +69,6 @@ def _print_summary(summary: dict[str, Any]) -> None:
     print_alert_burden(summary["alerts"])
     if alarms := summary["drift_alarms"]:
         print(f"\nCalibration drift alarms: {len(alarms)}, the first at {alarms[0]}.")
-    for outage in summary["outages"]:
+    for outage in summary["outages"]:  # its "lessons" is a word: held, released or learned
         print("\nThe feed of {variable} was {kind} from {since}. Those lessons are {lessons}.".format(**outage))
     print_learning_summary(summary["episodes"], summary["undated"], summary["holds"])

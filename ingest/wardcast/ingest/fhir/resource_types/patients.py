@@ -154,6 +154,7 @@ def _read_identifier_links(
         is_sensitive = (
             identifier.system in _SENSITIVE_IDENTIFIER_SYSTEMS or _type_codes(identifier) & _SENSITIVE_IDENTIFIER_TYPES
         )
+        # The survey is the tally of what a feed sends, which `wardcast check` lists.
         if mapping.survey and identifier.system and not is_sensitive:
             mapping.survey.identifier_systems[identifier.system[:200]] += 1
         if not identifier.value or (is_sensitive and not is_unique):

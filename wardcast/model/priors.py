@@ -19,15 +19,17 @@ from wardcast.spec.validation import KeyPath, SpecError
 _FLAT_PRIOR = PriorSpec()
 
 
-def stated_means(spec: ModelSpec, structure: Structure, parents: Parents) -> Floats:
+def stated_means(spec: ModelSpec, structure: Structure, stated_parents: Parents) -> Floats:
     """Return every table's prior mean, as one flat array. A table for which the file states nothing is uniform."""
     means = np.ones(structure.size)
     start_rows = {previous_slice_name(name): hidden.start for name, hidden in spec.hidden.items()}
     for node, family in zip(structure.nodes, structure.families, strict=True):
         table = structure.table(means, node.name).reshape(-1, len(node.states))
         prior = spec.priors.get(node.name, _FLAT_PRIOR)
-        if spec.outcomes.keys() & parents.get(node.name, ()) and not spec.outcomes.keys() & node.parents:
-            prior = _FLAT_PRIOR  # its rows are for another network: that of the outcome which is its parent
+        if spec.outcomes.keys() & stated_parents.get(node.name, ()) and not spec.outcomes.keys() & node.parents:
+            # Each outcome has its own network. The file makes this node a child of an outcome that is not in this one,
+            # so its stated rows do not fit here.
+            prior = _FLAT_PRIOR
         if start_row := start_rows.get(node.name):
             table[:] = start_row
         elif prior.noisy:
@@ -123,7 +125,10 @@ def _check_row(key_path: KeyPath, row: list[float], states: tuple[str, ...]) -> 
 
 
 def _row_strengths(prior: PriorSpec, structure: Structure, family: tuple[int, ...]) -> Floats | float:
-    """Return how many cases the prior of each row is worth. A row that relearning has made takes the average."""
+    """Return how many cases the prior of each row is worth.
+
+    A row with no stated strength, because relearning changed the node's parents, takes the mean of the stated ones.
+    """
     if not isinstance(prior.strength, dict):
         return prior.equivalent_sample_size
     stated = {_normalise_key(key): strength for key, strength in prior.strength.items()}

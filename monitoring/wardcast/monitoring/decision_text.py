@@ -12,6 +12,7 @@ from typing import Any
 _MAX_LISTED_ARCS = 6
 # By the entry's kind. The fields come from its details. The other kinds are worded in `describe_decision`.
 _SENTENCES = {
+    # `copy` is "served" (still learning) or "frozen", and `risks` says how they were wrong, such as "too high".
     "alarm": "Drift alarm: the {copy} model's risks of {outcome} are {risks} (subgroup: {subgroup}).",
     "queued": "Job {job} was queued by {by}.",
     "passed": 'Job {job}: "{challenger}" passed the gate.',
@@ -27,6 +28,7 @@ _SENTENCES = {
     "erased": "A patient was erased by {by}, and {lessons:,} lessons were taken back.",
     "paused": "Learning was paused by {by}.",
     "resumed": "Learning was resumed by {by}.",
+    # The change is an outage that a person took as the new normal.
     "feed accepted": "The change in {variable} was accepted by {by}.",
     "feed released": "The lessons from the outage of {variable} were released by {by}.",
 }

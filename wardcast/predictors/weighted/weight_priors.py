@@ -3,6 +3,9 @@
 The weights are the coefficients of a logistic regression: the intercept, one for each node's log likelihood ratio, and
 two for each *context* (see `contexts.py`). A *ridge* is a prior's precision. The *champion* is the version in service,
 and a *challenger* is a refit that may replace it.
+
+A context's *shift* is how far it moves the findings' log likelihood ratios, summed. Its *offset* is a centred indicator
+of whether it holds. See `design_matrix.py`.
 """
 
 import numpy as np

@@ -4,6 +4,7 @@ Feeds are untidy: a bed move splits a stay in two, a scan takes the patient off 
 sent. The words used here:
 
 - A *fact* is one timed value of a variable. *Markers* are the few that shape stays, such as admissions and deaths.
+  A marker's value is `DATED` if its time is the true one, and `UNDATED` if that is only an estimate.
 - A *period* is one recorded (start, end) of a variable, such as one Encounter. An open one has the end NEVER.
 - A *trip* is a visit to a place, such as theatre, that does not end the stay.
 - A *stay* is one or more periods, joined.

@@ -14,7 +14,7 @@ def variable_meaning(spec: ModelSpec, name: str) -> object:
     """Return what a stored fact of a variable means. Its codes, range and other units may change freely."""
     variable = spec.variables[name]
     meaning = [name, variable.resource, variable.element == "birthDate", variable.unit, list(variable.categories)]
-    if variable.prevalence:
+    if variable.prevalence:  # a classifier's output: each category's share of its training data
         meaning.append(variable.prevalence)
     if variable.occurrence:
         meaning.append("occurrence")

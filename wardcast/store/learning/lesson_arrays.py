@@ -48,6 +48,8 @@ def stream_revision_lessons(
 ) -> Iterator[tuple[LessonBatch, LessonBatch]]:
     """Yield a revision's lessons in chunks, each as (all its lessons, those that were served).
 
+    A predictor's counts learn from the first batch. Its weights cannot take a lesson back, so they use the second.
+
     The first batch is the rows as they are stored. In the second, a lesson has the inputs that its risk was given on,
     and the latest label that the revision has for its slice. Otherwise lessons that were held for a late outcome feed
     would, once released, teach the predictor that nobody fell ill. A positive there is also weighted up by the

@@ -25,7 +25,7 @@ class TableRow(msgspec.Struct, omit_defaults=True):
     decimal: Literal[".", ",", "?"] | None = None  # the decimal mark; "?" where a point may well group thousands
     blank: list[str] = []  # in a wide table, the headings of the cells that are empty
     unanswered: list[str] = []  # those of `blank` whose column says "no" somewhere, so that empty means unknown
-    short: bool = False  # whether a long table's row has fewer cells than there are headings
+    short: bool = False  # whether a long table's row has fewer cells than headings, so that its value is checked
     has_status: bool = False  # whether a long table has a column of statuses, so that one row may correct another
     contested: list[str] = []  # in OMOP, the elements of Patient that another row for this person gives differently
 

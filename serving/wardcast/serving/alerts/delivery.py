@@ -33,7 +33,9 @@ _LEASE_DURATION = MINUTE
 _MAX_RETRY_PAUSE = MINUTE
 _MAX_BACKOFF_DOUBLINGS = 10
 _MAX_BLOCKING_REFUSALS = 4
-"""Once a change has been refused this often, its alert's later changes go past it, since one may be a reminder.
+"""Once a change has failed this often, the last time by a refusal, its alert's later changes go past it.
+
+One of those may be a reminder.
 
 A *refusal* is an error from a receiver that is up, so it may be about that one message.
 """

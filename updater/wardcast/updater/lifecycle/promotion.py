@@ -62,8 +62,8 @@ def promote_challenger(store: Store, stored: StoredModel, by: str, expected_job_
             raise WardcastError(_ANOTHER_HAS_PASSED)
         details: dict[str, object] = {"challenger": winner, "version": new_number, "arcs": trial.changes[winner]}
         if winner == REFIT:
-            # It has the same arcs, but the change may have been too recent for the search to see. So it answers only
-            # the alarms from before it was fitted, and a later one starts another job.
+            # A refit keeps the old arcs, and the structure search may have missed drift that was recent. So it closes
+            # only the alarms from before the fit, whose last id is `trial.answers`. A later one starts another job.
             details["answers"] = trial.answers
         jobs.finish(connection, stored.id, current_job, DecisionKind.PROMOTED, by, **details)
 
@@ -107,7 +107,9 @@ def exclude_revisions(
 ) -> tuple[list[int], int, int]:
     """Unlearn the revisions made from `since` to `until`, by going back to before them and learning only the rest.
 
-    The times are ms on the store's clock. Return the numbers of those revisions, of the version that it went back to,
+    The times are ms on the model's clock, which is how far it has processed events.
+
+    Return the numbers of those revisions, of the version that it went back to,
     and of the new version. If going back would undo a promoted change to the network's arcs (edges), raise, unless
     `allow_losing_arcs` is set.
     """
@@ -173,8 +175,8 @@ class _Successor:
         self._learned_revisions.add(revision.number)
         history = self._history
         serving_from = np.array([ALWAYS, *(version.time for version in history[1:])])
-        # A lesson is learned through the version that *served* it, by giving its risk. Here that is the one in
-        # `history` that would have been in service at the time, and its position stands in for its number.
+        # A lesson's regression inputs come from the version that scored it live, since later counts hold its outcome.
+        # Here that is the one in `history` that would have been in service, and its position stands in for its number.
         batches = (
             (
                 lessons.originating_in(self._learned_revisions),
@@ -196,7 +198,7 @@ def _switch_to(
 ) -> int:
     """Put a successor into service, and return its number, with which `record_decision` is called in the same commit.
 
-    Catching up is slow, so it is done first with no lock held. Then the lock on the clock stops revisions, while the
+    Catching up is slow, so it is done first with no lock held. Then locking the model's row stops revisions, while the
     successor learns any that came meanwhile and is published.
     """
     with store.read() as connection:

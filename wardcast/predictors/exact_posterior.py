@@ -54,7 +54,10 @@ class ExactPosterior(NetworkHazard, JointDistribution):
         return risks
 
     def predict_with_variances(self, features: FeatureBatch, steps: Sequence[int]) -> tuple[Floats, Floats]:
-        """Return the risks, and their variances under the tables' Dirichlet posteriors, by the delta method."""
+        """Return the risks, and their variances under the tables' Dirichlet posteriors, by the delta method.
+
+        The risks have a column for every step up to the last of `steps`. The variances have one for each of `steps`.
+        """
         variances = np.empty((len(features), len(steps)))
         for row, evidence in enumerate(self._iterate_slices(features)):
             for column, step in enumerate(steps):
@@ -86,7 +89,7 @@ class ExactPosterior(NetworkHazard, JointDistribution):
 
     @cached_property
     def _effective_row_sizes(self) -> Floats:
-        """How many cases each row is worth.
+        """How many cases each row of the network's tables is worth.
 
         Each slice is a new trial of the hazard. For the other tables it only repeats its patient's states, so their
         counts are divided by the steps in a forecast.
@@ -142,7 +145,10 @@ class ExactPosterior(NetworkHazard, JointDistribution):
         return gradient
 
     def _input_variance(self, evidence: SliceEvidence, steps: Sequence[int]) -> Floats:
-        """Fill in only the outcome's Markov blanket: once that is known, no other node bears on the risk."""
+        """Return the variance of one slice's risk at each of `steps`, over the ways to fill in its unobserved nodes.
+
+        Only the outcome's Markov blanket is filled in: once that is known, no other node bears on the risk.
+        """
         structure = self.interval.structure
         outcome_and_children = [0, *structure.children[0]]
         blanket = sorted({int(member) for node in outcome_and_children for member in structure.families[node]} - {0})

@@ -94,14 +94,15 @@ def fit(
         spec: The model file, parsed.
         patients: Each patient's id and facts.
         now: The time at which the data ends.
-        first: Use only the slices that end within this long of their episode's start.
+        max_elapsed: Use only the slices that end within this long of their episode's start.
         progress: Is told of each stage.
-        closed: The patients are a finished cohort. If all their episodes have ended, no label is still to come, so
-            every lesson counts.
+        is_follow_up_complete: The patients are a finished cohort. If all their episodes have ended, no label is still
+            to come, so every lesson counts.
         unanswered: By patient, the variables whose yes-or-no cell in a cohort's table is empty. They are unobserved.
 
     Returns:
         The fit. Its `origin` counts the episodes that taught, and under `left_out` all other patients and episodes.
+        It also has a Bloom filter of the episodes, by which a validation can tell that its cohort overlaps this one.
 
     """
     layout = Layout(spec)
@@ -222,7 +223,8 @@ def _label_rows(
 ) -> tuple[States, Floats]:
     """Return every row's label and weight for one interval. A row that gives no lesson has the weight 0.
 
-    The weights of an episode that had the outcome are multiplied by `onset_weight`, to stand for undated diagnoses.
+    The weights of an episode that had the outcome are multiplied by `onset_weight`. That keeps the incidence right,
+    since episodes whose diagnosis has no time are left out.
     """
     labels = np.zeros(len(slices.findings), np.int8)
     weights = np.zeros(len(slices.findings))

@@ -5,7 +5,7 @@ if the feed itself was broken, and not just a gap in the record; `wardcast.featu
 outage has been detected, it is *in force*: *findings* (the model's discretised features) treat its variable as unknown,
 and not as a test that nobody ordered. A person *releases* it when its missing events have been sent.
 
-An outage that an earlier release of Wardcast recorded has no `in_force_from`. Findings never allowed for it, so the
+An outage that was recorded by an older Wardcast has no `in_force_from`. Findings never allowed for it, so the
 *lessons* (training examples) of its *slices* (time steps) are held back from learning until it is released.
 """
 
@@ -193,8 +193,8 @@ def release(connection: Connection, stored: StoredModel, entry: StoredOutage) ->
 def move_to_successor(connection: Connection, old_model_id: int, new_model_id: int, now: int) -> None:
     """Hand a model's outages to the model that replaces it.
 
-    An open one goes on if the new model also checks its variable's feed, and otherwise ends `now`. So does any of the
-    kind "shifted", since the bins by which the shift was measured may have changed.
+    An open one goes on if the new model also checks its variable's feed, and otherwise ends `now`. An open one of the
+    kind "shifted" always ends, since the bins by which the shift was measured may have changed.
     """
     watched_variables = models.load(connection, new_model_id).model.layout.watched_variables
     goes_on = (_outage.kind != "shifted") & _outage.variable.in_(watched_variables)

@@ -9,7 +9,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, text
 MAX_SERVICE_CONNECTIONS = 8
 """The most that one service opens. Twelve services then fit in the 97 that a stock PostgreSQL gives its users."""
 _MAX_EMBEDDED_CONNECTIONS = 15
-"""The most for a process that has the store to itself, as `wardcast serve` does, and so does every service's work."""
+"""The most for a process that has the store to itself, such as `wardcast serve`, which does every service's work."""
 
 _SERVICE_APPLICATION_NAME = "wardcast service"
 _SESSION_SETTINGS = {

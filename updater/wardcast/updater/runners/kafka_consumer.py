@@ -6,6 +6,8 @@ partitions, so no *slice* (a patient's time step) closes while some of its facts
 
 The store has a `PartitionProgress` row for each partition, with its offset, its watermark, and how far its patients
 have been processed. The rows commit in the same transaction as the batch, so each message takes effect exactly once.
+Two of a row's times are not on the store's clock, but are times at which Kafka received events: those from before
+`received_until` have been read, and those from before `applied_until` are also reflected in the risks.
 
 A *stop* is a time at which the workers wait for a *revision* (a model update), when the clock follows the events'
 times. `ALWAYS` and `NEVER` are minus and plus infinity.
@@ -65,6 +67,7 @@ class FactsConsumer:
             # 2. Decide how far to go: to the earliest watermark, unless a revision must be made on the way.
             target = max(updater.clock, min(row.watermark for row in all_rows))
             now = min(target, self._find_next_stop(connection, target, all_rows, arrivals))
+            # Short of the target, some facts that were read may not be in the risks, so `applied_until` does not move.
             applied_until = min(row.received_until for row in all_rows) if now == target else ALWAYS
 
             # 3. Store that progress with the offsets, and apply the batch.

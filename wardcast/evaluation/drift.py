@@ -46,8 +46,8 @@ class DriftAlarm(NamedTuple):
 class DriftDetector:
     """A Shiryaev-Roberts e-detector (Shin, Ramdas and Rinaldo 2024) that tolerates odds errors within 20%.
 
-    It bets that the true odds are higher or lower by 1.6 or 2.5, that the calibration slope is a half off, and
-    that a subgroup's odds are off by 2.5. Each bet is fair while the risks are right, whatever the case mix.
+    It bets that the true odds are higher or lower by 1.6 or 2.5, that the calibration slope is 0.5 or 1.5, and
+    that a subgroup's odds are off by 2.5. None gains on average while the risks are right, in any case mix.
     Feed it predictions whose windows (the periods that they predict for) do not overlap in any one patient.
 
     >>> detector = DriftDetector()

@@ -22,7 +22,8 @@ class ReadoutTraits:
         has_sparse_table: The outcome has too many parents for its table to be written out, so only the rows that were
             seen are counted.
         min_dated_share: The share of an outcome's diagnoses that must have a time of onset for it to be learned.
-            Counts are the plain sum of their lessons, so by default they can bear only a bias too small to matter.
+            An episode whose diagnosis has none gives no lessons, so the outcome looks rarer than it is. Plain counts
+            do not correct for that, hence the high default. See `wardcast.learning.undated_diagnoses`.
 
     """
 

@@ -52,7 +52,8 @@ class LearnedTrajectory(LearnedNetwork[NetworkDefinition]):
     def update(self, served: LessonBatch, expected_by: DynamicNetwork) -> Self:
         """Take one step of online EM: add the expected counts of some slices under the network `expected_by`.
 
-        `served` holds slices that were scored live. Each starts from the belief that was recorded then.
+        `served` holds slices that were scored live. Each starts from the belief that was recorded then. `expected_by`
+        is the trajectory as it was before this update's first chunk of slices, so that all chunks share one E-step.
         """
         cases = self.definition.to_cases(served.findings)
         expected_counts = expected_by.expected_counts(cases, served.served_beliefs, served.weights)

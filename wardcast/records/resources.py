@@ -3,7 +3,8 @@
 Every format is read into `Resource`s: a FHIR resource, one result in an HL7 v2 message, or one value in a table's row.
 It holds *facts*, each a timed value of one model variable. Versions of one resource share a key. They may arrive late,
 twice or out of order, and `resolve_conflict` keeps the newest regardless. A *tombstone* is a version with no content,
-which takes back what the earlier ones said.
+which takes back what the earlier ones said. An event that is *refused*, as unreadable, may leave one. It is kept as a
+dead letter, and can be read again later.
 
 These structs are stored and sent to Kafka by position, so the order of their fields is fixed. Times are ms since the
 epoch, and ALWAYS is minus infinity.
@@ -57,7 +58,7 @@ class ResourceVersion(Struct, frozen=True, array_like=True, gc=False, omit_defau
         for new_field, stored_field in zip(astuple(self), astuple(stored), strict=True):
             if new_field is not None and stored_field is not None and new_field != stored_field:
                 return bool(new_field > stored_field)
-        # One exception: a refused event from a file that is sent again arrived at no known time, so it loses a tie.
+        # One exception: a dead letter that came from a file has no time of arrival, so when read again it loses a tie.
         is_resent_from_file = self.arrival is not None and self.arrival[0] == ALWAYS
         return not is_resent_from_file or self.arrival == stored.arrival
 
@@ -135,7 +136,7 @@ def resolve_conflict(current: Mapping[str, Resource], incoming: Resource) -> lis
 
 
 def _replaces_own_tombstone(incoming: Resource, stored: Resource) -> bool:
-    """Return whether `incoming` is from a refused event sent again, and `stored` is the tombstone left then."""
+    """Return whether `incoming` is from a dead letter read again, and `stored` is the tombstone of its refusal."""
     if stored.facts or stored.deferred or not incoming.version.arrival:
         return False
     stored_arrival = stored.version.arrival or FILE_ARRIVAL

@@ -1,7 +1,7 @@
 """Contexts: yes/no tests, such as being on oxygen, which change what every other finding means.
 
 A *case* is one patient at one time step, a *finding* is one node's state in it, and its *class* is its label: no onset
-or onset.
+or onset. The outcome is node 0, so a case's first column is its class.
 
 Each node has one more table for each context, whose parents are the outcome and whether the context holds. As in
 averaged one-dependence estimators (Webb, Boughton and Wang 2005), no table has two contexts, so none runs short of

@@ -33,7 +33,7 @@ class LogOddsUncertainty:
     slices_per_onset: int
 
     def predict_with_variances(self, findings: States) -> tuple[Floats, Floats]:
-        """Return each slice's hazard, and the posterior variance of its log odds."""
+        """Return each slice's hazard, and the variance of its log odds from the weights and the tables alone."""
         hazards = np.empty(len(findings))
         variances = np.empty(len(findings))
         for rows in chunk_rows(len(findings), _SLICES_IN_CACHE):
@@ -86,11 +86,12 @@ class LogOddsUncertainty:
 
     @cached_property
     def _covariance_root(self) -> Floats:
-        """A square root of the weights' covariance.
+        """A square root of the weights' covariance, with the data's share multiplied by `slices_per_onset`.
 
-        In units of the prior's standard deviations, 1 of each eigenvalue of the precision is the prior's, and the rest
-        is the data's.
+        The precision is scaled so that the prior's is the identity. The data's share of an eigenvalue `p` is then
+        `(p - 1) / p`. Row 0 is the intercept's, and each node but the outcome has the row of its own number.
         """
+        # The base rate of 0.5 is arbitrary: it moves only the prior's mean.
         prior_deviations = np.diag(stated_weight_prior(self.design.interval, 0.5).precision) ** -0.5
         precisions, axes = np.linalg.eigh(self.weights.precision * np.outer(prior_deviations, prior_deviations))
         data_shares = (1 - 1 / precisions).clip(0)

@@ -39,7 +39,7 @@ _partitions_owned = Gauge("wardcast_partitions_owned", "Partitions that this wor
 class KafkaWorker:
     """Reads one topic for one model, for the length of a `with` block, and calls `handle` with each batch.
 
-    `offsets` names the two, and reads the position that the database keeps for them in place of Kafka.
+    `offsets` names the topic and the model, and reads their offsets, which are kept in the database and not in Kafka.
 
     `handle` must commit the batch's work together with its offsets, or raise. A batch that fails is never skipped:
     the worker goes back to the stored offsets and tries again, for as long as it takes. But a `WardcastError` needs

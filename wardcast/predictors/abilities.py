@@ -63,9 +63,10 @@ class Explainable(ABC):
 
     @abstractmethod
     def joint_with_result(self, subject: QuestionSubject, node: str, results: list[int], risk: float) -> Floats:
-        """Return the joint distribution of the outcome and an unmeasured node, as (no, yes) x result.
+        """Return the joint distribution of the outcome and an unmeasured node, with shape (2, results).
 
-        `results` are the states that a measurement may give, and `risk` is the subject's risk as it stands.
+        Row 0 is for no onset, and row 1 for an onset. `results` are the states that a measurement may give, and `risk`
+        is the subject's risk as it stands.
         """
 
 
@@ -147,4 +148,7 @@ class SensitivityAnalysable(ABC):
     def list_influential_parameters(
         self, features: FeatureBatch, step: int, limit: int
     ) -> Iterator[TunableParameter[Self]]:
-        """Yield the parameters that bear most on the first row's risk by the end of `step`. `limit` will be shown."""
+        """Yield the parameters that bear most on the first row's risk by the end of `step`.
+
+        It may yield more than `limit`. The caller ranks them, and shows at most that many.
+        """

@@ -37,7 +37,7 @@ class StudyEpisode(NamedTuple):
 
     patient_index: int  # the patient's place in the input
     patient_id: str
-    facts: Floats  # all of the patient's
+    facts: Floats  # all of the patient's, a row each, as `facts_to_array` gives them
     episode: Episode
 
     def closed_slices(self, layout: Layout, now: int, max_elapsed: int = NEVER) -> SliceRun:
@@ -53,7 +53,7 @@ def find_study_episodes(
     now: int,
     progress: ProgressCallback = ignore_progress,
 ) -> tuple[list[StudyEpisode], Counter[str]]:
-    """Return every episode as it stands at `now`, and a count of the patients who have none, under that reason."""
+    """Return every episode as it stands at `now`, and the number of patients with none, keyed by `NO_EPISODE`."""
     study_episodes = []
     left_out: Counter[str] = Counter()
     for index, (patient_id, patient_facts) in enumerate(patients):

@@ -70,7 +70,7 @@ def count_training_overlap(training_set_filter: bytes, keys: Sequence[EpisodeKey
     """Return how many of the episodes with these keys were fitted on.
 
     Matches of one kind count only if there are more than chance explains. A Bloom filter has false positives, and
-    plain records match those of other people about as often as they match one another.
+    plain records (of a few common values) match those of other people about as often as they match one another.
     """
     bits = np.unpackbits(np.frombuffer(training_set_filter, np.uint8))
     episode_count = len(keys)
@@ -85,7 +85,8 @@ def count_training_overlap(training_set_filter: bytes, keys: Sequence[EpisodeKey
     if not _exceeds_chance(matches_id, 2 * false_positives):
         matches_id &= matches_record
 
-    # How many of these records one other person's would match, and so how many the training set's would.
+    # How many of these records one other person's would match, and so how many the training set's would, which
+    # is then doubled. The filter's capacity, `len(bits) / _BITS_PER_EPISODE`, stands in for the training set's size.
     record_counts = Counter(key.whole_record for key in keys).values()
     twins_per_record = sum(count * (count - 1) for count in record_counts) / max(episode_count - 1, 1)
     coincidences = 2 * (twins_per_record + 1 / episode_count) * len(bits) / _BITS_PER_EPISODE
@@ -98,7 +99,7 @@ def _hash(content: object) -> bytes:
 
 
 def _find_bit_positions(keys: Iterable[bytes], size: int) -> Ints:
-    """Return key x `_BITS_PER_KEY`: the bits that each key sets in a filter of `size` bits. Four bytes choose each."""
+    """Return the bits that each key sets in a filter of `size` bits, with shape (keys, `_BITS_PER_KEY`)."""
     return np.frombuffer(b"".join(keys), "<u4").reshape(-1, _BITS_PER_KEY).astype(np.int64) % size
 
 

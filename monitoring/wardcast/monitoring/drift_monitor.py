@@ -6,8 +6,8 @@ Its input is *served lessons*: risks that were really given, each with the label
 the first horizon or, if the model repeats one step, for one step. The risk within it is also called the *hazard*.
 
 It follows two copies of the model. The `served` copy is the one that gave the risks and keeps learning, so it shows
-whether users are safe. The `frozen` copy is the version that was in service after the last relearning or rollback, so
-it shows whether the patients or their care have changed. Either can raise an alarm.
+whether users are safe. The `frozen` copy is the version that was in service after the last promotion, rollback or
+relearning job, so it shows whether the patients or their care have changed. Either can raise an alarm.
 """
 
 from dataclasses import asdict, dataclass
@@ -150,7 +150,8 @@ class DriftMonitor:
         rows = self._build_window_rows(lessons, frozen)
         self._window = np.concatenate([self._window, rows])[-self._model.spec.monitoring.window :]
 
-        # An alert that works prevents the outcome, which would pass for risks that are too high.
+        # An alert that works prevents the outcome, which would pass for risks that are too high. That does not
+        # apply with `censored_by`, since follow-up then ends at the treatment.
         outcome_spec = self._interval.outcome_spec
         alerts_may_prevent_outcome = is_alerting and outcome_spec.alert and not outcome_spec.censored_by
         alarms = []
@@ -195,6 +196,7 @@ class DriftMonitor:
         metrics = []
         for copy, detector in enumerate(self._detectors):
             rows = self._window[~np.isnan(self._window[:, copy])]
+            # The whole population's evidence, then each subgroup's. It is their sum that raises an alarm.
             evidence = detector.evidence
             metrics.append(self._measure_group(rows, copy, WHOLE_POPULATION, sum(evidence), onset_weight))
             for number, subgroup in enumerate(self._subgroups):

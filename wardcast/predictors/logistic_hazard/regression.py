@@ -1,6 +1,8 @@
 """A discrete-time logistic regression of the hazard on the outcome's parents.
 
-The *hazard* is the probability of an onset in one time step, given none before.
+The *hazard* is the probability of an onset in one time step, given none before. The outcome is a node of a Bayesian
+network: its *parents* are its direct inputs, and its conditional probability *table* has a row for each combination of
+their states.
 
 The regression gives the prior mean of each row of the outcome's table, where a flat prior would drown the few cases
 that a row has. The rows' counts are all that it needs. So each model version fits it afresh, and a training example can

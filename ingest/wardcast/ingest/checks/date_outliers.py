@@ -52,7 +52,8 @@ class RecordedHistory(Protocol):
 def latest_plausible_time(layout: Layout, now: int) -> int:
     """Return the latest time that an event which is sent at `now` can bear.
 
-    That allows for a sender's fast clock. A long-term model also takes bare dates, which mean noon in any time zone.
+    That allows for a sender's fast clock. A long-term model also takes bare dates, which are read as noon UTC. From
+    the start of a day in the most easterly time zone, that is 26 hours away.
     """
     return now + (26 * HOUR if _is_long_term(layout) else 15 * MINUTE)
 

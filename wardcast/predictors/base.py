@@ -103,7 +103,10 @@ class Predictor(LearnedNetwork[OutcomeInterval], ABC):
 
     @classmethod
     def fit(cls, interval: OutcomeInterval, lessons: LessonBatch) -> Self:
-        """Return a predictor that is fitted from its priors up, on one interval's lessons."""
+        """Return a predictor that is fitted from its priors up, on one interval's lessons.
+
+        Its counts are marked as *inherited*. The *local* counts are kept for what a store goes on to learn itself.
+        """
         return cls.from_priors(interval).count(lessons).as_inherited()
 
     def count(self, lessons: LessonBatch) -> Self:
@@ -156,8 +159,8 @@ class Predictor(LearnedNetwork[OutcomeInterval], ABC):
 
         Args:
             features: The slices to predict for.
-            steps: Which repeats of the interval to report on, in rising order. Unless the read-out
-                `repeats_one_step`, it is always `[0]`.
+            steps: Which steps ahead to report on, counted from 0, in rising order. With `traits.repeats_one_step`, the
+                interval is one time step, repeated to reach a horizon. Otherwise this is always `[0]`: the interval.
 
         Returns:
             The probability of an onset by the end of every step up to the last of `steps`, as slice x step; and its
@@ -175,7 +178,10 @@ class Predictor(LearnedNetwork[OutcomeInterval], ABC):
         return self.predict(features)[:, 0]
 
     def input_variances(self, features: FeatureBatch, steps: Sequence[int]) -> Floats:
-        """Return how much the risk at each of `steps` varies over the states of the unobserved findings."""
+        """Return how much the risk at each of `steps` varies over the states of the unobserved findings.
+
+        The shape is slice x `len(steps)`. The default is zeros.
+        """
         return np.zeros((len(features), len(steps)))
 
     def credible_bounds(self, risks: Floats, variances: Floats) -> Floats:
@@ -184,7 +190,7 @@ class Predictor(LearnedNetwork[OutcomeInterval], ABC):
         return np.reshape([beta_interval(risk, variance) for risk, variance in pairs], (*risks.shape, 2))
 
     def check_query_evidence(self, evidence: Evidence) -> None:
-        """Raise if `network` cannot answer an ad hoc query with this evidence."""
+        """Raise if `network` cannot answer an ad hoc query with this evidence. The default accepts any."""
 
     def with_network(self, network: Network) -> Self:
         """Return a predictor that predicts from other tables. It is for asking questions, and must not learn."""

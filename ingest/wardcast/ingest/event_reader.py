@@ -42,7 +42,10 @@ class EventReader:
 
     @cached_property
     def _row_reader(self) -> RowReader:
-        """The reader for tables, built on first use. OMOP has no time zones, so its mapping defaults to UTC."""
+        """The reader for tables, built on first use.
+
+        The second mapping is only for OMOP tables, whose times have no zone: it takes UTC unless the site has a zone.
+        """
         return RowReader(self._mapping, FeedMapping(self.layout, self.site, self.survey, UTC))
 
     def read(self, event: bytes, where: str, now: int = NEVER, key: str | None = None) -> Iterable[EventItem]:

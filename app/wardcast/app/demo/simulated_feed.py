@@ -24,7 +24,8 @@ def load_sepsis_scenario() -> WardScenario:
 class SimulatedFeed:
     """Moves a ward's time forward in strides, and sends the events of each stride to the intake.
 
-    `now` is the simulated time, in ms since the epoch.
+    `hours_a_second` is how many simulated hours pass in a real second. `now` is the simulated time, in ms since the
+    epoch.
     """
 
     def __init__(self, ward: SimulatedWard, hours_a_second: float) -> None:

@@ -2,6 +2,9 @@
 
 A *change* is one step in an alert's life, such as being raised or cleared. Each is numbered, and is sent to every
 destination: the webhooks and Kafka.
+
+`location` is the store's path or URL. `model_name` may be None if the store holds one model. `by` is who is recorded as
+acting, by default the operating system's user.
 """
 
 from collections.abc import Sequence
@@ -25,7 +28,7 @@ class AlertingStatus(NamedTuple):
     # None until enough risks are recorded to work it out.
     thresholds: dict[str, float | None]
     standing: int  # alerts that were raised and have not cleared
-    undelivered: int  # changes that a webhook or Kafka has not taken, of any model
+    undelivered: int  # changes that wait for a retry, of any model, counted once for each destination
 
 
 def switch_alerts(location: str, model_name: str | None, *, enabled: bool, by: str | None = None) -> None:

@@ -1,9 +1,12 @@
 """What an upgrade of Wardcast brings to a store's copy of a *shipped* model, one that comes with the package.
 
-The copy takes new values for the settings that nobody has edited. A new *fit* (pretrained parameters), or new codes for
-an edited variable, are never applied unasked: the operator is told of them. `registration` calls this module at each
-start. A source `defers_to_store` if the user gave only a shipped model's name, so that a store which has that model
-keeps its own.
+The copy takes new values for the settings that nobody has edited, except those that its learned parameters depend on or
+were chosen for, such as alert thresholds (see `wardcast.shipped.upgrades`). A new *fit* (pretrained parameters), or new
+codes for an edited variable, are never applied unasked: the operator is told of them, at each start and by
+`wardcast doctor`.
+
+A *source* is the model that the user asked to run: a name, a file or a folder. It `defers_to_store` if the user gave
+only a shipped model's name, so that a store which has that model keeps its own.
 """
 
 from wardcast.shipped import LATEST_SUFFIX, SHIPPED_FOLDER, ModelSource, read_shipped_text
@@ -16,7 +19,7 @@ from wardcast.versions.model import Model
 
 
 def upgrade_shipped_model(shipped: ModelSource, stored: StoredModel) -> Model:
-    """Return the store's copy of a shipped model, with its unedited settings as they are shipped now."""
+    """Return the store's copy of a shipped model, with its unedited settings brought up to date where they may be."""
     model = stored.model
     text = model.text if model.text == shipped.text else upgrade_text(model.text, shipped.text)
     return model if text == model.text else Model(text, model.source, model.cuts)

@@ -71,6 +71,7 @@ def is_placeholder_zero(number: str | None, text: str | None) -> bool:
     """Return whether a result's numeric column holds 0 while its text column holds words, such as "haemolysed".
 
     Some exports write that 0 only because the column needs a number, so it cannot be taken as the result.
+    Whether the words themselves say zero is for `means_zero` to tell.
     """
     return bool(number and text and _ZERO.fullmatch(number) and _BEGINS_WITH_WORD.match(text))
 
@@ -115,8 +116,8 @@ def normalise_id(cell: str) -> str:
 def normalise_number(cell: str, decimal_mark: str | None) -> str:
     """Return a cell's number written with a decimal point and no grouping of thousands.
 
-    `decimal_mark` is the file's, from `CellFormatDetector`. It decides a number such as 1,234, which is refused if the
-    mark is not known.
+    `decimal_mark` is the file's, from `CellFormatDetector`. It decides a number such as 1,234 or 1.234. If it is None
+    (not known), 1,234 is refused and 1.234 is a decimal. If it is "?", both are refused.
 
     >>> normalise_number("1.234,5", ","), normalise_number("7,351", ","), normalise_number("1,234", ".")
     ('1234.5', '7.351', '1234')

@@ -33,13 +33,16 @@ def load_network(source: str, target: str | None = None, network_name: str | Non
     loaded = load_network_or_model(source)
     if isinstance(loaded, Network):
         return loaded
+    from wardcast.predictors.base import Predictor
     from wardcast.reasoning.query import find_network_part, has_plain_posterior
 
     nodes = {target.partition("=")[0].strip()} if target else set()
     part = find_network_part(loaded, nodes, network_name)
     if not has_plain_posterior(loaded, part) or (target and loaded.model.spec.step):
+        learned = loaded.learned[part.name]
+        method = learned.describe_method() if isinstance(learned, Predictor) else "hidden nodes"
         raise WardcastError(
-            f"{part.name} has a read-out with no joint distribution, repeats over time or has learned nothing. "
-            "So its network alone gives no sound risks."
+            f"{part.name} uses {method}, and its network alone gives no sound risks. "
+            "That needs a plain exact read-out that has learned something and does not repeat over time."
         )
     return loaded.learned[part.name].posterior

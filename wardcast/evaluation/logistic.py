@@ -20,14 +20,18 @@ def logit(probabilities: Floats) -> Floats:
 
 
 def gradient_and_hessian(
-    design_matrix: Floats, labels: NDArray[np.number], sample_weights: Floats, coefficients: Floats
+    design_matrix: Floats,
+    labels: NDArray[np.number],
+    sample_weights: Floats,
+    coefficients: Floats,
+    offsets: Floats | float = 0.0,
 ) -> tuple[Floats, Floats]:
     """Return the log likelihood's gradient in the coefficients, and its negated Hessian.
 
     The arguments are the design matrix, of shape (rows, coefficients); each row's label; each row's sample weight;
-    and the coefficients.
+    the coefficients; and what is added to each row's log odds.
     """
-    risks = expit(design_matrix @ coefficients)
+    risks = expit(design_matrix @ coefficients + offsets)
     scaled = design_matrix * np.sqrt(sample_weights * risks * (1 - risks))[:, None]
     return (sample_weights * (labels - risks)) @ design_matrix, scaled.T @ scaled
 

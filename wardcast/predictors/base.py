@@ -26,8 +26,10 @@ from wardcast.bayes.uncertainty import beta_interval
 from wardcast.features.batches import FeatureBatch, LessonBatch
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import LearnedNetwork
+from wardcast.model.ordering import list_ordered_nodes
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import Intervenable
+from wardcast.predictors.held_out import VALIDATION_FOLDS, HeldOutRisks, thin_lessons
 from wardcast.spec.schema import ModelSpec
 from wardcast.spec.validation import SpecError
 
@@ -86,6 +88,12 @@ class Predictor(LearnedNetwork[OutcomeInterval], ABC):
     def check_interval(cls, interval: OutcomeInterval) -> None:
         """Raise a `SpecError` if a node of the interval's network does not suit this read-out."""
         spec = interval.spec
+        if not cls.traits.keeps_order and (ordered_nodes := list_ordered_nodes(interval)):
+            message = (
+                f"The model file says which way {ordered_nodes[0]} is worse, and {cls.describe_method()} cannot keep "
+                f'to that. Give {interval.outcome_name} "readout: weighted" or a regression prior, or remove "worse".'
+            )
+            raise SpecError(("nodes", ordered_nodes[0]), message)
         for name in interval.structure.names[1:]:
             if spec.has_soft_evidence(name) and not cls.traits.infers_unknown_inputs:
                 raise SpecError(("nodes", name), "Soft evidence counts only towards an exact outcome.")
@@ -108,6 +116,27 @@ class Predictor(LearnedNetwork[OutcomeInterval], ABC):
         Its counts are marked as *inherited*. The *local* counts are kept for what a store goes on to learn itself.
         """
         return cls.from_priors(interval).count(lessons).as_inherited()
+
+    @classmethod
+    def fit_and_cross_validate(cls, interval: OutcomeInterval, lessons: LessonBatch) -> tuple[Self, HeldOutRisks]:
+        """Return what `fit` does, and the risks that fits on the other patients give each patient's lessons.
+
+        A class whose `fit` cross-validates anyway overrides this, so that the work is done once.
+        """
+        sample = thin_lessons(lessons)
+        risks = np.empty(len(sample))
+        for fold in range(VALIDATION_FOLDS):
+            rows = sample.patient_checksums % VALIDATION_FOLDS == fold
+            predictor = cls.fit(interval, lessons.select(lessons.patient_checksums % VALIDATION_FOLDS != fold))
+            risks[rows] = predictor.predict_hazards(sample.select(rows).features)
+        return cls.fit(interval, lessons), HeldOutRisks(sample, risks)
+
+    def fit_alike(self, interval: OutcomeInterval, lessons: LessonBatch) -> Self:
+        """Return a fit on other lessons that keeps any structure which this one's `fit` chose, and none of its numbers.
+
+        `interval` has the same nodes and states as this predictor's.
+        """
+        return self.fit(interval, lessons)
 
     def count(self, lessons: LessonBatch) -> Self:
         """Add lessons to the local counts, and change nothing else. A negative weight takes a lesson back exactly."""
@@ -133,6 +162,13 @@ class Predictor(LearnedNetwork[OutcomeInterval], ABC):
         """
         challenger = replace(self.from_priors(interval), inherited_counts=self._warm_start_counts(interval))
         return challenger.count(lessons)
+
+    def extend(self, lessons: LessonBatch, served: LessonBatch) -> Self | None:
+        """Return a challenger with more structure, beside the arcs, for what this one misses in recent lessons.
+
+        It is None if the read-out has no such structure, or none helps. The batches are as in `update`.
+        """
+        return None
 
     def _warm_start_counts(self, interval: OutcomeInterval) -> Counts:
         """Return a small share of the counts, rearranged for the interval's arcs."""

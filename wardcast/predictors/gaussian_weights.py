@@ -35,33 +35,59 @@ class GaussianWeights:
         # Summed row by row, unlike a matrix product, so that a risk does not depend on its batch.
         return expit((design * self.mean).sum(axis=1))
 
-    def fit(self, design: DesignMatrix, labels: States, sample_weights: Floats) -> "GaussianWeights":
-        """Return the posterior under this prior. Its mode is found by damped Newton steps."""
+    def fit(
+        self,
+        design: DesignMatrix,
+        labels: States,
+        sample_weights: Floats,
+        offsets: Floats | None = None,
+        lowest: Floats | None = None,
+    ) -> "GaussianWeights":
+        """Return the posterior under this prior. Its mode is found by damped Newton steps.
+
+        `offsets` are added to each row's log odds. `lowest` has a lower bound for each weight, or minus infinity.
+        """
         if not len(design):
-            return self
+            return self if lowest is None else self.bounded_by(lowest)
         mean = np.zeros(len(self.mean))  # a start at the prior's centre can diverge
         mean[0] = self.mean[0]
+        mean = _raise_to(mean, lowest)
+        offsets = np.zeros(len(design)) if offsets is None else offsets
         sample_of_rows = design[:: 1 + len(design) // _ROWS_IN_A_CHUNK]
         for _ in range(_MAX_NEWTON_STEPS):
             gradient = self.precision @ (self.mean - mean)
             precision = self.precision
             for rows in chunk_rows(len(design)):
                 chunk = design[rows].astype(np.float64)
-                chunk_gradient, chunk_hessian = gradient_and_hessian(chunk, labels[rows], sample_weights[rows], mean)
+                chunk_gradient, chunk_hessian = gradient_and_hessian(
+                    chunk, labels[rows], sample_weights[rows], mean, offsets[rows]
+                )
                 gradient = gradient + chunk_gradient
                 precision = precision + chunk_hessian
-            step = np.linalg.solve(precision, gradient)
-            mean = mean + damp_newton_step(step, sample_of_rows)
+            step = _bound_step(np.linalg.solve(precision, gradient), GaussianWeights(mean, precision), lowest)
+            mean = _raise_to(mean + damp_newton_step(step, sample_of_rows), lowest)
             if np.abs(step).max() < _CONVERGED_STEP:
                 return GaussianWeights(mean, precision)
         raise WardcastError("The weights did not converge. Raise the outcome's weights.ridge, or fit on more stays.")
 
-    def update(self, design: Floats, labels: States, sample_weights: Floats) -> "GaussianWeights":
+    def update(
+        self,
+        design: Floats,
+        labels: States,
+        sample_weights: Floats,
+        offsets: Floats | float = 0.0,
+        lowest: Floats | None = None,
+    ) -> "GaussianWeights":
         """Return the posterior after one Newton step on new rows, as an extended Kalman filter would."""
-        gradient, hessian = gradient_and_hessian(design, labels, sample_weights, self.mean)
+        gradient, hessian = gradient_and_hessian(design, labels, sample_weights, self.mean, offsets)
         precision = self.precision + hessian
-        step = np.linalg.solve(precision, gradient)
-        return GaussianWeights(self.mean + damp_newton_step(step, design), precision)
+        step = _bound_step(np.linalg.solve(precision, gradient), GaussianWeights(self.mean, precision), lowest)
+        return GaussianWeights(_raise_to(self.mean + damp_newton_step(step, design), lowest), precision)
+
+    def bounded_by(self, lowest: Floats) -> "GaussianWeights":
+        """Return the distribution moved to its most probable point at which no weight is below its `lowest`."""
+        step = _bound_step(np.zeros(len(self.mean)), self, lowest)
+        return GaussianWeights(_raise_to(self.mean + step, lowest), self.precision)
 
     def forget(self, kept_share: float, intercept_variance: float) -> "GaussianWeights":
         """Apply the Kalman predict step, which makes the weights less certain and leaves their means alone.
@@ -83,3 +109,23 @@ class GaussianWeights:
         rows = self.precision[kept]
         mean: Floats = self.mean[kept] + np.linalg.solve(rows[:, kept], rows[:, dropped] @ self.mean[dropped])
         return mean
+
+
+def _raise_to(weights: Floats, lowest: Floats | None) -> Floats:
+    return weights if lowest is None else np.maximum(weights, lowest)
+
+
+def _bound_step(step: Floats, start: GaussianWeights, lowest: Floats | None) -> Floats:
+    """Return the step nearest to `step`, as the precision measures distance, that leaves no weight below its bound."""
+    if lowest is None or (start.mean + step >= lowest).all():
+        return step
+    from scipy.optimize import nnls  # SciPy is slow to import
+
+    # The dual problem has one non-negative multiplier for each bound.
+    bounded = np.flatnonzero(np.isfinite(lowest))
+    covariance_columns = np.linalg.inv(start.precision)[:, bounded]
+    root = np.linalg.cholesky(covariance_columns[bounded])
+    shortfalls = (lowest - start.mean - step)[bounded]
+    multipliers, _ = nnls(root.T, np.linalg.solve(root, shortfalls), maxiter=30 * len(bounded))
+    bounded_step: Floats = step + covariance_columns @ multipliers
+    return bounded_step

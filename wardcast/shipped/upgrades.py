@@ -43,8 +43,8 @@ _SETTING_DEPTHS = {
 """The sections that an upgrade may change, and how many keys down each has its settings."""
 _CHOSEN_FOR_THE_FIT = re.compile(r"outcomes\.[^.]+\.(alert|weights)")
 """Settings that suit one set of fitted parameters. A copy keeps its parameters, so it keeps these too."""
-_FIXED_VARIABLE_KEYS = ("per_slice", "occurrence")
-"""A variable keeps these, since its counts rest on them, and still takes the rest of the shipped definition."""
+_FIXED_VARIABLE_KEYS = ("per_slice", "occurrence", "worse", "least_effects")
+"""A variable keeps these, since its parameters rest on them, and still takes the rest of the shipped definition."""
 
 _HEADING = "# Digests of the settings as shipped. An upgrade uses them to leave alone any that you edit.\n"
 _DIGEST_COMMENT = re.compile(rf"^{re.escape(_HEADING)}((?:#(?: \S+=[0-9a-f]+)+\n?)*)", re.MULTILINE)

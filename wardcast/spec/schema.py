@@ -55,6 +55,7 @@ Duration = Annotated[int, BeforeValidator(parse_duration)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 ProbabilityRow = list[Annotated[float, Field(ge=0)]]
+Worse = Literal["high", "low", "both"]
 
 
 class StrictSection(BaseModel):
@@ -84,7 +85,20 @@ class UnitConversion(StrictSection):
     at_least: float | None = None  # the lowest plausible value as sent, where this unit needs more than `range`
 
 
-class VariableSpec(StrictSection):
+class ClinicalMeaning(StrictSection):
+    """What a clinician knows of a variable, or of a node that is a quantity of its own, such as a ratio.
+
+    A node takes what it does not state from its variables: see `clinical.py`.
+    """
+
+    display: Annotated[Text, StringConstraints(max_length=100)] | None = None  # its name, as a clinician says it
+    normal: tuple[float, float] | None = None  # its lowest and highest normal values
+    worse: Worse | None = None  # the direction in which it may never lower a risk; categories rise as they are listed
+    # For each threshold, the least odds ratio of crossing it for the worse. It is an expert's prior.
+    least_effects: dict[float, Annotated[float, Field(ge=1, le=100)]] = {}
+
+
+class VariableSpec(ClinicalMeaning):
     """One thing to read from the feeds, and the codes that identify it.
 
     It is a number, a category, an occurrence such as a diagnosis, a stay, or a field of the Patient. Which keys apply
@@ -166,6 +180,7 @@ class Percentiles(StrictSection):
     """Cuts that `wardcast fit` is to find, at these percentiles of the training data."""
 
     percentiles: Annotated[list[Annotated[float, Field(gt=0, lt=100)]], Field(min_length=1)]
+    also: list[float] = []  # fixed cuts beside them, such as clinical thresholds in the tails
 
 
 VALUE_NODE_KINDS = ("last", "new", "mean", "max", "min", "trend", "count", "since", "change", "ratio", "has", "age")
@@ -173,7 +188,7 @@ TIME_NODE_KINDS = ("hours_before", "elapsed")
 WINDOWED_NODE_KINDS = ("mean", "max", "min", "trend", "count")
 
 
-class NodeSpec(StrictSection):
+class NodeSpec(ClinicalMeaning):
     """An observed node of the network: a feature worked out from variables in each slice, and cut into states.
 
     Exactly one of the fields from `last` to `elapsed` is set. Its name is the node's `kind`, and its value names the
@@ -308,6 +323,7 @@ class WeightingSpec(WeightPriorSpec):
     daily_drift: Annotated[float, Field(ge=0)] = 0.01  # the standard deviation of a day's change in the intercept
     nodes: dict[Name, WeightPriorSpec] = {}
     contexts: Annotated[dict[Name, ContextSpec], Field(max_length=50)] = {}
+    most_tables: Annotated[int, Field(ge=0, le=2000)] = 400  # how many interaction tables the search may find
 
 
 class OutcomeRuleSpec(StrictSection):

@@ -14,6 +14,8 @@ from itertools import pairwise
 from wardcast.arrays import MAX_STATES
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.records.times import format_duration
+from wardcast.spec.clinical import find_clinical_cuts
+from wardcast.spec.clinical_validation import find_clinical_mistakes
 from wardcast.spec.schema import (
     WINDOWED_NODE_KINDS,
     ModelSpec,
@@ -31,6 +33,7 @@ _MAX_CUTS = MAX_STATES - 2
 _MAX_RULE_DEPTH = 8
 
 _ELEMENTS_BY_RESOURCE = {"Patient": ("gender", "birthDate", "deceased"), "Encounter": ("class", "type", "serviceType")}
+_NUMBER_MEANING_KEYS = {"normal", "worse", "least_effects"}
 _RULE_CHANGE_KEYS = {"rise", "fall", "times"}
 _RULE_NUMBER_KEYS = {"at_least", "at_most", "above", "below"} | _RULE_CHANGE_KEYS
 _TIME_UNIT_SUFFIX = re.compile(r"\((h|d|w|mo|y)[a-z]*\)$")
@@ -55,6 +58,7 @@ def find_spec_errors(spec: ModelSpec) -> SpecErrors:
     yield from _check_variables(spec)
     for name, node in spec.nodes.items():
         yield from _check_node(spec, ("nodes", name), node)
+    yield from (SpecError(path, message) for path, message in find_clinical_mistakes(spec))
     yield from _check_episode(spec)
     for name, outcome in spec.outcomes.items():
         yield from _check_outcome(spec, ("outcomes", name), outcome)
@@ -107,20 +111,22 @@ def _check_variables(spec: ModelSpec) -> SpecErrors:
 
 
 def _list_variable_keys(variable: VariableSpec) -> tuple[set[str], set[str]]:
-    """Return the keys that a variable of this kind needs, and the others that it may have, besides `resource`."""
+    """Return the keys that a variable of this kind needs, and those it may have beside `resource` and `display`."""
+    if variable.element == "birthDate" and variable.resource == "Patient":
+        return {"element"}, _NUMBER_MEANING_KEYS  # they are those of the age
     if variable.resource == "Patient":
         return {"element", "categories"} if variable.element == "gender" else {"element"}, set()
     if variable.is_number:
-        return {"codes", "unit", "range"}, {"treatment", "units", "per_slice"}
+        return {"codes", "unit", "range"}, {"treatment", "units", "per_slice", *_NUMBER_MEANING_KEYS}
     if variable.is_measurement:
-        return {"codes", "categories"}, {"treatment", "prevalence"}
+        return {"codes", "categories"}, {"treatment", "prevalence", "worse"}
     if variable.is_stay:
         return {"element", "codes"}, {"treatment", "locations", "trips", "recovery", "nested"}
     if variable.resource == "Encounter":
-        return {"element", "categories"}, {"treatment"}
+        return {"element", "categories"}, {"treatment", "worse"}
     if variable.resource == "Observation":
-        return {"codes"}, {"treatment", "occurrence"}
-    return {"codes"}, {"treatment"}
+        return {"codes"}, {"treatment", "occurrence", "worse"}
+    return {"codes"}, {"treatment", "worse"}
 
 
 def _check_variable(path: KeyPath, variable: VariableSpec) -> SpecErrors:
@@ -131,7 +137,7 @@ def _check_variable(path: KeyPath, variable: VariableSpec) -> SpecErrors:
             yield SpecError(path, f'This {resource} variable needs "{key}". Add it.')
     if variable.prevalence and variable.prevalence.keys() != variable.categories.keys():
         yield SpecError((*path, "prevalence"), "Give each category's share in the classifier's training data.")
-    for key in sorted(variable.model_fields_set - {"resource"} - required_keys - optional_keys):
+    for key in sorted(variable.model_fields_set - {"resource", "display"} - required_keys - optional_keys):
         yield SpecError((*path, key), f"This does not apply to this {resource} variable. Remove it.")
     if variable.element and "element" in required_keys:
         elements = _ELEMENTS_BY_RESOURCE[resource]
@@ -187,7 +193,8 @@ def _check_cuts_and_states(spec: ModelSpec, path: KeyPath, node: NodeSpec) -> Sp
         yield SpecError(path, 'A numeric node needs "cuts": a list, or {percentiles: [25, 50, 75]}.')
 
     cuts = node.cuts.percentiles if isinstance(node.cuts, Percentiles) else node.cuts or []
-    if not _is_rising(cuts) or len(cuts) > _MAX_CUTS:
+    fixed_cuts = find_clinical_cuts(spec, str(path[-1])) if isinstance(node.cuts, Percentiles) else ()
+    if not _is_rising(cuts) or len(cuts) + len(fixed_cuts) > _MAX_CUTS:
         yield SpecError((*path, "cuts"), f"List up to {_MAX_CUTS} cuts, each above the one before.")
     if node.states and not is_categorical:
         distinct_names = set(node.states) - {"missing"}

@@ -29,6 +29,7 @@ from wardcast.model.trajectory import LearnedTrajectory
 from wardcast.records.facts import Fact
 from wardcast.records.times import ALWAYS, NEVER, format_duration
 from wardcast.scoring.slices import SliceScope
+from wardcast.spec.clinical import find_clinical_cuts
 from wardcast.spec.schema import ModelSpec, Percentiles
 from wardcast.studies import exclusions
 from wardcast.studies.episodes import (
@@ -157,7 +158,7 @@ def _list_percentiles(spec: ModelSpec) -> dict[str, list[float]]:
 
 
 def _find_cuts(layout: Layout, runs: Sequence[SliceRun], progress: ProgressCallback) -> dict[str, list[float]]:
-    """Return the distinct values at each such node's percentiles, over the slices that may teach."""
+    """Return the distinct values at each such node's percentiles over the slices that may teach, and its fixed cuts."""
     percentiles_by_node = _list_percentiles(layout.spec)
     if not percentiles_by_node:
         return {}
@@ -177,7 +178,7 @@ def _find_cuts(layout: Layout, runs: Sequence[SliceRun], progress: ProgressCallb
     for (name, percentiles), node_values in zip(percentiles_by_node.items(), values_by_node, strict=True):
         known_values = node_values[~np.isnan(node_values)]
         edges = np.percentile(known_values, percentiles, method="lower").tolist() if len(known_values) else []
-        cuts[name] = sorted({float(f"{edge:.6g}") for edge in edges})
+        cuts[name] = sorted({float(f"{edge:.6g}") for edge in edges} | find_clinical_cuts(layout.spec, name))
     return cuts
 
 

@@ -1,6 +1,7 @@
 """Makes the first version of an edited model file from the last version of the model that it replaces."""
 
-from wardcast.spec.schema import ModelSpec, Percentiles
+from wardcast.spec.clinical import find_clinical_cuts
+from wardcast.spec.schema import ClinicalMeaning, ModelSpec, Percentiles
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
@@ -10,12 +11,18 @@ def inherited_cuts(spec: ModelSpec, old: Model) -> dict[str, list[float]]:
 
     def is_unchanged(name: str) -> bool:
         node = spec.nodes[name]
-        return node == old.spec.nodes.get(name) and all(
-            spec.variables[variable].unit == old.spec.variables[variable].unit for variable in node.variables
+        old_node = old.spec.nodes.get(name)
+        clinical_keys = set(ClinicalMeaning.model_fields)  # they do not change a node's values
+        return (
+            old_node is not None
+            and node.model_dump(exclude=clinical_keys) == old_node.model_dump(exclude=clinical_keys)
+            and all(spec.variables[variable].unit == old.spec.variables[variable].unit for variable in node.variables)
         )
 
     fitted_nodes = [name for name, node in spec.nodes.items() if isinstance(node.cuts, Percentiles)]
-    return {name: old.cuts[name] for name in fitted_nodes if is_unchanged(name)}
+    return {
+        name: sorted({*old.cuts[name], *find_clinical_cuts(spec, name)}) for name in fitted_nodes if is_unchanged(name)
+    }
 
 
 def inherit_version(model: Model, old: ModelVersion) -> ModelVersion:

@@ -26,6 +26,7 @@ from wardcast.model.definitions import TRAJECTORY, NetworkDefinition, OutcomeInt
 from wardcast.model.learned_network import LearnedNetwork
 from wardcast.model.meanings import node_meaning, variable_meaning
 from wardcast.model.networks import Parents, build_outcome_structure, build_trajectory_structure, find_parents
+from wardcast.model.ordering import list_order_meanings
 from wardcast.model.priors import stated_means
 from wardcast.model.trajectory import LearnedTrajectory
 from wardcast.predictors.base import Predictor
@@ -182,6 +183,8 @@ class Model:
         for interval in self.intervals:
             if parameter_meanings := self.predictor_type(interval).parameter_meanings(interval):
                 meaning.append(parameter_meanings)
+            if order_meanings := list_order_meanings(interval):
+                meaning.append(order_meanings)
         if spec.episode.competing:
             meaning.append("competing")
         return sha256(msgspec.json.encode(meaning, order="sorted")).hexdigest()

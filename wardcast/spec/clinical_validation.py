@@ -1,0 +1,75 @@
+"""Finds the mistakes in a model file's `worse`, `normal` and `least_effects`.
+
+A *node* is one feature that is worked out from variables, and its *cuts* are its bin edges.
+"""
+
+from collections.abc import Iterator
+
+from wardcast.spec.clinical import (
+    find_least_effects,
+    find_normal_range,
+    find_worse_direction,
+    list_implied_directions,
+)
+from wardcast.spec.schema import ClinicalMeaning, ModelSpec
+
+Mistakes = Iterator[tuple[tuple[str, ...], str]]
+"""Each mistake as the keys that lead to it, and a message."""
+
+
+def find_clinical_mistakes(spec: ModelSpec) -> Mistakes:
+    """Yield every such mistake. A node whose variable does not exist is skipped, since that is reported elsewhere."""
+    for name, variable in spec.variables.items():
+        yield from _check_normal_range(("variables", name), variable)
+        has_latest_value = any(name in (node.last, node.age) for node in spec.nodes.values())
+        if variable.least_effects and not has_latest_value:
+            yield ("variables", name, "least_effects"), f'These apply to a node with "last: {name}". Add one.'
+    for name, node in spec.nodes.items():
+        yield from _check_normal_range(("nodes", name), node)
+        if spec.variables.keys() >= set(node.variables):
+            yield from _check_direction(spec, name)
+            yield from _check_least_effects(spec, name)
+
+
+def _check_normal_range(path: tuple[str, ...], section: ClinicalMeaning) -> Mistakes:
+    if section.normal and section.normal[0] > section.normal[1]:
+        yield (*path, "normal"), "Give the lowest normal value first, then the highest."
+
+
+def _check_direction(spec: ModelSpec, name: str) -> Mistakes:
+    node = spec.nodes[name]
+    implied = list_implied_directions(spec, node)
+    if len(implied) > 1:
+        numerator, denominator = node.variables
+        message = (
+            f"{numerator} and {denominator} are worse in the same direction, so whatever their ratio did, a worse "
+            'value of one could lower the risk. Remove this node, or "worse" from one of them.'
+        )
+        yield ("nodes", name), message
+    elif node.worse and implied - {node.worse}:
+        yield ("nodes", name, "worse"), f'Its variables already make this node "worse: {min(implied)}". Remove this.'
+    elif node.ratio and implied:
+        numerator_range, denominator_range = (spec.variables[part].range or (0, 0) for part in node.ratio)
+        if numerator_range[0] < 0 or denominator_range[0] <= 0:
+            message = (
+                f"A ratio follows the order of its parts only while they are positive. Start the range of "
+                f"{node.ratio[0]} at 0 or more, and that of {node.ratio[1]} above 0."
+            )
+            yield ("nodes", name), message
+
+
+def _check_least_effects(spec: ModelSpec, name: str) -> Mistakes:
+    node = spec.nodes[name]
+    thresholds = find_least_effects(spec, name)
+    if not thresholds:
+        return
+    path = ("nodes", name, "least_effects") if node.least_effects else ("variables", node.variables[0], "least_effects")
+    direction = find_worse_direction(spec, name)
+    if direction is None:
+        yield path, 'A least effect needs a direction. Add "worse: high", "low" or "both".'
+    elif direction == "both" and not find_normal_range(spec, name):
+        yield path, 'Add a "normal" range, which shows the side that each threshold is on.'
+    if node.cuts is None:
+        yield path, "Least effects are for numbers, and these are categories. Remove them."
+    elif isinstance(node.cuts, list) and (absent := thresholds.keys() - set(node.cuts)):
+        yield path, f"A model sees only states, so list {min(absent):g} among the cuts of the node {name}."

@@ -28,6 +28,7 @@ from wardcast.records.facts import Fact
 from wardcast.records.times import HOUR, NEVER
 from wardcast.scoring.scored_runs import score_runs
 from wardcast.shipped import ModelSource, load_model_source
+from wardcast.spec.schema import ClinicalMeaning
 from wardcast.studies.fit import fit
 from wardcast.versions.fitted_folder import FittedModel
 from wardcast.versions.version import ModelVersion
@@ -64,12 +65,18 @@ class LabelledStay(msgspec.Struct, frozen=True, array_like=True):
 
 
 def load_stays(workspace: Workspace, hospital: str) -> list[LabelledStay]:
-    """Return the stays of hospital "A" or "B". They are cached in a file until the model's variables change."""
-    variables_digest = sha256(SEPSIS_MODEL.spec.model_dump_json(include={"variables"}).encode()).hexdigest()[:8]
-    cache_file = workspace.work / f"{hospital}-{variables_digest}.stays"
+    """Return the stays of hospital "A" or "B". They are cached in a file until the model reads other facts."""
+    cache_file = workspace.work / f"{hospital}-{_digest_variables()}.stays"
     if not cache_file.exists():
         cache_file.write_bytes(msgspec.msgpack.encode(_read_stays(workspace, hospital)))
     return msgspec.msgpack.decode(cache_file.read_bytes(), type=list[LabelledStay])
+
+
+def _digest_variables() -> str:
+    """Return a short hash of the model's variables, without their clinical meaning, which changes no fact."""
+    clinical_keys = {"variables": {"__all__": set(ClinicalMeaning.model_fields)}}
+    variables = SEPSIS_MODEL.spec.model_dump_json(include={"variables"}, exclude=clinical_keys)
+    return sha256(variables.encode()).hexdigest()[:8]
 
 
 def _read_stays(workspace: Workspace, hospital: str) -> list[LabelledStay]:

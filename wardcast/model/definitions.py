@@ -125,6 +125,11 @@ class OutcomeInterval(NetworkDefinition):
         """How long after its end a slice may be learned from: `until`, plus the time allowed to record an onset."""
         return self.until + self.outcome_spec.label_lag
 
+    @property
+    def slices_per_onset(self) -> int:
+        """How many successive slices one onset is the label of. They are not independent evidence."""
+        return max(1, (self.until - self.after) // self.slice_length)
+
     @cached_property
     def horizon_steps(self) -> list[int]:
         """Which repeats of the interval, counted from 0, end at a horizon. It is `[0]` if there are no repeats."""

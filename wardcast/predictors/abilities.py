@@ -10,9 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
-import numpy as np
-
-from wardcast.arrays import Floats, Ints, States
+from wardcast.arrays import Floats, States
 from wardcast.bayes.causal import Actions
 from wardcast.bayes.evidence import Evidence
 from wardcast.bayes.graphs.influence_paths import InfluencePath
@@ -70,39 +68,44 @@ class Explainable(ABC):
         """
 
 
-class LogOddsTerms(NamedTuple):
-    """What one slice's log odds are the sum of.
+class NodePair(NamedTuple):
+    """Two nodes that interact: what one means depends on the other.
 
     Attributes:
-        main_effects: What each node adds by itself. Node 0, the outcome, stands for the intercept.
-        interactions: Interaction x node: what each interaction adds through each node.
-        interaction_nodes: For each interaction, the other node that it needs.
+        first: One node's name.
+        second: The other's.
+        strength: The standard deviation, over cases, of the log odds that they add only together.
+        first_states: The numbers of the first node's two states between which they interact most.
+        second_states: The same for the second.
 
     """
 
-    main_effects: Floats
-    interactions: Floats
-    interaction_nodes: Ints
-
-    def shapley_values(self) -> Floats:
-        """Split the log odds into the intercept and a part for each node. An interaction's two nodes get half each."""
-        parts: Floats = self.main_effects + self.interactions.sum(axis=0) / 2
-        np.add.at(parts, self.interaction_nodes, self.interactions.sum(axis=1) / 2)
-        return parts
-
-    def log_odds_with(self, is_included: Floats) -> Floats:
-        """Return the log odds for each row of `is_included`, which has 1 for a node that counts and 0 for the rest."""
-        interactions = is_included @ self.interactions.T * is_included[:, self.interaction_nodes]
-        log_odds: Floats = is_included @ self.main_effects + interactions.sum(axis=1)
-        return log_odds
+    first: str
+    second: str
+    strength: float
+    first_states: tuple[int, int]
+    second_states: tuple[int, int]
 
 
 class AdditiveLogOdds(ABC):
-    """Has log odds that are a sum of terms, so that its explanations add up exactly."""
+    """Has log odds that are a sum of small terms, so that its explanations add up exactly."""
+
+    @property
+    @abstractmethod
+    def normal_states(self) -> Mapping[str, int]:
+        """For each input node, the state that stands for normal. A two-sided node's risk is lowest there."""
 
     @abstractmethod
-    def split_log_odds(self, findings: States) -> LogOddsTerms:
-        """Return the terms of one slice's log odds, given its state for each of the model's nodes."""
+    def compute_log_odds(self, findings: States) -> Floats:
+        """Return the log odds of each row of findings, which has a state for each of the model's nodes."""
+
+    @abstractmethod
+    def attribute_log_odds(self, findings: States, reference: States) -> Floats:
+        """Return each of the model's nodes' Shapley value: its part in one slice's log odds less a reference's."""
+
+    @abstractmethod
+    def list_interacting_nodes(self, limit: int) -> list[NodePair]:
+        """Return up to `limit` pairs of nodes that interact, the strongest first."""
 
 
 class Intervenable(ABC):

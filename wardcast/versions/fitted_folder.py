@@ -18,7 +18,7 @@ from wardcast.versions.model import Model
 from wardcast.versions.serialisation import dump_version, load_version
 from wardcast.versions.version import ModelVersion
 
-FORMAT = 1
+FORMAT = 2
 MODEL_FILE = "model.yaml"
 MANIFEST = "fit.json"
 PARAMETERS = "parameters.npz"

@@ -7,8 +7,9 @@ The *terms* are the log likelihood ratios of a patient's *findings* (binned feat
 regression coefficients. A *slice* is one time step of a patient, and a *lesson* is a labelled slice.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,39 +17,43 @@ from wardcast.bayes import Counts
 from wardcast.features.batches import LessonBatch
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.gaussian_weights import DesignMatrix, chunk_rows
-from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder
+from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, list_term_nodes
+from wardcast.predictors.weighted.orders import NetworkOrder
+from wardcast.predictors.weighted.pooled_priors import compute_pseudo_counts
 
 _FOLDS = 5
 
 
-def count_by_fold(interval: OutcomeInterval, no_counts: Counts, lessons: LessonBatch) -> list[Counts]:
-    """Split the patients into folds, and return the counts of each fold's lessons."""
+class CrossFit(NamedTuple):
+    """Some lessons' counts, and a design matrix in which no row has seen its own patient's."""
+
+    counts: Counts
+    order: NetworkOrder
+    design: DesignMatrix
+
+
+def cross_fit(
+    interval: OutcomeInterval, inherited_counts: Counts, counted: LessonBatch, described: LessonBatch
+) -> CrossFit:
+    """Count some lessons, and build the terms of others from the inherited counts and those of the other folds."""
     fold_counts = []
     for fold in range(_FOLDS):
-        is_in_fold = lessons.patient_checksums % _FOLDS == fold
-        cases = interval.to_cases(lessons.findings[is_in_fold], lessons.labels[is_in_fold])
-        fold_counts.append(no_counts.add(cases, lessons.weights[is_in_fold]))
-    return fold_counts
+        is_in_fold = counted.patient_checksums % _FOLDS == fold
+        cases = interval.to_cases(counted.findings[is_in_fold], counted.labels[is_in_fold])
+        fold_counts.append(Counts.zeros(interval.structure).add(cases, counted.weights[is_in_fold]))
+    counts = _sum_counts(fold_counts)
+    order = NetworkOrder.from_counts(interval, inherited_counts.plus(counts))
 
-
-def sum_counts(all_counts: Sequence[Counts]) -> Counts:
-    """Return the sum of one or more sets of counts."""
-    return reduce(lambda total, counts: total.plus(counts), all_counts)
-
-
-def build_out_of_fold_design(
-    lessons: LessonBatch,
-    inherited_counts: Counts,
-    fold_counts: Sequence[Counts],
-    term_count: int,
-    builder_for: Callable[[Counts], DesignMatrixBuilder],
-) -> DesignMatrix:
-    """Return the lessons' design matrix, each row built from the inherited counts and those of the other folds."""
-    design = np.empty((len(lessons), term_count), np.float32)
+    design = np.empty((len(described), len(list_term_nodes(interval.structure))), np.float32)
     for fold in range(_FOLDS):
-        builder = builder_for(sum_counts([inherited_counts, *fold_counts[:fold], *fold_counts[fold + 1 :]]))
-        fold_rows = np.flatnonzero(lessons.patient_checksums % _FOLDS == fold)
+        other_counts = _sum_counts([inherited_counts, *fold_counts[:fold], *fold_counts[fold + 1 :]])
+        builder = DesignMatrixBuilder(other_counts.network(compute_pseudo_counts(interval, other_counts)), order.signs)
+        fold_rows = np.flatnonzero(described.patient_checksums % _FOLDS == fold)
         for chunk in chunk_rows(len(fold_rows)):
             rows = fold_rows[chunk]
-            design[rows] = builder.build(lessons.findings[rows])
-    return design
+            design[rows] = builder.build(interval.to_cases(described.findings[rows], labels=0))
+    return CrossFit(counts, order, design)
+
+
+def _sum_counts(all_counts: Sequence[Counts]) -> Counts:
+    return reduce(lambda total, counts: total.plus(counts), all_counts)

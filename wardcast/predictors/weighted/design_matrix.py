@@ -1,124 +1,151 @@
 """Builds the design matrix of the `weighted` read-out: the terms that its weights multiply.
 
-The columns are, in order:
+Each node's log likelihood ratio is split in two, so that the ordering of a test cannot swamp its result. The columns
+are, in order:
 
-- one for each node: the intercept's 1 for the outcome, and for any other its finding's log likelihood ratio;
-- one *shift* for each context: how far the case's side of it moves those ratios, summed over the findings. The sum is
-  divided by the root of the number of tables, so that one prior suits every weight;
-- one *offset* for each context: whether the case is inside it, less the share of cases that are.
+- the intercept's 1;
+- for each node, the ratio of its *value*, given that it was measured. Where the model file says which way is worse,
+  neighbouring states are pooled until these ratios are in that order. The counts themselves are never changed;
+- for each node that has the state `missing`, the ratio of whether it was *measured*.
 
-An unobserved node's term is 0, and so are both terms of a context whose node is unobserved.
-
-The weights are a logistic regression's coefficients. Each row is a *slice* (one time step of a patient), also called a
-*case*, and a *finding* is one node's state in it. A *context* is a yes/no test, such as being on oxygen, whose two
-*sides* are inside and outside.
+An unobserved node's terms are 0. The weights are a logistic regression's coefficients. Each row is a *case*: one time
+step of a patient, with a state for each node. A *cell* is one entry of a node's probability table, and a *row* of that
+table is the cells for one combination of its parents' states.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, States
-from wardcast.bayes import Network
-from wardcast.model.definitions import OutcomeInterval
-from wardcast.predictors.abilities import LogOddsTerms
-from wardcast.predictors.weighted.contexts import Contexts, ContextShifts
+from wardcast.arrays import Floats, Ints, Mask, States
+from wardcast.bayes import Network, Structure
+from wardcast.features.discretisation import MISSING
+from wardcast.predictors.isotonic import fit_isotonic
 from wardcast.predictors.weighted.pooled_priors import pair_cells
 
 
-def name_terms(interval: OutcomeInterval, contexts: Contexts) -> tuple[str, ...]:
-    """Return the name of each column. The outcome's name stands for the intercept."""
-    shifts = [f"{name} shift" for name in contexts.names]
-    offsets = [f"{name} offset" for name in contexts.names]
-    return (*interval.structure.names, *shifts, *offsets)
+@lru_cache(maxsize=64)
+def list_optional_nodes(structure: Structure) -> Ints:
+    """Return the numbers of the nodes that have the state `missing`, and so have a second term."""
+    return np.flatnonzero([node.states[-1] == MISSING for node in structure.nodes])
 
 
-class _Design(NamedTuple):
-    matrix: Floats
-    cells: Ints  # slice x node: the cell of the tables that the node's term comes from, or -1
-    shift_variances: Floats  # slice x context
+def list_term_nodes(structure: Structure) -> Ints:
+    """Return the node that each column belongs to. The outcome, node 0, stands for the intercept."""
+    return np.concatenate([np.arange(len(structure.nodes)), list_optional_nodes(structure)])
 
 
-class _WeightBlocks(NamedTuple):
-    nodes: Floats
-    shifts: Floats  # scaled to multiply a single table's shift
-    offsets: Floats
+@lru_cache(maxsize=64)
+def find_missing_cells(structure: Structure) -> Mask:
+    """Return whether each cell of the tables is that of the state `missing`."""
+    is_missing = np.zeros(structure.size, np.bool_)
+    for node in list_optional_nodes(structure):
+        structure.table(is_missing, structure.names[node])[..., -1] = True
+    return is_missing
+
+
+class _LogRatios(NamedTuple):
+    """The two terms of each cell for no onset, and then a 0 for a table whose family is not all observed."""
+
+    value: Floats
+    measured: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class DesignMatrixBuilder:
-    """Turns findings into terms, under one set of tables. `shifts` is None if there are no contexts."""
+    """Turns cases into terms, under one set of tables. `signs` is the order of each node, as in `NetworkOrder`."""
 
-    interval: OutcomeInterval
     network: Network
-    contexts: Contexts
-    shifts: ContextShifts | None
+    signs: States
 
     @cached_property
-    def log_ratios(self) -> Floats:
-        """Each cell's log likelihood ratio for an onset, then a 0 for a table whose family is not all observed."""
+    def log_ratios(self) -> _LogRatios:
+        """Each cell's two terms."""
         structure = self.network.structure
         tables = self.network.tables
-        cells = pair_cells(structure).cells
-        log_ratios = np.zeros(structure.size + 1)
-        log_ratios[: structure.offsets[1]] = 1.0  # the outcome's own column is the intercept
-        log_ratios[cells] = np.log(tables[cells[1]] / tables[cells[0]])
-        return log_ratios
+        negative_cells, onset_cells = pair_cells(structure).cells
+        ratios = np.ones(structure.size)
+        ratios[negative_cells] = tables[onset_cells] / tables[negative_cells]
+        if self.signs.any():
+            pairs, row_starts = _list_ordered_pairs(structure, self.signs.tobytes())
+            ratios = fit_isotonic(ratios, np.maximum(tables, 1e-9), pairs, row_starts)
 
-    def build(self, findings: States) -> Floats:
-        """Return the design matrix, with a row for each slice."""
-        return self._build(findings).matrix
-
-    def build_with_variances(
-        self, findings: States, weights: Floats, log_ratio_variances: Floats
-    ) -> tuple[Floats, Floats]:
-        """Return the design matrix, and the variance that doubt about the tables adds to each slice's log odds."""
-        design = self._build(findings)
-        blocks = self._split_weights(weights)
-        from_ratios = log_ratio_variances.take(design.cells) @ blocks.nodes**2
-        return design.matrix, from_ratios + design.shift_variances @ blocks.shifts**2
-
-    def split_log_odds(self, findings: States, weights: Floats) -> LogOddsTerms:
-        """Return the terms of one slice's log odds. A context's offset is put down to the context's own node."""
-        contexts = self.contexts
-        [terms] = self.build(findings[None])
-        blocks = self._split_weights(weights)
-        main_effects = blocks.nodes * terms[: len(blocks.nodes)]
-        interactions = np.zeros((len(contexts), len(blocks.nodes)))
-        if self.shifts:
-            cases = self.interval.to_cases(findings[None], labels=0)
-            [case] = cases
-            [sides] = contexts.number_sides(contexts.is_inside(cases))
-            observed_nodes = np.flatnonzero(case != UNOBSERVED)
-            observed_states = self.interval.structure.state_offsets[observed_nodes] + case[observed_nodes]
-            shift_weights = blocks.shifts * (case[contexts.nodes] != UNOBSERVED)
-            interactions[:, observed_nodes] = shift_weights[:, None] * self.shifts.means[np.ix_(sides, observed_states)]
-            np.add.at(main_effects, contexts.nodes, blocks.offsets * terms[-len(contexts) :])
-        return LogOddsTerms(main_effects, interactions, contexts.nodes)
+        measured_shares = self.measured_shares
+        measured_ratios = np.ones(structure.size)
+        measured_ratios[negative_cells] = measured_shares[onset_cells] / measured_shares[negative_cells]
+        value = np.append(np.log(ratios / measured_ratios), 0.0)
+        value[: structure.offsets[1]] = 1.0  # the outcome's own column is the intercept
+        return _LogRatios(value, np.append(np.log(measured_ratios), 0.0))
 
     @cached_property
-    def _shift_scale(self) -> float:
-        return float(len(self.interval.structure.children[0]) ** -0.5)
+    def measured_shares(self) -> Floats:
+        """For each cell, the probability in its row of being measured, or for the state `missing` of not being."""
+        structure = self.network.structure
+        halves = 2 * structure.rows + find_missing_cells(structure)
+        shares = np.bincount(halves, self.network.tables)[halves]
+        has_two_terms = np.isin(structure.offsets.searchsorted(np.arange(structure.size), "right") - 1, self._optional)
+        return np.where(has_two_terms, shares, 1.0)
 
-    def _build(self, findings: States) -> _Design:
-        structure = self.interval.structure
-        cases = self.interval.to_cases(findings, labels=0)  # both cells of a pair hold its ratio, so either label does
-        cells = structure.cells(cases)
-        log_ratios = self.log_ratios.take(cells)
-        if not self.shifts:
-            return _Design(log_ratios, cells, np.zeros((len(cases), 0)))
-        is_inside = self.contexts.is_inside(cases)
-        sides = self.contexts.number_sides(is_inside)
-        is_known = cases.take(self.contexts.nodes, axis=1) != UNOBSERVED
-        shifts = self.shifts.sum_over_findings(structure, cases, sides) * self._shift_scale
-        offsets = is_inside - self.shifts.inside_shares
-        matrix = np.concatenate([log_ratios, shifts * is_known, offsets * is_known], axis=1)
-        return _Design(matrix, cells, self.shifts.variances.take(sides) * is_known)
+    @cached_property
+    def _optional(self) -> Ints:
+        return list_optional_nodes(self.network.structure)
 
-    def _split_weights(self, weights: Floats) -> _WeightBlocks:
-        first_shift = len(self.interval.structure.nodes)
-        first_offset = first_shift + len(self.contexts)
-        shift_weights = weights[first_shift:first_offset] * self._shift_scale
-        return _WeightBlocks(weights[:first_shift], shift_weights, weights[first_offset:])
+    def build(self, cases: States) -> Floats:
+        """Return the design matrix of cases whose outcome, node 0, is set to no onset."""
+        return self.build_from_cells(self.network.structure.cells(cases))
+
+    def build_from_cells(self, cells: Ints) -> Floats:
+        """Return the design matrix, given each case's cell in each node's table."""
+        log_ratios = self.log_ratios
+        measured_terms = log_ratios.measured.take(cells.take(self._optional, axis=1))
+        return np.concatenate([log_ratios.value.take(cells), measured_terms], axis=1)
+
+    def spread_weights(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the weight on each cell's value term and on its measured term, with a 0 after each as in the terms."""
+        structure = self.network.structure
+        node_count = len(structure.nodes)
+        measured_weights = np.zeros(node_count)
+        measured_weights[self._optional] = weights[node_count:]
+        table_sizes = np.diff(structure.offsets)
+        return np.append(weights[:node_count].repeat(table_sizes), 0.0), np.append(
+            measured_weights.repeat(table_sizes), 0.0
+        )
+
+    def weigh_cells(self, weights: Floats) -> Floats:
+        """Return what each cell adds to the log odds, given the weights."""
+        value_weights, measured_weights = self.spread_weights(weights)
+        return value_weights * self.log_ratios.value + measured_weights * self.log_ratios.measured
+
+    def differentiate(self, case: States, weights: Floats) -> Floats:
+        """Return the gradient of one case's log odds in each cell of the tables, as if no states were pooled."""
+        structure = self.network.structure
+        value_weights, measured_weights = self.spread_weights(weights)
+        halves = 2 * structure.rows + find_missing_cells(structure)
+        gradient = np.zeros(structure.size)
+        for label, sign in enumerate((-1, 1)):
+            [cells] = structure.cells(np.append(label, case[1:]).astype(np.int8)[None])
+            for node in structure.children[0]:
+                if (cell := cells[node]) >= 0:
+                    gradient[cell] += sign * value_weights[cell] / self.network.tables[cell]
+                    if node in self._optional:
+                        extra_weight = measured_weights[cell] - value_weights[cell]
+                        gradient[halves == halves[cell]] += sign * extra_weight / self.measured_shares[cell]
+        return gradient
+
+
+@lru_cache(maxsize=64)
+def _list_ordered_pairs(structure: Structure, packed_signs: bytes) -> tuple[Ints, Ints]:
+    """Return each ordered pair of cells for no onset as (better, worse), and the pair at which each row's start."""
+    signs = np.frombuffer(packed_signs, np.int8).reshape(len(structure.nodes), -1)
+    cells, _ = pair_cells(structure)
+    lower_cells = cells[0]
+    nodes = structure.offsets.searchsorted(lower_cells, "right") - 1
+    states = (lower_cells - structure.offsets[nodes]) % np.asarray(structure.sizes)[nodes]
+    step_signs = signs[nodes, states]
+    lower_cells = lower_cells[step_signs != 0]
+    rises = step_signs[step_signs != 0] > 0
+    pairs = np.column_stack([lower_cells + ~rises, lower_cells + rises])
+    _, row_starts = np.unique(structure.rows[lower_cells], return_index=True)
+    return pairs, np.append(row_starts, len(pairs))

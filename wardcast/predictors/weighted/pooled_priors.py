@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.arrays import Floats, Ints
-from wardcast.bayes import Structure
+from wardcast.bayes import Counts, Structure
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.model.priors import stated_pseudo_counts
 
 _PRIOR_RATIO_VARIANCE = np.pi**2 / 6
 """The variance of the logarithm of a Gamma(1, 1) variable."""
@@ -75,9 +77,16 @@ def pool_rows(counts: Floats, rows: Ints, ratios: Floats, strength: float) -> Fl
     return pseudo_counts
 
 
-def pool_tables(structure: Structure, counts: Floats, strength: float) -> Floats:
-    """Return the pseudo-counts of the cells that `pair_cells` lists, given the network's flat array of counts."""
+def compute_pseudo_counts(interval: OutcomeInterval, counts: Counts) -> Floats:
+    """Return every cell's Dirichlet prior: the stated ones, and a pooled one for each child that states none."""
+    structure = interval.structure
     cells, states = pair_cells(structure)
-    pair_counts = counts[cells]
+    pair_counts = counts.values[cells]
     ratios = state_likelihood_ratios(structure, sum_by_group(pair_counts, states, structure.state_count))
-    return pool_rows(pair_counts, structure.rows[cells[0]], ratios[states], strength)
+    stated = stated_pseudo_counts(interval.spec, interval.prior_means, counts)
+    pseudo_counts = stated.copy()
+    pooling = interval.outcome_spec.weights.pooling
+    pseudo_counts[cells] = pool_rows(pair_counts, structure.rows[cells[0]], ratios[states], pooling)
+    for name in interval.spec.priors.keys() & structure.names:
+        structure.table(pseudo_counts, name)[:] = structure.table(stated, name)
+    return pseudo_counts

@@ -1,12 +1,12 @@
-"""The `weighted` read-out: the log odds are a weighted sum of each finding's log likelihood ratio.
+"""The `weighted` read-out: the log odds are a weighted sum of log likelihood ratios, plus interaction tables.
 
-With every weight at 1 that is the network's own posterior, naive Bayes, which counts correlated findings in full and
-so is far too sure. The weights are a logistic regression that undoes this. `design_matrix.py` lists their terms.
+The first part is the *base*. With every weight at 1 it is the network's own posterior, naive Bayes, which counts
+correlated findings in full and so is far too sure. The weights are a logistic regression that undoes this, and
+`design_matrix.py` lists their terms. The tables, in `interactions/`, add what findings mean only together.
 
 A *read-out* is a method of prediction. A *finding* is one node's state in a *slice*, which is one time step of a
 patient. A *lesson* is a labelled slice, and it was *served* if that slice was scored live. `lessons.weights` are sample
-weights, and not the regression's. A *context* is a yes/no test, such as being on oxygen, that changes what the findings
-mean.
+weights, and not the regression's.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,100 +17,88 @@ from typing import Any, Self
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, States
-from wardcast.bayes import Counts
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States
 from wardcast.bayes.evidence import Evidence
 from wardcast.bayes.graphs.influence_paths import InfluencePath, arc_strength
 from wardcast.bayes.uncertainty import CREDIBLE_LEVEL
 from wardcast.evaluation.logistic import expit, logit
 from wardcast.features.batches import FeatureBatch, LessonBatch
-from wardcast.model.count_inheritance import find_shared_parents
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import LearnedNetwork, NamedArrays
 from wardcast.model.networks import list_stated_arcs
-from wardcast.model.priors import stated_pseudo_counts
+from wardcast.model.ordering import list_ordered_nodes
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import (
     AdditiveLogOdds,
     Explainable,
-    LogOddsTerms,
+    NodePair,
     QuestionSubject,
     SensitivityAnalysable,
     TunableParameter,
 )
 from wardcast.predictors.base import Predictor
-from wardcast.predictors.gaussian_weights import GaussianWeights
+from wardcast.predictors.gaussian_weights import chunk_rows
+from wardcast.predictors.held_out import HeldOutRisks
 from wardcast.predictors.table_sensitivity import list_influential_cells
-from wardcast.predictors.weighted.contexts import ContextCounts, Contexts, compile_contexts
-from wardcast.predictors.weighted.cross_fitting import build_out_of_fold_design, count_by_fold, sum_counts
-from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, name_terms
-from wardcast.predictors.weighted.pooled_priors import pair_cells, pool_tables
+from wardcast.predictors.weighted import relearning
+from wardcast.predictors.weighted.contexts import compile_contexts, list_context_meanings
+from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder
+from wardcast.predictors.weighted.fitting import WeightedFit
+from wardcast.predictors.weighted.inheritance import inherit_parameters
+from wardcast.predictors.weighted.interactions.attribution import compute_shapley_values, rank_pairs
+from wardcast.predictors.weighted.interactions.tables import InteractionTables
+from wardcast.predictors.weighted.orders import NetworkOrder
+from wardcast.predictors.weighted.parameters import WeightedParameters
+from wardcast.predictors.weighted.pooled_priors import compute_pseudo_counts
 from wardcast.predictors.weighted.uncertainty import LogOddsUncertainty
-from wardcast.predictors.weighted.weight_priors import inherit_weights, stated_weight_prior, warm_start_prior
 from wardcast.records.times import DAY
 from wardcast.spec.schema import ModelSpec
 from wardcast.spec.validation import SpecError
 
 _NORMAL_BOUNDS = np.array([-1, 1]) * NormalDist().inv_cdf((1 + CREDIBLE_LEVEL) / 2)
+_SLICES_IN_CACHE = 256
+"""How many slices are worked on at once. With more, the time goes on fetching memory."""
 
 
 @dataclass(frozen=True, eq=False)
 class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAnalysable):
-    """Predicts from Dirichlet tables of the outcome's children, with a learned weight on each.
+    """Predicts from Dirichlet tables of the outcome's children, with learned weights and interactions.
 
     Attributes:
-        contexts: The model file's contexts. If there are any, the counts are `ContextCounts`.
-        weights: The posterior over the weights, in the order of `term_names`.
+        parameters: All that it has learned beside the counts.
 
     """
 
     readout = "weighted"
-    traits = ReadoutTraits(min_dated_share=1 / 3)  # the weights can let each dated onset stand for undated ones
+    # The weights can let each dated onset stand for undated ones.
+    traits = ReadoutTraits(keeps_order=True, min_dated_share=1 / 3)
 
-    contexts: Contexts
-    weights: GaussianWeights
-
-    @property
-    def term_names(self) -> tuple[str, ...]:
-        """What each weight is for. The outcome's name stands for the intercept."""
-        return name_terms(self.interval, self.contexts)
+    parameters: WeightedParameters
 
     @property
     def weight_vector(self) -> Floats:
-        """The mean of the weights."""
-        return self.weights.mean
+        """The mean of the base's weights. A node's own is the weight on its value."""
+        return self.parameters.weights.mean
 
     @cached_property
     def pseudo_counts(self) -> Floats:
         """The stated priors, and a pooled one for each child of the outcome that states none."""
-        interval = self.interval
-        structure = interval.structure
-        stated = stated_pseudo_counts(interval.spec, interval.prior_means, self.total_counts)
-        pseudo_counts = stated.copy()
-        pooling = interval.outcome_spec.weights.pooling
-        pseudo_counts[pair_cells(structure).cells] = pool_tables(structure, self.total_counts.values, pooling)
-        for name in interval.spec.priors.keys() & structure.names:
-            structure.table(pseudo_counts, name)[:] = structure.table(stated, name)
-        return pseudo_counts
+        return compute_pseudo_counts(self.interval, self.total_counts)
 
     @cached_property
     def design(self) -> DesignMatrixBuilder:
-        """What turns findings into the terms that the weights multiply."""
-        shifts = None
-        if isinstance(self.total_counts, ContextCounts):
-            pooling = self.interval.outcome_spec.weights.pooling
-            shifts = self.total_counts.estimate_shifts(pooling, self._slices_per_onset)
-        return DesignMatrixBuilder(self.interval, self.network, self.contexts, shifts)
+        """What turns cases into the terms that the weights multiply."""
+        return DesignMatrixBuilder(self.network, self.parameters.order.signs)
 
-    @property
-    def _slices_per_onset(self) -> int:
-        interval = self.interval
-        return max(1, (interval.until - interval.after) // interval.slice_length)
+    @cached_property
+    def _cell_effects(self) -> Floats:
+        """What each cell of the Dirichlet tables adds to the log odds."""
+        return self.design.weigh_cells(self.weight_vector)
 
     @cached_property
     def _uncertainty(self) -> LogOddsUncertainty:
         counts = self.total_counts.values
-        return LogOddsUncertainty(self.design, self.weights, counts, self.pseudo_counts, self._slices_per_onset)
+        return LogOddsUncertainty(self.interval, self.design, self.parameters, counts, self.pseudo_counts)
 
     # Reading a model file
 
@@ -124,99 +112,83 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
 
     @classmethod
     def check_interval(cls, interval: OutcomeInterval) -> None:
-        """Also refuse a context that names a node, state or cut which the network lacks."""
+        """Also refuse a context that the network cannot test, and an ordered node that is another's parent."""
         super().check_interval(interval)
         compile_contexts(interval)
+        structure = interval.structure
+        for name in list_ordered_nodes(interval):
+            if children := structure.children[structure.index(name)]:
+                child = structure.names[children[0]]
+                message = (
+                    f"A worse {name} could lower the risk by changing what {child} means. Remove the arc from {name} "
+                    f'to {child}, since `wardcast fit` finds such interactions and keeps them in order, or "worse".'
+                )
+                raise SpecError(("arcs",), message)
 
     @classmethod
     def parameter_meanings(cls, interval: OutcomeInterval) -> list[object]:
-        """Return the terms and what each context means, if there are contexts."""
-        contexts = compile_contexts(interval)
-        return [name_terms(interval, contexts), contexts.meanings(interval)] if contexts else []
+        """Return what each context means, if there are any."""
+        return list_context_meanings(interval)
 
     # Parameters
 
     @classmethod
-    def no_counts(cls, definition: OutcomeInterval) -> Counts:
-        """Return empty counts, which include the contexts' tables if there are contexts."""
-        contexts = compile_contexts(definition)
-        return ContextCounts.empty(definition.structure, contexts) if contexts else super().no_counts(definition)
-
-    @classmethod
     def from_priors(cls, definition: OutcomeInterval) -> Self:
-        """Return a predictor with no counts, and with the weights that the model file states."""
-        return cls(
-            definition,
-            inherited_counts=cls.no_counts(definition),
-            local_counts=cls.no_counts(definition),
-            contexts=compile_contexts(definition),
-            weights=stated_weight_prior(definition, base_rate=definition.prior_means[1]),
-        )
+        """Return a predictor with no counts, and with the weights and contexts that the model file states."""
+        no_counts = cls.no_counts(definition)
+        return cls(definition, no_counts, cls.no_counts(definition), WeightedParameters.from_priors(definition))
 
     def save(self) -> NamedArrays:
-        """Return the counts, the contexts' counts and the weights."""
-        arrays = dict(super().save())
-        for name, counts in (("inherited", self.inherited_counts), ("counts", self.local_counts)):
-            if isinstance(counts, ContextCounts):
-                arrays[f"{name}.within"] = counts.within
-        return arrays | {"mean": self.weights.mean, "precision": self.weights.precision}
+        """Return the counts, the weights and the interaction tables."""
+        return {**super().save(), **self.parameters.save()}
 
     @classmethod
     def load(cls, definition: OutcomeInterval, arrays: NamedArrays) -> Self:
         """Return the predictor whose `save` gave these arrays."""
-        predictor = super().load(definition, arrays)
-        for name, counts in (("inherited", predictor.inherited_counts), ("counts", predictor.local_counts)):
-            if isinstance(counts, ContextCounts):
-                counts.within[:] = arrays[f"{name}.within"]
-        return replace(predictor, weights=GaussianWeights(arrays["mean"], arrays["precision"]))
+        inherited_counts = replace(cls.no_counts(definition), values=arrays["inherited"])
+        local_counts = replace(inherited_counts, values=arrays["counts"])
+        parameters = WeightedParameters.load(definition, arrays, inherited_counts.plus(local_counts))
+        return cls(definition, inherited_counts, local_counts, parameters)
 
     def describe(self) -> dict[str, Any]:
-        """Add the contexts' weights and counts, if there are contexts."""
-        if not (isinstance(self.local_counts, ContextCounts) and isinstance(self.inherited_counts, ContextCounts)):
-            return super().describe()
-        node_count = len(self.interval.structure.nodes)
-        return {
-            "terms": dict(zip(self.term_names[node_count:], self.weights.mean[node_count:].tolist(), strict=True)),
-            "contexts": {
-                "counts": self.local_counts.describe_contexts(),
-                "inherited_counts": self.inherited_counts.describe_contexts(),
-            },
-            **super().describe(),
-        }
+        """Add the weights on being measured, the interaction tables, and how `fit` chose those."""
+        return {**self.parameters.describe(self.interval), **super().describe()}
 
     # Learning
 
     @classmethod
     def fit(cls, interval: OutcomeInterval, lessons: LessonBatch) -> Self:
-        """Count the lessons, and fit the weights on cross-fitted terms."""
-        base_rate = float(np.average(lessons.labels, weights=lessons.weights))
-        untrained = replace(cls.from_priors(interval), weights=stated_weight_prior(interval, base_rate))
-        return untrained._cross_fit(lessons, lessons).as_inherited()
+        """Count the lessons, fit the weights on cross-fitted terms, and search for interaction tables."""
+        predictor, _ = cls.fit_and_cross_validate(interval, lessons)
+        return predictor
+
+    @classmethod
+    def fit_and_cross_validate(cls, interval: OutcomeInterval, lessons: LessonBatch) -> tuple[Self, HeldOutRisks]:
+        """Return the fit, and the held-out risks by which its tables were chosen."""
+        fit = WeightedFit(interval, lessons)
+        recipe, held_out = fit.choose_recipe()
+        return cls(interval, fit.counts, cls.no_counts(interval), fit.search_tables(recipe)), held_out
+
+    def fit_alike(self, interval: OutcomeInterval, lessons: LessonBatch) -> Self:
+        """Return a fit on other lessons, whose interaction tables have the same parents as this one's."""
+        fit = WeightedFit(interval, lessons)
+        return type(self)(interval, fit.counts, self.no_counts(interval), fit.refill_tables(self.parameters))
 
     def refit(self, interval: OutcomeInterval, lessons: LessonBatch, served: LessonBatch) -> Self:
-        """Return a warm-started refit that counts the `lessons`, and fits its weights on the `served` ones."""
-        warm_start = replace(
-            self.from_priors(interval),
-            inherited_counts=self._warm_start_counts(interval),
-            weights=warm_start_prior(self.weights, self.interval, interval),
+        """Return a warm-started refit that counts the `lessons`, and fits all else on the `served` ones."""
+        inherited_counts = self._warm_start_counts(interval)
+        counts, parameters = relearning.refit(
+            self.parameters, self.interval, interval, inherited_counts, lessons, served
         )
-        return warm_start._cross_fit(lessons, served)
+        return type(self)(interval, inherited_counts, counts, parameters)
 
-    def _cross_fit(self, count_lessons: LessonBatch, weight_lessons: LessonBatch) -> Self:
-        """Learn the local counts and the weights of a predictor that has no local counts. Its weights are the prior."""
-        fold_counts = count_by_fold(self.interval, self.local_counts, count_lessons)
-        design = build_out_of_fold_design(
-            weight_lessons,
-            self.inherited_counts,
-            fold_counts,
-            len(self.term_names),
-            builder_for=lambda counts: replace(self, inherited_counts=counts).design,
-        )
-        weights = self.weights.fit(design, weight_lessons.labels, weight_lessons.weights)
-        return replace(self, local_counts=sum_counts(fold_counts), weights=weights)
+    def extend(self, lessons: LessonBatch, served: LessonBatch) -> Self | None:
+        """Return the predictor with new interaction tables for what it gets wrong in the `served` lessons, if any."""
+        parameters = relearning.extend(self.parameters, self.interval, served)
+        return replace(self, parameters=parameters) if parameters else None
 
     def update(self, lessons: LessonBatch, served: LessonBatch, served_by: Callable[[int], Self]) -> Self:
-        """Count the lessons, and move the weights by one Newton step on the served ones.
+        """Count the lessons, and move the weights and the interaction tables by one step on the served ones.
 
         Each slice's terms come from the version that served it. Later counts already hold the same stay's outcome, and
         would make its findings look better than they are.
@@ -224,90 +196,77 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
         predictor = self.count(lessons)
         if not len(served):
             return predictor
-        design = np.empty((len(served), len(self.weights.mean)))
+        cases = self.interval.to_cases(served.findings, labels=0)
+        design = np.empty((len(served), len(self.weight_vector)))
         for version_number in np.unique(served.served_versions).tolist():
             rows = served.served_versions == version_number
-            design[rows] = served_by(version_number).design.build(served.findings[rows])
-        return replace(predictor, weights=self.weights.update(design, served.labels, served.weights))
+            design[rows] = served_by(version_number).design.build(cases[rows])
+        order = NetworkOrder.from_counts(self.interval, predictor.total_counts)
+        parameters = replace(self.parameters, order=order).learn(design, cases, served.labels, served.weights)
+        return replace(predictor, parameters=parameters)
 
     def age(self, *, inherited_share: float, recent_share: float, elapsed: int) -> Self:
-        """Also loosen the weights, and let the intercept drift so that it can follow a change in incidence."""
+        """Also loosen the parameters, and let the intercept drift so that it can follow a change in incidence."""
         predictor = super().age(inherited_share=inherited_share, recent_share=recent_share, elapsed=elapsed)
         intercept_variance = self.interval.outcome_spec.weights.daily_drift**2 * elapsed / DAY
-        return replace(predictor, weights=self.weights.forget(inherited_share, intercept_variance))
+        weights = self.parameters.weights.forget(inherited_share, intercept_variance)
+        tables = self.parameters.tables.fade(inherited_share * recent_share)
+        return replace(predictor, parameters=replace(self.parameters, weights=weights, tables=tables))
 
     @classmethod
     def inherit(cls, definition: OutcomeInterval, old: LearnedNetwork[Any]) -> Self:
-        """Also carry over the counts of unchanged contexts, and the weights of all unchanged tables and contexts."""
+        """Also carry over the weights and the interaction tables, as far as their nodes are unchanged."""
         predictor = super().inherit(definition, old)
         if not isinstance(old, WeightedNaiveBayes):
             return predictor
-        shared_parents = find_shared_parents(definition, old.interval)
-        nodes = definition.structure.nodes
-        kept_terms = [node.name for node in nodes if shared_parents.get(node.name) == node.parents]
-        if definition.outcome_name in shared_parents:
-            for context in predictor._inherit_context_counts(old, list(shared_parents)):
-                kept_terms += [f"{context} shift", f"{context} offset"]
-
-        def keeps_its_meaning(term: str) -> bool:
-            is_in_both = term in definition.spec.nodes and term in old.interval.spec.nodes
-            return is_in_both and definition.node_meaning(term) == old.interval.node_meaning(term)
-
-        # A node that only has new parents starts a new weight, so the others need not make up for it.
-        dropped_terms = [term for term in old.term_names if term not in kept_terms and not keeps_its_meaning(term)]
-        weights = inherit_weights(
-            predictor.weights,
-            old.weights,
-            kept=list(map(predictor.term_names.index, kept_terms)),
-            kept_in_old=list(map(old.term_names.index, kept_terms)),
-            dropped_from_old=list(map(old.term_names.index, dropped_terms)),
-        )
-        return replace(predictor, weights=weights)
-
-    def _inherit_context_counts(self, old: "WeightedNaiveBayes", shared_nodes: list[str]) -> list[str]:
-        """Copy the counts of the unchanged contexts in place, and return their names.
-
-        A new context starts with every inherited case outside it.
-        """
-        old_meanings = old.contexts.meanings(old.interval)
-        meanings = self.contexts.meanings(self.interval)
-        unchanged = [name for name in meanings if meanings[name] == old_meanings.get(name)]
-        counts = self.inherited_counts
-        old_counts = old.total_counts
-        if isinstance(counts, ContextCounts) and isinstance(old_counts, ContextCounts):
-            every_case = -1
-            columns = [*map(self.contexts.names.index, unchanged), every_case]
-            old_columns = [*map(old.contexts.names.index, unchanged), every_case]
-            for name in shared_nodes:
-                states = counts.structure.state_slice(counts.structure.index(name))
-                old_states = old_counts.structure.state_slice(old_counts.structure.index(name))
-                counts.within[:, states, columns] = old_counts.within[:, old_states, old_columns]
-        return unchanged
+        parameters = inherit_parameters(definition, predictor.total_counts, old.parameters, old.interval)
+        return replace(predictor, parameters=parameters)
 
     # Predicting
 
+    def compute_log_odds(self, findings: States) -> Floats:
+        """Return each slice's log odds of an onset in the interval."""
+        log_odds = np.empty(len(findings))
+        for rows in chunk_rows(len(findings), _SLICES_IN_CACHE):
+            cases = self.interval.to_cases(findings[rows], labels=0)
+            base = self._sum_base(cases, self.interval.structure.cells(cases))
+            log_odds[rows] = base + self.parameters.tables.sum_values(cases)
+        return log_odds
+
+    def _sum_base(self, cases: States, cells: Ints) -> Floats:
+        """Return the log odds without the interaction tables. Each row is summed alone, so its batch cannot matter."""
+        base: Floats = self._cell_effects.take(cells).sum(axis=1) + self.parameters.order.sum_least_effects(cases)
+        return base
+
     def predict(self, features: FeatureBatch, step_count: int = 1) -> Floats:
         """Return the probability of an onset in the interval, as one column."""
-        return self._predict_from_findings(features.findings)[:, None]
-
-    def _predict_from_findings(self, findings: States) -> Floats:
-        return self.weights.predict(self.design.build(findings))
+        return expit(self.compute_log_odds(features.findings))[:, None]
 
     def predict_with_variances(self, features: FeatureBatch, steps: Sequence[int]) -> tuple[Floats, Floats]:
         """Return the risks, and their variances from the weights and the tables, by the delta method."""
-        hazards, log_odds_variances = self._uncertainty.predict_with_variances(features.findings)
-        variances = log_odds_variances * (hazards * (1 - hazards)) ** 2
-        return hazards[:, None], variances[:, None]
+        tables = self.parameters.tables
+        uncertainty = self._uncertainty
+        log_odds = np.empty(len(features))
+        variances = np.empty(len(features))
+        for rows in chunk_rows(len(features), _SLICES_IN_CACHE):
+            cases = self.interval.to_cases(features.findings[rows], labels=0)
+            cells = self.interval.structure.cells(cases)
+            table_sums, table_variances = tables.layout.sum_cells(
+                cases, tables.values, uncertainty.interaction_variances
+            )
+            log_odds[rows] = self._sum_base(cases, cells) + table_sums
+            variances[rows] = uncertainty.measure_base(cells) + table_variances
+        hazards = expit(log_odds)
+        return hazards[:, None], (variances * (hazards * (1 - hazards)) ** 2)[:, None]
 
     def input_variances(self, features: FeatureBatch, steps: Sequence[int]) -> Floats:
         """Return the variance from unobserved findings, which are taken to vary independently of each other."""
-        is_unobserved = self.interval.to_cases(features.findings, labels=0) == UNOBSERVED
+        cases = self.interval.to_cases(features.findings, labels=0)
         variances = np.zeros((len(features), 1))
-        rows = np.flatnonzero(is_unobserved.any(axis=1))
+        rows = np.flatnonzero((cases == UNOBSERVED).any(axis=1))
         if len(rows):
-            hazards = self._predict_from_findings(features.findings[rows])
-            log_odds_variances = (is_unobserved[rows] * self._uncertainty.unobserved_node_variances).sum(axis=1)
-            variances[rows, 0] = log_odds_variances * (hazards * (1 - hazards)) ** 2
+            hazards = expit(self.compute_log_odds(features.findings[rows]))
+            variances[rows, 0] = self._uncertainty.measure_unobserved(cases[rows]) * (hazards * (1 - hazards)) ** 2
         return variances
 
     def credible_bounds(self, risks: Floats, variances: Floats) -> Floats:
@@ -318,9 +277,36 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
 
     # Abilities
 
-    def split_log_odds(self, findings: States) -> LogOddsTerms:
-        """Return each finding's weighted log ratio, and what each context adds through each finding."""
-        return self.design.split_log_odds(findings, self.weights.mean)
+    @cached_property
+    def normal_states(self) -> Mapping[str, int]:
+        """For each input node, the state that stands for normal."""
+        return dict(
+            zip(self.interval.structure.names[1:], self.parameters.order.normal_states[1:].tolist(), strict=True)
+        )
+
+    def attribute_log_odds(self, findings: States, reference: States) -> Floats:
+        """Return each of the model's nodes' Shapley value, through the base, the tables and its least effects."""
+        case, reference_case = self.interval.to_cases(np.stack([findings, reference]), labels=0)
+        nodes = np.arange(len(case))
+        least_effects = self.parameters.order.least_effects
+        parts = least_effects[nodes, case] - least_effects[nodes, reference_case]
+        for tables in (self._base_as_tables, self.parameters.tables):
+            parts += compute_shapley_values(tables.layout, tables.values, case, reference_case)
+        model_parts = np.zeros(len(findings))
+        model_parts[self.interval.finding_columns[1:]] = parts[1:]
+        return model_parts
+
+    @cached_property
+    def _base_as_tables(self) -> InteractionTables:
+        return InteractionTables.from_network(self.interval.structure, self._cell_effects)
+
+    def list_interacting_nodes(self, limit: int) -> list[NodePair]:
+        """Return the pairs of nodes that interact most in the interaction tables."""
+        names = self.interval.structure.names
+        return [
+            NodePair(names[pair.first], names[pair.second], pair.strength, pair.first_states, pair.second_states)
+            for pair in rank_pairs(self.parameters.tables, self._uncertainty.state_shares, limit)
+        ]
 
     def trace_paths(self, subject: QuestionSubject, nodes: Sequence[str]) -> Mapping[str, list[InfluencePath]]:
         """Return each node's arc from the outcome, if it has one. No longer path counts."""
@@ -358,17 +344,10 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
         return np.array([(1 - risk) * given_no_onset / given_no_onset.sum(), risk * given_onset / given_onset.sum()])
 
     def risk_gradient(self, features: FeatureBatch, step: int) -> Floats:
-        """Return the gradient of the first row's risk in each cell of the tables."""
-        structure = self.interval.structure
-        children = structure.children[0]
+        """Return the gradient of the first row's risk in each cell of the Dirichlet tables."""
         hazard = self.predict(features)[0, 0]
-        gradient = np.zeros(structure.size)
-        for label, sign in enumerate((-1, 1)):
-            cells = structure.cells(self.interval.to_cases(features.findings[:1], labels=label))[0, children]
-            is_read = cells >= 0
-            cells = cells[is_read]
-            weights = self.weights.mean[children][is_read]
-            gradient[cells] = sign * hazard * (1 - hazard) * weights / self.network.tables[cells]
+        [case] = self.interval.to_cases(features.findings[:1], labels=0)
+        gradient: Floats = hazard * (1 - hazard) * self.design.differentiate(case, self.weight_vector)
         return gradient
 
     def list_influential_parameters(

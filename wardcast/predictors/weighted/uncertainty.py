@@ -1,8 +1,9 @@
-"""How sure the `weighted` read-out is of its log odds: the doubt about its weights, its tables and unobserved inputs.
+"""How sure the `weighted` read-out is of its log odds.
 
-That method's log odds are a sum of log likelihood ratios from the tables, each times a regression weight.
+They are a *base*, which is a sum of log likelihood ratios from the Dirichlet tables, each times a regression weight,
+plus the interaction tables. The doubt about each of those three adds to the variance, and so do unobserved inputs.
 
-Each *slice* (time step) of a patient is a training example, and one onset is the label of `slices_per_onset` of them.
+Each *case* (time step of a patient) is a training example, and one onset is the label of `slices_per_onset` of them.
 They are not independent, so the data's share of each variance is multiplied by that number.
 """
 
@@ -11,73 +12,104 @@ from functools import cached_property
 
 import numpy as np
 
-from wardcast.arrays import Floats, States
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States
 from wardcast.bayes.uncertainty import row_sizes
-from wardcast.predictors.gaussian_weights import GaussianWeights, chunk_rows
-from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, find_missing_cells
+from wardcast.predictors.weighted.interactions.attribution import average_main_effects
+from wardcast.predictors.weighted.interactions.tuning import PSEUDO_ONSETS, RATE
+from wardcast.predictors.weighted.parameters import WeightedParameters
 from wardcast.predictors.weighted.pooled_priors import log_ratio_variances, pair_cells
 from wardcast.predictors.weighted.weight_priors import stated_weight_prior
 
-_SLICES_IN_CACHE = 256
-"""How many slices' terms are worked on at once. With more, the time goes on fetching memory."""
+_TABLE_VARIANCE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class LogOddsUncertainty:
     """The variances of one predictor's log odds. `counts` and `pseudo_counts` are flat arrays of its tables' cells."""
 
+    interval: OutcomeInterval
     design: DesignMatrixBuilder
-    weights: GaussianWeights
+    parameters: WeightedParameters
     counts: Floats
     pseudo_counts: Floats
-    slices_per_onset: int
 
-    def predict_with_variances(self, findings: States) -> tuple[Floats, Floats]:
-        """Return each slice's hazard, and the variance of its log odds from the weights and the tables alone."""
-        hazards = np.empty(len(findings))
-        variances = np.empty(len(findings))
-        for rows in chunk_rows(len(findings), _SLICES_IN_CACHE):
-            design, from_tables = self.design.build_with_variances(
-                findings[rows], self.weights.mean, self._log_ratio_variances
-            )
-            hazards[rows] = self.weights.predict(design)
-            projected = design @ self._covariance_root
-            variances[rows] = np.einsum("ij,ij->i", projected, projected) + from_tables
-        return hazards, variances
+    def measure_base(self, cells: Ints) -> Floats:
+        """Return the variance of each case's base, given its cell in each node's Dirichlet table."""
+        projected = self.design.build_from_cells(cells) @ self._covariance_root
+        variances: Floats = np.einsum("ij,ij->i", projected, projected) + self._cell_variances.take(cells).sum(axis=1)
+        return variances
 
     @cached_property
-    def unobserved_node_variances(self) -> Floats:
-        """For each node, the variance that it adds to the log odds of a slice in which it is unobserved.
+    def interaction_variances(self) -> Floats:
+        """What each cell of the interaction tables adds to the variance of a case that falls in it."""
+        tables = self.parameters.tables
+        onsets = tables.information / self.interval.slices_per_onset
+        return _TABLE_VARIANCE * RATE / (onsets + PSEUDO_ONSETS)
 
-        That is the spread between its states, as slices with no onset have them, plus the mean doubt about a state's
-        ratio and about the node's weight.
+    def measure_unobserved(self, cases: States) -> Floats:
+        """Return the variance that each case's unobserved nodes add, if they vary independently of each other."""
+        variances: Floats = ((cases == UNOBSERVED) * self._unobserved_node_variances).sum(axis=1)
+        return variances
+
+    @cached_property
+    def state_shares(self) -> list[Floats]:
+        """For each node, the share of the cases in each of its states."""
+        structure = self.interval.structure
+        counts = self.counts + self.pseudo_counts
+        totals = [
+            structure.table(counts, node.name).reshape(-1, len(node.states)).sum(axis=0) for node in structure.nodes
+        ]
+        return [total / total.sum() for total in totals]
+
+    @cached_property
+    def _unobserved_node_variances(self) -> Floats:
+        """For each node, the variance that it adds to the log odds of a case in which it is unobserved.
+
+        That is the spread between its states, as cases with no onset have them, plus the mean doubt about a state's
+        ratio and about the node's weights.
         """
-        structure = self.design.network.structure
+        structure = self.interval.structure
         node_count = len(structure.nodes)
-        cells = pair_cells(structure).cells[0]
-        node_of_cell = structure.offsets.searchsorted(cells, "right") - 1
-        counts = (self.counts + self.pseudo_counts)[cells]
+        cells, states = pair_cells(structure)
+        node_of_cell = structure.offsets.searchsorted(cells[0], "right") - 1
+        counts = (self.counts + self.pseudo_counts)[cells[0]]
         shares = counts / np.bincount(node_of_cell, counts)[node_of_cell]
-        log_ratios = self.design.log_ratios[cells]
 
         def average_by_node(values: Floats) -> Floats:
             return np.bincount(node_of_cell, shares * values, node_count).astype(np.float64)
 
-        deviations = log_ratios - average_by_node(log_ratios)[node_of_cell]
-        term_variances = average_by_node(deviations**2 + self._log_ratio_variances[cells])
+        effects = self.design.weigh_cells(self.parameters.weights.mean)[cells[0]] + self._other_effects[states]
+        deviations = effects - average_by_node(effects)[node_of_cell]
+        log_ratios = np.add(*self.design.log_ratios)[cells[0]]
         weight_variances = (self._covariance_root[:node_count] ** 2).sum(axis=1)
-        from_terms = term_variances * self.weights.mean[:node_count] ** 2
-        variances: Floats = from_terms + average_by_node(log_ratios**2) * weight_variances
-        return variances
+        from_terms = average_by_node(deviations**2 + self._cell_variances[cells[0]])
+        return from_terms + average_by_node(log_ratios**2) * weight_variances
+
+    @cached_property
+    def _other_effects(self) -> Floats:
+        """For each state of each node, what it adds on average through the interaction tables and least effects."""
+        structure = self.interval.structure
+        effects = average_main_effects(self.parameters.tables, self.state_shares)
+        least_effects = self.parameters.order.least_effects
+        return np.concatenate([effects[node] + least_effects[node, :size] for node, size in enumerate(structure.sizes)])
+
+    @cached_property
+    def _cell_variances(self) -> Floats:
+        """What the doubt about each cell's log likelihood ratio adds to the variance, and a 0 for no cell."""
+        value_weights, measured_weights = self.design.spread_weights(self.parameters.weights.mean)
+        is_missing = np.append(find_missing_cells(self.interval.structure), False)
+        return np.where(is_missing, measured_weights, value_weights) ** 2 * self._log_ratio_variances
 
     @cached_property
     def _log_ratio_variances(self) -> Floats:
-        """The variance of each of the design's `log_ratios`."""
+        """The variance of each cell's log likelihood ratio, and a 0 for no cell."""
         structure = self.design.network.structure
         probabilities = self.design.network.tables
         data_sizes = row_sizes(structure, self.counts)[structure.rows]
         total_sizes = row_sizes(structure, self.counts + self.pseudo_counts)[structure.rows]
-        inflation = 1 + (self.slices_per_onset - 1) * data_sizes / total_sizes
+        inflation = 1 + (self.interval.slices_per_onset - 1) * data_sizes / total_sizes
         log_probability_variances = (1 - probabilities) / probabilities / (total_sizes + 1) * inflation
         cells = pair_cells(structure).cells
         variances = np.zeros(structure.size + 1)
@@ -92,9 +124,11 @@ class LogOddsUncertainty:
         `(p - 1) / p`. Row 0 is the intercept's, and each node but the outcome has the row of its own number.
         """
         # The base rate of 0.5 is arbitrary: it moves only the prior's mean.
-        prior_deviations = np.diag(stated_weight_prior(self.design.interval, 0.5).precision) ** -0.5
-        precisions, axes = np.linalg.eigh(self.weights.precision * np.outer(prior_deviations, prior_deviations))
+        prior_deviations = np.diag(stated_weight_prior(self.interval, 0.5).precision) ** -0.5
+        precisions, axes = np.linalg.eigh(
+            self.parameters.weights.precision * np.outer(prior_deviations, prior_deviations)
+        )
         data_shares = (1 - 1 / precisions).clip(0)
-        variances = (1 + (self.slices_per_onset - 1) * data_shares) / precisions
+        variances = (1 + (self.interval.slices_per_onset - 1) * data_shares) / precisions
         root: Floats = prior_deviations[:, None] * axes * np.sqrt(variances)
         return root

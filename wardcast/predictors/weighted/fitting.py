@@ -1,0 +1,110 @@
+"""Fits the `weighted` read-out from its priors up: counts, then their weights, then interaction tables.
+
+The *base* is the weighted sum of the log likelihood ratios that the counts give. A *lesson* is a labelled training
+example. A *recipe* is how many tables are fitted and how, and the share of the base that they are added to.
+"""
+
+import numpy as np
+
+from wardcast.arrays import Floats, Ints
+from wardcast.bayes import Counts
+from wardcast.evaluation.logistic import expit, gradient_and_hessian
+from wardcast.features.batches import LessonBatch
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.predictors.gaussian_weights import GaussianWeights, chunk_rows
+from wardcast.predictors.held_out import VALIDATION_FOLDS, HeldOutRisks, thin_lessons
+from wardcast.predictors.weighted.contexts import compile_contexts
+from wardcast.predictors.weighted.cross_fitting import cross_fit
+from wardcast.predictors.weighted.interactions.boosting import Booster
+from wardcast.predictors.weighted.interactions.search import SearchSpace
+from wardcast.predictors.weighted.interactions.tables import InteractionTables, LabelledCases
+from wardcast.predictors.weighted.interactions.tuning import Recipe, TableSearch, find_intercept
+from wardcast.predictors.weighted.parameters import WeightedParameters
+from wardcast.predictors.weighted.weight_priors import stated_weight_prior
+
+
+class WeightedFit:
+    """One fit in progress. Making it fits the base, and its methods add the tables.
+
+    Attributes:
+        counts: The counts of all the lessons.
+
+    """
+
+    def __init__(self, interval: OutcomeInterval, lessons: LessonBatch) -> None:
+        self._interval = interval
+        self._sample = sample = thin_lessons(lessons)
+        self.counts, self._order, self._design = cross_fit(interval, Counts.zeros(interval.structure), lessons, sample)
+        cases = interval.to_cases(sample.findings, labels=0)
+        self._data = data = LabelledCases(cases, sample.labels, sample.weights, self._order.sum_least_effects(cases))
+
+        self._prior = stated_weight_prior(interval, float(np.average(lessons.labels, weights=lessons.weights)))
+        self._lowest = self._order.bound_weights(len(self._prior.mean))
+        self._weights = self._prior.fit(self._design, data.labels, data.weights, data.offsets, self._lowest)
+        self._base = self._compute_base(self._weights)
+        space = SearchSpace.from_cases(interval, data, self._order.signs)
+        first_tests = list(compile_contexts(interval).values())
+        self._search = TableSearch(space, data, interval.slices_per_onset, first_tests)
+
+    def choose_recipe(self) -> tuple[Recipe, HeldOutRisks]:
+        """Return the recipe that does best on held-out patients, and the risks that it gave them."""
+        folds = self._sample.patient_checksums % VALIDATION_FOLDS
+        fold_bases = [self._compute_base(weights) for weights in self._refit_without_each_fold(folds)]
+        recipe, log_odds = self._search.choose_recipe(
+            fold_bases, folds, self._interval.outcome_spec.weights.most_tables
+        )
+        return recipe, HeldOutRisks(self._sample, expit(log_odds))
+
+    def search_tables(self, recipe: Recipe) -> WeightedParameters:
+        """Return the parameters, with tables that are searched for."""
+        booster = self._start_boosting(recipe)
+        booster.grow(recipe.table_count)
+        return self._finish(recipe, booster)
+
+    def refill_tables(self, earlier: WeightedParameters) -> WeightedParameters:
+        """Return the parameters, with the recipe and the tables' parents of an earlier fit."""
+        booster = self._start_boosting(earlier.recipe)
+        for parents in earlier.tables.layout.parents:
+            booster.add_table([self._search.space.to_parent(parent.node, parent.groups) for parent in parents])
+        return self._finish(earlier.recipe, booster)
+
+    def _compute_base(self, weights: GaussianWeights) -> Floats:
+        base: Floats = (self._design @ weights.mean.astype(np.float32)).astype(np.float64)
+        return base
+
+    def _refit_without_each_fold(self, folds: Ints) -> list[GaussianWeights]:
+        """Return the weights without each fold's lessons, by one Newton step from those that were fitted on all."""
+        data = self._data
+        mean = self._weights.mean
+        gradients = np.zeros((VALIDATION_FOLDS, len(mean)))
+        hessians = np.zeros((VALIDATION_FOLDS, len(mean), len(mean)))
+        for fold in range(VALIDATION_FOLDS):
+            fold_rows = np.flatnonzero(folds == fold)
+            for chunk in chunk_rows(len(fold_rows)):
+                rows = fold_rows[chunk]
+                design = self._design[rows].astype(np.float64)
+                sums = gradient_and_hessian(design, data.labels[rows], data.weights[rows], mean, data.offsets[rows])
+                gradients[fold] += sums[0]
+                hessians[fold] += sums[1]
+
+        refits = []
+        for fold in range(VALIDATION_FOLDS):
+            gradient = self._prior.precision @ (self._prior.mean - mean) + np.delete(gradients, fold, 0).sum(axis=0)
+            precision = self._prior.precision + np.delete(hessians, fold, 0).sum(axis=0)
+            refits.append(
+                GaussianWeights(mean + np.linalg.solve(precision, gradient), precision).bounded_by(self._lowest)
+            )
+        return refits
+
+    def _start_boosting(self, recipe: Recipe) -> Booster:
+        return self._search.start_boosting(recipe.base_share * self._base, recipe.tests, recipe.rate)
+
+    def _finish(self, recipe: Recipe, booster: Booster) -> WeightedParameters:
+        """Scale the base and the tables as the recipe says, and set the intercept."""
+        data = self._data
+        tables = InteractionTables.from_tables(booster.tables).scale(recipe.slope)
+        base_scale = recipe.base_share * recipe.slope
+        log_odds = base_scale * self._base + tables.sum_values(data.cases) + data.offsets
+        mean = base_scale * self._weights.mean
+        mean[0] += find_intercept(log_odds, data.labels, data.weights)
+        return WeightedParameters(GaussianWeights(mean, self._weights.precision), tables, self._order, recipe)

@@ -1,0 +1,63 @@
+"""Carries the `weighted` read-out's weights and interaction tables over to an edited model file.
+
+A node is *unchanged* if its states mean the same in both files. A *context* is a yes/no test that the file states. A
+table's *parents* group the states of a few nodes.
+"""
+
+import numpy as np
+
+from wardcast.bayes import Counts
+from wardcast.model.count_inheritance import find_shared_parents
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.predictors.weighted.contexts import compile_contexts, make_empty_tables
+from wardcast.predictors.weighted.interactions.layout import Parent
+from wardcast.predictors.weighted.interactions.tables import InteractionTables, Table
+from wardcast.predictors.weighted.orders import NetworkOrder
+from wardcast.predictors.weighted.parameters import WeightedParameters
+from wardcast.predictors.weighted.weight_priors import inherit_weights, stated_weight_prior
+
+
+def inherit_parameters(
+    interval: OutcomeInterval, counts: Counts, old: WeightedParameters, old_interval: OutcomeInterval
+) -> WeightedParameters:
+    """Return what still applies of `old`, put into the edited file's order. `counts` are those that carried over.
+
+    A table is averaged over any parent whose node has changed or gone. A new context gets empty tables.
+    """
+    unchanged = find_shared_parents(interval, old_interval).keys()
+    if interval.outcome_name not in unchanged:
+        return WeightedParameters.from_priors(interval)
+    prior = stated_weight_prior(interval, base_rate=interval.prior_means[1])
+    weights = inherit_weights(prior, interval, old.weights, old_interval)
+
+    new_numbers = {old_interval.structure.index(name): interval.structure.index(name) for name in unchanged}
+    tables = []
+    for old_table in old.tables.split():
+        table = _keep_parents(old_table, new_numbers)
+        if table.parents:
+            tables.append(table)
+        else:
+            weights.mean[0] += table.values.item()
+    old_contexts = [
+        (new_numbers.get(context.node), context.groups.tolist()) for context in compile_contexts(old_interval).values()
+    ]
+    for context in compile_contexts(interval).values():
+        if (context.node, context.groups.tolist()) not in old_contexts:
+            tables += make_empty_tables(interval, context)
+    order = NetworkOrder.from_counts(interval, counts)
+    return WeightedParameters(weights, InteractionTables.from_tables(tables), order, old.recipe).put_in_order()
+
+
+def _keep_parents(table: Table, new_numbers: dict[int, int]) -> Table:
+    """Return a table with only the parents whose nodes have a new number, as if the others were unobserved."""
+    shape = [len(parent.shares) for parent in table.parents]
+    values = table.values.reshape(shape)
+    information = table.information.reshape(shape)
+    parents: list[Parent] = []
+    for parent in table.parents:
+        if parent.node in new_numbers:
+            parents.append(parent._replace(node=new_numbers[parent.node]))
+        else:
+            values = np.tensordot(values, parent.shares, (len(parents), 0))
+            information = information.sum(axis=len(parents))
+    return Table(parents, np.ravel(values), np.ravel(information))

@@ -1,0 +1,198 @@
+"""The parents of some interaction tables, and the way from a case to its cell in each.
+
+A table's *parent* is a grouping of one node's states. The simplest is a yes/no test, such as "lactate above 4". A table
+has a *cell* for each combination of its parents' groups, and the cells of all the tables lie in one flat array. A
+*case* has a state for each node of the outcome's network.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States, inlined, kernel
+
+_NO_CELL = -(2**24)
+"""What an unobserved parent adds to a cell's place. It is so far below 0 that the sum stays negative."""
+
+
+class Parent(NamedTuple):
+    """A grouping of one node's states.
+
+    Attributes:
+        node: Its number in the outcome's network.
+        groups: For each of the node's states, the number of its group.
+        shares: For each group, its share of the cases. Where the node is unobserved, the table is averaged by these.
+            If they are all 0, the table then adds nothing.
+
+    """
+
+    node: int
+    groups: NDArray[np.integer]
+    shares: Floats
+
+
+class LayoutArrays(NamedTuple):
+    """A layout as the compiled loops read it. Parents are numbered through all the tables."""
+
+    parent_starts: Ints  # each table's first parent, and then the number of parents
+    cell_starts: Ints  # each table's first cell, and then the number of cells
+    nodes: NDArray[np.uint32]  # for each parent
+    group_counts: Ints  # for each parent
+    strides: Ints  # for each parent, how far apart the cells of neighbouring groups are
+    offsets: NDArray[np.int32]  # parent x (1 + state): what the state adds to the cell's place. Column 0 is unobserved
+    shares: Floats  # parent x group
+
+
+@dataclass(frozen=True, eq=False)
+class TableLayout:
+    """The parents of each table. The last parent of a table varies fastest in its cells.
+
+    Attributes:
+        parent_starts: Each table's first parent, and then the number of parents.
+        nodes: Each parent's node.
+        groups: Parent x state: the state's group, or -1 beyond the node's states.
+        shares: Parent x group: see `Parent`.
+
+    """
+
+    parent_starts: Ints
+    nodes: Ints
+    groups: States
+    shares: NDArray[np.float32]
+
+    @classmethod
+    def from_parents(cls, tables: Sequence[Sequence[Parent]]) -> Self:
+        """Return the layout of tables that each have one or more parents."""
+        parents = [parent for table in tables for parent in table]
+        groups = np.full((len(parents), max((len(parent.groups) for parent in parents), default=1)), -1, np.int8)
+        shares = np.zeros((len(parents), max((len(parent.shares) for parent in parents), default=1)), np.float32)
+        for row, parent in enumerate(parents):
+            groups[row, : len(parent.groups)] = parent.groups
+            shares[row, : len(parent.shares)] = parent.shares
+        nodes = np.array([parent.node for parent in parents], np.int64)
+        return cls(np.cumsum([0, *map(len, tables)], dtype=np.int64), nodes, groups, shares)
+
+    def __len__(self) -> int:
+        return len(self.parent_starts) - 1
+
+    @cached_property
+    def parents(self) -> list[list[Parent]]:
+        """Each table's parents."""
+        shares = self.arrays.shares
+        parents = [
+            Parent(node, groups[groups >= 0], shares[row, : groups.max() + 1])
+            for row, (node, groups) in enumerate(zip(self.nodes.tolist(), self.groups, strict=True))
+        ]
+        return [parents[start:stop] for start, stop in pairwise(self.parent_starts.tolist())]
+
+    @cached_property
+    def arrays(self) -> LayoutArrays:
+        """The form that the compiled loops read."""
+        group_counts = self.groups.max(axis=1).astype(np.int64) + 1
+        strides = np.empty(len(group_counts), np.int64)
+        cell_starts = np.zeros(len(self) + 1, np.int64)
+        _number_cells(self.parent_starts, group_counts, strides, cell_starts)
+        offsets = np.column_stack([np.full(len(strides), _NO_CELL), self.groups * strides[:, None]]).astype(np.int32)
+        nodes = self.nodes.astype(np.uint32)
+        shares = self.shares.astype(np.float64)
+        return LayoutArrays(self.parent_starts, cell_starts, nodes, group_counts, strides, offsets, shares)
+
+    @property
+    def cell_count(self) -> int:
+        """The number of cells in all the tables."""
+        return int(self.arrays.cell_starts[-1])
+
+    def cells_of(self, table: int) -> slice:
+        """Return where one table's cells lie."""
+        return slice(*self.arrays.cell_starts[table : table + 2].tolist())
+
+    def sum_cells(self, cases: States, first: Floats, second: Floats | None = None) -> Floats:
+        """Return, as 2 x case, the sum over the tables of what each of two arrays holds in the case's cell.
+
+        Finding the cells is most of the work, so two are looked up at once. `second` is by default `first` again.
+        """
+        sums = np.zeros((2, len(cases)))
+        if len(self):
+            _sum_cells(self.arrays, np.ascontiguousarray(cases), first, first if second is None else second, sums)
+        return sums
+
+    def tally(self, cases: States, first: Floats, second: Floats) -> Floats:
+        """Return, as 2 x cell, the sum over each cell's cases of two arrays that have an amount for each case."""
+        tallies = np.zeros((2, self.cell_count))
+        _tally_cells(self.arrays, np.ascontiguousarray(cases), first, second, tallies)
+        return tallies
+
+
+@kernel
+def _number_cells(parent_starts: Ints, group_counts: Ints, strides: Ints, cell_starts: Ints) -> None:
+    for table in range(len(parent_starts) - 1):
+        size = 1
+        for parent in range(parent_starts[table + 1] - 1, parent_starts[table] - 1, -1):
+            strides[parent] = size
+            size *= group_counts[parent]
+        cell_starts[table + 1] = cell_starts[table] + size
+
+
+@inlined
+def find_cell(layout: LayoutArrays, table: int, case: States) -> int:
+    """Return a case's cell in one table, or a negative number if one of the table's parents is unobserved."""
+    cell = layout.cell_starts[table]
+    # Unsigned indices spare a check for negative ones, in the loop where a prediction spends most of its time.
+    for parent in range(np.uint64(layout.parent_starts[table]), np.uint64(layout.parent_starts[table + 1])):
+        cell += layout.offsets[parent, np.uint8(case[layout.nodes[parent]] + 1)]
+    return int(cell)
+
+
+@inlined
+def find_cell_share(layout: LayoutArrays, table: int, cell: int, case: States) -> float:
+    """Return how much of a case falls in one of a table's cells, when its unobserved parents are spread by shares."""
+    share = 1.0
+    for parent in range(layout.parent_starts[table], layout.parent_starts[table + 1]):
+        group = (cell - layout.cell_starts[table]) // layout.strides[parent] % layout.group_counts[parent]
+        state = case[layout.nodes[parent]]
+        if state == UNOBSERVED:
+            share *= layout.shares[parent, group]
+        elif layout.offsets[parent, state + 1] != group * layout.strides[parent]:
+            return 0.0
+    return share
+
+
+@kernel
+def _sum_cells(layout: LayoutArrays, cases: States, first: Floats, second: Floats, sums: Floats) -> None:
+    for row in range(len(cases)):
+        case = cases[row]
+        first_sum = 0.0
+        second_sum = 0.0
+        for table in range(len(layout.cell_starts) - 1):
+            cell = find_cell(layout, table, case)
+            if cell >= 0:
+                first_sum += first[cell]
+                second_sum += second[cell]
+                continue
+            for cell in range(layout.cell_starts[table], layout.cell_starts[table + 1]):
+                share = find_cell_share(layout, table, cell, case)
+                first_sum += share * first[cell]
+                second_sum += share * second[cell]
+        sums[0, row] = first_sum
+        sums[1, row] = second_sum
+
+
+@kernel
+def _tally_cells(layout: LayoutArrays, cases: States, first: Floats, second: Floats, tallies: Floats) -> None:
+    for row in range(len(cases)):
+        case = cases[row]
+        for table in range(len(layout.cell_starts) - 1):
+            cell = find_cell(layout, table, case)
+            if cell >= 0:
+                tallies[0, cell] += first[row]
+                tallies[1, cell] += second[row]
+                continue
+            for cell in range(layout.cell_starts[table], layout.cell_starts[table + 1]):
+                share = find_cell_share(layout, table, cell, case)
+                tallies[0, cell] += share * first[row]
+                tallies[1, cell] += share * second[row]

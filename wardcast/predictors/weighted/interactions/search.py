@@ -1,0 +1,213 @@
+"""Finds the yes/no tests of one interaction table: those that best split what the model still gets wrong.
+
+The tests are picked one after another, and each splits every cell of those before it, as in an oblivious decision tree
+(Kohavi 1994). A *case* has a state for each node of the outcome's network, of which the outcome is node 0.
+
+A test is a threshold on a node's *slots*. Those are its states in order, and one last slot for `missing`, which may
+fall on either side. Categories with no order take that of their risks, so a threshold can group them freely.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States, kernel
+from wardcast.features.discretisation import MISSING
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.predictors.weighted.interactions.layout import Parent
+from wardcast.predictors.weighted.interactions.tables import LabelledCases
+
+Slots = NDArray[np.uint8]
+_Histograms = NDArray[np.float32]
+"""Cell x candidate node x slot x (error, curvature): sums over the sampled cases."""
+
+_NODE_SHARE = 0.5
+"""The share of the nodes that each table chooses among. This and the noise make the tables differ."""
+_FEWEST_CANDIDATES = 8
+_GAIN_NOISE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class SearchSpace:
+    """Some cases in the form that the search reads.
+
+    Attributes:
+        slots: Case x node. An unobserved node has a slot that is drawn from the other cases', so that nothing can be
+            learned from its being unobserved.
+        columns: The same as node x case.
+        slot_of_state: For each node, the slot of each of its states.
+        state_shares: For each node, the share of the cases in each of its states.
+        signs: Node x slot: 1 if the risk may only rise from that slot to the next, -1 if it may only fall, else 0.
+        slot_counts: For each node, how many of the first slots hold its states other than `missing`.
+
+    """
+
+    slots: Slots
+    columns: Slots
+    slot_of_state: list[Ints]
+    state_shares: list[Floats]
+    signs: States
+    slot_counts: Ints
+
+    @classmethod
+    def from_cases(cls, interval: OutcomeInterval, data: LabelledCases, signs: States) -> Self:
+        """Prepare some cases. `signs` is node x state, and is the same by slot, since ordered states keep their place."""
+        random = np.random.default_rng(0)
+        columns = np.zeros(data.cases.shape[::-1], np.uint8)
+        slot_of_state = []
+        state_shares = []
+        slot_counts = []
+        for number, node in enumerate(interval.structure.nodes):
+            states = data.cases[:, number].astype(np.int64)
+            is_observed = states != UNOBSERVED
+            counts = np.bincount(states[is_observed], data.weights[is_observed], len(node.states)) + 1e-9
+            shares = counts / counts.sum()
+            states[~is_observed] = random.choice(len(shares), len(states) - int(is_observed.sum()), p=shares)
+
+            slot_count = len(node.states) - (node.states[-1] == MISSING)
+            slots = np.append(np.arange(slot_count), signs.shape[1])[: len(node.states)]
+            if number and interval.spec.nodes[node.name].cuts is None and not signs[number].any():
+                onsets = np.bincount(states, data.weights * data.labels, len(counts))
+                risks = (onsets + 1) / (counts + counts.sum() / max(onsets.sum(), 1))  # smoothed by one onset
+                slots[:slot_count] = risks[:slot_count].argsort(kind="stable").argsort()
+            columns[number] = slots[states]
+            slot_of_state.append(slots)
+            state_shares.append(shares)
+            slot_counts.append(slot_count)
+        return cls(np.ascontiguousarray(columns.T), columns, slot_of_state, state_shares, signs, np.array(slot_counts))
+
+    @property
+    def width(self) -> int:
+        """How many slots each node has room for. The last is that of `missing`."""
+        return self.signs.shape[1] + 1
+
+    def to_parent(self, node: int, groups: NDArray[np.integer]) -> Parent:
+        """Return the parent that puts a node's states into these groups."""
+        return Parent(node, groups, np.bincount(groups, self.state_shares[node]).astype(np.float64))
+
+    def group_slots(self, parent: Parent) -> Slots:
+        """Return a parent's group for each slot."""
+        groups = np.zeros(self.width, np.uint8)
+        groups[self.slot_of_state[parent.node]] = parent.groups
+        return groups
+
+
+class ErrorSample(NamedTuple):
+    """Some cases, weighted so that they stand for all."""
+
+    rows: Ints
+    amounts: NDArray[np.float32]  # row x (label less risk, risk x (1 - risk)), both times the weight
+
+
+def choose_parents(
+    space: SearchSpace,
+    sample: ErrorSample,
+    most_tests: int,
+    pseudo_events: float,
+    random: np.random.Generator,
+    first_test: Parent | None = None,
+) -> list[Parent]:
+    """Return up to `most_tests` yes/no tests, beginning with any `first_test`. It stops early if no other helps."""
+    input_count = space.slots.shape[1] - 1
+    candidate_count = min(input_count, max(_FEWEST_CANDIDATES, round(_NODE_SHARE * input_count)))
+    candidates = np.sort(1 + random.choice(input_count, candidate_count, replace=False))
+    histograms = np.zeros((2 ** (most_tests - 1), candidate_count, space.width, 2), np.float32)
+    gains = np.empty((candidate_count, space.width - 1, 2))
+    cells = np.zeros(len(sample.rows), np.uint8)
+    _add_to_histograms(space.slots, candidates, sample.rows, sample.amounts, cells, 0, histograms)
+
+    parents: list[Parent] = []
+    for depth in range(most_tests):
+        if first_test and not parents:
+            parent = first_test
+        else:
+            _measure_gains(histograms[: 2**depth], candidates, space.signs, space.slot_counts, pseudo_events, gains)
+            gains *= random.uniform(1 - 1.7 * _GAIN_NOISE, 1 + 1.7 * _GAIN_NOISE, gains.shape)
+            candidate, threshold, is_missing_low = np.unravel_index(gains.argmax(), gains.shape)
+            if gains[candidate, threshold, is_missing_low] <= 0:
+                break
+            slots = space.slot_of_state[candidates[candidate]]
+            is_high = np.where(slots == space.width - 1, not is_missing_low, slots > threshold)
+            parent = space.to_parent(int(candidates[candidate]), is_high.astype(np.int8))
+        parents.append(parent)
+        if depth + 1 < most_tests:
+            answers = space.group_slots(parent)[space.columns[parent.node, sample.rows]]
+            _split_histograms(space, candidates, sample, answers, cells, histograms, 2**depth)
+    return parents
+
+
+def _split_histograms(
+    space: SearchSpace,
+    candidates: Ints,
+    sample: ErrorSample,
+    answers: Slots,
+    cells: Slots,
+    histograms: _Histograms,
+    cell_count: int,
+) -> None:
+    """Move the cases with the rarer answer to new cells, in place. The others' sums follow by subtraction."""
+    is_moved = answers == (2 * np.count_nonzero(answers) < len(answers))
+    cells += is_moved * np.uint8(cell_count)
+    _add_to_histograms(space.slots, candidates, sample.rows, sample.amounts, cells, cell_count, histograms)
+    histograms[:cell_count] -= histograms[cell_count : 2 * cell_count]
+
+
+@kernel
+def _add_to_histograms(
+    slots: Slots,
+    candidates: Ints,
+    rows: Ints,
+    amounts: NDArray[np.float32],
+    cells: Slots,
+    first_cell: int,
+    histograms: _Histograms,
+) -> None:
+    """Add the amounts of each sampled case whose cell is `first_cell` or later."""
+    for position in range(len(rows)):
+        if cells[position] >= first_cell:
+            case = slots[rows[position]]
+            histogram = histograms[cells[position]]
+            error = amounts[position, 0]
+            curvature = amounts[position, 1]
+            for candidate in range(len(candidates)):
+                slot = case[np.uint64(candidates[candidate])]
+                histogram[candidate, slot, 0] += error
+                histogram[candidate, slot, 1] += curvature
+
+
+@kernel
+def _measure_gains(
+    histograms: _Histograms, candidates: Ints, signs: States, slot_counts: Ints, pseudo_events: float, gains: Floats
+) -> None:
+    """Fill `gains`, as candidate x threshold x whether `missing` is low, with how far each test would cut the loss.
+
+    A cell whose two halves would be in the wrong order gains nothing, because they would be pooled again.
+    """
+    gains[:] = 0.0
+    for cell in range(len(histograms)):
+        for candidate in range(len(candidates)):
+            histogram = histograms[cell, candidate]
+            slot_count = slot_counts[candidates[candidate]]
+            total_error = float(histogram[-1, 0])
+            total_curvature = float(histogram[-1, 1])
+            for slot in range(slot_count):
+                total_error += histogram[slot, 0]
+                total_curvature += histogram[slot, 1]
+            unsplit = total_error**2 / (total_curvature + pseudo_events)
+            least_curvature = 1e-5 * (total_curvature + pseudo_events)  # any less is a rounding error
+            for is_missing_low in range(1 + (histogram[-1, 1] > least_curvature)):
+                low_error = float(histogram[-1, 0]) * is_missing_low
+                low_curvature = float(histogram[-1, 1]) * is_missing_low
+                for threshold in range(slot_count):
+                    low_error += histogram[threshold, 0]
+                    low_curvature += histogram[threshold, 1]
+                    high_error = total_error - low_error
+                    high_curvature = total_curvature - low_curvature
+                    low_value = low_error / (low_curvature + pseudo_events)
+                    high_value = high_error / (high_curvature + pseudo_events)
+                    is_in_order = signs[candidates[candidate], threshold] * (high_value - low_value) >= 0
+                    if is_in_order and min(low_curvature, high_curvature) > least_curvature:
+                        gain = low_error * low_value + high_error * high_value - unsplit
+                        gains[candidate, threshold, is_missing_low] += gain

@@ -1,0 +1,166 @@
+"""Chooses how many interaction tables to fit, of how many tests, and the base's share, by cross-validation by patient.
+
+The *base* is what the model gives before any table is added. The tables can correct a share of it better than the
+whole, because they then learn the rest in their own, finer, way. A *case* is one time step of a patient.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wardcast.arrays import Floats, Ints, States
+from wardcast.evaluation.logistic import gradient_and_hessian
+from wardcast.predictors.gaussian_weights import GaussianWeights
+from wardcast.predictors.weighted.interactions.boosting import Booster, BoostingSettings
+from wardcast.predictors.weighted.interactions.layout import Parent
+from wardcast.predictors.weighted.interactions.search import SearchSpace
+from wardcast.predictors.weighted.interactions.tables import LabelledCases
+
+RATE = 0.05
+_TRIAL_RATE = 0.15
+"""A trial takes longer steps than the fit that it stands for, and so needs fewer."""
+_TABLES_BETWEEN_CHECKS = 8
+_PATIENCE = 3
+"""How many checks in a row may fail to improve before a trial ends."""
+_MOST_CHECKS = 35
+_TEST_COUNTS = (4, 6, 2)
+_BASE_SHARES = (0.4, 1.0, 0.15)
+_LEAST_GAIN = 1.0
+"""The held-out log likelihood, for each of an onset's cases, that tables must gain to be fitted at all."""
+PSEUDO_ONSETS = 8.0
+
+
+class Recipe(NamedTuple):
+    """What cross-validation chose.
+
+    Attributes:
+        base_share: The share of the base that the tables are added to.
+        tests: The most yes/no tests in a table.
+        table_count: How many tables to search for.
+        rate: The share of its cells' errors that each table corrects.
+        slope: What the base and the tables are then multiplied by, to calibrate them on held-out patients.
+
+    """
+
+    base_share: float = 1.0
+    tests: int = 0
+    table_count: int = 0
+    rate: float = RATE
+    slope: float = 1.0
+
+
+class _Trial(NamedTuple):
+    """The best point in one cross-validated run of boosting."""
+
+    loss: float
+    base_share: float
+    tests: int
+    table_count: int
+    log_odds: Floats  # of each case, from the fold that held it out
+
+
+def calibrate(log_odds: Floats, data: LabelledCases, slope_precision: float) -> Floats:
+    """Return the best (intercept, slope) for some log odds. The slope has a prior around 1, and is never negative."""
+    centre = float(np.average(log_odds, weights=data.weights))
+    prior = GaussianWeights(np.array([centre, 1.0]), np.diag([0.01, slope_precision]))
+    design = np.column_stack([np.ones(len(log_odds)), log_odds - centre])
+    intercept, slope = prior.fit(design, data.labels, data.weights, data.offsets, np.array([-np.inf, 0.0])).mean
+    return np.array([intercept - slope * centre, slope])
+
+
+def find_intercept(log_odds: Floats, labels: States, weights: Floats) -> float:
+    """Return what must be added to every log odds for the expected onsets to equal the observed."""
+    onsets = weights @ labels
+    start = np.log((onsets + 0.5) / (weights.sum() - onsets + 0.5)) - np.average(log_odds, weights=weights)
+    prior = GaussianWeights(np.array([start]), np.array([[0.01]]))
+    return float(prior.fit(np.ones((len(labels), 1)), labels, weights, log_odds).mean[0])
+
+
+@dataclass(frozen=True, eq=False)
+class TableSearch:
+    """The search for tables on one set of cases.
+
+    Attributes:
+        space: The cases, as the search reads them.
+        data: The cases. Its offsets are the part of the log odds that is never scaled.
+        cases_per_onset: How many successive cases one onset labels. They are near-copies, and count as one.
+        first_tests: Tests that each begin one of the first tables.
+
+    """
+
+    space: SearchSpace
+    data: LabelledCases
+    cases_per_onset: int
+    first_tests: Sequence[Parent] = ()
+
+    def start_boosting(self, base: Floats, tests: int, rate: float, is_held_out: Ints | None = None) -> Booster:
+        """Return a booster with no tables, whose log odds are a base moved to the right mean."""
+        data = self.data
+        weights = data.weights if is_held_out is None else data.weights * (1 - is_held_out)
+        log_odds = data.offsets + base
+        log_odds += find_intercept(log_odds, data.labels, weights + 1e-12)
+        settings = BoostingSettings(tests, rate, PSEUDO_ONSETS * self.cases_per_onset)
+        return Booster(self.space, data._replace(weights=weights, offsets=log_odds), settings, self.first_tests)
+
+    def choose_recipe(
+        self, fold_bases: Sequence[Floats], folds: Ints, most_tables: int, shares: Sequence[float] = _BASE_SHARES
+    ) -> tuple[Recipe, Floats]:
+        """Return the best recipe, and the log odds that it gives each case when that case's fold is held out.
+
+        `folds` has each case's fold. `fold_bases` has, for each fold, every case's base from a fit without that fold.
+        The number of tests is chosen first, and then the share.
+        """
+        held_out_base = np.choose(folds, fold_bases) + self.data.offsets
+        best = _Trial(self._measure_loss(held_out_base), 1.0, 0, 0, held_out_base)
+        if most_tables:
+            with ThreadPoolExecutor(len(fold_bases)) as threads:
+
+                def run(share: float, tests: int) -> _Trial:
+                    return self._run_trial(threads, fold_bases, folds, share, tests)
+
+                test_counts = sorted({min(tests, self.space.slots.shape[1]) for tests in _TEST_COUNTS})
+                trial = min((run(shares[0], tests) for tests in test_counts), key=_get_loss)
+                trial = min([trial, *(run(share, trial.tests) for share in shares[1:])], key=_get_loss)
+            if trial.loss < best.loss - _LEAST_GAIN * self.cases_per_onset:
+                best = trial
+
+        scalable_log_odds = best.log_odds - self.data.offsets
+        intercept, slope = calibrate(scalable_log_odds, self.data, slope_precision=4.0 * self.cases_per_onset)
+        total_rate = best.table_count * _TRIAL_RATE
+        table_count = min(round(total_rate / RATE), most_tables)
+        rate = min(total_rate / table_count, _TRIAL_RATE) if table_count else RATE
+        recipe = Recipe(best.base_share, best.tests, table_count, rate, float(slope))
+        return recipe, intercept + slope * scalable_log_odds + self.data.offsets
+
+    def _run_trial(
+        self, threads: ThreadPoolExecutor, fold_bases: Sequence[Floats], folds: Ints, share: float, tests: int
+    ) -> _Trial:
+        """Boost in every fold at once, until the held-out loss stops falling."""
+        boosters = [
+            self.start_boosting(share * base, tests, _TRIAL_RATE, is_held_out=(folds == fold).astype(np.int64))
+            for fold, base in enumerate(fold_bases)
+        ]
+        checks: list[_Trial] = []
+        while len(checks) < _MOST_CHECKS:
+            list(threads.map(lambda booster: booster.grow(_TABLES_BETWEEN_CHECKS), boosters))
+            log_odds = np.log(np.choose(folds, [booster.odds for booster in boosters]))
+            table_count = (len(checks) + 1) * _TABLES_BETWEEN_CHECKS
+            checks.append(_Trial(self._measure_loss(log_odds), share, tests, table_count, log_odds))
+            if min(checks, key=_get_loss).table_count <= table_count - _PATIENCE * _TABLES_BETWEEN_CHECKS:
+                break
+        return min(checks, key=_get_loss)
+
+    def _measure_loss(self, log_odds: Floats) -> float:
+        """Return the log loss, less what one Newton step of recalibration would gain, since the fit gets that."""
+        data = self.data
+        design = np.column_stack([np.ones(len(log_odds)), log_odds - data.offsets])
+        gradient, hessian = gradient_and_hessian(design, data.labels, data.weights, np.array([0, 1.0]), data.offsets)
+        loss = data.weights @ (np.logaddexp(0, log_odds) - data.labels * log_odds)
+        return float(loss - gradient @ np.linalg.solve(hessian + np.eye(2), gradient) / 2)
+
+
+def _get_loss(trial: _Trial) -> float:
+    return trial.loss

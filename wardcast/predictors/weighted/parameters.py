@@ -1,0 +1,128 @@
+"""What the `weighted` read-out learns beside its Dirichlet counts.
+
+The *base* is the weighted sum of the log likelihood ratios that the counts give. The log odds are the base, plus the
+interaction tables, plus any least effects that the model file states.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from wardcast.arrays import Floats, States
+from wardcast.bayes import Counts
+from wardcast.model.definitions import OutcomeInterval
+from wardcast.model.learned_network import NamedArrays
+from wardcast.predictors.gaussian_weights import GaussianWeights
+from wardcast.predictors.weighted.contexts import compile_contexts, make_empty_tables
+from wardcast.predictors.weighted.design_matrix import list_optional_nodes
+from wardcast.predictors.weighted.first_release import convert_contexts, convert_weights
+from wardcast.predictors.weighted.interactions.layout import Parent
+from wardcast.predictors.weighted.interactions.tables import InteractionTables, LabelledCases
+from wardcast.predictors.weighted.interactions.tuning import Recipe
+from wardcast.predictors.weighted.orders import NetworkOrder
+from wardcast.predictors.weighted.weight_priors import stated_weight_prior
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedParameters:
+    """The parameters that are learned step by step, and so cannot take a training example back.
+
+    Attributes:
+        weights: The posterior over the base's weights, in the order that `design_matrix.py` gives.
+        tables: The interaction tables.
+        order: Which way the risk may move with each node.
+        recipe: How `fit` made the tables.
+
+    """
+
+    weights: GaussianWeights
+    tables: InteractionTables
+    order: NetworkOrder
+    recipe: Recipe
+
+    @classmethod
+    def from_priors(cls, interval: OutcomeInterval) -> Self:
+        """Return the weights that the model file states, and empty tables for its contexts."""
+        contexts = compile_contexts(interval).values()
+        tables = [table for context in contexts for table in make_empty_tables(interval, context)]
+        return cls(
+            weights=stated_weight_prior(interval, base_rate=interval.prior_means[1]),
+            tables=InteractionTables.from_tables(tables),
+            order=NetworkOrder.from_counts(interval, Counts.zeros(interval.structure)),
+            recipe=Recipe(),
+        ).put_in_order()
+
+    def learn(self, design: Floats, cases: States, labels: States, sample_weights: Floats) -> Self:
+        """Return the parameters after one step on new cases, given the base's terms for each.
+
+        The weights move first, and the tables learn what they leave.
+        """
+        least_effects = self.order.sum_least_effects(cases)
+        lowest = self.order.bound_weights(len(self.weights.mean))
+        weights = self.weights.update(
+            design, labels, sample_weights, least_effects + self.tables.sum_values(cases), lowest
+        )
+        tables = self.tables.learn(LabelledCases(cases, labels, sample_weights, least_effects + design @ weights.mean))
+        return replace(self, weights=weights, tables=tables.order(self.order.signs))
+
+    def describe(self, interval: OutcomeInterval) -> dict[str, Any]:
+        """Return the weights on being measured, the recipe and the tables as plain data.
+
+        A table's `values` have an axis for each parent, whose `groups` list the node's states.
+        """
+        structure = interval.structure
+        optional_names = [structure.names[node] for node in list_optional_nodes(structure)]
+        measured_weights = self.weights.mean[len(structure.nodes) :].tolist()
+
+        def describe_parent(parent: Parent) -> dict[str, Any]:
+            node = structure.nodes[parent.node]
+            groups = [np.compress(parent.groups == group, node.states).tolist() for group in range(len(parent.shares))]
+            return {"node": node.name, "groups": groups}
+
+        return {
+            "measured_weights": dict(zip(optional_names, measured_weights, strict=True)),
+            "recipe": self.recipe._asdict(),
+            "interaction_tables": [
+                {
+                    "parents": [describe_parent(parent) for parent in table.parents],
+                    "values": table.values.reshape([len(parent.shares) for parent in table.parents]).tolist(),
+                }
+                for table in self.tables.split()
+            ],
+        }
+
+    def put_in_order(self) -> Self:
+        """Return the nearest parameters under which no worse value lowers the risk."""
+        weights = self.weights.bounded_by(self.order.bound_weights(len(self.weights.mean)))
+        return replace(self, weights=weights, tables=self.tables.order(self.order.signs))
+
+    def save(self) -> NamedArrays:
+        """Return the parameters as arrays. The precision is symmetric, so half of it is enough."""
+        return {
+            "mean": self.weights.mean,
+            "precision.lower": self.weights.precision[np.tril_indices(len(self.weights.mean))],
+            "normal_states": self.order.normal_states,
+            "recipe": np.array(self.recipe, np.float64),
+            **self.tables.save(),
+        }
+
+    @classmethod
+    def load(cls, interval: OutcomeInterval, arrays: NamedArrays, counts: Counts) -> Self:
+        """Return the parameters that were saved as these arrays, beside these counts, by this release or the first."""
+        if "recipe" not in arrays:
+            weights = convert_weights(interval.structure, arrays)
+            return cls(
+                weights, convert_contexts(interval, arrays), NetworkOrder.from_counts(interval, counts), Recipe()
+            )
+        mean = arrays["mean"]
+        rows, columns = np.tril_indices(len(mean))
+        precision = np.empty((len(mean), len(mean)))
+        precision[rows, columns] = precision[columns, rows] = arrays["precision.lower"]
+        base_share, tests, table_count, rate, slope = arrays["recipe"].tolist()
+        return cls(
+            weights=GaussianWeights(mean, precision),
+            tables=InteractionTables.load(arrays),
+            order=NetworkOrder.from_normal_states(interval, arrays["normal_states"]),
+            recipe=Recipe(base_share, int(tests), int(table_count), rate, slope),
+        )

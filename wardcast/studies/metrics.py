@@ -78,7 +78,7 @@ def bootstrap_metrics(
         [_measure(risks[rows], follow_up.select(rows), horizon) for rows in draw_bootstrap_rows(patients, count)],
         np.float64,
     )
-    estimates = map(_add_interval, _measure(risks, follow_up, horizon), resampled.T)
+    estimates = map(add_interval, _measure(risks, follow_up, horizon), resampled.T)
     auc, c_index, brier, observed_expected, slope = estimates
 
     labels, weights = follow_up.labels_and_weights_at(horizon)
@@ -102,7 +102,7 @@ def compute_auc_difference(first: BootstrappedMetrics, second: BootstrappedMetri
     if not (first.metrics.auc and second.metrics.auc):
         return None
     difference = first.metrics.auc.value - second.metrics.auc.value
-    return _add_interval(difference, first.resampled_aucs - second.resampled_aucs)
+    return add_interval(difference, first.resampled_aucs - second.resampled_aucs)
 
 
 def _measure(risks: Floats, follow_up: FollowUp, horizon: int) -> _PointEstimates:
@@ -121,7 +121,7 @@ def _measure(risks: Floats, follow_up: FollowUp, horizon: int) -> _PointEstimate
     )
 
 
-def _add_interval(value: float | None, resampled: Floats) -> MetricEstimate | None:
+def add_interval(value: float | None, resampled: Floats) -> MetricEstimate | None:
     """Return a value with the percentile interval of its resampled values, or None if either is lacking."""
     resampled = resampled[~np.isnan(resampled)]
     if value is None or np.isnan(value) or not len(resampled):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from wardcast.scoring.alert_burden import AlertBurdenReport
 from wardcast.studies.exclusions import UNDATED_OUTCOME
 from wardcast.studies.metrics import MetricEstimate, ValidationMetrics
+from wardcast.studies.trajectory_forecasts import TrajectoryResult
 
 MIN_EVENTS = 100
 """About how many events it takes to judge calibration."""
@@ -65,6 +66,7 @@ class ValidationReport:
     routing: RoutingAccuracy | None
     warnings: list[str]
     alerts: list[AlertBurdenReport]
+    trajectory: list[TrajectoryResult]  # empty unless the model has hidden nodes, and the data has time series
 
 
 def generate_warnings(

@@ -5,7 +5,7 @@ are compared with what happened by each horizon, and with those of the *baseline
 cross-validated in the same cohort. `results.py` defines the report that `wardcast validate` then prints.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,10 +19,17 @@ from wardcast.scoring.alert_burden import AlertBurdenAccumulator, AlertBurdenRep
 from wardcast.studies.alert_burden import evaluate_alerts_at_landmark, has_later_findings, tally_slice_alerts
 from wardcast.studies.baselines import choose_baseline, predict_baseline_risks
 from wardcast.studies.cohort import LandmarkCohort, find_unrecorded_variables
-from wardcast.studies.episodes import PatientHistories, ProgressCallback, UnansweredVariables, find_dependent_nodes
+from wardcast.studies.episodes import (
+    PatientHistories,
+    ProgressCallback,
+    UnansweredVariables,
+    find_dependent_nodes,
+    find_study_episodes,
+)
 from wardcast.studies.metrics import DECISION_THRESHOLDS, BootstrappedMetrics, bootstrap_metrics, compute_auc_difference
 from wardcast.studies.results import HorizonResult, RoutingAccuracy, ValidationReport, generate_warnings
 from wardcast.studies.training_set_filter import count_training_overlap
+from wardcast.studies.trajectory_forecasts import TrajectoryResult, summarise_forecasts, tally_forecasts
 from wardcast.studies.two_level import TwoLevelEncoder, TwoLevelModel, assign_horizon_classes
 from wardcast.versions.fitted_folder import FittedModel
 from wardcast.versions.model import Model
@@ -40,7 +47,7 @@ class ValidationPlan:
     resamples: int = 200  # of the bootstrap
     two_level: ClassifierName | None = None  # also judge `two_level.py`'s rival model, with this classifier
     oversample: bool = False  # whether to balance that classifier's classes
-    max_elapsed: int = NEVER  # alerts are judged over this much of each episode; by default, all
+    max_elapsed: int = NEVER  # alerts and hidden nodes are judged over this much of each episode; by default, all
     is_follow_up_complete: bool = False  # true for a cohort's table, in which no label is still to come
     unanswered: UnansweredVariables = field(default_factory=dict)  # by patient, a table's empty yes-or-no cells
 
@@ -69,9 +76,11 @@ def validate(
     cohort = _mark_unknown_inputs(cohort, patients, plan, unrecorded)
     folds = _assign_folds(cohort, plan.folds)
 
+    fold_versions = _fit_folds(patients, plan.folds, refit, progress) if refit else [fitted.version] * plan.folds
     risks, alerts = _score_folds(
-        fitted, patients, now, plan, refit, progress, cohort=cohort, folds=folds, has_time_series=has_time_series
+        model, fold_versions, patients, now, plan, progress, cohort=cohort, folds=folds, has_time_series=has_time_series
     )
+    trajectory = _judge_trajectory(model, fold_versions, patients, now, plan, progress) if has_time_series else []
     results, routing = _judge_outcomes(model, cohort, risks, folds, plan, progress)
     overlap = 0 if refit else _count_overlap(fitted, cohort)
     patient_count = len(set(cohort.patient_indices.tolist()))
@@ -93,15 +102,30 @@ def validate(
         routing=routing,
         warnings=list(generate_warnings(results, overlap, len(folds), unrecorded, cohort.left_out)),
         alerts=alerts,
+        trajectory=trajectory,
     )
 
 
+def _fit_folds(
+    patients: PatientHistories,
+    fold_count: int,
+    refit: Callable[[PatientHistories], ModelVersion],
+    progress: ProgressCallback,
+) -> list[ModelVersion]:
+    """Return, for each fold, a version that is fitted on the patients of the others."""
+    fold_versions = []
+    for fold in range(fold_count):
+        progress("Fitting folds", fold, fold_count)
+        fold_versions.append(refit([patient for index, patient in enumerate(patients) if index % fold_count != fold]))
+    return fold_versions
+
+
 def _score_folds(
-    fitted: FittedModel,
+    model: Model,
+    fold_versions: Sequence[ModelVersion],
     patients: PatientHistories,
     now: int,
     plan: ValidationPlan,
-    refit: Callable[[PatientHistories], ModelVersion] | None,
     progress: ProgressCallback,
     *,
     cohort: LandmarkCohort,
@@ -112,7 +136,6 @@ def _score_folds(
 
     If the data `has_time_series`, alerts are judged on every slice. Otherwise they have only those same risks.
     """
-    model = fitted.version.model
     alerted = [name for name, outcome in model.spec.outcomes.items() if outcome.alert]
     accumulators = []
     if has_time_series:
@@ -120,11 +143,8 @@ def _score_folds(
             AlertBurdenAccumulator(model, name, NEVER if plan.is_follow_up_complete else now) for name in alerted
         ]
     risks = np.empty((len(folds), len(model.horizons)))
-    for fold in range(plan.folds):
-        progress("Fitting folds" if refit else "Scoring", fold, plan.folds)
-        version = fitted.version
-        if refit:
-            version = refit([patient for index, patient in enumerate(patients) if index % plan.folds != fold])
+    for fold, version in enumerate(fold_versions):
+        progress("Scoring", fold, plan.folds)
         if unestimated := version.unestimated_outcomes:
             raise WardcastError(f"The model has no prior for {unestimated[0]}, and has not been fitted.")
         risks[folds == fold] = version.predict_risks(cohort.build_feature_batch(version.model, folds == fold))
@@ -133,6 +153,37 @@ def _score_folds(
     if has_time_series:
         return risks, [accumulator.report() for accumulator in accumulators]
     return risks, [_judge_alert_at_landmark(model, cohort, name, risks) for name in alerted]
+
+
+def _judge_trajectory(
+    model: Model,
+    fold_versions: Sequence[ModelVersion],
+    patients: PatientHistories,
+    now: int,
+    plan: ValidationPlan,
+    progress: ProgressCallback,
+) -> list[TrajectoryResult]:
+    """Return how well any hidden nodes are forecast from every slice. The rules that rival them are cross-validated."""
+    if not (model.trajectory and model.spec.step):
+        return []
+    study_episodes, _ = find_study_episodes(model.layout, patients, now)
+    patient_runs = [
+        (study_episode.patient_index, run)
+        for study_episode in study_episodes
+        if (run := study_episode.closed_slices(model.layout, now, plan.max_elapsed)).closed
+    ]
+    if not patient_runs:
+        return []
+    tallies = []
+    tallied_patients: list[int] = []
+    for fold, version in enumerate(fold_versions):
+        progress("Forecasting", fold, plan.folds)
+        assert version.trajectory
+        test_runs = [run for patient, run in patient_runs if patient % plan.folds == fold]
+        training_runs = [run for patient, run in patient_runs if patient % plan.folds != fold]
+        tallies.append(tally_forecasts(version.model, version.trajectory, test_runs, training_runs))
+        tallied_patients += [patient for patient, _ in patient_runs if patient % plan.folds == fold]
+    return summarise_forecasts(model, tallies, np.array(tallied_patients), plan.resamples)
 
 
 def _mark_unknown_inputs(

@@ -93,6 +93,11 @@ class DynamicNetwork:
         _, marginals = self.filter(self._unobserved_cases(steps), belief)
         return marginals
 
+    def advance(self, beliefs: Floats) -> tuple[Floats, Floats]:
+        """Return the belief and the marginals one slice after each row of `beliefs`, with nothing observed in it."""
+        result = propagate(self._circuit, self.network.tables, self._unobserved_cases(len(beliefs)), beliefs)
+        return result.forward, result.marginals
+
     def expected_counts(self, cases: ArrayLike, before: Floats, weights: ArrayLike = 1.0) -> Floats:
         """Return the flat two-slice expected counts of cases, each given the belief that came `before` it."""
         rows = self._validate_cases(cases)

@@ -145,6 +145,7 @@ def validate(
         return
     print(f"Wrote {output}: {report.design}, on {report.patients:,} patients.")
     _print_performance(report)
+    _print_trajectory(report)
     _print_left_out(report.left_out_reasons)
     print_alert_burden(report.alerts)
 
@@ -202,6 +203,20 @@ def _print_performance(report: "ValidationReport") -> None:
             values = [figure.value if figure else None for figure in figures]
             rows.append([f"{result.outcome} {result.horizon}", name, *values])
     print_table(["risk", "model", "AUC", "C-index", "Brier", "observed/expected", "slope"], rows)
+
+
+def _print_trajectory(report: "ValidationReport") -> None:
+    """Print how well the hidden nodes forecast their measurements, beside the simple rules."""
+    from wardcast.studies.trajectory_forecasts import ALL_TRACKED_NODES, METHODS
+
+    rows = [
+        [result.horizon, *(brier.value if brier else None for brier in result.brier.values())]
+        for result in report.trajectory
+        if result.node == ALL_TRACKED_NODES
+    ]
+    if rows:
+        print("\nThe Brier score of the hidden nodes' forecast of later measurements. Lower is better.")
+        print_table(["ahead", *METHODS], rows)
 
 
 def _print_left_out(count_by_reason: Mapping[str, int]) -> None:

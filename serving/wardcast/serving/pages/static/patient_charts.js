@@ -66,7 +66,10 @@ export function renderHiddenStates(trajectory, nodeNames, hasRisk) {
   const charts = nodeNames.map((nodeName) => renderHiddenNode(nodeName, steps, present));
   return [
     html("div", { class: "tiles" }, charts),
-    note("The chance of each state. To the right of “now” is the forecast."),
+    note(
+      "The chance of each state, as a summary of recent measurements. To the right of “now” is how such a state " +
+        "usually changes. It takes no account of this patient’s trend or treatment, and is no warning of decline.",
+    ),
   ];
 }
 

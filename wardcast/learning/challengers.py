@@ -1,6 +1,12 @@
-"""Fits *challengers* after a drift alarm: versions refitted on recent lessons, some with newly learned arcs.
+"""Fits *challengers* after a drift alarm: versions that may replace the one in service, which is the *champion*.
 
-The version in service is the *champion*. A challenger replaces it only after doing better on later patients.
+| challenger | is | holds the counts of |
+|---|---|---|
+| `refit` | fitted afresh on recent lessons, with the champion's arcs | those lessons |
+| `new arcs` | the same, with the arcs that a structure search finds | those lessons |
+| `new tables` | the champion, with more interaction tables for what it misses in those lessons | the champion |
+
+One replaces the champion only after doing better on later patients.
 
 A *lesson* is a labelled training example, made from one *slice* (time step) of a patient. It was *served* if that slice
 was scored live. An *interval* is a stretch ahead for which one network predicts one outcome.
@@ -21,14 +27,15 @@ from wardcast.versions.version import ModelVersion
 
 REFIT = "refit"
 NEW_ARCS = "new arcs"
+NEW_TABLES = "new tables"
 
 
 def fit_challengers(champion: ModelVersion, lessons: LessonBatch, served: LessonBatch) -> dict[str, ModelVersion]:
-    """Return a refit with the champion's arcs and, if the structure search finds others, a challenger with those.
+    """Return the challengers by name. There is always a refit, and each of the others if its search finds something.
 
     `lessons` are all the recent lessons, including those of negative weight, which take earlier ones back. They give
     the counts. `served` has each slice that was scored live, once, with its inputs at that time and its latest label.
-    It gives the arcs, and any weights that a predictor learns.
+    It gives the arcs, the interaction tables, and any weights that a predictor learns.
     """
     model = champion.model
     structures = {
@@ -39,6 +46,8 @@ def fit_challengers(champion: ModelVersion, lessons: LessonBatch, served: Lesson
     challengers = {REFIT: refit_version(champion, {}, lessons, served)}
     if any(structures[interval.outcome] != interval.structure for interval in model.intervals):
         challengers[NEW_ARCS] = refit_version(champion, structures, lessons, served)
+    if extended := extend_version(champion, lessons, served):
+        challengers[NEW_TABLES] = extended
     return challengers
 
 
@@ -53,6 +62,22 @@ def refit_version(
         for number, (predictor, interval) in enumerate(zip(champion.predictors, model.intervals, strict=True))
     ]
     return replace(champion.with_networks(predictors), model=model)
+
+
+def extend_version(champion: ModelVersion, lessons: LessonBatch, served: LessonBatch) -> ModelVersion | None:
+    """Return the champion with new interaction tables in each predictor that finds some, or None if none does."""
+    lessons = fade_lessons(champion.model, lessons, champion.time or 0)
+    extensions = [
+        predictor.extend(lessons.for_interval(number), served.for_interval(number))
+        for number, predictor in enumerate(champion.predictors)
+    ]
+    extended_predictors = [predictor for predictor in extensions if predictor is not None]
+    return champion.with_networks(extended_predictors) if extended_predictors else None
+
+
+def count_interaction_tables(version: ModelVersion) -> int:
+    """Return how many interaction tables a version's predictors have in all."""
+    return sum(len(predictor.describe().get("interaction_tables", ())) for predictor in version.predictors)
 
 
 def _search_structure(model: Model, interval: OutcomeInterval, served: LessonBatch) -> Structure:

@@ -7,7 +7,7 @@ queries in the rest of this package.
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, make_url
@@ -47,8 +47,8 @@ class Store:
         self._reader = engine.execution_options(isolation_level="REPEATABLE READ") if is_postgres else engine
         self._writer = engine.execution_options(writes=True)  # `sql.sqlite` reads this option
 
-    def read(self) -> Connection:
-        """Return a connection that sees one snapshot until it is closed."""
+    def read(self) -> AbstractContextManager[Connection]:
+        """Return a connection that sees one snapshot until its block ends."""
         return self._reader.connect()
 
     def write(self) -> AbstractContextManager[Connection]:
@@ -56,6 +56,10 @@ class Store:
         if self.session_locks and self.session_locks.lost_store_lock:
             raise WardcastError(f"Another Wardcast took over {self.name} while it restarted. Stop one of the two.")
         return self._writer.begin()
+
+    def within(self, connection: Connection) -> "Store":
+        """Return a view of the store whose reads and writes all join a transaction that is open on `connection`."""
+        return _StoreWithinTransaction(connection, self.name)
 
     def truncate_wal(self) -> None:
         """Empty SQLite's write-ahead log, which still holds rows that have been deleted."""
@@ -74,6 +78,22 @@ class Store:
         is_alone = self.session_locks.is_free(conflicting_lock or lock, checksum(model_name))
         self.session_locks.try_acquire(lock, checksum(model_name), shared=True)
         return is_alone
+
+
+class _StoreWithinTransaction(Store):
+    """Lets code that opens its own transactions run as part of a larger one, whose uncommitted rows it sees."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        super().__init__(connection.engine, name)
+        self._connection = connection
+
+    def read(self) -> AbstractContextManager[Connection]:
+        return nullcontext(self._connection)
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        with self._connection.begin_nested():  # a savepoint, so that a block which fails still leaves nothing behind
+            yield self._connection
 
 
 @contextmanager

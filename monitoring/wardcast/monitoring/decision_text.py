@@ -34,16 +34,20 @@ _SENTENCES = {
 }
 
 
-def describe_arc_changes(changes: Mapping[str, Any]) -> str:
-    """Return a phrase for how a challenger's arcs differ from those in service.
+def describe_changes(changes: Mapping[str, Any]) -> str:
+    """Return a phrase for how a challenger's arcs and interaction tables differ from those in service.
 
-    >>> describe_arc_changes({"added": [("drug", "pulse")], "removed": [("sex", "pulse")]})
+    >>> describe_changes({"added": [("drug", "pulse")], "removed": [("sex", "pulse")]})
     'adds drug -> pulse, drops sex -> pulse'
+    >>> describe_changes({"added": [], "removed": [], "tables_added": 40})
+    'adds 40 interaction tables'
     """
     phrases = [f"adds {parent} -> {child}" for parent, child in changes["added"]]
     phrases += [f"drops {parent} -> {child}" for parent, child in changes["removed"]]
     if len(phrases) > _MAX_LISTED_ARCS:
         phrases = [*phrases[:_MAX_LISTED_ARCS], f"and {len(phrases) - _MAX_LISTED_ARCS} more"]
+    if table_count := changes.get("tables_added"):  # the first release recorded only arcs
+        phrases.append(f"adds {table_count:,} interaction {'table' if table_count == 1 else 'tables'}")
     return ", ".join(phrases) or "the same arcs"
 
 
@@ -52,7 +56,7 @@ def describe_decision(entry: Mapping[str, Any]) -> str:
     details = entry["details"]
     if entry["kind"] == "fitted":
         window = "{episodes:,} episodes from {from} to {until}".format(**details["window"])
-        challengers = [f'"{name}": {describe_arc_changes(arcs)}' for name, arcs in details["challengers"].items()]
+        challengers = [f'"{name}": {describe_changes(changes)}' for name, changes in details["challengers"].items()]
         return f"Job {details['job']}: fitted on {window}. {'; '.join(challengers)}."
     if entry["kind"] == "scored":
         scores = ", ".join(f'"{name}" has z = {score["z"]:.1f}' for name, score in details["scores"].items())

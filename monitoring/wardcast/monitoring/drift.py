@@ -72,7 +72,7 @@ def build_drift_report(connection: Connection, stored: StoredModel) -> DriftRepo
 
 
 def _describe_active_job(connection: Connection, stored: StoredModel) -> dict[str, Any] | None:
-    """Return the stage of any relearning job, and each new model's (challenger's) changed arcs and score."""
+    """Return the stage of any relearning job, and each new model's (challenger's) changes and score."""
     job = jobs.find_active(connection, stored.id)
     if not job:
         return None
@@ -85,8 +85,8 @@ def _describe_active_job(connection: Connection, stored: StoredModel) -> dict[st
         "episodes": max([len(trial.episodes), *(score.episodes for score in trial.scores.values())]),
         "winner": trial.winner,
         "challengers": {
-            name: {**arc_changes, "score": asdict(trial.scores[name]) if trial.scores else None}
-            for name, arc_changes in trial.changes.items()
+            name: {**changes, "score": asdict(trial.scores[name]) if trial.scores else None}
+            for name, changes in trial.changes.items()
         },
     }
 

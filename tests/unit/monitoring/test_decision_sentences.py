@@ -2,14 +2,14 @@
 
 import pytest
 
-from wardcast.monitoring.decision_text import describe_arc_changes, describe_decision
+from wardcast.monitoring.decision_text import describe_changes, describe_decision
 
 SAME_ARCS = {"added": [], "removed": []}
 
 
 def test_a_long_list_of_arcs_is_cut_short():
     changes = {"added": [(parent, "z") for parent in "abcde"], "removed": [(parent, "z") for parent in "fgh"]}
-    assert describe_arc_changes(changes).endswith("adds e -> z, drops f -> z, and 2 more")
+    assert describe_changes(changes).endswith("adds e -> z, drops f -> z, and 2 more")
 
 
 @pytest.mark.parametrize(

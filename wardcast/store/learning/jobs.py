@@ -1,6 +1,6 @@
 """Queries on relearning jobs, which `wardcast.updater.relearning` runs.
 
-After a drift alarm, a job fits *challengers*: new versions of the model, learned afresh from recent *lessons* (training
+After a drift alarm, a job fits *challengers*: new versions of the model, learned from recent *lessons* (training
 examples). It then scores them against the version in service, on *episodes* (patients' at-risk periods) that began
 after the fit. The *gate* is the statistical test of those scores. A model has at most one active job, and all that the
 job needs to resume is in its row.
@@ -37,8 +37,12 @@ class ChallengerTrial(Struct):
 
     revisions: list[int] = []  # the numbered batches of lessons that the challengers were fitted on
     revision: int = 0  # the number of the model's latest such batch at the fit
+    champion_revisions: list[int] = []  # the batches that the version in service had learned by then
+    champion_time: int | None = None  # when that version was last revised; None in a job of the first release
     began: int = 0  # the model's clock at the fit: only episodes that start after it are scored
-    changes: dict[str, dict[str, Any]] = {}  # for each challenger, the network's arcs that it adds and removes
+    changes: dict[
+        str, dict[str, Any]
+    ] = {}  # for each challenger, the arcs that it adds and removes, and its new tables
     cursors: list[int] = []  # for each outcome interval, the time steps that end before this have been scored
     episodes: dict[str, bytes] = {}  # by "PATIENT START", float64 sums of shape (challengers, the gate's terms)
     # The id of the last entry in the log of decisions at the fit. The job may close only the alarms up to it, since a

@@ -12,6 +12,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import Connection
+
 from wardcast.app.workflows.input_files import spool_files, warn_of_refusals
 from wardcast.errors import WardcastError
 from wardcast.ingest.event_reader import EventReader
@@ -21,16 +23,21 @@ from wardcast.ingest.mapping.site_file import Site
 from wardcast.monitoring import learning
 from wardcast.monitoring.assessment import assess_predictions
 from wardcast.monitoring.calibration_tracker import CalibrationTracker, list_alarm_times
+from wardcast.monitoring.decision_text import describe_decision
 from wardcast.monitoring.episode_counts import count_episodes
 from wardcast.monitoring.predictions import PredictionsCsvWriter, read_predictions
 from wardcast.records.times import format_duration
 from wardcast.store.database import Store
 from wardcast.store.feeds import outages
-from wardcast.store.registry import models
+from wardcast.store.registry import decisions, models
+from wardcast.store.registry.decisions import DecisionKind
 from wardcast.store.registry.models import StoredModel
 from wardcast.studies.episodes import ProgressCallback
 from wardcast.updater.engine.core import Updater, UpdaterMode
+from wardcast.updater.relearning.runner import relearn_during_replay
 from wardcast.updater.runners.replay import replay_resources
+
+_REPORTED_DECISIONS = (DecisionKind.FITTED, DecisionKind.PROMOTED, DecisionKind.REFUSED, DecisionKind.ABANDONED)
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class ReplayWorkflow:
     site: Site
     mode: UpdaterMode
     predictions_file: PredictionsCsvWriter | None
+    relearns: bool  # whether a drift alarm starts a relearning job, as it does in service
 
     def run(self, stored: StoredModel, report: ProgressCallback, began: float) -> dict[str, Any]:
         """Replay the files through a model, and return its summary. `began` is a `time.perf_counter()` reading."""
@@ -67,27 +75,27 @@ class ReplayWorkflow:
         """Store the refused events, and return how many resources an earlier run of the same files has applied."""
         model_id = updater.stored_model.id
         position_name = _position_name(spool)
-        # `--first` (`mode.max_elapsed`) limits risks and lessons to the start of each episode. It is stored as if it
-        # were another position, so that a resumed run can check that it is unchanged.
-        first_option_name = f"{position_name} first"
+        # These options are stored as if they were more positions, so that a resumed run can check them.
+        fixed_options = {"first": self.mode.max_elapsed, "relearn": int(self.relearns)}
         updater.apply((), updater.clock, spool.dead_letters())
         warn_of_refusals(spool)
         with self.store.write() as connection:
             applied_before = models.load_position(connection, model_id, position_name)
-            if (
-                applied_before
-                and models.load_position(connection, model_id, first_option_name) != self.mode.max_elapsed
-            ):
-                raise WardcastError("The store holds a replay of these events with another --first. Use a new store.")
-            models.save_position(connection, model_id, first_option_name, self.mode.max_elapsed)
+            for option, value in fixed_options.items():
+                stored_name = f"{position_name} {option}"
+                if applied_before and models.load_position(connection, model_id, stored_name) != value:
+                    raise WardcastError(
+                        f"The store holds a replay of these events with another --{option} setting. Use a new store."
+                    )
+                models.save_position(connection, model_id, stored_name, value)
         return applied_before
 
     def _replay(self, updater: Updater, spool: Spool, applied_before: int, report: ProgressCallback) -> None:
         """Apply the events that an earlier run has not, while watching for drift as the live service does.
 
-        The drift monitor looks each time that a revision (the model's scheduled update) is due. Those times do not
-        depend on where batches end, and its state commits with the batch, so a replay that is killed and resumed raises
-        the same alarms.
+        The drift monitor looks, and any relearning moves on, each time that a revision (the model's scheduled update)
+        is due. Those times do not depend on where batches end, and the work commits with the batch, so a replay that is
+        killed and resumed raises the same alarms and promotes the same versions.
         """
         tracker = CalibrationTracker(self.store, updater.stored_model, learning_is_off=self.mode.frozen)
         revision_period = updater.stored_model.model.spec.learning.revise_every
@@ -100,6 +108,9 @@ class ReplayWorkflow:
                 monitored_period = period
                 with updater.transaction() as connection:  # joins the batch's own transaction
                     tracker.step_during_replay(connection)
+                    if self.relearns:
+                        relearn_during_replay(self.store, connection, updater.stored_model)
+                        updater.reload()
             report("Replaying", applied_count, spool.resource_count)
 
         report("Replaying", applied_before, spool.resource_count)
@@ -118,6 +129,7 @@ class ReplayWorkflow:
             episodes = count_episodes(connection, stored)
             broken_feeds = outages.describe_faults(connection, stored)
             drift_alarms = list_alarm_times(connection, stored)
+            relearning = _summarise_relearning(connection, stored)
         return {
             "model_version": learning_report.model_version,
             "lessons": learning_report.lessons,
@@ -131,7 +143,19 @@ class ReplayWorkflow:
             ],
             "alerts": assessment.alerts,
             "drift_alarms": drift_alarms,
+            "relearning": relearning,
         }
+
+
+def _summarise_relearning(connection: Connection, stored: StoredModel) -> dict[str, Any]:
+    """Return how many relearning jobs were fitted and how they ended, with those entries of the record of decisions."""
+    entries = [
+        {"clock": entry["clock"], "kind": entry["kind"], "text": describe_decision(entry), "details": entry["details"]}
+        for entry in decisions.list_for_models(connection, [stored.id])
+        if entry["kind"] in _REPORTED_DECISIONS
+    ]
+    counts = {kind.value: sum(entry["kind"] == kind for entry in entries) for kind in _REPORTED_DECISIONS}
+    return {**counts, "decisions": entries}
 
 
 def _position_name(spool: Spool) -> str:

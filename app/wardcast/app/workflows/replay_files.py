@@ -10,6 +10,7 @@ from wardcast.app.model_sources import find_model_sources
 from wardcast.app.stores import warn_of_models_left_out
 from wardcast.app.workflows.output_files import replace_atomically
 from wardcast.app.workflows.replay import ReplayWorkflow
+from wardcast.errors import WardcastError
 from wardcast.ingest.mapping.site_file import read_site
 from wardcast.monitoring.predictions import PredictionsCsvWriter
 from wardcast.records.times import NEVER
@@ -25,6 +26,7 @@ def replay_files(
     location: str,
     *,
     frozen: bool = False,
+    relearn: bool = False,
     first: int = NEVER,
     predictions: Path | None = None,
     site_file: Path | None = None,
@@ -35,11 +37,14 @@ def replay_files(
     """Stream recorded events through each model in turn, in order of time, and return a summary for each.
 
     A `frozen` model is never updated. Only the `first` ms of each episode (a patient's period at risk) are scored and
-    learned from, and `NEVER` sets no limit.
+    learned from, and `NEVER` sets no limit. With `relearn`, a drift alarm starts a relearning job, and a new version
+    that proves better is promoted with nobody's approval.
 
     Every recorded risk is written to the CSV file `predictions`. `open_progress` is entered once for each model.
     The first model is timed from `began`, a `time.perf_counter()` reading, so that a command can count its imports.
     """
+    if frozen and relearn:
+        raise WardcastError("A --frozen model never changes, so it cannot --relearn. Give one of the two.")
     began = began or time.perf_counter()
     sources = find_model_sources(models)
     mode = UpdaterMode(frozen=frozen, max_elapsed=first, live=False)
@@ -54,7 +59,7 @@ def replay_files(
         store = stack.enter_context(open_store(location, updating=True))
         stored_models = [register_standalone(store, source)[0] for source in sources]
         warn_of_models_left_out(store, [source.spec.name for source in sources])
-        workflow = ReplayWorkflow(store, files, encoding, site, mode, predictions_writer)
+        workflow = ReplayWorkflow(store, files, encoding, site, mode, predictions_writer, relearn)
         for stored in stored_models:
             with open_progress() as progress:
                 summaries.append(workflow.run(stored, progress, began))

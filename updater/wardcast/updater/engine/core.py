@@ -225,6 +225,11 @@ class Updater:
         if self._risk_cache:
             self._risk_cache.put_risks(self.stored_model.cache_namespace, states_to_cache, current_at)
 
+    def reload(self) -> None:
+        """Take up what was changed around it in the open transaction, such as a promotion. A new one does so itself."""
+        with self.transaction() as connection:
+            self._catch_up(connection)
+
     # Patients
 
     @property

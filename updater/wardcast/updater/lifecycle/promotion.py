@@ -1,7 +1,7 @@
 """Switches the version in service: promotes a challenger, rolls back, or unlearns some revisions.
 
 A *revision* is a numbered batch of lessons (training examples) that made one version from the one before. A
-*challenger* is a version that relearning fitted afresh, and that must pass the *gate*, a trial on later patients.
+*challenger* is a version that relearning fitted, and that must pass the *gate*, a trial on later patients.
 
 Every switch works alike. It takes a starting version, teaches it the revisions that were made since, and stores the
 result under the next number. No version is changed, and the workers take up the new one at their next batch.
@@ -15,7 +15,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from wardcast.errors import WardcastError
-from wardcast.learning.challengers import REFIT
+from wardcast.learning.challengers import NEW_ARCS, NEW_TABLES, count_interaction_tables
 from wardcast.learning.revision import revise
 from wardcast.records.times import ALWAYS
 from wardcast.store.database import Store
@@ -53,16 +53,25 @@ def promote_challenger(store: Store, stored: StoredModel, by: str, expected_job_
         winner = trial.winner or ""
         parameters = jobs.load_challengers(connection, job)[winner]
         revision_at_fit = versions.list_revisions_after(connection, stored.id, trial.revision - 1)[0]
-    challenger = serialisation.load_version(stored.model, parameters, time=revision_at_fit.time)
-    successor = _Successor(stored, challenger, trial.revision, trial.revisions)
+    fitted_as_of = revision_at_fit.time if trial.champion_time is None else trial.champion_time
+    challenger = serialisation.load_version(stored.model, parameters, time=fitted_as_of)
+    # A correction or an erasure takes a lesson back from exactly the versions that are said to hold its revision.
+    learned_revisions = trial.champion_revisions if winner == NEW_TABLES else trial.revisions
+    successor = _Successor(stored, challenger, trial.revision, learned_revisions)
 
     def record_decision(connection: Connection, new_number: int) -> None:
         current_job = require_passed_job(connection, stored)
         if current_job.id != job.id:
             raise WardcastError(_ANOTHER_HAS_PASSED)
-        details: dict[str, object] = {"challenger": winner, "version": new_number, "arcs": trial.changes[winner]}
-        if winner == REFIT:
-            # A refit keeps the old arcs, and the structure search may have missed drift that was recent. So it closes
+        changes = trial.changes[winner]
+        details: dict[str, object] = {
+            "challenger": winner,
+            "version": new_number,
+            "arcs": {"added": changes["added"], "removed": changes["removed"]},
+            "tables_added": changes.get("tables_added", 0),
+        }
+        if winner != NEW_ARCS:
+            # It keeps the old arcs, and the structure search may have missed drift that was recent. So it closes
             # only the alarms from before the fit, whose last id is `trial.answers`. A later one starts another job.
             details["answers"] = trial.answers
         jobs.finish(connection, stored.id, current_job, DecisionKind.PROMOTED, by, **details)
@@ -110,8 +119,8 @@ def exclude_revisions(
     The times are ms on the model's clock, which is how far it has processed events.
 
     Return the numbers of those revisions, of the version that it went back to,
-    and of the new version. If going back would undo a promoted change to the network's arcs (edges), raise, unless
-    `allow_losing_arcs` is set.
+    and of the new version. If going back would undo a promoted change to the network's arcs (edges) or interaction
+    tables, raise, unless `allow_losing_arcs` is set.
     """
     with store.read() as connection:
         to_exclude = [
@@ -125,10 +134,10 @@ def exclude_revisions(
         while excluded_earlier := _list_excluded_but_learned(connection, stored, base_number):
             base_number = versions.last_number_before_revision(connection, stored.id, excluded_earlier[0])
         successor = _restore_version(connection, stored, base_number)
-        if not allow_losing_arcs and _has_other_arcs(connection, stored, base_number):
+        if not allow_losing_arcs and _has_other_structure(connection, stored, base_number):
             raise WardcastError(
-                f"That goes back to version {base_number}, and loses for good the arcs that were promoted since. "
-                f"See `wardcast model diff {base_number}`, and add --lose-arcs to go on."
+                f"That goes back to version {base_number}, and loses for good the arcs or tables that were promoted "
+                f"since. See `wardcast model diff {base_number}`, and add --lose-arcs to go on."
             )
 
     def record_decision(connection: Connection, new_number: int) -> None:
@@ -233,13 +242,13 @@ def _list_excluded_but_learned(connection: Connection, stored: StoredModel, vers
     ]
 
 
-def _has_other_arcs(connection: Connection, stored: StoredModel, version_number: int) -> bool:
-    """Return whether a version's networks have another structure than those of the version in service."""
-    old_intervals = versions.load(connection, stored.id, stored.model, version_number).model.intervals
-    current_intervals = versions.load(connection, stored.id, stored.model).model.intervals
-    return any(
-        old.structure != current.structure for old, current in zip(old_intervals, current_intervals, strict=True)
-    )
+def _has_other_structure(connection: Connection, stored: StoredModel, version_number: int) -> bool:
+    """Return whether a version has other arcs than the one in service, or fewer interaction tables."""
+    old = versions.load(connection, stored.id, stored.model, version_number)
+    current = versions.load(connection, stored.id, stored.model)
+    old_graphs = [interval.structure for interval in old.model.intervals]
+    current_graphs = [interval.structure for interval in current.model.intervals]
+    return old_graphs != current_graphs or count_interaction_tables(old) < count_interaction_tables(current)
 
 
 def _restore_version(connection: Connection, stored: StoredModel, number: int) -> _Successor:

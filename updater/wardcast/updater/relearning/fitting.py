@@ -1,7 +1,8 @@
-"""Fits *challengers*, the fresh fits that may replace the version in service, in a process of its own.
+"""Fits *challengers*, the new versions that may replace the one in service, and returns them ready to be stored.
 
-That keeps a long fit from slowing the handling of events, and keeps pgmpy, which the structure search imports, out of
-the service. The fitting itself, on *lessons* (training examples), is in `wardcast.learning.challengers`.
+A service fits them in a process of its own. That keeps a long fit from slowing the handling of events, and keeps pgmpy,
+which the structure search imports, out of the service. The fitting itself, on *lessons* (training examples), is in
+`wardcast.learning.challengers`.
 """
 
 import multiprocessing
@@ -22,13 +23,22 @@ _POLL_SECONDS = 1
 _NICENESS = 10
 
 
+def fit_in_this_process(champion: ModelVersion, lessons: LessonBatch, served: LessonBatch) -> dict[str, bytes]:
+    """Fit challengers to the `champion`, the version in service. Return each one's serialised parameters, by name.
+
+    `served` are those of the `lessons` whose risks were recorded at the time.
+    """
+    challengers = fit_challengers(champion, lessons, served)
+    return {name: serialisation.dump_version(version) for name, version in challengers.items()}
+
+
 def fit_in_subprocess(
     champion: ModelVersion, lessons: LessonBatch, served: LessonBatch, should_continue: Callable[[], bool]
 ) -> dict[str, bytes] | None:
-    """Fit challengers to the `champion`, the version in service. Return each one's serialised parameters, by name.
+    """Return what `fit_in_this_process` does, worked out in a new process.
 
-    `served` are those of the `lessons` whose risks were recorded at the time. `should_continue` is called every second,
-    and None is returned if it says no. Raises `WardcastError` if the fit fails, and `EOFError` if the process dies.
+    `should_continue` is called every second, and None is returned if it says no. Raises `WardcastError` if the fit
+    fails, and `EOFError` if the process dies.
     """
     context = multiprocessing.get_context("spawn")
     parent_end, child_end = context.Pipe()
@@ -61,10 +71,10 @@ def _run_child(pipe: Connection) -> None:
         model_arguments, parameters, version_time, lessons, served = pipe.recv()
         try:
             champion = serialisation.load_version(Model(*model_arguments), parameters, time=version_time)
-            challengers = fit_challengers(champion, lessons, served)
+            challengers = fit_in_this_process(champion, lessons, served)
         except WardcastError as error:
             pipe.send(str(error))
         except Exception as error:  # its message may hold patient data, so only its type is sent
             pipe.send(f"Fitting failed with {type(error).__name__}.")
         else:
-            pipe.send({name: serialisation.dump_version(version) for name, version in challengers.items()})
+            pipe.send(challengers)

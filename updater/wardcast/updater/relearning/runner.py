@@ -1,14 +1,15 @@
-"""Runs the relearning *job* that a drift alarm or a person has queued, in a background thread of the updater.
+"""Runs the relearning *job* that a drift alarm or a person has queued.
 
 A job goes through three stages:
 
-1. Fitting: *challengers* are fitted afresh on recent *lessons* (training examples), with the network's present arcs
-   (edges) and with newly searched ones.
+1. Fitting: *challengers* are fitted on recent *lessons* (training examples): with the network's present arcs (edges),
+   with newly searched ones, and with new interaction tables.
 2. On trial: they are scored against the *champion*, the version in service, on patients who came after the fit. The
    *gate* (`wardcast.evaluation.gate`) decides whether one is better.
 3. Passed: the winner waits for a person to promote it, unless the model file approves it automatically.
 
-Each step is stored, so any updater can resume the job after a crash.
+Each step is stored, so any updater can resume the job after a crash. A service takes the steps in a background thread,
+and `wardcast replay --relearn` takes them between its batches, through `relearn_during_replay`.
 """
 
 import time
@@ -23,6 +24,7 @@ from sqlalchemy import Connection
 from wardcast.bayes.learning.arcs import list_arcs
 from wardcast.errors import WardcastError
 from wardcast.evaluation import gate
+from wardcast.learning.challengers import count_interaction_tables
 from wardcast.records.times import SECOND, format_instant, wall_clock_time
 from wardcast.service.background.periodic import run_periodically
 from wardcast.service.logs import log
@@ -34,13 +36,14 @@ from wardcast.store.registry.decisions import SYSTEM_ACTOR, DecisionKind
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql.bulk import WriteConflictError
 from wardcast.updater.lifecycle.promotion import promote_challenger
-from wardcast.updater.relearning.fitting import fit_in_subprocess
+from wardcast.updater.relearning.fitting import fit_in_subprocess, fit_in_this_process
 from wardcast.updater.relearning.training_window import TrainingWindow, read_training_window
 from wardcast.updater.relearning.trial import compute_trial_scores, score_lessons
 from wardcast.versions import serialisation
 from wardcast.versions.version import ModelVersion
 
 _AUTOMATIC_APPROVER = "the model file's automatic approval"
+_REPLAY_APPROVER = "a replay, in place of a person"
 _MAX_KILLED_FITS = 3
 _STEP_SECONDS = 1
 
@@ -68,12 +71,21 @@ class _Lease:
 
 
 class Relearner:
-    """Takes one model's relearning job through its stages. `patience` is how many ms an updater may go unheard of."""
+    """Takes one model's relearning job through its stages."""
 
-    def __init__(self, store: Store, stored: StoredModel, patience: int) -> None:
+    def __init__(self, store: Store, stored: StoredModel, patience: int, *, is_replay: bool = False) -> None:
+        """`patience` is how many ms an updater may go unheard of before another takes over its fit.
+
+        A replay has no events that a fit could hold up, so it fits in its own process. It has nobody to ask, so it
+        promotes any challenger that passes.
+        """
         self._store = store
         self._stored = stored
         self._patience = patience
+        self._is_replay = is_replay
+        self._approver = _REPLAY_APPROVER if is_replay else None  # None leaves the decision to a person
+        if stored.model.spec.relearning.approval == "automatic":
+            self._approver = _AUTOMATIC_APPROVER
         self._stopping = Event()
         self._challengers: dict[str, ModelVersion] = {}
         self._challengers_key: tuple[int, int] | None = None  # the id of their job, and when their trial began
@@ -105,9 +117,9 @@ class Relearner:
                 self._fit(job)
             elif job.stage == RelearningStage.ON_TRIAL:
                 self._continue_trial(job, progress.clock)
-            elif job.stage == RelearningStage.PASSED and self._stored.model.spec.relearning.approval == "automatic":
+            elif job.stage == RelearningStage.PASSED and self._approver:
                 with suppress(WardcastError):  # someone else has decided meanwhile
-                    number = promote_challenger(self._store, self._stored, _AUTOMATIC_APPROVER)
+                    number = promote_challenger(self._store, self._stored, self._approver)
                     log.info("Promoted a challenger, as version %d.", number)
 
     def _restart(self, job: RelearningJob) -> None:
@@ -129,12 +141,16 @@ class Relearner:
             last_decision_id = decisions.last_id(connection, stored.id)
             champion = versions.load(connection, stored.id, stored.model)
             window = read_training_window(connection, stored, lease.renew_if_due)
-            latest_revision = versions.load_provenance(connection, stored.id).latest_revision
+            provenance = versions.load_provenance(connection, stored.id)
             clock = models.load_progress(connection, stored.id).clock
+        parameters: dict[str, bytes] | None
         try:
             if window is None or window.outcome_count < gate.MIN_OUTCOMES:
                 raise WardcastError(f"The lessons learned so far hold fewer than {gate.MIN_OUTCOMES} outcomes.")
-            parameters = fit_in_subprocess(champion, window.lessons, window.served, should_continue)
+            if self._is_replay:
+                parameters = fit_in_this_process(champion, window.lessons, window.served)
+            else:
+                parameters = fit_in_subprocess(champion, window.lessons, window.served, should_continue)
         except WardcastError as error:
             self._abandon(lease.job, str(error))
             return
@@ -145,12 +161,14 @@ class Relearner:
             return
 
         challengers = self._deserialise(parameters)
-        arc_changes = {name: _compare_arcs(champion, challenger) for name, challenger in challengers.items()}
+        changes = {name: _describe_changes(champion, challenger) for name, challenger in challengers.items()}
         trial = ChallengerTrial(
             revisions=window.revisions,
-            revision=latest_revision,
+            revision=provenance.latest_revision,
+            champion_revisions=sorted(provenance.revisions),
+            champion_time=champion.time,
             began=clock,
-            changes=arc_changes,
+            changes=changes,
             cursors=[clock] * len(stored.model.intervals),
             answers=last_decision_id,
         )
@@ -158,7 +176,7 @@ class Relearner:
             "job": job.id,
             "champion": champion.number,
             "window": _describe_window(window),
-            "challengers": arc_changes,
+            "challengers": changes,
         }
         with self._store.write() as connection:
             jobs.save(connection, lease.job._replace(stage=RelearningStage.ON_TRIAL, trial=trial), parameters)
@@ -220,9 +238,7 @@ class Relearner:
             trial.episodes = {}
             jobs.save(connection, job._replace(stage=RelearningStage.PASSED))
             decisions.add(connection, model_id, DecisionKind.PASSED, SYSTEM_ACTOR, job=job.id, challenger=trial.winner)
-            log.info(
-                "The challenger with %s has passed the gate.", "the same arcs" if winner_index == 0 else "new arcs"
-            )
+            log.info('The challenger "%s" has passed the gate.', trial.winner)
         elif is_last_look or all(score.is_hopeless for score in trial.scores.values()):
             reason = "No challenger proved better."
             jobs.finish(
@@ -236,6 +252,25 @@ class Relearner:
         return {name: serialisation.load_version(self._stored.model, content) for name, content in parameters.items()}
 
 
+def relearn_during_replay(store: Store, connection: Connection, stored: StoredModel) -> None:
+    """Do all that a service would until more patients come: queue a job for any alarm, fit, judge and promote.
+
+    It is all done within the replay's open transaction, `connection`. So it commits with the replay's position or not
+    at all, and a replay that is killed and resumed comes to the same decisions.
+    """
+    # No other updater can work on a store that is being replayed, so there is none whose lease it should wait for.
+    relearner = Relearner(store.within(connection), stored, patience=0, is_replay=True)
+    while True:
+        jobs.enqueue(connection, stored.id, SYSTEM_ACTOR)
+        job_before = jobs.find_active(connection, stored.id)
+        if not job_before:
+            return
+        relearner.step()
+        job_after = jobs.find_active(connection, stored.id)
+        if job_after and job_after.save_count == job_before.save_count:  # it waits
+            return
+
+
 def _describe_window(window: TrainingWindow) -> dict[str, Any]:
     """Return what the record of decisions says of the data that the challengers were fitted on."""
     return {
@@ -247,8 +282,12 @@ def _describe_window(window: TrainingWindow) -> dict[str, Any]:
     }
 
 
-def _compare_arcs(champion: ModelVersion, challenger: ModelVersion) -> dict[str, Any]:
-    """Return the arcs that a challenger adds and removes, over the networks of all its intervals."""
+def _describe_changes(champion: ModelVersion, challenger: ModelVersion) -> dict[str, Any]:
+    """Return the arcs that a challenger adds and removes, and how many interaction tables it adds, in all."""
     old_arcs = {arc for interval in champion.model.intervals for arc in list_arcs(interval.structure)}
     new_arcs = {arc for interval in challenger.model.intervals for arc in list_arcs(interval.structure)}
-    return {"added": sorted(new_arcs - old_arcs), "removed": sorted(old_arcs - new_arcs)}
+    return {
+        "added": sorted(new_arcs - old_arcs),
+        "removed": sorted(old_arcs - new_arcs),
+        "tables_added": max(count_interaction_tables(challenger) - count_interaction_tables(champion), 0),
+    }

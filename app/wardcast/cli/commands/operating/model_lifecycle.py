@@ -11,7 +11,7 @@ from typer import Argument, Option, Typer
 
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_result, print_table, sanitise_for_terminal
-from wardcast.monitoring.decision_text import describe_arc_changes, describe_decision
+from wardcast.monitoring.decision_text import describe_changes, describe_decision
 from wardcast.records.times import parse_time_range
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _print_job(job: dict[str, Any]) -> None:
     """Print a relearning job's stage, and how each of its challengers differs and scores."""
     print(f"Relearning job {job['id']}: {job['stage']}, with {job['episodes']:,} later episodes so far.")
     for name, challenger in job["challengers"].items():
-        line = f"  {name}: {describe_arc_changes(challenger)}."
+        line = f"  {name}: {describe_changes(challenger)}."
         if score := challenger["score"]:
             line += " z = {z:.1f} over {episodes:,} episodes with {outcomes} outcomes.".format(**score)
         print(line)
@@ -161,7 +161,7 @@ def exclude(
     store: options.StoreLocation,
     since: Annotated[str, Option("--from", help="An ISO 8601 time, in UTC unless it says otherwise.")],
     until: Annotated[str, Option(help="Included, as --from is.")],
-    lose_arcs: Annotated[bool, Option("--lose-arcs", help="Go on even if that undoes a promotion's arcs.")] = False,
+    lose_arcs: Annotated[bool, Option("--lose-arcs", help="Go on even if that loses promoted arcs or tables.")] = False,
     model: options.StoredModelName = None,
     by: options.DecidedBy = None,
     as_json: options.Json = False,

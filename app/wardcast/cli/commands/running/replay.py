@@ -23,6 +23,9 @@ def replay(
     store: options.StoreLocation,
     models: options.ModelNamesOrPaths = None,
     frozen: options.Frozen = False,
+    relearn: Annotated[
+        bool, Option("--relearn", help="Relearn after drift alarms, and promote what passes the gate without asking.")
+    ] = False,
     first: options.FirstDuration = None,
     predictions: Annotated[Path | None, Option(help="Write every recorded risk to this CSV file.")] = None,
     site: options.SiteFile = None,
@@ -42,6 +45,7 @@ def replay(
         files,
         store,
         frozen=frozen,
+        relearn=relearn,
         first=options.parse_first_duration(first),  # --first 48h: only each episode's first 48 hours
         predictions=predictions,
         site_file=site,
@@ -55,10 +59,10 @@ def replay(
     for position, summary in enumerate(summaries):
         if position:
             print()
-        _print_summary(summary)
+        _print_summary(summary, relearn)
 
 
-def _print_summary(summary: dict[str, Any]) -> None:
+def _print_summary(summary: dict[str, Any], has_relearned: bool) -> None:
     lines = ["Replayed {events:,} events in {seconds:.1f} s ({events_per_second:,} a second); {refused:,} refused."]
     if summary["applied_before"]:
         lines.append("{applied_before:,} had been applied by an earlier run.")
@@ -69,6 +73,17 @@ def _print_summary(summary: dict[str, Any]) -> None:
     print_alert_burden(summary["alerts"])
     if alarms := summary["drift_alarms"]:
         print(f"\nCalibration drift alarms: {len(alarms)}, the first at {alarms[0]}.")
+    if has_relearned:
+        _print_relearning(summary["relearning"])
     for outage in summary["outages"]:  # its "lessons" is a word: held, released or learned
         print("\nThe feed of {variable} was {kind} from {since}. Those lessons are {lessons}.".format(**outage))
     print_learning_summary(summary["episodes"], summary["undated"], summary["holds"])
+
+
+def _print_relearning(relearning: dict[str, Any]) -> None:
+    counts = "{fitted} fitted, {promoted} promoted, {refused} refused, {abandoned} abandoned".format(**relearning)
+    print(f"\nRelearning jobs: {counts}.")
+    for decision in relearning["decisions"]:
+        print("  {clock}  {text}".format(**decision))
+    if relearning["promoted"]:
+        print("No person approved those promotions. Review `wardcast model history` before you serve this store.")

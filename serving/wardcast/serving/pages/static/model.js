@@ -73,7 +73,7 @@ function renderChallengers({ job, open_alarms: openAlarms, paused }, versions) {
     : `Job ${job.id} is ${job.stage}, with ${formatCount(job.episodes)} later episodes so far.`;
   const rows = Object.entries(job.challengers).map(([name, challenger]) => [
     name === job.winner ? html("strong", null, `✓ ${name}`) : name,
-    describeArcChanges(challenger),
+    describeChanges(challenger),
     challenger.score ? `z = ${formatDecimal(challenger.score.z, 1)}` : "not yet",
   ]);
   return [
@@ -120,11 +120,12 @@ function rollbackButton(versions) {
   });
 }
 
-function describeArcChanges({ added, removed }) {
+function describeChanges({ added, removed, tables_added: tableCount }) {
   const changes = [
     ...added.map(([parent, child]) => `adds ${parent} → ${child}`),
     ...removed.map(([parent, child]) => `drops ${parent} → ${child}`),
   ];
+  if (tableCount) changes.push(`adds ${formatCount(tableCount)} interaction ${tableCount === 1 ? "table" : "tables"}`);
   return changes.join(", ") || "the same arcs";
 }
 
@@ -225,7 +226,7 @@ async function compareVersions(event) {
   try {
     const diffsByNetwork = await getJson("/model/diff", { before, after });
     const sections = Object.entries(diffsByNetwork).map(([networkName, diff]) => [
-      html("h3", null, `${networkName}, from ${before} to ${after}: ${describeArcChanges(diff)}`),
+      html("h3", null, `${networkName}, from ${before} to ${after}: ${describeChanges(diff)}`),
       diff.tables.length > 0 && renderChangedTables(networkName, diff.tables),
     ]);
     show("diff", sections);

@@ -27,7 +27,8 @@ CONFLICT_LOG_ODDS = log(1.5)
 """Log odds. A finding that pulls this hard against the rest conflicts with them."""
 SURPRISE_LOG_RATIO = log(2)
 """Findings conflict, too, if they are this much less likely together than apart."""
-_NOTABLE_LOG_ODDS = log(1.05)  # a smaller effect is left out of the sentences
+NOTABLE_LOG_ODDS = log(1.05)
+"""A smaller effect is left out of the sentences."""
 _MAX_NAMED_FINDINGS = 3
 
 FindingGroups = Mapping[str, Sequence[str]]
@@ -159,7 +160,7 @@ def explain(network: Network, target: str, evidence: Evidence, groups: FindingGr
 
     label = structure.label(node, state)
     summary = _summarise(label, probability, baseline, contributions, is_surprising)
-    if abs(net_effect) >= _NOTABLE_LOG_ODDS and all(abs(part.log_odds) < _NOTABLE_LOG_ODDS for part in contributions):
+    if abs(net_effect) >= NOTABLE_LOG_ODDS and all(abs(part.log_odds) < NOTABLE_LOG_ODDS for part in contributions):
         summary += _describe_redundant_findings(evidence, logits[first_alone_row:] - baseline_logit)
     return Explanation(
         target=label,
@@ -194,7 +195,7 @@ def _describe_redundant_findings(evidence: Evidence, effects_alone: Floats) -> s
     phrases = [
         f"{name} ({describe_finding(finding)})"
         for (name, finding), effect in zip(evidence.items(), effects_alone, strict=True)
-        if abs(effect) >= _NOTABLE_LOG_ODDS
+        if abs(effect) >= NOTABLE_LOG_ODDS
     ]
     return f" No one finding is needed: {join_phrases(phrases)} each move it alone." if phrases else ""
 
@@ -248,7 +249,7 @@ def describe_contributions(phrases: Sequence[tuple[str, ContributionLike]], *, s
     """
     sentences = []
     for verb, sign in (("raised", 1), ("lowered", -1)):
-        notable = [phrase for phrase, contribution in phrases if sign * contribution.log_odds >= _NOTABLE_LOG_ODDS]
+        notable = [phrase for phrase, contribution in phrases if sign * contribution.log_odds >= NOTABLE_LOG_ODDS]
         if notable:
             by = "most by" if len(notable) > _MAX_NAMED_FINDINGS else "by"
             sentences.append(f" It is {verb} {by} {join_phrases(notable[:_MAX_NAMED_FINDINGS])}.")

@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple
 
 from wardcast.features.layout import Layout
 from wardcast.records.times import NEVER, format_instant
+from wardcast.spec.display import name_variable, uncapitalise
+from wardcast.spec.schema import ModelSpec
 
 OutageKind = Literal["silent", "shifted", "unsent", "late"]
 """The first two kinds are a broken feed. The other two are gaps in the record, and no fault of a feed.
@@ -63,13 +65,9 @@ def describe_outages(outages: Sequence[Outage]) -> str:
     return f"A feed is broken since {since}: {'; '.join(clauses)}."
 
 
-def format_outage_caution(variables: Sequence[str]) -> str:
-    """Tell a clinician what a risk could not take into account.
-
-    >>> format_outage_caution(["glucose", "urea_nitrogen"])
-    'Because of a feed outage, this risk counts recent results as unknown for: glucose, urea nitrogen.'
-    """
-    names = ", ".join(variable.replace("_", " ") for variable in variables)
+def format_outage_caution(spec: ModelSpec, variables: Sequence[str]) -> str:
+    """Tell a clinician which variables a risk could not take into account."""
+    names = ", ".join(uncapitalise(name_variable(spec, variable)) for variable in variables)
     return f"Because of a feed outage, this risk counts recent results as unknown for: {names}."
 
 

@@ -1,36 +1,43 @@
 """Explains why a patient's risk is what it is, and what has changed it.
 
-A *finding* is the state of one node (a model feature), and one clinical variable may have several nodes. A finding's
-contribution is how far the log odds move when it is left out. If the predictor's log odds are a sum of terms, those
-terms are taken off instead. They add up exactly within each *interval*, the stretch between two horizons.
+A *finding* is the state of one node (a model feature), and one clinical variable may have several nodes. The risk is
+compared with that of a reference, which `references.py` chooses, and `attribution.py` shares out the difference. So the
+contributions add up, from the log odds of the `baseline` to those of the risk. Each is of one `kind`: the patient's own
+state, or their pattern of care, such as which tests were ordered. An *interval* is the stretch between two horizons.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import exp, isnan, log
 from typing import NamedTuple
-
-import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats
 from wardcast.bayes.explanation import (
+    NOTABLE_LOG_ODDS,
     SURPRISE_LOG_RATIO,
-    FindingChange,
     describe_contributions,
     format_percent,
     join_phrases,
-    log_odds,
     opposes_net_effect,
 )
 from wardcast.bayes.graphs.influence_paths import InfluencePath
-from wardcast.evaluation.logistic import expit
 from wardcast.features.outages import format_outage_caution
 from wardcast.predictors.abilities import AdditiveLogOdds, Explainable
+from wardcast.reasoning.attribution import attribute_difference, list_additive_predictors, predict_mixed_risks
+from wardcast.reasoning.node_roles import ContributionKind, NodeReading, find_node_roles, read_nodes
+from wardcast.reasoning.recent_changes import changes
+from wardcast.reasoning.references import ReferenceStep, list_reference_steps
 from wardcast.reasoning.subject import Subject
-from wardcast.reasoning.wording import phrase_finding
-from wardcast.versions.model import Model
+from wardcast.reasoning.wording import NodeWording, find_wordings, format_odds_ratio
+from wardcast.spec.clinical import DIFFERENCE_KINDS, LEVEL_KINDS
+from wardcast.spec.display import uncapitalise
 
-_NodeSet = tuple[str, ...]
+__all__ = ["RiskExplanation", "changes", "explain", "list_main_reasons"]
+
+_MAX_NAMED_CARE = 2
+_MAIN_CARE_LOG_ODDS = log(1.5)
+"""The pattern of care is among the main reasons only if, as a whole, it adds this much."""
 
 
 @dataclass(frozen=True)
@@ -39,26 +46,35 @@ class FindingContribution:
 
     node: str
     state: str
-    log_odds: float  # what it adds to the log odds at the horizon, given the other findings
-    without: float  # the risk if it is left out
+    log_odds: float  # its share in the log odds at the horizon
+    without: float  # the risk if it alone were as in the reference
+    text: str
+    value: float | None  # None for a category, for the pattern of care, and if only the state is known
+    unit: str | None  # as a clinician writes it
+    normal: tuple[float, float] | None
 
 
 @dataclass(frozen=True)
 class VariableContribution:
-    """What one clinical variable does to the risk, with all its findings left out together."""
+    """What one clinical variable's values do to the risk, or what its part in the pattern of care does."""
 
     name: str
-    log_odds: float
-    without: float
-    conflicts: bool  # it pulls clearly against the net effect of all the findings
+    kind: ContributionKind
+    display: str  # the variable's name, as a clinician says it
+    log_odds: float  # the sum of its findings'
+    without: float  # the risk if they alone were as in the reference
+    conflicts: bool  # it pulls clearly against the net effect of the patient's state
     findings: list[FindingContribution]  # the strongest first
     paths: list[InfluencePath]  # the chains of arcs by which its nodes bear on the outcome
-    text: str = ""  # its name, with its strongest finding
+    text: str  # the most telling of its findings, whose value, unit and normal range follow
+    value: float | None
+    unit: str | None
+    normal: tuple[float, float] | None
 
 
 @dataclass(frozen=True)
 class LogOddsBreakdown:
-    """One interval's log odds, which are its intercept plus a term for each variable."""
+    """One interval's log odds, which are the reference's, as `intercept`, plus a term for each contribution."""
 
     interval: str
     log_odds: float
@@ -73,190 +89,289 @@ class RiskExplanation:
     outcome: str
     horizon: str
     probability: float
-    baseline: float  # the risk with every finding left out, not this patient's earlier risk
-    contributions: list[VariableContribution]  # the largest first
+    baseline: float  # the reference's risk, not this patient's earlier risk
+    contributions: list[VariableContribution]  # the patient's own state and then their care, each the largest first
+    totals: dict[ContributionKind, float]  # the sum of each kind's log odds
     sums: list[LogOddsBreakdown]  # empty unless the predictor's log odds are a sum
     conflicting: bool  # the findings disagree, or are unlikely together
     summary: str
 
 
-class _Omission(NamedTuple):
-    """The effect of leaving some findings out."""
+class _NodeShare(NamedTuple):
+    """One node's part in one step from the patient to their reference."""
 
-    risk: float  # without them
-    contribution: float  # what they add to the log odds
+    wording: NodeWording
+    reading: NodeReading
+    kind: ContributionKind
+    log_odds: float
+    interval_log_odds: Floats
+    step: ReferenceStep
+
+    @property
+    def name(self) -> str:
+        """The node's name."""
+        return self.wording.role.name
+
+    @property
+    def is_as_reference(self) -> bool:
+        """Whether the step leaves the node as the patient has it."""
+        state = self.reading.state
+        return state != UNOBSERVED and state == self.step.reference.findings[self.wording.role.column]
+
+    def phrase(self, opening: str | None = None) -> str:
+        """Return the finding in words. Of a measured value, the pattern of care knows only that there is one."""
+        if self.kind == "care" and not self.wording.role.is_care:
+            return self.wording.phrase_presence(self.reading)
+        return self.wording.phrase(self.reading, opening)
+
+
+class _ShareGroup(NamedTuple):
+    """The shares that make one contribution."""
+
+    name: str
+    kind: ContributionKind
+    log_odds: float
+    shares: list[_NodeShare]  # those that pull hardest in the group's own direction first
+
+    @property
+    def lead(self) -> _NodeShare:
+        """The finding that speaks for the group. An abnormal value comes first, above all the latest one."""
+
+        def rank(share: _NodeShare) -> tuple[bool, bool, bool]:
+            role = share.wording.role
+            agrees = share.log_odds * self.log_odds >= 0 and not share.is_as_reference
+            is_abnormal = self.kind == "patient" and role.may_be_abnormal(share.reading)
+            return agrees, is_abnormal, role.is_latest and (is_abnormal or not self.log_odds)
+
+        lead = max(self.shares, key=rank)
+        if self.latest and lead.wording.role.kind in LEVEL_KINDS and lead.reading.value == self.latest.reading.value:
+            return self.latest  # the highest value in 12 hours, say, is the present one
+        return lead
+
+    @property
+    def latest(self) -> _NodeShare | None:
+        """The share of the variable's latest value, if the group is of the patient's own state and has one."""
+        latest_shares = (share for share in self.shares if share.wording.role.kind == "last")
+        return next(latest_shares, None) if self.kind == "patient" else None
+
+    @property
+    def is_treatment(self) -> bool:
+        """Whether it is of a `treatment`."""
+        return self.shares[0].wording.role.is_treatment
+
+    def phrase(self) -> str:
+        """Return the leading finding in words. A trend or a change follows the latest value."""
+        lead = self.lead
+        if self.latest and lead.wording.role.kind in DIFFERENCE_KINDS:
+            return lead.phrase(opening=f"{self.latest.phrase()},")
+        return lead.phrase()
 
 
 def explain(subject: Subject) -> RiskExplanation:
     """Return what each of a patient's variables and findings does to their risk, with a summary in words."""
-    subject.check_predictable()
-    observed = tuple(node for node in subject.finding_nodes if node in subject.evidence)
-    nodes_by_variable = _group_by_variable(subject, observed)
-    node_sets = [(), observed, *nodes_by_variable.values(), *((node,) for node in observed)]
-    omissions, sums = _leave_out(subject, node_sets, nodes_by_variable)
+    groups, steps = _share_out(subject)
+    reference = steps[-1].reference
+    risk, baseline = predict_mixed_risks(subject, reference, [[], subject.finding_nodes]).tolist()
+    risks_without = _predict_risks_without(subject, groups, steps)
+    totals: dict[ContributionKind, float] = {"patient": 0.0, "care": 0.0}
+    for group in groups:
+        totals[group.kind] += group.log_odds
 
     paths: Mapping[str, list[InfluencePath]] = {}
     is_surprising = False
     if isinstance(subject.predictor, Explainable):
+        observed = [node for node in subject.finding_nodes if node in subject.evidence]
         paths = subject.predictor.trace_paths(subject, observed)
         conflict = subject.predictor.measure_conflict({node: subject.evidence[node] for node in observed})
         is_surprising = conflict > SURPRISE_LOG_RATIO
-    net_effect = omissions[observed].contribution
-    contributions = [
-        _build_contribution(subject, variable, nodes, omissions, paths, net_effect)
-        for variable, nodes in nodes_by_variable.items()
-    ]
-    contributions.sort(key=lambda contribution: -abs(contribution.log_odds))
+    contributions = [_build_contribution(group, risks_without, paths, totals["patient"]) for group in groups]
 
-    # "Raised by chemotherapy" reads as an effect, which only a causal model may claim.
-    model = subject.model
-    treatments = [] if model.spec.causal else [item for item in contributions if _is_treatment(model, item)]
-    reasons = [item for item in contributions if item not in treatments]
-    risk = omissions[()].risk
-    baseline = omissions[observed].risk
     summary = (
-        f"The risk of {subject.outcome} within {subject.horizon} is {format_percent(risk)}, "
-        f"against {format_percent(baseline)} with no findings."
-        + describe_contributions([(reason.text, reason) for reason in reasons], surprising=is_surprising)
-        + _describe_treatments(treatments)
+        f"The risk of {subject.outcome.replace('_', ' ')} within {subject.horizon} is {format_percent(risk)}, "
+        f"against {format_percent(baseline)} {_describe_reference(subject, steps)}."
+        + _describe_reasons(subject, groups, contributions, is_surprising=is_surprising)
     )
     if subject.withheld_variables:
-        summary += f" {format_outage_caution(subject.withheld_variables)}"
+        summary += f" {format_outage_caution(subject.model.spec, subject.withheld_variables)}"
     return RiskExplanation(
         outcome=subject.outcome,
         horizon=subject.horizon,
         probability=risk,
         baseline=baseline,
         contributions=[
-            replace(item, text=f"{item.text}: who gets it, not its effect") if item in treatments else item
-            for item in contributions
+            replace(contribution, text=f"{contribution.text}: who gets it, not its effect")
+            if group.is_treatment and not subject.model.spec.causal
+            else contribution
+            for group, contribution in zip(groups, contributions, strict=True)
         ],
-        sums=sums,
-        conflicting=is_surprising or any(reason.conflicts for reason in reasons),
+        totals=totals,
+        sums=_break_down_intervals(subject, reference, groups),
+        conflicting=is_surprising or any(contribution.conflicts for contribution in contributions),
         summary=summary,
     )
 
 
-def changes(subject: Subject, earlier: Subject) -> list[FindingChange]:
-    """Return what each variable that has changed adds to the log odds, against its having stayed as it was."""
-    changed_nodes = [node for node in subject.finding_nodes if subject.evidence.get(node) != earlier.evidence.get(node)]
-    nodes_by_variable = _group_by_variable(subject, changed_nodes)
-
-    # Row 0 is the patient now. Each later row puts one variable back as it was.
-    features = subject.build_feature_batch([{}] * (1 + len(nodes_by_variable)))
-    earlier_features = earlier.build_feature_batch()
-    soft_evidence = [subject.soft_evidence]
-    for row, nodes in enumerate(nodes_by_variable.values(), start=1):
-        columns = [subject.node_columns[node] for node in nodes]
-        features.findings[row, columns] = earlier_features.findings[0, columns]
-        features.values[row, columns] = earlier_features.values[0, columns]
-        kept = {node: likelihoods for node, likelihoods in subject.soft_evidence.items() if node not in nodes}
-        restored = {node: earlier.soft_evidence[node] for node in nodes if node in earlier.soft_evidence}
-        soft_evidence.append(kept | restored)
-    odds = log_odds(subject.predict_risks(replace(features, soft_evidence=soft_evidence)))
-
-    finding_changes = [
-        FindingChange(
-            variable, _describe_states(earlier, nodes), _describe_states(subject, nodes), float(odds[0] - odds[row])
-        )
-        for row, (variable, nodes) in enumerate(nodes_by_variable.items(), start=1)
-    ]
-    return sorted(finding_changes, key=lambda change: -abs(change.log_odds))
+def list_main_reasons(subject: Subject, limit: int) -> list[str]:
+    """Return up to `limit` phrases for what raises a risk most. The pattern of care is one phrase, and comes last."""
+    groups, _ = _share_out(subject)
+    raising = [group for group in groups if group.kind == "patient" and group.log_odds >= NOTABLE_LOG_ODDS]
+    reasons = [group.phrase() for group in raising[:limit]]
+    care_log_odds = sum(group.log_odds for group in groups if group.kind == "care" and not group.is_treatment)
+    if care_log_odds >= _MAIN_CARE_LOG_ODDS:
+        reasons.append("Pattern of care")
+    return reasons[:limit]
 
 
-def _group_by_variable(subject: Subject, nodes: Sequence[str]) -> dict[str, _NodeSet]:
-    nodes_by_variable = defaultdict[str, _NodeSet](tuple)
-    for node in nodes:
-        nodes_by_variable[subject.variable_of(node)] += (node,)
-    return dict(nodes_by_variable)
+def _share_out(subject: Subject) -> tuple[list[_ShareGroup], list[ReferenceStep]]:
+    """Return the contributions' shares in the order in which they are shown, and the steps to the reference."""
+    subject.check_predictable()
+    roles = find_node_roles(subject.model)
+    wordings = find_wordings(subject.model)
+    readings = read_nodes(subject)
+    steps = list_reference_steps(subject, readings)
+
+    shares_by_group = defaultdict[tuple[str, ContributionKind], list[_NodeShare]](list)
+    start = subject
+    for step in steps:
+        attribution = attribute_difference(start, step.reference)
+        for node in step.nodes:
+            column = roles[node].column
+            log_odds = float(attribution.at_horizon[column])
+            shares_by_group[roles[node].group(step.kind), step.kind].append(
+                _NodeShare(
+                    wordings[node], readings[node], step.kind, log_odds, attribution.by_interval[:, column], step
+                )
+            )
+        start = step.reference
+
+    groups = []
+    for (name, kind), shares in shares_by_group.items():
+        total = sum(share.log_odds for share in shares)
+        shares.sort(key=lambda share: share.log_odds, reverse=total >= 0)
+        groups.append(_ShareGroup(name, kind, total, shares))
+    return sorted(groups, key=lambda group: (group.kind == "care", -abs(group.log_odds))), steps
 
 
-def _describe_states(subject: Subject, nodes: Sequence[str]) -> dict[str, str]:
-    return {node: state for node in nodes if (state := subject.describe_state(node))}
-
-
-def _leave_out(
-    subject: Subject, node_sets: Sequence[_NodeSet], nodes_by_variable: Mapping[str, _NodeSet]
-) -> tuple[dict[_NodeSet, _Omission], list[LogOddsBreakdown]]:
-    """Return the effect of leaving out each set of nodes, of which the first is empty, and any breakdowns."""
-    if isinstance(subject.predictor, AdditiveLogOdds):
-        risks, risks_less_terms, sums = _leave_out_terms(subject, node_sets, nodes_by_variable)
-    else:
-        variants = [dict.fromkeys(nodes, UNOBSERVED) for nodes in node_sets]
-        risks = risks_less_terms = subject.predict_risks(subject.build_feature_batch(variants))
-        sums = []
-    odds = log_odds(risks_less_terms)
-    omissions = map(_Omission, risks.tolist(), (odds[0] - odds).tolist())
-    return dict(zip(node_sets, omissions, strict=True)), sums
-
-
-def _leave_out_terms(
-    subject: Subject, node_sets: Sequence[_NodeSet], nodes_by_variable: Mapping[str, _NodeSet]
-) -> tuple[Floats, Floats, list[LogOddsBreakdown]]:
-    """Return the risk with each set of nodes left out, the risk with only their own terms taken off, and the sums.
-
-    The two risks differ where nodes interact: leaving a node out also removes its partner's half of an interaction.
-    """
-    structure = subject.predictor.interval.structure
-    is_left_out = np.zeros((len(node_sets), len(structure.nodes)))
-    for row, nodes in enumerate(node_sets):
-        is_left_out[row, [structure.index(node) for node in nodes]] = 1
-    row_of_set = {nodes: row for row, nodes in enumerate(node_sets)}
-
-    survival = np.ones(len(node_sets))
-    survival_less_terms = np.ones(len(node_sets))
-    sums = []
-    for forecast in subject.forecasts:
-        assert isinstance(forecast.predictor, AdditiveLogOdds)  # as the outcome's first predictor is
-        terms = forecast.predictor.split_log_odds(subject.findings)
-        node_terms = terms.shapley_values()
-        total = node_terms.sum()
-        set_terms = is_left_out @ node_terms
-        survival *= 1 - expit(terms.log_odds_with(1 - is_left_out))
-        survival_less_terms *= 1 - expit(total - set_terms)
-        variable_terms = {
-            variable: float(set_terms[row_of_set[nodes]]) for variable, nodes in nodes_by_variable.items()
-        }
-        sums.append(LogOddsBreakdown(forecast.interval.name, float(total), float(node_terms[0]), variable_terms))
-    return 1 - survival, 1 - survival_less_terms, sums
+def _predict_risks_without(
+    subject: Subject, groups: Sequence[_ShareGroup], steps: Sequence[ReferenceStep]
+) -> dict[tuple[str, ...], float]:
+    """Return the risk with a group as in the reference, by (its name,); and with one of its nodes, by (name, node)."""
+    risks = {}
+    for step in steps:
+        node_sets: dict[tuple[str, ...], list[str]] = {}
+        for group in groups:
+            if group.shares[0].step is step:  # all of a group's shares are of one step
+                node_sets[group.name,] = [share.name for share in group.shares]
+                for share in group.shares:
+                    node_sets[group.name, share.name] = [share.name]
+        if node_sets:
+            step_risks = predict_mixed_risks(subject, step.reference, list(node_sets.values()))
+            risks.update(zip(node_sets, step_risks.tolist(), strict=True))
+    return risks
 
 
 def _build_contribution(
-    subject: Subject,
-    variable: str,
-    nodes: _NodeSet,
-    omissions: Mapping[_NodeSet, _Omission],
+    group: _ShareGroup,
+    risks_without: Mapping[tuple[str, ...], float],
     paths: Mapping[str, list[InfluencePath]],
     net_effect: float,
 ) -> VariableContribution:
-    omission = omissions[nodes]
-    findings = [
-        FindingContribution(
-            node, subject.describe_state(node) or "", omissions[node,].contribution, omissions[node,].risk
-        )
-        for node in nodes
-    ]
-    findings.sort(key=lambda finding: -finding.log_odds * np.sign(omission.contribution))
-    strongest = phrase_finding(subject.model, findings[0].node, findings[0].state)
+    findings = {share.name: _build_finding(share, risks_without[group.name, share.name]) for share in group.shares}
+    lead = group.lead
     return VariableContribution(
-        name=variable,
-        log_odds=omission.contribution,
-        without=omission.risk,
-        conflicts=opposes_net_effect(omission.contribution, net_effect),
-        findings=findings,
-        paths=[path for node in nodes for path in paths.get(node, ())],
-        text=f"{variable.replace('_', ' ')} ({strongest})",
+        name=group.name,
+        kind=group.kind,
+        display=lead.wording.display,
+        log_odds=group.log_odds,
+        without=risks_without[group.name,],
+        conflicts=group.kind == "patient" and opposes_net_effect(group.log_odds, net_effect),
+        findings=list(findings.values()),
+        paths=[path for node in findings for path in paths.get(node, ())],
+        text=group.phrase(),
+        value=findings[lead.name].value,
+        unit=findings[lead.name].unit,
+        normal=findings[lead.name].normal,
     )
 
 
-def _is_treatment(model: Model, contribution: VariableContribution) -> bool:
-    variables = (name for finding in contribution.findings for name in model.spec.nodes[finding.node].variables)
-    return any(model.spec.variables[name].treatment for name in variables)
+def _build_finding(share: _NodeShare, risk_without: float) -> FindingContribution:
+    is_quantity = share.kind == "patient" and share.wording.is_number
+    return FindingContribution(
+        node=share.name,
+        state=share.reading.label or "",
+        log_odds=share.log_odds,
+        without=risk_without,
+        text=share.phrase(),
+        value=share.reading.value if is_quantity and not isnan(share.reading.value) else None,
+        unit=(share.wording.unit or None) if is_quantity else None,
+        normal=share.wording.role.normal if is_quantity else None,
+    )
 
 
-def _describe_treatments(treatments: Sequence[VariableContribution]) -> str:
-    """Return a sentence that names the treatments in a risk, with no direction; or nothing if there are none."""
-    if not treatments:
+def _break_down_intervals(
+    subject: Subject, reference: Subject, groups: Sequence[_ShareGroup]
+) -> list[LogOddsBreakdown]:
+    breakdowns = []
+    for number, predictor in enumerate(list_additive_predictors(subject)):
+        [total] = predictor.compute_log_odds(subject.findings[None]).tolist()
+        [intercept] = predictor.compute_log_odds(reference.findings[None]).tolist()
+        terms = {group.name: float(sum(share.interval_log_odds[number] for share in group.shares)) for group in groups}
+        breakdowns.append(LogOddsBreakdown(subject.forecasts[number].interval.name, total, intercept, terms))
+    return breakdowns
+
+
+def _describe_reference(subject: Subject, steps: Sequence[ReferenceStep]) -> str:
+    if isinstance(subject.predictor, AdditiveLogOdds):
+        return "with normal values and usual care"
+    return "with no adverse findings" if steps[0].nodes else "with no findings"
+
+
+def _describe_reasons(
+    subject: Subject,
+    groups: Sequence[_ShareGroup],
+    contributions: Sequence[VariableContribution],
+    *,
+    is_surprising: bool,
+) -> str:
+    """Return sentences on the patient's own state, then their care, then their treatments. Each starts with a space."""
+    reasons = []
+    care = []
+    treatments = []
+    for group, contribution in zip(groups, contributions, strict=True):
+        # "Raised by chemotherapy" reads as an effect, which only a causal model may claim.
+        if group.is_treatment and not subject.model.spec.causal:
+            treatments.append(uncapitalise(contribution.text))
+        elif group.is_treatment or group.kind == "patient":
+            reasons.append(replace(contribution, name=uncapitalise(contribution.display)))
+        else:
+            care.append(group)
+    reasons.sort(key=lambda reason: -abs(reason.log_odds))
+    phrases = [(uncapitalise(reason.text), reason) for reason in reasons]
+    sentences = describe_contributions(phrases, surprising=is_surprising) + _describe_care(care)
+    if treatments:
+        names = join_phrases(treatments)
+        sentences += f" It also counts {names}, as a sign of who gets such treatment and not as its effect."
+    return sentences
+
+
+def _describe_care(groups: Sequence[_ShareGroup]) -> str:
+    """Return a sentence on the pattern of care as a whole, or nothing if that hardly matters.
+
+    Tests that were not done are named only together, since no one of them is a reason to a clinician.
+    """
+    total = sum(group.log_odds for group in groups)
+    if abs(total) < NOTABLE_LOG_ODDS:
         return ""
-    names = join_phrases([treatment.text for treatment in treatments])
-    return f" It also counts {names}, as a sign of who gets such treatment and not as its effect."
+    direction = 1 if total > 0 else -1
+    pulls = defaultdict[str, float](float)
+    for group in groups:
+        lead = group.lead
+        is_absent = lead.reading.state == lead.wording.role.absent_state
+        phrase = "what was not recorded" if is_absent else uncapitalise(group.phrase())
+        pulls[phrase] += direction * group.log_odds
+    notable = sorted((phrase for phrase in pulls if pulls[phrase] >= NOTABLE_LOG_ODDS), key=lambda key: -pulls[key])
+    cause = f", mostly through {join_phrases(notable[:_MAX_NAMED_CARE])}" if notable else ""
+    verb = "raises" if total > 0 else "lowers"
+    return (
+        f" Apart from the patient's state, the pattern of care {verb} it (odds {format_odds_ratio(exp(total))}){cause}."
+    )

@@ -7,7 +7,7 @@ hours, that has its own predictor. A *read-out* is a kind of predictor. Some rea
 and repeat it. An *elapsed* node counts the steps since the episode began.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import floor
@@ -152,12 +152,9 @@ class Subject:
         """Return a node's finding in words, or None if it is unobserved."""
         return describe_finding(self.evidence[node]) if node in self.evidence else None
 
-    def variable_of(self, node: str) -> str:
-        """Return the name of the clinical variable that a node belongs to, by which explanations group nodes."""
-        node_spec = self.model.spec.nodes[node]
-        if node_spec.elapsed:
-            return "time in care"
-        return node if node_spec.kind in ("age", "hours_before", "ratio") else node_spec.variables[0]
+    def list_differing_nodes(self, other: "Subject") -> list[str]:
+        """Return those of the outcome's input nodes whose findings are not the same in another subject."""
+        return [node for node in self.finding_nodes if self.evidence.get(node) != other.evidence.get(node)]
 
     def given(self, evidence: Evidence) -> Self:
         """Return the subject with some findings replaced by named states or likelihoods."""
@@ -173,10 +170,11 @@ class Subject:
 
     def with_states(self, overrides: StateOverrides) -> Self:
         """Return the subject with some findings replaced by state numbers."""
-        features = self.build_feature_batch([overrides])
-        return replace(
-            self, findings=features.findings[0], values=features.values[0], soft_evidence=features.soft_evidence[0]
-        )
+        return self._with_first_row(self.build_feature_batch([overrides]))
+
+    def with_findings_of(self, other: "Subject", nodes: Collection[str]) -> Self:
+        """Return the subject with some nodes as they are in another."""
+        return self._with_first_row(self.build_mixed_batch(other, [nodes]))
 
     def without_findings(self, nodes: Sequence[str]) -> Self:
         """Return the subject with some nodes unobserved."""
@@ -194,6 +192,19 @@ class Subject:
             for overrides in variants
         ]
         return FeatureBatch(findings, values, np.full(len(variants), self.elapsed), soft_evidence)
+
+    def build_mixed_batch(self, other: "Subject", node_sets: Sequence[Collection[str]]) -> FeatureBatch:
+        """Return a row for each set of nodes: the patient, with those nodes as they are in another subject."""
+        is_taken = np.zeros((len(node_sets), len(self.findings)), np.bool_)
+        soft_evidence = []
+        for row, nodes in enumerate(node_sets):
+            is_taken[row, [self.node_columns[node] for node in nodes]] = True
+            kept = {node: likelihoods for node, likelihoods in self.soft_evidence.items() if node not in nodes}
+            taken = {node: likelihoods for node, likelihoods in other.soft_evidence.items() if node in nodes}
+            soft_evidence.append(kept | taken)
+        findings = np.where(is_taken, other.findings, self.findings)
+        values = np.where(is_taken, other.build_feature_batch().values, self.build_feature_batch().values)
+        return FeatureBatch(findings, values, np.full(len(node_sets), self.elapsed), soft_evidence)
 
     def predict_risks(self, features: FeatureBatch, forecasts: Sequence[IntervalForecast] | None = None) -> Floats:
         """Return each row's risk at the horizon, by the subject's own forecasts unless others are given."""
@@ -228,6 +239,11 @@ class Subject:
                 f"{len(absent)} of {len(node_specs)} have none, such as {', '.join(absent[:3])}. "
                 "Ask about a live patient."
             )
+
+    def _with_first_row(self, features: FeatureBatch) -> Self:
+        return replace(
+            self, findings=features.findings[0], values=features.values[0], soft_evidence=features.soft_evidence[0]
+        )
 
     def _number_state(self, node: str, finding: object) -> int:
         """Return the number of a state that a user has named, or `UNOBSERVED` for likelihoods. Raise if it is wrong."""

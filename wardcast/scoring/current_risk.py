@@ -40,7 +40,7 @@ class PredictionInputs(Struct, frozen=True, array_like=True, gc=False):
     findings: bytes  # a byte for each node's state
     soft_evidence: SoftFindings
     withheld_variables: tuple[str, ...] = ()  # those of which an outage withholds some findings
-    values: bytes = b""  # each node's value as float64, if the model `keeps_values`
+    values: bytes = b""  # each node's value as float64; empty in a risk that an earlier release stored
 
 
 class CurrentRisk(Struct, frozen=True, gc=False, rename=_STORED_NAMES):
@@ -98,7 +98,7 @@ def compute_current_risk(
         findings=scored.findings[-1].tobytes(),
         soft_evidence=scored.soft_evidence[-1],
         withheld_variables=scored.withheld.variables if scored.withheld else (),
-        values=scored.stored_values[-1].tobytes(),
+        values=scored.values[-1].tobytes(),
     )
     bounds = scored.credible_bounds[-1]
     return CurrentRisk(version.number, as_of, status, episodes, probabilities, belief.tobytes(), bounds, inputs)

@@ -28,7 +28,8 @@ class ScoredRun(NamedTuple):
     run: SliceRun
     withheld: WithheldFindings | None  # None unless an outage bears on the run
     findings: States  # unobserved where an outage withholds one
-    stored_values: Floats  # the values behind those findings; it has no columns unless the model `keeps_values`
+    values: Floats  # the values behind those findings
+    stored_values: Floats  # those that a closed slice keeps; it has no columns unless the model `keeps_values`
     unmasked_findings: States  # the findings before an outage withholds any
     unmasked_values: Floats
     trajectory_cases: States  # the findings as the hidden nodes' network takes them
@@ -83,6 +84,7 @@ def _score_group(version: ModelVersion, slices: ExtractedSlices) -> Iterator[Sco
             run=run,
             withheld=withheld,
             findings=features.findings[rows],
+            values=features.values[rows],
             stored_values=stored_values[rows],
             unmasked_findings=unmasked.findings[rows],
             unmasked_values=unmasked.values[rows],

@@ -52,7 +52,7 @@ def ill(pipeline):
     )
 
 
-def test_an_exact_explanation_leaves_out_each_finding():
+def test_an_exact_explanation_gives_the_risk_without_each_finding():
     evidence = {"surgery": "yes", "spread": SCAN, "marker": "high"}
     explanation = explain(therapy(**evidence))
     assert (explanation.probability, explanation.baseline) == pytest.approx((three_years(evidence), three_years({})))

@@ -86,7 +86,7 @@ def test_a_unit_is_polled_in_one_request_that_is_empty_while_nothing_changes(war
     first = ward.http.get("/worklist?unit=East&detail=true")
     listed = first.json()["patients"]
     assert [(row["patient"], len(row["alerts"]), row["reasons"]) for row in listed] == [
-        (ill, 1, ["heart rate (high)"]),
+        (ill, 1, ["heart rate 130 /min"]),
         (well, 0, []),
     ]
     tag = {"If-None-Match": ward.http.get("/worklist?unit=East").headers["etag"]}

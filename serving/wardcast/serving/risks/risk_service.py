@@ -159,5 +159,5 @@ class RiskService:
             reason=reason,
             risks=build_horizon_risks(model, status, risk.probabilities, risk.credible_bounds),
             unknown_inputs=unknown_inputs,
-            caution=format_outage_caution(unknown_inputs) if unknown_inputs else None,
+            caution=format_outage_caution(model.spec, unknown_inputs) if unknown_inputs else None,
         )

@@ -12,7 +12,7 @@ from functools import lru_cache
 from msgspec import Struct, msgpack, structs
 
 from wardcast.errors import WardcastError
-from wardcast.reasoning.explanation import explain
+from wardcast.reasoning.explanation import list_main_reasons
 from wardcast.scoring.current_risk import CurrentRisk, PredictionInputs
 from wardcast.scoring.patient_banner import PatientBanner
 from wardcast.scoring.slices import Slice
@@ -29,8 +29,6 @@ MAX_DETAILED_PATIENTS = 200
 _TREND_SLICES = 12
 """How many past time steps a trend covers."""
 _MAX_REASONS = 3
-_MIN_REASON_LOG_ODDS = 0.05
-"""A finding that raises the log-odds by less than this is not worth naming."""
 _STATUS_RANK = {status: rank for rank, status in enumerate(RiskStatusCode)}
 
 
@@ -155,6 +153,4 @@ def _build_trend(slices_by_time: dict[int, Slice], column: int) -> list[float | 
 def _find_main_reasons(service: RiskService, stamp: VersionStamp, column: int, encoded_inputs: bytes) -> list[str]:
     """Describe the findings that raise a risk most. The inputs come as bytes so that they can be a cache key."""
     inputs = msgpack.decode(encoded_inputs, type=PredictionInputs)
-    explanation = explain(build_subject(service.load_version(stamp), column, inputs))
-    reasons = [finding.text for finding in explanation.contributions if finding.log_odds >= _MIN_REASON_LOG_ODDS]
-    return reasons[:_MAX_REASONS]
+    return list_main_reasons(build_subject(service.load_version(stamp), column, inputs), _MAX_REASONS)

@@ -15,8 +15,8 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Meta, Struct, structs
 
+from wardcast.arrays import Floats, States
 from wardcast.bayes.drawing import tornado_svg
-from wardcast.bayes.explanation import FindingChange
 from wardcast.bayes.importance import Importance
 from wardcast.bayes.information import InformationValue
 from wardcast.bayes.sensitivity import Tornado
@@ -25,6 +25,7 @@ from wardcast.features.fact_window import facts_to_array
 from wardcast.features.slice_runs import SliceRun
 from wardcast.reasoning import explanation, information, sensitivity
 from wardcast.reasoning.curves import RiskCurve, curves
+from wardcast.reasoning.recent_changes import RiskChange
 from wardcast.reasoning.subject import Subject, find_horizon_column
 from wardcast.reasoning.treatments import check_treatments, treatment_assumption
 from wardcast.reasoning.what_if import WhatIfResult, what_if
@@ -53,7 +54,7 @@ class EarlierSliceComparison(Struct):
     slice: int
     time: str
     probability: float
-    changes: list[FindingChange]
+    changes: list[RiskChange]
 
 
 class ExplanationResponse(PatientRisk):
@@ -253,14 +254,16 @@ def _compare_with_earlier_slice(
 
     # A slice records that a feed outage withheld some of its findings, but not which variables, so any may be unknown.
     had_outage = bool(earlier_slice.unmasked_findings)
+    findings = np.frombuffer(earlier_slice.findings, np.int8)
+    stored_values = earlier_slice.values
     earlier = Subject(
         version=subject.version,
         horizon_column=subject.horizon_column,
-        findings=np.frombuffer(earlier_slice.findings, np.int8),
+        findings=findings,
         elapsed=float(slice_number),
         soft_evidence=earlier_slice.soft_evidence,
         withheld_variables=tuple(layout.watched_variables) if had_outage else (),
-        values=np.frombuffer(earlier_slice.values) if earlier_slice.values else None,
+        values=np.frombuffer(stored_values) if stored_values else _recompute_values(live, slice_number, findings),
     )
     return EarlierSliceComparison(
         slice=slice_number,
@@ -268,6 +271,13 @@ def _compare_with_earlier_slice(
         probability=float(earlier.predict_risks(earlier.build_feature_batch())[0]),
         changes=explanation.changes(subject, earlier),
     )
+
+
+def _recompute_values(live: LivePatient, slice_number: int, findings: States) -> Floats:
+    """Work out from the facts the values behind a closed slice's findings. One that is not in its stored bin is NaN."""
+    run = _load_current_slice_run(live)._replace(closed=range(slice_number, slice_number + 1), as_of=None)
+    features = live.risk_service.stored_model.model.extractor.extract([run]).features
+    return np.where(features.findings[0] == findings, features.values[0], np.nan)
 
 
 def _load_current_slice_run(live: LivePatient) -> SliceRun:

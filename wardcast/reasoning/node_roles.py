@@ -1,0 +1,178 @@
+"""Says what each node is to an explanation: a part of the patient's own state, or of their pattern of care.
+
+A *node* is one feature of the model, its *cuts* are its bin edges, and its *states* are the bins. The patient's state
+is what was measured, with their age, sex and diagnoses. The *pattern of care* is what the team did: where the patient
+is and for how long, their treatments, and whether, when and how often each test was done. A node is *ordered* if the
+model file says which way it is `worse`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from math import inf, isnan, nan
+from typing import Literal, NamedTuple
+
+from wardcast.arrays import UNOBSERVED
+from wardcast.features.discretisation import MISSING
+from wardcast.reasoning.subject import Subject
+from wardcast.spec.clinical import DIFFERENCE_KINDS, find_normal_range, find_worse_direction
+from wardcast.spec.schema import TIME_NODE_KINDS, ModelSpec, NodeSpec, Worse
+from wardcast.versions.model import Model
+
+ContributionKind = Literal["patient", "care"]
+"""Whether a part of a risk comes from the patient's own state, or from their pattern of care."""
+
+
+class NodeReading(NamedTuple):
+    """What is known of one node in one time step."""
+
+    state: int  # its number, or `UNOBSERVED`, as it also is for a classifier's report
+    label: str | None  # the state's name, or that report in words; None if nothing is known
+    value: float = nan  # the number behind the state, if that is known
+
+    @property
+    def has_value(self) -> bool:
+        """Whether the node is neither unknown nor `missing`."""
+        return self.label not in (None, MISSING)
+
+
+@dataclass(frozen=True)
+class NodeRole:
+    """One node's part in explanations.
+
+    Attributes:
+        name: The node's name.
+        column: Its place among the model's nodes.
+        kind: Its kind in the model file, such as "last" or "max".
+        variables: The variables that it reads.
+        cuts: Its bin edges.
+        states: Its states' names.
+        is_care: Whether its value belongs to the pattern of care. That any other node has a value at all does too.
+        is_treatment: Whether it reads a `treatment`.
+        worse: The way in which it is worse, if it is ordered.
+        normal: Its normal range, if the model file states one for it or its variable.
+        patient_group: The name of the contribution that its value counts towards, if that is the patient's own.
+        care_group: The name of the contribution that its part in the pattern of care counts towards.
+
+    """
+
+    name: str
+    column: int
+    kind: str
+    variables: tuple[str, ...]
+    cuts: list[float]
+    states: tuple[str, ...]
+    is_care: bool
+    is_treatment: bool
+    worse: Worse | None
+    normal: tuple[float, float] | None
+    patient_group: str
+    care_group: str
+
+    @property
+    def is_latest(self) -> bool:
+        """Whether it is its variable's present value, and not a summary of its course."""
+        return self.kind in ("last", "new", "age", "ratio", "has")
+
+    @property
+    def missing_state(self) -> int | None:
+        """The number of its state `missing`, if it has one."""
+        return self.states.index(MISSING) if MISSING in self.states else None
+
+    @property
+    def absent_state(self) -> int | None:
+        """The number of the state which says that its variable was not measured: `missing`, or a count of none."""
+        return 0 if self.kind == "count" and self.cuts and self.cuts[0] < 1 else self.missing_state
+
+    def group(self, kind: ContributionKind) -> str:
+        """Return the name of the contribution of one kind that it counts towards."""
+        return self.patient_group if kind == "patient" else self.care_group
+
+    def read_state(self, state: int, value: float = nan) -> NodeReading:
+        """Return the reading of a node that is in a state."""
+        return NodeReading(state, self.states[state], value)
+
+    def find_bounds(self, state: int) -> tuple[float, float]:
+        """Return the cuts around a state. Its values are above the first, and at most the second."""
+        return self.cuts[state - 1] if state else -inf, self.cuts[state] if state < len(self.cuts) else inf
+
+    def may_be_abnormal(self, reading: NodeReading) -> bool:
+        """Return whether the value is outside the normal range or, if only the state is known, could be."""
+        if self.normal is None or not reading.has_value or reading.state == UNOBSERVED:
+            return False
+        lowest, highest = self.find_bounds(reading.state) if isnan(reading.value) else (reading.value, reading.value)
+        return lowest < self.normal[0] or highest > self.normal[1]
+
+
+@lru_cache(maxsize=16)
+def find_node_roles(model: Model) -> Mapping[str, NodeRole]:
+    """Return the role of each of a model's nodes, by its name."""
+    return {name: _define_role(model, name, column) for column, name in enumerate(model.spec.nodes)}
+
+
+def read_nodes(subject: Subject) -> dict[str, NodeReading]:
+    """Return what is known of each of the nodes that a subject's risk reads."""
+    states = subject.findings.tolist()
+    values = [nan] * len(states) if subject.values is None else subject.values.tolist()
+    columns = subject.node_columns
+    return {
+        name: NodeReading(states[columns[name]], subject.describe_state(name), values[columns[name]])
+        for name in subject.finding_nodes
+    }
+
+
+def _define_role(model: Model, name: str, column: int) -> NodeRole:
+    spec = model.spec
+    node = spec.nodes[name]
+    quantity = _name_quantity(name, node)
+    has_no_range = node.kind in DIFFERENCE_KINDS and not node.normal  # hardly any change is exactly none
+    describes_measuring = _is_about_patient(spec, node) and node.kind not in TIME_NODE_KINDS
+    return NodeRole(
+        name=name,
+        column=column,
+        kind=node.kind,
+        variables=node.variables,
+        cuts=model.discretiser.cuts[name],
+        states=model.discretiser.states[name],
+        is_care=_is_care(spec, node),
+        is_treatment=any(spec.variables[variable].treatment for variable in node.variables),
+        worse=find_worse_direction(spec, name),
+        normal=None if has_no_range else find_normal_range(spec, name),
+        patient_group=f"other findings of {quantity}" if _could_undo_order(spec, name) else quantity,
+        care_group=f"measurement of {quantity}" if describes_measuring else quantity,
+    )
+
+
+def _name_quantity(name: str, node: NodeSpec) -> str:
+    """Return the name of the clinical quantity that a node is about, which is usually its variable's."""
+    if node.elapsed:
+        return "time in care"
+    return name if node.kind in ("age", "hours_before", "ratio") else node.variables[0]
+
+
+def _is_about_patient(spec: ModelSpec, node: NodeSpec) -> bool:
+    """Return whether a node's variables say how the patient is, and not where they are or what was done."""
+    variables = [spec.variables[name] for name in node.variables]
+    return all(
+        not variable.treatment and (variable.is_measurement or variable.resource in ("Patient", "Condition"))
+        for variable in variables
+    )
+
+
+def _is_care(spec: ModelSpec, node: NodeSpec) -> bool:
+    if node.normal:
+        return False
+    if node.kind in (*TIME_NODE_KINDS, "since", "count") or not _is_about_patient(spec, node):
+        return True
+    return bool(node.has and spec.variables[node.has].is_measurement)
+
+
+def _could_undo_order(spec: ModelSpec, name: str) -> bool:
+    """Return whether a node has no order, while another of the same quantity has. It must not share that one's name."""
+    if find_worse_direction(spec, name):
+        return False
+    quantity = _name_quantity(name, spec.nodes[name])
+    return any(
+        other.worse and not _is_care(spec, other) and _name_quantity(other_name, other) == quantity
+        for other_name, other in spec.nodes.items()
+    )

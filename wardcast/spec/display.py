@@ -1,0 +1,44 @@
+"""Writes a model file's names and units as a clinician would, with fallbacks for a file that states no `display`."""
+
+import re
+
+from wardcast.spec.schema import ModelSpec
+
+_WHOLE_UNITS = {"1": "", "[pH]": "", "Cel": "°C", "[degF]": "°F", "a": "years", "mo": "months", "d": "days"}
+_SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
+
+
+def name_variable(spec: ModelSpec, variable_name: str) -> str:
+    """Return a variable's `display`, else that of the node of its latest value, else its name with spaces."""
+    if display := spec.variables[variable_name].display:
+        return display
+    node_displays = (node.display for node in spec.nodes.values() if variable_name in (node.last, node.has))
+    return next(filter(None, node_displays), variable_name.replace("_", " "))
+
+
+def format_unit(unit: str | None) -> str:
+    """Return a UCUM unit as it is written on a chart. A pure number has none.
+
+    >>> [format_unit(unit) for unit in ("Cel", "mm[Hg]", "10*3/uL", "kg/m2", "{beats}/min", "{nodes}", "1")]
+    ['°C', 'mmHg', '×10³/µL', 'kg/m²', 'beats/min', '', '']
+    """
+    if not unit or re.fullmatch(r"\{[^{}]*\}", unit):
+        return ""
+    if unit in _WHOLE_UNITS:
+        return _WHOLE_UNITS[unit]
+    text = re.sub(r"10[*^](-?\d+)", lambda power: "×10" + power[1].translate(_SUPERSCRIPTS), unit)
+    text = re.sub(r"\bu(?=(g|L|l|m|mol|kat|U)\b|\[[iI]U\])", "µ", text)
+    text = re.sub(r"(?<=m)[23]\b", lambda power: power[0].translate(_SUPERSCRIPTS), text)
+    return re.sub(r"[{}\[\]]", "", text.replace("[iU]", "IU"))
+
+
+def uncapitalise(text: str) -> str:
+    """Return a phrase for the middle of a sentence. An abbreviation, or a name in title case, keeps its capitals.
+
+    >>> [uncapitalise(name) for name in ("Heart rate", "PaCO2", "C-reactive protein", "Glasgow Coma Scale")]
+    ['heart rate', 'PaCO2', 'C-reactive protein', 'Glasgow Coma Scale']
+    """
+    first_word = re.match(r"[A-Z][a-z]+\b", text)
+    if not first_word or re.search(r"\s[A-Z][a-z]{2}", text):
+        return text
+    return text[0].lower() + text[1:]

@@ -10,12 +10,17 @@ from itertools import permutations
 from wardcast.bayes.learning.arcs import ArcPair, list_arcs
 from wardcast.method_names import MAX_NODES_FOR_EXACT_SEARCH
 from wardcast.model.definitions import OutcomeInterval
+from wardcast.model.ordering import list_ordered_nodes
 from wardcast.spec.schema import ArcSpec
 from wardcast.spec.validation import SpecError
 
 
 def allowed_arcs(interval: OutcomeInterval) -> set[ArcPair]:
-    """Return the arcs that the structure search may add, as (parent, child)."""
+    """Return the arcs that the structure search may add, as (parent, child).
+
+    No new one leaves a node for which the model file says which way is worse: its value would then bear on the risk
+    through its child as well, in either direction.
+    """
     rules = interval.spec.relearning
     outcome, *nodes = interval.structure.names
     tier_of = {name: tier for tier, names in enumerate(rules.tiers) for name in names}
@@ -34,6 +39,9 @@ def allowed_arcs(interval: OutcomeInterval) -> set[ArcPair]:
         if interval.horizon_steps == [0]:  # a forecast over several steps needs the outcome to have parents only
             candidates |= {(outcome, node) for node in nodes}
     forbidden = _expand_arcs(rules.forbidden, interval.structure.names)
+    ordered_nodes = set(list_ordered_nodes(interval))
+    new_arcs = candidates - list_arcs(interval.structure)
+    forbidden |= {(parent, child) for parent, child in new_arcs if parent in ordered_nodes}
     return {arc for arc in candidates if follows_tiers(*arc)} - forbidden
 
 

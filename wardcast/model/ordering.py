@@ -8,8 +8,9 @@ from math import log
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from wardcast.arrays import Floats, Ints
+from wardcast.arrays import Floats, Ints, Mask
 from wardcast.model.definitions import NetworkDefinition
 from wardcast.spec.clinical import find_least_effects, find_normal_range, find_worse_direction
 
@@ -29,8 +30,18 @@ class NodeOrder(NamedTuple):
     @property
     def least_curve(self) -> Floats:
         """The log odds that the least effects give each state in the order, against the best one."""
-        curve = np.concatenate([[0.0], np.cumsum(self.signs * self.least_log_odds)])
-        return curve - curve.min()
+        curve: Floats = np.concatenate([[0.0], np.cumsum(self.signs * self.least_log_odds)])
+        return curve - float(curve.min())
+
+    def is_no_worse(self, states: ArrayLike, others: ArrayLike) -> Mask:
+        """Return whether each of `states` lies between the best state and its counterpart in `others`, inclusive.
+
+        So of two states on opposite sides of normal, neither is no worse than the other. Nor does `missing` compare.
+        """
+        best_state = np.count_nonzero(self.signs < 0)
+        is_between = (np.minimum(others, best_state) <= states) & (states <= np.maximum(others, best_state))
+        is_comparable: Mask = is_between & np.less_equal(others, len(self.signs))
+        return is_comparable
 
 
 def list_ordered_nodes(definition: NetworkDefinition) -> list[str]:

@@ -115,10 +115,10 @@ def _raise_to(weights: Floats, lowest: Floats | None) -> Floats:
     return weights if lowest is None else np.maximum(weights, lowest)
 
 
-def _bound_step(step: Floats, start: GaussianWeights, lowest: Floats | None) -> Floats:
+def _bound_step(step: NDArray[np.floating], start: GaussianWeights, lowest: Floats | None) -> Floats:
     """Return the step nearest to `step`, as the precision measures distance, that leaves no weight below its bound."""
     if lowest is None or (start.mean + step >= lowest).all():
-        return step
+        return step.astype(np.float64)
     from scipy.optimize import nnls  # SciPy is slow to import
 
     # The dual problem has one non-negative multiplier for each bound.

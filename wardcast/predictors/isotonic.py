@@ -46,7 +46,7 @@ def _pool_by_partitioning(values: Floats, weights: Floats, pairs: Ints, block_st
         return values
     groups = np.arange(len(values))  # each is numbered by one of its values; at first, most are alone
     groups[pairs[open_pairs]] = better[block_starts[block_of_pair[open_pairs]], None]
-    roundings = _RELATIVE_ROUNDING * np.bincount(groups, np.abs(weights * values))[groups]
+    roundings = _RELATIVE_ROUNDING * np.bincount(groups, np.abs(weights * values))[groups].astype(np.float64)
 
     flows = np.zeros(len(pairs))  # from better to worse. They stay valid after a split, since none crosses it
     surpluses = np.zeros(len(values))

@@ -39,7 +39,10 @@ def _check_normal_range(path: tuple[str, ...], section: ClinicalMeaning) -> Mist
 def _check_direction(spec: ModelSpec, name: str) -> Mistakes:
     node = spec.nodes[name]
     implied = list_implied_directions(spec, node)
-    if len(implied) > 1:
+    categories = spec.variables[node.variables[0]].categories if node.kind in ("last", "new") else {}
+    if (node.worse or implied) and "missing" in categories:
+        yield ("nodes", name), 'A category named "missing" has no place in an order. Rename it, or remove "worse".'
+    elif len(implied) > 1:
         numerator, denominator = node.variables
         message = (
             f"{numerator} and {denominator} are worse in the same direction, so whatever their ratio did, a worse "

@@ -12,6 +12,9 @@ from wardcast import shipped
 from wardcast.model.meanings import variable_meaning
 from wardcast.versions.model import Model
 
+_KEPT_BY_A_COPY = {"per_slice", "worse", "least_effects"}
+"""The keys of a variable that an upgrade leaves alone, since what the copy has learned rests on them."""
+
 
 def learned_parameters(shown: dict[str, Any]) -> dict[tuple[str, str], Any]:
     """Return the arcs, counts and weights in what `model show --json` printed, by network and node."""
@@ -33,7 +36,7 @@ def assert_reads_as_shipped(copy: Model) -> None:
     unchanged = [name for name in shared if variable_meaning(copy.spec, name) == variable_meaning(current.spec, name)]
     assert unchanged
     for name in unchanged:
-        bindings = [model.spec.variables[name].model_dump(exclude={"per_slice"}) for model in (copy, current)]
+        bindings = [model.spec.variables[name].model_dump(exclude=_KEPT_BY_A_COPY) for model in (copy, current)]
         assert bindings[0] == bindings[1]
 
 

@@ -4,6 +4,9 @@ The outcome's table would be too large to write out, so only the rows that were 
 Dirichlet posterior whose prior mean is the regression's prediction. The network holds only the parents' own tables,
 and infers those parents that are unobserved.
 
+Where the model file says which way a node is worse, the regression is fitted to keep that *order*, and alone gives each
+row's mean: a row's own few cases could set it below a better neighbour. `ordered_average` then sees to the inference.
+
 A *read-out* is a method of prediction, and the *hazard* is the probability of an onset in one time step, given none
 before. A *slice* is one time step of a patient, and a *finding* is one node's state in it. The *clock* is the parent
 that counts time in the episode, and the others are *covariates*. A *completion* fills in the unobserved ones.
@@ -30,12 +33,15 @@ from wardcast.model.count_inheritance import find_shared_parents
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import LearnedNetwork, NamedArrays
 from wardcast.model.networks import list_stated_arcs
+from wardcast.model.ordering import NodeOrder, find_normal_state, list_ordered_nodes, order_node
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import QuestionSubject, TunableParameter
 from wardcast.predictors.completions import COMPLETIONS_FOR_A_WIDTH, complete_case, variance_between
+from wardcast.predictors.logistic_hazard.ordered_average import OrderedCompletions
 from wardcast.predictors.logistic_hazard.regression import CovariateCoding, HazardRegression
 from wardcast.predictors.logistic_hazard.seen_rows import SeenRows
 from wardcast.predictors.network_hazard import NetworkHazard, SliceEvidence
+from wardcast.spec.clinical import find_least_effects
 from wardcast.spec.schema import ModelSpec
 from wardcast.spec.validation import SpecError
 
@@ -55,6 +61,11 @@ class _Survival(NamedTuple):
     prior_hazards: Floats  # the same, as the regression predicts it
     row_sizes: Floats  # the same: how many cases the row and its prior are worth
     survival: Floats  # completion x step: the probability of no onset by its end
+
+    @property
+    def risks(self) -> Floats:
+        """The probability of an onset by the end of each step, averaged over the completions."""
+        return 1 - self.probabilities @ self.survival
 
     def steps_in_each_clock_state(self, last_step: int) -> Ints:
         """Return how many of the steps up to `last_step` fall in each clock state."""
@@ -78,7 +89,7 @@ class LogisticHazard(NetworkHazard):
 
     """
 
-    traits = ReadoutTraits(repeats_one_step=True, infers_unknown_inputs=True, has_sparse_table=True)
+    traits = ReadoutTraits(repeats_one_step=True, infers_unknown_inputs=True, has_sparse_table=True, keeps_order=True)
 
     altered_regression: HazardRegression | None = field(default=None, kw_only=True)
 
@@ -92,11 +103,24 @@ class LogisticHazard(NetworkHazard):
         """The regression that is fitted to `rows`."""
         if self.altered_regression:
             return self.altered_regression
-        return HazardRegression.fit(CovariateCoding(self.interval), self.posterior, self.rows)
+        return HazardRegression.fit(CovariateCoding(self.interval, self._find_orders()), self.posterior, self.rows)
+
+    def _find_orders(self) -> dict[int, NodeOrder]:
+        """Return the order of each node that has one, by its number."""
+        orders = {}
+        for name in list_ordered_nodes(self.interval):
+            table = self.total_counts.table(name)
+            normal_state = find_normal_state(self.interval, name, table.reshape(-1, table.shape[-1]).sum(axis=0))
+            if order := order_node(self.interval, name, normal_state):
+                orders[self.interval.structure.index(name)] = order
+        return orders
 
     @cached_property
     def _seen_rows(self) -> SeenRows:
-        return SeenRows(self.rows, self.regression.coding, len(self.interval.structure.nodes))
+        """The rows whose own counts move them away from the regression. Under an order, none does."""
+        coding = self.regression.coding
+        rows = _sparse_rows(self.no_counts(self.interval)) if coding.orders else self.rows
+        return SeenRows(rows, coding, len(self.interval.structure.nodes))
 
     # Reading a model file
 
@@ -125,6 +149,14 @@ class LogisticHazard(NetworkHazard):
         if any(arc.parent == outcome for arc in arcs) or len(clocks) > 1:
             message = "An outcome with a regression has parents only, and at most one of them is elapsed."
             raise SpecError(("priors", outcome, "regression"), message)
+
+    @classmethod
+    def check_interval(cls, interval: OutcomeInterval) -> None:
+        """Refuse an order that the regression could not keep."""
+        super().check_interval(interval)
+        for name in list_ordered_nodes(interval):
+            if obstacle := _describe_obstacle_to_order(interval, name):
+                raise SpecError(("nodes", name), obstacle)
 
     # Parameters
 
@@ -197,8 +229,7 @@ class LogisticHazard(NetworkHazard):
         """Return the probability of an onset by the end of each step, as slice x step."""
         risks = np.empty((len(features), step_count))
         for row, evidence in enumerate(self._iterate_slices(features)):
-            forecast = self._forecast(evidence, self._clock_states(evidence, step_count), _MAX_COMPLETIONS)
-            risks[row] = 1 - forecast.probabilities @ forecast.survival
+            risks[row] = self._predict_slice(evidence, self._clock_states(evidence, step_count))
         return risks
 
     def predict_with_variances(self, features: FeatureBatch, steps: Sequence[int]) -> tuple[Floats, Floats]:
@@ -207,8 +238,10 @@ class LogisticHazard(NetworkHazard):
         risks = np.empty((len(features), step_count))
         variances = np.empty((len(features), len(steps)))
         for row, evidence in enumerate(self._iterate_slices(features)):
-            forecast = self._forecast(evidence, self._clock_states(evidence, step_count), _MAX_COMPLETIONS)
-            risks[row] = 1 - forecast.probabilities @ forecast.survival
+            clock_by_step = self._clock_states(evidence, step_count)
+            forecast = self._forecast(evidence, clock_by_step, _MAX_COMPLETIONS)
+            is_plain_average = not self._needs_ordered_average(evidence)
+            risks[row] = forecast.risks if is_plain_average else self._predict_slice(evidence, clock_by_step)
             variances[row] = [self._parameter_variance(forecast, step) for step in steps]
         return risks, variances
 
@@ -225,12 +258,31 @@ class LogisticHazard(NetworkHazard):
     def _clock_states(self, evidence: SliceEvidence, step_count: int) -> Ints:
         return np.searchsorted(self.regression.coding.clock_cuts, evidence.elapsed + np.arange(step_count))
 
+    def _needs_ordered_average(self, evidence: SliceEvidence) -> bool:
+        """Return whether what is inferred of a slice's unobserved covariates could undo an order."""
+        coding = self.regression.coding
+        return bool(coding.orders) and UNOBSERVED in evidence.case[coding.covariates]
+
+    def _predict_slice(self, evidence: SliceEvidence, clock_by_step: Ints) -> Floats:
+        """Return one slice's risk by the end of each step, given the clock's state in each."""
+        if not self._needs_ordered_average(evidence):
+            return self._forecast(evidence, clock_by_step, _MAX_COMPLETIONS).risks
+        coding = self.regression.coding
+        completions = OrderedCompletions.from_case(
+            self.network, evidence.case, evidence.likelihoods, coding.covariates, coding.orders, _MAX_COMPLETIONS
+        )
+        forecast = self._forecast_completions(completions.cases, completions.probabilities, clock_by_step)
+        return completions.average(1 - forecast.survival)
+
     def _forecast(self, evidence: SliceEvidence, clock_by_step: Ints, max_completions: int) -> _Survival:
         """Work out one slice's hazards and survival, given the clock's state in each step."""
-        coding = self.regression.coding
         completions, probabilities = complete_case(
-            self.network, evidence.case, evidence.likelihoods, coding.covariates, max_completions
+            self.network, evidence.case, evidence.likelihoods, self.regression.coding.covariates, max_completions
         )
+        return self._forecast_completions(completions, probabilities, clock_by_step)
+
+    def _forecast_completions(self, completions: States, probabilities: Floats, clock_by_step: Ints) -> _Survival:
+        coding = self.regression.coding
         covariate_states = completions[:, coding.covariates].astype(np.int64)
         terms = coding.encode(covariate_states)
         clock_states, clock_of_step = np.unique(clock_by_step, return_inverse=True)
@@ -244,8 +296,7 @@ class LogisticHazard(NetworkHazard):
     def _predict_hazard(self, case: States) -> float:
         clock = self.regression.coding.clock
         clock_by_step = np.array([0 if clock is None else case[clock]], np.int64)
-        forecast = self._forecast(SliceEvidence(case, 0.0, None), clock_by_step, _MAX_COMPLETIONS)
-        return float((1 - forecast.probabilities @ forecast.survival)[0])
+        return float(self._predict_slice(SliceEvidence(case, 0.0, None), clock_by_step)[0])
 
     def _parameter_variance(self, forecast: _Survival, step: int) -> float:
         """Return the posterior variance of the risk by the end of `step`, averaged over the completions."""
@@ -341,6 +392,25 @@ class LogisticHazard(NetworkHazard):
         mean[0] += (log(odds_ratio) - mean[position]) * regression.term_means[term]
         mean[position] = log(odds_ratio)
         return replace(self, altered_regression=replace(regression, weights=replace(regression.weights, mean=mean)))
+
+
+def _describe_obstacle_to_order(interval: OutcomeInterval, name: str) -> str | None:
+    """Return why a node's order cannot be kept and what to do about it, or None if it can."""
+    spec = interval.spec
+    node = interval.structure.index(name)
+    if spec.episode.competing and spec.step:
+        return (
+            f"A worse {name} may raise a competing event more than {interval.outcome_name}, whose risk then falls. "
+            'Remove "worse", or predict one outcome that is any of the events.'
+        )
+    if spec.nodes[name].elapsed:
+        return 'A regression learns freely how the hazard changes with time. Remove "worse" from this node.'
+    if find_least_effects(spec, name) and node not in interval.sparse_parents:
+        return f"A least effect needs an arc from {name} to {interval.outcome_name}. Add it, or remove the effect."
+    is_treatment = any(spec.variables[variable].treatment for variable in spec.nodes[name].variables)
+    if is_treatment and len(interval.structure.children[node]):
+        return f'Setting {name} also moves its children, which may pull the other way. Remove "worse", or those arcs.'
+    return None
 
 
 def _sparse_rows(counts: Counts) -> SparseCounts:

@@ -10,9 +10,10 @@ be taken back exactly.
 
 The *clock* is the parent that counts time in the episode, if there is one. The other parents are the *covariates*.
 The *baseline* is the log odds over time with every covariate term at its mean. A *period* begins at the start and at
-each time when the covariates' effects may change.
+each time when the covariates' effects may change. A node's *order* says which way the model file calls it worse.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -25,6 +26,7 @@ from wardcast.bayes.learning.sparse_counts import SparseCounts
 from wardcast.evaluation.logistic import logit
 from wardcast.features.discretisation import MISSING
 from wardcast.model.definitions import OutcomeInterval
+from wardcast.model.ordering import NodeOrder
 from wardcast.predictors.gaussian_weights import GaussianWeights, chunk_rows
 from wardcast.spec.schema import RegressionPriorSpec
 
@@ -58,6 +60,7 @@ class CovariateCoding:
 
     Attributes:
         prior: The outcome's entry under `priors`.
+        orders: The order of each of the network's nodes that has one, by node number.
         clock: The clock's node number, or None.
         clock_cuts: The cuts between the clock's states, in steps.
         covariates: The other parents' node numbers.
@@ -68,7 +71,8 @@ class CovariateCoding:
 
     """
 
-    def __init__(self, interval: OutcomeInterval) -> None:
+    def __init__(self, interval: OutcomeInterval, orders: Mapping[int, NodeOrder]) -> None:
+        self.orders = orders
         names = interval.structure.names
         node_specs = interval.spec.nodes
         self.prior = interval.spec.priors[interval.outcome_name]
@@ -78,16 +82,41 @@ class CovariateCoding:
         self.clock_cuts = [] if self.clock is None else interval.discretiser.cuts[names[self.clock]]
         first_steps = np.floor([-1, *self.clock_cuts]) + 1  # of each of the clock's states
         self.baseline_terms = np.tri(len(first_steps))
-        self.period_terms = (first_steps[:, None] >= [0, *settings.changes_at]).astype(np.float64)
+        self._period_starts = [0, *settings.changes_at]
+        self.period_terms = (first_steps[:, None] >= self._period_starts).astype(np.float64)
 
         self.covariates = [node for node in interval.sparse_parents if node != self.clock]
         codings = []
         for covariate in self.covariates:
             node = interval.structure.nodes[covariate]
-            codings.append(_code_node(node, node_specs[node.name].cuts is not None or node.name in settings.ordered))
+            is_number = node_specs[node.name].cuts is not None
+            codings.append(_code_node(node, is_number or node.name in settings.ordered or covariate in orders))
         self._matrices = [coding.matrix for coding in codings]
         self.term_names = [name for coding in codings for name in coding.names]
         self.prior_precision = _build_prior_precision(settings, len(self.clock_cuts), codings)
+
+    def build_order_constraints(self) -> tuple[Floats, Floats]:
+        """Return an invertible matrix and some bounds. Weights keep the orders if `matrix @ weights >= bounds`.
+
+        The matrix adds up each term's effect and its changes so far, for each period, and turns the sum so that worse
+        is higher. A row that no order constrains has a bound of minus infinity.
+        """
+        signs = np.ones(len(self.term_names))
+        least_effects = np.full(len(self.term_names), -np.inf)
+        first_term = 0
+        for covariate, terms_by_state in zip(self.covariates, self._matrices, strict=True):
+            if order := self.orders.get(covariate):
+                steps = slice(first_term, first_term + len(order.signs))
+                signs[steps] = order.signs
+                least_effects[steps] = order.least_log_odds
+            first_term += terms_by_state.shape[1]
+
+        period_ranks = np.argsort(self._period_starts, kind="stable").argsort()  # `changes_at` need not be sorted
+        has_begun = np.greater_equal.outer(period_ranks, period_ranks)
+        first_effect = len(self.baseline_terms)
+        matrix = np.eye(len(self.prior_precision))
+        matrix[first_effect:, first_effect:] = np.kron(has_begun, np.diag(signs))
+        return matrix, np.concatenate([np.full(first_effect, -np.inf), np.tile(least_effects, len(period_ranks))])
 
     def encode(self, states: States | Ints) -> Floats:
         """Return the covariate terms, as row x term, of rows that give each covariate's state."""
@@ -164,7 +193,14 @@ class HazardRegression:
             coding.baseline_terms[clock_states], coding.period_terms[clock_states], terms - term_means
         )
         prior = GaussianWeights(prior_mean, coding.prior_precision)
-        return cls(coding, term_means, prior.fit(design, labels, rows.weights))
+        if not coding.orders:
+            return cls(coding, term_means, prior.fit(design, labels, rows.weights))
+
+        # Fit in the coordinates in which each constraint is a bound on one weight, and then change back.
+        matrix, bounds = coding.build_order_constraints()
+        inverse = np.linalg.inv(matrix).astype(np.float64)
+        bounded = _transform(prior, matrix, inverse).fit(design @ inverse, labels, rows.weights, lowest=bounds)
+        return cls(coding, term_means, _transform(bounded, inverse, matrix))
 
     @cached_property
     def covariance(self) -> Floats:
@@ -200,6 +236,11 @@ class HazardRegression:
         effect_gradient = self.coding.period_terms[clock_states].T @ log_odds_gradient.T @ (terms - self.term_means)
         gradient = np.concatenate([baseline_gradient, effect_gradient.ravel()])
         return float(gradient @ self.covariance @ gradient)
+
+
+def _transform(weights: GaussianWeights, matrix: Floats, inverse: Floats) -> GaussianWeights:
+    """Return the distribution of `matrix @ weights`, given the matrix's inverse too."""
+    return GaussianWeights(matrix @ weights.mean, inverse.T @ weights.precision @ inverse)
 
 
 def _spread_over_weights(baseline: Floats, periods: Floats, centred_terms: Floats) -> Floats:

@@ -4,9 +4,10 @@ step: 1y
 
 # Each line of codes ends with what they mean. docs/reference/codes.md says how they were chosen and checked.
 variables:
-  birth_date: {resource: Patient, element: birthDate}
-  died: {resource: Patient, element: deceased}
+  birth_date: {display: Age, resource: Patient, element: birthDate}
+  died: {display: Death, resource: Patient, element: deceased}
   surgery:
+    display: Breast surgery
     resource: Procedure
     codes: [
       snomed|392021009, omop|4213045,  # lumpectomy
@@ -17,6 +18,7 @@ variables:
       snomed|406505007, snomed|384723003,  # modified radical and radical mastectomy
     ]
   relapse:
+    display: Recurrence
     resource: Condition
     codes: [
       recurrence,  # a local code
@@ -25,8 +27,10 @@ variables:
       snomed|128462008,  # any metastasis
       icd10|C77.0, icd10|C77.1, icd10|C77.2, icd10|C77.4, icd10|C77.5, icd10|C77.8,  # to nodes beyond the armpit
     ]
-  lost: {codes: follow-up, categories: {lost: lost}}
+  lost: {display: Lost to follow-up, codes: follow-up, categories: {lost: lost}}
   size:
+    display: Tumour size
+    worse: high
     codes: [
       loinc|21889-1,  # tumour size
       loinc|33728-7, omop|3046581,  # its greatest dimension
@@ -36,18 +40,27 @@ variables:
     range: [0, 300]
     per_slice: last
   nodes:
+    display: Positive lymph nodes
+    normal: [0, 0]
+    worse: high
     codes: [loinc|21893-3]  # all positive regional nodes. A count of macrometastases is only part of it
     unit: "{nodes}"
     units: {"": 1, "1": 1, "#": 1, "{#}": 1}
     range: [0, 100]
     per_slice: last
   grade:
+    display: Tumour grade
+    worse: high
     codes: [loinc|44648-4]  # Nottingham grade
     categories: {1-2: ["1", "2", G1, G2, loinc|LA27823-6, loinc|LA27824-4], "3": ["3", G3, loinc|LA27825-1]}
-  pgr: {codes: pgr, unit: fmol/L, range: [0, 20000], per_slice: last}
-  er: {codes: er, unit: fmol/L, range: [0, 20000], per_slice: last}
-  meno: {codes: menopause, categories: {pre: ["0", premenopausal], post: ["1", postmenopausal]}}
+  pgr: {display: Progesterone receptor, codes: pgr, unit: fmol/L, range: [0, 20000], per_slice: last}
+  er: {display: Oestrogen receptor, codes: er, unit: fmol/L, range: [0, 20000], per_slice: last}
+  meno:
+    display: Menopausal status
+    codes: menopause
+    categories: {pre: ["0", premenopausal], post: ["1", postmenopausal]}
   hormon:
+    display: Hormone therapy
     resource: Medication
     codes: [
       rxnorm|10324, atc|L02BA01, omop|1436678,  # tamoxifen

@@ -4,9 +4,10 @@ step: 1y
 
 # Each line of codes ends with what they mean. docs/reference/codes.md says how they were chosen and checked.
 variables:
-  birth_date: {resource: Patient, element: birthDate}
-  died: {resource: Patient, element: deceased}
+  birth_date: {display: Age, resource: Patient, element: birthDate}
+  died: {display: Death, resource: Patient, element: deceased}
   cancer:
+    display: Breast cancer
     resource: Condition
     codes: [
       snomed|254837009, omop|4112853, icd10|C50*,  # breast cancer
@@ -15,8 +16,10 @@ variables:
       snomed|353431000119107, snomed|353511000119101,  # primary, of her left breast; of her right
       snomed|408643008,  # invasive ductal
     ]
-  lost: {codes: follow-up, categories: {lost: lost}}
+  lost: {display: Lost to follow-up, codes: follow-up, categories: {lost: lost}}
   size:
+    display: Tumour size
+    worse: high
     codes: [
       loinc|21889-1,  # tumour size
       loinc|33728-7, omop|3046581,  # its greatest dimension
@@ -26,15 +29,22 @@ variables:
     range: [0, 300]
     per_slice: last
   nodes:
+    display: Positive lymph nodes
+    normal: [0, 0]
+    worse: high
     codes: [loinc|21893-3]  # all positive regional nodes. A count of macrometastases is only part of it
     unit: "{nodes}"
     units: {"": 1, "1": 1, "#": 1, "{#}": 1}
     range: [0, 100]
     per_slice: last
   grade:
+    display: Tumour grade
+    worse: high
     codes: [loinc|44648-4]  # Nottingham grade
     categories: {"1": ["1", G1, loinc|LA27823-6], "2": ["2", G2, loinc|LA27824-4], "3": ["3", G3, loinc|LA27825-1]}
   stage:
+    display: Stage
+    worse: high
     codes: [
       loinc|21908-9, omop|3022698, snomed|399537006,  # clinical
       loinc|21902-2, snomed|399588009,  # pathological
@@ -58,6 +68,7 @@ variables:
       ]
       IV: ["4", IV, snomed|258228008, snomed|1222837003]  # 4, AJCC IV
   er:
+    display: Oestrogen receptor
     codes: [
       loinc|85337-4, omop|36203168,  # stain of a breast cancer
       loinc|40556-3, omop|3041343,  # stain of any tissue
@@ -67,6 +78,7 @@ variables:
       negative: [snomed|260385009, loinc|LA6577-6]
       positive: [snomed|10828004, loinc|LA6576-8]
   pr:
+    display: Progesterone receptor
     codes: [
       loinc|85339-0, omop|36203170,  # stain of a breast cancer
       loinc|40557-1,  # stain of any tissue
@@ -74,6 +86,7 @@ variables:
     ]
     categories: *receptor
   her2:
+    display: HER2
     codes: [
       loinc|85319-2, omop|36203114,  # stain
       loinc|85318-4, omop|36203113,  # FISH
@@ -83,6 +96,7 @@ variables:
       negative: [snomed|260385009, loinc|LA6577-6, less than 1.8]
       positive: [snomed|10828004, loinc|LA6576-8, greater than 2.2]
   chemo:
+    display: Chemotherapy
     resource: Procedure
     codes: [
       snomed|367336001, omop|4273629,  # chemotherapy
@@ -100,6 +114,7 @@ variables:
     ]
     treatment: true
   hormone:
+    display: Hormone therapy
     resource: Medication
     codes: [
       rxnorm|10324, atc|L02BA01, omop|1436678,  # tamoxifen
@@ -116,6 +131,7 @@ variables:
     ]
     treatment: true
   radio:
+    display: Radiotherapy
     resource: Procedure
     codes: [
       snomed|108290001, omop|4029715,  # radiotherapy
@@ -177,7 +193,7 @@ arcs:
   - {from: radio, to: death}
 
 priors:
-  death: {regression: {changes_at: [2, 5], ordered: [grade, stage]}}
+  death: {regression: {changes_at: [2, 5]}}
 
 learning: {revise_every: 30d}
 

@@ -3,8 +3,9 @@ title: Whether a mass on a mammogram is malignant, from its description and the 
 
 # Each line of codes ends with what they mean. docs/reference/codes.md says how they were chosen and checked.
 variables:
-  birth_date: {resource: Patient, element: birthDate}
+  birth_date: {display: Age, resource: Patient, element: birthDate}
   mammogram:
+    display: Mammogram
     resource: DiagnosticReport
     codes: [
       loinc|24606-6,  # screening
@@ -13,6 +14,7 @@ variables:
       loinc|26346-7, loinc|26347-5, loinc|26348-3,  # diagnostic, of both breasts, the left, the right
     ]
   cancer:
+    display: Breast cancer
     resource: Condition
     codes: [
       snomed|254837009, omop|4112853, icd10|C50*,  # breast cancer
@@ -21,11 +23,12 @@ variables:
       snomed|353431000119107, snomed|353511000119101,  # primary, of her left breast; of her right
       snomed|408643008,  # invasive ductal
     ]
-  shape: {codes: mass-shape, categories: {round: "1", oval: "2", lobular: "3", irregular: "4"}}
+  shape: {display: Mass shape, codes: mass-shape, categories: {round: "1", oval: "2", lobular: "3", irregular: "4"}}
   margin:
+    display: Mass margin
     codes: mass-margin
     categories: {circumscribed: "1", microlobulated: "2", obscured: "3", ill-defined: "4", spiculated: "5"}
-  density: {codes: mass-density, categories: {high: "1", iso: "2", low: "3", fatty: "4"}}
+  density: {display: Mass density, codes: mass-density, categories: {high: "1", iso: "2", low: "3", fatty: "4"}}
 
 table:  # the headings of the Mammographic Mass data
   events: {cancer: {if: malignant}}

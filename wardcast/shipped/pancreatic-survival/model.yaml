@@ -4,10 +4,11 @@ step: 1y
 
 # Each line of codes ends with what they mean. docs/reference/codes.md says how they were chosen and checked.
 variables:
-  birth_date: {resource: Patient, element: birthDate}
-  sex: {resource: Patient, element: gender, categories: {male: male, female: female}}
-  died: {resource: Patient, element: deceased}
+  birth_date: {display: Age, resource: Patient, element: birthDate}
+  sex: {display: Sex, resource: Patient, element: gender, categories: {male: male, female: female}}
+  died: {display: Death, resource: Patient, element: deceased}
   cancer:
+    display: Pancreatic cancer
     resource: Condition
     codes: [
       snomed|363418001, icd10|C25, icd10|C25.9,  # pancreatic cancer
@@ -16,14 +17,19 @@ variables:
       icd10|C25.0, icd10|C25.1, icd10|C25.2, icd10|C25.3,  # head, body, tail, duct
       icd10|C25.7, icd10|C25.8,  # other or overlapping parts. C25.4 is endocrine, and has another outlook
     ]
-  lost: {codes: follow-up, categories: {lost: lost}}
+  lost: {display: Lost to follow-up, codes: follow-up, categories: {lost: lost}}
   ca19_9:
+    display: CA 19-9
+    normal: [0, 37]
+    worse: high
     codes: [loinc|24108-3, omop|3022914]  # serum or plasma
     unit: U/mL
     units: {kU/L: 1, "[arb'U]/mL": 1, "k[arb'U]/L": 1, IU/mL: 1, kIU/L: 1}  # all one arbitrary unit
     range: [0, 1000000]
     per_slice: last
   size:
+    display: Tumour size
+    worse: high
     codes: [
       loinc|21889-1,  # tumour size
       loinc|33728-7, omop|3046581,  # its greatest dimension
@@ -33,19 +39,39 @@ variables:
     range: [0, 300]
     per_slice: last
   bmi:
+    display: Body mass index
+    normal: [18.5, 25]
     codes: [loinc|39156-5, omop|3038553]  # body mass index
     unit: kg/m2
     range: [8, 100]
     per_slice: last
-  dx_year: {codes: year-of-diagnosis, unit: "1", units: {"": 1}, range: [1900, 2200], per_slice: last}
-  site: {codes: tumour-site, categories: {head: Head of Pancreas, body or tail: [Body of Pancreas, Tail of Pancreas]}}
-  diabetes: {codes: diabetes, categories: &flag {"no": ["no", "0", "false"], "yes": ["yes", "1", "true"]}}
-  symptoms: {codes: symptoms, categories: *flag}
-  asa: {codes: asa-class, categories: {I-II: [I, II, "1", "2"], III-IV: [III, IV, "3", "4"]}}
+  dx_year:
+    display: Year of diagnosis
+    codes: year-of-diagnosis
+    unit: "1"
+    units: {"": 1}
+    range: [1900, 2200]
+    per_slice: last
+  site:
+    display: Tumour site
+    codes: tumour-site
+    categories: {head: Head of Pancreas, body or tail: [Body of Pancreas, Tail of Pancreas]}
+  diabetes:
+    display: Diabetes
+    codes: diabetes
+    categories: &flag {"no": ["no", "0", "false"], "yes": ["yes", "1", "true"]}
+  symptoms: {display: Symptoms, codes: symptoms, categories: *flag}
+  asa:
+    display: ASA class
+    worse: high
+    codes: asa-class
+    categories: {I-II: [I, II, "1", "2"], III-IV: [III, IV, "3", "4"]}
   resectability:
+    display: Resectability
+    worse: high
     codes: resectability
     categories: {resectable: resectable, borderline or advanced: [borderline, locally advanced]}
-  neoadjuvant: {codes: neoadjuvant, categories: *flag}
+  neoadjuvant: {display: Neoadjuvant therapy, codes: neoadjuvant, categories: *flag}
 
 table:  # the headings of TCGA's clinical data
   columns: {size: size_cm (cm), site: location}

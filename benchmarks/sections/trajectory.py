@@ -11,11 +11,11 @@ from benchmarks.harness.markdown import format_table
 from benchmarks.harness.stays import TEST_FOLDS, TRAINING_FOLDS, LabelledStay, StayHours, load_stays, select_folds
 from benchmarks.harness.workspace import Workspace
 from wardcast.bayes import DynamicNetwork
+from wardcast.evaluation.performance import MetricEstimate
 from wardcast.features.discretisation import ELIGIBLE
 from wardcast.features.slice_runs import SliceRun, rows_of_runs
 from wardcast.model.trajectory import LearnedTrajectory
 from wardcast.shipped import load_model_source
-from wardcast.studies.metrics import MetricEstimate
 from wardcast.studies.trajectory_forecasts import (
     ALL_HIDDEN_NODES,
     ALL_TRACKED_NODES,

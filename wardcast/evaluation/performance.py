@@ -1,6 +1,7 @@
 """Discrimination and calibration of predicted risks against binary outcomes."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,26 @@ from wardcast.evaluation.logistic import damp_newton_step, gradient_and_hessian,
 
 _MAX_NEWTON_STEPS = 200
 _CONVERGED_STEP = 1e-8
+
+
+class MetricEstimate(NamedTuple):
+    """A figure, with the bounds of its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class CalibrationLine(NamedTuple):
+    """A logistic regression of labels on their risks' log odds."""
+
+    design_matrix: Floats  # for each row, its centred log odds and a 1
+    coefficients: Floats  # the slope, then the intercept
+
+    @property
+    def slope(self) -> float:
+        """The calibration slope."""
+        return float(self.coefficients[0])
 
 
 @dataclass(frozen=True)
@@ -37,11 +58,12 @@ def measure_performance(risks: ArrayLike, labels: ArrayLike, sample_weights: Arr
     weights = np.full(len(observed), sample_weights, np.float64)
     positives = int(observed.sum())
     has_both_classes = 0 < positives < len(observed)
+    line = fit_calibration_line(logit(predicted), observed, weights) if has_both_classes else None
     return PerformanceMetrics(
         slices=len(observed),
         positives=positives,
         auroc=_auroc(predicted, observed, weights) if has_both_classes else None,
-        slope=_calibration_slope(predicted, observed, weights) if has_both_classes else None,
+        slope=line.slope if line else None,
         observed_expected=float(weights @ observed / (weights @ predicted)) if predicted.any() else None,
         brier=float(np.average((predicted - observed) ** 2, weights=weights)) if len(observed) else None,
     )
@@ -56,21 +78,20 @@ def _auroc(risks: Floats, labels: Floats, weights: Floats) -> float:
     return float(positives @ negatives_below / (positives.sum() * negatives.sum()))
 
 
-def _calibration_slope(risks: Floats, labels: Floats, weights: Floats) -> float | None:
-    """Regress the labels on the risks' log odds (Cox 1958). There is no slope if the classes do not overlap."""
-    log_odds = logit(risks)
+def fit_calibration_line(log_odds: Floats, labels: Floats, weights: Floats) -> CalibrationLine | None:
+    """Regress the labels on the risks' log odds (Cox 1958). There is no line if the classes do not overlap."""
     negatives = log_odds[labels == 0]
     positives = log_odds[labels == 1]
     if negatives.max() <= positives.min() or positives.max() <= negatives.min():
         return None
     design_matrix = np.column_stack([log_odds - log_odds.mean(), np.ones(len(log_odds))])
-    coefficients: Floats = np.array([0.0, logit(labels.mean(keepdims=True))[0]])  # the slope, then the intercept
+    coefficients: Floats = np.array([0.0, logit(labels.mean(keepdims=True))[0]])
     for _ in range(_MAX_NEWTON_STEPS):
         gradient, hessian = gradient_and_hessian(design_matrix, labels, weights, coefficients)
         step = np.linalg.lstsq(hessian, gradient)[0]
         coefficients += damp_newton_step(step, design_matrix)
         if np.abs(step).max() < _CONVERGED_STEP:
-            return float(coefficients[0])
+            return CalibrationLine(design_matrix, coefficients)
     return None
 
 

@@ -11,12 +11,14 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from wardcast.arrays import Floats, Ints, Mask, States
 from wardcast.errors import WardcastError
+from wardcast.evaluation.fit_check import FitCheck, has_enough_patients
 from wardcast.features.batches import LessonBatch
 from wardcast.features.discretisation import ELIGIBLE
 from wardcast.features.layout import Layout
@@ -26,6 +28,8 @@ from wardcast.learning.lessons import label_slices
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import LearnedNetwork
 from wardcast.model.trajectory import LearnedTrajectory
+from wardcast.predictors.base import Predictor
+from wardcast.predictors.held_out import predict_held_out
 from wardcast.records.facts import Fact
 from wardcast.records.times import ALWAYS, NEVER, format_duration
 from wardcast.scoring.slices import SliceScope
@@ -40,6 +44,8 @@ from wardcast.studies.episodes import (
     ignore_progress,
     mark_unobserved,
 )
+from wardcast.studies.fit_report import check_fit, report_checks
+from wardcast.studies.template import compile_like
 from wardcast.studies.training_set_filter import build_training_set_filter, hash_episode
 from wardcast.versions.fitted_folder import FittedModel
 from wardcast.versions.model import Model
@@ -86,6 +92,8 @@ def fit(
     *,
     is_follow_up_complete: bool = False,
     unanswered: UnansweredVariables | None = None,
+    like: ModelVersion | None = None,
+    cross_validate: bool = False,
 ) -> FittedModel:
     """Find a model's cuts, and fit each of its networks on every lesson that is released before `now`.
 
@@ -100,6 +108,8 @@ def fit(
         is_follow_up_complete: The patients are a finished cohort. If all their episodes have ended, no label is still
             to come, so every lesson counts.
         unanswered: By patient, the variables whose yes-or-no cell in a cohort's table is empty. They are unobserved.
+        like: An earlier fit of the same nodes. Its cuts and predictors' structure are kept, and none of its numbers.
+        cross_validate: Also check the fit on held-out patients, and add `cross_validation` and `warnings` to `origin`.
 
     Returns:
         The fit. Its `origin` counts the episodes that taught, and under `left_out` all other patients and episodes.
@@ -128,7 +138,10 @@ def fit(
     if is_follow_up_complete and all(study_episode.episode.at_risk_until != NEVER for study_episode in episodes):
         now = NEVER
 
-    model = Model(text, source, _find_cuts(layout, runs, progress), spec)
+    if like:
+        model = compile_like(text, source, spec, like.model)
+    else:
+        model = Model(text, source, _find_cuts(layout, runs, progress), spec)
     slices = _extract_slices(model, episodes, runs, unanswered or {}, progress)
     labelled = [
         _label_rows(model, interval, slices, now, SliceScope(max_elapsed), onset_weights[interval.outcome])
@@ -137,7 +150,7 @@ def fit(
     has_lesson = np.any([weights > 0 for _, weights in labelled], axis=0)
     untaught_reasons = _explain_untaught_episodes(slices, has_lesson, first_teaching_slice)
     left_out.update(untaught_reasons)
-    version = _fit_networks(model, slices, labelled, left_out, progress)
+    version, checks = _fit_networks(model, slices, labelled, left_out, progress, like, cross_validate)
 
     origin = {
         "episodes": len(episodes) - len(untaught_reasons),
@@ -148,6 +161,8 @@ def fit(
             for interval, (labels, weights) in zip(model.intervals, labelled, strict=True)
         },
     }
+    if cross_validate:
+        origin |= report_checks(checks)
     keys = [hash_episode(layout, patient_id, facts, episode) for _, patient_id, facts, episode in episodes]
     return FittedModel(version, origin, build_training_set_filter(keys))
 
@@ -257,10 +272,17 @@ def _fit_networks(
     labelled: Sequence[tuple[States, Floats]],
     left_out: Counter[str],
     progress: ProgressCallback,
-) -> ModelVersion:
-    """Fit each interval's predictor on its labels and weights, and then any network of hidden states over time."""
+    like: ModelVersion | None,
+    cross_validate: bool,
+) -> tuple[ModelVersion, dict[str, FitCheck]]:
+    """Fit each interval's predictor on its labels and weights, and then any network of hidden states over time.
+
+    Also return each interval's check, by name. It has no figures unless it was cross-validated.
+    """
     networks: list[LearnedNetwork[Any]] = []
-    for interval, (labels, weights) in zip(model.intervals, labelled, strict=True):
+    checks = {}
+    templates = like.predictors if like else [None] * len(model.intervals)
+    for interval, (labels, weights), template in zip(model.intervals, labelled, templates, strict=True):
         progress("Fitting tables", len(networks), len(model.networks))
         lessons = slices.select_lessons(labels, weights)
         if not lessons.labels.any() or lessons.labels.all():
@@ -269,11 +291,26 @@ def _fit_networks(
                 "Check that the events include the outcome, and run on past its horizon and label lag."
                 + (f" Left out: {exclusions.describe_exclusions(left_out)}." if left_out else "")
             )
-        networks.append(model.predictor_type(interval).fit(interval, lessons))
+        predictor, checks[interval.name] = _fit_predictor(model, interval, lessons, template, cross_validate)
+        networks.append(predictor)
     if model.trajectory:
         progress("Fitting tables", len(networks), len(model.networks))
         _, first_interval_weights = labelled[0]  # as in service, it learns from the slices that teach that interval
         teaches = (first_interval_weights > 0).astype(np.float64)
         networks.append(LearnedTrajectory.fit(model.trajectory, slices.findings, teaches, slices.episode_rows))
     progress("Fitting tables", len(networks), len(model.networks))
-    return ModelVersion.from_networks(model, networks)
+    return ModelVersion.from_networks(model, networks), checks
+
+
+def _fit_predictor(
+    model: Model, interval: OutcomeInterval, lessons: LessonBatch, template: Predictor | None, cross_validate: bool
+) -> tuple[Predictor, FitCheck]:
+    """Fit one interval's predictor, with the structure of any `template`, and check it if asked to and able."""
+    predictor_type = model.predictor_type(interval)
+    fit_lessons = partial(template.fit_alike if template else predictor_type.fit, interval)
+    if not (cross_validate and has_enough_patients(lessons.labels, lessons.patient_checksums)):
+        return fit_lessons(lessons), FitCheck()
+    if template:
+        return fit_lessons(lessons), check_fit(predict_held_out(fit_lessons, lessons))
+    predictor, held_out = predictor_type.fit_and_cross_validate(interval, lessons)
+    return predictor, check_fit(held_out)

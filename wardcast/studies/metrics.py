@@ -10,21 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.arrays import Floats, Ints
-from wardcast.evaluation.performance import measure_performance, reliability_curve
+from wardcast.evaluation.performance import MetricEstimate, measure_performance, reliability_curve
 from wardcast.evaluation.survival import FollowUp, net_benefits
 
 DECISION_THRESHOLDS = np.array([0.002, 0.005, 0.01, 0.02, 0.03, *np.arange(0.05, 0.91, 0.025)]).round(3)
 """The risks at which a decision curve gives the net benefit of acting."""
 _EVENTS_PER_CALIBRATION_BIN = 10
 _MAX_CALIBRATION_BINS = 10
-
-
-class MetricEstimate(NamedTuple):
-    """A figure, with the bounds of its 95% interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)

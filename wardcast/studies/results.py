@@ -7,9 +7,10 @@ message from a feed.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from wardcast.evaluation.performance import MetricEstimate
 from wardcast.scoring.alert_burden import AlertBurdenReport
 from wardcast.studies.exclusions import UNDATED_OUTCOME
-from wardcast.studies.metrics import MetricEstimate, ValidationMetrics
+from wardcast.studies.metrics import ValidationMetrics
 from wardcast.studies.trajectory_forecasts import TrajectoryResult
 
 MIN_EVENTS = 100

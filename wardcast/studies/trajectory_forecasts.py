@@ -19,11 +19,12 @@ import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask
 from wardcast.bayes import DynamicNetwork, Network
+from wardcast.evaluation.performance import MetricEstimate
 from wardcast.features.discretisation import ELIGIBLE
 from wardcast.features.extraction import ExtractedSlices
 from wardcast.features.slice_runs import SliceRun, rows_of_runs
 from wardcast.records.times import format_duration
-from wardcast.studies.metrics import MetricEstimate, add_interval, draw_bootstrap_rows
+from wardcast.studies.metrics import add_interval, draw_bootstrap_rows
 from wardcast.versions.model import Model
 
 FORECAST = "forecast"

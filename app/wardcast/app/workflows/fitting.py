@@ -6,13 +6,16 @@ from pathlib import Path
 
 from wardcast.app.notes import notify
 from wardcast.app.workflows.study_data import open_study_data
+from wardcast.errors import WardcastError
 from wardcast.ingest.files.summary import InputSummary, summarise_input
 from wardcast.records.facts import Fact
 from wardcast.records.times import NEVER
-from wardcast.shipped import load_model_source
+from wardcast.shipped import ModelSource, load_model_source
 from wardcast.studies.cohort import find_unrecorded_variables
 from wardcast.studies.episodes import ProgressCallback, ignore_progress
+from wardcast.studies.template import compile_like
 from wardcast.versions.fitted_folder import FittedModel, check_destination, write_folder
+from wardcast.versions.version import ModelVersion
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ def fit_files(
     output: Path,
     *,
     first: int = NEVER,
+    like: str | None = None,
     site_file: Path | None = None,
     encoding: str | None = None,
     progress: ProgressCallback = ignore_progress,
@@ -37,10 +41,12 @@ def fit_files(
     """Fit a model from its priors up, on the `first` ms of each episode, and write it to the folder `output`.
 
     Any parameters that `model` already has are ignored. An episode is one period in which a patient is at risk, and by
-    default (`NEVER`, plus infinity) all of it is used.
+    default (`NEVER`, plus infinity) all of it is used. `like` names an earlier fit whose cuts and interaction tables
+    are kept. The fit is cross-validated, and a note is sent of any fault that this shows.
     """
     source = load_model_source(model, with_parameters=False)
     check_destination(output)  # before the work, which can take minutes
+    template = _load_template(like, source) if like else None
     recorded_variables = set[str]()
     with open_study_data(source, files, site_file, encoding, progress) as study:
 
@@ -49,10 +55,22 @@ def fit_files(
                 recorded_variables.update(fact.variable for fact in facts)
                 yield patient_id, facts
 
-        fitted = study.fit(iter_patients_noting_variables(), first, progress)
+        fitted = study.fit(iter_patients_noting_variables(), first, progress, like=template, cross_validate=True)
     unrecorded = find_unrecorded_variables(source.spec, recorded_variables)
     if unrecorded:
         notify(f"No patient has any record of: {', '.join(unrecorded)}. The fit has learned nothing about them.")
     fitted.origin["left_out"] |= study.count_unread()
+    if template:
+        fitted.origin["like"] = {"model": template.model.name, "fingerprint": template.model.fingerprint}
     write_folder(fitted, output)
+    notify(*(f"Warning: {warning}" for warning in fitted.origin["warnings"]))
     return FitResult(fitted, summarise_input(study.spool), unrecorded)
+
+
+def _load_template(like: str, source: ModelSource) -> ModelVersion:
+    """Return the fit that `like` names. If it does not suit the model, raise now and not after minutes of reading."""
+    fitted = load_model_source(like).fitted
+    if fitted is None:
+        raise WardcastError(f"{like} is not fitted. Give --like a folder written by fit, or a shipped model's name.")
+    compile_like(source.text, source.name, source.spec, fitted.version.model)
+    return fitted.version

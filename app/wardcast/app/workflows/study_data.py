@@ -21,10 +21,12 @@ from wardcast.ingest.tables.cohorts.undated_rows import UndatedRowSurvey, survey
 from wardcast.records.facts import Fact
 from wardcast.records.times import NEVER
 from wardcast.shipped import ModelSource
+from wardcast.spec.schema import ModelSpec
 from wardcast.studies import exclusions
 from wardcast.studies.episodes import PatientHistories, ProgressCallback, ignore_progress
 from wardcast.studies.fit import check_before_fitting, fit
 from wardcast.versions.fitted_folder import FittedModel
+from wardcast.versions.version import ModelVersion
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,14 @@ class StudyData:
         patients: Iterable[tuple[str, Sequence[Fact]]],
         first: int = NEVER,
         progress: ProgressCallback = ignore_progress,
+        *,
+        like: ModelVersion | None = None,
+        cross_validate: bool = False,
     ) -> FittedModel:
-        """Fit the model on some or all of the patients, using only the `first` ms of each episode."""
+        """Fit the model on some or all of the patients, using only the `first` ms of each episode.
+
+        `wardcast.studies.fit.fit` explains the other options.
+        """
         return fit(
             self.source.text,
             self.source.name,
@@ -81,6 +89,8 @@ class StudyData:
             progress,
             is_follow_up_complete=self.is_closed_cohort,
             unanswered=self.undated_rows.unanswered_by_patient,
+            like=like,
+            cross_validate=cross_validate,
         )
 
 
@@ -99,11 +109,23 @@ def open_study_data(
         warn_of_refusals(spool)
         files = find_files(paths)
         tables = [file for file in files if isinstance(file, Path) and are_all_tables([file])]
-        undated_rows = survey_undated_rows(reader, tables, encoding and validate_text_encoding(encoding))
-        study = StudyData(source, spool, are_all_tables(files), undated_rows)
+        is_closed_cohort = are_all_tables(files)
+        if is_closed_cohort and not _may_have_unclear_rows(source.spec, spool):
+            undated_rows = UndatedRowSurvey()  # which saves reading every cell a second time
+        else:
+            undated_rows = survey_undated_rows(reader, tables, encoding and validate_text_encoding(encoding))
+        study = StudyData(source, spool, is_closed_cohort, undated_rows)
         try:
             yield study
         except WardcastError as error:
             if unread := study.count_unread():
                 raise WardcastError(f"{error} Not read: {exclusions.describe_exclusions(unread)}.") from None
             raise
+
+
+def _may_have_unclear_rows(spec: ModelSpec, spool: Spool) -> bool:
+    """Return whether tables could hold two rows for a patient, or an empty yes-or-no cell that a node would read."""
+    reads_occurrence = any(
+        spec.variables[name].is_occurrence for node in spec.nodes.values() for name in node.variables
+    )
+    return reads_occurrence or spool.event_count != sum(map(bool, spool.first_position_by_patient()))

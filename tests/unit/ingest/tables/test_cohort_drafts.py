@@ -25,7 +25,8 @@ def make_sheet(**columns):
 
 
 def draft(sheet, **options):
-    return yaml.safe_load(ModelDraft(sheet, DraftOptions(**options)).render("study"))
+    model_draft = ModelDraft(sheet, DraftOptions(**options))
+    return yaml.safe_load(model_draft.render("study", model_draft.readouts[0]))
 
 
 COHORT = make_sheet(id=range(20), size=range(10, 30), status=[0, 2] * 10, os_days=range(100, 2100, 100))

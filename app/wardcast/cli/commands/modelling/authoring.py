@@ -21,7 +21,7 @@ TableFile = Annotated[Path, Argument(help="A CSV file with a row for each patien
 IgnoredColumns = Annotated[
     list[str] | None, Option("--ignore", metavar="COLUMN", help="Leave a column out. Repeatable.")
 ]
-Bins = Annotated[int, Option(min=2, max=20, help="How many states a number is cut into, at its quantiles.")]
+_BINS_HELP = "How many states a number is cut into, at its quantiles."
 
 
 class ParameterEstimator(StrEnum):
@@ -57,11 +57,11 @@ def init(
     structure: Annotated[
         StructureMethodName | None, Option(help="Learn the arcs, for a table without follow-up.")
     ] = None,
-    bins: Bins = 7,
+    bins: Annotated[int | None, Option(min=2, max=20, help=f"{_BINS_HELP} By default, 7 to 14.")] = None,
     encoding: options.Encoding = None,
     as_json: options.Json = False,
 ) -> None:
-    """Draft a model file from a cohort's table, cuts included."""
+    """Draft a model file from a cohort's table, with the read-out that does best in cross-validation."""
     from wardcast.app.workflows.drafting import draft_model_file
     from wardcast.ingest.tables.sheets.model_draft import DraftOptions
 
@@ -79,7 +79,8 @@ def init(
         bins=bins,
         causal=causal,
     )
-    draft = draft_model_file(table, draft_options, output, encoding)
+    with show_progress() as progress:
+        draft = draft_model_file(table, draft_options, output, encoding, progress)
     print_note(*draft.notes)
     print_result(
         as_json,
@@ -157,7 +158,7 @@ def learn(
     bootstrap: Annotated[int, Option(min=0, max=10_000, help="Resamples, for each arc's confidence.")] = 0,
     blanket: Annotated[bool, Option("--blanket", help="Keep only the target's Markov blanket.")] = False,
     ignore: IgnoredColumns = None,
-    bins: Bins = 4,
+    bins: Annotated[int, Option(min=2, max=20, help=_BINS_HELP)] = 4,
     encoding: options.Encoding = None,
     as_json: options.Json = False,
 ) -> None:

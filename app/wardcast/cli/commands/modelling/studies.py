@@ -7,7 +7,7 @@ and an *interval* of `fit` is the time from one horizon to the next.
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -31,16 +31,22 @@ def fit(
     files: options.Files,
     output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
     first: options.FirstDuration = None,
+    like: Annotated[
+        str | None,
+        Option(metavar="FIT", help="Keep the cuts and interaction tables of this fitted folder or shipped model."),
+    ] = None,
     site: options.SiteFile = None,
     encoding: options.Encoding = None,
     as_json: options.Json = False,
 ) -> None:
-    """Fit a model from its priors up, on events or a cohort's table."""
+    """Fit a model from its priors up, on events or a cohort's table, and check it by cross-validation."""
     from wardcast.app.workflows.fitting import fit_files
 
     limit = options.parse_first_duration(first)
     with show_progress() as progress:
-        result = fit_files(model, files, output, first=limit, site_file=site, encoding=encoding, progress=progress)
+        result = fit_files(
+            model, files, output, first=limit, like=like, site_file=site, encoding=encoding, progress=progress
+        )
     name = result.fitted.version.model.name
     origin = result.fitted.origin
     if as_json:
@@ -48,8 +54,7 @@ def fit(
         print_json({"model": name, "output": str(output), **input_counts, **origin})
         return
     print(f"Fitted {name} on {origin['episodes']:,} episodes, and wrote {output}.")
-    rows = [(interval, counts["lessons"], counts["positives"]) for interval, counts in origin["intervals"].items()]
-    print_table(["interval", "lessons", "positives"], rows)
+    _print_intervals(origin)
     _print_left_out(origin["left_out"])
 
 
@@ -192,6 +197,16 @@ def two_level(
         return
     print(f"Wrote the risks of {summary.ranked_count:,} patients to {output}, by therapy and from the lowest up.")
     _print_left_out(summary.left_out)
+
+
+def _print_intervals(origin: Mapping[str, Any]) -> None:
+    """Print what each of a fit's intervals learned from, and how it did in cross-validation."""
+    rows = []
+    for interval, counts in origin["intervals"].items():
+        figures = [origin["cross_validation"][interval][name] for name in ("auroc", "slope")]
+        cells = [figure and "{value:.3f} ({low:.2f} to {high:.2f})".format(**figure) for figure in figures]
+        rows.append([interval, counts["lessons"], counts["positives"], *cells])
+    print_table(["interval", "lessons", "positives", "held-out AUROC", "held-out slope"], rows)
 
 
 def _print_performance(report: "ValidationReport") -> None:

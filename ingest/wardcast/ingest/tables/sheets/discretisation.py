@@ -7,7 +7,7 @@ choose their nodes this way.
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import NormalDist
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from wardcast.bayes import Node, Structure
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.features.discretisation import name_states
 from wardcast.ingest.tables.parsing.cells import is_blank, means_unknown, normalise_code
+from wardcast.ingest.tables.parsing.headings import plain_name
 from wardcast.ingest.tables.sheets.sheet import Sheet
 
 MAX_NUMERIC_CODES = 8
@@ -30,6 +31,12 @@ _MAX_TYPOS = 3
 """Up to this many different words among measurements are taken for mistakes, and not for categories."""
 _MAX_NORMAL_SCORE = 2.0
 """Cuts are quantiles whose normal scores (z) lie evenly between minus and plus this, the two ends left out."""
+_FINE_PERCENTILES_BY_FEWEST_VALUES = {
+    1000: (2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98),
+    400: (5, 10, 20, 35, 50, 65, 80, 90, 95),
+}
+"""Each leaves 20 values in either tail."""
+_COUNT_NAME = re.compile(r"(.*_)?count|.*_n|(n|num|number)_.*")
 _QUANTITY = re.compile(r"[<>= ]*(?P<number>-?\d+(?:[.,]\d+)?) ?(?P<unit>[%/a-zA-Z]\S*)?")
 
 
@@ -88,10 +95,16 @@ def infer_column_type(sheet: Sheet, heading: str, bins: int) -> ColumnType | Non
         return None
     values = np.array([number for number in numbers if not math.isnan(number)])
     are_whole_numbers = not (values % 1).any()
-    if len(distinct) <= MAX_NUMERIC_CODES and are_whole_numbers:
+    is_count = looks_like_a_count(heading)  # the next patient's may be one that no row has
+    if len(distinct) <= MAX_NUMERIC_CODES and are_whole_numbers and not is_count:
         return ColumnType(tuple(sorted(distinct, key=lambda code: sheet.parse_number(code) or 0)))
     cuts = _choose_cuts(values, bins)
     return ColumnType(name_states(cuts), cuts, (float(values.min()), float(values.max())))
+
+
+def looks_like_a_count(heading: str) -> bool:
+    """Return whether a heading suggests a count, as "lactate_count" and "n_visits" do."""
+    return bool(_COUNT_NAME.fullmatch(plain_name(heading)))
 
 
 def _refuse_typos_among_numbers(sheet: Sheet, heading: str, distinct_count: int) -> None:
@@ -116,6 +129,20 @@ def _choose_cuts(values: Floats, bins: int) -> list[float]:
     bins of their own.
     """
     probabilities = [NormalDist().cdf(_MAX_NORMAL_SCORE * (2 * i / bins - 1)) for i in range(1, bins)]
+    return _cut_at_quantiles(values, probabilities)
+
+
+def choose_fine_cuts(values: Floats) -> list[float] | None:
+    """Return up to 13 cuts, as many as the values that are not NaN can fill, or None if those are few."""
+    known_values = values[~np.isnan(values)]
+    for fewest_values, percentiles in _FINE_PERCENTILES_BY_FEWEST_VALUES.items():
+        if len(known_values) >= fewest_values:
+            return _cut_at_quantiles(known_values, [percentile / 100 for percentile in percentiles])
+    return None
+
+
+def _cut_at_quantiles(values: Floats, probabilities: Sequence[float]) -> list[float]:
+    """Return the distinct rounded quantiles that have some value above them, and always at least one cut."""
     quantiles = np.quantile(values, probabilities, method="lower").tolist()
     rounded = sorted({float(f"{cut:.3g}") if abs(cut) < 1000 else float(round(cut)) for cut in quantiles})
     return [cut for cut in rounded if cut < values.max()] or [float(values.min())]
@@ -150,6 +177,16 @@ def discretise_sheet(sheet: Sheet, headings: Sequence[str], bins: int) -> tuple[
             f"{sheet.path} needs two columns that vary, of numbers or of up to {MAX_CATEGORIES} categories."
         )
     return Structure(nodes), np.column_stack(columns)
+
+
+def index_categories(sheet: Sheet, heading: str, categories: Mapping[str, Sequence[str]]) -> Floats:
+    """Return each cell's place among the categories, each given with the cells that mean it, or NaN for none."""
+    index_by_spelling = {
+        spelling.casefold(): index for index, spellings in enumerate(categories.values()) for spelling in spellings
+    }
+    cells = sheet.columns[heading]
+    index_by_cell = {cell: index_by_spelling.get(normalise_code(cell).casefold(), math.nan) for cell in set(cells)}
+    return np.array([index_by_cell[cell] for cell in cells], np.float64)
 
 
 def _encode_categories(sheet: Sheet, heading: str, states: Sequence[str]) -> States:

@@ -1,0 +1,111 @@
+"""An unedited `model init` draft beside LightGBM, on death in hospital in the PhysioNet 2012 stays.
+
+Each fold's draft is written from the other folds alone, so its cuts and its read-out never see the stays that judge it.
+"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import lightgbm
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness.accuracy import ACCURACY_HEADINGS, PeerInputs, measure_accuracy, predict_lightgbm
+from benchmarks.harness.markdown import format_table
+from benchmarks.harness.mortality_table import OUTCOME, STAY_ID, write_mortality_table
+from benchmarks.harness.processes import run_wardcast
+from benchmarks.harness.workspace import Workspace
+from wardcast.arrays import Floats, Mask
+from wardcast.evaluation.performance import measure_performance
+from wardcast.studies.metrics import draw_bootstrap_rows
+
+_FOLDS = 5
+_RESAMPLES = 500
+_LEAF_COUNTS = (4, 8, 16)
+_PEER_SETTINGS = {
+    "objective": "binary",
+    "learning_rate": 0.03,
+    "min_data_in_leaf": 40,
+    "lambda_l2": 10,
+    "feature_fraction": 0.3,
+    "bagging_fraction": 0.8,
+    "bagging_freq": 1,
+    "max_bin": 63,
+    "seed": 0,
+    "deterministic": True,
+    "force_col_wise": True,
+    "num_threads": 1,
+    "verbose": -1,
+}
+
+
+def predict_with_draft(training: pd.DataFrame, testing: pd.DataFrame) -> tuple[Floats, list[float]]:
+    """Draft, fit and predict by the real commands. Return the risks, NaN where refused, and each one's CPU seconds."""
+    with TemporaryDirectory() as folder:
+        training_file, testing_file, risks_file = (Path(folder, f"{name}.csv") for name in ("train", "test", "risks"))
+        draft = Path(folder, "draft.yaml")
+        fitted_folder = Path(folder, "fit")
+        training.to_csv(training_file, index=False)
+        testing.drop(columns=OUTCOME).to_csv(testing_file, index=False)
+        summaries = [
+            run_wardcast("model", "init", training_file, "-o", draft),
+            run_wardcast("fit", draft, training_file, "-o", fitted_folder),
+            run_wardcast("predict", fitted_folder, testing_file, "-o", risks_file),
+        ]
+        return pd.read_csv(risks_file).risk.to_numpy(), [summary["cpu_seconds"] for summary in summaries]
+
+
+def fit_peer(inputs: PeerInputs, labels: Mask, categorical_columns: list[int]) -> lightgbm.Booster:
+    """Fit LightGBM with the size and number of trees that do best in a 3-fold cross-validation of these rows."""
+    data = lightgbm.Dataset(inputs, labels, categorical_feature=categorical_columns, free_raw_data=False)
+    losses_by_leaf_count: dict[int, Any] = {}
+    for leaf_count in _LEAF_COUNTS:
+        settings = _PEER_SETTINGS | {"num_leaves": leaf_count}
+        history = lightgbm.cv(settings, data, 2000, nfold=3, callbacks=[lightgbm.early_stopping(50, verbose=False)])
+        losses_by_leaf_count[leaf_count] = history["valid binary_logloss-mean"]  # it ends at the best number of trees
+    leaf_count, losses = min(losses_by_leaf_count.items(), key=lambda entry: entry[1][-1])
+    return lightgbm.train(_PEER_SETTINGS | {"num_leaves": leaf_count}, data, len(losses))
+
+
+def compare_aurocs(risks: Floats, peer_risks: Floats, labels: Mask) -> tuple[float, float]:
+    """Return the first AUROC less the peer's, and its standard error from a paired bootstrap."""
+    differences = []
+    every_row = np.arange(len(labels))
+    for rows in (every_row, *draw_bootstrap_rows(every_row, _RESAMPLES)):
+        own, peers = (measure_performance(side[rows], labels[rows]).auroc or np.nan for side in (risks, peer_risks))
+        differences.append(own - peers)
+    return differences[0], float(np.std(differences[1:]))
+
+
+def measure(workspace: Workspace) -> str:
+    """Return both sides' cross-validated figures, and what the commands cost."""
+    table = workspace.work / "physionet2012.csv"
+    write_mortality_table(workspace.data / "physionet2012" / "set-a.tar.xz", table)
+    stays = pd.read_csv(table)
+    labels = stays[OUTCOME].to_numpy(np.bool_)
+    peer_table = stays.drop(columns=[STAY_ID, OUTCOME]).assign(sex=stays.sex.map({"female": 0, "male": 1}))
+    peer_inputs = peer_table.to_numpy(np.float32)
+    categorical_columns = [list(peer_table.columns).index("icu_type")]
+
+    risks = np.empty(len(stays))
+    peer_risks = np.empty(len(stays))
+    cpu_seconds = []
+    for fold in range(_FOLDS):
+        is_held_out = np.arange(len(stays)) % _FOLDS == fold
+        risks[is_held_out], command_seconds = predict_with_draft(stays[~is_held_out], stays[is_held_out])
+        cpu_seconds.append(command_seconds)
+        peer = fit_peer(peer_inputs[~is_held_out], labels[~is_held_out], categorical_columns)
+        peer_risks[is_held_out] = predict_lightgbm(peer, peer_inputs[is_held_out])
+
+    has_risk = ~np.isnan(risks)
+    sides = {"Wardcast's draft": risks, "LightGBM": peer_risks}
+    rows = [[name, *measure_accuracy(side, labels, has_risk).format_cells()] for name, side in sides.items()]
+    difference, standard_error = compare_aurocs(risks[has_risk], peer_risks[has_risk], labels[has_risk])
+    init_seconds, fit_seconds, _ = np.mean(cpu_seconds, axis=0)
+    return (
+        f"{format_table([f'{len(peer_table.columns)} columns', *ACCURACY_HEADINGS], rows)}\n\n"
+        f"The difference in AUROC is {difference:+.4f}, with a standard error of {standard_error:.4f}.\n"
+        f"The drafts gave no risk for {np.count_nonzero(~has_risk)} of {len(stays):,} stays. Both rows omit them.\n"
+        f"In each fold, `model init` took {init_seconds:.0f} s of CPU and `fit` {fit_seconds:.0f} s."
+    )

@@ -188,7 +188,7 @@ def explain(subject: Subject) -> RiskExplanation:
 
     summary = (
         f"The risk of {subject.outcome.replace('_', ' ')} within {subject.horizon} is {format_percent(risk)}, "
-        f"against {format_percent(baseline)} {_describe_reference(subject, steps)}."
+        f"against {_describe_baseline(subject, steps, baseline)}."
         + _describe_reasons(subject, groups, contributions, is_surprising=is_surprising)
     )
     if subject.withheld_variables:
@@ -256,7 +256,7 @@ def _predict_risks_without(
     subject: Subject, groups: Sequence[_ShareGroup], steps: Sequence[ReferenceStep]
 ) -> dict[tuple[str, ...], float]:
     """Return the risk with a group as in the reference, by (its name,); and with one of its nodes, by (name, node)."""
-    risks = {}
+    risks: dict[tuple[str, ...], float] = {}
     for step in steps:
         node_sets: dict[tuple[str, ...], list[str]] = {}
         for group in groups:
@@ -320,10 +320,11 @@ def _break_down_intervals(
     return breakdowns
 
 
-def _describe_reference(subject: Subject, steps: Sequence[ReferenceStep]) -> str:
+def _describe_baseline(subject: Subject, steps: Sequence[ReferenceStep], baseline: float) -> str:
+    percent = format_percent(baseline)
     if isinstance(subject.predictor, AdditiveLogOdds):
-        return "with normal values and usual care"
-    return "with no adverse findings" if steps[0].nodes else "with no findings"
+        return f"{percent} with normal values and usual care"
+    return f"a baseline of {percent}" if steps[0].nodes else f"{percent} with no findings"
 
 
 def _describe_reasons(

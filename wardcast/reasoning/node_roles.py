@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 from wardcast.arrays import UNOBSERVED
 from wardcast.features.discretisation import MISSING
 from wardcast.reasoning.subject import Subject
-from wardcast.spec.clinical import DIFFERENCE_KINDS, find_normal_range, find_worse_direction
+from wardcast.spec.clinical import DIFFERENCE_KINDS, LEVEL_KINDS, find_normal_range, find_worse_direction
 from wardcast.spec.schema import TIME_NODE_KINDS, ModelSpec, NodeSpec, Worse
 from wardcast.versions.model import Model
 
@@ -45,12 +45,14 @@ class NodeRole:
         column: Its place among the model's nodes.
         kind: Its kind in the model file, such as "last" or "max".
         variables: The variables that it reads.
+        quantity: The name of what it is about: its variable's, or its own if it is an age, a ratio or a time.
         cuts: Its bin edges.
         states: Its states' names.
         is_care: Whether its value belongs to the pattern of care. That any other node has a value at all does too.
         is_treatment: Whether it reads a `treatment`.
         worse: The way in which it is worse, if it is ordered.
         normal: Its normal range, if the model file states one for it or its variable.
+        plausible: The lowest and highest values that it can have, which are infinite if they are not known.
         patient_group: The name of the contribution that its value counts towards, if that is the patient's own.
         care_group: The name of the contribution that its part in the pattern of care counts towards.
 
@@ -60,12 +62,14 @@ class NodeRole:
     column: int
     kind: str
     variables: tuple[str, ...]
+    quantity: str
     cuts: list[float]
     states: tuple[str, ...]
     is_care: bool
     is_treatment: bool
     worse: Worse | None
     normal: tuple[float, float] | None
+    plausible: tuple[float, float]
     patient_group: str
     care_group: str
 
@@ -95,6 +99,11 @@ class NodeRole:
     def find_bounds(self, state: int) -> tuple[float, float]:
         """Return the cuts around a state. Its values are above the first, and at most the second."""
         return self.cuts[state - 1] if state else -inf, self.cuts[state] if state < len(self.cuts) else inf
+
+    def is_possible(self, state: int) -> bool:
+        """Return whether a state holds any plausible value, or is `missing`."""
+        above, at_most = self.find_bounds(min(state, len(self.cuts)))
+        return state == self.missing_state or (above < self.plausible[1] and at_most >= self.plausible[0])
 
     def may_be_abnormal(self, reading: NodeReading) -> bool:
         """Return whether the value is outside the normal range or, if only the state is known, could be."""
@@ -127,17 +136,20 @@ def _define_role(model: Model, name: str, column: int) -> NodeRole:
     quantity = _name_quantity(name, node)
     has_no_range = node.kind in DIFFERENCE_KINDS and not node.normal  # hardly any change is exactly none
     describes_measuring = _is_about_patient(spec, node) and node.kind not in TIME_NODE_KINDS
+    plausible = spec.variables[node.variables[0]].range if node.kind in LEVEL_KINDS else None
     return NodeRole(
         name=name,
         column=column,
         kind=node.kind,
         variables=node.variables,
+        quantity=quantity,
         cuts=model.discretiser.cuts[name],
         states=model.discretiser.states[name],
         is_care=_is_care(spec, node),
         is_treatment=any(spec.variables[variable].treatment for variable in node.variables),
         worse=find_worse_direction(spec, name),
         normal=None if has_no_range else find_normal_range(spec, name),
+        plausible=plausible or (-inf, inf),
         patient_group=f"other findings of {quantity}" if _could_undo_order(spec, name) else quantity,
         care_group=f"measurement of {quantity}" if describes_measuring else quantity,
     )

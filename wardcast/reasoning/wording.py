@@ -46,12 +46,12 @@ class NodeWording:
         self.display = self._find_display(model)
         self.title = self._node.display or self._build_title()
         own_units = {"age": "years", "hours_before": "h", "ratio": ""} | dict.fromkeys(_COUNTING_KINDS, "")
-        self.unit = own_units.get(role.kind, format_unit(variable and variable.unit))
+        self.unit = own_units.get(role.kind, format_unit(variable.unit if variable else None))
         scale = role.normal or (variable.normal if variable and role.kind in DIFFERENCE_KINDS else None) or ()
         self._least_decimals = max(map(_count_decimals, scale), default=0)
 
-    def phrase(self, reading: NodeReading, opening: str | None = None) -> str:
-        """Return a finding in words, with the normal range if it is outside that.
+    def phrase(self, reading: NodeReading, opening: str | None = None, *, with_range: bool = True) -> str:
+        """Return a finding in words, and `with_range` the normal range if it is outside that.
 
         `opening` takes the place of the variable's name before a trend or a change, as in "Heart rate 95 /min,".
         """
@@ -61,7 +61,7 @@ class NodeWording:
         if self._is_named(reading) or self.role.kind in ("elapsed", "hours_before"):
             return f"{self.title} ({amount})"
         text = None if self._node.display else self._phrase_by_kind(reading, amount, opening or self.display)
-        return (text or f"{self.title} {amount}") + self._phrase_normal_range(reading)
+        return (text or self._add_title(amount)) + (self._phrase_normal_range(reading) if with_range else "")
 
     def phrase_presence(self, reading: NodeReading) -> str:
         """Return only whether the node has a value, as in "Lactate measured", which is a fact about the care."""
@@ -69,7 +69,7 @@ class NodeWording:
             return f"{self.title} unknown"
         negation = "" if reading.has_value else "not "
         if self.role.kind == "change":
-            return f"{self.display} {negation}{self._verb} more than once"
+            return f"{self.display} {self._verb} {'more than once' if reading.has_value else 'once or never'}"
         if self.role.kind in ("ratio", "hours_before"):
             return f"{self.display} {negation}known"
         period = f" in the last {self._window}" if self._node.over else ""
@@ -79,7 +79,7 @@ class NodeWording:
         """Return a finding beside the one that it replaced, as in "Heart rate 140 /min (was 76 /min)"."""
         if not before.has_value:
             return self.phrase(after)
-        now = f"{self.title} {self.phrase_amount(after)}" if after.has_value else self.phrase_presence(after)
+        now = self._add_title(self.phrase_amount(after)) if after.has_value else self.phrase_presence(after)
         return f"{now} (was {self.phrase_amount(before)})"
 
     def phrase_amount(self, reading: NodeReading) -> str:
@@ -168,6 +168,10 @@ class NodeWording:
 
     def _phrase_bin(self, state: int) -> str:
         above, at_most = self.role.find_bounds(state)
+        if at_most == self.role.plausible[0]:
+            return self._add_unit(_format_cut(at_most))
+        if above == self.role.plausible[0] > -inf and at_most < inf:  # the state below holds just that one value
+            return f"above {_format_cut(above)} and up to {self._add_unit(_format_cut(at_most))}"
         if above == -inf:
             return f"{self._add_unit(_format_cut(at_most))} or less"
         if at_most == inf:
@@ -208,6 +212,12 @@ class NodeWording:
             decimals += 1
         rounded = round(value, min(decimals, _MOST_DECIMALS)) + 0.0  # which turns -0 into 0
         return f"{rounded:.{max(self._least_decimals, _count_decimals(rounded))}f}"
+
+    def _add_title(self, amount: str) -> str:
+        is_plain_name = self.role.is_latest or bool(self._node.display)
+        if self.role.kind == "trend" and not is_plain_name:
+            return f"{self.title}: {amount}"
+        return f"{self.title} {amount}" if is_plain_name or amount.startswith("above") else f"{self.title} of {amount}"
 
     def _add_unit(self, number: str) -> str:
         return f"{number}{'' if self.unit in ('', '%') else ' '}{self.unit}"

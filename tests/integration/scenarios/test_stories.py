@@ -5,7 +5,9 @@ Every story runs on each ICU model, as FHIR and as HL7 v2, charted hourly and by
 
 import pytest
 
+from tests.support.oracles.explanations import assert_adds_up, assert_no_abnormal_value_lowers_the_risk
 from tests.support.scenarios.bedside import CALM, SHOCK, USUAL_BLOODS, Bed
+from wardcast.reasoning.explanation import explain
 
 HOUR = 60
 DAY = 24 * 60
@@ -41,6 +43,23 @@ def test_in_shock_the_organ_states_and_reasons_describe_the_present(bed):
     reasons = bed.reasons()
     assert reasons
     assert all(reasons[name] > 0 for name in reasons.keys() & {"heart_rate", "temperature", "respiratory_rate"})
+
+
+def test_through_shock_and_recovery_explanations_add_up_and_no_abnormal_value_lowers_the_risk(run, feed):
+    bed = Bed(run, feed, every=60).admit()
+    recovering = SHOCK | {"heart_rate": 110, "mean_bp": 62, "temperature": 38.1}
+    overshooting = CALM | {"heart_rate": 35, "systolic_bp": 210, "mean_bp": 140, "temperature": 34.5}
+    for vitals, bloods in [
+        (CALM, {}),
+        (SHOCK, {"lactate": 8}),
+        (recovering, {"lactate": 4}),
+        (overshooting, {"wbc": 1}),
+    ]:
+        subject = bed.measure(bloods).chart(vitals, 3 * HOUR).subject()
+        explanation = explain(subject)
+        assert_adds_up(explanation)
+        assert_no_abnormal_value_lowers_the_risk(subject, explanation)
+        assert "not measured" not in explanation.summary
 
 
 @pytest.mark.parametrize("calm_for", [5 * HOUR + 20, 5 * HOUR + 50, 5 * HOUR + 51])

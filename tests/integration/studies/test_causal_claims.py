@@ -43,7 +43,7 @@ def test_a_causal_model_gives_an_effect_and_its_condition():
 
 def test_an_explanation_says_that_a_treatment_moves_a_risk_only_in_a_causal_model():
     observed = explain(Subject.of(source("breast-survival").first_version(), {"chemo": "yes", "nodes": ">9"}))
-    assert "raised by nodes above 9. It also counts chemo (yes), as a sign" in observed.summary
+    assert "lymph nodes above 9 (normal 0). It also counts chemotherapy (yes), as a sign" in observed.summary
     caused = explain(Subject.of(source("therapy").first_version(), {"surgery": "yes", "stage": "late"}))
     assert "lowered by surgery (yes)" in caused.summary
 

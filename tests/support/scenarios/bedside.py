@@ -113,9 +113,12 @@ class Bed:
         """Return the organ states in the patient's trajectory."""
         return load_trajectory(self.run.risk_service, self.answer().patient).states
 
-    def reasons(self):
-        """Return what each variable adds to the log odds, by its name."""
+    def subject(self, horizon=None):
+        """Return the patient as they now are, ready for questions about their risk."""
         self.answer()
         service = self.run.risk_service
-        subject = load_live_patient(service, *service.resolve_patient(self.who), None, None).subject
-        return {contribution.name: contribution.log_odds for contribution in explain(subject).contributions}
+        return load_live_patient(service, *service.resolve_patient(self.who), None, horizon).subject
+
+    def reasons(self):
+        """Return what each variable adds to the log odds, by its name."""
+        return {contribution.name: contribution.log_odds for contribution in explain(self.subject()).contributions}

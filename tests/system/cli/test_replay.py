@@ -103,7 +103,8 @@ def test_versions_can_be_listed_shown_and_exported(simulated, tmp_path):
     assert [row["version"] for row in listed] == list(range(1, newest + 1))
     assert listed[-1]["revisions"] == [[1, newest - 1]]
     assert sum(row["lessons"] or 0 for row in listed) == run_json("lessons", "status", *store)["lessons"]["learned"]
-    assert "heart_rate" in run("model", "show", *store).stdout
+    shown = run("model", "show", *store).stdout
+    assert ("heart_rate" in shown, "°C, the odds are ×" in shown) == (True, True)
     assert "no version 99" in run("model", "show", 99, *store, ok=False).stderr
     run("model", "export", 3, *store, "-o", tmp_path)
     shown = [

@@ -49,7 +49,7 @@ def test_an_event_moves_a_patient_up_the_demos_ward_and_their_alert_is_acknowled
         expect(page.locator("#why")).to_contain_text("It is raised most by")
         expect(page.locator("#organs svg.chart")).to_have_count(4)
         page.get_by_label("Variable").select_option("temperature")
-        page.get_by_label("Value in Cel").fill("36.8")
+        page.get_by_label("Value in °C").fill("36.8")
         page.get_by_role("button", name="Try it").click()
         expect(page.locator("#supposed")).to_contain_text("→")
         assert_accessible(page)

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.feeds import fhir
-from tests.support.feeds.fhir import ILL, admitted, bundle, measured, vitals
+from tests.support.feeds.fhir import ILL, WELL, admitted, bundle, measured, vitals
 from tests.support.pipeline import MODELS, edited
 from tests.support.processes import Server
 from wardcast.errors import WardcastError
@@ -37,6 +37,17 @@ def test_an_explanation_is_of_the_served_risk_and_says_what_changed(ward):
     )
     assert ILL.keys() < {change["name"] for change in since["changes"]}
     assert ward.get("/patients/p/explanation").json()["since"]["slice"] == 3
+    pulse = next(contribution for contribution in why["contributions"] if contribution["name"] == "heart_rate")
+    assert (pulse["kind"], pulse["unit"]) == ("patient", "/min")
+    assert ILL["heart_rate"] in [finding["value"] for finding in pulse["findings"]]
+    fever = next(change for change in since["changes"] if change["name"] == "temperature")
+    assert fever["text"].endswith(f" {ILL['temperature']} °C (was {WELL['temperature']} °C)")
+
+
+def test_the_models_labels_and_effect_curves_are_served(ward):
+    assert ward.get("/model").json()["labels"]["mean_bp"]["unit"] == "mmHg"
+    curves = {curve["name"]: curve for curve in ward.get("/model/effects").json()["sepsis:6h"]["effects"]}
+    assert curves["temperature"]["points"][-1]["odds_ratio"] > 1.5
 
 
 def test_every_risk_lies_within_its_interval(ward):

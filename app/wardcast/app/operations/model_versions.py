@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from wardcast import shipped
 from wardcast.errors import WardcastError
+from wardcast.reasoning.learned_effects import describe_version_with_effects, diff_versions_with_effects
 from wardcast.records.times import format_instant
 from wardcast.store.database import open_store
 from wardcast.store.registry import models, versions
-from wardcast.versions.description import describe_version, diff_versions
 from wardcast.versions.fitted_folder import FittedModel, write_folder
 from wardcast.versions.version import ModelVersion
 
@@ -72,15 +72,16 @@ def load_version(location: str | None, model_name: str | None, number: int | Non
 
 
 def describe_fitted_model(fitted: FittedModel) -> dict[str, Any]:
-    """Return a version's nodes, arcs, tables and origin, ready to be encoded as JSON."""
-    return describe_version(fitted.version) | {"origin": fitted.origin}
+    """Return a version's effects, nodes, arcs, tables and origin, ready to be encoded as JSON."""
+    return describe_version_with_effects(fitted.version) | {"origin": fitted.origin}
 
 
 def compare_versions(location: str | None, model_name: str | None, before: int, after: int | None) -> dict[str, Any]:
-    """Return how the arcs and tables of each network differ between two versions, ready to be encoded as JSON."""
+    """Return how each network's effects, arcs and tables differ between two versions, ready to be encoded as JSON."""
     old = load_version(location, model_name, before).version
     new = load_version(location, model_name, after).version
-    return {"model": new.model.name, "before": old.number, "after": new.number, "networks": diff_versions(old, new)}
+    networks = diff_versions_with_effects(old, new)
+    return {"model": new.model.name, "before": old.number, "after": new.number, "networks": networks}
 
 
 def export_version(location: str | None, model_name: str | None, number: int | None, output: Path) -> ModelVersion:

@@ -30,7 +30,7 @@ from wardcast.versions.version import ModelVersion
 def explain_posterior(
     source: str, target: str, evidence: Evidence, earlier_evidence: Evidence, horizon: str | None = None
 ) -> tuple[
-    network_explanation.Explanation | model_explanation.RiskExplanation, list[network_explanation.FindingChange]
+    network_explanation.Explanation | model_explanation.RiskExplanation, Sequence[network_explanation.FindingChange]
 ]:
     """Return what each finding contributes to the target, and what has moved it since `earlier_evidence`."""
     loaded = load_network_or_model(source)

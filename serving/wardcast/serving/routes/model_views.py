@@ -10,13 +10,14 @@ from litestar.params import QueryParameter
 
 from wardcast.bayes.graphs.algorithms import assign_layers
 from wardcast.model.definitions import NetworkDefinition, OutcomeInterval
+from wardcast.reasoning.learned_effects import describe_effects, diff_versions_with_effects
 from wardcast.records.times import format_duration, format_instant
 from wardcast.service.auth.callers import VIEWER_SCOPES, AccessScope, require_any_scope
 from wardcast.service.web.app_factory import AnyRequest
 from wardcast.serving.access.patient_access import PatientAccess
+from wardcast.spec.display import format_unit, name_variable
 from wardcast.store.alerting import budgets
 from wardcast.store.registry import models, versions
-from wardcast.versions.description import diff_versions
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
@@ -52,6 +53,13 @@ def create_model_router(access: PatientAccess) -> Router:
         version = service.load_version(newest)
         return [_describe_network(version, network) for network in version.model.networks]
 
+    @get("/model/effects", sync_to_thread=True, summary="The newest version's effect curves and interactions")
+    def get_effects(request: AnyRequest) -> dict[str, Any]:
+        service = access.service_for_request(request)
+        with service.store.read() as connection:
+            newest = versions.load_stamp(connection, service.stored_model.id)
+        return describe_effects(service.load_version(newest))
+
     @get("/model/versions", sync_to_thread=True, summary="The versions, newest first")
     def list_versions(request: AnyRequest) -> list[dict[str, Any]]:
         service = access.service_for_request(request)
@@ -59,18 +67,18 @@ def create_model_router(access: PatientAccess) -> Router:
             summaries = versions.list_summaries(connection, service.stored_model.id)
         return [_describe_version(summary) for summary in reversed(summaries)]
 
-    @get("/model/diff", sync_to_thread=True, summary="The arcs and tables that differ between two versions")
+    @get("/model/diff", sync_to_thread=True, summary="The effects, arcs and tables that differ between versions")
     def get_diff(request: AnyRequest, before: VersionNumberParameter, after: VersionNumberParameter) -> dict[str, Any]:
         service = access.service_for_request(request)
         stored_model = service.stored_model
         with service.store.read() as connection:
             version_before = versions.load(connection, stored_model.id, stored_model.model, before)
             version_after = versions.load(connection, stored_model.id, stored_model.model, after)
-        return diff_versions(version_before, version_after)
+        return diff_versions_with_effects(version_before, version_after)
 
     return Router(
         "/",
-        route_handlers=[get_model, list_networks, list_versions, get_diff],
+        route_handlers=[get_model, list_networks, get_effects, list_versions, get_diff],
         opt=require_any_scope(AccessScope.READ, AccessScope.ADMIN),
         tags=["Model"],
     )
@@ -90,6 +98,11 @@ def _describe_model(model: Model) -> dict[str, Any]:
         ],
         "hidden": list(spec.hidden),
         "variables": _describe_what_if_variables(model),
+        # How a clinician writes each variable.
+        "labels": {
+            name: {"display": name_variable(spec, name), "unit": format_unit(variable.unit), "normal": variable.normal}
+            for name, variable in spec.variables.items()
+        },
     }
 
 

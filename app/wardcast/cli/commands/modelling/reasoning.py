@@ -3,10 +3,12 @@
 A *finding* is the observed state of one node.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import fields
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -41,17 +43,27 @@ def explain(
         print_json({"explanation": explanation, "changes": changes} if earlier else {"explanation": explanation})
         return
     print(sanitise_for_terminal(explanation.summary), end="\n\n")
-    rows = []
-    for finding in explanation.contributions:
+    _print_contributions(explanation.contributions)
+    if earlier:
+        print("\nWhat changed:")
+        print_records(changes)
+
+
+def _print_contributions(contributions: Sequence[Any]) -> None:
+    """Print a table of a network's contributions. A model's are in words, with the pattern of care in a second."""
+    rows_by_heading = defaultdict[str, list[tuple[object, ...]]](list)
+    for finding in contributions:
         strongest = max(finding.paths, key=lambda path: path.strength, default=None)
         route = " - ".join(strongest.nodes) if strongest else None
         weakest_link = f"{' -> '.join(strongest.weakest)} ({strongest.strength:.2f})" if strongest else None
         conflicts = "yes" if finding.conflicts else ""
-        rows.append((finding.name, finding.log_odds, finding.without, conflicts, route, weakest_link))
-    print_table(["finding", "log odds", "without it", "conflicts", "strongest path", "weakest link"], rows)
-    if earlier:
-        print("\nWhat changed:")
-        print_records(changes)
+        heading = "pattern of care" if getattr(finding, "kind", None) == "care" else "finding"
+        text = getattr(finding, "text", finding.name)
+        rows_by_heading[heading].append((text, finding.log_odds, finding.without, conflicts, route, weakest_link))
+    for number, (heading, rows) in enumerate(rows_by_heading.items()):
+        if number:
+            print()
+        print_table([heading, "log odds", "without it", "conflicts", "strongest path", "weakest link"], rows)
 
 
 def next_test(

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from wardcast.cli import options
-from wardcast.cli.output import print_dicts, print_json, print_result, print_table
+from wardcast.cli.output import print_dicts, print_json, print_result, print_table, sanitise_for_terminal
 
 app = Typer(help="See and compare versions; promote, roll back and relearn.", no_args_is_help=True)
 
@@ -17,6 +17,8 @@ OptionalStoreLocation = Annotated[str | None, Option(envvar="WARDCAST_STORE", he
 StoredOrLocalModel = Annotated[str | None, Option("--model", help="A model in the store or, with no store, any MODEL.")]
 VersionNumber = Annotated[int | None, Argument(metavar="[VERSION]", help="By default, the newest.")]
 _TABLES_SHOWN = 15
+_SENTENCES_SHOWN = 8
+_CURVE_POINTS_SHOWN = 6
 
 
 @app.command("list")
@@ -47,7 +49,7 @@ def show(
     model: StoredOrLocalModel = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show a version's nodes, arcs and weights. --json adds every table and its counts."""
+    """Show a version's effect curves, interactions, nodes and weights. --json adds every table and its counts."""
     from wardcast.app.operations.model_versions import describe_fitted_model, load_version
 
     fitted = load_version(store, model, version)
@@ -56,8 +58,12 @@ def show(
         print_json(description)
         return
     print(f"{description['model']}, version {description['version']}. {fitted.version.model.spec.title}")
+    # An outcome's later intervals have much the same effects as its first, so only --json gives theirs.
+    first_intervals = [interval.name for interval in fitted.version.model.intervals if interval.after == 0]
     for name, network in description["networks"].items():
         print(f"\n{name}: {network['cases']:,.0f} cases from this store, {network['inherited_cases']:,.0f} inherited")
+        if name in first_intervals and network.get("effects"):
+            _print_effects(network["effects"], network["interactions"])
         rows = [
             (node_name, ", ".join(node["parents"]), node["weight"], " | ".join(node["states"]))
             for node_name, node in network["nodes"].items()
@@ -68,6 +74,36 @@ def show(
             print_table(["term", "odds ratio, and its later changes"], network["regression"]["odds_ratios"].items())
 
 
+def _print_effects(curves: list[dict[str, Any]], interactions: list[dict[str, Any]]) -> None:
+    _print_sentences("What counts most, in a patient who is otherwise typical:", curves)
+    print()
+    rows = [(curve["display"], curve["reference"]["text"], _format_curve(curve)) for curve in curves]
+    print_table(["variable", "against", "values, with their odds ratios"], rows)
+    _print_sentences("The strongest interactions:", interactions)
+    print()
+
+
+def _format_curve(curve: dict[str, Any]) -> str:
+    """Return every category of a curve, or a few evenly spaced numbers that include both its ends."""
+    from wardcast.reasoning.wording import format_odds_ratio
+
+    points = curve["points"]
+    if curve["is_number"]:
+        spacing = (len(points) - 1) / (_CURVE_POINTS_SHOWN - 1)
+        points = [points[place] for place in sorted({round(step * spacing) for step in range(_CURVE_POINTS_SHOWN)})]
+    labels = [f"{point['value']:g}" if curve["is_number"] else point["text"] for point in points]
+    ratios = [format_odds_ratio(point["odds_ratio"]) for point in points]
+    return " | ".join(f"{label} {ratio}" for label, ratio in zip(labels, ratios, strict=True))
+
+
+def _print_sentences(heading: str, entries: list[dict[str, Any]]) -> None:
+    """Print the `text` of the first few entries under a heading, or nothing if there are none."""
+    if entries:
+        print(f"\n{heading}")
+    for entry in entries[:_SENTENCES_SHOWN]:
+        print(f"  {sanitise_for_terminal(entry['text'])}")
+
+
 @app.command()
 def diff(
     before: Annotated[int, Argument(help="A version's number.")],
@@ -76,7 +112,7 @@ def diff(
     model: StoredOrLocalModel = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show the arcs that came and went between two versions, and the tables that changed most."""
+    """Show how the effect curves and interactions changed between two versions, and then the arcs and tables."""
     from wardcast.app.operations.model_versions import compare_versions
 
     comparison = compare_versions(store, model, before, after)
@@ -85,7 +121,18 @@ def diff(
         return
     for name, changes in comparison["networks"].items():
         print(f"\n{name}, from version {comparison['before']} to {comparison['after']}")
+        if "effects" in changes:
+            _print_effect_changes(changes["effects"], changes["interactions"])
         _print_network_changes(changes)
+
+
+def _print_effect_changes(curves: list[dict[str, Any]], interactions: list[dict[str, Any]]) -> None:
+    if not curves and not interactions:
+        print("  No effect curve or interaction has moved by 1% or more.")
+        return
+    _print_sentences("The effect curves that changed most:", curves)
+    _print_sentences("The interactions that changed most:", interactions)
+    print()
 
 
 def _print_network_changes(changes: dict[str, Any]) -> None:

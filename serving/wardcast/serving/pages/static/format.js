@@ -10,9 +10,9 @@ export function formatRiskName({ outcome, horizon }) {
   return `${formatName(outcome)} within ${horizon}`;
 }
 
-/** Drop the brackets from a UCUM unit: "mm[Hg]" becomes "mmHg". The unit "1", which means none, becomes "". */
-export function formatUnit(unit) {
-  return unit && unit !== "1" ? unit.replace(/[{}[\]]/g, "") : "";
+/** Write a value with a unit from the model's `labels`, as in "52 mmHg" or "98%". The unit may be empty. */
+export function formatAmount(value, unit) {
+  return unit === "%" || !unit ? `${value}${unit}` : `${value} ${unit}`;
 }
 
 /** Round to a whole number, with commas between the thousands. */

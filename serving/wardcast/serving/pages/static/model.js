@@ -227,12 +227,19 @@ async function compareVersions(event) {
     const diffsByNetwork = await getJson("/model/diff", { before, after });
     const sections = Object.entries(diffsByNetwork).map(([networkName, diff]) => [
       html("h3", null, `${networkName}, from ${before} to ${after}: ${describeChanges(diff)}`),
+      [diff.effects, diff.interactions].map((changes) => changes?.length > 0 && renderChangeSentences(changes)),
       diff.tables.length > 0 && renderChangedTables(networkName, diff.tables),
     ]);
     show("diff", sections);
   } catch (error) {
     show("diff", banner(describeError(error)));
   }
+}
+
+/** List the effect curves, or the interactions, that changed most. */
+function renderChangeSentences(changes) {
+  const items = changes.slice(0, MAX_CHANGED_TABLES).map(({ text }) => html("li", null, text));
+  return html("ul", null, items);
 }
 
 /** List the conditional probability tables that changed most. A weight is a table's learned coefficient, if any. */

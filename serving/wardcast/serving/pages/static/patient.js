@@ -19,13 +19,17 @@ import {
 } from "./bedside.js";
 import { divergingBar } from "./charts.js";
 import { banner, byId, html, largeFigure, note, noWrap, paragraph, show, small, statusLabel, table } from "./dom.js";
-import { formatInterval, formatName, formatPercent, formatRiskName, formatTime, formatUnit } from "./format.js";
+import { formatAmount, formatInterval, formatPercent, formatRiskName, formatTime } from "./format.js";
 import { renderHiddenStates, renderRiskHistory, renderTherapyCurves } from "./patient_charts.js";
 import { startPolling } from "./polling.js";
 import { NO_RISK_MESSAGE, startWhatIf } from "./what_if.js";
 
 const PATIENT_PATH = `/patients/${encodeURIComponent(patientId)}`;
-const MAX_CONTRIBUTIONS = 7;
+const CONTRIBUTION_TABLES = [
+  { kind: "patient", heading: "The patient", maxRows: 7 },
+  { kind: "care", heading: "Pattern of care", maxRows: 3 },
+];
+const MIN_ROW_LOG_ODDS = 0.01;
 const MAX_RECENT_CHANGES = 3;
 const MIN_CHANGE_LOG_ODDS = 0.05;
 /** Bars are scaled to at least this, so that small contributions look small. */
@@ -110,47 +114,83 @@ function renderRiskTile(risk, missingRisk) {
   return html("div", null, title, largeFigure(formatPercent(risk.probability)), interval);
 }
 
-/** Show the findings that move the risk most, and which of them have changed since an earlier time step. */
+/** Show what moves the risk: the patient's own state, then their pattern of care, then what has changed lately. */
 function renderExplanation({ explanation, since }) {
-  const contributions = explanation.contributions.slice(0, MAX_CONTRIBUTIONS);
-  const barScale = Math.max(MIN_BAR_SCALE_LOG_ODDS, ...contributions.map(({ log_odds }) => Math.abs(log_odds)));
+  const { contributions, summary } = explanation;
+  const sections = CONTRIBUTION_TABLES.map(({ kind, heading, maxRows }) => ({
+    heading,
+    rows: keepLargest(
+      contributions.filter((contribution) => contribution.kind === kind),
+      maxRows,
+    ),
+  }));
+  const sizes = sections.flatMap(({ rows }) => rows.map(({ log_odds }) => Math.abs(log_odds)));
+  const barScale = Math.max(MIN_BAR_SCALE_LOG_ODDS, ...sizes);
+  return [
+    paragraph(summary),
+    sections.map(({ heading, rows }) => rows.length > 0 && renderContributions(heading, rows, barScale)),
+    note(`Together these odds lead from ${formatPercent(explanation.baseline)} to this patient's risk.`),
+    since && renderRecentChanges(since),
+  ];
+}
+
+/** Return the first few contributions that matter, and one row for all the rest, so that the rows still add up. */
+function keepLargest(contributions, maxRows) {
+  const shown = contributions.slice(0, maxRows).filter(({ log_odds }) => Math.abs(log_odds) >= MIN_ROW_LOG_ODDS);
+  const rest = sumLogOdds(contributions.slice(shown.length));
+  if (Math.abs(rest) < MIN_ROW_LOG_ODDS) return shown;
+  return [...shown, { text: shown.length > 0 ? "All the rest" : "All together", log_odds: rest }];
+}
+
+function sumLogOdds(parts) {
+  return parts.reduce((sum, { log_odds }) => sum + log_odds, 0);
+}
+
+function renderContributions(heading, contributions, barScale) {
   const rows = contributions.map(({ text, log_odds }) => [
     text,
     divergingBar(log_odds, barScale),
     noWrap(formatOddsRatio(log_odds)),
   ]);
-  const changes = (since?.changes ?? [])
-    .filter(({ log_odds }) => Math.abs(log_odds) >= MIN_CHANGE_LOG_ODDS)
-    .slice(0, MAX_RECENT_CHANGES)
-    .map(({ name, log_odds }) => `${formatName(name)} ${formatOddsRatio(log_odds)}`);
-  return [
-    paragraph(explanation.summary),
-    table("Contributions", ["Finding", "Lowers or raises", "Odds"], rows),
-    changes.length > 0 && note(`Since ${formatTime(since.time)}: ${changes.join(", ")}.`),
-  ];
+  return table(heading, [heading, "Lowers or raises", "Odds"], rows, "contributions");
 }
 
+/** List the values that have changed most since an earlier time step. All that is not the patient's own is one row. */
+function renderRecentChanges({ time, changes }) {
+  const ownChanges = changes.filter(({ kind }) => kind === "patient");
+  const shown = ownChanges.slice(0, MAX_RECENT_CHANGES);
+  const careChange = { text: "Pattern of care", log_odds: sumLogOdds(changes.filter(({ kind }) => kind === "care")) };
+  const rows = [...shown, careChange]
+    .filter(({ log_odds }) => Math.abs(log_odds) >= MIN_CHANGE_LOG_ODDS)
+    .map(({ text, log_odds }) => [text, noWrap(formatOddsRatio(log_odds))]);
+  const heading = `Since ${formatModelTime(time)}`;
+  return rows.length > 0 && table("Recent changes", [heading, "Odds"], rows, "contributions");
+}
+
+/** Write log odds as a factor. An arrow beside it would be read as the way in which the value has moved. */
 function formatOddsRatio(logOdds) {
-  const arrow = logOdds > 0 ? "↑" : "↓";
-  return `${arrow} ×${Math.exp(logOdds).toFixed(2)}`;
+  return `×${Math.exp(logOdds).toFixed(2)}`;
 }
 
 function renderMeasurements(facts) {
-  const rows = Object.entries(facts)
-    .sort()
-    .map(([variable, fact]) => [formatName(variable), formatMeasurement(fact), formatModelTime(fact.effective)]);
+  const rows = Object.entries(facts).map(([variable, fact]) => {
+    const { display, unit, normal } = model.labels[variable];
+    const range = normal ? [...new Set(normal)].join(" to ") : "";
+    return [display, formatMeasurement(fact.value, unit), range, formatModelTime(fact.effective)];
+  });
   if (rows.length === 0) return note("None has come.");
-  return table("Measurements", ["Variable", "Value", "Taken"], rows, "short");
+  rows.sort(([first], [second]) => first.localeCompare(second));
+  return table("Measurements", ["Variable", "Value", "Normal", "Taken"], rows, "short");
 }
 
 /** A value is a number, a category, or the probability that a classifier gave to each category. */
-function formatMeasurement({ value, unit }) {
+function formatMeasurement(value, unit) {
   if (typeof value === "object") {
     const states = Object.entries(value).map(([state, probability]) => `${state} ${formatPercent(probability)}`);
     return states.join(", ");
   }
   const rounded = typeof value === "number" ? Number(value.toPrecision(4)) : value;
-  return `${rounded} ${formatUnit(unit)}`;
+  return formatAmount(rounded, unit);
 }
 
 const refresh = startPolling(load, draw);

@@ -8,7 +8,7 @@
 
 import { describeError, postJson } from "./api.js";
 import { banner, byId, html, largeFigure, note, paragraph, setOptions, show, small } from "./dom.js";
-import { formatInterval, formatName, formatPercent, formatUnit } from "./format.js";
+import { formatAmount, formatInterval, formatPercent } from "./format.js";
 
 /** Shown in place of any reasoning about a patient who has no risk. */
 export const NO_RISK_MESSAGE = "There is no risk to reason from.";
@@ -20,7 +20,7 @@ export const NO_RISK_MESSAGE = "There is no risk to reason from.";
  * @returns {function({outcome: string, horizon: string}, boolean): Promise} A function that the page calls at each
  *   poll, with the selected risk and whether the patient has one.
  */
-export function startWhatIf(patientPath, { variables }) {
+export function startWhatIf(patientPath, { variables, labels }) {
   const form = byId("what-if");
   const variableSelect = byId("variable");
   let triedValues = {}; // by variable
@@ -36,15 +36,19 @@ export function startWhatIf(patientPath, { variables }) {
     } else if (Object.keys(triedValues).length === 0) {
       show("supposed", note("Nothing that you try here is stored."));
     } else {
-      const content = await fetchResult(patientPath, selectedRisk, Object.entries(triedValues), variables);
+      const content = await fetchResult(patientPath, selectedRisk, Object.entries(triedValues), variables, labels);
       if (thisRequest === latestRequest) show("supposed", content);
     }
   }
 
-  const variableNames = Object.keys(variables).sort();
-  const options = variableNames.map((name) => [name, formatName(name)]);
-  const showValueField = () => byId("value").replaceChildren(renderValueField(variables[variableSelect.value]));
-  form.hidden = variableNames.length === 0;
+  function showValueField() {
+    const name = variableSelect.value;
+    byId("value").replaceChildren(renderValueField(variables[name].choices, labels[name].unit));
+  }
+
+  const options = Object.keys(variables).map((name) => [name, labels[name].display]);
+  options.sort(([, first], [, second]) => first.localeCompare(second));
+  form.hidden = options.length === 0;
   setOptions(variableSelect, options);
   if (!form.hidden) showValueField();
 
@@ -64,18 +68,17 @@ export function startWhatIf(patientPath, { variables }) {
 }
 
 /** Return a list to choose from for a categorical variable, and otherwise a box for a number. */
-function renderValueField({ unit, choices }) {
+function renderValueField(choices, unit) {
   const options = choices.map((choice) => html("option", null, choice));
   const field =
     options.length > 0
       ? html("select", { name: "value" }, options)
       : html("input", { name: "value", type: "number", step: "any", required: true });
-  const unitText = formatUnit(unit);
-  return html("label", null, unitText ? `Value in ${unitText} ` : "Value ", field);
+  return html("label", null, unit ? `Value in ${unit} ` : "Value ", field);
 }
 
 /** Ask for the risk with these `[variable, value]` pairs, and return the elements that show the result or the error. */
-async function fetchResult(patientPath, risk, triedPairs, variables) {
+async function fetchResult(patientPath, risk, triedPairs, variables, labels) {
   const findings = {};
   const treatments = {};
   for (const [name, value] of triedPairs) {
@@ -85,14 +88,14 @@ async function fetchResult(patientPath, risk, triedPairs, variables) {
   try {
     const answer = await postJson(`${patientPath}/what-if`, { ...risk, findings, do: treatments });
     if (!answer.what_if) return note(NO_RISK_MESSAGE);
-    return renderResult(answer.what_if, triedPairs, Object.keys(treatments).length > 0);
+    const tried = triedPairs.map(([name, value]) => `${labels[name].display} ${formatAmount(value, labels[name].unit)}`);
+    return renderResult(answer.what_if, tried.join(", "), Object.keys(treatments).length > 0);
   } catch (error) {
     return banner(describeError(error));
   }
 }
 
-function renderResult(result, triedPairs, setsTreatment) {
-  const tried = triedPairs.map(([name, value]) => `${formatName(name)} ${value}`).join(", ");
+function renderResult(result, tried, setsTreatment) {
   // `unsupported` says why the model has too little data to answer for this treatment.
   if (result.unsupported?.length) return [paragraph(`With ${tried}:`), banner("⚠ ", result.unsupported[0])];
 

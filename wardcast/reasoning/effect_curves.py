@@ -1,0 +1,178 @@
+"""Describes what a model has learned of each variable: its odds ratio against normal, across its values.
+
+A variable may have several *nodes* (features), such as its latest, highest and lowest values. A curve moves all of
+those together, as in a patient whose value has been steady, and holds everything else as in `typical_patient.py`.
+Treatments and the rest of the pattern of care have no curves.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp, log, nan
+
+import numpy as np
+
+from wardcast.arrays import Floats
+from wardcast.bayes.explanation import NOTABLE_LOG_ODDS, join_phrases
+from wardcast.reasoning.node_roles import NodeRole
+from wardcast.reasoning.typical_patient import TypicalPatient, read_value, round_within
+from wardcast.reasoning.wording import format_odds_ratio
+from wardcast.spec.clinical import LEVEL_KINDS
+
+SMALLEST_LISTED_CHANGE = log(1.01)
+"""Between two versions, a smaller move in log odds is not listed."""
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """A variable's odds ratio at one value."""
+
+    value: float  # in the model's unit; for a category, its number
+    text: str  # the value with its unit or, where the whole bin has this odds ratio, the bin
+    odds_ratio: float
+
+
+@dataclass(frozen=True)
+class EffectCurve:
+    """One variable's odds ratios against its normal value."""
+
+    name: str
+    display: str
+    is_number: bool  # and not a category
+    unit: str | None
+    normal: tuple[float, float] | None
+    reference: CurvePoint  # the middle of its normal range, or else its median or commonest value
+    points: list[CurvePoint]  # one for each state of its latest value, from the lowest up
+    spread: float  # the highest odds ratio over the lowest
+    text: str
+
+
+@dataclass(frozen=True)
+class CurveChange:
+    """How one variable's curve differs from an earlier version's, at the same values."""
+
+    name: str
+    display: str
+    points: list[CurvePoint]
+    odds_ratios_before: list[float] | None  # None if the earlier version has no such curve
+    change: float  # the largest move at any point, in log odds
+    text: str
+
+
+def list_effect_curves(patient: TypicalPatient) -> list[EffectCurve]:
+    """Return the curve of each of the patient's own variables, the one that spreads furthest first."""
+    curves = (_trace_curve(patient, name, nodes) for name, nodes in _group_moving_nodes(patient).items())
+    return sorted(curves, key=lambda curve: -curve.spread)
+
+
+def compare_effect_curves(old: TypicalPatient, new: TypicalPatient) -> list[CurveChange]:
+    """Return the new version's curves that differ from the old one's, the one that moved most first.
+
+    The old version is asked at the new one's values, so the two need not have the same cuts.
+    """
+    old_groups = _group_moving_nodes(old)
+    new_groups = _group_moving_nodes(new)
+    curve_changes = []
+    for curve in list_effect_curves(new):
+        old_nodes = old_groups.get(curve.name)
+        before = None
+        if old_nodes and _describe_scale(old, old_nodes[0]) == _describe_scale(new, new_groups[curve.name][0]):
+            before = _predict_log_ratios(old, old_nodes, curve.reference.value, [point.value for point in curve.points])
+        curve_changes.append(_compare_curve(curve, before))
+    listed = [change for change in curve_changes if change.change >= SMALLEST_LISTED_CHANGE]
+    return sorted(listed, key=lambda change: -change.change)
+
+
+def _group_moving_nodes(patient: TypicalPatient) -> dict[str, list[NodeRole]]:
+    """Return the nodes that each curve moves, the latest value first. With none on the variable's scale, it is one."""
+    nodes_by_quantity = defaultdict[str, list[NodeRole]](list)
+    for role in sorted(patient.roles.values(), key=lambda role: (role.kind != "last", not role.is_latest)):
+        if role.cuts and not role.is_care:
+            nodes_by_quantity[role.quantity].append(role)
+    return {
+        quantity: [role for role in nodes if role.kind in LEVEL_KINDS] or nodes[:1]
+        for quantity, nodes in nodes_by_quantity.items()
+    }
+
+
+def _describe_scale(patient: TypicalPatient, role: NodeRole) -> object:
+    """Return what a curve's values mean: a unit, or a list of categories."""
+    wording = patient.wordings[role.name]
+    return role.kind in LEVEL_KINDS or role.kind, wording.unit if wording.is_number else role.states
+
+
+def _predict_log_ratios(
+    patient: TypicalPatient, nodes: Sequence[NodeRole], reference: float, values: Sequence[float]
+) -> Floats:
+    """Return the log odds with the nodes at each value, less those at the reference."""
+    measured = patient.read_as_measured([role.name for role in nodes])
+    variants = [measured | {role.name: read_value(role, value) for role in nodes} for value in (reference, *values)]
+    log_odds = patient.predict_log_odds(variants)
+    log_ratios: Floats = log_odds[1:] - log_odds[0]
+    return log_ratios
+
+
+def _trace_curve(patient: TypicalPatient, name: str, nodes: Sequence[NodeRole]) -> EffectCurve:
+    first = nodes[0]
+    wording = patient.wordings[first.name]
+    states = [
+        state for state in range(len(first.cuts) + 1) if state != first.missing_state and first.is_possible(state)
+    ]
+    values = [patient.read_state(first.name, state).value for state in states]
+    normal_state = patient.states.measured[first.name]
+    reference = patient.read_state(first.name, normal_state).value
+    if first.normal:
+        above, at_most = first.find_bounds(normal_state)
+        low, high = first.normal
+        reference = round_within((low + high) / 2, max(above, low), min(at_most, high))
+    values = [reference if state == normal_state else value for state, value in zip(states, values, strict=True)]
+    log_ratios = _predict_log_ratios(patient, nodes, reference, values)
+
+    def build_point(value: float, log_ratio: float) -> CurvePoint:
+        reading = read_value(first, value)
+        text = wording.phrase_amount(reading if len(nodes) > 1 else reading._replace(value=nan))
+        return CurvePoint(value, text, exp(log_ratio))
+
+    points = list(map(build_point, values, log_ratios.tolist()))
+    reference_point = build_point(reference, 0.0)
+    display = wording.display if len(nodes) > 1 else wording.title
+    return EffectCurve(
+        name=name,
+        display=display,
+        is_number=wording.is_number,
+        unit=wording.unit or None,
+        normal=first.normal,
+        reference=reference_point,
+        points=points,
+        spread=exp(np.ptp(log_ratios)),
+        text=_describe_curve(display, reference_point, points, is_number=wording.is_number),
+    )
+
+
+def _describe_curve(display: str, reference: CurvePoint, points: Sequence[CurvePoint], *, is_number: bool) -> str:
+    """Return a sentence with each category's odds ratio, or with a number's furthest on either side of normal."""
+    notable = [point for point in points if abs(log(point.odds_ratio)) >= NOTABLE_LOG_ODDS]
+    if is_number:
+        below = [point for point in reversed(notable) if point.value < reference.value]
+        above = [point for point in notable if point.value > reference.value]
+        notable = [max(side, key=lambda point: round(abs(log(point.odds_ratio)), 6)) for side in (below, above) if side]
+    if not notable:
+        return f"{display} hardly changes the odds."
+    ratios = join_phrases([f"{format_odds_ratio(point.odds_ratio)} for {point.text}" for point in notable])
+    return f"{display}: against {reference.text}, the odds are {ratios}."
+
+
+def _compare_curve(curve: EffectCurve, log_ratios_before: Floats | None) -> CurveChange:
+    log_ratios = np.log([point.odds_ratio for point in curve.points])
+    if log_ratios_before is None:
+        text = f"{curve.text} The earlier version has no such curve."
+        return CurveChange(curve.name, curve.display, curve.points, None, float(np.abs(log_ratios).max()), text)
+    moves = np.abs(log_ratios - log_ratios_before)
+    place = int(moves.argmax())
+    point = curve.points[place]
+    before = np.exp(log_ratios_before).tolist()
+    text = (
+        f"{curve.display}: against {curve.reference.text}, the odds for {point.text} went from "
+        f"{format_odds_ratio(before[place])} to {format_odds_ratio(point.odds_ratio)}."
+    )
+    return CurveChange(curve.name, curve.display, curve.points, before, float(moves[place]), text)

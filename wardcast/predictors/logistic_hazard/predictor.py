@@ -37,6 +37,7 @@ from wardcast.model.ordering import NodeOrder, find_normal_state, list_ordered_n
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import QuestionSubject, TunableParameter
 from wardcast.predictors.completions import COMPLETIONS_FOR_A_WIDTH, complete_case, variance_between
+from wardcast.predictors.held_out import HasQuickEstimate
 from wardcast.predictors.logistic_hazard.ordered_average import OrderedCompletions
 from wardcast.predictors.logistic_hazard.regression import CovariateCoding, HazardRegression
 from wardcast.predictors.logistic_hazard.seen_rows import SeenRows
@@ -81,7 +82,7 @@ class _Survival(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class LogisticHazard(NetworkHazard):
+class LogisticHazard(NetworkHazard, HasQuickEstimate):
     """Predicts from a sparse table of the hazard, shrunk towards a logistic regression.
 
     Attributes:
@@ -244,6 +245,18 @@ class LogisticHazard(NetworkHazard):
             risks[row] = forecast.risks if is_plain_average else self._predict_slice(evidence, clock_by_step)
             variances[row] = [self._parameter_variance(forecast, step) for step in steps]
         return risks, variances
+
+    def estimate_hazards(self, features: FeatureBatch) -> Floats:
+        """Return all the slices' hazards at once. An unobserved covariate takes its expected value, as in the fit."""
+        coding = self.regression.coding
+        cases = self.interval.to_cases(features.findings)
+        clock_states = np.arange(len(coding.baseline_terms))
+        prior_hazards = expit(self.regression.log_odds(coding.encode_expected(self.network, cases), clock_states))
+        # A slice with an unobserved covariate matches no seen row.
+        seen_cases, onsets = self._seen_rows.look_up(cases[:, coding.covariates].astype(np.int64), clock_states)
+        hazards = (self._prior_size * prior_hazards + onsets) / (self._prior_size + seen_cases)
+        slice_hazards: Floats = hazards[np.arange(len(cases)), 0 if coding.clock is None else cases[:, coding.clock]]
+        return slice_hazards
 
     def check_query_evidence(self, evidence: Evidence) -> None:
         """Refuse the outcome as evidence: `network` lacks the arcs into it, so it would change nothing."""

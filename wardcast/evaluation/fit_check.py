@@ -17,6 +17,9 @@ MIN_PATIENTS_PER_CLASS = 10
 """With fewer patients who had the outcome, or fewer who had a row without it, nothing is judged."""
 
 _Z_95 = 1.96
+_FOLD_DEPENDENCE = 2**0.5
+"""The AUROC's standard error is widened by this. Any two folds train each other's fits, so a chance pattern that they
+share counts twice, which doubles the variance where there is no true signal."""
 _LEAST_AUROC = 0.55
 """Below this, a lead over chance is of no use even if it is certain."""
 _USEFUL_AUROC = 0.7
@@ -83,7 +86,7 @@ def check_held_out_risks(risks: Floats, labels: Floats, weights: Floats, patient
 def _estimate_auroc(
     risks: Floats, labels: Floats, weights: Floats, clusters: Ints, strata: Ints
 ) -> MetricEstimate | None:
-    """Return the AUROC over the pairs within each stratum. Its variance is DeLong's, summed by cluster."""
+    """Return the AUROC over the pairs within each stratum. Its variance is DeLong's, summed by cluster and widened."""
     concordant = np.zeros(len(risks))  # for each row, the weight of its pairs that are in the right order
     paired = np.zeros(len(risks))  # and that of all its pairs
     order = np.argsort(strata, kind="stable")
@@ -100,7 +103,7 @@ def _estimate_auroc(
         return None
     auroc = float(concordant.sum() / paired.sum())
     pair_weight = paired.sum() / 2  # each pair was counted at both of its rows
-    estimate = _add_interval(auroc, (concordant - auroc * paired) / pair_weight, clusters)
+    estimate = _add_interval(auroc, _FOLD_DEPENDENCE * (concordant - auroc * paired) / pair_weight, clusters)
     return MetricEstimate(auroc, max(estimate.low, 0.0), min(estimate.high, 1.0))
 
 

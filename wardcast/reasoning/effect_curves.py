@@ -42,7 +42,7 @@ class EffectCurve:
     unit: str | None
     normal: tuple[float, float] | None
     reference: CurvePoint  # the middle of its normal range, or else its median or commonest value
-    points: list[CurvePoint]  # one for each state of its latest value, from the lowest up
+    points: list[CurvePoint]  # at least one in each state of its latest value, from the lowest up
     spread: float  # the highest odds ratio over the lowest
     text: str
 
@@ -112,20 +112,39 @@ def _predict_log_ratios(
     return log_ratios
 
 
+def _choose_reference_value(patient: TypicalPatient, role: NodeRole) -> float:
+    """Return a round value in a node's normal state, near the middle of its normal range if it has one."""
+    normal_state = patient.states.measured[role.name]
+    if not role.normal:
+        return patient.read_state(role.name, normal_state).value
+    above, at_most = role.find_bounds(normal_state)
+    low, high = role.normal
+    return round_within((low + high) / 2, max(above, low), min(at_most, high))
+
+
+def _choose_values(patient: TypicalPatient, nodes: Sequence[NodeRole], reference: float) -> list[float]:
+    """Return a value in each of the first node's states, and more at the ends if another node's cuts go further."""
+    first, *others = nodes
+    reference_state = read_value(first, reference).state
+    values = [
+        reference if state == reference_state else patient.read_state(first.name, state).value
+        for state in range(len(first.cuts) + 1)
+        if state != first.missing_state and first.is_possible(state)
+    ]
+    for role in others:
+        top_state = len(role.cuts)
+        if role.cuts[0] < values[0] and role.is_possible(0):
+            values.insert(0, patient.read_state(role.name, 0).value)
+        if role.cuts[-1] >= values[-1] and role.is_possible(top_state):
+            values.append(patient.read_state(role.name, top_state).value)
+    return values
+
+
 def _trace_curve(patient: TypicalPatient, name: str, nodes: Sequence[NodeRole]) -> EffectCurve:
     first = nodes[0]
     wording = patient.wordings[first.name]
-    states = [
-        state for state in range(len(first.cuts) + 1) if state != first.missing_state and first.is_possible(state)
-    ]
-    values = [patient.read_state(first.name, state).value for state in states]
-    normal_state = patient.states.measured[first.name]
-    reference = patient.read_state(first.name, normal_state).value
-    if first.normal:
-        above, at_most = first.find_bounds(normal_state)
-        low, high = first.normal
-        reference = round_within((low + high) / 2, max(above, low), min(at_most, high))
-    values = [reference if state == normal_state else value for state, value in zip(states, values, strict=True)]
+    reference = _choose_reference_value(patient, first)
+    values = _choose_values(patient, nodes, reference)
     log_ratios = _predict_log_ratios(patient, nodes, reference, values)
 
     def build_point(value: float, log_ratio: float) -> CurvePoint:

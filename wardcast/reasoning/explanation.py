@@ -9,8 +9,8 @@ state, or their pattern of care, such as which tests were ordered. An *interval*
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import exp, isnan, log
-from typing import NamedTuple
 
 from wardcast.arrays import UNOBSERVED, Floats
 from wardcast.bayes.explanation import (
@@ -29,13 +29,14 @@ from wardcast.reasoning.node_roles import ContributionKind, NodeReading, find_no
 from wardcast.reasoning.recent_changes import changes
 from wardcast.reasoning.references import ReferenceStep, list_reference_steps
 from wardcast.reasoning.subject import Subject
-from wardcast.reasoning.wording import NodeWording, find_wordings, format_odds_ratio
+from wardcast.reasoning.wording import NOT_AN_EFFECT, NodeWording, find_wordings, format_odds_ratio
 from wardcast.spec.clinical import DIFFERENCE_KINDS, LEVEL_KINDS
 from wardcast.spec.display import uncapitalise
 
 __all__ = ["RiskExplanation", "changes", "explain", "list_main_reasons"]
 
 _MAX_NAMED_CARE = 2
+_LEAST_NORMAL_REASON = log(1.25)
 _MAIN_CARE_LOG_ODDS = log(1.5)
 """The pattern of care is among the main reasons only if, as a whole, it adds this much."""
 
@@ -97,7 +98,8 @@ class RiskExplanation:
     summary: str
 
 
-class _NodeShare(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _NodeShare:
     """One node's part in one step from the patient to their reference."""
 
     wording: NodeWording
@@ -118,14 +120,16 @@ class _NodeShare(NamedTuple):
         state = self.reading.state
         return state != UNOBSERVED and state == self.step.reference.findings[self.wording.role.column]
 
-    def phrase(self, opening: str | None = None) -> str:
-        """Return the finding in words. Of a measured value, the pattern of care knows only that there is one."""
+    @cached_property
+    def text(self) -> str:
+        """The finding in words. Of a measured value, the pattern of care knows only that there is one."""
         if self.kind == "care" and not self.wording.role.is_care:
             return self.wording.phrase_presence(self.reading)
-        return self.wording.phrase(self.reading, opening)
+        return self.wording.phrase(self.reading)
 
 
-class _ShareGroup(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _ShareGroup:
     """The shares that make one contribution."""
 
     name: str
@@ -133,7 +137,7 @@ class _ShareGroup(NamedTuple):
     log_odds: float
     shares: list[_NodeShare]  # those that pull hardest in the group's own direction first
 
-    @property
+    @cached_property
     def lead(self) -> _NodeShare:
         """The finding that speaks for the group. An abnormal value comes first, above all the latest one."""
 
@@ -148,7 +152,7 @@ class _ShareGroup(NamedTuple):
             return self.latest  # the highest value in 12 hours, say, is the present one
         return lead
 
-    @property
+    @cached_property
     def latest(self) -> _NodeShare | None:
         """The share of the variable's latest value, if the group is of the patient's own state and has one."""
         latest_shares = (share for share in self.shares if share.wording.role.kind == "last")
@@ -159,12 +163,20 @@ class _ShareGroup(NamedTuple):
         """Whether it is of a `treatment`."""
         return self.shares[0].wording.role.is_treatment
 
-    def phrase(self) -> str:
-        """Return the leading finding in words. A trend or a change follows the latest value."""
+    @property
+    def is_worth_naming(self) -> bool:
+        """Whether it may be given as a reason. Values that are all normal must raise the risk clearly to be one."""
+        ranged = [share for share in self.shares if share.wording.role.normal]
+        is_normal = bool(ranged) and not any(share.wording.role.may_be_abnormal(share.reading) for share in ranged)
+        return not (is_normal and 0 < self.log_odds < _LEAST_NORMAL_REASON)
+
+    @cached_property
+    def text(self) -> str:
+        """The leading finding in words. A trend or a change follows the latest value."""
         lead = self.lead
         if self.latest and lead.wording.role.kind in DIFFERENCE_KINDS:
-            return lead.phrase(opening=f"{self.latest.phrase()},")
-        return lead.phrase()
+            return lead.wording.phrase(lead.reading, opening=f"{self.latest.text},")
+        return lead.text
 
 
 def explain(subject: Subject) -> RiskExplanation:
@@ -199,7 +211,7 @@ def explain(subject: Subject) -> RiskExplanation:
         probability=risk,
         baseline=baseline,
         contributions=[
-            replace(contribution, text=f"{contribution.text}: who gets it, not its effect")
+            replace(contribution, text=contribution.text + NOT_AN_EFFECT)
             if group.is_treatment and not subject.model.spec.causal
             else contribution
             for group, contribution in zip(groups, contributions, strict=True)
@@ -215,7 +227,7 @@ def list_main_reasons(subject: Subject, limit: int) -> list[str]:
     """Return up to `limit` phrases for what raises a risk most. The pattern of care is one phrase, and comes last."""
     groups, _ = _share_out(subject)
     raising = [group for group in groups if group.kind == "patient" and group.log_odds >= NOTABLE_LOG_ODDS]
-    reasons = [group.phrase() for group in raising[:limit]]
+    reasons = [group.text for group in raising if group.is_worth_naming]
     care_log_odds = sum(group.log_odds for group in groups if group.kind == "care" and not group.is_treatment)
     if care_log_odds >= _MAIN_CARE_LOG_ODDS:
         reasons.append("Pattern of care")
@@ -287,7 +299,7 @@ def _build_contribution(
         conflicts=group.kind == "patient" and opposes_net_effect(group.log_odds, net_effect),
         findings=list(findings.values()),
         paths=[path for node in findings for path in paths.get(node, ())],
-        text=group.phrase(),
+        text=group.text,
         value=findings[lead.name].value,
         unit=findings[lead.name].unit,
         normal=findings[lead.name].normal,
@@ -301,7 +313,7 @@ def _build_finding(share: _NodeShare, risk_without: float) -> FindingContributio
         state=share.reading.label or "",
         log_odds=share.log_odds,
         without=risk_without,
-        text=share.phrase(),
+        text=share.text,
         value=share.reading.value if is_quantity and not isnan(share.reading.value) else None,
         unit=(share.wording.unit or None) if is_quantity else None,
         normal=share.wording.role.normal if is_quantity else None,
@@ -342,10 +354,10 @@ def _describe_reasons(
         # "Raised by chemotherapy" reads as an effect, which only a causal model may claim.
         if group.is_treatment and not subject.model.spec.causal:
             treatments.append(uncapitalise(contribution.text))
-        elif group.is_treatment or group.kind == "patient":
-            reasons.append(replace(contribution, name=uncapitalise(contribution.display)))
-        else:
+        elif group.kind == "care" and not group.is_treatment:
             care.append(group)
+        elif group.is_worth_naming:
+            reasons.append(replace(contribution, name=uncapitalise(contribution.display)))
     reasons.sort(key=lambda reason: -abs(reason.log_odds))
     phrases = [(uncapitalise(reason.text), reason) for reason in reasons]
     sentences = describe_contributions(phrases, surprising=is_surprising) + _describe_care(care)
@@ -368,10 +380,10 @@ def _describe_care(groups: Sequence[_ShareGroup]) -> str:
     for group in groups:
         lead = group.lead
         is_absent = lead.reading.state == lead.wording.role.absent_state
-        phrase = "what was not recorded" if is_absent else uncapitalise(group.phrase())
+        phrase = "what was not recorded" if is_absent else uncapitalise(group.text)
         pulls[phrase] += direction * group.log_odds
     notable = sorted((phrase for phrase in pulls if pulls[phrase] >= NOTABLE_LOG_ODDS), key=lambda key: -pulls[key])
-    cause = f", mostly through {join_phrases(notable[:_MAX_NAMED_CARE])}" if notable else ""
+    cause = f", most of all through {join_phrases(notable[:_MAX_NAMED_CARE])}" if notable else ""
     verb = "raises" if total > 0 else "lowers"
     return (
         f" Apart from the patient's state, the pattern of care {verb} it (odds {format_odds_ratio(exp(total))}){cause}."

@@ -4,11 +4,13 @@ A *node* is one feature, and a *finding* is its state. The predictor says which 
 odds ratios are then those of the patient in `typical_patient.py`, with just those two nodes varied.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, log
 from typing import NamedTuple
 
 from wardcast.bayes.explanation import NOTABLE_LOG_ODDS
+from wardcast.features.discretisation import MISSING
 from wardcast.predictors.abilities import AdditiveLogOdds
 from wardcast.reasoning.effect_curves import SMALLEST_LISTED_CHANGE
 from wardcast.reasoning.typical_patient import TypicalPatient
@@ -16,7 +18,8 @@ from wardcast.reasoning.wording import format_odds_ratio
 from wardcast.spec.display import uncapitalise
 
 _CANDIDATE_PAIRS = 100
-_MAX_INTERACTIONS = 10
+_MAX_OF_VALUES = 7
+_MAX_OF_CARE = 3
 _MAX_OF_ONE_VARIABLE = 3
 """Otherwise the time in care, which interacts with nearly everything, would fill the list."""
 
@@ -80,7 +83,7 @@ def compare_interactions(old: TypicalPatient, new: TypicalPatient) -> list[Inter
 
 
 def _list_strongest_contrasts(patient: TypicalPatient) -> list[_Contrast]:
-    """Return a contrast for each of the pairs of variables that interact most in this patient, the strongest first."""
+    """Return the contrasts that interact most in this patient: those of their own values, and then a few of care."""
     if not isinstance(patient.predictor, AdditiveLogOdds):
         return []
     strengths = {}
@@ -102,12 +105,24 @@ def _list_strongest_contrasts(patient: TypicalPatient) -> list[_Contrast]:
         if odds_ratios and abs(_find_strength(odds_ratios)) >= NOTABLE_LOG_ODDS:
             strengths[_orient(contrast, odds_ratios)] = abs(_find_strength(odds_ratios))
 
-    strongest: dict[frozenset[str], _Contrast] = {}
-    for contrast in sorted(strengths, key=lambda contrast: -strengths[contrast]):
+    strongest_first = sorted(strengths, key=lambda contrast: -strengths[contrast])
+    of_values = [contrast for contrast in strongest_first if _compares_own_values(patient, contrast)]
+    of_care = [contrast for contrast in strongest_first if contrast not in of_values]
+    return _keep_varied(patient, of_values)[:_MAX_OF_VALUES] + _keep_varied(patient, of_care)[:_MAX_OF_CARE]
+
+
+def _compares_own_values(patient: TypicalPatient, contrast: _Contrast) -> bool:
+    return not patient.roles[contrast.node].is_care and MISSING not in contrast.states
+
+
+def _keep_varied(patient: TypicalPatient, contrasts: Sequence[_Contrast]) -> list[_Contrast]:
+    """Return the first contrast of each pair of variables, and only a few of any one variable."""
+    kept: dict[frozenset[str], _Contrast] = {}
+    for contrast in contrasts:
         quantities = frozenset(patient.roles[node].quantity for node in (contrast.node, contrast.context))
-        if all(sum(quantity in listed for listed in strongest) < _MAX_OF_ONE_VARIABLE for quantity in quantities):
-            strongest.setdefault(quantities, contrast)
-    return list(strongest.values())[:_MAX_INTERACTIONS]
+        if all(sum(quantity in pair for pair in kept) < _MAX_OF_ONE_VARIABLE for quantity in quantities):
+            kept.setdefault(quantities, contrast)
+    return list(kept.values())
 
 
 def _orient(contrast: _Contrast, odds_ratios: tuple[float, float]) -> _Contrast:

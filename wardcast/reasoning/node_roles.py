@@ -6,7 +6,8 @@ is and for how long, their treatments, and whether, when and how often each test
 model file says which way it is `worse`.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import inf, isnan, nan
@@ -116,7 +117,15 @@ class NodeRole:
 @lru_cache(maxsize=16)
 def find_node_roles(model: Model) -> Mapping[str, NodeRole]:
     """Return the role of each of a model's nodes, by its name."""
-    return {name: _define_role(model, name, column) for column, name in enumerate(model.spec.nodes)}
+    spec = model.spec
+    own_nodes = defaultdict[str, list[str]](list)
+    for name, node in spec.nodes.items():
+        if not _is_care(spec, node):
+            own_nodes[_name_quantity(name, node)].append(name)
+    return {
+        name: _define_role(model, name, column, own_nodes[_name_quantity(name, node)])
+        for column, (name, node) in enumerate(spec.nodes.items())
+    }
 
 
 def read_nodes(subject: Subject) -> dict[str, NodeReading]:
@@ -130,12 +139,16 @@ def read_nodes(subject: Subject) -> dict[str, NodeReading]:
     }
 
 
-def _define_role(model: Model, name: str, column: int) -> NodeRole:
+def _define_role(model: Model, name: str, column: int, own_nodes: Sequence[str]) -> NodeRole:
+    """Return a node's role, given those nodes of the same quantity that are the patient's own state."""
     spec = model.spec
     node = spec.nodes[name]
     quantity = _name_quantity(name, node)
     has_no_range = node.kind in DIFFERENCE_KINDS and not node.normal  # hardly any change is exactly none
-    describes_measuring = _is_about_patient(spec, node) and node.kind not in TIME_NODE_KINDS
+    describes_measuring = own_nodes or (_is_about_patient(spec, node) and node.kind not in TIME_NODE_KINDS)
+    worse = find_worse_direction(spec, name)
+    # With no order of its own, it could make an abnormal value seem to lower the risk if it shared that one's name.
+    could_undo_order = not worse and any(find_worse_direction(spec, other) for other in own_nodes)
     plausible = spec.variables[node.variables[0]].range if node.kind in LEVEL_KINDS else None
     return NodeRole(
         name=name,
@@ -147,10 +160,10 @@ def _define_role(model: Model, name: str, column: int) -> NodeRole:
         states=model.discretiser.states[name],
         is_care=_is_care(spec, node),
         is_treatment=any(spec.variables[variable].treatment for variable in node.variables),
-        worse=find_worse_direction(spec, name),
+        worse=worse,
         normal=None if has_no_range else find_normal_range(spec, name),
         plausible=plausible or (-inf, inf),
-        patient_group=f"other findings of {quantity}" if _could_undo_order(spec, name) else quantity,
+        patient_group=f"other findings of {quantity}" if could_undo_order else quantity,
         care_group=f"measurement of {quantity}" if describes_measuring else quantity,
     )
 
@@ -172,19 +185,9 @@ def _is_about_patient(spec: ModelSpec, node: NodeSpec) -> bool:
 
 
 def _is_care(spec: ModelSpec, node: NodeSpec) -> bool:
+    """Return whether a node's value belongs to the pattern of care. One with a normal range of its own never does."""
     if node.normal:
         return False
     if node.kind in (*TIME_NODE_KINDS, "since", "count") or not _is_about_patient(spec, node):
         return True
     return bool(node.has and spec.variables[node.has].is_measurement)
-
-
-def _could_undo_order(spec: ModelSpec, name: str) -> bool:
-    """Return whether a node has no order, while another of the same quantity has. It must not share that one's name."""
-    if find_worse_direction(spec, name):
-        return False
-    quantity = _name_quantity(name, spec.nodes[name])
-    return any(
-        other.worse and not _is_care(spec, other) and _name_quantity(other_name, other) == quantity
-        for other_name, other in spec.nodes.items()
-    )

@@ -17,7 +17,8 @@ from wardcast.reasoning.attribution import attribute_difference, predict_mixed_r
 from wardcast.reasoning.node_roles import ContributionKind, NodeReading, NodeRole, find_node_roles, read_nodes
 from wardcast.reasoning.references import find_typical_states
 from wardcast.reasoning.subject import Subject
-from wardcast.reasoning.wording import NodeWording, find_wordings
+from wardcast.reasoning.wording import NOT_AN_EFFECT, find_wordings
+from wardcast.versions.model import Model
 
 _Readings = Mapping[str, NodeReading]
 _SMALLEST_REMAINDER = 1e-9
@@ -42,7 +43,6 @@ def changes(subject: Subject, earlier: Subject) -> list[RiskChange]:
     after = read_nodes(subject)
     shares = _share_out(subject, earlier, before, after)
     roles = find_node_roles(subject.model)
-    wordings = find_wordings(subject.model)
     not_improving = _list_abnormal_and_not_improving(roles, before, after)
 
     shares_by_group = defaultdict[tuple[str, ContributionKind], dict[str, float]](dict)
@@ -56,7 +56,7 @@ def changes(subject: Subject, earlier: Subject) -> list[RiskChange]:
             after=_label_states(after, list(node_shares)),
             log_odds=sum(node_shares.values()),
             kind=kind,
-            text=_phrase_change(wordings[_choose_lead(roles, node_shares)], kind, before, after),
+            text=_phrase_change(subject.model, _choose_lead(roles, node_shares), kind, before, after),
         )
         for (name, kind), node_shares in shares_by_group.items()
     ]
@@ -133,11 +133,13 @@ def _choose_lead(roles: Mapping[str, NodeRole], node_shares: Mapping[str, float]
     return max(node_shares, key=rank)
 
 
-def _phrase_change(wording: NodeWording, kind: ContributionKind, before: _Readings, after: _Readings) -> str:
-    node = wording.role.name
+def _phrase_change(model: Model, node: str, kind: ContributionKind, before: _Readings, after: _Readings) -> str:
+    wording = find_wordings(model)[node]
     if kind == "patient":
         return wording.phrase_change(before[node], after[node])
-    return wording.phrase(after[node]) if wording.role.is_care else wording.phrase_presence(after[node])
+    if not wording.role.is_care:
+        return wording.phrase_presence(after[node])
+    return wording.phrase(after[node]) + (NOT_AN_EFFECT if wording.role.is_treatment and not model.spec.causal else "")
 
 
 def _label_states(readings: _Readings, nodes: Sequence[str]) -> dict[str, str]:

@@ -18,6 +18,9 @@ from wardcast.spec.clinical import DIFFERENCE_KINDS
 from wardcast.spec.display import format_unit, name_variable, uncapitalise
 from wardcast.versions.model import Model
 
+NOT_AN_EFFECT = ": who gets it, not its effect"
+"""Follows a treatment's finding, in a model that is not causal."""
+
 _STEP_NAMES = {MINUTE: "minutes", HOUR: "hours", DAY: "days", YEAR: "years"}
 _COUNTING_KINDS = ("count", "since", "elapsed")
 _MOST_DECIMALS = 8
@@ -258,6 +261,7 @@ def _phrase_hours(hours: float) -> str:
     return f"{hours:.0f} h" if hours * HOUR <= 3 * DAY else f"{hours * HOUR / DAY:.0f} days"
 
 
+@lru_cache(maxsize=4096)
 def _format_number(number: float) -> str:
     return np.format_float_positional(number + 0.0, trim="-")
 

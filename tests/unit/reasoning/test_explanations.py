@@ -13,6 +13,7 @@ from wardcast.arrays import UNOBSERVED
 from wardcast.features.batches import LessonBatch
 from wardcast.reasoning.explanation import changes, explain, list_main_reasons
 from wardcast.reasoning.learned_effects import describe_effects, diff_versions_with_effects
+from wardcast.reasoning.node_roles import find_node_roles
 from wardcast.reasoning.subject import Subject
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
@@ -88,7 +89,7 @@ def test_a_high_lactate_is_kept_apart_from_its_being_ordered(version):
     assert explanation.baseline == pytest.approx(risk_of(patient(version)))
     assert value.without == pytest.approx(risk_of(patient(version, lactate=1)))
     assert " It is raised by lactate 8.0 mmol/L (normal 0.5 to 2). Apart from the patient's" in explanation.summary
-    assert explanation.summary.endswith("mostly through lactate measured.")
+    assert explanation.summary.endswith("most of all through lactate measured.")
     assert list_main_reasons(patient(version, lactate=8), 3) == [value.text, "Pattern of care"]
 
 
@@ -171,6 +172,13 @@ def test_a_finding_that_the_others_make_irrelevant_gets_no_share():
     explanation = explain(Subject.of(source("therapy").first_version(), evidence))
     assert by_name(explanation.contributions)["spread"].log_odds == 0
     assert_adds_up(explanation)
+
+
+def test_a_node_with_no_order_cannot_make_an_ordered_one_of_its_variable_lower_the_risk():
+    text = MODEL_FILE.replace("normal: [60, 100], worse: high", "normal: [60, 100]")
+    text = text.replace("cuts: [60, 100, 120]", "cuts: [60, 100, 120], worse: high")
+    roles = find_node_roles(Model(text, "model.yaml"))
+    assert [roles[node].patient_group for node in ("pulse", "pulse_trend")] == ["pulse", "other findings of pulse"]
 
 
 def draw_patient(version, random):

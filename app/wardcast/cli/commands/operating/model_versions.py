@@ -17,7 +17,7 @@ OptionalStoreLocation = Annotated[str | None, Option(envvar="WARDCAST_STORE", he
 StoredOrLocalModel = Annotated[str | None, Option("--model", help="A model in the store or, with no store, any MODEL.")]
 VersionNumber = Annotated[int | None, Argument(metavar="[VERSION]", help="By default, the newest.")]
 _TABLES_SHOWN = 15
-_SENTENCES_SHOWN = 8
+_SENTENCES_SHOWN = 10
 _CURVE_POINTS_SHOWN = 6
 
 

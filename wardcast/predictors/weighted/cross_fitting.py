@@ -33,7 +33,11 @@ class CrossFit(NamedTuple):
 
 
 def cross_fit(
-    interval: OutcomeInterval, inherited_counts: Counts, counted: LessonBatch, described: LessonBatch
+    interval: OutcomeInterval,
+    inherited_counts: Counts,
+    counted: LessonBatch,
+    described: LessonBatch,
+    order: NetworkOrder | None = None,
 ) -> CrossFit:
     """Count some lessons, and build the terms of others from the inherited counts and those of the other folds."""
     fold_counts = []
@@ -42,7 +46,7 @@ def cross_fit(
         cases = interval.to_cases(counted.findings[is_in_fold], counted.labels[is_in_fold])
         fold_counts.append(Counts.zeros(interval.structure).add(cases, counted.weights[is_in_fold]))
     counts = _sum_counts(fold_counts)
-    order = NetworkOrder.from_counts(interval, inherited_counts.plus(counts))
+    order = order or NetworkOrder.from_counts(interval, inherited_counts.plus(counts))
 
     design = np.empty((len(described), len(list_term_nodes(interval.structure))), np.float32)
     for fold in range(_FOLDS):

@@ -19,6 +19,7 @@ from wardcast.predictors.weighted.interactions.boosting import Booster
 from wardcast.predictors.weighted.interactions.search import SearchSpace
 from wardcast.predictors.weighted.interactions.tables import InteractionTables, LabelledCases
 from wardcast.predictors.weighted.interactions.tuning import Recipe, TableSearch, find_intercept
+from wardcast.predictors.weighted.orders import NetworkOrder
 from wardcast.predictors.weighted.parameters import WeightedParameters
 from wardcast.predictors.weighted.weight_priors import stated_weight_prior
 
@@ -31,10 +32,12 @@ class WeightedFit:
 
     """
 
-    def __init__(self, interval: OutcomeInterval, lessons: LessonBatch) -> None:
+    def __init__(self, interval: OutcomeInterval, lessons: LessonBatch, order: NetworkOrder | None = None) -> None:
+        """Fit the base. Without an `order`, two-sided nodes that state no normal range turn at these lessons' median."""
         self._interval = interval
         self._sample = sample = thin_lessons(lessons)
-        self.counts, self._order, self._design = cross_fit(interval, Counts.zeros(interval.structure), lessons, sample)
+        no_counts = Counts.zeros(interval.structure)
+        self.counts, self._order, self._design = cross_fit(interval, no_counts, lessons, sample, order)
         cases = interval.to_cases(sample.findings, labels=0)
         self._data = data = LabelledCases(cases, sample.labels, sample.weights, self._order.sum_least_effects(cases))
 
@@ -46,13 +49,11 @@ class WeightedFit:
         first_tests = list(compile_contexts(interval).values())
         self._search = TableSearch(space, data, interval.slices_per_onset, first_tests)
 
-    def choose_recipe(self) -> tuple[Recipe, HeldOutRisks]:
+    def choose_recipe(self, most_tables: int) -> tuple[Recipe, HeldOutRisks]:
         """Return the recipe that does best on held-out patients, and the risks that it gave them."""
         folds = self._sample.patient_checksums % VALIDATION_FOLDS
         fold_bases = [self._compute_base(weights) for weights in self._refit_without_each_fold(folds)]
-        recipe, log_odds = self._search.choose_recipe(
-            fold_bases, folds, self._interval.outcome_spec.weights.most_tables
-        )
+        recipe, log_odds = self._search.choose_recipe(fold_bases, folds, most_tables)
         return recipe, HeldOutRisks(self._sample, expit(log_odds))
 
     def search_tables(self, recipe: Recipe) -> WeightedParameters:

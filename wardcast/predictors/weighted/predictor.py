@@ -166,7 +166,7 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
     def fit_and_cross_validate(cls, interval: OutcomeInterval, lessons: LessonBatch) -> tuple[Self, HeldOutRisks]:
         """Return the fit, and the held-out risks by which its tables were chosen."""
         fit = WeightedFit(interval, lessons)
-        recipe, held_out = fit.choose_recipe()
+        recipe, held_out = fit.choose_recipe(interval.outcome_spec.weights.most_tables)
         return cls(interval, fit.counts, cls.no_counts(interval), fit.search_tables(recipe)), held_out
 
     def fit_alike(self, interval: OutcomeInterval, lessons: LessonBatch) -> Self:
@@ -184,7 +184,7 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
 
     def extend(self, lessons: LessonBatch, served: LessonBatch) -> Self | None:
         """Return the predictor with new interaction tables for what it gets wrong in the `served` lessons, if any."""
-        parameters = relearning.extend(self.parameters, self.interval, served)
+        parameters = relearning.extend(self.parameters, self.interval, served, self.design)
         return replace(self, parameters=parameters) if parameters else None
 
     def update(self, lessons: LessonBatch, served: LessonBatch, served_by: Callable[[int], Self]) -> Self:

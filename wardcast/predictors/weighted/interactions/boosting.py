@@ -18,7 +18,7 @@ from wardcast.predictors.weighted.interactions.layout import Parent
 from wardcast.predictors.weighted.interactions.search import ErrorSample, SearchSpace, Slots, choose_parents
 from wardcast.predictors.weighted.interactions.tables import LabelledCases, Table
 
-_MOST_SAMPLED_CASES = 24_000
+_MOST_SAMPLED_CASES = 12_000
 _SAMPLED_SHARE = 0.5
 
 

@@ -23,10 +23,10 @@ Slots = NDArray[np.uint8]
 _Histograms = NDArray[np.float32]
 """Cell x candidate node x slot x (error, curvature): sums over the sampled cases."""
 
-_NODE_SHARE = 0.5
+_NODE_SHARE = 0.25
 """The share of the nodes that each table chooses among. This and the noise make the tables differ."""
 _FEWEST_CANDIDATES = 8
-_GAIN_NOISE = 0.1
+_GAIN_NOISE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +124,7 @@ def choose_parents(
             parent = first_test
         else:
             _measure_gains(histograms[: 2**depth], candidates, space.signs, space.slot_counts, pseudo_events, gains)
-            gains *= random.uniform(1 - 1.7 * _GAIN_NOISE, 1 + 1.7 * _GAIN_NOISE, gains.shape)
+            gains *= random.uniform(1 - _GAIN_NOISE, 1 + _GAIN_NOISE, gains.shape)
             candidate, threshold, is_missing_low = np.unravel_index(gains.argmax(), gains.shape)
             if gains[candidate, threshold, is_missing_low] <= 0:
                 break

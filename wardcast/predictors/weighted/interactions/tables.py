@@ -18,9 +18,9 @@ from wardcast.model.learned_network import NamedArrays
 from wardcast.predictors.weighted.interactions.cell_order import order_tables
 from wardcast.predictors.weighted.interactions.layout import Parent, TableLayout
 
-_PRIOR_VARIANCE = 1.0
+_PRIOR_VARIANCE = 0.7
 """Of how far new cases may move one case's log odds through all the tables together."""
-_PRECISION_PER_EVENT = 12.0
+_PRECISION_PER_EVENT = 24.0
 """Many tables learn from each onset at once, so a cell grows surer much faster than its own count would say."""
 
 

@@ -27,10 +27,10 @@ _PATIENCE = 3
 """How many checks in a row may fail to improve before a trial ends."""
 _MOST_CHECKS = 35
 _TEST_COUNTS = (4, 6, 2)
-_BASE_SHARES = (0.4, 1.0, 0.15)
+_BASE_SHARES = (0.25, 0.1, 0.5, 1.0)
 _LEAST_GAIN = 1.0
 """The held-out log likelihood, for each of an onset's cases, that tables must gain to be fitted at all."""
-PSEUDO_ONSETS = 8.0
+PSEUDO_ONSETS = 16.0
 
 
 class Recipe(NamedTuple):

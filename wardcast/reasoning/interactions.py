@@ -15,6 +15,7 @@ from wardcast.predictors.abilities import AdditiveLogOdds
 from wardcast.reasoning.effect_curves import SMALLEST_LISTED_CHANGE
 from wardcast.reasoning.typical_patient import TypicalPatient
 from wardcast.reasoning.wording import format_odds_ratio
+from wardcast.spec.clinical import DIFFERENCE_KINDS
 from wardcast.spec.display import uncapitalise
 
 _CANDIDATE_PAIRS = 100
@@ -168,7 +169,7 @@ def _phrase_states(patient: TypicalPatient, node: str, states: tuple[str, str]) 
     """Return the second of a node's states in full, and then the first as briefly as is clear after that."""
     wording = patient.wordings[node]
     first, second = (wording.role.read_state(wording.role.states.index(state)) for state in states)
-    is_brief = first.has_value and second.has_value and wording.role.kind not in ("since", "count")
+    is_brief = first.has_value and second.has_value and wording.role.kind not in ("since", "count", *DIFFERENCE_KINDS)
     brief = wording.phrase_amount(first) if is_brief else uncapitalise(wording.phrase(first, with_range=False))
     return wording.phrase(second, with_range=False), brief
 

@@ -141,20 +141,36 @@ class NodeWording:
                 return f"{name} not {self._verb} in the last {self._window}"
             steps = _STEP_NAMES.get(self._step, f"periods of {phrase_duration(self._step)}")
             return f"{name} {self._verb} in {amount} of the last {(self._node.over or 0) // self._step} {steps}"
-        if isnan(reading.value):
-            return None
         if kind in DIFFERENCE_KINDS:
             comparator = f"its {self._window} mean" if kind == "trend" else "the value before"
-            size = self._format_value(abs(reading.value))
-            if float(size) == 0:
-                return f"{name} level with {comparator}"
-            return f"{name} {self._add_unit(size)} {'above' if reading.value > 0 else 'below'} {comparator}"
+            return f"{name} {self._phrase_difference(reading)} {comparator}"
+        if isnan(reading.value):
+            return None
         phrases = {
             "max": f"{name} up to {amount} in {self._window}",
             "min": f"{name} down to {amount} in {self._window}",
             "mean": f"{name} averaging {amount} over {self._window}",
         }
         return phrases.get(kind)
+
+    def _phrase_difference(self, reading: NodeReading) -> str:
+        """Return how a value stands to an earlier one, as in "12 /min above"."""
+        if not isnan(reading.value):
+            size = self._format_value(abs(reading.value))
+            side = "above" if reading.value > 0 else "below"
+            return f"{self._add_unit(size)} {side}" if float(size) else "level with"
+        above, at_most = self.role.find_bounds(reading.state)
+        if above < 0 < at_most:
+            if at_most == inf:
+                return f"less than {self._add_unit(_format_cut(-above))} below, or above,"
+            return f"at most {self._add_unit(_format_cut(at_most))} above" if above == -inf else "close to"
+        side = "above" if above >= 0 else "below"
+        nearest, furthest = sorted(map(abs, (above, at_most)))
+        if furthest < inf:
+            return f"{_format_cut(nearest)} to {self._add_unit(_format_cut(furthest))} {side}"
+        if nearest:
+            return f"{self._add_unit(_format_cut(nearest))} or more {side}"
+        return "above" if side == "above" else "at or below"
 
     def _phrase_normal_range(self, reading: NodeReading) -> str:
         """Return " (normal 60 to 100)" for a reading that is surely outside that range, and otherwise nothing."""

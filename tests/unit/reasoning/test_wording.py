@@ -37,7 +37,7 @@ nodes:
   pulse: {last: pulse, cuts: [100], states: [slow, fast]}
   pulse_max: {max: pulse, over: 12h, cuts: [104]}
   pulse_mean: {mean: pulse, over: 6h, cuts: [104]}
-  pulse_trend: {trend: pulse, over: 24h, cuts: [0]}
+  pulse_trend: {trend: pulse, over: 24h, cuts: [-10, -2, 2]}
   mean_bp: {last: mean_bp, cuts: [65]}
   mean_bp_min: {min: mean_bp, over: 12h, cuts: [65]}
   shock: {ratio: [pulse, mean_bp], cuts: [0.534884, 0.633094], display: Shock index}
@@ -72,7 +72,7 @@ def wordings():
             "Lactate measured in 3 of the last 24 hours",
             "Lactate measured in 3 or more of the last 24 hours",
         ),
-        ("lactate_change", 1.5, "Lactate 1.5 mmol/L above the value before", "Last change in lactate above 0 mmol/L"),
+        ("lactate_change", 1.5, "Lactate 1.5 mmol/L above the value before", "Lactate above the value before"),
         ("pulse", 140, "Heart rate 140 /min (normal 60 to 100)", "Heart rate (fast)"),
         (
             "pulse_max",
@@ -90,7 +90,7 @@ def wordings():
             "pulse_trend",
             -12.4,
             "Heart rate 12 /min below its 24 h mean",
-            "Heart rate against its 24 h mean: 0 /min or less",
+            "Heart rate 10 /min or more below its 24 h mean",
         ),
         (
             "mean_bp",
@@ -104,6 +104,8 @@ def wordings():
             "Mean arterial pressure down to 72 mmHg in 12 h",
             "Lowest mean arterial pressure in 12 h above 65 mmHg",
         ),
+        ("pulse_trend", -5, "Heart rate 5 /min below its 24 h mean", "Heart rate 2 to 10 /min below its 24 h mean"),
+        ("pulse_trend", 0, "Heart rate level with its 24 h mean", "Heart rate close to its 24 h mean"),
         ("shock", 0.608, "Shock index 0.61", "Shock index 0.535 to 0.633"),
         (
             "temperature",

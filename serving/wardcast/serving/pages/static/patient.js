@@ -155,7 +155,7 @@ function renderContributions(heading, contributions, barScale) {
   return table(heading, [heading, "Lowers or raises", "Odds"], rows, "contributions");
 }
 
-/** List the values that have changed most since an earlier time step. All that is not the patient's own is one row. */
+/** List the values that have changed most since an earlier time step. The whole pattern of care is one row. */
 function renderRecentChanges({ time, changes }) {
   const ownChanges = changes.filter(({ kind }) => kind === "patient");
   const shown = ownChanges.slice(0, MAX_RECENT_CHANGES);

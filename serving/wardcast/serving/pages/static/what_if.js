@@ -88,11 +88,16 @@ async function fetchResult(patientPath, risk, triedPairs, variables, labels) {
   try {
     const answer = await postJson(`${patientPath}/what-if`, { ...risk, findings, do: treatments });
     if (!answer.what_if) return note(NO_RISK_MESSAGE);
-    const tried = triedPairs.map(([name, value]) => `${labels[name].display} ${formatAmount(value, labels[name].unit)}`);
+    const tried = triedPairs.map(([name, value]) => phraseValue(labels[name], value));
     return renderResult(answer.what_if, tried.join(", "), Object.keys(treatments).length > 0);
   } catch (error) {
     return banner(describeError(error));
   }
+}
+
+/** Write a tried value as in "Lactate 4 mmol/L", or a category as in "Chemotherapy (yes)". */
+function phraseValue({ display, unit }, value) {
+  return typeof value === "number" ? `${display} ${formatAmount(value, unit)}` : `${display} (${value})`;
 }
 
 function renderResult(result, tried, setsTreatment) {

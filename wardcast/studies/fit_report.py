@@ -61,7 +61,7 @@ def describe_fault(subject: str, check: FitCheck) -> str | None:
     if check.verdict == FitVerdict.NO_BETTER_THAN_CHANCE:
         return (
             f"The risk of {subject} is {'no' if check.auroc.low <= 0.5 else 'hardly'} better than chance: {auroc}, and "
-            "chance is 0.5. Do not use it to tell patients apart. Check the outcome, or add inputs that bear on it."
+            "chance is 0.5. Do not use it to tell patients apart. Check the outcome, or add patients or better inputs."
         )
     if check.slope and is_far_from_one(check.slope):
         fault = (

@@ -12,6 +12,7 @@ A *lesson* is a labelled training example, made from one *slice* (time step) of 
 was scored live. An *interval* is a stretch ahead for which one network predicts one outcome.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -75,9 +76,17 @@ def extend_version(champion: ModelVersion, lessons: LessonBatch, served: LessonB
     return champion.with_networks(extended_predictors) if extended_predictors else None
 
 
-def count_interaction_tables(version: ModelVersion) -> int:
-    """Return how many interaction tables a version's predictors have in all."""
-    return sum(len(predictor.describe().get("interaction_tables", ())) for predictor in version.predictors)
+def count_new_tables(old: ModelVersion, new: ModelVersion) -> int:
+    """Return how many of a version's interaction tables have parents that none of an older version's has."""
+
+    def count_by_parents(version: ModelVersion) -> Counter[str]:
+        return Counter(
+            f"{predictor.interval.name} {table['parents']}"
+            for predictor in version.predictors
+            for table in predictor.describe().get("interaction_tables", ())
+        )
+
+    return (count_by_parents(new) - count_by_parents(old)).total()
 
 
 def _search_structure(model: Model, interval: OutcomeInterval, served: LessonBatch) -> Structure:

@@ -14,6 +14,7 @@ class in `registry.py`. The other methods have defaults that learn Dirichlet cou
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -29,7 +30,7 @@ from wardcast.model.learned_network import LearnedNetwork
 from wardcast.model.ordering import list_ordered_nodes
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import Intervenable
-from wardcast.predictors.held_out import VALIDATION_FOLDS, HeldOutRisks, thin_lessons
+from wardcast.predictors.held_out import HeldOutRisks, predict_held_out
 from wardcast.spec.schema import ModelSpec
 from wardcast.spec.validation import SpecError
 
@@ -123,13 +124,7 @@ class Predictor(LearnedNetwork[OutcomeInterval], ABC):
 
         A class whose `fit` cross-validates anyway overrides this, so that the work is done once.
         """
-        sample = thin_lessons(lessons)
-        risks = np.empty(len(sample))
-        for fold in range(VALIDATION_FOLDS):
-            rows = sample.patient_checksums % VALIDATION_FOLDS == fold
-            predictor = cls.fit(interval, lessons.select(lessons.patient_checksums % VALIDATION_FOLDS != fold))
-            risks[rows] = predictor.predict_hazards(sample.select(rows).features)
-        return cls.fit(interval, lessons), HeldOutRisks(sample, risks)
+        return cls.fit(interval, lessons), predict_held_out(partial(cls.fit, interval), lessons)
 
     def fit_alike(self, interval: OutcomeInterval, lessons: LessonBatch) -> Self:
         """Return a fit on other lessons that keeps any structure which this one's `fit` chose, and none of its numbers.

@@ -21,7 +21,7 @@ from wardcast.predictors.weighted.interactions.tables import InteractionTables, 
 from wardcast.predictors.weighted.interactions.tuning import Recipe, TableSearch, find_intercept
 from wardcast.predictors.weighted.orders import NetworkOrder
 from wardcast.predictors.weighted.parameters import WeightedParameters
-from wardcast.predictors.weighted.weight_priors import stated_weight_prior
+from wardcast.predictors.weighted.weight_priors import fitting_prior
 
 
 class WeightedFit:
@@ -41,7 +41,7 @@ class WeightedFit:
         cases = interval.to_cases(sample.findings, labels=0)
         self._data = data = LabelledCases(cases, sample.labels, sample.weights, self._order.sum_least_effects(cases))
 
-        self._prior = stated_weight_prior(interval, float(np.average(lessons.labels, weights=lessons.weights)))
+        self._prior = fitting_prior(interval, float(np.average(lessons.labels, weights=lessons.weights)))
         self._lowest = self._order.bound_weights(len(self._prior.mean))
         self._weights = self._prior.fit(self._design, data.labels, data.weights, data.offsets, self._lowest)
         self._base = self._compute_base(self._weights)

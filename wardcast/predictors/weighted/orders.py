@@ -13,8 +13,6 @@ from wardcast.bayes import Counts
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.ordering import find_normal_state, order_node
 
-LOWEST_WEIGHT = 0.0
-
 
 @dataclass(frozen=True, eq=False)
 class NetworkOrder:
@@ -68,5 +66,5 @@ class NetworkOrder:
     def bound_weights(self, weight_count: int) -> Floats:
         """Return the lowest value of each weight. That of an ordered node's value would turn it over if negative."""
         lowest = np.full(weight_count, -np.inf)
-        lowest[self.ordered_nodes] = LOWEST_WEIGHT
+        lowest[self.ordered_nodes] = 0.0
         return lowest

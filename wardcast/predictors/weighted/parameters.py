@@ -60,10 +60,10 @@ class WeightedParameters:
         """
         least_effects = self.order.sum_least_effects(cases)
         lowest = self.order.bound_weights(len(self.weights.mean))
-        weights = self.weights.update(
-            design, labels, sample_weights, least_effects + self.tables.sum_values(cases), lowest
-        )
-        tables = self.tables.learn(LabelledCases(cases, labels, sample_weights, least_effects + design @ weights.mean))
+        table_sums = self.tables.sum_values(cases)
+        weights = self.weights.update(design, labels, sample_weights, least_effects + table_sums, lowest)
+        data = LabelledCases(cases, labels, sample_weights, least_effects + design @ weights.mean)
+        tables = self.tables.learn(data, table_sums)
         return replace(self, weights=weights, tables=tables.order(self.order.signs))
 
     def describe(self, interval: OutcomeInterval) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def refit(
     lowest = order.bound_weights(len(prior.mean))
     weights = prior.fit(design, sample.labels, sample.weights, least_effects + table_sums, lowest)
     data = LabelledCases(cases, sample.labels, sample.weights, least_effects + design @ weights.mean)
-    tables = champion.tables.fade(WARM_START_SHARE).learn(data, _REFIT_STEPS)
+    tables = champion.tables.fade(WARM_START_SHARE).learn(data, table_sums, _REFIT_STEPS)
     return counts, replace(champion, weights=weights, tables=tables, order=order).put_in_order()
 
 

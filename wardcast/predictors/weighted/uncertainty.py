@@ -17,12 +17,14 @@ from wardcast.bayes.uncertainty import row_sizes
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, find_missing_cells
 from wardcast.predictors.weighted.interactions.attribution import average_main_effects
-from wardcast.predictors.weighted.interactions.tuning import PSEUDO_ONSETS, RATE
+from wardcast.predictors.weighted.interactions.tuning import PSEUDO_ONSETS
 from wardcast.predictors.weighted.parameters import WeightedParameters
 from wardcast.predictors.weighted.pooled_priors import log_ratio_variances, pair_cells
 from wardcast.predictors.weighted.weight_priors import stated_weight_prior
 
-_TABLE_VARIANCE = 0.1
+_TABLE_VARIANCE_SHARE = 0.17
+"""Tables correct each other's errors, so their sum varies by only a share of what they would apart. With this one, the
+intervals are as wide as a bootstrap's on the training folds of three data sets."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class LogOddsUncertainty:
         """What each cell of the interaction tables adds to the variance of a case that falls in it."""
         tables = self.parameters.tables
         onsets = tables.information / self.interval.slices_per_onset
-        return _TABLE_VARIANCE * RATE / (onsets + PSEUDO_ONSETS)
+        return _TABLE_VARIANCE_SHARE * self.parameters.recipe.rate / (onsets + PSEUDO_ONSETS)
 
     def measure_unobserved(self, cases: States) -> Floats:
         """Return the variance that each case's unobserved nodes add, if they vary independently of each other."""

@@ -17,6 +17,7 @@ from wardcast.predictors.weighted.design_matrix import list_term_nodes
 
 _INTERCEPT_RIDGE = 1.0
 """Next to nothing, but enough to keep a first Newton step finite."""
+_CENTRE_DEVIATION = 0.5
 
 
 def stated_weight_prior(interval: OutcomeInterval, base_rate: float) -> GaussianWeights:
@@ -27,6 +28,21 @@ def stated_weight_prior(interval: OutcomeInterval, base_rate: float) -> Gaussian
     centres = [prior.centre for prior in term_priors]
     ridges = [prior.ridge for prior in term_priors]
     return GaussianWeights(np.array([logit(np.array(base_rate)), *centres]), np.diag([_INTERCEPT_RIDGE, *ridges]))
+
+
+def fitting_prior(interval: OutcomeInterval, base_rate: float) -> GaussianWeights:
+    """Return the prior for a fit. Unless the model file states a `centre`, the weights share one that is itself learned.
+
+    Two unrelated findings each deserve a weight near 1, and two hundred that overlap deserve next to none.
+    """
+    prior = stated_weight_prior(interval, base_rate)
+    settings = interval.outcome_spec.weights
+    if "centre" in settings.model_fields_set:
+        return prior
+    term_names = [interval.structure.names[node] for node in list_term_nodes(interval.structure)]
+    shares_centre = np.array([name in interval.spec.nodes and name not in settings.nodes for name in term_names])
+    covariance = np.diag(1 / np.diag(prior.precision)) + _CENTRE_DEVIATION**2 * np.outer(shares_centre, shares_centre)
+    return GaussianWeights(prior.mean, np.linalg.inv(covariance).astype(np.float64))
 
 
 def warm_start_prior(

@@ -6,6 +6,7 @@ step: 1h
 # Each line of codes ends with what they mean. docs/reference/codes.md says how they were chosen and checked.
 variables:
   sex:
+    display: Sex
     resource: Patient
     element: gender
     categories: {female: female, male: male}
@@ -42,11 +43,15 @@ variables:
     codes: [IMP, ACUTE, NONAC]  # inpatient: any, acute, not acute
     nested: false
   icu_unit:
+    display: Type of unit
     resource: Encounter
     element: serviceType
     categories: {medical: MICU, surgical: SICU}
 
   creatinine:
+    display: Creatinine
+    normal: [0.6, 1.2]
+    worse: high
     codes: [
       loinc|2160-0, omop|3016723,  # serum or plasma, by mass
       loinc|38483-4, omop|3051825,  # blood, by mass
@@ -59,6 +64,8 @@ variables:
     units: {umol/L: {over: 88.42}, mmol/L: {over: 0.08842}, mg/L: {over: 10}}
     range: [0.05, 50]
   urea_nitrogen:
+    display: Urea nitrogen
+    normal: [7, 20]
     codes: [
       loinc|3094-0, omop|3013682,  # serum or plasma, by mass
       loinc|6299-2, omop|3004295,  # blood, by mass
@@ -70,6 +77,8 @@ variables:
     units: {mmol/L: 2.801}
     range: [1, 350]
   potassium:
+    display: Potassium
+    normal: [3.5, 5.1]
     codes: [
       loinc|2823-3, omop|3023103,  # serum or plasma
       loinc|6298-4, omop|3005456,  # blood
@@ -81,6 +90,9 @@ variables:
     units: {mEq/L: 1}
     range: [1, 15]
   bicarbonate:
+    display: Bicarbonate
+    normal: [22, 29]
+    worse: low
     codes: [
       loinc|1963-8, omop|3016293,  # serum or plasma
       loinc|1959-6, omop|3006576,  # blood
@@ -94,6 +106,8 @@ variables:
     units: {mEq/L: 1}
     range: [1, 70]
   chloride:
+    display: Chloride
+    normal: [98, 107]
     codes: [
       loinc|2075-0, omop|3014576,  # serum or plasma
       loinc|2069-3, omop|3018572,  # blood
@@ -103,6 +117,8 @@ variables:
     units: {mEq/L: 1}
     range: [50, 170]
   calcium:
+    display: Calcium
+    normal: [8.5, 10.3]
     codes: [
       loinc|17861-6, omop|3006906,  # total, serum or plasma, by mass
       loinc|2000-8, omop|3015377,  # total, serum or plasma, molar
@@ -113,6 +129,8 @@ variables:
     units: {mmol/L: {times: 4.008, at_least: 1.35}, mEq/L: {times: 2.004, at_least: 2.7}}
     range: [2, 30]
   magnesium:
+    display: Magnesium
+    normal: [1.6, 2.4]
     codes: [
       loinc|19123-9, omop|3001420,  # serum or plasma, by mass
       loinc|2601-3, omop|3012095,  # serum or plasma, molar
@@ -122,6 +140,8 @@ variables:
     units: {mmol/L: 2.431, mEq/L: 1.215}
     range: [0.1, 15]
   phosphate:
+    display: Phosphate
+    normal: [2.5, 4.5]
     codes: [
       loinc|2777-1, omop|3011904,  # serum or plasma, by mass
       loinc|14879-1, omop|3003458,  # serum or plasma, molar
@@ -131,6 +151,8 @@ variables:
     units: {mmol/L: 3.097}
     range: [0.1, 30]
   glucose:
+    display: Glucose
+    normal: [70, 140]
     codes: [
       loinc|2345-7, omop|3004501,  # serum or plasma, by mass
       loinc|2339-0, omop|3000483,  # blood, by mass
@@ -151,6 +173,9 @@ variables:
     units: {mmol/L: 18.016}
     range: [5, 2500]
   lactate:
+    display: Lactate
+    normal: [0.5, 2]
+    worse: high
     codes: [
       {code: loinc|32693-4, unit: mmol/L}, omop|3047181,  # blood, molar
       {code: loinc|2524-7, unit: mmol/L}, omop|3014111,  # serum or plasma, molar
@@ -166,6 +191,9 @@ variables:
     units: {mEq/L: 1, mg/dL: {over: 9.008}}
     range: [0.1, 40]
   ph:
+    display: pH
+    normal: [7.35, 7.45]
+    worse: low
     codes: [
       loinc|11558-4, omop|3010421,  # blood
       loinc|2744-1, omop|3019977,  # arterial
@@ -176,6 +204,8 @@ variables:
     units: {"": 1, "1": 1, units: 1}
     range: [6.3, 8.1]
   hemoglobin:
+    display: Haemoglobin
+    normal: [12, 17]
     codes: [
       loinc|718-7, omop|3000963,  # blood
       loinc|20509-6, omop|3027484,  # calculated
@@ -188,6 +218,9 @@ variables:
     units: {g/L: {over: 10}, mmol/L: 1.611}
     range: [1, 28]
   platelets:
+    display: Platelets
+    normal: [150, 400]
+    worse: low
     codes: [
       loinc|777-3, omop|3024929,  # automated
       loinc|26515-7, omop|3007461,  # any method
@@ -197,6 +230,8 @@ variables:
     units: {/uL: {over: 1000, at_least: 1000}, G/L: 1}  # a lower count is in thousands, mislabelled
     range: [0, 3000]
   wbc:
+    display: White cell count
+    normal: [4, 11]
     codes: [
       loinc|6690-2, omop|3000905,  # automated
       loinc|26464-8, omop|3010813,  # any method
@@ -207,6 +242,9 @@ variables:
     units: {/uL: {over: 1000, at_least: 50}, G/L: 1}  # a lower count is in thousands, mislabelled
     range: [0, 600]
   bilirubin_total:
+    display: Bilirubin
+    normal: [0.1, 1.2]
+    worse: high
     codes: [
       loinc|1975-2, omop|3024128,  # serum or plasma, by mass
       loinc|14631-6, omop|3006140,  # serum or plasma, molar
@@ -243,9 +281,6 @@ outcomes:
     recurs_after: 7d
     alert: {budget: 10, threshold: 0.3, quiet: 24h}
     readout: weighted
-    weights:
-      nodes:
-        band: {centre: 1, ridge: 1}
 
 learning:
   revise_every: 24h
@@ -261,13 +296,14 @@ relearning:
   required: [{from: band, to: all}]
 
 nodes:
-  band: {elapsed: slices, cuts: [3, 6, 12, 24, 36]}
+  band: {elapsed: slices, cuts: [1, 3, 6, 9, 12, 18, 24, 30, 36, 42], display: Time in the ICU}
   sex: {last: sex}
   unit: {last: icu_unit}
-  age: {age: birth_date, cuts: &spread {percentiles: [5, 20, 40, 60, 80, 95]}}
-  hours_in_hospital: {hours_before: hospital_stay, cuts: *spread}
+  age: {age: birth_date, display: Age, cuts: &spread {percentiles: [2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98]}}
+  hours_in_hospital: {hours_before: hospital_stay, cuts: *spread, display: Time in hospital before the ICU}
 
-  creatinine: {last: creatinine, cuts: *spread}
+  creatinine:
+    {last: creatinine, cuts: [0.45, 0.55, 0.65, 0.75, 0.85, 0.95, 1.05, 1.2, 1.4, 1.6, 2, 2.5, 3, 4, 5, 7]}
   urea_nitrogen: {last: urea_nitrogen, cuts: *spread}
   potassium: {last: potassium, cuts: *spread}
   bicarbonate: {last: bicarbonate, cuts: *spread}
@@ -284,12 +320,13 @@ nodes:
   bilirubin_total: {last: bilirubin_total, cuts: *spread}
 
   # The course of kidney function, and how closely the team is following it.
-  creatinine_change: {change: creatinine, cuts: [-0.3, -0.15, -0.05, 0.04, 0.14]}
-  creatinine_trend: {trend: creatinine, over: 48h, cuts: [-0.15, -0.03, 0.01, 0.06]}
-  creatinine_since: {since: creatinine, cuts: [2, 5, 11, 17, 23]}
+  creatinine_change:
+    {change: creatinine, cuts: [-1, -0.5, -0.25, -0.15, -0.05, -0.01, 0.02, 0.05, 0.08, 0.12, 0.16, 0.22]}
+  creatinine_trend:
+    {trend: creatinine, over: 48h, cuts: [-0.5, -0.2, -0.1, -0.05, -0.005, 0.005, 0.02, 0.05, 0.08, 0.11, 0.15]}
+  creatinine_since: {since: creatinine, cuts: [0, 1, 2, 4, 6, 8, 11, 14, 17, 20, 23, 30]}
   creatinine_count: {count: creatinine, over: 24h, cuts: &times [0, 1, 2, 4]}
   urea_nitrogen_change: {change: urea_nitrogen, cuts: *spread}
-  urea_to_creatinine: {ratio: [urea_nitrogen, creatinine], cuts: *spread}
   potassium_count: {count: potassium, over: 24h, cuts: *times}
   lactate_count: {count: lactate, over: 24h, cuts: *times}
   ph_count: {count: ph, over: 24h, cuts: *times}

@@ -6,6 +6,7 @@ step: 1h
 # Each line of codes ends with what they mean. docs/reference/codes.md says how they were chosen and checked.
 variables:
   sex:
+    display: Sex
     resource: Patient
     element: gender
     categories: {female: female, male: male}
@@ -42,10 +43,12 @@ variables:
     codes: [IMP, ACUTE, NONAC]  # inpatient: any, acute, not acute
     nested: false
   icu_unit:
+    display: Type of unit
     resource: Encounter
     element: serviceType
     categories: {medical: MICU, surgical: SICU}
   sepsis_diagnosis:
+    display: Sepsis
     resource: Condition
     codes: [
       snomed|91302008, omop|132797, icd9|995.91,  # sepsis
@@ -78,6 +81,9 @@ variables:
     ]
 
   heart_rate:
+    display: Heart rate
+    normal: [60, 100]
+    worse: high
     codes: [
       loinc|8867-4, omop|3027018, snomed|364075005,  # any method
       loinc|8889-8, mdc|149530,  # pulse oximeter
@@ -92,6 +98,9 @@ variables:
     unit: /min
     range: [10, 350]
   spo2:
+    display: Oxygen saturation
+    normal: [95, 100]
+    worse: low
     codes: [
       loinc|59408-5, omop|40762499, snomed|431314004, mdc|150456,  # pulse oximeter
       {code: loinc|2708-6, category: vital-signs},  # arterial, as FHIR's vital signs code the oximeter
@@ -101,6 +110,9 @@ variables:
     unit: "%"
     range: [20, 100]
   temperature:
+    display: Temperature
+    normal: [36, 37.5]
+    worse: both
     codes: [
       loinc|8310-5, omop|3020891, snomed|386725007, mdc|150364,  # any site
       loinc|8329-5, snomed|276885007, mdc|150368,  # core
@@ -117,6 +129,9 @@ variables:
     units: {"[degF]": {minus: 32, over: 1.8}}
     range: [20, 45]
   systolic_bp:
+    display: Systolic pressure
+    normal: [100, 140]
+    worse: low
     codes: [
       loinc|8480-6, omop|3004249, snomed|271649006,  # any method
       loinc|76534-7, omop|21492239, mdc|150021, mdc|150301,  # cuff
@@ -128,6 +143,9 @@ variables:
     units: &pressure {kPa: 7.50062}
     range: [20, 300]
   mean_bp:
+    display: Mean arterial pressure
+    normal: [70, 100]
+    worse: low
     codes: [
       loinc|8478-0, omop|3027598,  # any method
       loinc|76536-2, omop|21492241, mdc|150023,  # cuff
@@ -137,6 +155,9 @@ variables:
     units: *pressure
     range: [15, 300]
   diastolic_bp:
+    display: Diastolic pressure
+    normal: [60, 90]
+    worse: low
     codes: [
       loinc|8462-4, omop|3012888, snomed|271650006,  # any method
       loinc|76535-4, omop|21492240, mdc|150022, mdc|150302,  # cuff
@@ -148,6 +169,9 @@ variables:
     units: *pressure
     range: [10, 250]
   respiratory_rate:
+    display: Respiratory rate
+    normal: [12, 20]
+    worse: high
     codes: [
       loinc|9279-1, omop|3024171, snomed|86290005, mdc|151562,  # any method
       loinc|76170-0,  # by sound
@@ -158,11 +182,16 @@ variables:
     unit: /min
     range: [0, 100]
   etco2:
+    display: End-tidal CO2
+    normal: [35, 45]
     codes: [loinc|19891-1, mdc|151708, mdc|151728]  # end-tidal carbon dioxide
     unit: mm[Hg]
     units: *pressure
     range: [5, 150]
   base_excess:
+    display: Base excess
+    normal: [-2, 2]
+    worse: low
     codes: [
       loinc|11555-0, omop|3012501,  # blood
       loinc|1925-7, omop|3003396,  # arterial
@@ -173,6 +202,9 @@ variables:
     units: &monovalent {mEq/L: 1}
     range: [-45, 45]
   bicarbonate:
+    display: Bicarbonate
+    normal: [22, 29]
+    worse: low
     codes: [
       loinc|1963-8, omop|3016293,  # serum or plasma
       loinc|1959-6, omop|3006576,  # blood
@@ -186,6 +218,9 @@ variables:
     units: *monovalent
     range: [1, 70]
   fio2:
+    display: Inspired oxygen fraction
+    normal: [0.2, 0.21]
+    worse: high
     codes: [
       loinc|3150-0, omop|3020716, snomed|250774007, mdc|152196,  # inspired oxygen
       loinc|19994-3, omop|3024882,  # as set on the ventilator
@@ -196,6 +231,9 @@ variables:
     units: {"": 1, "%": {over: 100}}
     range: [0.2, 1]
   ph:
+    display: pH
+    normal: [7.35, 7.45]
+    worse: low
     codes: [
       loinc|11558-4, omop|3010421,  # blood
       loinc|2744-1, omop|3019977,  # arterial
@@ -206,6 +244,8 @@ variables:
     units: {"": 1, "1": 1, units: 1}
     range: [6.3, 8.1]
   paco2:
+    display: PaCO2
+    normal: [35, 45]
     codes: [
       loinc|2019-8, omop|3027946,  # arterial
       loinc|32771-8, omop|3045156,  # arterial, at the patient's temperature
@@ -215,6 +255,9 @@ variables:
     units: *pressure
     range: [5, 250]
   sao2:
+    display: Arterial oxygen saturation
+    normal: [95, 100]
+    worse: low
     codes: [
       loinc|2708-6, omop|3016502,  # arterial
       loinc|51733-4, omop|3039426,  # arterial, calculated from the oxygen pressure
@@ -222,6 +265,9 @@ variables:
     unit: "%"
     range: [10, 100]
   ast:
+    display: AST
+    normal: [8, 40]
+    worse: high
     codes: [
       loinc|1920-8, omop|3013721,  # serum or plasma
       loinc|30239-8, omop|3037081,  # with pyridoxal phosphate
@@ -231,6 +277,9 @@ variables:
     units: &enzyme {ukat/L: 60}
     range: [1, 50000]
   urea_nitrogen:
+    display: Urea nitrogen
+    normal: [7, 20]
+    worse: high
     codes: [
       loinc|3094-0, omop|3013682,  # serum or plasma, by mass
       loinc|6299-2, omop|3004295,  # blood, by mass
@@ -242,6 +291,9 @@ variables:
     units: {mmol/L: 2.801}
     range: [1, 350]
   alkaline_phosphatase:
+    display: Alkaline phosphatase
+    normal: [40, 130]
+    worse: high
     codes: [
       loinc|6768-6, omop|3035995,  # serum or plasma
       loinc|1783-0, omop|3001110,  # blood
@@ -250,6 +302,8 @@ variables:
     units: *enzyme
     range: [1, 10000]
   calcium:
+    display: Calcium
+    normal: [8.5, 10.3]
     codes: [
       loinc|17861-6, omop|3006906,  # total, serum or plasma, by mass
       loinc|2000-8, omop|3015377,  # total, serum or plasma, molar
@@ -260,6 +314,8 @@ variables:
     units: {mmol/L: {times: 4.008, at_least: 1.35}, mEq/L: {times: 2.004, at_least: 2.7}}
     range: [2, 30]
   chloride:
+    display: Chloride
+    normal: [98, 107]
     codes: [
       loinc|2075-0, omop|3014576,  # serum or plasma
       loinc|2069-3, omop|3018572,  # blood
@@ -269,6 +325,9 @@ variables:
     units: *monovalent
     range: [50, 170]
   creatinine:
+    display: Creatinine
+    normal: [0.6, 1.2]
+    worse: high
     codes: [
       loinc|2160-0, omop|3016723,  # serum or plasma, by mass
       loinc|38483-4, omop|3051825,  # blood, by mass
@@ -281,6 +340,9 @@ variables:
     units: {umol/L: {over: 88.42}, mmol/L: {over: 0.08842}, mg/L: {over: 10}}
     range: [0.05, 50]
   bilirubin_direct:
+    display: Direct bilirubin
+    normal: [0, 0.3]
+    worse: high
     codes: [
       loinc|1968-7, omop|3027597,  # direct, by mass
       loinc|14629-0, omop|3028638,  # direct, molar
@@ -291,6 +353,8 @@ variables:
     units: &bilirubin {umol/L: {over: 17.1}}
     range: [0, 80]
   glucose:
+    display: Glucose
+    normal: [70, 140]
     codes: [
       loinc|2345-7, omop|3004501,  # serum or plasma, by mass
       loinc|2339-0, omop|3000483,  # blood, by mass
@@ -311,6 +375,10 @@ variables:
     units: {mmol/L: 18.016}
     range: [5, 2500]
   lactate:
+    display: Lactate
+    normal: [0.5, 2]
+    worse: high
+    least_effects: {2: 1.1, 4: 1.25, 6: 1.2, 10: 1.15}  # the fitting data says almost nothing of a very high one
     codes: [
       {code: loinc|32693-4, unit: mmol/L}, omop|3047181,  # blood, molar
       {code: loinc|2524-7, unit: mmol/L}, omop|3014111,  # serum or plasma, molar
@@ -326,6 +394,8 @@ variables:
     units: {mEq/L: 1, mg/dL: {over: 9.008}}
     range: [0.1, 40]
   magnesium:
+    display: Magnesium
+    normal: [1.6, 2.4]
     codes: [
       loinc|19123-9, omop|3001420,  # serum or plasma, by mass
       loinc|2601-3, omop|3012095,  # serum or plasma, molar
@@ -335,6 +405,8 @@ variables:
     units: {mmol/L: 2.431, mEq/L: 1.215}
     range: [0.1, 15]
   phosphate:
+    display: Phosphate
+    normal: [2.5, 4.5]
     codes: [
       loinc|2777-1, omop|3011904,  # serum or plasma, by mass
       loinc|14879-1, omop|3003458,  # serum or plasma, molar
@@ -344,6 +416,8 @@ variables:
     units: {mmol/L: 3.097}
     range: [0.1, 30]
   potassium:
+    display: Potassium
+    normal: [3.5, 5.1]
     codes: [
       loinc|2823-3, omop|3023103,  # serum or plasma
       loinc|6298-4, omop|3005456,  # blood
@@ -355,6 +429,9 @@ variables:
     units: *monovalent
     range: [1, 15]
   bilirubin_total:
+    display: Bilirubin
+    normal: [0.1, 1.2]
+    worse: high
     codes: [
       loinc|1975-2, omop|3024128,  # serum or plasma, by mass
       loinc|14631-6, omop|3006140,  # serum or plasma, molar
@@ -364,6 +441,9 @@ variables:
     units: *bilirubin
     range: [0, 100]
   troponin_i:
+    display: Troponin I
+    normal: [0, 0.04]
+    worse: high
     codes: [
       loinc|10839-9, omop|3021337,  # serum or plasma
       loinc|42757-5,  # blood
@@ -374,6 +454,8 @@ variables:
     units: {ug/L: 1, ng/L: {over: 1000}, pg/mL: {over: 1000}}
     range: [0, 1000]
   hematocrit:
+    display: Haematocrit
+    normal: [36, 50]
     codes: [
       loinc|4544-3, omop|3023314,  # automated
       loinc|71833-8, omop|42869588,  # automated, as a fraction
@@ -388,6 +470,8 @@ variables:
     units: {L/L: 100, "1": 100}
     range: [5, 80]
   hemoglobin:
+    display: Haemoglobin
+    normal: [12, 17]
     codes: [
       loinc|718-7, omop|3000963,  # blood
       loinc|20509-6, omop|3027484,  # calculated
@@ -400,6 +484,9 @@ variables:
     units: {g/L: {over: 10}, mmol/L: 1.611}
     range: [1, 28]
   aptt:
+    display: aPTT
+    normal: [25, 35]
+    worse: high
     codes: [
       loinc|14979-9, omop|3018677,  # plasma
       loinc|3173-2, omop|3013466,  # blood
@@ -407,6 +494,9 @@ variables:
     unit: s
     range: [5, 300]
   wbc:
+    display: White cell count
+    normal: [4, 11]
+    worse: both
     codes: [
       loinc|6690-2, omop|3000905,  # automated
       loinc|26464-8, omop|3010813,  # any method
@@ -417,6 +507,8 @@ variables:
     units: {/uL: {over: 1000, at_least: 50}, G/L: 1}  # a lower count is in thousands, mislabelled
     range: [0, 600]
   fibrinogen:
+    display: Fibrinogen
+    normal: [200, 400]
     codes: [
       loinc|3255-7, omop|3016407,  # by clotting assay
       loinc|48664-7, omop|3052964,  # derived
@@ -425,6 +517,9 @@ variables:
     units: {g/L: 100}
     range: [10, 2500]
   platelets:
+    display: Platelets
+    normal: [150, 400]
+    worse: low
     codes: [
       loinc|777-3, omop|3024929,  # automated
       loinc|26515-7, omop|3007461,  # any method
@@ -458,27 +553,6 @@ outcomes:
     recurs_after: 14d
     alert: {budget: 20, threshold: 0.03, window: 24h}
     readout: weighted
-    weights:
-      centre: 0.1
-      ridge: 100
-      pooling: 1500
-      nodes:
-        band: {centre: 1, ridge: 1}
-      # How a patient came to the unit, and how they are being cared for, change what each finding means.
-      contexts:
-        just_arrived: {node: band, at_most: 6}
-        past_first_day: {node: band, above: 24}
-        admitted_directly: {node: hours_in_hospital, at_most: 1.5}
-        long_in_hospital: {node: hours_in_hospital, above: 50}
-        surgical: {node: unit, states: surgical}
-        on_oxygen: {node: fio2_since, at_most: 5}
-        fever: {node: temperature_max, above: 37.8}
-        temperature_watched: {node: temperature_count, above: 8}
-        gases_repeated: {node: ph_count, above: 2}
-        no_shock_index: {node: shock_index, states: missing}
-        no_bicarbonate: {node: bicarbonate, states: missing}
-        no_blood_count: {node: wbc, states: missing}
-        no_liver_tests: {node: alkaline_phosphatase, states: missing}
 
 learning:
   revise_every: 24h
@@ -493,30 +567,32 @@ monitoring:
 
 # Relearning may let who the patient is, or where, change what a finding means.
 relearning:
+  episodes: 10000  # onsets are rare, and new interaction tables need a few hundred
   tiers: [band, [sex, unit, age, hours_in_hospital]]
   within_tiers: false
   required: [{from: band, to: all}]
 
 nodes:
-  band: {elapsed: slices, cuts: [3, 6, 12, 24, 36]}
+  band: {elapsed: slices, cuts: [3, 6, 12, 24, 36], display: Time in the ICU}
   sex: {last: sex}
   unit: {last: icu_unit}
-  age: {age: birth_date, cuts: &spread {percentiles: [5, 20, 40, 60, 80, 95]}}
-  hours_in_hospital: {hours_before: hospital_stay, cuts: [0, 0.05, 0.5, 1.5, 4, 16, 50, 200]}
+  age: {age: birth_date, display: Age, cuts: &spread {percentiles: &centiles [2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98]}}
+  hours_in_hospital:
+    {hours_before: hospital_stay, cuts: [0, 0.05, 0.5, 1.5, 4, 16, 50, 200], display: Time in hospital before the ICU}
 
-  # The last value of every measurement.
-  heart_rate: {last: heart_rate, cuts: *spread}
-  spo2: {last: spo2, cuts: *spread}
-  temperature: {last: temperature, cuts: *spread}
-  systolic_bp: {last: systolic_bp, cuts: *spread}
-  mean_bp: {last: mean_bp, cuts: *spread}
+  # The last value of every measurement. Under `also` are clinical thresholds that lie beyond the percentiles.
+  heart_rate: {last: heart_rate, cuts: {percentiles: *centiles, also: [130, 150]}}
+  spo2: {last: spo2, cuts: {percentiles: *centiles, also: [85]}}
+  temperature: {last: temperature, cuts: {percentiles: *centiles, also: [39.5]}}
+  systolic_bp: {last: systolic_bp, cuts: {percentiles: *centiles, also: [70]}}
+  mean_bp: {last: mean_bp, cuts: {percentiles: *centiles, also: [50]}}
   diastolic_bp: {last: diastolic_bp, cuts: *spread}
-  respiratory_rate: {last: respiratory_rate, cuts: *spread}
-  etco2: {last: etco2, cuts: *spread}
+  respiratory_rate: {last: respiratory_rate, cuts: {percentiles: *centiles, also: [35]}}
+  etco2: {last: etco2, cuts: [20, 25, 30, 35, 40, 45]}
   base_excess: {last: base_excess, cuts: *spread}
-  bicarbonate: {last: bicarbonate, cuts: *spread}
+  bicarbonate: {last: bicarbonate, cuts: {percentiles: *centiles, also: [12]}}
   fio2: {last: fio2, cuts: *spread}
-  ph: {last: ph, cuts: *spread}
+  ph: {last: ph, cuts: {percentiles: *centiles, also: [7.1, 7.2]}}
   paco2: {last: paco2, cuts: *spread}
   sao2: {last: sao2, cuts: *spread}
   ast: {last: ast, cuts: *spread}
@@ -536,9 +612,9 @@ nodes:
   hematocrit: {last: hematocrit, cuts: *spread}
   hemoglobin: {last: hemoglobin, cuts: *spread}
   aptt: {last: aptt, cuts: *spread}
-  wbc: {last: wbc, cuts: *spread}
+  wbc: {last: wbc, cuts: {percentiles: *centiles, also: [1, 30]}}
   fibrinogen: {last: fibrinogen, cuts: *spread}
-  platelets: {last: platelets, cuts: *spread}
+  platelets: {last: platelets, cuts: {percentiles: *centiles, also: [20]}}
 
   # How recently and how often a test is ordered shows what the team suspects.
   heart_rate_since: {since: heart_rate, cuts: &hours [0, 2, 5, 11, 23]}
@@ -580,7 +656,7 @@ nodes:
   heart_rate_min: {min: heart_rate, over: 12h, cuts: *spread}
   heart_rate_trend: {trend: heart_rate, over: 24h, cuts: *spread}
   temperature_mean: {mean: temperature, over: 6h, cuts: *spread}
-  temperature_max: {max: temperature, over: 12h, cuts: [36.2, 36.7, 37, 37.4, 37.8, 38.5]}
+  temperature_max: {max: temperature, over: 12h, cuts: *spread}
   temperature_min: {min: temperature, over: 12h, cuts: *spread}
   temperature_trend: {trend: temperature, over: 24h, cuts: *spread}
   respiratory_rate_mean: {mean: respiratory_rate, over: 6h, cuts: *spread}
@@ -595,7 +671,7 @@ nodes:
   spo2_max: {max: spo2, over: 12h, cuts: *spread}
   spo2_min: {min: spo2, over: 12h, cuts: *spread}
   spo2_trend: {trend: spo2, over: 24h, cuts: *spread}
-  shock_index: {ratio: [heart_rate, systolic_bp], cuts: *spread}
+  shock_index: {ratio: [heart_rate, systolic_bp], cuts: *spread, display: Shock index, normal: [0.5, 0.7]}
   wbc_change: {change: wbc, cuts: *spread}
   creatinine_change: {change: creatinine, cuts: *spread}
   fio2_change: {change: fio2, cuts: *spread}

@@ -40,7 +40,7 @@ class ExtensibleRegression(ValueRegression):
         return replace(super().load(definition, arrays), table_count=int(arrays["tables"][0]))
 
     def describe(self):
-        return {**super().describe(), "interaction_tables": [{}] * self.table_count}
+        return {**super().describe(), "interaction_tables": [{"parents": []}] * self.table_count}
 
 
 def teach_one_day(run, day):

@@ -15,7 +15,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from wardcast.errors import WardcastError
-from wardcast.learning.challengers import NEW_ARCS, NEW_TABLES, count_interaction_tables
+from wardcast.learning.challengers import NEW_ARCS, NEW_TABLES, count_new_tables
 from wardcast.learning.revision import revise
 from wardcast.records.times import ALWAYS
 from wardcast.store.database import Store
@@ -248,7 +248,7 @@ def _has_other_structure(connection: Connection, stored: StoredModel, version_nu
     current = versions.load(connection, stored.id, stored.model)
     old_graphs = [interval.structure for interval in old.model.intervals]
     current_graphs = [interval.structure for interval in current.model.intervals]
-    return old_graphs != current_graphs or count_interaction_tables(old) < count_interaction_tables(current)
+    return old_graphs != current_graphs or count_new_tables(old, current) > 0
 
 
 def _restore_version(connection: Connection, stored: StoredModel, number: int) -> _Successor:

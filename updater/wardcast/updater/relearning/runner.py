@@ -24,7 +24,7 @@ from sqlalchemy import Connection
 from wardcast.bayes.learning.arcs import list_arcs
 from wardcast.errors import WardcastError
 from wardcast.evaluation import gate
-from wardcast.learning.challengers import count_interaction_tables
+from wardcast.learning.challengers import count_new_tables
 from wardcast.records.times import SECOND, format_instant, wall_clock_time
 from wardcast.service.background.periodic import run_periodically
 from wardcast.service.logs import log
@@ -289,5 +289,5 @@ def _describe_changes(champion: ModelVersion, challenger: ModelVersion) -> dict[
     return {
         "added": sorted(new_arcs - old_arcs),
         "removed": sorted(old_arcs - new_arcs),
-        "tables_added": max(count_interaction_tables(challenger) - count_interaction_tables(champion), 0),
+        "tables_added": count_new_tables(champion, challenger),
     }

@@ -16,7 +16,6 @@ from wardcast.arrays import Floats, Ints, States, inlined, kernel
 from wardcast.predictors.weighted.interactions.layout import (
     LayoutArrays,
     TableLayout,
-    find_cell,
     find_cell_share,
 )
 from wardcast.predictors.weighted.interactions.tables import InteractionTables
@@ -54,7 +53,10 @@ def compute_shapley_values(layout: TableLayout, values: Floats, case: States, re
 
 @inlined
 def _look_up(layout: LayoutArrays, values: Floats, table: int, case: States) -> float:
-    cell = find_cell(layout, table, case)
+    """Return one table's value for one case."""
+    cell = layout.cell_starts[table]
+    for parent in range(layout.parent_starts[table], layout.parent_starts[table + 1]):
+        cell += layout.offsets[parent, case[layout.nodes[parent]] + 1]
     if cell >= 0:
         return float(values[cell])
     total = 0.0

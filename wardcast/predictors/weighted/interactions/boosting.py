@@ -18,8 +18,9 @@ from wardcast.predictors.weighted.interactions.layout import Parent
 from wardcast.predictors.weighted.interactions.search import ErrorSample, SearchSpace, Slots, choose_parents
 from wardcast.predictors.weighted.interactions.tables import LabelledCases, Table
 
-_MOST_SAMPLED_CASES = 12_000
-_SAMPLED_SHARE = 0.5
+_SAMPLE_SIZE = 12_000
+"""How many cases a table's tests are chosen on, unless there are more onsets than that. Its values use all."""
+_MOST_SAMPLED_SHARE = 0.5
 
 
 class BoostingSettings(NamedTuple):
@@ -51,6 +52,9 @@ class Booster:
         self._settings = settings
         self._first_tests = [space.to_parent(test.node, test.groups) for test in first_tests]
         self._amounts = np.empty((len(data.labels), 2), np.float32)  # as in `ErrorSample`
+        self._sample_size = min(
+            max(_SAMPLE_SIZE, np.count_nonzero(data.labels)), _MOST_SAMPLED_SHARE * len(data.labels)
+        )
         self._random = np.random.default_rng(0)
         self._multiply_odds(np.zeros(len(data.labels), np.uint16), np.ones(1))
 
@@ -89,7 +93,7 @@ class Booster:
     def _sample_errors(self) -> ErrorSample:
         """Draw cases in proportion to the size of their errors, which loses the least (Ibragimov and Gusev 2019)."""
         case_count = len(self.odds)
-        spacing = self._total_error / min(_MOST_SAMPLED_CASES, _SAMPLED_SHARE * case_count)
+        spacing = self._total_error / self._sample_size
         rows = np.empty(case_count, np.int64)
         amounts = np.empty((case_count, 2), np.float32)
         draws = self._random.random(case_count, np.float32)

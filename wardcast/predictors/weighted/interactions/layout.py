@@ -5,7 +5,7 @@ has a *cell* for each combination of its parents' groups, and the cells of all t
 *case* has a state for each node of the outcome's network.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -15,7 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import UNOBSERVED, Floats, Ints, States, inlined, kernel
+from wardcast.predictors.gaussian_weights import chunk_rows
 
+_Cells = NDArray[np.int32]
+
+_CASES_IN_A_BLOCK = 512
 _NO_CELL = -(2**24)
 """What an unobserved parent adds to a cell's place. It is so far below 0 that the sum stays negative."""
 
@@ -41,7 +45,7 @@ class LayoutArrays(NamedTuple):
 
     parent_starts: Ints  # each table's first parent, and then the number of parents
     cell_starts: Ints  # each table's first cell, and then the number of cells
-    nodes: NDArray[np.uint32]  # for each parent
+    nodes: Ints  # for each parent
     group_counts: Ints  # for each parent
     strides: Ints  # for each parent, how far apart the cells of neighbouring groups are
     offsets: NDArray[np.int32]  # parent x (1 + state): what the state adds to the cell's place. Column 0 is unobserved
@@ -98,9 +102,8 @@ class TableLayout:
         cell_starts = np.zeros(len(self) + 1, np.int64)
         _number_cells(self.parent_starts, group_counts, strides, cell_starts)
         offsets = np.column_stack([np.full(len(strides), _NO_CELL), self.groups * strides[:, None]]).astype(np.int32)
-        nodes = self.nodes.astype(np.uint32)
         shares = self.shares.astype(np.float64)
-        return LayoutArrays(self.parent_starts, cell_starts, nodes, group_counts, strides, offsets, shares)
+        return LayoutArrays(self.parent_starts, cell_starts, self.nodes, group_counts, strides, offsets, shares)
 
     @property
     def cell_count(self) -> int:
@@ -118,14 +121,24 @@ class TableLayout:
         """
         sums = np.zeros((2, len(cases)))
         if len(self):
-            _sum_cells(self.arrays, np.ascontiguousarray(cases), first, first if second is None else second, sums)
+            second = first if second is None else second
+            for rows, columns, cells in _split_into_blocks(cases):
+                _sum_cells(self.arrays, columns, cells, first, second, sums[0, rows], sums[1, rows])
         return sums
 
     def tally(self, cases: States, first: Floats, second: Floats) -> Floats:
         """Return, as 2 x cell, the sum over each cell's cases of two arrays that have an amount for each case."""
         tallies = np.zeros((2, self.cell_count))
-        _tally_cells(self.arrays, np.ascontiguousarray(cases), first, second, tallies)
+        for rows, columns, cells in _split_into_blocks(cases):
+            _tally_cells(self.arrays, columns, cells, first[rows], second[rows], tallies)
         return tallies
+
+
+def _split_into_blocks(cases: States) -> Iterator[tuple[slice, States, _Cells]]:
+    """Yield blocks of cases that fit the processor's cache, each as its rows, node x case, and room for its cells."""
+    for rows in chunk_rows(len(cases), _CASES_IN_A_BLOCK):
+        columns = np.ascontiguousarray(cases[rows].T)
+        yield rows, columns, np.empty(columns.shape[1], np.int32)
 
 
 @kernel
@@ -139,13 +152,14 @@ def _number_cells(parent_starts: Ints, group_counts: Ints, strides: Ints, cell_s
 
 
 @inlined
-def find_cell(layout: LayoutArrays, table: int, case: States) -> int:
-    """Return a case's cell in one table, or a negative number if one of the table's parents is unobserved."""
-    cell = layout.cell_starts[table]
-    # Unsigned indices spare a check for negative ones, in the loop where a prediction spends most of its time.
-    for parent in range(np.uint64(layout.parent_starts[table]), np.uint64(layout.parent_starts[table + 1])):
-        cell += layout.offsets[parent, np.uint8(case[layout.nodes[parent]] + 1)]
-    return int(cell)
+def _find_cells(layout: LayoutArrays, table: int, columns: States, cells: _Cells) -> None:
+    """Fill in each case's cell in one table, or a negative number if one of the table's parents is unobserved."""
+    cells[:] = layout.cell_starts[table]
+    for parent in range(layout.parent_starts[table], layout.parent_starts[table + 1]):
+        offsets = layout.offsets[parent]
+        states = columns[layout.nodes[parent]]
+        for row in range(len(cells)):
+            cells[row] += offsets[np.uint8(states[row] + 1)]  # an unsigned index needs no check for a negative one
 
 
 @inlined
@@ -163,36 +177,40 @@ def find_cell_share(layout: LayoutArrays, table: int, cell: int, case: States) -
 
 
 @kernel
-def _sum_cells(layout: LayoutArrays, cases: States, first: Floats, second: Floats, sums: Floats) -> None:
-    for row in range(len(cases)):
-        case = cases[row]
-        first_sum = 0.0
-        second_sum = 0.0
-        for table in range(len(layout.cell_starts) - 1):
-            cell = find_cell(layout, table, case)
-            if cell >= 0:
-                first_sum += first[cell]
-                second_sum += second[cell]
+def _sum_cells(
+    layout: LayoutArrays,
+    columns: States,
+    cells: _Cells,
+    first: Floats,
+    second: Floats,
+    first_sums: Floats,
+    second_sums: Floats,
+) -> None:
+    for table in range(len(layout.cell_starts) - 1):
+        _find_cells(layout, table, columns, cells)
+        for row in range(len(cells)):
+            if cells[row] >= 0:
+                first_sums[row] += first[np.uint32(cells[row])]
+                second_sums[row] += second[np.uint32(cells[row])]
                 continue
             for cell in range(layout.cell_starts[table], layout.cell_starts[table + 1]):
-                share = find_cell_share(layout, table, cell, case)
-                first_sum += share * first[cell]
-                second_sum += share * second[cell]
-        sums[0, row] = first_sum
-        sums[1, row] = second_sum
+                share = find_cell_share(layout, table, cell, columns[:, row])
+                first_sums[row] += share * first[cell]
+                second_sums[row] += share * second[cell]
 
 
 @kernel
-def _tally_cells(layout: LayoutArrays, cases: States, first: Floats, second: Floats, tallies: Floats) -> None:
-    for row in range(len(cases)):
-        case = cases[row]
-        for table in range(len(layout.cell_starts) - 1):
-            cell = find_cell(layout, table, case)
-            if cell >= 0:
-                tallies[0, cell] += first[row]
-                tallies[1, cell] += second[row]
+def _tally_cells(
+    layout: LayoutArrays, columns: States, cells: _Cells, first: Floats, second: Floats, tallies: Floats
+) -> None:
+    for table in range(len(layout.cell_starts) - 1):
+        _find_cells(layout, table, columns, cells)
+        for row in range(len(cells)):
+            if cells[row] >= 0:
+                tallies[0, np.uint32(cells[row])] += first[row]
+                tallies[1, np.uint32(cells[row])] += second[row]
                 continue
             for cell in range(layout.cell_starts[table], layout.cell_starts[table + 1]):
-                share = find_cell_share(layout, table, cell, case)
+                share = find_cell_share(layout, table, cell, columns[:, row])
                 tallies[0, cell] += share * first[row]
                 tallies[1, cell] += share * second[row]

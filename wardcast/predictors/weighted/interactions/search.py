@@ -25,7 +25,7 @@ _Histograms = NDArray[np.float32]
 
 _NODE_SHARE = 0.25
 """The share of the nodes that each table chooses among. This and the noise make the tables differ."""
-_FEWEST_CANDIDATES = 8
+_FEWEST_CANDIDATES = 16
 _GAIN_NOISE = 0.8
 
 

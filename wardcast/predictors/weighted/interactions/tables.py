@@ -111,16 +111,16 @@ class InteractionTables:
             self, values=_to_single_precision(order_tables(self.layout, self.values, self.precisions, signs))
         )
 
-    def learn(self, data: LabelledCases, step_count: int = 1) -> Self:
+    def learn(self, data: LabelledCases, table_sums: Floats, step_count: int = 1) -> Self:
         """Return the tables moved towards their posterior mode on new cases. They may then be out of order.
 
         A step moves each cell by its gradient over its precision. All the tables see the same errors, so together
-        they would overshoot, and a Newton line search sets the step's length.
+        they would overshoot, and a Newton line search sets the step's length. `table_sums` is `sum_values` of the cases.
         """
         if not (len(self) and len(data.cases)):
             return self
         precisions = self.precisions
-        log_odds = data.offsets + self.sum_values(data.cases)
+        log_odds = data.offsets + table_sums
         moves = np.zeros(len(self.values))
         for step in range(step_count):
             risks = expit(log_odds)

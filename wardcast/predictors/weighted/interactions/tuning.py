@@ -7,11 +7,12 @@ whole, because they then learn the rest in their own, finer, way. A *case* is on
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, States
+from wardcast.arrays import Floats, Ints, Mask, States
 from wardcast.evaluation.logistic import gradient_and_hessian
 from wardcast.predictors.gaussian_weights import GaussianWeights
 from wardcast.predictors.weighted.interactions.boosting import Booster, BoostingSettings
@@ -20,17 +21,21 @@ from wardcast.predictors.weighted.interactions.search import SearchSpace
 from wardcast.predictors.weighted.interactions.tables import LabelledCases
 
 RATE = 0.05
+"""The share of its cells' errors that a table corrects. It is raised if too many tables would be needed."""
 _TRIAL_RATE = 0.15
 """A trial takes longer steps than the fit that it stands for, and so needs fewer."""
 _TABLES_BETWEEN_CHECKS = 8
 _PATIENCE = 3
 """How many checks in a row may fail to improve before a trial ends."""
 _MOST_CHECKS = 35
-_TEST_COUNTS = (4, 6, 2)
-_BASE_SHARES = (0.25, 0.1, 0.5, 1.0)
-_LEAST_GAIN = 1.0
-"""The held-out log likelihood, for each of an onset's cases, that tables must gain to be fitted at all."""
+_TEST_COUNTS = (2, 4, 6)
+_BASE_SHARES = (0.15, 0.4, 1.0)
+"""The lowest comes first, and is kept unless another is clearly better, since it holds up best at another hospital."""
+_LEAST_GAIN = 2.0
+"""By how much held-out log likelihood must rise for a change to count, with each onset's cases counted as one."""
 PSEUDO_ONSETS = 16.0
+"""How many onsets must be expected in a cell for its errors to be half believed."""
+_SLOPE_PRECISION = 4.0
 
 
 class Recipe(NamedTuple):
@@ -62,7 +67,7 @@ class _Trial(NamedTuple):
     log_odds: Floats  # of each case, from the fold that held it out
 
 
-def calibrate(log_odds: Floats, data: LabelledCases, slope_precision: float) -> Floats:
+def _calibrate(log_odds: Floats, data: LabelledCases, slope_precision: float) -> Floats:
     """Return the best (intercept, slope) for some log odds. The slope has a prior around 1, and is never negative."""
     centre = float(np.average(log_odds, weights=data.weights))
     prior = GaussianWeights(np.array([centre, 1.0]), np.diag([0.01, slope_precision]))
@@ -96,51 +101,53 @@ class TableSearch:
     cases_per_onset: int
     first_tests: Sequence[Parent] = ()
 
-    def start_boosting(self, base: Floats, tests: int, rate: float, is_held_out: Ints | None = None) -> Booster:
+    def start_boosting(self, base: Floats, tests: int, rate: float, is_held_out: Mask | None = None) -> Booster:
         """Return a booster with no tables, whose log odds are a base moved to the right mean."""
         data = self.data
-        weights = data.weights if is_held_out is None else data.weights * (1 - is_held_out)
+        weights = data.weights if is_held_out is None else data.weights * ~is_held_out
         log_odds = data.offsets + base
         log_odds += find_intercept(log_odds, data.labels, weights + 1e-12)
         settings = BoostingSettings(tests, rate, PSEUDO_ONSETS * self.cases_per_onset)
         return Booster(self.space, data._replace(weights=weights, offsets=log_odds), settings, self.first_tests)
 
-    def choose_recipe(
-        self, fold_bases: Sequence[Floats], folds: Ints, most_tables: int, shares: Sequence[float] = _BASE_SHARES
-    ) -> tuple[Recipe, Floats]:
+    def choose_recipe(self, fold_bases: Sequence[Floats], folds: Ints, most_tables: int) -> tuple[Recipe, Floats]:
         """Return the best recipe, and the log odds that it gives each case when that case's fold is held out.
 
         `folds` has each case's fold. `fold_bases` has, for each fold, every case's base from a fit without that fold.
-        The number of tests is chosen first, and then the share.
         """
         held_out_base = np.choose(folds, fold_bases) + self.data.offsets
         best = _Trial(self._measure_loss(held_out_base), 1.0, 0, 0, held_out_base)
         if most_tables:
-            with ThreadPoolExecutor(len(fold_bases)) as threads:
-
-                def run(share: float, tests: int) -> _Trial:
-                    return self._run_trial(threads, fold_bases, folds, share, tests)
-
-                test_counts = sorted({min(tests, self.space.slots.shape[1]) for tests in _TEST_COUNTS})
-                trial = min((run(shares[0], tests) for tests in test_counts), key=_get_loss)
-                trial = min([trial, *(run(share, trial.tests) for share in shares[1:])], key=_get_loss)
-            if trial.loss < best.loss - _LEAST_GAIN * self.cases_per_onset:
-                best = trial
+            best = self._prefer(best, self._find_best_trial(fold_bases, folds))
 
         scalable_log_odds = best.log_odds - self.data.offsets
-        intercept, slope = calibrate(scalable_log_odds, self.data, slope_precision=4.0 * self.cases_per_onset)
+        intercept, slope = _calibrate(scalable_log_odds, self.data, _SLOPE_PRECISION * self.cases_per_onset)
         total_rate = best.table_count * _TRIAL_RATE
         table_count = min(round(total_rate / RATE), most_tables)
         rate = min(total_rate / table_count, _TRIAL_RATE) if table_count else RATE
         recipe = Recipe(best.base_share, best.tests, table_count, rate, float(slope))
         return recipe, intercept + slope * scalable_log_odds + self.data.offsets
 
+    def _find_best_trial(self, fold_bases: Sequence[Floats], folds: Ints) -> _Trial:
+        """Choose the number of tests first, and then the base's share."""
+        first_share, *other_shares = _BASE_SHARES
+        with ThreadPoolExecutor(len(fold_bases)) as threads:
+            run = partial(self._run_trial, threads, fold_bases, folds)
+            best = min((run(first_share, tests) for tests in _TEST_COUNTS), key=_get_loss)
+            for share in other_shares:
+                best = self._prefer(best, run(share, best.tests))
+        return best
+
+    def _prefer(self, usual: _Trial, other: _Trial) -> _Trial:
+        """Return the `usual` trial, unless the other is clearly better."""
+        return other if other.loss < usual.loss - _LEAST_GAIN * self.cases_per_onset else usual
+
     def _run_trial(
         self, threads: ThreadPoolExecutor, fold_bases: Sequence[Floats], folds: Ints, share: float, tests: int
     ) -> _Trial:
         """Boost in every fold at once, until the held-out loss stops falling."""
         boosters = [
-            self.start_boosting(share * base, tests, _TRIAL_RATE, is_held_out=(folds == fold).astype(np.int64))
+            self.start_boosting(share * base, tests, _TRIAL_RATE, is_held_out=folds == fold)
             for fold, base in enumerate(fold_bases)
         ]
         checks: list[_Trial] = []

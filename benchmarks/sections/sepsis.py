@@ -1,10 +1,11 @@
-"""`icu-sepsis` beside LightGBM, both fitted on folds 2 to 4 of the two PhysioNet hospitals and tested on fold 1."""
+"""`icu-sepsis` beside two boosting peers, all fitted on folds 2 to 4 of the PhysioNet hospitals and tested on fold 1."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf
 
 import numpy as np
+from interpret.glassbox import ExplainableBoostingClassifier
 
 from benchmarks.harness.accuracy import ACCURACY_HEADINGS, fit_lightgbm, measure_accuracy, predict_lightgbm
 from benchmarks.harness.markdown import format_table
@@ -24,7 +25,9 @@ from wardcast.records.times import NEVER
 from wardcast.spec.loading import parse_spec
 from wardcast.versions.version import ModelVersion
 
-SIDES = ("Wardcast", "LightGBM")
+SIDES = ("Wardcast", "LightGBM", "EBM")
+_EBM_BAGS = 4
+_EBM_NEGATIVE_SHARE = 0.1
 _JACKKNIFE_GROUPS = 20
 _ELAPSED_TIME_CUTS = "band: {elapsed: slices, cuts: [3, 6, 12, 24, 36"
 """The part of the shipped model file that divides a stay by the hours since admission."""
@@ -70,27 +73,55 @@ def _predict_both_sides(
     return risks
 
 
-def _estimate_auroc_gap_error(tests: Mapping[str, StayHours], risks: RisksByHospitalAndSide) -> float:
+def _predict_by_ebm(
+    version: ModelVersion, training: StayHours, tests: Mapping[str, StayHours]
+) -> RisksByHospitalAndSide:
+    """Fit an explainable boosting machine on the version's inputs, and return its 6-hour risks at each hospital.
+
+    Each bag stops early on stays of its own. Its default, of held-out rows, would leak a stay's near-copies. It is
+    given every onset and a weighted sample of the other hours, as Wardcast's search is.
+    """
+    random = np.random.default_rng(0)
+    rows = np.flatnonzero(training.labels | (random.random(len(training.labels)) < _EBM_NEGATIVE_SHARE))
+    labels = training.labels[rows]
+    is_validation = training.stay_numbers[rows, None] % 7 == np.arange(_EBM_BAGS)
+    machine = ExplainableBoostingClassifier(outer_bags=_EBM_BAGS, n_jobs=1, random_state=0)
+    machine.fit(
+        training.compute_peer_inputs(version)[rows],
+        labels,
+        sample_weight=np.where(labels, 1, 1 / _EBM_NEGATIVE_SHARE),
+        bags=np.where(is_validation, -1, 1).astype(np.int8),
+    )
+    return {
+        (hospital, "EBM"): machine.predict_proba(hours.compute_peer_inputs(version))[:, 1]
+        for hospital, hours in tests.items()
+    }
+
+
+def _estimate_auroc_gap_error(tests: Mapping[str, StayHours], risks: RisksByHospitalAndSide, peer: str) -> float:
     """Return the standard error of the gap in mean AUROC, by a jackknife over groups of stays."""
     gaps = np.zeros(_JACKKNIFE_GROUPS)
     for hospital, hours in tests.items():
         for left_out in range(_JACKKNIFE_GROUPS):
             is_kept = hours.is_judged & (hours.stay_numbers % _JACKKNIFE_GROUPS != left_out)
             wardcast = measure_accuracy(risks[hospital, "Wardcast"], hours.labels, is_kept)
-            lightgbm = measure_accuracy(risks[hospital, "LightGBM"], hours.labels, is_kept)
-            gaps[left_out] += (wardcast.auroc - lightgbm.auroc) / len(tests)
+            other = measure_accuracy(risks[hospital, peer], hours.labels, is_kept)
+            gaps[left_out] += (wardcast.auroc - other.auroc) / len(tests)
     return float(gaps.std() * np.sqrt(_JACKKNIFE_GROUPS - 1))
 
 
 def compare_first_hours(training: Sequence[LabelledStay], held_out: Mapping[str, Sequence[LabelledStay]]) -> str:
     """Return the tables for the model file as it is shipped, over the first 48 hours of each stay."""
     tests = {hospital: StayHours(stays) for hospital, stays in held_out.items()}
-    risks = _predict_both_sides(fit_on_stays(training).version, StayHours(training), tests)
+    version = fit_on_stays(training).version
+    training_hours = StayHours(training)
+    risks = _predict_both_sides(version, training_hours, tests) | _predict_by_ebm(version, training_hours, tests)
     accuracy = {
         (hospital, side): measure_accuracy(side_risks, tests[hospital].labels, tests[hospital].is_judged)
         for (hospital, side), side_risks in risks.items()
     }
     hospital_rows = [(hospital, side, *figures.format_cells()) for (hospital, side), figures in accuracy.items()]
+    hospital_rows.sort(key=lambda row: row[0])
 
     aurocs = []
     slope_errors = []
@@ -103,13 +134,16 @@ def compare_first_hours(training: Sequence[LabelledStay], held_out: Mapping[str,
     means = {"AUROC": aurocs, "the slope's distance from 1": slope_errors, "that of observed/expected": ratio_errors}
     mean_rows = [(name, *(f"{mean:.3f}" for mean in by_side)) for name, by_side in means.items()]
 
-    wardcast_auroc, lightgbm_auroc = aurocs
-    error = _estimate_auroc_gap_error(tests, risks)
+    gaps = [
+        f"Wardcast's AUROC less {peer}'s is {aurocs[0] - auroc:+.4f}, "
+        f"with a standard error of {_estimate_auroc_gap_error(tests, risks, peer):.4f}."
+        for peer, auroc in zip(SIDES[1:], aurocs[1:], strict=True)
+    ]
     return "\n\n".join(
         [
             format_table(("hospital", "", *ACCURACY_HEADINGS), hospital_rows),
             format_table(("mean of the two hospitals", *SIDES), mean_rows),
-            f"The difference in AUROC is {wardcast_auroc - lightgbm_auroc:+.4f}, with a standard error of {error:.4f}.",
+            "\n".join(gaps),
         ]
     )
 

@@ -1,14 +1,17 @@
 """A model at a new hospital: `icu-sepsis`, LightGBM and River are fitted on hospital A, and then meet B's stays."""
 
 import csv
+import sys
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from river import linear_model, optim
+from sqlalchemy import func, select
 
 from benchmarks.harness.accuracy import ACCURACY_HEADINGS, PeerInputs, fit_lightgbm, measure_accuracy, predict_lightgbm
 from benchmarks.harness.markdown import format_table
@@ -19,6 +22,7 @@ from wardcast.arrays import Floats, Ints, Mask
 from wardcast.records.times import DAY, HOUR
 from wardcast.store.database import open_store
 from wardcast.store.registry import decisions, models
+from wardcast.store.tables import versions
 from wardcast.versions.fitted_folder import FittedModel, write_folder
 
 _MONTH = 30 * DAY
@@ -37,32 +41,37 @@ class TransferData:
     label_delay: int  # the milliseconds from then until its label may be learned
 
 
-def replay_wardcast(workspace: Workspace, fitted: FittedModel, hours: StayHours) -> tuple[Floats, str]:
-    """Return the 6-hour risks that a learning replay of hospital B recorded, and a sentence on what it noticed."""
+def replay_wardcast(workspace: Workspace, fitted: FittedModel, hours: StayHours, *options: str) -> tuple[Floats, str]:
+    """Return the 6-hour risks that a learning replay of hospital B recorded, and some sentences on what it did."""
     with TemporaryDirectory(dir=workspace.work) as folder:
         model = Path(folder, "fit")
         store = Path(folder, "store.db")
         predictions = Path(folder, "predictions.csv")
         write_folder(fitted, model)
-        options = ["--model", model, "--store", store, "--first", f"{LAST_HOUR}h", "--predictions", predictions]
-        summary = run_wardcast("replay", workspace.events_file("B"), *options)
-        alarm_counts = count_alarms_by_copy(store)
+        paths = ["--model", model, "--store", store, "--predictions", predictions]
+        summary = run_wardcast("replay", workspace.events_file("B"), "--first", f"{LAST_HOUR}h", *paths, *options)
+        sentences = describe_replay(summary, store)
         with predictions.open() as file:
             rows = (row for row in csv.DictReader(file) if row["horizon"] == "6h")
             recorded = {(row["patient"], int(row["slice"])): float(row["risk"]) for row in rows}
     keys = zip(hours.list_keys(), hours.is_judged, strict=True)
-    risks = np.array([recorded[key] if is_judged else np.nan for key, is_judged in keys])
-    return risks, (
-        f"The replay ended at version {summary['model_version']}. "
-        f"Drift alarms: {alarm_counts['served']} by the served copy, and {alarm_counts['frozen']} by the frozen one."
-    )
+    return np.array([recorded[key] if is_judged else np.nan for key, is_judged in keys]), sentences
 
 
-def count_alarms_by_copy(store_path: Path) -> Counter[str]:
-    """Count a store's drift alarms: those of the model that was `served`, and those of its `frozen` first version."""
+def describe_replay(summary: dict[str, Any], store_path: Path) -> str:
+    """Return a replay's drift alarms, its relearning jobs, and the stored size of its largest version."""
     with open_store(str(store_path)) as store, store.read() as connection:
         entries = decisions.list_for_models(connection, models.list_ids(connection))
-    return Counter(entry["details"]["copy"] for entry in entries if entry["kind"] == "alarm")
+        largest_version = connection.execute(select(func.max(func.length(versions.c.parameters)))).scalar_one()
+    alarms = Counter(entry["details"]["copy"] for entry in entries if entry["kind"] == "alarm")
+    job_count = sum(entry["kind"] == "fitted" for entry in entries)
+    winners = [f"`{entry['details']['challenger']}`" for entry in entries if entry["kind"] == "promoted"]
+    print(*(entry for entry in entries if entry["kind"] == "scored"), sep="\n", file=sys.stderr)
+    return (
+        f"{summary['model_version']} versions, of at most {largest_version / 1e6:.2f} MB. "
+        f"Drift alarms: {alarms['served']} by the served copy, and {alarms['frozen']} by the frozen one."
+        + (f" Relearning jobs: {job_count}, which promoted {', '.join(winners) or 'nothing'}." if job_count else "")
+    )
 
 
 def run_lightgbm(data: TransferData) -> tuple[Floats, Floats]:
@@ -133,9 +142,14 @@ def measure(workspace: Workspace) -> str:
         new_times=new_hours.times,
         label_delay=version.model.intervals[0].release_delay,
     )
-    learning_risks, replay_sentence = replay_wardcast(workspace, fitted, new_hours)
+    relearning_risks, relearning_sentences = replay_wardcast(workspace, fitted, new_hours, "--relearn")
+    learning_risks, learning_sentences = replay_wardcast(workspace, fitted, new_hours)
     frozen_lightgbm_risks, monthly_lightgbm_risks = run_lightgbm(data)
-    wardcast_risks = {"Wardcast, learning": learning_risks, "Wardcast, frozen": new_hours.predict_risks(version)[:, 0]}
+    wardcast_risks = {
+        "Wardcast, learning and relearning": relearning_risks,
+        "Wardcast, learning": learning_risks,
+        "Wardcast, frozen": new_hours.predict_risks(version)[:, 0],
+    }
     peer_risks = {
         "LightGBM, frozen": frozen_lightgbm_risks,
         "River's logistic regression": run_river(data),
@@ -143,12 +157,10 @@ def measure(workspace: Workspace) -> str:
     }
 
     is_in_fold_1 = new_hours.is_judged & new_hours.repeat_by_stay([stay.fold == 1 for stay in new_hours.stays])
-    learning_auroc = measure_accuracy(learning_risks, new_hours.labels, is_in_fold_1).auroc
     rows = []
     for side, risks in (wardcast_risks | peer_risks).items():
         fold_1 = measure_accuracy(risks, new_hours.labels, is_in_fold_1)
         all_folds = measure_accuracy(risks, new_hours.labels, new_hours.is_judged)
-        lead = f"{learning_auroc - fold_1.auroc:+.3f}" if side in peer_risks else ""
-        rows.append((side, *fold_1.format_cells(), lead, f"{all_folds.auroc:.3f}"))
-    headings = ("fold 1", *ACCURACY_HEADINGS, "learning Wardcast's lead in AUROC", "AUROC on folds 1 to 4")
-    return f"{format_table(headings, rows)}\n\n{replay_sentence}"
+        rows.append((side, *fold_1.format_cells(), f"{all_folds.auroc:.3f}"))
+    table = format_table(("fold 1", *ACCURACY_HEADINGS, "AUROC on folds 1 to 4"), rows)
+    return f"{table}\n\n- Learning: {learning_sentences}\n- With relearning: {relearning_sentences}"

@@ -438,10 +438,11 @@ class MonitoringSpec(StrictSection):
 
 
 class RelearningSpec(StrictSection):
-    """How new arcs are searched for after drift, and how the resulting challenger is tested and promoted."""
+    """When and how new structure is searched for, and how the resulting challenger is tested and promoted."""
 
     method: StructureMethodName = "bic"
     approval: Literal["person", "automatic"] = "person"
+    every: Annotated[Duration, Field(ge=DAY)] | None = None  # also start a job, with no alarm, this long after the last
     episodes: Annotated[int, Field(ge=100, le=100_000)] = 3000  # how many recent ones challengers are fitted on
     # How many later episodes there are at each comparison of a challenger (a retrained model) with the one in service.
     looks: Annotated[list[Annotated[int, Field(ge=100, le=100_000)]], Field(min_length=1, max_length=4)] = [

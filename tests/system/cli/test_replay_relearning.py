@@ -2,6 +2,7 @@
 
 import csv
 from contextlib import suppress
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -88,3 +89,14 @@ def test_the_option_cannot_change_on_resuming_or_go_with_frozen(folder, whole):
         replay_into(folder, "whole")
     with pytest.raises(WardcastError, match="cannot --relearn"):
         replay_into(folder, "frozen", frozen=True, relearn=True)
+
+
+def test_a_schedule_starts_jobs_where_nothing_has_drifted(tmp_path):
+    source = demo_model(("approval: automatic", "every: 3d\n  looks: [100]"))
+    fitted_folder.write_folder(source.fitted, tmp_path / "model")
+    ward = SimulatedWard(source.spec, load_scenario())
+    (tmp_path / "ward.ndjson").write_bytes(b"\n".join(ward.advance_to(SIMULATION_START + 8 * DAY)))
+    summary = replay_into(tmp_path, "steady", relearn=True)
+    assert not summary["drift_alarms"]
+    first, second = (entry["clock"] for entry in summary["relearning"]["decisions"] if entry["kind"] == "fitted")
+    assert datetime.fromisoformat(second) - datetime.fromisoformat(first) == timedelta(days=3)

@@ -33,7 +33,7 @@ class WeightedFit:
     """
 
     def __init__(self, interval: OutcomeInterval, lessons: LessonBatch, order: NetworkOrder | None = None) -> None:
-        """Fit the base. Without an `order`, two-sided nodes that state no normal range turn at these lessons' median."""
+        """Fit the base. The `order` is by default the one that these lessons' counts give."""
         self._interval = interval
         self._sample = sample = thin_lessons(lessons)
         no_counts = Counts.zeros(interval.structure)

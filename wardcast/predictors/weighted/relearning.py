@@ -80,7 +80,7 @@ def extend(
 
 
 def _find_shares(first_risks: Floats, second_risks: Floats, data: LabelledCases, cases_per_onset: int) -> list[float]:
-    """Return the best multiples of two sets of log odds to add up. Each has a prior around a half, and is at least 0."""
+    """Return the best multiples of two sets of log odds to add up. Each is near a half, and never negative."""
     log_odds = logit(np.column_stack([first_risks, second_risks])) - data.offsets[:, None]
     centres = np.average(log_odds, axis=0, weights=data.weights)
     share_precision = cases_per_onset / _SHARE_DEVIATION**2

@@ -31,7 +31,7 @@ def stated_weight_prior(interval: OutcomeInterval, base_rate: float) -> Gaussian
 
 
 def fitting_prior(interval: OutcomeInterval, base_rate: float) -> GaussianWeights:
-    """Return the prior for a fit. Unless the model file states a `centre`, the weights share one that is itself learned.
+    """Return the prior for a fit. Unless the model file states a `centre`, the weights share one that is learned.
 
     Two unrelated findings each deserve a weight near 1, and two hundred that overlap deserve next to none.
     """

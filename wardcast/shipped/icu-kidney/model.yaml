@@ -291,6 +291,8 @@ monitoring:
     men: {node: sex, states: male}
 
 relearning:
+  every: 60d
+  episodes: 10000
   tiers: [band, [sex, unit, age, hours_in_hospital]]
   within_tiers: false
   required: [{from: band, to: all}]

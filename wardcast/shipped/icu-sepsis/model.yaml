@@ -567,6 +567,7 @@ monitoring:
 
 # Relearning may let who the patient is, or where, change what a finding means.
 relearning:
+  every: 60d
   episodes: 10000  # onsets are rare, and new interaction tables need a few hundred
   tiers: [band, [sex, unit, age, hours_in_hospital]]
   within_tiers: false

@@ -118,6 +118,12 @@ def last_id(connection: Connection, model_id: int) -> int:
     return connection.scalar(select(func.max(_decision.id)).where(_decision.model == model_id)) or 0
 
 
+def find_last_clock(connection: Connection, model_id: int, kind: DecisionKind) -> int | None:
+    """Return what the model's clock read at its latest entry of one kind, or None if it has none."""
+    query = select(_decision.clock).where(_decision.model == model_id, _decision.kind == kind.value)
+    return connection.scalar(query.order_by(_decision.id.desc()).limit(1))
+
+
 def count_by_kind(connection: Connection, model_id: int) -> dict[DecisionKind, int]:
     """Return how many entries a model has of every kind."""
     query = select(_decision.kind, func.count()).where(_decision.model == model_id).group_by(_decision.kind)

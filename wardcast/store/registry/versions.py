@@ -154,6 +154,11 @@ def list_revisions_after(connection: Connection, model_id: int, number: int = 0)
     return [Revision(*row) for row in connection.execute(query.order_by(_revision.number))]
 
 
+def find_first_revision_time(connection: Connection, model_id: int) -> int | None:
+    """Return when a model began to learn, or None if it has had no revision."""
+    return connection.scalar(select(func.min(_revision.time)).where(_revision.model == model_id))
+
+
 def exclude_revisions(connection: Connection, model_id: int, numbers: Collection[int], from_version: int) -> None:
     """Record that some revisions are left out from a version on. The caller makes that version."""
     query = update(revisions).where(_revision.model == model_id, _revision.number.in_(numbers))

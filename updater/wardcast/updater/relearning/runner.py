@@ -1,4 +1,4 @@
-"""Runs the relearning *job* that a drift alarm or a person has queued.
+"""Runs the relearning *job* that a drift alarm, the schedule or a person has queued.
 
 A job goes through three stages:
 
@@ -106,6 +106,11 @@ class Relearner:
             job = jobs.find_active(connection, model_id)
             progress = models.load_progress(connection, model_id)
             are_lessons_held = bool(holds.list_active(connection, model_id))  # because an outcome's labels look wrong
+            is_due = not job and is_job_due(connection, self._stored)
+        if is_due:
+            with self._store.write() as connection:
+                models.lock_clock(connection, model_id)  # another updater may have seen the same
+                jobs.enqueue(connection, model_id, SYSTEM_ACTOR, forced=is_job_due(connection, self._stored))
         if not job:
             return
         with suppress(WriteConflictError):  # another updater or a person has moved the job on
@@ -252,8 +257,23 @@ class Relearner:
         return {name: serialisation.load_version(self._stored.model, content) for name, content in parameters.items()}
 
 
+def is_job_due(connection: Connection, stored: StoredModel) -> bool:
+    """Return whether the model file's `relearning.every` has passed since the last job, or since learning began.
+
+    Revisions keep a model calibrated and the alarms quiet, even where new structure would rank patients better.
+    """
+    period = stored.model.spec.relearning.every
+    began_learning = versions.find_first_revision_time(connection, stored.id) if period else None
+    if period is None or began_learning is None:
+        return False
+    last_queued = decisions.find_last_clock(connection, stored.id, DecisionKind.QUEUED)
+    return (
+        models.load_progress(connection, stored.id).clock >= max(began_learning, last_queued or began_learning) + period
+    )
+
+
 def relearn_during_replay(store: Store, connection: Connection, stored: StoredModel) -> None:
-    """Do all that a service would until more patients come: queue a job for any alarm, fit, judge and promote.
+    """Do all that a service would until more patients come: queue any job that is due, fit, judge and promote.
 
     It is all done within the replay's open transaction, `connection`. So it commits with the replay's position or not
     at all, and a replay that is killed and resumed comes to the same decisions.
@@ -261,7 +281,7 @@ def relearn_during_replay(store: Store, connection: Connection, stored: StoredMo
     # No other updater can work on a store that is being replayed, so there is none whose lease it should wait for.
     relearner = Relearner(store.within(connection), stored, patience=0, is_replay=True)
     while True:
-        jobs.enqueue(connection, stored.id, SYSTEM_ACTOR)
+        jobs.enqueue(connection, stored.id, SYSTEM_ACTOR, forced=is_job_due(connection, stored))
         job_before = jobs.find_active(connection, stored.id)
         if not job_before:
             return

@@ -123,7 +123,7 @@ def _apply_factors(
     odds: Floats,
     amounts: NDArray[np.float32],
 ) -> float:
-    """Multiply each case's odds by its cell's factor, and fill in its `amounts`. Return the sum of the errors' sizes."""
+    """Multiply each case's odds by its cell's factor, and fill in its `amounts`. Return the errors' total size."""
     total_error = 0.0
     for row in range(len(cells)):
         odds[row] *= factors[cells[row]]

@@ -53,7 +53,7 @@ class SearchSpace:
 
     @classmethod
     def from_cases(cls, interval: OutcomeInterval, data: LabelledCases, signs: States) -> Self:
-        """Prepare some cases. `signs` is node x state, and is the same by slot, since ordered states keep their place."""
+        """Prepare some cases. `signs` is node x state. An ordered node's slots are its states, so it fits both."""
         random = np.random.default_rng(0)
         columns = np.zeros(data.cases.shape[::-1], np.uint8)
         slot_of_state = []

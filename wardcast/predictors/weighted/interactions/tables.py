@@ -115,7 +115,8 @@ class InteractionTables:
         """Return the tables moved towards their posterior mode on new cases. They may then be out of order.
 
         A step moves each cell by its gradient over its precision. All the tables see the same errors, so together
-        they would overshoot, and a Newton line search sets the step's length. `table_sums` is `sum_values` of the cases.
+        they would overshoot, and a Newton line search sets the step's length.
+        `table_sums` is what `sum_values` gives the cases, which the caller already has.
         """
         if not (len(self) and len(data.cases)):
             return self

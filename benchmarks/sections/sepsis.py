@@ -1,4 +1,4 @@
-"""`icu-sepsis` beside two boosting peers, all fitted on folds 2 to 4 of the PhysioNet hospitals and tested on fold 1."""
+"""`icu-sepsis` beside two boosting peers, fitted on folds 2 to 4 of the PhysioNet hospitals and tested on fold 1."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

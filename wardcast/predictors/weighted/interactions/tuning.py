@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ _TRIAL_RATE = 0.15
 _TABLES_BETWEEN_CHECKS = 8
 _PATIENCE = 3
 """How many checks in a row may fail to improve before a trial ends."""
-_MOST_CHECKS = 35
+_MOST_TRIAL_TABLES = 280
 _TEST_COUNTS = (2, 4, 6)
 _BASE_SHARES = (0.15, 0.4, 1.0)
 """The lowest comes first, and is kept unless another is clearly better, since it holds up best at another hospital."""
@@ -118,21 +119,21 @@ class TableSearch:
         held_out_base = np.choose(folds, fold_bases) + self.data.offsets
         best = _Trial(self._measure_loss(held_out_base), 1.0, 0, 0, held_out_base)
         if most_tables:
-            best = self._prefer(best, self._find_best_trial(fold_bases, folds))
+            best = self._prefer(best, self._find_best_trial(fold_bases, folds, min(most_tables, _MOST_TRIAL_TABLES)))
 
         scalable_log_odds = best.log_odds - self.data.offsets
         intercept, slope = _calibrate(scalable_log_odds, self.data, _SLOPE_PRECISION * self.cases_per_onset)
         total_rate = best.table_count * _TRIAL_RATE
         table_count = min(round(total_rate / RATE), most_tables)
-        rate = min(total_rate / table_count, _TRIAL_RATE) if table_count else RATE
+        rate = total_rate / table_count if table_count else RATE
         recipe = Recipe(best.base_share, best.tests, table_count, rate, float(slope))
         return recipe, intercept + slope * scalable_log_odds + self.data.offsets
 
-    def _find_best_trial(self, fold_bases: Sequence[Floats], folds: Ints) -> _Trial:
+    def _find_best_trial(self, fold_bases: Sequence[Floats], folds: Ints, most_tables: int) -> _Trial:
         """Choose the number of tests first, and then the base's share."""
         first_share, *other_shares = _BASE_SHARES
         with ThreadPoolExecutor(len(fold_bases)) as threads:
-            run = partial(self._run_trial, threads, fold_bases, folds)
+            run = partial(self._run_trial, threads, fold_bases, folds, most_tables)
             best = min((run(first_share, tests) for tests in _TEST_COUNTS), key=_get_loss)
             for share in other_shares:
                 best = self._prefer(best, run(share, best.tests))
@@ -143,7 +144,13 @@ class TableSearch:
         return other if other.loss < usual.loss - _LEAST_GAIN * self.cases_per_onset else usual
 
     def _run_trial(
-        self, threads: ThreadPoolExecutor, fold_bases: Sequence[Floats], folds: Ints, share: float, tests: int
+        self,
+        threads: ThreadPoolExecutor,
+        fold_bases: Sequence[Floats],
+        folds: Ints,
+        most_tables: int,
+        share: float,
+        tests: int,
     ) -> _Trial:
         """Boost in every fold at once, until the held-out loss stops falling."""
         boosters = [
@@ -151,10 +158,12 @@ class TableSearch:
             for fold, base in enumerate(fold_bases)
         ]
         checks: list[_Trial] = []
-        while len(checks) < _MOST_CHECKS:
-            list(threads.map(lambda booster: booster.grow(_TABLES_BETWEEN_CHECKS), boosters))
+        table_count = 0
+        while table_count < most_tables:
+            added_count = min(_TABLES_BETWEEN_CHECKS, most_tables - table_count)
+            list(threads.map(Booster.grow, boosters, repeat(added_count)))
+            table_count += added_count
             log_odds = np.log(np.choose(folds, [booster.odds for booster in boosters]))
-            table_count = (len(checks) + 1) * _TABLES_BETWEEN_CHECKS
             checks.append(_Trial(self._measure_loss(log_odds), share, tests, table_count, log_odds))
             if min(checks, key=_get_loss).table_count <= table_count - _PATIENCE * _TABLES_BETWEEN_CHECKS:
                 break

@@ -42,7 +42,8 @@ def find_missing_cells(structure: Structure) -> Mask:
     """Return whether each cell of the tables is that of the state `missing`."""
     is_missing = np.zeros(structure.size, np.bool_)
     for node in list_optional_nodes(structure):
-        structure.table(is_missing, structure.names[node])[..., -1] = True
+        size = structure.sizes[node]
+        is_missing[structure.offsets[node] + size - 1 : structure.offsets[node + 1] : size] = True
     return is_missing
 
 

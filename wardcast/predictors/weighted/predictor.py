@@ -209,8 +209,10 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
         """Also loosen the parameters, and let the intercept drift so that it can follow a change in incidence."""
         predictor = super().age(inherited_share=inherited_share, recent_share=recent_share, elapsed=elapsed)
         intercept_variance = self.interval.outcome_spec.weights.daily_drift**2 * elapsed / DAY
-        weights = self.parameters.weights.forget(inherited_share, intercept_variance)
-        tables = self.parameters.tables.fade(inherited_share * recent_share)
+        # These adapt by noisy steps, where counts adapt by adding up, so at a new hospital they are loosened less.
+        kept_share = inherited_share**0.5
+        weights = self.parameters.weights.forget(kept_share, intercept_variance)
+        tables = self.parameters.tables.fade(kept_share * recent_share)
         return replace(predictor, parameters=replace(self.parameters, weights=weights, tables=tables))
 
     @classmethod

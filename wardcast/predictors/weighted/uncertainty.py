@@ -9,6 +9,7 @@ They are not independent, so the data's share of each variance is multiplied by 
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from wardcast.arrays import UNOBSERVED, Floats, Ints, States
 from wardcast.bayes.uncertainty import row_sizes
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, find_missing_cells
-from wardcast.predictors.weighted.interactions.attribution import average_main_effects
+from wardcast.predictors.weighted.interactions.attribution import measure_unobserved_spread
 from wardcast.predictors.weighted.interactions.tuning import PSEUDO_ONSETS
 from wardcast.predictors.weighted.parameters import WeightedParameters
 from wardcast.predictors.weighted.pooled_priors import log_ratio_variances, pair_cells
@@ -25,6 +26,12 @@ from wardcast.predictors.weighted.weight_priors import stated_weight_prior
 _TABLE_VARIANCE_SHARE = 0.17
 """Tables correct each other's errors, so their sum varies by only a share of what they would apart. With this one, the
 intervals are as wide as a bootstrap's on the training folds of three data sets."""
+
+
+class _UnobservedNodes(NamedTuple):
+    shares: Floats  # node x state: the share of the cases
+    effects: Floats  # node x state: what it adds on average, without the interaction tables
+    variances: Floats  # for each node, the doubt about those effects: from its parents, its ratios and its weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +59,9 @@ class LogOddsUncertainty:
 
     def measure_unobserved(self, cases: States) -> Floats:
         """Return the variance that each case's unobserved nodes add, if they vary independently of each other."""
-        variances: Floats = ((cases == UNOBSERVED) * self._unobserved_node_variances).sum(axis=1)
+        unobserved = self._unobserved_nodes
+        spread = measure_unobserved_spread(self.parameters.tables, cases, unobserved.effects, unobserved.shares)
+        variances: Floats = spread + ((cases == UNOBSERVED) * unobserved.variances).sum(axis=1)
         return variances
 
     @cached_property
@@ -66,43 +75,42 @@ class LogOddsUncertainty:
         return [total / total.sum() for total in totals]
 
     @cached_property
-    def _unobserved_node_variances(self) -> Floats:
-        """For each node, the variance that it adds to the log odds of a case in which it is unobserved.
-
-        That is the spread between its states, as cases with no onset have them, plus the mean doubt about a state's
-        ratio and about the node's weights.
-        """
+    def _unobserved_nodes(self) -> _UnobservedNodes:
+        """What is not known of each node's part in the base, when it is unobserved."""
         structure = self.interval.structure
         node_count = len(structure.nodes)
-        cells, states = pair_cells(structure)
-        node_of_cell = structure.offsets.searchsorted(cells[0], "right") - 1
+        cells, flat_states = pair_cells(structure)
+        nodes = structure.offsets.searchsorted(cells[0], "right") - 1
+        states = flat_states - structure.state_offsets[nodes]
         counts = (self.counts + self.pseudo_counts)[cells[0]]
-        shares = counts / np.bincount(node_of_cell, counts)[node_of_cell]
+        cell_shares = counts / np.bincount(nodes, counts)[nodes]  # as cases with no onset have them
 
         def average_by_node(values: Floats) -> Floats:
-            return np.bincount(node_of_cell, shares * values, node_count).astype(np.float64)
+            return np.bincount(nodes, cell_shares * values, node_count).astype(np.float64)
 
-        effects = self.design.weigh_cells(self.parameters.weights.mean)[cells[0]] + self._other_effects[states]
-        deviations = effects - average_by_node(effects)[node_of_cell]
+        least_effects = self.parameters.order.least_effects
+        shares = np.zeros(least_effects.shape)
+        for node, node_shares in enumerate(self.state_shares):
+            shares[node, : len(node_shares)] = node_shares
+        cell_effects = self.design.weigh_cells(self.parameters.weights.mean)[cells[0]]
+        sums = np.zeros((2, *least_effects.shape))
+        np.add.at(sums, (slice(None), nodes, states), [cell_shares * cell_effects, cell_shares])
+        effects = sums[0] / np.maximum(sums[1], 1e-300)
+
+        deviations = cell_effects - effects[nodes, states]
         log_ratios = np.add(*self.design.log_ratios)[cells[0]]
         weight_variances = (self._covariance_root[:node_count] ** 2).sum(axis=1)
-        from_terms = average_by_node(deviations**2 + self._cell_variances[cells[0]])
-        return from_terms + average_by_node(log_ratios**2) * weight_variances
-
-    @cached_property
-    def _other_effects(self) -> Floats:
-        """For each state of each node, what it adds on average through the interaction tables and least effects."""
-        structure = self.interval.structure
-        effects = average_main_effects(self.parameters.tables, self.state_shares)
-        least_effects = self.parameters.order.least_effects
-        return np.concatenate([effects[node] + least_effects[node, :size] for node, size in enumerate(structure.sizes)])
+        variances = average_by_node(deviations**2 + self._cell_variances[cells[0]])
+        variances += average_by_node(log_ratios**2) * weight_variances
+        return _UnobservedNodes(shares, effects + least_effects, variances)
 
     @cached_property
     def _cell_variances(self) -> Floats:
         """What the doubt about each cell's log likelihood ratio adds to the variance, and a 0 for no cell."""
         value_weights, measured_weights = self.design.spread_weights(self.parameters.weights.mean)
         is_missing = np.append(find_missing_cells(self.interval.structure), False)
-        return np.where(is_missing, measured_weights, value_weights) ** 2 * self._log_ratio_variances
+        variances: Floats = np.where(is_missing, measured_weights, value_weights) ** 2 * self._log_ratio_variances
+        return variances
 
     @cached_property
     def _log_ratio_variances(self) -> Floats:

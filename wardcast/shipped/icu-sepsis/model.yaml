@@ -556,6 +556,7 @@ outcomes:
 
 learning:
   revise_every: 24h
+  inherit: 0.1  # the fit has many onsets, and hospitals differ
   from_slice: 1  # the fitting data records no onset within six hours of admission
 
 monitoring:

@@ -121,7 +121,8 @@ def last_id(connection: Connection, model_id: int) -> int:
 def find_last_clock(connection: Connection, model_id: int, kind: DecisionKind) -> int | None:
     """Return what the model's clock read at its latest entry of one kind, or None if it has none."""
     query = select(_decision.clock).where(_decision.model == model_id, _decision.kind == kind.value)
-    return connection.scalar(query.order_by(_decision.id.desc()).limit(1))
+    time: int | None = connection.scalar(query.order_by(_decision.id.desc()).limit(1))
+    return time
 
 
 def count_by_kind(connection: Connection, model_id: int) -> dict[DecisionKind, int]:

@@ -156,7 +156,8 @@ def list_revisions_after(connection: Connection, model_id: int, number: int = 0)
 
 def find_first_revision_time(connection: Connection, model_id: int) -> int | None:
     """Return when a model began to learn, or None if it has had no revision."""
-    return connection.scalar(select(func.min(_revision.time)).where(_revision.model == model_id))
+    time: int | None = connection.scalar(select(func.min(_revision.time)).where(_revision.model == model_id))
+    return time
 
 
 def exclude_revisions(connection: Connection, model_id: int, numbers: Collection[int], from_version: int) -> None:

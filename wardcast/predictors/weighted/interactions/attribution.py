@@ -1,4 +1,4 @@
-"""Says what each node does through some tables: its share of one case's log odds, and whom it interacts with.
+"""Says what each node does through some tables: to one case's log odds, to their doubt, and with other nodes.
 
 A *case* has a state for each node. A table's *parents* group the states of a few nodes, and it has a *cell* for each
 combination of their groups.
@@ -6,17 +6,18 @@ combination of their groups.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import permutations
 from math import comb
 from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, States, inlined, kernel
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States, inlined, kernel
 from wardcast.predictors.weighted.interactions.layout import (
     LayoutArrays,
+    Spread,
     TableLayout,
-    find_cell_share,
+    spread_case,
 )
 from wardcast.predictors.weighted.interactions.tables import InteractionTables
 
@@ -46,28 +47,24 @@ def compute_shapley_values(layout: TableLayout, values: Floats, case: States, re
     values_scratch = np.empty(2**most_parents)
     mixed = reference.copy()
     _add_shapley_values(
-        layout.arrays, values, case, reference, order_shares, mixed, players_scratch, values_scratch, parts
+        layout.arrays,
+        layout.make_spread(),
+        values,
+        case,
+        reference,
+        order_shares,
+        mixed,
+        players_scratch,
+        values_scratch,
+        parts,
     )
     return parts
-
-
-@inlined
-def _look_up(layout: LayoutArrays, values: Floats, table: int, case: States) -> float:
-    """Return one table's value for one case."""
-    cell = layout.cell_starts[table]
-    for parent in range(layout.parent_starts[table], layout.parent_starts[table + 1]):
-        cell += layout.offsets[parent, case[layout.nodes[parent]] + 1]
-    if cell >= 0:
-        return float(values[cell])
-    total = 0.0
-    for cell in range(layout.cell_starts[table], layout.cell_starts[table + 1]):
-        total += find_cell_share(layout, table, cell, case) * values[cell]
-    return total
 
 
 @kernel
 def _add_shapley_values(
     layout: LayoutArrays,
+    spread: Spread,
     values: Floats,
     case: States,
     reference: States,
@@ -90,7 +87,9 @@ def _add_shapley_values(
         for subset in range(2**player_count - 1, -1, -1):  # the last, empty, one restores the reference
             for player in range(player_count):
                 mixed[players[player]] = case[players[player]] if subset >> player & 1 else reference[players[player]]
-            subset_values[subset] = _look_up(layout, values, table, mixed)
+            subset_values[subset] = 0.0
+            for entry in range(spread_case(layout, table, mixed, spread)):
+                subset_values[subset] += spread.shares[entry] * values[spread.cells[entry]]
         for subset in range(2**player_count):
             size = 0
             for player in range(player_count):
@@ -101,29 +100,86 @@ def _add_shapley_values(
                     parts[players[player]] += order_shares[player_count, size] * effect
 
 
-def average_main_effects(tables: InteractionTables, state_shares: list[Floats]) -> list[Floats]:
-    """Return, for each node, what each of its states adds through the tables, averaged over their other parents."""
-    effects = [np.zeros(len(shares)) for shares in state_shares]
-    for (node,), table_effects in _average_tables(tables, state_shares, kept_count=1):
-        effects[node] += table_effects
-    return effects
+def measure_unobserved_spread(
+    tables: InteractionTables, cases: States, other_effects: Floats, state_shares: Floats
+) -> Floats:
+    """Return, for each case, the variance of its log odds over the states of each unobserved node, summed.
+
+    What a state would add through the tables depends on the case's other findings. What it adds by other ways is in
+    `other_effects`. That and `state_shares` are node x state, and at least as wide as any node.
+    """
+    layout = tables.layout
+    variances = np.zeros(len(cases))
+    scratch = np.empty(other_effects.shape)
+    arrays = (tables.values, layout.groups, cases, other_effects, state_shares, scratch, variances)
+    _add_unobserved_spread(layout.arrays, layout.make_spread(), *arrays)
+    return variances
 
 
-def _average_tables(
-    tables: InteractionTables, state_shares: list[Floats], kept_count: int
-) -> Iterator[tuple[tuple[int, ...], Floats]]:
-    """Yield each table averaged over all but `kept_count` of its parents, in every way, with an axis for each node."""
+@kernel
+def _add_unobserved_spread(
+    layout: LayoutArrays,
+    spread: Spread,
+    values: Floats,
+    groups: States,
+    cases: States,
+    other_effects: Floats,
+    state_shares: Floats,
+    effects: Floats,
+    variances: Floats,
+) -> None:
+    for row in range(len(cases)):
+        case = cases[row]
+        for node in range(len(case)):
+            if case[node] == UNOBSERVED:
+                for state in range(effects.shape[1]):
+                    effects[node, state] = other_effects[node, state]
+        for table in range(len(layout.cell_starts) - 1):
+            _add_group_means(layout, spread, values, groups, table, case, effects)
+        for node in range(len(case)):
+            if case[node] == UNOBSERVED:
+                mean = 0.0
+                for state in range(effects.shape[1]):
+                    mean += state_shares[node, state] * effects[node, state]
+                for state in range(effects.shape[1]):
+                    variances[row] += state_shares[node, state] * (effects[node, state] - mean) ** 2
+
+
+@inlined
+def _add_group_means(
+    layout: LayoutArrays, spread: Spread, values: Floats, groups: States, table: int, case: States, effects: Floats
+) -> None:
+    """For each unobserved parent of a table, add the case's value given each group to the effects of its states."""
+    count = spread_case(layout, table, case, spread)
+    for parent in range(layout.parent_starts[table], layout.parent_starts[table + 1]):
+        node = layout.nodes[parent]
+        for group in range(layout.group_counts[parent]):
+            if case[node] != UNOBSERVED or layout.shares[parent, group] == 0:
+                continue
+            mean = 0.0
+            for entry in range(count):
+                place = (spread.cells[entry] - layout.cell_starts[table]) // layout.strides[parent]
+                if place % layout.group_counts[parent] == group:
+                    mean += spread.shares[entry] * values[spread.cells[entry]] / layout.shares[parent, group]
+            for state in range(groups.shape[1]):
+                if groups[parent, state] == group:
+                    effects[node, state] += mean
+
+
+def _average_over_pairs(tables: InteractionTables, state_shares: list[Floats]) -> Iterator[tuple[int, int, Floats]]:
+    """Yield each two nodes of each table, and their state x state values averaged over the table's other parents."""
     for table in tables.split():
         parents = table.parents
         group_shares = [np.bincount(parent.groups, state_shares[parent.node]) for parent in parents]
         cells = table.values.reshape([len(shares) for shares in group_shares])
-        axes_by_node = sorted(range(len(parents)), key=lambda axis: parents[axis].node)
-        for kept in combinations(axes_by_node, kept_count):
-            averaged = cells.transpose([*kept, *(axis for axis in range(len(parents)) if axis not in kept)])
-            for axis in reversed(range(len(parents))):
-                if axis not in kept:
+        for axes in permutations(range(len(parents)), 2):
+            first, second = (parents[axis] for axis in axes)
+            if first.node < second.node:
+                other_axes = [axis for axis in range(len(parents)) if axis not in axes]
+                averaged = cells.transpose([*axes, *other_axes])
+                for axis in reversed(other_axes):
                     averaged = averaged @ group_shares[axis]
-            yield tuple(parents[axis].node for axis in kept), averaged[np.ix_(*(parents[axis].groups for axis in kept))]
+                yield first.node, second.node, averaged[first.groups][:, second.groups]
 
 
 def rank_pairs(tables: InteractionTables, state_shares: list[Floats], limit: int) -> list[PairInteraction]:
@@ -133,9 +189,8 @@ def rank_pairs(tables: InteractionTables, state_shares: list[Floats], limit: int
     the tables, as in a functional analysis of variance.
     """
     sums: dict[tuple[int, int], Floats | float] = defaultdict(float)
-    for (first, second), effects in _average_tables(tables, state_shares, kept_count=2):
-        if first != second:
-            sums[first, second] += effects
+    for first, second, effects in _average_over_pairs(tables, state_shares):
+        sums[first, second] += effects
     pairs = [_describe_pair(*nodes, np.asarray(effects), state_shares) for nodes, effects in sums.items()]
     return sorted(pairs, key=lambda pair: -pair.strength)[:limit]
 

@@ -52,9 +52,7 @@ class Booster:
         self._settings = settings
         self._first_tests = [space.to_parent(test.node, test.groups) for test in first_tests]
         self._amounts = np.empty((len(data.labels), 2), np.float32)  # as in `ErrorSample`
-        self._sample_size = min(
-            max(_SAMPLE_SIZE, np.count_nonzero(data.labels)), _MOST_SAMPLED_SHARE * len(data.labels)
-        )
+        self._sample_size = min(max(_SAMPLE_SIZE, int(data.labels.sum())), _MOST_SAMPLED_SHARE * len(data.labels))
         self._random = np.random.default_rng(0)
         self._multiply_odds(np.zeros(len(data.labels), np.uint16), np.ones(1))
 

@@ -52,6 +52,13 @@ class LayoutArrays(NamedTuple):
     shares: Floats  # parent x group
 
 
+class Spread(NamedTuple):
+    """Room for `spread_case` to list the cells of the largest table."""
+
+    cells: Ints
+    shares: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class TableLayout:
     """The parents of each table. The last parent of a table varies fastest in its cells.
@@ -110,6 +117,14 @@ class TableLayout:
         """The number of cells in all the tables."""
         return int(self.arrays.cell_starts[-1])
 
+    @cached_property
+    def _most_cells(self) -> int:
+        return int(np.diff(self.arrays.cell_starts).max(initial=1))
+
+    def make_spread(self) -> Spread:
+        """Return new scratch space for `spread_case`."""
+        return Spread(np.empty(self._most_cells, np.int64), np.empty(self._most_cells))
+
     def cells_of(self, table: int) -> slice:
         """Return where one table's cells lie."""
         return slice(*self.arrays.cell_starts[table : table + 2].tolist())
@@ -121,16 +136,18 @@ class TableLayout:
         """
         sums = np.zeros((2, len(cases)))
         if len(self):
+            spread = self.make_spread()
             second = first if second is None else second
             for rows, columns, cells in _split_into_blocks(cases):
-                _sum_cells(self.arrays, columns, cells, first, second, sums[0, rows], sums[1, rows])
+                _sum_cells(self.arrays, spread, columns, cells, first, second, sums[0, rows], sums[1, rows])
         return sums
 
     def tally(self, cases: States, first: Floats, second: Floats) -> Floats:
         """Return, as 2 x cell, the sum over each cell's cases of two arrays that have an amount for each case."""
         tallies = np.zeros((2, self.cell_count))
+        spread = self.make_spread()
         for rows, columns, cells in _split_into_blocks(cases):
-            _tally_cells(self.arrays, columns, cells, first[rows], second[rows], tallies)
+            _tally_cells(self.arrays, spread, columns, cells, first[rows], second[rows], tallies)
         return tallies
 
 
@@ -163,22 +180,32 @@ def _find_cells(layout: LayoutArrays, table: int, columns: States, cells: _Cells
 
 
 @inlined
-def find_cell_share(layout: LayoutArrays, table: int, cell: int, case: States) -> float:
-    """Return how much of a case falls in one of a table's cells, when its unobserved parents are spread by shares."""
-    share = 1.0
+def spread_case(layout: LayoutArrays, table: int, case: States, spread: Spread) -> int:
+    """List the cells of one table that a case falls in, with its share in each, and return how many there are.
+
+    There is one, unless some of the table's parents are unobserved. Then the case is spread over their groups.
+    """
+    spread.cells[0] = layout.cell_starts[table]
+    spread.shares[0] = 1.0
+    count = 1
     for parent in range(layout.parent_starts[table], layout.parent_starts[table + 1]):
-        group = (cell - layout.cell_starts[table]) // layout.strides[parent] % layout.group_counts[parent]
         state = case[layout.nodes[parent]]
-        if state == UNOBSERVED:
-            share *= layout.shares[parent, group]
-        elif layout.offsets[parent, state + 1] != group * layout.strides[parent]:
-            return 0.0
-    return share
+        if state != UNOBSERVED:
+            for entry in range(count):
+                spread.cells[entry] += layout.offsets[parent, state + 1]
+            continue
+        for group in range(layout.group_counts[parent] - 1, -1, -1):  # group 0 comes last, and overwrites its source
+            for entry in range(count):
+                spread.cells[group * count + entry] = spread.cells[entry] + group * layout.strides[parent]
+                spread.shares[group * count + entry] = spread.shares[entry] * layout.shares[parent, group]
+        count *= layout.group_counts[parent]
+    return count
 
 
 @kernel
 def _sum_cells(
     layout: LayoutArrays,
+    spread: Spread,
     columns: States,
     cells: _Cells,
     first: Floats,
@@ -193,15 +220,16 @@ def _sum_cells(
                 first_sums[row] += first[np.uint32(cells[row])]
                 second_sums[row] += second[np.uint32(cells[row])]
                 continue
-            for cell in range(layout.cell_starts[table], layout.cell_starts[table + 1]):
-                share = find_cell_share(layout, table, cell, columns[:, row])
+            for entry in range(spread_case(layout, table, columns[:, row], spread)):
+                cell = spread.cells[entry]
+                share = spread.shares[entry]
                 first_sums[row] += share * first[cell]
                 second_sums[row] += share * second[cell]
 
 
 @kernel
 def _tally_cells(
-    layout: LayoutArrays, columns: States, cells: _Cells, first: Floats, second: Floats, tallies: Floats
+    layout: LayoutArrays, spread: Spread, columns: States, cells: _Cells, first: Floats, second: Floats, tallies: Floats
 ) -> None:
     for table in range(len(layout.cell_starts) - 1):
         _find_cells(layout, table, columns, cells)
@@ -210,7 +238,8 @@ def _tally_cells(
                 tallies[0, np.uint32(cells[row])] += first[row]
                 tallies[1, np.uint32(cells[row])] += second[row]
                 continue
-            for cell in range(layout.cell_starts[table], layout.cell_starts[table + 1]):
-                share = find_cell_share(layout, table, cell, columns[:, row])
+            for entry in range(spread_case(layout, table, columns[:, row], spread)):
+                cell = spread.cells[entry]
+                share = spread.shares[entry]
                 tallies[0, cell] += share * first[row]
                 tallies[1, cell] += share * second[row]

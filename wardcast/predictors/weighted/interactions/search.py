@@ -81,7 +81,7 @@ class SearchSpace:
     @property
     def width(self) -> int:
         """How many slots each node has room for. The last is that of `missing`."""
-        return self.signs.shape[1] + 1
+        return int(self.signs.shape[1]) + 1
 
     def to_parent(self, node: int, groups: NDArray[np.integer]) -> Parent:
         """Return the parent that puts a node's states into these groups."""

@@ -20,8 +20,7 @@ from wardcast.predictors.weighted.interactions.layout import Parent, TableLayout
 
 _PRIOR_VARIANCE = 0.7
 """Of how far new cases may move one case's log odds through all the tables together."""
-_PRECISION_PER_EVENT = 24.0
-"""Many tables learn from each onset at once, so a cell grows surer much faster than its own count would say."""
+_MOST_OVERLAP = 24.0
 
 
 class Table(NamedTuple):
@@ -101,15 +100,18 @@ class InteractionTables:
         return replace(self, information=_to_single_precision(self.information * kept_share))
 
     @property
-    def precisions(self) -> Floats:
-        """How firmly each cell resists new cases."""
-        return len(self) / _PRIOR_VARIANCE + min(len(self), _PRECISION_PER_EVENT) * self.information
+    def _overlap(self) -> float:
+        """About how many tables learn the same thing from each onset, which makes a cell surer than its own count."""
+        return min(len(self), _MOST_OVERLAP)
+
+    def _compute_precisions(self, overlap: float) -> Floats:
+        """Return how firmly each cell resists new cases."""
+        return len(self) / _PRIOR_VARIANCE + overlap * self.information
 
     def order(self, signs: States) -> Self:
         """Return the nearest tables that keep the order in `signs`, which `cell_order.py` describes."""
-        return replace(
-            self, values=_to_single_precision(order_tables(self.layout, self.values, self.precisions, signs))
-        )
+        values = order_tables(self.layout, self.values, self._compute_precisions(self._overlap), signs)
+        return replace(self, values=_to_single_precision(values))
 
     def learn(self, data: LabelledCases, table_sums: Floats, step_count: int = 1) -> Self:
         """Return the tables moved towards their posterior mode on new cases. They may then be out of order.
@@ -120,7 +122,8 @@ class InteractionTables:
         """
         if not (len(self) and len(data.cases)):
             return self
-        precisions = self.precisions
+        overlap = self._overlap
+        precisions = self._compute_precisions(overlap)
         log_odds = data.offsets + table_sums
         moves = np.zeros(len(self.values))
         for step in range(step_count):
@@ -128,8 +131,12 @@ class InteractionTables:
             curvatures = data.weights * risks * (1 - risks)
             errors, information = self.layout.tally(data.cases, data.weights * (data.labels - risks), curvatures)
             gradient = errors - precisions * moves
-            direction = gradient / (precisions + (information * min(len(self), _PRECISION_PER_EVENT) if step else 0))
+            direction = gradient / (precisions + overlap * information if step else precisions)
             changes = self.layout.sum_cells(data.cases, direction)[0]
+            if step == 0:
+                # Where the tables overlap less than was assumed, as when few of them matter, these cases show it.
+                seen_overlap = curvatures @ changes**2 / max(information @ direction**2, 1e-300)
+                precisions = self._compute_precisions(min(overlap, seen_overlap))
             length = gradient @ direction / (precisions @ direction**2 + curvatures @ changes**2 + 1e-300)
             [length] = damp_newton_step(np.array([length]), changes[:, None])
             moves += length * direction

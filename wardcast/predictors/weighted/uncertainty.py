@@ -89,13 +89,12 @@ class LogOddsUncertainty:
             return np.bincount(nodes, cell_shares * values, node_count).astype(np.float64)
 
         least_effects = self.parameters.order.least_effects
-        shares = np.zeros(least_effects.shape)
-        for node, node_shares in enumerate(self.state_shares):
-            shares[node, : len(node_shares)] = node_shares
         cell_effects = self.design.weigh_cells(self.parameters.weights.mean)[cells[0]]
-        sums = np.zeros((2, *least_effects.shape))
-        np.add.at(sums, (slice(None), nodes, states), [cell_shares * cell_effects, cell_shares])
-        effects = sums[0] / np.maximum(sums[1], 1e-300)
+        shares = np.zeros(least_effects.shape)
+        effects = np.zeros(least_effects.shape)
+        np.add.at(shares, (nodes, states), cell_shares)
+        np.add.at(effects, (nodes, states), cell_shares * cell_effects)
+        effects /= np.maximum(shares, 1e-300)
 
         deviations = cell_effects - effects[nodes, states]
         log_ratios = np.add(*self.design.log_ratios)[cells[0]]

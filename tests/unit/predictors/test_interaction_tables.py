@@ -254,3 +254,44 @@ def test_a_context_that_is_added_starts_empty_and_changes_no_risk(fitted):
 def test_a_wrong_context_is_refused_with_its_cure(old, new, message):
     with pytest.raises(WardcastError, match=message):
         model(CONTEXTS, (old, new))
+
+
+def test_a_fit_alike_at_a_small_site_is_calibrated_by_its_own_patients(fitted):
+    [predictor] = fitted.predictors
+    unseen = lessons(99)
+    slopes = []
+    for seed in range(5):
+        alike = fitted.with_networks([predictor.fit_alike(predictor.interval, lessons(seed, 300))])
+        slopes.append(measure_performance(risks(alike, unseen.findings), unseen.labels).slope)
+    assert np.mean(slopes) == pytest.approx(1, abs=0.2)
+
+
+LEAST_EFFECT = ("range: [0, 300]", "range: [0, 300], worse: high, least_effects: {100: 3}")
+
+
+def test_a_least_effect_keeps_its_place_when_the_median_patient_moves():
+    batch = lessons(0, true_risks=plain_risks)
+    batch.findings[:, 1] = np.arange(len(batch)) % 2
+    batch = replace(
+        batch, labels=(np.random.default_rng(1).random(len(batch)) < plain_risks(batch.findings)).astype(np.int8)
+    )
+    version = replace(fit(model(LEAST_EFFECT), batch), time=0)
+    for pulse in (0, 1):
+        few = batch.select(np.flatnonzero(batch.findings[:, 1] == pulse)[:40])
+        revised = revise(version, [(few, few)], DAY, lambda _: version)
+        assert revised.predictors[0].normal_states["fast"] == pulse
+        assert risks(revised) == pytest.approx(risks(version), abs=0.01)
+
+
+def test_an_unobserved_node_gets_the_mean_of_its_least_effect():
+    version = fit(model(LEAST_EFFECT), lessons(0, true_risks=lambda findings: 0.05 + 0.08 * findings[:, 1]))
+    slow, fast, unknown = logit(risks(version, np.array([[0, 0, 0], [0, 1, 0], [0, UNOBSERVED, 0]], np.int8)))
+    assert unknown == pytest.approx((slow + fast) / 2, abs=0.1)
+
+
+def test_a_least_effect_that_is_added_or_removed_is_not_counted_twice_and_keeps_the_mean_risk():
+    batch = lessons(0, true_risks=lambda findings: 0.1 + 0.15 * findings[:, 1])
+    stated = inherit_version(model(LEAST_EFFECT), fit(model(), batch))
+    assert risks(stated) == pytest.approx(0.1 + 0.15 * EVERY_CASE[:, 1], abs=0.04)
+    removed = inherit_version(model(), fit(model(LEAST_EFFECT), batch))
+    assert risks(removed).mean() == pytest.approx(0.175, abs=0.03)

@@ -6,7 +6,7 @@ example. A *recipe* is how many tables are fitted and how, and the share of the 
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints
+from wardcast.arrays import Floats
 from wardcast.bayes import Counts
 from wardcast.evaluation.logistic import expit, gradient_and_hessian
 from wardcast.features.batches import LessonBatch
@@ -36,6 +36,7 @@ class WeightedFit:
         """Fit the base. The `order` is by default the one that these lessons' counts give."""
         self._interval = interval
         self._sample = sample = thin_lessons(lessons)
+        self._folds = sample.patient_checksums % VALIDATION_FOLDS
         no_counts = Counts.zeros(interval.structure)
         self.counts, self._order, self._design = cross_fit(interval, no_counts, lessons, sample, order)
         cases = interval.to_cases(sample.findings, labels=0)
@@ -51,9 +52,7 @@ class WeightedFit:
 
     def choose_recipe(self, most_tables: int) -> tuple[Recipe, HeldOutRisks]:
         """Return the recipe that does best on held-out patients, and the risks that it gave them."""
-        folds = self._sample.patient_checksums % VALIDATION_FOLDS
-        fold_bases = [self._compute_base(weights) for weights in self._refit_without_each_fold(folds)]
-        recipe, log_odds = self._search.choose_recipe(fold_bases, folds, most_tables)
+        recipe, log_odds = self._search.choose_recipe(self._compute_fold_bases(), self._folds, most_tables)
         return recipe, HeldOutRisks(self._sample, expit(log_odds))
 
     def search_tables(self, recipe: Recipe) -> WeightedParameters:
@@ -63,24 +62,32 @@ class WeightedFit:
         return self._finish(recipe, booster)
 
     def refill_tables(self, earlier: WeightedParameters) -> WeightedParameters:
-        """Return the parameters, with the recipe and the tables' parents of an earlier fit."""
-        booster = self._start_boosting(earlier.recipe)
-        for parents in earlier.tables.layout.parents:
-            booster.add_table([self._search.space.to_parent(parent.node, parent.groups) for parent in parents])
-        return self._finish(earlier.recipe, booster)
+        """Return the parameters, with an earlier fit's recipe and tables' parents, and a slope of their own."""
+        space = self._search.space
+        kept_tables = earlier.tables.layout.parents if self._interval.outcome_spec.weights.most_tables else []
+        tables = [[space.to_parent(parent.node, parent.groups) for parent in parents] for parents in kept_tables]
+        recipe = earlier.recipe if tables else Recipe()
+        slope = self._search.find_slope(self._compute_fold_bases(), self._folds, recipe, tables)
+        booster = self._start_boosting(recipe)
+        for parents in tables:
+            booster.add_table(parents)
+        return self._finish(recipe._replace(slope=slope), booster)
 
     def _compute_base(self, weights: GaussianWeights) -> Floats:
         base: Floats = (self._design @ weights.mean.astype(np.float32)).astype(np.float64)
         return base
 
-    def _refit_without_each_fold(self, folds: Ints) -> list[GaussianWeights]:
-        """Return the weights without each fold's lessons, by one Newton step from those that were fitted on all."""
+    def _compute_fold_bases(self) -> list[Floats]:
+        """Return, for each fold, every lesson's base under weights that leave the fold out.
+
+        Those are one Newton step from the weights that were fitted on all.
+        """
         data = self._data
         mean = self._weights.mean
         gradients = np.zeros((VALIDATION_FOLDS, len(mean)))
         hessians = np.zeros((VALIDATION_FOLDS, len(mean), len(mean)))
         for fold in range(VALIDATION_FOLDS):
-            fold_rows = np.flatnonzero(folds == fold)
+            fold_rows = np.flatnonzero(self._folds == fold)
             for chunk in chunk_rows(len(fold_rows)):
                 rows = fold_rows[chunk]
                 design = self._design[rows].astype(np.float64)
@@ -88,14 +95,13 @@ class WeightedFit:
                 gradients[fold] += sums[0]
                 hessians[fold] += sums[1]
 
-        refits = []
+        bases = []
         for fold in range(VALIDATION_FOLDS):
             gradient = self._prior.precision @ (self._prior.mean - mean) + np.delete(gradients, fold, 0).sum(axis=0)
             precision = self._prior.precision + np.delete(hessians, fold, 0).sum(axis=0)
-            refits.append(
-                GaussianWeights(mean + np.linalg.solve(precision, gradient), precision).bounded_by(self._lowest)
-            )
-        return refits
+            weights = GaussianWeights(mean + np.linalg.solve(precision, gradient), precision)
+            bases.append(self._compute_base(weights.bounded_by(self._lowest)))
+        return bases
 
     def _start_boosting(self, recipe: Recipe) -> Booster:
         return self._search.start_boosting(recipe.base_share * self._base, recipe.tests, recipe.rate)

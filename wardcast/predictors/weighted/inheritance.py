@@ -1,7 +1,8 @@
 """Carries the `weighted` read-out's weights and interaction tables over to an edited model file.
 
-A node is *unchanged* if its states mean the same in both files. A *context* is a yes/no test that the file states. A
-table's *parents* group the states of a few nodes.
+A node is *unchanged* if its states and its least effects are the same in both files. What was learned of it lies on
+top of those effects, so it would count twice, or not at all, beside others. A *context* is a yes/no test that the
+file states. A table's *parents* group the states of a few nodes.
 """
 
 import numpy as np
@@ -15,6 +16,7 @@ from wardcast.predictors.weighted.interactions.tables import InteractionTables, 
 from wardcast.predictors.weighted.orders import NetworkOrder
 from wardcast.predictors.weighted.parameters import WeightedParameters
 from wardcast.predictors.weighted.weight_priors import inherit_weights, stated_weight_prior
+from wardcast.spec.clinical import find_least_effects
 
 
 def inherit_parameters(
@@ -24,13 +26,25 @@ def inherit_parameters(
 
     A table is averaged over any parent whose node has changed or gone. A new context gets empty tables.
     """
-    unchanged = find_shared_parents(interval, old_interval).keys()
-    if interval.outcome_name not in unchanged:
+    shared_nodes = find_shared_parents(interval, old_interval).keys()
+    if interval.outcome_name not in shared_nodes:
         return WeightedParameters.from_priors(interval)
+    restated = {
+        name
+        for name in shared_nodes - {interval.outcome_name}
+        if find_least_effects(interval.spec, name) != find_least_effects(old_interval.spec, name)
+    }
+    order = NetworkOrder.from_counts(interval, counts)
     prior = stated_weight_prior(interval, base_rate=interval.prior_means[1])
-    weights = inherit_weights(prior, interval, old.weights, old_interval)
+    weights = inherit_weights(prior, interval, old.weights, old_interval, restated)
+    for name in restated:
+        if find_least_effects(interval.spec, name):  # they stand in for the value's effect, until more is learned
+            weights.mean[interval.structure.index(name)] = 0.0
+    weights.mean[0] += old.order.mean_least_effects.sum() - order.mean_least_effects.sum()
 
-    new_numbers = {old_interval.structure.index(name): interval.structure.index(name) for name in unchanged}
+    new_numbers = {
+        old_interval.structure.index(name): interval.structure.index(name) for name in shared_nodes - restated
+    }
     tables = []
     for old_table in old.tables.split():
         table = _keep_parents(old_table, new_numbers)
@@ -44,7 +58,6 @@ def inherit_parameters(
     for context in compile_contexts(interval).values():
         if (context.node, context.groups.tolist()) not in old_contexts:
             tables += make_empty_tables(interval, context)
-    order = NetworkOrder.from_counts(interval, counts)
     return WeightedParameters(weights, InteractionTables.from_tables(tables), order, old.recipe).put_in_order()
 
 

@@ -4,6 +4,7 @@ A *node* is one feature, and its *states* are its bins. A *case* has a state for
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -21,8 +22,8 @@ class NetworkOrder:
     Attributes:
         normal_states: For each node, the state that stands for normal.
         signs: Node x state: 1 if the risk may only rise from that state to the next, -1 if it may only fall, else 0.
-        least_effects: Node x state: the log odds that least effects add, against the normal state. They are fixed,
-            and all that is learned keeps the order on top of them. The last column, of zeros, is for unobserved.
+        least_effects: Node x state: the log odds that least effects add, against the best state. They are fixed, and
+            all that is learned keeps the order on top of them. The last column, for unobserved, has their mean.
 
     """
 
@@ -31,35 +32,48 @@ class NetworkOrder:
     least_effects: Floats
 
     @classmethod
-    def from_normal_states(cls, interval: OutcomeInterval, normal_states: States) -> Self:
-        """Return the order in which each two-sided node turns at its normal state."""
+    def from_counts(cls, interval: OutcomeInterval, counts: Counts) -> Self:
+        """Return the order, taking a node's normal state from the counted cases if the model file gives none."""
+        nodes = interval.structure.nodes
+        state_counts = [counts.table(node.name).reshape(-1, len(node.states)).sum(axis=0) for node in nodes]
+        normal_states = np.zeros(len(nodes), np.int8)
+        for node in range(1, len(nodes)):
+            normal_states[node] = find_normal_state(interval, nodes[node].name, state_counts[node])
+        order = cls.from_summary(interval, normal_states, np.zeros(len(nodes)))
+        for node in np.flatnonzero(order.least_effects.any(axis=1)):
+            effects = order.least_effects[node]
+            effects[-1] = effects[: len(state_counts[node])] @ state_counts[node] / max(state_counts[node].sum(), 1)
+        return order
+
+    @classmethod
+    def from_summary(cls, interval: OutcomeInterval, normal_states: States, mean_least_effects: Floats) -> Self:
+        """Return the order, given the two things about each node that come from the counts."""
         structure = interval.structure
         signs = np.zeros((len(structure.nodes), max(structure.sizes)), np.int8)
-        least_effects = np.zeros((len(signs), signs.shape[1] + 1))
+        least_effects = np.column_stack([np.zeros(signs.shape), mean_least_effects])
         for node in range(1, len(signs)):
             if order := order_node(interval, structure.names[node], int(normal_states[node])):
                 signs[node, : len(order.signs)] = order.signs
-                curve = order.least_curve
-                least_effects[node, : len(curve)] = curve - curve[normal_states[node]]
+                least_effects[node, : len(order.signs) + 1] = order.least_curve
         return cls(normal_states, signs, least_effects)
 
-    @classmethod
-    def from_counts(cls, interval: OutcomeInterval, counts: Counts) -> Self:
-        """Return the order, taking a node's normal state from the counted cases if the model file gives none."""
-        normal_states = [0]
-        for node in interval.structure.nodes[1:]:
-            state_counts = counts.table(node.name).reshape(-1, len(node.states)).sum(axis=0)
-            normal_states.append(find_normal_state(interval, node.name, state_counts))
-        return cls.from_normal_states(interval, np.array(normal_states, np.int8))
+    @property
+    def mean_least_effects(self) -> Floats:
+        """For each node, what its least effects add to the average case."""
+        return self.least_effects[:, -1]
 
     @property
     def ordered_nodes(self) -> Ints:
         """The numbers of the nodes that have an order."""
         return np.flatnonzero(self.signs.any(axis=1))
 
+    @cached_property
+    def _nodes_with_least_effects(self) -> Ints:
+        return np.flatnonzero(self.least_effects.any(axis=1))
+
     def sum_least_effects(self, cases: States) -> Floats:
         """Return what the least effects add to each case's log odds."""
-        nodes = np.flatnonzero(self.least_effects.any(axis=1))
+        nodes = self._nodes_with_least_effects
         sums: Floats = self.least_effects[nodes, cases[:, nodes]].sum(axis=1)
         return sums
 

@@ -103,6 +103,7 @@ class WeightedParameters:
             "mean": self.weights.mean,
             "precision.lower": self.weights.precision[np.tril_indices(len(self.weights.mean))],
             "normal_states": self.order.normal_states,
+            "mean_least_effects": self.order.mean_least_effects,
             "recipe": np.array(self.recipe, np.float64),
             **self.tables.save(),
         }
@@ -123,6 +124,6 @@ class WeightedParameters:
         return cls(
             weights=GaussianWeights(mean, precision),
             tables=InteractionTables.load(arrays),
-            order=NetworkOrder.from_normal_states(interval, arrays["normal_states"]),
+            order=NetworkOrder.from_summary(interval, arrays["normal_states"], arrays["mean_least_effects"]),
             recipe=Recipe(base_share, int(tests), int(table_count), rate, slope),
         )

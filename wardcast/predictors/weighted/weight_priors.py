@@ -64,15 +64,20 @@ def warm_start_prior(
 
 
 def inherit_weights(
-    prior: GaussianWeights, interval: OutcomeInterval, old: GaussianWeights, old_interval: OutcomeInterval
+    prior: GaussianWeights,
+    interval: OutcomeInterval,
+    old: GaussianWeights,
+    old_interval: OutcomeInterval,
+    restarted: set[str],
 ) -> GaussianWeights:
     """Return `prior` with the weights of unchanged tables taken from an earlier model.
 
     They are moved to make up for the nodes that are gone. A node that only has new parents starts new weights, so the
-    others need not make up for it.
+    others need not make up for it. Nor need they for the `restarted` nodes.
     """
     shared_parents = find_shared_parents(interval, old_interval)
     unchanged = {node.name for node in interval.structure.nodes if shared_parents.get(node.name) == node.parents}
+    unchanged -= restarted
     terms = _number_terms(interval.structure)
     old_terms = _number_terms(old_interval.structure)
 

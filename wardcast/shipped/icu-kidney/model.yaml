@@ -50,8 +50,8 @@ variables:
 
   creatinine:
     display: Creatinine
-    normal: [0.6, 1.2]
-    worse: high
+    normal: [0.5, 1.2]
+    worse: both  # a low value, or a fall, lowers the baseline from which a rise is measured
     codes: [
       loinc|2160-0, omop|3016723,  # serum or plasma, by mass
       loinc|38483-4, omop|3051825,  # blood, by mass
@@ -66,6 +66,7 @@ variables:
   urea_nitrogen:
     display: Urea nitrogen
     normal: [7, 20]
+    worse: high
     codes: [
       loinc|3094-0, omop|3013682,  # serum or plasma, by mass
       loinc|6299-2, omop|3004295,  # blood, by mass

@@ -326,7 +326,7 @@ variables:
     range: [50, 170]
   creatinine:
     display: Creatinine
-    normal: [0.6, 1.2]
+    normal: [0.5, 1.2]
     worse: high
     codes: [
       loinc|2160-0, omop|3016723,  # serum or plasma, by mass
@@ -378,7 +378,7 @@ variables:
     display: Lactate
     normal: [0.5, 2]
     worse: high
-    least_effects: {2: 1.1, 4: 1.25, 6: 1.2, 10: 1.15}  # the fitting data says almost nothing of a very high one
+    least_effects: {2: 1.15, 4: 1.3, 6: 1.25, 10: 1.2}  # the fitting data says almost nothing of a very high one
     codes: [
       {code: loinc|32693-4, unit: mmol/L}, omop|3047181,  # blood, molar
       {code: loinc|2524-7, unit: mmol/L}, omop|3014111,  # serum or plasma, molar

@@ -36,7 +36,7 @@ _LEAST_GAIN = 2.0
 """By how much held-out log likelihood must rise for a change to count, with each onset's cases counted as one."""
 PSEUDO_ONSETS = 16.0
 """How many onsets must be expected in a cell for its errors to be half believed."""
-_SLOPE_PRECISION = 4.0
+_SLOPE_PRECISION = 1.0
 
 
 class Recipe(NamedTuple):
@@ -66,15 +66,6 @@ class _Trial(NamedTuple):
     tests: int
     table_count: int
     log_odds: Floats  # of each case, from the fold that held it out
-
-
-def _calibrate(log_odds: Floats, data: LabelledCases, slope_precision: float) -> Floats:
-    """Return the best (intercept, slope) for some log odds. The slope has a prior around 1, and is never negative."""
-    centre = float(np.average(log_odds, weights=data.weights))
-    prior = GaussianWeights(np.array([centre, 1.0]), np.diag([0.01, slope_precision]))
-    design = np.column_stack([np.ones(len(log_odds)), log_odds - centre])
-    intercept, slope = prior.fit(design, data.labels, data.weights, data.offsets, np.array([-np.inf, 0.0])).mean
-    return np.array([intercept - slope * centre, slope])
 
 
 def find_intercept(log_odds: Floats, labels: States, weights: Floats) -> float:
@@ -121,13 +112,37 @@ class TableSearch:
         if most_tables:
             best = self._prefer(best, self._find_best_trial(fold_bases, folds, min(most_tables, _MOST_TRIAL_TABLES)))
 
-        scalable_log_odds = best.log_odds - self.data.offsets
-        intercept, slope = _calibrate(scalable_log_odds, self.data, _SLOPE_PRECISION * self.cases_per_onset)
+        slope, log_odds = self._recalibrate(best.log_odds)
         total_rate = best.table_count * _TRIAL_RATE
         table_count = min(round(total_rate / RATE), most_tables)
         rate = total_rate / table_count if table_count else RATE
-        recipe = Recipe(best.base_share, best.tests, table_count, rate, float(slope))
-        return recipe, intercept + slope * scalable_log_odds + self.data.offsets
+        return Recipe(best.base_share, best.tests, table_count, rate, slope), log_odds
+
+    def find_slope(
+        self, fold_bases: Sequence[Floats], folds: Ints, recipe: Recipe, tables: Sequence[Sequence[Parent]]
+    ) -> float:
+        """Return the slope that calibrates a recipe on held-out patients, when the tables' parents are given."""
+        odds = []
+        for fold, base in enumerate(fold_bases):
+            booster = self.start_boosting(recipe.base_share * base, recipe.tests, recipe.rate, folds == fold)
+            for parents in tables:
+                booster.add_table(parents)
+            odds.append(booster.odds)
+        slope, _ = self._recalibrate(np.log(np.choose(folds, odds)))
+        return slope
+
+    def _recalibrate(self, log_odds: Floats) -> tuple[float, Floats]:
+        """Return the best slope for some held-out log odds, and those log odds once they are calibrated.
+
+        The slope has a prior around 1, and is never negative, which would turn the order over.
+        """
+        data = self.data
+        scalable = log_odds - data.offsets
+        centre = float(np.average(scalable, weights=data.weights))
+        prior = GaussianWeights(np.array([centre, 1.0]), np.diag([0.01, _SLOPE_PRECISION * self.cases_per_onset]))
+        design = np.column_stack([np.ones(len(scalable)), scalable - centre])
+        coefficients = prior.fit(design, data.labels, data.weights, data.offsets, np.array([-np.inf, 0.0])).mean
+        return float(coefficients[1]), design @ coefficients + data.offsets
 
     def _find_best_trial(self, fold_bases: Sequence[Floats], folds: Ints, most_tables: int) -> _Trial:
         """Choose the number of tests first, and then the base's share."""

@@ -2,11 +2,12 @@
 
 A variable may have several *nodes* (features), such as its latest, highest and lowest values. A curve moves all of
 those together, as in a patient whose value has been steady, and holds everything else as in `typical_patient.py`.
-Treatments and the rest of the pattern of care have no curves.
+Treatments and the rest of the pattern of care have no curves. A part of a curve may be *stated* and not learned: the
+model file's `least_effects` set a floor that holds whatever the data shows.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import exp, log, nan
 
@@ -30,6 +31,7 @@ class CurvePoint:
     value: float  # in the model's unit; for a category, its number
     text: str  # the value with its unit or, where the whole bin has this odds ratio, the bin
     odds_ratio: float
+    stated_odds_ratio: float  # the part of it that the model file's `least_effects` set; 1 if it is all learned
 
 
 @dataclass(frozen=True)
@@ -147,10 +149,13 @@ def _trace_curve(patient: TypicalPatient, name: str, nodes: Sequence[NodeRole]) 
     values = _choose_values(patient, nodes, reference)
     log_ratios = _predict_log_ratios(patient, nodes, reference, values)
 
+    def sum_least_effects(value: float) -> float:
+        return patient.sum_least_effects({role.name: read_value(role, value) for role in nodes})
+
     def build_point(value: float, log_ratio: float) -> CurvePoint:
         reading = read_value(first, value)
         text = wording.phrase_amount(reading if len(nodes) > 1 else reading._replace(value=nan))
-        return CurvePoint(value, text, exp(log_ratio))
+        return CurvePoint(value, text, exp(log_ratio), exp(sum_least_effects(value) - sum_least_effects(reference)))
 
     points = list(map(build_point, values, log_ratios.tolist()))
     reference_point = build_point(reference, 0.0)
@@ -164,7 +169,8 @@ def _trace_curve(patient: TypicalPatient, name: str, nodes: Sequence[NodeRole]) 
         reference=reference_point,
         points=points,
         spread=exp(np.ptp(log_ratios)),
-        text=_describe_curve(display, reference_point, points, is_number=wording.is_number),
+        text=_describe_curve(display, reference_point, points, is_number=wording.is_number)
+        + _describe_stated_part(reference_point, points),
     )
 
 
@@ -172,13 +178,34 @@ def _describe_curve(display: str, reference: CurvePoint, points: Sequence[CurveP
     """Return a sentence with each category's odds ratio, or with a number's furthest on either side of normal."""
     notable = [point for point in points if abs(log(point.odds_ratio)) >= NOTABLE_LOG_ODDS]
     if is_number:
-        below = [point for point in reversed(notable) if point.value < reference.value]
-        above = [point for point in notable if point.value > reference.value]
-        notable = [max(side, key=lambda point: round(abs(log(point.odds_ratio)), 6)) for side in (below, above) if side]
+        notable = _find_furthest(notable, reference, lambda point: point.odds_ratio)
     if not notable:
         return f"{display} hardly changes the odds."
     ratios = join_phrases([f"{format_odds_ratio(point.odds_ratio)} for {point.text}" for point in notable])
     return f"{display}: against {reference.text}, the odds are {ratios}."
+
+
+def _describe_stated_part(reference: CurvePoint, points: Sequence[CurvePoint]) -> str:
+    """Return a sentence, after a space, for each side of normal on which the model file states a least effect."""
+    stated_points = [point for point in points if point.stated_odds_ratio != 1]
+    sentences = ""
+    for point in _find_furthest(stated_points, reference, lambda point: point.stated_odds_ratio):
+        whole = f"the {format_odds_ratio(point.odds_ratio)} for {point.text}"
+        if abs(log(point.odds_ratio)) - abs(log(point.stated_odds_ratio)) < SMALLEST_LISTED_CHANGE:
+            part = f"All of {whole}"
+        else:
+            part = f"Of {whole}, {format_odds_ratio(point.stated_odds_ratio)}"
+        sentences += f" {part} is a least effect that the model file states, and was not learned."
+    return sentences
+
+
+def _find_furthest(
+    points: Sequence[CurvePoint], reference: CurvePoint, read_ratio: Callable[[CurvePoint], float]
+) -> list[CurvePoint]:
+    """Return the point on each side of the reference whose ratio is furthest from 1. Of equals, it is the nearest."""
+    below = [point for point in reversed(points) if point.value < reference.value]
+    above = [point for point in points if point.value > reference.value]
+    return [max(side, key=lambda point: round(abs(log(read_ratio(point))), 6)) for side in (below, above) if side]
 
 
 def _compare_curve(curve: EffectCurve, log_ratios_before: Floats | None) -> CurveChange:

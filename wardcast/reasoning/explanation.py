@@ -29,14 +29,16 @@ from wardcast.reasoning.node_roles import ContributionKind, NodeReading, find_no
 from wardcast.reasoning.recent_changes import changes
 from wardcast.reasoning.references import ReferenceStep, list_reference_steps
 from wardcast.reasoning.subject import Subject
-from wardcast.reasoning.wording import NOT_AN_EFFECT, NodeWording, find_wordings, format_odds_ratio
+from wardcast.reasoning.wording import NOT_AN_EFFECT, NOT_REASSURANCE, NodeWording, find_wordings, format_odds_ratio
 from wardcast.spec.clinical import DIFFERENCE_KINDS, LEVEL_KINDS
 from wardcast.spec.display import uncapitalise
 
 __all__ = ["RiskExplanation", "changes", "explain", "list_main_reasons"]
 
 _MAX_NAMED_CARE = 2
+_MAX_NAMED_ABNORMAL = 3
 _LEAST_NORMAL_REASON = log(1.25)
+_LEAST_FIXED_TRAIT_REASON = log(1.5)
 _MAIN_CARE_LOG_ODDS = log(1.5)
 """The pattern of care is among the main reasons only if, as a whole, it adds this much."""
 
@@ -120,6 +122,16 @@ class _NodeShare:
         state = self.reading.state
         return state != UNOBSERVED and state == self.step.reference.findings[self.wording.role.column]
 
+    @property
+    def is_uncredited(self) -> bool:
+        """Whether the reference keeps its state, so that it is not credited with lowering the risk."""
+        return self.name in self.step.uncredited
+
+    @cached_property
+    def abnormality(self) -> float | None:
+        """How far the patient's own value is outside its normal range, or None if it is not known to be."""
+        return self.wording.role.measure_abnormality(self.reading) if self.kind == "patient" else None
+
     @cached_property
     def text(self) -> str:
         """The finding in words. Of a measured value, the pattern of care knows only that there is one."""
@@ -163,9 +175,33 @@ class _ShareGroup:
         """Whether it is of a `treatment`."""
         return self.shares[0].wording.role.is_treatment
 
+    @cached_property
+    def abnormal(self) -> _NodeShare | None:
+        """The share of the latest value if that is abnormal, or else of the most abnormal, if there is any."""
+        abnormal_shares = (share for share in self.shares if share.abnormality is not None)
+        return max(abnormal_shares, key=lambda share: (share.wording.role.is_latest, share.abnormality), default=None)
+
+    @property
+    def lowers_though_abnormal(self) -> bool:
+        """Whether it has an abnormal value and lowers the risk, as only a variable with no `worse` direction can."""
+        return self.abnormal is not None and self.log_odds <= -NOTABLE_LOG_ODDS
+
+    @property
+    def is_abnormal_but_uncounted(self) -> bool:
+        """Whether it has an abnormal value that hardly moves the risk. An earlier one that has passed is left out."""
+        if self.abnormal is None or self.lowers_though_abnormal:
+            return False
+        if self.latest and not self.abnormal.wording.role.is_latest:
+            return False
+        return self.abnormal.is_uncredited or self.log_odds < NOTABLE_LOG_ODDS
+
     @property
     def is_worth_naming(self) -> bool:
-        """Whether it may be given as a reason. Values that are all normal must raise the risk clearly to be one."""
+        """Whether it may be given as a reason. An age or a sex, or values that are all normal, must count clearly."""
+        if self.lowers_though_abnormal:
+            return False
+        if self.shares[0].wording.role.is_fixed_trait:
+            return abs(self.log_odds) >= _LEAST_FIXED_TRAIT_REASON
         ranged = [share for share in self.shares if share.wording.role.normal]
         is_normal = bool(ranged) and not any(share.wording.role.may_be_abnormal(share.reading) for share in ranged)
         return not (is_normal and 0 < self.log_odds < _LEAST_NORMAL_REASON)
@@ -200,7 +236,7 @@ def explain(subject: Subject) -> RiskExplanation:
 
     summary = (
         f"The risk of {subject.outcome.replace('_', ' ')} within {subject.horizon} is {format_percent(risk)}, "
-        f"against {_describe_baseline(subject, steps, baseline)}."
+        f"against {_describe_baseline(subject, groups, steps, baseline)}."
         + _describe_reasons(subject, groups, contributions, is_surprising=is_surprising)
     )
     if subject.withheld_variables:
@@ -211,9 +247,7 @@ def explain(subject: Subject) -> RiskExplanation:
         probability=risk,
         baseline=baseline,
         contributions=[
-            replace(contribution, text=contribution.text + NOT_AN_EFFECT)
-            if group.is_treatment and not subject.model.spec.causal
-            else contribution
+            replace(contribution, text=contribution.text + _choose_caveat(subject, group))
             for group, contribution in zip(groups, contributions, strict=True)
         ],
         totals=totals,
@@ -332,11 +366,34 @@ def _break_down_intervals(
     return breakdowns
 
 
-def _describe_baseline(subject: Subject, steps: Sequence[ReferenceStep], baseline: float) -> str:
+def _choose_caveat(subject: Subject, group: _ShareGroup) -> str:
+    """Return the words that must follow a contribution's text if it could be misread, and otherwise nothing."""
+    if group.is_treatment and not subject.model.spec.causal:
+        return NOT_AN_EFFECT
+    return NOT_REASSURANCE if group.lowers_though_abnormal else ""
+
+
+def _describe_baseline(
+    subject: Subject, groups: Sequence[_ShareGroup], steps: Sequence[ReferenceStep], baseline: float
+) -> str:
     percent = format_percent(baseline)
     if isinstance(subject.predictor, AdditiveLogOdds):
+        if kept := _name_uncredited(groups):
+            return f"{percent} with this patient's {_join_first_few(kept)}, otherwise normal values and usual care"
         return f"{percent} with normal values and usual care"
     return f"a baseline of {percent}" if steps[0].nodes else f"{percent} with no findings"
+
+
+def _name_uncredited(groups: Sequence[_ShareGroup]) -> list[str]:
+    """Return a name for what the baseline keeps of each variable: its latest value, or else another of its nodes."""
+    names = []
+    for group in groups:
+        wordings = [share.wording for share in group.shares if share.is_uncredited]
+        if wordings:
+            wording = max(wordings, key=lambda wording: wording.role.is_latest)
+            is_difference = wording.role.kind in DIFFERENCE_KINDS
+            names.append(f"change in {uncapitalise(wording.display)}" if is_difference else uncapitalise(wording.title))
+    return names
 
 
 def _describe_reasons(
@@ -360,11 +417,38 @@ def _describe_reasons(
             reasons.append(replace(contribution, name=uncapitalise(contribution.display)))
     reasons.sort(key=lambda reason: -abs(reason.log_odds))
     phrases = [(uncapitalise(reason.text), reason) for reason in reasons]
-    sentences = describe_contributions(phrases, surprising=is_surprising) + _describe_care(care)
+    sentences = describe_contributions(phrases, surprising=is_surprising)
+    sentences += _describe_abnormal_values(groups) + _describe_care(care)
     if treatments:
         names = join_phrases(treatments)
         sentences += f" It also counts {names}, as a sign of who gets such treatment and not as its effect."
     return sentences
+
+
+def _describe_abnormal_values(groups: Sequence[_ShareGroup]) -> str:
+    """Return sentences on the abnormal values that do not raise the risk, so that a low risk does not hide them."""
+    sentences = ""
+    if uncounted := _phrase_abnormal_values([group for group in groups if group.is_abnormal_but_uncounted]):
+        sentences += f" Abnormal, but not counted against the patient by this model: {uncounted}."
+    if lowering := _phrase_abnormal_values([group for group in groups if group.lowers_though_abnormal]):
+        sentences += (
+            f" Abnormal, yet linked to a lower risk by this model: {lowering}. "
+            "That is a statistical association, and is not reassurance."
+        )
+    return sentences
+
+
+def _phrase_abnormal_values(groups: Sequence[_ShareGroup]) -> str:
+    """Return the groups' abnormal values in words, the most abnormal first."""
+    shares = [group.abnormal for group in groups if group.abnormal]
+    shares.sort(key=lambda share: share.abnormality or 0.0, reverse=True)
+    return _join_first_few([uncapitalise(share.text) for share in shares])
+
+
+def _join_first_few(phrases: Sequence[str]) -> str:
+    """Join phrases as in "a, b, c and 2 more"."""
+    unnamed_count = len(phrases) - _MAX_NAMED_ABNORMAL
+    return join_phrases([*phrases[:_MAX_NAMED_ABNORMAL], f"{unnamed_count} more"] if unnamed_count > 0 else phrases)
 
 
 def _describe_care(groups: Sequence[_ShareGroup]) -> str:

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from math import exp, log
 from typing import NamedTuple
 
-from wardcast.bayes.explanation import NOTABLE_LOG_ODDS
-from wardcast.features.discretisation import MISSING
 from wardcast.predictors.abilities import AdditiveLogOdds
 from wardcast.reasoning.effect_curves import SMALLEST_LISTED_CHANGE
+from wardcast.reasoning.node_roles import ContributionKind
 from wardcast.reasoning.typical_patient import TypicalPatient
 from wardcast.reasoning.wording import format_odds_ratio
-from wardcast.spec.clinical import DIFFERENCE_KINDS
 from wardcast.spec.display import uncapitalise
 
 _CANDIDATE_PAIRS = 100
+_LEAST_STRENGTH = log(1.5)
+"""One odds ratio must be this many times the other. A fit finds many smaller differences in pure noise."""
 _MAX_OF_VALUES = 7
 _MAX_OF_CARE = 3
 _MAX_OF_ONE_VARIABLE = 3
@@ -34,6 +34,7 @@ class Interaction:
     context: str
     context_states: tuple[str, str]  # the one in which the odds ratio is smaller, and then the other
     odds_ratios: tuple[float, float]  # in each of those
+    kind: ContributionKind  # "patient" if all four states are the patient's own values, and otherwise "care"
     text: str
 
 
@@ -59,7 +60,8 @@ def list_interactions(patient: TypicalPatient) -> list[Interaction]:
     for contrast in _list_strongest_contrasts(patient):
         odds_ratios = _measure_odds_ratios(patient, contrast)
         assert odds_ratios is not None  # it was measured to be listed
-        interactions.append(Interaction(*contrast, odds_ratios, _phrase_contrast(patient, contrast, odds_ratios)))
+        text = _phrase_contrast(patient, contrast, odds_ratios)
+        interactions.append(Interaction(*contrast, odds_ratios, _find_kind(patient, contrast), text))
     return interactions
 
 
@@ -75,8 +77,9 @@ def compare_interactions(old: TypicalPatient, new: TypicalPatient) -> list[Inter
         before = _measure_odds_ratios(old, contrast)
         after = _measure_odds_ratios(new, contrast)
         if before and after and abs(_find_strength(after) - _find_strength(before)) >= SMALLEST_LISTED_CHANGE:
-            text = f"{_phrase_contrast(new, contrast, after)} It was {_phrase_odds_ratios(before)}."
-            interaction_changes.append(InteractionChange(*contrast, after, text, before))
+            earlier = " and ".join(map(format_odds_ratio, reversed(before)))
+            text = f"{_phrase_contrast(new, contrast, after)} They were {earlier}."
+            interaction_changes.append(InteractionChange(*contrast, after, _find_kind(new, contrast), text, before))
     return sorted(
         interaction_changes,
         key=lambda change: -abs(_find_strength(change.odds_ratios) - _find_strength(change.odds_ratios_before)),
@@ -103,17 +106,22 @@ def _list_strongest_contrasts(patient: TypicalPatient) -> list[_Contrast]:
         if role.quantity == context.quantity or not is_possible:
             continue
         odds_ratios = _measure_odds_ratios(patient, contrast)
-        if odds_ratios and abs(_find_strength(odds_ratios)) >= NOTABLE_LOG_ODDS:
+        if odds_ratios and abs(_find_strength(odds_ratios)) >= _LEAST_STRENGTH:
             strengths[_orient(contrast, odds_ratios)] = abs(_find_strength(odds_ratios))
 
     strongest_first = sorted(strengths, key=lambda contrast: -strengths[contrast])
-    of_values = [contrast for contrast in strongest_first if _compares_own_values(patient, contrast)]
+    of_values = [contrast for contrast in strongest_first if _find_kind(patient, contrast) == "patient"]
     of_care = [contrast for contrast in strongest_first if contrast not in of_values]
     return _keep_varied(patient, of_values)[:_MAX_OF_VALUES] + _keep_varied(patient, of_care)[:_MAX_OF_CARE]
 
 
-def _compares_own_values(patient: TypicalPatient, contrast: _Contrast) -> bool:
-    return not patient.roles[contrast.node].is_care and MISSING not in contrast.states
+def _find_kind(patient: TypicalPatient, contrast: _Contrast) -> ContributionKind:
+    """Return "care" if either side is of the pattern of care, as it is if it compares a value with having none."""
+    for node, states in ((contrast.node, contrast.states), (contrast.context, contrast.context_states)):
+        role = patient.roles[node]
+        if role.is_care or role.missing_state in map(role.states.index, states):
+            return "care"
+    return "patient"
 
 
 def _keep_varied(patient: TypicalPatient, contrasts: Sequence[_Contrast]) -> list[_Contrast]:
@@ -152,27 +160,19 @@ def _find_strength(odds_ratios: tuple[float, float]) -> float:
 
 
 def _phrase_contrast(patient: TypicalPatient, contrast: _Contrast, odds_ratios: tuple[float, float]) -> str:
-    """Return a sentence which says that a finding counts for more in one context than another."""
-    finding, comparator = _phrase_states(patient, contrast.node, contrast.states)
-    context, other_context = _phrase_states(patient, contrast.context, contrast.context_states)
-    strength = _find_strength(odds_ratios)
-    extent, link = ("for more" if strength > 0 else "for less"), "than"
-    if abs(strength) < SMALLEST_LISTED_CHANGE:
-        extent, link = "as much", "as"
+    """Return a sentence with a finding, what it is compared with, and its odds ratio in each context."""
+    comparator, finding = _phrase_states(patient, contrast.node, contrast.states)
+    other_context, context = _phrase_states(patient, contrast.context, contrast.context_states)
+    other_ratio, ratio = map(format_odds_ratio, odds_ratios)
+    link = "and" if ratio == other_ratio else "but"
     return (
-        f"{finding} counts {extent} with {uncapitalise(context)} {link} with {other_context}: "
-        f"odds {_phrase_odds_ratios(odds_ratios)}, compared with {comparator}."
+        f"{finding}, against {uncapitalise(comparator)}: the odds are {ratio} with {uncapitalise(context)}, "
+        f"{link} {other_ratio} with {uncapitalise(other_context)}."
     )
 
 
-def _phrase_states(patient: TypicalPatient, node: str, states: tuple[str, str]) -> tuple[str, str]:
-    """Return the second of a node's states in full, and then the first as briefly as is clear after that."""
+def _phrase_states(patient: TypicalPatient, node: str, states: tuple[str, str]) -> list[str]:
+    """Return each of a node's states in words, with its variable's name."""
     wording = patient.wordings[node]
-    first, second = (wording.role.read_state(wording.role.states.index(state)) for state in states)
-    is_brief = first.has_value and second.has_value and wording.role.kind not in ("since", "count", *DIFFERENCE_KINDS)
-    brief = wording.phrase_amount(first) if is_brief else uncapitalise(wording.phrase(first, with_range=False))
-    return wording.phrase(second, with_range=False), brief
-
-
-def _phrase_odds_ratios(odds_ratios: tuple[float, float]) -> str:
-    return f"{format_odds_ratio(odds_ratios[1])} against {format_odds_ratio(odds_ratios[0])}"
+    readings = (wording.role.read_state(wording.role.states.index(state)) for state in states)
+    return [wording.phrase(reading, with_range=False) for reading in readings]

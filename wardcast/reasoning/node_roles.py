@@ -10,11 +10,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from math import inf, isnan, nan
+from math import inf, isnan, log, nan
 from typing import Literal, NamedTuple
 
 from wardcast.arrays import UNOBSERVED
-from wardcast.features.discretisation import MISSING
 from wardcast.reasoning.subject import Subject
 from wardcast.spec.clinical import DIFFERENCE_KINDS, LEVEL_KINDS, find_normal_range, find_worse_direction
 from wardcast.spec.schema import TIME_NODE_KINDS, ModelSpec, NodeSpec, Worse
@@ -30,11 +29,12 @@ class NodeReading(NamedTuple):
     state: int  # its number, or `UNOBSERVED`, as it also is for a classifier's report
     label: str | None  # the state's name, or that report in words; None if nothing is known
     value: float = nan  # the number behind the state, if that is known
+    is_missing: bool = False  # its state says that it has no value, and is no category of the same name
 
     @property
     def has_value(self) -> bool:
         """Whether the node is neither unknown nor `missing`."""
-        return self.label not in (None, MISSING)
+        return self.label is not None and not self.is_missing
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class NodeRole:
         states: Its states' names.
         is_care: Whether its value belongs to the pattern of care. That any other node has a value at all does too.
         is_treatment: Whether it reads a `treatment`.
+        is_fixed_trait: Whether it is the patient's age or sex, which nothing in an episode changes.
         worse: The way in which it is worse, if it is ordered.
         normal: Its normal range, if the model file states one for it or its variable.
         plausible: The lowest and highest values that it can have, which are infinite if they are not known.
@@ -68,6 +69,7 @@ class NodeRole:
     states: tuple[str, ...]
     is_care: bool
     is_treatment: bool
+    is_fixed_trait: bool
     worse: Worse | None
     normal: tuple[float, float] | None
     plausible: tuple[float, float]
@@ -81,8 +83,9 @@ class NodeRole:
 
     @property
     def missing_state(self) -> int | None:
-        """The number of its state `missing`, if it has one."""
-        return self.states.index(MISSING) if MISSING in self.states else None
+        """The number of its state `missing`, if it has one after its bins. A category of that name is not it."""
+        bin_count = len(self.cuts) + 1
+        return bin_count if len(self.states) > bin_count else None
 
     @property
     def absent_state(self) -> int | None:
@@ -95,7 +98,7 @@ class NodeRole:
 
     def read_state(self, state: int, value: float = nan) -> NodeReading:
         """Return the reading of a node that is in a state."""
-        return NodeReading(state, self.states[state], value)
+        return NodeReading(state, self.states[state], value, is_missing=state == self.missing_state)
 
     def find_bounds(self, state: int) -> tuple[float, float]:
         """Return the cuts around a state. Its values are above the first, and at most the second."""
@@ -112,6 +115,30 @@ class NodeRole:
             return False
         lowest, highest = self.find_bounds(reading.state) if isnan(reading.value) else (reading.value, reading.value)
         return lowest < self.normal[0] or highest > self.normal[1]
+
+    def measure_abnormality(self, reading: NodeReading) -> float | None:
+        """Return how many widths of the normal range a value is outside it, or None unless it surely is outside.
+
+        If only the state is known, its nearer edge is measured. Positive values are compared on a log scale, on which
+        a pulse of half the normal is not outranked by every laboratory value that has a long upper tail.
+        """
+        if self.normal is None or not reading.has_value or reading.state == UNOBSERVED:
+            return None
+        low, high = self.normal
+        if isnan(reading.value):
+            above, at_most = self.find_bounds(reading.state)
+            is_outside = above >= high or at_most < low
+            value = above if above >= high else at_most
+        else:
+            is_outside = not low <= reading.value <= high
+            value = reading.value
+        if not is_outside:
+            return None
+        if low > 0:
+            if value <= 0:
+                return inf
+            low, high, value = log(low), log(high), log(value)
+        return max(low - value, value - high) / (high - low or 1)
 
 
 @lru_cache(maxsize=16)
@@ -132,11 +159,14 @@ def read_nodes(subject: Subject) -> dict[str, NodeReading]:
     """Return what is known of each of the nodes that a subject's risk reads."""
     states = subject.findings.tolist()
     values = [nan] * len(states) if subject.values is None else subject.values.tolist()
-    columns = subject.node_columns
-    return {
-        name: NodeReading(states[columns[name]], subject.describe_state(name), values[columns[name]])
-        for name in subject.finding_nodes
-    }
+    roles = find_node_roles(subject.model)
+    readings = {}
+    for name in subject.finding_nodes:
+        role = roles[name]
+        state = states[role.column]
+        label = subject.describe_state(name)
+        readings[name] = NodeReading(state, label, values[role.column], is_missing=state == role.missing_state)
+    return readings
 
 
 def _define_role(model: Model, name: str, column: int, own_nodes: Sequence[str]) -> NodeRole:
@@ -160,6 +190,7 @@ def _define_role(model: Model, name: str, column: int, own_nodes: Sequence[str])
         states=model.discretiser.states[name],
         is_care=_is_care(spec, node),
         is_treatment=any(spec.variables[variable].treatment for variable in node.variables),
+        is_fixed_trait=any(not spec.variables[variable].is_timed for variable in node.variables),
         worse=worse,
         normal=None if has_no_range else find_normal_range(spec, name),
         plausible=plausible or (-inf, inf),

@@ -43,6 +43,7 @@ class ReferenceStep(NamedTuple):
     kind: ContributionKind
     nodes: list[str]  # those that the step accounts for
     reference: Subject  # the patient after this step and all before it
+    uncredited: frozenset[str] = frozenset()  # those of its nodes that it leaves as they are, though not normal
 
 
 @lru_cache(maxsize=16)
@@ -77,7 +78,7 @@ def list_reference_steps(subject: Subject, readings: Mapping[str, NodeReading]) 
     compared = [name for name in own_nodes if typical.neutral[name] != UNOBSERVED]
     uncredited = _list_uncredited_nodes(roles, readings, typical)
     normal = subject.with_states({name: typical.neutral[name] for name in compared if name not in uncredited})
-    steps = [ReferenceStep("patient", compared, normal)]
+    steps = [ReferenceStep("patient", compared, normal, frozenset(uncredited.intersection(compared)))]
 
     if isinstance(subject.predictor, AdditiveLogOdds):
         usual_care = {

@@ -12,6 +12,7 @@ import numpy as np
 from wardcast.arrays import UNOBSERVED, Floats
 from wardcast.bayes.explanation import log_odds
 from wardcast.features.batches import FeatureBatch
+from wardcast.model.ordering import order_node
 from wardcast.predictors.forecast import IntervalForecast
 from wardcast.reasoning.node_roles import NodeReading, NodeRole, find_node_roles
 from wardcast.reasoning.references import find_typical_states
@@ -61,6 +62,14 @@ class TypicalPatient:
             for name, role in self.roles.items()
             if role.variables and variables.issuperset(role.variables) and role.kind != "change"
         }
+
+    def sum_least_effects(self, readings: Mapping[str, NodeReading]) -> float:
+        """Return the log odds that the model file's `least_effects` give some values, against the best ones."""
+        total = 0.0
+        for node, reading in readings.items():
+            if order := order_node(self._forecast.interval, node, self.states.measured[node]):
+                total += float(order.least_curve[reading.state])
+        return total
 
     def predict_log_odds(self, variants: Sequence[Mapping[str, NodeReading]]) -> Floats:
         """Return the log odds at the forecast's first horizon, with each set of readings in place of the typical."""

@@ -20,6 +20,8 @@ from wardcast.versions.model import Model
 
 NOT_AN_EFFECT = ": who gets it, not its effect"
 """Follows a treatment's finding, in a model that is not causal."""
+NOT_REASSURANCE = ": an association, not reassurance"
+"""Follows the finding of a variable that is abnormal, and yet lowers the risk."""
 
 _STEP_NAMES = {MINUTE: "minutes", HOUR: "hours", DAY: "days", YEAR: "years"}
 _COUNTING_KINDS = ("count", "since", "elapsed")
@@ -174,16 +176,10 @@ class NodeWording:
 
     def _phrase_normal_range(self, reading: NodeReading) -> str:
         """Return " (normal 60 to 100)" for a reading that is surely outside that range, and otherwise nothing."""
-        if not self.role.normal:
+        if not self.role.normal or self.role.measure_abnormality(reading) is None:
             return ""
-        low, high = self.role.normal
-        if isnan(reading.value):
-            above, at_most = self.role.find_bounds(reading.state)
-            is_outside = above >= high or at_most < low
-        else:
-            is_outside = not low <= reading.value <= high
-        limits = " to ".join(dict.fromkeys(map(_format_number, (low, high))))
-        return f" (normal {limits})" if is_outside else ""
+        limits = " to ".join(dict.fromkeys(map(_format_number, self.role.normal)))
+        return f" (normal {limits})"
 
     def _phrase_bin(self, state: int) -> str:
         above, at_most = self.role.find_bounds(state)

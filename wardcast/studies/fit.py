@@ -45,6 +45,7 @@ from wardcast.studies.episodes import (
     mark_unobserved,
 )
 from wardcast.studies.fit_report import check_fit, report_checks
+from wardcast.studies.order_check import describe_contradicted_orders
 from wardcast.studies.template import compile_like
 from wardcast.studies.training_set_filter import build_training_set_filter, hash_episode
 from wardcast.versions.fitted_folder import FittedModel
@@ -109,7 +110,8 @@ def fit(
             to come, so every lesson counts.
         unanswered: By patient, the variables whose yes-or-no cell in a cohort's table is empty. They are unobserved.
         like: An earlier fit of the same nodes. Its cuts and predictors' structure are kept, and none of its numbers.
-        cross_validate: Also check the fit on held-out patients, and add `cross_validation` and `warnings` to `origin`.
+        cross_validate: Also check the fit on held-out patients, and each `worse` against the data. That adds
+            `cross_validation` and `warnings` to `origin`.
 
     Returns:
         The fit. Its `origin` counts the episodes that taught, and under `left_out` all other patients and episodes.
@@ -163,6 +165,7 @@ def fit(
     }
     if cross_validate:
         origin |= report_checks(checks)
+        origin["warnings"] += _check_orders(model, slices, labelled)
     keys = [hash_episode(layout, patient_id, facts, episode) for _, patient_id, facts, episode in episodes]
     return FittedModel(version, origin, build_training_set_filter(keys))
 
@@ -300,6 +303,15 @@ def _fit_networks(
         networks.append(LearnedTrajectory.fit(model.trajectory, slices.findings, teaches, slices.episode_rows))
     progress("Fitting tables", len(networks), len(model.networks))
     return ModelVersion.from_networks(model, networks), checks
+
+
+def _check_orders(model: Model, slices: _TrainingSlices, labelled: Sequence[tuple[States, Floats]]) -> list[str]:
+    """Return a warning for each `worse` that the lessons of an outcome's first interval clearly contradict."""
+    warnings = []
+    for interval, (labels, weights) in zip(model.intervals, labelled, strict=True):
+        if interval.after == 0:
+            warnings += describe_contradicted_orders(interval, slices.select_lessons(labels, weights))
+    return warnings
 
 
 def _fit_predictor(

@@ -138,7 +138,7 @@ def test_a_curve_gives_the_odds_ratios_that_the_model_predicts(version):
     pulse = curves["pulse"]
     odds = [log_odds(risk_of(patient(version, pulse=value))) for value in (50, 80, 110, 130)]
     assert [point["odds_ratio"] for point in pulse["points"]] == pytest.approx(np.exp(odds - odds[1]))
-    assert pulse["reference"] == {"value": 80, "text": "60 to 100 /min", "odds_ratio": 1}
+    assert pulse["reference"] == {"value": 80, "text": "60 to 100 /min", "odds_ratio": 1, "stated_odds_ratio": 1}
     ratio = curves["lactate"]["points"][1]["odds_ratio"]
     assert (
         curves["lactate"]["text"] == f"Lactate: against 2 mmol/L or less, the odds are ×{ratio:.2f} for above 2 mmol/L."
@@ -149,7 +149,7 @@ def test_the_strongest_interaction_is_the_one_in_the_data(version):
     strongest = describe_effects(version)["ill:1h"]["interactions"][0]
     assert {strongest["node"], strongest["context"]} == {"fever", "pulse"}
     assert strongest["odds_ratios"][1] > 1.5 * strongest["odds_ratios"][0]
-    assert " counts for more with " in strongest["text"]
+    assert strongest["kind"] == "patient"
 
 
 def test_a_diff_names_the_curve_that_moved(version):
@@ -179,6 +179,111 @@ def test_a_node_with_no_order_cannot_make_an_ordered_one_of_its_variable_lower_t
     text = text.replace("cuts: [60, 100, 120]", "cuts: [60, 100, 120], worse: high")
     roles = find_node_roles(Model(text, "model.yaml"))
     assert [roles[node].patient_group for node in ("pulse", "pulse_trend")] == ["pulse", "other findings of pulse"]
+
+
+def fit_variant(true_log_odds, *edits):
+    """Fit the small model, with some edits to its file, on evenly spread states whose log odds are a given function."""
+    text = MODEL_FILE.replace("horizons: [1h, 2h]", "horizons: 1h")
+    for old, new in edits:
+        text = text.replace(old, new)
+    model = Model(text, "model.yaml")
+    random = np.random.default_rng(0)
+    size = 8000
+    states = {name: random.integers(len(names), size=size) for name, names in model.discretiser.states.items()}
+    labels = random.random(size) < 1 / (1 + np.exp(1.5 - true_log_odds(states)))
+    findings = np.column_stack(list(states.values())).astype(np.int8)
+    lessons = LessonBatch.from_labels(findings, labels.astype(np.int8), np.ones(size))
+    [interval] = model.intervals
+    fitted = model.predictor_type(interval).fit(interval, replace(lessons, patient_checksums=np.arange(size)))
+    return ModelVersion.from_networks(model, [fitted])
+
+
+NO_TABLES = ("most_tables: 50", "most_tables: 0")
+
+
+def find_curve(version, name):
+    return next(curve for curve in describe_effects(version)["ill:1h"]["effects"] if curve["name"] == name)
+
+
+@pytest.mark.parametrize(
+    ("log_odds_ratio", "words"),
+    [(-0.5, " All of the ×1.50 for above 2 mmol/L is"), (1.5, " for above 2 mmol/L, ×1.50 is")],
+    ids=["wholly", "partly"],
+)
+def test_a_curve_says_which_part_the_model_file_states(log_odds_ratio, words):
+    floor = ("normal: [0.5, 2],", "normal: [0.5, 2], least_effects: {2: 1.5},")
+    curve = find_curve(
+        fit_variant(lambda states: log_odds_ratio * (states["lactate"] == 1), NO_TABLES, floor), "lactate"
+    )
+    assert [point["stated_odds_ratio"] for point in curve["points"]] == pytest.approx([1, 1.5])
+    assert curve["text"].endswith(f"{words} a least effect that the model file states, and was not learned.")
+
+
+def test_an_abnormal_value_that_is_not_counted_is_named_and_the_baseline_owns_to_it(version):
+    assert explain(patient(version, pulse=30)).summary.endswith(
+        " with this patient's heart rate, otherwise normal values and usual care. "
+        "Abnormal, but not counted against the patient by this model: heart rate 30 /min (normal 60 to 100)."
+    )
+    assert explain(patient(version)).summary.endswith("% with normal values and usual care.")
+    assert "Abnormal" not in explain(patient(version, pulse=130)).summary
+    assert "this patient's change in heart rate," in explain(patient(version, pulse=110, pulse_trend=-30)).summary
+
+
+def test_the_most_abnormal_of_the_uncounted_values_comes_first(version):
+    summary = explain(patient(version, pulse=58, fever=37.9)).summary
+    assert summary.endswith("temperature 37.9 °C (normal 36 to 37.5) and heart rate 58 /min (normal 60 to 100).")
+
+
+def test_an_abnormal_value_with_no_direction_is_no_reassurance():
+    no_order = ("normal: [0.5, 2], worse: high", "normal: [0.5, 2]")
+    version = fit_variant(lambda states: -1.0 * (states["lactate"] == 1), NO_TABLES, no_order)
+    explanation = explain(patient(version, lactate=8))
+    lactate = by_name(explanation.contributions)["lactate"]
+    assert lactate.log_odds < -0.5
+    assert lactate.text == "Lactate 8.0 mmol/L (normal 0.5 to 2): an association, not reassurance"
+    assert "lowered" not in explanation.summary
+    assert "lactate 8.0 mmol/L (normal 0.5 to 2). That is a statistical association, and is not" in explanation.summary
+    assert_adds_up(explanation)
+
+
+def add_category(variable):
+    """Return the edits that give the small model a last node, `group`."""
+    return ("episode:", f"  group: {variable}\nepisode:"), ("outcomes:", "  group: {last: group}\noutcomes:")
+
+
+@pytest.mark.parametrize(("log_odds_ratio", "is_named"), [(0.3, False), (1.2, True)])
+def test_sex_is_a_headline_only_if_it_counts_for_much(log_odds_ratio, is_named):
+    sex = add_category("{resource: Patient, element: gender, categories: {female: female, male: male}}")
+    version = fit_variant(lambda states: log_odds_ratio * (states["group"] == 1), NO_TABLES, *sex)
+    explanations = [explain(patient(version, group=number)) for number in (0, 1)]
+    assert max(abs(by_name(explanation.contributions)["group"].log_odds) for explanation in explanations) > 0.1
+    assert any("by group (" in explanation.summary for explanation in explanations) == is_named
+
+
+def test_a_category_named_missing_is_a_category():
+    group = add_category("{codes: group, categories: {a: a, b: b, missing: missing}}")
+    version = fit_variant(lambda states: 1.0 * (states["group"] == 2), NO_TABLES, *group)
+    assert [point["text"] for point in find_curve(version, "group")["points"]] == ["a", "b", "missing"]
+    part = by_name(explain(patient(version, group=2)).contributions)["group"]
+    assert (part.kind, part.text) == ("patient", "group (missing)")
+
+
+def test_interactions_of_own_values_come_before_stronger_ones_with_care_and_noise_is_left_out():
+    def true_log_odds(states):
+        has_fever_and_fast_pulse = (states["fever"] == 2) & (states["pulse"] == 3)
+        is_rising_untested = (states["pulse_trend"] == 2) & (states["lactate"] == 2)
+        return 1.5 * has_fever_and_fast_pulse + 3.0 * is_rising_untested
+
+    interactions = describe_effects(fit_variant(true_log_odds))["ill:1h"]["interactions"]
+    assert [(entry["kind"], {entry["node"], entry["context"]}) for entry in interactions] == [
+        ("patient", {"fever", "pulse"}),
+        ("care", {"pulse_trend", "lactate"}),
+    ]
+    low, high = interactions[0]["odds_ratios"]
+    assert interactions[0]["text"] == (
+        f"Heart rate above 120 /min, against heart rate 60 /min or less: the odds are ×{high:.2f} with temperature "
+        f"above 38 °C, but ×{low:.2f} with temperature 36 to 38 °C."
+    )
 
 
 def draw_patient(version, random):

@@ -79,21 +79,29 @@ def _print_effects(curves: list[dict[str, Any]], interactions: list[dict[str, An
     print()
     rows = [(curve["display"], curve["reference"]["text"], _format_curve(curve)) for curve in curves]
     print_table(["variable", "against", "values, with their odds ratios"], rows)
-    _print_sentences("The strongest interactions:", interactions)
+    for kind, scope in (("patient", "among the patient's own values"), ("care", "with the pattern of care")):
+        of_kind = [interaction for interaction in interactions if interaction["kind"] == kind]
+        _print_sentences(f"The strongest interactions {scope}:", of_kind)
     print()
 
 
 def _format_curve(curve: dict[str, Any]) -> str:
     """Return every category of a curve, or a few evenly spaced numbers that include both its ends."""
-    from wardcast.reasoning.wording import format_odds_ratio
-
     points = curve["points"]
     if curve["is_number"]:
         spacing = (len(points) - 1) / (_CURVE_POINTS_SHOWN - 1)
         points = [points[place] for place in sorted({round(step * spacing) for step in range(_CURVE_POINTS_SHOWN)})]
     labels = [f"{point['value']:g}" if curve["is_number"] else point["text"] for point in points]
-    ratios = [format_odds_ratio(point["odds_ratio"]) for point in points]
-    return " | ".join(f"{label} {ratio}" for label, ratio in zip(labels, ratios, strict=True))
+    return " | ".join(f"{label} {_format_point(point)}" for label, point in zip(labels, points, strict=True))
+
+
+def _format_point(point: dict[str, Any]) -> str:
+    """Return a point's odds ratio, with any part of it that the model file states."""
+    from wardcast.reasoning.wording import format_odds_ratio
+
+    ratio = format_odds_ratio(point["odds_ratio"])
+    stated = point["stated_odds_ratio"]
+    return ratio if stated == 1 else f"{ratio} ({format_odds_ratio(stated)} stated)"
 
 
 def _print_sentences(heading: str, entries: list[dict[str, Any]]) -> None:

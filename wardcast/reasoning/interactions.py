@@ -119,7 +119,7 @@ def _find_kind(patient: TypicalPatient, contrast: _Contrast) -> ContributionKind
     """Return "care" if either side is of the pattern of care, as it is if it compares a value with having none."""
     for node, states in ((contrast.node, contrast.states), (contrast.context, contrast.context_states)):
         role = patient.roles[node]
-        if role.is_care or role.missing_state in map(role.states.index, states):
+        if role.is_care or any(role.states.index(state) == role.missing_state for state in states):
             return "care"
     return "patient"
 

@@ -164,8 +164,7 @@ def fit(
         },
     }
     if cross_validate:
-        origin |= report_checks(checks)
-        origin["warnings"] += _check_orders(model, slices, labelled)
+        origin |= report_checks(checks, _check_orders(model, slices, labelled))
     keys = [hash_episode(layout, patient_id, facts, episode) for _, patient_id, facts, episode in episodes]
     return FittedModel(version, origin, build_training_set_filter(keys))
 

@@ -3,7 +3,7 @@
 An *interval* is a stretch ahead for which one network predicts one outcome, and is named as in `sepsis:6h`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def check_fit(held_out: HeldOutRisks) -> FitCheck:
     )
 
 
-def report_checks(check_by_interval: Mapping[str, FitCheck]) -> dict[str, Any]:
+def report_checks(check_by_interval: Mapping[str, FitCheck], order_warnings: Sequence[str]) -> dict[str, Any]:
     """Return the entries `cross_validation` and `warnings` of a fit's origin, as plain JSON."""
     figures = {
         interval: {
@@ -42,7 +42,7 @@ def report_checks(check_by_interval: Mapping[str, FitCheck]) -> dict[str, Any]:
         for interval, check in check_by_interval.items()
     }
     warnings = [describe_fault(interval, check) for interval, check in check_by_interval.items()]
-    return {"cross_validation": figures, "warnings": list(filter(None, warnings))}
+    return {"cross_validation": figures, "warnings": [*filter(None, warnings), *order_warnings]}
 
 
 def describe_fault(subject: str, check: FitCheck) -> str | None:

@@ -31,7 +31,7 @@ from wardcast.reasoning.references import ReferenceStep, list_reference_steps
 from wardcast.reasoning.subject import Subject
 from wardcast.reasoning.wording import NOT_AN_EFFECT, NOT_REASSURANCE, NodeWording, find_wordings, format_odds_ratio
 from wardcast.spec.clinical import DIFFERENCE_KINDS, LEVEL_KINDS
-from wardcast.spec.display import uncapitalise
+from wardcast.spec.display import name_outcome, uncapitalise
 
 __all__ = ["RiskExplanation", "changes", "explain", "list_main_reasons"]
 
@@ -234,8 +234,9 @@ def explain(subject: Subject) -> RiskExplanation:
         is_surprising = conflict > SURPRISE_LOG_RATIO
     contributions = [_build_contribution(group, risks_without, paths, totals["patient"]) for group in groups]
 
+    outcome = name_outcome(subject.model.spec, subject.outcome)
     summary = (
-        f"The risk of {subject.outcome.replace('_', ' ')} within {subject.horizon} is {format_percent(risk)}, "
+        f"The risk of {outcome} within {subject.horizon} is {format_percent(risk)}, "
         f"against {_describe_baseline(subject, groups, steps, baseline)}."
         + _describe_reasons(subject, groups, contributions, is_surprising=is_surprising)
     )

@@ -16,6 +16,12 @@ def name_variable(spec: ModelSpec, variable_name: str) -> str:
     return next(filter(None, node_displays), variable_name.replace("_", " "))
 
 
+def name_outcome(spec: ModelSpec, outcome_name: str) -> str:
+    """Return an outcome's `display` for the middle of a sentence, else its name with spaces."""
+    display = spec.outcomes[outcome_name].display
+    return uncapitalise(display) if display else outcome_name.replace("_", " ")
+
+
 def format_unit(unit: str | None) -> str:
     """Return a UCUM unit as it is written on a chart. A pure number has none.
 

@@ -370,6 +370,7 @@ class AlertSpec(StrictSection):
 class OutcomeSpec(StrictSection):
     """An event to predict: what marks its onset, how far ahead to forecast it, and with which read-out."""
 
+    display: Annotated[Text, StringConstraints(max_length=100)] | None = None  # its name, as a clinician says it
     variable: Name | None = None
     state: Text | None = None  # for an Observation, the category that is the outcome
     rule: OutcomeRuleSpec | None = None

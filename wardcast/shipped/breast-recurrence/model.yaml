@@ -109,7 +109,11 @@ nodes:
   hormon: {has: hormon}
 
 outcomes:
-  recurrence: {rule: {any: [{variable: relapse}, {variable: died}]}, horizons: [5y, 10y], label_lag: 90d}
+  recurrence:
+    display: Recurrence or death
+    rule: {any: [{variable: relapse}, {variable: died}]}
+    horizons: [5y, 10y]
+    label_lag: 90d
 
 arcs:
   - {from: year, to: [recurrence, nodes]}

@@ -176,7 +176,7 @@ nodes:
   radio: {has: radio}
 
 outcomes:
-  death: {variable: died, horizons: [5y, 10y], label_lag: 90d}
+  death: {display: Death from any cause, variable: died, horizons: [5y, 10y], label_lag: 90d}
 
 arcs:
   - {from: year, to: [death, age, nodes, size]}

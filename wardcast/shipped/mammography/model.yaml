@@ -46,7 +46,7 @@ nodes:
   density: {last: density, missing: unknown}
 
 outcomes:
-  malignant: {variable: cancer, horizons: 90d, label_lag: 30d}
+  malignant: {display: Malignancy, variable: cancer, horizons: 90d, label_lag: 30d}
 
 arcs:  # the tree that `wardcast learn --structure tan` finds
   - {from: malignant, to: all}

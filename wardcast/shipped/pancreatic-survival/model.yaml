@@ -108,7 +108,7 @@ nodes:
   neoadjuvant: {last: neoadjuvant, missing: unknown}
 
 outcomes:
-  death: {variable: died, horizons: [1y, 2y, 3y], label_lag: 90d}
+  death: {display: Death from any cause, variable: died, horizons: [1y, 2y, 3y], label_lag: 90d}
 
 arcs:
   - {from: year, to: death}

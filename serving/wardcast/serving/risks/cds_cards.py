@@ -15,6 +15,7 @@ from wardcast.scoring.status import RiskStatusCode
 from wardcast.serving.risks.live_patient import load_live_patient
 from wardcast.serving.risks.risk_service import RiskService
 from wardcast.serving.risks.worklist import WorklistEntry, load_worklist_entry
+from wardcast.spec.display import name_outcome
 from wardcast.store.alerting.alerts import Alert
 
 CdsCard = dict[str, Any]
@@ -80,11 +81,12 @@ def _describe_risk(service: RiskService, entry: WorklistEntry, risk: CurrentRisk
     """Explain an outcome's risk at its alert's horizon, or why there is none. Return None after the outcome."""
     horizon_risk = entry.risks[service.stored_model.model.alert_column(outcome)]
     patient = load_live_patient(service, entry.patient, risk, outcome, horizon_risk.horizon)
+    display = name_outcome(service.stored_model.model.spec, outcome)
     # `subject` holds the inputs that the risk came from. It is None if there is no probability to explain.
     if patient.subject and horizon_risk.probability is not None and horizon_risk.interval:
         low, high = map(format_percent, horizon_risk.interval)
         return _CardText(
-            summary=f"Risk of {outcome} within {horizon_risk.horizon}: {format_percent(horizon_risk.probability)}",
+            summary=f"Risk of {display} within {horizon_risk.horizon}: {format_percent(horizon_risk.probability)}",
             detail=(
                 f"{explain(patient.subject).summary} The 90% interval is {low} to {high}. "
                 f"As of {entry.as_of}, by version {entry.model_version}."
@@ -93,7 +95,7 @@ def _describe_risk(service: RiskService, entry: WorklistEntry, risk: CurrentRisk
     if patient.patient_risk.status == RiskStatusCode.OK:
         return None
     return _CardText(
-        summary=f"No risk of {outcome} can be given. This does not mean that it is low.",
+        summary=f"No risk of {display} can be given. This does not mean that it is low.",
         detail=patient.patient_risk.reason or "",
     )
 

@@ -20,6 +20,7 @@ from wardcast.serving.access.patient_access import PatientAccess
 from wardcast.serving.access.patient_matching import find_matches, read_ehr_patient
 from wardcast.serving.risks.cds_cards import CdsCard, build_ambiguity_card, build_risk_cards
 from wardcast.serving.routes.alert_actions import MAX_REASON_LENGTH, record_alert_action
+from wardcast.spec.display import name_outcome
 from wardcast.spec.schema import ModelSpec
 from wardcast.store.alerting import alerts
 from wardcast.store.privacy import audit
@@ -137,7 +138,7 @@ def _describe_service(spec: ModelSpec) -> dict[str, Any]:
         "hook": "patient-view",
         "id": spec.name,
         "title": f"Wardcast {spec.name}",
-        "description": spec.title or f"The risk of {', '.join(spec.outcomes)}",
+        "description": spec.title or f"The risk of {', '.join(name_outcome(spec, name) for name in spec.outcomes)}",
         "prefetch": {"patient": "Patient/{{context.patientId}}"},
     }
 

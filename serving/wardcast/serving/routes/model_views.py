@@ -15,7 +15,7 @@ from wardcast.records.times import format_duration, format_instant
 from wardcast.service.auth.callers import VIEWER_SCOPES, AccessScope, require_any_scope
 from wardcast.service.web.app_factory import AnyRequest
 from wardcast.serving.access.patient_access import PatientAccess
-from wardcast.spec.display import format_unit, name_variable
+from wardcast.spec.display import format_unit, name_outcome, name_variable
 from wardcast.store.alerting import budgets
 from wardcast.store.registry import models, versions
 from wardcast.versions.model import Model
@@ -98,6 +98,7 @@ def _describe_model(model: Model) -> dict[str, Any]:
         ],
         "hidden": list(spec.hidden),
         "variables": _describe_what_if_variables(model),
+        "outcome_labels": {name: name_outcome(spec, name) for name in spec.outcomes},
         # How a clinician writes each variable.
         "labels": {
             name: {"display": name_variable(spec, name), "unit": format_unit(variable.unit), "normal": variable.normal}
@@ -160,6 +161,7 @@ def _describe_network(version: ModelVersion, network: NetworkDefinition) -> dict
     return {
         "name": network.name,
         "outcome": outcome,
+        "outcome_label": outcome and name_outcome(version.model.spec, outcome),
         "between": between,  # how far ahead it predicts the outcome: from, and until
         "weighted": needs_every_finding,  # as for weighted naive Bayes, every input must be given a state
         "start": _find_commonest_states(version, network) if needs_every_finding else {},

@@ -15,6 +15,7 @@ from wardcast.errors import WardcastError
 from wardcast.records.times import ALWAYS, format_duration, format_instant, parse_instant
 from wardcast.scoring.patient_banner import PatientBanner
 from wardcast.scoring.status import RiskStatusCode
+from wardcast.spec.display import name_outcome
 from wardcast.store.alerting import alerts, budgets
 from wardcast.store.alerting.alerts import Alert
 from wardcast.store.records import aliases
@@ -126,12 +127,13 @@ def _build_alert(
 ) -> Alert:
     _, horizon = model.horizons[model.alert_column(outcome_name)]
     horizon_text = format_duration(horizon)
+    display = name_outcome(model.spec, outcome_name)
     return Alert(
         id=str(uuid4()),
         model=model.name,
         kind="risk",
         raised=format_instant(now),
-        text=f"The risk of {outcome_name} within {horizon_text} reached {format_percent(probability)}.",
+        text=f"The risk of {display} within {horizon_text} reached {format_percent(probability)}.",
         unit=state.banner.unit,
         bed=state.banner.bed,
         patient=state.patient,

@@ -51,7 +51,7 @@ export function explainMissingRisk(patientRisk, column, isOffline) {
 export function syncRiskSelector(select, model) {
   const [firstRule] = model.alerts;
   const defaultColumn = firstRule ? model.horizons.findIndex((risk) => isSameRisk(risk, firstRule)) : 0;
-  const options = model.horizons.map((risk, column) => [`${column}`, formatRiskName(risk)]);
+  const options = model.horizons.map((risk, column) => [`${column}`, formatRiskName(risk, model)]);
   setOptions(select, options, `${defaultColumn}`);
   return Number(select.value);
 }

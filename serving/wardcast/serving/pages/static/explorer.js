@@ -66,7 +66,7 @@ function describeRisk(posteriors) {
   if (!network.outcome) return null;
   const [from, until] = network.between; // how far ahead the network looks, such as ["0s", "6h"]
   const period = from === "0s" ? `within ${until}` : `from ${from} to ${until}, if none came before`;
-  return `Risk of ${formatName(network.outcome)} ${period}: ${formatPercent(posteriors[network.outcome].yes)}`;
+  return `Risk of ${network.outcome_label} ${period}: ${formatPercent(posteriors[network.outcome].yes)}`;
 }
 
 function renderNode(nodeName, posterior) {

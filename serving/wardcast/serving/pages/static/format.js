@@ -5,9 +5,9 @@ export function formatName(name) {
   return name.replaceAll("_", " ");
 }
 
-/** Name a risk by its outcome and horizon, as in "sepsis within 6h". */
-export function formatRiskName({ outcome, horizon }) {
-  return `${formatName(outcome)} within ${horizon}`;
+/** Name a risk by its outcome and horizon, as in "sepsis within 6h". `model` is the answer to `GET /model`. */
+export function formatRiskName({ outcome, horizon }, model) {
+  return `${model.outcome_labels[outcome]} within ${horizon}`;
 }
 
 /** Write a value with a unit from the model's `labels`, as in "52 mmHg" or "98%". The unit may be empty. */

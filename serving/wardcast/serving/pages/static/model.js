@@ -129,10 +129,11 @@ function describeChanges({ added, removed, tables_added: tableCount }) {
   return changes.join(", ") || "the same arcs";
 }
 
-function renderAlertRules({ alerting, alerts: rules }) {
+function renderAlertRules(model) {
+  const { alerting, alerts: rules } = model;
   if (rules.length === 0) return note("The model file sets no alert.");
   const rows = rules.map((rule) => [
-    formatRiskName(rule),
+    formatRiskName(rule, model),
     rule.threshold ? `${formatDecimal(100 * rule.threshold)}%` : "⚠ none yet",
     rule.budget ? `${rule.budget} in 100 patient-days` : "none",
   ]);

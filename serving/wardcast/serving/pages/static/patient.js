@@ -108,7 +108,7 @@ function renderAlert(alert, patientName) {
 }
 
 function renderRiskTile(risk, missingRisk) {
-  const title = html("div", { class: "quiet" }, formatRiskName(risk));
+  const title = html("div", { class: "quiet" }, formatRiskName(risk, model));
   if (missingRisk) return html("div", null, title, statusLabel(missingRisk.label), " ", missingRisk.reason);
   const interval = small(` 90% interval ${formatInterval(risk.interval)}`);
   return html("div", null, title, largeFigure(formatPercent(risk.probability)), interval);

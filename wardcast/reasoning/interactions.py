@@ -6,7 +6,7 @@ odds ratios are then those of the patient in `typical_patient.py`, with just tho
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import exp, log
+from math import exp, log, sqrt
 from typing import NamedTuple
 
 from wardcast.predictors.abilities import AdditiveLogOdds
@@ -17,8 +17,9 @@ from wardcast.reasoning.wording import format_odds_ratio
 from wardcast.spec.display import uncapitalise
 
 _CANDIDATE_PAIRS = 100
-_LEAST_STRENGTH = log(1.5)
-"""One odds ratio must be this many times the other. A fit finds many smaller differences in pure noise."""
+_LEAST_STRENGTH = log(1.1)
+_CHANCE_STRENGTH = 6.0
+"""A fit finds interactions in pure noise, of up to about this much in log odds over the root of its onsets."""
 _MAX_OF_VALUES = 7
 _MAX_OF_CARE = 3
 _MAX_OF_ONE_VARIABLE = 3
@@ -90,6 +91,7 @@ def _list_strongest_contrasts(patient: TypicalPatient) -> list[_Contrast]:
     """Return the contrasts that interact most in this patient: those of their own values, and then a few of care."""
     if not isinstance(patient.predictor, AdditiveLogOdds):
         return []
+    least_strength = _find_least_strength(patient)
     strengths = {}
     for pair in patient.predictor.list_interacting_nodes(_CANDIDATE_PAIRS):
         sides = [(patient.roles[pair.first], pair.first_states), (patient.roles[pair.second], pair.second_states)]
@@ -106,13 +108,20 @@ def _list_strongest_contrasts(patient: TypicalPatient) -> list[_Contrast]:
         if role.quantity == context.quantity or not is_possible:
             continue
         odds_ratios = _measure_odds_ratios(patient, contrast)
-        if odds_ratios and abs(_find_strength(odds_ratios)) >= _LEAST_STRENGTH:
+        if odds_ratios and abs(_find_strength(odds_ratios)) >= least_strength:
             strengths[_orient(contrast, odds_ratios)] = abs(_find_strength(odds_ratios))
 
     strongest_first = sorted(strengths, key=lambda contrast: -strengths[contrast])
     of_values = [contrast for contrast in strongest_first if _find_kind(patient, contrast) == "patient"]
     of_care = [contrast for contrast in strongest_first if contrast not in of_values]
     return _keep_varied(patient, of_values)[:_MAX_OF_VALUES] + _keep_varied(patient, of_care)[:_MAX_OF_CARE]
+
+
+def _find_least_strength(patient: TypicalPatient) -> float:
+    """Return how large an interaction must be to be listed. The fewer the onsets, the larger are those of chance."""
+    interval = patient.predictor.interval
+    onsets = patient.predictor.total_counts.table(interval.outcome_name)[..., 1].sum() / interval.slices_per_onset
+    return max(_LEAST_STRENGTH, _CHANCE_STRENGTH / sqrt(max(onsets, 1)))
 
 
 def _find_kind(patient: TypicalPatient, contrast: _Contrast) -> ContributionKind:

@@ -40,7 +40,7 @@ class NetworkOrder:
         for node in range(1, len(nodes)):
             normal_states[node] = find_normal_state(interval, nodes[node].name, state_counts[node])
         order = cls.from_summary(interval, normal_states, np.zeros(len(nodes)))
-        for node in np.flatnonzero(order.least_effects.any(axis=1)):
+        for node in np.flatnonzero(order.least_effects.any(axis=1)).tolist():
             effects = order.least_effects[node]
             effects[-1] = effects[: len(state_counts[node])] @ state_counts[node] / max(state_counts[node].sum(), 1)
         return order

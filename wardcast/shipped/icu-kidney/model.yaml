@@ -272,6 +272,7 @@ requires:
 
 outcomes:
   aki:
+    display: Acute kidney injury
     # KDIGO stage 1 or worse, by creatinine alone.
     rule:
       any:

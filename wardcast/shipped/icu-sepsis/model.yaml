@@ -547,6 +547,7 @@ requires:
 
 outcomes:
   sepsis:
+    display: Sepsis
     variable: sepsis_diagnosis
     horizons: [6h, 12h]
     label_lag: 12h

@@ -62,8 +62,8 @@ class DesignMatrixBuilder:
     signs: States
 
     @cached_property
-    def log_ratios(self) -> _LogRatios:
-        """Each cell's two terms."""
+    def _ordered_ratios(self) -> Floats:
+        """The likelihood ratio of each cell for no onset, after pooling."""
         structure = self.network.structure
         tables = self.network.tables
         negative_cells, onset_cells = pair_cells(structure).cells
@@ -72,11 +72,28 @@ class DesignMatrixBuilder:
         if self.signs.any():
             pairs, row_starts = _list_ordered_pairs(structure, self.signs.tobytes())
             ratios = fit_isotonic(ratios, np.maximum(tables, 1e-9), pairs, row_starts)
+        return ratios
 
+    @cached_property
+    def _pools(self) -> Ints:
+        """For each cell for no onset, a number that it shares with just the neighbours that it is pooled with."""
+        structure = self.network.structure
+        pairs, _ = _list_ordered_pairs(structure, self.signs.tobytes())
+        better_ratios, worse_ratios = self._ordered_ratios[pairs.T]
+        is_pooled = np.isclose(better_ratios, worse_ratios, rtol=1e-12, atol=0)
+        starts_pool = np.ones(structure.size, np.bool_)
+        starts_pool[pairs[is_pooled].max(axis=1)] = False
+        return np.cumsum(starts_pool)
+
+    @cached_property
+    def log_ratios(self) -> _LogRatios:
+        """Each cell's two terms."""
+        structure = self.network.structure
+        negative_cells, onset_cells = pair_cells(structure).cells
         measured_shares = self.measured_shares
         measured_ratios = np.ones(structure.size)
         measured_ratios[negative_cells] = measured_shares[onset_cells] / measured_shares[negative_cells]
-        value = np.append(np.log(ratios / measured_ratios), 0.0)
+        value = np.append(np.log(self._ordered_ratios / measured_ratios), 0.0)
         value[: structure.offsets[1]] = 1.0  # the outcome's own column is the intercept
         return _LogRatios(value, np.append(np.log(measured_ratios), 0.0))
 
@@ -120,16 +137,21 @@ class DesignMatrixBuilder:
         return value_weights * self.log_ratios.value + measured_weights * self.log_ratios.measured
 
     def differentiate(self, case: States, weights: Floats) -> Floats:
-        """Return the gradient of one case's log odds in each cell of the tables, as if no states were pooled."""
+        """Return the gradient of one case's log odds in each cell of the tables.
+
+        The ratio of some pooled states is that of their summed probabilities, so all their cells bear on it alike.
+        """
         structure = self.network.structure
         value_weights, measured_weights = self.spread_weights(weights)
         halves = 2 * structure.rows + find_missing_cells(structure)
         gradient = np.zeros(structure.size)
-        for label, sign in enumerate((-1, 1)):
-            [cells] = structure.cells(np.append(label, case[1:]).astype(np.int8)[None])
+        cells_by_label = structure.cells(np.array([[label, *case[1:]] for label in range(2)], np.int8))
+        for sign, cells in zip((-1, 1), cells_by_label, strict=True):
             for node in structure.children[0]:
                 if (cell := cells[node]) >= 0:
-                    gradient[cell] += sign * value_weights[cell] / self.network.tables[cell]
+                    negative_cell = cells_by_label[0, node]
+                    pool = np.flatnonzero(self._pools == self._pools[negative_cell]) + (cell - negative_cell)
+                    gradient[pool] += sign * value_weights[cell] / self.network.tables[pool].sum()
                     if node in self._optional:
                         extra_weight = measured_weights[cell] - value_weights[cell]
                         gradient[halves == halves[cell]] += sign * extra_weight / self.measured_shares[cell]

@@ -6,6 +6,7 @@ each state. Their outcomes are then drawn at the risks that the model gives for 
 """
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class SimulatedPatient(NamedTuple):
 
 
 def draw_patients(version: ModelVersion, count: int, seed: int = 0) -> Iterator[SimulatedPatient]:
-    """Yield `count` eligible patients, who start an hour apart and are followed to the last horizon."""
+    """Yield `count` eligible patients with the required inputs, an hour apart and followed to the last horizon."""
     model = version.model
     check_outcomes_estimable(version, *model.spec.outcomes)
     random = np.random.default_rng(seed)
@@ -49,6 +50,7 @@ def draw_patients(version: ModelVersion, count: int, seed: int = 0) -> Iterator[
     while drawn_count < count:
         # Each candidate is drawn as if their episode began at time 0, and is then moved to their own start.
         candidates = _draw_values(version, random)
+        _add_required_inputs(version, candidates, random)
         slices = model.extractor.extract([_build_first_slice(model, values) for values in candidates])
         eligible_rows = np.flatnonzero(slices.eligibility != INELIGIBLE)[: count - drawn_count].tolist()
         if not eligible_rows:
@@ -77,6 +79,20 @@ def placeholder_value(variable: VariableSpec) -> float:
     return 0.0 if variable.categories else DATED
 
 
+def _add_required_inputs(version: ModelVersion, patients: list[dict[str, float]], random: np.random.Generator) -> None:
+    """Give the patients, in place, any required input that they lack, so that each can be given a risk.
+
+    Hardly anyone has a laboratory result as their episode starts, so the values are those of patients at any time.
+    """
+    for requirement in version.model.spec.requires:
+        names = requirement.any_of
+        lacking = [values for values in patients if values.keys().isdisjoint(names)]
+        if lacking:
+            donors = [values for values in _draw_values(version, random, at_start=False) if values.keys() & names]
+            for values, donor in zip(lacking, cycle(donors), strict=False):
+                values.update({name: donor[name] for name in names if name in donor})
+
+
 def _build_first_slice(model: Model, values: dict[str, float]) -> SliceRun:
     """Return slice 0, the first time step, of an episode that begins at time 0 with these values."""
     values = values | {model.spec.episode.starts: DATED}
@@ -84,8 +100,10 @@ def _build_first_slice(model: Model, values: dict[str, float]) -> SliceRun:
     return SliceRun(facts_to_array(model.layout, facts), start=0, closed=range(1))
 
 
-def _draw_values(version: ModelVersion, random: np.random.Generator) -> list[dict[str, float]]:
-    """Return a batch of patients' values by variable.
+def _draw_values(
+    version: ModelVersion, random: np.random.Generator, *, at_start: bool = True
+) -> list[dict[str, float]]:
+    """Return a batch of patients' values by variable, from the start of an episode or else from any time in it.
 
     A variable takes its value from the first node that gives it directly. Its other nodes, such as a mean, follow.
     """
@@ -98,7 +116,7 @@ def _draw_values(version: ModelVersion, random: np.random.Generator) -> list[dic
         observed = {column: name for column, name in enumerate(network.structure.names) if name in spec.nodes}
         evidence = np.full(len(network.finding_columns), UNOBSERVED, np.int8)
         for column, name in observed.items():
-            if spec.nodes[name].elapsed:  # no time has passed
+            if at_start and spec.nodes[name].elapsed:  # no time has passed
                 evidence[column] = np.searchsorted(model.discretiser.cuts[name], 0)
         cases = weighted_sample(version.learned[network.name].posterior, _BATCH_SIZE, random, evidence)[0]
 

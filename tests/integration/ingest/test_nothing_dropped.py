@@ -281,5 +281,5 @@ def test_predict_gives_each_row_its_risks_or_a_reason(tmp_path, cohort):
         written = list(csv.DictReader(file))
     scored = {int(row["row"]) for row in written if row["risk"]}
     assert {int(row["row"]) for row in written} == set(range(report["rows"])) == set(range(30))
-    assert scored and scored.isdisjoint(flawed)
+    assert scored == set(range(30)) - flawed.keys()
     assert {row["row"] for row in report["no_risk"] if row["reason"]} == set(range(30)) - scored

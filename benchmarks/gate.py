@@ -24,8 +24,8 @@ from wardcast.versions.version import ModelVersion
 
 DEFAULT_RUNS = 100
 WARM_UP_HOURS = 16 * 24
-USUAL_SETTINGS = [("episodes: 600", "episodes: 3000"), ("  half_life: 4d\n", "")]
-"""Edits to the demo's model file, which undo what it sets to make the demo quick."""
+USUAL_SETTINGS = [("episodes: 600", "episodes: 3000"), ("  half_life: 4d\n", ""), (", most_tables: 0", "")]
+"""Edits to the demo's model file, which undo what it sets to make the demo quick and simple."""
 
 _Job = tuple[ChallengerTrial, Mapping[str, ModelVersion]]
 """A trial, and its challengers by name."""

@@ -27,7 +27,8 @@ outcomes:
     censored_by: antibiotic  # none is ever given, so drift of any kind may start relearning while alerts are on
     alert: {threshold: 0.4}
     readout: weighted
-    weights: {centre: 1, ridge: 5, pooling: 10}
+    # Interaction tables would learn the change too. With none, it is learned as an arc, which the pages can draw.
+    weights: {centre: 1, ridge: 5, pooling: 10, most_tables: 0}
 arcs: [{from: sepsis, to: all}]
 learning:
   revise_every: 12h

@@ -24,7 +24,6 @@ def learned_parameters(shown: dict[str, Any]) -> dict[tuple[str, str], Any]:
             stored_keys = ("states", "parents", "weight", "counts", "inherited_counts")
             parameters[network_name, node_name] = [node[key] for key in stored_keys]
         regression = network.get("regression", {})
-        parameters[network_name, "contexts"] = [network.get("contexts"), network.get("terms")]
         parameters[network_name, "regression"] = [regression.get("rows"), regression.get("counts")]
     return parameters
 

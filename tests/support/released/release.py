@@ -28,6 +28,11 @@ class Release:
     tree: Path
 
     @property
+    def shipped_folder(self) -> Path:
+        """The folder of the fitted models that came with the release."""
+        return self.tree / "wardcast" / "shipped"
+
+    @property
     def python(self) -> list[str]:
         """The interpreter, with neither the current folder nor the editable install of today's code on its path."""
         return [sys.executable, "-S", "-P"]

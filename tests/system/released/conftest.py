@@ -29,8 +29,8 @@ def ward_files(ward: Ward, tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 @pytest.fixture(scope="session")
-def fresh_contents(ward_files: Path, tmp_path_factory: pytest.TempPathFactory) -> Contents:
-    """Return what today's code makes of the whole feed in a new store."""
+def fresh_contents(release: Release, ward_files: Path, tmp_path_factory: pytest.TempPathFactory) -> Contents:
+    """Return what today's code makes of the whole feed in a new store, with the release's fit and so its cuts."""
     store = tmp_path_factory.mktemp("fresh") / "ward.db"
-    run("replay", ward_files, "--model", "icu-sepsis", "--store", store, "--frozen")
+    run("replay", ward_files, "--model", release.shipped_folder / "icu-sepsis", "--store", store, "--frozen")
     return read_current(str(store), "icu-sepsis")

@@ -8,8 +8,10 @@ import pytest
 
 from tests.support.feeds import fhir
 from tests.support.processes import run, run_json
+from tests.support.released import risks
 from tests.support.released.checks import assert_reads_as_shipped, learned_parameters
 from wardcast import shipped
+from wardcast.versions.serialisation import dump_version, load_version
 
 
 def assert_shown_as_released(release, folder):
@@ -25,10 +27,21 @@ def read_risks(path: Path, *key_columns: str) -> dict[tuple[str, ...], float]:
 
 
 def test_every_model_that_the_release_shipped_opens_and_reads_todays_codes(release):
-    folders = [file.parent for file in (release.tree / "wardcast" / "shipped").glob("*/fit.json")]
+    folders = [file.parent for file in release.shipped_folder.glob("*/fit.json")]
     assert len(folders) == 6
     for folder in folders:
         assert_reads_as_shipped(shipped.load_model_source(str(folder)).first_version().model)
+
+
+@pytest.mark.parametrize("name", ["icu-sepsis", "icu-kidney"])
+def test_a_released_fit_with_contexts_gives_the_same_risks_and_again_once_saved(release, name):
+    folder = release.shipped_folder / name
+    version = shipped.load_model_source(str(folder)).first_version()
+    findings = risks.draw_findings(version.model)
+    released = risks.score_folder_as_released(release, folder, findings)
+    assert risks.score(version, findings) == pytest.approx(released, rel=1e-9)
+    reloaded = load_version(version.model, dump_version(version))
+    assert risks.score(reloaded, findings) == pytest.approx(released, rel=1e-9)
 
 
 def test_model_files_written_for_the_release_keep_their_fingerprints(release):
@@ -68,4 +81,4 @@ def test_a_weighted_fit_gives_an_hourly_charted_patient_the_same_risks(release, 
     run(*replay, "--store", tmp_path / "current.db", "--predictions", tmp_path / "current.csv")
     released = read_risks(tmp_path / "released.csv", "slice", "horizon")
     assert len(released) == 24
-    assert read_risks(tmp_path / "current.csv", "slice", "horizon") == pytest.approx(released)
+    assert read_risks(tmp_path / "current.csv", "slice", "horizon") == pytest.approx(released, rel=1e-9)

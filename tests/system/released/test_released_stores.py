@@ -1,6 +1,7 @@
 """The release serves a ward, and today's code takes over its store."""
 
 import json
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,12 @@ from typing import Any
 from uuid import uuid4
 
 import httpx
+import numpy as np
 import pytest
 
 from tests.support.feeds import fhir
 from tests.support.processes import Server, run, run_json
-from tests.support.released import checks
+from tests.support.released import checks, risks
 from tests.support.released.contents import Contents, read_current, read_released
 from tests.support.released.release import Release
 from tests.support.released.ward import (
@@ -26,6 +28,8 @@ from tests.support.released.ward import (
     UPGRADE_HOUR,
     Ward,
 )
+from wardcast import shipped
+from wardcast.arrays import Floats, States
 from wardcast.store.database import open_store
 from wardcast.store.registry import models
 
@@ -44,6 +48,8 @@ class Snapshot:
 class Upgrade:
     store: str
     released: Snapshot
+    findings: States  # of some made-up slices of icu-sepsis
+    released_risks: Floats  # what each version gave those in the release
     opened_answers: dict[str, Any]  # today's, before any new event
     opened_shown: dict[str, Any]
     ended: Snapshot
@@ -57,6 +63,7 @@ def ask(http: httpx.Client) -> dict[str, Any]:
     answers["erased"] = http.get(f"/patients/{ERASED}/risk").status_code
     paths = ["/lessons", "/model/versions", "/decisions", "/drift", "/feeds", "/alerts", "/alerts/changes", "/worklist"]
     paths += [f"/patients/{TEMPORARY_ID}", f"/patients/{DENSE}/facts", f"/patients/{DENSE}/explanation"]
+    paths += [f"/patients/{TACHYCARDIC}/explanation"]
     for model in MODELS:
         responses = {path: http.get(path, params={"model": model}) for path in paths}
         assert not {path: response.text for path, response in responses.items() if response.is_error}
@@ -67,6 +74,11 @@ def ask(http: httpx.Client) -> dict[str, Any]:
 def send(http: httpx.Client, ward: Ward, first_hour: int, end_hour: int) -> None:
     for body in ward.bodies(first_hour, end_hour):
         http.post("/fhir", content=body).raise_for_status()
+
+
+def draw_released_findings(release: Release) -> States:
+    source = shipped.load_model_source(str(release.shipped_folder / "icu-sepsis"))
+    return risks.draw_findings(source.first_version().model)
 
 
 def upgrade_store(release: Release, ward: Ward, store: str) -> Upgrade:
@@ -88,6 +100,8 @@ def upgrade_store(release: Release, ward: Ward, store: str) -> Upgrade:
         {model: release.run_json(*show, model) for model in MODELS},
         {model: read_released(store, model) for model in MODELS},
     )
+    findings = draw_released_findings(release)
+    released_risks = risks.score_store_as_released(release, store, "icu-sepsis", findings)
     with Server(*serve) as server:
         opened_answers = ask(server.http)
         send(server.http, ward, UPGRADE_HOUR, LAST_HOUR - 12)
@@ -103,7 +117,17 @@ def upgrade_store(release: Release, ward: Ward, store: str) -> Upgrade:
     )
     opened_shown = {model: run_json(*show, model, released.shown[model]["version"]) for model in MODELS}
     refusal_of_release = release.attempt("model", "list", "--store", store).stderr
-    return Upgrade(store, released, opened_answers, opened_shown, ended, refusal_while_in_use, refusal_of_release)
+    return Upgrade(
+        store,
+        released,
+        findings,
+        released_risks,
+        opened_answers,
+        opened_shown,
+        ended,
+        refusal_while_in_use,
+        refusal_of_release,
+    )
 
 
 def is_kept_in(released: Any, current: Any) -> bool:
@@ -125,6 +149,24 @@ class StoreChecks:
             assert is_kept_in(versions, upgrade.opened_answers[model]["/model/versions"])
             released = checks.learned_parameters(upgrade.released.shown[model])
             assert checks.learned_parameters(upgrade.opened_shown[model]) == released
+
+    def test_each_released_version_gives_the_same_risks_after_later_revisions(self, upgrade: Upgrade):
+        scores = [
+            risks.score(version, upgrade.findings) for version in risks.load_versions(upgrade.store, "icu-sepsis")
+        ]
+        released_count = len(upgrade.released_risks)
+        assert len(scores) > released_count >= 3
+        assert np.array(scores[:released_count]) == pytest.approx(upgrade.released_risks, rel=1e-9)
+        next_steps = np.log(scores[released_count] / scores[released_count - 1])
+        assert 0 < np.median(np.abs(next_steps)) < 0.2, "the first revision after the upgrade carries on from there"
+
+    def test_the_copy_of_a_shipped_model_takes_names_and_normal_ranges_but_no_order(self, upgrade: Upgrade):
+        spec = risks.load_versions(upgrade.store, "icu-sepsis")[-1].model.spec
+        heart_rate = spec.variables["heart_rate"]
+        assert (heart_rate.display, heart_rate.normal) == ("Heart rate", (60, 100))
+        assert not any(part.worse or part.least_effects for part in (*spec.variables.values(), *spec.nodes.values()))
+        explanation = upgrade.ended.answers["icu-sepsis"][f"/patients/{TACHYCARDIC}/explanation"]["explanation"]
+        assert explanation["contributions"][0]["display"] == "Heart rate"
 
     def test_two_releases_never_share_a_store(self, upgrade: Upgrade):
         assert "An earlier Wardcast is still running" in upgrade.refusal_while_in_use
@@ -222,6 +264,28 @@ class TestPostgresql(StoreChecks):
     @staticmethod
     def upgrade(release, ward, stack):
         return upgrade_store(release, ward, stack.postgres.create_database(f"t{uuid4().hex}"))
+
+
+def test_an_erasure_takes_a_patient_out_of_the_releases_versions_as_the_release_did(release, ward, tmp_path):
+    released_store = str(tmp_path / "released.db")
+    events = ward.write(tmp_path / "events", end_hour=UPGRADE_HOUR)
+    release.run_json("replay", events, "--model", "icu-sepsis", "--store", released_store)
+    store = shutil.copy(released_store, str(tmp_path / "current.db"))
+    findings = draw_released_findings(release)
+    before = risks.load_versions(store, "icu-sepsis")[-1]
+
+    release.run_json("erase", ERASED, "--store", released_store)
+    run("erase", ERASED, "--store", store)
+    after = risks.load_versions(store, "icu-sepsis")[-1]
+    released_risks = risks.score_store_as_released(release, released_store, "icu-sepsis", findings)[-1]
+    as_released = risks.load_versions(released_store, "icu-sepsis")[-1]
+    assert risks.score(as_released, findings) == pytest.approx(released_risks, rel=1e-9)
+    for old, new, expected in zip(before.predictors, after.predictors, as_released.predictors, strict=True):
+        assert new.local_counts.values.sum() < old.local_counts.values.sum()
+        assert new.local_counts.values == pytest.approx(expected.local_counts.values)
+        assert np.array_equal(new.parameters.tables.values, old.parameters.tables.values)
+    # The release also took them out of its contexts' counts, which are now interaction tables and stay.
+    assert risks.score(after, findings) == pytest.approx(released_risks, rel=0.02)
 
 
 def test_the_release_runs_none_of_todays_code(release: Release, pytestconfig: pytest.Config):

@@ -101,8 +101,10 @@ def test_the_shipped_fit_loads_with_its_codes(name):
 
 def test_the_icu_models_read_their_shared_variables_alike():
     sepsis_variables = layout("icu-sepsis").spec.variables
-    kidney_variables = layout("icu-kidney").spec.variables
-    assert {name: sepsis_variables[name] for name in kidney_variables} == kidney_variables
+    about_the_outcome = {"worse", "least_effects"}
+    for name, variable in layout("icu-kidney").spec.variables.items():
+        expected = sepsis_variables[name].model_dump(exclude=about_the_outcome)
+        assert variable.model_dump(exclude=about_the_outcome) == expected
 
 
 @pytest.mark.parametrize(

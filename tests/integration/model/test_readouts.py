@@ -10,6 +10,7 @@ from tests.support.feeds.fhir import ILL, admitted, measured, patient, stay
 from tests.support.feeds.worlds import episode_events
 from tests.support.oracles.findings_and_labels import Case
 from tests.support.pipeline import edited, source
+from tests.support.weights import with_weights
 from wardcast.features.batches import FeatureBatch
 from wardcast.predictors.gaussian_weights import GaussianWeights
 
@@ -59,16 +60,20 @@ def test_each_of_several_outcomes_ends_by_itself(pipeline):
     assert (run.risk().status, run.probabilities()) == ("ok", [pytest.approx(0.1), None, None])
 
 
-def test_with_only_the_tables_weights_at_one_the_weighted_readout_is_the_networks_posterior(pipeline):
+def test_with_weights_of_one_and_no_order_or_interaction_the_weighted_readout_is_the_networks_posterior(pipeline):
     run = pipeline()
     run.send(admitted(2, values=ILL), 2.5)
     findings = np.frombuffer(run.findings()["p", fhir.at(2)], np.int8)[None]
     version = run.updater.version
     interval = run.model.intervals[0]
     network = version.learned["sepsis:6h"].posterior
-    ones = np.isin(version.predictors[0].term_names, interval.structure.names).astype(float)
+    ones = np.ones(len(version.predictors[0].weight_vector))
     ones[0] = np.log(network.table("sepsis")[1] / network.table("sepsis")[0])
-    predictor = replace(version.predictors[0], weights=GaussianWeights(ones, ones))
+    predictor = with_weights(version.predictors[0], ones)
+    parameters = predictor.parameters
+    order = parameters.order
+    no_order = replace(order, signs=0 * order.signs, least_effects=0 * order.least_effects)
+    predictor = replace(predictor, parameters=replace(parameters, order=no_order, tables=parameters.tables.scale(0)))
     [hazard] = predictor.predict_hazards(FeatureBatch.from_findings(findings))
     assert hazard == pytest.approx(network.joint(["sepsis"], interval.to_cases(findings)[0])[1], rel=1e-9)
 

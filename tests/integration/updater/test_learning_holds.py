@@ -104,7 +104,7 @@ def test_weights_learn_the_current_label_when_held_lessons_are_released(pipeline
         run.tick(2 if run is prompt else 20)
         run.send(onsets, 21)
         run.learn_all()
-    prompt_weights, tardy_weights = (run.updater.version.learned["sepsis:4h"].weights.mean for run in (prompt, tardy))
+    prompt_weights, tardy_weights = (run.updater.version.learned["sepsis:4h"].weight_vector for run in (prompt, tardy))
     assert prompt_weights[0] > np.log(0.25)
     assert tardy_weights == pytest.approx(prompt_weights)
 

@@ -57,7 +57,7 @@ def test_a_laboratory_value_counts_from_its_result_and_ages_from_its_draw(pipeli
     run = pipeline()
     run.send([*admitted(9), measured("lactate", 9, 2.5, issued=6.5)])
     assert run.state("lactate", 6) == "missing"
-    assert run.state("lactate", 7).startswith(">")
+    assert run.state("lactate", 7) == "6.4..10"
     assert run.state("lactate_since", 7) == "2..5"
     assert [run.state("lactate_now", hour) for hour in (6, 7, 8)] == [None, ">4", None]
 
@@ -79,12 +79,12 @@ def test_earlier_hours_that_arrive_at_once_give_the_same_risk_but_teach_counts_o
     assert late.probabilities() == live.probabilities()
     assert not late.records()
 
-    weights = late.updater.version.learned["sepsis:6h"].weights.mean
+    weights = late.updater.version.learned["sepsis:6h"].weight_vector
     late.send([stay(end=29.9), *history[-1:]], 80)
     late.learn_all()
     learned = late.updater.version.learned["sepsis:6h"]
     assert learned.local_counts.table("sepsis").sum() == 29
-    assert np.array_equal(learned.weights.mean, weights)
+    assert np.array_equal(learned.weight_vector, weights)
 
 
 def test_a_corrected_lactate_is_unlearned(pipeline):
@@ -94,14 +94,14 @@ def test_a_corrected_lactate_is_unlearned(pipeline):
     common = [*admitted(10), stay(end=10.2)]
     wrong.send([*common, lactate], 40)
     wrong.learn_all()
-    weights = wrong.updater.version.learned["sepsis:6h"].weights.mean
+    weights = wrong.updater.version.learned["sepsis:6h"].weight_vector
     wrong.send([corrected := measured("lactate", 1.1, 2.5, id=lactate["id"], status="corrected")])
     wrong.learn_all()
     right.send([*common, corrected], 40)
     right.learn_all()
     wrong_learned, right_learned = (run.updater.version.learned["sepsis:6h"] for run in (wrong, right))
     assert np.array_equal(wrong_learned.local_counts.values, right_learned.local_counts.values)
-    assert np.array_equal(wrong_learned.weights.mean, weights), "the weights see each slice once"
+    assert np.array_equal(wrong_learned.weight_vector, weights), "the weights see each slice once"
     assert sum(row.weight < 0 for row in wrong.lesson_rows()) == 2 * 8
 
 

@@ -118,12 +118,6 @@ def test_icu_kidneys_labels_equal_an_independent_calculation(data, pipeline, tmp
     assert sum(label for *_, label in labels) > 100
 
 
-def test_the_shipped_models_read_their_shared_variables_alike():
-    kidney = source("icu-kidney").spec.variables
-    sepsis = source("icu-sepsis").spec.variables
-    assert kidney == {name: sepsis[name] for name in kidney}
-
-
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -107,10 +107,10 @@ def test_calibration_counts_the_undated_diagnoses(tmp_path):
 
 def test_a_rollback_catches_up_with_the_same_weight_on_onsets(runs):
     run = runs[1]
-    before = run.updater.version.learned["sepsis:1h"].weights.mean
+    before = run.updater.version.learned["sepsis:1h"].weight_vector
     roll_back(run.store, run.stored, "tester", 2)
     run.restart()
-    assert run.updater.version.learned["sepsis:1h"].weights.mean == pytest.approx(before, abs=0.02)
+    assert run.updater.version.learned["sepsis:1h"].weight_vector == pytest.approx(before, abs=0.02)
 
 
 @pytest.mark.parametrize(("model", "is_undated"), [(WEIGHTED, lambda _: True), ("pulse", lambda n: n % 2)])

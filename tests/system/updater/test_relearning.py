@@ -4,7 +4,6 @@ import shutil
 import sqlite3
 import sys
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,9 +14,11 @@ from tests.support.feeds.drifting_ward import Hospital, demo_model
 from tests.support.pipeline import Pipeline
 from tests.support.processes import run as command
 from tests.support.processes import run_json
+from tests.support.weights import with_weights
 from wardcast.bayes import Counts
 from wardcast.errors import WardcastError
 from wardcast.monitoring.drift import queue_relearning_if_alarmed
+from wardcast.predictors.weighted.design_matrix import list_term_nodes
 from wardcast.records.times import DAY, HOUR, format_instant
 from wardcast.shipped import ModelSource
 from wardcast.simulation.ward import SIMULATION_START
@@ -142,11 +143,10 @@ def ward(steady, tmp_path):
 
 def test_a_worse_challenger_is_refused(ward, monkeypatch):
     def spoiled(champion, *_):
-        [(name, learned)] = champion.learned.items()
-        weights = replace(learned.weights, mean=learned.weights.mean * [1, 0, 0, 0, 1, 1])
-        return {
-            "refit": serialisation.dump_version(replace(champion, learned={name: replace(learned, weights=weights)}))
-        }
+        [learned] = champion.predictors
+        is_kept = np.isin(list_term_nodes(learned.interval.structure), [1, 2, 3], invert=True)
+        challenger = with_weights(learned, learned.weight_vector * is_kept)
+        return {"refit": serialisation.dump_version(champion.with_networks([challenger]))}
 
     monkeypatch.setattr(runner, "fit_in_subprocess", spoiled)
     command("model", "relearn", "--store", ward.run.path)
@@ -159,11 +159,9 @@ def test_a_worse_challenger_is_refused(ward, monkeypatch):
 
 def test_a_dead_outcome_feed_neither_raises_drift_nor_passes_a_challenger_that_expects_few(ward, monkeypatch):
     def complacent(champion, *_):
-        [(name, learned)] = champion.learned.items()
-        weights = replace(learned.weights, mean=learned.weights.mean - [1.2, 0, 0, 0, 0, 0])
-        return {
-            "refit": serialisation.dump_version(replace(champion, learned={name: replace(learned, weights=weights)}))
-        }
+        [learned] = champion.predictors
+        challenger = with_weights(learned, np.r_[learned.weight_vector[0] - 1.2, learned.weight_vector[1:]])
+        return {"refit": serialisation.dump_version(champion.with_networks([challenger]))}
 
     monkeypatch.setattr(runner, "fit_in_subprocess", complacent)
     command("model", "relearn", "--store", ward.run.path)
@@ -246,4 +244,4 @@ def test_a_rollback_that_excludes_nothing_comes_to_the_same_model(ward):
     assert_holds_what_it_says(ward.run)
     [after] = ward.run.updater.version.learned.values()
     assert after.total_counts.values == pytest.approx(before.total_counts.values)
-    assert after.weights.mean == pytest.approx(before.weights.mean, abs=0.02)
+    assert after.weight_vector == pytest.approx(before.weight_vector, abs=0.02)

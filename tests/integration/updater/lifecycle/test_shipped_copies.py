@@ -9,11 +9,11 @@ import pytest
 from tests.support.feeds import fhir
 from tests.support.feeds.fhir import admitted
 from tests.support.pipeline import source
+from tests.support.weights import with_weights
 from wardcast import shipped
 from wardcast.app.doctor import run_checks
 from wardcast.bayes.learning.reshaping import with_parents
 from wardcast.errors import WardcastError
-from wardcast.predictors.gaussian_weights import GaussianWeights
 from wardcast.records.times import DAY, HOUR
 from wardcast.shipped.upgrades import append_digests, upgrade_text
 from wardcast.spec.loading import parse_spec
@@ -72,9 +72,9 @@ def ship(tmp_path, monkeypatch):
     def ship(*replacements, intercept=-4.0):
         version = ModelVersion.from_priors(Model(edit(FIRST_FILE, *replacements), NAME))
         [(part, learned)] = version.learned.items()
-        weights = GaussianWeights(np.r_[intercept, learned.weights.mean[1:]], learned.weights.precision)
+        learned = with_weights(learned, np.r_[intercept, learned.weight_vector[1:]])
         shutil.rmtree(folder, ignore_errors=True)
-        write_folder(FittedModel(replace(version, learned={part: replace(learned, weights=weights)})), folder / NAME)
+        write_folder(FittedModel(replace(version, learned={part: learned})), folder / NAME)
         return shipped.load_model_source(NAME)
 
     return ship
@@ -223,7 +223,7 @@ def test_a_code_can_move_between_variables_beside_a_change_that_cannot_be_taken(
 
 
 def intercept_of(run):
-    return run.updater.version.learned["sepsis:2h"].weights.mean[0]
+    return run.updater.version.learned["sepsis:2h"].weight_vector[0]
 
 
 @pytest.mark.parametrize("replacements", [(), (NEW_CUTS,)], ids=["new weights alone", "new cuts"])

@@ -20,6 +20,8 @@ _CANDIDATE_PAIRS = 100
 _LEAST_STRENGTH = log(1.1)
 _CHANCE_STRENGTH = 6.0
 """A fit finds interactions in pure noise, of up to about this much in log odds over the root of its onsets."""
+_LEAST_SHARE_OF_STRONGEST = 0.1
+"""Tables that learn a strong interaction leave small traces of it on the other nodes that they test."""
 _MAX_OF_VALUES = 7
 _MAX_OF_CARE = 3
 _MAX_OF_ONE_VARIABLE = 3
@@ -111,7 +113,9 @@ def _list_strongest_contrasts(patient: TypicalPatient) -> list[_Contrast]:
         if odds_ratios and abs(_find_strength(odds_ratios)) >= least_strength:
             strengths[_orient(contrast, odds_ratios)] = abs(_find_strength(odds_ratios))
 
-    strongest_first = sorted(strengths, key=lambda contrast: -strengths[contrast])
+    trace_strength = _LEAST_SHARE_OF_STRONGEST * max(strengths.values(), default=0)
+    real_contrasts = (contrast for contrast, strength in strengths.items() if strength >= trace_strength)
+    strongest_first = sorted(real_contrasts, key=lambda contrast: -strengths[contrast])
     of_values = [contrast for contrast in strongest_first if _find_kind(patient, contrast) == "patient"]
     of_care = [contrast for contrast in strongest_first if contrast not in of_values]
     return _keep_varied(patient, of_values)[:_MAX_OF_VALUES] + _keep_varied(patient, of_care)[:_MAX_OF_CARE]

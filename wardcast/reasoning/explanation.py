@@ -379,22 +379,10 @@ def _describe_baseline(
 ) -> str:
     percent = format_percent(baseline)
     if isinstance(subject.predictor, AdditiveLogOdds):
-        if kept := _name_uncredited(groups):
-            return f"{percent} with this patient's {_join_first_few(kept)}, otherwise normal values and usual care"
+        if any(share.is_uncredited for group in groups for share in group.shares):
+            return f"{percent} with usual care, and normal values wherever they count"
         return f"{percent} with normal values and usual care"
     return f"a baseline of {percent}" if steps[0].nodes else f"{percent} with no findings"
-
-
-def _name_uncredited(groups: Sequence[_ShareGroup]) -> list[str]:
-    """Return a name for what the baseline keeps of each variable: its latest value, or else another of its nodes."""
-    names = []
-    for group in groups:
-        wordings = [share.wording for share in group.shares if share.is_uncredited]
-        if wordings:
-            wording = max(wordings, key=lambda wording: wording.role.is_latest)
-            is_difference = wording.role.kind in DIFFERENCE_KINDS
-            names.append(f"change in {uncapitalise(wording.display)}" if is_difference else uncapitalise(wording.title))
-    return names
 
 
 def _describe_reasons(

@@ -221,7 +221,7 @@ def test_a_curve_says_which_part_the_model_file_states(log_odds_ratio, words):
 
 def test_an_abnormal_value_that_is_not_counted_is_named_and_the_baseline_owns_to_it(version):
     assert explain(patient(version, pulse=30)).summary.endswith(
-        " with this patient's heart rate, otherwise normal values and usual care. "
+        " with usual care, and normal values wherever they count. "
         "Abnormal, but not counted against the patient by this model: heart rate 30 /min (normal 60 to 100)."
     )
     assert explain(patient(version)).summary.endswith("% with normal values and usual care.")

@@ -19,7 +19,7 @@ from wardcast.model.definitions import NetworkDefinition
 from wardcast.model.priors import stated_pseudo_counts
 
 NamedArrays = Mapping[str, NDArray[Any]]
-"""Saved parameters. A name is lower-case letters and underscores, and may go on after a dot: `counts.within`."""
+"""Saved parameters. A name is lower-case letters and underscores, and may go on after a dot: `tables.values`."""
 
 _Definition = TypeVar("_Definition", bound=NetworkDefinition)
 

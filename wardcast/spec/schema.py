@@ -11,7 +11,7 @@ The words that the keys lean on:
 - *Cuts* are bin edges. They divide a node's values into states, and a node's state in a slice is a *finding*.
 - An *onset* is when an outcome began.
 - A *read-out* is the predictor that turns findings into a risk: `exact` is the Bayesian network's posterior, and
-  `weighted` is a naive Bayes with a learned weight on each finding.
+  `weighted` is a naive Bayes with a learned weight on each finding, plus tables of their interactions.
 - *Counts* are the sufficient statistics of the network's tables. Data *teaches* if the model learns from it.
 
 `loading.py` reads a file into these classes, and `validation.py` checks that its parts agree.
@@ -296,7 +296,7 @@ class WeightPriorSpec(StrictSection):
 class ContextSpec(StrictSection):
     """A situation, such as being on oxygen, that changes what every finding means to the `weighted` read-out.
 
-    It is some of a node's states: those named, or those on one side of a cut.
+    It is some of a node's states: those named, or those on one side of a cut. The search for interactions starts there.
     """
 
     node: Name

@@ -1,7 +1,7 @@
 """Turns a version's arcs and parameters into bytes and back. The database and `fit`'s output folder both hold these.
 
 They are a NumPy `.npz` archive. Each network's arrays keep the names that its `save` gave them, with the network's
-number put in before any dot: `counts.within` of network 0 is `counts0.within`. `arcs` holds each interval's graph.
+number put in before any dot: `tables.values` of network 0 is `tables0.values`. `arcs` holds each interval's graph.
 """
 
 import json

@@ -202,7 +202,7 @@ def test_a_revision_rescores_patients_in_care_under_the_new_version(pipeline):
     run.tick(48.2)
     assert (before.model_version, run.risk("stays").model_version) == (1, 2)
     inherited = run.updater.version.learned["sepsis:6h"].inherited_counts.values
-    assert inherited == pytest.approx(0.3 * first.learned["sepsis:6h"].inherited_counts.values)
+    assert inherited == pytest.approx(0.1 * first.learned["sepsis:6h"].inherited_counts.values)
 
 
 def test_under_the_wall_clock_slices_missed_during_downtime_have_no_recorded_risk(pipeline):

@@ -1,1 +1,1 @@
-"""The `weighted` read-out, a method of prediction: naive Bayes with a learned weight on each feature."""
+"""The `weighted` read-out, a method of prediction: naive Bayes with learned weights, plus interaction tables."""

@@ -1,4 +1,4 @@
-"""Makes the parameters of the `weighted` read-out's challengers, after a drift alarm.
+"""Makes the parameters of the `weighted` read-out's challengers, when a model is relearned.
 
 A *challenger* may replace the *champion*, the version in service. A *lesson* is a labelled training example, and it
 was *served* if it was given a risk at the time. The *base* is the weighted sum of the counts' log likelihood ratios.
@@ -26,6 +26,7 @@ from wardcast.predictors.weighted.weight_priors import warm_start_prior
 
 _REFIT_STEPS = 5
 _SHARE_DEVIATION = 0.15
+"""The prior standard deviation of each side's share in a blend."""
 
 
 def refit(

@@ -21,6 +21,7 @@ from wardcast.predictors.weighted.interactions.layout import Parent, TableLayout
 _PRIOR_VARIANCE = 0.7
 """Of how far new cases may move one case's log odds through all the tables together."""
 _MOST_OVERLAP = 24.0
+"""See `InteractionTables._overlap`. With much less, revisions chase noise and the calibration slope falls."""
 
 
 class Table(NamedTuple):

@@ -226,7 +226,7 @@ def test_an_abnormal_value_that_is_not_counted_is_named_and_the_baseline_owns_to
     )
     assert explain(patient(version)).summary.endswith("% with normal values and usual care.")
     assert "Abnormal" not in explain(patient(version, pulse=130)).summary
-    assert "this patient's change in heart rate," in explain(patient(version, pulse=110, pulse_trend=-30)).summary
+    assert "wherever they count" in explain(patient(version, pulse=110, pulse_trend=-30)).summary
 
 
 def test_the_most_abnormal_of_the_uncounted_values_comes_first(version):

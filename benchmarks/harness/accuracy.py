@@ -14,12 +14,8 @@ PeerInputs = NDArray[np.float32]
 
 ACCURACY_HEADINGS = ("AUROC", "slope", "observed/expected", "log loss, in thousandths")
 _TREE_COUNT = 300
-_LIGHTGBM_SETTINGS = {
+LIGHTGBM_BASE_SETTINGS = {
     "objective": "binary",
-    "learning_rate": 0.04,
-    "num_leaves": 16,
-    "min_data_in_leaf": 500,
-    "lambda_l2": 100,
     "feature_fraction": 0.3,
     "max_bin": 63,
     "seed": 0,
@@ -27,6 +23,13 @@ _LIGHTGBM_SETTINGS = {
     "force_col_wise": True,
     "num_threads": 1,
     "verbose": -1,
+}
+"""What stays the same when the rate, the trees' size and the penalty are set for a data set."""
+_LIGHTGBM_SETTINGS = LIGHTGBM_BASE_SETTINGS | {
+    "learning_rate": 0.04,
+    "num_leaves": 16,
+    "min_data_in_leaf": 500,
+    "lambda_l2": 100,
 }
 
 

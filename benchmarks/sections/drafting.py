@@ -11,7 +11,13 @@ import lightgbm
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness.accuracy import ACCURACY_HEADINGS, PeerInputs, measure_accuracy, predict_lightgbm
+from benchmarks.harness.accuracy import (
+    ACCURACY_HEADINGS,
+    LIGHTGBM_BASE_SETTINGS,
+    PeerInputs,
+    measure_accuracy,
+    predict_lightgbm,
+)
 from benchmarks.harness.markdown import format_table
 from benchmarks.harness.mortality_table import OUTCOME, STAY_ID, write_mortality_table
 from benchmarks.harness.processes import run_wardcast
@@ -23,20 +29,12 @@ from wardcast.studies.metrics import draw_bootstrap_rows
 _FOLDS = 5
 _RESAMPLES = 500
 _LEAF_COUNTS = (4, 8, 16)
-_PEER_SETTINGS = {
-    "objective": "binary",
+_PEER_SETTINGS = LIGHTGBM_BASE_SETTINGS | {
     "learning_rate": 0.03,
     "min_data_in_leaf": 40,
     "lambda_l2": 10,
-    "feature_fraction": 0.3,
     "bagging_fraction": 0.8,
     "bagging_freq": 1,
-    "max_bin": 63,
-    "seed": 0,
-    "deterministic": True,
-    "force_col_wise": True,
-    "num_threads": 1,
-    "verbose": -1,
 }
 
 

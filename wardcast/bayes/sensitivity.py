@@ -155,7 +155,7 @@ def check_spread(spread: float) -> None:
 def describe_cell(network: Network, cell: int) -> str:
     """Return the name of a cell of the flat tables, such as `P(test=pos | ill=yes)`."""
     structure = network.structure
-    node = int(np.searchsorted(structure.offsets, cell, "right")) - 1
+    node = int(structure.cell_nodes[cell])
     states = np.unravel_index(cell - structure.offsets[node], structure.shapes[node])
     *conditions, event = map(structure.label, structure.families[node], map(int, states))
     return f"P({event} | {', '.join(conditions)})" if conditions else f"P({event})"

@@ -55,7 +55,7 @@ def find_typical_states(model: Model, predictor: Predictor) -> TypicalStates:
     neutral = {}
     for name in predictor.interval.structure.names[1:]:
         role = roles[name]
-        counts = predictor.total_counts.table(name).reshape(-1, len(role.states)).sum(axis=0)
+        counts = predictor.total_counts.by_state(name)
         measured[name] = _find_measured_state(predictor, role, counts)
         usual[name] = measured[name]
         if role.absent_state is not None and counts[role.absent_state] > counts.sum() / 2:

@@ -124,6 +124,11 @@ class Structure:
         row_lengths = np.repeat(self.lengths, rows_per_table)
         return np.repeat(np.arange(len(row_lengths)), row_lengths)
 
+    @cached_property
+    def cell_nodes(self) -> Ints:
+        """For each cell of the flat tables, the number of the node whose table it is in."""
+        return np.repeat(np.arange(len(self.nodes)), np.diff(self.offsets))
+
     def state(self, node: int, state: str) -> int:
         """Return the number of a node's state, given its name. An unknown name is a `WardcastError`."""
         states = self.nodes[node].states
@@ -151,6 +156,12 @@ class Structure:
         """Return a view of one node's table in a flat array of probabilities or counts."""
         node = self.index(name)
         return flat[self.offsets[node] : self.offsets[node + 1]].reshape(self.shapes[node])
+
+    def sum_over_parents(self, flat: Floats, name: str) -> Floats:
+        """Return the total for each of one node's states, in a flat array of counts."""
+        table = self.table(flat, name)
+        totals: Floats = table.reshape(-1, table.shape[-1]).sum(axis=0)
+        return totals
 
     def encode(self, cases: Iterable[Mapping[str, str]]) -> States:
         """Turn `{node: state}` mappings into state numbers, of shape (cases, nodes)."""

@@ -45,6 +45,10 @@ class Counts:
         """Return a view of one node's counts, with an axis for each parent and then one for the node."""
         return self.structure.table(self.values, name)
 
+    def by_state(self, name: str) -> Floats:
+        """Return how many cases were counted in each of one node's states, whatever its parents'."""
+        return self.structure.sum_over_parents(self.values, name)
+
     def add(self, cases: ArrayLike, weights: ArrayLike = 1.0) -> "Counts":
         """Count each case in every table whose node and parents it observes. A negative weight takes it back."""
         structure = self.structure

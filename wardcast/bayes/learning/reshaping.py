@@ -28,8 +28,8 @@ def reshape_counts(counts: Counts, new: Structure) -> Counts:
     [[1.5, 1.5], [0.5, 0.5]]
     """
     state_shares = {}
-    for name, size in zip(new.names, new.sizes, strict=True):
-        state_counts = counts.table(name).reshape(-1, size).sum(axis=0) + 1e-9  # even shares if there are no cases
+    for name in new.names:
+        state_counts = counts.by_state(name) + 1e-9  # even shares if there are no cases
         state_shares[name] = state_counts / state_counts.sum()
     return Counts(new, _reshape_tables(counts.values, counts.structure, new, state_shares), counts.sparse)
 

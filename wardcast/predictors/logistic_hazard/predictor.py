@@ -110,8 +110,7 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate):
         """Return the order of each node that has one, by its number."""
         orders = {}
         for name in list_ordered_nodes(self.interval):
-            table = self.total_counts.table(name)
-            normal_state = find_normal_state(self.interval, name, table.reshape(-1, table.shape[-1]).sum(axis=0))
+            normal_state = find_normal_state(self.interval, name, self.total_counts.by_state(name))
             if order := order_node(self.interval, name, normal_state):
                 orders[self.interval.structure.index(name)] = order
         return orders

@@ -100,11 +100,15 @@ class DesignMatrixBuilder:
     @cached_property
     def measured_shares(self) -> Floats:
         """For each cell, the probability in its row of being measured, or for the state `missing` of not being."""
-        structure = self.network.structure
-        halves = 2 * structure.rows + find_missing_cells(structure)
-        shares = np.bincount(halves, self.network.tables)[halves]
-        has_two_terms = np.isin(structure.offsets.searchsorted(np.arange(structure.size), "right") - 1, self._optional)
+        shares = np.bincount(self._row_halves, self.network.tables)[self._row_halves]
+        has_two_terms = np.isin(self.network.structure.cell_nodes, self._optional)
         return np.where(has_two_terms, shares, 1.0)
+
+    @cached_property
+    def _row_halves(self) -> Ints:
+        """For each cell, a number for its part of its row: the measured states have one, and `missing` another."""
+        structure = self.network.structure
+        return 2 * structure.rows + find_missing_cells(structure)
 
     @cached_property
     def _optional(self) -> Ints:
@@ -126,10 +130,7 @@ class DesignMatrixBuilder:
         node_count = len(structure.nodes)
         measured_weights = np.zeros(node_count)
         measured_weights[self._optional] = weights[node_count:]
-        table_sizes = np.diff(structure.offsets)
-        return np.append(weights[:node_count].repeat(table_sizes), 0.0), np.append(
-            measured_weights.repeat(table_sizes), 0.0
-        )
+        return np.append(weights[structure.cell_nodes], 0.0), np.append(measured_weights[structure.cell_nodes], 0.0)
 
     def weigh_cells(self, weights: Floats) -> Floats:
         """Return what each cell adds to the log odds, given the weights."""
@@ -143,7 +144,7 @@ class DesignMatrixBuilder:
         """
         structure = self.network.structure
         value_weights, measured_weights = self.spread_weights(weights)
-        halves = 2 * structure.rows + find_missing_cells(structure)
+        halves = self._row_halves
         gradient = np.zeros(structure.size)
         cells_by_label = structure.cells(np.array([[label, *case[1:]] for label in range(2)], np.int8))
         for sign, cells in zip((-1, 1), cells_by_label, strict=True):
@@ -164,7 +165,7 @@ def _list_ordered_pairs(structure: Structure, packed_signs: bytes) -> tuple[Ints
     signs = np.frombuffer(packed_signs, np.int8).reshape(len(structure.nodes), -1)
     cells, _ = pair_cells(structure)
     lower_cells = cells[0]
-    nodes = structure.offsets.searchsorted(lower_cells, "right") - 1
+    nodes = structure.cell_nodes[lower_cells]
     states = (lower_cells - structure.offsets[nodes]) % np.asarray(structure.sizes)[nodes]
     step_signs = signs[nodes, states]
     lower_cells = lower_cells[step_signs != 0]

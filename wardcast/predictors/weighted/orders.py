@@ -35,7 +35,7 @@ class NetworkOrder:
     def from_counts(cls, interval: OutcomeInterval, counts: Counts) -> Self:
         """Return the order, taking a node's normal state from the counted cases if the model file gives none."""
         nodes = interval.structure.nodes
-        state_counts = [counts.table(node.name).reshape(-1, len(node.states)).sum(axis=0) for node in nodes]
+        state_counts = [counts.by_state(node.name) for node in nodes]
         normal_states = np.zeros(len(nodes), np.int8)
         for node in range(1, len(nodes)):
             normal_states[node] = find_normal_state(interval, nodes[node].name, state_counts[node])

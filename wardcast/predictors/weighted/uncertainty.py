@@ -69,9 +69,7 @@ class LogOddsUncertainty:
         """For each node, the share of the cases in each of its states."""
         structure = self.interval.structure
         counts = self.counts + self.pseudo_counts
-        totals = [
-            structure.table(counts, node.name).reshape(-1, len(node.states)).sum(axis=0) for node in structure.nodes
-        ]
+        totals = [structure.sum_over_parents(counts, name) for name in structure.names]
         return [total / total.sum() for total in totals]
 
     @cached_property
@@ -80,7 +78,7 @@ class LogOddsUncertainty:
         structure = self.interval.structure
         node_count = len(structure.nodes)
         cells, flat_states = pair_cells(structure)
-        nodes = structure.offsets.searchsorted(cells[0], "right") - 1
+        nodes = structure.cell_nodes[cells[0]]
         states = flat_states - structure.state_offsets[nodes]
         counts = (self.counts + self.pseudo_counts)[cells[0]]
         cell_shares = counts / np.bincount(nodes, counts)[nodes]  # as cases with no onset have them

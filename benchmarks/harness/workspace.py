@@ -54,6 +54,7 @@ def delete_store(path: Path) -> None:
 
 
 def measure_section(section: str, workspace: Workspace) -> str:
-    """Run the module of that name in `benchmarks.sections`, and return its figures as Markdown."""
-    figures: str = import_module(f"benchmarks.sections.{section}").measure(workspace)
+    """Run the module of that name in a folder of `benchmarks.sections`, and return its figures as Markdown."""
+    (module_file,) = (Path(__file__).parents[1] / "sections").glob(f"*/{section}.py")
+    figures: str = import_module(f"benchmarks.sections.{module_file.parent.name}.{section}").measure(workspace)
     return figures

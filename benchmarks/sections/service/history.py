@@ -12,8 +12,8 @@ from sqlalchemy import Table
 from benchmarks.harness.large_ward import open_ward
 from benchmarks.harness.markdown import format_figure, format_table
 from benchmarks.harness.workspace import Workspace
-from benchmarks.sections.replay import hospital_store_path, replay_hospital
-from benchmarks.sections.scale import TIMED_EVENTS, WARD_SIZES
+from benchmarks.sections.service.replay import hospital_store_path, replay_hospital
+from benchmarks.sections.service.scale import TIMED_EVENTS, WARD_SIZES
 from wardcast.store import tables
 from wardcast.store.learning.lessons import LessonState
 from wardcast.store.records.resource_blocks import DIGEST_BYTES

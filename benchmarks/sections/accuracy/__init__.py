@@ -1,0 +1,1 @@
+"""How well the models predict, and how soon drift is noticed."""

@@ -1,0 +1,1 @@
+"""The speed of inference, learning and the studies, which need no store."""

@@ -1,0 +1,1 @@
+"""The speed and memory of a replay and of the running services."""

@@ -64,6 +64,15 @@ def format_unit(unit: str | None) -> str:
     return re.sub(r"[{}\[\]]", "", text.replace("[iU]", "IU"))
 
 
+def capitalise(text: str) -> str:
+    """Return a phrase for the start of a line. A first word that already has a capital keeps its case.
+
+    >>> [capitalise(name) for name in ("heart rate", "pH of 7.1", "eGFR")]
+    ['Heart rate', 'pH of 7.1', 'eGFR']
+    """
+    return text[0].upper() + text[1:] if text.partition(" ")[0].islower() else text
+
+
 def uncapitalise(text: str) -> str:
     """Return a phrase for the middle of a sentence. An abbreviation, or a name in title case, keeps its capitals.
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from wardcast.app.notes import collect_notes, notify
 from wardcast.ingest.files.summary import InputSummary
+from wardcast.progress import show_progress
 from wardcast.studies.exclusions import REFUSED, describe_exclusions
 
 _PASSED_OVER_MODULES = ("wardcast.", "contextlib")
@@ -20,9 +21,10 @@ class WardcastWarning(UserWarning):
 def warn_of_notes() -> Iterator[list[str]]:
     """Yield a list that gathers the workflows' notes, and raise them as one warning when the block ends.
 
-    If the block fails, they are added to its error instead, since they often explain it.
+    If the block fails, they are added to its error instead, since they often explain it. A long block shows its
+    progress.
     """
-    with collect_notes() as notes:
+    with collect_notes() as notes, show_progress():
         try:
             yield notes
         except Exception as error:

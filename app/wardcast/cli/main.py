@@ -37,6 +37,7 @@ from wardcast.cli.commands.operating import (
 )
 from wardcast.cli.commands.running import check, convert, publish, pull, replay, run, serve
 from wardcast.cli.output import print_workflow_notes, sanitise_for_terminal
+from wardcast.cli.progress import show_command_progress
 from wardcast.cli.repeated_options import StrictGroup
 from wardcast.errors import WardcastError
 
@@ -123,7 +124,8 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # JSON is UTF-8 whatever the locale
         sys.stdout.reconfigure(encoding="utf-8" if "--json" in sys.argv else None, errors="replace")
     try:
-        app(prog_name="wardcast")
+        with show_command_progress():
+            app(prog_name="wardcast")
     except (WardcastError, OSError) as error:
         print(*map(sanitise_for_terminal, str(error).split("\n")), sep="\n", file=sys.stderr)
         if "--json" in sys.argv:

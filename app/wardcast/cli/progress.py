@@ -1,52 +1,46 @@
-"""Shows on standard error how far a long command has come."""
+"""Gives every command a display of its progress, which makes way for whatever the command prints."""
 
+import logging
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
-
-if TYPE_CHECKING:
-    from wardcast.studies.episodes import ProgressCallback
-
-_SECONDS_BETWEEN_LINES = 10.0
+from wardcast.progress import progress_logger, show_progress
 
 
 @contextmanager
-def show_progress() -> Iterator["ProgressCallback"]:
-    """Yield a callback that draws bars on a terminal. Elsewhere, it prints a line each stage and every ten seconds."""
-    console = Console(stderr=True)
-    columns = (
-        TextColumn("{task.description}"),
-        BarColumn(),
-        TextColumn("{task.fields[amount]}"),
-        TimeElapsedColumn(),
-    )
-    bar_by_stage: dict[str, TaskID] = {}
-    last_line_time = 0.0
-    with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as bars:
-
-        def report(stage: str, done: int, total: int) -> None:
-            nonlocal last_line_time
-            amount = _describe_amount(done, total)
-            is_new_stage = stage not in bar_by_stage
-            if not console.is_terminal and (is_new_stage or time.monotonic() - last_line_time > _SECONDS_BETWEEN_LINES):
-                last_line_time = time.monotonic()
-                print(f"{stage} {amount}", file=sys.stderr, flush=True)
-            if is_new_stage:
-                for earlier_bar in bar_by_stage.values():
-                    bars.update(earlier_bar, completed=1, total=1, amount="100%")
-                bar_by_stage[stage] = bars.add_task(stage, total=None, amount=amount)
-            bars.update(bar_by_stage[stage], completed=done, total=total or None, amount=amount)
-
-        yield report
+def show_command_progress() -> Iterator[None]:
+    """Show progress until the block ends or writes to standard output, as a result, a prompt or a ready server does."""
+    with (
+        show_progress(write_line=_write_line) as display,
+        redirect_stdout(cast(TextIO, _WatchedStream(sys.stdout, display.end))),
+        redirect_stderr(cast(TextIO, _WatchedStream(sys.stderr, display.erase))),
+    ):
+        yield
 
 
-def _describe_amount(done: int, total: int) -> str:
-    """Return a percentage or, if the total is not known, a count."""
-    if total:
-        return f"{done / total:.0%}"
-    return f"{done:,}" if done else ""
+def _write_line(line: str) -> None:
+    """Write to the command's log if it has started one, so that a service's lines are all JSON."""
+    if logging.getLogger().handlers and progress_logger.isEnabledFor(logging.INFO):
+        progress_logger.info("%s", line)
+    else:
+        sys.stderr.write(f"{line}\n")
+
+
+class _WatchedStream:
+    """A text stream that calls a function before anything is written to it."""
+
+    def __init__(self, stream: TextIO, before_writing: Callable[[], None]) -> None:
+        self._stream = stream
+        self._before_writing = before_writing
+
+    def write(self, text: str) -> int:
+        if text:
+            self._before_writing()
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "buffer" and self._stream.isatty():  # bytes are about to share the terminal
+            self._before_writing()
+        return getattr(self._stream, name)

@@ -9,22 +9,15 @@ from dataclasses import asdict
 from typing import Any
 
 import msgspec
-from litestar import Router, get, post
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from wardcast.monitoring.decision_text import describe_decision
 from wardcast.monitoring.drift_monitor import CalibrationMetrics
-from wardcast.service.auth.callers import AccessScope, require_any_scope
-from wardcast.service.background.model_registry import ModelRegistry
-from wardcast.service.web.app_factory import AnyRequest
 from wardcast.store.database import Store
 from wardcast.store.feeds import outages
 from wardcast.store.learning import calibration, holds, jobs
 from wardcast.store.registry import decisions, models
 from wardcast.store.registry.models import StoredModel
-
-DRIFT_ALERT_NAME = "WardcastDrift"
 
 
 class DriftReport(Struct):
@@ -39,19 +32,6 @@ class DriftReport(Struct):
     job: dict[str, Any] | None  # the relearning job that is under way
     outages: list[dict[str, Any]]  # when a variable's feed was silent or shifted; `until` is None while it lasts
     calibration: list[CalibrationMetrics]
-
-
-class AlertmanagerAlert(Struct):
-    """One Prometheus alert in a notification."""
-
-    status: str  # "firing" or "resolved"
-    labels: dict[str, str]
-
-
-class AlertmanagerNotification(Struct):
-    """The part of Alertmanager's webhook message that is read."""
-
-    alerts: list[AlertmanagerAlert]
 
 
 def build_drift_report(connection: Connection, stored: StoredModel) -> DriftReport:
@@ -104,49 +84,3 @@ def queue_relearning_if_alarmed(store: Store, stored: StoredModel, by: str) -> i
             return None
     with store.write() as connection:
         return jobs.enqueue(connection, stored.id, by)
-
-
-def build_drift_router(registry: ModelRegistry) -> Router:
-    """Return the routes `GET /drift`, `GET /decisions` and `POST /alertmanager`."""
-    store = registry.store
-
-    @get("/drift", sync_to_thread=True, summary="Calibration, open alarms, the relearning job, and broken feeds")
-    def status(request: AnyRequest) -> DriftReport:
-        with store.read() as connection:
-            return build_drift_report(connection, registry.model_for_request(request))
-
-    @get("/decisions", sync_to_thread=True, summary="The record of alarms, scores and changes to the model")
-    def record(request: AnyRequest) -> list[dict[str, Any]]:
-        model_name = registry.model_for_request(request).model.name
-        with store.read() as connection:
-            entries = decisions.list_for_models(connection, models.load_lineage(connection, model_name))
-        return [entry | {"text": describe_decision(entry)} for entry in entries]
-
-    @post(
-        "/alertmanager",
-        opt=require_any_scope(AccessScope.MONITOR),
-        status_code=200,
-        sync_to_thread=True,
-        request_max_body_size=2**20,
-        summary="Alertmanager's webhook",
-    )
-    def alerts(data: AlertmanagerNotification) -> dict[str, int | None]:
-        """Queue relearning only if the store has an open alarm, so that a repeated or late message queues nothing."""
-        drifting_models = {
-            alert.labels.get("model")
-            for alert in data.alerts
-            if alert.status == "firing" and alert.labels.get("alertname") == DRIFT_ALERT_NAME
-        }
-        job_ids = [
-            queue_relearning_if_alarmed(store, stored, "Alertmanager")
-            for name, stored in registry.models_by_name.items()
-            if name in drifting_models
-        ]
-        return {"job": next((job_id for job_id in job_ids if job_id), None)}
-
-    return Router(
-        "/",
-        route_handlers=[status, record, alerts],
-        opt=require_any_scope(AccessScope.READ, AccessScope.ADMIN, AccessScope.MONITOR),
-        tags=["Learning"],
-    )

@@ -1,24 +1,17 @@
-"""Reports on a model's learning, and gives the routes by which a person ends a hold.
+"""Reports on a model's learning, and on anything that holds it up.
 
 A *lesson* is a labelled training example, and a *revision* is the scheduled update that learns those that wait. When an
 outcome's feed looks wrong, the updater puts its lessons on *hold*, so that they are not learned. A person can then
 release them, or discard them.
 """
 
-from typing import Any, Literal
+from typing import Any
 
-from litestar import Router, get, post
-from litestar.params import FromQuery
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from wardcast.errors import WardcastError
 from wardcast.learning.label_sources import LabelReport
 from wardcast.records.times import ALWAYS, format_instant
-from wardcast.service.auth.callers import AccessScope, require_any_scope
-from wardcast.service.background.model_registry import ModelRegistry
-from wardcast.service.web.app_factory import AnyRequest
-from wardcast.service.web.error_responses import create_error_handler
 from wardcast.store.feeds import dead_letters, outages
 from wardcast.store.learning import diagnosis_counts, holds, labels, lessons
 from wardcast.store.registry import models
@@ -54,40 +47,4 @@ def build_learning_report(connection: Connection, stored: StoredModel) -> Learni
         undated=[sentence for sentence in undated_advice if sentence],
         labels=labels.report(connection, stored),
         outages=[fault for fault in outages.describe_faults(connection, stored) if fault["lessons"] == "held"],
-    )
-
-
-def build_lessons_router(registry: ModelRegistry) -> Router:
-    """Return the routes `GET /lessons`, `POST /lessons/release` and `POST /lessons/discard`."""
-
-    def end_hold(request: AnyRequest, decision: Literal["release", "discard"], outcome: str | None) -> dict[str, int]:
-        stored = registry.model_for_request(request)
-        with registry.store.write() as connection:
-            lesson_count = holds.release_or_discard(connection, stored, decision, request.auth.name, outcome)
-        return {"lessons": lesson_count}
-
-    @get(
-        "/",
-        opt=require_any_scope(AccessScope.READ, AccessScope.ADMIN, AccessScope.MONITOR),
-        sync_to_thread=True,
-        summary="The clock, the lessons in each state, and any holds",
-    )
-    def status(request: AnyRequest) -> LearningReport:
-        with registry.store.read() as connection:
-            return build_learning_report(connection, registry.model_for_request(request))
-
-    @post("/release", status_code=200, sync_to_thread=True, summary="Learn the held lessons at the next revision")
-    def release(request: AnyRequest, outcome: FromQuery[str | None] = None) -> dict[str, int]:
-        return end_hold(request, "release", outcome)
-
-    @post("/discard", status_code=200, sync_to_thread=True, summary="Never learn the held lessons")
-    def discard(request: AnyRequest, outcome: FromQuery[str | None] = None) -> dict[str, int]:
-        return end_hold(request, "discard", outcome)
-
-    return Router(
-        "/lessons",
-        route_handlers=[status, release, discard],
-        opt=require_any_scope(AccessScope.ADMIN),
-        exception_handlers={WardcastError: create_error_handler(409)},
-        tags=["Learning"],
     )

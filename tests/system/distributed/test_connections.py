@@ -104,5 +104,6 @@ def test_doctor_names_each_cure_and_shows_no_password(stack, database):
 )
 def test_a_service_with_bad_settings_says_so_in_json(settings, cure):
     env = {"WARDCAST_MODEL": "icu-sepsis", "WARDCAST_STORE": "ward.db"} | settings
-    [line] = run("run", "updater", "--port", 0, ok=False, **env).stderr.splitlines()
+    log_lines = run("run", "updater", "--port", 0, ok=False, **env).stderr.splitlines()
+    [line] = [line for line in log_lines if "wardcast.progress" not in line]
     assert cure in json.loads(line)["message"] and "secret" not in line

@@ -4,26 +4,21 @@ A lesson is a labelled training example. Wardcast puts a hold on lessons whose l
 stop arriving, and learns none of them until a person releases or discards them.
 """
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from wardcast.app.stores import get_user_name, open_stored_model
+from wardcast.monitoring.episode_counts import count_episodes
+from wardcast.monitoring.learning import LearningReport, build_learning_report
 from wardcast.store.learning import holds
 from wardcast.store.registry import decisions, models
 from wardcast.store.registry.decisions import DecisionKind
 
-if TYPE_CHECKING:
-    from wardcast.monitoring.learning import LearningReport
 
-
-def read_learning_status(location: str, model_name: str | None) -> tuple["LearningReport", dict[str, dict[str, int]]]:
+def read_learning_status(location: str, model_name: str | None) -> tuple[LearningReport, dict[str, dict[str, int]]]:
     """Return the counts of lessons and any holds, and for each outcome a count of episodes by what became of them.
 
     An episode is one period in which a patient is at risk. Either it gives lessons, or it is counted under why not.
     """
-    # These load the web framework, which the other functions can start without.
-    from wardcast.monitoring.episode_counts import count_episodes
-    from wardcast.monitoring.learning import build_learning_report
-
     with open_stored_model(location, model_name) as (store, stored), store.read() as connection:
         return build_learning_report(connection, stored), count_episodes(connection, stored)
 

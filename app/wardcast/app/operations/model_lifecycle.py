@@ -8,22 +8,18 @@ Between such changes a model learns by *revisions*: numbered, incremental update
 (labelled training examples). A *hold* keeps back lessons whose labels look wrong.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wardcast.app.stores import get_user_name, open_stored_model
 from wardcast.errors import WardcastError
+from wardcast.monitoring.drift import DriftReport, build_drift_report
 from wardcast.store.learning import jobs
 from wardcast.store.registry import decisions, models
 from wardcast.updater.lifecycle import candidates, promotion
 
-if TYPE_CHECKING:
-    from wardcast.monitoring.drift import DriftReport
 
-
-def read_drift_status(location: str, model_name: str | None) -> "DriftReport":
+def read_drift_status(location: str, model_name: str | None) -> DriftReport:
     """Return the model's calibration, alarms and relearning job, and the holds on lessons that relearning waits for."""
-    from wardcast.monitoring.drift import build_drift_report  # loads the web framework, which only this needs
-
     with open_stored_model(location, model_name) as (store, stored), store.read() as connection:
         return build_drift_report(connection, stored)
 

@@ -306,7 +306,7 @@ def _start_serving(context: _ServiceContext) -> _StartedService:
 def _start_monitoring(context: _ServiceContext) -> _StartedService:
     """Start the maintenance jobs, the drift and learning reports, and the metrics that are read from the store."""
     from wardcast.app.wiring.maintenance import start_maintenance
-    from wardcast.monitoring import drift, learning
+    from wardcast.monitoring import learning_routes
     from wardcast.monitoring.collector import StoreCollector
 
     with open_topic_admin(context.settings) as topics:
@@ -321,7 +321,7 @@ def _start_monitoring(context: _ServiceContext) -> _StartedService:
     registry = context.watch_models()
     collector = StoreCollector(context.store, lambda: context.stored_models, fetch_end_offsets)
     app = app_factory.create_application(
-        [learning.build_lessons_router(registry), drift.build_drift_router(registry)],
+        [learning_routes.build_lessons_router(registry), learning_routes.build_drift_router(registry)],
         context.authenticator,
         is_ready=context.watch_lag(context.stored_models[0]).is_fresh,
         collectors=[collector],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from litestar.types import ASGIApp
 
+from wardcast.progress import end_progress
 from wardcast.service.settings import Settings
 from wardcast.service.web import listening
 
@@ -28,6 +29,7 @@ class HttpServer:
 
     def run(self) -> None:
         """Answer requests until the process is told to stop, or a worker fails."""
+        end_progress()
         if self.serves_risks:
             listening.tune_interpreter_for_latency()
         listening.run_server(self.app, self.listener, self.settings, self.worker_failure)

@@ -16,7 +16,7 @@ from wardcast.app.wiring.write_back import start_write_back
 from wardcast.errors import WardcastError
 from wardcast.ingest.mapping.patient_ids import PatientIdMapper
 from wardcast.ingest.mapping.site_file import Site
-from wardcast.monitoring import drift, learning
+from wardcast.monitoring import learning_routes
 from wardcast.monitoring.feeds.routes import build_feeds_router
 from wardcast.monitoring.trust.report import build_trust_router
 from wardcast.service.auth.authenticator import Authenticator
@@ -98,8 +98,8 @@ def build_web_app(
             alert_actions.create_alert_router(patient_access),
             cds_hooks.create_cds_hooks_router(patient_access, settings.url),
             audit_events.create_audit_router(patient_access, settings.url),
-            learning.build_lessons_router(registry),
-            drift.build_drift_router(registry),
+            learning_routes.build_lessons_router(registry),
+            learning_routes.build_drift_router(registry),
             build_trust_router(registry, lambda stored: patient_access.service_for_model(stored).is_behind()),
             build_feeds_router(registry, patient_access.service_for_model),
             administration.build_admin_router(registry, cache),

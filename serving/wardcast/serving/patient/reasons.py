@@ -9,6 +9,7 @@ from wardcast.reasoning.node_roles import find_node_roles
 from wardcast.reasoning.subject import Subject
 from wardcast.serving.risks.live_explanation import compare_with_earlier_slice, explain_with_quotes
 from wardcast.serving.risks.live_patient import LivePatient
+from wardcast.spec.display import capitalise
 
 _MAX_OWN_REASONS = 6
 _MAX_CARE_REASONS = 4
@@ -48,13 +49,13 @@ def build_reasons(live: LivePatient, subject: Subject, lane_variables: Collectio
 
     def to_reason(part: VariableContribution) -> Reason:
         variables = find_variables([finding.node for finding in part.findings])
-        return Reason(_capitalise(part.text), part.log_odds, variables, part.quote)
+        return Reason(capitalise(part.text), part.log_odds, variables, part.quote)
 
     own = [to_reason(part) for part in explanation.contributions if part.kind == "patient"]
     care = [to_reason(part) for part in explanation.contributions if part.kind == "care"]
     comparison = compare_with_earlier_slice(live, subject, None)
     changes = [
-        Reason(_capitalise(change.text), change.log_odds, find_variables(change.after))
+        Reason(capitalise(change.text), change.log_odds, find_variables(change.after))
         for change in (comparison.changes if comparison else ())
         if change.kind == "patient" and abs(change.log_odds) >= _LEAST_LOG_ODDS
     ]
@@ -81,8 +82,3 @@ def _keep_largest(reasons: Sequence[Reason], limit: int) -> list[Reason]:
     if abs(rest) >= _LEAST_LOG_ODDS:
         kept.append(Reason("All the rest together" if kept else "Small things together", rest))
     return kept
-
-
-def _capitalise(text: str) -> str:
-    """Return a phrase for the start of a line. A first word such as "pH" keeps its case."""
-    return text[0].upper() + text[1:] if text.partition(" ")[0].islower() else text

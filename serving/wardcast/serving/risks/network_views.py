@@ -15,7 +15,7 @@ from wardcast.reasoning.typical_patient import TypicalPatient, list_usual_values
 from wardcast.reasoning.wording import find_wordings, phrase_duration
 from wardcast.records.horizons import format_horizon
 from wardcast.records.times import format_duration
-from wardcast.spec.display import name_hidden_node, name_outcome
+from wardcast.spec.display import capitalise, name_hidden_node, name_outcome
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
@@ -53,7 +53,7 @@ def _describe_network(
         "layers": [[node_names[node] for node in layer] for layer in assign_layers(graph)],
         "nodes": {
             node.name: {
-                "title": _capitalise(_name_node(model, node.name)),
+                "title": capitalise(_name_node(model, node.name)),
                 "states": node.states,
                 "state_labels": _name_states(model, node.name, node.states),
                 "parents": graph.nodes[index].parents,
@@ -67,7 +67,7 @@ def _describe_network(
 
 def _name_interval(interval: OutcomeInterval) -> str:
     """Return what a network predicts, such as "Sepsis within 6 h"."""
-    outcome = _capitalise(name_outcome(interval.spec, interval.outcome_name))
+    outcome = capitalise(name_outcome(interval.spec, interval.outcome_name))
     if interval.outcome_spec.discharge:
         return f"{outcome} before leaving hospital"
     if not interval.after:
@@ -96,11 +96,6 @@ def _name_states(model: Model, name: str, states: tuple[str, ...]) -> list[str]:
         return [state.replace("_", " ") for state in states]
     readings = map(wording.role.read_state, range(len(states)))
     return [wording.phrase_amount(reading) if reading.has_value else "not recorded" for reading in readings]
-
-
-def _capitalise(text: str) -> str:
-    """Return text that begins with a capital, unless it begins with an abbreviation such as pH."""
-    return text[0].upper() + text[1:] if text[:2].islower() else text
 
 
 def _describe_continuous_node(model: Model, name: str) -> dict[str, Any]:

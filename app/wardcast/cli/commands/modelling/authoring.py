@@ -9,9 +9,9 @@ from typer import Argument, Option
 from wardcast.app.workflows.output_files import as_plain_json
 from wardcast.cli import options, query_options
 from wardcast.cli.output import print_arc_probabilities, print_dicts, print_json, print_note, print_result, print_table
-from wardcast.cli.progress import show_progress
 from wardcast.errors import WardcastError
 from wardcast.method_names import StructureMethodOrAverage, StructurePriorName, StructureScoreName
+from wardcast.progress import report_progress
 from wardcast.records.times import parse_duration
 
 if TYPE_CHECKING:
@@ -89,8 +89,7 @@ def init(
         bins=bins,
         causal=causal,
     )
-    with show_progress() as progress:
-        draft = draft_model_file(files, draft_options, output, encoding, progress, episode=episode, site_file=site)
+    draft = draft_model_file(files, draft_options, output, encoding, report_progress, episode=episode, site_file=site)
     print_note(*draft.notes)
     print_result(
         as_json,
@@ -113,18 +112,17 @@ def elicit(
     """Fit and pool experts' limits and quartiles, and write them into a model file as priors."""
     from wardcast.app.workflows.elicitation import elicit_priors
 
-    with show_progress() as progress:
-        result = elicit_priors(
-            sheet,
-            model=model,
-            output=output,
-            report=report,
-            family=family,
-            strength=strength,
-            cohort=cohort,
-            encoding=encoding,
-            progress=progress,
-        )
+    result = elicit_priors(
+        sheet,
+        model=model,
+        output=output,
+        report=report,
+        family=family,
+        strength=strength,
+        cohort=cohort,
+        encoding=encoding,
+        progress=report_progress,
+    )
     if as_json:
         pools = [
             {**_summarise_pool(pool), "experts": pool.experts, "prior": result.prior_rows.get(pool.quantity)}

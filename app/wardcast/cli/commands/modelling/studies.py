@@ -15,8 +15,8 @@ from wardcast.cli import options, query_options
 from wardcast.cli.alert_burden import print_alert_burden
 from wardcast.cli.audit import print_comparisons, print_fairness, print_summary
 from wardcast.cli.output import print_json, print_note, print_table
-from wardcast.cli.progress import show_progress
 from wardcast.method_names import ClassifierName
+from wardcast.progress import report_progress
 from wardcast.records.times import parse_duration
 
 if TYPE_CHECKING:
@@ -48,18 +48,17 @@ def fit(
     from wardcast.app.workflows.fitting import fit_files
 
     limit = options.parse_first_duration(first)
-    with show_progress() as progress:
-        result = fit_files(
-            model,
-            files,
-            output,
-            first=limit,
-            like=like,
-            labels=labels,
-            site_file=site,
-            encoding=encoding,
-            progress=progress,
-        )
+    result = fit_files(
+        model,
+        files,
+        output,
+        first=limit,
+        like=like,
+        labels=labels,
+        site_file=site,
+        encoding=encoding,
+        progress=report_progress,
+    )
     name = result.fitted.version.model.name
     origin = result.fitted.origin
     if as_json:
@@ -184,26 +183,25 @@ def validate(
     from wardcast.app.workflows.validation import check_report_name, validate_files
 
     check_report_name(output)
-    with show_progress() as progress:
-        result = validate_files(
-            model,
-            files,
-            compare=compare or (),
-            threshold=threshold,
-            folds=folds,
-            leave_out_site=leave_out_site,
-            leave_out_input=leave_out_input,
-            first=options.parse_first_duration(first),
-            landmark=None if at is None else parse_duration(at),
-            resamples=resamples,
-            flat_priors=flat,
-            two_level=two_level,
-            oversample=oversample,
-            labels=labels,
-            site_file=site,
-            encoding=encoding,
-            progress=progress,
-        )
+    result = validate_files(
+        model,
+        files,
+        compare=compare or (),
+        threshold=threshold,
+        folds=folds,
+        leave_out_site=leave_out_site,
+        leave_out_input=leave_out_input,
+        first=options.parse_first_duration(first),
+        landmark=None if at is None else parse_duration(at),
+        resamples=resamples,
+        flat_priors=flat,
+        two_level=two_level,
+        oversample=oversample,
+        labels=labels,
+        site_file=site,
+        encoding=encoding,
+        progress=report_progress,
+    )
     result.write(output)
     report = result.report
     print_note(*(f"Warning: {warning}" for warning in report.warnings))
@@ -237,18 +235,17 @@ def two_level(
     """Fit the two-level framework on a cohort, and order each new patient's therapies by risk."""
     from wardcast.app.workflows.therapy_ranking import rank_therapies
 
-    with show_progress() as progress:
-        summary = rank_therapies(
-            model,
-            files,
-            patients,
-            output,
-            classifier=classifier,
-            oversample=oversample,
-            site_file=site,
-            encoding=encoding,
-            progress=progress,
-        )
+    summary = rank_therapies(
+        model,
+        files,
+        patients,
+        output,
+        classifier=classifier,
+        oversample=oversample,
+        site_file=site,
+        encoding=encoding,
+        progress=report_progress,
+    )
     _note_rows_without_risk(summary.rows_without_risk, summary.ranked_count + len(summary.rows_without_risk))
     print_note(summary.assumption)
     if as_json:

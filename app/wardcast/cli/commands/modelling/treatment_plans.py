@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from wardcast.cli import options, query_options
 from wardcast.cli.output import print_json, print_note, print_table, sanitise_for_terminal
-from wardcast.cli.progress import show_progress
+from wardcast.progress import report_progress
 
 if TYPE_CHECKING:
     from wardcast.app.questions.treatment_plans import PlanReport
@@ -34,20 +34,19 @@ def plans(
     """Give the risk over time under plans of treatment, by the g-formula."""
     from wardcast.app.questions.treatment_plans import compare_plans
 
-    with show_progress() as progress:
-        report = compare_plans(
-            model,
-            plan or (),
-            files or (),
-            versus=versus,
-            patient=patient,
-            evidence=query_options.parse_assignments(evidence),
-            outcome=outcome,
-            horizon=horizon,
-            site_file=site,
-            encoding=encoding,
-            progress=progress,
-        )
+    report = compare_plans(
+        model,
+        plan or (),
+        files or (),
+        versus=versus,
+        patient=patient,
+        evidence=query_options.parse_assignments(evidence),
+        outcome=outcome,
+        horizon=horizon,
+        site_file=site,
+        encoding=encoding,
+        progress=report_progress,
+    )
     if as_json:
         print_json(report)
         return

@@ -12,8 +12,8 @@ from typer import Option
 
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_table, sanitise_for_terminal
-from wardcast.cli.progress import show_progress
 from wardcast.cli.verdicts import print_verdict
+from wardcast.progress import report_progress
 
 _ROWS_SHOWN = 15
 
@@ -30,10 +30,9 @@ def check(
     """Judge a sample of a feed for each model, by default those of acute-care, without storing anything."""
     from wardcast.app.workflows.feed_check import check_files
 
-    with show_progress() as progress:
-        result = check_files(
-            models, files, labels=labels, stub=stub, site_file=site, encoding=encoding, progress=progress
-        )
+    result = check_files(
+        models, files, labels=labels, stub=stub, site_file=site, encoding=encoding, progress=report_progress
+    )
     report = result.report
     if as_json:
         print_json({**report, "verdicts": result.verdicts})

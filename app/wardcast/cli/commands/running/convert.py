@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from wardcast.cli import options
 from wardcast.cli.output import print_result
-from wardcast.cli.progress import show_progress
+from wardcast.progress import report_progress
 
 if TYPE_CHECKING:
     from wardcast.app.workflows.conversion import ConversionCounts
@@ -33,8 +33,9 @@ def physionet2019(
     """Convert the PhysioNet/CinC Challenge 2019 sepsis files."""
     from wardcast.app.workflows.conversion import convert_physionet2019
 
-    with show_progress() as progress:
-        counts = convert_physionet2019(source, output, folds=fold or (), most_stays=stays, seed=seed, progress=progress)
+    counts = convert_physionet2019(
+        source, output, folds=fold or (), most_stays=stays, seed=seed, progress=report_progress
+    )
     _print_counts(counts, output, as_json=as_json)
 
 
@@ -49,8 +50,7 @@ def physionet2012(
     """Convert the PhysioNet/CinC Challenge 2012 mortality files."""
     from wardcast.app.workflows.conversion import convert_physionet2012
 
-    with show_progress() as progress:
-        counts = convert_physionet2012(source, output, most_stays=stays, seed=seed, progress=progress)
+    counts = convert_physionet2012(source, output, most_stays=stays, seed=seed, progress=report_progress)
     _print_counts(counts, output, as_json=as_json)
 
 

@@ -6,8 +6,9 @@ from typer import Option
 
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_result
-from wardcast.cli.progress import show_progress
 from wardcast.cli.signals import exit_on_signals
+from wardcast.progress import end_progress, report_progress
+from wardcast.service.logs import start_logging
 
 
 def publish(
@@ -20,20 +21,19 @@ def publish(
     """Publish files of events to Kafka, in their order. Publishing the same events again is safe."""
     from wardcast.app.workflows.publishing import publish_files
 
-    with show_progress() as progress:
-        summary = publish_files(files, rate=rate, site_file=site, encoding=encoding, progress=progress)
+    summary = publish_files(files, rate=rate, site_file=site, encoding=encoding, progress=report_progress)
     print_result(as_json, summary._asdict(), f"Published {summary.events:,} events to {summary.topic}.")
 
 
 def simulate(store: options.StoreLocation, as_json: options.Json = False) -> None:
     """Publish a simulated hospital to Kafka in real time, starting with its last two days."""
     exit_on_signals()
+    start_logging("simulate")
     from wardcast.app.demo.kafka_hospital import publish_simulated_hospital
-    from wardcast.service.logs import start_logging
 
     def announce(topic: str) -> None:
+        end_progress()
         if as_json:
             print_json({"topic": topic, "simulated": True})
 
-    start_logging("simulate")
     publish_simulated_hospital(store, on_live=announce)

@@ -1,6 +1,5 @@
 """The commands for reading from a FHIR server: `pull`, and `ehr-key` for signing in to one."""
 
-from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,9 +8,9 @@ from typer import Argument, Exit, Option
 
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_note, print_result
-from wardcast.cli.progress import show_progress
 from wardcast.cli.signals import exit_on_signals
 from wardcast.errors import WardcastError
+from wardcast.progress import end_progress, report_progress
 from wardcast.records.times import DAY, SECOND, parse_duration, parse_time_range, wall_clock_time
 
 if TYPE_CHECKING:
@@ -69,6 +68,8 @@ def pull(
     as_json: options.Json = False,
 ) -> None:
     """Back-fill from a FHIR server, and then follow its changes. Run it again to resume."""
+    if not once:
+        end_progress()  # it runs until it is stopped
     from wardcast.app.workflows.pulling import pull_from_server
     from wardcast.ingest.pull.plan import PullPlan, parse_group
     from wardcast.service.logs import start_logging
@@ -85,20 +86,19 @@ def pull(
     )
     pause = _parse_pause("--every", every)
     start_logging(None if once else "pull")
-    with ExitStack() as stack:
-        if not once:
-            exit_on_signals()
-        summary = pull_from_server(
-            url,
-            plan,
-            state,
-            to=to,
-            models=models,
-            site_file=site,
-            left_out=without or (),
-            every=None if once else pause,
-            progress=stack.enter_context(show_progress()) if once else lambda stage, done, total: None,
-        )
+    if not once:
+        exit_on_signals()
+    summary = pull_from_server(
+        url,
+        plan,
+        state,
+        to=to,
+        models=models,
+        site_file=site,
+        left_out=without or (),
+        every=None if once else pause,
+        progress=report_progress,
+    )
     print_result(as_json, summary, _describe_summary(summary))
     if once and summary.unread_patients:
         print_note(f"The server withheld {summary.unread_patients:,} of the charts. The next run asks for them again.")

@@ -6,6 +6,7 @@ time step of one patient, and a *lesson* is a labelled training example.
 
 import gc
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ from wardcast.cli import options
 from wardcast.cli.alert_burden import print_alert_burden
 from wardcast.cli.commands.operating.lessons import print_learning_summary
 from wardcast.cli.output import print_json, print_table
-from wardcast.cli.progress import show_progress
+from wardcast.progress import report_progress
 
 
 def replay(
@@ -52,7 +53,7 @@ def replay(
         predictions=predictions,
         site_file=site,
         encoding=encoding,
-        open_progress=show_progress,
+        open_progress=lambda: nullcontext(report_progress),
         began=began,
     )
     if as_json:

@@ -9,6 +9,8 @@ from wardcast.cli import options
 from wardcast.cli.output import print_json
 from wardcast.cli.signals import exit_on_signals
 from wardcast.errors import WardcastError
+from wardcast.progress import report_progress
+from wardcast.service.logs import log, log_failure, start_logging
 
 
 class ServiceName(StrEnum):
@@ -43,12 +45,12 @@ def run(
 ) -> None:
     """Run one service of the distributed stack. Set WARDCAST_KAFKA, and WARDCAST_REDIS for the cache."""
     exit_on_signals()
+    start_logging(service)
+    report_progress("Starting")
     from sqlalchemy.exc import DBAPIError
 
     from wardcast.app.wiring.distributed import start_service
-    from wardcast.service.logs import log, log_failure, start_logging
 
-    start_logging(service)
     # Errors go to the log, so that every line on a service's standard error is JSON.
     try:
         with start_service(

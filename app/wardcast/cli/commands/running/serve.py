@@ -7,6 +7,8 @@ from typer import Option
 from wardcast.cli import options
 from wardcast.cli.output import print_json
 from wardcast.cli.signals import exit_on_signals
+from wardcast.progress import report_progress
+from wardcast.service.logs import start_logging
 
 if TYPE_CHECKING:
     from wardcast.app.demo.demo_server import RunningDemo
@@ -25,10 +27,10 @@ def serve(
     as_json: options.Json = False,
 ) -> None:
     """Take events, serve risks and keep learning, in one process."""
-    from wardcast.app.wiring.embedded import start_embedded_server
-    from wardcast.service.logs import start_logging
-
     start_logging("serve")
+    report_progress("Starting")
+    from wardcast.app.wiring.embedded import start_embedded_server
+
     exit_on_signals()
     with start_embedded_server(
         models,
@@ -72,10 +74,10 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Serve live risks for a simulated hospital, while its four models learn from it."""
-    from wardcast.app.demo.demo_server import start_demo
-    from wardcast.service.logs import start_logging
-
     start_logging()
+    report_progress("Starting")
+    from wardcast.app.demo.demo_server import start_demo
+
     exit_on_signals()
     hours_a_second = speed or (4 if drift else 1)
     with start_demo(port, hours_a_second, models=models, drift=drift, needs_approval=approve) as running:

@@ -12,12 +12,13 @@ from uuid import uuid4
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, delete, false, func, insert, select, true
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, false, func, insert, select, true
 
 from wardcast.records.times import NEVER, format_instant, parse_instant, wall_clock_time
 from wardcast.store.registry.decisions import SYSTEM_ACTOR
 from wardcast.store.sql import locks
 from wardcast.store.sql.bulk import batched, stream_rows, upsert_rows
+from wardcast.store.sql.driver import PreparedStatement
 from wardcast.store.tables import alert_baselines, alert_changes, alerts
 
 AlertState = Literal["open", "acknowledged", "snoozed", "dismissed", "cleared"]
@@ -35,6 +36,13 @@ ANSWERED_STATES = ("acknowledged", "snoozed", "dismissed")
 _alert = alerts.c
 _change = alert_changes.c
 _IS_ACTIVE = _alert.standing == true()  # in SQL, `standing` means active, and `wake` is when a snooze ends
+_SELECT_OF_PATIENTS = PreparedStatement(
+    select(_alert.content)
+    .where(_alert.patient.in_(bindparam("patient_ids", expanding=True)))
+    .where(_alert.name + "" == bindparam("model_name"))  # adding "" keeps the planner off the index of names
+    .order_by(_alert.raised, _alert.id)
+)
+_SELECT_LAST_CHANGE = PreparedStatement(select(func.max(_change.id)))
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -141,11 +149,11 @@ def list_active(connection: Connection, model_name: str) -> list[Alert]:
 
 def list_for_patients(connection: Connection, model_name: str, patient_ids: Collection[str]) -> list[Alert]:
     """Return all the alerts of some patients, with each patient's oldest first."""
-    of_model = _alert.name + "" == model_name  # adding "" keeps the planner off the index that starts with the name
-    patient_alerts = []
-    for batch in batched(patient_ids):
-        patient_alerts += _load_alerts(connection, _alert.patient.in_(batch), of_model)
-    return patient_alerts
+    return [
+        msgspec.msgpack.decode(content, type=Alert)
+        for batch in batched(patient_ids)
+        for (content,) in _SELECT_OF_PATIENTS.run(connection, model_name=model_name, patient_ids=batch)
+    ]
 
 
 def list_expired_snoozes(connection: Connection, model_name: str, now: int) -> list[Alert]:
@@ -180,7 +188,7 @@ def load_history(connection: Connection, alert_id: str) -> list[AlertChange]:
 
 def last_change_number(connection: Connection) -> int:
     """Return the number of the latest change in the log, or 0."""
-    return connection.scalar(select(func.max(_change.id))) or 0
+    return _SELECT_LAST_CHANGE.load_column(connection)[0] or 0
 
 
 def remove_patient(connection: Connection, patient_ids: Collection[str]) -> None:

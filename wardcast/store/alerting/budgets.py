@@ -7,13 +7,17 @@ that is stored for each patient at the end of each time step.
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, insert, literal, select
+from sqlalchemy import Connection, bindparam, insert, literal, select
 
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql.bulk import upsert_rows
+from wardcast.store.sql.driver import PreparedStatement
 from wardcast.store.tables import budgets
 
 _budget = budgets.c
+_SELECT_THRESHOLDS = PreparedStatement(
+    select(_budget.outcome, _budget.content).where(_budget.model == bindparam("model_id"))
+)
 
 
 class BudgetThreshold(Struct, frozen=True):
@@ -27,7 +31,7 @@ class BudgetThreshold(Struct, frozen=True):
 
 def load_budget_thresholds(connection: Connection, model_id: int) -> dict[str, BudgetThreshold]:
     """Return what was last saved for each outcome."""
-    rows = connection.execute(select(_budget.outcome, _budget.content).where(_budget.model == model_id))
+    rows = _SELECT_THRESHOLDS.run(connection, model_id=model_id)
     return {outcome: msgspec.msgpack.decode(content, type=BudgetThreshold) for outcome, content in rows}
 
 

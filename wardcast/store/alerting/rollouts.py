@@ -17,12 +17,15 @@ from wardcast.records.times import NEVER
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql.bulk import upsert_rows
+from wardcast.store.sql.driver import PreparedStatement
 from wardcast.store.tables import enrolments, unit_switches
 
 NO_UNIT = ""
 
 _enrolment = enrolments.c
-_SELECT_SWITCHES = select(unit_switches.c.content).where(unit_switches.c.name == bindparam("model_name"))
+_SELECT_SWITCHES = PreparedStatement(
+    select(unit_switches.c.content).where(unit_switches.c.name == bindparam("model_name"))
+)
 
 
 class ManualSwitch(Struct, frozen=True):
@@ -115,8 +118,8 @@ class Enrolment(NamedTuple):
 
 def load_switches(connection: Connection, model_name: str) -> UnitSwitches:
     """Return which units get a model's alerts, with its rollouts."""
-    content = connection.scalar(_SELECT_SWITCHES, {"model_name": model_name})
-    return msgspec.msgpack.decode(content, type=UnitSwitches) if content else UnitSwitches()
+    contents = _SELECT_SWITCHES.load_column(connection, model_name=model_name)
+    return msgspec.msgpack.decode(contents[0], type=UnitSwitches) if contents else UnitSwitches()
 
 
 def save_switches(connection: Connection, model_name: str, switches: UnitSwitches) -> None:

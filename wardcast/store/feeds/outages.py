@@ -32,6 +32,7 @@ from wardcast.store.records.patients import DUE_AT_ONCE
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql.bulk import upsert_rows
+from wardcast.store.sql.driver import PreparedStatement
 from wardcast.store.tables import outages, patients, slices, tallies
 
 _outage = outages.c
@@ -41,8 +42,10 @@ _OUTAGE_COLUMNS = ("variable", "kind", "since", "raised", "usual", "until", "acc
 """The SQL name of each field of `Outage`, in order."""
 _OF_MODEL = _outage.model == bindparam("model_id")
 _SELECT_ALL = select(_outage.id, _outage.released, *_outage[_OUTAGE_COLUMNS]).where(_OF_MODEL).order_by(_outage.id)
-_SELECT_IN_FORCE = select(*_outage["variable", "kind", "since", "raised", "until", "accepted"]).where(
-    _OF_MODEL, _outage.released == false(), _outage.in_force_from.is_not(None)
+_SELECT_IN_FORCE = PreparedStatement(
+    select(*_outage["variable", "kind", "since", "raised", "until", "accepted"]).where(
+        _OF_MODEL, _outage.released == false(), _outage.in_force_from.is_not(None)
+    )
 )
 
 
@@ -87,7 +90,7 @@ def load_in_force(connection: Connection, model_id: int) -> frozenset[Outage]:
 
     Every batch asks, so they come without their `usual` rates and their `in_force_from`.
     """
-    rows = connection.execute(_SELECT_IN_FORCE, {"model_id": model_id})
+    rows = _SELECT_IN_FORCE.run(connection, model_id=model_id)
     return frozenset(
         Outage(variable, kind, since, raised, usual=(), until=until, accepted=accepted)
         for variable, kind, since, raised, until, accepted in rows

@@ -18,6 +18,7 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from wardcast.records.times import ALWAYS
 from wardcast.store.sql.bulk import WriteConflictError, upsert_rows
+from wardcast.store.sql.driver import PreparedStatement
 from wardcast.store.tables import partitions
 
 ENDED_EPOCH = ""
@@ -28,10 +29,13 @@ _PROGRESS_COLUMNS = _partition[
     "number", "identity", "epoch", "position", "messages", "time", "received", "settled", "applied", "sources"
 ]
 """The column for each field of `PartitionProgress`, in order. The last is MessagePack."""
-_SELECT_TOPIC = (
-    select(*_PROGRESS_COLUMNS)
-    .where(_partition.model == bindparam("model_id"), _partition.topic == bindparam("topic"))
+_OF_TOPIC = (_partition.model == bindparam("model_id"), _partition.topic == bindparam("topic"))
+_SELECT_TOPIC = PreparedStatement(select(*_PROGRESS_COLUMNS).where(*_OF_TOPIC).order_by(_partition.number))
+_LOCK = PreparedStatement(
+    select(_partition.number)
+    .where(*_OF_TOPIC, _partition.number.in_(bindparam("numbers", expanding=True)))
     .order_by(_partition.number)
+    .with_for_update()
 )
 
 
@@ -60,7 +64,7 @@ class PartitionProgress(Struct, frozen=True):
 def load_for_topic(connection: Connection, model_id: int, topic: TopicKind) -> list[PartitionProgress]:
     """Return the progress of each of a topic's partitions, in order of number."""
     progress = []
-    for *fields, packed_sources in connection.execute(_SELECT_TOPIC, {"model_id": model_id, "topic": topic.value}):
+    for *fields, packed_sources in _SELECT_TOPIC.run(connection, model_id=model_id, topic=topic.value):
         fields.append(msgpack.decode(packed_sources))
         progress.append(PartitionProgress(*fields))
     return progress
@@ -88,10 +92,7 @@ def lock_at_offsets(
 
     This is what fences a worker that has lost its partitions: their new owner has moved the offsets on.
     """
-    query = select(_partition.number).where(
-        _partition.model == model_id, _partition.topic == topic.value, _partition.number.in_(start_offsets)
-    )
-    connection.execute(query.order_by(_partition.number).with_for_update()).all()
+    _LOCK.run(connection, model_id=model_id, topic=topic.value, numbers=list(start_offsets))
     progress = load_for_topic(connection, model_id, topic)
     check_offsets(progress, epoch, start_offsets)
     return progress

@@ -19,6 +19,7 @@ from wardcast.records.times import ALWAYS, NEVER
 from wardcast.scoring.current_risk import CurrentRisk
 from wardcast.scoring.patient_banner import PatientBanner
 from wardcast.store.sql.bulk import WriteConflictError, checksum, select_matching, stream_rows, upsert_rows
+from wardcast.store.sql.driver import PreparedStatement
 from wardcast.store.tables import patients
 
 DUE_AT_ONCE = ALWAYS - 1
@@ -29,10 +30,12 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode_risk = msgspec.msgpack.Decoder(CurrentRisk).decode
 _decode_banner = msgspec.msgpack.Decoder(PatientBanner).decode
 
-_SELECT_DUE = select(_patient.patient).where(
-    _patient.model == bindparam("model_id"),
-    _patient.wake < bindparam("now"),
-    (_patient.checksum % bindparam("partition_count")).in_(bindparam("partition_numbers", expanding=True)),
+_SELECT_DUE = PreparedStatement(
+    select(_patient.patient).where(
+        _patient.model == bindparam("model_id"),
+        _patient.wake < bindparam("now"),
+        (_patient.checksum % bindparam("partition_count")).in_(bindparam("partition_numbers", expanding=True)),
+    )
 )
 _SELECT_UNIT_STAMPS = (
     select(_patient.unit, func.count(), func.sum(_patient.checksum), func.sum(_patient.commit))
@@ -112,13 +115,13 @@ def list_with_due_timers(
     connection: Connection, model_id: int, now: int, partition_count: int, partition_numbers: Collection[int]
 ) -> list[str]:
     """Return the patients whose timers are before `now`, among those in some of the Kafka partitions."""
-    parameters = {
-        "model_id": model_id,
-        "now": now,
-        "partition_count": partition_count,
-        "partition_numbers": list(partition_numbers),
-    }
-    return list(connection.scalars(_SELECT_DUE, parameters))
+    return _SELECT_DUE.load_column(
+        connection,
+        model_id=model_id,
+        now=now,
+        partition_count=partition_count,
+        partition_numbers=list(partition_numbers),
+    )
 
 
 def list_with_old_labels(

@@ -19,13 +19,14 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, func, insert, select, update
+from sqlalchemy import Connection, Text, bindparam, cast, func, insert, select, update
 
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.records.times import ALWAYS
 from wardcast.store import tables
 from wardcast.store.registry import versions
 from wardcast.store.sql.bulk import upsert_rows
+from wardcast.store.sql.driver import PreparedStatement
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
@@ -107,7 +108,7 @@ class ModelProgress(NamedTuple):
 
 # Every batch runs these, so they are built once.
 _IS_THE_MODEL = _model.id == bindparam("model_id")
-_SELECT_PROGRESS = select(  # in the order of `ModelProgress`
+_PROGRESS_COLUMNS = (  # in the order of `ModelProgress`
     _model.clock,
     _model.applied,
     select(func.max(_version.number)).where(_version.model == bindparam("model_id")).scalar_subquery(),
@@ -118,11 +119,16 @@ _SELECT_PROGRESS = select(  # in the order of `ModelProgress`
     _model.alerting,
     _model.erasures,
     _model.kept_from,
-    _model.labels,
-).where(_IS_THE_MODEL)
+    cast(_model.labels, Text),
+)
+_SELECT_PROGRESS = PreparedStatement(select(*_PROGRESS_COLUMNS).where(_IS_THE_MODEL))
 _SELECT_ID = select(_model.id).where(_IS_THE_MODEL)
-_TRY_LOCK = _SELECT_ID.with_for_update(skip_locked=True)
+_TRY_LOCK = PreparedStatement(_SELECT_ID.with_for_update(skip_locked=True))
 _UPDATE = update(tables.models).where(_IS_THE_MODEL)
+_ADVANCE_CLOCK = PreparedStatement(_UPDATE.values(clock=bindparam("new_clock"), applied=bindparam("applied_until")))
+_SELECT_LINEAGE = PreparedStatement(
+    select(_model.id).where(_model.name == bindparam("name"), _model.role == bindparam("role")).order_by(_model.id)
+)
 
 
 # Identity and lineage.
@@ -214,8 +220,7 @@ def list_ids(connection: Connection) -> list[int]:
 
 def load_lineage(connection: Connection, name: str, role: ModelRole = ModelRole.SERVICE) -> list[int]:
     """Return the ids of the models with a name and a role, oldest first. By default, the last is the one in service."""
-    query = select(_model.id).where(_model.name == name, _model.role == role.value)
-    return list(connection.scalars(query.order_by(_model.id)))
+    return _SELECT_LINEAGE.load_column(connection, name=name, role=role.value)
 
 
 def load_owner_of_version(connection: Connection, stored: StoredModel, number: int) -> StoredModel:
@@ -275,8 +280,8 @@ def set_fit_digest(connection: Connection, model_id: int, fit_digest: str) -> No
 
 def load_progress(connection: Connection, model_id: int) -> ModelProgress:
     """Return a model's running state."""
-    *fields, labels = connection.execute(_SELECT_PROGRESS, {"model_id": model_id}).one()
-    return ModelProgress._make([*fields, _decode_labels(labels)])
+    [(*fields, labels_json)] = _SELECT_PROGRESS.run(connection, model_id=model_id)
+    return ModelProgress._make([*fields, _decode_labels(labels_json and msgspec.json.decode(labels_json))])
 
 
 # Running state: the clock.
@@ -294,7 +299,7 @@ def set_clock_mode(connection: Connection, model_id: int, *, use_wall_clock: boo
 
 def try_lock_clock(connection: Connection, model_id: int) -> bool:
     """Lock the model's row until the commit, to move its clock or add a version. Return False if another has it."""
-    return connection.execute(_TRY_LOCK, {"model_id": model_id}).first() is not None
+    return bool(_TRY_LOCK.run(connection, model_id=model_id))
 
 
 def lock_clock(connection: Connection, model_id: int) -> None:
@@ -304,7 +309,7 @@ def lock_clock(connection: Connection, model_id: int) -> None:
 
 def advance_clock(connection: Connection, model_id: int, clock: int, applied_until: int) -> None:
     """Record that all patients are processed up to `clock`, with the events received before `applied_until`."""
-    connection.execute(_UPDATE, {"model_id": model_id, "clock": clock, "applied": applied_until})
+    _ADVANCE_CLOCK.run(connection, model_id=model_id, new_clock=clock, applied_until=applied_until)
 
 
 # Running state: the feeds.

@@ -13,6 +13,8 @@ from zlib import crc32
 
 from sqlalchemy import Column, Connection, Dialect, Executable, Table
 
+from wardcast.store.sql.driver import run_sql
+
 _SQLITE_ROWS_PER_INSERT = 100
 _POSTGRES_ROWS_PER_STATEMENT = 10_000
 _Item = TypeVar("_Item")
@@ -59,16 +61,15 @@ def upsert_rows(
     written = 0
     if connection.dialect.name == "postgresql":
         for batch in batched(rows, _POSTGRES_ROWS_PER_STATEMENT):
-            written += connection.exec_driver_sql(insert_sql(0), _to_column_arrays(batch)).rowcount
+            written += run_sql(connection, insert_sql(0), _to_column_arrays(batch)).changed_count
         return written
 
     # Full groups of rows share one long statement, and the rest go singly, so SQLite compiles only two statements.
     grouped_count = len(rows) - len(rows) % _SQLITE_ROWS_PER_INSERT
-    if grouped_count:
-        groups = [tuple(chain.from_iterable(group)) for group in batched(rows[:grouped_count], _SQLITE_ROWS_PER_INSERT)]
-        written += connection.exec_driver_sql(insert_sql(_SQLITE_ROWS_PER_INSERT), groups).rowcount
+    for group in batched(rows[:grouped_count], _SQLITE_ROWS_PER_INSERT):
+        written += run_sql(connection, insert_sql(len(group)), tuple(chain.from_iterable(group))).changed_count
     if grouped_count < len(rows):
-        written += connection.exec_driver_sql(insert_sql(1), list(rows[grouped_count:])).rowcount
+        written += run_sql(connection, insert_sql(1), rows[grouped_count:], many=True).changed_count
     return written
 
 
@@ -89,8 +90,8 @@ def allocate_ids(connection: Connection, table: Table, count: int) -> Sequence[i
         return ()
     if connection.dialect.name == "postgresql":
         query = f"SELECT nextval('{table.name}_id_seq') FROM generate_series(1, %s)"
-        return connection.exec_driver_sql(query, (count,)).scalars().all()
-    first_id = connection.exec_driver_sql(f"SELECT coalesce(max(id), 0) + 1 FROM {table.name}").scalar_one()
+        return [new_id for (new_id,) in run_sql(connection, query, (count,)).rows]
+    [(first_id,)] = run_sql(connection, f"SELECT coalesce(max(id), 0) + 1 FROM {table.name}").rows
     return range(first_id, first_id + count)
 
 
@@ -120,6 +121,8 @@ def select_matching(
         outer_query: SQL to run over the matching rows, with `{}` in their place. It runs once for each batch of values.
 
     """
+    if not values:
+        return
     table = column.table
     selected = ", ".join(f't."{name}"' for name in column_names.split())
     # In the SQL, `v` is the table of values. Its columns have the names that SQLite gives to those of a VALUES list.
@@ -140,7 +143,7 @@ def select_matching(
             lookup += " FOR UPDATE"
         query = outer_query.format(f"SELECT t.* FROM {value_table}, LATERAL ({lookup}) t")
         for batch in batched(value_rows, _POSTGRES_ROWS_PER_STATEMENT):
-            yield from connection.exec_driver_sql(query, (*_to_column_arrays(batch), model_id)).all()
+            yield from run_sql(connection, query, (*_to_column_arrays(batch), model_id)).rows
         return
 
     # SQLite has one writer at a time, so it needs no row locks. CROSS JOIN keeps the values as the outer loop.
@@ -148,7 +151,7 @@ def select_matching(
         placeholders = ", ".join(["(?, ?, ?)" if with_time_range else "(?)"] * len(batch))
         join = f"(VALUES {placeholders}) v CROSS JOIN {table.name} t ON t.model = ? AND {is_match}"
         query = outer_query.format(f"SELECT {selected} FROM {join}")
-        yield from connection.exec_driver_sql(query, (*chain.from_iterable(batch), model_id)).all()
+        yield from run_sql(connection, query, (*chain.from_iterable(batch), model_id)).rows
 
 
 def _to_column_arrays(rows: Sequence[Sequence[Any]]) -> tuple[list[Any], ...]:

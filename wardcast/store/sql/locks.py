@@ -8,6 +8,8 @@ from enum import IntEnum
 
 from sqlalchemy import Connection, text
 
+from wardcast.store.sql.driver import run_sql
+
 
 class LockKey(IntEnum):
     """What a lock guards. The numbers start with "WC" in ASCII, to keep clear of other programs' locks."""
@@ -32,13 +34,14 @@ def acquire_for_transaction(connection: Connection, lock: LockKey, scope: int = 
     """Wait for a lock, and hold it until the transaction ends. In SQLite, do nothing."""
     if connection.dialect.name == "postgresql":
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-        connection.exec_driver_sql(f"SELECT {function}({lock:d}, {scope:d})")
+        run_sql(connection, f"SELECT {function}({lock:d}, {scope:d})")
 
 
 def try_acquire_for_transaction(connection: Connection, lock: LockKey, scope: int = 0, *, shared: bool = False) -> bool:
     """Take a lock until the PostgreSQL transaction ends. Return False, without waiting, if it cannot be had."""
     function = "pg_try_advisory_xact_lock_shared" if shared else "pg_try_advisory_xact_lock"
-    return bool(connection.scalar(text(f"SELECT {function}({lock:d}, {scope:d})")))
+    [(is_taken,)] = run_sql(connection, f"SELECT {function}({lock:d}, {scope:d})").rows
+    return bool(is_taken)
 
 
 def try_acquire_for_session(connection: Connection, lock: LockKey, scope: int = 0, *, shared: bool = False) -> bool:

@@ -59,10 +59,12 @@ def stated_pseudo_counts(spec: ModelSpec, means: Floats, counts: Counts) -> Floa
     A prior with an `anchor` grows with the data's `counts`, so that it is never less than that share of a row's total.
     """
     structure = counts.structure
-    pseudo_counts = np.empty(structure.size)
+    pseudo_counts = means * _FLAT_PRIOR.equivalent_sample_size
     class_of_start = {previous_slice_name(name): name for name in spec.latent_classes}
     for node, family in zip(structure.nodes, structure.families, strict=True):
-        prior = spec.priors.get(class_of_start.get(node.name, node.name), _FLAT_PRIOR)
+        prior = spec.priors.get(class_of_start.get(node.name, node.name))
+        if prior is None:
+            continue
         row_cases = counts.table(node.name).sum(-1, keepdims=True)
         anchored_strengths = row_cases * prior.anchor / (1 - prior.anchor)
         strengths = np.maximum(_row_strengths(prior, structure, family), anchored_strengths)

@@ -156,7 +156,7 @@ def _bound_step(step: NDArray[np.floating], start: GaussianWeights, lowest: Floa
 
     # The dual problem has one non-negative multiplier for each bound.
     bounded = np.flatnonzero(np.isfinite(lowest))
-    covariance_columns = np.linalg.inv(start.precision)[:, bounded]
+    covariance_columns = np.linalg.solve(start.precision, np.eye(len(lowest))[:, bounded])
     root = np.linalg.cholesky(covariance_columns[bounded])
     shortfalls = (lowest - start.mean - step)[bounded]
     multipliers, _ = nnls(root.T, np.linalg.solve(root, shortfalls), maxiter=30 * len(bounded))

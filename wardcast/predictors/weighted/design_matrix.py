@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, Mask, States
+from wardcast.arrays import Floats, Ints, Mask, States, kernel
 from wardcast.bayes import Network, Structure
 from wardcast.features.discretisation import MISSING
 from wardcast.predictors.isotonic import fit_isotonic
@@ -101,8 +101,9 @@ class DesignMatrixBuilder:
     def measured_shares(self) -> Floats:
         """For each cell, the probability in its row of being measured, or for the state `missing` of not being."""
         shares = np.bincount(self._row_halves, self.network.tables)[self._row_halves]
-        has_two_terms = np.isin(self.network.structure.cell_nodes, self._optional)
-        return np.where(has_two_terms, shares, 1.0)
+        structure = self.network.structure
+        has_two_terms = np.bincount(self._optional, minlength=len(structure.nodes)) > 0
+        return np.where(has_two_terms[structure.cell_nodes], shares, 1.0)
 
     @cached_property
     def _row_halves(self) -> Ints:
@@ -120,9 +121,9 @@ class DesignMatrixBuilder:
 
     def build_from_cells(self, cells: Ints) -> Floats:
         """Return the design matrix, given each case's cell in each node's table."""
-        log_ratios = self.log_ratios
-        measured_terms = log_ratios.measured.take(cells.take(self._optional, axis=1))
-        return np.concatenate([log_ratios.value.take(cells), measured_terms], axis=1)
+        design = np.empty((len(cells), cells.shape[1] + len(self._optional)))
+        _look_up_terms(cells, self._optional, self.log_ratios.value, self.log_ratios.measured, design)
+        return design
 
     def spread_weights(self, weights: Floats) -> tuple[Floats, Floats]:
         """Return the weight on each cell's value term and on its measured term, with a 0 after each as in the terms."""
@@ -157,6 +158,33 @@ class DesignMatrixBuilder:
                         extra_weight = measured_weights[cell] - value_weights[cell]
                         gradient[halves == halves[cell]] += sign * extra_weight / self.measured_shares[cell]
         return gradient
+
+
+def sum_over_cells(cell_values: Floats, cells: Ints) -> Floats:
+    """Return the sum of each case's cells' values, given cells as case x node. The last value is that of no cell."""
+    sums = np.zeros(len(cells))
+    _add_cell_values(cell_values, cells, sums)
+    return sums
+
+
+@kernel
+def _add_cell_values(cell_values: Floats, cells: Ints, sums: Floats) -> None:
+    for row in range(len(cells)):
+        total = 0.0
+        for node in range(cells.shape[1]):
+            total += cell_values[cells[row, node]]
+        sums[row] = total
+
+
+@kernel
+def _look_up_terms(cells: Ints, optional_nodes: Ints, value: Floats, measured: Floats, design: Floats) -> None:
+    node_count = cells.shape[1]
+    for row in range(len(cells)):
+        for node in range(node_count):
+            design[row, node] = value[cells[row, node]]
+        measured_terms = design[row, node_count:]
+        for place in range(len(optional_nodes)):
+            measured_terms[place] = measured[cells[row, np.uint64(optional_nodes[place])]]
 
 
 @lru_cache(maxsize=64)

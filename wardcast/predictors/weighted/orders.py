@@ -4,7 +4,7 @@ A *node* is one feature, and its *states* are its bins. A *case* has a state for
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -52,16 +52,10 @@ class NetworkOrder:
     @classmethod
     def from_summary(cls, interval: OutcomeInterval, normal_states: States, mean_least_effects: Floats) -> Self:
         """Return the order, given the two things about each node that come from the counts."""
-        structure = interval.structure
-        signs = np.zeros((len(structure.nodes), max(structure.sizes)), np.int8)
-        least_effects = np.column_stack([np.zeros(signs.shape), mean_least_effects])
-        starting_curves = np.zeros(least_effects.shape)
-        for node in range(1, len(signs)):
-            if order := order_node(interval, structure.names[node], int(normal_states[node])):
-                signs[node, : len(order.signs)] = order.signs
-                least_effects[node, : len(order.signs) + 1] = order.least_curve
-                starting_curves[node, : len(order.signs) + 1] = order.starting_curve
-        return cls(normal_states, signs, least_effects, StartingEffects.from_curves(interval, starting_curves))
+        signs, least_curves, starting_curves = _compile_orders(interval, tuple(normal_states.tolist()))
+        least_effects = np.column_stack([least_curves, mean_least_effects])
+        starting = StartingEffects.from_curves(interval, np.column_stack([starting_curves, np.zeros(len(signs))]))
+        return cls(normal_states, signs, least_effects, starting)
 
     def with_shares_of(self, earlier: Self) -> Self:
         """Return this order with what an earlier one for the same nodes had learned of the starting effects."""
@@ -104,3 +98,18 @@ class NetworkOrder:
         lowest = np.full(weight_count, -np.inf)
         lowest[self.ordered_nodes] = 0.0
         return lowest
+
+
+@lru_cache(maxsize=16)  # a revision seldom moves a normal state
+def _compile_orders(interval: OutcomeInterval, normal_states: tuple[int, ...]) -> tuple[States, Floats, Floats]:
+    """Return the signs, the least effects and the starting effects, each as node x state. Never change them."""
+    structure = interval.structure
+    signs = np.zeros((len(structure.nodes), max(structure.sizes)), np.int8)
+    least_curves = np.zeros(signs.shape)
+    starting_curves = np.zeros(signs.shape)
+    for node in range(1, len(signs)):
+        if order := order_node(interval, structure.names[node], normal_states[node]):
+            signs[node, : len(order.signs)] = order.signs
+            least_curves[node, : len(order.signs) + 1] = order.least_curve
+            starting_curves[node, : len(order.signs) + 1] = order.starting_curve
+    return signs, least_curves, starting_curves

@@ -43,7 +43,7 @@ from wardcast.predictors.held_out import HeldOutRisks
 from wardcast.predictors.table_sensitivity import list_influential_cells
 from wardcast.predictors.weighted import relearning, site_pooling
 from wardcast.predictors.weighted.contexts import compile_contexts, list_context_meanings
-from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder
+from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, sum_over_cells
 from wardcast.predictors.weighted.fitting import WeightedFit
 from wardcast.predictors.weighted.inheritance import inherit_parameters
 from wardcast.predictors.weighted.interactions.attribution import compute_shapley_values, rank_pairs
@@ -61,7 +61,7 @@ _NORMAL_BOUNDS = np.array([-1, 1]) * NormalDist().inv_cdf((1 + CREDIBLE_LEVEL) /
 _LONGEST_DRIFT = 30 * DAY
 """The most of a gap between revisions that loosens the intercept. One onset labels many slices, so after years with no
 lessons, as in data whose dates are shifted, the next patient alone would otherwise multiply everyone's risk."""
-_SLICES_IN_CACHE = 256
+_SLICES_IN_CACHE = 512
 """How many slices are worked on at once. With more, the time goes on fetching memory."""
 
 
@@ -274,8 +274,7 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
 
     def _sum_base(self, cases: States, cells: Ints) -> Floats:
         """Return the log odds without the interaction tables. Each row is summed alone, so its batch cannot matter."""
-        base: Floats = self._cell_effects.take(cells).sum(axis=1) + self.parameters.order.sum_stated_effects(cases)
-        return base
+        return sum_over_cells(self._cell_effects, cells) + self.parameters.order.sum_stated_effects(cases)
 
     def predict(self, features: FeatureBatch, step_count: int = 1) -> Floats:
         """Return the probability of an onset in the interval, as one column."""

@@ -17,7 +17,7 @@ from wardcast.predictors.base import WARM_START_SHARE
 from wardcast.predictors.gaussian_weights import GaussianWeights
 from wardcast.predictors.held_out import thin_lessons
 from wardcast.predictors.weighted.cross_fitting import cross_fit
-from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder
+from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, sum_over_cells
 from wardcast.predictors.weighted.fitting import WeightedFit
 from wardcast.predictors.weighted.interactions.tables import InteractionTables, LabelledCases, Table
 from wardcast.predictors.weighted.interactions.tuning import find_intercept
@@ -76,7 +76,7 @@ def extend(
     kept_tables = _keep_strongest(champion.tables, room, data).scale(champion_share)
     tables = InteractionTables.from_tables(kept_tables.split() + fresh.tables.scale(fresh_share).split())
     mean = champion_share * champion.weights.mean + fresh_share * fresh.weights.mean
-    base = design.weigh_cells(mean).take(interval.structure.cells(cases)).sum(axis=1)
+    base = sum_over_cells(design.weigh_cells(mean), interval.structure.cells(cases))
     mean[0] += find_intercept(base + tables.sum_values(cases) + data.offsets, data.labels, data.weights)
     return replace(champion, weights=GaussianWeights(mean, champion.weights.precision), tables=tables)
 

@@ -16,7 +16,7 @@ import numpy as np
 from wardcast.arrays import UNOBSERVED, Floats, Ints, States
 from wardcast.bayes.uncertainty import row_sizes
 from wardcast.model.definitions import OutcomeInterval
-from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, find_missing_cells
+from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, find_missing_cells, sum_over_cells
 from wardcast.predictors.weighted.interactions.attribution import measure_unobserved_spread
 from wardcast.predictors.weighted.interactions.tuning import PSEUDO_ONSETS
 from wardcast.predictors.weighted.parameters import WeightedParameters
@@ -47,7 +47,7 @@ class LogOddsUncertainty:
     def measure_base(self, cases: States, cells: Ints) -> Floats:
         """Return the variance of each case's base and starting effects, given its cell in each Dirichlet table."""
         projected = self.design.build_from_cells(cells) @ self._covariance_root
-        variances: Floats = np.einsum("ij,ij->i", projected, projected) + self._cell_variances.take(cells).sum(axis=1)
+        variances: Floats = np.einsum("ij,ij->i", projected, projected) + sum_over_cells(self._cell_variances, cells)
         starting = self.parameters.order.starting
         if len(starting.nodes):
             variances += starting.measure_variances(cases, self.interval.slices_per_onset)

@@ -14,14 +14,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, States, inlined, kernel
+from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States, inlined, kernel
 from wardcast.predictors.gaussian_weights import chunk_rows
 
 _Cells = NDArray[np.int32]
 
 _CASES_IN_A_BLOCK = 512
-_NO_CELL = -(2**24)
-"""What an unobserved parent adds to a cell's place. It is so far below 0 that the sum stays negative."""
+_NO_CELL = -1
+_NO_FLOATS = np.empty(0)
 
 
 class Parent(NamedTuple):
@@ -48,8 +48,30 @@ class LayoutArrays(NamedTuple):
     nodes: Ints  # for each parent
     group_counts: Ints  # for each parent
     strides: Ints  # for each parent, how far apart the cells of neighbouring groups are
-    offsets: NDArray[np.int32]  # parent x (1 + state): what the state adds to the cell's place. Column 0 is unobserved
+    offsets: NDArray[np.int32]  # parent x state: what the state adds to the cell's place
     shares: Floats  # parent x group
+
+
+class _Steps(NamedTuple):
+    """A layout as sums of *steps*: from some state of a node on, the place of a case's cell moves by so much.
+
+    A yes/no test is one or two steps. The processor compares many cases' states with a threshold at once, where it
+    would look their offsets up one at a time.
+    """
+
+    first_cells: _Cells  # for each table, the cell of a case whose states are all 0
+    starts: Ints  # each table's first step, and then the number of steps
+    nodes: Ints  # for each step
+    thresholds: States  # for each step, the first state that takes it
+    moves: _Cells  # for each step
+
+
+class _CaseBlock(NamedTuple):
+    """Some cases, few enough to fit the processor's cache."""
+
+    columns: States  # node x case
+    is_complete: Mask  # for each node, whether all of these cases observe it
+    cells: _Cells  # room for each case's cell in one table
 
 
 class Spread(NamedTuple):
@@ -108,9 +130,23 @@ class TableLayout:
         strides = np.empty(len(group_counts), np.int64)
         cell_starts = np.zeros(len(self) + 1, np.int64)
         _number_cells(self.parent_starts, group_counts, strides, cell_starts)
-        offsets = np.column_stack([np.full(len(strides), _NO_CELL), self.groups * strides[:, None]]).astype(np.int32)
+        offsets = (self.groups * strides[:, None]).astype(np.int32)
         shares = self.shares.astype(np.float64)
         return LayoutArrays(self.parent_starts, cell_starts, self.nodes, group_counts, strides, offsets, shares)
+
+    @cached_property
+    def _steps(self) -> _Steps:
+        arrays = self.arrays
+        moves = np.diff(arrays.offsets, axis=1) * (self.groups[:, 1:] >= 0)
+        parents, lower_states = np.nonzero(moves)
+        first_offsets = np.diff(np.append(0, arrays.offsets[:, 0].cumsum())[self.parent_starts])
+        return _Steps(
+            first_cells=(arrays.cell_starts[:-1] + first_offsets).astype(np.int32),
+            starts=np.searchsorted(parents, self.parent_starts),
+            nodes=self.nodes[parents],
+            thresholds=(lower_states + 1).astype(np.int8),
+            moves=moves[parents, lower_states],
+        )
 
     @property
     def cell_count(self) -> int:
@@ -129,33 +165,33 @@ class TableLayout:
         """Return where one table's cells lie."""
         return slice(*self.arrays.cell_starts[table : table + 2].tolist())
 
-    def sum_cells(self, cases: States, first: Floats, second: Floats | None = None) -> Floats:
+    def sum_cells(self, cases: States, first: Floats, second: Floats = _NO_FLOATS) -> Floats:
         """Return, as 2 x case, the sum over the tables of what each of two arrays holds in the case's cell.
 
-        Finding the cells is most of the work, so two are looked up at once. `second` is by default `first` again.
+        Two are looked up at once so that the cells are found once. With no `second`, its sums are 0.
         """
         sums = np.zeros((2, len(cases)))
         if len(self):
             spread = self.make_spread()
-            second = first if second is None else second
-            for rows, columns, cells in _split_into_blocks(cases):
-                _sum_cells(self.arrays, spread, columns, cells, first, second, sums[0, rows], sums[1, rows])
+            for rows, block in _split_into_blocks(cases):
+                _sum_cells(self.arrays, self._steps, spread, block, first, second, sums[0, rows], sums[1, rows])
         return sums
 
     def tally(self, cases: States, first: Floats, second: Floats) -> Floats:
         """Return, as 2 x cell, the sum over each cell's cases of two arrays that have an amount for each case."""
-        tallies = np.zeros((2, self.cell_count))
+        tallies = np.zeros((self.cell_count, 2))
         spread = self.make_spread()
-        for rows, columns, cells in _split_into_blocks(cases):
-            _tally_cells(self.arrays, spread, columns, cells, first[rows], second[rows], tallies)
-        return tallies
+        for rows, block in _split_into_blocks(cases):
+            _tally_cells(self.arrays, self._steps, spread, block, first[rows], second[rows], tallies)
+        return tallies.T
 
 
-def _split_into_blocks(cases: States) -> Iterator[tuple[slice, States, _Cells]]:
-    """Yield blocks of cases that fit the processor's cache, each as its rows, node x case, and room for its cells."""
+def _split_into_blocks(cases: States) -> Iterator[tuple[slice, _CaseBlock]]:
+    """Yield the rows of each block of cases, and the block."""
     for rows in chunk_rows(len(cases), _CASES_IN_A_BLOCK):
         columns = np.ascontiguousarray(cases[rows].T)
-        yield rows, columns, np.empty(columns.shape[1], np.int32)
+        is_complete = columns.min(axis=1) != UNOBSERVED
+        yield rows, _CaseBlock(columns, is_complete, np.empty(columns.shape[1], np.int32))
 
 
 @kernel
@@ -169,14 +205,24 @@ def _number_cells(parent_starts: Ints, group_counts: Ints, strides: Ints, cell_s
 
 
 @inlined
-def _find_cells(layout: LayoutArrays, table: int, columns: States, cells: _Cells) -> None:
-    """Fill in each case's cell in one table, or a negative number if one of the table's parents is unobserved."""
-    cells[:] = layout.cell_starts[table]
-    for parent in range(layout.parent_starts[table], layout.parent_starts[table + 1]):
-        offsets = layout.offsets[parent]
-        states = columns[layout.nodes[parent]]
+def _find_cells(layout: LayoutArrays, steps: _Steps, table: int, block: _CaseBlock) -> bool:
+    """Fill in each case's cell in one table, and return whether all have one. An unobserved parent gives `_NO_CELL`."""
+    cells = block.cells
+    cells[:] = steps.first_cells[table]
+    for step in range(steps.starts[table], steps.starts[table + 1]):
+        states = block.columns[steps.nodes[step]]
+        threshold = steps.thresholds[step]
+        move = steps.moves[step]
         for row in range(len(cells)):
-            cells[row] += offsets[np.uint8(states[row] + 1)]  # an unsigned index needs no check for a negative one
+            cells[row] += move if states[row] >= threshold else 0
+    all_have_cells = True
+    for parent in range(layout.parent_starts[table], layout.parent_starts[table + 1]):
+        if not block.is_complete[layout.nodes[parent]]:
+            all_have_cells = False
+            states = block.columns[layout.nodes[parent]]
+            for row in range(len(cells)):
+                cells[row] = _NO_CELL if states[row] == UNOBSERVED else cells[row]
+    return all_have_cells
 
 
 @inlined
@@ -192,7 +238,7 @@ def spread_case(layout: LayoutArrays, table: int, case: States, spread: Spread) 
         state = case[layout.nodes[parent]]
         if state != UNOBSERVED:
             for entry in range(count):
-                spread.cells[entry] += layout.offsets[parent, state + 1]
+                spread.cells[entry] += layout.offsets[parent, state]
             continue
         for group in range(layout.group_counts[parent] - 1, -1, -1):  # group 0 comes last, and overwrites its source
             for entry in range(count):
@@ -205,41 +251,56 @@ def spread_case(layout: LayoutArrays, table: int, case: States, spread: Spread) 
 @kernel
 def _sum_cells(
     layout: LayoutArrays,
+    steps: _Steps,
     spread: Spread,
-    columns: States,
-    cells: _Cells,
+    block: _CaseBlock,
     first: Floats,
     second: Floats,
     first_sums: Floats,
     second_sums: Floats,
 ) -> None:
     for table in range(len(layout.cell_starts) - 1):
-        _find_cells(layout, table, columns, cells)
-        for row in range(len(cells)):
-            if cells[row] >= 0:
-                first_sums[row] += first[np.uint32(cells[row])]
-                second_sums[row] += second[np.uint32(cells[row])]
-                continue
-            for entry in range(spread_case(layout, table, columns[:, row], spread)):
-                cell = spread.cells[entry]
-                share = spread.shares[entry]
-                first_sums[row] += share * first[cell]
-                second_sums[row] += share * second[cell]
+        all_have_cells = _find_cells(layout, steps, table, block)
+        _add_cell_values(block.cells, first, first_sums)
+        if len(second):
+            _add_cell_values(block.cells, second, second_sums)
+        if all_have_cells:
+            continue
+        for row, found_cell in enumerate(block.cells):
+            if found_cell == _NO_CELL:
+                for entry in range(spread_case(layout, table, block.columns[:, row], spread)):
+                    first_sums[row] += spread.shares[entry] * first[spread.cells[entry]]
+                    if len(second):
+                        second_sums[row] += spread.shares[entry] * second[spread.cells[entry]]
+
+
+@inlined
+def _add_cell_values(cells: _Cells, values: Floats, sums: Floats) -> None:
+    for row in range(len(cells)):
+        if cells[row] >= 0:
+            sums[row] += values[np.uint32(cells[row])]  # an unsigned index needs no check for a negative one
 
 
 @kernel
 def _tally_cells(
-    layout: LayoutArrays, spread: Spread, columns: States, cells: _Cells, first: Floats, second: Floats, tallies: Floats
+    layout: LayoutArrays,
+    steps: _Steps,
+    spread: Spread,
+    block: _CaseBlock,
+    first: Floats,
+    second: Floats,
+    tallies: Floats,
 ) -> None:
+    cells = block.cells
     for table in range(len(layout.cell_starts) - 1):
-        _find_cells(layout, table, columns, cells)
+        _find_cells(layout, steps, table, block)
         for row in range(len(cells)):
             if cells[row] >= 0:
-                tallies[0, np.uint32(cells[row])] += first[row]
-                tallies[1, np.uint32(cells[row])] += second[row]
+                tallies[np.uint32(cells[row]), 0] += first[row]
+                tallies[np.uint32(cells[row]), 1] += second[row]
                 continue
-            for entry in range(spread_case(layout, table, columns[:, row], spread)):
+            for entry in range(spread_case(layout, table, block.columns[:, row], spread)):
                 cell = spread.cells[entry]
                 share = spread.shares[entry]
-                tallies[0, cell] += share * first[row]
-                tallies[1, cell] += share * second[row]
+                tallies[cell, 0] += share * first[row]
+                tallies[cell, 1] += share * second[row]

@@ -9,8 +9,9 @@ _MAX_LOG_ODDS_CHANGE = 3.0
 
 
 def expit(log_odds: Floats) -> Floats:
-    """Turn log odds into probabilities, without overflow."""
-    return np.exp(-np.logaddexp(0.0, -log_odds))
+    """Turn log odds into probabilities."""
+    with np.errstate(over="ignore"):  # infinite odds against give 0, as they should
+        return 1 / (1 + np.exp(-log_odds))
 
 
 def logit(probabilities: Floats) -> Floats:

@@ -12,6 +12,8 @@ from wardcast.evaluation.logistic import damp_newton_step, expit, gradient_and_h
 from wardcast.model.pooling import Contribution
 
 _ROWS_IN_A_CHUNK = 16_384
+_TERMS_IN_CACHE = 2**16
+_FEWEST_ROWS_IN_A_PRODUCT = 512
 _MAX_NEWTON_STEPS = 100
 _CONVERGED_STEP = 1e-4
 
@@ -22,6 +24,20 @@ DesignMatrix = NDArray[np.floating]
 def chunk_rows(row_count: int, chunk_size: int = _ROWS_IN_A_CHUNK) -> Iterator[slice]:
     """Yield Python slices that cover `row_count` rows, `chunk_size` at a time."""
     return (slice(start, start + chunk_size) for start in range(0, row_count, chunk_size))
+
+
+def sum_gradient_and_hessian(
+    design: DesignMatrix, labels: States, sample_weights: Floats, coefficients: Floats, offsets: Floats
+) -> tuple[Floats, Floats]:
+    """Return what `gradient_and_hessian` does, in double precision, from as many rows at a time as fit the cache."""
+    gradient = np.zeros(len(coefficients))
+    hessian = np.zeros((len(coefficients), len(coefficients)))
+    for rows in chunk_rows(len(design), max(_FEWEST_ROWS_IN_A_PRODUCT, _TERMS_IN_CACHE // len(coefficients))):
+        chunk = np.asarray(design[rows], np.float64)
+        sums = gradient_and_hessian(chunk, labels[rows], sample_weights[rows], coefficients, offsets[rows])
+        gradient += sums[0]
+        hessian += sums[1]
+    return gradient, hessian
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +70,11 @@ class GaussianWeights:
         mean[0] = self.mean[0]
         mean = _raise_to(mean, lowest)
         offsets = np.zeros(len(design)) if offsets is None else offsets
-        sample_of_rows = design[:: 1 + len(design) // _ROWS_IN_A_CHUNK]
+        sample_of_rows = design[:: 1 + len(design) // _ROWS_IN_A_CHUNK].astype(np.float64)
         for _ in range(_MAX_NEWTON_STEPS):
-            gradient = self.precision @ (self.mean - mean)
-            precision = self.precision
-            for rows in chunk_rows(len(design)):
-                chunk = design[rows].astype(np.float64)
-                chunk_gradient, chunk_hessian = gradient_and_hessian(
-                    chunk, labels[rows], sample_weights[rows], mean, offsets[rows]
-                )
-                gradient = gradient + chunk_gradient
-                precision = precision + chunk_hessian
+            gradient, hessian = sum_gradient_and_hessian(design, labels, sample_weights, mean, offsets)
+            gradient += self.precision @ (self.mean - mean)
+            precision = self.precision + hessian
             step = _bound_step(np.linalg.solve(precision, gradient), GaussianWeights(mean, precision), lowest)
             mean = _raise_to(mean + damp_newton_step(step, sample_of_rows), lowest)
             if np.abs(step).max() < _CONVERGED_STEP:

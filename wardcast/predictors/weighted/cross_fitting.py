@@ -22,6 +22,7 @@ from wardcast.predictors.weighted.orders import NetworkOrder
 from wardcast.predictors.weighted.pooled_priors import compute_pseudo_counts
 
 _FOLDS = 5
+_ROWS_IN_CACHE = 512
 
 
 class CrossFit(NamedTuple):
@@ -53,7 +54,7 @@ def cross_fit(
         other_counts = _sum_counts([inherited_counts, *fold_counts[:fold], *fold_counts[fold + 1 :]])
         builder = DesignMatrixBuilder(other_counts.network(compute_pseudo_counts(interval, other_counts)), order.signs)
         fold_rows = np.flatnonzero(described.patient_checksums % _FOLDS == fold)
-        for chunk in chunk_rows(len(fold_rows)):
+        for chunk in chunk_rows(len(fold_rows), _ROWS_IN_CACHE):
             rows = fold_rows[chunk]
             design[rows] = builder.build(interval.to_cases(described.findings[rows], labels=0))
     return CrossFit(counts, order, design)

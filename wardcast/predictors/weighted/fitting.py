@@ -10,10 +10,10 @@ import numpy as np
 
 from wardcast.arrays import Floats, States
 from wardcast.bayes import Counts
-from wardcast.evaluation.logistic import expit, gradient_and_hessian
+from wardcast.evaluation.logistic import expit
 from wardcast.features.batches import LessonBatch
 from wardcast.model.definitions import OutcomeInterval
-from wardcast.predictors.gaussian_weights import GaussianWeights, chunk_rows
+from wardcast.predictors.gaussian_weights import GaussianWeights, sum_gradient_and_hessian
 from wardcast.predictors.held_out import VALIDATION_FOLDS, HeldOutRisks, thin_lessons
 from wardcast.predictors.weighted.contexts import compile_contexts
 from wardcast.predictors.weighted.cross_fitting import cross_fit
@@ -106,13 +106,10 @@ class WeightedFit:
         gradients = np.zeros((VALIDATION_FOLDS, len(mean)))
         hessians = np.zeros((VALIDATION_FOLDS, len(mean), len(mean)))
         for fold in range(VALIDATION_FOLDS):
-            fold_rows = np.flatnonzero(self._folds == fold)
-            for chunk in chunk_rows(len(fold_rows)):
-                rows = fold_rows[chunk]
-                design = self._design[rows].astype(np.float64)
-                sums = gradient_and_hessian(design, data.labels[rows], data.weights[rows], mean, data.offsets[rows])
-                gradients[fold] += sums[0]
-                hessians[fold] += sums[1]
+            rows = self._folds == fold
+            gradients[fold], hessians[fold] = sum_gradient_and_hessian(
+                self._design[rows], data.labels[rows], data.weights[rows], mean, data.offsets[rows]
+            )
 
         bases = []
         for fold in range(VALIDATION_FOLDS):

@@ -21,6 +21,8 @@ from wardcast.predictors.weighted.interactions.tables import LabelledCases, Tabl
 _SAMPLE_SIZE = 12_000
 """How many cases a table's tests are chosen on, unless there are more onsets than that. Its values use all."""
 _MOST_SAMPLED_SHARE = 0.5
+_PARTIAL_SUMS = 4
+"""Successive cases tend to share a cell. They add to different copies of its sums, so that none waits for the last."""
 
 
 class BoostingSettings(NamedTuple):
@@ -54,6 +56,8 @@ class Booster:
         self._amounts = np.empty((len(data.labels), 2), np.float32)  # as in `ErrorSample`
         self._sample_size = min(max(_SAMPLE_SIZE, int(data.labels.sum())), _MOST_SAMPLED_SHARE * len(data.labels))
         self._random = np.random.default_rng(0)
+        self._draws = np.empty(len(data.labels), np.float32)
+        self._sample_room = ErrorSample(np.empty(len(data.labels), np.int64), np.empty_like(self._amounts))
         self._multiply_odds(np.zeros(len(data.labels), np.uint16), np.ones(1))
 
     def grow(self, table_count: int) -> None:
@@ -76,9 +80,9 @@ class Booster:
         for parent in parents:
             _refine_cells(space.columns[parent.node], space.group_slots(parent), len(parent.shares), cells)
             cell_count *= len(parent.shares)
-        sums = np.zeros((cell_count, 2))
+        sums = np.zeros((_PARTIAL_SUMS, cell_count, 2))
         _sum_by_cell(cells, self._amounts, sums)
-        errors, information = sums.T
+        errors, information = sums.sum(axis=0).T
         certainties = information + self._settings.pseudo_events
         pairs = list_ordered_cells(parents, space.signs)
         values = self._settings.rate * fit_isotonic(errors / certainties, certainties, pairs, np.array([0, len(pairs)]))
@@ -90,26 +94,32 @@ class Booster:
 
     def _sample_errors(self) -> ErrorSample:
         """Draw cases in proportion to the size of their errors, which loses the least (Ibragimov and Gusev 2019)."""
-        case_count = len(self.odds)
         spacing = self._total_error / self._sample_size
-        rows = np.empty(case_count, np.int64)
-        amounts = np.empty((case_count, 2), np.float32)
-        draws = self._random.random(case_count, np.float32)
-        count = _sample_by_error(self._amounts, draws, spacing, rows, amounts)
+        rows, amounts = self._sample_room
+        self._random.random(dtype=np.float32, out=self._draws)
+        count = _sample_by_error(self._amounts, self._draws, spacing, rows, amounts)
         return ErrorSample(rows[:count], amounts[:count])
 
 
 @kernel
 def _refine_cells(slots: Slots, groups: Slots, group_count: int, cells: NDArray[np.uint16]) -> None:
+    """Split each case's cell by its slot's group. Comparing slots is much quicker than looking their groups up."""
     for row in range(len(cells)):
-        cells[row] = cells[row] * group_count + groups[slots[row]]
+        cells[row] = cells[row] * group_count + groups[0]
+    for slot in range(1, len(groups)):
+        if groups[slot] != groups[slot - 1]:
+            threshold = np.uint8(slot)
+            move = np.int16(np.int64(groups[slot]) - np.int64(groups[slot - 1]))
+            for row in range(len(cells)):
+                cells[row] += move if slots[row] >= threshold else 0
 
 
 @kernel
 def _sum_by_cell(cells: NDArray[np.uint16], amounts: NDArray[np.float32], sums: Floats) -> None:
     for row in range(len(cells)):
-        sums[cells[row], 0] += amounts[row, 0]
-        sums[cells[row], 1] += amounts[row, 1]
+        cell_sums = sums[row % _PARTIAL_SUMS, cells[row]]
+        cell_sums[0] += amounts[row, 0]
+        cell_sums[1] += amounts[row, 1]
 
 
 @kernel
@@ -140,10 +150,12 @@ def _sample_by_error(
     """Pick a case for each `spacing` of error, into `rows` and `sampled`. Return how many were picked."""
     count = 0
     for row in range(len(amounts)):
-        size = abs(amounts[row, 0])
-        if draws[row] * spacing < size:
-            rows[count] = row
-            sampled[count, 0] = amounts[row, 0] * max(1.0, spacing / size)
-            sampled[count, 1] = amounts[row, 1] * max(1.0, spacing / size)
-            count += 1
+        rows[count] = row  # written even if it is not picked, since a branch that is hard to guess costs more
+        count += draws[row] * spacing < abs(amounts[row, 0])
+    for position in range(count):
+        error = amounts[rows[position], 0]
+        curvature = amounts[rows[position], 1]
+        cases_stood_for = max(1.0, spacing / abs(error))
+        sampled[position, 0] = error * cases_stood_for
+        sampled[position, 1] = curvature * cases_stood_for
     return count

@@ -7,14 +7,14 @@ A test is a threshold on a node's *slots*. Those are its states in order, and on
 fall on either side. Categories with no order take that of their risks, so a threshold can group them freely.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, States, kernel
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States, inlined, kernel
 from wardcast.features.discretisation import MISSING
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.weighted.interactions.layout import Parent
@@ -51,17 +51,19 @@ class SearchSpace:
     state_shares: list[Floats]
     signs: States
     slot_counts: Ints
+    _tests: dict[tuple[int, int, bool], tuple[Parent, Slots]] = field(default_factory=dict, init=False)
 
     @classmethod
     def from_cases(cls, interval: OutcomeInterval, data: LabelledCases, signs: States) -> Self:
         """Prepare some cases. `signs` is node x state. An ordered node's slots are its states, so it fits both."""
         random = np.random.default_rng(0)
-        columns = np.zeros(data.cases.shape[::-1], np.uint8)
+        state_columns = np.ascontiguousarray(data.cases.T)
+        columns = np.zeros(state_columns.shape, np.uint8)
         slot_of_state = []
         state_shares = []
         slot_counts = []
         for number, node in enumerate(interval.structure.nodes):
-            states = data.cases[:, number].astype(np.int64)
+            states = state_columns[number].astype(np.int64)
             is_observed = states != UNOBSERVED
             counts = np.bincount(states[is_observed], data.weights[is_observed], len(node.states)) + 1e-9
             shares = counts / counts.sum()
@@ -99,6 +101,16 @@ class SearchSpace:
         groups[self.slot_of_state[parent.node]] = parent.groups
         return groups
 
+    def find_test(self, node: int, threshold: int, is_missing_low: bool) -> tuple[Parent, Slots]:
+        """Return the parent that tests whether a node's slot is above a threshold, and its answer for each slot."""
+        key = (node, threshold, is_missing_low)
+        if key not in self._tests:
+            slots = self.slot_of_state[node]
+            is_high = np.where(slots == self.width - 1, not is_missing_low, slots > threshold)
+            parent = self.to_parent(node, is_high.astype(np.int8))
+            self._tests[key] = (parent, self.group_slots(parent))
+        return self._tests[key]
+
 
 class ErrorSample(NamedTuple):
     """Some cases, weighted so that they stand for all."""
@@ -123,66 +135,93 @@ def choose_parents(
     candidates = np.sort(random.choice(space.varying_nodes, candidate_count, replace=False))
     histograms = np.zeros((2 ** (most_tests - 1), candidate_count, space.width, 2), np.float32)
     gains = np.empty((candidate_count, space.width - 1, 2))
+    sampled_slots = np.empty((len(sample.rows), candidate_count), np.uint8)
     cells = np.zeros(len(sample.rows), np.uint8)
-    _add_to_histograms(space.slots, candidates, sample.rows, sample.amounts, cells, 0, histograms)
+    positions = np.empty(len(sample.rows), np.int64)
+    _start_histograms(space.slots, candidates, sample.rows, sample.amounts, sampled_slots, histograms[0])
 
     parents: list[Parent] = []
     for depth in range(most_tests):
         if first_test and not parents:
             parent = first_test
+            answers = space.group_slots(parent)
         else:
             _measure_gains(histograms[: 2**depth], candidates, space.signs, space.slot_counts, pseudo_events, gains)
             gains *= random.uniform(1 - _GAIN_NOISE, 1 + _GAIN_NOISE, gains.shape)
-            candidate, threshold, is_missing_low = np.unravel_index(gains.argmax(), gains.shape)
-            if gains[candidate, threshold, is_missing_low] <= 0:
+            best = int(gains.argmax())
+            if gains.item(best) <= 0:
                 break
-            slots = space.slot_of_state[candidates[candidate]]
-            is_high = np.where(slots == space.width - 1, not is_missing_low, slots > threshold)
-            parent = space.to_parent(int(candidates[candidate]), is_high.astype(np.int8))
+            candidate, test = divmod(best, gains[0].size)
+            threshold, is_missing_low = divmod(test, 2)
+            parent, answers = space.find_test(int(candidates[candidate]), threshold, bool(is_missing_low))
         parents.append(parent)
         if depth + 1 < most_tests:
-            answers = space.group_slots(parent)[space.columns[parent.node, sample.rows]]
-            _split_histograms(space, candidates, sample, answers, cells, histograms, 2**depth)
+            moved_count = _list_rarer_answers(space.columns[parent.node], answers, sample.rows, positions)
+            _split_histograms(sampled_slots, sample.amounts, positions[:moved_count], cells, 2**depth, histograms)
     return parents
 
 
-def _split_histograms(
-    space: SearchSpace,
-    candidates: Ints,
-    sample: ErrorSample,
-    answers: Slots,
-    cells: Slots,
-    histograms: _Histograms,
-    cell_count: int,
-) -> None:
-    """Move the cases with the rarer answer to new cells, in place. The others' sums follow by subtraction."""
-    is_moved = answers == (2 * np.count_nonzero(answers) < len(answers))
-    cells += is_moved * np.uint8(cell_count)
-    _add_to_histograms(space.slots, candidates, sample.rows, sample.amounts, cells, cell_count, histograms)
-    histograms[:cell_count] -= histograms[cell_count : 2 * cell_count]
+@inlined
+def _add_case(slots: Slots, error: np.float32, curvature: np.float32, histogram: _Histograms) -> None:
+    """Add a case's amounts to one cell's histogram, given its slot for each candidate."""
+    for candidate in range(len(slots)):
+        slot = slots[candidate]
+        histogram[candidate, slot, 0] += error
+        histogram[candidate, slot, 1] += curvature
 
 
 @kernel
-def _add_to_histograms(
+def _start_histograms(
     slots: Slots,
     candidates: Ints,
     rows: Ints,
     amounts: NDArray[np.float32],
+    sampled_slots: Slots,
+    histogram: _Histograms,
+) -> None:
+    """Copy the sampled cases' slots into `sampled_slots`, as case x candidate, and add all to the first cell."""
+    for position in range(len(rows)):
+        case = slots[rows[position]]
+        for candidate in range(len(candidates)):
+            sampled_slots[position, candidate] = case[np.uint64(candidates[candidate])]
+    for position in range(len(rows)):
+        _add_case(sampled_slots[position], amounts[position, 0], amounts[position, 1], histogram)
+
+
+@kernel
+def _list_rarer_answers(column: Slots, answers: Slots, rows: Ints, positions: Ints) -> int:
+    """Put the positions in `rows` of the cases with the rarer answer first in `positions`, and return their number."""
+    yes_count = 0
+    for row in rows:
+        yes_count += answers[column[np.uint64(row)]] != 0
+    rarer_answer = 2 * yes_count < len(rows)
+    count = 0
+    for position in range(len(rows)):
+        positions[count] = position  # written whatever the answer, since a branch that is hard to guess costs more
+        count += answers[column[np.uint64(rows[position])]] == rarer_answer
+    return count
+
+
+@kernel
+def _split_histograms(
+    sampled_slots: Slots,
+    amounts: NDArray[np.float32],
+    moved: Ints,
     cells: Slots,
-    first_cell: int,
+    cell_count: int,
     histograms: _Histograms,
 ) -> None:
-    """Add the amounts of each sampled case whose cell is `first_cell` or later."""
-    for position in range(len(rows)):
-        if cells[position] >= first_cell:
-            case = slots[rows[position]]
-            histogram = histograms[cells[position]]
-            error = amounts[position, 0]
-            curvature = amounts[position, 1]
-            for candidate in range(len(candidates)):
-                slot = case[np.uint64(candidates[candidate])]
-                histogram[candidate, slot, 0] += error
-                histogram[candidate, slot, 1] += curvature
+    """Move some of the sampled cases to new cells, in place. The others' sums follow by subtraction."""
+    for position in moved:
+        cells[position] += cell_count
+        _add_case(sampled_slots[position], amounts[position, 0], amounts[position, 1], histograms[cells[position]])
+    for cell in range(cell_count):
+        for candidate in range(histograms.shape[1]):
+            kept = histograms[cell, candidate]
+            taken = histograms[cell + cell_count, candidate]
+            for slot in range(len(kept)):
+                kept[slot, 0] -= taken[slot, 0]
+                kept[slot, 1] -= taken[slot, 1]
 
 
 @kernel
@@ -205,6 +244,9 @@ def _measure_gains(
                 total_curvature += histogram[slot, 1]
             unsplit = total_error**2 / (total_curvature + pseudo_events)
             least_curvature = 1e-5 * (total_curvature + pseudo_events)  # any less is a rounding error
+            if total_curvature <= least_curvature:
+                continue
+            node_signs = signs[candidates[candidate]]
             for is_missing_low in range(1 + (histogram[-1, 1] > least_curvature)):
                 low_error = float(histogram[-1, 0]) * is_missing_low
                 low_curvature = float(histogram[-1, 1]) * is_missing_low
@@ -215,7 +257,7 @@ def _measure_gains(
                     high_curvature = total_curvature - low_curvature
                     low_value = low_error / (low_curvature + pseudo_events)
                     high_value = high_error / (high_curvature + pseudo_events)
-                    is_in_order = signs[candidates[candidate], threshold] * (high_value - low_value) >= 0
-                    if is_in_order and min(low_curvature, high_curvature) > least_curvature:
-                        gain = low_error * low_value + high_error * high_value - unsplit
-                        gains[candidate, threshold, is_missing_low] += gain
+                    is_in_order = node_signs[threshold] * (high_value - low_value) >= 0
+                    counts = is_in_order & (min(low_curvature, high_curvature) > least_curvature)
+                    gain = low_error * low_value + high_error * high_value - unsplit
+                    gains[candidate, threshold, is_missing_low] += gain * counts

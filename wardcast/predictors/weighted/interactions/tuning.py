@@ -172,24 +172,30 @@ class TableSearch:
             self.start_boosting(share * base, tests, _TRIAL_RATE, is_held_out=folds == fold)
             for fold, base in enumerate(fold_bases)
         ]
-        checks: list[_Trial] = []
+        held_out_rows = [np.flatnonzero(folds == fold) for fold in range(len(boosters))]
+        best = None
         table_count = 0
         while table_count < most_tables:
             added_count = min(_TABLES_BETWEEN_CHECKS, most_tables - table_count)
             list(threads.map(Booster.grow, boosters, repeat(added_count)))
             table_count += added_count
-            log_odds = np.log(np.choose(folds, [booster.odds for booster in boosters]))
-            checks.append(_Trial(self._measure_loss(log_odds), share, tests, table_count, log_odds))
-            if min(checks, key=_get_loss).table_count <= table_count - _PATIENCE * _TABLES_BETWEEN_CHECKS:
+            log_odds = np.empty(len(folds))
+            for booster, rows in zip(boosters, held_out_rows, strict=True):
+                log_odds[rows] = np.log(booster.odds[rows])
+            check = _Trial(self._measure_loss(log_odds), share, tests, table_count, log_odds)
+            best = min(best or check, check, key=_get_loss)
+            if best.table_count <= table_count - _PATIENCE * _TABLES_BETWEEN_CHECKS:
                 break
-        return min(checks, key=_get_loss)
+        assert best is not None  # `most_tables` is positive
+        return best
 
     def _measure_loss(self, log_odds: Floats) -> float:
         """Return the log loss, less what one Newton step of recalibration would gain, since the fit gets that."""
         data = self.data
-        design = np.column_stack([np.ones(len(log_odds)), log_odds - data.offsets])
+        design = np.stack([np.ones(len(log_odds)), log_odds - data.offsets]).T
         gradient, hessian = gradient_and_hessian(design, data.labels, data.weights, np.array([0, 1.0]), data.offsets)
-        loss = data.weights @ (np.logaddexp(0, log_odds) - data.labels * log_odds)
+        log_losses = np.log1p(np.exp(-np.abs(log_odds))) + np.maximum(log_odds, 0) - data.labels * log_odds
+        loss = data.weights @ log_losses
         return float(loss - gradient @ np.linalg.solve(hessian + np.eye(2), gradient) / 2)
 
 

@@ -17,8 +17,8 @@ import pandas as pd
 from benchmarks.harness.markdown import format_table
 from benchmarks.harness.workspace import Workspace
 from benchmarks.icu_demos import read_episodes
-from wardcast.features.score_windows import Moments
-from wardcast.features.scores import PatientScores
+from wardcast.features.scores.patient_scores import PatientScores
+from wardcast.features.scores.windows import Moments
 from wardcast.records.facts import EFFECTIVE, KNOWN
 from wardcast.records.times import DAY
 from wardcast.shipped import load_model_source

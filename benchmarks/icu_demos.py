@@ -16,8 +16,8 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.harness.markdown import format_table
 from benchmarks.harness.workspace import Workspace
 from wardcast.app.workflows.input_files import spool_files_for_models
-from wardcast.features.score_windows import Moments
-from wardcast.features.scores import PatientScores
+from wardcast.features.scores.patient_scores import PatientScores
+from wardcast.features.scores.windows import Moments
 from wardcast.features.slice_runs import SliceRun
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.mapping.site_file import read_site

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from wardcast.arrays import Floats
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
-from wardcast.features.score_windows import Moments
-from wardcast.features.scores import PatientScores
+from wardcast.features.scores.patient_scores import PatientScores
+from wardcast.features.scores.windows import Moments
 from wardcast.records.facts import Fact
 from wardcast.shipped import load_model_source
 

@@ -23,7 +23,8 @@ from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
 from wardcast.features.node_values import NodeValueCalculator
-from wardcast.features.slice_runs import SliceRun, group_runs
+from wardcast.features.run_batch import group_runs
+from wardcast.features.slice_runs import SliceRun
 from wardcast.ingest.files.physionet import PhysioNetStay, find_stays
 from wardcast.records.facts import Fact
 from wardcast.records.times import HOUR, NEVER

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States
+from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States, kernel
 from wardcast.errors import suggest_choice
 from wardcast.spec.checks import KeyPath, SpecError
 from wardcast.spec.schema import START_STATE, EligibilitySpec, ModelSpec, NodeSpec, Percentiles
@@ -58,9 +58,8 @@ class Discretiser:
         self._states_for_no_value = np.array(
             [states.index(MISSING) if MISSING in states else UNOBSERVED for states in self.states.values()], np.int8
         )
-        self._cut_matrix = np.full((max(map(len, self.cuts.values())), len(spec.nodes)), np.inf)  # cut x node
-        for column, cuts in enumerate(self.cuts.values()):
-            self._cut_matrix[: len(cuts), column] = cuts
+        self._all_cuts = np.array([cut for cuts in self.cuts.values() for cut in cuts], np.float64)
+        self._cut_offsets = np.cumsum([0, *map(len, self.cuts.values())])
 
         self._columns = {name: column for column, name in enumerate(spec.nodes)}
         self._rules = spec.episode.eligible
@@ -76,8 +75,10 @@ class Discretiser:
 
     def discretise(self, values: Floats) -> States:
         """Return the state number of each value in an array that is slice x node."""
-        states = (values[:, None, :] > self._cut_matrix).sum(axis=1, dtype=np.int8)
-        return np.ascontiguousarray(np.where(np.isnan(values), self._states_for_no_value, states))
+        states = np.empty(values.shape, np.int8)
+        values = np.ascontiguousarray(values, np.float64)
+        _find_states(values, self._all_cuts, self._cut_offsets, self._states_for_no_value, states)
+        return states
 
     def subgroup_membership(self, findings: States) -> Mask:
         """Return slice x subgroup: whether the slice is in each of the subgroups that the model file monitors."""
@@ -109,12 +110,30 @@ class Discretiser:
         return np.where(passes, ELIGIBLE, np.where(np.isnan(node_values), UNDECIDED, INELIGIBLE))
 
     def _has_any_state(self, findings: States, node: str, states: Iterable[str]) -> Mask:
-        return np.isin(findings[:, self._columns[node]], [self.states[node].index(state) for state in states])
+        is_wanted = np.zeros(len(self.states[node]) + 1, np.bool_)  # the last entry is that of `UNOBSERVED`
+        is_wanted[[self.states[node].index(state) for state in states]] = True
+        return is_wanted[findings[:, self._columns[node]]]
 
     def _check_states(self, node: str, states: Iterable[str], key_path: KeyPath) -> None:
         for state in states:
             if state not in self.states[node]:
                 raise SpecError(key_path, f'{node} has no state "{state}". {suggest_choice(state, self.states[node])}')
+
+
+@kernel
+def _find_states(values: Floats, cuts: Floats, cut_offsets: Ints, states_for_no_value: States, states: States) -> None:
+    """Fill `states` (slice x node). Node n has the `cuts` from `cut_offsets[n]` to `cut_offsets[n + 1]`."""
+    for row in range(len(values)):
+        for node in range(len(states_for_no_value)):
+            value = values[row, node]
+            if np.isnan(value):
+                states[row, node] = states_for_no_value[node]
+                continue
+            node_cuts = cuts[cut_offsets[node] : cut_offsets[node + 1]]
+            state = 0
+            for cut in range(len(node_cuts)):
+                state += value > node_cuts[cut]
+            states[row, node] = state
 
 
 def name_states(cuts: Sequence[float]) -> tuple[str, ...]:

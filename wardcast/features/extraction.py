@@ -18,10 +18,11 @@ from wardcast.features.batches import FeatureBatch
 from wardcast.features.discretisation import Cuts, Discretiser
 from wardcast.features.layout import Layout
 from wardcast.features.node_values import NodeValueCalculator
+from wardcast.features.nodes.previous_findings import fill_previous_nodes, list_earlier_runs
 from wardcast.features.outages import Outage, spans_excluded_from_learning
-from wardcast.features.previous_findings import fill_previous_nodes, list_earlier_runs
-from wardcast.features.slice_runs import SliceRun, group_runs, rows_of_runs
-from wardcast.features.withheld_findings import WithheldFindings, find_withheld_findings, slice_times
+from wardcast.features.run_batch import RunBatch, group_runs
+from wardcast.features.slice_runs import SliceRun
+from wardcast.features.withheld_findings import WithheldFindings, WithheldSlices, find_withheld_findings
 from wardcast.spec.schema import ModelSpec
 
 
@@ -31,6 +32,7 @@ class ExtractedSlices:
 
     Attributes:
         runs: The runs, in the order of the rows.
+        run_batch: The same runs as columns, which also give each row's slice number and times.
         features: What a predictor is given. Findings that an outage withholds are unobserved.
         unmasked_features: The features as the facts alone give them.
         requirement_times: Slice x requirement: the effective time of the latest value that meets it, or NaN.
@@ -43,6 +45,7 @@ class ExtractedSlices:
     """
 
     runs: Sequence[SliceRun]
+    run_batch: RunBatch
     features: FeatureBatch
     unmasked_features: FeatureBatch
     requirement_times: Floats
@@ -68,13 +71,16 @@ class FeatureExtractor:
         self.discretiser = Discretiser(layout.spec, fitted_cuts)
 
     def extract(self, runs: Sequence[SliceRun], outages: Sequence[Outage] = ()) -> ExtractedSlices:
-        """Return the features of every slice of one or more runs, without what the `outages` leave unknown."""
+        """Return the features of every slice of one or more runs, without what the `outages` leave unknown.
+
+        `runs` may be a `RunBatch`, and then no Python object is made for any run.
+        """
         slices = self._extract_own_slices(runs, outages)
         spec = self._layout.spec
         if not spec.previous_nodes:
             return slices
-        earlier = self._extract_own_slices(list_earlier_runs(spec, runs), outages)
-        fill = partial(fill_previous_nodes, spec, self.discretiser, runs, earlier.runs)
+        earlier = self._extract_own_slices(list_earlier_runs(spec, slices.run_batch), outages)
+        fill = partial(fill_previous_nodes, spec, self.discretiser, slices.run_batch, earlier.run_batch)
         return replace(
             slices,
             features=fill(slices.features, earlier.features),
@@ -83,11 +89,13 @@ class FeatureExtractor:
 
     def _extract_own_slices(self, runs: Sequence[SliceRun], outages: Sequence[Outage]) -> ExtractedSlices:
         """Return what `extract` does, but for the nodes that repeat an earlier slice, whose columns mean nothing."""
-        values = self.node_values.compute(runs)
+        run_batch = RunBatch.from_runs(runs)
+        values = self.node_values.compute(run_batch)
         findings = self.discretiser.discretise(values.nodes)
         features = FeatureBatch(findings, values.nodes, values.elapsed, values.soft_evidence)
         slices = ExtractedSlices(
             runs=runs,
+            run_batch=run_batch,
             features=features,
             unmasked_features=features,
             requirement_times=values.required,
@@ -96,8 +104,9 @@ class FeatureExtractor:
             is_spoiled=np.zeros(len(findings), np.bool_),
             withheld=[None] * len(runs),
         )
-        if outages:
-            slices = self._withhold_findings(slices, outages)
+        withheld = outages and find_withheld_findings(self._layout, run_batch, values.nodes, values.required, outages)
+        if withheld:
+            slices = self._withhold_findings(slices, withheld)
         if outages or self._layout.spec.learning.only_with_risk:
             slices = self._mark_spoiled(slices, outages)
         return slices
@@ -107,24 +116,15 @@ class FeatureExtractor:
         for group in group_runs(runs):
             yield self.extract(group, outages)
 
-    def _withhold_findings(self, slices: ExtractedSlices, outages: Sequence[Outage]) -> ExtractedSlices:
+    def _withhold_findings(self, slices: ExtractedSlices, withheld: WithheldSlices) -> ExtractedSlices:
         """Return the slices with every finding, value and requirement that an outage puts in doubt made unknown."""
         unmasked = slices.unmasked_features
-        is_withheld = np.zeros(unmasked.findings.shape, np.bool_)
-        requirement_times = slices.requirement_times.copy()
-        withheld_by_run = []
-        for run, rows in rows_of_runs(slices.runs):
-            withheld = find_withheld_findings(
-                self._layout, run, unmasked.values[rows], requirement_times[rows], outages
-            )
-            withheld_by_run.append(withheld)
-            if withheld:
-                is_withheld[rows] = withheld.nodes
-                requirement_times[rows] = withheld.required
-
+        is_withheld = withheld.nodes
         node_names = list(self._layout.spec.nodes)
         soft_evidence = [
             {node: likelihoods for node, likelihoods in reports.items() if not is_withheld[row, node_names.index(node)]}
+            if reports
+            else reports
             for row, reports in enumerate(unmasked.soft_evidence)
         ]
         features = FeatureBatch(
@@ -133,19 +133,20 @@ class FeatureExtractor:
             elapsed=unmasked.elapsed,
             soft_evidence=soft_evidence,
         )
-        return replace(slices, features=features, requirement_times=requirement_times, withheld=withheld_by_run)
+        return replace(
+            slices,
+            features=features,
+            requirement_times=withheld.required,
+            is_spoiled=withheld.blocked,
+            withheld=withheld.by_run,
+        )
 
     def _mark_spoiled(self, slices: ExtractedSlices, outages: Sequence[Outage]) -> ExtractedSlices:
         """Mark the closed slices that must not be learned from: see `ExtractedSlices.is_spoiled`."""
-        runs = slices.runs
-        times = np.concatenate([slice_times(self._layout, run) for run in runs])
-        is_closed = np.array([number in run.closed for run in runs for number in run.slice_numbers], np.bool_)
-        is_spoiled = np.zeros(len(times), np.bool_)
-        for (_, rows), withheld in zip(rows_of_runs(runs), slices.withheld, strict=True):
-            if withheld:
-                is_spoiled[rows] = withheld.blocked
+        times = slices.run_batch.find_read_times(self._layout.step).astype(np.float64)
+        is_spoiled = slices.is_spoiled.copy()
         for since, until in spans_excluded_from_learning(self._layout, outages):
             is_spoiled |= (times >= since) & (times <= until)
         if self._layout.spec.learning.only_with_risk:
             is_spoiled |= ~(measure_freshness(self._layout.spec, slices.requirement_times, times) >= 0)
-        return replace(slices, is_spoiled=is_spoiled & is_closed)
+        return replace(slices, is_spoiled=is_spoiled & slices.run_batch.is_closed)

@@ -17,9 +17,9 @@ import numpy as np
 from wardcast.arrays import Floats, Ints, Mask, kernel
 from wardcast.features.episodes import Episode
 from wardcast.features.layout import Layout
+from wardcast.features.nodes.window_statistics import SMOOTHING_WINDOW
 from wardcast.features.outcome_rules import NOTHING_SETTLED, SettledOnsets, find_rule_onsets
 from wardcast.features.stays import find_early_measurement_row, last_activity_time
-from wardcast.features.window_statistics import SMOOTHING_WINDOW
 from wardcast.records.facts import EFFECTIVE, KNOWN, VARIABLE, Fact
 from wardcast.records.times import ALWAYS, NEVER
 
@@ -36,6 +36,15 @@ def facts_to_array(layout: Layout, facts: Iterable[Fact]) -> Floats:
     A monitor's readings beyond the first few of each minute are summarised, as `series/single_readings.py` describes.
     """
     return layout.reading_summariser.summarise(_pack_facts(layout, facts))
+
+
+def summarise_patients(layout: Layout, facts: Floats, offsets: Ints) -> tuple[Floats, Ints]:
+    """Return what `facts_to_array` gives for each of many patients, as one array, and the offsets into that.
+
+    `facts` has the columns of that function, and patient p has its rows from `offsets[p]` to `offsets[p + 1]`, in any
+    order. Variables are numbered as in `Layout.variable_numbers`. A `RunBatch` can take the result as it is.
+    """
+    return layout.reading_summariser.summarise_patients(facts, offsets)
 
 
 def _pack_facts(layout: Layout, facts: Iterable[Fact]) -> Floats:

@@ -14,11 +14,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from wardcast.arrays import Floats, Mask
+from wardcast.features.scores.programs import ScorePrograms
 from wardcast.features.series.single_readings import ReadingSummariser
 from wardcast.features.series.summaries import find_series_rules
 from wardcast.records.facts import end_fact_name, recovery_fact_name, trip_fact_name, whole_body_fact_name
 from wardcast.spec.checks import MAX_SLICES
-from wardcast.spec.schema import ModelSpec
+from wardcast.spec.schema import ModelSpec, NodeSpec
 from wardcast.spec.scores import Lookbacks, find_rule_lookbacks, merge_lookbacks
 
 
@@ -32,12 +33,14 @@ class Layout:
         is_sign_of_life: Whether its facts show that data about the patient still flows. Ends and trips do not.
         score_lookbacks: How long before a slice's end its facts can bear on a node's score. -inf if none reads it.
         rule_lookbacks: How long before an onset its facts can bear on an outcome's rule. -inf if none reads it.
-        ignores_lookback: Whether its facts count however long before the episode they came.
+        score_programs: The scores' formulas, compiled.
+        episode_lookbacks: How long before the episode its facts can come and still count. It may be infinity.
         uses_median: Whether its dense readings are smoothed by their median.
         series_rules: How the dense readings of each numeric measurement are summarised, by its name.
         reading_summariser: Applies those rules to readings that were sent one at a time.
         birth_date_variables: The numbers of the variables that give a birth date.
         death_variables: The numbers of the variables that record a death.
+        nodes_by_variable: By its name, the nodes that read it, each with its number.
         watched_variables: The names of those whose feeds are checked for outages. Each has a bit in `Slice.measured`.
         watched_nodes: For each of those, the number of the first node that gives its plain value, or -1.
         replaced_outcomes: By number and as stated, each outcome whose own record a preferred source has replaced.
@@ -91,10 +94,12 @@ class Layout:
             spec.lookbacks[node.score] for node in spec.nodes.values() if node.score
         )
         self.rule_lookbacks = spread_lookbacks(find_rule_lookbacks(rule, spec.lookbacks) for rule in rules)
+        self.score_programs = ScorePrograms(spec, self.variable_numbers)
         self.longest_backdating = max((rule.max_backdating for rule in rules), default=0)
-        self.ignores_lookback = build_mask(
+        ignores_lookback = build_mask(
             [variable.resource in ("Patient", "Condition") for variable in variables.values()], for_ends_and_trips=True
         )
+        self.episode_lookbacks = np.where(ignores_lookback, np.inf, spec.episode.lookback)
         self.uses_median = build_mask(
             [
                 variable.is_number and variable.per_slice == "median" and not variable.reads
@@ -110,8 +115,11 @@ class Layout:
         self.birth_date_variables = [number for number, element in enumerate(elements) if element == "birthDate"]
         self.death_variables = {number for number, element in enumerate(elements) if element == "deceased"}
 
-        read_by_nodes = {name for node in spec.nodes.values() for name in node.variables}
-        self.watched_variables = sorted(name for name in read_by_nodes if variables[name].is_measurement)
+        self.nodes_by_variable: dict[str, list[tuple[int, NodeSpec]]] = {}
+        for number, node in enumerate(spec.nodes.values()):
+            for name in node.variables:
+                self.nodes_by_variable.setdefault(name, []).append((number, node))
+        self.watched_variables = sorted(name for name in self.nodes_by_variable if variables[name].is_measurement)
         value_nodes = _find_value_nodes(spec)
         self.watched_nodes = np.array([value_nodes.get(name, -1) for name in self.watched_variables], np.int64)
 

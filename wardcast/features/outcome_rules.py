@@ -15,8 +15,8 @@ import numpy as np
 
 from wardcast.arrays import Floats, Ints, Mask, compiled
 from wardcast.features.layout import Layout
-from wardcast.features.score_windows import Moments
-from wardcast.features.scores import PatientScores
+from wardcast.features.scores.patient_scores import PatientScores
+from wardcast.features.scores.windows import Moments
 from wardcast.records.facts import DATED, EFFECTIVE, KNOWN, VARIABLE
 from wardcast.records.times import ALWAYS, NEVER
 from wardcast.spec.outcome_schema import OutcomeRuleSpec

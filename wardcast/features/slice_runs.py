@@ -16,8 +16,6 @@ from wardcast.features.layout import Layout
 from wardcast.features.stays import last_activity_time
 from wardcast.records.times import NEVER
 
-_SLICES_IN_A_GROUP = 4096
-
 
 class SliceRun(NamedTuple):
     """Consecutive slices of one episode: the `closed` ones and then, if there is an `as_of`, the current one."""
@@ -67,15 +65,3 @@ def rows_of_runs(runs: Sequence[SliceRun]) -> Iterator[tuple[SliceRun, slice]]:
         end_row = first_row + len(run.slice_numbers)
         yield run, slice(first_row, end_row)
         first_row = end_row
-
-
-def group_runs(runs: Sequence[SliceRun]) -> Iterator[Sequence[SliceRun]]:
-    """Split runs into consecutive groups of a few thousand slices."""
-    group_start = 0
-    slice_count = 0
-    for group_end, run in enumerate(runs, start=1):
-        slice_count += len(run.slice_numbers)
-        if slice_count >= _SLICES_IN_A_GROUP or group_end == len(runs):
-            yield runs[group_start:group_end]
-            group_start = group_end
-            slice_count = 0

@@ -11,20 +11,21 @@ or the patient's eligibility unknown, the slice is *blocked*, and gets no risk a
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Mask
+from wardcast.arrays import Floats, Ints, Mask, kernel
 from wardcast.features.layout import Layout
 from wardcast.features.outages import Outage, affected_span
-from wardcast.features.slice_runs import SliceRun
+from wardcast.features.run_batch import RunBatch
 from wardcast.records.facts import EFFECTIVE, KNOWN, VARIABLE
 from wardcast.records.times import DAY, NEVER
 from wardcast.spec.schema import NodeSpec
 
 _SlicesByOutage = list[tuple[Outage, Mask]]
-"""Outages, each with a mask over the slices of a run."""
+"""Outages, each with a mask over the slices of all the runs."""
 
 
 class WithheldFindings(NamedTuple):
@@ -37,73 +38,121 @@ class WithheldFindings(NamedTuple):
     blocking: tuple[Outage, ...]  # the outages that block the last slice
 
 
+class WithheldSlices(NamedTuple):
+    """What the outages withhold from the slices of many runs. The first three are as in `WithheldFindings`."""
+
+    nodes: Mask
+    required: Floats
+    blocked: Mask
+    by_run: list[WithheldFindings | None]  # None for a run that no outage can affect
+
+
 def find_withheld_findings(
-    layout: Layout, run: SliceRun, values: Floats, required: Floats, outages: Sequence[Outage]
-) -> WithheldFindings | None:
-    """Return what the outages withhold from a run, or None if none can affect it.
+    layout: Layout, runs: RunBatch, values: Floats, required: Floats, outages: Sequence[Outage]
+) -> WithheldSlices | None:
+    """Return what the outages withhold from some runs, or None if none can affect any.
 
     `values` (slice x node) and `required` (slice x requirement) are as the facts alone give them.
     """
-    times = slice_times(layout, run)
-    outages = [outage for outage in outages if _can_affect(layout, outage, run, times)]
-    if not outages:
+    times = runs.find_read_times(layout.step).astype(np.float64)
+    affected = _find_affected_slices(layout, runs, times, outages)
+    if not affected:
         return None
 
     is_withheld = np.zeros(values.shape, np.bool_)
-    unknown_variables = set()
+    unknown: _SlicesByOutage = []
     unreliable: _SlicesByOutage = []
-    for outage in outages:
-        value_times = _find_last_value_times(layout, run, outage.variable, times)
+    for outage, is_affected in affected:
+        value_times = _find_last_value_times(layout, runs, outage.variable, times)
         # Once a person has accepted an outage, the feed as it is counts as normal.
-        applies = times < (outage.until if outage.accepted else NEVER)
+        applies = is_affected & (times < (outage.until if outage.accepted else NEVER))
         is_unreliable = applies & _is_last_value_unreliable(layout, outage, times, value_times)
         unreliable.append((outage, is_unreliable))
-        for column, node in enumerate(layout.spec.nodes.values()):
-            if outage.variable in node.variables:
-                is_distorted = applies & _is_node_distorted(layout, outage, node, times, value_times, values[:, column])
-                is_unknown = is_unreliable | is_distorted
-                is_withheld[:, column] |= is_unknown
-                if is_unknown[-1]:
-                    unknown_variables.add(outage.variable)
+        has_unknown_node = np.zeros(len(times), np.bool_)
+        for column, node in layout.nodes_by_variable.get(outage.variable, ()):
+            is_distorted = applies & _is_node_distorted(layout, outage, node, times, value_times, values[:, column])
+            is_unknown = is_unreliable | is_distorted
+            is_withheld[:, column] |= is_unknown
+            has_unknown_node |= is_unknown
+        unknown.append((outage, has_unknown_node))
 
-    requirement_times, blocks = _recheck_requirements(layout, run, times, required, unreliable)
-    is_blocked = np.zeros(len(times), np.bool_)
-    for _, blocked_slices in blocks:
-        is_blocked |= blocked_slices
-    return WithheldFindings(
-        nodes=is_withheld,
-        required=requirement_times,
-        blocked=is_blocked,
-        variables=tuple(sorted(unknown_variables)),
-        blocking=tuple(outage for outage, blocked_slices in blocks if blocked_slices[-1]),
-    )
-
-
-def slice_times(layout: Layout, run: SliceRun) -> Floats:
-    """Return the time at which each slice of a run is read: its end or, for the current one, the run's `as_of`."""
-    ends = [run.start + number * layout.step for number in run.closed]
-    return np.array(ends if run.as_of is None else [*ends, run.as_of], np.float64)
+    requirement_times, blocks = _recheck_requirements(layout, runs, times, required, affected, unreliable)
+    is_blocked = _join_masks(blocks, len(times))
+    by_run: list[WithheldFindings | None] = [None] * len(runs)
+    is_any_affected = _join_masks(affected, len(times))
+    for run, (first_row, stop_row) in enumerate(pairwise(runs.row_offsets.tolist())):
+        if first_row < stop_row and is_any_affected[first_row]:
+            by_run[run] = WithheldFindings(
+                nodes=is_withheld[first_row:stop_row],
+                required=requirement_times[first_row:stop_row],
+                blocked=is_blocked[first_row:stop_row],
+                variables=tuple(sorted({outage.variable for outage, slices in unknown if slices[stop_row - 1]})),
+                blocking=tuple([outage for outage, slices in blocks if slices[stop_row - 1]]),
+            )
+    return WithheldSlices(is_withheld, requirement_times, is_blocked, by_run)
 
 
-def _can_affect(layout: Layout, outage: Outage, run: SliceRun, times: Floats) -> bool:
-    """Return whether an outage is near enough in time to any slice of a run to matter."""
-    if not len(times) or times[-1] < outage.since or run.start >= outage.until:
-        return False
-    _, affected_until = affected_span(layout, outage)
-    # A shifted value stays a patient's last one for any length of time.
-    return outage.kind == "shifted" or bool(times[0] <= affected_until)
+def _join_masks(slices_by_outage: _SlicesByOutage, slice_count: int) -> Mask:
+    """Return whether each slice is in the mask of any outage."""
+    is_in_any = np.zeros(slice_count, np.bool_)
+    for _, slices in slices_by_outage:
+        is_in_any |= slices
+    return is_in_any
 
 
-def _find_last_value_times(layout: Layout, run: SliceRun, variable: str, times: Floats) -> Floats:
-    """Return, for each time, when the variable's latest known value was effective, or minus infinity if it has none."""
+def _find_affected_slices(layout: Layout, runs: RunBatch, times: Floats, outages: Sequence[Outage]) -> _SlicesByOutage:
+    """Return each outage that is near enough in time to any slice of a run to matter, with all such runs' slices."""
+    first_times = times[runs.row_offsets[:-1].repeat(runs.slice_counts)]
+    last_times = times[runs.row_offsets[1:].repeat(runs.slice_counts) - 1]
+    earliest_time = times.min(initial=np.inf)
+    affected = []
+    for outage in outages:
+        # A shifted value stays a patient's last one for any length of time.
+        affected_until = np.inf if outage.kind == "shifted" else affected_span(layout, outage)[1]
+        if earliest_time <= affected_until:
+            is_near = (last_times >= outage.since) & (first_times <= affected_until) & (runs.row_starts < outage.until)
+            if is_near.any():
+                affected.append((outage, is_near))
+    return affected
+
+
+def _find_last_value_times(layout: Layout, runs: RunBatch, variable: str, times: Floats) -> Floats:
+    """Return, for each slice, when the variable's latest known value was effective, or else minus infinity."""
     number = layout.variable_numbers[variable]
-    facts = run.facts[run.facts[:, VARIABLE] == number]
-    if not layout.ignores_lookback[number]:
-        facts = facts[facts[:, EFFECTIVE] >= run.start - layout.spec.episode.lookback]
-    facts = facts[facts[:, KNOWN].argsort()]
-    latest_so_far = np.concatenate([[-np.inf], np.maximum.accumulate(facts[:, EFFECTIVE])])
-    value_times: Floats = latest_so_far[facts[:, KNOWN].searchsorted(times, "right")]
+    counts_from = runs.starts - layout.episode_lookbacks[number]
+    value_times = np.full(len(times), -np.inf)
+    _fill_last_value_times(
+        runs.facts, runs.first_facts, runs.stop_facts, runs.row_offsets, number, counts_from, times, value_times
+    )
     return value_times
+
+
+@kernel
+def _fill_last_value_times(
+    facts: Floats,
+    first_facts: Ints,
+    stop_facts: Ints,
+    row_offsets: Ints,
+    variable: int,
+    counts_from: Floats,
+    times: Floats,
+    value_times: Floats,
+) -> None:
+    """Note each of a variable's facts in the first slice that sees it, and then carry the latest forward."""
+    for run in range(len(first_facts)):
+        first_row = row = row_offsets[run]
+        stop_row = row_offsets[run + 1]
+        for fact in range(first_facts[run], stop_facts[run]):
+            if facts[fact, VARIABLE] == variable and facts[fact, EFFECTIVE] >= counts_from[run]:
+                # Facts come nearly in order, so the slice is near that of the one before.
+                while row > first_row and times[row - 1] >= facts[fact, KNOWN]:
+                    row -= 1
+                while row < stop_row and times[row] < facts[fact, KNOWN]:
+                    row += 1
+                if row < stop_row:
+                    value_times[row] = max(value_times[row], facts[fact, EFFECTIVE])
+        for row in range(first_row + 1, stop_row):
+            value_times[row] = max(value_times[row], value_times[row - 1])
 
 
 def _is_during(outage: Outage, times: Floats, extension: int = 0) -> Mask:
@@ -152,28 +201,39 @@ def _is_node_distorted(
 
 
 def _recheck_requirements(
-    layout: Layout, run: SliceRun, times: Floats, required: Floats, unreliable: _SlicesByOutage
+    layout: Layout,
+    runs: RunBatch,
+    times: Floats,
+    required: Floats,
+    affected: _SlicesByOutage,
+    unreliable: _SlicesByOutage,
 ) -> tuple[Floats, _SlicesByOutage]:
-    """Return `required` with only reliable values counted, and the slices that each outage blocks."""
+    """Return `required` with only reliable values counted, and the slices that each outage blocks.
+
+    `affected` and `unreliable` have the same outages, in the same order.
+    """
     spec = layout.spec
     requirement_times = required.copy()
     eligibility_variables = {name for rule in spec.episode.eligible for name in spec.nodes[rule.node].variables}
     blocks = [(outage, slices) for outage, slices in unreliable if outage.variable in eligibility_variables]
     for column, requirement in enumerate(spec.requires):
-        affecting = [(outage, slices) for outage, slices in unreliable if outage.variable in requirement.any_of]
-        if not affecting:
+        places = [place for place, (outage, _) in enumerate(affected) if outage.variable in requirement.any_of]
+        if not places:
             continue
         met_at = np.full(len(times), -np.inf)
         for variable in requirement.any_of:
-            value_times = _find_last_value_times(layout, run, variable, times)
-            for outage, is_unreliable in affecting:
+            value_times = _find_last_value_times(layout, runs, variable, times)
+            for outage, is_unreliable in unreliable:
                 if outage.variable == variable:
                     value_times[is_unreliable] = -np.inf
             met_at = np.maximum(met_at, value_times)
-        requirement_times[:, column] = np.where(np.isinf(met_at), np.nan, met_at)
+        is_rechecked = _join_masks([affected[place] for place in places], len(times))
+        requirement_times[is_rechecked, column] = np.where(np.isinf(met_at), np.nan, met_at)[is_rechecked]
 
         is_unmet = np.isinf(met_at) | (times - met_at > (requirement.within or np.inf))
-        for outage, is_unreliable in affecting:
-            is_feed_broken = _is_during(outage, times) & outage.is_fault
+        for place in places:
+            outage, is_affected = affected[place]
+            _, is_unreliable = unreliable[place]
+            is_feed_broken = is_affected & _is_during(outage, times) & outage.is_fault
             blocks.append((outage, (is_unreliable | is_feed_broken) & is_unmet))
     return requirement_times, blocks

@@ -1,7 +1,7 @@
 """Parses the formulas in which a model file writes its scores, such as `min(platelets, 24h) < 150`.
 
 A formula has Python's arithmetic and comparisons, and Python's parser reads it. It is never run as Python: only the
-few forms below are accepted, and they become a small tree that `features/scores.py` evaluates.
+few forms below are accepted, and they become a small tree that `features/scores/` evaluates.
 """
 
 import ast

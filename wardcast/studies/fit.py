@@ -23,7 +23,8 @@ from wardcast.features.batches import LessonBatch
 from wardcast.features.discretisation import ELIGIBLE
 from wardcast.features.layout import Layout
 from wardcast.features.node_values import NodeValueCalculator
-from wardcast.features.slice_runs import SliceRun, group_runs, rows_of_runs
+from wardcast.features.run_batch import group_runs
+from wardcast.features.slice_runs import SliceRun, rows_of_runs
 from wardcast.learning.hidden_fit import LabelledEpisodes, fit_hidden_states, predict_held_out_episodes
 from wardcast.learning.lessons import label_slices
 from wardcast.model.definitions import OutcomeInterval

@@ -24,7 +24,8 @@ from wardcast.arrays import Floats, Mask
 from wardcast.evaluation.performance import measure_performance, reliability_curve
 from wardcast.features.layout import Layout
 from wardcast.features.node_values import NodeValueCalculator
-from wardcast.features.slice_runs import SliceRun, group_runs
+from wardcast.features.run_batch import group_runs
+from wardcast.features.slice_runs import SliceRun
 from wardcast.ingest.files.physionet2012 import StayOutcome, find_stays
 from wardcast.scoring.scored_runs import score_runs
 from wardcast.scoring.status import RiskStatusCode

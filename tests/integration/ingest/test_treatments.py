@@ -12,8 +12,8 @@ from tests.support.feeds.fhir import at, coded, encoded, patient, stamp, stay, w
 from tests.support.pipeline import edited
 from tests.support.reading import Read, checked, hours, layout, site
 from wardcast.features.fact_window import facts_to_array
-from wardcast.features.score_windows import Moments
-from wardcast.features.scores import PatientScores
+from wardcast.features.scores.patient_scores import PatientScores
+from wardcast.features.scores.windows import Moments
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.files import input_files
 from wardcast.ingest.items import refusal_of, resources_of

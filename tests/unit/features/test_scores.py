@@ -10,8 +10,8 @@ from tests.support.patient_facts import admission, measurement
 from wardcast.errors import WardcastError
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
-from wardcast.features.score_windows import Moments
-from wardcast.features.scores import PatientScores
+from wardcast.features.scores.patient_scores import PatientScores
+from wardcast.features.scores.windows import Moments
 from wardcast.features.slice_runs import SliceRun
 from wardcast.shipped import load_model_source
 from wardcast.versions.model import Model

@@ -7,6 +7,7 @@ from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
 from wardcast.features.node_values import NodeValueCalculator
 from wardcast.features.outages import Outage, merge_spans
+from wardcast.features.run_batch import RunBatch
 from wardcast.features.slice_runs import SliceRun
 from wardcast.features.soft_evidence import ReportedCategory
 from wardcast.features.withheld_findings import find_withheld_findings
@@ -109,7 +110,8 @@ def test_a_classifiers_report_is_soft_evidence_unless_a_category_is_sure():
 def withhold(run, kind, since, until):
     values = CALCULATOR.compute([run])
     outage = Outage("pulse", kind, since * HOUR, raised=(since + 1) * HOUR, usual=[1.0], until=until * HOUR)
-    return find_withheld_findings(LAYOUT, run, values.nodes, values.required, [outage])
+    withheld = find_withheld_findings(LAYOUT, RunBatch.from_runs([run]), values.nodes, values.required, [outage])
+    return withheld and withheld.by_run[0]
 
 
 def test_a_silent_feed_withholds_counts_at_once_and_the_last_value_after_a_day():

@@ -13,9 +13,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, Mask
+from wardcast.arrays import Floats, Ints, Mask, compiled
+from wardcast.features.readings import group_by_variable
 from wardcast.features.series.summaries import SeriesRule, find_run_starts, summarise_runs
 from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE
+from wardcast.records.times import ALWAYS
 
 _KEPT_MOMENTS = 3
 """At how many different moments of a period the readings stay as they are."""
@@ -28,12 +30,12 @@ class ReadingSummariser:
 
     def __init__(self, fact_names: Sequence[str], rules: Mapping[str, SeriesRule]) -> None:
         self._rules = {number: rules[name] for number, name in enumerate(fact_names) if name in rules}
-        self._periods = np.array([rules[name].period if name in rules else np.nan for name in fact_names])
+        self._periods = np.array([rules[name].period if name in rules else np.nan for name in fact_names], float)
         self._longest_period = max((rule.period for rule in rules.values()), default=0)
 
     def summarise(self, facts: Floats) -> Floats:
         """Return the facts, with one summary in place of each period's surplus."""
-        if not self._may_have_surplus(facts):
+        if not _has_crowded_period(facts, self._periods, float(ALWAYS)):
             return facts
         surplus_rows = self._find_surplus(facts)
         surplus = facts[surplus_rows]
@@ -42,6 +44,28 @@ class ReadingSummariser:
             for number in np.unique(surplus[:, VARIABLE])
         ]
         return np.concatenate([np.delete(facts, surplus_rows, axis=0), *summaries])
+
+    def summarise_patients(self, facts: Floats, offsets: Ints) -> tuple[Floats, Ints]:
+        """Summarise each patient's facts, which are the rows between two `offsets`. Return new facts and offsets."""
+        facts = np.ascontiguousarray(facts, np.float64)
+        is_crowded = np.empty(len(offsets) - 1, np.bool_)
+        _find_crowded_patients(facts, offsets, self._periods, is_crowded)
+        if not is_crowded.any():
+            return facts, offsets
+        counts = np.diff(offsets)
+        parts = []
+        copied_until = offsets[0]
+        for patient in np.flatnonzero(is_crowded).tolist():
+            summarised = self.summarise(facts[offsets[patient] : offsets[patient + 1]])
+            parts += [facts[copied_until : offsets[patient]], summarised]
+            counts[patient] = len(summarised)
+            copied_until = offsets[patient + 1]
+        return np.concatenate([*parts, facts[copied_until : offsets[-1]]]), np.append(0, counts.cumsum())
+
+    def append_if_sparse(self, facts: Floats, added: Floats, changed_from: float) -> Floats | None:
+        """Return the facts with some added, or None if a period from the time `changed_from` on may have a surplus."""
+        joined = np.concatenate((facts, added))
+        return None if _has_crowded_period(joined, self._periods, changed_from) else joined
 
     def apply_changes(
         self, facts: Floats, open_readings: Floats, added: Floats, removed: Floats
@@ -52,11 +76,12 @@ class ReadingSummariser:
         one changes. The result is None if an older summary must change, since its readings are no longer at hand.
         """
         changed = np.concatenate([added, removed]) if len(removed) else added
-        is_near = facts[:, EFFECTIVE] >= changed[:, EFFECTIVE].min(initial=np.inf) - self._longest_period
-        if not self._may_have_surplus(np.concatenate([facts.compress(is_near, axis=0), added])):
-            return _remove_rows(np.concatenate([facts, added]), removed), open_readings
+        changed_from = changed[:, EFFECTIVE].min(initial=np.inf)
+        joined = self.append_if_sparse(facts, added, changed_from)
+        if joined is not None:
+            return _remove_rows(joined, removed), open_readings
 
-        near_rows = np.flatnonzero(is_near)
+        near_rows = np.flatnonzero(facts[:, EFFECTIVE] >= changed_from - self._longest_period)
         changed_keys = self._find_period_keys(changed)
         open_keys = self._find_period_keys(open_readings)
         touched_rows = near_rows[np.isin(self._find_period_keys(facts[near_rows]), changed_keys)]
@@ -81,13 +106,6 @@ class ReadingSummariser:
         """Return a number that the facts of one variable in one period share, or NaN if it is never summarised."""
         keys: Floats = np.ceil(facts[:, EFFECTIVE] / self._find_periods(facts)) * len(self._periods)
         return keys + facts[:, VARIABLE]
-
-    def _may_have_surplus(self, facts: Floats) -> bool:
-        """Return whether any period has enough readings for a surplus. This is far quicker than finding it."""
-        if len(facts) <= _KEPT_MOMENTS:
-            return False
-        keys = np.sort(self._find_period_keys(facts))
-        return bool((keys[_KEPT_MOMENTS:] == keys[:-_KEPT_MOMENTS]).any())
 
     def _find_surplus(self, facts: Floats) -> Ints:
         """Return the rows that came after the first few of their period, with each period's together."""
@@ -117,6 +135,31 @@ class ReadingSummariser:
         recent = readings[is_near(newest) | is_near(changed[:, EFFECTIVE].max())]
         keys = self._find_period_keys(recent)
         return recent[np.isin(keys, keys[self._find_surplus(recent)])]
+
+
+@compiled
+def _has_crowded_period(facts: Floats, periods: Floats, since: float) -> bool:
+    """Return whether a period from the time `since` on has enough readings for a surplus.
+
+    This is far quicker than finding the surplus. `periods` has each variable's length of period, or NaN.
+    """
+    readings = np.empty((len(facts), 4))
+    offsets = np.empty(len(periods) + 2, np.int64)
+    group_by_variable(facts, periods, since, readings, offsets)
+    for last in range(_KEPT_MOMENTS, offsets[len(periods)]):
+        first = last - _KEPT_MOMENTS
+        if readings[first, VARIABLE] == readings[last, VARIABLE]:
+            period = periods[int(readings[last, VARIABLE])]
+            if np.ceil(readings[first, EFFECTIVE] / period) == np.ceil(readings[last, EFFECTIVE] / period):
+                return True
+    return False
+
+
+@compiled
+def _find_crowded_patients(facts: Floats, offsets: Ints, periods: Floats, is_crowded: Mask) -> None:
+    for patient in range(len(is_crowded)):
+        patient_facts = facts[offsets[patient] : offsets[patient + 1]]
+        is_crowded[patient] = _has_crowded_period(patient_facts, periods, float(ALWAYS))
 
 
 def _summarise_surplus(surplus: Floats, rule: SeriesRule) -> Floats:

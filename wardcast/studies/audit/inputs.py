@@ -17,8 +17,8 @@ from wardcast.errors import WardcastError, suggest_choice
 from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
-from wardcast.features.score_windows import Moments, Readings, summarise_window
-from wardcast.features.scores import PatientScores
+from wardcast.features.scores.patient_scores import PatientScores
+from wardcast.features.scores.windows import Moments, Readings, summarise_window
 from wardcast.records.facts import Fact
 from wardcast.records.times import ALWAYS, DAY, NEVER, parse_duration
 from wardcast.spec.scores import has_readings

@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from wardcast.arrays import Floats
 from wardcast.bayes.explanation import format_percent
-from wardcast.features.score_windows import Readings
-from wardcast.features.scores import PatientScores
+from wardcast.features.scores.patient_scores import PatientScores
+from wardcast.features.scores.windows import Readings
 from wardcast.features.soft_evidence import average_probabilities
 from wardcast.reasoning.wording import add_unit, format_value
 from wardcast.records.facts import DATED, VARIABLE

@@ -14,8 +14,8 @@ from tests.support.pipeline import source
 from wardcast.cli.main import app
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
-from wardcast.features.score_windows import Moments
-from wardcast.features.scores import PatientScores
+from wardcast.features.scores.patient_scores import PatientScores
+from wardcast.features.scores.windows import Moments
 from wardcast.records.facts import EFFECTIVE, KNOWN
 from wardcast.records.times import NEVER
 from wardcast.store.database import open_store

@@ -4,7 +4,6 @@ A *slice* is one time step of an episode, a *finding* is a node's state in it, a
 previous node's first state is `start`, for when there was no slice before. The rest are those of the node it repeats.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,25 +11,23 @@ import numpy as np
 from wardcast.arrays import UNOBSERVED
 from wardcast.features.batches import FeatureBatch
 from wardcast.features.discretisation import Discretiser
-from wardcast.features.slice_runs import SliceRun, rows_of_runs
+from wardcast.features.run_batch import RunBatch
+from wardcast.records.times import NEVER
 from wardcast.spec.schema import ModelSpec
 
 
-def list_earlier_runs(spec: ModelSpec, runs: Sequence[SliceRun]) -> list[SliceRun]:
+def list_earlier_runs(spec: ModelSpec, runs: RunBatch) -> RunBatch:
     """Return, for each run, the closed slices that its previous nodes read. There is always at least one."""
-    earlier_runs = []
-    for run in runs:
-        first = max(0, run.closed.start - spec.slices_looked_back)
-        stop = max(first + 1, run.slice_numbers.stop - 1)
-        earlier_runs.append(run._replace(closed=range(first, stop), as_of=None))
-    return earlier_runs
+    firsts = np.maximum(0, runs.first_slices - spec.slices_looked_back)
+    counts = np.maximum(1, runs.first_slices + runs.slice_counts - 1 - firsts)
+    return replace(runs, first_slices=firsts, closed_counts=counts, as_of=np.full(len(runs), NEVER))
 
 
 def fill_previous_nodes(
     spec: ModelSpec,
     discretiser: Discretiser,
-    runs: Sequence[SliceRun],
-    earlier_runs: Sequence[SliceRun],
+    runs: RunBatch,
+    earlier_runs: RunBatch,
     features: FeatureBatch,
     earlier_features: FeatureBatch,
 ) -> FeatureBatch:
@@ -39,8 +36,7 @@ def fill_previous_nodes(
     "Earlier" is counted from a slice's `elapsed`. So an unfinished slice stands for the one that it is taken to be,
     and its history does not move on merely because a new step has begun.
     """
-    first_rows = [rows.start - run.closed.start for run, rows in rows_of_runs(earlier_runs)]
-    rows_of_slice_zero = np.repeat(first_rows, [len(run.slice_numbers) for run in runs]).astype(np.int64)
+    rows_of_slice_zero = (earlier_runs.row_offsets[:-1] - earlier_runs.first_slices).repeat(runs.slice_counts)
     findings = features.findings.copy()
     values = features.values.copy()
     columns = {name: column for column, name in enumerate(spec.nodes)}

@@ -16,7 +16,8 @@ import numpy as np
 
 from wardcast.arrays import Floats, Ints, Mask, inlined, kernel
 from wardcast.features.layout import Layout
-from wardcast.features.slice_runs import SliceRun
+from wardcast.features.readings import group_by_variable
+from wardcast.features.run_batch import RunBatch
 from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE
 from wardcast.records.times import MINUTE
 
@@ -24,8 +25,9 @@ STATISTICS = ("last", "new", "since", "change", "latest", "count", "mean", "max"
 """Each is a kind of node in `docs/reference/model-file.md`, except "latest": the last value's effective time."""
 _LAST, _NEW, _SINCE, _CHANGE, _LATEST, _COUNT, _MEAN, _MAX, _MIN, _TREND = range(len(STATISTICS))
 
-_EFFECTIVE_SLICE, _KNOWN_SLICE, _VALUE, _TIME = range(4)
-"""The columns of `readings`: the slice that a fact belongs to, the first that sees it, its value and effective time."""
+_EFFECTIVE_SLICE = VARIABLE
+_KNOWN_SLICE = KNOWN
+"""The columns of `readings` that are overwritten, with the slice that a fact belongs to and the first that sees it."""
 _REQUEST_VARIABLE, _REQUEST_STATISTIC, _REQUEST_WINDOW = range(3)
 """The columns of `requests`."""
 _VALUES, _AGES, _TIMES, _MEDIAN_BUFFER = range(4)
@@ -37,8 +39,8 @@ _FEWEST_TO_SMOOTH = 3
 """Of two readings, nothing says which is the artefact."""
 
 
-def compute_window_statistics(layout: Layout, run: SliceRun, requests: Ints) -> Floats:
-    """Return an array of slice x request for one run of slices, with NaN where a statistic has no value.
+def compute_window_statistics(layout: Layout, runs: RunBatch, requests: Ints) -> Floats:
+    """Return an array of slice x request for all the runs' slices, with NaN where a statistic has no value.
 
     `requests` has a row (variable's number, index in `STATISTICS`, window in slices) for each statistic that is wanted,
     and is sorted by variable. A value belongs to the slice in which it was effective, and is seen from the slice in
@@ -50,69 +52,60 @@ def compute_window_statistics(layout: Layout, run: SliceRun, requests: Ints) -> 
     2. So does the count of a variable that was measured in the slice before too.
     3. In a mean, the slice before counts by the share of a step that lies between the two readings.
     """
-    facts = run.facts
-    numbers = run.slice_numbers
-    step = layout.step
-    is_last_unfinished = run.as_of is not None and run.as_of < run.start + numbers[-1] * step
-
-    readings = np.empty((len(facts), 4))
-    offsets = np.zeros(len(layout.ignores_lookback) + 2, np.int64)
-    lookback_start = run.start - layout.spec.episode.lookback
-    _group_by_variable(facts, layout.ignores_lookback, lookback_start, run.start, step, readings, offsets)
-    _sort_by_time(readings, offsets)
-
-    out = np.empty((len(numbers), len(requests)))
-    history = np.empty((4, len(facts) + 1))
-    _summarise(readings, offsets, layout.uses_median, requests, numbers.start, step, is_last_unfinished, out, history)
+    variables = requests[:, _REQUEST_VARIABLE]
+    lookbacks = np.full(len(layout.episode_lookbacks), -np.inf)
+    lookbacks[variables] = layout.episode_lookbacks[variables]
+    out = np.empty((runs.row_offsets[-1], len(requests)))
+    _summarise_runs(
+        runs.facts,
+        runs.first_facts,
+        runs.stop_facts,
+        runs.starts,
+        runs.first_slices,
+        runs.as_of,
+        runs.row_offsets,
+        lookbacks,
+        layout.uses_median,
+        requests,
+        layout.step,
+        np.empty((runs.most_facts, 4)),
+        np.empty(len(lookbacks) + 2, np.int64),
+        np.empty((4, runs.most_facts + 1)),
+        out,
+    )
     return out
 
 
 @kernel
-def _group_by_variable(
-    facts: Floats, ignores_lookback: Mask, lookback_start: int, start: int, step: int, readings: Floats, offsets: Ints
+def _summarise_runs(
+    facts: Floats,
+    first_facts: Ints,
+    stop_facts: Ints,
+    starts: Ints,
+    first_slices: Ints,
+    as_of: Ints,
+    row_offsets: Ints,
+    lookbacks: Floats,
+    uses_median: Mask,
+    requests: Ints,
+    step: int,
+    readings: Floats,
+    offsets: Ints,
+    history: Floats,
+    out: Floats,
 ) -> None:
-    """Fill `readings` with the facts that count, so that variable v has the rows from `offsets[v]` to `offsets[v + 1]`.
-
-    This is a counting sort. While the rows are placed, `offsets[v + 1]` is the next free row of variable v.
-    """
-    for i in range(len(facts)):
-        variable = int(facts[i, VARIABLE])
-        offsets[variable + 2] += ignores_lookback[variable] or facts[i, EFFECTIVE] >= lookback_start
-    for variable in range(len(ignores_lookback)):
-        offsets[variable + 2] += offsets[variable + 1]
-    for i in range(len(facts)):
-        variable = int(facts[i, VARIABLE])
-        if ignores_lookback[variable] or facts[i, EFFECTIVE] >= lookback_start:
-            row = offsets[variable + 1]
-            offsets[variable + 1] += 1
-            readings[row, _EFFECTIVE_SLICE] = np.ceil((facts[i, EFFECTIVE] - start) / step)
-            readings[row, _KNOWN_SLICE] = max(np.ceil((facts[i, KNOWN] - start) / step), 0.0)
-            readings[row, _VALUE] = facts[i, VALUE]
-            readings[row, _TIME] = facts[i, EFFECTIVE]
-
-
-@kernel
-def _sort_by_time(readings: Floats, offsets: Ints) -> None:
-    """Order each variable's readings by time, and then by value, in place.
-
-    Shell's sort passes over rows that are nearly in order already, and compiles in a tenth of the time of numba's own.
-    """
-    for variable in range(len(offsets) - 2):
-        first_row = offsets[variable]
-        stop_row = offsets[variable + 1]
-        gap = 1
-        while 9 * gap < stop_row - first_row:
-            gap = 3 * gap + 1
-        while gap:
-            for row in range(first_row + gap, stop_row):
-                for later in range(row, first_row + gap - 1, -gap):
-                    earlier = later - gap
-                    interval = readings[later, _TIME] - readings[earlier, _TIME]
-                    if interval > 0 or (interval == 0 and readings[later, _VALUE] >= readings[earlier, _VALUE]):
-                        break
-                    for cell in range(4):
-                        readings[later, cell], readings[earlier, cell] = readings[earlier, cell], readings[later, cell]
-            gap //= 3
+    """Fill `out` for the columns of a `RunBatch`. `readings`, `offsets` and `history` are scratch space."""
+    for run in range(len(starts)):
+        start = starts[run]
+        group_by_variable(facts[first_facts[run] : stop_facts[run]], lookbacks, float(start), readings, offsets)
+        for row in range(offsets[len(lookbacks)]):
+            readings[row, _EFFECTIVE_SLICE] = np.ceil((readings[row, EFFECTIVE] - start) / step)
+            readings[row, _KNOWN_SLICE] = max(np.ceil((readings[row, KNOWN] - start) / step), 0.0)
+        run_out = out[row_offsets[run] : row_offsets[run + 1]]
+        is_last_unfinished = as_of[run] < start + (first_slices[run] + len(run_out) - 1) * step
+        _summarise(
+            readings, offsets, uses_median, requests, first_slices[run], step, is_last_unfinished, run_out, history
+        )
 
 
 @kernel
@@ -155,20 +148,20 @@ def _smooth(readings: Floats, first_row: int, newest_row: int, slice_number: int
     count = simultaneous_count = distinct_times = 0
     previous_time = np.inf
     for row in range(newest_row, first_row - 1, -1):
-        if readings[row, _TIME] < readings[newest_row, _TIME] - SMOOTHING_WINDOW:
+        if readings[row, EFFECTIVE] < readings[newest_row, EFFECTIVE] - SMOOTHING_WINDOW:
             break
         if readings[row, _KNOWN_SLICE] <= slice_number:
-            distinct_times += readings[row, _TIME] < previous_time
-            previous_time = readings[row, _TIME]
+            distinct_times += readings[row, EFFECTIVE] < previous_time
+            previous_time = readings[row, EFFECTIVE]
             simultaneous_count += distinct_times == 1
-            buffer[count] = readings[row, _VALUE]
+            buffer[count] = readings[row, VALUE]
             count += 1
     if distinct_times < _FEWEST_TO_SMOOTH:
         count = simultaneous_count
     return _median(buffer, count)
 
 
-@kernel
+@inlined
 def _collect_history(
     readings: Floats, first_row: int, stop_row: int, slice_number: int, window: int, uses_median: bool, history: Floats
 ) -> tuple[int, bool]:
@@ -189,11 +182,12 @@ def _collect_history(
                 newest_row = max(newest_row, row)
                 is_new = is_new or (length == 0 and readings[row, _KNOWN_SLICE] == slice_number)
         if newest_row >= 0:
-            time = readings[newest_row, _TIME]
-            if uses_median and newest_row > first_row and time - readings[newest_row - 1, _TIME] <= SMOOTHING_WINDOW:
+            time = readings[newest_row, EFFECTIVE]
+            is_dense = newest_row > first_row and time - readings[newest_row - 1, EFFECTIVE] <= SMOOTHING_WINDOW
+            if uses_median and is_dense:
                 value = _smooth(readings, first_row, newest_row, slice_number, history[_MEDIAN_BUFFER])
             else:
-                value = readings[newest_row, _VALUE]
+                value = readings[newest_row, VALUE]
             history[_VALUES, length] = value
             history[_AGES, length] = slice_number - readings[newest_row, _EFFECTIVE_SLICE]
             history[_TIMES, length] = time

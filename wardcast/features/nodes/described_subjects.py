@@ -13,7 +13,7 @@ import numpy as np
 
 from wardcast.arrays import Floats
 from wardcast.features.layout import Layout
-from wardcast.features.slice_runs import SliceRun, rows_of_runs
+from wardcast.features.run_batch import RunBatch
 from wardcast.records.facts import EFFECTIVE, KNOWN, VARIABLE
 from wardcast.spec.text_schema import ReportTextSpec
 
@@ -40,16 +40,17 @@ class SubjectChooser:
             for name, category in text.ranked_values
         ]
 
-    def keep_one_subject(self, runs: Sequence[SliceRun], values: Floats) -> None:
+    def keep_one_subject(self, runs: RunBatch, values: Floats) -> None:
         """Set the descriptors' columns of `values` (slice x node) by one report, in each slice that sees several."""
-        for run, rows in rows_of_runs(runs):
+        report_rows = np.flatnonzero(runs.facts[:, VARIABLE] == self._report_number)
+        report_counts = report_rows.searchsorted(runs.stop_facts) - report_rows.searchsorted(runs.first_facts)
+        for run_number in np.flatnonzero(report_counts > 1).tolist():
+            run = runs[run_number]
             is_report = run.facts[:, VARIABLE] == self._report_number
-            if np.count_nonzero(is_report) < 2:
-                continue
             report_times = set(map(tuple, run.facts[is_report][:, [EFFECTIVE, KNOWN]].tolist()))
             is_recent = run.facts[:, EFFECTIVE] >= run.start - self._layout.spec.episode.lookback
             facts = run.facts[is_recent & np.isin(run.facts[:, VARIABLE], self._descriptor_numbers)]
-            for row, number in enumerate(run.slice_numbers, start=rows.start):
+            for row, number in enumerate(run.slice_numbers, start=runs.row_offsets[run_number]):
                 known = facts[facts[:, KNOWN] <= run.start + number * self._layout.step]
                 if chosen := self._choose(known, report_times):
                     for column, variable in self._variable_by_column.items():

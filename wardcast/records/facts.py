@@ -7,7 +7,13 @@ An *occurrence* is a variable that says only that something happened, such as a 
 a period in some unit, such as `icu_stay`.
 """
 
+import struct
+from collections.abc import Iterable, Mapping
+
+import numpy as np
 from msgspec import Struct
+
+from wardcast.arrays import Floats
 
 VARIABLE, VALUE, EFFECTIVE, KNOWN = range(4)
 """The column numbers when a patient's facts are held as a float array of shape (facts, 4)."""
@@ -31,6 +37,25 @@ class Fact(Struct, frozen=True, array_like=True, gc=False):
     value: float  # a number in the model's unit, a category's index, a time (such as of birth), or DATED or UNDATED
     effective: int
     known: int  # never before `effective`
+
+
+NO_FACTS: Floats = np.empty((0, 4))
+"""An array of no facts."""
+
+_pack_row = struct.Struct("4d").pack
+
+
+def pack_facts(facts: Iterable[Fact], variable_numbers: Mapping[str, int]) -> Floats:
+    """Return facts as an array of shape (facts, 4), in the order given."""
+    rows = [_pack_row(variable_numbers[fact.variable], fact.value, fact.effective, fact.known) for fact in facts]
+    return np.frombuffer(bytearray().join(rows)).reshape(-1, 4)
+
+
+def join_facts(first: Floats, second: Floats) -> Floats:
+    """Return the rows of two arrays of facts. If one is empty, the result is the other and not a copy."""
+    if len(first) and len(second):
+        return np.concatenate([first, second])
+    return first if len(first) else second
 
 
 def end_fact_name(variable: str) -> str:

@@ -13,8 +13,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from wardcast.arrays import Floats
 from wardcast.records.deferred_references import LinkType, ResourceLink
-from wardcast.records.facts import Fact
+from wardcast.records.facts import EFFECTIVE, Fact
 from wardcast.records.times import ALWAYS
 
 MAX_RECORDS_PER_IDENTIFIER = 20
@@ -34,6 +35,10 @@ class PatientAlias(NamedTuple):
         whose effective time is ALWAYS, are dropped in favour of the survivor's.
         """
         return [fact for fact in facts if not self.replaced or fact.effective != ALWAYS]
+
+    def filter_fact_array(self, facts: Floats) -> Floats:
+        """Do as `filter_facts`, to an array of shape (facts, 4)."""
+        return facts[facts[:, EFFECTIVE] != ALWAYS] if self.replaced else facts
 
 
 def resolve_aliases(links: Iterable[ResourceLink]) -> dict[str, PatientAlias]:

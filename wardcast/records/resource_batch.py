@@ -9,7 +9,7 @@ A plain resource's key is never read, only compared, so its row holds just the k
 """
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any
@@ -18,8 +18,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from wardcast.arrays import Ints, Mask
-from wardcast.records.facts import Fact
+from wardcast.arrays import Floats, Ints, Mask
+from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE, Fact
 from wardcast.records.resources import Resource, ResourceVersion
 
 DIGEST_BYTES = 12
@@ -50,6 +50,8 @@ RESOURCE_ROW = np.dtype(
 
 ResourceRows = NDArray[np.void]
 """An array of `RESOURCE_ROW`."""
+Digests = NDArray[np.void]
+"""An array of digests, such as the `digest` column."""
 
 _ROW_FORMAT = struct.Struct(f"<{DIGEST_BYTES}s3id9q")
 _ARRIVAL_OFFSET = RESOURCE_ROW.itemsize - RESOURCE_ROW["arrival"].itemsize
@@ -68,13 +70,18 @@ def digest_resource_key(key: str) -> bytes:
     return hasher.digest()
 
 
-def digest_resource_keys(keys: Iterable[bytes]) -> NDArray[np.void]:
+def digest_resource_keys(keys: Iterable[bytes]) -> Digests:
     """Return the `digest` column for some real keys, each in UTF-8."""
     digests = []
     for key in keys:
         hasher = _start_digest()
         hasher.update(key)
         digests.append(hasher.digest())
+    return join_digests(digests)
+
+
+def join_digests(digests: Iterable[bytes]) -> Digests:
+    """Return some digests as an array."""
     return np.frombuffer(b"".join(digests), RESOURCE_ROW["digest"])
 
 
@@ -242,6 +249,34 @@ class ResourceBatch:
         patient_ids = _keep_used_names(rows["patient"], self.patient_ids)
         variable_names = _keep_used_names(rows["variable"], self.variable_names)
         return ResourceBatch(rows, patient_ids, variable_names, self.others)
+
+    def group_by_patient(self) -> tuple[Ints, dict[str, slice]]:
+        """Return the positions in a stable order by patient, and each patient's stretch of that order.
+
+        The resources with no patient come first, and are in no stretch.
+        """
+        order = self.rows["patient"].argsort(kind="stable")
+        patients = self.rows["patient"][order]
+        stops = [*((patients[1:] != patients[:-1]).nonzero()[0] + 1).tolist(), len(order)] if len(order) else []
+        starts = [0, *stops][:-1]
+        return order, {
+            self.patient_ids[patient]: slice(start, stop)
+            for patient, start, stop in zip(patients[starts].tolist(), starts, stops, strict=True)
+            if patient != NO_PATIENT
+        }
+
+    def to_fact_array(self, variable_numbers: Mapping[str, int]) -> Floats:
+        """Return the facts of a batch in which every resource is plain, as an array of shape (resources, 4)."""
+        variables = self.rows["variable"]
+        used = np.bincount(variables).nonzero()[0].tolist()
+        new_numbers = np.zeros(len(self.variable_names))
+        new_numbers[used] = [variable_numbers[self.variable_names[number]] for number in used]
+        facts = np.empty((len(self), 4))
+        facts[:, VARIABLE] = new_numbers[variables]
+        facts[:, VALUE] = self.rows["value"]
+        facts[:, EFFECTIVE] = self.rows["effective"]
+        facts[:, KNOWN] = self.rows["known"]
+        return facts
 
     @property
     def is_plain(self) -> Mask:

@@ -14,9 +14,9 @@ from benchmarks.harness.markdown import format_figure, format_table
 from benchmarks.harness.workspace import Workspace
 from benchmarks.sections.service.replay import hospital_store_path, replay_hospital
 from benchmarks.sections.service.scale import TIMED_EVENTS, WARD_SIZES
+from wardcast.records.resource_batch import DIGEST_BYTES
 from wardcast.store import tables
 from wardcast.store.learning.lessons import LessonState
-from wardcast.store.records.resource_blocks import DIGEST_BYTES
 
 MULTIPLE = 10
 _COPY_NUMBERS = "(VALUES " + ", ".join(f"({number})" for number in range(1, MULTIPLE)) + ")"

@@ -8,14 +8,15 @@ import pytest
 from wardcast.errors import WardcastError
 from wardcast.records.deferred_references import LinkType, ResourceLink
 from wardcast.records.events import Event
-from wardcast.records.resources import Resource
+from wardcast.records.facts import Fact
+from wardcast.records.resource_batch import ResourceBatch, digest_resource_key
+from wardcast.records.resources import Resource, ResourceVersion
 from wardcast.store.caching.cache import LocalCache, NoCache
 from wardcast.store.database import describe_store_location, parse_store_location
 from wardcast.store.feeds.partitions import PartitionProgress, check_offsets
 from wardcast.store.privacy.erased_patients import ErasedPatients
 from wardcast.store.privacy.mentions import expand_id_spellings, find_patient_mentions
 from wardcast.store.records.patients import PatientState
-from wardcast.store.records.resources import digest_resource_key
 from wardcast.store.registry.versions import to_inclusive_ranges
 from wardcast.store.sql.bulk import WriteConflictError, batched, checksum
 
@@ -86,8 +87,15 @@ def test_an_erased_patient_is_filtered_out_with_the_links_to_them():
     erased = ErasedPatients(b"key", {ErasedPatients(b"key").digest("ann")})
     merge = ResourceLink(LinkType.REPLACED_BY, "ann", "bob")
     identifier = ResourceLink(LinkType.SAME_AS, "bob", "mrn|2")
-    resources = [Resource("Patient/ann", (), "ann"), Resource("Patient/bob", (), "bob", links=(merge, identifier))]
-    assert erased.mask_erased(resources) == [None, Resource("Patient/bob", (), "bob", links=(identifier,))]
+    version = ResourceVersion(None, None, None, 2)
+    resources = [
+        Resource("Patient/ann", version, "ann"),
+        Resource("Observation/1", version, "ann", (Fact("heart_rate", 90, 0, 0),)),
+        Resource("Patient/bob", version, "bob", links=(merge, identifier)),
+    ]
+    kept, is_kept = erased.leave_out_erased(ResourceBatch.from_resources(resources))
+    assert kept.to_resources() == [Resource("Patient/bob", version, "bob", links=(identifier,))]
+    assert is_kept.tolist() == [False, False, True]
 
 
 def test_a_cached_risk_is_not_replaced_by_an_older_one_and_expires_unless_renewed():

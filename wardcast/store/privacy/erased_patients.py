@@ -11,10 +11,13 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 from sqlalchemy import Connection, delete, insert, select
 
+from wardcast.arrays import Mask
 from wardcast.records.events import Event, UnmappedEvent
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.resources import Resource
 from wardcast.store.privacy.mentions import expand_id_spellings, find_patient_mentions
 from wardcast.store.tables import erased, keys
@@ -35,18 +38,22 @@ class ErasedPatients(NamedTuple):
         """Return the hash of a stored id, or of a spelling of one."""
         return hmac.digest(self.key, f"{kind} {text}".encode(errors="replace"), "sha256")[:_DIGEST_BYTES]
 
-    def mask_erased(self, resources: Sequence[Resource]) -> Sequence[Resource | None]:
-        """Return the resources with None in place of an erased patient's, and without the others' links to them."""
+    def leave_out_erased(self, batch: ResourceBatch) -> tuple[ResourceBatch, Mask]:
+        """Return a batch without erased patients' resources or the others' links to them, and which of it is kept."""
+        is_kept = np.ones(len(batch), np.bool_)
         if not self.digests:
-            return resources
-        named_ids = {resource.patient for resource in resources if resource.patient}
-        named_ids.update(end for resource in resources for link in resource.links for end in (link.source, link.target))
+            return batch, is_kept
+        batch = batch.drop_unused_names()
+        named_ids = set(batch.patient_ids)
+        named_ids.update(end for other in batch.others for link in other.links for end in (link.source, link.target))
         erased_ids = {patient_id for patient_id in named_ids if self.digest(patient_id) in self.digests}
         if not erased_ids:
-            return resources
-        return [
-            None if resource.patient in erased_ids else strip_links_to(resource, erased_ids) for resource in resources
-        ]
+            return batch, is_kept
+        erased_numbers = [number for number, patient_id in enumerate(batch.patient_ids) if patient_id in erased_ids]
+        is_kept = ~np.isin(batch.rows["patient"], erased_numbers)
+        kept = batch.take(is_kept.nonzero()[0])
+        others = [strip_links_to(resource, erased_ids) for resource in kept.others]
+        return ResourceBatch(kept.rows, kept.patient_ids, kept.variable_names, others), is_kept
 
     def is_mentioned_in(self, event: Event) -> bool:
         """Return whether an event that could not be read seems to name an erased patient."""

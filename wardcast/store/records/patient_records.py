@@ -7,20 +7,21 @@ others. The *banner* says who and where the patient is, for display.
 """
 
 from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from wardcast.arrays import Floats
 from wardcast.features.derivation.derived_facts import derive_facts
-from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
 from wardcast.records.deferred_references import QuotedFact
-from wardcast.records.facts import Fact
+from wardcast.records.facts import NO_FACTS, Fact, join_facts, pack_facts
 from wardcast.records.resources import Resource
 from wardcast.scoring.patient_banner import PatientBanner, build_patient_banner
 from wardcast.spec.schema import ModelSpec
 from wardcast.store.records import aliases, resources
+from wardcast.store.records.resource_blocks import unpack_fact_array, unpack_facts
 
 
 class DerivedRecord(NamedTuple):
@@ -33,15 +34,32 @@ class DerivedRecord(NamedTuple):
 def load_direct_facts(connection: Connection, model_id: int, patient_id: str) -> list[Fact]:
     """Return the facts that a patient's resources give by themselves."""
     aliases_by_id = aliases.load_for_patients(connection, model_id, [patient_id])
-    blocks = resources.stream_facts(connection, model_id, list(aliases_by_id))
-    return [fact for sent_id, facts in blocks for fact in aliases_by_id[sent_id].filter_facts(facts)]
+    return [
+        fact
+        for sent_id, contents in resources.load_blocks(connection, model_id, aliases_by_id).items()
+        for fact in aliases_by_id[sent_id].filter_facts(chain.from_iterable(map(unpack_facts, contents)))
+    ]
+
+
+def load_direct_fact_arrays(
+    connection: Connection, model_id: int, layout: Layout, patient_ids: Collection[str]
+) -> dict[str, Floats]:
+    """Return what `load_direct_facts` does for each patient, as an array of shape (facts, 4)."""
+    aliases_by_id = aliases.load_for_patients(connection, model_id, patient_ids)
+    facts_by_patient = dict.fromkeys(patient_ids, NO_FACTS)
+    for sent_id, contents in resources.load_blocks(connection, model_id, aliases_by_id).items():
+        alias = aliases_by_id[sent_id]
+        facts = alias.filter_fact_array(unpack_fact_array(contents, layout.variable_numbers))
+        facts_by_patient[alias.patient] = join_facts(facts_by_patient[alias.patient], facts)
+    return facts_by_patient
 
 
 def load_fact_array(connection: Connection, model_id: int, layout: Layout, patient_id: str) -> Floats:
     """Return a patient's direct and derived facts, as `facts_to_array` gives them."""
-    direct_facts = load_direct_facts(connection, model_id, patient_id)
+    direct_facts = load_direct_fact_arrays(connection, model_id, layout, [patient_id])[patient_id]
     derived = load_derived_record(connection, model_id, layout.spec, patient_id)
-    return facts_to_array(layout, [*direct_facts, *derived.facts])
+    facts = join_facts(direct_facts, pack_facts(derived.facts, layout.variable_numbers))
+    return layout.reading_summariser.summarise(facts)
 
 
 def load_quotes(connection: Connection, model_id: int, patient_id: str) -> list[QuotedFact]:

@@ -1,25 +1,51 @@
 """Packs resources into the bytes of a *block*, and unpacks them.
 
 A *resource* is one FHIR resource, or the like from HL7 v2 or a table, reduced to the *facts* (timed values) that the
-model reads. A block holds resources that came for one patient id in one batch, and is one row of the `parcels` table. A
-row for each resource would cost three times as much to write. The structs here are stored by position, so their order
-is fixed.
+model reads. A block holds resources that came for one patient id in one batch, and is one row of the `parcels` table.
+A *plain block* holds plain resources (see `records.resource_batch`) as packed arrays, and an *object block* holds any
+resources as MessagePack. Both are stored by position, so the order of their fields is fixed.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from itertools import chain, groupby
+from typing import NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
+from wardcast.arrays import Floats
 from wardcast.records.deferred_references import DeferredReference, FilingNumbers, ResourceLink
-from wardcast.records.facts import Fact
+from wardcast.records.facts import EFFECTIVE, KNOWN, NO_FACTS, VALUE, VARIABLE, Fact, pack_facts
+from wardcast.records.resource_batch import (
+    DIGEST_BYTES,
+    NOT_GIVEN,
+    RESOURCE_ROW,
+    ResourceBatch,
+    ResourceRows,
+    join_digests,
+    make_blank_rows,
+    make_stand_in_key,
+)
 from wardcast.records.resources import Resource, ResourceVersion
 
-DIGEST_BYTES = 12
-"""The length of the digest that is stored in place of a resource's key."""
 MAX_BLOCK_RESOURCES = 250
 """A correction to one resource rewrites its whole block, so blocks are kept small."""
+
+_FACT_ROW = np.dtype([("variable", "<u2"), ("value", "<f8"), ("effective", "<i8"), ("known", "<i8")])
+_OPTIONAL_VERSION_FIELDS = ("updated", "issued", "number", "arrival")
+_PLAIN_BLOCK_START = 0x95  # MessagePack's first byte for an array of five fields. An object block has four
+
+
+class _PlainBlock(Struct, array_like=True, gc=False):
+    """Plain resources by column. Each of the arrays has a row for each resource."""
+
+    variable_names: bytes  # MessagePack of a map from the numbers in `facts`. Many blocks have the same bytes here
+    facts: bytes  # an array of `_FACT_ROW`
+    digests: bytes
+    version_fields: int  # a bit for each of `_OPTIONAL_VERSION_FIELDS` that is stored
+    versions: bytes  # an array of `_build_version_row`
 
 
 class _RareFields(Struct, array_like=True, gc=False):
@@ -32,8 +58,8 @@ class _RareFields(Struct, array_like=True, gc=False):
     filing: FilingNumbers | None = None
 
 
-class _Block(Struct, array_like=True, gc=False):
-    """Resources by column: the first three fields have an entry for each."""
+class _ObjectBlock(Struct, array_like=True, gc=False):
+    """Any resources by column: the first three fields have an entry for each."""
 
     facts: list[tuple[Fact, ...]]
     digests: bytes  # of their keys, end to end
@@ -41,19 +67,67 @@ class _Block(Struct, array_like=True, gc=False):
     rare_fields: dict[int, _RareFields]  # by position, for those that have any
 
 
-class _BlockFacts(Struct, array_like=True, gc=False):
-    """The first field of a `_Block`. Decoding to this skips the others."""
+class _ObjectBlockFacts(Struct, array_like=True, gc=False):
+    """The first field of an `_ObjectBlock`. Decoding to this skips the others."""
 
     facts: list[tuple[Fact, ...]]
 
 
+class PackedBlocks(NamedTuple):
+    """Some blocks. Each list has an entry for each block."""
+
+    patient_ids: list[str]
+    contents: list[bytes]
+    sizes: list[int]  # how many resources each holds
+    digests: bytes  # of the first block's resources, then of the second's, and so on, end to end
+
+
 _NO_RARE_FIELDS = _RareFields()
 _encode = msgspec.msgpack.Encoder().encode
-_decode_block = msgspec.msgpack.Decoder(_Block).decode
-_decode_facts = msgspec.msgpack.Decoder(_BlockFacts).decode
+_decode_plain_block = msgspec.msgpack.Decoder(_PlainBlock).decode
+_decode_object_block = msgspec.msgpack.Decoder(_ObjectBlock).decode
+_decode_object_facts = msgspec.msgpack.Decoder(_ObjectBlockFacts).decode
+_decode_variable_names = lru_cache(maxsize=4096)(msgspec.msgpack.Decoder(dict[int, str]).decode)
 
 
-def pack_block(digests: Iterable[bytes], resources: Sequence[Resource]) -> bytes:
+def pack_plain_blocks(batch: ResourceBatch) -> PackedBlocks:
+    """Return the blocks for a batch in which every resource is plain."""
+    order, spans = batch.group_by_patient()
+    rows = batch.rows.take(order)
+    is_given = [(rows[field] != NOT_GIVEN).any() for field in _OPTIONAL_VERSION_FIELDS]
+    version_fields = sum(1 << bit for bit, given in enumerate(is_given) if given)
+    version_row = _build_version_row(version_fields)
+    versions = _copy_fields(rows, np.empty(len(rows), version_row)).tobytes()
+    facts = _copy_fields(rows, np.empty(len(rows), _FACT_ROW)).tobytes()
+    digests = rows["digest"].tobytes()
+    variables = rows["variable"].tolist()
+
+    @cache
+    def encode_names(numbers: frozenset[int]) -> bytes:
+        return _encode({number: batch.variable_names[number] for number in sorted(numbers)})
+
+    patient_ids = []
+    contents = []
+    sizes = []
+    fact_bytes = _FACT_ROW.itemsize
+    version_bytes = version_row.itemsize
+    for patient_id, span in spans.items():
+        for start in range(span.start, span.stop, MAX_BLOCK_RESOURCES):
+            stop = min(start + MAX_BLOCK_RESOURCES, span.stop)
+            block = _PlainBlock(
+                encode_names(frozenset(variables[start:stop])),
+                facts[start * fact_bytes : stop * fact_bytes],
+                digests[start * DIGEST_BYTES : stop * DIGEST_BYTES],
+                version_fields,
+                versions[start * version_bytes : stop * version_bytes],
+            )
+            patient_ids.append(patient_id)
+            contents.append(_encode(block))
+            sizes.append(stop - start)
+    return PackedBlocks(patient_ids, contents, sizes, digests)
+
+
+def pack_object_block(digests: Iterable[bytes], resources: Sequence[Resource]) -> bytes:
     """Return the block for some resources, given their keys' digests in the same order. It omits their patient."""
     rare_fields = {}
     for position, resource in enumerate(resources):
@@ -64,22 +138,128 @@ def pack_block(digests: Iterable[bytes], resources: Sequence[Resource]) -> bytes
             )
     facts = [resource.facts for resource in resources]
     versions = [resource.version for resource in resources]
-    return _encode(_Block(facts, b"".join(digests), versions, rare_fields))
+    return _encode(_ObjectBlock(facts, b"".join(digests), versions, rare_fields))
 
 
-def unpack_block(patient_id: str | None, content: bytes) -> dict[bytes, Resource]:
-    """Return a block's resources by their keys' digests. Only one with deferred references or links has its key."""
-    block = _decode_block(content)
+def unpack_block(
+    patient_id: str | None, content: bytes, only_digests: Collection[bytes] | None = None
+) -> dict[bytes, Resource]:
+    """Return a block's resources by their keys' digests, or only some of them.
+
+    One with deferred references or links has its real key, and any other a stand-in.
+    """
+    is_plain = content[0] == _PLAIN_BLOCK_START
+    block = _decode_plain_block(content) if is_plain else _decode_object_block(content)
+    positions = {
+        digest: position
+        for position, digest in enumerate(_split_digests(block.digests))
+        if only_digests is None or digest in only_digests
+    }
+    if isinstance(block, _PlainBlock):
+        batch = _to_batch(patient_id or "", block).take(list(positions.values()))
+        return dict(zip(positions, batch.to_resources(), strict=True))
     resources = {}
-    for position, (version, facts) in enumerate(zip(block.versions, block.facts, strict=True)):
+    for digest, position in positions.items():
         rare = block.rare_fields.get(position, _NO_RARE_FIELDS)
-        digest = block.digests[position * DIGEST_BYTES : (position + 1) * DIGEST_BYTES]
         resources[digest] = Resource(
-            rare.key, version, patient_id, facts, rare.deferred, rare.links, rare.series, rare.filing
+            rare.key or make_stand_in_key(digest),
+            block.versions[position],
+            patient_id,
+            block.facts[position],
+            rare.deferred,
+            rare.links,
+            rare.series,
+            rare.filing,
         )
     return resources
 
 
+def remove_from_block(content: bytes, digests: Collection[bytes]) -> bytes | None:
+    """Return a block without some resources, or None if that empties it. Raise `KeyError` if it lacks one of them."""
+    if content[0] != _PLAIN_BLOCK_START:
+        resources = unpack_block(None, content)
+        for digest in digests:
+            del resources[digest]
+        return pack_object_block(resources, list(resources.values())) if resources else None
+    block = _decode_plain_block(content)
+    positions = {digest: position for position, digest in enumerate(_split_digests(block.digests))}
+    for digest in digests:
+        del positions[digest]
+    return pack_plain_blocks(_to_batch("", block).take(list(positions.values()))).contents[0] if positions else None
+
+
 def unpack_facts(content: bytes) -> Iterable[Fact]:
     """Return the facts of all a block's resources, without the cost of building those."""
-    return chain.from_iterable(_decode_facts(content).facts)
+    if content[0] != _PLAIN_BLOCK_START:
+        return chain.from_iterable(_decode_object_facts(content).facts)
+    block = _decode_plain_block(content)
+    names = _decode_variable_names(block.variable_names)
+    rows = np.frombuffer(block.facts, _FACT_ROW).tolist()
+    return [Fact(names[variable], value, effective, known) for variable, value, effective, known in rows]
+
+
+def unpack_fact_array(contents: Iterable[bytes], variable_numbers: Mapping[str, int]) -> Floats:
+    """Return the facts of some blocks, in their order, as an array of shape (facts, 4)."""
+    return np.concatenate([NO_FACTS, *_unpack_fact_arrays(contents, variable_numbers)])
+
+
+def _unpack_fact_arrays(contents: Iterable[bytes], variable_numbers: Mapping[str, int]) -> Iterator[Floats]:
+    """Yield the facts of each run of blocks of one kind."""
+    for first_byte, run in groupby(contents, key=lambda content: content[0]):
+        if first_byte == _PLAIN_BLOCK_START:
+            yield _read_plain_facts(list(map(_decode_plain_block, run)), variable_numbers)
+        else:
+            yield pack_facts(chain.from_iterable(map(unpack_facts, run)), variable_numbers)
+
+
+def _read_plain_facts(blocks: Sequence[_PlainBlock], variable_numbers: Mapping[str, int]) -> Floats:
+    # One table turns every block's numbers into the caller's. Each distinct map of names has a stretch of it.
+    new_numbers: list[int] = []
+    start_by_names = dict.fromkeys([block.variable_names for block in blocks], 0)
+    for encoded_names in start_by_names:
+        start = start_by_names[encoded_names] = len(new_numbers)
+        names = _decode_variable_names(encoded_names)
+        new_numbers += [0] * (max(names) + 1)
+        for number, name in names.items():
+            new_numbers[start + number] = variable_numbers[name]
+    starts = np.array([start_by_names[block.variable_names] for block in blocks])
+    sizes = [len(block.facts) // _FACT_ROW.itemsize for block in blocks]
+
+    rows = np.frombuffer(b"".join([block.facts for block in blocks]), _FACT_ROW)
+    facts = np.empty((len(rows), 4))
+    facts[:, VARIABLE] = np.array(new_numbers)[starts.repeat(sizes) + rows["variable"]]
+    facts[:, VALUE] = rows["value"]
+    facts[:, EFFECTIVE] = rows["effective"]
+    facts[:, KNOWN] = rows["known"]
+    return facts
+
+
+def _to_batch(patient_id: str, block: _PlainBlock) -> ResourceBatch:
+    facts = np.frombuffer(block.facts, _FACT_ROW)
+    versions = np.frombuffer(block.versions, _build_version_row(block.version_fields))
+    rows = make_blank_rows(len(facts))
+    rows["digest"] = join_digests([block.digests])
+    for columns in (facts, versions):
+        for field in columns.dtype.names or ():
+            rows[field] = columns[field]
+    names = _decode_variable_names(block.variable_names)
+    return ResourceBatch(rows, [patient_id], [names.get(number, "") for number in range(max(names) + 1)])
+
+
+@cache
+def _build_version_row(version_fields: int) -> np.dtype[np.void]:
+    """Return the type of a row that holds a version's stage, and those of its other fields whose bits are set."""
+    stored_fields = [field for bit, field in enumerate(_OPTIONAL_VERSION_FIELDS) if version_fields >> bit & 1]
+    return np.dtype([("stage", "u1"), *((field, RESOURCE_ROW[field]) for field in stored_fields)])
+
+
+def _copy_fields(rows: ResourceRows, narrow_rows: ResourceRows) -> ResourceRows:
+    """Fill `narrow_rows` from the fields of `rows` that have the same names, and return them."""
+    for field in narrow_rows.dtype.names or ():
+        narrow_rows[field] = rows[field]
+    return narrow_rows
+
+
+def _split_digests(digests: bytes) -> list[bytes]:
+    split: list[bytes] = join_digests([digests]).tolist()
+    return split

@@ -2,8 +2,8 @@
 
 A *resource* is one FHIR resource, or the like from HL7 v2 or a table, reduced to the *facts* (timed values) that the
 model reads. Its *deferred references* give facts only together with other resources. Resources are packed in blocks
-(see `resource_blocks`), which are the rows of the `parcels` table. The `resources` table leads from each key's digest
-to its block. To correct a resource, the updater calls `remove` and then `add`.
+(see `resource_blocks`), which are the rows of the `parcels` table. `key_index` leads from each key's digest to its
+block. To correct a resource, the updater calls `remove` and then `add`.
 
 A *tombstone* is what is left of a withdrawn resource: a version with no patient and no content. It keeps an older
 version that comes late from being taken as current.
@@ -12,38 +12,38 @@ Patient ids here are those that the events gave, before any merge. `patient_reco
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from hashlib import blake2b
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import repeat
-from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 from sqlalchemy import Connection, delete, select, update
 
-from wardcast.records.facts import Fact
+from wardcast.records.resource_batch import (
+    NO_RESOURCES,
+    Digests,
+    ResourceBatch,
+    digest_resource_key,
+    is_plain,
+    join_digests,
+)
 from wardcast.records.resources import Resource
 from wardcast.records.times import ALWAYS
 from wardcast.store import tables
-from wardcast.store.records import links
+from wardcast.store.records import key_index, links
 from wardcast.store.records.resource_blocks import (
-    DIGEST_BYTES,
     MAX_BLOCK_RESOURCES,
-    pack_block,
+    pack_object_block,
+    pack_plain_blocks,
+    remove_from_block,
     unpack_block,
-    unpack_facts,
 )
 from wardcast.store.sql.bulk import WriteConflictError, allocate_ids, batched, select_matching, stream_rows, upsert_rows
 
 _BLOCKS = tables.parcels
-_KEY_INDEX = tables.resources
 _block = _BLOCKS.c  # `buried` is when a block of tombstones was written, and `noted` that it has deferred references
 _BLOCKS_PER_COPY = 1000
-
-_SELECT_DISTINCT_BLOCKS = """
-    SELECT parcel, (SELECT patient FROM parcels WHERE id = parcel), (SELECT content FROM parcels WHERE id = parcel)
-    FROM (SELECT DISTINCT parcel FROM ({}) matches) block_ids
-"""
 
 
 class StoredResource(NamedTuple):
@@ -54,47 +54,37 @@ class StoredResource(NamedTuple):
     resource: Resource
 
 
-class _NewBlock(NamedTuple):
+class _ObjectGroup(NamedTuple):
+    """The resources for one object block."""
+
     patient_id: str | None
-    tombstoned_at: int | None  # None unless its resources are tombstones
-    digests: Sequence[bytes]
+    tombstoned_at: int | None  # None unless they are tombstones
     resources: Sequence[Resource]
 
 
-def digest_resource_key(key: str) -> bytes:
-    """Return the hash under which a resource is stored. The key itself may hold a patient's id."""
-    return blake2b(key.encode(), digest_size=DIGEST_BYTES).digest()
-
-
-def find(
-    connection: Connection, model_id: int, keys: Iterable[str], digest_key: Callable[[str], bytes] = digest_resource_key
-) -> dict[str, StoredResource]:
-    """Return the current version of each resource that has one, by key.
-
-    One statement reads both tables, so another worker cannot move a resource between the two reads. A caller that goes
-    on to `add` the same keys may pass a `digest_key` that remembers its results.
-    """
-    keys = list(keys)
-    keys_by_digest = dict(zip(map(digest_key, keys), keys, strict=True))
-    rows = select_matching(
-        connection, _KEY_INDEX.c.key, model_id, sorted(keys_by_digest), "parcel", outer_query=_SELECT_DISTINCT_BLOCKS
-    )
-    # Each batch of keys may return the same block, which need be unpacked only once.
-    blocks = {block_id: (patient_id, content) for block_id, patient_id, content in rows}
+def find(connection: Connection, model_id: int, keys: Iterable[str]) -> dict[str, StoredResource]:
+    """Return the current version of each resource that has one, by key."""
+    keys_by_digest = {digest_resource_key(key): key for key in keys}
     stored_by_key = {}
-    for block_id, (patient_id, content) in blocks.items():
-        for digest, resource in unpack_block(patient_id, content).items():
-            if key := keys_by_digest.get(digest):
-                stored_by_key[key] = StoredResource(block_id, digest, replace(resource, key=key))
+    for digest, stored in find_by_digest(connection, model_id, join_digests(keys_by_digest)).items():
+        key = keys_by_digest[digest]
+        stored_by_key[key] = stored._replace(resource=replace(stored.resource, key=key))
     return stored_by_key
 
 
-def stream_facts(
-    connection: Connection, model_id: int, patient_ids: Collection[str]
-) -> Iterator[tuple[str, Iterable[Fact]]]:
-    """Yield (patient id, facts) for each block of some patients."""
-    rows = select_matching(connection, _block.patient, model_id, patient_ids, "patient content")
-    return ((patient_id, unpack_facts(content)) for patient_id, content in rows)
+def find_by_digest(connection: Connection, model_id: int, digests: Digests) -> dict[bytes, StoredResource]:
+    """Return the current version of each resource that has one, by its key's digest. Its key may be a stand-in."""
+    block_rows = key_index.find_blocks(connection, model_id, digests)
+    wanted = set(digests.tolist()) if block_rows else set()
+    return {stored.digest: stored for stored in _unpack_rows(block_rows, wanted)}
+
+
+def load_blocks(connection: Connection, model_id: int, patient_ids: Collection[str]) -> dict[str, list[bytes]]:
+    """Return the blocks under each of some patient ids, for `resource_blocks` to unpack."""
+    contents_by_patient: dict[str, list[bytes]] = {patient_id: [] for patient_id in patient_ids}
+    for patient_id, content in select_matching(connection, _block.patient, model_id, patient_ids, "patient content"):
+        contents_by_patient[patient_id].append(content)
+    return contents_by_patient
 
 
 def load_for_patients(
@@ -102,7 +92,7 @@ def load_for_patients(
 ) -> list[StoredResource]:
     """Return some patients' resources, or only those with deferred references.
 
-    A resource that has neither deferred references nor links comes with an empty key, since only its digest is stored.
+    One that has neither deferred references nor links comes with a stand-in key, since only its digest is stored.
     """
     only_if = "t.noted = true" if only_with_references else "true"
     rows = select_matching(connection, _block.patient, model_id, patient_ids, "id patient content", only_if=only_if)
@@ -120,28 +110,30 @@ def add(
     model_id: int,
     new_resources: Sequence[Resource],
     now: int,
-    digest_key: Callable[[str], bytes] = digest_resource_key,
+    plain_batch: ResourceBatch = NO_RESOURCES,
 ) -> None:
-    """Store resources and their links. Raise `WriteConflictError` if the model already has one of their keys."""
-    # Those with deferred references, and tombstones, get blocks of their own, so that they can be found by column.
-    groups = defaultdict[tuple[str | None, bool, bool], list[Resource]](list)
-    for resource in new_resources:
-        groups[resource.patient, not resource.deferred, not resource.links].append(resource)
+    """Store resources and their links, and a batch of plain ones. The caller has found none of their keys stored.
 
-    blocks = []
-    for (patient_id, lacks_references, lacks_links), group in groups.items():
-        are_tombstones = not patient_id and lacks_references and lacks_links
-        for batch in batched(group, MAX_BLOCK_RESOURCES):
-            digests = [digest_key(resource.key) for resource in batch]
-            blocks.append(_NewBlock(patient_id, now if are_tombstones else None, digests, batch))
-    _insert_blocks(connection, model_id, blocks)
+    Raise `WriteConflictError` if another worker has added one of them since.
+    """
+    # Those with deferred references, and tombstones, get blocks of their own, so that they can be found by column.
+    resources_by_kind = defaultdict[tuple[str | None, bool, bool], list[Resource]](list)
+    for resource in new_resources:
+        resources_by_kind[resource.patient, not resource.deferred, not resource.links].append(resource)
+
+    groups = []
+    for (patient_id, lacks_references, lacks_links), of_one_kind in resources_by_kind.items():
+        tombstoned_at = now if not patient_id and lacks_references and lacks_links else None
+        groups += [_ObjectGroup(patient_id, tombstoned_at, part) for part in batched(of_one_kind, MAX_BLOCK_RESOURCES)]
+    _insert_blocks(connection, model_id, groups, plain_batch)
 
 
 def remove(connection: Connection, model_id: int, old_resources: Sequence[StoredResource]) -> None:
     """Delete resources and their links. Raise `WriteConflictError` if one is no longer where it was found."""
+    if not old_resources:
+        return
     _remove_from_blocks(connection, model_id, old_resources)
-    for digests in batched(sorted(stored.digest for stored in old_resources)):
-        connection.execute(delete(_KEY_INDEX).where(_KEY_INDEX.c.model == model_id, _KEY_INDEX.c.key.in_(digests)))
+    key_index.remove(connection, model_id, [stored.digest for stored in old_resources])
     links.remove(connection, model_id, [stored.resource.key for stored in old_resources if stored.resource.links])
 
 
@@ -162,37 +154,53 @@ def copy_to_successor(connection: Connection, old_model_id: int, new_model_id: i
     """Copy a model's resources to the model that replaces it, keeping only the facts of some variables."""
     query = select(_block.patient, _block.buried, _block.content).where(_block.model == old_model_id)
     for rows in batched(stream_rows(connection, query), _BLOCKS_PER_COPY):
-        blocks = []
+        groups = []
+        plain_resources: list[Resource] = []
         for patient_id, tombstoned_at, content in rows:
-            by_digest = unpack_block(patient_id, content)
-            restricted = [resource.restrict_to_variables(variables) for resource in by_digest.values()]
-            blocks.append(_NewBlock(patient_id, tombstoned_at, list(by_digest), restricted))
-        _insert_blocks(connection, new_model_id, blocks)
+            stored_resources = unpack_block(patient_id, content).values()
+            restricted = [resource.restrict_to_variables(variables) for resource in stored_resources]
+            plain_resources += filter(is_plain, restricted)
+            if others := [resource for resource in restricted if not is_plain(resource)]:
+                groups.append(_ObjectGroup(patient_id, tombstoned_at, others))
+        _insert_blocks(connection, new_model_id, groups, ResourceBatch.from_resources(plain_resources))
 
 
-def _unpack_rows(rows: Iterable[Sequence[Any]]) -> Iterator[StoredResource]:
-    """Yield the resources in rows of (block id, patient id, content)."""
+def _unpack_rows(
+    rows: Iterable[Sequence[Any]], only_digests: Collection[bytes] | None = None
+) -> Iterator[StoredResource]:
+    """Yield the resources in rows of (block id, patient id, content), or only some of them."""
     for block_id, patient_id, content in rows:
-        for digest, resource in unpack_block(patient_id, content).items():
+        for digest, resource in unpack_block(patient_id, content, only_digests).items():
             yield StoredResource(block_id, digest, resource)
 
 
-def _insert_blocks(connection: Connection, model_id: int, blocks: Sequence[_NewBlock]) -> None:
-    """Write blocks, with their resources' entries in the key index and their links."""
-    block_rows = []
-    index_rows = list[tuple[int, bytes, int]]()
-    for block_id, block in zip(allocate_ids(connection, _BLOCKS, len(blocks)), blocks, strict=True):
-        has_references = any(map(attrgetter("deferred"), block.resources))
-        content = pack_block(block.digests, block.resources)
-        block_rows.append((block_id, model_id, block.patient_id, block.tombstoned_at, has_references, content))
-        index_rows += zip(repeat(model_id), block.digests, repeat(block_id))
+def _insert_blocks(
+    connection: Connection, model_id: int, groups: Sequence[_ObjectGroup], plain_batch: ResourceBatch
+) -> None:
+    """Write a block for each group and those of a plain batch, with their entries in the key index and their links."""
+    blocks = []  # each as its row, from `patient` on
+    sizes = []
+    digests = []
+    for group in groups:
+        group_digests = [digest_resource_key(resource.key) for resource in group.resources]
+        has_references = any(resource.deferred for resource in group.resources)
+        content = pack_object_block(group_digests, group.resources)
+        blocks.append((group.patient_id, group.tombstoned_at, has_references, content))
+        sizes.append(len(group_digests))
+        digests += group_digests
+    if plain_batch:
+        packed = pack_plain_blocks(plain_batch)
+        blocks += zip(packed.patient_ids, repeat(None), repeat(False), packed.contents)
+        sizes += packed.sizes
+        digests.append(packed.digests)
+    if not blocks:
+        return
 
-    # In order of digest, the writes keep to nearby pages, and two workers with the same keys cannot deadlock.
-    index_rows.sort(key=itemgetter(1))
-    if upsert_rows(connection, _KEY_INDEX, index_rows, only_if=None) != len(index_rows):
-        raise WriteConflictError
+    block_ids = allocate_ids(connection, _BLOCKS, len(blocks))
+    key_index.add(connection, model_id, join_digests(digests), np.array(block_ids).repeat(sizes))
+    block_rows = [(block_id, model_id, *block) for block_id, block in zip(block_ids, blocks, strict=True)]
     upsert_rows(connection, _BLOCKS, block_rows)
-    linking = (resource for block in blocks for resource in block.resources if resource.links)
+    linking = (resource for group in groups for resource in group.resources if resource.links)
     links.add(connection, model_id, [(resource.key, link) for resource in linking for link in resource.links])
 
 
@@ -212,13 +220,11 @@ def _remove_from_blocks(connection: Connection, model_id: int, old_resources: Se
     if len(rows) != len(digests_by_block):
         raise WriteConflictError
     for block_id, patient_id, tombstoned_at, has_references, content in rows:
-        by_digest = unpack_block(patient_id, content)
-        removed_digests = digests_by_block[block_id]
-        if not removed_digests <= by_digest.keys():
-            raise WriteConflictError
-        kept = {digest: resource for digest, resource in by_digest.items() if digest not in removed_digests}
-        if kept:
-            new_content = pack_block(kept, list(kept.values()))
+        try:
+            new_content = remove_from_block(content, digests_by_block[block_id])
+        except KeyError:
+            raise WriteConflictError from None
+        if new_content:
             rewritten_rows.append((block_id, model_id, patient_id, tombstoned_at, bool(has_references), new_content))
         else:
             emptied_ids.append(block_id)

@@ -10,10 +10,10 @@ was sent with.
 
 from collections.abc import Collection, Sequence
 
-from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from wardcast.records.amendments import Amendments, is_amendment
+from wardcast.records.resource_batch import digest_resource_key
 from wardcast.records.resources import Resource
 from wardcast.store.records import aliases, links, resources
 from wardcast.store.records.resources import StoredResource
@@ -36,15 +36,12 @@ def apply_amendments(
     if not outdated:
         return replaced, written
 
-    # A resource with no links or deferred references is loaded with an empty key, since only its digest is stored. The
-    # digest's hex stands in for the key, and `add` is given the digest itself so that it is not hashed again.
-    amended = [replace(amendments.apply(old.resource), key=old.resource.key or old.digest.hex()) for old in outdated]
-    digest_by_key = {resource.key: old.digest for resource, old in zip(amended, outdated, strict=True)}
+    amended = [amendments.apply(old.resource) for old in outdated]
     resources.remove(connection, model_id, outdated)
-    resources.add(connection, model_id, amended, now, digest_by_key.__getitem__)
+    resources.add(connection, model_id, amended, now)
 
     # A version that this same batch wrote has reached no patient yet, so it is dropped and does not count as replaced.
-    written_by_digest = {resources.digest_resource_key(resource.key): resource for resource in written}
+    written_by_digest = {digest_resource_key(resource.key): resource for resource in written}
     from_earlier_batches = [old.resource for old in outdated if old.digest not in written_by_digest]
     for old in outdated:
         written_by_digest.pop(old.digest, None)

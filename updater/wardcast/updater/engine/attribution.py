@@ -10,37 +10,40 @@ is more than reading that id, for two reasons:
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
+from wardcast.arrays import Floats
+from wardcast.features.layout import Layout
 from wardcast.records.deferred_references import DeferredReference, LinkType, ResourceLink
-from wardcast.records.facts import Fact
+from wardcast.records.facts import NO_FACTS, Fact, join_facts, pack_facts
 from wardcast.records.identities import PatientAlias, resolve_aliases
 from wardcast.records.resources import Resource
 from wardcast.store.records import aliases, links, resources
 from wardcast.store.sql import locks
+from wardcast.updater.engine.conflict_resolution import UpsertResult
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class PatientChange:
     """What one batch does to one patient's facts."""
 
-    added: list[Fact] = field(default_factory=list)
-    removed: list[Fact] = field(default_factory=list)
+    # Arrays of shape (facts, 4), with the variables numbered as in the model's layout.
+    added: Floats = field(default_factory=lambda: NO_FACTS)
+    removed: Floats = field(default_factory=lambda: NO_FACTS)
     deferred_changed: bool = False  # the facts that follow from their deferred references must be derived again
     needs_full_reload: bool = False  # they have gained or lost an id, so all their facts must be read again
 
 
 def attribute_to_patients(
-    connection: Connection, model_id: int, replaced: Sequence[Resource], written: Sequence[Resource]
+    connection: Connection, model_id: int, layout: Layout, upserted: UpsertResult
 ) -> dict[str, PatientChange]:
-    """Store any new aliases, and return each affected patient's change, by the id that they are kept under.
-
-    `replaced` and `written` are the versions that the batch took out of the store and put in.
-    """
-    if not written:
+    """Store any new aliases, and return each affected patient's change, by the id that they are kept under."""
+    replaced = upserted.replaced
+    written = upserted.written
+    if not written and not upserted.uncontested:
         return {}
     changed_links = {link for _, link in _collect_identity_links(replaced) ^ _collect_identity_links(written)}
     redefined_keys = _find_redefined_keys(replaced, written)
@@ -49,26 +52,26 @@ def attribute_to_patients(
     is_exclusive = bool(changed_links or redefined_keys)
     locks.acquire_for_transaction(connection, locks.LockKey.LINKS, model_id, shared=not is_exclusive)
 
-    changes_by_sent_id = _group_by_sent_id(replaced, written)
+    changes_by_sent_id = _group_by_sent_id(layout, upserted)
     if redefined_keys:
         for sent_id in links.find_dependent_patients(connection, model_id, redefined_keys):
             changes_by_sent_id[sent_id].deferred_changed = True
 
-    changes: dict[str, PatientChange] = defaultdict(PatientChange)
     moves = _update_aliases(connection, model_id, changed_links) if changed_links else {}
-    moved_with_resources = resources.find_ids_in_use(connection, model_id, list(moves))
-    for sent_id in moved_with_resources | (moves.keys() & changes_by_sent_id.keys()):
-        for patient_id in moves[sent_id]:
-            changes[patient_id].needs_full_reload = True
+    moved_ids = resources.find_ids_in_use(connection, model_id, list(moves)) | (moves.keys() & changes_by_sent_id)
 
+    # An id that has no alias stands for itself, so its change stays where it is.
     alias_by_id = aliases.find(connection, model_id, list(changes_by_sent_id))
-    for sent_id, sent_change in changes_by_sent_id.items():
-        alias = alias_by_id.get(sent_id) or PatientAlias(sent_id)
+    changes = changes_by_sent_id
+    for alias, sent_change in [(alias, changes.pop(sent_id)) for sent_id, alias in alias_by_id.items()]:
         change = changes[alias.patient]
         # A merged-away id's timeless facts, such as birth date and sex, give way to the survivor's.
-        change.added += alias.filter_facts(sent_change.added)
-        change.removed += alias.filter_facts(sent_change.removed)
+        change.added = join_facts(change.added, alias.filter_fact_array(sent_change.added))
+        change.removed = join_facts(change.removed, alias.filter_fact_array(sent_change.removed))
         change.deferred_changed |= sent_change.deferred_changed
+    for sent_id in moved_ids:
+        for patient_id in moves[sent_id]:
+            changes[patient_id].needs_full_reload = True
     return dict(changes)
 
 
@@ -96,26 +99,37 @@ def _find_redefined_keys(replaced: Iterable[Resource], written: Iterable[Resourc
     return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
 
 
-def _group_by_sent_id(replaced: Sequence[Resource], written: Sequence[Resource]) -> defaultdict[str, PatientChange]:
+def _group_by_sent_id(layout: Layout, upserted: UpsertResult) -> defaultdict[str, PatientChange]:
     """Return the facts removed and added under each patient id, as the events gave it."""
-    # Every HL7 v2 result repeats the patient's name. A new version that says the same needs nothing derived again.
-    old_content = {old.key: (old.patient, old.facts, old.deferred) for old in replaced if old.deferred}
-    repeated_keys = {
-        new.key
-        for new in written
-        if new.deferred and old_content.get(new.key) == (new.patient, new.facts, new.deferred)
-    }
     changes: defaultdict[str, PatientChange] = defaultdict(PatientChange)
-    for versions, are_new in ((replaced, False), (written, True)):
-        for resource in versions:
-            if resource.patient is None:
-                continue
-            change = changes[resource.patient]
-            facts = change.added if are_new else change.removed
-            facts.extend(resource.facts)
-            if resource.deferred and resource.key not in repeated_keys:
-                change.deferred_changed = True
+    if upserted.uncontested:
+        order, spans = upserted.uncontested.group_by_patient()
+        facts = upserted.uncontested.to_fact_array(layout.variable_numbers).take(order, axis=0)
+        changes.update({sent_id: PatientChange(facts[span], NO_FACTS) for sent_id, span in spans.items()})
+    for sent_id, facts in _pack_by_sent_id(layout, upserted.replaced):
+        changes[sent_id].removed = facts
+    for sent_id, facts in _pack_by_sent_id(layout, upserted.written):
+        changes[sent_id].added = join_facts(changes[sent_id].added, facts)
+
+    # Every HL7 v2 result repeats the patient's name. A new version that says the same needs nothing derived again.
+    old_content = {old.key: (old.patient, old.facts, old.deferred) for old in upserted.replaced if old.deferred}
+    new_content = {new.key: (new.patient, new.facts, new.deferred) for new in upserted.written if new.deferred}
+    for contents, other_contents in ((old_content, new_content), (new_content, old_content)):
+        for key, content in contents.items():
+            sent_id, _, _ = content
+            if sent_id is not None and other_contents.get(key) != content:
+                changes[sent_id].deferred_changed = True
     return changes
+
+
+def _pack_by_sent_id(layout: Layout, versions: Iterable[Resource]) -> Iterator[tuple[str, Floats]]:
+    """Yield each patient id that some resources name, with an array of their facts, which may be empty."""
+    facts_by_sent_id = defaultdict[str, list[Fact]](list)
+    for resource in versions:
+        if resource.patient is not None:
+            facts_by_sent_id[resource.patient] += resource.facts
+    for sent_id, facts in facts_by_sent_id.items():
+        yield sent_id, pack_facts(facts, layout.variable_numbers)
 
 
 def _update_aliases(

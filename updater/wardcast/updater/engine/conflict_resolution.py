@@ -4,14 +4,17 @@ A *resource* is one FHIR resource, or the like from HL7 v2 or a table, reduced t
 versions share a key, and may arrive twice or out of order. This is the first step of `Updater.apply`.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import structs
 from sqlalchemy import Connection
 
+from wardcast.arrays import Mask
 from wardcast.records.events import NO_RECEIPT_TIME
+from wardcast.records.resource_batch import ResourceBatch, digest_resource_key, join_digests
 from wardcast.records.resources import Resource, ResourceStatus, resolve_conflict
 from wardcast.store.records import resources
 from wardcast.updater.engine.amendments import apply_amendments
@@ -21,43 +24,58 @@ from wardcast.updater.engine.clock import ClockPolicy
 class UpsertResult(NamedTuple):
     """What storing a batch changed."""
 
-    replaced: list[Resource]  # the versions that were taken out of the store
-    written: list[Resource]  # the versions that were put in
-    accepted: list[bool]  # for each arrival, whether it won against the version that came before it
+    uncontested: ResourceBatch  # the plain arrivals that had no rival, all of which were put in the store
+    written: list[Resource]  # the other versions that were put in
+    replaced: list[Resource]  # the versions that were taken out
+    accepted: Mask  # for each arrival, whether it won against the version that came before it
 
 
 def upsert_resources(
-    connection: Connection, model_id: int, arrivals: Sequence[Resource | None], now: int, clock_policy: ClockPolicy
+    connection: Connection, model_id: int, arrivals: ResourceBatch, now: int, clock_policy: ClockPolicy
 ) -> UpsertResult:
     """Store each arrival unless a newer version is already there, then apply cancellations and moved visits.
 
-    None in `arrivals` holds the place of an erased patient's resource, and is never accepted.
+    A plain arrival whose key is neither stored nor repeated in the batch stays in its columns. Every other becomes an
+    object, for `resolve_conflict`.
 
     A deletion that states no time beats all that came before it. When the clock follows the computer's time, it is
     dated when it was received, so only a version written since can undo it.
     """
+    accepted = np.ones(len(arrivals), np.bool_)
+    if not arrivals:
+        return UpsertResult(arrivals, [], [], accepted)
+    digests = arrivals.rows["digest"].tolist()
+    real_keys = {
+        digests[position]: resource.key
+        for position, resource in zip(arrivals.other_positions.tolist(), arrivals.others, strict=True)
+    }
     # A result in a `series` is keyed by an order number that a sender may reuse, so it may be stored under another key.
-    keys = [resource.key for resource in arrivals if resource]
-    keys += [resource.series_key for resource in arrivals if resource and resource.series]
-    digest_key = cache(resources.digest_resource_key)
-    stored_by_key = resources.find(connection, model_id, keys, digest_key)
+    series_keys = [resource.series_key for resource in arrivals.others if resource.series]
+    series_digests = list(map(digest_resource_key, series_keys))
+    real_keys.update(zip(series_digests, series_keys, strict=True))
+    stored_by_digest = resources.find_by_digest(connection, model_id, join_digests(digests + series_digests))
+
+    contested_digests = {*real_keys, *stored_by_digest, *_find_repeated(digests)}
+    if not contested_digests:
+        resources.add(connection, model_id, [], now, arrivals)
+        return UpsertResult(arrivals, [], [], accepted)
+    is_contested = np.fromiter(map(contested_digests.__contains__, digests), np.bool_, len(digests))
+    uncontested = arrivals.take((~is_contested).nonzero()[0])
+    contested = arrivals.take(is_contested.nonzero()[0])
+
+    # Rivals must have the same key, so one with a stand-in takes the key of any other, which may be real.
+    real_keys = {digest: stored.resource.key for digest, stored in stored_by_digest.items()} | real_keys
+    stored_by_key = {}
+    for digest, stored in stored_by_digest.items():
+        resource = _give_real_key(stored.resource, digest, real_keys)
+        stored_by_key[resource.key] = stored._replace(resource=resource)
+    incoming = [
+        _give_real_key(resource, digest, real_keys)
+        for resource, digest in zip(contested.to_resources(), contested.rows["digest"].tolist(), strict=True)
+    ]
     latest_version_time = clock_policy.latest_version_time(now)
     current = {key: _drop_future_times(stored.resource, latest_version_time) for key, stored in stored_by_key.items()}
-
-    accepted = []
-    for resource in arrivals:
-        if resource is None:
-            accepted.append(False)
-        elif resource.facts and not resource.series and resource.key not in current:
-            current[resource.key] = resource  # a fast path for the usual case: it is new, and has no rival
-            accepted.append(True)
-        else:
-            if clock_policy.dates_deletions and not resource.facts:
-                resource = _date_deletion(resource, current.get(resource.key), now)
-            winners = resolve_conflict(current, resource)
-            for winner in winners:
-                current[winner.key] = winner
-            accepted.append(bool(winners))
+    accepted[is_contested] = list(_resolve_in_turn(current, incoming, now, clock_policy))
 
     outdated = []
     for key, stored in stored_by_key.items():
@@ -67,11 +85,35 @@ def upsert_resources(
             outdated.append(stored)
     written = list(current.values())
     resources.remove(connection, model_id, outdated)
-    resources.add(connection, model_id, written, now, digest_key)
+    resources.add(connection, model_id, written, now, uncontested)
 
     replaced = [stored.resource for stored in outdated]
     replaced, written = apply_amendments(connection, model_id, replaced, written, now)
-    return UpsertResult(replaced, written, accepted)
+    return UpsertResult(uncontested, written, replaced, accepted)
+
+
+def _find_repeated(digests: list[bytes]) -> list[bytes]:
+    if len(set(digests)) == len(digests):
+        return []
+    return [digest for digest, count in Counter(digests).items() if count > 1]
+
+
+def _give_real_key(resource: Resource, digest: bytes, real_keys: Mapping[bytes, str]) -> Resource:
+    key = real_keys.get(digest, resource.key)
+    return resource if key == resource.key else structs.replace(resource, key=key)
+
+
+def _resolve_in_turn(
+    current: dict[str, Resource], incoming: Iterable[Resource], now: int, clock_policy: ClockPolicy
+) -> Iterator[bool]:
+    """Put each incoming resource's winners into `current`, and yield whether it had any."""
+    for resource in incoming:
+        if clock_policy.dates_deletions and not resource.facts:
+            resource = _date_deletion(resource, current.get(resource.key), now)
+        winners = resolve_conflict(current, resource)
+        for winner in winners:
+            current[winner.key] = winner
+        yield bool(winners)
 
 
 def _drop_future_times(stored: Resource, latest_time: int) -> Resource:

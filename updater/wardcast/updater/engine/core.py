@@ -11,14 +11,16 @@ epoch, and `ALWAYS` and `NEVER` are minus and plus infinity.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
 from wardcast.features.outages import TimeSpan, changed_spans
 from wardcast.records.events import DeadLetter
+from wardcast.records.facts import Fact
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.resources import Resource
 from wardcast.records.times import ALWAYS, NEVER
 from wardcast.scoring.slices import SliceScope
@@ -81,6 +83,21 @@ class _ScoringConditions(NamedTuple):
     alerting_units: frozenset[str]  # of those that it names; the clock adds each unit of a rollout
 
 
+def _with_fact_objects(stored: StoredModel, changes: Mapping[str, PatientChange]) -> dict[str, Any]:
+    """Return changes with lists of facts in place of arrays. Delete this once `PatientCache` takes the arrays."""
+    names = list(stored.model.layout.variable_numbers)
+
+    def to_facts(rows: Any) -> Any:
+        return [Fact(names[int(row[0])], row[1], int(row[2]), int(row[3])) for row in rows.tolist()]
+
+    class Changes(dict[str, Any]):
+        def get(self, patient_id: str, default: Any = None) -> Any:
+            change = super().get(patient_id, default)
+            return replace(change, added=to_facts(change.added), removed=to_facts(change.removed))
+
+    return Changes(changes)
+
+
 class Updater:
     """Runs one model in a store, alone or beside other workers. It resumes where the last committed batch left off.
 
@@ -132,7 +149,7 @@ class Updater:
 
     def apply_and_rescore(
         self,
-        arrivals: Sequence[Resource],
+        arrivals: ResourceBatch | Sequence[Resource],
         now: int,
         letters: Iterable[DeadLetter] = (),
         assignment: PartitionAssignment = ALL_PARTITIONS,
@@ -153,7 +170,7 @@ class Updater:
 
     def apply(
         self,
-        arrivals: Sequence[Resource],
+        arrivals: ResourceBatch | Sequence[Resource],
         now: int,
         letters: Iterable[DeadLetter] = (),
         assignment: PartitionAssignment = ALL_PARTITIONS,
@@ -167,17 +184,23 @@ class Updater:
         `apply_and_rescore` instead, unless another batch follows at once.
         """
         model_id = self.stored_model.id
+        if not isinstance(arrivals, ResourceBatch):
+            arrivals = ResourceBatch.from_resources(arrivals)
         # 1. Begin, and catch up with the store's clock and version, which another worker may have moved.
         with self.transaction() as connection:
             now = max(now, self.clock)
 
             # 2. Store the resources and the dead letters, and work out whose facts have changed.
-            allowed = self._erased_patients.mask_erased(arrivals)  # None takes the place of each that is erased
-            replaced, written, accepted = upsert_resources(connection, model_id, allowed, now, self.clock_policy)
-            changes = attribute_to_patients(connection, model_id, replaced, written)
+            allowed, accepted = self._erased_patients.leave_out_erased(arrivals)
+            upserted = upsert_resources(connection, model_id, allowed, now, self.clock_policy)
+            accepted[accepted.nonzero()] = upserted.accepted
+            changes = attribute_to_patients(connection, model_id, self.stored_model.model.layout, upserted)
             dead_letters.save(connection, model_id, letters)
-            self._feed_guard.record_late_facts(chain(replaced, written), self._outages)
             self._label_guard.record_facts(changes.values())
+            changes = _with_fact_objects(self.stored_model, changes)
+            if self._outages:
+                changed = chain(upserted.replaced, upserted.written, upserted.uncontested.to_resources())
+                self._feed_guard.record_late_facts(changed, self._outages)
 
             # 3. Update the slices, lessons and risks of those patients, and of those whose timers are due.
             patient_ids = {*changes, *self._list_due_patients(connection, now, assignment)}
@@ -205,7 +228,7 @@ class Updater:
             if may_alert:
                 update_alerts(connection, self.stored_model, self._alert_coverage, list(may_alert.values()), now)
         # 7. Leaving the outermost `transaction` commits, and then writes the risk cache.
-        return accepted
+        return accepted.tolist()
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:

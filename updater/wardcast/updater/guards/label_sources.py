@@ -10,9 +10,11 @@ import logging
 import time
 from collections.abc import Iterable
 
+import numpy as np
 from sqlalchemy import Connection
 
 from wardcast.learning.label_sources import FeedSurvey
+from wardcast.records.facts import NO_FACTS, VARIABLE
 from wardcast.store.learning import labels
 from wardcast.store.records import patients
 from wardcast.store.registry.models import StoredModel
@@ -39,7 +41,9 @@ class LabelSourceGuard:
         """Note whether a batch brings a variable that the feed has so far lacked."""
         awaited = self._awaited_variables
         if awaited and not self._has_news:
-            self._has_news = any(fact.variable in awaited for change in changes for fact in change.added)
+            added = np.concatenate([NO_FACTS, *(change.added for change in changes)])
+            numbers = self._stored.model.layout.variable_numbers
+            self._has_news = not set(added[:, VARIABLE].tolist()).isdisjoint(map(numbers.get, awaited))
 
     def needs_survey(self, *, is_revision_due: bool, is_busy: bool) -> bool:
         """Return whether to survey the feed now. An updater that `is_busy` with events pauses between surveys."""

@@ -6,7 +6,6 @@ epoch, and `ALWAYS` is minus infinity. A *fact* is one value that a resource giv
 became available.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -59,18 +58,13 @@ def apply_rewind(connection: Connection, plan: RewindPlan, by: str) -> int:
         remainder = _drop_content_after(entry.resource, plan.cutoff)
         was_tombstone = not (entry.resource.facts or entry.resource.deferred)  # it records a deletion, which must last
         if remainder.facts or remainder.deferred or remainder.links or was_tombstone:
-            resources.add(connection, model_id, [remainder], plan.new_clock, _reuse_digest(entry.digest))
+            resources.add(connection, model_id, [remainder], plan.new_clock)
     job = jobs.find_active(connection, model_id)
     if job and job.trial.began > plan.new_clock:
         jobs.finish(connection, model_id, job, DecisionKind.ABANDONED, by, reason="The clock was set back.")
     description = f"set the clock back from {format_instant(plan.old_clock)} to {format_instant(plan.new_clock)}"
     audit.add(connection, by, audit.AuditAction.CHANGE, description, plan.stored_model.model.name)
     return rewinding.set_clock_back(connection, plan.stored_model, plan.new_clock)
-
-
-def _reuse_digest(digest: bytes) -> Callable[[str], bytes]:
-    """Return a stand-in for the function that digests keys. A stored resource has lost its key, and has only that."""
-    return lambda key: digest
 
 
 def _drop_content_after(resource: Resource, cutoff: int) -> Resource:

@@ -70,7 +70,7 @@ def test_times_intervals_and_numbered_columns_become_a_tables_text():
     )
     table = FrameTable.from_frame(frame, "frame")
     assert table.header == ("0", "followed (days)", "band")
-    assert table.columns == (["2025-03-04 09:30:00", ""], ["1.5", ""], ["(0, 5]", ""])
+    assert [column.to_list() for column in table.columns] == [["2025-03-04 09:30:00", ""], ["1.5", ""], ["(0, 5]", ""]]
 
 
 def test_a_row_with_no_risk_keeps_its_place_and_is_warned_of_at_the_callers_line(model):

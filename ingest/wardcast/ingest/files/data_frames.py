@@ -14,6 +14,7 @@ import pyarrow
 from wardcast.errors import WardcastError
 from wardcast.ingest.files.parquet import format_column
 from wardcast.ingest.files.sources import InputFile
+from wardcast.ingest.tables.parsing.coded_columns import CodedColumn, CodedTable
 from wardcast.ingest.tables.parsing.csv_files import Table, check_width
 from wardcast.ingest.tables.parsing.typed_cells import format_cell
 
@@ -25,7 +26,7 @@ class FrameTable(InputFile):
     """A copy of a DataFrame's cells. Its path is only a name, and its rows are numbered from 0, as `iloc` does."""
 
     header: tuple[str, ...]
-    columns: tuple[list[str], ...] = field(repr=False)
+    columns: tuple[CodedColumn, ...] = field(repr=False)
 
     is_in_memory = True
 
@@ -35,8 +36,8 @@ class FrameTable(InputFile):
 
         >>> frame = pd.DataFrame({"age": [61.0, None], 7: [True, False]}, pd.Index(["007", "008"], name="patient"))
         >>> table = FrameTable.from_frame(frame, "cohort")
-        >>> table.header, table.columns
-        (('patient', 'age', '7'), (['007', '008'], ['61', ''], ['true', 'false']))
+        >>> table.header, [column.to_list() for column in table.columns]
+        (('patient', 'age', '7'), [['007', '008'], ['61', ''], ['true', 'false']])
         """
         header = []
         columns = []
@@ -45,10 +46,10 @@ class FrameTable(InputFile):
             for heading, values in iter_columns(frame):
                 if values.dtype.kind == "m":  # a length of time, which a table gives as a number with a unit
                     header.append(f"{_UNIT_AT_END.sub('', heading)} (days)")
-                    columns.append(format_values(values / pd.Timedelta(days=1)))
+                    columns.append(_encode_values(values / pd.Timedelta(days=1)))
                 else:
                     header.append(heading)
-                    columns.append(format_values(values))
+                    columns.append(_encode_values(values))
         except WardcastError as error:
             raise WardcastError(f"{name} cannot be read: {error}") from None
         return cls(Path(name), 0, tuple(header), tuple(columns))
@@ -56,7 +57,13 @@ class FrameTable(InputFile):
     @contextmanager
     def open_table(self, encoding: str | None, *, quoted: bool = True) -> Iterator[Table]:
         """Open it. Unlike a file, it keeps its empty rows, so that each row keeps its number."""
-        yield Table(list(self.header), enumerate(map(list, zip(*self.columns, strict=True))))
+        rows = zip(*(column.to_list() for column in self.columns), strict=True)
+        yield Table(list(self.header), enumerate(map(list, rows)))
+
+    def read_columns(self, encoding: str | None) -> CodedTable:
+        """Return the columns that it already holds."""
+        row_count = len(self.columns[0].codes) if self.columns else 0
+        return CodedTable(list(self.header), list(self.columns), np.arange(row_count))
 
 
 def iter_columns(frame: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
@@ -81,14 +88,18 @@ def format_heading(label: Hashable) -> str:
 
 def format_values(values: pd.Series) -> list[str]:
     """Return a column's cells as text. NaN, None, NA and NaT are empty."""
+    return _encode_values(values).to_list()
+
+
+def _encode_values(values: pd.Series) -> CodedColumn:
     if isinstance(values.dtype, pd.CategoricalDtype):
         texts = [*format_values(pd.Series(values.cat.categories)), ""]  # the code of a missing value is -1
-        return [texts[code] for code in values.cat.codes.tolist()]
+        return CodedColumn.from_cells(map(texts.__getitem__, values.cat.codes.tolist()))
     has_one_type = values.dtype.kind in "biufM" or isinstance(values.dtype, pd.StringDtype)
     if has_one_type and not isinstance(values.dtype, pd.SparseDtype):
         array = pyarrow.array(values, from_pandas=True)
         return format_column(array.combine_chunks() if isinstance(array, pyarrow.ChunkedArray) else array)
-    return [format_value(value) for value in values.tolist()]
+    return CodedColumn.from_cells(map(format_value, values.tolist()))
 
 
 def format_value(value: Any) -> str:

@@ -82,9 +82,10 @@ def total_bytes(files: Iterable[ListedFile]) -> int:
     return sum(file.size for file in files if isinstance(file, InputFile))
 
 
-def are_all_tables(files: Iterable[ListedFile]) -> bool:
+def are_all_tables(files: Iterable[ListedFile], encoding: str | None = None) -> bool:
     """Return whether none of the files holds FHIR or HL7 v2."""
-    return not any(_is_fhir_or_hl7(file, file.stored.read_head()) for file in files if isinstance(file, TextFile))
+    text_files = (file for file in files if isinstance(file, TextFile))
+    return not any(_is_fhir_or_hl7(file, file.stored.read_head(encoding)) for file in text_files)
 
 
 def _next_table_name(file: InputFile, stem_counts: Counter[str]) -> str:

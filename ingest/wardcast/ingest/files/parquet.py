@@ -9,15 +9,17 @@ Errors here begin in lower case, because the caller puts "This table cannot be r
 import csv
 import re
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import repeat
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
+
 from wardcast.errors import WardcastError
 from wardcast.ingest.event_splitting import DAMAGED_STREAM_ERRORS
 from wardcast.ingest.files.opening import MAX_EXPANSION, StoredFile
+from wardcast.ingest.tables.parsing.coded_columns import CodedColumn
 from wardcast.ingest.tables.parsing.csv_files import check_width
 from wardcast.ingest.tables.parsing.typed_cells import SINGLE_DIGITS, format_cell, format_float
 
@@ -63,16 +65,23 @@ def read_header(part: StoredFile) -> list[str]:
 def read_rows(parts: Sequence[StoredFile]) -> Generator[tuple[int, list[str]], None, None]:
     """Yield the rows of some files that have the same headings, numbered from 1 through them all, less empty ones."""
     row_number = 0
+    with closing(read_column_batches(parts)) as batches:
+        for columns in batches:
+            for cells in zip(*(column.to_list() for column in columns), strict=True):
+                row_number += 1
+                if any(cells):
+                    yield row_number, list(cells)
+
+
+def read_column_batches(parts: Sequence[StoredFile]) -> Generator[list[CodedColumn], None, None]:
+    """Yield the columns of some files that have the same headings, a batch of rows at a time."""
     for part in parts:
         with _open_part(part) as file:
             names = file.schema_arrow.names
             partition_cells = _read_partition_cells(part.path, names).values()
             for batch in file.iter_batches(_BATCH_CELLS // max(len(names), 1), use_threads=False):
-                columns = [format_column(column) for column in batch.columns]
-                for cells in zip(*columns, *(repeat(cell, len(batch)) for cell in partition_cells), strict=True):
-                    row_number += 1
-                    if any(cells):
-                        yield row_number, list(cells)
+                from_folders = [CodedColumn([cell], np.zeros(len(batch), np.int32)) for cell in partition_cells]
+                yield [*map(format_column, batch.columns), *from_folders]
 
 
 @contextmanager
@@ -115,18 +124,19 @@ def _check_size(metadata: Any, part: StoredFile) -> None:
         )
 
 
-def format_column(column: Any) -> list[str]:
+def format_column(column: Any) -> CodedColumn:
     """Return the cells of a `pyarrow.Array` as text, formatting each distinct value once."""
     import pyarrow
 
     if isinstance(column.type, pyarrow.BaseExtensionType) or pyarrow.types.is_nested(column.type):
-        return _format_values(column)
+        return CodedColumn.from_cells(_format_values(column))
     if pyarrow.types.is_float16(column.type):
         column = column.cast(pyarrow.float32())
     encoded = column.dictionary_encode()
-    used = encoded.indices.dictionary_encode()  # a dictionary from the file also has the values of other batches
+    # A dictionary from the file also has the values of other batches. A null becomes a value like any other.
+    used = encoded.indices.dictionary_encode(null_encoding="encode")
     texts = _format_values(encoded.dictionary.take(used.dictionary))
-    return ["" if index is None else texts[index] for index in used.indices.to_pylist()]
+    return CodedColumn(texts, np.array(np.from_dlpack(used.indices)))
 
 
 def _format_values(values: Any) -> list[str]:

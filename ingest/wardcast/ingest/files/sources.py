@@ -7,15 +7,19 @@ It is a file of text, a Parquet table or a workbook's sheet, on disk or in an ar
 import csv
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
+
+import numpy as np
 
 from wardcast.errors import WardcastError
 from wardcast.ingest.event_splitting import DAMAGED_STREAM_ERRORS
 from wardcast.ingest.files import parquet, workbooks
 from wardcast.ingest.files.opening import StoredFile
+from wardcast.ingest.tables.parsing import plain_csv
+from wardcast.ingest.tables.parsing.coded_columns import CodedColumn, CodedTable
 from wardcast.ingest.tables.parsing.csv_files import Table, find_table_in_rows, open_table
 
 
@@ -41,6 +45,11 @@ class InputFile(ABC):
         `UnicodeError` for text in another encoding, and for any other fault a `WardcastError` whose message follows
         "This table cannot be read:".
         """
+
+    def read_columns(self, encoding: str | None) -> CodedTable:
+        """Read the whole table, by column. It raises what `open_table` does."""
+        with self.open_table(encoding) as table:
+            return CodedTable.from_rows(table)
 
 
 DataSource = Path | InputFile
@@ -71,6 +80,16 @@ class TextFile(InputFile):
         except DAMAGED_STREAM_ERRORS as error:
             raise WardcastError(f"it is cut off or damaged ({error}). Copy or export it again.") from None
 
+    def read_columns(self, encoding: str | None) -> CodedTable:
+        """Read it as CSV, in one step if it is large and plain."""
+        with self.open_table(encoding) as table:
+            if self.size >= plain_csv.MIN_BYTES:
+                # Reading it by rows reports any damage, in its proper place among the other faults.
+                with suppress(UnicodeError, *DAMAGED_STREAM_ERRORS), self.stored.open(encoding) as (stream, _):
+                    if columns := plain_csv.read_plain_csv(stream, table):
+                        return columns
+            return CodedTable.from_rows(table)
+
 
 @dataclass(frozen=True)
 class ParquetTable(InputFile):
@@ -84,6 +103,15 @@ class ParquetTable(InputFile):
         """Open the parts as one table."""
         with closing(parquet.read_rows(self.parts)) as rows:
             yield Table(list(self.header), rows)
+
+    def read_columns(self, encoding: str | None) -> CodedTable:
+        """Read the parts as one table, without ever making rows."""
+        batches = list(parquet.read_column_batches(self.parts))
+        if not (batches and self.header):
+            return super().read_columns(encoding)
+        columns = list(map(CodedColumn.concatenate, zip(*batches, strict=True)))
+        row_numbers = np.arange(len(columns[0].codes)) + 1
+        return CodedTable(list(self.header), columns, row_numbers).without_empty_rows()
 
 
 @dataclass(frozen=True)

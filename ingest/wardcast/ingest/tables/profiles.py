@@ -6,10 +6,12 @@ is one class for each layout: wide, long and OMOP.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 
 from wardcast.ingest.tables.formats import omop
 from wardcast.ingest.tables.parsing.cells import NO_WORDS, CellFormatDetector, is_blank
+from wardcast.ingest.tables.parsing.coded_columns import CodedTable
 from wardcast.ingest.tables.parsing.dates import is_midnight, join_date_and_time, split_date_and_time
 from wardcast.ingest.tables.parsing.headings import column_role, plain_name
 from wardcast.ingest.tables.rows import TableRow
@@ -84,12 +86,7 @@ class TableProfile:
 
     def fill_row(self, row: TableRow, cells: RowCells) -> None:
         """Put one row's cells into `row`, in place of those of the row before."""
-        row.row = self._filled_cells(cells)
-
-    def _filled_cells(self, cells: RowCells) -> dict[str, str]:
-        """Return the cells that hold a value, by heading."""
-        pairs = zip(self._header, cells, strict=False)
-        return {heading: cell for heading, cell in pairs if cell and heading and not is_blank(cell)}
+        row.row = _filled_cells(self._header, cells)
 
 
 class WideTableProfile(TableProfile):
@@ -108,18 +105,37 @@ class WideTableProfile(TableProfile):
     def observe_rows(self, rows: Sequence[RowCells]) -> None:
         """Also look in each column for a "no", and for a time of day."""
         super().observe_rows(rows)
-        columns = zip(*rows, strict=False)
-        for heading, column in zip(self._header, columns, strict=False):
-            if heading not in self._headings_with_a_no and not NO_WORDS.isdisjoint(map(str.casefold, set(column))):
-                self._headings_with_a_no.add(heading)
-            if heading not in self._midnights.groups_with_time_of_day and ":" in "".join(column):
-                self._observe_times(heading, column, rows)
+        for index, column in enumerate(islice(zip(*rows, strict=False), len(self._header))):
+            if columns := self._observe_column(index, set(column)):
+                self._observe_times(index, ([cells[place] for place in columns] for cells in rows))
 
-    def _observe_times(self, heading: str, column: RowCells, rows: Sequence[RowCells]) -> None:
-        for cell, cells in zip(column, rows, strict=True):
+    def observe_columns(self, table: CodedTable) -> None:
+        """Learn what `observe_rows` would from all of a table's rows."""
+        self._cell_format.observe(set[str]().union(*(table.columns[index].cells for index in self._format_columns)))
+        for index, column in enumerate(table.columns):
+            if columns := self._observe_column(index, column.cells):
+                combinations, _ = table.list_combinations(columns)
+                self._observe_times(index, combinations)
+
+    def _observe_column(self, index: int, cells: Collection[str]) -> list[int]:
+        """Look for a "no". If a column's times must be looked at too, return it and any that holds their dates."""
+        heading = self._header[index]
+        if heading not in self._headings_with_a_no and not NO_WORDS.isdisjoint(map(str.casefold, cells)):
+            self._headings_with_a_no.add(heading)
+        if heading in self._midnights.groups_with_time_of_day or ":" not in "".join(cells):
+            return []
+        if self._date_column is not None and column_role(heading) == "time":
+            return [index, self._date_column]
+        return [index]
+
+    def _observe_times(self, index: int, times_and_dates: Iterable[Sequence[str]]) -> None:
+        heading = self._header[index]
+        for cell, *date_cells in times_and_dates:
+            if heading in self._midnights.groups_with_time_of_day:
+                return
             day, time_of_day = split_date_and_time(cell)
-            if not day and self._date_column is not None and column_role(heading) == "time":
-                day = split_date_and_time(cells[self._date_column])[0]
+            if not day and date_cells:
+                day = split_date_and_time(date_cells[0])[0]
             if day and time_of_day:
                 self._midnights.observe_trusting_utc(heading, f"{day} {time_of_day}")
 
@@ -130,14 +146,18 @@ class WideTableProfile(TableProfile):
 
     def fill_row(self, row: TableRow, cells: RowCells) -> None:
         """Also drop the midnights from columns of dates, and list the row's empty cells as `blank` and `unanswered`."""
-        super().fill_row(row, cells)
+        self.fill_part(row, self._header, cells)
+
+    def fill_part(self, row: TableRow, headings: Sequence[str], cells: RowCells) -> None:
+        """Do what `fill_row` does, as if the table had only some of its columns."""
+        row.row = _filled_cells(headings, cells)
         for heading in self._date_only_headings:
             if heading and heading in row.row:
                 if day := split_date_and_time(row.row[heading])[0]:
                     row.row[heading] = day
                 else:  # a column of times beside one of dates
                     del row.row[heading]
-        row.blank = [heading for heading in self._header if heading and heading not in row.row]
+        row.blank = [heading for heading in headings if heading and heading not in row.row]
         row.unanswered = [heading for heading in row.blank if heading in self._headings_with_a_no]
 
 
@@ -271,7 +291,7 @@ class OmopTableProfile(TableProfile):
 
     def _cells_by_heading(self, cells: RowCells) -> dict[str, str]:
         """Return the cells that hold a value, with ids such as "7.0" restored to "7"."""
-        filled = self._filled_cells(cells)
+        filled = _filled_cells(self._header, cells)
         for heading in self._id_headings:
             if heading in filled and not filled[heading].isdecimal():
                 filled[heading] = omop.normalise_key(filled[heading])
@@ -283,6 +303,12 @@ class OmopTableProfile(TableProfile):
             return [(self._table.start_prefix, None), (self._table.end_prefix, "end")]
         concept_id = cells[self._concept_columns[self._main_concept_heading]]
         return [(self._table.start_prefix, concept_id)]
+
+
+def _filled_cells(headings: Sequence[str], cells: RowCells) -> dict[str, str]:
+    """Return the cells that hold a value, by heading."""
+    pairs = zip(headings, cells, strict=False)
+    return {heading: cell for heading, cell in pairs if cell and heading and not is_blank(cell)}
 
 
 def _find_format_columns(header: Sequence[str]) -> list[int]:

@@ -77,6 +77,21 @@ def is_table_of_events(file: InputFile, encoding: str | None, site: Site) -> boo
         return False
 
 
+def make_wide_template(file: InputFile, encoding: str | None, site: Site) -> TableRow | None:
+    """Return a row with no cells, which holds what a wide table's rows share, or None if the table is not wide."""
+    with file.open_table(encoding) as table:
+        header = table.header
+    if find_mapping(site.tables, file, header):
+        return None
+    template = _make_row_template(header, file.name, bool(TableFinder([file]).find(file.path.parent, "person")))
+    return template if template.layout == "wide" else None
+
+
+def name_patient(stem: str, row_number: int) -> str:
+    """Return the id that is made up for a wide table's row, or nothing if the table, having patients, has no `stem`."""
+    return stem and f"{stem}-{row_number}"
+
+
 def _split_by_headings(file: InputFile, stem: str, encoding: str | None, finder: TableFinder) -> Iterator[SplitResult]:
     """Split a long, wide or OMOP table."""
     path = file.path
@@ -150,7 +165,7 @@ def _encode_rows(path: Path, row: TableRow, table: Table, profile: TableProfile)
         profile.fill_row(row, _pad_to_header(cells, header))
         row.short = misalignment is not None
         if patient_id_stem:
-            row.name = f"{patient_id_stem}-{row_number}"
+            row.name = name_patient(patient_id_stem, row_number)
         yield Event(where, encode_row(row))
 
 

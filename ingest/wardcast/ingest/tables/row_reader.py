@@ -147,6 +147,10 @@ class RowReader:
                 shared[key] = result
         return result
 
+    def find_patient(self, row: TableRow) -> str:
+        """Return the id of the patient of a row that is in the model's own names. Raise if it has no valid one."""
+        return self._find_patient_id(row, _index_cells_by_role(row))
+
     def _find_cells_and_patient(self, row: TableRow) -> tuple[dict[str, str], str]:
         cells_by_role = _index_cells_by_role(row)
         return cells_by_role, self._find_patient_id(row, cells_by_role)

@@ -14,6 +14,8 @@ may have happened to the patient, and not a message.
 Errors have no subject ("gives status as ..."), because the caller puts "This row" before them.
 """
 
+from collections.abc import Mapping, Sequence
+
 from msgspec.structs import replace
 
 from wardcast.errors import WardcastError
@@ -61,6 +63,9 @@ class CohortTranslator:
         self._outcome_columns = self._status_columns | self._duration_columns
         other_headings = [*table.only, *table.patient, *table.visit, *table.ignore]
         self._non_finding_columns = self._outcome_columns | set(map(plain_name, other_headings))
+        self._learning_columns = {*self._outcome_columns, *map(plain_name, table.only), *FOLLOW_UP_HEADINGS}
+        self._unscored_columns = {*self._non_finding_columns, *self._outcome_variables, *FOLLOW_UP_HEADINGS}
+        self._occurrences = {name.casefold() for name, variable in spec.variables.items() if variable.is_occurrence}
 
     def variable_for_heading(self, heading: str) -> str:
         """Return the variable that `table.columns` gives for a heading, or else the heading itself."""
@@ -71,6 +76,29 @@ class CohortTranslator:
         """Return whether the `table` section gives a column any job, even that of being ignored."""
         name = plain_name(heading)
         return name in self._variable_and_unit_by_column or name in self._non_finding_columns
+
+    def translate_heading(self, heading: str, *, is_scoring: bool) -> str | None:
+        """Return the heading under which a column's cells are passed on, or None if they are not."""
+        return self._rename_column(heading, self._unscored_columns if is_scoring else self._non_finding_columns)
+
+    def gives_outcome(self, heading: str) -> bool:
+        """Return whether a column says which rows to learn from, or what became of their patients and when."""
+        name = plain_name(heading)
+        is_outcome_variable = self.variable_for_heading(name).casefold() in self._outcome_variables
+        return is_outcome_variable or name in self._learning_columns
+
+    def recode_cell(self, heading: str, cell: str) -> str | None:
+        """Return what `table.values` says that a cell means, or else the cell. A code recoded as null gives None."""
+        for code, meaning in self._find_recodings(heading).items():
+            if is_same_code(cell, code):
+                return meaning
+        return cell
+
+    def find_recoded(self, heading: str, cells: Sequence[str]) -> list[bool]:
+        """Return whether `table.values` changes each of a column's cells."""
+        if not self._find_recodings(heading):
+            return [False] * len(cells)
+        return [self.recode_cell(heading, cell) != cell for cell in cells]
 
     def translate_row(self, row: TableRow) -> TableRow | IgnoredItem:
         """Return a row to learn from, with its findings, outcome and follow-up, or the reason that it is ignored."""
@@ -101,8 +129,7 @@ class CohortTranslator:
     def extract_findings(self, row: TableRow) -> TableRow:
         """Return a row to be scored: its findings, without its outcome or its follow-up."""
         cells = {plain_name(heading): cell for heading, cell in row.row.items()}
-        dropped_columns = {*self._non_finding_columns, *self._outcome_variables, *FOLLOW_UP_HEADINGS}
-        findings = self._translate_findings(row, cells, dropped_columns)
+        findings = self._translate_findings(row, cells, self._unscored_columns)
         # In a dated table it is the follow-up that makes a row start an episode, so that must be said another way.
         start_variable = self._spec.episode.starts
         had_follow_up = {*cells, *map(plain_name, row.blank)}.intersection(FOLLOW_UP_HEADINGS)
@@ -117,19 +144,13 @@ class CohortTranslator:
         """
         translated = {}
         for heading, cell in row.row.items():
-            name, unit = parse_heading(heading)
-            if name in self._variable_and_unit_by_column:
-                if self._has_preferred_column(name, cells):
-                    continue
-                name, unit_in_model_file = self._variable_and_unit_by_column[name]
-                unit = unit or unit_in_model_file
-                heading = f"{name} ({unit})" if unit else name
-            elif name in dropped_columns:
+            name = plain_name(heading)
+            new_heading = self._rename_column(heading, dropped_columns)
+            if new_heading is None or self._has_preferred_column(name, cells):
                 continue
-            recodings = self._recodings_by_variable.get(name.casefold(), {})
-            value = next((meaning for code, meaning in recodings.items() if is_same_code(cell, code)), cell)
+            value = self.recode_cell(heading, cell)
             if value is not None:  # a code that is recoded as null is missing
-                translated[heading] = value
+                translated[new_heading] = value
 
         if patient := next((cells[name] for name in map(plain_name, self._table.patient) if name in cells), None):
             others = {heading: cell for heading, cell in translated.items() if column_role(heading) != "patient"}
@@ -150,8 +171,23 @@ class CohortTranslator:
         )
         return replace(row, row=translated, dated=still_has_times, blank=blank)
 
+    def _find_recodings(self, heading: str) -> Mapping[str, str | None]:
+        name = plain_name(heading)
+        name, _ = self._variable_and_unit_by_column.get(name, (name, None))
+        return self._recodings_by_variable.get(name.casefold(), {})
+
+    def _rename_column(self, heading: str, dropped_columns: set[str]) -> str | None:
+        name, unit = parse_heading(heading)
+        if name not in self._variable_and_unit_by_column:
+            return None if name in dropped_columns else heading
+        variable_name, unit_in_model_file = self._variable_and_unit_by_column[name]
+        unit = unit or unit_in_model_file
+        return f"{variable_name} ({unit})" if unit else variable_name
+
     def _has_preferred_column(self, column: str, cells: _CellsByName) -> bool:
         """Return whether a row has filled a column that `table.columns` lists before this one, for its variable."""
+        if column not in self._variable_and_unit_by_column:
+            return False
         variable_name, _ = self._variable_and_unit_by_column[column]
         columns = [plain_name(heading) for heading in self._table.columns[variable_name]]
         return any(name in cells and not means_unknown(cells[name]) for name in columns[: columns.index(column)])
@@ -162,9 +198,8 @@ class CohortTranslator:
         A "yes" for a diagnosis or a treatment becomes that time too, so that it counts from the visit, not the start.
         """
         time = format_instant(parse_instant(UNDATED_EPISODE_START) + visit_offset)
-        occurrences = {name.casefold() for name, variable in self._spec.variables.items() if variable.is_occurrence}
         dated_cells = {
-            heading: time if heading.casefold() in occurrences and cell.casefold() in YES_WORDS else cell
+            heading: time if heading.casefold() in self._occurrences and cell.casefold() in YES_WORDS else cell
             for heading, cell in cells.items()
         }
         # "time" must be the first key, since a variable named "start" has the role of a time too. It is given again

@@ -45,6 +45,7 @@ class Table(NamedTuple):
     rows: NumberedRows  # under the headings, less the empty ones; a row may have more or fewer cells than `header`
     separator: str = ""  # of a CSV file
     rows_above_header: Sequence[tuple[int, list[str]]] = ()  # those that look like data, and not like a title
+    last_header_line: int = 0  # the number of the line on which a CSV file's headings end
 
 
 @contextmanager
@@ -72,7 +73,8 @@ def open_table(text: AbstractContextManager[IO[str]], *, quoted: bool = True) ->
         check_width(len(header))
         lines_above = [_split_line(line, separator) for line in top_lines[:header_index]]
         rows = _drop_empty_and_repeated(_read_rows(reader, header, header_index), header)
-        yield Table(header, rows, separator, _list_data_rows(enumerate(lines_above, start=1), len(header)))
+        data_rows_above = _list_data_rows(enumerate(lines_above, start=1), len(header))
+        yield Table(header, rows, separator, data_rows_above, last_header_line=header_index + reader.line_num)
 
 
 def find_table_in_rows(rows: NumberedRows) -> Table | None:

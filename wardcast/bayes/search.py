@@ -14,7 +14,7 @@
 import warnings
 from collections import Counter
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import chain, combinations
 from math import inf, log
 
@@ -27,7 +27,7 @@ from wardcast.bayes.learning.arcs import ArcPair, SearchLimits, list_arcs, with_
 from wardcast.bayes.learning.hill_climbing import hill_climb
 from wardcast.bayes.learning.structure_scores import FamilyScorer
 from wardcast.errors import WardcastError
-from wardcast.method_names import MAX_NODES_FOR_EXACT_SEARCH, StructureMethodName, StructureScoreName
+from wardcast.method_names import MAX_NODES_FOR_EXACT_SEARCH, StructureMethodName
 
 _LOG_SIGNIFICANCE = log(0.01)
 _MAX_CONDITIONING_NODES = 3
@@ -65,7 +65,7 @@ def learn(
             return _structural_em(start, cases, weights, limits)
         case "exact":
             return _search_exactly(start, scorer, limits)
-    return _climb(method, start, scorer, limits)
+    return hill_climb(method, start, scorer, limits)
 
 
 def arc_confidence(
@@ -85,10 +85,6 @@ def arc_confidence(
         learned = learn(method, start, cases[rows], weights[rows], limits)
         arc_counts.update(sorted(list_arcs(learned)))
     return {arc: count / resamples for arc, count in arc_counts.most_common()}
-
-
-def _climb(kind: StructureScoreName, start: Structure, scorer: FamilyScorer, limits: SearchLimits) -> Structure:
-    return hill_climb(start, partial(scorer.score, kind), limits)
 
 
 def _find_tan_tree(start: Structure, cases: States) -> list[ArcPair]:
@@ -131,7 +127,7 @@ def _max_min_hill_climb(start: Structure, scorer: FamilyScorer, limits: SearchLi
         for parent, child in limits.allowed
         if parent in neighbours[child] and child in neighbours[parent]
     }
-    return _climb("bdeu", with_arcs(start, ()), scorer, replace(limits, allowed=allowed))
+    return hill_climb("bdeu", with_arcs(start, ()), scorer, replace(limits, allowed=allowed))
 
 
 def _find_neighbours(scorer: FamilyScorer, node: str, limits: SearchLimits) -> list[str]:
@@ -166,7 +162,9 @@ def _structural_em(start: Structure, cases: States, weights: Floats, limits: Sea
         network = estimate(structure, cases, "em", weights)
         completed = impute_missing(network, np.tile(cases, (copies, 1)), random)
         previous = structure
-        structure = _climb("bic", previous, FamilyScorer(previous, completed, copy_weights, limits.most_cells), limits)
+        structure = hill_climb(
+            "bic", previous, FamilyScorer(previous, completed, copy_weights, limits.most_cells), limits
+        )
         if structure == previous:
             break
     return structure

@@ -1,4 +1,4 @@
-"""The search for arcs that relearning uses, beside pgmpy's and pyAgrum's hill climbing, on simulated cases of alarm."""
+"""The search for arcs that relearning uses, beside three libraries' hill climbing, on simulated cases."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,6 +8,7 @@ from statistics import mean
 import numpy as np
 import pandas as pd
 import pyagrum
+import pybnesian
 from pgmpy.causal_discovery import HillClimbSearch
 from pgmpy.structure_score import BIC
 
@@ -20,8 +21,10 @@ from wardcast.bayes.learning.arcs import ArcPair, SearchLimits, arcs_allowed_by_
 from wardcast.bayes.sampling import sample
 from wardcast.bayes.search import learn
 
-CASES = 20_000
+CASES_BY_NETWORK = {"alarm": 20_000, "insurance": 100_000, "hepar2": 2000, "andes": 5000}
 SAMPLES = 3
+_PGMPY_NETWORK = "alarm"
+"""pgmpy takes minutes on the larger ones."""
 
 
 def search_with_wardcast(no_arcs: Structure, cases: States) -> set[ArcPair]:
@@ -45,28 +48,35 @@ def search_with_pyagrum(learner: pyagrum.BNLearner) -> set[ArcPair]:
     return {(learner.nameFromId(parent), learner.nameFromId(child)) for parent, child in learner.learnDAG().arcs()}
 
 
+def search_with_pybnesian(frame: pd.DataFrame) -> set[ArcPair]:
+    """Return the arcs that pybnesian finds."""
+    return set(pybnesian.hc(frame, bn_type=pybnesian.DiscreteBNType(), score="bic", operators=["arcs"]).arcs())
+
+
 def score_bic(no_arcs: Structure, frame: pd.DataFrame, arcs: Iterable[ArcPair]) -> float:
     """Return pgmpy's BIC for some arcs, by which every side is judged. Higher is better."""
     scorer = BIC(frame)
     return float(sum(scorer.local_score(node.name, node.parents) for node in with_arcs(no_arcs, set(arcs)).nodes))
 
 
-def measure(workspace: Workspace) -> str:
-    """Return each search's mean time, and how far its result scores from the true network."""
-    true_network = load_network(workspace, "alarm")
+def compare_searches(workspace: Workspace, name: str, case_count: int) -> list[list[str]]:
+    """Return a row for each search on one network: its mean time, and how far it scores from the true arcs."""
+    true_network = load_network(workspace, name)
     no_arcs = with_arcs(true_network.structure, ())
-    search_with_wardcast(no_arcs, sample(true_network, 10))  # loads its machine code
+    search_with_wardcast(no_arcs, sample(true_network, 100))  # loads its machine code
     seconds_by_side = defaultdict(list)
     score_gaps_by_side = defaultdict(list)
     for seed in range(SAMPLES):
-        cases = sample(true_network, CASES, seed)
+        cases = sample(true_network, case_count, seed)
         frame = to_data_frame(no_arcs, cases)
         true_score = score_bic(no_arcs, frame, list_arcs(true_network.structure))
         searches = {
             "Wardcast": partial(search_with_wardcast, no_arcs, cases),
-            "pgmpy": partial(search_with_pgmpy, frame),
             "pyAgrum": partial(search_with_pyagrum, pyagrum.BNLearner(frame, to_pyagrum(true_network))),
+            "pybnesian": partial(search_with_pybnesian, frame),
         }
+        if name == _PGMPY_NETWORK:
+            searches["pgmpy"] = partial(search_with_pgmpy, frame)
         for side, search in searches.items():
             seconds, arcs = time_cpu(search)
             seconds_by_side[side].append(seconds)
@@ -76,7 +86,12 @@ def measure(workspace: Workspace) -> str:
     for side, score_gaps in score_gaps_by_side.items():
         seconds = mean(seconds_by_side[side])
         ratio = seconds / mean(seconds_by_side["Wardcast"])
-        rows.append(
-            [side, format_figure(seconds), format_figure(ratio), ", ".join(f"{gap:+,.0f}" for gap in score_gaps)]
-        )
-    return format_table(["search", "seconds", "÷ Wardcast", "BIC less the true network's, in each sample"], rows)
+        gaps = ", ".join(f"{gap:+,.0f}" for gap in score_gaps)
+        rows.append([f"{name}, {case_count:,} cases", side, format_figure(seconds), format_figure(ratio), gaps])
+    return rows
+
+
+def measure(workspace: Workspace) -> str:
+    """Return the table for all the networks."""
+    rows = [row for name, count in CASES_BY_NETWORK.items() for row in compare_searches(workspace, name, count)]
+    return format_table(["", "search", "seconds", "÷ Wardcast", "BIC less the true network's, in each sample"], rows)

@@ -16,7 +16,7 @@ from wardcast.bayes.learning.structure_scores import FamilyScorer
 from wardcast.bayes.sampling import sample
 from wardcast.bayes.search import arc_confidence, learn
 from wardcast.errors import WardcastError
-from wardcast.method_names import StructureMethodName
+from wardcast.method_names import StructureMethodName, StructureScoreName
 
 PARENTS = {"y": ("a", "b"), "a": (), "b": (), "c": ("y",), "d": ("c",), "e": ()}
 COPY = [[85, 15], [15, 85]]
@@ -107,6 +107,20 @@ def test_a_repeated_case_counts_like_a_weighted_one():
     wanted = np.zeros((3, 3))
     np.add.at(wanted, tuple(with_gaps(0.1)[:, :2].T + 1), 2)
     assert twice.counts(["y", "a"]).tolist() == weighted.counts(["y", "a"]).tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize("kind", get_args(StructureScoreName))
+@pytest.mark.parametrize("parents", [(), ("c",), ("b", "e")])
+def test_scoring_every_added_parent_at_once_equals_scoring_each_family(kind, parents):
+    nodes = Structure([*EMPTY.nodes, Node("constant", ("no", "yes")), Node("wide", tuple("123456789"))])
+    random = np.random.default_rng(0)
+    cases = np.column_stack([with_gaps(0.1), np.ones(3000, np.int8), random.integers(2, 8, 3000)])
+    weights = random.lognormal(size=3000) * (random.random(3000) < 0.9)
+    scorer = FamilyScorer(nodes, cases, weights, most_cells=40)
+    candidates = [name for name in nodes.names if name not in (*parents, "y", "d")]
+    scores = scorer.score_additions(kind, "y", parents, np.array([nodes.index(name) for name in candidates]))
+    wanted = [scorer.score(kind, "y", (*parents, name)) if name in candidates else -np.inf for name in nodes.names]
+    assert scores == pytest.approx(wanted, abs=1e-7)
 
 
 def test_scores_and_estimates_match_pgmpys():

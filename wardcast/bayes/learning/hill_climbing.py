@@ -6,26 +6,31 @@ Here a graph is a Boolean adjacency matrix, with a row for each parent and a col
 
 from collections.abc import Callable, Collection
 from functools import cache
+from itertools import compress
 
 import numpy as np
 
-from wardcast.arrays import Floats, Mask
+from wardcast.arrays import Floats, Mask, inlined, kernel
 from wardcast.bayes.core.structure import Structure
 from wardcast.bayes.learning.arcs import ArcPair, SearchLimits, list_arcs, with_arcs
+from wardcast.bayes.learning.structure_scores import FamilyScorer
+from wardcast.method_names import StructureScoreName
 
 _MIN_GAIN = 1e-4
+_GAIN_STEPS_IN_A_NAT = 1e6
+"""Gains are compared in whole steps, so that rounding errors do not choose between equals."""
 _WORST_SCORE = -1e18  # in place of minus infinity, so that scores can be subtracted
 
 FamilyScoreFunction = Callable[[str, tuple[str, ...]], float]
 """Scores how well some parents explain a node. Higher is better, and a graph's score is the sum over its nodes."""
 
 
-def hill_climb(start: Structure, score: FamilyScoreFunction, limits: SearchLimits) -> Structure:
+def hill_climb(kind: StructureScoreName, start: Structure, scorer: FamilyScorer, limits: SearchLimits) -> Structure:
     """Return the best structure found by climbing from `start`, whose arcs stay unless others score better.
 
     After the first climb, it turns each node's arcs all outwards, and all inwards, climbs again, and keeps any gain.
     """
-    climber = _Climber(start, score, limits)
+    climber = _Climber(kind, start, scorer, limits)
     start_arcs = list_arcs(start)
     arcs = climber.required | (_adjacency_matrix(start, start_arcs) & climber.allowed)
     if _has_cycle(arcs):  # a required arc runs against those of `start`
@@ -37,7 +42,7 @@ def hill_climb(start: Structure, score: FamilyScoreFunction, limits: SearchLimit
             if perturbed is None:
                 continue
             candidate = climber.climb(perturbed)
-            if (climber.score_nodes(candidate) - climber.score_nodes(best)).sum() > _MIN_GAIN:
+            if climber.measure_gain(best, candidate) > _MIN_GAIN:
                 best = candidate
     return with_arcs(start, {(start.names[parent], start.names[child]) for parent, child in np.argwhere(best)})
 
@@ -45,41 +50,39 @@ def hill_climb(start: Structure, score: FamilyScoreFunction, limits: SearchLimit
 class _Climber:
     """Climbs within the limits, and caches the scores. A set of parents is keyed by the bytes of its column."""
 
-    def __init__(self, structure: Structure, score: FamilyScoreFunction, limits: SearchLimits) -> None:
+    def __init__(
+        self, kind: StructureScoreName, structure: Structure, scorer: FamilyScorer, limits: SearchLimits
+    ) -> None:
         self.required = _adjacency_matrix(structure, limits.required)
         self.allowed = _adjacency_matrix(structure, limits.allowed)
         self._names = structure.names
-        self._score_function = score
+        self._kind = kind
+        self._scorer = scorer
+        self._is_optional = self.allowed & ~self.required
         self._max_parents = limits.most_parents
         self._score = cache(self._compute_score)
         self._gains = cache(self._compute_gains)
 
-    def score_nodes(self, arcs: Mask) -> Floats:
-        """Return each node's score, given its parents in a graph."""
-        return np.array([self._score(child, parents.tobytes()) for child, parents in enumerate(arcs.T)])
+    def measure_gain(self, arcs: Mask, other_arcs: Mask) -> float:
+        """Return how much more the second graph scores than the first."""
+        return sum(
+            self._score(child, other_arcs[:, child].tobytes()) - self._score(child, arcs[:, child].tobytes())
+            for child in np.flatnonzero((arcs != other_arcs).any(axis=0)).tolist()
+        )
 
     def climb(self, arcs: Mask) -> Mask:
         """Add, remove or reverse the arc that gains most, until none does. Return that local optimum."""
         arcs = arcs.copy()
-        # What each arc gains if it is toggled: added or, being there, removed.
-        gains = np.array([self._gains(child, parents.tobytes()) for child, parents in enumerate(arcs.T)]).T
+        # Child x parent: what each arc gains if it is toggled, which is added or, being there, removed.
+        gains = np.array([self._gains(child, parents.tobytes()) for child, parents in enumerate(arcs.T)])
         while True:
-            # Adding an arc makes a cycle if the child leads to the parent. Reversing one does if a longer path runs
-            # beside it.
-            reachable = _transitive_closure(arcs)
-            has_detour = arcs.astype(np.float32) @ reachable > 0
-            can_toggle = ~reachable.T
-            can_reverse = arcs & ~has_detour
-            move_gains = np.where([can_toggle, can_reverse], [gains, gains + gains.T], -np.inf)
-            # Rounded, so that rounding errors do not choose between equals.
-            best_move = np.unravel_index(move_gains.round(6).argmax(), move_gains.shape)
-            if move_gains[best_move] < _MIN_GAIN:
+            gain, is_reversal, parent, child = _find_best_move(arcs, _transitive_closure(arcs), gains)
+            if gain < _MIN_GAIN:
                 return arcs
-            is_reversal, parent, child = best_move
             arcs[parent, child] = not arcs[parent, child]
             arcs[child, parent] = is_reversal
             for node in (parent, child):
-                gains[:, node] = self._gains(node, arcs[:, node].tobytes())
+                gains[node] = self._gains(node, arcs[:, node].tobytes())
 
     def reverse_arcs_at(self, arcs: Mask, node: int, outwards: bool) -> Mask | None:
         """Return the graph with a node's arcs all pointing outwards, or all inwards, as far as the limits allow.
@@ -99,29 +102,72 @@ class _Climber:
         return result
 
     def _compute_score(self, child: int, parents: bytes) -> float:
-        names = tuple(name for name, is_parent in zip(self._names, parents, strict=True) if is_parent)
-        return max(self._score_function(self._names[child], names), _WORST_SCORE)
+        score = self._scorer.score(self._kind, self._names[child], tuple(compress(self._names, parents)))
+        return max(score, _WORST_SCORE)
 
     def _compute_gains(self, child: int, parents: bytes) -> Floats:
         """Return what the child gains if each arc into it is toggled, or minus infinity where that is not allowed."""
-        gains = np.full(len(parents), -np.inf)
-        current_score = self._score(child, parents)
-        has_room = sum(parents) < self._max_parents
-        for other in np.flatnonzero(self.allowed[:, child] & ~self.required[:, child]).tolist():
-            if has_room or parents[other]:
-                toggled = parents[:other] + bytes([not parents[other]]) + parents[other + 1 :]
-                gains[other] = self._score(child, toggled) - current_score
-        return gains
+        is_parent = np.frombuffer(parents, np.bool_)
+        is_optional = self._is_optional[:, child]
+        parent_names = tuple(compress(self._names, parents))
+        additions = np.flatnonzero(is_optional & ~is_parent & (len(parent_names) < self._max_parents))
+        scores = self._scorer.score_additions(self._kind, self._names[child], parent_names, additions)
+        scores[additions] = np.maximum(scores[additions], _WORST_SCORE)
+        for parent in np.flatnonzero(is_optional & is_parent).tolist():
+            scores[parent] = self._score(child, parents[:parent] + b"\0" + parents[parent + 1 :])
+        return scores - self._score(child, parents)
+
+
+@kernel
+def _find_best_move(arcs: Mask, reachable: Mask, gains: Floats) -> tuple[float, bool, int, int]:
+    """Return the gain of the best move that makes no cycle, whether it is a reversal, and its arc's parent and child.
+
+    Adding an arc makes a cycle if the child leads to the parent. Reversing one does if a longer path runs beside it.
+    """
+    best = (-np.inf, False, 0, 0)
+    best_steps = -np.inf
+    for is_reversal in (False, True):
+        for parent in range(len(arcs)):
+            for child in range(len(arcs)):
+                if is_reversal and not arcs[parent, child]:
+                    continue
+                gain = gains[child, parent] + (gains[parent, child] if is_reversal else 0.0)
+                steps = np.rint(gain * _GAIN_STEPS_IN_A_NAT)
+                if steps > best_steps:
+                    makes_cycle = (
+                        _has_detour(arcs, reachable, parent, child) if is_reversal else reachable[child, parent]
+                    )
+                    if not makes_cycle:
+                        best = (gain, is_reversal, parent, child)
+                        best_steps = steps
+    return best
+
+
+@inlined
+def _has_detour(arcs: Mask, reachable: Mask, parent: int, child: int) -> bool:
+    has_detour = False
+    for other in range(len(arcs)):
+        has_detour |= arcs[parent, other] & reachable[other, child]
+    return has_detour
 
 
 def _transitive_closure(arcs: Mask) -> Mask:
-    """Return whether a directed path leads from each node to each other one. Each step doubles the paths' length."""
-    reachable = arcs
-    while True:
-        extended = reachable | (reachable.astype(np.float32) @ reachable > 0)  # floats, for a fast matrix product
-        if not (extended != reachable).any():
-            return reachable
-        reachable = extended
+    """Return whether a directed path leads from each node to each other one."""
+    reachable = arcs.copy()
+    _extend_paths(reachable)
+    return reachable
+
+
+@kernel
+def _extend_paths(reachable: Mask) -> None:
+    """Apply Warshall's algorithm in place."""
+    for through in range(len(reachable)):
+        onward = reachable[through]
+        for source in range(len(reachable)):
+            if reachable[source, through]:
+                targets = reachable[source]
+                for target in range(len(targets)):
+                    targets[target] |= onward[target]
 
 
 def _has_cycle(arcs: Mask) -> bool:

@@ -1,13 +1,14 @@
 """The scores and independence test that a structure search asks for, from weighted cases. pgmpy's take no weights."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from math import comb, e, inf, lgamma, log, pi, prod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtrc, gammaln, xlogy
 
-from wardcast.arrays import UNOBSERVED, Floats, States
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States, inlined, kernel
 from wardcast.bayes.core.structure import Structure
 from wardcast.bayes.learning.sparse_counts import merge_duplicate_cases
 from wardcast.method_names import StructureScoreName
@@ -15,6 +16,29 @@ from wardcast.method_names import StructureScoreName
 BDEU_EQUIVALENT_SAMPLE_SIZE = 10.0
 AVERAGING_SAMPLE_SIZE = 3.0
 """BDeu's equivalent sample size when arcs get probabilities. With 10, it is sure of false arcs at rare states."""
+
+_BIC, _BDEU, _K2, _MML = range(4)
+_KIND_NUMBERS = {"bic": _BIC, "bdeu": _BDEU, "k2": _K2, "mml": _MML}
+
+
+class _ScoreSettings(NamedTuple):
+    """What a family's score depends on, beside its table."""
+
+    kind: int  # one of `_KIND_NUMBERS`
+    total_weight: float
+    sample_size: float
+    parent_set_cost: float  # in nats, of naming the parents
+
+
+class _UncommonCases(NamedTuple):
+    """For each node, the cases that are not in its commonest state. The counts of the rest follow by subtraction."""
+
+    columns: NDArray[np.uint8]  # node x case: the state
+    weights: Floats  # for each case
+    sizes: Ints  # for each node, its number of states
+    commonest_states: Ints
+    starts: Ints  # where each node's `rows` begin, and then their number
+    rows: NDArray[np.uint32]
 
 
 class FamilyScorer:
@@ -36,7 +60,9 @@ class FamilyScorer:
         rows, self._weights = merge_duplicate_cases(structure.validate_cases(cases), weights)
         self._max_cells = most_cells
         self._total_weight = float(weights.sum())
-        self.columns = {name: _renumber_states(column) for name, column in zip(structure.names, rows.T, strict=True)}
+        self._structure = structure
+        self._column_matrix = np.array([_renumber_states(column) for column in rows.T])
+        self.columns = dict(zip(structure.names, self._column_matrix, strict=True))
         self._sizes = {name: int(column.max()) + 1 for name, column in self.columns.items()}
         self._declared_sizes = dict(zip(structure.names, structure.sizes, strict=True))
         self._bdeu_terms: dict[tuple[str, ...], float] = {}
@@ -48,12 +74,20 @@ class FamilyScorer:
     def counts(self, family: Sequence[str]) -> Floats:
         """Return the weighted contingency table of some nodes, with an axis for each."""
         shape = [self._sizes[name] for name in family]
-        cell_type = np.min_scalar_type(prod(shape))  # the fewer bytes, the sooner the sums are done
-        cells = self.columns[family[0]].astype(cell_type)
+        return self._count_cells(self._find_cells(family), prod(shape)).reshape(shape)
+
+    def _find_cells(self, family: Sequence[str]) -> NDArray[np.uint32]:
+        """Return each different case's place in the flat contingency table of some nodes."""
+        cells = self.columns[family[0]].astype(np.uint32)
         for name in family[1:]:
             cells *= self._sizes[name]
             cells += self.columns[name]
-        return np.asarray(np.bincount(cells, self._weights, prod(shape)), np.float64).reshape(shape)
+        return cells
+
+    def _count_cells(self, cells: NDArray[np.uint32], cell_count: int) -> Floats:
+        counts = np.zeros(cell_count)
+        _add_weights(cells, self._weights, counts)
+        return counts
 
     def score(self, kind: StructureScoreName, node: str, parents: Sequence[str]) -> float:
         """Return how well the parents explain the node, in nats. Higher is better; too large a table scores -inf.
@@ -66,21 +100,48 @@ class FamilyScorer:
             return -inf
         if kind == "bdeu":
             return self._find_bdeu_term((*parents, node)) - self._find_bdeu_term(parents)
-        size = self._sizes[node]
-        counts = self.counts((*parents, node)).reshape(-1, size)
-        totals = counts.sum(axis=1)
-        if kind == "bic":
-            log_likelihood = xlogy(counts, counts).sum() - xlogy(totals, totals).sum()
-            return float(log_likelihood - log(self._total_weight) / 2 * len(counts) * (size - 1))
-        # The others start from the log marginal likelihood, under a Dirichlet prior with a count of 1 in each cell.
-        cell_terms = gammaln(counts + 1)
-        row_terms = gammaln(totals + size) - gammaln(size)
-        score = cell_terms.sum() - row_terms.sum()
-        if kind == "mml":
-            parameter_cost = len(counts) * (size - 1) * log(pi * e / 6) / 2
-            parent_set_cost = log(comb(len(self._sizes) - 1, len(parents)))
-            score -= parameter_cost + parent_set_cost
-        return float(score)
+        counts = self.counts((*parents, node)).ravel()
+        totals = np.empty(len(counts) // self._sizes[node])
+        return _score_table(counts, totals, self._find_settings(kind, len(parents)))
+
+    def score_additions(self, kind: StructureScoreName, node: str, parents: Sequence[str], candidates: Ints) -> Floats:
+        """Return, for every node, the `score` with it as one more parent, or -inf unless it is among the `candidates`.
+
+        Those are the numbers of nodes outside the family. They share the work of counting the family itself.
+        """
+        family = (*parents, node)
+        declared_cells = prod(map(self._declared_sizes.__getitem__, family))
+        candidates = candidates[self._structure.lengths[candidates] <= self._max_cells // declared_cells]
+        scores = np.full(len(self.columns), -inf)
+        if len(candidates):
+            cases = self._uncommon_cases
+            cells = self._find_cells(family)
+            family_counts = self._count_cells(cells, prod(map(self._sizes.__getitem__, family)))
+            row_count = len(family_counts) // self._sizes[node]
+            settings = self._find_settings(kind, len(parents) + 1)
+            room = np.empty(2 * len(family_counts) * cases.sizes[candidates].max())
+            _score_additions(cases, candidates, cells, family_counts, row_count, settings, room, scores)
+        return scores
+
+    def _find_settings(self, kind: StructureScoreName, parent_count: int) -> _ScoreSettings:
+        parent_set_cost = log(comb(len(self._sizes) - 1, parent_count))
+        return _ScoreSettings(_KIND_NUMBERS[kind], self._total_weight, float(self._sample_size), parent_set_cost)
+
+    @cached_property
+    def _uncommon_cases(self) -> _UncommonCases:
+        commonest_states = np.array([np.bincount(column).argmax() for column in self._column_matrix])
+        rows = [
+            np.flatnonzero(column != state).astype(np.uint32)
+            for column, state in zip(self._column_matrix, commonest_states.tolist(), strict=True)
+        ]
+        return _UncommonCases(
+            columns=self._column_matrix,
+            weights=self._weights,
+            sizes=np.array(list(self._sizes.values())),
+            commonest_states=commonest_states,
+            starts=np.cumsum([0, *map(len, rows)]),
+            rows=np.concatenate(rows),
+        )
 
     def _find_bdeu_term(self, names: Sequence[str]) -> float:
         """Return `compute_bdeu_term` for some nodes. It is kept, since every family of those nodes needs it."""
@@ -95,6 +156,8 @@ class FamilyScorer:
 
         The degrees of freedom come from the states seen in each stratum.
         """
+        from scipy.special import chdtrc, xlogy  # SciPy is slow to import
+
         if not self.is_within_cell_limit((*given, first, second)):
             return 0.0
         counts = self.counts((*given, first, second)).reshape(-1, self._sizes[first], self._sizes[second])
@@ -120,8 +183,90 @@ def compute_bdeu_term(counts: Floats, prior: float) -> float:
 
     `prior` is the equivalent sample size, shared among the cells for the states that occur.
     """
-    filled_cells = counts[counts > 0]
-    return float(gammaln(filled_cells + prior).sum() - len(filled_cells) * lgamma(prior))
+    return _sum_log_rising_factorials(counts.flatten(), prior)
+
+
+@kernel
+def _sum_log_rising_factorials(counts: Floats, prior: float) -> float:
+    """Return the sum of `lgamma(count + prior) - lgamma(prior)`, of which a Dirichlet marginal likelihood is made."""
+    total = 0.0
+    empty_term = lgamma(prior)
+    for count in counts:
+        if count > 0:
+            total += lgamma(count + prior) - empty_term
+    return total
+
+
+@inlined
+def _sum_entropy_terms(counts: Floats) -> float:
+    total = 0.0
+    for count in counts:
+        if count > 0:
+            total += count * log(count)
+    return total
+
+
+@kernel
+def _score_table(counts: Floats, totals: Floats, settings: _ScoreSettings) -> float:
+    """Return a family's score, given its flat table with the node varying fastest. `totals` gets each row's sum."""
+    size = len(counts) // len(totals)
+    for row in range(len(totals)):
+        totals[row] = 0.0
+        for state in range(size):
+            totals[row] += counts[row * size + state]
+    parameter_count = len(totals) * (size - 1)
+    if settings.kind == _BIC:
+        log_likelihood = _sum_entropy_terms(counts) - _sum_entropy_terms(totals)
+        return log_likelihood - log(settings.total_weight) / 2 * parameter_count
+    # The others start from the log marginal likelihood, under a Dirichlet prior.
+    cell_prior = settings.sample_size / len(counts) if settings.kind == _BDEU else 1.0
+    score = _sum_log_rising_factorials(counts, cell_prior) - _sum_log_rising_factorials(totals, cell_prior * size)
+    if settings.kind == _MML:
+        score -= parameter_count * log(pi * e / 6) / 2 + settings.parent_set_cost
+    return score
+
+
+@kernel
+def _add_weights(cells: NDArray[np.uint32], weights: Floats, counts: Floats) -> None:
+    for row in range(len(cells)):
+        counts[cells[row]] += weights[row]
+
+
+@kernel
+def _count_with_node(
+    cases: _UncommonCases, node: int, cells: NDArray[np.uint32], family_counts: Floats, counts: Floats
+) -> None:
+    """Fill in the flat table of a node and then a family, given the family's own table and each case's cell in it."""
+    cell_count = len(family_counts)
+    states = cases.columns[node]
+    counts[:] = 0.0
+    for row in cases.rows[cases.starts[node] : cases.starts[node + 1]]:
+        counts[np.uint64(states[row] * cell_count + cells[row])] += cases.weights[row]
+    for cell in range(cell_count):
+        remainder = family_counts[cell]
+        for state in range(cases.sizes[node]):
+            remainder -= counts[state * cell_count + cell]
+        counts[cases.commonest_states[node] * cell_count + cell] = remainder
+
+
+@kernel
+def _score_additions(
+    cases: _UncommonCases,
+    candidates: Ints,
+    cells: NDArray[np.uint32],
+    family_counts: Floats,
+    row_count: int,
+    settings: _ScoreSettings,
+    room: Floats,
+    scores: Floats,
+) -> None:
+    """Fill in the score of a family with each candidate as one more parent. `room` holds two of the largest table."""
+    for candidate in candidates:
+        size = cases.sizes[candidate]
+        counts = room[: size * len(family_counts)]
+        totals = room[len(counts) : len(counts) + size * row_count]
+        _count_with_node(cases, candidate, cells, family_counts, counts)
+        scores[candidate] = _score_table(counts, totals, settings)
 
 
 def _renumber_states(states: States) -> NDArray[np.uint8]:

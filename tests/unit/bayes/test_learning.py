@@ -123,6 +123,19 @@ def test_scoring_every_added_parent_at_once_equals_scoring_each_family(kind, par
     assert scores == pytest.approx(wanted, abs=1e-7)
 
 
+@pytest.mark.parametrize("kind", get_args(StructureScoreName))
+def test_a_table_with_more_cells_than_cases_scores_as_the_full_one_does(kind):
+    few_cases = with_gaps(0.2)[:30]
+    weightless_cases = np.array(list(product((-1, 0, 1), repeat=6)), np.int8)  # so that no row is left out
+    sparse = FamilyScorer(EMPTY, few_cases, ONES[:30], 1000)
+    full = FamilyScorer(EMPTY, np.vstack([few_cases, weightless_cases]), np.append(ONES[:30], np.zeros(729)), 1000)
+    assert sparse.score(kind, "y", "abc") == pytest.approx(full.score(kind, "y", "abc"))
+    others = np.array([4, 5])
+    assert sparse.score_additions(kind, "y", "abc", others) == pytest.approx(
+        full.score_additions(kind, "y", "abc", others)
+    )
+
+
 def test_scores_and_estimates_match_pgmpys():
     from pgmpy.parameter_estimator import DiscreteMLE
     from pgmpy.structure_score import BIC, K2, BDeu

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, Mask, inlined, kernel
 from wardcast.bayes.core.structure import Structure
@@ -59,9 +60,14 @@ class _Climber:
         self._kind = kind
         self._scorer = scorer
         self._is_optional = self.allowed & ~self.required
+        self._is_reversible = self.allowed.T & ~self.required
         self._max_parents = limits.most_parents
         self._score = cache(self._compute_score)
         self._gains = cache(self._compute_gains)
+        # Where the last climb ended. At first every arc is there, which no graph has, so all the gains are found.
+        self._last_arcs = np.ones_like(self.allowed)
+        # Child x parent: what each arc gains there if it is toggled, which is added or, being there, removed.
+        self._last_gains = np.empty(self.allowed.shape)
 
     def measure_gain(self, arcs: Mask, other_arcs: Mask) -> float:
         """Return how much more the second graph scores than the first."""
@@ -73,16 +79,18 @@ class _Climber:
     def climb(self, arcs: Mask) -> Mask:
         """Add, remove or reverse the arc that gains most, until none does. Return that local optimum."""
         arcs = arcs.copy()
-        # Child x parent: what each arc gains if it is toggled, which is added or, being there, removed.
-        gains = np.array([self._gains(child, parents.tobytes()) for child, parents in enumerate(arcs.T)])
+        gains = self._last_gains
+        changed_children = np.flatnonzero((arcs != self._last_arcs).any(axis=0)).tolist()
         while True:
+            for node in changed_children:
+                gains[node] = self._gains(node, arcs[:, node].tobytes())
             gain, is_reversal, parent, child = _find_best_move(arcs, _transitive_closure(arcs), gains)
             if gain < _MIN_GAIN:
+                self._last_arcs = arcs
                 return arcs
             arcs[parent, child] = not arcs[parent, child]
             arcs[child, parent] = is_reversal
-            for node in (parent, child):
-                gains[node] = self._gains(node, arcs[:, node].tobytes())
+            changed_children = [parent, child]
 
     def reverse_arcs_at(self, arcs: Mask, node: int, outwards: bool) -> Mask | None:
         """Return the graph with a node's arcs all pointing outwards, or all inwards, as far as the limits allow.
@@ -94,10 +102,12 @@ class _Climber:
             to_reverse[:, node] = True
         else:
             to_reverse[node, :] = True
-        to_reverse &= arcs & self.allowed.T & ~self.required
-        result: Mask = (arcs & ~to_reverse) | to_reverse.T
-        has_too_many_parents = (result.sum(axis=0) > np.maximum(arcs.sum(axis=0), self._max_parents)).any()
-        if not to_reverse.any() or has_too_many_parents or _has_cycle(result):
+        to_reverse &= arcs & self._is_reversible
+        parents, children = np.nonzero(to_reverse)
+        result = arcs & ~to_reverse
+        result[children, parents] = True
+        has_too_many_parents = (result[:, parents].sum(axis=0) > self._max_parents).any()
+        if not len(parents) or has_too_many_parents or _has_cycle(result):
             return None
         return result
 
@@ -153,21 +163,22 @@ def _has_detour(arcs: Mask, reachable: Mask, parent: int, child: int) -> bool:
 
 def _transitive_closure(arcs: Mask) -> Mask:
     """Return whether a directed path leads from each node to each other one."""
-    reachable = arcs.copy()
-    _extend_paths(reachable)
-    return reachable
+    words = np.zeros((len(arcs), len(arcs) // 64 + 1), np.uint64)  # each row as a set of bits
+    row_bytes = words.view(np.uint8)
+    packed_arcs = np.packbits(arcs, axis=1, bitorder="little")
+    row_bytes[:, : packed_arcs.shape[1]] = packed_arcs
+    _extend_paths(row_bytes, words)
+    return np.unpackbits(row_bytes, axis=1, count=len(arcs), bitorder="little").view(np.bool_)
 
 
 @kernel
-def _extend_paths(reachable: Mask) -> None:
-    """Apply Warshall's algorithm in place."""
-    for through in range(len(reachable)):
-        onward = reachable[through]
-        for source in range(len(reachable)):
-            if reachable[source, through]:
-                targets = reachable[source]
-                for target in range(len(targets)):
-                    targets[target] |= onward[target]
+def _extend_paths(row_bytes: NDArray[np.uint8], words: NDArray[np.uint64]) -> None:
+    """Apply Warshall's algorithm in place. The two arrays are views of the same bits."""
+    for through in range(len(words)):
+        for source in range(len(words)):
+            if row_bytes[source, through // 8] & (1 << (through % 8)):
+                for word in range(words.shape[1]):
+                    words[source, word] |= words[through, word]
 
 
 def _has_cycle(arcs: Mask) -> bool:

@@ -30,6 +30,15 @@ class _ScoreSettings(NamedTuple):
     parent_set_cost: float  # in nats, of naming the parents
 
 
+class _FamilyTable(NamedTuple):
+    """A family's contingency table, with a row for each combination of the parents' states, or each that occurs."""
+
+    counts: Floats  # flat, with the node's states varying fastest
+    cells: NDArray[np.uint32]  # each different case's place in `counts`
+    size: int  # the node's number of states
+    full_row_count: int  # with the empty rows
+
+
 class _UncommonCases(NamedTuple):
     """For each node, the cases that are not in its commonest state. The counts of the rest follow by subtraction."""
 
@@ -57,7 +66,11 @@ class FamilyScorer:
         sample_size: float = BDEU_EQUIVALENT_SAMPLE_SIZE,
     ) -> None:
         self._sample_size = sample_size
-        rows, self._weights = merge_duplicate_cases(structure.validate_cases(cases), weights)
+        rows, row_weights = merge_duplicate_cases(structure.validate_cases(cases), weights)
+        # Sorted cases share their cells, so each addition to a count would have to wait for the one before.
+        shuffled = np.random.default_rng(0).permutation(len(rows))
+        rows = rows[shuffled]
+        self._weights = row_weights[shuffled]
         self._max_cells = most_cells
         self._total_weight = float(weights.sum())
         self._structure = structure
@@ -100,28 +113,33 @@ class FamilyScorer:
             return -inf
         if kind == "bdeu":
             return self._find_bdeu_term((*parents, node)) - self._find_bdeu_term(parents)
-        counts = self.counts((*parents, node)).ravel()
-        totals = np.empty(len(counts) // self._sizes[node])
-        return _score_table(counts, totals, self._find_settings(kind, len(parents)))
+        table = self._count_family(node, parents)
+        totals = np.empty(len(table.counts) // table.size)
+        return _score_table(table.counts, totals, table.full_row_count, self._find_settings(kind, len(parents)))
 
     def score_additions(self, kind: StructureScoreName, node: str, parents: Sequence[str], candidates: Ints) -> Floats:
         """Return, for every node, the `score` with it as one more parent, or -inf unless it is among the `candidates`.
 
         Those are the numbers of nodes outside the family. They share the work of counting the family itself.
         """
-        family = (*parents, node)
-        declared_cells = prod(map(self._declared_sizes.__getitem__, family))
+        declared_cells = prod(map(self._declared_sizes.__getitem__, (*parents, node)))
         candidates = candidates[self._structure.lengths[candidates] <= self._max_cells // declared_cells]
         scores = np.full(len(self.columns), -inf)
         if len(candidates):
             cases = self._uncommon_cases
-            cells = self._find_cells(family)
-            family_counts = self._count_cells(cells, prod(map(self._sizes.__getitem__, family)))
-            row_count = len(family_counts) // self._sizes[node]
-            settings = self._find_settings(kind, len(parents) + 1)
-            room = np.empty(2 * len(family_counts) * cases.sizes[candidates].max())
-            _score_additions(cases, candidates, cells, family_counts, row_count, settings, room, scores)
+            table = self._count_family(node, parents)
+            room = np.empty(2 * len(table.counts) * cases.sizes[candidates].max())
+            _score_additions(cases, candidates, table, self._find_settings(kind, len(parents) + 1), room, scores)
         return scores
+
+    def _count_family(self, node: str, parents: Sequence[str]) -> _FamilyTable:
+        """Return a family's table. If it would have more cells than there are cases, its empty rows are left out."""
+        size = self._sizes[node]
+        full_row_count = row_count = prod(map(self._sizes.__getitem__, parents))
+        cells = self._find_cells((*parents, node))
+        if full_row_count * size > len(cells):
+            row_count = _drop_empty_rows(cells, size, np.zeros(full_row_count, np.uint32))
+        return _FamilyTable(self._count_cells(cells, row_count * size), cells, size, full_row_count)
 
     def _find_settings(self, kind: StructureScoreName, parent_count: int) -> _ScoreSettings:
         parent_set_cost = log(comb(len(self._sizes) - 1, parent_count))
@@ -207,23 +225,36 @@ def _sum_entropy_terms(counts: Floats) -> float:
 
 
 @kernel
-def _score_table(counts: Floats, totals: Floats, settings: _ScoreSettings) -> float:
-    """Return a family's score, given its flat table with the node varying fastest. `totals` gets each row's sum."""
+def _score_table(counts: Floats, totals: Floats, full_row_count: int, settings: _ScoreSettings) -> float:
+    """Return a family's score, given its table as in `_FamilyTable`. `totals` is filled with each row's sum."""
     size = len(counts) // len(totals)
     for row in range(len(totals)):
         totals[row] = 0.0
         for state in range(size):
             totals[row] += counts[row * size + state]
-    parameter_count = len(totals) * (size - 1)
+    parameter_count = full_row_count * (size - 1)
     if settings.kind == _BIC:
         log_likelihood = _sum_entropy_terms(counts) - _sum_entropy_terms(totals)
         return log_likelihood - log(settings.total_weight) / 2 * parameter_count
     # The others start from the log marginal likelihood, under a Dirichlet prior.
-    cell_prior = settings.sample_size / len(counts) if settings.kind == _BDEU else 1.0
+    cell_prior = settings.sample_size / (full_row_count * size) if settings.kind == _BDEU else 1.0
     score = _sum_log_rising_factorials(counts, cell_prior) - _sum_log_rising_factorials(totals, cell_prior * size)
     if settings.kind == _MML:
         score -= parameter_count * log(pi * e / 6) / 2 + settings.parent_set_cost
     return score
+
+
+@kernel
+def _drop_empty_rows(cells: NDArray[np.uint32], size: int, row_numbers: NDArray[np.uint32]) -> int:
+    """Renumber cells in place, with only the rows that occur, and return how many do. `row_numbers` are all 0."""
+    row_count = 0
+    for case in range(len(cells)):
+        row, state = divmod(np.int64(cells[case]), size)
+        if not row_numbers[row]:
+            row_count += 1
+            row_numbers[row] = row_count
+        cells[case] = (np.int64(row_numbers[row]) - 1) * size + state
+    return row_count
 
 
 @kernel
@@ -233,17 +264,15 @@ def _add_weights(cells: NDArray[np.uint32], weights: Floats, counts: Floats) -> 
 
 
 @kernel
-def _count_with_node(
-    cases: _UncommonCases, node: int, cells: NDArray[np.uint32], family_counts: Floats, counts: Floats
-) -> None:
-    """Fill in the flat table of a node and then a family, given the family's own table and each case's cell in it."""
-    cell_count = len(family_counts)
+def _count_with_node(cases: _UncommonCases, node: int, table: _FamilyTable, counts: Floats) -> None:
+    """Fill in `counts` with a family's table for each state of one more node."""
+    cell_count = len(table.counts)
     states = cases.columns[node]
     counts[:] = 0.0
     for row in cases.rows[cases.starts[node] : cases.starts[node + 1]]:
-        counts[np.uint64(states[row] * cell_count + cells[row])] += cases.weights[row]
+        counts[np.uint64(states[row] * cell_count + table.cells[row])] += cases.weights[row]
     for cell in range(cell_count):
-        remainder = family_counts[cell]
+        remainder = table.counts[cell]
         for state in range(cases.sizes[node]):
             remainder -= counts[state * cell_count + cell]
         counts[cases.commonest_states[node] * cell_count + cell] = remainder
@@ -251,22 +280,15 @@ def _count_with_node(
 
 @kernel
 def _score_additions(
-    cases: _UncommonCases,
-    candidates: Ints,
-    cells: NDArray[np.uint32],
-    family_counts: Floats,
-    row_count: int,
-    settings: _ScoreSettings,
-    room: Floats,
-    scores: Floats,
+    cases: _UncommonCases, candidates: Ints, table: _FamilyTable, settings: _ScoreSettings, room: Floats, scores: Floats
 ) -> None:
     """Fill in the score of a family with each candidate as one more parent. `room` holds two of the largest table."""
     for candidate in candidates:
-        size = cases.sizes[candidate]
-        counts = room[: size * len(family_counts)]
-        totals = room[len(counts) : len(counts) + size * row_count]
-        _count_with_node(cases, candidate, cells, family_counts, counts)
-        scores[candidate] = _score_table(counts, totals, settings)
+        state_count = cases.sizes[candidate]
+        counts = room[: state_count * len(table.counts)]
+        totals = room[len(counts) : len(counts) + len(counts) // table.size]
+        _count_with_node(cases, candidate, table, counts)
+        scores[candidate] = _score_table(counts, totals, state_count * table.full_row_count, settings)
 
 
 def _renumber_states(states: States) -> NDArray[np.uint8]:

@@ -27,8 +27,10 @@ from wardcast.ingest.files.listing import find_files
 from wardcast.records.facts import EFFECTIVE, VARIABLE
 from wardcast.records.times import DAY, HOUR
 from wardcast.scoring.outage_detection import HourlyFeedCounts, count_hourly_measurements, detect_outages
-from wardcast.scoring.scored_runs import score_runs
-from wardcast.scoring.slices import Slice, SliceScope, find_changed_slices
+from wardcast.scoring.scored_runs import filter_beliefs, score_runs, score_slices
+from wardcast.scoring.slice_batch import SliceBatch, SliceWidths
+from wardcast.scoring.slice_changes import find_changed_slices
+from wardcast.scoring.slices import SliceScope
 from wardcast.shipped import load_model_source
 
 VERSION = load_model_source("icu-sepsis").first_version()
@@ -108,13 +110,12 @@ def predict_follow_up(stays: Sequence[_Stay], cutoff: int, outages: Sequence[Out
 def count_measurements(stays: Sequence[_Stay], since: int, until: int) -> dict[int, HourlyFeedCounts]:
     """Return what the updater would count of the feeds in a stretch of time, by the hour's number since 1970."""
     runs_from_admission = [run._replace(closed=range(run.closed.stop)) for run, _ in find_runs(stays, since, until)]
-    slices_by_hour: dict[int, list[tuple[str, Slice]]] = defaultdict(list)
-    for scored in score_runs(VERSION, runs_from_admission):
-        patient_id = str(scored.run.start)  # no two were admitted at once
-        for closed_slice in find_changed_slices(VERSION, [scored], {}, since, SliceScope()):
-            if closed_slice.number and closed_slice.time >= since:
-                slices_by_hour[closed_slice.time // HOUR].append((patient_id, closed_slice))
-    return {hour: count_hourly_measurements(VERSION.model, slices_by_hour[hour]) for hour in sorted(slices_by_hour)}
+    patient_ids = [str(run.start) for run in runs_from_admission]  # no two were admitted at once
+    nothing_stored = SliceBatch.allocate(patient_ids, np.empty(0, np.int64), SliceWidths.for_model(VERSION.model))
+    scored = score_slices(VERSION, VERSION.model.extractor.extract(runs_from_admission), range(len(patient_ids)))
+    beliefs = filter_beliefs(VERSION, scored, nothing_stored)
+    slices = find_changed_slices(VERSION, scored, beliefs, nothing_stored, SliceScope())
+    return count_hourly_measurements(VERSION.model, slices.select((slices["number"] > 0) & (slices["time"] >= since)))
 
 
 def measure_detection_hours(

@@ -97,10 +97,11 @@ def build_organ_rows(version: ModelVersion, stays: Sequence[StudyEpisode]) -> It
     ]
     beliefs = []
     points = []
-    for scored in score_runs(version, runs):
-        beliefs += map(trajectory.belief_marginals, trajectory.beliefs(scored.trajectory_cases))
-        times = scored.run.start + HOUR * np.array(scored.run.closed, float)
-        scores = PatientScores(model.layout, scored.run.facts)
+    for run in runs:
+        cases = model.trajectory.to_cases(model.extractor.extract([run]).features.findings)
+        beliefs += map(trajectory.belief_marginals, trajectory.beliefs(cases))
+        times = run.start + HOUR * np.array(run.closed, float)
+        scores = PatientScores(model.layout, run.facts)
         points.append([scores.evaluate(part, Moments(times, times)) for part in SOFA_PARTS.values()])
     for organ, organ_points in zip(SOFA_PARTS, np.hstack(points), strict=True):
         mean_states = [belief[organ]["strained"] + 2 * belief[organ]["failing"] for belief in beliefs]

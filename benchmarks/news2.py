@@ -44,7 +44,8 @@ class ScoredHours(NamedTuple):
 def score_hours(version: ModelVersion, hours: StayHours) -> ScoredHours:
     """Work out the risks and NEWS2 from the same facts. What is missing, as consciousness always is, scores 0."""
     scored_runs = list(score_runs(version, hours.runs))
-    value_columns = np.concatenate([scored.unmasked_values for scored in scored_runs]).T
+    groups = version.model.extractor.extract_in_groups(hours.runs)
+    value_columns = np.concatenate([group.features.values for group in groups]).T
     node_values = dict(zip(version.model.spec.nodes, value_columns, strict=True))
     six_hour_risks, twelve_hour_risks = np.concatenate([scored.risks for scored in scored_runs]).T
     is_shown = np.concatenate([scored.statuses for scored in scored_runs]) == RiskStatusCode.OK

@@ -3,15 +3,17 @@
 Times are hours from the origin of `feeds.fhir`. The facts suit the small `pulse` and `triage` models.
 """
 
+import numpy as np
+
 from tests.support.feeds.fhir import at
 from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.slice_runs import find_slice_runs
 from wardcast.records.facts import DATED, UNDATED, Fact, end_fact_name
-from wardcast.records.times import ALWAYS, HOUR
-from wardcast.scoring.current_risk import compute_current_risk
-from wardcast.scoring.scored_runs import score_runs
-from wardcast.scoring.slices import SliceScope, find_changed_slices
+from wardcast.records.times import ALWAYS, HOUR, NEVER
+from wardcast.scoring.slice_batch import SliceBatch, SliceWidths
+from wardcast.scoring.slices import SliceScope, list_slices
+from wardcast.updater.engine.patient_update import BatchContext, PatientSnapshot, UpdatePlan, update_patients
 
 EVERY_SLICE = SliceScope()
 """The scope in which every slice gets a recorded risk and may give lessons."""
@@ -58,16 +60,31 @@ class PatientAt:
         fact_array = facts_to_array(layout, facts)
         self.episodes = find_episodes(layout, fact_array, self.now)
         self.runs = find_slice_runs(layout, fact_array, self.episodes, ALWAYS, self.now)
+        self._snapshot = PatientSnapshot(fact_array, self.episodes)
 
-    def changed_slices(self, stored, scope=EVERY_SLICE):
-        """Return the slices that would be written over the `stored` ones, which are keyed by end time."""
-        return find_changed_slices(self.version, list(score_runs(self.version, self.runs)), stored, ALWAYS, scope)
+    def changed_slices(self, earlier, scope=EVERY_SLICE):
+        """Return the slices that would be written over those of the same patient at an `earlier` time."""
+        return list_written_slices(self._update(earlier._update(no_slices(self.model), scope).appended_slices, scope))
 
     def slices(self, scope=EVERY_SLICE):
         """Return the closed slices by end time, as a store that had none would hold them."""
-        return {closed.time: closed for closed in self.changed_slices({}, scope)}
+        return {closed.time: closed for closed in list_written_slices(self._update(no_slices(self.model), scope))}
 
     def current_risk(self):
         """Return the patient's `CurrentRisk`."""
-        scored_runs = list(score_runs(self.version, self.runs))
-        return compute_current_risk(self.version, self.episodes, scored_runs, self.slices())
+        return self._update(no_slices(self.model), EVERY_SLICE).patients[0].risk
+
+    def _update(self, stored, scope):
+        batch = BatchContext(self.version, self.now, scope)
+        plan = UpdatePlan(self.runs, slice_spans=[], lessons_from=None, next_release=NEVER, overtaken_runs=[])
+        return update_patients(batch, [self._snapshot], [plan], stored, {})
+
+
+def no_slices(model):
+    """Return the stored slices of one patient who has none."""
+    return SliceBatch.allocate(["p"], np.empty(0, np.int64), SliceWidths.for_model(model))
+
+
+def list_written_slices(update):
+    """Return the slices that a `GroupUpdate` writes, as objects."""
+    return [closed for _, closed in list_slices(update.appended_slices) + list_slices(update.rewritten_slices)]

@@ -5,11 +5,12 @@ slices. A slice is *closed* once it has ended. A *fact* is one timed value, and 
 *silence* is a gap in a patient's data long enough to end their episode. `NEVER` is a time that does not come.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 from msgspec import Struct, structs
 
-from wardcast.arrays import Floats
+from wardcast.arrays import Floats, Ints
 from wardcast.features.batches import SoftFindings
 from wardcast.features.discretisation import ELIGIBLE, INELIGIBLE
 from wardcast.features.episodes import Episode
@@ -18,8 +19,8 @@ from wardcast.features.outages import Outage, describe_outages, format_outage_ca
 from wardcast.features.stays import StayEnding, last_activity_time
 from wardcast.records.facts import KNOWN, VARIABLE
 from wardcast.records.times import NEVER, format_duration, format_instant
-from wardcast.scoring.scored_runs import ScoredRun
-from wardcast.scoring.slices import Slice, belief_before
+from wardcast.scoring.scored_runs import ScoredSlices
+from wardcast.scoring.slice_batch import split_into_bytes
 from wardcast.scoring.status import RiskStatus, RiskStatusCode, check_required_inputs
 from wardcast.spec.display import name_outcome
 from wardcast.spec.schema import ModelSpec
@@ -75,51 +76,52 @@ class CurrentRisk(Struct, frozen=True, gc=False, rename=_STORED_NAMES):
         return (is_open or self.has_data_after_silence) and not self.has_died
 
 
-def compute_current_risk(
-    version: ModelVersion, episodes: tuple[Episode, ...], runs: Sequence[ScoredRun], slices: Mapping[int, Slice]
-) -> CurrentRisk:
-    """Return a patient's risk from the last row of their last run, or else the reason that they have none.
+def compute_current_risks(
+    version: ModelVersion, episodes_by_patient: Sequence[tuple[Episode, ...]], scored: ScoredSlices, beliefs: Floats
+) -> list[CurrentRisk]:
+    """Return each patient's risk from their current slice, or else the reason that they have none.
 
-    `slices` holds their latest closed slices by end time, from which the hidden nodes' belief is carried on.
+    Patients are in the order of their numbers in `scored`. `beliefs` has the hidden nodes' distribution at the end of
+    each of its slices.
     """
     model = version.model
-    if not episodes:
-        outside = f" outside {', '.join(model.spec.episode.outside)}" if model.spec.episode.outside else ""
-        reason = f"No episode has begun: no {model.spec.episode.starts} is recorded{outside}."
-        return CurrentRisk(version.number, None, RiskStatus(RiskStatusCode.NOT_AT_RISK, reason), episodes)
-    episode = episodes[-1]
-    as_of = runs[-1].run.as_of if runs else None
-    if as_of is None:
-        return CurrentRisk(version.number, episode.at_risk_until, _explain_ended_episode(model, episode), episodes)
-    scored = runs[-1]
-    status = _judge_current_slice(version, episode, scored)
-    if status.code != RiskStatusCode.OK:
-        return CurrentRisk(version.number, as_of, status, episodes)
-
-    slice_number = scored.run.closed.stop
-    belief = belief_before(version, slices, episode.start, slice_number)
-    slice_start = episode.start + (slice_number - 1) * model.layout.step
-    if scored.hidden:
-        belief = scored.hidden.beliefs[-1]
-    elif version.trajectory and as_of > slice_start:
-        belief = version.trajectory.beliefs(scored.trajectory_cases[-1:], belief)[0]
-    risk_ends = dict(zip(model.spec.outcomes, episode.risk_ends, strict=True))
-    probabilities = [
-        probability if risk_ends[outcome] == NEVER else None
-        for (outcome, _), probability in zip(model.horizons, scored.risks[-1], strict=True)
-    ]
-    inputs = PredictionInputs(
-        slice_number=slice_number,
-        elapsed=scored.elapsed[-1],
-        findings=scored.findings[-1].tobytes(),
-        soft_evidence=scored.soft_evidence[-1],
-        withheld_variables=scored.withheld.variables if scored.withheld else (),
-        values=scored.values[-1].tobytes(),
-        history=scored.hidden.histories[-1].tobytes() if scored.hidden else b"",
-        caution=scored.cautions[-1],
+    current_rows = np.flatnonzero(~scored.rows.is_closed)
+    current_slices = zip(
+        current_rows.tolist(),
+        scored.rows.patients[current_rows].tolist(),
+        scored.rows.runs[current_rows].tolist(),
+        scored.extracted.requirement_times[current_rows].tolist(),
+        scored.prediction.risks[current_rows].tolist(),
+        scored.prediction.bounds[current_rows].reshape(len(current_rows), 2 * len(model.horizons)).tolist(),
+        split_into_bytes(beliefs[current_rows]),
+        _list_prediction_inputs(scored, current_rows),
+        strict=True,
     )
-    bounds = scored.credible_bounds[-1]
-    return CurrentRisk(version.number, as_of, status, episodes, probabilities, belief.tobytes(), bounds, inputs)
+    risks_by_patient = {}
+    for row, patient, run, requirement_times, probabilities, bounds, belief, inputs in current_slices:
+        episodes = episodes_by_patient[patient]
+        as_of = scored.extracted.runs[run].as_of
+        status = _judge_current_slice(version, episodes[-1], scored, row, run, requirement_times)
+        if status.code != RiskStatusCode.OK:
+            risks_by_patient[patient] = CurrentRisk(version.number, as_of, status, episodes)
+            continue
+        shown = _hide_past_outcomes(model, episodes[-1], probabilities)
+        risks_by_patient[patient] = CurrentRisk(version.number, as_of, status, episodes, shown, belief, bounds, inputs)
+    return [
+        risks_by_patient.get(patient) or explain_absent_risk(version, episodes)
+        for patient, episodes in enumerate(episodes_by_patient)
+    ]
+
+
+def explain_absent_risk(version: ModelVersion, episodes: tuple[Episode, ...]) -> CurrentRisk:
+    """Return the state of a patient who has no current slice, since no episode has begun or their last is over."""
+    model = version.model
+    if episodes:
+        episode = episodes[-1]
+        return CurrentRisk(version.number, episode.at_risk_until, _explain_ended_episode(model, episode), episodes)
+    outside = f" outside {', '.join(model.spec.episode.outside)}" if model.spec.episode.outside else ""
+    reason = f"No episode has begun: no {model.spec.episode.starts} is recorded{outside}."
+    return CurrentRisk(version.number, None, RiskStatus(RiskStatusCode.NOT_AT_RISK, reason), episodes)
 
 
 def note_data_after_silence(layout: Layout, risk: CurrentRisk, facts: Floats, now: int) -> tuple[CurrentRisk, int]:
@@ -144,23 +146,56 @@ def note_death(layout: Layout, risk: CurrentRisk, facts: Floats, now: int) -> Cu
     return risk if layout.death_variables.isdisjoint(known_variables) else structs.replace(risk, has_died=True)
 
 
-def _judge_current_slice(version: ModelVersion, episode: Episode, scored: ScoredRun) -> RiskStatus:
-    """Return the status of a run's last row. Where several reasons hold, the first below is given."""
+def _list_prediction_inputs(scored: ScoredSlices, rows: Ints) -> Iterator[PredictionInputs]:
+    """Return what the risks of some rows, each the last of its run, were worked out from."""
+    features = scored.extracted.features
+    row_numbers = rows.tolist()
+    withheld_by_row = [scored.extracted.withheld[run] for run in scored.rows.runs[rows].tolist()]
+    return map(
+        PredictionInputs,
+        scored.rows.numbers[rows].tolist(),
+        features.elapsed[rows].tolist(),
+        split_into_bytes(features.findings[rows]),
+        [features.soft_evidence[row] for row in row_numbers],
+        [withheld.variables if withheld else () for withheld in withheld_by_row],
+        split_into_bytes(features.values[rows]),
+        split_into_bytes(scored.hidden.histories[rows]) if scored.hidden else [b""] * len(rows),
+        [scored.cautions[row] for row in row_numbers],
+    )
+
+
+def _hide_past_outcomes(model: Model, episode: Episode, probabilities: list[float]) -> Sequence[float | None]:
+    """Return the probability for each horizon, with None where its outcome has happened."""
+    if min(episode.risk_ends) == NEVER:
+        return probabilities
+    risk_ends = dict(zip(model.spec.outcomes, episode.risk_ends, strict=True))
+    return [
+        probability if risk_ends[outcome] == NEVER else None
+        for (outcome, _), probability in zip(model.horizons, probabilities, strict=True)
+    ]
+
+
+def _judge_current_slice(
+    version: ModelVersion, episode: Episode, scored: ScoredSlices, row: int, run: int, requirement_times: list[float]
+) -> RiskStatus:
+    """Return the status of a row that is the last of its run. Where several reasons hold, the first below is given."""
     model = version.model
     if episode.ended_undated:
         reason = f"The episode has ended: {model.spec.episode.ends} is recorded, with no exact time."
         return RiskStatus(RiskStatusCode.NOT_AT_RISK, reason)
     failed_rule = None
-    if scored.eligibility[-1] != ELIGIBLE:
-        failed_rule = model.discretiser.find_failed_rule(scored.unmasked_values[-1:], scored.unmasked_findings[-1:])
+    if scored.eligibility[row] != ELIGIBLE:
+        unmasked = scored.extracted.unmasked_features
+        failed_rule = model.discretiser.find_failed_rule(unmasked.values[[row]], unmasked.findings[[row]])
     if failed_rule and failed_rule.verdict == INELIGIBLE:
         return RiskStatus(RiskStatusCode.NOT_AT_RISK, failed_rule.rule.reason)
     if not episode.start_known:
         reason = "The start of this stay is unknown. Send the admission or transfer that began it."
         return RiskStatus(RiskStatusCode.INSUFFICIENT, reason)
-    if scored.withheld and scored.withheld.blocking:
-        return _explain_blocking_outages(scored.withheld.blocking)
-    status = check_required_inputs(model.spec, scored.requirement_times[-1])
+    withheld = scored.extracted.withheld[run]
+    if withheld and withheld.blocking:
+        return _explain_blocking_outages(withheld.blocking)
+    status = check_required_inputs(model.spec, requirement_times)
     if status.code != RiskStatusCode.OK:
         return status
     if failed_rule:

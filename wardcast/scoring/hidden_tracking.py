@@ -6,9 +6,9 @@ explains a slice's *history*, and which part of a belief is *carried*. An *inter
 predictor.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -20,11 +20,9 @@ from wardcast.records.times import DAY
 from wardcast.versions.version import ModelVersion
 
 
-class HiddenStateRecord(Struct, frozen=True, array_like=True, gc=False):
-    """What a closed slice keeps of the hidden parents, for the next slice and for its lessons. Stored by position."""
+class HiddenStateRecord(Struct, frozen=True, gc=False):
+    """What a closed slice keeps of the hidden parents for its lessons."""
 
-    history: bytes  # as float64
-    carried: bytes  # the belief that it carries on, as float64
     state_beliefs: list[float]  # the probability of each joint state
     state_hazards: list[list[float]]  # for each interval, the hazard in each joint state; 0 if it has no hidden parent
 
@@ -48,18 +46,13 @@ class TrackedStates(NamedTuple):
     state_beliefs: Floats  # slice x joint state
     state_hazards: Floats  # slice x interval x joint state
 
-    def select(self, rows: slice) -> Self:
-        """Return some of the slices."""
-        return type(self)(*(column[rows] for column in self))
 
-    def record(self, row: int) -> HiddenStateRecord:
-        """Return what one slice stores."""
-        return HiddenStateRecord(
-            self.histories[row].tobytes(),
-            self.carried[row].tobytes(),
-            self.state_beliefs[row].tolist(),
-            self.state_hazards[row].tolist(),
-        )
+class ResumedBeliefs(NamedTuple):
+    """Rows that carry on from a stored slice, with what `TrackedStates` had of that slice."""
+
+    rows: Ints
+    carried: Floats
+    state_hazards: Floats
 
 
 def moves_with_each_fact(step: int) -> bool:
@@ -74,11 +67,11 @@ def track_hidden_states(
     version: ModelVersion,
     runs: Sequence[SliceRun],
     features: FeatureBatch,
-    resumed: Mapping[int, HiddenStateRecord] | None = None,
+    resumed: ResumedBeliefs | None = None,
 ) -> TrackedStates:
     """Filter the hidden parents through some runs, given the `features` of all their slices.
 
-    A row in `resumed` carries on from that record of the slice before it. Any other run must start its episode.
+    A run whose first row is not `resumed` must start its episode.
     """
     mixtures = version.mixtures
     hidden_filter = next(iter(mixtures.values())).hidden_filter
@@ -89,11 +82,13 @@ def track_hidden_states(
 
     steps = _count_steps(version.model.layout.step, runs, features.elapsed)
     first_beliefs = {rows.start: hidden_filter.initial for run, rows in rows_of_runs(runs) if run.slice_numbers}
-    for row, record in (resumed or {}).items():
-        carried = np.frombuffer(record.carried)
-        if outlived is not None and steps[row]:
-            [carried] = hidden_filter.condition(carried[None], 1 - np.array(record.state_hazards[outlived]))
-        first_beliefs[row] = carried
+    if resumed and len(resumed.rows):
+        carried = resumed.carried.copy()
+        if outlived is not None:
+            takes_step = steps[resumed.rows] > 0
+            survival = 1 - resumed.state_hazards[takes_step, outlived]
+            carried[takes_step] = hidden_filter.condition(carried[takes_step], survival)
+        first_beliefs.update(zip(resumed.rows.tolist(), carried, strict=True))
     first_rows = sorted(first_beliefs)
     filtered = hidden_filter.filter_runs(
         features.findings,

@@ -14,6 +14,7 @@ hours without the last day.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import prod
 from typing import NamedTuple
 from zlib import crc32
 
@@ -22,7 +23,7 @@ import numpy as np
 from wardcast.arrays import MAX_STATES, Floats, Ints, Mask
 from wardcast.features.outages import Outage, OutageKind
 from wardcast.records.times import HOUR
-from wardcast.scoring.slices import Slice
+from wardcast.scoring.slice_batch import SliceBatch
 from wardcast.versions.model import Model
 
 MAX_SILENCE_HOURS = 48
@@ -65,28 +66,46 @@ class HourlyFeedCounts(NamedTuple):
     patients: Ints  # for each variable, a bit set of the patients who were measured
     missed: int = 0  # slices that closed while Wardcast was not running, and for which nothing has come since
 
+    def add(self, other: "HourlyFeedCounts") -> "HourlyFeedCounts":
+        """Return the counts of these slices and of some others of the same hour."""
+        return HourlyFeedCounts(
+            self.slices + other.slices,
+            self.states + other.states,
+            self.patients | other.patients,
+            self.missed + other.missed,
+        )
 
-def count_hourly_measurements(model: Model, slices: Sequence[tuple[str, Slice]]) -> HourlyFeedCounts:
-    """Count what was measured in one hour's slices, each of which comes with its patient's id."""
+
+def count_hourly_measurements(model: Model, slices: SliceBatch) -> dict[int, HourlyFeedCounts]:
+    """Count what was measured in some slices, by the hour in which they end."""
+    hours, slice_hours = np.unique(slices["time"] // HOUR, return_inverse=True)
     variable_count = len(model.layout.watched_variables)
-    measured_bytes = b"".join(closed.measured for _, closed in slices)
-    measured_bits = np.frombuffer(measured_bytes, np.uint8).reshape(len(slices), -1)
     # These two, and the arrays that follow from them, have an entry for each measurement.
-    slice_rows, variables = np.nonzero(np.unpackbits(measured_bits, axis=1, count=variable_count))
+    slice_rows, variables = np.nonzero(np.unpackbits(slices["measured"], axis=1, count=variable_count))
 
-    finding_bytes = b"".join(closed.unmasked_findings or closed.findings or b"" for _, closed in slices)
-    findings = np.frombuffer(finding_bytes, np.int8).reshape(len(slices), -1)
+    findings = slices["findings"].copy()
+    for row, extras in slices.list_extras():
+        if extras.unmasked_findings:
+            findings[row] = np.frombuffer(extras.unmasked_findings, np.int8)
     nodes = model.layout.watched_nodes[variables]
     states = np.where(nodes < 0, 0, findings[slice_rows, nodes]).clip(0, MAX_STATES)
-    state_counts = np.zeros((variable_count, max_state_count(model)), np.int64)
-    np.add.at(state_counts, (variables, states), 1)
+    shape = (len(hours), variable_count, max_state_count(model))
+    cells = np.ravel_multi_index((slice_hours[slice_rows], variables, states), shape)
+    state_counts = np.bincount(cells, minlength=prod(shape)).reshape(shape)
 
-    patient_bits = np.array([1 << (crc32(patient_id.encode()) % _PATIENT_BUCKETS) for patient_id, _ in slices])
-    patients = np.zeros(variable_count, np.int64)
-    np.bitwise_or.at(patients, variables, patient_bits[slice_rows])
+    id_bits = [1 << (crc32(patient_id.encode()) % _PATIENT_BUCKETS) for patient_id in slices.patient_ids]
+    patients = np.zeros(len(hours) * variable_count, np.int64)
+    np.bitwise_or.at(patients, cells // shape[2], np.array(id_bits, np.int64)[slices.patients[slice_rows]])
 
-    missed = sum(not (closed.prediction_log or any(closed.measured)) for _, closed in slices)
-    return HourlyFeedCounts(len(slices), state_counts, patients, missed)
+    was_missed = ~(slices["is_served"] | slices["measured"].any(axis=1))
+    counts = map(
+        HourlyFeedCounts,
+        np.bincount(slice_hours).tolist(),
+        state_counts,
+        patients.reshape(shape[:2]),
+        np.bincount(slice_hours[was_missed], minlength=len(hours)).tolist(),
+    )
+    return dict(zip(hours.tolist(), counts, strict=True))
 
 
 def max_state_count(model: Model) -> int:

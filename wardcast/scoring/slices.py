@@ -1,4 +1,4 @@
-"""Closed slices as they are stored: each time step's findings, hidden-state belief and recorded risk.
+"""A closed slice as an object, for code that shows or checks one patient. `slice_batch.py` has slices as columns.
 
 A slice closes when its time step ends. A late fact or a correction may change its findings afterwards, but the risk
 that was given at the time, its `PredictionLog`, is never rewritten.
@@ -8,26 +8,21 @@ example made from a slice. A slice is *served* if it gets a risk as it closes, a
 the updater knew of it. `ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import repeat
 
-import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct
 
-from wardcast.arrays import Floats
 from wardcast.features.batches import SoftFindings
-from wardcast.features.discretisation import INELIGIBLE
 from wardcast.features.outages import Outage
 from wardcast.records.times import ALWAYS, NEVER
 from wardcast.scoring.hidden_tracking import HiddenStateRecord
-from wardcast.scoring.scored_runs import ScoredRun, SliceInputs
-from wardcast.scoring.status import RiskStatusCode
-from wardcast.versions.version import ModelVersion
+from wardcast.scoring.slice_batch import NO_EXTRAS, SliceBatch, split_into_bytes
+from wardcast.scoring.status import STATUS_CODES, RiskStatusCode
 
 
-class PredictionLog(Struct, frozen=True, array_like=True, gc=False):
-    """The risks that a slice was given when it closed, with what they were worked out from. Stored by position."""
+class PredictionLog(Struct, frozen=True, gc=False):
+    """The risks that a slice was given when it closed, with what they were worked out from."""
 
     version: int
     status: RiskStatusCode
@@ -39,8 +34,8 @@ class PredictionLog(Struct, frozen=True, array_like=True, gc=False):
     caution: str = ""  # what the predictors said must be shown with the risks
 
 
-class Slice(Struct, frozen=True, array_like=True, gc=False):
-    """One closed time step of a patient's episode, as the current facts give it. Stored by position."""
+class Slice(Struct, frozen=True, gc=False):
+    """One closed time step of a patient's episode, as the current facts give it."""
 
     time: int  # its end
     number: int  # its place in the episode; slice 0 is the start itself
@@ -55,11 +50,6 @@ class Slice(Struct, frozen=True, array_like=True, gc=False):
     values: bytes = b""  # each node's value as float64, if the model `keeps_values`
     hidden: HiddenStateRecord | None = None  # None unless an outcome has a hidden parent
 
-    @property
-    def inputs(self) -> SliceInputs:
-        """What its belief and lessons were worked out from."""
-        return SliceInputs(self.number, self.findings, self.values, self.eligibility, self.soft_evidence)
-
 
 @dataclass(frozen=True)
 class SliceScope:
@@ -68,9 +58,8 @@ class SliceScope:
     Attributes:
         max_elapsed: Only slices that end within this long of their episode's start count.
         served_from: A slice that ended before this time is back-filled, and gets no recorded risk.
-        first_slice_served_from: Slice 0 ends at admission, before any message can tell of it. So it still gets
-            a recorded risk
-            if it ended from this time on.
+        first_slice_served_from: Slice 0 ends at admission, before any message can tell of it. So it still gets a
+            recorded risk if it ended from this time on.
         learns_from: Lessons that were due before this time taught the model that this one replaced.
         kept_from: An episode that ended before this time has been deleted, with its slices and lessons.
         outages: The feed outages whose events are still missing.
@@ -85,85 +74,41 @@ class SliceScope:
     outages: Sequence[Outage] = ()
 
 
-def find_changed_slices(
-    version: ModelVersion, runs: Sequence[ScoredRun], stored: Mapping[int, Slice], since: int, scope: SliceScope
-) -> list[Slice]:
-    """Return one patient's slices that must be written, given all their `runs` from the time `since` on.
-
-    Those are the slices that are new or differ from the `stored` one with the same end time, and the stored ones that
-    no run covers any more. The latter lose their findings, and keep their recorded risk.
-    """
-    current = {new.time: new for scored in runs for new in _build_slices(version, scored, stored, scope)}
-    changed = [new for new in current.values() if new is not stored.get(new.time)]
-    withdrawn = [old for old in stored.values() if old.time >= since and old.findings and old.time not in current]
-    return changed + [structs.replace(old, findings=None) for old in withdrawn]
-
-
-def belief_before(version: ModelVersion, stored: Mapping[int, Slice], episode_start: int, slice_number: int) -> Floats:
-    """Return the hidden nodes' distribution at a slice's start. It is empty if the model has no hidden nodes."""
-    if not version.trajectory:
-        return np.empty(0)
-    if slice_number == 0:
-        return version.trajectory.initial
-    previous_end = episode_start + (slice_number - 1) * version.model.layout.step
-    return np.frombuffer(stored[previous_end].belief)
-
-
-def _build_slices(
-    version: ModelVersion, scored: ScoredRun, stored: Mapping[int, Slice], scope: SliceScope
-) -> Iterator[Slice]:
-    """Yield a run's closed slices. Up to the first change they are the stored ones, so a restart moves no belief."""
-    episode_start = scored.run.start
-    step = version.model.layout.step
-    later_beliefs: Iterator[bytes] | None = None  # None until the first slice that has changed
-    for row, number in enumerate(scored.run.closed):
-        time = episode_start + number * step
-        old = stored.get(time)
-        findings = scored.findings[row].tobytes()
-        values = scored.stored_values[row].tobytes()
-        eligible = scored.eligibility[row]
-        soft_evidence = scored.soft_evidence[row]
-        measured = scored.measured_bits[row].tobytes()
-        is_masked = scored.withheld and scored.withheld.nodes[row].any()
-        unmasked = scored.unmasked_findings[row].tobytes() if is_masked else b""
-
-        if later_beliefs is None:
-            if old and old.inputs == (number, findings, values, eligible, soft_evidence):
-                is_same = old.measured == measured and old.unmasked_findings == unmasked
-                yield old if is_same else structs.replace(old, measured=measured, unmasked_findings=unmasked)
-                continue
-            first_belief = belief_before(version, stored, episode_start, number)
-            belief = first_belief.tobytes()
-            later_beliefs = _filter_beliefs(version, scored, row, first_belief)
-        previous_belief = scored.hidden.histories[row, :-1].tobytes() if scored.hidden else belief
-        belief = next(later_beliefs)
-
-        log = old.prediction_log if old else None
-        hazards = old.hazards if old and log else scored.hazards[row]
-        is_live = time >= scope.served_from or (number == 0 and time >= scope.first_slice_served_from)
-        if not old and is_live and number * step <= scope.max_elapsed and eligible != INELIGIBLE:
-            status = scored.statuses[row]
-            log = PredictionLog(
-                version.number,
-                status,
-                scored.risks[row],
-                findings,
-                previous_belief,
-                scored.credible_bounds[row],
-                values,
-                scored.cautions[row],
-            )
-        hidden = scored.hidden.record(row) if scored.hidden else None
-        yield Slice(
-            time, number, findings, eligible, belief, hazards, log, measured, soft_evidence, unmasked, values, hidden
-        )
+def list_slices(batch: SliceBatch) -> list[tuple[str, Slice]]:
+    """Return (patient id, slice) for each row of a batch."""
+    extras = [slice_extras or NO_EXTRAS for slice_extras in batch.extras.tolist()]
+    findings = zip(split_into_bytes(batch["findings"]), batch["is_at_risk"].tolist(), strict=True)
+    logs = map(
+        PredictionLog,
+        batch["version"].tolist(),
+        [STATUS_CODES[status] for status in batch["status"].tolist()],
+        batch["risks"].tolist(),
+        split_into_bytes(batch["served_findings"]),
+        split_into_bytes(batch["served_belief"]),
+        batch["bounds"].tolist(),
+        split_into_bytes(batch["served_values"]),
+        [slice_extras.caution for slice_extras in extras],
+    )
+    slices = map(
+        Slice,
+        batch["time"].tolist(),
+        batch["number"].tolist(),
+        [states if is_at_risk else None for states, is_at_risk in findings],
+        batch["eligibility"].tolist(),
+        split_into_bytes(batch["belief"]),
+        batch["hazards"].tolist(),
+        [log if is_served else None for log, is_served in zip(logs, batch["is_served"].tolist(), strict=True)],
+        split_into_bytes(batch["measured"]),
+        [slice_extras.soft_evidence for slice_extras in extras],
+        [slice_extras.unmasked_findings for slice_extras in extras],
+        split_into_bytes(batch["values"]),
+        _list_hidden_records(batch),
+    )
+    patient_ids = [batch.patient_ids[patient] for patient in batch.patients.tolist()]
+    return list(zip(patient_ids, slices, strict=True))
 
 
-def _filter_beliefs(version: ModelVersion, scored: ScoredRun, first_row: int, first_belief: Floats) -> Iterator[bytes]:
-    """Return the belief at the end of each closed slice from `first_row` on, as bytes."""
-    if not version.trajectory:
-        return repeat(b"")
-    if scored.hidden:
-        return map(np.ndarray.tobytes, scored.hidden.beliefs[first_row:])
-    cases = scored.trajectory_cases[first_row : len(scored.run.closed)]
-    return map(np.ndarray.tobytes, version.trajectory.beliefs(cases, first_belief))
+def _list_hidden_records(batch: SliceBatch) -> Sequence[HiddenStateRecord | None]:
+    if not batch.widths.joint_states:
+        return [None] * len(batch)
+    return list(map(HiddenStateRecord, batch["state_beliefs"].tolist(), batch["state_hazards"].tolist()))

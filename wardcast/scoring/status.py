@@ -1,10 +1,14 @@
 """A risk's status: whether a probability may be shown, and if not, why."""
 
+from collections.abc import Iterable
 from enum import StrEnum
+from functools import cache
 from math import isnan
 from typing import NamedTuple
 
-from wardcast.arrays import Floats
+import numpy as np
+
+from wardcast.arrays import Floats, Ints
 from wardcast.features.extraction import measure_freshness
 from wardcast.records.times import NEVER, format_duration
 from wardcast.spec.schema import ModelSpec
@@ -17,6 +21,11 @@ class RiskStatusCode(StrEnum):
     STALE = "stale"  # a required input is too old, or its feed is broken
     INSUFFICIENT = "insufficient"  # a required input is absent, or the model has nothing to go on
     NOT_AT_RISK = "not_at_risk"  # no period at risk is open, the patient is ineligible, or the outcome has happened
+
+
+STATUS_CODES = (RiskStatusCode.OK, RiskStatusCode.STALE, RiskStatusCode.INSUFFICIENT, RiskStatusCode.NOT_AT_RISK)
+"""In an array, and so in a stored slice, a status is its place here."""
+OK_STATUS, STALE_STATUS, INSUFFICIENT_STATUS, _ = range(len(STATUS_CODES))
 
 
 class RiskStatus(NamedTuple):
@@ -34,11 +43,11 @@ class RiskStatus(NamedTuple):
         return self.code, self.reason
 
 
-def check_required_inputs(spec: ModelSpec, requirement_times: Floats) -> RiskStatus:
+def check_required_inputs(spec: ModelSpec, requirement_times: Iterable[float]) -> RiskStatus:
     """Return one time step's status, given when each of the model's `requires` was last met, or NaN if it never was."""
     absent = []
     expiries = []
-    for requirement, time in zip(spec.requires, requirement_times.tolist(), strict=True):
+    for requirement, time in zip(spec.requires, requirement_times, strict=True):
         if isnan(time):
             absent.append(" or ".join(requirement.any_of))
         elif requirement.within:
@@ -48,13 +57,20 @@ def check_required_inputs(spec: ModelSpec, requirement_times: Floats) -> RiskSta
     if not expiries:
         return RiskStatus(RiskStatusCode.OK)
     fresh_until, max_age, variables = min(expiries)
-    stale_reason = f"No {' or '.join(variables)} in the last {format_duration(max_age)}."
-    return RiskStatus(RiskStatusCode.OK, None, fresh_until, stale_reason)
+    return RiskStatus(RiskStatusCode.OK, None, fresh_until, _explain_stale_input(tuple(variables), max_age))
+
+
+def compute_status_numbers(spec: ModelSpec, requirement_times: Floats, slice_ends: Floats) -> Ints:
+    """Return the status that `check_required_inputs` would give each of many slices, as a place in `STATUS_CODES`."""
+    times_left = measure_freshness(spec, requirement_times, slice_ends)
+    return np.where(times_left >= 0, OK_STATUS, np.where(times_left < 0, STALE_STATUS, INSUFFICIENT_STATUS))
 
 
 def compute_status_codes(spec: ModelSpec, requirement_times: Floats, slice_ends: Floats) -> list[RiskStatusCode]:
     """Return the code that `check_required_inputs` would give each of many slices (time steps), read at its end."""
-    return [
-        RiskStatusCode.OK if time_left >= 0 else RiskStatusCode.STALE if time_left < 0 else RiskStatusCode.INSUFFICIENT
-        for time_left in measure_freshness(spec, requirement_times, slice_ends).tolist()
-    ]
+    return [STATUS_CODES[status] for status in compute_status_numbers(spec, requirement_times, slice_ends).tolist()]
+
+
+@cache
+def _explain_stale_input(variables: tuple[str, ...], max_age: int) -> str:
+    return f"No {' or '.join(variables)} in the last {format_duration(max_age)}."

@@ -199,16 +199,18 @@ patients = Table(
 )
 """Each patient's current risk, and when they next need work."""
 
-slices = Table(
-    "slices",
+slice_blocks = Table(
+    "slice_blocks",
     metadata,
     _key("model", Integer),
     _key("patient", _ID),
-    _key("time", BigInteger),  # its end
-    _required("content", LargeBinary),  # a `Slice`
-    Index("slices_by_time", "model", "time"),
+    _key("time", BigInteger),  # the end of its last slice
+    _required("content", LargeBinary),  # see `records.slice_blocks`
+    _required("first_time", BigInteger),  # the end of its first slice
+    _required("slice_count", Integer),
+    Index("slice_blocks_by_time", "model", "time", "first_time", "slice_count"),
 )
-"""Each closed time step of a patient's episodes, with its findings and the risk that was given."""
+"""The closed time steps of patients' episodes, with their findings and the risks that were given."""
 
 # Learning: see `learning`.
 

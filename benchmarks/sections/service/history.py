@@ -31,7 +31,7 @@ def multiply_history(store_path: Path) -> None:
         database.execute(
             "UPDATE lessons SET state = ? WHERE state = ?", (LessonState.DISCARDED.value, LessonState.PENDING.value)
         )
-        for table in (tables.parcels, tables.slices, tables.lessons, tables.patients):
+        for table in (tables.parcels, tables.slice_blocks, tables.lessons, tables.patients):
             _copy_patient_rows(database, table)
         database.execute(
             f"INSERT INTO resources SELECT model, randomblob({DIGEST_BYTES}), parcel "

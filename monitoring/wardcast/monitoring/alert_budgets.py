@@ -6,16 +6,13 @@ threshold and fall back within a slice, so live alerts outnumber the simulated o
 times: it grows while live alerts are over the budget, and shrinks while they are under it.
 """
 
-from array import array
-from math import nan
-
 import numpy as np
 from sqlalchemy import Connection
 
 from wardcast.evaluation.alerts import RiskSeries, find_threshold_for_budget
 from wardcast.records.times import ALWAYS, DAY, HOUR
 from wardcast.scoring.alert_burden import alert_rule_for
-from wardcast.scoring.status import RiskStatusCode
+from wardcast.scoring.status import OK_STATUS
 from wardcast.store.alerting import alerts, budgets, rollouts, silent_alerts
 from wardcast.store.alerting.budgets import BudgetThreshold
 from wardcast.store.database import Store
@@ -74,15 +71,9 @@ def _load_recent_risks(connection: Connection, stored: StoredModel, outcome: str
     step = stored.model.layout.step
     horizon_index = stored.model.alert_column(outcome)
     since = max(now - max(_LOOKBACK, 2 * step), slices.start_of_latest_slices(connection, stored.id, now, _MAX_SLICES))
-    episode_numbers: dict[tuple[str, int], int] = {}  # by patient and start time
-    flat_rows = array("d")  # (episode number, time, risk) for each slice
-    for patient_id, closed_slice in slices.stream_between(connection, stored.id, since, now):
-        prediction = closed_slice.prediction_log
-        if closed_slice.findings and prediction:  # a slice has no findings (features) if it was not at risk
-            episode_start = closed_slice.time - closed_slice.number * step
-            episode_number = episode_numbers.setdefault((patient_id, episode_start), len(episode_numbers))
-            risk = prediction.risks[horizon_index] if prediction.status == RiskStatusCode.OK else nan
-            flat_rows.extend((episode_number, closed_slice.time, risk))
-    episodes, times, risks = np.array(flat_rows).reshape(-1, 3).T
-    order = episodes.argsort(kind="stable")
-    return RiskSeries(episodes[order].astype(np.int64), times[order].astype(np.int64), risks[order], step)
+    batch = slices.load_batch_between(connection, stored, since, now)
+    served = batch.select(batch["is_at_risk"] & batch["is_served"])
+    episode_starts = served["time"] - served["number"] * step
+    _, episodes = np.unique(np.column_stack([served.patients, episode_starts]), axis=0, return_inverse=True)
+    risks = np.where(served["status"] == OK_STATUS, served["risks"][:, horizon_index], np.nan)
+    return RiskSeries(episodes.ravel(), served["time"].copy(), risks, step)

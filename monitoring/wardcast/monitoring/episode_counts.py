@@ -55,11 +55,14 @@ def _judge_by_slices(
         (patient_id, episode, _first_and_last_slice_times(stored.model, episode, now))
         for patient_id, episode in patient_episodes
     ]
-    spans = {(patient_id, time, time + 1) for patient_id, _, times in sampled for time in times}
-    slices_by_patient = slices.load_in_spans(connection, stored.id, spans)
+    spans = {(patient_id, time, time) for patient_id, _, times in sampled for time in times}
+    batch = slices.load_batch(connection, stored, list({patient_id for patient_id, _ in patient_episodes}), spans)
+    patient_ids = [batch.patient_ids[patient] for patient in batch.patients.tolist()]
+    slice_keys = zip(patient_ids, batch["time"].tolist(), strict=True)
+    eligibility_by_key = dict(zip(slice_keys, batch["eligibility"].tolist(), strict=True))
     for patient_id, episode, times in sampled:
-        patient_slices = slices_by_patient.get(patient_id, {})
-        eligibilities = [patient_slices[time].eligibility for time in times if time in patient_slices]
+        keys = [(patient_id, time) for time in times]
+        eligibilities = [eligibility_by_key[key] for key in keys if key in eligibility_by_key]
         if eligibilities:
             yield episode, _REASON_BY_ELIGIBILITY[max(eligibilities)]
         elif episode.at_risk_until == NEVER:  # it has not ended

@@ -71,10 +71,9 @@ def test_a_patients_slices_are_found_without_reading_everyone_elses(database):
         run.send([event for i in range(30) for event in admitted(20, f"p{i}")], 20.5)
         with run.store.read() as connection:
             counted = "SELECT sum(pg_stat_get_xact_tuples_returned(indexrelid)) FROM pg_index"
-            counted += " WHERE indrelid = 'slices'::regclass"
+            counted += " WHERE indrelid = 'slice_blocks'::regclass"
             before = connection.exec_driver_sql(counted).scalar()
-            slices_by_patient = slices.load_in_spans(
-                connection, run.stored.id, [(f"p{i}", at(5), at(6)) for i in range(30)]
-            )
-            assert connection.exec_driver_sql(counted).scalar() - before == 60
-    assert [list(patient_slices) for patient_slices in slices_by_patient.values()] == [[at(5), at(6)]] * 30
+            patient_ids = [f"p{i}" for i in range(30)]
+            batch = slices.load_batch(connection, run.stored, patient_ids, [(who, at(5), at(6)) for who in patient_ids])
+            assert connection.exec_driver_sql(counted).scalar() - before <= 3 * 30
+    assert list(batch.patients[batch["time"] == at(6)]) == list(range(30))

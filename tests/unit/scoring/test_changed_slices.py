@@ -14,9 +14,14 @@ def patient_with(rates, hour, *other_facts):
 
 
 @pytest.fixture
-def stored():
-    """The slices that end at hours 0 to 3. The last three had risks of 1%, 9% and 30%."""
-    return patient_with([80, 110, 130], 3.25).slices()
+def earlier():
+    """A patient whose slices end at hours 0 to 3. The last three had risks of 1%, 9% and 30%."""
+    return patient_with([80, 110, 130], 3.25)
+
+
+@pytest.fixture
+def stored(earlier):
+    return earlier.slices()
 
 
 def test_each_new_slice_records_its_findings_status_and_risk(stored):
@@ -27,24 +32,24 @@ def test_each_new_slice_records_its_findings_status_and_risk(stored):
     assert [log.risks[0] for log in logs[1:]] == pytest.approx([0.01, 0.09, 0.3])
 
 
-def test_the_same_facts_change_nothing(stored):
-    assert patient_with([80, 110, 130], 3.25).changed_slices(stored) == []
+def test_the_same_facts_change_nothing(earlier):
+    assert patient_with([80, 110, 130], 3.25).changed_slices(earlier) == []
 
 
-def test_a_slice_closes_only_once_the_clock_is_past_its_end(stored):
-    assert patient_with([80, 110, 130, 80], 4).changed_slices(stored) == []
-    assert [closed.number for closed in patient_with([80, 110, 130, 80], 4.01).changed_slices(stored)] == [4]
+def test_a_slice_closes_only_once_the_clock_is_past_its_end(earlier):
+    assert patient_with([80, 110, 130, 80], 4).changed_slices(earlier) == []
+    assert [closed.number for closed in patient_with([80, 110, 130, 80], 4.01).changed_slices(earlier)] == [4]
 
 
-def test_a_correction_changes_the_findings_but_not_the_recorded_risk(stored):
-    [corrected] = patient_with([80, 110, 80], 3.25).changed_slices(stored)
+def test_a_correction_changes_the_findings_but_not_the_recorded_risk(earlier, stored):
+    [corrected] = patient_with([80, 110, 80], 3.25).changed_slices(earlier)
     assert (hour_of(corrected.time), list(corrected.findings)) == (3, [0])
     assert corrected.prediction_log == stored[at(3)].prediction_log
     assert corrected.hazards == pytest.approx([0.3])
 
 
-def test_slices_after_an_onset_that_is_reported_late_lose_their_findings_and_keep_their_risks(stored):
-    withdrawn = patient_with([80, 110, 130], 3.25, diagnosis(1.5)).changed_slices(stored)
+def test_slices_after_an_onset_that_is_reported_late_lose_their_findings_and_keep_their_risks(earlier):
+    withdrawn = patient_with([80, 110, 130], 3.25, diagnosis(1.5)).changed_slices(earlier)
     assert [(hour_of(closed.time), closed.findings) for closed in withdrawn] == [(2, None), (3, None)]
     assert [closed.prediction_log.risks[0] for closed in withdrawn] == pytest.approx([0.09, 0.3])
 

@@ -1,15 +1,20 @@
 """One patient is taken through time by the pure functions alone, with dictionaries for the store."""
 
+from dataclasses import fields
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 
+from tests.support.patient_facts import list_written_slices, no_slices
 from tests.support.pipeline import source
 from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.records.facts import DATED, Fact
 from wardcast.records.times import ALWAYS, HOUR, MINUTE, NEVER
-from wardcast.scoring.scored_runs import score_runs
+from wardcast.scoring.slice_batch import SliceBatch
 from wardcast.scoring.slices import SliceScope
-from wardcast.updater.engine.patient_update import BatchContext, PatientSnapshot, plan_update, update_patient
+from wardcast.updater.engine.patient_update import BatchContext, PatientSnapshot, plan_update, update_patients
 
 # Hourly slices, a horizon and a label lag of an hour each, and a revision every six hours.
 VERSION = source("pulse").first_version()
@@ -23,13 +28,17 @@ def fact(variable, value, hours):
     return Fact(variable, value, at(hours), at(hours))
 
 
+def vars_of(update):
+    return {field.name: getattr(update, field.name) for field in fields(update)}
+
+
 ADMISSION = [fact("icu_stay", DATED, 0), fact("heart_rate", 80, 0)]
 
 
 class Patient:
     def __init__(self):
         self.facts = []
-        self.slices = {}
+        self.slices = no_slices(VERSION.model)
         self.lessons = {}
         self.clock = ALWAYS
         self.carried = {}
@@ -48,17 +57,17 @@ class Patient:
             **self.carried,
         )
         plan = plan_update(batch, snapshot)
-        stored_slices = {
-            end: closed
-            for end, closed in self.slices.items()
-            if any(since <= end <= until for since, until in plan.slice_spans)
-        }
+        is_wanted = np.zeros(len(self.slices), bool)
+        for since, until in plan.slice_spans:
+            is_wanted |= (self.slices["time"] >= since) & (self.slices["time"] <= until)
         lessons_from = NEVER if plan.lessons_from is None else plan.lessons_from
         stored_lessons = {key: lesson for key, lesson in self.lessons.items() if lesson.time >= lessons_from}
-        scored_runs = list(score_runs(VERSION, plan.runs))
-        update = update_patient(batch, snapshot, plan, scored_runs, stored_slices, stored_lessons)
+        group = update_patients(batch, [snapshot], [plan], self.slices.select(is_wanted), {"p": stored_lessons})
+        update = SimpleNamespace(
+            **vars_of(group.patients[0]), slices=list_written_slices(group), lessons=[new for _, new in group.lessons]
+        )
 
-        self.slices |= {closed.time: closed for closed in update.slices}
+        self.slices = SliceBatch.concatenate([self.slices, group.appended_slices, group.rewritten_slices]).sort()
         self.lessons |= {(lesson.time, lesson.interval): lesson for lesson in update.lessons}
         self.clock = batch.now
         names = ("last_lesson_due", "backfilled_at", "retention_review_at", "diagnosed_at")

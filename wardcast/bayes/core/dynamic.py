@@ -9,11 +9,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, States
+from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States
 from wardcast.bayes.core.network import Network, Posteriors
 from wardcast.bayes.core.structure import Node, Structure
 from wardcast.bayes.inference.circuit import Circuit, FactorScope, compile_circuit
-from wardcast.bayes.inference.propagation import propagate, propagate_chain
+from wardcast.bayes.inference.propagation import propagate, propagate_chain, propagate_chains
 from wardcast.errors import WardcastError
 
 
@@ -77,6 +77,13 @@ class DynamicNetwork:
         """Filter, and return only the belief after each slice, which takes less time."""
         before = self.initial if belief is None else belief
         return propagate_chain(self._circuit, self.network.tables, self._validate_cases(cases), before)
+
+    def filter_sequences(self, cases: ArrayLike, is_start: Mask, before: Floats) -> Floats:
+        """Return `beliefs` of many sequences end to end. One begins at each `is_start`, from that row of `before`."""
+        rows = self._validate_cases(cases)
+        if not len(rows) == len(is_start) == len(before):
+            raise WardcastError("Give one entry of `is_start`, and one row of `before`, for each case.")
+        return propagate_chains(self._circuit, self.network.tables, rows, is_start, before)
 
     def smooth(self, cases: ArrayLike) -> Floats:
         """Return each slice's marginals, given all the slices."""

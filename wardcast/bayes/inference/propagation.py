@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uintp  # as an index, it spares the test for a negative one
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, States, inlined, kernel
+from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States, inlined, kernel
 from wardcast.bayes.inference.circuit import (
     END_AXIS,
     FIRST_AXIS,
@@ -43,6 +43,7 @@ _MAX_AXES = 32  # more than a product within MAX_CELLS can have
 _ALL_POSSIBLE = -1
 
 # An empty array tells the kernel that an input is absent, or that an output is not wanted.
+_NO_STARTS = np.empty(0, np.bool_)
 _NO_VALUES = np.empty(0)
 _NO_ROWS = np.empty((0, 0))
 
@@ -116,6 +117,13 @@ def propagate_chain(circuit: Circuit, tables: Floats, cases: States, before: Flo
     return ports[:, circuit.width :]
 
 
+def propagate_chains(circuit: Circuit, tables: Floats, cases: States, is_start: Mask, before: Floats) -> Floats:
+    """Return `propagate_chain` of chains end to end. One begins at each `is_start`, from that row of `before`."""
+    ports = _fill_ports(len(cases), circuit.width, before)
+    _run(circuit, tables, cases, wanted_kinds=PORT, chained=True, is_start=is_start, ports=ports)
+    return ports[:, circuit.width :]
+
+
 def _fill_ports(case_count: int, width: int, before: Floats | None) -> Floats:
     """Return each case's `before` ports and then its `after` ports, with ones where nothing is given."""
     ports = np.empty((case_count, 2 * width))
@@ -133,6 +141,7 @@ def _run(
     likelihoods: Floats | None = None,
     weights: Floats | None = None,
     chained: bool = False,
+    is_start: Mask = _NO_STARTS,
     ports: Floats = _NO_ROWS,
     marginals: Floats = _NO_ROWS,
     gradient: Floats = _NO_VALUES,
@@ -144,7 +153,7 @@ def _run(
     impossible_case = _sweep(
         circuit.factors, circuit.axes, circuit.blocks, tables, cases,
         _NO_ROWS if likelihoods is None else likelihoods, _NO_VALUES if weights is None else weights,
-        wanted_kinds, chained, memory, positions, ports, marginals, gradient, log_evidence,
+        wanted_kinds, chained, is_start, memory, positions, ports, marginals, gradient, log_evidence,
     )  # fmt: skip
     if impossible_case != _ALL_POSSIBLE:
         states = cases[impossible_case].tolist()
@@ -159,7 +168,7 @@ def _run(
 def _sweep(
     factors: IndexRows, axes: IndexRows, blocks: Ints, tables: Floats, cases: States,
     likelihoods: Floats, weights: Floats,
-    wanted_kinds: int, chained: bool, memory: Floats, positions: Ints,
+    wanted_kinds: int, chained: bool, is_start: Mask, memory: Floats, positions: Ints,
     ports: Floats, marginals: Floats, gradient: Floats, log_evidence: Floats,
 ) -> int:  # fmt: skip
     """Run both passes for each case. Return the first impossible case, or `_ALL_POSSIBLE`.
@@ -175,8 +184,9 @@ def _sweep(
     first_port_cell = factors[0, START] - 2 * width
     values[factors[0, START]] = 1.0
     for row in range(len(cases)):
+        carries_on = chained and row > 0 and not (len(is_start) > 0 and is_start[row])
         for i in range(2 * width):
-            values[first_port_cell + i] = ports[row - 1, width + i] if chained and row and i < width else ports[row, i]
+            values[first_port_cell + i] = ports[row - 1, width + i] if carries_on and i < width else ports[row, i]
             derivatives[first_port_cell + i] = 0.0
 
         log_scale = _pass_forwards(factors, axes, tables, cases, likelihoods, row, values, derivatives, positions)

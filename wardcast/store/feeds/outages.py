@@ -28,12 +28,13 @@ from wardcast.features.outages import (
 )
 from wardcast.records.times import HOUR, NEVER, format_instant
 from wardcast.scoring.outage_detection import HOURS_KEPT, HourlyFeedCounts
+from wardcast.store.records import slices
 from wardcast.store.records.patients import DUE_AT_ONCE
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql.bulk import upsert_rows
 from wardcast.store.sql.driver import PreparedStatement
-from wardcast.store.tables import outages, patients, slices, tallies
+from wardcast.store.tables import outages, patients, slice_blocks, tallies
 
 _outage = outages.c
 _tally = tallies.c
@@ -188,7 +189,7 @@ def release(connection: Connection, stored: StoredModel, entry: StoredOutage) ->
     save(connection, stored.id, entry._replace(released=True))
     was_in_force = {entry.outage._replace(usual=())}  # a list of rates cannot go in a set
     for span in changed_spans(stored.model.layout, was_in_force, set()):
-        affected_ids = select(slices.c.patient).where(slices.c.model == stored.id, slices.c.time.between(*span))
+        affected_ids = select(slice_blocks.c.patient).where(slices.overlaps(stored.id, *span))
         query = update(patients).where(patients.c.model == stored.id, patients.c.patient.in_(affected_ids))
         connection.execute(query.values(wake=DUE_AT_ONCE))
 

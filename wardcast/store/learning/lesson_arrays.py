@@ -21,17 +21,16 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from sqlalchemy import ColumnElement, Connection, and_, case, exists, literal_column, select
 
-from wardcast.arrays import Floats, Ints
+from wardcast.arrays import Ints
 from wardcast.features.batches import LessonBatch
 from wardcast.features.discretisation import ELIGIBLE
-from wardcast.records.times import ALWAYS
+from wardcast.records.times import ALWAYS, NEVER
 from wardcast.scoring.hidden_tracking import unpack_for_lessons
-from wardcast.scoring.slices import PredictionLog, Slice
 from wardcast.store import tables
 from wardcast.store.feeds import outages
 from wardcast.store.learning import holds
 from wardcast.store.learning.lessons import SAME_SLICE, LessonState, TimeSpans, other_lesson, outside_spans
-from wardcast.store.records.slices import decode_slice, stream_between
+from wardcast.store.records import slices
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.registry.versions import Revision
 from wardcast.store.sql.bulk import checksum, stream_rows
@@ -40,8 +39,6 @@ _ROWS_IN_A_CHUNK = 32_768
 _RECENT_ONSETS = 100
 
 _lesson = tables.lessons.c
-_slice = tables.slices.c
-_IS_ITS_SLICE = and_(*(_slice[name] == _lesson[name] for name in ("model", "patient", "time")))
 _BATCH_COLUMNS = _lesson["patient", "time", "interval", "findings", "node_values", "label", "weight", "hazard"]
 """Every query below starts with these, in the order that `_build_batch` takes them."""
 
@@ -61,9 +58,9 @@ def stream_revision_lessons(
     # Adding 0 keeps the planner on the range of ids, and off the indexes that start with the model.
     in_revision = and_(_lesson.model + 0 == stored.id, _lesson.revision == revision.number)
     corrections = _load_corrections(connection, revision, in_revision)
-    was_served = _IS_ITS_SLICE & _lesson.served & outside_spans(outages.load_broken_spans(connection, stored))
-    query = select(*_BATCH_COLUMNS, _origin_revision().label("origin"), _slice.content, _lesson.id)
-    query = query.outerjoin_from(tables.lessons, tables.slices, was_served).order_by(_lesson.id).limit(_ROWS_IN_A_CHUNK)
+    was_served = _lesson.served & outside_spans(outages.load_broken_spans(connection, stored))
+    query = select(*_BATCH_COLUMNS, _origin_revision().label("origin"), was_served.label("was_served"), _lesson.id)
+    query = query.order_by(_lesson.id).limit(_ROWS_IN_A_CHUNK)
     outcome_weights = revision.onset_weights or [1.0] * len(stored.model.spec.outcomes)
     onset_weights = np.array([outcome_weights[interval.outcome] for interval in stored.model.intervals])
 
@@ -72,7 +69,7 @@ def stream_revision_lessons(
         query.where(_lesson.id.between(next_id, revision.last_lesson_id), in_revision)
     ).all():
         next_id = rows[-1].id + 1
-        *batch_columns, origins, slice_contents, _ = zip(*rows, strict=True)
+        *batch_columns, origins, were_served, _ = zip(*rows, strict=True)
         lessons = _build_batch(stored, batch_columns)
         lessons = replace(lessons, origin_revisions=np.array([origin or 0 for origin in origins], np.int64))
 
@@ -82,7 +79,14 @@ def stream_revision_lessons(
             if correction := corrections.get((row.patient, row.time, row.interval)):
                 labels[position], weights[position] = correction
         weights *= np.where(labels, onset_weights[lessons.intervals], 1.0)
-        yield lessons, _select_served(replace(lessons, labels=labels, weights=weights), slice_contents)
+        yield (
+            lessons,
+            _select_served(
+                connection,
+                stored,
+                replace(lessons, labels=labels, weights=weights).select(np.array(were_served, np.bool_)),
+            ),
+        )
 
 
 def load_served_lessons(
@@ -100,19 +104,16 @@ def load_served_lessons(
     Lessons that were discarded, or that lie in a `broken` stretch of time, are left out. With a `stride` of 6, only
     every sixth slice of each episode is read.
     """
-    in_stretch = and_(_slice.model == stored.id, _slice.time >= since, _slice.time < until)
+    until = slices.end_of_earliest_slices(connection, stored.id, since, until, _ROWS_IN_A_CHUNK * stride)
+    patient_ids = select(tables.slice_blocks.c.patient).where(slices.overlaps(stored.id, since, until - 1))
+    in_stretch = and_(_lesson.model == stored.id, _lesson.time >= since, _lesson.time < until)
     if stride > 1:
-        in_stretch &= (_slice.time // stored.model.layout.step) % stride == 0
-    slice_times = select(_slice.time).where(in_stretch).order_by(_slice.time)
-    last_time = connection.scalar(slice_times.offset(_ROWS_IN_A_CHUNK).limit(1))
-    if last_time is not None:
-        until = last_time + 1
+        in_stretch &= (_lesson.time // stored.model.layout.step) % stride == 0
     query = (
-        select(*_BATCH_COLUMNS, _lesson.served, _slice.content)
-        .join_from(tables.slices, tables.lessons, _IS_ITS_SLICE)
-        .where(in_stretch, _slice.time < until, outside_spans(broken))
+        select(*_BATCH_COLUMNS, _lesson.served)
+        .where(in_stretch, _lesson.patient.in_(patient_ids), outside_spans(broken))
         .where(_lesson.interval + 0 == interval, _lesson.state != LessonState.DISCARDED.value)
-        .order_by(_slice.time, _lesson.patient, _lesson.id)
+        .order_by(_lesson.time, _lesson.patient, _lesson.id)
     )
     first_rows = []
     latest_rows = []
@@ -126,27 +127,22 @@ def load_served_lessons(
         labels=np.array([row.label for row in latest_rows], np.int8),
         weights=np.array([row.weight for row in latest_rows], np.float64),
     )
-    return _select_served(lessons, [row.content for row in first_rows]), until
+    return _select_served(connection, stored, lessons), until
 
 
 def load_unlabelled_slices(connection: Connection, stored: StoredModel, since: int, until: int) -> LessonBatch:
     """Return the served slices that end in [since, until) and may become lessons. Every label is given as 0."""
-    first_number = stored.model.spec.learning.from_slice
-    served = [
-        (patient_id, closed.number, closed.prediction_log)
-        for patient_id, closed in stream_between(connection, stored.id, since, until)
-        if closed.prediction_log and closed.findings and closed.eligibility == ELIGIBLE
-        if closed.number >= first_number
-    ]
-    node_count = len(stored.model.spec.nodes)
-    value_count = node_count if stored.model.keeps_values else 0
-    findings = _stack_bytes([log.findings for _, _, log in served], np.int8, node_count)
+    batch = slices.load_batch_between(connection, stored, since, until)
+    may_teach = (batch["eligibility"] == ELIGIBLE) & (batch["number"] >= stored.model.spec.learning.from_slice)
+    served = batch.select(batch["is_served"] & batch["is_at_risk"] & may_teach)
+    served = served.select(served["time"].argsort(kind="stable"))
+    findings = served["served_findings"].copy()
     return replace(
         LessonBatch.from_labels(findings, np.zeros(len(served), np.int8), np.ones(len(served))),
-        values=_stack_bytes([log.values for _, _, log in served], np.float64, value_count),
-        slice_numbers=np.array([number for _, number, _ in served], np.int64),
-        served_beliefs=_stack_beliefs([log for _, _, log in served]),
-        patient_ids=np.array([patient_id for patient_id, _, _ in served], np.object_),
+        values=served["served_values"].copy(),
+        slice_numbers=served["number"].copy(),
+        served_beliefs=served["served_belief"].copy(),
+        patient_ids=np.array(served.patient_ids, np.object_)[served.patients],
     )
 
 
@@ -243,29 +239,27 @@ def _build_batch(stored: StoredModel, columns: Sequence[Sequence[Any]]) -> Lesso
     )
 
 
-def _select_served(lessons: LessonBatch, slice_contents: Sequence[bytes | None]) -> LessonBatch:
+def _select_served(connection: Connection, stored: StoredModel, lessons: LessonBatch) -> LessonBatch:
     """Return the lessons that still count and whose slices have a recorded risk, with the inputs that gave it."""
-    slices: dict[int, Slice] = {
-        row: decode_slice(content)
-        for row, (content, weight) in enumerate(zip(slice_contents, lessons.weights.tolist(), strict=True))
-        if content and weight > 0
-    }
-    logs = {row: closed.prediction_log for row, closed in slices.items() if closed.prediction_log}
-    served = lessons.select(np.array(list(logs), np.int64))
+    patient_ids, patients = np.unique(lessons.patient_ids, return_inverse=True)
+    first_times = np.full(len(patient_ids), NEVER)
+    last_times = np.full(len(patient_ids), ALWAYS)
+    np.minimum.at(first_times, patients, lessons.times)
+    np.maximum.at(last_times, patients, lessons.times)
+    spans = list(zip(patient_ids.tolist(), first_times.tolist(), last_times.tolist(), strict=True))
+    batch = slices.load_batch(connection, stored, patient_ids.tolist(), spans)
+    rows = batch.find_rows(patients, lessons.times)
+    counts = np.flatnonzero((rows >= 0) & (lessons.weights > 0))
+    counts = counts[batch["is_served"][rows[counts]]]
+    served = batch.select(rows[counts])
     return replace(
-        served,
-        findings=_stack_bytes([log.findings for log in logs.values()], np.int8, lessons.findings.shape[1]),
-        values=_stack_bytes([log.values for log in logs.values()], np.float64, lessons.values.shape[1]),
-        slice_numbers=np.array([slices[row].number for row in logs], np.int64),
-        served_versions=np.array([log.version for log in logs.values()], np.int64),
-        served_beliefs=_stack_beliefs(list(logs.values())),
+        lessons.select(counts),
+        findings=served["served_findings"].copy(),
+        values=served["served_values"].copy(),
+        slice_numbers=served["number"].copy(),
+        served_versions=served["version"].astype(np.int64),
+        served_beliefs=served["served_belief"].copy(),
     )
-
-
-def _stack_beliefs(logs: Sequence[PredictionLog]) -> Floats:
-    """Return the hidden nodes' belief before each recorded risk. It has no columns if there are no such nodes."""
-    width = len(np.frombuffer(logs[0].belief_before)) if logs else 0
-    return _stack_bytes([log.belief_before for log in logs], np.float64, width)
 
 
 def _stack_bytes(rows: Sequence[bytes], dtype: DTypeLike, width: int) -> NDArray[Any]:

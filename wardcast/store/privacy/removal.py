@@ -13,7 +13,7 @@ from sqlalchemy import Connection, and_, case, delete, func, select, update
 from wardcast.store import tables
 from wardcast.store.learning.lessons import LessonState
 from wardcast.store.privacy.erased_patients import strip_links_to
-from wardcast.store.records import links, resources
+from wardcast.store.records import links, resources, slices
 from wardcast.store.sql.bulk import batched
 
 _ANONYMOUS_PREFIX = "\x01"
@@ -26,14 +26,13 @@ _PURGED_TABLES = (  # each with the column by which a batch of its rows is picke
     (tables.resources, "key"),
     (tables.links, "id"),
     (tables.lessons, "id"),
-    (tables.slices, "patient"),
+    (tables.slice_blocks, "patient"),
     (tables.aliases, "patient"),
     (tables.patients, "patient"),
 )
 
 _lesson = tables.lessons.c
 _patient = tables.patients.c
-_slice = tables.slices.c
 _version = tables.versions.c
 
 
@@ -49,7 +48,7 @@ def remove_patient(connection: Connection, model_id: int, patient_ids: Collectio
     resources.remove(connection, model_id, linking)
     resources.add(connection, model_id, [strip_links_to(stored.resource, patient_ids) for stored in linking], now)
 
-    for table in (tables.aliases, tables.patients, tables.slices):
+    for table in (tables.aliases, tables.patients, tables.slice_blocks):
         connection.execute(delete(table).where(table.c.model == model_id, table.c.patient.in_(patient_ids)))
 
 
@@ -65,9 +64,7 @@ def remove_lessons(connection: Connection, model_id: int, patient_ids: Collectio
 
 def remove_history(connection: Connection, model_id: int, patient_ids: Collection[str], before: int) -> None:
     """Delete some patients' slices that end before a time, and anonymise those slices' lessons."""
-    connection.execute(
-        delete(tables.slices).where(_slice.model == model_id, _slice.patient.in_(patient_ids), _slice.time < before)
-    )
+    slices.remove_before(connection, model_id, patient_ids, before)
     for patient_id in patient_ids:
         query = update(tables.lessons).where(
             _lesson.model == model_id, _lesson.patient == patient_id, _lesson.time < before

@@ -1,32 +1,114 @@
 """Queries on closed slices: the time steps of patients' episodes, each with its findings and its recorded risk.
 
 An *episode* is a period at risk, and *findings* are the discretised features. A slice *closes* once its end has passed,
-and is known by its patient and that end time, in ms since the epoch. A correction rewrites a row but deletes none, so
-the risk that was given at the time outlives it.
+and is known by its patient and that end time, in ms since the epoch. A correction rewrites a slice but deletes none, so
+the risk that was given at the time outlives it. Slices are stored in blocks: see `slice_blocks`.
+
+The functions that take a `StoredModel` give columns. Those that take its id give an object for each slice.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-import msgspec
-from sqlalchemy import Connection, bindparam, select
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, select
 
-from wardcast.records.times import ALWAYS, NEVER
-from wardcast.scoring.slices import Slice
-from wardcast.store.sql.bulk import select_matching, stream_rows, upsert_rows
-from wardcast.store.tables import slices
+from wardcast.arrays import Ints
+from wardcast.records.times import ALWAYS, DAY, NEVER
+from wardcast.scoring.slice_batch import SliceBatch, SliceWidths
+from wardcast.scoring.slices import Slice, list_slices
+from wardcast.store.records.slice_blocks import end_of_day, pack_blocks, unpack_blocks
+from wardcast.store.registry.models import StoredModel
+from wardcast.store.sql.bulk import batched, select_matching, stream_rows, upsert_rows
+from wardcast.store.tables import slice_blocks
 
-_slice = slices.c
-_encode = msgspec.msgpack.Encoder().encode
-decode_slice = msgspec.msgpack.Decoder(Slice).decode
-_SELECT_ONE = select(_slice.content).where(
-    _slice.model == bindparam("model_id"), _slice.patient == bindparam("patient_id"), _slice.time == bindparam("time")
+SLICES_IN_A_CHUNK = 32_768
+"""About how many slices are read at once from a long stretch of time, or from all the patients."""
+
+PatientSpan = tuple[str, int, int]
+"""A patient's id, and the first and last end times that are wanted of their slices."""
+
+_block = slice_blocks.c
+_DELETE_FROM_TIME = delete(slice_blocks).where(
+    _block.model == bindparam("model_id"), _block.patient == bindparam("patient_id"), _block.time >= bindparam("since")
 )
 
 
-def save(connection: Connection, model_id: int, patient_slices: Iterable[tuple[str, Slice]]) -> None:
-    """Store slices, each given with its patient's id, over any with the same end."""
-    rows = [(model_id, patient_id, closed.time, _encode(closed)) for patient_id, closed in patient_slices]
-    upsert_rows(connection, slices, rows)
+# Writing.
+
+
+def append(connection: Connection, model_id: int, new_slices: SliceBatch) -> None:
+    """Store sorted slices, each of which ends after all that are stored of its patient."""
+    upsert_rows(connection, slice_blocks, [(model_id, *block) for block in pack_blocks(new_slices)])
+
+
+def rewrite(connection: Connection, model_id: int, changed: SliceBatch) -> None:
+    """Store sorted slices, in place of any with the same patient and end."""
+    if not len(changed):
+        return
+    patients, first_rows = np.unique(changed.patients, return_index=True)
+    first_times = changed["time"][first_rows].tolist()
+    spans = [(changed.patient_ids[patient], time, NEVER) for patient, time in zip(patients, first_times, strict=True)]
+    stored = unpack_blocks(_select_blocks(connection, model_id, spans), changed.widths, changed.patient_ids)
+    removals = [{"model_id": model_id, "patient_id": patient_id, "since": since} for patient_id, since, _ in spans]
+    connection.execute(_DELETE_FROM_TIME, removals)
+    append(connection, model_id, SliceBatch.concatenate([stored, changed]).sort())
+
+
+def remove_before(connection: Connection, model_id: int, patient_ids: Collection[str], time: int) -> None:
+    """Delete some patients' slices that end before a time."""
+    of_patients = and_(_block.model == model_id, _block.patient.in_(patient_ids))
+    connection.execute(delete(slice_blocks).where(of_patients, _block.time < time))
+    _cut_blocks(connection, model_id, and_(of_patients, _block.first_time < time), time, NEVER)
+
+
+def remove_from(connection: Connection, model_id: int, time: int) -> None:
+    """Delete every patient's slices that end from a time on."""
+    reaches_time = and_(_block.model == model_id, _block.time >= time)
+    connection.execute(delete(slice_blocks).where(reaches_time, _block.first_time >= time))
+    _cut_blocks(connection, model_id, reaches_time, ALWAYS, time)
+
+
+def _cut_blocks(connection: Connection, model_id: int, is_cut: ColumnElement[bool], since: int, until: int) -> None:
+    """Leave in some blocks only the slices that end in [since, until)."""
+    rows = connection.execute(delete(slice_blocks).where(is_cut).returning(_block.patient, _block.content))
+    append(connection, model_id, _keep_between(unpack_blocks(rows.all(), SliceWidths()), since, until).sort())
+
+
+# Reading columns.
+
+
+def load_batch(
+    connection: Connection, stored: StoredModel, patient_ids: Sequence[str], spans: Collection[PatientSpan]
+) -> SliceBatch:
+    """Return, sorted, the slices in the spans and any others of the same blocks. The batch has these `patient_ids`."""
+    rows = _select_blocks(connection, stored.id, spans)
+    return unpack_blocks(rows, SliceWidths.for_model(stored.model), patient_ids).sort()
+
+
+def load_batch_between(connection: Connection, stored: StoredModel, since: int, until: int) -> SliceBatch:
+    """Return all the slices that end in [since, until), in order of patient id and then of time."""
+    query = select(_block.patient, _block.content).where(overlaps(stored.id, since, until - 1))
+    rows = connection.execute(query).all()
+    patient_ids = sorted({patient_id for patient_id, _ in rows})
+    return _keep_between(unpack_blocks(rows, SliceWidths.for_model(stored.model), patient_ids), since, until).sort()
+
+
+def stream_batches_between(connection: Connection, stored: StoredModel, since: int, until: int) -> Iterator[SliceBatch]:
+    """Yield the slices that end in [since, until), as `load_batch_between` gives them for one stretch after another."""
+    while since < until:
+        stretch_end = min(until, end_of_earliest_slices(connection, stored.id, since, until, SLICES_IN_A_CHUNK))
+        if batch := load_batch_between(connection, stored, since, stretch_end):
+            yield batch
+        since = stretch_end
+
+
+def stream_batches(connection: Connection, stored: StoredModel) -> Iterator[SliceBatch]:
+    """Yield every slice, in order of patient id and then of time. Each batch has all the slices of its patients."""
+    return _stream_whole_patients(connection, stored.id, SliceWidths.for_model(stored.model))
+
+
+# Reading objects.
 
 
 def load_since(
@@ -34,49 +116,112 @@ def load_since(
 ) -> dict[str, dict[int, Slice]]:
     """Return each patient's slices that end from that patient's time on, by end time."""
     spans = [(patient_id, since, NEVER) for patient_id, since in since_by_patient.items()]
-    return load_in_spans(connection, model_id, spans)
-
-
-def load_in_spans(
-    connection: Connection, model_id: int, spans: Collection[tuple[str, int, int]]
-) -> dict[str, dict[int, Slice]]:
-    """Return each patient's slices that end in any of the (patient id, first time, last time) spans, by end time."""
-    slices_by_patient: dict[str, dict[int, Slice]] = {patient_id: {} for patient_id, _, _ in spans}
-    rows = select_matching(connection, _slice.patient, model_id, spans, "patient content", with_time_range=True)
-    for patient_id, content in rows:
-        closed = decode_slice(content)
+    batch = unpack_blocks(_select_blocks(connection, model_id, spans), SliceWidths(), list(since_by_patient))
+    first_times = np.array(list(since_by_patient.values()), np.int64)
+    slices_by_patient: dict[str, dict[int, Slice]] = {patient_id: {} for patient_id in since_by_patient}
+    for patient_id, closed in list_slices(batch.select(batch["time"] >= first_times[batch.patients]).sort()):
         slices_by_patient[patient_id][closed.time] = closed
     return slices_by_patient
 
 
 def find_at(connection: Connection, model_id: int, patient_id: str, time: int) -> Slice | None:
     """Return the patient's slice that ends exactly at a time, if there is one."""
-    content = connection.scalar(_SELECT_ONE, {"model_id": model_id, "patient_id": patient_id, "time": time})
-    return None if content is None else decode_slice(content)
+    batch = unpack_blocks(_select_blocks(connection, model_id, [(patient_id, time, time)]), SliceWidths())
+    return next((closed for _, closed in list_slices(batch.select(batch["time"] == time))), None)
 
 
 def stream_all(connection: Connection, model_id: int) -> Iterator[tuple[str, Slice]]:
     """Yield (patient id, slice) for every slice, in order of patient and then of time."""
-    query = select(_slice.patient, _slice.content).where(_slice.model == model_id)
-    rows = stream_rows(connection, query.order_by(_slice.patient, _slice.time))
-    return ((patient_id, decode_slice(content)) for patient_id, content in rows)
+    for batch in _stream_whole_patients(connection, model_id, SliceWidths()):
+        yield from list_slices(batch)
 
 
-def stream_between(connection: Connection, model_id: int, since: int, until: int) -> Iterator[tuple[str, Slice]]:
-    """Yield (patient id, slice) for the slices that end in [since, until), in order of time."""
-    query = select(_slice.patient, _slice.content)
-    query = query.where(_slice.model == model_id, _slice.time >= since, _slice.time < until).order_by(_slice.time)
-    return ((patient_id, decode_slice(content)) for patient_id, content in stream_rows(connection, query))
+# Reading only times.
+
+
+def overlaps(model_id: int, first_time: int, last_time: int) -> ColumnElement[bool]:
+    """Return the SQL condition that a block lies at least partly between two times."""
+    may_overlap = _block.time.between(first_time, end_of_day(last_time))
+    return and_(_block.model == model_id, may_overlap, _block.first_time <= last_time)
 
 
 def list_patients_between(connection: Connection, model_id: int, since: int, until: int) -> list[str]:
-    """Return the patients who have a slice that ends in [since, until]."""
-    query = select(_slice.patient).where(_slice.model == model_id, _slice.time.between(since, until))
-    return list(connection.scalars(query.distinct()))
+    """Return the patients who have a slice that ends in [since, until], or slices on both sides of it."""
+    return list(connection.scalars(select(_block.patient).where(overlaps(model_id, since, until)).distinct()))
 
 
 def start_of_latest_slices(connection: Connection, model_id: int, until: int, limit: int) -> int:
     """Return the earliest time from which at most `limit` slices end before `until`. If all fit, minus infinity."""
-    query = select(_slice.time).where(_slice.model == model_id, _slice.time < until).order_by(_slice.time.desc())
-    latest_left_out = connection.scalar(query.offset(limit).limit(1))
-    return ALWAYS if latest_left_out is None else latest_left_out + 1
+    times = np.empty(0, np.int64)
+    for block_times, block_end in _stream_times(connection, model_id, ALWAYS, until, is_newest_first=True):
+        times = np.concatenate([times, block_times])
+        if len(times) > limit:
+            times = np.sort(times)[-limit - 1 :]
+            if times[0] >= block_end:  # no block that is still unread has a later slice
+                break
+    return int(times[0]) + 1 if len(times) > limit else ALWAYS
+
+
+def end_of_earliest_slices(connection: Connection, model_id: int, since: int, until: int, limit: int) -> int:
+    """Return the earliest time before which more than `limit` slices end from `since` on, or else `until`."""
+    times = np.empty(0, np.int64)
+    for block_times, block_end in _stream_times(connection, model_id, since, until, is_newest_first=False):
+        times = np.concatenate([times, block_times])
+        if len(times) > limit:
+            times = np.sort(times)[: limit + 1]
+            if times[-1] // DAY < block_end // DAY:  # no block that is still unread has an earlier slice
+                break
+    return int(times[-1]) + 1 if len(times) > limit else until
+
+
+def _stream_times(
+    connection: Connection, model_id: int, since: int, until: int, *, is_newest_first: bool
+) -> Iterator[tuple[Ints, int]]:
+    """Yield the end times in [since, until) of some blocks' slices at a time, with the end of the last block read."""
+    query = select(_block.first_time, _block.time, _block.slice_count).where(overlaps(model_id, since, until - 1))
+    query = query.order_by(_block.time.desc() if is_newest_first else _block.time)
+    for rows in batched(stream_rows(connection, query), 1000):
+        first_times, last_times, counts = np.array(list(map(tuple, rows)), np.int64).T
+        steps = (last_times - first_times) // np.maximum(counts - 1, 1)
+        places = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+        times = first_times.repeat(counts) + places * steps.repeat(counts)
+        yield times[(times >= since) & (times < until)], int(last_times[-1])
+
+
+def _select_blocks(connection: Connection, model_id: int, spans: Collection[PatientSpan]) -> Iterator[Sequence[Any]]:
+    """Yield (patient id, content) for each block that has slices in a span, once for each such span."""
+    return select_matching(
+        connection,
+        _block.patient,
+        model_id,
+        spans,
+        "patient content",
+        with_time_range=True,
+        first_time_column="first_time",
+    )
+
+
+def _stream_whole_patients(connection: Connection, model_id: int, least: SliceWidths) -> Iterator[SliceBatch]:
+    query = select(_block.patient, _block.content, _block.slice_count).where(_block.model == model_id)
+    for rows in _group_whole_patients(stream_rows(connection, query.order_by(_block.patient, _block.time))):
+        yield unpack_blocks(rows, least)
+
+
+def _group_whole_patients(rows: Iterable[Sequence[Any]]) -> Iterator[list[tuple[str, bytes]]]:
+    """Cut rows of (patient id, content, slice count) into chunks of (patient id, content), only between patients."""
+    chunk: list[tuple[str, bytes]] = []
+    chunk_size = 0
+    for patient_id, content, slice_count in rows:
+        if chunk_size >= SLICES_IN_A_CHUNK and patient_id != chunk[-1][0]:
+            yield chunk
+            chunk = []
+            chunk_size = 0
+        chunk.append((patient_id, content))
+        chunk_size += slice_count
+    if chunk:
+        yield chunk
+
+
+def _keep_between(batch: SliceBatch, since: int, until: int) -> SliceBatch:
+    is_kept = (batch["time"] >= since) & (batch["time"] < until)
+    return batch if is_kept.all() else batch.select(is_kept)

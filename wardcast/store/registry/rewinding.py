@@ -17,6 +17,7 @@ from wardcast.store import tables
 from wardcast.store.alerting import rollouts, silent_alerts
 from wardcast.store.feeds import outages, partitions
 from wardcast.store.learning.lessons import LessonState
+from wardcast.store.records import slices
 from wardcast.store.records.patients import DUE_AT_ONCE
 from wardcast.store.records.resource_blocks import unpack_block
 from wardcast.store.records.resources import StoredResource
@@ -29,7 +30,6 @@ _hold = tables.holds.c
 _lesson = tables.lessons.c
 _patient = tables.patients.c
 _revision = tables.revisions.c
-_slice = tables.slices.c
 _tally = tables.tallies.c  # hourly counts of measurements
 _version = tables.versions.c
 
@@ -106,7 +106,7 @@ def _undo_slices_and_lessons(connection: Connection, stored: StoredModel, clock:
     for interval_number, interval in enumerate(stored.model.intervals):
         was_not_due = (_lesson.interval == interval_number) & (_lesson.time >= clock - interval.release_delay)
         connection.execute(delete(tables.lessons).where(_lesson.model == stored.id, was_not_due))
-    connection.execute(delete(tables.slices).where(_slice.model == stored.id, _slice.time >= clock))
+    slices.remove_from(connection, stored.id, clock)
     connection.execute(
         delete(tables.holds).where(_hold.model == stored.id, _hold.raised > clock, _hold.decision.is_(None))
     )

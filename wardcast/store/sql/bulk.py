@@ -103,6 +103,7 @@ def select_matching(
     column_names: str,
     *,
     with_time_range: bool = False,
+    first_time_column: str = "",
     lock: bool = False,
     only_if: str = "true",
     outer_query: str = "{}",
@@ -116,6 +117,8 @@ def select_matching(
         values: What to look for.
         column_names: The columns to return, separated by spaces.
         with_time_range: Each value is (value, first, last), and matches only rows with a `time` in that range.
+        first_time_column: Each row covers the stretch from this column to its `time`, and matches if any of that is in
+            the range. Those of one value must not overlap.
         lock: Lock the rows until the commit, in the order of the values.
         only_if: A further SQL condition, in which `t` names the table.
         outer_query: SQL to run over the matching rows, with `{}` in their place. It runs once for each batch of values.
@@ -127,8 +130,7 @@ def select_matching(
     selected = ", ".join(f't."{name}"' for name in column_names.split())
     # In the SQL, `v` is the table of values. Its columns have the names that SQLite gives to those of a VALUES list.
     if with_time_range:
-        # Bounds on the pair, or PostgreSQL may take an index of times and read every patient's rows for each value.
-        is_match = f"(t.{column.name}, t.time) BETWEEN (v.column1, v.column2) AND (v.column1, v.column3) AND {only_if}"
+        is_match = f"{_build_time_match(column, model_id, first_time_column)} AND {only_if}"
     else:
         is_match = f"t.{column.name} = v.column1 AND {only_if}"
     value_rows = values if with_time_range else zip(values)
@@ -152,6 +154,19 @@ def select_matching(
         join = f"(VALUES {placeholders}) v CROSS JOIN {table.name} t ON t.model = ? AND {is_match}"
         query = outer_query.format(f"SELECT {selected} FROM {join}")
         yield from run_sql(connection, query, (*chain.from_iterable(batch), model_id)).rows
+
+
+def _build_time_match(column: Column[Any], model_id: int, first_time_column: str) -> str:
+    """Return the SQL condition of `select_matching` with a time range."""
+    # Bounds on the pair, or PostgreSQL may take an index of times and read every patient's rows for each value.
+    from_first = f"(t.{column.name}, t.time) BETWEEN (v.column1, v.column2)"
+    if not first_time_column:
+        return f"{from_first} AND (v.column1, v.column3)"
+    next_end = (
+        f"SELECT n.time FROM {column.table.name} n WHERE n.model = {model_id:d} AND n.{column.name} = v.column1 "
+        f"AND (n.{column.name}, n.time) >= (v.column1, v.column3) ORDER BY n.time LIMIT 1"
+    )
+    return f"{from_first} AND (v.column1, coalesce(({next_end}), v.column3)) AND t.{first_time_column} <= v.column3"
 
 
 def _to_column_arrays(rows: Sequence[Sequence[Any]]) -> tuple[list[Any], ...]:

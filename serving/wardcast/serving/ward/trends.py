@@ -4,20 +4,20 @@ A risk that an earlier model version gave is worked out again under the version 
 alone moves no trend. A *slice* is one time step of an episode.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
 
+from wardcast.arrays import Floats
 from wardcast.features.batches import FeatureBatch
 from wardcast.features.slice_runs import SliceRun
 from wardcast.records.facts import KNOWN
+from wardcast.records.times import NEVER
 from wardcast.scoring.current_risk import CurrentRisk
 from wardcast.scoring.scored_runs import score_runs
-from wardcast.scoring.slices import Slice
-from wardcast.scoring.status import RiskStatusCode
+from wardcast.scoring.slice_batch import NO_EXTRAS, SliceBatch
+from wardcast.scoring.status import OK_STATUS, RiskStatusCode
 from wardcast.serving.ward.model_reading import Direction, ModelReading
 from wardcast.store.records import patient_records, slices
 from wardcast.versions.version import ModelVersion
@@ -33,14 +33,6 @@ _FIRST_SLICE_MOMENTS = 12
 
 History = list[Sequence[float] | None]
 """A patient's earlier risks, oldest first: for each slice one at each of the model's horizons, or None."""
-
-
-class _PastSlice(NamedTuple):
-    """A slice whose risk must be worked out again, and the place in a history where that belongs."""
-
-    closed: Slice
-    history: History
-    position: int
 
 
 def judge_direction(trend: Sequence[float | None], probability: float, high_line: float) -> Direction | None:
@@ -68,50 +60,47 @@ def load_histories(
         for patient_id, risk in risks.items()
         if risk.inputs
     }
-    slices_by_patient = slices.load_since(connection, reading.service.stored_model.id, first_times)
+    spans = [(patient_id, first_time, NEVER) for patient_id, first_time in first_times.items()]
+    patient_ids = list(first_times)
+    stored = slices.load_batch(connection, reading.service.stored_model, patient_ids, spans)
+    is_recent = stored["time"] >= np.array(list(first_times.values()), np.int64)[stored.patients]
+    past = stored.select(is_recent & stored["is_at_risk"])
 
-    histories: dict[str, History] = {}
-    outdated = defaultdict[int, list[_PastSlice]](list)  # by the version that must score them
-    for patient_id, stored in slices_by_patient.items():
+    was_shown = past["is_served"] & (past["status"] == OK_STATUS)
+    present_versions = np.array([risks[patient_id].version for patient_id in patient_ids], np.int64)[past.patients]
+    is_outdated = was_shown & (past["version"] != present_versions)
+    for number in np.unique(present_versions[is_outdated]).tolist():
+        is_rescored = is_outdated & (present_versions == number)
+        past["risks"][is_rescored] = _rescore(_load_version(reading, number), past.select(is_rescored))
+
+    histories: dict[str, History] = {patient_id: [] for patient_id in patient_ids}
+    columns = (past.patients.tolist(), past["risks"].tolist(), was_shown.tolist())
+    for patient, slice_risks, is_shown in zip(*columns, strict=True):
+        histories[patient_ids[patient]].append(slice_risks if is_shown else None)
+    for patient_id, history in histories.items():
         risk = risks[patient_id]
-        history = histories[patient_id] = []
-        for _, closed in sorted(stored.items()):
-            log = closed.prediction_log
-            if closed.findings and log and log.status == RiskStatusCode.OK:
-                if log.version != risk.version:
-                    outdated[risk.version].append(_PastSlice(closed, history, len(history)))
-                history.append(log.risks)
-            elif closed.findings:
-                history.append(None)
         is_newly_admitted = risk.inputs is not None and risk.inputs.slice_number <= _COMPARED_SLICES
         if is_newly_admitted and history and history[0] is None:
-            history[0] = _find_first_risks(connection, reading, patient_id, risk, stored)
-
-    for number, past_slices in outdated.items():
-        rescored = _rescore(_load_version(reading, number), [past.closed for past in past_slices])
-        for past, new_risks in zip(past_slices, rescored, strict=True):
-            past.history[past.position] = new_risks
+            history[0] = _find_first_risks(connection, reading, patient_id, risk)
     return histories
 
 
-def _rescore(version: ModelVersion, closed_slices: Sequence[Slice]) -> list[list[float]]:
+def _rescore(version: ModelVersion, served: SliceBatch) -> Floats:
     """Return the risks that a version gives some slices, each of which has a recorded risk."""
-    no_values = np.full(len(version.model.spec.nodes), np.nan)
+    findings = served["findings"].copy()
     features = FeatureBatch(
-        findings=np.array([np.frombuffer(closed.findings or b"", np.int8) for closed in closed_slices]),
-        values=np.array([np.frombuffer(closed.values) if closed.values else no_values for closed in closed_slices]),
-        elapsed=np.array([float(closed.number) for closed in closed_slices]),
-        soft_evidence=[closed.soft_evidence for closed in closed_slices],
+        findings=findings,
+        values=served["values"].copy() if served.widths.values else np.full(findings.shape, np.nan),
+        elapsed=served["number"].astype(np.float64),
+        soft_evidence=[(extras or NO_EXTRAS).soft_evidence for extras in served.extras.tolist()],
     )
     if version.mixtures:
-        logs = filter(None, (closed.prediction_log for closed in closed_slices))
-        features = features.after_beliefs(np.array([np.frombuffer(log.belief_before) for log in logs]))
-    risks: list[list[float]] = version.predict_risks(features).tolist()
-    return risks
+        features = features.after_beliefs(served["served_belief"])
+    return version.predict_risks(features)
 
 
 def _find_first_risks(
-    connection: Connection, reading: ModelReading, patient_id: str, risk: CurrentRisk, stored: Mapping[int, Slice]
+    connection: Connection, reading: ModelReading, patient_id: str, risk: CurrentRisk
 ) -> list[float] | None:
     """Return the first risks that could be given in an episode's first step, if that was before the present ones.
 
@@ -119,16 +108,18 @@ def _find_first_risks(
     out from the facts, and a patient who falls ill within their first hour has something to be compared with.
     """
     model = reading.model
-    model_id = reading.service.stored_model.id
+    stored_model = reading.service.stored_model
     start = risk.episodes[-1].start
     pause = model.layout.step // _FIRST_SLICE_MOMENTS
     moments = range(start + pause, min(start + model.layout.step, risk.as_of or start), pause)
     if not moments or reading.outage:  # the facts of a broken feed may be unsound
         return None
-    facts = patient_records.load_fact_array(connection, model_id, model.layout, patient_id)
+    facts = patient_records.load_fact_array(connection, stored_model.id, model.layout, patient_id)
     runs = [SliceRun(facts[facts[:, KNOWN] <= moment], start, range(1, 1), moment) for moment in moments]
-    scored_runs = score_runs(_load_version(reading, risk.version), runs, stored=[stored] * len(runs))
-    return next((scored.risks[0] for scored in scored_runs if scored.statuses[0] == RiskStatusCode.OK), None)
+    version = _load_version(reading, risk.version)
+    spans = [(patient_id, start, start)] if version.mixtures else []  # hidden parents carry on from the first slice
+    scored_runs = score_runs(version, runs, stored=slices.load_batch(connection, stored_model, [patient_id], spans))
+    return next((scored.risks[0].tolist() for scored in scored_runs if scored.statuses[0] == RiskStatusCode.OK), None)
 
 
 def _load_version(reading: ModelReading, number: int) -> ModelVersion:

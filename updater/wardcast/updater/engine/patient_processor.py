@@ -1,20 +1,20 @@
 """Brings a group of patients up to date in the store: loads what each needs, updates them, and saves the results.
 
-The rules for one patient are in `patient_update`. This module holds the SQL around them, with one query for the whole
+The rules are in `patient_update`. This module holds the SQL around them, with one query for the whole
 group at each step. `Updater` calls it with the patients already locked.
 
 A patient's *checkpoint* says when they were last processed. A *slice* is one time step of their stay, and a *lesson* is
 a slice with its label, to train on. The `scope` says which slices get a recorded risk, and which give lessons.
 """
 
-from collections.abc import Mapping
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from wardcast.learning.lessons import Lesson, LessonKey
-from wardcast.scoring.scored_runs import score_runs
-from wardcast.scoring.slices import Slice, SliceScope
+from wardcast.scoring.slice_batch import SliceBatch
+from wardcast.scoring.slices import SliceScope
 from wardcast.store.learning import lessons
 from wardcast.store.records import patients, slices
 from wardcast.store.records.patients import PatientCheckpoint, PatientState
@@ -27,17 +27,25 @@ from wardcast.updater.engine.patient_update import (
     PatientUpdate,
     UpdatePlan,
     plan_update,
-    update_patient,
+    update_patients,
 )
 from wardcast.versions.version import ModelVersion
+
+_SLICES_IN_A_GROUP = 4096
+
+
+class _PlannedPatient(NamedTuple):
+    patient_id: str
+    cached: CachedPatient
+    snapshot: PatientSnapshot
+    plan: UpdatePlan
 
 
 class PatientProcessor:
     """Updates the patients of one model, and keeps their recent facts in memory from batch to batch."""
 
     def __init__(self, stored: StoredModel) -> None:
-        self._model_id = stored.id
-        self._label_changes = stored.labels.changes
+        self._stored = stored
         self._layout = stored.model.layout
         self.patient_cache = PatientCache(stored)
 
@@ -55,57 +63,49 @@ class PatientProcessor:
         `checkpoints` has every patient to process, by id. `changes` has those whose facts this batch has changed.
         """
         batch = BatchContext(version, now, scope)
-
-        # 1. Load.
         checked_out = self.patient_cache.check_out(connection, checkpoints, changes, now, scope)
-        snapshots = {
-            patient_id: _take_snapshot(cached, checkpoints[patient_id], recompute_from)
-            for patient_id, (cached, recompute_from) in checked_out.items()
-        }
-        plans = {patient_id: plan_update(batch, snapshot) for patient_id, snapshot in snapshots.items()}
-        stored_slices, stored_lessons = self._load_history(connection, checkpoints, plans)
+        planned = []
+        for patient_id, (cached, recompute_from) in checked_out.items():
+            snapshot = _take_snapshot(cached, checkpoints[patient_id], recompute_from)
+            planned.append(_PlannedPatient(patient_id, cached, snapshot, plan_update(batch, snapshot)))
 
-        # 2. Compute. Everyone's slices are scored together, which is far faster, and come back in the same order.
-        runs = [run for plan in plans.values() for run in plan.runs + plan.overtaken_runs]
-        stored_by_run = [
-            stored_slices.get(patient_id, {})
-            for patient_id, plan in plans.items()
-            for _ in plan.runs + plan.overtaken_runs
-        ]
-        scores = score_runs(version, runs, scope.outages, stored_by_run)
-        updates = {}
         states = []
-        for patient_id, (cached, _) in checked_out.items():
-            plan = plans[patient_id]
-            update = update_patient(
-                batch,
-                snapshots[patient_id],
-                plan,
-                scored_runs=list(islice(scores, len(plan.runs) + len(plan.overtaken_runs))),
-                stored_slices=stored_slices.get(patient_id, {}),
-                stored_lessons=stored_lessons.get(patient_id, {}),
-            )
-            updates[patient_id] = update
-            states.append(self._check_in(patient_id, cached, update, now))
-
-        # 3. Save.
-        self._save(connection, updates, states, now)
+        for group in _group_by_slice_count(planned):
+            states += self._process_group(connection, batch, group)
+        patients.save(connection, self._stored.id, now, self._stored.labels.changes, states)
         return states
 
+    def _process_group(
+        self, connection: Connection, batch: BatchContext, group: Sequence[_PlannedPatient]
+    ) -> list[PatientState]:
+        """Update some patients together, store their slices and lessons, and return their states."""
+        model_id = self._stored.id
+        stored_slices, stored_lessons = self._load_history(connection, group)
+        snapshots = [patient.snapshot for patient in group]
+        update = update_patients(batch, snapshots, [patient.plan for patient in group], stored_slices, stored_lessons)
+        slices.append(connection, model_id, update.appended_slices)
+        slices.rewrite(connection, model_id, update.rewritten_slices)
+        lessons.add(connection, model_id, update.lessons)
+        return [
+            self._check_in(patient.patient_id, patient.cached, patient_update, batch.now)
+            for patient, patient_update in zip(group, update.patients, strict=True)
+        ]
+
     def _load_history(
-        self, connection: Connection, checkpoints: Mapping[str, PatientCheckpoint], plans: Mapping[str, UpdatePlan]
-    ) -> tuple[dict[str, dict[int, Slice]], dict[str, dict[LessonKey, Lesson]]]:
-        """Return the stored slices and the stored lessons that the plans ask for, each by patient."""
+        self, connection: Connection, group: Sequence[_PlannedPatient]
+    ) -> tuple[SliceBatch, dict[str, dict[LessonKey, Lesson]]]:
+        """Return the stored slices that the plans ask for, and the stored lessons by patient."""
         slice_spans = []
         lessons_from = {}
-        for patient_id, plan in plans.items():
-            if not checkpoints[patient_id].commit:  # a new patient has nothing stored
+        for patient_id, cached, _, plan in group:
+            if not cached.commit:  # a new patient has nothing stored
                 continue
             slice_spans += [(patient_id, since, until) for since, until in plan.slice_spans]
             if plan.lessons_from is not None:
                 lessons_from[patient_id] = plan.lessons_from
-        stored_slices = slices.load_in_spans(connection, self._model_id, slice_spans)
-        stored_lessons = lessons.load_latest(connection, self._model_id, lessons_from)
+        patient_ids = [patient.patient_id for patient in group]
+        stored_slices = slices.load_batch(connection, self._stored, patient_ids, slice_spans)
+        stored_lessons = lessons.load_latest(connection, self._stored.id, lessons_from)
         return stored_slices, stored_lessons
 
     def _check_in(self, patient_id: str, cached: CachedPatient, update: PatientUpdate, now: int) -> PatientState:
@@ -125,14 +125,18 @@ class PatientProcessor:
             diagnosed_at=update.diagnosed_at,
         )
 
-    def _save(
-        self, connection: Connection, updates: Mapping[str, PatientUpdate], states: list[PatientState], now: int
-    ) -> None:
-        new_slices = [(patient_id, new) for patient_id, update in updates.items() for new in update.slices]
-        new_lessons = [(patient_id, new) for patient_id, update in updates.items() for new in update.lessons]
-        slices.save(connection, self._model_id, new_slices)
-        lessons.add(connection, self._model_id, new_lessons)
-        patients.save(connection, self._model_id, now, self._label_changes, states)
+
+def _group_by_slice_count(planned: Sequence[_PlannedPatient]) -> Iterator[Sequence[_PlannedPatient]]:
+    """Split patients into consecutive groups with a few thousand slices to score, so that the arrays stay small."""
+    group_start = 0
+    slice_count = 0
+    for group_end, patient in enumerate(planned, start=1):
+        for run in patient.plan.runs:
+            slice_count += len(run.closed)
+        if slice_count >= _SLICES_IN_A_GROUP or group_end == len(planned):
+            yield planned[group_start:group_end]
+            group_start = group_end
+            slice_count = 0
 
 
 def _take_snapshot(cached: CachedPatient, checkpoint: PatientCheckpoint, recompute_from: int) -> PatientSnapshot:

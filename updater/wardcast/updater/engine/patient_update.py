@@ -1,17 +1,18 @@
-"""Works out one patient's new slices, lessons, risk and timer. It is pure: `patient_processor` does the SQL.
+"""Works out some patients' new slices, lessons, risks and timers. It is pure: `patient_processor` does the SQL.
 
 A *slice* is one time step of an *episode* (a period at risk), and a *lesson* is a slice with its label, for the model
 to learn from. A lesson is *released*, or falls *due*, once its horizon and the time allowed for a late diagnosis have
 passed. There are two entry points. `plan_update` says what must be loaded and scored for a patient, so that the caller
-can do that for many patients at once. `update_patient` then turns the answers into everything that must be stored.
+can load it for many patients at once. `update_patients` then works out, for them all, everything that must be stored.
 
 All times are ms since the epoch. `ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from msgspec import structs
+import numpy as np
 
 from wardcast.arrays import Floats
 from wardcast.features.episodes import Episode, find_apparent_risk_end, latest_episode_with_outcome
@@ -28,9 +29,17 @@ from wardcast.learning.lessons import (
 )
 from wardcast.records.facts import KNOWN
 from wardcast.records.times import ALWAYS, HOUR, MINUTE, NEVER
-from wardcast.scoring.current_risk import CurrentRisk, compute_current_risk, note_data_after_silence, note_death
-from wardcast.scoring.scored_runs import ScoredRun
-from wardcast.scoring.slices import Slice, SliceScope, find_changed_slices
+from wardcast.scoring.current_risk import (
+    CurrentRisk,
+    compute_current_risks,
+    explain_absent_risk,
+    note_data_after_silence,
+    note_death,
+)
+from wardcast.scoring.scored_runs import ScoredSlices, filter_beliefs, score_slices
+from wardcast.scoring.slice_batch import SliceBatch
+from wardcast.scoring.slice_changes import find_changed_slices, find_withdrawn_slices
+from wardcast.scoring.slices import Slice, SliceScope, list_slices
 from wardcast.updater.engine.clock import RevisionSchedule
 from wardcast.versions.version import ModelVersion
 
@@ -76,17 +85,13 @@ class UpdatePlan:
     slice_spans: list[tuple[int, int]]  # load the stored slices that end in these (from, until) spans
     lessons_from: int | None  # load the stored lessons of slices from this time on; None if none can change
     next_release: int | None  # when their next lesson is released; None if the past has changed, so it is unknown
-    overtaken_runs: list[SliceRun] = field(
-        default_factory=list
-    )  # scored only for the record; see `_find_overtaken_runs`
+    overtaken_runs: list[SliceRun]  # scored only for the record; see `_find_overtaken_runs`
 
 
 @dataclass(slots=True)
 class PatientUpdate:
-    """What to store for a patient. The last four fields are the new values of those in `PatientSnapshot`."""
+    """What to store in a patient's row. The last four fields are the new values of those in `PatientSnapshot`."""
 
-    slices: list[Slice]  # new or changed
-    lessons: list[Lesson]  # to append to their log
     risk: CurrentRisk
     timer: int  # update them again once the clock has passed this time, even if no event comes
     last_lesson_due: int
@@ -95,8 +100,17 @@ class PatientUpdate:
     diagnosed_at: int | None
 
 
+class GroupUpdate(NamedTuple):
+    """What to store for a group of patients."""
+
+    appended_slices: SliceBatch  # sorted; each ends after all that are stored of its patient
+    rewritten_slices: SliceBatch  # sorted; the new and changed slices of the other patients
+    lessons: list[tuple[str, Lesson]]  # to append to the log, each with its patient's id
+    patients: list[PatientUpdate]
+
+
 def plan_update(batch: BatchContext, patient: PatientSnapshot) -> UpdatePlan:
-    """Return which slices to score, and which stored slices and lessons `update_patient` will need."""
+    """Return which slices to score, and which stored slices and lessons `update_patients` will need."""
     model = batch.version.model
     since = patient.recompute_from
     runs = find_slice_runs(model.layout, patient.facts, patient.episodes, since, batch.now)
@@ -110,67 +124,111 @@ def plan_update(batch: BatchContext, patient: PatientSnapshot) -> UpdatePlan:
     return UpdatePlan(runs, slice_spans, None, next_release, overtaken_runs)
 
 
-def update_patient(
+def update_patients(
     batch: BatchContext,
-    patient: PatientSnapshot,
-    plan: UpdatePlan,
-    scored_runs: Sequence[ScoredRun],
-    stored_slices: Mapping[int, Slice],
-    stored_lessons: Mapping[LessonKey, Lesson],
-) -> PatientUpdate:
-    """Bring one patient up to `batch.now`, and return what must be stored.
+    patients: Sequence[PatientSnapshot],
+    plans: Sequence[UpdatePlan],
+    stored_slices: SliceBatch,
+    stored_lessons: Mapping[str, Mapping[LessonKey, Lesson]],
+) -> GroupUpdate:
+    """Bring some patients up to `batch.now`, and return what must be stored.
 
     Args:
         batch: The model version, the clock and the scope.
-        patient: Their facts and previous state.
-        plan: What `plan_update` returned for them.
-        scored_runs: The scores of `plan.runs`, and then those of `plan.overtaken_runs`.
-        stored_slices: Their stored slices in `plan.slice_spans`, by end time.
-        stored_lessons: Their latest lesson for each slice and interval, from `plan.lessons_from` on.
+        patients: Their facts and previous states, in the order of the ids that `stored_slices` has.
+        plans: What `plan_update` returned for each.
+        stored_slices: Their stored slices in the plans' `slice_spans`, sorted.
+        stored_lessons: By id, their latest lesson for each slice and interval, from their plan's `lessons_from` on.
 
     """
+    changed, risks = _score_patients(batch, patients, plans, stored_slices)
+    slices = SliceBatch.concatenate([stored_slices, changed]).sort()
+    lessons = _find_new_lessons(batch, patients, plans, slices, stored_lessons)
+    backfilled = _find_backfilled_patients(batch, changed, slices)
+    updates = []
+    for number, (patient_id, patient, plan) in enumerate(zip(slices.patient_ids, patients, plans, strict=True)):
+        backfilled_at = batch.now if number in backfilled else patient.backfilled_at
+        lesson_keys = stored_lessons.get(patient_id, ())
+        updates.append(_update_patient(batch, patient, plan, risks[number], backfilled_at, lesson_keys))
+
+    last_stored_times = np.full(len(patients), ALWAYS)
+    np.maximum.at(last_stored_times, stored_slices.patients, stored_slices["time"])
+    is_patient_rewritten = np.zeros(len(patients), np.bool_)
+    is_patient_rewritten[changed.patients[changed["time"] <= last_stored_times[changed.patients]]] = True
+    is_rewritten = is_patient_rewritten[changed.patients]
+    appended = changed.select(~is_rewritten) if is_rewritten.any() else changed
+    return GroupUpdate(appended, changed.select(is_rewritten), lessons, updates)
+
+
+def _score_patients(
+    batch: BatchContext, patients: Sequence[PatientSnapshot], plans: Sequence[UpdatePlan], stored: SliceBatch
+) -> tuple[SliceBatch, list[CurrentRisk]]:
+    """Return the slices that must be written, sorted, and each patient's current risk."""
     version = batch.version
-    layout = version.model.layout
+    episodes_by_patient = [patient.episodes for patient in patients]
+    changed = []
+    covered_rows = np.empty(0, np.int64)
+    if scored := _score_runs(batch, [plan.runs for plan in plans], stored):
+        beliefs_before, beliefs_after = filter_beliefs(version, scored, stored)
+        risks = compute_current_risks(version, episodes_by_patient, scored, beliefs_after)
+        covered_rows = scored.match.stored_rows[scored.rows.is_closed]
+        if len(covered_rows):
+            changed.append(find_changed_slices(version, scored, (beliefs_before, beliefs_after), stored, batch.scope))
+    else:
+        risks = [explain_absent_risk(version, episodes) for episodes in episodes_by_patient]
+    recompute_times = np.array([patient.recompute_from for patient in patients])
+    changed.append(find_withdrawn_slices(stored, covered_rows, recompute_times))
+    if overtaken := _score_runs(batch, [plan.overtaken_runs for plan in plans], stored):
+        changed.insert(0, _record_overtaken_slices(batch, patients, overtaken, stored))  # so the others replace them
+    return SliceBatch.concatenate(changed).sort(), risks
+
+
+def _score_runs(
+    batch: BatchContext, runs_by_patient: Sequence[Sequence[SliceRun]], stored: SliceBatch
+) -> ScoredSlices | None:
+    """Score all the patients' runs together, or return None if they have none."""
+    runs = [run for patient_runs in runs_by_patient for run in patient_runs]
+    if not runs:
+        return None
+    run_patients = [patient for patient, patient_runs in enumerate(runs_by_patient) for _ in patient_runs]
+    extracted = batch.version.model.extractor.extract(runs, batch.scope.outages)
+    return score_slices(batch.version, extracted, run_patients, stored)
+
+
+def _update_patient(
+    batch: BatchContext,
+    patient: PatientSnapshot,
+    plan: UpdatePlan,
+    risk: CurrentRisk,
+    backfilled_at: int,
+    stored_lesson_keys: Iterable[LessonKey],
+) -> PatientUpdate:
+    """Return a patient's row, given the risk that their slices give them."""
+    model = batch.version.model
+    layout = model.layout
     now = batch.now
     episodes = patient.episodes
 
-    # 1. Slices.
-    overtaken_runs = scored_runs[len(plan.runs) :]
-    scored_runs = scored_runs[: len(plan.runs)]
-    changed_slices = find_changed_slices(version, scored_runs, stored_slices, patient.recompute_from, batch.scope)
-    if overtaken_runs:
-        changed_slices += _record_overtaken_slices(batch, patient, overtaken_runs, changed_slices)
-    slices = dict(stored_slices)
-    for changed in changed_slices:
-        slices[changed.time] = changed
-
-    # 2. Lessons.
-    new_lessons = _find_new_lessons(batch, patient, plan, slices, stored_lessons)
     last_lesson_due = patient.last_lesson_due
-    for slice_end, interval in stored_lessons:
-        last_lesson_due = max(last_lesson_due, slice_end + version.model.intervals[interval].release_delay)
+    for slice_end, interval in stored_lesson_keys:
+        last_lesson_due = max(last_lesson_due, slice_end + model.intervals[interval].release_delay)
 
-    # 3. Current risk.
-    risk = compute_current_risk(version, episodes, scored_runs, slices)
     listed_until = NEVER  # if a lack of data ended their episode but more has come, the ward lists them until then
     if episodes and episodes[-1].ending == StayEnding.SILENT:
         risk, listed_until = note_data_after_silence(layout, risk, patient.facts, now)
     risk = note_death(layout, risk, patient.facts, now)
 
-    # 4. Muting of alerts. The timer fires when it ends, so that a risk that is still high raises its alert.
-    backfilled_at = now if _is_backfill(changed_slices, slices, now, layout.step) else patient.backfilled_at
+    # The timer fires when the muting of alerts ends, so that a risk that is still high raises its alert.
     muted_until = backfilled_at + BACKFILL_MUTE_PERIOD
     unmute_timer = muted_until - 1 if now < muted_until and risk.probabilities else NEVER
 
-    # 5. The next timer: the earliest thing that happens without a new event.
+    # The next timer is the earliest thing that happens without a new event.
     next_release = plan.next_release
     if next_release is None or next_release < now:
-        next_release = next_release_time(version.model, episodes, now, batch.scope)
+        next_release = next_release_time(model, episodes, now, batch.scope)
     timer = min(next_release, _find_episode_timer(layout, patient, now), listed_until, unmute_timer)
 
     return PatientUpdate(
-        slices=changed_slices,
-        lessons=new_lessons,
         risk=risk,
         timer=timer,
         last_lesson_due=last_lesson_due,
@@ -198,15 +256,15 @@ def _find_overtaken_runs(batch: BatchContext, patient: PatientSnapshot) -> list[
 
 
 def _record_overtaken_slices(
-    batch: BatchContext, patient: PatientSnapshot, runs: Sequence[ScoredRun], changed_slices: Sequence[Slice]
-) -> list[Slice]:
-    """Return the slices of overtaken runs that closed in this batch, with their recorded risks and no findings."""
-    written_times = {changed.time for changed in changed_slices}
-    return [
-        structs.replace(new, findings=None)
-        for new in find_changed_slices(batch.version, runs, {}, NEVER, batch.scope)
-        if new.prediction_log and new.time >= patient.processed_until and new.time not in written_times
-    ]
+    batch: BatchContext, patients: Sequence[PatientSnapshot], scored: ScoredSlices, stored: SliceBatch
+) -> SliceBatch:
+    """Return the slices of overtaken runs that closed in this batch, with their recorded risks and as not at risk."""
+    beliefs = filter_beliefs(batch.version, scored, stored)
+    slices = find_changed_slices(batch.version, scored, beliefs, stored, batch.scope)
+    processed_until = np.array([patient.processed_until for patient in patients])
+    overtaken = slices.select(slices["is_served"] & (slices["time"] >= processed_until[slices.patients]))
+    overtaken["is_at_risk"][:] = False
+    return overtaken
 
 
 def _find_slice_spans(
@@ -236,6 +294,29 @@ def _find_slice_spans(
 
 def _find_new_lessons(
     batch: BatchContext,
+    patients: Sequence[PatientSnapshot],
+    plans: Sequence[UpdatePlan],
+    slices: SliceBatch,
+    stored_lessons: Mapping[str, Mapping[LessonKey, Lesson]],
+) -> list[tuple[str, Lesson]]:
+    """Return all the patients' new lessons, each with its patient's id."""
+    has_lessons = np.array([plan.next_release is None or plan.next_release < batch.now for plan in plans])
+    if not has_lessons.any():
+        return []
+    slices_by_patient: dict[str, dict[int, Slice]] = {patient_id: {} for patient_id in slices.patient_ids}
+    for patient_id, closed in list_slices(slices.select(has_lessons[slices.patients])):
+        slices_by_patient[patient_id][closed.time] = closed
+    return [
+        (patient_id, lesson)
+        for patient_id, patient, plan in zip(slices.patient_ids, patients, plans, strict=True)
+        for lesson in _find_patient_lessons(
+            batch, patient, plan, slices_by_patient[patient_id], stored_lessons.get(patient_id, {})
+        )
+    ]
+
+
+def _find_patient_lessons(
+    batch: BatchContext,
     patient: PatientSnapshot,
     plan: UpdatePlan,
     slices: Mapping[int, Slice],
@@ -257,16 +338,16 @@ def _find_new_lessons(
     return []
 
 
-def _is_backfill(changed_slices: Sequence[Slice], slices: Mapping[int, Slice], now: int, step: int) -> bool:
-    """Return whether the changed slices are old history being loaded, which should raise no alert yet.
+def _find_backfilled_patients(batch: BatchContext, changed: SliceBatch, slices: SliceBatch) -> set[int]:
+    """Return the patients whose `changed` slices are old history being loaded, which should raise no alert yet.
 
     An admission that comes a little late is not, nor is a correction for a patient with recent recorded risks.
     """
-    old_before = now - _MIN_BACKFILL_AGE
-    if not any(new.findings and not new.prediction_log and new.time < old_before for new in changed_slices):
-        return False
-    is_being_served = any(closed.prediction_log and closed.time > now - 2 * step for closed in slices.values())
-    return not is_being_served
+    is_old_history = changed["is_at_risk"] & ~changed["is_served"] & (changed["time"] < batch.now - _MIN_BACKFILL_AGE)
+    if not is_old_history.any():
+        return set()
+    is_recently_served = slices["is_served"] & (slices["time"] > batch.now - 2 * batch.version.model.layout.step)
+    return set(changed.patients[is_old_history].tolist()) - set(slices.patients[is_recently_served].tolist())
 
 
 def _find_episode_timer(layout: Layout, patient: PatientSnapshot, now: int) -> int:

@@ -20,7 +20,6 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
 
 from sqlalchemy import Connection
 
@@ -158,12 +157,12 @@ class FeedGuard:
         model = self._stored.model
         # Slice 0 also holds what came before the episode, so it is skipped, unless the model has no other.
         first_number = 1 if model.spec.step else 0
-        stream = slices.stream_between(connection, self._stored.id, hours.start * HOUR, hours.stop * HOUR)
-        at_risk = (
-            (patient_id, closed) for patient_id, closed in stream if closed.findings and closed.number >= first_number
-        )
-        by_hour = groupby(at_risk, key=lambda patient_and_slice: patient_and_slice[1].time // HOUR)
-        return {hour: count_hourly_measurements(model, list(hour_slices)) for hour, hour_slices in by_hour}
+        counts_by_hour: dict[int, HourlyFeedCounts] = {}
+        for batch in slices.stream_batches_between(connection, self._stored, hours.start * HOUR, hours.stop * HOUR):
+            at_risk = batch.select(batch["is_at_risk"] & (batch["number"] >= first_number))
+            for hour, counts in count_hourly_measurements(model, at_risk).items():
+                counts_by_hour[hour] = counts_by_hour[hour].add(counts) if hour in counts_by_hour else counts
+        return counts_by_hour
 
     def _judge_again(
         self, connection: Connection, doubted: Sequence[StoredOutage], late_since: int, judged_until: int, now: int

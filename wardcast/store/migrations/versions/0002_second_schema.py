@@ -1,6 +1,6 @@
 """Add what undated diagnoses, rejudged outages, retried deliveries, continuous inputs and sources of labels need.
 
-Only tables and nullable columns are added, and only dead letters are rewritten. The new Alembic revision number also
+Slices move into blocks, and dead letters gain their causes. The new Alembic revision number also
 keeps the first release out of the store, whose `content` columns may from now on hold structs that it cannot decode.
 """
 
@@ -10,6 +10,7 @@ from alembic import op
 
 from wardcast.records.events import DeadLetter
 from wardcast.records.refusal_causes import join_cause_ids
+from wardcast.store.migrations.slice_rows import move_slices_into_blocks
 
 revision = "0002"
 down_revision = "0001"
@@ -35,10 +36,27 @@ def upgrade() -> None:
         sa.Column("problem", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("destination", "change"),
     )
+    _store_slices_in_blocks()
     _add_rollout_tables()
     _add_site_file_tables()
     _add_arrivals()
     _add_causes_to_dead_letters()
+
+
+def _store_slices_in_blocks() -> None:
+    op.create_table(
+        "slice_blocks",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("time", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("first_time", sa.BigInteger(), nullable=False),
+        sa.Column("slice_count", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "patient", "time"),
+    )
+    move_slices_into_blocks(op.get_bind())
+    op.drop_table("slices")
+    op.create_index("slice_blocks_by_time", "slice_blocks", ["model", "time", "first_time", "slice_count"])
 
 
 def _add_rollout_tables() -> None:

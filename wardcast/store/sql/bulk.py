@@ -13,6 +13,7 @@ from zlib import crc32
 
 from sqlalchemy import Column, Connection, Dialect, Executable, Table
 
+from wardcast.records.times import NEVER
 from wardcast.store.sql.driver import run_sql
 
 _SQLITE_ROWS_PER_INSERT = 100
@@ -162,9 +163,10 @@ def _build_time_match(column: Column[Any], model_id: int, first_time_column: str
     from_first = f"(t.{column.name}, t.time) BETWEEN (v.column1, v.column2)"
     if not first_time_column:
         return f"{from_first} AND (v.column1, v.column3)"
+    pair = f"n.{column.name}, n.time"
     next_end = (
-        f"SELECT n.time FROM {column.table.name} n WHERE n.model = {model_id:d} AND n.{column.name} = v.column1 "
-        f"AND (n.{column.name}, n.time) >= (v.column1, v.column3) ORDER BY n.time LIMIT 1"
+        f"SELECT n.time FROM {column.table.name} n WHERE n.model = {model_id:d} "
+        f"AND ({pair}) BETWEEN (v.column1, v.column3) AND (v.column1, {NEVER}) ORDER BY {pair} LIMIT 1"
     )
     return f"{from_first} AND (v.column1, coalesce(({next_end}), v.column3)) AND t.{first_time_column} <= v.column3"
 

@@ -21,8 +21,9 @@ from wardcast.versions.version import ModelVersion
 
 
 class HiddenStateRecord(Struct, frozen=True, gc=False):
-    """What a closed slice keeps of the hidden parents for its lessons."""
+    """What a closed slice keeps of the hidden parents, for its lessons and to explain its risk."""
 
+    history: bytes  # as float64
     state_beliefs: list[float]  # the probability of each joint state
     state_hazards: list[list[float]]  # for each interval, the hazard in each joint state; 0 if it has no hidden parent
 

@@ -111,4 +111,5 @@ def list_slices(batch: SliceBatch) -> list[tuple[str, Slice]]:
 def _list_hidden_records(batch: SliceBatch) -> Sequence[HiddenStateRecord | None]:
     if not batch.widths.joint_states:
         return [None] * len(batch)
-    return list(map(HiddenStateRecord, batch["state_beliefs"].tolist(), batch["state_hazards"].tolist()))
+    histories = split_into_bytes(batch["history"])
+    return list(map(HiddenStateRecord, histories, batch["state_beliefs"].tolist(), batch["state_hazards"].tolist()))

@@ -57,7 +57,9 @@ class Read:
         reader = EventReader(self.layout, local)
         chunk = chunks.read_chunk(reader, [Event("here", encoded(event)) for event in events])
         with open_spool([chunk]) as spool:
-            self.patients = {patient: facts for patient, facts in spool.facts_by_patient(self.layout.spec) if facts}
+            self.patients = {
+                patient: list(facts) for patient, facts in spool.facts_by_patient(self.layout.spec) if facts
+            }
             self.ignored = dict(spool.ignored_by_reason)
             self.refused = [refusal.reason for refusal in spool.refusals()]
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from wardcast.errors import WardcastError, suggest_choice
-from wardcast.records.facts import UNDATED, Fact, base_variable_name
+from wardcast.records.facts import UNDATED, Fact, base_variable_name, list_fact_names
 from wardcast.records.times import format_duration
 from wardcast.spec.display import name_label_source, name_outcome
 from wardcast.spec.outcome_schema import OutcomeSpec
@@ -87,7 +87,7 @@ def survey_feed(spec: ModelSpec, facts_by_patient: Iterable[Sequence[Fact]]) -> 
     needs_time = {name for name, variable in spec.variables.items() if variable.is_occurrence} - {spec.episode.starts}
     survey = FeedSurvey()
     for facts in facts_by_patient:
-        fact_names = {fact.variable for fact in facts if fact.value != UNDATED or fact.variable not in needs_time}
+        fact_names = (list_fact_names(facts) - needs_time) | list_fact_names(facts, without_value=UNDATED)
         if spec.episode.starts in fact_names:
             survey.patient_count += 1
             survey.patients_by_variable.update(set(map(base_variable_name, fact_names)))

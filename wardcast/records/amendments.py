@@ -65,6 +65,10 @@ class Amendments:
             elif isinstance(amendment, VisitRenumbering):
                 self._moves_by_patient[patient].append(_VisitMove(amendment, link.source, link.target))
 
+    def names_patient(self, patient_id: str) -> bool:
+        """Return whether any amendment names a patient, under any of their ids."""
+        return self._patient_of(patient_id) in self._related_by_patient
+
     def related_patients(self, patient_id: str) -> set[str]:
         """Return the main ids of a patient and of all others to or from whom visits have moved, directly or not."""
         patient = self._patient_of(patient_id)
@@ -72,7 +76,7 @@ class Amendments:
 
     def apply(self, resource: Resource) -> Resource:
         """Return a resource as the amendments leave it: unchanged, renumbered, moved, or cancelled to a tombstone."""
-        if resource.patient is None or self._patient_of(resource.patient) not in self._related_by_patient:
+        if resource.patient is None or not self.names_patient(resource.patient):
             return resource
         filing = _filing_of(resource)
         if filing is None:

@@ -8,7 +8,8 @@ a period in some unit, such as `icu_stay`.
 """
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import overload
 
 import numpy as np
 from msgspec import Struct
@@ -39,6 +40,66 @@ class Fact(Struct, frozen=True, array_like=True, gc=False):
     known: int  # never before `effective`
 
 
+class FactTable(Sequence[Fact]):
+    """Some facts, of which no object is made unless one is asked for.
+
+    Attributes:
+        rows: Has the shape (facts, 4), and the columns `VARIABLE`, `VALUE`, `EFFECTIVE` and `KNOWN`.
+        variable_names: The names that `VARIABLE` points into. Some may be unused.
+
+    >>> table = FactTable(np.array([[1, 90, 1000, 2000]], float), ["lactate", "heart_rate"])
+    >>> list(table)
+    [Fact(variable='heart_rate', value=90.0, effective=1000, known=2000)]
+    >>> table.to_array({"heart_rate": 5, "lactate": 7}).tolist()
+    [[5.0, 90.0, 1000.0, 2000.0]]
+
+    """
+
+    __slots__ = ("rows", "variable_names")
+
+    def __init__(self, rows: Floats, variable_names: Sequence[str]) -> None:
+        self.rows = rows
+        self.variable_names = variable_names
+
+    def to_array(self, variable_numbers: Mapping[str, int]) -> Floats:
+        """Return a copy of `rows` in which `VARIABLE` holds a model's own numbers."""
+        new_numbers = np.array([variable_numbers[name] for name in self.variable_names], np.float64)
+        rows = self.rows.copy()
+        rows[:, VARIABLE] = new_numbers.take(rows[:, VARIABLE].astype(np.intp))
+        return rows
+
+    def __len__(self) -> int:
+        """Return how many facts it has."""
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Fact]:
+        """Yield each fact as an object."""
+        names = self.variable_names
+        for variable, value, effective, known in self.rows.tolist():
+            yield Fact(names[int(variable)], value, int(effective), int(known))
+
+    @overload
+    def __getitem__(self, index: int) -> Fact: ...
+    @overload
+    def __getitem__(self, index: slice) -> "FactTable": ...
+    def __getitem__(self, index: int | slice) -> "Fact | FactTable":
+        """Return one fact, or a table of several."""
+        if isinstance(index, slice):
+            return FactTable(self.rows[index], self.variable_names)
+        [fact] = FactTable(self.rows[[index]], self.variable_names)
+        return fact
+
+
+def list_fact_names(facts: Iterable[Fact], without_value: float | None = None) -> set[str]:
+    """Return the names that some facts bear, leaving out those with one value. It makes no objects of a table's."""
+    if not isinstance(facts, FactTable):
+        return {fact.variable for fact in facts if fact.value != without_value}
+    numbers = facts.rows[:, VARIABLE]
+    if without_value is not None:
+        numbers = numbers[facts.rows[:, VALUE] != without_value]
+    return {facts.variable_names[number] for number in np.bincount(numbers.astype(np.intp)).nonzero()[0].tolist()}
+
+
 NO_FACTS: Floats = np.empty((0, 4))
 """An array of no facts."""
 
@@ -47,6 +108,8 @@ _pack_row = struct.Struct("4d").pack
 
 def pack_facts(facts: Iterable[Fact], variable_numbers: Mapping[str, int]) -> Floats:
     """Return facts as an array of shape (facts, 4), in the order given."""
+    if isinstance(facts, FactTable):
+        return facts.to_array(variable_numbers)
     rows = [_pack_row(variable_numbers[fact.variable], fact.value, fact.effective, fact.known) for fact in facts]
     return np.frombuffer(bytearray().join(rows)).reshape(-1, 4)
 

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from wardcast.ingest.fhir.elements import DECODE_ERRORS, Observation, decode_resource
+from wardcast.ingest.fhir.resource_types.observation_fast_path import has_simple_shape
 from wardcast.ingest.fhir.unpacking import FhirPart, FhirUnpacker
 from wardcast.ingest.hl7.reader import ParsedHl7Message, parse_message
 from wardcast.ingest.mapping.site_file import Site
@@ -31,7 +33,18 @@ class EventDecoder:
 
     def __init__(self, site: Site) -> None:
         self._encoding = site.encoding
+        self._is_strict = bool(site.strict)
         self._fhir_unpacker = FhirUnpacker(site)
+
+    def decode_simple_observation(self, event: bytes) -> Observation | None:
+        """Return the Observation if an event is just one in JSON, with a simple shape. Leave any other to `decode`."""
+        if self._is_strict or event[:1] != b"{" or event.startswith(ROW_EVENT_PREFIX):
+            return None
+        try:
+            resource = decode_resource(event)
+        except DECODE_ERRORS:
+            return None
+        return resource if type(resource) is Observation and has_simple_shape(resource) else None
 
     def decode(self, event: bytes, where: str, key: str | None = None) -> Iterable[EventPart]:
         """Return an event's parts. Bad input gives a refusal in place of a part, and never raises.

@@ -7,12 +7,13 @@ An *event* is the raw bytes of one thing that was sent. It is read into *items* 
 resources, reduced to the values that the model needs, or the reason that there are none.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC
 from functools import cached_property
 
 from wardcast.features.layout import Layout
 from wardcast.ingest.event_decoder import DecodedEvent, EventDecoder, EventPart
+from wardcast.ingest.fhir.observation_columns import ObservationColumns, PlainReading
 from wardcast.ingest.fhir.reader import FhirReader
 from wardcast.ingest.fhir.unpacking import UnpackedResource
 from wardcast.ingest.hl7.reader import Hl7Reader, ParsedHl7Message
@@ -65,6 +66,24 @@ class EventReader:
         """Return what `read` would, for an event that was decoded once for several models at this site."""
         return self._read_parts(event.parts, now, event.shared)
 
+    def read_columns(self, columns: ObservationColumns, now: int = NEVER, cutoff: int = NEVER) -> PlainReading:
+        """Return the resources of those simple Observations that need no closer look. See `ObservationColumns.read`."""
+        return columns.read(self._fhir_reader.fast_path, now, cutoff)
+
+    def begin_event(self) -> None:
+        """Start afresh the limit on what one event's parts may give, before `read_part` is called for them."""
+        self._mapping.summaries_in_event = 0
+
+    def read_part(self, part: EventPart, now: int, shared: SharedResults | None) -> Sequence[EventItem]:
+        """Return the items of one part of a decoded event. There is nearly always one."""
+        if type(part) is UnpackedResource:  # the usual case
+            return (self._fhir_reader.read_resource(part, now, shared),)
+        if isinstance(part, ParsedRow):
+            return (self._row_reader.read(part, now, shared),)
+        if isinstance(part, ParsedHl7Message):
+            return (self._hl7_reader.read(part, now, shared),)
+        return self._fhir_reader.read(part, now, shared)
+
     def binds(self, unmapped: UnmappedCode) -> bool:
         """Return whether this model has a variable for a code that another model's survey has counted."""
         system, _, code = unmapped.code.rpartition("|")
@@ -76,15 +95,8 @@ class EventReader:
         return kind == "column" or kind in self.resource_types or is_kind_read(self._mapping, kind)
 
     def _read_parts(self, parts: Iterable[EventPart], now: int, shared: SharedResults | None) -> list[EventItem]:
-        self._mapping.summaries_in_event = 0
-        items = []
+        self.begin_event()
+        items: list[EventItem] = []
         for part in parts:
-            if type(part) is UnpackedResource:  # the usual case
-                items.append(self._fhir_reader.read_resource(part, now, shared))
-            elif isinstance(part, ParsedRow):
-                items.append(self._row_reader.read(part, now, shared))
-            elif isinstance(part, ParsedHl7Message):
-                items.append(self._hl7_reader.read(part, now, shared))
-            else:
-                items += self._fhir_reader.read(part, now, shared)
+            items += self.read_part(part, now, shared)
         return items

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from itertools import chain, islice
-from typing import IO
+from typing import IO, overload
 
 from wardcast.errors import WardcastError
 from wardcast.ingest.fhir import envelopes
@@ -24,6 +24,8 @@ from wardcast.records.events import DeadLetter, Event
 MAX_EVENT_BYTES = 64 * 2**20
 """The limit on one document, line or message, after decompression."""
 GZIP_MAGIC = b"\x1f\x8b"
+CHUNK_BYTES = 2**20
+"""About how much of a file is read at once."""
 HEAD_BYTES = 8192
 """How much of the start of a stream is looked at to tell its format."""
 DEAD_LETTER_EXCERPT_BYTES = 4096
@@ -51,6 +53,36 @@ _NumberedLine = tuple[int, bytes | DeadLetter]
 """A line's number, from 1, and either the line or the reason that it could not be had."""
 
 
+class EventLines(Sequence[EventOrDeadLetter]):
+    """Consecutive lines of NDJSON. Most are never needed as an `Event`, so each is made one only when asked for."""
+
+    def __init__(self, name: str, lines: Sequence[_NumberedLine]) -> None:
+        self.name = name
+        self.lines = lines
+
+    def __len__(self) -> int:
+        """Return how many events it has."""
+        return len(self.lines)
+
+    @overload
+    def __getitem__(self, index: int) -> EventOrDeadLetter: ...
+    @overload
+    def __getitem__(self, index: slice) -> "EventLines": ...
+    def __getitem__(self, index: int | slice) -> "EventOrDeadLetter | EventLines":
+        """Return one event, or the lines of several."""
+        if isinstance(index, slice):
+            return EventLines(self.name, self.lines[index])
+        number, line = self.lines[index]
+        return line if isinstance(line, DeadLetter) else Event(f"{self.name}:{number}", line)
+
+
+def list_bodies(events: Sequence[EventOrDeadLetter]) -> list[bytes]:
+    """Return each event's bytes. A dead letter has none."""
+    if isinstance(events, EventLines):
+        return [line if type(line) is bytes else b"" for _, line in events.lines]
+    return [event.body if isinstance(event, Event) else b"" for event in events]
+
+
 def is_hl7(head: bytes) -> bool:
     """Return whether a stream that starts with `head` is HL7 v2: it has a header segment, and is not XML or JSON."""
     return bool(_HL7_HEADER_LINE.search(head)) and not (is_xml(head) or head.lstrip().startswith(b"{"))
@@ -69,6 +101,14 @@ def split_stream(
     `head` is a copy of the stream's first bytes. If the stream is known to be UTF-8, pass UTF-8's `byte_order_mark`.
     It is put before each HL7 v2 message or XML document, where it overrules any encoding that they declare.
     """
+    for piece in split_stream_keeping_lines(stream, head, name, byte_order_mark):
+        yield from piece if isinstance(piece, EventLines) else [piece]
+
+
+def split_stream_keeping_lines(
+    stream: IO[bytes], head: bytes, name: str, byte_order_mark: bytes = b""
+) -> Iterator[EventOrDeadLetter | EventLines]:
+    """Do as `split_stream` does, but yield the lines of NDJSON together, about `CHUNK_BYTES` at a time."""
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         reason = "This is UTF-16 text. Send UTF-8 or, for a file, give --encoding utf-16."
         yield DeadLetter.for_whole_event(name, reason, head[:DEAD_LETTER_EXCERPT_BYTES])
@@ -81,8 +121,7 @@ def split_stream(
         first_lines = _take_sample(later_lines)
         lines = chain(first_lines, later_lines)
         if _is_ndjson([line for _, line in first_lines]):
-            for number, line in lines:
-                yield line if isinstance(line, DeadLetter) else Event(f"{name}:{number}", line)
+            yield from _gather_lines(lines, name)
         else:
             yield _join_document(lines, name)
 
@@ -108,6 +147,21 @@ def _read_lines(stream: IO[bytes], name: str) -> Iterator[_NumberedLine]:
                 yield number, line
     except DAMAGED_STREAM_ERRORS as error:
         yield number + 1, _damage_letter(f"{name}:{number + 1}", error)
+
+
+def _gather_lines(lines: Iterable[_NumberedLine], name: str) -> Iterator[EventLines]:
+    chunk = []
+    size_bytes = 0
+    for numbered_line in lines:
+        chunk.append(numbered_line)
+        _, line = numbered_line
+        size_bytes += len(line) if type(line) is bytes else DEAD_LETTER_EXCERPT_BYTES
+        if size_bytes >= CHUNK_BYTES:
+            yield EventLines(name, chunk)
+            chunk = []
+            size_bytes = 0
+    if chunk:
+        yield EventLines(name, chunk)
 
 
 def _take_sample(lines: Iterator[_NumberedLine]) -> list[_NumberedLine]:

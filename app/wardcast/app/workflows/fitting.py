@@ -10,7 +10,7 @@ from wardcast.errors import WardcastError
 from wardcast.ingest.files.sources import DataSource
 from wardcast.ingest.files.summary import InputSummary, summarise_input
 from wardcast.learning.label_sources import report_choices
-from wardcast.records.facts import Fact
+from wardcast.records.facts import FactTable, list_fact_names
 from wardcast.records.times import NEVER
 from wardcast.shipped import ModelSource, load_model_source
 from wardcast.studies.cohort import find_unrecorded_variables
@@ -56,9 +56,9 @@ def fit_files(
     recorded_variables = set[str]()
     with open_study_data(source, files, site_file, encoding, progress, labels) as study:
 
-        def iter_patients_noting_variables() -> Iterator[tuple[str, list[Fact]]]:
+        def iter_patients_noting_variables() -> Iterator[tuple[str, FactTable]]:
             for patient_id, facts in study.iter_patients():
-                recorded_variables.update(fact.variable for fact in facts)
+                recorded_variables.update(list_fact_names(facts))
                 yield patient_id, facts
 
         fitted = study.fit(iter_patients_noting_variables(), first, progress, like=template, cross_validate=True)

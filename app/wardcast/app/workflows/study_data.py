@@ -23,7 +23,7 @@ from wardcast.ingest.mapping.site_file import read_site, validate_text_encoding
 from wardcast.ingest.tables.cohorts.undated_rows import UndatedRowSurvey, survey_undated_rows
 from wardcast.learning.label_sources import check_requested_source, pick_sources, survey_feed
 from wardcast.records.events import Refusal
-from wardcast.records.facts import Fact
+from wardcast.records.facts import Fact, FactTable
 from wardcast.records.times import NEVER
 from wardcast.shipped import ModelSource
 from wardcast.spec.schema import ModelSpec
@@ -58,7 +58,7 @@ class StudyData:
         """The first instant at which every fact is known, in ms since the epoch."""
         return self.spool.last_known + 1
 
-    def iter_patients(self) -> Iterator[tuple[str, list[Fact]]]:
+    def iter_patients(self) -> Iterator[tuple[str, FactTable]]:
         """Yield each patient's id and facts, holding only one patient in memory.
 
         A patient with two table rows that start together and differ is left out.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from wardcast.features.derivation.adt_movements import resolve_movements_by_visit
-from wardcast.ingest.files.spool import SpooledPatient
 from wardcast.ingest.mapping.demographics import GROUP_NAMES, combine_groups
+from wardcast.ingest.spooling.patients import SpooledPatient
 from wardcast.ingest.tables.entries import UNIT_ELEMENT
 from wardcast.records.deferred_references import AdtMovement, MovementType, StatedGroup, UnitPeriod
 from wardcast.records.facts import Fact

@@ -39,10 +39,11 @@ def build_check_report(reader: EventReader, spool: Spool) -> dict[str, Any]:
     patient_count = 0
     fact_counts = Counter[str]()  # by variable
     conflict_counts = Counter[str]()  # of patients, by variable
-    for patient_id, facts in spool.facts_by_patient(spec):
+    for patient_id, fact_table in spool.facts_by_patient(spec):
+        facts = list(fact_table)
         if facts:
             patient_count += 1
-        episodes += find_episodes(layout, facts_to_array(layout, facts), spool.last_known)
+        episodes += find_episodes(layout, facts_to_array(layout, fact_table), spool.last_known)
         fact_counts.update(fact.variable.removesuffix(whole_body_fact_name("")) for fact in facts)
         conflict_counts.update(_find_conflicting_variables(spec, facts))
         for name, measurement in format_measurements(spec, facts):
@@ -121,13 +122,12 @@ def _count_unplaced_diagnoses(spool: Spool) -> int:
     """Count the diagnoses that give no fact, since they have no time and the visit that would date them is missing."""
     known_visits = set[str]()
     diagnoses_by_visit = Counter[str]()
-    for _, _, resources in spool.resources_in_time_order():
-        for resource in resources:
-            for reference in resource.deferred:
-                if isinstance(reference, EncounterPeriod):
-                    known_visits.update(filter(None, [resource.key, reference.parent]))
-                elif isinstance(reference, AdtMovement):
-                    known_visits.add(reference.visit)
-                elif isinstance(reference, UndatedDiagnosis) and not resource.facts:
-                    diagnoses_by_visit[reference.visit] += 1
+    for resource in spool.iter_resources_with_references():
+        for reference in resource.deferred:
+            if isinstance(reference, EncounterPeriod):
+                known_visits.update(filter(None, [resource.key, reference.parent]))
+            elif isinstance(reference, AdtMovement):
+                known_visits.add(reference.visit)
+            elif isinstance(reference, UndatedDiagnosis) and not resource.facts:
+                diagnoses_by_visit[reference.visit] += 1
     return sum(count for visit, count in diagnoses_by_visit.items() if visit not in known_visits)

@@ -39,7 +39,7 @@ class FhirReader:
     def __init__(self, mapping: FeedMapping) -> None:
         observations = ObservationReader(mapping)
         self._resource_reader = FhirResourceReader(mapping, observations)
-        self._fast_path = ObservationFastPath(mapping, observations)
+        self.fast_path = ObservationFastPath(mapping, observations)
         self._observations = observations
         self._has_survey = mapping.survey is not None
         self._rules = MeasurementRules(mapping)
@@ -68,7 +68,7 @@ class FhirReader:
             if shared is not None:
                 return self._read_or_share(part, resource, now, shared)
             has_urns = part.urn_maps and any(part.urn_maps)
-            if not has_urns and (item := self._fast_path.read(resource, now)):
+            if not has_urns and (item := self.fast_path.read(resource, now)):
                 return item
         resource_type = type(resource).__name__
         if resource_type not in self.resource_types:

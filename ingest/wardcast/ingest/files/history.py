@@ -74,7 +74,7 @@ class _SpooledHistory:
     spool: Spool
 
     def patient_count(self) -> int:
-        return len(self.spool.first_position_by_patient().keys() - {None})
+        return len(self.spool.first_position_by_patient())
 
     def resources_after(self, time: int) -> Sequence[Resource]:
         return self.spool.resources_after(time)

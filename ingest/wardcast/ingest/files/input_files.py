@@ -9,12 +9,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from wardcast.ingest.event_splitting import (
+    CHUNK_BYTES,
     DAMAGED_STREAM_ERRORS,
     DEAD_LETTER_EXCERPT_BYTES,
+    EventLines,
     EventOrDeadLetter,
     is_hl7,
     is_xml,
-    split_stream,
+    split_stream_keeping_lines,
 )
 from wardcast.ingest.files import skipped
 from wardcast.ingest.files.listing import EVENT_SUFFIXES, TABLE_SUFFIXES, ListedFile, TableFinder, suffix_of
@@ -28,8 +30,6 @@ from wardcast.records.events import DeadLetter, Event
 ReportProgress = Callable[[int, int], None]
 """Is called with how many bytes of the files have been read, and how many there are in all."""
 
-_CHUNK_BYTES = 2**20
-
 
 def split_files(
     files: Sequence[ListedFile],
@@ -38,8 +38,8 @@ def split_files(
     on_skip: Callable[[SkippedFile], None] = lambda _: None,
     site: Site = DEFAULT_SITE,
     on_unread_rows: Callable[[UnreadRows], None] = lambda _: None,
-) -> Iterator[list[EventOrDeadLetter]]:
-    """Yield the files' events in order, in chunks of about 1 MiB. A chunk never spans two files, and may be empty.
+) -> Iterator[Sequence[EventOrDeadLetter]]:
+    """Yield the files' events in order, in chunks of about 1 MiB. A chunk never spans two files.
 
     `on_skip` is called for each file that gives no events, whether it was already marked as skipped or turns out so.
     `site` may map some tables, and `on_unread_rows` is told of the rows that a mapping leaves out.
@@ -63,16 +63,21 @@ def split_files(
             if isinstance(event, UnreadRows):
                 on_unread_rows(event)
                 continue
+            if isinstance(event, EventLines):  # a chunk already, and then so is all of the file
+                yield event
+                progress(bytes_done + bytes_read(), bytes_in_all)
+                continue
             chunk.append(event)
             chunk_bytes += len(event.body) if isinstance(event, Event) else DEAD_LETTER_EXCERPT_BYTES
-            if chunk_bytes >= _CHUNK_BYTES:
+            if chunk_bytes >= CHUNK_BYTES:
                 yield chunk
                 chunk = []
                 chunk_bytes = 0
                 progress(bytes_done + bytes_read(), bytes_in_all)
         if is_empty:
             on_skip(SkippedFile(file.path, skipped.NO_EVENTS))
-        yield chunk
+        if chunk:
+            yield chunk
         bytes_done += file.size
         progress(bytes_done, bytes_in_all)
 
@@ -97,7 +102,7 @@ def _next_table_name(file: InputFile, stem_counts: Counter[str]) -> str:
 
 def _split_file(
     file: InputFile, table_name: str, encoding: str | None, finder: TableFinder, site: Site
-) -> Iterator[tuple[SplitResult, Callable[[], int]]]:
+) -> Iterator[tuple[SplitResult | EventLines, Callable[[], int]]]:
     """Yield each of a file's events, with a function that returns how many of the file's bytes have been read."""
 
     def untracked() -> int:
@@ -110,9 +115,9 @@ def _split_file(
         byte_order_mark = codecs.BOM_UTF8 if encoding else b""
         try:
             with file.stored.open(encoding) as (stream, bytes_read):
-                for event in split_stream(stream, head, str(file.path), byte_order_mark):
+                for event in split_stream_keeping_lines(stream, head, str(file.path), byte_order_mark):
                     yield event, bytes_read
-        except DAMAGED_STREAM_ERRORS as error:  # on opening, since `split_stream` reports any later damage
+        except DAMAGED_STREAM_ERRORS as error:  # on opening, since the splitting reports any later damage
             yield DeadLetter.for_whole_event(str(file.path), f"Its archive is damaged here: {error}.", b""), untracked
     else:
         for row_event in split_table(file, table_name, encoding, finder, site):

@@ -4,31 +4,34 @@ A replay (a backtest) takes them back in the order in which they became *known*:
 not when its sample was drawn. Fitting, predicting and `check` take each patient's final *facts*, which are the values
 of the model's variables once every correction is applied. Refused events are kept too, as dead letters.
 
-The spool is a SQLite database with a row for each `ResourceGroup`. A resource's *position* is how many resources come
-before it in the files. Times are ms since the epoch, and `ALWAYS` is minus infinity.
+The spool is a SQLite database of batches of columns, in the files' order. Each other order is a copy, which is sorted
+when it is first asked for. A resource's *position* is how many resources come before it in the files. Times are ms
+since the epoch, and `ALWAYS` is minus infinity.
 """
 
 import sqlite3
 from array import array
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from hashlib import blake2b
-from itertools import accumulate, groupby
-from operator import itemgetter
-from typing import NamedTuple
+from functools import cached_property
+from hashlib import sha256
+from itertools import groupby
 
 import msgspec
 import numpy as np
 
-from wardcast.features.derivation.derived_facts import ResourceLookup, derive_facts
-from wardcast.ingest.files.chunks import EventChunk, ResourceGroup
+from wardcast.arrays import Mask
+from wardcast.ingest.files.chunks import EventChunk
 from wardcast.ingest.files.skipped import SkippedFile
-from wardcast.records.amendments import Amendments, is_amendment
+from wardcast.ingest.spooling.batch_table import SAMPLE_INTERVAL, BatchTable, SortedBatches
+from wardcast.ingest.spooling.patients import PatientAssembler, SpooledPatient
+from wardcast.ingest.spooling.versions import VersionFlags, checksum_keys, find_repeated
+from wardcast.records.amendments import is_amendment
 from wardcast.records.events import DeadLetter, Refusal
-from wardcast.records.facts import Fact
-from wardcast.records.identities import PatientAlias, resolve_aliases
-from wardcast.records.resources import Resource, resolve_conflict
+from wardcast.records.facts import FactTable
+from wardcast.records.resource_batch import NO_PATIENT, RESOURCE_ROW, ResourceBatch, ResourceRows
+from wardcast.records.resources import Resource
 from wardcast.records.times import ALWAYS, HOUR
 from wardcast.spec.schema import ModelSpec
 
@@ -37,20 +40,12 @@ _SCHEMA = """
     PRAGMA threads = 2;
     PRAGMA journal_mode = OFF;
     PRAGMA cache_size = -32768;
-    CREATE TABLE groups (
-        position INTEGER PRIMARY KEY,  -- of the group's first resource
-        patient TEXT,
-        first_known,
-        is_shared,
-        content,
-        is_current,                    -- false for a version that a later one replaces
-        is_correction                  -- true if another version of it became known earlier
-    );
+    -- A copy of each resource that other patients' facts may depend on: a merge, an amendment or a definition.
+    CREATE TABLE shared (position INTEGER PRIMARY KEY, content BLOB);
     CREATE TABLE dead_letters (content BLOB);
 """
-_CHECKSUM_FILTER_SIZE = 2**24
-
-_decode_resources = msgspec.msgpack.Decoder(list[Resource]).decode
+_FIRST_PATIENTS = 2500
+"""So many patients are sorted before the rest, since a survey of the feed looks no further than the first 2,000."""
 
 
 @contextmanager
@@ -74,37 +69,26 @@ def open_spools(model_count: int, chunks: Iterable[Sequence[EventChunk]]) -> Ite
         yield spools
 
 
-class _SpooledResource(NamedTuple):
-    """A resource that has a row to itself."""
+class _Numbering:
+    """Gives each name a number, in the order in which they first come."""
 
-    first_known: int
-    position: int
-    resource: Resource
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._numbers: dict[str, int] = {}
 
-    @property
-    def replay_order(self) -> tuple[int, int]:
-        return self.first_known, self.position
-
-
-class SpooledPatient(NamedTuple):
-    """All that is current of one patient, under their main id."""
-
-    patient_id: str
-    resources: Sequence[Resource]
-    stated_facts: list[Fact]
-    find_definitions: ResourceLookup  # fetches Locations and Medications
-
-    def derive_facts(self, spec: ModelSpec) -> list[Fact]:
-        """Return the stated facts, and those that follow from several resources together."""
-        return self.stated_facts + derive_facts(spec, self.resources, self.find_definitions)
+    def renumber(self, rows: ResourceRows, column: str, names: Sequence[str]) -> None:
+        """Change a column that points into `names` so that it points into this one's. A -1 stays as it is."""
+        for name in names:
+            if name not in self._numbers:
+                self._numbers[name] = len(self.names)
+                self.names.append(name)
+        rows[column] = np.array([*map(self._numbers.__getitem__, names), -1])[rows[column]]
 
 
 class Spool:
     """The resources and dead letters from some files, with counts of what was read. Make one with `open_spool`."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-        self._hash = blake2b(digest_size=16)
         self.event_count = 0
         self.refused_count = 0
         self.ignored_by_reason: Counter[str] = Counter()
@@ -116,21 +100,34 @@ class Spool:
         # The latest time that would move a replay's clock. It may be that of a withdrawal, which has no facts.
         self.latest_time = ALWAYS
         self.event_hours: set[int] = set()  # the hours, counted from the epoch, that hold any such time
-        self._key_checksums = array("I")
         database.executescript(_SCHEMA)
+        self._database = database
+        self._hash = sha256()
+        self._patients = _Numbering()
+        self._variables = _Numbering()
+        self._in_file_order = self._create_table("in_file_order")
+        self._by_patient: dict[range, SortedBatches] = {}  # for each range of ranks that has been sorted
+        self._key_checksums = array("Q")
+        self._sampled_rows = bytearray()
+        self._versions = VersionFlags(0)
 
     def add_chunk(self, chunk: EventChunk) -> None:
         """Count and store the next chunk of the files."""
         self._count_chunk(chunk)
-        self._store_chunk(chunk, first_position=self.resource_count)
-        self._key_checksums += chunk.key_checksums
-        self.resource_count = len(self._key_checksums)
+        letter_rows = [(msgspec.msgpack.encode(letter),) for letter in chunk.dead_letters]
+        self._database.executemany("INSERT INTO dead_letters VALUES (?)", letter_rows)
+        if len(chunk.resources):
+            self._store_resources(chunk.resources)
 
     def finish(self) -> None:
         """Decide which version of each resource is current, after the last chunk. It may lower `resource_count`."""
-        repeated_positions = _find_repeated(self._key_checksums)
-        self._key_checksums = array("I")  # frees their memory
-        self._resolve_versions(repeated_positions)
+        self._hash.update(msgspec.msgpack.encode([self._patients.names, self._variables.names]))
+        repeated = find_repeated(np.frombuffer(self._key_checksums, np.uint64))
+        self._key_checksums = array("Q")  # frees their memory
+        self._versions = VersionFlags(self.resource_count)
+        if len(repeated):
+            self._versions.resolve(self._database, self._iter_batches(), repeated)
+            self.resource_count -= int(np.count_nonzero(self._versions.is_stale))
 
     @property
     def digest(self) -> str:
@@ -157,75 +154,108 @@ class Spool:
         self.refused_count -= len(excused)
         self.ignored_by_reason += Counter({reason: len(excused)})
 
-    def resources_in_time_order(self, skip: int = 0) -> Iterator[tuple[int, bool, list[Resource]]]:
-        """Yield (first known time, is a correction, resources) for each group, in the order for a replay.
+    @cached_property
+    def correction_times(self) -> list[int]:
+        """When, in order, any later version of a resource became known, or an amendment such as a cancelled order."""
+        amendments = filter(is_amendment, self._load_shared_resources(left_out=self._versions.is_stale))
+        return sorted(self._versions.correction_times | {resource.known_time_range()[0] for resource in amendments})
 
-        A resource's earlier versions are included, so that a replay sees what was known at the time. A correction is
-        any later version, or an amendment such as a cancelled order. The first `skip` resources are left out, for a
-        replay that resumes.
+    def batches_in_time_order(self, skip: int = 0) -> Iterator[ResourceBatch]:
+        """Yield the resources in the order for a replay, which is that of their rows' `known`. No batch is empty.
+
+        A resource's earlier versions are included, so that a replay sees what was known at the time. The first `skip`
+        resources are left out, for a replay that resumes.
         """
-        query = "SELECT first_known, is_correction, is_shared, content FROM groups ORDER BY first_known, position"
-        for first_known, is_correction, is_shared, content in self._database.execute(query):
-            resources = _decode_resources(content)
-            if skip >= len(resources):
-                skip -= len(resources)
-                continue
-            is_correction = is_correction or (is_shared and any(map(is_amendment, resources)))
-            yield first_known, is_correction, resources[skip:] if skip else resources
-            skip = 0
+        for batch in self._by_time.iter_batches(keeps_ties_together=False):
+            if skip < len(batch):
+                yield batch[skip:].drop_unused_names()
+            skip = max(0, skip - len(batch))
+
+    def resources_in_time_order(self, skip: int = 0) -> Iterator[tuple[int, bool, list[Resource]]]:
+        """Yield the same resources as objects, in groups: (first known time, whether any is corrected then, group)."""
+        correction_times = set(self.correction_times)
+        for batch in self.batches_in_time_order(skip):
+            for known, group in groupby(batch.to_resources(), key=lambda resource: resource.known_time_range()[0]):
+                yield known, known in correction_times, list(group)
+
+    def iter_resources_with_references(self) -> Iterator[Resource]:
+        """Yield each resource that a replay would give and that has deferred references, in the files' order."""
+        for batch in self._iter_batches(left_out=self._versions.is_stale):
+            yield from (resource for resource in batch.others if resource.deferred)
 
     def resources_after(self, time: int) -> list[Resource]:
         """Return the resources that would move a replay's clock past `time`. This reads the whole spool."""
-        rows = self._database.execute("SELECT content FROM groups")
-        resources = (resource for (content,) in rows for resource in _decode_resources(content))
-        return [resource for resource in resources if resource.latest_time() > time]
+        resources = []
+        for batch in self._iter_batches(left_out=self._versions.is_stale):
+            candidates = batch.take(np.flatnonzero((batch.rows["known"] > time) | ~batch.is_plain))
+            resources += [resource for resource in candidates.to_resources() if resource.latest_time() > time]
+        return resources
 
     def first_position_by_patient(self) -> dict[str, int]:
-        """Return where each patient's id, as it was sent, first comes in the files. No patient is the key None."""
-        return dict(self._database.execute("SELECT patient, min(position) FROM groups GROUP BY patient"))
+        """Return where each patient's id, as it was sent, first comes in the files."""
+        first_positions: dict[int, int] = {}
+        start = 0
+        for rows in self._in_file_order.iter_rows():
+            kept = np.flatnonzero(~self._versions.is_stale[start : start + len(rows)])
+            patients, firsts = np.unique(rows["patient"][kept], return_index=True)
+            for patient, position in zip(patients.tolist(), (start + kept[firsts]).tolist(), strict=True):
+                first_positions.setdefault(patient, position)
+            start += len(rows)
+        first_positions.pop(NO_PATIENT, None)
+        return {self._patients.names[patient]: position for patient, position in first_positions.items()}
 
-    def facts_by_patient(self, spec: ModelSpec) -> Iterator[tuple[str, list[Fact]]]:
+    def facts_by_patient(self, spec: ModelSpec) -> Iterator[tuple[str, FactTable]]:
         """Yield each patient's main id and final facts, once all corrections, merges and amendments are applied."""
         return ((patient.patient_id, patient.derive_facts(spec)) for patient in self.iter_patients())
 
     def iter_patients(self) -> Iterator[SpooledPatient]:
         """Yield each patient's current resources, once all corrections, merges and amendments are applied."""
-        shared = self._load_shared_resources()
-        aliases = resolve_aliases(link for resource in shared for link in resource.links)
-        amendments = Amendments(shared, lambda name: aliases[name].patient if name in aliases else name)
-        definitions = {resource.key: resource for resource in shared if not resource.patient}
+        return self._assembler.assemble(self._iter_batches_by_patient())
 
-        def find_definitions(keys: Iterable[str]) -> Iterable[Resource]:
-            return filter(None, map(definitions.get, keys))
+    @cached_property
+    def _by_time(self) -> SortedBatches:
+        batches = self._iter_batches(left_out=self._versions.is_stale)
+        sample = np.frombuffer(self._sampled_rows, RESOURCE_ROW)["known"]
+        return SortedBatches(self._create_table("by_time"), batches, lambda rows: rows["known"].copy(), sample)
 
-        for patient, resources in amendments.apply_by_patient(self._current_resources_by_patient(aliases)):
-            main_alias = PatientAlias(patient)
-            facts: list[Fact] = []
-            for resource in resources:
-                facts += aliases.get(resource.patient or "", main_alias).filter_facts(resource.facts)
-            yield SpooledPatient(patient, resources, facts, find_definitions)
+    @cached_property
+    def _assembler(self) -> PatientAssembler:
+        return PatientAssembler(self._patients.names, self._load_shared_resources(left_out=self._versions.is_replaced))
 
-    def _load_shared_resources(self) -> list[Resource]:
-        """Return the current resources that other patients' facts may depend on: merges, amendments and definitions."""
-        rows = self._database.execute("SELECT content FROM groups WHERE is_current AND is_shared")
-        resources = (resource for (content,) in rows for resource in _decode_resources(content))
-        return [resource for resource in resources if resource.links or not resource.patient]
+    def _iter_batches_by_patient(self) -> Iterator[ResourceBatch]:
+        for ranks in (range(_FIRST_PATIENTS), range(_FIRST_PATIENTS, self._assembler.patient_count)):
+            if ranks:
+                if ranks not in self._by_patient:
+                    self._by_patient[ranks] = self._sort_by_patient(ranks)
+                yield from self._by_patient[ranks].iter_batches(keeps_ties_together=True)
 
-    def _current_resources_by_patient(
-        self, aliases: Mapping[str, PatientAlias]
-    ) -> Iterator[tuple[str, list[Resource]]]:
-        """Yield each patient's main id with the current resources under all their ids, in order of main id."""
-        database = self._database
-        database.execute("CREATE TABLE IF NOT EXISTS aliases (alias TEXT PRIMARY KEY, main_id TEXT) WITHOUT ROWID")
-        database.executemany(
-            "REPLACE INTO aliases VALUES (?, ?)", ((name, alias.patient) for name, alias in aliases.items())
-        )
-        query = """
-            SELECT coalesce(main_id, patient), content FROM groups LEFT JOIN aliases ON alias = patient
-            WHERE is_current AND patient IS NOT NULL ORDER BY 1
-        """
-        for patient, rows in groupby(database.execute(query), key=itemgetter(0)):
-            yield patient, [resource for _, content in rows for resource in _decode_resources(content)]
+    def _sort_by_patient(self, ranks: range) -> SortedBatches:
+        """Sort the current resources of the patients who have these ranks."""
+        rank_patients = self._assembler.rank_patients
+
+        def find_wanted(rows: ResourceRows) -> Mask:
+            row_ranks = rank_patients(rows)
+            return (ranks.start <= row_ranks) & (row_ranks < ranks.stop)
+
+        current = self._iter_batches(left_out=self._versions.is_replaced)
+        batches = (_select(batch, find_wanted(batch.rows)) for batch in current)
+        sampled_rows = np.frombuffer(self._sampled_rows, RESOURCE_ROW)
+        sample = rank_patients(sampled_rows)[find_wanted(sampled_rows)]
+        return SortedBatches(self._create_table(f"by_patient_from_{ranks.start}"), batches, rank_patients, sample)
+
+    def _create_table(self, name: str) -> BatchTable:
+        return BatchTable(self._database, name, self._patients.names, self._variables.names)
+
+    def _iter_batches(self, left_out: Mask | None = None) -> Iterator[ResourceBatch]:
+        """Yield the resources in the files' order, but for those whose positions are `left_out`."""
+        start = 0
+        for _, batch in self._in_file_order.iter_batches():
+            yield batch if left_out is None else _select(batch, ~left_out[start : start + len(batch)])
+            start += len(batch)
+
+    def _load_shared_resources(self, left_out: Mask) -> list[Resource]:
+        rows = self._database.execute("SELECT position, content FROM shared")
+        return [msgspec.msgpack.decode(content, type=Resource) for position, content in rows if not left_out[position]]
 
     def _count_chunk(self, chunk: EventChunk) -> None:
         self.event_count += chunk.event_count
@@ -234,105 +264,38 @@ class Spool:
         self.unused_by_reason += chunk.unused_by_reason
         self.file_count += chunk.file_count
         self.skipped_files += chunk.skipped_files
-        self.last_known = max(self.last_known, chunk.last_known)
-        self.latest_time = max(self.latest_time, max(chunk.known_times, default=ALWAYS))
-        self.event_hours.update(time // HOUR for time in chunk.known_times if time != ALWAYS)
-        self._hash.update(b"".join([group.content for group in chunk.groups]))
 
-    def _store_chunk(self, chunk: EventChunk, first_position: int) -> None:
-        letter_rows = [(msgspec.msgpack.encode(letter),) for letter in chunk.dead_letters]
-        self._database.executemany("INSERT INTO dead_letters VALUES (?)", letter_rows)
-        self._store_groups(chunk.groups, first_position)
+    def _store_resources(self, given: ResourceBatch) -> None:
+        self._note_times(given)
+        rows = np.frombuffer(bytearray(given.rows.tobytes()), RESOURCE_ROW)
+        self._patients.renumber(rows, "patient", given.patient_ids)
+        self._variables.renumber(rows, "variable", given.variable_names)
+        for content in self._in_file_order.append(ResourceBatch(rows, others=given.others)):
+            self._hash.update(content)
 
-    def _store_groups(self, groups: Sequence[ResourceGroup], first_position: int) -> None:
-        """Write consecutive groups, each as current and as no correction, over any rows at their positions."""
-        positions = accumulate((group.size for group in groups), initial=first_position)
-        rows = (
-            (position, group.patient, group.first_known, group.is_shared, group.content)
-            for position, group in zip(positions, groups, strict=False)
+        first_position = self.resource_count
+        shared = [
+            (first_position + position, msgspec.msgpack.encode(resource))
+            for position, resource in zip(given.other_positions.tolist(), given.others, strict=True)
+            if resource.links or (resource.deferred and not resource.patient)
+        ]
+        self._database.executemany("INSERT INTO shared VALUES (?, ?)", shared)
+        self._key_checksums.frombytes(checksum_keys(rows).tobytes())
+        self._sampled_rows += rows[-first_position % SAMPLE_INTERVAL :: SAMPLE_INTERVAL].tobytes()
+        self.resource_count += len(rows)
+
+    def _note_times(self, batch: ResourceBatch) -> None:
+        first_times = batch.rows["known"]
+        last_times = [
+            resource.known_time_range()[1] for resource in batch.others if resource.facts or resource.deferred
+        ]
+        self.last_known = max(
+            [self.last_known, int(first_times.max(initial=ALWAYS, where=batch.is_plain)), *last_times]
         )
-        self._database.executemany("REPLACE INTO groups VALUES (?, ?, ?, ?, ?, 1, 0)", rows)
-
-    def _resolve_versions(self, positions: Iterable[int]) -> None:
-        """Decide which version of each resource is current, given the positions of those whose keys may repeat.
-
-        A tie between versions goes to the later one in the files. Sorting loses that order, so this comes first.
-        """
-        database = self._database
-        database.execute("CREATE TABLE repeated (key TEXT, position INTEGER)")
-        for position in positions:
-            resource = self._give_own_row(position)
-            database.execute("INSERT INTO repeated VALUES (?, ?)", (resource.key, position))
-        query = """
-            SELECT key, first_known, position, content FROM repeated JOIN groups USING (position)
-            ORDER BY key, position
-        """
-        for _, rows in groupby(database.execute(query), key=itemgetter(0)):
-            with_same_key = [
-                _SpooledResource(first_known, position, _decode_resources(content)[0])
-                for _, first_known, position, content in rows
-            ]
-            for versions in _separate_reused_keys(with_same_key):
-                self._mark_current_version(versions)
-
-    def _give_own_row(self, position: int) -> Resource:
-        """Split the group that holds a position into a row for each resource, and return the resource there."""
-        query = "SELECT position, first_known, content FROM groups WHERE position <= ? ORDER BY position DESC LIMIT 1"
-        group_position, first_known, content = self._database.execute(query, (position,)).fetchone()
-        resources = _decode_resources(content)
-        if len(resources) > 1:
-            singles = [ResourceGroup.from_resources([resource], first_known) for resource in resources]
-            self._store_groups(singles, group_position)
-        resource: Resource = resources[position - group_position]
-        return resource
-
-    def _mark_current_version(self, versions: Sequence[_SpooledResource]) -> None:
-        """Flag the newest of one resource's versions, given in the files' order, and delete any replayed after it.
-
-        Those are out of date by the time that they would be replayed, so they must not replace the newest.
-        """
-        newest = versions[0]
-        for version in versions[1:]:
-            if version.resource.version.supersedes(newest.resource.version):
-                newest = version
-        earliest_known = min(version.first_known for version in versions)
-        for version in versions:
-            if version.replay_order > newest.replay_order:
-                deletion = self._database.execute("DELETE FROM groups WHERE position = ?", (version.position,))
-                self.resource_count -= deletion.rowcount
-            else:
-                self._database.execute(
-                    "UPDATE groups SET is_current = ?, is_correction = ? WHERE position = ?",
-                    (version is newest, version.first_known > earliest_known, version.position),
-                )
+        times = np.concatenate([first_times, np.array(last_times, np.int64)])
+        self.latest_time = max(self.latest_time, int(times.max()))
+        self.event_hours.update((times[times != ALWAYS] // HOUR).tolist())
 
 
-def _find_repeated(key_checksums: "array[int]") -> list[int]:
-    """Return the positions whose checksums come more than once. Their keys are very likely, but not sure, to repeat."""
-    checksums = np.frombuffer(key_checksums, np.uintc)
-    in_order = np.sort(checksums)
-    repeated = np.unique(in_order[1:][in_order[1:] == in_order[:-1]])
-    # A table of their low bits rules out most positions, which saves `isin` from sorting all the checksums again.
-    low_bits_repeat = np.zeros(_CHECKSUM_FILTER_SIZE, np.bool_)
-    low_bits_repeat[repeated % _CHECKSUM_FILTER_SIZE] = True
-    candidates = np.flatnonzero(low_bits_repeat[checksums % _CHECKSUM_FILTER_SIZE])
-    positions: list[int] = candidates[np.isin(checksums[candidates], repeated)].tolist()
-    return positions
-
-
-def _separate_reused_keys(with_same_key: Sequence[_SpooledResource]) -> Iterable[list[_SpooledResource]]:
-    """Split resources that share a key into lists that are truly versions of one another.
-
-    There is usually one list. But a laboratory may use an order number again, for another patient or time, and
-    `resolve_conflict` then moves the earlier result to a key of its own.
-    """
-    current: dict[str, Resource] = {}
-    for spooled in with_same_key:
-        if spooled.resource.series:
-            current |= {written.key: written for written in resolve_conflict(current, spooled.resource)}
-    versions_by_key = defaultdict(list)
-    for spooled in with_same_key:
-        resource = spooled.resource
-        key = resource.series_key if resource.series_key in current else resource.key
-        versions_by_key[key].append(spooled)
-    return versions_by_key.values()
+def _select(batch: ResourceBatch, is_wanted: Mask) -> ResourceBatch:
+    return batch if is_wanted.all() else batch.take(np.flatnonzero(is_wanted))

@@ -11,8 +11,10 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 
+import numpy as np
 from msgspec import Struct
 
+from wardcast.arrays import Ints, Mask
 from wardcast.errors import WardcastError
 from wardcast.features.layout import Layout
 from wardcast.records.times import (
@@ -196,6 +198,12 @@ class TimestampParser:
         if now != NEVER:
             return time <= now + self._future_tolerance
         return time <= about + YEAR or time <= wall_clock_time() + self._future_tolerance
+
+    def are_credible(self, times: Ints, now: int, about: Ints) -> Mask:
+        """Return `is_credible` for each of many times."""
+        if now != NEVER:
+            return times <= now + self._future_tolerance
+        return times <= np.maximum(about + YEAR, wall_clock_time() + self._future_tolerance)
 
     def credible_instant(self, text: str | None, now: int, about: int = ALWAYS) -> int | None:
         """Return the first instant that a text can mean, or None if it is absent, unreadable or not credible."""

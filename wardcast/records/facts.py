@@ -63,9 +63,12 @@ class FactTable(Sequence[Fact]):
 
     def to_array(self, variable_numbers: Mapping[str, int]) -> Floats:
         """Return a copy of `rows` in which `VARIABLE` holds a model's own numbers."""
-        new_numbers = np.array([variable_numbers[name] for name in self.variable_names], np.float64)
+        variables = self.rows[:, VARIABLE].astype(np.intp)
+        used = np.bincount(variables).nonzero()[0]
+        new_numbers = np.zeros(len(self.variable_names))
+        new_numbers[used] = [variable_numbers[self.variable_names[number]] for number in used.tolist()]
         rows = self.rows.copy()
-        rows[:, VARIABLE] = new_numbers.take(rows[:, VARIABLE].astype(np.intp))
+        rows[:, VARIABLE] = new_numbers[variables]
         return rows
 
     def __len__(self) -> int:

@@ -128,7 +128,7 @@ def _check_options(options: EventDraftOptions) -> None:
         raise WardcastError(f"Each --horizon must be a whole number of steps of {format_duration(options.step)}.")
 
 
-def _iter_facts(spool: Spool, spec: ModelSpec) -> Iterator[list[Fact]]:
+def _iter_facts(spool: Spool, spec: ModelSpec) -> Iterator[Sequence[Fact]]:
     return (facts for _, facts in spool.facts_by_patient(spec))
 
 

@@ -84,7 +84,7 @@ def check_files(
 def _judge_feed(model: Model, spool: Spool, unmapped: MappingSurvey, requested_source: str | None) -> ModelVerdict:
     """Choose a model's sources of labels as a replay would, and judge the feed under them."""
 
-    def stream_facts() -> Iterator[list[Fact]]:
+    def stream_facts() -> Iterator[Sequence[Fact]]:
         return (facts for _, facts in spool.facts_by_patient(model.spec))
 
     survey = survey_feed(model.spec, stream_facts())

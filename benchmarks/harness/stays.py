@@ -86,7 +86,7 @@ def read_stays(events_file: Path, files: Sequence[PhysioNetStay]) -> list[Labell
     """Read the facts from some stays' FHIR events, and the labels from the challenge's files."""
     with open_study_data(SEPSIS_MODEL, [events_file], None, None, lambda *_: None) as study_data:
         patient_facts = study_data.spool.facts_by_patient(SEPSIS_MODEL.spec)
-        packed_facts = {name: msgspec.msgpack.encode(facts) for name, facts in patient_facts}
+        packed_facts = {name: msgspec.msgpack.encode(list(facts)) for name, facts in patient_facts}
     stays = []
     for stay in files:
         rows = stay.parse_rows()

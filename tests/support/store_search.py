@@ -2,7 +2,7 @@
 
 from sqlalchemy import func, select
 
-from wardcast.store.tables import metadata
+from wardcast.store.tables import key_pages, metadata
 
 
 def tables_naming(store, *texts):
@@ -22,8 +22,10 @@ def tables_naming(store, *texts):
 
 
 def sizes(store):
-    """Return each table's number of rows, by its name."""
+    """Return each table's number of rows, by its name. Each key that has moved to a run still counts in `resources`."""
     with store.read() as connection:
-        return {
+        row_counts = {
             table.name: connection.scalar(select(func.count()).select_from(table)) for table in metadata.sorted_tables
         }
+        row_counts["resources"] += sum(len(page) // 16 for page in connection.scalars(select(key_pages.c.content)))
+    return row_counts

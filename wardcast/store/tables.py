@@ -128,6 +128,29 @@ resources = Table(
 )
 """Leads from a resource's key to its block. The primary key stops two workers from adding the same resource."""
 
+key_runs = Table(
+    "key_runs",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    _required("model", Integer),
+    _required("node", BigInteger),
+    _required("key_count", Integer),
+    _required("first_block", BigInteger),
+    _required("last_block", BigInteger),
+    Index("key_runs_by_node", "model", "node"),
+    Index("key_runs_by_age", "model", "id"),
+)
+"""In SQLite, all but the latest rows of `resources` are kept as sorted runs instead. See `records.key_runs`."""
+
+key_pages = Table(
+    "key_pages",
+    metadata,
+    _key("id", _SERIAL),  # its run's id, and then its number in the run
+    _required("model", Integer),
+    _required("content", LargeBinary),  # pairs of 64-bit integers: a key's hash, and an id in `parcels`
+)
+"""The entries of those runs, a few dozen to a row."""
+
 parcels = Table(
     "parcels",
     metadata,

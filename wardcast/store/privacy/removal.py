@@ -24,6 +24,8 @@ _PURGE_BATCH_SIZE = 10_000
 _PURGED_TABLES = (  # each with the column by which a batch of its rows is picked
     (tables.parcels, "id"),
     (tables.resources, "key"),
+    (tables.key_runs, "id"),
+    (tables.key_pages, "id"),
     (tables.links, "id"),
     (tables.lessons, "id"),
     (tables.slice_blocks, "patient"),

@@ -78,9 +78,15 @@ def load_derived_records(
     connection: Connection, model_id: int, spec: ModelSpec, patient_ids: Collection[str]
 ) -> dict[str, DerivedRecord]:
     """Return each patient's derived facts and banner."""
+    looked_up: dict[str, Resource | None] = {}  # many patients refer to the same Locations and Medications
 
     def find_resources(keys: Collection[str]) -> list[Resource]:
-        return [stored.resource for stored in resources.find(connection, model_id, keys).values()]
+        new_keys = set(keys).difference(looked_up)
+        looked_up.update(dict.fromkeys(new_keys))
+        looked_up.update(
+            {key: stored.resource for key, stored in resources.find(connection, model_id, new_keys).items()}
+        )
+        return [resource for key in dict.fromkeys(keys) if (resource := looked_up[key])]
 
     aliases_by_id = aliases.load_for_patients(connection, model_id, patient_ids)
     resources_by_patient = {patient_id: list[Resource]() for patient_id in patient_ids}

@@ -14,7 +14,7 @@ Patient ids here are those that the events gave, before any merge. `patient_reco
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -32,6 +32,8 @@ from wardcast.records.resources import Resource
 from wardcast.records.times import ALWAYS
 from wardcast.store import tables
 from wardcast.store.records import key_index, links
+from wardcast.store.records.key_filter import KeyFilter
+from wardcast.store.records.key_index import BlockRow
 from wardcast.store.records.resource_blocks import (
     MAX_BLOCK_RESOURCES,
     pack_object_block,
@@ -65,6 +67,8 @@ class _ObjectGroup(NamedTuple):
 def find(connection: Connection, model_id: int, keys: Iterable[str]) -> dict[str, StoredResource]:
     """Return the current version of each resource that has one, by key."""
     keys_by_digest = {digest_resource_key(key): key for key in keys}
+    if not keys_by_digest:
+        return {}
     stored_by_key = {}
     for digest, stored in find_by_digest(connection, model_id, join_digests(keys_by_digest)).items():
         key = keys_by_digest[digest]
@@ -72,11 +76,18 @@ def find(connection: Connection, model_id: int, keys: Iterable[str]) -> dict[str
     return stored_by_key
 
 
-def find_by_digest(connection: Connection, model_id: int, digests: Digests) -> dict[bytes, StoredResource]:
-    """Return the current version of each resource that has one, by its key's digest. Its key may be a stand-in."""
-    block_rows = key_index.find_blocks(connection, model_id, digests)
-    wanted = set(digests.tolist()) if block_rows else set()
-    return {stored.digest: stored for stored in _unpack_rows(block_rows, wanted)}
+def find_by_digest(
+    connection: Connection, model_id: int, digests: Digests, key_filter: KeyFilter | None = None
+) -> dict[bytes, StoredResource]:
+    """Return the current version of each resource that has one, by its key's digest. Its key may be a stand-in.
+
+    A caller that looks for many keys, most of them new, keeps a `key_filter` for the model.
+    """
+    stored_by_digest = _unpack_matching(key_index.find_blocks_in_table(connection, model_id, digests), digests)
+    if stored_by_digest:
+        digests = join_digests([digest for digest in digests.tolist() if digest not in stored_by_digest])
+    block_rows = key_index.find_blocks_in_runs(connection, model_id, digests, key_filter)
+    return stored_by_digest | _unpack_matching(block_rows, digests)
 
 
 def load_blocks(connection: Connection, model_id: int, patient_ids: Collection[str]) -> dict[str, list[bytes]]:
@@ -133,7 +144,8 @@ def remove(connection: Connection, model_id: int, old_resources: Sequence[Stored
     if not old_resources:
         return
     _remove_from_blocks(connection, model_id, old_resources)
-    key_index.remove(connection, model_id, [stored.digest for stored in old_resources])
+    digests = join_digests(stored.digest for stored in old_resources)
+    key_index.remove(connection, model_id, digests, np.array([stored.block_id for stored in old_resources]))
     links.remove(connection, model_id, [stored.resource.key for stored in old_resources if stored.resource.links])
 
 
@@ -165,10 +177,12 @@ def copy_to_successor(connection: Connection, old_model_id: int, new_model_id: i
         _insert_blocks(connection, new_model_id, groups, ResourceBatch.from_resources(plain_resources))
 
 
-def _unpack_rows(
-    rows: Iterable[Sequence[Any]], only_digests: Collection[bytes] | None = None
-) -> Iterator[StoredResource]:
-    """Yield the resources in rows of (block id, patient id, content), or only some of them."""
+def _unpack_matching(rows: Sequence[BlockRow], digests: Digests) -> dict[bytes, StoredResource]:
+    return {stored.digest: stored for stored in _unpack_rows(rows, set(digests.tolist()))} if rows else {}
+
+
+def _unpack_rows(rows: Iterable[BlockRow], only_digests: Collection[bytes] | None = None) -> Iterator[StoredResource]:
+    """Yield the resources in some blocks, or only some of them."""
     for block_id, patient_id, content in rows:
         for digest, resource in unpack_block(patient_id, content, only_digests).items():
             yield StoredResource(block_id, digest, resource)

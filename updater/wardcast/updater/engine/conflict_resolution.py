@@ -17,6 +17,7 @@ from wardcast.records.events import NO_RECEIPT_TIME
 from wardcast.records.resource_batch import ResourceBatch, digest_resource_key, join_digests
 from wardcast.records.resources import Resource, ResourceStatus, resolve_conflict
 from wardcast.store.records import resources
+from wardcast.store.records.key_filter import KeyFilter
 from wardcast.updater.engine.amendments import apply_amendments
 from wardcast.updater.engine.clock import ClockPolicy
 
@@ -31,7 +32,12 @@ class UpsertResult(NamedTuple):
 
 
 def upsert_resources(
-    connection: Connection, model_id: int, arrivals: ResourceBatch, now: int, clock_policy: ClockPolicy
+    connection: Connection,
+    model_id: int,
+    arrivals: ResourceBatch,
+    now: int,
+    clock_policy: ClockPolicy,
+    key_filter: KeyFilter | None = None,
 ) -> UpsertResult:
     """Store each arrival unless a newer version is already there, then apply cancellations and moved visits.
 
@@ -53,7 +59,8 @@ def upsert_resources(
     series_keys = [resource.series_key for resource in arrivals.others if resource.series]
     series_digests = list(map(digest_resource_key, series_keys))
     real_keys.update(zip(series_digests, series_keys, strict=True))
-    stored_by_digest = resources.find_by_digest(connection, model_id, join_digests(digests + series_digests))
+    sought_digests = join_digests([arrivals.rows["digest"].tobytes(), *series_digests])
+    stored_by_digest = resources.find_by_digest(connection, model_id, sought_digests, key_filter)
 
     contested_digests = {*real_keys, *stored_by_digest, *_find_repeated(digests)}
     if not contested_digests:

@@ -37,6 +37,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("destination", "change"),
     )
     _store_slices_in_blocks()
+    _add_key_runs()
     _add_rollout_tables()
     _add_site_file_tables()
     _add_arrivals()
@@ -57,6 +58,29 @@ def _store_slices_in_blocks() -> None:
     move_slices_into_blocks(op.get_bind())
     op.drop_table("slices")
     op.create_index("slice_blocks_by_time", "slice_blocks", ["model", "time", "first_time", "slice_count"])
+
+
+def _add_key_runs() -> None:
+    row_id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    op.create_table(
+        "key_runs",
+        sa.Column("id", row_id, nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("node", sa.BigInteger(), nullable=False),
+        sa.Column("key_count", sa.Integer(), nullable=False),
+        sa.Column("first_block", sa.BigInteger(), nullable=False),
+        sa.Column("last_block", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("key_runs_by_node", "key_runs", ["model", "node"])
+    op.create_index("key_runs_by_age", "key_runs", ["model", "id"])
+    op.create_table(
+        "key_pages",
+        sa.Column("id", row_id, autoincrement=False, nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
 
 
 def _add_rollout_tables() -> None:

@@ -15,16 +15,24 @@ risk, from when it became known: nobody expects a risk of what has been diagnose
 whether it is scored, and earlier slices keep the rule's labels, so this biases nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from wardcast.arrays import Floats
+from wardcast.arrays import Floats, Mask, kernel
 from wardcast.features.departures.deaths import find_death_in_stay
 from wardcast.features.departures.discharges import find_enclosing_stay
 from wardcast.features.departures.outside_stays import StayExit, split_stays
 from wardcast.features.layout import Layout
 from wardcast.features.outcome_rules import NOTHING_SETTLED, SettledOnsets, find_rule_onsets
-from wardcast.features.stays import MarkerFacts, StayEnding, find_marker_facts, find_periods, find_stays
+from wardcast.features.stays import (
+    MarkerFacts,
+    PatientStay,
+    StayEnding,
+    WatchedClock,
+    find_marker_facts,
+    find_periods,
+    find_stays,
+)
 from wardcast.records.facts import DATED, EFFECTIVE, KNOWN, UNDATED, VALUE, VARIABLE
 from wardcast.records.times import ALWAYS, NEVER
 from wardcast.spec.outcome_schema import OutcomeSpec
@@ -103,6 +111,20 @@ class Episode(NamedTuple):
         return (0, weight) if weight > 0 else None
 
 
+class FoundEpisodes(NamedTuple):
+    """A patient's episodes, with what they rest on, so that they need not be found again at every event.
+
+    They stay the same while no fact is removed, no marker is added, the rules are met at the same times, the clock is
+    from `found_at` to before `steady_until`, and every added measurement became known after `open_after`.
+    """
+
+    episodes: tuple[Episode, ...]
+    rule_times: Mapping[str, Floats]  # as `find_rule_onsets` gives them
+    found_at: int
+    steady_until: int
+    open_after: int
+
+
 def find_episodes(
     layout: Layout, facts: Floats, now: int, settled: SettledOnsets = NOTHING_SETTLED
 ) -> tuple[Episode, ...]:
@@ -110,17 +132,25 @@ def find_episodes(
 
     `settled` stands in for the old facts that a `FactWindow` has dropped.
     """
+    return find_episodes_with_validity(layout, facts, now, settled).episodes
+
+
+def find_episodes_with_validity(layout: Layout, facts: Floats, now: int, settled: SettledOnsets) -> FoundEpisodes:
+    """Return what `find_episodes` does, and what would have to happen for that to change."""
     spec = layout.spec
+    clock = WatchedClock(now)
+    clock.watch_for(_find_next_known_time(facts, layout.is_read_by_episodes, now))
     markers = find_marker_facts(layout, facts, now)
-    stays = list(find_stays(layout, facts, markers, now))
+    stays = list(find_stays(layout, facts, markers, clock))
+    open_after = _find_open_time(stays, now)
+    if open_after == NEVER:
+        clock.watch_for(now + 1)
     exits = [StayExit()] * len(stays)
     if spec.episode.outside:
-        parts = list(split_stays(layout, markers, stays, now))
+        parts = list(split_stays(layout, markers, stays, clock))
         stays = [part for part, _ in parts]
         exits = [stay_exit for _, stay_exit in parts]
-    if not stays:
-        return ()
-    rule_times = find_rule_onsets(layout, facts, now, settled)
+    rule_times = find_rule_onsets(layout, facts, now, settled) if stays else {}
     estimated_starts = _find_estimated_starts(layout, markers)
 
     episodes = []
@@ -163,7 +193,44 @@ def find_episodes(
             discharges=discharges if max(discharges) != ALWAYS else (),
         )
         episodes.append(episode)
-    return tuple(episodes)
+    return FoundEpisodes(tuple(episodes), rule_times, now, clock.next_deadline, open_after)
+
+
+def recheck_rules(
+    layout: Layout, found: FoundEpisodes, facts: Floats, now: int, settled: SettledOnsets
+) -> FoundEpisodes | None:
+    """Return `found` after measurements have come that a rule reads, or None if a rule is now met at other times."""
+    rule_times = find_rule_onsets(layout, facts, now, settled) if found.episodes else {}
+    if any(times.tobytes() != found.rule_times[name].tobytes() for name, times in rule_times.items()):
+        return None
+    steady_until = min(found.steady_until, _find_next_known_time(facts, layout.is_read_by_episodes, now))
+    return FoundEpisodes(found.episodes, found.rule_times, now, steady_until, found.open_after)
+
+
+def _find_open_time(stays: Sequence[PatientStay], now: int) -> int:
+    """Return the time after which a new measurement must have become known to leave some stays as they are.
+
+    A measurement can only break a silence, or show that a stay was observed from its start. So that is ALWAYS unless
+    a stay lacked data. It is NEVER if one had no data at all, since any would then be data that began late.
+    """
+    open_after = ALWAYS
+    for stay in stays:
+        fell_silent = stay.ending in (StayEnding.SILENT, StayEnding.SILENT_THEN_RECORDED)
+        if fell_silent and stay.end == stay.start:
+            return NEVER
+        if fell_silent or not stay.fully_observed:
+            open_after = now
+    return open_after
+
+
+@kernel
+def _find_next_known_time(facts: Floats, is_wanted: Mask, now: int) -> int:
+    """Return the first time after `now` at which a fact of a wanted variable becomes known, or NEVER."""
+    next_time = float(NEVER)
+    for row in range(len(facts)):
+        if now < facts[row, KNOWN] < next_time and is_wanted[int(facts[row, VARIABLE])]:
+            next_time = facts[row, KNOWN]
+    return int(next_time)
 
 
 def latest_episode_with_outcome(episodes: Sequence[Episode]) -> Episode | None:

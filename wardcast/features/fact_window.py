@@ -9,25 +9,23 @@ patient's episode. `ALWAYS` and `NEVER` are minus and plus infinity.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from struct import Struct
+from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, Mask, kernel
-from wardcast.features.episodes import Episode
+from wardcast.arrays import Floats, Ints, Mask, compiled, kernel
+from wardcast.features.episodes import Episode, FoundEpisodes, find_episodes_with_validity, recheck_rules
 from wardcast.features.layout import Layout
 from wardcast.features.nodes.window_statistics import SMOOTHING_WINDOW
 from wardcast.features.outcome_rules import NOTHING_SETTLED, SettledOnsets, find_rule_onsets
 from wardcast.features.stays import find_early_measurement_row, last_activity_time
-from wardcast.records.facts import EFFECTIVE, KNOWN, VARIABLE, Fact
+from wardcast.records.facts import EFFECTIVE, KNOWN, NO_FACTS, VARIABLE, Fact, join_facts, pack_facts
 from wardcast.records.times import ALWAYS, NEVER
 
 LATE_FACT_SLICES = 6
 """Slices behind a patient's latest fact within which a late one is applied without reading the store."""
 _SETTLING_SLICES = 24
 """How often the onsets of outcomes' rules are settled, and how late a result may be without unsettling them."""
-_pack_row = Struct("4d").pack
 
 
 def facts_to_array(layout: Layout, facts: Iterable[Fact]) -> Floats:
@@ -35,7 +33,7 @@ def facts_to_array(layout: Layout, facts: Iterable[Fact]) -> Floats:
 
     A monitor's readings beyond the first few of each minute are summarised, as `series/single_readings.py` describes.
     """
-    return layout.reading_summariser.summarise(_pack_facts(layout, facts))
+    return layout.reading_summariser.summarise(pack_facts(facts, layout.variable_numbers))
 
 
 def summarise_patients(layout: Layout, facts: Floats, offsets: Ints) -> tuple[Floats, Ints]:
@@ -47,56 +45,69 @@ def summarise_patients(layout: Layout, facts: Floats, offsets: Ints) -> tuple[Fl
     return layout.reading_summariser.summarise_patients(facts, offsets)
 
 
-def _pack_facts(layout: Layout, facts: Iterable[Fact]) -> Floats:
-    numbers = layout.variable_numbers
-    packed = b"".join([_pack_row(numbers[fact.variable], fact.value, fact.effective, fact.known) for fact in facts])
-    return np.frombuffer(bytearray(packed)).reshape(-1, 4)
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class FactWindow:
+class FactWindow(NamedTuple):
     """Enough of a patient's facts to work out every slice that ends after `complete_after`."""
 
     facts: Floats  # as `facts_to_array` gives them
     complete_after: int = ALWAYS  # ALWAYS until it is first trimmed
     settled: SettledOnsets = NOTHING_SETTLED  # what the outcomes' rules made of the facts that it has dropped
-    # The readings behind its latest summaries of dense series, which more may yet join.
-    open_readings: Floats = field(default_factory=lambda: np.empty((0, 4)))
+    open_readings: Floats = NO_FACTS  # those behind its latest summaries of dense series, which more may yet join
+    found: FoundEpisodes | None = None  # what `with_episodes` last found, unless a change may have outdated it
+    are_rules_unchecked: bool = False  # whether a measurement that an outcome's rule reads has come since
 
     @classmethod
-    def from_facts(cls, layout: Layout, facts: Sequence[Fact]) -> "FactWindow":
-        """Return the window of all a patient's facts."""
-        window, _ = cls(np.empty((0, 4))).apply_changes(layout, facts, [])
+    def from_facts(cls, layout: Layout, facts: Floats) -> "FactWindow":
+        """Return the window of all a patient's facts, as `pack_facts` gives them."""
+        window, _ = cls(NO_FACTS).apply_changes(layout, facts, NO_FACTS)
         assert window  # an empty window has dropped nothing
         return window
 
-    def apply_changes(
-        self, layout: Layout, added: Sequence[Fact], removed: Sequence[Fact]
-    ) -> tuple["FactWindow | None", int]:
+    def apply_changes(self, layout: Layout, added: Floats, removed: Floats) -> tuple["FactWindow | None", int]:
         """Return the window with facts added and removed, and when the earliest changed fact became known.
 
         The window is None if the change reaches back to `complete_after`, or could alter a settled onset or an old
         summary, so that the patient must be reloaded.
         """
-        if removed:  # a fact that is both removed and added is no change
-            net_counts = Counter(added)
-            net_counts.subtract(removed)
-            added = list((+net_counts).elements())
-            removed = list((-net_counts).elements())
-        added_rows = _pack_facts(layout, added)
-        removed_rows = _pack_facts(layout, removed) if removed else added_rows[:0]
-        changed_rows = np.concatenate([added_rows, removed_rows]) if removed else added_rows
-        changed_since = int(changed_rows[:, KNOWN].min(initial=NEVER))
-        if self.complete_after != ALWAYS and changed_since <= self.complete_after:
-            return None, changed_since
-        if self.settled.until != ALWAYS and _find_earliest_affected_onset(layout, changed_rows) <= self.settled.until:
-            return None, changed_since
+        changed = added
+        if len(removed):
+            added, removed = _cancel_out(added, removed)
+            changed = join_facts(added, removed)
+        if not len(changed):
+            return self, NEVER
+        known_from, effective_from, rules_changed_from, has_marker = _survey(
+            changed, layout.rule_lookbacks, layout.is_marker
+        )
+        complete_after = self.complete_after
+        settled = self.settled
+        if complete_after != ALWAYS and known_from <= complete_after:
+            return None, known_from
+        if settled.until != ALWAYS and rules_changed_from - layout.longest_backdating <= settled.until:
+            return None, known_from
 
-        applied = layout.reading_summariser.apply_changes(self.facts, self.open_readings, added_rows, removed_rows)
+        summariser = layout.reading_summariser
+        facts = None if len(removed) else summariser.append_if_sparse(self.facts, added, float(effective_from))
+        if facts is not None:
+            found = self.found if self.found and not has_marker and known_from > self.found.open_after else None
+            are_rules_unchecked = self.are_rules_unchecked or rules_changed_from != NEVER
+            window = FactWindow(facts, complete_after, settled, self.open_readings, found, are_rules_unchecked)
+            return window, known_from
+        applied = summariser.apply_changes(self.facts, self.open_readings, added, removed)
         if not applied:
-            return None, changed_since
+            return None, known_from
         facts, open_readings = applied
-        return FactWindow(facts, self.complete_after, self.settled, open_readings), changed_since
+        return FactWindow(facts, complete_after, settled, open_readings), known_from
+
+    def with_episodes(self, layout: Layout, now: int) -> tuple["FactWindow", tuple[Episode, ...]]:
+        """Return the window, which remembers them, and the patient's episodes as `find_episodes` gives them."""
+        found = self.found
+        if not (found and found.found_at <= now < found.steady_until):
+            found = None
+        elif self.are_rules_unchecked:
+            found = recheck_rules(layout, found, self.facts, now, self.settled)
+        else:
+            return self, found.episodes
+        found = found or find_episodes_with_validity(layout, self.facts, now, self.settled)
+        return FactWindow(self.facts, self.complete_after, self.settled, self.open_readings, found), found.episodes
 
     def trim(self, layout: Layout, episodes: Sequence[Episode], now: int) -> "FactWindow":
         """Return the window with `complete_after` moved forward, and without the facts that no later slice can use.
@@ -112,19 +123,15 @@ class FactWindow:
 
         settled = self._settle_onsets(layout, cutoff)
         slices_from = cutoff - layout.longest_lag  # a later slice may repeat the findings of those after this time
-        kept_from = np.minimum(slices_from - layout.score_lookbacks, settled.until - layout.rule_lookbacks)
-        kept_from = np.where(layout.is_marker, -np.inf, np.minimum(kept_from, cutoff - layout.longest_window - step))
-        keep = np.zeros(len(facts), np.bool_)
-        latest_slices = np.full((len(kept_from), 2), -np.inf)
-        _keep_for_slices(
+        keep = _keep_for_slices(
             facts,
-            kept_from,
+            layout.slice_lookbacks,
+            layout.dense_lookbacks,
+            layout.rule_lookbacks,
             slices_from,
+            settled.until,
             episode_start,
             step,
-            SMOOTHING_WINDOW,
-            latest_slices,
-            keep,
         )
         if silence_limit := layout.spec.episode.silence:
             rows_by_known_time = facts[:, KNOWN].argsort(kind="stable")
@@ -133,57 +140,99 @@ class FactWindow:
             early_row = find_early_measurement_row(layout, facts, episode.start)
             if early_row >= 0:
                 keep[early_row] = True
-        is_stale = (self.open_readings[:, EFFECTIVE] <= cutoff).any()  # so their summaries may have been dropped
-        open_readings = self.open_readings[:0] if is_stale else self.open_readings
-        return FactWindow(facts.compress(keep, axis=0), cutoff, settled, open_readings)
+        open_readings = self.open_readings
+        if len(open_readings) and open_readings[:, EFFECTIVE].min() <= cutoff:  # their summaries may have been dropped
+            open_readings = NO_FACTS
+        kept_facts = facts.compress(keep, axis=0)
+        return FactWindow(kept_facts, cutoff, settled, open_readings, self.found, self.are_rules_unchecked)
 
     def _settle_onsets(self, layout: Layout, cutoff: int) -> SettledOnsets:
         """Return the rules' onsets up to a time so long before `cutoff` that only a very late fact could alter them."""
         interval = _SETTLING_SLICES * layout.step
         until = cutoff - layout.longest_backdating - interval
-        if until < self.settled.until + interval or layout.rule_lookbacks.max() < 0:
+        if until < self.settled.until + interval or not layout.rules:
             return self.settled
         later_facts = self.facts[self.facts[:, KNOWN] > cutoff]
-        until = max(self.settled.until, min(until, _find_earliest_affected_onset(layout, later_facts) - 1))
+        _, _, rules_changed_from, _ = _survey(later_facts, layout.rule_lookbacks, layout.is_marker)
+        until = max(self.settled.until, min(until, rules_changed_from - layout.longest_backdating - 1))
         onsets = find_rule_onsets(layout, self.facts, cutoff, self.settled)
         return SettledOnsets(until, {name: times[times <= until] for name, times in onsets.items()})
 
 
-def _find_earliest_affected_onset(layout: Layout, facts: Floats) -> int:
-    """Return the earliest time at which some facts could make or unmake the onset of a rule."""
-    is_read = layout.rule_lookbacks.take(facts[:, VARIABLE].astype(np.intp)) >= 0
-    return int(facts[is_read, EFFECTIVE].min(initial=NEVER)) - layout.longest_backdating
+def _cancel_out(added: Floats, removed: Floats) -> tuple[Floats, Floats]:
+    """Return what is left of each, since a fact that is both removed and added is no change."""
+    net_counts = Counter(map(tuple, added.tolist()))
+    net_counts.subtract(map(tuple, removed.tolist()))
+    added = np.array(list((+net_counts).elements())).reshape(-1, 4)
+    removed = np.array(list((-net_counts).elements())).reshape(-1, 4)
+    return added, removed
 
 
 @kernel
+def _survey(facts: Floats, rule_lookbacks: Floats, is_marker: Mask) -> tuple[int, int, int, bool]:
+    """Return some facts' earliest known and effective times, the latter for those that a rule reads, and any marker.
+
+    Each time is NEVER if there is no such fact. The last value says whether any of them shapes episodes.
+    """
+    known_from = effective_from = rules_changed_from = float(NEVER)
+    has_marker = False
+    for row in range(len(facts)):
+        variable = int(facts[row, VARIABLE])
+        known_from = min(known_from, facts[row, KNOWN])
+        effective_from = min(effective_from, facts[row, EFFECTIVE])
+        if rule_lookbacks[variable] >= 0:
+            rules_changed_from = min(rules_changed_from, facts[row, EFFECTIVE])
+        has_marker |= is_marker[variable]
+    return int(known_from), int(effective_from), int(rules_changed_from), has_marker
+
+
+@compiled
 def _keep_for_slices(
     facts: Floats,
-    kept_from: Floats,
+    slice_lookbacks: Floats,
+    dense_lookbacks: Floats,
+    rule_lookbacks: Floats,
     cutoff: int,
+    settled_until: int,
     episode_start: int,
     step: int,
-    smoothing_window: int,
-    latest_slices: Floats,
-    keep: Mask,
-) -> None:
-    """Set `keep` for each fact that a slice after `cutoff` may read.
+) -> Mask:
+    """Return whether a slice after `cutoff`, or an onset after `settled_until`, may read each fact.
 
-    That is any fact known after `cutoff`, or effective from its variable's time in `kept_from` on. A last value and its
-    change can be of any age, so each variable also keeps its latest two slices with a value. `latest_slices` (variable
-    x 2) is scratch space for their numbers, newest first. A reading also counts towards any that follows it within
-    `smoothing_window`.
+    That is any fact known after `cutoff`, or effective within its variable's lookbacks, which are the `Layout`'s. A
+    last value and its change can be of any age, so each variable also keeps its latest two slices with a value. A
+    reading also counts towards any that follows it within `SMOOTHING_WINDOW`.
+
+    A slice takes only its latest reading and those that are smoothed with it. So of a monitor's readings in a slice
+    that is over, the earlier ones go too, unless a score or a rule reads them all.
     """
+    slice_numbers = np.empty(len(facts))
+    latest_slices = np.full((len(slice_lookbacks), 2), -np.inf)  # by variable, newest first
     for row in range(len(facts)):
         latest = latest_slices[int(facts[row, VARIABLE])]
-        slice_number = np.ceil((facts[row, EFFECTIVE] - episode_start) / step)
+        slice_number = slice_numbers[row] = np.ceil((facts[row, EFFECTIVE] - episode_start) / step)
         if facts[row, KNOWN] <= cutoff and slice_number > latest[1] and slice_number != latest[0]:
             latest[1] = min(slice_number, latest[0])
             latest[0] = max(slice_number, latest[0])
-    for row in range(len(facts)):
+
+    keep = np.empty(len(facts), np.bool_)
+    # Facts come nearly in order. Going backwards, this is each variable's latest row in the slice that it has reached.
+    newest_rows = np.full(len(slice_lookbacks), -1)
+    for row in range(len(facts) - 1, -1, -1):
         variable = int(facts[row, VARIABLE])
-        counts_until = facts[row, EFFECTIVE] + smoothing_window
-        is_recent = facts[row, KNOWN] > cutoff or counts_until >= kept_from[variable]
-        keep[row] = is_recent or np.ceil((counts_until - episode_start) / step) >= latest_slices[variable, 1]
+        counts_until = facts[row, EFFECTIVE] + SMOOTHING_WINDOW
+        is_read_by_rule = counts_until + rule_lookbacks[variable] >= settled_until
+        is_recent = facts[row, KNOWN] > cutoff or counts_until + slice_lookbacks[variable] >= cutoff
+        is_latest = np.ceil((counts_until - episode_start) / step) >= latest_slices[variable, 1]
+        keep[row] = is_read_by_rule or is_recent or is_latest
+        if facts[row, KNOWN] <= cutoff - step and counts_until + dense_lookbacks[variable] < cutoff:
+            newest = newest_rows[variable]
+            is_same_slice = newest >= 0 and slice_numbers[newest] == slice_numbers[row]
+            if not is_same_slice or facts[row, EFFECTIVE] > facts[newest, EFFECTIVE]:
+                newest_rows[variable] = row
+            elif counts_until < facts[newest, EFFECTIVE]:
+                keep[row] = is_read_by_rule
+    return keep
 
 
 @kernel

@@ -10,6 +10,7 @@ feature. A *static* model has no time step, and predicts from the episode's star
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from wardcast.features.series.summaries import find_series_rules
 from wardcast.records.facts import end_fact_name, recovery_fact_name, trip_fact_name, whole_body_fact_name
 from wardcast.spec.checks import MAX_SLICES
 from wardcast.spec.schema import ModelSpec, NodeSpec
-from wardcast.spec.scores import Lookbacks, find_rule_lookbacks, merge_lookbacks
+from wardcast.spec.scores import Lookbacks, find_rule_lookbacks, has_readings, merge_lookbacks
 
 
 class Layout:
@@ -31,8 +32,12 @@ class Layout:
         is_marker: Whether its facts are markers: the few that shape episodes, such as admissions and diagnoses.
         is_measurement: Whether its facts are Observations' values.
         is_sign_of_life: Whether its facts show that data about the patient still flows. Ends and trips do not.
+        node_scores: The score of each node that is one, in the nodes' order.
         score_lookbacks: How long before a slice's end its facts can bear on a node's score. -inf if none reads it.
         rule_lookbacks: How long before an onset its facts can bear on an outcome's rule. -inf if none reads it.
+        is_read_by_episodes: Whether it is a marker, or an outcome's rule reads it.
+        rules: The rule of each outcome that has one, by the outcome's name.
+        rule_series: The variables, and the scores with readings, that those test.
         score_programs: The scores' formulas, compiled.
         episode_lookbacks: How long before the episode its facts can come and still count. It may be infinity.
         uses_median: Whether its dense readings are smoothed by their median.
@@ -89,11 +94,14 @@ class Layout:
             [variable.is_measurement for variable in variables.values()], for_ends_and_trips=False
         )
         self.is_sign_of_life = build_mask([True] * len(variables), for_ends_and_trips=False)
-        rules = [outcome.rule for outcome in outcomes if outcome.rule]
-        self.score_lookbacks = spread_lookbacks(
-            spec.lookbacks[node.score] for node in spec.nodes.values() if node.score
-        )
+        self.rules = {name: outcome.rule for name, outcome in spec.outcomes.items() if outcome.rule}
+        rules = self.rules.values()
+        tested_names = sorted({name for rule in rules for name in rule.names})
+        self.rule_series = tuple(name for name in tested_names if has_readings(name, spec.scores))
+        self.node_scores = tuple(node.score for node in spec.nodes.values() if node.score)
+        self.score_lookbacks = spread_lookbacks(spec.lookbacks[name] for name in self.node_scores)
         self.rule_lookbacks = spread_lookbacks(find_rule_lookbacks(rule, spec.lookbacks) for rule in rules)
+        self.is_read_by_episodes = self.is_marker | (self.rule_lookbacks >= 0)
         self.score_programs = ScorePrograms(spec, self.variable_numbers)
         self.longest_backdating = max((rule.max_backdating for rule in rules), default=0)
         ignores_lookback = build_mask(
@@ -135,6 +143,23 @@ class Layout:
         self.longest_lag = spec.slices_looked_back * self.step
         self.longest_window = max(node.over or 0 for node in spec.nodes.values()) + self.longest_lag
         self.time_resolution = spec.step or min(outcome.horizons[0] for outcome in outcomes)
+
+    @cached_property
+    def slice_lookbacks(self) -> Floats:
+        """How long before a slice's end each variable's facts can bear on its windows. It is infinity for a marker."""
+        for_statistics = self.longest_window - self.longest_lag + self.step
+        return np.where(self.is_marker, np.inf, np.maximum(self.score_lookbacks, for_statistics))
+
+    @cached_property
+    def dense_lookbacks(self) -> Floats:
+        """How long before a slice's end every reading of each variable can bear on it.
+
+        Further back, only the last few of each slice can. It is infinity for a variable that cannot be a dense series.
+        """
+        is_read_in_full = self.score_programs.compile(self.node_scores).find_variables_read_in_full()
+        dense_names = {name for name, rule in self.series_rules.items() if rule.period <= self.step}
+        may_be_dense = np.array([name in dense_names for name in self.variable_numbers]) & ~self.is_marker
+        return np.where(may_be_dense, np.where(is_read_in_full, self.score_lookbacks, -np.inf), np.inf)
 
 
 def _list_fact_names(spec: ModelSpec) -> list[str]:

@@ -118,7 +118,6 @@ class NodeValueCalculator:
             if node.kind not in STATISTICS and not (node.score or node.previous)
         ]
         self._score_columns = np.flatnonzero([bool(node.score) for node in spec.nodes.values()])
-        self._score_names = tuple(node.score for node in spec.nodes.values() if node.score)
         self._subject_choosers = list_subject_choosers(layout)
 
     def compute(self, runs: Sequence[SliceRun]) -> NodeValues:
@@ -130,7 +129,7 @@ class NodeValueCalculator:
         self._fill_derived_nodes(runs, values, statistics, elapsed)
         for chooser in self._subject_choosers:
             chooser.keep_one_subject(runs, values)
-        if self._score_names:
+        if self._layout.node_scores:
             values[:, self._score_columns] = self._evaluate_scores(runs)
 
         requirement_times = np.empty((len(values), len(self._requirement_columns)))
@@ -162,7 +161,7 @@ class NodeValueCalculator:
 
     def _evaluate_scores(self, runs: RunBatch) -> Floats:
         """Return slice x score node, by what was known at each slice's end."""
-        program = self._layout.score_programs.compile(self._score_names)
+        program = self._layout.score_programs.compile(self._layout.node_scores)
         slice_ends = runs.find_slice_ends(self._layout.step).astype(np.float64)
         moments = Moments(slice_ends, slice_ends)
         return evaluate_scores(program, runs.facts, runs.first_facts, runs.stop_facts, moments, runs.row_offsets)

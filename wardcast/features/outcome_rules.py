@@ -13,17 +13,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, Mask, compiled
+from wardcast.arrays import Floats, Mask, compiled, jitable, kernel
 from wardcast.features.layout import Layout
+from wardcast.features.readings import copy_reading
+from wardcast.features.scores.evaluation import find_series
 from wardcast.features.scores.patient_scores import PatientScores
-from wardcast.features.scores.windows import Moments
+from wardcast.features.scores.windows import Moments, Readings
 from wardcast.records.facts import DATED, EFFECTIVE, KNOWN, VARIABLE
 from wardcast.records.times import ALWAYS, NEVER
 from wardcast.spec.outcome_schema import OutcomeRuleSpec
-from wardcast.spec.scores import has_readings
 
 _TOLERANCE = 1e-7
 """Allows for rounding, so that 1.3 - 1.0 is a rise of 0.3, and so is the same after a change of unit."""
+_NO_TIMES = np.empty(0)
 
 
 class SettledOnsets(NamedTuple):
@@ -40,30 +42,41 @@ def find_rule_onsets(
     layout: Layout, facts: Floats, now: int, settled: SettledOnsets = NOTHING_SETTLED
 ) -> dict[str, Floats]:
     """Return, for each outcome that has a rule, the times at which it is met: the settled ones, and then the later."""
-    rules = {name: outcome.rule for name, outcome in layout.spec.outcomes.items() if outcome.rule}
-    if not rules:
+    if not layout.rules:
         return {}
-    lookbacks = layout.rule_lookbacks.take(facts[:, VARIABLE].astype(np.intp))
-    facts = facts.compress(facts[:, EFFECTIVE] + lookbacks >= settled.until, axis=0)
+    known_facts = np.empty(facts.shape)
+    known_facts = known_facts[: _select_in_hindsight(facts, layout.rule_lookbacks, settled.until, now, known_facts)]
+    series = find_series(layout.score_programs.compile(series=layout.rule_series), known_facts)
+    matcher = _RuleMatcher(layout, known_facts, dict(zip(layout.rule_series, series, strict=True)))
     onsets = {}
-    for name, rule in rules.items():
-        times = find_times_rule_met(layout, rule, facts, now)
-        onsets[name] = np.concatenate([settled.times.get(name, times[:0]), times[times > settled.until]])
+    for name, rule in layout.rules.items():
+        times = matcher.find_times(rule)
+        settled_times = settled.times.get(name, _NO_TIMES)
+        onsets[name] = np.concatenate([settled_times, times[times > settled.until]]) if len(times) else settled_times
     return onsets
 
 
-def find_times_rule_met(layout: Layout, rule: OutcomeRuleSpec, facts: Floats, now: int) -> Floats:
-    """Return the effective times, in order, at which the facts known by `now` meet a rule."""
-    known_facts = facts.compress(facts[:, KNOWN] <= now, axis=0)
-    known_facts[:, KNOWN] = known_facts[:, EFFECTIVE]  # a label is hindsight, so a result counts from when it was true
-    return _RuleMatcher(layout, PatientScores(layout, known_facts)).find_times(rule)
+@kernel
+def _select_in_hindsight(facts: Floats, lookbacks: Floats, since: int, now: int, selected: Floats) -> int:
+    """Copy the facts known by `now` that can bear on an onset from `since` on, and return how many there are.
+
+    A label is hindsight, so each copy counts as known from when it was true.
+    """
+    count = 0
+    for row in range(len(facts)):
+        if facts[row, KNOWN] <= now and facts[row, EFFECTIVE] + lookbacks[int(facts[row, VARIABLE])] >= since:
+            copy_reading(facts, row, selected, count)
+            selected[count, KNOWN] = facts[row, EFFECTIVE]
+            count += 1
+    return count
 
 
 class _RuleMatcher(NamedTuple):
     """Finds when one patient meets rules."""
 
     layout: Layout
-    scores: PatientScores
+    facts: Floats
+    readings: Mapping[str, Readings]  # of each of the `Layout.rule_series`
 
     def find_times(self, rule: OutcomeRuleSpec) -> Floats:
         """Return the times, in order, at which a rule is met, and any rule under its `with` is met nearby."""
@@ -72,18 +85,20 @@ class _RuleMatcher(NamedTuple):
 
     def _find_times_alone(self, rule: OutcomeRuleSpec) -> Floats:
         if name := rule.tested_name:
-            values, times, _ = self.scores.find_readings(name)
+            values, times, _ = self.readings[name]
+            if not len(times):
+                return times
             variable = self.layout.spec.variables.get(name)
             if variable and not variable.is_number:
                 wanted_value = list(variable.categories).index(rule.state) if rule.state else DATED
                 return times[np.flatnonzero(values == wanted_value)]
-            return times[_test_numbers(rule, values, times, rule.within)] if len(times) else times
+            return times[_test_numbers(rule, values, times, rule.within)]
 
         times_by_part = [self.find_times(part) for part in rule.any + rule.all]
         if rule.any:
-            return np.sort(np.concatenate(times_by_part))
+            return np.sort(np.concatenate(times_by_part)) if any(map(len, times_by_part)) else _NO_TIMES
         if not all(map(len, times_by_part)):
-            return np.empty(0)
+            return _NO_TIMES
         if rule.at == "first":
             return _find_window_starts(times_by_part, rule.within or 0, rule.ordered)
         # To date it by the last part to be met, run the same search backwards in time.
@@ -96,11 +111,11 @@ class _RuleMatcher(NamedTuple):
         window_starts = anchors - rule.before
         window_ends = anchors + rule.after
         tests_change = bool(rule.rise or rule.fall or rule.times)
-        if name and not has_readings(name, self.layout.spec.scores):
+        if name and name not in self.readings:
             times = _list_whole_steps(self.layout.step, window_starts - (rule.within or 0), window_ends)
-            values = self.scores.evaluate(name, Moments(times, times))
+            values = PatientScores(self.layout, self.facts).evaluate(name, Moments(times, times))
         elif name and tests_change and not rule.within:
-            values, times, _ = self.scores.find_readings(name)
+            values, times, _ = self.readings[name]
         else:
             return _has_time_between(self.find_times(rule), window_starts, window_ends)
         if rule.within or not tests_change:
@@ -139,45 +154,54 @@ def _test_numbers(rule: OutcomeRuleSpec, values: Floats, times: Floats, within: 
         passes &= values < rule.at_most + _TOLERANCE
     if rule.below is not None:
         passes &= values < rule.below - _TOLERANCE
-    if within:
-        # A change is measured from the lowest or highest of the strictly earlier readings in the window.
-        window_starts = times.searchsorted(times - within)
-        window_stops = times.searchsorted(times)
-        is_unknown = np.isnan(values)
-        lowest = _sliding_minimum(np.where(is_unknown, np.inf, values), window_starts, window_stops)
-        highest = -_sliding_minimum(np.where(is_unknown, np.inf, -values), window_starts, window_stops)
-        if rule.rise:
-            passes &= values - lowest > rule.rise - _TOLERANCE
-        if rule.fall:
-            passes &= highest - values > rule.fall - _TOLERANCE
-        if rule.times and rule.times >= 1:
-            passes &= (lowest > 0) & (values - rule.times * lowest > -_TOLERANCE)
-        elif rule.times:
-            passes &= (highest > 0) & (values - rule.times * highest < _TOLERANCE)
+    if within and (rule.rise or rule.fall or rule.times):
+        _test_changes(values, times, within, rule.rise or 0.0, rule.fall or 0.0, rule.times or 0.0, passes)
     return passes
 
 
 @compiled
-def _sliding_minimum(values: Floats, starts: Ints, stops: Ints) -> Floats:
-    """Return the least of `values[starts[i]:stops[i]]` for each i, or infinity where that is empty.
+def _test_changes(
+    values: Floats, times: Floats, within: int, rise: float, fall: float, multiple: float, passes: Mask
+) -> None:
+    """Clear `passes` where a value fails a rule's `rise`, `fall` or `times`, each of which is 0 if it has none.
 
-    The windows must only move forward. `queue[head:tail]` is a monotonic queue: the indices that may yet be a window's
-    minimum, with rising values.
+    A change is measured from the lowest or highest of the strictly earlier readings in the window.
     """
-    minima = np.full(len(values), np.inf)
+    lowest = _find_earlier_minima(values, 1.0, times, within)
+    negated_highest = _find_earlier_minima(values, -1.0, times, within)
+    for row in range(len(values)):
+        value = values[row]
+        highest = -negated_highest[row]
+        if rise:
+            passes[row] &= value - lowest[row] > rise - _TOLERANCE
+        if fall:
+            passes[row] &= highest - value > fall - _TOLERANCE
+        if multiple >= 1:
+            passes[row] &= lowest[row] > 0 and value - multiple * lowest[row] > -_TOLERANCE
+        elif multiple:
+            passes[row] &= highest > 0 and value - multiple * highest < _TOLERANCE
+
+
+@jitable
+def _find_earlier_minima(values: Floats, sign: float, times: Floats, within: int) -> Floats:
+    """Return the least of `sign` times the known values in [time - within, time), for each time, or else infinity.
+
+    `queue[head:tail]` is a monotonic queue: the rows that may yet be a window's minimum, with rising values.
+    """
+    minima = np.empty(len(values))
     queue = np.empty(len(values), np.int64)
-    head = tail = next_index = 0
-    for i in range(len(values)):
-        while next_index < stops[i]:
-            while tail > head and values[queue[tail - 1]] >= values[next_index]:
-                tail -= 1
-            queue[tail] = next_index
-            tail += 1
-            next_index += 1
-        while head < tail and queue[head] < starts[i]:
+    head = tail = next_row = 0
+    for row in range(len(values)):
+        while times[next_row] < times[row]:
+            if not np.isnan(values[next_row]):
+                while tail > head and sign * values[queue[tail - 1]] >= sign * values[next_row]:
+                    tail -= 1
+                queue[tail] = next_row
+                tail += 1
+            next_row += 1
+        while head < tail and times[queue[head]] < times[row] - within:
             head += 1
-        if head < tail:
-            minima[i] = values[queue[head]]
+        minima[row] = sign * values[queue[head]] if head < tail else np.inf
     return minima
 
 

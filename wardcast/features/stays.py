@@ -62,6 +62,29 @@ class PatientStay(NamedTuple):
     fully_observed: bool = True  # false if its data begins late, as in a bed occupied at go-live
 
 
+class WatchedClock:
+    """The present time, which notes the earliest later time that it has been compared with.
+
+    Until that `next_deadline`, every comparison would come out the same, and so would whatever was decided by them.
+    """
+
+    __slots__ = ("next_deadline", "now")
+
+    def __init__(self, now: int) -> None:
+        self.now = now
+        self.next_deadline = NEVER
+
+    def has_reached(self, time: int) -> bool:
+        """Return whether a time has come."""
+        self.watch_for(time)
+        return time <= self.now
+
+    def watch_for(self, time: int) -> None:
+        """Note a time at which something may have to be decided differently, unless it has come."""
+        if self.now < time < self.next_deadline:
+            self.next_deadline = time
+
+
 def find_marker_facts(layout: Layout, facts: Floats, now: int) -> MarkerFacts:
     """Return the facts that shape episodes and were known by `now`, grouped by variable."""
     markers: MarkerFacts = {}
@@ -94,7 +117,7 @@ def find_periods(layout: Layout, markers: MarkerFacts, variable: str) -> list[_P
     return [(start, NEVER if open_count > 0 else ends[start]) for start, open_count in sorted(open_counts.items())]
 
 
-def find_stay_periods(layout: Layout, markers: MarkerFacts, stay: str, now: int) -> list[_Period]:
+def find_stay_periods(layout: Layout, markers: MarkerFacts, stay: str, clock: WatchedClock) -> list[_Period]:
     """Return the (start, end) of each period of the variable `stay`, lengthened by any trips that follow it."""
     periods = find_periods(layout, markers, stay)
     if layout.variable_numbers.get(trip_fact_name(stay)) not in markers:
@@ -107,10 +130,10 @@ def find_stay_periods(layout: Layout, markers: MarkerFacts, stay: str, now: int)
         if any(trip_start < start <= trip_end + _TRANSIT_TIME for trip_start, trip_end in trips)
     ]
     trips = sorted(trips + recoveries)
-    return [(start, _extend_over_trips(end, periods, trips, now)) for start, end in periods]
+    return [(start, _extend_over_trips(end, periods, trips, clock)) for start, end in periods]
 
 
-def _extend_over_trips(left_at: int, periods: list[_Period], trips: list[_Period], now: int) -> int:
+def _extend_over_trips(left_at: int, periods: list[_Period], trips: list[_Period], clock: WatchedClock) -> int:
     """Return when a patient who left the unit came back from a run of trips, or NEVER while they are on one.
 
     If they made no trip, or went on from it to anywhere else, return `left_at`.
@@ -122,7 +145,7 @@ def _extend_over_trips(left_at: int, periods: list[_Period], trips: list[_Period
     for start, end in periods:
         if end > left_at and start <= latest_return:
             return max(left_at, start)
-    is_still_away = away_until == NEVER and now <= latest_return
+    is_still_away = away_until == NEVER and not clock.has_reached(latest_return + 1)
     return NEVER if is_still_away else left_at
 
 
@@ -138,7 +161,7 @@ def find_end_of_trips(left_at: int, trips: list[_Period]) -> int:
 def last_activity_time(layout: Layout, facts: Floats, until: int = NEVER) -> int:
     """Return when the patient's latest sign of life up to `until` became known, or ALWAYS if there is none."""
     row = _find_latest_row(facts, layout.is_sign_of_life, ALWAYS, until)
-    return ALWAYS if row < 0 else int(facts[row, KNOWN])
+    return ALWAYS if row < 0 else int(facts.item(row, KNOWN))
 
 
 def find_early_measurement_row(layout: Layout, facts: Floats, start: int) -> int:
@@ -161,13 +184,13 @@ def _find_latest_row(facts: Floats, is_wanted: Mask, since: int, until: int) -> 
     return latest_row
 
 
-def find_stays(layout: Layout, facts: Floats, markers: MarkerFacts, now: int) -> Iterator[PatientStay]:
-    """Yield a patient's stays in order, as they are known at `now`.
+def find_stays(layout: Layout, facts: Floats, markers: MarkerFacts, clock: WatchedClock) -> Iterator[PatientStay]:
+    """Yield a patient's stays in order, as they are known at present.
 
     Periods that overlap or nearly touch, as in a bed move, are joined. A stay that falls silent or runs too long is
     ended there, whatever its records say.
     """
-    recorded = find_stay_periods(layout, markers, layout.spec.episode.starts, now)
+    recorded = find_stay_periods(layout, markers, layout.spec.episode.starts, clock)
     readmissions = _find_readmissions(layout, markers, recorded)
     periods = _cut_periods_short(layout, markers, recorded, readmissions)
     activity_times: Floats | None = None
@@ -180,11 +203,17 @@ def find_stays(layout: Layout, facts: Floats, markers: MarkerFacts, now: int) ->
         return activity_times
 
     first_data = layout.spec.episode.first_data
+    silence_limit = layout.spec.episode.silence
+    last_activity = last_activity_time(layout, facts, clock.now)
     while periods:
-        stay = _take_next_stay(layout, periods, readmissions, get_activity_times, now)
+        stay = _take_next_stay(layout, periods, readmissions, get_activity_times, clock.now)
+        clock.watch_for(stay.start + layout.longest_episode)
+        if silence_limit:
+            clock.watch_for(max(stay.start, last_activity) + silence_limit + 1)
         if stay.ending == StayEnding.RECORDED and stay.end in readmissions:
             stay = stay._replace(ending=StayEnding.READMITTED)
-        is_data_due = first_data and min(stay.end, now) > stay.start + first_data
+        data_due = stay.start + first_data if first_data else NEVER
+        is_data_due = stay.end > data_due and clock.has_reached(data_due + 1)
         if is_data_due and find_early_measurement_row(layout, facts, stay.start) < 0:
             stay = stay._replace(fully_observed=False)
         yield stay

@@ -9,7 +9,7 @@ from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import FactWindow, facts_to_array
 from wardcast.features.layout import Layout
 from wardcast.features.outcome_rules import find_rule_onsets
-from wardcast.records.facts import DATED
+from wardcast.records.facts import DATED, NO_FACTS, pack_facts
 from wardcast.records.times import NEVER
 from wardcast.shipped import load_model_source
 
@@ -114,7 +114,8 @@ def test_a_window_that_has_dropped_old_facts_finds_the_same_onsets(request, mode
     for first in range(0, len(facts), 5):
         so_far = facts_to_array(layout, facts[: first + 5])
         now = facts[: first + 5][-1].known
-        window = window.apply_changes(layout, facts[first : first + 5], [])[0] or FactWindow(so_far)
+        added = pack_facts(facts[first : first + 5], layout.variable_numbers)
+        window = window.apply_changes(layout, added, NO_FACTS)[0] or FactWindow(so_far)
         window = window.trim(layout, find_episodes(layout, window.facts, now, window.settled), now)
 
         [expected] = find_rule_onsets(layout, so_far, now).values()

@@ -9,7 +9,7 @@ from tests.support.feeds.fhir import at
 from tests.support.reading import layout
 from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import FactWindow, facts_to_array
-from wardcast.records.facts import DATED, KNOWN, VALUE, Fact
+from wardcast.records.facts import DATED, KNOWN, NO_FACTS, VALUE, Fact, pack_facts
 from wardcast.records.times import HOUR, MINUTE, SECOND
 
 LAYOUT = layout()
@@ -17,6 +17,10 @@ LAYOUT = layout()
 
 def reading(second, value, variable="heart_rate", delay=0):
     return Fact(variable, value, at(0) + second * SECOND, at(0) + (second + delay) * SECOND)
+
+
+def pack(facts):
+    return pack_facts(facts, LAYOUT.variable_numbers)
 
 
 def as_rows(facts):
@@ -63,22 +67,23 @@ def test_what_was_known_at_a_time_does_not_depend_on_later_readings(seed):
 def test_a_window_equals_a_batch_through_any_additions_and_removals(seed):
     random = Random(seed)
     waiting = sorted(draw_readings(random), key=lambda fact: fact.known + random.choice([0, 0, 0, 0, 600]) * SECOND)
-    window = FactWindow.from_facts(LAYOUT, [])
+    window = FactWindow.from_facts(LAYOUT, NO_FACTS)
     current = []
     while waiting:
         size = random.randrange(1, 20)
         added, waiting = waiting[:size], waiting[size:]
         removed = [current.pop(random.randrange(len(current)))] if current and random.random() < 0.3 else []
         current += added
-        window = window.apply_changes(LAYOUT, added, removed)[0] or FactWindow.from_facts(LAYOUT, current)
+        window, _ = window.apply_changes(LAYOUT, pack(added), pack(removed))
+        window = window or FactWindow.from_facts(LAYOUT, pack(current))
         assert as_rows(window.facts) == as_rows(facts_to_array(LAYOUT, current))
 
 
 def test_a_reading_every_second_needs_no_reload_and_bounded_memory():
-    window = FactWindow.from_facts(LAYOUT, [Fact("icu_stay", DATED, at(0), at(0))])
+    window = FactWindow.from_facts(LAYOUT, pack([Fact("icu_stay", DATED, at(0), at(0))]))
     sizes = []
     for first in range(0, 2 * HOUR // SECOND, 45):
-        window, _ = window.apply_changes(LAYOUT, [reading(first + second, 80) for second in range(45)], [])
+        window, _ = window.apply_changes(LAYOUT, pack(reading(first + second, 80) for second in range(45)), NO_FACTS)
         now = at(0) + first * SECOND
         window = window.trim(LAYOUT, find_episodes(LAYOUT, window.facts, now), now)
         sizes.append(len(window.open_readings))

@@ -5,9 +5,9 @@ import pytest
 from wardcast.features.episodes import earliest_difference_time, find_episodes
 from wardcast.features.fact_window import FactWindow, facts_to_array
 from wardcast.features.layout import Layout
-from wardcast.features.outcome_rules import find_times_rule_met
+from wardcast.features.outcome_rules import find_rule_onsets
 from wardcast.features.stays import StayEnding
-from wardcast.records.facts import DATED, UNDATED, Fact
+from wardcast.records.facts import DATED, NO_FACTS, UNDATED, Fact
 from wardcast.records.times import ALWAYS, HOUR, NEVER
 from wardcast.spec.loading import parse_spec
 from wardcast.spec.outcome_schema import OutcomeRuleSpec
@@ -125,7 +125,10 @@ def test_a_new_onset_changes_nothing_before_it():
 
 
 def hours_met(rule, *facts):
-    times = find_times_rule_met(LAYOUT, OutcomeRuleSpec.model_validate(rule), facts_to_array(LAYOUT, facts), NEVER)
+    outcome = LAYOUT.spec.outcomes["sepsis"]
+    outcome = outcome.model_copy(update={"variable": None, "rule": OutcomeRuleSpec.model_validate(rule)})
+    layout = Layout(LAYOUT.spec.model_copy(update={"outcomes": {"sepsis": outcome}}))
+    [times] = find_rule_onsets(layout, facts_to_array(layout, facts), NEVER).values()
     return (times / HOUR).tolist()
 
 
@@ -163,4 +166,5 @@ def test_a_trimmed_window_gives_the_same_episodes_and_refuses_a_change_that_is_t
     window = FactWindow(facts).trim(LAYOUT, expected, now)
     assert len(window.facts) < 20
     assert find_episodes(LAYOUT, window.facts, now) == expected
-    assert window.apply_changes(LAYOUT, [fact("pulse", 100, 90)], []) == (None, 100 * HOUR)
+    too_old = facts_to_array(LAYOUT, [fact("pulse", 100, 90)])
+    assert window.apply_changes(LAYOUT, too_old, NO_FACTS) == (None, 100 * HOUR)

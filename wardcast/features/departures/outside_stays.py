@@ -20,6 +20,7 @@ from wardcast.features.stays import (
     MarkerFacts,
     PatientStay,
     StayEnding,
+    WatchedClock,
     find_end_of_trips,
     find_periods,
 )
@@ -45,19 +46,21 @@ class _PlacePeriod(NamedTuple):
 
 
 def split_stays(
-    layout: Layout, markers: MarkerFacts, stays: Sequence[PatientStay], now: int
+    layout: Layout, markers: MarkerFacts, stays: Sequence[PatientStay], clock: WatchedClock
 ) -> Iterator[tuple[PatientStay, StayExit]]:
     """Yield, in order, each part of the stays that lies in no outside place, with its exit."""
     outside = layout.spec.episode.outside
-    periods = sorted(period for place in outside for period in _find_place_periods(layout, markers, place, stays, now))
+    periods = sorted(
+        period for place in outside for period in _find_place_periods(layout, markers, place, stays, clock)
+    )
     trips = sorted(trip for place in outside for trip in find_periods(layout, markers, trip_fact_name(place)))
     inside = [period for place in layout.spec.episode.inside for period in find_periods(layout, markers, place)]
-    absences = [(period.start, _find_return_time(period.end, trips, now)) for period in periods]
+    absences = [(period.start, _find_return_time(period.end, trips, clock)) for period in periods]
 
     for next_index, stay in enumerate(stays, start=1):
         next_start = stays[next_index].start if next_index < len(stays) else NEVER
         # A patient who is admitted straight to a scanner has not reached their bed either.
-        first_start = _find_return_time(stay.start, trips, now)
+        first_start = _find_return_time(stay.start, trips, clock)
         for start, end in _subtract_absences(first_start, stay.end, absences):
             part = stay._replace(start=start, end=end, ending=stay.ending if end == stay.end else StayEnding.RECORDED)
             by_death = _find_exit_by_death(layout, markers, part, is_last_stay=next_start == NEVER)
@@ -74,7 +77,7 @@ def split_stays(
 
 
 def _find_place_periods(
-    layout: Layout, markers: MarkerFacts, place: str, stays: Sequence[PatientStay], now: int
+    layout: Layout, markers: MarkerFacts, place: str, stays: Sequence[PatientStay], clock: WatchedClock
 ) -> Iterator[_PlacePeriod]:
     """Yield the periods in one place. One whose end was never sent ends at its `longest`, or at a later admission."""
     dated_starts = {time for value, time in markers.get(layout.variable_numbers[place], ()) if value == DATED}
@@ -82,17 +85,17 @@ def _find_place_periods(
     for start, end in find_periods(layout, markers, place):
         if end == NEVER:
             end = next((stay.start for stay in stays if stay.start > start + _EARLIER_VISIT_GAP), NEVER)
-            if longest and start + longest <= now:
+            if longest and clock.has_reached(start + longest):
                 end = min(end, start + longest)
         yield _PlacePeriod(start, end, place, start in dated_starts)
 
 
-def _find_return_time(left_at: int, trips: list[tuple[int, int]], now: int) -> int:
+def _find_return_time(left_at: int, trips: list[tuple[int, int]], clock: WatchedClock) -> int:
     """Return when a patient who left a place came to the end of the trips that followed, or NEVER if not yet."""
     if left_at == NEVER:
         return NEVER
     returned_at = min(find_end_of_trips(left_at, trips), left_at + LONGEST_TRIP)
-    return returned_at if returned_at <= now else NEVER
+    return returned_at if clock.has_reached(returned_at) else NEVER
 
 
 def _subtract_absences(start: int, end: int, absences: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:

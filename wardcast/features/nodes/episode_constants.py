@@ -11,7 +11,7 @@ from wardcast.arrays import Floats, Ints, kernel
 from wardcast.features.layout import Layout
 from wardcast.features.run_batch import RunBatch
 from wardcast.features.slice_runs import SliceRun
-from wardcast.features.stays import find_marker_facts, find_stay_periods
+from wardcast.features.stays import WatchedClock, find_marker_facts, find_stay_periods
 from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE, end_fact_name
 from wardcast.records.times import DAY, HOUR, MASKED_AGE_YEARS, MAX_AGE_YEARS, NEVER, is_masked_birth_date
 
@@ -80,7 +80,7 @@ def compute_hours_before(layout: Layout, runs: RunBatch, stay_variable: str) -> 
 
 def _compute_hours_in_running_stay(layout: Layout, run: SliceRun, stay_variable: str) -> float:
     markers = find_marker_facts(layout, run.facts, run.start)
-    periods = find_stay_periods(layout, markers, stay_variable, run.start)
+    periods = find_stay_periods(layout, markers, stay_variable, WatchedClock(run.start))
     return min(((run.start - start) / HOUR for start, end in periods if end >= run.start), default=np.nan)
 
 

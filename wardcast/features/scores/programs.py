@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints
+from wardcast.arrays import Floats, Ints, Mask
 from wardcast.records.facts import whole_body_fact_name
 from wardcast.spec.formulas import WINDOW_FUNCTIONS, Constant, Formula, Lookup, Operation
 from wardcast.spec.schema import ModelSpec
@@ -57,6 +57,15 @@ class ScoreProgram(NamedTuple):
     results: Ints  # the instruction that gives each of those
     series: Ints  # the number of each series that was asked for
     rows_for_a_fact: int  # no fact can give more readings than this, in all the series together
+
+    def find_variables_read_in_full(self) -> Mask:
+        """Return, for each variable, whether more of it is read than its last value at the moments asked for."""
+        is_window = self.instructions[:, OPERATOR] == WINDOW
+        is_last_value = self.instructions[:, SECOND] == WINDOW_FUNCTIONS.index("last")
+        is_last_value[: self.last_block] = False
+        summarised = self.instructions[is_window & ~is_last_value, FIRST]
+        series = np.concatenate([summarised, self.sources, self.derivations[:, MERGED_SERIES], self.series])
+        return np.isin(np.arange(len(self.lookbacks)), series)
 
 
 class _Block:

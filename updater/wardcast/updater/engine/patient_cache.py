@@ -14,9 +14,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from wardcast.features.episodes import Episode, earliest_difference_time, find_episodes
+from wardcast.arrays import Floats
+from wardcast.features.episodes import Episode, earliest_difference_time
 from wardcast.features.fact_window import FactWindow
 from wardcast.features.slice_runs import closed_slice_numbers
+from wardcast.records.facts import join_facts, pack_facts
 from wardcast.records.times import ALWAYS, NEVER
 from wardcast.scoring.slices import SliceScope
 from wardcast.store.records import patient_records
@@ -96,27 +98,36 @@ class PatientCache:
             if change.deferred_changed or not (patient_id in hits or patient_id in new_ids):
                 ids_to_derive.append(patient_id)
 
-        derived_records = {patient_id: cached.derived for patient_id, cached in hits.items()}
-        derived_records |= patient_records.load_derived_records(
-            connection, self._model_id, self._layout.spec, ids_to_derive
-        )
+        derived_records = {}
+        if ids_to_derive:
+            spec = self._layout.spec
+            derived_records = patient_records.load_derived_records(connection, self._model_id, spec, ids_to_derive)
 
         checked_out = {}
-        for patient_id, checkpoint in checkpoints.items():
-            change = changes.get(patient_id, _NO_CHANGE)
-            derived = derived_records.get(patient_id, _NOTHING_DERIVED)
-            if patient_id in hits and (updated := self._apply_change(hits[patient_id], change, derived, now, scope)):
+        for patient_id, cached in hits.items():
+            derived = derived_records.setdefault(patient_id, cached.derived)
+            if updated := self._apply_change(cached, changes.get(patient_id, _NO_CHANGE), derived, now, scope):
                 checked_out[patient_id] = updated
-                continue
-            if patient_id in new_ids:
-                direct_facts = change.added
-            else:
-                direct_facts = patient_records.load_direct_facts(connection, self._model_id, patient_id)
-            window = FactWindow.from_facts(self._layout, [*direct_facts, *derived.facts])
-            episodes = self._find_kept_episodes(window, now, scope)
+        if len(checked_out) == len(checkpoints):
+            return checked_out
+
+        missing_ids = [patient_id for patient_id in checkpoints if patient_id not in checked_out]
+        direct_facts = {patient_id: changes.get(patient_id, _NO_CHANGE).added for patient_id in new_ids}
+        if ids_to_load := [patient_id for patient_id in missing_ids if patient_id not in new_ids]:
+            direct_facts |= patient_records.load_direct_fact_arrays(
+                connection, self._model_id, self._layout, ids_to_load
+            )
+        for patient_id in missing_ids:
+            derived = derived_records.get(patient_id, _NOTHING_DERIVED)
+            window = FactWindow.from_facts(self._layout, self._add_derived(direct_facts.pop(patient_id), derived))
+            window, episodes = self._find_kept_episodes(window, now, scope)
+            checkpoint = checkpoints[patient_id]
             loaded = CachedPatient(window, episodes, derived, checkpoint.commit, checkpoint.clock)
             checked_out[patient_id] = (loaded, ALWAYS)
-        return checked_out
+        return {patient_id: checked_out[patient_id] for patient_id in checkpoints}
+
+    def _add_derived(self, facts: Floats, derived: DerivedRecord) -> Floats:
+        return join_facts(facts, pack_facts(derived.facts, self._layout.variable_numbers)) if derived.facts else facts
 
     def _apply_change(
         self, cached: CachedPatient, change: PatientChange, derived: DerivedRecord, now: int, scope: SliceScope
@@ -129,17 +140,15 @@ class PatientCache:
         added = change.added
         removed = change.removed
         if change.deferred_changed:
-            added = [*added, *derived.facts]
-            removed = [*removed, *cached.derived.facts]
-        window: FactWindow | None = cached.fact_window
-        facts_changed_from = NEVER
-        if added or removed:
-            window, facts_changed_from = cached.fact_window.apply_changes(layout, added, removed)
+            added = self._add_derived(added, derived)
+            removed = self._add_derived(removed, cached.derived)
+        window, facts_changed_from = cached.fact_window.apply_changes(layout, added, removed)
         if not window:
             return None
 
-        episodes = self._find_kept_episodes(window, now, scope)
-        episodes_changed_from = earliest_difference_time(cached.episodes, episodes)
+        window, episodes = self._find_kept_episodes(window, now, scope)
+        is_same = episodes is cached.episodes
+        episodes_changed_from = NEVER if is_same else earliest_difference_time(cached.episodes, episodes)
         updated = CachedPatient(window, episodes, derived, cached.commit, cached.clock, cached.last_lesson_due)
         changes_closed_slices = episodes_changed_from < cached.clock or (
             facts_changed_from < cached.clock
@@ -155,7 +164,11 @@ class PatientCache:
             return updated, cached.clock - 1
         return updated, cached.clock
 
-    def _find_kept_episodes(self, window: FactWindow, now: int, scope: SliceScope) -> tuple[Episode, ...]:
-        """Return a patient's episodes, less those that retention has deleted."""
-        episodes = find_episodes(self._layout, window.facts, now, window.settled)
-        return tuple([episode for episode in episodes if episode.end >= scope.kept_from])
+    def _find_kept_episodes(
+        self, window: FactWindow, now: int, scope: SliceScope
+    ) -> tuple[FactWindow, tuple[Episode, ...]]:
+        """Return the window, which remembers them, and a patient's episodes less those that retention has deleted."""
+        window, episodes = window.with_episodes(self._layout, now)
+        if scope.kept_from != ALWAYS and any(episode.end < scope.kept_from for episode in episodes):
+            episodes = tuple([episode for episode in episodes if episode.end >= scope.kept_from])
+        return window, episodes

@@ -11,15 +11,14 @@ epoch, and `ALWAYS` and `NEVER` are minus and plus infinity.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from wardcast.features.outages import TimeSpan, changed_spans
 from wardcast.records.events import DeadLetter
-from wardcast.records.facts import Fact
 from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.resources import Resource
 from wardcast.records.times import ALWAYS, NEVER
@@ -81,21 +80,6 @@ class _ScoringConditions(NamedTuple):
     owned_partitions: frozenset[int]
     alert_coverage: AlertCoverage
     alerting_units: frozenset[str]  # of those that it names; the clock adds each unit of a rollout
-
-
-def _with_fact_objects(stored: StoredModel, changes: Mapping[str, PatientChange]) -> dict[str, Any]:
-    """Return changes with lists of facts in place of arrays. Delete this once `PatientCache` takes the arrays."""
-    names = list(stored.model.layout.variable_numbers)
-
-    def to_facts(rows: Any) -> Any:
-        return [Fact(names[int(row[0])], row[1], int(row[2]), int(row[3])) for row in rows.tolist()]
-
-    class Changes(dict[str, Any]):
-        def get(self, patient_id: str, default: Any = None) -> Any:
-            change = super().get(patient_id, default)
-            return replace(change, added=to_facts(change.added), removed=to_facts(change.removed))
-
-    return Changes(changes)
 
 
 class Updater:
@@ -197,7 +181,6 @@ class Updater:
             changes = attribute_to_patients(connection, model_id, self.stored_model.model.layout, upserted)
             dead_letters.save(connection, model_id, letters)
             self._label_guard.record_facts(changes.values())
-            changes = _with_fact_objects(self.stored_model, changes)
             if self._outages:
                 changed = chain(upserted.replaced, upserted.written, upserted.uncontested.to_resources())
                 self._feed_guard.record_late_facts(changed, self._outages)

@@ -53,6 +53,7 @@ _WINDOW_HOURS = (3, 6, 12, 24)
 _HOURS_AGO = np.arange(HOURS_KEPT, 0, -1)
 _PERIOD_WEIGHTS = np.array([_HOURS_AGO > 24, *(length >= _HOURS_AGO for length in _WINDOW_HOURS)], float)
 """Period x hour: 1 where a period holds an hour. The baseline, all but the last day, is first; then each window."""
+_PERIOD_STARTS = _PERIOD_WEIGHTS.argmax(axis=1)
 
 _PATIENT_BUCKETS = 63
 """Patients are hashed to the bits of an int64. The bits that are set give a floor on how many patients there were."""
@@ -166,13 +167,17 @@ class OutageDetector:
 
         self._slices = np.zeros(HOURS_KEPT)
         self._missed = np.zeros(HOURS_KEPT)
-        self._states = np.zeros((HOURS_KEPT, len(self._variables), max_state_count(model)))
+        # The states are too many to shift each hour, so `_states` is a window that slides along this.
+        self._state_buffer = np.zeros((2 * HOURS_KEPT, len(self._variables), max_state_count(model)))
+        self._window_start = 0
+        self._states = self._state_buffer[:HOURS_KEPT]
         self._patients = np.zeros((HOURS_KEPT, len(self._variables)), np.int64)
         for hour, counts in counts_by_hour.items():
             row = hour - last_hour - 1
             if -HOURS_KEPT <= row < 0:
                 self._set_row(row, counts)
         self._measured = self._states.sum(axis=2)  # hour x variable: how many values came
+        self._period_states = np.tensordot(_PERIOD_WEIGHTS, self._states, 1)  # period x variable x state
 
     def add_hour(self, hour: int, counts: HourlyFeedCounts, outages: Sequence[Outage]) -> Iterator[Outage]:
         """Add a later hour's counts. Yield those of the known `outages` that it ends, and then any that it reveals."""
@@ -228,14 +233,28 @@ class OutageDetector:
     def _append(self, hour: int, counts: HourlyFeedCounts) -> None:
         """Shift the arrays so that `hour` is their last row. Any hours that were skipped are zeros."""
         hours_passed = min(hour - self._last_hour, HOURS_KEPT)
-        for array in (self._slices, self._missed, self._states, self._patients, self._measured):
+        for array in (self._slices, self._missed, self._patients, self._measured):
             array[: HOURS_KEPT - hours_passed] = array[hours_passed:]
             array[-hours_passed:] = 0
+        for _ in range(hours_passed):
+            self._slide_states()
+        self._period_states[1:] += counts.states
         self._set_row(-1, counts)
         self._measured[-1] = counts.states.sum(axis=1)
         self._last_hour = hour
         if counts.states.any():
             self._last_measured_hour = hour
+
+    def _slide_states(self) -> None:
+        """Move `_states` on by an empty hour, and each period's sum with it."""
+        self._period_states -= self._states[_PERIOD_STARTS]
+        self._period_states[0] += self._states[-24]
+        if self._window_start == HOURS_KEPT:
+            self._state_buffer[:HOURS_KEPT] = self._states
+            self._window_start = 0
+        self._window_start += 1
+        self._states = self._state_buffer[self._window_start :][:HOURS_KEPT]
+        self._states[-1] = 0
 
     def _find_usable_hours(self, outages: Sequence[Outage]) -> Mask:
         """Return hour x variable: whether the hour shows what is normal for the variable.
@@ -255,7 +274,7 @@ class OutageDetector:
 
     def _sum_states_by_period(self, is_usable: Mask) -> Floats:
         """Return variable x period x state: the counts in the usable hours of each period of `_PERIOD_WEIGHTS`."""
-        sums = np.tensordot(_PERIOD_WEIGHTS, self._states, 1).swapaxes(0, 1)
+        sums = self._period_states.swapaxes(0, 1).copy()
         for variable in np.flatnonzero(~is_usable.all(axis=0)).tolist():
             sums[variable] = (_PERIOD_WEIGHTS * is_usable[:, variable]) @ self._states[:, variable]
         return sums
@@ -291,6 +310,9 @@ class OutageDetector:
         most_expected = np.minimum(recent_slices, 2 * (values_in_last[-1] - values_in_last[24]))
         may_be_silent = (most_expected >= min_expected) & (values_in_last[lengths] <= _SILENT_SHARE * most_expected)
         suspects = np.flatnonzero(may_be_silent.any(axis=0))
+        longest = np.zeros(len(self._variables), np.int64)
+        if not len(suspects):
+            return longest
         values_in_last = values_in_last[:, suspects]
         slices_in_last = slices_in_last[:, suspects]
         recent_slices = recent_slices[:, suspects]
@@ -310,7 +332,6 @@ class OutageDetector:
         is_silent = (expected >= min_expected) & (values_in_last[lengths] <= _SILENT_SHARE * expected)
 
         # 4. Count patients. A few who are measured hourly give many values, and it is no outage when they leave.
-        longest = np.zeros(len(self._variables), np.int64)
         if is_silent.any():
             patient_bits = self._patients[::-1, suspects][near + np.arange(far.max() - near.max())]
             patient_counts = np.bitwise_count(np.bitwise_or.accumulate(patient_bits, axis=1))

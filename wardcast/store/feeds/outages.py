@@ -246,8 +246,11 @@ def _encode_counts(counts: HourlyFeedCounts) -> bytes:
     return msgspec.msgpack.encode(_StoredHourlyCounts(counts.slices, states, patient_bits, counts.missed))
 
 
+_decode_stored_counts = msgspec.msgpack.Decoder(_StoredHourlyCounts).decode
+
+
 def _decode_counts(content: bytes) -> HourlyFeedCounts:
-    stored = msgspec.msgpack.decode(content, type=_StoredHourlyCounts)
+    stored = _decode_stored_counts(content)
     patient_bits = np.frombuffer(stored.patients, "<i8")
     states = np.frombuffer(stored.states, "<i4").reshape(len(patient_bits), -1).astype(np.int64)
     return HourlyFeedCounts(stored.slices, states, patient_bits, stored.missed)

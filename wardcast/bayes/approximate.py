@@ -136,10 +136,10 @@ def _propagate_loopy_beliefs(
     for node in np.flatnonzero(case != UNOBSERVED).tolist():
         evidence[structure.state_slice(node)] = np.arange(structure.sizes[node]) == case[node]
     # `messages[node][table]` goes to a node from a table that it is in. A table has the number of its own node.
-    messages = {
-        node: {table: np.ones(structure.sizes[node]) for table in nodes if node in structure.families[table]}
-        for node in nodes
-    }
+    messages: dict[int, dict[int, Floats]] = {node: {} for node in nodes}
+    for table in nodes:
+        for node in structure.families[table]:
+            messages[node][table] = np.ones(structure.sizes[node])
 
     def compute_belief(node: int, without_table: int | None = None) -> Floats:
         product = evidence[structure.state_slice(node)]

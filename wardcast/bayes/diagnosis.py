@@ -86,27 +86,33 @@ def most_probable(network: Network, evidence: Evidence | None = None) -> StateCo
     cases, likelihoods = encode_evidence(structure, [evidence or {}])
     [log_evidence] = network.run([], cases, likelihoods).log_evidence
     states = cases[0].tolist()
-    factors = _condition_tables(network, states, likelihoods)
     order = _order_unobserved_nodes(structure, cases[0])
+    ranks = {node: rank for rank, node in enumerate(order)}
+    # A factor waits in the bucket of its first node to be eliminated. The last bucket takes those that have none.
+    buckets: list[list[_LogFactor]] = [[] for _ in range(len(order) + 1)]
+
+    def put_in_bucket(factor: _LogFactor) -> None:
+        buckets[min((ranks[member] for member in factor.scope), default=-1)].append(factor)
+
+    for factor in _condition_tables(network, states, likelihoods):
+        put_in_bucket(factor)
 
     # Maximise each node out in turn, and record its best state for every combination of its remaining neighbours.
     best_state_tables = []
     cells = 0
-    for node in order:
-        bucket = [factor for factor in factors if node in factor.scope]
-        factors = [factor for factor in factors if node not in factor.scope]
+    for node, bucket in zip(order, buckets, strict=False):
         neighbours = sorted({member for factor in bucket for member in factor.scope} - {node})
         cells += prod(structure.sizes[member] for member in (node, *neighbours))
         if cells > MAX_CELLS:
             raise CircuitTooLargeError
         total = reduce(np.add, (_align_axes(factor, [node, *neighbours]) for factor in bucket))
-        factors.append(_LogFactor(tuple(neighbours), total.max(axis=0)))
+        put_in_bucket(_LogFactor(tuple(neighbours), total.max(axis=0)))
         best_state_tables.append((node, neighbours, total.argmax(axis=0)))
     # Then go back, so that each node's neighbours are decided before it.
     for node, neighbours, best_states in reversed(best_state_tables):
         states[node] = int(best_states[tuple(states[neighbour] for neighbour in neighbours)])
 
-    log_joint = sum(float(factor.values) for factor in factors)
+    log_joint = sum(float(factor.values) for factor in buckets[-1])
     return StateCombination(
         states={structure.names[node]: structure.nodes[node].states[states[node]] for node in sorted(order)},
         probability=min(1.0, exp(log_joint - log_evidence)),

@@ -65,6 +65,7 @@ class _NetworkLayout:
     def __init__(self, structure: Structure, node_heights: list[int]) -> None:
         self._node_heights = node_heights
         self._layers = assign_layers(structure)
+        self._layer_numbers = {node: number for number, layer in enumerate(self._layers) for node in layer}
         self._arcs_in_gap = Counter[tuple[float, float]]()
         self.corners: dict[int, tuple[float, float]] = {}  # each node's left and top
         pitch = _NODE_WIDTH + _NODE_GAP
@@ -87,14 +88,13 @@ class _NetworkLayout:
         x = parent_left + _NODE_WIDTH / 2
         y = parent_top + self._node_heights[parent]
         path = f"M{x:.0f} {y:.0f}"
-        for layer in self._layers:
+        for layer in self._layers[self._layer_numbers[parent] + 1 : self._layer_numbers[child]]:
             _, layer_top = self.corners[layer[0]]
-            if parent_top < layer_top < end_y:
-                lane_x = self._take_lane(layer, near_x=(x + end_x) / 2)
-                layer_bottom = layer_top + self._layer_height(layer)
-                path += f"{_curve(x, y, lane_x, layer_top)}V{layer_bottom:.0f}"
-                x = lane_x
-                y = layer_bottom
+            lane_x = self._take_lane(layer, near_x=(x + end_x) / 2)
+            layer_bottom = layer_top + self._layer_height(layer)
+            path += f"{_curve(x, y, lane_x, layer_top)}V{layer_bottom:.0f}"
+            x = lane_x
+            y = layer_bottom
         return path + _curve(x, y, end_x, end_y)
 
     def _take_lane(self, layer: list[int], near_x: float) -> float:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from math import ceil
-from statistics import mean
+from statistics import fmean
 
 from wardcast.bayes.core.structure import Structure
 
@@ -46,11 +46,15 @@ def requisite_nodes(
     candidates = structure.ancestry([target, *observed, *soft])
     linked = {target}
     requisite = set[int]()
-    while touching := {node for node in candidates if linked.intersection(structure.families[node])}:
-        candidates = candidates - touching
-        requisite = requisite | touching
-        for node in touching:
-            linked.update(member for member in structure.families[node] if member not in observed)
+    unvisited = [target]
+    while unvisited:
+        variable = unvisited.pop()
+        for node in (variable, *structure.children[variable]):  # the tables that it is in
+            if node in candidates and node not in requisite:
+                requisite.add(node)
+                newly_linked = set(structure.families[node]).difference(linked)
+                linked |= newly_linked
+                unvisited += [member for member in newly_linked if member not in observed]
     return requisite
 
 
@@ -95,18 +99,24 @@ def assign_layers(structure: Structure) -> list[list[int]]:
     """
     layers = _group_by_depth(structure)
     # The barycentre heuristic: sweep down and up, and sort each layer by the mean position of its nodes' neighbours.
+    positions = {node: position for layer in layers for node, position in _centre(layer).items()}
     for layer in [*layers, *layers[::-1]] * 2 + layers:
-        positions = {node: i - (len(row) - 1) / 2 for row in layers for i, node in enumerate(row)}
         barycentres = {
-            node: mean(positions[other] for other in (*structure.families[node], *structure.children[node]))
+            node: fmean(positions[other] for other in (*structure.families[node], *structure.children[node]))
             for node in layer
         }
         layer.sort(key=barycentres.__getitem__)
+        positions |= _centre(layer)
     wrapped = []
     for layer in layers:
         parts = ceil(len(layer) / _MAX_LAYER_WIDTH)
         wrapped += [layer[start::parts] for start in range(parts)]
     return wrapped
+
+
+def _centre(layer: list[int]) -> dict[int, float]:
+    """Return each node's distance from the middle of its layer."""
+    return {node: position - (len(layer) - 1) / 2 for position, node in enumerate(layer)}
 
 
 def _group_by_depth(structure: Structure) -> list[list[int]]:

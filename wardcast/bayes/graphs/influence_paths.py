@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from wardcast.bayes.core.network import Network
+from wardcast.bayes.graphs.algorithms import requisite_nodes
 
 _MAX_SEARCH_STEPS = 5000  # a dense network has too many paths to try them all
 
@@ -43,9 +44,14 @@ class InfluencePathFinder:
         self._observed = observed
         self._soft = soft
         self._strength = cache(lambda parent, child: arc_strength(network, parent, child))
+        # A path can start only in the family of a node whose table can move the target.
+        requisite = requisite_nodes(self._structure, target, observed, soft)
+        self._connected = {member for node in requisite for member in self._structure.families[node]}
 
     def strongest(self, finding: int, most: int = 3) -> list[InfluencePath]:
         """Return up to `most` paths that the other findings leave open, strongest first and then shortest."""
+        if finding not in self._connected:
+            return []
         open_colliders = self._structure.ancestry({*self._observed, *self._soft} - {finding})
         relevant = open_colliders | self._structure.ancestry([self._target, finding])  # any other node is a dead end
         paths = list[InfluencePath]()

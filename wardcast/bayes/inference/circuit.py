@@ -33,6 +33,7 @@ from wardcast.errors import WardcastError
 MAX_CELLS = 2**26
 """Working cells that one circuit may use; each costs 16 bytes while it runs."""
 _MAX_CLIQUE_WIDTH = MAX_CELLS.bit_length()  # a wider clique is too large even if its variables are binary
+_MANY_UNKNOWN_NODES = 200  # from here, compiling in plain Python takes longer than loading the machine code
 _NO_BLOCKS = np.zeros(1, np.int64)
 
 FactorScope = tuple[int, ...]
@@ -124,7 +125,7 @@ def compile_circuit(
       and its posterior is reported.
     - `before` and `after`: the ports' scopes, which match in shape pair by pair.
     - `jit`: wait for the compiler's own machine code, which suits a caller that brings new problems all the time.
-      Otherwise the compiler runs as plain Python, unless that code is loaded already.
+      Otherwise the compiler runs as plain Python, unless that code is loaded already or the problem is large.
     """
     roles = bytearray(len(structure.nodes))
     for node in tables:
@@ -148,7 +149,8 @@ def compile_circuit(
         blocks = np.array(port_edges[: len(before) + 1], np.int64)
         width = port_edges[len(before)]
 
-    plan = _plan if jit else compiled_if_ready(_plan)
+    is_large = len(structure.nodes) - len(fixed) >= _MANY_UNKNOWN_NODES
+    plan = _plan if jit or is_large else compiled_if_ready(_plan)
     input_cells = structure.state_count + 2 * width
     factors, axes, cells = plan(roles, ancestors, members, starts, first_cells, structure.lengths, input_cells)
     if cells > MAX_CELLS:

@@ -49,3 +49,8 @@ def read_memory_mib(process_id: int | Literal["self"], field: Literal["VmRSS", "
     status = Path(f"/proc/{process_id}/status").read_text()
     kibibytes = status.partition(f"{field}:")[2].split()[0]
     return int(kibibytes) / 1024
+
+
+def read_cpu_seconds(process_id: int) -> float:
+    """Return the CPU time of all a process's threads, to the nanosecond, from Linux's clock for that process."""
+    return time.clock_gettime(~process_id << 3 | 2)  # the id that clock_getcpuclockid(3) gives

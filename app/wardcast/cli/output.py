@@ -7,10 +7,6 @@ from dataclasses import fields
 from typing import Any
 
 import msgspec
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from wardcast.app.notes import note_logger
 
@@ -38,6 +34,11 @@ def print_result(as_json: bool, value: object, sentence: str) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print rows under their headings, with each value formatted for people."""
+    from rich import box  # here, since most commands print no table and Rich is slow to load
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in headings:
         table.add_column(heading, overflow="fold")

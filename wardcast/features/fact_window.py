@@ -26,6 +26,8 @@ LATE_FACT_SLICES = 6
 """Slices behind a patient's latest fact within which a late one is applied without reading the store."""
 _SETTLING_SLICES = 24
 """How often the onsets of outcomes' rules are settled, and how late a result may be without unsettling them."""
+_FEWEST_FACTS_TO_THIN = 512
+"""A window with fewer is not worth searching for a monitor's dense readings."""
 
 
 def facts_to_array(layout: Layout, facts: Iterable[Fact]) -> Floats:
@@ -123,16 +125,13 @@ class FactWindow(NamedTuple):
 
         settled = self._settle_onsets(layout, cutoff)
         slices_from = cutoff - layout.longest_lag  # a later slice may repeat the findings of those after this time
-        keep = _keep_for_slices(
-            facts,
-            layout.slice_lookbacks,
-            layout.dense_lookbacks,
-            layout.rule_lookbacks,
-            slices_from,
-            settled.until,
-            episode_start,
-            step,
-        )
+        rules_from = settled.until - layout.rule_lookbacks
+        kept_from = np.minimum(slices_from - layout.slice_lookbacks, rules_from)
+        keep = _keep_for_slices(facts, kept_from, slices_from, episode_start, step)
+        if len(facts) >= _FEWEST_FACTS_TO_THIN:
+            rows_by_time = facts[:, EFFECTIVE].argsort(kind="stable")
+            all_kept_from = np.minimum(slices_from - layout.dense_lookbacks, rules_from)
+            _thin_dense_series(facts, rows_by_time, all_kept_from, slices_from - step, episode_start, step, keep)
         if silence_limit := layout.spec.episode.silence:
             rows_by_known_time = facts[:, KNOWN].argsort(kind="stable")
             _keep_for_silences(facts, rows_by_known_time, layout.is_sign_of_life, cutoff, silence_limit, keep)
@@ -187,52 +186,49 @@ def _survey(facts: Floats, rule_lookbacks: Floats, is_marker: Mask) -> tuple[int
 
 
 @compiled
-def _keep_for_slices(
-    facts: Floats,
-    slice_lookbacks: Floats,
-    dense_lookbacks: Floats,
-    rule_lookbacks: Floats,
-    cutoff: int,
-    settled_until: int,
-    episode_start: int,
-    step: int,
-) -> Mask:
-    """Return whether a slice after `cutoff`, or an onset after `settled_until`, may read each fact.
+def _keep_for_slices(facts: Floats, kept_from: Floats, cutoff: int, episode_start: int, step: int) -> Mask:
+    """Return whether a slice after `cutoff` may read each fact.
 
-    That is any fact known after `cutoff`, or effective within its variable's lookbacks, which are the `Layout`'s. A
-    last value and its change can be of any age, so each variable also keeps its latest two slices with a value. A
-    reading also counts towards any that follows it within `SMOOTHING_WINDOW`.
-
-    A slice takes only its latest reading and those that are smoothed with it. So of a monitor's readings in a slice
-    that is over, the earlier ones go too, unless a score or a rule reads them all.
+    That is any fact known after `cutoff`, or effective from its variable's time in `kept_from` on. A last value and its
+    change can be of any age, so each variable also keeps its latest two slices with a value. A reading also counts
+    towards any that follows it within `SMOOTHING_WINDOW`.
     """
-    slice_numbers = np.empty(len(facts))
-    latest_slices = np.full((len(slice_lookbacks), 2), -np.inf)  # by variable, newest first
+    latest_slices = np.full((len(kept_from), 2), -np.inf)  # by variable, newest first
     for row in range(len(facts)):
-        latest = latest_slices[int(facts[row, VARIABLE])]
-        slice_number = slice_numbers[row] = np.ceil((facts[row, EFFECTIVE] - episode_start) / step)
-        if facts[row, KNOWN] <= cutoff and slice_number > latest[1] and slice_number != latest[0]:
-            latest[1] = min(slice_number, latest[0])
-            latest[0] = max(slice_number, latest[0])
-
+        variable = int(facts[row, VARIABLE])
+        slice_number = np.ceil((facts[row, EFFECTIVE] - episode_start) / step)
+        newest = latest_slices[variable, 0]
+        if facts[row, KNOWN] <= cutoff and slice_number > latest_slices[variable, 1] and slice_number != newest:
+            latest_slices[variable, 0] = max(slice_number, newest)
+            latest_slices[variable, 1] = min(slice_number, newest)
     keep = np.empty(len(facts), np.bool_)
-    # Facts come nearly in order. Going backwards, this is each variable's latest row in the slice that it has reached.
-    newest_rows = np.full(len(slice_lookbacks), -1)
-    for row in range(len(facts) - 1, -1, -1):
+    for row in range(len(facts)):
         variable = int(facts[row, VARIABLE])
         counts_until = facts[row, EFFECTIVE] + SMOOTHING_WINDOW
-        is_read_by_rule = counts_until + rule_lookbacks[variable] >= settled_until
-        is_recent = facts[row, KNOWN] > cutoff or counts_until + slice_lookbacks[variable] >= cutoff
-        is_latest = np.ceil((counts_until - episode_start) / step) >= latest_slices[variable, 1]
-        keep[row] = is_read_by_rule or is_recent or is_latest
-        if facts[row, KNOWN] <= cutoff - step and counts_until + dense_lookbacks[variable] < cutoff:
-            newest = newest_rows[variable]
-            is_same_slice = newest >= 0 and slice_numbers[newest] == slice_numbers[row]
-            if not is_same_slice or facts[row, EFFECTIVE] > facts[newest, EFFECTIVE]:
-                newest_rows[variable] = row
-            elif counts_until < facts[newest, EFFECTIVE]:
-                keep[row] = is_read_by_rule
+        is_recent = facts[row, KNOWN] > cutoff or counts_until >= kept_from[variable]
+        keep[row] = is_recent or np.ceil((counts_until - episode_start) / step) >= latest_slices[variable, 1]
     return keep
+
+
+@compiled
+def _thin_dense_series(
+    facts: Floats, rows_by_time: Ints, all_kept_from: Floats, known_by: int, episode_start: int, step: int, keep: Mask
+) -> None:
+    """Clear `keep` for each reading that a later one of its slice has replaced, among those known by `known_by`.
+
+    A slice takes only its latest reading, and those that are smoothed with it. But a score or a rule may read them all,
+    from their variable's time in `all_kept_from` on.
+    """
+    newest_times = np.full(len(all_kept_from), np.inf)  # by variable, in the slice that the search has gone back to
+    for row in rows_by_time[::-1]:
+        variable = int(facts[row, VARIABLE])
+        time = facts[row, EFFECTIVE]
+        if facts[row, KNOWN] <= known_by and time < all_kept_from[variable]:
+            newest_time = newest_times[variable]
+            if np.ceil((time - episode_start) / step) != np.ceil((newest_time - episode_start) / step):
+                newest_times[variable] = time
+            elif time + SMOOTHING_WINDOW < newest_time:
+                keep[row] = False
 
 
 @kernel
@@ -249,7 +245,7 @@ def _keep_for_silences(
         if facts[row, KNOWN] <= cutoff and is_sign_of_life[int(facts[row, VARIABLE])]:
             if previous < 0:
                 keep[row] = True
-            elif facts[row, KNOWN] // silence_limit != facts[previous, KNOWN] // silence_limit:
+            elif np.floor(facts[row, KNOWN] / silence_limit) != np.floor(facts[previous, KNOWN] / silence_limit):
                 keep[previous] = True
                 keep[row] = True
             previous = row

@@ -48,7 +48,7 @@ from wardcast.features.scores.programs import (
     ScoreProgram,
 )
 from wardcast.features.scores.windows import Moments, Readings, summarise_at
-from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE
+from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE
 from wardcast.records.times import ALWAYS
 
 _ROUNDING_SCALE = 1e8
@@ -77,7 +77,7 @@ def evaluate_scores(
         program.sources,
         program.last_block,
         program.results,
-        *_allocate_scratch(program, int((stop_facts - first_facts).max(initial=0))),
+        *_allocate_scratch(program, _count_most_rows(facts, first_facts, stop_facts, program.rows_for_a_fact)),
         scores,
     )
     return scores
@@ -85,7 +85,7 @@ def evaluate_scores(
 
 def find_series(program: ScoreProgram, facts: Floats) -> list[Readings]:
     """Return one patient's readings of each series that a program was compiled for."""
-    readings, offsets, values = _allocate_scratch(program, len(facts))
+    readings, offsets, values = _allocate_scratch(program, _count_rows(facts, program.rows_for_a_fact))
     _fill_series(
         facts,
         program.lookbacks,
@@ -102,11 +102,28 @@ def find_series(program: ScoreProgram, facts: Floats) -> list[Readings]:
     return [Readings(columns[VALUE, rows], columns[EFFECTIVE, rows], columns[KNOWN, rows]) for rows in spans]
 
 
-def _allocate_scratch(program: ScoreProgram, fact_count: int) -> tuple[Floats, Ints, Floats]:
+def _allocate_scratch(program: ScoreProgram, row_count: int) -> tuple[Floats, Ints, Floats]:
     """Return room for a patient's readings, for where each series starts among them, and for instructions' values."""
-    readings = np.empty((fact_count * program.rows_for_a_fact, 4))
+    readings = np.empty((row_count, 4))
     offsets = np.empty(len(program.lookbacks) + len(program.derivations) + 2, np.int64)
     return readings, offsets, np.empty(len(program.instructions))
+
+
+@kernel
+def _count_rows(facts: Floats, rows_for_a_fact: Ints) -> int:
+    """Return the most readings that one patient's series can have between them."""
+    row_count = 0
+    for fact in range(len(facts)):
+        row_count += rows_for_a_fact[int(facts[fact, VARIABLE])]
+    return row_count
+
+
+@kernel
+def _count_most_rows(facts: Floats, first_facts: Ints, stop_facts: Ints, rows_for_a_fact: Ints) -> int:
+    most_rows = 0
+    for patient in range(len(first_facts)):
+        most_rows = max(most_rows, _count_rows(facts[first_facts[patient] : stop_facts[patient]], rows_for_a_fact))
+    return most_rows
 
 
 @kernel

@@ -56,7 +56,7 @@ class ScoreProgram(NamedTuple):
     last_block: int  # the first instruction of the scores that were asked for; they run to the end
     results: Ints  # the instruction that gives each of those
     series: Ints  # the number of each series that was asked for
-    rows_for_a_fact: int  # no fact can give more readings than this, in all the series together
+    rows_for_a_fact: Ints  # by variable: the most readings that one fact can give, in all the series together
 
     def find_variables_read_in_full(self) -> Mask:
         """Return, for each variable, whether more of it is read than its last value at the moments asked for."""
@@ -126,8 +126,21 @@ class _Compiler:
             last_block=last_block,
             results=np.array(results, np.int64),
             series=np.array(series_numbers, np.int64),
-            rows_for_a_fact=1 + len(self._sources),
+            rows_for_a_fact=self._count_rows_for_a_fact(),
         )
+
+    def _count_rows_for_a_fact(self) -> Ints:
+        """Return `ScoreProgram.rows_for_a_fact`. A series has at most one reading for each fact behind it."""
+        rows = (self._lookbacks > 0).astype(np.int64)
+        variables_by_series = [{variable} for variable in range(len(rows))]
+        for derivation in self._derivations:
+            copied = self._sources[derivation[FIRST_SOURCE] : derivation[STOP_SOURCE]]
+            if derivation[MERGED_SERIES] != NO_SERIES:
+                copied.append(derivation[MERGED_SERIES])
+            for series in copied:
+                rows[list(variables_by_series[series])] += 1
+            variables_by_series.append(set().union(*(variables_by_series[series] for series in copied)))
+        return rows
 
     def _find_series(self, name: str) -> int:
         """Return the number of the series of a variable or of a score that has `at`, compiling it if it is new."""

@@ -4,9 +4,7 @@ Replay, monitoring and validation give it the risks of past *slices*: the time s
 period at risk. `wardcast.evaluation.alerts` does the sums.
 """
 
-from array import array
 from dataclasses import dataclass
-from math import inf, nan
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from wardcast.arrays import Floats
 from wardcast.evaluation import alerts
 from wardcast.features.episodes import Episode
 from wardcast.records.horizons import format_horizon
+from wardcast.scoring.episode_rows import EpisodeRows
 from wardcast.spec.outcome_schema import AlertSpec, OutcomeSpec
 from wardcast.versions.model import Model
 
@@ -85,30 +84,32 @@ class AlertBurdenAccumulator:
         self._window = window or alert_rule_for(outcome).window
         self._outcome = outcome
         self._now = now
-        self._rows = array("d")  # five numbers for each slice
         self._episode_count = 0
-        self._last_episode: Episode | None = None
+        no_integers = np.empty(0, np.int64)
+        self._parts = [(no_integers, no_integers, np.empty(0), np.empty(0), np.empty(0))]
 
-    def add(self, episode: Episode, time: int, risk: float | None) -> None:
-        """Add the slice that ended at `time`, with its risk if it had one. Add an episode's together, in order."""
-        if episode is not self._last_episode:
-            self._episode_count += 1
-            self._last_episode = episode
-        outcome = self._outcome
-        is_released = episode.release_time(self.outcome_number, outcome, time, self._window) < self._now
-        is_followed_to_end = not outcome.discharge and episode.end + outcome.label_lag < self._now
-        is_label_known = is_released or is_followed_to_end
-        label = episode.label(self.outcome_number, time, time + self._window) if is_label_known else None
-        has_onset, observed_share = label or (0, 0.0)
-        time_to_onset = episode.onsets[self.outcome_number] - time if has_onset else inf
-        self._rows.extend((self._episode_count, time, nan if risk is None else risk, time_to_onset, observed_share))
+    def add(self, rows: EpisodeRows, risks: Floats) -> None:
+        """Add all the slices of some more episodes, with their risks. A risk that was not shown is NaN."""
+        number = self.outcome_number
+        labels, observed_shares = rows.label(number, 0, self._window)
+        is_label_known = rows.find_leading(self._is_label_known)
+        onsets = rows.look_up(lambda episode: episode.onsets[number])
+        times_to_onset = np.where(is_label_known & (labels > 0), onsets - rows.times, np.inf)
+        added_episodes, episodes = np.unique(rows.owners, return_inverse=True)
+        known_shares = observed_shares * is_label_known
+        self._parts.append((episodes + self._episode_count, rows.times, risks, times_to_onset, known_shares))
+        self._episode_count += len(added_episodes)
 
     def build_arrays(self) -> tuple[alerts.RiskSeries, Floats, Floats]:
-        """Return the slices as `build_alert_report` takes them. Their episodes are numbered from 1."""
-        episodes, times, risks, times_to_onset, observed_shares = np.array(self._rows).reshape(-1, 5).T
-        series = alerts.RiskSeries(episodes.astype(np.int64), times.astype(np.int64), risks, self._model.layout.step)
-        return series, times_to_onset, observed_shares
+        """Return the slices as `build_alert_report` takes them. The episodes that have any are numbered from 0."""
+        episodes, times, risks, times_to_onset, observed_shares = map(np.concatenate, zip(*self._parts, strict=True))
+        return alerts.RiskSeries(episodes, times, risks, self._model.layout.step), times_to_onset, observed_shares
 
     def report(self) -> AlertBurdenReport:
         """Return the alert's burden over all the slices that have been added."""
         return build_alert_report(self._model, self._name, *self.build_arrays())
+
+    def _is_label_known(self, episode: Episode, time: int) -> bool:
+        outcome = self._outcome
+        is_followed_to_end = not outcome.discharge and episode.end + outcome.label_lag < self._now
+        return is_followed_to_end or episode.release_time(self.outcome_number, outcome, time, self._window) < self._now

@@ -7,6 +7,7 @@ given at the *landmark*: a fixed time after its start.
 
 from collections.abc import Collection
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -18,8 +19,9 @@ from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.records.facts import EFFECTIVE, VARIABLE
 from wardcast.scoring.alert_burden import AlertBurdenReport, alert_rule_for, build_alert_report
-from wardcast.scoring.scored_runs import score_runs
-from wardcast.scoring.status import RiskStatusCode
+from wardcast.scoring.episode_rows import EpisodeRows
+from wardcast.scoring.scored_runs import score_slices
+from wardcast.scoring.status import OK_STATUS
 from wardcast.studies.audit.moments import SliceCollector
 from wardcast.studies.episodes import PatientHistories, find_study_episodes
 from wardcast.versions.model import Model
@@ -68,11 +70,14 @@ def tally_slice_alerts(
     study_episodes, _ = find_study_episodes(layout, patients, now)
     runs = [study_episode.closed_slices(layout, now, max_elapsed) for study_episode in study_episodes]
     members = [study_episode for study_episode, run in zip(study_episodes, runs, strict=True) if run.closed]
-    for member, scored in zip(members, score_runs(version, [run for run in runs if run.closed]), strict=True):
-        episode = member.episode
-        for row, number in enumerate(scored.run.closed):
-            time = episode.start + number * layout.step
-            has_risk = scored.statuses[row] == RiskStatusCode.OK
-            for collector in collectors:
-                if time < episode.onsets[collector.alerts.outcome_number] and scored.eligibility[row] != INELIGIBLE:
-                    collector.add(member, time, scored.risks[row][collector.alerts.risk_column] if has_risk else None)
+    first_member = 0
+    for extracted in version.model.extractor.extract_in_groups([run for run in runs if run.closed]):
+        group = members[first_member : first_member + len(extracted.runs)]
+        first_member += len(group)
+        scored = score_slices(version, extracted, range(len(group)))
+        rows = EpisodeRows([member.episode for member in group], scored.rows.runs, scored.rows.times)
+        onsets = rows.look_up(attrgetter("onsets"))
+        shown_risks = np.where((scored.statuses == OK_STATUS)[:, None], scored.prediction.risks, np.nan)
+        for collector in collectors:
+            is_at_risk = (rows.times < onsets[:, collector.alerts.outcome_number]) & (scored.eligibility != INELIGIBLE)
+            collector.add(group, rows.select(is_at_risk), shown_risks[is_at_risk, collector.alerts.risk_column])

@@ -8,20 +8,23 @@ An *episode* is one period in which a patient is at risk, a slice's *findings* a
 
 import csv
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TextIO
 
-from msgspec import structs
+import numpy as np
 from sqlalchemy import Connection
 
+from wardcast.arrays import Floats, Ints, Mask
 from wardcast.features.discretisation import ELIGIBLE, INELIGIBLE
 from wardcast.features.episodes import Episode
-from wardcast.learning.undated_diagnoses import count_diagnoses
+from wardcast.features.outages import TimeSpan
+from wardcast.learning.undated_diagnoses import DiagnosisCounts, count_diagnoses
 from wardcast.records.horizons import format_horizon
 from wardcast.records.times import format_instant
-from wardcast.scoring.slices import PredictionLog, Slice
-from wardcast.scoring.status import RiskStatusCode
+from wardcast.scoring.episode_rows import EpisodeRows
+from wardcast.scoring.slice_batch import SliceBatch
+from wardcast.scoring.status import OK_STATUS, STALE_STATUS, STATUS_CODES
 from wardcast.spreadsheets import escape_formula
 from wardcast.store.feeds import outages
 from wardcast.store.records import patients, slices
@@ -32,82 +35,129 @@ from wardcast.versions.model import Model
 RowWriter = Callable[[list[object]], object]
 
 
-class RecordedPrediction(NamedTuple):
-    """The risk that one slice was given at one horizon."""
+class HorizonLabels(NamedTuple):
+    """What followed some slices, within one horizon. Each array has an entry for each slice."""
 
-    patient: str
-    time: int  # the slice's end, in ms since the epoch
-    slice_number: int
-    horizon_index: int  # among the model's horizons, and so among the log's risks
-    prediction_log: PredictionLog
-    # The weight is the share of the horizon that was observed. None if the label is not final, or this is no lesson.
-    label_and_weight: tuple[int, float] | None
-    episode: Episode
-    onset_weight: float = 1.0  # how many episodes with the outcome each dated one represents
+    is_predicted: Mask  # it may lie before the outcome's onset, so its risk at this horizon counts
+    has_label: Mask  # it is predicted, it is a lesson, and its label is final
+    labels: Ints
+    # The share of the horizon that was observed, times the slice's own weight. An episode with a dated outcome is
+    # weighted up, to make up for those whose outcome came without a date, which have no labels.
+    sample_weights: Floats
 
 
-def read_predictions(connection: Connection, stored: StoredModel) -> Iterator[RecordedPrediction]:
-    """Yield each horizon of each slice that has a recorded risk and, by what is known now, may have been at risk.
+class RecordedPredictions(NamedTuple):
+    """Some whole patients' slices that have recorded risks, in order of patient and time, with what happened next."""
+
+    slices: SliceBatch
+    episode_rows: EpisodeRows  # of the same slices
+    horizons: list[HorizonLabels]
+
+    def find_shown_risks(self, horizon_index: int) -> Floats:
+        """Return each slice's risk at a horizon, or NaN if its status kept it from being shown."""
+        return np.where(self.slices["status"] == OK_STATUS, self.slices["risks"][:, horizon_index], np.nan)
+
+
+def read_predictions(connection: Connection, stored: StoredModel) -> Iterator[RecordedPredictions]:
+    """Yield, in chunks, the slices that have a recorded risk and, by what is known now, may have been at risk.
 
     A slice has a label once its horizon and the label lag have passed, unless its risk was recorded on a broken feed.
     If too few of an outcome's diagnoses have a date of onset, no slice has a label, since any figure would mislead.
     """
-    spec = stored.model.spec
+    model = stored.model
     now = models.load_progress(connection, stored.id).clock
-    horizons = [
-        (list(spec.outcomes).index(outcome), length, spec.outcomes[outcome])
-        for outcome, length in stored.model.horizons
-    ]
     all_episodes = (episode for _, risk in patients.stream_risks(connection, stored.id) for episode in risk.episodes)
-    diagnosis_counts = count_diagnoses(spec, all_episodes)
-    has_enough_dates = [counts.is_representative for counts in diagnosis_counts]
-    onset_weights = [counts.onset_weight for counts in diagnosis_counts]
+    diagnosis_counts = count_diagnoses(model.spec, all_episodes)
     broken_spans = outages.load_broken_spans(connection, stored)
     stale_spans = outages.load_stale_spans(connection, stored)  # those of them in which a required input was lost
 
-    for patient_id, episodes, closed_slice in _stream_slices_with_episodes(connection, stored.id):
-        prediction_log = closed_slice.prediction_log
-        if not prediction_log or closed_slice.eligibility == INELIGIBLE:
+    for batch, episodes_by_id in _stream_slices_with_episodes(connection, stored):
+        served, rows = _select_at_risk(batch, episodes_by_id)
+        if not len(served):
             continue
-        time = closed_slice.time
-        episode = next((episode for episode in reversed(episodes) if episode.start <= time), None)
-        if not episode:
-            continue
-        # A slice with no findings was not at risk, unless it lies in an episode whose outcome has no date.
-        if not closed_slice.findings and (time >= episode.end or all(episode.labelled)):
-            continue
-
-        is_lesson = closed_slice.eligibility == ELIGIBLE and closed_slice.number >= spec.learning.from_slice
-        if broken_spans and any(since <= time <= until for since, until in broken_spans):
-            is_lesson = False
-            if prediction_log.status == RiskStatusCode.OK and any(
-                since <= time < until for since, until in stale_spans
-            ):
-                prediction_log = structs.replace(prediction_log, status=RiskStatusCode.STALE)
-
-        for horizon_index, (outcome, length, outcome_spec) in enumerate(horizons):
-            if episode.may_precede_onset(outcome, time):
-                is_released = episode.release_time(outcome, outcome_spec, time, length) < now
-                has_label = is_lesson and has_enough_dates[outcome] and is_released
-                label = episode.label(outcome, time, time + length) if has_label else None
-                onset_weight = onset_weights[outcome]
-                yield RecordedPrediction(
-                    patient_id, time, closed_slice.number, horizon_index, prediction_log, label, episode, onset_weight
-                )
+        is_broken = _is_within(rows.times, broken_spans)
+        is_stale = is_broken & _is_within(rows.times, [(since, until - 1) for since, until in stale_spans])
+        served["status"][is_stale & (served["status"] == OK_STATUS)] = STALE_STATUS
+        is_lesson = (served["eligibility"] == ELIGIBLE) & (served["number"] >= model.spec.learning.from_slice)
+        horizons = [
+            _label_horizon(model, horizon, rows, served["number"], is_lesson & ~is_broken, diagnosis_counts, now)
+            for horizon in model.horizons
+        ]
+        yield RecordedPredictions(served, rows, horizons)
 
 
 def _stream_slices_with_episodes(
-    connection: Connection, model_id: int
-) -> Iterator[tuple[str, Sequence[Episode], Slice]]:
-    """Yield every slice with its patient's id and episodes. Both tables are read in order of id, side by side."""
-    risks = patients.stream_risks(connection, model_id)
+    connection: Connection, stored: StoredModel
+) -> Iterator[tuple[SliceBatch, dict[str, Sequence[Episode]]]]:
+    """Yield every batch of slices with its patients' episodes. Both tables are read in order of id, side by side."""
+    risks = patients.stream_risks(connection, stored.id)
     patient_and_risk = next(risks, None)
-    for patient_id, closed_slice in slices.stream_all(connection, model_id):
-        while patient_and_risk and patient_and_risk[0] < patient_id:
+    for batch in slices.stream_batches(connection, stored):
+        episodes_by_id: dict[str, Sequence[Episode]] = {}
+        while patient_and_risk and patient_and_risk[0] <= batch.patient_ids[-1]:
+            patient_id, risk = patient_and_risk
+            episodes_by_id[patient_id] = risk.episodes
             patient_and_risk = next(risks, None)
-        if patient_and_risk and patient_and_risk[0] == patient_id:
-            yield patient_id, patient_and_risk[1].episodes, closed_slice
+        yield batch, episodes_by_id
     deque(risks, maxlen=0)  # reading the rest closes its cursor while the transaction is open
+
+
+def _select_at_risk(
+    batch: SliceBatch, episodes_by_id: Mapping[str, Sequence[Episode]]
+) -> tuple[SliceBatch, EpisodeRows]:
+    """Return the served slices that may have been at risk, each as a row of the latest episode that had begun."""
+    times = batch["time"].copy()
+    edges = batch.patients.searchsorted(np.arange(len(batch.patient_ids) + 1)).tolist()
+    episodes: list[Episode] = []
+    owners = np.full(len(batch), -1)
+    for patient_id, start, stop in zip(batch.patient_ids, edges, edges[1:], strict=False):
+        for episode in episodes_by_id.get(patient_id, ()):
+            owners[start + times[start:stop].searchsorted(episode.start) : stop] = len(episodes)
+            episodes.append(episode)
+
+    candidates = np.flatnonzero((owners >= 0) & batch["is_served"] & (batch["eligibility"] != INELIGIBLE))
+    rows = EpisodeRows(episodes, owners[candidates], times[candidates])
+    # A slice that is marked as not at risk may have been, if it lies in an episode whose outcome has no date.
+    doubtful_until = rows.look_up(lambda episode: episode.start if all(episode.labelled) else episode.end)
+    is_kept = batch["is_at_risk"][candidates] | (rows.times < doubtful_until)
+    return batch.select(candidates[is_kept]), rows.select(is_kept)
+
+
+def _label_horizon(
+    model: Model,
+    horizon: tuple[str, int],
+    rows: EpisodeRows,
+    slice_numbers: Ints,
+    is_lesson: Mask,
+    diagnosis_counts: Sequence[DiagnosisCounts],
+    now: int,
+) -> HorizonLabels:
+    """Return the labels and weights of some slices at one of the model's horizons."""
+    outcome_name, length = horizon
+    interval = next(interval for interval in model.intervals if interval.outcome_name == outcome_name)
+    outcome = interval.outcome
+    outcome_spec = interval.outcome_spec
+    counts = diagnosis_counts[outcome]
+
+    is_predicted = rows.find_leading(lambda episode, time: episode.may_precede_onset(outcome, time))
+    is_released = rows.find_leading(
+        lambda episode, time: episode.release_time(outcome, outcome_spec, time, length) < now
+    )
+    labels, shares = rows.label(outcome, 0, length)
+    has_label = is_predicted & is_lesson & is_released & (shares > 0) & counts.is_representative
+
+    # All of an outcome's intervals weigh slices alike.
+    slice_weights = np.array([interval.weigh_slice(number) for number in range(slice_numbers.max() + 1)])
+    episode_weights = rows.look_up(lambda episode: counts.onset_weight if episode.has_outcome(outcome) else 1.0)
+    return HorizonLabels(is_predicted, has_label, labels, shares * slice_weights[slice_numbers] * episode_weights)
+
+
+def _is_within(times: Ints, spans: Iterable[TimeSpan]) -> Mask:
+    """Return whether each time is in any of the spans, which include both their ends."""
+    is_within = np.zeros(len(times), np.bool_)
+    for since, until in spans:
+        is_within |= (times >= since) & (times <= until)
+    return is_within
 
 
 def make_csv_row_writer(file: TextIO) -> RowWriter:
@@ -126,23 +176,28 @@ class PredictionsWriter:
         header: list[object] = ["patient", "time", "slice", "outcome", "horizon", "status", "risk", "model_version"]
         self._write_row([*header, "model"] if several_models else header)
 
-    def write_through(self, model: Model, predictions: Iterable[RecordedPrediction]) -> Iterator[RecordedPrediction]:
-        """Yield each prediction after writing it, so that one pass over the store serves the file and the report."""
+    def write_through(self, model: Model, chunks: Iterable[RecordedPredictions]) -> Iterator[RecordedPredictions]:
+        """Yield each chunk after writing it, so that one pass over the store serves the file and the report."""
         format_time = lru_cache(maxsize=4096)(format_instant)
         horizon_cells = [(outcome, format_horizon(length)) for outcome, length in model.horizons]
         model_cells = [model.name] if self._several_models else []
-        for prediction in predictions:
-            prediction_log = prediction.prediction_log
-            self._write_row(
-                [
-                    prediction.patient,
-                    format_time(prediction.time),
-                    prediction.slice_number,
-                    *horizon_cells[prediction.horizon_index],
-                    prediction_log.status,
-                    prediction_log.risks[prediction.horizon_index],
-                    prediction_log.version,
-                    *model_cells,
-                ]
+        for chunk in chunks:
+            served = chunk.slices
+            rows, horizons = np.column_stack([horizon.is_predicted for horizon in chunk.horizons]).nonzero()
+            columns = (
+                served.patients[rows],
+                served["time"][rows],
+                served["number"][rows],
+                horizons,
+                served["status"][rows],
+                served["risks"][rows, horizons],
+                served["version"][rows],
             )
-            yield prediction
+            for patient, time, number, horizon, status, risk, version in zip(
+                *map(np.ndarray.tolist, columns), strict=True
+            ):
+                slice_cells = [served.patient_ids[patient], format_time(time), number]
+                self._write_row(
+                    [*slice_cells, *horizon_cells[horizon], STATUS_CODES[status], risk, version, *model_cells]
+                )
+            yield chunk

@@ -199,8 +199,8 @@ def test_hours_after_a_backdated_onset_are_never_lessons_or_figures_and_are_not_
     assert max(time for who, time in run.records() if who == "p0") >= at(88)
     assert max(row.time for row in run.lesson_rows()) == at(infections.ONSET_HOUR - 1)
     with run.store.read() as connection:
-        predictions = list(read_predictions(connection, run.updater.stored_model))
-    assert max(prediction.time for prediction in predictions) == at(infections.ONSET_HOUR - 1)
+        [chunk] = read_predictions(connection, run.updater.stored_model)
+    assert chunk.slices["time"][chunk.horizons[0].is_predicted].max() == at(infections.ONSET_HOUR - 1)
     assert run.holds() == [] and run.updater.version.number > 1
 
 

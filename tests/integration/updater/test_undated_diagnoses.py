@@ -21,6 +21,7 @@ from wardcast.monitoring.calibration_tracker import CalibrationTracker
 from wardcast.monitoring.episode_counts import count_episodes
 from wardcast.monitoring.predictions import read_predictions
 from wardcast.records.times import NEVER
+from wardcast.scoring.slices import list_slices
 from wardcast.serving.risks.trajectory import load_trajectory
 from wardcast.store.learning import calibration
 from wardcast.updater.lifecycle.promotion import roll_back
@@ -154,14 +155,23 @@ def test_replay_and_lessons_status_say_that_undated_diagnoses_cannot_teach(tmp_p
     assert counts == {"sepsis": {"its outcome has no time of onset": 1}}
 
 
+def list_predicted_risks(run):
+    [chunk] = recorded(run)
+    return [
+        (closed.time, index, closed.prediction_log)
+        for index, horizon in enumerate(chunk.horizons)
+        for _, closed in list_slices(chunk.slices.select(horizon.is_predicted))
+    ]
+
+
 def test_a_billing_code_after_discharge_leaves_the_recorded_risks(pipeline):
     run = pipeline()
     run.send([patient(), stay()], now=0)
     run.send([*fhir.vitals(48), stay(end=48)], now=49)
-    before = [(row.time, row.horizon_index, row.prediction_log) for row in recorded(run)]
+    before = list_predicted_risks(run)
     run.send([billing_code(recorded=120)], now=120)
     assert len(before) == 2 * 48
-    assert [(row.time, row.horizon_index, row.prediction_log) for row in recorded(run)] == before
+    assert list_predicted_risks(run) == before
     assert len(load_trajectory(run.risk_service, "p").slices) == 48
     assert run.lessons() == {}
 

@@ -15,6 +15,7 @@ from wardcast.evaluation.alerts import AlertPolicy, RiskSeries, find_waits
 from wardcast.evaluation.survival import FollowUp
 from wardcast.records.times import NEVER
 from wardcast.scoring.alert_burden import AlertBurdenAccumulator, alert_rule_for
+from wardcast.scoring.episode_rows import EpisodeRows
 from wardcast.studies.cohort import LandmarkCohort
 from wardcast.studies.episodes import StudyEpisode
 from wardcast.studies.results import MIN_GROUP_CASES
@@ -155,19 +156,17 @@ class SliceCollector:
             self._at_horizon = AlertBurdenAccumulator(model, outcome, now, self._horizon)
         self._members: list[StudyEpisode] = []
 
-    def add(self, member: StudyEpisode, time: int, risk: float | None) -> None:
-        """Add the slice that ended at `time`. Add an episode's together, in order."""
-        if not self._members or self._members[-1] is not member:
-            self._members.append(member)
-        self.alerts.add(member.episode, time, risk)
+    def add(self, members: Sequence[StudyEpisode], rows: EpisodeRows, risks: Floats) -> None:
+        """Add the slices of some more `members`, whose episodes the rows are of. A risk that was not shown is NaN."""
+        self._members += [members[number] for number in np.unique(rows.owners).tolist()]
+        self.alerts.add(rows, risks)
         if self._at_horizon is not self.alerts:
-            self._at_horizon.add(member.episode, time, risk)
+            self._at_horizon.add(rows, risks)
 
     def gather(self, onset_weight: float) -> JudgedMoments:
         """Return the moments. An episode with an onset has `onset_weight`, so that it stands for the undated too."""
         series, waits, observed_shares = self.alerts.build_arrays()
         _, waits_in_horizon, weights = self._at_horizon.build_arrays()
-        series = series._replace(episodes=series.episodes - 1)
         number = self.alerts.outcome_number
         has_onset = np.array([member.episode.onsets[number] != NEVER for member in self._members], np.bool_)
         _, patients = np.unique([member.patient_id for member in self._members], return_inverse=True)

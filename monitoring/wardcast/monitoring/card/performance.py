@@ -6,11 +6,8 @@ learned the outcomes of earlier ones. A *slice* is one time step of a patient.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from functools import cache
-from itertools import groupby
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -21,13 +18,14 @@ from wardcast.arrays import Floats, Ints, Mask
 from wardcast.evaluation.gate import MIN_OUTCOMES
 from wardcast.evaluation.running_performance import PerformanceEstimates, RunningPerformance
 from wardcast.features.batches import FeatureBatch
-from wardcast.monitoring.assessment import build_weigher
+from wardcast.monitoring.assessment import add_to_burden
 from wardcast.monitoring.card.small_cells import suppress_count
-from wardcast.monitoring.predictions import RecordedPrediction, read_predictions
+from wardcast.monitoring.predictions import RecordedPredictions, read_predictions
 from wardcast.records.horizons import format_horizon
 from wardcast.records.times import DAY, YEAR, to_datetime
 from wardcast.scoring.alert_burden import AlertBurdenAccumulator, AlertBurdenReport
-from wardcast.scoring.status import RiskStatusCode
+from wardcast.scoring.slice_batch import SliceBatch
+from wardcast.scoring.status import OK_STATUS
 from wardcast.simulation.ward import SIMULATED_ID_PREFIX
 from wardcast.store.learning import lessons
 from wardcast.store.records import slices
@@ -37,7 +35,6 @@ from wardcast.store.sql.bulk import checksum
 
 MAX_ALERT_SLICES = 1_000_000
 """Alerts are simulated on at most this many of the latest slices, since those are held in memory."""
-_PREDICTIONS_IN_A_CHUNK = 8192
 
 PeriodLength = Literal["week", "month", "quarter", "year"]
 Breakdown = Literal["overall", "period", "subgroup"]
@@ -132,7 +129,6 @@ class RecordedPerformance:
         self.frozen_version = progress.baseline_version
         self.has_simulated_patients = False
         self._model = model
-        self._weigh = build_weigher(model)
         self._in_detail = in_detail
         self._cells: dict[_CellKey, _Cell] = defaultdict(_Cell)
         self._since_frozen = f"Since version {self.frozen_version}"
@@ -147,12 +143,12 @@ class RecordedPerformance:
 
         self._alerts_since = slices.start_of_latest_slices(connection, stored.id, progress.clock, MAX_ALERT_SLICES)
         self.has_all_alert_slices = first_time is None or self._alerts_since <= first_time
-        self._burdens = {
-            model.alert_column(name): AlertBurdenAccumulator(model, name, progress.clock)
+        self._burdens = [
+            AlertBurdenAccumulator(model, name, progress.clock)
             for name, outcome in model.spec.outcomes.items()
             if in_detail and outcome.alert
-        }
-        for chunk in self._read_chunks(connection, stored):
+        ]
+        for chunk in read_predictions(connection, stored):
             self._add_chunk(chunk)
 
     def summarise(self) -> list[HorizonPerformance]:
@@ -171,7 +167,7 @@ class RecordedPerformance:
 
     def report_alerts(self) -> list[AlertBurdenReport]:
         """Return what each outcome's alert would have done on the recorded risks, at several thresholds."""
-        return [burden.report() for burden in self._burdens.values()]
+        return [burden.report() for burden in self._burdens]
 
     def _summarise_parts(self, horizon_index: int, breakdown: Breakdown) -> list[GroupPerformance]:
         return [
@@ -180,71 +176,56 @@ class RecordedPerformance:
             if (key.horizon_index, key.breakdown) == (horizon_index, breakdown)
         ]
 
-    def _read_chunks(self, connection: Connection, stored: StoredModel) -> Iterator[list[RecordedPrediction]]:
-        """Yield the labelled predictions, some whole patients at a time. All the others count only towards alerts."""
-        chunk: list[RecordedPrediction] = []
-        for patient_id, predictions in groupby(read_predictions(connection, stored), attrgetter("patient")):
-            self.has_simulated_patients |= patient_id.startswith(SIMULATED_ID_PREFIX)
-            for prediction in predictions:
-                was_shown = prediction.prediction_log.status == RiskStatusCode.OK
-                burden = self._burdens.get(prediction.horizon_index)
-                if burden and prediction.time >= self._alerts_since:
-                    burden.add(prediction.episode, prediction.time, _get_risk(prediction) if was_shown else None)
-                if was_shown and prediction.label_and_weight and prediction.label_and_weight[1] > 0:
-                    chunk.append(prediction)
-            if len(chunk) >= _PREDICTIONS_IN_A_CHUNK:
-                yield chunk
-                chunk = []
-        if chunk:
-            yield chunk
+    def _add_chunk(self, chunk: RecordedPredictions) -> None:
+        """Tally the risks that were shown and have labels. All the others count only towards alerts."""
+        served = chunk.slices
+        patient_ids = [served.patient_ids[patient] for patient in np.unique(served.patients).tolist()]
+        self.has_simulated_patients |= any(patient_id.startswith(SIMULATED_ID_PREFIX) for patient_id in patient_ids)
+        for burden in self._burdens:
+            add_to_burden(burden, chunk, self._alerts_since)
 
-    def _add_chunk(self, chunk: Sequence[RecordedPrediction]) -> None:
-        patient_ids, patient_numbers = np.unique([prediction.patient for prediction in chunk], return_inverse=True)
-        horizon_indices = np.array([prediction.horizon_index for prediction in chunk])
-        findings = np.frombuffer(b"".join(prediction.prediction_log.findings for prediction in chunk), np.int8)
-        features = FeatureBatch.from_findings(findings.reshape(len(chunk), -1))
-        columns = _Columns(
-            patient_numbers=patient_numbers,
-            patient_checksums=np.array([checksum(name) for name in patient_ids.tolist()])[patient_numbers],
-            labels=np.array([(prediction.label_and_weight or (0,))[0] for prediction in chunk], np.int64),
-            sample_weights=np.array([self._weigh(prediction) for prediction in chunk]),
-            risks=np.array([_get_risk(prediction) for prediction in chunk]),
-            frozen_risks=self._predict_frozen(chunk, features, horizon_indices),
-        )
-        name_period = cache(lambda day: _name_period(day * DAY, self._period_length))
-        periods = np.array([name_period(prediction.time // DAY) for prediction in chunk])
-        membership = self._model.discretiser.subgroup_membership(features.findings)
+        is_judged_by_horizon = [horizon.has_label & (served["status"] == OK_STATUS) for horizon in chunk.horizons]
+        if not np.any(is_judged_by_horizon):
+            return
+        checksums = np.array([checksum(patient_id) for patient_id in served.patient_ids])[served.patients]
+        frozen_risks = self._predict_frozen(served)
+        days, day_numbers = np.unique(served["time"] // DAY, return_inverse=True)
+        periods = np.array([_name_period(day * DAY, self._period_length) for day in days.tolist()])[day_numbers]
+        membership = self._model.discretiser.subgroup_membership(served["served_findings"].copy())
 
         for index, (outcome, horizon) in enumerate(self._model.horizons):
-            masks: dict[tuple[Breakdown, str], Mask] = {("overall", "All"): np.ones(len(chunk), np.bool_)}
+            is_judged = is_judged_by_horizon[index]
+            columns = _Columns(
+                patient_numbers=served.patients,
+                patient_checksums=checksums,
+                labels=chunk.horizons[index].labels,
+                sample_weights=chunk.horizons[index].sample_weights,
+                risks=served["risks"][:, index],
+                frozen_risks=frozen_risks[:, index],
+            )
+            masks: dict[tuple[Breakdown, str], Mask] = {("overall", "All"): is_judged}
             if self._frozen:
                 masks["overall", self._since_frozen] = ~np.isnan(columns.frozen_risks)
             if self._in_detail and horizon == self._model.spec.outcomes[outcome].horizons[0]:
-                masks |= {("period", name): periods == name for name in set(periods[horizon_indices == index].tolist())}
+                masks |= {("period", name): periods == name for name in set(periods[is_judged].tolist())}
                 for name, is_member in zip(self._model.spec.monitoring.subgroups, membership.T, strict=True):
                     masks["subgroup", name] = is_member
             for (breakdown, name), mask in masks.items():
-                rows = mask & (horizon_indices == index)
+                rows = mask & is_judged
                 self._cells[_CellKey(index, breakdown, name)].add(_Columns(*(column[rows] for column in columns)))
 
-    def _predict_frozen(self, chunk: Sequence[RecordedPrediction], features: FeatureBatch, horizons: Ints) -> Floats:
-        """Return the risk that the frozen copy gives in place of each prediction, or NaN for one that is older."""
-        risks = np.full(len(chunk), np.nan)
-        rows = np.flatnonzero([prediction.prediction_log.version >= self.frozen_version for prediction in chunk])
+    def _predict_frozen(self, served: SliceBatch) -> Floats:
+        """Return slice x horizon: the risk that the frozen copy gives, or NaN if an older version served the slice."""
+        risks = np.full(served["risks"].shape, np.nan)
+        rows = np.flatnonzero(served["version"] >= self.frozen_version)
         if not (self._frozen and len(rows)):
             return risks
-        features = replace(features, elapsed=np.array([prediction.slice_number for prediction in chunk], np.float64))
+        features = FeatureBatch.from_findings(served["served_findings"][rows])
+        features = replace(features, elapsed=served["number"][rows].astype(np.float64))
         if self._model.keeps_values:
-            values = np.frombuffer(b"".join(prediction.prediction_log.values for prediction in chunk))
-            features = replace(features, values=values.reshape(len(chunk), -1))
-        beliefs = np.frombuffer(b"".join(prediction.prediction_log.belief_before for prediction in chunk))
-        features = features.after_beliefs(beliefs.reshape(len(chunk), len(beliefs) // len(chunk)))
-        risks[rows] = self._frozen.predict_risks(features.select(rows))[np.arange(len(rows)), horizons[rows]]
+            features = replace(features, values=served["served_values"][rows])
+        risks[rows] = self._frozen.predict_risks(features.after_beliefs(served["served_belief"][rows]))
         return risks
-
-
-def _get_risk(prediction: RecordedPrediction) -> float:
-    return prediction.prediction_log.risks[prediction.horizon_index]
 
 
 def _choose_period_length(span: int) -> PeriodLength:

@@ -14,14 +14,13 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness.processes import run_wardcast
-from wardcast.app.workflows.input_files import load_visits
-from wardcast.app.workflows.prediction import predict_table
+from wardcast.app.workflows.prediction.risks import predict_table
+from wardcast.app.workflows.prediction.table_features import read_table_features
 from wardcast.app.workflows.study_data import open_study_data
 from wardcast.arrays import Floats
 from wardcast.features.batches import FeatureBatch
 from wardcast.shipped import load_model_source
 from wardcast.studies.episodes import ignore_progress
-from wardcast.studies.predict import build_visit_features
 from wardcast.versions.version import ModelVersion
 
 DEFAULT_RESAMPLES = 200
@@ -49,7 +48,7 @@ def main(data: Path, resamples: int) -> None:
         run_wardcast("fit", draft, table, "-o", fitted)
         result = predict_table(str(fitted), table, treatments={"rx": TREATED}, versus={"rx": UNTREATED})
         version = load_model_source(str(fitted)).first_version()
-        features, _ = build_visit_features(version, *load_visits(version.model, table, None, None))
+        features = read_table_features(version, table, None, None).features
 
         random = np.random.default_rng(0)
         effects = []
@@ -63,7 +62,7 @@ def main(data: Path, resamples: int) -> None:
     [mean] = result.mean_differences
     print(f"Mean effect {mean.difference:.4f}, with the 90% interval {np.round(mean.interval, 4)}")
     print(f"By {resamples} refits: {np.quantile(np.mean(effects, axis=1), [0.05, 0.95]).round(4)}")
-    intervals = [row.comparison.interval for row in result.predictions if row.comparison]
+    intervals = result.outcomes[0].comparisons[result.has_risk, :, 2:]
     by_refits = np.quantile(effects, [0.05, 0.95], axis=0)
     print(f"One patient's width: {np.diff(intervals).mean():.4f}. By refits: {np.diff(by_refits, axis=0).mean():.4f}")
 

@@ -40,7 +40,7 @@ class SliceEvidence(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NetworkHazard(Predictor, NetworkExplainable, Intervenable, SensitivityAnalysable):
-    """The base of `ExactPosterior` and `LogisticHazard`. Both work out one slice at a time."""
+    """The base of `ExactPosterior` and `LogisticHazard`."""
 
     readout = "exact"
 
@@ -95,8 +95,9 @@ class NetworkHazard(Predictor, NetworkExplainable, Intervenable, SensitivityAnal
     def input_variances(self, features: FeatureBatch, steps: Sequence[int]) -> Floats:
         """Return the variance of the risk over the ways to fill in each slice's unobserved findings."""
         variances = np.zeros((len(features), len(steps)))
-        for row, evidence in enumerate(self._iterate_slices(features)):
-            if (evidence.case[1:] == UNOBSERVED).any():
+        rows = np.flatnonzero((self.interval.to_cases(features.findings)[:, 1:] == UNOBSERVED).any(axis=1))
+        if len(rows):
+            for row, evidence in zip(rows.tolist(), self._iterate_slices(features.select(rows)), strict=True):
                 variances[row] = self._input_variance(evidence, steps)
         return variances
 

@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from wardcast.arrays import Floats
 from wardcast.features.batches import FeatureBatch
 from wardcast.features.discretisation import MISSING
 from wardcast.predictors.credible_intervals import predict_with_intervals
@@ -71,31 +72,39 @@ def compute_curve_points(
     """Return the subject's risk up to the horizon: at `every_step` that the forecasts have, or only at the horizons."""
     subject.check_predictable()
     features = subject.build_feature_batch()
-    [points] = compute_batch_points(forecasts, features, subject.horizon_length, every_step=every_step)
-    return points
+    names = name_curve_points(forecasts, subject.horizon_length, every_step=every_step).values()
+    risks, bounds = compute_batch_curves(forecasts, features, subject.horizon_length, every_step=every_step)
+    return list(map(RiskCurvePoint, names, risks[0].tolist(), map(tuple, bounds[0].tolist())))
 
 
-def compute_batch_points(
+def name_curve_points(
+    forecasts: Sequence[IntervalForecast], horizon_length: int, *, every_step: bool
+) -> dict[int, str]:
+    """Return the name of each point up to a horizon in ms, such as `2y`, by its place among those that are reported."""
+    forecasts = [replace(forecast, reports_every_step=every_step) for forecast in forecasts]
+    times = [forecast.interval.until * (step + 1) for forecast in forecasts for step in forecast.reported_steps]
+    return {column: format_horizon(time) for column, time in enumerate(times) if time <= horizon_length}
+
+
+def compute_batch_curves(
     forecasts: Sequence[IntervalForecast],
     features: FeatureBatch,
     horizon_length: int,
     *,
     every_step: bool,
     intervals: bool = True,
-) -> list[list[RiskCurvePoint]]:
-    """Return each slice's risks up to a horizon in ms. Without `intervals`, which can be slow, the bounds are NaN."""
+) -> tuple[Floats, Floats]:
+    """Return the risks at the points of `name_curve_points`, as slice x point, and their bounds, with a third axis.
+
+    Without `intervals`, which can be slow, the bounds are NaN.
+    """
+    columns = list(name_curve_points(forecasts, horizon_length, every_step=every_step))
     forecasts = [replace(forecast, reports_every_step=every_step) for forecast in forecasts]
     if intervals:
         _, risks, bounds = predict_with_intervals(forecasts, features)
-    else:
-        risks = predict_horizons(forecasts, features)
-        bounds = np.full((*risks.shape, 2), np.nan)
-    times = [forecast.interval.until * (step + 1) for forecast in forecasts for step in forecast.reported_steps]
-    name_by_column = {column: format_horizon(time) for column, time in enumerate(times) if time <= horizon_length}
-    return [
-        [RiskCurvePoint(name, row_risks[column], tuple(row_bounds[column])) for column, name in name_by_column.items()]
-        for row_risks, row_bounds in zip(risks.tolist(), bounds.tolist(), strict=True)
-    ]
+        return risks[:, columns], bounds[:, columns]
+    risks = predict_horizons(forecasts, features)[:, columns]
+    return risks, np.broadcast_to(np.nan, (*risks.shape, 2))
 
 
 def linearise_curve(treated: TreatedSubject, *, every_step: bool) -> list[LinearisedRisk]:

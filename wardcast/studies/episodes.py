@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats
+from wardcast.arrays import UNOBSERVED, Floats, Ints
 from wardcast.features.batches import FeatureBatch
 from wardcast.features.episodes import Episode, find_episodes
 from wardcast.features.fact_window import facts_to_array
@@ -82,8 +82,8 @@ def find_dependent_nodes(model: Model, variables: Collection[str]) -> list[bool]
     return [any(name in variables for name in node.variables) for node in model.spec.nodes.values()]
 
 
-def mark_unobserved(model: Model, features: FeatureBatch, rows: int | slice, variables: Collection[str]) -> None:
-    """Make the nodes that read some variables unobserved in some rows, in place.
+def mark_unobserved(model: Model, features: FeatureBatch, rows: int | slice | Ints, variables: Collection[str]) -> None:
+    """Make the nodes that read some variables unobserved in some rows, in place. An array of rows has the shape (n, 1).
 
     A table that is silent on a variable does not say "no" or "not ordered". But a predictor that cannot infer unknown
     inputs needs a state for each node, so if the model has one of those, nothing changes.
@@ -94,6 +94,11 @@ def mark_unobserved(model: Model, features: FeatureBatch, rows: int | slice, var
         features.values[rows, is_dependent] = float("nan")
 
 
+def needs_histories(version: ModelVersion) -> bool:
+    """Return whether a risk depends on the slices before its own."""
+    return any(mixture.needs_histories for mixture in version.mixtures.values())
+
+
 def add_histories(
     version: ModelVersion, features: FeatureBatch, runs: Sequence[SliceRun], unknown: Sequence[Collection[str]]
 ) -> FeatureBatch:
@@ -101,7 +106,7 @@ def add_histories(
 
     Each episode is filtered from its start. `unknown` holds each run's variables for `mark_unobserved`.
     """
-    if not (runs and any(mixture.needs_histories for mixture in version.mixtures.values())):
+    if not (runs and needs_histories(version)):
         return features
     whole_runs = [run._replace(closed=range(run.closed.stop)) for run in runs]
     remaining_unknown = iter(unknown)

@@ -12,7 +12,7 @@ import pandas as pd
 from wardcast.api.arguments import FilePath, to_path
 from wardcast.api.display import Displayable, Overview
 from wardcast.api.tables import flatten_record, tabulate_alerts, tabulate_counts, tabulate_records
-from wardcast.app.workflows.prediction import TableExplanations
+from wardcast.app.workflows.prediction.explanations import TableExplanations
 from wardcast.app.workflows.validation import ValidationResult, check_report_name
 from wardcast.errors import WardcastError
 from wardcast.studies.metrics import ValidationMetrics

@@ -12,18 +12,15 @@ from wardcast.api.arguments import Columns, Data, Duration, FilePath
 from wardcast.api.display import Displayable, Overview
 from wardcast.api.notices import note_left_out, warn, warn_of_notes
 from wardcast.api.results import ExplainedRisks, ValidationSummary
-from wardcast.api.tables import flatten_estimate, restore_id_types, tabulate_counts
+from wardcast.api.tables import flatten_estimate, restore_id_types, tabulate_columns, tabulate_counts
 from wardcast.api.treatment_plans import PlanSummary
 from wardcast.app.notes import notify
 from wardcast.app.questions.therapy_choice import TEXT_COLUMNS, rank_for_table
 from wardcast.app.questions.treatment_plans import compare_plans
 from wardcast.app.workflows.output_files import write_text
-from wardcast.app.workflows.prediction import (
-    TablePredictions,
-    describe_rows_without_risk,
-    explain_table,
-    predict_table,
-)
+from wardcast.app.workflows.prediction.explanations import explain_table
+from wardcast.app.workflows.prediction.risks import TablePredictions, predict_table
+from wardcast.app.workflows.prediction.table_features import describe_rows_without_risk
 from wardcast.app.workflows.validation import validate_files
 from wardcast.errors import WardcastError
 from wardcast.ingest.files.data_frames import format_value
@@ -40,7 +37,6 @@ from wardcast.versions.fitted_folder import FittedModel, dump_parameters, write_
 from wardcast.versions.model import Model
 from wardcast.versions.serialisation import load_version
 
-_TEXT_COLUMNS = ("row", "outcome", "horizon", "unsupported", "caution")
 _MODEL_FILE_SUFFIXES = (".yaml", ".yml")
 
 
@@ -179,12 +175,11 @@ class RiskModel(Displayable):
                 encoding=encoding,
             )
             _note_doubts(result)
-        header, rows = result.tabulate()
-        number_columns = [heading for heading in header if heading not in (*_TEXT_COLUMNS, *id_headings)]
-        risks = pd.DataFrame(rows, columns=header).astype(dict.fromkeys(number_columns, float))
+        risks = tabulate_columns(result.tabulate())
         restore_id_types(risks, data, id_headings)
         if reasons:
-            risks["reason"] = [prediction.reason for prediction in result.predictions]
+            reason_by_row = {row.row: row.reason for row in result.rows_without_risk}
+            risks["reason"] = [reason_by_row.get(row, "") for row in risks["row"].tolist()]
         if result.mean_differences:
             risks.attrs["mean_differences"] = [mean._asdict() for mean in result.mean_differences]
         return risks

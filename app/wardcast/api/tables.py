@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wardcast.app.workflows.prediction.csv_columns import OutputColumn
 from wardcast.evaluation.performance import MetricEstimate
 from wardcast.ingest.files.data_frames import iter_columns
+from wardcast.ingest.tables.parsing.coded_columns import CodedColumn
 from wardcast.scoring.alert_burden import AlertBurdenReport
 
 
@@ -32,6 +34,16 @@ def flatten_record(record: Any) -> Iterator[tuple[str, object]]:
 def flatten_estimate(name: str, estimate: Iterable[float] | None) -> Iterator[tuple[str, float]]:
     """Yield the cells of a value and its interval, which are NaN if there is none."""
     return zip((name, f"{name}_low", f"{name}_high"), estimate or [np.nan] * 3, strict=True)
+
+
+def tabulate_columns(columns: Mapping[str, OutputColumn]) -> pd.DataFrame:
+    """Return some columns of text and of numbers."""
+    return pd.DataFrame(
+        {
+            heading: pd.Series(column.cells).array.take(column.codes) if isinstance(column, CodedColumn) else column
+            for heading, column in columns.items()
+        }
+    )
 
 
 def tabulate_records(records: Iterable[Any]) -> pd.DataFrame:

@@ -13,12 +13,14 @@ worse covariates, as they mostly do, both are the plain average under the patien
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Self
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States
+from wardcast.arrays import UNOBSERVED, Floats, States
 from wardcast.bayes import Network, Structure
+from wardcast.distinct_rows import find_distinct_rows
 from wardcast.model.ordering import NodeOrder
 from wardcast.predictors.completions import complete_case
 
@@ -28,23 +30,23 @@ _DRAWS_OF_SHRINKAGE = 10
 
 @dataclass(frozen=True)
 class OrderedCompletions:
-    """One case's completions, in a group for each combination of the clues' states.
+    """The completions of the cases that differ only in their ordered findings, grouped by the clues' states.
 
     Attributes:
-        cases: Completion x node. Every observed node has the patient's own state.
-        probabilities: Each completion's, jointly with its group.
-        groups: Each completion's group.
-        is_no_worse: For each group, whether every clue is at most as bad as the patient's.
-        is_no_better: For each group, whether every clue is at least as bad as the patient's.
+        unobserved: The covariates that are filled in.
+        states: Completion x one of those.
+        probabilities: Group x completion: their joint probability.
+        clues: The clues' orders, by node number.
+        clue_states: Group x clue.
         shrinkage: The probability that the overall average is worth in each group.
 
     """
 
-    cases: States
+    unobserved: list[int]
+    states: States
     probabilities: Floats
-    groups: Ints
-    is_no_worse: Mask
-    is_no_better: Mask
+    clues: Mapping[int, NodeOrder]
+    clue_states: States
     shrinkage: float
 
     @classmethod
@@ -59,7 +61,7 @@ class OrderedCompletions:
     ) -> Self:
         """Complete a case as `complete_case` does. `orders` has each ordered node's order, by its number."""
         ordered_findings = [node for node, order in orders.items() if 0 <= case[node] <= len(order.signs)]
-        informative_nodes = _find_informative_nodes(network.structure, case, covariates)
+        informative_nodes = _find_informative_nodes(network.structure, case, covariates) if ordered_findings else ()
         clues = [node for node in ordered_findings if node in informative_nodes]
         unobserved = [node for node in covariates if case[node] == UNOBSERVED]
 
@@ -71,27 +73,50 @@ class OrderedCompletions:
         completions = completions[probabilities > 0]  # a treatment that is set has only one possible state
         probabilities = probabilities[probabilities > 0]
 
-        clue_states, groups = np.unique(completions[:, clues], axis=0, return_inverse=True)
-        is_no_worse = np.ones(len(clue_states), np.bool_)
-        is_no_better = np.ones(len(clue_states), np.bool_)
-        for states, node in zip(clue_states.T, clues, strict=True):
-            is_no_worse &= orders[node].is_no_worse(states, case[node])
-            is_no_better &= orders[node].is_no_worse(case[node], states)
+        by_clues = find_distinct_rows(len(completions), completions[:, clues].T)
+        by_states = find_distinct_rows(len(completions), completions[:, unobserved].T)
+        shape = len(by_clues.examples), len(by_states.examples)
+        cells = np.ravel_multi_index((by_clues.groups, by_states.groups), shape)
+        return cls(
+            unobserved=unobserved,
+            states=completions[by_states.examples][:, unobserved],
+            probabilities=np.bincount(cells, probabilities, prod(shape)).reshape(shape),
+            clues={node: orders[node] for node in clues},
+            clue_states=completions[by_clues.examples][:, clues],
+            shrinkage=_DRAWS_OF_SHRINKAGE / limit if were_drawn else 0.0,
+        )
 
-        completions[:, ordered_findings] = case[ordered_findings]
-        shrinkage = _DRAWS_OF_SHRINKAGE / limit if were_drawn else 0.0
-        return cls(completions, probabilities, groups.ravel(), is_no_worse, is_no_better, shrinkage)
+    def complete(self, cases: States) -> States:
+        """Return a row for each completion of the first case, then for each of the second, and so on."""
+        completed = cases.repeat(len(self.states), axis=0)
+        completed[:, self.unobserved] = np.tile(self.states, (len(cases), 1))
+        return completed
 
-    def average(self, risks: Floats) -> Floats:
-        """Return the risk at each step, given each completion's as completion x step."""
-        totals = np.column_stack([np.bincount(self.groups, self.probabilities * column) for column in risks.T])
-        group_probabilities = np.bincount(self.groups, self.probabilities)[:, None]
-        averages = (totals + self.shrinkage * totals.sum(axis=0)) / (group_probabilities + self.shrinkage)
+    def average(self, cases: States, risks: Floats) -> Floats:
+        """Return case x step, given the risk by each step for each row of `complete`."""
+        totals = self.probabilities @ risks.reshape(len(cases), len(self.states), -1)  # case x group x step
+        group_probabilities = self.probabilities.sum(axis=1, keepdims=True)
+        shrunk_totals = totals + self.shrinkage * totals.sum(axis=1, keepdims=True)
+        averages = shrunk_totals / (group_probabilities + self.shrinkage)
+
+        is_no_worse = np.ones((*averages.shape[:2], 1), np.bool_)
+        is_no_better = is_no_worse.copy()
+        for states, (node, order) in zip(self.clue_states.T, self.clues.items(), strict=True):
+            is_no_worse[:, :, 0] &= order.is_no_worse(states, cases[:, [node]])
+            is_no_better[:, :, 0] &= order.is_no_worse(cases[:, [node]], states)
         # The fallbacks serve a patient who is better, or worse, than every group that was drawn.
-        highest = np.where(self.is_no_worse[:, None], averages, averages.min(axis=0)).max(axis=0)
-        lowest = np.where(self.is_no_better[:, None], averages, averages.max(axis=0)).min(axis=0)
+        highest = np.where(is_no_worse, averages, averages.min(axis=1, keepdims=True)).max(axis=1)
+        lowest = np.where(is_no_better, averages, averages.max(axis=1, keepdims=True)).min(axis=1)
         halfway: Floats = (highest + lowest) / 2
         return halfway
+
+
+def hide_ordered_findings(cases: States, orders: Mapping[int, NodeOrder]) -> States:
+    """Return the cases with each ordered finding in its first state. Those that are then equal share completions."""
+    hidden = cases.copy()
+    for node, order in orders.items():
+        hidden[(cases[:, node] > 0) & (cases[:, node] <= len(order.signs)), node] = 0
+    return hidden
 
 
 def _find_informative_nodes(structure: Structure, case: States, covariates: Sequence[int]) -> set[int]:

@@ -19,6 +19,7 @@ from math import log, prod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wardcast.arrays import UNOBSERVED, Floats, Ints, States
 from wardcast.bayes import Counts, Network
@@ -28,6 +29,7 @@ from wardcast.bayes.graphs.influence_paths import InfluencePath, InfluencePathFi
 from wardcast.bayes.learning.sparse_counts import SparseCounts
 from wardcast.bayes.sensitivity import posterior_gradients
 from wardcast.bayes.uncertainty import table_loadings
+from wardcast.distinct_rows import find_distinct_rows
 from wardcast.errors import WardcastError
 from wardcast.evaluation.logistic import expit
 from wardcast.features.batches import FeatureBatch, LessonBatch
@@ -40,6 +42,7 @@ from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import HasStepHazard, QuestionSubject, RiskLoadings, TunableParameter
 from wardcast.predictors.base import WARM_START_SHARE
 from wardcast.predictors.completions import COMPLETIONS_FOR_A_WIDTH, complete_case, variance_between
+from wardcast.predictors.gaussian_weights import chunk_rows
 from wardcast.predictors.hazard_terms import (
     CovariateCoding,
     describe_obstacle_to_order,
@@ -47,7 +50,7 @@ from wardcast.predictors.hazard_terms import (
     has_regression_shape,
 )
 from wardcast.predictors.held_out import HasQuickEstimate
-from wardcast.predictors.logistic_hazard.ordered_average import OrderedCompletions
+from wardcast.predictors.logistic_hazard.ordered_average import OrderedCompletions, hide_ordered_findings
 from wardcast.predictors.logistic_hazard.regression import HazardRegression
 from wardcast.predictors.logistic_hazard.row_summary import CodedRows, RowSummary, count_support, subtract_rows
 from wardcast.predictors.logistic_hazard.seen_rows import SeenRows
@@ -59,6 +62,7 @@ from wardcast.spec.schema import ModelSpec
 _MAX_COMPLETIONS = 20_000
 """The most combinations of the unobserved parents' states to sum over. If there are more, this many are sampled."""
 _MAX_PATHS = 3
+_CASES_IN_A_CHUNK = 1024
 
 
 class _Survival(NamedTuple):
@@ -299,22 +303,35 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
 
     def predict(self, features: FeatureBatch, step_count: int = 1) -> Floats:
         """Return the probability of an onset by the end of each step, as slice x step."""
-        risks = np.empty((len(features), step_count))
-        for row, evidence in enumerate(self._iterate_slices(features)):
-            risks[row] = self._predict_slice(evidence, self._clock_states(evidence, step_count))
-        return risks
+        cases = self.interval.to_cases(features.findings)
+        distinct = find_distinct_rows(len(cases), self._list_distinguishing_columns(features, cases))
+        features = features if len(cases) == 1 else features.select(distinct.examples)
+        cases = cases[distinct.examples]
+        risks = np.empty((len(cases), step_count))
+        for rows, evidence in self._group_alike_slices(features, cases):
+            risks[rows] = self._predict_alike(
+                cases[rows], evidence.likelihoods, self._clock_states(evidence, step_count)
+            )
+        return risks[distinct.groups]
 
     def predict_with_variances(self, features: FeatureBatch, steps: Sequence[int]) -> tuple[Floats, Floats]:
         """Return the risks, and their variances from the rows and from the regression, by the delta method."""
         step_count = steps[-1] + 1
-        risks = np.empty((len(features), step_count))
-        variances = np.empty((len(features), len(steps)))
-        for row, evidence in enumerate(self._iterate_slices(features)):
+        cases = self.interval.to_cases(features.findings)
+        risks = np.empty((len(cases), step_count))
+        variances = np.empty((len(cases), len(steps)))
+        for rows, evidence in self._group_alike_slices(features, cases):
             clock_by_step = self._clock_states(evidence, step_count)
-            forecast = self._forecast(evidence, clock_by_step, _MAX_COMPLETIONS)
-            is_plain_average = not self._needs_ordered_average(evidence)
-            risks[row] = forecast.risks if is_plain_average else self._predict_slice(evidence, clock_by_step)
-            variances[row] = [self._parameter_variance(forecast, step) for step in steps]
+            if UNOBSERVED in evidence.case[self.regression.coding.covariates]:
+                risks[rows] = self._predict_alike(cases[rows], evidence.likelihoods, clock_by_step)
+                for row in rows.tolist():
+                    forecast = self._forecast(evidence._replace(case=cases[row]), clock_by_step, _MAX_COMPLETIONS)
+                    variances[row] = [self._parameter_variance(forecast, step) for step in steps]
+                continue
+            for chunk in chunk_rows(len(rows), _CASES_IN_A_CHUNK):
+                forecast = self._forecast_apart(cases[rows[chunk]], clock_by_step)
+                risks[rows[chunk]] = 1 - forecast.survival
+                variances[rows[chunk]] = np.column_stack([self._own_variances(forecast, step) for step in steps])
         return risks, variances
 
     def estimate_hazards(self, features: FeatureBatch) -> Floats:
@@ -342,21 +359,42 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
     def _clock_states(self, evidence: SliceEvidence, step_count: int) -> Ints:
         return self.regression.coding.advance_clock(evidence.elapsed, step_count)
 
-    def _needs_ordered_average(self, evidence: SliceEvidence) -> bool:
-        """Return whether what is inferred of a slice's unobserved covariates could undo an order."""
-        coding = self.regression.coding
-        return bool(coding.orders) and UNOBSERVED in evidence.case[coding.covariates]
+    def _list_distinguishing_columns(self, features: FeatureBatch, cases: States) -> Iterator[NDArray[Any]]:
+        """Yield columns, such that slices which are equal in all of them have the same evidence."""
+        yield from np.ascontiguousarray(cases.T)
+        yield features.elapsed
+        if any(features.soft_evidence):
+            yield np.array([row if reports else -1 for row, reports in enumerate(features.soft_evidence)])
 
-    def _predict_slice(self, evidence: SliceEvidence, clock_by_step: Ints) -> Floats:
-        """Return one slice's risk by the end of each step, given the clock's state in each."""
-        if not self._needs_ordered_average(evidence):
-            return self._forecast(evidence, clock_by_step, _MAX_COMPLETIONS).risks
+    def _group_alike_slices(self, features: FeatureBatch, cases: States) -> Iterator[tuple[Ints, SliceEvidence]]:
+        """Yield the slices that have the same clock and the same completions, with the evidence of the first."""
+        if len(cases) == 1:
+            yield np.zeros(1, np.int64), next(self._iterate_slices(features))
+            return
         coding = self.regression.coding
+        situations = hide_ordered_findings(cases, coding.orders)
+        situations[(cases[:, coding.covariates] != UNOBSERVED).all(axis=1)] = 0  # nothing is left to infer
+        alike = find_distinct_rows(len(cases), self._list_distinguishing_columns(features, situations))
+        yield from zip(alike.list_members(), self._iterate_slices(features.select(alike.examples)), strict=True)
+
+    def _predict_alike(self, cases: States, likelihoods: Floats | None, clock_by_step: Ints) -> Floats:
+        """Return case x step: the risks of cases that share their completions, given the clock's state in each step."""
+        coding = self.regression.coding
+        if UNOBSERVED not in cases[0, coding.covariates]:
+            chunks = chunk_rows(len(cases), _CASES_IN_A_CHUNK)
+            return np.vstack([1 - self._forecast_apart(cases[chunk], clock_by_step).survival for chunk in chunks])
         completions = OrderedCompletions.from_case(
-            self.network, evidence.case, evidence.likelihoods, coding.covariates, coding.orders, _MAX_COMPLETIONS
+            self.network, cases[0], likelihoods, coding.covariates, coding.orders, _MAX_COMPLETIONS
         )
-        forecast = self._forecast_completions(completions.cases, completions.probabilities, clock_by_step)
-        return completions.average(1 - forecast.survival)
+        risks = []
+        for chunk in chunk_rows(len(cases), max(1, _CASES_IN_A_CHUNK // max(completions.probabilities.shape))):
+            forecast = self._forecast_apart(completions.complete(cases[chunk]), clock_by_step)
+            risks.append(completions.average(cases[chunk], 1 - forecast.survival))
+        return np.vstack(risks)
+
+    def _forecast_apart(self, cases: States, clock_by_step: Ints) -> _Survival:
+        """Work out the hazards and survival of cases with every covariate observed, each as if it were certain."""
+        return self._forecast_completions(cases, np.ones(len(cases)), clock_by_step)
 
     def _forecast(self, evidence: SliceEvidence, clock_by_step: Ints, max_completions: int) -> _Survival:
         """Work out one slice's hazards and survival, given the clock's state in each step."""
@@ -379,7 +417,7 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
 
     def _predict_hazard(self, case: States) -> float:
         clock_by_step = self.regression.coding.read_clock(case[None])
-        return float(self._predict_slice(SliceEvidence(case, 0.0, None), clock_by_step)[0])
+        return float(self._predict_alike(case[None], None, clock_by_step)[0, 0])
 
     def _parameter_variance(self, forecast: _Survival, step: int) -> float:
         """Return the posterior variance of the risk by the end of `step`, averaged over the completions."""
@@ -387,6 +425,15 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
         log_odds_gradient = forecast.log_odds_gradient(gradient, self._prior_size)
         from_regression = self.regression.variance(forecast.terms, forecast.clock_states, log_odds_gradient)
         return float(forecast.row_variances(gradient).sum() + from_regression)
+
+    def _own_variances(self, forecast: _Survival, step: int) -> Floats:
+        """Return what `_parameter_variance` would for each case alone, given the forecast of `_forecast_apart`."""
+        gradient = forecast.hazard_gradient(step)
+        log_odds_gradient = forecast.log_odds_gradient(gradient, self._prior_size)
+        by_weight = self.regression.weight_gradients(forecast.terms, forecast.clock_states, log_odds_gradient)
+        from_regression = ((by_weight @ self.regression.covariance) * by_weight).sum(axis=1)
+        variances: Floats = forecast.row_variances(gradient).sum(axis=1) + from_regression
+        return variances
 
     def _input_variance(self, evidence: SliceEvidence, steps: Sequence[int]) -> Floats:
         """Add to the spread between the completions the doubt about their rows, which cancels in their mean risk."""

@@ -17,7 +17,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, Mask
+from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask
 from wardcast.bayes.evidence import Evidence
 from wardcast.bayes.graphs.influence_paths import InfluencePath
 from wardcast.errors import WardcastError
@@ -384,34 +384,35 @@ class SplineHazard(ContinuousPredictor, Explainable, SensitivityAnalysable, HasQ
     def predict(self, features: FeatureBatch, step_count: int = 1) -> Floats:
         """Return the probability of an onset by the end of each step, as slice x step."""
         risks = np.empty((len(features), step_count))
-        for row, curves in self._forecast(features, step_count):
-            risks[row] = curves.risks
+        for rows, curves in self._forecast(features, step_count):
+            risks[rows] = curves.risks
         return risks
 
     def predict_with_variances(self, features: FeatureBatch, steps: Sequence[int]) -> tuple[Floats, Floats]:
         """Return the risks, and their variances from the doubt about the weights."""
         risks = np.empty((len(features), steps[-1] + 1))
         variances = np.empty((len(features), len(steps)))
-        for row, curves in self._forecast(features, steps[-1] + 1):
-            risks[row] = curves.risks
-            variances[row] = [curves.compute_parameter_variance(step) for step in steps]
+        for rows, curves in self._forecast(features, steps[-1] + 1, has_gradients=True):
+            risks[rows] = curves.risks
+            variances[rows] = np.column_stack([curves.compute_parameter_variances(step) for step in steps])
         return risks, variances
 
     def input_variances(self, features: FeatureBatch, steps: Sequence[int]) -> Floats:
         """Return the variance of the risk over the ways to fill in each slice's unknown inputs."""
         variances = np.zeros((len(features), len(steps)))
-        for row, curves in self._forecast(features, steps[-1] + 1, min_completions=2):
-            variances[row] = [curves.compute_input_variance(step) for step in steps]
+        for rows, curves in self._forecast(features, steps[-1] + 1, has_gradients=True, min_completions=2):
+            variances[rows] = np.column_stack([curves.compute_input_variances(step) for step in steps])
         return variances
 
     def predict_hazards(self, features: FeatureBatch) -> Floats:
         """Return each slice's hazard, taking the time in the episode from the clock's state."""
         slices = encode_slices(self, self.coding, features)
         hazards = np.empty(len(features))
-        for row, completions in slices.iterate_slices():
-            [hazards[row]] = SurvivalCurves(
-                self.coding, self._served_weights, completions, slices.clock_states[[row]]
-            ).risks
+        for rows, completions in slices.iterate_blocks(slices.clock_states, width=1):
+            clock_by_step = slices.clock_states[rows[:1]]
+            terms = slices.known_terms[rows]
+            curves = SurvivalCurves(self.coding, self._served_weights, terms, completions, clock_by_step)
+            hazards[rows] = curves.risks[:, 0]
         return hazards
 
     def estimate_hazards(self, features: FeatureBatch) -> Floats:
@@ -462,15 +463,17 @@ class SplineHazard(ContinuousPredictor, Explainable, SensitivityAnalysable, HasQ
             raise WardcastError(f"{self.interval.outcome_name} has a regression, so it cannot be evidence.")
 
     def _forecast(
-        self, features: FeatureBatch, step_count: int, min_completions: int = 1
-    ) -> Iterator[tuple[int, SurvivalCurves]]:
-        """Yield each slice's number and its forecast, in no order, if there are so many ways to fill it in."""
+        self, features: FeatureBatch, step_count: int, *, has_gradients: bool = False, min_completions: int = 1
+    ) -> Iterator[tuple[Ints, SurvivalCurves]]:
+        """Yield some slices' numbers and their forecasts, in no order, if there are so many ways to fill them in."""
         coding = self.coding
-        for row, completions in encode_slices(self, coding, features).iterate_slices():
-            if len(completions.groups) < min_completions:
-                continue
-            clock_by_step = coding.advance_clock(features.elapsed[row], step_count)
-            yield row, SurvivalCurves(coding, self._served_weights, completions, clock_by_step)
+        slices = encode_slices(self, coding, features)
+        width = max(step_count, self._served_weights.means.shape[1]) if has_gradients else step_count
+        for rows, completions in slices.iterate_blocks(features.elapsed, width):
+            if len(completions.groups) >= min_completions:
+                clock_by_step = coding.advance_clock(features.elapsed[rows[0]], step_count)
+                terms = slices.known_terms[rows]
+                yield rows, SurvivalCurves(coding, self._served_weights, terms, completions, clock_by_step)
 
     # Abilities
 

@@ -1,66 +1,111 @@
-"""One slice's forecast: survival under each way to fill in its unknown inputs, and how sure that is.
+"""Slices' forecasts: survival under each way to fill in their unknown inputs, and how sure that is.
 
 A *slice* is one time step of a patient, and a *completion* is one such way. An unknown input keeps one value for the
 whole forecast, so it is survival that is averaged, and not each step's hazard. The *clock* counts the episode's time.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from wardcast.arrays import Floats, Ints
-from wardcast.evaluation.logistic import expit
 from wardcast.predictors.completions import variance_between
 from wardcast.predictors.hazard_terms import spread_over_weights
 from wardcast.predictors.spline_hazard.coding import SplineCoding
 from wardcast.predictors.spline_hazard.regression import GroupWeights, spread_over_groups
 from wardcast.predictors.spline_hazard.unknown_inputs import Completions
 
+_MAX_LOG_ODDS = 300
+"""Each of the two parts of a log odds is kept within this, so that the product of their odds is finite."""
+
 
 class SurvivalCurves:
-    """The forecast of one slice, given the clock's state in each step.
+    """The forecasts of some slices that have the same completions, and the same clock's state in each step.
+
+    `known_terms` is slice x term, with 0 for a covariate that is unknown.
 
     Attributes:
-        risks: The probability of an onset by the end of each step, averaged over the completions.
+        risks: Slice x step: the probability of an onset by the step's end, averaged over the completions.
 
     """
 
     def __init__(
-        self, coding: SplineCoding, weights: GroupWeights, completions: Completions, clock_by_step: Ints
+        self,
+        coding: SplineCoding,
+        weights: GroupWeights,
+        known_terms: Floats,
+        completions: Completions,
+        clock_by_step: Ints,
     ) -> None:
-        self._coding = coding
-        self._covariance = weights.covariance
+        self._weights = weights
+        self._known_terms = known_terms
         self._completions = completions
-        self._clock_by_step = clock_by_step
+        self._baseline_terms = coding.baseline_terms[clock_by_step]
+        self._period_terms = coding.period_terms[clock_by_step]
 
+        # The odds are a slice's part times a completion's. Unlike BLAS, einsum gives equal slices exactly equal sums.
         baseline_count, period_count = coding.period_terms.shape
-        own_weights = weights.means[completions.groups]
-        effects = own_weights[:, baseline_count:].reshape(len(own_weights), period_count, len(coding.term_names))
-        by_period = np.einsum("cpt,ct->cp", effects, completions.terms)
-        log_odds = own_weights[:, :baseline_count] @ coding.baseline_terms.T + by_period @ coding.period_terms.T
-        self._hazards = expit(log_odds)  # completion x clock state
-        self._survival = np.cumprod(1 - self._hazards[:, clock_by_step], axis=1, dtype=np.float64)
+        groups = completions.groups
+        effects = weights.means[:, baseline_count:].reshape(len(weights.means), period_count, len(coding.term_names))
+        effects_by_step = np.einsum("sp,gpt->sgt", self._period_terms, effects)
+        baselines = np.einsum("sb,gb->sg", self._baseline_terms, weights.means[:, :baseline_count])
+        from_completions = baselines[:, groups] + np.einsum("sct,ct->sc", effects_by_step[:, groups], completions.terms)
+        if (groups == groups[0]).all():
+            slice_odds = _to_odds(np.einsum("sgt,rt->srg", effects_by_step[:, groups[:1]], known_terms))
+        else:
+            slice_odds = _to_odds(np.einsum("sgt,rt->srg", effects_by_step, known_terms))[:, :, groups]
+        self._odds = slice_odds * _to_odds(from_completions)[:, None, :]  # step x slice x completion
+        self._survival = 1 / (1 + self._odds)
+        for step in range(1, len(clock_by_step)):
+            self._survival[step] *= self._survival[step - 1]
+
         # Averaged as offsets, so that patients who are given one rate tie exactly, whatever is unknown of each.
-        first = self._survival[0]
-        self.risks: Floats = 1 - first - completions.probabilities @ (self._survival - first)
+        first = self._survival[:, :, 0]
+        offsets = np.einsum("src,c->sr", self._survival - first[:, :, None], completions.probabilities)
+        self.risks: Floats = (1 - first - offsets).T
 
-    def compute_parameter_variance(self, step: int) -> float:
-        """Return the posterior variance of the risk by the end of `step`, by the delta method."""
-        gradient = self._completions.probabilities @ self._compute_gradients(step)
-        return float(gradient @ self._covariance @ gradient)
+    def compute_parameter_variances(self, step: int) -> Floats:
+        """Return the posterior variance of each slice's risk by the end of `step`, by the delta method."""
+        gradients = self._completions.probabilities @ self._compute_gradients(step)
+        variances: Floats = ((gradients @ self._covariance) * gradients).sum(axis=1)
+        return variances
 
-    def compute_input_variance(self, step: int) -> float:
+    def compute_input_variances(self, step: int) -> Floats:
         """Return the variance of that risk between the completions, with the doubt about what sets them apart."""
         probabilities = self._completions.probabilities
         deviations = self._compute_gradients(step)
-        deviations -= probabilities @ deviations
-        from_weights = probabilities @ ((deviations @ self._covariance) * deviations).sum(axis=1)
-        return float(variance_between(self._survival[:, step], probabilities) + from_weights)
+        deviations -= (probabilities @ deviations)[:, None, :]
+        from_weights = np.einsum("rcw,rcw->rc", deviations @ self._covariance, deviations) @ probabilities
+        variances: Floats = variance_between(self._survival[step].T, probabilities) + from_weights
+        return variances
+
+    @cached_property
+    def _possible_groups(self) -> Ints:
+        return np.flatnonzero(np.bincount(self._completions.groups))
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        """The covariance of the weights of the groups that the slices may be in."""
+        weight_count = self._weights.means.shape[1]
+        places = (self._possible_groups[:, None] * weight_count + np.arange(weight_count)).ravel()
+        return self._weights.covariance[places][:, places]
 
     def _compute_gradients(self, step: int) -> Floats:
-        """Return completion x weight: the gradient of each completion's risk by the end of `step`."""
-        coding = self._coding
-        steps_in_state = np.bincount(self._clock_by_step[: step + 1], minlength=len(coding.baseline_terms))
-        by_log_odds = self._survival[:, [step]] * self._hazards * steps_in_state
+        """Return slice x completion x weight of `_covariance`: the gradient of the risk by the end of `step`."""
+        _, slice_count, completion_count = self._odds.shape
+        odds = self._odds[: step + 1]
+        by_log_odds = (self._survival[step] * odds / (1 + odds)).reshape(step + 1, -1).T
+        terms = self._known_terms[:, None, :] + self._completions.terms
         gradients = spread_over_weights(
-            by_log_odds @ coding.baseline_terms, by_log_odds @ coding.period_terms, self._completions.terms
+            by_log_odds @ self._baseline_terms[: step + 1],
+            by_log_odds @ self._period_terms[: step + 1],
+            terms.reshape(len(by_log_odds), terms.shape[2]),
         )
-        return spread_over_groups(np.eye(len(coding.group_names))[self._completions.groups], gradients)
+        if len(self._possible_groups) > 1:
+            is_in_group = np.equal.outer(self._completions.groups, self._possible_groups)
+            gradients = spread_over_groups(np.tile(is_in_group, (slice_count, 1)), gradients)
+        return gradients.reshape(slice_count, completion_count, -1)
+
+
+def _to_odds(log_odds: Floats) -> Floats:
+    return np.exp(log_odds.clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS))

@@ -8,22 +8,24 @@ fewer positive nodes, and could so lower the average risk. Without such clues a 
 and raises the risk in every one.
 """
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask
 from wardcast.bayes.continuous import ContinuousPosterior
 from wardcast.bayes.continuous.uncertainty import find_roots
+from wardcast.distinct_rows import find_distinct_rows
 from wardcast.features.batches import FeatureBatch
 from wardcast.model.continuous_priors import find_scale
 from wardcast.model.ordering import list_ordered_nodes
 from wardcast.predictors.completions import complete_case
 from wardcast.predictors.continuous_predictor import ContinuousPredictor
+from wardcast.predictors.gaussian_weights import chunk_rows
 from wardcast.predictors.spline_hazard.coding import SplineCoding
 
 _MAX_DISCRETE_COMPLETIONS = 4096
@@ -31,6 +33,7 @@ _MAX_DISCRETE_COMPLETIONS = 4096
 _CONTINUOUS_DRAWS = 512
 """About so many values are drawn of the unknown continuous nodes, and at least two for each combination of states."""
 _QUANTILES = 16
+_NUMBERS_IN_A_BLOCK = 2**15
 
 
 class Completions(NamedTuple):
@@ -48,13 +51,18 @@ class EncodedSlices(NamedTuple):
     is_unknown: Mask  # slice x covariate
     groups: Ints  # `UNOBSERVED` where it is unknown
     clock_states: Ints
-    completions: list[tuple[list[int], Completions]]  # with the numbers of the slices that they serve
+    completions: list[tuple[Ints, Completions]]  # with the numbers of the slices that they serve
 
-    def iterate_slices(self) -> Iterator[tuple[int, Completions]]:
-        """Yield each slice's number, and its completions with its known terms filled in."""
+    def iterate_blocks(self, clock_keys: Floats | Ints, width: int) -> Iterator[tuple[Ints, Completions]]:
+        """Yield the numbers of some slices with the same completions and the same key, and those completions.
+
+        A block is small enough for the processor's cache to hold `width` numbers for each slice and completion.
+        """
         for rows, completions in self.completions:
-            for row in rows:
-                yield row, completions._replace(terms=completions.terms + self.known_terms[row])
+            block_size = max(1, _NUMBERS_IN_A_BLOCK // (width * len(completions.groups)))
+            for members in find_distinct_rows(len(rows), [clock_keys[rows]]).list_members():
+                for block in chunk_rows(len(members), block_size):
+                    yield rows[members[block]], completions
 
     def average(self, group_count: int) -> tuple[Floats, Floats]:
         """Return each slice's expected terms, and its probability of being in each group."""
@@ -76,16 +84,10 @@ def encode_slices(predictor: ContinuousPredictor, coding: SplineCoding, features
 
     clues = _keep_only_clues(predictor, features)
     is_complete = ~is_unknown.any(axis=1) & (groups != UNOBSERVED)
-    rows_by_situation = defaultdict[Hashable, list[int]](list)
-    for row, group in enumerate(groups.tolist()):
-        situation: Hashable = group
-        if not is_complete[row]:
-            evidence = clues.findings[row].tobytes(), clues.values[row].tobytes(), repr(clues.soft_evidence[row])
-            situation = group, is_unknown[row].tobytes(), evidence
-        rows_by_situation[situation].append(row)
+    situations = find_distinct_rows(len(cases), _list_situation_columns(groups, is_unknown, is_complete, clues))
 
     completions = []
-    for rows in rows_by_situation.values():
+    for rows in situations.list_members():
         first = rows[0]
         if is_complete[first]:
             shared = Completions(np.ones(1), groups[[first]], np.zeros((1, len(coding.term_names))))
@@ -102,6 +104,22 @@ def draw_standard_normals(pair_count: int, dimension: int) -> Floats:
     if pair_count > dimension:
         draws = np.linalg.qr(draws).Q * np.sqrt(pair_count)  # which also leaves the columns uncorrelated
     return np.stack([draws, -draws], axis=1).reshape(2 * pair_count, dimension)
+
+
+def _list_situation_columns(
+    groups: Ints, is_unknown: Mask, is_complete: Mask, clues: FeatureBatch
+) -> Iterator[NDArray[Any]]:
+    """Yield columns, such that slices which are equal in all of them have the same completions."""
+    yield groups.astype(np.int8)
+    if is_complete.all():
+        return
+    yield from is_unknown.T
+    for findings, values in zip(clues.findings.T, clues.values.T, strict=True):
+        yield np.where(is_complete, np.int8(UNOBSERVED), findings)
+        if not np.isnan(values).all():
+            yield np.where(is_complete, np.nan, values)
+    if any(clues.soft_evidence):
+        yield np.where(is_complete, -1, np.unique(list(map(repr, clues.soft_evidence)), return_inverse=True)[1])
 
 
 def _keep_only_clues(predictor: ContinuousPredictor, features: FeatureBatch) -> FeatureBatch:

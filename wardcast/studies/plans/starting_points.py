@@ -14,7 +14,7 @@ from wardcast.records.facts import EFFECTIVE, KNOWN, VARIABLE, Fact
 from wardcast.records.times import NEVER
 from wardcast.studies.cohort import LandmarkCohort
 from wardcast.studies.episodes import UnansweredVariables, find_study_episodes, mark_unobserved
-from wardcast.studies.predict import TableVisit, build_visit_features
+from wardcast.studies.prediction.visits import TableVisits, build_visit_features
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
@@ -41,8 +41,8 @@ def find_latest_findings(
     inputs = [model.layout.variable_numbers[name] for node in model.spec.nodes.values() for name in node.variables]
     is_input = np.isin(fact_rows[:, VARIABLE], inputs) & (fact_rows[:, EFFECTIVE] <= episode.end)
     time = int(fact_rows[is_input, KNOWN].max(initial=episode.start))
-    visit = TableVisit(patient_id, fact_rows, min(time, episode.end), unanswered.get(patient_id, ()))
-    features, [reason] = build_visit_features(version, [visit], ())
+    visit = TableVisits.for_patient(patient_id, fact_rows, min(time, episode.end), unanswered.get(patient_id, ()))
+    features, [reason] = build_visit_features(version, visit, ())
     if reason:
         raise WardcastError(f"This patient has no risk to reason from. {reason}")
     return features, min(time, episode.end)

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wardcast.app.workflows.input_files import load_visits
 from wardcast.app.workflows.output_files import write_csv
-from wardcast.app.workflows.prediction import RowWithoutRisk, list_rows_without_risk, read_id_columns
+from wardcast.app.workflows.prediction.table_features import RowWithoutRisk, read_table_features
 from wardcast.errors import WardcastError
 from wardcast.ingest.files.sources import DataSource
 from wardcast.reasoning.subject import Subject
@@ -17,7 +16,7 @@ from wardcast.reasoning.therapy_choice.preferences import Preferences, TherapyQu
 from wardcast.reasoning.therapy_choice.ranking import TherapyRanking, rank_therapies
 from wardcast.records.times import MAX_AGE_YEARS
 from wardcast.shipped import ModelSource, load_model_source
-from wardcast.studies.predict import build_row_subject, build_visit_features
+from wardcast.studies.prediction.risks import build_row_subject
 from wardcast.versions.model import Model
 
 TEXT_COLUMNS = ("therapy", "unsupported", "summary", "flips")
@@ -88,14 +87,12 @@ def rank_for_table(
     """Rank the therapies for each row of a table. `ids` are the headings of columns to copy into the output."""
     version = load_model_source(model).first_version()
     question = pose_question(version, preferences)
-    visits, absent_variables = load_visits(version.model, table, site_file, encoding)
-    id_columns = read_id_columns(table, ids, visits, encoding, ["row", *_list_headings(question)])
-    features, reasons = build_visit_features(version, visits, absent_variables)
+    read = read_table_features(version, table, site_file, encoding, ids, ["row", *_list_headings(question)])
     rankings = [
-        None if reason else rank_therapies(build_row_subject(version, features, row, 0), question)
-        for row, reason in enumerate(reasons)
+        None if reason else rank_therapies(build_row_subject(version, read.features, row, 0), question)
+        for row, reason in enumerate(read.reasons)
     ]
-    return TableRankings(table, question, rankings, list_rows_without_risk(visits, reasons), id_columns)
+    return TableRankings(table, question, rankings, read.list_rows_without_risk(), read.list_ids())
 
 
 def rank_for_findings(

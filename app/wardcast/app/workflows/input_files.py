@@ -3,40 +3,24 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from pathlib import Path
 
 from wardcast.app.notes import notify
 from wardcast.errors import WardcastError
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.files.history import spool_histories
 from wardcast.ingest.files.input_files import find_files
-from wardcast.ingest.files.sources import DataSource, path_of
+from wardcast.ingest.files.sources import DataSource
 from wardcast.ingest.files.spool import Spool
 from wardcast.ingest.files.summary import describe_skipped_files
-from wardcast.ingest.mapping.site_file import read_site, validate_text_encoding
-from wardcast.ingest.tables.cohorts.visits import read_visits
+from wardcast.ingest.mapping.site_file import validate_text_encoding
 from wardcast.ingest.tables.sheets.sheet import Sheet
 from wardcast.records.times import ALWAYS
 from wardcast.studies.episodes import ProgressCallback
-from wardcast.studies.predict import TableVisit
-from wardcast.versions.model import Model
 
 
 def read_sheet(table: DataSource, encoding: str | None) -> Sheet:
     """Read a table as plain columns of text, with no model to give them a meaning."""
     return Sheet.read(table, encoding and validate_text_encoding(encoding))
-
-
-def load_visits(
-    model: Model, table: DataSource, site_file: Path | None, encoding: str | None
-) -> tuple[list[TableVisit], list[str]]:
-    """Return each row of a cohort's table as a visit, and the model's variables for which it has no column."""
-    reader = EventReader(model.layout, read_site(site_file, model.spec))
-    visits, absent_variables = read_visits(reader, table, encoding and validate_text_encoding(encoding))
-    if absent_variables:
-        headings = ("age" if model.spec.variables[name].element == "birthDate" else name for name in absent_variables)
-        notify(f"{path_of(table)} has no column for: {', '.join(headings)}. Each is taken as unknown.")
-    return visits, absent_variables
 
 
 @contextmanager

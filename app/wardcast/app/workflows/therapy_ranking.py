@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wardcast.app.workflows.input_files import load_visits
 from wardcast.app.workflows.output_files import write_csv
-from wardcast.app.workflows.prediction import RowWithoutRisk, list_rows_without_risk
+from wardcast.app.workflows.prediction.table_features import RowWithoutRisk, read_table_features
 from wardcast.app.workflows.study_data import open_study_data
 from wardcast.errors import WardcastError
 from wardcast.method_names import ClassifierName
@@ -19,7 +18,6 @@ from wardcast.records.times import format_duration
 from wardcast.shipped import load_model_source
 from wardcast.studies.cohort import LandmarkCohort
 from wardcast.studies.episodes import ProgressCallback, ignore_progress
-from wardcast.studies.predict import build_visit_features
 from wardcast.studies.two_level import TwoLevelEncoder, TwoLevelModel
 
 _HEADER = [
@@ -76,12 +74,11 @@ def rank_therapies(
         oversample=oversample,
     )
 
-    visits, absent_variables = load_visits(version.model, new_patients, site_file, encoding)
-    features, reasons = build_visit_features(version, visits, absent_variables)
-    ranked_rows = [row for row, reason in enumerate(reasons) if not reason]
+    read = read_table_features(version, new_patients, site_file, encoding)
+    ranked_rows = [row for row, reason in enumerate(read.reasons) if not reason]
     lines = []
     for row in ranked_rows:
-        horizon, options = two_level_model.rank_therapies(features.findings[row])
+        horizon, options = two_level_model.rank_therapies(read.features.findings[row])
         for rank, option in enumerate(options, start=1):
             unsupported = " ".join(option.unsupported)
             comparison = option.versus_first
@@ -90,7 +87,7 @@ def rank_therapies(
     write_csv(output, _HEADER, lines, protected_paths=[*files, new_patients])
     return TherapyRankingSummary(
         ranked_count=len(ranked_rows),
-        rows_without_risk=list_rows_without_risk(visits, reasons),
+        rows_without_risk=read.list_rows_without_risk(),
         left_out=dict(cohort.left_out) | study.count_unread(),
         is_causal=source.spec.causal,
         assumption=treatment_assumption(version.model),

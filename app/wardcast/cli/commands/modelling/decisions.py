@@ -106,7 +106,7 @@ def rank_therapies(
 ) -> None:
     """Rank therapies by a patient's own preferences, in a causal model."""
     from wardcast.app.questions.therapy_choice import rank_for_findings, rank_for_table
-    from wardcast.app.workflows.prediction import describe_rows_without_risk
+    from wardcast.app.workflows.prediction.table_features import describe_rows_without_risk
 
     preferences = _parse_preferences(worth, burden or [], discount, horizon)
     if table and output and not evidence:

@@ -20,7 +20,7 @@ from wardcast.progress import report_progress
 from wardcast.records.times import parse_duration
 
 if TYPE_CHECKING:
-    from wardcast.app.workflows.prediction import RowWithoutRisk
+    from wardcast.app.workflows.prediction.table_features import RowWithoutRisk
     from wardcast.studies.results import ValidationReport
 
 Oversample = Annotated[bool, Option("--oversample", help="Repeat the classifier's rarer classes, in training only.")]
@@ -89,7 +89,7 @@ def predict(
     as_json: options.Json = False,
 ) -> None:
     """Write the risks for each row of a cohort's table."""
-    from wardcast.app.workflows.prediction import predict_table
+    from wardcast.app.workflows.prediction.risks import predict_table
 
     treatments = query_options.parse_assignments(do)
     result = predict_table(
@@ -339,6 +339,6 @@ def _print_left_out(count_by_reason: Mapping[str, int]) -> None:
 
 
 def _note_rows_without_risk(rows: Sequence["RowWithoutRisk"], row_count: int) -> None:
-    from wardcast.app.workflows.prediction import describe_rows_without_risk
+    from wardcast.app.workflows.prediction.table_features import describe_rows_without_risk
 
     print_note(*describe_rows_without_risk(rows, row_count, "--json"))

@@ -1,6 +1,6 @@
 """Looks at the columns of a cohort's table that give a model nothing: those it does not know, and those of ids."""
 
-from collections.abc import Sequence
+import numpy as np
 
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.features.layout import Layout
@@ -9,7 +9,9 @@ from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.site_file import Site
 from wardcast.ingest.tables.bindings import ColumnBinder
 from wardcast.ingest.tables.cohorts.translation import CohortTranslator
+from wardcast.ingest.tables.cohorts.wide_table import WideTable
 from wardcast.ingest.tables.formats.wide import WIDE_ROLES, reads_age_as_birth_date
+from wardcast.ingest.tables.parsing.coded_columns import CodedColumn
 from wardcast.ingest.tables.parsing.headings import column_role, plain_name
 from wardcast.ingest.tables.row_events import is_table_of_events
 
@@ -35,21 +37,16 @@ def find_unread_columns(layout: Layout, site: Site, table: InputFile, encoding: 
     return [heading for heading in header if heading and not is_read(heading)]
 
 
-def read_id_cells(table: InputFile, headings: Sequence[str], encoding: str | None) -> dict[str, list[str]]:
-    """Return each row's cells under some headings, exactly as text, by the row's file and line.
+def read_id_column(table: WideTable, heading: str) -> CodedColumn:
+    """Return each row's cell under a heading, exactly as text. The rows above the headings come first.
 
-    A row with too many or too few cells is left out, since the cell in that place may not be its id.
+    It is empty for those, and for a row with too many or too few cells, since the cell in that place may not be its id.
     """
-    with table.open_table(encoding) as opened:
-        places = [_find_heading(table, opened.header, heading) for heading in headings]
-        return {
-            f"{table.path}:{line_number}": [cells[place] for place in places]
-            for line_number, cells in opened.rows
-            if len(cells) == len(opened.header)
-        }
-
-
-def _find_heading(table: InputFile, header: list[str], heading: str) -> int:
+    header = table.cells.header
     if heading not in header:
         raise WardcastError(f'{table.path} has no column "{heading}". {suggest_choice(heading, header)}')
-    return header.index(heading)
+    column = table.cells.columns[header.index(heading)]
+    codes = column.codes.copy()
+    codes[list(table.cells.misfits)] = len(column.cells)
+    codes = np.pad(codes, (len(table.cells.rows_above_header), 0), constant_values=len(column.cells))
+    return CodedColumn([*column.cells, ""], codes)

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import Ints, Mask
+from wardcast.distinct_rows import find_distinct_rows
 from wardcast.ingest.tables.parsing.csv_files import Table
 
 _BATCH_CELLS = 2**15
 
 
 class CodedColumn(NamedTuple):
-    """A column of text. Each of its `cells` is used by some row, and may be listed more than once."""
+    """A column of text. One of its `cells` may be listed more than once."""
 
     cells: list[str]
     codes: NDArray[np.int32]  # for each row, the place of its cell in `cells`
@@ -59,7 +60,10 @@ class CodedColumn(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CodedTable:
-    """What a `Table` streams, held by column. A row with too many or too few cells is cut or padded to fit."""
+    """What a `Table` streams, held by column. Every cell of a column is used by some row.
+
+    A row with too many or too few cells is cut or padded to fit.
+    """
 
     header: list[str]
     columns: list[CodedColumn]
@@ -114,10 +118,6 @@ class CodedTable:
             return list(zip(columns[0].cells)), columns[0].codes.astype(np.int64)
         if not columns:
             return [()], np.zeros(len(self), np.int64)
-        codes = np.zeros(len(self), np.int64)
-        for column in columns:
-            _, codes = np.unique(codes * len(column.cells) + column.codes, return_inverse=True)
-        examples = np.empty(codes.max(initial=-1) + 1, np.int64)
-        examples[codes] = np.arange(len(self))
-        cells = (CodedColumn(column.cells, column.codes[examples]).to_list() for column in columns)
-        return list(zip(*cells, strict=True)), codes
+        distinct = find_distinct_rows(len(self), (column.codes for column in columns))
+        cells = (CodedColumn(column.cells, column.codes[distinct.examples]).to_list() for column in columns)
+        return list(zip(*cells, strict=True)), distinct.groups

@@ -9,6 +9,7 @@ from tests.support.feeds.fhir import at
 from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.slice_runs import find_slice_runs
+from wardcast.learning.lesson_log import NO_LESSONS
 from wardcast.records.facts import DATED, UNDATED, Fact, end_fact_name
 from wardcast.records.times import ALWAYS, HOUR, NEVER
 from wardcast.scoring.slice_batch import SliceBatch, SliceWidths
@@ -70,6 +71,10 @@ class PatientAt:
         """Return the closed slices by end time, as a store that had none would hold them."""
         return {closed.time: closed for closed in list_written_slices(self._update(no_slices(self.model), scope))}
 
+    def slice_batch(self, scope=EVERY_SLICE):
+        """Return the same slices as columns."""
+        return self._update(no_slices(self.model), scope).appended_slices
+
     def current_risk(self):
         """Return the patient's `CurrentRisk`."""
         return self._update(no_slices(self.model), EVERY_SLICE).patients[0].risk
@@ -77,7 +82,7 @@ class PatientAt:
     def _update(self, stored, scope):
         batch = BatchContext(self.version, self.now, scope)
         plan = UpdatePlan(self.runs, slice_spans=[], lessons_from=None, next_release=NEVER, overtaken_runs=[])
-        return update_patients(batch, [self._snapshot], [plan], stored, {})
+        return update_patients(batch, [self._snapshot], [plan], stored, NO_LESSONS)
 
 
 def no_slices(model):

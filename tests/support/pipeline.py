@@ -8,9 +8,8 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import select
-
 from tests.support.feeds.fhir import at, encoded
+from tests.support.stored_lessons import load_lesson_rows
 from wardcast import shipped
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.files.chunks import read_files
@@ -22,7 +21,6 @@ from wardcast.records.times import ALWAYS, HOUR
 from wardcast.serving.risks.risk_service import RiskService
 from wardcast.serving.risks.worklist import build_worklist
 from wardcast.spec.loading import parse_spec
-from wardcast.store import tables
 from wardcast.store.caching.cache import LocalCache
 from wardcast.store.database import open_store
 from wardcast.store.learning import holds, lessons
@@ -119,7 +117,7 @@ class Pipeline(ExitStack):
         """Release every lesson that is on hold, and move the clock past the next revision."""
         every_interval = range(len(self.model.intervals))
         with self.store.write() as connection:
-            lessons.release_or_discard(connection, self.stored.id, every_interval, lessons.LessonState.RELEASED)
+            lessons.release(connection, self.stored.id, every_interval)
         self.updater.apply((), self.updater.clock + self.model.spec.learning.revise_every)
 
     def values(self, variable, who="p"):
@@ -161,11 +159,9 @@ class Pipeline(ExitStack):
         return {key: closed.prediction_log for key, closed in self.slices().items() if closed.prediction_log}
 
     def lesson_rows(self):
-        """Return the model's rows in the `lessons` table, oldest first, including those that take others back."""
-        columns = tables.lessons.c
-        query = select(tables.lessons).where(columns.model == self.stored.id).order_by(columns.id)
+        """Return the model's stored lessons, oldest first, including those that take others back."""
         with self.store.read() as connection:
-            return connection.execute(query).all()
+            return load_lesson_rows(connection, self.stored)
 
     def lessons(self):
         """Return the net weight of each (patient, time, interval, findings, label) that has not been taken back."""

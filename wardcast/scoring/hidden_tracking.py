@@ -27,13 +27,9 @@ class HiddenStateRecord(Struct, frozen=True, gc=False):
     state_beliefs: list[float]  # the probability of each joint state
     state_hazards: list[list[float]]  # for each interval, the hazard in each joint state; 0 if it has no hidden parent
 
-    def pack_for_lesson(self, slice_number: int, interval: int) -> bytes:
-        """Return what one of the slice's lessons stores after its values, as float64."""
-        return np.array([slice_number, *self.state_beliefs, *self.state_hazards[interval]]).tobytes()
-
 
 def unpack_for_lessons(lessons: LessonBatch, packed: Floats) -> LessonBatch:
-    """Return lessons with the columns that `HiddenStateRecord.pack_for_lesson` gave, a row for each."""
+    """Return lessons with what each has stored of the hidden parents: its slice's number, beliefs and hazards."""
     beliefs, hazards = np.hsplit(packed[:, 1:], 2)
     return replace(lessons, slice_numbers=packed[:, 0].astype(np.int64), state_beliefs=beliefs, state_hazards=hazards)
 

@@ -237,35 +237,50 @@ slice_blocks = Table(
 
 # Learning: see `learning`.
 
-lessons = Table(
-    "lessons",
+lesson_blocks = Table(
+    "lesson_blocks",
     metadata,
-    Column("id", _SERIAL, primary_key=True),
+    Column("id", _SERIAL, primary_key=True),  # that of its last lesson
     _required("model", Integer),
     _required("patient", _ID),
-    _required("time", BigInteger),  # the end of its slice
-    _required("interval", SmallInteger),  # which stretch between two of an outcome's horizons the label is for
-    _required("findings", LargeBinary),  # a byte for each node's state
-    _required("label", SmallInteger),  # 1 if the outcome began in the interval
-    _required("weight", Double),  # its sample weight: under 1 if censored, and negative to take an earlier one back
-    _required("hazard", Double),  # the probability of an onset that the model expected
-    _required("served", Boolean),  # whether it is the first lesson of a slice that had a recorded risk
-    _required("late", Boolean),  # an onset that came after its slice had given a lesson with label 0
-    _required("state", SmallInteger),  # a `LessonState`
-    Column("revision", Integer),  # the one that learned from it
-    Column("node_values", LargeBinary),  # each node's value as float64, if a predictor reads them
-    Index("lessons_by_slice", "model", "patient", "time"),
-    Index("lessons_by_state", "model", "state"),
+    _required("interval", SmallInteger),  # which stretch between two of an outcome's horizons the labels are for
+    _required("revision", Integer),  # the one that has claimed it, or `DISCARDED` or `UNCLAIMED`
+    _required("released", Boolean),  # whether a person has released it, after a hold
+    _required("served", Boolean),  # whether each lesson is the first of a slice that had a recorded risk
+    _required("lessons", Integer),  # how many it holds
+    _required("first_time", BigInteger),  # the end of its first slice
+    _required("time", BigInteger),  # and of its last
+    _required("weight", Double),  # the sum of the sample weights
+    _required("positives", Double),  # the weighted sum of the labels
+    _required("expected", Double),  # the weighted sum of the probabilities of an onset that the model gave
+    _required("has_onset", Boolean),  # whether any label is 1
+    _required("takes_back", Boolean),  # whether any weight is negative
+    _required("entries", LargeBinary),  # each lesson's time, label and weight: see `learning.lesson_blocks`
+    _required("inputs", LargeBinary),  # for each, a byte for each node's state, and then its values as float64
+    Column("served_beliefs", LargeBinary),  # as float64; null unless the lessons are served and their slices are kept
+    Column("served_inputs", LargeBinary),  # those that the risks were given on, if a correction has changed any
+    Index("lesson_blocks_by_patient", "model", "patient", "time"),
+    Index("lesson_blocks_by_revision", "model", "revision", "id", "released", "lessons"),
+    Index("lesson_blocks_by_time", "model", "interval", "time", "first_time"),
     Index(
-        "lessons_with_onset",
+        "lesson_blocks_with_onset",
         "model",
         "interval",
         "id",
-        sqlite_where=text("label = 1"),
-        postgresql_where=text("label = 1"),
+        sqlite_where=text("has_onset"),
+        postgresql_where=text("has_onset"),
     ),
 )
-"""The log of labelled training examples. A correction appends rows, and edits none."""
+"""The log of labelled training examples. A correction appends lessons, and edits none."""
+
+revision_leases = Table(
+    "revision_leases",
+    metadata,
+    _key("model", Integer),
+    _required("worker", Text),  # random
+    _required("expires", BigInteger),  # on the clock
+)
+"""Each revision that a live service has begun and not yet ended."""
 
 holds = Table(
     "holds",

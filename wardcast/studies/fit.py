@@ -26,7 +26,7 @@ from wardcast.features.node_values import NodeValueCalculator
 from wardcast.features.run_batch import group_runs
 from wardcast.features.slice_runs import SliceRun, rows_of_runs
 from wardcast.learning.hidden_fit import LabelledEpisodes, fit_hidden_states, predict_held_out_episodes
-from wardcast.learning.lessons import label_slices
+from wardcast.learning.lessons import label_episodes
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.hidden.completion import HiddenInterval
 from wardcast.model.learned_network import LearnedNetwork
@@ -35,7 +35,7 @@ from wardcast.model.trajectory import LearnedTrajectory
 from wardcast.predictors.base import Predictor
 from wardcast.predictors.held_out import predict_held_out
 from wardcast.records.facts import Fact
-from wardcast.records.times import ALWAYS, NEVER, format_duration
+from wardcast.records.times import NEVER, format_duration
 from wardcast.scoring.slices import SliceScope
 from wardcast.spec.clinical import find_clinical_cuts
 from wardcast.spec.schema import ModelSpec, Percentiles
@@ -265,13 +265,13 @@ def _label_rows(
     """
     labels = np.zeros(len(slices.findings), np.int8)
     weights = np.zeros(len(slices.findings))
-    for study_episode, rows in zip(slices.episodes, slices.episode_rows, strict=True):
-        episode = study_episode.episode
-        for slice_number, label, weight in label_slices(model, episode, interval, ALWAYS, now, scope):
-            labels[rows.start + slice_number] = label
-            weights[rows.start + slice_number] = weight
-        if episode.has_outcome(interval.outcome):
-            weights[rows] *= onset_weight
+    episodes = [study_episode.episode for study_episode in slices.episodes]
+    first_rows = np.array([rows.start for rows in slices.episode_rows], np.int64)
+    onset_weights = np.where([episode.has_outcome(interval.outcome) for episode in episodes], onset_weight, 1.0)
+    labelled = label_episodes(model, episodes, interval, now, scope)
+    rows = first_rows[labelled.owners] + labelled.numbers
+    labels[rows] = labelled.labels
+    weights[rows] = labelled.weights * onset_weights[labelled.owners]
     return labels, weights * slices.is_eligible
 
 

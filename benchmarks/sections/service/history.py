@@ -16,7 +16,7 @@ from benchmarks.sections.service.replay import hospital_store_path, replay_hospi
 from benchmarks.sections.service.scale import TIMED_EVENTS, WARD_SIZES
 from wardcast.records.resource_batch import DIGEST_BYTES
 from wardcast.store import tables
-from wardcast.store.learning.lessons import LessonState
+from wardcast.store.learning.lesson_blocks import DISCARDED, UNCLAIMED
 
 MULTIPLE = 10
 _COPY_NUMBERS = "(VALUES " + ", ".join(f"({number})" for number in range(1, MULTIPLE)) + ")"
@@ -27,11 +27,9 @@ def multiply_history(store_path: Path) -> None:
     """Store every patient's rows again under other names, with as many more resource keys, which are random."""
     with closing(sqlite3.connect(store_path)) as database:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000000")
-        # Or the next revision would read past all the copies. In a real store, history comes before what is pending.
-        database.execute(
-            "UPDATE lessons SET state = ? WHERE state = ?", (LessonState.DISCARDED.value, LessonState.PENDING.value)
-        )
-        for table in (tables.parcels, tables.slice_blocks, tables.lessons, tables.patients):
+        # So that the timed revisions learn only the timed ward's lessons, as they do in the empty store.
+        database.execute("UPDATE lesson_blocks SET revision = ? WHERE revision = ?", (DISCARDED, UNCLAIMED))
+        for table in (tables.parcels, tables.slice_blocks, tables.lesson_blocks, tables.patients):
             _copy_patient_rows(database, table)
         database.execute(
             f"INSERT INTO resources SELECT model, randomblob({DIGEST_BYTES}), parcel "
@@ -43,7 +41,7 @@ def multiply_history(store_path: Path) -> None:
 
 def _copy_patient_rows(database: sqlite3.Connection, table: Table) -> None:
     """Insert each copy of a table's rows, with its number before the patient's name. Its lessons are in no revision."""
-    changed_values = {"patient": "column1 || patient", "state": str(LessonState.DISCARDED.value), "revision": "NULL"}
+    changed_values = {"patient": "column1 || patient", "revision": str(DISCARDED)}
     names = [column.name for column in table.columns if column is not table.autoincrement_column]
     columns = ", ".join(f'"{name}"' for name in names)
     values = ", ".join(changed_values.get(name, f'"{name}"') for name in names)

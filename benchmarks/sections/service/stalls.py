@@ -1,13 +1,16 @@
 """The slowest answers while a revision and a rollback each put a new model version into service.
 
-A *revision* is the scheduled update in which the model learns its new labelled examples (lessons). The server runs on
-the events' own clock, so the times on the events decide when that comes.
+A *revision* is the update in which the model learns its new labelled examples (lessons). The ward's history is sent on
+the events' own clock, so that its risks are recorded, and up to a few minutes ago. The server then starts again on the
+wall clock, as in live service, and the lessons that wait bring a revision forward.
 """
 
 import json
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import httpx
 
@@ -17,57 +20,93 @@ from benchmarks.harness.http_client import ScheduledRequest, encode_post
 from benchmarks.harness.markdown import format_figure, format_table
 from benchmarks.harness.processes import run_server
 from benchmarks.harness.workspace import Workspace
-from wardcast.records.times import DAY, HOUR, MINUTE, SECOND
+from wardcast.records.times import HOUR, MINUTE, SECOND, wall_clock_time
 from wardcast.simulation import fhir_resources
-from wardcast.simulation.ward import SIMULATION_START
+from wardcast.store.database import open_store
+from wardcast.store.registry import models
 
 SECONDS_A_ROW = 12
 SECONDS_BEFORE_CHANGE = 2
-REVISION_TIME = SIMULATION_START + DAY  # `icu-sepsis` is revised at midnight
+HOURS_IN_CARE = 28
+"""By then the ward has given more than the 50,000 lessons that bring a revision forward."""
 SEPTIC_PATIENT_IDS = [f"sim-ill-{number}" for number in range(100)]
 """With no onset at all, the outcome feed would look dead, and nothing would be learned."""
 
 
-def generate_first_day() -> Iterator[bytes]:
-    """Yield the events up to a minute before the revision. All are admitted at once, so all their hours end with it."""
+class Stall(NamedTuple):
+    """The delays under one load."""
+
+    name: str
+    poll_delays: list[str]  # the cells under `DELAY_HEADINGS`
+    slowest_event_seconds: float
+
+
+def generate_hour(admitted_at: int, hour: int) -> Iterator[bytes]:
+    """Yield the events of one of the ward's hours. All are admitted at once, so their slices end together."""
+    now = admitted_at + hour * HOUR
     patient_ids = [*PATIENT_IDS, *SEPTIC_PATIENT_IDS]
-    for patient_id in patient_ids:
-        yield from bedside.build_admission(patient_id, SIMULATION_START)
-    for time in range(SIMULATION_START + 2 * HOUR, REVISION_TIME, 3 * HOUR):
+    if hour == 0:
+        for patient_id in patient_ids:
+            yield from bedside.build_admission(patient_id, now)
+    if hour % 3 == 0:
         for patient_id in patient_ids:
             for sign in VITAL_SIGNS[:2]:
-                yield bedside.build_measurement(patient_id, sign, time)
-        if time == SIMULATION_START + 8 * HOUR:
-            for patient_id in SEPTIC_PATIENT_IDS:
-                yield json.dumps(fhir_resources.build_condition(patient_id, SEPSIS_SNOMED_CODE, time, time)).encode()
-    yield bedside.build_measurement(PATIENT_IDS[0], VITAL_SIGNS[0], REVISION_TIME - MINUTE)
+                yield bedside.build_measurement(patient_id, sign, now)
+    if hour == 8:
+        for patient_id in SEPTIC_PATIENT_IDS:
+            yield json.dumps(fhir_resources.build_condition(patient_id, SEPSIS_SNOMED_CODE, now, now)).encode()
+    # The clock moves every hour, so that lessons are stored one at a time, as they are in live service.
+    yield bedside.build_measurement(PATIENT_IDS[0], VITAL_SIGNS[0], now + HOUR - MINUTE)
 
 
-def measure_row(name: str, port: int, start: int, *other_requests: ScheduledRequest, version_count: int) -> list[str]:
+def measure_stall(name: str, port: int, start: int, *other_requests: ScheduledRequest, version_count: int) -> Stall:
     """Load the server with events timed from `start`, and return its delays. Exit unless that many versions answer."""
     poll_replies, event_replies = bedside.send_steady_load(port, port, SECONDS_A_ROW, start, *other_requests)
     versions = {json.loads(reply.body)["model_version"] for reply in poll_replies}
     if len(versions) != version_count:
         raise SystemExit(f"During {name}, the answers came from the versions {sorted(versions)}.")
-    slowest_event_seconds = max(reply.delay for reply in event_replies)
-    return [name, *bedside.format_delays(poll_replies), format_figure(1000 * slowest_event_seconds)]
+    return Stall(name, bedside.format_delays(poll_replies), max(reply.delay for reply in event_replies))
+
+
+def set_paused(store_path: Path, *, paused: bool) -> None:
+    """Stop or resume the revisions of a store's model, as `wardcast lessons` does."""
+    with open_store(str(store_path)) as store, store.write() as connection:
+        models.set_paused(connection, models.load_by_name(connection, None).id, paused=paused)
+
+
+def wait_until_minute_is_near() -> None:
+    """Sleep until just before the wall clock's next minute, at which the updater counts the lessons that wait."""
+    time.sleep((-wall_clock_time() - SECONDS_BEFORE_CHANGE * SECOND) % MINUTE / SECOND)
 
 
 def measure(workspace: Workspace) -> str:
-    """Return the delays with no change, through a revision, and through a rollback."""
+    """Return the delays with no change, through a revision, through a rollback, and as all the slices close."""
+    closing_time = wall_clock_time() // MINUTE * MINUTE - MINUTE
     with TemporaryDirectory() as folder:
-        options = ["--model", "icu-sepsis", "--store", Path(folder, "ward.db"), "--clock", "events"]
-        with run_server("wardcast.cli", "serve", *options) as port:
-            bedside.post_events(port, generate_first_day())
+        store_path = Path(folder, "ward.db")
+        serve = ["wardcast.cli", "serve", "--model", "icu-sepsis", "--store", store_path]
+        with run_server(*serve, "--clock", "events", "--frozen") as port:
+            for hour in range(HOURS_IN_CARE):
+                bedside.post_events(port, generate_hour(closing_time - HOURS_IN_CARE * HOUR, hour))
             bedside.poll_every_patient(port)
-            just_before_revision = REVISION_TIME - SECONDS_BEFORE_CHANGE * SECOND
-            rollback = ScheduledRequest(SECONDS_BEFORE_CHANGE, port, encode_post("/model/rollback", b'{"version": 1}'))
-            rows = [
-                measure_row("no change", port, just_before_revision - SECONDS_A_ROW * SECOND, version_count=1),
-                measure_row("a revision", port, just_before_revision, version_count=2),
-                measure_row("a rollback", port, REVISION_TIME + SECONDS_A_ROW * SECOND, rollback, version_count=2),
-            ]
+            just_before = closing_time - SECONDS_BEFORE_CHANGE * SECOND
+            closing = measure_stall("every slice closes at once", port, just_before, version_count=1)
+
+        set_paused(store_path, paused=True)
+        with run_server(*serve, "--clock", "wall") as port:
+            bedside.poll_every_patient(port)
+            usual = measure_stall("no change", port, wall_clock_time(), version_count=1)
+            wait_until_minute_is_near()
+            set_paused(store_path, paused=False)
+            revision = measure_stall("a revision", port, wall_clock_time(), version_count=2)
+            request = ScheduledRequest(SECONDS_BEFORE_CHANGE, port, encode_post("/model/rollback", b'{"version": 1}'))
+            rollback = measure_stall("a rollback", port, wall_clock_time(), request, version_count=2)
             versions = httpx.get(f"http://127.0.0.1:{port}/model/versions", trust_env=False).json()
+
     revised_version = versions[-2]  # the last is the rollback's
     title = f"{len(PATIENT_IDS):,} patients, {revised_version['lessons']:,} lessons"
-    return format_table([title, *DELAY_HEADINGS, "slowest event, ms"], rows)
+    rows = [
+        [name, *poll_delays, format_figure(1000 * seconds), f"{seconds / usual.slowest_event_seconds:.1f}"]
+        for name, poll_delays, seconds in (usual, revision, rollback, closing)
+    ]
+    return format_table([title, *DELAY_HEADINGS, "slowest event, ms", "times the usual"], rows)

@@ -48,11 +48,11 @@ def test_it_learns_from_values_that_the_states_cannot_tell_apart_and_keeps_that_
 def test_a_corrected_value_replaces_its_lesson_though_the_state_is_the_same(ward):
     ward.send([fhir.measured("heart_rate", 105, 0, "p0-101") | {"status": "corrected"}])
     rows = [row for row in ward.lesson_rows() if row.patient == "p0-101"]
-    assert [(row.weight, *np.frombuffer(row.node_values)) for row in rows] == [(1, 101), (-1, 101), (1, 105)]
+    assert [(row.weight, *np.frombuffer(row.values)) for row in rows] == [(1, 101), (-1, 101), (1, 105)]
 
 
 def test_no_values_are_stored_for_a_readout_that_reads_only_states(pipeline):
     run = pipeline("pulse")
     run.send([fhir.patient(), fhir.stay(), fhir.measured("heart_rate", 101, 0)], 5)
-    assert {row.node_values for row in run.lesson_rows()} == {None}
+    assert {row.values for row in run.lesson_rows()} == {b""}
     assert {closed.values for closed in run.slices().values()} == {b""}

@@ -16,7 +16,7 @@ from wardcast.monitoring.metric_families import ModelMetrics
 from wardcast.records.times import ALWAYS
 from wardcast.store.learning import holds, lessons
 from wardcast.store.registry import decisions
-from wardcast.updater.engine import revising
+from wardcast.updater.engine import revision_drafts
 from wardcast.updater.guards.recent_lessons import RecentLessonCache
 
 HEALTHY_DAYS = 6
@@ -127,7 +127,7 @@ def solve_singular_matrix(*_):
 @pytest.mark.parametrize("failure", [leave_undefined_counts, solve_singular_matrix])
 def test_failed_arithmetic_is_never_published_even_after_a_release_and_loses_no_lesson(run, monkeypatch, failure):
     with monkeypatch.context() as patch:
-        patch.setattr(revising, "revise", failure)
+        patch.setattr(revision_drafts, "revise", failure)
         run_day(run, 6)
         decide(run, "release")
         run_day(run, 7)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from sqlalchemy import select
 
+from tests.support.stored_lessons import load_lesson_rows
 from wardcast.service.kafka.topics import open_topic_admin
 from wardcast.store import tables
 from wardcast.store.database import open_store
@@ -59,7 +60,7 @@ class StoreSnapshot:
             stored = models.load_by_name(connection, None)
             self.model = stored.model
             self.version = versions.load(connection, stored.id, stored.model)
-            lessons = connection.execute(select(tables.lessons).where(tables.lessons.c.model == stored.id)).all()
+            lessons = load_lesson_rows(connection, stored)
             self.counted = {
                 "resources": _count_resources(connection, stored.id),
                 "findings": _count_findings(connection, stored.id),

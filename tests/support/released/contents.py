@@ -2,12 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import create_engine, select, text
+from sqlalchemy import create_engine, text
 
-from wardcast.store import tables
+from tests.support.stored_lessons import load_lesson_rows
 from wardcast.store.database import open_store
 from wardcast.store.records import slices
 from wardcast.store.registry import models
@@ -26,7 +27,7 @@ class RecordedRisk(NamedTuple):
 
 
 class LessonRow(NamedTuple):
-    """The columns of the `lessons` table that the release and today's code both have."""
+    """What both the release and today's code store of a lesson."""
 
     patient: str
     time: int
@@ -77,11 +78,9 @@ def read_released(location: str, model_name: str) -> Contents:
 def read_current(location: str, model_name: str) -> Contents:
     """Read a store through today's code, given its path or URL."""
     with open_store(location) as store, store.read() as connection:
-        model_id = models.load_by_name(connection, model_name).id
-        records = {(patient, row.time): row.prediction_log for patient, row in slices.stream_all(connection, model_id)}
-        columns = tables.lessons.c
-        query = select(*columns[LessonRow._fields]).where(columns.model == model_id).order_by(columns.id)
-        lessons = [LessonRow(*row) for row in connection.execute(query)]
+        stored = models.load_by_name(connection, model_name)
+        records = {(patient, row.time): row.prediction_log for patient, row in slices.stream_all(connection, stored.id)}
+        lessons = [LessonRow(*attrgetter(*LessonRow._fields)(row)) for row in load_lesson_rows(connection, stored)]
     recorded_risks = {
         key: RecordedRisk(record.version, record.status, record.risks, record.credible_bounds)
         for key, record in records.items()

@@ -431,8 +431,8 @@ def test_a_backfill_into_a_running_service_labels_each_stay_rightly_the_first_ti
     lessons = get("/lessons")
     assert (lessons["holds"], lessons["dead_letters"]) == ([], 1)
     with closing(sqlite3.connect(tmp_path / "s.db")) as store:
-        weights = [weight for (weight,) in store.execute("SELECT weight FROM lessons")]
-    assert len(weights) == lessons["lessons"]["pending"] > 0 and min(weights) > 0  # none had to be taken back
+        count, takes_back = store.execute("SELECT sum(lessons), max(takes_back) FROM lesson_blocks").fetchone()
+    assert count == lessons["lessons"]["pending"] > 0 and not takes_back
 
 
 def test_documents_are_pulled_only_for_a_model_that_reads_text(ehr, pull):

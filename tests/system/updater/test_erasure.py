@@ -84,7 +84,7 @@ def test_after_an_erasure_only_the_audit_trail_names_the_patient_and_the_counts_
     bodies += [gzip.compress(bodies[0]), hl7.oru(hl7.obx("heart_rate", "x", 1), who=NUMBER).encode()]
     had.updater.apply((), had.updater.clock, [DeadLetter.for_whole_event("here", "Bad.", body) for body in bodies])
     assert counts(had) != counts(never)
-    assert {"parcels", "lessons", "slices", "alerts", "dead_letters"} <= tables_naming(had.store, WHO, OLD)
+    assert {"parcels", "lesson_blocks", "slice_blocks", "alerts", "dead_letters"} <= tables_naming(had.store, WHO, OLD)
 
     done = run_json("erase", OLD, "--store", had.path, "--by", "the officer")
     assert (done["names"], done["dead_letters"]) == (3, 3)
@@ -139,7 +139,16 @@ def test_retention_stops_a_stores_growth_and_changes_no_count_or_risk(pipeline):
             ward.hours(4 * 24)
         retention.apply_retention(pruned.run.store, "drift-demo", 3 * DAY)
         seen.append(sizes(pruned.run.store))
-    for table in ("resources", "parcels", "slices", "lessons", "patients", "versions", "revisions", "aliases"):
+    for table in (
+        "resources",
+        "parcels",
+        "slice_blocks",
+        "lesson_blocks",
+        "patients",
+        "versions",
+        "revisions",
+        "aliases",
+    ):
         assert seen[-1][table] < 1.4 * seen[2][table] and seen[-1][table] < 0.45 * sizes(whole.run.store)[table], table
     pruned.restart()
     for ward in wards:

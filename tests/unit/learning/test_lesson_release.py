@@ -1,20 +1,27 @@
 """Which lessons a patient's slices give, and when: in `pulse`, an hour's horizon plus an hour's lag after each ends."""
 
+from random import Random
+
 import pytest
 
 from tests.support.feeds.fhir import at
 from tests.support.patient_facts import EVERY_SLICE, PatientAt, admission, diagnosis, discharge, heart_rates, hour_of
 from tests.support.pipeline import edited, source
-from wardcast.learning.lessons import derive_lessons, next_release_time
-from wardcast.records.times import HOUR, NEVER
+from tests.support.stored_lessons import to_rows
+from wardcast.features.episodes import Episode
+from wardcast.features.slice_runs import closed_slice_numbers
+from wardcast.features.stays import StayEnding
+from wardcast.learning.lessons import LessonRequest, derive_lessons, label_episodes, next_release_time
+from wardcast.records.times import ALWAYS, HOUR, MINUTE, NEVER
 from wardcast.scoring.slices import SliceScope
 
 STAY = [admission(), *heart_rates(80, 110, 130, 130)]
 
 
-def lessons_at(hour, facts=STAY, model=None, scope=EVERY_SLICE, **options):
+def lessons_at(hour, facts=STAY, model=None, scope=EVERY_SLICE, released=(), **options):
     patient = PatientAt(model or source("pulse"), facts, hour)
-    return list(derive_lessons(patient.model, patient.episodes, patient.slices(scope), patient.now, scope, **options))
+    request = LessonRequest(0, patient.episodes, **options)
+    return to_rows(derive_lessons(patient.model, patient.slice_batch(scope), [request], patient.now, scope, released))
 
 
 def labels(lessons):
@@ -74,7 +81,7 @@ def test_lessons_can_be_limited_by_their_slices_time_or_their_release(options, s
 def test_a_stored_lesson_stays_released_when_the_label_lag_grows():
     model = edited("pulse", ("label_lag: 1h", "label_lag: 12h"))
     assert lessons_at(4.5, model=model) == []
-    assert labels(lessons_at(4.5, model=model, released={(at(1), 0)})) == [(1, 0, 1)]
+    assert labels(lessons_at(4.5, model=model, released={("p", at(1), 0)})) == [(1, 0, 1)]
 
 
 @pytest.mark.parametrize(
@@ -92,3 +99,43 @@ def test_a_stored_lesson_stays_released_when_the_label_lag_grows():
 def test_the_next_release_is_that_of_the_oldest_slice_that_still_waits(facts, hour, release):
     patient = PatientAt(source("pulse"), facts, hour)
     assert next_release_time(patient.model, patient.episodes, patient.now, EVERY_SLICE) == release
+
+
+def draw_episode(random, to_discharge):
+    """Return an episode whose end, onset, treatment and discharge fall anywhere, or not at all."""
+
+    def draw_time():
+        return random.choice([NEVER, at(0) + random.randrange(-8, 240) * 15 * MINUTE])
+
+    return Episode(
+        start=at(0),
+        end=at(random.randrange(1, 200) / 4),
+        ending=StayEnding.RECORDED,
+        censored=random.random() < 0.5,
+        onsets=(draw_time(),),
+        labelled=(random.random() < 0.9,),
+        fully_observed=True,
+        start_known=True,
+        ended_undated=False,
+        treatment_times=(draw_time(),),
+        discharges=(draw_time(),) if to_discharge else (),
+    )
+
+
+@pytest.mark.parametrize("name", ["icu-sepsis", "icu-mortality"])
+def test_a_range_of_slices_is_labelled_as_each_would_be_by_itself(name):
+    model = source(name).first_version().model
+    random = Random(0)
+    for interval in model.intervals:
+        episodes = [draw_episode(random, interval.outcome_spec.discharge) for _ in range(300)]
+        now = at(30) + interval.release_delay
+        expected = []
+        for owner, episode in enumerate(episodes):
+            for number in closed_slice_numbers(model.layout, episode, ALWAYS, NEVER)[model.spec.learning.from_slice :]:
+                end = episode.start + number * model.layout.step
+                label, share = episode.label(0, end + interval.after, end + interval.until) or (0, 0)
+                if share and episode.release_time(0, interval.outcome_spec, end, interval.until) < now:
+                    expected.append((owner, number, label, share * interval.weigh_slice(number)))
+        labelled = label_episodes(model, episodes, interval, now, EVERY_SLICE)
+        assert len(expected) > 100
+        assert [row for row in zip(*labelled, strict=True) if row[-1]] == expected

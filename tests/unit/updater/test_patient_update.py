@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.patient_facts import list_written_slices, no_slices
 from tests.support.pipeline import source
+from tests.support.stored_lessons import to_log, to_rows
 from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.records.facts import DATED, Fact
@@ -39,7 +40,7 @@ class Patient:
     def __init__(self):
         self.facts = []
         self.slices = no_slices(VERSION.model)
-        self.lessons = {}
+        self.lessons = []
         self.clock = ALWAYS
         self.carried = {}
 
@@ -61,14 +62,14 @@ class Patient:
         for since, until in plan.slice_spans:
             is_wanted |= (self.slices["time"] >= since) & (self.slices["time"] <= until)
         lessons_from = NEVER if plan.lessons_from is None else plan.lessons_from
-        stored_lessons = {key: lesson for key, lesson in self.lessons.items() if lesson.time >= lessons_from}
-        group = update_patients(batch, [snapshot], [plan], self.slices.select(is_wanted), {"p": stored_lessons})
+        stored_lessons = to_log([lesson for lesson in self.lessons if lesson.time >= lessons_from])
+        group = update_patients(batch, [snapshot], [plan], self.slices.select(is_wanted), stored_lessons)
         update = SimpleNamespace(
-            **vars_of(group.patients[0]), slices=list_written_slices(group), lessons=[new for _, new in group.lessons]
+            **vars_of(group.patients[0]), slices=list_written_slices(group), lessons=to_rows(group.lessons)
         )
 
         self.slices = SliceBatch.concatenate([self.slices, group.appended_slices, group.rewritten_slices]).sort()
-        self.lessons |= {(lesson.time, lesson.interval): lesson for lesson in update.lessons}
+        self.lessons += update.lessons
         self.clock = batch.now
         names = ("last_lesson_due", "backfilled_at", "retention_review_at", "diagnosed_at")
         self.carried = {name: getattr(update, name) for name in names}

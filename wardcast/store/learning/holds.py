@@ -138,9 +138,8 @@ def release_or_discard(
         for number, interval in enumerate(stored.model.intervals)
         if all_outcomes[interval.outcome] in decided_outcomes
     ]
-    new_state = lessons.LessonState.RELEASED if decision == "release" else lessons.LessonState.DISCARDED
-    held_spans = outages.load_held_spans(connection, stored)
-    return lessons.release_or_discard(connection, stored.id, intervals, new_state, held_spans)
+    decide = lessons.release if decision == "release" else lessons.discard
+    return decide(connection, stored.id, intervals, outages.load_held_spans(connection, stored))
 
 
 def describe_ending(decision: str) -> str:

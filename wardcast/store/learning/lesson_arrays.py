@@ -4,89 +4,91 @@ A *lesson* is a training example: one *slice* (a patient's time step), labelled 
 horizons. A *revision* is the numbered batch of lessons that made one model version. A slice was *served* if a risk was
 recorded for it at the time, which is not so of history that came late.
 
-The log of lessons is append-only, so a slice may have several rows for one interval: its first lesson, which alone can
-be marked `served`, and then for each correction a copy with a negative weight, which takes the last one back, and a new
+The log of lessons is append-only, so a slice may have several for one interval: its first lesson, which alone can be
+marked as served, and then for each correction a copy with a negative weight, which takes the last one back, and a new
 one.
 """
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from itertools import groupby
-from math import prod
-from operator import attrgetter
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
-from sqlalchemy import ColumnElement, Connection, and_, case, exists, literal_column, select
+from numpy.typing import NDArray
+from sqlalchemy import Connection, and_, or_, select
 
-from wardcast.arrays import Ints
+from wardcast.arrays import Ints, Mask
 from wardcast.features.batches import LessonBatch
 from wardcast.features.discretisation import ELIGIBLE
-from wardcast.records.times import ALWAYS, NEVER
+from wardcast.learning.lesson_log import LessonLog
+from wardcast.records.times import ALWAYS
 from wardcast.scoring.hidden_tracking import unpack_for_lessons
-from wardcast.store import tables
 from wardcast.store.feeds import outages
 from wardcast.store.learning import holds
-from wardcast.store.learning.lessons import SAME_SLICE, LessonState, TimeSpans, other_lesson, outside_spans
+from wardcast.store.learning.lesson_blocks import (
+    BLOCK_SPAN,
+    DISCARDED,
+    StoredLessons,
+    count_kept_values,
+    unpack_blocks,
+    unpack_entries,
+)
+from wardcast.store.learning.lessons import BLOCK_COLUMNS, HAS_ONSET, BlockList, TimeSpans, list_claimed
 from wardcast.store.records import slices
+from wardcast.store.registry import versions
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.registry.versions import Revision
-from wardcast.store.sql.bulk import checksum, stream_rows
+from wardcast.store.sql.bulk import batched, checksum, select_matching, stream_rows
+from wardcast.store.tables import lesson_blocks
+from wardcast.versions.model import Model
 
-_ROWS_IN_A_CHUNK = 32_768
+_LESSONS_IN_A_CHUNK = 32_768
+_BLOCKS_AT_ONCE = 2000
+"""How many are unpacked together. That holds Python's global lock, for which a live batch may be waiting."""
 _RECENT_ONSETS = 100
 
-_lesson = tables.lessons.c
-_BATCH_COLUMNS = _lesson["patient", "time", "interval", "findings", "node_values", "label", "weight", "hazard"]
-"""Every query below starts with these, in the order that `_build_batch` takes them."""
+_block = lesson_blocks.c
 
 
 def stream_revision_lessons(
-    connection: Connection, stored: StoredModel, revision: Revision
+    connection: Connection, stored: StoredModel, revision: Revision, blocks: BlockList | None = None
 ) -> Iterator[tuple[LessonBatch, LessonBatch]]:
     """Yield a revision's lessons in chunks, each as (all its lessons, those that were served).
 
+    Give the `blocks` of a revision that has yet to claim them.
+
     A predictor's counts learn from the first batch. Its weights cannot take a lesson back, so they use the second.
 
-    The first batch is the rows as they are stored. In the second, a lesson has the inputs that its risk was given on,
-    and the latest label that the revision has for its slice. Otherwise lessons that were held for a late outcome feed
-    would, once released, teach the predictor that nobody fell ill. A positive there is also weighted up by the
+    The first batch is the lessons as they are stored. In the second, a lesson has the inputs that its risk was given
+    on, and the latest label that the revision has for its slice. Otherwise lessons that were held for a late outcome
+    feed would, once released, teach the predictor that nobody fell ill. A positive there is also weighted up by the
     revision's `onset_weights`, for the diagnoses that came undated. A risk recorded on a broken feed is not served.
     """
-    # Adding 0 keeps the planner on the range of ids, and off the indexes that start with the model.
-    in_revision = and_(_lesson.model + 0 == stored.id, _lesson.revision == revision.number)
-    corrections = _load_corrections(connection, revision, in_revision)
-    was_served = _lesson.served & outside_spans(outages.load_broken_spans(connection, stored))
-    query = select(*_BATCH_COLUMNS, _origin_revision().label("origin"), was_served.label("was_served"), _lesson.id)
-    query = query.order_by(_lesson.id).limit(_ROWS_IN_A_CHUNK)
-    outcome_weights = revision.onset_weights or [1.0] * len(stored.model.spec.outcomes)
-    onset_weights = np.array([outcome_weights[interval.outcome] for interval in stored.model.intervals])
+    model = stored.model
+    blocks = blocks or list_claimed(connection, stored.id, revision.number)
+    broken = outages.load_broken_spans(connection, stored)
+    outcome_weights = revision.onset_weights or [1.0] * len(model.spec.outcomes)
+    onset_weights = np.array([outcome_weights[interval.outcome] for interval in model.intervals])
 
-    next_id = revision.first_lesson_id
-    while rows := connection.execute(
-        query.where(_lesson.id.between(next_id, revision.last_lesson_id), in_revision)
-    ).all():
-        next_id = rows[-1].id + 1
-        *batch_columns, origins, were_served, _ = zip(*rows, strict=True)
-        lessons = _build_batch(stored, batch_columns)
-        lessons = replace(lessons, origin_revisions=np.array([origin or 0 for origin in origins], np.int64))
-
-        labels = lessons.labels.copy()
-        weights = lessons.weights.copy()
-        for position, row in enumerate(rows if corrections else ()):
-            if correction := corrections.get((row.patient, row.time, row.interval)):
-                labels[position], weights[position] = correction
-        weights *= np.where(labels, onset_weights[lessons.intervals], 1.0)
-        yield (
-            lessons,
-            _select_served(
-                connection,
-                stored,
-                replace(lessons, labels=labels, weights=weights).select(np.array(were_served, np.bool_)),
-            ),
-        )
+    for log, ids, _ in _stream_chunks(connection, stored, blocks):
+        origins = np.full(len(log), revision.number)
+        labels = log.labels.copy()
+        weights = log.weights.copy()
+        if blocks.corrected_patient_ids:
+            rows = np.flatnonzero([patient_id in blocks.corrected_patient_ids for patient_id in log.patient_ids])
+            history = _load_matching(connection, stored, "patient", set(log.patient_ids[rows]))
+            is_in_revision = _is_in_blocks(history.ids, blocks)
+            history = history._replace(revisions=np.where(is_in_revision, revision.number, history.revisions))
+            origins[rows] = _find_origins(history, revision.number)[history.ids.searchsorted(ids[rows])]
+            in_revision = history.log.select(is_in_revision)
+            last_rows = list(map(in_revision.latest_rows.__getitem__, log.select(rows).list_keys()))
+            labels[rows] = in_revision.labels[last_rows]
+            weights[rows] = in_revision.weights[last_rows]
+        weights *= np.where(labels, onset_weights[log.intervals], 1.0)
+        lessons = replace(_build_batch(model, log), origin_revisions=origins)
+        served = _with_served_inputs(replace(lessons, labels=labels, weights=weights), log)
+        yield lessons, served.select((log.served_versions > 0) & (weights > 0) & _is_outside(log.times, broken))
 
 
 def load_served_lessons(
@@ -100,34 +102,44 @@ def load_served_lessons(
 ) -> tuple[LessonBatch, int]:
     """Return one interval's served lessons for the slices that end from `since` on, and the time that they reach.
 
-    That time is `until`, or earlier if there are too many for one batch. Each slice comes once, with its latest label.
-    Lessons that were discarded, or that lie in a `broken` stretch of time, are left out. With a `stride` of 6, only
-    every sixth slice of each episode is read.
+    That time is `until`, or earlier if there are too many for one batch. Each slice comes once, with its latest label,
+    in order of time and then of patient. Lessons that were discarded, or that lie in a `broken` stretch of time, are
+    left out. With a `stride` of 6, only every sixth slice of each episode is read.
     """
-    until = slices.end_of_earliest_slices(connection, stored.id, since, until, _ROWS_IN_A_CHUNK * stride)
-    patient_ids = select(tables.slice_blocks.c.patient).where(slices.overlaps(stored.id, since, until - 1))
-    in_stretch = and_(_lesson.model == stored.id, _lesson.time >= since, _lesson.time < until)
+    model = stored.model
+    step = model.layout.step
+    from_since = and_(_block.model == stored.id, _block.interval == interval, _block.time >= since)
+    earliest_blocks = select(_block.time, _block.lessons).where(from_since, _block.time < until).order_by(_block.time)
+    room = _LESSONS_IN_A_CHUNK * stride
+    for last_time, size in connection.execute(earliest_blocks.limit(room + 1)).all():
+        room -= size
+        if room < 0:
+            until = last_time + 1
+            break
+
+    query = select(lesson_blocks).where(from_since, _block.time < until + BLOCK_SPAN, _block.first_time < until)
+    query = query.where(_block.revision + 0 != DISCARDED)
     if stride > 1:
-        in_stretch &= (_lesson.time // stored.model.layout.step) % stride == 0
-    query = (
-        select(*_BATCH_COLUMNS, _lesson.served)
-        .where(in_stretch, _lesson.patient.in_(patient_ids), outside_spans(broken))
-        .where(_lesson.interval + 0 == interval, _lesson.state != LessonState.DISCARDED.value)
-        .order_by(_lesson.time, _lesson.patient, _lesson.id)
-    )
-    first_rows = []
-    latest_rows = []
-    for _, slice_rows in groupby(stream_rows(connection, query), attrgetter("patient", "time")):
-        history: list[Any] = list(slice_rows)
-        if history[0].served:
-            first_rows.append(history[0])
-            latest_rows.append(history[-1])
-    lessons = replace(
-        _build_batch(stored, _transpose(first_rows)),
-        labels=np.array([row.label for row in latest_rows], np.int8),
-        weights=np.array([row.weight for row in latest_rows], np.float64),
-    )
-    return _select_served(connection, stored, lessons), until
+        query = query.where(or_(_block.first_time < _block.time, (_block.time // step) % stride == 0))
+    parts = []
+    for blocks in batched(stream_rows(connection, query), _BLOCKS_AT_ONCE):
+        part = unpack_blocks(model, blocks)
+        times = part.log.times
+        step_numbers = np.abs(times) // step  # as SQL divides a time before 1970
+        parts.append(part.select((times >= since) & (times < until) & (step_numbers % stride == 0)))
+    log, ids, _ = _concatenate(model, parts)
+
+    patient_ranks = _rank(log.patient_ids)
+    order = np.lexsort((ids, patient_ranks, log.times))
+    is_boundary = np.ones(len(log) + 1, np.bool_)
+    is_boundary[1:-1] = (np.diff(log.times[order]) != 0) | (np.diff(patient_ranks[order]) != 0)
+    first_rows = order[is_boundary[:-1]]
+    last_rows = order[is_boundary[1:]]
+    is_kept = (log.served_versions[first_rows] > 0) & (log.weights[last_rows] > 0)
+    is_kept &= _is_outside(log.times[first_rows], broken)
+    last_rows = last_rows[is_kept]
+    served = replace(log.select(first_rows[is_kept]), labels=log.labels[last_rows], weights=log.weights[last_rows])
+    return _with_served_inputs(_build_batch(model, served), served), until
 
 
 def load_unlabelled_slices(connection: Connection, stored: StoredModel, since: int, until: int) -> LessonBatch:
@@ -150,20 +162,11 @@ def load_learned_lessons(
     connection: Connection, stored: StoredModel, patient_names: Collection[str]
 ) -> tuple[LessonBatch, Ints]:
     """Return the lessons that have been learned from a patient under any of their ids, and the revision of each."""
-    query = select(*_BATCH_COLUMNS, _lesson.revision).where(
-        _lesson.model == stored.id, _lesson.patient.in_(patient_names)
-    )
-    learned_rows = []
-    origins = []
-    previous_revisions: dict[tuple[str, int, int], int | None] = {}
-    for row in connection.execute(query.order_by(_lesson.id)):
-        key = (row.patient, row.time, row.interval)
-        if row.revision is not None:
-            learned_rows.append(row)
-            origins.append((previous_revisions.get(key) if row.weight < 0 else row.revision) or 0)
-        previous_revisions[key] = row.revision
-    lessons = replace(_build_batch(stored, _transpose(learned_rows)), origin_revisions=np.array(origins, np.int64))
-    return lessons, np.array([row.revision for row in learned_rows], np.int64)
+    history = _load_matching(connection, stored, "patient", patient_names)
+    latest_revision = versions.load_provenance(connection, stored.id).latest_revision
+    lessons = replace(_build_batch(stored.model, history.log), origin_revisions=_find_origins(history, latest_revision))
+    is_learned = (history.revisions != DISCARDED) & (history.revisions <= latest_revision)
+    return lessons.select(is_learned), history.revisions[is_learned]
 
 
 def outcome_feed_confirmed_until(connection: Connection, stored: StoredModel, interval: int) -> int:
@@ -177,91 +180,96 @@ def outcome_feed_confirmed_until(connection: Connection, stored: StoredModel, in
     if any(hold.outcome == outcome for hold in holds.list_active(connection, stored.id)):
         return ALWAYS
     first_interval = [definition.outcome_name for definition in intervals].index(outcome)
-    # The literal lets SQLite use the partial index of onsets.
-    query = select(_lesson.time).where(
-        _lesson.model == stored.id,
-        _lesson.interval == first_interval,
-        _lesson.label == literal_column("1"),
-        _lesson.served,
+    query = select(_block.entries).where(_block.model == stored.id, _block.interval == first_interval)
+    query = query.where(HAS_ONSET, _block.served).order_by(_block.id.desc()).limit(_RECENT_ONSETS)
+    entries = unpack_entries(reversed(connection.scalars(query).all()))
+    onset_times = entries["time"][entries["label"] == 1][-_RECENT_ONSETS:]
+    return int(onset_times.max(initial=ALWAYS - 1)) + 1
+
+
+def _stream_chunks(connection: Connection, stored: StoredModel, blocks: BlockList) -> Iterator[StoredLessons]:
+    """Yield some blocks' lessons in chunks of one size, so that what is learned does not depend on where blocks end."""
+    stops = np.cumsum(blocks.sizes, dtype=np.int64)
+    for start in range(0, sum(blocks.sizes), _LESSONS_IN_A_CHUNK):
+        first_block = stops.searchsorted(start, "right")
+        last_block = stops.searchsorted(start + _LESSONS_IN_A_CHUNK)
+        parts = [
+            _load_matching(connection, stored, "id", ids)
+            for ids in batched(blocks.ids[first_block : last_block + 1], _BLOCKS_AT_ONCE)
+        ]
+        skipped = start - (stops[first_block] - blocks.sizes[first_block])
+        yield _concatenate(stored.model, parts).select(slice(skipped, skipped + _LESSONS_IN_A_CHUNK))
+
+
+def _load_matching(connection: Connection, stored: StoredModel, column: str, values: Collection[Any]) -> StoredLessons:
+    """Return, in the order of the log, the lessons of the blocks that have one of the values in a column."""
+    blocks = select_matching(connection, _block[column], stored.id, values, BLOCK_COLUMNS)
+    return unpack_blocks(stored.model, sorted(blocks, key=itemgetter(0)))
+
+
+def _concatenate(model: Model, parts: Sequence[StoredLessons]) -> StoredLessons:
+    logs, ids, revisions = zip(*(parts or [unpack_blocks(model, [])]), strict=True)
+    return StoredLessons(LessonLog.concatenate(logs), np.concatenate(ids), np.concatenate(revisions))
+
+
+def _is_in_blocks(lesson_ids: Ints, blocks: BlockList) -> Mask:
+    last_ids = np.array(blocks.ids)
+    places = np.minimum(last_ids.searchsorted(lesson_ids), len(last_ids) - 1)
+    distances = last_ids[places] - lesson_ids
+    is_inside: Mask = (distances >= 0) & (distances < np.array(blocks.sizes)[places])
+    return is_inside
+
+
+def _find_origins(history: StoredLessons, latest_revision: int) -> Ints:
+    """Return each lesson's revision or, for a negative one, that of the lesson which it takes back.
+
+    It is 0 if that was not learned by `latest_revision`. The `history` has all its patients' lessons, in order.
+    """
+    log = history.log
+    revisions = np.where(history.revisions <= latest_revision, history.revisions, 0)
+    order = np.lexsort((log.times, log.intervals, _rank(log.patient_ids)))  # stable, so each follows its original
+    previous_revisions = np.zeros_like(revisions)
+    previous_revisions[order[1:]] = revisions[order[:-1]]
+    return np.where(log.weights < 0, previous_revisions, revisions)
+
+
+def _rank(patient_ids: NDArray[np.object_]) -> Ints:
+    """Return each id's place among the distinct ones, in sorted order."""
+    names = patient_ids.tolist()
+    ranks = {name: rank for rank, name in enumerate(sorted(set(names)))}
+    return np.fromiter(map(ranks.__getitem__, names), np.int64, len(names))
+
+
+def _is_outside(times: Ints, spans: TimeSpans) -> Mask:
+    is_outside = np.ones(len(times), np.bool_)
+    for first, last in spans:
+        is_outside &= (times < first) | (times > last)
+    return is_outside
+
+
+def _build_batch(model: Model, log: LessonLog) -> LessonBatch:
+    names = log.patient_ids.tolist()
+    checksums = {name: checksum(name) for name in set(names)}
+    value_count = count_kept_values(model)
+    lessons = replace(
+        LessonBatch.from_labels(np.ascontiguousarray(log.findings), log.labels, log.weights),
+        values=log.values[:, :value_count],
+        intervals=log.intervals,
+        times=log.times,
+        patient_ids=log.patient_ids,
+        patient_checksums=np.fromiter(map(checksums.__getitem__, names), np.int64, len(names)),
+        served_hazards=log.hazards,
     )
-    onset_times = connection.scalars(query.order_by(_lesson.id.desc()).limit(_RECENT_ONSETS))
-    return max(onset_times, default=ALWAYS - 1) + 1
+    return unpack_for_lessons(lessons, log.values[:, value_count:]) if model.spec.hidden_parents else lessons
 
 
-def _load_corrections(
-    connection: Connection, revision: Revision, in_revision: ColumnElement[bool]
-) -> dict[tuple[str, int, int], tuple[int, float]]:
-    """Return the last (label, weight) in a revision for each (patient, time, interval) that was ever corrected."""
-    was_corrected = exists().where(SAME_SLICE, other_lesson.c.weight < 0)
-    query = select(*_lesson["patient", "time", "interval", "label", "weight"]).order_by(_lesson.id)
-    query = query.where(
-        _lesson.id.between(revision.first_lesson_id, revision.last_lesson_id),
-        in_revision,
-        ~_lesson.served,
-        was_corrected,
-    )
-    return {(row.patient, row.time, row.interval): (row.label, row.weight) for row in connection.execute(query)}
-
-
-def _origin_revision() -> ColumnElement[Any]:
-    """Return SQL for a lesson's own revision or, for a negative one, that of the lesson which it takes back."""
-    earlier_id = other_lesson.c.id + 0
-    previous = select(other_lesson.c.revision).where(SAME_SLICE, earlier_id < _lesson.id).order_by(earlier_id.desc())
-    return case((_lesson.weight < 0, previous.limit(1).scalar_subquery()), else_=_lesson.revision)
-
-
-def _transpose(rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
-    """Return the `_BATCH_COLUMNS` of some rows, even if there are none."""
-    columns = list(zip(*rows, strict=True)) or [()] * len(_BATCH_COLUMNS)
-    return [*columns[: len(_BATCH_COLUMNS)]]
-
-
-def _build_batch(stored: StoredModel, columns: Sequence[Sequence[Any]]) -> LessonBatch:
-    patient_ids, times, intervals, findings, values, labels, weights, hazards = columns
-    node_count = len(stored.model.spec.nodes)
-    lessons = LessonBatch.from_labels(
-        _stack_bytes(findings, np.int8, node_count), np.array(labels, np.int8), np.array(weights, np.float64)
-    )
-    value_count = node_count if stored.model.keeps_values else 0
-    if hidden_parents := stored.model.spec.hidden_parents:
-        state_count = prod(len(stored.model.spec.hidden[name].states) for name in hidden_parents)
-        numbers = _stack_bytes(values, np.float64, value_count + 1 + 2 * state_count)
-        lessons = unpack_for_lessons(replace(lessons, values=numbers[:, :value_count]), numbers[:, value_count:])
-    elif value_count:
-        lessons = replace(lessons, values=_stack_bytes(values, np.float64, value_count))
+def _with_served_inputs(lessons: LessonBatch, log: LessonLog) -> LessonBatch:
+    """Return lessons with the inputs that their recorded risks were worked out from."""
     return replace(
         lessons,
-        intervals=np.array(intervals, np.int64),
-        times=np.array(times, np.int64),
-        patient_ids=np.array(patient_ids, np.object_),
-        patient_checksums=np.array(list(map(cache(checksum), patient_ids)), np.int64),
-        served_hazards=np.array(hazards, np.float64),
+        findings=log.served_findings,
+        values=log.served_values,
+        slice_numbers=log.served_numbers,
+        served_versions=log.served_versions,
+        served_beliefs=log.served_beliefs,
     )
-
-
-def _select_served(connection: Connection, stored: StoredModel, lessons: LessonBatch) -> LessonBatch:
-    """Return the lessons that still count and whose slices have a recorded risk, with the inputs that gave it."""
-    patient_ids, patients = np.unique(lessons.patient_ids, return_inverse=True)
-    first_times = np.full(len(patient_ids), NEVER)
-    last_times = np.full(len(patient_ids), ALWAYS)
-    np.minimum.at(first_times, patients, lessons.times)
-    np.maximum.at(last_times, patients, lessons.times)
-    spans = list(zip(patient_ids.tolist(), first_times.tolist(), last_times.tolist(), strict=True))
-    batch = slices.load_batch(connection, stored, patient_ids.tolist(), spans)
-    rows = batch.find_rows(patients, lessons.times)
-    counts = np.flatnonzero((rows >= 0) & (lessons.weights > 0))
-    counts = counts[batch["is_served"][rows[counts]]]
-    served = batch.select(rows[counts])
-    return replace(
-        lessons.select(counts),
-        findings=served["served_findings"].copy(),
-        values=served["served_values"].copy(),
-        slice_numbers=served["number"].copy(),
-        served_versions=served["version"].astype(np.int64),
-        served_beliefs=served["served_belief"].copy(),
-    )
-
-
-def _stack_bytes(rows: Sequence[bytes], dtype: DTypeLike, width: int) -> NDArray[Any]:
-    """Return an array with a row for each string of bytes."""
-    return np.frombuffer(b"".join(rows), dtype).reshape(len(rows), width)

@@ -24,7 +24,7 @@ _INSERT_BLOCKS = sa.text(
 )
 
 
-class _FirstLog(Struct, array_like=True, gc=False):
+class FirstLog(Struct, array_like=True, gc=False):
     """A recorded risk, as the first schema stores it."""
 
     version: int = 0
@@ -35,7 +35,7 @@ class _FirstLog(Struct, array_like=True, gc=False):
     bounds: list[float] = []
 
 
-class _FirstSlice(Struct, array_like=True, gc=False):
+class FirstSlice(Struct, array_like=True, gc=False):
     """A slice, as the first schema stores it."""
 
     time: int
@@ -44,7 +44,7 @@ class _FirstSlice(Struct, array_like=True, gc=False):
     eligibility: int
     belief: bytes
     hazards: list[float]
-    log: _FirstLog | None
+    log: FirstLog | None
     measured: bytes
     soft_evidence: dict[str, dict[str, float]]
 
@@ -60,9 +60,9 @@ def move_slices_into_blocks(connection: sa.Connection) -> None:
 
 def _convert_rows(rows: Sequence[Sequence[Any]]) -> SliceBatch:
     """Return the slices in rows of (model id, patient id, content)."""
-    decode = msgspec.msgpack.Decoder(_FirstSlice).decode
+    decode = msgspec.msgpack.Decoder(FirstSlice).decode
     old_slices = [decode(content) for _, _, content in rows]
-    logs = [old.log or _FirstLog() for old in old_slices]
+    logs = [old.log or FirstLog() for old in old_slices]
     wide_columns = {
         "findings": _pad_rows(np.frombuffer(old.findings or b"", np.int8) for old in old_slices),
         "belief": _pad_rows(np.frombuffer(old.belief) for old in old_slices),

@@ -8,10 +8,10 @@ patient's stay, and a *revision* is the numbered batch of lessons that made one 
 from collections.abc import Collection
 from secrets import token_hex
 
-from sqlalchemy import Connection, and_, case, delete, func, select, update
+from sqlalchemy import Connection, and_, delete, func, select, update
 
 from wardcast.store import tables
-from wardcast.store.learning.lessons import LessonState
+from wardcast.store.learning import lessons
 from wardcast.store.privacy.erased_patients import strip_links_to
 from wardcast.store.records import links, resources, slices
 from wardcast.store.sql.bulk import batched
@@ -19,7 +19,6 @@ from wardcast.store.sql.bulk import batched
 _ANONYMOUS_PREFIX = "\x01"
 """Begins the id on anonymised lessons. No patient's id holds such a character."""
 _AFTER_ANONYMOUS_IDS = "\x02"
-_AFTER_EVERY_REVISION = 2**31 - 1  # stands for the revision of a lesson that has yet to be learned
 _PURGE_BATCH_SIZE = 10_000
 _PURGED_TABLES = (  # each with the column by which a batch of its rows is picked
     (tables.parcels, "id"),
@@ -27,13 +26,13 @@ _PURGED_TABLES = (  # each with the column by which a batch of its rows is picke
     (tables.key_runs, "id"),
     (tables.key_pages, "id"),
     (tables.links, "id"),
-    (tables.lessons, "id"),
+    (tables.lesson_blocks, "id"),
     (tables.slice_blocks, "patient"),
     (tables.aliases, "patient"),
     (tables.patients, "patient"),
 )
 
-_lesson = tables.lessons.c
+_lesson = tables.lesson_blocks.c
 _patient = tables.patients.c
 _version = tables.versions.c
 
@@ -61,27 +60,31 @@ def remove_patient_row(connection: Connection, model_id: int, patient_id: str) -
 
 def remove_lessons(connection: Connection, model_id: int, patient_ids: Collection[str]) -> None:
     """Delete some patients' lessons. This does not take what they taught out of any version."""
-    connection.execute(delete(tables.lessons).where(_lesson.model == model_id, _lesson.patient.in_(patient_ids)))
+    query = delete(tables.lesson_blocks).where(_lesson.model == model_id, _lesson.patient.in_(patient_ids))
+    connection.execute(query)
 
 
 def remove_history(connection: Connection, model_id: int, patient_ids: Collection[str], before: int) -> None:
-    """Delete some patients' slices that end before a time, and anonymise those slices' lessons."""
+    """Delete some patients' slices that end before a time, and anonymise those slices' lessons.
+
+    The lessons also lose what they held of the recorded risks, so from then on they teach only counts.
+    """
     slices.remove_before(connection, model_id, patient_ids, before)
+    lessons.split_at(connection, before, _lesson.model == model_id, _lesson.patient.in_(patient_ids))
     for patient_id in patient_ids:
-        query = update(tables.lessons).where(
+        query = update(tables.lesson_blocks).where(
             _lesson.model == model_id, _lesson.patient == patient_id, _lesson.time < before
         )
-        connection.execute(query.values(patient=_ANONYMOUS_PREFIX + token_hex(8)))
+        anonymous_id = _ANONYMOUS_PREFIX + token_hex(8)
+        connection.execute(query.values(patient=anonymous_id, served_beliefs=None, served_inputs=None))
 
 
 def remove_anonymised_lessons(connection: Connection, model_id: int, last_removed_revision: int) -> None:
     """Delete the lessons of each anonymous id, if all were discarded or were learned by revisions that are gone."""
     is_anonymous = and_(_lesson.patient > _ANONYMOUS_PREFIX, _lesson.patient < _AFTER_ANONYMOUS_IDS)
-    needed_by_revision = case(
-        (_lesson.state == LessonState.DISCARDED.value, 0), else_=func.coalesce(_lesson.revision, _AFTER_EVERY_REVISION)
-    )
     query = select(_lesson.patient).where(_lesson.model == model_id, is_anonymous).group_by(_lesson.patient)
-    unneeded_ids = connection.scalars(query.having(func.max(needed_by_revision) <= last_removed_revision)).all()
+    # A discarded block has the lowest revision of all, and one that waits has a higher one than any that is published.
+    unneeded_ids = connection.scalars(query.having(func.max(_lesson.revision) <= last_removed_revision)).all()
     for batch in batched(unneeded_ids):
         remove_lessons(connection, model_id, batch)
 

@@ -16,7 +16,8 @@ from wardcast.records.times import ALWAYS, HOUR, NEVER
 from wardcast.store import tables
 from wardcast.store.alerting import rollouts, silent_alerts
 from wardcast.store.feeds import outages, partitions
-from wardcast.store.learning.lessons import LessonState
+from wardcast.store.learning import lessons, revision_leases
+from wardcast.store.learning.lesson_blocks import UNCLAIMED
 from wardcast.store.records import slices
 from wardcast.store.records.patients import DUE_AT_ONCE
 from wardcast.store.records.resource_blocks import unpack_block
@@ -27,7 +28,7 @@ from wardcast.store.sql.bulk import stream_rows
 
 _block = tables.parcels.c
 _hold = tables.holds.c
-_lesson = tables.lessons.c
+_lesson = tables.lesson_blocks.c
 _patient = tables.patients.c
 _revision = tables.revisions.c
 _tally = tables.tallies.c  # hourly counts of measurements
@@ -84,8 +85,9 @@ def _undo_revisions(connection: Connection, model_id: int, clock: int) -> int:
     """
     is_undone = (_revision.model == model_id) & (_revision.time > clock)
     undone_numbers = select(_revision.number).where(is_undone)
-    claimed = update(tables.lessons).where(_lesson.model == model_id, _lesson.revision.in_(undone_numbers))
-    connection.execute(claimed.values(state=LessonState.PENDING.value, revision=None))
+    claimed = update(tables.lesson_blocks).where(_lesson.model == model_id, _lesson.revision.in_(undone_numbers))
+    connection.execute(claimed.values(revision=UNCLAIMED, released=False))
+    revision_leases.remove(connection, model_id)
     connection.execute(delete(tables.revisions).where(is_undone))
 
     of_model = _version.model == model_id
@@ -104,8 +106,10 @@ def _undo_revisions(connection: Connection, model_id: int, clock: int) -> int:
 def _undo_slices_and_lessons(connection: Connection, stored: StoredModel, clock: int) -> None:
     """Delete the lessons, slices and open holds on learning that came after `clock`, and set patients' timers."""
     for interval_number, interval in enumerate(stored.model.intervals):
-        was_not_due = (_lesson.interval == interval_number) & (_lesson.time >= clock - interval.release_delay)
-        connection.execute(delete(tables.lessons).where(_lesson.model == stored.id, was_not_due))
+        of_interval = (_lesson.model == stored.id) & (_lesson.interval == interval_number)
+        not_due_from = clock - interval.release_delay
+        lessons.split_at(connection, not_due_from, of_interval)
+        connection.execute(delete(tables.lesson_blocks).where(of_interval, _lesson.time >= not_due_from))
     slices.remove_from(connection, stored.id, clock)
     connection.execute(
         delete(tables.holds).where(_hold.model == stored.id, _hold.raised > clock, _hold.decision.is_(None))

@@ -82,8 +82,17 @@ def to_inclusive_ranges(numbers: Collection[int]) -> list[list[int]]:
     return ranges
 
 
-def add(connection: Connection, model_id: int, version: ModelVersion, provenance: VersionProvenance) -> None:
-    """Store a version. For one that a revision made, call `publish`."""
+def add(
+    connection: Connection,
+    model_id: int,
+    version: ModelVersion,
+    provenance: VersionProvenance,
+    packed: bytes | None = None,
+) -> None:
+    """Store a version. For one that a revision made, call `publish`.
+
+    `packed` is what `pack_parameters` gave, for a caller that did that slow step before it took any lock.
+    """
     query = insert(versions).values(
         model=model_id,
         number=version.number,
@@ -92,18 +101,23 @@ def add(connection: Connection, model_id: int, version: ModelVersion, provenance
         line=provenance.base_version,
         revision=provenance.latest_revision,
         revisions=to_inclusive_ranges(provenance.revisions),
-        parameters=_pack_parameters(version),
+        parameters=packed or pack_parameters(version),
     )
     connection.execute(query)
 
 
 def publish(
-    connection: Connection, model_id: int, version: ModelVersion, provenance: VersionProvenance, revision: Revision
+    connection: Connection,
+    model_id: int,
+    version: ModelVersion,
+    provenance: VersionProvenance,
+    revision: Revision,
+    packed: bytes,
 ) -> None:
-    """Store a revision together with the version that it made."""
+    """Store a revision together with the version that it made, for which `pack_parameters` gave `packed`."""
     revision_values = dict(zip(_REVISION_COLUMNS, revision, strict=True))
     connection.execute(insert(revisions).values(model=model_id, **revision_values))
-    add(connection, model_id, version, provenance)
+    add(connection, model_id, version, provenance, packed)
 
 
 def load(connection: Connection, model_id: int, model: Model, number: int | None = None) -> ModelVersion:
@@ -169,7 +183,7 @@ def exclude_revisions(connection: Connection, model_id: int, numbers: Collection
 def rewrite(connection: Connection, model_id: int, version: ModelVersion) -> None:
     """Replace a version's parameters, which only erasing a patient may do. Its `VersionStamp` changes too."""
     query = update(versions).where(_version.model == model_id, _version.number == version.number)
-    connection.execute(query.values(parameters=_pack_parameters(version), created=_version.created + 1))
+    connection.execute(query.values(parameters=pack_parameters(version), created=_version.created + 1))
 
 
 def remove_before(connection: Connection, model_id: int, time: int, spared_version: int) -> int:
@@ -190,8 +204,8 @@ def remove_before(connection: Connection, model_id: int, time: int, spared_versi
     return first_kept_revision - 1
 
 
-def _pack_parameters(version: ModelVersion) -> bytes:
-    """Serialise and compress a version. Events wait for this, and zstd takes a tenth of the time that deflate does."""
+def pack_parameters(version: ModelVersion) -> bytes:
+    """Serialise and compress a version. zstd takes a tenth of the time that deflate does."""
     return zstandard.compress(serialisation.dump_version(version, deflate=False))
 
 

@@ -138,7 +138,7 @@ def start_service(
     but is never updated. `site_file` maps the hospital's local codes and units.
     """
     settings = Settings.from_environment()
-    mode = UpdaterMode(wall_clock=use_wall_clock, frozen=frozen)
+    mode = UpdaterMode(wall_clock=use_wall_clock, frozen=frozen, revises_in_background=use_wall_clock)
     authenticator = Authenticator(settings)
     with ExitStack() as stack:
         listener = stack.enter_context(open_listener(host, port, authenticator, settings))

@@ -160,7 +160,7 @@ def start_embedded(
     names = [source.spec.name for source in sources]
     if candidate and candidate.spec.name not in names:
         raise WardcastError(f"A candidate needs the name of the model that it is to replace: {' or '.join(names)}.")
-    mode = UpdaterMode(wall_clock=use_wall_clock, frozen=frozen)
+    mode = UpdaterMode(wall_clock=use_wall_clock, frozen=frozen, revises_in_background=use_wall_clock)
     cache = LocalCache()
     # Events that are dated after this time are refused. `NEVER` is plus infinity.
     latest_time = wall_clock_time if use_wall_clock else simulated_time or (lambda: NEVER)

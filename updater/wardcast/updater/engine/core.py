@@ -59,6 +59,8 @@ class UpdaterMode:
         max_elapsed: Only slices that end within this many ms of their episode's start get a recorded risk or
             give lessons.
         live: False for a replay of history, which raises no alerts and has no latency to protect.
+        revises_in_background: Batches go on while a revision is worked out, and a later one publishes it. It is only
+            for the wall clock, since what is learned then depends on timing.
 
     """
 
@@ -66,6 +68,7 @@ class UpdaterMode:
     frozen: bool = False
     max_elapsed: int = NEVER
     live: bool = True
+    revises_in_background: bool = False
 
 
 class _ScoringConditions(NamedTuple):
@@ -106,7 +109,7 @@ class Updater:
         self._states_to_cache: list[PatientState] = []  # written to the risk cache after the commit
 
         self._processor = PatientProcessor(stored)
-        self._reviser = Reviser(stored, self.clock_policy)
+        self._reviser = Reviser(store, stored, self.clock_policy, in_background=mode.revises_in_background)
         self._feed_guard = FeedGuard(stored)
         self._label_guard = LabelSourceGuard(stored)
 
@@ -128,8 +131,10 @@ class Updater:
 
     @property
     def is_rescoring(self) -> bool:
-        """Whether patients wait to be scored again, so that even an empty batch has work to do."""
-        return bool(self._rescore_queue or self._spans_to_rescore or self._is_rescore_deferred)
+        """Whether even an empty batch has work: patients wait to be scored again, or a revision to be published."""
+        return self._reviser.has_draft or bool(
+            self._rescore_queue or self._spans_to_rescore or self._is_rescore_deferred
+        )
 
     def apply_and_rescore(
         self,
@@ -193,6 +198,7 @@ class Updater:
             #    has brought a better source of labels, a lone worker relabels its patients before it revises.
             self._review_outages(connection, is_busy=self.mode.live and bool(arrivals))
             new_clock = min(now, assignment.others_processed_until)
+            self._continue_revision(connection, now)
             has_new_labels = self._review_labels(connection, now, new_clock, is_busy=bool(arrivals))
             if has_new_labels and assignment is ALL_PARTITIONS:
                 may_alert |= self._process_patients(connection, set(), {}, now, assignment)
@@ -243,6 +249,7 @@ class Updater:
             states_to_cache = self._states_to_cache
             self._states_to_cache = []
             self._connection = None
+        self._reviser.start_drafting()
         if self._risk_cache:
             self._risk_cache.put_risks(self.stored_model.cache_namespace, states_to_cache, current_at)
 
@@ -344,8 +351,10 @@ class Updater:
 
         A replay chooses before it starts, so that its result does not depend on where its batches end.
         """
-        is_scheduled = self.schedule.is_crossed(self.clock, new_clock)
-        is_revision_due = is_scheduled or self._is_revision_due(connection, new_clock)  # a back-fill's is early
+        is_revision_due = False  # one that is worked out in the background brings its own survey
+        if not (self.mode.revises_in_background and self._may_revise):
+            is_scheduled = self.schedule.is_crossed(self.clock, new_clock)
+            is_revision_due = is_scheduled or self._is_revision_due(connection, new_clock)  # a back-fill's is early
         is_needed = self.mode.live and self._label_guard.needs_survey(is_revision_due=is_revision_due, is_busy=is_busy)
         if not (is_needed and models.try_lock_clock(connection, self.stored_model.id)):
             return False
@@ -366,16 +375,29 @@ class Updater:
         if self._feed_guard.detect_outages(connection, self._progress.feeds_checked_until, new_clock):
             self._catch_up(connection)
 
+    @property
+    def _may_revise(self) -> bool:
+        return not (self.mode.frozen or self._progress.paused or self.clock == ALWAYS)
+
     def _is_revision_due(self, connection: Connection, new_clock: int) -> bool:
-        if self.mode.frozen or self._progress.paused or self.clock == ALWAYS:
-            return False
-        return self._reviser.is_due(connection, self.clock, new_clock)
+        return self._may_revise and self._reviser.is_due(connection, self.clock, new_clock)
 
     def _revise_if_due(self, connection: Connection, new_clock: int) -> None:
         """Learn the pending lessons, as a new version, if the move to `new_clock` calls for a revision."""
         is_due = self._is_revision_due(connection, new_clock)
         if is_due and not self._label_guard.list_patients_to_relabel(connection, limit=1):
-            self.version = self._reviser.publish_revision(connection, self.version, new_clock)
+            needs_survey = self._label_guard.has_better_source
+            self.version = self._reviser.begin(connection, self.version, new_clock, needs_survey=needs_survey)
+
+    def _continue_revision(self, connection: Connection, now: int) -> None:
+        """Take a revision that is in the background a step further. If its survey changes the labels, it is dropped."""
+        if not (self._reviser.needs_clock(self.clock) and models.try_lock_clock(connection, self.stored_model.id)):
+            return
+        self._catch_up(connection)
+        if survey := self._reviser.take_survey():
+            self._label_guard.follow(connection, survey, now)
+            self._catch_up(connection)
+        self.version = self._reviser.carry_on(connection, self.version, self.clock)
 
     def _advance_clock(self, connection: Connection, new_clock: int, applied_until: int) -> None:
         self.clock = new_clock
@@ -415,7 +437,7 @@ class Updater:
     def _drop_memory(self) -> None:
         """Forget what is held in memory, which may rest on undone work, an erased patient or earlier labels."""
         self._processor = PatientProcessor(self.stored_model)
-        self._reviser = Reviser(self.stored_model, self.clock_policy)
+        self._reviser.restart(self.stored_model)
         self._feed_guard = FeedGuard(self.stored_model)
         self._label_guard = LabelSourceGuard(self.stored_model)
         self._rescore_queue = set()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from wardcast.learning.lessons import Lesson, LessonKey
+from wardcast.learning.lesson_log import LessonLog
 from wardcast.scoring.slice_batch import SliceBatch
 from wardcast.scoring.slices import SliceScope
 from wardcast.store.learning import lessons
@@ -91,10 +91,8 @@ class PatientProcessor:
             for patient, patient_update in zip(group, update.patients, strict=True)
         ]
 
-    def _load_history(
-        self, connection: Connection, group: Sequence[_PlannedPatient]
-    ) -> tuple[SliceBatch, dict[str, dict[LessonKey, Lesson]]]:
-        """Return the stored slices that the plans ask for, and the stored lessons by patient."""
+    def _load_history(self, connection: Connection, group: Sequence[_PlannedPatient]) -> tuple[SliceBatch, LessonLog]:
+        """Return the stored slices and lessons that the plans ask for."""
         slice_spans = []
         lessons_from = {}
         for patient_id, cached, _, plan in group:
@@ -105,7 +103,7 @@ class PatientProcessor:
                 lessons_from[patient_id] = plan.lessons_from
         patient_ids = [patient.patient_id for patient in group]
         stored_slices = slices.load_batch(connection, self._stored, patient_ids, slice_spans)
-        stored_lessons = lessons.load_latest(connection, self._stored.id, lessons_from)
+        stored_lessons = lessons.load_since(connection, self._stored.id, self._stored.model, lessons_from)
         return stored_slices, stored_lessons
 
     def _check_in(self, patient_id: str, cached: CachedPatient, update: PatientUpdate, now: int) -> PatientState:

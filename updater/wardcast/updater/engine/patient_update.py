@@ -8,7 +8,7 @@ can load it for many patients at once. `update_patients` then works out, for the
 All times are ms since the epoch. `ALWAYS` and `NEVER` are minus and plus infinity.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,9 +19,9 @@ from wardcast.features.episodes import Episode, find_apparent_risk_end, latest_e
 from wardcast.features.layout import Layout
 from wardcast.features.slice_runs import SliceRun, closed_slice_numbers, find_slice_runs
 from wardcast.features.stays import StayEnding, last_activity_time
+from wardcast.learning.lesson_log import NO_LESSONS, LessonLog
 from wardcast.learning.lessons import (
-    Lesson,
-    LessonKey,
+    LessonRequest,
     derive_lessons,
     find_corrections,
     find_release_cutoff,
@@ -39,7 +39,7 @@ from wardcast.scoring.current_risk import (
 from wardcast.scoring.scored_runs import ScoredSlices, filter_beliefs, score_slices
 from wardcast.scoring.slice_batch import SliceBatch
 from wardcast.scoring.slice_changes import find_changed_slices, find_withdrawn_slices
-from wardcast.scoring.slices import Slice, SliceScope, list_slices
+from wardcast.scoring.slices import SliceScope
 from wardcast.updater.engine.clock import RevisionSchedule
 from wardcast.versions.version import ModelVersion
 
@@ -105,7 +105,7 @@ class GroupUpdate(NamedTuple):
 
     appended_slices: SliceBatch  # sorted; each ends after all that are stored of its patient
     rewritten_slices: SliceBatch  # sorted; the new and changed slices of the other patients
-    lessons: list[tuple[str, Lesson]]  # to append to the log, each with its patient's id
+    lessons: LessonLog  # to append to the log
     patients: list[PatientUpdate]
 
 
@@ -129,7 +129,7 @@ def update_patients(
     patients: Sequence[PatientSnapshot],
     plans: Sequence[UpdatePlan],
     stored_slices: SliceBatch,
-    stored_lessons: Mapping[str, Mapping[LessonKey, Lesson]],
+    stored_lessons: LessonLog,
 ) -> GroupUpdate:
     """Bring some patients up to `batch.now`, and return what must be stored.
 
@@ -138,18 +138,19 @@ def update_patients(
         patients: Their facts and previous states, in the order of the ids that `stored_slices` has.
         plans: What `plan_update` returned for each.
         stored_slices: Their stored slices in the plans' `slice_spans`, sorted.
-        stored_lessons: By id, their latest lesson for each slice and interval, from their plan's `lessons_from` on.
+        stored_lessons: Their lessons of the slices from their plan's `lessons_from` on, oldest first.
 
     """
     changed, risks = _score_patients(batch, patients, plans, stored_slices)
     slices = SliceBatch.concatenate([stored_slices, changed]).sort()
     lessons = _find_new_lessons(batch, patients, plans, slices, stored_lessons)
     backfilled = _find_backfilled_patients(batch, changed, slices)
+    last_due_times = _find_last_due_times(batch, stored_lessons)
     updates = []
     for number, (patient_id, patient, plan) in enumerate(zip(slices.patient_ids, patients, plans, strict=True)):
         backfilled_at = batch.now if number in backfilled else patient.backfilled_at
-        lesson_keys = stored_lessons.get(patient_id, ())
-        updates.append(_update_patient(batch, patient, plan, risks[number], backfilled_at, lesson_keys))
+        last_lesson_due = max(patient.last_lesson_due, last_due_times.get(patient_id, ALWAYS))
+        updates.append(_update_patient(batch, patient, plan, risks[number], backfilled_at, last_lesson_due))
 
     last_stored_times = np.full(len(patients), ALWAYS)
     np.maximum.at(last_stored_times, stored_slices.patients, stored_slices["time"])
@@ -201,17 +202,13 @@ def _update_patient(
     plan: UpdatePlan,
     risk: CurrentRisk,
     backfilled_at: int,
-    stored_lesson_keys: Iterable[LessonKey],
+    last_lesson_due: int,
 ) -> PatientUpdate:
     """Return a patient's row, given the risk that their slices give them."""
     model = batch.version.model
     layout = model.layout
     now = batch.now
     episodes = patient.episodes
-
-    last_lesson_due = patient.last_lesson_due
-    for slice_end, interval in stored_lesson_keys:
-        last_lesson_due = max(last_lesson_due, slice_end + model.intervals[interval].release_delay)
 
     listed_until = NEVER  # if a lack of data ended their episode but more has come, the ward lists them until then
     if episodes and episodes[-1].ending == StayEnding.SILENT:
@@ -297,45 +294,29 @@ def _find_new_lessons(
     patients: Sequence[PatientSnapshot],
     plans: Sequence[UpdatePlan],
     slices: SliceBatch,
-    stored_lessons: Mapping[str, Mapping[LessonKey, Lesson]],
-) -> list[tuple[str, Lesson]]:
-    """Return all the patients' new lessons, each with its patient's id."""
-    has_lessons = np.array([plan.next_release is None or plan.next_release < batch.now for plan in plans])
-    if not has_lessons.any():
-        return []
-    slices_by_patient: dict[str, dict[int, Slice]] = {patient_id: {} for patient_id in slices.patient_ids}
-    for patient_id, closed in list_slices(slices.select(has_lessons[slices.patients])):
-        slices_by_patient[patient_id][closed.time] = closed
-    return [
-        (patient_id, lesson)
-        for patient_id, patient, plan in zip(slices.patient_ids, patients, plans, strict=True)
-        for lesson in _find_patient_lessons(
-            batch, patient, plan, slices_by_patient[patient_id], stored_lessons.get(patient_id, {})
-        )
-    ]
-
-
-def _find_patient_lessons(
-    batch: BatchContext,
-    patient: PatientSnapshot,
-    plan: UpdatePlan,
-    slices: Mapping[int, Slice],
-    stored_lessons: Mapping[LessonKey, Lesson],
-) -> list[Lesson]:
+    stored_lessons: LessonLog,
+) -> LessonLog:
     """Return the lessons released since the last update and, if the past has changed, those that correct old ones."""
-    model = batch.version.model
-    episodes = patient.episodes
-    if plan.lessons_from is not None:
-        wanted = derive_lessons(
-            model, episodes, slices, batch.now, batch.scope, since=plan.lessons_from, released=stored_lessons
-        )
-        return find_corrections(wanted, stored_lessons, slices)
-    if plan.next_release is not None and plan.next_release < batch.now:
-        released = derive_lessons(
-            model, episodes, slices, batch.now, batch.scope, released_from=patient.processed_until
-        )
-        return list(released)
-    return []
+    requests = []
+    for number, (patient, plan) in enumerate(zip(patients, plans, strict=True)):
+        if plan.lessons_from is not None:
+            requests.append(LessonRequest(number, patient.episodes, since=plan.lessons_from))
+        elif plan.next_release is not None and plan.next_release < batch.now:
+            requests.append(LessonRequest(number, patient.episodes, released_from=patient.processed_until))
+    if not requests:
+        return NO_LESSONS
+    wanted = derive_lessons(batch.version.model, slices, requests, batch.now, batch.scope, stored_lessons.latest_rows)
+    return find_corrections(wanted, stored_lessons, slices.patient_ids)
+
+
+def _find_last_due_times(batch: BatchContext, lessons: LessonLog) -> dict[str, int]:
+    """Return when the last of each patient's lessons is due for release."""
+    if not len(lessons):
+        return {}
+    release_delays = np.array([interval.release_delay for interval in batch.version.model.intervals])
+    due_times = lessons.times + release_delays[lessons.intervals]
+    order = due_times.argsort()
+    return dict(zip(lessons.patient_ids[order].tolist(), due_times[order].tolist(), strict=True))
 
 
 def _find_backfilled_patients(batch: BatchContext, changed: SliceBatch, slices: SliceBatch) -> set[int]:

@@ -1,132 +1,251 @@
-"""Makes a revision: claims the lessons that are ready, and publishes the model version that has learned them.
+"""Decides when a model is revised, and publishes the version that has learned the lessons which were ready.
 
-A *revision* is one incremental update of the model, and a *lesson* is a labelled training example. A lesson was
-*served* by the version that gave its risk at the time. The arithmetic is in `wardcast.learning.revision`. `Updater`
-calls this module while it holds the lock on the clock, so only one worker does.
+A *revision* is one incremental update of the model, and a *lesson* is a labelled training example. It has three steps:
+
+1. **Begin.** Note the *premises*: all but the lessons themselves that the revision will rest on.
+2. **Draft.** `revision_drafts` works it out, and writes nothing.
+3. **Publish.** Claim its lessons and, if the premises still hold, store the new version.
+
+A replay takes all three in one batch, as does anything else that follows the events' times, so that the same events
+always teach the same. A service on the wall clock drafts in a thread while its batches go on, and each later batch then
+claims a few lessons. Nothing takes effect until the last of those commits. Lessons that come meanwhile, corrections
+too, wait for the next revision.
+
+`Updater` calls the steps that write while it holds the lock on the clock, so only one worker does.
 """
 
-from collections import deque
-from functools import partial
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from secrets import token_hex
+from typing import NamedTuple
 
-from numpy.linalg import LinAlgError
 from prometheus_client import Summary
 from sqlalchemy import Connection
 
-from wardcast.learning.revision import revise
+from wardcast.learning.label_sources import FeedSurvey
+from wardcast.records.times import MINUTE
+from wardcast.service.logs import log_failure
+from wardcast.store.database import Store
 from wardcast.store.feeds import outages
-from wardcast.store.learning import diagnosis_counts, labels, lesson_arrays, lessons
-from wardcast.store.registry import versions
+from wardcast.store.learning import holds, labels, lessons, revision_leases
+from wardcast.store.learning.revision_leases import RevisionLease
+from wardcast.store.registry import models, versions
 from wardcast.store.registry.models import StoredModel
-from wardcast.store.registry.versions import Revision, VersionProvenance
 from wardcast.updater.engine.clock import ClockPolicy, RevisionSchedule
-from wardcast.updater.guards.outcome_feeds import check_outcome_feeds
-from wardcast.updater.guards.recent_lessons import RecentLessonCache
-from wardcast.updater.guards.revisions import RevisionGuard, describe_failure, hold_lessons
+from wardcast.updater.engine.revision_drafts import RevisionDraft, RevisionDrafter
+from wardcast.updater.guards.outcome_feeds import list_uncounted_spans
+from wardcast.updater.guards.revisions import begin_hold, hold_lessons
 from wardcast.versions.version import ModelVersion
 
 EARLY_REVISION_LESSONS = 50_000
-"""In live service, this many new lessons bring a revision forward. They are about a second's work."""
-_CACHED_VERSIONS = 8
+"""In live service, this many new lessons bring a revision forward."""
+BLOCKS_CLAIMED_PER_BATCH = 1000
+"""How many blocks of lessons one batch claims for a draft from the thread. The cap keeps live latency low."""
+LEASE_PERIOD = 2 * MINUTE
+"""If a worker has not been heard from for this long, another takes its revision over."""
 
 _revision_seconds = Summary("wardcast_revision_duration_seconds", "Time to claim lessons and publish a version")
 
 
-class Reviser:
-    """Decides when one model is revised, and revises it."""
+class _Premises(NamedTuple):
+    """If any of these has changed, a draft is thrown away. So it is after an erasure or a change of labels."""
 
-    def __init__(self, stored: StoredModel, clock_policy: ClockPolicy) -> None:
-        self._stored = stored
+    version: int  # a promotion or a rollback moves it
+    is_paused: bool
+    holds: list[holds.HoldRecord]
+    held_spans: lessons.TimeSpans
+    broken_spans: lessons.TimeSpans
+
+
+@dataclass
+class _Attempt:
+    """A revision that has begun."""
+
+    current: ModelVersion
+    time: int  # the clock when it began, which the new version bears
+    premises: _Premises
+    held_spans: lessons.TimeSpans  # the stretches whose lessons it leaves
+    needs_survey: bool
+    began_at: float  # on the monotonic clock, in seconds
+    lease_expires: int
+    drafting: Future[RevisionDraft] | None = None
+    survey: FeedSurvey | None = None  # the thread fills it in
+    claimed_block_count: int = 0
+
+
+class Reviser:
+    """Decides when one model is revised, and revises it. With `in_background`, drafts are made in a thread."""
+
+    def __init__(self, store: Store, stored: StoredModel, clock_policy: ClockPolicy, *, in_background: bool) -> None:
+        self._store = store
         self._clock_policy = clock_policy
         self._schedule = RevisionSchedule(stored.model.spec.learning.revise_every)
-        self._recent_versions: deque[ModelVersion] = deque(maxlen=_CACHED_VERSIONS)  # they served the pending lessons
-        self._recent_lessons = RecentLessonCache()
-        self._last_seen_lesson_id = 0  # the newest that there was when this worker last tried to revise
+        self._executor = ThreadPoolExecutor(1, "revision") if in_background else None
+        self._worker = token_hex(8)  # its name on a lease
+        self._attempt: _Attempt | None = None
+        self.restart(stored)
+
+    def restart(self, stored: StoredModel) -> None:
+        """Forget all that is held in memory. A revision that was under way is begun again."""
+        if self._attempt and self._attempt.drafting:
+            self._attempt.drafting.cancel()
+        self._attempt = None
+        self._stored = stored
+        self._drafter = RevisionDrafter(stored)
+        self._last_seen_lesson_id = 0  # the newest that there was when this worker last began a revision
+        self._may_be_owed = self._executor is not None  # whether to look for an unfinished revision at once
+
+    @property
+    def has_draft(self) -> bool:
+        """Whether the thread has finished, so that `carry_on` has work to do."""
+        return bool(self._attempt and self._attempt.drafting and self._attempt.drafting.done())
 
     def is_due(self, connection: Connection, clock: int, now: int) -> bool:
-        """Return whether moving from `clock` to `now` calls for a revision: on schedule, or since many lessons wait."""
+        """Return whether to begin a revision on moving from `clock` to `now`.
+
+        One is due on schedule, when many lessons wait, and when the last was left unfinished.
+        """
+        if self._attempt:
+            return False
         if self._schedule.is_crossed(clock, now):
             return True
-        return self._clock_policy.may_revise_early(clock, now) and lessons.has_pending_at_least(
+        may_be_early = self._clock_policy.may_revise_early(clock, now)
+        if may_be_early or self._may_be_owed:
+            lease = revision_leases.find(connection, self._stored.id)
+            self._may_be_owed = lease is not None and self._may_take(lease, now)
+        if self._may_be_owed:
+            return True
+        return may_be_early and lessons.has_pending_at_least(
             connection, self._stored.id, self._last_seen_lesson_id, EARLY_REVISION_LESSONS
         )
 
-    def publish_revision(self, connection: Connection, current: ModelVersion, now: int) -> ModelVersion:
-        """Learn the pending lessons, then store and return the next version. Return `current` if none is ready.
+    def begin(self, connection: Connection, current: ModelVersion, now: int, *, needs_survey: bool) -> ModelVersion:
+        """Begin a revision and, unless it is for the thread, finish it. Return the version that is then in service.
 
-        Lessons are not ready if their outcome's feed looks broken, or if they wait for a person to release an outage of
-        an input feed (see `outages.load_held_spans`), or if a new source of labels has a longer lag.
+        That is still `current` if no lesson is ready, or `guards.revisions` stops the new version. Lessons are not
+        ready if their outcome's feed looks broken, or if they wait for a person to release an outage of an input feed
+        (see `outages.load_held_spans`), or if a new source of labels has a longer lag.
 
-        Also return `current` if `guards.revisions` stops the new version. Its lessons then stay pending.
+        With `needs_survey`, the thread also surveys the feed for a better source of labels: see `take_survey`.
         """
-        self._last_seen_lesson_id = lessons.last_id(connection)
-        with _revision_seconds.time():
-            return self._claim_and_learn(connection, current, now)
-
-    def _claim_and_learn(self, connection: Connection, current: ModelVersion, now: int) -> ModelVersion:
         stored = self._stored
-        held_spans = [*outages.load_held_spans(connection, stored), *labels.find_unripe_spans(stored, now)]
-        provenance = versions.load_provenance(connection, stored.id, current.number)
-        revision_number = provenance.latest_revision + 1
-        diagnoses = diagnosis_counts.count_recent(connection, stored, now)
-        trusted_intervals = check_outcome_feeds(connection, stored, now, held_spans, diagnoses)
-        onset_weights = [counts.onset_weight for counts in diagnoses]
-        find_version = partial(self._find_serving_version, connection, provenance.base_version)
-        guard = RevisionGuard(
-            connection,
-            stored,
-            now,
-            provenance.base_version,
-            onset_weights,
-            held_spans,
-            find_version,
-            self._recent_lessons,
+        self._may_be_owed = False
+        lease = revision_leases.find(connection, stored.id) if self._executor else None
+        if lease and not self._may_take(lease, now):
+            return current
+        began_at = time.monotonic()
+        self._last_seen_lesson_id = lessons.last_id(connection)
+        premises = self._load_premises(connection)
+        held_spans = [*premises.held_spans, *labels.find_unripe_spans(stored, now)]
+        lessons.drop_unpublished_claims(connection, stored.id)
+        lessons.split_waiting(
+            connection, stored.id, len(stored.model.intervals), list_uncounted_spans(stored, held_spans)
+        )
+        attempt = _Attempt(current, now, premises, held_spans, needs_survey, began_at, now + LEASE_PERIOD)
+        if self._executor:
+            revision_leases.save(connection, stored.id, RevisionLease(self._worker, attempt.lease_expires))
+            self._attempt = attempt
+            return current
+        draft = self._drafter.draft(connection, current, now, held_spans)
+        self._claim(connection, attempt, draft, limit=None)
+        return self._publish(connection, attempt, draft, now) or current
+
+    def start_drafting(self) -> None:
+        """Hand the thread a revision that has begun. Call this after each commit, since it must see what that wrote."""
+        attempt = self._attempt
+        if self._executor and attempt and not attempt.drafting:
+            attempt.drafting = self._executor.submit(self._draft_from_snapshot, self._stored, self._drafter, attempt)
+
+    def needs_clock(self, clock: int) -> bool:
+        """Return whether `carry_on` has anything to write."""
+        attempt = self._attempt
+        return attempt is not None and (self.has_draft or clock > attempt.lease_expires - LEASE_PERIOD // 2)
+
+    def take_survey(self) -> FeedSurvey | None:
+        """Return, once, the survey that came with a draft. It must be acted on before `carry_on` publishes that."""
+        if not (self._attempt and self.has_draft):
+            return None
+        survey = self._attempt.survey
+        self._attempt.survey = None
+        return survey
+
+    def carry_on(self, connection: Connection, current: ModelVersion, clock: int) -> ModelVersion:
+        """Take a revision that is in the thread a step further, and return the version that is then in service."""
+        attempt = self._attempt
+        if not attempt:
+            return current
+        lease = revision_leases.find(connection, self._stored.id)
+        if not lease or lease.worker != self._worker:  # it was taken over, or the clock was set back
+            self.restart(self._stored)
+            return current
+        attempt.lease_expires = clock + LEASE_PERIOD
+        revision_leases.save(connection, self._stored.id, RevisionLease(self._worker, attempt.lease_expires))
+        if not (attempt.drafting and attempt.drafting.done()) or attempt.survey:
+            return current
+
+        if error := attempt.drafting.exception():
+            log_failure("A revision failed. It is tried again within a minute.", error)
+            self._attempt = None
+            return current
+        draft = attempt.drafting.result()
+        if not self._claim(connection, attempt, draft, BLOCKS_CLAIMED_PER_BATCH):
+            return current
+        self._attempt = None
+        self._may_be_owed = True
+        if self._load_premises(connection) != attempt.premises:
+            return current
+        return self._publish(connection, attempt, draft, clock) or current
+
+    def _may_take(self, lease: RevisionLease, now: int) -> bool:
+        return lease.worker == self._worker or lease.expires < now
+
+    def _load_premises(self, connection: Connection) -> _Premises:
+        stored = self._stored
+        progress = models.load_progress(connection, stored.id)
+        return _Premises(
+            version=progress.version,
+            is_paused=progress.paused,
+            holds=holds.list_all(connection, stored.id),
+            held_spans=outages.load_held_spans(connection, stored),
+            broken_spans=outages.load_broken_spans(connection, stored),
         )
 
-        with connection.begin_nested() as claim:
-            lesson_ids = lessons.claim_for_revision(
-                connection, stored.id, trusted_intervals, revision_number, held_spans
-            )
-            if not lesson_ids:
-                return current
-            self._recent_versions.append(current)
-            revision = Revision(
-                number=revision_number,
-                version=current.number + 1,
-                lesson_count=len(lesson_ids),
-                time=now,
-                first_lesson_id=lesson_ids[0],
-                last_lesson_id=lesson_ids[-1],
-                onset_weights=onset_weights,
-            )
-            learned_revisions = provenance.revisions | {revision_number}
-            # A lesson of negative weight takes an earlier one back, so it counts only if this version has learned that.
-            batches = (
-                (all_lessons.originating_in(learned_revisions), served)
-                for all_lessons, served in lesson_arrays.stream_revision_lessons(connection, stored, revision)
-            )
-            try:
-                version = revise(current, batches, now, find_version)
-                stops = guard.find_stops(current, version)
-            except (ArithmeticError, LinAlgError) as error:
-                stops = describe_failure(stored, f"its arithmetic failed ({error})")
-            if not stops:
-                new_provenance = VersionProvenance(provenance.base_version, revision_number, learned_revisions)
-                versions.publish(connection, stored.id, version, new_provenance, revision)
-                return version
-            claim.rollback()
-        hold_lessons(connection, stored, stops, now)
-        return current
+    def _draft_from_snapshot(self, stored: StoredModel, drafter: RevisionDrafter, attempt: _Attempt) -> RevisionDraft:
+        """Run in the thread. It is given all that `restart` replaces."""
+        with self._store.read() as connection:
+            if attempt.needs_survey:
+                attempt.survey = labels.survey_store(connection, stored)
+            return drafter.draft(connection, attempt.current, attempt.time, attempt.held_spans)
 
-    def _find_serving_version(self, connection: Connection, base_version: int, number: int) -> ModelVersion:
-        """Return the version with the `number` that served a lesson, or else the next one that can stand in for it.
+    def _claim(self, connection: Connection, attempt: _Attempt, draft: RevisionDraft, limit: int | None) -> bool:
+        """Claim up to `limit` more of a draft's blocks of lessons, and return whether that was the last of them."""
+        if not draft.revised:
+            return True
+        block_ids = draft.revised.block_ids[attempt.claimed_block_count :][:limit]
+        lessons.claim_for_revision(connection, draft.revised.revision.number, block_ids)
+        attempt.claimed_block_count += len(block_ids)
+        return attempt.claimed_block_count == len(draft.revised.block_ids)
 
-        One from before `base_version`, the last promotion or rollback, will not do: the predictor's current weights
-        were not learned on its probability tables. And retention may have deleted the one asked for.
+    def _publish(
+        self, connection: Connection, attempt: _Attempt, draft: RevisionDraft, clock: int
+    ) -> ModelVersion | None:
+        """Store a draft's holds and version, and return that version, if it has one.
+
+        Store nothing if some of its lessons have been discarded or deleted. The revision is then still owed.
         """
-        number = versions.first_number_from(connection, self._stored.id, max(number, base_version))
-        for version in self._recent_versions:
-            if version.number == number:
-                return version
-        version = versions.load(connection, self._stored.id, self._stored.model, number)
-        self._recent_versions.append(version)
-        return version
+        stored = self._stored
+        revised = draft.revised
+        if revised:
+            revision = revised.revision
+            if lessons.count_claimed(connection, stored.id, revision.number) != revision.lesson_count:
+                return None
+            versions.publish(connection, stored.id, revised.version, revised.provenance, revision, revised.packed)
+        for hold in draft.feed_holds:
+            begin_hold(connection, stored, hold)
+        if draft.stops:
+            hold_lessons(connection, stored, draft.stops, attempt.time)
+        if not self._schedule.is_crossed(attempt.time, clock):  # or else the next has fallen due meanwhile
+            revision_leases.remove(connection, stored.id)
+        _revision_seconds.observe(time.monotonic() - attempt.began_at)
+        return revised.version if revised else None

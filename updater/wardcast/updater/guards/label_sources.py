@@ -32,7 +32,7 @@ class LabelSourceGuard:
     def __init__(self, stored: StoredModel) -> None:
         self._stored = stored
         self._awaited_variables = self._list_unmet_needs(FeedSurvey())
-        self._has_better_source = bool(self._awaited_variables)
+        self.has_better_source = bool(self._awaited_variables)  # whether the model file lists one
         self._has_news = False  # whether an awaited variable has come since the last survey
         self._paused_until = 0.0  # on the monotonic clock, in seconds
         self._is_relabelled = not stored.labels.changes  # whether all patients are known to have the present labels
@@ -48,12 +48,18 @@ class LabelSourceGuard:
     def needs_survey(self, *, is_revision_due: bool, is_busy: bool) -> bool:
         """Return whether to survey the feed now. An updater that `is_busy` with events pauses between surveys."""
         is_paused = is_busy and time.monotonic() < self._paused_until
-        return (self._has_better_source and is_revision_due) or (self._has_news and not is_paused)
+        return (self.has_better_source and is_revision_due) or (self._has_news and not is_paused)
 
     def survey(self, connection: Connection, now: int) -> None:
         """Survey the feed, and store what follows for the labels. The caller holds the lock on the clock."""
         started_at = time.monotonic()
-        survey = labels.survey_store(connection, self._stored)
+        self.follow(connection, labels.survey_store(connection, self._stored), now)
+        self._has_news = False
+        finished_at = time.monotonic()
+        self._paused_until = finished_at + _SURVEY_PAUSE_FACTOR * (finished_at - started_at)
+
+    def follow(self, connection: Connection, survey: FeedSurvey, now: int) -> None:
+        """Store what follows for the labels from a survey. The caller holds the lock on the clock."""
         before = self._stored.labels
         self._stored = labels.follow_feed(connection, self._stored, survey, now)
         after = self._stored.labels
@@ -61,9 +67,6 @@ class LabelSourceGuard:
             for report in labels.report(connection, self._stored):
                 log.info("%s", report.text)
         self._awaited_variables = self._list_unmet_needs(survey)
-        self._has_news = False
-        finished_at = time.monotonic()
-        self._paused_until = finished_at + _SURVEY_PAUSE_FACTOR * (finished_at - started_at)
 
     def list_patients_to_relabel(self, connection: Connection, limit: int | None = None) -> list[str]:
         """Return up to `limit` of the patients who were last processed under an earlier source."""

@@ -1,7 +1,7 @@
 """Keeps a broken outcome feed from teaching the model that nobody falls ill.
 
 A *lesson* (a training example) is labelled negative when no onset is recorded for it, so diagnoses that are missing,
-late or undated look like good news. `Reviser` asks here before each *revision* (incremental update). Each outcome's
+late or undated look like good news. Each *revision* (incremental update) asks here first. Each outcome's
 pending lessons are either
 
 - *trusted*, and learned now;
@@ -9,7 +9,6 @@ pending lessons are either
 - *held* until a person releases or discards them with `wardcast lessons`.
 """
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -26,8 +25,6 @@ _RECENT_ONSETS = 20
 """Whether a feed is late is judged on this many onsets."""
 _MIN_LATE_ONSETS = 3
 _ROUNDING_TOLERANCE = 1e-9
-
-log = logging.getLogger("wardcast")
 
 
 class OutcomeFeedEvidence(NamedTuple):
@@ -53,8 +50,8 @@ def check_outcome_feeds(
     now: int,
     outage_spans: lessons.TimeSpans,
     diagnoses: Sequence[DiagnosisCounts],
-) -> list[int]:
-    """Return the numbers of the intervals whose pending lessons may be learned, and hold those that need a person.
+) -> tuple[list[int], list[holds.LessonHold]]:
+    """Return the numbers of the intervals whose pending lessons may be learned, and the holds that are to begin.
 
     An *interval* is the stretch between two horizons of one outcome. Lessons within the `outage_spans` of the input
     feeds are not counted. `diagnoses` has an entry for each outcome.
@@ -62,10 +59,10 @@ def check_outcome_feeds(
     model = stored.model
     held_outcomes = {hold.outcome for hold in holds.list_active(connection, stored.id)}
     if held_outcomes >= model.spec.outcomes.keys():
-        return []
-    # Corrections of what an earlier source of labels taught say nothing of how many onsets are arriving.
-    pending = lessons.sum_pending(connection, stored.id, [*outage_spans, (ALWAYS, stored.labels.learned_until)])
+        return [], []
+    pending = lessons.sum_pending(connection, stored.id, list_uncounted_spans(stored, outage_spans))
     trusted_intervals = []
+    new_holds = []
     for outcome_number, name in enumerate(model.spec.outcomes):
         if name in held_outcomes:
             continue
@@ -73,11 +70,18 @@ def check_outcome_feeds(
         evidence = _gather_evidence(connection, stored, name, intervals, pending, diagnoses[outcome_number])
         verdict = judge_outcome_feed(model.spec, name, evidence)
         if verdict.hold_reason:
-            holds.add(connection, stored.id, holds.LessonHold(name, verdict.hold_reason, now))
-            log.warning("%s Its lessons are held: see `wardcast lessons --help`.", verdict.hold_reason)
+            new_holds.append(holds.LessonHold(name, verdict.hold_reason, now))
         elif verdict.is_trusted:
             trusted_intervals += intervals
-    return trusted_intervals
+    return trusted_intervals, new_holds
+
+
+def list_uncounted_spans(stored: StoredModel, outage_spans: lessons.TimeSpans) -> lessons.TimeSpans:
+    """Return the stretches whose pending lessons are no evidence about an outcome's feed.
+
+    Corrections of what an earlier source of labels taught say nothing of how many onsets are arriving.
+    """
+    return [*outage_spans, (ALWAYS, stored.labels.learned_until)]
 
 
 def judge_outcome_feed(spec: ModelSpec, name: str, evidence: OutcomeFeedEvidence) -> OutcomeFeedVerdict:

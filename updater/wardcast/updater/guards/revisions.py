@@ -9,7 +9,7 @@ between two horizons of one outcome.
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -54,7 +54,7 @@ class RevisionGuard:
     """Judges the revision that is due at `now`.
 
     Attributes:
-        connection: That of the revision's transaction.
+        connection: The one from which the revision is drafted. Nothing is written to it.
         stored: The model.
         now: The time of the revision. Nothing later is read.
         base_version: The first, promoted or restored version that the one in service was revised from.
@@ -74,12 +74,16 @@ class RevisionGuard:
     find_version: Callable[[int], ModelVersion]
     recent_lessons: RecentLessonCache
 
-    def find_stops(self, current: ModelVersion, revised: ModelVersion) -> list[RevisionStop]:
-        """Return a stop for each outcome that the `revised` version must not serve in place of the `current` one."""
+    def find_stops(
+        self, current: ModelVersion, revised: ModelVersion, held_outcomes: Collection[str]
+    ) -> list[RevisionStop]:
+        """Return a stop for each outcome that the `revised` version must not serve in place of the `current` one.
+
+        The `held_outcomes` are not judged.
+        """
         model = self.stored.model
         if any(_has_undefined_parameters(network) for network in revised.learned.values()):
             return describe_failure(self.stored, "it left parameters that are not numbers")
-        held_outcomes = {hold.outcome for hold in holds.list_active(self.connection, self.stored.id)}
         stops = []
         for number, interval in enumerate(model.intervals):
             is_judged = interval.after == 0 and interval.outcome_name not in held_outcomes
@@ -142,6 +146,12 @@ def describe_failure(stored: StoredModel, problem: str) -> list[RevisionStop]:
     return [RevisionStop(outcome, reason, {}) for outcome in stored.model.spec.outcomes]
 
 
+def begin_hold(connection: Connection, stored: StoredModel, hold: LessonHold) -> None:
+    """Store a hold, and log why."""
+    holds.add(connection, stored.id, hold)
+    log.warning("%s Its lessons are held: see `wardcast lessons --help`.", hold.reason)
+
+
 def hold_lessons(connection: Connection, stored: StoredModel, stops: Sequence[RevisionStop], now: int) -> None:
     """Hold the lessons of the stopped outcomes, including any that had been released, and record why."""
     held_outcomes = {hold.outcome for hold in holds.list_active(connection, stored.id)}
@@ -152,10 +162,9 @@ def hold_lessons(connection: Connection, stored: StoredModel, stops: Sequence[Re
         lessons.revoke_release(connection, stored.id, intervals)
         if stop.outcome in held_outcomes:
             continue
-        holds.add(connection, stored.id, LessonHold(stop.outcome, stop.reason, now, HoldKind.REVISION))
+        begin_hold(connection, stored, LessonHold(stop.outcome, stop.reason, now, HoldKind.REVISION))
         details = {"outcome": stop.outcome, "reason": stop.reason, **stop.evidence}
         decisions.add(connection, stored.id, DecisionKind.REVISION_STOPPED, SYSTEM_ACTOR, **details)
-        log.warning("%s Its lessons are held: see `wardcast lessons --help`.", stop.reason)
 
 
 def _has_undefined_parameters(network: LearnedNetwork[Any]) -> bool:

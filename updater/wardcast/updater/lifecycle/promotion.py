@@ -32,6 +32,8 @@ from wardcast.versions.version import ModelVersion
 _ANOTHER_HAS_PASSED = "Another challenger has passed meanwhile. See `wardcast model status`."
 _SWITCHES = (DecisionKind.PROMOTED, DecisionKind.ROLLED_BACK)
 _JOB_ENDINGS = (DecisionKind.PROMOTED, DecisionKind.REJECTED, DecisionKind.REFUSED, DecisionKind.ABANDONED)
+_UNLOCKED_ATTEMPTS = 3
+"""If revisions keep coming, as in a back-fill, the last attempt catches up while it holds them off."""
 
 
 class SeenState(NamedTuple):
@@ -214,20 +216,27 @@ class _Successor:
         self._learned_revisions = set(learned_revisions)
         self._history = [version]  # those that would have served the lessons still to come; the latest is last
         self._max_release_delay = max(interval.release_delay for interval in stored.model.intervals)
+        self._packed: bytes | None = None  # the latest one's parameters, as they are stored
 
     def catch_up(self, connection: Connection, skipped: Collection[int]) -> None:
-        """Learn each revision that it has not seen, unless that is excluded or `skipped`."""
+        """Learn each revision that it has not seen, unless that is excluded or `skipped`, and pack the result."""
         for revision in versions.list_revisions_after(connection, self._stored.id, self._last_revision):
             self._last_revision = revision.number
             if not revision.excluded_from_version and revision.number not in skipped:
                 self._learn(connection, revision)
+                self._packed = None
+        self._packed = self._packed or versions.pack_parameters(self._history[-1])
+
+    def is_behind(self, connection: Connection) -> bool:
+        """Return whether there is a revision that it has not seen."""
+        return bool(versions.list_revisions_after(connection, self._stored.id, self._last_revision))
 
     def publish(self, connection: Connection) -> int:
         """Store the latest version under the next number, and have drift measured against it. Return the number."""
         model_id = self._stored.id
         number = models.load_progress(connection, model_id).version + 1
         provenance = VersionProvenance(number, self._last_revision, frozenset(self._learned_revisions))
-        versions.add(connection, model_id, replace(self._history[-1], number=number), provenance)
+        versions.add(connection, model_id, replace(self._history[-1], number=number), provenance, self._packed)
         models.set_baseline(connection, model_id, number)
         return number
 
@@ -259,20 +268,26 @@ def _switch_to(
 ) -> int:
     """Put a successor into service, and return its number, with which `record_decision` is called in the same commit.
 
-    Catching up is slow, so it is done first with no lock held. Then locking the model's row stops revisions, while the
-    successor learns any that came meanwhile and is published. `check` may raise once that lock is held.
+    Catching up is slow, so it is done with no lock held. Then locking the model's row stops revisions, while the
+    successor is published. If one came meanwhile, the lock is let go until it has learned that too. `check` may raise
+    once the lock is held.
     """
     with store.read() as connection:
         unlearning_count = _count_unlearnings(connection, stored)
-        successor.catch_up(connection, skipped)
-    with store.write() as connection:
-        models.lock_clock(connection, stored.id)
-        check(connection)
-        if _count_unlearnings(connection, stored) != unlearning_count:
-            raise WardcastError("Someone has just excluded revisions or erased a patient. Try again.")
-        successor.catch_up(connection, skipped)
-        number = successor.publish(connection)
-        record_decision(connection, number)
+    for attempts_left in reversed(range(_UNLOCKED_ATTEMPTS)):
+        with store.read() as connection:
+            successor.catch_up(connection, skipped)
+        with store.write() as connection:
+            models.lock_clock(connection, stored.id)
+            check(connection)
+            if _count_unlearnings(connection, stored) != unlearning_count:
+                raise WardcastError("Someone has just excluded revisions or erased a patient. Try again.")
+            if attempts_left and successor.is_behind(connection):
+                continue
+            successor.catch_up(connection, skipped)
+            number = successor.publish(connection)
+            record_decision(connection, number)
+            break
     return number
 
 

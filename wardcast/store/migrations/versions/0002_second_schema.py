@@ -1,6 +1,6 @@
 """Add what undated diagnoses, rejudged outages, retried deliveries, continuous inputs and sources of labels need.
 
-Slices move into blocks, and dead letters gain their causes. The new Alembic revision number also
+Slices and lessons move into blocks, and dead letters gain their causes. The new Alembic revision number also
 keeps the first release out of the store, whose `content` columns may from now on hold structs that it cannot decode.
 """
 
@@ -10,6 +10,7 @@ from alembic import op
 
 from wardcast.records.events import DeadLetter
 from wardcast.records.refusal_causes import join_cause_ids
+from wardcast.store.migrations.lesson_rows import move_lessons_into_blocks
 from wardcast.store.migrations.slice_rows import move_slices_into_blocks
 
 revision = "0002"
@@ -25,7 +26,6 @@ def upgrade() -> None:
     op.add_column("revisions", sa.Column("onset_weights", sa.JSON(), nullable=True))
     op.add_column("outages", sa.Column("in_force_from", sa.BigInteger(), nullable=True))
     op.add_column("holds", sa.Column("kind", sa.Text(), nullable=True))
-    op.add_column("lessons", sa.Column("node_values", sa.LargeBinary(), nullable=True))
     op.create_table(
         "undelivered",
         sa.Column("destination", sa.Text(), nullable=False),
@@ -36,12 +36,58 @@ def upgrade() -> None:
         sa.Column("problem", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("destination", "change"),
     )
+    _store_lessons_in_blocks()  # first, since it reads the old table of slices
     _store_slices_in_blocks()
     _add_key_runs()
     _add_rollout_tables()
     _add_site_file_tables()
     _add_arrivals()
     _add_causes_to_dead_letters()
+
+
+def _store_lessons_in_blocks() -> None:
+    op.create_table(
+        "lesson_blocks",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("interval", sa.SmallInteger(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("released", sa.Boolean(), nullable=False),
+        sa.Column("served", sa.Boolean(), nullable=False),
+        sa.Column("lessons", sa.Integer(), nullable=False),
+        sa.Column("first_time", sa.BigInteger(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("weight", sa.Double(), nullable=False),
+        sa.Column("positives", sa.Double(), nullable=False),
+        sa.Column("expected", sa.Double(), nullable=False),
+        sa.Column("has_onset", sa.Boolean(), nullable=False),
+        sa.Column("takes_back", sa.Boolean(), nullable=False),
+        sa.Column("entries", sa.LargeBinary(), nullable=False),
+        sa.Column("inputs", sa.LargeBinary(), nullable=False),
+        sa.Column("served_beliefs", sa.LargeBinary(), nullable=True),
+        sa.Column("served_inputs", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    move_lessons_into_blocks(op.get_bind())
+    op.drop_table("lessons")
+    op.create_index("lesson_blocks_by_patient", "lesson_blocks", ["model", "patient", "time"])
+    op.create_index("lesson_blocks_by_revision", "lesson_blocks", ["model", "revision", "id", "released", "lessons"])
+    op.create_index("lesson_blocks_by_time", "lesson_blocks", ["model", "interval", "time", "first_time"])
+    op.create_index(
+        "lesson_blocks_with_onset",
+        "lesson_blocks",
+        ["model", "interval", "id"],
+        sqlite_where=sa.text("has_onset"),
+        postgresql_where=sa.text("has_onset"),
+    )
+    op.create_table(
+        "revision_leases",
+        sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("worker", sa.Text(), nullable=False),
+        sa.Column("expires", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("model"),
+    )
 
 
 def _store_slices_in_blocks() -> None:

@@ -1,5 +1,6 @@
 """A simulated ward of any size, run through the updater in this process, on a clock that the benchmark moves."""
 
+import math
 import random
 import time
 from collections.abc import Iterable, Iterator
@@ -8,11 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from benchmarks.harness.bedside import SEPSIS_SNOMED_CODE, VITAL_SIGNS, VitalSign, build_admission, build_measurement
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.items import resources_of
-from wardcast.records.facts import Fact
+from wardcast.records.resource_batch import DIGEST_BYTES, ResourceBatch, join_digests
 from wardcast.records.resources import Resource
 from wardcast.records.times import DAY, HOUR, MINUTE
 from wardcast.shipped import load_model_source
@@ -70,18 +72,21 @@ class LargeWard:
         """Admit patients, each with their history, until there are that many."""
         for numbers in batched(range(self._patient_count, patient_count), _ADMISSIONS_A_BATCH):
             self._now += MINUTE // 6
-            resources = [resource for number in numbers for resource in self._build_history(f"sim-{number}")]
-            self.updater.apply(resources, self._now)
+            self.updater.apply(self._build_histories([f"sim-{number}" for number in numbers]), self._now)
         self._patient_count = patient_count
         self._now += MINUTE
         self.updater.apply([], self._now)
 
-    def time_events(self, event_count: int) -> WardTiming:
-        """Send about that many events, a panel an hour for each patient, and time them."""
+    def time_events(self, min_event_count: int) -> WardTiming:
+        """Send a panel an hour for each patient until there have been that many events, and time them.
+
+        It sends whole hours, so that the work done on each hour is shared among the same events at every size.
+        """
+        hour_count = math.ceil(min_event_count / (len(_PANEL) * self._patient_count))
         version_before = self.updater.version.number
         sent_count = 0
         batch_seconds = []
-        for panel_numbers in batched(range(event_count // len(_PANEL)), _PANELS_A_BATCH):
+        for panel_numbers in batched(range(hour_count * self._patient_count), _PANELS_A_BATCH):
             self._now += _PANELS_A_BATCH * HOUR // self._patient_count
             patient_ids = [f"sim-{number % self._patient_count}" for number in panel_numbers]
             events = [build_measurement(patient_id, sign, self._now) for patient_id in patient_ids for sign in _PANEL]
@@ -103,19 +108,24 @@ class LargeWard:
             batch_seconds.append(time.perf_counter() - began)
         return max(batch_seconds)
 
-    def _build_history(self, patient_id: str) -> list[Resource]:
-        """Return a patient's admission and hourly panels. To fill the ward sooner, the panels come as one resource."""
-        start = self._now - _HISTORY_HOURS * HOUR - self._random.randrange(HOUR)
-        panel = read_resources(self._reader, [build_measurement(patient_id, sign, self._now) for sign in _PANEL])
-        panel_facts = [fact for resource in panel for fact in resource.facts]
-        facts = [
-            Fact(fact.variable, fact.value, measured_at, measured_at)
-            for measured_at in range(start + HOUR // 2, self._now, HOUR)
-            for fact in panel_facts
-        ]
-        measurements = Resource(f"Observation/{patient_id}-history", panel[0].version, patient_id, tuple(facts))
-        other_events = build_admission(patient_id, start) + self._draw_onset(patient_id, _HISTORY_HOURS)
-        return [*read_resources(self._reader, other_events), measurements]
+    def _build_histories(self, patient_ids: list[str]) -> ResourceBatch:
+        """Return some patients' admissions and hourly panels, which are made as columns to fill the ward sooner."""
+        starts = [self._now - _HISTORY_HOURS * HOUR - self._random.randrange(HOUR) for _ in patient_ids]
+        events = []
+        for patient_id, start in zip(patient_ids, starts, strict=True):
+            events += build_admission(patient_id, start) + self._draw_onset(patient_id, _HISTORY_HOURS)
+        admissions = ResourceBatch.from_resources(read_resources(self._reader, events))
+
+        # One panel is read for each patient, and repeated every hour under random keys.
+        events = [build_measurement(patient_id, sign, self._now) for patient_id in patient_ids for sign in _PANEL]
+        panels = ResourceBatch.from_resources(read_resources(self._reader, events))
+        times = np.repeat(starts, len(_PANEL))[:, None] + HOUR // 2 + HOUR * np.arange(_HISTORY_HOURS + 1)
+        is_past = times < self._now
+        rows = panels.rows.repeat(is_past.sum(axis=1))
+        rows["effective"] = times[is_past]
+        rows["known"] = times[is_past]
+        rows["digest"] = join_digests([self._random.randbytes(DIGEST_BYTES * len(rows))])
+        return ResourceBatch.concatenate([admissions, ResourceBatch(rows, panels.patient_ids, panels.variable_names)])
 
     def _draw_onset(self, patient_id: str, hours: int) -> list[bytes]:
         """Return a diagnosis of sepsis that began in the last `hours` or, far more often, nothing."""

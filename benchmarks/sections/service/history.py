@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 from sqlalchemy import Table
 
 from benchmarks.harness.large_ward import open_ward
@@ -14,11 +15,17 @@ from benchmarks.harness.markdown import format_figure, format_table
 from benchmarks.harness.workspace import Workspace
 from benchmarks.sections.service.replay import hospital_store_path, replay_hospital
 from benchmarks.sections.service.scale import TIMED_EVENTS, WARD_SIZES
-from wardcast.records.resource_batch import DIGEST_BYTES
+from wardcast.records.resource_batch import DIGEST_BYTES, join_digests
 from wardcast.store import tables
+from wardcast.store.database import open_store
 from wardcast.store.learning.lesson_blocks import DISCARDED, UNCLAIMED
+from wardcast.store.records import key_index, key_runs
+from wardcast.store.registry import models
+from wardcast.store.sql.bulk import batched
 
 MULTIPLE = 10
+_KEYS_A_BATCH = 10_000
+_BATCHES_A_COMMIT = 100
 _COPY_NUMBERS = "(VALUES " + ", ".join(f"({number})" for number in range(1, MULTIPLE)) + ")"
 """An SQL table with a row for each copy. SQLite calls its column `column1`."""
 
@@ -31,12 +38,23 @@ def multiply_history(store_path: Path) -> None:
         database.execute("UPDATE lesson_blocks SET revision = ? WHERE revision = ?", (DISCARDED, UNCLAIMED))
         for table in (tables.parcels, tables.slice_blocks, tables.lesson_blocks, tables.patients):
             _copy_patient_rows(database, table)
-        database.execute(
-            f"INSERT INTO resources SELECT model, randomblob({DIGEST_BYTES}), parcel "
-            f"FROM resources CROSS JOIN {_COPY_NUMBERS} ORDER BY 2"
-        )
         database.commit()
         database.execute("PRAGMA journal_mode = WAL")
+    _add_random_keys(store_path)
+
+
+def _add_random_keys(store_path: Path) -> None:
+    """Multiply the keys in the index a batch at a time, so that it takes the shape that use would give it."""
+    random = np.random.default_rng(0)
+    with open_store(str(store_path), updating=True) as store:
+        with store.read() as connection:
+            [model_id] = models.list_ids(connection)
+            key_count = sum(run.key_count for run in key_runs.list_runs(connection, model_id))
+        for batch_numbers in batched(range((MULTIPLE - 1) * key_count // _KEYS_A_BATCH), _BATCHES_A_COMMIT):
+            with store.write() as connection:
+                for number in batch_numbers:
+                    digests = join_digests([random.bytes(_KEYS_A_BATCH * DIGEST_BYTES)])
+                    key_index.add(connection, model_id, digests, np.full(_KEYS_A_BATCH, number))
 
 
 def _copy_patient_rows(database: sqlite3.Connection, table: Table) -> None:

@@ -8,13 +8,13 @@ a period in some unit, such as `icu_stay`.
 """
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import overload
 
 import numpy as np
 from msgspec import Struct
 
-from wardcast.arrays import Floats
+from wardcast.arrays import Floats, Mask
 
 VARIABLE, VALUE, EFFECTIVE, KNOWN = range(4)
 """The column numbers when a patient's facts are held as a float array of shape (facts, 4)."""
@@ -70,6 +70,25 @@ class FactTable(Sequence[Fact]):
         rows = self.rows.copy()
         rows[:, VARIABLE] = new_numbers[variables]
         return rows
+
+    def select(self, is_selected: Mask) -> "FactTable":
+        """Return a table of some of its rows."""
+        return FactTable(self.rows[is_selected], self.variable_names)
+
+    def select_variables(self, names: Container[str]) -> "FactTable":
+        """Return a table of the facts that bear some names."""
+        is_named = np.array([name in names for name in self.variable_names], np.bool_)
+        return self.select(is_named[self.rows[:, VARIABLE].astype(np.intp)])
+
+    def select_first_and_last(self) -> "FactTable":
+        """Return a table of all the facts from each moment at which some variable has its first or its last."""
+        variables = self.rows[:, VARIABLE].astype(np.intp)
+        times = self.rows[:, EFFECTIVE].copy()
+        first_times = np.full(len(self.variable_names), np.inf)
+        last_times = -first_times
+        np.minimum.at(first_times, variables, times)
+        np.maximum.at(last_times, variables, times)
+        return self.select(np.isin(times, np.unique([first_times, last_times])))
 
     def __len__(self) -> int:
         """Return how many facts it has."""

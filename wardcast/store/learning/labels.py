@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from wardcast.learning.label_sources import FeedSurvey, LabelReport, report_labels, survey_feed
-from wardcast.records.facts import Fact
+from wardcast.records.facts import FactTable, join_facts, pack_facts
 from wardcast.spec.display import name_label_source, name_variable, uncapitalise
 from wardcast.spec.outcome_schema import OutcomeSpec
 from wardcast.store.learning import holds, jobs, lessons
@@ -37,11 +37,12 @@ def survey_store(connection: Connection, stored: StoredModel) -> FeedSurvey:
     }
     patient_ids = [patient_id for patient_id in latest_ids if patient_id in with_episodes][:_SURVEYED_PATIENTS]
 
-    def stream_facts() -> Iterator[list[Fact]]:
-        for patient_id, derived in patient_records.load_derived_records(
-            connection, stored.id, spec, patient_ids
-        ).items():
-            yield [*patient_records.load_direct_facts(connection, stored.id, patient_id), *derived.facts]
+    def stream_facts() -> Iterator[FactTable]:
+        numbers = stored.model.layout.variable_numbers
+        derived_records = patient_records.load_derived_records(connection, stored.id, spec, patient_ids)
+        for patient_id, derived in derived_records.items():
+            direct_facts = patient_records.load_direct_facts(connection, stored.id, patient_id).to_array(numbers)
+            yield FactTable(join_facts(direct_facts, pack_facts(derived.facts, numbers)), list(numbers))
 
     return survey_feed(spec, stream_facts())
 

@@ -6,8 +6,9 @@ stored, but worked out from *deferred references*: the parts of a resource that 
 others. The *banner* says who and where the patient is, for display.
 """
 
-from collections.abc import Collection, Sequence
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -16,12 +17,12 @@ from wardcast.arrays import Floats
 from wardcast.features.derivation.derived_facts import derive_facts
 from wardcast.features.layout import Layout
 from wardcast.records.deferred_references import QuotedFact
-from wardcast.records.facts import NO_FACTS, Fact, join_facts, pack_facts
+from wardcast.records.facts import NO_FACTS, Fact, FactTable, join_facts, pack_facts
 from wardcast.records.resources import Resource
 from wardcast.scoring.patient_banner import PatientBanner, build_patient_banner
 from wardcast.spec.schema import ModelSpec
 from wardcast.store.records import aliases, resources
-from wardcast.store.records.resource_blocks import unpack_fact_array, unpack_facts
+from wardcast.store.records.resource_blocks import unpack_fact_array
 
 
 class DerivedRecord(NamedTuple):
@@ -31,27 +32,18 @@ class DerivedRecord(NamedTuple):
     banner: PatientBanner = PatientBanner()
 
 
-def load_direct_facts(connection: Connection, model_id: int, patient_id: str) -> list[Fact]:
+def load_direct_facts(connection: Connection, model_id: int, patient_id: str) -> FactTable:
     """Return the facts that a patient's resources give by themselves."""
-    aliases_by_id = aliases.load_for_patients(connection, model_id, [patient_id])
-    return [
-        fact
-        for sent_id, contents in resources.load_blocks(connection, model_id, aliases_by_id).items()
-        for fact in aliases_by_id[sent_id].filter_facts(chain.from_iterable(map(unpack_facts, contents)))
-    ]
+    variable_numbers = defaultdict[str, int](count().__next__)  # numbers each name as it is met
+    rows = _load_direct_rows(connection, model_id, variable_numbers, [patient_id])[patient_id]
+    return FactTable(rows, list(variable_numbers))
 
 
 def load_direct_fact_arrays(
     connection: Connection, model_id: int, layout: Layout, patient_ids: Collection[str]
 ) -> dict[str, Floats]:
-    """Return what `load_direct_facts` does for each patient, as an array of shape (facts, 4)."""
-    aliases_by_id = aliases.load_for_patients(connection, model_id, patient_ids)
-    facts_by_patient = dict.fromkeys(patient_ids, NO_FACTS)
-    for sent_id, contents in resources.load_blocks(connection, model_id, aliases_by_id).items():
-        alias = aliases_by_id[sent_id]
-        facts = alias.filter_fact_array(unpack_fact_array(contents, layout.variable_numbers))
-        facts_by_patient[alias.patient] = join_facts(facts_by_patient[alias.patient], facts)
-    return facts_by_patient
+    """Return each patient's direct facts as an array of shape (facts, 4), in the layout's variable numbers."""
+    return _load_direct_rows(connection, model_id, layout.variable_numbers, patient_ids)
 
 
 def load_fact_array(connection: Connection, model_id: int, layout: Layout, patient_id: str) -> Floats:
@@ -60,6 +52,18 @@ def load_fact_array(connection: Connection, model_id: int, layout: Layout, patie
     derived = load_derived_record(connection, model_id, layout.spec, patient_id)
     facts = join_facts(direct_facts, pack_facts(derived.facts, layout.variable_numbers))
     return layout.reading_summariser.summarise(facts)
+
+
+def _load_direct_rows(
+    connection: Connection, model_id: int, variable_numbers: Mapping[str, int], patient_ids: Collection[str]
+) -> dict[str, Floats]:
+    aliases_by_id = aliases.load_for_patients(connection, model_id, patient_ids)
+    facts_by_patient = dict.fromkeys(patient_ids, NO_FACTS)
+    for sent_id, contents in resources.load_blocks(connection, model_id, aliases_by_id).items():
+        alias = aliases_by_id[sent_id]
+        facts = alias.filter_fact_array(unpack_fact_array(contents, variable_numbers))
+        facts_by_patient[alias.patient] = join_facts(facts_by_patient[alias.patient], facts)
+    return facts_by_patient
 
 
 def load_quotes(connection: Connection, model_id: int, patient_id: str) -> list[QuotedFact]:

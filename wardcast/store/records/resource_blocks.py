@@ -9,6 +9,7 @@ resources as MessagePack. Both are stored by position, so the order of their fie
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import chain, groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -48,6 +49,13 @@ class _PlainBlock(Struct, array_like=True, gc=False):
     versions: bytes  # an array of `_build_version_row`
 
 
+class _PlainBlockFacts(Struct, array_like=True, gc=False):
+    """The first fields of a `_PlainBlock`. Decoding to this skips the others."""
+
+    variable_names: bytes
+    facts: bytes
+
+
 class _RareFields(Struct, array_like=True, gc=False):
     """The fields of a `Resource` that few have. That class explains them."""
 
@@ -85,6 +93,7 @@ class PackedBlocks(NamedTuple):
 _NO_RARE_FIELDS = _RareFields()
 _encode = msgspec.msgpack.Encoder().encode
 _decode_plain_block = msgspec.msgpack.Decoder(_PlainBlock).decode
+_decode_plain_facts = msgspec.msgpack.Decoder(_PlainBlockFacts).decode
 _decode_object_block = msgspec.msgpack.Decoder(_ObjectBlock).decode
 _decode_object_facts = msgspec.msgpack.Decoder(_ObjectBlockFacts).decode
 _decode_variable_names = lru_cache(maxsize=4096)(msgspec.msgpack.Decoder(dict[int, str]).decode)
@@ -188,16 +197,6 @@ def remove_from_block(content: bytes, digests: Collection[bytes]) -> bytes | Non
     return pack_plain_blocks(_to_batch("", block).take(list(positions.values()))).contents[0] if positions else None
 
 
-def unpack_facts(content: bytes) -> Iterable[Fact]:
-    """Return the facts of all a block's resources, without the cost of building those."""
-    if content[0] != _PLAIN_BLOCK_START:
-        return chain.from_iterable(_decode_object_facts(content).facts)
-    block = _decode_plain_block(content)
-    names = _decode_variable_names(block.variable_names)
-    rows = np.frombuffer(block.facts, _FACT_ROW).tolist()
-    return [Fact(names[variable], value, effective, known) for variable, value, effective, known in rows]
-
-
 def unpack_fact_array(contents: Iterable[bytes], variable_numbers: Mapping[str, int]) -> Floats:
     """Return the facts of some blocks, in their order, as an array of shape (facts, 4)."""
     return np.concatenate([NO_FACTS, *_unpack_fact_arrays(contents, variable_numbers)])
@@ -205,14 +204,15 @@ def unpack_fact_array(contents: Iterable[bytes], variable_numbers: Mapping[str, 
 
 def _unpack_fact_arrays(contents: Iterable[bytes], variable_numbers: Mapping[str, int]) -> Iterator[Floats]:
     """Yield the facts of each run of blocks of one kind."""
-    for first_byte, run in groupby(contents, key=lambda content: content[0]):
+    for first_byte, run in groupby(contents, key=itemgetter(0)):
         if first_byte == _PLAIN_BLOCK_START:
-            yield _read_plain_facts(list(map(_decode_plain_block, run)), variable_numbers)
+            yield _read_plain_facts(list(map(_decode_plain_facts, run)), variable_numbers)
         else:
-            yield pack_facts(chain.from_iterable(map(unpack_facts, run)), variable_numbers)
+            facts_by_resource = (facts for content in run for facts in _decode_object_facts(content).facts)
+            yield pack_facts(chain.from_iterable(facts_by_resource), variable_numbers)
 
 
-def _read_plain_facts(blocks: Sequence[_PlainBlock], variable_numbers: Mapping[str, int]) -> Floats:
+def _read_plain_facts(blocks: Sequence[_PlainBlockFacts], variable_numbers: Mapping[str, int]) -> Floats:
     # One table turns every block's numbers into the caller's. Each distinct map of names has a stretch of it.
     new_numbers: list[int] = []
     start_by_names = dict.fromkeys([block.variable_names for block in blocks], 0)

@@ -15,7 +15,6 @@ from sqlalchemy import Connection
 
 from wardcast.features.departures.deaths import find_death_in_stay
 from wardcast.features.episodes import Episode
-from wardcast.features.fact_window import facts_to_array
 from wardcast.features.stays import StayEnding, find_marker_facts
 from wardcast.records.facts import UNDATED
 from wardcast.records.times import ALWAYS, MAX_ZONE_OFFSET, NEVER, parse_instant
@@ -171,9 +170,8 @@ def _find_death(connection: Connection, stored: StoredModel, patient_id: str, ep
     A death with no date at all is put at the end of their last episode.
     """
     layout = stored.model.layout
-    facts = patient_records.load_direct_facts(connection, stored.id, patient_id)
-    facts += patient_records.load_derived_record(connection, stored.id, layout.spec, patient_id).facts
-    markers = find_marker_facts(layout, facts_to_array(layout, facts), NEVER)
+    facts = patient_records.load_fact_array(connection, stored.id, layout, patient_id)
+    markers = find_marker_facts(layout, facts, NEVER)
     records = [record for variable in layout.death_variables for record in markers.get(variable, ())]
     is_last = next_start == NEVER
     in_episode = find_death_in_stay(records, episode.start, episode.end, is_last_stay=is_last)

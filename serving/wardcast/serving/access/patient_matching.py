@@ -171,7 +171,7 @@ def _has_same_birth_date(service: RiskService, patient_id: str, ehr_patient: Ehr
     with service.store.read() as connection:
         facts = patient_records.load_direct_facts(connection, service.stored_model.id, patient_id)
     # A fact is one value read from a feed. A birth date's is in ms since the epoch.
-    birth_times = [fact.value for fact in facts if fact.variable in birth_variables and isinstance(fact.value, float)]
+    birth_times = [fact.value for fact in facts.select_variables(birth_variables)]
     if not birth_times:
         return None
     return any(abs(birth_time - utc_midnight) <= _MAX_UTC_OFFSET for birth_time in birth_times)

@@ -65,7 +65,7 @@ def _create_patient_handlers(access: PatientAccess) -> list[HTTPRouteHandler]:
         service, patient_id, _ = access.get_patient(request, patient)
         with service.store.read() as connection:
             facts = patient_records.load_direct_facts(connection, service.stored_model.id, patient_id)
-            return dict(format_measurements(service.stored_model.model.spec, facts))
+            return dict(format_measurements(service.stored_model.model.spec, facts.select_first_and_last()))
 
     @get("/patients/{patient:str}/trajectory", sync_to_thread=True, summary="The course so far, with its forecast")
     def get_trajectory(request: AnyRequest, patient: FromPath[str]) -> TrajectoryResponse:

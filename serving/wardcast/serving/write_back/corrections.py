@@ -2,9 +2,10 @@
 
 from operator import attrgetter
 
+import numpy as np
 from sqlalchemy import Connection
 
-from wardcast.records.facts import Fact
+from wardcast.records.facts import EFFECTIVE, KNOWN, Fact
 from wardcast.store.delivery.chart_rows import ChartedResult, ChartRow
 from wardcast.store.records import patient_records
 from wardcast.store.registry.models import StoredModel
@@ -16,10 +17,11 @@ def load_latest_results(
     """Return each measured variable's latest result, among those that were known at a time."""
     variables = stored.model.spec.variables
     facts = patient_records.load_direct_facts(connection, stored.id, patient_id)
+    known_facts = facts.select(facts.rows[:, KNOWN] <= as_of).select_first_and_last()
     latest = {
         fact.variable: _to_result(fact)
-        for fact in sorted(facts, key=attrgetter("effective"))
-        if fact.known <= as_of and fact.variable in variables and variables[fact.variable].resource == "Observation"
+        for fact in sorted(known_facts, key=attrgetter("effective"))
+        if fact.variable in variables and variables[fact.variable].resource == "Observation"
     }
     return tuple(latest.values())
 
@@ -27,7 +29,8 @@ def load_latest_results(
 def rests_on_corrected_result(connection: Connection, stored: StoredModel, row: ChartRow) -> bool:
     """Return whether any of the results behind a row's latest entry is no longer the patient's."""
     facts = patient_records.load_direct_facts(connection, stored.id, row.key.patient)
-    return not set(row.entry.results) <= set(map(_to_result, facts))
+    simultaneous = facts.select(np.isin(facts.rows[:, EFFECTIVE], [result.time for result in row.entry.results]))
+    return not set(row.entry.results) <= set(map(_to_result, simultaneous))
 
 
 def _to_result(fact: Fact) -> ChartedResult:

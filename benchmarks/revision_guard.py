@@ -12,12 +12,13 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 from random import Random
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.harness.markdown import format_table
@@ -33,6 +34,7 @@ from wardcast.ingest.files.listing import find_files
 from wardcast.ingest.files.spool import Spool, open_spool
 from wardcast.records.events import Event
 from wardcast.records.facts import DATED, Fact
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import ALWAYS, DAY, HOUR, NEVER
 from wardcast.shipped import ModelSource
@@ -43,7 +45,7 @@ from wardcast.store.learning.holds import HoldKind
 from wardcast.store.registry import models, versions
 from wardcast.updater.engine.core import Updater, UpdaterMode
 from wardcast.updater.lifecycle.registration import register_model
-from wardcast.updater.runners.replay import ResourceGroup, replay_resources
+from wardcast.updater.runners.replay import replay_resources
 from wardcast.versions.version import ModelVersion
 
 SEPSIS = shipped.load_model_source("icu-sepsis")
@@ -147,9 +149,17 @@ def open_updater(path: Path, source: ModelSource) -> Iterator[Updater]:
         yield Updater(store, register_model(store, source), UpdaterMode(live=False))
 
 
-def replay_day(updater: Updater, groups: Iterable[ResourceGroup], start: int) -> bool:
+class Day(NamedTuple):
+    """One day's events."""
+
+    start: int
+    resources: ResourceBatch
+    correction_times: Sequence[int]
+
+
+def replay_day(updater: Updater, day: Day) -> bool:
     """Replay the events that are known before the end of a day. Release any hold, and return whether it was a stop."""
-    replay_resources(updater, groups, "benchmark", 1, start + DAY - 1)
+    replay_resources(updater, [day.resources], day.correction_times, "benchmark", 1, day.start + DAY - 1)
     with updater.transaction() as connection:
         kinds = [hold.kind for hold in holds.list_active(connection, updater.stored_model.id)]
         if kinds:
@@ -157,39 +167,39 @@ def replay_day(updater: Updater, groups: Iterable[ResourceGroup], start: int) ->
     return HoldKind.REVISION in kinds
 
 
-def split_into_days(groups: Iterable[ResourceGroup]) -> Iterator[tuple[int, list[ResourceGroup]]]:
-    """Yield each day's start and its events. Those with no time go with the first day."""
-    day: list[ResourceGroup] = []
+def split_into_days(spool: Spool, skip: int = 0) -> Iterator[Day]:
+    """Yield each day that has events, after the first `skip` events. Those with no time go with the first day."""
+    parts: list[ResourceBatch] = []
     start = ALWAYS
-    for group in groups:
-        known, _, _ = group
-        if start != ALWAYS and known >= start + DAY:
-            yield start, day
-            day = []
-        if known != ALWAYS:
-            start = known // DAY * DAY
-        day.append(group)
-    yield start, day
+    for batch in spool.batches_in_time_order(skip):
+        known_times = batch.rows["known"]
+        for first, stop in pairwise([0, *(np.diff(known_times // DAY).nonzero()[0] + 1).tolist(), len(batch)]):
+            known = int(known_times[first])
+            if start != ALWAYS and known >= start + DAY:
+                yield Day(start, ResourceBatch.concatenate(parts), spool.correction_times)
+                parts = []
+            if known != ALWAYS:
+                start = known // DAY * DAY
+            parts.append(batch[first:stop])
+    yield Day(start, ResourceBatch.concatenate(parts), spool.correction_times)
 
 
-def run_fault(healthy_store: Path, days: Sequence[tuple[int, list[ResourceGroup]]], fault: Fault) -> FaultyRun:
+def run_fault(healthy_store: Path, days: Sequence[Day], fault: Fault) -> FaultyRun:
     """Carry on a copy of a store for the first few of some days, with a fault in their events."""
     path = healthy_store.with_name("faulty.db")
     delete_store(path)
     with closing(sqlite3.connect(healthy_store)) as original, closing(sqlite3.connect(path)) as copy:
         original.backup(copy)
-    random = Random(days[0][0])
+    random = Random(days[0].start)
     stopped_on_day = None
     with open_updater(path, SEPSIS) as updater:
         guarded = updater.version
-        for number, (start, groups) in enumerate(days[: fault.days + DAYS_TO_SHOW]):
-            sent = groups
+        for number, day in enumerate(days[: fault.days + DAYS_TO_SHOW]):
+            sent = day
             if number < fault.days:
-                sent = [
-                    (known, is_correction, [new for old in resources for new in fault.corrupt(old, random)])
-                    for known, is_correction, resources in groups
-                ]
-            if replay_day(updater, sent, start) and stopped_on_day is None:
+                corrupted = [new for old in day.resources.to_resources() for new in fault.corrupt(old, random)]
+                sent = day._replace(resources=ResourceBatch.from_resources(corrupted))
+            if replay_day(updater, sent) and stopped_on_day is None:
                 stopped_on_day = number + 1
             if stopped_on_day is None:
                 guarded = updater.version
@@ -228,15 +238,15 @@ def run_feed(
     runs: dict[str, list[FaultyRun]] = {name: [] for name in FAULTS}
     applied_count = 0
     with open_updater(path, source) as updater:
-        for number, (start, groups) in enumerate(split_into_days(spool.resources_in_time_order())):
+        for number, day in enumerate(split_into_days(spool)):
             if number in fault_days:
-                later_days = split_into_days(spool.resources_in_time_order(applied_count))
-                end = start + longest_run
-                days = list(takewhile(lambda day, end=end: day[0] < end, later_days))  # type: ignore[misc]
+                later_days = split_into_days(spool, applied_count)
+                end = day.start + longest_run
+                days = list(takewhile(lambda later, end=end: later.start < end, later_days))  # type: ignore[misc]
                 for name, fault in FAULTS.items():
                     runs[name].append(run_fault(path, days, fault))
-            counts.false_stops += replay_day(updater, groups, start)
-            applied_count += sum(len(resources) for _, _, resources in groups)
+            counts.false_stops += replay_day(updater, day)
+            applied_count += len(day.resources)
         with updater.store.read() as connection:
             counts.revisions += models.load_progress(connection, updater.stored_model.id).version - 1
         return {name: [judge_run(updater, run) for run in fault_runs] for name, fault_runs in runs.items()}

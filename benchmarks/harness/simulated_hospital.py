@@ -16,6 +16,7 @@ import numpy as np
 from benchmarks.harness.early_warning import WARD_MODEL, compute_news2
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.records.facts import DATED, Fact, end_fact_name
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import ALWAYS, DAY, HOUR, YEAR
 from wardcast.store.database import open_store
@@ -109,10 +110,12 @@ def _simulate_stay(random: Random, patient_id: str, start: int, daily_hazard: fl
 def replay_stays(stays: list[SimulatedStay], store_path: Path) -> ServedRounds:
     """Replay some stays into a new store under the shipped model, which learns as it goes."""
     resources = sorted(_list_resources(stays), key=lambda resource: resource.facts[0].known)
-    groups = [(resource.facts[0].known, False, [resource]) for resource in resources]
+    stream = [ResourceBatch.from_resources(resources)]
     with open_store(str(store_path), updating=True) as store:
         stored = register_model(store, WARD_MODEL)
-        replay_resources(Updater(store, stored, UpdaterMode()), groups, "simulation", 0, groups[-1][0])
+        replay_resources(
+            Updater(store, stored, UpdaterMode()), stream, [], "simulation", 0, resources[-1].facts[0].known
+        )
         with store.read() as connection:
             hold_count = len(holds.list_active(connection, stored.id))
             logs = {

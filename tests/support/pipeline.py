@@ -107,7 +107,8 @@ class Pipeline(ExitStack):
     def send_files(self, *paths):
         """Replay some files in order of time, as `wardcast replay` does."""
         with open_spool(read_files(self.reader, find_files(paths), lambda *_: None)) as spool:
-            replay_resources(self.updater, spool.resources_in_time_order(), spool.digest, 0, spool.last_known)
+            stream = spool.batches_in_time_order()
+            replay_resources(self.updater, stream, spool.correction_times, spool.digest, 0, spool.last_known)
 
     def tick(self, now):
         """Move the clock to the hour `now`, with no events."""

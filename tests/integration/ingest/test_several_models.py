@@ -23,6 +23,7 @@ from wardcast.ingest.mapping.survey import MappingSurvey
 from wardcast.ingest.transport import shared_decoder
 from wardcast.ingest.transport.intake import EventIntake
 from wardcast.records.events import Event
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.times import DAY, NEVER
 from wardcast.simulation.hospital.admissions import SimulatedHospital
 from wardcast.simulation.hospital.schema import load_hospital_scenario
@@ -48,7 +49,8 @@ def read_together(readers, path):
     with spool_histories(readers, find_files([path]), lambda *_: None) as spools:
         return [
             {
-                "resources": list(spool.resources_in_time_order()),
+                "resources": ResourceBatch.concatenate(spool.batches_in_time_order()).to_resources(),
+                "corrections": spool.correction_times,
                 "dead letters": [(letter.event, letter.refusals) for letter in spool.dead_letters()],
                 "counts": (spool.event_count, spool.ignored_by_reason, spool.skipped_files),
                 "survey": reader.survey,

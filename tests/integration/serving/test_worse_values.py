@@ -154,8 +154,8 @@ def read_cohort(model, path, folder):
     head.write_text("".join([headings, *[row for row in rows if ",CHOL," not in row][:PATIENTS_OF_EACH_KIND]]))
     facts = defaultdict(dict)
     with open_spool(read_files(EventReader(model.layout, DEFAULT_SITE), find_files([head]), lambda *_: None)) as spool:
-        for _, _, resources in spool.resources_in_time_order():
-            for resource in resources:
+        for batch in spool.batches_in_time_order():
+            for resource in batch.to_resources():
                 facts[resource.patient] |= {fact.variable: fact for fact in resource.facts}
     inputs = {variable for node in model.spec.nodes.values() for variable in node.variables}
     patients = []

@@ -6,7 +6,6 @@ import sqlite3
 import subprocess
 from contextlib import closing, suppress
 from itertools import groupby
-from operator import itemgetter
 from random import Random
 
 import numpy as np
@@ -22,6 +21,7 @@ from wardcast.ingest.files.chunks import read_files
 from wardcast.ingest.files.listing import find_files
 from wardcast.ingest.files.spool import open_spool
 from wardcast.monitoring.calibration_tracker import CalibrationTracker
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.times import DAY
 from wardcast.simulation.ward import SIMULATION_START, SimulatedWard, WardScenario
 from wardcast.store.learning import calibration
@@ -195,8 +195,9 @@ def test_a_replay_reports_the_alarms_that_the_live_service_raises(drifted, pipel
     live = pipeline("pulse")
     tracker = CalibrationTracker(live.store, live.stored)
     with open_spool(read_files(live.reader, find_files([folder / "ward.ndjson"]), lambda *_: None)) as spool:
-        for known_time, events in groupby(spool.resources_in_time_order(), key=itemgetter(0)):
-            live.updater.apply([resource for _, _, resources in events for resource in resources], known_time)
+        resources = ResourceBatch.concatenate(spool.batches_in_time_order()).to_resources()
+        for known_time, simultaneous in groupby(resources, key=lambda resource: resource.known_time_range()[0]):
+            live.updater.apply(list(simultaneous), known_time)
             tracker.step()
         live.updater.apply((), spool.last_known + 1)
         tracker.step()

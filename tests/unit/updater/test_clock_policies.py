@@ -1,11 +1,15 @@
 """The rules for what time it is, and where a replay or a Kafka worker stops for a revision."""
 
+import random
+
 import pytest
 
 from wardcast.records.facts import Fact
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.resources import Resource, ResourceVersion
 from wardcast.records.times import ALWAYS, DAY, HOUR, MINUTE, NEVER, SECOND
 from wardcast.updater.engine.clock import EventTimeClock, ProcessingTimeClock, RevisionSchedule, replay_clock_limit
+from wardcast.updater.runners import replay
 from wardcast.updater.runners.replay import cut_into_batches
 
 EVERY_100 = RevisionSchedule(100)
@@ -78,10 +82,24 @@ def test_a_replay_passes_the_present_only_if_its_dates_are_shifted():
     assert replay_clock_limit(NOON + 28 * HOUR, NOON) == NEVER
 
 
-def cut(times, clock, corrections=()):
-    groups = [(time, time in corrections, [result(time)]) for time in times]
-    batches = cut_into_batches(groups, clock, times[-1], EVERY_100)
-    return [([int(resource.key) for resource in batch.resources], batch.now) for batch in batches]
+def cut(times, clock, corrections=(), part_size=100):
+    resources = ResourceBatch.from_resources(map(result, times))
+    stream = [resources[start : start + part_size] for start in range(0, len(times), part_size)]
+    batches = cut_into_batches(stream, corrections, clock, times[-1], EVERY_100)
+    return [(batch.resources.rows["known"].tolist(), batch.now) for batch in batches]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_replays_batches_do_not_depend_on_how_its_stream_is_cut(seed, monkeypatch):
+    monkeypatch.setattr(replay, "REPLAY_BATCH_SIZE", 7)
+    rng = random.Random(seed)
+    times = sorted([ALWAYS] * 3 + [rng.randrange(0, 900, 10) for _ in range(60)])
+    corrections = sorted(rng.sample(times, 4))
+    clock = rng.choice([ALWAYS, 250])
+    batches = cut(times, clock, corrections)
+    assert batches == cut(times, clock, corrections, part_size=1) == cut(times, clock, corrections, part_size=9)
+    assert [known for known_times, _ in batches for known in known_times] == times
+    assert max(len(known_times) for known_times, _ in batches) <= 7
 
 
 def test_a_replay_starts_the_clock_and_then_stops_at_revisions():

@@ -107,8 +107,15 @@ class ReplayWorkflow:
             report("Replaying", applied_count, spool.resource_count)
 
         report("Replaying", applied_before, spool.resource_count)
-        resources = spool.resources_in_time_order(applied_before)
-        replay_resources(updater, resources, _position_name(spool), applied_before, spool.last_known, finish_batch)
+        replay_resources(
+            updater,
+            spool.batches_in_time_order(applied_before),
+            spool.correction_times,
+            _position_name(spool),
+            applied_before,
+            spool.last_known,
+            finish_batch,
+        )
         tracker.step()
 
     def _assess(self, stored: StoredModel, clock: int) -> dict[str, Any]:

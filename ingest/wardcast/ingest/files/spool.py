@@ -16,7 +16,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from hashlib import sha256
-from itertools import groupby
 
 import msgspec
 import numpy as np
@@ -170,13 +169,6 @@ class Spool:
             if skip < len(batch):
                 yield batch[skip:].drop_unused_names()
             skip = max(0, skip - len(batch))
-
-    def resources_in_time_order(self, skip: int = 0) -> Iterator[tuple[int, bool, list[Resource]]]:
-        """Yield the same resources as objects, in groups: (first known time, whether any is corrected then, group)."""
-        correction_times = set(self.correction_times)
-        for batch in self.batches_in_time_order(skip):
-            for known, group in groupby(batch.to_resources(), key=lambda resource: resource.known_time_range()[0]):
-                yield known, known in correction_times, list(group)
 
     def iter_resources_with_references(self) -> Iterator[Resource]:
         """Yield each resource that a replay would give and that has deferred references, in the files' order."""

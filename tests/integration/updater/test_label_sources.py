@@ -18,7 +18,7 @@ from wardcast.service.background.model_registry import ModelRegistry
 from wardcast.store import tables
 from wardcast.store.learning import calibration, holds, jobs, labels
 from wardcast.store.registry import decisions, models
-from wardcast.updater.engine import core, revising
+from wardcast.updater.engine import patient_queue, revising
 from wardcast.updater.guards import label_sources
 from wardcast.updater.relearning.training_window import read_training_window
 
@@ -122,7 +122,7 @@ def test_once_an_onset_is_learned_only_an_operator_changes_the_labels(pipeline, 
     changed = json.loads(command("lessons", "labels", "Sepsis-3", "--store", run.path, "--json").stdout)
     assert (changed["changed"], changed["patients_to_relabel"]) == (True, 6)
 
-    monkeypatch.setattr(core, "MAX_RESCORED_PER_BATCH", 2)
+    monkeypatch.setattr(patient_queue, "MAX_QUEUED_PER_BATCH", 2)
     version = run.updater.version.number
     run.updater.apply((), at(264))
     assert run.updater.version.number == version  # no revision while some patients have the old labels

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.feeds.fhir import admitted, at, sepsis
-from wardcast.updater.engine import core, revising
+from wardcast.updater.engine import patient_queue, revising
 from wardcast.updater.engine.partition_assignment import PartitionAssignment
 from wardcast.updater.lifecycle.promotion import roll_back
 from wardcast.updater.runners.live_writer import LiveWriter
@@ -28,7 +28,7 @@ def ward(pipeline):
 
 
 def test_after_a_rollback_each_batch_scores_a_few_until_all_are_done(ward, monkeypatch):
-    monkeypatch.setattr(core, "MAX_RESCORED_PER_BATCH", 3)
+    monkeypatch.setattr(patient_queue, "MAX_QUEUED_PER_BATCH", 3)
     run = ward(wall_clock=True)
     seen = []
     roll_back(run.store, run.stored, "test", 1)
@@ -36,6 +36,29 @@ def test_after_a_rollback_each_batch_scores_a_few_until_all_are_done(ward, monke
         run.updater.apply((), at(30.1))
         seen.append((versions(run).count(2), run.updater.is_rescoring))
     assert seen == [(3, True), (6, True), (7, False)]
+
+
+@pytest.mark.parametrize("wall_clock", [True, False])
+def test_slices_that_close_at_once_are_spread_over_batches_while_the_clock_waits(ward, monkeypatch, wall_clock):
+    run = ward(wall_clock=wall_clock, frozen=True)
+    run.tick(30.9)
+    monkeypatch.setattr(patient_queue, "MAX_QUEUED_PER_BATCH", 2)
+    run.updater.apply((), at(31) + 1)
+    seen = []
+    while run.updater.is_rescoring:
+        seen.append((sum(time == at(31) for _, time in run.records()), run.updater.clock <= at(31)))
+        run.updater.apply((), at(30))
+    assert seen[:2] == [(2, True), (4, True)]
+    assert sum(time == at(31) for _, time in run.records()) == len(WARD) - 1
+    assert run.updater.clock == at(31) + 1
+
+
+def test_timers_that_are_long_overdue_all_fire_in_one_batch(ward, monkeypatch):
+    run = ward(wall_clock=True, frozen=True)
+    monkeypatch.setattr(patient_queue, "MAX_QUEUED_PER_BATCH", 2)
+    run.updater.apply((), at(31.01))
+    assert sum(time == at(31) for _, time in run.records()) == len(WARD) - 1
+    assert run.updater.clock == at(31.01)
 
 
 def test_a_revision_reaches_the_patients_in_the_same_call(ward):
@@ -55,7 +78,7 @@ def test_beside_other_workers_a_revision_leaves_the_rescoring_to_the_next_batch(
 
 
 def test_a_server_scores_everyone_before_it_starts(ward, monkeypatch):
-    monkeypatch.setattr(core, "MAX_RESCORED_PER_BATCH", 1)
+    monkeypatch.setattr(patient_queue, "MAX_QUEUED_PER_BATCH", 1)
     run = ward(wall_clock=True)
     roll_back(run.store, run.stored, "test", 1)
     run.restart()

@@ -37,6 +37,12 @@ _SELECT_DUE = PreparedStatement(
         (_patient.checksum % bindparam("partition_count")).in_(bindparam("partition_numbers", expanding=True)),
     )
 )
+_SELECT_EARLIEST_TIMERS = PreparedStatement(
+    select(_patient.patient, _patient.wake)
+    .where(_patient.model == bindparam("model_id"), _patient.wake < bindparam("now"))
+    .order_by(_patient.wake)
+    .limit(bindparam("count"))
+)
 _SELECT_UNIT_STAMPS = (
     select(_patient.unit, func.count(), func.sum(_patient.checksum), func.sum(_patient.commit))
     .where(_patient.model == bindparam("model_id"), _patient.in_care == true())
@@ -122,6 +128,12 @@ def list_with_due_timers(
         partition_count=partition_count,
         partition_numbers=list(partition_numbers),
     )
+
+
+def list_earliest_timers(connection: Connection, model_id: int, now: int, count: int) -> list[tuple[str, int]]:
+    """Return (patient id, timer) for the first `count` timers that are before `now`, earliest first."""
+    rows = _SELECT_EARLIEST_TIMERS.run(connection, model_id=model_id, now=now, count=count)
+    return [(patient_id, timer) for patient_id, timer in rows]
 
 
 def list_with_old_labels(

@@ -13,11 +13,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from wardcast.features.outages import TimeSpan, changed_spans
+from wardcast.features.outages import changed_spans
 from wardcast.records.events import DeadLetter
 from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.resources import Resource
@@ -29,7 +28,7 @@ from wardcast.store.caching.cache import RiskCache
 from wardcast.store.database import Store
 from wardcast.store.feeds import dead_letters, outages
 from wardcast.store.privacy import erased_patients
-from wardcast.store.records import patients, slices
+from wardcast.store.records import patients
 from wardcast.store.records.patients import PatientState
 from wardcast.store.registry import models, versions
 from wardcast.store.registry.models import StoredModel
@@ -41,12 +40,10 @@ from wardcast.updater.engine.clock import ClockPolicy, EventTimeClock, Processin
 from wardcast.updater.engine.conflict_resolution import upsert_resources
 from wardcast.updater.engine.partition_assignment import ALL_PARTITIONS, PartitionAssignment
 from wardcast.updater.engine.patient_processor import PatientProcessor
+from wardcast.updater.engine.patient_queue import PatientQueue, ScoringConditions
 from wardcast.updater.engine.revising import Reviser
 from wardcast.updater.guards.input_feeds import FeedGuard
 from wardcast.updater.guards.label_sources import LabelSourceGuard
-
-MAX_RESCORED_PER_BATCH = 500
-"""How many patients with no new facts a live batch scores again. The cap keeps new events from queueing behind them."""
 
 
 @dataclass(frozen=True)
@@ -69,20 +66,6 @@ class UpdaterMode:
     max_elapsed: int = NEVER
     live: bool = True
     revises_in_background: bool = False
-
-
-class _ScoringConditions(NamedTuple):
-    """When any of these changes, every patient who has a timer is queued to be scored again.
-
-    A second revision within one period of the schedule, made early because many lessons wait, changes none of them.
-    So it reaches each patient only with their next event or slice.
-    """
-
-    baseline_version: int  # it moves with a promotion or a rollback, and when a relearning job ends
-    revision_period: int | None  # the period of the schedule in which the current version was made
-    owned_partitions: frozenset[int]
-    alert_coverage: AlertCoverage
-    alerting_units: frozenset[str]  # of those that it names; the clock adds each unit of a rollout
 
 
 class Updater:
@@ -113,9 +96,7 @@ class Updater:
         self._feed_guard = FeedGuard(stored)
         self._label_guard = LabelSourceGuard(stored)
 
-        self._rescore_queue: set[str] = set()  # the ids of patients whose risks predate the conditions below
-        self._queued_under: _ScoringConditions | None = None  # None makes the next batch queue everyone
-        self._spans_to_rescore: list[TimeSpan] = []  # stretches whose slices a change in the outages affects
+        self._queue = PatientQueue(stored.id, live=mode.live)
         self._alert_coverage = AlertCoverage()  # read with each transaction, during which nobody can change it
         self._is_rescore_deferred = False  # see `apply_and_rescore`
 
@@ -132,9 +113,7 @@ class Updater:
     @property
     def is_rescoring(self) -> bool:
         """Whether even an empty batch has work: patients wait to be scored again, or a revision to be published."""
-        return self._reviser.has_draft or bool(
-            self._rescore_queue or self._spans_to_rescore or self._is_rescore_deferred
-        )
+        return self._reviser.has_draft or bool(self._queue) or self._is_rescore_deferred
 
     def apply_and_rescore(
         self,
@@ -150,7 +129,7 @@ class Updater:
         """
         version_before = self.version.number
         accepted = self.apply(arrivals, now, letters, assignment)
-        if self.version.number != version_before or self._queued_under is None:
+        if self.version.number != version_before or self._queue.conditions is None:
             if assignment is ALL_PARTITIONS:
                 self.apply((), now)
             else:
@@ -177,7 +156,7 @@ class Updater:
             arrivals = ResourceBatch.from_resources(arrivals)
         # 1. Begin, and catch up with the store's clock and version, which another worker may have moved.
         with self.transaction() as connection:
-            now = max(now, self.clock)
+            now = max(now, self.clock, self._queue.timers_due_before)
 
             # 2. Store the resources and the dead letters, and work out whose facts have changed.
             allowed, accepted = self._erased_patients.leave_out_erased(arrivals)
@@ -191,13 +170,13 @@ class Updater:
                 self._feed_guard.record_late_facts(changed, self._outages)
 
             # 3. Update the slices, lessons and risks of those patients, and of those whose timers are due.
-            patient_ids = {*changes, *self._list_due_patients(connection, now, assignment)}
-            may_alert = self._process_patients(connection, patient_ids, changes, now, assignment)
+            due_ids, timers_run_until = self._queue.take_due(connection, self.clock, now, assignment, len(changes))
+            may_alert = self._process_patients(connection, {*changes, *due_ids}, changes, now, assignment)
 
             # 4. Judge the feeds, revise the model, and move the clock as far as every worker has got. If the feed
             #    has brought a better source of labels, a lone worker relabels its patients before it revises.
             self._review_outages(connection, is_busy=self.mode.live and bool(arrivals))
-            new_clock = min(now, assignment.others_processed_until)
+            new_clock = min(timers_run_until, assignment.others_processed_until)
             self._continue_revision(connection, now)
             has_new_labels = self._review_labels(connection, now, new_clock, is_busy=bool(arrivals))
             if has_new_labels and assignment is ALL_PARTITIONS:
@@ -210,7 +189,7 @@ class Updater:
 
             # 5. If an outage has begun, ended or been cleared, update the patients whom it affects. Beside other
             #    workers this waits for the next batch, since a transaction must lock patients in one order.
-            if self._spans_to_rescore and assignment is ALL_PARTITIONS:
+            if self._queue.changed_spans and assignment is ALL_PARTITIONS:
                 may_alert |= self._process_patients(connection, set(), {}, now, assignment)
 
             # 6. Raise and clear alerts.
@@ -260,12 +239,6 @@ class Updater:
 
     # Patients
 
-    def _list_due_patients(self, connection: Connection, now: int, assignment: PartitionAssignment) -> list[str]:
-        """Return the ids of this worker's patients whose timers are set for before `now`."""
-        return patients.list_with_due_timers(
-            connection, self.stored_model.id, now, assignment.partition_count, assignment.owned_partitions
-        )
-
     def _process_patients(
         self,
         connection: Connection,
@@ -279,8 +252,10 @@ class Updater:
         Return their new states by id, for alerting. With alerts off, return none.
         """
         self._processor.patient_cache.set_assignment(assignment)
-        self._fill_rescore_queue(connection, now, assignment)
-        all_ids = patient_ids | self._take_from_rescore_queue(besides=patient_ids)
+        conditions = self._read_scoring_conditions(now, assignment)
+        self._queue.queue_outdated(connection, conditions, assignment, self._label_guard.list_patients_to_relabel)
+        self._is_rescore_deferred = False
+        all_ids = patient_ids | self._queue.take_outdated(besides=patient_ids)
         may_alert: dict[str, PatientState] = {}
         for group_ids in batched(sorted(all_ids)):  # every worker locks in this order, so none deadlock
             checkpoints = patients.lock(connection, self.stored_model.id, group_ids)
@@ -294,35 +269,16 @@ class Updater:
                 may_alert |= {state.patient: state for state in states}
         return may_alert
 
-    def _fill_rescore_queue(self, connection: Connection, now: int, assignment: PartitionAssignment) -> None:
-        """Queue this worker's patients whose risks are out of date for a reason other than their own facts."""
+    def _read_scoring_conditions(self, now: int, assignment: PartitionAssignment) -> ScoringConditions:
         version_time = self.version.time
         coverage = self._alert_coverage
-        conditions = _ScoringConditions(
+        return ScoringConditions(
             baseline_version=self._progress.baseline_version,
             revision_period=None if version_time is None else self.schedule.period_number(version_time),
             owned_partitions=assignment.owned_partitions,
             alert_coverage=coverage,
             alerting_units=frozenset(unit for unit in coverage.named_units if coverage.is_on(unit, now)),
         )
-        if conditions != self._queued_under:
-            with_timers = self._list_due_patients(connection, NEVER, assignment)
-            waiting = [*self._rescore_queue, *self._label_guard.list_patients_to_relabel(connection)]
-            self._rescore_queue = {*filter(assignment.owns_patient, waiting), *with_timers}
-            self._queued_under = conditions
-        while self._spans_to_rescore:
-            since, until = self._spans_to_rescore.pop()
-            affected = slices.list_patients_between(connection, self.stored_model.id, since, until)
-            self._rescore_queue.update(filter(assignment.owns_patient, affected))
-        self._is_rescore_deferred = False
-
-    def _take_from_rescore_queue(self, besides: set[str]) -> set[str]:
-        """Remove and return the queued patients to score in this batch, `besides` those who are in it anyway."""
-        self._rescore_queue -= besides
-        count = len(self._rescore_queue)
-        if self.mode.live:
-            count = min(count, MAX_RESCORED_PER_BATCH)
-        return {self._rescore_queue.pop() for _ in range(count)}
 
     def _build_scope(self, now: int) -> SliceScope:
         """Return which of the slices that close at `now` get a recorded risk, and which give lessons."""
@@ -430,9 +386,9 @@ class Updater:
         previous = self._outages
         self._outages = outages.load_in_force(connection, self.stored_model.id)
         if self._outages != previous:
-            self._spans_to_rescore += changed_spans(self.stored_model.model.layout, previous, self._outages)
+            self._queue.changed_spans += changed_spans(self.stored_model.model.layout, previous, self._outages)
             self._processor = PatientProcessor(self.stored_model)
-            self._queued_under = None
+            self._queue.conditions = None
 
     def _drop_memory(self) -> None:
         """Forget what is held in memory, which may rest on undone work, an erased patient or earlier labels."""
@@ -440,6 +396,5 @@ class Updater:
         self._reviser.restart(self.stored_model)
         self._feed_guard = FeedGuard(self.stored_model)
         self._label_guard = LabelSourceGuard(self.stored_model)
-        self._rescore_queue = set()
-        self._queued_under = None
+        self._queue.forget_outdated()
         self._needs_reload = True

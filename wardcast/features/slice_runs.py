@@ -34,10 +34,14 @@ class SliceRun(NamedTuple):
 
 def closed_slice_numbers(layout: Layout, episode: Episode, since: int, now: int) -> range:
     """Return the numbers of an episode's at-risk slices that end in [since, now)."""
+    # This is called several times for each patient of a batch, and `min` and `max` would double its cost.
+    at_risk_until = episode.at_risk_until
+    until = now if now < at_risk_until else at_risk_until
+    start = episode.start
     # `-(-a // b)` is a / b, rounded up: the number of the first slice that ends at or after a time.
-    first = max(0, -(-(since - episode.start) // layout.step))
-    stop = max(0, -(-(min(now, episode.at_risk_until) - episode.start) // layout.step))
-    return range(min(first, stop), stop)
+    stop = -((start - until) // layout.step) if until > start else 0
+    first = -((start - since) // layout.step) if since > start else 0
+    return range(first if first < stop else stop, stop)
 
 
 def find_slice_runs(layout: Layout, facts: Floats, episodes: Sequence[Episode], since: int, now: int) -> list[SliceRun]:

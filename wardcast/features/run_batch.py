@@ -13,7 +13,7 @@ import numpy as np
 
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.features.slice_runs import SliceRun
-from wardcast.records.facts import KNOWN
+from wardcast.records.facts import KNOWN, NO_FACTS
 from wardcast.records.times import NEVER
 
 _SLICES_IN_A_GROUP = 4096
@@ -59,7 +59,8 @@ class RunBatch(Sequence[SliceRun]):
         ]
         columns = np.array(rows, np.int64).reshape(-1, 6).T.copy()
         fact_counts, starts, first_slices, closed_counts, as_of, start_known = columns
-        facts = np.concatenate([run.facts for run in runs]) if runs else np.empty((0, 4))
+        parts = [run.facts for run in runs] or [NO_FACTS]
+        facts = np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
         stops = fact_counts.cumsum()
         return cls(facts, stops - fact_counts, stops, starts, first_slices, closed_counts, as_of, start_known != 0)
 

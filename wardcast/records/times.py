@@ -90,22 +90,6 @@ def wall_clock_time() -> int:
     return time.time_ns() // 1_000_000
 
 
-def years_between(born: int, then: int) -> float:
-    """Return the age in years at the instant `then`. It is a whole number on each birthday, whatever the leap years."""
-    birth = to_datetime(born)
-
-    def birthday_in(year: int) -> int:
-        # Counting from the first of the month turns 29 February into 1 March in other years.
-        return to_instant(datetime(year, birth.month, 1, tzinfo=UTC)) + (birth.day - 1) * DAY
-
-    year = to_datetime(then).year
-    if birthday_in(year) > then:
-        year -= 1
-    last_birthday = birthday_in(year)
-    next_birthday = birthday_in(year + 1)
-    return year - birth.year + (then - last_birthday) / (next_birthday - last_birthday)
-
-
 def is_masked_birth_date(born: int, years: float) -> bool:
     """Return whether a birth date that gives an age of `years` was moved back to mask an age over 89.
 

@@ -3,7 +3,7 @@
 import pytest
 
 from wardcast.errors import WardcastError
-from wardcast.records.times import format_instant, parse_duration, parse_instant, parse_time_range, years_between
+from wardcast.records.times import format_instant, parse_duration, parse_instant, parse_time_range
 
 
 @pytest.mark.parametrize(("text", "milliseconds"), [("90min", 5_400_000), ("1.5 H", 5_400_000), ("1y", 31_557_600_000)])
@@ -24,10 +24,3 @@ def test_an_instant_is_written_in_utc():
 def test_a_typed_date_covers_its_day_and_a_typed_time_is_one_instant():
     assert parse_time_range("1970-01-01") == (0, 86_399_999)
     assert parse_time_range("1970-01-01t00:01") == (60_000, 60_000)
-
-
-def test_an_age_turns_over_on_the_birthday():
-    born = parse_instant("2007-03-01T00:00Z")
-    eighteenth_birthday = parse_instant("2025-03-01T00:00Z")
-    assert years_between(born, eighteenth_birthday) == 18
-    assert 17.99 < years_between(born, eighteenth_birthday - 1) < 18

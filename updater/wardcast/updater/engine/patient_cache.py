@@ -9,7 +9,8 @@ A *fact* is one timed value, an *episode* is a period at risk, and a *slice* is 
 """
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -25,11 +26,14 @@ from wardcast.store.records import patient_records
 from wardcast.store.records.patient_records import DerivedRecord
 from wardcast.store.records.patients import PatientCheckpoint
 from wardcast.store.registry.models import StoredModel
+from wardcast.store.sql.bulk import batched
 from wardcast.updater.engine.attribution import PatientChange
 from wardcast.updater.engine.partition_assignment import ALL_PARTITIONS, PartitionAssignment
 
 _MAX_IDLE_PATIENTS = 4000
 """How many patients are kept who have no timer, or who are another worker's."""
+_PATIENTS_IN_A_LOAD = 32
+"""How many patients' stored blocks are in memory at once. A long monitored stay has megabytes of them."""
 _NO_CHANGE = PatientChange()
 _NOTHING_DERIVED = DerivedRecord()
 
@@ -111,20 +115,20 @@ class PatientCache:
         if len(checked_out) == len(checkpoints):
             return checked_out
 
-        missing_ids = [patient_id for patient_id in checkpoints if patient_id not in checked_out]
-        direct_facts = {patient_id: changes.get(patient_id, _NO_CHANGE).added for patient_id in new_ids}
-        if ids_to_load := [patient_id for patient_id in missing_ids if patient_id not in new_ids]:
-            direct_facts |= patient_records.load_direct_fact_arrays(
-                connection, self._model_id, self._layout, ids_to_load
-            )
-        for patient_id in missing_ids:
+        new_facts = [(patient_id, changes.get(patient_id, _NO_CHANGE).added) for patient_id in new_ids]
+        ids_to_load = sorted(checkpoints.keys() - checked_out.keys() - new_ids)
+        for patient_id, direct_facts in chain(new_facts, self._load_direct_facts(connection, ids_to_load)):
             derived = derived_records.get(patient_id, _NOTHING_DERIVED)
-            window = FactWindow.from_facts(self._layout, self._add_derived(direct_facts.pop(patient_id), derived))
+            window = FactWindow.from_facts(self._layout, self._add_derived(direct_facts, derived))
             window, episodes = self._find_kept_episodes(window, now, scope)
             checkpoint = checkpoints[patient_id]
             loaded = CachedPatient(window, episodes, derived, checkpoint.commit, checkpoint.clock)
             checked_out[patient_id] = (loaded, ALWAYS)
         return {patient_id: checked_out[patient_id] for patient_id in checkpoints}
+
+    def _load_direct_facts(self, connection: Connection, patient_ids: list[str]) -> Iterator[tuple[str, Floats]]:
+        for group in batched(patient_ids, _PATIENTS_IN_A_LOAD):
+            yield from patient_records.load_direct_fact_arrays(connection, self._model_id, self._layout, group).items()
 
     def _add_derived(self, facts: Floats, derived: DerivedRecord) -> Floats:
         return join_facts(facts, pack_facts(derived.facts, self._layout.variable_numbers)) if derived.facts else facts

@@ -75,6 +75,7 @@ class Discretiser:
 
     def discretise(self, values: Floats) -> States:
         """Return the state number of each value in an array that is slice x node."""
+        assert values.shape[1] == len(self.cuts)  # the kernel checks no bounds
         states = np.empty(values.shape, np.int8)
         values = np.ascontiguousarray(values, np.float64)
         _find_states(values, self._all_cuts, self._cut_offsets, self._states_for_no_value, states)

@@ -64,11 +64,14 @@ def evaluate_scores(
     to `moment_offsets[p + 1]`.
     """
     scores = np.empty((len(moments.times), len(program.results)))
+    row_count = _count_most_rows(facts, first_facts, stop_facts, program.rows_for_a_fact)
+    readings, offsets, values = _allocate_scratch(program, row_count)
     _evaluate_patients(
         facts,
         first_facts,
         stop_facts,
-        *moments,
+        moments.times,
+        moments.known_by,
         moment_offsets,
         program.lookbacks,
         program.constants,
@@ -77,7 +80,9 @@ def evaluate_scores(
         program.sources,
         program.last_block,
         program.results,
-        *_allocate_scratch(program, _count_most_rows(facts, first_facts, stop_facts, program.rows_for_a_fact)),
+        readings,
+        offsets,
+        values,
         scores,
     )
     return scores

@@ -5,10 +5,11 @@ import random
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stderr
+from contextlib import closing, redirect_stderr, suppress
 from datetime import datetime
+from functools import partial
 from io import StringIO
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
+from kafka import KafkaAdminClient
 from sqlalchemy import func, select
 
 from benchmarks.harness.bedside import PATIENT_IDS, VITAL_SIGNS, build_measurement, build_recent_admissions
@@ -24,15 +26,18 @@ from benchmarks.harness.processes import read_memory_mib
 from benchmarks.harness.workspace import Workspace
 from deploy.native.stack import Stack
 from tests.support.distributed.cluster import Cluster, Service
+from tests.support.processes import wait_for
 from wardcast.records.times import DAY, to_datetime, wall_clock_time
 from wardcast.service.kafka.publisher import OutgoingMessage
+from wardcast.service.kafka.topics import open_topic_admin
 from wardcast.store import tables
 from wardcast.store.feeds.partitions import TopicKind
 from wardcast.store.records import patients
 
 REAL_EVENTS = 750_000
 SIMULATED_EVENTS = 300_000
-FAUST_EVENTS = 150_000
+PEER_PACKAGES = ("quixstreams==3.28.1", "river==0.27.0")
+PEER_PROCESSES = 2
 STEADY_EVENTS_A_SECOND = 500
 STEADY_SECONDS = 60
 IDLE_SECONDS = 10
@@ -40,7 +45,19 @@ SERVICES = ("ingest", "updater", "updater", "serving")
 PROBED_PATIENT_IDS = PATIENT_IDS[:4]
 """These get no events but the probes', so that a new risk must be the probe's."""
 OTHER_PATIENT_IDS = PATIENT_IDS[4:]
+HEADINGS = [
+    "a backlog of events",
+    "Wardcast, a second",
+    "Quix Streams",
+    "Wardcast ÷ Quix",
+    "Wardcast, CPU µs an event",
+    "Quix Streams",
+    "largest service, MiB",
+]
 
+_MAX_BACKLOG_SECONDS = 3600
+_PEER_SETTLING_SECONDS = 8
+"""Long enough for the peer to finish a rebalance, restore its state and commit."""
 _CLUSTER_SETTINGS = {"partitions": 6, "patience": "20s"}
 _MODEL_ID = 1  # the only one in a new store
 _CPU_TICK_FIELDS = slice(11, 15)
@@ -54,45 +71,94 @@ class BacklogCost(NamedTuple):
     cpu_microseconds_an_event: float
 
 
-def read_cpu_seconds(cluster: Cluster) -> float:
-    """Return the CPU time that the services and servers have used so far, with their children's."""
-    process_ids = [service.process.pid for service in cluster.running()]
-    process_ids += [cluster.stack.kafka.pid(), cluster.stack.postgres.pid(), cluster.stack.redis.pid()]
+def read_cpu_seconds(process_ids: Iterable[int]) -> float:
+    """Return the CPU time that some processes have used so far, with their children's."""
     ticks = 0
     for parent_id in process_ids:
         child_ids = Path(f"/proc/{parent_id}/task/{parent_id}/children").read_text().split()
         for process_id in [parent_id, *child_ids]:
-            stat_file = Path(f"/proc/{process_id}/stat")
-            if stat_file.exists():
-                fields = stat_file.read_text().rpartition(")")[2].split()
+            with suppress(FileNotFoundError, ProcessLookupError):  # a child that has just ended
+                fields = Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()
                 ticks += sum(map(int, fields[_CPU_TICK_FIELDS]))
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def time_backlog(cluster: Cluster, events: Iterable[bytes], event_count: int) -> BacklogCost:
-    """Publish that many events as fast as possible, and wait until all are in the risks."""
-    cpu_before = read_cpu_seconds(cluster)
+def list_process_ids(cluster: Cluster) -> list[int]:
+    """Return the ids of Wardcast's running services, and of the servers that they use."""
+    servers = (cluster.stack.kafka, cluster.stack.postgres, cluster.stack.redis)
+    return [service.process.pid for service in cluster.running()] + [server.pid() for server in servers]
+
+
+def time_backlog(
+    cluster: Cluster, events: Sequence[bytes], process_ids: Sequence[int], wait_for_risks: Callable[[], object]
+) -> BacklogCost:
+    """Publish events as fast as possible, and wait until all are in the risks."""
+    cpu_before = read_cpu_seconds(process_ids)
     began = time.monotonic()
-    cluster.publish(islice(events, event_count))
-    cluster.drain(3600)
+    cluster.publish(events)
+    wait_for_risks()
     seconds = time.monotonic() - began
-    return BacklogCost(event_count / seconds, 1e6 * (read_cpu_seconds(cluster) - cpu_before) / event_count)
+    return BacklogCost(len(events) / seconds, 1e6 * (read_cpu_seconds(process_ids) - cpu_before) / len(events))
 
 
-def compare_with_faust(cluster: Cluster, title: str, cost: BacklogCost) -> list[str]:
-    """Stop the services, so that Faust has the cores to itself, and time it on the same topic. Return a table's row."""
-    peak_mib = max(read_memory_mib(service.process.pid, "VmHWM") for service in cluster.running())
-    for service in cluster.running():
-        service.stop()
-    arguments = [cluster.settings.kafka, f"{cluster.settings.topics}.events", FAUST_EVENTS, cluster.folder]
-    command = [sys.executable, "-m", "benchmarks.harness.faust_decoding", *map(str, arguments)]
-    faust_rate = float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+def time_wardcast(cluster: Cluster, events: Sequence[bytes]) -> tuple[BacklogCost, float]:
+    """Return what a backlog costs the running services, and the peak memory of the largest, in MiB."""
+    cost = time_backlog(cluster, events, list_process_ids(cluster), partial(cluster.drain, _MAX_BACKLOG_SECONDS))
+    return cost, max(read_memory_mib(service.process.pid, "VmHWM") for service in cluster.running())
+
+
+def install_peer(workspace: Workspace) -> Path:
+    """Return the Python of an environment that has the peer's packages, which is made the first time."""
+    python = workspace.work / "quix" / "bin" / "python"
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    if not python.exists():
+        subprocess.run([*uv, "venv", "--python", sys.executable, python.parents[1]], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", python, *PEER_PACKAGES], check=True)
+    return python
+
+
+def time_peer(stack: Stack, folder: Path, python: Path, events: Sequence[bytes]) -> BacklogCost:
+    """Return what a backlog costs the Quix Streams app, on a topic like Wardcast's, once it is warm."""
+    with Cluster(stack, folder, **_CLUSTER_SETTINGS) as cluster, open_topic_admin(cluster.settings) as topics:
+        admissions = list(build_recent_admissions(PATIENT_IDS))
+        cluster.publish(admissions)
+        risks_topic = topics.full_name("risks")
+        script = Path(__file__).parents[2] / "harness" / "quix_river.py"
+        command = [python, "-P", script, stack.kafka.address, topics.full_name(TopicKind.EVENTS), risks_topic]
+        workers = []
+        for number in range(PEER_PROCESSES):
+            workers.append(cluster.enter_context(subprocess.Popen([*command, folder / f"{risks_topic}-{number}"])))
+            cluster.callback(workers[-1].kill)
+        admin = cluster.enter_context(closing(KafkaAdminClient(bootstrap_servers=stack.kafka.address)))
+
+        def count_risks() -> int:
+            if any(worker.poll() is not None for worker in workers):
+                raise SystemExit("The Quix Streams app has stopped.")
+            metadata = topics.fetch_metadata("risks")
+            return sum(metadata.end_offsets) if metadata else 0
+
+        def is_warm() -> bool:
+            if count_risks() < len(admissions):
+                return False
+            group = admin.describe_groups([risks_topic])[risks_topic]
+            return group["group_state"] == "Stable" and len(group["members"]) == PEER_PROCESSES
+
+        wait_for(is_warm, pause=0.5)
+        time.sleep(_PEER_SETTLING_SECONDS)
+        risk_count = count_risks() + len(events)
+        wait_for_risks = partial(wait_for, lambda: count_risks() >= risk_count, _MAX_BACKLOG_SECONDS, pause=0.1)
+        return time_backlog(cluster, events, [*(worker.pid for worker in workers), stack.kafka.pid()], wait_for_risks)
+
+
+def format_row(title: str, cost: BacklogCost, peer_cost: BacklogCost, peak_mib: float) -> list[str]:
+    """Return the cells that go under `HEADINGS`."""
     return [
         title,
         format_figure(cost.events_a_second),
-        format_figure(faust_rate),
-        f"{cost.events_a_second / faust_rate:.2f}",
+        format_figure(peer_cost.events_a_second),
+        f"{cost.events_a_second / peer_cost.events_a_second:.2f}",
         format_figure(cost.cpu_microseconds_an_event),
+        format_figure(peer_cost.cpu_microseconds_an_event),
         format_figure(peak_mib),
     ]
 
@@ -146,20 +212,20 @@ def probe_delays(cluster: Cluster, serving: Service, patient_id: str, until: flo
 
 def describe_steady_load(cluster: Cluster, serving: Service) -> str:
     """Return sentences on the cores and the delay at a steady rate of events, and on the cores with no events."""
-    cpu_before = read_cpu_seconds(cluster)
+    cpu_before = read_cpu_seconds(list_process_ids(cluster))
     until = time.monotonic() + STEADY_SECONDS
     with ThreadPoolExecutor(len(PROBED_PATIENT_IDS)) as pool:
         probes = [pool.submit(probe_delays, cluster, serving, patient_id, until) for patient_id in PROBED_PATIENT_IDS]
         events = islice(generate_scattered_events(), STEADY_EVENTS_A_SECOND * STEADY_SECONDS)
         cluster.publish(events, STEADY_EVENTS_A_SECOND)
         delays = np.concatenate([probe.result() for probe in probes])
-    busy_cores = (read_cpu_seconds(cluster) - cpu_before) / STEADY_SECONDS
+    busy_cores = (read_cpu_seconds(list_process_ids(cluster)) - cpu_before) / STEADY_SECONDS
     median_ms, p99_ms = 1000 * np.quantile(delays, [0.5, 0.99])
 
     time.sleep(3)  # for the last events to be applied
-    cpu_before = read_cpu_seconds(cluster)
+    cpu_before = read_cpu_seconds(list_process_ids(cluster))
     time.sleep(IDLE_SECONDS)
-    idle_cores = (read_cpu_seconds(cluster) - cpu_before) / IDLE_SECONDS
+    idle_cores = (read_cpu_seconds(list_process_ids(cluster)) - cpu_before) / IDLE_SECONDS
     return (
         f"At a steady {STEADY_EVENTS_A_SECOND} events a second from those beds, the stack uses {busy_cores:.1f} cores, "
         f"and with none, {idle_cores:.2f}. The time from publishing to the new risk being served "
@@ -167,45 +233,41 @@ def describe_steady_load(cluster: Cluster, serving: Service) -> str:
     )
 
 
-def measure_real_events(stack: Stack, folder: Path, events: Sequence[bytes]) -> tuple[list[str], str]:
+def measure_real_events(stack: Stack, folder: Path, python: Path, events: Sequence[bytes]) -> tuple[list[str], str]:
     """Return the table's row for a backlog of a real hospital's events, and the sentences on storage."""
     with Cluster(stack, folder, **_CLUSTER_SETTINGS) as cluster:
         cluster.up(*SERVICES)
-        cost = time_backlog(cluster, events, len(events))
+        cost, peak_mib = time_wardcast(cluster, events)
         storage_sentences = describe_storage(cluster, events)
-        return compare_with_faust(cluster, f"hospital B's first {len(events):,}", cost), storage_sentences
+    peer_cost = time_peer(stack, folder, python, events)
+    return format_row(f"hospital B's first {len(events):,}", cost, peer_cost, peak_mib), storage_sentences
 
 
-def measure_simulated_beds(stack: Stack, folder: Path) -> tuple[list[str], str]:
+def measure_simulated_beds(stack: Stack, folder: Path, python: Path) -> tuple[list[str], str]:
     """Return the table's row for a backlog from simulated beds, and the sentences on a steady load from them."""
     with Cluster(stack, folder, clock="wall", **_CLUSTER_SETTINGS) as cluster:
         *_, serving = cluster.up(*SERVICES)
         cluster.publish(build_recent_admissions(PATIENT_IDS))
         cluster.drain(600)
         steady_sentences = describe_steady_load(cluster, serving)
-        cost = time_backlog(cluster, generate_scattered_events(), SIMULATED_EVENTS)
-        title = f"{SIMULATED_EVENTS:,} from {len(PATIENT_IDS):,} simulated beds"
-        return compare_with_faust(cluster, title, cost), steady_sentences
+        events = list(islice(generate_scattered_events(), SIMULATED_EVENTS))
+        cost, peak_mib = time_wardcast(cluster, events)
+    peer_cost = time_peer(stack, folder, python, events)
+    title = f"{SIMULATED_EVENTS:,} from {len(PATIENT_IDS):,} simulated beds"
+    return format_row(title, cost, peer_cost, peak_mib), steady_sentences
 
 
 def measure(workspace: Workspace) -> str:
     """Start Kafka, PostgreSQL and Redis, and return the figures for real events and for simulated ones."""
+    peer_python = install_peer(workspace)
     with workspace.events_file("B").open("rb") as file:
         real_events = list(islice(file, REAL_EVENTS))
     with TemporaryDirectory() as folder, redirect_stderr(StringIO()):
         stack = Stack(Path(folder, "stack"))
         try:
             stack.up()
-            real_row, storage_sentences = measure_real_events(stack, Path(folder), real_events)
-            simulated_row, steady_sentences = measure_simulated_beds(stack, Path(folder))
+            real_row, storage_sentences = measure_real_events(stack, Path(folder), peer_python, real_events)
+            simulated_row, steady_sentences = measure_simulated_beds(stack, Path(folder), peer_python)
         finally:
             stack.clean()
-    headings = [
-        "a backlog of events",
-        "Wardcast, a second",
-        "Faust",
-        "Wardcast ÷ Faust",
-        "CPU µs an event",
-        "largest service, MiB",
-    ]
-    return f"{format_table(headings, [real_row, simulated_row])}\n\n{steady_sentences}\n\n{storage_sentences}"
+    return f"{format_table(HEADINGS, [real_row, simulated_row])}\n\n{steady_sentences}\n\n{storage_sentences}"

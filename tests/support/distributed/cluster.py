@@ -18,6 +18,7 @@ from tests.support import processes
 from tests.support.identity_provider import EVERYTHING, bearing
 from wardcast.ingest.transport.kafka_publishing import publish_in_order
 from wardcast.records.times import ALWAYS, wall_clock_time
+from wardcast.service.kafka.bulk_publisher import BulkPublisher
 from wardcast.service.kafka.publisher import KafkaPublisher
 from wardcast.service.kafka.topics import open_topic_admin
 from wardcast.service.logs import silence_kafka_loggers
@@ -162,14 +163,22 @@ class Cluster(ExitStack):
     @cached_property
     def publisher(self):
         """A publisher to the events topic, which is made if no service has made it yet."""
+        self._ensure_events_topic()
+        return self.enter_context(closing(KafkaPublisher(self.settings, TopicKind.EVENTS, linger_ms=50)))
+
+    @cached_property
+    def _bulk_publisher(self):
+        self._ensure_events_topic()
+        return self.enter_context(closing(BulkPublisher(self.settings, TopicKind.EVENTS)))
+
+    def _ensure_events_topic(self):
         with open_topic_admin(self.settings) as topics:
             topics.ensure_topic(TopicKind.EVENTS)
-        return self.enter_context(closing(KafkaPublisher(self.settings, TopicKind.EVENTS, linger_ms=50)))
 
     def publish(self, events, rate=None):
         """Publish FHIR resources or bytes straight to the events topic, at most `rate` a second."""
         bodies = (event if isinstance(event, bytes) else json.dumps(event).encode() for event in events)
-        publish_in_order(self.publisher, self.settings.partitions, bodies, rate)
+        publish_in_order(self._bulk_publisher, self.settings.partitions, bodies, rate)
 
     def progress(self, number=0):
         """Return the progress of the store's model with this place in the list, and its partitions' rows by topic."""

@@ -70,7 +70,8 @@ def plant_faults(service, pending_faults):
     batch = threading.local()
 
     def record_batch(read_result):
-        batch.has_facts = bool(read_result[0])
+        resources = read_result.resources if service == "ingest" else read_result[:1]
+        batch.has_facts = any(map(len, resources))
 
     def fire_if_next(step, _result):
         if not pending_faults or pending_faults[0][0] != step:
@@ -94,8 +95,9 @@ def shift_wall_clock(milliseconds):
     """Move this process's clock. The broker's does not move, so take each time of receipt from a header instead."""
     real_time_ns = time.time_ns
     time.time_ns = lambda: real_time_ns() + milliseconds * 10**6
-    relay = pkgutil.resolve_name("wardcast.ingest.transport.kafka_relay")
-    relay._receipt_time = lambda record: int(dict(record.headers)["received"])
+    for module_name in ("kafka_relay", "record_reading"):
+        module = pkgutil.resolve_name(f"wardcast.ingest.transport.{module_name}")
+        module.read_receipt_time = lambda record: int(dict(record.headers)["received"])
 
 
 if __name__ == "__main__":

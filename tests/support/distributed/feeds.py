@@ -6,13 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, islice
 
-from kafka.errors import KafkaError
-
 from tests.support.feeds import fhir
 from tests.support.processes import run_json
 from wardcast.ingest.files import physionet
 from wardcast.ingest.files.challenge_stays import ADMISSION_GAP, FIRST_ADMISSION_TIME
 from wardcast.records.times import SECOND, format_instant
+from wardcast.service.kafka.bulk_publisher import BulkPublishError
 from wardcast.store.sql.bulk import batched
 
 _EVENTS_IN_A_BATCH = 100
@@ -74,7 +73,7 @@ class Feeder:
     def _publish_all(self):
         for batch in batched(self._lines, _EVENTS_IN_A_BATCH):
             while not self._is_abandoned:
-                with suppress(KafkaError):  # try again until the broker is back
+                with suppress(BulkPublishError):  # try again until the broker is back
                     self._cluster.publish(batch)
                     break
             self.sent += len(batch)

@@ -1,8 +1,12 @@
 """Batches know their offsets, facts messages know their epoch, and offsets that do not fit a topic are noticed."""
 
 import pytest
+from msgspec import msgpack
 
 from wardcast.errors import WardcastError
+from wardcast.records.facts import Fact
+from wardcast.records.resource_batch import ResourceBatch
+from wardcast.records.resources import Resource, ResourceVersion
 from wardcast.service.kafka.batches import ConsumerBatch, PartitionBatch
 from wardcast.service.kafka.fact_messages import WatermarkMessage, decode_message, encode_message
 from wardcast.service.kafka.recovery import TopicFault, diagnose_topic, find_topic_faults
@@ -30,6 +34,17 @@ def test_a_message_is_read_only_in_its_own_epoch():
     assert decode_message("epoch", WATERMARK_BYTES) == WATERMARK
     assert decode_message("later", WATERMARK_BYTES) is None
     assert decode_message("epoch", None) is None
+
+
+def test_resources_are_read_from_both_formats():
+    version = ResourceVersion(updated=None, issued=4, number=None, stage=2, arrival=(9, 1, 7, 0))
+    resources = [
+        Resource("Observation/1", version, "p", (Fact("lactate", 2.5, 3, 4),)),
+        Resource("Encounter/2", version),
+    ]
+    batch = ResourceBatch.from_resources(resources)
+    for message in (encode_message("epoch", batch), b"epoch\x01" + msgpack.encode([0, resources])):
+        assert decode_message("epoch", message).to_resources() == batch.to_resources()
 
 
 def test_a_message_in_a_newer_format_asks_for_an_upgrade():

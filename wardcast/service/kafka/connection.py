@@ -1,7 +1,7 @@
 """Turns the `WARDCAST_KAFKA*` settings into options for a Kafka client.
 
-Wardcast uses two client libraries: kafka-python to publish and to manage topics, and aiokafka, under Faust, to
-consume. Both take these options.
+Wardcast uses two client libraries: kafka-python to publish and to manage topics, and aiokafka to consume, under Faust,
+and to publish in bulk. Both take these options.
 """
 
 import re

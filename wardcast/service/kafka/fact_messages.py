@@ -10,20 +10,27 @@ import msgspec
 from msgspec import Struct
 
 from wardcast.errors import WardcastError
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.resources import Resource
 
 FORMAT_VERSION = 2
-"""Raise this when a struct in these messages changes, and keep a reader for the older formats.
+"""Raise this when a struct in these messages or `RESOURCE_ROW` changes, and keep a reader for the older formats.
 
-Format 2 only adds kinds of deferred reference and link, and trailing fields with defaults. So one decoder reads
-format 1 too.
+Format 2 sends resources as columns. To a `Resource` it only adds kinds of deferred reference and link, and trailing
+fields with defaults. So one decoder reads format 1 too.
 """
 
 
-class FactsMessage(Struct, tag=0, array_like=True):
-    """Resources of one patient, each with the facts (timed values) that ingest read from it."""
+class _ResourceObjects(Struct, tag=0, array_like=True):
+    """Format 1's message of resources, which were all of one patient."""
 
     resources: list[Resource]
+
+
+class _ResourceColumns(Struct, tag=2, array_like=True):
+    """Resources of any of a partition's patients, with the facts (timed values) that ingest read from them."""
+
+    encoded_batch: bytes
 
 
 class WatermarkMessage(Struct, tag=1, array_like=True):
@@ -39,15 +46,16 @@ class WatermarkMessage(Struct, tag=1, array_like=True):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(FactsMessage | WatermarkMessage).decode
+_decode = msgspec.msgpack.Decoder(_ResourceObjects | _ResourceColumns | WatermarkMessage).decode
 
 
-def encode_message(epoch: str, content: FactsMessage | WatermarkMessage) -> bytes:
+def encode_message(epoch: str, content: ResourceBatch | WatermarkMessage) -> bytes:
     """Return the bytes to publish as a Kafka record's value."""
-    return b"%b%c%b" % (epoch.encode(), FORMAT_VERSION, _encode(content))
+    struct = _ResourceColumns(content.to_bytes()) if isinstance(content, ResourceBatch) else content
+    return b"%b%c%b" % (epoch.encode(), FORMAT_VERSION, _encode(struct))
 
 
-def decode_message(epoch: str, message: bytes | None) -> FactsMessage | WatermarkMessage | None:
+def decode_message(epoch: str, message: bytes | None) -> ResourceBatch | WatermarkMessage | None:
     """Return the content of a Kafka record's value, or None if it is not of this epoch.
 
     Such a message was meant for another model or store, or for an epoch that has ended. Raises a `WardcastError` if
@@ -58,5 +66,9 @@ def decode_message(epoch: str, message: bytes | None) -> FactsMessage | Watermar
     format_version = message[len(epoch)]
     if format_version > FORMAT_VERSION:
         raise WardcastError("The facts topic holds a message from a later Wardcast. Upgrade the updaters.")
-    content: FactsMessage | WatermarkMessage = _decode(memoryview(message)[len(epoch) + 1 :])
+    content: _ResourceObjects | _ResourceColumns | WatermarkMessage = _decode(memoryview(message)[len(epoch) + 1 :])
+    if isinstance(content, _ResourceColumns):
+        return ResourceBatch.from_bytes(content.encoded_batch)
+    if isinstance(content, _ResourceObjects):
+        return ResourceBatch.from_resources(content.resources)
     return content

@@ -25,6 +25,7 @@ from wardcast.service.kafka.connection import build_client_options
 from wardcast.service.kafka.fetcher import TICK_MILLISECONDS, BatchFetcher
 from wardcast.service.kafka.topics import topic_name
 from wardcast.service.settings import Settings
+from wardcast.store.feeds.partitions import TopicKind
 
 BatchHandler = Callable[[ConsumerBatch | Exception], Awaitable[bool]]
 """Takes a batch, or the error that stopped one from being fetched.
@@ -60,7 +61,10 @@ class _BatchConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
             request_timeout_ms=2 * patience,
             metadata_max_age_ms=patience,
         )
-        self.batch_fetcher = BatchFetcher(consumer, self.app.offsets.read)
+        offsets = self.app.offsets
+        self.batch_fetcher = BatchFetcher(
+            consumer, offsets.read, target_seconds=patience / SECOND / 8, reads_events=offsets.topic == TopicKind.EVENTS
+        )
         return consumer
 
     def on_crash(self, *_: object, **__: object) -> None:

@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from kafka.errors import KafkaError
-
 from wardcast.app.notes import notify
 from wardcast.errors import WardcastError
 from wardcast.ingest.files.input_files import find_files, split_files
@@ -17,7 +15,7 @@ from wardcast.ingest.files.summary import describe_skipped_files, group_skipped_
 from wardcast.ingest.mapping.site_file import read_site, validate_text_encoding
 from wardcast.ingest.transport.kafka_publishing import publish_in_order
 from wardcast.records.events import Event, Refusal
-from wardcast.service.kafka.publisher import KafkaPublisher
+from wardcast.service.kafka.bulk_publisher import BulkPublisher, BulkPublishError
 from wardcast.service.kafka.topics import explain_kafka_error, open_topic_admin, topic_name
 from wardcast.service.logs import silence_kafka_loggers
 from wardcast.service.settings import Settings
@@ -25,8 +23,6 @@ from wardcast.store.feeds.partitions import TopicKind
 
 if TYPE_CHECKING:
     from wardcast.studies.episodes import ProgressCallback
-
-_LINGER_MS = 200
 
 
 class PublishSummary(NamedTuple):
@@ -43,7 +39,7 @@ class EventSender:
     """Sends events to the events topic. `acknowledged_count` is how many of the latest `send` Kafka has stored."""
 
     topic: str
-    publisher: KafkaPublisher
+    publisher: BulkPublisher
     partition_count: int
     acknowledged_count: int = 0
 
@@ -62,11 +58,11 @@ def open_event_sender() -> Iterator[EventSender]:
     settings = Settings.from_environment()
     with open_topic_admin(settings) as topics:
         partition_count = len(topics.ensure_topic(TopicKind.EVENTS).end_offsets)
-    with closing(KafkaPublisher(settings, TopicKind.EVENTS, linger_ms=_LINGER_MS)) as publisher:
+    with closing(BulkPublisher(settings, TopicKind.EVENTS)) as publisher:
         sender = EventSender(topic_name(settings, TopicKind.EVENTS), publisher, partition_count)
         try:
             yield sender
-        except KafkaError as error:
+        except BulkPublishError as error:
             cure = f"It has the first {sender.acknowledged_count:,} events. Publishing them again is safe."
             raise WardcastError(f"{explain_kafka_error(settings, error)} {cure}") from None
 

@@ -19,6 +19,7 @@ from wardcast.ingest.checks.date_outliers import (
 from wardcast.ingest.items import EventItem, resources_of
 from wardcast.records.deferred_references import AdtMovement, ConditionalFacts, MovementType
 from wardcast.records.facts import end_fact_name
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.resources import Resource
 from wardcast.records.times import ALWAYS, DAY, HOUR, NEVER, wall_clock_time
 from wardcast.store.database import Store
@@ -49,6 +50,17 @@ class ClockGuard:
             cutoff = self._accept_until_outlier(resources)
         return list(items) if cutoff == NEVER else [refuse_after_cutoff(cutoff, item, where) for item in items]
 
+    @property
+    def surely_accepted_until(self) -> int:
+        """A time up to which no resource is refused, whatever comes first."""
+        return self._latest_time + DAY
+
+    def accept_plain(self, plain: ResourceBatch) -> None:
+        """Follow plain resources, each an event of its own, that were all known by `surely_accepted_until`."""
+        with self._lock:
+            for time, patient in zip(plain.rows["known"].tolist(), plain.rows["patient"].tolist(), strict=True):
+                self._accept(time, plain.patient_ids[patient])
+
     def _accept_until_outlier(self, resources: Sequence[Resource]) -> int:
         """Advance through the resources in order of time. Return the time after which to refuse them, or NEVER."""
         in_order = sorted(resources, key=Resource.latest_time)
@@ -56,13 +68,16 @@ class ClockGuard:
             time = resource.latest_time()
             if time > self._latest_time + DAY and self._is_outlier(time, in_order[:index], in_order[index:]):
                 return self._latest_time + DAY
-            if time >= self._latest_time:
-                self._latest_time = time
-                self._recent_patients.pop(resource.patient, None)  # so that the patient moves to the end
-                self._recent_patients[resource.patient] = time
-                if len(self._recent_patients) > MIN_WARD_PATIENTS:
-                    del self._recent_patients[next(iter(self._recent_patients))]
+            self._accept(time, resource.patient)
         return NEVER
+
+    def _accept(self, time: int, patient_id: str | None) -> None:
+        if time >= self._latest_time:
+            self._latest_time = time
+            self._recent_patients.pop(patient_id, None)  # so that the patient moves to the end
+            self._recent_patients[patient_id] = time
+            if len(self._recent_patients) > MIN_WARD_PATIENTS:
+                del self._recent_patients[next(iter(self._recent_patients))]
 
     def _is_outlier(self, time: int, accepted: Sequence[Resource], leaping: Sequence[Resource]) -> bool:
         """Return whether a leap forward to `time` is a mistyped date (a slip), and not a real pause in the feed.

@@ -56,7 +56,7 @@ class ObservationColumns:
     """Some Observations of one site, for each of which `has_simple_shape` holds."""
 
     def __init__(self, observations: Sequence[Observation], places: Sequence[int]) -> None:
-        self._places = np.array(places, np.int64)
+        self.places = np.array(places, np.int64)
         self._keys = [f"Observation/{observation.id}" for observation in observations]
         self._digests = digest_resource_keys(map(str.encode, self._keys))
         quantities = [observation.value_quantity or _NO_QUANTITY for observation in observations]
@@ -106,11 +106,11 @@ class ObservationColumns:
         rows["variable"] = variables[taken]
         rows["value"] = values[taken]
         tombstones = self._make_tombstones(rows, taken)
-        return PlainReading(ResourceBatch(rows, shared.patient_ids, variable_names, tombstones), self._places[taken])
+        return PlainReading(ResourceBatch(rows, shared.patient_ids, variable_names, tombstones), self.places[taken])
 
     def _read_patients_and_times(self, rules: ObservationFastPath, now: int) -> tuple[ResourceBatch, Mask]:
         """Return a row for each Observation with all but its variable, value and stage, and which have good times."""
-        rows = make_blank_rows(len(self._places))
+        rows = make_blank_rows(len(self.places))
         rows["digest"] = self._digests
         patient_ids, patients = _number_patients(rules, self._subjects)
         rows["patient"] = patients[self._subject_numbers]

@@ -11,12 +11,14 @@ from itertools import islice
 from threading import Lock
 
 import msgspec
+import numpy as np
 import prometheus_client
 
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.items import EventItem, ignored_reason_of, refusal_of, resources_of
 from wardcast.ingest.mapping.survey import MappingSurvey
 from wardcast.records.facts import base_variable_name
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.times import HOUR, wall_clock_time
 from wardcast.scoring.patient_banner import join_display_text
 from wardcast.service.background.periodic import run_periodically
@@ -50,6 +52,9 @@ class IntakeCounter:
         self.use_readers(all_readers)
         variables = reader.layout.spec.variables
         self._observed_variables = {name for name, variable in variables.items() if variable.resource == "Observation"}
+        self._metric_by_result = {
+            result: _RESOURCES_METRIC.labels(self._model_name, result) for result in ("read", "ignored", "refused")
+        }
         self._unsaved_results = Counter[str]()
         self._unsaved_arrivals = Counter[tuple[str, int]]()  # by variable and hour
         self._results_lock = Lock()
@@ -58,14 +63,20 @@ class IntakeCounter:
         """Take the models' readers, at the start and whenever the site file is reloaded."""
         self._other_readers = [other for other in all_readers if other.layout.spec.name != self._model_name]
 
-    def count_items(self, items: Sequence[EventItem]) -> None:
-        """Count each item as read, ignored or refused, and each variable's results in them."""
+    def count_items(self, items: Sequence[EventItem], columns: Sequence[ResourceBatch] = ()) -> None:
+        """Count each item as read, ignored or refused, and each variable's results in them.
+
+        `columns` are further items, each of which was read as one plain resource.
+        """
         new_arrivals = list(self._list_arrivals(items))
         counts = Counter(map(_classify, items))
-        for result in ("read", "ignored", "refused"):
-            _RESOURCES_METRIC.labels(self._model_name, result).inc(counts[result])
+        for plain in filter(len, columns):
+            new_arrivals += self._list_plain_arrivals(plain)
+            counts["read"] += len(plain)
+        for result, count in counts.items():
+            self._metric_by_result[result].inc(count)
         with self._results_lock:
-            self._unsaved_results += counts
+            self._unsaved_results.update(counts)
             self._unsaved_arrivals.update(new_arrivals)
 
     def _list_arrivals(self, items: Iterable[EventItem]) -> Iterator[tuple[str, int]]:
@@ -76,6 +87,14 @@ class IntakeCounter:
                 for variable, hour in hour_by_variable.items():
                     if variable in self._observed_variables:
                         yield variable, hour
+
+    def _list_plain_arrivals(self, plain: ResourceBatch) -> list[tuple[str, int]]:
+        """Return the variable and hour of each result."""
+        names = [base_variable_name(name) for name in plain.variable_names]
+        is_observed = np.array([name in self._observed_variables for name in names])
+        rows = plain.rows[is_observed[plain.rows["variable"]]]
+        variables = map(names.__getitem__, rows["variable"].tolist())
+        return list(zip(variables, (rows["known"] // HOUR).tolist(), strict=True))
 
     @contextmanager
     def save_in_background(self) -> Iterator[None]:

@@ -11,10 +11,11 @@ from msgspec import msgpack, structs
 from wardcast.ingest.items import resources_of
 from wardcast.ingest.transport.messages import RECOVERED_HEADER, RESENT_HEADER, RESOURCE_KEY_HEADER, EventReading
 from wardcast.records.events import Event
+from wardcast.service.kafka.bulk_publisher import BulkPublisher
 from wardcast.service.kafka.publisher import KafkaPublisher, OutgoingMessage
 
-_MAX_BATCH_EVENTS = 500
-_MAX_BATCH_BYTES = 2**20
+_MAX_BATCH_EVENTS = 2000
+_MAX_BATCH_BYTES = 900_000
 _BATCHES_PER_SECOND = 20
 """Under a rate limit, batches are made small enough for about this many to go each second."""
 _MIN_PAUSE_SECONDS = 0.002
@@ -53,7 +54,7 @@ def republish_events(publisher: KafkaPublisher, events: Iterable[Event], *, are_
 
 
 def publish_in_order(
-    publisher: KafkaPublisher,
+    publisher: BulkPublisher,
     partitions: int,
     events: Iterable[bytes],
     rate: float | None = None,
@@ -77,7 +78,7 @@ def publish_in_order(
             break
         seconds_until_due = started_at + published_count / rate - time.monotonic() if rate else 0
         time.sleep(max(_MIN_PAUSE_SECONDS, seconds_until_due))
-        publisher.send_all([OutgoingMessage(body, partition=batch_number % partitions) for body in bodies])
+        publisher.send_batch(bodies, partition=batch_number % partitions)
         published_count += len(bodies)
         acknowledged(published_count)
     return published_count

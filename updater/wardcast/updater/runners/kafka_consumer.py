@@ -19,10 +19,10 @@ from functools import partial
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from wardcast.records.resources import Resource
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.times import ALWAYS, NEVER
 from wardcast.service.kafka.batches import ConsumerBatch, StoredOffsets
-from wardcast.service.kafka.fact_messages import FactsMessage, WatermarkMessage, decode_message
+from wardcast.service.kafka.fact_messages import WatermarkMessage, decode_message
 from wardcast.service.logs import log
 from wardcast.store.feeds.partitions import PartitionProgress
 from wardcast.store.records import patients
@@ -96,24 +96,24 @@ class FactsConsumer:
         self._has_pending_work = is_behind or updater.is_rescoring
         return now < target
 
-    def _decode(self, batch: ConsumerBatch) -> tuple[list[Resource], dict[int, list[WatermarkMessage]]]:
+    def _decode(self, batch: ConsumerBatch) -> tuple[ResourceBatch, dict[int, list[WatermarkMessage]]]:
         """Return a batch's resources, and its watermarks by partition.
 
         Messages of an ended *epoch*, from before a change of model or a recovery, are skipped. Ingest sends them again.
         """
-        arrivals: list[Resource] = []
+        arrivals: list[ResourceBatch] = []
         watermarks: dict[int, list[WatermarkMessage]] = {}
         for partition, part in batch.parts.items():
             for record in part.records:
                 match decode_message(self._offsets.epoch, record.value):
-                    case FactsMessage(resources):
-                        arrivals += resources
+                    case ResourceBatch() as resources:
+                        arrivals.append(resources)
                     case WatermarkMessage() as watermark:
                         watermarks.setdefault(partition, []).append(watermark)
-        return arrivals, watermarks
+        return ResourceBatch.concatenate(arrivals), watermarks
 
     def _find_next_stop(
-        self, connection: Connection, target: int, rows: Sequence[PartitionProgress], arrivals: Sequence[Resource]
+        self, connection: Connection, target: int, rows: Sequence[PartitionProgress], arrivals: ResourceBatch
     ) -> int:
         """Return the time at which this worker must wait for a revision, or `NEVER`."""
         updater = self._updater
@@ -123,11 +123,13 @@ class FactsConsumer:
         find_first_work = partial(self._find_first_work, connection, arrivals)
         return updater.clock_policy.next_stop(updater.clock, target, furthest_worker, find_first_work)
 
-    def _find_first_work(self, connection: Connection, arrivals: Sequence[Resource]) -> int:
+    def _find_first_work(self, connection: Connection, arrivals: ResourceBatch) -> int:
         """Return the earliest time at which a timer or an arriving fact changes any patient, or `NEVER`."""
-        known_times = (time for resource in arrivals for time in resource.known_times() if time != ALWAYS)
+        known_times = arrivals.rows["known"][arrivals.is_plain].tolist()
+        known_times += [time for resource in arrivals.others for time in resource.known_times()]
+        first_known = min((time for time in known_times if time != ALWAYS), default=NEVER)
         earliest_timer = patients.earliest_timer(connection, self._updater.stored_model.id)
-        return min(earliest_timer, min(known_times, default=NEVER))
+        return min(earliest_timer, first_known)
 
 
 def _apply_watermarks(row: PartitionProgress, watermarks: Sequence[WatermarkMessage]) -> PartitionProgress:

@@ -14,6 +14,7 @@ from threading import Condition, Thread
 from typing import NamedTuple, Self
 
 from wardcast.records.events import DeadLetter, UnmappedEvent
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.resources import Resource
 from wardcast.records.times import SECOND
 from wardcast.service.logs import log_failure
@@ -132,13 +133,14 @@ class LiveWriter:
         resources = [resource for request in batch for resource in request.resources]
         dead_letters = [letter for request in batch for letter in request.dead_letters]
         now = self._clock_policy.time_after_batch(resources, processing_time)
+        arrivals = ResourceBatch.from_resources(resources)
         version_before = updater.version.number
         unmapped = [event for request in batch for event in request.unmapped]
         with updater.transaction() if unmapped else nullcontext() as connection:
-            accepted = updater.apply_and_rescore(resources, now, dead_letters)
+            accepted = updater.apply_and_rescore(arrivals, now, dead_letters)
             if connection:
                 unmapped_events.save(connection, unmapped)
         if updater.version.number != version_before:
             log.info("Model version %d is in service.", updater.version.number)
-        record_commit_metrics(updater, resources)
+        record_commit_metrics(updater, arrivals)
         return accepted

@@ -32,7 +32,7 @@ STEPS = {
         "offsets stored": "wardcast.store.feeds.partitions:save",
         "resources stored": "wardcast.store.records.resources:add",
         "patients locked": "wardcast.store.records.patients:lock",
-        "slices stored": "wardcast.store.records.slices:save",
+        "slices stored": "wardcast.store.records.slices:rewrite",
         "lessons stored": "wardcast.store.learning.lessons:add",
         "risks stored": "wardcast.store.records.patients:save",
         "clock moved": "wardcast.store.registry.models:advance_clock",

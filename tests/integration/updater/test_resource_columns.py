@@ -6,12 +6,14 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from tests.support.feeds.fhir import at
 from tests.support.pipeline import Pipeline
 from wardcast.records.facts import Fact, pack_facts
 from wardcast.records.resource_batch import ResourceBatch, digest_resource_key
 from wardcast.records.resources import Resource, ResourceVersion, resolve_conflict
 from wardcast.store.records import patient_records, resources
 from wardcast.store.records.key_filter import KeyFilter
+from wardcast.store.records.key_index import MIN_KEYS_PER_RUN
 from wardcast.updater.engine.attribution import attribute_to_patients
 from wardcast.updater.engine.conflict_resolution import upsert_resources
 
@@ -71,3 +73,19 @@ def test_batches_of_columns_store_what_the_rule_gives_for_one_resource_at_a_time
             expected_rows = count_rows(pack_facts(facts, layout.variable_numbers))
             assert count_rows(arrays[patient_id]) == facts_by_patient[patient_id] == expected_rows
             assert Counter(patient_records.load_direct_facts(connection, model_id, patient_id)) == Counter(facts)
+
+
+def test_keys_are_still_found_after_a_transaction_that_wrote_others_is_rolled_back(tmp_path):
+    def make_pulses(prefix):
+        version = ResourceVersion(None, None, None, 2)
+        facts = [Fact("heart_rate", 80, at(0) + number, at(0) + number) for number in range(2 * MIN_KEYS_PER_RUN)]
+        return [Resource(f"Observation/{prefix}{fact.known}", version, "p", (fact,)) for fact in facts]
+
+    with Pipeline(tmp_path / "store.db", frozen=True) as run:
+        with pytest.raises(InterruptedError), run.updater.transaction():
+            for prefix in "ab":
+                run.updater.apply(make_pulses(prefix), at(1))
+            raise InterruptedError
+        for _ in range(2):  # its run takes the id of one that was undone
+            run.updater.apply(make_pulses("c"), at(1))
+        assert len(run.values("heart_rate")) == 2 * MIN_KEYS_PER_RUN

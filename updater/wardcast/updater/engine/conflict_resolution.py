@@ -18,6 +18,7 @@ from wardcast.records.resource_batch import ResourceBatch, digest_resource_key, 
 from wardcast.records.resources import Resource, ResourceStatus, resolve_conflict
 from wardcast.store.records import resources
 from wardcast.store.records.key_filter import KeyFilter
+from wardcast.store.records.resources import StoredResource
 from wardcast.updater.engine.amendments import apply_amendments
 from wardcast.updater.engine.clock import ClockPolicy
 
@@ -37,12 +38,12 @@ def upsert_resources(
     arrivals: ResourceBatch,
     now: int,
     clock_policy: ClockPolicy,
-    key_filter: KeyFilter | None = None,
+    key_filter: KeyFilter,
 ) -> UpsertResult:
     """Store each arrival unless a newer version is already there, then apply cancellations and moved visits.
 
     A plain arrival whose key is neither stored nor repeated in the batch stays in its columns. Every other becomes an
-    object, for `resolve_conflict`.
+    object, for `resolve_conflict`. The caller keeps `key_filter` from one batch to the next.
 
     A deletion that states no time beats all that came before it. When the clock follows the computer's time, it is
     dated when it was received, so only a version written since can undo it.
@@ -75,7 +76,7 @@ def upsert_resources(
     stored_by_key = {}
     for digest, stored in stored_by_digest.items():
         resource = _give_real_key(stored.resource, digest, real_keys)
-        stored_by_key[resource.key] = stored._replace(resource=resource)
+        stored_by_key[resource.key] = StoredResource(stored.block_id, digest, resource)
     incoming = [
         _give_real_key(resource, digest, real_keys)
         for resource, digest in zip(contested.to_resources(), contested.rows["digest"].tolist(), strict=True)

@@ -12,7 +12,6 @@ epoch, and `ALWAYS` and `NEVER` are minus and plus infinity.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 
 from sqlalchemy import Connection
 
@@ -29,6 +28,7 @@ from wardcast.store.database import Store
 from wardcast.store.feeds import dead_letters, outages
 from wardcast.store.privacy import erased_patients
 from wardcast.store.records import patients
+from wardcast.store.records.key_filter import KeyFilter
 from wardcast.store.records.patients import PatientState
 from wardcast.store.registry import models, versions
 from wardcast.store.registry.models import StoredModel
@@ -95,6 +95,7 @@ class Updater:
         self._reviser = Reviser(store, stored, self.clock_policy, in_background=mode.revises_in_background)
         self._feed_guard = FeedGuard(stored)
         self._label_guard = LabelSourceGuard(stored)
+        self._key_filter = KeyFilter()
 
         self._queue = PatientQueue(stored.id, live=mode.live)
         self._alert_coverage = AlertCoverage()  # read with each transaction, during which nobody can change it
@@ -160,14 +161,12 @@ class Updater:
 
             # 2. Store the resources and the dead letters, and work out whose facts have changed.
             allowed, accepted = self._erased_patients.leave_out_erased(arrivals)
-            upserted = upsert_resources(connection, model_id, allowed, now, self.clock_policy)
+            upserted = upsert_resources(connection, model_id, allowed, now, self.clock_policy, self._key_filter)
             accepted[accepted.nonzero()] = upserted.accepted
             changes = attribute_to_patients(connection, model_id, self.stored_model.model.layout, upserted)
             dead_letters.save(connection, model_id, letters)
             self._label_guard.record_facts(changes.values())
-            if self._outages:
-                changed = chain(upserted.replaced, upserted.written, upserted.uncontested.to_resources())
-                self._feed_guard.record_late_facts(changed, self._outages)
+            self._feed_guard.record_late_facts(changes.values(), self._outages)
 
             # 3. Update the slices, lessons and risks of those patients, and of those whose timers are due.
             due_ids, timers_run_until = self._queue.take_due(connection, self.clock, now, assignment, len(changes))
@@ -396,5 +395,6 @@ class Updater:
         self._reviser.restart(self.stored_model)
         self._feed_guard = FeedGuard(self.stored_model)
         self._label_guard = LabelSourceGuard(self.stored_model)
+        self._key_filter = KeyFilter()
         self._queue.forget_outdated()
         self._needs_reload = True

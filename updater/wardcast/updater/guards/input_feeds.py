@@ -18,13 +18,13 @@ Times are ms since the epoch. An *hour* in a range or a key is a number: its sta
 
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
+import numpy as np
 from sqlalchemy import Connection
 
 from wardcast.features.outages import Outage
-from wardcast.records.resources import Resource
+from wardcast.records.facts import KNOWN, NO_FACTS, VARIABLE
 from wardcast.records.times import ALWAYS, HOUR, NEVER, format_instant
 from wardcast.scoring.outage_detection import (
     HOURS_KEPT,
@@ -38,6 +38,7 @@ from wardcast.store.feeds.outages import StoredOutage
 from wardcast.store.records import patients, slices
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
+from wardcast.updater.engine.attribution import PatientChange
 
 _MAX_HOURS_AT_ONCE = 4 * HOURS_KEPT
 """If the clock jumps further than this, only the latest hours are judged."""
@@ -60,19 +61,22 @@ class FeedGuard:
         self._late_since: dict[str, int] = {}  # by variable, the earliest late fact that came since the last review
         self._paused_until = 0.0  # on the monotonic clock, in seconds
 
-    def record_late_facts(self, changed: Iterable[Resource], known_outages: Iterable[Outage]) -> None:
+    def record_late_facts(self, changes: Iterable[PatientChange], known_outages: Collection[Outage]) -> None:
         """Remember the facts, added or taken back, that fall within an outage, so that it is reviewed."""
-        step = self._stored.model.layout.step
-        spans_by_variable: dict[str, list[range]] = defaultdict(list)
-        for outage in known_outages:
-            spans_by_variable[outage.variable].append(range(outage.since - step, outage.until))
-        if not spans_by_variable:
+        if not known_outages:
             return
-        for resource in changed:
-            for fact in resource.facts:
-                spans = spans_by_variable.get(fact.variable)
-                if spans and any(fact.known in span for span in spans):
-                    self._late_since[fact.variable] = min(fact.known, self._late_since.get(fact.variable, NEVER))
+        layout = self._stored.model.layout
+        facts = np.concatenate([NO_FACTS, *(rows for change in changes for rows in (change.added, change.removed))])
+        known_times = facts[:, KNOWN]
+        earliest_known = known_times.min(initial=NEVER)
+        for outage in known_outages:
+            if outage.until <= earliest_known or outage.variable not in layout.variable_numbers:
+                continue
+            is_late = facts[:, VARIABLE] == layout.variable_numbers[outage.variable]
+            is_late &= (known_times >= outage.since - layout.step) & (known_times < outage.until)
+            if is_late.any():
+                late_since = int(known_times[is_late].min())
+                self._late_since[outage.variable] = min(late_since, self._late_since.get(outage.variable, NEVER))
 
     def needs_review(self, judged_until: int, *, is_busy: bool) -> bool:
         """Return whether to review outages now: after a start, or because facts have come for hours already judged.

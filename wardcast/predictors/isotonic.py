@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, inlined, kernel
+from wardcast.arrays import Floats, Ints, compiled, inlined, kernel
 
 _RELATIVE_ROUNDING = 1e-13
 """A surplus below this share of its group's weighted values counts as none."""
@@ -33,6 +33,7 @@ class _Scratch(NamedTuple):
     waiting_groups: Ints  # a stack, with a row of (start, stop) in `open_pairs` for each group
 
 
+@compiled
 def fit_isotonic(values: Floats, weights: Floats, pairs: Ints, block_starts: Ints) -> Floats:
     """Return values that keep an order exactly, and are as near as may be to `values` by weighted least squares.
 

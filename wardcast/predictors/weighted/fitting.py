@@ -4,6 +4,7 @@ The *base* is the weighted sum of the log likelihood ratios that the counts give
 example. A *recipe* is how many tables are fitted and how, and the share of the base that they are added to.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from wardcast.predictors.weighted.contexts import compile_contexts
 from wardcast.predictors.weighted.cross_fitting import cross_fit
 from wardcast.predictors.weighted.interactions.boosting import Booster
 from wardcast.predictors.weighted.interactions.search import SearchSpace
-from wardcast.predictors.weighted.interactions.tables import InteractionTables, LabelledCases
+from wardcast.predictors.weighted.interactions.tables import InteractionTables, LabelledCases, Table
 from wardcast.predictors.weighted.interactions.tuning import Recipe, TableSearch, find_intercept
 from wardcast.predictors.weighted.orders import NetworkOrder
 from wardcast.predictors.weighted.parameters import WeightedParameters
@@ -74,9 +75,7 @@ class WeightedFit:
 
     def search_tables(self, recipe: Recipe) -> WeightedParameters:
         """Return the parameters, with tables that are searched for."""
-        booster = self._start_boosting(recipe)
-        booster.grow(recipe.table_count)
-        return self._finish(recipe, booster)
+        return self._finish(recipe, list(self._start_boosting(recipe).grow(recipe.table_count)))
 
     def refill_tables(self, earlier: WeightedParameters) -> WeightedParameters:
         """Return the parameters, with an earlier fit's recipe and tables' parents, and a slope of their own."""
@@ -88,9 +87,7 @@ class WeightedFit:
             slope = self._search.find_slope(self._compute_fold_bases(), self._folds, recipe, tables)
             recipe = recipe._replace(slope=slope)
         booster = self._start_boosting(recipe)
-        for parents in tables:
-            booster.add_table(parents)
-        return self._finish(recipe, booster)
+        return self._finish(recipe, [booster.add_table(parents) for parents in tables])
 
     def _compute_base(self, weights: GaussianWeights) -> Floats:
         base: Floats = (self._design @ weights.mean.astype(np.float32)).astype(np.float64)
@@ -122,10 +119,10 @@ class WeightedFit:
     def _start_boosting(self, recipe: Recipe) -> Booster:
         return self._search.start_boosting(recipe.base_share * self._base, recipe.tests, recipe.rate)
 
-    def _finish(self, recipe: Recipe, booster: Booster) -> WeightedParameters:
+    def _finish(self, recipe: Recipe, boosted_tables: Sequence[Table]) -> WeightedParameters:
         """Scale the base and the tables as the recipe says, and set the intercept."""
         data = self._data
-        tables = InteractionTables.from_tables(booster.tables).scale(recipe.slope)
+        tables = InteractionTables.from_tables(boosted_tables).scale(recipe.slope)
         base_scale = recipe.base_share * recipe.slope
         log_odds = base_scale * self._base + tables.sum_values(data.cases) + data.offsets
         mean = base_scale * self._weights.mean

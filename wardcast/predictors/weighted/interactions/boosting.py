@@ -5,17 +5,24 @@ each combination of their groups. A cell's value is a small share of (observed -
 in onsets, after neighbouring cells are pooled until the table keeps the model file's order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wardcast.arrays import Floats, Ints, States, kernel
+from wardcast.arrays import Floats, Ints, States, compiled, jitable, kernel
 from wardcast.predictors.isotonic import fit_isotonic
 from wardcast.predictors.weighted.interactions.cell_order import list_ordered_cells
 from wardcast.predictors.weighted.interactions.layout import Parent
-from wardcast.predictors.weighted.interactions.search import ErrorSample, SearchSpace, Slots, choose_parents
+from wardcast.predictors.weighted.interactions.search import (
+    ErrorSample,
+    SearchArrays,
+    SearchSpace,
+    SlotParents,
+    Slots,
+    choose_tests,
+)
 from wardcast.predictors.weighted.interactions.tables import LabelledCases, Table
 
 _SAMPLE_SIZE = 12_000
@@ -33,12 +40,34 @@ class BoostingSettings(NamedTuple):
     pseudo_events: float  # how many expected onsets a cell needs to be half believed
 
 
+class _BoostedCases(NamedTuple):
+    """The cases, as the tables so far leave them. The last three change in place."""
+
+    labels: States
+    weights: Floats
+    odds: Floats
+    amounts: NDArray[np.float32]  # as in `ErrorSample`
+    total_error: Floats  # one number: the sum of the errors' sizes
+
+
+class _GrownTables(NamedTuple):
+    """Room for some tables of yes/no tests. Each field has a row for each table, and only its start may be used."""
+
+    test_counts: Ints  # 0 where no table was found
+    nodes: Ints  # these three are the fields of `SlotParents`
+    groups: States
+    group_counts: Ints
+    values: Floats
+    information: Floats
+
+
 class Booster:
     """Grows a list of tables on some cases, and follows every case's odds.
 
+    The search is one compiled loop, so several boosters can grow in threads at the same time.
+
     Attributes:
-        tables: The tables so far.
-        odds: Each case's odds, with those tables.
+        odds: Each case's odds, with the tables so far.
 
     """
 
@@ -46,63 +75,115 @@ class Booster:
         self, space: SearchSpace, data: LabelledCases, settings: BoostingSettings, first_tests: Sequence[Parent] = ()
     ) -> None:
         """Start with no tables. A case whose weight is 0 teaches nothing. Each of `first_tests` will begin a table."""
-        self.tables: list[Table] = []
+        case_count = len(data.labels)
         self.odds = np.exp(data.offsets)
         self._space = space
-        self._labels = data.labels
-        self._weights = data.weights
         self._settings = settings
         self._first_tests = [space.to_parent(test.node, test.groups) for test in first_tests]
-        self._amounts = np.empty((len(data.labels), 2), np.float32)  # as in `ErrorSample`
-        self._sample_size = min(max(_SAMPLE_SIZE, int(data.labels.sum())), _MOST_SAMPLED_SHARE * len(data.labels))
+        amounts = np.empty((case_count, 2), np.float32)
+        self._cases = _BoostedCases(data.labels, data.weights, self.odds, amounts, np.zeros(1))
+        self._sample_size = float(min(max(_SAMPLE_SIZE, int(data.labels.sum())), _MOST_SAMPLED_SHARE * case_count))
         self._random = np.random.default_rng(0)
-        self._draws = np.empty(len(data.labels), np.float32)
-        self._sample_room = ErrorSample(np.empty(len(data.labels), np.int64), np.empty_like(self._amounts))
-        self._multiply_odds(np.zeros(len(data.labels), np.uint16), np.ones(1))
+        _apply_factors(np.zeros(case_count, np.uint16), np.ones(1), self._cases)
 
-    def grow(self, table_count: int) -> None:
-        """Search for this many more tables, and add those that are found."""
-        settings = self._settings
-        for _ in range(table_count):
-            first_test = self._first_tests.pop(0) if self._first_tests else None
-            sample = self._sample_errors()
-            parents = choose_parents(
-                self._space, sample, settings.tests, settings.pseudo_events, self._random, first_test
-            )
-            if parents:
-                self.add_table(parents)
+    def grow(self, table_count: int) -> Iterator[Table]:
+        """Search for this many more tables, and add those that are found. They are put together only if iterated."""
+        shape = (table_count, self._settings.tests)
+        most_cells = 2**self._settings.tests
+        grown = _GrownTables(
+            test_counts=np.zeros(table_count, np.int64),
+            nodes=np.zeros(shape, np.int64),
+            groups=np.zeros((*shape, self._space.width), np.int8),
+            group_counts=np.ones(shape, np.int64),
+            values=np.zeros((table_count, most_cells)),
+            information=np.zeros((table_count, most_cells)),
+        )
+        if first_tests := self._first_tests[:table_count]:
+            begun = len(first_tests)
+            grown.test_counts[:begun] = 1
+            given = self._space.group_slots(first_tests)
+            grown.nodes[:begun, 0] = given.nodes
+            grown.groups[:begun, 0] = given.groups
+            grown.group_counts[:begun, 0] = given.group_counts
+            del self._first_tests[:begun]
+        _grow_tables(self._space.arrays, self._cases, self._settings, self._sample_size, self._random, grown)
+        return (self._take_table(grown, table) for table in np.flatnonzero(grown.test_counts).tolist())
 
-    def add_table(self, parents: Sequence[Parent]) -> None:
-        """Fit the values of a table with these parents, and add it."""
+    def add_table(self, parents: Sequence[Parent]) -> Table:
+        """Fit the values of a table with these parents, add it, and return it."""
         space = self._space
-        cells = np.zeros(len(self.odds), np.uint16)
-        cell_count = 1
-        for parent in parents:
-            _refine_cells(space.columns[parent.node], space.group_slots(parent), len(parent.shares), cells)
-            cell_count *= len(parent.shares)
-        sums = np.zeros((_PARTIAL_SUMS, cell_count, 2))
-        _sum_by_cell(cells, self._amounts, sums)
-        errors, information = sums.sum(axis=0).T
-        certainties = information + self._settings.pseudo_events
-        pairs = list_ordered_cells(parents, space.signs)
-        values = self._settings.rate * fit_isotonic(errors / certainties, certainties, pairs, np.array([0, len(pairs)]))
-        self.tables.append(Table(parents, values, information))
-        self._multiply_odds(cells, np.exp(values))
+        return Table(parents, *_add_table(space.arrays, self._cases, self._settings, space.group_slots(parents)))
 
-    def _multiply_odds(self, cells: NDArray[np.uint16], factors: Floats) -> None:
-        self._total_error = _apply_factors(cells, factors, self._labels, self._weights, self.odds, self._amounts)
+    def _take_table(self, grown: _GrownTables, table: int) -> Table:
+        tests = _select_tests(grown, table, grown.test_counts[table])
+        cells = slice(tests.group_counts.prod())
+        return Table(self._space.group_states(tests), grown.values[table, cells], grown.information[table, cells])
 
-    def _sample_errors(self) -> ErrorSample:
-        """Draw cases in proportion to the size of their errors, which loses the least (Ibragimov and Gusev 2019)."""
-        spacing = self._total_error / self._sample_size
-        rows, amounts = self._sample_room
-        self._random.random(dtype=np.float32, out=self._draws)
-        count = _sample_by_error(self._amounts, self._draws, spacing, rows, amounts)
-        return ErrorSample(rows[:count], amounts[:count])
+
+@jitable
+def _select_tests(grown: _GrownTables, table: int, count: int) -> SlotParents:
+    return SlotParents(grown.nodes[table, :count], grown.groups[table, :count], grown.group_counts[table, :count])
+
+
+@compiled
+def _grow_tables(
+    space: SearchArrays,
+    cases: _BoostedCases,
+    settings: BoostingSettings,
+    sample_size: float,
+    random: np.random.Generator,
+    grown: _GrownTables,
+) -> None:
+    """Fill in each of the `grown` tables in turn, after any test that it already has, and add it."""
+    rows = np.empty(len(cases.odds), np.int64)
+    amounts = np.empty_like(cases.amounts)
+    for table in range(len(grown.test_counts)):
+        draws = random.random(len(rows), np.float32)
+        count = _sample_by_error(cases.amounts, draws, cases.total_error[0] / sample_size, rows, amounts)
+        sample = ErrorSample(rows[:count], amounts[:count])
+        room = _select_tests(grown, table, settings.tests)
+        test_count = choose_tests(space, sample, settings.pseudo_events, random, room, grown.test_counts[table])
+        grown.test_counts[table] = test_count
+        if test_count:
+            values, information = _add_table(space, cases, settings, _select_tests(grown, table, test_count))
+            for cell in range(len(values)):
+                grown.values[table, cell] = values[cell]
+                grown.information[table, cell] = information[cell]
+
+
+@compiled
+def _add_table(
+    space: SearchArrays, cases: _BoostedCases, settings: BoostingSettings, parents: SlotParents
+) -> tuple[Floats, Floats]:
+    """Fit a table, add it to the cases' odds, and return its cells' values and information."""
+    cells = np.zeros(len(cases.odds), np.uint16)
+    cell_count = 1
+    for parent in range(len(parents.nodes)):
+        group_count = parents.group_counts[parent]
+        _refine_cells(space.columns[parents.nodes[parent]], parents.groups[parent], group_count, cells)
+        cell_count *= group_count
+    sums = np.zeros((_PARTIAL_SUMS, cell_count, 2))
+    _sum_by_cell(cells, cases.amounts, sums)
+
+    information = np.empty(cell_count)
+    certainties = np.empty(cell_count)
+    free_values = np.empty(cell_count)
+    for cell in range(cell_count):
+        information[cell] = sums[0, cell, 1]
+        certainties[cell] = information[cell] + settings.pseudo_events
+        free_values[cell] = sums[0, cell, 0] / certainties[cell]
+    pairs = list_ordered_cells(parents.nodes, parents.groups, parents.group_counts, space.signs)
+    values = fit_isotonic(free_values, certainties, pairs, np.array([0, len(pairs)]))
+    factors = np.empty(cell_count)
+    for cell in range(cell_count):
+        values[cell] *= settings.rate
+        factors[cell] = np.exp(values[cell])
+    _apply_factors(cells, factors, cases)
+    return values, information
 
 
 @kernel
-def _refine_cells(slots: Slots, groups: Slots, group_count: int, cells: NDArray[np.uint16]) -> None:
+def _refine_cells(slots: Slots, groups: States, group_count: int, cells: NDArray[np.uint16]) -> None:
     """Split each case's cell by its slot's group. Comparing slots is much quicker than looking their groups up."""
     for row in range(len(cells)):
         cells[row] = cells[row] * group_count + groups[0]
@@ -116,38 +197,40 @@ def _refine_cells(slots: Slots, groups: Slots, group_count: int, cells: NDArray[
 
 @kernel
 def _sum_by_cell(cells: NDArray[np.uint16], amounts: NDArray[np.float32], sums: Floats) -> None:
+    """Add up the amounts of each cell's cases, into the first of the partial `sums`."""
     for row in range(len(cells)):
         cell_sums = sums[row % _PARTIAL_SUMS, cells[row]]
         cell_sums[0] += amounts[row, 0]
         cell_sums[1] += amounts[row, 1]
+    for part in range(1, _PARTIAL_SUMS):
+        for cell in range(sums.shape[1]):
+            sums[0, cell, 0] += sums[part, cell, 0]
+            sums[0, cell, 1] += sums[part, cell, 1]
 
 
 @kernel
-def _apply_factors(
-    cells: NDArray[np.uint16],
-    factors: Floats,
-    labels: States,
-    weights: Floats,
-    odds: Floats,
-    amounts: NDArray[np.float32],
-) -> float:
-    """Multiply each case's odds by its cell's factor, and fill in its `amounts`. Return the errors' total size."""
+def _apply_factors(cells: NDArray[np.uint16], factors: Floats, cases: _BoostedCases) -> None:
+    """Multiply each case's odds by its cell's factor, and work out its amounts anew."""
+    odds = cases.odds
     total_error = 0.0
     for row in range(len(cells)):
         odds[row] *= factors[cells[row]]
         risk = odds[row] / (1 + odds[row])
-        error = weights[row] * (labels[row] - risk)
-        amounts[row, 0] = error
-        amounts[row, 1] = weights[row] * risk * (1 - risk)
+        error = cases.weights[row] * (cases.labels[row] - risk)
+        cases.amounts[row, 0] = error
+        cases.amounts[row, 1] = cases.weights[row] * risk * (1 - risk)
         total_error += abs(error)
-    return total_error
+    cases.total_error[0] = total_error
 
 
 @kernel
 def _sample_by_error(
     amounts: NDArray[np.float32], draws: NDArray[np.float32], spacing: float, rows: Ints, sampled: NDArray[np.float32]
 ) -> int:
-    """Pick a case for each `spacing` of error, into `rows` and `sampled`. Return how many were picked."""
+    """Pick a case for each `spacing` of error, into `rows` and `sampled`. Return how many were picked.
+
+    Drawing cases in proportion to the size of their errors loses the least (Ibragimov and Gusev 2019).
+    """
     count = 0
     for row in range(len(amounts)):
         rows[count] = row  # written even if it is not picked, since a branch that is hard to guess costs more

@@ -4,26 +4,45 @@ A table's *parents* group the states of some nodes, and it has a *cell* for each
 table keeps the order along every parent, so does their sum.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
-from math import prod
+from itertools import pairwise, starmap
 
 import numpy as np
+from numpy.typing import NDArray
 
-from wardcast.arrays import Floats, Ints, States
+from wardcast.arrays import Floats, Ints, States, compiled
 from wardcast.predictors.isotonic import fit_isotonic
-from wardcast.predictors.weighted.interactions.layout import Parent, TableLayout
-
-_GroupOrder = tuple[int, tuple[tuple[int, int], ...]]
-"""A parent's number of groups, and each pair of them that is in order, as (better, worse)."""
+from wardcast.predictors.weighted.interactions.layout import TableLayout
 
 
-def list_ordered_cells(parents: Sequence[Parent], signs: States) -> Ints:
+@compiled
+def list_ordered_cells(nodes: Ints, groups: NDArray[np.int8], group_counts: Ints, signs: States) -> Ints:
     """Return a row of (better, worse) for each ordered pair of one table's cells.
 
-    `signs` is node x state: 1 if the risk may only rise from that state to the next, -1 if it may only fall, else 0.
+    The first three have a row for each of its parents, and `groups` a column for each state. `signs` is node x state:
+    1 if the risk may only rise from that state to the next, -1 if it may only fall, else 0.
     """
-    return _pair_cells(tuple(_order_groups(parent, signs[parent.node]) for parent in parents))
+    cell_count = 1
+    for group_count in group_counts:
+        cell_count *= group_count
+    step_count = min(signs.shape[1], groups.shape[1] - 1)
+    pairs = np.empty((len(nodes) * step_count * cell_count, 2), np.int64)
+    pair_count = 0
+    stride = cell_count
+    for parent in range(len(nodes)):
+        period = stride
+        stride //= group_counts[parent]
+        for state in range(step_count):
+            sign = signs[nodes[parent], state]
+            lower = groups[parent, state] * stride
+            upper = groups[parent, state + 1] * stride
+            if sign and lower != upper:
+                for outer in range(0, cell_count, period):
+                    for cell in range(outer, outer + stride):
+                        pairs[pair_count, 0] = cell + (lower if sign > 0 else upper)
+                        pairs[pair_count, 1] = cell + (upper if sign > 0 else lower)
+                        pair_count += 1
+    return pairs[:pair_count]
 
 
 def order_tables(layout: TableLayout, values: Floats, weights: Floats, signs: States) -> Floats:
@@ -36,28 +55,10 @@ def order_tables(layout: TableLayout, values: Floats, weights: Floats, signs: St
 @lru_cache(maxsize=8)  # one layout serves many revisions
 def _list_all_pairs(layout: TableLayout, packed_signs: bytes, width: int) -> tuple[Ints, Ints]:
     """Return the pairs of all the tables, and the row at which each table's pairs start."""
-    signs = np.frombuffer(packed_signs, np.int8).reshape(-1, width)
+    signs = np.frombuffer(packed_signs, np.int8).reshape(-1, width).copy()  # read-only arrays are compiled anew
+    arrays = layout.arrays
     pairs = [
-        list_ordered_cells(parents, signs) + first_cell
-        for parents, first_cell in zip(layout.parents, layout.arrays.cell_starts[:-1], strict=True)
+        list_ordered_cells(layout.nodes[parents], layout.groups[parents], arrays.group_counts[parents], signs) + first
+        for parents, first in zip(starmap(slice, pairwise(layout.parent_starts)), arrays.cell_starts, strict=False)
     ]
     return np.concatenate(pairs), np.cumsum([0, *map(len, pairs)], dtype=np.int64)
-
-
-def _order_groups(parent: Parent, step_signs: States) -> _GroupOrder:
-    groups = parent.groups.tolist()
-    steps = zip(groups, groups[1:], step_signs.tolist(), strict=False)
-    pairs = {(lower, upper) if sign > 0 else (upper, lower) for lower, upper, sign in steps if sign and lower != upper}
-    return max(groups) + 1, tuple(sorted(pairs))
-
-
-@lru_cache(maxsize=4096)
-def _pair_cells(group_orders: tuple[_GroupOrder, ...]) -> Ints:
-    shape = [group_count for group_count, _ in group_orders]
-    cells = np.arange(prod(shape)).reshape(shape)
-    pairs = [
-        np.column_stack([cells.take(better, axis).ravel(), cells.take(worse, axis).ravel()])
-        for axis, (_, group_pairs) in enumerate(group_orders)
-        for better, worse in group_pairs
-    ]
-    return np.concatenate([np.empty((0, 2), np.int64), *pairs])

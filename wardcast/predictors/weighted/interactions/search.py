@@ -7,14 +7,15 @@ A test is a threshold on a node's *slots*. Those are its states in order, and on
 fall on either side. Categories with no order take that of their risks, so a threshold can group them freely.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, States, inlined, kernel
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States, compiled, inlined, jitable, kernel
 from wardcast.features.discretisation import MISSING
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.weighted.interactions.layout import Parent
@@ -28,6 +29,24 @@ _NODE_SHARE = 0.25
 """The share of the nodes that each table chooses among. This and the noise make the tables differ."""
 _FEWEST_CANDIDATES = 16
 _GAIN_NOISE = 0.8
+
+
+class SearchArrays(NamedTuple):
+    """What the compiled loops read of a `SearchSpace`."""
+
+    slots: Slots
+    columns: Slots
+    signs: States
+    slot_counts: Ints
+    varying_nodes: Ints  # the inputs whose state differs between cases. No table can use one that is never recorded
+
+
+class SlotParents(NamedTuple):
+    """One table's parents, as groupings of slots. Each field has a row for each parent."""
+
+    nodes: Ints
+    groups: States  # parent x slot
+    group_counts: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +70,6 @@ class SearchSpace:
     state_shares: list[Floats]
     signs: States
     slot_counts: Ints
-    _tests: dict[tuple[int, int, bool], tuple[Parent, Slots]] = field(default_factory=dict, init=False)
 
     @classmethod
     def from_cases(cls, interval: OutcomeInterval, data: LabelledCases, signs: States) -> Self:
@@ -82,9 +100,10 @@ class SearchSpace:
         return cls(np.ascontiguousarray(columns.T), columns, slot_of_state, state_shares, signs, np.array(slot_counts))
 
     @cached_property
-    def varying_nodes(self) -> Ints:
-        """The input nodes whose state differs between cases. No table can use one that the data never records."""
-        return 1 + np.flatnonzero(np.ptp(self.columns[1:], axis=1))
+    def arrays(self) -> SearchArrays:
+        """The form that the compiled loops read."""
+        varying_nodes = 1 + np.flatnonzero(np.ptp(self.columns[1:], axis=1))
+        return SearchArrays(self.slots, self.columns, self.signs, self.slot_counts, varying_nodes)
 
     @property
     def width(self) -> int:
@@ -95,21 +114,20 @@ class SearchSpace:
         """Return the parent that puts a node's states into these groups."""
         return Parent(node, groups, np.bincount(groups, self.state_shares[node]).astype(np.float64))
 
-    def group_slots(self, parent: Parent) -> Slots:
-        """Return a parent's group for each slot."""
-        groups = np.zeros(self.width, np.uint8)
-        groups[self.slot_of_state[parent.node]] = parent.groups
-        return groups
+    def group_slots(self, parents: Sequence[Parent]) -> SlotParents:
+        """Return some parents as groupings of slots."""
+        groups = np.zeros((len(parents), self.width), np.int8)
+        for row, parent in enumerate(parents):
+            groups[row, self.slot_of_state[parent.node]] = parent.groups
+        nodes = np.array([parent.node for parent in parents], np.int64)
+        return SlotParents(nodes, groups, np.array([len(parent.shares) for parent in parents], np.int64))
 
-    def find_test(self, node: int, threshold: int, is_missing_low: bool) -> tuple[Parent, Slots]:
-        """Return the parent that tests whether a node's slot is above a threshold, and its answer for each slot."""
-        key = (node, threshold, is_missing_low)
-        if key not in self._tests:
-            slots = self.slot_of_state[node]
-            is_high = np.where(slots == self.width - 1, not is_missing_low, slots > threshold)
-            parent = self.to_parent(node, is_high.astype(np.int8))
-            self._tests[key] = (parent, self.group_slots(parent))
-        return self._tests[key]
+    def group_states(self, parents: SlotParents) -> list[Parent]:
+        """Return the inverse of `group_slots`."""
+        return [
+            self.to_parent(node, groups[self.slot_of_state[node]])
+            for node, groups in zip(parents.nodes.tolist(), parents.groups, strict=True)
+        ]
 
 
 class ErrorSample(NamedTuple):
@@ -119,46 +137,70 @@ class ErrorSample(NamedTuple):
     amounts: NDArray[np.float32]  # row x (label less risk, risk x (1 - risk)), both times the weight
 
 
-def choose_parents(
-    space: SearchSpace,
+@compiled
+def choose_tests(
+    space: SearchArrays,
     sample: ErrorSample,
-    most_tests: int,
     pseudo_events: float,
     random: np.random.Generator,
-    first_test: Parent | None = None,
-) -> list[Parent]:
-    """Return up to `most_tests` yes/no tests, beginning with any `first_test`. It stops early if no other helps."""
-    input_count = len(space.varying_nodes)
-    if not input_count:
-        return [first_test] if first_test else []
-    candidate_count = min(input_count, max(_FEWEST_CANDIDATES, round(_NODE_SHARE * input_count)))
-    candidates = np.sort(random.choice(space.varying_nodes, candidate_count, replace=False))
-    histograms = np.zeros((2 ** (most_tests - 1), candidate_count, space.width, 2), np.float32)
-    gains = np.empty((candidate_count, space.width - 1, 2))
-    sampled_slots = np.empty((len(sample.rows), candidate_count), np.uint8)
+    tests: SlotParents,
+    given_count: int,
+) -> int:
+    """Fill in the yes/no `tests` after the first `given_count`. Return how many there are when no other helps."""
+    if not len(space.varying_nodes):
+        return given_count
+    candidates = _draw_candidates(space.varying_nodes, random)
+    most_tests, width = tests.groups.shape
+    histograms = np.zeros((1 << (most_tests - 1), len(candidates), width, 2), np.float32)
+    gains = np.empty((len(candidates), width - 1, 2))
+    sampled_slots = np.empty((len(sample.rows), len(candidates)), np.uint8)
     cells = np.zeros(len(sample.rows), np.uint8)
     positions = np.empty(len(sample.rows), np.int64)
     _start_histograms(space.slots, candidates, sample.rows, sample.amounts, sampled_slots, histograms[0])
 
-    parents: list[Parent] = []
     for depth in range(most_tests):
-        if first_test and not parents:
-            parent = first_test
-            answers = space.group_slots(parent)
-        else:
-            _measure_gains(histograms[: 2**depth], candidates, space.signs, space.slot_counts, pseudo_events, gains)
-            gains *= random.uniform(1 - _GAIN_NOISE, 1 + _GAIN_NOISE, gains.shape)
-            best = int(gains.argmax())
-            if gains.item(best) <= 0:
-                break
-            candidate, test = divmod(best, gains[0].size)
-            threshold, is_missing_low = divmod(test, 2)
-            parent, answers = space.find_test(int(candidates[candidate]), threshold, bool(is_missing_low))
-        parents.append(parent)
+        cell_count = 1 << depth
+        if depth >= given_count:
+            _measure_gains(histograms[:cell_count], candidates, space.signs, space.slot_counts, pseudo_events, gains)
+            if not _pick_test(gains, candidates, random, tests, depth):
+                return depth
         if depth + 1 < most_tests:
-            moved_count = _list_rarer_answers(space.columns[parent.node], answers, sample.rows, positions)
-            _split_histograms(sampled_slots, sample.amounts, positions[:moved_count], cells, 2**depth, histograms)
-    return parents
+            column = space.columns[tests.nodes[depth]]
+            moved_count = _list_rarer_answers(column, tests.groups[depth], sample.rows, positions)
+            _split_histograms(sampled_slots, sample.amounts, positions[:moved_count], cells, cell_count, histograms)
+    return most_tests
+
+
+@jitable
+def _draw_candidates(nodes: Ints, random: np.random.Generator) -> Ints:
+    """Return a share of the nodes, in order, by Floyd's algorithm. They are those that `random.choice` would give."""
+    count = min(len(nodes), max(_FEWEST_CANDIDATES, round(_NODE_SHARE * len(nodes))))
+    is_drawn = np.zeros(len(nodes), np.bool_)
+    for last in range(len(nodes) - count, len(nodes)):
+        place = random.integers(0, last + 1)
+        is_drawn[last if is_drawn[place] else place] = True
+    for size in range(count, 1, -1):  # its shuffle's draws, without which the same data would give other tables
+        random.integers(0, size)
+    return nodes[is_drawn]
+
+
+@jitable
+def _pick_test(gains: Floats, candidates: Ints, random: np.random.Generator, tests: SlotParents, depth: int) -> bool:
+    """Put the test whose gain is largest, with some noise, into row `depth` of `tests`. Return whether any gains."""
+    best_gain = 0.0
+    best = (0, 0, 0)
+    for test in np.ndindex(gains.shape):
+        gain = gains[test] * random.uniform(1 - _GAIN_NOISE, 1 + _GAIN_NOISE)
+        if gain > best_gain:
+            best_gain = gain
+            best = test
+    candidate, threshold, is_missing_low = best
+    tests.nodes[depth] = candidates[candidate]
+    tests.group_counts[depth] = 2
+    for slot in range(tests.groups.shape[1]):
+        tests.groups[depth, slot] = slot > threshold
+    tests.groups[depth, -1] = not is_missing_low
+    return best_gain > 0
 
 
 @inlined
@@ -189,7 +231,7 @@ def _start_histograms(
 
 
 @kernel
-def _list_rarer_answers(column: Slots, answers: Slots, rows: Ints, positions: Ints) -> int:
+def _list_rarer_answers(column: Slots, answers: States, rows: Ints, positions: Ints) -> int:
     """Put the positions in `rows` of the cases with the rarer answer first in `positions`, and return their number."""
     yes_count = 0
     for row in rows:

@@ -99,7 +99,7 @@ class TableSearch:
         weights = data.weights if is_held_out is None else data.weights * ~is_held_out
         log_odds = data.offsets + base
         log_odds += find_intercept(log_odds, data.labels, weights + 1e-12)
-        settings = BoostingSettings(tests, rate, PSEUDO_ONSETS * self.cases_per_onset)
+        settings = BoostingSettings(tests, float(rate), PSEUDO_ONSETS * self.cases_per_onset)
         return Booster(self.space, data._replace(weights=weights, offsets=log_odds), settings, self.first_tests)
 
     def choose_recipe(self, fold_bases: Sequence[Floats], folds: Ints, most_tables: int) -> tuple[Recipe, Floats]:

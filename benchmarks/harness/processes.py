@@ -14,8 +14,13 @@ from urllib.parse import urlsplit
 
 def run_wardcast(*arguments: object) -> dict[str, Any]:
     """Run a `wardcast` command, and return its JSON with `wall_seconds`, `cpu_seconds` and `peak_mib` added."""
+    return run_module("wardcast.cli", *arguments, "--json")
+
+
+def run_module(module: str, *arguments: object) -> dict[str, Any]:
+    """Run a module that prints a JSON object, and return that with its cost added, as `run_wardcast` does."""
     began = time.perf_counter()
-    command = [sys.executable, "-m", "wardcast.cli", *map(str, arguments), "--json"]
+    command = [sys.executable, "-m", module, *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         output = process.stdout.read() if process.stdout else b""
         _, exit_status, usage = os.wait4(process.pid, 0)

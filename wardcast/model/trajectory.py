@@ -10,6 +10,7 @@ filter's distribution of the hidden nodes.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise, starmap
 from typing import Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from wardcast.model.learned_network import LearnedNetwork
 from wardcast.model.networks import previous_slice_name
 
 _EM_PASSES = 3
+_EPISODES_IN_A_GROUP = 64
 _POSTERIOR_DRAWS = 8
 
 
@@ -77,15 +79,17 @@ class LearnedTrajectory(LearnedNetwork[NetworkDefinition]):
     def fit(
         cls, definition: NetworkDefinition, findings: States, sample_weights: Floats, episode_rows: Sequence[slice]
     ) -> Self:
-        """Fit by expectation-maximisation. Each of `episode_rows` picks one whole episode's slices, in order."""
+        """Fit by expectation-maximisation. `episode_rows` divides the rows, in order, into whole episodes' slices."""
         trajectory = cls.from_priors(definition)
         cases = definition.to_cases(findings)
+        starts = [rows.start for rows in episode_rows]
+        is_start = np.isin(np.arange(len(cases)), starts)
+        groups = list(starmap(slice, pairwise([*starts[::_EPISODES_IN_A_GROUP], len(cases)])))
         for _ in range(_EM_PASSES):
             network = trajectory.dynamic_network
             expected_counts = np.zeros(definition.structure.size)
-            for rows in episode_rows:
-                beliefs_before = np.vstack([network.initial, network.beliefs(cases[rows])[:-1]])
-                expected_counts += network.expected_counts(cases[rows], beliefs_before, sample_weights[rows])
+            for rows in groups:
+                expected_counts += network.count_sequences(cases[rows], is_start[rows], sample_weights[rows])
             trajectory = replace(trajectory, inherited_counts=Counts(definition.structure, expected_counts))
         return trajectory
 

@@ -34,7 +34,7 @@ from wardcast.studies.episodes import (
     find_study_episodes,
     mark_unobserved,
 )
-from wardcast.studies.training_set_filter import EpisodeKeys, hash_episode
+from wardcast.studies.training_set_filter import EpisodeKeys, hash_episodes
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
@@ -130,7 +130,7 @@ class LandmarkCohort:
             features=slices.features.select(np.flatnonzero(has_risk)),
             follow_ups=follow_ups,
             usable=usable,
-            episode_keys=[hash_episode(layout, member.patient_id, member.facts, member.episode) for member in members],
+            episode_keys=hash_episodes(layout, members),
             left_out=left_out,
         )
 

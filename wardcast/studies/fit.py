@@ -9,7 +9,7 @@ plus infinity.
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -27,7 +27,7 @@ from wardcast.features.run_batch import group_runs
 from wardcast.features.slice_runs import SliceRun, rows_of_runs
 from wardcast.learning.hidden_fit import LabelledEpisodes, fit_hidden_states, predict_held_out_episodes
 from wardcast.learning.lessons import label_episodes
-from wardcast.model.definitions import OutcomeInterval
+from wardcast.model.definitions import NetworkDefinition, OutcomeInterval
 from wardcast.model.hidden.completion import HiddenInterval
 from wardcast.model.learned_network import LearnedNetwork
 from wardcast.model.moving_nodes import describe_unmodelled_moves
@@ -53,7 +53,8 @@ from wardcast.studies.fit_report import check_fit, describe_fallbacks, report_ch
 from wardcast.studies.order_check import describe_contradicted_orders
 from wardcast.studies.plans.checks import describe_unlearned_visits
 from wardcast.studies.template import compile_like
-from wardcast.studies.training_set_filter import build_training_set_filter, hash_episode
+from wardcast.studies.threads import run_in_threads
+from wardcast.studies.training_set_filter import build_training_set_filter, hash_episodes
 from wardcast.versions.fitted_folder import FittedModel
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
@@ -184,7 +185,7 @@ def fit(
         if standings := report_standings(version):
             origin["groups"] = standings
             origin["warnings"] += describe_fallbacks(version)
-    keys = [hash_episode(layout, patient_id, facts, episode) for _, patient_id, facts, episode in episodes]
+    keys = hash_episodes(layout, episodes)
     return FittedModel(version, origin, build_training_set_filter(keys))
 
 
@@ -300,23 +301,31 @@ def _fit_networks(
 
     Also return each interval's check, by name. It has no figures unless it was cross-validated.
     """
-    networks: list[LearnedNetwork[Any]] = []
-    checks = {}
+    jobs: list[Callable[[], tuple[LearnedNetwork[Any], FitCheck]]] = []
     templates = like.predictors if like else [None] * len(model.intervals)
     for interval, (labels, weights), template in zip(model.intervals, labelled, templates, strict=True):
-        progress("Fitting tables", len(networks), len(model.networks))
-        lessons = slices.select_lessons(labels, weights)
-        if not lessons.labels.any() or lessons.labels.all():
+        lesson_labels = labels[weights != 0]
+        if not lesson_labels.any() or lesson_labels.all():
             raise WardcastError(
-                f"The {len(lessons):,} lessons for {interval.name} do not hold both onsets and negatives. "
+                f"The {len(lesson_labels):,} lessons for {interval.name} do not hold both onsets and negatives. "
                 "Check that the events include the outcome, and run on past its horizon and label lag."
                 + (f" Left out: {exclusions.describe_exclusions(left_out)}." if left_out else "")
             )
-        if isinstance(interval, HiddenInterval):
-            checks[interval.name] = FitCheck()
-        else:
-            predictor, checks[interval.name] = _fit_predictor(model, interval, lessons, template, cross_validate)
-            networks.append(predictor)
+        if not isinstance(interval, HiddenInterval):
+            select_lessons = partial(slices.select_lessons, labels, weights)
+            jobs.append(partial(_fit_predictor, model, interval, select_lessons, template, cross_validate))
+    if model.trajectory and not model.spec.hidden_parents:
+        _, first_interval_weights = labelled[0]
+        jobs.append(partial(_fit_trajectory, model.trajectory, slices, first_interval_weights > 0))
+
+    networks = []
+    checks = {interval.name: FitCheck() for interval in model.intervals}
+    progress("Fitting tables", 0, len(model.networks))
+    for network, check in run_in_threads(jobs):
+        networks.append(network)
+        if network.definition.name in checks:
+            checks[network.definition.name] = check
+        progress("Fitting tables", len(networks), len(model.networks))
     if model.spec.hidden_parents:
         episodes = slices.to_episodes(labelled)
         trajectory, mixtures = fit_hidden_states(model, episodes, like)
@@ -324,11 +333,6 @@ def _fit_networks(
         for number, held_out in predict_held_out_episodes(model, episodes, like).items() if cross_validate else ():
             if has_enough_patients(held_out.lessons.labels, held_out.lessons.patient_checksums):
                 checks[model.intervals[number].name] = check_fit(held_out)
-    elif model.trajectory:
-        progress("Fitting tables", len(networks), len(model.networks))
-        _, first_interval_weights = labelled[0]  # as in service, it learns from the slices that teach that interval
-        teaches = (first_interval_weights > 0).astype(np.float64)
-        networks.append(LearnedTrajectory.fit(model.trajectory, slices.findings, teaches, slices.episode_rows))
     progress("Fitting tables", len(networks), len(model.networks))
     networks.sort(key=lambda network: model.networks.index(network.definition))
     return ModelVersion.from_networks(model, networks), checks
@@ -344,9 +348,14 @@ def _check_orders(model: Model, slices: _TrainingSlices, labelled: Sequence[tupl
 
 
 def _fit_predictor(
-    model: Model, interval: OutcomeInterval, lessons: LessonBatch, template: Predictor | None, cross_validate: bool
+    model: Model,
+    interval: OutcomeInterval,
+    select_lessons: Callable[[], LessonBatch],
+    template: Predictor | None,
+    cross_validate: bool,
 ) -> tuple[Predictor, FitCheck]:
     """Fit one interval's predictor, with the structure of any `template`, and check it if asked to and able."""
+    lessons = select_lessons()  # only now, so that the waiting intervals' lessons take no memory
     predictor_type = model.predictor_type(interval)
     fit_lessons = partial(template.fit_alike if template else predictor_type.fit, interval)
     if not (cross_validate and has_enough_patients(lessons.labels, lessons.patient_checksums)):
@@ -355,3 +364,11 @@ def _fit_predictor(
         return fit_lessons(lessons), check_fit(predict_held_out(fit_lessons, lessons))
     predictor, held_out = predictor_type.fit_and_cross_validate(interval, lessons)
     return predictor, check_fit(held_out)
+
+
+def _fit_trajectory(
+    definition: NetworkDefinition, slices: _TrainingSlices, teaches: Mask
+) -> tuple[LearnedTrajectory, FitCheck]:
+    """Fit the hidden nodes' network, unchecked. As in service, it learns from what `teaches` the first interval."""
+    weights = teaches.astype(np.float64)
+    return LearnedTrajectory.fit(definition, slices.findings, weights, slices.episode_rows), FitCheck()

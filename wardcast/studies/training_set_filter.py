@@ -6,22 +6,23 @@ one period in which a patient is at risk, and a *fact* is one recorded value.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, Mask
-from wardcast.features.episodes import Episode
+from wardcast.arrays import Ints, Mask
 from wardcast.features.layout import Layout
 from wardcast.records.facts import EFFECTIVE, VALUE, VARIABLE
 from wardcast.records.times import YEAR
+from wardcast.studies.episodes import StudyEpisode
 
 _BITS_PER_EPISODE = 48
 _MIN_CAPACITY = 256
 """A filter is sized for at least this many episodes."""
 _BITS_PER_KEY = 8
+_FACTS_IN_A_GROUP = 32_768
 _NEARLY_ALL = 0.9
 """If this share of whole records match, the cohort is a copy, however plain its records are."""
 
@@ -34,29 +35,85 @@ class EpisodeKeys(NamedTuple):
     whole_record: bytes  # all the facts, without the id; it survives a new id
 
 
-def hash_episode(layout: Layout, patient: str, facts: Floats, episode: Episode) -> EpisodeKeys:
-    """Return an episode's keys, given its patient's id and facts. Times count from its start, so dates may shift."""
-    variables = list(layout.spec.variables.items())
-    record = []  # the (time, variable, value) of each fact
-    ages = []
-    for number, value, effective in facts[:, [VARIABLE, VALUE, EFFECTIVE]].tolist():
-        if number >= 2 * len(variables):  # a trip within a stay, as to the scanner; numbered after variables and ends
-            continue
-        name, variable = variables[int(number) % len(variables)]
-        if variable.element == "birthDate":
-            value = round((episode.start - value) / YEAR, 1)
-            ages.append(value)
-        if number >= len(variables):  # the end of a variable, such as a discharge, whose value is a date
-            value *= 0  # 0.0 or -0.0, and the hashes in saved filters depend on which
-        time = round(effective - episode.start) if variable.is_timed else 0
-        record.append((time, name, value))
-    record.sort()
-    baseline = [(time, name, value) for time, name, value in record if time <= 0]
-    return EpisodeKeys(
-        id_and_baseline=_hash([patient, baseline]),
-        id_and_follow_up=_hash([patient, ages, episode.at_risk_until - episode.start]),
-        whole_record=_hash(record),
-    )
+class _RecordText(NamedTuple):
+    """An episode's facts as Python writes a sorted list of (time, variable, value), without its brackets."""
+
+    whole: str
+    baseline: str  # those that applied by its start
+    ages: list[float]  # at its start, by each date of birth
+
+
+def hash_episodes(layout: Layout, members: Sequence[StudyEpisode]) -> list[EpisodeKeys]:
+    """Return each episode's keys. Times count from its start, so dates may shift."""
+    keys = []
+    for group in _group_by_fact_count(members):
+        for member, record in zip(group, _write_records(layout, group), strict=True):
+            follow_up = member.episode.at_risk_until - member.episode.start
+            keys.append(
+                EpisodeKeys(
+                    id_and_baseline=_hash(f"[{member.patient_id!r}, [{record.baseline}]]"),
+                    id_and_follow_up=_hash(repr([member.patient_id, record.ages, follow_up])),
+                    whole_record=_hash(f"[{record.whole}]"),
+                )
+            )
+    return keys
+
+
+def _group_by_fact_count(members: Sequence[StudyEpisode]) -> Iterator[Sequence[StudyEpisode]]:
+    first = 0
+    fact_count = 0
+    for stop, member in enumerate(members, start=1):
+        fact_count += len(member.facts) + 1
+        if fact_count >= _FACTS_IN_A_GROUP or stop == len(members):
+            yield members[first:stop]
+            first = stop
+            fact_count = 0
+
+
+def _write_records(layout: Layout, members: Sequence[StudyEpisode]) -> Iterator[_RecordText]:
+    """Yield each episode's facts as text. Each different time and value is written once, as that is slow."""
+    variables = layout.spec.variables
+    facts = np.concatenate([member.facts for member in members])
+    owners = np.repeat(np.arange(len(members)), [len(member.facts) for member in members])
+    is_kept = facts[:, VARIABLE] < 2 * len(variables)  # trips within a stay are numbered after variables and ends
+    facts = facts[is_kept]
+    owners = owners[is_kept]
+    is_end, numbers = np.divmod(facts[:, VARIABLE].astype(np.int64), len(variables))
+    starts = np.array([member.episode.start for member in members], np.float64)[owners]
+    is_timed = np.array([variable.is_timed for variable in variables.values()])[numbers]
+    times = np.where(is_timed, np.rint(facts[:, EFFECTIVE] - starts), 0.0)
+
+    values = facts[:, VALUE].copy()
+    is_age = np.array([variable.element == "birthDate" for variable in variables.values()])[numbers]
+    values[is_age] = [round(years, 1) for years in ((starts[is_age] - values[is_age]) / YEAR).tolist()]
+    ages: list[list[float]] = [[] for _ in members]
+    for owner, age in zip(owners[is_age].tolist(), values[is_age].tolist(), strict=True):
+        ages[owner].append(age)
+    # The end of a variable, such as a discharge, has a date as its value. Saved filters depend on the sign of its 0.
+    values[is_end == 1] *= 0
+
+    different_times, time_ranks = np.unique(times, return_inverse=True)
+    value_bits, value_numbers = np.unique(values.view(np.int64), return_inverse=True)
+    different_values = value_bits.view(np.float64)
+    _, value_ranks = np.unique(different_values, return_inverse=True)  # in which 0.0 and -0.0 are equal
+    name_ranks = np.argsort(np.argsort(list(variables)))
+    owners_and_times = owners * len(different_times) + time_ranks
+    names_and_values = name_ranks[numbers] * len(different_values) + value_ranks[value_numbers]
+    order = np.lexsort((names_and_values, owners_and_times))
+
+    pieces = np.empty((len(facts), 3), object)
+    pieces[:, 0] = np.array([f", ({int(time)}, " for time in different_times.tolist()], object)[time_ranks[order]]
+    pieces[:, 1] = np.array([f"{name!r}, " for name in variables], object)[numbers[order]]
+    pieces[:, 2] = np.array([f"{value!r})" for value in different_values.tolist()], object)[value_numbers[order]]
+    texts = pieces.ravel().tolist()
+    piece_counts = 3 * np.bincount(owners, minlength=len(members))
+    baseline_counts = 3 * np.bincount(owners[times <= 0], minlength=len(members))
+    first = 0
+    for owner, (count, baseline_count) in enumerate(zip(piece_counts.tolist(), baseline_counts.tolist(), strict=True)):
+        whole = "".join(texts[first : first + count]).removeprefix(", ")
+        baseline = "".join(texts[first : first + baseline_count]).removeprefix(", ")
+        yield _RecordText(whole, baseline, ages[owner])
+        first += count
 
 
 def build_training_set_filter(keys: Sequence[EpisodeKeys]) -> bytes:
@@ -94,8 +151,8 @@ def count_training_overlap(training_set_filter: bytes, keys: Sequence[EpisodeKey
     return int((matches_id | matches_record if is_copy else matches_id).sum())
 
 
-def _hash(content: object) -> bytes:
-    return blake2b(repr(content).encode(), digest_size=4 * _BITS_PER_KEY).digest()
+def _hash(text: str) -> bytes:
+    return blake2b(text.encode(), digest_size=4 * _BITS_PER_KEY).digest()
 
 
 def _find_bit_positions(keys: Iterable[bytes], size: int) -> Ints:

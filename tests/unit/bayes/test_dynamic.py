@@ -87,6 +87,19 @@ def test_two_slice_expected_counts_match_the_unrolled_network():
     assert STRUCTURE.table(counts, "x") == pytest.approx(wanted)
 
 
+def test_counting_whole_sequences_equals_filtering_and_then_counting_each():
+    dynamic, seen = example(0)
+    cases = STRUCTURE.encode(seen)
+    sequences = [cases, cases[2:3], cases[::-1]]
+    weights = [np.arange(len(sequence)) + 0.5 for sequence in sequences]
+    wanted = sum(
+        dynamic.expected_counts(sequence, np.vstack([dynamic.initial, dynamic.beliefs(sequence)[:-1]]), slice_weights)
+        for sequence, slice_weights in zip(sequences, weights, strict=True)
+    )
+    is_start = np.concatenate([np.arange(len(sequence)) == 0 for sequence in sequences])
+    assert dynamic.count_sequences(np.vstack(sequences), is_start, np.concatenate(weights)) == pytest.approx(wanted)
+
+
 def test_a_filter_resumes_from_a_belief_and_keeps_independent_chains_apart():
     dynamic, seen = example(1)
     cases = STRUCTURE.encode(seen)

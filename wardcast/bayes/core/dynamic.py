@@ -145,6 +145,15 @@ class DynamicNetwork:
         result = propagate(self._circuit, self.network.tables, rows, before, weights=case_weights)
         return self.network.tables * result.gradient
 
+    def count_sequences(self, cases: ArrayLike, is_start: Mask, weights: Floats) -> Floats:
+        """Return the `expected_counts` of whole sequences, end to end, in the same pass that filters them."""
+        rows = self._validate_cases(cases)
+        if not len(rows) == len(is_start) == len(weights):
+            raise WardcastError("Give one entry of `is_start`, and one weight, for each case.")
+        tables = self.network.tables
+        result = propagate(self._circuit, tables, rows, self.initial, chained=True, is_start=is_start, weights=weights)
+        return tables * result.gradient
+
     def posteriors(self, marginals: Floats) -> Posteriors:
         """Turn one slice's marginals into `{node: {state: probability}}`, for the current slice's nodes."""
         return self.structure.name_state_values(marginals, self._observable_sizes.nonzero()[0].tolist())

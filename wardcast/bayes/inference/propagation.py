@@ -70,13 +70,15 @@ def propagate(
     after: Floats | None = None,
     *,
     chained: bool = False,
+    is_start: Mask = _NO_STARTS,
     weights: Floats | None = None,
     likelihoods: Floats | None = None,
 ) -> PropagationResult:
     """Run a circuit on the flat `tables` for each validated case. An impossible one raises `ImpossibleEvidenceError`.
 
     - `before` and `after` fill the ports, for all cases or for each. By default the ports hold ones.
-    - If `chained`, a case's forward message is the next one's `before`, which makes a filter.
+    - If `chained`, a case's forward message is the next one's `before`, which makes a filter. It begins afresh at
+      each `is_start`, if that is given.
     - `weights` has one for each case. The gradient is computed only if it is given.
     - `likelihoods` is soft evidence on the asked nodes, of shape (cases, state_count).
     """
@@ -95,6 +97,7 @@ def propagate(
         likelihoods=likelihoods,
         weights=weights,
         chained=chained,
+        is_start=is_start,
         ports=ports,
         marginals=marginals,
         gradient=gradient,

@@ -26,7 +26,7 @@ from wardcast.records.times import NEVER
 from wardcast.shipped import ModelSource
 from wardcast.store.database import open_store
 from wardcast.studies.episodes import ProgressCallback, find_study_episodes, ignore_progress
-from wardcast.studies.training_set_filter import count_training_overlap, hash_episode
+from wardcast.studies.training_set_filter import count_training_overlap, hash_episodes
 from wardcast.updater.engine.core import UpdaterMode
 from wardcast.updater.lifecycle.registration import register_standalone
 
@@ -98,7 +98,7 @@ def _warn_of_training_patients(source: ModelSource, layout: Layout, spool: Spool
         return
     patients = islice(spool.facts_by_patient(layout.spec), _PATIENTS_CHECKED_FOR_OVERLAP)
     members, _ = find_study_episodes(layout, patients, spool.last_known + 1)
-    keys = [hash_episode(layout, member.patient_id, member.facts, member.episode) for member in members]
+    keys = hash_episodes(layout, members)
     if keys and (overlap := count_training_overlap(fitted.training_set_filter, keys)):
         notify(
             f"Warning: {source.spec.name} was fitted on {overlap:,} of the {len(keys):,} episodes that were checked. "

@@ -13,6 +13,7 @@ A *slice* is one time step of a patient, and an *interval* is a stretch ahead fo
 from collections.abc import Callable
 from math import log
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -42,6 +43,31 @@ class RevisionHarm(NamedTuple):
     worse_by: float  # the rise in log loss, as a share of the earlier version's
 
 
+class HazardCache:
+    """Remembers the lessons that each predictor last scored, for as long as that predictor is in use.
+
+    A version is judged on the recent weeks three times: as the revised one, as the current one, and as the older one.
+    Those weeks overlap, so only the lessons that are new to it need scoring.
+    """
+
+    def __init__(self) -> None:
+        self._last_scored: WeakKeyDictionary[Predictor, tuple[LessonBatch, Floats]] = WeakKeyDictionary()
+
+    def predict(self, predictor: Predictor, lessons: LessonBatch) -> Floats:
+        """Return a predictor's hazard for each of some lessons, which are in order of time and not none."""
+        hazards = np.empty(0)
+        if predictor in self._last_scored:
+            earlier, earlier_hazards = self._last_scored[predictor]
+            first_row = int(earlier.times.searchsorted(lessons.times[0]))
+            if _begins_with(lessons, earlier, first_row):
+                hazards = earlier_hazards[first_row:]
+        if len(hazards) < len(lessons):
+            unscored = lessons.select(np.arange(len(hazards), len(lessons))) if len(hazards) else lessons
+            hazards = np.concatenate([hazards, predictor.predict_hazards(unscored.features)])
+        self._last_scored[predictor] = (lessons, hazards)
+        return hazards
+
+
 def find_harm(
     recent: LessonBatch,
     revised: Predictor,
@@ -50,6 +76,7 @@ def find_harm(
     served_by: Callable[[int], Predictor],
     load_latest_slices: Callable[[], LessonBatch],
     tolerance: float,
+    hazard_cache: HazardCache,
 ) -> RevisionHarm | None:
     """Return the stretch of the `recent` lessons on which a revised predictor does worst, if it is clearly worse.
 
@@ -61,17 +88,17 @@ def find_harm(
         served_by: Returns the predictor of an earlier version, given one of `recent.served_versions`.
         load_latest_slices: Returns the latest slices of the patients in care. Their labels are unknown, and not read.
         tolerance: The rise in log loss that counts as clearly worse, as a share of the earlier version's.
+        hazard_cache: Kept from one revision to the next.
 
     """
     if not len(recent):
         return None
-    features = recent.features
-    revised_log_odds = logit(revised.predict_hazards(features))
+    revised_log_odds = logit(hazard_cache.predict(revised, recent))
     shifted_losses = {
         offset: _accumulate_loss(recent, expit(revised_log_odds + offset)) for offset in _FORGIVEN_OFFSETS
     }
-    current_loss = _accumulate_loss(recent, current.predict_hazards(features))
-    older_loss = _accumulate_loss(recent, older.predict_hazards(features))
+    current_loss = _accumulate_loss(recent, hazard_cache.predict(current, recent))
+    older_loss = _accumulate_loss(recent, hazard_cache.predict(older, recent))
     best_loss = np.minimum(current_loss, older_loss)
     excess = np.min([*shifted_losses.values()], axis=0) - best_loss
     is_worse = (excess >= np.maximum(MIN_EVIDENCE, tolerance * best_loss)) & (shifted_losses[0.0] > current_loss)
@@ -106,6 +133,15 @@ def have_patients_changed(predictor: Predictor, before: LessonBatch, latest: Les
     mean_latest, variance_latest = _estimate_mean_log_odds(predictor, latest)
     standard_error = (variance_before + variance_latest) ** 0.5
     return bool(abs(mean_latest - mean_before) >= max(MIN_PATIENT_SHIFT, _MIN_SHIFT_Z * standard_error))
+
+
+def _begins_with(lessons: LessonBatch, earlier: LessonBatch, first_row: int) -> bool:
+    """Return whether the first lessons have, bit for bit, the inputs of the `earlier` ones from a row to their end."""
+    count = len(earlier) - first_row
+    return count <= len(lessons) and all(
+        getattr(lessons, name)[:count].tobytes() == getattr(earlier, name)[first_row:].tobytes()
+        for name in ("findings", "values", "slice_numbers", "served_beliefs")
+    )
 
 
 def _estimate_mean_log_odds(predictor: Predictor, slices: LessonBatch) -> tuple[float, float]:

@@ -66,6 +66,7 @@ class CalibrationTracker:
         ]
         self._frozen_copies: dict[versions.VersionStamp, ModelVersion] = {}  # only the latest is kept
         self._caught_up_with: dict[int, tuple[int, ...]] = {}  # by interval; spares an idle step its queries
+        self._replayed_to: dict[int, tuple[int, ...]] = {}  # the same, for `step_during_replay`
 
     def step(self) -> None:
         """Observe all the lessons that are ready. Store the calibration figures, and store and log any alarms."""
@@ -82,9 +83,13 @@ class CalibrationTracker:
         progress = self._catch_up(connection)
         if progress.clock == ALWAYS:  # the clock has not started
             return
-        saved_metrics = calibration.load_metrics(connection, self._stored.id)
         for interval_number in self._first_intervals:
             until = self._find_ready_until(connection, interval_number, progress.clock)
+            store_position = _describe_position(progress, until)
+            if self._replayed_to.get(interval_number) == store_position:
+                continue
+            self._replayed_to[interval_number] = store_position
+            saved_metrics = calibration.load_metrics(connection, self._stored.id)
             is_caught_up = False
             with suppress(WriteConflictError):
                 while not is_caught_up:
@@ -100,7 +105,7 @@ class CalibrationTracker:
             if progress.clock == ALWAYS:  # the clock has not started
                 return False
             until = self._find_ready_until(connection, interval_number, progress.clock)
-            store_position = (until, progress.version, progress.baseline_version, progress.labels.changes)
+            store_position = _describe_position(progress, until)
             if self._caught_up_with.get(interval_number) == store_position:
                 return False
             update = self._observe_batch(connection, interval_number, progress, until)
@@ -175,6 +180,11 @@ class CalibrationTracker:
         calibration.save(connection, model_id, update.outcome, update.save_count, metrics, update.monitor.save())
         for alarm in update.alarms:
             decisions.add(connection, model_id, DecisionKind.ALARM, SYSTEM_ACTOR, **describe_alarm(alarm))
+
+
+def _describe_position(progress: ModelProgress, until: int) -> tuple[int, ...]:
+    """Return what must change before a monitor that has caught up has anything more to do."""
+    return until, progress.version, progress.baseline_version, progress.labels.changes
 
 
 def load_monitor(

@@ -5,12 +5,11 @@ from contextlib import ExitStack
 
 import msgspec
 import pytest
-from alembic import command
 from alembic.autogenerate import compare_metadata
-from alembic.config import Config
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine, inspect
+from sqlalchemy import inspect
 
+from tests.support.released.first_schema import create_first_schema
 from wardcast.errors import WardcastError
 from wardcast.records.events import DeadLetter
 from wardcast.records.refusal_causes import list_causes
@@ -18,17 +17,6 @@ from wardcast.store.database import open_store
 from wardcast.store.feeds import dead_letters
 from wardcast.store.sql import schema
 from wardcast.store.tables import metadata
-
-
-def create_first_schema(url, *more_statements):
-    engine = create_engine(url.replace("postgresql://", "postgresql+psycopg://"))
-    with engine.begin() as connection:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "wardcast.store:migrations")
-        command.upgrade(config, "0001")
-        for statement in more_statements:
-            connection.exec_driver_sql(statement)
-    engine.dispose()
 
 
 def assert_a_failed_upgrade_changes_nothing(url):

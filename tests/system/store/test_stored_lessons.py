@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from sqlalchemy import MetaData, create_engine, select
 
-from tests.integration.store.test_lesson_blocks import check_random_changes
+from tests.support.oracles.lesson_list import check_random_changes
 from tests.support.pipeline import Pipeline, source
+from tests.support.released.first_schema import create_first_schema
 from tests.support.stored_lessons import Lesson, to_log, to_rows
-from tests.system.store.test_migrations import create_first_schema
 from wardcast.records.times import HOUR
 from wardcast.store import tables
 from wardcast.store.database import open_store

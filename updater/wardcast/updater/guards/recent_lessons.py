@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from wardcast.features.batches import LessonBatch
+from wardcast.learning.revision_check import HazardCache
 from wardcast.store.learning import holds, lesson_arrays, lessons
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
@@ -26,6 +27,7 @@ class RecentLessonCache:
 
     def __init__(self) -> None:
         self._last_reads: dict[int, _LastRead] = {}  # by interval
+        self.hazards = HazardCache()
 
     def load(
         self, connection: Connection, stored: StoredModel, interval: int, span: range, doubted: lessons.TimeSpans

@@ -61,7 +61,7 @@ class RevisionGuard:
         onset_weights: For each outcome, how many onsets each dated one stands for.
         held_spans: The stretches whose lessons may not be learned yet.
         find_version: Returns a numbered version or, if that is gone or precedes the base, the next.
-        recent_lessons: Outlives the guard, to spare the next one reading the same weeks again.
+        recent_lessons: Outlives the guard, to spare the next one reading and scoring the same weeks again.
 
     """
 
@@ -104,6 +104,7 @@ class RevisionGuard:
             served_by=lambda number: self.find_version(number).predictors[interval_number],
             load_latest_slices=self._load_latest_slices,
             tolerance=tolerance,
+            hazard_cache=self.recent_lessons.hazards,
         )
 
     def _load_recent_lessons(self, interval_number: int) -> LessonBatch:

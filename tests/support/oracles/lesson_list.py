@@ -18,11 +18,14 @@ CHUNK = 37
 
 @dataclass
 class Entry:
+    """A lesson, and whether it is pending, released, discarded or learned."""
+
     lesson: Lesson
     state: str = "pending"
 
     @property
     def key(self):
+        """Its patient, time and interval."""
         return self.lesson[:3]
 
 
@@ -39,10 +42,12 @@ class PlainLog:
         self.revisions = []
 
     def draw_spans(self):
+        """Return no span of time, a short one, or one that is still open."""
         first = self.random.randrange(120) * HOUR
         return self.random.choice([[], [(first, first + self.random.randrange(30) * HOUR)], [(first, NEVER)]])
 
     def outside(self, spans, *states):
+        """Return the entries in some states whose slices end in none of the spans."""
         return [
             entry
             for entry in self.entries
@@ -50,10 +55,12 @@ class PlainLog:
         ]
 
     def append(self, rows):
+        """Add lessons to both logs."""
         lessons.add(self.connection, self.stored.id, to_log(rows))
         self.entries += [Entry(row, "discarded" if row.discarded else "pending") for row in rows]
 
     def add_new(self):
+        """Add two patients' next lessons."""
         random = self.random
         rows = []
         for patient_id, interval in random.sample(list(self.next_hours), 2):
@@ -72,6 +79,7 @@ class PlainLog:
         self.append(rows)
 
     def correct(self):
+        """Take some lessons back, and replace most of them."""
         latest = [
             entry for entry in {entry.key: entry for entry in self.entries}.values() if entry.key[0] in PATIENT_IDS
         ]
@@ -87,6 +95,7 @@ class PlainLog:
         self.append(rows)
 
     def release(self):
+        """Release the pending lessons outside some spans."""
         spans = self.draw_spans()
         released = self.outside(spans, "pending")
         assert lessons.release(self.connection, self.stored.id, [0], spans) == len(released)
@@ -94,6 +103,7 @@ class PlainLog:
             entry.state = "released"
 
     def discard(self):
+        """Discard them, but for corrections to accepted ones."""
         spans = self.draw_spans()
         accepted_keys = {entry.key for entry in self.entries if entry.state in ("learned", "released")}
         discarded = [entry for entry in self.outside(spans, "pending") if entry.key not in accepted_keys]
@@ -102,6 +112,7 @@ class PlainLog:
             entry.state = "discarded"
 
     def anonymise(self):
+        """Delete a patient's early history, as retention does."""
         patient_id = self.random.choice(PATIENT_IDS)
         before = self.random.randrange(30) * HOUR
         removal.remove_history(self.connection, self.stored.id, [patient_id], before)
@@ -111,10 +122,12 @@ class PlainLog:
                 entry.lesson = entry.lesson._replace(patient=row.patient, served_version=0)
 
     def claim_and_stop(self):
+        """Claim some blocks for a revision that is never published."""
         ready = lessons.list_ready(self.connection, self.stored.id, [0], [])
         lessons.claim_for_revision(self.connection, len(self.revisions) + 1, ready.ids[::2])
 
     def revise(self):
+        """Check the pending totals and what a revision would read, and publish it."""
         connection = self.connection
         model_id = self.stored.id
         spans = self.draw_spans()
@@ -141,6 +154,7 @@ class PlainLog:
         self.revisions.append(revision)
 
     def check_revision(self, revision, blocks=None):
+        """Assert that a revision's chunks have its lessons in order, each with its origin."""
         rows = []
         previous_revisions = {}
         for entry in self.entries:
@@ -158,6 +172,7 @@ class PlainLog:
             assert_served(served, [row for row, _ in chunk_rows], last)
 
     def check(self):
+        """Assert that the store's lessons, counts, late onsets and served lessons are the list's."""
         connection = self.connection
         model_id = self.stored.id
         stored_rows = load_lesson_rows(connection, self.stored)
@@ -191,6 +206,7 @@ class PlainLog:
 
 
 def summarise(batch):
+    """Return the patient, time, findings, label and weight of each lesson in a batch."""
     findings = [row.tobytes() for row in batch.findings]
     return list(zip(batch.patient_ids, batch.times, findings, batch.labels, batch.weights, strict=True))
 

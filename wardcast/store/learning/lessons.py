@@ -29,6 +29,7 @@ from sqlalchemy import (
     literal_column,
     or_,
     select,
+    text,
     true,
     update,
 )
@@ -53,7 +54,7 @@ from wardcast.versions.model import Model
 
 _block = lesson_blocks.c
 BLOCK_COLUMNS = " ".join(LessonBlock._fields)
-HAS_ONSET = literal_column("has_onset", _block.has_onset.type)
+HAS_ONSET = text("has_onset")
 """Written as in the partial index of onsets, or SQLite would not use that."""
 
 TimeSpans = Sequence[tuple[int, int]]

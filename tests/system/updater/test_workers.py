@@ -17,8 +17,12 @@ from tests.support.oracles.comparison import assert_matches_oracle
 from tests.support.pipeline import Pipeline, source
 from wardcast.ingest.transport.messages import read_message
 from wardcast.records.events import Event
+from wardcast.records.facts import Fact
+from wardcast.records.resource_batch import ResourceBatch
+from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import ALWAYS, NEVER
 from wardcast.store.records import patients, resources
+from wardcast.store.records.key_index import MIN_KEYS_PER_RUN
 from wardcast.store.sql.bulk import WriteConflictError
 from wardcast.updater.engine.core import Updater, UpdaterMode
 from wardcast.updater.engine.partition_assignment import PartitionAssignment
@@ -78,6 +82,21 @@ def test_two_workers_may_each_take_a_resource_out_of_one_block(database):
         assert run.values("lactate") == [(3, 3)]
         with pytest.raises(WriteConflictError), run.store.write() as connection:
             resources.remove(connection, run.stored.id, [resource])
+
+
+@pytest.mark.parametrize("key_count", [1, 2 * MIN_KEYS_PER_RUN])
+def test_two_workers_that_add_the_same_key_collide(database, key_count):
+    version = ResourceVersion(None, None, None, ResourceStatus.FINAL)
+    batch = ResourceBatch.from_resources(
+        Resource(f"Observation/{number}", version, "p", (Fact("lactate", 2, 0, 0),)) for number in range(key_count)
+    )
+    with Pipeline(database, frozen=True) as run:
+        with pytest.raises(WriteConflictError), run.store.write() as slower:
+            assert not resources.find_by_digest(slower, run.stored.id, batch.rows["digest"])
+            with run.store.write() as faster:
+                resources.add(faster, run.stored.id, [], 0, batch[:1])
+            resources.add(slower, run.stored.id, [], 0, batch)
+        assert len(run.values("lactate")) == 1
 
 
 def test_facts_that_come_before_the_clock_starts_do_not_hold_it(database):

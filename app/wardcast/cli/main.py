@@ -131,3 +131,5 @@ def main() -> None:
         if "--json" in sys.argv:
             print(json.dumps({"error": str(error)}))
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python would search all that was imported for cycles as it ends, which takes 0.2 seconds

@@ -7,20 +7,25 @@ when it applied and when it became known, and an *episode* is one period in whic
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from wardcast.app.workflows.input_files import spool_files_for_models, warn_of_refusals
+from wardcast.app.workflows.input_files import warn_of_refusals
 from wardcast.errors import WardcastError
 from wardcast.features.layout import Layout
 from wardcast.ingest.audit.reading import AuditReading
 from wardcast.ingest.event_reader import EventReader
+from wardcast.ingest.files.history import spool_histories
 from wardcast.ingest.files.input_files import are_all_tables, find_files
+from wardcast.ingest.files.listing import ListedFile
 from wardcast.ingest.files.sources import DataSource, InputFile
 from wardcast.ingest.files.spool import Spool
 from wardcast.ingest.files.summary import group_skipped_by_reason
 from wardcast.ingest.mapping.site_file import read_site, validate_text_encoding
+from wardcast.ingest.tables.cohorts.study_table import StudyTable
 from wardcast.ingest.tables.cohorts.undated_rows import UndatedRowSurvey, survey_undated_rows
+from wardcast.ingest.tables.cohorts.wide_table import WideTable
 from wardcast.learning.label_sources import check_requested_source, pick_sources, survey_feed
 from wardcast.records.events import Refusal
 from wardcast.records.facts import Fact, FactTable
@@ -130,17 +135,25 @@ def open_study_data(
     reader = EventReader(Layout(source.spec), read_site(site_file, source.spec))
     reading = None if audit_scores is None else AuditReading(reader, audit_scores)
     readers = [reader, reading.reader] if reading else [reader]
-    with spool_files_for_models(readers, paths, encoding, progress) as spools:
+    files = find_files(paths)
+    encoding = encoding and validate_text_encoding(encoding)
+    progress("Reading events", 0, 1)
+    # With scores to compare, the readers must take each row together, to count those that neither has a use for.
+    study_tables = [] if audit_scores else _read_by_column(readers, files, encoding)
+    chunks = zip(*(table.iter_chunks() for table in study_tables), strict=True) if study_tables else None
+    with spool_histories(readers, files, partial(progress, "Reading events"), encoding, chunks) as spools:
         spool = spools[0]
         audit = AuditData(reading, spools[1], reading.reconcile(*spools)) if reading else None
         warn_of_refusals(spool)
-        files = find_files(paths)
         tables = [file for file in files if isinstance(file, InputFile) and are_all_tables([file])]
         is_closed_cohort = are_all_tables(files)
         if is_closed_cohort and not _may_have_unclear_rows(source.spec, spool):
             undated_rows = UndatedRowSurvey()  # which saves reading every cell a second time
+        elif study_tables:
+            undated_rows = study_tables[0].survey_undated_rows()
         else:
-            undated_rows = survey_undated_rows(reader, tables, encoding and validate_text_encoding(encoding))
+            undated_rows = survey_undated_rows(reader, tables, encoding)
+        del study_tables, chunks  # frees their memory for the study
         survey = survey_feed(source.spec, (facts for _, facts in spool.facts_by_patient(source.spec)))
         spec = source.spec.with_labels(pick_sources(source.spec, survey, labels))
         study = StudyData(_relabel(source, spec), spool, is_closed_cohort, undated_rows, audit)
@@ -150,6 +163,16 @@ def open_study_data(
             if unread := study.count_unread():
                 raise WardcastError(f"{error} Not read: {exclusions.describe_exclusions(unread)}.") from None
             raise
+
+
+def _read_by_column(
+    readers: Sequence[EventReader], files: Sequence[ListedFile], encoding: str | None
+) -> list[StudyTable]:
+    """Return the files as each reader takes them, if they are just one wide table with some rows, or else nothing."""
+    if len(files) != 1 or not isinstance(files[0], InputFile):
+        return []
+    table = WideTable.read(files[0], encoding, readers[0].site)
+    return [StudyTable(reader, table) for reader in readers] if table else []
 
 
 def _relabel(source: ModelSource, spec: ModelSpec) -> ModelSource:

@@ -5,7 +5,7 @@ single mistyped year would carry it past everything else. The rule for what coun
 `checks.date_outliers`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
 from wardcast.ingest.checks.date_outliers import find_outlier_cutoff
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files.chunks import read_files_for_models
+from wardcast.ingest.files.chunks import EventChunk, read_files_for_models
 from wardcast.ingest.files.input_files import ReportProgress
 from wardcast.ingest.files.listing import ListedFile
 from wardcast.ingest.files.spool import Spool, open_spools
@@ -37,15 +37,19 @@ def spool_history(
 
 @contextmanager
 def spool_histories(
-    readers: Sequence[EventReader], files: Sequence[ListedFile], progress: ReportProgress, encoding: str | None = None
+    readers: Sequence[EventReader],
+    files: Sequence[ListedFile],
+    progress: ReportProgress,
+    encoding: str | None = None,
+    chunks: Iterable[Sequence[EventChunk]] | None = None,
 ) -> Iterator[list[Spool]]:
     """Read the files in one pass, into a temporary spool for each reader. They last as long as the `with` block.
 
     An outlying date shows only once everything has been read. If any model has one, the files are read a second time
     with a cutoff. The event is then refused as any other is, with its source and its bytes, and without displacing an
-    earlier version of itself.
+    earlier version of itself. Any `chunks` stand for the first reading.
     """
-    chunks = read_files_for_models(readers, files, progress, encoding, [NEVER] * len(readers))
+    chunks = chunks or read_files_for_models(readers, files, progress, encoding, [NEVER] * len(readers))
     with open_spools(len(readers), chunks) as spools:
         cutoffs = [_find_cutoff(reader.layout, spool) for reader, spool in zip(readers, spools, strict=True)]
         if set(cutoffs) == {NEVER}:

@@ -25,6 +25,14 @@ class CodedFacts(NamedTuple):
         counts = np.fromiter(map(len, facts_by_code), np.int64, len(facts_by_code))
         return cls(pack_facts(chain.from_iterable(facts_by_code), layout.variable_numbers), counts, codes)
 
+    def select(self, rows: Ints) -> Self:
+        """Return the facts of only some rows, without those that only the others use."""
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        counts = self.counts[used]
+        shifts = self.counts.cumsum()[used] - counts.cumsum()
+        facts = self.facts[np.arange(counts.sum()) + shifts.repeat(counts)]
+        return type(self)(facts, counts, codes, None if self.times is None else self.times[rows])
+
     def only_for(self, rows: Mask) -> Self:
         """Return the same facts for some rows, and none for the others."""
         if rows.all():

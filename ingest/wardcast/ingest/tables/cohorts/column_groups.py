@@ -16,6 +16,7 @@ from wardcast.ingest.tables.formats.wide import STATUS_ROLES, reads_age_as_birth
 from wardcast.ingest.tables.parsing.cells import NO_WORDS, is_blank, is_yes_or_no
 from wardcast.ingest.tables.parsing.headings import FOLLOW_UP_HEADINGS, column_role, long_column_role, plain_name
 from wardcast.records.times import DAY
+from wardcast.spec.audit import AuditSpec
 from wardcast.spec.schema import ModelSpec
 
 BindColumn = Callable[[str], ColumnBinding | None]
@@ -71,7 +72,9 @@ def group_columns(
         if variable_name:
             if spec.variables[variable_name].text:  # how a report is read depends on all its row's other cells
                 return ColumnGroups()
-            columns_by_variable[variable_name].append(index)
+            columns_by_variable[_find_first_of_element(spec, variable_name)].append(index)
+            if variable_name in outcome_variables or not _stands_alone(spec, variable_name):
+                context.add(index)
 
         if plain_name(heading) in visit_columns:
             visits.add(index)
@@ -103,8 +106,7 @@ def group_columns(
             needs_context = bool(times)
         else:
             needs_context = bool(times or visits) and variable.is_timed and not variable.is_measurement
-        is_about_episode = name == spec.episode.starts or name in outcome_variables or variable.resource == "Encounter"
-        if needs_context or is_about_episode or context.intersection(indexes):
+        if needs_context or context.intersection(indexes):
             context.update(indexes)
         else:
             variables.append(VariableColumns(indexes, variable.is_measurement, variable.is_timed))
@@ -112,10 +114,24 @@ def group_columns(
 
 
 def _find_variable(spec: ModelSpec, heading: str, bind_column: BindColumn) -> str | None:
-    """Return the variable that a heading in the model's own names gives. All that give a birth date count as one."""
+    """Return the variable that a heading in the model's own names gives."""
     name = plain_name(heading)
-    if not (name == "age" and reads_age_as_birth_date(spec)):
-        binding = bind_column(name)
-        if not binding or binding.kind != "birthDate":
-            return binding.variable_name if binding else None
-    return next(name for name, variable in spec.variables.items() if variable.element == "birthDate")
+    if name == "age" and reads_age_as_birth_date(spec):
+        return next(name for name, variable in spec.variables.items() if variable.element == "birthDate")
+    binding = bind_column(name)
+    return binding.variable_name if binding else None
+
+
+def _find_first_of_element(spec: ModelSpec, variable_name: str) -> str:
+    """Return the first variable that reads the same element of Patient, as one cell gives them all, or else itself."""
+    given = spec.variables[variable_name]
+    if given.resource != "Patient":
+        return variable_name
+    return next(name for name, variable in spec.variables.items() if variable.element == given.element)
+
+
+def _stands_alone(spec: ModelSpec, variable_name: str) -> bool:
+    """Return whether a variable's cells give only facts, which is not so for a stay or an audit's groups."""
+    variable = spec.variables[variable_name]
+    is_group = isinstance(spec, AuditSpec) and variable.resource == "Patient" and variable.element != "birthDate"
+    return not (is_group or variable_name == spec.episode.starts or variable.resource == "Encounter")

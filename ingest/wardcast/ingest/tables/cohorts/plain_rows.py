@@ -18,7 +18,6 @@ from msgspec.structs import replace
 
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.errors import WardcastError
-from wardcast.features.derivation.derived_facts import derive_facts
 from wardcast.features.layout import Layout
 from wardcast.ingest.fhir.resource_types.observations import ObservationReader
 from wardcast.ingest.fhir.resource_types.patients import read_birth_facts
@@ -43,7 +42,9 @@ from wardcast.ingest.tables.parsing.headings import parse_heading
 from wardcast.ingest.tables.row_events import name_patient
 from wardcast.ingest.tables.row_reader import ParsedRow, RowReader
 from wardcast.ingest.tables.rows import TableRow
-from wardcast.records.facts import VALUE, Fact, pack_facts
+from wardcast.progress import report_progress
+from wardcast.records.facts import VALUE, VARIABLE, Fact, pack_facts
+from wardcast.records.resources import Resource
 from wardcast.records.times import NEVER, parse_instant
 from wardcast.spec.schema import CohortTableSpec
 
@@ -53,6 +54,8 @@ ANY_PATIENT = "row"
 _BARE_NUMBER = re.compile(r"-?[0-9]{1,20}(?:[.,][0-9]{1,30})?")
 
 _MIN_NUMBERS_FOR_SHORTCUT = 3
+_MAX_FACTS_TO_SPLIT = 2
+"""A spool notes when each resource's first and last facts were known, so one with two may as well be two resources."""
 
 _Converter = Callable[[str], float]
 """Returns the value of a cell's fact. For a cell that needs the usual reader, it returns NaN or raises."""
@@ -64,6 +67,7 @@ class RowContext(NamedTuple):
     findings: TableRow  # with the witness. For scoring, it is in the model's own names
     facts: list[Fact]  # without the witness's
     witness: Fact
+    whole_resources: list[Resource]  # for learning, those that say more than their facts, which are not in `facts`
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,12 +123,15 @@ class CohortReader:
         """Read a row, or a part of one, that is in the model's own names."""
         return self._row_reader.read(ParsedRow(findings, where), NEVER, None)
 
-    def read_plain_rows(self) -> PlainRows:
-        """Return the facts of the rows that line up with the headings, have a finding, and have nothing refused."""
+    def read_plain_rows(self, is_wanted: Mask | None = None) -> PlainRows:
+        """Return the facts of the wanted rows that line up with the headings, have a finding and have no fault."""
         groups = self._groups
         row_count = len(self._table)
-        is_plain = np.ones(row_count, np.bool_)
+        no_rows = PlainRows(np.zeros(row_count, np.bool_), [], [None], np.zeros(row_count, np.int64))
+        is_plain = np.ones(row_count, np.bool_) if is_wanted is None else is_wanted.copy()
         is_plain[list(self._table.cells.misfits)] = False
+        if not is_plain.any():
+            return no_rows
         has_witness = np.zeros(row_count, np.bool_)
         witness = None
         variable_facts = []
@@ -141,12 +148,16 @@ class CohortReader:
                     [fact] = self._read_alone(self._translate_alone(headings, cells)) or ()
                     witness = _Witness(headings, cells, fact.variable)
         if witness is None:
-            return PlainRows(np.zeros(row_count, np.bool_), [], [None], np.zeros(row_count, np.int64))
+            return no_rows
 
+        is_plain &= has_witness
         combinations, context_codes = self._table.cells.list_combinations(groups.context)
         headings = [self._table.cells.header[index] for index in groups.context]
-        contexts = [self._read_context(headings, cells, witness) for cells in combinations]
-        is_plain &= has_witness & np.array([context is not None for context in contexts])[context_codes]
+        contexts: list[RowContext | None] = [None] * len(combinations)
+        for code in np.unique(context_codes[is_plain]).tolist():
+            report_progress("Reading the table", code, len(combinations))
+            contexts[code] = self._read_context(headings, combinations[code], witness)
+        is_plain &= np.array([context is not None for context in contexts])[context_codes]
         if groups.has_times:
             times = _list_measurement_times(contexts)[context_codes]
             variable_facts = [
@@ -155,16 +166,16 @@ class CohortReader:
             ]
         context_facts = [context.facts if context else [] for context in contexts]
         facts = [CodedFacts.from_lists(self._layout, context_facts, context_codes), *variable_facts]
-        return PlainRows(is_plain, facts, contexts, context_codes)
+        return no_rows if _share_variables(facts) else PlainRows(is_plain, facts, contexts, context_codes)
 
-    def list_patients(self) -> list[str | None]:
-        """Return the id of each row's patient, or None if it has no valid one."""
+    def list_patients(self) -> list[str]:
+        """Return the id of each row's patient, which is empty if it has no valid one."""
         table = self._table
         headings = [table.cells.header[index] for index in self._groups.patient]
         combinations, codes = table.cells.list_combinations(self._groups.patient)
         parts = [self.translator.extract_findings(table.build_part(headings, cells)) for cells in combinations]
         if not table.template.name:
-            patient_ids: list[str | None] = np.array(list(map(self._find_patient, parts)), np.object_)[codes].tolist()
+            patient_ids: list[str] = np.array(list(map(self._find_patient, parts)), np.object_)[codes].tolist()
             return patient_ids
         names = (name_patient(table.template.name, row) for row in range(len(table)))
         rows = (replace(parts[code], name=name) for code, name in zip(codes.tolist(), names, strict=True))
@@ -173,11 +184,11 @@ class CohortReader:
     def _bind_column(self, name: str) -> ColumnBinding | None:
         return self._find_binding(name, None, None)
 
-    def _find_patient(self, findings: TableRow) -> str | None:
+    def _find_patient(self, findings: TableRow) -> str:
         try:
             return self._row_reader.find_patient(findings)
         except WardcastError:
-            return None
+            return ""
 
     def _read_variable(self, headings: list[str], combinations: Sequence[Sequence[str]]) -> _Readings:
         """Return the facts of each combination of one variable's cells."""
@@ -235,7 +246,7 @@ class CohortReader:
         own = [resource for resource in resources if all(fact.variable != start_variable for fact in resource.facts)]
         if len(own) != len(resources) - 1 or any(resource.deferred or not resource.facts for resource in own):
             return None
-        return list(dict.fromkeys(fact for resource in own for fact in resource.facts))
+        return None if _has_repeats(own) else [fact for resource in own for fact in resource.facts]
 
     def _find_converter(self, findings: TableRow, variable_name: str) -> _Converter | None:
         """Return what gives the value of a bare number in the column of one cell, if it is an age or a measurement."""
@@ -285,16 +296,34 @@ class CohortReader:
         else:
             item = self._learning_reader.read(ParsedRow(part, ""), NEVER, None)
         resources = resources_of(item)
-        if refusal_of(item) or ignored_reason_of(item) or not all(resource.facts for resource in resources):
+        if refusal_of(item) or ignored_reason_of(item) or _has_repeats(resources):
             return None
-        facts = list(dict.fromkeys(fact for resource in resources for fact in resource.facts))
-        if not self._is_scoring and any(resource.deferred for resource in resources):
-            facts += derive_facts(self._layout.spec, resources, lambda keys: ())
+        facts: list[Fact] = []
+        whole_resources = []
+        for resource in resources:
+            if not (resource.facts or resource.deferred) or resource.links:
+                return None
+            if self._is_scoring or (len(resource.facts) <= _MAX_FACTS_TO_SPLIT and not resource.deferred):
+                facts += resource.facts
+            else:
+                whole_resources.append(resource)
         witnessed = [fact for fact in facts if fact.variable == witness.variable]
         if len(witnessed) != 1:
             return None
         facts.remove(witnessed[0])
-        return RowContext(part, facts, witnessed[0])
+        return RowContext(part, facts, witnessed[0], whole_resources)
+
+
+def _has_repeats(resources: Sequence[Resource]) -> bool:
+    """Return whether two resources have the same key or the same fact, which the reading of a whole row settles."""
+    facts = [fact for resource in resources for fact in resource.facts]
+    return len({resource.key for resource in resources}) < len(resources) or len(set(facts)) < len(facts)
+
+
+def _share_variables(groups: Sequence[CodedFacts]) -> bool:
+    """Return whether two groups give facts of one variable, as a drug may that belongs to two sets."""
+    variables = np.concatenate([np.unique(group.facts[:, VARIABLE]) for group in groups])
+    return len(np.unique(variables)) < len(variables)
 
 
 def _convert_each(convert: _Converter, cells: Sequence[str]) -> Iterator[float]:

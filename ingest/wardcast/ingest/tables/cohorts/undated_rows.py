@@ -7,18 +7,20 @@ A cohort is a study's table. A *fact* is one value that was read from it, and an
 risk. In a table with no dates every episode is given the same start, so two rows for one patient would merge.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from wardcast.ingest.event_reader import EventReader
+from wardcast.ingest.event_splitting import EventOrDeadLetter
 from wardcast.ingest.files.input_files import split_files
 from wardcast.ingest.files.sources import InputFile
 from wardcast.ingest.items import content_id, resources_of
-from wardcast.ingest.mapping.site_file import Site
 from wardcast.ingest.tables.cohorts.translation import CohortTranslator
 from wardcast.ingest.tables.parsing.headings import plain_name
 from wardcast.ingest.tables.rows import ROW_EVENT_PREFIX, TableRow, decode_row
 from wardcast.records.events import Event
+from wardcast.spec.schema import ModelSpec
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,20 @@ class UndatedRowSurvey:
 
 def survey_undated_rows(reader: EventReader, tables: Sequence[InputFile], encoding: str | None) -> UndatedRowSurvey:
     """Return the conflicting patients and the unanswered cells in those `tables` that are wide and have no times."""
+    chunks_by_table = (split_files([table], lambda *_: None, encoding, site=reader.site) for table in tables)
+    return survey_events(reader, map(chain.from_iterable, chunks_by_table))
+
+
+def survey_events(reader: EventReader, events_by_table: Iterable[Iterable[EventOrDeadLetter]]) -> UndatedRowSurvey:
+    """Return the same for some of the events of each table."""
     spec = reader.layout.spec
     survey = UndatedRowSurvey()
     if spec.table.visit:  # every row has the time of its visit
         return survey
     translator = CohortTranslator(spec)
-    occurrence_by_column = {
-        name.casefold(): name for name, variable in spec.variables.items() if variable.is_occurrence
-    }
-    for table in tables:
+    for events in events_by_table:
         digest_by_patient_and_start: dict[tuple[str, int | None], str] = {}
-        for event, row in _read_undated_rows(translator, table, encoding, reader.site):
+        for event, row in _read_undated_rows(translator, events):
             [item] = reader.read(event.body, event.where)
             resources = [resource for resource in resources_of(item) if resource.facts]
             patient_id = resources[0].patient if resources else None
@@ -60,23 +65,30 @@ def survey_undated_rows(reader: EventReader, tables: Sequence[InputFile], encodi
             if digest != first_digest:
                 survey.ambiguous_patients.add(patient_id)
 
-            columns = (plain_name(translator.variable_for_heading(heading)) for heading in row.unanswered)
-            if unanswered := {occurrence_by_column[column] for column in columns if column in occurrence_by_column}:
-                survey.unanswered_by_patient[patient_id] = unanswered
+            if unanswered := find_occurrence_columns(spec, translator, row.unanswered):
+                survey.unanswered_by_patient[patient_id] = set(unanswered.values())
     return survey
 
 
+def find_occurrence_columns(spec: ModelSpec, translator: CohortTranslator, headings: Sequence[str]) -> dict[str, str]:
+    """Return the diagnosis or treatment that each of some headings names, if it names one."""
+    if not headings:
+        return {}
+    occurrences = {name.casefold(): name for name, variable in spec.variables.items() if variable.is_occurrence}
+    columns = {heading: plain_name(translator.variable_for_heading(heading)) for heading in headings}
+    return {heading: occurrences[column] for heading, column in columns.items() if column in occurrences}
+
+
 def _read_undated_rows(
-    translator: CohortTranslator, table: InputFile, encoding: str | None, site: Site
+    translator: CohortTranslator, events: Iterable[EventOrDeadLetter]
 ) -> Iterator[tuple[Event, TableRow]]:
     """Yield each row of a wide table with no times, encoded and decoded. Stop at the first row of any other file."""
-    for chunk in split_files([table], lambda *_: None, encoding, site=site):
-        for event in chunk:
-            if not isinstance(event, Event):
-                continue
-            if not event.body.startswith(ROW_EVENT_PREFIX):
-                return
-            row = decode_row(event.body)
-            if row.layout != "wide" or translator.extract_findings(row).dated:
-                return
-            yield event, row
+    for event in events:
+        if not isinstance(event, Event):
+            continue
+        if not event.body.startswith(ROW_EVENT_PREFIX):
+            return
+        row = decode_row(event.body)
+        if row.layout != "wide" or translator.extract_findings(row).dated:
+            return
+        yield event, row

@@ -69,6 +69,11 @@ class WideTable:
         heading = self.cells.header[index]
         return self.cells.columns[index].match(lambda cell: not self.build_part([heading], [cell]).row)
 
+    def find_unanswered(self, index: int) -> Mask:
+        """Return whether each row holds no value in a column that says "no" elsewhere."""
+        heading = self.cells.header[index]
+        return self.cells.columns[index].match(lambda cell: bool(self.build_part([heading], [cell]).unanswered))
+
     def refuse_rows_above_header(self) -> list[DeadLetter]:
         """Return a dead letter for each line above the headings that looks like data."""
         rows = self.cells.rows_above_header

@@ -22,7 +22,6 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     and_,
-    case,
     exists,
     false,
     func,
@@ -48,7 +47,7 @@ from wardcast.store.learning.lesson_blocks import (
     unpack_blocks,
     unpack_entries,
 )
-from wardcast.store.sql.bulk import allocate_ids, batched, select_matching, upsert_rows
+from wardcast.store.sql.bulk import allocate_ids, batched, select_matching, stream_rows, upsert_rows
 from wardcast.store.tables import lesson_blocks, versions
 from wardcast.versions.model import Model
 
@@ -329,9 +328,12 @@ def _discard_besides(block: LessonBlock, accepted_entries: Iterable[bytes]) -> l
 
 
 def _list_blocks(connection: Connection, *conditions: ColumnElement[bool]) -> BlockList:
-    corrected_patient = case((_block.takes_back, _block.patient))
-    rows = connection.execute(select(_block.id, _block.lessons, corrected_patient).where(*conditions)).all()
-    if not rows:
-        return BlockList([], [], set())
-    ids, sizes, patient_ids = zip(*sorted(rows, key=itemgetter(0)), strict=True)
-    return BlockList(list(ids), list(sizes), set(patient_ids) - {None})
+    query = select(_block.id, _block.lessons, _block.takes_back, _block.patient).where(*conditions)
+    blocks = BlockList([], [], set())
+    # Adding 0 keeps the planner on the index of revisions.
+    for block_id, size, takes_back, patient_id in stream_rows(connection, query.order_by(_block.id + 0)):
+        blocks.ids.append(block_id)
+        blocks.sizes.append(size)
+        if takes_back:
+            blocks.corrected_patient_ids.add(patient_id)
+    return blocks

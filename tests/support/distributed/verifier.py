@@ -10,12 +10,13 @@ import numpy as np
 from sqlalchemy import select
 
 from tests.support.stored_lessons import load_lesson_rows
+from wardcast.records.resource_batch import join_digests
 from wardcast.service.kafka.topics import open_topic_admin
 from wardcast.store import tables
 from wardcast.store.database import open_store
 from wardcast.store.feeds import dead_letters
 from wardcast.store.feeds.partitions import TopicKind
-from wardcast.store.records import patients, resource_blocks, slices
+from wardcast.store.records import key_runs, patients, resource_blocks, slices
 from wardcast.store.registry import models, versions
 
 
@@ -103,7 +104,14 @@ def _count_resources(connection, model_id):
             keys_in_blocks.append((key, block_id))
     index = tables.resources.c
     index_rows = connection.execute(select(index.key, index.parcel).where(index.model == model_id)).all()
-    assert sorted(map(tuple, index_rows)) == sorted(keys_in_blocks)
+    if connection.dialect.name == "postgresql":
+        assert sorted(map(tuple, index_rows)) == sorted(keys_in_blocks)
+    else:  # SQLite keeps most keys in runs
+        keys_in_runs = set(keys_in_blocks) - set(map(tuple, index_rows))
+        assert len(keys_in_runs) + len(index_rows) == len(keys_in_blocks)
+        digests = join_digests(key for key, _ in keys_in_runs)
+        found_ids = key_runs.find_block_ids(connection, model_id, key_runs.hash_digests(digests))
+        assert found_ids >= {block_id for _, block_id in keys_in_runs}
     return resources
 
 

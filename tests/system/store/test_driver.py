@@ -8,6 +8,7 @@ from sqlalchemy.exc import IntegrityError, OperationalError
 from wardcast.store.database import open_store
 from wardcast.store.sql.bulk import upsert_rows
 from wardcast.store.sql.driver import PreparedStatement, run_sql
+from wardcast.store.sql.postgres_arrays import PackedArray, pack_array
 from wardcast.store.tables import alerts
 
 ALERTS = [
@@ -35,6 +36,22 @@ def test_a_prepared_query_gives_what_sqlalchemy_does(store, names):
             rows = PreparedStatement(query).run(connection, **values)
             expected = [tuple(row) for row in connection.execute(query, values)]
         assert repr(list(rows)) == repr(expected)  # so that 1 does not pass for True
+
+
+def test_a_packed_array_reaches_the_server_as_psycopgs_own_list_does(database):
+    values_by_type = {
+        "INTEGER": [0, -(2**31), 2**31 - 1, None],
+        "BIGINT": [None, -(2**63), 2**63 - 1],
+        "BOOLEAN": [True, None, False],
+        "BYTEA": [b"", b"\x00\xff", None],
+        "TEXT": ["", "Zoë {1,2}", "NULL", None],
+        "DOUBLE PRECISION": [0.1, None],
+    }
+    with open_store(database, updating=True) as store, store.read() as connection:
+        for sql_type, values in [*values_by_type.items(), ("TEXT", [None]), ("BIGINT", [3.0])]:
+            packed = pack_array(connection, sql_type, values)
+            assert run_sql(connection, f"SELECT %b::{sql_type}[]", [packed]).rows == [(values,)]
+        assert isinstance(pack_array(connection, "BIGINT", [3]), PackedArray)
 
 
 def test_a_first_statement_begins_the_snapshot_that_later_ones_see(store):

@@ -11,7 +11,7 @@ Two rows of the `positions` table go with each destination: how far the log has 
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, exists, insert, literal, or_, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, insert, literal, or_, select, update
 
 from wardcast.records.times import ALWAYS, wall_clock_time
 from wardcast.store.alerting import alerts
@@ -20,12 +20,16 @@ from wardcast.store.delivery import leases
 from wardcast.store.delivery.leases import NO_MODEL
 from wardcast.store.registry import models
 from wardcast.store.sql.bulk import upsert_rows
+from wardcast.store.sql.driver import PreparedStatement
 from wardcast.store.tables import alert_changes, positions, undelivered
 
 _UNTRIED = ALWAYS  # minus infinity
 """The due time of a change that has just been queued, which puts it ahead of every retry."""
 
 _outbox = undelivered.c
+_SELECT_ANY_DUE = PreparedStatement(
+    select(_outbox.due).where(_outbox.destination == bindparam("destination"), _outbox.due <= bindparam("now")).limit(1)
+)
 _WITH_CHANGES = undelivered.join(alert_changes, alert_changes.c.id == _outbox.change)
 
 
@@ -70,8 +74,7 @@ def has_work(connection: Connection, destination: str) -> bool:
         return False
     if alerts.last_change_number(connection) > _last_queued_number(connection, destination):
         return True
-    is_any_due = exists().where(_outbox.destination == destination, _outbox.due <= wall_clock_time())
-    return bool(connection.scalar(select(is_any_due)))
+    return bool(_SELECT_ANY_DUE.run(connection, destination=destination, now=wall_clock_time()))
 
 
 def enqueue(connection: Connection, destination: str, label: str) -> None:

@@ -7,11 +7,11 @@ reader who has seen an id has seen all before it. A row is never edited: a new o
 import struct
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, Executable, bindparam, delete, func, select
+from sqlalchemy import Connection, bindparam, delete, func, select
 
 from wardcast.records.events import UnmappedCode, UnmappedEvent
 from wardcast.records.times import DAY, HOUR
@@ -19,6 +19,7 @@ from wardcast.store.privacy import erased_patients
 from wardcast.store.privacy.mentions import MentionSearch
 from wardcast.store.sql import locks
 from wardcast.store.sql.bulk import add_to_totals, batched, stream_rows, upsert_rows
+from wardcast.store.sql.driver import PreparedStatement
 from wardcast.store.tables import unmapped_counts, unmapped_events
 
 CountKind = Literal["events", "bytes", "code", "recovered", "dropped"]
@@ -36,9 +37,14 @@ _row = unmapped_events.c
 _count = unmapped_counts.c
 _SIZE = func.length(_row.content)
 _SELECT_ENTRIES = select(_row.id, _row.key, _row.codes, _SIZE)
-_SELECT_BY_KEY = _SELECT_ENTRIES.where(_row.key.in_(bindparam("values", expanding=True)))
-_SELECT_BY_ID = _SELECT_ENTRIES.where(_row.id.in_(bindparam("values", expanding=True)))
+_SELECT_BY_KEY = PreparedStatement(_SELECT_ENTRIES.where(_row.key.in_(bindparam("values", expanding=True))))
+_SELECT_BY_ID = PreparedStatement(_SELECT_ENTRIES.where(_row.id.in_(bindparam("values", expanding=True))))
 _SELECT_OLDEST = _SELECT_ENTRIES.order_by(_row.key).limit(_MAX_BATCH_EVENTS)
+_SELECT_LAST_ID = PreparedStatement(select(func.max(_row.id)))
+_SELECT_FIRST_KEY = PreparedStatement(select(_row.key).order_by(_row.key).limit(1))
+_SUM_COUNTS = PreparedStatement(select(func.sum(_count.total)).where(_count.kind == bindparam("kind")))
+_IS_OLD_HISTORY = _count.kind.in_(("recovered", "dropped")) & (_count.hour < bindparam("history_start"))
+_SELECT_OLD_HISTORY = PreparedStatement(select(_count.hour).where(_IS_OLD_HISTORY).limit(1))
 _encode = msgspec.msgpack.Encoder().encode
 _decode_event = msgspec.msgpack.Decoder(UnmappedEvent).decode
 _decode_codes = msgspec.msgpack.Decoder(list[UnmappedCode]).decode
@@ -94,7 +100,7 @@ def save(connection: Connection, events: Sequence[UnmappedEvent], *, are_read_ag
 
 def find_last_id(connection: Connection) -> int:
     """Return the id of the event that was stored last, or 0 if none is kept."""
-    return connection.scalar(select(func.max(_row.id))) or 0
+    return _SELECT_LAST_ID.load_column(connection)[0] or 0
 
 
 def load_read_otherwise(connection: Connection, mapping: str, after: int, until: int) -> dict[int, UnmappedEvent]:
@@ -127,7 +133,7 @@ def has_excess(connection: Connection, received_before: int, max_bytes: int, now
     oldest = find_oldest_receipt(connection)
     if (oldest is not None and oldest < received_before) or sum_counts(connection, "bytes") > max_bytes:
         return True
-    return connection.scalar(select(_count.hour).where(_is_old_history(now)).limit(1)) is not None
+    return bool(_SELECT_OLD_HISTORY.run(connection, history_start=now - HISTORY_PERIOD))
 
 
 def discard_excess(connection: Connection, received_before: int, max_bytes: int, now: int) -> int:
@@ -136,7 +142,7 @@ def discard_excess(connection: Connection, received_before: int, max_bytes: int,
     excess_bytes = sum_counts(connection, "bytes") - max_bytes
     doomed = []
     dropped_count = 0
-    for entry in _load_entries(connection, _SELECT_OLDEST):
+    for entry in _to_entries(connection.execute(_SELECT_OLDEST)):
         is_expired = _read_receipt(entry.key) < received_before
         if not is_expired and excess_bytes <= 0:
             break
@@ -146,14 +152,14 @@ def discard_excess(connection: Connection, received_before: int, max_bytes: int,
     changes = _delete(connection, doomed)
     changes["dropped", now - now % HOUR, None] = dropped_count
     _apply_counts(connection, changes)
-    connection.execute(delete(unmapped_counts).where(_is_old_history(now)))
+    connection.execute(delete(unmapped_counts).where(_IS_OLD_HISTORY), {"history_start": now - HISTORY_PERIOD})
     return dropped_count
 
 
 def discard_before(connection: Connection, time: int) -> bool:
     """Delete one batch of the events that were received before a time. Return whether there were any."""
     _lock(connection)
-    entries = _load_entries(connection, _SELECT_OLDEST.where(_row.key < _ARRIVAL.pack(max(time, 0), 0, 0)))
+    entries = _to_entries(connection.execute(_SELECT_OLDEST.where(_row.key < _ARRIVAL.pack(max(time, 0), 0, 0))))
     _apply_counts(connection, _delete(connection, entries))
     return bool(entries)
 
@@ -179,13 +185,13 @@ def discard(connection: Connection, event_ids: Collection[int]) -> int:
 
 def find_oldest_receipt(connection: Connection) -> int | None:
     """Return when the oldest kept event was received, or None if none is kept."""
-    key = connection.scalar(select(_row.key).order_by(_row.key).limit(1))
-    return _read_receipt(key) if key else None
+    keys = _SELECT_FIRST_KEY.load_column(connection)
+    return _read_receipt(keys[0]) if keys else None
 
 
 def sum_counts(connection: Connection, kind: CountKind) -> int:
     """Return the total of one kind of count."""
-    return int(connection.scalar(select(func.sum(_count.total)).where(_count.kind == kind)) or 0)
+    return int(_SUM_COUNTS.load_column(connection, kind=kind)[0] or 0)
 
 
 def list_code_counts(connection: Connection, kind: Literal["code", "recovered"], limit: int) -> list[CodeCount]:
@@ -203,10 +209,6 @@ def list_code_counts(connection: Connection, kind: Literal["code", "recovered"],
 
 def _lock(connection: Connection) -> None:
     locks.acquire_for_transaction(connection, locks.LockKey.UNMAPPED_EVENTS)
-
-
-def _is_old_history(now: int) -> ColumnElement[bool]:
-    return _count.kind.in_(("recovered", "dropped")) & (_count.hour < now - HISTORY_PERIOD)
 
 
 def _build_key(unmapped: UnmappedEvent) -> bytes:
@@ -229,13 +231,12 @@ def _take_one_batch(ids_and_sizes: Iterable[Sequence[int]]) -> list[int]:
     return event_ids
 
 
-def _find_entries(connection: Connection, query: Executable, values: Iterable[object]) -> list[_Entry]:
+def _find_entries(connection: Connection, query: PreparedStatement, values: Iterable[object]) -> list[_Entry]:
     """Return the entries with some ids or keys, given the query for the one or the other."""
-    return [entry for batch in batched(values) for entry in _load_entries(connection, query, values=batch)]
+    return [entry for batch in batched(values) for entry in _to_entries(query.run(connection, values=batch))]
 
 
-def _load_entries(connection: Connection, query: Executable, **parameters: object) -> list[_Entry]:
-    rows = connection.execute(query, parameters)
+def _to_entries(rows: Iterable[Sequence[Any]]) -> list[_Entry]:
     return [_Entry(event_id, key, _decode_codes(codes), size) for event_id, key, codes, size in rows]
 
 

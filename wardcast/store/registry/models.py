@@ -126,6 +126,9 @@ _SELECT_ID = select(_model.id).where(_IS_THE_MODEL)
 _TRY_LOCK = PreparedStatement(_SELECT_ID.with_for_update(skip_locked=True))
 _UPDATE = update(tables.models).where(_IS_THE_MODEL)
 _ADVANCE_CLOCK = PreparedStatement(_UPDATE.values(clock=bindparam("new_clock"), applied=bindparam("applied_until")))
+_SELECT_POSITION = PreparedStatement(
+    select(_position.position).where(_position.model == bindparam("model_id"), _position.source == bindparam("source"))
+)
 _SELECT_LINEAGE = PreparedStatement(
     select(_model.id).where(_model.name == bindparam("name"), _model.role == bindparam("role")).order_by(_model.id)
 )
@@ -327,8 +330,7 @@ def set_outage_summary(connection: Connection, model_id: int, summary: str | Non
 
 def load_position(connection: Connection, model_id: int, source: str) -> int:
     """Return how far a source, such as a replay's input, has been read, or 0. These have a table of their own."""
-    query = select(_position.position).where(_position.model == model_id, _position.source == source)
-    return connection.scalar(query) or 0
+    return next(iter(_SELECT_POSITION.load_column(connection, model_id=model_id, source=source)), 0)
 
 
 def save_position(connection: Connection, model_id: int, source: str, position: int) -> None:

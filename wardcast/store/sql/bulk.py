@@ -15,6 +15,7 @@ from sqlalchemy import Column, Connection, Dialect, Executable, Table
 
 from wardcast.records.times import NEVER
 from wardcast.store.sql.driver import run_sql
+from wardcast.store.sql.postgres_arrays import pack_array
 
 _SQLITE_ROWS_PER_INSERT = 100
 _POSTGRES_ROWS_PER_STATEMENT = 10_000
@@ -62,7 +63,8 @@ def upsert_rows(
     written = 0
     if connection.dialect.name == "postgresql":
         for batch in batched(rows, _POSTGRES_ROWS_PER_STATEMENT):
-            written += run_sql(connection, insert_sql(0), _to_column_arrays(batch)).changed_count
+            arrays = _to_column_arrays(connection, table.columns.values()[-len(rows[0]) :], batch)
+            written += run_sql(connection, insert_sql(0), arrays).changed_count
         return written
 
     # Full groups of rows share one long statement, and the rest go singly, so SQLite compiles only two statements.
@@ -146,7 +148,8 @@ def select_matching(
             lookup += " FOR UPDATE"
         query = outer_query.format(f"SELECT t.* FROM {value_table}, LATERAL ({lookup}) t")
         for batch in batched(value_rows, _POSTGRES_ROWS_PER_STATEMENT):
-            yield from run_sql(connection, query, (*_to_column_arrays(batch), model_id)).rows
+            arrays = _to_column_arrays(connection, value_columns, batch)
+            yield from run_sql(connection, query, (*arrays, model_id)).rows
         return
 
     # SQLite has one writer at a time, so it needs no row locks. CROSS JOIN keeps the values as the outer loop.
@@ -171,16 +174,25 @@ def _build_time_match(column: Column[Any], model_id: int, first_time_column: str
     return f"{from_first} AND (v.column1, coalesce(({next_end}), v.column3)) AND t.{first_time_column} <= v.column3"
 
 
-def _to_column_arrays(rows: Sequence[Sequence[Any]]) -> tuple[list[Any], ...]:
-    """Transpose rows into a list for each column, which the PostgreSQL driver sends as an array."""
-    return tuple(map(list, zip(*rows, strict=True)))
+def _to_column_arrays(
+    connection: Connection, columns: Iterable[Column[Any]], rows: Sequence[Sequence[Any]]
+) -> list[Any]:
+    """Transpose rows into the array parameters that `_unnest_arrays` takes."""
+    values_by_column = zip(columns, zip(*rows, strict=True), strict=True)
+    return [
+        pack_array(connection, _name_type(connection.dialect, column), values) for column, values in values_by_column
+    ]
 
 
 def _unnest_arrays(dialect: Dialect, columns: Iterable[Column[Any]]) -> str:
     """Return PostgreSQL that makes rows of one binary array parameter for each column."""
-    sql_types = (column.type.compile(dialect).partition(" COLLATE")[0] for column in columns)
-    parameters = ", ".join(f"%b::{sql_type}[]" for sql_type in sql_types)
+    parameters = ", ".join(f"%b::{_name_type(dialect, column)}[]" for column in columns)
     return f"unnest({parameters})"
+
+
+@cache
+def _name_type(dialect: Dialect, column: Column[Any]) -> str:
+    return column.type.compile(dialect).partition(" COLLATE")[0]
 
 
 @cache

@@ -22,6 +22,9 @@ def upgrade() -> None:
     op.add_column("patients", sa.Column("diagnosed", sa.BigInteger(), nullable=True))
     op.create_index("patients_by_diagnosis", "patients", ["model", "diagnosed"], unique=False)
     op.add_column("patients", sa.Column("label_changes", sa.Integer(), nullable=True))
+    if op.get_context().dialect.name == "postgresql":
+        # One batch may rewrite every row of a page. A new row that fits on the same page needs no new index entries.
+        op.execute("ALTER TABLE patients SET (fillfactor = 45)")
     op.add_column("models", sa.Column("labels", sa.JSON(), nullable=True))
     op.add_column("revisions", sa.Column("onset_weights", sa.JSON(), nullable=True))
     op.add_column("outages", sa.Column("in_force_from", sa.BigInteger(), nullable=True))

@@ -34,6 +34,9 @@ _LEAST_PROBABILITY = 1e-9
 _AWAITING_NEW_MODEL = "A changed model has yet to work this patient out."
 
 Direction = Literal["rising", "steady", "falling"]
+WardStatus = Literal["ok", "recorded", "stale", "insufficient", "not_at_risk"]
+"""A risk's own status, or `recorded` if the outcome has happened."""
+_WARD_STATUSES: dict[RiskStatusCode, WardStatus] = {code: code.value for code in RiskStatusCode}
 
 
 class WardRisk(Struct, omit_defaults=True, gc=False):
@@ -41,7 +44,7 @@ class WardRisk(Struct, omit_defaults=True, gc=False):
 
     model: str
     outcome: str
-    status: Literal["ok", "recorded", "stale", "insufficient", "not_at_risk"]  # `recorded`: the outcome has happened
+    status: WardStatus
     reason: str | None = None  # why there is no probability
     onset: str | None = None  # when a recorded outcome began, if that is known and was within the episode
     probability: float | None = None
@@ -90,11 +93,13 @@ class ModelReading:
         self.name = name
         self.service = service
         self.model = stored.model
-        self.is_behind = service.is_behind()
+        moment = service.at_moment(connection)
+        self._find_status = moment.current_status
+        self.is_behind = moment.is_behind()
         self.outage = service.describe_outage()
         self.unit_stamps = patients.stamp_units(connection, stored.id)
         coverage = rollouts.load_coverage(connection, stored)
-        now = service.now()
+        now = moment.now()
         self.is_alerting = coverage.is_enabled
         self.silent_units = [unit for unit in self.unit_stamps if self.is_alerting and not coverage.is_on(unit, now)]
         self._connection = connection
@@ -103,6 +108,7 @@ class ModelReading:
         self.columns = {
             outcome: self._locate(outcome, thresholds.get(outcome), horizon) for outcome in self.model.spec.outcomes
         }
+        self._high_lines = [(columns.judged, _to_odds(columns.outcome.high_from)) for columns in self.columns.values()]
 
     def stamp(self, unit: str | None) -> object:
         """Return a value that changes with all that the model gives a unit's list, except for risks growing stale."""
@@ -120,22 +126,37 @@ class ModelReading:
                 )
         return self._version_stamps[number]
 
+    def judge_outcomes(self, risk: CurrentRisk) -> list[tuple[WardStatus, float | None]]:
+        """Return each outcome's status and level, which are all that is needed to rank a patient."""
+        if not self.find_version_stamp(risk.version):
+            return [("stale", None)] * len(self.columns)
+        status, _ = self._find_status(risk)
+        has_probabilities = status is RiskStatusCode.OK and risk.inputs is not None
+        risk_ends = risk.episodes[-1].risk_ends if risk.episodes and not risk.has_data_after_silence else None
+        judgements: list[tuple[WardStatus, float | None]] = []
+        for number, (column, high_odds) in enumerate(self._high_lines):
+            if risk_ends and risk_ends[number] != NEVER:
+                judgements.append(("recorded", None))
+            else:
+                level = _to_odds(risk.probabilities[column] or 0) / high_odds if has_probabilities else None
+                judgements.append((_WARD_STATUSES[status], level))
+        return judgements
+
     def list_risks(self, risk: CurrentRisk) -> list[WardRisk]:
         """Return each outcome's risk as it is at this moment. None has a trend yet."""
         if not self.find_version_stamp(risk.version):
             return [WardRisk(self.name, name, "stale", _AWAITING_NEW_MODEL) for name in self.model.spec.outcomes]
-        status, reason = self.service.current_status(risk)
-        episode = risk.episodes[-1] if risk.episodes else None
+        _, reason = self._find_status(risk)
+        judgements = self.judge_outcomes(risk)
         risks = []
-        for number, (outcome, shown, judged) in enumerate(self.columns.values()):
-            ward_risk = WardRisk(self.name, outcome.outcome, status.value)
-            if episode and episode.risk_ends[number] != NEVER and not risk.has_data_after_silence:
-                ward_risk.status = "recorded"
-                ward_risk.onset = _find_onset(episode, number)
-            elif status == RiskStatusCode.OK and risk.inputs:
+        for number, (outcome, shown, _) in enumerate(self.columns.values()):
+            status, level = judgements[number]
+            ward_risk = WardRisk(self.name, outcome.outcome, status, level=level)
+            if status == "recorded":
+                ward_risk.onset = _find_onset(risk.episodes[-1], number)
+            elif level is not None and risk.inputs:
                 ward_risk.probability = risk.probabilities[shown]
                 ward_risk.interval = (risk.credible_bounds[2 * shown], risk.credible_bounds[2 * shown + 1])
-                ward_risk.level = _to_odds(risk.probabilities[judged] or 0) / _to_odds(outcome.high_from)
                 ward_risk.caution = risk.inputs.describe_cautions(self.model.spec)
             elif reason:
                 ward_risk.reason = use_display_names(self.model, reason)

@@ -7,6 +7,7 @@ same first concern, the highest level comes first. `model_reading.py` says what 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
@@ -16,7 +17,7 @@ from wardcast.records.times import NEVER
 from wardcast.scoring.current_risk import CurrentRisk
 from wardcast.scoring.patient_banner import PatientBanner
 from wardcast.serving.risks.worklist import find_main_reasons
-from wardcast.serving.ward.model_reading import ModelReading, WardOutcome, WardRisk, use_display_names
+from wardcast.serving.ward.model_reading import ModelReading, WardOutcome, WardRisk, WardStatus, use_display_names
 from wardcast.serving.ward.search import compile_search
 from wardcast.serving.ward.trends import judge_direction, load_histories
 from wardcast.store.alerting import alerts
@@ -97,10 +98,28 @@ class _Patient:
 
     id: str
     banner: PatientBanner
-    alerts: list[Alert]
+    alerts: Sequence[Alert]
     stored_risks: dict[str, CurrentRisk] = field(default_factory=dict)  # by model
-    risks: list[WardRisk] = field(default_factory=list)
-    concerns: list[Concern] = field(default_factory=list)
+    statuses: tuple[WardStatus, ...] = ()  # of all their outcomes
+    highest_level: float = 0
+    concerns: tuple[Concern, ...] = ()
+    risks: Sequence[WardRisk] = ()  # only if they are listed
+
+    def add_risk(self, reading: ModelReading, risk: CurrentRisk) -> bool:
+        """Take in one model's stored risk, and return whether any of its outcomes is `ok`."""
+        self.stored_risks[reading.name] = risk
+        is_ok = False
+        for status, level in reading.judge_outcomes(risk):
+            self.statuses += (status,)
+            is_ok |= status == "ok"
+            if level and level > self.highest_level:
+                self.highest_level = level
+        return is_ok
+
+    def find_concerns(self) -> None:
+        """Set `concerns`, once every model's risk is in."""
+        has_open_alert = bool(self.alerts) and any(alert.state == "open" for alert in self.alerts)
+        self.concerns = _list_concerns(has_open_alert, self.highest_level >= 1, self.statuses)
 
 
 def stamp_ward_list(connection: Connection, readings: Sequence[ModelReading], query: WardQuery) -> object:
@@ -124,8 +143,7 @@ def build_ward_list(connection: Connection, readings: Sequence[ModelReading], qu
     else:
         matching = [patient for patient in in_unit if query.concern is None or query.concern in patient.concerns]
     listed = matching[: query.limit]
-    for reading in readings:
-        _add_trends(connection, reading, listed)
+    _add_shown_risks(connection, readings, listed)
 
     counts = Counter(concern for patient in in_unit for concern in patient.concerns)
     open_alerts = [
@@ -162,11 +180,11 @@ def build_patient_row(
     ]
     caring = next((reading for reading in readings if risks[reading.name].in_care), readings[0])
     banner = patients.load_banner(connection, caring.service.stored_model.id, patient_id)
-    patient = _Patient(patient_id, banner, active_alerts, dict(risks))
-    patient.risks = [risk for reading in readings for risk in reading.list_risks(risks[reading.name])]
-    patient.concerns = _list_concerns(patient)
+    patient = _Patient(patient_id, banner, active_alerts)
     for reading in readings:
-        _add_trends(connection, reading, [patient])
+        patient.add_risk(reading, risks[reading.name])
+    patient.find_concerns()
+    _add_shown_risks(connection, readings, [patient])
     return _build_row(patient, {reading.name: reading for reading in readings})
 
 
@@ -183,37 +201,38 @@ def _rank_patients(
     for reading in readings:
         for patient_id, risk, banner in patients.stream_in_care(connection, reading.service.stored_model.id, unit):
             if patient_id not in patients_by_id:
-                patients_by_id[patient_id] = _Patient(patient_id, banner, alerts_by_patient.get(patient_id, []))
-            patient = patients_by_id[patient_id]
-            ward_risks = reading.list_risks(risk)
-            patient.stored_risks[reading.name] = risk
-            patient.risks += ward_risks
-            if any(ward_risk.status == "ok" for ward_risk in ward_risks):
+                patients_by_id[patient_id] = _Patient(patient_id, banner, alerts_by_patient.get(patient_id, ()))
+            if patients_by_id[patient_id].add_risk(reading, risk):
                 fresh_until = min(fresh_until, risk.status.fresh_until)
     for patient in patients_by_id.values():
-        patient.concerns = _list_concerns(patient)
+        patient.find_concerns()
     return sorted(patients_by_id.values(), key=_rank), fresh_until
 
 
-def _list_concerns(patient: _Patient) -> list[Concern]:
+@lru_cache(maxsize=1024)
+def _list_concerns(has_open_alert: bool, is_high: bool, statuses: tuple[WardStatus, ...]) -> tuple[Concern, ...]:
     """Return a patient's concerns, the most urgent first. One whom no model covers is `unknown`, and so not calm."""
-    statuses = {risk.status for risk in patient.risks}
     is_present = {
-        "alert": any(alert.state == "open" for alert in patient.alerts),
-        "high": _find_highest_level(patient) >= 1,
+        "alert": has_open_alert,
+        "high": is_high,
         "recorded": "recorded" in statuses,
-        "unknown": "stale" in statuses or "insufficient" in statuses or statuses == {"not_at_risk"},
+        "unknown": "stale" in statuses or "insufficient" in statuses or set(statuses) == {"not_at_risk"},
     }
-    return [concern for concern in _CONCERNS if is_present[concern]]
+    return tuple(concern for concern in _CONCERNS if is_present[concern])
 
 
 def _rank(patient: _Patient) -> tuple[int, float, str]:
     urgency = _CONCERNS.index(patient.concerns[0]) if patient.concerns else len(_CONCERNS)
-    return urgency, -_find_highest_level(patient), patient.id
+    return urgency, -patient.highest_level, patient.id
 
 
-def _find_highest_level(patient: _Patient) -> float:
-    return max(risk.level or 0 for risk in patient.risks)
+def _add_shown_risks(connection: Connection, readings: Sequence[ModelReading], listed: Sequence[_Patient]) -> None:
+    """Fill in the `risks` of the patients who are listed."""
+    for patient in listed:
+        caring = [reading for reading in readings if reading.name in patient.stored_risks]
+        patient.risks = [risk for reading in caring for risk in reading.list_risks(patient.stored_risks[reading.name])]
+    for reading in readings:
+        _add_trends(connection, reading, listed)
 
 
 def _add_trends(connection: Connection, reading: ModelReading, listed: Sequence[_Patient]) -> None:
@@ -245,11 +264,11 @@ def _build_row(patient: _Patient, readings_by_name: dict[str, ModelReading]) -> 
     return WardRow(
         patient=patient.id,
         **patient.banner._asdict(),
-        concerns=patient.concerns,
-        risks=patient.risks,
+        concerns=list(patient.concerns),
+        risks=list(patient.risks),
         lead=patient.risks.index(lead),
         reasons=reasons,
-        alerts=patient.alerts,
+        alerts=list(patient.alerts),
     )
 
 

@@ -3,39 +3,24 @@
 Run it as `python -m benchmarks.pages.patient`. It needs Chromium and Linux.
 """
 
-from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness.bedside import VITAL_SIGNS, VitalSign, build_admission, build_measurement
 from benchmarks.harness.markdown import format_figure, format_table
-from benchmarks.pages.ward import CREATININE, PAGE_LOADS, POLL_SECONDS, measure_poll, time_page_load
+from benchmarks.pages.ward import PAGE_LOADS, POLL_SECONDS, measure_poll, time_page_load
+from benchmarks.sections.service.long_stay import DAYS, PATIENT_ID, build_batches
 from tests.support.browser import VIEWPORTS, open_browser
 from tests.support.processes import Server
-from wardcast.records.times import DAY, HOUR, MINUTE
-from wardcast.simulation.ward import SIMULATION_START
+from wardcast.records.times import MINUTE
 
-PATIENT_ID = "sim-1"
-DAYS = 30
-MONITORED_SIGNS = [*VITAL_SIGNS, VitalSign("8480-6", 120, "mm[Hg]"), VitalSign("8462-4", 65, "mm[Hg]")]
-BATCH_LENGTH = 6 * HOUR
 OVERVIEW_PATH = f"/patients/{PATIENT_ID}/overview"
-
-
-def build_batch(start: int) -> Iterator[bytes]:
-    """Yield a creatinine, and each minute's vital signs."""
-    yield build_measurement(PATIENT_ID, CREATININE, start)
-    for time in range(start, start + BATCH_LENGTH, MINUTE):
-        for sign in MONITORED_SIGNS:
-            yield build_measurement(PATIENT_ID, sign, time)
 
 
 def measure(server: Server) -> str:
     """Send the stay, and return the figures as Markdown."""
-    server.http.post("/fhir", content=b"\n".join(build_admission(PATIENT_ID, SIMULATION_START))).raise_for_status()
-    for start in range(SIMULATION_START, SIMULATION_START + DAYS * DAY, BATCH_LENGTH):
-        server.http.post("/fhir", content=b"\n".join(build_batch(start)), timeout=600).raise_for_status()
+    for _, events in build_batches(MINUTE):
+        server.http.post("/fhir", content=b"\n".join(events), timeout=600).raise_for_status()
 
     loads = []
     with open_browser() as browser, browser.new_page(base_url=server.url, viewport=VIEWPORTS["desktop"]) as page:

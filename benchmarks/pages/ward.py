@@ -3,7 +3,6 @@
 Run it as `python -m benchmarks.pages.ward`. It needs Chromium and Linux.
 """
 
-import os
 import random
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +15,8 @@ from playwright.sync_api import Page
 
 from benchmarks.harness.bedside import VITAL_SIGNS, VitalSign, build_measurement
 from benchmarks.harness.markdown import format_figure, format_table
+from benchmarks.harness.processes import read_cpu_seconds
+from benchmarks.sections.service.long_stay import CREATININE
 from tests.support.browser import VIEWPORTS, open_browser
 from tests.support.identity_provider import EVERYTHING, TOKENS, bearing
 from tests.support.processes import Server
@@ -28,7 +29,6 @@ PATIENT_IDS = [f"sim-{number}" for number in range(2000)]
 UNIT_COUNT = 50
 HOURS = 6
 ILL_PATIENT_IDS = set(PATIENT_IDS[::13])
-CREATININE = VitalSign("2160-0", 80, "umol/L")
 ILL_SIGNS = [
     VitalSign("8867-4", 128, "/min"),
     VitalSign("8478-0", 58, "mm[Hg]"),
@@ -64,9 +64,7 @@ def build_events() -> Iterator[bytes]:
 
 def read_cpu_milliseconds(server: Server) -> float:
     """Return the processor time that the server has used, in all its threads."""
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    user_ticks, system_ticks = fields[11:13]
-    return 1000 * (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+    return 1000 * read_cpu_seconds(server.process.pid)
 
 
 def time_page_load(server: Server, page: Page, path: str, selector: str) -> tuple[float, float, float]:

@@ -160,7 +160,10 @@ parcels = Table(
     Column("buried", BigInteger),  # for a block of tombstones (deleted resources), the clock when written; else null
     _required("noted", Boolean),  # whether its resources have deferred references: facts that need other resources
     _required("content", LargeBinary),  # see `records.resource_blocks`
-    Index("parcels_by_patient", "model", "patient", "noted"),
+    # Its label, for `records.recent_facts`. It is null if the block was rewritten, or stored by the first release.
+    Column("variables", BigInteger),  # a digest of the names of its facts' variables
+    Column("time", BigInteger),  # the latest effective time of its facts
+    Index("parcels_by_patient", "model", "patient", "noted", "variables", "time"),
     Index(
         "parcels_by_burial",
         "model",

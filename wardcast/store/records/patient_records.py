@@ -49,6 +49,13 @@ def load_direct_fact_arrays(
 def load_fact_array(connection: Connection, model_id: int, layout: Layout, patient_id: str) -> Floats:
     """Return a patient's direct and derived facts, as `facts_to_array` gives them."""
     direct_facts = load_direct_fact_arrays(connection, model_id, layout, [patient_id])[patient_id]
+    return add_derived_facts(connection, model_id, layout, patient_id, direct_facts)
+
+
+def add_derived_facts(
+    connection: Connection, model_id: int, layout: Layout, patient_id: str, direct_facts: Floats
+) -> Floats:
+    """Return some of a patient's direct facts and all their derived ones, as `facts_to_array` gives them."""
     derived = load_derived_record(connection, model_id, layout.spec, patient_id)
     facts = join_facts(direct_facts, pack_facts(derived.facts, layout.variable_numbers))
     return layout.reading_summariser.summarise(facts)

@@ -8,6 +8,7 @@ resources as MessagePack. Both are stored by position, so the order of their fie
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
+from hashlib import blake2b
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -30,6 +31,7 @@ from wardcast.records.resource_batch import (
     make_stand_in_key,
 )
 from wardcast.records.resources import Resource, ResourceVersion
+from wardcast.records.times import ALWAYS
 
 MAX_BLOCK_RESOURCES = 250
 """A correction to one resource rewrites its whole block, so blocks are kept small."""
@@ -86,6 +88,8 @@ class PackedBlocks(NamedTuple):
 
     patient_ids: list[str]
     contents: list[bytes]
+    variable_sets: list[int]  # this and `latest_times` are as `label_facts` gives them
+    latest_times: list[int]
     sizes: list[int]  # how many resources each holds
     digests: bytes  # of the first block's resources, then of the second's, and so on, end to end
 
@@ -112,19 +116,23 @@ def pack_plain_blocks(batch: ResourceBatch) -> PackedBlocks:
     variables = rows["variable"].tolist()
 
     @cache
-    def encode_names(numbers: frozenset[int]) -> bytes:
-        return _encode({number: batch.variable_names[number] for number in sorted(numbers)})
+    def describe_variables(numbers: frozenset[int]) -> tuple[bytes, int]:
+        names = {number: batch.variable_names[number] for number in sorted(numbers)}
+        return _encode(names), _digest_names(frozenset(names.values()))
 
     patient_ids = []
     contents = []
+    variable_sets = []
+    starts = []
     sizes = []
     fact_bytes = _FACT_ROW.itemsize
     version_bytes = version_row.itemsize
     for patient_id, span in spans.items():
         for start in range(span.start, span.stop, MAX_BLOCK_RESOURCES):
             stop = min(start + MAX_BLOCK_RESOURCES, span.stop)
+            encoded_names, variable_set = describe_variables(frozenset(variables[start:stop]))
             block = _PlainBlock(
-                encode_names(frozenset(variables[start:stop])),
+                encoded_names,
                 facts[start * fact_bytes : stop * fact_bytes],
                 digests[start * DIGEST_BYTES : stop * DIGEST_BYTES],
                 version_fields,
@@ -132,8 +140,29 @@ def pack_plain_blocks(batch: ResourceBatch) -> PackedBlocks:
             )
             patient_ids.append(patient_id)
             contents.append(_encode(block))
+            variable_sets.append(variable_set)
+            starts.append(start)
             sizes.append(stop - start)
-    return PackedBlocks(patient_ids, contents, sizes, digests)
+    latest_times = np.maximum.reduceat(rows["effective"], starts).tolist()
+    return PackedBlocks(patient_ids, contents, variable_sets, latest_times, sizes, digests)
+
+
+def label_facts(facts: Collection[Fact]) -> tuple[int, int]:
+    """Return the label of a block with these facts: a digest of their variables, and their latest effective time."""
+    variable_set = _digest_names(frozenset(fact.variable for fact in facts))
+    return variable_set, max((fact.effective for fact in facts), default=ALWAYS)
+
+
+@lru_cache(maxsize=4096)
+def _digest_names(names: frozenset[str]) -> int:
+    return int.from_bytes(blake2b(_encode(sorted(names)), digest_size=8).digest(), signed=True)
+
+
+def list_variable_names(content: bytes) -> Collection[str]:
+    """Return the names of a block's variables."""
+    if content[0] == _PLAIN_BLOCK_START:
+        return _decode_variable_names(_decode_plain_facts(content).variable_names).values()
+    return {fact.variable for facts in _decode_object_facts(content).facts for fact in facts}
 
 
 def pack_object_block(digests: Iterable[bytes], resources: Sequence[Resource]) -> bytes:

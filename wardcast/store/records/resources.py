@@ -14,6 +14,7 @@ Patient ids here are those that the events gave, before any merge. `patient_reco
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import repeat
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ from wardcast.store.records.key_filter import KeyFilter
 from wardcast.store.records.key_index import BlockRow
 from wardcast.store.records.resource_blocks import (
     MAX_BLOCK_RESOURCES,
+    label_facts,
     pack_object_block,
     pack_plain_blocks,
     remove_from_block,
@@ -91,9 +93,10 @@ def find_by_digest(
 
 
 def load_blocks(connection: Connection, model_id: int, patient_ids: Collection[str]) -> dict[str, list[bytes]]:
-    """Return the blocks under each of some patient ids, for `resource_blocks` to unpack."""
+    """Return the blocks under each of some patient ids, oldest first, for `resource_blocks` to unpack."""
     contents_by_patient: dict[str, list[bytes]] = {patient_id: [] for patient_id in patient_ids}
-    for patient_id, content in select_matching(connection, _block.patient, model_id, patient_ids, "patient content"):
+    rows = select_matching(connection, _block.patient, model_id, patient_ids, "id patient content")
+    for _, patient_id, content in sorted(rows, key=itemgetter(0)):
         contents_by_patient[patient_id].append(content)
     return contents_by_patient
 
@@ -107,7 +110,7 @@ def load_for_patients(
     """
     only_if = "t.noted = true" if only_with_references else "true"
     rows = select_matching(connection, _block.patient, model_id, patient_ids, "id patient content", only_if=only_if)
-    return list(_unpack_rows(rows))
+    return list(_unpack_rows(sorted(rows, key=itemgetter(0))))
 
 
 def find_ids_in_use(connection: Connection, model_id: int, patient_ids: Sequence[str]) -> set[str]:
@@ -199,12 +202,15 @@ def _insert_blocks(
         group_digests = [digest_resource_key(resource.key) for resource in group.resources]
         has_references = any(resource.deferred for resource in group.resources)
         content = pack_object_block(group_digests, group.resources)
-        blocks.append((group.patient_id, group.tombstoned_at, has_references, content))
+        label = label_facts([fact for resource in group.resources for fact in resource.facts])
+        blocks.append((group.patient_id, group.tombstoned_at, has_references, content, *label))
         sizes.append(len(group_digests))
         digests += group_digests
     if plain_batch:
         packed = pack_plain_blocks(plain_batch)
-        blocks += zip(packed.patient_ids, repeat(None), repeat(False), packed.contents)
+        blocks += zip(
+            packed.patient_ids, repeat(None), repeat(False), packed.contents, packed.variable_sets, packed.latest_times
+        )
         sizes += packed.sizes
         digests.append(packed.digests)
     if not blocks:
@@ -239,7 +245,10 @@ def _remove_from_blocks(connection: Connection, model_id: int, old_resources: Se
         except KeyError:
             raise WriteConflictError from None
         if new_content:
-            rewritten_rows.append((block_id, model_id, patient_id, tombstoned_at, bool(has_references), new_content))
+            label = (None, None)  # it may have lost a variable
+            rewritten_rows.append(
+                (block_id, model_id, patient_id, tombstoned_at, bool(has_references), new_content, *label)
+            )
         else:
             emptied_ids.append(block_id)
 

@@ -11,14 +11,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from wardcast.arrays import Floats
+from wardcast.arrays import Floats, Ints
 from wardcast.bayes.explanation import format_percent
 from wardcast.features.scores.patient_scores import PatientScores
 from wardcast.features.scores.windows import Readings
 from wardcast.features.soft_evidence import average_probabilities
 from wardcast.reasoning.wording import add_unit, format_value
 from wardcast.records.facts import DATED, VARIABLE
-from wardcast.records.times import format_instant
+from wardcast.records.times import ALWAYS, SECOND, format_instant
 from wardcast.serving.patient.thinning import thin_series
 from wardcast.shipped.value_sets import collect_value_sets
 from wardcast.spec.display import format_unit, name_variable
@@ -66,7 +66,7 @@ def build_lanes(
 
     Args:
         model: The model whose facts these are.
-        facts: All of one patient's.
+        facts: One patient's. Measurements from before the period are needed only if it has none.
         period: The time that the points cover.
         counts_from: The time before which facts belong to an earlier episode, unless a score still reads them.
         counted_values: Each variable's latest value as the present risk has it.
@@ -156,10 +156,8 @@ def _build_lane(
     is_thinned = len(rows) < len(readings.values) - first
     if kind == "event":
         rows = rows[readings.values[rows] == DATED]
-    points = {
-        (format_instant(int(readings.effective[row])), _find_point_value(variable, kind, readings, row)): None
-        for row in rows.tolist()
-    }
+    times = _format_times(readings.effective[rows])
+    points = dict.fromkeys(zip(times, _list_point_values(variable, kind, readings, rows), strict=True))
     display = name_variable(model.spec, name)
     return Lane(
         variable=name,
@@ -174,12 +172,25 @@ def _build_lane(
     )
 
 
-def _find_point_value(variable: VariableSpec, kind: LaneKind, readings: Readings, row: int) -> float | str | None:
+def _format_times(times: Floats) -> list[str]:
+    """Do as `format_instant`, to each of many times."""
+    instants = times.astype(np.int64)
+    if (instants % SECOND).any() or (instants == ALWAYS).any():
+        return list(map(format_instant, instants.tolist()))
+    texts: list[str] = np.datetime_as_string(instants.astype("datetime64[ms]"), "s", "UTC").tolist()
+    return texts
+
+
+def _list_point_values(
+    variable: VariableSpec, kind: LaneKind, readings: Readings, rows: Ints
+) -> list[float | str | None]:
     if kind == "event":
-        return None
+        return [None] * len(rows)
     if kind == "category":
-        return _name_category(variable, readings, row)
-    return float(format_value(float(readings.values[row]), variable.normal))
+        return [_name_category(variable, readings, row) for row in rows.tolist()]
+    values = readings.values[rows].tolist()
+    rounded = {value: float(format_value(value, variable.normal)) for value in set(values)}
+    return [rounded[value] for value in values]
 
 
 def _name_category(variable: VariableSpec, readings: Readings, row: int) -> str:

@@ -17,13 +17,15 @@ from wardcast.scoring.status import RiskStatusCode
 from wardcast.serving.alerts.histories import AlertHistory, load_alert_histories
 from wardcast.serving.patient.headline import write_headline
 from wardcast.serving.patient.reasons import Reasons, build_reasons
-from wardcast.serving.patient.timeline import Timeline, build_timeline, parse_span
+from wardcast.serving.patient.timeline import Timeline, build_timeline, find_first_drawn_time, parse_span
+from wardcast.serving.risks.live_explanation import choose_earlier_slice
 from wardcast.serving.risks.live_patient import load_live_patient
 from wardcast.serving.risks.risk_service import PatientRisk, RiskService, require_patient
 from wardcast.serving.ward.model_reading import ModelReading, WardOutcome
 from wardcast.serving.ward.ward_list import WardModel, WardRow, build_patient_row, describe_model
 from wardcast.store.alerting import alerts, budgets
-from wardcast.store.records import patient_records, patients
+from wardcast.store.records import patients
+from wardcast.store.records.recent_facts import load_recent_facts
 
 
 class OverviewQuery(NamedTuple):
@@ -86,9 +88,12 @@ def build_overview(
     )
     outcomes = [readings[listed.model].columns[listed.outcome].outcome for listed in row.risks]
 
-    facts = patient_records.load_fact_array(connection, service.stored_model.id, model.layout, patient_id)
-    live = load_live_patient(service, patient_id, risk, outcome, outcomes[selected].horizon)._replace(facts=facts)
-    timeline = build_timeline(live, risk, facts, column, span)
+    live = load_live_patient(service, patient_id, risk, outcome, outcomes[selected].horizon)
+    slices_from = live.find_slice_start(choose_earlier_slice(live, live.subject)) if live.subject else service.now()
+    drawn_from = find_first_drawn_time(model, risk, service.now(), span)
+    recent = load_recent_facts(connection, service.stored_model.id, model.layout, patient_id, slices_from, drawn_from)
+    live = live._replace(recent_facts=recent)
+    timeline = build_timeline(live, risk, recent.facts, column, span)
     lane_variables = {lane.variable for lane in timeline.lanes}
     model_names = [running.stored_model.model.name for running in services.values()]
     overview = PatientOverview(

@@ -14,7 +14,7 @@ from wardcast.reasoning.node_roles import find_node_roles, read_nodes
 from wardcast.reasoning.subject import Subject
 from wardcast.reasoning.wording import phrase_duration
 from wardcast.records.facts import EFFECTIVE, VARIABLE
-from wardcast.records.times import DAY, HOUR, format_duration, format_instant, parse_duration, parse_instant
+from wardcast.records.times import ALWAYS, DAY, HOUR, format_duration, format_instant, parse_duration, parse_instant
 from wardcast.scoring.current_risk import CurrentRisk
 from wardcast.scoring.status import RiskStatusCode
 from wardcast.serving.patient.lanes import Lane, Period, build_lanes
@@ -90,13 +90,34 @@ def parse_span(text: str | None) -> int | None:
     raise WardcastError(f'A span is a length of time, such as 24h, or "{WHOLE_EPISODE}".')
 
 
+def find_first_drawn_time(model: Model, risk: CurrentRisk, now: int, span: int | None) -> int:
+    """Return the time from which a timeline needs every fact, or `ALWAYS` if older ones could alter it.
+
+    They can if it shows the whole episode, or if its choice of spans hangs on when the first measurement came.
+    """
+    if not (risk.in_care and risk.episodes):
+        return ALWAYS
+    start = risk.episodes[-1].start
+    end = max(start, risk.as_of or start, now)
+    lengths = _list_spans(model, end - start)
+    if span is None:
+        span = _USUAL_SPAN if _USUAL_SPAN in lengths else 0
+    are_spans_sure = lengths == _list_spans(model, end - start + model.spec.episode.lookback)
+    return end - span if are_spans_sure and 0 < span < end - start else ALWAYS
+
+
+def _list_spans(model: Model, whole_length: int) -> list[int]:
+    """Return the lengths of time that are worth offering."""
+    step = model.spec.step
+    return [length for length in _SPANS if step and _LEAST_SLICES_IN_SPAN * step <= length < whole_length]
+
+
 def build_timeline(live: LivePatient, risk: CurrentRisk, facts: Floats, column: int, span: int | None) -> Timeline:
     """Return the last `span` of a patient's episode, with the risk at one of the model's horizons."""
     service = live.risk_service
     model = service.stored_model.model
     counts_from, whole = _find_whole_period(model, risk, facts, service.now())
-    step = model.spec.step
-    lengths = [length for length in _SPANS if step and _LEAST_SLICES_IN_SPAN * step <= length < whole.end - whole.start]
+    lengths = _list_spans(model, whole.end - whole.start)
     if span is None:
         span = _USUAL_SPAN if _USUAL_SPAN in lengths else 0
     is_whole = not 0 < span < whole.end - whole.start

@@ -16,6 +16,7 @@ from wardcast.reasoning.subject import Subject
 from wardcast.records.times import NEVER, format_instant
 from wardcast.serving.risks.live_patient import LivePatient
 from wardcast.store.records import patient_records, slices
+from wardcast.store.records.recent_facts import load_recent_facts
 
 
 class EarlierSliceComparison(Struct):
@@ -42,20 +43,22 @@ def explain_with_quotes(live: LivePatient, subject: Subject) -> explanation.Risk
     return add_quotes(explained, spec, quotes, live.episode_start, live.as_of or NEVER)
 
 
+def choose_earlier_slice(live: LivePatient, subject: Subject) -> int:
+    """Return the slice to compare with by default: one shortest horizon ago, or the first of a shorter stay."""
+    interval = subject.predictor.interval
+    steps_back = max(1, min(interval.until, interval.outcome_spec.timed_horizons[0]) // subject.model.layout.step)
+    return max(0, live.slice_number - steps_back)
+
+
 def compare_with_earlier_slice(
     live: LivePatient, subject: Subject, requested_number: int | None
 ) -> EarlierSliceComparison | None:
     """Compare the current findings with those of a slice that has ended.
 
-    By default that is as long ago as the outcome's shortest horizon, or the first slice of a shorter stay. If there
-    is no such slice, return None for the default, and refuse a number that the caller gave.
+    If there is no such slice, return None for the default one, and refuse a number that the caller gave.
     """
     layout = subject.model.layout
-    slice_number = requested_number
-    if slice_number is None:
-        interval = subject.predictor.interval
-        steps_back = max(1, min(interval.until, interval.outcome_spec.timed_horizons[0]) // layout.step)
-        slice_number = max(0, live.slice_number - steps_back)
+    slice_number = choose_earlier_slice(live, subject) if requested_number is None else requested_number
     time = live.episode_start + slice_number * layout.step
 
     earlier_slice = None
@@ -92,22 +95,28 @@ def compare_with_earlier_slice(
 
 def _recompute_values(live: LivePatient, slice_number: int, findings: States) -> Floats:
     """Work out from the facts the values behind a closed slice's findings. One that is not in its stored bin is NaN."""
-    run = load_current_slice_run(live)._replace(closed=range(slice_number, slice_number + 1), as_of=None)
+    run = SliceRun(_load_facts(live, slice_number), live.episode_start, range(slice_number, slice_number + 1), None)
     features = live.risk_service.stored_model.model.extractor.extract([run]).features
     return np.where(features.findings[0] == findings, features.values[0], np.nan)
 
 
 def load_current_slice_run(live: LivePatient) -> SliceRun:
     """Load the patient's facts (timed values), so that the current slice's features can be computed with new ones."""
-    stored_model = live.risk_service.stored_model
-    facts = live.facts
-    if facts is None:
-        with live.risk_service.store.read() as connection:
-            layout = stored_model.model.layout
-            facts = patient_records.load_fact_array(connection, stored_model.id, layout, live.patient_risk.patient)
     return SliceRun(
-        facts=facts,
+        facts=_load_facts(live, live.slice_number),
         start=live.episode_start,
         closed=range(live.slice_number, live.slice_number),  # empty, so the run holds only the current slice
         as_of=live.as_of,
     )
+
+
+def _load_facts(live: LivePatient, slice_number: int) -> Floats:
+    """Return enough of the patient's facts for one slice and all that follow it."""
+    slices_from = live.find_slice_start(slice_number)
+    if live.recent_facts and live.recent_facts.slices_from <= slices_from:
+        return live.recent_facts.facts
+    stored = live.risk_service.stored_model
+    with live.risk_service.store.read() as connection:
+        return load_recent_facts(
+            connection, stored.id, stored.model.layout, live.patient_risk.patient, slices_from
+        ).facts

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from litestar.exceptions import HTTPException
 from msgspec import structs
 
-from wardcast.arrays import Floats
 from wardcast.errors import WardcastError
 from wardcast.reasoning.subject import Subject, find_horizon_column
 from wardcast.scoring.current_risk import CurrentRisk
 from wardcast.scoring.status import RiskStatusCode
 from wardcast.serving.risks.risk_service import PatientRisk, RiskService, build_horizon_risks
+from wardcast.store.records.recent_facts import RecentFacts
 from wardcast.store.registry import versions
 from wardcast.versions.model import Model
 
@@ -28,7 +28,11 @@ class LivePatient(NamedTuple):
     episode_start: int = 0  # when their present period at risk began, in ms since the epoch
     slice_number: int = 0  # of the current time step, counted from the episode's start
     as_of: int | None = None  # the time of the data behind the risk, in ms since the epoch
-    facts: Floats | None = None  # all the patient's, if the caller has loaded them already
+    recent_facts: RecentFacts | None = None  # if the caller has loaded some already
+
+    def find_slice_start(self, slice_number: int) -> int:
+        """Return when one of the present episode's slices starts, in ms since the epoch."""
+        return self.episode_start + (slice_number - 1) * self.risk_service.stored_model.model.layout.step
 
     def require_subject(self) -> Subject:
         """Return the subject, or raise a 409 that says why no risk can be shown for the patient."""

@@ -25,7 +25,7 @@ from wardcast.serving.risks.risk_service import PatientRisk, require_patient
 from wardcast.serving.risks.trajectory import TrajectoryResponse, load_trajectory
 from wardcast.serving.risks.worklist import Worklist, WorklistEntry, build_worklist, load_worklist_entry
 from wardcast.serving.routes import reasoning
-from wardcast.store.records import patient_records
+from wardcast.store.records import recent_facts
 
 _IDENTIFIER_PARAMETERS = ("patient.identifier", "patient:identifier", "subject.identifier", "subject:identifier")
 """The ways in which a FHIR search can name a patient by identifier."""
@@ -63,9 +63,10 @@ def _create_patient_handlers(access: PatientAccess) -> list[HTTPRouteHandler]:
     @get("/patients/{patient:str}/facts", sync_to_thread=True, summary="The latest value of each measurement")
     def get_facts(request: AnyRequest, patient: FromPath[str]) -> dict[str, DisplayedMeasurement]:
         service, patient_id, _ = access.get_patient(request, patient)
+        model = service.stored_model.model
         with service.store.read() as connection:
-            facts = patient_records.load_direct_facts(connection, service.stored_model.id, patient_id)
-            return dict(format_measurements(service.stored_model.model.spec, facts.select_first_and_last()))
+            facts = recent_facts.load_latest_facts(connection, service.stored_model.id, model.layout, patient_id)
+        return dict(format_measurements(model.spec, facts.select_first_and_last()))
 
     @get("/patients/{patient:str}/trajectory", sync_to_thread=True, summary="The course so far, with its forecast")
     def get_trajectory(request: AnyRequest, patient: FromPath[str]) -> TrajectoryResponse:

@@ -42,6 +42,7 @@ def upgrade() -> None:
     _store_lessons_in_blocks()  # first, since it reads the old table of slices
     _store_slices_in_blocks()
     _add_key_runs()
+    _add_block_labels()
     _add_rollout_tables()
     _add_site_file_tables()
     _add_arrivals()
@@ -130,6 +131,13 @@ def _add_key_runs() -> None:
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+
+
+def _add_block_labels() -> None:
+    op.add_column("parcels", sa.Column("variables", sa.BigInteger(), nullable=True))
+    op.add_column("parcels", sa.Column("time", sa.BigInteger(), nullable=True))
+    op.drop_index("parcels_by_patient", "parcels")
+    op.create_index("parcels_by_patient", "parcels", ["model", "patient", "noted", "variables", "time"])
 
 
 def _add_rollout_tables() -> None:

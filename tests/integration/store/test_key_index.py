@@ -48,7 +48,7 @@ def find_values(connection, model_id, numbers, known_keys=None):
 def count_entries(connection, model_id):
     in_table = connection.scalar(select(func.count()).where(tables.resources.c.model == model_id))
     runs = key_runs.list_runs(connection, model_id)
-    return in_table + sum(len(key_runs.load_entries(connection, run)) for run in runs)
+    return in_table + sum(len(key_runs.load_hashes(connection, run)) for run in runs)
 
 
 def test_the_index_agrees_with_a_dictionary(store):

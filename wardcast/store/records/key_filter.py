@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from wardcast.arrays import Ints, Mask, inlined, kernel
 from wardcast.store.records import key_runs
+from wardcast.store.records.key_runs import HASH_BITS
 
 MIN_BLOCKS = 2**12
 _MAX_BLOCKS = 2**23
@@ -17,7 +18,6 @@ _KEYS_PER_BLOCK = 16
 """When it is this full, about one new key in 800 passes."""
 _WORDS_PER_BLOCK = 8
 _BITS_PER_CHOICE = 5  # to pick one of a word's 32 bits
-_HASH_BITS = 63
 
 
 class KeyFilter:
@@ -33,13 +33,8 @@ class KeyFilter:
         self._catch_up(connection, model_id)
         passes = np.zeros(len(hashes), np.bool_)
         if len(self._blocks):
-            _test_hashes(self._blocks, self._block_shift, hashes, passes)
+            _test_hashes(self._blocks, hashes, passes)
         return passes
-
-    @property
-    def _block_shift(self) -> int:
-        """How far to shift a hash to get its block's number. A sorted run thus goes through the blocks in order."""
-        return _HASH_BITS - (len(self._blocks).bit_length() - 1)
 
     def _catch_up(self, connection: Connection, model_id: int) -> None:
         runs = key_runs.list_runs(connection, model_id, self._last_run_id)
@@ -47,16 +42,22 @@ class KeyFilter:
             runs = key_runs.list_runs(connection, model_id)
             self._clear(sum(run.key_count for run in runs))
         for run in runs:
-            hashes = key_runs.load_entries(connection, run)[:, 0].copy()
-            self._room -= _add_hashes(self._blocks, self._block_shift, hashes)
+            hashes = key_runs.load_hashes(connection, run)
+            self._room -= _add_hashes(self._blocks, hashes)
             self._last_run_id = run.id
 
     def _clear(self, key_count: int) -> None:
-        """Empty the filter, and size it for that many keys and at least a quarter more."""
-        wanted_keys = key_count + key_count // 4
-        block_count = min(max(1 << (wanted_keys // _KEYS_PER_BLOCK).bit_length(), MIN_BLOCKS), _MAX_BLOCKS)
+        """Empty the filter, and size it for that many keys and half as many again."""
+        wanted_keys = key_count + key_count // 2
+        block_count = min(max(wanted_keys // _KEYS_PER_BLOCK, MIN_BLOCKS), _MAX_BLOCKS)
         self._blocks = np.zeros((block_count, _WORDS_PER_BLOCK), np.uint32)
         self._room = max(block_count * _KEYS_PER_BLOCK, wanted_keys)
+
+
+@inlined
+def _pick_block(key_hash: int, block_count: int) -> int:
+    """Scale a hash's top 32 bits to a block's number. A sorted run thus goes through the blocks in order."""
+    return (key_hash >> (HASH_BITS - 32)) * block_count >> 32
 
 
 @inlined
@@ -65,11 +66,11 @@ def _pick_bit(key_hash: int, word: int) -> int:
 
 
 @kernel
-def _add_hashes(blocks: NDArray[np.uint32], block_shift: int, hashes: Ints) -> int:
+def _add_hashes(blocks: NDArray[np.uint32], hashes: Ints) -> int:
     """Set each hash's bits, and return how many of the hashes were new to the filter."""
     new_count = 0
     for key_hash in hashes:
-        block = key_hash >> block_shift
+        block = _pick_block(key_hash, len(blocks))
         missing_bits = 0
         for word in range(_WORDS_PER_BLOCK):
             bit = _pick_bit(key_hash, word)
@@ -80,10 +81,10 @@ def _add_hashes(blocks: NDArray[np.uint32], block_shift: int, hashes: Ints) -> i
 
 
 @kernel
-def _test_hashes(blocks: NDArray[np.uint32], block_shift: int, hashes: Ints, passes: Mask) -> None:
+def _test_hashes(blocks: NDArray[np.uint32], hashes: Ints, passes: Mask) -> None:
     """Write to `passes` whether all of each hash's bits are set."""
     for position in range(len(hashes)):
-        block = hashes[position] >> block_shift
+        block = _pick_block(hashes[position], len(blocks))
         missing_bits = 0
         for word in range(_WORDS_PER_BLOCK):
             missing_bits |= _pick_bit(hashes[position], word) & ~blocks[block, word]

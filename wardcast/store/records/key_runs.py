@@ -34,7 +34,7 @@ MAX_KEYS_PER_NODE = 2**19
 """A node with this many keys is merged however few runs it has, which bounds a merge's time and memory."""
 
 # Stored runs depend on these, so they are fixed.
-_HASH_BITS = 63  # a hash is never negative
+HASH_BITS = 63  # a hash is never negative
 _BITS_PER_LEVEL = 4
 _ROOT = 1  # a node's number is a 1 and then the bits of its prefix
 _KEYS_PER_PAGE = 64  # at most, on average
@@ -74,7 +74,7 @@ class KeyRun(NamedTuple):
 def hash_digests(digests: Digests) -> Ints:
     """Return the hash of each digest."""
     first_bytes = np.ndarray(len(digests), "<i8", digests.tobytes(), strides=digests.itemsize)
-    hashes: Ints = first_bytes & (1 << _HASH_BITS) - 1
+    hashes: Ints = first_bytes & (1 << HASH_BITS) - 1
     return hashes
 
 
@@ -136,7 +136,12 @@ def list_runs(connection: Connection, model_id: int, after_id: int = 0) -> list[
     return [KeyRun(*row) for row in run_sql(connection, query, (model_id, after_id)).rows]
 
 
-def load_entries(connection: Connection, run: KeyRun) -> Entries:
+def load_hashes(connection: Connection, run: KeyRun) -> Ints:
+    """Return a run's hashes, in order."""
+    return _load_entries(connection, run)[:, _HASH].copy()
+
+
+def _load_entries(connection: Connection, run: KeyRun) -> Entries:
     """Return a run's entries, in order of hash."""
     query = "SELECT content FROM key_pages WHERE id >= ? AND id < ? ORDER BY id"
     return _join_pages(content for (content,) in run_sql(connection, query, _page_id_range(run)).rows)
@@ -147,14 +152,14 @@ def _find_runs(connection: Connection, model_id: int, hashes: Ints, only_if: str
     [(deepest_node,)] = run_sql(connection, "SELECT max(node) FROM key_runs WHERE model = ?", (model_id,)).rows
     nodes = set()
     for prefix_bits in range(0, (deepest_node or 0).bit_length(), _BITS_PER_LEVEL):
-        nodes.update((hashes >> (_HASH_BITS - prefix_bits) | _ROOT << prefix_bits).tolist())
+        nodes.update((hashes >> (HASH_BITS - prefix_bits) | _ROOT << prefix_bits).tolist())
     rows = select_matching(connection, _RUNS.c.node, model_id, nodes, " ".join(KeyRun._fields), only_if=only_if)
     return [KeyRun(*row) for row in rows]
 
 
 def _merge_node(connection: Connection, model_id: int, node: int, runs: Sequence[KeyRun]) -> None:
     """Replace a node's runs with one, or with one for each of its children."""
-    entries = _sort(np.concatenate([load_entries(connection, run) for run in runs]))
+    entries = _sort(np.concatenate([_load_entries(connection, run) for run in runs]))
     # The new runs come first, and there is one even if it is empty, so that no id is ever used again.
     if len(entries) < MIN_KEYS_TO_SPLIT:
         _write_run(connection, model_id, node, entries)
@@ -184,13 +189,13 @@ def _write_run(connection: Connection, model_id: int, node: int, entries: Entrie
 
 def _count_free_bits(node: int) -> int:
     """Return how many bits of a hash come after a node's prefix."""
-    return _HASH_BITS - (node.bit_length() - 1)
+    return HASH_BITS - (node.bit_length() - 1)
 
 
 def _span(sorted_hashes: Ints, node: int) -> slice:
     """Return the stretch of some sorted hashes that a node covers."""
     free_bits = _count_free_bits(node)
-    first_hash = (node << free_bits) - (_ROOT << _HASH_BITS)
+    first_hash = (node << free_bits) - (_ROOT << HASH_BITS)
     last_hash = first_hash + (1 << free_bits) - 1
     return slice(sorted_hashes.searchsorted(first_hash), sorted_hashes.searchsorted(last_hash, "right"))
 

@@ -15,8 +15,6 @@ from wardcast.arrays import Floats
 from wardcast.evaluation.alerts import RiskSeries, find_waits
 from wardcast.evaluation.survival import FollowUp
 from wardcast.features.discretisation import INELIGIBLE
-from wardcast.features.episodes import find_episodes
-from wardcast.features.fact_window import facts_to_array
 from wardcast.records.facts import EFFECTIVE, VARIABLE
 from wardcast.scoring.alert_burden import AlertBurdenReport, alert_rule_for, build_alert_report
 from wardcast.scoring.episode_rows import EpisodeRows
@@ -36,13 +34,12 @@ def has_later_findings(model: Model, patients: PatientHistories, now: int) -> bo
     layout = model.layout
     spec = model.spec
     names = {name for node in spec.nodes.values() for name in node.variables if spec.variables[name].is_timed}
-    variables = [layout.variable_numbers[name] for name in names]
-    for _, patient_facts in patients:
-        facts = facts_to_array(layout, patient_facts)
-        times = facts[np.isin(facts[:, VARIABLE], variables), EFFECTIVE]
-        for episode in find_episodes(layout, facts, now):
-            if ((times > episode.start) & (times <= episode.end)).any():
-                return True
+    is_read = np.array([*(name in names for name in spec.variables), False])  # the last stands for all other facts
+    study_episodes, _ = find_study_episodes(layout, patients, now)
+    for _, _, facts, episode in study_episodes:
+        times = facts[is_read.take(facts[:, VARIABLE].astype(np.int64), mode="clip"), EFFECTIVE]
+        if ((times > episode.start) & (times <= episode.end)).any():
+            return True
     return False
 
 

@@ -6,13 +6,14 @@ infinity.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import NamedTuple, Self, overload
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints
+from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask
 from wardcast.features.batches import FeatureBatch
 from wardcast.features.episodes import Episode, find_episodes
 from wardcast.features.fact_window import facts_to_array
@@ -21,12 +22,14 @@ from wardcast.features.slice_runs import SliceRun, closed_slice_numbers, rows_of
 from wardcast.records.facts import Fact
 from wardcast.records.times import ALWAYS, NEVER, format_instant
 from wardcast.scoring.hidden_tracking import track_hidden_states
+from wardcast.spec.schema import ModelSpec
 from wardcast.studies import exclusions
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
-PatientHistories = Sequence[tuple[str, Sequence[Fact]]]
-"""Each patient's id, with all their facts."""
+PatientHistory = tuple[str, Sequence[Fact]]
+"""A patient's id, with all their facts."""
+PatientHistories = Sequence[PatientHistory]
 UnansweredVariables = Mapping[str, Collection[str]]
 """For each patient of a cohort's table, the diagnoses and treatments whose yes-or-no cell is empty."""
 ProgressCallback = Callable[[str, int, int], None]
@@ -52,6 +55,42 @@ class StudyEpisode(NamedTuple):
         return SliceRun(self.facts, start, numbers, None, self.episode.start_known)
 
 
+class _PatientEpisodes(NamedTuple):
+    """A patient's facts as an array, and their episodes, with the model file and the time that those are for."""
+
+    spec: ModelSpec
+    now: int
+    facts: Floats
+    episodes: Sequence[Episode]
+
+
+@dataclass(frozen=True, eq=False)
+class StudyPatients(Sequence[PatientHistory]):
+    """Patients whose episodes are found only once, however many fits and cohorts of a study use them."""
+
+    histories: PatientHistories
+    episodes_by_id: dict[str, _PatientEpisodes] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.histories)
+
+    def __iter__(self) -> Iterator[PatientHistory]:
+        return iter(self.histories)
+
+    @overload
+    def __getitem__(self, index: int) -> PatientHistory: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> PatientHistories: ...
+
+    def __getitem__(self, index: int | slice) -> PatientHistory | PatientHistories:
+        return self.histories[index]
+
+    def select(self, is_selected: Mask) -> Self:
+        """Return some of the patients. What is found of them is shared with these."""
+        return replace(self, histories=list(compress(self.histories, is_selected)))
+
+
 def find_study_episodes(
     layout: Layout,
     patients: Iterable[tuple[str, Sequence[Fact]]],
@@ -62,11 +101,15 @@ def find_study_episodes(
     study_episodes = []
     left_out: Counter[str] = Counter()
     for index, (patient_id, patient_facts) in enumerate(patients):
-        facts = facts_to_array(layout, patient_facts)
-        episodes = find_episodes(layout, facts, now)
-        if not episodes:
+        remembered = patients.episodes_by_id if isinstance(patients, StudyPatients) else {}
+        patient = remembered.get(patient_id)
+        if patient is None or patient.spec is not layout.spec or patient.now != now:
+            facts = facts_to_array(layout, patient_facts)
+            patient = _PatientEpisodes(layout.spec, now, facts, find_episodes(layout, facts, now))
+            remembered[patient_id] = patient
+        if not patient.episodes:
             left_out[exclusions.NO_EPISODE] += 1
-        study_episodes += [StudyEpisode(index, patient_id, facts, episode) for episode in episodes]
+        study_episodes += [StudyEpisode(index, patient_id, patient.facts, episode) for episode in patient.episodes]
         progress("Finding episodes", index + 1, 0)
     return study_episodes, left_out
 

@@ -107,6 +107,7 @@ def fit(
     unanswered: UnansweredVariables | None = None,
     like: ModelVersion | None = None,
     cross_validate: bool = False,
+    with_filter: bool = True,
 ) -> FittedModel:
     """Find a model's cuts, and fit each of its networks on every lesson that is released before `now`.
 
@@ -124,6 +125,7 @@ def fit(
         like: An earlier fit of the same nodes. Its cuts and predictors' structure are kept, and none of its numbers.
         cross_validate: Also check the fit on held-out patients, and each `worse` against the data. That adds
             `cross_validation` and `warnings` to `origin`, and `groups` if a predictor judges any apart.
+        with_filter: False leaves out the Bloom filter, for a fit that is not kept.
 
     Returns:
         The fit. Its `origin` counts the episodes that taught, and under `left_out` all other patients and episodes.
@@ -185,8 +187,8 @@ def fit(
         if standings := report_standings(version):
             origin["groups"] = standings
             origin["warnings"] += describe_fallbacks(version)
-    keys = hash_episodes(layout, episodes)
-    return FittedModel(version, origin, build_training_set_filter(keys))
+    training_set_filter = build_training_set_filter(hash_episodes(layout, episodes)) if with_filter else b""
+    return FittedModel(version, origin, training_set_filter)
 
 
 def _list_percentiles(spec: ModelSpec) -> dict[str, list[float]]:

@@ -39,6 +39,9 @@ ALL_HIDDEN_NODES = "all hidden nodes"
 
 _BRIER, _ACCURACY = range(2)
 
+TransitionCounts = dict[tuple[str, int], Floats]
+"""By node and steps ahead, how often each last state led to each later one."""
+
 
 @dataclass(frozen=True)
 class TrajectoryResult:
@@ -60,15 +63,18 @@ class ForecastTally(NamedTuple):
 
 
 def tally_forecasts(
-    model: Model, network: DynamicNetwork, runs: Sequence[SliceRun], training_runs: Sequence[SliceRun]
+    model: Model, network: DynamicNetwork, runs: Sequence[SliceRun], training_counts: Sequence[TransitionCounts]
 ) -> ForecastTally:
     """Score each method's forecasts from every slice of the `runs`, each of which is one episode from its start.
 
-    `network` is the model's trajectory. The rules that need figures take them from the `training_runs`.
+    `network` is the model's trajectory. The rules that need figures take them from the `training_counts` of other
+    episodes.
     """
     nodes = _list_judged_nodes(model)
     horizon_steps = _list_horizon_steps(model)
-    transition_counts = _count_transitions(model, network, training_runs)
+    transition_counts = count_transitions(model, network, runs=[])
+    for key, table in transition_counts.items():
+        table += 1 + sum(counts[key] for counts in training_counts)  # so that no transition is impossible
     held_network = network.hold_states()
     counts = np.zeros((len(runs), len(nodes), len(horizon_steps)))
     sums = np.zeros((*counts.shape, len(METHODS), 2))
@@ -170,13 +176,11 @@ def _list_horizon_steps(model: Model) -> list[int]:
     return sorted({1, *(max(horizon // model.layout.step, 1) for horizon in horizons)})
 
 
-def _count_transitions(
-    model: Model, network: DynamicNetwork, runs: Sequence[SliceRun]
-) -> dict[tuple[str, int], Floats]:
-    """Return, by node and steps ahead, how often each last state led to each later one. Every count starts at 1."""
+def count_transitions(model: Model, network: DynamicNetwork, runs: Sequence[SliceRun]) -> TransitionCounts:
+    """Count the transitions in some runs, each of which is one episode from its start."""
     structure = network.structure
     counts = {
-        (node, steps): np.ones((structure.sizes[structure.index(node)],) * 2)
+        (node, steps): np.zeros((structure.sizes[structure.index(node)],) * 2)
         for node in _list_judged_nodes(model)
         for steps in _list_horizon_steps(model)
     }

@@ -7,8 +7,7 @@ cross-validated in the same cohort. `results.py` defines the report that `wardca
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import compress
+from functools import cache, partial
 
 import numpy as np
 
@@ -29,6 +28,7 @@ from wardcast.studies.cohort import LandmarkCohort, find_unrecorded_variables
 from wardcast.studies.episodes import (
     PatientHistories,
     ProgressCallback,
+    StudyPatients,
     UnansweredVariables,
     find_period,
     find_study_episodes,
@@ -44,7 +44,13 @@ from wardcast.studies.results import (
     generate_warnings,
 )
 from wardcast.studies.training_set_filter import count_training_overlap
-from wardcast.studies.trajectory_forecasts import TrajectoryResult, summarise_forecasts, tally_forecasts
+from wardcast.studies.trajectory_forecasts import (
+    TrajectoryResult,
+    TransitionCounts,
+    count_transitions,
+    summarise_forecasts,
+    tally_forecasts,
+)
 from wardcast.studies.two_level import TwoLevelEncoder, TwoLevelModel, assign_horizon_classes
 from wardcast.versions.fitted_folder import FittedModel
 from wardcast.versions.model import Model
@@ -83,7 +89,7 @@ class ValidationPlan:
 
 def validate(
     fitted: FittedModel,
-    patients: PatientHistories,
+    patients: StudyPatients,
     now: int,
     plan: ValidationPlan,
     refit: Callable[[PatientHistories], ModelVersion] | None,
@@ -162,7 +168,7 @@ def validate(
 
 
 def _fit_folds(
-    patients: PatientHistories,
+    patients: StudyPatients,
     plan: ValidationPlan,
     refit: Callable[[PatientHistories], ModelVersion],
     progress: ProgressCallback,
@@ -173,7 +179,7 @@ def _fit_folds(
     for fold in range(plan.folds):
         progress("Fitting folds", fold, plan.folds)
         try:
-            fold_versions.append(refit(list(compress(patients, patient_folds != fold))))
+            fold_versions.append(refit(patients.select(patient_folds != fold)))
         except WardcastError as error:
             if not plan.patient_sites:
                 raise
@@ -184,7 +190,7 @@ def _fit_folds(
 def _score_folds(
     model: Model,
     fold_versions: Sequence[ModelVersion],
-    patients: PatientHistories,
+    patients: StudyPatients,
     now: int,
     plan: ValidationPlan,
     progress: ProgressCallback,
@@ -211,7 +217,7 @@ def _score_folds(
             raise WardcastError(f"The model has no prior for {unestimated[0]}, and has not been fitted.")
         risks[folds == fold] = cohort.predict_risks(version, folds == fold)
         if collectors:
-            fold_patients = list(compress(patients, plan.assign_folds(len(patients)) == fold))
+            fold_patients = patients.select(plan.assign_folds(len(patients)) == fold)
             tally_slice_alerts(version, fold_patients, now, plan.max_elapsed, collectors.values())
     if not has_time_series:
         return risks, [_judge_alert_at_landmark(model, cohort, name, risks) for name in alerted], []
@@ -222,7 +228,7 @@ def _score_folds(
 def _judge_trajectory(
     model: Model,
     fold_versions: Sequence[ModelVersion],
-    patients: PatientHistories,
+    patients: StudyPatients,
     now: int,
     plan: ValidationPlan,
     progress: ProgressCallback,
@@ -239,14 +245,22 @@ def _judge_trajectory(
     if not patient_runs:
         return []
     patient_folds = plan.assign_folds(len(patients))
+    runs_by_fold = [
+        [run for patient, run in patient_runs if patient_folds[patient] == fold] for fold in range(plan.folds)
+    ]
+
+    @cache  # in an external validation, every fold has the same version
+    def count_fold(version: ModelVersion, fold: int) -> TransitionCounts:
+        assert version.trajectory
+        return count_transitions(version.model, version.trajectory, runs_by_fold[fold])
+
     tallies = []
     tallied_patients: list[int] = []
     for fold, version in enumerate(fold_versions):
         progress("Forecasting", fold, plan.folds)
         assert version.trajectory
-        test_runs = [run for patient, run in patient_runs if patient_folds[patient] == fold]
-        training_runs = [run for patient, run in patient_runs if patient_folds[patient] != fold]
-        tallies.append(tally_forecasts(version.model, version.trajectory, test_runs, training_runs))
+        training_counts = [count_fold(version, other) for other in range(plan.folds) if other != fold]
+        tallies.append(tally_forecasts(version.model, version.trajectory, runs_by_fold[fold], training_counts))
         tallied_patients += [patient for patient, _ in patient_runs if patient_folds[patient] == fold]
     return summarise_forecasts(model, tallies, np.array(tallied_patients), plan.resamples)
 

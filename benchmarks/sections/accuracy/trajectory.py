@@ -22,6 +22,7 @@ from wardcast.studies.trajectory_forecasts import (
     CALIBRATED_LAST_VALUE,
     METHODS,
     TrajectoryResult,
+    count_transitions,
     summarise_forecasts,
     tally_forecasts,
 )
@@ -39,7 +40,8 @@ def measure(workspace: Workspace) -> str:
     stays = [stay for hospital in "AB" for stay in load_stays(workspace, hospital)]
     training_runs = _list_runs(select_folds(stays, TRAINING_FOLDS))
     test_runs = _list_runs(select_folds(stays, TEST_FOLDS))
-    tally = tally_forecasts(model, _fit_trajectory(model, training_runs), test_runs, training_runs)
+    network = _fit_trajectory(model, training_runs)
+    tally = tally_forecasts(model, network, test_runs, [count_transitions(model, network, training_runs)])
     results = summarise_forecasts(model, [tally], np.arange(len(test_runs)), _RESAMPLES)
 
     measurements = [result for result in results if result.node == ALL_TRACKED_NODES]

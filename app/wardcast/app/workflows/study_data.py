@@ -94,6 +94,7 @@ class StudyData:
         *,
         like: ModelVersion | None = None,
         cross_validate: bool = False,
+        with_filter: bool = True,
     ) -> FittedModel:
         """Fit the model on some or all of the patients, using only the `first` ms of each episode.
 
@@ -111,6 +112,7 @@ class StudyData:
             unanswered=self.undated_rows.unanswered_by_patient,
             like=like,
             cross_validate=cross_validate,
+            with_filter=with_filter,
         )
 
 

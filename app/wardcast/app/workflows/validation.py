@@ -25,7 +25,7 @@ from wardcast.shipped import ModelSource, load_model_source
 from wardcast.studies.audit.inputs import parse_score_request
 from wardcast.studies.audit.summary import summarise_validation
 from wardcast.studies.checklists import ChecklistItem, build_probast_checklist, build_tripod_checklist
-from wardcast.studies.episodes import PatientHistories, ProgressCallback, ignore_progress
+from wardcast.studies.episodes import PatientHistories, ProgressCallback, StudyPatients, ignore_progress
 from wardcast.studies.exclusions import NO_SITE
 from wardcast.studies.results import MIN_GROUP_CASES, MIN_GROUP_PATIENTS, ValidationReport
 from wardcast.studies.validate import ValidationPlan, validate
@@ -134,13 +134,14 @@ def validate_files(
         )
 
         def fit_fold(training_patients: PatientHistories) -> ModelVersion:
-            return study.fit(training_patients, first).version
+            return study.fit(training_patients, first, with_filter=False).version
 
         assert study.audit
         if refusals := study.audit.refusals:
             notify(f"Refused {len(refusals):,} scores or groups, such as {refusals[0].where}: {refusals[0].reason}")
         audit_inputs = study.audit.reading.collect(study.audit.spool, patients)
-        fitted = already_fitted or study.fit(patients, first)
+        patients = StudyPatients(patients)
+        fitted = already_fitted or study.fit(patients, first, with_filter=False)
         refit = None if already_fitted else fit_fold
         report = validate(fitted, patients, study.now, plan, refit, progress, audit_inputs=audit_inputs)
     report.left_out_reasons.update(study.count_unread())

@@ -22,6 +22,7 @@ from wardcast.bayes.evidence import (
 )
 from wardcast.bayes.graphs.influence_paths import InfluencePath, InfluencePathFinder
 from wardcast.errors import WardcastError
+from wardcast.phrases import join_phrases
 
 CONFLICT_LOG_ODDS = log(1.5)
 """Log odds. A finding that pulls this hard against the rest conflicts with them."""
@@ -234,11 +235,6 @@ def format_percent(probability: float) -> str:
     if 0.99 < probability < 1 - 1e-12:
         return "over 99%"
     return f"{np.format_float_positional(100 * probability, 2, fractional=False, trim='-')}%"
-
-
-def join_phrases(phrases: Sequence[str]) -> str:
-    """Join phrases as in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
 
 
 def describe_contributions(phrases: Sequence[tuple[str, ContributionLike]], *, surprising: bool) -> str:

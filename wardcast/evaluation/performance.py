@@ -20,6 +20,10 @@ class MetricEstimate(NamedTuple):
     low: float
     high: float
 
+    def describe(self) -> str:
+        """Return it as in "0.81 (95% interval 0.78 to 0.84)"."""
+        return f"{self.value:.2f} (95% interval {self.low:.2f} to {self.high:.2f})"
+
 
 class CalibrationLine(NamedTuple):
     """A logistic regression of labels on their risks' log odds."""

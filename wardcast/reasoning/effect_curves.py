@@ -14,7 +14,8 @@ from math import exp, log, nan
 import numpy as np
 
 from wardcast.arrays import Floats
-from wardcast.bayes.explanation import NOTABLE_LOG_ODDS, join_phrases
+from wardcast.bayes.explanation import NOTABLE_LOG_ODDS
+from wardcast.phrases import join_phrases
 from wardcast.reasoning.node_roles import NodeRole
 from wardcast.reasoning.typical_patient import TypicalPatient, list_usual_values, read_value, round_within
 from wardcast.reasoning.wording import format_odds_ratio

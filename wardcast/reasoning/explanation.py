@@ -20,12 +20,12 @@ from wardcast.bayes.explanation import (
     SURPRISE_LOG_RATIO,
     describe_contributions,
     format_percent,
-    join_phrases,
     log_odds,
     opposes_net_effect,
 )
 from wardcast.bayes.graphs.influence_paths import InfluencePath
 from wardcast.features.outages import format_outage_caution
+from wardcast.phrases import join_first_few, join_phrases
 from wardcast.predictors.abilities import AdditiveLogOdds, Explainable
 from wardcast.reasoning.attribution import attribute_difference, list_additive_predictors, predict_mixed_risks
 from wardcast.reasoning.details.hidden_states import (
@@ -491,13 +491,7 @@ def _phrase_abnormal_values(groups: Sequence[_ShareGroup]) -> str:
     """Return the groups' abnormal values in words, the most abnormal first."""
     shares = [group.abnormal for group in groups if group.abnormal]
     shares.sort(key=lambda share: share.abnormality or 0.0, reverse=True)
-    return _join_first_few([uncapitalise(share.text) for share in shares])
-
-
-def _join_first_few(phrases: Sequence[str]) -> str:
-    """Join phrases as in "a, b, c and 2 more"."""
-    unnamed_count = len(phrases) - _MAX_NAMED_ABNORMAL
-    return join_phrases([*phrases[:_MAX_NAMED_ABNORMAL], f"{unnamed_count} more"] if unnamed_count > 0 else phrases)
+    return join_first_few([uncapitalise(share.text) for share in shares], _MAX_NAMED_ABNORMAL)
 
 
 def _describe_care(groups: Sequence[_ShareGroup]) -> str:

@@ -91,7 +91,7 @@ def describe_fault(subject: str, check: FitCheck) -> str | None:
             f"Too few patients to check the risk of {subject}: that takes at least {MIN_PATIENTS_PER_CLASS} with the "
             "outcome, and as many without. Do not rely on it until it has been validated on more."
         )
-    auroc = f"its cross-validated AUROC is {_format_estimate(check.auroc)}"
+    auroc = f"its cross-validated AUROC is {check.auroc.describe()}"
     if check.verdict == FitVerdict.TOO_FEW_PATIENTS:
         return (
             f"Too few patients to tell whether the risk of {subject} beats chance: {auroc}. "
@@ -109,13 +109,13 @@ def describe_fault(subject: str, check: FitCheck) -> str | None:
             else "too close to the average. Weaken the priors"
         )
         return (
-            f"The risk of {subject} is badly calibrated: its cross-validated slope is {_format_estimate(check.slope)}, "
+            f"The risk of {subject} is badly calibrated: its cross-validated slope is {check.slope.describe()}, "
             f"and should be 1. Its risks are {fault}."
         )
     if check.observed_expected and is_far_from_one(check.observed_expected):
         return (
             f"The risk of {subject} is badly calibrated: in cross-validation, there were "
-            f"{_format_estimate(check.observed_expected)} onsets for each that it expected. Check the priors, and use "
+            f"{check.observed_expected.describe()} onsets for each that it expected. Check the priors, and use "
             "fewer nodes or states."
         )
     return None
@@ -123,7 +123,3 @@ def describe_fault(subject: str, check: FitCheck) -> str | None:
 
 def _as_json(estimate: MetricEstimate | None) -> dict[str, float] | None:
     return None if estimate is None else {key: round(part, _DIGITS_KEPT) for key, part in estimate._asdict().items()}
-
-
-def _format_estimate(estimate: MetricEstimate) -> str:
-    return f"{estimate.value:.2f} (95% interval {estimate.low:.2f} to {estimate.high:.2f})"

@@ -11,6 +11,7 @@ import numpy as np
 
 from wardcast.errors import WardcastError
 from wardcast.features.discretisation import MISSING
+from wardcast.phrases import list_first_few
 from wardcast.spec.clinical import find_clinical_cuts
 from wardcast.spec.schema import ModelSpec, Percentiles
 from wardcast.versions.inheritance import inherit_version
@@ -96,6 +97,4 @@ def _refuse(difference: str) -> NoReturn:
 
 def _list_names(names: Iterable[str]) -> str:
     """Return the first few names, and how many more there are."""
-    listed = list(names)
-    hidden_count = len(listed) - _NAMES_SHOWN
-    return ", ".join(listed[:_NAMES_SHOWN]) + (f" and {hidden_count} more" if hidden_count > 0 else "")
+    return list_first_few(list(names), _NAMES_SHOWN)

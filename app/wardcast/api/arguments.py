@@ -18,6 +18,7 @@ from wardcast.ingest.files.sources import DataSource, InputFile
 from wardcast.ingest.mapping.site_file import read_site, validate_text_encoding
 from wardcast.ingest.tables.cohorts.columns import find_unread_columns
 from wardcast.ingest.tables.parsing.headings import plain_name
+from wardcast.phrases import list_first_few
 from wardcast.records.times import NEVER, parse_duration
 from wardcast.spec.schema import ModelSpec
 
@@ -141,6 +142,5 @@ def note_unread_columns(
             continue
         headings = find_unread_columns(layout, site, table, encoding and validate_text_encoding(encoding))
         if unread := [heading for heading in headings if plain_name(heading) not in used_names]:
-            others = f" and {len(unread) - _MAX_COLUMNS_NAMED:,} more" if len(unread) > _MAX_COLUMNS_NAMED else ""
-            names = ", ".join(unread[:_MAX_COLUMNS_NAMED])
-            notify(f"{spec.name} does not read these columns of {table.path}: {names}{others}.")
+            names = list_first_few(unread, _MAX_COLUMNS_NAMED)
+            notify(f"{spec.name} does not read these columns of {table.path}: {names}.")

@@ -22,8 +22,9 @@ from wardcast.app.model_sources import find_model_sources
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.ingest.mapping.imported_codes import import_codes
 from wardcast.ingest.mapping.site_file import read_site
-from wardcast.records.times import ALWAYS, DAY, MINUTE, SECOND, format_duration, format_instant, wall_clock_time
+from wardcast.records.times import ALWAYS, DAY, SECOND, format_duration, format_instant, wall_clock_time
 from wardcast.service.auth.authenticator import Authenticator
+from wardcast.service.background.pipeline_lag import MAX_CLOCK_LEAD
 from wardcast.service.kafka import recovery
 from wardcast.service.kafka.topics import (
     MAX_MESSAGE_BYTES,
@@ -235,7 +236,7 @@ def _check_stored_model(store: Store, source: ModelSource, stored: StoredModel) 
         yield _warning(
             "clock", f"{detail}, and WARDCAST_CLOCK differs. A service is refused while others run on that one."
         )
-    if ran_on_wall_clock and progress.clock > wall_clock_time() + MINUTE:
+    if ran_on_wall_clock and progress.clock > wall_clock_time() + MAX_CLOCK_LEAD:
         detail = f"The store's clock reads {format_instant(progress.clock)}, in the future. Check the machines' times."
         yield _problem("clock", detail)
     if progress.outage_summary:
@@ -317,7 +318,8 @@ def _check_offsets(store: Store, stored: StoredModel, topics: TopicAdmin, patien
         partitions_before = recovery.load_partitions(connection, stored.id)
     if not partitions_before[TopicKind.FACTS]:  # this model has never run on Kafka
         return
-    metadata = {topic: described for topic in TopicKind if (described := topics.fetch_metadata(topic))}
+    fetched = {topic: topics.fetch_metadata(topic) for topic in TopicKind}
+    metadata = {topic: topic_metadata for topic, topic_metadata in fetched.items() if topic_metadata}
     with store.read() as connection:
         partitions = recovery.load_partitions(connection, stored.id)
         applied_until = models.load_progress(connection, stored.id).applied_until

@@ -5,7 +5,6 @@ import pytest
 
 from wardcast.bayes import Network, Node, Structure
 from wardcast.bayes.evidence import resolve_target
-from wardcast.bayes.explanation import join_phrases
 from wardcast.bayes.formats import bif, net
 from wardcast.bayes.graphs.algorithms import assign_layers, back_door_set, requisite_nodes
 from wardcast.bayes.graphs.influence_paths import arc_strength
@@ -13,6 +12,7 @@ from wardcast.bayes.inference.elimination import NO_VARIABLE, elimination_order
 from wardcast.bayes.learning.arcs import SearchLimits, arcs_allowed_by_tiers, list_arcs
 from wardcast.bayes.sensitivity import describe_cell
 from wardcast.errors import WardcastError
+from wardcast.phrases import join_phrases
 
 
 def binary_structure(**parents):

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wardcast.arrays import Floats
-from wardcast.bayes.explanation import format_percent, join_phrases
+from wardcast.bayes.explanation import format_percent
 from wardcast.model.hidden.joint_states import list_joint_states
+from wardcast.phrases import join_phrases
 from wardcast.predictors.forecast import chain_intervals
 from wardcast.predictors.hidden_mixture import HiddenStateMixture
 from wardcast.reasoning.subject import Subject

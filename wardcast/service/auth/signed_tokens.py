@@ -25,7 +25,8 @@ from wardcast.service.auth.callers import AccessScope, Caller, CredentialsReject
 from wardcast.service.logs import log_failure
 
 _PUBLIC_KEY_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
-_CLOCK_LEEWAY_SECONDS = 30
+CLOCK_LEEWAY_SECONDS = 30
+"""How far a token's issuer may differ from this machine about the time."""
 _KEY_MAX_AGE_SECONDS = 3600
 _KEY_RELOAD_GAP_SECONDS = 10
 """The least time between two attempts to load an issuer's keys, so that made-up key ids cannot hammer the issuer."""
@@ -101,7 +102,7 @@ class JwtVerifier:
                 options=options,
                 audience=audience,
                 issuer=self.issuer,
-                leeway=_CLOCK_LEEWAY_SECONDS,
+                leeway=CLOCK_LEEWAY_SECONDS,
             )
         except (jwt.PyJWTError, TypeError, ValueError, OverflowError) as error:
             message = f"The token is refused: {type(error).__name__}."
@@ -237,7 +238,7 @@ def _translate_scope(oauth_scope: str) -> Iterator[AccessScope]:
 
 def _expiry_time(claims: dict[str, Any]) -> int:
     """Return when a token stops being accepted, in ms since the epoch."""
-    return (int(claims["exp"]) + _CLOCK_LEEWAY_SECONDS) * SECOND
+    return (int(claims["exp"]) + CLOCK_LEEWAY_SECONDS) * SECOND
 
 
 def identify_cds_hooks_caller(signer: JwtVerifier, token: str, url: str, spend: Callable[[str, int], bool]) -> Caller:

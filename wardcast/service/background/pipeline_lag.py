@@ -14,8 +14,8 @@ from wardcast.store.registry import models
 
 _REFRESH_SECONDS = 0.1
 _FRESH_FOR_SECONDS = 5.0
-_MAX_CLOCK_LEAD = MINUTE
-"""How far the pipeline's clock (the time that the updaters have reached) may be ahead of this machine's."""
+MAX_CLOCK_LEAD = MINUTE
+"""How far a model's clock in the store may be ahead of this machine's, since another machine may have set it."""
 
 
 class PipelineLag:
@@ -61,5 +61,5 @@ class PipelineLag:
         now = wall_clock_time()
         progress = self._progress
         lag = now - progress.applied_until  # every event received before `applied_until` is in the risks
-        is_clock_ahead = self._uses_wall_clock and progress.clock > now + _MAX_CLOCK_LEAD
+        is_clock_ahead = self._uses_wall_clock and progress.clock > now + MAX_CLOCK_LEAD
         return abs(lag) > self._patience or is_clock_ahead

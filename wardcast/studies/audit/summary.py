@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from wardcast.evaluation.performance import MetricEstimate
+from wardcast.phrases import join_first_few, join_phrases
 from wardcast.records.horizons import describe_horizon
 from wardcast.spec.schema import ModelSpec
 from wardcast.studies.results import (
@@ -130,7 +131,8 @@ class _SummaryWriter:
         sentences = [
             f"{opening}{verdict}: the model {entry.auc_model.value:.0%}, the score {entry.auc_score.value:.0%}."
         ]
-        if entry.sensitivity_model and entry.sensitivity_score and (gap := entry.sensitivity_difference):
+        gap = entry.sensitivity_difference
+        if gap and entry.sensitivity_model and entry.sensitivity_score:
             level = f"{entry.threshold_score} or {'more' if entry.worse == 'high' else 'less'}"
             burden = "as many" if entry.alerts_model == entry.alerts_score else f"only {entry.alerts_model:,.0f}"
             conclusion = _judge(
@@ -170,11 +172,13 @@ class _SummaryWriter:
         recorded = {row.attribute for row in rows}
         sentences = []
         if clear:
-            sentences.append(f"No clear gap was found by {_join(clear)}, which is no proof that there is none.")
+            sentences.append(
+                f"No clear gap was found by {join_phrases(clear, 'or')}, which is no proof that there is none."
+            )
         if small := list(dict.fromkeys(f"{row.group} ({row.attribute})" for row in rows if not row.auc)):
             sentences.append(f"Too small to judge: {_list_names(small)}.")
         if unrecorded := [attribute for attribute in ATTRIBUTES if attribute not in recorded]:
-            sentences.append(f"The files do not give {_join(unrecorded)}.")
+            sentences.append(f"The files do not give {join_phrases(unrecorded, 'or')}.")
         if sentences:
             yield " ".join(sentences)
 
@@ -212,7 +216,9 @@ def _describe_calibration(ratio: MetricEstimate) -> str:
 
 def _judge(difference: MetricEstimate, *, better: str, worse: str, unclear: str) -> str:
     """Return the words for a difference in the model's favour, against it, or whose interval holds 0."""
-    return better if difference.low > 0 else worse if difference.high < 0 else unclear
+    if difference.low > 0:
+        return better
+    return worse if difference.high < 0 else unclear
 
 
 def _format_share(share: MetricEstimate) -> str:
@@ -227,13 +233,8 @@ def _shorten(text: str, length: int = _MAX_NAME_LENGTH) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
-def _join(words: Sequence[str], conjunction: str = "or") -> str:
-    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if len(words) > 1 else "".join(words)
-
-
 def _list_names(names: Sequence[str]) -> str:
-    shown = [_shorten(name) for name in names[:_MAX_NAMES]]
-    return _join([*shown, f"{len(names) - _MAX_NAMES:,} more"] if len(names) > _MAX_NAMES else shown, "and")
+    return join_first_few([_shorten(name) for name in names], _MAX_NAMES)
 
 
 def _keep_first(paragraphs: list[str], count: int, noun: str) -> list[str]:

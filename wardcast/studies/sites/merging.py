@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from wardcast.errors import WardcastError
 from wardcast.model.pooling import Contribution
+from wardcast.phrases import list_first_few
 from wardcast.studies.sites.ledger import Ledger, count_patients, describe_ledger, read_ledger, read_start
 from wardcast.studies.sites.sharing import count_onsets
 from wardcast.versions.fitted_folder import FittedModel
@@ -93,7 +94,9 @@ def merge_fits(fits: Sequence[SiteFit], borrowed_onsets: float = DEFAULT_BORROWE
     try:
         version = _pool_blocks(model, blocks)
     except WardcastError as error:
-        raise WardcastError(f"Cannot merge {_list_names([fit.name for fit in fits])}. {error}") from None
+        raise WardcastError(
+            f"Cannot merge {list_first_few([fit.name for fit in fits], _NAMES_SHOWN)}. {error}"
+        ) from None
 
     private = [fit.name for fit in fits if not fit.is_public]
     origin: dict[str, Any] = {"episodes": count_patients(ledger), "evidence": describe_ledger(ledger)}
@@ -123,7 +126,7 @@ def _require_same_networks(first: SiteFit, other: SiteFit) -> None:
         cuts = model.discretiser.cuts
         other_cuts = other_model.discretiser.cuts
         if list(cuts) == list(other_cuts) and (names := [name for name in cuts if cuts[name] != other_cuts[name]]):
-            raise WardcastError(f"{problem}: it has other cuts for {_list_names(names)}. {refit}")
+            raise WardcastError(f"{problem}: it has other cuts for {list_first_few(names, _NAMES_SHOWN)}. {refit}")
         raise WardcastError(f"{problem}: its model file has other variables, nodes, arcs, priors or horizons. {refit}")
     for network, other_network in zip(model.networks, other_model.networks, strict=True):
         if network.structure != other_network.structure:
@@ -205,7 +208,7 @@ def _favour_site(
     """
     site_ledger = frozenset().union(*(block.ledger for block in site_blocks))
     if not site_ledger <= ledger or len(site_ledger) < sum(len(block.ledger) for block in site_blocks):
-        names = _list_names([block.name for block in site_blocks])
+        names = list_first_few([block.name for block in site_blocks], _NAMES_SHOWN)
         raise WardcastError(f"Another folder holds the same site's evidence as {names}, or more. Give that to --for.")
     other_onsets = sum(block.share * block.onsets for block in blocks) - sum(block.onsets for block in site_blocks)
     share = borrowed_onsets / (borrowed_onsets + max(other_onsets, 0.0))
@@ -231,9 +234,3 @@ def _pool_blocks(model: Model, blocks: Sequence[_Block]) -> ModelVersion:
 
 def _list_ids(ledger: Ledger) -> set[str]:
     return {source.id for source in ledger}
-
-
-def _list_names(names: Sequence[str]) -> str:
-    """Return the first few names, and how many more there are."""
-    hidden_count = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {hidden_count} more" if hidden_count > 0 else "")

@@ -46,8 +46,8 @@ def summarise_performance(card: ModelCard) -> list[str]:
             continue
         sentences.append(
             f"{opening}, over {format_count(everyone.patients)} patients of whom "
-            f"{format_count(everyone.patients_with_outcome)} had the outcome, AUROC is {_phrase(figures.auroc)} and "
-            f"observed / expected is {_phrase(figures.observed_expected)}: {_judge_level(figures.observed_expected)}."
+            f"{format_count(everyone.patients_with_outcome)} had the outcome, AUROC is {figures.auroc.describe()} and "
+            f"observed / expected is {figures.observed_expected.describe()}: {_judge_level(figures.observed_expected)}."
         )
     return sentences
 
@@ -83,10 +83,6 @@ def phrase_range(bounds: tuple[object, object]) -> str:
     """Return "1 to 3", or "1" if the two ends are the same."""
     first, last = bounds
     return str(first) if first == last else f"{first} to {last}"
-
-
-def _phrase(estimate: MetricEstimate) -> str:
-    return f"{estimate.value:.2f} (95% interval {estimate.low:.2f} to {estimate.high:.2f})"
 
 
 def _judge_level(observed_expected: MetricEstimate) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from wardcast.ingest.files.skipped import SkippedFile
 from wardcast.ingest.files.spool import Spool
+from wardcast.phrases import list_first_few
 
 _MAX_PATHS_SHOWN = 5
 
@@ -73,8 +74,6 @@ def describe_skipped_files(file_count: int, skipped: Sequence[SkippedFile]) -> l
     """Return a sentence for each reason, which says how many of all the files it covers and names the first few."""
     sentences = []
     for reason, paths in group_skipped_by_reason(skipped).items():
-        examples = ", ".join(paths[:_MAX_PATHS_SHOWN])
-        if len(paths) > _MAX_PATHS_SHOWN:
-            examples += f" and {len(paths) - _MAX_PATHS_SHOWN:,} more"
+        examples = list_first_few(paths, _MAX_PATHS_SHOWN)
         sentences.append(f"Skipped {len(paths):,} of {file_count:,} files as {reason}: {examples}.")
     return sentences

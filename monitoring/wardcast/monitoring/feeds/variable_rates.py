@@ -46,11 +46,6 @@ class FeedState(StrEnum):
         """Its place, where the worst is 0."""
         return list(FeedState).index(self)
 
-    @property
-    def is_trouble(self) -> bool:
-        """Whether someone should look into it."""
-        return self.rank < FeedState.ARRIVING.rank
-
 
 class VariableRate(Struct):
     """One variable's recent results, against its usual ones."""

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from wardcast.monitoring.feeds.variable_rates import FeedState, VariableRate
+from wardcast.phrases import join_phrases
 from wardcast.spec.display import uncapitalise
 
 _MAX_NAMED = 3
@@ -112,4 +113,4 @@ def _join_names(names: Sequence[str]) -> str:
     """
     if len(names) > _MAX_NAMED:
         names = [*names[: _MAX_NAMED - 1], f"{len(names) - _MAX_NAMED + 1} others"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return join_phrases(names)

@@ -10,12 +10,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from wardcast.bayes.explanation import join_phrases
 from wardcast.evaluation.performance import MetricEstimate
 from wardcast.monitoring.drift import DriftReport
 from wardcast.monitoring.drift_monitor import can_alerts_hide_cases
 from wardcast.monitoring.trust.alarms import GroupAlarm, name_group
 from wardcast.monitoring.trust.evidence import CalibrationStanding, OutcomeEvidence, PeriodEvidence
+from wardcast.phrases import join_phrases
 from wardcast.records.times import DAY, parse_instant
 from wardcast.spec.display import name_outcome, name_variable, uncapitalise
 from wardcast.store.learning.holds import HoldKind

@@ -16,11 +16,10 @@ from authlib.oidc.core import CodeIDToken
 from joserfc.errors import JoseError
 
 from wardcast.service.auth.callers import Caller, CredentialsRejectedError
-from wardcast.service.auth.signed_tokens import OidcProvider, explain_oauth_error
+from wardcast.service.auth.signed_tokens import CLOCK_LEEWAY_SECONDS, OidcProvider, explain_oauth_error
 from wardcast.service.settings import Settings
 
 _TIMEOUT_SECONDS = 10
-_CLOCK_LEEWAY_SECONDS = 30
 
 
 class OidcClient:
@@ -73,7 +72,7 @@ class OidcClient:
         expected = {"client_id": self._client_id, "nonce": nonce, "access_token": access_token}
         try:
             checks = CodeIDToken(claims, jwt.get_unverified_header(id_token), params=expected)
-            checks.validate(leeway=_CLOCK_LEEWAY_SECONDS)
+            checks.validate(leeway=CLOCK_LEEWAY_SECONDS)
         except JoseError as error:
             raise CredentialsRejectedError(f"The ID token is refused: {type(error).__name__}.") from None
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from wardcast.bayes.explanation import join_phrases
+from wardcast.phrases import join_phrases
 from wardcast.serving.patient.lanes import Lane
 from wardcast.serving.ward.model_reading import ModelReading, WardRisk
 from wardcast.serving.ward.ward_list import WardRow

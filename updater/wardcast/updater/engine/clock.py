@@ -18,11 +18,10 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from wardcast.records.resources import Resource
 from wardcast.records.times import ALWAYS, DAY, HOUR, MINUTE, NEVER, YEAR, wall_clock_time
+from wardcast.service.background.pipeline_lag import MAX_CLOCK_LEAD
 
 _MAX_SERVING_DELAY = 5 * MINUTE
 """Under processing time, a slice that closes longer than this after its end is not served, as after downtime."""
-_MAX_CLOCK_LEAD = MINUTE
-"""How far the store's clock may be ahead of this computer's, since another computer may have set it."""
 _MAX_EVENT_LEAD = 27 * HOUR
 """How far ahead a real event may be stamped: by a fast clock, or as a bare date in another time zone."""
 
@@ -161,7 +160,7 @@ class ProcessingTimeClock:
 
     def is_in_future(self, clock: int) -> bool:
         """Return whether the store's clock is more than a minute ahead of the computer's."""
-        return clock > self.read_time() + _MAX_CLOCK_LEAD
+        return clock > self.read_time() + MAX_CLOCK_LEAD
 
     def serving_cutoffs(self, clock: int, now: int) -> ServingCutoffs:
         """Count a slice as served only if it closes within five minutes of its end."""

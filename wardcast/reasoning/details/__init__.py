@@ -1,1 +1,1 @@
-"""What an explanation says beside its contributions: recent changes, hidden states, and sentences from reports."""
+"""The parts of an explanation: its contributions and summary, recent changes, hidden states, and quotes."""

@@ -74,9 +74,15 @@ def set_paused(store_path: Path, *, paused: bool) -> None:
         models.set_paused(connection, models.load_by_name(connection, None).id, paused=paused)
 
 
-def wait_until_minute_is_near() -> None:
-    """Sleep until just before the wall clock's next minute, at which the updater counts the lessons that wait."""
-    time.sleep((-wall_clock_time() - SECONDS_BEFORE_CHANGE * SECOND) % MINUTE / SECOND)
+def resume_revisions(store_path: Path) -> None:
+    """Resume learning, and return just before the minute at which the updater will count the lessons that wait.
+
+    It resumes as the minute before begins. A drift alarm from the simulated history is then dealt with while there is
+    nothing to relearn from, so no challenger is fitted during the rows that follow.
+    """
+    time.sleep((SECOND - wall_clock_time()) % MINUTE / SECOND + SECONDS_BEFORE_CHANGE)
+    set_paused(store_path, paused=False)
+    time.sleep((-SECONDS_BEFORE_CHANGE * SECOND - wall_clock_time()) % MINUTE / SECOND)
 
 
 def measure(workspace: Workspace) -> str:
@@ -96,8 +102,7 @@ def measure(workspace: Workspace) -> str:
         with run_server(*serve, "--clock", "wall") as port:
             bedside.poll_every_patient(port)
             usual = measure_stall("no change", port, wall_clock_time(), version_count=1)
-            wait_until_minute_is_near()
-            set_paused(store_path, paused=False)
+            resume_revisions(store_path)
             revision = measure_stall("a revision", port, wall_clock_time(), version_count=2)
             request = ScheduledRequest(SECONDS_BEFORE_CHANGE, port, encode_post("/model/rollback", b'{"version": 1}'))
             rollback = measure_stall("a rollback", port, wall_clock_time(), request, version_count=2)

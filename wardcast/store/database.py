@@ -40,12 +40,12 @@ class Store:
 
     """
 
-    def __init__(self, engine: Engine, name: str) -> None:
+    def __init__(self, engine: Engine, name: str, write_engine: Engine | None = None) -> None:
         self.name = name
         self.session_locks: AdvisoryLock | None = None
         is_postgres = engine.dialect.name == "postgresql"
         self._reader = engine.execution_options(isolation_level="REPEATABLE READ") if is_postgres else engine
-        self._writer = engine.execution_options(writes=True)  # `sql.sqlite` reads this option
+        self._writer = (write_engine or engine).execution_options(writes=True)  # `sql.sqlite` reads this option
 
     def read(self) -> AbstractContextManager[Connection]:
         """Return a connection that sees one snapshot until its block ends."""
@@ -120,7 +120,11 @@ def open_store(
     is_postgres = isinstance(path_or_url, URL)
     with ExitStack() as stack:
         engine = stack.enter_context(_connect(path_or_url, updating, patience))
-        store = Store(engine, name)
+        write_engine = None
+        if isinstance(path_or_url, Path):
+            # A SQLite connection empties its cache whenever another has written. So writes keep to one of their own.
+            write_engine = stack.enter_context(sqlite.connect(path_or_url, updating=False))
+        store = Store(engine, name, write_engine)
         try:
             _prepare_tables(store, engine, path_or_url, updating, migrating)
             if updating and is_postgres:

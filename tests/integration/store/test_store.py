@@ -49,3 +49,14 @@ def test_a_file_that_is_not_a_store_is_refused_and_left_as_it_was(tmp_path, scri
     with pytest.raises(WardcastError, match=message), open_store(str(path), updating=True):
         pass
     assert path.read_bytes() == before
+
+
+def test_sqlite_writes_keep_to_one_connection_so_that_its_cache_lasts(tmp_path):
+    with open_store(str(tmp_path / "store.db"), updating=True) as store:
+        writers = set()
+        for _ in range(3):
+            with store.write() as connection:
+                writers.add(connection.connection.dbapi_connection)
+            with store.read() as first, store.read() as second:
+                assert not writers & {first.connection.dbapi_connection, second.connection.dbapi_connection}
+        assert len(writers) == 1

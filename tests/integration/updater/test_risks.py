@@ -256,7 +256,7 @@ def test_an_in_order_event_costs_the_same_work_on_day_3_and_day_12(pipeline, del
     run = pipeline(frozen=True)
     run.send(admitted(0))
     steps = []
-    event.listen(run.store._reader, "checkout", lambda raw, *_: raw.set_progress_handler(lambda: steps.append(1), 10))
+    event.listen(run.store._writer, "checkout", lambda raw, *_: raw.set_progress_handler(lambda: steps.append(1), 10))
 
     def work(hour):
         for earlier in range(done[0], hour, 6):

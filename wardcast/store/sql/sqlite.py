@@ -36,8 +36,11 @@ def connect(path: Path, updating: bool) -> Iterator[Engine]:
                     path.touch(mode=0o600)
             except Timeout:
                 raise WardcastError(f"Another Wardcast is updating {path}. Stop it, or use another store.") from None
-        # Statement parameters hold patient data, so they stay out of error messages.
-        engine = create_engine(URL.create("sqlite", database=str(path)), hide_parameters=True)
+        engine = create_engine(
+            URL.create("sqlite", database=str(path)),
+            hide_parameters=True,  # they hold patient data, so they stay out of error messages
+            pool_use_lifo=True,  # the connection that was used last has the warmest cache
+        )
         stack.callback(engine.dispose)
         event.listen(engine, "connect", _configure_connection)
         event.listen(engine, "begin", _begin)

@@ -1,10 +1,12 @@
 """A simulated ward of any size, run through the updater in this process, on a clock that the benchmark moves."""
 
+import gc
 import math
 import random
+import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from wardcast.ingest.items import resources_of
 from wardcast.records.resource_batch import DIGEST_BYTES, ResourceBatch, join_digests
 from wardcast.records.resources import Resource
 from wardcast.records.times import DAY, HOUR, MINUTE
+from wardcast.service.web.listening import tune_interpreter_for_latency
 from wardcast.shipped import load_model_source
 from wardcast.simulation import fhir_resources
 from wardcast.simulation.ward import SIMULATION_START
@@ -147,7 +150,13 @@ class LargeWard:
 
 @contextmanager
 def open_ward(store_path: Path) -> Iterator[LargeWard]:
-    """Yield an empty ward under `icu-sepsis`, in a new SQLite store or one that holds history."""
-    with open_store(str(store_path), updating=True) as store:
+    """Yield an empty ward under `icu-sepsis`, in a new SQLite store or one that holds history.
+
+    While it is open, the interpreter is set as `wardcast serve` sets it.
+    """
+    with open_store(str(store_path), updating=True) as store, ExitStack() as settings:
+        settings.callback(gc.set_threshold, *gc.get_threshold())
+        settings.callback(sys.setswitchinterval, sys.getswitchinterval())
+        tune_interpreter_for_latency()
         stored = register_model(store, load_model_source("icu-sepsis"))
         yield LargeWard(Updater(store, stored, UpdaterMode(wall_clock=True), LocalCache()))

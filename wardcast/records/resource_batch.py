@@ -1,8 +1,9 @@
 """Many resources as columns, which is how they travel from the readers to the store.
 
 Nearly every resource is *plain*: one fact about one patient, with no deferred references, links, series or filing
-numbers. A plain resource is only a row of numbers. Any other has a row too, which holds its place, and is kept whole as
-a `Resource` object.
+numbers. A plain resource is only a row of numbers. So is the tombstone of an Observation that a reader of
+columns ignored, since a feed may have more of those than of all else. Any other has a row too, which holds its place,
+and is kept whole as a `Resource` object.
 
 A plain resource's key is never read, only compared, so its row holds just the key's *digest*. Turned back into a
 `Resource` it has a *stand-in key*, which has the same digest as the real one. So compare digests, and not keys.
@@ -21,6 +22,7 @@ from numpy.typing import NDArray
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE, Fact
 from wardcast.records.resources import Resource, ResourceVersion
+from wardcast.records.times import ALWAYS
 
 DIGEST_BYTES = 12
 """The length of the digest that is stored in place of a resource's key."""
@@ -30,6 +32,8 @@ NO_PATIENT = -1
 """The `patient` of a resource that has none, such as a tombstone."""
 NOT_PLAIN = -1
 """The `variable` of a resource that is kept as an object. Its row says only its digest, patient and `known`."""
+TOMBSTONE = -2
+"""The `variable` of a row that holds only a digest and a version. Its `known` is `ALWAYS`."""
 
 RESOURCE_ROW = np.dtype(
     [
@@ -93,6 +97,14 @@ def make_stand_in_key(digest: bytes) -> str:
 def make_blank_rows(count: int) -> ResourceRows:
     """Return rows for a reader to fill, in which each field of the version but the stage is `NOT_GIVEN`."""
     return _BLANK_ROW.repeat(count)
+
+
+def turn_into_tombstones(rows: ResourceRows, is_emptied: Mask) -> None:
+    """Take the fact and the patient out of some rows, in place. None of their stages may be `CORRECTED` or later."""
+    if is_emptied.any():
+        emptied = {"variable": TOMBSTONE, "patient": NO_PATIENT, "value": 0, "effective": 0, "known": ALWAYS}
+        for field, value in emptied.items():
+            rows[field][is_emptied] = value
 
 
 def is_plain(resource: Resource) -> bool:
@@ -201,7 +213,7 @@ class ResourceBatch:
         return _encode(_EncodedBatch(rows.tobytes(), has_arrivals, *names, list(batch.others)))
 
     def to_resources(self) -> list[Resource]:
-        """Return every resource as an object. A plain one has a stand-in key."""
+        """Return every resource as an object. One that was only a row has a stand-in key."""
         others = iter(self.others)
         resources = []
         for row in _ROW_FORMAT.iter_unpack(self.rows.tobytes()):
@@ -216,6 +228,9 @@ class ResourceBatch:
                 stage,
                 None if row[10] == NOT_GIVEN else row[10:],
             )
+            if variable == TOMBSTONE:
+                resources.append(Resource(make_stand_in_key(digest), version))
+                continue
             fact = Fact(self.variable_names[variable], value, effective, known)
             resources.append(Resource(make_stand_in_key(digest), version, self.patient_ids[patient], (fact,)))
         return resources
@@ -250,6 +265,13 @@ class ResourceBatch:
         variable_names = _keep_used_names(rows["variable"], self.variable_names)
         return ResourceBatch(rows, patient_ids, variable_names, self.others)
 
+    def split_off_tombstone_rows(self) -> tuple["ResourceBatch", "ResourceBatch"]:
+        """Return the batch without the tombstones that are only rows, and those."""
+        is_tombstone = self.is_tombstone_row
+        if not is_tombstone.any():
+            return self, NO_RESOURCES
+        return self.take((~is_tombstone).nonzero()[0]), self.take(is_tombstone.nonzero()[0])
+
     def group_by_patient(self) -> tuple[Ints, dict[str, slice]]:
         """Return the positions in a stable order by patient, and each patient's stretch of that order.
 
@@ -280,9 +302,15 @@ class ResourceBatch:
 
     @property
     def is_plain(self) -> Mask:
-        """Whether each resource is wholly in its row."""
-        is_in_row: Mask = self.rows["variable"] != NOT_PLAIN
-        return is_in_row
+        """Whether each resource is one fact, which is in its row."""
+        has_fact: Mask = self.rows["variable"] >= 0
+        return has_fact
+
+    @property
+    def is_tombstone_row(self) -> Mask:
+        """Whether each resource is a tombstone that is only a row. There may be more among `others`."""
+        is_tombstone: Mask = self.rows["variable"] == TOMBSTONE
+        return is_tombstone
 
     @cached_property
     def other_positions(self) -> Ints:
@@ -316,15 +344,15 @@ def _view_bytes(rows: ResourceRows) -> NDArray[np.uint8]:
 
 
 def _merge_names(column: NDArray[Any], names_by_part: Sequence[Sequence[str]], sizes: Sequence[int]) -> Sequence[str]:
-    """Return one list of all the parts' names, and change `column` to point into it. A -1 stays as it is."""
+    """Return one list of all the parts' names, and change `column` to point into it. -1 and -2 stay as they are."""
     if all(names is names_by_part[0] for names in names_by_part):
         return names_by_part[0]
     numbers: dict[str, int] = {}
-    new_numbers: list[int] = []  # for each list, -1 and then the new number of each of its names
+    new_numbers: list[int] = []  # for each list, -2, -1 and then the new number of each of its names
     start_by_list: dict[int, int] = {}  # slices of one batch share their list, which need be looked through only once
     for names in names_by_part:
         if id(names) not in start_by_list:
-            new_numbers.append(-1)
+            new_numbers += [-2, -1]
             start_by_list[id(names)] = len(new_numbers)
             new_numbers += [numbers.setdefault(name, len(numbers)) for name in names]
     starts = np.repeat([start_by_list[id(names)] for names in names_by_part], sizes)
@@ -333,13 +361,14 @@ def _merge_names(column: NDArray[Any], names_by_part: Sequence[Sequence[str]], s
 
 
 def _keep_used_names(column: NDArray[Any], names: Sequence[str]) -> Sequence[str]:
-    """Return the names to which `column` points, and change it to point into those. A -1 stays as it is."""
-    is_used = np.zeros(len(names) + 1, np.bool_)  # the last place is that of -1
+    """Return the names to which `column` points, and change it to point into those. -1 and -2 stay as they are."""
+    is_used = np.zeros(len(names) + 2, np.bool_)  # the last places are those of -2 and -1
     is_used[column] = True
-    used = is_used[:-1].nonzero()[0]
+    used = is_used[:-2].nonzero()[0]
     if len(used) == len(names):
         return names
-    new_numbers = np.full(len(names) + 1, -1)
+    new_numbers = np.full(len(names) + 2, -1)
+    new_numbers[-2] = -2
     new_numbers[used] = np.arange(len(used))
     column[:] = new_numbers[column]
     return [names[number] for number in used.tolist()]

@@ -12,8 +12,9 @@ from datetime import UTC
 from functools import cached_property
 
 from wardcast.features.layout import Layout
+from wardcast.ingest.column_reading import PlainReading
 from wardcast.ingest.event_decoder import DecodedEvent, EventDecoder, EventPart
-from wardcast.ingest.fhir.observation_columns import ObservationColumns, PlainReading
+from wardcast.ingest.fhir.observation_columns import CodeFilter, ObservationColumns
 from wardcast.ingest.fhir.reader import FhirReader
 from wardcast.ingest.fhir.unpacking import UnpackedResource
 from wardcast.ingest.hl7.reader import Hl7Reader, ParsedHl7Message
@@ -23,6 +24,7 @@ from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.site_file import DEFAULT_SITE, Site
 from wardcast.ingest.mapping.survey import MappingSurvey
 from wardcast.ingest.shared_results import SharedResults
+from wardcast.ingest.tables.row_columns import RowColumns
 from wardcast.ingest.tables.row_reader import ParsedRow, RowReader
 from wardcast.ingest.treatments.matching import is_kind_read
 from wardcast.records.events import UnmappedCode
@@ -66,9 +68,19 @@ class EventReader:
         """Return what `read` would, for an event that was decoded once for several models at this site."""
         return self._read_parts(event.parts, now, event.shared)
 
-    def read_columns(self, columns: ObservationColumns, now: int = NEVER, cutoff: int = NEVER) -> PlainReading:
+    def read_columns(
+        self,
+        columns: ObservationColumns,
+        now: int = NEVER,
+        cutoff: int = NEVER,
+        is_only_counted: CodeFilter | None = None,
+    ) -> PlainReading:
         """Return the resources of those simple Observations that need no closer look. See `ObservationColumns.read`."""
-        return columns.read(self._fhir_reader.fast_path, now, cutoff)
+        return columns.read(self._fhir_reader.fast_path, now, cutoff, is_only_counted)
+
+    def read_row_columns(self, columns: RowColumns, cutoff: int = NEVER) -> PlainReading:
+        """Do the same for some simple rows of a table in a file."""
+        return columns.read(self._row_reader, cutoff)
 
     def begin_event(self) -> None:
         """Start afresh the limit on what one event's parts may give, before `read_part` is called for them."""

@@ -5,8 +5,10 @@ import random
 from typing import NamedTuple
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.feeds import fhir
+from tests.support.reading import layout
 from wardcast.ingest.checks.clock_guard import ClockGuard
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.mapping.survey import MappingSurvey
@@ -14,7 +16,7 @@ from wardcast.ingest.transport.intake_counter import IntakeCounter
 from wardcast.ingest.transport.kafka_relay import find_fact_partitions
 from wardcast.ingest.transport.record_reading import RecordReader
 from wardcast.ingest.transport.site_readers import SiteReaders
-from wardcast.records.resource_batch import ResourceBatch
+from wardcast.records.resource_batch import ResourceBatch, digest_resource_key
 from wardcast.store import tables
 from wardcast.store.sql.bulk import checksum
 
@@ -69,13 +71,15 @@ def build_records(seed):
     return records
 
 
-def read_all(run, records, clock):
+def read_all(run, records, clock, other_models=()):
     """Return all that can be seen of the reading of some records, and how many were read as columns."""
     stored = run.updater.stored_model
     reader = EventReader(stored.model.layout, survey=MappingSurvey())
     guard = ClockGuard(run.store, stored) if clock == "events" else None
-    reading = RecordReader(SiteReaders([reader], keeps_unmapped=True), 0, guard, now=fhir.at(2)).read(records)
-    counter = IntakeCounter(run.store, reader, [reader])
+    readers = [reader, *(EventReader(layout(model), survey=MappingSurvey()) for model in other_models)]
+    reading = RecordReader(SiteReaders(readers, keeps_unmapped=True), 0, guard, now=fhir.at(2)).read(records)
+    unmapped_codes = reader.survey.unmapped_codes.copy()
+    counter = IntakeCounter(run.store, reader, readers)
     with counter.save_in_background():
         counter.count_items(reading.items_to_count, reading.columns_to_count)
     with run.store.write() as connection:
@@ -85,6 +89,7 @@ def read_all(run, records, clock):
         "resources": ResourceBatch.concatenate(reading.resources).to_resources(),
         "dead letters": reading.dead_letters,
         "unmapped": reading.unmapped,
+        "unmapped codes": unmapped_codes,
         "latest known": reading.latest_known_by_partition,
         "arrivals": arrivals,
         "counts": [(row.kind, row.what, row[-1]) for row in counts],
@@ -103,6 +108,23 @@ def test_columns_give_what_single_readings_do(pipeline, clock, seed):
     assert seen == expected
     assert seen["dead letters"] and seen["unmapped"]
     assert column_count > len(records) / 2 and none_as_columns == 0
+
+
+@pytest.mark.parametrize("clock", ["wall", "events"])
+def test_so_they_do_for_the_codes_that_only_another_model_binds(pipeline, clock):
+    run = pipeline("icu-kidney")  # which has no use for a pulse
+    records = build_records(0)
+    seen, column_count = read_all(run, records, clock, ["icu-sepsis"])
+    expected, _ = read_all(
+        run, [record._replace(headers=NO_EFFECT_HEADER) for record in records], clock, ["icu-sepsis"]
+    )
+    for result in (seen, expected):
+        result["resources"] = [
+            replace(resource, key=digest_resource_key(resource.key)) for resource in result["resources"]
+        ]
+    assert seen == expected
+    assert seen["unmapped"]
+    assert column_count > len(records) / 3
 
 
 def test_a_resource_goes_to_its_patients_partition_or_else_to_its_keys(pipeline):

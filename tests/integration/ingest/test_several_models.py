@@ -5,6 +5,7 @@ from collections import Counter
 from concurrent.futures import Future
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.feeds import fhir, formats
 from tests.support.pipeline import source
@@ -20,10 +21,11 @@ from wardcast.ingest.files.history import spool_histories
 from wardcast.ingest.files.input_files import find_files
 from wardcast.ingest.items import ignored_reason_of, refusal_of
 from wardcast.ingest.mapping.survey import MappingSurvey
+from wardcast.ingest.spooling.second_process import SecondProcess
 from wardcast.ingest.transport import shared_decoder
 from wardcast.ingest.transport.intake import EventIntake
 from wardcast.records.events import Event
-from wardcast.records.resource_batch import ResourceBatch
+from wardcast.records.resource_batch import digest_resource_key
 from wardcast.records.times import DAY, NEVER
 from wardcast.simulation.hospital.admissions import SimulatedHospital
 from wardcast.simulation.hospital.schema import load_hospital_scenario
@@ -49,7 +51,11 @@ def read_together(readers, path):
     with spool_histories(readers, find_files([path]), lambda *_: None) as spools:
         return [
             {
-                "resources": ResourceBatch.concatenate(spool.batches_in_time_order()).to_resources(),
+                "resources": [
+                    replace(resource, key=digest_resource_key(resource.key))
+                    for batch in spool.batches_in_time_order()
+                    for resource in batch.to_resources()
+                ],
                 "corrections": spool.correction_times,
                 "dead letters": [(letter.event, letter.refusals) for letter in spool.dead_letters()],
                 "counts": (spool.event_count, spool.ignored_by_reason, spool.skipped_files),
@@ -106,6 +112,7 @@ def test_a_second_process_reads_for_every_model(feeds, monkeypatch):
     readers = [EventReader(layout(model), SITE) for model in ACUTE_CARE_MODELS[:2]]
     in_one_process = read_together(readers, feeds)
     monkeypatch.setattr(chunks, "PARALLEL_READ_MIN_BYTES", 0)
+    monkeypatch.setattr(SecondProcess, "is_ready", lambda _: True)
     assert read_together(readers, feeds) == in_one_process
 
 

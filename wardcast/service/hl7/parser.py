@@ -14,6 +14,8 @@ from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from wardcast.errors import WardcastError
 
 HL7_NULL = '""'
@@ -100,7 +102,10 @@ class Hl7Delimiters(NamedTuple):
         return [self.decode_text(raw) for raw in raw_component.split(self.subcomponent, _COMPONENT_COUNT)]
 
 
-class Segment(NamedTuple):
+_USUAL_DELIMITERS = Hl7Delimiters()
+
+
+class Segment(Struct, frozen=True, gc=False):
     """One line of a message. Its methods take a field's number in the standard, and read a missing field as empty.
 
     Components are in lists, so they count from 0: PID-5.2 is `pid.components(5)[1]`.
@@ -170,9 +175,9 @@ def _split_field(raw: str, delimiters: Hl7Delimiters) -> list[list[str]]:
 def find_segment(segments: Sequence[Segment], name: str) -> Segment:
     """Return the first segment with this name or, if there is none, one whose fields are all empty."""
     for segment in segments:
-        if segment.name == name:
+        if segment.fields[0] == name:
             return segment
-    return Segment([name], Hl7Delimiters())
+    return Segment([name], _USUAL_DELIMITERS)
 
 
 def has_segment(segments: Sequence[Segment], *names: str) -> bool:
@@ -182,7 +187,7 @@ def has_segment(segments: Sequence[Segment], *names: str) -> bool:
 
 def split_before(segments: Sequence[Segment], name: str) -> list[Sequence[Segment]]:
     """Split segments into groups that each begin with the named one. Any that come before it form the first group."""
-    named_positions = (position for position, segment in enumerate(segments) if segment.name == name)
+    named_positions = [position for position, segment in enumerate(segments) if segment.fields[0] == name]
     boundaries = sorted({0, *named_positions, len(segments)})
     return [segments[start:stop] for start, stop in pairwise(boundaries)]
 

@@ -56,9 +56,11 @@ class ClockGuard:
         return self._latest_time + DAY
 
     def accept_plain(self, plain: ResourceBatch) -> None:
-        """Follow plain resources, each an event of its own, that were all known by `surely_accepted_until`."""
+        """Follow resources that are only rows, each an event of its own, and all known by `surely_accepted_until`."""
+        is_plain = plain.is_plain
+        times = plain.rows["known"][is_plain].tolist()
         with self._lock:
-            for time, patient in zip(plain.rows["known"].tolist(), plain.rows["patient"].tolist(), strict=True):
+            for time, patient in zip(times, plain.rows["patient"][is_plain].tolist(), strict=True):
                 self._accept(time, plain.patient_ids[patient])
 
     def _accept_until_outlier(self, resources: Sequence[Resource]) -> int:

@@ -72,13 +72,20 @@ def count_unmapped_code(
     survey: MappingSurvey | None, resource_type: str, concept: CodeableConcept | None, unit: str | None = None
 ) -> None:
     """Add a code that maps to no variable to the `survey`, if any: the tally that `wardcast check` lists."""
-    if not (survey and concept):
-        return
+    if survey and (code := describe_unmapped_code(resource_type, concept, unit)):
+        survey.add_unmapped_code(code)
+
+
+def describe_unmapped_code(
+    resource_type: str, concept: CodeableConcept | None, unit: str | None
+) -> UnmappedCode | None:
+    """Return a concept as a survey counts it, or None if it has neither a code nor a text."""
+    if not concept:
+        return None
     coding = _coding_to_report(concept)
     code = _format_code(coding) if coding else concept.text
-    if code:
-        display = (coding and coding.display) or concept.text or ""
-        survey.add_unmapped_code(UnmappedCode(resource_type, code[:300], display[:80], (unit or "")[:40]))
+    display = (coding and coding.display) or concept.text or ""
+    return UnmappedCode(resource_type, code[:300], display[:80], (unit or "")[:40]) if code else None
 
 
 def _coding_to_report(concept: CodeableConcept) -> Coding | None:

@@ -2,26 +2,19 @@
 
 However many models there are, each event is split out and decoded once, and each model gets chunks of its own.
 
-Large input is read on two cores. Both processes split all the files into the same chunks, which is cheap. This one
-then parses the even chunks, while the other parses the odd ones and sends them back through a pipe.
+A long reading is shared with a second process, which `spooling.second_process` runs.
 
 A `Spool` is a temporary store on disk. A resource holds *facts* (values of the model's variables), and a fact's *known
 time* is when it became available, such as when a result was reported. A dead letter is a refused event, with the
 reasons. `ALWAYS` and `NEVER` are minus and plus infinity, so a `cutoff` of NEVER refuses nothing.
 """
 
-import pickle
-import signal
-import subprocess
-import sys
+import os
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from tempfile import TemporaryFile
 from typing import NamedTuple
 
-from wardcast.errors import WardcastError
-from wardcast.features.layout import Layout
 from wardcast.ingest.batch_reading import read_batch
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.event_splitting import EventOrDeadLetter
@@ -29,12 +22,15 @@ from wardcast.ingest.files.input_files import ReportProgress, split_files, total
 from wardcast.ingest.files.listing import ListedFile
 from wardcast.ingest.files.skipped import SkippedFile, UnreadRows
 from wardcast.ingest.files.sources import InputFile
+from wardcast.ingest.spooling.second_process import SecondProcess
 from wardcast.records.events import DeadLetter
 from wardcast.records.resource_batch import NO_RESOURCES, ResourceBatch
 from wardcast.records.times import NEVER
 
-PARALLEL_READ_MIN_BYTES = 64 * 2**20
-"""Input smaller than this is read in one process, since it is finished before a second would have started."""
+PARALLEL_READ_MIN_BYTES = 512 * 2**20
+"""For input of this size a second process is started at once. Less may be finished before that would be ready."""
+_PARALLEL_READ_MIN_SECONDS = 1.5
+"""It is also started once smaller input, such as a compressed table, has taken this long."""
 
 
 class EventChunk(NamedTuple):
@@ -74,7 +70,7 @@ def read_files_for_models(
     # A reader's survey, which counts unmapped codes, would miss whatever a second process read.
     has_survey = any(reader.survey for reader in readers)
     has_table_in_memory = any(isinstance(file, InputFile) and file.is_in_memory for file in files)
-    if has_survey or has_table_in_memory or total_bytes(files) < PARALLEL_READ_MIN_BYTES:
+    if has_survey or has_table_in_memory or _count_cores() < 2:
         yield from (_read_chunk_for_models(readers, events, cutoffs) for events in unread_chunks)
     else:
         yield from _read_in_two_processes(readers, unread_chunks, files, encoding, cutoffs)
@@ -112,36 +108,21 @@ def _read_in_two_processes(
     encoding: str | None,
     cutoffs: Sequence[int],
 ) -> Iterator[list[EventChunk]]:
-    """Yield every chunk in order, reading the even ones here and taking the odd ones from a second process."""
-    # A new interpreter inherits no lock on a store, and ends by itself when its pipe breaks. Unlike one that
-    # `multiprocessing` spawns, it does not run the user's own script again.
-    command = [sys.executable, "-P", "-c", f"import {__name__} as chunks; chunks.send_odd_chunks()"]
-    request = [reader.layout.spec for reader in readers], readers[0].site, files, encoding, cutoffs
-    with TemporaryFile() as request_file:
-        pickle.dump(request, request_file)
-        request_file.seek(0)
-        second_process = subprocess.Popen(command, stdin=request_file, stdout=subprocess.PIPE)
-    with second_process:
-        assert second_process.stdout
-        try:
-            for number, events in enumerate(unread_chunks):
-                is_odd = number % 2
-                yield pickle.load(second_process.stdout) if is_odd else _read_chunk_for_models(readers, events, cutoffs)
-        except (EOFError, pickle.UnpicklingError):
-            message = "The second reading process ended early. Check that the files are not changing."
-            raise WardcastError(message) from None
-        finally:
-            second_process.terminate()
+    """Yield every chunk in order. Once the reading proves to be long, a second process takes half of them."""
+    is_large = total_bytes(files) >= PARALLEL_READ_MIN_BYTES
+    start_at = time.monotonic() + (0 if is_large else _PARALLEL_READ_MIN_SECONDS)
+    second_process = None
+    try:
+        for number, events in enumerate(unread_chunks):
+            if not second_process and time.monotonic() >= start_at:
+                second_process = SecondProcess(readers, files, encoding, cutoffs)
+            readings = second_process.offer(number) if second_process else None
+            yield [EventChunk(*reading) for reading in readings or read_batch(readers, events, cutoffs)]
+    finally:
+        if second_process:
+            second_process.stop()
 
 
-def send_odd_chunks() -> None:
-    """Run the second process: take a request from standard input, and write chunks 1, 3, 5 and so on to its output."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the first process ends this one
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # and if the first is killed, this one ends quietly
-    specs, site, files, encoding, cutoffs = pickle.load(sys.stdin.buffer)
-    readers = [EventReader(Layout(spec), site) for spec in specs]
-    unread_chunks = split_files(files, lambda done, total: None, encoding, site=site)
-    for events in islice(unread_chunks, 1, None, 2):
-        # Pickled whole before it is written, since the pipe takes nothing until the first process is ready.
-        sys.stdout.buffer.write(pickle.dumps(_read_chunk_for_models(readers, events, cutoffs)))
-        sys.stdout.buffer.flush()
+def _count_cores() -> int:
+    """Return how many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -29,7 +29,7 @@ from wardcast.ingest.spooling.versions import VersionFlags, checksum_keys, find_
 from wardcast.records.amendments import is_amendment
 from wardcast.records.events import DeadLetter, Refusal
 from wardcast.records.facts import FactTable
-from wardcast.records.resource_batch import NO_PATIENT, RESOURCE_ROW, ResourceBatch, ResourceRows
+from wardcast.records.resource_batch import NO_PATIENT, NOT_PLAIN, RESOURCE_ROW, ResourceBatch, ResourceRows
 from wardcast.records.resources import Resource
 from wardcast.records.times import ALWAYS, HOUR
 from wardcast.spec.schema import ModelSpec
@@ -76,12 +76,12 @@ class _Numbering:
         self._numbers: dict[str, int] = {}
 
     def renumber(self, rows: ResourceRows, column: str, names: Sequence[str]) -> None:
-        """Change a column that points into `names` so that it points into this one's. A -1 stays as it is."""
+        """Change a column that points into `names` so that it points into this one's. -1 and -2 stay as they are."""
         for name in names:
             if name not in self._numbers:
                 self._numbers[name] = len(self.names)
                 self.names.append(name)
-        rows[column] = np.array([*map(self._numbers.__getitem__, names), -1])[rows[column]]
+        rows[column] = np.array([*map(self._numbers.__getitem__, names), -2, -1])[rows[column]]
 
 
 class Spool:
@@ -179,7 +179,9 @@ class Spool:
         """Return the resources that would move a replay's clock past `time`. This reads the whole spool."""
         resources = []
         for batch in self._iter_batches(left_out=self._versions.is_stale):
-            candidates = batch.take(np.flatnonzero((batch.rows["known"] > time) | ~batch.is_plain))
+            candidates = batch.take(
+                np.flatnonzero((batch.rows["known"] > time) | (batch.rows["variable"] == NOT_PLAIN))
+            )
             resources += [resource for resource in candidates.to_resources() if resource.latest_time() > time]
         return resources
 

@@ -9,15 +9,17 @@ enough for the model: a bare date is not, for a model that works in hours.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from wardcast.errors import WardcastError
 from wardcast.ingest.hl7.times import Hl7TimeConverter
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.shared_results import SharedResults
 from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
-from wardcast.records.times import format_instant
+from wardcast.records.times import NEVER, format_instant
 from wardcast.service.hl7.parser import Segment, find_segment
 
 _CLINICAL_TIME_FIELDS = {"EVN": 2, "PV1": 44, "OBR": 7, "OBX": 14, "ORC": 9, "RXA": 3}
@@ -55,6 +57,7 @@ class Hl7MessageContext:
         self.now = now
         self._segments = segments
         self._time_converter = Hl7TimeConverter(header.first_text(7), mapping.site.zone, now)
+        self._iso_times: dict[str, str | None] = {}
 
         self.resources: list[Resource] = []
         self.refusal_reasons: list[str] = []
@@ -62,7 +65,7 @@ class Hl7MessageContext:
         self.has_relevant_content = False  # if it stays False, the message is counted as ignored
         self.ignored_reason: str | None = None  # why, if a segment can say so exactly
         self.unread_reason: str | None = None  # why a report's text gives nothing, under which it is then counted
-        self._current_part_name = "A segment"
+        self.current_part_name = "A segment"
 
         # MSH-9 is written "ADT^A01", but some interface engines write "ADT_A01".
         self.message_type, _, joined_trigger = header.table_code(9).partition("_")
@@ -82,7 +85,11 @@ class Hl7MessageContext:
     def read_time(self, segment: Segment, field_number: int) -> str | None:
         """Return a field's time in ISO 8601, or None if it is empty or a placeholder. Raise if it is malformed."""
         text = segment.first_text(field_number)
-        return self._time_converter.to_iso(text, f"{segment.name}-{field_number}") if text else None
+        if not text:
+            return None
+        if text not in self._iso_times:  # a message repeats one time in each result
+            self._iso_times[text] = self._time_converter.to_iso(text, f"{segment.name}-{field_number}")
+        return self._iso_times[text]
 
     def read_optional_time(self, segment: Segment, field_number: int) -> str | None:
         """Return a time that its segment can do without. If it is unreadable, record a refusal and return None."""
@@ -150,25 +157,36 @@ class Hl7MessageContext:
 
         A resource that is not relevant is stored too, but does not keep the message from being counted as ignored.
         """
-        _, last_known = resource.known_time_range()
-        self.mapping.timestamps.check_not_in_future((last_known,), self.now)
+        if self.now != NEVER:
+            _, last_known = resource.known_time_range()
+            self.mapping.timestamps.check_not_in_future((last_known,), self.now)
         self.resources.append(resource)
-        self.part_names_by_key[resource.key] = self._current_part_name
+        self.part_names_by_key[resource.key] = self.current_part_name
         self.has_relevant_content |= is_relevant
 
-    @contextmanager
-    def collect_refusals(self, part_name: str) -> Iterator[None]:
+    def collect_refusals(self, part_name: str) -> "_RefusalCollector":
         """Catch a `WardcastError` in the block and record it, so that one refused part never stops the others.
 
         The error's message starts with a verb, and `part_name` is put before it: "OBX 2" + "has no ...".
         """
-        outer_part_name = self._current_part_name
-        self._current_part_name = part_name
-        try:
-            yield
-        except WardcastError as error:
-            reason = f"{part_name} {error}"
-            if reason not in self.refusal_reasons[-_REASONS_CHECKED_FOR_REPEATS:]:
-                self.refusal_reasons.append(reason)
-        finally:
-            self._current_part_name = outer_part_name
+        return _RefusalCollector(self, part_name, self.current_part_name)
+
+
+class _RefusalCollector(Struct):
+    """The context manager of `collect_refusals`. Every result has one, and a generator would cost far more."""
+
+    context: Hl7MessageContext
+    part_name: str
+    outer_part_name: str
+
+    def __enter__(self) -> None:
+        self.context.current_part_name = self.part_name
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> bool:
+        self.context.current_part_name = self.outer_part_name
+        if not isinstance(error, WardcastError):
+            return False
+        reason = f"{self.part_name} {error}"
+        if reason not in self.context.refusal_reasons[-_REASONS_CHECKED_FOR_REPEATS:]:
+            self.context.refusal_reasons.append(reason)
+        return True

@@ -20,12 +20,13 @@ from wardcast.ingest.hl7.segments.orders import read_cancellation, split_into_or
 from wardcast.ingest.hl7.segments.patients import read_patient_details, read_patient_merge
 from wardcast.ingest.hl7.segments.problems import read_problem
 from wardcast.ingest.hl7.segments.report_texts import read_document
+from wardcast.ingest.hl7.segments.result_kinds import ObxKinds
 from wardcast.ingest.hl7.segments.results import OrderResultReader, has_mapped_result
 from wardcast.ingest.hl7.segments.visits import read_movement, read_visit_numbers, read_visit_reassignment
 from wardcast.ingest.items import EventItem, IgnoredItem, build_composite_item
 from wardcast.ingest.mapping.echoes import ECHO_REASON
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
-from wardcast.ingest.shared_results import MeasurementRules, SharedResults
+from wardcast.ingest.shared_results import SharedResults
 from wardcast.records.deferred_references import FilingNumbers, MovementType
 from wardcast.records.events import Refusal
 from wardcast.service.hl7.parser import Segment, find_segment, has_segment, parse_segments, split_before
@@ -67,7 +68,7 @@ class Hl7Reader:
     def __init__(self, mapping: FeedMapping) -> None:
         self._mapping = mapping
         self._observations = ObservationReader(mapping)
-        self._rules = MeasurementRules(mapping)
+        self._kinds = ObxKinds(mapping, self._observations)
         self._accepted_processing_ids = {processing_id.upper() for processing_id in mapping.site.processing_ids}
 
     def read(self, message: ParsedHl7Message, now: int, shared: SharedResults | None) -> EventItem:
@@ -191,9 +192,10 @@ class Hl7Reader:
                 with context.collect_refusals("The order"):
                     read_cancellation(context, patient_id, order)
             is_report = handling.reports_results or order.has_results
-            OrderResultReader(context, self._observations, patient_id, visit_numbers, order, is_report=is_report).read(
-                self._rules
-            )
+            if has_segment(order.segments, "OBX", "OBR") or order.spm.raw_field(4):  # else it has no test or result
+                OrderResultReader(
+                    context, self._observations, self._kinds, patient_id, visit_numbers, order, is_report=is_report
+                ).read()
             for segment in order.segments:
                 if segment.name in PHARMACY_SEGMENT_LAYOUTS and segment.name in handling.segments_to_read:
                     with context.collect_refusals(segment.name):

@@ -152,6 +152,7 @@ class CodeMapper:
             self._category_indexes_by_variable[name] = _index_categories(name, variable, site)
             self._location_rules += _build_location_rules(name, variable, site)
         self._names = NameMatcher(sets_by_variable)
+        self._find_bindings_cached = lru_cache(maxsize=16_384)(self._find_bindings)
         self._map_encounter_cached = lru_cache(maxsize=1024)(self._map_encounter)
 
     def _bind_in_other_encounter_elements(
@@ -235,6 +236,16 @@ class CodeMapper:
         the record's texts and displays, and `routes` are the codes and texts of its route and its dose form. Either
         can rule a variable out, as "eye drops" does an antibiotic, but only a route overrules the site's own code.
         """
+        return list(self._find_bindings_cached(kind, tuple(codes), tuple(categories), tuple(names), tuple(routes)))
+
+    def _find_bindings(
+        self,
+        kind: str,
+        codes: Sequence[SystemAndCode],
+        categories: Sequence[str | None],
+        names: Sequence[str | None],
+        routes: Sequence[str | None],
+    ) -> list[CodeBinding]:
         bindings = self._bindings_by_kind.get(kind, {})
         prefixes = self._prefixes_by_kind.get(kind, ())
         matches: list[CodeBinding] = []

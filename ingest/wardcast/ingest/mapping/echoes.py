@@ -32,8 +32,9 @@ class EchoDetector:
 
     def may_have_own_code(self, text: str) -> bool:
         """Return whether a coded HL7 v2 field, not yet split, holds a risk's code or mark anywhere. This is quick."""
-        folded = text.casefold()
-        return own_output.HL7_SYSTEM in text or any(code in folded for code in self._systems_by_code)
+        if own_output.HL7_SYSTEM in text:
+            return True
+        return bool(self._systems_by_code) and any(map(text.casefold().__contains__, self._systems_by_code))
 
     def count(self) -> None:
         """Add to the survey's count of echoes, which also has those that come among other results."""

@@ -34,6 +34,7 @@ class FeedMapping:
         self.site = site
         self.survey = survey
         self.codes = CodeMapper(layout.spec, import_codes(layout.spec, site).site.with_locations_of(layout.spec))
+        self.has_occurrences = any(variable.occurrence for variable in layout.spec.variables.values())
         self.series_rules = layout.series_rules
         self.summaries_in_event = 0  # how many the event that is being read has given so far
         self.values = ValueConverter(layout.spec, site, survey)

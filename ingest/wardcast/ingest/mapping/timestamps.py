@@ -140,7 +140,7 @@ class TimestampParser:
             )
         if moment.year not in valid_years:
             raise WardcastError(f'has the time "{text[:40]}", outside the years {valid_years[0]} to {valid_years[-1]}.')
-        return ParsedTimestamp(to_instant(moment.replace(tzinfo=zone)), length)
+        return ParsedTimestamp(to_instant(moment if moment.tzinfo else moment.replace(tzinfo=zone)), length)
 
     def is_precise_enough(self, text: str) -> bool:
         """Return whether a time has a time of day or, if the model accepts dates, a day. A placeholder has neither."""
@@ -235,6 +235,6 @@ def _parse_iso_8601(text: str) -> tuple[datetime, int]:
         return start, 30 * DAY if date["month"] else 365 * DAY
     if ":" not in text and "T" not in text:  # Python would read 20250304 as midnight
         raise ValueError
-    if _HOUR_24.search(text):
+    if "24:" in text and _HOUR_24.search(text):
         return datetime.fromisoformat(_HOUR_24.sub("00", text)) + timedelta(days=1), 0
     return datetime.fromisoformat(text), 0

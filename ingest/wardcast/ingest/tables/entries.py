@@ -10,6 +10,7 @@ Errors have no subject ("has no time ..."), because `row_reader` puts "This row"
 """
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 from zlib import crc32
 
@@ -36,6 +37,7 @@ from wardcast.ingest.fhir.elements import (
 from wardcast.ingest.fhir.resource_types.conditions import PAST_HISTORY_REASON, read_condition
 from wardcast.ingest.fhir.resource_types.encounters import read_stay_facts
 from wardcast.ingest.fhir.resource_types.locations import build_unit_period
+from wardcast.ingest.fhir.resource_types.observation_fast_path import ObservationFastPath
 from wardcast.ingest.fhir.resource_types.observations import ObservationReader
 from wardcast.ingest.fhir.resource_types.patients import (
     read_birth_facts,
@@ -112,6 +114,7 @@ class RowEntryReader:
     def __init__(self, mapping: FeedMapping) -> None:
         self.mapping = mapping
         self._observations = ObservationReader(mapping)
+        self.fast_path = ObservationFastPath(mapping, self._observations)
         self._cohort_contents: dict[tuple[RowEntry, str | None, str | None], ResourceContent] = {}
 
     def read(self, row: TableRow, patient_id: str, entry: RowEntry) -> tuple[Resource | None, ResourceContent]:
@@ -158,7 +161,11 @@ class RowEntryReader:
 
     def to_iso_time(self, row: TableRow, cell: str | None) -> str | None:
         """Return a cell's date or time in ISO 8601, or None if it is empty. The site's order of dates comes first."""
-        return to_iso_8601(cell, self.mapping.site.dates or row.dates) if cell else None
+        return self.to_iso_time_in_order(row.dates, cell)
+
+    def to_iso_time_in_order(self, date_order: str | None, cell: str | None) -> str | None:
+        """Do as `to_iso_time` does, given the order of dates that the cell's file showed."""
+        return to_iso_8601(cell, self.mapping.site.dates or date_order) if cell else None
 
     def _read_end(self, row: TableRow, entry: RowEntry) -> str | None:
         """Return an entry's end in ISO 8601, or None if it has none or has a placeholder such as 2099-12-31."""
@@ -324,7 +331,7 @@ class RowEntryReader:
             ),
             issued=self.to_iso_time(row, entry.known),
         )
-        return self._observations.read(observation)
+        return self.fast_path.read_content(observation) or self._observations.read(observation)
 
     def _read_encounter(self, row: TableRow, entry: RowEntry) -> ResourceContent:
         """Read a stay or a visit: its facts, and its period, which places the diagnoses that have no time."""
@@ -443,8 +450,12 @@ def _make_key_and_series(
         series = None if stage == ResourceStatus.PRELIMINARY else (_checksum(entry.value), 0)
         return f"DiagnosticReport/{content_id('report', patient_id, facts[0].variable, entry.time)}", series
 
-    # With no id, a row is known by what it says, so only an exact repeat has the same key.
-    return f"{entry.kind}/{content_id('row', patient_id, facts or content.deferred)}", None
+    return make_key_from_content(entry.kind, patient_id, facts or content.deferred), None
+
+
+def make_key_from_content(kind: str, patient_id: str, content: Sequence[object]) -> str:
+    """Return the key of an entry with no id. It is known by what it says, so only an exact repeat has the same key."""
+    return f"{kind}/{content_id('row', patient_id, content)}"
 
 
 def _checksum(content: object) -> int:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from wardcast.errors import WardcastError
 from wardcast.ingest.fhir.content import ResourceContent, count_unmapped_code
 from wardcast.ingest.fhir.elements import DECODE_ERRORS, CodeableConcept
+from wardcast.ingest.fhir.resource_types.observation_fast_path import Interpretation
 from wardcast.ingest.items import EventItem, IgnoredItem, build_composite_item
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.patient_ids import is_valid_id
@@ -62,6 +63,8 @@ class RowReader:
         self._rules = MeasurementRules(mapping)
         self._translator = CohortTranslator(mapping.spec)
         self._find_binding = lru_cache(maxsize=4096)(ColumnBinder(mapping).find_binding)
+        self.interpret_kind = lru_cache(maxsize=16_384)(self._interpret_kind)
+        self.accepts_dates = mapping.timestamps.accepts_dates
 
     def read(self, parsed: ParsedRow, now: int, shared: SharedResults | None) -> EventItem:
         """Return the resources in a row, with the reasons for any part that is ignored or refused.
@@ -127,6 +130,33 @@ class RowReader:
         distinct_refusals = list(dict.fromkeys(refusal_reasons))
         return build_composite_item(where, resources, distinct_refusals, ignored_reason)
 
+    def read_result_times(
+        self, time: str | None, known: str | None, date_order: str | None, *, is_utc: bool
+    ) -> tuple[int, int, int | None]:
+        """Return when a measurement was effective, became known and was issued, from its cells. Raise if unsure."""
+        entry_reader = self._utc_entry_reader if is_utc else self._entry_reader
+        return entry_reader.fast_path.read_times(
+            entry_reader.to_iso_time_in_order(date_order, time), entry_reader.to_iso_time_in_order(date_order, known)
+        )
+
+    def _interpret_kind(self, kind: bytes) -> Interpretation | None:
+        """Return how to read the bare number in any row of a kind (see `row_columns`), or None if there is more."""
+        if self._mapping.survey:  # it must count each row's code, and would count this one too
+            return None
+        row = decode_row(kind)
+        try:
+            [entry] = self._extract_entries(self._entry_reader, row, _index_cells_by_role(row), "")
+        except WardcastError:
+            return None
+        if entry == IgnoredItem(UNBOUND_ROW):
+            return Interpretation(None, float, ResourceStatus.FINAL)
+        if not isinstance(entry, RowEntry) or entry.kind != "Observation" or entry.unit is None:
+            return None
+        if entry.status or entry.resource_id or entry.is_revisable:
+            return None
+        meaning = self._entry_reader.fast_path.interpret(entry.code, (), None, None, None, entry.unit, None)
+        return meaning if meaning and meaning.variable_name else None
+
     def _read_or_share(
         self,
         entry_reader: RowEntryReader,
@@ -149,13 +179,13 @@ class RowReader:
 
     def find_patient(self, row: TableRow) -> str:
         """Return the id of the patient of a row that is in the model's own names. Raise if it has no valid one."""
-        return self._find_patient_id(row, _index_cells_by_role(row))
+        return self.find_patient_id(row, _index_cells_by_role(row))
 
     def _find_cells_and_patient(self, row: TableRow) -> tuple[dict[str, str], str]:
         cells_by_role = _index_cells_by_role(row)
-        return cells_by_role, self._find_patient_id(row, cells_by_role)
+        return cells_by_role, self.find_patient_id(row, cells_by_role)
 
-    def _find_patient_id(self, row: TableRow, cells_by_role: Mapping[str, str]) -> str:
+    def find_patient_id(self, row: TableRow, cells_by_role: Mapping[str, str]) -> str:
         """Return the row's patient: by record number, else by the column of patients, else by the id made up for it."""
         if record_number := cells_by_role.get("mrn"):
             return self._mapping.patient_ids.from_record_number(normalise_id(record_number))
@@ -192,7 +222,7 @@ def _index_cells_by_role(row: TableRow) -> dict[str, str]:
     if row.layout == "omop":
         return {"patient": row.row.get("person_id", "")}
     cells_by_role: dict[str, str] = {}
-    for role, cell in zip(_find_roles(tuple(row.row), row.layout), row.row.values(), strict=True):
+    for role, cell in zip(find_roles(tuple(row.row), row.layout), row.row.values(), strict=True):
         if role:
             cells_by_role.setdefault(role, cell)
     if "date" in cells_by_role:
@@ -201,7 +231,7 @@ def _index_cells_by_role(row: TableRow) -> dict[str, str]:
 
 
 @lru_cache(maxsize=1024)
-def _find_roles(headings: tuple[str, ...], layout: str) -> list[str | None]:
+def find_roles(headings: tuple[str, ...], layout: str) -> list[str | None]:
     """Return each heading's role. A medical record number gets the role "mrn", since it is not the patient's id."""
     find_role = long_column_role if layout == "long" else column_role
     return ["mrn" if plain_name(heading) == "mrn" else find_role(heading) for heading in headings]

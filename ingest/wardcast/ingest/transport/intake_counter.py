@@ -66,13 +66,15 @@ class IntakeCounter:
     def count_items(self, items: Sequence[EventItem], columns: Sequence[ResourceBatch] = ()) -> None:
         """Count each item as read, ignored or refused, and each variable's results in them.
 
-        `columns` are further items, each of which was read as one plain resource.
+        `columns` are further items, each of which was read as one plain resource, or was ignored and left a tombstone.
         """
         new_arrivals = list(self._list_arrivals(items))
         counts = Counter(map(_classify, items))
-        for plain in filter(len, columns):
-            new_arrivals += self._list_plain_arrivals(plain)
-            counts["read"] += len(plain)
+        for batch in columns:
+            plain = batch.take(np.flatnonzero(batch.is_plain))
+            if plain:
+                new_arrivals += self._list_plain_arrivals(plain)
+            counts += Counter(read=len(plain), ignored=len(batch) - len(plain))
         for result, count in counts.items():
             self._metric_by_result[result].inc(count)
         with self._results_lock:

@@ -14,6 +14,7 @@ which is for feeding in recorded data, it follows the times written in the event
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 from msgspec.structs import replace
@@ -185,5 +186,7 @@ def find_fact_partitions(resources: ResourceBatch, partition_count: int) -> Ints
     checksums = np.array([*map(checksum, resources.patient_ids), 0])[resources.rows["patient"]]
     # Those, such as a Location or a deletion, are routed by their own keys.
     checksums[resources.other_positions] = [checksum(other.patient or other.key) for other in resources.others]
+    tombstone_digests = resources.rows["digest"][resources.is_tombstone_row].tolist()  # which have only these
+    checksums[resources.is_tombstone_row] = list(map(crc32, tombstone_digests))
     partitions: Ints = checksums % partition_count
     return partitions

@@ -1,8 +1,8 @@
 """Reads a batch of the events topic's records for one model, and sorts out what is to be published, kept and counted.
 
 Most records are one simple Observation each, and those are read together as columns. Every other record, and any that
-the columns decline, is read by itself, as the HTTP receiver would read it. So only that way is anything refused,
-ignored or kept for an unmapped code.
+the columns decline, is read by itself, as the HTTP receiver would read it. So only that way is anything refused, or
+kept for an unmapped code.
 
 A record's *receipt time* is when the broker received it. Times are ms since the epoch, and `ALWAYS` and `NEVER` are
 minus and plus infinity.
@@ -112,12 +112,12 @@ class RecordReader:
         ]
         columns = decode_simple_observations(reader.decoder, bodies)
         if self.guard:
-            taken = reader.read_columns(columns, NEVER, cutoff=self.guard.surely_accepted_until)
+            now, cutoff = NEVER, self.guard.surely_accepted_until
         else:
-            taken = reader.read_columns(columns, int(np.where(receipt_times, receipt_times, self.now).min()))
-        is_plain = taken.resources.is_plain
-        places = taken.places[is_plain]
-        plain = taken.resources.take(np.flatnonzero(is_plain))
+            now, cutoff = int(np.where(receipt_times, receipt_times, self.now).min()), NEVER
+        taken = reader.read_columns(columns, now, cutoff, self.readers.is_surely_not_kept)
+        plain = taken.resources
+        places = taken.places
 
         arrivals = plain.rows["arrival"]
         arrivals[:, 0] = receipt_times[places]

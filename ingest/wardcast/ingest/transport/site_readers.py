@@ -83,6 +83,10 @@ class SiteReaders:
         patients = notes.patients | {resource.patient for resource in resources if resource.patient}
         return UnmappedEvent(event, sorted(codes), sorted(patients), self.model_names, self.mapping)
 
+    def is_surely_not_kept(self, code: UnmappedCode) -> bool:
+        """Return whether it is known that no event is kept for having a code that one of the models lacks."""
+        return not self._keeps_unmapped or self._is_unbound_by_code.get(code) is False
+
     def reread(self, model_index: int, event: Event, now: int, screen: ItemScreen | None) -> Rereading:
         """Read a dead letter's event, or a kept one, for one model. It keeps its place in the order of arrival."""
         reader = self._rereaders[model_index]

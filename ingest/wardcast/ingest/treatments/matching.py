@@ -49,7 +49,7 @@ def is_kind_read(mapping: FeedMapping, kind: str) -> bool:
     """Return whether any of the model's variables can come from this type of resource."""
     if mapping.codes.has_bindings_for(kind):
         return True
-    return kind in _RECORDS_OF_A_TEST and any(variable.occurrence for variable in mapping.spec.variables.values())
+    return kind in _RECORDS_OF_A_TEST and mapping.has_occurrences
 
 
 def match_treatment(

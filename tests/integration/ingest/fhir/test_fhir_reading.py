@@ -18,6 +18,7 @@ from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.files import chunks, input_files
 from wardcast.ingest.files.spool import open_spool
 from wardcast.ingest.items import CompositeItem, IgnoredItem, refusal_of
+from wardcast.ingest.spooling.second_process import SecondProcess
 from wardcast.records.events import Event, Refusal
 from wardcast.records.resources import Resource
 
@@ -241,6 +242,8 @@ def test_two_processes_read_what_one_does(tmp_path, monkeypatch):
     fhir.write(tmp_path / "b.ndjson", [*EVENTS, fhir.deleted(events[1])])
     alone = checked(tmp_path)
     monkeypatch.setattr(chunks, "PARALLEL_READ_MIN_BYTES", 0)
+    assert checked(tmp_path) == alone  # it need not wait for the second process
+    monkeypatch.setattr(SecondProcess, "is_ready", lambda _: True)
     assert checked(tmp_path) == alone
     assert len(alone["refused"]) == 10
 

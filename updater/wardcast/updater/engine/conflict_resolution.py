@@ -27,7 +27,7 @@ class UpsertResult(NamedTuple):
     """What storing a batch changed."""
 
     uncontested: ResourceBatch  # the plain arrivals that had no rival, all of which were put in the store
-    written: list[Resource]  # the other versions that were put in
+    written: list[Resource]  # the versions that were put in as objects
     replaced: list[Resource]  # the versions that were taken out
     accepted: Mask  # for each arrival, whether it won against the version that came before it
 
@@ -42,8 +42,8 @@ def upsert_resources(
 ) -> UpsertResult:
     """Store each arrival unless a newer version is already there, then apply cancellations and moved visits.
 
-    A plain arrival whose key is neither stored nor repeated in the batch stays in its columns. Every other becomes an
-    object, for `resolve_conflict`. The caller keeps `key_filter` from one batch to the next.
+    An arrival that is only a row stays so if its key is neither stored nor repeated in the batch. Every other becomes
+    an object, for `resolve_conflict`. The caller keeps `key_filter` from one batch to the next.
 
     A deletion that states no time beats all that came before it. When the clock follows the computer's time, it is
     dated when it was received, so only a version written since can undo it.
@@ -65,10 +65,11 @@ def upsert_resources(
 
     contested_digests = {*real_keys, *stored_by_digest, *_find_repeated(digests)}
     if not contested_digests:
-        resources.add(connection, model_id, [], now, arrivals)
-        return UpsertResult(arrivals, [], [], accepted)
+        plain, tombstones = arrivals.split_off_tombstone_rows()
+        resources.add(connection, model_id, tombstones.to_resources(), now, plain)
+        return UpsertResult(plain, [], [], accepted)
     is_contested = np.fromiter(map(contested_digests.__contains__, digests), np.bool_, len(digests))
-    uncontested = arrivals.take((~is_contested).nonzero()[0])
+    uncontested, tombstones = arrivals.take((~is_contested).nonzero()[0]).split_off_tombstone_rows()
     contested = arrivals.take(is_contested.nonzero()[0])
 
     # Rivals must have the same key, so one with a stand-in takes the key of any other, which may be real.
@@ -93,7 +94,7 @@ def upsert_resources(
             outdated.append(stored)
     written = list(current.values())
     resources.remove(connection, model_id, outdated)
-    resources.add(connection, model_id, written, now, uncontested)
+    resources.add(connection, model_id, written + tombstones.to_resources(), now, uncontested)
 
     replaced = [stored.resource for stored in outdated]
     replaced, written = apply_amendments(connection, model_id, replaced, written, now)

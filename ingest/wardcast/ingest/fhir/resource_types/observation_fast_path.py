@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from wardcast.errors import WardcastError
-from wardcast.ingest.fhir.content import IGNORED_STAGE_REASONS, parse_status
+from wardcast.ingest.fhir.content import IGNORED_STAGE_REASONS, ResourceContent, describe_unmapped_code, parse_status
 from wardcast.ingest.fhir.elements import CodeableConcept, Observation, Reference
 from wardcast.ingest.fhir.references import EMPTY_RESOLVER
 from wardcast.ingest.fhir.resource_types.observation_values import ACCEPTED_COMPARATORS
@@ -22,6 +22,7 @@ from wardcast.ingest.fhir.versions import read_version
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
 from wardcast.ingest.mapping.patient_ids import is_valid_id
 from wardcast.ingest.reports.facts import match_report
+from wardcast.records.events import UnmappedCode
 from wardcast.records.facts import Fact
 from wardcast.records.own_output import FHIR_ID_PREFIX
 from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
@@ -34,6 +35,7 @@ class Interpretation(NamedTuple):
     variable_name: str | None  # None if they are ignored, since the model does not bind the code
     to_model_unit: Callable[[float], float]
     stage: ResourceStatus
+    unmapped_code: UnmappedCode | None = None  # what the model's survey, if it has one, counts for each that is ignored
 
 
 def has_simple_shape(observation: Observation) -> bool:
@@ -63,6 +65,7 @@ class ObservationFastPath:
     def __init__(self, mapping: FeedMapping, observations: ObservationReader) -> None:
         self._mapping = mapping
         self._observations = observations
+        self.survey = mapping.survey
         self.timestamps = mapping.timestamps
         self.interpret = lru_cache(maxsize=4096)(self._interpret)
         self.find_patient_id = lru_cache(maxsize=16_384)(self._find_patient_id)
@@ -70,8 +73,28 @@ class ObservationFastPath:
 
     def read(self, observation: Observation, now: int) -> Resource | None:
         """Return what to store for an Observation received at `now`, or None if it needs the full reader."""
+        content = self.read_content(observation) if has_simple_shape(observation) else None
+        patient_id = self.find_patient_id(observation.subject) if content else None
+        if content is None or patient_id is None:
+            return None
+        [fact] = content.facts
+        if observation.meta:
+            version = read_version(
+                self.timestamps, observation.meta, content.issued, content.stage, now, fact.effective
+            )
+        else:
+            version = ResourceVersion(None, content.issued, None, content.stage)
+        try:
+            if now != NEVER:
+                self.timestamps.check_not_in_future((fact.known,), now)
+        except WardcastError:
+            return None
+        return Resource(f"Observation/{observation.id}", version, patient_id, content.facts)
+
+    def read_content(self, observation: Observation) -> ResourceContent | None:
+        """Return the one fact of an Observation whose shape is simple, or None if it needs the full reader."""
         quantity = observation.value_quantity
-        if not quantity or quantity.value is None or not has_simple_shape(observation):
+        if not quantity or quantity.value is None:
             return None
         meaning = self.interpret(
             observation.code,
@@ -84,21 +107,12 @@ class ObservationFastPath:
         )
         if not (meaning and meaning.variable_name):
             return None
-        patient_id = self.find_patient_id(observation.subject)
-        if patient_id is None:
-            return None
         try:
             effective, known, issued = self.read_times(observation.effective_date_time, observation.issued)
-            if observation.meta:
-                version = read_version(self.timestamps, observation.meta, issued, meaning.stage, now, effective)
-            else:
-                version = ResourceVersion(None, issued, None, meaning.stage)
-            if now != NEVER:
-                self.timestamps.check_not_in_future((known,), now)
             fact = Fact(meaning.variable_name, meaning.to_model_unit(quantity.value), effective, known)
         except WardcastError:
             return None
-        return Resource(f"Observation/{observation.id}", version, patient_id, (fact,))
+        return ResourceContent(meaning.stage, issued, (fact,))
 
     def _interpret(
         self,
@@ -120,10 +134,11 @@ class ObservationFastPath:
             return None
         binding = self._observations.match_variable(code, category)
         if not binding:
-            # A survey counts each unmapped code, and a correction's tombstone has a time of its own.
-            is_only_ignored = not (mapping.survey or stage == ResourceStatus.CORRECTED)
-            is_report = match_report(mapping, code, category)
-            return Interpretation(None, float, stage) if is_only_ignored and not is_report else None
+            # A correction's tombstone has a time of its own.
+            if stage == ResourceStatus.CORRECTED or match_report(mapping, code, category):
+                return None
+            unmapped = describe_unmapped_code("Observation", code, unit_text or unit_code) if self.survey else None
+            return Interpretation(None, float, stage, unmapped)
         if comparator not in ACCEPTED_COMPARATORS or not mapping.spec.variables[binding.variable_name].is_number:
             return None
         unit = self._observations.values.choose_unit(binding, unit_system, unit_code, unit_text)

@@ -16,19 +16,19 @@ from msgspec.structs import replace
 
 from wardcast.errors import WardcastError
 from wardcast.ingest.fhir.content import IGNORED_STAGE_REASONS, count_unmapped_code
-from wardcast.ingest.fhir.elements import CodeableConcept, Coding, Observation, Quantity
+from wardcast.ingest.fhir.elements import Observation, Quantity
 from wardcast.ingest.fhir.resource_types.observations import ObservationReader
 from wardcast.ingest.hl7.context import Hl7MessageContext
 from wardcast.ingest.hl7.fields import read_concept, undefined_code_error
 from wardcast.ingest.hl7.segments.numeric_arrays import ARRAY_TYPE, ArrayAttributes, index_attributes, read_array
 from wardcast.ingest.hl7.segments.orders import OrderGroup
 from wardcast.ingest.hl7.segments.report_texts import holds_text, read_report_lines
+from wardcast.ingest.hl7.segments.result_kinds import ObxKind, ObxKinds
 from wardcast.ingest.hl7.segments.result_values import add_value, find_null_flavour, has_value, unreadable_value_error
 from wardcast.ingest.hl7.segments.specimens import IN_LABORATORY_STATUS, list_collection_fields, match_test
 from wardcast.ingest.items import content_id
 from wardcast.ingest.mapping.codes import CodeBinding
 from wardcast.ingest.reports.facts import match_report
-from wardcast.ingest.shared_results import MeasurementRules
 from wardcast.ingest.treatments.facts import TreatmentRecord, read_treatment_content
 from wardcast.records.deferred_references import DeferredReference, FilingNumbers
 from wardcast.records.facts import Fact
@@ -56,7 +56,6 @@ _MAX_TURNAROUND = 6 * HOUR
 _REPORT_IDENTITY = ("report", "text")
 """What a report's lines are known by within their order."""
 _PULSE_AND_BREATHING_LOINC_CODES = ("8867-4", "9279-1", "8889-8")
-_VITAL_SIGNS_CATEGORY = (CodeableConcept((Coding(code="vital-signs"),)),)
 
 
 def has_mapped_result(observations: ObservationReader, segments: Sequence[Segment]) -> bool:
@@ -83,6 +82,7 @@ class OrderResultReader:
         self,
         context: Hl7MessageContext,
         observations: ObservationReader,
+        kinds: ObxKinds,
         patient_id: str,
         visit_numbers: FilingNumbers,
         order: OrderGroup,
@@ -91,14 +91,16 @@ class OrderResultReader:
     ) -> None:
         self._context = context
         self._observations = observations
+        self._kinds = kinds
         self._patient_id = patient_id
         self._visit_numbers = visit_numbers
         self._order = order
         self._is_report = is_report
         self._is_cancelled = order.is_cancelled
         self._counts_by_code_and_sub_id: dict[tuple[str, str], int] = {}
+        self._effective_times: dict[tuple[str, bool], str | None] = {}
 
-    def read(self, rules: MeasurementRules) -> None:
+    def read(self) -> None:
         """Add to the context a resource for each result that maps to a model variable. A bad one is refused alone."""
         context = self._context
         order = self._order
@@ -117,14 +119,13 @@ class OrderResultReader:
         # Monitors send pulse oximetry under the code for arterial saturation, and HL7 v2 has no category to tell them
         # apart. A pulse or a respiratory rate in the same order shows that it comes from a monitor.
         is_from_monitor = any(obx.first_text(3) in _PULSE_AND_BREATHING_LOINC_CODES for obx in results)
-        category = _VITAL_SIGNS_CATEGORY if is_from_monitor else ()
         for obx in results:
-            code = read_concept(obx, 3)
-            if binding := self._observations.match_variable(code, category):
+            kind = self._kinds.describe(obx, is_from_monitor=is_from_monitor)
+            if kind.variable_name:
                 with context.collect_refusals(_name_result(obx)):
-                    self._read_result(obx, code, category, binding.variable_name, rules)
-            else:
-                count_unmapped_code(context.mapping.survey, "Observation", code, obx.first_text(6))
+                    self._read_result(obx, kind, kind.variable_name)
+            elif context.mapping.survey:
+                count_unmapped_code(context.mapping.survey, "Observation", kind.code, obx.first_text(6))
 
     def _take_report(
         self, results: Sequence[Segment], test_bindings: Sequence[CodeBinding]
@@ -192,35 +193,27 @@ class OrderResultReader:
         content = read_treatment_content(self._context.mapping, TreatmentRecord(time_text), bindings)
         self._add_resource(identity, time_text, ResourceStatus.FINAL, content.facts)
 
-    def _read_result(
-        self,
-        obx: Segment,
-        code: CodeableConcept,
-        category: tuple[CodeableConcept, ...],
-        variable_name: str,
-        rules: MeasurementRules,
-    ) -> None:
+    def _read_result(self, obx: Segment, kind: ObxKind, variable_name: str) -> None:
         context = self._context
         stage = self._read_stage(obx)
-        is_occurrence = context.mapping.spec.variables[variable_name].occurrence
-        is_in_laboratory = is_occurrence and obx.table_code(11) == IN_LABORATORY_STATUS
+        is_in_laboratory = kind.is_occurrence and obx.table_code(11) == IN_LABORATORY_STATUS
         if stage == ResourceStatus.PLANNED and not is_in_laboratory:
             return
         # Within its order, a result is known by its code, its sub-id (OBX-4), and how many so far have had both.
-        code_and_sub_id = (obx.first_text(3), obx.raw_field(4))
+        code_and_sub_id = (kind.identifier, obx.raw_field(4))
         count = self._counts_by_code_and_sub_id.get(code_and_sub_id, 0) + 1
         self._counts_by_code_and_sub_id[code_and_sub_id] = count
         shared_key = None
-        if context.shared is not None and (description := rules.describe(code, category)):
-            shared_key = id(obx), count, description, context.now
+        if context.shared is not None and kind.shared_rules:
+            shared_key = id(obx), count, kind.shared_rules, context.now
             if resource := context.shared.get(shared_key):
                 context.add_resource(resource)
                 return
-        time_text = self._read_effective_time(obx, is_occurrence=is_occurrence)
+        time_text = self._read_effective_time(obx, is_occurrence=kind.is_occurrence)
         facts: tuple[Fact, ...] = ()
         try:
             if stage != ResourceStatus.WITHDRAWN and obx.table_code(11) != "X":  # X: no result could be obtained
-                facts = self._read_facts(obx, code, category, variable_name, time_text)
+                facts = self._read_facts(obx, kind, variable_name, time_text)
         finally:  # a refused value still takes back the one that it corrects
             self._add_resource((*code_and_sub_id, count), time_text, stage, facts)
         if shared_key and context.shared is not None and facts and not context.refusal_reasons:
@@ -241,8 +234,12 @@ class OrderResultReader:
 
     def _read_effective_time(self, obx: Segment, *, is_occurrence: bool) -> str | None:
         """Return the first time in OBX-14, OBR-7 or SPM-17. A culture's OBX-14 may be when it grew, so comes last."""
-        order_fields = [(self._order.obr, 7), (self._order.spm, 17)] if self._is_report else []
-        return self._read_first_time([*order_fields, (obx, 14)] if is_occurrence else [(obx, 14), *order_fields])
+        key = obx.raw_field(14), is_occurrence  # an order's results seldom differ in these
+        if key not in self._effective_times:
+            order_fields = [(self._order.obr, 7), (self._order.spm, 17)] if self._is_report else []
+            fields = [*order_fields, (obx, 14)] if is_occurrence else [(obx, 14), *order_fields]
+            self._effective_times[key] = self._read_first_time(fields)
+        return self._effective_times[key]
 
     def _read_first_time(self, fields: Sequence[tuple[Segment, int]]) -> str | None:
         """Return the first time in some fields. If that is only a day, prefer an exact one on that day."""
@@ -254,14 +251,7 @@ class OrderResultReader:
             return first
         return next((time for time in times if time.startswith(first) and is_precise_enough(time)), first)
 
-    def _read_facts(
-        self,
-        obx: Segment,
-        code: CodeableConcept,
-        category: tuple[CodeableConcept, ...],
-        variable_name: str,
-        time_text: str | None,
-    ) -> tuple[Fact, ...]:
+    def _read_facts(self, obx: Segment, kind: ObxKind, variable_name: str, time_text: str | None) -> tuple[Fact, ...]:
         """Return the facts of a result, or none if it has no value. Raise if it has one that cannot be read."""
         context = self._context
         # OBX-19 comes first, because a panel's own time, in OBR-22, moves on with each result that it gains.
@@ -272,11 +262,25 @@ class OrderResultReader:
             raise WardcastError(
                 f"has {null_flavour} in OBX-8, so its OBX-5 is taken for a filler. Leave one of them empty."
             )
-        observation = Observation(code=code, category=category, effective_date_time=time_text, issued=issued_text)
+        fact = self._kinds.read_bare_number(obx, kind, time_text, issued_text)
+        if fact:
+            facts: tuple[Fact, ...] = (fact,)
+        else:
+            observation = Observation(
+                code=kind.code, category=kind.category, effective_date_time=time_text, issued=issued_text
+            )
+            facts = self._read_value(obx, observation, variable_name)
+        if facts and (known := self._sending_time_as_known(facts[-1].effective, issued_text)):
+            return tuple(replace(fact, known=max(known, fact.known) if kind.is_occurrence else known) for fact in facts)
+        return facts
+
+    def _read_value(self, obx: Segment, observation: Observation, variable_name: str) -> tuple[Fact, ...]:
+        """Add an OBX's value to an Observation that has its code and times, and return the facts that this gives."""
+        context = self._context
         variable = context.mapping.spec.variables[variable_name]
         answer = context.mapping.values.find_answer(variable_name, obx.components(5)) if variable.answers else None
         if variable.is_number and obx.table_code(2) == ARRAY_TYPE and has_value(obx):
-            series = read_array(obx, self._array_attributes, self._measure_span(time_text))
+            series = read_array(obx, self._array_attributes, self._measure_span(observation.effective_date_time))
             observation = replace(observation, value_sampled_data=series)
         elif answer is None:
             observation = add_value(observation, obx, is_number=variable.is_number)
@@ -289,10 +293,6 @@ class OrderResultReader:
                 raise WardcastError(reason)
         if not facts and has_value(obx) and not observation.value_sampled_data:
             raise unreadable_value_error(obx, variable_name)
-        if facts and (known := self._sending_time_as_known(facts[-1].effective, issued_text)):
-            return tuple(
-                replace(fact, known=max(known, fact.known) if variable.occurrence else known) for fact in facts
-            )
         return facts
 
     def _measure_span(self, start_text: str | None) -> int | None:
@@ -331,10 +331,8 @@ class OrderResultReader:
         """
         context = self._context
         patient_id = self._patient_id
-        obr = self._order.obr
         time = context.mapping.timestamps.earliest_instant(time_text) or 0
-        # The filler's number with its namespace, or else the placer's number.
-        order_number = obr.components(3)[:2] if obr.first_text(3) else obr.first_text(2)
+        order_number = self._order_number
         if order_number:
             resource_id = content_id("v2", order_number, identity)
             # Some monitors send one order number for ever. This tells their results apart by patient and time.
@@ -354,6 +352,12 @@ class OrderResultReader:
             filing=self._filing_numbers,
         )
         context.add_resource(resource, is_relevant=bool(facts) or stage >= ResourceStatus.CORRECTED)
+
+    @cached_property
+    def _order_number(self) -> list[str] | str:
+        """The filler's number with its namespace, or else the placer's number."""
+        obr = self._order.obr
+        return obr.components(3)[:2] if obr.first_text(3) else obr.first_text(2)
 
     @cached_property
     def _reported_at(self) -> int | None:

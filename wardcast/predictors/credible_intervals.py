@@ -7,13 +7,14 @@ own `IntervalForecast`. So the credible interval's ends are called *bounds*. A *
 """
 
 from collections.abc import Sequence
+from math import expm1, log1p, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.arrays import Floats
+from wardcast.arrays import Floats, inlined, kernel
 from wardcast.features.batches import FeatureBatch
-from wardcast.predictors.forecast import IntervalForecast, UncertainRisks, chain_intervals
+from wardcast.predictors.forecast import IntervalForecast, chain_intervals
 
 _TINY = 1e-12
 _INTERVAL_CORRELATION = 0.5
@@ -31,63 +32,88 @@ class BatchPrediction(NamedTuple):
 class _HazardEstimate(NamedTuple):
     """A risk and its bounds as a cumulative hazard, which adds up over successive stretches of time."""
 
-    hazard: Floats  # slice x 1
-    margins: Floats  # slice x 2: from the hazard to its low bound, which is negative, and to its high bound
-    input_share: Floats  # slice x 1: the share of the variance that comes from unobserved inputs
-
-    def followed_by(self, later: "_HazardEstimate", parameter_correlation: float) -> "_HazardEstimate":
-        """Add a later stretch, by the method of variance estimates recovery (Zou and Donner 2008).
-
-        Margins add as standard deviations do, so their sum is at most the two end to end. The low bound thus rises by
-        at least the later stretch's low bound, and no bound falls. An unknown input moves both stretches together.
-        """
-        correlation = np.sqrt(self.input_share * later.input_share)
-        correlation += parameter_correlation * np.sqrt((1 - self.input_share) * (1 - later.input_share))
-        squared_margins = self.margins**2 + later.margins**2 + 2 * correlation * self.margins * later.margins
-        hazard = self.hazard + later.hazard
-        input_share = (self.input_share * self.hazard + later.input_share * later.hazard) / np.maximum(hazard, _TINY)
-        return _HazardEstimate(hazard, np.sqrt(squared_margins) * [-1, 1], input_share.clip(max=1))
-
-    def risk_bounds(self) -> Floats:
-        """Return the low and high bounds as probabilities."""
-        return -np.expm1(-np.maximum(self.hazard + self.margins, 0))
+    hazard: float
+    low_margin: float  # from the hazard to its low bound, which is negative
+    high_margin: float
+    input_share: float  # the share of the variance that comes from unobserved inputs
 
 
 def predict_with_intervals(forecasts: Sequence[IntervalForecast], features: FeatureBatch) -> BatchPrediction:
     """Return each slice's risks at every horizon that the forecasts cover, with their credible intervals."""
     interval_risks = []
     horizon_bounds = []
-    so_far = None
+    so_far = np.zeros((len(features), len(_HazardEstimate._fields)))
     for forecast in forecasts:
-        uncertain_risks = forecast.predict_with_variances(features)
-        interval_risks.append(uncertain_risks.risks)
-        estimates = _estimate_hazards(forecast, uncertain_risks)
-        if so_far is not None and forecast.interval.after > 0:
-            correlation = _INTERVAL_CORRELATION if forecast.interval.spec.step else 0.0
-            estimates = [so_far.followed_by(estimate, correlation) for estimate in estimates]
-        horizon_bounds += [estimate.risk_bounds() for estimate in estimates]
-        so_far = estimates[-1]
+        steps = forecast.reported_steps
+        risks, parameter_variances, input_variances = forecast.predict_with_variances(features)
+        reported_risks = risks.take(steps, axis=1)
+        variances = parameter_variances + input_variances
+        bounds = np.array(forecast.predictor.credible_bounds(reported_risks, variances), np.float64, order="C")
+        input_shares = np.ascontiguousarray(input_variances / np.maximum(variances, 1e-300))
+        follows_another = bool(interval_risks) and forecast.interval.after > 0
+        correlation = _INTERVAL_CORRELATION if forecast.interval.spec.step else 0.0
+        _chain_bounds(reported_risks, bounds, input_shares, follows_another, correlation, so_far)
+        interval_risks.append(risks)
+        horizon_bounds.append(bounds)
     return BatchPrediction(
         hazards=np.column_stack([risks[:, 0] for risks in interval_risks]),
         risks=chain_intervals(forecasts, interval_risks),
-        bounds=np.stack(horizon_bounds, axis=1),
+        bounds=np.concatenate(horizon_bounds, axis=1),
     )
 
 
-def _estimate_hazards(forecast: IntervalForecast, uncertain_risks: UncertainRisks) -> list[_HazardEstimate]:
-    """Return an estimate for each step that one interval reports, as if no interval came before it."""
-    risks = uncertain_risks.risks[:, forecast.reported_steps]
-    variances = uncertain_risks.parameter_variances + uncertain_risks.input_variances
-    # Every curve that the posterior allows rises with time, so a bound at one horizon holds at each later one.
-    bounds = np.maximum.accumulate(forecast.predictor.credible_bounds(risks, variances), axis=1)
-    hazards = _cumulative_hazard(risks)[..., None]
-    margins = _cumulative_hazard(bounds) - hazards
-    input_shares = (uncertain_risks.input_variances / np.maximum(variances, 1e-300))[..., None]
-    return [
-        _HazardEstimate(hazards[:, column], margins[:, column], input_shares[:, column])
-        for column in range(risks.shape[1])
-    ]
+@kernel
+def _chain_bounds(
+    risks: Floats, bounds: Floats, input_shares: Floats, follows_another: bool, correlation: float, so_far: Floats
+) -> None:
+    """Turn one interval's `bounds`, as slice x step x (low, high), into those of the risk since the slice, in place.
+
+    `so_far` has a `_HazardEstimate` for each slice. It is read if the interval `follows_another`, and is left with the
+    estimate at this one's last step.
+    """
+    for row in range(len(risks)):
+        earlier = _HazardEstimate(so_far[row, 0], so_far[row, 1], so_far[row, 2], so_far[row, 3])
+        low = high = -np.inf
+        for step in range(risks.shape[1]):
+            # Every curve that the posterior allows rises with time, so a bound at one horizon holds at each later one.
+            low = np.maximum(low, bounds[row, step, 0])
+            high = np.maximum(high, bounds[row, step, 1])
+            hazard = _cumulative_hazard(risks[row, step])
+            low_margin = _cumulative_hazard(low) - hazard
+            high_margin = _cumulative_hazard(high) - hazard
+            estimate = _HazardEstimate(hazard, low_margin, high_margin, input_shares[row, step])
+            if follows_another:
+                estimate = _join_estimates(earlier, estimate, correlation)
+            bounds[row, step, 0] = -expm1(-np.maximum(estimate.hazard + estimate.low_margin, 0.0))
+            bounds[row, step, 1] = -expm1(-np.maximum(estimate.hazard + estimate.high_margin, 0.0))
+            for place, figure in enumerate(estimate):
+                so_far[row, place] = figure
 
 
-def _cumulative_hazard(risks: Floats) -> Floats:
-    return -np.log1p(-np.minimum(risks, 1 - _TINY))
+@inlined
+def _join_estimates(earlier: _HazardEstimate, later: _HazardEstimate, parameter_correlation: float) -> _HazardEstimate:
+    """Add a later stretch, by the method of variance estimates recovery (Zou and Donner 2008).
+
+    Margins add as standard deviations do, so their sum is at most the two end to end. The low bound thus rises by
+    at least the later stretch's low bound, and no bound falls. An unknown input moves both stretches together.
+    """
+    correlation = sqrt(earlier.input_share * later.input_share)
+    correlation += parameter_correlation * sqrt((1 - earlier.input_share) * (1 - later.input_share))
+    hazard = earlier.hazard + later.hazard
+    input_hazard = earlier.input_share * earlier.hazard + later.input_share * later.hazard
+    return _HazardEstimate(
+        hazard,
+        -_add_margins(earlier.low_margin, later.low_margin, correlation),
+        _add_margins(earlier.high_margin, later.high_margin, correlation),
+        min(input_hazard / max(hazard, _TINY), 1.0),
+    )
+
+
+@inlined
+def _add_margins(first: float, second: float, correlation: float) -> float:
+    return sqrt(first**2 + second**2 + 2 * correlation * first * second)
+
+
+@inlined
+def _cumulative_hazard(risk: float) -> float:
+    return -log1p(-np.minimum(risk, 1 - _TINY))

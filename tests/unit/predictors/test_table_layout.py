@@ -37,5 +37,6 @@ def test_sums_and_tallies_equal_those_of_each_cases_shares_in_the_cells():
     sums = layout.sum_cells(cases, *values)
     assert sums == pytest.approx(values @ shares.T)
     assert np.array_equal(layout.sum_cells(cases[500:560], values[0])[0], sums[0, 500:560])
+    assert np.array_equal(np.hstack([layout.sum_cells(case[None], *values) for case in cases[540:]]), sums[:, 540:])
     amounts = random.normal(size=(2, len(cases)))
     assert layout.tally(cases, *amounts) == pytest.approx(amounts @ shares)

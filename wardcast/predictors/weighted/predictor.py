@@ -61,7 +61,7 @@ _NORMAL_BOUNDS = np.array([-1, 1]) * NormalDist().inv_cdf((1 + CREDIBLE_LEVEL) /
 _LONGEST_DRIFT = 30 * DAY
 """The most of a gap between revisions that loosens the intercept. One onset labels many slices, so after years with no
 lessons, as in data whose dates are shifted, the next patient alone would otherwise multiply everyone's risk."""
-_SLICES_IN_CACHE = 512
+_SLICES_IN_CACHE = 256
 """How many slices are worked on at once. With more, the time goes on fetching memory."""
 
 

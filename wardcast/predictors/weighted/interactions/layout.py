@@ -20,6 +20,8 @@ from wardcast.predictors.gaussian_weights import chunk_rows
 _Cells = NDArray[np.int32]
 
 _CASES_IN_A_BLOCK = 512
+_FEWEST_CASES_FOR_STEPS = 4
+"""With fewer, it is quicker to take the cases one at a time."""
 _NO_CELL = -1
 _NO_FLOATS = np.empty(0)
 
@@ -171,10 +173,14 @@ class TableLayout:
         Two are looked up at once so that the cells are found once. With no `second`, its sums are 0.
         """
         sums = np.zeros((2, len(cases)))
-        if len(self):
-            spread = self.make_spread()
-            for rows, block in _split_into_blocks(cases):
-                _sum_cells(self.arrays, self._steps, spread, block, first, second, sums[0, rows], sums[1, rows])
+        if not len(self):
+            return sums
+        spread = self.make_spread()
+        if len(cases) < _FEWEST_CASES_FOR_STEPS:
+            _sum_case_by_case(self.arrays, spread, cases, first, second, sums)
+            return sums
+        for rows, block in _split_into_blocks(cases):
+            _sum_cells(self.arrays, self._steps, spread, block, first, second, sums[0, rows], sums[1, rows])
         return sums
 
     def tally(self, cases: States, first: Floats, second: Floats) -> Floats:
@@ -268,10 +274,33 @@ def _sum_cells(
             continue
         for row, found_cell in enumerate(block.cells):
             if found_cell == _NO_CELL:
-                for entry in range(spread_case(layout, table, block.columns[:, row], spread)):
-                    first_sums[row] += spread.shares[entry] * first[spread.cells[entry]]
-                    if len(second):
-                        second_sums[row] += spread.shares[entry] * second[spread.cells[entry]]
+                count = spread_case(layout, table, block.columns[:, row], spread)
+                first_sums[row] += _average_spread(spread, count, first)
+                second_sums[row] += _average_spread(spread, count, second)
+
+
+@kernel
+def _sum_case_by_case(
+    layout: LayoutArrays, spread: Spread, cases: States, first: Floats, second: Floats, sums: Floats
+) -> None:
+    for row in range(len(cases)):
+        first_sum = 0.0
+        second_sum = 0.0
+        for table in range(len(layout.cell_starts) - 1):
+            count = spread_case(layout, table, cases[row], spread)
+            first_sum += _average_spread(spread, count, first)
+            second_sum += _average_spread(spread, count, second)
+        sums[0, row] = first_sum
+        sums[1, row] = second_sum
+
+
+@inlined
+def _average_spread(spread: Spread, count: int, values: Floats) -> float:
+    """Return the mean of the first `count` cells' values, by their shares, or 0 if there are no `values`."""
+    mean = 0.0
+    for entry in range(count if len(values) else 0):
+        mean += spread.shares[entry] * values[spread.cells[entry]]
+    return mean
 
 
 @inlined

@@ -1,7 +1,6 @@
 """A simulated ward of any size, run through the updater in this process, on a clock that the benchmark moves."""
 
 import gc
-import math
 import random
 import sys
 import time
@@ -81,26 +80,33 @@ class LargeWard:
         self.updater.apply([], self._now)
 
     def time_events(self, min_event_count: int) -> WardTiming:
-        """Send a panel an hour for each patient until there have been that many events, and time them.
+        """Send a panel an hour for each patient, until there have been that many events and a revision, and time them.
 
         It sends whole hours, so that the work done on each hour is shared among the same events at every size.
         """
-        hour_count = math.ceil(min_event_count / (len(_PANEL) * self._patient_count))
         version_before = self.updater.version.number
+        give_up_at = self._now + self.updater.schedule.every + HOUR
+        batches: list[tuple[int, float]] = []
         sent_count = 0
-        batch_seconds = []
-        for panel_numbers in batched(range(hour_count * self._patient_count), _PANELS_A_BATCH):
-            self._now += _PANELS_A_BATCH * HOUR // self._patient_count
-            patient_ids = [f"sim-{number % self._patient_count}" for number in panel_numbers]
-            events = [build_measurement(patient_id, sign, self._now) for patient_id in patient_ids for sign in _PANEL]
-            for patient_id in patient_ids:
-                events += self._draw_onset(patient_id, hours=1)
-            began = time.perf_counter()
-            self.updater.apply(read_resources(self._reader, events), self._now)
-            batch_seconds.append(time.perf_counter() - began)
-            sent_count += len(events)
+        while sent_count < min_event_count or (
+            self.updater.version.number == version_before and self._now < give_up_at
+        ):
+            batches += map(self._time_batch, batched(range(self._patient_count), _PANELS_A_BATCH))
+            sent_count = sum(event_count for event_count, _ in batches)
         self._check_learned_since(version_before)
+        batch_seconds = [seconds for _, seconds in batches]
         return WardTiming(sent_count, sum(batch_seconds), max(batch_seconds))
+
+    def _time_batch(self, patient_numbers: list[int]) -> tuple[int, float]:
+        """Send some patients' panels. Return how many events that was, and the seconds that they took."""
+        self._now += len(patient_numbers) * HOUR // self._patient_count
+        patient_ids = [f"sim-{number}" for number in patient_numbers]
+        events = [build_measurement(patient_id, sign, self._now) for patient_id in patient_ids for sign in _PANEL]
+        for patient_id in patient_ids:
+            events += self._draw_onset(patient_id, hours=1)
+        began = time.perf_counter()
+        self.updater.apply(read_resources(self._reader, events), self._now)
+        return len(events), time.perf_counter() - began
 
     def time_rescoring(self) -> float:
         """Score everyone again, as after a promotion or a rollback. Return the seconds of the longest batch."""

@@ -11,7 +11,7 @@ from wardcast.updater.lifecycle.promotion import roll_back
 
 WARD_SIZES = (1000, 10_000, 100_000)
 TIMED_EVENTS = 180_000
-"""The fewest that are timed: enough for a revision of the model at every size."""
+"""The fewest that are timed at each size."""
 HEADINGS = ["in care", "µs an event", "MiB", "KB a patient added", "longest batch, s", "longest after a rollback, s"]
 
 

@@ -88,16 +88,18 @@ class FactWindow(NamedTuple):
 
         summariser = layout.reading_summariser
         facts = None if len(removed) else summariser.append_if_sparse(self.facts, added, float(effective_from))
-        if facts is not None:
-            found = self.found if self.found and not has_marker and known_from > self.found.open_after else None
-            are_rules_unchecked = self.are_rules_unchecked or rules_changed_from != NEVER
-            window = FactWindow(facts, complete_after, settled, self.open_readings, found, are_rules_unchecked)
-            return window, known_from
-        applied = summariser.apply_changes(self.facts, self.open_readings, added, removed)
-        if not applied:
-            return None, known_from
-        facts, open_readings = applied
-        return FactWindow(facts, complete_after, settled, open_readings), known_from
+        open_readings = self.open_readings
+        # Episodes rest on when measurements became known, and a summary that is worked out again keeps that time.
+        found = self.found if self.found and not has_marker and known_from > self.found.open_after else None
+        if facts is None:
+            applied = summariser.apply_changes(self.facts, open_readings, added, removed)
+            if not applied:
+                return None, known_from
+            facts, open_readings = applied
+            if len(removed) or summariser.may_displace_readings(self.facts, known_from):
+                found = None
+        are_rules_unchecked = self.are_rules_unchecked or rules_changed_from != NEVER
+        return FactWindow(facts, complete_after, settled, open_readings, found, are_rules_unchecked), known_from
 
     def with_episodes(self, layout: Layout, now: int) -> tuple["FactWindow", tuple[Episode, ...]]:
         """Return the window, which remembers them, and the patient's episodes as `find_episodes` gives them."""

@@ -86,6 +86,32 @@ def test_remembered_episodes_are_those_that_would_be_found_afresh(name):
     assert np.mean(was_remembered) > 0.3
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_remembered_episodes_follow_a_monitors_readings_up_to_a_silence(name):
+    layout, _ = load(name)
+    silence = layout.spec.episode.silence or DAY
+    was_remembered = []
+    for seed in range(30):
+        random = Random(seed)
+        admission = Fact(layout.spec.episode.starts, DATED, at(0), at(0))
+        window = FactWindow.from_facts(layout, pack_facts([admission], layout.variable_numbers))
+        first = draw_measurement(random, layout, at(1))
+        seconds = [random.randrange(1, 70) for _ in range(12)]
+        if seed % 2:
+            seconds.sort()
+        previous = None
+        for second in seconds:
+            time = at(1) + second * 1000
+            reading = Fact(first.variable, first.value * (second % 2), time, time)
+            window, _ = window.apply_changes(layout, pack_facts([reading], layout.variable_numbers), NO_FACTS)
+            window, episodes = window.with_episodes(layout, at(1) + 50_000)
+            was_remembered.append(episodes is previous)
+            previous = episodes
+            for now in range(at(1) + silence, at(1) + silence + 130_000, 13_000):
+                assert window.with_episodes(layout, now)[1] == find_episodes(layout, window.facts, now), (seed, now)
+    assert np.mean(was_remembered) > 0.5
+
+
 @pytest.mark.parametrize(
     ("name", "facts"),
     [

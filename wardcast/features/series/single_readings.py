@@ -13,10 +13,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints, Mask, compiled
+from wardcast.arrays import Floats, Ints, Mask, compiled, kernel
 from wardcast.features.readings import group_by_variable
-from wardcast.features.series.summaries import SeriesRule, find_run_starts, summarise_runs
-from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE
+from wardcast.features.series.summaries import SeriesRule, summarise_runs
+from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE, join_facts
 from wardcast.records.times import ALWAYS
 
 _KEPT_MOMENTS = 3
@@ -29,21 +29,17 @@ class ReadingSummariser:
     """Summarises the facts of one model. `fact_names` is in the order of the variables' numbers."""
 
     def __init__(self, fact_names: Sequence[str], rules: Mapping[str, SeriesRule]) -> None:
-        self._rules = {number: rules[name] for number, name in enumerate(fact_names) if name in rules}
         self._periods = np.array([rules[name].period if name in rules else np.nan for name in fact_names], float)
-        self._longest_period = max((rule.period for rule in rules.values()), default=0)
+        self._variables_by_summary = {
+            summary: np.array([name in rules and rules[name].summary == summary for name in fact_names])
+            for summary in {rule.summary for rule in rules.values()}
+        }
 
     def summarise(self, facts: Floats) -> Floats:
         """Return the facts, with one summary in place of each period's surplus."""
         if not _has_crowded_period(facts, self._periods, float(ALWAYS)):
             return facts
-        surplus_rows = self._find_surplus(facts)
-        surplus = facts[surplus_rows]
-        summaries = [
-            _summarise_surplus(surplus[surplus[:, VARIABLE] == number], self._rules[int(number)])
-            for number in np.unique(surplus[:, VARIABLE])
-        ]
-        return np.concatenate([np.delete(facts, surplus_rows, axis=0), *summaries])
+        return self._summarise_crowded(facts, self._find_period_keys(facts))[0]
 
     def summarise_patients(self, facts: Floats, offsets: Ints) -> tuple[Floats, Ints]:
         """Summarise each patient's facts, which are the rows between two `offsets`. Return new facts and offsets."""
@@ -67,6 +63,10 @@ class ReadingSummariser:
         joined = np.concatenate((facts, added))
         return None if _has_crowded_period(joined, self._periods, changed_from) else joined
 
+    def may_displace_readings(self, facts: Floats, known_from: int) -> bool:
+        """Return whether readings known from some time on could push one of the facts' own into a surplus."""
+        return _has_later_reading(facts, self._periods, known_from)
+
     def apply_changes(
         self, facts: Floats, open_readings: Floats, added: Floats, removed: Floats
     ) -> tuple[Floats, Floats] | None:
@@ -75,66 +75,133 @@ class ReadingSummariser:
         `open_readings` are all the readings of the latest periods that have a summary, which is worked out again when
         one changes. The result is None if an older summary must change, since its readings are no longer at hand.
         """
-        changed = np.concatenate([added, removed]) if len(removed) else added
-        changed_from = changed[:, EFFECTIVE].min(initial=np.inf)
-        joined = self.append_if_sparse(facts, added, changed_from)
-        if joined is not None:
-            return _remove_rows(joined, removed), open_readings
-
-        near_rows = np.flatnonzero(facts[:, EFFECTIVE] >= changed_from - self._longest_period)
-        changed_keys = self._find_period_keys(changed)
+        changed = join_facts(added, removed)
+        changed_keys = np.sort(self._find_period_keys(changed))
         open_keys = self._find_period_keys(open_readings)
-        touched_rows = near_rows[np.isin(self._find_period_keys(facts[near_rows]), changed_keys)]
-        touched = facts[touched_rows]
-        touched_and_closed = touched[~np.isin(self._find_period_keys(touched), open_keys)]
-        if len(self._find_surplus(touched_and_closed)):
-            return None
+        fact_keys = self._find_period_keys(facts)
+        is_touched = _is_among(fact_keys, changed_keys)
+        touched_and_closed = facts.compress(is_touched & ~_is_among(fact_keys, np.sort(open_keys)), axis=0)
+        if len(touched_and_closed) > _KEPT_MOMENTS:
+            surplus_rows, _ = self._find_surplus(touched_and_closed, self._find_period_keys(touched_and_closed))
+            if len(surplus_rows):
+                return None
 
-        is_reopened = np.isin(open_keys, changed_keys)
-        readings = np.concatenate([touched_and_closed, open_readings[is_reopened], added])
-        others = np.delete(facts, touched_rows, axis=0)
-        has_period = ~np.isnan(self._find_period_keys(removed))
-        readings = _remove_rows(readings, removed[has_period])
-        new_facts = _remove_rows(np.concatenate([others, self.summarise(readings)]), removed[~has_period])
-        return new_facts, self._keep_open(np.concatenate([open_readings[~is_reopened], readings]), changed)
+        is_reopened = _is_among(open_keys, changed_keys)
+        readings = np.concatenate([touched_and_closed, open_readings.compress(is_reopened, axis=0), added])
+        others = facts.compress(~is_touched, axis=0)
+        if len(removed):
+            has_period = ~np.isnan(self._find_period_keys(removed))
+            readings = _remove_rows(readings, removed[has_period])
+            removed = removed[~has_period]
+        keys = self._find_period_keys(readings)
+        summarised, surplus_keys = self._summarise_crowded(readings, keys)
+        new_facts = _remove_rows(np.concatenate([others, summarised]), removed)
 
-    def _find_periods(self, facts: Floats) -> Floats:
-        """Return the length of each fact's period, or NaN if its variable is never summarised."""
-        return self._periods.take(facts[:, VARIABLE].astype(np.intp))
+        candidates = np.concatenate([open_readings, readings])
+        has_summary = np.concatenate([~is_reopened, _is_among(keys, surplus_keys)])
+        _keep_recent(candidates, self._periods, changed, has_summary)
+        return new_facts, candidates.compress(has_summary, axis=0)
 
     def _find_period_keys(self, facts: Floats) -> Floats:
         """Return a number that the facts of one variable in one period share, or NaN if it is never summarised."""
-        keys: Floats = np.ceil(facts[:, EFFECTIVE] / self._find_periods(facts)) * len(self._periods)
-        return keys + facts[:, VARIABLE]
+        keys = np.empty(len(facts))
+        _fill_period_keys(facts, self._periods, keys)
+        return keys
 
-    def _find_surplus(self, facts: Floats) -> Ints:
-        """Return the rows that came after the first few of their period, with each period's together."""
-        if not len(facts):
-            return np.empty(0, np.int64)
-        keys = self._find_period_keys(facts)
-        rows = np.lexsort((facts[:, EFFECTIVE], facts[:, KNOWN], keys))
-        ordered = facts[rows]
-        known_periods = np.ceil(ordered[:, KNOWN] / self._find_periods(ordered))
-        group_starts = find_run_starts(keys[rows], known_periods)
-        starts_moment = np.zeros(len(rows), np.int64)
-        starts_moment[find_run_starts(keys[rows], ordered[:, KNOWN], ordered[:, EFFECTIVE])] = 1
-        moment_numbers = starts_moment.cumsum()
-        first_moments = np.repeat(moment_numbers[group_starts], np.diff(group_starts, append=len(rows)))
-        return rows.compress(moment_numbers - first_moments >= _KEPT_MOMENTS)
+    def _find_surplus(self, facts: Floats, keys: Floats) -> tuple[Ints, Ints]:
+        """Return the rows that came after the first few of their period, and where among them each summary starts."""
+        order = np.lexsort((facts[:, EFFECTIVE], facts[:, KNOWN], keys))
+        rows = np.empty(len(facts), np.int64)
+        starts = np.empty(len(facts), np.int64)
+        row_count, summary_count = _fill_surplus(facts, keys, self._periods, order, rows, starts)
+        return rows[:row_count], starts[:summary_count]
 
-    def _keep_open(self, readings: Floats, changed: Floats) -> Floats:
-        """Return the readings of the periods with a summary that are near the newest, or near the latest change."""
-        periods = self._find_periods(readings)
-        period_numbers = np.ceil(readings[:, EFFECTIVE] / periods)
+    def _summarise_crowded(self, facts: Floats, keys: Floats) -> tuple[Floats, Floats]:
+        """Return what `summarise` does, and in order the keys of the periods that have a summary."""
+        surplus_rows, starts = self._find_surplus(facts, keys)
+        if not len(surplus_rows):
+            return facts, keys[:0]
+        surplus = facts.take(surplus_rows, axis=0)
+        summaries = surplus.take(starts, axis=0)
+        variables = summaries[:, VARIABLE].astype(np.intp)
+        for summary, is_summarised_so in self._variables_by_summary.items():
+            is_wanted = is_summarised_so.take(variables)
+            if is_wanted.any():
+                np.copyto(summaries[:, VALUE], summarise_runs(surplus[:, VALUE], starts, summary), where=is_wanted)
+        periods = self._periods.take(variables)
+        summaries[:, EFFECTIVE] = np.maximum.reduceat(surplus[:, EFFECTIVE], starts)
+        summaries[:, KNOWN] = np.ceil(summaries[:, KNOWN] / periods) * periods
+        is_kept = np.ones(len(facts), np.bool_)
+        is_kept[surplus_rows] = False
+        return np.concatenate([facts.compress(is_kept, axis=0), summaries]), keys.take(surplus_rows.take(starts))
 
-        def is_near(time: float) -> Mask:
-            near: Mask = np.abs(period_numbers - np.ceil(time / periods)) <= _OPEN_PERIODS
-            return near
 
-        newest = readings[:, EFFECTIVE].max(initial=-np.inf)
-        recent = readings[is_near(newest) | is_near(changed[:, EFFECTIVE].max())]
-        keys = self._find_period_keys(recent)
-        return recent[np.isin(keys, keys[self._find_surplus(recent)])]
+@kernel
+def _fill_period_keys(facts: Floats, periods: Floats, keys: Floats) -> None:
+    for row in range(len(facts)):
+        variable = facts[row, VARIABLE]
+        keys[row] = np.ceil(facts[row, EFFECTIVE] / periods[int(variable)]) * len(periods) + variable
+
+
+@kernel
+def _fill_surplus(
+    facts: Floats, keys: Floats, periods: Floats, order: Ints, rows: Ints, starts: Ints
+) -> tuple[int, int]:
+    """Fill the two arrays that `_find_surplus` returns, and return their lengths.
+
+    `order` sorts the facts by key, then by known time, and then by effective time.
+    """
+    row_count = summary_count = moment_count = 0
+    previous = -1
+    for row in order:
+        period = periods[int(facts[row, VARIABLE])]
+        known = facts[row, KNOWN]
+        is_same_period = previous >= 0 and keys[row] == keys[previous]
+        if not is_same_period or np.ceil(known / period) != np.ceil(facts[previous, KNOWN] / period):
+            moment_count = 1
+        elif known != facts[previous, KNOWN] or facts[row, EFFECTIVE] != facts[previous, EFFECTIVE]:
+            moment_count += 1
+            if moment_count == _KEPT_MOMENTS + 1:
+                starts[summary_count] = row_count
+                summary_count += 1
+        if moment_count > _KEPT_MOMENTS:
+            rows[row_count] = row
+            row_count += 1
+        previous = row
+    return row_count, summary_count
+
+
+@kernel
+def _keep_recent(readings: Floats, periods: Floats, changed: Floats, is_kept: Mask) -> None:
+    """Clear `is_kept` for the readings whose period is near neither the newest reading nor the latest change."""
+    newest = latest_change = -np.inf
+    for row in range(len(readings)):
+        newest = max(newest, readings[row, EFFECTIVE])
+    for row in range(len(changed)):
+        latest_change = max(latest_change, changed[row, EFFECTIVE])
+    for row in range(len(readings)):
+        period = periods[int(readings[row, VARIABLE])]
+        period_number = np.ceil(readings[row, EFFECTIVE] / period)
+        is_near_newest = abs(period_number - np.ceil(newest / period)) <= _OPEN_PERIODS
+        is_near_change = abs(period_number - np.ceil(latest_change / period)) <= _OPEN_PERIODS
+        is_kept[row] &= is_near_newest or is_near_change
+
+
+@kernel
+def _has_later_reading(facts: Floats, periods: Floats, time: int) -> bool:
+    """Return whether a reading became known after a time, and not at its period's end as a summary does."""
+    for row in range(len(facts)):
+        if facts[row, KNOWN] > time and facts[row, KNOWN] % periods[int(facts[row, VARIABLE])] > 0:
+            return True
+    return False
+
+
+def _is_among(keys: Floats, sorted_keys: Floats) -> Mask:
+    """Return whether each key is among some others. NaN never is."""
+    if not len(sorted_keys):
+        return np.zeros(len(keys), np.bool_)
+    is_among: Mask = sorted_keys.take(sorted_keys.searchsorted(keys), mode="clip") == keys
+    return is_among
 
 
 @compiled
@@ -160,17 +227,6 @@ def _find_crowded_patients(facts: Floats, offsets: Ints, periods: Floats, is_cro
     for patient in range(len(is_crowded)):
         patient_facts = facts[offsets[patient] : offsets[patient + 1]]
         is_crowded[patient] = _has_crowded_period(patient_facts, periods, float(ALWAYS))
-
-
-def _summarise_surplus(surplus: Floats, rule: SeriesRule) -> Floats:
-    """Return a fact for each period of one variable's surplus, which is in the order of `_find_surplus`."""
-    known_at = np.ceil(surplus[:, KNOWN] / rule.period) * rule.period
-    starts = find_run_starts(np.ceil(surplus[:, EFFECTIVE] / rule.period), known_at)
-    summaries = surplus[starts]
-    summaries[:, VALUE] = summarise_runs(surplus[:, VALUE], starts, rule.summary)
-    summaries[:, EFFECTIVE] = np.maximum.reduceat(surplus[:, EFFECTIVE], starts)
-    summaries[:, KNOWN] = known_at[starts]
-    return summaries
 
 
 def _remove_rows(facts: Floats, removed: Floats) -> Floats:

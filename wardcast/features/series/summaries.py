@@ -51,8 +51,8 @@ def summarise_runs(values: Floats, starts: Ints, summary: SeriesSummary) -> Floa
     >>> summarise_runs(np.array([80.0, 250.0, 82.0, 90.0, 92.0]), np.array([0, 3]), "median").tolist()
     [82.0, 91.0]
     """
-    sizes = np.diff(starts, append=len(values))
-    run_numbers = np.repeat(np.arange(len(starts)), sizes)
+    sizes = np.concatenate((starts[1:], [len(values)])) - starts
+    run_numbers = np.arange(len(starts)).repeat(sizes)
     ordered = values[np.lexsort((values, run_numbers))]  # so that even a sum does not depend on the order of arrival
     summaries: Floats
     match summary:

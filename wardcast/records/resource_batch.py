@@ -315,7 +315,8 @@ class ResourceBatch:
     @cached_property
     def other_positions(self) -> Ints:
         """The position of each of `others`."""
-        return (self.rows["variable"] == NOT_PLAIN).nonzero()[0]
+        positions: Ints = (self.rows["variable"] == NOT_PLAIN).nonzero()[0]
+        return positions
 
 
 NO_RESOURCES = ResourceBatch(make_blank_rows(0))

@@ -116,9 +116,9 @@ def _group_by_sent_id(layout: Layout, upserted: UpsertResult) -> defaultdict[str
     new_content = {new.key: (new.patient, new.facts, new.deferred) for new in upserted.written if new.deferred}
     for contents, other_contents in ((old_content, new_content), (new_content, old_content)):
         for key, content in contents.items():
-            sent_id, _, _ = content
-            if sent_id is not None and other_contents.get(key) != content:
-                changes[sent_id].deferred_changed = True
+            patient_id, _, _ = content
+            if patient_id is not None and other_contents.get(key) != content:
+                changes[patient_id].deferred_changed = True
     return changes
 
 

@@ -195,7 +195,8 @@ class Updater:
             if may_alert:
                 update_alerts(connection, self.stored_model, self._alert_coverage, list(may_alert.values()), now)
         # 7. Leaving the outermost `transaction` commits, and then writes the risk cache.
-        return accepted.tolist()
+        was_accepted: list[bool] = accepted.tolist()
+        return was_accepted
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:

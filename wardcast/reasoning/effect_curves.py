@@ -170,10 +170,12 @@ def _trace_curve(patient: TypicalPatient, name: str, nodes: Sequence[NodeRole]) 
     def sum_stated_effects(value: float) -> float:
         return patient.sum_stated_effects({role.name: read_value(role, value) for role in nodes})
 
+    stated_at_reference = sum_stated_effects(reference)
+
     def build_point(value: float, log_ratio: float) -> CurvePoint:
         reading = read_value(first, value)
         text = wording.phrase_amount(reading if len(nodes) > 1 or first.is_continuous else reading._replace(value=nan))
-        return CurvePoint(value, text, exp(log_ratio), exp(sum_stated_effects(value) - sum_stated_effects(reference)))
+        return CurvePoint(value, text, exp(log_ratio), exp(sum_stated_effects(value) - stated_at_reference))
 
     points = list(map(build_point, values, log_ratios.tolist()))
     reference_point = build_point(reference, 0.0)

@@ -60,7 +60,15 @@ def save(connection: Connection, model_id: int, letters: Iterable[DeadLetter]) -
     A letter with no refusals says that its event has now been read, and deletes the stored one. So does a letter whose
     event mentions an erased patient.
     """
-    rows_by_id = {}
+    rows_by_id: dict[str, tuple[object, ...]] = {}
+    ids_to_discard: list[str] = []
+
+    def write_batch() -> None:
+        discard(connection, model_id, ids_to_discard)
+        upsert_rows(connection, dead_letters, [row for _, row in sorted(rows_by_id.items())])
+        ids_to_discard.clear()
+        rows_by_id.clear()
+
     batch_bytes = 0
     erased = None  # loaded only if there is a letter
     for letter in letters:
@@ -69,17 +77,16 @@ def save(connection: Connection, model_id: int, letters: Iterable[DeadLetter]) -
         event = letter.event
         letter_id = _digest_event(event)
         if not letter.refusals or erased.is_mentioned_in(event):
-            discard(connection, model_id, [letter_id])
+            ids_to_discard.append(letter_id)
             continue
         content = msgspec.msgpack.encode(letter)
         cause_ids = join_cause_ids(letter.refusals)
         rows_by_id[letter_id] = (model_id, letter_id, _receipt_time(event), False, content, cause_ids)
         batch_bytes += len(event.body) + _ROW_OVERHEAD_BYTES
         if batch_bytes > _MAX_BATCH_BYTES:
-            upsert_rows(connection, dead_letters, sorted(rows_by_id.values()))
-            rows_by_id = {}
+            write_batch()
             batch_bytes = 0
-    upsert_rows(connection, dead_letters, sorted(rows_by_id.values()))
+    write_batch()
 
 
 def count(connection: Connection, model_id: int) -> int:
@@ -151,14 +158,21 @@ def find(connection: Connection, model_ids: Collection[int], letter_id: str) -> 
     raise WardcastError(f'There is no dead letter "{letter_id}". `wardcast dead-letters list` gives their ids.')
 
 
-def list_ids(
-    connection: Connection, model_ids: Collection[int], cause_id: str | None = None, *, only_marked: bool = False
-) -> set[str]:
-    """Return the ids of the models' letters, of one cause or of any, or only of those that wait to be read again."""
-    query = select(_letter.digest).distinct().where(*_match_by_event(model_ids, cause_id))
-    if only_marked:
-        query = query.where(_letter.model.in_(model_ids), _letter.resend == true())
-    return set(connection.scalars(query))
+def list_ids(connection: Connection, model_ids: Collection[int], cause_id: str | None = None) -> set[str]:
+    """Return the ids of the models' letters, of one cause or of any."""
+    return set(connection.scalars(select(_letter.digest).distinct().where(*_match_by_event(model_ids, cause_id))))
+
+
+def list_marked_ids(connection: Connection, model_ids: Collection[int]) -> set[str]:
+    """Return the ids of the models' letters that wait to be read again."""
+    return set(connection.scalars(select(_letter.digest).where(_letter.model.in_(model_ids), _letter.resend == true())))
+
+
+def find_kept_ids(connection: Connection, model_ids: Collection[int], letter_ids: Iterable[str]) -> set[str]:
+    """Return those of some ids under which any of the models has a letter."""
+    query = select(_letter.digest).distinct().where(*_match_by_event(model_ids, None))
+    batches = batched(sorted(letter_ids))
+    return {kept_id for batch in batches for kept_id in connection.scalars(query.where(_letter.digest.in_(batch)))}
 
 
 def choose_ids(connection: Connection, model_ids: Collection[int], cause_id: str | None) -> set[str]:

@@ -142,6 +142,6 @@ def wait_for_resend(
             progressed_at = time.monotonic()
     with store.read() as connection:
         # In this order, a letter that is read between the two counts as waiting, and never as refused.
-        waiting = letter_ids & dead_letters.list_ids(connection, model_ids, only_marked=True)
-        kept = letter_ids & dead_letters.list_ids(connection, model_ids)
+        waiting = letter_ids & dead_letters.list_marked_ids(connection, model_ids)
+        kept = dead_letters.find_kept_ids(connection, model_ids, letter_ids)
     return ResendCounts(read=len(letter_ids - kept - waiting), refused=len(kept - waiting), waiting=len(waiting))

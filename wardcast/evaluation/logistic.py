@@ -11,7 +11,8 @@ _MAX_LOG_ODDS_CHANGE = 3.0
 def expit(log_odds: Floats) -> Floats:
     """Turn log odds into probabilities."""
     with np.errstate(over="ignore"):  # infinite odds against give 0, as they should
-        return 1 / (1 + np.exp(-log_odds))
+        probabilities: Floats = 1 / (1 + np.exp(-log_odds))
+    return probabilities
 
 
 def logit(probabilities: Floats) -> Floats:

@@ -40,7 +40,7 @@ class _HazardEstimate(NamedTuple):
 
 def predict_with_intervals(forecasts: Sequence[IntervalForecast], features: FeatureBatch) -> BatchPrediction:
     """Return each slice's risks at every horizon that the forecasts cover, with their credible intervals."""
-    interval_risks = []
+    interval_risks: list[Floats] = []
     horizon_bounds = []
     so_far = np.zeros((len(features), len(_HazardEstimate._fields)))
     for forecast in forecasts:

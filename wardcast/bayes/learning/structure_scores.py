@@ -91,7 +91,7 @@ class FamilyScorer:
 
     def _find_cells(self, family: Sequence[str]) -> NDArray[np.uint32]:
         """Return each different case's place in the flat contingency table of some nodes."""
-        cells = self.columns[family[0]].astype(np.uint32)
+        cells: NDArray[np.uint32] = self.columns[family[0]].astype(np.uint32)
         for name in family[1:]:
             cells *= self._sizes[name]
             cells += self.columns[name]

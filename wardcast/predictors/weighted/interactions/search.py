@@ -150,7 +150,8 @@ def choose_tests(
     if not len(space.varying_nodes):
         return given_count
     candidates = _draw_candidates(space.varying_nodes, random)
-    most_tests, width = tests.groups.shape
+    most_tests = len(tests.nodes)
+    width = tests.groups.shape[1]
     histograms = np.zeros((1 << (most_tests - 1), len(candidates), width, 2), np.float32)
     gains = np.empty((len(candidates), width - 1, 2))
     sampled_slots = np.empty((len(sample.rows), len(candidates)), np.uint8)
@@ -189,11 +190,11 @@ def _pick_test(gains: Floats, candidates: Ints, random: np.random.Generator, tes
     """Put the test whose gain is largest, with some noise, into row `depth` of `tests`. Return whether any gains."""
     best_gain = 0.0
     best = (0, 0, 0)
-    for test in np.ndindex(gains.shape):
-        gain = gains[test] * random.uniform(1 - _GAIN_NOISE, 1 + _GAIN_NOISE)
+    for candidate, threshold, is_missing_low in np.ndindex(gains.shape):
+        gain = gains[candidate, threshold, is_missing_low] * random.uniform(1 - _GAIN_NOISE, 1 + _GAIN_NOISE)
         if gain > best_gain:
             best_gain = gain
-            best = test
+            best = (candidate, threshold, is_missing_low)
     candidate, threshold, is_missing_low = best
     tests.nodes[depth] = candidates[candidate]
     tests.group_counts[depth] = 2

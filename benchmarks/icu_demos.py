@@ -24,7 +24,7 @@ from wardcast.ingest.mapping.site_file import read_site
 from wardcast.records.times import HOUR, NEVER
 from wardcast.scoring.scored_runs import score_runs
 from wardcast.shipped import load_model_source
-from wardcast.studies.episodes import StudyEpisode, find_study_episodes, ignore_progress
+from wardcast.studies.episodes import StudyEpisode, find_study_episodes
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
 
@@ -44,7 +44,7 @@ def read_episodes(folder: Path, models: Sequence[Model]) -> list[list[StudyEpiso
     """Return each model's episodes in a demo, with their patients' facts."""
     site = read_site(SITE_FILES[folder.name], *(model.spec for model in models))
     readers = [EventReader(model.layout, site) for model in models]
-    with spool_files_for_models(readers, [folder], None, ignore_progress) as spools:
+    with spool_files_for_models(readers, [folder], None) as spools:
         return [
             find_study_episodes(model.layout, spool.facts_by_patient(model.spec), AFTER_ALL_STAYS)[0]
             for model, spool in zip(models, spools, strict=True)

@@ -20,7 +20,6 @@ from wardcast.app.workflows.study_data import open_study_data
 from wardcast.arrays import Floats
 from wardcast.features.batches import FeatureBatch
 from wardcast.shipped import load_model_source
-from wardcast.studies.episodes import ignore_progress
 from wardcast.versions.version import ModelVersion
 
 DEFAULT_RESAMPLES = 200
@@ -52,7 +51,7 @@ def main(data: Path, resamples: int) -> None:
 
         random = np.random.default_rng(0)
         effects = []
-        with open_study_data(load_model_source(str(draft)), [table], None, None, ignore_progress) as study:
+        with open_study_data(load_model_source(str(draft)), [table], None, None) as study:
             patients = study.load_patients()
             for _ in range(resamples):
                 drawn = random.integers(len(patients), size=len(patients))

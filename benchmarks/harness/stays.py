@@ -84,7 +84,7 @@ def _digest_variables() -> str:
 
 def read_stays(events_file: Path, files: Sequence[PhysioNetStay]) -> list[LabelledStay]:
     """Read the facts from some stays' FHIR events, and the labels from the challenge's files."""
-    with open_study_data(SEPSIS_MODEL, [events_file], None, None, lambda *_: None) as study_data:
+    with open_study_data(SEPSIS_MODEL, [events_file], None, None) as study_data:
         patient_facts = study_data.spool.facts_by_patient(SEPSIS_MODEL.spec)
         packed_facts = {name: msgspec.msgpack.encode(list(facts)) for name, facts in patient_facts}
     stays = []

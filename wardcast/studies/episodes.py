@@ -6,7 +6,7 @@ infinity.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import NamedTuple, Self, overload
@@ -19,6 +19,7 @@ from wardcast.features.episodes import Episode, find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
 from wardcast.features.slice_runs import SliceRun, closed_slice_numbers, rows_of_runs
+from wardcast.progress import report_progress
 from wardcast.records.facts import Fact
 from wardcast.records.times import ALWAYS, NEVER, format_instant
 from wardcast.scoring.hidden_tracking import track_hidden_states
@@ -32,12 +33,6 @@ PatientHistory = tuple[str, Sequence[Fact]]
 PatientHistories = Sequence[PatientHistory]
 UnansweredVariables = Mapping[str, Collection[str]]
 """For each patient of a cohort's table, the diagnoses and treatments whose yes-or-no cell is empty."""
-ProgressCallback = Callable[[str, int, int], None]
-"""Is told a stage's name, how much of it is done, and its total, which is 0 if that is not known."""
-
-
-def ignore_progress(stage: str, done: int, total: int) -> None:
-    """Show no progress."""
 
 
 class StudyEpisode(NamedTuple):
@@ -95,7 +90,6 @@ def find_study_episodes(
     layout: Layout,
     patients: Iterable[tuple[str, Sequence[Fact]]],
     now: int,
-    progress: ProgressCallback = ignore_progress,
 ) -> tuple[list[StudyEpisode], Counter[str]]:
     """Return every episode as it stands at `now`, and the number of patients with none, keyed by `NO_EPISODE`."""
     study_episodes = []
@@ -110,7 +104,7 @@ def find_study_episodes(
         if not patient.episodes:
             left_out[exclusions.NO_EPISODE] += 1
         study_episodes += [StudyEpisode(index, patient_id, patient.facts, episode) for episode in patient.episodes]
-        progress("Finding episodes", index + 1, 0)
+        report_progress("Finding episodes", index + 1)
     return study_episodes, left_out
 
 

@@ -34,6 +34,7 @@ from wardcast.model.moving_nodes import describe_unmodelled_moves
 from wardcast.model.trajectory import LearnedTrajectory
 from wardcast.predictors.base import Predictor
 from wardcast.predictors.held_out import predict_held_out
+from wardcast.progress import report_progress
 from wardcast.records.facts import Fact
 from wardcast.records.times import NEVER, format_duration
 from wardcast.scoring.slices import SliceScope
@@ -41,12 +42,10 @@ from wardcast.spec.clinical import find_clinical_cuts
 from wardcast.spec.schema import ModelSpec, Percentiles
 from wardcast.studies import exclusions
 from wardcast.studies.episodes import (
-    ProgressCallback,
     StudyEpisode,
     UnansweredVariables,
     find_period,
     find_study_episodes,
-    ignore_progress,
     mark_unobserved,
 )
 from wardcast.studies.fit_report import check_fit, describe_fallbacks, report_checks, report_standings
@@ -101,7 +100,6 @@ def fit(
     patients: Iterable[tuple[str, Sequence[Fact]]],
     now: int,
     max_elapsed: int = NEVER,
-    progress: ProgressCallback = ignore_progress,
     *,
     is_follow_up_complete: bool = False,
     unanswered: UnansweredVariables | None = None,
@@ -118,7 +116,6 @@ def fit(
         patients: Each patient's id and facts.
         now: The time at which the data ends.
         max_elapsed: Use only the slices that end within this long of their episode's start.
-        progress: Is told of each stage.
         is_follow_up_complete: The patients are a finished cohort. If all their episodes have ended, no label is still
             to come, so every lesson counts.
         unanswered: By patient, the variables whose yes-or-no cell in a cohort's table is empty. They are unobserved.
@@ -134,7 +131,7 @@ def fit(
     """
     layout = Layout(spec)
     first_teaching_slice = spec.learning.from_slice * layout.step  # in ms from an episode's start
-    all_episodes, left_out = find_study_episodes(layout, patients, now, progress)
+    all_episodes, left_out = find_study_episodes(layout, patients, now)
     onset_weights = exclusions.compute_onset_weights(spec, [study_episode.episode for study_episode in all_episodes])
     episodes = []
     runs = []
@@ -157,8 +154,8 @@ def fit(
     if like:
         model = compile_like(text, source, spec, like.model)
     else:
-        model = Model(text, source, _find_cuts(layout, runs, progress), spec)
-    slices = _extract_slices(model, episodes, runs, unanswered or {}, progress)
+        model = Model(text, source, _find_cuts(layout, runs), spec)
+    slices = _extract_slices(model, episodes, runs, unanswered or {})
     labelled = [
         _label_rows(model, interval, slices, now, SliceScope(max_elapsed), onset_weights[interval.outcome])
         for interval in model.intervals
@@ -169,7 +166,7 @@ def fit(
     has_lesson = np.any([weights > 0 for _, weights in labelled], axis=0)
     untaught_reasons = _explain_untaught_episodes(slices, has_lesson, first_teaching_slice)
     left_out.update(untaught_reasons)
-    version, checks = _fit_networks(model, slices, labelled, left_out, progress, like, cross_validate)
+    version, checks = _fit_networks(model, slices, labelled, left_out, like, cross_validate)
 
     origin: dict[str, Any] = {
         "episodes": len(episodes) - len(untaught_reasons),
@@ -196,7 +193,7 @@ def _list_percentiles(spec: ModelSpec) -> dict[str, list[float]]:
     return {name: node.cuts.percentiles for name, node in spec.nodes.items() if isinstance(node.cuts, Percentiles)}
 
 
-def _find_cuts(layout: Layout, runs: Sequence[SliceRun], progress: ProgressCallback) -> dict[str, list[float]]:
+def _find_cuts(layout: Layout, runs: Sequence[SliceRun]) -> dict[str, list[float]]:
     """Return the distinct values at each such node's percentiles over the slices that may teach, and its fixed cuts."""
     percentiles_by_node = _list_percentiles(layout.spec)
     if not percentiles_by_node:
@@ -211,7 +208,7 @@ def _find_cuts(layout: Layout, runs: Sequence[SliceRun], progress: ProgressCallb
         may_teach = values.elapsed >= layout.spec.learning.from_slice
         values_by_node[:, done : done + len(may_teach)] = np.where(may_teach, values.nodes[:, columns].T, np.nan)
         done += len(may_teach)
-        progress("Finding cuts", done, slice_count)
+        report_progress("Finding cuts", done, slice_count)
 
     cuts = {}
     for (name, percentiles), node_values in zip(percentiles_by_node.items(), values_by_node, strict=True):
@@ -226,7 +223,6 @@ def _extract_slices(
     episodes: Sequence[StudyEpisode],
     runs: Sequence[SliceRun],
     unanswered: UnansweredVariables,
-    progress: ProgressCallback,
 ) -> _TrainingSlices:
     """Work out the features of each episode's run, a group at a time, keeping only what fitting needs."""
     run_lengths = [len(run.closed) for run in runs]
@@ -245,7 +241,7 @@ def _extract_slices(
         values[rows] = group.features.values[:, : values.shape[1]]
         is_eligible[rows] = (group.eligibility == ELIGIBLE) & ~group.is_spoiled
         done = rows.stop
-        progress("Working out findings", done, slice_count)
+        report_progress("Working out findings", done, slice_count)
     checksums = [zlib.crc32(study_episode.patient_id.encode()) for study_episode in episodes]
     return _TrainingSlices(
         episodes=episodes,
@@ -295,7 +291,6 @@ def _fit_networks(
     slices: _TrainingSlices,
     labelled: Sequence[tuple[States, Floats]],
     left_out: Counter[str],
-    progress: ProgressCallback,
     like: ModelVersion | None,
     cross_validate: bool,
 ) -> tuple[ModelVersion, dict[str, FitCheck]]:
@@ -322,12 +317,12 @@ def _fit_networks(
 
     networks = []
     checks = {interval.name: FitCheck() for interval in model.intervals}
-    progress("Fitting tables", 0, len(model.networks))
+    report_progress("Fitting tables", 0, len(model.networks))
     for network, check in run_in_threads(jobs):
         networks.append(network)
         if network.definition.name in checks:
             checks[network.definition.name] = check
-        progress("Fitting tables", len(networks), len(model.networks))
+        report_progress("Fitting tables", len(networks), len(model.networks))
     if model.spec.hidden_parents:
         episodes = slices.to_episodes(labelled)
         trajectory, mixtures = fit_hidden_states(model, episodes, like)
@@ -335,7 +330,7 @@ def _fit_networks(
         for number, held_out in predict_held_out_episodes(model, episodes, like).items() if cross_validate else ():
             if has_enough_patients(held_out.lessons.labels, held_out.lessons.patient_checksums):
                 checks[model.intervals[number].name] = check_fit(held_out)
-    progress("Fitting tables", len(networks), len(model.networks))
+    report_progress("Fitting tables", len(networks), len(model.networks))
     networks.sort(key=lambda network: model.networks.index(network.definition))
     return ModelVersion.from_networks(model, networks), checks
 

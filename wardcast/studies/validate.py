@@ -16,6 +16,7 @@ from wardcast.errors import WardcastError
 from wardcast.evaluation.survival import EVENT
 from wardcast.learning.label_sources import report_choices
 from wardcast.method_names import ClassifierName
+from wardcast.progress import report_progress
 from wardcast.records.horizons import format_horizon
 from wardcast.records.times import NEVER, format_duration
 from wardcast.scoring.alert_burden import AlertBurdenReport
@@ -27,7 +28,6 @@ from wardcast.studies.baselines import choose_baseline, predict_baseline_risks
 from wardcast.studies.cohort import LandmarkCohort, find_unrecorded_variables
 from wardcast.studies.episodes import (
     PatientHistories,
-    ProgressCallback,
     StudyPatients,
     UnansweredVariables,
     find_period,
@@ -93,7 +93,6 @@ def validate(
     now: int,
     plan: ValidationPlan,
     refit: Callable[[PatientHistories], ModelVersion] | None,
-    progress: ProgressCallback,
     *,
     audit_inputs: AuditInputs,
 ) -> ValidationReport:
@@ -121,19 +120,19 @@ def validate(
     cohort = _mark_unknown_inputs(cohort, patients, plan, unrecorded)
     folds = _assign_folds(cohort, plan, len(patients))
 
-    fold_versions = _fit_folds(patients, plan, refit, progress) if refit else [fitted.version] * plan.folds
+    fold_versions = _fit_folds(patients, plan, refit) if refit else [fitted.version] * plan.folds
     risks, alerts, moments = _score_folds(
-        model, fold_versions, patients, now, plan, progress, cohort=cohort, folds=folds, has_time_series=has_time_series
+        model, fold_versions, patients, now, plan, cohort=cohort, folds=folds, has_time_series=has_time_series
     )
-    trajectory = _judge_trajectory(model, fold_versions, patients, now, plan, progress) if has_time_series else []
-    results, routing = _judge_outcomes(model, cohort, risks, folds, plan, progress)
+    trajectory = _judge_trajectory(model, fold_versions, patients, now, plan) if has_time_series else []
+    results, routing = _judge_outcomes(model, cohort, risks, folds, plan)
     if not moments:  # the audit counts those who were given no risk too
         everyone = gather_cohort() if LACKS_INPUT in cohort.left_out else cohort
         shown_risks = np.full((len(everyone.members), risks.shape[1]), np.nan)
         shown_risks[everyone.has_inputs] = risks[cohort.has_inputs]
         moments = list(gather_landmark_moments(model, everyone, shown_risks, landmark))
     auditor = Auditor(model, audit_inputs, alerts, plan.threshold, plan.resamples, has_time_series)
-    comparisons, fairness = auditor.judge(moments, progress)
+    comparisons, fairness = auditor.judge(moments)
     overlap = 0 if refit else _count_overlap(fitted, cohort)
     first_day, last_day = find_period(cohort.members)
     patient_count = len(set(cohort.patient_indices.tolist()))
@@ -171,13 +170,12 @@ def _fit_folds(
     patients: StudyPatients,
     plan: ValidationPlan,
     refit: Callable[[PatientHistories], ModelVersion],
-    progress: ProgressCallback,
 ) -> list[ModelVersion]:
     """Return, for each fold, a version that is fitted on the patients of the others."""
     fold_versions = []
     patient_folds = plan.assign_folds(len(patients))
     for fold in range(plan.folds):
-        progress("Fitting folds", fold, plan.folds)
+        report_progress("Fitting folds", fold, plan.folds)
         try:
             fold_versions.append(refit(patients.select(patient_folds != fold)))
         except WardcastError as error:
@@ -193,7 +191,6 @@ def _score_folds(
     patients: StudyPatients,
     now: int,
     plan: ValidationPlan,
-    progress: ProgressCallback,
     *,
     cohort: LandmarkCohort,
     folds: Ints,
@@ -212,7 +209,7 @@ def _score_folds(
     }
     risks = np.empty((len(folds), len(model.horizons)))
     for fold, version in enumerate(fold_versions):
-        progress("Scoring", fold, plan.folds)
+        report_progress("Scoring", fold, plan.folds)
         if unestimated := version.unestimated_outcomes:
             raise WardcastError(f"The model has no prior for {unestimated[0]}, and has not been fitted.")
         risks[folds == fold] = cohort.predict_risks(version, folds == fold)
@@ -231,7 +228,6 @@ def _judge_trajectory(
     patients: StudyPatients,
     now: int,
     plan: ValidationPlan,
-    progress: ProgressCallback,
 ) -> list[TrajectoryResult]:
     """Return how well any hidden nodes are forecast from every slice. The rules that rival them are cross-validated."""
     if not model.trajectory or model.spec.latent_classes:  # what stays as it is needs no forecast
@@ -257,7 +253,7 @@ def _judge_trajectory(
     tallies = []
     tallied_patients: list[int] = []
     for fold, version in enumerate(fold_versions):
-        progress("Forecasting", fold, plan.folds)
+        report_progress("Forecasting", fold, plan.folds)
         assert version.trajectory
         training_counts = [count_fold(version, other) for other in range(plan.folds) if other != fold]
         tallies.append(tally_forecasts(version.model, version.trajectory, runs_by_fold[fold], training_counts))
@@ -312,13 +308,13 @@ def _compute_missing_shares(model: Model, cohort: LandmarkCohort, unrecorded: li
 
 
 def _judge_outcomes(
-    model: Model, cohort: LandmarkCohort, risks: Floats, folds: Ints, plan: ValidationPlan, progress: ProgressCallback
+    model: Model, cohort: LandmarkCohort, risks: Floats, folds: Ints, plan: ValidationPlan
 ) -> tuple[list[HorizonResult], RoutingAccuracy | None]:
     """Return a result for each outcome and horizon and, if asked for, the first outcome's two-level accuracy."""
     results: list[HorizonResult] = []
     first_routing = None
     for outcome in model.spec.outcomes:
-        progress("Resampling", len(results), len(model.horizons))
+        report_progress("Resampling", len(results), len(model.horizons))
         if not (cohort.follow_ups[outcome].endings[cohort.usable[outcome]] == EVENT).any():
             raise WardcastError(f"No onset of {outcome} is recorded. `wardcast check` shows what is read.")
         baseline, baseline_risks = _cross_validate_baseline(model, cohort, outcome, folds, plan.folds)

@@ -30,7 +30,7 @@ from wardcast.ingest.files.physionet2012 import StayOutcome, find_stays
 from wardcast.scoring.scored_runs import score_runs
 from wardcast.scoring.status import RiskStatusCode
 from wardcast.shipped import load_model_source
-from wardcast.studies.episodes import PatientHistories, find_study_episodes, ignore_progress
+from wardcast.studies.episodes import PatientHistories, find_study_episodes
 from wardcast.studies.fit import fit
 from wardcast.versions.version import ModelVersion
 
@@ -50,7 +50,7 @@ def load_patients(workspace: Workspace) -> tuple[PatientHistories, list[StayOutc
     events = workspace.work / "physionet2012.ndjson"
     if not events.exists():
         run_wardcast("convert", "physionet2012", archive, "-o", events)
-    with open_study_data(MODEL, [events], None, None, ignore_progress) as study_data:
+    with open_study_data(MODEL, [events], None, None) as study_data:
         patients = sorted(study_data.iter_patients())
     outcomes = {stay.name: stay.outcome for stay in find_stays([archive])}
     return patients, [outcomes[name] for name, _ in patients]

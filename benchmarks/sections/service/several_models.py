@@ -21,7 +21,6 @@ from wardcast.shipped import load_model_source
 from wardcast.simulation.hospital.admissions import SimulatedHospital
 from wardcast.simulation.hospital.schema import load_hospital_scenario
 from wardcast.simulation.ward import SIMULATION_START
-from wardcast.studies.episodes import ignore_progress
 
 DAYS = 3
 RUNS = 3
@@ -65,7 +64,7 @@ def time_reading(layouts: Sequence[Layout], path: Path) -> float:
     for _ in range(RUNS):
         readers = [EventReader(layout) for layout in layouts]
         began = time.process_time()
-        with spool_files_for_models(readers, [path], None, ignore_progress) as spools:
+        with spool_files_for_models(readers, [path], None) as spools:
             seconds.append(time.process_time() - began)
             assert not any(spool.refused_count for spool in spools)
     return min(seconds)

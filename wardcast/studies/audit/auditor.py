@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wardcast.progress import report_progress
 from wardcast.scoring.alert_burden import AlertBurdenReport
 from wardcast.studies.audit.comparison import compare_score
 from wardcast.studies.audit.fairness import build_fairness_table
 from wardcast.studies.audit.figures import find_threshold_for_share
 from wardcast.studies.audit.inputs import AuditInputs
 from wardcast.studies.audit.moments import JudgedMoments
-from wardcast.studies.episodes import ProgressCallback
 from wardcast.studies.results import GroupFigures, ScoreComparison
 from wardcast.versions.model import Model
 
@@ -29,14 +29,12 @@ class Auditor:
     resamples: int
     has_time_series: bool
 
-    def judge(
-        self, moments_by_risk: Sequence[JudgedMoments], progress: ProgressCallback
-    ) -> tuple[list[ScoreComparison], list[GroupFigures]]:
+    def judge(self, moments_by_risk: Sequence[JudgedMoments]) -> tuple[list[ScoreComparison], list[GroupFigures]]:
         """Return the comparisons at each horizon, and the fairness table at the one that each alert would watch."""
         comparisons = []
         fairness = []
         for number, moments in enumerate(moments_by_risk):
-            progress("Comparing scores and groups", number, len(moments_by_risk))
+            report_progress("Comparing scores and groups", number, len(moments_by_risk))
             if np.isnan(moments.series.risks).all():
                 continue
             _, watched_horizon = self.model.horizons[self.model.alert_column(moments.outcome)]

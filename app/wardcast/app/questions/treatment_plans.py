@@ -17,7 +17,6 @@ from wardcast.reasoning.subject import Subject
 from wardcast.records.times import format_instant
 from wardcast.shipped import ModelSource, load_model_source
 from wardcast.studies.cohort import LandmarkCohort
-from wardcast.studies.episodes import ProgressCallback, ignore_progress
 from wardcast.studies.exclusions import describe_exclusions
 from wardcast.studies.plans.checks import (
     NaturalCourseCheck,
@@ -67,7 +66,6 @@ def compare_plans(
     horizon: str | None = None,
     site_file: Path | None = None,
     encoding: str | None = None,
-    progress: ProgressCallback = ignore_progress,
 ) -> PlanReport:
     """Return the risks under each plan and under the natural course, with their differences from `versus`.
 
@@ -83,7 +81,7 @@ def compare_plans(
     question = pose_plan_question(version, plans, versus, outcome, horizon)
     if evidence:
         return PlanReport(question.answer(Subject.of(version, evidence).build_feature_batch()))
-    with open_study_data(source, files, site_file, encoding, progress) as study:
+    with open_study_data(source, files, site_file, encoding) as study:
         version = study.source.first_version()  # under the source of labels that the files allow
         if patient is None:
             return _answer_for_cohort(question, version, study)

@@ -9,7 +9,7 @@ from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.files.sources import DataSource, path_of
 from wardcast.ingest.mapping.site_file import validate_text_encoding
 from wardcast.ingest.tables.cohorts.site_column import read_site_column
-from wardcast.studies.episodes import PatientHistories, ignore_progress
+from wardcast.studies.episodes import PatientHistories
 
 MAX_SITES = 100
 
@@ -47,7 +47,7 @@ def _find_sites_by_input(
 
     def read_each_input() -> Iterator[tuple[str, str]]:
         for name, file in zip(names, files, strict=True):
-            with spool_files(reader, [file], encoding, ignore_progress) as spool:
+            with spool_files(reader, [file], encoding) as spool:
                 for patient_id, facts in spool.facts_by_patient(reader.layout.spec):
                     fact_counts[patient_id] = len(facts)
                     yield patient_id, name

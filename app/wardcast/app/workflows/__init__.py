@@ -2,5 +2,5 @@
 
 They share these parameters. `model` is a shipped model's name, a model file, a fitted folder, or one of those
 already loaded. Among the files may be tables in memory. `site_file` maps a hospital's local codes and units. `encoding`
-is that of the input files, and None means UTF-8. `progress` is called as the work advances. Durations are in ms.
+is that of the input files, and None means UTF-8. Durations are in ms.
 """

@@ -3,13 +3,11 @@
 import gzip
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from wardcast.app.workflows.output_files import replace_atomically
 from wardcast.ingest.files import physionet, physionet2012
-
-if TYPE_CHECKING:  # converting needs none of the numerical libraries that this would load
-    from wardcast.studies.episodes import ProgressCallback
+from wardcast.progress import report_progress
 
 
 class ConversionCounts(NamedTuple):
@@ -26,16 +24,15 @@ def convert_physionet2019(
     folds: Sequence[int] = (),
     most_stays: int | None = None,
     seed: int = 0,
-    progress: "ProgressCallback" = lambda stage, done, total: None,
 ) -> ConversionCounts:
     """Write the PhysioNet/CinC Challenge 2019 stays as NDJSON, which is gzipped if `output` ends in .gz.
 
     With `folds`, a stay is kept only if its number % 5 is one of them. `seed` decides the order of admission.
     """
     with replace_atomically(output, protected_paths=sources) as scratch:
-        progress("Reading stays", 0, 0)
+        report_progress("Reading stays")
         stays = physionet.find_stays(sources, folds, seed)[:most_stays]
-        return _write_events(physionet.stream_fhir_events(stays), len(stays), scratch, output.suffix, progress)
+        return _write_events(physionet.stream_fhir_events(stays), len(stays), scratch, output.suffix)
 
 
 def convert_physionet2012(
@@ -44,23 +41,20 @@ def convert_physionet2012(
     *,
     most_stays: int | None = None,
     seed: int = 0,
-    progress: "ProgressCallback" = lambda stage, done, total: None,
 ) -> ConversionCounts:
     """Write the PhysioNet/CinC Challenge 2012 stays in the same way. The `sources` must include their outcomes."""
     with replace_atomically(output, protected_paths=sources) as scratch:
-        progress("Reading stays", 0, 0)
+        report_progress("Reading stays")
         stays = physionet2012.find_stays(sources, seed)[:most_stays]
-        return _write_events(physionet2012.stream_fhir_events(stays), len(stays), scratch, output.suffix, progress)
+        return _write_events(physionet2012.stream_fhir_events(stays), len(stays), scratch, output.suffix)
 
 
-def _write_events(
-    admissions: Iterable[list[bytes]], stay_count: int, path: Path, suffix: str, progress: "ProgressCallback"
-) -> ConversionCounts:
+def _write_events(admissions: Iterable[list[bytes]], stay_count: int, path: Path, suffix: str) -> ConversionCounts:
     """Write each admission's list of events to `path`, in the format that the final name's `suffix` promises."""
     event_count = 0
     with gzip.open(path, "wb", compresslevel=1) if suffix == ".gz" else path.open("wb") as file:
         for done, lines in enumerate(admissions, start=1):
             file.write(b"".join(line + b"\n" for line in lines))
             event_count += len(lines)
-            progress("Writing events", done, stay_count)
+            report_progress("Writing events", done, stay_count)
     return ConversionCounts(stay_count, event_count)

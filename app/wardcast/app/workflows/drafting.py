@@ -18,8 +18,8 @@ from wardcast.ingest.tables.row_events import is_table_of_events
 from wardcast.ingest.tables.sheets.draft_readouts import DraftReadout
 from wardcast.ingest.tables.sheets.model_draft import DraftOptions, ModelDraft
 from wardcast.predictors.held_out import VALIDATION_FOLDS
+from wardcast.progress import report_progress
 from wardcast.records.times import HOUR
-from wardcast.studies.episodes import ProgressCallback, ignore_progress
 from wardcast.studies.fit_report import describe_fault
 from wardcast.studies.readout_choice import TrialResult, try_model
 from wardcast.versions.model import Model
@@ -38,7 +38,6 @@ def draft_model_file(
     options: DraftOptions,
     output: Path | None = None,
     encoding: str | None = None,
-    progress: ProgressCallback = ignore_progress,
     *,
     episode: str | None = None,
     site_file: Path | None = None,
@@ -55,11 +54,11 @@ def draft_model_file(
         event_options = EventDraftOptions(
             options.outcomes, options.horizons, options.step or HOUR, episode, options.ignored_columns, site_file
         )
-        drafted = DraftedModelFile(*draft_from_events(paths, event_options, model_name, encoding, progress))
+        drafted = DraftedModelFile(*draft_from_events(paths, event_options, model_name, encoding))
     elif len(paths) > 1 or episode:
         raise WardcastError("These are not events. For a cohort, give one table and no --episode.")
     else:
-        drafted = _draft_from_table(ModelDraft(read_sheet(paths[0], encoding), options), model_name, progress)
+        drafted = _draft_from_table(ModelDraft(read_sheet(paths[0], encoding), options), model_name)
     if output:
         write_text(output, drafted.text)
     return drafted
@@ -92,13 +91,13 @@ def _hold_events(
     return hold_events
 
 
-def _draft_from_table(draft: ModelDraft, model_name: str, progress: ProgressCallback) -> DraftedModelFile:
+def _draft_from_table(draft: ModelDraft, model_name: str) -> DraftedModelFile:
     readout = draft.readouts[0]
     comparison = []
     if len(draft.readouts) > 1:
 
         def try_readout(tried: DraftReadout) -> TrialResult | None:
-            progress("Comparing read-outs", draft.readouts.index(tried), len(draft.readouts))
+            report_progress("Comparing read-outs", draft.readouts.index(tried), len(draft.readouts))
             model = Model(draft.render(model_name, tried), "the draft")
             return try_model(model, draft.build_lessons(model))
 

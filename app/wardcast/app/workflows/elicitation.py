@@ -18,7 +18,6 @@ from wardcast.errors import WardcastError
 from wardcast.ingest.tables.sheets.expert_answers import read_expert_answers
 from wardcast.reports import render_report
 from wardcast.shipped import ModelSource, load_model_source
-from wardcast.studies.episodes import ProgressCallback, ignore_progress
 from wardcast.studies.prior_comparison import PriorComparison, compare_priors
 from wardcast.versions.model import Model
 
@@ -43,7 +42,6 @@ def elicit_priors(
     strength: float = 10,
     cohort: Path | None = None,
     encoding: str | None = None,
-    progress: ProgressCallback = ignore_progress,
 ) -> ElicitationResult:
     """Pool the answers in a table. Write the model file with its new priors to `output`, and HTML to `report`.
 
@@ -68,7 +66,7 @@ def elicit_priors(
         informed = Model(text, "the model with its priors", original.cuts)
         if cohort:
             informed_source = replace(source, text=informed.text, spec=informed.spec)
-            comparison = _compare_with_flat_priors(informed_source, cohort, encoding, progress)
+            comparison = _compare_with_flat_priors(informed_source, cohort, encoding)
         if output:
             write_text(output, informed.text, protected_paths=[answers])
     if report:
@@ -77,11 +75,9 @@ def elicit_priors(
     return ElicitationResult(pools, left_out, prior_rows, comparison)
 
 
-def _compare_with_flat_priors(
-    source: ModelSource, cohort: Path, encoding: str | None, progress: ProgressCallback
-) -> list[PriorComparison]:
+def _compare_with_flat_priors(source: ModelSource, cohort: Path, encoding: str | None) -> list[PriorComparison]:
     """Fit the model on a cohort with its priors and without them, and return how far the risks differ."""
-    with open_study_data(source, [cohort], None, encoding, progress) as study:
+    with open_study_data(source, [cohort], None, encoding) as study:
         patients = study.load_patients()
         flat_study = replace(study, source=replace(source, spec=priors.remove_outcome_priors(study.source.spec)))
         return compare_priors(study.fit(patients).version, flat_study.fit(patients).version, patients, study.now)

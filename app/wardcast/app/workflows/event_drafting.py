@@ -42,7 +42,6 @@ from wardcast.records.facts import Fact
 from wardcast.records.times import HOUR, format_duration
 from wardcast.spec.loading import parse_spec
 from wardcast.spec.schema import ModelSpec
-from wardcast.studies.episodes import ProgressCallback
 from wardcast.studies.exclusions import compute_onset_weights
 from wardcast.studies.fit import compile_before_fitting
 
@@ -68,7 +67,6 @@ def draft_from_events(
     options: EventDraftOptions,
     model_name: str,
     encoding: str | None,
-    progress: ProgressCallback,
 ) -> tuple[str, list[str]]:
     """Return the text of a model file that `wardcast fit` takes with the same events, and notes on what was chosen."""
     _check_options(options)
@@ -84,7 +82,7 @@ def draft_from_events(
             stack.close()  # discards the reading before
             survey = MappingSurvey()
             reader = EventReader(Layout(spec), site, survey)
-            return stack.enter_context(spool_files(reader, paths, encoding, progress)), survey
+            return stack.enter_context(spool_files(reader, paths, encoding)), survey
 
         spool, survey = read_events(spec)
         warn_of_refusals(spool)  # only now, since a second reading tries codes that may not be numbers

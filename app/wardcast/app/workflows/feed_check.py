@@ -20,9 +20,9 @@ from wardcast.ingest.files.summary import InputSummary, describe_skipped_files
 from wardcast.ingest.mapping.site_file import read_site
 from wardcast.ingest.mapping.survey import MappingSurvey
 from wardcast.learning.label_sources import check_requested_source, pick_sources, survey_feed
+from wardcast.progress import report_progress
 from wardcast.records.facts import Fact
 from wardcast.shipped import load_model_source
-from wardcast.studies.episodes import ProgressCallback, ignore_progress
 from wardcast.studies.fit import compile_before_fitting
 from wardcast.versions.model import Model
 
@@ -50,7 +50,6 @@ def check_files(
     stub: Path | None = None,
     site_file: Path | None = None,
     encoding: str | None = None,
-    progress: ProgressCallback = ignore_progress,
 ) -> FeedCheckResult:
     """Read files as the models would, by default the shipped ones for hospitals, and give a verdict for each.
 
@@ -68,8 +67,8 @@ def check_files(
     readers = [
         EventReader(model.layout, site, unmapped) for model, unmapped in zip(compiled, mapping_surveys, strict=True)
     ]
-    with spool_files_for_models(readers, files, encoding, progress) as spools:
-        progress("Judging the feed", 0, 0)
+    with spool_files_for_models(readers, files, encoding) as spools:
+        report_progress("Judging the feed")
         report, input_summary = build_combined_report(readers, spools)
         verdicts = [
             _judge_feed(model, spool, unmapped, labels)

@@ -14,7 +14,6 @@ from wardcast.records.facts import FactTable, list_fact_names
 from wardcast.records.times import NEVER
 from wardcast.shipped import ModelSource, load_model_source
 from wardcast.studies.cohort import find_unrecorded_variables
-from wardcast.studies.episodes import ProgressCallback, ignore_progress
 from wardcast.studies.sites.ledger import name_source
 from wardcast.studies.template import join_templates
 from wardcast.versions.fitted_folder import FittedModel, check_destination, write_folder
@@ -40,7 +39,6 @@ def fit_files(
     labels: str | None = None,
     site_file: Path | None = None,
     encoding: str | None = None,
-    progress: ProgressCallback = ignore_progress,
 ) -> FitResult:
     """Fit a model from its priors up, on the `first` ms of each episode, and write it to any folder `output`.
 
@@ -54,14 +52,14 @@ def fit_files(
         check_destination(output)  # before the work, which can take minutes
     template = _load_template([like] if isinstance(like, str | ModelSource) else like, source) if like else None
     recorded_variables = set[str]()
-    with open_study_data(source, files, site_file, encoding, progress, labels) as study:
+    with open_study_data(source, files, site_file, encoding, labels) as study:
 
         def iter_patients_noting_variables() -> Iterator[tuple[str, FactTable]]:
             for patient_id, facts in study.iter_patients():
                 recorded_variables.update(list_fact_names(facts))
                 yield patient_id, facts
 
-        fitted = study.fit(iter_patients_noting_variables(), first, progress, like=template, cross_validate=True)
+        fitted = study.fit(iter_patients_noting_variables(), first, like=template, cross_validate=True)
     unrecorded = find_unrecorded_variables(study.source.spec, recorded_variables)
     if unrecorded:
         notify(f"No patient has any record of: {', '.join(unrecorded)}. The fit has learned nothing about them.")

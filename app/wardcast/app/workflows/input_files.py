@@ -14,8 +14,8 @@ from wardcast.ingest.files.spool import Spool
 from wardcast.ingest.files.summary import describe_skipped_files
 from wardcast.ingest.mapping.site_file import validate_text_encoding
 from wardcast.ingest.tables.sheets.sheet import Sheet
+from wardcast.progress import report_progress
 from wardcast.records.times import ALWAYS
-from wardcast.studies.episodes import ProgressCallback
 
 
 def read_sheet(table: DataSource, encoding: str | None) -> Sheet:
@@ -24,22 +24,20 @@ def read_sheet(table: DataSource, encoding: str | None) -> Sheet:
 
 
 @contextmanager
-def spool_files(
-    reader: EventReader, paths: Sequence[DataSource], encoding: str | None, progress: ProgressCallback
-) -> Iterator[Spool]:
+def spool_files(reader: EventReader, paths: Sequence[DataSource], encoding: str | None) -> Iterator[Spool]:
     """Read files and folders of events into a spool: a temporary copy that can be read back by time or by patient."""
-    with spool_files_for_models([reader], paths, encoding, progress) as [spool]:
+    with spool_files_for_models([reader], paths, encoding) as [spool]:
         yield spool
 
 
 def spool_files_for_models(
-    readers: Sequence[EventReader], paths: Sequence[DataSource], encoding: str | None, progress: ProgressCallback
+    readers: Sequence[EventReader], paths: Sequence[DataSource], encoding: str | None
 ) -> AbstractContextManager[list[Spool]]:
     """Read files and folders in one pass, into a spool for each reader. The readers must have the same site."""
     files = find_files(paths)
     encoding = encoding and validate_text_encoding(encoding)
-    progress("Reading events", 0, 1)
-    return spool_histories(readers, files, partial(progress, "Reading events"), encoding)
+    report_progress("Reading events", 0, 1)
+    return spool_histories(readers, files, partial(report_progress, "Reading events"), encoding)
 
 
 def warn_of_refusals(spool: Spool) -> None:

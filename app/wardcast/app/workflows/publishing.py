@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from wardcast.app.notes import notify
 from wardcast.errors import WardcastError
@@ -14,15 +14,13 @@ from wardcast.ingest.files.skipped import SkippedFile, UnreadRows
 from wardcast.ingest.files.summary import describe_skipped_files, group_skipped_by_reason
 from wardcast.ingest.mapping.site_file import read_site, validate_text_encoding
 from wardcast.ingest.transport.kafka_publishing import publish_in_order
+from wardcast.progress import report_progress
 from wardcast.records.events import Event, Refusal
 from wardcast.service.kafka.bulk_publisher import BulkPublisher, BulkPublishError
 from wardcast.service.kafka.topics import explain_kafka_error, open_topic_admin, topic_name
 from wardcast.service.logs import silence_kafka_loggers
 from wardcast.service.settings import Settings
 from wardcast.store.feeds.partitions import TopicKind
-
-if TYPE_CHECKING:
-    from wardcast.studies.episodes import ProgressCallback
 
 
 class PublishSummary(NamedTuple):
@@ -73,7 +71,6 @@ def publish_files(
     rate: float | None = None,
     site_file: Path | None = None,
     encoding: str | None = None,
-    progress: "ProgressCallback" = lambda stage, done, total: None,
 ) -> PublishSummary:
     """Publish the events in some files, in order, at most `rate` a second.
 
@@ -88,8 +85,8 @@ def publish_files(
 
     def iter_bodies() -> Iterator[bytes]:
         checked_encoding = encoding and validate_text_encoding(encoding)
-        report_progress = partial(progress, "Publishing")
-        for chunk in split_files(files, report_progress, checked_encoding, skipped.append, site, unread_rows.append):
+        report_read = partial(report_progress, "Publishing")
+        for chunk in split_files(files, report_read, checked_encoding, skipped.append, site, unread_rows.append):
             for piece in chunk:
                 if isinstance(piece, Event):
                     yield piece.body

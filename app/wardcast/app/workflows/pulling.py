@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from threading import Event
 
@@ -16,6 +17,7 @@ from wardcast.ingest.pull.plan import PullPlan, choose_types
 from wardcast.ingest.pull.rounds import Puller, PullSummary
 from wardcast.ingest.pull.source import PullSource
 from wardcast.ingest.pull.state import open_pull_state
+from wardcast.progress import report_progress
 from wardcast.records.times import format_instant
 from wardcast.service.ehr.client import FhirClient
 from wardcast.service.ehr.errors import EhrUnavailableError
@@ -35,7 +37,6 @@ def pull_from_server(
     site_file: Path | None = None,
     left_out: Sequence[str] = (),
     every: int | None = None,
-    progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
     sleep: Callable[[float], object] | None = None,
 ) -> PullSummary:
     """Deliver what the FHIR server at `url` has. Then return or, given `every` in ms, follow it until a signal.
@@ -66,10 +67,10 @@ def pull_from_server(
         def report_fetched(count: int) -> None:
             nonlocal fetched_count
             fetched_count += count
-            progress("Fetching", fetched_count, 0)
+            report_progress("Fetching", fetched_count)
 
         source = PullSource(client, state, plan, sleep, report_fetched)
-        puller = Puller(source, destination, lambda done, total: progress("Delivering", done, total))
+        puller = Puller(source, destination, partial(report_progress, "Delivering"))
         if every is None:
             puller.catch_up()
         else:

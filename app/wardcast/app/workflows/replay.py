@@ -22,6 +22,7 @@ from wardcast.monitoring.calibration_tracker import CalibrationTracker, list_ala
 from wardcast.monitoring.decision_text import describe_decision
 from wardcast.monitoring.episode_counts import count_episodes
 from wardcast.monitoring.predictions import PredictionsWriter, read_predictions
+from wardcast.progress import report_progress
 from wardcast.records.horizons import format_horizon
 from wardcast.records.resource_batch import join_digests
 from wardcast.records.times import ALWAYS, format_instant
@@ -31,7 +32,6 @@ from wardcast.store.records import resources
 from wardcast.store.registry import decisions, earlier_replays, models
 from wardcast.store.registry.decisions import DecisionKind
 from wardcast.store.registry.models import StoredModel
-from wardcast.studies.episodes import ProgressCallback
 from wardcast.updater.engine.core import Updater, UpdaterMode
 from wardcast.updater.relearning.runner import relearn_during_replay
 from wardcast.updater.runners.replay import replay_resources
@@ -50,12 +50,12 @@ class ReplayWorkflow:
     relearns: bool  # whether a drift alarm starts a relearning job, as it does in service
     has_several_models: bool
 
-    def run(self, stored: StoredModel, spool: Spool, report: ProgressCallback, began: float) -> dict[str, Any]:
+    def run(self, stored: StoredModel, spool: Spool, began: float) -> dict[str, Any]:
         """Replay a model's spool, and return its summary. `began` is a `time.perf_counter()` reading."""
         updater = Updater(self.store, stored, self.mode)
         applied_before = self._start_or_resume(updater, spool)
-        self._replay(updater, spool, applied_before, report)
-        report("Assessing", 0, 0)
+        self._replay(updater, spool, applied_before)
+        report_progress("Assessing")
         assessment = self._assess(stored, updater.clock)
         seconds = time.perf_counter() - began
         share_of_this_run = 1 - applied_before / max(spool.resource_count, 1)
@@ -106,7 +106,7 @@ class ReplayWorkflow:
             f"and this version cannot resume its replays. {cure}."
         )
 
-    def _replay(self, updater: Updater, spool: Spool, applied_before: int, report: ProgressCallback) -> None:
+    def _replay(self, updater: Updater, spool: Spool, applied_before: int) -> None:
         """Apply the events that an earlier run has not, while watching for drift as the live service does.
 
         The drift monitor looks, and any relearning moves on, each time that a revision (the model's scheduled update)
@@ -127,9 +127,9 @@ class ReplayWorkflow:
                     if self.relearns:
                         relearn_during_replay(self.store, connection, updater.stored_model)
                         updater.reload()
-            report("Replaying", applied_count, spool.resource_count)
+            report_progress("Replaying", applied_count, spool.resource_count)
 
-        report("Replaying", applied_before, spool.resource_count)
+        report_progress("Replaying", applied_before, spool.resource_count)
         replay_resources(
             updater,
             spool.batches_in_time_order(applied_before),

@@ -1,8 +1,8 @@
 """Sets up `wardcast replay`: opens the store, reads the files once, and runs `ReplayWorkflow` for each model."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from wardcast.monitoring.predictions import PredictionsWriter, RowWriter, make_c
 from wardcast.records.times import NEVER
 from wardcast.shipped import ModelSource
 from wardcast.store.database import open_store
-from wardcast.studies.episodes import ProgressCallback, find_study_episodes, ignore_progress
+from wardcast.studies.episodes import find_study_episodes
 from wardcast.studies.training_set_filter import count_training_overlap, hash_episodes
 from wardcast.updater.engine.core import UpdaterMode
 from wardcast.updater.lifecycle.registration import register_standalone
@@ -45,7 +45,6 @@ def replay_files(
     predictions: Path | RowWriter | None = None,
     site_file: Path | None = None,
     encoding: str | None = None,
-    open_progress: Callable[[], AbstractContextManager[ProgressCallback]] = lambda: nullcontext(ignore_progress),
     began: float | None = None,
 ) -> list[dict[str, Any]]:
     """Stream recorded events through each model in turn, in order of time, and return a summary for each.
@@ -56,8 +55,8 @@ def replay_files(
     hold.
 
     Every recorded risk goes to `predictions`: a CSV file, or a function that takes the headings and then each row.
-    `open_progress` is entered for the reading, and then for each model. The first model's time includes the reading,
-    and runs from `began`, a `time.perf_counter()` reading, so that a command can count its imports.
+    The first model's time includes the reading, and runs from `began`, a `time.perf_counter()` reading, so that a
+    command can count its imports.
     """
     if frozen and relearn:
         raise WardcastError("A --frozen model never changes, so it cannot --relearn. Give one of the two.")
@@ -77,16 +76,14 @@ def replay_files(
         stored_models = [register_standalone(store, source)[0] for source in sources]
         warn_of_models_left_out(store, [source.spec.name for source in sources])
         readers = [EventReader(stored.model.layout, site) for stored in stored_models]
-        with open_progress() as progress:
-            spools = stack.enter_context(spool_files_for_models(readers, files, encoding, progress))
+        spools = stack.enter_context(spool_files_for_models(readers, files, encoding))
         warn_of_unused_input(spools[0])
         workflow = ReplayWorkflow(store, mode, predictions_writer, relearn, has_several_models=len(sources) > 1)
         for source, stored, spool in zip(sources, stored_models, spools, strict=True):
             _warn_of_training_patients(source, stored.model.layout, spool)
             facts_by_patient = (facts for _, facts in spool.facts_by_patient(stored.model.spec))
             labelled = choose_labels_for_replay(store, stored, facts_by_patient, labels)
-            with open_progress() as progress:
-                summaries.append(workflow.run(labelled, spool, progress, began))
+            summaries.append(workflow.run(labelled, spool, began))
             began = time.perf_counter()
     return summaries
 

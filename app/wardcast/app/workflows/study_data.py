@@ -27,6 +27,7 @@ from wardcast.ingest.tables.cohorts.study_table import StudyTable
 from wardcast.ingest.tables.cohorts.undated_rows import UndatedRowSurvey, survey_undated_rows
 from wardcast.ingest.tables.cohorts.wide_table import WideTable
 from wardcast.learning.label_sources import check_requested_source, pick_sources, survey_feed
+from wardcast.progress import report_progress
 from wardcast.records.events import Refusal
 from wardcast.records.facts import Fact, FactTable
 from wardcast.records.times import NEVER
@@ -34,7 +35,7 @@ from wardcast.shipped import ModelSource
 from wardcast.spec.schema import ModelSpec
 from wardcast.studies import exclusions
 from wardcast.studies.audit.inputs import ScoreRequest
-from wardcast.studies.episodes import PatientHistories, ProgressCallback, ignore_progress
+from wardcast.studies.episodes import PatientHistories
 from wardcast.studies.fit import compile_before_fitting, fit
 from wardcast.versions.fitted_folder import FittedModel
 from wardcast.versions.version import ModelVersion
@@ -90,7 +91,6 @@ class StudyData:
         self,
         patients: Iterable[tuple[str, Sequence[Fact]]],
         first: int = NEVER,
-        progress: ProgressCallback = ignore_progress,
         *,
         like: ModelVersion | None = None,
         cross_validate: bool = False,
@@ -107,7 +107,6 @@ class StudyData:
             patients,
             self.now,
             first,
-            progress,
             is_follow_up_complete=self.is_closed_cohort,
             unanswered=self.undated_rows.unanswered_by_patient,
             like=like,
@@ -122,7 +121,6 @@ def open_study_data(
     paths: Sequence[DataSource],
     site_file: Path | None,
     encoding: str | None,
-    progress: ProgressCallback,
     labels: str | None = None,
     *,
     audit_scores: Sequence[ScoreRequest] | None = None,
@@ -139,11 +137,11 @@ def open_study_data(
     readers = [reader, reading.reader] if reading else [reader]
     files = find_files(paths)
     encoding = encoding and validate_text_encoding(encoding)
-    progress("Reading events", 0, 1)
+    report_progress("Reading events", 0, 1)
     # With scores to compare, the readers must take each row together, to count those that neither has a use for.
     study_tables = [] if audit_scores else _read_by_column(readers, files, encoding)
     chunks = zip(*(table.iter_chunks() for table in study_tables), strict=True) if study_tables else None
-    with spool_histories(readers, files, partial(progress, "Reading events"), encoding, chunks) as spools:
+    with spool_histories(readers, files, partial(report_progress, "Reading events"), encoding, chunks) as spools:
         spool = spools[0]
         audit = AuditData(reading, spools[1], reading.reconcile(*spools)) if reading else None
         warn_of_refusals(spool)

@@ -17,7 +17,6 @@ from wardcast.reasoning.treatments import treatment_assumption
 from wardcast.records.times import format_duration
 from wardcast.shipped import load_model_source
 from wardcast.studies.cohort import LandmarkCohort
-from wardcast.studies.episodes import ProgressCallback, ignore_progress
 from wardcast.studies.two_level import TwoLevelEncoder, TwoLevelModel
 
 _HEADER = [
@@ -54,13 +53,12 @@ def rank_therapies(
     oversample: bool = False,
     site_file: Path | None = None,
     encoding: str | None = None,
-    progress: ProgressCallback = ignore_progress,
 ) -> TherapyRankingSummary:
     """Fit both levels on `files`. Write a CSV row for each of `new_patients` and each therapy, lowest risk first."""
     source = load_model_source(model, with_parameters=False)
     if len(source.spec.outcomes) > 1:
         raise WardcastError("Two levels need a model with one outcome.")
-    with open_study_data(source, files, site_file, encoding, progress) as study:
+    with open_study_data(source, files, site_file, encoding) as study:
         patients = study.load_patients()
         version = study.fit(patients).version
         cohort = LandmarkCohort.at_slice(version.model, patients, study.now, 0)  # as each patient was at the start

@@ -25,7 +25,7 @@ from wardcast.shipped import ModelSource, load_model_source
 from wardcast.studies.audit.inputs import parse_score_request
 from wardcast.studies.audit.summary import summarise_validation
 from wardcast.studies.checklists import ChecklistItem, build_probast_checklist, build_tripod_checklist
-from wardcast.studies.episodes import PatientHistories, ProgressCallback, StudyPatients, ignore_progress
+from wardcast.studies.episodes import PatientHistories, StudyPatients
 from wardcast.studies.exclusions import NO_SITE
 from wardcast.studies.results import MIN_GROUP_CASES, MIN_GROUP_PATIENTS, ValidationReport
 from wardcast.studies.validate import ValidationPlan, validate
@@ -92,7 +92,6 @@ def validate_files(
     threshold: float | None = None,
     site_file: Path | None = None,
     encoding: str | None = None,
-    progress: ProgressCallback = ignore_progress,
 ) -> ValidationResult:
     """Validate a fitted model as it is, or cross-validate by patient.
 
@@ -112,7 +111,7 @@ def validate_files(
     source = load_model_source(model)
     if flat_priors:
         source = replace(source, spec=remove_outcome_priors(source.spec))
-    with open_study_data(source, files, site_file, encoding, progress, labels, audit_scores=requests) as study:
+    with open_study_data(source, files, site_file, encoding, labels, audit_scores=requests) as study:
         already_fitted = None if folds or flat_priors or is_by_site else study.source.fitted
         patients = study.load_patients()
         read_count = len(patients)
@@ -143,7 +142,7 @@ def validate_files(
         patients = StudyPatients(patients)
         fitted = already_fitted or study.fit(patients, first, with_filter=False)
         refit = None if already_fitted else fit_fold
-        report = validate(fitted, patients, study.now, plan, refit, progress, audit_inputs=audit_inputs)
+        report = validate(fitted, patients, study.now, plan, refit, audit_inputs=audit_inputs)
     report.left_out_reasons.update(study.count_unread())
     if len(patients) < read_count:
         report.left_out_reasons[NO_SITE] = read_count - len(patients)

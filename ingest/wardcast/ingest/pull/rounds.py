@@ -13,6 +13,7 @@ from wardcast.ingest.pull.destinations import PullDestination, SpooledChart
 from wardcast.ingest.pull.fetching import Fetcher
 from wardcast.ingest.pull.source import PullSource
 from wardcast.ingest.pull.state import PullState, SpooledChange
+from wardcast.progress import end_progress
 from wardcast.records.times import SECOND, format_instant
 from wardcast.service.ehr.errors import EhrUnavailableError
 from wardcast.service.logs import log
@@ -70,6 +71,7 @@ class Puller:
             except EhrUnavailableError as error:
                 seconds = max(seconds, error.retry_after)
                 log.warning("%s The pull will go on from where it stopped in %.0f s.", error, seconds)
+            end_progress()  # from here on, the log has a line for each round that delivers anything
             self._source.sleep(seconds)
 
     def _run_round(self) -> None:

@@ -18,7 +18,6 @@ from wardcast.ingest.tables.cohorts.wide_table import WideTable
 from wardcast.records.times import parse_instant
 from wardcast.shipped import load_model_source
 from wardcast.spec.loading import parse_spec
-from wardcast.studies.episodes import ignore_progress
 
 SEEDS = range(60)
 
@@ -59,7 +58,7 @@ def test_visits_are_the_same(tmp_path, monkeypatch, layout):
 
 def describe_study(source, path):
     try:
-        with open_study_data(source, [path], None, None, ignore_progress, audit_scores=[]) as study:
+        with open_study_data(source, [path], None, None, audit_scores=[]) as study:
             patients = [(patient_id, Counter(facts)) for patient_id, facts in study.load_patients()]
             groups = [
                 (

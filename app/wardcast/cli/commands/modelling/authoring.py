@@ -11,7 +11,6 @@ from wardcast.cli import options, query_options
 from wardcast.cli.output import print_arc_probabilities, print_dicts, print_json, print_note, print_result, print_table
 from wardcast.errors import WardcastError
 from wardcast.method_names import StructureMethodOrAverage, StructurePriorName, StructureScoreName
-from wardcast.progress import report_progress
 from wardcast.records.times import parse_duration
 
 if TYPE_CHECKING:
@@ -89,7 +88,7 @@ def init(
         bins=bins,
         causal=causal,
     )
-    draft = draft_model_file(files, draft_options, output, encoding, report_progress, episode=episode, site_file=site)
+    draft = draft_model_file(files, draft_options, output, encoding, episode=episode, site_file=site)
     print_note(*draft.notes)
     print_result(
         as_json,
@@ -121,7 +120,6 @@ def elicit(
         strength=strength,
         cohort=cohort,
         encoding=encoding,
-        progress=report_progress,
     )
     if as_json:
         pools = [

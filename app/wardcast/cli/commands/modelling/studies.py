@@ -16,7 +16,6 @@ from wardcast.cli.alert_burden import print_alert_burden
 from wardcast.cli.audit import print_comparisons, print_fairness, print_summary
 from wardcast.cli.output import print_json, print_note, print_table
 from wardcast.method_names import ClassifierName
-from wardcast.progress import report_progress
 from wardcast.records.times import parse_duration
 
 if TYPE_CHECKING:
@@ -57,7 +56,6 @@ def fit(
         labels=labels,
         site_file=site,
         encoding=encoding,
-        progress=report_progress,
     )
     name = result.fitted.version.model.name
     origin = result.fitted.origin
@@ -200,7 +198,6 @@ def validate(
         labels=labels,
         site_file=site,
         encoding=encoding,
-        progress=report_progress,
     )
     result.write(output)
     report = result.report
@@ -244,7 +241,6 @@ def two_level(
         oversample=oversample,
         site_file=site,
         encoding=encoding,
-        progress=report_progress,
     )
     _note_rows_without_risk(summary.rows_without_risk, summary.ranked_count + len(summary.rows_without_risk))
     print_note(summary.assumption)

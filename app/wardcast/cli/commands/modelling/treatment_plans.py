@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from wardcast.cli import options, query_options
 from wardcast.cli.output import print_json, print_note, print_table, sanitise_for_terminal
-from wardcast.progress import report_progress
 
 if TYPE_CHECKING:
     from wardcast.app.questions.treatment_plans import PlanReport
@@ -45,7 +44,6 @@ def plans(
         horizon=horizon,
         site_file=site,
         encoding=encoding,
-        progress=report_progress,
     )
     if as_json:
         print_json(report)

@@ -13,7 +13,6 @@ from typer import Option
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_table, sanitise_for_terminal
 from wardcast.cli.verdicts import print_verdict
-from wardcast.progress import report_progress
 
 _ROWS_SHOWN = 15
 
@@ -30,9 +29,7 @@ def check(
     """Judge a sample of a feed for each model, by default those of acute-care, without storing anything."""
     from wardcast.app.workflows.feed_check import check_files
 
-    result = check_files(
-        models, files, labels=labels, stub=stub, site_file=site, encoding=encoding, progress=report_progress
-    )
+    result = check_files(models, files, labels=labels, stub=stub, site_file=site, encoding=encoding)
     report = result.report
     if as_json:
         print_json({**report, "verdicts": result.verdicts})

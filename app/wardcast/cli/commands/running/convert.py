@@ -7,7 +7,6 @@ from typer import Argument, Option, Typer
 
 from wardcast.cli import options
 from wardcast.cli.output import print_result
-from wardcast.progress import report_progress
 
 if TYPE_CHECKING:
     from wardcast.app.workflows.conversion import ConversionCounts
@@ -33,9 +32,7 @@ def physionet2019(
     """Convert the PhysioNet/CinC Challenge 2019 sepsis files."""
     from wardcast.app.workflows.conversion import convert_physionet2019
 
-    counts = convert_physionet2019(
-        source, output, folds=fold or (), most_stays=stays, seed=seed, progress=report_progress
-    )
+    counts = convert_physionet2019(source, output, folds=fold or (), most_stays=stays, seed=seed)
     _print_counts(counts, output, as_json=as_json)
 
 
@@ -50,7 +47,7 @@ def physionet2012(
     """Convert the PhysioNet/CinC Challenge 2012 mortality files."""
     from wardcast.app.workflows.conversion import convert_physionet2012
 
-    counts = convert_physionet2012(source, output, most_stays=stays, seed=seed, progress=report_progress)
+    counts = convert_physionet2012(source, output, most_stays=stays, seed=seed)
     _print_counts(counts, output, as_json=as_json)
 
 

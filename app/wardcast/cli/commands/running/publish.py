@@ -7,7 +7,7 @@ from typer import Option
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_result
 from wardcast.cli.signals import exit_on_signals
-from wardcast.progress import end_progress, report_progress
+from wardcast.progress import end_progress
 from wardcast.service.logs import start_logging
 
 
@@ -21,7 +21,7 @@ def publish(
     """Publish files of events to Kafka, in their order. Publishing the same events again is safe."""
     from wardcast.app.workflows.publishing import publish_files
 
-    summary = publish_files(files, rate=rate, site_file=site, encoding=encoding, progress=report_progress)
+    summary = publish_files(files, rate=rate, site_file=site, encoding=encoding)
     print_result(as_json, summary._asdict(), f"Published {summary.events:,} events to {summary.topic}.")
 
 

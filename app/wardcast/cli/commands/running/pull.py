@@ -10,8 +10,8 @@ from wardcast.cli import options
 from wardcast.cli.output import print_json, print_note, print_result
 from wardcast.cli.signals import exit_on_signals
 from wardcast.errors import WardcastError
-from wardcast.progress import end_progress, report_progress
 from wardcast.records.times import DAY, SECOND, parse_duration, parse_time_range, wall_clock_time
+from wardcast.service.logs import start_logging
 
 if TYPE_CHECKING:
     from wardcast.ingest.pull.rounds import PullSummary
@@ -68,11 +68,9 @@ def pull(
     as_json: options.Json = False,
 ) -> None:
     """Back-fill from a FHIR server, and then follow its changes. Run it again to resume."""
-    if not once:
-        end_progress()  # it runs until it is stopped
+    start_logging(None if once else "pull")
     from wardcast.app.workflows.pulling import pull_from_server
     from wardcast.ingest.pull.plan import PullPlan, parse_group
-    from wardcast.service.logs import start_logging
 
     plan = PullPlan(
         group=parse_group(group) if group is not None else None,
@@ -85,7 +83,6 @@ def pull(
         allows_gaps=allow_gaps,
     )
     pause = _parse_pause("--every", every)
-    start_logging(None if once else "pull")
     if not once:
         exit_on_signals()
     summary = pull_from_server(
@@ -97,7 +94,6 @@ def pull(
         site_file=site,
         left_out=without or (),
         every=None if once else pause,
-        progress=report_progress,
     )
     print_result(as_json, summary, _describe_summary(summary))
     if once and summary.unread_patients:

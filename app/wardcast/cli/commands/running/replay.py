@@ -6,7 +6,6 @@ time step of one patient, and a *lesson* is a labelled training example.
 
 import gc
 import time
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +15,6 @@ from wardcast.cli import options
 from wardcast.cli.alert_burden import print_alert_burden
 from wardcast.cli.commands.operating.lessons import print_learning_summary
 from wardcast.cli.output import print_json, print_table
-from wardcast.progress import report_progress
 
 
 def replay(
@@ -53,7 +51,6 @@ def replay(
         predictions=predictions,
         site_file=site,
         encoding=encoding,
-        open_progress=lambda: nullcontext(report_progress),
         began=began,
     )
     if as_json:

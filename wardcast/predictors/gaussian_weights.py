@@ -1,6 +1,6 @@
 """Bayesian logistic regression with a Gaussian (Laplace) posterior, which two of the predictors share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,11 @@ DesignMatrix = NDArray[np.floating]
 def chunk_rows(row_count: int, chunk_size: int = _ROWS_IN_A_CHUNK) -> Iterator[slice]:
     """Yield Python slices that cover `row_count` rows, `chunk_size` at a time."""
     return (slice(start, start + chunk_size) for start in range(0, row_count, chunk_size))
+
+
+def sample_rows(row_count: int) -> slice:
+    """Return the rows by which the length of a Newton step is judged: all, or some thousands that are evenly spread."""
+    return slice(None, None, 1 + row_count // _ROWS_IN_A_CHUNK)
 
 
 def sum_gradient_and_hessian(
@@ -66,17 +71,35 @@ class GaussianWeights:
         """
         if not len(design):
             return self if lowest is None else self.bounded_by(lowest)
+        row_offsets = np.zeros(len(design)) if offsets is None else offsets
+        sample_of_rows = design[sample_rows(len(design))].astype(np.float64)
+        return self.find_mode(
+            lambda mean: sum_gradient_and_hessian(design, labels, sample_weights, mean, row_offsets),
+            lambda step: sample_of_rows @ step,
+            lowest,
+        )
+
+    def find_mode(
+        self,
+        differentiate: Callable[[Floats], tuple[Floats, Floats]],
+        move_log_odds: Callable[[Floats], Floats],
+        lowest: Floats | None,
+    ) -> "GaussianWeights":
+        """Do what `fit` does, for a design matrix that is held in some other form.
+
+        `differentiate` returns the log likelihood's gradient and negated Hessian at some weights. `move_log_odds`
+        returns how far a step in the weights moves the log odds of the rows that `sample_rows` picks.
+        """
         mean = np.zeros(len(self.mean))  # a start at the prior's centre can diverge
         mean[0] = self.mean[0]
         mean = _raise_to(mean, lowest)
-        offsets = np.zeros(len(design)) if offsets is None else offsets
-        sample_of_rows = design[:: 1 + len(design) // _ROWS_IN_A_CHUNK].astype(np.float64)
         for _ in range(_MAX_NEWTON_STEPS):
-            gradient, hessian = sum_gradient_and_hessian(design, labels, sample_weights, mean, offsets)
+            gradient, hessian = differentiate(mean)
             gradient += self.precision @ (self.mean - mean)
             precision = self.precision + hessian
             step = _bound_step(np.linalg.solve(precision, gradient), GaussianWeights(mean, precision), lowest)
-            mean = _raise_to(mean + damp_newton_step(step, sample_of_rows), lowest)
+            [length] = damp_newton_step(np.ones(1), move_log_odds(step)[:, None])
+            mean = _raise_to(mean + length * step, lowest)
             if np.abs(step).max() < _CONVERGED_STEP:
                 return GaussianWeights(mean, precision)
         raise WardcastError("The weights did not converge. Raise the outcome's weights.ridge, or fit on more stays.")

@@ -7,6 +7,7 @@ change. A node's *order* says which way the model file calls it worse.
 """
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +84,7 @@ class CovariateCoding:
         self._matrices = [coding.matrix for coding in codings]
         self.term_names = [name for coding in codings for name in coding.names]
         self.codings = codings
-        self.prior_precision = np.linalg.inv(self.build_prior_covariance(self.settings)).astype(np.float64)
+        self.prior_precision = _invert_by_blocks(self.build_prior_covariance(self.settings))
 
     def _list_covariates(self, interval: OutcomeInterval) -> list[int]:
         return [node for node in interval.sparse_parents if node != self.clock]
@@ -166,6 +167,15 @@ class CovariateCoding:
             ]
             terms[rows] = np.hstack(expected_terms)
         return terms
+
+
+def _invert_by_blocks(matrix: Floats) -> Floats:
+    """Return the inverse of a block-diagonal matrix, in whose blocks no entry is 0."""
+    inverse = np.zeros_like(matrix)
+    starts = np.flatnonzero(np.diagonal(matrix, 1) == 0) + 1
+    for start, stop in pairwise([0, *starts.tolist(), len(matrix)]):
+        inverse[start:stop, start:stop] = np.linalg.inv(matrix[start:stop, start:stop])
+    return inverse
 
 
 def spread_over_weights(baseline: Floats, periods: Floats, centred_terms: Floats) -> Floats:

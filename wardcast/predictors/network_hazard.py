@@ -12,6 +12,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -95,9 +96,9 @@ class NetworkHazard(Predictor, NetworkExplainable, Intervenable, SensitivityAnal
     def input_variances(self, features: FeatureBatch, steps: Sequence[int]) -> Floats:
         """Return the variance of the risk over the ways to fill in each slice's unobserved findings."""
         variances = np.zeros((len(features), len(steps)))
-        rows = np.flatnonzero((self.interval.to_cases(features.findings)[:, 1:] == UNOBSERVED).any(axis=1))
-        if len(rows):
-            for row, evidence in zip(rows.tolist(), self._iterate_slices(features.select(rows)), strict=True):
+        has_gaps = (self.interval.to_cases(features.findings)[:, 1:] == UNOBSERVED).any(axis=1)
+        if has_gaps.any():
+            for row, evidence in compress(enumerate(self._iterate_slices(features)), has_gaps):
                 variances[row] = self._input_variance(evidence, steps)
         return variances
 

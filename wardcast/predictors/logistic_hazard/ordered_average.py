@@ -33,8 +33,7 @@ class OrderedCompletions:
     """The completions of the cases that differ only in their ordered findings, grouped by the clues' states.
 
     Attributes:
-        unobserved: The covariates that are filled in.
-        states: Completion x one of those.
+        states: Completion x unobserved covariate.
         probabilities: Group x completion: their joint probability.
         clues: The clues' orders, by node number.
         clue_states: Group x clue.
@@ -42,7 +41,6 @@ class OrderedCompletions:
 
     """
 
-    unobserved: list[int]
     states: States
     probabilities: Floats
     clues: Mapping[int, NodeOrder]
@@ -78,7 +76,6 @@ class OrderedCompletions:
         shape = len(by_clues.examples), len(by_states.examples)
         cells = np.ravel_multi_index((by_clues.groups, by_states.groups), shape)
         return cls(
-            unobserved=unobserved,
             states=completions[by_states.examples][:, unobserved],
             probabilities=np.bincount(cells, probabilities, prod(shape)).reshape(shape),
             clues={node: orders[node] for node in clues},
@@ -86,15 +83,9 @@ class OrderedCompletions:
             shrinkage=_DRAWS_OF_SHRINKAGE / limit if were_drawn else 0.0,
         )
 
-    def complete(self, cases: States) -> States:
-        """Return a row for each completion of the first case, then for each of the second, and so on."""
-        completed = cases.repeat(len(self.states), axis=0)
-        completed[:, self.unobserved] = np.tile(self.states, (len(cases), 1))
-        return completed
-
     def average(self, cases: States, risks: Floats) -> Floats:
-        """Return case x step, given the risk by each step for each row of `complete`."""
-        totals = self.probabilities @ risks.reshape(len(cases), len(self.states), -1)  # case x group x step
+        """Return case x step, given the risks as case x completion x step."""
+        totals = self.probabilities @ risks  # case x group x step
         group_probabilities = self.probabilities.sum(axis=1, keepdims=True)
         shrunk_totals = totals + self.shrinkage * totals.sum(axis=1, keepdims=True)
         averages = shrunk_totals / (group_probabilities + self.shrinkage)

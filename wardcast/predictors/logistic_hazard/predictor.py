@@ -50,9 +50,10 @@ from wardcast.predictors.hazard_terms import (
     has_regression_shape,
 )
 from wardcast.predictors.held_out import HasQuickEstimate
+from wardcast.predictors.logistic_hazard.design import HazardDesign
 from wardcast.predictors.logistic_hazard.ordered_average import OrderedCompletions, hide_ordered_findings
 from wardcast.predictors.logistic_hazard.regression import HazardRegression
-from wardcast.predictors.logistic_hazard.row_summary import CodedRows, RowSummary, count_support, subtract_rows
+from wardcast.predictors.logistic_hazard.row_summary import RowSummary, count_support, subtract_rows
 from wardcast.predictors.logistic_hazard.seen_rows import SeenRows
 from wardcast.predictors.logistic_hazard.step_hazard import RegressionStepHazard
 from wardcast.predictors.network_hazard import NetworkHazard, SliceEvidence
@@ -76,11 +77,6 @@ class _Survival(NamedTuple):
     prior_hazards: Floats  # the same, as the regression predicts it
     row_sizes: Floats  # the same: how many cases the row and its prior are worth
     survival: Floats  # completion x step: the probability of no onset by its end
-
-    @property
-    def risks(self) -> Floats:
-        """The probability of an onset by the end of each step, averaged over the completions."""
-        return 1 - self.probabilities @ self.survival
 
     def steps_in_each_clock_state(self, last_step: int) -> Ints:
         """Return how many of the steps up to `last_step` fall in each clock state."""
@@ -278,7 +274,7 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
         ]
         summary = RowSummary.from_rows(
             regression.coding,
-            CodedRows.from_counts(regression.coding, self.posterior, own_rows),
+            HazardDesign.from_counts(regression.coding, self.posterior, own_rows),
             regression.raw_weights,
             count_support(own_rows, treatments, limit.min_cases),
             limit.min_cases,
@@ -329,9 +325,11 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
                     variances[row] = [self._parameter_variance(forecast, step) for step in steps]
                 continue
             for chunk in chunk_rows(len(rows), _CASES_IN_A_CHUNK):
-                forecast = self._forecast_apart(cases[rows[chunk]], clock_by_step)
-                risks[rows[chunk]] = 1 - forecast.survival
-                variances[rows[chunk]] = np.column_stack([self._own_variances(forecast, step) for step in steps])
+                block = rows[chunk]
+                forecast = self._forecast_completions(cases[block], np.ones(len(block)), clock_by_step)
+                risks[block] = 1 - forecast.survival
+                for column, step in enumerate(steps):
+                    variances[block, column] = self._own_variances(forecast, step)
         return risks, variances
 
     def estimate_hazards(self, features: FeatureBatch) -> Floats:
@@ -380,21 +378,39 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
     def _predict_alike(self, cases: States, likelihoods: Floats | None, clock_by_step: Ints) -> Floats:
         """Return case x step: the risks of cases that share their completions, given the clock's state in each step."""
         coding = self.regression.coding
-        if UNOBSERVED not in cases[0, coding.covariates]:
+        states = cases[:, coding.covariates]
+        if UNOBSERVED not in states[0]:
+            nothing = np.empty((1, 0), np.int8)
             chunks = chunk_rows(len(cases), _CASES_IN_A_CHUNK)
-            return np.vstack([1 - self._forecast_apart(cases[chunk], clock_by_step).survival for chunk in chunks])
+            return np.vstack([self._predict_completed(states[chunk], nothing, clock_by_step)[:, 0] for chunk in chunks])
         completions = OrderedCompletions.from_case(
             self.network, cases[0], likelihoods, coding.covariates, coding.orders, _MAX_COMPLETIONS
         )
         risks = []
         for chunk in chunk_rows(len(cases), max(1, _CASES_IN_A_CHUNK // max(completions.probabilities.shape))):
-            forecast = self._forecast_apart(completions.complete(cases[chunk]), clock_by_step)
-            risks.append(completions.average(cases[chunk], 1 - forecast.survival))
+            by_completion = self._predict_completed(states[chunk], completions.states, clock_by_step)
+            risks.append(completions.average(cases[chunk], by_completion))
         return np.vstack(risks)
 
-    def _forecast_apart(self, cases: States, clock_by_step: Ints) -> _Survival:
-        """Work out the hazards and survival of cases with every covariate observed, each as if it were certain."""
-        return self._forecast_completions(cases, np.ones(len(cases)), clock_by_step)
+    def _predict_completed(self, states: States, fillings: States, clock_by_step: Ints) -> Floats:
+        """Return row x filling x step: the risks of rows of covariates, with the unobserved ones filled in each way."""
+        regression = self.regression
+        seen_rows = self._seen_rows
+        clock_states, clock_of_step = np.unique(clock_by_step, return_inverse=True)
+        log_odds = regression.sum_log_odds(states, clock_states)
+        keys = seen_rows.sum_keys(states, slice(None))
+        if fillings.size:
+            gaps = np.flatnonzero(states[0] == UNOBSERVED)
+            log_odds = log_odds[:, None, :] + regression.sum_effects(fillings, gaps, clock_states)
+            keys = np.add.outer(keys, seen_rows.sum_keys(fillings, gaps)).ravel()
+        prior_hazards = expit(log_odds).reshape(len(keys), -1)
+        hazards = self._shrink_rows(prior_hazards, *seen_rows.look_up_keys(keys, clock_states))
+        risks: Floats = 1 - np.cumprod(1 - hazards[:, clock_of_step], axis=1)
+        return risks.reshape(len(states), len(fillings), -1)
+
+    def _shrink_rows(self, prior_hazards: Floats, cases: Floats, onsets: Floats) -> Floats:
+        """Return the posterior mean of some rows of the table, given the regression's hazards and their counts."""
+        return ((self._prior_size * prior_hazards + onsets) / (self._prior_size + cases)).clip(max=1 - 1e-12)
 
     def _forecast(self, evidence: SliceEvidence, clock_by_step: Ints, max_completions: int) -> _Survival:
         """Work out one slice's hazards and survival, given the clock's state in each step."""
@@ -409,9 +425,9 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
         terms = coding.encode(covariate_states)
         clock_states, clock_of_step = np.unique(clock_by_step, return_inverse=True)
         cases, onsets = self._seen_rows.look_up(covariate_states, clock_states)
-        prior_hazards = expit(self.regression.log_odds(terms, clock_states))
+        prior_hazards = expit(self.regression.sum_log_odds(covariate_states, clock_states))
         row_sizes = self._prior_size + cases
-        hazards = ((self._prior_size * prior_hazards + onsets) / row_sizes).clip(max=1 - 1e-12)
+        hazards = self._shrink_rows(prior_hazards, cases, onsets)
         survival = np.cumprod(1 - hazards[:, clock_of_step], axis=1, dtype=np.float64)
         return _Survival(probabilities, terms, clock_states, clock_of_step, hazards, prior_hazards, row_sizes, survival)
 
@@ -427,7 +443,7 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
         return float(forecast.row_variances(gradient).sum() + from_regression)
 
     def _own_variances(self, forecast: _Survival, step: int) -> Floats:
-        """Return what `_parameter_variance` would for each case alone, given the forecast of `_forecast_apart`."""
+        """Return what `_parameter_variance` would for each completion alone, if the forecast takes each as certain."""
         gradient = forecast.hazard_gradient(step)
         log_odds_gradient = forecast.log_odds_gradient(gradient, self._prior_size)
         by_weight = self.regression.weight_gradients(forecast.terms, forecast.clock_states, log_odds_gradient)

@@ -11,19 +11,20 @@ be taken back exactly.
 `hazard_terms` explains the *clock*, the *covariates*, the *baseline* and the *periods*.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from wardcast.arrays import Floats, Ints
+from wardcast.arrays import Floats, Ints, States
 from wardcast.bayes import Network
 from wardcast.bayes.learning.sparse_counts import SparseCounts
 from wardcast.evaluation.logistic import logit
-from wardcast.predictors.gaussian_weights import GaussianWeights
+from wardcast.predictors.gaussian_weights import GaussianWeights, sample_rows
 from wardcast.predictors.hazard_terms import CovariateCoding, spread_over_weights
-from wardcast.predictors.logistic_hazard.row_summary import CodedRows, RowSummary, build_raw_transform
+from wardcast.predictors.logistic_hazard.design import HazardDesign
+from wardcast.predictors.logistic_hazard.row_summary import RowSummary, build_raw_transform
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,26 +50,25 @@ class HazardRegression:
 
         The `network` fills in the parents that a row lacks.
         """
-        coded_rows = CodedRows.from_counts(coding, network, rows)
-        labels = coded_rows.labels
-        term_sums, term_cases = coded_rows.term_counts + (summary.term_counts if summary else 0.0)
+        design = HazardDesign.from_counts(coding, network, rows)
+        term_sums, term_cases = design.term_counts + (summary.term_counts if summary else 0.0)
         term_means = term_sums / np.maximum(term_cases, 1e-300)
 
-        cases, onsets = coded_rows.label_counts + (summary.label_counts if summary else 0.0)
+        cases, onsets = design.label_counts + (summary.label_counts if summary else 0.0)
         prior_mean = np.zeros(len(coding.prior_precision))
         prior_mean[0] = logit(np.array(coding.estimate_base_rate(onsets, cases)))
         prior = GaussianWeights(prior_mean, coding.prior_precision)
         if summary:
             prior = summary.update_prior(prior, coding, term_means)
 
-        design = coded_rows.build_design(coding, term_means)
+        centred = replace(design, terms=design.terms - term_means)
         if not coding.orders:
-            return cls(coding, term_means, prior.fit(design, labels, rows.weights))
+            return cls(coding, term_means, _fit_weights(prior, centred))
 
         # Fit in the coordinates in which each constraint is a bound on one weight, and then change back.
         matrix, bounds = coding.build_order_constraints()
         inverse = np.linalg.inv(matrix).astype(np.float64)
-        bounded = _transform(prior, matrix, inverse).fit(design @ inverse, labels, rows.weights, lowest=bounds)
+        bounded = _fit_weights(_transform(prior, matrix, inverse), centred, inverse, bounds)
         return cls(coding, term_means, _transform(bounded, inverse, matrix))
 
     @property
@@ -101,6 +101,37 @@ class HazardRegression:
         log_odds: Floats = (terms - self.term_means) @ effects.T + baseline
         return log_odds
 
+    def sum_log_odds(self, states: States | Ints, clock_states: Ints) -> Floats:
+        """Return what `log_odds` does, given each covariate's state. One that is unobserved has terms of 0.
+
+        This never spells out the terms, of which a wide model has thousands. Nor does a row depend on its batch.
+        """
+        return self._log_odds_of_no_terms[clock_states] + self.sum_effects(states, slice(None), clock_states)
+
+    def sum_effects(self, states: States | Ints, places: Ints | slice, clock_states: Ints) -> Floats:
+        """Return row x clock state: what the states of the covariates in some `places` add to the log odds."""
+        effects, offsets = self._effects_by_state
+        by_covariate = effects.take(clock_states, axis=1).take((offsets[places] + states).T, axis=0)
+        sums: Floats = by_covariate.sum(axis=0)
+        return sums
+
+    @cached_property
+    def _log_odds_of_no_terms(self) -> Floats:
+        log_odds: Floats = self.log_odds(np.zeros(len(self.term_means)), np.arange(len(self.coding.baseline_terms)))
+        return log_odds
+
+    @cached_property
+    def _effects_by_state(self) -> tuple[Floats, Ints]:
+        """Every covariate's states x clock state, each after a row of zeros, and where each covariate's state 0 is."""
+        coding = self.coding
+        by_term = (coding.period_terms @ self.log_odds_ratios).T
+        blocks = [np.empty((0, by_term.shape[1]))]
+        first_term = 0
+        for node in coding.codings:
+            blocks.append(np.pad(node.matrix @ by_term[first_term : first_term + len(node.names)], ((1, 0), (0, 0))))
+            first_term += len(node.names)
+        return np.vstack(blocks), np.cumsum([len(block) for block in blocks[:-1]], dtype=np.int64) + 1
+
     def weight_gradients(self, terms: Floats, clock_states: Ints, log_odds_gradients: Floats) -> Floats:
         """Return, for each row, the gradient in the weights of a function whose gradient in `log_odds` is given."""
         return spread_over_weights(
@@ -115,6 +146,25 @@ class HazardRegression:
         effect_gradient = self.coding.period_terms[clock_states].T @ log_odds_gradient.T @ (terms - self.term_means)
         gradient = np.concatenate([baseline_gradient, effect_gradient.ravel()])
         return float(gradient @ self.covariance @ gradient)
+
+
+def _fit_weights(
+    prior: GaussianWeights, design: HazardDesign, inverse: Floats | None = None, lowest: Floats | None = None
+) -> GaussianWeights:
+    """Return the posterior of some weights, which any `inverse` turns into those that multiply the `design`."""
+    if not len(design.weights):
+        return prior if lowest is None else prior.bounded_by(lowest)
+
+    def differentiate(weights: Floats) -> tuple[Floats, Floats]:
+        if inverse is None:
+            return design.sum_gradient_and_hessian(weights)
+        gradient, hessian = design.sum_gradient_and_hessian(inverse @ weights)
+        return gradient @ inverse, inverse.T @ hessian @ inverse
+
+    def move_log_odds(step: Floats) -> Floats:
+        return design.multiply(step if inverse is None else inverse @ step)[sample_rows(len(design.weights))]
+
+    return prior.find_mode(differentiate, move_log_odds, lowest)
 
 
 def _transform(weights: GaussianWeights, matrix: Floats, inverse: Floats) -> GaussianWeights:

@@ -9,18 +9,18 @@ that give the same log odds from terms that are not centred.
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints, States
-from wardcast.bayes import Network
+from wardcast.arrays import UNOBSERVED, Floats
 from wardcast.bayes.learning.sparse_counts import SparseCounts, merge_duplicate_cases
 from wardcast.evaluation.logistic import expit
 from wardcast.model.learned_network import NamedArrays
 from wardcast.model.pooling import NEGLIGIBLE_COUNT, subtract_counts
 from wardcast.predictors.gaussian_weights import GaussianWeights, clip_eigenvalues
 from wardcast.predictors.hazard_terms import CovariateCoding, spread_over_weights
+from wardcast.predictors.logistic_hazard.design import HazardDesign
 
 _ARRAY_FIELDS = ("label_counts", "term_counts", "information", "pull")
 _DECIMALS = 2
@@ -28,45 +28,13 @@ _CORRELATION_DECIMALS = 1
 """An exact sum over the one patient who has two rare findings would give away all of their others."""
 
 
-class CodedRows(NamedTuple):
-    """The rows of the outcome's table, as the regression reads them."""
-
-    terms: Floats  # row x covariate term, not centred
-    clock_states: Ints
-    labels: States
-    weights: Floats
-
-    @classmethod
-    def from_counts(cls, coding: CovariateCoding, network: Network, rows: SparseCounts) -> Self:
-        """Code some counted rows. The `network` fills in the parents that a row lacks."""
-        cases = np.full((len(rows.weights), len(network.structure.nodes)), UNOBSERVED, np.int8)
-        cases[:, rows.family[:-1]] = rows.states[:, :-1]
-        return cls(coding.encode_expected(network, cases), coding.read_clock(cases), rows.states[:, -1], rows.weights)
-
-    @property
-    def label_counts(self) -> Floats:
-        """The cases, and the onsets among them."""
-        return np.array([self.weights.sum(), self.weights @ self.labels])
-
-    @property
-    def term_counts(self) -> Floats:
-        """Each term's sum over the cases, and then the number of those cases, as 2 x term."""
-        return np.stack([self.weights @ self.terms, np.full(self.terms.shape[1], self.weights.sum())])
-
-    def build_design(self, coding: CovariateCoding, term_means: Floats | float = 0.0) -> Floats:
-        """Return the design matrix, with a column for each weight."""
-        return spread_over_weights(
-            coding.baseline_terms[self.clock_states], coding.period_terms[self.clock_states], self.terms - term_means
-        )
-
-
 @dataclass(frozen=True, eq=False)
 class RowSummary:
     """The log likelihood of some rows, as `pull @ w - w @ information @ w / 2` in the raw weights `w`.
 
     Attributes:
-        label_counts: As in `CodedRows`.
-        term_counts: As in `CodedRows`. A term that joined the model later has no cases.
+        label_counts: As in `HazardDesign`.
+        term_counts: As in `HazardDesign`. A term that joined the model later has no cases.
         information: Weight x weight.
         pull: For each weight.
         support: How many cases had each combination of treatments with each state of one other covariate. These rows
@@ -82,7 +50,7 @@ class RowSummary:
 
     @classmethod
     def from_rows(
-        cls, coding: CovariateCoding, rows: CodedRows, raw_weights: Floats, support: SparseCounts, min_cases: float
+        cls, coding: CovariateCoding, rows: HazardDesign, raw_weights: Floats, support: SparseCounts, min_cases: float
     ) -> Self:
         """Summarise rows around the `raw_weights` that were fitted to them.
 
@@ -90,8 +58,8 @@ class RowSummary:
         """
         term_sums, case_counts = rows.term_counts
         is_rare = np.minimum(term_sums, case_counts - term_sums) < min_cases
-        rows = rows._replace(terms=np.where(is_rare, term_sums > case_counts / 2, rows.terms))
-        design = rows.build_design(coding)
+        rows = replace(rows, terms=np.where(is_rare, term_sums > case_counts / 2, rows.terms))
+        design = rows.build_matrix()
         is_shown = rows.weights @ design >= min_cases
         risks = expit(design @ (raw_weights * is_shown))
         information = _approximate_information(coding, rows, rows.weights * risks * (1 - risks))
@@ -201,10 +169,11 @@ def count_support(rows: SparseCounts, treatments: Collection[int], min_cases: fl
     return SparseCounts(rows.family, support.states[is_shown], support.weights[is_shown].round())
 
 
-def _approximate_information(coding: CovariateCoding, rows: CodedRows, curvatures: Floats) -> Floats:
+def _approximate_information(coding: CovariateCoding, rows: HazardDesign, curvatures: Floats) -> Floats:
     """Return the rows' information, from only the terms' rounded means and correlations, and its total over time."""
     shares = curvatures / max(curvatures.sum(), 1e-300)
-    deviations = rows.terms - shares @ rows.terms
+    terms = rows.terms[rows.patterns]
+    deviations = terms - shares @ terms
     covariance = deviations.T * shares @ deviations
     spreads = np.sqrt(np.diag(covariance))
     correlations = (covariance / np.maximum(np.outer(spreads, spreads), 1e-9)).round(_CORRELATION_DECIMALS)
@@ -212,7 +181,7 @@ def _approximate_information(coding: CovariateCoding, rows: CodedRows, curvature
     covariance = clip_eigenvalues(correlations) * np.outer(spreads, spreads)
 
     totals = np.bincount(rows.clock_states, curvatures, len(coding.baseline_terms)).round(_DECIMALS)
-    means = np.tile((shares @ rows.terms).round(_DECIMALS), (len(totals), 1))
+    means = np.tile((shares @ terms).round(_DECIMALS), (len(totals), 1))
     mean_design = spread_over_weights(coding.baseline_terms, coding.period_terms, means)
     information: Floats = mean_design.T * totals @ mean_design
     first_effect = len(totals)

@@ -6,7 +6,7 @@ time in the episode, and the others are *covariates*.
 
 import numpy as np
 
-from wardcast.arrays import UNOBSERVED, Floats, Ints
+from wardcast.arrays import UNOBSERVED, Floats, Ints, States
 from wardcast.bayes.learning.sparse_counts import SparseCounts
 from wardcast.predictors.hazard_terms import CovariateCoding
 
@@ -34,7 +34,15 @@ class SeenRows:
 
     def look_up(self, covariate_states: Ints, clock_states: Ints) -> tuple[Floats, Floats]:
         """Return the cases and the onsets, each as (row of covariates) x clock state."""
-        keys = (covariate_states @ self._covariate_multipliers)[:, None] + clock_states * self._clock_multiplier
+        return self.look_up_keys(covariate_states @ self._covariate_multipliers, clock_states)
+
+    def sum_keys(self, states: States, places: Ints | slice) -> Ints:
+        """Return what the states of the covariates in some `places` add to each row's key. Unobserved ones add 0."""
+        return states.clip(min=0).astype(np.int64) @ self._covariate_multipliers[places]
+
+    def look_up_keys(self, covariate_keys: Ints, clock_states: Ints) -> tuple[Floats, Floats]:
+        """Return what `look_up` does, given the covariates' part of each key."""
+        keys = covariate_keys[:, None] + clock_states * self._clock_multiplier
         positions = self._keys.searchsorted(keys)
         positions = np.where(self._keys[positions] == keys, positions, -1)
         return self._cases[positions], self._onsets[positions]

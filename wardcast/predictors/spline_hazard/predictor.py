@@ -469,11 +469,10 @@ class SplineHazard(ContinuousPredictor, Explainable, SensitivityAnalysable, HasQ
         coding = self.coding
         slices = encode_slices(self, coding, features)
         width = max(step_count, self._served_weights.means.shape[1]) if has_gradients else step_count
-        for rows, completions in slices.iterate_blocks(features.elapsed, width):
-            if len(completions.groups) >= min_completions:
-                clock_by_step = coding.advance_clock(features.elapsed[rows[0]], step_count)
-                terms = slices.known_terms[rows]
-                yield rows, SurvivalCurves(coding, self._served_weights, terms, completions, clock_by_step)
+        for rows, completions in slices.iterate_blocks(features.elapsed, width, min_completions):
+            clock_by_step = coding.advance_clock(features.elapsed[rows[0]], step_count)
+            terms = slices.known_terms[rows]
+            yield rows, SurvivalCurves(coding, self._served_weights, terms, completions, clock_by_step)
 
     # Abilities
 

@@ -16,7 +16,7 @@ from wardcast.predictors.spline_hazard.regression import GroupWeights, spread_ov
 from wardcast.predictors.spline_hazard.unknown_inputs import Completions
 
 _MAX_LOG_ODDS = 300
-"""Each of the two parts of a log odds is kept within this, so that the product of their odds is finite."""
+"""Each of the two parts of a log odds is kept below this, so that the product of their odds is finite."""
 
 
 class SurvivalCurves:
@@ -40,6 +40,7 @@ class SurvivalCurves:
         self._weights = weights
         self._known_terms = known_terms
         self._completions = completions
+        self._possible_groups = np.bincount(completions.groups).nonzero()[0]
         self._baseline_terms = coding.baseline_terms[clock_by_step]
         self._period_terms = coding.period_terms[clock_by_step]
 
@@ -49,12 +50,15 @@ class SurvivalCurves:
         effects = weights.means[:, baseline_count:].reshape(len(weights.means), period_count, len(coding.term_names))
         effects_by_step = np.einsum("sp,gpt->sgt", self._period_terms, effects)
         baselines = np.einsum("sb,gb->sg", self._baseline_terms, weights.means[:, :baseline_count])
-        from_completions = baselines[:, groups] + np.einsum("sct,ct->sc", effects_by_step[:, groups], completions.terms)
-        if (groups == groups[0]).all():
-            slice_odds = _to_odds(np.einsum("sgt,rt->srg", effects_by_step[:, groups[:1]], known_terms))
+        if len(self._possible_groups) == 1:
+            own_effects = effects_by_step[:, groups[0]]
+            slice_odds = _to_odds(np.einsum("st,rt->sr", own_effects, known_terms))[:, :, None]
+            completion_odds = _to_odds(baselines[:, groups[:1]] + own_effects @ completions.terms.T)
         else:
             slice_odds = _to_odds(np.einsum("sgt,rt->srg", effects_by_step, known_terms))[:, :, groups]
-        self._odds = slice_odds * _to_odds(from_completions)[:, None, :]  # step x slice x completion
+            from_terms = np.einsum("sct,ct->sc", effects_by_step[:, groups], completions.terms)
+            completion_odds = _to_odds(baselines[:, groups] + from_terms)
+        self._odds = slice_odds * completion_odds[:, None, :]  # step x slice x completion
         self._survival = 1 / (1 + self._odds)
         for step in range(1, len(clock_by_step)):
             self._survival[step] *= self._survival[step - 1]
@@ -80,15 +84,11 @@ class SurvivalCurves:
         return variances
 
     @cached_property
-    def _possible_groups(self) -> Ints:
-        return np.flatnonzero(np.bincount(self._completions.groups))
-
-    @cached_property
     def _covariance(self) -> Floats:
         """The covariance of the weights of the groups that the slices may be in."""
         weight_count = self._weights.means.shape[1]
         places = (self._possible_groups[:, None] * weight_count + np.arange(weight_count)).ravel()
-        return self._weights.covariance[places][:, places]
+        return self._weights.covariance.take(places, axis=0).take(places, axis=1)
 
     def _compute_gradients(self, step: int) -> Floats:
         """Return slice x completion x weight of `_covariance`: the gradient of the risk by the end of `step`."""
@@ -108,4 +108,4 @@ class SurvivalCurves:
 
 
 def _to_odds(log_odds: Floats) -> Floats:
-    return np.exp(log_odds.clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS))
+    return np.exp(np.minimum(log_odds, _MAX_LOG_ODDS))

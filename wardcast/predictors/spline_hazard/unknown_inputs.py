@@ -53,12 +53,16 @@ class EncodedSlices(NamedTuple):
     clock_states: Ints
     completions: list[tuple[Ints, Completions]]  # with the numbers of the slices that they serve
 
-    def iterate_blocks(self, clock_keys: Floats | Ints, width: int) -> Iterator[tuple[Ints, Completions]]:
+    def iterate_blocks(
+        self, clock_keys: Floats | Ints, width: int, min_completions: int = 1
+    ) -> Iterator[tuple[Ints, Completions]]:
         """Yield the numbers of some slices with the same completions and the same key, and those completions.
 
         A block is small enough for the processor's cache to hold `width` numbers for each slice and completion.
         """
         for rows, completions in self.completions:
+            if len(completions.groups) < min_completions:
+                continue
             block_size = max(1, _NUMBERS_IN_A_BLOCK // (width * len(completions.groups)))
             for members in find_distinct_rows(len(rows), [clock_keys[rows]]).list_members():
                 for block in chunk_rows(len(members), block_size):
@@ -82,8 +86,8 @@ def encode_slices(predictor: ContinuousPredictor, coding: SplineCoding, features
     known_terms = np.where(is_unknown[:, coding.term_owners], 0.0, coding.encode_values(cases, scaled_values))
     groups = coding.read_groups(cases)
 
-    clues = _keep_only_clues(predictor, features)
     is_complete = ~is_unknown.any(axis=1) & (groups != UNOBSERVED)
+    clues = features if is_complete.all() else _keep_only_clues(predictor, features)
     situations = find_distinct_rows(len(cases), _list_situation_columns(groups, is_unknown, is_complete, clues))
 
     completions = []

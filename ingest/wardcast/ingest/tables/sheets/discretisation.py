@@ -65,7 +65,7 @@ def tidy_numeric_columns(sheet: Sheet) -> TidySheet:
     placeholders = {}
     units = {}
     for heading, cells in columns.items():
-        distinct = {cell for cell in cells if not is_blank(cell)}
+        distinct = {cell for cell in set(cells) if not is_blank(cell)}
         non_numbers = {cell for cell in distinct if sheet.parse_number(cell) is None}
         unknowns = set(filter(means_unknown, non_numbers))
         if not non_numbers or len(distinct - unknowns) <= MAX_NUMERIC_CODES:
@@ -99,7 +99,8 @@ def _unmask_ages(sheet: Sheet, heading: str) -> list[str]:
 def infer_column_type(sheet: Sheet, heading: str, bins: int) -> ColumnType | None:
     """Return a column's categories, or its cuts into at most `bins` bins; None if it is constant or free text."""
     # The cells are reversed so that, of two spellings such as "Yes" and "yes", the first in the file is kept.
-    codes = (normalise_code(cell) for cell in reversed(sheet.columns[heading]) if not is_blank(cell))
+    cells = dict.fromkeys(sheet.columns[heading])
+    codes = (normalise_code(cell) for cell in reversed(cells) if not is_blank(cell))
     distinct = list({code.casefold(): code for code in codes}.values())
     numbers = sheet.parse_numeric_column(heading)
     if numbers is None:
@@ -107,7 +108,8 @@ def infer_column_type(sheet: Sheet, heading: str, bins: int) -> ColumnType | Non
         return ColumnType(tuple(sorted(distinct, key=str.casefold))) if 1 < len(distinct) <= MAX_CATEGORIES else None
     if len(distinct) < 2:
         return None
-    values = np.array([number for number in numbers if not math.isnan(number)])
+    values = np.array(numbers)
+    values = values[~np.isnan(values)]
     are_whole_numbers = not (values % 1).any()
     is_count = looks_like_a_count(heading)  # the next patient's may be one that no row has
     if len(distinct) <= MAX_NUMERIC_CODES and are_whole_numbers and not is_count:
@@ -216,7 +218,7 @@ def index_categories(sheet: Sheet, heading: str, categories: Mapping[str, Sequen
     }
     cells = sheet.columns[heading]
     index_by_cell = {cell: index_by_spelling.get(normalise_code(cell).casefold(), math.nan) for cell in set(cells)}
-    return np.array([index_by_cell[cell] for cell in cells], np.float64)
+    return np.fromiter(map(index_by_cell.__getitem__, cells), np.float64, len(cells))
 
 
 def _encode_categories(sheet: Sheet, heading: str, states: Sequence[str]) -> States:

@@ -7,13 +7,15 @@ It is for the commands that read a table as it is, and not as a model's events, 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.ingest.files.listing import find_one_table
 from wardcast.ingest.files.sources import DataSource, path_of
 from wardcast.ingest.tables.parsing.cells import NO_WORDS, YES_WORDS, CellFormatDetector, is_blank, normalise_number
-from wardcast.ingest.tables.parsing.csv_files import WRONG_ENCODING_MESSAGE, Table, describe_misalignment
+from wardcast.ingest.tables.parsing.coded_columns import CodedTable
+from wardcast.ingest.tables.parsing.csv_files import WRONG_ENCODING_MESSAGE, NumberedRows, Table, describe_misalignment
 
 MAX_CELLS = 20_000_000
 
@@ -42,7 +44,7 @@ class Sheet:
         if not line_numbers:
             raise WardcastError(f"{path} has no rows under its headings.")
         cell_format = CellFormatDetector(table.separator)
-        cell_format.observe({cell for cells in columns.values() for cell in cells})
+        cell_format.observe(set[str]().union(*columns.values()))
         return cls(path, columns, line_numbers, cell_format.decimal_mark)
 
     def find_heading(self, name: str) -> str:
@@ -60,10 +62,19 @@ class Sheet:
 
     def is_yes_no_column(self, heading: str) -> bool:
         """Return whether a column holds both yes and no, and nothing else but blanks."""
-        return has_only_yes_and_no(cell for cell in self.columns[heading] if not is_blank(cell))
+        return has_only_yes_and_no(cell for cell in set(self.columns[heading]) if not is_blank(cell))
 
     def parse_number(self, cell: str) -> float | None:
         """Return a cell's number, NaN if it is blank, or None if it is not a number. An ambiguous one is refused."""
+        if cell not in self._number_by_cell:
+            self._number_by_cell[cell] = self._parse_new_number(cell)
+        return self._number_by_cell[cell]
+
+    @cached_property
+    def _number_by_cell(self) -> dict[str, float | None]:
+        return {}
+
+    def _parse_new_number(self, cell: str) -> float | None:
         if is_blank(cell):
             return math.nan
         try:
@@ -79,9 +90,9 @@ class Sheet:
     def parse_numeric_column(self, heading: str) -> list[float] | None:
         """Return a column's numbers, with NaN for blanks, or None if any other cell is not a finite number."""
         cells = self.columns[heading]
-        parsed = {cell: self.parse_number(cell) for cell in set(cells)}
-        usable = {cell: number for cell, number in parsed.items() if number is not None and not math.isinf(number)}
-        return [usable[cell] for cell in cells] if len(usable) == len(parsed) else None
+        numbers = {cell: self.parse_number(cell) for cell in set(cells)}
+        usable = {cell: number for cell, number in numbers.items() if number is not None and not math.isinf(number)}
+        return list(map(usable.__getitem__, cells)) if len(usable) == len(numbers) else None
 
 
 def has_only_yes_and_no(cells: Iterable[str]) -> bool:
@@ -97,17 +108,24 @@ def _read_columns(table: Table) -> tuple[dict[str, list[str]], list[int]]:
         raise WardcastError(f"line {line_number} is a row above the headings. Move or remove it.")
     header = table.header
     headings = [heading for heading in header if heading]
-    columns: dict[str, list[str]] = {heading: [] for heading in headings}
-    if len(columns) < len(headings):
+    if len(set(headings)) < len(headings):
         raise WardcastError("two columns have the same heading. Rename or remove one.")
-    line_numbers: list[int] = []
-    for line_number, cells in table.rows:
-        if misalignment := describe_misalignment(cells, header):
+    coded = CodedTable.from_rows(table._replace(rows=_check_rows(table)))
+    columns = {
+        # A spreadsheet marks text with a leading quote.
+        heading: column._replace(cells=[cell.removeprefix("'") for cell in column.cells]).to_list()
+        for heading, column in zip(header, coded.columns, strict=True)
+        if heading
+    }
+    return columns, coded.line_numbers.tolist()
+
+
+def _check_rows(table: Table) -> NumberedRows:
+    """Yield a table's rows, and raise at the first that is misaligned or is one too many."""
+    header = table.header
+    for row_count, (line_number, cells) in enumerate(table.rows):
+        if len(cells) != len(header) and (misalignment := describe_misalignment(cells, header)):
             raise WardcastError(f"line {line_number} {misalignment}")
-        if len(line_numbers) * len(header) > MAX_CELLS:
+        if row_count * len(header) > MAX_CELLS:
             raise WardcastError(f"it has over {MAX_CELLS:,} cells, which is the limit.")
-        line_numbers.append(line_number)
-        for heading, cell in zip(header, cells, strict=False):
-            if heading:
-                columns[heading].append(cell.removeprefix("'"))  # a spreadsheet marks text with a leading quote
-    return columns, line_numbers
+        yield line_number, cells

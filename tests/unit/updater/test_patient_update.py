@@ -1,6 +1,7 @@
 """One patient is taken through time by the pure functions alone, with dictionaries for the store."""
 
 from dataclasses import fields
+from random import Random
 from types import SimpleNamespace
 
 import numpy as np
@@ -37,7 +38,9 @@ ADMISSION = [fact("icu_stay", DATED, 0), fact("heart_rate", 80, 0)]
 
 
 class Patient:
-    def __init__(self):
+    def __init__(self, *, tracks_episodes=False):
+        self.tracks_episodes = tracks_episodes
+        self.episodes = None
         self.facts = []
         self.slices = no_slices(VERSION.model)
         self.lessons = []
@@ -50,9 +53,11 @@ class Patient:
         facts = facts_to_array(layout, self.facts)
         served_from = at(hours) if self.clock == ALWAYS else self.clock
         batch = BatchContext(VERSION, at(hours), SliceScope(served_from=served_from))
+        episodes = find_episodes(layout, facts, batch.now)
         snapshot = PatientSnapshot(
             facts,
-            find_episodes(layout, facts, batch.now),
+            episodes,
+            keeps_episodes=self.tracks_episodes and episodes == self.episodes,
             processed_until=self.clock,
             recompute_from=min([self.clock, *(new.known for new in new_facts)]),
             **self.carried,
@@ -71,6 +76,7 @@ class Patient:
         self.slices = SliceBatch.concatenate([self.slices, group.appended_slices, group.rewritten_slices]).sort()
         self.lessons += update.lessons
         self.clock = batch.now
+        self.episodes = episodes
         names = ("last_lesson_due", "backfilled_at", "retention_review_at", "diagnosed_at")
         self.carried = {name: getattr(update, name) for name in names}
         return update
@@ -145,3 +151,21 @@ def test_retention_counts_from_when_a_patient_with_no_episode_was_first_heard_of
 
 def test_retention_leaves_an_open_episode_alone(admitted):
     assert admitted.update(1).retention_review_at == NEVER
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_passing_over_the_lessons_that_a_late_result_cannot_reach_changes_nothing(seed):
+    random = Random(seed)
+    patients = [Patient(), Patient(tracks_episodes=True)]
+    hours = 0
+    new_facts = ADMISSION
+    while hours < 40:
+        compared, spared = (patient.update(hours, *new_facts) for patient in patients)
+        assert (spared.lessons, spared.slices) == (compared.lessons, compared.slices)
+        assert (spared.risk, spared.timer) == (compared.risk, compared.timer)
+        hours += random.choice([0.25, 0.5, 1, 3])
+        late_hours = max(0, hours - random.choice([0.25, 1, 2.25, 3, 3.5, 4, 6]))
+        new_facts = [fact("heart_rate", random.choice([80, 110, 130]), late_hours)]
+        if hours > 35:
+            new_facts.append(fact("sepsis_diagnosis", DATED, 33))
+    assert any(lesson.weight < 0 for lesson in patients[1].lessons)

@@ -248,6 +248,8 @@ def _cut_bytes(rows: NDArray[Any], bounds: Sequence[tuple[int, int]]) -> list[by
 
 
 def _cut_optional_bytes(rows: NDArray[Any], bounds: Sequence[tuple[int, int]], is_kept: Mask) -> list[bytes | None]:
+    if not is_kept.any():
+        return [None] * len(bounds)
     return [part if keep else None for part, keep in zip(_cut_bytes(rows, bounds), is_kept.tolist(), strict=True)]
 
 

@@ -47,6 +47,7 @@ class CachedPatient(NamedTuple):
     commit: int  # how many times their row has been written
     clock: int  # the time that they have been brought up to
     last_lesson_due: int = ALWAYS  # when their last stored lesson is due; after `clock` only if the label lag has grown
+    keeps_episodes: bool = False  # set as they are checked out, if the batch leaves their episodes as they were
 
 
 class PatientCache:
@@ -153,7 +154,10 @@ class PatientCache:
         window, episodes = self._find_kept_episodes(window, now, scope)
         is_same = episodes is cached.episodes
         episodes_changed_from = NEVER if is_same else earliest_difference_time(cached.episodes, episodes)
-        updated = CachedPatient(window, episodes, derived, cached.commit, cached.clock, cached.last_lesson_due)
+        keeps_episodes = is_same or episodes == cached.episodes
+        updated = CachedPatient(
+            window, episodes, derived, cached.commit, cached.clock, cached.last_lesson_due, keeps_episodes
+        )
         changes_closed_slices = episodes_changed_from < cached.clock or (
             facts_changed_from < cached.clock
             and any(closed_slice_numbers(layout, episode, facts_changed_from, cached.clock) for episode in episodes)

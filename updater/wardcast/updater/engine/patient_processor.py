@@ -148,4 +148,5 @@ def _take_snapshot(cached: CachedPatient, checkpoint: PatientCheckpoint, recompu
         backfilled_at=checkpoint.backfilled_at,
         retention_review_at=checkpoint.retention_review_at,
         diagnosed_at=checkpoint.diagnosed_at,
+        keeps_episodes=cached.keeps_episodes,
     )

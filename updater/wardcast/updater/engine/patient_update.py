@@ -75,6 +75,7 @@ class PatientSnapshot:
     backfilled_at: int = ALWAYS  # when old history of theirs last arrived
     retention_review_at: int = NEVER  # retention looks at them once its cutoff has passed this time
     diagnosed_at: int | None = None  # when their latest outcome was first seen
+    keeps_episodes: bool = False  # whether their episodes, and so their labels, are known to be as they were
 
 
 @dataclass(slots=True)
@@ -115,12 +116,15 @@ def plan_update(batch: BatchContext, patient: PatientSnapshot) -> UpdatePlan:
     since = patient.recompute_from
     runs = find_slice_runs(model.layout, patient.facts, patient.episodes, since, batch.now)
     overtaken_runs = _find_overtaken_runs(batch, patient)
-    if since < patient.processed_until:
+    processed_until = patient.processed_until
+    if since < processed_until and _may_change_lessons(batch, patient):
         # The past has changed, as by a late fact or a correction, so any recent lesson may have to be replaced.
         lessons_from = since - batch.lesson_reach
         return UpdatePlan(runs, [(lessons_from, NEVER)], lessons_from, None, overtaken_runs)
-    next_release = next_release_time(model, patient.episodes, since, batch.scope)
-    slice_spans = _find_slice_spans(batch, patient.episodes, since, next_release)
+    next_release = next_release_time(model, patient.episodes, processed_until, batch.scope)
+    slice_spans = _find_slice_spans(batch, patient.episodes, processed_until, next_release)
+    if since < processed_until:
+        slice_spans.append((since - 2 * model.layout.step, NEVER))
     return UpdatePlan(runs, slice_spans, None, next_release, overtaken_runs)
 
 
@@ -233,6 +237,14 @@ def _update_patient(
         retention_review_at=_schedule_retention_review(batch, patient),
         diagnosed_at=_date_diagnosis(batch, patient),
     )
+
+
+def _may_change_lessons(batch: BatchContext, patient: PatientSnapshot) -> bool:
+    """Return False if a change to the past is only to slices that have yet to give a lesson, as a late result's is."""
+    if not patient.keeps_episodes or patient.last_lesson_due >= patient.processed_until:
+        return True
+    shortest_delay = min(interval.release_delay for interval in batch.version.model.intervals)
+    return patient.recompute_from + shortest_delay < patient.processed_until
 
 
 def _find_overtaken_runs(batch: BatchContext, patient: PatientSnapshot) -> list[SliceRun]:

@@ -43,7 +43,7 @@ def build_row(rounds: ServedRounds, first_day: int, stop_day: int) -> Sequence[o
 
     random = np.random.default_rng(0)
     resampled = [measure_aurocs(random.poisson(size=patients.max() + 1)[patients] * 1.0) for _ in range(RESAMPLES)]
-    low, high = np.quantile([ours - theirs for ours, theirs in resampled], [0.025, 0.975])
+    low, high = np.quantile([by_model - by_news2 for by_model, by_news2 in resampled], [0.025, 0.975])
     auroc, news2_auroc = measure_aurocs()
     return (
         f"{first_day + 1} to {stop_day}",

@@ -40,7 +40,7 @@ def main(data: Path, resamples: int) -> None:
     rows = []
     for name, arm in trial.groupby("rx"):
         pairs = zip(means.loc[f"rx={name}"], quality_adjusted_means(arm, YEARS, WORTH, DISCOUNT), strict=True)
-        rows.append([name, *(f"{ours:.2f}, {reference:.2f}" for ours, reference in pairs)])
+        rows.append([name, *(f"{by_model:.2f}, {reference:.2f}" for by_model, reference in pairs)])
     print(format_table(["arm", "years without recurrence", "years alive", "utility"], rows))
     print(f"Patients for whom every therapy is supported: {rankings[is_complete].row.nunique()} of {len(trial)}")
 

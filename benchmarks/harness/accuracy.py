@@ -103,8 +103,10 @@ def compare_aurocs(risks: Floats, peer_risks: Floats, labels: Mask) -> tuple[flo
     differences = []
     every_row = np.arange(len(labels))
     for rows in (every_row, *draw_bootstrap_rows(every_row, _RESAMPLES)):
-        own, peers = (measure_performance(side[rows], labels[rows]).auroc or np.nan for side in (risks, peer_risks))
-        differences.append(own - peers)
+        auroc, peer_auroc = (
+            measure_performance(side[rows], labels[rows]).auroc or np.nan for side in (risks, peer_risks)
+        )
+        differences.append(auroc - peer_auroc)
     return differences[0], float(np.std(differences[1:]))
 
 

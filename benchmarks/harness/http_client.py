@@ -16,6 +16,7 @@ from typing import NamedTuple
 import httptools
 
 _MAX_CONNECTIONS_A_LANE = 256
+_FLAT_OUT_CONNECTIONS = 32
 _MAX_WAIT_SECONDS = 120.0
 _MAX_IDLE_SECONDS = 2.0  # the server closes a connection after five
 
@@ -89,11 +90,11 @@ def _measuring() -> Iterator[ExitStack]:
         yield cleanup
 
 
-def send_flat_out(port: int, requests: Iterator[bytes], seconds: float, connection_count: int = 32) -> list[bytes]:
+def send_flat_out(port: int, requests: Iterator[bytes], seconds: float) -> list[bytes]:
     """Send each connection's next request as soon as its last is answered. Return the bodies that came in time."""
     bodies = []
     with _measuring() as cleanup:
-        connections = [_Connection(port, cleanup) for _ in range(connection_count)]
+        connections = [_Connection(port, cleanup) for _ in range(_FLAT_OUT_CONNECTIONS)]
         by_socket = {connection.socket: connection for connection in connections}
         end = time.perf_counter() + seconds
         for connection in connections:

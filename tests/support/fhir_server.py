@@ -71,10 +71,6 @@ class MockFhirServer:
         """
         self._faults += [(pattern, answer)] * times
 
-    def stop_failing(self):
-        """Forget the faults that remain."""
-        self._faults.clear()
-
     def _write(self, key, resource, time):
         number = 1 + sum(version.key == key for version in self.versions)
         meta = {"versionId": str(number), "lastUpdated": format_instant(time)}

@@ -94,14 +94,16 @@ def _estimate_shares(subject: Subject, reference: Subject) -> Floats:
     if not nodes:
         return shares
     node_sets = [[], nodes, *([node] for node in nodes)]
-    own, reference_log_odds, *others = log_odds(predict_mixed_risks(subject, reference, node_sets)).tolist()
-    lone_effects = own - np.array(others)
+    patient_log_odds, reference_log_odds, *with_one_changed = log_odds(
+        predict_mixed_risks(subject, reference, node_sets)
+    ).tolist()
+    lone_effects = patient_log_odds - np.array(with_one_changed)
 
     states = subject.model.discretiser.states
     unknown_at_one_end = [node for node in nodes if node not in subject.evidence or node not in reference.evidence]
     columns = [subject.node_columns[node] for node in nodes]
     if prod(len(states[node]) for node in unknown_at_one_end) > _MAX_UNKNOWN_COMBINATIONS:
-        shares[columns] = _spread_remainder(lone_effects, own - reference_log_odds)
+        shares[columns] = _spread_remainder(lone_effects, patient_log_odds - reference_log_odds)
     else:
         shares[columns] = _walk_two_orders(subject, reference, nodes, lone_effects)
     return shares

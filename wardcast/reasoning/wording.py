@@ -208,7 +208,9 @@ class NodeWording:
         if not isnan(reading.value):
             return floor(reading.value), floor(reading.value)
         above, at_most = self.role.find_bounds(reading.state)
-        return 0 if above == -inf else floor(above) + 1, at_most if at_most == inf else floor(at_most)
+        least = 0 if above == -inf else floor(above) + 1
+        greatest = at_most if at_most == inf else floor(at_most)
+        return least, greatest
 
     def _phrase_whole_numbers(self, reading: NodeReading) -> str:
         """Return a count as "2", "2 to 4" or "5 or more". Time steps read as durations."""
@@ -309,7 +311,9 @@ def _format_number(number: float) -> str:
 
 def _format_cut(cut: float) -> str:
     """Return a cut as it was written or, if it was found in data and is long, to three significant digits."""
-    return _format_number(cut if _count_decimals(cut) <= 2 else float(f"{cut:.3g}") if abs(cut) < 1000 else round(cut))
+    if _count_decimals(cut) <= 2:
+        return _format_number(cut)
+    return _format_number(float(f"{cut:.3g}") if abs(cut) < 1000 else round(cut))
 
 
 def _count_decimals(number: float) -> int:

@@ -111,8 +111,8 @@ class OutcomeRuleSpec(StrictSection):
     def max_backdating(self) -> int:
         """The most, in ms, by which `at: first` or `with` can date an onset before the last fact that it needs."""
         at_this_level = (self.within or 0) if self.at == "first" else 0
-        own = at_this_level + max((part.max_backdating for part in self.any + self.all), default=0)
-        return max(own, self.near.after + self.near.max_backdating) if self.near else own
+        without_near = at_this_level + max((part.max_backdating for part in self.any + self.all), default=0)
+        return max(without_near, self.near.after + self.near.max_backdating) if self.near else without_near
 
 
 class LabelSourceSpec(StrictSection):

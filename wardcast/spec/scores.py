@@ -38,8 +38,8 @@ def find_rule_lookbacks(rule: OutcomeRuleSpec, lookbacks: Mapping[str, Lookbacks
     """Return the lookbacks of an outcome's rule, given those of the variables and scores."""
     parts = [find_rule_lookbacks(part, lookbacks) for part in rule.any + rule.all]
     tested = merge_lookbacks([lookbacks.get(rule.tested_name or "", {}), *parts])
-    own = _lengthen(tested, (rule.within or 0) + rule.before)
-    return merge_lookbacks([own, find_rule_lookbacks(rule.near, lookbacks)]) if rule.near else own
+    without_near = _lengthen(tested, (rule.within or 0) + rule.before)
+    return merge_lookbacks([without_near, find_rule_lookbacks(rule.near, lookbacks)]) if rule.near else without_near
 
 
 def merge_lookbacks(several: Iterable[Lookbacks]) -> Lookbacks:

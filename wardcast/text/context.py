@@ -83,13 +83,15 @@ class SentenceContext:
         self._from_before = [Assertion.AFFIRMED] * len(self._words)
         self._from_after = [Assertion.AFFIRMED] * len(self._words)
         self._breaks = [Assertion.AFFIRMED] * len(self._words)
-        found = [(match, trigger) for match in _build_trigger_finder().find(self._words) for trigger in match.meanings]
-        self._pauses = {match.start for match, trigger in found if trigger.action == "pause"}
+        matched_triggers = [
+            (match, trigger) for match in _build_trigger_finder().find(self._words) for trigger in match.meanings
+        ]
+        self._pauses = {match.start for match, trigger in matched_triggers if trigger.action == "pause"}
         self._last_or = max((place for place, word in enumerate(self._words) if word in ("or", "nor")), default=-1)
-        for match, trigger in found:
+        for match, trigger in matched_triggers:
             if trigger.action == "break":
                 self._breaks[match.start] |= trigger.assertion
-        for match, trigger in found:
+        for match, trigger in matched_triggers:
             self._apply(match, trigger)
 
     def judge(self, start: int, stop: int) -> Assertion:

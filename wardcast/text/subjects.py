@@ -136,8 +136,7 @@ class ThingTracker:
         if opening.side and len(phrases) > 1 and ":" in phrases[1].links + list(sentence.words[-1:]):
             self._labelled_side = opening.side
             self._last_topic = None
-        sides = SIDES.intersection(sentence.words)
-        sentence_side = next(iter(sides)) if len(sides) == 1 else None if sides else self._labelled_side
+        sentence_side = self._find_side(sentence)
 
         refers_back = opening.has_aspect or not (PRONOUNS | ANOTHER).isdisjoint(opening.words)
         refers_back |= "associated" in opening.links
@@ -177,6 +176,13 @@ class ThingTracker:
         """Note that what comes next cannot refer back, as after a heading or a sentence that is not read."""
         self._last_topic = None
         self._section_subjects = []
+
+    def _find_side(self, sentence: Sentence) -> str | None:
+        """Return the side that a sentence names, or its label's if it names none. One that names both has no side."""
+        sides = SIDES.intersection(sentence.words)
+        if not sides:
+            return self._labelled_side
+        return next(iter(sides)) if len(sides) == 1 else None
 
     def _add_thing(self, name: Mention, side: str | None, *, is_plural: bool = False) -> DescribedThing:
         thing = DescribedThing(name, side, is_plural)

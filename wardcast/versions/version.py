@@ -112,11 +112,9 @@ class ModelVersion:
 
     def list_cautions(self, features: FeatureBatch, outcome: str | None = None) -> list[str]:
         """Return, for each slice, any sentences that must be shown with its risks of one outcome, or of all."""
-        by_predictor = [
-            cautions
-            for predictor in self.predictors
-            if outcome in (None, predictor.interval.outcome_name) and any(cautions := predictor.list_cautions(features))
-        ]
+        predictors = (predictor for predictor in self.predictors if outcome in (None, predictor.interval.outcome_name))
+        all_cautions = (predictor.list_cautions(features) for predictor in predictors)
+        by_predictor = [cautions for cautions in all_cautions if any(cautions)]
         if not by_predictor:
             return [""] * len(features)
         return [" ".join(dict.fromkeys(filter(None, cautions))) for cautions in zip(*by_predictor, strict=True)]

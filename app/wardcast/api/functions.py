@@ -64,7 +64,9 @@ def draft(
     """
     arguments.check_count("bins", bins, 2, 20)
     arguments.check_choice("structure", structure, StructureMethodOrAverage)
-    horizons = horizon if isinstance(horizon, list | tuple) else [] if horizon is None else [horizon]
+    horizons = [] if horizon is None else horizon
+    if not isinstance(horizons, list | tuple):
+        horizons = [horizons]
     options = DraftOptions(
         outcomes=arguments.list_headings(outcome),
         follow_up=None if follow_up is None else format_heading(follow_up),
@@ -110,7 +112,9 @@ def fit(
     )
     sources = arguments.to_sources(data)
     site_file = arguments.to_optional_path(site)
-    templates = like if isinstance(like, list) else [] if like is None else [like]
+    templates = [] if like is None else like
+    if not isinstance(templates, list):
+        templates = [templates]
     with warn_of_notes() as notes:
         arguments.note_unread_columns(source.spec, sources, site_file, encoding)
         result = fit_files(
@@ -148,9 +152,9 @@ def read_report(model: ModelArgument, text: str, *, kind: str | None = None) -> 
 
     `attrs["findings"]` has the value that each variable gets. `kind` names the report's variable, if there are several.
     """
-    found = find_in_report(model.source if isinstance(model, RiskModel) else arguments.to_name(model), text, kind)
-    phrases = pd.DataFrame(map(astuple, found.phrases), columns=[field.name for field in fields(FoundPhrase)])
-    phrases.attrs |= {"findings": found.findings, "withheld": found.withheld}
+    reading = find_in_report(model.source if isinstance(model, RiskModel) else arguments.to_name(model), text, kind)
+    phrases = pd.DataFrame(map(astuple, reading.phrases), columns=[field.name for field in fields(FoundPhrase)])
+    phrases.attrs |= {"findings": reading.findings, "withheld": reading.withheld}
     return phrases
 
 

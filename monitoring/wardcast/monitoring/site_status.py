@@ -57,8 +57,11 @@ def describe_kept_events(connection: Connection) -> KeptEventsReport:
         codes.append(
             {**_describe_code(count.code), "events": count.total, "since": format_instant(since), "until": until}
         )
+    keep_for = None
+    if period is not None:
+        keep_for = format_duration(period) if period else "off"
     return KeptEventsReport(
-        keep_for=None if period is None else format_duration(period) if period else "off",
+        keep_for=keep_for,
         limit_bytes=min((keeper.max_bytes for keeper in keepers), default=None),
         events=unmapped_events.sum_counts(connection, "events"),
         bytes=unmapped_events.sum_counts(connection, "bytes"),

@@ -72,7 +72,7 @@ def pose_question(version: ModelVersion, preferences: Preferences) -> TherapyQue
     subjects = [Subject.of(version, {}, outcome) for outcome in find_health_states(model.spec, worth)]
     therapies = _list_shared_therapies(subjects)
     horizon_length = _read_horizon(subjects, preferences.horizon)
-    unit = "years" if horizon_length >= YEAR else "days" if horizon_length > 3 * DAY else "hours"
+    unit = _choose_unit(horizon_length)
     burdens = _read_burdens(therapies, preferences.burden)
     return TherapyQuestion(
         therapies=therapies,
@@ -82,6 +82,12 @@ def pose_question(version: ModelVersion, preferences: Preferences) -> TherapyQue
         horizon_length=horizon_length,
         unit=unit,
     )
+
+
+def _choose_unit(horizon_length: int) -> str:
+    if horizon_length >= YEAR:
+        return "years"
+    return "days" if horizon_length > 3 * DAY else "hours"
 
 
 def _read_worth(version: ModelVersion, stated: Mapping[str, float]) -> dict[str, float]:

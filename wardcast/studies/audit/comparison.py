@@ -210,8 +210,7 @@ def _trace_curve(moments: JudgedMoments, values: Floats) -> Iterator[tuple[float
     alerter = _Alerter(moments, values)
     everyone = np.ones(moments.patients.max() + 1, np.int64)
     for threshold in dict.fromkeys(find_threshold_for_share(moments, values, share) for share in _CURVE_SHARES):
-        figures = AlertMeter(moments, [AlertChoice(alerter.raise_alerts(alerter.find_level(threshold)))]).measure(
-            everyone
-        )
+        is_alert = alerter.raise_alerts(alerter.find_level(threshold))
+        figures = AlertMeter(moments, [AlertChoice(is_alert)]).measure(everyone)
         if figures["cases"]:
             yield float(100 * figures["alerts"] / figures["episodes"]), figures["sensitivity"]

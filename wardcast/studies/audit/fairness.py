@@ -82,7 +82,15 @@ class _MeasuredGroup:
     def is_judged(self) -> bool:
         return "auc" in self.figures
 
+    @property
+    def size(self) -> str:
+        """Whether it is large enough for all the figures, for those that need no cases, or for none."""
+        if self.is_judged:
+            return "enough"
+        return "few cases" if self.figures else "suppressed"
+
     def __getitem__(self, name: str) -> float:
+        """Return a figure in the whole sample."""
         return float(self.figures[name][0])
 
 
@@ -212,7 +220,9 @@ def _has_gap(figure: str, group: _MeasuredGroup, reference: _MeasuredGroup, crit
     low, high = sorted((group[figure], reference[figure]))
     if figure == "observed_expected" and not low > 0:
         return False
-    gap = (np.inf if low <= 0 < high else log(divide(high, low))) if test.is_ratio else high - low
+    gap = high - low
+    if test.is_ratio:
+        gap = np.inf if low <= 0 < high else log(divide(high, low))
     if not gap >= test.least_gap:  # which is so for NaN too
         return False
     # A small group's resamples vary too little when it happens to be near 0 or 1. So its variance is taken to be at
@@ -268,7 +278,7 @@ def _build_row(group: _MeasuredGroup, moments: JudgedMoments, threshold: float, 
         attribute=group.attribute,
         group=group.name,
         is_largest=reference is group,
-        size="enough" if group.is_judged else "few cases" if group.figures else "suppressed",
+        size=group.size,
         concerns=dict(group.concerns),
         **fields,
     )

@@ -74,11 +74,13 @@ class AuditReading:
             self._scores |= {used: shipped.scores[used] for used in used_scores}
             for used in find_lookbacks(shipped.variables, shipped.scores)[score_name]:
                 variable = shipped.variables[used]
-                own = self._model_layout.spec.variables.get(used, variable)  # which may have the site's codes
-                means_the_same = (own.unit, own.reads, own.per_kg, own.categories.keys()) == (
+                model_variable = self._model_layout.spec.variables.get(
+                    used, variable
+                )  # which may have the site's codes
+                means_the_same = (model_variable.unit, model_variable.reads, model_variable.per_kg, model_variable.categories.keys()) == (
                     variable.unit, variable.reads, variable.per_kg, variable.categories.keys()
                 )  # fmt: skip
-                self._variables[used] = own if means_the_same else variable
+                self._variables[used] = model_variable if means_the_same else variable
 
     def _build_spec(self) -> AuditSpec:
         """Return a model file that places rows and patients as the model's does, and reads the audit's variables."""

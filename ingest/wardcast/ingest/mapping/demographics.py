@@ -158,8 +158,13 @@ def _match_words(element: str, text: str) -> str | None:
         return None
     named = [group for group, pattern in patterns.items() if re.search(pattern, words)]
     race = combine_groups("race", named) if named else None
-    ethnicity = "not_hispanic" if _NOT_HISPANIC.search(words) else "hispanic" if _HISPANIC.search(words) else None
-    if group := (ethnicity or race) if element == "ethnicity" else (race or ethnicity):
+    ethnicity = None
+    if _NOT_HISPANIC.search(words):
+        ethnicity = "not_hispanic"
+    elif _HISPANIC.search(words):
+        ethnicity = "hispanic"
+    group = (ethnicity or race) if element == "ethnicity" else (race or ethnicity)
+    if group:
         return group
     if _UNKNOWN.search(words):
         return "unknown"

@@ -139,29 +139,29 @@ class UnmappedEventKeeper:
         with self._store.read() as connection:
             last_id = unmapped_events.find_last_id(connection)
         until = last_id
-        found: list[_Recoverable] = []
+        recoverable: list[_Recoverable] = []
         send_at = time.monotonic() + _GATHERING_SECONDS
         while until > self._swept_until:
             with self._store.read() as connection:
                 events = unmapped_events.load_read_otherwise(connection, readers.mapping, self._swept_until, until)
             if not events:
                 break
-            found += filter(None, (_judge(readers, event_id, event) for event_id, event in events.items()))
+            recoverable += filter(None, (_judge(readers, event_id, event) for event_id, event in events.items()))
             until = min(events) - 1
             yield
             if time.monotonic() > send_at:
-                yield from self._send_in_steps(found)
-                found = []
+                yield from self._send_in_steps(recoverable)
+                recoverable = []
                 send_at = time.monotonic() + _GATHERING_SECONDS
-        yield from self._send_in_steps(found)
+        yield from self._send_in_steps(recoverable)
         if until < last_id:
             with self._store.write() as connection:
                 models.save_position(connection, _NO_MODEL, _name_position(readers), last_id)
         self._swept_until = max(self._swept_until, last_id)
 
-    def _send_in_steps(self, found: Sequence[_Recoverable]) -> Iterator[None]:
+    def _send_in_steps(self, recoverable: Sequence[_Recoverable]) -> Iterator[None]:
         recovered_count = 0
-        for step in _split_into_steps(found):
+        for step in _split_into_steps(recoverable):
             while self._is_busy():
                 yield
             with self._store.read() as connection:  # some may have been erased since

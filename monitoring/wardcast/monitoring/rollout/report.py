@@ -268,6 +268,7 @@ def _list_warnings(rollout: Rollout, episodes: Sequence[FollowedEpisode], left_o
         warnings.append(f"Episodes whose data stopped with no discharge, and count as no outcome: {lost_count:,}.")
     if left_out[PARTLY_DELETED]:
         warnings.append("Retention has deleted the rollout's earliest episodes. Lengthen it, to keep the rest.")
-    if episodes and (empty_units := sorted(rollout.starts.keys() - {episode.unit for episode in episodes})):
+    empty_units = sorted(rollout.starts.keys() - {episode.unit for episode in episodes})
+    if episodes and empty_units:
         warnings.append(f"No episode counts in {', '.join(empty_units)}. Check that the feed spells each name so.")
     return warnings

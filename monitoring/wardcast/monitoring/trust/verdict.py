@@ -134,8 +134,10 @@ def _list_miscalibrations(
 
     everyone = outcome.groups[0]
     for group in outcome.groups:
-        is_told = group.subgroup in alarmed_groups or (group is not everyone and group.standing == everyone.standing)
-        if group.ratio and group.standing.is_off and not is_told:
+        is_reported = group.subgroup in alarmed_groups or (
+            group is not everyone and group.standing == everyone.standing
+        )
+        if group.ratio and group.standing.is_off and not is_reported:
             claim = f"Recent risks of {outcome.label} are {group.standing} {name_group(group.subgroup)}"
             answer = TrustAnswer.NOT_NOW if group is everyone else TrustAnswer.WITH_CARE
             yield describe(claim, group.standing, group.ratio, answer)

@@ -22,7 +22,7 @@ _templates = Environment(
 )
 
 
-class PageLink(NamedTuple):
+class NavigationLink(NamedTuple):
     """A link in the header."""
 
     page: str  # the name of its template
@@ -48,7 +48,7 @@ def describe_header(request: AnyRequest, model_name: str = "") -> dict[str, Any]
     }
 
 
-def list_page_links(caller: Caller, model_name: str = "") -> list[PageLink]:
+def list_page_links(caller: Caller, model_name: str = "") -> list[NavigationLink]:
     """Return the pages that a caller may open, with the one to start on first.
 
     The link to the ward never leads to a candidate's risks.
@@ -56,13 +56,13 @@ def list_page_links(caller: Caller, model_name: str = "") -> list[PageLink]:
     query = f"?model={quote(model_name, safe='')}" if model_name else ""
     links = []
     if AccessScope.READ in caller.scopes:
-        links.append(PageLink("ward", "Ward", "/" + query.removesuffix(quote(CANDIDATE_SUFFIX))))
+        links.append(NavigationLink("ward", "Ward", "/" + query.removesuffix(quote(CANDIDATE_SUFFIX))))
     if caller.scopes & {AccessScope.READ, AccessScope.ADMIN}:
-        links.append(PageLink("model", "Model", f"/pages/model{query}"))
+        links.append(NavigationLink("model", "Model", f"/pages/model{query}"))
     if AccessScope.ADMIN in caller.scopes:
-        links.append(PageLink("feeds", "Feeds", f"/pages/feeds{query}"))
+        links.append(NavigationLink("feeds", "Feeds", f"/pages/feeds{query}"))
     if AccessScope.READ not in caller.scopes and caller.patient:
-        links.append(PageLink("patient", "Patient", f"/pages/patient/{quote(caller.patient, safe='')}{query}"))
+        links.append(NavigationLink("patient", "Patient", f"/pages/patient/{quote(caller.patient, safe='')}{query}"))
     return links
 
 

@@ -7,6 +7,7 @@ A *finding* is one of the model's inputs as it was observed, and a *slice* is on
 `Subject` is one patient's inputs under one model version.
 """
 
+from functools import partial
 from typing import Annotated
 
 from litestar import Response, get, post
@@ -47,8 +48,10 @@ ValuesByVariable = Annotated[dict[str, float | str | dict[str, float]], Meta(max
 
 _DEFAULT_SPREAD = 0.1
 """How far a sensitivity analysis moves each parameter up and down, relative to its size."""
-_MAX_WHAT_IF_BYTES = 2**20
 _SVG = "image/svg+xml"
+
+_post_question = partial(post, status_code=200, sync_to_thread=True, request_max_body_size=2**20)
+"""Makes the handler of a question that is sent as a body, and changes nothing."""
 
 
 class ExplanationResponse(PatientRisk):
@@ -226,13 +229,7 @@ def _create_sensitivity_handlers(access: PatientAccess) -> list[HTTPRouteHandler
 
 
 def _create_what_if_handler(access: PatientAccess) -> HTTPRouteHandler:
-    @post(
-        "/patients/{patient:str}/what-if",
-        status_code=200,
-        sync_to_thread=True,
-        request_max_body_size=_MAX_WHAT_IF_BYTES,
-        summary="The risk with other findings or treatments",
-    )
+    @_post_question("/patients/{patient:str}/what-if", summary="The risk with other findings or treatments")
     def run_what_if(request: AnyRequest, patient: FromPath[str], data: WhatIfRequest) -> WhatIfResponse:
         live = _load_patient(access, request, patient, data.outcome, data.horizon)
         check_treatments(live.risk_service.stored_model.model, data.do)  # even for a patient who has no risk
@@ -246,13 +243,7 @@ def _create_what_if_handler(access: PatientAccess) -> HTTPRouteHandler:
 
 
 def _create_therapies_handler(access: PatientAccess) -> HTTPRouteHandler:
-    @post(
-        "/patients/{patient:str}/therapies",
-        status_code=200,
-        sync_to_thread=True,
-        request_max_body_size=_MAX_WHAT_IF_BYTES,
-        summary="Therapies ranked by the patient's preferences",
-    )
+    @_post_question("/patients/{patient:str}/therapies", summary="Therapies ranked by the patient's preferences")
     def rank_patient_therapies(
         request: AnyRequest, patient: FromPath[str], data: TherapiesRequest
     ) -> TherapiesResponse:
@@ -269,13 +260,7 @@ def _create_therapies_handler(access: PatientAccess) -> HTTPRouteHandler:
 
 
 def _create_plans_handler(access: PatientAccess) -> HTTPRouteHandler:
-    @post(
-        "/patients/{patient:str}/plans",
-        status_code=200,
-        sync_to_thread=True,
-        request_max_body_size=_MAX_WHAT_IF_BYTES,
-        summary="The risk over time under plans of treatment",
-    )
+    @_post_question("/patients/{patient:str}/plans", summary="The risk over time under plans of treatment")
     def compare_plans(request: AnyRequest, patient: FromPath[str], data: PlansRequest) -> PlansResponse:
         """By default it covers every outcome that the patient has not had, each to its last horizon."""
         live = _load_patient(access, request, patient, data.outcome, data.horizon)

@@ -85,8 +85,8 @@ class FhirChannel:
         response = self._client.request("GET", "Patient", params={"identifier": ",".join(tokens)})
         if not response.is_success:
             return _describe_failure(response, "The search for the patient failed: ")
-        found = [entry.get("resource", {}) for entry in response.json().get("entry", [])]
-        matches = [patient for patient in found if self._is_current_record(patient, number)]
+        candidates = [entry.get("resource", {}) for entry in response.json().get("entry", [])]
+        matches = [patient for patient in candidates if self._is_current_record(patient, number)]
         if len(matches) != 1:
             return DeliveryFailure(f"{len(matches)} Patients in use have the record number.", is_refusal=True)
         [patient] = matches

@@ -20,18 +20,18 @@ def read_report(
     """Show each of a model's phrases in a report, and whether it counts."""
     from wardcast.app.questions.report_text import find_in_report, read_report_file
 
-    found = find_in_report(model, read_report_file(file), kind)
+    reading = find_in_report(model, read_report_file(file), kind)
     if as_json:
-        print_json(found)
+        print_json(reading)
         return
-    values = ", ".join(f"{variable}={value}" for variable, value in found.findings.items())
+    values = ", ".join(f"{variable}={value}" for variable, value in reading.findings.items())
     print(sanitise_for_terminal(f"Findings: {values or 'none'}."))
-    if found.withheld:
-        print(f"This is {found.withheld}.")
-    if found.phrases:
+    if reading.withheld:
+        print(f"This is {reading.withheld}.")
+    if reading.phrases:
         print()
         rows = [
             (entry.phrase, entry.variable, entry.assertion, "yes" if entry.used else "", entry.sentence)
-            for entry in found.phrases
+            for entry in reading.phrases
         ]
         print_table(["phrase", "variable", "assertion", "used", "sentence"], rows)

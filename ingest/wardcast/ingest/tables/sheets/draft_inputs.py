@@ -189,5 +189,10 @@ def _list_age_bands(age: DraftInput, cuts: Sequence[float]) -> Iterator[tuple[st
     inner_edges = sorted({min(cuts, key=lambda cut: abs(cut - tertile)) for tertile in tertiles})
     for low, high in pairwise([-np.inf, *inner_edges, np.inf]):
         states = [state for state, top in zip(name_states(cuts), [*cuts, np.inf], strict=True) if low < top <= high]
-        label = f"up_to_{high:g}" if np.isinf(low) else f"over_{low:g}" if np.isinf(high) else f"{low:g}_to_{high:g}"
-        yield label, states, (age.values > low) & (age.values <= high)
+        yield _label_band(low, high), states, (age.values > low) & (age.values <= high)
+
+
+def _label_band(low: float, high: float) -> str:
+    if np.isinf(low):
+        return f"up_to_{high:g}"
+    return f"over_{low:g}" if np.isinf(high) else f"{low:g}_to_{high:g}"

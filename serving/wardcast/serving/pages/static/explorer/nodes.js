@@ -5,7 +5,7 @@
  * and `centreOn(name)`.
  */
 
-import { html, note } from "../shared/dom.js";
+import { actionButton, html, note } from "../shared/dom.js";
 import { formatAmount, formatPercent } from "../shared/format.js";
 
 const MAX_STATES_LISTED = 6;
@@ -35,7 +35,7 @@ export function renderNode(view, name) {
   return html(
     "div",
     attributes,
-    html("h3", null, html("button", { type: "button", click: () => view.centreOn(name) }, node.title)),
+    html("h3", null, actionButton(node.title, () => view.centreOn(name))),
     !isOutcome && (node.continuous ? renderValueField(view, name) : renderStateChoice(view, name)),
     !(name in view.evidence) && renderLikelyValues(view, name),
   );

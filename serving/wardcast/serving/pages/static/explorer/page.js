@@ -6,7 +6,7 @@
  */
 
 import { getJson, postJson } from "../shared/api.js";
-import { banner, byId, html, largeFigure, note, paragraph, setOptions, show } from "../shared/dom.js";
+import { actionButton, banner, byId, fold, html, largeFigure, note, paragraph, setOptions, show } from "../shared/dom.js";
 import { formatPercent } from "../shared/format.js";
 import { startPolling } from "../shared/polling.js";
 import { describeEvidence, isChanged, renderNode } from "./nodes.js";
@@ -69,7 +69,7 @@ function renderChanges(view) {
     const text = `${view.network.nodes[name].title}: ${describeEvidence(view, name)}`;
     return html("button", { type: "button", "aria-label": `Take back ${text}`, click: () => reset([name]) }, `${text} ✕`);
   });
-  buttons.push(html("button", { type: "button", click: () => reset(Object.keys(choices.changes)) }, "Start again"));
+  buttons.push(actionButton("Start again", () => reset(Object.keys(choices.changes))));
   return html("ul", null, buttons.map((button) => html("li", null, button)));
 }
 
@@ -107,17 +107,14 @@ function renderGroup(view, key, heading, names, meaning) {
     html("h2", null, heading),
     meaning && note(meaning, order),
     html("div", { class: "nodes" }, shown.map((name) => renderNode(view, name))),
-    shown.length < names.length && html("button", { type: "button", click: showAll }, `Show all ${names.length}`),
+    shown.length < names.length && actionButton(`Show all ${names.length}`, showAll),
   );
 }
 
 /** Return a folded list of the rest of the network, by which any node can be put in the centre. */
 function renderOthers({ network }, names) {
-  const buttons = names.map((name) =>
-    html("button", { type: "button", click: () => centreOn(name) }, network.nodes[name].title),
-  );
-  const summary = html("summary", null, `The rest of the network: ${names.length} more`);
-  return html("details", { "data-key": "others" }, summary, html("div", { class: "heading" }, buttons));
+  const buttons = names.map((name) => actionButton(network.nodes[name].title, () => centreOn(name)));
+  return fold("others", `The rest of the network: ${names.length} more`, html("div", { class: "heading" }, buttons));
 }
 
 function give(name, value) {

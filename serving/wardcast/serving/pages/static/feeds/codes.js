@@ -1,8 +1,7 @@
 /** @file Shows whether the site file is in force, and the codes and units that arrive and that no model knows. */
 
-import { banner, html, note, paragraph, small, table } from "../shared/dom.js";
-import { formatCount, formatTime } from "../shared/format.js";
-import { countOf, folded } from "./figures.js";
+import { banner, fold, html, note, paragraph, small, table } from "../shared/dom.js";
+import { countOf, formatCount, formatTime } from "../shared/format.js";
 
 const CODES_SHOWN = 4;
 
@@ -39,10 +38,10 @@ export function renderCodes({ unmapped_codes: codes, unknown_units: units, kept_
     kept.dropped > 0 && banner(limitWarning, " Raise ", code("WARDCAST_KEEP_UNMAPPED_MB"), "."),
     kept.is_recovering && paragraph("Kept events are being read again…"),
     renderCodeList(codes.slice(0, CODES_SHOWN)),
-    rarer.length > 0 && folded("rarer", countOf(rarer.length, "rarer code"), renderCodeList(rarer)),
-    codes.length > 0 && folded("names", "Names to put for VARIABLE", renderNames(names)),
+    rarer.length > 0 && fold("rarer", countOf(rarer.length, "rarer code"), renderCodeList(rarer)),
+    codes.length > 0 && fold("names", "Names to put for VARIABLE", renderNames(names)),
     kept.recovered.length > 0 && renderRecovered(kept.recovered),
-    units.length > 0 && folded("units", "Unknown units in the last 24 hours", renderUnits(units, names)),
+    units.length > 0 && fold("units", "Unknown units in the last 24 hours", renderUnits(units, names)),
   ];
 }
 
@@ -80,7 +79,7 @@ function renderNames(displayByName) {
 function renderRecovered(recovered) {
   const rows = recovered.map((entry) => [entry.display || entry.code, formatCount(entry.events), formatTime(entry.at)]);
   const label = `✓ ${countOf(recovered.length, "code")} bound and recovered this week`;
-  return folded("recovered", label, table("Recovered codes", ["Code", "Events", "About"], rows, "short wrap"));
+  return fold("recovered", label, table("Recovered codes", ["Code", "Events", "About"], rows, "short wrap"));
 }
 
 function renderUnits(units, displayByName) {

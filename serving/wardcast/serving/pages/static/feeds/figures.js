@@ -1,15 +1,10 @@
 /** @file The small pieces that the feeds page's cards share. */
 
-import { html, svg } from "../shared/dom.js";
-import { formatCount, formatTime } from "../shared/format.js";
+import { svg } from "../shared/dom.js";
+import { formatTime } from "../shared/format.js";
 
 const BARS_HEIGHT = 100;
 const MIN_BAR_HEIGHT = 6;
-
-/** Write a count with its noun, as in "1 event" or "1,200 events". */
-export function countOf(count, noun) {
-  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
-}
 
 /** Write the time from `first` to `last`, or one time if they read the same. */
 export function formatSpan(first, last) {
@@ -29,9 +24,4 @@ export function renderBars(counts, className) {
     { ...frame, class: `bars ${className}`, "aria-hidden": "true" },
     svg("path", { d: strokes.join("") }),
   );
-}
-
-/** Return content that is folded away under a label. `key` keeps it open or shut as the page changes. */
-export function folded(key, label, ...content) {
-  return html("details", { "data-key": key }, html("summary", null, label), content);
 }

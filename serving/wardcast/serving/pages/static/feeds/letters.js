@@ -1,9 +1,9 @@
 /** @file Shows the dead letters (refused events that are kept) by cause, lists them, and has them sent again. */
 
 import { describeError, getJson, postJson } from "../shared/api.js";
-import { banner, byId, html, note, paragraph, show, small } from "../shared/dom.js";
-import { formatCount, formatTime } from "../shared/format.js";
-import { countOf, folded, formatSpan } from "./figures.js";
+import { banner, byId, fold, html, note, paragraph, show, small } from "../shared/dom.js";
+import { countOf, formatCount, formatTime } from "../shared/format.js";
+import { formatSpan } from "./figures.js";
 
 const CAUSES_SHOWN = 4;
 const PAGE_SIZE = 20;
@@ -36,7 +36,7 @@ function redraw() {
     ),
     overview.is_resending && !isSending && note("Some are waiting to be read again."),
     renderCauses(causes.slice(0, CAUSES_SHOWN)),
-    rarer.length > 0 && folded("rarer", countOf(rarer.length, "rarer cause"), renderCauses(rarer)),
+    rarer.length > 0 && fold("rarer", countOf(rarer.length, "rarer cause"), renderCauses(rarer)),
     causeCount > causes.length && renderListing(EVERY_CAUSE, "Every event, of any cause"),
   );
 }

@@ -2,10 +2,10 @@
 
 import { getJson } from "../shared/api.js";
 import { byId, html, note, paragraph, show } from "../shared/dom.js";
-import { formatCount, formatTime, localizeTimes } from "../shared/format.js";
+import { countOf, formatCount, formatTime, localizeTimes } from "../shared/format.js";
 import { startPolling } from "../shared/polling.js";
 import { renderCodes, renderSiteFiles } from "./codes.js";
-import { countOf, renderBars } from "./figures.js";
+import { renderBars } from "./figures.js";
 import { drawLetters } from "./letters.js";
 import { renderVariables } from "./variables.js";
 

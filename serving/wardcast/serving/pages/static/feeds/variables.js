@@ -1,8 +1,8 @@
 /** @file Lists each variable's results in the last 24 hours against a usual day's, with the troubled ones first. */
 
-import { html, note, small, statusLabel, tableHead } from "../shared/dom.js";
-import { formatCount, formatTime } from "../shared/format.js";
-import { countOf, folded, renderBars } from "./figures.js";
+import { fold, html, note, small, statusLabel, tableHead } from "../shared/dom.js";
+import { countOf, formatCount, formatTime } from "../shared/format.js";
+import { renderBars } from "./figures.js";
 
 const MIN_ROWS_SHOWN = 8;
 const NEVER_ADVICE = "Few sites send them all. If yours sends one, look for it among the codes that are not mapped.";
@@ -37,9 +37,9 @@ export function renderVariables(rates, causes) {
   const neverLabel = `${countOf(never.length, "measurement")} never received`;
   return [
     listed.length > 0 ? renderTable(listed.slice(0, shownCount).map(toRow)) : note("None."),
-    more.length > 0 && folded("more", `${more.length} more that are arriving`, renderTable(more.map(toRow))),
-    quiet.length > 0 && folded("quiet", `${quiet.length} with none in 24 hours`, renderTable(quiet.map(toRow))),
-    never.length > 0 && folded("never", neverLabel, note(NEVER_ADVICE), note(neverNames)),
+    more.length > 0 && fold("more", `${more.length} more that are arriving`, renderTable(more.map(toRow))),
+    quiet.length > 0 && fold("quiet", `${quiet.length} with none in 24 hours`, renderTable(quiet.map(toRow))),
+    never.length > 0 && fold("never", neverLabel, note(NEVER_ADVICE), note(neverNames)),
   ];
 }
 

@@ -8,7 +8,7 @@
 
 import { hasScope, isCandidate, postJson } from "../shared/api.js";
 import { openDialog } from "../shared/dialog.js";
-import { html, note, paragraph, small, table } from "../shared/dom.js";
+import { fold, html, note, paragraph, small, table } from "../shared/dom.js";
 import { formatCount, formatDecimal, formatPercent, formatRiskName, localizeTimes } from "../shared/format.js";
 
 /** Return a button that asks `question` and then posts `body` to `path`, or null if the user is no administrator. */
@@ -33,12 +33,12 @@ export function renderChallengers({ relearning, choices, alarms }, model, refres
   const render = (challenger) => renderChallenger(challenger, model);
   const winner = relearning.challengers.find((challenger) => challenger.has_passed);
   const others = relearning.challengers.filter((challenger) => challenger !== winner);
-  const summary = html("summary", null, winner ? "The other challengers" : "The challengers so far");
+  const summary = winner ? "The other challengers" : "The challengers so far";
   return [
     paragraph(relearning.text),
     winner && render(winner),
     buttons,
-    others.length > 0 && html("details", null, summary, others.map(render)),
+    others.length > 0 && fold(null, summary, others.map(render)),
   ];
 }
 

@@ -1,7 +1,7 @@
 /** @file Shows what the model has learned here: each variable's effect curve, beside the one that it started with. */
 
 import { roundTickValues, seriesSwatch } from "../shared/charts.js";
-import { html, note, paragraph, small, table } from "../shared/dom.js";
+import { fold, html, note, paragraph, small, table } from "../shared/dom.js";
 import { formatAmount } from "../shared/format.js";
 import { plot, ratioTicks } from "./plots.js";
 
@@ -21,7 +21,7 @@ export function renderEffects({ start, networks }) {
   );
   return [
     renderNetwork(first, legend),
-    others.map((network) => html("details", null, html("summary", null, `For ${network.title}`), renderNetwork(network))),
+    others.map((network) => fold(null, `For ${network.title}`, renderNetwork(network))),
   ];
 }
 
@@ -39,8 +39,7 @@ function renderNetwork({ title, effects }, legend) {
     paragraph(`How each value multiplies the odds of ${title}, against a usual value. ${summary}`),
     legend,
     html("div", { class: "curves" }, curves.slice(0, CURVES_ON_SHOW)),
-    folded.length > 0 &&
-      html("details", null, html("summary", null, `${folded.length} more`), html("div", { class: "curves" }, folded)),
+    folded.length > 0 && fold(null, `${folded.length} more`, html("div", { class: "curves" }, folded)),
   ];
 }
 

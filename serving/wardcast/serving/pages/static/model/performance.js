@@ -1,8 +1,8 @@
 /** @file Shows how good each outcome's risks have been: recently in each group, and over time. */
 
 import { lineChart, percentTicks } from "../shared/charts.js";
-import { html, note, noWrap, small, statusLabel, table } from "../shared/dom.js";
-import { formatCount, formatDecimal, formatName, formatTime } from "../shared/format.js";
+import { fold, html, note, noWrap, small, statusLabel, table } from "../shared/dom.js";
+import { countOf, formatCount, formatDecimal, formatName, formatTime } from "../shared/format.js";
 import { plot, ratioTicks } from "./plots.js";
 
 const TOLERATED_RATIO = 1.2;
@@ -94,7 +94,7 @@ function renderGroups(label, groups, alarms) {
   const rows = groups.map((group) => {
     const alarm = alarms.find(({ subgroup }) => subgroup === group.subgroup);
     return [
-      [nameGroup(group), small(`${formatCount(group.cases)} ${group.cases === 1 ? "case" : "cases"}`)],
+      [nameGroup(group), small(countOf(group.cases, "case"))],
       renderStanding(group, alarm),
       group.ratio ? [formatCount(100 * group.ratio[0]), small(noWrap(formatRatioInterval(group.ratio)))] : "–",
       formatDecimal(group.auroc),
@@ -122,10 +122,9 @@ function renderDetail({ label, groups, reliability }, periods) {
     .map(({ since, cases, ratio, auroc }) => [formatTime(since), formatCount(cases), formatRatio(ratio), formatAuroc(auroc)]);
   const slope = groups[0].slope == null ? "" : ` The calibration slope is ${formatDecimal(groups[0].slope)}, where 1 is right.`;
   const caption = `The observed rate, up, against the risk that was given, across.${slope}`;
-  return html(
-    "details",
+  return fold(
     null,
-    html("summary", null, "Figures by period, and by level of risk"),
+    "Figures by period, and by level of risk",
     html(
       "div",
       { class: "columns" },

@@ -5,7 +5,7 @@
  */
 
 import { describeError, getJson } from "../shared/api.js";
-import { banner, byId, html, note, paragraph, scrollArea, show, small, table } from "../shared/dom.js";
+import { banner, byId, fold, html, note, paragraph, scrollArea, show, small, table } from "../shared/dom.js";
 import { formatCount, formatDecimal, formatPercent, formatTime, localizeTimes } from "../shared/format.js";
 
 const MAX_VERSIONS = 50;
@@ -35,7 +35,7 @@ export function renderVersions(versions) {
     .map((summary) => [`${summary.version}`, summary.time ? formatTime(summary.time) : "–", describeOrigin(summary)]);
   const summary = versions.length > MAX_VERSIONS ? `The newest ${MAX_VERSIONS} of ${formatCount(versions.length)}` : "All";
   const list = table("Versions", ["Version", "Data up to", "Made by"], rows, "short");
-  return html("details", null, html("summary", null, `${summary} versions`), list);
+  return fold(null, `${summary} versions`, list);
 }
 
 /** Compare the two versions that the form names. An empty second field means `newestNumber`. */

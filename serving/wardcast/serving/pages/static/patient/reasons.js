@@ -1,7 +1,7 @@
 /** @file The "Why" card of a patient's page. A reason that rests on measurements leads to their lanes. */
 
 import { divergingBar } from "../shared/charts.js";
-import { html, note, paragraph, small } from "../shared/dom.js";
+import { fold, html, note, paragraph, small } from "../shared/dom.js";
 import { formatPercent, formatTime } from "../shared/format.js";
 import { pointToLanes } from "./timeline.js";
 
@@ -18,7 +18,6 @@ export function renderReasons({ summary, baseline, patient, care, hidden_states,
       { class: "reasons" },
       reasons.map((reason) => renderReason(reason, barScale)),
     );
-  const fold = (key, title, ...content) => html("details", { "data-key": key }, html("summary", null, title), content);
   const careLogOdds = care.reduce((sum, { log_odds }) => sum + log_odds, 0);
   return [
     patient.length > 0 ? renderList(patient) : note("Nothing that was measured moves this risk much."),

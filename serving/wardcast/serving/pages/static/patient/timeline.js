@@ -5,7 +5,7 @@
  * left standing in the place of the latest.
  */
 
-import { byId, html, note, show, small, svg } from "../shared/dom.js";
+import { byId, fold, html, note, show, small, svg } from "../shared/dom.js";
 import { formatTime } from "../shared/format.js";
 import { buildAlertLane, buildHiddenLane, buildRiskLane, buildVariableLane } from "./lanes.js";
 import { createAxis, drawTickLabels, drawTickLines } from "./time_axis.js";
@@ -46,8 +46,8 @@ export function drawTimeline(overview, riskName, isOffline) {
   const foldedLanes = folded.map(build);
   lanes = [...risk, ...Object.values(groups).flat(), ...foldedLanes];
 
-  const summary = html("summary", null, `${folded.length} more, none now outside a normal range`);
-  const more = folded.length > 0 && html("details", { "data-key": "more" }, summary, foldedLanes.map(renderLane));
+  const summary = `${folded.length} more, none now outside a normal range`;
+  const more = folded.length > 0 && fold("more", summary, foldedLanes.map(renderLane));
   const renderGroup = ([title, members]) =>
     members.length > 0 &&
     html(

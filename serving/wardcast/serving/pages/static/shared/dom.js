@@ -170,6 +170,16 @@ export function setOptions(select, options, selectedValue = select.value) {
   select.replaceChildren(...elements);
 }
 
+/** Return content that is folded away under a label. Any `key` keeps it open or shut as the page changes. */
+export function fold(key, label, ...content) {
+  return html("details", { "data-key": key }, html("summary", null, label), content);
+}
+
+/** Return a plain button that calls `click`. */
+export function actionButton(label, click) {
+  return html("button", { type: "button", click }, label);
+}
+
 /** Return a paragraph. */
 export function paragraph(...content) {
   return html("p", null, content);

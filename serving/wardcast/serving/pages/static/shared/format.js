@@ -35,6 +35,11 @@ export function formatCount(number) {
   return Math.round(number).toLocaleString("en");
 }
 
+/** Write a count with its noun, as in "1 event" or "1,200 events". */
+export function countOf(count, noun) {
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
 /** Write a number with a fixed number of decimals, or a dash if it is missing. */
 export function formatDecimal(number, decimals = 2) {
   return number == null ? "–" : number.toFixed(decimals);

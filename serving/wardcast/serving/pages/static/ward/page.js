@@ -3,8 +3,8 @@
 import { alertButton } from "../shared/alerts.js";
 import { buildUrl, getJson } from "../shared/api.js";
 import { displayLocation } from "../shared/bedside.js";
-import { byId, html, note, setOptions, show } from "../shared/dom.js";
-import { formatCount } from "../shared/format.js";
+import { actionButton, byId, html, note, setOptions, show } from "../shared/dom.js";
+import { countOf, formatCount } from "../shared/format.js";
 import { recall, remember, setTitle } from "../shared/frame.js";
 import { startPolling } from "../shared/polling.js";
 import { RowHold } from "./holding.js";
@@ -97,7 +97,7 @@ function drawSelectors(ward) {
 }
 
 function describeList(ward, { concern, search }) {
-  const count = `${formatCount(ward.matching)} ${ward.matching === 1 ? "patient" : "patients"}`;
+  const count = countOf(ward.matching, "patient");
   if (search) return `${count} found for “${search}”, in all units.`;
   if (concern) return `Showing only the ${count} ${CONCERN_LABELS[concern]}.`;
   if (ward.matching === 0) return "No patient is listed. If you expect some, check that admissions are arriving.";
@@ -110,7 +110,7 @@ function renderRemainder(ward, { limit }) {
   const listed = `These are the first ${ward.patients.length} of ${formatCount(ward.matching)}. `;
   if (limit >= MAX_ROWS) return note(listed, "Choose a unit, or search.");
   const showMore = () => choose({ limit: limit + ROWS_AT_A_TIME });
-  return note(listed, html("button", { type: "button", click: showMore }, "Show more"));
+  return note(listed, actionButton("Show more", showMore));
 }
 
 /** Return the open alerts that a held order, a search, a filter or scrolling may have kept from the reader. */
@@ -137,10 +137,6 @@ function renderWaiting(unseenAlerts, isOutOfOrder) {
       : ["The order is paused while you read.", actionButton("Sort now", sortNow)];
   const attributes = { class: unseenAlerts.length > 0 ? "banner urgent" : "banner paused" };
   return html("div", attributes, alertLines, html("p", { "data-key": "action" }, action));
-}
-
-function actionButton(label, click) {
-  return html("button", { type: "button", click }, label);
 }
 
 function sortNow() {

@@ -1,7 +1,7 @@
 /** @file Draws what surrounds the ward's list: the counts, the warnings, and what "high" means. */
 
 import { alertButton } from "../shared/alerts.js";
-import { banner, html, paragraph } from "../shared/dom.js";
+import { banner, fold, html, paragraph } from "../shared/dom.js";
 import { describeHorizon, formatCount, formatPercent, localizeTimes } from "../shared/format.js";
 
 export const NO_UNIT_LABEL = "No unit given";
@@ -83,10 +83,9 @@ export function renderKey(ward) {
     const name = `${outcome.display} ${describeHorizon(outcome.high_horizon)}`;
     return html("li", null, `${name} is high from ${formatPercent(outcome.high_from)}, ${source}.`);
   });
-  return html(
-    "details",
-    { "data-key": "key" },
-    html("summary", null, "What counts as high?"),
+  return fold(
+    "key",
+    "What counts as high?",
     html("ul", null, lines),
     paragraph("Patients are compared by how far above or below these lines they are, and not by the percentages."),
     paragraph("Only patients whom a running model follows are listed. A low risk does not mean that a patient is well."),

@@ -13,11 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import log
 
-from wardcast.bayes.explanation import (
-    NOTABLE_LOG_ODDS,
-    SURPRISE_LOG_RATIO,
-    format_percent,
-)
+from wardcast.bayes.explanation import NOTABLE_LOG_ODDS, SURPRISE_LOG_RATIO, format_percent
 from wardcast.bayes.graphs.influence_paths import InfluencePath
 from wardcast.features.outages import format_outage_caution
 from wardcast.predictors.abilities import Explainable
@@ -28,11 +24,7 @@ from wardcast.reasoning.details.contributions import (
     build_earlier_course,
     predict_risks_without,
 )
-from wardcast.reasoning.details.hidden_states import (
-    HiddenStateEffect,
-    describe_hidden_states,
-    without_history,
-)
+from wardcast.reasoning.details.hidden_states import HiddenStateEffect, describe_hidden_states, without_history
 from wardcast.reasoning.details.recent_changes import changes
 from wardcast.reasoning.details.share_groups import ShareGroup, group_shares
 from wardcast.reasoning.details.summary import describe_baseline, describe_reasons

@@ -6,10 +6,7 @@ from math import isnan
 
 import numpy as np
 
-from wardcast.bayes.explanation import (
-    log_odds,
-    opposes_net_effect,
-)
+from wardcast.bayes.explanation import log_odds, opposes_net_effect
 from wardcast.bayes.graphs.influence_paths import InfluencePath
 from wardcast.reasoning.attribution import predict_mixed_risks
 from wardcast.reasoning.details.hidden_states import (

@@ -7,9 +7,7 @@ also sent in cards and alerts.
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from wardcast.reasoning.details.contributions import (
-    VariableContribution,
-)
+from wardcast.reasoning.details.contributions import VariableContribution
 from wardcast.reasoning.explanation import RiskExplanation
 from wardcast.records.deferred_references import QuotedFact
 from wardcast.records.times import ALWAYS, NEVER

@@ -9,9 +9,7 @@ from functools import cached_property
 from math import log
 
 from wardcast.arrays import UNOBSERVED, Floats
-from wardcast.bayes.explanation import (
-    NOTABLE_LOG_ODDS,
-)
+from wardcast.bayes.explanation import NOTABLE_LOG_ODDS
 from wardcast.reasoning.attribution import attribute_difference
 from wardcast.reasoning.node_roles import ContributionKind, NodeReading, find_node_roles, read_nodes
 from wardcast.reasoning.references import ReferenceStep, list_reference_steps

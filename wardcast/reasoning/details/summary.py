@@ -5,16 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import exp
 
-from wardcast.bayes.explanation import (
-    NOTABLE_LOG_ODDS,
-    describe_contributions,
-    format_percent,
-)
+from wardcast.bayes.explanation import NOTABLE_LOG_ODDS, describe_contributions, format_percent
 from wardcast.phrases import join_first_few, join_phrases
 from wardcast.predictors.abilities import AdditiveLogOdds
-from wardcast.reasoning.details.contributions import (
-    VariableContribution,
-)
+from wardcast.reasoning.details.contributions import VariableContribution
 from wardcast.reasoning.details.share_groups import ShareGroup
 from wardcast.reasoning.references import ReferenceStep
 from wardcast.reasoning.subject import Subject

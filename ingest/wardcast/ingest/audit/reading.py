@@ -74,13 +74,9 @@ class AuditReading:
             self._scores |= {used: shipped.scores[used] for used in used_scores}
             for used in find_lookbacks(shipped.variables, shipped.scores)[score_name]:
                 variable = shipped.variables[used]
-                model_variable = self._model_layout.spec.variables.get(
-                    used, variable
-                )  # which may have the site's codes
-                means_the_same = (model_variable.unit, model_variable.reads, model_variable.per_kg, model_variable.categories.keys()) == (
-                    variable.unit, variable.reads, variable.per_kg, variable.categories.keys()
-                )  # fmt: skip
-                self._variables[used] = model_variable if means_the_same else variable
+                # The model's own variable is preferred, since it may have the site's codes.
+                model_variable = self._model_layout.spec.variables.get(used, variable)
+                self._variables[used] = model_variable if _mean_the_same(model_variable, variable) else variable
 
     def _build_spec(self) -> AuditSpec:
         """Return a model file that places rows and patients as the model's does, and reads the audit's variables."""
@@ -205,4 +201,14 @@ def _load_shipped_definitions() -> SharedDefinitions:
     return SharedDefinitions.model_construct(
         variables={name: variable for file in files for name, variable in file.variables.items()},
         scores={name: score for file in files for name, score in file.scores.items()},
+    )
+
+
+def _mean_the_same(first: VariableSpec, second: VariableSpec) -> bool:
+    """Return whether a score would read two variables alike, whatever their codes."""
+    return (
+        first.unit == second.unit
+        and first.reads == second.reads
+        and first.per_kg == second.per_kg
+        and first.categories.keys() == second.categories.keys()
     )

@@ -4,9 +4,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from wardcast.reasoning.details.contributions import (
-    VariableContribution,
-)
+from wardcast.reasoning.details.contributions import VariableContribution
 from wardcast.reasoning.node_roles import find_node_roles
 from wardcast.reasoning.subject import Subject
 from wardcast.serving.risks.live_explanation import compare_with_earlier_slice, explain_with_quotes

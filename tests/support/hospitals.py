@@ -1,13 +1,9 @@
 """Simulated hospitals for the tests of learning across sites: cohorts as tables, and wards as events."""
 
-import json
-
 import numpy as np
 import pandas as pd
-from typer.testing import CliRunner
 
 from wardcast.app.demo import drift_demo
-from wardcast.cli.main import app
 from wardcast.records.times import DAY
 from wardcast.shipped import load_model_source
 from wardcast.simulation.ward import SIMULATION_START, SimulatedWard
@@ -71,8 +67,3 @@ def write_ward(path, seed, first_day=0, days=2):
     ward = SimulatedWard(spec, drift_demo.load_scenario().model_copy(update={"beds": 40}), seed, start)
     path.write_bytes(b"\n".join(ward.advance_to(start + days * DAY)))
     return path
-
-
-def run_command(*arguments):
-    """Run a command in this process, and return its JSON."""
-    return json.loads(CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False).stdout)

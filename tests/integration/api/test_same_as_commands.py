@@ -6,16 +6,11 @@ import pickle
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
-from typer.testing import CliRunner
 
+from tests.support.commands import invoke_json
 from wardcast import api
-from wardcast.cli.main import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::wardcast.api.WardcastWarning")
-
-
-def run_json(*arguments):
-    return json.loads(CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False).stdout)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +39,7 @@ def cohort(table):
     ],
 )
 def test_predict(table, cohort, tmp_path, options, flags):
-    printed = run_json("predict", "breast-recurrence", table, "-o", tmp_path / "risks.csv", *flags)
+    printed = invoke_json("predict", "breast-recurrence", table, "-o", tmp_path / "risks.csv", *flags)
     written = pd.read_csv(tmp_path / "risks.csv", dtype={"pid": str, "unsupported": str}).fillna({"unsupported": ""})
     risks = api.load("breast-recurrence").predict(cohort, **options)
     assert_frame_equal(risks, written, check_exact=True)
@@ -54,8 +49,10 @@ def test_predict(table, cohort, tmp_path, options, flags):
 
 def test_draft_and_fit(table, cohort, tmp_path):
     model_file = tmp_path / "model.yaml"
-    run_json("model", "init", table, "-o", model_file, "--outcome=status", "--follow-up=rfstime (days)", "--horizon=3y")
-    run_json("fit", model_file, table, "-o", tmp_path / "command")
+    invoke_json(
+        "model", "init", table, "-o", model_file, "--outcome=status", "--follow-up=rfstime (days)", "--horizon=3y"
+    )
+    invoke_json("fit", model_file, table, "-o", tmp_path / "command")
 
     draft = api.draft(cohort, outcome="status", follow_up="rfstime (days)", horizon="3y")
     assert draft.text == model_file.read_text()
@@ -71,18 +68,18 @@ def test_draft_and_fit(table, cohort, tmp_path):
 def test_a_table_with_no_ids_is_drafted_and_fitted_alike_under_its_files_name(data, tmp_path):
     masses = pd.read_csv(data / "cohorts" / "mammographic_mass" / "mammographic_mass.csv")[:120]
     masses.to_csv(tmp_path / "masses.csv", index=False)
-    drafted = run_json("model", "init", tmp_path / "masses.csv", "--treatment=density")
+    drafted = invoke_json("model", "init", tmp_path / "masses.csv", "--treatment=density")
     draft = api.draft(masses, treatment="density", name="masses")
     assert draft.text == drafted["text"]
     draft.save(tmp_path / "masses.yaml")
-    origin = run_json("fit", tmp_path / "masses.yaml", tmp_path / "masses.csv", "-o", tmp_path / "fit")
+    origin = invoke_json("fit", tmp_path / "masses.yaml", tmp_path / "masses.csv", "-o", tmp_path / "fit")
     [auroc] = api.fit(draft, {"masses": masses}).cross_validation["auroc"]
     assert auroc == origin["cross_validation"]["malignant:30d"]["auroc"]["value"]
 
 
 def test_validate(table, cohort, tmp_path):
     flags = ["--resamples=20", "--compare=nodes", "--threshold=0.5"]
-    printed = run_json("validate", "breast-recurrence", table, "-o", tmp_path / "a.json", *flags)
+    printed = invoke_json("validate", "breast-recurrence", table, "-o", tmp_path / "a.json", *flags)
     validation = api.validate("breast-recurrence", {"cohort": cohort}, resamples=20, compare="nodes", threshold=0.5)
     assert validation.as_json() == printed | {"summary": validation.as_json()["summary"]}  # which names the file
     assert validation.comparisons["auc_difference_low"][0] == printed["comparisons"][0]["auc_difference"]["low"]
@@ -112,7 +109,7 @@ def test_replay_of_a_long_table_with_typed_times(tmp_path):
     events.to_csv(tmp_path / "events.csv", index=False)
 
     options = ["--model=icu-sepsis", "--store", tmp_path / "store.db", "--predictions", tmp_path / "risks.csv"]
-    printed = run_json("replay", tmp_path / "events.csv", *options)
+    printed = invoke_json("replay", tmp_path / "events.csv", *options)
     written = pd.read_csv(tmp_path / "risks.csv", dtype={"patient": str}, parse_dates=["time"])
     replay = api.replay("icu-sepsis", events)
     assert_frame_equal(replay.predictions, written, check_exact=True)

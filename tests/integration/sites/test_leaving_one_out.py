@@ -3,7 +3,8 @@
 import pandas as pd
 import pytest
 
-from tests.support.hospitals import MODEL_FILES, draw_cohort, run_command, write_ward
+from tests.support.commands import invoke_json
+from tests.support.hospitals import MODEL_FILES, draw_cohort, write_ward
 from wardcast import api
 from wardcast.app.demo.drift_demo import DRIFT_MODEL_FOLDER
 from wardcast.errors import WardcastError
@@ -45,13 +46,13 @@ def test_the_command_takes_one_input_for_each_site_and_counts_those_with_no_site
     for file in files:
         COHORTS[file.stem].assign(hospital=lambda cohort: cohort["hospital"].mask(cohort.index < 3)).to_csv(file)
     common = ["validate", model, *files, "-o", tmp_path / "report.json", "--resamples=20"]
-    by_input = run_command(*common, "--leave-out-input")
+    by_input = invoke_json(*common, "--leave-out-input")
     assert (by_input["design"], by_input["folds"]) == ("leave-one-site-out", 2)
     assert {site: figures["episodes"] for site, figures in by_input["results"][0]["sites"].items()} == {
         "north.csv": 400,
         "south.csv": 400,
     }
-    by_column = run_command(*common, "--leave-out-site=Hospital")
+    by_column = invoke_json(*common, "--leave-out-site=Hospital")
     assert by_column["left_out_reasons"] == {"patients with no site": 6}
     assert by_column["results"][0]["sites"]["north"]["episodes"] == 397
 

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from tests.support.hospitals import MODEL_FILES, draw_cohort, run_command
+from tests.support.commands import invoke_json
+from tests.support.hospitals import MODEL_FILES, draw_cohort
 from wardcast import api
 from wardcast.app.operations.model_versions import export_version
 from wardcast.cli.main import app
@@ -54,7 +55,7 @@ def risks_of(model, patients=NEW_PATIENTS):
 @pytest.mark.parametrize("readout", MODEL_FILES)
 def test_merged_counts_equal_those_of_a_fit_on_the_pooled_patients(fit, readout, tmp_path):
     sites = ("north", "south", "east")
-    printed = run_command("model", "merge", *(fit(readout, site) for site in sites), "-o", tmp_path)
+    printed = invoke_json("model", "merge", *(fit(readout, site) for site in sites), "-o", tmp_path)
     pooled = fit(readout, *sites)
     assert np.array_equal(predictor_of(tmp_path).total_counts.values, predictor_of(pooled).total_counts.values)
     assert [part["patients"] for part in printed["parts"]] == [700, 500, 150]
@@ -74,7 +75,7 @@ def test_shared_fits_of_hospitals_with_other_rates_merge_to_the_pooled_risks(fit
 @pytest.mark.parametrize("readout", MODEL_FILES)
 def test_a_shared_folder_holds_no_row_date_filter_or_small_count(fit, readout, tmp_path):
     api.load(fit(readout, "south")).save(tmp_path)  # whose files must not be left behind
-    printed = run_command("model", "share", "--model", fit(readout, "north"), "-o", tmp_path)
+    printed = invoke_json("model", "share", "--model", fit(readout, "north"), "-o", tmp_path)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["fit.json", "model.yaml", "parameters.npz"]
     assert set(json.loads((tmp_path / "fit.json").read_text())["origin"]) == {"episodes", "first", "evidence", "shared"}
     counts = predictor_of(tmp_path).total_counts
@@ -182,7 +183,7 @@ def test_what_cannot_be_merged_is_refused_with_the_cure(fit, tmp_path):
         with pytest.raises(WardcastError, match=message):
             api.merge(fits)
     with pytest.raises(WardcastError, match="is one of the inputs"):
-        run_command("model", "merge", north, fit("exact", "south"), "-o", north)
+        invoke_json("model", "merge", north, fit("exact", "south"), "-o", north)
 
 
 def test_other_interaction_tables_are_refused(tmp_path):

@@ -7,7 +7,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from tests.support.hospitals import run_command, write_ward
+from tests.support.commands import invoke_json
+from tests.support.hospitals import write_ward
 from wardcast import api
 from wardcast.app.operations.model_versions import load_version
 from wardcast.errors import WardcastError
@@ -74,7 +75,7 @@ class Network:
 
     def write(self, command, site, suffix, *options):
         output = self.folder / f"{command}-{site}-{suffix}"
-        run_command("model", command, "--store", self.store(site), "-o", output, *options)
+        invoke_json("model", command, "--store", self.store(site), "-o", output, *options)
         return output
 
 
@@ -153,7 +154,7 @@ def test_an_edited_model_file_keeps_the_start_apart(network, tmp_path):
 
 def test_a_half_life_fades_the_start_in_the_merge_as_it_did_at_the_sites(tmp_path, wards):
     fading = Network(tmp_path, HAZARD.replace("from_slice: 1,", "from_slice: 1, half_life: 1d,"), wards)
-    share = run_command("model", "merge", *fading.exports.values(), "-o", tmp_path / "merged")["parts"][-1]["share"]
+    share = invoke_json("model", "merge", *fading.exports.values(), "-o", tmp_path / "merged")["parts"][-1]["share"]
     stored = load_version(str(fading.store("a")), None, None).version.predictors[0]
     assert share < 0.9
     assert stored.inherited_counts.values == pytest.approx(0.3 * share * counts_of(fading.base))

@@ -1,25 +1,17 @@
 """Cohorts as their owners keep them: each row is read rightly, or counted under a reason."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from sksurv.nonparametric import kaplan_meier_estimator
-from typer.testing import CliRunner
 
+from tests.support.commands import invoke_json
 from tests.support.pipeline import edited
 from wardcast import shipped
-from wardcast.cli.main import app
 from wardcast.errors import WardcastError
 from wardcast.studies import exclusions
 
 SURVIVAL = "--outcome=died", "--follow-up=days (days)", "--horizon=1y"
-
-
-def wardcast(*arguments):
-    done = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
-    return json.loads(done.stdout)
 
 
 def cohort(size=100, early_deaths=30):
@@ -55,16 +47,16 @@ class Desk:
     def draft(self, frame, *options):
         path = self.folder / "draft.yaml"
         path.unlink(missing_ok=True)
-        wardcast("model", "init", self.save(frame), "-o", path, *options)
+        invoke_json("model", "init", self.save(frame), "-o", path, *options)
         return path
 
     def fit(self, model, frame):
-        return wardcast("fit", model, self.save(frame), "-o", self.fitted)
+        return invoke_json("fit", model, self.save(frame), "-o", self.fitted)
 
     def predict(self, model, frame):
         """Return each row's first risk, and the command's summary."""
         path = self.folder / "risks.csv"
-        summary = wardcast("predict", model, self.save(frame), "-o", path)
+        summary = invoke_json("predict", model, self.save(frame), "-o", path)
         return pd.read_csv(path).drop_duplicates("row").risk.to_numpy(), summary
 
     def risks(self, frame, *options):
@@ -73,7 +65,9 @@ class Desk:
         return self.predict(self.fitted, frame)[0], summary
 
     def validate(self, model, frame, *options):
-        return wardcast("validate", model, self.save(frame), "-o", self.folder / "r.html", "--resamples=20", *options)
+        return invoke_json(
+            "validate", model, self.save(frame), "-o", self.folder / "r.html", "--resamples=20", *options
+        )
 
 
 @pytest.fixture
@@ -182,7 +176,7 @@ def test_a_death_on_the_day_of_a_dated_diagnosis_counts(desk, columns):
     death = {"id": 99, "age": 60, "size_mm": 20, "cancer": "2015-03-04"} | (columns or {"died": "2015-03-04"})
     path = desk.folder / "death.csv"
     pd.DataFrame([death]).to_csv(path, index=False)
-    summary = wardcast("fit", "breast-survival", desk.save(survivors), path, "-o", desk.fitted)
+    summary = invoke_json("fit", "breast-survival", desk.save(survivors), path, "-o", desk.fitted)
     assert (summary["episodes"], summary["intervals"]["death:1y"]["positives"]) == (21, 1)
 
 

@@ -1,13 +1,10 @@
 """An unedited draft of a simulated table is a sound model, and `fit` says when a model is not."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
-from wardcast.cli.main import app
+from tests.support.commands import invoke, invoke_json
 from wardcast.errors import WardcastError
 from wardcast.evaluation.logistic import expit
 from wardcast.evaluation.performance import measure_performance
@@ -31,14 +28,6 @@ outcomes: {died: {variable: died, horizons: 30d, label_lag: 1d, readout: exact}}
 arcs: [{from: died, to: all}]
 """
 WEIGHTED_MODEL = MODEL.replace("readout: exact", "readout: weighted")
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
-def run_json(*arguments):
-    return json.loads(run(*arguments, "--json").stdout)
 
 
 def save(frame, path):
@@ -66,13 +55,13 @@ def simulate_wide_table(seed, size):
 def wide(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wide")
     table = save(simulate_wide_table(0, 1000)[0], folder / "table.csv")
-    run("model", "init", table, "-o", folder / "draft.yaml")
-    assert run_json("fit", folder / "draft.yaml", table, "-o", folder / "fit")["warnings"] == []
+    invoke("model", "init", table, "-o", folder / "draft.yaml")
+    assert invoke_json("fit", folder / "draft.yaml", table, "-o", folder / "fit")["warnings"] == []
     return folder
 
 
 def predict(folder, frame):
-    summary = run_json("predict", folder / "fit", save(frame, folder / "new.csv"), "-o", folder / "risks.csv")
+    summary = invoke_json("predict", folder / "fit", save(frame, folder / "new.csv"), "-o", folder / "risks.csv")
     return pd.read_csv(folder / "risks.csv").risk, summary
 
 
@@ -108,7 +97,7 @@ def test_a_patient_with_next_to_nothing_measured_gets_no_risk(wide):
 
 
 def test_bins_sets_the_cuts_of_any_read_out(wide):
-    run("model", "init", wide / "table.csv", "-o", wide / "coarse.yaml", "--bins=3")
+    invoke("model", "init", wide / "table.csv", "-o", wide / "coarse.yaml", "--bins=3")
     assert len(load_model_source(str(wide / "coarse.yaml")).spec.nodes["lab_7"].cuts) == 2
 
 
@@ -117,17 +106,17 @@ def test_a_survival_draft_of_mostly_noise_gets_a_narrower_prior(tmp_path):
     frame = pd.DataFrame(random.normal(size=(400, 20)).round(2)).add_prefix("x")
     days = random.exponential(900 / np.exp(0.3 * frame.x0))
     frame = frame.assign(died=(days < 1500).astype(int), days=np.ceil(days.clip(max=1500)))
-    run("model", "init", save(frame, tmp_path / "table.csv"), "-o", tmp_path / "draft.yaml")
+    invoke("model", "init", save(frame, tmp_path / "table.csv"), "-o", tmp_path / "draft.yaml")
     assert load_model_source(str(tmp_path / "draft.yaml")).spec.priors["died"].regression.effect_sd <= 0.1
 
 
 def test_a_treatment_in_a_draft_with_no_follow_up_changes_the_risk(tmp_path):
     frame = pd.DataFrame({"arm": ["a", "b"] * 200, "grade": [1, 1, 2, 2] * 100, "died": [1, 0] * 100 + [0] * 200})
     table = save(frame, tmp_path / "trial.csv")
-    run("model", "init", table, "-o", tmp_path / "draft.yaml", "--treatment=arm")
-    run("fit", tmp_path / "draft.yaml", table, "-o", tmp_path / "fit")
+    invoke("model", "init", table, "-o", tmp_path / "draft.yaml", "--treatment=arm")
+    invoke("fit", tmp_path / "draft.yaml", table, "-o", tmp_path / "fit")
     options = ("predict", tmp_path / "fit", table, "-o", tmp_path / "risks.csv")
-    means = [run_json(*options, f"--do=arm={arm}")["mean_risks"][0]["risk"] for arm in "ab"]
+    means = [invoke_json(*options, f"--do=arm={arm}")["mean_risks"][0]["risk"] for arm in "ab"]
     assert means == pytest.approx([0.5, 0], abs=0.06)
 
 
@@ -140,7 +129,7 @@ def simulate_narrow_table(seed, size, log_odds, noise=1.0):
 
 def fit(folder, model_text, frame, *options, name="fit"):
     (folder / "model.yaml").write_text(model_text)
-    done = run("fit", folder / "model.yaml", save(frame, folder / "table.csv"), "-o", folder / name, *options)
+    done = invoke("fit", folder / "model.yaml", save(frame, folder / "table.csv"), "-o", folder / name, *options)
     return done, load_model_source(str(folder / name)).fitted
 
 

@@ -1,13 +1,11 @@
 """`model init` drafts from simulated events a model that `fit` takes unedited, or says what the feed lacks."""
 
-import json
 import random
 
 import pytest
-from typer.testing import CliRunner
 
+from tests.support.commands import invoke_json
 from tests.support.feeds import fhir, formats
-from wardcast.cli.main import app
 from wardcast.errors import WardcastError
 from wardcast.shipped import load_model_source
 
@@ -46,14 +44,10 @@ def feed(tmp_path_factory):
     return fhir.write(tmp_path_factory.mktemp("feed") / "events.ndjson", simulate_stays())
 
 
-def run(*arguments):
-    return json.loads(CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False).stdout)
-
-
 def draft(feed, folder, *options):
     """Return the draft's path, its parsed content, and its notes as one text."""
     path = folder / "draft.yaml"
-    notes = run("model", "init", feed, "-o", path, *options)["notes"]
+    notes = invoke_json("model", "init", feed, "-o", path, *options)["notes"]
     return path, load_model_source(str(path)).spec, " ".join(notes)
 
 
@@ -65,7 +59,7 @@ def test_a_draft_learns_a_coded_outcome_from_a_local_measurement(feed, tmp_path)
     agitation = spec.variables["agitation_score"]
     assert (agitation.codes[0].code, agitation.unit, 10 < agitation.range[1] < 30) == (f"{LOCAL}|ag", "pts", True)
     assert (spec.requires[0].any_of, spec.requires[0].within) == (["heart_rate", "agitation_score"], 4 * 3_600_000)
-    [check] = run("fit", path, feed, "-o", tmp_path / "fitted")["cross_validation"].values()
+    [check] = invoke_json("fit", path, feed, "-o", tmp_path / "fitted")["cross_validation"].values()
     assert check["auroc"]["value"] > 0.9
 
 
@@ -73,7 +67,7 @@ def test_a_draft_learns_a_coded_outcome_from_a_local_measurement(feed, tmp_path)
 def test_an_outcome_may_be_a_name_or_a_result_in_the_feed(feed, tmp_path, outcome, name):
     path, spec, notes = draft(feed, tmp_path, "--outcome", outcome, "--ignore", "sex")
     assert (list(spec.outcomes), "15 of those" in notes, "sex" in spec.nodes) == ([name], True, False)
-    assert run("check", "--model", path, feed)["refused"] == []
+    assert invoke_json("check", "--model", path, feed)["refused"] == []
 
 
 def test_an_outcome_may_be_a_limit_on_a_shared_number(feed, tmp_path):
@@ -121,4 +115,4 @@ def test_a_shipped_outcome_is_drafted_from_hl7_or_a_long_table(tmp_path, as_hl7)
 )
 def test_a_draft_that_cannot_be_made_says_why(feed, options, message):
     with pytest.raises(WardcastError, match=message):
-        run("model", "init", feed, *options)
+        invoke_json("model", "init", feed, *options)

@@ -26,9 +26,9 @@ from benchmarks.harness.stays import (
 from benchmarks.harness.workspace import Workspace
 from wardcast.records.times import HOUR
 from wardcast.studies.fit import fit
+from wardcast.studies.fitting.template import join_templates
 from wardcast.studies.sites.merging import SiteFit, merge_fits
 from wardcast.studies.sites.sharing import share_fit
-from wardcast.studies.template import join_templates
 from wardcast.versions.fitted_folder import FittedModel
 
 HOSPITALS = "AB"

@@ -6,7 +6,7 @@ import numpy as np
 
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.base import Predictor
-from wardcast.predictors.gaussian_weights import GaussianWeights
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights
 
 
 @dataclass(frozen=True, eq=False)

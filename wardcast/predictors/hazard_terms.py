@@ -18,7 +18,7 @@ from wardcast.features.discretisation import MISSING
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.networks import list_stated_arcs
 from wardcast.model.ordering import NodeOrder, find_normal_state, list_ordered_nodes, order_node
-from wardcast.predictors.gaussian_weights import chunk_rows
+from wardcast.predictors.regression.gaussian_weights import chunk_rows
 from wardcast.spec.clinical import find_effects
 from wardcast.spec.schema import ModelSpec, PriorSpec, RegressionPriorSpec
 

@@ -48,11 +48,11 @@ from wardcast.studies.episodes import (
     find_study_episodes,
     mark_unobserved,
 )
-from wardcast.studies.fit_report import check_fit, describe_fallbacks, report_checks, report_standings
-from wardcast.studies.order_check import describe_contradicted_orders
+from wardcast.studies.fitting.fit_report import check_fit, describe_fallbacks, report_checks, report_standings
+from wardcast.studies.fitting.order_check import describe_contradicted_orders
+from wardcast.studies.fitting.template import compile_like
+from wardcast.studies.fitting.threads import run_in_threads
 from wardcast.studies.plans.checks import describe_unlearned_visits
-from wardcast.studies.template import compile_like
-from wardcast.studies.threads import run_in_threads
 from wardcast.studies.training_set_filter import build_training_set_filter, hash_episodes
 from wardcast.versions.fitted_folder import FittedModel
 from wardcast.versions.model import Model

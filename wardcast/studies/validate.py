@@ -2,7 +2,7 @@
 
 Each *episode* (a patient's period at risk) is scored once, at the *landmark*: a fixed time after its start. Its risks
 are compared with what happened by each horizon, and with those of the *baseline*: a plain regression that is
-cross-validated in the same cohort. `results.py` defines the report that `wardcast validate` then prints.
+cross-validated in the same cohort. `validation/results.py` defines the report that `wardcast validate` prints.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -20,11 +20,9 @@ from wardcast.progress import report_progress
 from wardcast.records.horizons import format_horizon
 from wardcast.records.times import NEVER, format_duration
 from wardcast.scoring.alert_burden import AlertBurdenReport
-from wardcast.studies.alert_burden import evaluate_alerts_at_landmark, has_later_findings, tally_slice_alerts
 from wardcast.studies.audit.auditor import Auditor, warn_of_direction
 from wardcast.studies.audit.inputs import AuditInputs
 from wardcast.studies.audit.moments import JudgedMoments, SliceCollector, gather_landmark_moments
-from wardcast.studies.baselines import choose_baseline, predict_baseline_risks
 from wardcast.studies.cohort import LandmarkCohort, find_unrecorded_variables
 from wardcast.studies.episodes import (
     PatientHistories,
@@ -34,24 +32,26 @@ from wardcast.studies.episodes import (
     find_study_episodes,
 )
 from wardcast.studies.exclusions import LACKS_INPUT
-from wardcast.studies.fit_report import describe_fallbacks
+from wardcast.studies.fitting.fit_report import describe_fallbacks
 from wardcast.studies.metrics import DECISION_THRESHOLDS, BootstrappedMetrics, bootstrap_metrics, compute_auc_difference
-from wardcast.studies.results import (
+from wardcast.studies.training_set_filter import count_training_overlap
+from wardcast.studies.two_level import TwoLevelEncoder, TwoLevelModel, assign_horizon_classes
+from wardcast.studies.validation.alert_burden import evaluate_alerts_at_landmark, has_later_findings, tally_slice_alerts
+from wardcast.studies.validation.baselines import choose_baseline, predict_baseline_risks
+from wardcast.studies.validation.results import (
     LEAVE_ONE_SITE_OUT,
     HorizonResult,
     RoutingAccuracy,
     ValidationReport,
     generate_warnings,
 )
-from wardcast.studies.training_set_filter import count_training_overlap
-from wardcast.studies.trajectory_forecasts import (
+from wardcast.studies.validation.trajectory_forecasts import (
     TrajectoryResult,
     TransitionCounts,
     count_transitions,
     summarise_forecasts,
     tally_forecasts,
 )
-from wardcast.studies.two_level import TwoLevelEncoder, TwoLevelModel, assign_horizon_classes
 from wardcast.versions.fitted_folder import FittedModel
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion

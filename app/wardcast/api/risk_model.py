@@ -31,8 +31,8 @@ from wardcast.reasoning.therapy_choice.preferences import Preferences
 from wardcast.records.horizons import format_horizon
 from wardcast.shipped import ModelSource
 from wardcast.studies.audit.inputs import parse_score_request
-from wardcast.studies.fit_report import report_standings
-from wardcast.studies.results import ATTRIBUTES
+from wardcast.studies.fitting.fit_report import report_standings
+from wardcast.studies.validation.results import ATTRIBUTES
 from wardcast.versions.fitted_folder import FittedModel, dump_parameters, write_folder
 from wardcast.versions.model import Model
 from wardcast.versions.serialisation import load_version

@@ -7,7 +7,7 @@ from wardcast.cli.output import print_table, sanitise_for_terminal
 
 if TYPE_CHECKING:
     from wardcast.evaluation.performance import MetricEstimate
-    from wardcast.studies.results import ValidationReport
+    from wardcast.studies.validation.results import ValidationReport
 
 _LINE_WIDTH = 100
 _PAIRED_FIGURES = {

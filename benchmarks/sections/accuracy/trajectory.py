@@ -16,7 +16,7 @@ from wardcast.features.discretisation import ELIGIBLE
 from wardcast.features.slice_runs import SliceRun, rows_of_runs
 from wardcast.model.trajectory import LearnedTrajectory
 from wardcast.shipped import load_model_source
-from wardcast.studies.trajectory_forecasts import (
+from wardcast.studies.validation.trajectory_forecasts import (
     ALL_HIDDEN_NODES,
     ALL_TRACKED_NODES,
     CALIBRATED_LAST_VALUE,

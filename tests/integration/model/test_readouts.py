@@ -12,7 +12,7 @@ from tests.support.oracles.findings_and_labels import Case
 from tests.support.pipeline import edited, source
 from tests.support.weights import with_weights
 from wardcast.features.batches import FeatureBatch
-from wardcast.predictors.gaussian_weights import GaussianWeights
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights
 
 YEAR = 8766
 

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from wardcast.cli.main import app
 from wardcast.features.batches import LessonBatch
-from wardcast.studies.order_check import describe_contradicted_orders
+from wardcast.studies.fitting.order_check import describe_contradicted_orders
 from wardcast.versions.model import Model
 
 MODEL_FILE = """

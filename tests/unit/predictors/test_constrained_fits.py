@@ -5,8 +5,8 @@ import pytest
 from scipy.optimize import LinearConstraint, minimize
 from sklearn.isotonic import IsotonicRegression
 
-from wardcast.predictors.gaussian_weights import GaussianWeights
-from wardcast.predictors.isotonic import fit_isotonic
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights
+from wardcast.predictors.regression.isotonic import fit_isotonic
 
 CHAIN = [(state, state + 1) for state in range(15)]
 VALLEY = [(state + 1, state) for state in range(6)] + CHAIN[6:]

@@ -5,7 +5,7 @@ from threading import Event
 import pytest
 
 from wardcast.errors import WardcastError
-from wardcast.studies.threads import run_in_threads
+from wardcast.studies.fitting.threads import run_in_threads
 
 
 def test_results_come_in_the_order_of_the_jobs_though_a_later_one_ends_first():

@@ -42,7 +42,6 @@ from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import HasStepHazard, QuestionSubject, RiskLoadings, TunableParameter
 from wardcast.predictors.base import WARM_START_SHARE
 from wardcast.predictors.completions import COMPLETIONS_FOR_A_WIDTH, complete_case, variance_between
-from wardcast.predictors.gaussian_weights import chunk_rows
 from wardcast.predictors.hazard_terms import (
     CovariateCoding,
     describe_obstacle_to_order,
@@ -57,6 +56,7 @@ from wardcast.predictors.logistic_hazard.row_summary import RowSummary, count_su
 from wardcast.predictors.logistic_hazard.seen_rows import SeenRows
 from wardcast.predictors.logistic_hazard.step_hazard import RegressionStepHazard
 from wardcast.predictors.network_hazard import NetworkHazard, SliceEvidence
+from wardcast.predictors.regression.gaussian_weights import chunk_rows
 from wardcast.spec.checks import SpecError
 from wardcast.spec.schema import ModelSpec
 

@@ -21,10 +21,10 @@ from wardcast.arrays import Floats, Ints, States
 from wardcast.bayes import Network
 from wardcast.bayes.learning.sparse_counts import SparseCounts
 from wardcast.evaluation.logistic import logit
-from wardcast.predictors.gaussian_weights import GaussianWeights, sample_rows
 from wardcast.predictors.hazard_terms import CovariateCoding, spread_over_weights
 from wardcast.predictors.logistic_hazard.design import HazardDesign
 from wardcast.predictors.logistic_hazard.row_summary import RowSummary, build_raw_transform
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights, sample_rows
 
 
 @dataclass(frozen=True, eq=False)

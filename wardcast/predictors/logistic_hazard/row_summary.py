@@ -18,9 +18,9 @@ from wardcast.bayes.learning.sparse_counts import SparseCounts, merge_duplicate_
 from wardcast.evaluation.logistic import expit
 from wardcast.model.learned_network import NamedArrays
 from wardcast.model.pooling import NEGLIGIBLE_COUNT, subtract_counts
-from wardcast.predictors.gaussian_weights import GaussianWeights, clip_eigenvalues
 from wardcast.predictors.hazard_terms import CovariateCoding, spread_over_weights
 from wardcast.predictors.logistic_hazard.design import HazardDesign
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights, clip_eigenvalues
 
 _ARRAY_FIELDS = ("label_counts", "term_counts", "information", "pull")
 _DECIMALS = 2

@@ -20,8 +20,8 @@ import numpy as np
 from wardcast.arrays import Floats, Mask
 from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import LessonBatch
-from wardcast.predictors.gaussian_weights import GaussianWeights
 from wardcast.predictors.hazard_terms import spread_over_weights
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights
 from wardcast.predictors.spline_hazard.coding import SplineCoding
 from wardcast.predictors.spline_hazard.likelihood import QuadraticLikelihood
 from wardcast.spec.outcome_schema import GroupsSpec

@@ -25,7 +25,7 @@ from wardcast.model.continuous_priors import find_scale
 from wardcast.model.ordering import list_ordered_nodes
 from wardcast.predictors.completions import complete_case
 from wardcast.predictors.continuous_predictor import ContinuousPredictor
-from wardcast.predictors.gaussian_weights import chunk_rows
+from wardcast.predictors.regression.gaussian_weights import chunk_rows
 from wardcast.predictors.spline_hazard.coding import SplineCoding
 
 _MAX_DISCRETE_COMPLETIONS = 4096

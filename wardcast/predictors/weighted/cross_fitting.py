@@ -16,7 +16,7 @@ import numpy as np
 from wardcast.bayes import Counts
 from wardcast.features.batches import LessonBatch
 from wardcast.model.definitions import OutcomeInterval
-from wardcast.predictors.gaussian_weights import DesignMatrix, chunk_rows
+from wardcast.predictors.regression.gaussian_weights import DesignMatrix, chunk_rows
 from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, list_term_nodes
 from wardcast.predictors.weighted.orders import NetworkOrder
 from wardcast.predictors.weighted.pooled_priors import compute_pseudo_counts

@@ -22,7 +22,7 @@ import numpy as np
 from wardcast.arrays import Floats, Ints, Mask, States, kernel
 from wardcast.bayes import Network, Structure
 from wardcast.features.discretisation import MISSING
-from wardcast.predictors.isotonic import fit_isotonic
+from wardcast.predictors.regression.isotonic import fit_isotonic
 from wardcast.predictors.weighted.pooled_priors import pair_cells
 
 

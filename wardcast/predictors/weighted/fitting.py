@@ -14,8 +14,8 @@ from wardcast.bayes import Counts
 from wardcast.evaluation.logistic import expit
 from wardcast.features.batches import LessonBatch
 from wardcast.model.definitions import OutcomeInterval
-from wardcast.predictors.gaussian_weights import GaussianWeights, sum_gradient_and_hessian
 from wardcast.predictors.held_out import VALIDATION_FOLDS, HeldOutRisks, thin_lessons
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights, sum_gradient_and_hessian
 from wardcast.predictors.weighted.contexts import compile_contexts
 from wardcast.predictors.weighted.cross_fitting import cross_fit
 from wardcast.predictors.weighted.interactions.boosting import Booster

@@ -13,7 +13,7 @@ from wardcast.arrays import Floats, States
 from wardcast.bayes import Counts
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import NamedArrays
-from wardcast.predictors.gaussian_weights import GaussianWeights
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights
 from wardcast.predictors.weighted.contexts import compile_contexts, make_empty_tables
 from wardcast.predictors.weighted.design_matrix import list_optional_nodes
 from wardcast.predictors.weighted.first_release import convert_contexts, convert_weights

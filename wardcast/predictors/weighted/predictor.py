@@ -38,8 +38,8 @@ from wardcast.predictors.abilities import (
     TunableParameter,
 )
 from wardcast.predictors.base import Predictor
-from wardcast.predictors.gaussian_weights import chunk_rows
 from wardcast.predictors.held_out import HeldOutRisks
+from wardcast.predictors.regression.gaussian_weights import chunk_rows
 from wardcast.predictors.table_sensitivity import list_influential_cells
 from wardcast.predictors.weighted import relearning, site_pooling
 from wardcast.predictors.weighted.contexts import compile_contexts, list_context_meanings

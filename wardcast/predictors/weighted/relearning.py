@@ -14,8 +14,8 @@ from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import LessonBatch
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.base import WARM_START_SHARE
-from wardcast.predictors.gaussian_weights import GaussianWeights
 from wardcast.predictors.held_out import thin_lessons
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights
 from wardcast.predictors.weighted.cross_fitting import cross_fit
 from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, sum_over_cells
 from wardcast.predictors.weighted.fitting import WeightedFit

@@ -18,7 +18,7 @@ from wardcast.bayes import Counts
 from wardcast.errors import WardcastError
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.pooling import Contribution, DisclosureLimit, find_common_intercept
-from wardcast.predictors.gaussian_weights import GaussianWeights
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights
 from wardcast.predictors.weighted.design_matrix import find_missing_cells, list_term_nodes
 from wardcast.predictors.weighted.interactions.layout import TableLayout
 from wardcast.predictors.weighted.interactions.tables import InteractionTables

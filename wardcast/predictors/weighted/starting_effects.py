@@ -17,7 +17,7 @@ import numpy as np
 from wardcast.arrays import Floats, Ints, States
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import NamedArrays
-from wardcast.predictors.gaussian_weights import DesignMatrix, GaussianWeights
+from wardcast.predictors.regression.gaussian_weights import DesignMatrix, GaussianWeights
 
 _SHARE_DEVIATION = 0.5
 """The prior standard deviation of a share."""

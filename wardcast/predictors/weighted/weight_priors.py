@@ -12,7 +12,7 @@ from wardcast.evaluation.logistic import logit
 from wardcast.model.count_inheritance import find_shared_parents
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.base import WARM_START_SHARE
-from wardcast.predictors.gaussian_weights import GaussianWeights
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights
 from wardcast.predictors.weighted.design_matrix import list_term_nodes
 
 _INTERCEPT_RIDGE = 1.0

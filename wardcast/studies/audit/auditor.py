@@ -12,7 +12,7 @@ from wardcast.studies.audit.fairness import build_fairness_table
 from wardcast.studies.audit.figures import find_threshold_for_share
 from wardcast.studies.audit.inputs import AuditInputs
 from wardcast.studies.audit.moments import JudgedMoments
-from wardcast.studies.results import GroupFigures, ScoreComparison
+from wardcast.studies.validation.results import GroupFigures, ScoreComparison
 from wardcast.versions.model import Model
 
 _DEFAULT_FLAGGED_SHARE = 0.2

@@ -27,7 +27,7 @@ from wardcast.studies.audit.figures import (
 )
 from wardcast.studies.audit.inputs import FULL_SCALE, ScoreInUse
 from wardcast.studies.audit.moments import JudgedMoments
-from wardcast.studies.results import ScoreComparison
+from wardcast.studies.validation.results import ScoreComparison
 
 _CURVE_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.75)
 """The shares of episodes that are flagged at the points of a curve."""

@@ -28,7 +28,7 @@ from wardcast.studies.audit.figures import (
 )
 from wardcast.studies.audit.inputs import UNKNOWN_GROUP, GroupFinder, PatientGroup
 from wardcast.studies.audit.moments import JudgedMoments
-from wardcast.studies.results import ALL_PATIENTS, MIN_GROUP_PATIENTS, GroupFigures
+from wardcast.studies.validation.results import ALL_PATIENTS, MIN_GROUP_PATIENTS, GroupFigures
 
 _POOLED_GROUP = "Smaller groups together"
 _MAX_GROUPS = 30

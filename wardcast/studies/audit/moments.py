@@ -18,7 +18,7 @@ from wardcast.scoring.alert_burden import AlertBurdenAccumulator, alert_rule_for
 from wardcast.scoring.episode_rows import EpisodeRows
 from wardcast.studies.cohort import LandmarkCohort
 from wardcast.studies.episodes import StudyEpisode
-from wardcast.studies.results import MIN_GROUP_CASES
+from wardcast.studies.validation.results import MIN_GROUP_CASES
 from wardcast.versions.model import Model
 
 

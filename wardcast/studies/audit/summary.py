@@ -6,7 +6,7 @@ from wardcast.evaluation.performance import MetricEstimate
 from wardcast.phrases import join_first_few, join_phrases
 from wardcast.records.horizons import describe_horizon
 from wardcast.spec.schema import ModelSpec
-from wardcast.studies.results import (
+from wardcast.studies.validation.results import (
     ALL_PATIENTS,
     ATTRIBUTES,
     LEAVE_ONE_SITE_OUT,

@@ -19,8 +19,8 @@ from wardcast.errors import WardcastError
 from wardcast.model.learned_network import LearnedNetwork
 from wardcast.model.pooling import NEGLIGIBLE_COUNT, Contribution, DisclosureLimit
 from wardcast.predictors.base import Predictor
-from wardcast.studies.results import MIN_GROUP_PATIENTS
 from wardcast.studies.sites.ledger import count_patients, describe_ledger, read_ledger, read_start
+from wardcast.studies.validation.results import MIN_GROUP_PATIENTS
 from wardcast.versions.fitted_folder import FittedModel, dump_parameters
 from wardcast.versions.version import ModelVersion
 

@@ -22,10 +22,10 @@ from wardcast.ingest.tables.sheets.draft_cohort import DraftCohort, find_trial_l
 from wardcast.ingest.tables.sheets.draft_inputs import Missingness, judge_missingness
 from wardcast.ingest.tables.sheets.draft_readouts import DraftReadout, list_classifiers, list_regressions
 from wardcast.learning.revision import revise
-from wardcast.predictors.gaussian_weights import chunk_rows
 from wardcast.predictors.held_out import estimate_hazards
+from wardcast.predictors.regression.gaussian_weights import chunk_rows
 from wardcast.spec.schema import ModelSpec
-from wardcast.studies.readout_choice import TrialResult, try_model
+from wardcast.studies.fitting.readout_choice import TrialResult, try_model
 from wardcast.versions.model import Model
 from wardcast.versions.serialisation import dump_version, load_version
 from wardcast.versions.version import ModelVersion

@@ -32,7 +32,7 @@ from wardcast.store.database import open_store
 from wardcast.store.learning import holds, lessons
 from wardcast.store.registry import decisions, models, versions
 from wardcast.store.registry.models import CANDIDATE_SUFFIX, StoredModel
-from wardcast.studies.fit_report import describe_fallbacks
+from wardcast.studies.fitting.fit_report import describe_fallbacks
 
 _FINGERPRINT_LENGTH = 12
 

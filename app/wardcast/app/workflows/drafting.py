@@ -20,8 +20,8 @@ from wardcast.ingest.tables.sheets.model_draft import DraftOptions, ModelDraft
 from wardcast.predictors.held_out import VALIDATION_FOLDS
 from wardcast.progress import report_progress
 from wardcast.records.times import HOUR
-from wardcast.studies.fit_report import describe_fault
-from wardcast.studies.readout_choice import TrialResult, try_model
+from wardcast.studies.fitting.fit_report import describe_fault
+from wardcast.studies.fitting.readout_choice import TrialResult, try_model
 from wardcast.versions.model import Model
 
 

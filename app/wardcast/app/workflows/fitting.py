@@ -14,8 +14,8 @@ from wardcast.records.facts import FactTable, list_fact_names
 from wardcast.records.times import NEVER
 from wardcast.shipped import ModelSource, load_model_source
 from wardcast.studies.cohort import find_unrecorded_variables
+from wardcast.studies.fitting.template import join_templates
 from wardcast.studies.sites.ledger import name_source
-from wardcast.studies.template import join_templates
 from wardcast.versions.fitted_folder import FittedModel, check_destination, write_folder
 from wardcast.versions.version import ModelVersion
 

@@ -24,11 +24,11 @@ from wardcast.reports import render_report
 from wardcast.shipped import ModelSource, load_model_source
 from wardcast.studies.audit.inputs import parse_score_request
 from wardcast.studies.audit.summary import summarise_validation
-from wardcast.studies.checklists import ChecklistItem, build_probast_checklist, build_tripod_checklist
 from wardcast.studies.episodes import PatientHistories, StudyPatients
 from wardcast.studies.exclusions import NO_SITE
-from wardcast.studies.results import MIN_GROUP_CASES, MIN_GROUP_PATIENTS, ValidationReport
 from wardcast.studies.validate import ValidationPlan, validate
+from wardcast.studies.validation.checklists import ChecklistItem, build_probast_checklist, build_tripod_checklist
+from wardcast.studies.validation.results import MIN_GROUP_CASES, MIN_GROUP_PATIENTS, ValidationReport
 from wardcast.versions.version import ModelVersion
 
 _DEFAULT_FOLDS = 5

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, Ints, States, compiled, jitable, kernel
-from wardcast.predictors.isotonic import fit_isotonic
+from wardcast.predictors.regression.isotonic import fit_isotonic
 from wardcast.predictors.weighted.interactions.cell_order import list_ordered_cells
 from wardcast.predictors.weighted.interactions.layout import Parent
 from wardcast.predictors.weighted.interactions.search import (

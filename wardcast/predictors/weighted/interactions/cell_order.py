@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, Ints, States, compiled
-from wardcast.predictors.isotonic import fit_isotonic
+from wardcast.predictors.regression.isotonic import fit_isotonic
 from wardcast.predictors.weighted.interactions.layout import TableLayout
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask, States, inlined, kernel
-from wardcast.predictors.gaussian_weights import chunk_rows
+from wardcast.predictors.regression.gaussian_weights import chunk_rows
 
 _Cells = NDArray[np.int32]
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from wardcast.arrays import Floats, Ints, Mask, States
 from wardcast.evaluation.logistic import gradient_and_hessian
-from wardcast.predictors.gaussian_weights import GaussianWeights
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights
 from wardcast.predictors.weighted.interactions.boosting import Booster, BoostingSettings
 from wardcast.predictors.weighted.interactions.layout import Parent
 from wardcast.predictors.weighted.interactions.search import SearchSpace

@@ -20,7 +20,7 @@ from wardcast.records.times import parse_duration
 
 if TYPE_CHECKING:
     from wardcast.app.workflows.prediction.table_features import RowWithoutRisk
-    from wardcast.studies.results import ValidationReport
+    from wardcast.studies.validation.results import ValidationReport
 
 Oversample = Annotated[bool, Option("--oversample", help="Repeat the classifier's rarer classes, in training only.")]
 
@@ -315,7 +315,7 @@ def _print_sites(report: "ValidationReport") -> None:
 
 def _print_trajectory(report: "ValidationReport") -> None:
     """Print how well the hidden nodes forecast their measurements, beside the simple rules."""
-    from wardcast.studies.trajectory_forecasts import ALL_TRACKED_NODES, METHODS
+    from wardcast.studies.validation.trajectory_forecasts import ALL_TRACKED_NODES, METHODS
 
     rows = [
         [result.horizon, *(brier.value if brier else None for brier in result.brier.values())]

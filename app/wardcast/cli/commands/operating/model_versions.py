@@ -58,7 +58,7 @@ def show(
 ) -> None:
     """Show a version's effect curves, interactions, nodes and weights. --json adds every table and its counts."""
     from wardcast.app.operations.model_versions import describe_fitted_model, load_version
-    from wardcast.studies.fit_report import describe_fallbacks
+    from wardcast.studies.fitting.fit_report import describe_fallbacks
 
     fitted = load_version(store, model, version)
     description = describe_fitted_model(fitted)

@@ -12,7 +12,7 @@ from wardcast.learning.label_sources import LabelReport
 from wardcast.scoring.alert_burden import AlertBurdenReport
 from wardcast.studies.exclusions import UNDATED_OUTCOME
 from wardcast.studies.metrics import ValidationMetrics
-from wardcast.studies.trajectory_forecasts import TrajectoryResult
+from wardcast.studies.validation.trajectory_forecasts import TrajectoryResult
 
 LEAVE_ONE_SITE_OUT = "leave-one-site-out"
 MIN_EVENTS = 100

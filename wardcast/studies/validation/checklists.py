@@ -9,7 +9,7 @@ from typing import NamedTuple
 from wardcast.records.horizons import describe_horizon, format_horizon
 from wardcast.spec.schema import ModelSpec
 from wardcast.studies.exclusions import describe_exclusions
-from wardcast.studies.results import ALL_PATIENTS, LEAVE_ONE_SITE_OUT, MIN_EVENTS, ValidationReport
+from wardcast.studies.validation.results import ALL_PATIENTS, LEAVE_ONE_SITE_OUT, MIN_EVENTS, ValidationReport
 from wardcast.versions.model import Model
 
 _MIN_MISSING_SHARE = 0.005

@@ -14,7 +14,7 @@ from wardcast.evaluation.fit_check import FitCheck, has_enough_patients
 from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import LessonBatch
 from wardcast.predictors.held_out import predict_held_out
-from wardcast.studies.fit_report import check_fit
+from wardcast.studies.fitting.fit_report import check_fit
 from wardcast.versions.model import Model
 
 

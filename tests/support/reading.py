@@ -11,6 +11,7 @@ from wardcast.ingest.checks.dry_run import build_check_report
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.files import chunks, input_files
 from wardcast.ingest.files.spool import open_spool
+from wardcast.ingest.mapping.codes import MEDICATION_RESOURCE_TYPES
 from wardcast.ingest.mapping.site_file import DEFAULT_SITE, Site
 from wardcast.ingest.mapping.survey import MappingSurvey
 from wardcast.records.events import Event
@@ -78,3 +79,12 @@ class Read:
     def stays(self, who="p", now=70):
         """Return the (start, end) hours of a patient's episodes. The end is None while one is open."""
         return [(hours(episode.start), hours(episode.end)) for episode in self.episodes(who, now)]
+
+
+def map_medications(mapper, codes, *, names=(), routes=()):
+    """Return the variables that a drug with these codes and names counts as, each with the value 1."""
+    return {
+        binding.variable_name: 1
+        for resource_type in MEDICATION_RESOURCE_TYPES
+        for binding in mapper.find_bindings(resource_type, codes, names=names, routes=routes)
+    }

@@ -5,7 +5,7 @@ import gzip
 
 import pytest
 
-from tests.support.reading import checked
+from tests.support.reading import checked, map_medications
 from wardcast.ingest.mapping.codes import ANY_SYSTEM, CodeMapper
 from wardcast.ingest.mapping.site_file import DEFAULT_SITE, Site
 from wardcast.shipped import DEFINITIONS_FOLDER
@@ -136,9 +136,9 @@ def test_a_code_is_bound_only_to_what_it_means(mapper, code, expected):
 def test_a_form_overrules_an_ingredients_code_and_only_a_route_overrules_the_sites_own():
     mapper = build_mapper(Site.model_validate({"codes": {"antibiotic": "G1"}}))
 
-    assert mapper.map_medications([("rxnorm", "1596450")], names=["Eye drops"]) == {}
-    assert mapper.map_medications([(None, "G1")], names=["Gentamicin beads"]) == {"antibiotic": 1}
-    assert mapper.map_medications([(None, "G1")], routes=["Both eyes"]) == {}
+    assert map_medications(mapper, [("rxnorm", "1596450")], names=["Eye drops"]) == {}
+    assert map_medications(mapper, [(None, "G1")], names=["Gentamicin beads"]) == {"antibiotic": 1}
+    assert map_medications(mapper, [(None, "G1")], routes=["Both eyes"]) == {}
 
 
 def test_an_omop_drug_that_no_set_lists_is_known_by_its_concepts_name(tmp_path):
@@ -160,7 +160,7 @@ def test_the_antibiotics_among_mimics_inputs_are_those_that_it_files_as_such(map
         items = [{key.lower(): cell for key, cell in row.items()} for row in csv.DictReader(file)]
     inputs = [item for item in items if item["linksto"] == "inputevents_mv"]
     filed = {item["label"] for item in inputs if item["category"] == "Antibiotics"}
-    found = {item["label"] for item in inputs if "antibiotic" in mapper.map_medications([], names=[item["label"]])}
+    found = {item["label"] for item in inputs if "antibiotic" in map_medications(mapper, [], names=[item["label"]])}
 
     assert found - filed == set()
     assert filed - found == {

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.support.feeds.fhir import coded, measured, sepsis
-from tests.support.reading import Read, checked, layout
+from tests.support.reading import Read, checked, layout, map_medications
 from wardcast.errors import WardcastError
 from wardcast.features.layout import Layout
 from wardcast.ingest.mapping.feed_mapping import FeedMapping
@@ -103,8 +103,8 @@ def test_a_models_text_keeps_its_own_sets_and_only_names_the_shipped_ones(tmp_pa
     assert [find_best(mapper, code, "Condition", system="SCT") for code in ("10", "11", "12")] == ["arrest"] * 2 + [
         None
     ]
-    assert mapper.map_medications([], names=["Hydrocortisone 50 mg"]) == {"steroid": 1}
-    assert mapper.map_medications([], names=["Hydrocortisone cream"]) == {}
+    assert map_medications(mapper, [], names=["Hydrocortisone 50 mg"]) == {"steroid": 1}
+    assert map_medications(mapper, [], names=["Hydrocortisone cream"]) == {}
     assert with_example_codes(source.spec).variables["arrest"].codes[0].code == f"{SNOMED}|10"
 
 
@@ -189,12 +189,12 @@ def test_mapped_drugs_and_values_count_as_their_standard_codes_do(spec, load_sit
     }
     mapper = build_mapper(spec, load_site("concept_maps: [drugs.json, devices.json]", files, spec))
 
-    assert [list(mapper.map_medications([(LAB, code)])) for code in ("L0", "L1", "L2")] == [
+    assert [list(map_medications(mapper, [(LAB, code)])) for code in ("L0", "L1", "L2")] == [
         ["antibiotic"],
         ["vasopressor"],
         ["antibiotic"],
     ]
-    assert mapper.map_medications([(LAB, "L0")], names=["Eye drops"]) == {}
+    assert map_medications(mapper, [(LAB, "L0")], names=["Eye drops"]) == {}
     assert mapper.find_category_index("oxygen_device", [("urn:devices", "L0")]) == 1
 
 
@@ -218,7 +218,7 @@ def test_one_table_serves_each_model_and_says_what_was_not_used(spec, load_site)
 
     assert Read(unitless, model="icu-kidney", local=site).values("creatinine") == [(1, pytest.approx(2))]
     assert find_best(mapper, "007") == "heart_rate"
-    assert mapper.map_medications([(LAB, "NORAD")]) == {"vasopressor": 1}
+    assert map_medications(mapper, [(LAB, "NORAD")]) == {"vasopressor": 1}
     assert mapper.find_category_index("oxygen_device", [(None, "P")]) == 1
     assert import_codes(spec, site).notices == [
         "binding uses 4 of the 6 mappings in codes.csv (no code or no target: 1; not read by this model: 1)."

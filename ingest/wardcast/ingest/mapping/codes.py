@@ -291,16 +291,6 @@ class CodeMapper:
         )
         return sorted(matches, key=_BY_PREFERENCE)
 
-    def map_medications(
-        self, codes: Sequence[SystemAndCode], *, names: Sequence[str | None] = (), routes: Sequence[str | None] = ()
-    ) -> dict[str, float]:
-        """Return the variables that a drug with these codes and names counts as, each with the value 1.0."""
-        return {
-            binding.variable_name: 1.0
-            for resource_type in MEDICATION_RESOURCE_TYPES
-            for binding in self.find_bindings(resource_type, codes, names=names, routes=routes)
-        }
-
     def find_category_index(self, variable_name: str, codes: Iterable[SystemAndCode]) -> int | None:
         """Return the index of the variable's category that the first matching code names, or None if none does."""
         index_by_code = self._category_indexes_by_variable[variable_name]

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from wardcast.arrays import Floats, States
-from wardcast.evaluation.logistic import gradient_and_hessian
+from wardcast.predictors.spline_hazard.design import GroupedDesign
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +25,11 @@ class QuadraticLikelihood:
         return cls(np.zeros((weight_count, weight_count)), np.zeros(weight_count))
 
     @classmethod
-    def around(cls, weights: Floats, design: Floats, labels: States, sample_weights: Floats, offsets: Floats) -> Self:
+    def around(
+        cls, weights: Floats, design: GroupedDesign, labels: States, sample_weights: Floats, offsets: Floats
+    ) -> Self:
         """Return the Taylor expansion at some `weights`. No sample weight may be negative."""
-        gradient, hessian = gradient_and_hessian(design, labels, sample_weights, weights, offsets)
+        gradient, hessian = design.sum_gradient_and_hessian(labels, sample_weights, weights, offsets)
         return cls(hessian, gradient + hessian @ weights)
 
     def plus(self, other: "QuadraticLikelihood", share: float = 1.0) -> Self:

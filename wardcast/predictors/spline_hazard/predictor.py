@@ -37,12 +37,9 @@ from wardcast.predictors.held_out import HasQuickEstimate, HeldOutRisks, predict
 from wardcast.predictors.spline_hazard import checks, inheritance, rare_cells
 from wardcast.predictors.spline_hazard.chance_tests import ChanceTests
 from wardcast.predictors.spline_hazard.coding import SplineCoding
+from wardcast.predictors.spline_hazard.design import GroupedDesign
 from wardcast.predictors.spline_hazard.likelihood import QuadraticLikelihood
-from wardcast.predictors.spline_hazard.regression import (
-    GroupWeights,
-    PooledRegression,
-    spread_over_groups,
-)
+from wardcast.predictors.spline_hazard.regression import GroupWeights, PooledRegression
 from wardcast.predictors.spline_hazard.survival import SurvivalCurves
 from wardcast.predictors.spline_hazard.unknown_inputs import (
     EncodedSlices,
@@ -311,13 +308,13 @@ class SplineHazard(ContinuousPredictor, Explainable, SensitivityAnalysable, HasQ
         terms, group_shares = slices.average(len(coding.group_names))
         deviations = terms - slices.is_unknown[:, coding.term_owners] * self._term_means
         rows = self._spread_over_time(slices, np.hstack([deviations, slices.is_unknown]))
-        design = spread_over_groups(group_shares, rows)
+        design = GroupedDesign.from_shares(group_shares, rows)
         likelihood = self._regression.learn(self.likelihood, design, lessons, np.zeros(len(lessons)))
         if drops_rare_cells:
             cells = rare_cells.list_cells(coding, self._term_units)
             likelihood = rare_cells.without_few_patients(likelihood, cells, design, lessons.patient_checksums)
 
-        rate_design = spread_over_groups(group_shares, coding.baseline_terms[slices.clock_states])
+        rate_design = GroupedDesign.from_shares(group_shares, coding.baseline_terms[slices.clock_states])
         least_effects = self._spread_over_time(slices, terms) @ self._rate_regression.fixed_weights[0]
         rate_likelihood = self._rate_regression.learn(self.rate_likelihood, rate_design, lessons, least_effects)
         return replace(self, likelihood=likelihood, rate_likelihood=rate_likelihood)

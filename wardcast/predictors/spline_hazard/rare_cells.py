@@ -10,6 +10,7 @@ import numpy as np
 from wardcast.arrays import Floats, Ints
 from wardcast.predictors.hazard_terms import spread_over_weights
 from wardcast.predictors.spline_hazard.coding import SplineCoding
+from wardcast.predictors.spline_hazard.design import GroupedDesign
 from wardcast.predictors.spline_hazard.likelihood import QuadraticLikelihood
 from wardcast.predictors.spline_hazard.regression import find_period_starts
 
@@ -50,11 +51,11 @@ def list_cells(coding: SplineCoding, term_units: Floats) -> Floats:
 
 
 def without_few_patients(
-    likelihood: QuadraticLikelihood, cells: Floats, design: Floats, patients: Ints
+    likelihood: QuadraticLikelihood, cells: Floats, design: GroupedDesign, patients: Ints
 ) -> QuadraticLikelihood:
     """Return the likelihood of a design matrix without the cells that too few patients are in, given each row's."""
     all_cells = _list_for_groups(likelihood, cells)
-    patient_counts = [len(np.unique(patients[np.abs(design @ cell) > _ROUNDING])) for cell in all_cells]
+    patient_counts = [len(np.unique(patients[np.abs(design.multiply(cell)) > _ROUNDING])) for cell in all_cells]
     return _remove_cells(likelihood, all_cells[np.less(patient_counts, MIN_FITTED_PATIENTS)])
 
 

@@ -20,9 +20,9 @@ import numpy as np
 from wardcast.arrays import Floats, Mask
 from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import LessonBatch
-from wardcast.predictors.hazard_terms import spread_over_weights
-from wardcast.predictors.regression.gaussian_weights import GaussianWeights
+from wardcast.predictors.regression.gaussian_weights import GaussianWeights, sample_rows
 from wardcast.predictors.spline_hazard.coding import SplineCoding
+from wardcast.predictors.spline_hazard.design import GroupedDesign
 from wardcast.predictors.spline_hazard.likelihood import QuadraticLikelihood
 from wardcast.spec.outcome_schema import GroupsSpec
 
@@ -107,14 +107,19 @@ class PooledRegression:
         return GroupWeights(means, self.to_natural @ np.linalg.solve(posterior.precision, self.to_natural.T))
 
     def learn(
-        self, likelihood: QuadraticLikelihood, design: Floats, lessons: LessonBatch, offsets: Floats
+        self, likelihood: QuadraticLikelihood, design: GroupedDesign, lessons: LessonBatch, offsets: Floats
     ) -> QuadraticLikelihood:
         """Return the likelihood with more examples, expanded at the new mode. A negative weight takes one back."""
         labels = lessons.labels
         added = np.maximum(lessons.weights, 0)
         taken_back = np.maximum(-lessons.weights, 0)
-        mode = self._combine(likelihood).fit(design @ self.to_likelihood, labels, added, offsets, self.lowest).mean
-        weights = self.to_likelihood @ mode
+        standard_design = design.transform(self.to_likelihood)
+        posterior = self._combine(likelihood).find_mode(
+            lambda weights: standard_design.sum_gradient_and_hessian(labels, added, weights, offsets),
+            lambda step: standard_design.multiply(step)[sample_rows(len(lessons))],
+            self.lowest,
+        )
+        weights = self.to_likelihood @ posterior.mean
         likelihood = likelihood.plus(QuadraticLikelihood.around(weights, design, labels, added, offsets))
         if not taken_back.any():
             return likelihood
@@ -132,11 +137,6 @@ class PooledRegression:
 def find_period_starts(coding: SplineCoding) -> Floats:
     """Return baseline term x period: 1 at the baseline's step with which the period begins."""
     return np.diff(coding.period_terms, axis=0, prepend=0)
-
-
-def spread_over_groups(group_shares: Floats, rows: Floats) -> Floats:
-    """Return rows with a block of columns for each group, given row x group: how far each belongs to each."""
-    return spread_over_weights(np.empty((len(rows), 0)), group_shares, rows)
 
 
 def _repeat_for_groups(matrix: np.typing.NDArray[np.floating], group_count: int) -> Floats:

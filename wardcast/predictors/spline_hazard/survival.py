@@ -12,7 +12,8 @@ from wardcast.arrays import Floats, Ints
 from wardcast.predictors.completions import variance_between
 from wardcast.predictors.hazard_terms import spread_over_weights
 from wardcast.predictors.spline_hazard.coding import SplineCoding
-from wardcast.predictors.spline_hazard.regression import GroupWeights, spread_over_groups
+from wardcast.predictors.spline_hazard.design import spread_over_groups
+from wardcast.predictors.spline_hazard.regression import GroupWeights
 from wardcast.predictors.spline_hazard.unknown_inputs import Completions
 
 _MAX_LOG_ODDS = 300

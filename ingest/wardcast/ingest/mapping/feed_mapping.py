@@ -31,6 +31,7 @@ class FeedMapping:
     ) -> None:
         self.spec = layout.spec
         self.is_audit = isinstance(layout.spec, AuditSpec)  # if so, groups and units are kept, by their names
+        self.label_variables = layout.spec.label_variables  # kept, since finding them takes a pass over every node
         self.site = site
         self.survey = survey
         self.codes = CodeMapper(layout.spec, import_codes(layout.spec, site).site.with_locations_of(layout.spec))

@@ -154,7 +154,7 @@ def _read_cells(
         cells.append(_Cell(start_binding, None, "yes"))
 
     # The outcomes are placed before any entry is made, since that may move the episode's end.
-    outcome_variables = spec.label_variables
+    outcome_variables = reader.mapping.label_variables
     onsets = {cell: episode.place_outcome(cell) for cell in cells if cell.binding.variable_name in outcome_variables}
     known = cells_by_role.get("known")
     for cell in cells:

@@ -155,7 +155,8 @@ def find_corrections(wanted: LessonLog, stored: LessonLog, patient_ids: Sequence
     appended = LessonLog.concatenate([taken_back, replacements, wanted.select(new_rows)])
     places = np.concatenate([wrong_rows, replaced_rows, len(latest) + new_rows])
     patient_numbers = {patient_id: number for number, patient_id in enumerate(patient_ids)}
-    return appended.select(np.lexsort((places, list(map(patient_numbers.__getitem__, appended.patient_ids)))))
+    patients = np.array([patient_numbers[patient_id] for patient_id in appended.patient_ids])
+    return appended.select(np.lexsort((places, patients)))
 
 
 def next_release_time(model: Model, episodes: Sequence[Episode], now: int, scope: SliceScope) -> int:

@@ -11,17 +11,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wardcast.arrays import Floats, Ints, States, compiled, jitable, kernel
+from wardcast.arrays import Floats, Ints, States, compiled, kernel
 from wardcast.predictors.regression.isotonic import fit_isotonic
 from wardcast.predictors.weighted.interactions.cell_order import list_ordered_cells
 from wardcast.predictors.weighted.interactions.layout import Parent
 from wardcast.predictors.weighted.interactions.search import (
-    ErrorSample,
     SearchArrays,
     SearchSpace,
     SlotParents,
     Slots,
     choose_tests,
+    select_parents,
 )
 from wardcast.predictors.weighted.interactions.tables import LabelledCases, Table
 
@@ -46,7 +46,7 @@ class _BoostedCases(NamedTuple):
     labels: States
     weights: Floats
     odds: Floats
-    amounts: NDArray[np.float32]  # as in `ErrorSample`
+    amounts: NDArray[np.float32]  # case x (label less risk, risk x (1 - risk)), both times the weight
     total_error: Floats  # one number: the sum of the errors' sizes
 
 
@@ -54,9 +54,7 @@ class _GrownTables(NamedTuple):
     """Room for some tables of yes/no tests. Each field has a row for each table, and only its start may be used."""
 
     test_counts: Ints  # 0 where no table was found
-    nodes: Ints  # these three are the fields of `SlotParents`
-    groups: States
-    group_counts: Ints
+    tests: SlotParents
     values: Floats
     information: Floats
 
@@ -92,9 +90,11 @@ class Booster:
         most_cells = 2**self._settings.tests
         grown = _GrownTables(
             test_counts=np.zeros(table_count, np.int64),
-            nodes=np.zeros(shape, np.int64),
-            groups=np.zeros((*shape, self._space.width), np.int8),
-            group_counts=np.ones(shape, np.int64),
+            tests=SlotParents(
+                nodes=np.zeros(shape, np.int64),
+                groups=np.zeros((*shape, self._space.width), np.int8),
+                group_counts=np.ones(shape, np.int64),
+            ),
             values=np.zeros((table_count, most_cells)),
             information=np.zeros((table_count, most_cells)),
         )
@@ -102,9 +102,9 @@ class Booster:
             begun = len(first_tests)
             grown.test_counts[:begun] = 1
             given = self._space.group_slots(first_tests)
-            grown.nodes[:begun, 0] = given.nodes
-            grown.groups[:begun, 0] = given.groups
-            grown.group_counts[:begun, 0] = given.group_counts
+            grown.tests.nodes[:begun, 0] = given.nodes
+            grown.tests.groups[:begun, 0] = given.groups
+            grown.tests.group_counts[:begun, 0] = given.group_counts
             del self._first_tests[:begun]
         _grow_tables(self._space.arrays, self._cases, self._settings, self._sample_size, self._random, grown)
         return (self._take_table(grown, table) for table in np.flatnonzero(grown.test_counts).tolist())
@@ -115,14 +115,9 @@ class Booster:
         return Table(parents, *_add_table(space.arrays, self._cases, self._settings, space.group_slots(parents)))
 
     def _take_table(self, grown: _GrownTables, table: int) -> Table:
-        tests = _select_tests(grown, table, grown.test_counts[table])
+        tests = select_parents(grown.tests, table, grown.test_counts[table])
         cells = slice(tests.group_counts.prod())
         return Table(self._space.group_states(tests), grown.values[table, cells], grown.information[table, cells])
-
-
-@jitable
-def _select_tests(grown: _GrownTables, table: int, count: int) -> SlotParents:
-    return SlotParents(grown.nodes[table, :count], grown.groups[table, :count], grown.group_counts[table, :count])
 
 
 @compiled
@@ -140,12 +135,14 @@ def _grow_tables(
     for table in range(len(grown.test_counts)):
         draws = random.random(len(rows), np.float32)
         count = _sample_by_error(cases.amounts, draws, cases.total_error[0] / sample_size, rows, amounts)
-        sample = ErrorSample(rows[:count], amounts[:count])
-        room = _select_tests(grown, table, settings.tests)
-        test_count = choose_tests(space, sample, settings.pseudo_events, random, room, grown.test_counts[table])
+        room = select_parents(grown.tests, table, settings.tests)
+        given_count = grown.test_counts[table]
+        test_count = choose_tests(
+            space, rows[:count], amounts[:count], settings.pseudo_events, random, room, given_count
+        )
         grown.test_counts[table] = test_count
         if test_count:
-            values, information = _add_table(space, cases, settings, _select_tests(grown, table, test_count))
+            values, information = _add_table(space, cases, settings, select_parents(grown.tests, table, test_count))
             for cell in range(len(values)):
                 grown.values[table, cell] = values[cell]
                 grown.information[table, cell] = information[cell]

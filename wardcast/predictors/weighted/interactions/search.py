@@ -130,23 +130,26 @@ class SearchSpace:
         ]
 
 
-class ErrorSample(NamedTuple):
-    """Some cases, weighted so that they stand for all."""
-
-    rows: Ints
-    amounts: NDArray[np.float32]  # row x (label less risk, risk x (1 - risk)), both times the weight
+@jitable
+def select_parents(tables: SlotParents, table: int, count: int) -> SlotParents:
+    """Return a view of one table's first parents, given fields that have an axis of tables in front."""
+    return SlotParents(tables.nodes[table, :count], tables.groups[table, :count], tables.group_counts[table, :count])
 
 
 @compiled
 def choose_tests(
     space: SearchArrays,
-    sample: ErrorSample,
+    rows: Ints,
+    amounts: NDArray[np.float32],
     pseudo_events: float,
     random: np.random.Generator,
     tests: SlotParents,
     given_count: int,
 ) -> int:
-    """Fill in the yes/no `tests` after the first `given_count`. Return how many there are when no other helps."""
+    """Fill in the yes/no `tests` after the first `given_count`. Return how many there are when no other helps.
+
+    `rows` are a sample of the cases, whose `amounts` are weighted so that they stand for all.
+    """
     if not len(space.varying_nodes):
         return given_count
     candidates = _draw_candidates(space.varying_nodes, random)
@@ -154,10 +157,10 @@ def choose_tests(
     width = tests.groups.shape[1]
     histograms = np.zeros((1 << (most_tests - 1), len(candidates), width, 2), np.float32)
     gains = np.empty((len(candidates), width - 1, 2))
-    sampled_slots = np.empty((len(sample.rows), len(candidates)), np.uint8)
-    cells = np.zeros(len(sample.rows), np.uint8)
-    positions = np.empty(len(sample.rows), np.int64)
-    _start_histograms(space.slots, candidates, sample.rows, sample.amounts, sampled_slots, histograms[0])
+    sampled_slots = np.empty((len(rows), len(candidates)), np.uint8)
+    cells = np.zeros(len(rows), np.uint8)
+    positions = np.empty(len(rows), np.int64)
+    _start_histograms(space.slots, candidates, rows, amounts, sampled_slots, histograms[0])
 
     for depth in range(most_tests):
         cell_count = 1 << depth
@@ -167,8 +170,8 @@ def choose_tests(
                 return depth
         if depth + 1 < most_tests:
             column = space.columns[tests.nodes[depth]]
-            moved_count = _list_rarer_answers(column, tests.groups[depth], sample.rows, positions)
-            _split_histograms(sampled_slots, sample.amounts, positions[:moved_count], cells, cell_count, histograms)
+            moved_count = _list_rarer_answers(column, tests.groups[depth], rows, positions)
+            _split_histograms(sampled_slots, amounts, positions[:moved_count], cells, cell_count, histograms)
     return most_tests
 
 
@@ -191,7 +194,7 @@ def _pick_test(gains: Floats, candidates: Ints, random: np.random.Generator, tes
     best_gain = 0.0
     best = (0, 0, 0)
     for candidate, threshold, is_missing_low in np.ndindex(gains.shape):
-        gain = gains[candidate, threshold, is_missing_low] * random.uniform(1 - _GAIN_NOISE, 1 + _GAIN_NOISE)
+        gain = float(gains[candidate, threshold, is_missing_low] * random.uniform(1 - _GAIN_NOISE, 1 + _GAIN_NOISE))
         if gain > best_gain:
             best_gain = gain
             best = (candidate, threshold, is_missing_low)

@@ -21,13 +21,14 @@ from wardcast.ingest.event_decoder import EventDecoder, EventPart
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.event_splitting import EventOrDeadLetter, list_bodies
 from wardcast.ingest.fhir.elements import Observation, Reference
+from wardcast.ingest.fhir.observation_collector import ObservationCollector
 from wardcast.ingest.fhir.observation_columns import ObservationColumns
 from wardcast.ingest.fhir.references import ReferenceResolver
 from wardcast.ingest.fhir.resource_types.observation_fast_path import has_simple_shape
 from wardcast.ingest.fhir.unpacking import RefusedIfRead, UnpackedResource
 from wardcast.ingest.items import EventItem, ignored_reason_of, refusal_of, resources_of
 from wardcast.ingest.shared_results import SharedResults
-from wardcast.ingest.tables.row_columns import RowColumns, SimpleRow, simplify_row
+from wardcast.ingest.tables.row_columns import RowCollector, RowColumns
 from wardcast.ingest.tables.row_reader import ParsedRow
 from wardcast.ingest.tables.rows import ROW_EVENT_PREFIX
 from wardcast.records.events import DeadLetter, Event
@@ -52,13 +53,11 @@ def decode_simple_observations(decoder: EventDecoder, bodies: Sequence[bytes]) -
     Give them to each model's `EventReader.read_columns`, and read one by one the events that it does not take. An event
     that was sent to a key, or that must be screened, has to be among those: give it an empty body here.
     """
-    observations = []
-    places = []
-    for place, resource in enumerate(map(decoder.decode_lone_resource, bodies)):
-        if type(resource) is Observation and has_simple_shape(resource):
-            observations.append(resource)
-            places.append(place)
-    return ObservationColumns(observations, places)
+    collector = ObservationCollector()
+    numbered_bodies = enumerate(() if decoder.is_strict else bodies)
+    while collector.add_events(numbered_bodies):
+        pass
+    return ObservationColumns(collector)
 
 
 def read_batch(
@@ -151,17 +150,19 @@ class _DecodedBatch:
         self._events = events
         self._types_read = {resource_type for reader in readers for resource_type in reader.resource_types}
         self._shared: SharedResults | None = {} if len(readers) > 1 else None
-        # An event that is one simple Observation stays as that, until some model has to read it as a part.
-        self._parts: list[EventPart | Observation | DeadLetter] = []
+        self._decoder = decoder
+        # An event that is one simple Observation or row is None here, and is decoded again if a model needs its part.
+        self._parts: list[EventPart | DeadLetter | None] = []
+        self._decoded_again: dict[int, list[EventPart]] = {}
         self._event_numbers: list[int] = []  # for each part
-        self._observations: dict[int, Observation] = {}  # these two hold the simple ones, by place
-        self._rows: dict[int, SimpleRow] = {}
-        for number, resource in enumerate(map(decoder.decode_lone_resource, list_bodies(events))):
-            if type(resource) is Observation and has_simple_shape(resource):  # the usual case
-                self._observations[len(self._parts)] = resource
-                self._parts.append(resource)
-                self._event_numbers.append(number)
-                continue
+        self._observations = ObservationCollector()
+        self._rows = RowCollector()
+        bodies = enumerate([b""] * len(events) if decoder.is_strict else list_bodies(events))
+        next_number = 0
+        while other := self._observations.add_events(bodies, shift=len(self._parts) - next_number):
+            number, resource = other
+            self._add_collected(range(next_number, number))
+            next_number = number + 1
             event = events[number]
             if isinstance(event, DeadLetter):
                 self._add_parts([event], number)
@@ -169,35 +170,40 @@ class _DecodedBatch:
                 self._add_parts([UnpackedResource(resource, event.where, (), None)], number)
             else:
                 self._add_parts(decoder.decode(event.body, event.where), number)
+        self._add_collected(range(next_number, len(events)))
+
+    def _add_collected(self, event_numbers: range) -> None:
+        """Give a place to each of some events that are each one simple Observation."""
+        if event_numbers:
+            self._parts += [None] * len(event_numbers)
+            self._event_numbers += event_numbers
 
     def _add_parts(self, parts: Iterable[EventPart | DeadLetter], event_number: int) -> None:
         for part in parts:
-            if type(part) is ParsedRow:
-                if row := simplify_row(part.row):
-                    self._rows[len(self._parts)] = row
-            elif type(part) is UnpackedResource:
-                if observation := _find_simple_observation(part):
-                    self._observations[len(self._parts)] = observation
-            elif type(part) is RefusedIfRead and part.resource_type not in self._types_read:  # a fault that harms none
+            if type(part) is RefusedIfRead and part.resource_type not in self._types_read:  # a fault that harms none
                 self._add_parts(part.otherwise, event_number)
                 continue
-            self._parts.append(part)
+            place = len(self._parts)
+            if type(part) is UnpackedResource and (observation := _find_simple_observation(part)):
+                self._observations.add(observation, place)
+            is_simple_row = type(part) is ParsedRow and self._rows.add_if_simple(part.row, place)
+            self._parts.append(None if is_simple_row else part)
             self._event_numbers.append(event_number)
 
     @cached_property
     def _observation_columns(self) -> ObservationColumns:
-        return ObservationColumns(list(self._observations.values()), list(self._observations))
+        return ObservationColumns(self._observations)
 
     @cached_property
     def _row_columns(self) -> RowColumns:
-        return RowColumns(list(self._rows.values()), list(self._rows))
+        return RowColumns(self._rows)
 
     def read(self, reader: EventReader, cutoff: int) -> _Tally:
         """Return what one model makes of every part."""
         plain_readings = []
-        if self._observations:
+        if self._observations.fields:
             plain_readings.append(reader.read_columns(self._observation_columns, NEVER, cutoff))
-        if self._rows:
+        if self._rows.places:
             plain_readings.append(reader.read_row_columns(self._row_columns, cutoff))
         tally = _Tally(plain_readings, len(self._parts))
         for number, places in groupby(tally.unread_places, key=self._event_numbers.__getitem__):
@@ -213,17 +219,23 @@ class _DecodedBatch:
     ) -> list[tuple[int, EventItem]]:
         """Return the items of some of an event's parts, each with its place."""
         reader.begin_event()
-        items = []
+        items: list[tuple[int, EventItem]] = []
         for place in places:
-            part = self._parts[place]
-            if type(part) is Observation:  # every model must be given the same part, to share what it reads
-                part = self._parts[place] = UnpackedResource(part, event.where, (), None)
-            for item in reader.read_part(cast(EventPart, part), NEVER, self._shared):
-                items.append((place, item))
+            for part in self._find_parts(place, event):
+                items += [(place, item) for item in reader.read_part(part, NEVER, self._shared)]
         if cutoff == NEVER:
             return items
         is_row = event.body.startswith(ROW_EVENT_PREFIX)
         return [(place, refuse_after_cutoff(cutoff, item, event.where, all_or_nothing=is_row)) for place, item in items]
+
+    def _find_parts(self, place: int, event: Event) -> Sequence[EventPart]:
+        """Return the part in a place. An event that only looked like a simple Observation may prove to have several."""
+        part = self._parts[place]
+        if part is not None:
+            return (cast(EventPart, part),)
+        if place not in self._decoded_again:  # every model must be given the same objects, to share what it reads
+            self._decoded_again[place] = list(self._decoder.decode(event.body, event.where))
+        return self._decoded_again[place]
 
 
 def _find_simple_observation(part: UnpackedResource) -> Observation | None:

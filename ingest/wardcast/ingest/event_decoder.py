@@ -6,11 +6,9 @@ or row in it, and each model's `EventReader` then reads those.
 
 import codecs
 from collections.abc import Iterable
-from typing import cast
 
 from msgspec import Struct
 
-from wardcast.ingest.fhir.elements import DECODE_ERRORS, Bundle, ClinicalResource, decode_resource
 from wardcast.ingest.fhir.unpacking import FhirPart, FhirUnpacker
 from wardcast.ingest.hl7.reader import ParsedHl7Message, parse_message
 from wardcast.ingest.mapping.site_file import Site
@@ -33,18 +31,8 @@ class EventDecoder:
 
     def __init__(self, site: Site) -> None:
         self._encoding = site.encoding
-        self._is_strict = bool(site.strict)
+        self.is_strict = bool(site.strict)  # if so, each FHIR resource must come through `decode`
         self._fhir_unpacker = FhirUnpacker(site)
-
-    def decode_lone_resource(self, event: bytes) -> ClinicalResource | None:
-        """Return the resource if an event is just one valid one in JSON, as most are. Leave any other to `decode`."""
-        if self._is_strict or event[:1] != b"{" or event.startswith(ROW_EVENT_PREFIX):
-            return None
-        try:
-            resource = decode_resource(event)
-        except DECODE_ERRORS:
-            return None
-        return None if type(resource) is Bundle else cast(ClinicalResource, resource)
 
     def decode(self, event: bytes, where: str, key: str | None = None) -> Iterable[EventPart]:
         """Return an event's parts. Bad input gives a refusal in place of a part, and never raises.

@@ -126,7 +126,6 @@ def calls(monkeypatch):
         monkeypatch.setattr(owner, name, lambda *arguments: counts.update([name]) or original(*arguments))
 
     count_calls(unpacking, "decode_resource")
-    count_calls(event_decoder, "decode_resource")
     count_calls(xml, "convert_to_json")
     count_calls(event_decoder, "parse_message")
     count_calls(event_decoder, "parse_row")

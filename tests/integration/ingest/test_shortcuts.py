@@ -16,8 +16,12 @@ from wardcast.ingest.fhir.resource_types.observation_fast_path import Observatio
 from wardcast.ingest.files.input_files import find_files, split_files
 from wardcast.ingest.hl7.segments.result_kinds import ObxKinds
 from wardcast.ingest.mapping.survey import MappingSurvey
+from wardcast.ingest.tables.row_columns import RowCollector
+from wardcast.records.events import Event
+from wardcast.records.own_output import FHIR_ID_PREFIX
 from wardcast.records.resource_batch import digest_resource_key
 from wardcast.records.times import NEVER
+from wardcast.store.records import resources
 
 MODELS = ("icu-sepsis", "icu-kidney", "breast-survival")  # the last takes bare dates
 SITE = site(time_zone="Europe/London")
@@ -36,16 +40,18 @@ RESULTS = [
 ODD_NUMBERS = ["", "0", "1", "-0.0", "36,5", "1,200", "1e2", "<40", "99999", "98.6 degF", "60-120", "none", " 37 "]
 ODD_TIMES = ["", "2024-03-01", "2024-03-01T03:00:00", "1900-01-01T00:00:00Z", "2124-03-01T03:00:00Z", "soon"]
 ODD_ELEMENTS = {
-    "id": ["", "a/b", "repeated"],
+    "id": [None, "", "a/b", "repeated", f"{FHIR_ID_PREFIX}1"],
+    "code": [None, 7, {"text": "Heart rate"}, {"coding": [{"code": ["8867-4"]}]}],
     "status": ["amended", "cancelled", "registered", "PRELIMINARY", "odd"],
-    "meta": [{"versionId": "3"}, *({"lastUpdated": time, "versionId": "1-1"} for time in ODD_TIMES)],
-    "subject": [None, {"reference": "Group/7"}, {"reference": "urn:uuid:7"}, {"identifier": {"value": "7"}}],
-    "category": [[fhir.coded("vital-signs")]],
-    "effectiveDateTime": ODD_TIMES,
+    "meta": ["new", {"versionId": "3"}, *({"lastUpdated": time, "versionId": "1-1"} for time in ODD_TIMES)],
+    "subject": [None, "p", {"reference": "Group/7"}, {"reference": "urn:uuid:7"}, {"identifier": {"value": "7"}}],
+    "category": [[fhir.coded("vital-signs")], fhir.coded("vital-signs")],
+    "effectiveDateTime": [None, *ODD_TIMES],
+    "effectiveInstant": [fhir.stamp(2)],
     "issued": [fhir.stamp(5), fhir.stamp(50_000), *ODD_TIMES],
     "valueQuantity": [None, {"unit": "/min"}, {"value": 80}, {"value": 80, "unit": "/min", "comparator": "ad"}],
     "valueString": ["72 /min", 72],
-    "focus": [[{"reference": "Patient/fetus"}]],
+    "focus": [[], [{"reference": "Patient/fetus"}]],
     "modifierExtension": [[{"url": "http://example.org/negated"}]],
     "component": [[{"code": fhir.coded("9279-1"), "valueQuantity": {"value": 18, "unit": "/min"}}]],
 }
@@ -70,7 +76,7 @@ def write_fhir(folder, draws):
         code, unit, _ = draws.choice(RESULTS)
         value = draws.choice([36.6, 15, 88, 98.6, -1])
         event = fhir.measured("heart_rate", value, draws.randrange(9), unit=unit or "1") | {"code": fhir.coded(code)}
-        for element in draws.sample(list(ODD_ELEMENTS), draws.choice([0, 0, 1, 2])):
+        for element in draws.sample(list(ODD_ELEMENTS), draws.choice([0, 0, 1, 1, 2, 3])):
             event[element] = draws.choice(ODD_ELEMENTS[element])
         return {name: value for name, value in event.items() if value is not None}
 
@@ -198,8 +204,37 @@ def test_the_shortcuts_change_nothing(tmp_path, monkeypatch, write_feed, cutoff,
 
     shortcuts.clear()
     monkeypatch.setattr(ObservationFastPath, "_interpret", lambda *_: None)
-    monkeypatch.setattr(batch_reading, "simplify_row", lambda _: None)
+    monkeypatch.setattr(RowCollector, "add_if_simple", lambda *_: False)
     assert read_all(events, cutoff, with_surveys) == with_shortcuts
     assert shortcuts.total() == 0
     _, _, _, dead_letters, *_ = with_shortcuts[0]
     assert dead_letters
+
+
+def test_a_tombstone_that_is_only_a_row_is_stored_and_wins_or_loses_as_any_other(pipeline):
+    def build_pulse(name, version, code="8867-4"):
+        meta = {"versionId": str(version)}
+        return fhir.measured("heart_rate", 80, 1, id=name, meta=meta) | {"code": fhir.coded(code)}
+
+    feed = [
+        [build_pulse("recoded", 1), build_pulse("mended", 1, "0000-0"), build_pulse("late", 2, "0000-0")],
+        [build_pulse(f"unknown-{number}", number % 3, "0000-0") for number in range(300)],
+        [build_pulse("recoded", 2, "0000-0"), build_pulse("mended", 2), build_pulse("late", 1)],
+    ]
+    keys = [f"Observation/{event['id']}" for events in feed for event in events]
+    stored = []
+    for run, as_objects in ((pipeline("icu-sepsis"), False), (pipeline("icu-sepsis"), True)):
+        reader = EventReader(layout("icu-sepsis"))
+        for events in feed:
+            [reading] = batch_reading.read_batch(
+                [reader], [Event("", fhir.encoded(event)) for event in events], [NEVER]
+            )
+            assert reading.resources.is_tombstone_row.any()
+            run.updater.apply(reading.resources.to_resources() if as_objects else reading.resources, fhir.at(2))
+        with run.store.read() as connection:
+            stored.append(
+                {key: entry.resource for key, entry in resources.find(connection, run.stored.id, keys).items()}
+            )
+    assert stored[0] == stored[1]
+    assert len(stored[0]) == 303
+    assert [key for key, resource in stored[0].items() if resource.facts] == ["Observation/mended"]

@@ -37,6 +37,7 @@ MAX_BLOCK_RESOURCES = 250
 """A correction to one resource rewrites its whole block, so blocks are kept small."""
 
 _FACT_ROW = np.dtype([("variable", "<u2"), ("value", "<f8"), ("effective", "<i8"), ("known", "<i8")])
+_DIGEST_AND_REST = np.dtype([("digest", f"V{DIGEST_BYTES}"), ("rest", f"V{RESOURCE_ROW.itemsize - DIGEST_BYTES}")])
 _OPTIONAL_VERSION_FIELDS = ("updated", "issued", "number", "arrival")
 _PLAIN_BLOCK_START = 0x95  # MessagePack's first byte for an array of five fields. An object block has four
 
@@ -177,6 +178,18 @@ def pack_object_block(digests: Iterable[bytes], resources: Sequence[Resource]) -
     facts = [resource.facts for resource in resources]
     versions = [resource.version for resource in resources]
     return _encode(_ObjectBlock(facts, b"".join(digests), versions, rare_fields))
+
+
+def pack_tombstone_block(tombstones: ResourceBatch) -> bytes:
+    """Return what `pack_object_block` would for a batch of tombstones that are only rows."""
+    rows = tombstones.rows
+    # They differ only in their digests and versions, and a version is made an object only once.
+    all_but_digests = np.frombuffer(rows.tobytes(), _DIGEST_AND_REST)["rest"].tolist()
+    positions = {rest: position for position, rest in enumerate(all_but_digests)}
+    examples = tombstones.take(list(positions.values())).to_resources()
+    version_by_rest = {rest: example.version for rest, example in zip(positions, examples, strict=True)}
+    versions = list(map(version_by_rest.__getitem__, all_but_digests))
+    return _encode(_ObjectBlock([()] * len(rows), rows["digest"].tobytes(), versions, {}))
 
 
 def unpack_block(

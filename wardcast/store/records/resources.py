@@ -40,6 +40,7 @@ from wardcast.store.records.resource_blocks import (
     label_facts,
     pack_object_block,
     pack_plain_blocks,
+    pack_tombstone_block,
     remove_from_block,
     unpack_block,
 )
@@ -125,10 +126,11 @@ def add(
     new_resources: Sequence[Resource],
     now: int,
     plain_batch: ResourceBatch = NO_RESOURCES,
+    tombstone_rows: ResourceBatch = NO_RESOURCES,
 ) -> None:
-    """Store resources and their links, and a batch of plain ones. The caller has found none of their keys stored.
+    """Store resources and their links, a batch of plain ones, and a batch of tombstones that are only rows.
 
-    Raise `WriteConflictError` if another worker has added one of them since.
+    The caller has found none of their keys stored. Raise `WriteConflictError` if another worker has added one since.
     """
     # Those with deferred references, and tombstones, get blocks of their own, so that they can be found by column.
     resources_by_kind = defaultdict[tuple[str | None, bool, bool], list[Resource]](list)
@@ -139,7 +141,7 @@ def add(
     for (patient_id, lacks_references, lacks_links), of_one_kind in resources_by_kind.items():
         tombstoned_at = now if not patient_id and lacks_references and lacks_links else None
         groups += [_ObjectGroup(patient_id, tombstoned_at, part) for part in batched(of_one_kind, MAX_BLOCK_RESOURCES)]
-    _insert_blocks(connection, model_id, groups, plain_batch)
+    _insert_blocks(connection, model_id, groups, plain_batch, tombstone_rows, now)
 
 
 def remove(connection: Connection, model_id: int, old_resources: Sequence[StoredResource]) -> None:
@@ -192,9 +194,14 @@ def _unpack_rows(rows: Iterable[BlockRow], only_digests: Collection[bytes] | Non
 
 
 def _insert_blocks(
-    connection: Connection, model_id: int, groups: Sequence[_ObjectGroup], plain_batch: ResourceBatch
+    connection: Connection,
+    model_id: int,
+    groups: Sequence[_ObjectGroup],
+    plain_batch: ResourceBatch,
+    tombstone_rows: ResourceBatch = NO_RESOURCES,
+    now: int = ALWAYS,
 ) -> None:
-    """Write a block for each group and those of a plain batch, with their entries in the key index and their links."""
+    """Write a block for each group and those of the batches, with their entries in the key index and their links."""
     blocks = []  # each as its row, from `patient` on
     sizes = []
     digests = []
@@ -206,6 +213,11 @@ def _insert_blocks(
         blocks.append((group.patient_id, group.tombstoned_at, has_references, content, *label))
         sizes.append(len(group_digests))
         digests += group_digests
+    for start in range(0, len(tombstone_rows), MAX_BLOCK_RESOURCES):
+        tombstones = tombstone_rows[start : start + MAX_BLOCK_RESOURCES]
+        blocks.append((None, now, False, pack_tombstone_block(tombstones), *label_facts([])))
+        sizes.append(len(tombstones))
+        digests.append(tombstones.rows["digest"].tobytes())
     if plain_batch:
         packed = pack_plain_blocks(plain_batch)
         blocks += zip(

@@ -1,12 +1,13 @@
 """Reads many simple Observations at once, into the rows of a `ResourceBatch`. See `column_reading`.
 
-An Observation's *kind* is its code, category, status and unit. Kinds, subjects and times are looked up by the rules of
+`observation_collector` gathers them. Their kinds, subjects and times are looked up by the rules of
 `ObservationFastPath`, and anything unusual or wrong is left to the full reader.
 
 Times are ms since the epoch, and `now` is NEVER for a file.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,8 +22,15 @@ from wardcast.ingest.column_reading import (
     number_names,
 )
 from wardcast.ingest.fhir.content import unmapped_code_reason
-from wardcast.ingest.fhir.elements import Meta, Observation, Quantity
-from wardcast.ingest.fhir.resource_types.observation_fast_path import Interpretation, ObservationFastPath
+from wardcast.ingest.fhir.elements import DECODE_ERRORS, Meta
+from wardcast.ingest.fhir.observation_collector import (
+    Kind,
+    ObservationCollector,
+    Occasion,
+    decode_kind,
+    decode_occasion,
+)
+from wardcast.ingest.fhir.resource_types.observation_fast_path import Interpretation, ObservationFastPath, is_usable_id
 from wardcast.ingest.fhir.versions import parse_version_number, read_update_time
 from wardcast.ingest.mapping.timestamps import TimestampParser
 from wardcast.records.events import UnmappedCode
@@ -39,37 +47,23 @@ from wardcast.records.times import ALWAYS, NEVER
 CodeFilter = Callable[[UnmappedCode], bool]
 """Says whether the events that have some unmapped code need only be counted."""
 
-_NO_QUANTITY = Quantity()
+_NO_TIMES = (ALWAYS, ALWAYS, UNREADABLE_TIME, NOT_GIVEN)
 _UNMAPPED_REASON = unmapped_code_reason("Observation")
 
 
 class ObservationColumns:
-    """Some Observations of one site, for each of which `has_simple_shape` holds."""
+    """Some simple Observations, ready for any number of models to read."""
 
-    def __init__(self, observations: Sequence[Observation], places: Sequence[int]) -> None:
+    def __init__(self, collected: ObservationCollector) -> None:
+        places, ids, values, kind_numbers, occasion_numbers = (collected.fields[start::5] for start in range(5))
         self.places = np.array(places, np.int64)
-        self._digests = digest_resource_keys([f"Observation/{observation.id}".encode() for observation in observations])
-        quantities = [observation.value_quantity or _NO_QUANTITY for observation in observations]
-        self._values = np.array([quantity.value for quantity in quantities], np.float64)  # NaN for None
-        self._kinds, self._kind_numbers = number_distinct(
-            [
-                (
-                    observation.code,
-                    observation.category,
-                    observation.status,
-                    quantity.system,
-                    quantity.code,
-                    quantity.unit,
-                    quantity.comparator,
-                )
-                for observation, quantity in zip(observations, quantities, strict=True)
-            ]
-        )
-        self._subjects, self._subject_numbers = number_distinct([observation.subject for observation in observations])
-        self._times, self._time_numbers = number_distinct(
-            [(observation.effective_date_time, observation.issued) for observation in observations]
-        )
-        self._metas, self._meta_numbers = number_distinct([observation.meta for observation in observations])
+        self._has_usable_id = np.fromiter(map(is_usable_id, ids), np.bool_, len(ids))
+        self._digests = digest_resource_keys([f"Observation/{resource_id}".encode() for resource_id in ids])
+        self._values = np.array(values, np.float64)  # NaN for None
+        self._kinds = list(map(_decode_kind, collected.kinds))
+        self._kind_numbers = np.array(kind_numbers, np.int64)
+        self._occasions = list(map(_decode_occasion, collected.occasions))
+        self._occasion_numbers = np.array(occasion_numbers, np.int64)
         self._shared_rows: dict[tuple[bool, int], tuple[ResourceBatch, Mask]] = {}
 
     def read(
@@ -83,12 +77,14 @@ class ObservationColumns:
         key = rules.timestamps.accepts_dates, now  # all else that bears on them is the site's
         if key not in self._shared_rows:
             self._shared_rows[key] = self._read_patients_and_times(rules, now)
-        shared, has_good_times = self._shared_rows[key]
+        shared, is_sound = self._shared_rows[key]
 
-        meanings = [_decline_if_surveyed(rules.interpret(*kind), is_only_counted) for kind in self._kinds]
+        meanings = [
+            _decline_if_surveyed(rules.interpret(*kind) if kind else None, is_only_counted) for kind in self._kinds
+        ]
         kinds = InterpretedKinds(meanings, self._kind_numbers, self._values)
         is_fact = ~np.isnan(kinds.values) & (shared.rows["patient"] != NO_PATIENT)
-        taken = np.flatnonzero((is_fact | kinds.is_unmapped) & has_good_times & (shared.rows["known"] <= cutoff))
+        taken = np.flatnonzero((is_fact | kinds.is_unmapped) & is_sound & (shared.rows["known"] <= cutoff))
         rows = kinds.complete_rows(shared.rows, taken)
         is_ignored = kinds.is_unmapped[taken]
         turn_into_tombstones(rows, is_ignored)
@@ -103,18 +99,41 @@ class ObservationColumns:
         return PlainReading(batch, places, places[is_ignored], _UNMAPPED_REASON)
 
     def _read_patients_and_times(self, rules: ObservationFastPath, now: int) -> tuple[ResourceBatch, Mask]:
-        """Return a row for each Observation with all but its variable, value and stage, and which have good times."""
-        rows = make_blank_rows(len(self.places))
-        rows["digest"] = self._digests
-        patient_ids, patients = number_names(map(rules.find_patient_id, self._subjects))
-        rows["patient"] = patients[self._subject_numbers]
-
-        times = np.array([_read_times(rules, *texts) for texts in self._times], np.int64).reshape(-1, 4)
-        earliest_effective, rows["effective"], rows["known"], rows["issued"] = times[self._time_numbers].T
-        versions = np.array([_read_meta(rules.timestamps, meta) for meta in self._metas], np.int64).reshape(-1, 2)
-        rows["updated"], rows["number"] = versions[self._meta_numbers].T
+        """Return the rows, with all but their variables, values and stages, and which have a good id and times."""
+        rows = make_blank_rows(len(self._occasions))
+        patient_ids, rows["patient"] = number_names(
+            rules.find_patient_id(subject) for subject, _, _, _ in self._occasions
+        )
+        texts, text_numbers = number_distinct([(effective, issued) for _, effective, issued, _ in self._occasions])
+        times = np.array([_read_times(rules, *pair) for pair in texts], np.int64).reshape(-1, 4)
+        earliest_effective, rows["effective"], rows["known"], rows["issued"] = times[text_numbers].T
+        metas, meta_numbers = number_distinct([meta for _, _, _, meta in self._occasions])
+        versions = np.array([_read_meta(rules.timestamps, meta) for meta in metas], np.int64).reshape(-1, 2)
+        rows["updated"], rows["number"] = versions[meta_numbers].T
         latest = np.maximum.reduce([rows["known"], rows["issued"], rows["updated"]])
-        return ResourceBatch(rows, patient_ids), rules.timestamps.are_credible(latest, now, earliest_effective)
+        has_good_times = rules.timestamps.are_credible(latest, now, earliest_effective)
+
+        rows = rows.take(self._occasion_numbers)
+        rows["digest"] = self._digests
+        return ResourceBatch(rows, patient_ids), has_good_times[self._occasion_numbers] & self._has_usable_id
+
+
+@lru_cache(maxsize=4096)
+def _decode_kind(text: bytes) -> Kind | None:
+    try:
+        kind: Kind = decode_kind(text)
+    except DECODE_ERRORS:
+        return None
+    return kind
+
+
+def _decode_occasion(text: bytes) -> Occasion:
+    """Return an occasion, which has no time if it is not valid."""
+    try:
+        occasion: Occasion = decode_occasion(text)
+    except DECODE_ERRORS:
+        return None, "", None, None
+    return occasion
 
 
 def _decline_if_surveyed(meaning: Interpretation | None, is_only_counted: CodeFilter | None) -> Interpretation | None:
@@ -122,15 +141,15 @@ def _decline_if_surveyed(meaning: Interpretation | None, is_only_counted: CodeFi
     return meaning if code is None or (is_only_counted and is_only_counted(code)) else None
 
 
-def _read_times(
-    rules: ObservationFastPath, effective_text: str | None, issued_text: str | None
-) -> tuple[int, int, int, int]:
+def _read_times(rules: ObservationFastPath, effective_text: str, issued_text: str | None) -> tuple[int, int, int, int]:
     """Return the earliest that the effective time can mean, and then the row's `effective`, `known` and `issued`."""
+    if not effective_text:  # another element may give it
+        return _NO_TIMES
     try:
         effective, known, issued = rules.read_times(effective_text, issued_text)
         earliest_effective = rules.timestamps.earliest_instant(effective_text) or ALWAYS
     except WardcastError:
-        return ALWAYS, ALWAYS, UNREADABLE_TIME, NOT_GIVEN
+        return _NO_TIMES
     return earliest_effective, effective, known, mark_not_given(issued)
 
 

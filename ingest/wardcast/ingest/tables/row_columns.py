@@ -13,7 +13,6 @@ from math import nan
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 
 from wardcast.arrays import Floats, Ints
@@ -23,7 +22,6 @@ from wardcast.ingest.column_reading import (
     InterpretedKinds,
     PlainReading,
     mark_not_given,
-    number_distinct,
     number_names,
 )
 from wardcast.ingest.mapping.values import split_quantity
@@ -50,14 +48,8 @@ _PATIENT_ROLES = ("mrn", "patient", "id")
 _VARYING_ROLES = (*_PATIENT_ROLES, "date", "time", "known", "number", "value")
 _DECIMAL_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?", re.ASCII)
 
-
-class SimpleRow(Struct, gc=False):
-    """A row that may be one measurement. An empty cell is None or has no text."""
-
-    kind: bytes
-    patient: tuple[str | None, str | None, str | None]  # the cells that have the `_PATIENT_ROLES`
-    times: tuple[str | None, str | None, str | None, str | None, bool]  # as `_read_times` takes them
-    value: tuple[str | None, str | None, str | None]  # as `_read_number` takes them
+_Cell = str | None
+"""A cell's text. An empty cell is None, or has no text."""
 
 
 class _Plan(NamedTuple):
@@ -67,28 +59,42 @@ class _Plan(NamedTuple):
     stand_ins: dict[str, str]  # by heading
 
 
-def simplify_row(row: TableRow) -> SimpleRow | None:
-    """Return a row's kind and its own cells, or None if it cannot be a lone measurement with no id or status."""
-    is_mapped = row.layout == "mapped"
-    if not (len(row.entries) == 1 if is_mapped else row.layout == "long") or row.has_status or row.short:
-        return None
-    plan = _plan_row(tuple(row.row), row.layout)
-    if plan is None:
-        return None
-    record_number, patient, row_id, date, time, known, number, text = map(row.row.get, plan.headings)
-    entries = row.entries
-    if is_mapped:
-        [entry] = entries
-        if entry.kind not in (None, "measurement") or entry.id or entry.status:
-            return None
-        date, time, known, number, text = None, entry.time, entry.known, entry.number, entry.value
-        entries = [replace(entry, time="", known="", number="", value=_STAND_IN, visit="")]
-    return SimpleRow(
-        encode_row(replace(row, row=row.row | plan.stand_ins, entries=entries)),
-        (record_number, patient, row_id if row.by_id else None),
-        (date, time, known, row.dates, row.is_utc),
-        (number, text, row.decimal),
-    )
+class RowCollector:
+    """Gathers rows of one site's files for `RowColumns`. It numbers the distinct kinds, patients, times and values."""
+
+    def __init__(self) -> None:
+        self.places: list[int] = []
+        self.kinds: dict[bytes, int] = {}
+        self.patients: dict[tuple[_Cell, _Cell, _Cell], int] = {}  # the cells that have the `_PATIENT_ROLES`
+        self.times: dict[tuple[_Cell, _Cell, _Cell, str | None, bool], int] = {}  # as `_read_times` takes them
+        self.values: dict[tuple[_Cell, _Cell, str | None], int] = {}  # as `_read_number` takes them
+        self.numbers: list[int] = []  # for each row in turn, its number in each of those four
+
+    def add_if_simple(self, row: TableRow, place: int) -> bool:
+        """Add a row if it may be a lone measurement with no id or status, and return whether it was added."""
+        is_mapped = row.layout == "mapped"
+        if not (len(row.entries) == 1 if is_mapped else row.layout == "long") or row.has_status or row.short:
+            return False
+        plan = _plan_row(tuple(row.row), row.layout)
+        if plan is None:
+            return False
+        record_number, patient_cell, row_id, date, time, known, number, text = map(row.row.get, plan.headings)
+        entries = row.entries
+        if is_mapped:
+            [entry] = entries
+            if entry.kind not in (None, "measurement") or entry.id or entry.status:
+                return False
+            date, time, known, number, text = None, entry.time, entry.known, entry.number, entry.value
+            entries = [replace(entry, time="", known="", number="", value=_STAND_IN, visit="")]
+        kind = encode_row(replace(row, row=row.row | plan.stand_ins, entries=entries))
+        self.places.append(place)
+        self.numbers += (
+            self.kinds.setdefault(kind, len(self.kinds)),
+            self.patients.setdefault((record_number, patient_cell, row_id if row.by_id else None), len(self.patients)),
+            self.times.setdefault((date, time, known, row.dates, row.is_utc), len(self.times)),
+            self.values.setdefault((number, text, row.decimal), len(self.values)),
+        )
+        return True
 
 
 @lru_cache(maxsize=1024)
@@ -104,12 +110,14 @@ def _plan_row(headings: tuple[str, ...], layout: str) -> _Plan | None:
 class RowColumns:
     """Some simple rows of one site's files."""
 
-    def __init__(self, rows: Sequence[SimpleRow], places: Sequence[int]) -> None:
-        self._places = np.array(places, np.int64)
-        self._kinds, self._kind_numbers = number_distinct([row.kind for row in rows])
-        self._patients, self._patient_numbers = number_distinct([row.patient for row in rows])
-        self._times, self._time_numbers = number_distinct([row.times for row in rows])
-        values, value_numbers = number_distinct([row.value for row in rows])
+    def __init__(self, collected: RowCollector) -> None:
+        self._places = np.array(collected.places, np.int64)
+        self._kinds = list(collected.kinds)
+        self._patients = list(collected.patients)
+        self._times = list(collected.times)
+        numbers = np.array(collected.numbers, np.int64).reshape(-1, 4).T
+        self._kind_numbers, self._patient_numbers, self._time_numbers, value_numbers = numbers
+        values = collected.values
         self._values = np.array([_read_number(*cells) for cells in values], np.float64)[value_numbers]
         self._is_like_stand_in = np.array([_is_like_stand_in(*cells[:2]) for cells in values], np.bool_)[value_numbers]
         self._shared_rows: dict[bool, _SharedRows] = {}

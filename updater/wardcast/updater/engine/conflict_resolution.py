@@ -66,7 +66,7 @@ def upsert_resources(
     contested_digests = {*real_keys, *stored_by_digest, *_find_repeated(digests)}
     if not contested_digests:
         plain, tombstones = arrivals.split_off_tombstone_rows()
-        resources.add(connection, model_id, tombstones.to_resources(), now, plain)
+        resources.add(connection, model_id, [], now, plain, tombstones)
         return UpsertResult(plain, [], [], accepted)
     is_contested = np.fromiter(map(contested_digests.__contains__, digests), np.bool_, len(digests))
     uncontested, tombstones = arrivals.take((~is_contested).nonzero()[0]).split_off_tombstone_rows()
@@ -94,7 +94,7 @@ def upsert_resources(
             outdated.append(stored)
     written = list(current.values())
     resources.remove(connection, model_id, outdated)
-    resources.add(connection, model_id, written + tombstones.to_resources(), now, uncontested)
+    resources.add(connection, model_id, written, now, uncontested, tombstones)
 
     replaced = [stored.resource for stored in outdated]
     replaced, written = apply_amendments(connection, model_id, replaced, written, now)

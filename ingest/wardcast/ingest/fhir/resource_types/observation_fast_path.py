@@ -10,6 +10,7 @@ The result is one *fact*: a model variable's value, with when it was measured (*
 
 from collections.abc import Callable
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from wardcast.errors import WardcastError
@@ -28,6 +29,18 @@ from wardcast.records.own_output import FHIR_ID_PREFIX
 from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import NEVER, YEAR
 
+COMPLICATING_ELEMENTS = (
+    "component",
+    "contained",
+    "modifier_extension",
+    "implicit_rules",
+    "focus",
+    "data_absent_reason",
+    "value_range",
+)
+"""What gives an Observation parts, or may change its sense."""
+_get_complicating_elements = attrgetter(*COMPLICATING_ELEMENTS)
+
 
 class Interpretation(NamedTuple):
     """How to read the results that have some code, status and unit."""
@@ -39,21 +52,15 @@ class Interpretation(NamedTuple):
 
 
 def has_simple_shape(observation: Observation) -> bool:
-    """Return whether an Observation has an id and one time, and nothing that gives it parts or changes its sense."""
-    resource_id = observation.id
-    return not (
-        not resource_id
-        or not observation.effective_date_time
-        or observation.component
-        or observation.contained
-        or observation.modifier_extension
-        or observation.implicit_rules
-        or observation.focus
-        or observation.data_absent_reason
-        or observation.value_range
-        or resource_id.startswith(FHIR_ID_PREFIX)
-        or not is_valid_id(resource_id)
-    )
+    """Return whether an Observation has a usable id and one time, and none of the `COMPLICATING_ELEMENTS`."""
+    if not observation.effective_date_time or any(_get_complicating_elements(observation)):
+        return False
+    return is_usable_id(observation.id or "")
+
+
+def is_usable_id(resource_id: str) -> bool:
+    """Return whether an id is valid, and is not one that Wardcast gives to a risk that it writes to the chart."""
+    return is_valid_id(resource_id) and not resource_id.startswith(FHIR_ID_PREFIX)
 
 
 class ObservationFastPath:

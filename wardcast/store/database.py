@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
+from threading import Lock
 
 from sqlalchemy import URL, Connection, Engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -46,6 +47,7 @@ class Store:
         is_postgres = engine.dialect.name == "postgresql"
         self._reader = engine.execution_options(isolation_level="REPEATABLE READ") if is_postgres else engine
         self._writer = (write_engine or engine).execution_options(writes=True)  # `sql.sqlite` reads this option
+        self._sqlite_writers = None if is_postgres else Lock()
 
     def read(self) -> AbstractContextManager[Connection]:
         """Return a connection that sees one snapshot until its block ends."""
@@ -56,7 +58,8 @@ class Store:
         """Return a transaction that commits when its block ends without an error."""
         if self.session_locks and self.session_locks.lost_store_lock:
             raise WardcastError(f"Another Wardcast took over {self.name} while it restarted. Stop one of the two.")
-        with self._writer.begin() as connection:
+        turn = sqlite.take_turn(self._sqlite_writers) if self._sqlite_writers else nullcontext()
+        with turn, self._writer.begin() as connection:
             if self.session_locks:
                 self.session_locks.fence(connection)
             yield connection

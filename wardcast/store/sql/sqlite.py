@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -11,10 +12,11 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 from wardcast.errors import WardcastError
 
+_BUSY_SECONDS = 60
 _PRAGMAS = (
     "synchronous = FULL",  # an acknowledged event must outlive a power cut
     "secure_delete = ON",  # an erased patient must not linger in the file's free pages
-    "busy_timeout = 60000",  # ms
+    f"busy_timeout = {_BUSY_SECONDS * 1000}",
     "cache_size = -131072",  # a negative size is in KiB, so this is 128 MiB
     "wal_autocheckpoint = 16384",  # pages
 )
@@ -45,6 +47,21 @@ def connect(path: Path, updating: bool) -> Iterator[Engine]:
         event.listen(engine, "connect", _configure_connection)
         event.listen(engine, "begin", _begin)
         yield engine
+
+
+@contextmanager
+def take_turn(writers: Lock) -> Iterator[None]:
+    """Wait until this process's other writers, who share the lock, have finished.
+
+    SQLite would have each sleep and try again, on a connection of its own with a cold cache. After a long wait this
+    goes on regardless, and leaves it to SQLite to refuse.
+    """
+    has_turn = writers.acquire(timeout=_BUSY_SECONDS)
+    try:
+        yield
+    finally:
+        if has_turn:
+            writers.release()
 
 
 def is_being_updated(path: Path) -> bool:

@@ -15,7 +15,7 @@ risk, from when it became known: nobody expects a risk of what has been diagnose
 whether it is scored, and earlier slices keep the rule's labels, so this biases nothing.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from wardcast.arrays import Floats, Mask, kernel
@@ -109,6 +109,20 @@ class Episode(NamedTuple):
             return 0, 1.0
         weight = round_weight((observed_until - after) / (until - after))
         return (0, weight) if weight > 0 else None
+
+    def label_last_slices(
+        self, outcome: int, slice_ends: Sequence[int], after: int, until: int
+    ) -> Iterator[tuple[int, int, float]]:
+        """Yield (place, label, weight) for each of some rising times whose `label` is not a 0 of full weight.
+
+        The interval runs from `after` to `until` ms past each time, and the weight is 0 if it has no label. If one was
+        followed to its end with no onset, so was every earlier one. So only the last few times are looked at.
+        """
+        for place in reversed(range(len(slice_ends))):
+            label, weight = self.label(outcome, slice_ends[place] + after, slice_ends[place] + until) or (0, 0.0)
+            if weight == 1 and not label:
+                return
+            yield place, label, weight
 
 
 class FoundEpisodes(NamedTuple):

@@ -16,7 +16,7 @@ from wardcast.features.slice_runs import SliceRun
 from wardcast.records.facts import KNOWN, NO_FACTS
 from wardcast.records.times import NEVER
 
-_SLICES_IN_A_GROUP = 4096
+SLICES_IN_A_GROUP = 4096
 _FACTS_FOR_A_SLICE = 64
 """About how many facts take as much memory as the features of one slice."""
 
@@ -163,6 +163,6 @@ def group_runs(runs: Sequence[SliceRun]) -> Iterator[Sequence[SliceRun]]:
     sizes_so_far = sizes.cumsum()
     first = 0
     while first < len(runs):
-        stop = int(sizes_so_far.searchsorted(sizes_so_far[first] - sizes[first] + _SLICES_IN_A_GROUP)) + 1
+        stop = int(sizes_so_far.searchsorted(sizes_so_far[first] - sizes[first] + SLICES_IN_A_GROUP)) + 1
         yield runs[first:stop]
         first = stop

@@ -29,9 +29,6 @@ from wardcast.scoring.slice_batch import SliceBatch
 from wardcast.scoring.slices import SliceScope
 from wardcast.versions.model import Model
 
-_FULL_NEGATIVE = (0, 1.0)
-"""The label and weight of an interval that was followed to its end with no onset."""
-
 
 class LessonRequest(NamedTuple):
     """Which of one patient's lessons to derive."""
@@ -200,8 +197,7 @@ def _narrow(model: Model, episode: Episode, numbers: range, since: int, until: i
 def _label_slices(model: Model, ranges: Sequence[tuple[Episode, OutcomeInterval, range]]) -> SliceLabels:
     """Label the slices of each (episode, interval, slice numbers).
 
-    This is the one path from facts to labels, for fitting and for the updater. If an interval was followed to its end
-    with no onset, so was that of every earlier slice. So `Episode.label` is asked only from a range's end back to that.
+    This is the one path from facts to labels, for fitting and for the updater.
     """
     step = model.layout.step
     sizes = [len(numbers) for _, _, numbers in ranges]
@@ -211,12 +207,12 @@ def _label_slices(model: Model, ranges: Sequence[tuple[Episode, OutcomeInterval,
     first_row = 0
     for episode, interval, numbers in ranges:
         offset = numbers.start - first_row
-        for number in reversed(numbers):
-            slice_end = episode.start + number * step
-            label_and_share = episode.label(interval.outcome, slice_end + interval.after, slice_end + interval.until)
-            if label_and_share == _FULL_NEGATIVE:
-                break
-            labels[number - offset], weights[number - offset] = label_and_share or (0, 0.0)
+        slice_ends = range(episode.start + numbers.start * step, episode.start + numbers.stop * step, step)
+        for place, label, share in episode.label_last_slices(
+            interval.outcome, slice_ends, interval.after, interval.until
+        ):
+            labels[first_row + place] = label
+            weights[first_row + place] = share
         if interval.until == DISCHARGE:
             weights[first_row : first_row + len(numbers)] *= list(map(interval.weigh_slice, numbers))
         offsets.append(offset)

@@ -15,9 +15,6 @@ from numpy.typing import NDArray
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.features.episodes import Episode
 
-_FULL_NEGATIVE = (0, 1.0)
-"""The label and weight of a stretch that was followed to its end with no onset."""
-
 
 @dataclass(frozen=True, eq=False)
 class EpisodeRows:
@@ -58,18 +55,15 @@ class EpisodeRows:
     def label(self, outcome: int, after: int, until: int) -> tuple[Ints, Floats]:
         """Return each row's label for the stretch from `after` to `until` ms past its end, and the share observed.
 
-        The share is 0 where there is no label. If a slice's stretch was followed to its end with no onset, so was that
-        of every earlier slice.
+        The share is 0 where there is no label.
         """
         labels = np.zeros(len(self), np.int64)
         shares = np.ones(len(self))
         times = self.times.tolist()
         for episode, rows in self._list_rows():
-            for row in reversed(rows):
-                label_and_share = episode.label(outcome, times[row] + after, times[row] + until)
-                if label_and_share == _FULL_NEGATIVE:
-                    break
-                labels[row], shares[row] = label_and_share or (0, 0.0)
+            for place, label, share in episode.label_last_slices(outcome, times[rows.start : rows.stop], after, until):
+                labels[rows[place]] = label
+                shares[rows[place]] = share
         return labels, shares
 
     def _list_rows(self) -> Iterator[tuple[Episode, range]]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from wardcast.features.run_batch import SLICES_IN_A_GROUP
 from wardcast.learning.lesson_log import LessonLog
 from wardcast.scoring.slice_batch import SliceBatch
 from wardcast.scoring.slices import SliceScope
@@ -30,8 +31,6 @@ from wardcast.updater.engine.patient_update import (
     update_patients,
 )
 from wardcast.versions.version import ModelVersion
-
-_SLICES_IN_A_GROUP = 4096
 
 
 class _PlannedPatient(NamedTuple):
@@ -131,7 +130,7 @@ def _group_by_slice_count(planned: Sequence[_PlannedPatient]) -> Iterator[Sequen
     for group_end, patient in enumerate(planned, start=1):
         for run in patient.plan.runs:
             slice_count += len(run.closed)
-        if slice_count >= _SLICES_IN_A_GROUP or group_end == len(planned):
+        if slice_count >= SLICES_IN_A_GROUP or group_end == len(planned):
             yield planned[group_start:group_end]
             group_start = group_end
             slice_count = 0

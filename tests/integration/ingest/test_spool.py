@@ -60,8 +60,7 @@ def list_contents(resources):
 def _use_small_buckets(monkeypatch):
     monkeypatch.setattr(batch_table, "BUCKET_SIZE", 100)
     monkeypatch.setattr(spool_module, "_FIRST_PATIENTS", 9)
-    for module in (batch_table, spool_module):
-        monkeypatch.setattr(module, "SAMPLE_INTERVAL", 7)
+    monkeypatch.setattr(batch_table, "SAMPLE_INTERVAL", 7)
 
 
 @pytest.mark.parametrize(("seed", "chunk_size"), [(0, 37), (1, 5000)])
@@ -103,6 +102,17 @@ def test_a_study_gets_each_patients_newest_facts_in_the_files_order(seed, chunk_
         for _ in range(2):
             patients = spool.facts_by_patient(layout().spec)
             assert [(patient, list(facts)) for patient, facts in patients] == sorted(expected.items())
+
+
+def test_long_series_are_sorted_a_few_at_a_time():
+    def build_series(number):
+        facts = tuple(Fact("heart_rate", 80, time, time) for time in range(-number, 50 - number))
+        return Resource(f"Observation/{number}", MERGE.version, "p", facts)
+
+    with open_spool(cut_into_chunks(list(map(build_series, range(90))), 3)) as spool:
+        sizes = list(map(len, spool.batches_in_time_order()))
+    assert sum(sizes) == 90
+    assert max(sizes) <= 3
 
 
 def test_the_digest_changes_with_any_value_patient_or_order():

@@ -23,7 +23,7 @@ import numpy as np
 from wardcast.arrays import Mask
 from wardcast.ingest.files.chunks import EventChunk
 from wardcast.ingest.files.skipped import SkippedFile
-from wardcast.ingest.spooling.batch_table import SAMPLE_INTERVAL, BatchTable, SortedBatches
+from wardcast.ingest.spooling.batch_table import BatchTable, RowSample, SortedBatches
 from wardcast.ingest.spooling.patients import PatientAssembler, SpooledPatient
 from wardcast.ingest.spooling.versions import VersionFlags, checksum_keys, find_repeated
 from wardcast.records.amendments import is_amendment
@@ -107,7 +107,7 @@ class Spool:
         self._in_file_order = self._create_table("in_file_order")
         self._by_patient: dict[range, SortedBatches] = {}  # for each range of ranks that has been sorted
         self._key_checksums = array("Q")
-        self._sampled_rows = bytearray()
+        self._sample = RowSample()
         self._versions = VersionFlags(0)
 
     def add_chunk(self, chunk: EventChunk) -> None:
@@ -209,7 +209,7 @@ class Spool:
     @cached_property
     def _by_time(self) -> SortedBatches:
         batches = self._iter_batches(left_out=self._versions.is_stale)
-        sample = np.frombuffer(self._sampled_rows, RESOURCE_ROW)["known"]
+        sample = self._sample.rows["known"]
         return SortedBatches(self._create_table("by_time"), batches, lambda rows: rows["known"].copy(), sample)
 
     @cached_property
@@ -233,7 +233,7 @@ class Spool:
 
         current = self._iter_batches(left_out=self._versions.is_replaced)
         batches = (_select(batch, find_wanted(batch.rows)) for batch in current)
-        sampled_rows = np.frombuffer(self._sampled_rows, RESOURCE_ROW)
+        sampled_rows = self._sample.rows
         sample = rank_patients(sampled_rows)[find_wanted(sampled_rows)]
         return SortedBatches(self._create_table(f"by_patient_from_{ranks.start}"), batches, rank_patients, sample)
 
@@ -264,7 +264,8 @@ class Spool:
         rows = np.frombuffer(bytearray(given.rows.tobytes()), RESOURCE_ROW)
         self._patients.renumber(rows, "patient", given.patient_ids)
         self._variables.renumber(rows, "variable", given.variable_names)
-        for content in self._in_file_order.append(ResourceBatch(rows, others=given.others)):
+        batch = ResourceBatch(rows, self._patients.names, self._variables.names, given.others)
+        for content in self._in_file_order.append(batch):
             self._hash.update(content)
 
         first_position = self.resource_count
@@ -275,7 +276,7 @@ class Spool:
         ]
         self._database.executemany("INSERT INTO shared VALUES (?, ?)", shared)
         self._key_checksums.frombytes(checksum_keys(rows).tobytes())
-        self._sampled_rows += rows[-first_position % SAMPLE_INTERVAL :: SAMPLE_INTERVAL].tobytes()
+        self._sample.add(batch)
         self.resource_count += len(rows)
 
     def _note_times(self, batch: ResourceBatch) -> None:

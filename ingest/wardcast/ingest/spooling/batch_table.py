@@ -2,6 +2,8 @@
 
 The sort is a sample sort. A sample of the keys gives *splitters*, which divide all keys into *buckets* that fit in
 memory. One pass deals the resources into their buckets, and each bucket is then sorted as it is read.
+
+Sizes are *weights*, since one resource may hold a device's whole series. A resource that is only a row weighs 1.
 """
 
 import sqlite3
@@ -17,10 +19,11 @@ from wardcast.records.resource_batch import RESOURCE_ROW, ResourceBatch, Resourc
 from wardcast.records.resources import Resource
 
 SAMPLE_INTERVAL = 251
-"""A sample holds one key in so many. It is prime, so that it does not keep step with a feed's regular order."""
+"""A sample holds one key for so much weight. It is prime, so that it does not keep step with a feed's regular order."""
 BUCKET_SIZE = 2**15
-"""About how many resources are sorted at once."""
+"""About how much weight is sorted at once."""
 _BUCKETS_DEALT_AT_ONCE = 4
+_OBJECT_WEIGHT = 3  # besides 1 for each of its facts and references
 
 SortKeys = Callable[[ResourceRows], Ints]
 """Returns the key by which each of some rows is sorted."""
@@ -65,11 +68,31 @@ class BatchTable:
             yield np.frombuffer(rows, RESOURCE_ROW)
 
 
+class RowSample:
+    """Keeps one row for each `SAMPLE_INTERVAL` of weight in the batches that it is shown."""
+
+    def __init__(self) -> None:
+        self._content = bytearray()
+        self._weight = 0
+
+    def add(self, batch: ResourceBatch) -> None:
+        """Take the sample's share of a batch that is not empty."""
+        ends = _weigh(batch).cumsum()
+        marks = np.arange(-self._weight % SAMPLE_INTERVAL, ends[-1], SAMPLE_INTERVAL)
+        self._content += batch.rows.take(ends.searchsorted(marks, "right")).tobytes()
+        self._weight += int(ends[-1])
+
+    @property
+    def rows(self) -> ResourceRows:
+        """The rows so far. A heavy resource's may come several times."""
+        return np.frombuffer(bytes(self._content), RESOURCE_ROW)
+
+
 class SortedBatches:
     """Resources in order of a key. Those with equal keys keep the order in which they were given."""
 
     def __init__(self, table: BatchTable, batches: Iterable[ResourceBatch], find_keys: SortKeys, sample: Ints) -> None:
-        """Deal `batches` into an empty `table`. `sample` holds one of their keys in each `SAMPLE_INTERVAL`."""
+        """Deal `batches` into an empty `table`. `sample` holds the keys of the rows that a `RowSample` chose."""
         self._table = table
         self._find_keys = find_keys
         step = max(1, BUCKET_SIZE // SAMPLE_INTERVAL)
@@ -102,13 +125,19 @@ class SortedBatches:
         return batch if is_sorted else batch.take(keys.argsort(kind="stable"))
 
 
+def _weigh(batch: ResourceBatch) -> Ints:
+    weights = np.ones(len(batch), np.int64)
+    weights[batch.other_positions] = [_OBJECT_WEIGHT + len(other.facts) + len(other.deferred) for other in batch.others]
+    return weights
+
+
 def _join_small_batches(batches: Iterable[ResourceBatch], least_size: int) -> Iterator[ResourceBatch]:
-    """Yield the same resources in batches of at least `least_size`, but for the last."""
+    """Yield the same resources in batches that weigh at least `least_size`, but for the last."""
     waiting = []
     size = 0
     for batch in batches:
         waiting.append(batch)
-        size += len(batch)
+        size += int(_weigh(batch).sum())
         if size >= least_size:
             yield ResourceBatch.concatenate(waiting)
             waiting = []

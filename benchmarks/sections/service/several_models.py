@@ -87,12 +87,14 @@ def write_feeds(folder: Path) -> tuple[dict[str, Path], int]:
 
 
 def time_reading(layouts: Sequence[Layout], path: Path) -> float:
-    """Return the least CPU seconds that it takes to read a file into a spool for each model."""
+    """Return the least CPU seconds that it takes to read a file into a spool for each model, and sort it."""
     seconds = []
     for _ in range(RUNS):
         readers = [EventReader(layout) for layout in layouts]
         began = time.process_time()
         with spool_files_for_models(readers, [path], None) as spools:
+            for spool in spools:
+                assert sum(map(len, spool.batches_in_time_order())) == spool.resource_count
             seconds.append(time.process_time() - began)
             assert not any(spool.refused_count for spool in spools)
     return min(seconds)

@@ -157,6 +157,7 @@ class _DecodedBatch:
         self._event_numbers: list[int] = []  # for each part
         self._observations = ObservationCollector()
         self._rows = RowCollector()
+        self._collects_rows = not all(reader.survey for reader in readers)  # a survey must see each row
         bodies = enumerate([b""] * len(events) if decoder.is_strict else list_bodies(events))
         next_number = 0
         while other := self._observations.add_events(bodies, shift=len(self._parts) - next_number):
@@ -186,7 +187,9 @@ class _DecodedBatch:
             place = len(self._parts)
             if type(part) is UnpackedResource and (observation := _find_simple_observation(part)):
                 self._observations.add(observation, place)
-            is_simple_row = type(part) is ParsedRow and self._rows.add_if_simple(part.row, place)
+            is_simple_row = (
+                type(part) is ParsedRow and self._collects_rows and self._rows.add_if_simple(part.row, place)
+            )
             self._parts.append(None if is_simple_row else part)
             self._event_numbers.append(event_number)
 

@@ -14,7 +14,7 @@ from wardcast import shipped
 from wardcast.app.model_sources import ACUTE_CARE_MODELS
 from wardcast.ingest import event_decoder
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.fhir import unpacking, xml
+from wardcast.ingest.fhir import observation_collector, unpacking, xml
 from wardcast.ingest.fhir.resource_types.observation_fast_path import ObservationFastPath
 from wardcast.ingest.files import chunks, history
 from wardcast.ingest.files.history import spool_histories
@@ -110,10 +110,15 @@ def test_and_so_real_hl7_messages(data):
 
 def test_a_second_process_reads_for_every_model(feeds, monkeypatch):
     readers = [EventReader(layout(model), SITE) for model in ACUTE_CARE_MODELS[:2]]
-    in_one_process = read_together(readers, feeds)
+
+    def list_digests():
+        with spool_histories(readers, find_files([feeds]), lambda *_: None) as spools:
+            return [spool.digest for spool in spools]
+
+    in_one_process = read_together(readers, feeds), list_digests()
     monkeypatch.setattr(chunks, "PARALLEL_READ_MIN_BYTES", 0)
     monkeypatch.setattr(SecondProcess, "is_ready", lambda _: True)
-    assert read_together(readers, feeds) == in_one_process
+    assert (read_together(readers, feeds), list_digests()) == in_one_process
 
 
 @pytest.fixture
@@ -126,6 +131,7 @@ def calls(monkeypatch):
         monkeypatch.setattr(owner, name, lambda *arguments: counts.update([name]) or original(*arguments))
 
     count_calls(unpacking, "decode_resource")
+    count_calls(observation_collector, "decode_event")
     count_calls(xml, "convert_to_json")
     count_calls(event_decoder, "parse_message")
     count_calls(event_decoder, "parse_row")
@@ -134,13 +140,17 @@ def calls(monkeypatch):
 
 
 def test_files_are_parsed_no_more_for_five_models_than_for_one(feeds, calls):
-    read_together(create_readers(MODELS[:1]), feeds)
-    del calls["read"]
-    for_one = dict(calls)
-    calls.clear()
-    read_together(create_readers(), feeds)
-    del calls["read"]
-    assert calls == for_one
+    def count_parsing(models):
+        calls.clear()
+        read_together(create_readers(models), feeds)
+        del calls["read"]
+        return dict(calls)
+
+    for_one, for_five, for_ten = map(count_parsing, (MODELS[:1], MODELS, MODELS * 2))
+    assert for_ten == for_five
+    # An Observation that the columns leave to any model's full reader is decoded once more, for them all.
+    assert for_five.pop("decode_resource") - for_one.pop("decode_resource") <= for_one["decode_event"]
+    assert for_five == for_one
     assert len(for_one) == 4
 
 

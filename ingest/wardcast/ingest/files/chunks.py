@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from wardcast.ingest.batch_reading import read_batch
+from wardcast.ingest.batch_reading import BatchReading, read_batch
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.event_splitting import EventOrDeadLetter
 from wardcast.ingest.files.input_files import ReportProgress, split_files, total_bytes
@@ -41,6 +41,7 @@ class EventChunk(NamedTuple):
     dead_letters: list[DeadLetter]
     ignored_by_reason: Counter[str]
     unused_by_reason: Counter[str]  # those that every model in the same pass ignored
+    packed: bytes = b""  # the resources as a second process sent them, if it read them
     file_count: int = 0  # how many files there were, skipped ones included. Only the last chunk has these two
     skipped_files: Sequence[SkippedFile] = ()
 
@@ -116,11 +117,17 @@ def _read_in_two_processes(
         for number, events in enumerate(unread_chunks):
             if not second_process and time.monotonic() >= start_at:
                 second_process = SecondProcess(readers, files, encoding, cutoffs)
-            readings = second_process.offer(number) if second_process else None
-            yield [EventChunk(*reading) for reading in readings or read_batch(readers, events, cutoffs)]
+            if second_process and (sent := second_process.offer(number)):
+                yield [_unpack_chunk(reading, packed) for reading, packed in sent]
+            else:
+                yield _read_chunk_for_models(readers, events, cutoffs)
     finally:
         if second_process:
             second_process.stop()
+
+
+def _unpack_chunk(reading: BatchReading, packed: bytes) -> EventChunk:
+    return EventChunk(*reading._replace(resources=ResourceBatch.from_bytes(packed)), packed)
 
 
 def _count_cores() -> int:

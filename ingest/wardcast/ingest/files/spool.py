@@ -116,11 +116,12 @@ class Spool:
         letter_rows = [(msgspec.msgpack.encode(letter),) for letter in chunk.dead_letters]
         self._database.executemany("INSERT INTO dead_letters VALUES (?)", letter_rows)
         if len(chunk.resources):
+            # These bytes are the same whichever process read the chunk, which is a matter of timing.
+            self._hash.update(chunk.packed or chunk.resources.to_bytes())
             self._store_resources(chunk.resources)
 
     def finish(self) -> None:
         """Decide which version of each resource is current, after the last chunk. It may lower `resource_count`."""
-        self._hash.update(msgspec.msgpack.encode([self._patients.names, self._variables.names]))
         repeated = find_repeated(np.frombuffer(self._key_checksums, np.uint64))
         self._key_checksums = array("Q")  # frees their memory
         self._versions = VersionFlags(self.resource_count)
@@ -265,8 +266,7 @@ class Spool:
         self._patients.renumber(rows, "patient", given.patient_ids)
         self._variables.renumber(rows, "variable", given.variable_names)
         batch = ResourceBatch(rows, self._patients.names, self._variables.names, given.others)
-        for content in self._in_file_order.append(batch):
-            self._hash.update(content)
+        self._in_file_order.append(batch)
 
         first_position = self.resource_count
         shared = [

@@ -45,11 +45,10 @@ class BatchTable:
         database.execute(f"CREATE TABLE {name} (bucket INTEGER, rows BLOB, others BLOB)")
         database.execute(f"CREATE INDEX {name}_by_bucket ON {name} (bucket)")
 
-    def append(self, batch: ResourceBatch, bucket: int = 0) -> tuple[bytes, bytes]:
-        """Store a batch after the others in its bucket, and return the bytes of its rows and of its objects."""
-        content = batch.rows.tobytes(), _encode_others(batch.others)
-        self._database.execute(f"INSERT INTO {self._name} VALUES (?, ?, ?)", (bucket, *content))
-        return content
+    def append(self, batch: ResourceBatch, bucket: int = 0) -> None:
+        """Store a batch after the others in its bucket."""
+        row = bucket, batch.rows.tobytes(), _encode_others(batch.others)
+        self._database.execute(f"INSERT INTO {self._name} VALUES (?, ?, ?)", row)
 
     def iter_batches(self) -> Iterator[tuple[int, ResourceBatch]]:
         """Yield each batch with its bucket, by bucket and then in the order in which they were stored."""

@@ -24,7 +24,7 @@ from wardcast.ingest.batch_reading import BatchReading, read_batch
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.files.input_files import split_files
 from wardcast.ingest.files.listing import ListedFile
-from wardcast.records.resource_batch import NO_RESOURCES, ResourceBatch
+from wardcast.records.resource_batch import NO_RESOURCES
 
 _READY = b"!"
 _PIPE_BYTES = 2**20
@@ -57,8 +57,11 @@ class SecondProcess:
         with suppress(AttributeError, OSError):  # only Linux can
             fcntl.fcntl(self._results, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
-    def offer(self, chunk_number: int) -> list[BatchReading] | None:
-        """Return each model's reading of a chunk if the process has taken it, or None if the caller must read it."""
+    def offer(self, chunk_number: int) -> list[tuple[BatchReading, bytes]] | None:
+        """Return each model's reading of a chunk if the process has taken it, or None if the caller must read it.
+
+        A reading's resources come beside it, as `ResourceBatch.to_bytes` gives them.
+        """
         try:
             if self._first_chunk is None:
                 if self.is_ready():
@@ -67,10 +70,10 @@ class SecondProcess:
                 return None
             if chunk_number < self._first_chunk or (chunk_number - self._first_chunk) % 2:
                 return None
-            readings = pickle.load(self._results)
+            readings: list[tuple[BatchReading, bytes]] = pickle.load(self._results)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             raise WardcastError(_ENDED_EARLY) from None
-        return [reading._replace(resources=ResourceBatch.from_bytes(packed)) for reading, packed in readings]
+        return readings
 
     def is_ready(self) -> bool:
         """Return whether it has said that it is ready to read, or has ended."""

@@ -87,8 +87,9 @@ class SecondProcess:
             self._process.terminate()
 
     def _begin_at(self, chunk_number: int) -> None:
-        if self._results.read(len(_READY)) != _READY:
-            raise WardcastError(_ENDED_EARLY)
+        if self._results.read(len(_READY)) != _READY:  # it could not start, so it takes none
+            self._first_chunk = sys.maxsize
+            return
         os.write(cast(IO[bytes], self._process.stdin).fileno(), b"%d\n" % chunk_number)
         self._first_chunk = chunk_number
 

@@ -245,6 +245,8 @@ def test_two_processes_read_what_one_does(tmp_path, monkeypatch):
     assert checked(tmp_path) == alone  # it need not wait for the second process
     monkeypatch.setattr(SecondProcess, "is_ready", lambda _: True)
     assert checked(tmp_path) == alone
+    monkeypatch.setattr("sys.executable", "false")  # nor does it matter if that cannot start
+    assert checked(tmp_path) == alone
     assert len(alone["refused"]) == 10
 
 

@@ -77,7 +77,7 @@ class OrderedCompletions:
         cells = np.ravel_multi_index((by_clues.groups, by_states.groups), shape)
         return cls(
             states=completions[by_states.examples][:, unobserved],
-            probabilities=np.bincount(cells, probabilities, prod(shape)).reshape(shape),
+            probabilities=np.bincount(cells, probabilities, prod(shape)).astype(np.float64).reshape(shape),
             clues={node: orders[node] for node in clues},
             clue_states=completions[by_clues.examples][:, clues],
             shrinkage=_DRAWS_OF_SHRINKAGE / limit if were_drawn else 0.0,

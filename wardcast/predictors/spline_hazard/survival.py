@@ -89,7 +89,8 @@ class SurvivalCurves:
         """The covariance of the weights of the groups that the slices may be in."""
         weight_count = self._weights.means.shape[1]
         places = (self._possible_groups[:, None] * weight_count + np.arange(weight_count)).ravel()
-        return self._weights.covariance.take(places, axis=0).take(places, axis=1)
+        covariance: Floats = self._weights.covariance.take(places, axis=0).take(places, axis=1)
+        return covariance
 
     def _compute_gradients(self, step: int) -> Floats:
         """Return slice x completion x weight of `_covariance`: the gradient of the risk by the end of `step`."""

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.distinct_rows import DistinctRows, find_distinct_rows
@@ -81,7 +82,7 @@ def build_row_subject(version: ModelVersion, features: FeatureBatch, row: int, h
     )
 
 
-def _list_distinguishing_columns(model: Model, features: FeatureBatch, rows: Ints) -> Iterator[Floats | Ints]:
+def _list_distinguishing_columns(model: Model, features: FeatureBatch, rows: Ints) -> Iterator[NDArray[Any]]:
     """Yield columns for some rows, such that two rows which are equal in all of them get the same risks."""
     if model.keeps_values or features.histories is not None:
         yield rows

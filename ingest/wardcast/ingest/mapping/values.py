@@ -98,6 +98,8 @@ class ValueConverter:
         name = binding.variable_name
         if binding.unit is not None:
             return self.converter_for(name, binding.unit)(value)
+        if len(self._conversions_by_variable[name]) == 1:  # there is nothing to choose between
+            return self.converter_for(name, self._spec.variables[name].unit or "")(value)
         plausible_by_unit = {}
         for unit in self._conversions_by_variable[name]:
             with suppress(WardcastError):

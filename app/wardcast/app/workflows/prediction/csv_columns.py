@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -26,24 +26,25 @@ def write_csv_columns(
     path: Path, columns: Mapping[str, OutputColumn], *, protected_paths: Iterable[DataSource] = ()
 ) -> None:
     """Write two or more columns through `replace_atomically`. NaN is an empty cell, and no text runs as a formula."""
-    texts = {
-        heading: np.array(list(map(_format_text, column.cells)), np.object_)
-        for heading, column in columns.items()
-        if isinstance(column, CodedColumn)
-    }
-    arrays = {name: column.codes if isinstance(column, CodedColumn) else column for name, column in columns.items()}
+    cells_by_column = [_format_column(column) for column in columns.values()]
     with (
         replace_atomically(path, protected_paths=protected_paths) as scratch,
         scratch.open("w", encoding="utf-8", newline="") as file,
     ):
         file.write(",".join(map(_format_text, columns)) + "\r\n")
-        for first in range(0, max(map(len, arrays.values())), _ROWS_AT_A_TIME):
-            rows = slice(first, first + _ROWS_AT_A_TIME)
-            cells = [
-                texts[heading][array[rows]].tolist() if heading in texts else _format_numbers(array[rows])
-                for heading, array in arrays.items()
-            ]
+        for cells in zip(*cells_by_column, strict=True):
             file.write("\r\n".join(map(",".join, zip(*cells, strict=True))) + "\r\n")
+
+
+def _format_column(column: OutputColumn) -> Iterator[list[str]]:
+    """Yield a column's cells as the file has them, some thousands at a time."""
+    if isinstance(column, CodedColumn):
+        texts = np.array(list(map(_format_text, column.cells)), np.object_)
+        for first in range(0, len(column.codes), _ROWS_AT_A_TIME):
+            yield texts[column.codes[first : first + _ROWS_AT_A_TIME]].tolist()
+    else:
+        for first in range(0, len(column), _ROWS_AT_A_TIME):
+            yield _format_numbers(column[first : first + _ROWS_AT_A_TIME])
 
 
 def _format_text(cell: str) -> str:

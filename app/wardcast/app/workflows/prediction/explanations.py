@@ -45,8 +45,11 @@ def explain_table(
     explanations: list[RiskExplanation | None] = []
     for row, reason in enumerate(read.reasons):
         report_progress("Explaining", row, len(read.reasons))
-        subject = None if reason else build_row_subject(version, read.features, row, column)
-        explanations.append(subject and _explain_visit(subject, read.visits, row))
+        if reason:
+            explanations.append(None)
+        else:
+            subject = build_row_subject(version, read.features, row, column)
+            explanations.append(_explain_visit(subject, read.visits, row))
     outcome, length = version.model.horizons[column]
     return TableExplanations(
         outcome, format_horizon(length), explanations, read.list_rows_without_risk(), read.list_ids()

@@ -145,7 +145,7 @@ class CohortReader:
                 has_witness |= readings.counts[codes] > 0
                 if witness is None:
                     cells = combinations[readings.counts.tolist().index(1)]
-                    [fact] = self._read_alone(self._translate_alone(headings, cells)) or ()
+                    [fact] = self._read_alone(self._translate_alone(headings, cells)) or []
                     witness = _Witness(headings, cells, fact.variable)
         if witness is None:
             return no_rows
@@ -202,7 +202,7 @@ class CohortReader:
             numbers[is_number] = self._read_numbers(headings[0], list(compress(first_cells, is_number)))
 
         is_read = ~np.isnan(numbers[:, VALUE])
-        other_codes = np.flatnonzero(~is_read)
+        other_codes = np.flatnonzero(~is_read).tolist()
         others = [self._read_alone(self._translate_alone(headings, combinations[code])) for code in other_codes]
         counts = np.ones(len(combinations), np.int64)
         counts[other_codes] = [len(facts or ()) for facts in others]

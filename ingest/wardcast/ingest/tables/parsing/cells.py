@@ -5,6 +5,7 @@ Errors here have no subject ('has the id ...'), because the caller puts "This ro
 
 import re
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import Literal
 
 from wardcast.errors import WardcastError
@@ -155,7 +156,7 @@ class CellFormatDetector:
 
     def observe(self, cells: Iterable[str]) -> None:
         """Record the decimal mark or the order of dates that each cell shows, if it shows one."""
-        for cell in cells:
+        for cell in filterfalse(str.isalnum, cells):  # most ids and whole numbers, which can show nothing
             if number := _UNAMBIGUOUS_DECIMAL.fullmatch(cell):
                 self._decimal_marks.add(number[1] or number[2] or number[3])
             elif date := _DATE_WITH_YEAR_LAST.match(cell):

@@ -36,7 +36,7 @@ def read_plain_csv(stream: IO[bytes], table: Table) -> CodedTable | None:
         cells = _clean_cells(raw_cells)
         if cells is None or longest_cell >= csv.field_size_limit() or longest_line > MAX_LINE_LENGTH:
             return None
-        codes = np.concatenate([np.from_dlpack(chunk.indices) for chunk in raw_column.chunks])
+        codes = np.concatenate([np.from_dlpack(chunk.indices) for chunk in raw_column.chunks], dtype=np.int32)
         columns.append(CodedColumn(cells, codes))
 
     could_repeat_headings = np.ones(raw_table.num_rows, np.bool_)

@@ -34,7 +34,6 @@ from wardcast.app.model_card.card import build_model_card
 from wardcast.app.model_card.chai_xml import render_chai_xml
 from wardcast.app.workflows.replay_files import replay_files
 from wardcast.arrays import Floats, States
-from wardcast.errors import WardcastError
 from wardcast.store.database import open_store
 from wardcast.store.registry import models
 
@@ -283,17 +282,22 @@ class TestPostgresql(StoreChecks):
         return upgrade_store(release, ward, stack.postgres.create_database(f"t{uuid4().hex}"))
 
 
-def test_a_replay_that_the_release_began_is_refused_and_later_events_are_taken(release, ward, tmp_path):
-    store = tmp_path / "ward.db"
-    replay = ["replay", "--model", "icu-sepsis", "--store", store, "--frozen"]
-    first_hours = ward.write(tmp_path / "first", end_hour=4)
-    release.run_json(*replay, first_hours)
-    for events in (first_hours, ward.write(tmp_path / "longer", end_hour=6)):
-        with pytest.raises(WardcastError, match="cannot resume its replays"):
-            replay_files(["icu-sepsis"], [events], str(store), frozen=True)
-    later_hours = ward.write(tmp_path / "later", first_hour=4, end_hour=6)
-    [summary] = replay_files(["icu-sepsis"], [later_hours], str(store), frozen=True)
-    assert summary["read"] > 0
+def test_a_replay_that_the_release_began_goes_on_and_doubles_nothing(release, ward, tmp_path):
+    begun_store = tmp_path / "begun.db"
+    first_hours = ward.write(tmp_path / "first", end_hour=20)
+    release.run_json("replay", first_hours, "--model", "icu-sepsis", "--store", begun_store, "--frozen")
+    all_hours = ward.write(tmp_path / "all", end_hour=30)
+    later_hours = ward.write(tmp_path / "later", first_hour=20, end_hour=30)
+    contents = []
+    for events in (all_hours, later_hours):
+        store = str(shutil.copy(begun_store, events.with_suffix(".db")))
+        replay_files(["icu-sepsis"], [events], store, frozen=True)
+        contents.append(read_current(store, "icu-sepsis"))
+    repeated, not_repeated = contents
+    assert repeated.net_lessons() == not_repeated.net_lessons() != {}
+    assert repeated.recorded_risks.keys() == not_repeated.recorded_risks.keys()
+    for key, recorded in repeated.recorded_risks.items():
+        assert recorded.risks == pytest.approx(not_repeated.recorded_risks[key].risks)
 
 
 def test_an_erasure_takes_a_patient_out_of_the_releases_versions_as_the_release_did(release, ward, tmp_path):

@@ -24,12 +24,9 @@ from wardcast.monitoring.episode_counts import count_episodes
 from wardcast.monitoring.predictions import PredictionsWriter, read_predictions
 from wardcast.progress import report_progress
 from wardcast.records.horizons import format_horizon
-from wardcast.records.resource_batch import join_digests
-from wardcast.records.times import ALWAYS, format_instant
 from wardcast.store.database import Store
 from wardcast.store.feeds import outages
-from wardcast.store.records import resources
-from wardcast.store.registry import decisions, earlier_replays, models
+from wardcast.store.registry import decisions, models
 from wardcast.store.registry.decisions import DecisionKind
 from wardcast.store.registry.models import StoredModel
 from wardcast.updater.engine.core import Updater, UpdaterMode
@@ -37,7 +34,6 @@ from wardcast.updater.relearning.runner import relearn_during_replay
 from wardcast.updater.runners.replay import replay_resources
 
 _REPORTED_DECISIONS = (DecisionKind.FITTED, DecisionKind.PROMOTED, DecisionKind.REFUSED, DecisionKind.ABANDONED)
-_RESOURCES_SAMPLED = 1000
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,6 @@ class ReplayWorkflow:
         position_name = _position_name(spool)
         # These options are stored as if they were more positions, so that a resumed run can check them.
         fixed_options = {"first": self.mode.max_elapsed, "relearn": int(self.relearns)}
-        self._refuse_if_begun_by_first_release(updater, spool)
         updater.apply((), updater.clock, spool.dead_letters())
         warn_of_refused_events(spool, updater.stored_model.model.name if self.has_several_models else None)
         with self.store.write() as connection:
@@ -87,24 +82,6 @@ class ReplayWorkflow:
                     )
                 models.save_position(connection, model_id, stored_name, value)
         return applied_before
-
-    def _refuse_if_begun_by_first_release(self, updater: Updater, spool: Spool) -> None:
-        """Raise if a replay that cannot be matched to its files seems to have been of these.
-
-        If the files differ, resuming it would skip events. If they do not, starting again would apply them twice.
-        """
-        model_id = updater.stored_model.id
-        with self.store.read() as connection:
-            applied_counts = earlier_replays.list_applied_counts(connection, model_id)
-            if not any(_holds_most_of_first(connection, model_id, spool, count) for count in applied_counts):
-                return
-        cure = "Use a new store"
-        if ALWAYS < updater.clock <= spool.last_known:
-            cure += f", or give only the events from {format_instant(updater.clock)} on"
-        raise WardcastError(
-            "An earlier version of Wardcast has replayed some or all of these events into this store, "
-            f"and this version cannot resume its replays. {cure}."
-        )
 
     def _replay(self, updater: Updater, spool: Spool, applied_before: int) -> None:
         """Apply the events that an earlier run has not, while watching for drift as the live service does.
@@ -169,20 +146,6 @@ class ReplayWorkflow:
             "drift_alarms": drift_alarms,
             "relearning": relearning,
         }
-
-
-def _holds_most_of_first(connection: Connection, model_id: int, spool: Spool, count: int) -> bool:
-    """Return whether the store has most of the first `count` resources that a replay would give, judged by a sample."""
-    step = max(1, count // _RESOURCES_SAMPLED)
-    sampled_digests: list[bytes] = []
-    start = 0
-    for batch in spool.batches_in_time_order():
-        if start >= count:
-            break
-        sampled_digests += batch.rows["digest"][-start % step : count - start : step].tolist()
-        start += len(batch)
-    stored = resources.find_by_digest(connection, model_id, join_digests(set(sampled_digests)))
-    return step * sum(digest in stored for digest in sampled_digests) > count / 2
 
 
 def _summarise_relearning(connection: Connection, stored: StoredModel) -> dict[str, Any]:

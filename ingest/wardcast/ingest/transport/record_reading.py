@@ -23,7 +23,13 @@ from wardcast.ingest.checks.clock_guard import ClockGuard
 from wardcast.ingest.event_splitting import MAX_EVENT_BYTES
 from wardcast.ingest.items import EventItem
 from wardcast.ingest.mapping.survey import EventNotes
-from wardcast.ingest.transport.messages import RECOVERED_HEADER, RESENT_HEADER, RESOURCE_KEY_HEADER, decode_message
+from wardcast.ingest.transport.messages import (
+    RECOVERED_HEADER,
+    RESENT_HEADER,
+    RESOURCE_KEY_HEADER,
+    ItemScreen,
+    decode_message,
+)
 from wardcast.ingest.transport.site_readers import SiteReaders
 from wardcast.records.events import NO_RECEIPT_TIME, DeadLetter, Event, UnmappedEvent
 from wardcast.records.resource_batch import ResourceBatch
@@ -67,6 +73,10 @@ class RecordReader:
     model_index: int
     guard: ClockGuard | None
     now: int
+
+    @property
+    def _screen(self) -> ItemScreen | None:
+        return self.guard.refuse_outliers if self.guard else None
 
     def read(self, records: Sequence[Any]) -> RecordsReading:
         """Return what some records hold, read in the order given."""
@@ -149,7 +159,7 @@ class RecordReader:
         else:
             message = self.readers.shared_decoder.decode(event)
         with EventNotes() as notes:
-            event_reading = message.read(reader, clock).apply_screen(self.guard and self.guard.refuse_outliers)
+            event_reading = message.read(reader, clock).apply_screen(self._screen)
         resources = event_reading.resources()
         reading.items_to_count += event_reading.items
         letter = event_reading.to_dead_letter()
@@ -160,7 +170,7 @@ class RecordReader:
         return resources
 
     def _reread_event(self, event: Event, clock: int, reading: RecordsReading) -> list[Resource]:
-        rereading = self.readers.reread(self.model_index, event, clock, self.guard and self.guard.refuse_outliers)
+        rereading = self.readers.reread(self.model_index, event, clock, self._screen)
         reading.dead_letters.append(rereading.letter)  # even with no refusals, since that deletes the stored one
         if rereading.unmapped:
             reading.still_unmapped.append(rereading.unmapped)

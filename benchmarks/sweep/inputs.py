@@ -228,12 +228,15 @@ class Inputs:
             for _ in range(40):
                 server.http.get("/worklist").raise_for_status()
 
+    @made_once(".ndjson")
+    def history_events(self, path: Path) -> None:
+        """Write nine days of one hospital, in which a model is revised once. The larger has ten times the days."""
+        _write_events(path, 1, hours=9 * 24 * self.scale)
+
     @made_once()
     def history_store(self, path: Path) -> None:
-        """Replay four days of one hospital. The larger has ten times the days."""
-        events = path.with_suffix(".ndjson")
-        _write_events(events, 1, hours=96 * self.scale)
-        _replay(events, path, "icu-sepsis")
+        """Replay `history_events`, and turn alerts on."""
+        _replay(self.history_events, path, "icu-sepsis")
 
     @property
     def ward(self) -> Path:

@@ -80,6 +80,11 @@ class FactTable(Sequence[Fact]):
         is_named = np.array([name in names for name in self.variable_names], np.bool_)
         return self.select(is_named[self.rows[:, VARIABLE].astype(np.intp)])
 
+    def count_by_variable(self) -> dict[str, int]:
+        """Return how many facts bear each name that any does."""
+        counts = np.bincount(self.rows[:, VARIABLE].astype(np.intp)).tolist()
+        return {name: count for name, count in zip(self.variable_names, counts, strict=False) if count}
+
     def select_first_and_last(self) -> "FactTable":
         """Return a table of all the facts from each moment at which some variable has its first or its last."""
         variables = self.rows[:, VARIABLE].astype(np.intp)

@@ -2,17 +2,20 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import msgspec
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 
 from tests.support.released.first_schema import create_first_schema
 from wardcast.errors import WardcastError
 from wardcast.records.events import DeadLetter
 from wardcast.records.refusal_causes import list_causes
+from wardcast.store import migrations
 from wardcast.store.database import open_store
 from wardcast.store.feeds import dead_letters
 from wardcast.store.sql import schema
@@ -26,6 +29,11 @@ def assert_a_failed_upgrade_changes_nothing(url):
     with open_store(url, migrating=False) as store, store.read() as connection:
         assert schema.current_revision(connection, store.name) == "0001"
         assert "diagnosed" not in [column["name"] for column in inspect(connection).get_columns("patients")]
+
+
+def test_the_files_names_give_the_schemas_in_alembics_order():
+    scripts = ScriptDirectory(Path(migrations.__file__).parent).walk_revisions()
+    assert schema.known_revisions() == [script.revision for script in scripts]
 
 
 def test_a_failed_upgrade_changes_nothing_in_sqlite(tmp_path):

@@ -1,7 +1,6 @@
 """Finds how far each of a patient's preferences would have to move, alone, for another therapy to come first."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -91,13 +90,13 @@ def _find_discount_crossings(forecasts: TherapyForecasts, best: int) -> list[tup
     limits: dict[Direction, float] = {"above": MAX_DISCOUNT, "below": 0.0}
     for direction, limit in limits.items():
         rates = np.linspace(discount, limit, 2 + int(abs(limit - discount) / _DISCOUNT_STEP))
-        for before, rate in pairwise(rates.tolist()):
-            utilities = forecasts.compute_utilities(rate)
-            winner = int(utilities.argmax())
-            if utilities[winner] > utilities[best]:
-                earlier_utilities = forecasts.compute_utilities(before)
-                lead = earlier_utilities[best] - earlier_utilities[winner]
-                share = lead / (lead + utilities[winner] - utilities[best])
-                crossings.append((direction, float(before + share * (rate - before)), winner))
-                break
+        utilities = forecasts.compute_utilities(rates)
+        is_overtaken = utilities[1:].max(axis=1) > utilities[1:, best]
+        if is_overtaken.any():
+            step = int(is_overtaken.argmax())
+            before, after = utilities[step : step + 2]
+            winner = int(after.argmax())
+            lead = before[best] - before[winner]
+            share = lead / (lead + after[winner] - after[best])
+            crossings.append((direction, float(rates[step] + share * (rates[step + 1] - rates[step])), winner))
     return crossings

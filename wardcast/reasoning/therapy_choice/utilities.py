@@ -56,13 +56,16 @@ class TherapyForecasts:
         """Each therapy's burden: the sum of its treatments'."""
         return np.array([sum(map(self.question.burdens.__getitem__, therapy.items())) for therapy in self.therapies])
 
-    def compute_state_times(self, discount: float) -> Floats:
-        """Return the time to expect before any outcome, and then in each outcome's state, as therapy x state."""
-        weights = self._weigh_step_ends(discount)
-        times_after = self._state_probabilities @ weights[1:]
-        return np.column_stack([weights.sum() - times_after.sum(axis=1), times_after])
+    def compute_state_times(self, discount: float | Floats) -> Floats:
+        """Return the time to expect before any outcome, and then in each outcome's state, as therapy x state.
 
-    def compute_utilities(self, discount: float) -> Floats:
+        Here and in `compute_utilities`, an array of discounts adds a first axis.
+        """
+        weights = self._weigh_step_ends(discount)[..., None, None, :]
+        times_after = (self._state_probabilities * weights[..., 1:]).sum(axis=-1)
+        return np.concatenate([weights.sum(axis=-1) - times_after.sum(axis=-1, keepdims=True), times_after], axis=-1)
+
+    def compute_utilities(self, discount: float | Floats) -> Floats:
         """Return each therapy's expected utility. It is rounded, so that rounding error breaks no tie."""
         utilities: Floats = self.compute_state_times(discount) @ [1, *self.question.worth.values()] - self.burdens
         return utilities.round(_UTILITY_DECIMALS)
@@ -92,11 +95,13 @@ class TherapyForecasts:
         risks = np.maximum.accumulate(risks[:, ::-1], axis=1)[:, ::-1]
         return -np.diff(risks, axis=1, append=0)
 
-    def _weigh_step_ends(self, discount: float) -> Floats:
+    def _weigh_step_ends(self, discount: float | Floats) -> Floats:
         """Return the discounted time that the start, and then each step's end, stands for, in the question's unit."""
         middles = (np.arange(self.question.horizon_length // self.step) + 0.5) * self.step / YEAR
-        halves = (1 + discount) ** -middles * self.step / self.question.unit_length / 2
-        weights: Floats = np.append(halves, 0) + np.append(0, halves)
+        halves = (1 + np.asarray(discount)[..., None]) ** -middles * self.step / self.question.unit_length / 2
+        weights = np.zeros((*halves.shape[:-1], len(middles) + 1))
+        weights[..., :-1] += halves
+        weights[..., 1:] += halves
         return weights
 
     def _find_covariance_root(self, weights: Floats) -> Floats:

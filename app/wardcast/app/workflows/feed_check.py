@@ -21,7 +21,7 @@ from wardcast.ingest.mapping.site_file import read_site
 from wardcast.ingest.mapping.survey import MappingSurvey
 from wardcast.learning.label_sources import check_requested_source, pick_sources, survey_feed
 from wardcast.progress import report_progress
-from wardcast.records.facts import Fact
+from wardcast.records.facts import FactTable
 from wardcast.shipped import load_model_source
 from wardcast.studies.fit import compile_before_fitting
 from wardcast.versions.model import Model
@@ -83,7 +83,7 @@ def check_files(
 def _judge_feed(model: Model, spool: Spool, unmapped: MappingSurvey, requested_source: str | None) -> ModelVerdict:
     """Choose a model's sources of labels as a replay would, and judge the feed under them."""
 
-    def stream_facts() -> Iterator[Sequence[Fact]]:
+    def stream_facts() -> Iterator[FactTable]:
         return (facts for _, facts in spool.facts_by_patient(model.spec))
 
     survey = survey_feed(model.spec, stream_facts())

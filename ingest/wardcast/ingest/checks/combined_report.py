@@ -31,7 +31,7 @@ def build_combined_report(
     if len(readers) == 1:
         return report, summary
     for reader, spool in zip(readers[1:], spools[1:], strict=True):
-        _add_report(report, build_check_report(reader, spool))
+        _add_report(report, build_check_report(reader, spool, listed_elsewhere=report["found"]))
 
     specs = [reader.layout.spec for reader in readers]
     variables = {name: variable for spec in reversed(specs) for name, variable in spec.variables.items()}
@@ -52,7 +52,7 @@ def build_combined_report(
 
 def _add_report(report: dict[str, Any], other: dict[str, Any]) -> None:
     """Add to `report`, in place, what only the `other` model found, refused or warned of."""
-    report["facts"] += [fact for fact in other["facts"] if fact["variable"] not in report["found"]]
+    report["facts"] += other["facts"]
     report["quotes"] += [quote for quote in other["quotes"] if quote["variable"] not in report["found"]]
     report["found"] |= {name: count for name, count in other["found"].items() if name not in report["found"]}
     report["absent"] += other["absent"]

@@ -20,7 +20,7 @@ from wardcast.features.extraction import ExtractedSlices
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.slice_runs import SliceRun, find_slice_runs, rows_of_runs
 from wardcast.learning.undated_diagnoses import explain_missing_label
-from wardcast.records.facts import Fact, base_variable_name
+from wardcast.records.facts import FactTable, base_variable_name
 from wardcast.records.times import ALWAYS, NEVER, format_duration
 from wardcast.spec.display import uncapitalise
 from wardcast.versions.model import Model
@@ -56,7 +56,7 @@ class _JudgedRun(NamedTuple):
     may_teach: Mask
 
 
-def measure_coverage(model: Model, facts_by_patient: Iterable[Sequence[Fact]], now: int) -> FeedCoverage:
+def measure_coverage(model: Model, facts_by_patient: Iterable[FactTable], now: int) -> FeedCoverage:
     """Count what a model would make of some patients' facts, as they stand at `now`."""
     coverage = FeedCoverage()
     remaining = filter(None, facts_by_patient)
@@ -65,12 +65,12 @@ def measure_coverage(model: Model, facts_by_patient: Iterable[Sequence[Fact]], n
     return coverage
 
 
-def _count_patients(model: Model, group: Sequence[Sequence[Fact]], now: int, coverage: FeedCoverage) -> None:
+def _count_patients(model: Model, group: Sequence[FactTable], now: int, coverage: FeedCoverage) -> None:
     """Add some patients to the `coverage`. Their slices are extracted together, which is far faster."""
     layout = model.layout
     patients = []
     for facts in group:
-        coverage.found_variables.update(map(base_variable_name, {fact.variable for fact in facts}))
+        coverage.found_variables.update(map(base_variable_name, facts.count_by_variable()))
         fact_array = facts_to_array(layout, facts)
         episodes = find_episodes(layout, fact_array, now)
         patients.append((episodes, find_slice_runs(layout, fact_array, episodes, ALWAYS, now)))

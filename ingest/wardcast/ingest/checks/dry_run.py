@@ -8,7 +8,7 @@ at risk.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from msgspec.structs import asdict
@@ -24,12 +24,15 @@ from wardcast.ingest.mapping.imported_codes import import_codes
 from wardcast.ingest.mapping.survey import MAX_LISTED, MappingSurvey
 from wardcast.learning.undated_diagnoses import count_diagnoses
 from wardcast.records.deferred_references import AdtMovement, EncounterPeriod, UndatedDiagnosis
-from wardcast.records.facts import Fact, whole_body_fact_name
+from wardcast.records.facts import FactTable, whole_body_fact_name
 from wardcast.spec.schema import ModelSpec
 
 
-def build_check_report(reader: EventReader, spool: Spool) -> dict[str, Any]:
-    """Return what `wardcast check --json` prints. `reader` must be the one that filled `spool`."""
+def build_check_report(reader: EventReader, spool: Spool, listed_elsewhere: Collection[str] = ()) -> dict[str, Any]:
+    """Return what `wardcast check --json` prints. `reader` must be the one that filled `spool`.
+
+    The facts of the variables in `listed_elsewhere` are counted, but not listed.
+    """
     layout = reader.layout
     spec = layout.spec
     survey = reader.survey or MappingSurvey()
@@ -39,14 +42,15 @@ def build_check_report(reader: EventReader, spool: Spool) -> dict[str, Any]:
     patient_count = 0
     fact_counts = Counter[str]()  # by variable
     conflict_counts = Counter[str]()  # of patients, by variable
-    for patient_id, fact_table in spool.facts_by_patient(spec):
-        facts = list(fact_table)
+    variables_to_list = spec.variables.keys() - listed_elsewhere
+    for patient_id, facts in spool.facts_by_patient(spec):
         if facts:
             patient_count += 1
-        episodes += find_episodes(layout, facts_to_array(layout, fact_table), spool.last_known)
-        fact_counts.update(fact.variable.removesuffix(whole_body_fact_name("")) for fact in facts)
+        episodes += find_episodes(layout, facts_to_array(layout, facts), spool.last_known)
+        for name, count in facts.count_by_variable().items():
+            fact_counts[name.removesuffix(whole_body_fact_name(""))] += count
         conflict_counts.update(_find_conflicting_variables(spec, facts))
-        for name, measurement in format_measurements(spec, facts):
+        for name, measurement in format_measurements(spec, facts.select_variables(variables_to_list)):
             listed_facts.append({"patient": patient_id, "variable": name, **asdict(measurement)})
 
     warnings = [
@@ -109,11 +113,11 @@ def summarise_survey(survey: MappingSurvey) -> dict[str, Any]:
     }
 
 
-def _find_conflicting_variables(spec: ModelSpec, facts: Sequence[Fact]) -> Iterator[str]:
+def _find_conflicting_variables(spec: ModelSpec, facts: FactTable) -> Iterator[str]:
     """Yield the variables for sex and birth date of which one patient's facts give more than one value."""
     for name, variable in spec.variables.items():
         if variable.element in ("gender", "birthDate"):
-            values = {fact.value for fact in facts if fact.variable == name}
+            values = {fact.value for fact in facts.select_variables([name])}
             if len(values) > 1:
                 yield name
 

@@ -119,7 +119,7 @@ def _expire_some_patients(connection: Connection, stored: StoredModel, period: i
     due_ids = patients.list_due_for_retention(connection, stored.id, batch_cutoff)
     kept_from = max(batch_cutoff, progress.kept_from)
     for patient_id, checkpoint in patients.lock(connection, stored.id, due_ids).items():
-        _expire_patient(connection, stored, patient_id, checkpoint.clock, kept_from)
+        _expire_patient(connection, stored, patient_id, checkpoint.clock, kept_from, cutoff)
     # Workers ignore episodes that ended before `kept_from`. It moves in the same commit as the deletion, or one of them
     # would see that an episode had gone, and take back its lessons (training examples).
     models.set_kept_from(connection, stored.id, kept_from)
@@ -127,8 +127,13 @@ def _expire_some_patients(connection: Connection, stored: StoredModel, period: i
     return has_more_tombstones or batch_cutoff < cutoff
 
 
-def _expire_patient(connection: Connection, stored: StoredModel, patient_id: str, updated_at: int, cutoff: int) -> None:
-    """Delete a patient whose data is all from before `cutoff`, or else only the part that is."""
+def _expire_patient(
+    connection: Connection, stored: StoredModel, patient_id: str, updated_at: int, cutoff: int, last_cutoff: int
+) -> None:
+    """Delete a patient whose data is all from before `cutoff`, or else only the part that is.
+
+    A long backlog is worked through with one cutoff after another, up to `last_cutoff`.
+    """
     model_id = stored.id
     state = patients.find(connection, model_id, patient_id)
     episodes = state.risk.episodes if state else ()
@@ -146,7 +151,9 @@ def _expire_patient(connection: Connection, stored: StoredModel, patient_id: str
     keep_from = min([cutoff, *(episode.start for episode in kept_episodes)])
     removal.remove_history(connection, model_id, [patient_id], keep_from)
     _remove_old_measurements(connection, stored, all_ids, keep_from - _longest_lookback(stored.model))
-    next_review = kept_episodes[0].end if kept_episodes else max(cutoff, min(updated_at, cutoff + _RECHECK_AFTER))
+    # Of the rechecks that fall within a backlog, the last does the work of them all.
+    recheck_time = cutoff + _RECHECK_AFTER * max(1, (last_cutoff - 1 - cutoff) // _RECHECK_AFTER)
+    next_review = kept_episodes[0].end if kept_episodes else max(cutoff, min(updated_at, recheck_time))
     patients.mark_reviewed(connection, model_id, patient_id, next_review)
 
 

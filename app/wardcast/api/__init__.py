@@ -5,8 +5,8 @@
     model = api.fit(api.draft(cohort, outcome="death"), cohort)
     risks = model.predict(new_patients)
 
-Data is a DataFrame, a path, or several of either. Nothing prints: what a command would note is raised as a
-`WardcastWarning`, and input that cannot be used at all as a `WardcastError`.
+Data is a DataFrame, a path, or several of either. What a command would note is raised as a `WardcastWarning`, and
+input that cannot be used at all as a `WardcastError`. Only a long call's progress prints, in a terminal or a notebook.
 """
 
 from typing import TYPE_CHECKING

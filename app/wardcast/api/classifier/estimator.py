@@ -18,6 +18,7 @@ from wardcast.api.notices import warn
 from wardcast.arrays import Floats, Ints
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.ingest.mapping.demographics import is_about_race
+from wardcast.progress import show_progress
 
 MAX_COLUMNS = 998
 """A model file holds 1,000 variables, of which the start and the outcome take two."""
@@ -70,6 +71,7 @@ class WardcastClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.worse = worse
         self.use_race = use_race
 
+    @show_progress("Fitting")
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone. A row's `sample_weight` is how many copies of it to count."""
         self._forget()
@@ -82,6 +84,7 @@ class WardcastClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._draft_and_fit(samples)
         return self
 
+    @show_progress("Fitting")
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, and keep what was learned. Give all the `classes` if the first rows may lack one.
 
@@ -105,6 +108,7 @@ class WardcastClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._revise(samples)
         return self
 
+    @show_progress("Predicting")
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's probability of each of `classes_`, as row x class."""
         check_is_fitted(self)

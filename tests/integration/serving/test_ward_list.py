@@ -1,5 +1,7 @@
 """The ward list's order, trends and search, on a real store."""
 
+from copy import copy
+
 import pytest
 
 from tests.support.feeds import fhir
@@ -134,3 +136,20 @@ def test_a_search_finds_a_name_a_record_number_or_a_bed():
         assert not compile_search(text)("p", banner), text
     with pytest.raises(WardcastError, match="at most 100"):
         compile_search("x" * 101)
+
+
+def test_a_patient_whose_stored_risk_is_unchanged_is_ranked_anew_when_the_clock_or_the_pipeline_changes(pipeline):
+    run = pipeline("pulse")
+    run.send([stay("p"), measured("heart_rate", 130, 6)])
+    service = copy(run.risk_service)
+
+    def list_concerns(hour, *, is_behind=False):
+        service.now = lambda: fhir.at(hour)
+        service.is_behind = lambda: is_behind
+        with run.store.read() as connection:
+            reading = ModelReading(connection, run.model.name, service, None)
+            ward_list, _ = build_ward_list(connection, [reading], WardQuery())
+        return ward_list.patients[0].concerns
+
+    assert [list_concerns(hour) for hour in (7, 8, 11, 9)] == [["high"], ["high"], ["unknown"], ["high"]]
+    assert [list_concerns(7, is_behind=is_behind) for is_behind in (True, False)] == [["unknown"], ["high"]]

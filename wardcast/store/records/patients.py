@@ -27,7 +27,7 @@ DUE_AT_ONCE = ALWAYS - 1
 
 _patient = patients.c
 _encode = msgspec.msgpack.Encoder().encode
-_decode_risk = msgspec.msgpack.Decoder(CurrentRisk).decode
+decode_risk = msgspec.msgpack.Decoder(CurrentRisk).decode
 _decode_banner = msgspec.msgpack.Decoder(PatientBanner).decode
 
 _SELECT_DUE = PreparedStatement(
@@ -170,7 +170,7 @@ def find_all(connection: Connection, model_id: int, patient_ids: Collection[str]
     # Every stored id is printable, and PostgreSQL takes a NUL in a parameter for an error.
     printable_ids = [patient_id for patient_id in patient_ids if patient_id.isprintable()]
     rows = select_matching(connection, _patient.patient, model_id, printable_ids, "patient commit content")
-    return [PatientState(patient_id, commit, _decode_risk(content)) for patient_id, commit, content in rows]
+    return [PatientState(patient_id, commit, decode_risk(content)) for patient_id, commit, content in rows]
 
 
 def load_commit_numbers(connection: Connection, model_id: int, patient_ids: Collection[str]) -> dict[str, int]:
@@ -189,19 +189,27 @@ def stream_risks(connection: Connection, model_id: int) -> Iterator[tuple[str, C
     """Yield (patient id, risk) for every patient, in care or not, in order of id."""
     query = select(_patient.patient, _patient.content).where(_patient.model == model_id)
     rows = stream_rows(connection, query.order_by(_patient.patient))
-    return ((patient_id, _decode_risk(content)) for patient_id, content in rows)
+    return ((patient_id, decode_risk(content)) for patient_id, content in rows)
 
 
 def stream_in_care(
     connection: Connection, model_id: int, unit: str | None = None
 ) -> Iterator[tuple[str, CurrentRisk, PatientBanner]]:
     """Yield (patient id, risk, banner) for those in care, on one unit or on all. "" picks those who have no unit."""
+    rows = stream_encoded_in_care(connection, model_id, unit)
+    return ((patient_id, decode_risk(risk), banner) for patient_id, risk, banner in rows)
+
+
+def stream_encoded_in_care(
+    connection: Connection, model_id: int, unit: str | None
+) -> Iterator[tuple[str, bytes, PatientBanner]]:
+    """Do as `stream_in_care`, but leave each risk for `decode_risk`."""
     query = select(_patient.patient, _patient.content, _patient.card)
     query = query.where(_patient.model == model_id, _patient.in_care == true())
     if unit is not None:
         query = query.where(_patient.unit == (unit or None))
     rows = stream_rows(connection, query)
-    return ((patient_id, _decode_risk(risk), _decode_banner(banner)) for patient_id, risk, banner in rows)
+    return ((patient_id, risk, _decode_banner(banner)) for patient_id, risk, banner in rows)
 
 
 def list_latest(connection: Connection, model_id: int, limit: int) -> list[str]:
@@ -237,7 +245,7 @@ def load_risks_diagnosed_since(connection: Connection, model_id: int, since: int
     """Return the risks of up to `limit` patients whose outcomes were first seen from `since` on, latest first."""
     query = select(_patient.content).where(_patient.model == model_id, _patient.diagnosed >= since)
     query = query.order_by(_patient.diagnosed.desc(), _patient.patient).limit(limit)
-    return [_decode_risk(content) for content in connection.scalars(query)]
+    return [decode_risk(content) for content in connection.scalars(query)]
 
 
 def any_without_prefix(connection: Connection, prefix: str) -> bool:

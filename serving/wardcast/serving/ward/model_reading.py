@@ -31,6 +31,7 @@ from wardcast.versions.model import Model
 _HIGH_ODDS_RATIO = 4
 """An outcome with no alert threshold is high at this many times the odds of a patient of whom nothing is known."""
 _LEAST_PROBABILITY = 1e-9
+_MAX_REMEMBERED_STANDINGS = 50_000
 _AWAITING_NEW_MODEL = "A changed model has yet to work this patient out."
 
 Direction = Literal["rising", "steady", "falling"]
@@ -77,6 +78,18 @@ class OutcomeColumns(NamedTuple):
     judged: int  # the one that its level is of
 
 
+class RiskStanding(NamedTuple):
+    """All that the ranking of a patient takes from one model's risk."""
+
+    statuses: tuple[WardStatus, ...]  # by outcome
+    highest_level: float  # 0 if no outcome has one
+    fresh_until: int  # when it turns stale; NEVER unless an outcome is `ok`
+
+
+_standings: dict[int, RiskStanding] = {}
+"""By a hash of a stored risk and of how it was judged. So it holds nothing that tells whose a standing is."""
+
+
 class ModelReading:
     """One model's settings and state at the moment of a request. It reads no patient, so it is cheap to make.
 
@@ -109,6 +122,8 @@ class ModelReading:
             outcome: self._locate(outcome, thresholds.get(outcome), horizon) for outcome in self.model.spec.outcomes
         }
         self._high_lines = [(columns.judged, _to_odds(columns.outcome.high_from)) for columns in self.columns.values()]
+        self._now = now
+        self._settings_hash = hash((stored.cache_namespace, self.is_behind, *self._high_lines))
 
     def stamp(self, unit: str | None) -> object:
         """Return a value that changes with all that the model gives a unit's list, except for risks growing stale."""
@@ -126,8 +141,28 @@ class ModelReading:
                 )
         return self._version_stamps[number]
 
-    def judge_outcomes(self, risk: CurrentRisk) -> list[tuple[WardStatus, float | None]]:
-        """Return each outcome's status and level, which are all that is needed to rank a patient."""
+    def recall_standing(self, encoded_risk: bytes) -> RiskStanding:
+        """Do as `find_standing` for a stored risk. Few change between polls, so most need not be decoded."""
+        key = hash((self._settings_hash, encoded_risk))
+        standing = _standings.get(key)
+        if standing and self._now <= standing.fresh_until:
+            return standing
+        risk = patients.decode_risk(encoded_risk)
+        standing = self.find_standing(risk)
+        if len(_standings) >= _MAX_REMEMBERED_STANDINGS:
+            _standings.clear()
+        if self._now <= risk.status.fresh_until:  # or it would stay stale if the clock were set back
+            _standings[key] = standing
+        return standing
+
+    def find_standing(self, risk: CurrentRisk) -> RiskStanding:
+        """Return what the ranking takes from a risk, as it is at this moment."""
+        statuses, levels = zip(*self._judge_outcomes(risk), strict=True)
+        fresh_until = risk.status.fresh_until if "ok" in statuses else NEVER
+        return RiskStanding(statuses, max(level or 0 for level in levels), fresh_until)
+
+    def _judge_outcomes(self, risk: CurrentRisk) -> list[tuple[WardStatus, float | None]]:
+        """Return each outcome's status and level."""
         if not self.find_version_stamp(risk.version):
             return [("stale", None)] * len(self.columns)
         status, _ = self._find_status(risk)
@@ -147,7 +182,7 @@ class ModelReading:
         if not self.find_version_stamp(risk.version):
             return [WardRisk(self.name, name, "stale", _AWAITING_NEW_MODEL) for name in self.model.spec.outcomes]
         _, reason = self._find_status(risk)
-        judgements = self.judge_outcomes(risk)
+        judgements = self._judge_outcomes(risk)
         risks = []
         for number, (outcome, shown, _) in enumerate(self.columns.values()):
             status, level = judgements[number]

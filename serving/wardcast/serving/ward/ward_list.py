@@ -17,7 +17,14 @@ from wardcast.records.times import NEVER
 from wardcast.scoring.current_risk import CurrentRisk
 from wardcast.scoring.patient_banner import PatientBanner
 from wardcast.serving.risks.worklist import find_main_reasons
-from wardcast.serving.ward.model_reading import ModelReading, WardOutcome, WardRisk, WardStatus, use_display_names
+from wardcast.serving.ward.model_reading import (
+    ModelReading,
+    RiskStanding,
+    WardOutcome,
+    WardRisk,
+    WardStatus,
+    use_display_names,
+)
 from wardcast.serving.ward.search import compile_search
 from wardcast.serving.ward.trends import judge_direction, load_histories
 from wardcast.store.alerting import alerts
@@ -99,22 +106,19 @@ class _Patient:
     id: str
     banner: PatientBanner
     alerts: Sequence[Alert]
-    stored_risks: dict[str, CurrentRisk] = field(default_factory=dict)  # by model
+    encoded_risks: dict[str, bytes]  # by model
     statuses: tuple[WardStatus, ...] = ()  # of all their outcomes
     highest_level: float = 0
     concerns: tuple[Concern, ...] = ()
-    risks: Sequence[WardRisk] = ()  # only if they are listed
+    # These two are filled in only if they are listed.
+    stored_risks: Mapping[str, CurrentRisk] = field(default_factory=dict)
+    risks: Sequence[WardRisk] = ()
 
-    def add_risk(self, reading: ModelReading, risk: CurrentRisk) -> bool:
-        """Take in one model's stored risk, and return whether any of its outcomes is `ok`."""
-        self.stored_risks[reading.name] = risk
-        is_ok = False
-        for status, level in reading.judge_outcomes(risk):
-            self.statuses += (status,)
-            is_ok |= status == "ok"
-            if level and level > self.highest_level:
-                self.highest_level = level
-        return is_ok
+    def add_standing(self, standing: RiskStanding) -> None:
+        """Take in how they stand under one model."""
+        self.statuses += standing.statuses
+        if standing.highest_level > self.highest_level:
+            self.highest_level = standing.highest_level
 
     def find_concerns(self) -> None:
         """Set `concerns`, once every model's risk is in."""
@@ -143,6 +147,8 @@ def build_ward_list(connection: Connection, readings: Sequence[ModelReading], qu
     else:
         matching = [patient for patient in in_unit if query.concern is None or query.concern in patient.concerns]
     listed = matching[: query.limit]
+    for patient in listed:
+        patient.stored_risks = {name: patients.decode_risk(risk) for name, risk in patient.encoded_risks.items()}
     _add_shown_risks(connection, readings, listed)
 
     counts = Counter(concern for patient in in_unit for concern in patient.concerns)
@@ -180,9 +186,9 @@ def build_patient_row(
     ]
     caring = next((reading for reading in readings if risks[reading.name].in_care), readings[0])
     banner = patients.load_banner(connection, caring.service.stored_model.id, patient_id)
-    patient = _Patient(patient_id, banner, active_alerts)
+    patient = _Patient(patient_id, banner, active_alerts, {}, stored_risks=risks)
     for reading in readings:
-        patient.add_risk(reading, risks[reading.name])
+        patient.add_standing(reading.find_standing(risks[reading.name]))
     patient.find_concerns()
     _add_shown_risks(connection, readings, [patient])
     return _build_row(patient, {reading.name: reading for reading in readings})
@@ -199,11 +205,15 @@ def _rank_patients(
     patients_by_id: dict[str, _Patient] = {}
     fresh_until = NEVER
     for reading in readings:
-        for patient_id, risk, banner in patients.stream_in_care(connection, reading.service.stored_model.id, unit):
+        model_id = reading.service.stored_model.id
+        for patient_id, encoded_risk, banner in patients.stream_encoded_in_care(connection, model_id, unit):
             if patient_id not in patients_by_id:
-                patients_by_id[patient_id] = _Patient(patient_id, banner, alerts_by_patient.get(patient_id, ()))
-            if patients_by_id[patient_id].add_risk(reading, risk):
-                fresh_until = min(fresh_until, risk.status.fresh_until)
+                patients_by_id[patient_id] = _Patient(patient_id, banner, alerts_by_patient.get(patient_id, ()), {})
+            patient = patients_by_id[patient_id]
+            patient.encoded_risks[reading.name] = encoded_risk
+            standing = reading.recall_standing(encoded_risk)
+            patient.add_standing(standing)
+            fresh_until = min(fresh_until, standing.fresh_until)
     for patient in patients_by_id.values():
         patient.find_concerns()
     return sorted(patients_by_id.values(), key=_rank), fresh_until

@@ -44,9 +44,13 @@ class KafkaWorker:
     `handle` must commit the batch's work together with its offsets, or raise. A batch that fails is never skipped:
     the worker goes back to the stored offsets and tries again, for as long as it takes. But a `WardcastError` needs
     an operator, so it stops the worker, and is set on the future `ended`.
+
+    `handle` may return some seconds to wait before the next batch is fetched.
     """
 
-    def __init__(self, settings: Settings, offsets: StoredOffsets, handle: Callable[[ConsumerBatch], None]) -> None:
+    def __init__(
+        self, settings: Settings, offsets: StoredOffsets, handle: Callable[[ConsumerBatch], float | None]
+    ) -> None:
         self._settings = settings
         self._offsets = offsets
         self._handle = handle
@@ -125,7 +129,9 @@ class KafkaWorker:
                 raise batch
             self._last_read_at = time.monotonic()
             if not self._stopping.is_set():
-                await asyncio.to_thread(self._commit, batch)
+                pause_seconds = await asyncio.to_thread(self._commit, batch)
+                if pause_seconds:
+                    await asyncio.to_thread(self._stopping.wait, pause_seconds)
             return True
         except WriteConflictError:
             _batch_conflicts.inc()
@@ -138,14 +144,13 @@ class KafkaWorker:
             await asyncio.sleep(_RETRY_PAUSE_SECONDS)
         return False
 
-    def _commit(self, batch: ConsumerBatch) -> None:
-        """Pass a batch to the service's handler, and record its success for the probes and the metrics."""
+    def _commit(self, batch: ConsumerBatch) -> float | None:
+        """Pass a batch to the service's handler, record its success for probes and metrics, and return its pause."""
         self._report_partitions(list(batch.parts))
         started_at = time.monotonic()
         if started_at - self._topic_checked_at > _TOPIC_CHECK_SECONDS:
             self._check_topic_is_unchanged()
-        if batch.parts:
-            self._handle(batch)
+        pause_seconds = self._handle(batch) if batch.parts else None
 
         finished_at = time.monotonic()
         self._last_commit_at = finished_at
@@ -156,6 +161,7 @@ class KafkaWorker:
         if self._logged_error_types:
             log.info("Batches are committing again.")
             self._logged_error_types.clear()
+        return pause_seconds
 
     def _report_partitions(self, partitions: list[int]) -> None:
         """Log which partitions this worker owns, and update their gauge, if they have changed."""

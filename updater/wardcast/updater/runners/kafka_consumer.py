@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from wardcast.records.resource_batch import ResourceBatch
-from wardcast.records.times import ALWAYS, NEVER
+from wardcast.records.times import ALWAYS, NEVER, SECOND
 from wardcast.service.kafka.batches import ConsumerBatch, StoredOffsets
 from wardcast.service.kafka.fact_messages import WatermarkMessage, decode_message
 from wardcast.service.logs import log
@@ -29,6 +29,9 @@ from wardcast.store.records import patients
 from wardcast.updater.engine.core import Updater
 from wardcast.updater.engine.partition_assignment import PartitionAssignment
 from wardcast.updater.runners.metrics import record_commit_metrics
+
+_MIN_INGEST_LAG = SECOND
+"""A watermark that is further than this behind its own time of publishing shows that ingest has a backlog."""
 
 
 class FactsConsumer:
@@ -40,9 +43,13 @@ class FactsConsumer:
         # Whether a commit has work even with no new message: to catch up with the watermarks, or to rescore patients.
         self._has_pending_work = True
 
-    def handle(self, batch: ConsumerBatch) -> None:
-        """Commit a fetched batch. Then commit empty ones, for as long as each brings a new version or passes a stop."""
+    def handle(self, batch: ConsumerBatch) -> float:
+        """Commit a fetched batch. Then commit empty ones, for as long as each brings a new version or passes a stop.
+
+        Return the seconds for which the worker should let the next batch gather.
+        """
         updater = self._updater
+        gathering_seconds = find_gathering_seconds(batch, self._offsets.epoch, self._offsets.patience)
         while batch.advances_offsets or self._has_pending_work:
             clock_before = updater.clock
             version_before = updater.version.number
@@ -53,6 +60,7 @@ class FactsConsumer:
                 break
             batch = batch.next_empty_batch()
             self._has_pending_work = True
+        return gathering_seconds
 
     def _commit(self, batch: ConsumerBatch) -> bool:
         """Apply a batch and store its offsets, all or nothing. Return whether it stopped short of the watermarks."""
@@ -130,6 +138,24 @@ class FactsConsumer:
         first_known = min((time for time in known_times if time != ALWAYS), default=NEVER)
         earliest_timer = patients.earliest_timer(connection, self._updater.stored_model.id)
         return min(earliest_timer, first_known)
+
+
+def find_gathering_seconds(batch: ConsumerBatch, epoch: str, patience: int) -> float:
+    """Return how long to wait after a batch: not at all, unless this worker has caught up and ingest has not.
+
+    More facts are then on their way, and a larger batch scores each patient once for more of them. The wait is at most
+    half of ingest's lag, and a twentieth of the `patience`, which is in ms.
+    """
+    if not all(part.is_caught_up for part in batch.parts.values()):
+        return 0.0
+    records = next((part.records for part in batch.parts.values() if part.records), ())
+    for record in reversed(records):
+        watermark = decode_message(epoch, record.value)
+        if isinstance(watermark, WatermarkMessage):
+            ingest_lag: int = record.timestamp - watermark.received_before
+            is_behind = watermark.received_before != ALWAYS and ingest_lag > _MIN_INGEST_LAG
+            return min(ingest_lag / 2, patience / 20) / SECOND if is_behind else 0.0
+    return 0.0
 
 
 def _apply_watermarks(row: PartitionProgress, watermarks: Sequence[WatermarkMessage]) -> PartitionProgress:

@@ -11,7 +11,7 @@ from contextlib import closing, redirect_stderr, suppress
 from datetime import datetime
 from functools import partial
 from io import StringIO
-from itertools import islice
+from itertools import cycle, islice, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -42,9 +42,10 @@ STEADY_EVENTS_A_SECOND = 500
 STEADY_SECONDS = 60
 IDLE_SECONDS = 10
 SERVICES = ("ingest", "updater", "updater", "serving")
-PROBED_PATIENT_IDS = PATIENT_IDS[:4]
-"""These get no events but the probes', so that a new risk must be the probe's."""
-OTHER_PATIENT_IDS = PATIENT_IDS[4:]
+PROBERS = 4
+PROBED_PATIENT_IDS = PATIENT_IDS[:400]
+"""Under the steady load these get no events but the probes', so that a new risk must be the probe's."""
+OTHER_PATIENT_IDS = PATIENT_IDS[400:]
 HEADINGS = [
     "a backlog of events",
     "Wardcast, a second",
@@ -187,20 +188,26 @@ def describe_storage(cluster: Cluster, events: Sequence[bytes]) -> str:
     )
 
 
-def generate_scattered_events() -> Iterator[bytes]:
+def generate_scattered_events(patient_ids: Sequence[str]) -> Iterator[bytes]:
     """Yield measurements of patients drawn at random, so that hardly any two share the work of a risk."""
     while True:
-        yield build_measurement(random.choice(OTHER_PATIENT_IDS), random.choice(VITAL_SIGNS), wall_clock_time())
+        yield build_measurement(random.choice(patient_ids), random.choice(VITAL_SIGNS), wall_clock_time())
 
 
-def probe_delays(cluster: Cluster, serving: Service, patient_id: str, until: float) -> list[float]:
-    """Publish one event after another for a patient. Return the seconds until each showed in the served risk."""
+def probe_delays(cluster: Cluster, serving: Service, patient_ids: Sequence[str], until: float) -> list[float]:
+    """Publish one event after another. Return the seconds until each showed in the served risk.
+
+    The patients and signs take turns. A fourth reading in a minute would join a summary that is dated at the minute's
+    end, after which every probe would seem to have arrived already.
+    """
+    turns = cycle(product(VITAL_SIGNS, patient_ids))
     delays = []
     while time.monotonic() < until:
+        sign, patient_id = next(turns)
         time.sleep(random.uniform(0, 0.2))
         began = time.monotonic()
         event_time = wall_clock_time() | 1  # odd, so never a whole second
-        cluster.publisher.send_all([OutgoingMessage(build_measurement(patient_id, VITAL_SIGNS[0], event_time))])
+        cluster.publisher.send_all([OutgoingMessage(build_measurement(patient_id, sign, event_time))])
         while True:
             answer = serving.http.get(f"/patients/{patient_id}/risk").json()
             if answer["status"] == "ok" and datetime.fromisoformat(answer["as_of"]) >= to_datetime(event_time):
@@ -214,9 +221,12 @@ def describe_steady_load(cluster: Cluster, serving: Service) -> str:
     """Return sentences on the cores and the delay at a steady rate of events, and on the cores with no events."""
     cpu_before = read_cpu_seconds(list_process_ids(cluster))
     until = time.monotonic() + STEADY_SECONDS
-    with ThreadPoolExecutor(len(PROBED_PATIENT_IDS)) as pool:
-        probes = [pool.submit(probe_delays, cluster, serving, patient_id, until) for patient_id in PROBED_PATIENT_IDS]
-        events = islice(generate_scattered_events(), STEADY_EVENTS_A_SECOND * STEADY_SECONDS)
+    with ThreadPoolExecutor(PROBERS) as pool:
+        probes = [
+            pool.submit(probe_delays, cluster, serving, PROBED_PATIENT_IDS[number::PROBERS], until)
+            for number in range(PROBERS)
+        ]
+        events = islice(generate_scattered_events(OTHER_PATIENT_IDS), STEADY_EVENTS_A_SECOND * STEADY_SECONDS)
         cluster.publish(events, STEADY_EVENTS_A_SECOND)
         delays = np.concatenate([probe.result() for probe in probes])
     busy_cores = (read_cpu_seconds(list_process_ids(cluster)) - cpu_before) / STEADY_SECONDS
@@ -250,7 +260,7 @@ def measure_simulated_beds(stack: Stack, folder: Path, python: Path) -> tuple[li
         cluster.publish(build_recent_admissions(PATIENT_IDS))
         cluster.drain(600)
         steady_sentences = describe_steady_load(cluster, serving)
-        events = list(islice(generate_scattered_events(), SIMULATED_EVENTS))
+        events = list(islice(generate_scattered_events(PATIENT_IDS), SIMULATED_EVENTS))
         cost, peak_mib = time_wardcast(cluster, events)
     peer_cost = time_peer(stack, folder, python, events)
     title = f"{SIMULATED_EVENTS:,} from {len(PATIENT_IDS):,} simulated beds"

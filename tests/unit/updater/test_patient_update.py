@@ -4,7 +4,6 @@ from dataclasses import fields
 from random import Random
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from tests.support.patient_facts import list_written_slices, no_slices
@@ -63,7 +62,7 @@ class Patient:
             **self.carried,
         )
         plan = plan_update(batch, snapshot)
-        is_wanted = np.zeros(len(self.slices), bool)
+        is_wanted = self.slices["time"] == plan.resumed_from
         for since, until in plan.slice_spans:
             is_wanted |= (self.slices["time"] >= since) & (self.slices["time"] <= until)
         lessons_from = NEVER if plan.lessons_from is None else plan.lessons_from

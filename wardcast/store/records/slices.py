@@ -17,7 +17,7 @@ from wardcast.arrays import Ints
 from wardcast.records.times import ALWAYS, DAY, NEVER
 from wardcast.scoring.slice_batch import SliceBatch, SliceWidths
 from wardcast.scoring.slices import Slice, list_slices
-from wardcast.store.records.slice_blocks import end_of_day, pack_blocks, unpack_blocks
+from wardcast.store.records.slice_blocks import SliceBlock, end_of_day, pack_blocks, unpack_blocks
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql.bulk import batched, select_matching, stream_rows, upsert_rows
 from wardcast.store.tables import slice_blocks
@@ -79,10 +79,17 @@ def _cut_blocks(connection: Connection, model_id: int, is_cut: ColumnElement[boo
 
 
 def load_batch(
-    connection: Connection, stored: StoredModel, patient_ids: Sequence[str], spans: Collection[PatientSpan]
+    connection: Connection,
+    stored: StoredModel,
+    patient_ids: Sequence[str],
+    spans: Collection[PatientSpan],
+    at_hand: Iterable[SliceBlock] = (),
 ) -> SliceBatch:
-    """Return, sorted, the slices in the spans and any others of the same blocks. The batch has these `patient_ids`."""
-    rows = _select_blocks(connection, stored.id, spans)
+    """Return, sorted, the slices in the spans, any others of the same blocks, and those of some blocks `at_hand`.
+
+    The batch has these `patient_ids`.
+    """
+    rows = [*((block.patient_id, block.content) for block in at_hand), *_select_blocks(connection, stored.id, spans)]
     return unpack_blocks(rows, SliceWidths.for_model(stored.model), patient_ids).sort()
 
 

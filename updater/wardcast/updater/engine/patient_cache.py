@@ -25,6 +25,7 @@ from wardcast.scoring.slices import SliceScope
 from wardcast.store.records import patient_records
 from wardcast.store.records.patient_records import DerivedRecord
 from wardcast.store.records.patients import PatientCheckpoint
+from wardcast.store.records.slice_blocks import SliceBlock
 from wardcast.store.registry.models import StoredModel
 from wardcast.store.sql.bulk import batched
 from wardcast.updater.engine.attribution import PatientChange
@@ -48,6 +49,7 @@ class CachedPatient(NamedTuple):
     clock: int  # the time that they have been brought up to
     last_lesson_due: int = ALWAYS  # when their last stored lesson is due; after `clock` only if the label lag has grown
     keeps_episodes: bool = False  # set as they are checked out, if the batch leaves their episodes as they were
+    latest_slice: SliceBlock | None = None  # a copy of their last closed one, if hidden nodes carry its belief on
 
 
 class PatientCache:
@@ -156,7 +158,14 @@ class PatientCache:
         episodes_changed_from = NEVER if is_same else earliest_difference_time(cached.episodes, episodes)
         keeps_episodes = is_same or episodes == cached.episodes
         updated = CachedPatient(
-            window, episodes, derived, cached.commit, cached.clock, cached.last_lesson_due, keeps_episodes
+            window,
+            episodes,
+            derived,
+            cached.commit,
+            cached.clock,
+            cached.last_lesson_due,
+            keeps_episodes,
+            cached.latest_slice,
         )
         changes_closed_slices = episodes_changed_from < cached.clock or (
             facts_changed_from < cached.clock

@@ -19,6 +19,7 @@ from wardcast.scoring.slices import SliceScope
 from wardcast.store.learning import lessons
 from wardcast.store.records import patients, slices
 from wardcast.store.records.patients import PatientCheckpoint, PatientState
+from wardcast.store.records.slice_blocks import SliceBlock, pack_blocks
 from wardcast.store.registry.models import StoredModel
 from wardcast.updater.engine.attribution import PatientChange
 from wardcast.updater.engine.patient_cache import CachedPatient, PatientCache
@@ -85,31 +86,47 @@ class PatientProcessor:
         slices.append(connection, model_id, update.appended_slices)
         slices.rewrite(connection, model_id, update.rewritten_slices)
         lessons.add(connection, model_id, update.lessons)
+        latest_slices = {block.patient_id: block for block in pack_blocks(update.latest_slices)}
         return [
-            self._check_in(patient.patient_id, patient.cached, patient_update, batch.now)
+            self._check_in(patient, patient_update, latest_slices.get(patient.patient_id), batch.now)
             for patient, patient_update in zip(group, update.patients, strict=True)
         ]
 
     def _load_history(self, connection: Connection, group: Sequence[_PlannedPatient]) -> tuple[SliceBatch, LessonLog]:
         """Return the stored slices and lessons that the plans ask for."""
         slice_spans = []
+        remembered_slices = []
         lessons_from = {}
         for patient_id, cached, _, plan in group:
             if not cached.commit:  # a new patient has nothing stored
                 continue
             slice_spans += [(patient_id, since, until) for since, until in plan.slice_spans]
+            if cached.latest_slice and cached.latest_slice.last_time == plan.resumed_from:
+                remembered_slices.append(cached.latest_slice)
+            elif plan.resumed_from is not None:
+                slice_spans.append((patient_id, plan.resumed_from, plan.resumed_from))
             if plan.lessons_from is not None:
                 lessons_from[patient_id] = plan.lessons_from
         patient_ids = [patient.patient_id for patient in group]
-        stored_slices = slices.load_batch(connection, self._stored, patient_ids, slice_spans)
+        stored_slices = slices.load_batch(connection, self._stored, patient_ids, slice_spans, remembered_slices)
         stored_lessons = lessons.load_since(connection, self._stored.id, self._stored.model, lessons_from)
         return stored_slices, stored_lessons
 
-    def _check_in(self, patient_id: str, cached: CachedPatient, update: PatientUpdate, now: int) -> PatientState:
+    def _check_in(
+        self, patient: _PlannedPatient, update: PatientUpdate, latest_slice: SliceBlock | None, now: int
+    ) -> PatientState:
         """Put an updated patient back in the cache under their next commit number, and return the row to store."""
+        patient_id, cached, _, _ = patient
         commit = cached.commit + 1
-        fact_window = cached.fact_window.trim(self._layout, cached.episodes, now)
-        refreshed = CachedPatient(fact_window, cached.episodes, cached.derived, commit, now, update.last_lesson_due)
+        refreshed = CachedPatient(
+            fact_window=cached.fact_window.trim(self._layout, cached.episodes, now),
+            episodes=cached.episodes,
+            derived=cached.derived,
+            commit=commit,
+            clock=now,
+            last_lesson_due=update.last_lesson_due,
+            latest_slice=latest_slice or (None if patient.plan.resumed_from is None else cached.latest_slice),
+        )
         self.patient_cache.put(patient_id, refreshed, update.timer)
         return PatientState(
             patient_id,

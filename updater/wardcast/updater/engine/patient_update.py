@@ -87,6 +87,7 @@ class UpdatePlan:
     lessons_from: int | None  # load the stored lessons of slices from this time on; None if none can change
     next_release: int | None  # when their next lesson is released; None if the past has changed, so it is unknown
     overtaken_runs: list[SliceRun]  # scored only for the record; see `_find_overtaken_runs`
+    resumed_from: int | None = None  # the end of a stored slice, perhaps in no span, whose belief the runs carry on
 
 
 @dataclass(slots=True)
@@ -108,6 +109,9 @@ class GroupUpdate(NamedTuple):
     rewritten_slices: SliceBatch  # sorted; the new and changed slices of the other patients
     lessons: LessonLog  # to append to the log
     patients: list[PatientUpdate]
+    latest_slices: (
+        SliceBatch  # sorted; for hidden nodes, the one before each current slice, unless it is `resumed_from`
+    )
 
 
 def plan_update(batch: BatchContext, patient: PatientSnapshot) -> UpdatePlan:
@@ -122,10 +126,15 @@ def plan_update(batch: BatchContext, patient: PatientSnapshot) -> UpdatePlan:
         lessons_from = since - batch.lesson_reach
         return UpdatePlan(runs, [(lessons_from, NEVER)], lessons_from, None, overtaken_runs)
     next_release = next_release_time(model, patient.episodes, processed_until, batch.scope)
-    slice_spans = _find_slice_spans(batch, patient.episodes, processed_until, next_release)
-    if since < processed_until:
-        slice_spans.append((since - 2 * model.layout.step, NEVER))
-    return UpdatePlan(runs, slice_spans, None, next_release, overtaken_runs)
+    slice_spans = _find_due_spans(batch, patient.episodes, processed_until, next_release)
+    resumed_from = None
+    if since < processed_until or batch.now - since > _MIN_BACKFILL_AGE or overtaken_runs:
+        # The latest slices may be rewritten, or must show whether the patient has been getting risks.
+        first_time = min([since - 2 * model.layout.step, *(first for first, last in slice_spans if last == NEVER)])
+        slice_spans = [*((first, last) for first, last in slice_spans if last != NEVER), (first_time, NEVER)]
+    elif model.trajectory and runs and runs[0].closed.start:
+        resumed_from = runs[0].start + (runs[0].closed.start - 1) * model.layout.step
+    return UpdatePlan(runs, slice_spans, None, next_release, overtaken_runs, resumed_from)
 
 
 def update_patients(
@@ -141,7 +150,7 @@ def update_patients(
         batch: The model version, the clock and the scope.
         patients: Their facts and previous states, in the order of the ids that `stored_slices` has.
         plans: What `plan_update` returned for each.
-        stored_slices: Their stored slices in the plans' `slice_spans`, sorted.
+        stored_slices: Their stored slices that the plans ask for, sorted.
         stored_lessons: Their lessons of the slices from their plan's `lessons_from` on, oldest first.
 
     """
@@ -162,7 +171,21 @@ def update_patients(
     is_patient_rewritten[changed.patients[changed["time"] <= last_stored_times[changed.patients]]] = True
     is_rewritten = is_patient_rewritten[changed.patients]
     appended = changed.select(~is_rewritten) if is_rewritten.any() else changed
-    return GroupUpdate(appended, changed.select(is_rewritten), lessons, updates)
+    latest = _select_latest_slices(batch, plans, slices)
+    return GroupUpdate(appended, changed.select(is_rewritten), lessons, updates, latest)
+
+
+def _select_latest_slices(batch: BatchContext, plans: Sequence[UpdatePlan], slices: SliceBatch) -> SliceBatch:
+    """Return the slices whose beliefs the patients' next updates will carry on, unless their past changes."""
+    model = batch.version.model
+    wanted = [
+        (patient, run.start + (run.closed.stop - 1) * model.layout.step)
+        for patient, plan in enumerate(plans if model.trajectory else ())
+        for run in plan.runs
+        if run.as_of is not None and run.closed.stop and (run.closed or plan.resumed_from is None)
+    ]
+    rows = slices.find_rows(*np.array(wanted).T) if wanted else np.empty(0, np.int64)
+    return slices.select(rows[rows >= 0])
 
 
 def _score_patients(
@@ -276,17 +299,13 @@ def _record_overtaken_slices(
     return overtaken
 
 
-def _find_slice_spans(
+def _find_due_spans(
     batch: BatchContext, episodes: Sequence[Episode], since: int, next_release: int
 ) -> list[tuple[int, int]]:
-    """Return the stored slices to read when time has only moved on from `since`, as spans of their end times.
-
-    Those are the latest two, which carry the hidden nodes' belief on, and those whose lessons have fallen due.
-    """
+    """Return the stored slices whose lessons have fallen due since a time, as spans of their end times."""
     model = batch.version.model
-    latest_slices = (since - 2 * model.layout.step, NEVER)
     if next_release >= batch.now:
-        return [latest_slices]
+        return []
     for episode in episodes:
         for interval in model.intervals if episode.discharges else ():
             if (
@@ -297,8 +316,7 @@ def _find_slice_spans(
                 return [(ALWAYS, NEVER)]  # after a long stay, the lessons that waited for its end come all at once
     if batch.now - since > model.layout.step:
         return [(since - batch.lesson_reach, NEVER)]
-    due_slices = [(since - interval.release_delay, batch.now - interval.release_delay) for interval in model.intervals]
-    return [latest_slices, *due_slices]
+    return [(since - interval.release_delay, batch.now - interval.release_delay) for interval in model.intervals]
 
 
 def _find_new_lessons(

@@ -14,6 +14,7 @@ from wardcast import shipped
 from wardcast.app.model_sources import ACUTE_CARE_MODELS
 from wardcast.ingest import event_decoder
 from wardcast.ingest.event_reader import EventReader
+from wardcast.ingest.event_splitting import CHUNK_BYTES
 from wardcast.ingest.fhir import observation_collector, unpacking, xml
 from wardcast.ingest.fhir.resource_types.observation_fast_path import ObservationFastPath
 from wardcast.ingest.files import chunks, history
@@ -119,6 +120,25 @@ def test_a_second_process_reads_for_every_model(feeds, monkeypatch):
     monkeypatch.setattr(chunks, "PARALLEL_READ_MIN_BYTES", 0)
     monkeypatch.setattr(SecondProcess, "is_ready", lambda _: True)
     assert (read_together(readers, feeds), list_digests()) == in_one_process
+
+
+@pytest.mark.parametrize("long_line_count", [3, 0], ids=["grown", "emptied"])
+def test_a_file_that_changes_before_the_second_process_reads_it_costs_no_other_its_events(
+    tmp_path, monkeypatch, long_line_count
+):
+    first, _ = (fhir.write(tmp_path / f"{name}.ndjson", fhir.admitted(2, name)) for name in "ab")
+    readers = [EventReader(layout(), SITE)]
+    in_one_process = read_together(readers, tmp_path)
+
+    def change_the_first_file(_):
+        long_line = fhir.patient("late") | {"text": {"div": "x" * CHUNK_BYTES}}
+        fhir.write(tmp_path / "new", [long_line] * long_line_count).replace(first)
+        return True
+
+    monkeypatch.setattr(chunks, "PARALLEL_READ_MIN_BYTES", 0)
+    monkeypatch.setattr(chunks, "_count_cores", lambda: 2)
+    monkeypatch.setattr(SecondProcess, "is_ready", change_the_first_file)
+    assert read_together(readers, tmp_path) == in_one_process
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.fhir.resource_types.observation_fast_path import ObservationFastPath
 from wardcast.ingest.files.input_files import find_files, split_files
 from wardcast.ingest.hl7.segments.result_kinds import ObxKinds
+from wardcast.ingest.items import refusal_of
 from wardcast.ingest.mapping.survey import MappingSurvey
 from wardcast.ingest.tables.row_columns import RowCollector
 from wardcast.records.events import Event
@@ -51,7 +52,9 @@ ODD_ELEMENTS = {
     "issued": [fhir.stamp(5), fhir.stamp(50_000), *ODD_TIMES],
     "valueQuantity": [None, {"unit": "/min"}, {"value": 80}, {"value": 80, "unit": "/min", "comparator": "ad"}],
     "valueString": ["72 /min", 72],
-    "focus": [[], [{"reference": "Patient/fetus"}]],
+    "valueSampledData": [{"origin": {"value": 0, "unit": "/min"}, "period": 1000, "dimensions": 1, "data": "60 61"}],
+    "implicitRules": ["null"],
+    "focus": [[], "null", [{"reference": "Patient/fetus"}]],
     "modifierExtension": [[{"url": "http://example.org/negated"}]],
     "component": [[{"code": fhir.coded("9279-1"), "valueQuantity": {"value": 18, "unit": "/min"}}]],
 }
@@ -209,6 +212,16 @@ def test_the_shortcuts_change_nothing(tmp_path, monkeypatch, write_feed, cutoff,
     assert shortcuts.total() == 0
     _, _, _, dead_letters, *_ = with_shortcuts[0]
     assert dead_letters
+
+
+@pytest.mark.parametrize("element", ["component", "contained", "focus", "modifierExtension"])
+def test_a_null_in_place_of_a_list_is_refused_in_a_file_as_it_is_when_sent_alone(element):
+    body = fhir.encoded(fhir.measured("heart_rate", 80, 1) | {element: None})
+    reader = EventReader(layout("icu-sepsis"))
+    [reading] = batch_reading.read_batch([reader], [Event("here", body)], [NEVER])
+    [letter] = reading.dead_letters
+    assert letter.refusals == [refusal_of(item) for item in reader.read(body, "here")]
+    assert not reading.resources.is_plain.any()
 
 
 def test_a_tombstone_that_is_only_a_row_is_stored_and_wins_or_loses_as_any_other(pipeline):

@@ -34,6 +34,11 @@ Kind = tuple[CodeableConcept | None, tuple[CodeableConcept, ...], _Text, _Text, 
 Occasion = tuple[Reference | None, str, _Text, Meta | None]
 """An Observation's subject, effective time, time of issue and `meta`, which a set of vital signs shares."""
 
+
+class _Absent:
+    """The type of an element that must not be there. No JSON decodes as one, not even a null."""
+
+
 _SimpleObservation = defstruct(
     "_SimpleObservation",
     [
@@ -41,7 +46,7 @@ _SimpleObservation = defstruct(
         ("effective_date_time", str, ""),
         ("category", Raw, Raw(b"[]")),
         *((element, Raw, Raw(b"null")) for element in ("code", "subject", "meta")),
-        *((element, None, None) for element in COMPLICATING_ELEMENTS),
+        *((element, _Absent, None) for element in COMPLICATING_ELEMENTS),
     ],
     bases=(Observation,),
     tag="Observation",

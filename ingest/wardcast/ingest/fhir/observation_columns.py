@@ -111,7 +111,7 @@ class ObservationColumns:
         versions = np.array([_read_meta(rules.timestamps, meta) for meta in metas], np.int64).reshape(-1, 2)
         rows["updated"], rows["number"] = versions[meta_numbers].T
         latest = np.maximum.reduce([rows["known"], rows["issued"], rows["updated"]])
-        has_good_times = rules.timestamps.are_credible(latest, now, earliest_effective)
+        has_good_times = rules.timestamps.is_credible(latest, now, earliest_effective)
 
         rows = rows.take(self._occasion_numbers)
         rows["digest"] = self._digests

@@ -117,7 +117,7 @@ def _read_in_two_processes(
         for number, events in enumerate(unread_chunks):
             if not second_process and time.monotonic() >= start_at:
                 second_process = SecondProcess(readers, files, encoding, cutoffs)
-            if second_process and (sent := second_process.offer(number)):
+            if second_process and (sent := second_process.offer(number, events)):
                 yield [_unpack_chunk(reading, packed) for reading, packed in sent]
             else:
                 yield _read_chunk_for_models(readers, events, cutoffs)

@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
+from typing import overload
 
-import numpy as np
 from msgspec import Struct
 
 from wardcast.arrays import Ints, Mask
@@ -188,7 +188,11 @@ class TimestampParser:
         """Return the first instant that a date or time can mean, or None if it is absent or a placeholder."""
         return self.parse(text).earliest if text and not text.startswith(_PLACEHOLDER_DATES) else None
 
-    def is_credible(self, time: int, now: int, about: int = ALWAYS) -> bool:
+    @overload
+    def is_credible(self, time: int, now: int, about: int = ALWAYS) -> bool: ...
+    @overload
+    def is_credible(self, time: Ints, now: int, about: Ints) -> Mask: ...
+    def is_credible(self, time: int | Ints, now: int, about: int | Ints = ALWAYS) -> bool | Mask:
         """Return whether a record can have been written at `time`: not in the future, allowing for clock skew.
 
         `about` is when the thing that the record describes happened. For a file, where `now` is NEVER, the computer's
@@ -197,13 +201,7 @@ class TimestampParser:
         """
         if now != NEVER:
             return time <= now + self._future_tolerance
-        return time <= about + YEAR or time <= wall_clock_time() + self._future_tolerance
-
-    def are_credible(self, times: Ints, now: int, about: Ints) -> Mask:
-        """Return `is_credible` for each of many times."""
-        if now != NEVER:
-            return times <= now + self._future_tolerance
-        return times <= np.maximum(about + YEAR, wall_clock_time() + self._future_tolerance)
+        return (time <= about + YEAR) | (time <= wall_clock_time() + self._future_tolerance)
 
     def credible_instant(self, text: str | None, now: int, about: int = ALWAYS) -> int | None:
         """Return the first instant that a text can mean, or None if it is absent, unreadable or not credible."""

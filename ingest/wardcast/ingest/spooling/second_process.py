@@ -1,7 +1,8 @@
 """A second process that reads every other chunk of some files, so that a long reading takes two cores.
 
 Both processes split all the files into the same chunks, which is cheap. The first does not wait while the second
-starts: it reads every chunk until that is ready, and then tells it at which to begin.
+starts: it reads every chunk until that is ready, and then tells it at which to begin. If the second ends early, or
+splits the files otherwise because one has changed meanwhile, the first reads all the rest itself.
 """
 
 import fcntl
@@ -18,19 +19,23 @@ from itertools import islice
 from tempfile import TemporaryFile
 from typing import IO, cast
 
-from wardcast.errors import WardcastError
 from wardcast.features.layout import Layout
 from wardcast.ingest.batch_reading import BatchReading, read_batch
 from wardcast.ingest.event_reader import EventReader
+from wardcast.ingest.event_splitting import EventOrDeadLetter
 from wardcast.ingest.files.input_files import split_files
 from wardcast.ingest.files.listing import ListedFile
+from wardcast.records.events import DeadLetter
 from wardcast.records.resource_batch import NO_RESOURCES
 
 _READY = b"!"
 _PIPE_BYTES = 2**20
 """With room for a few chunks' results, neither process waits for the other over one that is slow."""
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-_ENDED_EARLY = "The second reading process ended early. Check that the files are not changing."
+_NO_CHUNK = sys.maxsize
+
+_PackedReading = tuple[BatchReading, bytes]
+"""One model's reading of a chunk, with its resources beside it, as `ResourceBatch.to_bytes` gives them."""
 
 
 class SecondProcess:
@@ -57,23 +62,21 @@ class SecondProcess:
         with suppress(AttributeError, OSError):  # only Linux can
             fcntl.fcntl(self._results, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
-    def offer(self, chunk_number: int) -> list[tuple[BatchReading, bytes]] | None:
-        """Return each model's reading of a chunk if the process has taken it, or None if the caller must read it.
-
-        A reading's resources come beside it, as `ResourceBatch.to_bytes` gives them.
-        """
-        try:
-            if self._first_chunk is None:
-                if self.is_ready():
-                    # It must split all the earlier chunks, so it is given a start on its first.
-                    self._begin_at(chunk_number + 1 + chunk_number // 4)
-                return None
-            if chunk_number < self._first_chunk or (chunk_number - self._first_chunk) % 2:
-                return None
-            readings: list[tuple[BatchReading, bytes]] = pickle.load(self._results)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            raise WardcastError(_ENDED_EARLY) from None
-        return readings
+    def offer(self, chunk_number: int, events: Sequence[EventOrDeadLetter]) -> list[_PackedReading] | None:
+        """Return each model's reading of a chunk if the process has taken it, or None if the caller must read it."""
+        if self._first_chunk is None:
+            if self.is_ready():
+                # It must split all the earlier chunks, so it is given a start on its first.
+                self._begin_at(chunk_number + 1 + chunk_number // 4)
+            return None
+        if chunk_number < self._first_chunk or (chunk_number - self._first_chunk) % 2:
+            return None
+        with suppress(EOFError, pickle.UnpicklingError):
+            extent, readings = pickle.load(self._results)
+            if extent == _describe_extent(events):
+                return cast(list[_PackedReading], readings)
+        self._first_chunk = _NO_CHUNK
+        return None
 
     def is_ready(self) -> bool:
         """Return whether it has said that it is ready to read, or has ended."""
@@ -87,11 +90,17 @@ class SecondProcess:
             self._process.terminate()
 
     def _begin_at(self, chunk_number: int) -> None:
-        if self._results.read(len(_READY)) != _READY:  # it could not start, so it takes none
-            self._first_chunk = sys.maxsize
-            return
-        os.write(cast(IO[bytes], self._process.stdin).fileno(), b"%d\n" % chunk_number)
-        self._first_chunk = chunk_number
+        self._first_chunk = _NO_CHUNK
+        if self._results.read(len(_READY)) == _READY:  # or else it could not start
+            with suppress(BrokenPipeError):
+                os.write(cast(IO[bytes], self._process.stdin).fileno(), b"%d\n" % chunk_number)
+                self._first_chunk = chunk_number
+
+
+def _describe_extent(events: Sequence[EventOrDeadLetter]) -> tuple[int, list[str]]:
+    """Return how many events a chunk has, and the file and line of its first and its last."""
+    ends = events[0], events[-1]
+    return len(events), [(end.event if isinstance(end, DeadLetter) else end).where for end in ends]
 
 
 def send_chunks(request_descriptor: int) -> None:
@@ -112,5 +121,5 @@ def send_chunks(request_descriptor: int) -> None:
     for events in islice(split_files(files, lambda done, total: None, encoding, site=site), int(first_chunk), None, 2):
         readings = read_batch(readers, events, cutoffs)
         packed = [(reading._replace(resources=NO_RESOURCES), reading.resources.to_bytes()) for reading in readings]
-        results.write(pickle.dumps(packed))
+        results.write(pickle.dumps((_describe_extent(events), packed)))
         results.flush()

@@ -26,7 +26,7 @@ from wardcast.ingest.reports.facts import match_report
 from wardcast.records.events import UnmappedCode
 from wardcast.records.facts import Fact
 from wardcast.records.own_output import FHIR_ID_PREFIX
-from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
+from wardcast.records.resources import Resource, ResourceStatus
 from wardcast.records.times import NEVER, YEAR
 
 COMPLICATING_ELEMENTS = (
@@ -37,6 +37,7 @@ COMPLICATING_ELEMENTS = (
     "focus",
     "data_absent_reason",
     "value_range",
+    "value_sampled_data",
 )
 """What gives an Observation parts, or may change its sense."""
 _get_complicating_elements = attrgetter(*COMPLICATING_ELEMENTS)
@@ -85,12 +86,7 @@ class ObservationFastPath:
         if content is None or patient_id is None:
             return None
         [fact] = content.facts
-        if observation.meta:
-            version = read_version(
-                self.timestamps, observation.meta, content.issued, content.stage, now, fact.effective
-            )
-        else:
-            version = ResourceVersion(None, content.issued, None, content.stage)
+        version = read_version(self.timestamps, observation.meta, content.issued, content.stage, now, fact.effective)
         try:
             if now != NEVER:
                 self.timestamps.check_not_in_future((fact.known,), now)

@@ -104,7 +104,7 @@ class FhirReader:
     def _refuse_or_ignore(self, part: UndecodableResource) -> EventItem:
         """Refuse an undecodable resource if the model reads its type or the type is misspelt, and else ignore it."""
         resource_type = part.resource_type
-        types_read = [*self.resource_types, "Bundle"]
+        types_read = sorted([*self.resource_types, "Bundle"])
         if resource_type in types_read:
             return Refusal(part.where, f"This {resource_type} is not valid FHIR: {part.decode_error}.")
         if resource_type.capitalize() in types_read or not _RESOURCE_TYPE_PATTERN.fullmatch(resource_type):

@@ -97,8 +97,11 @@ class PatientAssembler:
             strict=True,
         )
         for rank, rows, fact_rows, others in spans:
-            own_facts = FactTable(facts.rows[fact_rows], facts.variable_names)
-            yield SpooledPatient(self._main_ids[rank], batch.others[others], own_facts, self._find_definitions), rows
+            patient_facts = FactTable(facts.rows[fact_rows], facts.variable_names)
+            yield (
+                SpooledPatient(self._main_ids[rank], batch.others[others], patient_facts, self._find_definitions),
+                rows,
+            )
 
     def _amend(self, as_sent: Iterable[tuple[str, list[Resource]]]) -> Iterator[SpooledPatient]:
         """Yield some patients once their amendments are applied, and the facts that a merge overrules are dropped."""

@@ -63,14 +63,13 @@ class VersionFlags:
         for batch in batches:
             checksums = checksum_keys(batch.rows)
             candidates = np.flatnonzero(has_low_bits[checksums % _FILTER_SIZE])
-            found = candidates[
-                repeated.take(repeated.searchsorted(checksums[candidates]), mode="clip") == checksums[candidates]
-            ]
-            versions = batch.take(found)
+            nearest_repeated = repeated.take(repeated.searchsorted(checksums[candidates]), mode="clip")
+            repeated_rows = candidates[nearest_repeated == checksums[candidates]]
+            versions = batch.take(repeated_rows)
             columns = (
                 versions.rows["digest"].tolist(),
                 versions.rows["known"].tolist(),
-                (first_position + found).tolist(),
+                (first_position + repeated_rows).tolist(),
                 map(_encode_resource, versions.to_resources()),
             )
             database.executemany("INSERT INTO repeated VALUES (?, ?, ?, ?)", zip(*columns, strict=True))

@@ -11,6 +11,7 @@ from tests.support.feeds import fhir
 from tests.support.feeds.arbitrary_json import JSON_VALUES
 from tests.support.feeds.fhir import at, bundle, coded, measured, patient, sepsis, stamp, stay, without
 from tests.support.pipeline import source
+from tests.support.reading import Read
 from wardcast.features.layout import Layout
 from wardcast.ingest import event_splitting
 from wardcast.ingest.checks.dry_run import build_check_report
@@ -282,3 +283,10 @@ def test_a_result_issued_on_a_bare_date_can_be_withdrawn_under_a_yearly_model():
     )
     assert final.facts[0].known == at(36)
     assert withdrawn.tombstone.version.supersedes(final.version)
+
+
+def test_the_types_to_choose_from_are_listed_in_the_same_order_in_every_process():
+    [reason] = Read({"resourceType": "?"}).refused
+    choices = reason.partition("Choose from: ")[2].removesuffix(", ...").split(", ")
+    assert len(choices) > 5
+    assert choices == sorted(choices)

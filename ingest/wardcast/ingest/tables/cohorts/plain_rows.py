@@ -243,10 +243,14 @@ class CohortReader:
             return None
         start_variable = self._layout.spec.episode.starts
         resources = resources_of(item)
-        own = [resource for resource in resources if all(fact.variable != start_variable for fact in resource.facts)]
-        if len(own) != len(resources) - 1 or any(resource.deferred or not resource.facts for resource in own):
+        from_cells = [
+            resource for resource in resources if all(fact.variable != start_variable for fact in resource.facts)
+        ]
+        has_one_start = len(from_cells) == len(resources) - 1
+        holds_only_facts = all(resource.facts and not resource.deferred for resource in from_cells)
+        if not (has_one_start and holds_only_facts) or _has_repeats(from_cells):
             return None
-        return None if _has_repeats(own) else [fact for resource in own for fact in resource.facts]
+        return [fact for resource in from_cells for fact in resource.facts]
 
     def _find_converter(self, findings: TableRow, variable_name: str) -> _Converter | None:
         """Return what gives the value of a bare number in the column of one cell, if it is an age or a measurement."""

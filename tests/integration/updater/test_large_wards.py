@@ -53,6 +53,17 @@ def test_slices_that_close_at_once_are_spread_over_batches_while_the_clock_waits
     assert run.updater.clock == at(31) + 1
 
 
+def test_a_batch_that_left_timers_and_then_failed_does_not_move_the_clock(ward, monkeypatch):
+    run = ward(frozen=True)
+    run.tick(30.9)
+    monkeypatch.setattr(patient_queue, "MAX_QUEUED_PER_BATCH", 2)
+    with pytest.raises(OSError, match="disk"), run.updater.transaction():
+        run.updater.apply((), at(31) + 1)
+        raise OSError("The disk is full.")
+    run.tick(30.95)
+    assert run.updater.clock == at(30.95)
+
+
 def test_timers_that_are_long_overdue_all_fire_in_one_batch(ward, monkeypatch):
     run = ward(wall_clock=True, frozen=True)
     monkeypatch.setattr(patient_queue, "MAX_QUEUED_PER_BATCH", 2)

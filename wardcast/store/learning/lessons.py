@@ -264,9 +264,14 @@ def revoke_release(connection: Connection, model_id: int, intervals: Collection[
 def list_ready(connection: Connection, model_id: int, intervals: Collection[int], held_spans: TimeSpans) -> BlockList:
     """Return the blocks for the next revision: the released ones, and the intervals' pending ones.
 
-    Call `split_waiting` first, or a block that lies partly in a held span waits whole.
+    Call `split_waiting` first. A block that lies partly in a held span waits whole, and so do its patient's others,
+    since one of those may take back a lesson of it.
     """
     is_ready = or_(_block.released, (_block.interval + 0).in_(intervals))
+    if held_spans:
+        is_wholly_held = or_(*(and_(_block.first_time >= first, _block.time <= last) for first, last in held_spans))
+        partly_held = select(_block.patient).where(is_waiting(model_id), ~outside_spans(held_spans), ~is_wholly_held)
+        is_ready &= _block.patient.not_in(partly_held.correlate(None))
     return _list_blocks(connection, is_waiting(model_id), is_ready, outside_spans(held_spans))
 
 

@@ -19,7 +19,7 @@ class RevisionLease(NamedTuple):
     """One worker's right to make a model's next revision."""
 
     worker: str
-    expires: int  # on the model's clock
+    expires: int  # on the model's clock or, where that may lag it, in the computer's time
 
 
 def find(connection: Connection, model_id: int) -> RevisionLease | None:

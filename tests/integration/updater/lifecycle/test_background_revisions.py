@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 
 from tests.support.feeds.fhir import admitted, at, measured, sepsis
+from wardcast.features.outages import Outage
 from wardcast.learning.revision import revise
+from wardcast.records.times import SECOND
 from wardcast.store.caching.cache import LocalCache
+from wardcast.store.feeds import outages
 from wardcast.store.learning import holds, lessons, revision_leases
 from wardcast.store.registry import models, versions
 from wardcast.updater.engine import revising, revision_drafts
 from wardcast.updater.engine.core import Updater
+from wardcast.updater.engine.partition_assignment import PartitionAssignment
 from wardcast.updater.lifecycle.promotion import roll_back
 from wardcast.updater.privacy.erasure import erase_patient
 
@@ -131,6 +135,41 @@ def test_a_worker_whose_revision_was_taken_over_publishes_nothing(run):
     settle(other, 12.11)
     settle(run.updater, 12.12)
     assert run.updater.version.number == 2
+    assert_counts_match_lessons(run)
+
+
+def test_workers_in_a_backlog_do_not_keep_taking_a_revision_from_each_other(run):
+    workers = [run.updater, Updater(run.store, run.stored, run.updater.mode)]
+    for batch_number in range(16):  # each takes a second, and moves the clock by six minutes
+        worker = workers[batch_number % 2]
+        assignment = PartitionAssignment(processing_time=at(40) + batch_number * SECOND)
+        worker.apply((), at(REVISION_HOUR + batch_number / 10), assignment=assignment)
+        wait_for_draft(worker)
+    assert run.updater.version.number == 2
+    assert_counts_match_lessons(run)
+
+
+def test_a_lease_from_a_computer_whose_time_was_far_ahead_is_taken_over(run):
+    run.updater.apply((), at(REVISION_HOUR), assignment=PartitionAssignment(processing_time=at(9000)))
+    wait_for_draft(run.updater)
+    run.restart()
+    settle(run.updater, 12.02)
+    assert run.updater.version.number == 2
+    assert_counts_match_lessons(run)
+
+
+def test_a_correction_is_not_learned_before_a_lesson_that_came_too_late_to_be_split_from_held_ones(run):
+    with run.store.write() as connection:
+        outages.add(connection, run.stored.id, Outage("heart_rate", "silent", at(1), at(2), [], until=at(2)))
+    may_draft = Event()
+    run.updater._reviser._executor.submit(may_draft.wait, 30)  # as an abandoned draft would hold the thread
+    run.tick(REVISION_HOUR)
+    run.send(admitted(6, "late"), 12.001)
+    run.send([measured("heart_rate", 130, 5.9, "late")], 12.002)
+    may_draft.set()
+    settle(run.updater, 12.003)
+    settle(run.updater, 18)
+    assert {row.revision for row in run.lesson_rows() if row.weight < 0} == {2}
     assert_counts_match_lessons(run)
 
 

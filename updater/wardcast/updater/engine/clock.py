@@ -172,7 +172,7 @@ class ProcessingTimeClock:
         return max(now, self.read_time()) + 2 * DAY
 
     def may_revise_early(self, clock: int, now: int) -> bool:
-        """Check once a minute. Events wait while a revision is made, so it should come early rather than grow large."""
+        """Check once a minute. A revision should come early rather than grow large."""
         return now // MINUTE > clock // MINUTE
 
     def next_stop(self, clock: int, target: int, furthest_worker: int, find_first_work: Callable[[], int]) -> int:

@@ -155,6 +155,7 @@ class Updater:
         model_id = self.stored_model.id
         if not isinstance(arrivals, ResourceBatch):
             arrivals = ResourceBatch.from_resources(arrivals)
+        self._reviser.processing_time = assignment.processing_time
         # 1. Begin, and catch up with the store's clock and version, which another worker may have moved.
         with self.transaction() as connection:
             now = max(now, self.clock, self._queue.timers_due_before)
@@ -208,6 +209,7 @@ class Updater:
             yield self._connection
             return
         state_before = (self.stored_model, self.version, self.clock, self.applied_until)
+        timers_due_before = self._queue.timers_due_before
         try:
             with self.store.write() as connection:
                 self._connection = connection
@@ -222,6 +224,7 @@ class Updater:
                 current_at = self._risk_cache.now() if self._risk_cache else 0.0
         except BaseException:
             self.stored_model, self.version, self.clock, self.applied_until = state_before
+            self._queue.timers_due_before = timers_due_before
             self._drop_memory()
             raise
         finally:

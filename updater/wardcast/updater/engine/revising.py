@@ -24,7 +24,7 @@ from prometheus_client import Summary
 from sqlalchemy import Connection
 
 from wardcast.learning.label_sources import FeedSurvey
-from wardcast.records.times import MINUTE
+from wardcast.records.times import ALWAYS, MINUTE
 from wardcast.service.logs import log_failure
 from wardcast.store.database import Store
 from wardcast.store.feeds import outages
@@ -68,14 +68,20 @@ class _Attempt:
     held_spans: lessons.TimeSpans  # the stretches whose lessons it leaves
     needs_survey: bool
     began_at: float  # on the monotonic clock, in seconds
-    lease_expires: int
+    lease_expires: int = ALWAYS
     drafting: Future[RevisionDraft] | None = None
     survey: FeedSurvey | None = None  # the thread fills it in
     claimed_block_count: int = 0
 
 
 class Reviser:
-    """Decides when one model is revised, and revises it. With `in_background`, drafts are made in a thread."""
+    """Decides when one model is revised, and revises it. With `in_background`, drafts are made in a thread.
+
+    Attributes:
+        processing_time: The computer's time, from a worker whose clock may lag it. Leases then run on this, since
+            under a backlog one batch can move the clock by more than `LEASE_PERIOD`.
+
+    """
 
     def __init__(self, store: Store, stored: StoredModel, clock_policy: ClockPolicy, *, in_background: bool) -> None:
         self._store = store
@@ -84,6 +90,7 @@ class Reviser:
         self._executor = ThreadPoolExecutor(1, "revision") if in_background else None
         self._worker = token_hex(8)  # its name on a lease
         self._attempt: _Attempt | None = None
+        self.processing_time = ALWAYS
         self.restart(stored)
 
     def restart(self, stored: StoredModel) -> None:
@@ -142,9 +149,9 @@ class Reviser:
         lessons.split_waiting(
             connection, stored.id, len(stored.model.intervals), list_uncounted_spans(stored, held_spans)
         )
-        attempt = _Attempt(current, now, premises, held_spans, needs_survey, began_at, now + LEASE_PERIOD)
+        attempt = _Attempt(current, now, premises, held_spans, needs_survey, began_at)
         if self._executor:
-            revision_leases.save(connection, stored.id, RevisionLease(self._worker, attempt.lease_expires))
+            self._renew_lease(connection, attempt, now)
             self._attempt = attempt
             return current
         draft = self._drafter.draft(connection, current, now, held_spans)
@@ -160,7 +167,9 @@ class Reviser:
     def needs_clock(self, clock: int) -> bool:
         """Return whether `carry_on` has anything to write."""
         attempt = self._attempt
-        return attempt is not None and (self.has_draft or clock > attempt.lease_expires - LEASE_PERIOD // 2)
+        if not attempt:
+            return False
+        return self.has_draft or self._lease_time(clock) > attempt.lease_expires - LEASE_PERIOD // 2
 
     def take_survey(self) -> FeedSurvey | None:
         """Return, once, the survey that came with a draft. It must be acted on before `carry_on` publishes that."""
@@ -179,8 +188,7 @@ class Reviser:
         if not lease or lease.worker != self._worker:  # it was taken over, or the clock was set back
             self.restart(self._stored)
             return current
-        attempt.lease_expires = clock + LEASE_PERIOD
-        revision_leases.save(connection, self._stored.id, RevisionLease(self._worker, attempt.lease_expires))
+        self._renew_lease(connection, attempt, clock)
         if not (attempt.drafting and attempt.drafting.done()) or attempt.survey:
             return current
 
@@ -198,7 +206,16 @@ class Reviser:
         return self._publish(connection, attempt, draft, clock) or current
 
     def _may_take(self, lease: RevisionLease, now: int) -> bool:
-        return lease.worker == self._worker or lease.expires < now
+        """Return whether a lease is this worker's, has expired, or is from a computer whose time was far ahead."""
+        time_left = lease.expires - self._lease_time(now)
+        return lease.worker == self._worker or not 0 <= time_left <= 2 * LEASE_PERIOD
+
+    def _renew_lease(self, connection: Connection, attempt: _Attempt, clock: int) -> None:
+        attempt.lease_expires = self._lease_time(clock) + LEASE_PERIOD
+        revision_leases.save(connection, self._stored.id, RevisionLease(self._worker, attempt.lease_expires))
+
+    def _lease_time(self, clock: int) -> int:
+        return max(clock, self.processing_time)
 
     def _load_premises(self, connection: Connection) -> _Premises:
         stored = self._stored

@@ -109,9 +109,7 @@ class GroupUpdate(NamedTuple):
     rewritten_slices: SliceBatch  # sorted; the new and changed slices of the other patients
     lessons: LessonLog  # to append to the log
     patients: list[PatientUpdate]
-    latest_slices: (
-        SliceBatch  # sorted; for hidden nodes, the one before each current slice, unless it is `resumed_from`
-    )
+    latest_slices: SliceBatch  # sorted; for hidden nodes, the one before each current slice, but for `resumed_from`
 
 
 def plan_update(batch: BatchContext, patient: PatientSnapshot) -> UpdatePlan:

@@ -10,7 +10,7 @@ A plain resource's key is never read, only compared, so its row holds just the k
 """
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any
@@ -299,6 +299,10 @@ class ResourceBatch:
         facts[:, EFFECTIVE] = self.rows["effective"]
         facts[:, KNOWN] = self.rows["known"]
         return facts
+
+    def has_digest_in(self, digests: Collection[bytes]) -> Mask:
+        """Return whether the digest of each resource's key is among some."""
+        return np.fromiter(map(digests.__contains__, self.rows["digest"].tolist()), np.bool_, len(self))
 
     @property
     def is_plain(self) -> Mask:

@@ -160,7 +160,7 @@ parcels = Table(
     Column("buried", BigInteger),  # for a block of tombstones (deleted resources), the clock when written; else null
     _required("noted", Boolean),  # whether its resources have deferred references: facts that need other resources
     _required("content", LargeBinary),  # see `records.resource_blocks`
-    # Its label, for `records.recent_facts`. It is null if the block was rewritten, or stored by the first release.
+    # Its label, for `records.recent_facts`. It is null if the block was stored by the first release.
     Column("variables", BigInteger),  # a digest of the names of its facts' variables
     Column("time", BigInteger),  # the latest effective time of its facts
     Index("parcels_by_patient", "model", "patient", "noted", "variables", "time"),
@@ -172,7 +172,7 @@ parcels = Table(
         postgresql_where=text("buried IS NOT NULL"),
     ),
 )
-"""Resource blocks. Each holds current resources, with their facts, that came for one patient id in one batch."""
+"""Resource blocks. Each holds current resources, with their facts, of one patient id."""
 
 links = Table(
     "links",

@@ -12,11 +12,14 @@ from benchmarks.harness.processes import read_cpu_seconds, read_memory_mib
 from benchmarks.harness.workspace import Workspace
 from tests.support.processes import Server
 from wardcast.ingest.event_reader import EventReader
+from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.times import DAY, HOUR, MINUTE
 from wardcast.shipped import load_model_source
 from wardcast.simulation.ward import SIMULATION_START
 from wardcast.store.database import open_store
-from wardcast.store.records import resource_blocks
+from wardcast.store.records import resources
+from wardcast.store.records.key_filter import KeyFilter
+from wardcast.updater.engine.conflict_resolution import upsert_resources
 from wardcast.updater.engine.core import Updater, UpdaterMode
 from wardcast.updater.lifecycle.registration import register_model
 
@@ -32,32 +35,45 @@ ROUTES = [
 ]
 
 
-def build_batches(interval: int, days: int = DAYS) -> Iterator[tuple[int, list[bytes]]]:
-    """Yield the admission, and then each six hours' events: a creatinine, and vital signs at an interval.
+def build_batches(interval: int, days: int = DAYS, length: int = BATCH_LENGTH) -> Iterator[tuple[int, list[bytes]]]:
+    """Yield the admission, and then the events of each stretch of a `length`, with the time at which it ends.
 
-    Each comes with the time at which it ends.
+    They are vital signs at an interval, and a creatinine every six hours.
     """
     yield SIMULATION_START, build_admission(PATIENT_ID, SIMULATION_START)
-    for start in range(SIMULATION_START, SIMULATION_START + days * DAY, BATCH_LENGTH):
-        times = range(start + interval, start + BATCH_LENGTH + 1, interval)
-        vital_signs = [build_measurement(PATIENT_ID, sign, time) for time in times for sign in MONITORED_SIGNS]
-        yield times[-1], [build_measurement(PATIENT_ID, CREATININE, start), *vital_signs]
+    for start in range(SIMULATION_START, SIMULATION_START + days * DAY, length):
+        times = range(start + interval, start + length + 1, interval)
+        events = [build_measurement(PATIENT_ID, sign, time) for time in times for sign in MONITORED_SIGNS]
+        if (start - SIMULATION_START) % BATCH_LENGTH == 0:
+            events.insert(0, build_measurement(PATIENT_ID, CREATININE, start))
+        yield times[-1], events
 
 
 def store_stay(store_path: Path, interval: int, days: int, *, is_sent_singly: bool) -> None:
-    """Apply the stay to a new store. Sent one to a request, each reading is a block of its own.
-
-    A quarter of a million requests would take minutes, so that store is made by limiting the size of a block.
-    """
-    usual_limit = resource_blocks.MAX_BLOCK_RESOURCES
-    resource_blocks.MAX_BLOCK_RESOURCES = 1 if is_sent_singly else usual_limit
+    """Apply the stay to a new store."""
     with open_store(str(store_path), updating=True) as store:
         stored = register_model(store, load_model_source("icu-sepsis"))
         updater = Updater(store, stored, UpdaterMode(frozen=True))
         reader = EventReader(stored.model.layout)
-        for end, events in build_batches(interval, days):
-            updater.apply(read_resources(reader, events), end)
-    resource_blocks.MAX_BLOCK_RESOURCES = usual_limit
+        key_filter = KeyFilter()
+        for end, events in build_batches(interval, days, HOUR if is_sent_singly else BATCH_LENGTH):
+            arrivals = ResourceBatch.from_resources(read_resources(reader, events))
+            updater.apply(arrivals, end)
+            if is_sent_singly:
+                store_again_singly(updater, arrivals, key_filter)
+
+
+def store_again_singly(updater: Updater, arrivals: ResourceBatch, key_filter: KeyFilter) -> None:
+    """Take a batch's resources out of the store, and put each back through the updater's own first step.
+
+    That leaves the blocks that a request for each would, without the time that it takes to score and commit each.
+    """
+    model_id = updater.stored_model.id
+    with updater.transaction() as connection:
+        resources.remove(connection, model_id, resources.find_by_digest(connection, model_id, arrivals.rows["digest"]))
+        for position in range(len(arrivals)):
+            arrival = arrivals[position : position + 1]
+            upsert_resources(connection, model_id, arrival, updater.clock, updater.clock_policy, key_filter)
 
 
 def measure_routes(store_path: Path) -> list[float]:

@@ -41,7 +41,7 @@ def digest_all(numbers):
 
 
 def find_values(connection, model_id, numbers, known_keys=None):
-    found = resources.find_by_digest(connection, model_id, digest_all(numbers), known_keys).values()
+    found = resources.find_by_digest(connection, model_id, digest_all(numbers), known_keys).to_objects()
     return {stored.resource.facts[0].effective: stored.resource.facts[0].value for stored in found}
 
 
@@ -65,7 +65,7 @@ def test_the_index_agrees_with_a_dictionary(store):
 
             withdrawn = rng.sample(sorted(values), min(len(values), rng.choice([0, 3])))
             outdated = resources.find_by_digest(connection, model_id, digest_all({*held, *withdrawn}))
-            resources.remove(connection, model_id, list(outdated.values()))
+            resources.remove(connection, model_id, outdated)
             batch = ResourceBatch.from_resources(make_result(number, float(step)) for number in numbers)
             resources.add(connection, model_id, [], 0, batch)
             for number in withdrawn:

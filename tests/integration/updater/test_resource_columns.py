@@ -31,6 +31,16 @@ def draw_resource(rng, arrival):
     return Resource(key, version, rng.choice(PATIENTS) if facts else None, facts, series=series)
 
 
+def draw_repeat(rng, resource):
+    """Return a resource again, or with only its patient, variable or arrival changed."""
+    if not resource.facts or rng.random() < 0.7:
+        return resource
+    other_variable = (Fact("wbc", resource.facts[0].value, resource.facts[0].effective, resource.facts[0].known),)
+    other_arrival = replace(resource.version, arrival=(rng.choice([4, 6]), 0, 0, 0))
+    change = rng.choice([{"patient": rng.choice(PATIENTS)}, {"facts": other_variable}, {"version": other_arrival}])
+    return replace(resource, **change)
+
+
 def count_rows(facts):
     return Counter(map(tuple, facts.tolist()))
 
@@ -44,8 +54,11 @@ def test_batches_of_columns_store_what_the_rule_gives_for_one_resource_at_a_time
     with Pipeline(tmp_path / "store.db", frozen=True) as run, run.store.write() as connection:
         model_id = run.stored.id
         layout = run.model.layout
+        sent = []
         for number, size in enumerate([1, 900, 2, 30, 900, 1, 400]):
             arrivals = [draw_resource(rng, 1000 * number + position) for position in range(size)]
+            arrivals += [draw_repeat(rng, resource) for resource in rng.sample(sent, min(size, len(sent)))]
+            sent += arrivals
             accepted = []
             for resource in arrivals:
                 winners = resolve_conflict(current, resource)

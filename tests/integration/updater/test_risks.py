@@ -10,7 +10,7 @@ from tests.support.feeds import fhir
 from tests.support.feeds.fhir import ILL, WELL, admitted, at, measured, patient, sepsis, stay, vitals
 from tests.support.pipeline import edited
 from wardcast.records.times import HOUR
-from wardcast.store.records import resource_blocks
+from wardcast.store.records import plain_blocks
 
 
 def test_an_ill_patient_has_a_higher_risk_and_a_longer_horizon_never_a_lower_one(pipeline):
@@ -286,7 +286,7 @@ def test_a_slice_is_recorded_with_the_status_that_it_had_at_its_end(pipeline):
 
 def test_deleting_one_resource_of_a_batch_keeps_the_others(pipeline):
     run = pipeline()
-    lactates = [measured("lactate", 1 + i / 100, 1 + i / 1000) for i in range(resource_blocks.MAX_BLOCK_RESOURCES + 20)]
+    lactates = [measured("lactate", 1 + i / 100, 1 + i / 1000) for i in range(plain_blocks.MAX_BLOCK_RESOURCES + 20)]
     run.send([*admitted(3), *lactates])
     before = run.values("lactate")
     run.send([fhir.deleted(lactates[0]), fhir.deleted(lactates[-1])])

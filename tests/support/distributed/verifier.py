@@ -98,10 +98,9 @@ def _count_resources(connection, model_id):
     block_rows = connection.execute(select(blocks.id, blocks.patient, blocks.content).where(blocks.model == model_id))
     resources = Counter()
     keys_in_blocks = []
-    for block_id, patient, content in block_rows.all():
-        for key, resource in resource_blocks.unpack_block(patient, content).items():
-            resources[key, resource.patient, resource.facts] += 1
-            keys_in_blocks.append((key, block_id))
+    for block_id, key, resource in resource_blocks.unpack_blocks(block_rows.all()).to_objects():
+        resources[key, resource.patient, resource.facts] += 1
+        keys_in_blocks.append((key, block_id))
     index = tables.resources.c
     index_rows = connection.execute(select(index.key, index.parcel).where(index.model == model_id)).all()
     if connection.dialect.name == "postgresql":

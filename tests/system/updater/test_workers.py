@@ -92,7 +92,7 @@ def test_two_workers_that_add_the_same_key_collide(database, key_count):
     )
     with Pipeline(database, frozen=True) as run:
         with pytest.raises(WriteConflictError), run.store.write() as slower:
-            assert not resources.find_by_digest(slower, run.stored.id, batch.rows["digest"])
+            assert not resources.find_by_digest(slower, run.stored.id, batch.rows["digest"]).to_objects()
             with run.store.write() as faster:
                 resources.add(faster, run.stored.id, [], 0, batch[:1])
             resources.add(slower, run.stored.id, [], 0, batch)

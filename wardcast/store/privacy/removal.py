@@ -8,7 +8,7 @@ patient's stay, and a *revision* is the numbered batch of lessons that made one 
 from collections.abc import Collection
 from secrets import token_hex
 
-from sqlalchemy import Connection, and_, delete, func, select, update
+from sqlalchemy import Connection, and_, bindparam, delete, func, select, update
 
 from wardcast.store import tables
 from wardcast.store.learning import lessons
@@ -38,11 +38,12 @@ _version = tables.versions.c
 
 
 def remove_patient(connection: Connection, model_id: int, patient_ids: Collection[str], now: int) -> None:
-    """Delete a patient's resources, aliases, row and slices, under all their ids. Their lessons stay.
+    """Delete the resources, aliases, rows and slices under all the ids of one or more patients. Their lessons stay.
 
     Another patient's resource that links to one of those ids loses that link.
     """
-    resources.remove(connection, model_id, resources.load_for_patients(connection, model_id, patient_ids))
+    for batch in resources.stream_for_patients(connection, model_id, patient_ids):
+        resources.remove(connection, model_id, batch)
 
     linking_keys = links.find_linking_resource_keys(connection, model_id, patient_ids)
     linking = list(resources.find(connection, model_id, linking_keys).values())
@@ -53,9 +54,9 @@ def remove_patient(connection: Connection, model_id: int, patient_ids: Collectio
         connection.execute(delete(table).where(table.c.model == model_id, table.c.patient.in_(patient_ids)))
 
 
-def remove_patient_row(connection: Connection, model_id: int, patient_id: str) -> None:
-    """Delete only the row with a patient's risk, as for one who was merged away and whose facts are now another's."""
-    connection.execute(delete(tables.patients).where(_patient.model == model_id, _patient.patient == patient_id))
+def remove_patient_rows(connection: Connection, model_id: int, patient_ids: Collection[str]) -> None:
+    """Delete only the rows with some patients' risks, as for those who were merged away and whose facts live on."""
+    connection.execute(delete(tables.patients).where(_patient.model == model_id, _patient.patient.in_(patient_ids)))
 
 
 def remove_lessons(connection: Connection, model_id: int, patient_ids: Collection[str]) -> None:
@@ -71,12 +72,13 @@ def remove_history(connection: Connection, model_id: int, patient_ids: Collectio
     """
     slices.remove_before(connection, model_id, patient_ids, before)
     lessons.split_at(connection, before, _lesson.model == model_id, _lesson.patient.in_(patient_ids))
-    for patient_id in patient_ids:
-        query = update(tables.lesson_blocks).where(
-            _lesson.model == model_id, _lesson.patient == patient_id, _lesson.time < before
-        )
-        anonymous_id = _ANONYMOUS_PREFIX + token_hex(8)
-        connection.execute(query.values(patient=anonymous_id, served_beliefs=None, served_inputs=None))
+    query = update(tables.lesson_blocks).where(
+        _lesson.model == model_id, _lesson.patient == bindparam("real_id"), _lesson.time < before
+    )
+    new_ids = [{"real_id": real_id, "anonymous_id": _ANONYMOUS_PREFIX + token_hex(8)} for real_id in patient_ids]
+    connection.execute(
+        query.values(patient=bindparam("anonymous_id"), served_beliefs=None, served_inputs=None), new_ids
+    )
 
 
 def remove_anonymised_lessons(connection: Connection, model_id: int, last_removed_revision: int) -> None:

@@ -5,9 +5,7 @@ the table, whose primary key is what makes two workers collide. In SQLite the ta
 batches, until there are enough for a run.
 """
 
-from collections.abc import Sequence
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, delete
@@ -17,6 +15,7 @@ from wardcast.records.resource_batch import Digests, join_digests
 from wardcast.store import tables
 from wardcast.store.records import key_runs
 from wardcast.store.records.key_filter import KeyFilter
+from wardcast.store.records.resource_blocks import BlockRow
 from wardcast.store.sql.bulk import WriteConflictError, batched, select_matching, upsert_rows
 from wardcast.store.sql.driver import run_sql
 
@@ -31,34 +30,13 @@ _SELECT_DISTINCT_BLOCKS = """
     FROM (SELECT DISTINCT parcel FROM ({}) matches) block_ids
 """
 
-BlockRow = Sequence[Any]
-"""A block's id, patient id and content."""
 
-
-def find_blocks_in_table(connection: Connection, model_id: int, digests: Digests) -> list[BlockRow]:
-    """Return the blocks to which the table leads from some keys.
-
-    One statement reads the keys and the blocks, so another worker cannot move a resource between the two reads.
-    """
-    if len(digests) >= MIN_KEYS_PER_RUN and _has_runs(connection) and not _count_gathered(connection, model_id, 1):
-        return []
-    rows = select_matching(
-        connection, _KEYS.c.key, model_id, sorted(digests.tolist()), "parcel", outer_query=_SELECT_DISTINCT_BLOCKS
-    )
-    return list({row[0]: row for row in rows}.values())  # each batch of keys may return the same block
-
-
-def find_blocks_in_runs(
+def find_blocks(
     connection: Connection, model_id: int, digests: Digests, key_filter: KeyFilter | None
 ) -> list[BlockRow]:
-    """Return the blocks to which the runs lead from some keys. Very rarely, one holds only a key with the same hash."""
-    if not (len(digests) and _has_runs(connection)):
-        return []
-    hashes = key_runs.hash_digests(digests)
-    if key_filter:
-        hashes = hashes[key_filter.may_hold(connection, model_id, hashes)]
-    block_ids = key_runs.find_block_ids(connection, model_id, hashes) if len(hashes) else ()
-    return list(select_matching(connection, tables.parcels.c.id, model_id, sorted(block_ids), "id patient content"))
+    """Return the blocks that hold any of some keys, each once. Very rarely, one holds only a key with the same hash."""
+    rows = _find_in_table(connection, model_id, digests) + _find_in_runs(connection, model_id, digests, key_filter)
+    return list({row[0]: row for row in rows}.values())
 
 
 def add(connection: Connection, model_id: int, digests: Digests, block_ids: Ints) -> None:
@@ -76,12 +54,39 @@ def add(connection: Connection, model_id: int, digests: Digests, block_ids: Ints
 
 def remove(connection: Connection, model_id: int, digests: Digests, block_ids: Ints) -> None:
     """Forget some keys, given with their blocks."""
-    removed_count = 0
-    for batch in batched(sorted(digests.tolist())):
-        deletion = delete(_KEYS).where(_KEYS.c.model == model_id, _KEYS.c.key.in_(batch))
-        removed_count += connection.execute(deletion).rowcount
-    if removed_count < len(digests) and _has_runs(connection):
+    in_table = sorted(digests.tolist())
+    if _has_runs(connection):  # then the table has few of them, and looking is cheaper than deleting
+        in_table = [key for (key,) in select_matching(connection, _KEYS.c.key, model_id, in_table, "key")]
+    for batch in batched(in_table):
+        connection.execute(delete(_KEYS).where(_KEYS.c.model == model_id, _KEYS.c.key.in_(batch)))
+    if len(in_table) < len(digests):
         key_runs.remove(connection, model_id, key_runs.hash_digests(digests), block_ids)
+
+
+def _find_in_table(connection: Connection, model_id: int, digests: Digests) -> list[BlockRow]:
+    """Return the blocks to which the table leads from some keys.
+
+    One statement reads the keys and the blocks, so another worker cannot move a resource between the two reads.
+    """
+    if len(digests) >= MIN_KEYS_PER_RUN and _has_runs(connection) and not _count_gathered(connection, model_id, 1):
+        return []
+    rows = select_matching(
+        connection, _KEYS.c.key, model_id, sorted(digests.tolist()), "parcel", outer_query=_SELECT_DISTINCT_BLOCKS
+    )
+    return list(rows)
+
+
+def _find_in_runs(
+    connection: Connection, model_id: int, digests: Digests, key_filter: KeyFilter | None
+) -> list[BlockRow]:
+    """Return the blocks to which the runs lead from some keys."""
+    if not (len(digests) and _has_runs(connection)):
+        return []
+    hashes = key_runs.hash_digests(digests)
+    if key_filter:
+        hashes = hashes[key_filter.may_hold(connection, model_id, hashes)]
+    block_ids = key_runs.find_block_ids(connection, model_id, hashes) if len(hashes) else ()
+    return list(select_matching(connection, tables.parcels.c.id, model_id, sorted(block_ids), "id patient content"))
 
 
 def _has_runs(connection: Connection) -> bool:

@@ -9,7 +9,7 @@ number* goes up with every change, so that a worker or the cache can tell whethe
 and `NEVER` are minus and plus infinity.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -283,7 +283,8 @@ def list_due_for_retention(connection: Connection, model_id: int, due_before: in
     return list(connection.scalars(query.order_by(_patient.review)))
 
 
-def mark_reviewed(connection: Connection, model_id: int, patient_id: str, next_review: int) -> None:
-    """Set a patient's next review time. Their new commit number makes every worker read them again."""
-    query = update(patients).where(_patient.model == model_id, _patient.patient == patient_id)
-    connection.execute(query.values(review=next_review, commit=_patient.commit + 1))
+def mark_reviewed(connection: Connection, model_id: int, next_reviews: Mapping[str, int]) -> None:
+    """Set the next review time of one or more patients. Their new commit numbers make every worker read them again."""
+    query = update(patients).where(_patient.model == model_id, _patient.patient == bindparam("patient_id"))
+    rows = [{"patient_id": patient_id, "next_review": time} for patient_id, time in next_reviews.items()]
+    connection.execute(query.values(review=bindparam("next_review"), commit=_patient.commit + 1), rows)

@@ -20,11 +20,12 @@ from wardcast.store.learning import lessons, revision_leases
 from wardcast.store.learning.lesson_blocks import UNCLAIMED
 from wardcast.store.records import slices
 from wardcast.store.records.patients import DUE_AT_ONCE
-from wardcast.store.records.resource_blocks import unpack_block
-from wardcast.store.records.resources import StoredResource
+from wardcast.store.records.resource_blocks import StoredResource, unpack_blocks
 from wardcast.store.registry import models
 from wardcast.store.registry.models import StoredModel
-from wardcast.store.sql.bulk import stream_rows
+from wardcast.store.sql.bulk import batched, stream_rows
+
+_BLOCKS_AT_A_TIME = 100
 
 _block = tables.parcels.c
 _hold = tables.holds.c
@@ -53,9 +54,8 @@ def stream_resources(connection: Connection, model_id: int) -> Iterator[StoredRe
     The store keeps only a hash of each key, so `resource.key` is empty unless it has links or deferred references.
     """
     query = select(_block.id, _block.patient, _block.content).where(_block.model == model_id)
-    for block_id, patient_id, content in stream_rows(connection, query):
-        for digest, resource in unpack_block(patient_id, content).items():
-            yield StoredResource(block_id, digest, resource)
+    for rows in batched(stream_rows(connection, query), _BLOCKS_AT_A_TIME):
+        yield from unpack_blocks(rows).to_objects()
 
 
 def set_clock_back(connection: Connection, stored: StoredModel, clock: int) -> int:

@@ -16,7 +16,7 @@ from wardcast.records.amendments import Amendments, is_amendment
 from wardcast.records.resource_batch import digest_resource_key
 from wardcast.records.resources import Resource
 from wardcast.store.records import aliases, links, resources
-from wardcast.store.records.resources import StoredResource
+from wardcast.store.records.resource_blocks import StoredResource
 
 
 def apply_amendments(

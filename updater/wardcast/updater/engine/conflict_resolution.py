@@ -14,11 +14,11 @@ from sqlalchemy import Connection
 
 from wardcast.arrays import Mask
 from wardcast.records.events import NO_RECEIPT_TIME
-from wardcast.records.resource_batch import ResourceBatch, digest_resource_key, join_digests
+from wardcast.records.resource_batch import DIGEST_BYTES, RESOURCE_ROW, ResourceBatch, digest_resource_key, join_digests
 from wardcast.records.resources import Resource, ResourceStatus, resolve_conflict
-from wardcast.store.records import resources
+from wardcast.store.records import block_merging, resources
 from wardcast.store.records.key_filter import KeyFilter
-from wardcast.store.records.resources import StoredResource
+from wardcast.store.records.resource_blocks import StoredBatch
 from wardcast.updater.engine.amendments import apply_amendments
 from wardcast.updater.engine.clock import ClockPolicy
 
@@ -42,15 +42,31 @@ def upsert_resources(
 ) -> UpsertResult:
     """Store each arrival unless a newer version is already there, then apply cancellations and moved visits.
 
-    An arrival that is only a row stays so if its key is neither stored nor repeated in the batch. Every other becomes
-    an object, for `resolve_conflict`. The caller keeps `key_filter` from one batch to the next.
+    An arrival that is only a row stays so if no other in the batch has its key, and the store has either no version of
+    it or the very same. Every other becomes an object, for `resolve_conflict`. The caller keeps `key_filter` from one
+    batch to the next.
 
     A deletion that states no time beats all that came before it. When the clock follows the computer's time, it is
     dated when it was received, so only a version written since can undo it.
     """
-    accepted = np.ones(len(arrivals), np.bool_)
     if not arrivals:
-        return UpsertResult(arrivals, [], [], accepted)
+        return UpsertResult(arrivals, [], [], np.ones(0, np.bool_))
+    upserted = _store_winners(connection, model_id, arrivals, now, clock_policy, key_filter)
+    replaced, written = apply_amendments(connection, model_id, upserted.replaced, upserted.written, now)
+    block_merging.merge_if_due(connection, model_id, arrivals.rows["digest"])
+    return upserted._replace(written=written, replaced=replaced)
+
+
+def _store_winners(
+    connection: Connection,
+    model_id: int,
+    arrivals: ResourceBatch,
+    now: int,
+    clock_policy: ClockPolicy,
+    key_filter: KeyFilter,
+) -> UpsertResult:
+    """Store each arrival unless a newer version is already there."""
+    accepted = np.ones(len(arrivals), np.bool_)
     digests = arrivals.rows["digest"].tolist()
     real_keys = {
         digests[position]: resource.key
@@ -61,23 +77,28 @@ def upsert_resources(
     series_digests = list(map(digest_resource_key, series_keys))
     real_keys.update(zip(series_digests, series_keys, strict=True))
     sought_digests = join_digests([arrivals.rows["digest"].tobytes(), *series_digests])
-    stored_by_digest = resources.find_by_digest(connection, model_id, sought_digests, key_filter)
+    stored_batch = resources.find_by_digest(connection, model_id, sought_digests, key_filter)
 
-    contested_digests = {*real_keys, *stored_by_digest, *_find_repeated(digests)}
-    if not contested_digests:
+    contested_digests = {*real_keys, *_find_repeated(digests)}
+    old_or_contested_digests = contested_digests.union(stored_batch.list_digests())
+    if not old_or_contested_digests:
         plain, tombstones = arrivals.split_off_tombstone_rows()
         resources.add(connection, model_id, [], now, plain, tombstones)
         return UpsertResult(plain, [], [], accepted)
-    is_contested = np.fromiter(map(contested_digests.__contains__, digests), np.bool_, len(digests))
-    uncontested, tombstones = arrivals.take((~is_contested).nonzero()[0]).split_off_tombstone_rows()
+    is_new = ~arrivals.has_digest_in(old_or_contested_digests)
+    uncontested, tombstones = arrivals.take(is_new.nonzero()[0]).split_off_tombstone_rows()
+    # An exact repeat wins its tie with the stored version, and changes nothing.
+    unchanged_digests = _find_exact_repeats(arrivals, stored_batch) - contested_digests
+    rivals = stored_batch.select_plain(~stored_batch.plain.has_digest_in(unchanged_digests)).to_objects()
+    is_contested = ~(is_new | arrivals.has_digest_in(unchanged_digests))
     contested = arrivals.take(is_contested.nonzero()[0])
 
     # Rivals must have the same key, so one with a stand-in takes the key of any other, which may be real.
-    real_keys = {digest: stored.resource.key for digest, stored in stored_by_digest.items()} | real_keys
+    real_keys = {stored.digest: stored.resource.key for stored in rivals} | real_keys
     stored_by_key = {}
-    for digest, stored in stored_by_digest.items():
-        resource = _give_real_key(stored.resource, digest, real_keys)
-        stored_by_key[resource.key] = StoredResource(stored.block_id, digest, resource)
+    for stored in rivals:
+        resource = _give_real_key(stored.resource, stored.digest, real_keys)
+        stored_by_key[resource.key] = stored if resource is stored.resource else stored._replace(resource=resource)
     incoming = [
         _give_real_key(resource, digest, real_keys)
         for resource, digest in zip(contested.to_resources(), contested.rows["digest"].tolist(), strict=True)
@@ -95,10 +116,17 @@ def upsert_resources(
     written = list(current.values())
     resources.remove(connection, model_id, outdated)
     resources.add(connection, model_id, written, now, uncontested, tombstones)
+    return UpsertResult(uncontested, written, [stored.resource for stored in outdated], accepted)
 
-    replaced = [stored.resource for stored in outdated]
-    replaced, written = apply_amendments(connection, model_id, replaced, written, now)
-    return UpsertResult(uncontested, written, replaced, accepted)
+
+def _find_exact_repeats(arrivals: ResourceBatch, stored_batch: StoredBatch) -> set[bytes]:
+    """Return the digests of the plain arrivals that equal a stored row in every field."""
+    if not stored_batch.plain:
+        return set()
+    rows = ResourceBatch.concatenate([stored_batch.plain, arrivals]).rows  # so that their names are numbered alike
+    row_bytes = rows.view(f"V{RESOURCE_ROW.itemsize}").tolist()
+    stored_count = len(stored_batch.plain)
+    return {row[:DIGEST_BYTES] for row in set(row_bytes[:stored_count]).intersection(row_bytes[stored_count:])}
 
 
 def _find_repeated(digests: list[bytes]) -> list[bytes]:

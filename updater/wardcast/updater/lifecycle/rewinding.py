@@ -17,7 +17,7 @@ from wardcast.records.times import ALWAYS, format_instant
 from wardcast.store.learning import jobs
 from wardcast.store.privacy import audit
 from wardcast.store.records import resources
-from wardcast.store.records.resources import StoredResource
+from wardcast.store.records.resource_blocks import StoredResource
 from wardcast.store.registry import models, rewinding
 from wardcast.store.registry.decisions import DecisionKind
 from wardcast.store.registry.models import StoredModel

@@ -1,7 +1,7 @@
 """Deletes data that is older than the retention period: ended episodes, old versions, kept events and cleared alerts.
 
 An *episode* is a patient's period at risk, and a *dead letter* is a refused event. The model keeps what it has learned
-from the deleted episodes. The work is done a few patients to a transaction, so that it can run beside a live updater.
+from the deleted episodes. A transaction takes only some of the patients, so that it can run beside a live updater.
 Each patient's row says when it next needs a look, so most are never read.
 
 Periods are in ms, and ages are measured on the store's *clock*, the time to which its patients have been processed. A
@@ -9,32 +9,30 @@ Periods are in ms, and ages are measured on the store's *clock*, the time to whi
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 
-from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from wardcast.records.times import ALWAYS, DAY, NEVER, wall_clock_time
-from wardcast.spec.scores import find_rule_lookbacks
 from wardcast.store.alerting import alerts, rollouts, silent_alerts
 from wardcast.store.database import Store
 from wardcast.store.delivery import chart_rows
 from wardcast.store.feeds import dead_letters, unmapped_events
 from wardcast.store.learning import jobs
 from wardcast.store.privacy import removal
-from wardcast.store.records import aliases, patients, resources
+from wardcast.store.records import patients, resources
 from wardcast.store.registry import models, versions
 from wardcast.store.registry.models import ModelRole, StoredModel
 from wardcast.store.sql import locks
+from wardcast.store.sql.bulk import batched
+from wardcast.updater.privacy.patient_expiry import expire_patients
 from wardcast.versions.model import Model
 
-_PATIENTS_PER_TRANSACTION = 100
+_PATIENTS_PER_TRANSACTION = 250
 _TOMBSTONE_BLOCKS_PER_TRANSACTION = 500  # a tombstone records that a resource was deleted
 _PAUSE_SECONDS = 0.15
 """Between transactions. It is longer than SQLite lets a waiting writer sleep, so the updater gets its turn."""
-_RECHECK_AFTER = 7 * DAY
-"""How soon to look again at a patient who is still heard of, but has no episode."""
 
 
 def effective_retention_period(model: Model, period: int) -> int:
@@ -118,80 +116,13 @@ def _expire_some_patients(connection: Connection, stored: StoredModel, period: i
     resources.date_tombstones(connection, stored.id, progress.clock)
     due_ids = patients.list_due_for_retention(connection, stored.id, batch_cutoff)
     kept_from = max(batch_cutoff, progress.kept_from)
-    for patient_id, checkpoint in patients.lock(connection, stored.id, due_ids).items():
-        _expire_patient(connection, stored, patient_id, checkpoint.clock, kept_from, cutoff)
+    for patient_ids in batched(due_ids):
+        expire_patients(connection, stored, patient_ids, kept_from, cutoff)
     # Workers ignore episodes that ended before `kept_from`. It moves in the same commit as the deletion, or one of them
     # would see that an episode had gone, and take back its lessons (training examples).
     models.set_kept_from(connection, stored.id, kept_from)
     has_more_tombstones = resources.remove_tombstones(connection, stored.id, cutoff, _TOMBSTONE_BLOCKS_PER_TRANSACTION)
     return has_more_tombstones or batch_cutoff < cutoff
-
-
-def _expire_patient(
-    connection: Connection, stored: StoredModel, patient_id: str, updated_at: int, cutoff: int, last_cutoff: int
-) -> None:
-    """Delete a patient whose data is all from before `cutoff`, or else only the part that is.
-
-    A long backlog is worked through with one cutoff after another, up to `last_cutoff`.
-    """
-    model_id = stored.id
-    state = patients.find(connection, model_id, patient_id)
-    episodes = state.risk.episodes if state else ()
-    kept_episodes = [episode for episode in episodes if episode.end >= cutoff]
-    all_ids = list(aliases.load_for_patients(connection, model_id, [patient_id])) or [patient_id]
-
-    if updated_at < cutoff and not kept_episodes:
-        removal.remove_history(connection, model_id, all_ids, NEVER)
-        if aliases.find(connection, model_id, [patient_id]):  # their facts belong to the survivor of a merge
-            removal.remove_patient_row(connection, model_id, patient_id)
-        else:
-            removal.remove_patient(connection, model_id, all_ids, cutoff)
-        return
-
-    keep_from = min([cutoff, *(episode.start for episode in kept_episodes)])
-    removal.remove_history(connection, model_id, [patient_id], keep_from)
-    _remove_old_measurements(connection, stored, all_ids, keep_from - _longest_lookback(stored.model))
-    # Of the rechecks that fall within a backlog, the last does the work of them all.
-    recheck_time = cutoff + _RECHECK_AFTER * max(1, (last_cutoff - 1 - cutoff) // _RECHECK_AFTER)
-    next_review = kept_episodes[0].end if kept_episodes else max(cutoff, min(updated_at, recheck_time))
-    patients.mark_reviewed(connection, model_id, patient_id, next_review)
-
-
-def _remove_old_measurements(
-    connection: Connection, stored: StoredModel, patient_ids: Sequence[str], known_before: int
-) -> None:
-    """Delete a patient's resources that hold nothing but old measurements.
-
-    Markers, such as stays and diagnoses, are kept, since they may shape a later episode. An old report is kept as one,
-    without the sentences that were quoted from it.
-    """
-    layout = stored.model.layout
-    measurements = {name for name, number in layout.variable_numbers.items() if not layout.is_marker[number]}
-    entries = resources.load_for_patients(connection, stored.id, patient_ids)
-    expired = [
-        entry
-        for entry in entries
-        if entry.resource.facts
-        and not entry.resource.deferred
-        and all(fact.variable in measurements and fact.known < known_before for fact in entry.resource.facts)
-    ]
-    old_reports = [
-        entry for entry in entries if any(quote.fact.known < known_before for quote in entry.resource.quotes)
-    ]
-    resources.remove(connection, stored.id, [*expired, *old_reports])
-    resources.add(connection, stored.id, [replace(entry.resource, deferred=()) for entry in old_reports], known_before)
-
-
-def _longest_lookback(model: Model) -> int:
-    """Return how long before an episode a measurement can bear on it, as an input or through an outcome's rule."""
-    spec = model.spec
-    rule_lookbacks = [
-        length + (outcome.recurs_after or 0)
-        for outcome in spec.outcomes.values()
-        if outcome.rule
-        for length in find_rule_lookbacks(outcome.rule, spec.lookbacks).values()
-    ]
-    return int(max([spec.episode.lookback, model.layout.score_lookbacks.max(), *rule_lookbacks]))
 
 
 def _remove_old_versions(connection: Connection, stored: StoredModel, cutoff: int) -> None:

@@ -32,8 +32,9 @@ def test_while_commits_fail_nothing_is_acknowledged_and_risks_are_stale(pipeline
         assert (answer.status, answer.risks[0].probability) == ("stale", None)
         assert writer.submit(resources, []).result() == [True]
         assert risk_service.build_response("p", risk_service.find_risk("p")).status == "ok"
-    assert caplog.records[0].failure["error"] == "OSError"
-    assert "SECRET" not in str(vars(caplog.records[0]))
+    logged = next(record for record in caplog.records if record.name == "wardcast")
+    assert logged.failure["error"] == "OSError"
+    assert "SECRET" not in str(vars(logged))
 
 
 def test_a_wall_clock_that_has_jumped_back_counts_as_behind(pipeline):

@@ -92,6 +92,17 @@ def test_erasure_and_purging_leave_no_entry(store):
         assert len(find_values(connection, 2, range(1400))) == 1400
 
 
+def test_keys_that_are_added_while_another_model_is_purged_mix_with_none_of_its_own(store):
+    assert register_model(store, source("pulse")).id == 1
+    with store.write() as connection:
+        for model_id, first, count in ((2, 0, 140), (1, 10_000, 1000)):
+            resources.add(connection, model_id, list(map(make_result, range(first, first + count))), 0)
+        while key_runs.list_runs(connection, 1):
+            removal.purge_retired_model_batch(connection, 1)
+        resources.add(connection, 2, list(map(make_result, range(140, 280))), 0)
+        assert count_entries(connection, 2) == 280
+
+
 def test_the_filter_passes_every_stored_key_and_few_others(store):
     rng = np.random.default_rng(0)
     stored, new = rng.integers(2**63, size=(2, 20_000))

@@ -23,8 +23,8 @@ _PURGE_BATCH_SIZE = 10_000
 _PURGED_TABLES = (  # each with the column by which a batch of its rows is picked
     (tables.parcels, "id"),
     (tables.resources, "key"),
+    (tables.key_pages, "id"),  # first, or a new run that takes a deleted one's id would take its pages too
     (tables.key_runs, "id"),
-    (tables.key_pages, "id"),
     (tables.links, "id"),
     (tables.lesson_blocks, "id"),
     (tables.slice_blocks, "patient"),

@@ -130,6 +130,7 @@ class CohortTranslator:
         """Return a row to be scored: its findings, without its outcome or its follow-up."""
         cells = {plain_name(heading): cell for heading, cell in row.row.items()}
         findings = self._translate_findings(row, cells, self._unscored_columns)
+        findings.unanswered = []  # or an empty outcome cell would have the row ignored, as it is for learning
         # In a dated table it is the follow-up that makes a row start an episode, so that must be said another way.
         start_variable = self._spec.episode.starts
         had_follow_up = {*cells, *map(plain_name, row.blank)}.intersection(FOLLOW_UP_HEADINGS)

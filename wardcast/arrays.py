@@ -14,6 +14,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted, register_jitable
 from numpy.typing import NDArray
 
@@ -30,8 +32,8 @@ MAX_STATES = 127
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # `_nrt=False` turns off reference counting, which otherwise dominates a short loop that passes arrays around.
-# numba has no public option for that, and may change a private one in any minor release. So pyproject.toml has an
-# upper bound on numba. Raise it once the tests pass on the newer release.
+# numba has no public option for that, nor for `_LoadOnlyCache`, and may change what is private in any minor release.
+# So pyproject.toml has an upper bound on numba. Raise it once the tests pass on the newer release.
 _NO_RUNTIME_CHECKS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 _COMPILABLE: set[Callable[..., Any]] = set()
@@ -80,7 +82,23 @@ def _compile_with_cache(function: _Function, options: Mapping[str, object]) -> _
     _COMPILABLE.add(function)
     dependencies = (_NO_RUNTIME_CHECKS, _list_cache_dependencies(function))
     function.__qualname__ += f"_{zlib.crc32(repr(dependencies).encode()):08x}"
-    return cast(_Function, njit(cache=True, nogil=True, **options)(function))
+    dispatcher = njit(nogil=True, **options)(function)
+    if is_jitted(dispatcher):  # it is not under NUMBA_DISABLE_JIT
+        dispatcher._cache = _LoadOnlyCache(function)
+    return cast(_Function, dispatcher)
+
+
+class _LoadOnlyCache(FunctionCache):  # type: ignore[misc]
+    """numba's disk cache, but it loads machine code without first setting up the compiler.
+
+    That set-up imports all that numba can compile, and SciPy's linear algebra, which takes 0.15 seconds. Machine code
+    needs only numba's runtime. If there is none on disk, the compiler sets itself up.
+    """
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target_context)
 
 
 def _list_cache_dependencies(function: Callable[..., Any]) -> dict[str, object]:

@@ -31,4 +31,10 @@ Worse = Literal["high", "low", "both"]
 class StrictSection(BaseModel):
     """The base of every section of a YAML file: it is immutable, and an unknown key is an error."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,  # most sections are only ever read as part of a file, and need no validator of their own
+    )

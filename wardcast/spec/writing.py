@@ -4,8 +4,6 @@ import re
 from io import StringIO
 from typing import Any
 
-from ruamel.yaml import YAML
-
 _MAX_NAME_LENGTH = 63
 
 
@@ -15,6 +13,8 @@ class OneLine(dict[str, Any]):
 
 def dump_model_yaml(model: dict[str, Any]) -> str:
     """Return a model file's content as YAML, with its keys in the order given and no aliases."""
+    from ruamel.yaml import YAML  # slow to import, and most commands write no YAML
+
     yaml = YAML(typ="safe", pure=True)
     yaml.default_flow_style = None  # the innermost lists and mappings go on one line
     yaml.width = 120

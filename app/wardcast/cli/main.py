@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from importlib.metadata import version
+from copy import copy
 from io import TextIOWrapper
 from typing import Annotated
 
@@ -104,6 +104,8 @@ app.add_typer(dead_letters.app, name="dead-letters")
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(version("wardcast"))
         raise typer.Exit
 
@@ -116,6 +118,18 @@ def _prepare_command(
     print_workflow_notes()
 
 
+def _narrow_to_command(names: list[str]) -> typer.Typer:
+    """Return `app` with only the named command or group, if it has one. Typer builds every parser that it is given."""
+    narrowed = copy(app)
+    narrowed.registered_groups = [group for group in app.registered_groups if group.name in names]
+    narrowed.registered_commands = [
+        command
+        for command in app.registered_commands
+        if command.callback and command.callback.__name__.replace("_", "-") in names
+    ]
+    return narrowed if narrowed.registered_groups or narrowed.registered_commands else app
+
+
 def main() -> None:
     """Set up the process, and run the command that its arguments name."""
     # The matrices are small, and idle BLAS threads spin on the cores that the services need.
@@ -125,7 +139,7 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8" if "--json" in sys.argv else None, errors="replace")
     try:
         with show_command_progress():
-            app(prog_name="wardcast")
+            _narrow_to_command(sys.argv[1:2])(prog_name="wardcast")
     except (WardcastError, OSError) as error:
         print(*map(sanitise_for_terminal, str(error).split("\n")), sep="\n", file=sys.stderr)
         if "--json" in sys.argv:

@@ -4,6 +4,7 @@ import ast
 import dis
 import importlib
 import re
+import subprocess
 import sys
 from pathlib import Path
 from types import CodeType
@@ -124,3 +125,13 @@ def test_only_the_arrays_module_imports_numba():
         if re.search(r"^\s*(from|import) numba\b", path.read_text(encoding="utf-8"), re.MULTILINE)
     ]
     assert importers == ["wardcast/arrays.py"]
+
+
+def test_machine_code_from_disk_runs_without_the_compiler_being_set_up():
+    script = (
+        "import sys; from wardcast.bayes import Network, Node, Structure;"
+        "coin = Network(Structure([Node('coin', ('heads', 'tails'))]), [1, 3]);"
+        "print(coin.query('coin')['coin']['tails'], 'numba.np.linalg' in sys.modules)"
+    )
+    outputs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
+    assert outputs[1].split() == ["0.75", "False"]  # the first run may have had to compile

@@ -9,7 +9,6 @@ from functools import cache
 from typing import Any, NamedTuple, get_args, get_origin
 
 import msgspec
-from lxml import etree
 from msgspec import Raw, Struct
 
 from wardcast.errors import WardcastError
@@ -58,6 +57,8 @@ def convert_to_json(document: bytes, strict_version: str | None) -> tuple[bytes,
 
 def _parse_safely(document: bytes) -> Any:
     """Return the root element of a FHIR document, without resolving entities or fetching anything."""
+    from lxml import etree  # slow to import, and most commands never need it
+
     if document.count(b"<") > MAX_XML_TAGS:
         raise WardcastError(f"This XML has over {MAX_XML_TAGS:,} tags, which is the limit. Split it.")
     parser = etree.XMLParser(
@@ -91,10 +92,16 @@ def _find_invalid_resources(root: Any, fhir_version: str) -> dict[str, str]:
         if resource_type in problems_by_type:
             continue
         try:
-            strict_mode.validate_resource(fhir_version, resource_type, etree.tostring(element, with_tail=False))
+            strict_mode.validate_resource(fhir_version, resource_type, _serialise(element))
         except WardcastError as error:
             problems_by_type[resource_type] = f"The {resource_type} on line {element.sourceline} {error}"
     return problems_by_type
+
+
+def _serialise(element: Any, encoding: str | None = None) -> Any:
+    from lxml import etree
+
+    return etree.tostring(element, encoding=encoding, with_tail=False)
 
 
 def _tag_name(element: Any) -> str:
@@ -115,7 +122,7 @@ def _convert_element(element: Any, struct: type[Struct], depth: int) -> dict[str
     if struct in (Extension, CodedExtension):
         converted["url"] = element.get("url", "")  # an attribute in XML, and not a child
     if struct is Narrative and (div := element.find(_XHTML_DIV)) is not None:
-        converted["div"] = etree.tostring(div, encoding="unicode", with_tail=False)
+        converted["div"] = _serialise(div, encoding="unicode")
     for child in element:
         name = _tag_name(child)
         shapes = _field_shapes(struct).get(name)

@@ -10,8 +10,6 @@ from collections.abc import Iterable, Sequence
 from email.message import Message
 from typing import NamedTuple
 
-from lxml import etree
-
 from wardcast.errors import WardcastError
 from wardcast.ingest.fhir.elements import Attachment
 
@@ -144,6 +142,8 @@ def html_to_text(html: str) -> str:
     _check_length(len(html))
     if not html.strip():
         return ""
+    from lxml import etree  # slow to import, and most commands never need it
+
     parser = etree.HTMLParser(target=_TextCollector(), encoding="utf-8", no_network=True)
     try:
         text: str = etree.fromstring(html.encode(errors="replace"), parser)

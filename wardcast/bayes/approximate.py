@@ -5,7 +5,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from wardcast.arrays import UNOBSERVED, Floats, States
 from wardcast.bayes.core.network import Network, Posteriors
 from wardcast.bayes.evidence import Evidence, encode_evidence
 from wardcast.bayes.inference.circuit import MAX_CELLS, CircuitTooLargeError
-from wardcast.bayes.inference.propagation import ImpossibleEvidenceError
+from wardcast.bayes.inference.loopy import propagate_loopy_beliefs
 from wardcast.bayes.sampling import weighted_sample
 from wardcast.errors import WardcastError
 
@@ -23,9 +23,6 @@ DEFAULT_MEMORY_BYTES = _BYTES_PER_CELL * MAX_CELLS
 
 _MIN_EFFECTIVE_SAMPLES = 100
 _SAMPLES_PER_BATCH = 20_000
-_MAX_SWEEPS = 500
-_UNDAMPED_SWEEPS = 20
-_CONVERGED_CHANGE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,10 @@ def infer(
             )
     if method == "loopy":
         relevant = structure.ancestry([*nodes, *map(structure.index, evidence)])
-        marginals = _propagate_loopy_beliefs(network, sorted(relevant), case, likelihoods)
+        state_likelihoods = np.ones(structure.state_count) if likelihoods is None else likelihoods.copy()
+        for node in np.flatnonzero(case != UNOBSERVED).tolist():
+            state_likelihoods[structure.state_slice(node)] = np.arange(structure.sizes[node]) == case[node]
+        marginals = propagate_loopy_beliefs(structure, network.tables, sorted(relevant), state_likelihoods)
         return PosteriorEstimate("loopy", structure.name_state_values(marginals, nodes))
     return _estimate_by_weighting(network, nodes, case, likelihoods, samples, seed)
 
@@ -122,62 +122,3 @@ def _estimate_by_weighting(
         standard_errors=structure.name_state_values(errors, nodes),
         effective_samples=float(effective),
     )
-
-
-def _propagate_loopy_beliefs(
-    network: Network, nodes: Sequence[int], case: States, likelihoods: Floats | None
-) -> Floats:
-    """Return marginals by loopy belief propagation (Murphy, Weiss and Jordan 1999), over the tables of `nodes`.
-
-    It is exact where there are no loops. Later sweeps are damped, to calm messages that oscillate.
-    """
-    structure = network.structure
-    evidence = np.ones(structure.state_count) if likelihoods is None else likelihoods.copy()
-    for node in np.flatnonzero(case != UNOBSERVED).tolist():
-        evidence[structure.state_slice(node)] = np.arange(structure.sizes[node]) == case[node]
-    # `messages[node][table]` goes to a node from a table that it is in. A table has the number of its own node.
-    messages: dict[int, dict[int, Floats]] = {node: {} for node in nodes}
-    for table in nodes:
-        for node in structure.families[table]:
-            messages[node][table] = np.ones(structure.sizes[node])
-
-    def compute_belief(node: int, without_table: int | None = None) -> Floats:
-        product = evidence[structure.state_slice(node)]
-        for table, message in messages[node].items():
-            if table != without_table:
-                product = _normalise(product * message)
-        return _normalise(product)
-
-    for sweep in range(_MAX_SWEEPS):
-        largest_change = 0.0
-        for table in reversed(nodes) if sweep % 2 else nodes:
-            family = structure.families[table]
-            probabilities = network.table(structure.names[table])
-            incoming = [compute_belief(node, without_table=table) for node in family]
-            for axis, node in enumerate(family):
-                old = messages[node][table]
-                new = _compute_message(probabilities, incoming, axis)
-                largest_change = max(largest_change, float(np.abs(new - old).max()))
-                messages[node][table] = new if sweep < _UNDAMPED_SWEEPS else (new + old) / 2
-        if largest_change < _CONVERGED_CHANGE:
-            marginals = evidence.copy()
-            for node in nodes:
-                marginals[structure.state_slice(node)] = compute_belief(node)
-            return marginals
-    raise WardcastError(f"Loopy belief propagation did not settle in {_MAX_SWEEPS} sweeps. Use likelihood weighting.")
-
-
-def _compute_message(table: Floats, incoming: Sequence[Floats], axis: int) -> Floats:
-    """Return a table's message along one axis: its sum over the other axes, weighted by their incoming messages."""
-    operands: list[Any] = [table, range(table.ndim)]
-    for other_axis, message in enumerate(incoming):
-        if other_axis != axis:
-            operands += [message, [other_axis]]
-    return _normalise(np.einsum(*operands, [axis]))
-
-
-def _normalise(values: Floats) -> Floats:
-    if not values.any():
-        raise ImpossibleEvidenceError("The evidence is impossible: the network gives it probability 0.")
-    scaled: Floats = values / values.sum()
-    return scaled

@@ -16,7 +16,7 @@ def sample(network: Network, count: int, seed: int | np.random.Generator = 0) ->
     """
     no_evidence = np.full(len(network.structure.nodes), UNOBSERVED, np.int8)
     cases, _ = weighted_sample(network, count, np.random.default_rng(seed), no_evidence)
-    return cases
+    return np.ascontiguousarray(cases)
 
 
 def weighted_sample(
@@ -25,23 +25,52 @@ def weighted_sample(
     """Draw cases that agree with the evidence, and return them with the log weight that each has in an estimate.
 
     The hard evidence is `case`, one row of state numbers. The soft evidence is `likelihoods`, of shape (state_count,).
+    Each node uses up `count` random numbers, observed or not, so no node's numbers depend on what else is observed.
     """
     structure = network.structure
+    known_states = case.tolist()
     states = np.empty((len(structure.nodes), count), np.int8)
+    states[:] = case[:, None]
     log_weights = np.zeros(count)
+    shared_log_weight = 0.0
+    skipped_count = 0
     for node in structure.order:
-        size = structure.sizes[node]
-        is_observed = case[node] != UNOBSERVED
-        parent_states = tuple(states[list(structure.families[node][:-1])])
-        rows = np.broadcast_to(network.table(structure.names[node])[parent_states], (count, size))
+        parents = structure.families[node][:-1]
+        drawn_parents = [parent for parent in parents if known_states[parent] == UNOBSERVED]
+        known_axes = (slice(None) if parent in drawn_parents else known_states[parent] for parent in parents)
+        table = network.table(structure.names[node])[tuple(known_axes)]
         if likelihoods is not None:
-            rows = rows * likelihoods[structure.state_slice(node)]
-        if is_observed:
-            rows = rows * (np.arange(size) == case[node])
-        cumulative = rows.cumsum(axis=1)
-        totals = cumulative[:, -1]  # the likelihood of this node's evidence, given its parents
+            table = table * likelihoods[structure.state_slice(node)]
+        rows = np.ravel_multi_index(tuple(states[drawn_parents]), table.shape[:-1]) if drawn_parents else 0
+        by_state = table.reshape(-1, table.shape[-1]).T
+
+        # `totals` is, for each row, the likelihood of this node's evidence given its parents.
+        if known_states[node] == UNOBSERVED:
+            *cumulative, totals = by_state.cumsum(axis=0)
+            _skip_random_numbers(random, skipped_count)
+            skipped_count = 0
+            points = random.random(count) * totals[rows]
+            states[node] = 0
+            for bounds in cumulative:
+                states[node] += bounds[rows] <= points
+        else:
+            totals = by_state[known_states[node]]
+            skipped_count += count
         with np.errstate(divide="ignore"):
-            log_weights += np.log(totals)
-        drawn = (cumulative <= (random.random(count) * totals)[:, None]).sum(axis=1)
-        states[node] = case[node] if is_observed else np.minimum(drawn, size - 1)
-    return np.ascontiguousarray(states.T), log_weights
+            if drawn_parents:
+                log_weights += np.log(totals)[rows]
+            else:
+                shared_log_weight += np.log(totals[0])
+    _skip_random_numbers(random, skipped_count)
+    return states.T, log_weights + shared_log_weight
+
+
+def _skip_random_numbers(random: np.random.Generator, count: int) -> None:
+    """Leave a generator as `random.random(count)` would. NumPy's default one can jump there at once."""
+    if not count:
+        return
+    bits = random.bit_generator
+    if isinstance(bits, np.random.PCG64) and not bits.state["has_uint32"]:  # a jump would drop that spare half
+        bits.advance(count)
+    else:
+        random.random(count)

@@ -1,6 +1,6 @@
 """Finds the rows of a table that are equal, so that work on them is done once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from wardcast.arrays import Ints
 
 _MAX_KEY = 2**62
+_FEW_ROWS = 128
 
 
 class DistinctRows(NamedTuple):
@@ -33,6 +34,8 @@ def find_distinct_rows(row_count: int, columns: Iterable[NDArray[Any]]) -> Disti
     keys = np.zeros(row_count, np.int64)
     if row_count <= 1:
         return DistinctRows(keys, keys)
+    if row_count <= _FEW_ROWS:
+        return _compare_sorted_rows(row_count, list(columns))
     key_count = 1
     for column in columns:
         if column.dtype.kind == "f" or column.itemsize > 4:
@@ -49,3 +52,19 @@ def find_distinct_rows(row_count: int, columns: Iterable[NDArray[Any]]) -> Disti
     examples = np.full(len(distinct_keys), row_count)
     np.minimum.at(examples, groups, np.arange(row_count))
     return DistinctRows(examples, groups)
+
+
+def _compare_sorted_rows(row_count: int, columns: Sequence[NDArray[Any]]) -> DistinctRows:
+    """Return what `find_distinct_rows` does, in fewer steps but with a sort on every column."""
+    order = np.lexsort(columns[::-1]) if columns else np.arange(row_count)
+    is_first = np.zeros(row_count, np.bool_)
+    is_first[0] = True
+    for dtype in {column.dtype for column in columns}:
+        table = np.array([column for column in columns if column.dtype == dtype]).take(order, axis=1)
+        differs = table[:, 1:] != table[:, :-1]
+        if dtype.kind == "f":
+            differs &= ~(np.isnan(table[:, 1:]) & np.isnan(table[:, :-1]))
+        is_first[1:] |= differs.any(axis=0)
+    groups = np.empty(row_count, np.int64)
+    groups[order] = is_first.cumsum() - 1
+    return DistinctRows(order[is_first], groups)

@@ -153,6 +153,15 @@ class CovariateCoding:
         terms = [matrix[states[:, column]] for column, matrix in enumerate(self._matrices)]
         return np.hstack([np.empty((len(states), 0)), *terms])
 
+    def sum_terms(self, states: States, weights: Floats) -> Floats:
+        """Return `weights.T @ encode(states)`, at little cost for a covariate that has one state in every row."""
+        sums = np.outer(weights.sum(axis=0), self.encode(states[:1]))
+        first_terms = np.cumsum([0, *(matrix.shape[1] for matrix in self._matrices)])
+        for column in np.flatnonzero((states != states[0]).any(axis=0)):
+            terms = self._matrices[column].take(states[:, column], axis=0)
+            sums[:, first_terms[column] : first_terms[column + 1]] = weights.T @ terms
+        return sums
+
     def encode_expected(self, network: Network, cases: States) -> Floats:
         """Return the covariate terms of whole cases, with an unobserved covariate at its expectation given the rest."""
         states = cases[:, self.covariates]

@@ -30,6 +30,8 @@ from wardcast.predictors.network_questions import NetworkExplainable
 from wardcast.spec.checks import SpecError
 from wardcast.spec.schema import ModelSpec
 
+_MAX_TREATED_PREDICTORS = 16
+
 
 class SliceEvidence(NamedTuple):
     """One slice's features, in the form that a network takes."""
@@ -111,7 +113,18 @@ class NetworkHazard(Predictor, NetworkExplainable, Intervenable, SensitivityAnal
         """Cut the arcs into those of the treatments that are in this network, and fix their states."""
         names = self.interval.structure.names
         relevant = {node: state for node, state in actions.items() if node in names}
-        return self.with_network(apply_intervention(self.network, relevant))
+        key = tuple(relevant.items())
+        treated = self._treated_predictors.get(key)
+        if treated is None:
+            treated = self.with_network(apply_intervention(self.network, relevant))
+            if len(self._treated_predictors) < _MAX_TREATED_PREDICTORS:
+                self._treated_predictors[key] = treated
+        return treated
+
+    @cached_property
+    def _treated_predictors(self) -> dict[tuple[tuple[str, str], ...], Self]:
+        """What `intervene` has returned, by its actions. Every row of a table asks for the same few."""
+        return {}
 
     def find_unsupported(self, actions: Actions, evidence: Evidence, findings: States) -> list[str]:
         """Name the rows of the tables that the treated risk needs, and that hardly any case has shown."""

@@ -12,6 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -89,12 +90,12 @@ class PairedRiskTotals:
         self._probabilities = [0.0, 0.0]
         self._loadings: list[dict[Hashable, Floats]] = [{}, {}]
 
-    def add(self, risk: LinearisedRisk, comparator: LinearisedRisk) -> None:
-        """Count one patient."""
-        self._count += 1
+    def add(self, risk: LinearisedRisk, comparator: LinearisedRisk, count: int) -> None:
+        """Count some patients who have the same pair of risks."""
+        self._count += count
         for side, term in enumerate((risk, comparator)):
-            self._probabilities[side] += term.probability
-            add_loadings(self._loadings[side], term.loadings, 1.0)
+            self._probabilities[side] += count * term.probability
+            add_loadings(self._loadings[side], term.loadings, count)
 
     def compare_means(self) -> RiskDifference:
         """Return the mean risk less the comparators' mean."""
@@ -150,8 +151,8 @@ def add_loadings(total: dict[Hashable, Floats], loadings: RiskLoadings, weight: 
 @cache
 def _normal_lattice() -> Floats:
     """Return evenly spread points of the standard normal in two dimensions, as point x 2. They stand in for draws."""
-    from scipy.special import ndtri  # slow to import, and most commands never need it
-
     numbers = np.arange(_LATTICE_SIZE)
     cells = np.column_stack([numbers, numbers * _LATTICE_STRIDE % _LATTICE_SIZE])
-    return np.asarray(ndtri((cells + 0.5) / _LATTICE_SIZE), np.float64)
+    quantiles = np.array([NormalDist().inv_cdf((number + 0.5) / _LATTICE_SIZE) for number in range(_LATTICE_SIZE)])
+    points: Floats = quantiles[cells]
+    return points

@@ -17,6 +17,7 @@ from wardcast.bayes.explanation import NOTABLE_LOG_ODDS, SURPRISE_LOG_RATIO, for
 from wardcast.bayes.graphs.influence_paths import InfluencePath
 from wardcast.features.outages import format_outage_caution
 from wardcast.predictors.abilities import Explainable
+from wardcast.predictors.recent_risks import reuse_risks
 from wardcast.reasoning.attribution import list_additive_predictors, predict_mixed_risks
 from wardcast.reasoning.details.contributions import (
     VariableContribution,
@@ -66,6 +67,7 @@ class RiskExplanation:
     hidden_states: list[HiddenStateEffect] = field(default_factory=list)  # one for each hidden parent of the outcome
 
 
+@reuse_risks()
 def explain(subject: Subject) -> RiskExplanation:
     """Return what each of a patient's variables and findings does to their risk, with a summary in words."""
     groups, steps = group_shares(subject)
@@ -120,6 +122,7 @@ def explain(subject: Subject) -> RiskExplanation:
     )
 
 
+@reuse_risks()
 def list_main_reasons(subject: Subject, limit: int) -> list[str]:
     """Return up to `limit` phrases for what raises a risk most. The pattern of care is one phrase, and comes last."""
     groups, steps = group_shares(subject)

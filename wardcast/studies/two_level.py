@@ -22,11 +22,13 @@ from wardcast.bayes.learning.arcs import SearchLimits, arcs_allowed_by_tiers
 from wardcast.bayes.search import learn
 from wardcast.bayes.sensitivity import target_gradients
 from wardcast.bayes.uncertainty import row_sizes, table_loadings
+from wardcast.distinct_rows import find_distinct_rows
 from wardcast.errors import WardcastError
 from wardcast.evaluation.survival import FollowUp
 from wardcast.features.discretisation import MISSING
 from wardcast.method_names import ClassifierName
 from wardcast.predictors.paired_risks import LinearisedRisk, RiskDifference, compare_risks
+from wardcast.progress import report_progress
 from wardcast.versions.model import Model
 
 THERAPY_NODE = "therapy given"
@@ -159,13 +161,22 @@ class TwoLevelModel:
         cases = self.encoder.encode_cases(findings)
         return np.column_stack([network.run([_OUTCOME_COLUMN], cases).marginals[:, 1] for network in self.networks])
 
-    def rank_therapies(self, findings: States) -> tuple[int, list[TherapyOption]]:
-        """Return the horizon for one patient's findings, and the therapies from the lowest risk to the highest.
+    def rank_therapies(self, findings: States) -> list[tuple[int, list[TherapyOption]]]:
+        """Return the horizon for each row of findings, and the therapies from the lowest risk to the highest.
 
         It is the longer horizon if the classifier expects no event by then. Unsupported therapies come last.
         """
-        [predicted_class] = self.predict_classes(findings[None])
-        level = 1 if predicted_class == _NO_EVENT else 0
+        if not len(findings):
+            return []
+        distinct = find_distinct_rows(len(findings), findings.T)
+        examples = findings[distinct.examples]
+        rankings = []
+        for done, predicted_class in enumerate(self.predict_classes(examples)):
+            report_progress("Ranking therapies", done, len(examples))
+            rankings.append(self._rank_at_level(examples[done], level=1 if predicted_class == _NO_EVENT else 0))
+        return [rankings[group] for group in distinct.groups]
+
+    def _rank_at_level(self, findings: States, level: int) -> tuple[int, list[TherapyOption]]:
         outcome, therapy_node, *covariates = self.encoder.structure.nodes
         [case] = self.encoder.encode_cases(findings[None])
         evidence = {

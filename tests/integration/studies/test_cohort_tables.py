@@ -6,8 +6,9 @@ import pytest
 from sksurv.nonparametric import kaplan_meier_estimator
 
 from tests.support.commands import invoke_json
+from tests.support.hospitals import MODEL_FILES, draw_cohort
 from tests.support.pipeline import edited
-from wardcast import shipped
+from wardcast import api, shipped
 from wardcast.errors import WardcastError
 from wardcast.studies import exclusions
 
@@ -290,3 +291,30 @@ def test_the_table_of_alerts_agrees_with_the_rest_of_the_report(desk):
     assert everyone["per_100_days"] == pytest.approx(100 * 200 / (frame.os_months.sum() * 365.25 / 12), rel=1e-6)
     assert {row["lead_hours"] for row in alerts["thresholds"]} == {None}
     assert "median lead time" not in (desk.folder / "r.html").read_text("utf-8")
+
+
+def test_a_row_whose_yes_or_no_outcome_is_empty_still_gets_its_risk(desk):
+    model = desk.folder / "model.yaml"
+    model.write_text(MODEL_FILES["exact"])
+    frame = draw_cohort("north", 100)
+    frame["death"] = frame.death.map({0: "no", 1: "yes"})
+    desk.fit(model, frame)
+    risks, _ = desk.predict(desk.fitted, frame)
+    risks_with_gaps, _ = desk.predict(desk.fitted, frame.assign(death=frame.death.mask(frame.index % 7 == 3)))
+    assert risks_with_gaps.tolist() == risks.tolist()
+
+
+@pytest.mark.parametrize("question", ["explain", "rank_therapies"])
+def test_rows_that_share_an_answer_get_what_each_would_alone(tmp_path, question):
+    model_file = tmp_path / "model.yaml"
+    model_file.write_text(MODEL_FILES["hazard"] + "causal: true\n")
+    frame = draw_cohort("north", 300).drop(columns="hospital")
+    model = api.fit(model_file, frame)
+    patients = frame[:6].assign(marker=[2.0, 2.0, 2.5, None, None, -2.0], stage=["I", "I", "I", "II", "I", "I"])
+
+    def answer(rows):
+        result = getattr(model, question)(rows)
+        table = result.contributions if question == "explain" else result
+        return table.drop(columns="row", errors="ignore").astype(str).to_numpy().tolist()
+
+    assert answer(patients) == [line for row in range(6) for line in answer(patients[row : row + 1])]

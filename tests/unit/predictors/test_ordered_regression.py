@@ -14,6 +14,7 @@ from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import FeatureBatch, LessonBatch
 from wardcast.model.constraints import allowed_arcs
 from wardcast.predictors.logistic_hazard import predictor as logistic_hazard
+from wardcast.predictors.recent_risks import reuse_risks
 from wardcast.versions.model import Model
 
 MODEL_FILE = """
@@ -188,3 +189,18 @@ NO_ARC_FOR_A_LEAST_EFFECT = [
 def test_an_order_that_could_not_be_kept_is_refused(edits, message):
     with pytest.raises(WardcastError, match=message):
         compile_model(*edits)
+
+
+def test_recalled_risks_are_those_of_the_same_predictor_findings_time_and_steps():
+    predictors = [fit_on_nodes_alone(), fit_on_nodes_alone(NO_ORDER)]
+    random = np.random.default_rng(0)
+    questions = []
+    for _ in range(40):
+        findings = random.integers(UNOBSERVED, 2, size=(5, 4)).astype(np.int8)
+        findings[:, YEAR] = 0
+        features = replace(FeatureBatch.from_findings(findings), elapsed=random.integers(2, size=5))
+        questions.append((predictors[random.integers(2)], features, int(random.integers(2, 4))))
+    expected = [predictor.predict(features, step_count) for predictor, features, step_count in questions]
+    with reuse_risks():
+        for (predictor, features, step_count), risks in zip(questions, expected, strict=True):
+            assert predictor.predict(features, step_count) == pytest.approx(risks, abs=ROUNDING)

@@ -68,18 +68,20 @@ class OrderedCompletions:
         blanked_case[ordered_findings] = UNOBSERVED
         completions, probabilities = complete_case(network, blanked_case, likelihoods, [*clues, *unobserved], limit)
         were_drawn = len(completions) == limit
-        completions = completions[probabilities > 0]  # a treatment that is set has only one possible state
-        probabilities = probabilities[probabilities > 0]
+        is_possible = probabilities > 0  # a treatment that is set has only one possible state
+        clue_states = completions.T[clues].compress(is_possible, axis=1)
+        states = completions.T[unobserved].compress(is_possible, axis=1)
+        probabilities = probabilities[is_possible]
 
-        by_clues = find_distinct_rows(len(completions), completions[:, clues].T)
-        by_states = find_distinct_rows(len(completions), completions[:, unobserved].T)
+        by_clues = find_distinct_rows(len(probabilities), clue_states)
+        by_states = find_distinct_rows(len(probabilities), states)
         shape = len(by_clues.examples), len(by_states.examples)
         cells = np.ravel_multi_index((by_clues.groups, by_states.groups), shape)
         return cls(
-            states=completions[by_states.examples][:, unobserved],
+            states=states.take(by_states.examples, axis=1).T,
             probabilities=np.bincount(cells, probabilities, prod(shape)).astype(np.float64).reshape(shape),
             clues={node: orders[node] for node in clues},
-            clue_states=completions[by_clues.examples][:, clues],
+            clue_states=clue_states.take(by_clues.examples, axis=1).T,
             shrinkage=_DRAWS_OF_SHRINKAGE / limit if were_drawn else 0.0,
         )
 

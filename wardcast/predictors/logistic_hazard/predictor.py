@@ -56,6 +56,7 @@ from wardcast.predictors.logistic_hazard.row_summary import RowSummary, count_su
 from wardcast.predictors.logistic_hazard.seen_rows import SeenRows
 from wardcast.predictors.logistic_hazard.step_hazard import RegressionStepHazard
 from wardcast.predictors.network_hazard import NetworkHazard, SliceEvidence
+from wardcast.predictors.recent_risks import predict_or_recall
 from wardcast.predictors.regression.gaussian_weights import chunk_rows
 from wardcast.spec.checks import SpecError
 from wardcast.spec.schema import ModelSpec
@@ -70,7 +71,7 @@ class _Survival(NamedTuple):
     """One slice's forecast, with a row for each way to fill in its unobserved covariates."""
 
     probabilities: Floats  # of each completion
-    terms: Floats  # completion x covariate term
+    states: States  # completion x covariate
     clock_states: Ints  # the distinct ones that the forecast passes through
     clock_of_step: Ints  # for each step, its place in `clock_states`
     hazards: Floats  # completion x clock state: the posterior mean of that row of the table
@@ -299,6 +300,10 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
 
     def predict(self, features: FeatureBatch, step_count: int = 1) -> Floats:
         """Return the probability of an onset by the end of each step, as slice x step."""
+        return predict_or_recall(self._predict_distinct, features, step_count)
+
+    def _predict_distinct(self, features: FeatureBatch, step_count: int) -> Floats:
+        """Return what `predict` does, working out equal slices once."""
         cases = self.interval.to_cases(features.findings)
         distinct = find_distinct_rows(len(cases), self._list_distinguishing_columns(features, cases))
         features = features if len(cases) == 1 else features.select(distinct.examples)
@@ -326,7 +331,7 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
                 continue
             for chunk in chunk_rows(len(rows), _CASES_IN_A_CHUNK):
                 block = rows[chunk]
-                forecast = self._forecast_completions(cases[block], np.ones(len(block)), clock_by_step)
+                forecast = self._forecast_completions(cases[block], cases[block], np.ones(len(block)), clock_by_step)
                 risks[block] = 1 - forecast.survival
                 for column, step in enumerate(steps):
                     variances[block, column] = self._own_variances(forecast, step)
@@ -394,19 +399,25 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
 
     def _predict_completed(self, states: States, fillings: States, clock_by_step: Ints) -> Floats:
         """Return row x filling x step: the risks of rows of covariates, with the unobserved ones filled in each way."""
+        clock_states, clock_of_step = np.unique(clock_by_step, return_inverse=True)
+        hazards = self._shrink_rows(*self._look_up_rows(states, fillings, clock_states))
+        risks: Floats = 1 - np.cumprod(1 - hazards[:, clock_of_step], axis=1)
+        return risks.reshape(len(states), len(fillings), -1)
+
+    def _look_up_rows(self, states: States, fillings: States, clock_states: Ints) -> tuple[Floats, Floats, Floats]:
+        """Return the regression's hazards, the cases and the onsets, each as (row, filling) x clock state.
+
+        The known covariates are added up once, however many fillings there are.
+        """
         regression = self.regression
         seen_rows = self._seen_rows
-        clock_states, clock_of_step = np.unique(clock_by_step, return_inverse=True)
         log_odds = regression.sum_log_odds(states, clock_states)
         keys = seen_rows.sum_keys(states, slice(None))
         if fillings.size:
             gaps = np.flatnonzero(states[0] == UNOBSERVED)
             log_odds = log_odds[:, None, :] + regression.sum_effects(fillings, gaps, clock_states)
             keys = np.add.outer(keys, seen_rows.sum_keys(fillings, gaps)).ravel()
-        prior_hazards = expit(log_odds).reshape(len(keys), -1)
-        hazards = self._shrink_rows(prior_hazards, *seen_rows.look_up_keys(keys, clock_states))
-        risks: Floats = 1 - np.cumprod(1 - hazards[:, clock_of_step], axis=1)
-        return risks.reshape(len(states), len(fillings), -1)
+        return expit(log_odds).reshape(len(keys), -1), *seen_rows.look_up_keys(keys, clock_states)
 
     def _shrink_rows(self, prior_hazards: Floats, cases: Floats, onsets: Floats) -> Floats:
         """Return the posterior mean of some rows of the table, given the regression's hazards and their counts."""
@@ -417,19 +428,24 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
         completions, probabilities = complete_case(
             self.network, evidence.case, evidence.likelihoods, self.regression.coding.covariates, max_completions
         )
-        return self._forecast_completions(completions, probabilities, clock_by_step)
+        return self._forecast_completions(evidence.case[None], completions, probabilities, clock_by_step)
 
-    def _forecast_completions(self, completions: States, probabilities: Floats, clock_by_step: Ints) -> _Survival:
-        coding = self.regression.coding
-        covariate_states = completions[:, coding.covariates].astype(np.int64)
-        terms = coding.encode(covariate_states)
+    def _forecast_completions(
+        self, cases: States, completions: States, probabilities: Floats, clock_by_step: Ints
+    ) -> _Survival:
+        """Forecast one case's completions, or several complete cases, each of which is its own completion."""
+        covariates = self.regression.coding.covariates
+        known_states = cases[:, covariates]
+        states = completions[:, covariates]
+        fillings = states[:, known_states[0] == UNOBSERVED]
         clock_states, clock_of_step = np.unique(clock_by_step, return_inverse=True)
-        cases, onsets = self._seen_rows.look_up(covariate_states, clock_states)
-        prior_hazards = expit(self.regression.sum_log_odds(covariate_states, clock_states))
-        row_sizes = self._prior_size + cases
-        hazards = self._shrink_rows(prior_hazards, cases, onsets)
+        prior_hazards, seen_cases, onsets = self._look_up_rows(known_states, fillings, clock_states)
+        row_sizes = self._prior_size + seen_cases
+        hazards = self._shrink_rows(prior_hazards, seen_cases, onsets)
         survival = np.cumprod(1 - hazards[:, clock_of_step], axis=1, dtype=np.float64)
-        return _Survival(probabilities, terms, clock_states, clock_of_step, hazards, prior_hazards, row_sizes, survival)
+        return _Survival(
+            probabilities, states, clock_states, clock_of_step, hazards, prior_hazards, row_sizes, survival
+        )
 
     def _predict_hazard(self, case: States) -> float:
         clock_by_step = self.regression.coding.read_clock(case[None])
@@ -439,14 +455,15 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
         """Return the posterior variance of the risk by the end of `step`, averaged over the completions."""
         gradient = forecast.hazard_gradient(step)
         log_odds_gradient = forecast.log_odds_gradient(gradient, self._prior_size)
-        from_regression = self.regression.variance(forecast.terms, forecast.clock_states, log_odds_gradient)
+        from_regression = self.regression.variance(forecast.states, forecast.clock_states, log_odds_gradient)
         return float(forecast.row_variances(gradient).sum() + from_regression)
 
     def _own_variances(self, forecast: _Survival, step: int) -> Floats:
         """Return what `_parameter_variance` would for each completion alone, if the forecast takes each as certain."""
         gradient = forecast.hazard_gradient(step)
         log_odds_gradient = forecast.log_odds_gradient(gradient, self._prior_size)
-        by_weight = self.regression.weight_gradients(forecast.terms, forecast.clock_states, log_odds_gradient)
+        terms = self.regression.coding.encode(forecast.states)
+        by_weight = self.regression.weight_gradients(terms, forecast.clock_states, log_odds_gradient)
         from_regression = ((by_weight @ self.regression.covariance) * by_weight).sum(axis=1)
         variances: Floats = forecast.row_variances(gradient).sum(axis=1) + from_regression
         return variances
@@ -455,14 +472,15 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
         """Add to the spread between the completions the doubt about their rows, which cancels in their mean risk."""
         forecast = self._forecast(evidence, self._clock_states(evidence, steps[-1] + 1), COMPLETIONS_FOR_A_WIDTH)
         probabilities = forecast.probabilities
+        terms = self.regression.coding.encode(forecast.states)
         variances = variance_between(forecast.survival[:, steps], probabilities)
         for column, step in enumerate(steps):
             gradients = forecast.survival[:, [step]] / (1 - forecast.hazards) * forecast.steps_in_each_clock_state(step)
             from_rows = forecast.row_variances(gradients).sum(axis=1)
             log_odds_gradients = forecast.log_odds_gradient(gradients, self._prior_size)
-            deviations = self.regression.weight_gradients(forecast.terms, forecast.clock_states, log_odds_gradients)
-            deviations -= probabilities @ deviations
-            from_regression = ((deviations @ self.regression.covariance) * deviations).sum(axis=1)
+            from_regression = self.regression.variances_about_mean(
+                terms, forecast.clock_states, log_odds_gradients, probabilities
+            )
             variances[column] += probabilities @ (from_rows * (1 - probabilities) + from_regression)
         return variances
 
@@ -509,10 +527,12 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
         completions, probabilities = complete_case(
             self.network, evidence.case, evidence.likelihoods, covariates, COMPLETIONS_FOR_A_WIDTH
         )
-        forecast = self._forecast_completions(completions, probabilities, self._clock_states(evidence, step + 1))
+        clock_by_step = self._clock_states(evidence, step + 1)
+        forecast = self._forecast_completions(evidence.case[None], completions, probabilities, clock_by_step)
         gradient = forecast.hazard_gradient(step)
         log_odds_gradient = forecast.log_odds_gradient(gradient, self._prior_size)
-        weight_gradient = regression.weight_gradients(forecast.terms, forecast.clock_states, log_odds_gradient)
+        terms = regression.coding.encode(forecast.states)
+        weight_gradient = regression.weight_gradients(terms, forecast.clock_states, log_odds_gradient)
         loadings: dict[Hashable, Floats] = {"regression": weight_gradient.sum(axis=0) @ regression.covariance_root}
 
         row_loadings = np.zeros((len(completions), len(regression.coding.baseline_terms)))  # completion x clock state

@@ -140,12 +140,38 @@ class HazardRegression:
             terms - self.term_means,
         )
 
-    def variance(self, terms: Floats, clock_states: Ints, log_odds_gradient: Floats) -> float:
-        """Return the posterior variance of one function of all the `log_odds`, given its gradient in them."""
-        baseline_gradient = log_odds_gradient.sum(axis=0) @ self.coding.baseline_terms[clock_states]
-        effect_gradient = self.coding.period_terms[clock_states].T @ log_odds_gradient.T @ (terms - self.term_means)
+    def variance(self, states: States, clock_states: Ints, log_odds_gradient: Floats) -> float:
+        """Return the posterior variance of one function of all of `sum_log_odds`, given its gradient in them."""
+        by_clock_state = log_odds_gradient.sum(axis=0)
+        term_sums = self.coding.sum_terms(states, log_odds_gradient) - np.outer(by_clock_state, self.term_means)
+        baseline_gradient = by_clock_state @ self.coding.baseline_terms[clock_states]
+        effect_gradient = self.coding.period_terms[clock_states].T @ term_sums
         gradient = np.concatenate([baseline_gradient, effect_gradient.ravel()])
         return float(gradient @ self.covariance @ gradient)
+
+    def variances_about_mean(
+        self, terms: Floats, clock_states: Ints, log_odds_gradients: Floats, probabilities: Floats
+    ) -> Floats:
+        """Return the posterior variance of each row's function of its `log_odds`, less the rows' mean function.
+
+        The terms that are the same in every row are taken as one, so only the others cost anything for each row.
+        """
+        coding = self.coding
+        centred = terms - self.term_means
+        varies = (terms != terms[0]).any(axis=0)
+        deviations = spread_over_weights(
+            log_odds_gradients @ coding.baseline_terms[clock_states],
+            log_odds_gradients @ coding.period_terms[clock_states],
+            np.column_stack([np.ones(len(terms)), centred[:, varies]]),
+        )
+        deviations -= probabilities @ deviations
+
+        baseline_count, period_count = coding.period_terms.shape
+        to_terms = np.vstack([centred[0] * ~varies, np.equal.outer(np.flatnonzero(varies), np.arange(len(varies)))])
+        to_weights = np.eye(deviations.shape[1], len(self.covariance))
+        to_weights[baseline_count:, baseline_count:] = np.kron(np.eye(period_count), to_terms)
+        variances: Floats = (deviations @ (to_weights @ self.covariance @ to_weights.T) * deviations).sum(axis=1)
+        return variances
 
 
 def _fit_weights(

@@ -1,9 +1,9 @@
 """Predicts risks for the rows of a cohort's table, for `wardcast predict`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from wardcast.distinct_rows import DistinctRows, find_distinct_rows
 from wardcast.errors import WardcastError
 from wardcast.features.batches import FeatureBatch
 from wardcast.predictors.paired_risks import PairedRiskTotals, compare_risks
+from wardcast.predictors.recent_risks import reuse_risks
 from wardcast.progress import report_progress
 from wardcast.reasoning.curves import compute_batch_curves, compute_curve_points, linearise_curve, name_curve_points
 from wardcast.reasoning.subject import Subject, check_outcomes_estimable, find_horizon_column
@@ -20,6 +21,8 @@ from wardcast.reasoning.treatments import TreatedSubject, check_treatments
 from wardcast.records.horizons import format_horizon
 from wardcast.versions.model import Model
 from wardcast.versions.version import ModelVersion
+
+_Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +72,37 @@ def predict(version: ModelVersion, features: FeatureBatch, has_risk: Mask, reque
     return [_predict_outcome(version, name, features, rows, distinct, request) for name in version.model.spec.outcomes]
 
 
-def build_row_subject(version: ModelVersion, features: FeatureBatch, row: int, horizon_column: int) -> Subject:
+@reuse_risks()
+def answer_for_rows(
+    version: ModelVersion,
+    features: FeatureBatch,
+    reasons: Sequence[str],
+    horizon_column: int,
+    answer: Callable[[Subject], _Answer],
+    stage: str,
+    *,
+    shows_values: bool,
+) -> list[_Answer | None]:
+    """Return the answer to a question about each row, or None where it has one of the `reasons` for no risk.
+
+    Rows that the model cannot tell apart share one answer. If that `shows_values`, their measurements must be equal
+    too. `stage` is shown as the progress.
+    """
+    rows = np.flatnonzero([not reason for reason in reasons])
+    columns = list(_list_distinguishing_columns(version.model, features, rows))
+    if shows_values:
+        columns += list(features.values[rows].T)
+    distinct = find_distinct_rows(len(rows), columns)
+    answers: list[_Answer | None] = [None] * len(reasons)
+    for done, members in enumerate(distinct.list_members()):
+        report_progress(stage, done, len(distinct.examples))
+        shared_answer = answer(_build_row_subject(version, features, int(rows[members[0]]), horizon_column))
+        for row in rows[members].tolist():
+            answers[row] = shared_answer
+    return answers
+
+
+def _build_row_subject(version: ModelVersion, features: FeatureBatch, row: int, horizon_column: int) -> Subject:
     """Return one row as the subject of a question about one of the model's horizons."""
     return Subject(
         version,
@@ -120,7 +153,7 @@ def _predict_outcome(
         last_column = find_horizon_column(version.model, outcome) + len(horizons) - 1
         for done, members in enumerate(distinct.list_members()):
             report_progress("Setting treatments", done, len(distinct.examples))
-            subject = build_row_subject(version, features, int(rows[members[0]]), last_column)
+            subject = _build_row_subject(version, features, int(rows[members[0]]), last_column)
             _fill_treated_rows(result, rows[members].tolist(), subject, request)
     elif len(rows):
         report_progress("Predicting")
@@ -153,7 +186,6 @@ def _fill_treated_rows(result: OutcomeRisks, rows: Sequence[int], subject: Subje
         result.comparisons[rows, column] = comparison.comparator, comparison.difference, *comparison.interval
         if request.intervals:
             result.bounds[rows, column] = point.interval
-        for _ in rows:
-            result.totals[point.after].add(risk, comparator_risk)
+        result.totals[point.after].add(risk, comparator_risk, len(rows))
     for row in rows:
         result.unsupported[row] = " ".join(dict.fromkeys(reasons))

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from wardcast.app.workflows.output_files import write_csv
@@ -16,7 +17,7 @@ from wardcast.reasoning.therapy_choice.preferences import Preferences, TherapyQu
 from wardcast.reasoning.therapy_choice.ranking import TherapyRanking, rank_therapies
 from wardcast.records.times import MAX_AGE_YEARS
 from wardcast.shipped import ModelSource, load_model_source
-from wardcast.studies.prediction.risks import build_row_subject
+from wardcast.studies.prediction.risks import answer_for_rows
 from wardcast.versions.model import Model
 
 TEXT_COLUMNS = ("therapy", "unsupported", "summary", "flips")
@@ -88,10 +89,8 @@ def rank_for_table(
     version = load_model_source(model).first_version()
     question = pose_question(version, preferences)
     read = read_table_features(version, table, site_file, encoding, ids, ["row", *_list_headings(question)])
-    rankings = [
-        None if reason else rank_therapies(build_row_subject(version, read.features, row, 0), question)
-        for row, reason in enumerate(read.reasons)
-    ]
+    rank = partial(rank_therapies, question=question)
+    rankings = answer_for_rows(version, read.features, read.reasons, 0, rank, "Ranking therapies", shows_values=False)
     return TableRankings(table, question, rankings, read.list_rows_without_risk(), read.list_ids())
 
 

@@ -75,8 +75,8 @@ def rank_therapies(
     read = read_table_features(version, new_patients, site_file, encoding)
     ranked_rows = [row for row, reason in enumerate(read.reasons) if not reason]
     lines = []
-    for row in ranked_rows:
-        horizon, options = two_level_model.rank_therapies(read.features.findings[row])
+    rankings = two_level_model.rank_therapies(read.features.findings[ranked_rows])
+    for row, (horizon, options) in zip(ranked_rows, rankings, strict=True):
         for rank, option in enumerate(options, start=1):
             unsupported = " ".join(option.unsupported)
             comparison = option.versus_first

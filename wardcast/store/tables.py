@@ -281,7 +281,7 @@ revision_leases = Table(
     metadata,
     _key("model", Integer),
     _required("worker", Text),  # random
-    _required("expires", BigInteger),  # on the clock
+    _required("expires", BigInteger),  # see `RevisionLease`
 )
 """Each revision that a live service has begun and not yet ended."""
 

@@ -34,10 +34,23 @@ def complete_case(
         completions, log_weights = weighted_sample(network, limit, np.random.default_rng(0), case, case_likelihoods)
         weights = np.exp(log_weights - log_weights.max())
     else:
-        weights = network.joint([structure.names[node] for node in unobserved], case, likelihoods).ravel()
+        evidence = _drop_isolated_findings(network, case) if likelihoods is None else case
+        weights = network.joint([structure.names[node] for node in unobserved], evidence, likelihoods).ravel()
         completions = np.tile(case, (len(weights), 1))
         completions[:, unobserved] = np.indices(state_counts).reshape(len(state_counts), -1).T
     return completions, weights / weights.sum()
+
+
+def _drop_isolated_findings(network: Network, case: States) -> States:
+    """Return the case without the states of nodes that have no arc, as most of a wide regression's inputs have none.
+
+    They bear on no other node. An impossible one stays, to be refused.
+    """
+    nodes = network.structure.isolated_nodes
+    is_possible = network.tables[network.structure.offsets[nodes] + case[nodes]] > 0
+    evidence = case.copy()
+    evidence[nodes[is_possible]] = UNOBSERVED
+    return evidence
 
 
 def variance_between(risks: Floats, probabilities: Floats) -> Floats:

@@ -134,6 +134,7 @@ def main() -> None:
     """Set up the process, and run the command that its arguments name."""
     # The matrices are small, and idle BLAS threads spin on the cores that the services need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # or it reads every installed package's entry points
     gc.set_threshold(20_000)  # at the default, collecting takes an eighth of the time to start
     if isinstance(sys.stdout, TextIOWrapper):  # JSON is UTF-8 whatever the locale
         sys.stdout.reconfigure(encoding="utf-8" if "--json" in sys.argv else None, errors="replace")

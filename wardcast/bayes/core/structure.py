@@ -118,6 +118,12 @@ class Structure:
         return children
 
     @cached_property
+    def isolated_nodes(self) -> Ints:
+        """The nodes that have no arc."""
+        has_no_arc = [not (node.parents or children) for node, children in zip(self.nodes, self.children, strict=True)]
+        return np.flatnonzero(has_no_arc)
+
+    @cached_property
     def rows(self) -> Ints:
         """For each cell of the flat tables, the number of its row. So `np.bincount(rows, cells)` sums each row."""
         rows_per_table = np.diff(self.offsets) // self.lengths

@@ -6,7 +6,7 @@ on each weight, and holds at every value. Terms are in the node's own units, or 
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Self
 
 import numpy as np
@@ -98,13 +98,17 @@ class SplineCoding(CovariateCoding):
             return NodeCoding(np.empty((0, len(spline.names))), spline.names, len(spline.names))
         return super()._code_covariate(interval, covariate)
 
-    def encode_values(self, cases: States, scaled_values: Floats) -> Floats:
-        """Return row x term, given each row's states and its continuous nodes' values. Unknowns give nonsense."""
+    def encode_values(self, cases: States, scaled_values: Floats, is_wanted: Mask | None = None) -> Floats:
+        """Return row x term, given each row's states and its continuous nodes' values. Unknowns give nonsense.
+
+        `is_wanted` picks the covariates whose terms are given. By default, all are.
+        """
+        covariates = zip(self.covariates, self._matrices, strict=True)
         terms = [
             spline.expand(scaled_values[:, spline.axis])
             if (spline := self.splines.get(node))
-            else matrix[cases[:, node]]
-            for node, matrix in zip(self.covariates, self._matrices, strict=True)
+            else matrix.take(cases[:, node], axis=0)
+            for node, matrix in (covariates if is_wanted is None else compress(covariates, is_wanted))
         ]
         return np.hstack([np.empty((len(cases), 0)), *terms])
 

@@ -54,10 +54,13 @@ class SurvivalCurves:
         if len(self._possible_groups) == 1:
             own_effects = effects_by_step[:, groups[0]]
             slice_odds = _to_odds(np.einsum("st,rt->sr", own_effects, known_terms))[:, :, None]
-            completion_odds = _to_odds(baselines[:, groups[:1]] + own_effects @ completions.terms.T)
+            completion_odds = _to_odds(
+                baselines[:, groups[:1]] + own_effects[:, completions.term_places] @ completions.terms.T
+            )
         else:
             slice_odds = _to_odds(np.einsum("sgt,rt->srg", effects_by_step, known_terms))[:, :, groups]
-            from_terms = np.einsum("sct,ct->sc", effects_by_step[:, groups], completions.terms)
+            unknown_effects = effects_by_step[:, :, completions.term_places]
+            from_terms = np.einsum("sct,ct->sc", unknown_effects[:, groups], completions.terms)
             completion_odds = _to_odds(baselines[:, groups] + from_terms)
         self._odds = slice_odds * completion_odds[:, None, :]  # step x slice x completion
         self._survival = 1 / (1 + self._odds)
@@ -71,7 +74,8 @@ class SurvivalCurves:
 
     def compute_parameter_variances(self, step: int) -> Floats:
         """Return the posterior variance of each slice's risk by the end of `step`, by the delta method."""
-        gradients = self._completions.probabilities @ self._compute_gradients(step)
+        mean_gradients = self._completions.probabilities @ self._compute_gradients(step)
+        gradients = self._expand_gradients(mean_gradients[:, None, :])[:, 0]
         variances: Floats = ((gradients @ self._covariance) * gradients).sum(axis=1)
         return variances
 
@@ -80,7 +84,14 @@ class SurvivalCurves:
         probabilities = self._completions.probabilities
         deviations = self._compute_gradients(step)
         deviations -= (probabilities @ deviations)[:, None, :]
-        from_weights = np.einsum("rcw,rcw->rc", deviations @ self._covariance, deviations) @ probabilities
+        slice_count, completion_count, width = deviations.shape
+        if completion_count > width:  # it is then less work to shorten the covariance
+            basis = self._expand_gradients(np.broadcast_to(np.eye(width), (slice_count, width, width)))
+            covariance = basis @ self._covariance @ basis.transpose(0, 2, 1)
+        else:
+            deviations = self._expand_gradients(deviations)
+            covariance = self._covariance
+        from_weights = np.einsum("rcw,rcw->rc", deviations @ covariance, deviations) @ probabilities
         variances: Floats = variance_between(self._survival[step].T, probabilities) + from_weights
         return variances
 
@@ -93,20 +104,35 @@ class SurvivalCurves:
         return covariance
 
     def _compute_gradients(self, step: int) -> Floats:
-        """Return slice x completion x weight of `_covariance`: the gradient of the risk by the end of `step`."""
+        """Return slice x completion x short weight: the gradient of the risk by the end of `step`.
+
+        A slice's known terms are the same in every completion. So they share one *short* weight, as a term of 1.
+        """
         _, slice_count, completion_count = self._odds.shape
         odds = self._odds[: step + 1]
         by_log_odds = (self._survival[step] * odds / (1 + odds)).reshape(step + 1, -1).T
-        terms = self._known_terms[:, None, :] + self._completions.terms
+        terms = np.column_stack([np.ones(completion_count), self._completions.terms])
         gradients = spread_over_weights(
             by_log_odds @ self._baseline_terms[: step + 1],
             by_log_odds @ self._period_terms[: step + 1],
-            terms.reshape(len(by_log_odds), terms.shape[2]),
+            np.tile(terms, (slice_count, 1)),
         )
         if len(self._possible_groups) > 1:
             is_in_group = np.equal.outer(self._completions.groups, self._possible_groups)
             gradients = spread_over_groups(np.tile(is_in_group, (slice_count, 1)), gradients)
         return gradients.reshape(slice_count, completion_count, -1)
+
+    def _expand_gradients(self, gradients: Floats) -> Floats:
+        """Turn slice x row x short weight into slice x row x weight of `_covariance`."""
+        slice_count, row_count, _ = gradients.shape
+        shape = slice_count, row_count, len(self._possible_groups)
+        by_group = gradients.reshape(*shape, -1)
+        baseline_count = self._baseline_terms.shape[1]
+        short_effects = by_group[..., baseline_count:].reshape(*shape, self._period_terms.shape[1], -1)
+        effects = short_effects[..., :1] * self._known_terms[:, None, None, None, :]
+        effects[..., self._completions.term_places] = short_effects[..., 1:]
+        by_weight = np.concatenate([by_group[..., :baseline_count], effects.reshape(*shape, -1)], axis=-1)
+        return by_weight.reshape(slice_count, row_count, -1)
 
 
 def _to_odds(log_odds: Floats) -> Floats:

@@ -8,7 +8,7 @@ fewer positive nodes, and could so lower the average risk. Without such clues a 
 and raises the risk in every one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -41,7 +41,8 @@ class Completions(NamedTuple):
 
     probabilities: Floats
     groups: Ints
-    terms: Floats  # completion x term; 0 for a covariate that is known
+    terms: Floats  # completion x term of an unknown covariate
+    term_places: Ints  # of those, among all the terms
 
 
 class EncodedSlices(NamedTuple):
@@ -51,7 +52,8 @@ class EncodedSlices(NamedTuple):
     is_unknown: Mask  # slice x covariate
     groups: Ints  # `UNOBSERVED` where it is unknown
     clock_states: Ints
-    completions: list[tuple[Ints, Completions]]  # with the numbers of the slices that they serve
+    situations: list[Ints]  # the numbers of each set of slices that have the same completions
+    complete_slice: Callable[[int], Completions]  # a function, since all the slices' completions may not fit in memory
 
     def iterate_blocks(
         self, clock_keys: Floats | Ints, width: int, min_completions: int = 1
@@ -60,7 +62,8 @@ class EncodedSlices(NamedTuple):
 
         A block is small enough for the processor's cache to hold `width` numbers for each slice and completion.
         """
-        for rows, completions in self.completions:
+        for rows in self.situations:
+            completions = self.complete_slice(rows[0])
             if len(completions.groups) < min_completions:
                 continue
             block_size = max(1, _NUMBERS_IN_A_BLOCK // (width * len(completions.groups)))
@@ -72,8 +75,9 @@ class EncodedSlices(NamedTuple):
         """Return each slice's expected terms, and its probability of being in each group."""
         terms = self.known_terms.copy()
         group_shares = np.empty((len(terms), group_count))
-        for rows, completions in self.completions:
-            terms[rows] += completions.probabilities @ completions.terms
+        for rows in self.situations:
+            completions = self.complete_slice(rows[0])
+            terms[rows[:, None], completions.term_places] += completions.probabilities @ completions.terms
             group_shares[rows] = np.bincount(completions.groups, completions.probabilities, group_count)
         return terms, group_shares
 
@@ -90,15 +94,13 @@ def encode_slices(predictor: ContinuousPredictor, coding: SplineCoding, features
     clues = features if is_complete.all() else _keep_only_clues(predictor, features)
     situations = find_distinct_rows(len(cases), _list_situation_columns(groups, is_unknown, is_complete, clues))
 
-    completions = []
-    for rows in situations.list_members():
-        first = rows[0]
-        if is_complete[first]:
-            shared = Completions(np.ones(1), groups[[first]], np.zeros((1, len(coding.term_names))))
-        else:
-            shared = _complete(predictor, coding, clues.select(np.array([first])), is_unknown[first], groups[first])
-        completions.append((rows, shared))
-    return EncodedSlices(known_terms, is_unknown, groups, coding.read_clock(cases), completions)
+    def complete_slice(row: int) -> Completions:
+        if is_complete[row]:
+            return Completions(np.ones(1), groups[[row]], np.empty((1, 0)), np.empty(0, np.int64))
+        return _complete(predictor, coding, clues.select(np.array([row])), is_unknown[row], groups[row])
+
+    clock_states = coding.read_clock(cases)
+    return EncodedSlices(known_terms, is_unknown, groups, clock_states, situations.list_members(), complete_slice)
 
 
 @lru_cache(maxsize=32)
@@ -168,9 +170,9 @@ def _complete(
         cases = np.repeat(cases, 2 * pair_count, axis=0)
         probabilities = np.repeat(probabilities, 2 * pair_count) / (2 * pair_count)
 
-    terms = np.where(is_unknown[coding.term_owners], coding.encode_values(cases, values), 0.0)
+    terms = coding.encode_values(cases, values, is_unknown)
     groups = coding.read_groups(cases) if group == UNOBSERVED else np.full(len(cases), group)
-    return Completions(probabilities, groups, terms)
+    return Completions(probabilities, groups, terms, np.flatnonzero(is_unknown[coding.term_owners]))
 
 
 def vary_node(predictor: ContinuousPredictor, features: FeatureBatch, name: str) -> tuple[FeatureBatch, Floats]:

@@ -10,11 +10,13 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.spec.checks import KeyPath, SpecError
 from wardcast.spec.fields import StrictSection
-from wardcast.spec.plain_yaml import UnusualYamlError, read_plain_yaml
 from wardcast.spec.schema import ModelSpec
 from wardcast.spec.validation.whole_file import find_spec_errors
 
@@ -56,7 +58,7 @@ def parse_yaml(text: str, source: str, schema: type[_Schema], file_kind: str) ->
 
 def error_with_line_numbers(text: str, source: str, errors: Iterable[SpecError]) -> WardcastError:
     """Return one error that lists the first few `errors` in a file, each as `source:line: keys: message`."""
-    root = _create_full_loader().compose(text)
+    root = YAML(typ="safe", pure=True).compose(text)
     located = sorted({(*_locate(root, error.key_path), str(error)) for error in errors})
     lines = [
         f"{source}:{line}: {keys}: {message}" if keys else f"{source}:{line}: {message}"
@@ -72,25 +74,7 @@ def load_yaml(text: str, source: str, file_kind: str) -> Any:
     if len(text) > MAX_CHARACTERS:
         raise WardcastError(f"{source} is over the limit of {MAX_CHARACTERS:,} characters for a {file_kind}.")
     try:
-        return _read_plain_yaml_once(text)
-    except UnusualYamlError:
-        return _read_any_yaml(text, source)
-
-
-@lru_cache(maxsize=32)  # several models include the same files
-def _read_plain_yaml_once(text: str) -> Any:
-    return read_plain_yaml(text, MAX_YAML_VALUES)
-
-
-@lru_cache(maxsize=32)
-def _read_any_yaml(text: str, source: str) -> Any:
-    from ruamel.yaml.error import MarkedYAMLError, YAMLError
-
-    try:
-        loader = _create_full_loader()
-        root = loader.compose(text)
-        _check_expanded_size(root)
-        return None if root is None else loader.constructor.construct_document(root)
+        return _construct_content(text)
     except MarkedYAMLError as error:
         line = (error.problem_mark or error.context_mark).line + 1
         raise WardcastError(f"{source}:{line}: this is not valid YAML: {error.problem}.") from None
@@ -100,22 +84,23 @@ def _read_any_yaml(text: str, source: str) -> Any:
         raise WardcastError(f"{source} is not valid YAML, or nests too deeply: {error}") from None
 
 
-def _create_full_loader() -> Any:
-    """Return the loader of all of YAML 1.2. It is slow to import and to run, and few files need it."""
-    from ruamel.yaml import YAML
-
-    return YAML(typ="safe", pure=True)
+@lru_cache(maxsize=32)  # the parser is slow, and several models include the same files
+def _construct_content(text: str) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    root = yaml.compose(text)
+    _check_expanded_size(root)
+    return None if root is None else yaml.constructor.construct_document(root)
 
 
 def _check_expanded_size(root: Any) -> None:
     """Refuse a tree of YAML nodes that is too large with its aliases written out, as a small file can be."""
-    unvisited = [] if root is None else [root]
+    unvisited = [root]
     value_count = 0
     while unvisited:
         node = unvisited.pop()
-        if node.id == "sequence":
+        if isinstance(node, SequenceNode):
             children = node.value
-        elif node.id == "mapping":
+        elif isinstance(node, MappingNode):
             children = [child for key_and_value in node.value for child in key_and_value]
         else:
             continue
@@ -133,11 +118,11 @@ def _locate(node: Any, key_path: KeyPath) -> tuple[int, str]:
     line = node.start_mark.line
     keys = ""
     for key in key_path:
-        if node.id == "sequence" and isinstance(key, int) and key < len(node.value):
+        if isinstance(node, SequenceNode) and isinstance(key, int) and key < len(node.value):
             node = node.value[key]
             line = node.start_mark.line
             keys += f"[{key}]"
-        elif node.id == "mapping":
+        elif isinstance(node, MappingNode):
             for key_node, value_node in node.value:
                 if key_node.value == str(key):
                     node = value_node

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+from sqlalchemy import select
 
 from tests.support.feeds import fhir
 from wardcast.app.demo.drift_demo import DRIFT_MODEL_FOLDER
@@ -16,6 +17,7 @@ from wardcast.features.outages import Outage
 from wardcast.learning.challengers import NEW_ARCS, fit_challengers
 from wardcast.monitoring.calibration_tracker import describe_alarm, load_monitor
 from wardcast.records.times import DAY, HOUR
+from wardcast.store import tables
 from wardcast.store.feeds import outages
 from wardcast.store.learning import calibration, holds, jobs
 from wardcast.store.registry import decisions, models, versions
@@ -53,6 +55,7 @@ class SeededModel:
         rates = (risks if ranks else 0.1) * ratio * np.where(findings[:, 1], treated_ratio, 1.0)
         labels = (generator.random(count) < rates).astype(np.int8)
         with self._store.write() as connection:
+            connection.execute(select(tables.calibration).with_for_update())  # or the live monitor may save meanwhile
             progress = models.load_progress(connection, self.stored.id)
             first, last = (progress.clock - days * DAY for days in days_ago)
             lessons = replace(

@@ -51,6 +51,11 @@ def wait_for(condition, seconds=120, *, pause=0.02):
     return result
 
 
+def open_client(url):
+    """Return an HTTP client that drops an idle connection well before the server does, so that the two never race."""
+    return httpx.Client(base_url=url, timeout=120, trust_env=False, limits=httpx.Limits(keepalive_expiry=2))
+
+
 class Server(ExitStack):
     """A command that listens, such as `serve` or `demo`. It is ready once made, and stops when its `with` block ends.
 
@@ -73,7 +78,7 @@ class Server(ExitStack):
         self.started = json.loads(self.process.stdout.readline() or "{}")
         assert "url" in self.started, self.log()
         self.url = self.started["url"]
-        self.http = self.enter_context(httpx.Client(base_url=self.url, timeout=120, trust_env=False))
+        self.http = self.enter_context(open_client(self.url))
 
     def log(self):
         """Return all that the command has written to its standard error."""

@@ -16,6 +16,7 @@ from sqlalchemy.exc import DBAPIError
 from deploy.native.server import free_ports
 from tests.support import processes
 from tests.support.identity_provider import EVERYTHING, bearing
+from tests.support.processes import open_client
 from wardcast.ingest.transport.kafka_publishing import publish_in_order
 from wardcast.records.times import ALWAYS, wall_clock_time
 from wardcast.service.kafka.bulk_publisher import BulkPublisher
@@ -41,7 +42,7 @@ class Service:
         self._command = command
         self._env = env
         self._log_path = log
-        self.http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
+        self.http = open_client(f"http://127.0.0.1:{port}")
         if env.get("WARDCAST_TOKENS"):
             self.http.headers.update(bearing(EVERYTHING))
         self.start()

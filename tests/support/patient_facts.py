@@ -14,7 +14,8 @@ from wardcast.records.facts import DATED, UNDATED, Fact, end_fact_name
 from wardcast.records.times import ALWAYS, HOUR, NEVER
 from wardcast.scoring.slice_batch import SliceBatch, SliceWidths
 from wardcast.scoring.slices import SliceScope, list_slices
-from wardcast.updater.engine.patient_update import BatchContext, PatientSnapshot, UpdatePlan, update_patients
+from wardcast.updater.engine.patient_update import update_patients
+from wardcast.updater.engine.update_plan import BatchContext, PatientSnapshot, UpdatePlan
 
 EVERY_SLICE = SliceScope()
 """The scope in which every slice gets a recorded risk and may give lessons."""

@@ -15,7 +15,8 @@ from wardcast.records.facts import DATED, Fact
 from wardcast.records.times import ALWAYS, HOUR, MINUTE, NEVER
 from wardcast.scoring.slice_batch import SliceBatch
 from wardcast.scoring.slices import SliceScope
-from wardcast.updater.engine.patient_update import BatchContext, PatientSnapshot, plan_update, update_patients
+from wardcast.updater.engine.patient_update import update_patients
+from wardcast.updater.engine.update_plan import BatchContext, PatientSnapshot, plan_update
 
 # Hourly slices, a horizon and a label lag of an hour each, and a revision every six hours.
 VERSION = source("pulse").first_version()

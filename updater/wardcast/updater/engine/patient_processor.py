@@ -1,7 +1,7 @@
 """Brings a group of patients up to date in the store: loads what each needs, updates them, and saves the results.
 
-The rules are in `patient_update`. This module holds the SQL around them, with one query for the whole
-group at each step. `Updater` calls it with the patients already locked.
+The rules are in `update_plan` and `patient_update`. This module holds the SQL around them, with one query for the
+whole group at each step. `Updater` calls it with the patients already locked.
 
 A patient's *checkpoint* says when they were last processed. A *slice* is one time step of their stay, and a *lesson* is
 a slice with its label, to train on. The `scope` says which slices get a recorded risk, and which give lessons.
@@ -23,14 +23,8 @@ from wardcast.store.records.slice_blocks import SliceBlock, pack_blocks
 from wardcast.store.registry.models import StoredModel
 from wardcast.updater.engine.attribution import PatientChange
 from wardcast.updater.engine.patient_cache import CachedPatient, PatientCache
-from wardcast.updater.engine.patient_update import (
-    BatchContext,
-    PatientSnapshot,
-    PatientUpdate,
-    UpdatePlan,
-    plan_update,
-    update_patients,
-)
+from wardcast.updater.engine.patient_update import PatientUpdate, update_patients
+from wardcast.updater.engine.update_plan import BatchContext, PatientSnapshot, UpdatePlan, plan_update
 from wardcast.versions.version import ModelVersion
 
 

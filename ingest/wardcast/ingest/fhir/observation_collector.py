@@ -25,7 +25,7 @@ from wardcast.ingest.fhir.elements import (
     Quantity,
     Reference,
 )
-from wardcast.ingest.fhir.resource_types.observation_fast_path import COMPLICATING_ELEMENTS
+from wardcast.ingest.fhir.resource_types.observation_fast_path import COMPLICATING_ELEMENTS, list_meaning_elements
 from wardcast.ingest.tables.rows import ROW_EVENT_PREFIX
 
 _Text = str | None
@@ -98,15 +98,7 @@ class ObservationCollector:
     def add(self, observation: Observation, place: int) -> None:
         """Add an Observation that has none of the `COMPLICATING_ELEMENTS`."""
         quantity = observation.value_quantity or _NO_QUANTITY
-        kind = (
-            observation.code,
-            observation.category,
-            observation.status,
-            quantity.system,
-            quantity.code,
-            quantity.unit,
-            quantity.comparator,
-        )
+        kind = list_meaning_elements(observation, quantity)
         occasion = observation.subject, observation.effective_date_time, observation.issued, observation.meta
         self.fields += (
             place,

@@ -16,6 +16,9 @@ from wardcast.store.migrations.slice_rows import move_slices_into_blocks
 revision = "0002"
 down_revision = "0001"
 
+_EXACT_TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+_ROW_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
 
 def upgrade() -> None:
     """Bring a store from the first schema to the second."""
@@ -52,9 +55,9 @@ def upgrade() -> None:
 def _store_lessons_in_blocks() -> None:
     op.create_table(
         "lesson_blocks",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", _ROW_ID, nullable=False),
         sa.Column("model", sa.Integer(), nullable=False),
-        sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("patient", _EXACT_TEXT, nullable=False),
         sa.Column("interval", sa.SmallInteger(), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("released", sa.Boolean(), nullable=False),
@@ -98,7 +101,7 @@ def _store_slices_in_blocks() -> None:
     op.create_table(
         "slice_blocks",
         sa.Column("model", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("patient", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("patient", _EXACT_TEXT, nullable=False),
         sa.Column("time", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.Column("first_time", sa.BigInteger(), nullable=False),
@@ -111,10 +114,9 @@ def _store_slices_in_blocks() -> None:
 
 
 def _add_key_runs() -> None:
-    row_id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
     op.create_table(
         "key_runs",
-        sa.Column("id", row_id, nullable=False),
+        sa.Column("id", _ROW_ID, nullable=False),
         sa.Column("model", sa.Integer(), nullable=False),
         sa.Column("node", sa.BigInteger(), nullable=False),
         sa.Column("key_count", sa.Integer(), nullable=False),
@@ -126,7 +128,7 @@ def _add_key_runs() -> None:
     op.create_index("key_runs_by_age", "key_runs", ["model", "id"])
     op.create_table(
         "key_pages",
-        sa.Column("id", row_id, autoincrement=False, nullable=False),
+        sa.Column("id", _ROW_ID, autoincrement=False, nullable=False),
         sa.Column("model", sa.Integer(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -141,7 +143,6 @@ def _add_block_labels() -> None:
 
 
 def _add_rollout_tables() -> None:
-    exact_text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     op.create_table(
         "unit_switches",
         sa.Column("name", sa.Text(), nullable=False),
@@ -150,15 +151,15 @@ def _add_rollout_tables() -> None:
     )
     op.create_table(
         "alert_baselines",
-        sa.Column("alert", exact_text, nullable=False),
+        sa.Column("alert", _EXACT_TEXT, nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("alert"),
     )
     op.create_table(
         "silent_alerts",
-        sa.Column("id", exact_text, nullable=False),
+        sa.Column("id", _EXACT_TEXT, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("patient", exact_text, nullable=False),
+        sa.Column("patient", _EXACT_TEXT, nullable=False),
         sa.Column("raised", sa.BigInteger(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -166,7 +167,7 @@ def _add_rollout_tables() -> None:
     op.create_index("silent_alerts_by_patient", "silent_alerts", ["patient"], unique=False)
     op.create_table(
         "enrolments",
-        sa.Column("patient", exact_text, nullable=False),
+        sa.Column("patient", _EXACT_TEXT, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("rollout", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("episode_start", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -174,12 +175,11 @@ def _add_rollout_tables() -> None:
         sa.Column("entered", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("patient", "name", "rollout", "episode_start"),
     )
-    patient_id = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     op.create_table(
         "chart_rows",
         sa.Column("destination", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("patient", patient_id, nullable=False),
+        sa.Column("patient", _EXACT_TEXT, nullable=False),
         sa.Column("code", sa.Text(), nullable=False),
         sa.Column("entry", sa.Text(), nullable=False),
         sa.Column("expires", sa.BigInteger(), nullable=False),
@@ -222,12 +222,11 @@ def _add_causes_to_dead_letters() -> None:
 
 
 def _add_site_file_tables() -> None:
-    exact_text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     op.create_table(
         "unmapped_events",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", _ROW_ID, nullable=False),
         sa.Column("key", sa.LargeBinary(), nullable=False),
-        sa.Column("mapping", exact_text, nullable=False),
+        sa.Column("mapping", _EXACT_TEXT, nullable=False),
         sa.Column("codes", sa.LargeBinary(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -238,13 +237,13 @@ def _add_site_file_tables() -> None:
         "unmapped_counts",
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("hour", sa.BigInteger(), autoincrement=False, nullable=False),
-        sa.Column("code", exact_text, nullable=False),
+        sa.Column("code", _EXACT_TEXT, nullable=False),
         sa.Column("total", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("kind", "hour", "code"),
     )
     op.create_table(
         "site_states",
-        sa.Column("process", exact_text, nullable=False),
+        sa.Column("process", _EXACT_TEXT, nullable=False),
         sa.Column("seen", sa.BigInteger(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("process"),

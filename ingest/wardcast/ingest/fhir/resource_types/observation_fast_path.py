@@ -11,11 +11,11 @@ The result is one *fact*: a model variable's value, with when it was measured (*
 from collections.abc import Callable
 from functools import lru_cache
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wardcast.errors import WardcastError
 from wardcast.ingest.fhir.content import IGNORED_STAGE_REASONS, ResourceContent, describe_unmapped_code, parse_status
-from wardcast.ingest.fhir.elements import CodeableConcept, Observation, Reference
+from wardcast.ingest.fhir.elements import CodeableConcept, Observation, Quantity, Reference
 from wardcast.ingest.fhir.references import EMPTY_RESOLVER
 from wardcast.ingest.fhir.resource_types.observation_values import ACCEPTED_COMPARATORS
 from wardcast.ingest.fhir.resource_types.observations import ObservationReader, read_result_times
@@ -64,6 +64,19 @@ def is_usable_id(resource_id: str) -> bool:
     return is_valid_id(resource_id) and not resource_id.startswith(FHIR_ID_PREFIX)
 
 
+def list_meaning_elements(observation: Observation, quantity: Quantity) -> tuple[Any, ...]:
+    """Return all that decides what an Observation's quantity means, as `ObservationFastPath.interpret` takes it."""
+    return (
+        observation.code,
+        observation.category,
+        observation.status,
+        quantity.system,
+        quantity.code,
+        quantity.unit,
+        quantity.comparator,
+    )
+
+
 class ObservationFastPath:
     """Reads simple numeric Observations from cached look-ups, and declines all others.
 
@@ -99,15 +112,7 @@ class ObservationFastPath:
         quantity = observation.value_quantity
         if not quantity or quantity.value is None:
             return None
-        meaning = self.interpret(
-            observation.code,
-            observation.category,
-            observation.status,
-            quantity.system,
-            quantity.code,
-            quantity.unit,
-            quantity.comparator,
-        )
+        meaning = self.interpret(*list_meaning_elements(observation, quantity))
         if not (meaning and meaning.variable_name):
             return None
         try:

@@ -6,11 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 from tests.support.feeds import fhir
 from tests.support.pipeline import MODELS
 from tests.support.processes import run, run_json
 from tests.support.sample_files import WET_GRASS_BIF
+from wardcast.cli.main import app
 from wardcast.versions.model import Model
 
 ROOT = Path(__file__).parents[3]
@@ -19,6 +21,15 @@ ROOT = Path(__file__).parents[3]
 def test_help_loads_no_heavy_library():
     code = "import sys, wardcast.cli.main; print({'numpy', 'sqlalchemy', 'litestar', 'pgmpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_every_command_and_parameter_has_help():
+    commands = [get_command(app)]
+    while commands:
+        command = commands.pop()
+        commands += getattr(command, "commands", {}).values()
+        assert command.help, command.name
+        assert not [parameter.name for parameter in command.params if not parameter.help], command.name
 
 
 def test_query_prints_posteriors_and_refuses_impossible_evidence(tmp_path):

@@ -162,9 +162,9 @@ def learn(
     tier: Annotated[
         list[str] | None, Option(metavar="A,B", help="No arc runs to an earlier tier. Repeat in order.")
     ] = None,
-    require: Annotated[list[str] | None, Option(metavar="PARENT:CHILD", help="Repeatable.")] = None,
-    forbid: Annotated[list[str] | None, Option(metavar="PARENT:CHILD", help="Repeatable.")] = None,
-    most_parents: Annotated[int, Option(min=1, max=20)] = 3,
+    require: Annotated[list[str] | None, Option(metavar="PARENT:CHILD", help="An arc to keep. Repeatable.")] = None,
+    forbid: Annotated[list[str] | None, Option(metavar="PARENT:CHILD", help="An arc to rule out. Repeatable.")] = None,
+    most_parents: Annotated[int, Option(min=1, max=20, help="How many parents a node may have.")] = 3,
     bootstrap: Annotated[int, Option(min=0, max=10_000, help="Resamples, for each arc's confidence.")] = 0,
     blanket: Annotated[bool, Option("--blanket", help="Keep only the target's Markov blanket.")] = False,
     ignore: IgnoredColumns = None,

@@ -112,7 +112,9 @@ def inputs(
     source: query_options.NetworkOrModel,
     target: query_options.Target,
     at_least: Annotated[float, Option(min=0, max=1, help="The accuracy or AUROC to keep.")],
-    measure: Annotated[AccuracyMeasure, Option(case_sensitive=False)] = AccuracyMeasure.ACCURACY,
+    measure: Annotated[
+        AccuracyMeasure, Option(case_sensitive=False, help="What --at-least measures.")
+    ] = AccuracyMeasure.ACCURACY,
     among: query_options.CandidateNodes = None,
     evidence: query_options.HardEvidence = None,
     as_json: options.Json = False,

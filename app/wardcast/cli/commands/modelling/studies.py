@@ -223,7 +223,9 @@ def two_level(
     files: options.Files,
     patients: Annotated[Path, Option(help="A table of the patients whose therapies are to be ranked.")],
     output: query_options.OutputFile,
-    classifier: Annotated[ClassifierName, Option(case_sensitive=False)] = "forest",
+    classifier: Annotated[
+        ClassifierName, Option(case_sensitive=False, help="The first level, which sorts patients by horizon.")
+    ] = "forest",
     oversample: Oversample = False,
     site: options.SiteFile = None,
     encoding: options.Encoding = None,

@@ -80,7 +80,7 @@ def list_letters(
 
 @app.command()
 def show(
-    letter_id: Annotated[str, Argument(metavar="ID")],
+    letter_id: Annotated[str, Argument(metavar="ID", help="As `list` gives it.")],
     store: options.StoreLocation,
     model: ModelName = None,
     as_json: options.Json = False,

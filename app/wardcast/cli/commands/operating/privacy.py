@@ -27,7 +27,7 @@ class ScopeChoice(StrEnum):
 
 def token(
     name: Annotated[str, Argument(help="Whose it is, for the audit trail.")],
-    scope: Annotated[list[ScopeChoice], Option(case_sensitive=False, help="Repeatable.")],
+    scope: Annotated[list[ScopeChoice], Option(case_sensitive=False, help="What it allows. Repeatable.")],
     lasts: Annotated[str | None, Option(help="Such as 90d. By default it does not expire.")] = None,
     as_json: options.Json = False,
 ) -> None:

@@ -29,7 +29,7 @@ _PORT_HELP = (
 
 
 def run(
-    service: Annotated[ServiceName, Argument()],
+    service: Annotated[ServiceName, Argument(help="Which service to run.")],
     store: options.StoreLocation,
     models: options.ModelNamesOrPaths = None,
     port: Annotated[int | None, Option(min=0, max=65535, envvar="WARDCAST_PORT", help=_PORT_HELP)] = None,

@@ -1,6 +1,7 @@
 """The embedded writer acknowledges nothing while commits fail, and knows when it is behind the clock."""
 
 import json
+import logging
 
 import pytest
 
@@ -43,3 +44,14 @@ def test_a_wall_clock_that_has_jumped_back_counts_as_behind(pipeline):
         assert not writer.is_behind()
         now[0] = fhir.at(0)
         assert writer.is_behind()
+
+
+def test_a_new_version_is_logged_with_its_models_name(pipeline, caplog):
+    caplog.set_level(logging.INFO, "wardcast")
+    run = pipeline()
+    run.tick(25)
+    run.send([*fhir.admitted(30), *fhir.admitted(9, "ill"), fhir.sepsis(8, who="ill")], 30.1)
+    later = run.reader.read(json.dumps(fhir.measured("heart_rate", 80, 49)).encode(), "test")
+    with LiveWriter(run.updater, None, 20_000) as writer:
+        writer.submit(list(later), []).result()
+    assert "Version 2 of icu-sepsis is in service." in caplog.messages

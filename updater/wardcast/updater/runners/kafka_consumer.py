@@ -55,7 +55,7 @@ class FactsConsumer:
             version_before = updater.version.number
             stopped_short = self._commit(batch)
             if updater.version.number != version_before:
-                log.info("Model version %d is in service.", updater.version.number)
+                log.info("Version %d of %s is in service.", updater.version.number, updater.version.model.name)
             elif not (stopped_short and updater.clock > clock_before):
                 break
             batch = batch.next_empty_batch()

@@ -141,6 +141,6 @@ class LiveWriter:
             if connection:
                 unmapped_events.save(connection, unmapped)
         if updater.version.number != version_before:
-            log.info("Model version %d is in service.", updater.version.number)
+            log.info("Version %d of %s is in service.", updater.version.number, updater.version.model.name)
         record_commit_metrics(updater, arrivals)
         return accepted

@@ -139,6 +139,19 @@ def report_progress(stage: str, done: int = 0, total: int = 0) -> None:
         display.position = _Position(stage, done, total)
 
 
+@contextmanager
+def report_stage(stage: str) -> Iterator[None]:
+    """Show a stage for the length of the block, and then the one that it interrupted."""
+    display = _current_display.get()
+    interrupted = display.position if display else None
+    report_progress(stage)
+    try:
+        yield
+    finally:
+        if interrupted:
+            report_progress(*interrupted)
+
+
 def end_progress() -> None:
     """Show no more progress. It is for work that goes on until it is stopped, once that has started."""
     if display := _current_display.get():

@@ -9,6 +9,8 @@ import sys
 from contextlib import redirect_stderr
 from queue import SimpleQueue
 
+import pytest
+
 from wardcast.progress import report_progress, show_progress
 
 PATIENCE_SECONDS = 60
@@ -17,11 +19,13 @@ WAITING_COMMAND = """
 import sys
 from wardcast.cli.main import app, main
 from wardcast.cli.output import print_json
+from wardcast.service.logs import start_logging
 
 @app.command()
 def wait():
+    {first_line}
     sys.stdin.read()
-    print_json({"waited": True})
+    print_json(dict(waited=True))
 
 sys.argv = ["wardcast", "wait"]
 main()
@@ -74,9 +78,14 @@ def test_a_terminal_gets_one_line_that_is_erased_at_the_end():
     assert erasure.isspace() and b"\n" not in shown
 
 
-def test_a_new_command_shows_progress_and_its_json_stays_whole():
+@pytest.mark.parametrize(
+    ("first_line", "is_service"), [("pass", False), ("start_logging()", False), ("start_logging('serve')", True)]
+)
+def test_a_new_command_shows_bare_progress_unless_it_is_a_service_and_its_json_stays_whole(first_line, is_service):
     pipe = subprocess.PIPE
-    with subprocess.Popen([sys.executable, "-c", WAITING_COMMAND], stdin=pipe, stdout=pipe, stderr=pipe) as command:
-        assert command.stderr.readline().startswith(b"Working (0:")
+    code = WAITING_COMMAND.format(first_line=first_line)
+    with subprocess.Popen([sys.executable, "-c", code], stdin=pipe, stdout=pipe, stderr=pipe, text=True) as command:
+        line = command.stderr.readline()
         output, _ = command.communicate()
+    assert (json.loads(line)["message"] if is_service else line).startswith("Working (0:")
     assert json.loads(output) == {"waited": True}

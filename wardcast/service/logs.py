@@ -32,6 +32,11 @@ def start_logging(service: str | None = None) -> None:
     silence_kafka_loggers()
 
 
+def is_logging_json() -> bool:
+    """Return whether `start_logging` has started a service's log."""
+    return any(isinstance(handler.formatter, _JsonFormatter) for handler in logging.getLogger().handlers)
+
+
 def silence_kafka_loggers() -> None:
     """Turn off the logs of the Kafka client libraries.
 

@@ -15,6 +15,7 @@ from sqlalchemy import URL, Connection, Engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from wardcast.errors import WardcastError
+from wardcast.progress import report_stage
 from wardcast.store.sql import locks, postgres, schema, sqlite
 from wardcast.store.sql.bulk import checksum
 from wardcast.store.sql.locks import LockKey
@@ -196,7 +197,8 @@ def _prepare_tables(store: Store, engine: Engine, path_or_url: Path | URL, updat
     if revision is None and engine.dialect.name == "sqlite":
         sqlite.enable_wal(engine)
     if migrating and revision != schema.known_revisions()[0]:
-        _migrate(store, path_or_url, updating)
+        with report_stage("Upgrading the store" if revision else "Creating the store"):
+            _migrate(store, path_or_url, updating)
 
 
 def _migrate(store: Store, path_or_url: Path | URL, updating: bool) -> None:

@@ -1,12 +1,12 @@
 """Gives every command a display of its progress, which makes way for whatever the command prints."""
 
-import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO, cast
 
 from wardcast.progress import progress_logger, show_progress
+from wardcast.service.logs import is_logging_json
 
 
 @contextmanager
@@ -21,8 +21,8 @@ def show_command_progress() -> Iterator[None]:
 
 
 def _write_line(line: str) -> None:
-    """Write to the command's log if it has started one, so that a service's lines are all JSON."""
-    if logging.getLogger().handlers and progress_logger.isEnabledFor(logging.INFO):
+    """Write a bare line on standard error or, in a service, an entry in its log, whose lines must all be JSON."""
+    if is_logging_json():
         progress_logger.info("%s", line)
     else:
         sys.stderr.write(f"{line}\n")

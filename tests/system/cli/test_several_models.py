@@ -9,7 +9,9 @@ from typer.testing import CliRunner
 
 from tests.support.feeds import fhir
 from tests.support.processes import run_json
+from wardcast.app.workflows.replay_files import replay_files
 from wardcast.cli.main import app
+from wardcast.progress import show_progress
 
 
 def test_replay_runs_every_model_and_serve_warns_of_one_left_out(tmp_path, server):
@@ -27,6 +29,19 @@ def test_replay_runs_every_model_and_serve_warns_of_one_left_out(tmp_path, serve
     log = server("serve", "--model", "icu-kidney", *store, "--clock", "events").log()
     assert "also holds icu-sepsis" in log
     assert "also holds icu-kidney" not in log
+
+
+def test_a_replays_progress_names_the_model_in_hand(tmp_path):
+    events = fhir.write(tmp_path / "events.ndjson", fhir.admitted(4))
+    stages = set()
+    with show_progress() as display:
+        replay_files(
+            ["icu-sepsis", "icu-kidney"],
+            [events],
+            str(tmp_path / "ward.db"),
+            predictions=lambda _: stages.add(display.position.stage),
+        )
+    assert stages >= {"Assessing icu-sepsis", "Assessing icu-kidney"}
 
 
 def single_valued_options(command, path=()):

@@ -9,10 +9,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import inspect
+from sqlalchemy import Engine, event, inspect
 
 from tests.support.released.first_schema import create_first_schema
 from wardcast.errors import WardcastError
+from wardcast.progress import show_progress
 from wardcast.records.events import DeadLetter
 from wardcast.records.refusal_causes import list_causes
 from wardcast.store import migrations
@@ -34,6 +35,22 @@ def assert_a_failed_upgrade_changes_nothing(url):
 def test_the_files_names_give_the_schemas_in_alembics_order():
     scripts = ScriptDirectory(Path(migrations.__file__).parent).walk_revisions()
     assert schema.known_revisions() == [script.revision for script in scripts]
+
+
+def test_an_upgrade_shows_as_a_stage_of_the_work_that_opened_the_store(tmp_path):
+    url = f"sqlite:///{tmp_path}/ward.db"
+    create_first_schema(url)
+    stages = set()
+
+    def note_stage(_connection, _cursor, statement, *_):
+        if "CREATE TABLE" in statement:
+            stages.add(display.position.stage)
+
+    with show_progress("Starting") as display, ExitStack() as stack:
+        event.listen(Engine, "before_cursor_execute", note_stage)
+        stack.callback(event.remove, Engine, "before_cursor_execute", note_stage)
+        stack.enter_context(open_store(url))
+        assert (stages, display.position.stage) == ({"Upgrading the store"}, "Starting")
 
 
 def test_a_failed_upgrade_changes_nothing_in_sqlite(tmp_path):

@@ -51,7 +51,7 @@ class ReplayWorkflow:
         updater = Updater(self.store, stored, self.mode)
         applied_before = self._start_or_resume(updater, spool)
         self._replay(updater, spool, applied_before)
-        report_progress("Assessing")
+        report_progress(f"Assessing {stored.model.name}")
         assessment = self._assess(stored, updater.clock)
         seconds = time.perf_counter() - began
         share_of_this_run = 1 - applied_before / max(spool.resource_count, 1)
@@ -93,6 +93,7 @@ class ReplayWorkflow:
         tracker = CalibrationTracker(self.store, updater.stored_model, learning_is_off=self.mode.frozen)
         revision_period = updater.stored_model.model.spec.learning.revise_every
         monitored_period = updater.clock // revision_period
+        stage = f"Replaying {updater.stored_model.model.name}"
 
         def finish_batch(applied_count: int) -> None:
             nonlocal monitored_period
@@ -104,9 +105,9 @@ class ReplayWorkflow:
                     if self.relearns:
                         relearn_during_replay(self.store, connection, updater.stored_model)
                         updater.reload()
-            report_progress("Replaying", applied_count, spool.resource_count)
+            report_progress(stage, applied_count, spool.resource_count)
 
-        report_progress("Replaying", applied_before, spool.resource_count)
+        report_progress(stage, applied_before, spool.resource_count)
         replay_resources(
             updater,
             spool.batches_in_time_order(applied_before),

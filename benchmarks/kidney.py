@@ -22,6 +22,7 @@ from benchmarks.harness.processes import run_wardcast
 from benchmarks.harness.stays import LAST_HOUR, TEST_FOLDS, TRAINING_FOLDS
 from benchmarks.harness.workspace import Workspace, delete_store
 from tests.support.oracles.kdigo import onset_hour
+from tests.support.spools import spool_files
 from wardcast.arrays import Floats, Mask
 from wardcast.evaluation.performance import measure_performance
 from wardcast.features.episodes import find_episodes
@@ -30,10 +31,7 @@ from wardcast.features.layout import Layout
 from wardcast.features.node_values import NodeValueCalculator
 from wardcast.features.slice_runs import SliceRun
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files.chunks import read_files
-from wardcast.ingest.files.listing import find_files
 from wardcast.ingest.files.physionet import find_stays
-from wardcast.ingest.files.spool import open_spool
 from wardcast.records.times import HOUR, NEVER
 from wardcast.shipped import load_model_source
 from wardcast.store.database import open_store
@@ -61,7 +59,7 @@ def read_hours(events_file: Path, onset_hours: OnsetHours) -> KidneyHours:
     calculator = NodeValueCalculator(LAYOUT)
     keys = []
     node_values = []
-    with open_spool(read_files(EventReader(LAYOUT), find_files([events_file]), lambda *_: None)) as spool:
+    with spool_files(EventReader(LAYOUT), events_file) as spool:
         for patient_id, patient_facts in spool.facts_by_patient(LAYOUT.spec):
             facts = facts_to_array(LAYOUT, patient_facts)
             [episode] = find_episodes(LAYOUT, facts, spool.last_known + 1)

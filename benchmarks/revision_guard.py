@@ -23,14 +23,14 @@ from msgspec.structs import replace
 
 from benchmarks.harness.markdown import format_table
 from benchmarks.harness.workspace import Workspace, delete_store
+from tests.support.spools import spool_files
 from wardcast import shipped
 from wardcast.app.demo import drift_demo
 from wardcast.evaluation.gate import compute_log_likelihoods
 from wardcast.features.batches import LessonBatch
 from wardcast.features.layout import Layout
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files.chunks import read_chunk, read_files
-from wardcast.ingest.files.listing import find_files
+from wardcast.ingest.files.chunks import read_chunk
 from wardcast.ingest.files.spool import Spool, open_spool
 from wardcast.records.events import Event
 from wardcast.records.facts import DATED, Fact
@@ -303,9 +303,9 @@ def measure_ward(workspace: Workspace, seeds: Iterable[int]) -> None:
 
 def measure_hospital(workspace: Workspace, hospital: str, fault_days: Sequence[int]) -> None:
     """Print the figures for the PhysioNet 2019 stays of one hospital's fold 1."""
-    files = find_files([workspace.events_file(hospital, "1")])
+    events_file = workspace.events_file(hospital, "1")
     counts = FeedResults()
-    with open_spool(read_files(EventReader(Layout(SEPSIS.spec)), files, lambda *_: None)) as spool:
+    with spool_files(EventReader(Layout(SEPSIS.spec)), events_file) as spool:
         results = run_feed(workspace, SEPSIS, spool, counts, fault_days)
     print(f"Hospital {hospital}: {counts}\n\n{format_faults(f'hospital {hospital}', [results])}\n", flush=True)
 

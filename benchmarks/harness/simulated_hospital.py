@@ -19,6 +19,7 @@ from wardcast.records.facts import DATED, Fact, end_fact_name
 from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.resources import Resource, ResourceStatus, ResourceVersion
 from wardcast.records.times import ALWAYS, DAY, HOUR, YEAR
+from wardcast.scoring.slices import list_slices
 from wardcast.store.database import open_store
 from wardcast.store.learning import holds
 from wardcast.store.records import slices
@@ -119,7 +120,9 @@ def replay_stays(stays: list[SimulatedStay], store_path: Path) -> ServedRounds:
         with store.read() as connection:
             hold_count = len(holds.list_active(connection, stored.id))
             logs = {
-                (who, closed.time): closed.prediction_log for who, closed in slices.stream_all(connection, stored.id)
+                (patient_id, closed.time): closed.prediction_log
+                for batch in slices.stream_batches(connection, stored)
+                for patient_id, closed in list_slices(batch)
             }
 
     rows = []

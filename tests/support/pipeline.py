@@ -9,12 +9,11 @@ from functools import cache
 from pathlib import Path
 
 from tests.support.feeds.fhir import at, encoded
+from tests.support.spools import spool_files
 from tests.support.stored_lessons import load_lesson_rows
+from tests.support.stored_slices import load_slices
 from wardcast import shipped
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files.chunks import read_files
-from wardcast.ingest.files.listing import find_files
-from wardcast.ingest.files.spool import open_spool
 from wardcast.ingest.items import refusal_of, resources_of
 from wardcast.ingest.mapping.site_file import DEFAULT_SITE
 from wardcast.records.times import ALWAYS, HOUR
@@ -24,7 +23,7 @@ from wardcast.spec.loading import parse_spec
 from wardcast.store.caching.cache import LocalCache
 from wardcast.store.database import open_store
 from wardcast.store.learning import holds, lessons
-from wardcast.store.records import patient_records, slices
+from wardcast.store.records import patient_records
 from wardcast.updater.engine.core import Updater, UpdaterMode
 from wardcast.updater.lifecycle.registration import register_model
 from wardcast.updater.runners.replay import replay_resources
@@ -106,7 +105,7 @@ class Pipeline(ExitStack):
 
     def send_files(self, *paths):
         """Replay some files in order of time, as `wardcast replay` does."""
-        with open_spool(read_files(self.reader, find_files(paths), lambda *_: None)) as spool:
+        with spool_files(self.reader, *paths) as spool:
             stream = spool.batches_in_time_order()
             replay_resources(self.updater, stream, spool.correction_times, spool.digest, 0, spool.last_known)
 
@@ -143,7 +142,7 @@ class Pipeline(ExitStack):
     def slices(self):
         """Return every stored slice, by (patient, end time)."""
         with self.store.read() as connection:
-            return {(who, closed.time): closed for who, closed in slices.stream_all(connection, self.stored.id)}
+            return {(who, closed.time): closed for who, closed in load_slices(connection, self.stored.id)}
 
     def findings(self):
         """Return the findings of every slice that has them, by (patient, end time)."""

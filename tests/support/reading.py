@@ -4,12 +4,13 @@ from functools import cache
 
 from tests.support.feeds.fhir import at, encoded
 from tests.support.pipeline import source
+from tests.support.spools import spool_files
 from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.layout import Layout
 from wardcast.ingest.checks.dry_run import build_check_report
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files import chunks, input_files
+from wardcast.ingest.files import chunks
 from wardcast.ingest.files.spool import open_spool
 from wardcast.ingest.mapping.codes import MEDICATION_RESOURCE_TYPES
 from wardcast.ingest.mapping.site_file import DEFAULT_SITE, Site
@@ -32,8 +33,7 @@ def site(**keys):
 def checked(*paths, model="icu-sepsis", local=DEFAULT_SITE, encoding=None):
     """Return the report of `wardcast check` on some files or folders, with `local` as the site file."""
     reader = EventReader(layout(model), local, MappingSurvey())
-    files = input_files.find_files(paths)
-    with open_spool(chunks.read_files(reader, files, lambda *_: None, encoding)) as spool:
+    with spool_files(reader, *paths, encoding=encoding) as spool:
         return build_check_report(reader, spool)
 
 

@@ -7,13 +7,11 @@ import pytest
 from tests.support.feeds import fhir, hl7
 from tests.support.pipeline import edited
 from tests.support.reading import Read, hours, layout, site
+from tests.support.spools import spool_files
 from wardcast.errors import WardcastError
 from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files.chunks import read_files
-from wardcast.ingest.files.listing import find_files
-from wardcast.ingest.files.spool import open_spool
 
 MODEL = "ward-deterioration"
 SHOCKED = {"heart_rate": 135, "systolic_bp": 75}
@@ -60,7 +58,7 @@ def from_events(*events, now=500, **options):
 
 def from_files(folder):
     reader = EventReader(layout(MODEL))
-    with open_spool(read_files(reader, find_files([folder]), lambda *_: None)) as spool:
+    with spool_files(reader, folder) as spool:
         assert not list(spool.refusals())
         [(_, facts)] = spool.facts_by_patient(layout(MODEL).spec)
     return summarise(find_episodes(layout(MODEL), facts_to_array(layout(MODEL), facts), fhir.at(500)))

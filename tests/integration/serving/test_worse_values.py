@@ -21,14 +21,12 @@ from litestar.testing import TestClient
 from tests.support.contrary_learning import revise_contrarily
 from tests.support.feeds import fhir
 from tests.support.pipeline import edited, source
+from tests.support.spools import spool_files
 from wardcast import shipped
 from wardcast.app.wiring.embedded import start_embedded
 from wardcast.evaluation.logistic import logit
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files.chunks import read_files
-from wardcast.ingest.files.listing import find_files
 from wardcast.ingest.files.physionet import PhysioNetStay, stream_fhir_events
-from wardcast.ingest.files.spool import open_spool
 from wardcast.ingest.mapping.site_file import DEFAULT_SITE
 from wardcast.records.horizons import format_horizon
 from wardcast.records.times import DAY, HOUR, MINUTE, format_instant
@@ -153,7 +151,7 @@ def read_cohort(model, path, folder):
     headings, *rows = path.read_text().splitlines(keepends=True)
     head.write_text("".join([headings, *[row for row in rows if ",CHOL," not in row][:PATIENTS_OF_EACH_KIND]]))
     facts = defaultdict(dict)
-    with open_spool(read_files(EventReader(model.layout, DEFAULT_SITE), find_files([head]), lambda *_: None)) as spool:
+    with spool_files(EventReader(model.layout, DEFAULT_SITE), head) as spool:
         for batch in spool.batches_in_time_order():
             for resource in batch.to_resources():
                 facts[resource.patient] |= {fact.variable: fact for fact in resource.facts}

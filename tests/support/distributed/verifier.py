@@ -10,13 +10,14 @@ import numpy as np
 from sqlalchemy import select
 
 from tests.support.stored_lessons import load_lesson_rows
+from tests.support.stored_slices import load_slices
 from wardcast.records.resource_batch import join_digests
 from wardcast.service.kafka.topics import open_topic_admin
 from wardcast.store import tables
 from wardcast.store.database import open_store
 from wardcast.store.feeds import dead_letters
 from wardcast.store.feeds.partitions import TopicKind
-from wardcast.store.records import key_runs, patients, resource_blocks, slices
+from wardcast.store.records import key_runs, patients, resource_blocks
 from wardcast.store.registry import models, versions
 
 
@@ -115,7 +116,7 @@ def _count_resources(connection, model_id):
 
 
 def _count_findings(connection, model_id):
-    all_slices = slices.stream_all(connection, model_id)
+    all_slices = load_slices(connection, model_id)
     return Counter((patient, closed.time, closed.findings) for patient, closed in all_slices if closed.findings)
 
 

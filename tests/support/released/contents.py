@@ -9,8 +9,8 @@ import msgspec
 from sqlalchemy import create_engine, text
 
 from tests.support.stored_lessons import load_lesson_rows
+from tests.support.stored_slices import load_slices
 from wardcast.store.database import open_store
-from wardcast.store.records import slices
 from wardcast.store.registry import models
 
 _PREDICTION_LOG_POSITION = 6
@@ -79,7 +79,7 @@ def read_current(location: str, model_name: str) -> Contents:
     """Read a store through today's code, given its path or URL."""
     with open_store(location) as store, store.read() as connection:
         stored = models.load_by_name(connection, model_name)
-        records = {(patient, row.time): row.prediction_log for patient, row in slices.stream_all(connection, stored.id)}
+        records = {(patient, row.time): row.prediction_log for patient, row in load_slices(connection, stored.id)}
         lessons = [LessonRow(*attrgetter(*LessonRow._fields)(row)) for row in load_lesson_rows(connection, stored)]
     recorded_risks = {
         key: RecordedRisk(record.version, record.status, record.risks, record.credible_bounds)

@@ -16,10 +16,8 @@ from tests.support.feeds import fhir
 from tests.support.feeds.worlds import known
 from tests.support.pipeline import MODELS, Pipeline, source
 from tests.support.processes import COMMAND, environment, run, run_json, wait_for
+from tests.support.spools import spool_files
 from wardcast import shipped
-from wardcast.ingest.files.chunks import read_files
-from wardcast.ingest.files.listing import find_files
-from wardcast.ingest.files.spool import open_spool
 from wardcast.monitoring.calibration_tracker import CalibrationTracker
 from wardcast.records.resource_batch import ResourceBatch
 from wardcast.records.times import DAY
@@ -194,7 +192,7 @@ def test_a_replay_reports_the_alarms_that_the_live_service_raises(drifted, pipel
     folder, summary = drifted
     live = pipeline("pulse")
     tracker = CalibrationTracker(live.store, live.stored)
-    with open_spool(read_files(live.reader, find_files([folder / "ward.ndjson"]), lambda *_: None)) as spool:
+    with spool_files(live.reader, folder / "ward.ndjson") as spool:
         resources = ResourceBatch.concatenate(spool.batches_in_time_order()).to_resources()
         for known_time, simultaneous in groupby(resources, key=lambda resource: resource.known_time_range()[0]):
             live.updater.apply(list(simultaneous), known_time)

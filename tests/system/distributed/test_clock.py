@@ -9,9 +9,9 @@ from tests.support.distributed.verifier import StoreSnapshot
 from tests.support.feeds import fhir
 from tests.support.feeds.worlds import known
 from tests.support.processes import wait_for
+from tests.support.stored_slices import load_slices
 from wardcast.records.times import HOUR, wall_clock_time
 from wardcast.service.kafka.publisher import OutgoingMessage
-from wardcast.store.records import slices
 
 
 def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluster):
@@ -61,9 +61,7 @@ def test_a_days_backlog_with_an_outcome_in_it_is_never_read_as_no_outcome(cluste
     }
     assert labels == {(hour, int(hour >= 8)): 1 for hour in range(1, 14)}  # so none was released and taken back
     with stack.store.read() as connection:
-        recorded = [
-            stored_slice.time for _, stored_slice in slices.stream_all(connection, 1) if stored_slice.prediction_log
-        ]
+        recorded = [stored_slice.time for _, stored_slice in load_slices(connection, 1) if stored_slice.prediction_log]
     assert not [time for time in recorded if time < fhir.at(40)]  # nothing was served meanwhile
     wait_for(lambda: serving.http.get("/patients/ill/risk").json()["status"] == "not_at_risk")
     assert stack.run("lessons", "status")["holds"] == []

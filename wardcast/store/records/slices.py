@@ -112,7 +112,10 @@ def stream_batches_between(connection: Connection, stored: StoredModel, since: i
 
 def stream_batches(connection: Connection, stored: StoredModel) -> Iterator[SliceBatch]:
     """Yield every slice, in order of patient id and then of time. Each batch has all the slices of its patients."""
-    return _stream_whole_patients(connection, stored.id, SliceWidths.for_model(stored.model))
+    widths = SliceWidths.for_model(stored.model)
+    query = select(_block.patient, _block.content, _block.slice_count).where(_block.model == stored.id)
+    for rows in _group_whole_patients(stream_rows(connection, query.order_by(_block.patient, _block.time))):
+        yield unpack_blocks(rows, widths)
 
 
 # Reading objects.
@@ -135,12 +138,6 @@ def find_at(connection: Connection, model_id: int, patient_id: str, time: int) -
     """Return the patient's slice that ends exactly at a time, if there is one."""
     batch = unpack_blocks(_select_blocks(connection, model_id, [(patient_id, time, time)]), SliceWidths())
     return next((closed for _, closed in list_slices(batch.select(batch["time"] == time))), None)
-
-
-def stream_all(connection: Connection, model_id: int) -> Iterator[tuple[str, Slice]]:
-    """Yield (patient id, slice) for every slice, in order of patient and then of time."""
-    for batch in _stream_whole_patients(connection, model_id, SliceWidths()):
-        yield from list_slices(batch)
 
 
 # Reading only times.
@@ -206,12 +203,6 @@ def _select_blocks(connection: Connection, model_id: int, spans: Collection[Pati
         with_time_range=True,
         first_time_column="first_time",
     )
-
-
-def _stream_whole_patients(connection: Connection, model_id: int, least: SliceWidths) -> Iterator[SliceBatch]:
-    query = select(_block.patient, _block.content, _block.slice_count).where(_block.model == model_id)
-    for rows in _group_whole_patients(stream_rows(connection, query.order_by(_block.patient, _block.time))):
-        yield unpack_blocks(rows, least)
 
 
 def _group_whole_patients(rows: Iterable[Sequence[Any]]) -> Iterator[list[tuple[str, bytes]]]:

@@ -46,13 +46,6 @@ class EventChunk(NamedTuple):
     skipped_files: Sequence[SkippedFile] = ()
 
 
-def read_files(
-    reader: EventReader, files: Sequence[ListedFile], progress: ReportProgress, encoding: str | None = None
-) -> Iterator[EventChunk]:
-    """Yield the files' chunks in order, for one model."""
-    return (chunk for [chunk] in read_files_for_models([reader], files, progress, encoding, [NEVER]))
-
-
 def read_files_for_models(
     readers: Sequence[EventReader],
     files: Sequence[ListedFile],

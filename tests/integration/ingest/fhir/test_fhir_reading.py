@@ -12,11 +12,12 @@ from tests.support.feeds.arbitrary_json import JSON_VALUES
 from tests.support.feeds.fhir import at, bundle, coded, measured, patient, sepsis, stamp, stay, without
 from tests.support.pipeline import source
 from tests.support.reading import Read
+from tests.support.spools import spool_files
 from wardcast.features.layout import Layout
 from wardcast.ingest import event_splitting
 from wardcast.ingest.checks.dry_run import build_check_report
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files import chunks, input_files
+from wardcast.ingest.files import chunks
 from wardcast.ingest.files.spool import open_spool
 from wardcast.ingest.items import CompositeItem, IgnoredItem, refusal_of
 from wardcast.ingest.spooling.second_process import SecondProcess
@@ -37,7 +38,7 @@ def values(event):
 
 
 def checked(path):
-    with open_spool(chunks.read_files(READER, input_files.find_files([path]), lambda *_: None)) as spool:
+    with spool_files(READER, path) as spool:
         return {
             key: value
             for key, value in build_check_report(READER, spool).items()

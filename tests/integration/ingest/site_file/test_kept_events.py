@@ -12,6 +12,7 @@ from tests.support.pipeline import source
 from tests.support.processes import wait_for
 from tests.support.reading import site
 from tests.support.store_search import sizes, tables_naming
+from tests.support.stored_slices import load_slices
 from wardcast.app.wiring.embedded import start_embedded
 from wardcast.ingest.mapping.site_file import DEFAULT_SITE
 from wardcast.ingest.tables.rows import TableRow, encode_row
@@ -23,7 +24,7 @@ from wardcast.service.settings import Settings
 from wardcast.store.alerting import alerts
 from wardcast.store.caching.cache import NoCache
 from wardcast.store.feeds import unmapped_events
-from wardcast.store.records import patient_records, slices
+from wardcast.store.records import patient_records
 from wardcast.updater.lifecycle.alert_switches import set_alerting
 from wardcast.updater.privacy.erasure import erase_patient, lift_erasure_block
 from wardcast.updater.privacy.retention import apply_retention
@@ -182,7 +183,7 @@ def test_treatments_are_kept_once_for_all_models_and_recovered_after_a_restart(t
 def test_recovery_rewrites_no_recorded_risk_and_alerts_only_for_the_present(tmp_path):
     def load_recorded_risks():
         with ward.store.read() as connection:
-            closed = slices.stream_all(connection, ward.updater.stored_model.id)
+            closed = load_slices(connection, ward.updater.stored_model.id)
             return {(who, step.time): step.prediction_log for who, step in closed if step.prediction_log}
 
     with serving(tmp_path / "s.db", models=("pulse",)) as ward:

@@ -5,11 +5,9 @@ import pandas as pd
 import pytest
 
 from tests.support.pipeline import source
+from tests.support.spools import spool_files
 from wardcast.features.discretisation import ELIGIBLE
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files.chunks import read_files
-from wardcast.ingest.files.listing import find_files
-from wardcast.ingest.files.spool import open_spool
 from wardcast.records.times import HOUR, NEVER, to_instant
 from wardcast.scoring.scored_runs import score_runs
 from wardcast.studies.episodes import find_study_episodes
@@ -33,7 +31,7 @@ def episodes(data, version, tmp_path_factory):
     tables = [data / "clif-demo" / f"clif_{name}.parquet" for name in ("patient", "hospitalization", "adt")]
     tables.append(tmp_path_factory.mktemp("clif") / "clif_vitals.parquet")
     read_table(data, "vitals").query("vital_category in ['heart_rate', 'spo2']").to_parquet(tables[-1])  # for speed
-    with open_spool(read_files(EventReader(layout), find_files(tables), lambda *_: None)) as spool:
+    with spool_files(EventReader(layout), *tables) as spool:
         return find_study_episodes(layout, spool.facts_by_patient(layout.spec), AFTER_ALL_STAYS)[0]
 
 

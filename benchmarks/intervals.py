@@ -24,11 +24,11 @@ from benchmarks.harness.stays import (
 )
 from benchmarks.harness.workspace import Workspace
 from wardcast.arrays import Ints, States
-from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import FeatureBatch, LessonBatch
 from wardcast.features.episodes import find_episodes
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.slice_runs import find_slice_runs
+from wardcast.log_odds import logit
 from wardcast.predictors.credible_intervals import predict_with_intervals
 from wardcast.records.times import ALWAYS, HOUR
 from wardcast.scoring.scored_runs import score_runs

@@ -22,6 +22,7 @@ from wardcast.bayes.evidence import (
 )
 from wardcast.bayes.graphs.influence_paths import InfluencePath, InfluencePathFinder
 from wardcast.errors import WardcastError
+from wardcast.log_odds import logit
 from wardcast.phrases import join_phrases
 
 CONFLICT_LOG_ODDS = log(1.5)
@@ -87,12 +88,6 @@ class Explanation:
     summary: str
 
 
-def log_odds(probabilities: Floats) -> Floats:
-    """Turn probabilities into log odds. Certainty is cut off at odds of 10¹², so that differences stay finite."""
-    clipped = np.clip(probabilities, 1e-12, 1 - 1e-12)
-    return np.log(clipped / (1 - clipped))
-
-
 def opposes_net_effect(contribution: float, total: float) -> bool:
     """Say whether a contribution, in log odds, is large and has the opposite sign to the total of them all."""
     return contribution * total < 0 and abs(contribution) >= CONFLICT_LOG_ODDS
@@ -137,7 +132,7 @@ def explain(network: Network, target: str, evidence: Evidence, groups: FindingGr
     first_without_row = 2
     first_alone_row = first_without_row + len(groups)
     probability, baseline = probabilities[:first_without_row].tolist()
-    logits = log_odds(probabilities)
+    logits = logit(probabilities)
     full_logit, baseline_logit = logits[:first_without_row]
     net_effect = float(full_logit - baseline_logit)
     conflict = float(log_evidence[first_alone_row:].sum() - log_evidence[0])
@@ -213,7 +208,7 @@ def changes(
         restored = {member: before[member] for member in members if member in before}
         undone.append({**drop_evidence(after, *members), **restored})
     probabilities, _ = _query_cases(network, target, [after, *undone])
-    after_logit, *undone_logits = log_odds(probabilities)
+    after_logit, *undone_logits = logit(probabilities)
     finding_changes = [
         FindingChange(
             name=name,

@@ -10,8 +10,9 @@ from enum import StrEnum
 import numpy as np
 
 from wardcast.arrays import Floats, Ints, States
-from wardcast.evaluation.logistic import expit, gradient_and_hessian, logit
+from wardcast.evaluation.logistic import gradient_and_hessian
 from wardcast.evaluation.performance import MetricEstimate, fit_calibration_line
+from wardcast.log_odds import expit, logit
 
 MIN_PATIENTS_PER_CLASS = 10
 """With fewer patients who had the outcome, or fewer who had a row without it, nothing is judged."""

@@ -1,24 +1,12 @@
-"""The pieces of a logistic regression by Newton's method. SciPy has the first two, but takes a second to import."""
+"""The pieces of a logistic regression by Newton's method."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import Floats
+from wardcast.log_odds import expit
 
 _MAX_LOG_ODDS_CHANGE = 3.0
-
-
-def expit(log_odds: Floats) -> Floats:
-    """Turn log odds into probabilities."""
-    with np.errstate(over="ignore"):  # infinite odds against give 0, as they should
-        probabilities: Floats = 1 / (1 + np.exp(-log_odds))
-    return probabilities
-
-
-def logit(probabilities: Floats) -> Floats:
-    """Turn probabilities into log odds. They are kept 1e-12 away from 0 and 1, so the result is finite."""
-    clipped = np.clip(probabilities, 1e-12, 1 - 1e-12)
-    return np.log(clipped / (1 - clipped))
 
 
 def gradient_and_hessian(

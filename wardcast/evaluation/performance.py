@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wardcast.arrays import Floats, Ints
-from wardcast.evaluation.logistic import damp_newton_step, gradient_and_hessian, logit
+from wardcast.evaluation.logistic import damp_newton_step, gradient_and_hessian
+from wardcast.log_odds import logit
 
 _MAX_NEWTON_STEPS = 200
 _CONVERGED_STEP = 1e-8

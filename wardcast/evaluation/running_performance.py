@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from wardcast.arrays import Floats, Ints
-from wardcast.evaluation.logistic import expit, logit
 from wardcast.evaluation.performance import MetricEstimate, measure_performance
+from wardcast.log_odds import expit, logit
 
 PATIENT_GROUPS = 40
 _T_QUANTILE = 2.023  # Student's, at 97.5% with one degree of freedom fewer than there are groups

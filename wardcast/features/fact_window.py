@@ -54,7 +54,7 @@ class FactWindow(NamedTuple):
     complete_after: int = ALWAYS  # ALWAYS until it is first trimmed
     settled: SettledOnsets = NOTHING_SETTLED  # what the outcomes' rules made of the facts that it has dropped
     open_readings: Floats = NO_FACTS  # those behind its latest summaries of dense series, which more may yet join
-    found: FoundEpisodes | None = None  # what `with_episodes` last found, unless a change may have outdated it
+    remembered: FoundEpisodes | None = None  # what `with_episodes` last found, or None if that may be outdated
     are_rules_unchecked: bool = False  # whether a measurement that an outcome's rule reads has come since
 
     @classmethod
@@ -90,28 +90,31 @@ class FactWindow(NamedTuple):
         facts = None if len(removed) else summariser.append_if_sparse(self.facts, added, float(effective_from))
         open_readings = self.open_readings
         # Episodes rest on when measurements became known, and a summary that is worked out again keeps that time.
-        found = self.found if self.found and not has_marker and known_from > self.found.open_after else None
+        remembered = self.remembered
+        if has_marker or (remembered and known_from <= remembered.open_after):
+            remembered = None
         if facts is None:
             applied = summariser.apply_changes(self.facts, open_readings, added, removed)
             if not applied:
                 return None, known_from
             facts, open_readings = applied
             if len(removed) or summariser.may_displace_readings(self.facts, known_from):
-                found = None
+                remembered = None
         are_rules_unchecked = self.are_rules_unchecked or rules_changed_from != NEVER
-        return FactWindow(facts, complete_after, settled, open_readings, found, are_rules_unchecked), known_from
+        return FactWindow(facts, complete_after, settled, open_readings, remembered, are_rules_unchecked), known_from
 
     def with_episodes(self, layout: Layout, now: int) -> tuple["FactWindow", tuple[Episode, ...]]:
         """Return the window, which remembers them, and the patient's episodes as `find_episodes` gives them."""
-        found = self.found
-        if not (found and found.found_at <= now < found.steady_until):
-            found = None
+        remembered = self.remembered
+        if not (remembered and remembered.found_at <= now < remembered.steady_until):
+            remembered = None
         elif self.are_rules_unchecked:
-            found = recheck_rules(layout, found, self.facts, now, self.settled)
+            remembered = recheck_rules(layout, remembered, self.facts, now, self.settled)
         else:
-            return self, found.episodes
-        found = found or find_episodes_with_validity(layout, self.facts, now, self.settled)
-        return FactWindow(self.facts, self.complete_after, self.settled, self.open_readings, found), found.episodes
+            return self, remembered.episodes
+        remembered = remembered or find_episodes_with_validity(layout, self.facts, now, self.settled)
+        window = FactWindow(self.facts, self.complete_after, self.settled, self.open_readings, remembered)
+        return window, remembered.episodes
 
     def trim(self, layout: Layout, episodes: Sequence[Episode], now: int) -> "FactWindow":
         """Return the window with `complete_after` moved forward, and without the facts that no later slice can use.
@@ -145,7 +148,7 @@ class FactWindow(NamedTuple):
         if len(open_readings) and open_readings[:, EFFECTIVE].min() <= cutoff:  # their summaries may have been dropped
             open_readings = NO_FACTS
         kept_facts = facts.compress(keep, axis=0)
-        return FactWindow(kept_facts, cutoff, settled, open_readings, self.found, self.are_rules_unchecked)
+        return FactWindow(kept_facts, cutoff, settled, open_readings, self.remembered, self.are_rules_unchecked)
 
     def _settle_onsets(self, layout: Layout, cutoff: int) -> SettledOnsets:
         """Return the rules' onsets up to a time so long before `cutoff` that only a very late fact could alter them."""

@@ -19,8 +19,8 @@ import numpy as np
 
 from wardcast.arrays import Floats, Ints
 from wardcast.evaluation.gate import OBSERVED_EXPECTED_RANGE, compute_log_likelihoods
-from wardcast.evaluation.logistic import expit, logit
 from wardcast.features.batches import LessonBatch
+from wardcast.log_odds import expit, logit
 from wardcast.predictors.base import Predictor
 
 MIN_EVIDENCE = log(100)

@@ -17,7 +17,7 @@ from wardcast.bayes import Counts, Network, Structure
 from wardcast.errors import WardcastError
 from wardcast.model.count_inheritance import copy_shared_tables, find_shared_parents
 from wardcast.model.definitions import NetworkDefinition
-from wardcast.model.pooling import Contribution, DisclosureLimit, round_small_cells, subtract_counts
+from wardcast.model.pooling import DisclosureLimit, SiteContribution, round_small_cells, subtract_counts
 from wardcast.model.priors import stated_pseudo_counts
 
 NamedArrays = Mapping[str, NDArray[Any]]
@@ -115,7 +115,7 @@ class LearnedNetwork(Generic[_Definition]):
         return network
 
     @classmethod
-    def pool(cls, definition: _Definition, contributions: Sequence[Contribution[Self]]) -> Self:
+    def pool(cls, definition: _Definition, contributions: Sequence[SiteContribution[Self]]) -> Self:
         """Return the network that has learned the evidence of every contribution, all of it marked as inherited."""
         cls._require_own("pool", definition)
         network = cls.from_priors(definition)

@@ -12,7 +12,7 @@ import numpy as np
 
 from wardcast.arrays import Floats
 from wardcast.bayes import Structure
-from wardcast.evaluation.logistic import expit, logit
+from wardcast.log_odds import expit, logit
 
 _Learned_co = TypeVar("_Learned_co", covariant=True)
 _Part = TypeVar("_Part")
@@ -24,7 +24,7 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True, eq=False)
-class Contribution(Generic[_Learned_co]):
+class SiteContribution(Generic[_Learned_co]):
     """The evidence that one site's `network` holds beyond the `start` that it learned from.
 
     Attributes:
@@ -38,9 +38,9 @@ class Contribution(Generic[_Learned_co]):
     start: _Learned_co
     share: float = 1.0
 
-    def select(self, pick: Callable[[_Learned_co], _Part]) -> "Contribution[_Part]":
+    def select(self, pick: Callable[[_Learned_co], _Part]) -> "SiteContribution[_Part]":
         """Return the contribution of the parameters that `pick` takes from a network."""
-        return Contribution(pick(self.network), pick(self.start), self.share)
+        return SiteContribution(pick(self.network), pick(self.start), self.share)
 
 
 @dataclass(frozen=True)

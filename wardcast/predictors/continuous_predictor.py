@@ -21,7 +21,7 @@ from wardcast.features.batches import FeatureBatch, LessonBatch
 from wardcast.model.continuous_inputs import ContinuousInputs
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import LearnedNetwork, NamedArrays
-from wardcast.model.pooling import Contribution, DisclosureLimit
+from wardcast.model.pooling import DisclosureLimit, SiteContribution
 from wardcast.predictors.base import WARM_START_SHARE, Predictor
 from wardcast.predictors.completions import complete_case
 from wardcast.spec.checks import SpecError
@@ -94,7 +94,7 @@ class ContinuousPredictor(Predictor):
         return predictor
 
     @classmethod
-    def pool(cls, definition: OutcomeInterval, contributions: Sequence[Contribution[Self]]) -> Self:
+    def pool(cls, definition: OutcomeInterval, contributions: Sequence[SiteContribution[Self]]) -> Self:
         """Add up the sites' statistics, as their counts are."""
         pooled = super().pool(definition, contributions)
         inputs = pooled.inputs

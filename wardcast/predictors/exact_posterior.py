@@ -17,8 +17,8 @@ from wardcast.bayes.graphs.influence_paths import InfluencePath, InfluencePathFi
 from wardcast.bayes.sensitivity import posterior_gradients
 from wardcast.bayes.sequences import TableHazard
 from wardcast.bayes.uncertainty import table_loadings, variance
-from wardcast.evaluation.logistic import expit
 from wardcast.features.batches import FeatureBatch
+from wardcast.log_odds import expit
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import (
     HasStepHazard,

@@ -29,7 +29,7 @@ from wardcast.model.hidden.completion import HiddenInterval
 from wardcast.model.hidden.filtering import HiddenStateFilter
 from wardcast.model.hidden.joint_states import complete_features, complete_lessons
 from wardcast.model.learned_network import LearnedNetwork, NamedArrays
-from wardcast.model.pooling import Contribution, DisclosureLimit
+from wardcast.model.pooling import DisclosureLimit, SiteContribution
 from wardcast.model.traits import ReadoutTraits
 from wardcast.model.trajectory import LearnedTrajectory
 from wardcast.predictors.abilities import (
@@ -137,7 +137,7 @@ class HiddenStateMixture(Predictor, Explainable, Intervenable, SensitivityAnalys
         return replace(predictor, inherited_counts=LearnedNetwork.inherit(definition, old).inherited_counts)
 
     @classmethod
-    def pool(cls, definition: OutcomeInterval, contributions: Sequence[Contribution[Self]]) -> Self:
+    def pool(cls, definition: OutcomeInterval, contributions: Sequence[SiteContribution[Self]]) -> Self:
         """Refuse: each site has learned its own meaning of the hidden states."""
         raise WardcastError(_CANNOT_POOL.format(definition.outcome_name))
 

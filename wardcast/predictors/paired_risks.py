@@ -18,8 +18,8 @@ import numpy as np
 
 from wardcast.arrays import Floats
 from wardcast.bayes.uncertainty import CREDIBLE_LEVEL
-from wardcast.evaluation.logistic import expit, logit
 from wardcast.features.batches import FeatureBatch
+from wardcast.log_odds import expit, logit
 from wardcast.predictors.abilities import Intervenable, RiskLoadings
 from wardcast.predictors.forecast import IntervalForecast, chain_intervals
 

@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.arrays import Floats
-from wardcast.bayes.explanation import log_odds
-from wardcast.evaluation.logistic import expit
 from wardcast.features.batches import FeatureBatch
+from wardcast.log_odds import expit, logit
 from wardcast.predictors.abilities import AdditiveLogOdds
 from wardcast.predictors.forecast import predict_horizons
 from wardcast.reasoning.subject import Subject
@@ -94,7 +93,7 @@ def _estimate_shares(subject: Subject, reference: Subject) -> Floats:
     if not nodes:
         return shares
     node_sets = [[], nodes, *([node] for node in nodes)]
-    patient_log_odds, reference_log_odds, *with_one_changed = log_odds(
+    patient_log_odds, reference_log_odds, *with_one_changed = logit(
         predict_mixed_risks(subject, reference, node_sets)
     ).tolist()
     lone_effects = patient_log_odds - np.array(with_one_changed)
@@ -120,7 +119,7 @@ def _walk_two_orders(subject: Subject, reference: Subject, nodes: Sequence[str],
     active = weakest_first[len(idle) :]
     orders = [idle + active, idle[::-1] + active[::-1]]
     node_sets = [[nodes[place] for place in order[:count]] for order in orders for count in range(len(nodes) + 1)]
-    walks = log_odds(predict_mixed_risks(subject, reference, node_sets)).reshape(len(orders), -1)
+    walks = logit(predict_mixed_risks(subject, reference, node_sets)).reshape(len(orders), -1)
     shares = np.zeros(len(nodes))
     for order, walk in zip(orders, walks, strict=True):
         shares[order] -= np.diff(walk) / len(orders)

@@ -10,8 +10,8 @@ from math import inf, nan
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats
-from wardcast.bayes.explanation import log_odds
 from wardcast.features.batches import FeatureBatch
+from wardcast.log_odds import logit
 from wardcast.model.ordering import order_node
 from wardcast.predictors.base import Predictor
 from wardcast.predictors.forecast import IntervalForecast
@@ -87,7 +87,7 @@ class TypicalPatient:
                 findings[row, self.roles[node].column] = reading.state
                 values[row, self.roles[node].column] = reading.value
         features = FeatureBatch(findings, values, np.zeros(len(variants)), [{}] * len(variants))
-        return log_odds(self._forecast.predict(features)[:, self._forecast.reported_steps[0]])
+        return logit(self._forecast.predict(features)[:, self._forecast.reported_steps[0]])
 
 
 def read_value(role: NodeRole, value: float) -> NodeReading:

@@ -14,7 +14,7 @@ from benchmarks.harness.markdown import format_table
 from benchmarks.harness.workspace import Workspace
 from wardcast.arrays import Floats, Mask
 from wardcast.evaluation.drift import DriftDetector
-from wardcast.evaluation.logistic import expit
+from wardcast.log_odds import expit
 
 RUNS = 400
 PATIENTS = 25_000

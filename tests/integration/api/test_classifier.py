@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
 from wardcast.api import WardcastClassifier, WardcastError, WardcastWarning
-from wardcast.evaluation.logistic import expit
+from wardcast.log_odds import expit
 from wardcast.spec.loading import parse_spec
 
 

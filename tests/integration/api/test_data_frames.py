@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from wardcast import api
 from wardcast.cli.main import app
-from wardcast.evaluation.logistic import logit
 from wardcast.ingest.files.data_frames import FrameTable
+from wardcast.log_odds import logit
 
 PATIENTS = pd.DataFrame(
     {

@@ -10,8 +10,8 @@ from tests.support.pipeline import edited, source
 from wardcast import shipped
 from wardcast.arrays import UNOBSERVED
 from wardcast.bayes.sampling import sample
-from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import FeatureBatch
+from wardcast.log_odds import logit
 from wardcast.predictors.credible_intervals import predict_with_intervals
 from wardcast.predictors.forecast import predict_horizons
 

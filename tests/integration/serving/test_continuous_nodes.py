@@ -10,7 +10,7 @@ from tests.support.feeds import fhir
 from tests.support.pipeline import Pipeline, source
 from wardcast import api, shipped
 from wardcast.app.wiring.embedded import start_embedded
-from wardcast.evaluation.logistic import logit
+from wardcast.log_odds import logit
 from wardcast.reasoning.explanation import explain
 from wardcast.reasoning.learned_effects import describe_effects
 from wardcast.reasoning.query import NetworkQuery

@@ -24,10 +24,10 @@ from tests.support.pipeline import edited, source
 from tests.support.spools import spool_files
 from wardcast import shipped
 from wardcast.app.wiring.embedded import start_embedded
-from wardcast.evaluation.logistic import logit
 from wardcast.ingest.event_reader import EventReader
 from wardcast.ingest.files.physionet import PhysioNetStay, stream_fhir_events
 from wardcast.ingest.mapping.site_file import DEFAULT_SITE
+from wardcast.log_odds import logit
 from wardcast.records.horizons import format_horizon
 from wardcast.records.times import DAY, HOUR, MINUTE, format_instant
 from wardcast.service.auth.authenticator import Authenticator

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.commands import invoke, invoke_json
 from wardcast.errors import WardcastError
-from wardcast.evaluation.logistic import expit
 from wardcast.evaluation.performance import measure_performance
+from wardcast.log_odds import expit
 from wardcast.shipped import load_model_source
 
 MODEL = """

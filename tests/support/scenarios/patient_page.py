@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from wardcast.bayes.explanation import format_percent, log_odds
+from wardcast.bayes.explanation import format_percent
+from wardcast.log_odds import logit
 from wardcast.serving.patient.overview import OverviewQuery, build_overview
 from wardcast.serving.ward.model_reading import ModelReading
 from wardcast.serving.ward.ward_list import WardQuery, build_ward_list
@@ -96,7 +97,7 @@ def _check_reasons(page, spec):
     reasons = page.reasons
     probability = page.row.risks[page.selected].probability
     total = sum(reason.log_odds for reason in reasons.patient + reasons.care)
-    assert log_odds(reasons.baseline) + total == pytest.approx(log_odds(probability), abs=0.1)
+    assert logit(reasons.baseline) + total == pytest.approx(logit(probability), abs=0.1)
     raising = {reason.text.casefold() for reason in reasons.patient if reason.log_odds > 0}
     assert {reason.casefold() for reason in page.row.reasons} - {"pattern of care"} <= raising
     for reason in reasons.patient + reasons.changes:

@@ -5,7 +5,7 @@ import pytest
 
 from wardcast.evaluation import gate
 from wardcast.evaluation.drift import DriftDetector
-from wardcast.evaluation.logistic import expit
+from wardcast.log_odds import expit
 
 
 def stream(seed, shift=0.0, odds=1.0, slope=1.0, subgroup_odds=1.0, size=20_000):

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from wardcast.evaluation.fit_check import FitVerdict, check_held_out_risks
-from wardcast.evaluation.logistic import expit
+from wardcast.log_odds import expit
 
 RUNS = 100
 

@@ -5,8 +5,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from wardcast.evaluation.logistic import expit, logit
 from wardcast.evaluation.performance import measure_performance
+from wardcast.log_odds import expit, logit
 
 
 def test_the_figures_match_scikit_learn_with_ties_and_censoring():

@@ -5,8 +5,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from wardcast.evaluation.logistic import expit, logit
 from wardcast.evaluation.running_performance import RunningPerformance
+from wardcast.log_odds import expit, logit
 
 
 def draw_patients(seed, count):

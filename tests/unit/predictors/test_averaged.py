@@ -14,7 +14,7 @@ from wardcast.bayes.learning.subset_counts import SubsetCounts
 from wardcast.errors import WardcastError
 from wardcast.features.batches import FeatureBatch, LessonBatch
 from wardcast.learning.challengers import fit_challengers
-from wardcast.model.pooling import Contribution, DisclosureLimit
+from wardcast.model.pooling import DisclosureLimit, SiteContribution
 from wardcast.predictors.averaged.predictor import AveragedPosterior
 from wardcast.reasoning.query import NetworkQuery
 from wardcast.versions.description import diff_versions
@@ -226,7 +226,9 @@ def test_two_sites_pool_to_the_fit_on_all_their_patients_and_small_cells_are_not
     model = compile_model()
     blank = AveragedPosterior.from_priors(model.intervals[0])
     batches = [draw_lessons(100, seed) for seed in (0, 1)]
-    pooled = AveragedPosterior.pool(model.intervals[0], [Contribution(fit(model, batch), blank) for batch in batches])
+    pooled = AveragedPosterior.pool(
+        model.intervals[0], [SiteContribution(fit(model, batch), blank) for batch in batches]
+    )
     together = fit(model, LessonBatch.concatenate(batches))
     assert np.array_equal(pooled.predict(batches[0].features), together.predict(batches[0].features))
     with pytest.raises(WardcastError, match="cannot be hidden"):

@@ -18,7 +18,7 @@ from wardcast.errors import WardcastError
 from wardcast.features.batches import LessonBatch
 from wardcast.learning.challengers import fit_challengers
 from wardcast.learning.revision import revise, unlearn
-from wardcast.model.pooling import Contribution, DisclosureLimit
+from wardcast.model.pooling import DisclosureLimit, SiteContribution
 from wardcast.predictors import registry
 from wardcast.predictors.abilities import (
     AdditiveLogOdds,
@@ -230,7 +230,7 @@ def pool(version, *contributions):
 
 
 def from_priors(predictor, share=1.0):
-    return Contribution(predictor, predictor.from_priors(predictor.interval), share)
+    return SiteContribution(predictor, predictor.from_priors(predictor.interval), share)
 
 
 def predict_unseen(version):
@@ -264,7 +264,7 @@ def test_a_start_that_two_sites_learned_on_is_pooled_once(fitted):
     [start] = fitted.predictors
     aged = start.age(inherited_share=fitted.model.spec.learning.inherit, recent_share=1.0, elapsed=0)
     sites = [revise_once(fitted, draw_lessons(fitted.model, seed, 1000), DAY).predictors[0] for seed in (1, 2)]
-    pooled = pool(fitted, from_priors(start), *(Contribution(site, aged) for site in sites))
+    pooled = pool(fitted, from_priors(start), *(SiteContribution(site, aged) for site in sites))
     [description] = describe_version(pooled)["networks"].values()
     assert description["inherited_cases"] == pytest.approx(22_000)
     assert_knows_lactate(pooled)

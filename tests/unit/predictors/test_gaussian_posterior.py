@@ -10,7 +10,7 @@ from wardcast.errors import WardcastError
 from wardcast.features.batches import FeatureBatch, LessonBatch
 from wardcast.learning.challengers import fit_challengers
 from wardcast.learning.revision import revise, unlearn
-from wardcast.model.pooling import Contribution, DisclosureLimit
+from wardcast.model.pooling import DisclosureLimit, SiteContribution
 from wardcast.predictors.credible_intervals import predict_with_intervals
 from wardcast.predictors.gaussian_posterior import GaussianPosterior
 from wardcast.records.times import DAY
@@ -186,8 +186,8 @@ def test_sites_pool_to_the_fit_on_all_their_patients_and_small_rows_stay_behind(
     sites = [draw_lessons(1, 300, unknown_share=0.2), draw_lessons(2, 500)]
     pooled = GaussianPosterior.pool(
         interval,
-        [Contribution(start, GaussianPosterior.from_priors(interval))]
-        + [Contribution(start.count(lessons), start) for lessons in sites],
+        [SiteContribution(start, GaussianPosterior.from_priors(interval))]
+        + [SiteContribution(start.count(lessons), start) for lessons in sites],
     )
     everyone = LessonBatch.concatenate([draw_lessons(0, 200), *sites])
     assert_same_risks(ModelVersion.from_networks(MODEL, [pooled]), fit(everyone))

@@ -8,11 +8,11 @@ import pytest
 
 from wardcast.arrays import UNOBSERVED
 from wardcast.errors import WardcastError
-from wardcast.evaluation.logistic import expit, logit
 from wardcast.evaluation.performance import measure_performance
 from wardcast.features.batches import FeatureBatch, LessonBatch
 from wardcast.learning.challengers import count_new_tables, extend_version, refit_version
 from wardcast.learning.revision import revise, unlearn
+from wardcast.log_odds import expit, logit
 from wardcast.predictors.credible_intervals import predict_with_intervals
 from wardcast.records.times import DAY
 from wardcast.versions.inheritance import inherit_version

@@ -14,10 +14,10 @@ import pytest
 from tests.support.contrary_learning import draw_contrary_lessons, revise_contrarily
 from wardcast.arrays import UNOBSERVED
 from wardcast.errors import WardcastError
-from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import FeatureBatch
 from wardcast.learning.challengers import fit_challengers
 from wardcast.learning.revision import unlearn
+from wardcast.log_odds import logit
 from wardcast.model.constraints import allowed_arcs
 from wardcast.predictors.registry import PREDICTOR_TYPES
 from wardcast.versions.inheritance import inherit_version

@@ -10,8 +10,8 @@ from scipy.optimize import LinearConstraint, minimize
 from tests.support.oracles.networks import posterior
 from wardcast.arrays import UNOBSERVED
 from wardcast.errors import WardcastError
-from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import FeatureBatch, LessonBatch
+from wardcast.log_odds import logit
 from wardcast.model.constraints import allowed_arcs
 from wardcast.predictors.logistic_hazard import predictor as logistic_hazard
 from wardcast.predictors.recent_risks import reuse_risks

@@ -8,10 +8,10 @@ from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
 from wardcast.errors import WardcastError
-from wardcast.evaluation.logistic import expit, logit
 from wardcast.features.batches import FeatureBatch, LessonBatch
 from wardcast.learning.revision import revise
-from wardcast.model.pooling import Contribution, DisclosureLimit
+from wardcast.log_odds import expit, logit
+from wardcast.model.pooling import DisclosureLimit, SiteContribution
 from wardcast.predictors.credible_intervals import predict_with_intervals
 from wardcast.predictors.spline_hazard.chance_tests import ChanceTests
 from wardcast.predictors.spline_hazard.predictor import SplineHazard
@@ -260,7 +260,7 @@ def test_learning_in_small_batches_or_at_several_sites_comes_near_one_fit():
     for batch in range(20):
         streamed = learn(streamed, lessons.select(lessons.patient_checksums % 20 == batch))
     halves = [fit(model, lessons.select(lessons.patient_checksums % 2 == half)).predictors[0] for half in (0, 1)]
-    pooled = SplineHazard.pool(model.intervals[0], [Contribution(half, blank.predictors[0]) for half in halves])
+    pooled = SplineHazard.pool(model.intervals[0], [SiteContribution(half, blank.predictors[0]) for half in halves])
     inputs = {"site": [LARGE, SMALL, SMALL], "size": [35, 50, 65]}
     for version in (streamed, blank.with_networks([pooled])):
         assert predict(version, **inputs) == pytest.approx(predict(fit(model, lessons), **inputs), abs=0.01)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from wardcast.errors import WardcastError
-from wardcast.evaluation.logistic import expit
 from wardcast.features.batches import FeatureBatch, LessonBatch
+from wardcast.log_odds import expit
 from wardcast.versions.inheritance import inherit_version
 from wardcast.versions.model import Model
 from wardcast.versions.serialisation import dump_version, load_version

@@ -6,9 +6,9 @@ import pytest
 from tests.support.feeds.fhir import at
 from tests.support.patient_facts import admission, measurement
 from tests.support.pipeline import source
-from wardcast.evaluation.logistic import logit
 from wardcast.features.fact_window import facts_to_array
 from wardcast.features.slice_runs import SliceRun
+from wardcast.log_odds import logit
 from wardcast.reasoning.explanation import explain
 from wardcast.reasoning.subject import Subject
 

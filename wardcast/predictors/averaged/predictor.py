@@ -28,7 +28,7 @@ from wardcast.model.constraints import find_search_limits
 from wardcast.model.count_inheritance import find_shared_parents
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import LearnedNetwork, NamedArrays
-from wardcast.model.pooling import Contribution, DisclosureLimit, subtract_counts
+from wardcast.model.pooling import DisclosureLimit, SiteContribution, subtract_counts
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import AveragedDistribution, QuestionSubject
 from wardcast.predictors.averaged.graph_posterior import GraphPosterior
@@ -154,7 +154,7 @@ class AveragedPosterior(Predictor, NetworkExplainable, AveragedDistribution):
         return super().inherit(definition, old)._with_counts(carried.values)
 
     @classmethod
-    def pool(cls, definition: OutcomeInterval, contributions: Sequence[Contribution[Self]]) -> Self:
+    def pool(cls, definition: OutcomeInterval, contributions: Sequence[SiteContribution[Self]]) -> Self:
         """Add up the sites' counts, and sample graphs from the sum."""
         pooled = super().pool(definition, contributions)
         values = pooled.subset_counts.values.copy()

@@ -14,7 +14,7 @@ from wardcast.arrays import UNOBSERVED, Floats, Ints, States
 from wardcast.bayes import Network
 from wardcast.bayes.learning.sparse_counts import SparseCounts
 from wardcast.distinct_rows import find_distinct_rows
-from wardcast.evaluation.logistic import expit
+from wardcast.log_odds import expit
 from wardcast.predictors.hazard_terms import CovariateCoding, spread_over_weights
 
 

@@ -31,13 +31,13 @@ from wardcast.bayes.sensitivity import posterior_gradients
 from wardcast.bayes.uncertainty import table_loadings
 from wardcast.distinct_rows import find_distinct_rows
 from wardcast.errors import WardcastError
-from wardcast.evaluation.logistic import expit
 from wardcast.features.batches import FeatureBatch, LessonBatch
+from wardcast.log_odds import expit
 from wardcast.model.count_inheritance import find_shared_parents
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import LearnedNetwork, NamedArrays
 from wardcast.model.ordering import list_ordered_nodes
-from wardcast.model.pooling import Contribution, DisclosureLimit, find_common_intercept
+from wardcast.model.pooling import DisclosureLimit, SiteContribution, find_common_intercept
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import HasStepHazard, QuestionSubject, RiskLoadings, TunableParameter
 from wardcast.predictors.base import WARM_START_SHARE
@@ -240,7 +240,7 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
         return replace(challenger, summary=self.summary and self.summary.fade(WARM_START_SHARE))
 
     @classmethod
-    def pool(cls, definition: OutcomeInterval, contributions: Sequence[Contribution[Self]]) -> Self:
+    def pool(cls, definition: OutcomeInterval, contributions: Sequence[SiteContribution[Self]]) -> Self:
         """Also add up the rows, which is exact, and the summaries of any rows that were withheld."""
         predictor = super().pool(definition, contributions)
         rows = predictor.rows

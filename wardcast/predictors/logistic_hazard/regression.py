@@ -20,7 +20,7 @@ import numpy as np
 from wardcast.arrays import Floats, Ints, States
 from wardcast.bayes import Network
 from wardcast.bayes.learning.sparse_counts import SparseCounts
-from wardcast.evaluation.logistic import logit
+from wardcast.log_odds import logit
 from wardcast.predictors.hazard_terms import CovariateCoding, spread_over_weights
 from wardcast.predictors.logistic_hazard.design import HazardDesign
 from wardcast.predictors.logistic_hazard.row_summary import RowSummary, build_raw_transform

@@ -15,7 +15,7 @@ import numpy as np
 
 from wardcast.arrays import UNOBSERVED, Floats
 from wardcast.bayes.learning.sparse_counts import SparseCounts, merge_duplicate_cases
-from wardcast.evaluation.logistic import expit
+from wardcast.log_odds import expit
 from wardcast.model.learned_network import NamedArrays
 from wardcast.model.pooling import NEGLIGIBLE_COUNT, subtract_counts
 from wardcast.predictors.hazard_terms import CovariateCoding, spread_over_weights

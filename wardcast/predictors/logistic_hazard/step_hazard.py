@@ -12,7 +12,7 @@ import numpy as np
 from wardcast.arrays import Floats, States
 from wardcast.bayes.learning.sparse_counts import SparseCounts
 from wardcast.bayes.sequences.hazards import Loadings, merge_rows, sum_by_group
-from wardcast.evaluation.logistic import expit
+from wardcast.log_odds import expit
 from wardcast.predictors.logistic_hazard.regression import HazardRegression
 from wardcast.predictors.logistic_hazard.seen_rows import SeenRows
 

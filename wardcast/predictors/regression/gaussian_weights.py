@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, States
 from wardcast.errors import WardcastError
-from wardcast.evaluation.logistic import damp_newton_step, expit, gradient_and_hessian
-from wardcast.model.pooling import Contribution
+from wardcast.evaluation.logistic import damp_newton_step, gradient_and_hessian
+from wardcast.log_odds import expit
+from wardcast.model.pooling import SiteContribution
 
 _ROWS_IN_A_CHUNK = 16_384
 _TERMS_IN_CACHE = 2**16
@@ -135,7 +136,7 @@ class GaussianWeights:
         correction = scaled_outer_product / (1 + intercept_variance * precision[0, 0])
         return GaussianWeights(self.mean, precision - correction)
 
-    def pool(self, contributions: Sequence[Contribution["GaussianWeights"]]) -> "GaussianWeights":
+    def pool(self, contributions: Sequence[SiteContribution["GaussianWeights"]]) -> "GaussianWeights":
         """Return the posterior under this prior, given each site's likelihood: its posterior divided by its start."""
         precision = self.precision
         pull = np.zeros(len(self.mean))  # the gradient of the sites' log likelihoods at this prior's mean

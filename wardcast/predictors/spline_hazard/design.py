@@ -44,8 +44,8 @@ class GroupedDesign:
         is_shared = is_member.sum(axis=1) > 1
         blocks = []
         for group in range(group_count):
-            own = np.flatnonzero(is_member[:, group] & ~is_shared)
-            blocks.append(_Block(own, range(group, group + 1), rows[own] * group_shares[own, group, None]))
+            members = np.flatnonzero(is_member[:, group] & ~is_shared)
+            blocks.append(_Block(members, range(group, group + 1), rows[members] * group_shares[members, group, None]))
         shared = np.flatnonzero(is_shared)
         blocks.append(_Block(shared, range(group_count), spread_over_groups(group_shares[shared], rows[shared])))
         return cls([block for block in blocks if len(block.rows)], row_count, group_count, rows.shape[1])
@@ -63,9 +63,9 @@ class GroupedDesign:
         """Return its product with a vector of all the groups' weights."""
         products = np.zeros(self.row_count)
         for block in self.blocks:
-            own_weights = weights[block.find_columns(self.width)]
-            if own_weights.any():
-                products[block.rows] = block.matrix @ own_weights
+            block_weights = weights[block.find_columns(self.width)]
+            if block_weights.any():
+                products[block.rows] = block.matrix @ block_weights
         return products
 
     def sum_gradient_and_hessian(
@@ -77,9 +77,9 @@ class GroupedDesign:
         for block in self.blocks:
             rows = block.rows
             columns = block.find_columns(self.width)
-            sums = sum_gradient_and_hessian(
+            block_gradient, block_hessian = sum_gradient_and_hessian(
                 block.matrix, labels[rows], sample_weights[rows], weights[columns], offsets[rows]
             )
-            gradient[columns] += sums[0]
-            hessian[columns, columns] += sums[1]
+            gradient[columns] += block_gradient
+            hessian[columns, columns] += block_hessian
         return gradient, hessian

@@ -21,13 +21,13 @@ from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask
 from wardcast.bayes.evidence import Evidence
 from wardcast.bayes.graphs.influence_paths import InfluencePath
 from wardcast.errors import WardcastError
-from wardcast.evaluation.logistic import expit
 from wardcast.evaluation.performance import MetricEstimate
 from wardcast.features.batches import FeatureBatch, LessonBatch
+from wardcast.log_odds import expit
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import LearnedNetwork, NamedArrays
 from wardcast.model.ordering import list_order_meanings
-from wardcast.model.pooling import Contribution, DisclosureLimit
+from wardcast.model.pooling import DisclosureLimit, SiteContribution
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import Explainable, QuestionSubject, SensitivityAnalysable, TunableParameter
 from wardcast.predictors.base import WARM_START_SHARE, GroupStanding
@@ -261,7 +261,7 @@ class SplineHazard(ContinuousPredictor, Explainable, SensitivityAnalysable, HasQ
         return replace(predictor, tests=old.tests) if keeps_all else predictor
 
     @classmethod
-    def pool(cls, definition: OutcomeInterval, contributions: Sequence[Contribution[Self]]) -> Self:
+    def pool(cls, definition: OutcomeInterval, contributions: Sequence[SiteContribution[Self]]) -> Self:
         """Add up what the sites' likelihoods have gained, and weigh their tests together."""
         pooled = super().pool(definition, contributions)
 

@@ -18,8 +18,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from wardcast.arrays import Floats, Mask
-from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import LessonBatch
+from wardcast.log_odds import logit
 from wardcast.predictors.regression.gaussian_weights import GaussianWeights, sample_rows
 from wardcast.predictors.spline_hazard.coding import SplineCoding
 from wardcast.predictors.spline_hazard.design import GroupedDesign

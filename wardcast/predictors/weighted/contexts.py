@@ -11,7 +11,7 @@ import numpy as np
 from wardcast.errors import suggest_choice
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.weighted.interactions.layout import Parent
-from wardcast.predictors.weighted.interactions.tables import Table
+from wardcast.predictors.weighted.interactions.tables import InteractionTable
 from wardcast.spec.checks import KeyPath, SpecError
 from wardcast.spec.outcome_schema import ContextSpec
 
@@ -45,14 +45,14 @@ def list_context_meanings(interval: OutcomeInterval) -> list[object]:
     return [terms, meanings]
 
 
-def make_empty_tables(interval: OutcomeInterval, context: Parent) -> list[Table]:
+def make_empty_tables(interval: OutcomeInterval, context: Parent) -> list[InteractionTable]:
     """Return a table of zeros for a context together with each child of the outcome, whose every state is a group."""
     tables = []
     for node in interval.structure.children[0]:
         size = interval.structure.sizes[node]
         cell_count = len(context.shares) * size
         parents = [context, Parent(node, np.arange(size), np.zeros(size))]
-        tables.append(Table(parents, np.zeros(cell_count), np.zeros(cell_count)))
+        tables.append(InteractionTable(parents, np.zeros(cell_count), np.zeros(cell_count)))
     return tables
 
 

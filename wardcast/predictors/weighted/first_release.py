@@ -19,7 +19,7 @@ from wardcast.model.learned_network import NamedArrays
 from wardcast.predictors.regression.gaussian_weights import GaussianWeights
 from wardcast.predictors.weighted.contexts import compile_contexts, make_empty_tables
 from wardcast.predictors.weighted.design_matrix import list_optional_nodes, list_term_nodes
-from wardcast.predictors.weighted.interactions.tables import InteractionTables, Table
+from wardcast.predictors.weighted.interactions.tables import InteractionTable, InteractionTables
 from wardcast.predictors.weighted.pooled_priors import pool_rows, state_likelihood_ratios, sum_by_group
 
 
@@ -54,11 +54,11 @@ def convert_contexts(interval: OutcomeInterval, arrays: NamedArrays) -> Interact
         for table in make_empty_tables(interval, context):
             states = structure.state_slice(table.parents[-1].node)
             values = shift_weights[column] * shifts[:, states]
-            tables.append(Table(table.parents, values.ravel(), sides[:, 1, states].ravel()))
+            tables.append(InteractionTable(table.parents, values.ravel(), sides[:, 1, states].ravel()))
         # The first two states are the outcome's, so between them they count every case once.
         inside_share = inside[:, :2].sum() / max(all_cases[:, :2].sum(), 1e-300)
         offsets = offset_weights[column] * (np.arange(len(sides)) - inside_share)
-        tables.append(Table([context], offsets, sides[:, 1, 1]))
+        tables.append(InteractionTable([context], offsets, sides[:, 1, 1]))
     return InteractionTables.from_tables(tables)
 
 

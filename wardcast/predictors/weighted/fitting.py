@@ -11,8 +11,8 @@ import numpy as np
 
 from wardcast.arrays import Floats, States
 from wardcast.bayes import Counts
-from wardcast.evaluation.logistic import expit
 from wardcast.features.batches import LessonBatch
+from wardcast.log_odds import expit
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.held_out import VALIDATION_FOLDS, HeldOutRisks, thin_lessons
 from wardcast.predictors.regression.gaussian_weights import GaussianWeights, sum_gradient_and_hessian
@@ -20,7 +20,7 @@ from wardcast.predictors.weighted.contexts import compile_contexts
 from wardcast.predictors.weighted.cross_fitting import cross_fit
 from wardcast.predictors.weighted.interactions.boosting import Booster
 from wardcast.predictors.weighted.interactions.search import SearchSpace
-from wardcast.predictors.weighted.interactions.tables import InteractionTables, LabelledCases, Table
+from wardcast.predictors.weighted.interactions.tables import InteractionTable, InteractionTables, LabelledCases
 from wardcast.predictors.weighted.interactions.tuning import Recipe, TableSearch, find_intercept
 from wardcast.predictors.weighted.orders import NetworkOrder
 from wardcast.predictors.weighted.parameters import WeightedParameters
@@ -119,7 +119,7 @@ class WeightedFit:
     def _start_boosting(self, recipe: Recipe) -> Booster:
         return self._search.start_boosting(recipe.base_share * self._base, recipe.tests, recipe.rate)
 
-    def _finish(self, recipe: Recipe, boosted_tables: Sequence[Table]) -> WeightedParameters:
+    def _finish(self, recipe: Recipe, boosted_tables: Sequence[InteractionTable]) -> WeightedParameters:
         """Scale the base and the tables as the recipe says, and set the intercept."""
         data = self._data
         tables = InteractionTables.from_tables(boosted_tables).scale(recipe.slope)

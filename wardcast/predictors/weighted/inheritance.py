@@ -14,7 +14,7 @@ from wardcast.model.count_inheritance import find_shared_parents
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.weighted.contexts import compile_contexts, make_empty_tables
 from wardcast.predictors.weighted.interactions.layout import Parent
-from wardcast.predictors.weighted.interactions.tables import InteractionTables, Table
+from wardcast.predictors.weighted.interactions.tables import InteractionTable, InteractionTables
 from wardcast.predictors.weighted.orders import NetworkOrder
 from wardcast.predictors.weighted.parameters import WeightedParameters
 from wardcast.predictors.weighted.weight_priors import inherit_weights, stated_weight_prior
@@ -69,7 +69,7 @@ def _list_effects(interval: OutcomeInterval, name: str) -> list[dict[float, floa
     return [find_effects(interval.spec, name, key) for key in EFFECTS_KEYS]
 
 
-def _keep_parents(table: Table, new_numbers: dict[int, int]) -> Table:
+def _keep_parents(table: InteractionTable, new_numbers: dict[int, int]) -> InteractionTable:
     """Return a table with only the parents whose nodes have a new number, as if the others were unobserved."""
     shape = [len(parent.shares) for parent in table.parents]
     values = table.values.reshape(shape)
@@ -81,4 +81,4 @@ def _keep_parents(table: Table, new_numbers: dict[int, int]) -> Table:
         else:
             values = np.tensordot(values, parent.shares, (len(parents), 0))
             information = information.sum(axis=len(parents))
-    return Table(parents, np.ravel(values), np.ravel(information))
+    return InteractionTable(parents, np.ravel(values), np.ravel(information))

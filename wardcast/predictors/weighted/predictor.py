@@ -21,13 +21,13 @@ from wardcast.arrays import UNOBSERVED, Floats, Ints, States
 from wardcast.bayes.evidence import Evidence
 from wardcast.bayes.graphs.influence_paths import InfluencePath, arc_strength
 from wardcast.bayes.uncertainty import CREDIBLE_LEVEL
-from wardcast.evaluation.logistic import expit, logit
 from wardcast.features.batches import FeatureBatch, LessonBatch
+from wardcast.log_odds import expit, logit
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import LearnedNetwork, NamedArrays
 from wardcast.model.networks import list_stated_arcs
 from wardcast.model.ordering import list_ordered_nodes
-from wardcast.model.pooling import Contribution, DisclosureLimit
+from wardcast.model.pooling import DisclosureLimit, SiteContribution
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import (
     AdditiveLogOdds,
@@ -248,7 +248,7 @@ class WeightedNaiveBayes(Predictor, Explainable, AdditiveLogOdds, SensitivityAna
         return replace(predictor, parameters=parameters)
 
     @classmethod
-    def pool(cls, definition: OutcomeInterval, contributions: Sequence[Contribution[Self]]) -> Self:
+    def pool(cls, definition: OutcomeInterval, contributions: Sequence[SiteContribution[Self]]) -> Self:
         """Also pool the weights and the interaction tables, which must have the same parents at every site."""
         predictor = super().pool(definition, contributions)
         parameters = site_pooling.pool_parameters(definition, predictor.total_counts, contributions)

@@ -10,8 +10,8 @@ import numpy as np
 
 from wardcast.arrays import Floats
 from wardcast.bayes import Counts
-from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import LessonBatch
+from wardcast.log_odds import logit
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.base import WARM_START_SHARE
 from wardcast.predictors.held_out import thin_lessons
@@ -19,7 +19,7 @@ from wardcast.predictors.regression.gaussian_weights import GaussianWeights
 from wardcast.predictors.weighted.cross_fitting import cross_fit
 from wardcast.predictors.weighted.design_matrix import DesignMatrixBuilder, sum_over_cells
 from wardcast.predictors.weighted.fitting import WeightedFit
-from wardcast.predictors.weighted.interactions.tables import InteractionTables, LabelledCases, Table
+from wardcast.predictors.weighted.interactions.tables import InteractionTable, InteractionTables, LabelledCases
 from wardcast.predictors.weighted.interactions.tuning import find_intercept
 from wardcast.predictors.weighted.parameters import WeightedParameters
 from wardcast.predictors.weighted.weight_priors import warm_start_prior
@@ -99,7 +99,7 @@ def _keep_strongest(tables: InteractionTables, count: int, data: LabelledCases) 
     if len(tables) <= count:
         return tables
 
-    def measure_spread(table: Table) -> float:
+    def measure_spread(table: InteractionTable) -> float:
         return float(np.cov(table.values, aweights=table.information + 1e-9, ddof=0))
 
     kept = InteractionTables.from_tables(sorted(tables.split(), key=measure_spread, reverse=True)[:count])

@@ -17,7 +17,7 @@ from wardcast.arrays import Floats
 from wardcast.bayes import Counts
 from wardcast.errors import WardcastError
 from wardcast.model.definitions import OutcomeInterval
-from wardcast.model.pooling import Contribution, DisclosureLimit, find_common_intercept
+from wardcast.model.pooling import DisclosureLimit, SiteContribution, find_common_intercept
 from wardcast.predictors.regression.gaussian_weights import GaussianWeights
 from wardcast.predictors.weighted.design_matrix import find_missing_cells, list_term_nodes
 from wardcast.predictors.weighted.interactions.layout import TableLayout
@@ -31,7 +31,7 @@ from wardcast.predictors.weighted.weight_priors import fitting_prior
 if TYPE_CHECKING:
     from wardcast.predictors.weighted.predictor import WeightedNaiveBayes
 
-    _Contributions = Sequence[Contribution[WeightedNaiveBayes]]
+    _Contributions = Sequence[SiteContribution[WeightedNaiveBayes]]
 
 
 def pool_parameters(interval: OutcomeInterval, counts: Counts, contributions: "_Contributions") -> WeightedParameters:
@@ -131,7 +131,7 @@ def _find_starting_weights(network: "WeightedNaiveBayes", start: "WeightedNaiveB
 def _pool_weights(contributions: "_Contributions") -> GaussianWeights:
     """Return the product of the sites' likelihoods and one prior, whose centre is the mean of the fits' own."""
     parts = [
-        Contribution(part.network.parameters.weights, _find_starting_weights(part.network, part.start), share)
+        SiteContribution(part.network.parameters.weights, _find_starting_weights(part.network, part.start), share)
         for part, share in zip(contributions, _list_averaging_shares(contributions), strict=True)
     ]
     fits = [part for part, source in zip(parts, contributions, strict=True) if not _has_learned(source.start)] or parts

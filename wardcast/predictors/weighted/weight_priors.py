@@ -8,7 +8,7 @@ and one or two *terms* for each node. A *ridge* is a prior's precision. The *cha
 import numpy as np
 
 from wardcast.bayes import Structure
-from wardcast.evaluation.logistic import logit
+from wardcast.log_odds import logit
 from wardcast.model.count_inheritance import find_shared_parents
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.base import WARM_START_SHARE

@@ -6,8 +6,9 @@ from math import isnan
 
 import numpy as np
 
-from wardcast.bayes.explanation import log_odds, opposes_net_effect
+from wardcast.bayes.explanation import opposes_net_effect
 from wardcast.bayes.graphs.influence_paths import InfluencePath
+from wardcast.log_odds import logit
 from wardcast.reasoning.attribution import predict_mixed_risks
 from wardcast.reasoning.details.hidden_states import (
     EARLIER_COURSE,
@@ -105,7 +106,7 @@ def build_earlier_course(subject: Subject, reference: Subject) -> VariableContri
         return None
     patients = (reference, without_history(reference), without_history(subject))
     risks = np.concatenate([predict_mixed_risks(patient, patient, [[]]) for patient in patients])
-    with_course, without_course, _ = log_odds(risks).tolist()
+    with_course, without_course, _ = logit(risks).tolist()
     if abs(with_course - without_course) < _NEGLIGIBLE_LOG_ODDS:
         return None
     text = phrase_earlier_course(subject)

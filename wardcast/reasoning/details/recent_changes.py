@@ -13,7 +13,8 @@ from typing import Literal
 
 import numpy as np
 
-from wardcast.bayes.explanation import FindingChange, log_odds
+from wardcast.bayes.explanation import FindingChange
+from wardcast.log_odds import logit
 from wardcast.reasoning.attribution import attribute_difference, predict_mixed_risks
 from wardcast.reasoning.details.hidden_states import list_carried_nodes, phrase_hidden_change
 from wardcast.reasoning.node_roles import ContributionKind, NodeReading, NodeRole, find_node_roles, read_nodes
@@ -68,7 +69,7 @@ def changes(subject: Subject, earlier: Subject) -> list[RiskChange]:
     risk_changes += hidden_changes
     risk_changes.sort(key=lambda change: (change.kind == "care", -abs(change.log_odds)))
 
-    now, then = log_odds(np.concatenate([predict_mixed_risks(end, end, [[]]) for end in (subject, earlier)])).tolist()
+    now, then = logit(np.concatenate([predict_mixed_risks(end, end, [[]]) for end in (subject, earlier)])).tolist()
     remainder = now - then - explained
     if abs(remainder) >= _SMALLEST_REMAINDER:
         risk_changes.append(RiskChange("other changes", {}, {}, remainder, "other", "Other changes"))
@@ -84,7 +85,7 @@ def _take_back_hidden_states(subject: Subject, earlier: Subject) -> tuple[Subjec
     if not carried_nodes:
         return subject, []
     as_before = replace(subject.with_findings_of(earlier, carried_nodes), history=earlier.history)
-    now, then = log_odds(np.concatenate([predict_mixed_risks(end, end, [[]]) for end in (subject, as_before)])).tolist()
+    now, then = logit(np.concatenate([predict_mixed_risks(end, end, [[]]) for end in (subject, as_before)])).tolist()
     text = phrase_hidden_change(subject, earlier)
     return as_before, [RiskChange("hidden states", {}, {}, now - then, "patient", text)]
 

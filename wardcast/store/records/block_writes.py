@@ -122,8 +122,8 @@ def remove_from_blocks(connection: Connection, model_id: int, old: StoredBatch) 
             emptied_ids.append(block_id)
 
     upsert_rows(connection, _BLOCKS, rewritten_rows)
-    for some_ids in batched(emptied_ids):
-        connection.execute(delete(_BLOCKS).where(_BLOCKS.c.id.in_(some_ids)))
+    for ids in batched(emptied_ids):
+        connection.execute(delete(_BLOCKS).where(_BLOCKS.c.id.in_(ids)))
     key_index.remove(connection, model_id, join_digests(digests), np.array(block_ids))
     links.remove(connection, model_id, [stored.resource.key for stored in old.objects if stored.resource.links])
 

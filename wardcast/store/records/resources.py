@@ -88,8 +88,8 @@ def load_for_patients(
 def stream_for_patients(connection: Connection, model_id: int, patient_ids: Collection[str]) -> Iterator[StoredBatch]:
     """Yield some patients' resources, a few blocks at a time. The caller may remove each batch as it comes."""
     block_ids = [block_id for (block_id,) in select_matching(connection, _block.patient, model_id, patient_ids, "id")]
-    for some_ids in batched(sorted(block_ids), _BLOCKS_AT_A_TIME):
-        yield unpack_blocks(select_matching(connection, _block.id, model_id, some_ids, "id patient content"))
+    for ids in batched(sorted(block_ids), _BLOCKS_AT_A_TIME):
+        yield unpack_blocks(select_matching(connection, _block.id, model_id, ids, "id patient content"))
 
 
 def find_ids_in_use(connection: Connection, model_id: int, patient_ids: Sequence[str]) -> set[str]:
@@ -116,9 +116,9 @@ def add(
         resources_by_kind[resource.patient, not resource.deferred, not resource.links].append(resource)
 
     groups = []
-    for (patient_id, lacks_references, lacks_links), of_one_kind in resources_by_kind.items():
+    for (patient_id, lacks_references, lacks_links), alike in resources_by_kind.items():
         tombstoned_at = now if not patient_id and lacks_references and lacks_links else None
-        groups += [ObjectGroup(patient_id, tombstoned_at, part) for part in batched(of_one_kind, MAX_BLOCK_RESOURCES)]
+        groups += [ObjectGroup(patient_id, tombstoned_at, part) for part in batched(alike, MAX_BLOCK_RESOURCES)]
     insert_blocks(connection, model_id, groups, plain_batch, tombstone_rows, now)
 
 

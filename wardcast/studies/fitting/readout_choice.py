@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.evaluation.fit_check import FitCheck, has_enough_patients
-from wardcast.evaluation.logistic import logit
 from wardcast.features.batches import LessonBatch
+from wardcast.log_odds import logit
 from wardcast.predictors.held_out import predict_held_out
 from wardcast.studies.fitting.fit_report import check_fit
 from wardcast.versions.model import Model

@@ -10,7 +10,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from wardcast.errors import WardcastError
-from wardcast.model.pooling import Contribution
+from wardcast.model.pooling import SiteContribution
 from wardcast.phrases import list_first_few
 from wardcast.studies.sites.ledger import Ledger, count_patients, describe_ledger, read_ledger, read_start
 from wardcast.studies.sites.sharing import count_onsets
@@ -226,7 +226,7 @@ def _pool_blocks(model: Model, blocks: Sequence[_Block]) -> ModelVersion:
     for definition in model.networks:
         name = definition.name
         contributions = [
-            Contribution(block.version.learned[name], block.start.learned[name], block.share) for block in blocks
+            SiteContribution(block.version.learned[name], block.start.learned[name], block.share) for block in blocks
         ]
         networks.append(model.learner_type(definition).pool(definition, contributions))
     return ModelVersion.from_networks(model, networks)

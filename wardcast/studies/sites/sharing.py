@@ -17,7 +17,7 @@ import numpy as np
 from wardcast.arrays import Floats, Mask
 from wardcast.errors import WardcastError
 from wardcast.model.learned_network import LearnedNetwork
-from wardcast.model.pooling import NEGLIGIBLE_COUNT, Contribution, DisclosureLimit
+from wardcast.model.pooling import NEGLIGIBLE_COUNT, DisclosureLimit, SiteContribution
 from wardcast.predictors.base import Predictor
 from wardcast.studies.sites.ledger import count_patients, describe_ledger, read_ledger, read_start
 from wardcast.studies.validation.results import MIN_GROUP_PATIENTS
@@ -158,8 +158,8 @@ def _move_to_start(version: ModelVersion, old_start: ModelVersion, new_start: Mo
     networks: list[LearnedNetwork[Any]] = []
     for name, network in version.learned.items():
         contributions = [
-            Contribution(new_start.learned[name], network.from_priors(network.definition)),
-            Contribution(network, old_start.learned[name]),
+            SiteContribution(new_start.learned[name], network.from_priors(network.definition)),
+            SiteContribution(network, old_start.learned[name]),
         ]
         networks.append(network.pool(network.definition, contributions))
     return version.with_networks(networks)

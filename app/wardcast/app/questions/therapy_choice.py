@@ -88,10 +88,12 @@ def rank_for_table(
     """Rank the therapies for each row of a table. `ids` are the headings of columns to copy into the output."""
     version = load_model_source(model).first_version()
     question = pose_question(version, preferences)
-    read = read_table_features(version, table, site_file, encoding, ids, ["row", *_list_headings(question)])
+    table_features = read_table_features(version, table, site_file, encoding, ids, ["row", *_list_headings(question)])
     rank = partial(rank_therapies, question=question)
-    rankings = answer_for_rows(version, read.features, read.reasons, 0, rank, "Ranking therapies", shows_values=False)
-    return TableRankings(table, question, rankings, read.list_rows_without_risk(), read.list_ids())
+    rankings = answer_for_rows(
+        version, table_features.features, table_features.reasons, 0, rank, "Ranking therapies", shows_values=False
+    )
+    return TableRankings(table, question, rankings, table_features.list_rows_without_risk(), table_features.list_ids())
 
 
 def rank_for_findings(

@@ -72,10 +72,10 @@ def rank_therapies(
         oversample=oversample,
     )
 
-    read = read_table_features(version, new_patients, site_file, encoding)
-    ranked_rows = [row for row, reason in enumerate(read.reasons) if not reason]
+    table_features = read_table_features(version, new_patients, site_file, encoding)
+    ranked_rows = [row for row, reason in enumerate(table_features.reasons) if not reason]
     lines = []
-    rankings = two_level_model.rank_therapies(read.features.findings[ranked_rows])
+    rankings = two_level_model.rank_therapies(table_features.features.findings[ranked_rows])
     for row, (horizon, options) in zip(ranked_rows, rankings, strict=True):
         for rank, option in enumerate(options, start=1):
             unsupported = " ".join(option.unsupported)
@@ -85,7 +85,7 @@ def rank_therapies(
     write_csv(output, _HEADER, lines, protected_paths=[*files, new_patients])
     return TherapyRankingSummary(
         ranked_count=len(ranked_rows),
-        rows_without_risk=read.list_rows_without_risk(),
+        rows_without_risk=table_features.list_rows_without_risk(),
         left_out=dict(cohort.left_out) | study.count_unread(),
         is_causal=source.spec.causal,
         assumption=treatment_assumption(version.model),

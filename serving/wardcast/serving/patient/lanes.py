@@ -29,7 +29,7 @@ LaneKind = Literal["number", "category", "event", "dose", "rate", "running"]
 """A `rate` or `running` holds its value until the next point. An `event` has no value."""
 
 
-class Period(NamedTuple):
+class TimelinePeriod(NamedTuple):
     """The stretch of time that a timeline shows."""
 
     start: int
@@ -60,7 +60,7 @@ class Lane(Struct):
 
 
 def build_lanes(
-    model: Model, facts: Floats, period: Period, counts_from: int, counted_values: Mapping[str, float]
+    model: Model, facts: Floats, period: TimelinePeriod, counts_from: int, counted_values: Mapping[str, float]
 ) -> list[Lane]:
     """Return a lane for each variable with something to show, and for every therapy, in the model file's order.
 
@@ -146,7 +146,7 @@ def _list_class_members(model: Model, name: str) -> list[str]:
 
 
 def _build_lane(
-    model: Model, name: str, kind: LaneKind, readings: Readings, period: Period, counted_value: float | None
+    model: Model, name: str, kind: LaneKind, readings: Readings, period: TimelinePeriod, counted_value: float | None
 ) -> Lane:
     variable = model.spec.variables[name]
     first = int(readings.effective.searchsorted(period.start))

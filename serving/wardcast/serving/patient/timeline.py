@@ -17,7 +17,7 @@ from wardcast.records.facts import EFFECTIVE, VARIABLE
 from wardcast.records.times import ALWAYS, DAY, HOUR, format_duration, format_instant, parse_duration, parse_instant
 from wardcast.scoring.current_risk import CurrentRisk
 from wardcast.scoring.status import RiskStatusCode
-from wardcast.serving.patient.lanes import Lane, Period, build_lanes
+from wardcast.serving.patient.lanes import Lane, TimelinePeriod, build_lanes
 from wardcast.serving.patient.thinning import thin_series
 from wardcast.serving.risks.live_patient import LivePatient
 from wardcast.serving.risks.risk_service import require_patient
@@ -121,7 +121,7 @@ def build_timeline(live: LivePatient, risk: CurrentRisk, facts: Floats, column: 
     if span is None:
         span = _USUAL_SPAN if _USUAL_SPAN in lengths else 0
     is_whole = not 0 < span < whole.end - whole.start
-    period = whole if is_whole else Period(whole.end - span, whole.end)
+    period = whole if is_whole else TimelinePeriod(whole.end - span, whole.end)
 
     trajectory = require_patient(load_trajectory(service, live.patient_risk.patient, since=period.start))
     has_risk = live.subject is not None
@@ -142,7 +142,7 @@ def _label_span(length: int) -> str:
     return "24 h" if length == DAY else phrase_duration(length)
 
 
-def _find_whole_period(model: Model, risk: CurrentRisk, facts: Floats, now: int) -> tuple[int, Period]:
+def _find_whole_period(model: Model, risk: CurrentRisk, facts: Floats, now: int) -> tuple[int, TimelinePeriod]:
     """Return the time from which facts count towards the latest episode, and the period that shows all of it.
 
     That ends at the present for a patient in care, so that a silence shows as one.
@@ -152,7 +152,7 @@ def _find_whole_period(model: Model, risk: CurrentRisk, facts: Floats, now: int)
     start = risk.episodes[-1].start if risk.episodes else int(times.min(initial=now))
     counts_from = start - model.spec.episode.lookback
     end = max(start, risk.as_of or start, now if risk.in_care else int(times.max(initial=start)))
-    return counts_from, Period(int(times[times >= counts_from].min(initial=start)), end)
+    return counts_from, TimelinePeriod(int(times[times >= counts_from].min(initial=start)), end)
 
 
 def _list_counted_values(subject: Subject) -> dict[str, float]:

@@ -23,7 +23,7 @@ from wardcast.predictors.weighted.interactions.search import (
     choose_tests,
     select_parents,
 )
-from wardcast.predictors.weighted.interactions.tables import LabelledCases, Table
+from wardcast.predictors.weighted.interactions.tables import InteractionTable, LabelledCases
 
 _SAMPLE_SIZE = 12_000
 """How many cases a table's tests are chosen on, unless there are more onsets than that. Its values use all."""
@@ -84,7 +84,7 @@ class Booster:
         self._random = np.random.default_rng(0)
         _apply_factors(np.zeros(case_count, np.uint16), np.ones(1), self._cases)
 
-    def grow(self, table_count: int) -> Iterator[Table]:
+    def grow(self, table_count: int) -> Iterator[InteractionTable]:
         """Search for this many more tables, and add those that are found. They are put together only if iterated."""
         shape = (table_count, self._settings.tests)
         most_cells = 2**self._settings.tests
@@ -109,15 +109,19 @@ class Booster:
         _grow_tables(self._space.arrays, self._cases, self._settings, self._sample_size, self._random, grown)
         return (self._take_table(grown, table) for table in np.flatnonzero(grown.test_counts).tolist())
 
-    def add_table(self, parents: Sequence[Parent]) -> Table:
+    def add_table(self, parents: Sequence[Parent]) -> InteractionTable:
         """Fit the values of a table with these parents, add it, and return it."""
         space = self._space
-        return Table(parents, *_add_table(space.arrays, self._cases, self._settings, space.group_slots(parents)))
+        return InteractionTable(
+            parents, *_add_table(space.arrays, self._cases, self._settings, space.group_slots(parents))
+        )
 
-    def _take_table(self, grown: _GrownTables, table: int) -> Table:
+    def _take_table(self, grown: _GrownTables, table: int) -> InteractionTable:
         tests = select_parents(grown.tests, table, grown.test_counts[table])
         cells = slice(tests.group_counts.prod())
-        return Table(self._space.group_states(tests), grown.values[table, cells], grown.information[table, cells])
+        return InteractionTable(
+            self._space.group_states(tests), grown.values[table, cells], grown.information[table, cells]
+        )
 
 
 @compiled

@@ -11,7 +11,7 @@ import numpy as np
 
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.predictors.weighted.interactions.layout import Parent
-from wardcast.predictors.weighted.interactions.tables import InteractionTables, Table
+from wardcast.predictors.weighted.interactions.tables import InteractionTable, InteractionTables
 from wardcast.predictors.weighted.interactions.tuning import Recipe
 
 
@@ -37,7 +37,7 @@ def join_tables(interval: OutcomeInterval, sites: Sequence[FoundTables]) -> tupl
             parents = [_recut(parent, site.interval, interval) for parent in old_parents]
             if parents := [parent for parent in parents if len(parent.shares) > 1]:
                 cells = np.zeros(np.prod([len(parent.shares) for parent in parents]))
-                placed_tables.append((progress, Table(parents, cells, cells)))
+                placed_tables.append((progress, InteractionTable(parents, cells, cells)))
     if not placed_tables:
         return InteractionTables.from_tables([]), Recipe()
     tables = [table for _, table in sorted(placed_tables, key=lambda placed: placed[0])]

@@ -13,7 +13,8 @@ import numpy as np
 
 from wardcast.arrays import Floats, States
 from wardcast.bayes import Structure
-from wardcast.evaluation.logistic import damp_newton_step, expit
+from wardcast.evaluation.logistic import damp_newton_step
+from wardcast.log_odds import expit
 from wardcast.model.learned_network import NamedArrays
 from wardcast.predictors.weighted.interactions.cell_order import order_tables
 from wardcast.predictors.weighted.interactions.layout import Parent, TableLayout
@@ -24,7 +25,7 @@ _MOST_OVERLAP = 24.0
 """See `InteractionTables._overlap`. With much less, revisions chase noise and the calibration slope falls."""
 
 
-class Table(NamedTuple):
+class InteractionTable(NamedTuple):
     """One interaction table. See `InteractionTables` for its two arrays."""
 
     parents: Sequence[Parent]
@@ -58,7 +59,7 @@ class InteractionTables:
     information: Floats
 
     @classmethod
-    def from_tables(cls, tables: Sequence[Table]) -> Self:
+    def from_tables(cls, tables: Sequence[InteractionTable]) -> Self:
         """Return the tables joined together. There may be none."""
         return cls(
             TableLayout.from_parents([table.parents for table in tables]),
@@ -79,11 +80,11 @@ class InteractionTables:
     def __len__(self) -> int:
         return len(self.layout)
 
-    def split(self) -> list[Table]:
+    def split(self) -> list[InteractionTable]:
         """Return the tables one by one."""
         cells = map(self.layout.cells_of, range(len(self)))
         return [
-            Table(parents, self.values[table_cells], self.information[table_cells])
+            InteractionTable(parents, self.values[table_cells], self.information[table_cells])
             for parents, table_cells in zip(self.layout.parents, cells, strict=True)
         ]
 

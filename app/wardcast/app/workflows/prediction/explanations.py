@@ -39,16 +39,20 @@ def explain_table(
     """Explain the risk that `predict_table` gives each row, at the first of the model's horizons that matches."""
     version = load_model_source(model).first_version()
     column = find_horizon_column(version.model, outcome, horizon)
-    read = read_table_features(version, table, site_file, encoding, ids, OUTPUT_COLUMNS)
+    table_features = read_table_features(version, table, site_file, encoding, ids, OUTPUT_COLUMNS)
     explanations = answer_for_rows(
-        version, read.features, read.reasons, column, explain, "Explaining", shows_values=True
+        version, table_features.features, table_features.reasons, column, explain, "Explaining", shows_values=True
     )
-    visits = read.visits
+    visits = table_features.visits
     for row, explanation in enumerate(explanations):
         if explanation is not None:
             quotes = visits.quotes.get(int(visits.patients[row]), ())
             explanations[row] = add_quotes(explanation, version.model.spec, quotes, as_of=int(visits.times[row]))
     outcome, length = version.model.horizons[column]
     return TableExplanations(
-        outcome, format_horizon(length), explanations, read.list_rows_without_risk(), read.list_ids()
+        outcome,
+        format_horizon(length),
+        explanations,
+        table_features.list_rows_without_risk(),
+        table_features.list_ids(),
     )

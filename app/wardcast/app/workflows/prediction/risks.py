@@ -162,20 +162,22 @@ def predict_table(
     each its 90% interval. `ids` are the headings of columns to copy into the output.
     """
     version = load_model_source(model).first_version()
-    read = read_table_features(version, table, site_file, encoding, ids, OUTPUT_COLUMNS)
-    has_risk = np.array([not reason for reason in read.reasons])
-    outcomes = predict(version, read.features, has_risk, RiskRequest(treatments or {}, versus, every_step, intervals))
+    table_features = read_table_features(version, table, site_file, encoding, ids, OUTPUT_COLUMNS)
+    has_risk = np.array([not reason for reason in table_features.reasons])
+    outcomes = predict(
+        version, table_features.features, has_risk, RiskRequest(treatments or {}, versus, every_step, intervals)
+    )
     totals = {(risks.outcome, point): total for risks in outcomes for point, total in risks.totals.items()}
     return TablePredictions(
         model=version.model,
         table=table,
         outcomes=outcomes,
         has_risk=has_risk,
-        rows_without_risk=read.list_rows_without_risk(),
-        absent_variables=read.absent_variables,
+        rows_without_risk=table_features.list_rows_without_risk(),
+        absent_variables=table_features.absent_variables,
         assumption=treatment_assumption(version.model) if treatments else None,
         mean_differences=list_mean_differences(totals),
-        id_columns=read.id_columns,
+        id_columns=table_features.id_columns,
         has_intervals=intervals,
         has_differences=bool(treatments and (intervals or versus)),
     )

@@ -124,10 +124,10 @@ def _find_variable(spec: ModelSpec, heading: str, bind_column: BindColumn) -> st
 
 def _find_first_of_element(spec: ModelSpec, variable_name: str) -> str:
     """Return the first variable that reads the same element of Patient, as one cell gives them all, or else itself."""
-    given = spec.variables[variable_name]
-    if given.resource != "Patient":
+    variable = spec.variables[variable_name]
+    if variable.resource != "Patient":
         return variable_name
-    return next(name for name, variable in spec.variables.items() if variable.element == given.element)
+    return next(name for name, other in spec.variables.items() if other.element == variable.element)
 
 
 def _stands_alone(spec: ModelSpec, variable_name: str) -> bool:

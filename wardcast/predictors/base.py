@@ -300,7 +300,12 @@ class Predictor(LearnedNetwork[OutcomeInterval], ABC):
         raise WardcastError(f"The read-out of {self.interval.outcome_name} cannot say what {name} is likely to be.")
 
     def check_query_evidence(self, evidence: Evidence) -> None:
-        """Raise if `network` cannot answer an ad hoc query with this evidence. The default accepts any."""
+        """Raise if `network` cannot answer an ad hoc query with this evidence.
+
+        With a sparse table, `network` lacks the arcs into the outcome, so the outcome as evidence would change nothing.
+        """
+        if self.traits.has_sparse_table and self.interval.outcome_name in evidence:
+            raise WardcastError(f"{self.interval.outcome_name} has a regression, so it cannot be evidence.")
 
     def with_network(self, network: Network) -> Self:
         """Return a predictor that predicts from other tables. It is for asking questions, and must not learn."""

@@ -6,33 +6,31 @@ and infers those parents that are unobserved.
 
 Where the model file says which way a node is worse, the regression is fitted to keep that *order*, and alone gives each
 row's mean: a row's own few cases could set it below a better neighbour. `ordered_average` then sees to the inference.
+`shrunk_table` works out the forecasts and their variances.
 
 A *read-out* is a method of prediction, and the *hazard* is the probability of an onset in one time step, given none
 before. A *slice* is one time step of a patient, and a *finding* is one node's state in it. The *clock* is the parent
 that counts time in the episode, and the others are *covariates*. A *completion* fills in the unobserved ones.
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from math import log, prod
-from typing import Any, NamedTuple, Self
+from math import log
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import UNOBSERVED, Floats, Ints, States
 from wardcast.bayes import Counts, Network
-from wardcast.bayes.causal import MIN_SUPPORTING_CASES, Actions
+from wardcast.bayes.causal import Actions
 from wardcast.bayes.evidence import Evidence
-from wardcast.bayes.graphs.influence_paths import InfluencePath, InfluencePathFinder
+from wardcast.bayes.graphs.influence_paths import InfluencePath
 from wardcast.bayes.learning.sparse_counts import SparseCounts
-from wardcast.bayes.sensitivity import posterior_gradients
 from wardcast.bayes.uncertainty import table_loadings
 from wardcast.distinct_rows import find_distinct_rows
-from wardcast.errors import WardcastError
 from wardcast.features.batches import FeatureBatch, LessonBatch
-from wardcast.log_odds import expit
 from wardcast.model.count_inheritance import find_shared_parents
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.learned_network import LearnedNetwork, NamedArrays
@@ -41,7 +39,7 @@ from wardcast.model.pooling import DisclosureLimit, SiteContribution, find_commo
 from wardcast.model.traits import ReadoutTraits
 from wardcast.predictors.abilities import HasStepHazard, QuestionSubject, RiskLoadings, TunableParameter
 from wardcast.predictors.base import WARM_START_SHARE
-from wardcast.predictors.completions import COMPLETIONS_FOR_A_WIDTH, complete_case, variance_between
+from wardcast.predictors.completions import COMPLETIONS_FOR_A_WIDTH, complete_case
 from wardcast.predictors.hazard_terms import (
     CovariateCoding,
     describe_obstacle_to_order,
@@ -49,11 +47,13 @@ from wardcast.predictors.hazard_terms import (
     has_regression_shape,
 )
 from wardcast.predictors.held_out import HasQuickEstimate
+from wardcast.predictors.logistic_hazard import questions
 from wardcast.predictors.logistic_hazard.design import HazardDesign
 from wardcast.predictors.logistic_hazard.ordered_average import OrderedCompletions, hide_ordered_findings
 from wardcast.predictors.logistic_hazard.regression import HazardRegression
 from wardcast.predictors.logistic_hazard.row_summary import RowSummary, count_support, subtract_rows
 from wardcast.predictors.logistic_hazard.seen_rows import SeenRows
+from wardcast.predictors.logistic_hazard.shrunk_table import ShrunkTable, SurvivalForecast
 from wardcast.predictors.logistic_hazard.step_hazard import RegressionStepHazard
 from wardcast.predictors.network_hazard import NetworkHazard, SliceEvidence
 from wardcast.predictors.recent_risks import predict_or_recall
@@ -63,38 +63,7 @@ from wardcast.spec.schema import ModelSpec
 
 _MAX_COMPLETIONS = 20_000
 """The most combinations of the unobserved parents' states to sum over. If there are more, this many are sampled."""
-_MAX_PATHS = 3
 _CASES_IN_A_CHUNK = 1024
-
-
-class _Survival(NamedTuple):
-    """One slice's forecast, with a row for each way to fill in its unobserved covariates."""
-
-    probabilities: Floats  # of each completion
-    states: States  # completion x covariate
-    clock_states: Ints  # the distinct ones that the forecast passes through
-    clock_of_step: Ints  # for each step, its place in `clock_states`
-    hazards: Floats  # completion x clock state: the posterior mean of that row of the table
-    prior_hazards: Floats  # the same, as the regression predicts it
-    row_sizes: Floats  # the same: how many cases the row and its prior are worth
-    survival: Floats  # completion x step: the probability of no onset by its end
-
-    def steps_in_each_clock_state(self, last_step: int) -> Ints:
-        """Return how many of the steps up to `last_step` fall in each clock state."""
-        return np.bincount(self.clock_of_step[: last_step + 1], minlength=len(self.clock_states))
-
-    def hazard_gradient(self, step: int) -> Floats:
-        """Return the gradient of the risk by the end of `step` in the `hazards`."""
-        weighted_survival = (self.probabilities * self.survival[:, step])[:, None]
-        return weighted_survival / (1 - self.hazards) * self.steps_in_each_clock_state(step)
-
-    def row_variances(self, hazard_gradient: Floats) -> Floats:
-        """Return what each row's Dirichlet posterior adds to the variance of a function with this gradient."""
-        return hazard_gradient**2 * self.hazards * (1 - self.hazards) / (self.row_sizes + 1)
-
-    def log_odds_gradient(self, hazard_gradient: Floats, prior_size: float) -> Floats:
-        """Turn a gradient in the rows' hazards into one in the regression's log odds, by the chain rule."""
-        return hazard_gradient * prior_size / self.row_sizes * self.prior_hazards * (1 - self.prior_hazards)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,11 +95,11 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
         return HazardRegression.fit(coding, self.posterior, self.rows, self.summary)
 
     @cached_property
-    def _seen_rows(self) -> SeenRows:
-        """The rows whose own counts move them away from the regression. Under an order, none does."""
+    def _table(self) -> ShrunkTable:
+        """The outcome's table. A seen row's own counts move it away from the regression, unless there is an order."""
         coding = self.regression.coding
         rows = _sparse_rows(self.no_counts(self.interval)) if coding.orders else self.rows
-        return SeenRows(rows, coding, len(self.interval.structure.nodes))
+        return ShrunkTable(self.regression, SeenRows(rows, coding, len(self.interval.structure.nodes)))
 
     # Reading a model file
 
@@ -327,37 +296,22 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
                 risks[rows] = self._predict_alike(cases[rows], evidence.likelihoods, clock_by_step)
                 for row in rows.tolist():
                     forecast = self._forecast(evidence._replace(case=cases[row]), clock_by_step, _MAX_COMPLETIONS)
-                    variances[row] = [self._parameter_variance(forecast, step) for step in steps]
+                    variances[row] = [self._table.compute_parameter_variance(forecast, step) for step in steps]
                 continue
             for chunk in chunk_rows(len(rows), _CASES_IN_A_CHUNK):
                 block = rows[chunk]
-                forecast = self._forecast_completions(cases[block], cases[block], np.ones(len(block)), clock_by_step)
+                forecast = self._table.forecast_completions(
+                    cases[block], cases[block], np.ones(len(block)), clock_by_step
+                )
                 risks[block] = 1 - forecast.survival
                 for column, step in enumerate(steps):
-                    variances[block, column] = self._own_variances(forecast, step)
+                    variances[block, column] = self._table.compute_completion_variances(forecast, step)
         return risks, variances
 
     def estimate_hazards(self, features: FeatureBatch) -> Floats:
         """Return all the slices' hazards at once. An unobserved covariate takes its expected value, as in the fit."""
-        coding = self.regression.coding
         cases = self.interval.to_cases(features.findings)
-        clock_states = np.arange(len(coding.baseline_terms))
-        prior_hazards = expit(self.regression.log_odds(coding.encode_expected(self.network, cases), clock_states))
-        # A slice with an unobserved covariate matches no seen row.
-        seen_cases, onsets = self._seen_rows.look_up(cases[:, coding.covariates].astype(np.int64), clock_states)
-        hazards = (self._prior_size * prior_hazards + onsets) / (self._prior_size + seen_cases)
-        slice_hazards: Floats = hazards[np.arange(len(cases)), coding.read_clock(cases)]
-        return slice_hazards
-
-    def check_query_evidence(self, evidence: Evidence) -> None:
-        """Refuse the outcome as evidence: `network` lacks the arcs into it, so it would change nothing."""
-        if self.interval.outcome_name in evidence:
-            raise WardcastError(f"{self.interval.outcome_name} has a regression, so it cannot be evidence.")
-
-    @property
-    def _prior_size(self) -> float:
-        """How many cases the regression's prediction is worth in each row."""
-        return self.regression.coding.prior.equivalent_sample_size
+        return self._table.estimate_hazards(cases, self.regression.coding.encode_expected(self.network, cases))
 
     def _clock_states(self, evidence: SliceEvidence, step_count: int) -> Ints:
         return self.regression.coding.advance_clock(evidence.elapsed, step_count)
@@ -387,201 +341,69 @@ class LogisticHazard(NetworkHazard, HasQuickEstimate, HasStepHazard):
         if UNOBSERVED not in states[0]:
             nothing = np.empty((1, 0), np.int8)
             chunks = chunk_rows(len(cases), _CASES_IN_A_CHUNK)
-            return np.vstack([self._predict_completed(states[chunk], nothing, clock_by_step)[:, 0] for chunk in chunks])
+            return np.vstack(
+                [self._table.predict_completed(states[chunk], nothing, clock_by_step)[:, 0] for chunk in chunks]
+            )
         completions = OrderedCompletions.from_case(
             self.network, cases[0], likelihoods, coding.covariates, coding.orders, _MAX_COMPLETIONS
         )
         risks = []
         for chunk in chunk_rows(len(cases), max(1, _CASES_IN_A_CHUNK // max(completions.probabilities.shape))):
-            by_completion = self._predict_completed(states[chunk], completions.states, clock_by_step)
+            by_completion = self._table.predict_completed(states[chunk], completions.states, clock_by_step)
             risks.append(completions.average(cases[chunk], by_completion))
         return np.vstack(risks)
 
-    def _predict_completed(self, states: States, fillings: States, clock_by_step: Ints) -> Floats:
-        """Return row x filling x step: the risks of rows of covariates, with the unobserved ones filled in each way."""
-        clock_states, clock_of_step = np.unique(clock_by_step, return_inverse=True)
-        hazards = self._shrink_rows(*self._look_up_rows(states, fillings, clock_states))
-        risks: Floats = 1 - np.cumprod(1 - hazards[:, clock_of_step], axis=1)
-        return risks.reshape(len(states), len(fillings), -1)
-
-    def _look_up_rows(self, states: States, fillings: States, clock_states: Ints) -> tuple[Floats, Floats, Floats]:
-        """Return the regression's hazards, the cases and the onsets, each as (row, filling) x clock state.
-
-        The known covariates are added up once, however many fillings there are.
-        """
-        regression = self.regression
-        seen_rows = self._seen_rows
-        log_odds = regression.sum_log_odds(states, clock_states)
-        keys = seen_rows.sum_keys(states, slice(None))
-        if fillings.size:
-            gaps = np.flatnonzero(states[0] == UNOBSERVED)
-            log_odds = log_odds[:, None, :] + regression.sum_effects(fillings, gaps, clock_states)
-            keys = np.add.outer(keys, seen_rows.sum_keys(fillings, gaps)).ravel()
-        return expit(log_odds).reshape(len(keys), -1), *seen_rows.look_up_keys(keys, clock_states)
-
-    def _shrink_rows(self, prior_hazards: Floats, cases: Floats, onsets: Floats) -> Floats:
-        """Return the posterior mean of some rows of the table, given the regression's hazards and their counts."""
-        return ((self._prior_size * prior_hazards + onsets) / (self._prior_size + cases)).clip(max=1 - 1e-12)
-
-    def _forecast(self, evidence: SliceEvidence, clock_by_step: Ints, max_completions: int) -> _Survival:
+    def _forecast(self, evidence: SliceEvidence, clock_by_step: Ints, max_completions: int) -> SurvivalForecast:
         """Work out one slice's hazards and survival, given the clock's state in each step."""
         completions, probabilities = complete_case(
             self.network, evidence.case, evidence.likelihoods, self.regression.coding.covariates, max_completions
         )
-        return self._forecast_completions(evidence.case[None], completions, probabilities, clock_by_step)
-
-    def _forecast_completions(
-        self, cases: States, completions: States, probabilities: Floats, clock_by_step: Ints
-    ) -> _Survival:
-        """Forecast one case's completions, or several complete cases, each of which is its own completion."""
-        covariates = self.regression.coding.covariates
-        known_states = cases[:, covariates]
-        states = completions[:, covariates]
-        fillings = states[:, known_states[0] == UNOBSERVED]
-        clock_states, clock_of_step = np.unique(clock_by_step, return_inverse=True)
-        prior_hazards, seen_cases, onsets = self._look_up_rows(known_states, fillings, clock_states)
-        row_sizes = self._prior_size + seen_cases
-        hazards = self._shrink_rows(prior_hazards, seen_cases, onsets)
-        survival = np.cumprod(1 - hazards[:, clock_of_step], axis=1, dtype=np.float64)
-        return _Survival(
-            probabilities, states, clock_states, clock_of_step, hazards, prior_hazards, row_sizes, survival
-        )
+        return self._table.forecast_completions(evidence.case[None], completions, probabilities, clock_by_step)
 
     def _predict_hazard(self, case: States) -> float:
         clock_by_step = self.regression.coding.read_clock(case[None])
         return float(self._predict_alike(case[None], None, clock_by_step)[0, 0])
 
-    def _parameter_variance(self, forecast: _Survival, step: int) -> float:
-        """Return the posterior variance of the risk by the end of `step`, averaged over the completions."""
-        gradient = forecast.hazard_gradient(step)
-        log_odds_gradient = forecast.log_odds_gradient(gradient, self._prior_size)
-        from_regression = self.regression.variance(forecast.states, forecast.clock_states, log_odds_gradient)
-        return float(forecast.row_variances(gradient).sum() + from_regression)
-
-    def _own_variances(self, forecast: _Survival, step: int) -> Floats:
-        """Return what `_parameter_variance` would for each completion alone, if the forecast takes each as certain."""
-        gradient = forecast.hazard_gradient(step)
-        log_odds_gradient = forecast.log_odds_gradient(gradient, self._prior_size)
-        terms = self.regression.coding.encode(forecast.states)
-        by_weight = self.regression.weight_gradients(terms, forecast.clock_states, log_odds_gradient)
-        from_regression = ((by_weight @ self.regression.covariance) * by_weight).sum(axis=1)
-        variances: Floats = forecast.row_variances(gradient).sum(axis=1) + from_regression
-        return variances
-
     def _input_variance(self, evidence: SliceEvidence, steps: Sequence[int]) -> Floats:
-        """Add to the spread between the completions the doubt about their rows, which cancels in their mean risk."""
         forecast = self._forecast(evidence, self._clock_states(evidence, steps[-1] + 1), COMPLETIONS_FOR_A_WIDTH)
-        probabilities = forecast.probabilities
-        terms = self.regression.coding.encode(forecast.states)
-        variances = variance_between(forecast.survival[:, steps], probabilities)
-        for column, step in enumerate(steps):
-            gradients = forecast.survival[:, [step]] / (1 - forecast.hazards) * forecast.steps_in_each_clock_state(step)
-            from_rows = forecast.row_variances(gradients).sum(axis=1)
-            log_odds_gradients = forecast.log_odds_gradient(gradients, self._prior_size)
-            from_regression = self.regression.variances_about_mean(
-                terms, forecast.clock_states, log_odds_gradients, probabilities
-            )
-            variances[column] += probabilities @ (from_rows * (1 - probabilities) + from_regression)
-        return variances
+        return self._table.compute_input_variances(forecast, steps)
 
     # Abilities
 
     @property
     def step_hazard(self) -> RegressionStepHazard:
         """The seen rows, shrunk towards the regression."""
-        return RegressionStepHazard(self.regression, self.rows, self._seen_rows)
+        return RegressionStepHazard(self.regression, self.rows, self._table.seen_rows)
 
     def trace_paths(self, subject: QuestionSubject, nodes: Sequence[str]) -> Mapping[str, list[InfluencePath]]:
-        """Return each node's strongest paths through the outcome's parents.
-
-        There is no table to judge an arc into the outcome by. Its strength is how far its parent can move this risk.
-        """
-        structure = self.network.structure
-        outcome = self.interval.outcome_name
+        """Return each node's strongest paths through the outcome's parents."""
         hard_nodes, soft_nodes = self._split_evidence_nodes(subject, nodes)
-        paths: dict[str, list[InfluencePath]] = {node: [] for node in nodes}
-        for parent in self.interval.sparse_parents:
-            name = structure.names[parent]
-            if name not in subject.finding_nodes:
-                continue
-            every_state = subject.build_feature_batch([{name: state} for state in range(structure.sizes[parent])])
-            last_arc = InfluencePath(
-                [name, outcome], (name, outcome), float(np.ptp(subject.predict_risks(every_state)))
-            )
-            if name in paths:
-                paths[name].append(last_arc)
-            if parent in hard_nodes:
-                continue  # a parent whose state is known blocks every path through it
-            finder = InfluencePathFinder(self.network, parent, hard_nodes, soft_nodes)
-            for node in nodes:
-                for path in finder.strongest(structure.index(node), 1):
-                    weakest = min(path, last_arc, key=lambda part: part.strength)
-                    paths[node].append(replace(weakest, nodes=[*path.nodes, outcome]))
-        return {node: sorted(paths[node], key=lambda path: -path.strength)[:_MAX_PATHS] for node in nodes}
+        return questions.trace_paths(self.interval, self.network, subject, nodes, hard_nodes, soft_nodes)
 
     def find_risk_loadings(self, features: FeatureBatch, step: int) -> RiskLoadings:
         """Return the loadings on the regression, on each row that the risk reads, and on the parents' own tables."""
         evidence = next(self._iterate_slices(features))
-        regression = self.regression
-        covariates = regression.coding.covariates
+        covariates = self.regression.coding.covariates
         completions, probabilities = complete_case(
             self.network, evidence.case, evidence.likelihoods, covariates, COMPLETIONS_FOR_A_WIDTH
         )
         clock_by_step = self._clock_states(evidence, step + 1)
-        forecast = self._forecast_completions(evidence.case[None], completions, probabilities, clock_by_step)
-        gradient = forecast.hazard_gradient(step)
-        log_odds_gradient = forecast.log_odds_gradient(gradient, self._prior_size)
-        terms = regression.coding.encode(forecast.states)
-        weight_gradient = regression.weight_gradients(terms, forecast.clock_states, log_odds_gradient)
-        loadings: dict[Hashable, Floats] = {"regression": weight_gradient.sum(axis=0) @ regression.covariance_root}
-
-        row_loadings = np.zeros((len(completions), len(regression.coding.baseline_terms)))  # completion x clock state
-        row_loadings[:, forecast.clock_states] = np.sqrt(forecast.row_variances(gradient))
-        for states, values in zip(completions[:, covariates], row_loadings, strict=True):
-            loadings[states.tobytes()] = loadings.get(states.tobytes(), 0.0) + values
-
+        forecast = self._table.forecast_completions(evidence.case[None], completions, probabilities, clock_by_step)
+        loadings = self._table.find_loadings(forecast, step)
         if len(completions) > 1:
             risks = 1 - forecast.survival[:, step]
-            table_gradient = self._table_gradient(evidence, completions, probabilities, risks)
+            table_gradient = questions.find_table_gradient(
+                self.network, covariates, evidence, completions, probabilities, risks
+            )
             loadings["tables"] = table_loadings(self.network, table_gradient, self._effective_row_sizes)
         return loadings
-
-    def _table_gradient(
-        self, evidence: SliceEvidence, completions: States, probabilities: Floats, risks: Floats
-    ) -> Floats:
-        """Return the gradient of the completions' mean risk in the network's tables, which weigh them."""
-        structure = self.network.structure
-        unobserved = [node for node in self.regression.coding.covariates if evidence.case[node] == UNOBSERVED]
-        if prod(structure.sizes[node] for node in unobserved) == len(completions):  # every one is listed
-            return posterior_gradients(self.network, unobserved, risks, evidence.case, evidence.likelihoods)[1]
-        # They were drawn, with a state for every node, so the score function estimates it.
-        cells = structure.cells(completions)[:, 1:]
-        deviations = np.repeat(probabilities * (risks - probabilities @ risks), cells.shape[1])
-        return np.bincount(cells.ravel(), deviations, structure.size) / np.maximum(self.network.tables, 1e-300)
 
     def find_unsupported(self, actions: Actions, evidence: Evidence, findings: States) -> list[str]:
         """Also name each finding with which the treatment is hardly seen: a regression would give any an effect."""
         reasons = super().find_unsupported(actions, evidence, findings)
-        structure = self.interval.structure
         [case] = self.interval.to_cases(findings[None])
         rows = self.rows.plus(self.summary.support) if self.summary else self.rows
-        row_matches = {node: rows.states[:, column] == case[node] for column, node in enumerate(rows.family)}
-
-        def describe_gap(nodes: Sequence[int]) -> str:
-            states = " and ".join(
-                f"{structure.names[node]}={structure.nodes[node].states[case[node]]}" for node in nodes
-            )
-            return f"No data supports this: fewer than {MIN_SUPPORTING_CASES} records have {states}."
-
-        treatments = [node for node in map(structure.index, actions) if node in self.interval.sparse_parents]
-        treated_cases = rows.weights * np.all([row_matches[node] for node in treatments], axis=0)
-        if treated_cases.sum() < MIN_SUPPORTING_CASES:
-            return [*reasons, describe_gap(treatments)]
-        for node in self.regression.coding.covariates:
-            is_other_finding = node not in treatments and case[node] != UNOBSERVED
-            if is_other_finding and treated_cases @ row_matches[node] < MIN_SUPPORTING_CASES:
-                reasons.append(describe_gap([*treatments, node]))
-        return reasons
+        return reasons + questions.describe_gaps(self.interval, rows, self.regression.coding.covariates, actions, case)
 
     def list_influential_parameters(
         self, features: FeatureBatch, step: int, limit: int

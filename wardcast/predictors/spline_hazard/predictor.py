@@ -20,7 +20,6 @@ import numpy as np
 from wardcast.arrays import UNOBSERVED, Floats, Ints, Mask
 from wardcast.bayes.evidence import Evidence
 from wardcast.bayes.graphs.influence_paths import InfluencePath
-from wardcast.errors import WardcastError
 from wardcast.evaluation.performance import MetricEstimate
 from wardcast.features.batches import FeatureBatch, LessonBatch
 from wardcast.log_odds import expit
@@ -453,11 +452,6 @@ class SplineHazard(ContinuousPredictor, Explainable, SensitivityAnalysable, HasQ
         }
         in_part = f"{risk} is averaged over groups, as the {grouping} is unknown. For some it is only the group's rate."
         return cautions | {UNOBSERVED: in_part if self._falls_back.any() else ""}
-
-    def check_query_evidence(self, evidence: Evidence) -> None:
-        """Refuse the outcome as evidence: `network` lacks the arcs into it, so it would change nothing."""
-        if self.interval.outcome_name in evidence:
-            raise WardcastError(f"{self.interval.outcome_name} has a regression, so it cannot be evidence.")
 
     def _forecast(
         self, features: FeatureBatch, step_count: int, *, has_gradients: bool = False, min_completions: int = 1

@@ -47,6 +47,18 @@ class FeatureBatch:
         count = len(findings)
         return cls(findings, np.broadcast_to(np.nan, findings.shape), np.zeros(count), [{}] * count)
 
+    @classmethod
+    def concatenate(cls, batches: Sequence[Self]) -> Self:
+        """Join one or more batches end to end. Either all have histories, or none has."""
+        histories = [batch.histories for batch in batches if batch.histories is not None]
+        return cls(
+            findings=np.concatenate([batch.findings for batch in batches]),
+            values=np.concatenate([batch.values for batch in batches]),
+            elapsed=np.concatenate([batch.elapsed for batch in batches]),
+            soft_evidence=[reports for batch in batches for reports in batch.soft_evidence],
+            histories=np.concatenate(histories) if histories else None,
+        )
+
     def select(self, rows: Ints) -> Self:
         """Return a copy of the slices with these row numbers."""
         soft_evidence = [self.soft_evidence[row] for row in rows.tolist()]

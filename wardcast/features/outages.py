@@ -10,6 +10,9 @@ from collections.abc import Iterable, Sequence, Set
 from functools import reduce
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from wardcast.arrays import Floats, Ints, Mask
 from wardcast.features.layout import Layout
 from wardcast.records.times import NEVER, format_instant
 from wardcast.spec.display import name_variable, uncapitalise
@@ -127,6 +130,14 @@ def merge_spans(spans: Iterable[TimeSpan]) -> list[TimeSpan]:
         else:
             merged.append((since, until))
     return merged
+
+
+def is_within_spans(times: Ints | Floats, spans: Iterable[TimeSpan]) -> Mask:
+    """Return whether each time is in any of the spans, which include both their ends."""
+    is_within = np.zeros(len(times), np.bool_)
+    for since, until in spans:
+        is_within |= (times >= since) & (times <= until)
+    return is_within
 
 
 def _intersect(spans: list[TimeSpan], others: list[TimeSpan]) -> list[TimeSpan]:

@@ -13,8 +13,9 @@ from typing import overload
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
-from wardcast.arrays import Floats, Mask
+from wardcast.arrays import Floats, Ints, Mask
 
 VARIABLE, VALUE, EFFECTIVE, KNOWN = range(4)
 """The column numbers when a patient's facts are held as a float array of shape (facts, 4)."""
@@ -63,12 +64,8 @@ class FactTable(Sequence[Fact]):
 
     def to_array(self, variable_numbers: Mapping[str, int]) -> Floats:
         """Return a copy of `rows` in which `VARIABLE` holds a model's own numbers."""
-        variables = self.rows[:, VARIABLE].astype(np.intp)
-        used = np.bincount(variables).nonzero()[0]
-        new_numbers = np.zeros(len(self.variable_names))
-        new_numbers[used] = [variable_numbers[self.variable_names[number]] for number in used.tolist()]
         rows = self.rows.copy()
-        rows[:, VARIABLE] = new_numbers[variables]
+        rows[:, VARIABLE] = renumber_variables(rows[:, VARIABLE].astype(np.intp), self.variable_names, variable_numbers)
         return rows
 
     def select(self, is_selected: Mask) -> "FactTable":
@@ -139,6 +136,24 @@ def pack_facts(facts: Iterable[Fact], variable_numbers: Mapping[str, int]) -> Fl
         return facts.to_array(variable_numbers)
     rows = [_pack_row(variable_numbers[fact.variable], fact.value, fact.effective, fact.known) for fact in facts]
     return np.frombuffer(bytearray().join(rows)).reshape(-1, 4)
+
+
+def unpack_fact_records(records: NDArray[np.void], variables: Ints | Floats) -> Floats:
+    """Return an array of shape (facts, 4), from each fact's variable and its `value`, `effective` and `known`."""
+    facts = np.empty((len(records), 4))
+    facts[:, VARIABLE] = variables
+    facts[:, VALUE] = records["value"]
+    facts[:, EFFECTIVE] = records["effective"]
+    facts[:, KNOWN] = records["known"]
+    return facts
+
+
+def renumber_variables(variables: Ints, names: Sequence[str], variable_numbers: Mapping[str, int]) -> Floats:
+    """Turn places in `names` into a model's own numbers. The model may lack a name that none of them points to."""
+    used = np.bincount(variables).nonzero()[0].tolist()
+    new_numbers = np.zeros(len(names))
+    new_numbers[used] = [variable_numbers[names[number]] for number in used]
+    return new_numbers[variables]
 
 
 def join_facts(first: Floats, second: Floats) -> Floats:

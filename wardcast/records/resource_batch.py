@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.arrays import Floats, Ints, Mask
-from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE, Fact
+from wardcast.records.facts import Fact, renumber_variables, unpack_fact_records
 from wardcast.records.resources import Resource, ResourceVersion
 from wardcast.records.times import ALWAYS
 
@@ -97,6 +97,11 @@ def make_stand_in_key(digest: bytes) -> str:
 def make_blank_rows(count: int) -> ResourceRows:
     """Return rows for a reader to fill, in which each field of the version but the stage is `NOT_GIVEN`."""
     return _BLANK_ROW.repeat(count)
+
+
+def copy_rows(rows: ResourceRows) -> ResourceRows:
+    """Return a copy that may be changed. It is made as bytes, which is faster than numpy's, a field at a time."""
+    return np.frombuffer(bytearray(rows.tobytes()), RESOURCE_ROW)
 
 
 def turn_into_tombstones(rows: ResourceRows, is_emptied: Mask) -> None:
@@ -258,9 +263,14 @@ class ResourceBatch:
             others = [others[index] for index in indices.tolist()]
         return ResourceBatch(rows, self.patient_ids, self.variable_names, others)
 
+    def select(self, is_selected: Mask) -> "ResourceBatch":
+        """Return the resources that a mask picks."""
+        positions = is_selected.nonzero()[0]
+        return self if len(positions) == len(self) else self.take(positions)
+
     def drop_unused_names(self) -> "ResourceBatch":
         """Return the same resources, with only the patient ids and variable names that they use."""
-        rows = np.frombuffer(bytearray(self.rows.tobytes()), RESOURCE_ROW)
+        rows = copy_rows(self.rows)
         patient_ids = _keep_used_names(rows["patient"], self.patient_ids)
         variable_names = _keep_used_names(rows["variable"], self.variable_names)
         return ResourceBatch(rows, patient_ids, variable_names, self.others)
@@ -270,7 +280,7 @@ class ResourceBatch:
         is_tombstone = self.is_tombstone_row
         if not is_tombstone.any():
             return self, NO_RESOURCES
-        return self.take((~is_tombstone).nonzero()[0]), self.take(is_tombstone.nonzero()[0])
+        return self.select(~is_tombstone), self.select(is_tombstone)
 
     def group_by_patient(self) -> tuple[Ints, dict[str, slice]]:
         """Return the positions in a stable order by patient, and each patient's stretch of that order.
@@ -289,16 +299,8 @@ class ResourceBatch:
 
     def to_fact_array(self, variable_numbers: Mapping[str, int]) -> Floats:
         """Return the facts of a batch in which every resource is plain, as an array of shape (resources, 4)."""
-        variables = self.rows["variable"]
-        used = np.bincount(variables).nonzero()[0].tolist()
-        new_numbers = np.zeros(len(self.variable_names))
-        new_numbers[used] = [variable_numbers[self.variable_names[number]] for number in used]
-        facts = np.empty((len(self), 4))
-        facts[:, VARIABLE] = new_numbers[variables]
-        facts[:, VALUE] = self.rows["value"]
-        facts[:, EFFECTIVE] = self.rows["effective"]
-        facts[:, KNOWN] = self.rows["known"]
-        return facts
+        variables = renumber_variables(self.rows["variable"], self.variable_names, variable_numbers)
+        return unpack_fact_records(self.rows, variables)
 
     def has_digest_in(self, digests: Collection[bytes]) -> Mask:
         """Return whether the digest of each resource's key is among some."""

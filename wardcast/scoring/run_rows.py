@@ -12,8 +12,7 @@ import numpy as np
 
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.features.batches import FeatureBatch
-from wardcast.features.slice_runs import SliceRun
-from wardcast.records.times import ALWAYS
+from wardcast.features.run_batch import RunBatch
 from wardcast.scoring.slice_batch import NO_EXTRAS, SliceBatch
 
 
@@ -51,32 +50,21 @@ class StoredMatch(NamedTuple):
     follows_kept: Mask  # all before it in its run are kept, as is true of a run's first row
 
 
-def lay_out_runs(runs: Sequence[SliceRun], run_patients: Sequence[int], step: int) -> RunRows:
+def lay_out_runs(runs: RunBatch, run_patients: Sequence[int], step: int) -> RunRows:
     """Return the rows of some runs, given the number of each one's patient."""
-    run_fields = [
-        (run.start, run.closed.start, run.closed.stop, ALWAYS if run.as_of is None else run.as_of, run.start_known)
-        for run in runs
-    ]
-    starts, first_numbers, closed_stops, read_times, is_start_known = np.array(run_fields, np.int64).reshape(-1, 5).T
-    lengths = closed_stops - first_numbers + (read_times != ALWAYS)
-    row_runs = np.arange(len(runs)).repeat(lengths)
-    first_rows = (lengths.cumsum() - lengths)[row_runs]
-    places = np.arange(len(row_runs)) - first_rows
-    numbers = first_numbers[row_runs] + places
-    episode_starts = starts[row_runs]
-    times = episode_starts + numbers * step
-    is_closed = numbers < closed_stops[row_runs]
+    row_runs = np.arange(len(runs)).repeat(runs.slice_counts)
+    times = runs.find_slice_ends(step)
     return RunRows(
         step=step,
         runs=row_runs,
         patients=np.array(run_patients, np.int64)[row_runs],
-        episode_starts=episode_starts,
-        numbers=numbers,
+        episode_starts=runs.row_starts,
+        numbers=runs.slice_numbers,
         times=times,
-        first_rows=first_rows,
-        is_closed=is_closed,
-        has_begun=is_closed | (read_times[row_runs] > times - step),
-        is_start_known=is_start_known[row_runs] > 0,
+        first_rows=runs.row_offsets[row_runs],
+        is_closed=runs.is_closed,
+        has_begun=runs.is_closed | (runs.as_of[row_runs] > times - step),
+        is_start_known=runs.start_known[row_runs],
     )
 
 

@@ -78,7 +78,7 @@ def score_slices(
     """
     model = version.model
     features = extracted.features
-    rows = lay_out_runs(extracted.runs, run_patients, model.layout.step)
+    rows = lay_out_runs(extracted.run_batch, run_patients, model.layout.step)
     stored_values = features.values if model.keeps_values else features.values[:, :0]
     eligibility = np.where(extracted.is_spoiled, np.minimum(extracted.eligibility, UNDECIDED), extracted.eligibility)
     match = match_stored_slices(rows, features, stored_values, eligibility, stored)

@@ -18,7 +18,7 @@ from sqlalchemy import Connection
 from wardcast.arrays import Floats, Ints, Mask
 from wardcast.features.discretisation import ELIGIBLE, INELIGIBLE
 from wardcast.features.episodes import Episode
-from wardcast.features.outages import TimeSpan
+from wardcast.features.outages import is_within_spans
 from wardcast.learning.undated_diagnoses import DiagnosisCounts, count_diagnoses
 from wardcast.records.horizons import format_horizon
 from wardcast.records.times import format_instant
@@ -75,8 +75,8 @@ def read_predictions(connection: Connection, stored: StoredModel) -> Iterator[Re
         served, rows = _select_at_risk(batch, episodes_by_id)
         if not len(served):
             continue
-        is_broken = _is_within(rows.times, broken_spans)
-        is_stale = is_broken & _is_within(rows.times, [(since, until - 1) for since, until in stale_spans])
+        is_broken = is_within_spans(rows.times, broken_spans)
+        is_stale = is_broken & is_within_spans(rows.times, [(since, until - 1) for since, until in stale_spans])
         served["status"][is_stale & (served["status"] == OK_STATUS)] = STALE_STATUS
         is_lesson = (served["eligibility"] == ELIGIBLE) & (served["number"] >= model.spec.learning.from_slice)
         horizons = [
@@ -150,14 +150,6 @@ def _label_horizon(
     slice_weights = np.array([interval.weigh_slice(number) for number in range(slice_numbers.max() + 1)])
     episode_weights = rows.look_up(lambda episode: counts.onset_weight if episode.has_outcome(outcome) else 1.0)
     return HorizonLabels(is_predicted, has_label, labels, shares * slice_weights[slice_numbers] * episode_weights)
-
-
-def _is_within(times: Ints, spans: Iterable[TimeSpan]) -> Mask:
-    """Return whether each time is in any of the spans, which include both their ends."""
-    is_within = np.zeros(len(times), np.bool_)
-    for since, until in spans:
-        is_within |= (times >= since) & (times <= until)
-    return is_within
 
 
 def make_csv_row_writer(file: TextIO) -> RowWriter:

@@ -21,6 +21,7 @@ from sqlalchemy import Connection, and_, or_, select
 from wardcast.arrays import Ints, Mask
 from wardcast.features.batches import LessonBatch
 from wardcast.features.discretisation import ELIGIBLE
+from wardcast.features.outages import is_within_spans
 from wardcast.learning.lesson_log import LessonLog
 from wardcast.records.times import ALWAYS
 from wardcast.scoring.hidden_tracking import unpack_for_lessons
@@ -88,7 +89,7 @@ def stream_revision_lessons(
         weights *= np.where(labels, onset_weights[log.intervals], 1.0)
         lessons = replace(_build_batch(model, log), origin_revisions=origins)
         served = _with_served_inputs(replace(lessons, labels=labels, weights=weights), log)
-        yield lessons, served.select((log.served_versions > 0) & (weights > 0) & _is_outside(log.times, broken))
+        yield lessons, served.select((log.served_versions > 0) & (weights > 0) & ~is_within_spans(log.times, broken))
 
 
 def load_served_lessons(
@@ -136,7 +137,7 @@ def load_served_lessons(
     first_rows = order[is_boundary[:-1]]
     last_rows = order[is_boundary[1:]]
     is_kept = (log.served_versions[first_rows] > 0) & (log.weights[last_rows] > 0)
-    is_kept &= _is_outside(log.times[first_rows], broken)
+    is_kept &= ~is_within_spans(log.times[first_rows], broken)
     last_rows = last_rows[is_kept]
     served = replace(log.select(first_rows[is_kept]), labels=log.labels[last_rows], weights=log.weights[last_rows])
     return _with_served_inputs(_build_batch(model, served), served), until
@@ -238,13 +239,6 @@ def _rank(patient_ids: NDArray[np.object_]) -> Ints:
     names = patient_ids.tolist()
     ranks = {name: rank for rank, name in enumerate(sorted(set(names)))}
     return np.fromiter(map(ranks.__getitem__, names), np.int64, len(names))
-
-
-def _is_outside(times: Ints, spans: TimeSpans) -> Mask:
-    is_outside = np.ones(len(times), np.bool_)
-    for first, last in spans:
-        is_outside &= (times < first) | (times > last)
-    return is_outside
 
 
 def _build_batch(model: Model, log: LessonLog) -> LessonBatch:

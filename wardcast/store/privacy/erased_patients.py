@@ -51,7 +51,7 @@ class ErasedPatients(NamedTuple):
             return batch, is_kept
         erased_numbers = [number for number, patient_id in enumerate(batch.patient_ids) if patient_id in erased_ids]
         is_kept = ~np.isin(batch.rows["patient"], erased_numbers)
-        kept = batch.take(is_kept.nonzero()[0])
+        kept = batch.select(is_kept)
         others = [strip_links_to(resource, erased_ids) for resource in kept.others]
         return ResourceBatch(kept.rows, kept.patient_ids, kept.variable_names, others), is_kept
 

@@ -50,11 +50,14 @@ def insert_blocks(
     connection: Connection,
     model_id: int,
     groups: Sequence[ObjectGroup],
+    now: int,
     plain_batch: ResourceBatch,
     tombstone_rows: ResourceBatch = NO_RESOURCES,
-    now: int = ALWAYS,
 ) -> None:
-    """Write a block for each group and those of the batches, with their entries in the key index and their links."""
+    """Write a block for each group and those of the batches, with their entries in the key index and their links.
+
+    The blocks of `tombstone_rows` are dated `now`.
+    """
     blocks = []  # each as its row, from `patient` on
     sizes = []
     digests = []

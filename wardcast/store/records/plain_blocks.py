@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import Struct
 
 from wardcast.arrays import Floats, Ints
-from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE
+from wardcast.records.facts import unpack_fact_records
 from wardcast.records.resource_batch import (
     DIGEST_BYTES,
     NOT_GIVEN,
@@ -140,12 +140,7 @@ def unpack_plain_blocks(patient_ids: Sequence[str], contents: Sequence[bytes]) -
 def read_plain_facts(contents: Sequence[bytes], variable_numbers: Mapping[str, int]) -> Floats:
     """Return the facts of at least one block, in their order, as an array of shape (facts, 4)."""
     rows, variables, _ = _join_facts(list(map(_decode_facts, contents)), variable_numbers)
-    facts = np.empty((len(rows), 4))
-    facts[:, VARIABLE] = variables
-    facts[:, VALUE] = rows["value"]
-    facts[:, EFFECTIVE] = rows["effective"]
-    facts[:, KNOWN] = rows["known"]
-    return facts
+    return unpack_fact_records(rows, variables)
 
 
 def list_plain_variables(content: bytes) -> Collection[str]:

@@ -109,6 +109,7 @@ def add(
     """Store resources and their links, a batch of plain ones, and a batch of tombstones that are only rows.
 
     The caller has found none of their keys stored. Raise `WriteConflictError` if another worker has added one since.
+    Tombstones are dated `now`, for retention. Nothing else is, so a caller that has none may give `ALWAYS`.
     """
     # Those with deferred references, and tombstones, get blocks of their own, so that they can be found by column.
     resources_by_kind = defaultdict[tuple[str | None, bool, bool], list[Resource]](list)
@@ -119,7 +120,7 @@ def add(
     for (patient_id, lacks_references, lacks_links), alike in resources_by_kind.items():
         tombstoned_at = now if not patient_id and lacks_references and lacks_links else None
         groups += [ObjectGroup(patient_id, tombstoned_at, part) for part in batched(alike, MAX_BLOCK_RESOURCES)]
-    insert_blocks(connection, model_id, groups, plain_batch, tombstone_rows, now)
+    insert_blocks(connection, model_id, groups, now, plain_batch, tombstone_rows)
 
 
 def remove(connection: Connection, model_id: int, old: StoredBatch | Sequence[StoredResource]) -> None:
@@ -152,4 +153,4 @@ def copy_to_successor(connection: Connection, old_model_id: int, new_model_id: i
             plain_resources += filter(is_plain, restricted)
             if others := [resource for resource in restricted if not is_plain(resource)]:
                 groups.append(ObjectGroup(patient_id, tombstoned_at, others))
-        insert_blocks(connection, new_model_id, groups, ResourceBatch.from_resources(plain_resources))
+        insert_blocks(connection, new_model_id, groups, ALWAYS, ResourceBatch.from_resources(plain_resources))

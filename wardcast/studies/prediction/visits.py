@@ -95,7 +95,7 @@ def build_visit_features(
         batches.append(_hide_unknown_variables(version, slices, absent, unanswered))
     for row, refusal in visits.refusals.items():
         reasons[row] = refusal
-    return _join_features(batches), reasons
+    return FeatureBatch.concatenate(batches), reasons
 
 
 def _find_episode_starts(model: Model, visits: TableVisits) -> Ints:
@@ -153,14 +153,3 @@ def _hide_unknown_variables(
     runs = replace(runs, first_slices=runs.first_slices * is_covered)  # a mistyped year would take long to filter to
     unknown = [{*absent, *(name for name in unanswered if unanswered[name][row])} for row in range(len(runs))]
     return add_histories(version, features, runs, unknown)
-
-
-def _join_features(batches: Sequence[FeatureBatch]) -> FeatureBatch:
-    histories = [batch.histories for batch in batches if batch.histories is not None]
-    return FeatureBatch(
-        findings=np.concatenate([batch.findings for batch in batches]),
-        values=np.concatenate([batch.values for batch in batches]),
-        elapsed=np.concatenate([batch.elapsed for batch in batches]),
-        soft_evidence=[reports for batch in batches for reports in batch.soft_evidence],
-        histories=np.concatenate(histories) if histories else None,
-    )

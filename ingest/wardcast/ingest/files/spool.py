@@ -29,7 +29,7 @@ from wardcast.ingest.spooling.versions import VersionFlags, checksum_keys, find_
 from wardcast.records.amendments import is_amendment
 from wardcast.records.events import DeadLetter, Refusal
 from wardcast.records.facts import FactTable
-from wardcast.records.resource_batch import NO_PATIENT, NOT_PLAIN, RESOURCE_ROW, ResourceBatch, ResourceRows
+from wardcast.records.resource_batch import NO_PATIENT, NOT_PLAIN, ResourceBatch, ResourceRows, copy_rows
 from wardcast.records.resources import Resource
 from wardcast.records.times import ALWAYS, HOUR
 from wardcast.spec.schema import ModelSpec
@@ -180,9 +180,7 @@ class Spool:
         """Return the resources that would move a replay's clock past `time`. This reads the whole spool."""
         resources = []
         for batch in self._iter_batches(left_out=self._versions.is_stale):
-            candidates = batch.take(
-                np.flatnonzero((batch.rows["known"] > time) | (batch.rows["variable"] == NOT_PLAIN))
-            )
+            candidates = batch.select((batch.rows["known"] > time) | (batch.rows["variable"] == NOT_PLAIN))
             resources += [resource for resource in candidates.to_resources() if resource.latest_time() > time]
         return resources
 
@@ -233,7 +231,7 @@ class Spool:
             return (ranks.start <= row_ranks) & (row_ranks < ranks.stop)
 
         current = self._iter_batches(left_out=self._versions.is_replaced)
-        batches = (_select(batch, find_wanted(batch.rows)) for batch in current)
+        batches = (batch.select(find_wanted(batch.rows)) for batch in current)
         sampled_rows = self._sample.rows
         sample = rank_patients(sampled_rows)[find_wanted(sampled_rows)]
         return SortedBatches(self._create_table(f"by_patient_from_{ranks.start}"), batches, rank_patients, sample)
@@ -245,7 +243,7 @@ class Spool:
         """Yield the resources in the files' order, but for those whose positions are `left_out`."""
         start = 0
         for _, batch in self._in_file_order.iter_batches():
-            yield batch if left_out is None else _select(batch, ~left_out[start : start + len(batch)])
+            yield batch if left_out is None else batch.select(~left_out[start : start + len(batch)])
             start += len(batch)
 
     def _load_shared_resources(self, left_out: Mask) -> list[Resource]:
@@ -262,7 +260,7 @@ class Spool:
 
     def _store_resources(self, given: ResourceBatch) -> None:
         self._note_times(given)
-        rows = np.frombuffer(bytearray(given.rows.tobytes()), RESOURCE_ROW)
+        rows = copy_rows(given.rows)
         self._patients.renumber(rows, "patient", given.patient_ids)
         self._variables.renumber(rows, "variable", given.variable_names)
         batch = ResourceBatch(rows, self._patients.names, self._variables.names, given.others)
@@ -290,7 +288,3 @@ class Spool:
         times = np.concatenate([first_times, np.array(last_times, np.int64)])
         self.latest_time = max(self.latest_time, int(times.max()))
         self.event_hours.update((times[times != ALWAYS] // HOUR).tolist())
-
-
-def _select(batch: ResourceBatch, is_wanted: Mask) -> ResourceBatch:
-    return batch if is_wanted.all() else batch.take(np.flatnonzero(is_wanted))

@@ -53,13 +53,9 @@ class BatchTable:
     def iter_batches(self) -> Iterator[tuple[int, ResourceBatch]]:
         """Yield each batch with its bucket, by bucket and then in the order in which they were stored."""
         query = f"SELECT bucket, rows, others FROM {self._name} ORDER BY bucket, rowid"
-        for bucket, rows, others in self._database.execute(query):
-            yield (
-                bucket,
-                ResourceBatch(
-                    np.frombuffer(rows, RESOURCE_ROW), self._patient_ids, self._variable_names, _decode_others(others)
-                ),
-            )
+        for bucket, packed_rows, others in self._database.execute(query):
+            rows = np.frombuffer(packed_rows, RESOURCE_ROW)
+            yield bucket, ResourceBatch(rows, self._patient_ids, self._variable_names, _decode_others(others))
 
     def iter_rows(self) -> Iterator[ResourceRows]:
         """Yield the rows of each batch in the same order, without decoding its objects."""

@@ -13,7 +13,7 @@ import numpy as np
 from wardcast.arrays import Floats, Ints
 from wardcast.features.derivation.derived_facts import ResourceLookup, derive_facts
 from wardcast.records.amendments import Amendments
-from wardcast.records.facts import EFFECTIVE, KNOWN, VALUE, VARIABLE, Fact, FactTable
+from wardcast.records.facts import Fact, FactTable, unpack_fact_records
 from wardcast.records.identities import PatientAlias, resolve_aliases
 from wardcast.records.resource_batch import ResourceBatch, ResourceRows
 from wardcast.records.resources import Resource
@@ -98,10 +98,8 @@ class PatientAssembler:
         )
         for rank, rows, fact_rows, others in spans:
             patient_facts = FactTable(facts.rows[fact_rows], facts.variable_names)
-            yield (
-                SpooledPatient(self._main_ids[rank], batch.others[others], patient_facts, self._find_definitions),
-                rows,
-            )
+            patient = SpooledPatient(self._main_ids[rank], batch.others[others], patient_facts, self._find_definitions)
+            yield patient, rows
 
     def _amend(self, as_sent: Iterable[tuple[str, list[Resource]]]) -> Iterator[SpooledPatient]:
         """Yield some patients once their amendments are applied, and the facts that a merge overrules are dropped."""
@@ -130,15 +128,9 @@ def _to_slices(bounds: Ints) -> list[slice]:
 def _tabulate_batch(batch: ResourceBatch) -> tuple[FactTable, Ints]:
     """Return all the facts of a batch in order, and how many come before each of its rows and before its end."""
     rows = batch.rows
-    facts = np.empty((len(rows), 4))
-    facts[:, VARIABLE] = rows["variable"]
-    facts[:, VALUE] = rows["value"]
-    facts[:, EFFECTIVE] = rows["effective"]
-    facts[:, KNOWN] = rows["known"]
-
     fact_counts = np.ones(len(rows), np.int64)
     fact_counts[batch.other_positions] = [len(resource.facts) for resource in batch.others]
-    facts = facts.repeat(fact_counts, axis=0)
+    facts = unpack_fact_records(rows, rows["variable"]).repeat(fact_counts, axis=0)
     names = list(batch.variable_names)
     other_facts = [fact for resource in batch.others for fact in resource.facts]
     facts[~batch.is_plain.repeat(fact_counts)] = _tabulate(other_facts, names)

@@ -71,7 +71,7 @@ class IntakeCounter:
         new_arrivals = list(self._list_arrivals(items))
         counts = Counter(map(_classify, items))
         for batch in columns:
-            plain = batch.take(np.flatnonzero(batch.is_plain))
+            plain = batch.select(batch.is_plain)
             if plain:
                 new_arrivals += self._list_plain_arrivals(plain)
             counts += Counter(read=len(plain), ignored=len(batch) - len(plain))

@@ -5,7 +5,7 @@ versions share a key, and may arrive twice or out of order. This is the first st
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from wardcast.records.resource_batch import DIGEST_BYTES, RESOURCE_ROW, Resource
 from wardcast.records.resources import Resource, ResourceStatus, resolve_conflict
 from wardcast.store.records import block_merging, resources
 from wardcast.store.records.key_filter import KeyFilter
-from wardcast.store.records.resource_blocks import StoredBatch
+from wardcast.store.records.resource_blocks import StoredBatch, StoredResource
 from wardcast.updater.engine.amendments import apply_amendments
 from wardcast.updater.engine.clock import ClockPolicy
 
@@ -30,6 +30,15 @@ class UpsertResult(NamedTuple):
     written: list[Resource]  # the versions that were put in as objects
     replaced: list[Resource]  # the versions that were taken out
     accepted: Mask  # for each arrival, whether it won against the version that came before it
+
+
+class _Resolution(NamedTuple):
+    """What a batch must change in the store."""
+
+    uncontested: ResourceBatch  # the arrivals that are only rows, and had no rival
+    winners: list[Resource]  # the other versions to write
+    outdated: list[StoredResource]
+    accepted: Mask  # as in `UpsertResult`
 
 
 def upsert_resources(
@@ -51,58 +60,39 @@ def upsert_resources(
     """
     if not arrivals:
         return UpsertResult(arrivals, [], [], np.ones(0, np.bool_))
-    upserted = _store_winners(connection, model_id, arrivals, now, clock_policy, key_filter)
-    replaced, written = apply_amendments(connection, model_id, upserted.replaced, upserted.written, now)
-    block_merging.merge_if_due(connection, model_id, arrivals.rows["digest"])
-    return upserted._replace(written=written, replaced=replaced)
-
-
-def _store_winners(
-    connection: Connection,
-    model_id: int,
-    arrivals: ResourceBatch,
-    now: int,
-    clock_policy: ClockPolicy,
-    key_filter: KeyFilter,
-) -> UpsertResult:
-    """Store each arrival unless a newer version is already there."""
-    accepted = np.ones(len(arrivals), np.bool_)
-    digests = arrivals.rows["digest"].tolist()
-    real_keys = {
-        digests[position]: resource.key
-        for position, resource in zip(arrivals.other_positions.tolist(), arrivals.others, strict=True)
-    }
     # A result in a `series` is keyed by an order number that a sender may reuse, so it may be stored under another key.
     series_keys = [resource.series_key for resource in arrivals.others if resource.series]
     series_digests = list(map(digest_resource_key, series_keys))
-    real_keys.update(zip(series_digests, series_keys, strict=True))
     sought_digests = join_digests([arrivals.rows["digest"].tobytes(), *series_digests])
     stored_batch = resources.find_by_digest(connection, model_id, sought_digests, key_filter)
+    real_keys = _list_object_keys(arrivals) | dict(zip(series_digests, series_keys, strict=True))
+    uncontested, winners, outdated, accepted = _resolve_batch(arrivals, stored_batch, real_keys, now, clock_policy)
 
-    contested_digests = {*real_keys, *_find_repeated(digests)}
+    plain, tombstones = uncontested.split_off_tombstone_rows()
+    if outdated:
+        resources.remove(connection, model_id, outdated)
+    resources.add(connection, model_id, winners, now, plain, tombstones)
+    replaced, written = apply_amendments(connection, model_id, [stored.resource for stored in outdated], winners, now)
+    block_merging.merge_if_due(connection, model_id, arrivals.rows["digest"])
+    return UpsertResult(plain, written, replaced, accepted)
+
+
+def _resolve_batch(
+    arrivals: ResourceBatch, stored_batch: StoredBatch, real_keys: dict[bytes, str], now: int, clock_policy: ClockPolicy
+) -> _Resolution:
+    """Resolve each arrival against the stored version with the same key, and against the arrivals before it."""
+    accepted = np.ones(len(arrivals), np.bool_)
+    contested_digests = {*real_keys, *_find_repeated(arrivals.rows["digest"].tolist())}
     old_or_contested_digests = contested_digests.union(stored_batch.list_digests())
     if not old_or_contested_digests:
-        plain, tombstones = arrivals.split_off_tombstone_rows()
-        resources.add(connection, model_id, [], now, plain, tombstones)
-        return UpsertResult(plain, [], [], accepted)
+        return _Resolution(arrivals, [], [], accepted)
     is_new = ~arrivals.has_digest_in(old_or_contested_digests)
-    uncontested, tombstones = arrivals.take(is_new.nonzero()[0]).split_off_tombstone_rows()
     # An exact repeat wins its tie with the stored version, and changes nothing.
     unchanged_digests = _find_exact_repeats(arrivals, stored_batch) - contested_digests
     rivals = stored_batch.select_plain(~stored_batch.plain.has_digest_in(unchanged_digests)).to_objects()
     is_contested = ~(is_new | arrivals.has_digest_in(unchanged_digests))
-    contested = arrivals.take(is_contested.nonzero()[0])
+    incoming, stored_by_key = _match_keys(arrivals.select(is_contested), rivals, real_keys)
 
-    # Rivals must have the same key, so one with a stand-in takes the key of any other, which may be real.
-    real_keys = {stored.digest: stored.resource.key for stored in rivals} | real_keys
-    stored_by_key = {}
-    for stored in rivals:
-        resource = _give_real_key(stored.resource, stored.digest, real_keys)
-        stored_by_key[resource.key] = stored if resource is stored.resource else stored._replace(resource=resource)
-    incoming = [
-        _give_real_key(resource, digest, real_keys)
-        for resource, digest in zip(contested.to_resources(), contested.rows["digest"].tolist(), strict=True)
-    ]
     latest_version_time = clock_policy.latest_version_time(now)
     current = {key: _drop_future_times(stored.resource, latest_version_time) for key, stored in stored_by_key.items()}
     accepted[is_contested] = list(_resolve_in_turn(current, incoming, now, clock_policy))
@@ -113,10 +103,32 @@ def _store_winners(
             del current[key]  # it need not be written again
         else:
             outdated.append(stored)
-    written = list(current.values())
-    resources.remove(connection, model_id, outdated)
-    resources.add(connection, model_id, written, now, uncontested, tombstones)
-    return UpsertResult(uncontested, written, [stored.resource for stored in outdated], accepted)
+    return _Resolution(arrivals.select(is_new), list(current.values()), outdated, accepted)
+
+
+def _match_keys(
+    contested: ResourceBatch, rivals: Sequence[StoredResource], real_keys: dict[bytes, str]
+) -> tuple[list[Resource], dict[str, StoredResource]]:
+    """Return some arrivals as objects, and their stored rivals by key, such that equal digests have equal keys.
+
+    One with a stand-in key takes the key of any other, which may be real.
+    """
+    keys = {stored.digest: stored.resource.key for stored in rivals} | real_keys
+    stored_by_key = {}
+    for stored in rivals:
+        resource = _give_real_key(stored.resource, stored.digest, keys)
+        stored_by_key[resource.key] = stored if resource is stored.resource else stored._replace(resource=resource)
+    incoming = [
+        _give_real_key(resource, digest, keys)
+        for resource, digest in zip(contested.to_resources(), contested.rows["digest"].tolist(), strict=True)
+    ]
+    return incoming, stored_by_key
+
+
+def _list_object_keys(arrivals: ResourceBatch) -> dict[bytes, str]:
+    """Return the key of each arrival that is an object, by its digest."""
+    digests = arrivals.rows["digest"][arrivals.other_positions].tolist()
+    return {digest: resource.key for digest, resource in zip(digests, arrivals.others, strict=True)}
 
 
 def _find_exact_repeats(arrivals: ResourceBatch, stored_batch: StoredBatch) -> set[bytes]:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tests.support.spools import spool_history
 from wardcast.arrays import Floats
 from wardcast.evaluation.performance import measure_performance
 from wardcast.features.episodes import Episode, find_episodes
@@ -22,7 +23,6 @@ from wardcast.features.fact_window import facts_to_array
 from wardcast.features.outages import Outage
 from wardcast.features.slice_runs import SliceRun, closed_slice_numbers
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files.history import spool_history
 from wardcast.ingest.files.listing import find_files
 from wardcast.records.facts import EFFECTIVE, VARIABLE
 from wardcast.records.times import DAY, HOUR
@@ -61,7 +61,7 @@ class _Stay(NamedTuple):
 def read_stays(events_file: Path) -> list[_Stay]:
     """Return every ICU stay in a file of events."""
     stays = []
-    with spool_history(EventReader(LAYOUT), find_files([events_file]), lambda *_: None) as spool:
+    with spool_history(EventReader(LAYOUT), find_files([events_file])) as spool:
         for _, patient_facts in spool.facts_by_patient(LAYOUT.spec):
             facts = facts_to_array(LAYOUT, patient_facts)
             stays += [_Stay(facts, episode) for episode in find_episodes(LAYOUT, facts, spool.latest_time + 1)]

@@ -6,11 +6,11 @@ from tests.support.feeds import fhir, hl7
 from tests.support.feeds.audited_ward import US_CORE
 from tests.support.pipeline import edited
 from tests.support.reading import layout, site
+from tests.support.spools import spool_history
 from wardcast import shipped
 from wardcast.features.layout import Layout
 from wardcast.ingest.audit.reading import AuditReading
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files.history import spool_history
 from wardcast.ingest.files.input_files import find_files
 from wardcast.ingest.items import refusal_of, resources_of
 from wardcast.ingest.mapping.demographics import combine_groups
@@ -54,7 +54,7 @@ def find_group(resources, element):
 
 
 def count_groups(paths, element, local=DEFAULT_SITE):
-    with spool_history(audit_reader(local=local), find_files(paths), lambda *_: None) as spool:
+    with spool_history(audit_reader(local=local), find_files(paths)) as spool:
         groups = [find_group(patient.resources, element) for patient in spool.iter_patients()]
     return {group: groups.count(group) for group in groups}
 

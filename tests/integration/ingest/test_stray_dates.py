@@ -6,9 +6,9 @@ from tests.support.feeds import fhir, hl7
 from tests.support.feeds.fhir import bundle, measured, sepsis, stamp
 from tests.support.feeds.steady_ward import SteadyWard
 from tests.support.reading import layout
+from tests.support.spools import spool_history
 from wardcast.ingest.checks.clock_guard import ClockGuard
 from wardcast.ingest.event_reader import EventReader
-from wardcast.ingest.files.history import spool_history
 from wardcast.ingest.files.input_files import find_files
 from wardcast.ingest.items import refusal_of, resources_of
 from wardcast.records.times import HOUR, wall_clock_time
@@ -23,7 +23,7 @@ DISCHARGES = WARD.discharges(48, apart=0)
 
 def read(*paths, model="icu-sepsis"):
     """Return where each refusal is, and the hour of the last event that is accepted."""
-    with spool_history(EventReader(layout(model)), find_files(paths), lambda *_: None) as spool:
+    with spool_history(EventReader(layout(model)), find_files(paths)) as spool:
         refusals = list(spool.refusals())
         assert spool.refused_count == len(refusals)
         assert all("far ahead" in refusal.reason for refusal in refusals)
@@ -82,7 +82,7 @@ def test_a_mistyped_correction_leaves_the_first_version_current(tmp_path):
         "valueQuantity": {"value": 9, "unit": "mmol/L"},
     }
     files = find_files([fhir.write(tmp_path / "ward.ndjson", [*HISTORY, first, correction])])
-    with spool_history(EventReader(layout()), files, lambda *_: None) as spool:
+    with spool_history(EventReader(layout()), files) as spool:
         facts = dict(spool.facts_by_patient(layout().spec))["p0"]
     assert [fact.value for fact in facts if fact.variable == "lactate"] == [2]
 

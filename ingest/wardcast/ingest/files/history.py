@@ -24,18 +24,6 @@ from wardcast.spec.audit import AuditSpec
 
 
 @contextmanager
-def spool_history(
-    reader: EventReader,
-    files: Sequence[ListedFile],
-    progress: ReportProgress,
-    encoding: str | None = None,
-) -> Iterator[Spool]:
-    """Read the files into a temporary spool for one model, as `spool_histories` does."""
-    with spool_histories([reader], files, progress, encoding) as [spool]:
-        yield spool
-
-
-@contextmanager
 def spool_histories(
     readers: Sequence[EventReader],
     files: Sequence[ListedFile],

@@ -40,7 +40,7 @@ def read_marks(batch):
         mark = int(batch["number"][row])
         assert batch.extras[row] == (SliceExtras(caution=str(mark)) if mark % 2 else None)
         marks[batch.patient_ids[patient], int(batch["time"][row])] = mark
-    assert list(marks) == sorted(marks)
+    assert list(marks) == sorted(marks, key=lambda key: (batch.patient_ids.index(key[0]), key[1]))
     assert len(marks) == len(batch)
     return marks
 
@@ -62,6 +62,7 @@ def write_at_random(connection, stored, chance):
 def test_every_query_gives_what_was_last_written(store_and_model, seed, monkeypatch):
     connection, stored = store_and_model
     monkeypatch.setattr(slices, "SLICES_IN_A_CHUNK", 20)
+    monkeypatch.setattr(slices, "_BLOCKS_IN_A_CHUNK", 3)
     chance = random.Random(seed)
     expected = write_at_random(connection, stored, chance)
     assert [read_marks(batch) for batch in slices.stream_batches(connection, stored)] == [
@@ -72,7 +73,7 @@ def test_every_query_gives_what_was_last_written(store_and_model, seed, monkeypa
         since, until = sorted(chance.randrange(-200, 300) * 20 * MINUTE for _ in range(2))
         between = {key: mark for key, mark in expected.items() if since <= key[1] < until}
         assert read_marks(slices.load_batch_between(connection, stored, since, until)) == between
-        chunks = map(read_marks, slices.stream_batches_between(connection, stored, since, until))
+        chunks = [read_marks(batch.sort()) for batch in slices.stream_batches_between(connection, stored, since, until)]
         assert sorted(item for chunk in chunks for item in chunk.items()) == sorted(between.items())
 
         loaded = read_marks(slices.load_batch(connection, stored, PATIENT_IDS, [("b", since, until - 1)]))

@@ -267,7 +267,8 @@ def list_ready(connection: Connection, model_id: int, intervals: Collection[int]
     Call `split_waiting` first. A block that lies partly in a held span waits whole, and so do its patient's others,
     since one of those may take back a lesson of it.
     """
-    is_ready = or_(_block.released, (_block.interval + 0).in_(intervals))
+    # Under a hold on every outcome, lessons pile up. The index alone then shows which are released.
+    is_ready = or_(_block.released, (_block.interval + 0).in_(intervals) if intervals else false())
     if held_spans:
         is_wholly_held = or_(*(and_(_block.first_time >= first, _block.time <= last) for first, last in held_spans))
         partly_held = select(_block.patient).where(is_waiting(model_id), ~outside_spans(held_spans), ~is_wholly_held)
@@ -295,7 +296,8 @@ def count_claimed(connection: Connection, model_id: int, revision_number: int) -
 
 def drop_unpublished_claims(connection: Connection, model_id: int) -> None:
     """Take off the blocks the number of any revision that was begun and never published."""
-    query = update(lesson_blocks).where(is_waiting(model_id), _block.revision < UNCLAIMED)
+    is_unpublished = _block.revision.between(_latest_revision(model_id) + 1, UNCLAIMED - 1)
+    query = update(lesson_blocks).where(_block.model == model_id, is_unpublished)
     connection.execute(query.values(revision=UNCLAIMED))
 
 

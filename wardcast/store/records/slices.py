@@ -14,7 +14,7 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, select
 
 from wardcast.arrays import Ints
-from wardcast.records.times import ALWAYS, DAY, NEVER
+from wardcast.records.times import ALWAYS, NEVER
 from wardcast.scoring.slice_batch import SliceBatch, SliceWidths
 from wardcast.scoring.slices import Slice, list_slices
 from wardcast.store.records.slice_blocks import SliceBlock, end_of_day, pack_blocks, unpack_blocks
@@ -23,7 +23,8 @@ from wardcast.store.sql.bulk import batched, select_matching, stream_rows, upser
 from wardcast.store.tables import slice_blocks
 
 SLICES_IN_A_CHUNK = 32_768
-"""About how many slices are read at once from a long stretch of time, or from all the patients."""
+"""About how many slices are read at once from all the patients."""
+_BLOCKS_IN_A_CHUNK = 1000
 
 PatientSpan = tuple[str, int, int]
 """A patient's id, and the first and last end times that are wanted of their slices."""
@@ -102,12 +103,11 @@ def load_batch_between(connection: Connection, stored: StoredModel, since: int, 
 
 
 def stream_batches_between(connection: Connection, stored: StoredModel, since: int, until: int) -> Iterator[SliceBatch]:
-    """Yield the slices that end in [since, until), as `load_batch_between` gives them for one stretch after another."""
-    while since < until:
-        stretch_end = min(until, end_of_earliest_slices(connection, stored.id, since, until, SLICES_IN_A_CHUNK))
-        if batch := load_batch_between(connection, stored, since, stretch_end):
-            yield batch
-        since = stretch_end
+    """Yield the slices that end in [since, until), some at a time and in no particular order."""
+    widths = SliceWidths.for_model(stored.model)
+    query = select(_block.patient, _block.content).where(overlaps(stored.id, since, until - 1))
+    for rows in batched(stream_rows(connection, query), _BLOCKS_IN_A_CHUNK):
+        yield _keep_between(unpack_blocks(rows, widths), since, until)
 
 
 def stream_batches(connection: Connection, stored: StoredModel) -> Iterator[SliceBatch]:
@@ -157,7 +157,7 @@ def list_patients_between(connection: Connection, model_id: int, since: int, unt
 def start_of_latest_slices(connection: Connection, model_id: int, until: int, limit: int) -> int:
     """Return the earliest time from which at most `limit` slices end before `until`. If all fit, minus infinity."""
     times = np.empty(0, np.int64)
-    for block_times, block_end in _stream_times(connection, model_id, ALWAYS, until, is_newest_first=True):
+    for block_times, block_end in _stream_latest_times(connection, model_id, until):
         times = np.concatenate([times, block_times])
         if len(times) > limit:
             times = np.sort(times)[-limit - 1 :]
@@ -166,30 +166,19 @@ def start_of_latest_slices(connection: Connection, model_id: int, until: int, li
     return int(times[0]) + 1 if len(times) > limit else ALWAYS
 
 
-def end_of_earliest_slices(connection: Connection, model_id: int, since: int, until: int, limit: int) -> int:
-    """Return the earliest time before which more than `limit` slices end from `since` on, or else `until`."""
-    times = np.empty(0, np.int64)
-    for block_times, block_end in _stream_times(connection, model_id, since, until, is_newest_first=False):
-        times = np.concatenate([times, block_times])
-        if len(times) > limit:
-            times = np.sort(times)[: limit + 1]
-            if times[-1] // DAY < block_end // DAY:  # no block that is still unread has an earlier slice
-                break
-    return int(times[-1]) + 1 if len(times) > limit else until
+def _stream_latest_times(connection: Connection, model_id: int, until: int) -> Iterator[tuple[Ints, int]]:
+    """Yield the end times before `until` of some blocks' slices at a time, with the end of the last block read.
 
-
-def _stream_times(
-    connection: Connection, model_id: int, since: int, until: int, *, is_newest_first: bool
-) -> Iterator[tuple[Ints, int]]:
-    """Yield the end times in [since, until) of some blocks' slices at a time, with the end of the last block read."""
-    query = select(_block.first_time, _block.time, _block.slice_count).where(overlaps(model_id, since, until - 1))
-    query = query.order_by(_block.time.desc() if is_newest_first else _block.time)
-    for rows in batched(stream_rows(connection, query), 1000):
+    The latest blocks come first.
+    """
+    query = select(_block.first_time, _block.time, _block.slice_count).where(overlaps(model_id, ALWAYS, until - 1))
+    query = query.order_by(_block.time.desc())
+    for rows in batched(stream_rows(connection, query), _BLOCKS_IN_A_CHUNK):
         first_times, last_times, counts = np.array(list(map(tuple, rows)), np.int64).T
         steps = (last_times - first_times) // np.maximum(counts - 1, 1)
         places = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
         times = first_times.repeat(counts) + places * steps.repeat(counts)
-        yield times[(times >= since) & (times < until)], int(last_times[-1])
+        yield times[times < until], int(last_times[-1])
 
 
 def _select_blocks(connection: Connection, model_id: int, spans: Collection[PatientSpan]) -> Iterator[Sequence[Any]]:

@@ -310,11 +310,13 @@ class Updater:
 
         A replay chooses before it starts, so that its result does not depend on where its batches end.
         """
+        if not self.mode.live:
+            return False
         is_revision_due = False  # one that is worked out in the background brings its own survey
         if not (self.mode.revises_in_background and self._may_revise):
             is_scheduled = self.schedule.is_crossed(self.clock, new_clock)
             is_revision_due = is_scheduled or self._is_revision_due(connection, new_clock)  # a back-fill's is early
-        is_needed = self.mode.live and self._label_guard.needs_survey(is_revision_due=is_revision_due, is_busy=is_busy)
+        is_needed = self._label_guard.needs_survey(is_revision_due=is_revision_due, is_busy=is_busy)
         if not (is_needed and models.try_lock_clock(connection, self.stored_model.id)):
             return False
         changes_before = self.stored_model.labels.changes

@@ -1,9 +1,11 @@
 """Prints results on standard output, as tables or JSON, and notes on standard error."""
 
 import logging
+import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
@@ -11,6 +13,9 @@ import msgspec
 from wardcast.app.notes import note_logger
 
 _WIDTH_OFF_TERMINAL = 200
+_COLUMN_GAP = 3
+_NARROW_COLUMN_GAP = 2
+_LONGEST_WHOLE_WORD = 24  # a longer one in a cell, such as a path, may be folded
 _LEAST_ARC_PROBABILITY = 0.05
 
 
@@ -33,18 +38,66 @@ def print_result(as_json: bool, value: object, sentence: str) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print rows under their headings, with each value formatted for people."""
+    """Print rows under their headings, with each value formatted for people.
+
+    Lines break between words. If the terminal is too narrow for that, each row is printed as a list of its values.
+    """
     from rich import box  # here, since most commands print no table and Rich is slow to load
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(format_cell(value)) for value in row))  # as Text, brackets are not read as markup
-    Console(width=None if sys.stdout.isatty() else _WIDTH_OFF_TERMINAL).print(table)
+    line_width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDTH_OFF_TERMINAL
+    cell_rows = [[format_cell(value) for value in row] for row in rows]
+    longest_row = max(map(len, cell_rows), default=0)
+    headings = [*headings, *[""] * (longest_row - len(headings))]
+    for gap in (_COLUMN_GAP, _NARROW_COLUMN_GAP):
+        widths = _fit_columns(headings, cell_rows, line_width - gap * (len(headings) - 1))
+        if widths is not None:
+            break
+    else:
+        _print_as_lists(headings, cell_rows)
+        return
+
+    right_padding = gap - 1  # the box puts one more space between columns
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, right_padding, 0, 0))
+    for heading, width in zip(headings, widths, strict=True):
+        shown_heading = heading if len(heading) <= width else heading.replace("/", "/\n")
+        table.add_column(shown_heading, overflow="fold", width=width)
+    for cells in cell_rows:
+        table.add_row(*map(Text, cells))  # as Text, brackets are not read as markup
+    Console(width=line_width).print(table)
+
+
+def _fit_columns(headings: Sequence[str], cell_rows: Sequence[Sequence[str]], room: int) -> list[int] | None:
+    """Return widths that add up to at most `room`, by narrowing the widest columns, or None if a word would split."""
+    from rich.cells import cell_len
+
+    widths = []
+    least_widths = []
+    for heading, *cells in zip_longest(headings, *cell_rows, fillvalue=""):
+        widths.append(max(map(cell_len, [heading, *cells])))
+        heading_word = max(map(cell_len, heading.replace("/", "/ ").split()), default=0)
+        cell_word = max((cell_len(word) for cell in cells for word in cell.split()), default=0)
+        least_widths.append(max(heading_word, min(cell_word, _LONGEST_WHOLE_WORD)))
+    if sum(least_widths) > room:
+        return None
+
+    widths = [min(width, room) for width in widths]
+    while sum(widths) > room:
+        narrowable = [column for column, width in enumerate(widths) if width > least_widths[column]]
+        widths[max(narrowable, key=widths.__getitem__)] -= 1
+    return widths
+
+
+def _print_as_lists(headings: Sequence[str], cell_rows: Sequence[Sequence[str]]) -> None:
+    """Print each row with a line for each heading and its value, and a blank line between rows."""
+    heading_width = max(map(len, headings))
+    for position, cells in enumerate(cell_rows):
+        if position:
+            print()
+        for heading, cell in zip(headings, cells, strict=False):
+            print(f"{heading:<{heading_width}}  {cell}")
 
 
 def print_records(records: Sequence[Any]) -> None:

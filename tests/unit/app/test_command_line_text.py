@@ -1,9 +1,11 @@
 """How the command line reads its options and shows its values."""
 
+import sys
+
 import pytest
 
 from wardcast.app.model_sources import list_model_names
-from wardcast.cli.output import format_cell
+from wardcast.cli.output import format_cell, print_table
 from wardcast.cli.query_options import parse_evidence, parse_number
 from wardcast.errors import WardcastError
 
@@ -46,6 +48,24 @@ def test_a_number_may_be_a_percentage():
 )
 def test_a_cell_is_formatted_for_people(value, shown):
     assert format_cell(value) == shown
+
+
+@pytest.mark.parametrize("columns", [40, 60, 80, 100])
+@pytest.mark.parametrize("outcome", ["sepsis", "deterioration"])
+def test_a_table_splits_no_word_or_number_in_a_narrow_terminal(columns, outcome, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    monkeypatch.setenv("TTY_COMPATIBLE", "0")  # no escape codes
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    headings = ["outcome", "horizon", "slices", "positives", "AUROC", "slope", "observed/expected", "Brier"]
+    row = [outcome, "6h", 612_345, 2345, 0.8123, 0.9876, 1.012, 0.003456]
+    print_table(headings, [row])
+
+    shown = capsys.readouterr().out
+    expected_words = " ".join([*headings, *map(format_cell, row)]).replace("/", " ").split()
+    assert set(expected_words) <= set(shown.replace("/", " ").split())
+    assert max(map(len, shown.splitlines())) <= columns
+    is_one_line = any(line.split() == [*map(format_cell, row)] for line in shown.splitlines())
+    assert is_one_line == (columns >= 80)
 
 
 def test_acute_care_stands_for_four_models():

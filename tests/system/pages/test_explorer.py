@@ -38,6 +38,23 @@ def test_it_shows_the_inputs_that_matter_in_clinical_words_and_finds_the_others(
     expect(lactate).to_have_value(start)
 
 
+def test_it_says_that_it_is_working_until_the_first_answer_comes(hospital, sign_in):
+    page = sign_in(hospital)
+    held_requests = []
+    page.route("**/model/networks?*", lambda request: held_requests.append(request), times=1)
+    with page.expect_request("**/model/networks?*"):
+        page.goto("/pages/model/explore?model=icu-sepsis")
+    answer = page.locator("#answer")
+    expect(answer).to_contain_text("Working out the answer")
+    expect(page.locator("#network-choice")).to_be_hidden()
+    assert_accessible(page)
+
+    held_requests[0].continue_()
+    expect(answer).to_contain_text("Sepsis within 6 h: ")
+    expect(answer).not_to_contain_text("Working out")
+    expect(page.locator("#network-choice")).to_be_visible()
+
+
 def test_its_answer_follows_a_new_version_and_keeps_what_was_given(own_hospital, sign_in, tmp_path):
     unguarded = tmp_path / "pulse.yaml"  # so that a few patients can move it
     unguarded.write_text((MODELS / "pulse.yaml").read_text().replace("hold: {", "hold: {worse_by: null, "))

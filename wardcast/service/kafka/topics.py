@@ -28,7 +28,7 @@ REQUIRED_TOPIC_CONFIG: dict[str, dict[str, str]] = {
     ALERTS_TOPIC: {},
     # The workers take the present time from these timestamps, so the broker must set them, and not the publisher.
     TopicKind.EVENTS: {"message.timestamp.type": "LogAppendTime"},
-    # Compaction would keep only each patient's last message.
+    # Its messages have no key, and a compacted topic refuses those.
     TopicKind.FACTS: {"cleanup.policy": "delete"},
 }
 """The settings that each topic must have, even if someone else created it."""

@@ -1,6 +1,15 @@
-"""Puts lists into words, for messages and summaries."""
+"""Puts counts and lists into words, for messages and summaries."""
 
 from collections.abc import Sequence
+
+
+def phrase_count(count: int, noun: str, plural: str | None = None) -> str:
+    """Return a count with its noun, which takes an "s" unless the count is 1 or a `plural` is given.
+
+    >>> phrase_count(1, "patient"), phrase_count(1200, "patient"), phrase_count(0, "case is", "cases are")
+    ('1 patient', '1,200 patients', '0 cases are')
+    """
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
 
 
 def join_phrases(phrases: Sequence[str], conjunction: str = "and") -> str:

@@ -13,6 +13,7 @@ from wardcast.bayes.core.network import Network
 from wardcast.bayes.evidence import Evidence, encode_evidence
 from wardcast.bayes.information import rank_tests, target_classes
 from wardcast.errors import WardcastError
+from wardcast.phrases import phrase_count
 
 InputMetric = Literal["accuracy", "auroc"]
 _MAX_EXHAUSTIVE_SUBSETS = 3000
@@ -98,7 +99,8 @@ def _grow_and_prune(
         ranked = [(quality.bits, quality.score, name) for name, quality in additions.items() if quality != _TOO_LARGE]
         if not ranked:
             raise WardcastError(
-                f"No set that was tried reaches that: the best {measure} is {score:.4f}, with {len(chosen)} inputs."
+                f"No set that was tried reaches that: the best {measure} is {score:.4f}, "
+                f"with {phrase_count(len(chosen), 'input')}."
             )
         _, score, best_name = max(ranked)
         chosen.append(best_name)

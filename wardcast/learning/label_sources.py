@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from wardcast.errors import WardcastError, suggest_choice
+from wardcast.phrases import phrase_count
 from wardcast.records.facts import UNDATED, Fact, base_variable_name, list_fact_names
 from wardcast.records.times import format_duration
 from wardcast.spec.display import name_label_source, name_outcome
@@ -60,7 +61,8 @@ class FeedSurvey:
     def describe_counts(self, variables: Iterable[str]) -> str:
         """Return a phrase such as "culture (1 of 80 patients), antibiotic (0 of 80 patients)"."""
         return ", ".join(
-            f"{name} ({self.patients_by_variable[name]:,} of {self.patient_count:,} patients)" for name in variables
+            f"{name} ({self.patients_by_variable[name]:,} of {phrase_count(self.patient_count, 'patient')})"
+            for name in variables
         )
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from math import prod, sqrt
 
 from wardcast.features.episodes import Episode
+from wardcast.phrases import phrase_count
 from wardcast.predictors.registry import find_predictor_type
 from wardcast.records.times import NEVER
 from wardcast.spec.schema import ModelSpec
@@ -65,12 +66,17 @@ class DiagnosisCounts:
         if not self.undated:
             return None
         total = self.dated + self.undated + self.present
-        problem = f"{self.undated:,} of {total:,} episodes with {self.outcome} have no time of onset"
+        verb = "has" if self.undated == 1 else "have"
+        problem = f"{self.undated:,} of {phrase_count(total, 'episode')} with {self.outcome} {verb} no time of onset"
         if self.can_teach(spec):
-            return f"{problem}, so they teach nothing, and the {self.dated:,} dated ones stand for them."
+            dated_ones = phrase_count(self.dated, "dated one stands", "dated ones stand")
+            if self.undated == 1:
+                return f"{problem}, so it teaches nothing, and the {dated_ones} for it."
+            return f"{problem}, so they teach nothing, and the {dated_ones} for them."
         doubt = ""
         if self.present:
-            doubt = f" {self.present:,} others had it at the start, and nothing says how many of these did."
+            others = phrase_count(self.present, "other")
+            doubt = f" {others} had it at the start, and nothing says how many of these did."
         return (
             f"This feed cannot teach {self.outcome}: {problem}, as billing codes have none.{doubt} Send each "
             f"{spec.outcomes[self.outcome].variable} with the time that it began (onsetDateTime in FHIR, DG1-5 in "

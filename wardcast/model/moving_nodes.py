@@ -15,6 +15,7 @@ from wardcast.errors import WardcastError
 from wardcast.features.discretisation import MISSING
 from wardcast.model.definitions import OutcomeInterval
 from wardcast.model.ordering import list_ordered_nodes
+from wardcast.phrases import phrase_count
 from wardcast.spec.checks import SpecError
 from wardcast.spec.schema import WINDOWED_NODE_KINDS
 
@@ -80,7 +81,8 @@ def describe_unmodelled_moves(
         changing_count = int((highest > lowest).sum())
         if changing_count > _MAX_CHANGING_SHARE * len(first_rows):
             sentences.append(
-                f"{name} changes in {changing_count:,} of {len(first_rows):,} episodes, and the model holds it still, "
-                f'so later risks and plans would be misjudged. Add a node "{{previous: {name}}}" with an arc to {name}.'
+                f"{name} changes in {changing_count:,} of {phrase_count(len(first_rows), 'episode')}, "
+                "and the model holds it still, so later risks and plans would be misjudged. "
+                f'Add a node "{{previous: {name}}}" with an arc to {name}.'
             )
     return sentences

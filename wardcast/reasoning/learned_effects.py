@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from wardcast.model.definitions import NetworkDefinition, OutcomeInterval
+from wardcast.phrases import phrase_count
 from wardcast.reasoning.effect_curves import compare_effect_curves, list_effect_curves, pair_effect_curves
 from wardcast.reasoning.interactions import compare_interactions, list_interactions
 from wardcast.reasoning.typical_patient import TypicalPatient
@@ -79,7 +80,7 @@ def describe_structure_changes(model: Model, changes: Mapping[str, Any]) -> str:
     if len(phrases) > _MAX_LISTED_ARCS:
         phrases[_MAX_LISTED_ARCS:] = [f"changes {len(phrases) - _MAX_LISTED_ARCS:,} more"]
     if table_count := changes.get("tables_added"):
-        phrases.append(f"adds {table_count:,} {'interaction' if table_count == 1 else 'interactions'} between findings")
+        phrases.append(f"adds {phrase_count(table_count, 'interaction')} between findings")
     return f"It {'; '.join(phrases)}." if phrases else "It keeps the same links between findings."
 
 

@@ -12,6 +12,7 @@ from math import floor, inf, isnan, log10
 import numpy as np
 
 from wardcast.arrays import UNOBSERVED
+from wardcast.phrases import phrase_count
 from wardcast.reasoning.node_roles import NodeReading, NodeRole, find_node_roles
 from wardcast.records.times import DAY, HOUR, MINUTE, YEAR, format_duration
 from wardcast.spec.clinical import DIFFERENCE_KINDS
@@ -280,7 +281,7 @@ def phrase_duration(length: int) -> str:
     """
     months, remainder = divmod(length, YEAR // 12)
     if months % 12 and not remainder:
-        return "1 month" if months == 1 else f"{months} months"
+        return phrase_count(months, "month")
     number, unit = re.split(r"(?<=\d)(?=[a-z]+$)", format_duration(length))
     if unit in ("d", "y"):
         unit = {"d": "day", "y": "year"}[unit] + ("" if number == "1" else "s")

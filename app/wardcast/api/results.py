@@ -15,6 +15,7 @@ from wardcast.api.tables import flatten_record, tabulate_alerts, tabulate_counts
 from wardcast.app.workflows.prediction.explanations import TableExplanations
 from wardcast.app.workflows.validation import ValidationResult, check_report_name
 from wardcast.errors import WardcastError
+from wardcast.phrases import phrase_count
 from wardcast.studies.metrics import ValidationMetrics
 
 _CONTRIBUTION_COLUMNS = ["row", "variable", "kind", "value", "unit", "log_odds", "without", "text", "quote"]
@@ -87,7 +88,7 @@ class ExplainedRisks(Displayable):
         )
 
     def _describe(self) -> Overview:
-        heading = f"The risks of {self.risks['risk'].count():,} of {len(self.risks):,} rows, explained."
+        heading = f"The risks of {self.risks['risk'].count():,} of {phrase_count(len(self.risks), 'row')}, explained."
         return Overview(heading, self.notes, {"risks": self.risks, "contributions": self.contributions})
 
 
@@ -203,7 +204,9 @@ class ValidationSummary(Displayable):
             "left_out": self.left_out,
         }
         return Overview(
-            f"Validation of {report.model}: {report.design}, on {report.patients:,} patients.", self.notes, tables
+            f"Validation of {report.model}: {report.design}, on {phrase_count(report.patients, 'patient')}.",
+            self.notes,
+            tables,
         )
 
 
@@ -245,9 +248,12 @@ class ReplaySummary(Displayable):
         return cls(performance, tabulate_alerts(summary["alerts"]), episodes, predictions, details, notes)
 
     def _describe(self) -> Overview:
+        details = self.details
         heading = (
-            "Replayed {events:,} events through {model}, of which {refused:,} were refused. "
-            "It learned {lessons[learned]:,} lessons, and is at version {model_version}."
-        ).format(**self.details)
+            f"Replayed {phrase_count(details['events'], 'event')} through {details['model']}, "
+            f"of which {phrase_count(details['refused'], 'was', 'were')} refused. "
+            f"It learned {phrase_count(details['lessons']['learned'], 'lesson')}, "
+            f"and is at version {details['model_version']}."
+        )
         tables = {"performance": self.performance, "alerts": self.alerts, "episodes": self.episodes}
         return Overview(heading, self.notes, tables)

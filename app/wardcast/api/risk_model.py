@@ -25,6 +25,7 @@ from wardcast.app.workflows.validation import validate_files
 from wardcast.errors import WardcastError
 from wardcast.ingest.files.data_frames import format_value
 from wardcast.method_names import ClassifierName
+from wardcast.phrases import phrase_count
 from wardcast.predictors.base import Predictor
 from wardcast.reasoning.query import find_network_part, has_plain_posterior
 from wardcast.reasoning.therapy_choice.preferences import Preferences
@@ -410,7 +411,7 @@ class RiskModel(Displayable):
         )
         state = "Fitted" if self.is_fitted else "Not fitted"
         if "episodes" in self._origin:
-            state += f" on {self._origin['episodes']:,} episodes"
+            state += f" on {phrase_count(self._origin['episodes'], 'episode')}"
         shown_figures = self.cross_validation.filter(regex="^(interval|lessons|positives|auroc.*|slope)$")
         tables = {"inputs": self.inputs, "cross_validation": shown_figures, "left_out": self.left_out}
         return Overview(f"{self.name}: the risk of {risks}. {state}.", self.notes, tables)
@@ -423,7 +424,8 @@ def _note_doubts(result: TablePredictions) -> None:
     if result.assumption and not result.model.spec.causal:
         notify(result.assumption)
     if unsupported_count := result.count_unsupported_rows():
-        notify(f"For {unsupported_count:,} rows, no data supports that treatment. The column `unsupported` says why.")
+        unsupported_rows = phrase_count(unsupported_count, "row")
+        notify(f"For {unsupported_rows}, no data supports that treatment. The column `unsupported` says why.")
 
 
 def _describe_stretch(predictor: Predictor) -> str:

@@ -10,6 +10,7 @@ from wardcast.api.functions import ModelArgument
 from wardcast.api.notices import warn_of_notes
 from wardcast.api.risk_model import RiskModel
 from wardcast.errors import WardcastError
+from wardcast.phrases import phrase_count
 from wardcast.shipped import ModelSource
 from wardcast.studies.sites.merging import MergedPart
 from wardcast.versions.fitted_folder import FittedModel
@@ -84,4 +85,5 @@ def _to_model(fitted: FittedModel, notes: list[str]) -> RiskModel:
 
 
 def _describe_part(part: MergedPart) -> str:
-    return f"From {part.name}: {part.patients:,} patients and {part.onsets:,} onsets, with a share of {part.share:.2f}."
+    evidence = f"{phrase_count(part.patients, 'patient')} and {phrase_count(part.onsets, 'onset')}"
+    return f"From {part.name}: {evidence}, with a share of {part.share:.2f}."

@@ -22,6 +22,7 @@ from wardcast.app.model_sources import find_model_sources
 from wardcast.errors import WardcastError, suggest_choice
 from wardcast.ingest.mapping.imported_codes import import_codes
 from wardcast.ingest.mapping.site_file import read_site
+from wardcast.phrases import phrase_count
 from wardcast.records.times import ALWAYS, DAY, SECOND, format_duration, format_instant, wall_clock_time
 from wardcast.service.auth.authenticator import Authenticator
 from wardcast.service.background.pipeline_lag import MAX_CLOCK_LEAD
@@ -355,6 +356,6 @@ def _check_lag(
     since = "" if applied_until == ALWAYS else f" since {format_instant(applied_until)}"
     return _problem(
         "pipeline",
-        f"Every risk is stale: it is behind{since}, with {waiting:,} messages waiting in {topics.full_name(topic)}. "
-        f"Start `wardcast run {service}`, read its log, or add replicas.",
+        f"Every risk is stale: it is behind{since}, with {phrase_count(waiting, 'message')} "
+        f"waiting in {topics.full_name(topic)}. Start `wardcast run {service}`, read its log, or add replicas.",
     )

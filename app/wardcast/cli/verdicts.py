@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wardcast.cli.output import sanitise_for_terminal
+from wardcast.phrases import phrase_count
 
 if TYPE_CHECKING:
     from wardcast.ingest.checks.verdicts import ModelVerdict, RiskShare
@@ -20,14 +21,16 @@ def print_verdict(verdict: "ModelVerdict") -> None:
 
 
 def _list_lines(verdict: "ModelVerdict") -> Iterator[str]:
-    yield from _describe_share(verdict.patients, "patients")
+    yield from _describe_share(verdict.patients, "patient", "patients")
     if verdict.step and verdict.slices.total:
-        yield from _describe_share(verdict.slices, "hours at risk" if verdict.step == "1h" else "time steps at risk")
+        step = "hour" if verdict.step == "1h" else "time step"
+        yield from _describe_share(verdict.slices, f"{step} at risk", f"{step}s at risk")
     for outcome in verdict.outcomes:
         onsets = outcome.onsets
         yield f"{outcome.text} {outcome.labels.text}"
         yield (
-            f"  Onsets: {onsets.during_episode:,} during an episode, of which {onsets.teaching:,} teach; "
+            f"  Onsets: {onsets.during_episode:,} during an episode, "
+            f"of which {phrase_count(onsets.teaching, 'teaches', 'teach')}; "
             f"{onsets.present_at_start:,} present at the start; {onsets.undated:,} undated."
         )
     if verdict.patients.with_risk:  # or else nearly everything is missing, and the list would hide why
@@ -38,9 +41,9 @@ def _list_lines(verdict: "ModelVerdict") -> Iterator[str]:
         yield f"  {number}. {step}"
 
 
-def _describe_share(risks: "RiskShare", noun: str) -> Iterator[str]:
+def _describe_share(risks: "RiskShare", noun: str, plural: str) -> Iterator[str]:
     """Yield how many would get a risk, and then the commonest reasons why others would not."""
     percent = f" ({100 * risks.with_risk // risks.total}%)" if risks.total else ""  # rounded down, so 100% means all
-    yield f"{risks.with_risk:,} of {risks.total:,} {noun}{percent} would get a risk."
+    yield f"{risks.with_risk:,} of {phrase_count(risks.total, noun, plural)}{percent} would get a risk."
     for reason, count in list(risks.without_risk.items())[:_REASONS_SHOWN]:
         yield f"  {count:,} would not: {reason}."

@@ -9,6 +9,8 @@ labelled training example.
 from collections.abc import Mapping
 from typing import Any
 
+from wardcast.phrases import phrase_count
+
 _MAX_LISTED_ARCS = 6
 # By the entry's kind. The fields come from its details. The other kinds are worded in `describe_decision`.
 _SENTENCES = {
@@ -28,10 +30,8 @@ _SENTENCES = {
     "alerts off": "Alerts were turned off by {by}.",
     "unit alerts on": 'Alerts were turned on in "{unit}" by {by}.',
     "unit alerts off": 'Alerts were turned off in "{unit}" by {by}.',
-    "rollout planned": "Rollout {rollout} of alerts was planned by {by}, for {unit_count} units in {order}.",
     "rollout changed": 'Rollout {rollout} of alerts was changed by {by}: "{unit}" {change}.',
     "rollout ended": "Rollout {rollout} of alerts was ended by {by}.",
-    "erased": "A patient was erased by {by}, and {lessons:,} lessons were taken back.",
     "revision stopped": "{reason}",
     "revision released": "The stopped revision's lessons of {outcome} were released by {by}.",
     "revision discarded": "The stopped revision's lessons of {outcome} were discarded by {by}.",
@@ -56,7 +56,7 @@ def describe_changes(changes: Mapping[str, Any]) -> str:
     if len(phrases) > _MAX_LISTED_ARCS:
         phrases = [*phrases[:_MAX_LISTED_ARCS], f"and {len(phrases) - _MAX_LISTED_ARCS} more"]
     if table_count := changes.get("tables_added"):  # the first release recorded only arcs
-        phrases.append(f"adds {table_count:,} interaction {'table' if table_count == 1 else 'tables'}")
+        phrases.append(f"adds {phrase_count(table_count, 'interaction table')}")
     return ", ".join(phrases) or "the same arcs"
 
 
@@ -70,8 +70,16 @@ def describe_decision(entry: Mapping[str, Any]) -> str:
     if entry["kind"] == "scored":
         scores = ", ".join(f'"{name}" has z = {score["z"]:.1f}' for name, score in details["scores"].items())
         episode_count = next(iter(details["scores"].values()))["episodes"]  # all were scored on the same episodes
-        return f"Job {details['job']}: on {episode_count:,} later episodes, {scores}."
+        return f"Job {details['job']}: on {phrase_count(episode_count, 'later episode')}, {scores}."
     if entry["kind"] == "excluded":
         ranges = ", ".join(f"{first} to {last}" for first, last in details["revisions"])
         return f"The revisions {ranges} were excluded by {entry['by']}."
+    if entry["kind"] == "rollout planned":
+        units = phrase_count(details["unit_count"], "unit")
+        return (
+            f"Rollout {details['rollout']} of alerts was planned by {entry['by']}, for {units} in {details['order']}."
+        )
+    if entry["kind"] == "erased":
+        lessons = phrase_count(details["lessons"], "lesson was", "lessons were")
+        return f"A patient was erased by {entry['by']}, and {lessons} taken back."
     return _SENTENCES[entry["kind"]].format(**details, by=entry["by"])

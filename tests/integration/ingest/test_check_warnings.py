@@ -31,6 +31,13 @@ def test_a_feed_whose_diagnoses_are_mostly_undated_cannot_teach(tmp_path, dated,
     assert "onsetDateTime" in shown
 
 
+def test_a_count_of_one_takes_the_singular(tmp_path):
+    feed = fhir.write(tmp_path / "feed.ndjson", [fhir.patient("p0"), fhir.stay("p0", 0, 8), *fhir.vitals(8, "p0")])
+    shown = CliRunner().invoke(app, ["check", str(feed), "--model", "icu-sepsis"], catch_exceptions=False).stdout
+    assert "1 patient, 1 episode, " in shown
+    assert "1 of 1 patient (100%)" in shown
+
+
 def test_a_few_undated_diagnoses_are_counted_and_none_are_not_mentioned(tmp_path):
     [sentence] = checked(fhir.write(tmp_path / "some.ndjson", list(ward(4, 1))))["undated"]
     assert sentence.startswith("1 of 5 episodes")

@@ -25,7 +25,7 @@ def test_lessons_only_wait_while_a_lack_of_onsets_may_be_chance():
 
 
 def test_a_silent_feed_is_held():
-    assert "silent: 1 onsets of sepsis are recorded where 30 were expected" in judge(1, 30).hold_reason
+    assert "silent: 1 onset of sepsis is recorded where 30 were expected" in judge(1, 30).hold_reason
 
 
 def test_a_late_feed_is_held():

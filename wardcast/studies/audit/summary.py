@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from wardcast.evaluation.performance import MetricEstimate
-from wardcast.phrases import join_first_few, join_phrases
+from wardcast.phrases import join_first_few, join_phrases, phrase_count
 from wardcast.records.horizons import describe_horizon
 from wardcast.spec.schema import ModelSpec
 from wardcast.studies.validation.results import (
@@ -84,12 +84,13 @@ class _SummaryWriter:
             moment = "at the start" if report.landmark == "0s" else f"{report.landmark} after the start"
             moments = f"Each patient's risk is judged once, {moment} of their care."
         return (
-            f"The model {report.model}, on {_count(patient_count, 'patient')} in {_list_names(file_names)}{period}. "
+            f"The model {report.model}, on {phrase_count(patient_count, 'patient')} "
+            f"in {_list_names(file_names)}{period}. "
             f"{design} {moments} Brackets give the range that chance leaves open (95% intervals)."
         )
 
     def describe_performance(self, row: GroupFigures) -> str:
-        opening = f"{self._name_risk(row.outcome, row.horizon)}: {_count(row.cases or 0, 'case')}."
+        opening = f"{self._name_risk(row.outcome, row.horizon)}: {phrase_count(row.cases or 0, 'case')}."
         if not (row.auc and row.observed_expected):
             return f"{opening} Too few had the outcome, or were followed that long without it, to judge the model."
         sentences = [
@@ -142,8 +143,9 @@ class _SummaryWriter:
                 unclear="Neither clearly catches more",
             )
             sentences.append(
-                f"At {level}, the score raises {_count(round(entry.alerts_score), 'alert')} and catches "
-                f"{entry.sensitivity_score.value:.0%} of {entry.cases:,} cases. With {burden} alerts, the model "
+                f"At {level}, the score raises {phrase_count(round(entry.alerts_score), 'alert')} and catches "
+                f"{entry.sensitivity_score.value:.0%} of {phrase_count(entry.cases, 'case')}. "
+                f"With {burden} alerts, the model "
                 f"catches {entry.sensitivity_model.value:.0%}. {conclusion}: the difference is "
                 f"{100 * gap.value:+z.1f} in 100 cases ({100 * gap.low:+z.1f} to {100 * gap.high:+z.1f})."
             )
@@ -225,10 +227,6 @@ def _format_share(share: MetricEstimate) -> str:
     return f"{share.value:.0%} ({100 * share.low:.0f} to {100 * share.high:.0f})"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _shorten(text: str, length: int = _MAX_NAME_LENGTH) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
@@ -241,7 +239,7 @@ def _keep_first(paragraphs: list[str], count: int, noun: str) -> list[str]:
     """Return the first paragraphs, and end the last by saying how many more the report has."""
     kept = paragraphs[:count]
     if len(paragraphs) > count:
-        kept[-1] += f" The full report has {_count(len(paragraphs) - count, f'more {noun}')}."
+        kept[-1] += f" The full report has {phrase_count(len(paragraphs) - count, f'more {noun}')}."
     return kept
 
 

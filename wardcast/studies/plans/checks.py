@@ -14,6 +14,7 @@ from wardcast.errors import WardcastError
 from wardcast.evaluation.survival import CENSORED, COMPETING, FollowUp
 from wardcast.features.slice_runs import rows_of_runs
 from wardcast.model.moving_nodes import describe_unmodelled_moves
+from wardcast.phrases import phrase_count
 from wardcast.reasoning.plans.results import PlanCurve
 from wardcast.records.facts import EFFECTIVE, VARIABLE
 from wardcast.records.times import NEVER
@@ -68,7 +69,8 @@ def describe_unlearned_visits(model: Model, members: Sequence[StudyEpisode]) -> 
     if count <= _NEGLIGIBLE_SHARE * len(members):
         return []
     return [
-        f"In {count:,} of {len(members):,} episodes, follow-up ends at the last visit, which is then not learned. "
+        f"In {count:,} of {phrase_count(len(members), 'episode')}, "
+        "follow-up ends at the last visit, which is then not learned. "
         "If what it showed led patients to leave, the risks are biased. End their follow-up a day after it."
     ]
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from wardcast.evaluation.performance import MetricEstimate
 from wardcast.learning.label_sources import LabelReport
+from wardcast.phrases import phrase_count
 from wardcast.scoring.alert_burden import AlertBurdenReport
 from wardcast.studies.exclusions import UNDATED_OUTCOME
 from wardcast.studies.metrics import ValidationMetrics
@@ -209,7 +210,7 @@ def generate_warnings(
                 "too few were followed that long, or had the outcome."
             )
         elif result.model.events < MIN_EVENTS:
-            events = "1 event" if result.model.events == 1 else f"{result.model.events} events"
+            events = phrase_count(result.model.events, "event")
             yield (
                 f"{result.outcome} at {result.horizon} has only {events}. "
                 f"About {MIN_EVENTS} are needed to judge calibration."

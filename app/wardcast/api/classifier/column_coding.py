@@ -17,6 +17,7 @@ from wardcast.errors import WardcastError
 from wardcast.ingest.files.data_frames import format_values
 from wardcast.ingest.tables.parsing.cells import is_blank
 from wardcast.ingest.tables.sheets.discretisation import MAX_CATEGORIES, MAX_NUMERIC_CODES, MAX_TYPOS
+from wardcast.phrases import phrase_count
 
 _NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 _DAY = np.timedelta64(1, "D")
@@ -96,7 +97,8 @@ def encode_table(codings: Sequence[ColumnCoding], table: pd.DataFrame) -> tuple[
     for position, coding in enumerate(codings):
         values[:, position], new_count = coding.encode(table.iloc[:, position])
         if new_count:
-            notes.append(f"In {new_count:,} rows, {coding.name} has a category that is new. It is taken as missing.")
+            new_rows = phrase_count(new_count, "row")
+            notes.append(f"In {new_rows}, {coding.name} has a category that is new. It is taken as missing.")
     return values, notes
 
 

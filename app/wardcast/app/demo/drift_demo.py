@@ -19,6 +19,7 @@ from wardcast.ingest.files.chunks import read_chunk
 from wardcast.ingest.files.spool import open_spool
 from wardcast.monitoring.decision_text import describe_decision
 from wardcast.monitoring.drift import DriftReport, build_drift_report
+from wardcast.phrases import phrase_count
 from wardcast.records.events import Event
 from wardcast.records.times import DAY
 from wardcast.service.background.periodic import run_periodically
@@ -102,7 +103,7 @@ def _describe_calibration(drift: DriftReport) -> list[str]:
         return []
     recent = drift.calibration[0]  # the model in service, over all patients
     figures = f"AUROC {recent.auroc:.2f}, slope {recent.slope:.2f}, observed/expected {recent.observed_expected:.2f}"
-    return [f"Version {drift.model_version}, over {recent.slices:,} recent risks: {figures}."]
+    return [f"Version {drift.model_version}, over {phrase_count(recent.slices, 'recent risk')}: {figures}."]
 
 
 def _is_repeated_alarm(decision: Mapping[str, Any], earlier: Sequence[Mapping[str, Any]]) -> bool:

@@ -14,6 +14,7 @@ from wardcast.ingest.files.spool import Spool
 from wardcast.ingest.files.summary import describe_skipped_files
 from wardcast.ingest.mapping.site_file import validate_text_encoding
 from wardcast.ingest.tables.sheets.sheet import Sheet
+from wardcast.phrases import phrase_count
 from wardcast.progress import report_progress
 from wardcast.records.times import ALWAYS
 
@@ -50,7 +51,7 @@ def warn_of_unused_input(spool: Spool) -> None:
     """Send notes of the files that were skipped, and of the events that no model in the spool's pass has a use for."""
     notify(*describe_skipped_files(spool.file_count, spool.skipped_files))
     for reason, count in spool.unused_by_reason.most_common():
-        notify(f"Ignored {count:,} of {spool.event_count:,} events: {reason}.")
+        notify(f"Ignored {count:,} of {phrase_count(spool.event_count, 'event')}: {reason}.")
 
 
 def warn_of_refused_events(spool: Spool, model_name: str | None = None) -> None:
@@ -64,6 +65,6 @@ def warn_of_refused_events(spool: Spool, model_name: str | None = None) -> None:
     # which leaves `last_known` at `ALWAYS` (minus infinity).
     if spool.refused_count == spool.event_count and spool.last_known == ALWAYS:
         raise WardcastError(f"{prefix}No event could be read. {example}")
-    notify(f"{prefix}Refused {spool.refused_count:,} of {spool.event_count:,} events, such as {example}")
+    notify(f"{prefix}Refused {spool.refused_count:,} of {phrase_count(spool.event_count, 'event')}, such as {example}")
     if spool.refused_count > 1:
         notify("`wardcast check --json` lists every refusal.")

@@ -14,6 +14,7 @@ from wardcast.ingest.files.skipped import SkippedFile, UnreadRows
 from wardcast.ingest.files.summary import describe_skipped_files, group_skipped_by_reason
 from wardcast.ingest.mapping.site_file import read_site, validate_text_encoding
 from wardcast.ingest.transport.kafka_publishing import publish_in_order
+from wardcast.phrases import phrase_count
 from wardcast.progress import report_progress
 from wardcast.records.events import Event, Refusal
 from wardcast.service.kafka.bulk_publisher import BulkPublisher, BulkPublishError
@@ -61,7 +62,8 @@ def open_event_sender() -> Iterator[EventSender]:
         try:
             yield sender
         except BulkPublishError as error:
-            cure = f"It has the first {sender.acknowledged_count:,} events. Publishing them again is safe."
+            published = phrase_count(sender.acknowledged_count, "event")
+            cure = f"It has the first {published}. Publishing them again is safe."
             raise WardcastError(f"{explain_kafka_error(settings, error)} {cure}") from None
 
 
@@ -96,8 +98,9 @@ def publish_files(
     with open_event_sender() as sender:
         count = sender.send(iter_bodies(), rate)
     notify(*describe_skipped_files(len(files), skipped))
-    notify(*(f"Left out {rows.row_count:,} rows, each {rows.reason}." for rows in unread_rows))
+    notify(*(f"Left out {phrase_count(rows.row_count, 'row')}, each {rows.reason}." for rows in unread_rows))
     if unreadable:  # these never reach the store's list of refused events, so each is named here
         notify(*(f"{refusal.where}: {refusal.reason}" for refusal in unreadable))
-        raise WardcastError(f"Published {count:,} events to {sender.topic}, but {len(unreadable):,} could not be read.")
+        published = phrase_count(count, "event")
+        raise WardcastError(f"Published {published} to {sender.topic}, but {len(unreadable):,} could not be read.")
     return PublishSummary(sender.topic, len(files), group_skipped_by_reason(skipped), count)

@@ -17,6 +17,7 @@ from wardcast.bayes.learning.structure_scores import AVERAGING_SAMPLE_SIZE
 from wardcast.errors import WardcastError
 from wardcast.ingest.files.sources import DataSource
 from wardcast.method_names import StructurePriorName, StructureScoreName
+from wardcast.phrases import phrase_count
 
 
 class ArcProbability(NamedTuple):
@@ -42,7 +43,7 @@ class SamplerReport(NamedTuple):
     def describe(self) -> str:
         """Return the same in a sentence."""
         return (
-            f"{self.chains} chains of {self.sweeps:,} sweeps drew {self.graphs:,} different graphs, "
+            f"{self.chains} chains of {self.sweeps:,} sweeps drew {phrase_count(self.graphs, 'different graph')}, "
             f"by {self.score} with the {self.prior} prior.\n"
             f"On every arc, each chain is within {self.disagreement:.2f} of their mean."
         )

@@ -19,6 +19,7 @@ from wardcast.ingest.files.sources import DataSource
 from wardcast.ingest.files.summary import InputSummary, summarise_input
 from wardcast.ingest.mapping.site_file import read_site
 from wardcast.method_names import ClassifierName
+from wardcast.phrases import phrase_count
 from wardcast.records.times import NEVER, format_instant, wall_clock_time
 from wardcast.reports import render_report
 from wardcast.shipped import ModelSource, load_model_source
@@ -137,7 +138,8 @@ def validate_files(
 
         assert study.audit
         if refusals := study.audit.refusals:
-            notify(f"Refused {len(refusals):,} scores or groups, such as {refusals[0].where}: {refusals[0].reason}")
+            refused_scores = phrase_count(len(refusals), "score or group", "scores or groups")
+            notify(f"Refused {refused_scores}, such as {refusals[0].where}: {refusals[0].reason}")
         audit_inputs = study.audit.reading.collect(study.audit.spool, patients)
         patients = StudyPatients(patients)
         fitted = already_fitted or study.fit(patients, first, with_filter=False)
@@ -147,11 +149,11 @@ def validate_files(
     if len(patients) < read_count:
         report.left_out_reasons[NO_SITE] = read_count - len(patients)
     if refused_count := study.spool.refused_count:
-        report.warnings.append(
-            f"{refused_count:,} events or rows were refused, in whole or in part. `wardcast check` lists them."
-        )
+        refused_events = phrase_count(refused_count, "event or row was", "events or rows were")
+        report.warnings.append(f"{refused_events} refused, in whole or in part. `wardcast check` lists them.")
     if refusals:
-        report.warnings.append(f"In {len(refusals):,} events or rows, a score to compare or a group could not be read.")
+        unread_events = phrase_count(len(refusals), "event or row", "events or rows")
+        report.warnings.append(f"In {unread_events}, a score to compare or a group could not be read.")
     report.summary.extend(summarise_validation(report, study.source.spec, [file.name for file in files]))
     return ValidationResult(
         report=report,

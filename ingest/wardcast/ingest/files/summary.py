@@ -7,7 +7,7 @@ from typing import Any
 
 from wardcast.ingest.files.skipped import SkippedFile
 from wardcast.ingest.files.spool import Spool
-from wardcast.phrases import list_first_few
+from wardcast.phrases import list_first_few, phrase_count
 
 _MAX_PATHS_SHOWN = 5
 
@@ -46,7 +46,7 @@ class InputSummary:
     def describe_events(self) -> str:
         """Return one line such as "10 events: 7 read, 2 ignored, 1 refused."."""
         return (
-            f"{self.event_count:,} events: {self.read_count:,} read, "
+            f"{phrase_count(self.event_count, 'event')}: {self.read_count:,} read, "
             f"{self.ignored_count:,} ignored, {self.refused_count:,} refused."
         )
 
@@ -75,5 +75,5 @@ def describe_skipped_files(file_count: int, skipped: Sequence[SkippedFile]) -> l
     sentences = []
     for reason, paths in group_skipped_by_reason(skipped).items():
         examples = list_first_few(paths, _MAX_PATHS_SHOWN)
-        sentences.append(f"Skipped {len(paths):,} of {file_count:,} files as {reason}: {examples}.")
+        sentences.append(f"Skipped {len(paths):,} of {phrase_count(file_count, 'file')} as {reason}: {examples}.")
     return sentences

@@ -17,6 +17,7 @@ from wardcast.ingest.mapping.codes import (
     normalise_system,
 )
 from wardcast.ingest.mapping.site_file import Site
+from wardcast.phrases import phrase_count
 from wardcast.shipped.value_sets import collect_value_sets, list_shipped_sets
 from wardcast.spec.schema import ModelSpec
 from wardcast.spec.variable_schema import CodeSpec
@@ -80,7 +81,9 @@ class _CodeImporter:
             return None
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in unused.most_common())
         total = used_count + unused.total()
-        return f"{self._spec.name} uses {used_count:,} of the {total:,} mappings in {file.name} ({reasons})."
+        return (
+            f"{self._spec.name} uses {used_count:,} of the {phrase_count(total, 'mapping')} in {file.name} ({reasons})."
+        )
 
     def _add_mapping(self, mapping: CodeMapping, file_name: str) -> bool:
         """Give the source code to each variable and category that the target is. Return whether there was any."""

@@ -16,6 +16,7 @@ from wardcast.monitoring.feeds.model_report import FeedsReport, build_feeds_repo
 from wardcast.monitoring.feeds.overview import Pipeline, RunningModel, build_overview
 from wardcast.monitoring.feeds.refused_events import GroupedLetters
 from wardcast.monitoring.site_status import describe_kept_events, describe_site_files
+from wardcast.phrases import phrase_count
 from wardcast.records.times import MINUTE, wall_clock_time
 from wardcast.service.auth.callers import AccessScope, require_any_scope
 from wardcast.service.background.model_registry import ModelRegistry
@@ -118,7 +119,7 @@ def build_feeds_router(registry: ModelRegistry, pipeline_of: Callable[[StoredMod
             letter_ids = dead_letters.choose_ids(connection, model_ids, data.cause)
         with store.write() as connection:
             dead_letters.request_resend(connection, model_ids, letter_ids)
-            change = f"resent {len(letter_ids):,} dead letters, of the cause {data.cause or 'any'}"
+            change = f"resent {phrase_count(len(letter_ids), 'dead letter')}, of the cause {data.cause or 'any'}"
             for stored in models:
                 audit.add(connection, request.auth.name, audit.AuditAction.CHANGE, change, stored.model.name)
         counts = refused_events.wait_for_resend(store, model_ids, letter_ids, _MAX_RESEND_SECONDS)

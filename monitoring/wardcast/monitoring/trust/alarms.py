@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from wardcast.monitoring.decision_text import describe_decision
 from wardcast.monitoring.drift_monitor import WHOLE_POPULATION
+from wardcast.phrases import phrase_count
 from wardcast.spec.display import name_outcome
 from wardcast.spec.schema import ModelSpec
 from wardcast.store.registry.decisions import DecisionKind
@@ -74,7 +75,8 @@ def _describe_fault(details: Mapping[str, Any]) -> str:
         return fault if slope is None else f"{fault}, with a calibration slope of {slope:.2f} where 1 is right"
     if "observed" not in details:
         return str(details["risks"])
-    return "{risks}, with {observed:.0f} cases where {expected:.0f} were expected".format(**details)
+    cases = phrase_count(round(details["observed"]), "case")
+    return f"{details['risks']}, with {cases} where {phrase_count(round(details['expected']), 'was', 'were')} expected"
 
 
 def fold_record(spec: ModelSpec, entries: Sequence[Mapping[str, Any]]) -> list[RecordEntry]:

@@ -14,6 +14,7 @@ from wardcast.bayes.explanation import format_percent
 from wardcast.evaluation.gate import AlertComparison
 from wardcast.learning.challengers import NEW_ARCS, NEW_TABLES, REFIT
 from wardcast.monitoring.drift import DriftReport
+from wardcast.phrases import phrase_count
 from wardcast.reasoning.learned_effects import describe_structure_changes
 from wardcast.spec.display import name_outcome
 from wardcast.store.learning.jobs import RelearningStage
@@ -65,14 +66,15 @@ def summarise_relearning(model: Model, drift: DriftReport) -> RelearningSummary 
     job = drift.job
     if not job:
         return None
+    later_stays = phrase_count(job["episodes"], "later stay")
     if job["winner"]:
-        text = f"A challenger has proved better on {job['episodes']:,} later stays, and waits for approval."
+        text = f"A challenger has proved better on {later_stays}, and waits for approval."
     elif drift.paused or drift.holds or any(not outage["until"] for outage in drift.outages):
         text = "Relearning waits while learning is paused or held, or a feed is broken."
     elif job["stage"] == RelearningStage.FITTING:
         text = "Challengers are being fitted on recent patients."
     else:
-        text = f"Challengers are on trial, with {job['episodes']:,} later stays so far. None has proved better yet."
+        text = f"Challengers are on trial, with {later_stays} so far. None has proved better yet."
     challengers = [
         ChallengerSummary(
             name=name,
@@ -94,9 +96,10 @@ def _list_benefits(model: Model, challenger: Mapping[str, Any]) -> list[Challeng
         threshold = format_percent(counts.threshold)
         level = f"the alert threshold of {threshold}" if counts.is_alert_threshold else f"a risk of {threshold}"
         text = (
-            f"At {level}, it would have caught {counts.challenger_caught:,} of {counts.cases:,} cases of "
+            f"At {level}, it would have caught {counts.challenger_caught:,} of {phrase_count(counts.cases, 'case')} of "
             f"{name_outcome(model.spec, outcome)}, against {counts.champion_caught:,} now, and alerted on "
-            f"{counts.challenger_alerted:,} of {counts.episodes:,} stays, against {counts.champion_alerted:,} now."
+            f"{counts.challenger_alerted:,} of {phrase_count(counts.episodes, 'stay')}, "
+            f"against {counts.champion_alerted:,} now."
         )
         benefits.append(ChallengerBenefit(outcome, counts, text))
     return benefits

@@ -15,7 +15,7 @@ from wardcast.monitoring.drift import DriftReport
 from wardcast.monitoring.drift_monitor import can_alerts_hide_cases
 from wardcast.monitoring.trust.alarms import GroupAlarm, name_group
 from wardcast.monitoring.trust.evidence import CalibrationStanding, OutcomeEvidence, PeriodEvidence
-from wardcast.phrases import join_phrases
+from wardcast.phrases import join_phrases, phrase_count
 from wardcast.records.times import DAY, parse_instant
 from wardcast.spec.display import name_outcome, name_variable, uncapitalise
 from wardcast.store.learning.holds import HoldKind
@@ -177,7 +177,7 @@ def _describe_good_or_unknown(model: Model, outcome: OutcomeEvidence, clock: int
         text = f"The risks of {outcome.label} have not been checked against what happened{since}."
         return TrustStatement("too few", TrustAnswer.UNKNOWN, text)
     if everyone.ratio is None or everyone.standing != CalibrationStanding.CALIBRATED:
-        cases = "1 case is" if everyone.cases == 1 else f"{everyone.cases:,} cases are"
+        cases = phrase_count(everyone.cases, "case is", "cases are")
         text = f"{cases} too few to say whether the risks of {outcome.label} are right here."
         return TrustStatement("too few", TrustAnswer.UNKNOWN, text)
 

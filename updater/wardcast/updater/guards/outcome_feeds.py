@@ -15,6 +15,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from wardcast.learning.undated_diagnoses import DiagnosisCounts
+from wardcast.phrases import phrase_count
 from wardcast.records.times import ALWAYS, format_duration
 from wardcast.spec.schema import ModelSpec
 from wardcast.store.learning import holds, lessons
@@ -113,8 +114,9 @@ def judge_outcome_feed(spec: ModelSpec, name: str, evidence: OutcomeFeedEvidence
         what_to_send = f"{', '.join(others)} and {last} are being sent, with their times"
         if not others:
             what_to_send = f"{last} is being sent, with its time"
+        onsets = phrase_count(round(observed), f"onset of {name} is", f"onsets of {name} are")
         reason = (
-            f"The outcome feed is silent: {observed:.0f} onsets of {name} are recorded where {expected:.0f} "
+            f"The outcome feed is silent: {onsets} recorded where {expected:.0f} "
             f"were expected. Check that {what_to_send}."
         )
         return OutcomeFeedVerdict(hold_reason=reason)

@@ -14,6 +14,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
+from wardcast.phrases import phrase_count
 from wardcast.records.times import ALWAYS, DAY, NEVER, wall_clock_time
 from wardcast.store.alerting import alerts, rollouts, silent_alerts
 from wardcast.store.database import Store
@@ -50,7 +51,8 @@ def describe_extended_retention(running_models: Iterable[Model], period: int) ->
         if effective_period > period:
             days_by_name[model.name] = effective_period // DAY
     return [
-        f"{name} keeps an ended episode for {days:,} days, to learn from it." for name, days in days_by_name.items()
+        f"{name} keeps an ended episode for {phrase_count(days, 'day')}, to learn from it."
+        for name, days in days_by_name.items()
     ]
 
 

@@ -14,6 +14,7 @@ from wardcast.app.workflows.prediction.table_features import RowWithoutRisk, rea
 from wardcast.arrays import Floats, Mask
 from wardcast.ingest.files.sources import DataSource
 from wardcast.ingest.tables.parsing.coded_columns import CodedColumn
+from wardcast.phrases import phrase_count
 from wardcast.predictors.paired_risks import PairedRiskTotals
 from wardcast.reasoning.treatments import treatment_assumption
 from wardcast.shipped import ModelSource, load_model_source
@@ -89,7 +90,7 @@ class TablePredictions:
     def describe_cautions(self) -> list[str]:
         """Return a line for each caution that some rows have."""
         return [
-            f"For {row_count:,} of {self.row_count:,} rows, as the column `caution` says: {caution}"
+            f"For {row_count:,} of {phrase_count(self.row_count, 'row')}, as the column `caution` says: {caution}"
             for caution, row_count in self.count_cautions().items()
         ]
 

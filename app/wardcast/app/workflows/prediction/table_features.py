@@ -14,6 +14,7 @@ from wardcast.ingest.mapping.site_file import read_site, validate_text_encoding
 from wardcast.ingest.tables.cohorts.columns import read_id_column
 from wardcast.ingest.tables.cohorts.visits import read_visits, read_wide_table
 from wardcast.ingest.tables.parsing.coded_columns import CodedColumn
+from wardcast.phrases import phrase_count
 from wardcast.progress import report_progress
 from wardcast.studies.prediction.visits import TableVisits, build_visit_features
 from wardcast.versions.version import ModelVersion
@@ -78,7 +79,7 @@ def describe_rows_without_risk(rows: Sequence[RowWithoutRisk], row_count: int, h
     """Return lines on the commonest reasons that rows have no risk, each with the first row that it applies to."""
     if not rows:
         return []
-    lines = [f"No risk for {len(rows):,} of {row_count:,} rows:"]
+    lines = [f"No risk for {len(rows):,} of {phrase_count(row_count, 'row')}:"]
     count_by_reason = Counter(row.reason for row in rows)
     for reason, count in count_by_reason.most_common(_REASONS_SHOWN):
         first_place = next(row.where for row in rows if row.reason == reason)

@@ -11,6 +11,7 @@ from wardcast.cli import options, query_options
 from wardcast.cli.output import print_arc_probabilities, print_dicts, print_json, print_note, print_result, print_table
 from wardcast.errors import WardcastError
 from wardcast.method_names import StructureMethodOrAverage, StructurePriorName, StructureScoreName
+from wardcast.phrases import phrase_count
 from wardcast.records.times import parse_duration
 
 if TYPE_CHECKING:
@@ -227,7 +228,8 @@ def learn(
     if as_json:
         print_json({"output": str(output), "nodes": learned.node_names, "arcs": arcs})
         return
-    print(f"Learned {len(learned.node_names)} nodes from {learned.case_count:,} rows, and wrote {output}.")
+    nodes = phrase_count(len(learned.node_names), "node")
+    print(f"Learned {nodes} from {phrase_count(learned.case_count, 'row')}, and wrote {output}.")
     print_table(headings, [list(arc.values()) for arc in arcs])
 
 
@@ -238,7 +240,8 @@ def _print_average(averaged: "AveragingSummary", output: Path, as_json: bool) ->
     if as_json:
         print_json({"output": str(output), "nodes": names, "arcs": arcs, "sampler": as_plain_json(averaged.sampler)})
         return
-    print(f"Learned {len(names)} nodes from {averaged.case_count:,} rows, and wrote {output}.")
+    nodes = phrase_count(len(names), "node")
+    print(f"Learned {nodes} from {phrase_count(averaged.case_count, 'row')}, and wrote {output}.")
     print(averaged.sampler.describe())
     print_arc_probabilities(arcs)
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from wardcast.cli import options, query_options
 from wardcast.cli.output import print_json, print_note, print_result, print_table, sanitise_for_terminal
 from wardcast.errors import WardcastError
+from wardcast.phrases import phrase_count
 
 if TYPE_CHECKING:
     from wardcast.bayes.decisions import DecisionRule
@@ -121,8 +122,9 @@ def rank_therapies(
         print_result(
             as_json,
             {"rows": row_count, "ranked": ranked_count, "clear": clear_count, "unit": result.question.unit},
-            f"Wrote {output}, with utilities in {result.question.unit}. Of {row_count:,} rows, {ranked_count:,} have "
-            f"a ranking, and in {clear_count:,} one therapy is clearly ahead.",
+            f"Wrote {output}, with utilities in {result.question.unit}. Of {phrase_count(row_count, 'row')}, "
+            f"{phrase_count(ranked_count, 'has', 'have')} a ranking, "
+            f"and in {clear_count:,} one therapy is clearly ahead.",
         )
     elif table or output or ids:
         raise WardcastError("Give either a table and -o, or --evidence for one patient.")

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from wardcast.cli import options, query_options
 from wardcast.cli.output import print_dicts, print_json, print_result, print_table
 from wardcast.errors import WardcastError
+from wardcast.phrases import phrase_count
 
 if TYPE_CHECKING:
     from wardcast.app.questions.posteriors import PosteriorAnswer
@@ -147,6 +148,7 @@ def bounds(
             "missing": result.missing_count,
             "bounds": [result.low, result.high],
         },
-        f"Learned from {result.case_count:,} cases, {target} lies between {result.low:.4g} and {result.high:.4g}, "
-        f"whatever the {result.missing_count:,} missing values were.",
+        f"Learned from {phrase_count(result.case_count, 'case')}, "
+        f"{target} lies between {result.low:.4g} and {result.high:.4g}, "
+        f"whatever the {phrase_count(result.missing_count, 'missing value was', 'missing values were')}.",
     )

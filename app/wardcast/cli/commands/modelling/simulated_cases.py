@@ -7,6 +7,7 @@ from typer import Option, prompt
 
 from wardcast.cli import options, query_options
 from wardcast.cli.output import print_json, print_result, sanitise_for_terminal
+from wardcast.phrases import phrase_count
 
 
 def sample(
@@ -28,7 +29,7 @@ def sample(
     print_result(
         as_json,
         {"simulated_patients": count, "output": str(output)},
-        f"Wrote {count:,} simulated patients to {output}.{advice}",
+        f"Wrote {phrase_count(count, 'simulated patient')} to {output}.{advice}",
     )
 
 

@@ -16,6 +16,7 @@ from wardcast.cli.alert_burden import print_alert_burden
 from wardcast.cli.audit import print_comparisons, print_fairness, print_summary
 from wardcast.cli.output import print_json, print_note, print_table
 from wardcast.method_names import ClassifierName
+from wardcast.phrases import phrase_count
 from wardcast.records.times import parse_duration
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def fit(
         input_counts = {**result.input_summary.as_json(), "unrecorded": result.unrecorded_variables}
         print_json({"model": name, "output": str(output), **input_counts, **origin})
         return
-    print(f"Fitted {name} on {origin['episodes']:,} episodes, and wrote {output}.")
+    print(f"Fitted {name} on {phrase_count(origin['episodes'], 'episode')}, and wrote {output}.")
     for label_report in origin.get("labels", ()):
         print(label_report["text"])
     _print_intervals(origin)
@@ -108,13 +109,13 @@ def predict(
         print_note(result.assumption)
     unsupported_count = result.count_unsupported_rows()
     if unsupported_count:
-        print_note(
-            f"For {unsupported_count:,} rows, no data supports that treatment. The column `unsupported` says why."
-        )
+        unsupported_rows = phrase_count(unsupported_count, "row")
+        print_note(f"For {unsupported_rows}, no data supports that treatment. The column `unsupported` says why.")
     mean_risks = result.compute_mean_risks()
     mean_differences = result.mean_differences
     if not as_json:
-        print(f"Wrote the risks of {result.row_count - len(result.rows_without_risk):,} rows to {output}.")
+        scored_rows = phrase_count(result.row_count - len(result.rows_without_risk), "row")
+        print(f"Wrote the risks of {scored_rows} to {output}.")
         print_table(["outcome", "horizon", "mean risk"], mean_risks)
         if mean_differences:
             comparator = f"mean risk with {', '.join(versus)}" if versus else "mean risk as recorded"
@@ -205,7 +206,7 @@ def validate(
     if as_json:
         print_json(result.as_json())
         return
-    print(f"Wrote {output}: {report.design}, on {report.patients:,} patients.")
+    print(f"Wrote {output}: {report.design}, on {phrase_count(report.patients, 'patient')}.")
     for label_report in report.labels:
         print(label_report.text)
     print_summary(report)
@@ -258,7 +259,8 @@ def two_level(
             }
         )
         return
-    print(f"Wrote the risks of {summary.ranked_count:,} patients to {output}, by therapy and from the lowest up.")
+    ranked_patients = phrase_count(summary.ranked_count, "patient")
+    print(f"Wrote the risks of {ranked_patients} to {output}, by therapy and from the lowest up.")
     _print_left_out(summary.left_out)
 
 

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from wardcast.cli import options, query_options
 from wardcast.cli.output import print_json, print_note, print_table, sanitise_for_terminal
+from wardcast.phrases import phrase_count
 
 if TYPE_CHECKING:
     from wardcast.app.questions.treatment_plans import PlanReport
@@ -49,7 +50,8 @@ def plans(
         print_json(report)
         return
     if files:
-        print(f"From the findings at {report.as_of}." if report.as_of else f"The mean of {report.episodes:,} episodes.")
+        episodes = phrase_count(report.episodes, "episode")
+        print(f"From the findings at {report.as_of}." if report.as_of else f"The mean of {episodes}.")
     _print_curves(report.comparison)
     _print_checks(report)
     print_note(*report.list_doubts(), *report.list_assumptions())

@@ -12,6 +12,7 @@ from typer import Argument, Option, Typer
 
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_result, print_table
+from wardcast.phrases import phrase_count
 
 app = Typer(
     help="See whether lessons are held, release or discard them, choose their labels, or pause learning.",
@@ -112,7 +113,7 @@ def release(
     from wardcast.app.operations.lessons import end_holds
 
     count = end_holds(store, model, "release", outcome)
-    print_result(as_json, {"lessons": count}, f"Released {count:,} lessons to the next revision.")
+    print_result(as_json, {"lessons": count}, f"Released {phrase_count(count, 'lesson')} to the next revision.")
 
 
 @app.command()
@@ -126,7 +127,7 @@ def discard(
     from wardcast.app.operations.lessons import end_holds
 
     count = end_holds(store, model, "discard", outcome)
-    print_result(as_json, {"lessons": count}, f"Discarded {count:,} lessons.")
+    print_result(as_json, {"lessons": count}, f"Discarded {phrase_count(count, 'lesson')}.")
 
 
 @app.command()

@@ -12,6 +12,7 @@ from typer import Argument, Option, Typer
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_result, print_table, sanitise_for_terminal
 from wardcast.monitoring.decision_text import describe_changes, describe_decision
+from wardcast.phrases import phrase_count
 from wardcast.records.times import parse_time_range
 
 if TYPE_CHECKING:
@@ -70,11 +71,12 @@ def _print_calibration(drift: "DriftReport") -> None:
 
 def _print_job(job: dict[str, Any]) -> None:
     """Print a relearning job's stage, and how each of its challengers differs and scores."""
-    print(f"Relearning job {job['id']}: {job['stage']}, with {job['episodes']:,} later episodes so far.")
+    print(f"Relearning job {job['id']}: {job['stage']}, with {phrase_count(job['episodes'], 'later episode')} so far.")
     for name, challenger in job["challengers"].items():
         line = f"  {name}: {describe_changes(challenger)}."
         if score := challenger["score"]:
-            line += " z = {z:.1f} over {episodes:,} episodes with {outcomes} outcomes.".format(**score)
+            episodes = phrase_count(score["episodes"], "episode")
+            line += f" z = {score['z']:.1f} over {episodes} with {phrase_count(score['outcomes'], 'outcome')}."
         print(line)
     if job["winner"]:
         print(f'"{job["winner"]}" has passed the gate. Run `wardcast model promote`, or `wardcast model reject`.')

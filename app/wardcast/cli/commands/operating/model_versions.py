@@ -17,6 +17,7 @@ from wardcast.cli.output import (
     print_table,
     sanitise_for_terminal,
 )
+from wardcast.phrases import phrase_count
 
 app = Typer(help="See and compare versions; promote, roll back and relearn.", no_args_is_help=True)
 
@@ -71,7 +72,8 @@ def show(
     # An outcome's later intervals have much the same effects as its first, so only --json gives theirs.
     first_intervals = [interval.name for interval in fitted.version.model.intervals if interval.after == 0]
     for name, network in description["networks"].items():
-        print(f"\n{name}: {network['cases']:,.0f} cases from this store, {network['inherited_cases']:,.0f} inherited")
+        cases = phrase_count(round(network["cases"]), "case")
+        print(f"\n{name}: {cases} from this store, {network['inherited_cases']:,.0f} inherited")
         if name in first_intervals and network.get("effects"):
             _print_effects(network["effects"], network["interactions"])
         if "structures" in network:  # then no one graph gives the nodes' parents
@@ -272,5 +274,5 @@ def merge(
         summary = {"model": name, "output": str(output), "patients": patient_count, "shareable": not result.private}
         print_json({**summary, "parts": parts, "covered": result.covered})
         return
-    print(f"Merged {name} on {patient_count:,} patients, and wrote {output}.")
+    print(f"Merged {name} on {phrase_count(patient_count, 'patient')}, and wrote {output}.")
     print_table(["evidence", "patients", "onsets", "share"], result.parts)

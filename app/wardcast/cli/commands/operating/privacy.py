@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from wardcast.cli import options
 from wardcast.cli.output import print_note, print_result
+from wardcast.phrases import phrase_count
 from wardcast.records.times import ALWAYS, NEVER, parse_duration, parse_time_range
 
 
@@ -69,7 +70,9 @@ def audit(
     if not count:
         print_note("No entry matches.")
     if output:
-        print_result(as_json, {"events": count, "output": str(output)}, f"Wrote {count:,} events to {output}.")
+        print_result(
+            as_json, {"events": count, "output": str(output)}, f"Wrote {phrase_count(count, 'event')} to {output}."
+        )
 
 
 def erase(
@@ -92,7 +95,7 @@ def erase(
     print_result(
         as_json,
         erased._asdict(),
-        f"Erased. Ids: {erased.names}. Lessons: {erased.lessons:,}, in {erased.versions:,} versions. "
+        f"Erased. Ids: {erased.names}. Lessons: {erased.lessons:,}, in {phrase_count(erased.versions, 'version')}. "
         f"Dead letters: {erased.dead_letters:,}. Events kept for unmapped codes: {erased.unmapped_events:,}.",
     )
 

@@ -13,6 +13,7 @@ from typer import Option
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_table, sanitise_for_terminal
 from wardcast.cli.verdicts import print_verdict
+from wardcast.phrases import phrase_count
 
 _ROWS_SHOWN = 15
 
@@ -49,7 +50,9 @@ def check(
 
 def _print_found(report: dict[str, Any], unit_by_variable: dict[str, str | None]) -> None:
     """Print each variable's count and range, by which a person can spot a wrong unit."""
-    print(f"{report['patients']:,} patients, {report['episodes']:,} episodes, {len(report['facts']):,} measurements.")
+    patients = phrase_count(report["patients"], "patient")
+    episodes = phrase_count(report["episodes"], "episode")
+    print(f"{patients}, {episodes}, {phrase_count(len(report['facts']), 'measurement')}.")
     values = defaultdict(list)
     for fact in report["facts"]:
         if not isinstance(fact["value"], dict):  # a classifier's probabilities have no order

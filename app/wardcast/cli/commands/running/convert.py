@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 from wardcast.cli import options
 from wardcast.cli.output import print_result
+from wardcast.phrases import phrase_count
 
 if TYPE_CHECKING:
     from wardcast.app.workflows.conversion import ConversionCounts
@@ -55,5 +56,5 @@ def _print_counts(counts: "ConversionCounts", output: Path, *, as_json: bool) ->
     print_result(
         as_json,
         {"stays": counts.stays, "events": counts.events, "output": str(output)},
-        f"Wrote {counts.events:,} events from {counts.stays:,} stays to {output}.",
+        f"Wrote {phrase_count(counts.events, 'event')} from {phrase_count(counts.stays, 'stay')} to {output}.",
     )

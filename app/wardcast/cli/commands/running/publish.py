@@ -7,6 +7,7 @@ from typer import Option
 from wardcast.cli import options
 from wardcast.cli.output import print_json, print_result
 from wardcast.cli.signals import exit_on_signals
+from wardcast.phrases import phrase_count
 from wardcast.progress import end_progress
 from wardcast.service.logs import start_logging
 
@@ -22,7 +23,7 @@ def publish(
     from wardcast.app.workflows.publishing import publish_files
 
     summary = publish_files(files, rate=rate, site_file=site, encoding=encoding)
-    print_result(as_json, summary._asdict(), f"Published {summary.events:,} events to {summary.topic}.")
+    print_result(as_json, summary._asdict(), f"Published {phrase_count(summary.events, 'event')} to {summary.topic}.")
 
 
 def simulate(store: options.StoreLocation, as_json: options.Json = False) -> None:

@@ -10,6 +10,7 @@ from wardcast.cli import options
 from wardcast.cli.output import print_json, print_note, print_result
 from wardcast.cli.signals import exit_on_signals
 from wardcast.errors import WardcastError
+from wardcast.phrases import phrase_count
 from wardcast.records.times import DAY, SECOND, parse_duration, parse_time_range, wall_clock_time
 from wardcast.service.logs import start_logging
 
@@ -121,7 +122,9 @@ def _parse_pause(option: str, text: str) -> int:
 
 
 def _describe_summary(summary: "PullSummary") -> str:
-    sentence = f"Delivered {summary.resources:,} resources and {summary.deletions:,} deletions"
+    sentence = (
+        f"Delivered {phrase_count(summary.resources, 'resource')} and {phrase_count(summary.deletions, 'deletion')}"
+    )
     if summary.checkpoint:
         sentence += f", up to {summary.checkpoint}"
     return sentence + (f"; {summary.refused:,} were refused." if summary.refused else ".")

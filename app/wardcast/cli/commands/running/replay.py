@@ -15,6 +15,7 @@ from wardcast.cli import options
 from wardcast.cli.alert_burden import print_alert_burden
 from wardcast.cli.commands.operating.lessons import print_learning_summary
 from wardcast.cli.output import print_json, print_table
+from wardcast.phrases import phrase_count
 
 
 def replay(
@@ -63,11 +64,13 @@ def replay(
 
 
 def _print_summary(summary: dict[str, Any], has_relearned: bool) -> None:
-    lines = ["Replayed {events:,} events in {seconds:.1f} s ({events_per_second:,} a second); {refused:,} refused."]
+    events = phrase_count(summary["events"], "event")
+    speed = "{seconds:.1f} s ({events_per_second:,} a second)".format(**summary)
+    print(f"Replayed {events} in {speed}; {summary['refused']:,} refused.")
     if summary["applied_before"]:
-        lines.append("{applied_before:,} had been applied by an earlier run.")
-    lines.append("{model} is at version {model_version}, and has learned {lessons[learned]:,} lessons in this store.")
-    print("\n".join(lines).format(**summary))
+        print(f"{summary['applied_before']:,} had been applied by an earlier run.")
+    lessons = phrase_count(summary["lessons"]["learned"], "lesson")
+    print(f"{summary['model']} is at version {summary['model_version']}, and has learned {lessons} in this store.")
     for label_report in summary["labels"]:
         print(label_report.text)
     print()

@@ -21,6 +21,7 @@ from wardcast.ingest.tables.parsing.durations import milliseconds_per_unit
 from wardcast.ingest.tables.parsing.headings import column_role, parse_heading, plain_name
 from wardcast.ingest.tables.sheets.discretisation import MAX_CATEGORIES
 from wardcast.ingest.tables.sheets.sheet import Sheet, has_only_yes_and_no
+from wardcast.phrases import phrase_count
 from wardcast.spec.writing import to_valid_name
 
 # These match a heading's plain name: in lower case, with underscores, and without its unit.
@@ -129,7 +130,8 @@ class ColumnGuesser:
         """Return an entry of `table.events`. It lists the values that mean no, so that no new word passes for one."""
         heading, value = column
         if unknown_count := sum(map(means_unknown, self._sheet.columns[heading])):
-            self.notes.append(f"{heading} is empty or unknown in {unknown_count:,} rows, which will teach nothing.")
+            unknown_rows = phrase_count(unknown_count, "row")
+            self.notes.append(f"{heading} is empty or unknown in {unknown_rows}, which will teach nothing.")
         if not value:
             return {"if": heading}
         event: dict[str, Any] = {"if": f"{heading}={value}"}

@@ -8,17 +8,15 @@ patient's stay, and a *revision* is the numbered batch of lessons that made one 
 from collections.abc import Collection
 from secrets import token_hex
 
-from sqlalchemy import Connection, and_, bindparam, delete, func, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from wardcast.store import tables
 from wardcast.store.learning import lessons
 from wardcast.store.privacy.erased_patients import strip_links_to
 from wardcast.store.records import links, resources, slices
-from wardcast.store.sql.bulk import batched
 
 _ANONYMOUS_PREFIX = "\x01"
 """Begins the id on anonymised lessons. No patient's id holds such a character."""
-_AFTER_ANONYMOUS_IDS = "\x02"
 _PURGE_BATCH_SIZE = 10_000
 _PURGED_TABLES = (  # each with the column by which a batch of its rows is picked
     (tables.parcels, "id"),
@@ -81,14 +79,15 @@ def remove_history(connection: Connection, model_id: int, patient_ids: Collectio
     )
 
 
-def remove_anonymised_lessons(connection: Connection, model_id: int, last_removed_revision: int) -> None:
-    """Delete the lessons of each anonymous id, if all were discarded or were learned by revisions that are gone."""
-    is_anonymous = and_(_lesson.patient > _ANONYMOUS_PREFIX, _lesson.patient < _AFTER_ANONYMOUS_IDS)
-    query = select(_lesson.patient).where(_lesson.model == model_id, is_anonymous).group_by(_lesson.patient)
+def list_unneeded_anonymous_ids(connection: Connection, model_id: int, last_removed_revision: int) -> list[str]:
+    """Return each anonymous id whose lessons were all discarded, or learned by revisions that are gone."""
+    of_model = _lesson.model == model_id
     # A discarded block has the lowest revision of all, and one that waits has a higher one than any that is published.
-    unneeded_ids = connection.scalars(query.having(func.max(_lesson.revision) <= last_removed_revision)).all()
-    for batch in batched(unneeded_ids):
-        remove_lessons(connection, model_id, batch)
+    # Those that wait pile up while a model is frozen or held, so the search starts from the others.
+    candidates = select(_lesson.patient).where(of_model, _lesson.revision <= last_removed_revision)
+    candidates = candidates.where(_lesson.patient.startswith(_ANONYMOUS_PREFIX)).correlate(None)
+    query = select(_lesson.patient).where(of_model, _lesson.patient.in_(candidates)).group_by(_lesson.patient)
+    return list(connection.scalars(query.having(func.max(_lesson.revision) <= last_removed_revision)))
 
 
 def purge_retired_model_batch(connection: Connection, model_id: int) -> bool:

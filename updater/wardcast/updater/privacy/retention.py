@@ -86,12 +86,13 @@ def apply_retention(store: Store, name: str, period: int) -> None:
         effective_period = effective_retention_period(stored.model, period)
         _repeat_until_done(store, partial(_expire_some_patients, stored=stored, period=effective_period))
         with store.write() as connection:
-            _remove_old_versions(connection, stored, clock - effective_period)
+            last_removed_revision = _remove_old_versions(connection, stored, clock - effective_period)
             dead_letters.discard_before(connection, stored.id, wall_clock_time() - period)  # dated by their receipt
             alerts.remove_cleared(connection, name, clock - period)
             chart_rows.remove_expired(connection, name, clock - period)
             silent_alerts.remove_outside(connection, name, clock - period, NEVER)
             rollouts.remove_enrolments_outside(connection, name, clock - period, NEVER)
+        _remove_anonymised_lessons(store, stored.id, last_removed_revision)
 
 
 def _repeat_until_done(store: Store, step: Callable[[Connection], bool]) -> None:
@@ -127,8 +128,8 @@ def _expire_some_patients(connection: Connection, stored: StoredModel, period: i
     return has_more_tombstones or batch_cutoff < cutoff
 
 
-def _remove_old_versions(connection: Connection, stored: StoredModel, cutoff: int) -> None:
-    """Delete the versions and revisions from before `cutoff`, with the anonymised lessons that they learned.
+def _remove_old_versions(connection: Connection, stored: StoredModel, cutoff: int) -> int:
+    """Delete the versions and revisions from before `cutoff`, and return the number up to which revisions are gone.
 
     The baseline version, against which drift is judged, stays. So does all that a challenger on trial has yet to learn.
     """
@@ -137,5 +138,13 @@ def _remove_old_versions(connection: Connection, stored: StoredModel, cutoff: in
     if job and job.trial.began:
         cutoff = min(cutoff, job.trial.began)
     baseline = models.load_progress(connection, stored.id).baseline_version
-    last_removed_revision = versions.remove_before(connection, stored.id, cutoff, baseline)
-    removal.remove_anonymised_lessons(connection, stored.id, last_removed_revision)
+    return versions.remove_before(connection, stored.id, cutoff, baseline)
+
+
+def _remove_anonymised_lessons(store: Store, model_id: int, last_removed_revision: int) -> None:
+    """Delete the anonymised lessons that no rollback can need. That never changes, so the search takes no lock."""
+    with store.read() as connection:
+        unneeded_ids = removal.list_unneeded_anonymous_ids(connection, model_id, last_removed_revision)
+    for anonymous_ids in batched(unneeded_ids):
+        with store.write() as connection:
+            removal.remove_lessons(connection, model_id, anonymous_ids)

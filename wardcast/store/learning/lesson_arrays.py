@@ -71,6 +71,8 @@ def stream_revision_lessons(
     broken = outages.load_broken_spans(connection, stored)
     outcome_weights = revision.onset_weights or [1.0] * len(model.spec.outcomes)
     onset_weights = np.array([outcome_weights[interval.outcome] for interval in model.intervals])
+    block_ids = np.array(blocks.ids, np.int64)
+    block_sizes = np.array(blocks.sizes, np.int64)
 
     for log, ids, _ in _stream_chunks(connection, stored, blocks):
         origins = np.full(len(log), revision.number)
@@ -79,7 +81,7 @@ def stream_revision_lessons(
         if blocks.corrected_patient_ids:
             rows = np.flatnonzero([patient_id in blocks.corrected_patient_ids for patient_id in log.patient_ids])
             history = _load_matching(connection, stored, "patient", set(log.patient_ids[rows]))
-            is_in_revision = _is_in_blocks(history.ids, blocks)
+            is_in_revision = _is_in_blocks(history.ids, block_ids, block_sizes)
             history = history._replace(revisions=np.where(is_in_revision, revision.number, history.revisions))
             origins[rows] = _find_origins(history, revision.number)[history.ids.searchsorted(ids[rows])]
             in_revision = history.log.select(is_in_revision)
@@ -213,11 +215,11 @@ def _concatenate(model: Model, parts: Sequence[StoredLessons]) -> StoredLessons:
     return StoredLessons(LessonLog.concatenate(logs), np.concatenate(ids), np.concatenate(revisions))
 
 
-def _is_in_blocks(lesson_ids: Ints, blocks: BlockList) -> Mask:
-    last_ids = np.array(blocks.ids)
-    places = np.minimum(last_ids.searchsorted(lesson_ids), len(last_ids) - 1)
-    distances = last_ids[places] - lesson_ids
-    is_inside: Mask = (distances >= 0) & (distances < np.array(blocks.sizes)[places])
+def _is_in_blocks(lesson_ids: Ints, block_ids: Ints, block_sizes: Ints) -> Mask:
+    """Return whether each lesson is in one of some blocks, given in order. A block's id is that of its last lesson."""
+    places = np.minimum(block_ids.searchsorted(lesson_ids), len(block_ids) - 1)
+    distances = block_ids[places] - lesson_ids
+    is_inside: Mask = (distances >= 0) & (distances < block_sizes[places])
     return is_inside
 
 

@@ -239,7 +239,8 @@ class Reviser:
         """Claim up to `limit` more of a draft's blocks of lessons, and return whether that was the last of them."""
         if not draft.revised:
             return True
-        block_ids = draft.revised.block_ids[attempt.claimed_block_count :][:limit]
+        start = attempt.claimed_block_count
+        block_ids = draft.revised.block_ids[start : None if limit is None else start + limit]
         lessons.claim_for_revision(connection, draft.revised.revision.number, block_ids)
         attempt.claimed_block_count += len(block_ids)
         return attempt.claimed_block_count == len(draft.revised.block_ids)

@@ -19,7 +19,7 @@ from wardcast.features.discretisation import Cuts, Discretiser
 from wardcast.features.layout import Layout
 from wardcast.features.node_values import NodeValueCalculator
 from wardcast.features.nodes.previous_findings import fill_previous_nodes, list_earlier_runs
-from wardcast.features.outages import Outage, is_within_spans, spans_excluded_from_learning
+from wardcast.features.outages import Outage, affected_span, is_within_spans, spans_excluded_from_learning
 from wardcast.features.run_batch import RunBatch, group_runs
 from wardcast.features.slice_runs import SliceRun
 from wardcast.features.withheld_findings import WithheldFindings, WithheldSlices, find_withheld_findings
@@ -144,7 +144,10 @@ class FeatureExtractor:
     def _mark_spoiled(self, slices: ExtractedSlices, outages: Sequence[Outage]) -> ExtractedSlices:
         """Mark the closed slices that must not be learned from: see `ExtractedSlices.is_spoiled`."""
         times = slices.run_batch.find_read_times(self._layout.step).astype(np.float64)
-        is_spoiled = slices.is_spoiled | is_within_spans(times, spans_excluded_from_learning(self._layout, outages))
+        earliest_time = float(times.min(initial=np.inf))
+        # A store keeps every outage that it has had, and most are long past.
+        recent = [outage for outage in outages if affected_span(self._layout, outage)[1] >= earliest_time]
+        is_spoiled = slices.is_spoiled | is_within_spans(times, spans_excluded_from_learning(self._layout, recent))
         if self._layout.spec.learning.only_with_risk:
             is_spoiled |= ~(measure_freshness(self._layout.spec, slices.requirement_times, times) >= 0)
         return replace(slices, is_spoiled=is_spoiled & slices.run_batch.is_closed)

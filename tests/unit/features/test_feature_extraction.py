@@ -66,3 +66,15 @@ def test_a_shifted_feeds_values_are_withheld_and_its_closed_slices_give_no_lesso
     assert first_node(slices.features) == [nan, 80, nan, nan, nan]
     assert slices.features.findings[:, 0].tolist() == [UNOBSERVED, 0, UNOBSERVED, UNOBSERVED, UNOBSERVED]
     assert slices.is_spoiled.tolist() == [False, False, True, True, False]
+
+
+@pytest.mark.parametrize("first_slice", range(8))
+def test_an_outage_that_is_over_spoils_the_same_slices_wherever_a_run_begins(first_slice):
+    model = edited("pulse", ("last: heart_rate", "max: heart_rate, over: 2h"))
+    patient = PatientAt(model, [admission(), *heart_rates(*[80] * 8)], 8.5)
+    outages = [Outage("heart_rate", "silent", since=at(1), raised=at(2), usual=[1, 0, 0], until=at(2))]
+    [run] = patient.runs
+    is_spoiled = patient.model.extractor.extract([run], outages).is_spoiled.tolist()
+    assert is_spoiled[3] and not is_spoiled[7]
+    later_run = run._replace(closed=run.closed[first_slice:])
+    assert patient.model.extractor.extract([later_run], outages).is_spoiled.tolist() == is_spoiled[first_slice:]

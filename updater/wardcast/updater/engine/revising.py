@@ -45,7 +45,9 @@ BLOCKS_CLAIMED_PER_BATCH = 1000
 LEASE_PERIOD = 2 * MINUTE
 """If a worker has not been heard from for this long, another takes its revision over."""
 
-_revision_seconds = Summary("wardcast_revision_duration_seconds", "Time to claim lessons and publish a version")
+_revision_seconds = Summary(
+    "wardcast_revision_duration_seconds", "Time from the start of a revision to its publication"
+)
 
 
 class _Premises(NamedTuple):

@@ -2,7 +2,7 @@
 
     SUMU_PYTHON=PYTHON python -m benchmarks.averaging.peer --data DATA --work WORK
 
-sumu needs an older Python than Wardcast's, so `SUMU_PYTHON` names one that has it.
+sumu needs an older Python than Wardcast's, so `SUMU_PYTHON` names one that has it. Build it with Cython 0.29.
 """
 
 import os

@@ -28,7 +28,7 @@ DAYS = 30
 MONITORED_SIGNS = [*VITAL_SIGNS, VitalSign("8480-6", 120, "mm[Hg]"), VitalSign("8462-4", 65, "mm[Hg]")]
 CREATININE = VitalSign("2160-0", 80, "umol/L")
 BATCH_LENGTH = 6 * HOUR
-REQUESTS = 7
+REQUESTS = 21
 ROUTES = [
     *("GET /risk", "GET /facts", "GET /overview", "GET /overview?span=all", "GET /explanation", "GET /trajectory"),
     *("GET /curves", "GET /next-tests", "GET /sensitivity", "POST /what-if"),

@@ -10,7 +10,6 @@ Nodes, and each node's states, are numbered in the order that they are given.
 - Marginals and likelihoods have an entry for each state of each node, `Structure.state_count` in all.
 """
 
-from array import array
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,7 +61,7 @@ class Structure:
         self.members = np.array([i for family in self.families for i in family], np.int64)
         self.lengths = np.array(self.sizes, np.int64)
         self._state_slices = tuple(starmap(slice, pairwise(self.state_offsets.tolist())))
-        self._unobserved_case = array("b", [UNOBSERVED] * len(self.nodes))
+        self._unobserved_case = np.full(len(self.nodes), UNOBSERVED, np.int8).tobytes()
         self._hash = hash(self.nodes)
 
     def __eq__(self, other: object) -> bool:
@@ -171,7 +170,7 @@ class Structure:
 
     def encode(self, cases: Iterable[Mapping[str, str]]) -> States:
         """Turn `{node: state}` mappings into state numbers, of shape (cases, nodes)."""
-        numbers = array("b")
+        numbers = bytearray()
         case_count = 0
         for case in cases:
             start = len(numbers)

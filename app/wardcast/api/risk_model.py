@@ -423,9 +423,7 @@ def _note_doubts(result: TablePredictions) -> None:
     notify(*result.describe_cautions())
     if result.assumption and not result.model.spec.causal:
         notify(result.assumption)
-    if unsupported_count := result.count_unsupported_rows():
-        unsupported_rows = phrase_count(unsupported_count, "row")
-        notify(f"For {unsupported_rows}, no data supports that treatment. The column `unsupported` says why.")
+    notify(*result.describe_unsupported_rows())
 
 
 def _describe_stretch(predictor: Predictor) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from wardcast.monitoring.feeds.variable_rates import FeedState, VariableRate
-from wardcast.phrases import join_phrases
+from wardcast.phrases import join_phrases, phrase_count
 from wardcast.spec.display import uncapitalise
 
 _MAX_NAMED = 3
@@ -102,7 +102,7 @@ def _list_problems(evidence: FeedEvidence) -> Iterator[_Problem]:
 
 
 def _count_events(count: int) -> str:
-    return "1 event was" if count == 1 else f"{count:,} events were"
+    return phrase_count(count, "event was", "events were")
 
 
 def _join_names(names: Sequence[str]) -> str:

@@ -79,6 +79,14 @@ class TablePredictions:
         """Count the rows for which the model has seen no patient like them with the treatment that was set."""
         return len({row for risks in self.outcomes for row in compress(count(), risks.unsupported)})
 
+    def describe_unsupported_rows(self) -> list[str]:
+        """Return a line on the rows that `count_unsupported_rows` counts, if there are any."""
+        row_count = self.count_unsupported_rows()
+        if not row_count:
+            return []
+        rows = phrase_count(row_count, "row")
+        return [f"For {rows}, no data supports that treatment. The column `unsupported` says why."]
+
     def count_cautions(self) -> dict[str, int]:
         """Count the rows that have each caution."""
         by_outcome = [risks.cautions for risks in self.outcomes if any(risks.cautions)]

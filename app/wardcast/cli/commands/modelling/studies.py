@@ -107,10 +107,7 @@ def predict(
     print_note(*result.describe_cautions())
     if result.assumption:
         print_note(result.assumption)
-    unsupported_count = result.count_unsupported_rows()
-    if unsupported_count:
-        unsupported_rows = phrase_count(unsupported_count, "row")
-        print_note(f"For {unsupported_rows}, no data supports that treatment. The column `unsupported` says why.")
+    print_note(*result.describe_unsupported_rows())
     mean_risks = result.compute_mean_risks()
     mean_differences = result.mean_differences
     if not as_json:
@@ -132,7 +129,7 @@ def predict(
             "absent_columns": result.absent_variables,
             "uncovered": len(result.rows_without_risk),
             "no_risk": [row._asdict() for row in result.rows_without_risk],
-            "unsupported": unsupported_count,
+            "unsupported": result.count_unsupported_rows(),
             "cautions": result.count_cautions(),
             **causality,
             "mean_risks": [mean._asdict() for mean in mean_risks],
